@@ -1,0 +1,51 @@
+// The TINYGRAD_* environment variables, parsed and checked.
+#pragma once
+
+#include <charconv>
+#include <cstdlib>
+#include <string>
+#include <string_view>
+
+#include "tinygrad/base/error.hpp"
+
+namespace tinygrad::detail {
+
+struct Settings {
+  std::string device = "CPU";  ///< TINYGRAD_DEVICE
+  int debug = 0;               ///< TINYGRAD_DEBUG: how much to report on standard error
+  bool noopt = false;          ///< TINYGRAD_NOOPT: plain loops
+  int threads = 0;             ///< TINYGRAD_THREADS; 0 takes what the process may use
+  std::string cache;           ///< TINYGRAD_CACHE: a folder, "0" for none, empty for the user's cache folder
+  std::string compiler;        ///< TINYGRAD_CC: a C compiler to run in place of libclang
+  std::string clang_module;    ///< TINYGRAD_CLANG_MODULE: where the libclang module is, if it has moved
+};
+
+inline std::string environment_text(const char* name, std::string_view fallback = "") {
+  const char* text = std::getenv(name);
+  return std::string(text == nullptr || *text == '\0' ? fallback : text);
+}
+
+inline int environment_number(const char* name, int most) {
+  const std::string text = environment_text(name, "0");
+  const char* end = text.data() + text.size();
+  int number = 0;
+  const auto [stop, error] = std::from_chars(text.data(), end, number);
+  if (error != std::errc{} || stop != end || number < 0 || number > most) {
+    fail(name, "needs a whole number from 0 to ", most, ", got \"", text, "\"");
+  }
+  return number;
+}
+
+inline Settings settings_from_environment() {
+  return {
+      .device = environment_text("TINYGRAD_DEVICE", "CPU"),
+      .debug = environment_number("TINYGRAD_DEBUG", 4),
+      .noopt = environment_number("TINYGRAD_NOOPT", 1) == 1,
+      .threads = environment_number("TINYGRAD_THREADS", 1024),
+      .cache = environment_text("TINYGRAD_CACHE"),
+      .compiler = environment_text("TINYGRAD_CC"),
+      .clang_module = environment_text("TINYGRAD_CLANG_MODULE"),
+  };
+}
+
+}  // namespace tinygrad::detail

@@ -1,0 +1,68 @@
+// What a backend provides: allocate, copy, compile, launch and wait. Every member may be called from any thread.
+#pragma once
+
+#include <cstddef>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "tinygrad/base/config.hpp"
+#include "tinygrad/base/target.hpp"
+
+namespace tinygrad::detail {
+
+/// One self-contained translation unit, and the functions in it that will be launched.
+struct Source {
+  std::string text;
+  std::vector<std::string> entries;
+};
+
+/// A launchable function. It stays valid as long as its device.
+using Entry = const void*;
+
+struct Binary {
+  std::vector<Entry> entries;  ///< in the order of `Source::entries`
+  bool from_cache = false;     ///< no compiler ran for it
+};
+
+/// A place in device memory. `memory` is opaque, as some devices have no pointer arithmetic on the host.
+struct Address {
+  void* memory = nullptr;
+  std::size_t offset = 0;
+};
+
+/// On the CPU an entry is `void(void* const* arguments, int64_t task, void* scratch)`, called once for each task.
+struct Launch {
+  Entry entry = nullptr;
+  std::span<const Address> arguments;
+  i64 tasks = 1;
+  std::size_t scratch_bytes = 0;  ///< private to a running task; aligned to 64 bytes, contents undefined
+};
+
+class Device {
+ public:
+  Device() = default;
+  Device(const Device&) = delete;
+  Device& operator=(const Device&) = delete;
+  virtual ~Device() = default;
+
+  [[nodiscard]] virtual std::string name() const = 0;
+  [[nodiscard]] virtual const Target& target() const = 0;
+
+  /// Aligned to 64 bytes or more. Returns null when there is no room.
+  virtual void* allocate(std::size_t bytes) = 0;
+  virtual void release(void* memory, std::size_t bytes) noexcept = 0;
+
+  virtual void upload(Address to, const void* from, std::size_t bytes) = 0;
+  virtual void download(void* to, Address from, std::size_t bytes) = 0;
+  virtual void copy(Address to, Address from, std::size_t bytes) = 0;
+
+  /// Builds all sources together. A failure throws an `Error` that carries the compiler's log and the source.
+  virtual std::vector<Binary> compile(std::span<const Source> sources) = 0;
+
+  /// Launches and copies take effect in the order of the calls; `wait` returns when all have.
+  virtual void launch(const Launch& launch) = 0;
+  virtual void wait() = 0;
+};
+
+}  // namespace tinygrad::detail
