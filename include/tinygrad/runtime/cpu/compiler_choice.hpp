@@ -1,0 +1,83 @@
+// Which compiler builds the kernels: the one the user named, else libclang, else the first found on PATH.
+#pragma once
+
+#include <cstdio>
+#include <mutex>
+#include <optional>
+#include <string>
+
+#include "tinygrad/base/error.hpp"
+#include "tinygrad/base/settings.hpp"
+#include "tinygrad/runtime/cpu/c_compiler.hpp"
+#include "tinygrad/runtime/cpu/libclang_compiler.hpp"
+#include "tinygrad/runtime/cpu/spawned_compiler.hpp"
+
+namespace tinygrad::detail {
+
+/// Thread-safe. It chooses at first use, so a program that compiles nothing needs no compiler.
+class CompilerChoice {
+ public:
+  explicit CompilerChoice(const Settings& settings) : named_(settings.compiler), report_(settings.debug >= 1) {
+    std::string module_path = settings.clang_module;
+#ifdef TINYGRAD_CLANG_MODULE
+    if (module_path.empty()) module_path = TINYGRAD_CLANG_MODULE;
+#endif
+    if (named_.empty() && !module_path.empty()) libclang_.emplace(module_path);
+  }
+
+  /// The compiler whose cached kernels to look for. Nothing is loaded or run.
+  const CCompiler& preferred() {
+    const std::lock_guard lock(mutex_);
+    return choose();
+  }
+
+  /// A compiler that is ready to run: the preferred one, unless that fails to start.
+  const CCompiler& started() {
+    const std::lock_guard lock(mutex_);
+    const std::string obstacle = choose().start();
+    if (!obstacle.empty()) give_up_libclang(obstacle);
+    return choose();
+  }
+
+ private:
+  CCompiler& choose() {
+    if (chosen_ != nullptr) return *chosen_;
+    if (libclang_ && libclang_->identity().empty()) give_up_libclang("there is no such file");
+    if (libclang_ && libclang_problem_.empty()) {
+      chosen_ = &*libclang_;
+    } else {
+      chosen_ = &spawned_.emplace(program_to_spawn());
+    }
+    if (report_) std::fprintf(stderr, "tinygrad: compiler: %s%s\n", chosen_->name().c_str(), libclang_problem_.c_str());
+    return *chosen_;
+  }
+
+  void give_up_libclang(const std::string& reason) {
+    if (libclang_) libclang_problem_ = text_of("; ", libclang_->name(), " is not usable: ", reason);
+    chosen_ = nullptr;
+  }
+
+  [[nodiscard]] std::string program_to_spawn() const {
+    if (!named_.empty()) {
+      std::string path = find_program(named_);
+      if (path.empty()) fail("TINYGRAD_CC", "needs the name or path of a C compiler, got \"", named_, "\"");
+      return path;
+    }
+    for (const char* program : {"clang", "cc", "gcc"}) {
+      if (std::string path = find_program(program); !path.empty()) return path;
+    }
+    fail("CPU", "kernels need a C compiler, and PATH has no clang, cc or gcc", libclang_problem_,
+         ". Install one (on Debian: apt install clang), name one in TINYGRAD_CC, or build with CMake after installing "
+         "libclang (on Debian: apt install libclang-dev libclang-cpp-dev llvm-dev)");
+  }
+
+  std::string named_;
+  bool report_;
+  std::mutex mutex_;
+  std::optional<LibclangCompiler> libclang_;
+  std::optional<SpawnedCompiler> spawned_;
+  std::string libclang_problem_;
+  CCompiler* chosen_ = nullptr;
+};
+
+}  // namespace tinygrad::detail

@@ -1,0 +1,67 @@
+// How many threads are worth running: the CPUs in the process's affinity mask, capped by its cgroup quota.
+#pragma once
+
+#include <sched.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <limits>
+#include <string>
+#include <string_view>
+
+#include "tinygrad/base/error.hpp"
+#include "tinygrad/runtime/cpu/files.hpp"
+
+namespace tinygrad::detail {
+
+inline constexpr i64 no_cpu_quota = std::numeric_limits<i64>::max();
+
+/// The CPUs, rounded up, that one cgroup folder of either version allows. "max" and -1 both mean no limit.
+inline i64 cgroup_folder_quota(const std::string& folder) {
+  std::string limit = file_contents(folder + "/cpu.max");
+  if (limit.empty()) {
+    limit = text_of(file_contents(folder + "/cpu.cfs_quota_us"), ' ', file_contents(folder + "/cpu.cfs_period_us"));
+  }
+  std::string_view fields = limit;
+  const i64 quota = leading_number(take_field(fields, ' '));
+  const i64 period = leading_number(fields);
+  return quota > 0 && period > 0 ? (quota - 1) / period + 1 : no_cpu_quota;
+}
+
+inline bool lists_cpu_controller(std::string_view controllers) {
+  while (!controllers.empty()) {
+    if (take_field(controllers, ',') == "cpu") return true;
+  }
+  return false;
+}
+
+/// The tightest quota on the groups in `membership`, the text of /proc/self/cgroup, and on their ancestors.
+/// Visiting ancestors also serves containers, which see their own group at the mount point.
+inline i64 cgroup_quota(std::string_view membership, std::string_view mount_point) {
+  i64 cpus = no_cpu_quota;
+  while (!membership.empty()) {
+    std::string_view line = take_field(membership, '\n');  // id:controllers:path; version 2 names no controllers
+    take_field(line, ':');
+    const std::string_view controllers = take_field(line, ':');
+    if (!controllers.empty() && !lists_cpu_controller(controllers)) continue;
+    std::string folder = text_of(mount_point, '/', controllers);
+    while (!line.empty()) {
+      folder += text_of('/', take_field(line, '/'));
+      cpus = std::min(cpus, cgroup_folder_quota(folder));
+    }
+  }
+  return cpus;
+}
+
+inline i64 cpus_in_affinity_mask() {
+  cpu_set_t mask[8];  // room for 8192 CPUs, the most that Linux supports
+  if (::sched_getaffinity(0, sizeof mask, mask) == 0) return CPU_COUNT_S(sizeof mask, mask);
+  return std::max<i64>(::sysconf(_SC_NPROCESSORS_ONLN), 1);
+}
+
+inline int usable_cpus() {
+  const i64 quota = cgroup_quota(file_contents("/proc/self/cgroup"), "/sys/fs/cgroup");
+  return static_cast<int>(std::min(cpus_in_affinity_mask(), quota));
+}
+
+}  // namespace tinygrad::detail

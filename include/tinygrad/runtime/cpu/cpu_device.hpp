@@ -1,0 +1,70 @@
+// The CPU backend: host memory, kernels compiled from C, and a thread pool. Every call finishes before it returns.
+#pragma once
+
+#include <cstdio>
+#include <cstring>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "tinygrad/base/error.hpp"
+#include "tinygrad/base/settings.hpp"
+#include "tinygrad/runtime/cpu/cpu_count.hpp"
+#include "tinygrad/runtime/cpu/host.hpp"
+#include "tinygrad/runtime/cpu/host_memory.hpp"
+#include "tinygrad/runtime/cpu/kernel_builder.hpp"
+#include "tinygrad/runtime/cpu/thread_pool.hpp"
+#include "tinygrad/runtime/device.hpp"
+
+namespace tinygrad::detail {
+
+class CpuDevice final : public Device {
+ public:
+  static constexpr std::size_t max_arguments = 64;
+
+  explicit CpuDevice(const Settings& settings)
+      : builder_(settings, host_), pool_(settings.threads > 0 ? settings.threads : usable_cpus()) {
+    if (settings.debug < 1) return;
+    const std::string report = text_of("tinygrad: CPU: ", host_.vector_unit, ", threads: ", pool_.threads(),
+                                       ", kernel cache: ", builder_.cache().description(), '\n');
+    std::fputs(report.c_str(), stderr);
+  }
+
+  [[nodiscard]] std::string name() const override { return "CPU"; }
+  [[nodiscard]] const Target& target() const override { return host_.target; }
+  [[nodiscard]] int threads() const { return pool_.threads(); }
+
+  void* allocate(std::size_t bytes) override { return allocate_host_block(bytes); }
+  void release(void* memory, std::size_t bytes) noexcept override { release_host_block(memory, bytes); }
+
+  void upload(Address to, const void* from, std::size_t bytes) override { move_bytes(pointer(to), from, bytes); }
+  void download(void* to, Address from, std::size_t bytes) override { move_bytes(to, pointer(from), bytes); }
+  void copy(Address to, Address from, std::size_t bytes) override { move_bytes(pointer(to), pointer(from), bytes); }
+
+  std::vector<Binary> compile(std::span<const Source> sources) override { return builder_.build(sources, pool_); }
+
+  void launch(const Launch& launch) override {
+    const std::size_t count = launch.arguments.size();
+    if (count > max_arguments) fail("CPU", "a kernel takes at most ", max_arguments, " arguments, got ", count);
+    void* arguments[max_arguments];
+    for (std::size_t index = 0; index < count; ++index) arguments[index] = pointer(launch.arguments[index]);
+    const auto function = reinterpret_cast<PoolJob::Function>(const_cast<void*>(launch.entry));
+    pool_.run({function, arguments, launch.tasks, launch.scratch_bytes});
+  }
+
+  void wait() override {}
+
+ private:
+  static void* pointer(Address address) { return static_cast<char*>(address.memory) + address.offset; }
+
+  /// An empty tensor may have a null address, which `memmove` forbids.
+  static void move_bytes(void* to, const void* from, std::size_t bytes) {
+    if (bytes != 0) std::memmove(to, from, bytes);
+  }
+
+  HostCpu host_ = detect_host_cpu();
+  CpuKernelBuilder builder_;
+  ThreadPool pool_;
+};
+
+}  // namespace tinygrad::detail

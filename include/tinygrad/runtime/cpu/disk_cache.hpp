@@ -1,0 +1,145 @@
+// Compiled kernels, kept between runs. They are code that will be run, so nothing doubtful is ever returned,
+// and every failure is a miss.
+#pragma once
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <atomic>
+#include <cstdio>
+#include <cstring>
+#include <map>
+#include <string>
+#include <string_view>
+#include <utility>
+
+#include "tinygrad/base/error.hpp"
+#include "tinygrad/base/hash.hpp"
+#include "tinygrad/base/settings.hpp"
+#include "tinygrad/runtime/cpu/files.hpp"
+
+namespace tinygrad::detail {
+
+/// The folder that `Settings::cache` stands for; empty for none.
+inline std::string kernel_cache_folder(const std::string& setting) {
+  if (!setting.empty()) return setting == "0" ? "" : setting;
+  const std::string caches = environment_text("XDG_CACHE_HOME");
+  if (caches.starts_with('/')) return caches + "/tinygrad.hpp";
+  const std::string home = environment_text("HOME");
+  return home.empty() ? "" : home + "/.cache/tinygrad.hpp";
+}
+
+/// Sixteen hexadecimal digits. Each step is a bijection, so damage within one word always shows.
+TINYGRAD_OUTLINE inline std::string checksum_text(std::string_view bytes) {
+  u64 hash = scramble(bytes.size() + golden_ratio);
+  for (std::size_t start = 0; start < bytes.size(); start += sizeof(u64)) {
+    u64 word = 0;
+    std::memcpy(&word, bytes.data() + start, std::min(sizeof word, bytes.size() - start));
+    hash = scramble(hash ^ word);
+  }
+  std::string digits;
+  for (int shift = 60; shift >= 0; shift -= 4) digits += "0123456789abcdef"[(hash >> shift) & 15];
+  return digits;
+}
+
+/// An entry is one file: a checksum of the rest, the format's version, the whole key, and the value.
+/// Any number of threads and processes may share a folder.
+class DiskCache {
+ public:
+  static constexpr i64 default_capacity = i64{256} << 20;
+
+  /// With an empty `folder` nothing is kept.
+  explicit DiskCache(std::string folder, i64 capacity = default_capacity)
+      : folder_(std::move(folder)), capacity_(capacity) {}
+
+  /// Empty on a miss.
+  [[nodiscard]] std::string load(std::string_view key) const {
+    const OpenFile folder(folder_, O_RDONLY | O_DIRECTORY);
+    if (!is_private(folder)) return {};
+    const OpenFile file(file_name(key), O_RDONLY | O_NOFOLLOW | O_NONBLOCK, folder.descriptor());
+    if (!is_private(file)) return {};
+    const std::string contents = file.read_all();
+    std::string_view entry = contents;
+    const std::string_view checksum = take_field(entry, '\n');
+    const std::string heading = heading_for(key);
+    if (checksum != checksum_text(entry) || !entry.starts_with(heading)) return {};
+    ::futimens(file.descriptor(), nullptr);  // eviction goes by the time of last use
+    return std::string(entry.substr(heading.size()));
+  }
+
+  void store(std::string_view key, std::string_view value) {
+    create_folder();
+    const OpenFile folder(folder_, O_RDONLY | O_DIRECTORY);
+    if (!is_private(folder)) return;
+    const std::string entry = text_of(heading_for(key), value);
+    const std::string contents = text_of(checksum_text(entry), '\n', entry);
+    write_atomically(folder.descriptor(), file_name(key), contents);
+    // Listing the folder is slow, so it is done at a process's first store, and then only now and again.
+    if ((bytes_until_trim_ -= static_cast<i64>(contents.size())) < 0) {
+      bytes_until_trim_ = capacity_ / 4;
+      trim(capacity_ - capacity_ / 4);
+    }
+  }
+
+  /// For people: the folder, or why none is used.
+  [[nodiscard]] std::string description() const {
+    if (folder_.empty()) return "none";
+    const OpenFile folder(folder_, O_RDONLY | O_DIRECTORY);
+    return folder && !is_private(folder) ? folder_ + " (refused: others can write to it)" : folder_;
+  }
+
+ private:
+  /// Eviction removes no file without this ending, as the folder may hold others.
+  static constexpr std::string_view suffix = ".tinygrad-kernel";
+
+  static std::string file_name(std::string_view key) { return text_of(checksum_text(key), suffix); }
+  static std::string heading_for(std::string_view key) { return text_of("version 1\n", key.size(), '\n', key); }
+
+  /// Asks about the open file rather than its path, so that nothing can be swapped in after the check.
+  static bool is_private(const OpenFile& file) {
+    struct stat status {};
+    return file && ::fstat(file.descriptor(), &status) == 0 && status.st_uid == ::geteuid() &&
+           (status.st_mode & (S_IWGRP | S_IWOTH)) == 0;
+  }
+
+  static void write_atomically(int folder, const std::string& name, std::string_view contents) {
+    const std::string draft = text_of("draft-", ::syscall(SYS_gettid), '-', name);
+    const bool written = OpenFile(draft, O_WRONLY | O_CREAT | O_EXCL, folder).write_all(contents);
+    if (!written || ::renameat(folder, draft.c_str(), folder, name.c_str()) != 0) ::unlinkat(folder, draft.c_str(), 0);
+  }
+
+  void create_folder() const {
+    for (std::size_t end = 1; end <= folder_.size(); ++end) {
+      if (end == folder_.size() || folder_[end] == '/') ::mkdir(folder_.substr(0, end).c_str(), 0700);
+    }
+  }
+
+  /// Keeps the most recently used entries that fit in `room` bytes.
+  TINYGRAD_OUTLINE void trim(i64 room) const {
+    DIR* const listing = ::opendir(folder_.c_str());
+    if (listing == nullptr) return;
+    std::multimap<i64, std::pair<std::string, i64>> newest_first;
+    while (const dirent* item = ::readdir(listing)) {
+      struct stat status {};
+      if (!std::string_view(item->d_name).ends_with(suffix)) continue;
+      if (::fstatat(::dirfd(listing), item->d_name, &status, AT_SYMLINK_NOFOLLOW) != 0) continue;
+      const i64 microseconds = status.st_mtim.tv_sec * 1'000'000 + status.st_mtim.tv_nsec / 1000;
+      newest_first.insert({-microseconds, {item->d_name, status.st_size}});
+    }
+    for (const auto& [age, file] : newest_first) {
+      room -= file.second;
+      if (room < 0) ::unlinkat(::dirfd(listing), file.first.c_str(), 0);
+    }
+    ::closedir(listing);
+  }
+
+  std::string folder_;
+  i64 capacity_;
+  std::atomic<i64> bytes_until_trim_ = 0;
+};
+
+}  // namespace tinygrad::detail

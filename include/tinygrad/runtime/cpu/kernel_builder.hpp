@@ -1,0 +1,117 @@
+// C sources in, callable functions out: from the disk cache where it can, else compiled in parallel.
+#pragma once
+
+#include <exception>
+#include <forward_list>
+#include <mutex>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "tinygrad/base/error.hpp"
+#include "tinygrad/base/settings.hpp"
+#include "tinygrad/runtime/cpu/compiler_choice.hpp"
+#include "tinygrad/runtime/cpu/disk_cache.hpp"
+#include "tinygrad/runtime/cpu/elf_loader.hpp"
+#include "tinygrad/runtime/cpu/host.hpp"
+#include "tinygrad/runtime/cpu/thread_pool.hpp"
+#include "tinygrad/runtime/device.hpp"
+
+namespace tinygrad::detail {
+
+/// Thread-safe. The functions stay loaded as long as the builder lives.
+class CpuKernelBuilder {
+ public:
+  CpuKernelBuilder(const Settings& settings, const HostCpu& host)
+      : flags_(text_of(kernel_flags, ' ', host.flags)),
+        cpu_identity_(host.identity),
+        compilers_(settings),
+        cache_(kernel_cache_folder(settings.cache)) {}
+
+  [[nodiscard]] const DiskCache& cache() const { return cache_; }
+
+  TINYGRAD_OUTLINE std::vector<Binary> build(std::span<const Source> sources, ThreadPool& pool) {
+    if (sources.empty()) return {};
+    Batch batch{this, &compilers_.preferred(), sources, std::vector<Unit>(sources.size())};
+    if (!find_in_cache(batch)) {
+      const CCompiler* const preferred = batch.compiler;
+      batch.compiler = &compilers_.started();
+      if (batch.compiler == preferred || !find_in_cache(batch)) {
+        void* const arguments[] = {&batch};
+        pool.run({.function = &compile_task, .arguments = arguments, .tasks = static_cast<i64>(sources.size())});
+      }
+    }
+    std::vector<Binary> binaries(sources.size());
+    for (std::size_t index = 0; index < sources.size(); ++index) {
+      const Unit& unit = batch.units[index];
+      if (unit.failure) std::rethrow_exception(unit.failure);
+      binaries[index] = {load(unit.object, sources[index].entries), unit.from_cache};
+    }
+    return binaries;
+  }
+
+ private:
+  struct Unit {
+    std::string key;
+    std::string object;
+    bool from_cache = false;
+    std::exception_ptr failure;
+  };
+
+  struct Batch {
+    CpuKernelBuilder* builder;
+    const CCompiler* compiler;
+    std::span<const Source> sources;
+    std::vector<Unit> units;  ///< one for each source
+  };
+
+  /// Returns whether all were found.
+  bool find_in_cache(Batch& batch) const {
+    const std::string setup = text_of(batch.compiler->identity(), '\n', cpu_identity_, '\n', flags_, '\n');
+    bool complete = true;
+    for (std::size_t index = 0; index < batch.units.size(); ++index) {
+      Unit& unit = batch.units[index];
+      unit.key = text_of(setup, kernel_prelude, batch.sources[index].text);
+      unit.object = cache_.load(unit.key);
+      unit.from_cache = !unit.object.empty();
+      complete = complete && unit.from_cache;
+    }
+    return complete;
+  }
+
+  static void compile_task(void* const* arguments, i64 task, void* /*scratch*/) {
+    Batch& batch = *static_cast<Batch*>(arguments[0]);
+    const auto index = static_cast<std::size_t>(task);
+    Unit& unit = batch.units[index];
+    try {
+      if (!unit.from_cache) batch.builder->compile(*batch.compiler, batch.sources[index].text, unit);
+    } catch (...) {
+      unit.failure = std::current_exception();
+    }
+  }
+
+  void compile(const CCompiler& compiler, const std::string& source, Unit& unit) {
+    CompilerOutput output = compiler.compile(text_of(kernel_prelude, source), flags_);
+    if (output.object.empty()) fail(compiler.name(), "failed to compile a kernel:\n", output.log, "\n\n", source);
+    unit.object = std::move(output.object);
+    cache_.store(unit.key, unit.object);
+  }
+
+  std::vector<Entry> load(const std::string& object, const std::vector<std::string>& names) {
+    const ElfFile file(object);
+    const std::lock_guard lock(loading_);
+    const LoadedObject& loaded = loaded_.emplace_front(file);
+    std::vector<Entry> entries(names.size());
+    for (std::size_t index = 0; index < names.size(); ++index) entries[index] = loaded.function(file, names[index]);
+    return entries;
+  }
+
+  std::string flags_;
+  std::string cpu_identity_;
+  CompilerChoice compilers_;
+  DiskCache cache_;
+  std::mutex loading_;
+  std::forward_list<LoadedObject> loaded_;
+};
+
+}  // namespace tinygrad::detail

@@ -1,0 +1,54 @@
+// Compiles in process, through the module that CMake builds from cmake/clang_module/.
+#pragma once
+
+#include <dlfcn.h>
+
+#include <string>
+#include <string_view>
+#include <utility>
+
+#include "tinygrad/base/error.hpp"
+#include "tinygrad/runtime/cpu/c_compiler.hpp"
+#include "tinygrad/runtime/cpu/clang_module_abi.hpp"
+
+namespace tinygrad::detail {
+
+class LibclangCompiler final : public CCompiler {
+ public:
+  explicit LibclangCompiler(std::string module_path) : path_(std::move(module_path)) {}
+
+  [[nodiscard]] std::string name() const override { return text_of("libclang (", path_, ')'); }
+  [[nodiscard]] std::string identity() const override { return file_identity(path_); }
+
+  /// Opening LLVM costs 30 ms and 60 MB. It is never closed, which it would not survive.
+  std::string start() override {
+    if (compile_ != nullptr) return {};
+    // The module would bind to the symbols of that other version, and crash.
+    if (::dlsym(RTLD_DEFAULT, "LLVMContextCreate") != nullptr) return "the program holds another copy of LLVM";
+    const std::string path = path_.starts_with('/') ? path_ : "./" + path_;  // or dlopen would search for it
+    if (void* const module = ::dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL)) {
+      compile_ = reinterpret_cast<decltype(compile_)>(::dlsym(module, "tinygrad_clang_compile_v1"));
+    }
+    if (compile_ != nullptr) return {};
+    const char* const reason = ::dlerror();
+    return reason == nullptr ? "it cannot be loaded" : reason;
+  }
+
+  [[nodiscard]] CompilerOutput compile(const std::string& source, std::string_view flags) const override {
+    ArgumentList arguments;
+    arguments.add_each(flags);
+    CompilerOutput output;
+    compile_(source.c_str(), arguments.pointers().data(), &receive, &output.object, &output.log);
+    return output;
+  }
+
+ private:
+  static void receive(void* text, const char* bytes, std::size_t size) {
+    static_cast<std::string*>(text)->assign(bytes, size);
+  }
+
+  std::string path_;
+  decltype(&tinygrad_clang_compile_v1) compile_ = nullptr;
+};
+
+}  // namespace tinygrad::detail

@@ -1,0 +1,141 @@
+// Runs the tasks of a job on the calling thread and on whichever workers arrive in time to take some.
+#pragma once
+
+#include <pthread.h>
+#include <sys/mman.h>
+
+#include <algorithm>
+#include <atomic>
+#include <csignal>
+#include <cstdint>
+#include <new>
+#include <vector>
+
+#include "tinygrad/base/error.hpp"
+#include "tinygrad/runtime/cpu/host_memory.hpp"
+#include "tinygrad/runtime/cpu/thread_scratch.hpp"
+#include "tinygrad/runtime/cpu/watched_word.hpp"
+
+namespace tinygrad::detail {
+
+struct PoolJob {
+  /// A kernel's signature. It must not throw.
+  using Function = void (*)(void* const* arguments, i64 task, void* scratch);
+
+  Function function = nullptr;
+  void* const* arguments = nullptr;
+  i64 tasks = 0;
+  std::size_t scratch_bytes = 0;
+};
+
+class ThreadPool {
+ public:
+  /// `threads` counts the caller. Workers start with the first job that can use them.
+  explicit ThreadPool(int threads) : workers_(static_cast<std::size_t>(std::max(threads - 1, 0))) {
+    ::madvise(page_.data(), sizeof(Board), MADV_WIPEONFORK);
+  }
+  ThreadPool(const ThreadPool&) = delete;
+  ThreadPool& operator=(const ThreadPool&) = delete;
+
+  ~ThreadPool() {
+    board_.stopping = true;
+    board_.round.value += 2;
+    board_.round.wake(threads());
+    for (std::size_t worker = 0; worker < board_.started; ++worker) ::pthread_join(workers_[worker], nullptr);
+  }
+
+  [[nodiscard]] int threads() const { return static_cast<int>(workers_.size()) + 1; }
+
+  /// Returns when every task has run. A caller that finds the workers taken runs its tasks alone.
+  void run(const PoolJob& job) {
+    void* const scratch = scratch_.reserve(job.scratch_bytes);
+    if (scratch == nullptr) fail("CPU", "out of memory: a kernel needs ", job.scratch_bytes, " bytes of scratch");
+    if (job.tasks > 1 && !workers_.empty() && !board_.taken.exchange(true, std::memory_order_acquire)) {
+      share(job, scratch);
+      board_.taken.store(false, std::memory_order_release);
+    } else {
+      for (i64 task = 0; task < job.tasks; ++task) call(job, task, scratch);
+    }
+  }
+
+ private:
+  /// All that the threads share. It starts as zeros, and lives in a page that `fork` zeroes in the child,
+  /// which so finds a free pool with no workers, and starts its own.
+  struct Board {
+    alignas(cache_line_bytes) WatchedWord round;  ///< odd while `job` is open to workers
+    PoolJob job;
+    std::atomic<bool> stopping = false;
+    alignas(cache_line_bytes) std::atomic<i64> next_task = 0;
+    WatchedWord helpers;  ///< workers that may be reading `job`
+    alignas(cache_line_bytes) std::atomic<bool> taken = false;
+    std::size_t started = 0;
+  };
+
+  // Clang's check would look for a type signature in front of the function, and loaded code has none.
+#if defined(__clang__)
+  __attribute__((no_sanitize("function", "cfi-icall")))
+#endif
+  static void
+  call(const PoolJob& job, i64 task, void* scratch) {
+    job.function(job.arguments, task, scratch);
+  }
+
+  void share(const PoolJob& job, void* scratch) {
+    const auto wanted = static_cast<int>(std::min<i64>(job.tasks, threads()) - 1);
+    if (board_.started < static_cast<std::size_t>(wanted)) start_workers(static_cast<std::size_t>(wanted));
+    board_.job = job;
+    board_.next_task.store(0, std::memory_order_relaxed);
+    ++board_.round.value;
+    board_.round.wake(wanted);
+    take_tasks(job, scratch);
+    // Closing the round turns latecomers away, so a worker that gets no CPU holds nobody up.
+    ++board_.round.value;
+    for (std::uint32_t left = board_.helpers.value; left != 0;) left = board_.helpers.await_change(left);
+  }
+
+  void take_tasks(const PoolJob& job, void* scratch) {
+    while (true) {
+      const i64 task = board_.next_task.fetch_add(1, std::memory_order_relaxed);
+      if (task >= job.tasks) return;
+      call(job, task, scratch);
+    }
+  }
+
+  void help(std::uint32_t round) {
+    ++board_.helpers.value;
+    if (board_.round.value == round) {
+      const PoolJob job = board_.job;
+      if (void* scratch = scratch_.reserve(job.scratch_bytes)) take_tasks(job, scratch);
+    }
+    if (--board_.helpers.value == 0) board_.helpers.wake(1);
+  }
+
+  static void* work(void* owner) {
+    ThreadPool& pool = *static_cast<ThreadPool*>(owner);
+    for (std::uint32_t round = 0; !pool.board_.stopping; round = pool.board_.round.await_change(round)) {
+      if (round % 2 == 1) pool.help(round);
+    }
+    return nullptr;
+  }
+
+  /// If the system refuses a thread, the pool goes on with those it has.
+  TINYGRAD_OUTLINE void start_workers(std::size_t count) {
+    // Workers inherit this mask, which leaves the program's signals to the program's own threads.
+    sigset_t blocked;
+    sigset_t previous;
+    sigfillset(&blocked);
+    for (const int fault : {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGPROF}) sigdelset(&blocked, fault);
+    ::pthread_sigmask(SIG_BLOCK, &blocked, &previous);
+    while (board_.started < count && ::pthread_create(&workers_[board_.started], nullptr, &work, this) == 0) {
+      ++board_.started;
+    }
+    ::pthread_sigmask(SIG_SETMASK, &previous, nullptr);
+  }
+
+  MappedPages page_{sizeof(Board)};
+  Board& board_ = *new (page_.data()) Board;
+  ThreadScratch scratch_;
+  std::vector<pthread_t> workers_;
+};
+
+}  // namespace tinygrad::detail
