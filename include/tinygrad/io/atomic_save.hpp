@@ -1,0 +1,102 @@
+// Replaces a file in one step: the new bytes go to a file beside it, reach the disk, and then take its name.
+// Whatever happens, the path holds all of the old bytes or all of the new, and mappings of the old file stay valid.
+#pragma once
+
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <cstdio>
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "tinygrad/io/descriptor.hpp"
+
+namespace tinygrad::detail::io {
+
+/// With its final slash; empty for a bare file name.
+inline std::string folder_of(const std::string& path) { return path.substr(0, path.rfind('/') + 1); }
+
+/// Renaming onto a symbolic link would replace the link. Unlike `realpath`, this also follows one that dangles.
+inline std::string follow_links(const std::string& path) {
+  constexpr int most_links = 40;
+  std::string target = path;
+  for (int links = 0; links <= most_links; ++links) {
+    char link[4096];
+    const ssize_t length = ::readlink(target.c_str(), link, sizeof link);
+    if (length <= 0) return target;
+    target = link[0] == '/' ? std::string() : folder_of(target);
+    target.append(link, static_cast<std::size_t>(length));
+  }
+  fail(path, "cannot save: too many levels of symbolic links");
+}
+
+inline void write_all(const Descriptor& file, std::span<const std::string_view> parts, std::string_view path) {
+  constexpr std::size_t most_at_once = std::size_t{1} << 30;  // macOS refuses 2 GiB
+  for (std::string_view rest : parts) {
+    while (!rest.empty()) {
+      const ssize_t written = ::write(file.number(), rest.data(), rest.substr(0, most_at_once).size());
+      if (written < 0 && errno == EINTR) continue;
+      if (written <= 0) fail_with_errno(path, "write");
+      rest.remove_prefix(static_cast<std::size_t>(written));
+    }
+  }
+}
+
+/// Opens a file that did not exist, beside `target`, and stores its path in `created`.
+inline int create_beside(const std::string& target, mode_t mode, std::string& created) {
+  constexpr std::size_t longest_stem = 200;  // a file name has 255 bytes at most
+  const std::string stem = target.substr(0, folder_of(target).size() + longest_stem);
+  for (int attempt = 0;; ++attempt) {
+    created = text_of(stem, '.', ::getpid(), '-', attempt, ".tmp");
+    const int number = ::open(created.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
+    if (number >= 0 || errno != EEXIST) return number;
+  }
+}
+
+/// As far as allowed: only root may give a file away, and some file systems have no permissions.
+inline void inherit_access(const Descriptor& file, const struct stat& old) {
+  const bool has_same_group = ::fchown(file.number(), old.st_uid, old.st_gid) == 0 ||
+                              ::fchown(file.number(), static_cast<uid_t>(-1), old.st_gid) == 0;
+  // What the old group was allowed must not pass to another.
+  ::fchmod(file.number(), old.st_mode & (has_same_group ? 0777 : 0707));
+}
+
+/// Makes a rename survive a power cut. Not every file system can, and the save has succeeded either way.
+inline void flush_folder_of(const std::string& path) {
+  const int folder = ::open((folder_of(path) + '.').c_str(), O_RDONLY | O_CLOEXEC);
+  if (folder < 0) return;
+  ::fsync(folder);
+  ::close(folder);
+}
+
+inline void save_atomically(const std::string& path, std::span<const std::string_view> parts) {
+  struct stat old = {};
+  const bool exists = ::stat(path.c_str(), &old) == 0;
+  if (exists && S_ISDIR(old.st_mode)) fail(path, "is a folder, not a file");
+  if (exists && !S_ISREG(old.st_mode)) {
+    // A pipe or a device has no contents to keep, and must not be replaced by a file.
+    write_all(Descriptor(::open(path.c_str(), O_WRONLY | O_CLOEXEC), path, "open"), parts, path);
+    return;
+  }
+  // A rename needs only the folder's permission, but a read-only file is meant to be kept.
+  if (exists && ::faccessat(AT_FDCWD, path.c_str(), W_OK, AT_EACCESS) != 0) fail_with_errno(path, "write");
+
+  const std::string target = follow_links(path);
+  std::string temporary;
+  const Descriptor file(create_beside(target, exists ? 0600 : 0666, temporary), path, "create a file in its folder");
+  try {
+    if (exists) inherit_access(file, old);
+    write_all(file, parts, path);
+    if (::fsync(file.number()) != 0) fail_with_errno(path, "flush to disk");
+    if (::rename(temporary.c_str(), target.c_str()) != 0) fail_with_errno(path, "move the new file into place");
+  } catch (...) {
+    ::unlink(temporary.c_str());
+    throw;
+  }
+  flush_folder_of(target);
+}
+
+}  // namespace tinygrad::detail::io

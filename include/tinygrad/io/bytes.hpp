@@ -1,0 +1,91 @@
+// Shared ranges of bytes, and a cursor that cannot read past the end of one.
+#pragma once
+
+#include <cstddef>
+#include <cstdlib>
+#include <cstring>
+#include <memory>
+#include <string>
+#include <string_view>
+
+#include "tinygrad/base/error.hpp"
+
+namespace tinygrad::detail::io {
+
+static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__ && sizeof(std::size_t) == sizeof(u64),
+              "tinygrad's file formats need a little-endian 64-bit host");
+
+/// Read-only memory that lives as long as any slice of it.
+struct Bytes {
+  std::shared_ptr<const std::byte> data;
+  u64 size = 0;
+
+  std::string_view view() const { return {reinterpret_cast<const char*>(data.get()), size}; }
+
+  Bytes slice(u64 offset, u64 count) const {
+    ensure(offset <= size && count <= size - offset, "a slice lies outside its bytes");
+    return {{data, data.get() + offset}, count};
+  }
+};
+
+/// New memory, to be filled through `start` before `bytes` is handed on.
+struct Allocation {
+  char* start;
+  Bytes bytes;
+};
+
+inline Allocation allocate_bytes(u64 size, std::string_view where) {
+  constexpr std::size_t cache_line = 64;
+  void* start = nullptr;
+  if (::posix_memalign(&start, cache_line, size == 0 ? 1 : size) != 0) {
+    fail(where, "there is no memory for ", size, " bytes");
+  }
+  const auto release = [](std::byte* memory) { std::free(memory); };
+  return {static_cast<char*>(start), {{static_cast<std::byte*>(start), release}, size}};
+}
+
+inline Bytes copy_of(std::string_view source, std::string_view where) {
+  const Allocation copy = allocate_bytes(source.size(), where);
+  source.copy(copy.start, source.size());
+  return copy.bytes;
+}
+
+inline void append_little_endian(std::string& bytes, u64 number, int width) {
+  for (int i = 0; i < width; ++i) bytes += static_cast<char>(number >> (8 * i));
+}
+
+[[noreturn]] inline void fail_cut_off(std::string_view where, std::string_view what, u64 needed, u64 left) {
+  fail(where, "is cut off: ", what, " needs ", needed, " bytes, but only ", left, " are left");
+}
+
+/// Reads binary fields in order. `what` names the structure that they belong to.
+class Cursor {
+ public:
+  Cursor(std::string_view bytes, std::string_view where, std::string_view what)
+      : rest_(bytes), where_(where), what_(what) {}
+
+  std::string_view rest() const { return rest_; }
+
+  TINYGRAD_OUTLINE std::string_view take(u64 count) {
+    if (count > rest_.size()) fail_cut_off(where_, what_, count, rest_.size());
+    const std::string_view taken = rest_.substr(0, count);
+    rest_.remove_prefix(count);
+    return taken;
+  }
+
+  void skip(u64 count) { take(count); }
+
+  /// An unsigned little-endian number of at most eight bytes.
+  TINYGRAD_OUTLINE u64 number(u64 width) {
+    u64 value = 0;
+    take(width).copy(reinterpret_cast<char*>(&value), sizeof value);
+    return value;
+  }
+
+ private:
+  std::string_view rest_;
+  std::string_view where_;
+  std::string_view what_;
+};
+
+}  // namespace tinygrad::detail::io
