@@ -1,0 +1,46 @@
+# shellcheck shell=bash
+# Shared by the `run` scripts: installs missing packages and builds into build/. All it prints goes to standard
+# error, and it never changes folder, so a program's output and relative paths stay the program's own.
+
+root=$(realpath "$(dirname "${BASH_SOURCE[0]}")/..")
+build=$root/build
+
+die() {
+  echo "$*" >&2
+  exit 2
+}
+
+# Installs those of the Debian packages that are missing. Elsewhere it leaves CMake to say what it lacks.
+install_packages() {
+  command -v dpkg-query >/dev/null || return 0
+  local package missing=() as_root=()
+  for package in "$@"; do
+    [[ $(dpkg-query --show --showformat='${db:Status-Status} ' "$package" 2>/dev/null) =~ (^| )installed ]] ||
+      missing+=("$package")
+  done
+  ((${#missing[@]} > 0)) || return 0
+
+  echo "Installing ${missing[*]}"
+  if ((EUID != 0)); then
+    command -v sudo >/dev/null || die "As root, run: apt-get install ${missing[*]}"
+    as_root=(sudo)
+  fi
+  local apt=("${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get -qq -o DPkg::Lock::Timeout=300)
+  "${apt[@]}" update || echo "Some package lists could not be updated; trying with those at hand"
+  "${apt[@]}" install --yes --no-install-recommends "${missing[@]}"
+  rm -f "$build/build.ninja" # so that CMake looks again for what it did not find
+} >&2 </dev/null
+
+# Installs what every build needs, and the packages given.
+install_toolchain() {
+  install_packages g++ cmake ninja-build libboost-dev libclang-dev libclang-cpp-dev llvm-dev "$@"
+}
+
+build_targets() {
+  if [[ ! -f $build/CMakeCache.txt ]]; then
+    cmake -S "$root" -B "$build" -G Ninja
+  elif [[ ! -f $build/build.ninja ]]; then
+    cmake -S "$root" -B "$build"
+  fi
+  cmake --build "$build" --parallel "${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)}" --target "$@"
+} >&2 </dev/null

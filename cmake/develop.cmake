@@ -1,0 +1,19 @@
+# How this project builds its own programs. Nothing here reaches a project that uses the library.
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+
+# The time of a run goes to generated kernels, so -O3 and debug information would only slow the build.
+if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
+  add_compile_options(-O2)
+endif()
+
+set(TINYGRAD_WARNINGS -Wall -Wextra -Wpedantic -Wshadow -Wconversion -Werror)
+add_compile_options(${TINYGRAD_WARNINGS})
+
+find_program(TINYGRAD_CCACHE ccache)
+if(TINYGRAD_CCACHE AND NOT DEFINED CMAKE_CXX_COMPILER_LAUNCHER)
+  set(CMAKE_CXX_COMPILER_LAUNCHER ${TINYGRAD_CCACHE})
+endif()

@@ -1,0 +1,2 @@
+// The one translation unit of tinygrad::compiled.
+#include "tinygrad/engine/engine.hpp"

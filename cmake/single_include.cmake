@@ -1,0 +1,62 @@
+# Generates single_include/tinygrad.hpp by pasting each of the library's headers where it is first included.
+#
+#   cmake -P cmake/single_include.cmake               writes it
+#   cmake -DCHECK=ON -P cmake/single_include.cmake    fails unless it is current
+#
+# Pasting once is right as long as no header first appears under a condition and later outside it. The only
+# conditional include, of the engine, therefore comes last in tinygrad.hpp.
+cmake_minimum_required(VERSION 3.21)
+
+if(NOT DEFINED ROOT)
+  cmake_path(GET CMAKE_CURRENT_LIST_DIR PARENT_PATH ROOT)
+endif()
+set(output "${ROOT}/single_include/tinygrad.hpp")
+
+# Sets `expanded` to the text of `header` with its includes pasted in; to nothing if it has been pasted before.
+# C++ is full of semicolons and brackets, so the text is always quoted and never treated as a list.
+function(expand header)
+  get_property(seen GLOBAL PROPERTY "seen ${header}" SET)
+  if(seen)
+    set(expanded "" PARENT_SCOPE)
+    return()
+  endif()
+  set_property(GLOBAL PROPERTY "seen ${header}" TRUE)
+
+  file(READ "${ROOT}/include/${header}" rest)
+  string(REPLACE "#pragma once\n" "" rest "${rest}")
+  set(done "\n// ---- ${header} ----\n")
+  string(PREPEND rest "\n")
+  while(rest MATCHES "\n#include \"(tinygrad/[^\"]+)\"[^\n]*")
+    set(directive "${CMAKE_MATCH_0}")
+    set(included "${CMAKE_MATCH_1}")
+    string(FIND "${rest}" "${directive}" start)
+    string(LENGTH "${directive}" length)
+    math(EXPR end "${start} + ${length}")
+    string(SUBSTRING "${rest}" 0 ${start} before)
+    string(SUBSTRING "${rest}" ${end} -1 rest)
+    expand("${included}")
+    string(APPEND done "${before}${expanded}")
+  endwhile()
+  set(expanded "${done}${rest}" PARENT_SCOPE)
+endfunction()
+
+expand(tinygrad.hpp)
+string(REGEX REPLACE "\n\n\n+" "\n\n" expanded "${expanded}")
+file(READ "${ROOT}/LICENSE" license)
+string(CONCAT text
+  "// This file is generated: do not edit it. Change include/ and run `cmake -P cmake/single_include.cmake`.\n"
+  "/*\n${license}*/\n"
+  "#pragma once\n"
+  "${expanded}")
+
+if(NOT CHECK)
+  file(WRITE "${output}" "${text}")
+  return()
+endif()
+set(current "")
+if(EXISTS "${output}")
+  file(READ "${output}" current)
+endif()
+if(NOT current STREQUAL text)
+  message(FATAL_ERROR "single_include/tinygrad.hpp is out of date: run `cmake -P cmake/single_include.cmake`")
+endif()
