@@ -43,43 +43,43 @@ void limit_file_size(void (*handler)(int)) {
 }
 
 TEST_CASE("save: replaces the contents and leaves nothing else behind") {
-  const ScratchFolder folder;
+  const TemporaryFolder folder;
   const std::string path = folder / std::string(255, 'n');
   save(path, "a long first version");
   save(path, "second");
-  CHECK(contents_of(path) == "second");
-  CHECK(folder.entry_count() == 1);
+  CHECK(read_file(path) == "second");
+  CHECK(folder.files().size() == 1);
 }
 
 TEST_CASE("save: a failed write leaves the old file whole") {
-  const ScratchFolder folder;
+  const TemporaryFolder folder;
   save(folder / "w", "old");
   const int status = save_in_child(folder / "w", [] { limit_file_size(SIG_IGN); });
   CHECK(WEXITSTATUS(status) == refused);
-  CHECK(contents_of(folder / "w") == "old");
-  CHECK(folder.entry_count() == 1);
+  CHECK(read_file(folder / "w") == "old");
+  CHECK(folder.files().size() == 1);
 }
 
 TEST_CASE("save: a process that is killed while it writes leaves the old file whole") {
-  const ScratchFolder folder;
+  const TemporaryFolder folder;
   save(folder / "w", "old");
   const int status = save_in_child(folder / "w", [] { limit_file_size([](int) { std::raise(SIGKILL); }); });
   CHECK(WTERMSIG(status) == SIGKILL);
-  CHECK(contents_of(folder / "w") == "old");
+  CHECK(read_file(folder / "w") == "old");
 }
 
 TEST_CASE("save: another save's temporary file is left alone") {
-  const ScratchFolder folder;
+  const TemporaryFolder folder;
   const std::string other = folder / text_of("w.", ::getpid(), "-0.tmp");
-  write_in_place(other, "other");
+  write_file(other, "other");
   save(folder / "w", "new");
-  CHECK(contents_of(folder / "w") == "new");
-  CHECK(contents_of(other) == "other");
+  CHECK(read_file(folder / "w") == "new");
+  CHECK(read_file(other) == "other");
 }
 
 TEST_CASE("save: a file can be saved over while its own arrays map it") {
-  const ScratchFolder folder;
-  save(folder / "w", contents_of(fixture("types.safetensors")));
+  const TemporaryFolder folder;
+  save(folder / "w", read_file(fixture("types.safetensors")));
   const auto mapped = io::read_safetensors(folder / "w");
   io::write_safetensors(folder / "w", mapped);
   check_types(io::read_safetensors(folder / "w"), 13);
@@ -88,7 +88,7 @@ TEST_CASE("save: a file can be saved over while its own arrays map it") {
 }
 
 TEST_CASE("save: a new file follows the umask, and an old one keeps its permissions") {
-  const ScratchFolder folder;
+  const TemporaryFolder folder;
   const mode_t previous = ::umask(027);
   save(folder / "w", "first");
   CHECK(permissions_of(folder / "w") == 0640);
@@ -99,7 +99,7 @@ TEST_CASE("save: a new file follows the umask, and an old one keeps its permissi
 }
 
 TEST_CASE("save: a read-only file is kept") {
-  const ScratchFolder folder;
+  const TemporaryFolder folder;
   save(folder / "w", "old");
   fs::permissions(folder.path(), fs::perms::all);
   fs::permissions(folder / "w", fs::perms{0444});
@@ -108,24 +108,24 @@ TEST_CASE("save: a read-only file is kept") {
     if (::geteuid() == 0 && ::setuid(nobody) != 0) ::_exit(1);  // root may write to anything
   });
   CHECK(WEXITSTATUS(status) == refused);
-  CHECK(contents_of(folder / "w") == "old");
+  CHECK(read_file(folder / "w") == "old");
 }
 
 TEST_CASE("save: symbolic links are followed, even dangling ones") {
-  const ScratchFolder folder;
+  const TemporaryFolder folder;
   fs::create_directory(folder / "runs");
   fs::create_symlink("../w", folder / "runs/best");
   fs::create_symlink(folder / "runs/best", folder / "latest");
   for (const char* contents : {"first", "second"}) {
     save(folder / "latest", contents);
-    CHECK(contents_of(folder / "w") == contents);
+    CHECK(read_file(folder / "w") == contents);
   }
   CHECK(fs::is_symlink(folder / "latest"));
   CHECK(fs::is_symlink(folder / "runs/best"));
 }
 
 TEST_CASE("save: a pipe is written to, not replaced") {
-  const ScratchFolder folder;
+  const TemporaryFolder folder;
   const std::string path = folder / "pipe";
   REQUIRE(::mkfifo(path.c_str(), 0600) == 0);
   const io::Descriptor reader(::open(path.c_str(), O_RDONLY | O_NONBLOCK), path, "open");
@@ -137,7 +137,7 @@ TEST_CASE("save: a pipe is written to, not replaced") {
 }
 
 TEST_CASE("save: paths that cannot be saved to") {
-  const ScratchFolder folder;
+  const TemporaryFolder folder;
   check_refused([&] { save(folder.path(), "x"); }, folder.path(), "is a folder");
   check_refused([&] { save(folder / "missing/w", "x"); }, folder / "missing/w", "No such file or directory");
   fs::create_symlink("loop", folder / "loop");

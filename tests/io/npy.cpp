@@ -43,8 +43,8 @@ TEST_CASE("npy: other writers' headers") {
 }
 
 TEST_CASE("npy: unsupported element types are named") {
-  check_npy_refused(contents_of(fixture("complex.npy")), "unsupported element type \"<c8\"");
-  check_npy_refused(contents_of(fixture("structured.npy")), "a structure of fields");
+  check_npy_refused(read_file(fixture("complex.npy")), "unsupported element type \"<c8\"");
+  check_npy_refused(read_file(fixture("structured.npy")), "a structure of fields");
   check_npy_refused(npy_of(header("|O", "1,")), "unsupported element type \"|O\"");
   check_npy_refused(npy_of(header("<", "1,"), "ab"), "unsupported element type \"<\"");
 }
@@ -62,24 +62,24 @@ TEST_CASE("npy: malformed headers and limits") {
 }
 
 TEST_CASE("npy: a saved file has the bytes that NumPy writes") {
-  const ScratchFolder folder;
+  const TemporaryFolder folder;
   for (const char* name : {"matrix.npy", "vector.npy", "scalar.npy", "empty.npy"}) {
     io::write_npy(folder / name, io::read_npy(fixture(name)));
-    CHECK(contents_of(folder / name) == contents_of(fixture(name)));
+    CHECK(read_file(folder / name) == read_file(fixture(name)));
   }
 }
 
 TEST_CASE("npy: bfloat16 cannot be saved") {
-  const ScratchFolder folder;
+  const TemporaryFolder folder;
   const Array array = array_of("", DType::bf16, {1}, "ab");
   check_refused([&] { io::write_npy(folder / "x", array); }, folder / "x", "npy cannot hold bfloat16");
 }
 
 TEST_CASE("npy: an array keeps its values when its file is rewritten in place") {
-  const ScratchFolder folder;
-  write_in_place(folder / "x", contents_of(fixture("matrix.npy")));
+  const TemporaryFolder folder;
+  write_file(folder / "x", read_file(fixture("matrix.npy")));
   const Array array = io::read_npy(folder / "x");
-  write_in_place(folder / "x", "");
+  write_file(folder / "x", "");
   check_floats(array, {2, 3}, counting(6));
 }
 

@@ -12,7 +12,7 @@ void check_npz_refused(const std::string& file, std::string_view cause) {
   check_refused([&] { parse(file); }, memory, cause);
 }
 
-std::string matrix() { return contents_of(fixture("matrix.npy")); }
+std::string matrix() { return read_file(fixture("matrix.npy")); }
 
 /// Offsets within a record of the zip directory.
 enum class Field : std::uint8_t { flags = 8, method = 10, compressed_size = 20, size = 24, offset = 42, name = 46 };
@@ -62,7 +62,7 @@ TEST_CASE("zip: entries that cannot be trusted") {
 }
 
 TEST_CASE("zip: expansion is bounded, and must be as declared") {
-  const std::string compressed = contents_of(fixture("compressed.npz"));
+  const std::string compressed = read_file(fixture("compressed.npz"));
   const auto with_size = [&](Field field, u64 size) {
     return with_first_entry(compressed, field, little_endian(size, 4));
   };
@@ -74,7 +74,7 @@ TEST_CASE("zip: expansion is bounded, and must be as declared") {
 }
 
 TEST_CASE("zip: no changed byte gives different arrays") {
-  const std::string whole = contents_of(fixture("compressed.npz"));
+  const std::string whole = read_file(fixture("compressed.npz"));
   const auto expected = parse(whole);
   for (u64 i = 0; i < whole.size(); ++i) {
     CAPTURE(i);
@@ -91,7 +91,7 @@ TEST_CASE("zip: no changed byte gives different arrays") {
 }
 
 TEST_CASE("zlib: a missing library is an error that says what to do") {
-  const ScratchFolder folder;
+  const TemporaryFolder folder;
   check_refused([&] { io::zlib::load((folder / "libz.so").c_str(), memory); }, memory, "cannot be loaded; install it");
 }
 

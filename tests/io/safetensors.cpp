@@ -71,7 +71,7 @@ TEST_CASE("safetensors: tensors must match their bytes") {
   check_header_refused(object(entry("a", "1", "0,4") + ',' + entry("a", "1", "4,8")), 8, "\"a\" occurs twice");
   check_header_refused(R"({"w":{"dtype":"F32","data_offsets":[0,4]}})", 4, "has no shape");
   const std::string float8 = fixture("float8.safetensors");
-  check_refused([&] { io::read_safetensors(float8); }, float8, "\"w\": has the unsupported element type \"F8_E5M2\"");
+  check_refused([&] { io::read_safetensors(float8); }, float8, R"("w": has the unsupported element type "F8_E5M2")");
 }
 
 TEST_CASE("safetensors: malformed JSON") {
@@ -102,7 +102,7 @@ TEST_CASE("safetensors: limits") {
 }
 
 TEST_CASE("safetensors: what is written is read back in order and without a copy") {
-  const ScratchFolder folder;
+  const TemporaryFolder folder;
   std::vector<Array> arrays{array_of("odd \"\\\n\0\u00e4"s, DType::u8, {3}, "abc"), {"empty", DType::f32, {0}, {}}};
   for (const Array& array : io::read_safetensors(fixture("types.safetensors"))) arrays.push_back(array);
   io::write_safetensors(folder / "w", arrays);
@@ -123,7 +123,7 @@ TEST_CASE("safetensors: what is written is read back in order and without a copy
 }
 
 TEST_CASE("safetensors: names that could not be read back are not written") {
-  const ScratchFolder folder;
+  const TemporaryFolder folder;
   const auto check_names_refused = [&](const Names& names, std::string_view cause) {
     std::vector<Array> arrays;
     for (const std::string& name : names) arrays.push_back(array_of(name, DType::u8, {}, "x"));
@@ -132,7 +132,7 @@ TEST_CASE("safetensors: names that could not be read back are not written") {
   check_names_refused({"a", "a"}, "occurs twice");
   check_names_refused({"__metadata__"}, "cannot name a tensor \"__metadata__\"");
   check_names_refused({"\xff"}, R"(cannot name a tensor "\xff")");
-  CHECK(folder.entry_count() == 0);
+  CHECK(folder.files().empty());
 }
 
 }  // namespace

@@ -1,13 +1,10 @@
-// Fixtures, scratch folders and checks that the io tests share.
+// Fixtures and checks that the io tests share.
 #pragma once
 
 #include <doctest/doctest.h>
 
 #include <cstdint>
-#include <cstdlib>
-#include <cstring>
 #include <filesystem>
-#include <fstream>
 #include <functional>
 #include <initializer_list>
 #include <numeric>
@@ -15,14 +12,17 @@
 #include <vector>
 
 #include "builders.hpp"
+#include "support/sandbox.hpp"
 #include "tinygrad/io/array.hpp"
-#include "tinygrad/io/mapping.hpp"
 
 namespace io_test {
 
 namespace fs = std::filesystem;
 using namespace std::string_literals;
 using io::Array;
+using tests::read_file;
+using tests::TemporaryFolder;
+using tests::write_file;
 using tinygrad::detail::DType;
 using tinygrad::detail::i64;
 using tinygrad::detail::text_of;
@@ -32,31 +32,10 @@ using Shape = std::vector<i64>;
 
 inline std::string fixture(const std::string& name) { return fs::path(__FILE__).parent_path() / "files" / name; }
 
-inline std::string contents_of(const std::string& path) { return std::string(io::map_file(path).view()); }
-
-inline void write_in_place(const std::string& path, const std::string& contents) {
-  std::ofstream(path, std::ios::binary) << contents;
-}
-
 /// What errors call a file that is in memory.
 inline constexpr std::string_view memory = "in memory";
 
 inline io::Bytes in_memory(const std::string& contents) { return io::copy_of(contents, memory); }
-
-class ScratchFolder {
- public:
-  ScratchFolder() { REQUIRE(::mkdtemp(path_.data()) != nullptr); }
-  ScratchFolder(const ScratchFolder&) = delete;
-  ScratchFolder& operator=(const ScratchFolder&) = delete;
-  ~ScratchFolder() { fs::remove_all(path_); }
-
-  const std::string& path() const { return path_; }
-  std::string operator/(const std::string& name) const { return path_ + '/' + name; }
-  auto entry_count() const { return std::distance(fs::directory_iterator(path_), fs::directory_iterator()); }
-
- private:
-  std::string path_ = fs::temp_directory_path() / "tinygrad-io-XXXXXX";
-};
 
 /// Checks that `action` throws an error that starts with `where` and has `cause` in it.
 inline void check_refused(const std::function<void()>& action, std::string_view where, std::string_view cause) {

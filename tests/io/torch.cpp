@@ -89,7 +89,7 @@ TEST_CASE("torch: a container that is referred to twice appears under both names
 
 TEST_CASE("torch: files that are not plain checkpoints") {
   check_fixture_refused("legacy.pt", "is a legacy PyTorch checkpoint");
-  check_fixture_refused("complex.pt", "tensor \"w\": has the unsupported element type \"torch.ComplexFloatStorage\"");
+  check_fixture_refused("complex.pt", R"(tensor "w": has the unsupported element type "torch.ComplexFloatStorage")");
   check_fixture_refused("negated.pt", "tensor \"w\": is a lazily negated");
   const io::Bytes program = in_memory(zip_of({{"a/data.pkl", "N."}, {"a/constants.pkl", ")."}}));
   check_refused([&] { io::read_torch(program, memory); }, memory, "is a TorchScript program");

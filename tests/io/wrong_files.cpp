@@ -30,9 +30,9 @@ void check_all_refuse(const std::string& path, std::string_view cause) {
 }
 
 TEST_CASE("wrong files: what a failed download leaves") {
-  const ScratchFolder folder;
+  const TemporaryFolder folder;
   const auto check_contents = [&](const std::string& contents, std::string_view cause) {
-    write_in_place(folder / "model", contents);
+    write_file(folder / "model", contents);
     check_all_refuse(folder / "model", cause);
   };
   check_contents("", "is empty");
@@ -43,7 +43,7 @@ TEST_CASE("wrong files: what a failed download leaves") {
 }
 
 TEST_CASE("wrong files: paths that lead to no regular file") {
-  const ScratchFolder folder;
+  const TemporaryFolder folder;
   check_all_refuse(folder / "missing", "cannot open: No such file or directory");
   check_all_refuse(folder.path(), "is a folder");
   REQUIRE(::mkfifo((folder / "pipe").c_str(), 0600) == 0);
@@ -61,7 +61,7 @@ TEST_CASE("wrong files: another reader's format") {
 
 TEST_CASE("wrong files: cut off at any length") {
   for (const Reader& reader : readers) {
-    const std::string whole = contents_of(fixture(reader.sample));
+    const std::string whole = read_file(fixture(reader.sample));
     for (u64 length = 1; length < whole.size(); ++length) {
       check_refused([&] { reader.read_memory(in_memory(whole.substr(0, length))); }, memory, "is cut off");
     }
