@@ -9,6 +9,8 @@
 #include <llvm/Support/TargetSelect.h>
 #include <llvm/Support/VirtualFileSystem.h>
 
+#include <atomic>
+#include <cstdlib>
 #include <memory>
 #include <mutex>
 #include <string>
@@ -20,6 +22,8 @@
 namespace {
 
 constexpr const char* source_path = "/kernel.c";
+
+std::atomic<bool> alive = true;
 
 class EmitObjectInMemory final : public clang::EmitObjAction {
  public:
@@ -35,7 +39,8 @@ class EmitObjectInMemory final : public clang::EmitObjAction {
   llvm::SmallVectorImpl<char>& object_;
 };
 
-void register_host_target() {
+void start_llvm() {
+  std::atexit([] { alive = false; });
   llvm::InitializeNativeTarget();
   llvm::InitializeNativeTargetAsmPrinter();
   llvm::InitializeNativeTargetAsmParser();
@@ -75,11 +80,13 @@ bool compile(const char* source, const char* const* flags, llvm::SmallVectorImpl
 
 void tinygrad_clang_compile_v1(const char* source, const char* const* flags, TinygradClangSink sink, void* object,
                                void* log) {
-  static std::once_flag registered;
-  std::call_once(registered, register_host_target);
+  static std::once_flag started;
+  std::call_once(started, start_llvm);
 
   llvm::SmallVector<char, 0> bytes;
   std::string diagnostics;
   if (compile(source, flags, bytes, diagnostics)) sink(object, bytes.data(), bytes.size());
   sink(log, diagnostics.data(), diagnostics.size());
 }
+
+bool tinygrad_clang_is_alive_v1() { return alive; }

@@ -13,6 +13,11 @@ if(NOT TARGET tinygrad_clang)
   set_tests_properties(libclang_needs_no_path PROPERTIES DISABLED ON)
 endif()
 
+add_executable(at_exit at_exit.cpp)
+target_include_directories(at_exit PRIVATE ${root}/tests)
+target_link_libraries(at_exit PRIVATE tinygrad::tinygrad)
+add_check(kernels_build_during_exit at_exit)
+
 add_executable(write_dataset write_dataset.cpp)
 target_include_directories(write_dataset PRIVATE ${root}/tests)
 foreach(folder IN ITEMS include single_include)

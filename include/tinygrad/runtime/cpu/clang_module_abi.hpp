@@ -1,4 +1,4 @@
-// The one function of the libclang module. No C++ type and no allocation crosses it, so the module may be built
+// The functions of the libclang module. No C++ type and no allocation crosses them, so the module may be built
 // with other flags than the program.
 #pragma once
 
@@ -13,4 +13,7 @@ using TinygradClangSink = void (*)(void* context, const char* bytes, std::size_t
 /// the relocatable object with `object`. Thread-safe.
 __attribute__((visibility("default"))) void tinygrad_clang_compile_v1(const char* source, const char* const* flags,
                                                                       TinygradClangSink sink, void* object, void* log);
+
+/// False once the exit of the process has destroyed LLVM's static objects.
+__attribute__((visibility("default"))) bool tinygrad_clang_is_alive_v1();
 }

@@ -3,6 +3,7 @@
 
 #include <dlfcn.h>
 
+#include <mutex>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -22,14 +23,16 @@ class LibclangCompiler final : public CCompiler {
 
   /// Opening LLVM costs 30 ms and 60 MB. It is never closed, which it would not survive.
   std::string start() override {
-    if (compile_ != nullptr) return {};
+    // A static destructor of the program's may need a kernel after LLVM's have run.
+    if (is_open()) return is_alive_() ? "" : "the process is exiting";
     // The module would bind to the symbols of that other version, and crash.
     if (::dlsym(RTLD_DEFAULT, "LLVMContextCreate") != nullptr) return "the program holds another copy of LLVM";
     const std::string path = path_.starts_with('/') ? path_ : "./" + path_;  // or dlopen would search for it
     if (void* const module = ::dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL)) {
       compile_ = reinterpret_cast<decltype(compile_)>(::dlsym(module, "tinygrad_clang_compile_v1"));
+      is_alive_ = reinterpret_cast<decltype(is_alive_)>(::dlsym(module, "tinygrad_clang_is_alive_v1"));
     }
-    if (compile_ != nullptr) return {};
+    if (is_open()) return {};
     const char* const reason = ::dlerror();
     return reason == nullptr ? "it cannot be loaded" : reason;
   }
@@ -37,18 +40,25 @@ class LibclangCompiler final : public CCompiler {
   [[nodiscard]] CompilerOutput compile(const std::string& source, std::string_view flags) const override {
     ArgumentList arguments;
     arguments.add_each(flags);
+    // ThreadSanitizer cannot see LLVM's own atomics, and would report races between parallel compilations.
+    std::unique_lock turn(one_at_a_time_, std::defer_lock);
+    if (::dlsym(RTLD_DEFAULT, "__tsan_init") != nullptr) turn.lock();
     CompilerOutput output;
     compile_(source.c_str(), arguments.pointers().data(), &receive, &output.object, &output.log);
     return output;
   }
 
  private:
+  [[nodiscard]] bool is_open() const { return compile_ != nullptr && is_alive_ != nullptr; }
+
   static void receive(void* text, const char* bytes, std::size_t size) {
     static_cast<std::string*>(text)->assign(bytes, size);
   }
 
   std::string path_;
   decltype(&tinygrad_clang_compile_v1) compile_ = nullptr;
+  decltype(&tinygrad_clang_is_alive_v1) is_alive_ = nullptr;
+  mutable std::mutex one_at_a_time_;
 };
 
 }  // namespace tinygrad::detail
