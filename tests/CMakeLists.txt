@@ -22,7 +22,7 @@ function(add_check name)
 endfunction()
 
 file(GLOB sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} */*.cpp)
-list(FILTER sources EXCLUDE REGEX "^(errors|project|support)/")
+list(FILTER sources EXCLUDE REGEX "^(errors|fuzz|project|support)/")
 foreach(source IN LISTS sources)
   cmake_path(GET source PARENT_PATH group)
   if(NOT TARGET test_${group})
@@ -35,5 +35,10 @@ endforeach()
 
 target_include_directories(test_examples SYSTEM PRIVATE ${TINYGRAD_CLI11_INCLUDE_DIR})
 target_link_libraries(test_examples PRIVATE ZLIB::ZLIB)
+
+# fuzz/run links and runs these with libFuzzer. Compiling them here keeps them building, and lets clang-tidy see them.
+file(GLOB fuzz_targets CONFIGURE_DEPENDS fuzz/*.cpp)
+add_library(fuzz_targets OBJECT ${fuzz_targets})
+target_link_libraries(fuzz_targets PRIVATE tinygrad::tinygrad)
 
 add_subdirectory(project)
