@@ -9,8 +9,12 @@
 
 namespace tinygrad::detail {
 
+// GCC takes these scoped names for shadows of the aliases i64 and u64.
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Wshadow"
 /// `index` is the type of addresses inside kernels; no tensor has it.
 enum class DType : std::uint8_t { boolean, i8, i16, i32, i64, u8, u16, u32, u64, f16, bf16, f32, f64, index };
+#pragma GCC diagnostic pop
 
 /// In rising order of promotion.
 enum class Category : std::uint8_t { boolean, integer, floating };

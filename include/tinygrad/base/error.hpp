@@ -27,8 +27,7 @@ class TINYGRAD_SHARED InternalError : public Error {
 TINYGRAD_OUTLINE inline void append_text(std::string& text, std::string_view part) { text += part; }
 
 template <class Number>
-requires std::is_arithmetic_v<Number>
-TINYGRAD_OUTLINE void append_text(std::string& text, Number part) {
+requires std::is_arithmetic_v<Number> TINYGRAD_OUTLINE void append_text(std::string& text, Number part) {
   if constexpr (std::is_same_v<Number, char>) {
     text += part;
   } else {

@@ -14,6 +14,7 @@ struct Settings {
   std::string device = "CPU";  ///< TINYGRAD_DEVICE
   int debug = 0;               ///< TINYGRAD_DEBUG: how much to report on standard error
   bool noopt = false;          ///< TINYGRAD_NOOPT: plain loops
+  bool check = false;          ///< TINYGRAD_CHECK: an index out of range throws
   int threads = 0;             ///< TINYGRAD_THREADS; 0 takes what the process may use
   std::string cache;           ///< TINYGRAD_CACHE: a folder, "0" for none, empty for the user's cache folder
   std::string compiler;        ///< TINYGRAD_CC: a C compiler to run in place of libclang
@@ -41,6 +42,7 @@ inline Settings settings_from_environment() {
       .device = environment_text("TINYGRAD_DEVICE", "CPU"),
       .debug = environment_number("TINYGRAD_DEBUG", 4),
       .noopt = environment_number("TINYGRAD_NOOPT", 1) == 1,
+      .check = environment_number("TINYGRAD_CHECK", 1) == 1,
       .threads = environment_number("TINYGRAD_THREADS", 1024),
       .cache = environment_text("TINYGRAD_CACHE"),
       .compiler = environment_text("TINYGRAD_CC"),

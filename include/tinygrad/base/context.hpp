@@ -1,0 +1,44 @@
+// The state that building a graph needs: one context for the process and one for each thread.
+#pragma once
+
+#include <atomic>
+
+#include "tinygrad/base/config.hpp"
+
+namespace tinygrad::detail {
+
+class Recorder;
+struct Settings;
+
+// The version keeps libraries built against different releases from sharing state.
+inline namespace v1 {
+
+struct ProcessContext {
+  std::atomic<u64> next_serial{1};  ///< orders values, histories and recordings by creation
+  std::atomic<u64> next_random_stream{0};
+  std::atomic<i64> live_tensors{0};
+};
+
+struct ThreadContext {
+  bool no_grad = false;
+  bool training = false;
+  u64 recording = 0;                   ///< the serial of the `jit` recording under way, or 0
+  Recorder* recorder = nullptr;        ///< set while `recording` is
+  const Settings* settings = nullptr;  ///< overrides the environment's
+};
+
+TINYGRAD_SHARED inline ProcessContext& process_context() {
+  static constinit ProcessContext context;
+  return context;
+}
+
+TINYGRAD_SHARED inline ThreadContext& thread_context() {
+  static constinit thread_local ThreadContext context;
+  return context;
+}
+
+}  // namespace v1
+
+inline u64 next_serial() { return process_context().next_serial.fetch_add(1, std::memory_order_relaxed); }
+
+}  // namespace tinygrad::detail

@@ -1,0 +1,77 @@
+// A graph written out as words, with numbered inputs. It is both what the scheduler reads and the key of its cache.
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "tinygrad/ir/node.hpp"
+
+namespace tinygrad::detail {
+
+struct Output {
+  static constexpr int nothing = -1;
+  int step = 0;
+  int replaces = nothing;  ///< an input whose storage this output may take
+  bool discarded = false;  ///< computed and stored, but not handed back
+
+  friend bool operator==(const Output&, const Output&) = default;
+};
+
+struct Computation {
+  std::vector<i64> words;
+  std::vector<Output> outputs;
+  int steps = 0;
+
+  friend bool operator==(const Computation&, const Computation&) = default;
+
+  /// Appends a step whose operands are earlier steps, and returns its position.
+  int append(Op op, DType dtype, int segment, const Ints& shape, std::span<const i64> operands,
+             std::span<const i64> attributes) {
+    words.insert(words.end(), {static_cast<i64>(op), static_cast<i64>(dtype), segment});
+    for (const std::span<const i64> list : {std::span(shape.begin(), shape.end()), operands, attributes}) {
+      words.push_back(count_of(list));
+      words.insert(words.end(), list.begin(), list.end());
+    }
+    return steps++;
+  }
+};
+
+/// What is left of an operation that has an operand or a result without elements, or nothing if it has none.
+/// Kernels therefore never meet an empty loop or buffer.
+inline Node without_empty_tensors(Graph& graph, Node node) {
+  const auto filled = [&](Number value) { return graph.make(Op::constant, node->type, {}, {value.bits}, node->shape); };
+  if (node->shape.product() == 0) return node->op == Op::input ? Node() : filled(0);
+  Nodes operands = node->operands;
+  if (std::erase_if(operands, [](Node operand) { return operand->shape.product() == 0; }) == 0) return {};
+  switch (node->op) {
+    case Op::cat: return graph.make(Op::cat, node->type, operands, node->attributes, node->shape, node->segment);
+    case Op::scatter: return node[0];
+    case Op::reduce: return filled(identity_of(static_cast<Op>(node->attributes[0]), node.dtype()));
+    default: return filled(0);
+  }
+}
+
+/// The node of each step, in `graph`. `rule` returns each node or its replacement.
+inline Nodes decode(Graph& graph, const Computation& computation, Node (*rule)(Node)) {
+  std::span<const i64> words = computation.words;
+  const auto take = [&](i64 count) {
+    const std::span<const i64> taken = words.first(static_cast<std::size_t>(count));
+    words = words.subspan(taken.size());
+    return taken;
+  };
+  Nodes nodes;
+  while (!words.empty()) {
+    const std::span<const i64> head = take(3);
+    const Ints shape(take(take(1)[0]));
+    Nodes operands;
+    for (const i64 step : take(take(1)[0])) operands.push_back(item(nodes, step));
+    const std::span<const i64> attributes = take(take(1)[0]);
+    const Node node = graph.make(static_cast<Op>(head[0]), {static_cast<DType>(head[1])}, std::move(operands),
+                                 {attributes.begin(), attributes.end()}, shape, static_cast<int>(head[2]));
+    const Node simpler = without_empty_tensors(graph, node);
+    nodes.push_back(simpler ? simpler : rule(node));
+  }
+  return nodes;
+}
+
+}  // namespace tinygrad::detail

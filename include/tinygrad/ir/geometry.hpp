@@ -1,0 +1,93 @@
+// The typed attributes of `window`, `fold` and `contract`: how their loops map onto their operands' axes.
+#pragma once
+
+#include <array>
+#include <cstring>
+#include <span>
+#include <type_traits>
+#include <vector>
+
+#include "tinygrad/base/ints.hpp"
+#include "tinygrad/ir/op.hpp"
+
+namespace tinygrad::detail {
+
+/// Along one axis, position p and tap t read element `start + p * step + t * dilation`, or 0 outside the operand.
+/// Without taps this is a slice, a flip or a padding. Each axis with taps appends an axis to the result.
+struct Window {
+  i64 start = 0;
+  i64 step = 1;
+  i64 taps = 0;
+  i64 dilation = 1;
+
+  /// How many (position, tap) pairs may read one element: the extent of the axis that `fold` appends.
+  [[nodiscard]] constexpr i64 overlap() const { return dilation == 1 ? ceil_div(taps, step) : taps; }
+};
+
+/// One axis of a tensor in a contraction: its index is `offset + step * loop[major] + dilation * loop[minor]`.
+struct Subscript {
+  static constexpr i64 none = -1;
+  i64 major = none;
+  i64 step = 1;
+  i64 minor = none;
+  i64 dilation = 1;
+  i64 offset = 0;
+  i64 slides = 0;  ///< 1 for a convolution's position and tap; 0 where the two loops are digits, as in groups
+};
+
+/// The sum over all loops of `a[...] * b[...] * result[...]`, differentiated by `result`. As the three tensors play
+/// the same part, the gradient of a contraction is the same contraction with two of them swapped.
+struct Contraction {
+  static constexpr int result = 2;
+  Ints loops;
+  std::array<std::vector<Subscript>, 3> subscripts;
+};
+
+template <class Record>
+void append_records(Attributes& attributes, const std::vector<Record>& records) {
+  static_assert(std::has_unique_object_representations_v<Record> && alignof(Record) == alignof(i64));
+  for (const Record& record : records) {
+    attributes.resize(attributes.size() + sizeof(Record) / sizeof(i64));
+    std::memcpy(&*(attributes.end() - sizeof(Record) / sizeof(i64)), &record, sizeof(Record));
+  }
+}
+
+/// Reads `count` records off the front of `words`.
+template <class Record>
+std::vector<Record> take_records(std::span<const i64>& words, i64 count) {
+  std::vector<Record> records(static_cast<std::size_t>(count));
+  for (Record& record : records) {
+    std::memcpy(static_cast<void*>(&record), words.data(), sizeof(Record));
+    words = words.subspan(sizeof(Record) / sizeof(i64));
+  }
+  return records;
+}
+
+TINYGRAD_OUTLINE inline Attributes encode(const std::vector<Window>& windows) {
+  Attributes attributes;
+  append_records(attributes, windows);
+  return attributes;
+}
+
+TINYGRAD_OUTLINE inline std::vector<Window> decode_windows(std::span<const i64> words) {
+  return take_records<Window>(words, static_cast<i64>(words.size_bytes() / sizeof(Window)));
+}
+
+TINYGRAD_OUTLINE inline Attributes encode(const Contraction& contraction) {
+  Attributes attributes{contraction.loops.size()};
+  for (const auto& tensor : contraction.subscripts) attributes.push_back(count_of(tensor));
+  for (const i64 extent : contraction.loops) attributes.push_back(extent);
+  for (const auto& tensor : contraction.subscripts) append_records(attributes, tensor);
+  return attributes;
+}
+
+TINYGRAD_OUTLINE inline Contraction decode_contraction(std::span<const i64> words) {
+  const std::span<const i64> counts = words.first(4);
+  const auto loops = static_cast<std::size_t>(counts[0]);
+  Contraction contraction{Ints(words.subspan(4, loops)), {}};
+  words = words.subspan(4 + loops);
+  for (std::size_t i = 0; i < 3; ++i) contraction.subscripts[i] = take_records<Subscript>(words, counts[i + 1]);
+  return contraction;
+}
+
+}  // namespace tinygrad::detail

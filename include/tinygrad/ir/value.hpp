@@ -1,0 +1,156 @@
+// The lazy graph that user code builds: values that never change, their gradient history, and the cells that hold them.
+#pragma once
+
+#include <atomic>
+#include <functional>
+#include <memory>
+#include <utility>
+#include <vector>
+
+#include "tinygrad/base/context.hpp"
+#include "tinygrad/base/ints.hpp"
+#include "tinygrad/base/ref.hpp"
+#include "tinygrad/ir/op.hpp"
+
+namespace tinygrad::detail {
+
+class Buffer;
+struct Cell;
+struct History;
+
+/// Holds its operands until it is realized, and its buffer from then on. Values have identity and are not interned.
+struct Value {
+  Op op = Op::input;
+  DType dtype = DType::f32;
+  Ints shape;
+  Attributes attributes;
+  u64 serial = next_serial();                  ///< above the serials of its operands
+  u64 recording = thread_context().recording;  ///< the `jit` recording that made it, or 0
+
+  bool is_borrowed = false;  ///< it wraps the user's memory
+
+  // Guarded by the engine's graph lock.
+  std::vector<Ref<Value>> operands;
+  std::shared_ptr<Buffer> buffer;
+  bool in_flight = false;     ///< some thread is realizing it
+  bool was_computed = false;  ///< as a step on the way to other values
+
+  // Hints, which change no result.
+  std::atomic<u64> replaces{0};           ///< the serial of the value that its cell held before
+  std::atomic<bool> pending{false};       ///< assigned, and waiting for the thread's next realize
+  std::atomic<bool> is_parameter{false};  ///< stored at first use rather than fused into its reader
+};
+
+/// A value and how gradients flow back from it: what the untyped operations take and return.
+struct Var {
+  Ref<Value> value;
+  Ref<History> history;
+  bool weak = false;  ///< a C++ number, which never widens a tensor of its own category
+
+  Var() = default;
+  explicit Var(Ref<Value> result, Ref<History> origin = {}) : value(std::move(result)), history(std::move(origin)) {}
+
+  /// One of the library's own constants.
+  template <class T>
+  requires std::is_arithmetic_v<T> Var(T literal) : Var(weak_scalar(Op::constant, literal)) {}
+
+  static Var weak_scalar(Op op, Number number);
+
+  explicit operator bool() const { return static_cast<bool>(value); }
+  [[nodiscard]] DType dtype() const { return value->dtype; }
+  [[nodiscard]] const Ints& shape() const { return value->shape; }
+  [[nodiscard]] int rank() const { return shape().size(); }
+  [[nodiscard]] i64 numel() const { return shape().product(); }
+};
+
+/// What a gradient rule is given. It returns the gradient of `x[operand]`, or nothing if that is zero.
+struct Backward {
+  const Var& dy;
+  const std::vector<Var>& x;
+  const Var& y;
+  const Attributes& attributes;
+  int operand;
+};
+
+using GradientRule = std::function<Var(const Backward&)>;
+
+inline constexpr const char* leaves_recording =
+    "gradients cannot flow out of a jit recording; detach the tensor, or compute it inside";
+
+/// One step of the way that a value was made, or a leaf, which has a cell for its gradient and nothing else.
+struct History {
+  Op op = Op::input;
+  Attributes attributes;
+  std::vector<Var> inputs;
+  Ref<Value> output;
+  GradientRule rule;  ///< in place of the rule for `op`
+  Ref<Cell> gradient;
+  const char* dead_end = nullptr;  ///< why a walk may not pass here
+  u64 serial = next_serial();
+};
+
+/// What copies of a tensor handle share.
+struct Cell {
+  Var content;
+  Ref<History> leaf;  ///< kept while frozen, so that the gradient stays readable
+  bool requires_grad = false;
+  bool untouched = false;  ///< a gradient that nothing has reached yet
+  u64 recording = thread_context().recording;
+  std::string origin;  ///< its name and file, if it was loaded, for errors to give
+
+  Cell() { process_context().live_tensors.fetch_add(1, std::memory_order_relaxed); }
+  Cell(const Cell&) = delete;
+  Cell& operator=(const Cell&) = delete;
+  ~Cell() { process_context().live_tensors.fetch_sub(1, std::memory_order_relaxed); }
+};
+
+TINYGRAD_OUTLINE inline Ref<Value> make_value(Op op, DType dtype, const Ints& shape,
+                                              const std::vector<Var>& inputs = {}, Attributes attributes = {}) {
+  auto value = Ref<Value>::make();
+  value->op = op;
+  value->dtype = dtype;
+  value->shape = shape;
+  value->attributes = std::move(attributes);
+  value->operands.reserve(inputs.size());
+  for (const Var& input : inputs) value->operands.push_back(input.value);
+  return value;
+}
+
+TINYGRAD_OUTLINE inline Var Var::weak_scalar(Op op, Number number) {
+  Var scalar(make_value(op, number.dtype, {}, {}, {number.bits}));
+  scalar.weak = true;
+  return scalar;
+}
+
+/// Gives `output` a history if gradients can flow from it to any of `inputs`.
+TINYGRAD_OUTLINE inline Var with_history(Ref<Value> output, Op op, std::vector<Var> inputs, Attributes attributes,
+                                         GradientRule rule = {}) {
+  bool tracked = false;
+  for (const Var& input : inputs) tracked = tracked || input.history;
+  if (!tracked || thread_context().no_grad || !is_float(output->dtype)) return Var(std::move(output));
+  auto history = Ref<History>::make();
+  history->op = op;
+  history->attributes = std::move(attributes);
+  history->inputs = std::move(inputs);
+  history->output = output;
+  history->rule = std::move(rule);
+  return Var(std::move(output), std::move(history));
+}
+
+TINYGRAD_OUTLINE inline Var primitive(Op op, DType dtype, const Ints& shape, std::vector<Var> inputs,
+                                      Attributes attributes = {}) {
+  auto value = make_value(op, dtype, shape, inputs, attributes);
+  return with_history(std::move(value), op, std::move(inputs), std::move(attributes));
+}
+
+/// Gives a composition its own gradient, where the composed one would be unstable or wasteful.
+TINYGRAD_OUTLINE inline Var with_gradient(const Var& result, std::vector<Var> inputs, GradientRule rule,
+                                          Attributes attributes = {}) {
+  return with_history(result.value, Op::input, std::move(inputs), std::move(attributes), std::move(rule));
+}
+
+inline Var detach(const Var& x) { return Var(x.value); }
+
+inline Attributes attributes_of(const Ints& list) { return {list.begin(), list.end()}; }
+
+}  // namespace tinygrad::detail
