@@ -1,0 +1,157 @@
+// Loop IR to one self-contained C translation unit, with vector extensions.
+#pragma once
+
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+#include "tinygrad/render/expression.hpp"
+
+namespace tinygrad::detail {
+
+class Renderer {
+ public:
+  explicit Renderer(const LoopProgram& program)
+      : program_(program), buffers_(joined(program.arguments, program.scratch)) {}
+
+  std::string render() && {
+    for (const Function& function : program_.functions) {
+      print_function(function);
+      if (function.tasks > 0) print_entry(function);
+    }
+    return prelude_.text() + text_;
+  }
+
+ private:
+  void line(const std::string& text) { text_.append(2 * depth_, ' ').append(text).append("\n"); }
+
+  void print_block(const std::string& head, const std::vector<Statement>& body) {
+    line(head + " {");
+    ++depth_;
+    for (const Statement& statement : body) print_statement(statement);
+    --depth_;
+    line("}");
+  }
+
+  /// Functions stay out of line so that a tile has the registers to itself.
+  void print_function(const Function& function) {
+    std::vector<std::string> parameters;
+    for (const Node buffer : buffers_)
+      parameters.push_back(text_of(c_type(buffer->type), " restrict ", c_buffer_name(buffer)));
+    for (const Node axis : function.parameters)
+      parameters.push_back("i64 " + ExpressionPrinter(prelude_, axis, {}).print());
+    temporaries_ = 0;
+    line("");
+    print_block(
+        text_of("static __attribute__((noinline)) void do_", function.name, "(", comma_separated(parameters), ")"),
+        function.body);
+  }
+
+  void print_entry(const Function& function) {
+    std::vector<std::string> arguments;
+    for (int i = 0; i < count_of(program_.arguments); ++i) arguments.push_back(text_of("arguments[", i, "]"));
+    const std::vector<i64> offsets = scratch_offsets(program_);
+    for (std::size_t i = 0; i < program_.scratch.size(); ++i)
+      arguments.push_back(text_of("(void*)((char*)scratch + ", offsets[i], ")"));
+    line(text_of("\nvoid ", function.name, "(void* const* arguments, i64 task, void* scratch) {"));
+    line(text_of("  do_", function.name, "(", comma_separated(arguments), ", task);\n}"));
+  }
+
+  void print_statement(const Statement& statement) {
+    const std::vector<std::string> values = evaluate(statement);
+    switch (statement.kind) {
+      case Statement::Kind::loop: {
+        const std::string index = printer(statement.targets[0]).print();
+        if (statement.detail > 0) line(text_of("#pragma GCC unroll ", statement.detail));
+        return print_block(
+            text_of("for (i64 ", index, " = ", values[0], "; ", index, " < ", values[1], "; ++", index, ")"),
+            statement.body);
+      }
+      case Statement::Kind::branch: return print_block("if (" + values[0] + ")", statement.body);
+      case Statement::Kind::declare: return print_declarations(statement.targets, values);
+      case Statement::Kind::assign:
+        for (std::size_t i = 0; i < values.size(); ++i) line(printer(statement.targets[i]).assignment(values[i]));
+        return;
+      case Statement::Kind::prefetch:
+        for (const std::string& pointer : values) line("__builtin_prefetch(" + pointer + ", 1);");
+        return;
+      case Statement::Kind::call: {
+        std::vector<std::string> arguments;
+        for (const Node buffer : buffers_) arguments.push_back(c_buffer_name(buffer));
+        return line(text_of("do_", item(program_.functions, statement.detail).name, "(", comma_separated(arguments),
+                            ", ", comma_separated(values), ");"));
+      }
+    }
+  }
+
+  void print_declarations(const Nodes& targets, const std::vector<std::string>& values) {
+    for (std::size_t i = 0; i < targets.size(); ++i) {
+      const Node target = targets[i];
+      const std::string name = printer(target).print();
+      if (target->op == Op::variable) {
+        line(text_of(target->type.pointer ? "const " : "", prelude_.type(target->type), " ", name, " = ", values[i],
+                     ";"));
+        continue;
+      }
+      const std::string array = text_of(c_type({target.dtype()}), " ", name, "[", buffer_elements(target), "]");
+      line(buffer_space(target) == Space::zeros ? "static const " + array + " = {0};" : array + ";");
+    }
+  }
+
+  ExpressionPrinter printer(Node node) {
+    std::vector<std::string> operands;
+    for (const Node operand : node->operands) operands.push_back(texts_.at(operand->id));
+    return {prelude_, node, std::move(operands)};
+  }
+
+  /// Whether the text of `reader` repeats that of an operand.
+  static bool repeats(Node reader, int operand) {
+    if (reader->op == Op::load) return reader->attributes[0] < reader->type.lanes;
+    if (reader->op == Op::where) return operand == 0 && reader[0]->type.lanes > 1;
+    return reader->op == Op::min || (reader->op == Op::pack && reader->operands.size() == 1);
+  }
+
+  /// Prints the temporaries that `statement` needs, and returns the text of its values.
+  std::vector<std::string> evaluate(const Statement& statement) {
+    constexpr std::size_t longest_inline = 60;
+    Nodes roots = statement.values;
+    for (const Node target : statement.targets) roots = joined(std::move(roots), target->operands);
+    const Nodes nodes = reachable(roots);
+
+    std::unordered_map<int, int> uses;
+    const bool several_writes = statement.kind == Statement::Kind::assign && statement.targets.size() > 1;
+    for (const Node root : roots) uses[root->id] += several_writes || statement.kind == Statement::Kind::loop ? 2 : 1;
+    for (const Node node : nodes) {
+      for (int i = 0; i < count_of(node->operands); ++i) uses[node[i]->id] += repeats(node, i) ? 2 : 1;
+    }
+
+    texts_.clear();
+    for (const Node node : nodes) {
+      std::string text = printer(node).print();
+      // A float product has its own statement, or the compiler might fuse it with a sum.
+      const bool is_product = node->op == Op::mul && is_float(node.dtype());
+      if (!node->operands.empty() && (uses[node->id] > 1 || is_product || text.size() > longest_inline)) {
+        const std::string name = text_of("t", temporaries_++);
+        line(text_of("const ", c_type(node->type), " ", name, " = ", text, ";"));
+        text = name;
+      }
+      texts_.emplace(node->id, std::move(text));
+    }
+    std::vector<std::string> values;
+    for (const Node value : statement.values) values.push_back(texts_.at(value->id));
+    return values;
+  }
+
+  const LoopProgram& program_;
+  Nodes buffers_;
+  Prelude prelude_;
+  std::string text_;
+  std::size_t depth_ = 0;
+  int temporaries_ = 0;
+  std::unordered_map<int, std::string> texts_;  ///< of the nodes of the current statement
+};
+
+/// Each entry becomes `void name(void* const* arguments, i64 task, void* scratch)`.
+inline std::string render(const LoopProgram& program) { return Renderer(program).render(); }
+
+}  // namespace tinygrad::detail

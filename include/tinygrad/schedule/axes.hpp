@@ -1,0 +1,74 @@
+// Reshapes a kernel's loop nest without changing what it computes: as few axes as possible, each moving through
+// memory by a constant stride wherever a split can make it so.
+#pragma once
+
+#include "tinygrad/ir/kernel.hpp"
+
+namespace tinygrad::detail {
+
+/// Whether every index in `kernel` sees the two axes only as `high * extent(low) + low`.
+inline bool run_together(const Kernel& kernel, Node high, Node low) {
+  Nodes nodes = kernel.nodes();
+  for (const Store& store : kernel.stores) nodes.push_back(store.target);
+  for (const Node node : nodes) {
+    if (!contains(node->operands, high) && !contains(node->operands, low)) continue;
+    if (node->op != Op::affine) return false;
+    const Sum sum(node);
+    if (sum.factor_of(high) != sum.factor_of(low) * extent_of(low)) return false;
+  }
+  return true;
+}
+
+inline void merge_axes(Kernel& kernel, Nodes& axes) {
+  for (int i = count_of(axes) - 1; i > 0; --i) {
+    const Node high = item(axes, i - 1);
+    const Node low = item(axes, i);
+    if (!run_together(kernel, high, low)) continue;
+    const Node both = make_axis(kernel.graph(), kernel.unused_axis_id(), extent_of(high) * extent_of(low));
+    kernel.rewrite(Rewriter(kernel.graph()).replace(high, constant_like(high, 0)).replace(low, both));
+    item(axes, i - 1) = both;
+    axes.erase(axes.begin() + i);
+  }
+}
+
+/// Splits one of `axes` at a place where some index divides it.
+inline bool split_an_axis(Kernel& kernel, Nodes& axes) {
+  if (count_of(kernel.axes()) >= Kernel::most_axes - 4) return false;
+  for (const Node node : kernel.nodes()) {
+    if (node->op != Op::index_div && node->op != Op::index_mod) continue;
+    for (const auto [axis, factor] : Sum(node[0]).terms) {
+      const i64 length = node->attributes[0] / factor;
+      const bool aligned = length > 1 && length * factor == node->attributes[0];
+      if (!aligned || !contains(axes, axis) || extent_of(axis) <= length || extent_of(axis) % length != 0) continue;
+      const Node high = make_axis(kernel.graph(), static_cast<int>(axis->attributes[0]), extent_of(axis) / length);
+      const Node low = make_axis(kernel.graph(), kernel.unused_axis_id(), length);
+      kernel.rewrite(Rewriter(kernel.graph()).replace(axis, high * length + low));
+      const auto place = std::find(axes.begin(), axes.end(), axis);
+      *place = low;
+      axes.insert(place, high);
+      return true;
+    }
+  }
+  return false;
+}
+
+/// Orders a reduction's inner axes by the operand that is read in place.
+inline void order_inner_axes(Kernel& kernel) {
+  const std::optional<Matmul> matmul = as_matmul(kernel);
+  const Nodes loads = matmul ? find_in(matmul->a, Op::load) : kernel.find(Op::load);
+  if (const Node leader = leading_load(loads, axis_set(kernel.inner))) sort_by_stride(kernel.inner, leader[1]);
+}
+
+inline void tidy_axes(Kernel& kernel) {
+  merge_axes(kernel, kernel.outer);
+  while (split_an_axis(kernel, kernel.outer)) {
+  }
+  merge_axes(kernel, kernel.outer);
+  if (kernel.form != Form::reduce && kernel.form != Form::contraction) return;
+  while (split_an_axis(kernel, kernel.inner)) {
+  }
+  order_inner_axes(kernel);
+  merge_axes(kernel, kernel.inner);
+}
+
+}  // namespace tinygrad::detail

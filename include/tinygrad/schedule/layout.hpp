@@ -1,0 +1,94 @@
+// Chooses the order of each stored tensor's axes in memory. Convolutions ask for channels last; every other tensor
+// follows what it is made from, so the choice spreads through a network without copies.
+#pragma once
+
+#include <vector>
+
+#include "tinygrad/ir/geometry.hpp"
+#include "tinygrad/ir/kernel.hpp"
+
+namespace tinygrad::detail {
+
+/// Fewer channels than this do not fill a vector, as in the first layer of an image network.
+inline constexpr i64 few_channels = 8;
+
+/// Whether `subscript` names a loop that is the position, or else the tap, of a sliding window.
+inline bool names_window_loop(const Contraction& contraction, const Subscript& subscript, i64 Subscript::*part) {
+  for (const auto& tensor : contraction.subscripts) {
+    for (const Subscript& other : tensor) {
+      if (other.slides != 0 && other.*part == subscript.major) return true;
+    }
+  }
+  return false;
+}
+
+/// Row-major, except that the axes of a window move outward, so that channels become the vector axis.
+inline Ints contraction_order(const Contraction& contraction, const Ints& shape) {
+  Ints windows;
+  Ints others;
+  bool is_filter = false;
+  for (int axis = 0; axis < shape.size(); ++axis) {
+    const Subscript& subscript = item(contraction.subscripts[Contraction::result], axis);
+    const bool is_tap = names_window_loop(contraction, subscript, &Subscript::minor);
+    is_filter = is_filter || is_tap;
+    (is_tap || names_window_loop(contraction, subscript, &Subscript::major) ? windows : others).push_back(axis);
+  }
+  if (windows.empty()) return others;
+  if (is_filter && shape[1] < few_channels && shape[0] > shape[1]) return windows + Ints{1, 0};
+  return channels_last_order(shape.size());
+}
+
+/// A copy of `image` with its padding written out; `subscripts` then need none.
+inline Node padded_image(Node image, const Ints& loops, std::vector<Subscript>& subscripts) {
+  Ints shape = image->shape;
+  std::vector<Window> windows(subscripts.size());
+  for (int axis = 0; axis < shape.size(); ++axis) {
+    Subscript& subscript = item(subscripts, axis);
+    if (subscript.slides == 0) continue;
+    const i64 span =
+        (loops[subscript.major] - 1) * subscript.step + (loops[subscript.minor] - 1) * subscript.dilation + 1;
+    if (subscript.offset >= 0 && subscript.offset + span <= shape[axis]) continue;
+    shape[axis] = span;
+    item(windows, axis).start = std::exchange(subscript.offset, 0);
+  }
+  if (shape == image->shape && encode(windows) == encode(std::vector<Window>(windows.size()))) return image;
+  const Node padded = image.graph().make(Op::window, image->type, {image}, encode(windows), shape, image->segment);
+  return image.graph().make(Op::contiguous, image->type, {padded}, {}, shape, image->segment);
+}
+
+/// Tiles read an image in place if the padding mask is constant along its last axis. So images are asked for with
+/// channels last, which costs nothing where they already are, or are padded in memory if they have too few channels.
+inline Node with_convolution_layouts(Node node) {
+  if (node->op != Op::contract) return node;
+  Contraction contraction = decode_contraction(node->attributes);
+  Nodes operands = node->operands;
+  for (std::size_t i = 0; i < operands.size(); ++i) {
+    Node& image = operands[i];
+    std::vector<Subscript>& subscripts = contraction.subscripts[i];
+    if (subscripts.empty() || !names_window_loop(contraction, subscripts.back(), &Subscript::major)) continue;
+    if (image->shape[1] < few_channels) {
+      image = padded_image(image, contraction.loops, subscripts);
+    } else {
+      const Ints order = channels_last_order(image->shape.size());
+      image = node.graph().make(Op::contiguous, image->type, {image}, {order.begin(), order.end()}, image->shape,
+                                image->segment);
+    }
+  }
+  return node.graph().make(Op::contract, node->type, operands, encode(contraction), node->shape, node->segment);
+}
+
+/// The order in which `value` reads its leading operand. `coordinates` holds an axis, or 0, for each tensor axis.
+inline Ints following_order(Node value, const Nodes& coordinates) {
+  Nodes axes = coordinates;
+  std::erase_if(axes, is_constant);
+  if (const Node leader = leading_load(find_in(value, Op::load), axis_set(axes))) sort_by_stride(axes, leader[1]);
+  Ints order = row_major(count_of(coordinates));
+  auto next = axes.begin();
+  for (int place = 0; place < order.size(); ++place) {
+    if (is_constant(item(coordinates, place))) continue;
+    order[place] = std::find(coordinates.begin(), coordinates.end(), *next++) - coordinates.begin();
+  }
+  return order;
+}
+
+}  // namespace tinygrad::detail

@@ -1,0 +1,142 @@
+// The scheduler's driver: a computation goes in, and kernels over numbered buffers come out, in order.
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "tinygrad/ir/computation.hpp"
+#include "tinygrad/schedule/in_place.hpp"
+#include "tinygrad/schedule/phases.hpp"
+#include "tinygrad/schedule/split.hpp"
+#include "tinygrad/schedule/storage.hpp"
+
+namespace tinygrad::detail {
+
+struct Schedule {
+  std::unique_ptr<Graph> graph = std::make_unique<Graph>();  ///< owns every node below
+  std::vector<Kernel> kernels;
+  Nodes buffers;                      ///< by id; the inputs come first
+  std::vector<StoredTensor> outputs;  ///< in an input's buffer if written in place, or if equal to that input
+};
+
+class Scheduler {
+ public:
+  Scheduler(const Computation& computation, const std::vector<Ints>& input_orders, const Target& target)
+      : computation_(computation), target_(target), steps_(decode(tensors_, computation, with_convolution_layouts)) {
+    stored_.resize(static_cast<std::size_t>(tensors_.size()));
+    replaced_.resize(stored_.size());
+    for (const Node step : steps_) {
+      if (step->op != Op::input) continue;
+      item(stored_, step->id) = {buffers_.add(step.dtype(), step->shape.product()),
+                                 item(input_orders, count_of(inputs_))};
+      inputs_.push_back(step);
+    }
+    for (const Output& output : computation.outputs) {
+      outputs_.push_back(item(steps_, output.step));
+      if (output.replaces != Output::nothing) item(replaced_, outputs_.back()->id) = item(inputs_, output.replaces);
+    }
+  }
+
+  Schedule run() && {
+    std::vector<Stage> fused = fuse(make_stages(), buffers_, count_of(inputs_), target_);
+    for (const Node output : outputs_) schedule_.outputs.push_back(item(stored_, output->id));
+    drop_unread_stores(fused);
+    for (const Stage& stage : fused) {
+      if (stage.kernel.stores.empty()) continue;
+      for (Kernel& phase : split_into_phases(stage))
+        append_split(schedule_.kernels, std::move(phase), buffers_, target_);
+    }
+    write_in_place();
+    schedule_.buffers = buffers_.all;
+    return std::move(schedule_);
+  }
+
+ private:
+  /// An output keeps the order of the input that it replaces, so that a repeated step is planned once.
+  [[nodiscard]] std::optional<Ints> fixed_order(Node tensor) const {
+    if (tensor->op == Op::contiguous && !tensor->attributes.empty()) {
+      return canonical_order(tensor->shape, Ints(tensor->attributes));
+    }
+    const Node replaced = item(replaced_, tensor->id);
+    if (replaced && replaced->shape == tensor->shape) return item(stored_, replaced->id).order;
+    return std::nullopt;
+  }
+
+  std::vector<Stage> make_stages() {
+    const std::vector<bool> is_stored = choose_stored(tensors_, outputs_);
+    std::vector<Stage> stages;
+    for (int id = 0; id < tensors_.size(); ++id) {
+      const Node tensor = tensors_[id];
+      if (!item(is_stored, id) || tensor->op == Op::input) continue;
+      const std::optional<Ints> order = fixed_order(tensor);
+      const StoredTensor* operand = tensor->op == Op::contiguous ? &item(stored_, tensor[0]->id) : nullptr;
+      if (operand != nullptr && operand->buffer && operand->order == order.value_or(operand->order)) {
+        item(stored_, id) = *operand;
+      } else if (tensor->shape.product() == 0) {
+        item(stored_, id) = {buffers_.add(tensor.dtype(), 0), row_major(tensor->shape.size())};
+      } else {
+        for (Stage& stage : StageBuilder(buffers_, stored_, tensor, order).build()) {
+          if (const Node replaced = item(replaced_, id)) stage.overwrites = item(stored_, replaced->id).buffer;
+          stages.push_back(std::move(stage));
+        }
+      }
+    }
+    return stages;
+  }
+
+  /// This is where fusion saves its memory traffic.
+  void drop_unread_stores(std::vector<Stage>& fused) const {
+    std::vector<bool> needed(buffers_.all.size());
+    for (const StoredTensor& output : schedule_.outputs) item(needed, buffer_id(output.buffer)) = true;
+    for (auto stage = fused.rbegin(); stage != fused.rend(); ++stage) {
+      Kernel& kernel = stage->kernel;
+      std::erase_if(kernel.stores, [&](const Store& store) { return !item(needed, buffer_id(store.buffer())); });
+      for (const Node access : kernel.find(Op::load)) item(needed, buffer_id(access[0])) = true;
+      if (kernel.form == Form::reduce && kernel.find(Op::reduce).empty()) keep_as_map(kernel);
+    }
+  }
+
+  /// A kernel whose reductions nobody reads. What is left of it runs either once a row or once a point.
+  static void keep_as_map(Kernel& kernel) {
+    const auto inner = [&](const Store& store) { return kernel.is_inner(store); };
+    const auto count = std::count_if(kernel.stores.begin(), kernel.stores.end(), inner);
+    if (count > 0 && count < count_of(kernel.stores)) return;
+    kernel = {Form::map, count > 0 ? kernel.axes() : kernel.outer, {}, kernel.stores};
+  }
+
+  void write_in_place() {
+    InPlacePlanner planner(schedule_.kernels, count_of(buffers_.all));
+    for (const StoredTensor& output : schedule_.outputs) planner.pin(output.buffer);
+    Nodes homes(buffers_.all.size());
+    for (std::size_t i = 0; i < outputs_.size(); ++i) {
+      const int input = computation_.outputs[i].replaces;
+      const Node buffer = schedule_.outputs[i].buffer;
+      if (input != Output::nothing && planner.offer(buffer, item(buffers_.all, input))) {
+        item(homes, buffer_id(buffer)) = item(buffers_.all, input);
+      }
+    }
+    planner.apply();
+    for (StoredTensor& output : schedule_.outputs) {
+      if (const Node home = item(homes, buffer_id(output.buffer))) output.buffer = home;
+    }
+  }
+
+  const Computation& computation_;
+  const Target& target_;
+  Graph tensors_;
+  Nodes steps_;
+  Nodes inputs_;
+  Nodes outputs_;
+  std::vector<StoredTensor> stored_;  ///< by the id of a tensor
+  Nodes replaced_;                    ///< likewise: the input that it replaces
+  Schedule schedule_;
+  Buffers buffers_{*schedule_.graph, {}};
+};
+
+inline Schedule make_schedule(const Computation& computation, const std::vector<Ints>& input_orders,
+                              const Target& target) {
+  return Scheduler(computation, input_orders, target).run();
+}
+
+}  // namespace tinygrad::detail

@@ -1,0 +1,121 @@
+// Rewrites a long reduction into partial results and a kernel that combines them. That gives threads work when there
+// are few results, and keeps float sums accurate. The pieces depend on shapes and Target alone, never on threads.
+#pragma once
+
+#include <algorithm>
+#include <vector>
+
+#include "tinygrad/schedule/axes.hpp"
+#include "tinygrad/schedule/fusion.hpp"
+
+namespace tinygrad::detail {
+
+/// How many inner points each partial result should cover; all of them if the reduction stays whole.
+inline i64 piece_size(const Kernel& kernel, const Target& target) {
+  constexpr i64 wanted_tasks = 64;
+  constexpr i64 least_task = 16384;
+  const i64 results = volume(kernel.outer);
+  const i64 length = volume(kernel.inner);
+  if (const std::optional<Matmul> matmul = as_matmul(kernel)) {
+    const bool deep = length >= 4 * std::max(volume(matmul->m), volume(matmul->n)) && length * results >= i64{1} << 22;
+    const i64 bytes = results * bytes_of(matmul->sum.dtype());
+    if (!deep || bytes > 2 * target.l2_bytes) return length;
+    return std::max<i64>(length / std::min(wanted_tasks, 16 * target.l2_bytes / bytes), 384);
+  }
+  const bool sums = kernel.form == Form::reduce || kernel.form == Form::contraction;
+  if (!sums || pass_count(kernel) > 1 || kernel.find(Op::reduce).empty()) return length;
+  if (!runs_along_inner(kernel)) return std::clamp<i64>(least_task / results, 256, 1024);
+  if (results >= wanted_tasks / 2 && rows_stay_resident(kernel)) return length;
+  return std::clamp<i64>(length * results / wanted_tasks, least_task, 2 * least_task);
+}
+
+/// A length near `wanted` that leaves no remainder, or else one that keeps vectors whole.
+inline i64 tidy_length(i64 extent, i64 wanted) {
+  for (i64 distance = 0; distance <= wanted / 3; ++distance) {
+    if (extent % (wanted + distance) == 0) return wanted + distance;
+    if (extent % (wanted - distance) == 0) return wanted - distance;
+  }
+  return wanted >= 256 ? wanted / 64 * 64 : wanted;
+}
+
+class ReductionSplitter {
+ public:
+  ReductionSplitter(const Kernel& kernel, i64 piece, Buffers& buffers)
+      : kernel_(kernel), graph_(kernel.graph()), sums_(kernel.find(Op::reduce)) {
+    const Cut cut = cut_nest(kernel.inner, piece);
+    whole_.assign(kernel.inner.begin(), kernel.inner.begin() + cut.position);
+    rest_.assign(kernel.inner.begin() + cut.position + 1, kernel.inner.end());
+    axis_ = item(kernel.inner, cut.position);
+    length_ = tidy_length(extent_of(axis_), cut.length);
+    pieces_ = ceil_div(extent_of(axis_), length_);
+    for (const Node sum : sums_) partials_.push_back(buffers.add(sum.dtype(), parts() * volume(kernel.outer)));
+  }
+
+  /// The full pieces, and the short last one if there is one.
+  [[nodiscard]] std::vector<Kernel> partial_kernels() const {
+    const i64 full = extent_of(axis_) / length_;
+    std::vector<Kernel> kernels{partial_kernel(0, full, length_)};
+    if (full < pieces_) kernels.push_back(partial_kernel(full, 1, extent_of(axis_) % length_));
+    return kernels;
+  }
+
+  [[nodiscard]] Kernel combining_kernel() const {
+    const Node part = make_axis(graph_, static_cast<int>(axis_->attributes[0]), parts());
+    Kernel combining{Form::reduce, kernel_.outer, {part}, kernel_.stores};
+    std::erase_if(combining.stores, [&](const Store& store) { return kernel_.is_inner(store); });
+    Rewriter rewriter(graph_);
+    for (std::size_t i = 0; i < sums_.size(); ++i) {
+      rewriter.replace(sums_[i], graph_.make(Op::reduce, sums_[i]->type, {partial(i, part)}, sums_[i]->attributes));
+    }
+    combining.rewrite(rewriter);
+    return combining;
+  }
+
+  [[nodiscard]] i64 parts() const { return volume(whole_) * pieces_; }
+
+ private:
+  [[nodiscard]] Node partial(std::size_t sum, Node part) const {
+    return load(partials_[sum], part * volume(kernel_.outer) + flat_index(graph_, kernel_.outer));
+  }
+
+  [[nodiscard]] Kernel partial_kernel(i64 first, i64 count, i64 length) const {
+    const Node piece = make_axis(graph_, kernel_.unused_axis_id(), count);
+    const Node step = make_axis(graph_, static_cast<int>(axis_->attributes[0]), length);
+    Kernel kernel{kernel_.form, joined(joined(whole_, {piece}), kernel_.outer), joined({step}, rest_), kernel_.stores};
+    std::erase_if(kernel.outer, is_constant);
+    std::erase_if(kernel.inner, is_constant);
+    std::erase_if(kernel.stores, [&](const Store& store) { return !kernel_.is_inner(store); });
+    const Node part = flat_index(graph_, whole_) * pieces_ + piece + first;
+    for (std::size_t i = 0; i < sums_.size(); ++i) {
+      kernel.stores.push_back({partial(i, part), kernel.inner.empty() ? sums_[i][0] : sums_[i]});
+    }
+    if (kernel.inner.empty()) kernel.form = Form::map;
+    kernel.rewrite(Rewriter(graph_).replace(axis_, (piece + first) * length_ + step));
+    return kernel;
+  }
+
+  const Kernel& kernel_;
+  Graph& graph_;
+  Nodes sums_;
+  Nodes partials_;
+  Nodes whole_;  ///< inner axes outside the cut
+  Nodes rest_;   ///< and inside it
+  Node axis_;
+  i64 length_ = 0;
+  i64 pieces_ = 0;
+};
+
+/// Appends `kernel`, or the kernels that it splits into, to `kernels`.
+inline void append_split(std::vector<Kernel>& kernels, Kernel kernel, Buffers& buffers, const Target& target) {
+  tidy_axes(kernel);
+  while (volume(kernel.inner) >= 2 * piece_size(kernel, target)) {
+    const ReductionSplitter splitter(kernel, piece_size(kernel, target), buffers);
+    ensure(splitter.parts() > 1, "a split makes several parts");
+    for (Kernel& partial : splitter.partial_kernels()) kernels.push_back(std::move(partial));
+    kernel = splitter.combining_kernel();
+    tidy_axes(kernel);
+  }
+  kernels.push_back(std::move(kernel));
+}
+
+}  // namespace tinygrad::detail

@@ -1,0 +1,116 @@
+// Decides which tensors get a buffer and which are recomputed by each reader. Storing too much is cheap, as fusion
+// later removes a buffer whose readers all land in its writer's kernel.
+#pragma once
+
+#include <algorithm>
+#include <vector>
+
+#include "tinygrad/ir/geometry.hpp"
+#include "tinygrad/ir/node.hpp"
+
+namespace tinygrad::detail {
+
+/// What it takes to evaluate one element of a tensor from stored tensors.
+struct InlineCost {
+  double work = 0;
+  int depth = 0;
+  Nodes sources;         ///< the stored tensors that it reads
+  bool absorbs = false;  ///< it alone reads a computed tensor of its size, whose buffer it could take over
+};
+
+/// The one rule for storing against recomputing. `uses` is how often each element is read; costs are bytes moved.
+inline bool worth_storing(Node node, const InlineCost& cost, double uses) {
+  constexpr double bytes_per_instruction = 0.5;
+  constexpr double bytes_per_launch = 2000;
+  constexpr double most_work = 200;
+  constexpr double most_hoisted_work = 8;
+  constexpr int most_depth = 100;
+  constexpr int most_sources = 8;  // Three operands of this many still fit any device's arguments.
+
+  if (cost.depth > most_depth || count_of(cost.sources) > most_sources) return true;
+  if (cost.work == 0 || uses < 1) return false;
+  if (cost.work > most_work || (cost.absorbs && uses > 1)) return true;
+  const auto elements = static_cast<double>(node->shape.product());
+  if (elements == 1 && cost.work <= most_hoisted_work) return false;
+  double once = cost.work * bytes_per_instruction;
+  for (const Node source : cost.sources) {
+    once += bytes_of(source.dtype()) * std::min(1.0, static_cast<double>(source->shape.product()) / elements);
+  }
+  return uses * once > once + (1 + uses) * bytes_of(node.dtype()) + bytes_per_launch / elements;
+}
+
+/// How many elements of an operand `reader` reads to give each of its own once.
+inline double reads_of(Node reader, Node operand) {
+  if (reader->op == Op::cat || info(reader->op).family == Family::elementwise) {
+    return static_cast<double>(operand->shape.product());
+  }
+  if (reader->op == Op::contract) return static_cast<double>(decode_contraction(reader->attributes).loops.product());
+  // Padding adds elements but no reads.
+  const bool pads =
+      reader->op == Op::fold || (reader->op == Op::window && reader->shape.size() == operand->shape.size());
+  const i64 own = reader->shape.product();
+  const i64 other = operand->shape.product();
+  return static_cast<double>(info(reader->op).family == Family::stored ? other : pads ? std::min(own, other) : own);
+}
+
+/// For each node id, how often each element is read; 0 for nodes that no output needs.
+inline std::vector<double> count_uses(const Graph& graph, const std::vector<bool>& is_output) {
+  std::vector<double> uses(is_output.size());
+  for (int id = graph.size() - 1; id >= 0; --id) {
+    const Node node = graph[id];
+    if (item(is_output, id)) item(uses, id) += 1;
+    if (item(uses, id) == 0) continue;
+    const double passed_on = info(node->op).family == Family::view ? item(uses, id) : 1;
+    Nodes counted;
+    for (const Node operand : node->operands) {
+      if (info(node->op).family == Family::elementwise && contains(counted, operand)) continue;
+      counted.push_back(operand);
+      const double share = reads_of(node, operand) / static_cast<double>(operand->shape.product());
+      item(uses, operand->id) += passed_on * share;
+    }
+  }
+  return uses;
+}
+
+inline double own_work(Node node) {
+  const bool widens = node->op == Op::cast && bytes_of(node.dtype()) > bytes_of(node[0].dtype());
+  return widens ? 0 : info(node->op).work;
+}
+
+/// For each node id, whether it is stored.
+inline std::vector<bool> choose_stored(const Graph& graph, const Nodes& outputs) {
+  std::vector<bool> is_output(static_cast<std::size_t>(graph.size()));
+  for (const Node output : outputs) item(is_output, output->id) = true;
+  const std::vector<double> uses = count_uses(graph, is_output);
+
+  std::vector<bool> stored = is_output;
+  std::vector<InlineCost> costs(uses.size());
+  for (int id = 0; id < graph.size(); ++id) {
+    if (item(uses, id) == 0) continue;
+    const Node node = graph[id];
+    InlineCost cost{.work = own_work(node), .sources = {}};
+    Nodes counted;
+    for (const Node operand : node->operands) {
+      if (info(node->op).family == Family::stored || contains(counted, operand)) continue;
+      counted.push_back(operand);
+      const InlineCost& part = item(costs, operand->id);
+      const bool same_size = operand->shape.product() == node->shape.product();
+      const bool hoisted = operand->shape.product() == 1 && !same_size;
+      cost.work += hoisted ? 0 : part.work;
+      cost.depth = std::max(cost.depth, part.depth + 1);
+      cost.absorbs = cost.absorbs || (part.absorbs && same_size && item(uses, operand->id) <= 1);
+      for (const Node source : part.sources) {
+        if (!contains(cost.sources, source)) cost.sources.push_back(source);
+      }
+    }
+    const bool must = node->op == Op::input || info(node->op).family == Family::stored;
+    if (must || item(is_output, id) || worth_storing(node, cost, item(uses, id))) {
+      item(stored, id) = true;
+      cost = {.sources = {node}, .absorbs = node->op == Op::reduce || node->op == Op::contract};
+    }
+    item(costs, id) = std::move(cost);
+  }
+  return stored;
+}
+
+}  // namespace tinygrad::detail
