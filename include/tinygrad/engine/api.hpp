@@ -1,0 +1,92 @@
+// The narrow waist: all that tensors and layers know of the engine. engine.hpp defines it, inline or in one library.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "tinygrad/io/array.hpp"
+#include "tinygrad/ir/value.hpp"
+
+namespace tinygrad {
+
+/// Totals over all threads since the last `reset_counters()`. Replays count.
+struct Counters {
+  std::int64_t kernels = 0;      ///< run
+  std::int64_t flops = 0;        ///< estimated
+  std::int64_t bytes = 0;        ///< estimated, read and written
+  std::int64_t memory_used = 0;  ///< bytes in live buffers; not reset
+  std::int64_t memory_peak = 0;
+  std::int64_t compiles = 0;  ///< kernels new to this process, whether built or found in the disk cache
+  std::int64_t tensors = 0;   ///< live ones; not reset
+};
+
+TINYGRAD_API Counters counters();
+TINYGRAD_API void reset_counters();
+
+/// Restarts this thread's random numbers.
+TINYGRAD_API void manual_seed(std::uint64_t seed);
+
+namespace detail {
+
+using Cells = std::vector<Ref<Cell>>;
+
+// Data. Host memory is row-major.
+TINYGRAD_API Var from_host(DType dtype, const Ints& shape, const void* data);
+/// Without a copy. `unchanging` promises that the memory stays as it is for as long as `owner` lives.
+TINYGRAD_API Var wrap_host(DType dtype, const Ints& shape, const void* data, std::shared_ptr<const void> owner,
+                           bool unchanging);
+TINYGRAD_API void to_host(const Var& x, void* data);
+/// The value of `x` in host memory, without a copy where it already lies there in row-major order.
+TINYGRAD_API std::shared_ptr<const void> host_view(const Var& x);
+TINYGRAD_API std::string to_text(const Var& x);
+TINYGRAD_API void realize(const std::vector<Var>& values);
+
+// Cells. While `jit` records, these act on stand-ins.
+TINYGRAD_API Ref<Cell> make_cell(const Var& content);
+TINYGRAD_API Var read(const Ref<Cell>& cell);
+TINYGRAD_API void assign(const Ref<Cell>& cell, const Var& content);
+TINYGRAD_API void set_requires_grad(const Ref<Cell>& cell, bool wanted);
+TINYGRAD_API bool requires_grad(const Ref<Cell>& cell);
+TINYGRAD_API Ref<Cell> gradient_cell(const Ref<Cell>& cell);
+TINYGRAD_API bool has_gradient(const Ref<Cell>& cell);
+TINYGRAD_API void zero_gradient(const Ref<Cell>& cell);
+
+// Gradients.
+TINYGRAD_API void backward(const Var& loss);
+TINYGRAD_API std::vector<Var> gradients_of(const Var& loss, const std::vector<Var>& sources);
+
+/// A uint64 scalar that no other draw gets.
+TINYGRAD_API Var next_random_key();
+TINYGRAD_API Ref<Cell> random_state_cell();
+
+/// With TINYGRAD_CHECK=1, throws unless all `indices` lie in [low, high); in a recording, at each replay.
+TINYGRAD_API void check_indices(const char* operation, const Var& indices, i64 low, i64 high);
+
+// Replay. One Recordings serves one callable.
+class Recordings;
+using TracedCall = std::function<Cells(const Cells&)>;
+TINYGRAD_API std::shared_ptr<Recordings> make_recordings();
+TINYGRAD_API Cells call_recorded(Recordings& recordings, const Cells& arguments, const TracedCall& callable);
+
+// Profiles. One collects until its last owner lets go.
+class Timings;
+TINYGRAD_API std::shared_ptr<Timings> start_timings();
+TINYGRAD_API std::string timings_table(const Timings& timings);
+
+// Devices. `find_device` gives the name in its usual spelling.
+TINYGRAD_API std::string find_device(const std::string& name);
+TINYGRAD_API std::string default_device();
+TINYGRAD_API void set_default_device(const std::string& name);
+TINYGRAD_API void synchronize(const std::string& name);
+
+// Files.
+enum class FileFormat : std::uint8_t { safetensors, npy, npz, torch };
+TINYGRAD_API std::vector<io::Array> read_arrays(FileFormat format, const std::string& path);
+TINYGRAD_API void write_arrays(FileFormat format, const std::string& path, const std::vector<io::Array>& arrays);
+
+}  // namespace detail
+}  // namespace tinygrad

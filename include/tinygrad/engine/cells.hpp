@@ -1,0 +1,116 @@
+// Reading and assigning tensors, and the gradients that leaves collect.
+#pragma once
+
+#include <utility>
+#include <vector>
+
+#include "tinygrad/autograd/walk.hpp"
+#include "tinygrad/engine/host.hpp"
+#include "tinygrad/engine/recorder.hpp"
+#include "tinygrad/ops/reduce.hpp"
+
+namespace tinygrad::detail {
+
+inline void require_handle(const Ref<Cell>& cell) {
+  if (!cell) fail("tensor", "was used after being moved from");
+}
+
+inline Cell& cell_in_use(const Ref<Cell>& cell, bool writes = false) {
+  require_handle(cell);
+  Recorder* recorder = thread_context().recorder;
+  return recorder != nullptr ? *recorder->resolve(cell, writes) : *cell;
+}
+
+TINYGRAD_API Ref<Cell> make_cell(const Var& content) {
+  auto cell = Ref<Cell>::make();
+  cell->content = Var(content.value, content.history);
+  return cell;
+}
+
+TINYGRAD_API Var read(const Ref<Cell>& cell) { return cell_in_use(cell).content; }
+
+inline void set_value(Cell& cell, const Ref<Value>& value) {
+  cell.content.value = value;
+  cell.untouched = false;
+}
+
+TINYGRAD_API void assign(const Ref<Cell>& cell, const Var& content) {
+  Cell& target = cell_in_use(cell, true);
+  Value& old = *target.content.value;
+  ensure(old.dtype == content.dtype() && old.shape == content.shape(), "an assignment keeps type and shape");
+  if (thread_context().recording == 0 && &old != content.value.get()) {
+    content.value->replaces = old.pending.exchange(false) ? old.replaces.load() : old.serial;
+    set_pending(content.value);
+  }
+  if (!target.requires_grad) target.content.history = thread_context().no_grad ? Ref<History>() : content.history;
+  set_value(target, content.value);
+}
+
+TINYGRAD_API void set_requires_grad(const Ref<Cell>& cell, bool wanted) {
+  Cell& target = cell_in_use(cell);
+  if (wanted) {
+    if (!is_float(target.content.dtype())) fail("requires_grad", "needs a float tensor, got ", target.content.dtype());
+    make_leaf(target);
+    target.content.value->is_parameter = true;
+  }
+  target.requires_grad = wanted;
+  target.content.history = wanted ? target.leaf : Ref<History>();
+}
+
+TINYGRAD_API bool requires_grad(const Ref<Cell>& cell) { return cell_in_use(cell).requires_grad; }
+
+TINYGRAD_API Ref<Cell> gradient_cell(const Ref<Cell>& cell) {
+  const Cell& owner = cell_in_use(cell);
+  return owner.leaf ? owner.leaf->gradient : untouched_gradient(owner.content);
+}
+
+TINYGRAD_API bool has_gradient(const Ref<Cell>& cell) {
+  const Cell& owner = cell_in_use(cell);
+  if (!owner.leaf) return false;
+  Recorder* recorder = thread_context().recorder;
+  return !(recorder != nullptr ? recorder->is_untouched(owner.leaf->gradient) : owner.leaf->gradient->untouched);
+}
+
+/// A handle to the old gradient keeps its value.
+TINYGRAD_API void zero_gradient(const Ref<Cell>& cell) {
+  const Cell& owner = cell_in_use(cell);
+  if (owner.leaf && !owner.leaf->gradient->untouched) owner.leaf->gradient = untouched_gradient(owner.content);
+}
+
+TINYGRAD_API void backward(const Var& loss) {
+  const Override no_history(thread_context().no_grad, true);
+  for (const auto& [leaf, gradient] : leaf_gradients(loss)) {
+    const Ref<Cell>& total = leaf->gradient;
+    assign(total, total->untouched ? gradient : read(total) + gradient);
+  }
+  if (thread_context().recording == 0) set_pending(loss.value);
+}
+
+TINYGRAD_API std::vector<Var> gradients_of(const Var& loss, const std::vector<Var>& sources) {
+  return source_gradients(loss, sources);
+}
+
+TINYGRAD_API void realize(const std::vector<Var>& values) {
+  Values roots;
+  for (const Var& x : values) roots.push_back(x.value);
+  if (Recorder* recorder = thread_context().recorder) {
+    recorder->realizes.push_back(std::move(roots));
+  } else {
+    realize_values(roots);
+  }
+}
+
+TINYGRAD_API void check_indices(const char* operation, const Var& indices, i64 low, i64 high) {
+  if (!current_settings().check || indices.numel() == 0) return;
+  const Var wide = ops::cast(indices, DType::i64);
+  const Var passed =
+      ops::all((wide >= (indices.dtype() == DType::u64 ? 0 : low)) & (wide < high), row_major(wide.rank()), false);
+  std::string message = text_of(operation, ": an index lies outside [", low, ", ", high, ")");
+  if (Recorder* recorder = thread_context().recorder)
+    return recorder->checks.push_back({passed.value, std::move(message)});
+  bool holds = false;
+  to_host(passed, &holds);
+  if (!holds) throw Error(message);
+}
+
+}  // namespace tinygrad::detail

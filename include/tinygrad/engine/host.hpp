@@ -1,0 +1,78 @@
+// Moves values between the device and row-major host memory.
+#pragma once
+
+#include <cstddef>
+#include <cstring>
+#include <memory>
+#include <vector>
+
+#include "tinygrad/engine/api.hpp"
+#include "tinygrad/engine/realize.hpp"
+
+namespace tinygrad::detail {
+
+inline Var realized(DType dtype, const Ints& shape, std::shared_ptr<Buffer> buffer) {
+  Ref<Value> value = make_value(Op::input, dtype, shape);
+  value->buffer = std::move(buffer);
+  return Var(std::move(value));
+}
+
+TINYGRAD_API Var from_host(DType dtype, const Ints& shape, const void* data) {
+  return realized(dtype, shape, uploaded(data, shape.product() * bytes_of(dtype), row_major(shape.size())));
+}
+
+TINYGRAD_API Var wrap_host(DType dtype, const Ints& shape, const void* data, std::shared_ptr<const void> owner,
+                           bool unchanging) {
+  const i64 bytes = shape.product() * bytes_of(dtype);
+  if (data == nullptr && bytes > 0) fail("from_blob", "needs memory for shape ", shape, ", got a null pointer");
+  Var wrapped = realized(dtype, shape,
+                         std::make_shared<Buffer>(data, bytes, row_major(shape.size()), std::move(owner), unchanging));
+  wrapped.value->is_borrowed = !unchanging;
+  return wrapped;
+}
+
+inline std::shared_ptr<Buffer> buffer_to_read(const Var& x) {
+  if (thread_context().recording != 0) {
+    fail("jit",
+         "a tensor cannot be read on the host while recording, as a replay would not repeat the read; return it");
+  }
+  return buffers_of({x.value})[0];
+}
+
+inline void copy_row_major(const Var& x, const Buffer& buffer, std::byte* to) {
+  const auto bytes = static_cast<std::size_t>(buffer.bytes());
+  if (bytes == 0) return;
+  if (buffer.order == row_major(x.rank())) return engine().device->download(to, buffer.address(), bytes);
+  std::vector<std::byte> stored(bytes);
+  engine().device->download(stored.data(), buffer.address(), bytes);
+
+  const Ints& shape = x.shape();
+  const Ints strides = strides_of(shape, buffer.order);
+  const int size = bytes_of(x.dtype());
+  Ints at = Ints::filled(shape.size(), 0);
+  i64 offset = 0;
+  for (const std::byte* end = to + bytes; to != end; to += size) {
+    std::memcpy(to, stored.data() + offset * size, static_cast<std::size_t>(size));
+    for (int axis = shape.size() - 1; axis >= 0; --axis) {
+      offset += strides[axis];
+      if (++at[axis] < shape[axis]) break;
+      offset -= std::exchange(at[axis], 0) * strides[axis];
+    }
+  }
+}
+
+TINYGRAD_API void to_host(const Var& x, void* data) {
+  copy_row_major(x, *buffer_to_read(x), static_cast<std::byte*>(data));
+}
+
+/// Sharing the buffer keeps it from being overwritten in place.
+TINYGRAD_API std::shared_ptr<const void> host_view(const Var& x) {
+  std::shared_ptr<Buffer> buffer = buffer_to_read(x);
+  if (buffer->order != row_major(x.rank())) {
+    const std::shared_ptr<Buffer> stored = std::exchange(buffer, new_buffer(buffer->bytes()));
+    copy_row_major(x, *stored, static_cast<std::byte*>(buffer->address().memory));
+  }
+  return {buffer, buffer->address().memory};
+}
+
+}  // namespace tinygrad::detail

@@ -1,0 +1,50 @@
+// What `realize` runs once and `jit` replays: kernels, their arguments as places in numbered slots, and one arena.
+// A Program never changes. Each run binds its own slots, so runs may overlap.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "tinygrad/base/ints.hpp"
+#include "tinygrad/runtime/device.hpp"
+
+namespace tinygrad::detail {
+
+struct CompiledKernel {
+  std::string name;  ///< its form and extents
+  std::vector<Entry> entries;
+  std::vector<i64> tasks;  ///< for each entry
+  i64 scratch_bytes = 0;
+  i64 workspace_bytes = 0;  ///< if above 0, one more argument
+  i64 flops = 0;
+  i64 bytes = 0;
+};
+
+struct Program {
+  struct Place {
+    int slot;
+    i64 offset;
+  };
+  struct Call {
+    const CompiledKernel* kernel;  ///< lives as long as the process
+    std::vector<Place> arguments;
+  };
+  struct Result {
+    int slot;  ///< -1 if discarded
+    Ints order;
+  };
+
+  // The slots are the inputs, then the arena, then the numbers, then the new buffers for results.
+  int inputs = 0;
+  [[nodiscard]] int arena_slot() const { return inputs; }
+  [[nodiscard]] int numbers_slot() const { return inputs + 1; }
+
+  std::vector<Call> calls;
+  std::vector<Result> results;
+  std::vector<i64> new_buffer_bytes;
+  std::vector<i64> overwritten_inputs;
+  std::vector<i64> numbers;  ///< which of the run's numbers goes in each word of the numbers slot
+  i64 arena_bytes = 0;
+};
+
+}  // namespace tinygrad::detail

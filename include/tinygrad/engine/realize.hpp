@@ -1,0 +1,180 @@
+// Gives lazy values their buffers.
+#pragma once
+
+#include <algorithm>
+#include <mutex>
+#include <unordered_map>
+#include <utility>
+#include <vector>
+
+#include "tinygrad/engine/plan.hpp"
+#include "tinygrad/engine/run.hpp"
+#include "tinygrad/engine/translate.hpp"
+
+namespace tinygrad::detail {
+
+/// One schedule's worth of work, from reading the graph to handing out the buffers.
+class Realization {
+ public:
+  /// With `parameters_first`, and lazy parameters on the way to `roots`, this realizes only those.
+  Realization(const Values& roots, bool parameters_first) {
+    std::unique_lock lock(engine().graph_mutex);
+    Translator graph = translated(roots, lock);
+    if (parameters_first) {
+      for (const Link link : graph.lazy) {
+        if ((*link)->is_parameter) parameters_.push_back(*link);
+      }
+      if (!parameters_.empty()) graph = translated(parameters_, lock);
+    }
+    choose_outputs(graph, parameters_.empty() ? roots : parameters_);
+    for (const Link input : graph.inputs) inputs_.push_back((*input)->buffer);
+    for (const Ref<Value>& output : outputs_) output->in_flight = true;
+    computation_ = std::move(graph.computation);
+    numbers_ = std::move(graph.numbers);
+  }
+
+  Realization(const Realization&) = delete;
+  Realization& operator=(const Realization&) = delete;
+
+  ~Realization() {
+    std::vector<Values> released;  // They die after the lock is let go, as a user's deleter may run.
+    {
+      const std::lock_guard lock(engine().graph_mutex);
+      for (std::size_t i = 0; i < outputs_.size(); ++i) {
+        outputs_[i]->in_flight = false;
+        if (results_.empty()) continue;
+        outputs_[i]->buffer = std::move(results_[i]);
+        released.push_back(std::exchange(outputs_[i]->operands, {}));
+      }
+    }
+    engine().landed.notify_all();
+  }
+
+  /// Returns whether the roots are done.
+  bool compute() {
+    if (!outputs_.empty()) results_ = run(*cached_plan(computation_, inputs_), inputs_, numbers_);
+    return parameters_.empty();
+  }
+
+ private:
+  /// Waits out other threads that are realizing any of the same values, as they may overwrite inputs.
+  static Translator translated(const Values& roots, std::unique_lock<std::mutex>& lock) {
+    while (true) {
+      for (const Ref<Value>& root : roots) {
+        if (root->op == Op::number && !root->buffer && root->recording == 0 && !root->in_flight) upload_number(*root);
+      }
+      Translator graph;
+      graph.append(roots);
+      if (std::none_of(graph.lazy.begin(), graph.lazy.end(), [](Link link) { return (*link)->in_flight; }))
+        return graph;
+      engine().landed.wait(lock);
+    }
+  }
+
+  static void upload_number(Value& value) {
+    u64 element = 0;
+    number_in(value).write(&element);
+    value.buffer = uploaded(&element, bytes_of(value.dtype));
+  }
+
+  /// Besides the roots, a value that outlives this realize and is being computed a second time is stored, so that a
+  /// loop which keeps building on it does not grow. An input that nothing can read afterwards may be overwritten.
+  void choose_outputs(Translator& graph, const Values& roots) {
+    constexpr long is_root = -1;
+    std::unordered_map<const Value*, long> released;  // how many references this realize lets go
+    i64 largest = i64{1} << 20;
+    for (const Ref<Value>& root : roots) released[root.get()] = is_root;
+    for (const Link input : graph.inputs) largest = std::max(largest, (*input)->shape.product());
+
+    std::vector<Link> outputs;
+    for (auto link = graph.lazy.rbegin(); link != graph.lazy.rend(); ++link) {
+      Value& value = ***link;
+      const bool dies = released[&value] == (*link)->owners();
+      const bool is_free = info(value.op).family == Family::view || info(value.op).family == Family::source;
+      const bool again =
+          std::exchange(value.was_computed, true) && !dies && !is_free && value.shape.product() <= largest;
+      if (released[&value] == is_root || again) {
+        outputs.push_back(*link);
+      } else if (!dies) {
+        continue;
+      }
+      for (const Ref<Value>& operand : value.operands) {
+        if (long& count = released[operand.get()]; count != is_root) ++count;
+      }
+    }
+
+    std::unordered_map<u64, int> spare_inputs;  // by serial
+    for (int position = 0; position < count_of(graph.inputs); ++position) {
+      const Ref<Value>& input = *item(graph.inputs, position);
+      const bool dies = released[input.get()] == input.owners();
+      if (dies && input->buffer.use_count() == 1 && input->buffer->is_writable())
+        spare_inputs[input->serial] = position;
+    }
+    for (auto link = outputs.rbegin(); link != outputs.rend(); ++link) {
+      const auto spare = spare_inputs.find((**link)->replaces);
+      graph.computation.outputs.push_back(
+          {graph.step_of(**link), spare == spare_inputs.end() ? Output::nothing : spare->second});
+      outputs_.push_back(**link);
+    }
+  }
+
+  Values parameters_;
+  Values outputs_;
+  Computation computation_;
+  Bindings inputs_;
+  std::vector<u64> numbers_;
+  Bindings results_;
+};
+
+inline void realize_together(const Values& roots) {
+  if (!Realization(roots, true).compute()) Realization(roots, false).compute();
+}
+
+/// Has `value` go along with this thread's next realize, unless it is superseded or dies first.
+inline void set_pending(const Ref<Value>& value) {
+  std::vector<Ref<Value>::Weak>& pending = engine_thread().pending;
+  if (pending.size() == pending.capacity()) {
+    std::erase_if(pending, [](const Ref<Value>::Weak& weak) {
+      const Ref<Value> earlier = Ref<Value>::lock(weak);
+      return !earlier || !earlier->pending;
+    });
+    pending.reserve(2 * pending.size());
+  }
+  value->pending = true;
+  pending.push_back(value.weak());
+}
+
+/// Realizes `roots` and what is pending. A pending value that fails is left for its own readers to report.
+inline void realize_values(const Values& roots) {
+  Values wanted = roots;
+  for (const Ref<Value>::Weak& weak : std::exchange(engine_thread().pending, {})) {
+    Ref<Value> value = Ref<Value>::lock(weak);
+    if (value && value->pending.exchange(false)) wanted.push_back(std::move(value));
+  }
+  try {
+    realize_together(wanted);
+  } catch (const Error&) {
+    if (wanted.size() == roots.size()) throw;
+    realize_together(roots);
+  }
+}
+
+/// The buffer of each of `values`, realizing them if need be.
+inline Bindings buffers_of(const Values& values) {
+  const auto found = [&] {
+    Bindings buffers;
+    buffers.reserve(values.size());
+    const std::lock_guard lock(engine().graph_mutex);
+    for (const Ref<Value>& value : values) {
+      if (value->buffer) buffers.push_back(value->buffer);
+    }
+    return buffers;
+  };
+  if (engine_thread().pending.empty()) {
+    if (Bindings buffers = found(); buffers.size() == values.size()) return buffers;
+  }
+  realize_values(values);
+  return found();
+}
+
+}  // namespace tinygrad::detail

@@ -1,0 +1,121 @@
+// What a thread keeps while `jit` records. Each cell from outside is replaced by a stand-in that holds a placeholder,
+// so recording changes nothing outside, and what the callable did can be read off the stand-ins afterwards.
+#pragma once
+
+#include <deque>
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+#include "tinygrad/engine/api.hpp"
+#include "tinygrad/engine/translate.hpp"
+
+namespace tinygrad::detail {
+
+/// Where a replay finds a cell.
+struct Port {
+  enum class Kind : std::uint8_t { argument, captured, gradient };
+
+  Kind kind = Kind::captured;
+  int position = 0;  ///< of the argument, or of the port whose gradient this is
+  Ref<Cell> cell;    ///< if captured
+
+  // What the recording took for granted. Other answers need another recording.
+  bool requires_grad = false;
+  bool tracked = false;
+  bool asked_if_untouched = false;
+  bool untouched = false;
+
+  // When it was used, in case two ports turn out to be one cell.
+  u64 first_write = ~u64{0};
+  u64 last_use = 0;
+};
+
+inline Ref<Cell> untouched_gradient(const Var& owner) {
+  auto gradient = Ref<Cell>::make();
+  gradient->content = Var(make_value(Op::constant, owner.dtype(), owner.shape(), {}, {0}));
+  gradient->untouched = true;
+  return gradient;
+}
+
+inline void make_leaf(Cell& cell) {
+  if (cell.leaf) return;
+  cell.leaf = Ref<History>::make();
+  cell.leaf->gradient = untouched_gradient(cell.content);
+}
+
+class Recorder {
+ public:
+  struct StandIn {
+    Port port;
+    Ref<Cell> cell;
+    Ref<Value> placeholder;
+  };
+
+  struct Check {
+    Ref<Value> passed;
+    std::string message;
+  };
+
+  /// The stand-in for an argument.
+  Ref<Cell> add_argument(int position, const Ref<Cell>& real) {
+    return add({.kind = Port::Kind::argument, .position = position, .cell = {}}, *real).cell;
+  }
+
+  /// The cell that the recording uses in place of `cell`.
+  const Ref<Cell>& resolve(const Ref<Cell>& cell, bool writes) {
+    auto found = known_.find(cell.get());
+    if (found == known_.end()) {
+      if (cell->recording == thread_context().recording) return cell;
+      found = known_.emplace(cell.get(), &add({.cell = cell}, *cell)).first;
+    }
+    Port& port = found->second->port;
+    port.last_use = next_serial();
+    if (writes) port.first_write = std::min(port.first_write, port.last_use);
+    return found->second->cell;
+  }
+
+  /// Whether nothing has reached `gradient`. If that depends on the world outside, the answer becomes a condition.
+  bool is_untouched(const Ref<Cell>& gradient) {
+    const auto found = known_.find(gradient.get());
+    if (found == known_.end() || gradient->content.value != found->second->placeholder) return gradient->untouched;
+    found->second->port.asked_if_untouched = true;
+    return found->second->port.untouched;
+  }
+
+  std::deque<StandIn> stand_ins;  ///< in the order of their ports
+  std::vector<Values> realizes;
+  std::vector<Check> checks;
+  Ref<Value> random_key = make_value(Op::number, DType::u64, {}, {}, {0});
+  u64 draws = 0;
+
+ private:
+  StandIn& add(Port port, const Cell& real) {
+    const int position = count_of(stand_ins);
+    port.requires_grad = real.requires_grad;
+    port.tracked = static_cast<bool>(real.content.history);
+    port.untouched = real.untouched;
+    StandIn& added = stand_ins.emplace_back(
+        StandIn{port, Ref<Cell>::make(), make_value(Op::input, real.content.dtype(), real.content.shape())});
+    known_.emplace(added.cell.get(), &added);
+    Cell& cell = *added.cell;
+    cell.content = Var(added.placeholder);
+    cell.requires_grad = real.requires_grad;
+    if (port.kind != Port::Kind::gradient && is_float(real.content.dtype())) {
+      cell.leaf = Ref<History>::make();
+      const Ref<Cell> gradient = real.leaf ? real.leaf->gradient : untouched_gradient(real.content);
+      cell.leaf->gradient = add({.kind = Port::Kind::gradient, .position = position, .cell = {}}, *gradient).cell;
+    }
+    if (real.requires_grad) {
+      cell.content.history = cell.leaf;
+    } else if (port.tracked) {
+      cell.content.history = Ref<History>::make();
+      cell.content.history->dead_end = leaves_recording;
+    }
+    return added;
+  }
+
+  std::unordered_map<const Cell*, StandIn*> known_;  ///< by the real cell and by the stand-in
+};
+
+}  // namespace tinygrad::detail

@@ -1,0 +1,88 @@
+// The engine's state: one for the process, never destroyed so that tensors may outlive `main`, and one for each thread.
+#pragma once
+
+#include <algorithm>
+#include <atomic>
+#include <cctype>
+#include <condition_variable>
+#include <memory>
+#include <mutex>
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+#include "tinygrad/base/hash.hpp"
+#include "tinygrad/base/settings.hpp"
+#include "tinygrad/engine/buffer.hpp"
+#include "tinygrad/engine/timings.hpp"
+#include "tinygrad/ir/value.hpp"
+#include "tinygrad/runtime/cpu/cpu_device.hpp"
+
+namespace tinygrad::detail {
+
+inline std::string usual_device_name(const std::string& name) {
+  std::string upper = name;
+  for (char& letter : upper) letter = static_cast<char>(std::toupper(static_cast<unsigned char>(letter)));
+  if (upper != "CPU" && upper != "CPU:0") fail("device", "there is no device \"", name, "\"; the devices are: CPU");
+  return "CPU";
+}
+
+inline std::unique_ptr<Device> open_device(const Settings& settings) {
+  usual_device_name(settings.device);
+  return std::make_unique<CpuDevice>(settings);
+}
+
+template <class T>
+using ByWords = std::unordered_map<std::vector<i64>, T, WordsHash>;
+
+inline namespace v1 {
+
+struct Engine {
+  const Settings settings = settings_from_environment();
+  const std::unique_ptr<Device> device = open_device(settings);
+  MemoryPool pool{*device};
+
+  /// Guards the operands and buffers of all values. Nothing runs or compiles under it.
+  std::mutex graph_mutex;
+  std::condition_variable landed;  ///< some values are no longer in flight
+
+  std::mutex cache_mutex;
+  ByWords<CompiledKernel> kernels;
+  ByWords<std::shared_ptr<const Program>> programs;
+  i64 program_key_words = 0;
+
+  std::atomic<i64> kernels_run{0};
+  std::atomic<i64> flops{0};
+  std::atomic<i64> bytes{0};
+  std::atomic<i64> compiles{0};
+
+  std::mutex profile_mutex;
+  std::vector<Timings*> profiles;
+  std::atomic<bool> profiling{false};
+};
+
+struct EngineThread {
+  std::vector<Ref<Value>::Weak> pending;  ///< assigned since the last realize
+  u64 random_state = scramble(process_context().next_random_stream.fetch_add(1));
+  Ref<Cell> random_cell;  ///< mirrors `random_state`, once someone has asked for it
+  u64 random_serial = 0;  ///< of the value last put there
+};
+
+TINYGRAD_SHARED inline Engine& engine() {
+  static Engine& instance = *new Engine;
+  return instance;
+}
+
+TINYGRAD_SHARED inline EngineThread& engine_thread() {
+  static thread_local EngineThread state;
+  return state;
+}
+
+}  // namespace v1
+
+inline const Settings& current_settings() {
+  const Settings* scoped = thread_context().settings;
+  return scoped != nullptr ? *scoped : engine().settings;
+}
+
+}  // namespace tinygrad::detail
