@@ -1,0 +1,21 @@
+// tinygrad.hpp: tensors with compile-time shapes, autograd, layers and optimizers, on generated kernels.
+#pragma once
+
+#include "tinygrad/nn/batches.hpp"
+#include "tinygrad/nn/files.hpp"
+#include "tinygrad/nn/gradient_scaling.hpp"
+#include "tinygrad/nn/layers.hpp"
+#include "tinygrad/nn/normalization.hpp"
+#include "tinygrad/nn/optimizers.hpp"
+#include "tinygrad/nn/schedules.hpp"
+#include "tinygrad/nn/sequential.hpp"
+#include "tinygrad/tensor/buckets.hpp"
+#include "tinygrad/tensor/creation.hpp"
+#include "tinygrad/tensor/einsum.hpp"
+#include "tinygrad/tensor/jit.hpp"
+#include "tinygrad/tensor/joining.hpp"
+#include "tinygrad/tensor/profile.hpp"
+
+#ifndef TINYGRAD_SEPARATE_COMPILATION
+#include "tinygrad/engine/engine.hpp"
+#endif

@@ -1,0 +1,159 @@
+// Cuts data in host memory into batches of one static size. The last is padded, and each says how many rows are real.
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <iterator>
+#include <memory>
+#include <numeric>
+#include <span>
+#include <tuple>
+#include <type_traits>
+#include <utility>
+#include <vector>
+
+#include "tinygrad/base/hash.hpp"
+#include "tinygrad/tensor/tensor.hpp"
+
+namespace tinygrad {
+namespace detail {
+
+/// Draws from this thread's generator, so a seed or a restored random state gives the same order on any platform.
+inline void shuffle_rows(std::vector<std::size_t>& order) {
+  u64 key = 0;
+  to_host(next_random_key(), &key);
+  key = scramble(key);
+  for (std::size_t left = order.size(); left > 1; --left)
+    std::swap(order[left - 1], order[scramble(key + left * golden_ratio) % left]);
+}
+
+}  // namespace detail
+
+namespace nn {
+
+/// A view of rows of shape `Dims` that lie one after another.
+template <class T, std::int64_t... Dims>
+class Samples {
+  static constexpr auto row_size = static_cast<std::size_t>(detail::Ints{Dims...}.product());
+  static_assert(row_size > 0, "a sample has at least one value");
+
+ public:
+  /// `filler` fills the rows that a short batch lacks.
+  explicit Samples(std::span<const T> values, T filler = {}) : values_(values), filler_(filler) {
+    if (values.size() % row_size != 0) {
+      detail::fail("samples", values.size(), " values are not a whole number of rows of shape ", detail::Ints{Dims...});
+    }
+  }
+
+  [[nodiscard]] std::size_t size() const { return values_.size() / row_size; }
+
+  /// The given rows, and then filler up to `Size` rows.
+  template <std::int64_t Size>
+  [[nodiscard]] Tensor<T, Size, Dims...> take(std::span<const std::size_t> rows) const {
+    constexpr std::size_t total = static_cast<std::size_t>(Size) * row_size;
+    if (detail::count_of(rows) > Size) detail::fail("samples", rows.size(), " rows do not fit in a batch of ", Size);
+    const auto batch = std::make_unique<T[]>(total);
+    T* next = batch.get();
+    for (const std::size_t row : rows) {
+      if (row >= size()) detail::fail("samples", "there is no row ", row, " among ", size());
+      next = std::copy_n(values_.data() + row * row_size, row_size, next);
+    }
+    std::fill(next, batch.get() + total, filler_);
+    return Tensor<T, Size, Dims...>::from(std::span(batch.get(), total));
+  }
+
+ private:
+  std::span<const T> values_;
+  T filler_;
+};
+
+/// `values`, which must outlive the result, as rows of shape `Dims`.
+template <std::int64_t... Dims, class Range, class T = std::iter_value_t<decltype(std::begin(std::declval<Range&>()))>>
+Samples<T, Dims...> samples(Range&& values, std::type_identity_t<T> filler = {}) {
+  static_assert(std::ranges::borrowed_range<Range>,
+                "samples: the values must outlive the view, so they cannot be a temporary");
+  return Samples<T, Dims...>(values, filler);
+}
+
+/// The same with -100 for filler: the label that losses ignore and no prediction equals.
+template <std::int64_t... Dims, class Range>
+auto labels(Range&& values) {
+  static_assert(std::is_signed_v<std::iter_value_t<decltype(std::begin(values))>>,
+                "labels: the filler -100 needs a signed type");
+  return samples<Dims...>(std::forward<Range>(values), detail::ops::ignored_label);
+}
+
+/// One pass over samples. Each batch is a tuple of a tensor for each column, and then the number of real rows.
+template <std::int64_t Size, class... Columns>
+class Batches {
+  static_assert(Size > 0 && sizeof...(Columns) > 0, "a batch has at least one row and one column");
+  static constexpr auto rows = static_cast<std::size_t>(Size);
+
+ public:
+  explicit Batches(const Columns&... columns) : columns_(columns...), order_(std::get<0>(columns_).size()) {
+    for (const std::size_t count : {columns.size()...}) {
+      if (count != order_.size())
+        detail::fail("batches", "one column has ", order_.size(), " rows and another has ", count);
+    }
+    std::iota(order_.begin(), order_.end(), std::size_t{0});
+  }
+
+  /// The same rows in a new random order.
+  [[nodiscard]] Batches shuffled() const {
+    Batches pass = *this;
+    detail::shuffle_rows(pass.order_);
+    return pass;
+  }
+
+  /// Without a short last batch, whose filler would count in batch statistics.
+  [[nodiscard]] Batches drop_last() const {
+    Batches pass = *this;
+    pass.order_.resize(order_.size() / rows * rows);
+    return pass;
+  }
+
+  /// How many batches there are.
+  [[nodiscard]] std::size_t size() const { return (order_.size() + rows - 1) / rows; }
+
+  auto operator[](std::size_t position) const {
+    if (position >= size()) detail::fail("batches", "there is no batch ", position, " among ", size());
+    const auto chosen = std::span(order_).subspan(position * rows, std::min(rows, order_.size() - position * rows));
+    return std::apply(
+        [&](const Columns&... each) {
+          return std::tuple{each.template take<Size>(chosen)..., detail::count_of(chosen)};
+        },
+        columns_);
+  }
+
+  class Iterator {
+   public:
+    Iterator(const Batches& pass, std::size_t position) : pass_(&pass), position_(position) {}
+    auto operator*() const { return (*pass_)[position_]; }
+    Iterator& operator++() {
+      ++position_;
+      return *this;
+    }
+    bool operator==(const Iterator&) const = default;
+
+   private:
+    const Batches* pass_;
+    std::size_t position_;
+  };
+
+  [[nodiscard]] Iterator begin() const { return {*this, 0}; }
+  [[nodiscard]] Iterator end() const { return {*this, size()}; }
+
+ private:
+  std::tuple<Columns...> columns_;
+  std::vector<std::size_t> order_;
+};
+
+/// `for (auto [x, y, count] : nn::batches<128>(nn::samples<28, 28>(pixels), nn::labels(digits)).shuffled())`
+template <std::int64_t Size, class... Columns>
+Batches<Size, Columns...> batches(const Columns&... columns) {
+  return Batches<Size, Columns...>(columns...);
+}
+
+}  // namespace nn
+}  // namespace tinygrad

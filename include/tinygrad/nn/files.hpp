@@ -1,0 +1,73 @@
+// Tensors to and from files. An error names the file, and a save that fails leaves the old file whole.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "tinygrad/nn/state.hpp"
+
+namespace tinygrad {
+namespace detail {
+
+inline AnyTensor tensor_from_file(const io::Array& array, const std::string& path) {
+  const std::string origin = array.name.empty() ? path : text_of('"', array.name, "\" in ", path);
+  if (array.shape.size() > Ints::capacity)
+    fail(origin, "has ", array.shape.size(), " axes; a tensor has at most ", Ints::capacity);
+  const Ref<Cell> cell = make_cell(wrap_host(array.dtype, Ints(array.shape), array.data.get(), array.data, true));
+  cell->origin = origin;
+  return any_tensor(cell);
+}
+
+inline nn::StateDict read_state(FileFormat format, const std::string& path) {
+  nn::StateDict state;
+  state.path = path;
+  for (const io::Array& array : read_arrays(format, path)) state.emplace(array.name, tensor_from_file(array, path));
+  return state;
+}
+
+inline io::Array array_of(const std::string& name, const Var& x) {
+  return {name, x.dtype(), attributes_of(x.shape()), std::static_pointer_cast<const std::byte>(host_view(x))};
+}
+
+}  // namespace detail
+
+namespace nn {
+
+inline void safe_save(const StateDict& state, const std::string& path) {
+  realize(state);
+  std::vector<detail::io::Array> arrays;
+  for (const auto& [name, tensor] : state) arrays.push_back(detail::array_of(name, detail::var_of(tensor)));
+  detail::write_arrays(detail::FileFormat::safetensors, path, arrays);
+}
+
+/// Maps the file, so only what is used is read.
+inline StateDict safe_load(const std::string& path) {
+  return detail::read_state(detail::FileFormat::safetensors, path);
+}
+
+/// Reads a zip checkpoint of `torch.save` as data, running nothing in it. Nested dicts flatten to dotted names.
+inline StateDict torch_load(const std::string& path) { return detail::read_state(detail::FileFormat::torch, path); }
+
+}  // namespace nn
+
+inline nn::StateDict load_npz(const std::string& path) { return detail::read_state(detail::FileFormat::npz, path); }
+
+/// With whatever type and shape the file has.
+inline AnyTensor load_npy(const std::string& path) {
+  return detail::tensor_from_file(detail::read_arrays(detail::FileFormat::npy, path)[0], path);
+}
+
+/// Another type or shape throws.
+template <class T, std::int64_t... Dims>
+Tensor<T, Dims...> load_npy(const std::string& path) {
+  return load_npy(path).as<T, Dims...>();
+}
+
+inline void save_npy(const AnyTensor& x, const std::string& path) {
+  detail::write_arrays(detail::FileFormat::npy, path, {detail::array_of("", detail::var_of(x))});
+}
+
+}  // namespace tinygrad

@@ -1,0 +1,127 @@
+// Scaling gradients between `backward()` and `step()`: clipping, and loss scaling for half precision. Neither reads
+// anything back, so both work under `jit`.
+#pragma once
+
+#include <algorithm>
+#include <concepts>
+#include <cstdint>
+#include <unordered_set>
+#include <vector>
+
+#include "tinygrad/nn/optimizer.hpp"
+
+namespace tinygrad {
+namespace detail {
+
+/// The gradients that something has reached, each once.
+inline Cells gradient_cells(const std::vector<AnyTensor>& parameters) {
+  Cells cells;
+  std::unordered_set<const Cell*> seen;
+  for (const AnyTensor& parameter : parameters) {
+    const Ref<Cell>& cell = cell_of(parameter);
+    if (has_gradient(cell) && seen.insert(cell.get()).second) cells.push_back(gradient_cell(cell));
+  }
+  return cells;
+}
+
+inline void scale_gradients(const Cells& gradients, const Var& factor) {
+  for (const Ref<Cell>& cell : gradients) assign(cell, ops::cast(read(cell) * factor, read(cell).dtype()));
+}
+
+}  // namespace detail
+
+namespace nn {
+
+/// Scales the gradients down so that their joint 2-norm is at most `max_norm`, and returns the norm they had.
+inline Tensor<float> clip_grad_norm(const std::vector<AnyTensor>& parameters, double max_norm) {
+  using namespace detail;
+  if (Number(max_norm).is_nan() || max_norm < 0) fail("clip_grad_norm", "max_norm must be at least 0, got ", max_norm);
+  const Cells gradients = gradient_cells(parameters);
+  Var squares = ops::zeros({}, DType::f32);
+  for (const Ref<Cell>& cell : gradients)
+    squares = squares + ops::sum(ops::square(ops::cast(read(cell), computed_as(read(cell).dtype()))));
+  const Var norm = ops::sqrt(squares);
+  scale_gradients(gradients, ops::minimum(ops::number(max_norm) / (norm + 1e-6), 1));
+  auto result = tensor_of<Tensor<float>>({ops::zeros({}, DType::f32)});
+  assign_broadcast(cell_of(result), norm);  // An assignment is computed along with the step.
+  return result;
+}
+
+namespace optim {
+
+struct LossScalerOptions {
+  double initial_scale = 65536;
+  double growth_factor = 2;
+  double backoff_factor = 0.5;
+  std::int32_t growth_interval = 2000;  ///< good steps in a row before the scale grows
+};
+
+/// Keeps small gradients from vanishing in half precision, as PyTorch's `GradScaler` does:
+/// `scaler.scale(loss).backward(); scaler.step(optimizer);`. Its state dict has `scale` and `good_steps`.
+class LossScaler {
+ public:
+  using Options = LossScalerOptions;
+
+  explicit LossScaler(const Options& options = {}) : options_(options), scale_(options.initial_scale) {
+    const bool is_sound = options.initial_scale > 0 && options.growth_factor >= 1 && options.backoff_factor > 0 &&
+                          options.backoff_factor <= 1 && options.growth_interval > 0;
+    if (!is_sound) {
+      detail::fail("LossScaler",
+                   "needs initial_scale > 0, growth_factor >= 1, 0 < backoff_factor <= 1 and growth_interval > 0");
+    }
+  }
+
+  /// The loss times the scale, in float32 or better.
+  template <Expr Loss>
+  auto scale(const Loss& loss) {
+    unscaled_.clear();
+    using Wide = detail::ElementOf<detail::computed_as(detail::dtype_of<typename Loss::value_type>())>;
+    return Tensor(loss.cast(dtype<Wide>) * scale_);
+  }
+
+  /// Takes the scale out of the gradients ahead of `step`, for clipping them.
+  void unscale(const Optimizer& optimizer) {
+    if (std::find(unscaled_.begin(), unscaled_.end(), &optimizer) != unscaled_.end()) return;
+    detail::scale_gradients(detail::gradient_cells(optimizer.params()), 1 / detail::var_of(scale_));
+    unscaled_.push_back(&optimizer);
+  }
+
+  /// Steps all the optimizers if every gradient is finite, and otherwise none; then adjusts the scale.
+  void step(const std::derived_from<Optimizer> auto&... optimizers) { step_all({&optimizers...}); }
+
+  /// A new tensor.
+  [[nodiscard]] Tensor<float> current_scale() const { return scale_.clone(); }
+
+ private:
+  friend class detail::Visitor;
+  void tinygrad_visit(detail::Visitor& visitor) const { visitor("scale, good_steps", scale_, good_steps_); }
+
+  void step_all(const std::vector<const Optimizer*>& optimizers) {
+    using namespace detail;
+    Var finite = ops::cast(true, DType::boolean);
+    for (const Optimizer* optimizer : optimizers) {
+      unscale(*optimizer);
+      for (const Ref<Cell>& cell : gradient_cells(optimizer->params())) {
+        finite = finite & ops::all(ops::isfinite(read(cell)), row_major(read(cell).rank()), false);
+      }
+    }
+    unscaled_.clear();
+    const Var old = var_of(scale_);
+    const Var streak = ops::where(finite, var_of(good_steps_) + 1, 0);
+    const Var grown = old * ops::number(options_.growth_factor);
+    const Var grows = streak >= ops::number(options_.growth_interval);
+    assign(cell_of(scale_), ops::where(finite, ops::where(grows & ops::isfinite(grown), grown, old),
+                                       old * ops::number(options_.backoff_factor)));
+    assign(cell_of(good_steps_), ops::where(grows, 0, streak));
+    for (const Optimizer* optimizer : optimizers) OptimizerAccess::step_if(*optimizer, finite);
+  }
+
+  Options options_;
+  Tensor<float> scale_;
+  Tensor<int> good_steps_;
+  std::vector<const Optimizer*> unscaled_;
+};
+
+}  // namespace optim
+}  // namespace nn
+}  // namespace tinygrad

@@ -1,0 +1,158 @@
+// Layers with weights. Members, shapes and initial values are PyTorch's. All take `dtype<T>` for the weights' type.
+#pragma once
+
+#include <cstdint>
+#include <tuple>
+
+#include "tinygrad/nn/layer_options.hpp"
+
+namespace tinygrad {
+namespace detail {
+namespace op {
+
+struct Linear : Layer<Key::no_bias> {};
+struct Embedding : Layer<> {};
+struct RecurrentCell : Layer<Key::no_bias> {};
+struct Convolution : Layer<Key::no_bias, Key::stride, Key::padding, Key::dilation, Key::groups, Key::output_padding> {};
+
+/// The weight of a convolution over `Rank` axes, which has `Whole` channels first and a group's share of `Shared` next.
+template <int Rank, i64 Whole, i64 Shared>
+struct filter {
+  static constexpr Syntax syntax{.required = {Key::kernel, Key::groups, Key::dtype}, .operands = 0};
+  static constexpr Outcome rule(const Signature& call) {
+    const Ints taps = call.values(Key::kernel);
+    const i64 count = std::max<i64>(call.value(Key::groups), 1);
+    return Outcome{call.chosen_dtype(),
+                   Ints{Whole, Shared / count} + (taps.size() == Rank ? taps : Ints::filled(Rank, taps[0]))}
+        .needs(taps.size() == 1 || taps.size() == Rank, Problem::wrong_number_of_values_in_tag)
+        .needs(Whole % count == 0 && Shared % count == 0, Problem::groups_do_not_divide_channels);
+  }
+};
+
+}  // namespace op
+
+namespace typed {
+
+template <int Rank, bool Transposed, i64 In, i64 Out, auto Kernel, auto... Tags>
+class Convolution {
+  using Options = LayerOptions<op::Convolution, Tags...>;
+  using Filter = decltype(check<op::filter<Rank, Transposed ? In : Out, Transposed ? Out : In>,
+                                decltype(kernel_tag<Kernel>()), tag::groups<Options::tags.value(Key::groups, 1)>,
+                                tag::dtype<ElementOf<Options::tags.chosen_dtype()>>>());
+  using Bias = typename Options::template Bias<Out>;
+
+ public:
+  TensorFor<Filter> weight = scaled_uniform<TensorFor<Filter>>(fan_in(Filter::outcome.shape));
+  Bias bias = scaled_uniform<Bias>(fan_in(Filter::outcome.shape));
+  TINYGRAD_MODULE(Convolution, weight, bias);
+
+  template <Expr X>
+  auto operator()(const X& x) const {
+    using Operation = std::conditional_t<Transposed, op::conv_transpose2d, op::conv2d>;
+    return build<Operation>(x, in_type_of<X>(weight), in_type_of<X>(bias), operation_tag(Tags)...);
+  }
+};
+
+/// The weights of a cell with `Gates` gates.
+template <i64 Gates, i64 In, i64 Hidden, auto... Tags>
+class RecurrentCell {
+  using Options = LayerOptions<op::RecurrentCell, Tags...>;
+  using Bias = typename Options::template Bias<Gates * Hidden>;
+  template <i64 From>
+  using Weight = typename Options::template Weight<Gates * Hidden, From>;
+
+ public:
+  Weight<In> weight_ih = scaled_uniform<Weight<In>>(Hidden);
+  Weight<Hidden> weight_hh = scaled_uniform<Weight<Hidden>>(Hidden);
+  Bias bias_ih = scaled_uniform<Bias>(Hidden);
+  Bias bias_hh = scaled_uniform<Bias>(Hidden);
+  TINYGRAD_MODULE(RecurrentCell, weight_ih, weight_hh, bias_ih, bias_hh);
+
+ protected:
+  template <Expr X>
+  auto from_input(const X& x) const {
+    return build<op::linear_layer>(x, in_type_of<X>(weight_ih), in_type_of<X>(bias_ih));
+  }
+  template <Expr H>
+  auto from_state(const H& h) const {
+    return build<op::linear_layer>(h, in_type_of<H>(weight_hh), in_type_of<H>(bias_hh));
+  }
+};
+
+}  // namespace typed
+}  // namespace detail
+
+namespace nn {
+
+/// Takes `no_bias`.
+template <std::int64_t In, std::int64_t Out, auto... Tags>
+class Linear {
+  using Options = detail::LayerOptions<detail::op::Linear, Tags...>;
+  using Weight = typename Options::template Weight<Out, In>;
+  using Bias = typename Options::template Bias<Out>;
+
+ public:
+  Weight weight = detail::scaled_uniform<Weight>(In);
+  Bias bias = detail::scaled_uniform<Bias>(In);
+  TINYGRAD_MODULE(Linear, weight, bias);
+
+  template <Expr X>
+  auto operator()(const X& x) const {
+    return detail::build<detail::op::linear_layer>(x, detail::in_type_of<X>(weight), detail::in_type_of<X>(bias));
+  }
+};
+
+// `Kernel` is an integer or `kernel<...>`. They take `no_bias` and the tags of `conv2d` or `conv_transpose2d`.
+
+template <std::int64_t In, std::int64_t Out, auto Kernel, auto... Tags>
+struct Conv1d : detail::typed::Convolution<1, false, In, Out, Kernel, Tags...> {};
+
+template <std::int64_t In, std::int64_t Out, auto Kernel, auto... Tags>
+struct Conv2d : detail::typed::Convolution<2, false, In, Out, Kernel, Tags...> {};
+
+template <std::int64_t In, std::int64_t Out, auto Kernel, auto... Tags>
+struct Conv3d : detail::typed::Convolution<3, false, In, Out, Kernel, Tags...> {};
+
+template <std::int64_t In, std::int64_t Out, auto Kernel, auto... Tags>
+struct ConvTranspose1d : detail::typed::Convolution<1, true, In, Out, Kernel, Tags...> {};
+
+template <std::int64_t In, std::int64_t Out, auto Kernel, auto... Tags>
+struct ConvTranspose2d : detail::typed::Convolution<2, true, In, Out, Kernel, Tags...> {};
+
+template <std::int64_t Count, std::int64_t Width, auto... Tags>
+class Embedding {
+  using Weight = typename detail::LayerOptions<detail::op::Embedding, Tags...>::template Weight<Count, Width>;
+
+ public:
+  Weight weight = normal<Count, Width>(0, 1, dtype<typename Weight::value_type>).requires_grad();
+  TINYGRAD_MODULE(Embedding, weight);
+
+  auto operator()(const Expr auto& indices) const { return weight[indices]; }
+};
+
+/// Takes `no_bias`.
+template <std::int64_t In, std::int64_t Hidden, auto... Tags>
+struct LSTMCell : detail::typed::RecurrentCell<4, In, Hidden, Tags...> {
+  /// The next `h` and `c`.
+  auto operator()(const Expr auto& x, const Expr auto& h, const Expr auto& c) const {
+    const auto [input, forget, candidate, output] =
+        (this->from_input(x) + this->from_state(h)).chunk(parts<4>, axis<-1>);
+    const Tensor next_c = forget.sigmoid() * c + input.sigmoid() * candidate.tanh();
+    return std::tuple{Tensor(output.sigmoid() * next_c.tanh()), next_c};
+  }
+};
+
+/// Takes `no_bias`.
+template <std::int64_t In, std::int64_t Hidden, auto... Tags>
+struct GRUCell : detail::typed::RecurrentCell<3, In, Hidden, Tags...> {
+  /// The next `h`.
+  auto operator()(const Expr auto& x, const Expr auto& h) const {
+    const auto [x_reset, x_update, x_candidate] = this->from_input(x).chunk(parts<3>, axis<-1>);
+    const auto [h_reset, h_update, h_candidate] = this->from_state(h).chunk(parts<3>, axis<-1>);
+    const Tensor candidate = (x_candidate + (x_reset + h_reset).sigmoid() * h_candidate).tanh();
+    return Tensor(candidate + (x_update + h_update).sigmoid() * (h - candidate));
+  }
+};
+
+}  // namespace nn
+}  // namespace tinygrad

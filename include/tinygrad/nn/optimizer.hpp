@@ -1,0 +1,186 @@
+// What all optimizers share: their state, and applying an update rule to the parameters that have a gradient.
+// The rate and the step count are tensors, so a `jit` replay sees them change.
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <unordered_set>
+#include <utility>
+#include <vector>
+
+#include "tinygrad/nn/state.hpp"
+
+namespace tinygrad {
+namespace detail {
+
+/// One step's values, in float32 or float64. An update rule replaces the weights and the moments.
+struct OptimizerStep {
+  struct Parameter {
+    int position;
+    Var weight;
+    Var gradient;
+    Var m;
+    Var v;
+
+    /// This parameter's element of a vector that has one for each, in the weight's type.
+    [[nodiscard]] Var own(const Var& vector) const {
+      return ops::cast(ops::reshape(ops::slice(vector, 0, position, 1), {}), weight.dtype());
+    }
+  };
+
+  Var lr;
+  Var counts;  ///< for each parameter, how many steps have updated it, with this one
+  std::vector<Parameter> parameters;
+};
+
+struct UpdateRule {
+  const char* name;
+  int moments;
+  std::function<void(OptimizerStep&)> apply;
+};
+
+inline void require_within(const char* owner, const char* option, double value, double below = infinity) {
+  if (!Number(value).is_nan() && value >= 0 && value < below) return;
+  fail(owner, option, below == 1 ? " must be at least 0 and below 1" : " must be finite and at least 0", ", got ",
+       value);
+}
+
+struct OptimizerAccess;
+
+}  // namespace detail
+
+namespace nn::optim {
+
+/// Its state dict has `lr`, `step`, `skipped` (the steps that each parameter sat out) and the moments `m.N` and `v.N`.
+class Optimizer {
+ public:
+  Optimizer(const Optimizer&) = default;
+  Optimizer(Optimizer&&) = default;
+  Optimizer& operator=(const Optimizer&) = default;
+  Optimizer& operator=(Optimizer&&) = default;
+  virtual ~Optimizer() = default;
+
+  void zero_grad() const {
+    for (const AnyTensor& parameter : params_) parameter.zero_grad();
+  }
+
+  /// Updates the parameters that have a gradient. The gradients stay readable.
+  void step() const { step_if({}); }
+
+  void set_lr(double lr) const {
+    detail::require_within(rule_.name, "lr", lr);
+    detail::assign_broadcast(detail::cell_of(lr_), detail::ops::number(lr));
+  }
+
+  /// From a scalar tensor, such as an argument of a `jit` function.
+  template <Expr E>
+  requires(E::ndim == 0) void set_lr(const E& lr) const {
+    detail::assign_broadcast(detail::cell_of(lr_), detail::detach(detail::var_of(lr)));
+  }
+
+  /// The current rate, as a new tensor.
+  [[nodiscard]] Tensor<float> lr() const { return lr_.cast(dtype<float>).as<float>(); }
+
+  [[nodiscard]] const std::vector<AnyTensor>& params() const { return params_; }
+
+ protected:
+  TINYGRAD_OUTLINE Optimizer(const std::vector<AnyTensor>& parameters, double lr, detail::UpdateRule rule)
+      : rule_(std::move(rule)) {
+    using namespace detail;
+    std::unordered_set<const Cell*> seen;
+    DType rate_type = DType::f32;
+    for (const AnyTensor& parameter : parameters) {
+      if (!seen.insert(cell_of(parameter).get()).second) continue;
+      const Var weight = var_of(parameter);
+      if (!is_float(weight.dtype()))
+        fail(rule_.name, "parameter ", params_.size(), " must hold floats, got ", weight.dtype());
+      if (weight.history && !requires_grad(cell_of(parameter))) {
+        fail(rule_.name, "parameter ", params_.size(),
+             " is computed from other tensors; call requires_grad() on it to make it a leaf");
+      }
+      params_.push_back(parameter);
+      rate_type = promote(rate_type, weight.dtype());
+      if (rule_.moments > 0) m_.push_back(stored_zeros(weight.shape(), computed_as(weight.dtype())));
+      if (rule_.moments > 1) v_.push_back(stored_zeros(weight.shape(), computed_as(weight.dtype())));
+    }
+    if (params_.empty()) fail(rule_.name, "got no parameters");
+    require_within(rule_.name, "lr", lr);
+    lr_ = tensor_of<AnyTensor>(ops::cast(ops::number(lr), rate_type));
+    step_ = stored_zeros({}, DType::i64);
+    skipped_ = stored_zeros({count_of(params_)}, DType::i64);
+  }
+
+ private:
+  friend class detail::Visitor;
+  friend struct detail::OptimizerAccess;
+  using Updates = std::vector<std::pair<const AnyTensor*, detail::Var>>;
+
+  void tinygrad_visit(detail::Visitor& visitor) const {
+    visitor("m, v, lr, step, skipped", m_, v_, lr_, step_, skipped_);
+  }
+
+  /// Stored before their first use, so that the first step runs the same kernels as the rest.
+  static AnyTensor stored_zeros(const detail::Ints& extents, detail::DType type) {
+    const detail::Var nothing = detail::ops::zeros(extents, type);
+    nothing.value->is_parameter = true;
+    return detail::tensor_of<AnyTensor>(nothing);
+  }
+
+  /// Where the scalar `condition` is given and false, the step changes nothing.
+  TINYGRAD_OUTLINE void step_if(const detail::Var& condition) const {
+    using namespace detail;
+    const Override no_history(thread_context().no_grad, true);
+    std::vector<Var> results;
+    for (const auto& [tensor, value] : updates()) {
+      const Var old = var_of(*tensor);
+      const Var updated = ops::cast(value, old.dtype());
+      assign(cell_of(*tensor), results.emplace_back(condition ? ops::where(condition, updated, old) : updated));
+    }
+    // Nothing here holds an old value any longer, so the new ones can take their storage.
+    if (thread_context().recording == 0) detail::realize(results);
+  }
+
+  [[nodiscard]] Updates updates() const {
+    using namespace detail;
+    OptimizerStep now{var_of(lr_), {}, {}};
+    std::vector<i64> sits_out;
+    for (int i = 0; i < count_of(params_); ++i) {
+      const Ref<Cell>& cell = cell_of(item(params_, i));
+      if (sits_out.emplace_back(has_gradient(cell) ? 0 : 1) == 1) continue;
+      const DType working = computed_as(read(cell).dtype());
+      now.parameters.push_back({i, ops::cast(read(cell), working), ops::cast(read(gradient_cell(cell)), working),
+                                m_.empty() ? Var() : var_of(item(m_, i)), v_.empty() ? Var() : var_of(item(v_, i))});
+    }
+    Updates changes{{&step_, var_of(step_) + 1}};
+    now.counts = ops::cast(changes[0].second - var_of(skipped_), now.lr.dtype());
+    if (now.parameters.size() < params_.size()) {
+      changes.emplace_back(&skipped_, var_of(skipped_) + from_host(DType::i64, {count_of(sits_out)}, sits_out.data()));
+    }
+    rule_.apply(now);
+    for (const OptimizerStep::Parameter& parameter : now.parameters) {
+      if (parameter.m) changes.emplace_back(&item(m_, parameter.position), parameter.m);
+      if (parameter.v) changes.emplace_back(&item(v_, parameter.position), parameter.v);
+      changes.emplace_back(&item(params_, parameter.position), parameter.weight);
+    }
+    return changes;
+  }
+
+  detail::UpdateRule rule_;
+  std::vector<AnyTensor> params_;
+  std::vector<AnyTensor> m_;
+  std::vector<AnyTensor> v_;
+  AnyTensor lr_;
+  AnyTensor step_;
+  AnyTensor skipped_;
+};
+
+}  // namespace nn::optim
+
+struct detail::OptimizerAccess {
+  static void step_if(const nn::optim::Optimizer& optimizer, const Var& condition) { optimizer.step_if(condition); }
+  static const AnyTensor& lr(const nn::optim::Optimizer& optimizer) { return optimizer.lr_; }
+};
+
+}  // namespace tinygrad

@@ -1,0 +1,112 @@
+// A handle whose element type and shape are known only at run time, for lists of parameters and for files.
+#pragma once
+
+#include <cstdint>
+#include <iosfwd>
+#include <string>
+#include <string_view>
+#include <type_traits>
+#include <utility>
+#include <vector>
+
+#include "tinygrad/tensor/tensor.hpp"
+
+namespace tinygrad {
+
+class AnyTensor {
+ public:
+  /// A float scalar holding zero.
+  AnyTensor() : AnyTensor(Tensor<float>()) {}
+
+  /// Shares the value of a tensor, or records an expression.
+  template <Expr E>
+  AnyTensor(const E& x) : cell_(detail::cell_of(TensorOf<E>(x))) {}
+
+  /// A typed handle to the same tensor. Another type or shape throws.
+  template <class T, std::int64_t... Dims>
+  [[nodiscard]] Tensor<T, Dims...> as() const {
+    require("as", detail::dtype_of<T>(), {Dims...});
+    return detail::typed::Access::handle<Tensor<T, Dims...>>(cell_);
+  }
+
+  [[nodiscard]] std::vector<std::int64_t> shape() const { return detail::attributes_of(lower().shape()); }
+  [[nodiscard]] std::int64_t numel() const { return lower().numel(); }
+  /// Such as "float32" or "int64".
+  [[nodiscard]] std::string_view dtype_name() const { return detail::info(lower().dtype()).name; }
+
+  /// A new tensor with the element type of `dtype<T>`.
+  template <class T>
+  [[nodiscard]] AnyTensor cast(detail::tag::dtype<T> /*type*/) const {
+    return detail::tensor_of<AnyTensor>(
+        detail::ops::unshared(detail::ops::cast(detail::ops::alias(lower()), detail::dtype_of<T>())));
+  }
+
+  /// `source` must have this type and shape.
+  AnyTensor assign(const AnyTensor& source) const {
+    require("assign", source.lower().dtype(), source.lower().shape());
+    detail::assign_broadcast(cell_, source.lower());
+    return *this;
+  }
+
+  AnyTensor realize() const {
+    detail::realize({lower()});
+    return *this;
+  }
+
+  AnyTensor requires_grad(bool wanted = true) const {
+    detail::set_requires_grad(cell_, wanted);
+    return *this;
+  }
+  [[nodiscard]] bool tracks_grad() const { return static_cast<bool>(lower().history); }
+  [[nodiscard]] AnyTensor grad() const { return AnyTensor(detail::gradient_cell(cell_)); }
+  void zero_grad() const { detail::zero_gradient(cell_); }
+
+  template <class Traits>
+  friend std::basic_ostream<char, Traits>& operator<<(std::basic_ostream<char, Traits>& out, const AnyTensor& x) {
+    return out << detail::to_text(x.lower());
+  }
+
+ private:
+  friend detail::typed::Access;
+
+  explicit AnyTensor(detail::Ref<detail::Cell> cell) : cell_(std::move(cell)) {}
+
+  [[nodiscard]] detail::Var lower() const { return detail::read(cell_); }
+
+  TINYGRAD_OUTLINE void require(const char* operation, detail::DType type, const detail::Ints& extents) const {
+    const detail::Var own = lower();
+    if (own.dtype() == type && own.shape() == extents) return;
+    const std::string& origin = cell_->origin;
+    detail::fail(operation, origin.empty() ? "the tensor" : origin, " is ", own.dtype(), own.shape(), ", not ", type,
+                 extents);
+  }
+
+  detail::Ref<detail::Cell> cell_;
+};
+
+namespace detail {
+
+inline Var var_of(const AnyTensor& x) { return typed::Access::lower(x); }
+
+template <class T>
+void collect_values(std::vector<Var>& values, const T& x) {
+  if constexpr (std::is_convertible_v<T, AnyTensor>) {
+    values.push_back(var_of(x));
+  } else if constexpr (requires { x.second; }) {
+    collect_values(values, x.second);
+  } else {
+    for (const auto& each : x) collect_values(values, each);
+  }
+}
+
+}  // namespace detail
+
+/// Computes tensors, lists of them and state dicts now, in one schedule.
+template <class... Tensors>
+void realize(const Tensors&... tensors) {
+  std::vector<detail::Var> values;
+  (detail::collect_values(values, tensors), ...);
+  detail::realize(values);
+}
+
+}  // namespace tinygrad

@@ -1,0 +1,203 @@
+// New tensors. They hold `float` unless noted; `dtype<T>` as the last argument picks another type.
+#pragma once
+
+#include <cmath>
+#include <concepts>
+#include <cstdint>
+
+#include "tinygrad/tensor/tensor.hpp"
+
+namespace tinygrad {
+namespace detail {
+
+inline Var uniform(const Ints& extents, DType type, double low, double high) {
+  if (!(low <= high)) fail("uniform", "needs low <= high, got ", low, " and ", high);
+  return ops::cast(ops::rand(next_random_key(), extents, type) * ops::number(high - low) + ops::number(low), type);
+}
+
+inline Var normal(const Ints& extents, DType type, double mean, double deviation) {
+  if (!(deviation >= 0)) fail("normal", "needs a standard deviation of 0 or more, got ", deviation);
+  return ops::cast(ops::randn(next_random_key(), extents, type) * ops::number(deviation) + ops::number(mean), type);
+}
+
+inline Var randint(const Ints& extents, DType type, i64 low, i64 high) {
+  if (low >= high) fail("randint", "needs low < high, got ", low, " and ", high);
+  if (!is_float(type) && !(Number(low).fits(type) && Number(high - 1).fits(type))) {
+    fail("randint", "the range from ", low, " to ", high, " does not fit in ", type);
+  }
+  return ops::cast(ops::randint(next_random_key(), extents, low, high), type);
+}
+
+/// Floats are worked out in double precision only for `double`, as not every device has it.
+inline Var arange(i64 count, DType type, Number start, Number step) {
+  const DType working = is_float(type) ? computed_as(type) : DType::i64;
+  return ops::cast(ops::cast(ops::iota(count), working) * ops::number(step) + ops::number(start), type);
+}
+
+inline Var linspace(i64 count, DType type, double first, double last) {
+  const DType working = computed_as(float_for(type));
+  const Var position = ops::cast(ops::iota(count), working);
+  const Var step = ops::number(count > 1 ? (last - first) / static_cast<double>(count - 1) : 0);
+  const Var from_last = ops::number(last) - (count - 1 - position) * step;  // So that both ends are exact.
+  return ops::cast(ops::where(position < std::max<i64>(count / 2, 1), position * step + ops::number(first), from_last),
+                   type);
+}
+
+/// The inputs, and the outputs, that each element of a weight of shape (out, in, ...) is connected with.
+constexpr double fan_in(const Ints& extents) {
+  return static_cast<double>(std::max<i64>(extents.slice(1).product(), 1));
+}
+constexpr double fan_out(const Ints& extents) { return static_cast<double>(extents.erasing(1).product()); }
+
+template <class T>
+concept FloatElement = Element<T> && is_float(dtype_of<T>());
+
+}  // namespace detail
+
+template <std::int64_t... Dims, detail::TensorOrNumber Value, class T = float>
+Tensor<T, Dims...> full(const Value& value, detail::tag::dtype<T> /*type*/ = {}) {
+  detail::check<detail::op::assign, Tensor<double, Dims...>, Value>();
+  const detail::Var filled = detail::ops::full({Dims...}, detail::var_of(value), detail::dtype_of<T>());
+  return detail::tensor_of<Tensor<T, Dims...>>(detail::ops::unshared(filled));
+}
+
+template <std::int64_t... Dims, class T = float>
+Tensor<T, Dims...> zeros(detail::tag::dtype<T> /*type*/ = {}) {
+  return {};
+}
+
+/// Zeros too: a lazy constant costs no more than memory left as it was.
+template <std::int64_t... Dims, class T = float>
+Tensor<T, Dims...> empty(detail::tag::dtype<T> /*type*/ = {}) {
+  return {};
+}
+
+template <std::int64_t... Dims, class T = float>
+Tensor<T, Dims...> ones(detail::tag::dtype<T> /*type*/ = {}) {
+  return detail::tensor_of<Tensor<T, Dims...>>(detail::ops::full({Dims...}, 1, detail::dtype_of<T>()));
+}
+
+template <std::int64_t Rows, std::int64_t Columns = Rows, class T = float>
+Tensor<T, Rows, Columns> eye(detail::tag::dtype<T> /*type*/ = {}) {
+  namespace ops = detail::ops;
+  const detail::Var on_diagonal = ops::equal(ops::unsqueeze(ops::iota(Rows), 1), ops::iota(Columns));
+  return detail::tensor_of<Tensor<T, Rows, Columns>>(ops::cast(on_diagonal, detail::dtype_of<T>()));
+}
+
+/// `start`, `start + step` and so on, as `int`.
+template <std::int64_t Count, detail::Scalar Start = int, detail::Scalar Step = int, class T = int>
+Tensor<T, Count> arange(Start start = 0, Step step = 1, detail::tag::dtype<T> /*type*/ = {}) {
+  static_assert(detail::FloatElement<T> || (std::integral<Start> && std::integral<Step>),
+                "arange: fractions need dtype<float>");
+  return detail::tensor_of<Tensor<T, Count>>(
+      detail::arange(Count, detail::dtype_of<T>(), detail::number_from(start), detail::number_from(step)));
+}
+
+template <std::int64_t Count, detail::Scalar Start, class T>
+Tensor<T, Count> arange(Start start, detail::tag::dtype<T> type) {
+  return arange<Count>(start, 1, type);
+}
+
+template <std::int64_t Count, class T>
+Tensor<T, Count> arange(detail::tag::dtype<T> type) {
+  return arange<Count>(0, 1, type);
+}
+
+/// Both ends are included.
+template <std::int64_t Count, class T = float>
+Tensor<T, Count> linspace(double first, double last, detail::tag::dtype<T> /*type*/ = {}) {
+  return detail::tensor_of<Tensor<T, Count>>(detail::linspace(Count, detail::dtype_of<T>(), first, last));
+}
+
+// A random value is drawn once, where it is written, from this thread's generator.
+
+/// Uniform in [0, 1).
+template <std::int64_t... Dims, detail::FloatElement T = float>
+Tensor<T, Dims...> rand(detail::tag::dtype<T> /*type*/ = {}) {
+  constexpr detail::DType type = detail::dtype_of<T>();
+  return detail::tensor_of<Tensor<T, Dims...>>(
+      detail::ops::cast(detail::ops::rand(detail::next_random_key(), {Dims...}, type), type));
+}
+
+template <std::int64_t... Dims, detail::FloatElement T = float>
+Tensor<T, Dims...> uniform(double low = 0, double high = 1, detail::tag::dtype<T> /*type*/ = {}) {
+  return detail::tensor_of<Tensor<T, Dims...>>(detail::uniform({Dims...}, detail::dtype_of<T>(), low, high));
+}
+
+template <std::int64_t... Dims, detail::FloatElement T = float>
+Tensor<T, Dims...> normal(double mean = 0, double deviation = 1, detail::tag::dtype<T> /*type*/ = {}) {
+  return detail::tensor_of<Tensor<T, Dims...>>(detail::normal({Dims...}, detail::dtype_of<T>(), mean, deviation));
+}
+
+template <std::int64_t... Dims, detail::FloatElement T = float>
+Tensor<T, Dims...> randn(detail::tag::dtype<T> type = {}) {
+  return normal<Dims...>(0, 1, type);
+}
+
+/// In [low, high), as `int`.
+template <std::int64_t... Dims, class T = int>
+Tensor<T, Dims...> randint(std::int64_t low, std::int64_t high, detail::tag::dtype<T> /*type*/ = {}) {
+  return detail::tensor_of<Tensor<T, Dims...>>(detail::randint({Dims...}, detail::dtype_of<T>(), low, high));
+}
+
+/// 0 to `Count - 1` in random order, as `int`.
+template <std::int64_t Count, class T = int>
+Tensor<T, Count> randperm(detail::tag::dtype<T> /*type*/ = {}) {
+  namespace ops = detail::ops;
+  const detail::Var order = ops::argsort(ops::random_bits(detail::next_random_key(), {Count}), 0, false);
+  return detail::tensor_of<Tensor<T, Count>>(ops::cast(order, detail::dtype_of<T>()));
+}
+
+// Initialisers for a weight of shape (out, in, ...). Kaiming's have gain sqrt(2).
+
+template <std::int64_t... Dims, detail::FloatElement T = float>
+Tensor<T, Dims...> glorot_uniform(detail::tag::dtype<T> type = {}) {
+  const double bound = std::sqrt(6 / (detail::fan_in({Dims...}) + detail::fan_out({Dims...})));
+  return uniform<Dims...>(-bound, bound, type);
+}
+
+template <std::int64_t... Dims, detail::FloatElement T = float>
+Tensor<T, Dims...> kaiming_uniform(detail::tag::dtype<T> type = {}) {
+  const double bound = std::sqrt(6 / detail::fan_in({Dims...}));
+  return uniform<Dims...>(-bound, bound, type);
+}
+
+template <std::int64_t... Dims, detail::FloatElement T = float>
+Tensor<T, Dims...> kaiming_normal(detail::tag::dtype<T> type = {}) {
+  return normal<Dims...>(0, std::sqrt(2 / detail::fan_in({Dims...})), type);
+}
+
+// With the shape of another tensor, and by default its type.
+
+template <class E, class Own, std::int64_t... Dims, class T = Own>
+auto zeros_like(const detail::typed::Operations<E, Tensor<Own, Dims...>>& /*x*/, detail::tag::dtype<T> type = {}) {
+  return zeros<Dims...>(type);
+}
+
+template <class E, class Own, std::int64_t... Dims, class T = Own>
+auto empty_like(const detail::typed::Operations<E, Tensor<Own, Dims...>>& /*x*/, detail::tag::dtype<T> type = {}) {
+  return empty<Dims...>(type);
+}
+
+template <class E, class Own, std::int64_t... Dims, class T = Own>
+auto ones_like(const detail::typed::Operations<E, Tensor<Own, Dims...>>& /*x*/, detail::tag::dtype<T> type = {}) {
+  return ones<Dims...>(type);
+}
+
+template <class E, class Own, std::int64_t... Dims, class T = Own>
+auto full_like(const detail::typed::Operations<E, Tensor<Own, Dims...>>& /*x*/,
+               const detail::TensorOrNumber auto& value, detail::tag::dtype<T> type = {}) {
+  return full<Dims...>(value, type);
+}
+
+template <class E, class Own, std::int64_t... Dims, class T = Own>
+auto rand_like(const detail::typed::Operations<E, Tensor<Own, Dims...>>& /*x*/, detail::tag::dtype<T> type = {}) {
+  return rand<Dims...>(type);
+}
+
+template <class E, class Own, std::int64_t... Dims, class T = Own>
+auto randn_like(const detail::typed::Operations<E, Tensor<Own, Dims...>>& /*x*/, detail::tag::dtype<T> type = {}) {
+  return randn<Dims...>(type);
+}
+
+}  // namespace tinygrad

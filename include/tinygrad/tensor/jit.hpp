@@ -1,0 +1,118 @@
+// `jit`: records the kernels of a callable once, and replays them on later calls.
+#pragma once
+
+#include <cstddef>
+#include <functional>
+#include <memory>
+#include <tuple>
+#include <type_traits>
+#include <utility>
+
+#include "tinygrad/tensor/gradients.hpp"
+
+namespace tinygrad {
+namespace detail {
+
+/// The tensor that a generic callable gets for an argument.
+template <class Given>
+auto passed_as() {
+  static_assert(TensorOrNumber<Given>, "jit: arguments are tensors or numbers; capture anything else");
+  if constexpr (Expr<Given>) {
+    return std::type_identity<TensorOf<Given>>{};
+  } else if constexpr (std::is_same_v<Given, bool>) {
+    return std::type_identity<Tensor<bool>>{};
+  } else {
+    return std::type_identity<Tensor<std::conditional_t<std::is_integral_v<Given>, int, float>>>{};
+  }
+}
+
+template <class... Results>
+Cells cells_of_results(const Results&... results) {
+  static_assert((Expr<Results> && ...), "jit: the callable returns nothing, a tensor or a tuple of tensors");
+  return {cell_of(TensorOf<Results>(results))...};
+}
+
+/// Turns cells back into what a callable that returns `Returned` gives its caller.
+template <class Returned>
+auto results_from(const Cells& cells) {
+  if constexpr (Expr<Returned>) {
+    return typed::Access::handle<TensorOf<Returned>>(cells[0]);
+  } else if constexpr (!std::is_void_v<Returned>) {
+    return [&]<std::size_t... Positions>(std::index_sequence<Positions...>) {
+      return std::tuple{
+          results_from<std::remove_cvref_t<std::tuple_element_t<Positions, Returned>>>({cells[Positions]})...};
+    }
+    (std::make_index_sequence<std::tuple_size_v<Returned>>{});
+  }
+}
+
+namespace typed {
+
+/// Copies share the callable and its recordings.
+template <class Callable>
+class Replayer {
+ public:
+  explicit Replayer(Callable callable) : callable_(std::make_shared<Callable>(std::move(callable))) {}
+
+ protected:
+  template <class... Tensors>
+  auto call(const Tensors&... arguments) const {
+    using Returned = std::remove_cvref_t<std::invoke_result_t<Callable&, Tensors&...>>;
+    const auto traced = [this](const Cells& stand_ins) -> Cells {
+      [[maybe_unused]] auto next = stand_ins.begin();
+      std::tuple<Tensors...> handles{Access::handle<Tensors>(*next++)...};
+      if constexpr (std::is_void_v<Returned>) {
+        std::apply(*callable_, handles);
+        return {};
+      } else {
+        return std::apply([](const auto&... results) { return cells_of_results(results...); },
+                          as_tuple(std::apply(*callable_, handles)));
+      }
+    };
+    return results_from<Returned>(call_recorded(*recordings_, {cell_of(arguments)...}, traced));
+  }
+
+ private:
+  std::shared_ptr<Callable> callable_;
+  std::shared_ptr<Recordings> recordings_ = make_recordings();
+};
+
+template <class Callable, class Function = void>
+class Jit : public Replayer<Callable> {
+ public:
+  using Replayer<Callable>::Replayer;
+
+  template <class... Given>
+  auto operator()(const Given&... arguments) const {
+    return this->call(typename decltype(passed_as<Given>())::type(arguments)...);
+  }
+};
+
+/// A callable with one signature lends it, so that numbers, literals and expressions convert at the call.
+template <class Callable, class Returned, class... Parameters>
+class Jit<Callable, std::function<Returned(Parameters...)>> : public Replayer<Callable> {
+  static_assert((TensorHandle<std::remove_cvref_t<Parameters>> && ...),
+                "jit: parameters are tensors; take a number as Tensor<float> or Tensor<int>, or a replay would not see "
+                "it change");
+
+ public:
+  using Replayer<Callable>::Replayer;
+
+  auto operator()(const std::remove_cvref_t<Parameters>&... arguments) const { return this->call(arguments...); }
+};
+
+}  // namespace typed
+}  // namespace detail
+
+/// The first call records; later calls replay, and see what was assigned to captured tensors. Captured numbers and
+/// rebound handles stay as recorded.
+template <class Callable>
+auto jit(Callable callable) {
+  if constexpr (requires { std::function{callable}; }) {
+    return detail::typed::Jit<Callable, decltype(std::function{callable})>(std::move(callable));
+  } else {
+    return detail::typed::Jit<Callable>(std::move(callable));
+  }
+}
+
+}  // namespace tinygrad

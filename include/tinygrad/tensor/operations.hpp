@@ -1,0 +1,145 @@
+// The base of tensors and expressions: their compile-time facts, every family of operations, and reading back.
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <iosfwd>
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "tinygrad/tensor/device.hpp"
+#include "tinygrad/tensor/indexing.hpp"
+#include "tinygrad/tensor/losses.hpp"
+#include "tinygrad/tensor/movement.hpp"
+#include "tinygrad/tensor/network.hpp"
+#include "tinygrad/tensor/pointwise.hpp"
+#include "tinygrad/tensor/rearrange.hpp"
+#include "tinygrad/tensor/reductions.hpp"
+#include "tinygrad/tensor/slicing.hpp"
+#include "tinygrad/tensor/windows.hpp"
+
+namespace tinygrad {
+namespace detail {
+namespace op {
+
+struct item {
+  static constexpr Syntax syntax{};
+  static constexpr Outcome rule(const Signature& call) {
+    return call.like().needs(call.shape().product() == 1, Problem::needs_one_element);
+  }
+};
+
+struct backward : item {
+  static constexpr Outcome rule(const Signature& call) {
+    return item::rule(call).needs(is_float(call.dtype()), Problem::needs_floats);
+  }
+};
+
+struct dim {
+  static constexpr Syntax syntax{.required = {Key::axis}};
+  static constexpr Outcome rule(const Signature& call) { return {DType::i64, {call.shape()[call.axis()]}}; }
+};
+
+}  // namespace op
+
+namespace typed {
+
+template <class Self, class T, i64... Dims>
+class Operations<Self, Tensor<T, Dims...>> : public PointwiseMembers<Self>,
+                                             public ReductionMembers<Self>,
+                                             public MovementMembers<Self>,
+                                             public SlicingMembers<Self>,
+                                             public IndexingMembers<Self>,
+                                             public WindowMembers<Self>,
+                                             public NetworkMembers<Self>,
+                                             public LossMembers<Self> {
+ public:
+  using tinygrad_tensor = Tensor<T, Dims...>;
+  using value_type = T;
+  static constexpr std::size_t ndim = sizeof...(Dims);
+  static constexpr std::array<std::int64_t, ndim> shape{Dims...};
+  static constexpr std::int64_t numel = (std::int64_t{1} * ... * Dims);
+
+  /// Takes `pattern<"...">`, and `given<"name", Extent>` for the names that split an axis.
+  auto rearrange(auto... options) const { return build<op::rearrange>(self(), options...); }
+
+  /// A tensor with this value that later assignments leave alone. Gradients flow back through it.
+  tinygrad_tensor clone() const { return tensor_of<tinygrad_tensor>(ops::unshared(ops::alias(var_of(self())))); }
+
+  /// Computes the value now.
+  tinygrad_tensor realize() const {
+    tinygrad_tensor result = self();
+    detail::realize({var_of(result)});
+    return result;
+  }
+
+  [[nodiscard]] T item() const {
+    check<op::item, Self>();
+    T element{};
+    to_host(var_of(self()), &element);
+    return element;
+  }
+
+  /// Row-major.
+  [[nodiscard]] std::vector<T> to_vector() const {
+    const std::shared_ptr<const T[]> elements = data();
+    std::vector<T> values(elements.get(), elements.get() + numel);
+    return values;
+  }
+
+  /// Row-major. `destination` must have exactly `numel` elements.
+  void copy_to(std::span<T> destination) const {
+    if (destination.size() != static_cast<std::size_t>(numel)) {
+      fail("copy_to", "shape ", Ints{Dims...}, " has ", numel, " values, but the destination holds ",
+           destination.size());
+    }
+    to_host(var_of(self()), destination.data());
+  }
+
+  /// The `numel` elements in row-major host memory, without a copy where they already lie so. They stay as they are
+  /// for as long as the pointer lives.
+  [[nodiscard]] std::shared_ptr<const T[]> data() const {
+    return std::static_pointer_cast<const T[]>(host_view(var_of(self())));
+  }
+
+  [[nodiscard]] Device device() const { return Device::get_default(); }
+  /// The CPU is the only device, so nothing moves.
+  tinygrad_tensor to(const Device& /*device*/) const { return self(); }
+
+  /// Makes a tensor a leaf that collects gradients, or freezes it, and returns it. An expression gives a new leaf.
+  tinygrad_tensor requires_grad(bool wanted = true) const {
+    tinygrad_tensor leaf = self();
+    set_requires_grad(cell_of(leaf), wanted);
+    return leaf;
+  }
+
+  /// Whether gradients can flow back from this value.
+  [[nodiscard]] bool tracks_grad() const { return static_cast<bool>(var_of(self()).history); }
+
+  /// Adds the gradient of this scalar to each leaf behind it, and frees the history on the way.
+  void backward() const {
+    check<op::backward, Self>();
+    detail::backward(var_of(self()));
+  }
+
+ private:
+  const Self& self() const { return static_cast<const Self&>(*this); }
+};
+
+}  // namespace typed
+}  // namespace detail
+
+/// One extent of `E`. A negative axis counts from the end.
+template <class E, std::int64_t Axis>
+inline constexpr std::int64_t dim =
+    decltype(detail::check<detail::op::dim, TensorOf<E>, detail::tag::axis<Axis>>())::outcome.shape[0];
+
+/// Prints as NumPy does, long tensors abridged.
+template <class Traits>
+std::basic_ostream<char, Traits>& operator<<(std::basic_ostream<char, Traits>& out, const Expr auto& x) {
+  return out << detail::to_text(detail::var_of(x));
+}
+
+}  // namespace tinygrad

@@ -1,0 +1,209 @@
+// A call's arguments as plain data, which shape rules read at compile time and lowerings again at run time.
+#pragma once
+
+#include <algorithm>
+#include <initializer_list>
+#include <span>
+
+#include "tinygrad/ops/promotion.hpp"
+#include "tinygrad/tensor/tags.hpp"
+
+namespace tinygrad::detail {
+
+/// These names are what a compile error says.
+enum class Problem : std::uint8_t {
+  none,
+  unexpected_argument,
+  repeated_tag,
+  missing_tag,
+  wrong_number_of_values_in_tag,
+  tag_value_out_of_range,
+  axis_out_of_range,
+  repeated_axis,
+  axis_is_empty,
+  wrong_number_of_axes,
+  needs_one_element,
+  shapes_do_not_broadcast,
+  shapes_differ,
+  types_differ,
+  element_counts_differ,
+  inner_extents_differ,
+  channels_differ,
+  groups_do_not_divide_channels,
+  window_does_not_fit,
+  slice_does_not_fit,
+  needs_floats,
+  needs_integers,
+  needs_integers_or_bools,
+  needs_numbers_not_bools,
+  element_sizes_differ,
+  would_lose_values_without_cast,
+  malformed_pattern,
+  pattern_does_not_fit_shape,
+  expressions_cannot_be_assigned_to,
+};
+
+/// The result of a shape rule. After a problem it is still the best guess, so that one mistake gives one error.
+struct Outcome {
+  DType dtype = DType::f32;
+  Ints shape = {};
+  Problem problem = Problem::none;
+
+  /// Keeps the first problem.
+  [[nodiscard]] constexpr Outcome needs(bool holds, Problem otherwise) const {
+    return {dtype, shape, problem != Problem::none || holds ? problem : otherwise};
+  }
+  [[nodiscard]] constexpr Outcome as(DType type) const { return {type, shape, problem}; }
+  [[nodiscard]] constexpr Outcome shaped(const Ints& extents) const { return {dtype, extents, problem}; }
+};
+
+class Keys {
+ public:
+  constexpr Keys(std::initializer_list<Key> keys = {}) {
+    for (const Key key : keys) bits_ |= u64{1} << static_cast<int>(key);
+  }
+  [[nodiscard]] constexpr bool contains(Key key) const { return (bits_ >> static_cast<int>(key) & 1) != 0; }
+
+ private:
+  u64 bits_ = 0;
+};
+
+/// What an operation takes. It is checked before the operation's own rule.
+struct Syntax {
+  static constexpr int any = 1 << 20;
+
+  Keys required = {};
+  Keys optional = {};
+  int operands = 1;    ///< at most
+  int rank = 0;        ///< of the first operand, at least
+  int axes = 1;        ///< in an `axis` tag, at most
+  int new_axes = 0;    ///< an `axis` tag counts the axes of a result with this many more
+  bool eager = false;  ///< joins the graph where it is written, as it has effects or is too costly to lower twice
+};
+
+class Signature {
+ public:
+  constexpr explicit Signature(std::span<const Argument> list) : arguments(list) {}
+
+  [[nodiscard]] constexpr int count(Key key) const {
+    int found = 0;
+    for (const Argument& argument : arguments) found += argument.key == key ? 1 : 0;
+    return found;
+  }
+  [[nodiscard]] constexpr bool has(Key key) const { return count(key) > 0; }
+
+  [[nodiscard]] constexpr const Argument& find(Key key) const {
+    for (const Argument& argument : arguments) {
+      if (argument.key == key) return argument;
+    }
+    return missing;
+  }
+  [[nodiscard]] constexpr Ints values(Key key, const Ints& fallback = {}) const {
+    return has(key) ? find(key).values : fallback;
+  }
+  [[nodiscard]] constexpr i64 value(Key key, i64 fallback = 0) const { return values(key, {fallback})[0]; }
+  [[nodiscard]] constexpr DType chosen_dtype(DType fallback = DType::f32) const {
+    return has(Key::dtype) ? find(Key::dtype).dtype : fallback;
+  }
+
+  // Operands are the tensors and numbers, in order.
+  [[nodiscard]] constexpr int operands() const { return count(Key::tensor) + count(Key::number); }
+  [[nodiscard]] constexpr const Argument& operand(int position) const {
+    for (const Argument& argument : arguments) {
+      if ((argument.key == Key::tensor || argument.key == Key::number) && position-- == 0) return argument;
+    }
+    return missing;
+  }
+  [[nodiscard]] constexpr const Ints& shape(int position = 0) const { return operand(position).values; }
+  [[nodiscard]] constexpr DType dtype(int position = 0) const { return operand(position).dtype; }
+  [[nodiscard]] constexpr int rank(int position = 0) const { return shape(position).size(); }
+  [[nodiscard]] constexpr bool is_number(int position) const { return operand(position).key == Key::number; }
+  [[nodiscard]] constexpr Outcome like(int position = 0) const { return {dtype(position), shape(position)}; }
+
+  /// The type that operands `first` to `last` mix to.
+  [[nodiscard]] constexpr DType promoted(int first = 0, int last = Syntax::any) const {
+    Promotion mixed;
+    for (int i = first; i <= last && i < operands(); ++i)
+      mixed = mixed.with(Promotion::of(dtype(i), rank(i), is_number(i)));
+    return mixed.dtype;
+  }
+
+  /// Counted from the front. One out of range, which is reported anyway, becomes the nearest.
+  [[nodiscard]] constexpr Ints axes(const Ints& fallback, int new_axes = 0) const {
+    const i64 count = rank() + new_axes;
+    Ints list = values(Key::axis, fallback);
+    for (i64& each : list) each = std::max<i64>(std::min(each < 0 ? each + count : each, count - 1), 0);
+    return list;
+  }
+  /// By default all.
+  [[nodiscard]] constexpr Ints axes() const { return axes(row_major(rank())); }
+  [[nodiscard]] constexpr i64 axis(i64 fallback = 0, int new_axes = 0) const { return axes({fallback}, new_axes)[0]; }
+
+  [[nodiscard]] constexpr Problem misuse_of(const Syntax& syntax) const {
+    constexpr Keys unlimited{Key::absent, Key::tensor, Key::number, Key::slice, Key::given};
+    for (const Argument& argument : arguments) {
+      const Key key = argument.key;
+      const bool known = syntax.required.contains(key) || syntax.optional.contains(key);
+      if (!known && !Keys{Key::absent, Key::tensor, Key::number}.contains(key)) return Problem::unexpected_argument;
+      if (count(key) > 1 && !unlimited.contains(key)) return Problem::repeated_tag;
+    }
+    if (operands() > syntax.operands) return Problem::unexpected_argument;
+    if (!is_complete(syntax)) return rank() < syntax.rank ? Problem::wrong_number_of_axes : Problem::missing_tag;
+    return has(Key::axis) ? misuse_of_axes(syntax) : Problem::none;
+  }
+
+  /// Whether a rule has what it relies on.
+  [[nodiscard]] constexpr bool is_complete(const Syntax& syntax) const {
+    for (int key = 0; key <= static_cast<int>(Key::no_running_stats); ++key) {
+      if (syntax.required.contains(static_cast<Key>(key)) && !has(static_cast<Key>(key))) return false;
+    }
+    return rank() >= syntax.rank;
+  }
+
+  std::span<const Argument> arguments;
+
+ private:
+  static constexpr Argument missing{};
+
+  [[nodiscard]] constexpr Problem misuse_of_axes(const Syntax& syntax) const {
+    const Ints written = values(Key::axis);
+    const Ints counted = axes({}, syntax.new_axes);
+    const int count = rank() + syntax.new_axes;
+    if (written.size() > syntax.axes || (written.empty() && syntax.axes != Syntax::any)) {
+      return Problem::wrong_number_of_values_in_tag;
+    }
+    for (int i = 0; i < written.size(); ++i) {
+      if (written[i] < -count || written[i] >= count) return Problem::axis_out_of_range;
+      if (counted.find(counted[i]) < i) return Problem::repeated_axis;
+    }
+    return Problem::none;
+  }
+};
+
+using ShapeRule = Outcome (*)(const Signature&);
+
+constexpr Outcome outcome_of(const Signature& call, const Syntax& syntax, ShapeRule rule) {
+  Outcome outcome = call.is_complete(syntax) ? rule(call) : call.like();
+  for (i64& extent : outcome.shape) {
+    if (extent < 0 && outcome.problem == Problem::none) outcome.problem = Problem::tag_value_out_of_range;
+    extent = extent < 0 ? 1 : extent;
+  }
+  const Problem misuse = call.misuse_of(syntax);
+  return {outcome.dtype, outcome.shape, misuse != Problem::none ? misuse : outcome.problem};
+}
+
+/// `wanted` with its -1, if it has one, replaced so that it has `count` elements.
+constexpr Outcome with_elements(Outcome wanted, i64 count) {
+  if (const int open = wanted.shape.find(-1); open >= 0) {
+    const i64 known = wanted.shape.erasing(open).product();
+    wanted = wanted.needs(known > 0, Problem::tag_value_out_of_range);
+    wanted.shape[open] = known > 0 ? count / known : 1;
+  }
+  return wanted.needs(wanted.shape.product() == count, Problem::element_counts_differ);
+}
+
+// Rules that many operations share.
+constexpr Outcome unchanged(const Signature& call) { return call.like(); }
+constexpr Outcome as_floats(const Signature& call) { return call.like().as(float_for(call.dtype())); }
+
+}  // namespace tinygrad::detail

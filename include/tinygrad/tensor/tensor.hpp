@@ -1,0 +1,193 @@
+// The tensor: a handle to a lazy value, whose element type and shape are part of its type.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <initializer_list>
+#include <iterator>
+#include <memory>
+#include <type_traits>
+#include <utility>
+
+#include "tinygrad/tensor/operations.hpp"
+#include "tinygrad/tensor/operators.hpp"
+
+namespace tinygrad {
+namespace detail {
+namespace op {
+
+struct assign {
+  static constexpr Syntax syntax{.operands = 2};
+  static constexpr Outcome rule(const Signature& call) {
+    return call.like()
+        .needs(broadcasts_to(call.shape(1), call.shape()), Problem::shapes_do_not_broadcast)
+        .needs(converts_to(call.dtype(1), call.dtype()), Problem::would_lose_values_without_cast);
+  }
+};
+
+}  // namespace op
+
+template <class T, std::size_t Depth>
+struct NestedList {
+  using type = std::initializer_list<typename NestedList<T, Depth - 1>::type>;
+};
+
+template <class T>
+struct NestedList<T, 0> {
+  using type = T;
+};
+
+/// Appends the elements of a nested literal to `next`.
+template <class T, class List>
+void copy_literal(const List& list, const Ints& extents, int depth, T*& next) {
+  if constexpr (std::is_same_v<List, T>) {
+    *next++ = list;
+  } else {
+    if (count_of(list) != extents[depth]) {
+      fail("Tensor", "shape ", extents, " needs lists of ", extents[depth], " along axis ", depth, ", got one of ",
+           list.size());
+    }
+    for (const auto& part : list) copy_literal(part, extents, depth + 1, next);
+  }
+}
+
+TINYGRAD_OUTLINE inline void assign_broadcast(const Ref<Cell>& cell, const Var& source) {
+  const Var old = read(cell);
+  assign(cell, ops::unshared(ops::full(old.shape(), source, old.dtype())));
+}
+
+}  // namespace detail
+
+/// Copies of a handle share one value: `assign` changes it for all of them, while `=` rebinds one handle.
+template <class T, std::int64_t... Dims>
+class Tensor : public detail::typed::Operations<Tensor<T, Dims...>, Tensor<T, Dims...>> {
+  static_assert(detail::Element<T>, "a tensor holds float, double, half, bfloat16, bool, std::intN_t or std::uintN_t");
+  static_assert(((Dims >= 0) && ...), "extents are not negative");
+
+  static constexpr detail::DType element = detail::dtype_of<T>();
+  static constexpr detail::Ints extents{Dims...};
+  static constexpr auto count = static_cast<std::size_t>(Tensor::numel);
+
+ public:
+  /// Zeros.
+  Tensor() : cell_(detail::make_cell(detail::ops::zeros(extents, element))) {}
+
+  template <detail::Scalar Number>
+  requires(sizeof...(Dims) == 0 && detail::converts_to(detail::dtype_of<Number>(), element)) Tensor(Number value)
+      : cell_(detail::make_cell(detail::ops::cast(detail::var_of(value), element))) {}
+
+  /// A nested literal. A wrong length throws.
+  Tensor(typename detail::NestedList<T, (sizeof...(Dims) > 0 ? sizeof...(Dims) : 1)>::type values) requires(
+      sizeof...(Dims) > 0) {
+    const auto elements = std::make_unique<T[]>(count);
+    T* next = elements.get();
+    detail::copy_literal(values, extents, 0, next);
+    cell_ = detail::make_cell(detail::from_host(element, extents, elements.get()));
+  }
+
+  /// Records an expression in the graph. Nothing runs yet.
+  template <class How, class... Held>
+  Tensor(const detail::typed::Expression<Tensor, How, Held...>& expression)
+      : cell_(detail::make_cell(detail::var_of(expression))) {}
+
+  Tensor(const Tensor&) = default;
+  Tensor(Tensor&&) noexcept = default;
+  Tensor& operator=(const Tensor&) & = default;
+  Tensor& operator=(Tensor&&) & noexcept = default;
+  ~Tensor() = default;
+
+  template <Expr Other>
+  requires(!std::is_same_v<TensorOf<Other>, Tensor>) Tensor& operator=(const Other& /*other*/) & {
+    constexpr bool same_type = std::is_same_v<typename Other::value_type, T>;
+    constexpr auto problem = same_type ? detail::Problem::shapes_differ : detail::Problem::types_differ;
+    detail::report<detail::typed::assignment, problem, Tensor, TensorOf<Other>>();
+    return *this;
+  }
+
+  /// Copies row-major host data. A wrong length throws.
+  template <class Range = std::initializer_list<T>>
+  static Tensor from(Range&& values) {
+    using Given = std::remove_cvref_t<std::iter_value_t<decltype(std::begin(values))>>;
+    static_assert(detail::converts_to(detail::dtype_of<Given>(), element),
+                  "from: these values would not keep their kind");
+    if constexpr (std::is_same_v<Given, T> && requires { std::data(values) + std::size(values); }) {
+      return copied(std::data(values), std::size(values));
+    } else {
+      const auto elements = std::make_unique<T[]>(count);
+      std::size_t size = 0;
+      for (const Given value : values) {
+        if (size < count) elements[size] = converted(value);
+        ++size;
+      }
+      return copied(elements.get(), size);
+    }
+  }
+
+  /// Wraps row-major host memory without a copy. The library never writes it, and it must stay unchanged until what
+  /// depends on it is realized. `owner`, such as a smart pointer, lives for as long as the memory is needed.
+  template <class Owner = std::nullptr_t>
+  static Tensor from_blob(const T* memory, Owner owner = nullptr) {
+    auto kept = std::make_shared<Owner>(std::move(owner));
+    return detail::tensor_of<Tensor>(detail::wrap_host(element, extents, memory, std::move(kept), false));
+  }
+
+  /// The same for a span, whose length is checked.
+  template <class Element, std::size_t Extent, class Owner = std::nullptr_t>
+  static Tensor from_blob(std::span<Element, Extent> memory, Owner owner = nullptr) {
+    require_count("Tensor::from_blob", memory.size());
+    return from_blob(memory.data(), std::move(owner));
+  }
+
+  /// Gives every copy of this handle a new value, broadcast to this shape. Earlier expressions keep the earlier value.
+  template <detail::TensorOrNumber Source>
+  Tensor assign(const Source& source) const {
+    detail::check<detail::op::assign, Tensor, Source>();
+    detail::assign_broadcast(cell_, detail::var_of(source));
+    return *this;
+  }
+
+  Tensor& operator+=(const detail::TensorOrNumber auto& other) { return update(*this + other); }
+  Tensor& operator-=(const detail::TensorOrNumber auto& other) { return update(*this - other); }
+  Tensor& operator*=(const detail::TensorOrNumber auto& other) { return update(*this * other); }
+  Tensor& operator/=(const detail::TensorOrNumber auto& other) { return update(*this / other); }
+
+  /// Zeros if nothing has reached it. Assigning to it changes the gradient.
+  [[nodiscard]] Tensor grad() const { return Tensor(detail::gradient_cell(cell_)); }
+  void zero_grad() const { detail::zero_gradient(cell_); }
+
+ private:
+  friend detail::typed::Access;
+
+  explicit Tensor(detail::Ref<detail::Cell> cell) : cell_(std::move(cell)) {}
+
+  [[nodiscard]] detail::Var lower() const { return detail::read(cell_); }
+
+  Tensor& update(const Expr auto& value) {
+    assign(value);
+    return *this;
+  }
+
+  static void require_count(const char* operation, std::size_t size) {
+    if (size != count) detail::fail(operation, "shape ", extents, " needs ", count, " values, got ", size);
+  }
+
+  static Tensor copied(const T* elements, std::size_t size) {
+    require_count("Tensor::from", size);
+    return detail::tensor_of<Tensor>(detail::from_host(element, extents, elements));
+  }
+
+  template <class Given>
+  static T converted(Given value) {
+    if constexpr (detail::is_integer(element)) {
+      if (!detail::Number(value).fits(element)) detail::fail("Tensor::from", value, " does not fit in ", element);
+    }
+    return static_cast<T>(static_cast<std::conditional_t<detail::NarrowFloat<T>, float, T>>(value));
+  }
+
+  detail::Ref<detail::Cell> cell_;
+};
+
+template <class T, std::int64_t... Dims, class How, class... Held>
+Tensor(const detail::typed::Expression<Tensor<T, Dims...>, How, Held...>&) -> Tensor<T, Dims...>;
+
+}  // namespace tinygrad

@@ -1,0 +1,228 @@
+// Operations on images: convolution, pooling and resizing.
+#pragma once
+
+#include <algorithm>
+
+#include "tinygrad/ops/convolution.hpp"
+#include "tinygrad/ops/index.hpp"
+#include "tinygrad/tensor/expression.hpp"
+
+namespace tinygrad::detail {
+
+/// Reads a call's `stride`, `dilation` and `padding` for a window with `taps`. What is wrong goes into `outcome`.
+constexpr ops::Sliding sliding_of(const Signature& call, const Ints& taps, const Ints& default_steps,
+                                  Outcome& outcome) {
+  const int rank = taps.size();
+  const auto per_axis = [&](const Ints& written, i64 least) {
+    outcome = outcome.needs(written.size() == 1 || written.size() == rank, Problem::wrong_number_of_values_in_tag);
+    Ints list = written.size() == rank ? written : Ints::filled(rank, written[0]);
+    for (i64& each : list) {
+      outcome = outcome.needs(each >= least, Problem::tag_value_out_of_range);
+      each = std::max(each, least);
+    }
+    return list;
+  };
+  ops::Sliding sliding{per_axis(taps, 1),
+                       per_axis(call.values(Key::stride, default_steps), 1),
+                       per_axis(call.values(Key::dilation, {1}), 1),
+                       {},
+                       {}};
+  const Ints widths = call.values(Key::padding, {0});
+  for (int i = 2 * rank - 2; widths.size() == 2 * rank && i >= 0; i -= 2) {
+    sliding.before.push_back(widths[i]);
+    sliding.after.push_back(widths[i + 1]);
+  }
+  if (sliding.before.empty()) sliding.before = sliding.after = per_axis(widths, lowest_integer(DType::i32));
+  return sliding;
+}
+
+/// `outcome` with an extent appended for each axis that the window slides along.
+constexpr Outcome with_positions(Outcome outcome, const Signature& call, const ops::Sliding& sliding) {
+  for (int i = 0; i < sliding.rank(); ++i) {
+    const i64 positions =
+        sliding.positions(i, call.shape()[call.rank() - sliding.rank() + i], call.has(Key::ceil_mode));
+    outcome.shape.push_back(std::max<i64>(positions, 1));
+    outcome = outcome.needs(positions > 0, Problem::window_does_not_fit);
+  }
+  return outcome;
+}
+
+namespace op {
+
+struct Convolving {
+  static constexpr ops::Sliding sliding(const Signature& call, Outcome& outcome) {
+    return sliding_of(call, call.shape(1).slice(2), {1}, outcome);
+  }
+
+  /// The batch and channel axes of the result.
+  static constexpr Outcome front(const Signature& call, i64 inputs, i64 outputs) {
+    const i64 count = call.value(Key::groups, 1);
+    return Outcome{call.promoted(0, 1), {call.shape()[0], outputs}}
+        .needs(call.promoted(0, 1) != DType::boolean, Problem::needs_numbers_not_bools)
+        .needs(count > 0 && call.shape(1)[0] % count == 0, Problem::groups_do_not_divide_channels)
+        .needs(call.shape()[1] == inputs, Problem::channels_differ)
+        .needs(call.operands() < 3 || call.shape(2) == Ints{outputs}, Problem::channels_differ)
+        .needs(call.operands() < 3 || converts_to(call.dtype(2), call.promoted(0, 1)),
+               Problem::would_lose_values_without_cast);
+  }
+
+  static constexpr bool ranks_fit(const Signature& call) { return call.rank() == call.rank(1) && call.rank() <= 5; }
+
+  template <auto convolve>
+  static Var lower_with(const Call& call) {
+    Outcome unused;
+    const Var sums = convolve(call[0], call[1], sliding(call, unused), call.value(Key::groups, 1), call.result.shape);
+    return call[2] ? sums + ops::along(call.working(2), 1, call.rank()) : sums;
+  }
+};
+
+struct conv2d : Convolving {
+  static constexpr Syntax syntax{
+      .optional = {Key::stride, Key::padding, Key::dilation, Key::groups}, .operands = 3, .rank = 3, .eager = true};
+  static constexpr Outcome rule(const Signature& call) {
+    if (!ranks_fit(call)) return call.like().needs(false, Problem::wrong_number_of_axes);
+    Outcome outcome = front(call, call.shape(1)[1] * call.value(Key::groups, 1), call.shape(1)[0]);
+    const ops::Sliding window = sliding(call, outcome);
+    return with_positions(outcome, call, window);
+  }
+  static Var lower(const Call& call) { return lower_with<ops::conv>(call); }
+};
+
+struct conv_transpose2d : Convolving {
+  static constexpr Syntax syntax{
+      .optional = {Key::stride, Key::padding, Key::dilation, Key::groups, Key::output_padding},
+      .operands = 3,
+      .rank = 3,
+      .eager = true};
+  static constexpr Outcome rule(const Signature& call) {
+    if (!ranks_fit(call)) return call.like().needs(false, Problem::wrong_number_of_axes);
+    Outcome outcome = front(call, call.shape(1)[0], call.shape(1)[1] * call.value(Key::groups, 1));
+    const ops::Sliding window = sliding(call, outcome);
+    const Ints extra = call.values(Key::output_padding, {0});
+    outcome = outcome.needs(extra.size() == 1 || extra.size() == window.rank(), Problem::wrong_number_of_values_in_tag);
+    for (int i = 0; i < window.rank(); ++i) {
+      const i64 added = extra[extra.size() == 1 ? 0 : i];
+      const i64 extent =
+          (call.shape()[2 + i] - 1) * window.steps[i] + window.reach(i) - window.before[i] - window.after[i] + added;
+      outcome.shape.push_back(extent);
+      outcome = outcome
+                    .needs(added >= 0 && added < std::max(window.steps[i], window.dilations[i]),
+                           Problem::tag_value_out_of_range)
+                    .needs(extent > 0, Problem::window_does_not_fit);
+    }
+    return outcome;
+  }
+  static Var lower(const Call& call) { return lower_with<ops::conv_transpose>(call); }
+};
+
+/// Over the last `Rank` axes, or as many as `kernel` has values if it has several.
+template <int Rank>
+struct Pooling {
+  static constexpr ops::Sliding sliding(const Signature& call, Outcome& outcome) {
+    const Ints written = call.values(Key::kernel, {2});
+    const Ints taps = written.size() > 1 ? written : Ints::filled(Rank, written[0]);
+    return sliding_of(call, taps, taps, outcome);
+  }
+  static constexpr Outcome rule(const Signature& call) {
+    Outcome outcome = call.like();
+    const ops::Sliding window = sliding(call, outcome);
+    if (window.rank() > call.rank()) return outcome.needs(false, Problem::wrong_number_of_axes);
+    for (int i = 0; i < window.rank(); ++i) {
+      const auto [least, most] = std::minmax({window.before[i], window.after[i]});
+      outcome = outcome.needs(least >= 0 && most < window.reach(i), Problem::tag_value_out_of_range);
+    }
+    return with_positions(outcome.shaped(call.shape().slice(0, call.rank() - window.rank())), call, window);
+  }
+};
+
+template <int Rank>
+struct MaxPooling : Pooling<Rank> {
+  static constexpr Syntax syntax{.optional = {Key::kernel, Key::stride, Key::padding, Key::dilation, Key::ceil_mode}};
+  static Var lower(const Call& call) {
+    Outcome unused;
+    return ops::max_pool(call[0], Pooling<Rank>::sliding(call, unused), call.result.shape);
+  }
+};
+
+template <int Rank>
+struct AveragePooling : Pooling<Rank> {
+  static constexpr Syntax syntax{.optional = {Key::kernel, Key::stride, Key::padding, Key::ceil_mode}};
+  static constexpr Outcome rule(const Signature& call) { return Pooling<Rank>::rule(call).as(float_for(call.dtype())); }
+  static Var lower(const Call& call) {
+    Outcome unused;
+    return ops::avg_pool(call.working(), Pooling<Rank>::sliding(call, unused), call.result.shape);
+  }
+};
+
+struct max_pool1d : MaxPooling<1> {};
+struct max_pool2d : MaxPooling<2> {};
+struct avg_pool1d : AveragePooling<1> {};
+struct avg_pool2d : AveragePooling<2> {};
+
+/// Gives the last axes the extents in `shape`, one axis at a time.
+struct Resizing {
+  static constexpr Outcome resized(const Signature& call, DType type) {
+    const Ints wanted = call.values(Key::shape);
+    const int first = call.rank() - wanted.size();
+    return Outcome{type, call.shape().slice(0, first) + wanted}
+        .needs(first >= 0, Problem::wrong_number_of_axes)
+        .needs(wanted.product() > 0 && call.shape().slice(first).product() > 0, Problem::axis_is_empty);
+  }
+  static Var resize(const Call& call, Var x, Var (*resize_axis)(const Var&, i64, i64)) {
+    for (int i = call.rank() - call.values(Key::shape).size(); i < call.rank(); ++i)
+      x = resize_axis(x, i, call.result.shape[i]);
+    return x;
+  }
+};
+
+struct interpolate : Resizing {
+  static constexpr Syntax syntax{.required = {Key::shape}, .optional = {Key::interpolation}};
+  static constexpr bool blends(const Signature& call) { return call.value(Key::interpolation) == tag::linear; }
+  static constexpr Outcome rule(const Signature& call) {
+    return resized(call, blends(call) ? float_for(call.dtype()) : call.dtype());
+  }
+  static Var lower(const Call& call) {
+    return blends(call) ? resize(call, call.working(), ops::resize_linear) : resize(call, call[0], ops::resize_nearest);
+  }
+};
+
+struct adaptive_avg_pool2d : Resizing {
+  static constexpr Syntax syntax{.required = {Key::shape}};
+  static constexpr Outcome rule(const Signature& call) { return resized(call, float_for(call.dtype())); }
+  static Var lower(const Call& call) { return resize(call, call.working(), ops::adaptive_average); }
+};
+
+}  // namespace op
+
+namespace typed {
+
+template <class Self>
+class WindowMembers {
+ public:
+  /// Over one to three spatial axes. Options: a bias, `stride`, `padding`, `dilation` and `groups`.
+  auto conv2d(const Expr auto& weight, const auto&... options) const {
+    return build<op::conv2d>(self(), weight, options...);
+  }
+  /// The same options, and `output_padding`.
+  auto conv_transpose2d(const Expr auto& weight, const auto&... options) const {
+    return build<op::conv_transpose2d>(self(), weight, options...);
+  }
+
+  // Options: `kernel` (default: 2), `stride` (default: the kernel), `padding`, `ceil_mode`, and for a maximum
+  // `dilation`.
+  auto max_pool1d(auto... options) const { return build<op::max_pool1d>(self(), options...); }
+  auto max_pool2d(auto... options) const { return build<op::max_pool2d>(self(), options...); }
+  auto avg_pool1d(auto... options) const { return build<op::avg_pool1d>(self(), options...); }
+  auto avg_pool2d(auto... options) const { return build<op::avg_pool2d>(self(), options...); }
+
+  /// Averages the last axes down to `shape<...>`.
+  auto adaptive_avg_pool2d(auto... options) const { return build<op::adaptive_avg_pool2d>(self(), options...); }
+  /// Resizes the last axes to `shape<...>`, by `nearest` (the default) or `bilinear`.
+  auto interpolate(auto... options) const { return build<op::interpolate>(self(), options...); }
+
+ private:
+  const Self& self() const { return static_cast<const Self&>(*this); }
+};
+
+}  // namespace typed
+}  // namespace tinygrad::detail
