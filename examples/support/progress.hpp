@@ -28,10 +28,10 @@ class Progress {
   }
 
   /// Counts a step over `images` images with a mean loss of `loss`. The loss shown is the epoch's mean so far.
-  void update(std::size_t images, double loss) {
+  void update(int images, double loss) {
     const std::size_t quarters_before = scaled(4);
-    done_ += images;
-    loss_sum_ += loss * static_cast<double>(images);
+    done_ += static_cast<std::size_t>(images);
+    loss_sum_ += loss * images;
     if (on_terminal_) {
       redraw();
     } else if (scaled(4) > quarters_before) {

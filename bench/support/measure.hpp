@@ -1,0 +1,44 @@
+// Times a step the way peer_torch.py does.
+#pragma once
+
+#include <sys/resource.h>
+
+#include <algorithm>
+#include <chrono>
+#include <functional>
+#include <vector>
+
+namespace bench {
+
+using Step = std::function<void()>;
+
+inline double seconds_of(const Step& step) {
+  const auto start = std::chrono::steady_clock::now();
+  step();
+  return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+}
+
+struct Timing {
+  double median_ms;
+  double best_ms;
+  double first_step_seconds;
+  long peak_rss_mb;
+};
+
+inline Timing measure(const Step& step) {
+  constexpr int warmup_steps = 3;
+  constexpr std::size_t least_steps = 5;
+  constexpr double least_seconds = 1.5;
+
+  const double first = seconds_of(step);
+  for (int i = 1; i < warmup_steps; ++i) step();
+  std::vector<double> times;
+  for (double total = 0; times.size() < least_steps || total < least_seconds;)
+    total += times.emplace_back(seconds_of(step));
+  std::sort(times.begin(), times.end());
+  rusage usage{};
+  ::getrusage(RUSAGE_SELF, &usage);
+  return {times[times.size() / 2] * 1e3, times.front() * 1e3, first, usage.ru_maxrss / 1024};  // Linux counts KiB.
+}
+
+}  // namespace bench
