@@ -4,6 +4,9 @@
 #include <map>
 #include <string>
 #include <tinygrad.hpp>
+#include <tinygrad/models/efficientnet.hpp>
+#include <tinygrad/models/gpt2.hpp>
+#include <tinygrad/models/resnet.hpp>
 #include <vector>
 
 #include "support/measure.hpp"
@@ -13,6 +16,14 @@ using bench::Step;
 
 namespace {
 
+constexpr std::int64_t batch = 8;
+
+/// Stored with the channels last, as in the faster of PyTorch's two modes.
+template <std::int64_t Batch, std::int64_t Channels, std::int64_t Side>
+auto images() {
+  return randn<Batch, Channels, Side, Side>().contiguous(channels_last).realize();
+}
+
 /// Replays `forward`, whose result is stored and dropped.
 Step infer(auto forward) {
   return [replay = jit(forward)] {
@@ -21,20 +32,21 @@ Step infer(auto forward) {
   };
 }
 
-/// Replays `loss` and its backward pass, which stores the gradient of each of `leaves`.
-Step train(auto loss, const std::vector<AnyTensor>& leaves) {
+/// Replays `loss`, its backward pass, which stores the gradient of each of `leaves`, and then `update`.
+Step train(auto loss, const std::vector<AnyTensor>& leaves, const Step& update = nullptr) {
   realize(leaves);
   return jit([=] {
     const Training training;
     for (const AnyTensor& leaf : leaves) leaf.zero_grad();
     Tensor value = loss();
     value.backward();
+    if (update) update();
     return value;
   });
 }
 
 Step mnist() {
-  const Tensor x = randn<128, 1, 28, 28>().realize();
+  const Tensor x = images<128, 1, 28>();
   const Tensor conv1 = randn<32, 1, 3, 3>().requires_grad();
   const Tensor conv2 = randn<64, 32, 3, 3>().requires_grad();
   const Tensor dense = randn<1600, 10>().requires_grad();
@@ -43,6 +55,59 @@ Step mnist() {
     return h.conv2d(conv2).relu().max_pool2d().flatten(axis<1>).matmul(dense).log_softmax().mean();
   };
   return train(loss, {conv1, conv2, dense});
+}
+
+/// Block `Index` of ResNet-50's layer `Layer`, both counted from 1.
+template <int Layer, int Index>
+Step resnet_block() {
+  constexpr std::int64_t width = 32 << Layer;
+  constexpr std::int64_t side = 112 >> Layer;
+  constexpr std::int64_t step = Index == 1 && Layer > 1 ? 2 : 1;
+  constexpr std::int64_t in = width * (Index == 1 ? step : 4);
+
+  const models::Bottleneck<in, width, step> block;
+  const Tensor x = images<batch, in, side * step>().requires_grad();
+  const Tensor upstream = images<batch, 4 * width, side>();
+  const nn::optim::SGD optimizer(nn::get_parameters(block), {.lr = 1e-3});
+  return train([=] { return (block(x) * upstream).sum(); }, nn::get_parameters(block, x), [=] { optimizer.step(); });
+}
+
+Step resnet50_infer() {
+  return infer([model = models::ResNet<50>(), x = images<1, 3, 224>()] { return model(x); });
+}
+
+template <bool Trains>
+Step efficientnet() {
+  const models::EfficientNet<2, models::EfficientNetOptions{.squeeze_excite = false, .running_stats = false}> model;
+  const auto loss = [model, x = images<batch, 3, 224>(), y = randn<batch, 1000>().realize()] {
+    return (model(x).log_softmax() * y).mean();
+  };
+  if (!Trains) return infer(loss);
+  const nn::optim::SGD optimizer(nn::get_parameters(model), {.lr = 1e-3});
+  return train(loss, optimizer.params(), [=] { optimizer.step(); });
+}
+
+/// Gradients that are dropped at the end of the step can each die at their update.
+template <bool DropsGradients>
+Step gpt2_train() {
+  const models::GPT2 model;
+  const Tensor tokens = randint<4, 64>(0, model.config.vocabulary).realize();
+  const Tensor targets = randint<4, 64>(0, model.config.vocabulary).realize();
+  const nn::optim::Adam optimizer(nn::get_parameters(model), {.lr = 1e-4});
+  const auto update = [=] {
+    optimizer.step();
+    if (DropsGradients) optimizer.zero_grad();
+  };
+  return train([=] { return model(tokens).sparse_categorical_crossentropy(targets); }, optimizer.params(), update);
+}
+
+Step gpt2_decode() {
+  const models::GPT2 model;
+  const models::GPT2<>::Cache cache(model);
+  for (const auto& past : cache.keys) past.assign(randn_like(past));
+  for (const auto& past : cache.values) past.assign(randn_like(past));
+  const Tensor token = randint<1, 1>(0, model.config.vocabulary).realize();
+  return infer([=, position = Tensor<int>(128).realize()] { return model(token, cache, position); });
 }
 
 Step matmul_1024() {
@@ -63,6 +128,19 @@ Step tiny() {
 
 const std::map<std::string, Step (*)()> workloads = {
     {"mnist", mnist},
+    {"resnet_1_1", resnet_block<1, 1>},
+    {"resnet_1_2", resnet_block<1, 2>},
+    {"resnet_2_1", resnet_block<2, 1>},
+    {"resnet_2_2", resnet_block<2, 2>},
+    {"resnet_3_1", resnet_block<3, 1>},
+    {"resnet_3_2", resnet_block<3, 2>},
+    {"resnet_4_1", resnet_block<4, 1>},
+    {"resnet_4_2", resnet_block<4, 2>},
+    {"resnet50_infer", resnet50_infer},
+    {"efficientnet_forward", efficientnet<false>},
+    {"efficientnet_train", efficientnet<true>},
+    {"gpt2_train", gpt2_train<false>},
+    {"gpt2_decode", gpt2_decode},
     {"matmul_1024", matmul_1024},
     {"softmax", softmax},
     {"tiny", tiny},

@@ -14,7 +14,7 @@ set(io_uses "")
 set(engine_uses ir ops autograd schedule codegen render runtime io)
 set(tensor_uses ir ops autograd engine/api.hpp)
 set(nn_uses ${tensor_uses} tensor io)
-set(models_uses ${nn_uses} nn)
+set(models_uses "") # and the public header, like any other program
 
 set(library "${ROOT}/include/tinygrad")
 file(GLOB_RECURSE headers RELATIVE "${library}" "${library}/*")
@@ -30,6 +30,9 @@ foreach(header IN LISTS headers)
   set(allowed base ${layer} ${${layer}_uses})
 
   file(STRINGS "${library}/${header}" directives REGEX "^ *# *include *(\"|<tinygrad)")
+  if(layer STREQUAL models)
+    list(REMOVE_ITEM directives "#include <tinygrad.hpp>")
+  endif()
   foreach(directive IN LISTS directives)
     if(directive MATCHES "\\.\\./" OR NOT directive MATCHES "^#include \"tinygrad/(([^/]+)/[^\"]+)\"")
       message(SEND_ERROR "${header}: write `${directive}` as #include \"tinygrad/LAYER/...\"")
