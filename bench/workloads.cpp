@@ -103,7 +103,7 @@ Step gpt2_train() {
 
 Step gpt2_decode() {
   const models::GPT2 model;
-  const models::GPT2<>::Cache cache(model);
+  const models::GPT2<>::Cache<> cache(model);
   for (const auto& past : cache.keys) past.assign(randn_like(past));
   for (const auto& past : cache.values) past.assign(randn_like(past));
   const Tensor token = randint<1, 1>(0, model.config.vocabulary).realize();
