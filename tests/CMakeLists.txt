@@ -41,4 +41,5 @@ file(GLOB fuzz_targets CONFIGURE_DEPENDS fuzz/*.cpp)
 add_library(fuzz_targets OBJECT ${fuzz_targets})
 target_link_libraries(fuzz_targets PRIVATE tinygrad::tinygrad)
 
+add_subdirectory(docs)
 add_subdirectory(project)
