@@ -1,9 +1,52 @@
-# Each source file is a benchmark: target bench_NAME, program build/bench/NAME.
+# Each source file is a benchmark: target bench_NAME, program build/bench/NAME. Most hold whole models and are slow to
+# compile, so only bench/run builds them.
 
-file(GLOB sources CONFIGURE_DEPENDS *.cpp)
-foreach(source IN LISTS sources)
-  cmake_path(GET source STEM name)
-  add_executable(bench_${name} ${source})
+function(add_benchmark name)
+  add_executable(bench_${name} ${ARGN} ${name}.cpp)
   set_target_properties(bench_${name} PROPERTIES OUTPUT_NAME ${name})
   target_link_libraries(bench_${name} PRIVATE tinygrad::compiled)
+endfunction()
+
+# Shapes are compile-time, so each size that an option may choose is compiled in: those that are always there, and
+# those in the cache variable `setting`. The program gets them as a macro of that name.
+function(compile_sizes name setting always pattern help)
+  set(${setting} "" CACHE STRING "${help}, as a list")
+  set(sizes ${always} ${${setting}})
+  list(REMOVE_DUPLICATES sizes)
+  foreach(size IN LISTS sizes)
+    if(NOT size MATCHES "^${pattern}$")
+      message(FATAL_ERROR "${setting} (${help}) cannot hold \"${size}\". Separate whole numbers with semicolons.")
+    endif()
+  endforeach()
+  list(JOIN sizes "," sizes)
+  target_compile_definitions(bench_${name} PRIVATE ${setting}=${sizes})
+endfunction()
+
+add_benchmark(workloads EXCLUDE_FROM_ALL)
+
+add_benchmark(mnist)
+add_test(NAME bench_mnist COMMAND bench_mnist)
+set_tests_properties(bench_mnist PROPERTIES
+  ENVIRONMENT TINYGRAD_CACHE=${PROJECT_BINARY_DIR}/kernel-cache TIMEOUT 900
+  PASS_REGULAR_EXPRESSION "kernel\n.*\"forward_ms\": [0-9].*\"backward_ms\": [0-9]")
+
+find_package(Python3 3.11 QUIET COMPONENTS Interpreter)
+if(Python3_FOUND)
+  add_test(NAME bench_peer COMMAND Python3::Interpreter -B ${CMAKE_CURRENT_SOURCE_DIR}/test_peer.py)
+endif()
+
+find_path(TINYGRAD_CLI11_INCLUDE_DIR CLI/CLI.hpp)
+if(NOT TINYGRAD_CLI11_INCLUDE_DIR)
+  message(STATUS "tinygrad: no CLI11 (on Debian: libcli11-dev), so the benchmarks with options are left out")
+  return()
+endif()
+
+foreach(name IN ITEMS resnet efficientnet)
+  add_benchmark(${name} EXCLUDE_FROM_ALL)
+  target_include_directories(bench_${name} SYSTEM PRIVATE ${TINYGRAD_CLI11_INCLUDE_DIR})
 endforeach()
+
+set(batch "[1-9][0-9]*")
+compile_sizes(resnet TINYGRAD_BENCH_RESNET_BATCHES "8;64" ${batch} "Batch sizes besides 8 and 64")
+compile_sizes(efficientnet TINYGRAD_BENCH_EFFICIENTNET_BATCHES 8 ${batch} "Batch sizes besides 8")
+compile_sizes(efficientnet TINYGRAD_BENCH_EFFICIENTNET_VARIANTS 2 "[0-7]" "Variants from 0 to 7 besides 2")

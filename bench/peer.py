@@ -8,87 +8,83 @@ import argparse
 import json
 import os
 import platform
-import subprocess
 import sys
-import venv
-from dataclasses import asdict, dataclass
+import tempfile
+from dataclasses import dataclass, field, fields
 from pathlib import Path
 
-ROOT = Path(__file__).resolve().parent.parent
-OURS = "tinygrad.hpp"
-TORCH_MODES = ("eager", "channels_last")
-
-# Keeps glibc from returning freed tensors to the system, which would cost PyTorch page faults in every step.
-TORCH_TUNABLES = "glibc.malloc.mmap_max=0:glibc.malloc.trim_threshold=17179869184"
+from peer_results import (
+    COMPILED_TORCH,
+    OURS,
+    PYTHON_TINYGRAD,
+    Comparison,
+    Results,
+    Runs,
+    Timing,
+    json_report,
+    markdown_report,
+    torch_side,
+)
+from processes import (
+    BENCH,
+    BUILD,
+    TORCH_ENVIRONMENT,
+    TORCH_LAYOUTS,
+    Command,
+    RunError,
+    installed_version,
+    output_of,
+    peer_python,
+    report_of,
+)
 
 
 @dataclass(frozen=True)
-class Timing:
-    """What one process reports."""
+class Side:
+    """A program that takes the name of a workload last, and prints a Timing."""
 
-    ms: float
-    min_ms: float
-    first_step_s: float
-    peak_rss_mb: float
+    name: str
+    command: Command
+    cache_variable: str | None = None  # Where it is told to keep its kernels, if it compiles any.
+    environment: dict[str, str] = field(default_factory=dict)
 
-
-Rounds = dict[str, list[Timing]]  # By side: OURS, or one of TORCH_MODES.
-
-
-def output_of(*command: str | Path, **environment: str) -> str:
-    return subprocess.run(command, env=os.environ | environment, stdout=subprocess.PIPE, text=True, check=True).stdout
-
-
-def timing_of(*command: str | Path, **environment: str) -> Timing:
-    report = json.loads(output_of(*command, **environment).splitlines()[-1])
-    return Timing(report["ms"], report["min_ms"], report["first_step_s"], report["peak_rss_mb"])
+    def time(self, workload: str, caches: Path) -> Timing:
+        if self.name != OURS:
+            workload = workload.removesuffix("_zero_grad")  # Only our side has that variant.
+        cache = {self.cache_variable: str(caches / self.cache_variable)} if self.cache_variable else {}
+        figures, _ = report_of([*self.command, workload], [f.name for f in fields(Timing)], self.environment | cache)
+        return Timing(**figures)
 
 
-def torch_version(python: Path) -> str | None:
-    if not python.exists():
-        return None
-    query = "from importlib.metadata import version; print(version('torch'))"
-    result = subprocess.run([python, "-c", query], capture_output=True, text=True, check=False)
-    return result.stdout.strip() if result.returncode == 0 else None
+def chosen_sides(program: Path, python: Path, *, with_compile: bool, with_tinygrad: bool) -> list[Side]:
+    torch: Command = [python, BENCH / "peer_torch.py", "--mode"]
+    sides = [Side(OURS, [program], "TINYGRAD_CACHE")]
+    sides += [Side(torch_side(mode), [*torch, mode], None, TORCH_ENVIRONMENT) for mode in TORCH_LAYOUTS]
+    if with_compile:
+        sides.append(Side(COMPILED_TORCH, [*torch, "compile"], "TORCHINDUCTOR_CACHE_DIR", TORCH_ENVIRONMENT))
+    if with_tinygrad:
+        sides.append(Side(PYTHON_TINYGRAD, [python, BENCH / "peer_tinygrad.py"], "CACHEDB"))
+    return sides
 
 
-def python_with_torch() -> Path:
-    folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "tinygrad-peer"
-    python = folder / "bin" / "python"
-    if torch_version(python) is None:
-        print(f"Installing PyTorch into {folder}", file=sys.stderr)
-        venv.create(folder, with_pip=True, symlinks=True)
-        subprocess.run([python, "-m", "pip", "install", "--quiet", "torch", "numpy"], stdout=sys.stderr, check=True)
-    return python
-
-
-def measure(workload: str, rounds: int, program: Path, python: Path) -> Rounds:
-    timings: Rounds = {side: [] for side in (OURS, *TORCH_MODES)}
-    script = ROOT / "bench" / "peer_torch.py"
-    for index in range(rounds):
-        print(f"{workload}: round {index + 1} of {rounds}", file=sys.stderr)
-        timings[OURS].append(timing_of(program, workload))
-        for mode in TORCH_MODES:
-            timings[mode].append(timing_of(python, script, workload, "--mode", mode, GLIBC_TUNABLES=TORCH_TUNABLES))
-    return timings
-
-
-def best_ms(timings: Rounds, *sides: str) -> float:
-    return min(timing.min_ms for side in sides for timing in timings[side])
-
-
-def time_ratio(timings: Rounds) -> float:
-    """Our best step over PyTorch's best in any mode: below 1, we are faster."""
-    return best_ms(timings, OURS) / best_ms(timings, *TORCH_MODES)
-
-
-def markdown_table(results: dict[str, Rounds]) -> str:
-    heading = ["workload", f"{OURS} ms", *(f"PyTorch {mode} ms" for mode in TORCH_MODES), "our time / PyTorch's best"]
-    rows = [heading, ["---", *["---:"] * (len(heading) - 1)]]
-    for workload, timings in results.items():
-        steps = [f"{best_ms(timings, side):.5g}" for side in (OURS, *TORCH_MODES)]
-        rows.append([workload, *steps, f"{time_ratio(timings):.2f}"])
-    return "\n".join(f"| {' | '.join(row)} |" for row in rows)
+def compare(workload: str, sides: list[Side], rounds: int) -> Comparison:
+    """A side that compiles first runs once with an empty cache. One that fails sits out the remaining rounds."""
+    comparison = {side.name: Runs() for side in sides}
+    with tempfile.TemporaryDirectory(prefix="tinygrad-peer-") as caches:
+        for index in range(rounds):
+            print(f"{workload}: round {index + 1} of {rounds}", file=sys.stderr)
+            for side in sides:
+                runs = comparison[side.name]
+                if runs.failure:
+                    continue
+                try:
+                    if index == 0 and side.cache_variable:
+                        runs.empty_cache = side.time(workload, Path(caches))
+                    runs.rounds.append(side.time(workload, Path(caches)))
+                except RunError as error:
+                    runs.failure = f"{side.name} failed on {workload}: {error}"
+                    print(runs.failure, file=sys.stderr)
+    return comparison
 
 
 def processor_name() -> str:
@@ -98,43 +94,53 @@ def processor_name() -> str:
     return platform.machine()
 
 
-def json_report(results: dict[str, Rounds], python: Path) -> str:
-    workloads = {
-        workload: {
-            "time_ratio": time_ratio(timings),
-            "rounds": {side: [asdict(timing) for timing in rounds] for side, rounds in timings.items()},
-        }
-        for workload, timings in results.items()
-    }
-    machine = {"processor": processor_name(), "cpus": len(os.sched_getaffinity(0)), "torch": torch_version(python)}
-    return json.dumps({**machine, "workloads": workloads}, indent=2) + "\n"
+def command_line() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog="bench/run peer", description=__doc__, allow_abbrev=False)
+    parser.add_argument("workloads", nargs="*", metavar="WORKLOAD", help="default: all")
+    parser.add_argument("--rounds", type=int, default=3, help="turns that each side gets (default: %(default)s)")
+    parser.add_argument("--compile", action="store_true", help="also time PyTorch with torch.compile")
+    parser.add_argument("--tinygrad", action="store_true", help="also time the Python tinygrad, on its CPU backend")
+    parser.add_argument("--program", type=Path, default=BUILD / "bench/workloads", help="our side")
+    parser.add_argument("--json", type=Path, default=BUILD / "peer.json", help="where every timing is written")
+    return parser
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(prog="bench/run peer", description=__doc__)
-    parser.add_argument("workloads", nargs="*", metavar="WORKLOAD", help="default: all")
-    parser.add_argument("--rounds", type=int, default=3, help="turns that each side gets (default: %(default)s)")
-    parser.add_argument("--program", type=Path, default=ROOT / "build/bench/workloads", help="our side")
-    parser.add_argument("--json", type=Path, default=ROOT / "build/peer.json", help="where every timing is written")
-    args = parser.parse_args()
+    parser = command_line()
+    args = parser.parse_intermixed_args()
     if args.rounds < 1:
         parser.error("--rounds must be at least 1")
+    if not args.json.parent.is_dir():
+        parser.error(f"--json: there is no folder {args.json.parent}")
 
     program = args.program.resolve()
-    known = output_of(program, "--list").split()
+    known = output_of([program, "--list"]).split()
     for workload in args.workloads:
         if workload not in known:
             parser.error(f"there is no workload {workload}; choose from {', '.join(known)}")
 
-    python = python_with_torch()
-    results = {workload: measure(workload, args.rounds, program, python) for workload in args.workloads or known}
-    print(markdown_table(results))
-    args.json.write_text(json_report(results, python))
+    python = peer_python(with_tinygrad=args.tinygrad)
+    sides = chosen_sides(program, python, with_compile=args.compile, with_tinygrad=args.tinygrad)
+    machine = {"processor": processor_name(), "cpus": len(os.sched_getaffinity(0))}
+    packages = ["torch", "tinygrad"] if args.tinygrad else ["torch"]
+    versions = {package: installed_version(python, package) for package in packages}
+
+    results: Results = {}
+    for workload in args.workloads or known:
+        results[workload] = compare(workload, sides, args.rounds)
+        # Written as it grows, so that an interrupted run keeps what it finished.
+        args.json.write_text(json.dumps({**machine, **versions, "workloads": json_report(results)}, indent=2) + "\n")
+
+    libraries = ", ".join(f"{name} {version}" for name, version in versions.items())
+    print(f"{machine['processor']}, {machine['cpus']} CPUs, {libraries}\n\n{markdown_report(results)}", flush=True)
     print(f"Every round is in {args.json}", file=sys.stderr)
+    failures = [runs.failure for comparison in results.values() for runs in comparison.values() if runs.failure]
+    if failures:
+        sys.exit("\n".join(f"error: {failure}" for failure in failures))
 
 
 if __name__ == "__main__":
     try:
         main()
-    except (OSError, subprocess.CalledProcessError) as error:
+    except (OSError, RunError) as error:
         sys.exit(f"error: {error}")

@@ -1,0 +1,81 @@
+"""Run the programs that a comparison times, and install the Python libraries that they need."""
+
+import json
+import os
+import shlex
+import signal
+import subprocess
+import sys
+import venv
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+BENCH = Path(__file__).resolve().parent
+BUILD = BENCH.parent / "build"
+
+TORCH_LAYOUTS = ("eager", "channels_last")
+
+# Keeps glibc from returning freed tensors to the system, which would cost PyTorch page faults in every step.
+TORCH_ENVIRONMENT = {"GLIBC_TUNABLES": "glibc.malloc.mmap_max=0:glibc.malloc.trim_threshold=17179869184"}
+
+TINYGRAD_VERSION = "0.14.0"  # Its API changes from release to release.
+
+Command = Sequence[str | Path]
+
+
+class RunError(Exception):
+    """A program did not give what was asked of it. The message says which, and why."""
+
+
+def quoted(command: Command) -> str:
+    return f"`{shlex.join(map(str, command))}`"
+
+
+def output_of(command: Command, environment: Mapping[str, str] | None = None) -> str:
+    """The program's standard output. Its standard error goes to ours."""
+    try:
+        result = subprocess.run(
+            command, env={**os.environ, **(environment or {})}, stdout=subprocess.PIPE, text=True, check=False
+        )
+    except OSError as error:
+        raise RunError(f"{quoted(command)} could not start: {error.strerror}") from error
+    if result.returncode < 0:
+        raise RunError(f"{quoted(command)} was ended by a signal: {signal.strsignal(-result.returncode)}")
+    if result.returncode > 0:
+        raise RunError(f"{quoted(command)} exited with status {result.returncode}")
+    return result.stdout
+
+
+def report_of(
+    command: Command, names: Sequence[str], environment: Mapping[str, str] | None = None
+) -> tuple[dict[str, float], str]:
+    """The figures `names` from the JSON line that ends the program's output, and the text before that line."""
+    text, _, last_line = output_of(command, environment).rstrip().rpartition("\n")
+    try:
+        report = json.loads(last_line)
+        return {name: float(report[name]) for name in names}, text
+    except (ValueError, KeyError, TypeError) as error:
+        raise RunError(f"{quoted(command)} did not end with a JSON line that has {', '.join(names)}") from error
+
+
+def installed_version(python: Path, package: str) -> str | None:
+    if not python.exists():
+        return None
+    query = f"from importlib.metadata import version; print(version({package!r}))"
+    result = subprocess.run([python, "-c", query], capture_output=True, text=True, check=False)
+    return result.stdout.strip() if result.returncode == 0 else None
+
+
+def peer_python(*, with_tinygrad: bool = False) -> Path:
+    """The interpreter of a virtual environment in the user's cache folder, after installing what it lacks."""
+    folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "tinygrad-peer"
+    python = folder / "bin" / "python"
+    missing = [package for package in ("torch", "numpy") if installed_version(python, package) is None]
+    if with_tinygrad and installed_version(python, "tinygrad") != TINYGRAD_VERSION:
+        missing.append(f"tinygrad=={TINYGRAD_VERSION}")
+    if missing:
+        print(f"Installing {', '.join(missing)} into {folder}", file=sys.stderr)
+        if installed_version(python, "pip") is None:
+            venv.create(folder, with_pip=True, symlinks=True)
+        output_of([python, "-m", "pip", "install", "--quiet", "--disable-pip-version-check", *missing])
+    return python
