@@ -73,10 +73,23 @@ inline Var fold(const Var& windows, const Attributes& attributes, const Ints& sh
   return with_history((overlaps.empty() ? terms : sum(terms, overlaps, false)).value, Op::fold, {windows}, attributes);
 }
 
-/// For each factor, the product of the others, given that of all nonzero factors and how many factors are zero.
-inline Var product_of_others(const Var& factor, const Var& nonzero_product, const Var& zero_count) {
-  const Var is_zero = equal(factor, 0);
-  return where(equal(zero_count, is_zero), nonzero_product / where(is_zero, 1, factor), 0);
+// A product's gradient divides by each factor, so factors that are zero are taken out and counted. They come back as a
+// sum, which is still zero but gives the second derivative what it needs.
+
+inline Var nonzero_factors(const Var& x) { return where(equal(x, 0), 1, x); }
+inline Var zero_factors(const Var& x) { return where(equal(x, 0), x, 0); }
+
+/// Zero even if `x` has overflowed.
+inline Var times_zero(const Var& x, const Var& zero) { return where(isfinite(x), x, 0) * zero; }
+
+/// `nonzero` times as many zeros as `count` says, whose sum is `zeros`.
+inline Var with_zeros(const Var& nonzero, const Var& count, const Var& zeros) {
+  return where(equal(count, 0), nonzero, where(equal(count, 1), times_zero(nonzero, zeros), 0));
+}
+
+/// For each factor, the product of the others. The other arguments are totals over all the factors.
+inline Var product_of_others(const Var& factor, const Var& nonzero, const Var& count, const Var& zeros) {
+  return with_zeros(nonzero / nonzero_factors(factor), count - equal(factor, 0), zeros - zero_factors(factor));
 }
 
 inline Var reduce_gradient(Op combiner, const Var& dy, const Var& x, const Var& y) {
@@ -85,8 +98,10 @@ inline Var reduce_gradient(Op combiner, const Var& dy, const Var& x, const Var& 
   for (int axis = 0; axis < x.rank(); ++axis) {
     if (x.shape()[axis] != y.shape()[axis]) axes.push_back(axis);
   }
-  if (combiner == Op::mul)
-    return dy * product_of_others(x, prod(where(equal(x, 0), 1, x), axes), sum(equal(x, 0), axes));
+  if (combiner == Op::mul) {
+    return dy *
+           product_of_others(x, prod(nonzero_factors(x), axes), sum(equal(x, 0), axes), sum(zero_factors(x), axes));
+  }
   const Var wins = equal(x, y) | isnan(x);
   return where(wins, dy / sum(cast(wins, dy.dtype()), axes), 0);
 }
@@ -95,11 +110,12 @@ inline Var scan_gradient(Op combiner, i64 axis, const Var& dy, const Var& x, con
   const auto from_here_on = [&](const Var& terms) { return flip(cumsum(flip(terms, {axis}), axis), {axis}); };
   if (combiner == Op::add) return from_here_on(dy);
   if (combiner == Op::mul) {
-    // The first zero of a row is the last factor that anything depends on.
-    const Var zeros_so_far = cumsum(equal(x, 0), axis);
-    const Var first_zero = equal(x, 0) & equal(zeros_so_far, 1);
-    const Var at_first_zero = where(first_zero, from_here_on(dy * cumprod(where(first_zero, 1, x), axis)), 0);
-    return where(equal(zeros_so_far, 0), from_here_on(dy * y) / where(equal(x, 0), 1, x), at_first_zero);
+    const Var terms = dy * cumprod(nonzero_factors(x), axis);
+    const Var count = cumsum(equal(x, 0), axis);
+    const Var zeros = cumsum(zero_factors(x), axis);
+    const Var own_share = times_zero(from_here_on(where(equal(count, 2), terms, 0)), zero_factors(x));
+    return where(equal(x, 0), from_here_on(with_zeros(terms, count - 1, zeros)) - own_share,
+                 from_here_on(with_zeros(terms, count, zeros)) / nonzero_factors(x));
   }
   ensure(combiner == Op::logaddexp, "running extremes take their gradient through a gather");
   // The sum of dy[j] * exp(x[i] - y[j]) over j >= i, in logarithms, for each sign of dy.
@@ -120,20 +136,19 @@ inline Var scatter_gradient(const Backward& step) {
   const bool of_base = step.operand == 0;
   const Var& own = of_base ? base : updates;
   const auto at_own = [&](const Var& result) { return of_base ? result : gather(result, axis, indices); };
-  const auto count = [&](const Var& in_base, const Var& in_updates) {
+  const auto total = [&](const Var& in_base, const Var& in_updates) {
     return scatter(Op::add, cast(in_base, base.dtype()), axis, indices, cast(in_updates, base.dtype()));
   };
   switch (combiner) {
     case Op::where: return of_base ? scatter(Op::where, step.dy, axis, indices, zeros_like(updates)) : at_own(step.dy);
     case Op::add: return at_own(step.dy);
     case Op::mul: {
-      const Var nonzero =
-          scatter(Op::mul, where(equal(base, 0), 1, base), axis, indices, where(equal(updates, 0), 1, updates));
-      return at_own(step.dy) *
-             product_of_others(own, at_own(nonzero), at_own(count(equal(base, 0), equal(updates, 0))));
+      const Var nonzero = scatter(Op::mul, nonzero_factors(base), axis, indices, nonzero_factors(updates));
+      return at_own(step.dy) * product_of_others(own, at_own(nonzero), at_own(total(equal(base, 0), equal(updates, 0))),
+                                                 at_own(total(zero_factors(base), zero_factors(updates))));
     }
     default: {
-      const Var winners = count(equal(base, step.y), equal(updates, gather(step.y, axis, indices)));
+      const Var winners = total(equal(base, step.y), equal(updates, gather(step.y, axis, indices)));
       return where(equal(own, at_own(step.y)), at_own(step.dy / winners), 0);
     }
   }
