@@ -8,6 +8,7 @@
 #include <tuple>
 #include <type_traits>
 #include <utility>
+#include <vector>
 
 #include "tinygrad/tensor/any_tensor.hpp"
 
@@ -26,7 +27,14 @@ class Visitor {
  public:
   using Action = std::function<void(const std::string&, const Ref<Cell>&)>;
 
-  explicit Visitor(Action action) : action_(std::move(action)) {}
+  explicit Visitor(Action on_member, Action on_borrowed = {})
+      : action_(std::move(on_member)), on_borrowed_(std::move(on_borrowed)) {}
+
+  /// Handles to another module's tensors. They are no part of this one's state, but a joint clone redirects them.
+  void borrows(const std::vector<AnyTensor>& tensors) const {
+    if (!on_borrowed_) return;
+    for (const AnyTensor& tensor : tensors) on_borrowed_(path_, cell_of(tensor));
+  }
 
   /// `names` holds a name for each member, between commas.
   template <class... Members>
@@ -66,6 +74,7 @@ class Visitor {
   }
 
   Action action_;
+  Action on_borrowed_;
   std::string path_;
 };
 

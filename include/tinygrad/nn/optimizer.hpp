@@ -119,6 +119,7 @@ class Optimizer {
 
   void tinygrad_visit(detail::Visitor& visitor) const {
     visitor("m, v, lr, step, skipped", m_, v_, lr_, step_, skipped_);
+    visitor.borrows(params_);
   }
 
   /// Stored before their first use, so that the first step runs the same kernels as the rest.

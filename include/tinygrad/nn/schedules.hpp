@@ -27,7 +27,7 @@ inline void require_steps(const char* owner, const char* option, i64 steps) {
 
 namespace nn::optim {
 
-/// Sets the optimizer's rate when it is made and at each `step()`. Its state dict has `step` and `base_lr`.
+/// Sets the optimizer's rate when it is made and at each `step()`. Its state dict has `step`, `base_lr` and `lr`.
 class Schedule {
  public:
   /// Call it after the optimizer's.
@@ -47,7 +47,7 @@ class Schedule {
 
  private:
   friend class detail::Visitor;
-  void tinygrad_visit(detail::Visitor& visitor) const { visitor("step, base_lr", step_, base_lr_); }
+  void tinygrad_visit(detail::Visitor& visitor) const { visitor("step, base_lr, lr", step_, base_lr_, lr_); }
 
   void apply() const {
     const detail::Var base = detail::var_of(base_lr_);

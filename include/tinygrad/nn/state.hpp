@@ -1,6 +1,7 @@
 // A module's tensors as a list or by name, and the ways to copy them into another module.
 #pragma once
 
+#include <functional>
 #include <map>
 #include <string>
 #include <unordered_map>
@@ -98,6 +99,26 @@ class StateLoader {
   std::string misfits_;
 };
 
+using ModuleWalk = std::function<void(Visitor)>;
+
+/// Points the handles of a module's plain copy at new tensors with the same values.
+TINYGRAD_OUTLINE inline void separate(const ModuleWalk& original, const ModuleWalk& copy) {
+  std::unordered_set<const Ref<Cell>*> original_handles;
+  std::unordered_map<const Cell*, Ref<Cell>> twins;
+  original(Visitor([&](const std::string& /*name*/, const Ref<Cell>& cell) {
+    original_handles.insert(&cell);
+    Ref<Cell>& twin = twins[cell.get()];
+    if (twin) return;
+    twin = make_cell(ops::unshared(detach(read(cell))));
+    if (requires_grad(cell)) set_requires_grad(twin, true);
+  }));
+  const auto redirect = [&](const std::string& name, const Ref<Cell>& cell) {
+    if (original_handles.contains(&cell)) fail("clone", "cannot copy \"", name, "\", which is held by reference");
+    if (twins.contains(cell.get())) const_cast<Ref<Cell>&>(cell) = twins.at(cell.get());  // It belongs to the copy.
+  };
+  copy(Visitor(redirect, redirect));
+}
+
 }  // namespace detail
 
 namespace nn {
@@ -133,21 +154,13 @@ LoadReport load_state_dict(const Module& module, const StateDict& state, LoadOpt
   return detail::StateLoader(own, state).load(options);
 }
 
-/// A copy that shares no tensor with `module`, where a plain copy shares them all. Tied tensors stay tied.
+/// A copy that shares no tensor with `module`, where a plain copy shares them all. Tied tensors stay tied, and an
+/// optimizer follows the parameters that are cloned with it.
 template <class Module>
 Module clone(const Module& module) {
-  using detail::Cell;
-  using detail::Ref;
   Module copy = module;
-  std::unordered_map<const Cell*, Ref<Cell>> twins;
-  detail::Visitor([&](const std::string& /*name*/, const Ref<Cell>& cell) {
-    Ref<Cell>& twin = twins[cell.get()];
-    if (!twin) {
-      twin = detail::make_cell(detail::ops::unshared(detail::detach(detail::read(cell))));
-      if (detail::requires_grad(cell)) detail::set_requires_grad(twin, true);
-    }
-    const_cast<Ref<Cell>&>(cell) = twin;  // It belongs to `copy`.
-  }).visit("", copy);
+  detail::separate([&](detail::Visitor visitor) { visitor.visit("", module); },
+                   [&](detail::Visitor visitor) { visitor.visit("", copy); });
   return copy;
 }
 
