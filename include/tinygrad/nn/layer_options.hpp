@@ -9,10 +9,14 @@
 
 namespace tinygrad::detail {
 
+template <class Checked>
+inline constexpr bool passed = Checked::outcome.problem == Problem::none;
+
 /// The tags of a layer. `Layer` has a `syntax` for them, and names the layer in errors.
 template <class Layer, auto... Tags>
 struct LayerOptions {
-  static constexpr Signature tags{decltype(check<Layer, std::remove_cv_t<decltype(Tags)>...>())::arguments};
+  using Checked = decltype(check<Layer, std::remove_cv_t<decltype(Tags)>...>());
+  static constexpr Signature tags{Checked::arguments};
 
   template <i64... Dims>
   using Weight = Tensor<ElementOf<tags.chosen_dtype()>, Dims...>;

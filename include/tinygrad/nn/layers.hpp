@@ -29,6 +29,18 @@ struct filter {
   }
 };
 
+/// Operands: the input, and each state. States are not broadcast.
+template <i64 In, i64 Hidden>
+struct recurrent_step {
+  static constexpr Syntax syntax{.operands = 3, .rank = 1};
+  static constexpr Outcome rule(const Signature& call) {
+    Outcome next{call.dtype(), call.shape().with(call.rank() - 1, Hidden)};
+    next = next.needs(call.shape().back() == In, Problem::inner_extents_differ);
+    for (int i = 1; i < call.operands(); ++i) next = next.needs(call.shape(i) == next.shape, Problem::shapes_differ);
+    return next;
+  }
+};
+
 }  // namespace op
 
 namespace typed {
@@ -49,7 +61,9 @@ class Convolution {
   template <Expr X>
   auto operator()(const X& x) const {
     using Operation = std::conditional_t<Transposed, op::conv_transpose2d, op::conv2d>;
-    return build<Operation>(x, in_type_of<X>(weight), in_type_of<X>(bias), operation_tag(Tags)...);
+    constexpr bool is_sound = passed<typename Options::Checked> && passed<Filter>;
+    return build<std::conditional_t<is_sound, Operation, Quiet<Operation>>>(
+        x, in_type_of<X>(weight), in_type_of<X>(bias), operation_tag(Tags)...);
   }
 };
 
@@ -134,11 +148,17 @@ class Embedding {
 template <std::int64_t In, std::int64_t Hidden, auto... Tags>
 struct LSTMCell : detail::typed::RecurrentCell<4, In, Hidden, Tags...> {
   /// The next `h` and `c`.
-  auto operator()(const Expr auto& x, const Expr auto& h, const Expr auto& c) const {
-    const auto [input, forget, candidate, output] =
-        (this->from_input(x) + this->from_state(h)).chunk(parts<4>, axis<-1>);
-    const Tensor next_c = forget.sigmoid() * c + input.sigmoid() * candidate.tanh();
-    return std::tuple{Tensor(output.sigmoid() * next_c.tanh()), next_c};
+  template <Expr X, Expr H, Expr C>
+  auto operator()(const X& x, const H& h, const C& c) const {
+    using Step = decltype(detail::check<detail::op::recurrent_step<In, Hidden>, X, H, C>());
+    if constexpr (detail::passed<Step>) {
+      const auto [input, forget, candidate, output] =
+          (this->from_input(x) + this->from_state(h)).chunk(parts<4>, axis<-1>);
+      const Tensor next_c = forget.sigmoid() * c + input.sigmoid() * candidate.tanh();
+      return std::tuple{Tensor(output.sigmoid() * next_c.tanh()), next_c};
+    } else {
+      return std::tuple<detail::TensorFor<Step>, detail::TensorFor<Step>>();
+    }
   }
 };
 
@@ -146,11 +166,17 @@ struct LSTMCell : detail::typed::RecurrentCell<4, In, Hidden, Tags...> {
 template <std::int64_t In, std::int64_t Hidden, auto... Tags>
 struct GRUCell : detail::typed::RecurrentCell<3, In, Hidden, Tags...> {
   /// The next `h`.
-  auto operator()(const Expr auto& x, const Expr auto& h) const {
-    const auto [x_reset, x_update, x_candidate] = this->from_input(x).chunk(parts<3>, axis<-1>);
-    const auto [h_reset, h_update, h_candidate] = this->from_state(h).chunk(parts<3>, axis<-1>);
-    const Tensor candidate = (x_candidate + (x_reset + h_reset).sigmoid() * h_candidate).tanh();
-    return Tensor(candidate + (x_update + h_update).sigmoid() * (h - candidate));
+  template <Expr X, Expr H>
+  auto operator()(const X& x, const H& h) const {
+    using Step = decltype(detail::check<detail::op::recurrent_step<In, Hidden>, X, H>());
+    if constexpr (detail::passed<Step>) {
+      const auto [x_reset, x_update, x_candidate] = this->from_input(x).chunk(parts<3>, axis<-1>);
+      const auto [h_reset, h_update, h_candidate] = this->from_state(h).chunk(parts<3>, axis<-1>);
+      const Tensor candidate = (x_candidate + (x_reset + h_reset).sigmoid() * h_candidate).tanh();
+      return Tensor(candidate + (x_update + h_update).sigmoid() * (h - candidate));
+    } else {
+      return detail::TensorFor<Step>();
+    }
   }
 };
 

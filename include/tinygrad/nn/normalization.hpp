@@ -144,9 +144,8 @@ class BatchNorm : public detail::typed::ScaleAndShift<detail::op::BatchNorm, Cha
   auto operator()(const Expr auto& input) const {
     using namespace detail;
     const auto x = recorded(input);
-    if constexpr (Expr<Statistic> &&
-                  decltype(check<op::batch_norm, decltype(x), double, decltype(weight)>())::outcome.problem ==
-                      Problem::none) {
+    using Checked = typed::Checked<op::batch_norm, TensorOf<decltype(x)>, double, decltype(weight)>;
+    if constexpr (Expr<Statistic> && passed<Checked>) {
       if (!thread_context().training)
         return build<op::batch_norm_inference>(x, this->eps, weight, bias, running_mean, running_var);
       auto y = build<op::batch_norm>(x, this->eps, weight, bias);

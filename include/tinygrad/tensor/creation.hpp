@@ -28,8 +28,20 @@ inline Var randint(const Ints& extents, DType type, i64 low, i64 high) {
   return ops::cast(ops::randint(next_random_key(), extents, low, high), type);
 }
 
+inline void require_steps_fit(const char* operation, DType type, i64 first, i64 step, i64 count) {
+  const auto last = static_cast<i64>(static_cast<u64>(first) + static_cast<u64>(step) * static_cast<u64>(count - 1));
+  if (bytes_of(type) == 8 || (Number(first).fits(type) && Number(last).fits(type))) return;
+  fail(operation, "the range from ", first, " to ", last, " does not fit in ", type);
+}
+
+inline Var randperm(i64 count, DType type) {
+  if (!is_float(type) && count > 0) require_steps_fit("randperm", type, 0, 1, count);
+  return ops::cast(ops::argsort(ops::random_bits(next_random_key(), {count}), 0, false), type);
+}
+
 /// Floats are worked out in double precision only for `double`, as not every device has it.
 inline Var arange(i64 count, DType type, Number start, Number step) {
+  if (!is_float(type) && count > 0) require_steps_fit("arange", type, start.bits, step.bits, count);
   const DType working = is_float(type) ? computed_as(type) : DType::i64;
   return ops::cast(ops::cast(ops::iota(count), working) * ops::number(step) + ops::number(start), type);
 }
@@ -57,8 +69,8 @@ concept FloatElement = Element<T> && is_float(dtype_of<T>());
 template <std::int64_t... Dims, detail::TensorOrNumber Value, class T = float>
 Tensor<T, Dims...> full(const Value& value, detail::tag::dtype<T> /*type*/ = {}) {
   detail::check<detail::op::assign, Tensor<double, Dims...>, Value>();
-  const detail::Var filled = detail::ops::full({Dims...}, detail::var_of(value), detail::dtype_of<T>());
-  return detail::tensor_of<Tensor<T, Dims...>>(detail::ops::unshared(filled));
+  const detail::Var element = detail::stored_as("full", detail::var_of(value), detail::dtype_of<T>());
+  return detail::tensor_of<Tensor<T, Dims...>>(detail::ops::unshared(detail::ops::expand(element, {Dims...})));
 }
 
 template <std::int64_t... Dims, class T = float>
@@ -143,9 +155,7 @@ Tensor<T, Dims...> randint(std::int64_t low, std::int64_t high, detail::tag::dty
 /// 0 to `Count - 1` in random order, as `int`.
 template <std::int64_t Count, class T = int>
 Tensor<T, Count> randperm(detail::tag::dtype<T> /*type*/ = {}) {
-  namespace ops = detail::ops;
-  const detail::Var order = ops::argsort(ops::random_bits(detail::next_random_key(), {Count}), 0, false);
-  return detail::tensor_of<Tensor<T, Count>>(ops::cast(order, detail::dtype_of<T>()));
+  return detail::tensor_of<Tensor<T, Count>>(detail::randperm(Count, detail::dtype_of<T>()));
 }
 
 // Initialisers for a weight of shape (out, in, ...). Kaiming's have gain sqrt(2).

@@ -46,10 +46,36 @@ struct Report {
   static_assert(sizeof(Mistake) > 0);
 };
 
+struct AlreadyReported {};
+
+/// An operation whose mistakes follow from one that has been reported.
+template <class Operation>
+struct Quiet : Operation, AlreadyReported {};
+
 template <class Operation, Problem problem, class... Arguments>
 constexpr void report() {
-  if constexpr (problem != Problem::none) [[maybe_unused]]
-    const Report<mistake<Operation, problem, Arguments...>> here{};
+  if constexpr (problem != Problem::none) {
+    if constexpr (!std::is_base_of_v<AlreadyReported, Operation>) {
+      [[maybe_unused]] const Report<mistake<Operation, problem, Arguments...>> here{};
+    }
+  }
+}
+
+/// `value` as elements of `type`. A number that an integer type cannot hold throws, but as in PyTorch a small negative
+/// one wraps around in an unsigned type.
+TINYGRAD_OUTLINE inline Var stored_as(const char* operation, const Var& value, DType type) {
+  if (!value.weak || !is_integer(type)) return ops::cast(value, type);
+  const Number number = ops::number_of(value);
+  if (is_float(number.dtype)) {
+    const bool fits = !number.is_nan() && number.real() >= static_cast<double>(lowest_integer(type)) &&
+                      number.real() < static_cast<double>(highest_integer(type)) + 1;
+    if (!fits) fail(operation, number.real(), " does not fit in ", type);
+  } else if (number.dtype == DType::u64) {
+    if (!number.fits(type)) fail(operation, static_cast<u64>(number.bits), " does not fit in ", type);
+  } else if (!number.fits(number.bits < 0 ? integer_of(bytes_of(type), true) : type)) {
+    fail(operation, number.bits, " does not fit in ", type);
+  }
+  return ops::cast(value, type);
 }
 
 /// What a lowering is given.
@@ -158,7 +184,7 @@ struct Plan : Checked<Operation, Arguments...> {
 /// Stands for the plan of an expression that is already in the graph.
 struct Recorded;
 
-struct assignment;
+struct assignment {};
 
 template <class Result, class How, class... Held>
 class Expression : public Operations<Expression<Result, How, Held...>, Result> {
@@ -212,10 +238,16 @@ struct Shown<E> {
 template <class T>
 using Shown = typename typed::Shown<T>::type;
 
+/// Going through this makes Clang's errors show the extents, and not the expressions that gave them.
+template <class T, i64... Dims>
+struct Spelled {
+  using type = Tensor<T, Dims...>;
+};
+
 // GCC 12 crashes on the partial specialisation that would do this.
 template <class Source, int... Axes>
-auto tensor_with_outcome(std::integer_sequence<int, Axes...>)
-    -> Tensor<ElementOf<Source::outcome.dtype>, Source::outcome.shape[Axes]...>;
+auto tensor_with_outcome(std::integer_sequence<int, Axes...>) ->
+    typename Spelled<ElementOf<Source::outcome.dtype>, Source::outcome.shape[Axes]...>::type;
 
 template <class Source>
 using TensorFor =

@@ -50,13 +50,13 @@ auto as_tuple(Results results) {
 
 /// A tuple with the gradient of the scalar `loss` by each of `sources`. Nothing is stored or freed, and the results
 /// can be differentiated again.
-template <Expr Loss, class... Sources>
-std::tuple<Sources...> gradient(const Loss& loss, const Sources&... sources) {
+template <Expr Loss, Expr... Sources>
+std::tuple<TensorOf<Sources>...> gradient(const Loss& loss, const Sources&... sources) {
   static_assert((detail::TensorHandle<Sources> && ...), "gradient: differentiate by tensors, not by expressions");
   detail::check<detail::op::gradient, Loss>();
   const std::vector<detail::Var> found = detail::gradients_of(detail::var_of(loss), {detail::var_of(sources)...});
   auto next = found.begin();
-  return {detail::tensor_of<Sources>(*next++)...};
+  return {detail::tensor_of<TensorOf<Sources>>(*next++)...};
 }
 
 /// The value of `result`, with `rule` in place of its own gradient. `rule(dy)` is given the gradient of the result,

@@ -57,7 +57,7 @@ struct scatter {
 
   /// The corner of the source that the indices cover.
   static Var updates(const Call& call) {
-    Var source = ops::cast(call[2], call.dtype());
+    Var source = stored_as("scatter", call[2], call.dtype());
     for (int i = 0; i < call.rank(2); ++i) source = ops::slice(source, i, 0, call.shape(1)[i]);
     return ops::expand(source, call.shape(1));
   }
@@ -117,7 +117,7 @@ class IndexingMembers {
   /// The rows that `indices` name.
   auto operator[](const Expr auto& indices) const { return build<op::subscript>(self(), indices); }
   auto gather(auto along, const Expr auto& indices) const { return build<op::gather>(self(), along, indices); }
-  /// Of updates to one element, the last along the axis wins.
+  /// Of updates to one element, the last along the axis wins; as in PyTorch, all of them get its gradient.
   auto scatter(auto along, const Expr auto& indices, const TensorOrNumber auto& source) const {
     return build<op::scatter>(self(), along, indices, source);
   }

@@ -15,20 +15,33 @@ namespace detail {
 
 /// The tensor that a generic callable gets for an argument.
 template <class Given>
-auto passed_as() {
+auto passed_as(const Given& argument) {
   static_assert(TensorOrNumber<Given>, "jit: arguments are tensors or numbers; capture anything else");
   if constexpr (Expr<Given>) {
-    return std::type_identity<TensorOf<Given>>{};
-  } else if constexpr (std::is_same_v<Given, bool>) {
-    return std::type_identity<Tensor<bool>>{};
+    return TensorOf<Given>(argument);
+  } else if constexpr (std::is_integral_v<Given>) {
+    return Tensor<std::conditional_t<std::is_same_v<Given, bool>, bool, int>>(argument);
+  } else if constexpr (Scalar<Given>) {
+    return Tensor<float>(argument);
   } else {
-    return std::type_identity<Tensor<std::conditional_t<std::is_integral_v<Given>, int, float>>>{};
+    return Tensor<float>();
+  }
+}
+
+template <class Returned>
+constexpr bool is_replayable() {
+  if constexpr (requires { std::tuple_size<Returned>::value; }) {
+    return []<std::size_t... Positions>(std::index_sequence<Positions...>) {
+      return (Expr<std::tuple_element_t<Positions, Returned>> && ...);
+    }
+    (std::make_index_sequence<std::tuple_size_v<Returned>>{});
+  } else {
+    return std::is_void_v<Returned> || Expr<Returned>;
   }
 }
 
 template <class... Results>
 Cells cells_of_results(const Results&... results) {
-  static_assert((Expr<Results> && ...), "jit: the callable returns nothing, a tensor or a tuple of tensors");
   return {cell_of(TensorOf<Results>(results))...};
 }
 
@@ -58,6 +71,13 @@ class Replayer {
   template <class... Tensors>
   auto call(const Tensors&... arguments) const {
     using Returned = std::remove_cvref_t<std::invoke_result_t<Callable&, Tensors&...>>;
+    static_assert(is_replayable<Returned>(), "jit: the callable returns nothing, a tensor or a tuple of tensors");
+    if constexpr (is_replayable<Returned>()) return replay<Returned>(arguments...);
+  }
+
+ private:
+  template <class Returned, class... Tensors>
+  auto replay(const Tensors&... arguments) const {
     const auto traced = [this](const Cells& stand_ins) -> Cells {
       [[maybe_unused]] auto next = stand_ins.begin();
       std::tuple<Tensors...> handles{Access::handle<Tensors>(*next++)...};
@@ -72,7 +92,6 @@ class Replayer {
     return results_from<Returned>(call_recorded(*recordings_, {cell_of(arguments)...}, traced));
   }
 
- private:
   std::shared_ptr<Callable> callable_;
   std::shared_ptr<Recordings> recordings_ = make_recordings();
 };
@@ -84,21 +103,24 @@ class Jit : public Replayer<Callable> {
 
   template <class... Given>
   auto operator()(const Given&... arguments) const {
-    return this->call(typename decltype(passed_as<Given>())::type(arguments)...);
+    return this->call(passed_as(arguments)...);
   }
 };
 
 /// A callable with one signature lends it, so that numbers, literals and expressions convert at the call.
 template <class Callable, class Returned, class... Parameters>
 class Jit<Callable, std::function<Returned(Parameters...)>> : public Replayer<Callable> {
-  static_assert((TensorHandle<std::remove_cvref_t<Parameters>> && ...),
+  static constexpr bool takes_tensors = (TensorHandle<std::remove_cvref_t<Parameters>> && ...);
+  static_assert(takes_tensors,
                 "jit: parameters are tensors; take a number as Tensor<float> or Tensor<int>, or a replay would not see "
                 "it change");
 
  public:
   using Replayer<Callable>::Replayer;
 
-  auto operator()(const std::remove_cvref_t<Parameters>&... arguments) const { return this->call(arguments...); }
+  auto operator()(const std::remove_cvref_t<Parameters>&... arguments) const {
+    if constexpr (takes_tensors) return this->call(arguments...);
+  }
 };
 
 }  // namespace typed

@@ -208,8 +208,9 @@ struct pad {
   }
   static Var lower(const Call& call) {
     constexpr ops::Border borders[] = {ops::Border::reflect, ops::Border::replicate, ops::Border::circular};
-    if (!call.has(Key::border)) return ops::pad(call[0], call.values(Key::padding), call[1]);
-    return ops::pad_from_inside(call[0], call.values(Key::padding), borders[call.value(Key::border)]);
+    const Ints pairs = call.values(Key::padding);
+    if (call.has(Key::border)) return ops::pad_from_inside(call[0], pairs, borders[call.value(Key::border)]);
+    return ops::pad(call[0], pairs, call[1] ? stored_as("pad", call[1], call.dtype()) : Var());
   }
 
  private:

@@ -86,10 +86,15 @@ struct greater : Pointwise<ops::greater, to_bools> {};
 struct greater_equal : Pointwise<ops::greater_equal, to_bools> {};
 struct isclose : Pointwise<ops::isclose, to_bools> {};
 struct where : Pointwise<ops::where, of_branches> {};
-struct masked_fill : Pointwise<ops::masked_fill, of_first> {};
 struct copysign : Real<ops::copysign> {};
 struct logaddexp : Real<ops::logaddexp> {};
 struct lerp : Real<ops::lerp> {};
+
+struct masked_fill : Pointwise<ops::masked_fill, of_first> {
+  static Var lower(const Call& call) {
+    return ops::masked_fill(call[0], call[1], stored_as("masked_fill", call[2], call.dtype()));
+  }
+};
 
 struct cast {
   static constexpr Syntax syntax{.required = {Key::dtype}};
@@ -119,11 +124,11 @@ class PointwiseMembers {
   auto abs() const { return apply<op::Pointwise<ops::abs>>(); }
   auto sign() const { return apply<op::Pointwise<ops::sign>>(); }
   auto square() const { return apply<op::Pointwise<ops::square>>(); }
-  auto floor() const { return apply<op::Pointwise<ops::to_whole<Op::floor>>>(); }
-  auto ceil() const { return apply<op::Pointwise<ops::to_whole<Op::ceil>>>(); }
-  auto trunc() const { return apply<op::Pointwise<ops::to_whole<Op::trunc>>>(); }
+  auto floor() const { return whole<ops::to_whole<Op::floor>>(); }
+  auto ceil() const { return whole<ops::to_whole<Op::ceil>>(); }
+  auto trunc() const { return whole<ops::to_whole<Op::trunc>>(); }
   /// Halves go to the even neighbour.
-  auto round() const { return apply<op::Pointwise<ops::to_whole<Op::round>>>(); }
+  auto round() const { return whole<ops::to_whole<Op::round>>(); }
 
   auto reciprocal() const { return real<ops::reciprocal>(); }
   auto sqrt() const { return real<ops::sqrt>(); }
@@ -229,6 +234,11 @@ class PointwiseMembers {
   template <class Operation>
   auto apply(const auto&... others) const {
     return build<Operation>(static_cast<const Self&>(*this), others...);
+  }
+  /// GCC 12 never instantiates a function template that is named only in a class's template arguments.
+  template <auto function>
+  auto whole() const {
+    return apply<op::Pointwise<function>>();
   }
   template <auto function>
   auto real(const auto&... others) const {

@@ -53,7 +53,7 @@ void copy_literal(const List& list, const Ints& extents, int depth, T*& next) {
 
 TINYGRAD_OUTLINE inline void assign_broadcast(const Ref<Cell>& cell, const Var& source) {
   const Var old = read(cell);
-  assign(cell, ops::unshared(ops::full(old.shape(), source, old.dtype())));
+  assign(cell, ops::unshared(ops::expand(stored_as("assign", source, old.dtype()), old.shape())));
 }
 
 }  // namespace detail
@@ -74,7 +74,7 @@ class Tensor : public detail::typed::Operations<Tensor<T, Dims...>, Tensor<T, Di
 
   template <detail::Scalar Number>
   requires(sizeof...(Dims) == 0 && detail::converts_to(detail::dtype_of<Number>(), element)) Tensor(Number value)
-      : cell_(detail::make_cell(detail::ops::cast(detail::var_of(value), element))) {}
+      : cell_(detail::make_cell(detail::stored_as("Tensor", detail::var_of(value), element))) {}
 
   /// A nested literal. A wrong length throws.
   Tensor(typename detail::NestedList<T, (sizeof...(Dims) > 0 ? sizeof...(Dims) : 1)>::type values) requires(

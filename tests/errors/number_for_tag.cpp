@@ -1,0 +1,6 @@
+// expect: softmax | unexpected_argument | int
+#include <tinygrad.hpp>
+
+using namespace tinygrad;
+
+auto mistake() { return zeros<4, 5>().softmax(1); }
