@@ -1,9 +1,10 @@
 # Each folder is one doctest program: target test_FOLDER, CTest name FOLDER. project/ checks the project as a whole.
 
 find_path(TINYGRAD_DOCTEST_INCLUDE_DIR doctest/doctest.h)
+find_path(TINYGRAD_DLPACK_INCLUDE_DIR dlpack/dlpack.h)
 find_package(ZLIB QUIET)
-if(NOT (TINYGRAD_DOCTEST_INCLUDE_DIR AND TINYGRAD_CLI11_INCLUDE_DIR AND ZLIB_FOUND))
-  message(STATUS "tinygrad: the tests are left out: they need doctest, CLI11 and zlib, which tests/run installs")
+if(NOT (TINYGRAD_DOCTEST_INCLUDE_DIR AND TINYGRAD_CLI11_INCLUDE_DIR AND TINYGRAD_DLPACK_INCLUDE_DIR AND ZLIB_FOUND))
+  message(STATUS "tinygrad: the tests are left out: they need doctest, CLI11, DLPack and zlib, which tests/run installs")
   return()
 endif()
 
@@ -35,6 +36,7 @@ endforeach()
 
 target_include_directories(test_examples SYSTEM PRIVATE ${TINYGRAD_CLI11_INCLUDE_DIR})
 target_link_libraries(test_examples PRIVATE ZLIB::ZLIB)
+target_include_directories(test_tensor SYSTEM PRIVATE ${TINYGRAD_DLPACK_INCLUDE_DIR})
 
 # fuzz/run links and runs these with libFuzzer. Compiling them here keeps them building, and lets clang-tidy see them.
 file(GLOB fuzz_targets CONFIGURE_DEPENDS fuzz/*.cpp)

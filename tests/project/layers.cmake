@@ -22,6 +22,9 @@ if(NOT headers)
   message(FATAL_ERROR "there are no headers in ${library}")
 endif()
 
+# Optional headers lie beside the layers, and build on all of <tinygrad.hpp>.
+list(FILTER headers INCLUDE REGEX "/")
+
 foreach(header IN LISTS headers)
   string(REGEX MATCH "^[^/]+" layer "${header}")
   if(NOT DEFINED ${layer}_uses)
