@@ -2477,10 +2477,36 @@ struct Report {
   static_assert(sizeof(Mistake) > 0);
 };
 
+struct AlreadyReported {};
+
+/// An operation whose mistakes follow from one that has been reported.
+template <class Operation>
+struct Quiet : Operation, AlreadyReported {};
+
 template <class Operation, Problem problem, class... Arguments>
 constexpr void report() {
-  if constexpr (problem != Problem::none) [[maybe_unused]]
-    const Report<mistake<Operation, problem, Arguments...>> here{};
+  if constexpr (problem != Problem::none) {
+    if constexpr (!std::is_base_of_v<AlreadyReported, Operation>) {
+      [[maybe_unused]] const Report<mistake<Operation, problem, Arguments...>> here{};
+    }
+  }
+}
+
+/// `value` as elements of `type`. A number that an integer type cannot hold throws, but as in PyTorch a small negative
+/// one wraps around in an unsigned type.
+TINYGRAD_OUTLINE inline Var stored_as(const char* operation, const Var& value, DType type) {
+  if (!value.weak || !is_integer(type)) return ops::cast(value, type);
+  const Number number = ops::number_of(value);
+  if (is_float(number.dtype)) {
+    const bool fits = !number.is_nan() && number.real() >= static_cast<double>(lowest_integer(type)) &&
+                      number.real() < static_cast<double>(highest_integer(type)) + 1;
+    if (!fits) fail(operation, number.real(), " does not fit in ", type);
+  } else if (number.dtype == DType::u64) {
+    if (!number.fits(type)) fail(operation, static_cast<u64>(number.bits), " does not fit in ", type);
+  } else if (!number.fits(number.bits < 0 ? integer_of(bytes_of(type), true) : type)) {
+    fail(operation, number.bits, " does not fit in ", type);
+  }
+  return ops::cast(value, type);
 }
 
 /// What a lowering is given.
@@ -2589,7 +2615,7 @@ struct Plan : Checked<Operation, Arguments...> {
 /// Stands for the plan of an expression that is already in the graph.
 struct Recorded;
 
-struct assignment;
+struct assignment {};
 
 template <class Result, class How, class... Held>
 class Expression : public Operations<Expression<Result, How, Held...>, Result> {
@@ -2643,10 +2669,16 @@ struct Shown<E> {
 template <class T>
 using Shown = typename typed::Shown<T>::type;
 
+/// Going through this makes Clang's errors show the extents, and not the expressions that gave them.
+template <class T, i64... Dims>
+struct Spelled {
+  using type = Tensor<T, Dims...>;
+};
+
 // GCC 12 crashes on the partial specialisation that would do this.
 template <class Source, int... Axes>
-auto tensor_with_outcome(std::integer_sequence<int, Axes...>)
-    -> Tensor<ElementOf<Source::outcome.dtype>, Source::outcome.shape[Axes]...>;
+auto tensor_with_outcome(std::integer_sequence<int, Axes...>) ->
+    typename Spelled<ElementOf<Source::outcome.dtype>, Source::outcome.shape[Axes]...>::type;
 
 template <class Source>
 using TensorFor =
@@ -2780,7 +2812,7 @@ struct scatter {
 
   /// The corner of the source that the indices cover.
   static Var updates(const Call& call) {
-    Var source = ops::cast(call[2], call.dtype());
+    Var source = stored_as("scatter", call[2], call.dtype());
     for (int i = 0; i < call.rank(2); ++i) source = ops::slice(source, i, 0, call.shape(1)[i]);
     return ops::expand(source, call.shape(1));
   }
@@ -2840,7 +2872,7 @@ class IndexingMembers {
   /// The rows that `indices` name.
   auto operator[](const Expr auto& indices) const { return build<op::subscript>(self(), indices); }
   auto gather(auto along, const Expr auto& indices) const { return build<op::gather>(self(), along, indices); }
-  /// Of updates to one element, the last along the axis wins.
+  /// Of updates to one element, the last along the axis wins; as in PyTorch, all of them get its gradient.
   auto scatter(auto along, const Expr auto& indices, const TensorOrNumber auto& source) const {
     return build<op::scatter>(self(), along, indices, source);
   }
@@ -3446,8 +3478,9 @@ struct pad {
   }
   static Var lower(const Call& call) {
     constexpr ops::Border borders[] = {ops::Border::reflect, ops::Border::replicate, ops::Border::circular};
-    if (!call.has(Key::border)) return ops::pad(call[0], call.values(Key::padding), call[1]);
-    return ops::pad_from_inside(call[0], call.values(Key::padding), borders[call.value(Key::border)]);
+    const Ints pairs = call.values(Key::padding);
+    if (call.has(Key::border)) return ops::pad_from_inside(call[0], pairs, borders[call.value(Key::border)]);
+    return ops::pad(call[0], pairs, call[1] ? stored_as("pad", call[1], call.dtype()) : Var());
   }
 
  private:
@@ -3812,10 +3845,15 @@ struct greater : Pointwise<ops::greater, to_bools> {};
 struct greater_equal : Pointwise<ops::greater_equal, to_bools> {};
 struct isclose : Pointwise<ops::isclose, to_bools> {};
 struct where : Pointwise<ops::where, of_branches> {};
-struct masked_fill : Pointwise<ops::masked_fill, of_first> {};
 struct copysign : Real<ops::copysign> {};
 struct logaddexp : Real<ops::logaddexp> {};
 struct lerp : Real<ops::lerp> {};
+
+struct masked_fill : Pointwise<ops::masked_fill, of_first> {
+  static Var lower(const Call& call) {
+    return ops::masked_fill(call[0], call[1], stored_as("masked_fill", call[2], call.dtype()));
+  }
+};
 
 struct cast {
   static constexpr Syntax syntax{.required = {Key::dtype}};
@@ -3845,11 +3883,11 @@ class PointwiseMembers {
   auto abs() const { return apply<op::Pointwise<ops::abs>>(); }
   auto sign() const { return apply<op::Pointwise<ops::sign>>(); }
   auto square() const { return apply<op::Pointwise<ops::square>>(); }
-  auto floor() const { return apply<op::Pointwise<ops::to_whole<Op::floor>>>(); }
-  auto ceil() const { return apply<op::Pointwise<ops::to_whole<Op::ceil>>>(); }
-  auto trunc() const { return apply<op::Pointwise<ops::to_whole<Op::trunc>>>(); }
+  auto floor() const { return whole<ops::to_whole<Op::floor>>(); }
+  auto ceil() const { return whole<ops::to_whole<Op::ceil>>(); }
+  auto trunc() const { return whole<ops::to_whole<Op::trunc>>(); }
   /// Halves go to the even neighbour.
-  auto round() const { return apply<op::Pointwise<ops::to_whole<Op::round>>>(); }
+  auto round() const { return whole<ops::to_whole<Op::round>>(); }
 
   auto reciprocal() const { return real<ops::reciprocal>(); }
   auto sqrt() const { return real<ops::sqrt>(); }
@@ -3955,6 +3993,11 @@ class PointwiseMembers {
   template <class Operation>
   auto apply(const auto&... others) const {
     return build<Operation>(static_cast<const Self&>(*this), others...);
+  }
+  /// GCC 12 never instantiates a function template that is named only in a class's template arguments.
+  template <auto function>
+  auto whole() const {
+    return apply<op::Pointwise<function>>();
   }
   template <auto function>
   auto real(const auto&... others) const {
@@ -5048,7 +5091,7 @@ void copy_literal(const List& list, const Ints& extents, int depth, T*& next) {
 
 TINYGRAD_OUTLINE inline void assign_broadcast(const Ref<Cell>& cell, const Var& source) {
   const Var old = read(cell);
-  assign(cell, ops::unshared(ops::full(old.shape(), source, old.dtype())));
+  assign(cell, ops::unshared(ops::expand(stored_as("assign", source, old.dtype()), old.shape())));
 }
 
 }  // namespace detail
@@ -5069,7 +5112,7 @@ class Tensor : public detail::typed::Operations<Tensor<T, Dims...>, Tensor<T, Di
 
   template <detail::Scalar Number>
   requires(sizeof...(Dims) == 0 && detail::converts_to(detail::dtype_of<Number>(), element)) Tensor(Number value)
-      : cell_(detail::make_cell(detail::ops::cast(detail::var_of(value), element))) {}
+      : cell_(detail::make_cell(detail::stored_as("Tensor", detail::var_of(value), element))) {}
 
   /// A nested literal. A wrong length throws.
   Tensor(typename detail::NestedList<T, (sizeof...(Dims) > 0 ? sizeof...(Dims) : 1)>::type values) requires(
@@ -5343,6 +5386,7 @@ Batches<Size, Columns...> batches(const Columns&... columns) {
 
 // A module's tensors as a list or by name, and the ways to copy them into another module.
 
+#include <functional>
 #include <map>
 #include <string>
 #include <unordered_map>
@@ -5361,6 +5405,7 @@ Batches<Size, Columns...> batches(const Columns&... columns) {
 #include <tuple>
 #include <type_traits>
 #include <utility>
+#include <vector>
 
 // ---- tinygrad/tensor/any_tensor.hpp ----
 
@@ -5489,7 +5534,14 @@ class Visitor {
  public:
   using Action = std::function<void(const std::string&, const Ref<Cell>&)>;
 
-  explicit Visitor(Action action) : action_(std::move(action)) {}
+  explicit Visitor(Action on_member, Action on_borrowed = {})
+      : action_(std::move(on_member)), on_borrowed_(std::move(on_borrowed)) {}
+
+  /// Handles to another module's tensors. They are no part of this one's state, but a joint clone redirects them.
+  void borrows(const std::vector<AnyTensor>& tensors) const {
+    if (!on_borrowed_) return;
+    for (const AnyTensor& tensor : tensors) on_borrowed_(path_, cell_of(tensor));
+  }
 
   /// `names` holds a name for each member, between commas.
   template <class... Members>
@@ -5529,6 +5581,7 @@ class Visitor {
   }
 
   Action action_;
+  Action on_borrowed_;
   std::string path_;
 };
 
@@ -5622,6 +5675,26 @@ class StateLoader {
   std::string misfits_;
 };
 
+using ModuleWalk = std::function<void(Visitor)>;
+
+/// Points the handles of a module's plain copy at new tensors with the same values.
+TINYGRAD_OUTLINE inline void separate(const ModuleWalk& original, const ModuleWalk& copy) {
+  std::unordered_set<const Ref<Cell>*> original_handles;
+  std::unordered_map<const Cell*, Ref<Cell>> twins;
+  original(Visitor([&](const std::string& /*name*/, const Ref<Cell>& cell) {
+    original_handles.insert(&cell);
+    Ref<Cell>& twin = twins[cell.get()];
+    if (twin) return;
+    twin = make_cell(ops::unshared(detach(read(cell))));
+    if (requires_grad(cell)) set_requires_grad(twin, true);
+  }));
+  const auto redirect = [&](const std::string& name, const Ref<Cell>& cell) {
+    if (original_handles.contains(&cell)) fail("clone", "cannot copy \"", name, "\", which is held by reference");
+    if (twins.contains(cell.get())) const_cast<Ref<Cell>&>(cell) = twins.at(cell.get());  // It belongs to the copy.
+  };
+  copy(Visitor(redirect, redirect));
+}
+
 }  // namespace detail
 
 namespace nn {
@@ -5657,21 +5730,13 @@ LoadReport load_state_dict(const Module& module, const StateDict& state, LoadOpt
   return detail::StateLoader(own, state).load(options);
 }
 
-/// A copy that shares no tensor with `module`, where a plain copy shares them all. Tied tensors stay tied.
+/// A copy that shares no tensor with `module`, where a plain copy shares them all. Tied tensors stay tied, and an
+/// optimizer follows the parameters that are cloned with it.
 template <class Module>
 Module clone(const Module& module) {
-  using detail::Cell;
-  using detail::Ref;
   Module copy = module;
-  std::unordered_map<const Cell*, Ref<Cell>> twins;
-  detail::Visitor([&](const std::string& /*name*/, const Ref<Cell>& cell) {
-    Ref<Cell>& twin = twins[cell.get()];
-    if (!twin) {
-      twin = detail::make_cell(detail::ops::unshared(detail::detach(detail::read(cell))));
-      if (detail::requires_grad(cell)) detail::set_requires_grad(twin, true);
-    }
-    const_cast<Ref<Cell>&>(cell) = twin;  // It belongs to `copy`.
-  }).visit("", copy);
+  detail::separate([&](detail::Visitor visitor) { visitor.visit("", module); },
+                   [&](detail::Visitor visitor) { visitor.visit("", copy); });
   return copy;
 }
 
@@ -5880,6 +5945,7 @@ class Optimizer {
 
   void tinygrad_visit(detail::Visitor& visitor) const {
     visitor("m, v, lr, step, skipped", m_, v_, lr_, step_, skipped_);
+    visitor.borrows(params_);
   }
 
   /// Stored before their first use, so that the first step runs the same kernels as the rest.
@@ -6105,8 +6171,20 @@ inline Var randint(const Ints& extents, DType type, i64 low, i64 high) {
   return ops::cast(ops::randint(next_random_key(), extents, low, high), type);
 }
 
+inline void require_steps_fit(const char* operation, DType type, i64 first, i64 step, i64 count) {
+  const auto last = static_cast<i64>(static_cast<u64>(first) + static_cast<u64>(step) * static_cast<u64>(count - 1));
+  if (bytes_of(type) == 8 || (Number(first).fits(type) && Number(last).fits(type))) return;
+  fail(operation, "the range from ", first, " to ", last, " does not fit in ", type);
+}
+
+inline Var randperm(i64 count, DType type) {
+  if (!is_float(type) && count > 0) require_steps_fit("randperm", type, 0, 1, count);
+  return ops::cast(ops::argsort(ops::random_bits(next_random_key(), {count}), 0, false), type);
+}
+
 /// Floats are worked out in double precision only for `double`, as not every device has it.
 inline Var arange(i64 count, DType type, Number start, Number step) {
+  if (!is_float(type) && count > 0) require_steps_fit("arange", type, start.bits, step.bits, count);
   const DType working = is_float(type) ? computed_as(type) : DType::i64;
   return ops::cast(ops::cast(ops::iota(count), working) * ops::number(step) + ops::number(start), type);
 }
@@ -6134,8 +6212,8 @@ concept FloatElement = Element<T> && is_float(dtype_of<T>());
 template <std::int64_t... Dims, detail::TensorOrNumber Value, class T = float>
 Tensor<T, Dims...> full(const Value& value, detail::tag::dtype<T> /*type*/ = {}) {
   detail::check<detail::op::assign, Tensor<double, Dims...>, Value>();
-  const detail::Var filled = detail::ops::full({Dims...}, detail::var_of(value), detail::dtype_of<T>());
-  return detail::tensor_of<Tensor<T, Dims...>>(detail::ops::unshared(filled));
+  const detail::Var element = detail::stored_as("full", detail::var_of(value), detail::dtype_of<T>());
+  return detail::tensor_of<Tensor<T, Dims...>>(detail::ops::unshared(detail::ops::expand(element, {Dims...})));
 }
 
 template <std::int64_t... Dims, class T = float>
@@ -6220,9 +6298,7 @@ Tensor<T, Dims...> randint(std::int64_t low, std::int64_t high, detail::tag::dty
 /// 0 to `Count - 1` in random order, as `int`.
 template <std::int64_t Count, class T = int>
 Tensor<T, Count> randperm(detail::tag::dtype<T> /*type*/ = {}) {
-  namespace ops = detail::ops;
-  const detail::Var order = ops::argsort(ops::random_bits(detail::next_random_key(), {Count}), 0, false);
-  return detail::tensor_of<Tensor<T, Count>>(ops::cast(order, detail::dtype_of<T>()));
+  return detail::tensor_of<Tensor<T, Count>>(detail::randperm(Count, detail::dtype_of<T>()));
 }
 
 // Initialisers for a weight of shape (out, in, ...). Kaiming's have gain sqrt(2).
@@ -6281,10 +6357,14 @@ auto randn_like(const detail::typed::Operations<E, Tensor<Own, Dims...>>& /*x*/,
 
 namespace tinygrad::detail {
 
+template <class Checked>
+inline constexpr bool passed = Checked::outcome.problem == Problem::none;
+
 /// The tags of a layer. `Layer` has a `syntax` for them, and names the layer in errors.
 template <class Layer, auto... Tags>
 struct LayerOptions {
-  static constexpr Signature tags{decltype(check<Layer, std::remove_cv_t<decltype(Tags)>...>())::arguments};
+  using Checked = decltype(check<Layer, std::remove_cv_t<decltype(Tags)>...>());
+  static constexpr Signature tags{Checked::arguments};
 
   template <i64... Dims>
   using Weight = Tensor<ElementOf<tags.chosen_dtype()>, Dims...>;
@@ -6388,6 +6468,18 @@ struct filter {
   }
 };
 
+/// Operands: the input, and each state. States are not broadcast.
+template <i64 In, i64 Hidden>
+struct recurrent_step {
+  static constexpr Syntax syntax{.operands = 3, .rank = 1};
+  static constexpr Outcome rule(const Signature& call) {
+    Outcome next{call.dtype(), call.shape().with(call.rank() - 1, Hidden)};
+    next = next.needs(call.shape().back() == In, Problem::inner_extents_differ);
+    for (int i = 1; i < call.operands(); ++i) next = next.needs(call.shape(i) == next.shape, Problem::shapes_differ);
+    return next;
+  }
+};
+
 }  // namespace op
 
 namespace typed {
@@ -6408,7 +6500,9 @@ class Convolution {
   template <Expr X>
   auto operator()(const X& x) const {
     using Operation = std::conditional_t<Transposed, op::conv_transpose2d, op::conv2d>;
-    return build<Operation>(x, in_type_of<X>(weight), in_type_of<X>(bias), operation_tag(Tags)...);
+    constexpr bool is_sound = passed<typename Options::Checked> && passed<Filter>;
+    return build<std::conditional_t<is_sound, Operation, Quiet<Operation>>>(
+        x, in_type_of<X>(weight), in_type_of<X>(bias), operation_tag(Tags)...);
   }
 };
 
@@ -6493,11 +6587,17 @@ class Embedding {
 template <std::int64_t In, std::int64_t Hidden, auto... Tags>
 struct LSTMCell : detail::typed::RecurrentCell<4, In, Hidden, Tags...> {
   /// The next `h` and `c`.
-  auto operator()(const Expr auto& x, const Expr auto& h, const Expr auto& c) const {
-    const auto [input, forget, candidate, output] =
-        (this->from_input(x) + this->from_state(h)).chunk(parts<4>, axis<-1>);
-    const Tensor next_c = forget.sigmoid() * c + input.sigmoid() * candidate.tanh();
-    return std::tuple{Tensor(output.sigmoid() * next_c.tanh()), next_c};
+  template <Expr X, Expr H, Expr C>
+  auto operator()(const X& x, const H& h, const C& c) const {
+    using Step = decltype(detail::check<detail::op::recurrent_step<In, Hidden>, X, H, C>());
+    if constexpr (detail::passed<Step>) {
+      const auto [input, forget, candidate, output] =
+          (this->from_input(x) + this->from_state(h)).chunk(parts<4>, axis<-1>);
+      const Tensor next_c = forget.sigmoid() * c + input.sigmoid() * candidate.tanh();
+      return std::tuple{Tensor(output.sigmoid() * next_c.tanh()), next_c};
+    } else {
+      return std::tuple<detail::TensorFor<Step>, detail::TensorFor<Step>>();
+    }
   }
 };
 
@@ -6505,11 +6605,17 @@ struct LSTMCell : detail::typed::RecurrentCell<4, In, Hidden, Tags...> {
 template <std::int64_t In, std::int64_t Hidden, auto... Tags>
 struct GRUCell : detail::typed::RecurrentCell<3, In, Hidden, Tags...> {
   /// The next `h`.
-  auto operator()(const Expr auto& x, const Expr auto& h) const {
-    const auto [x_reset, x_update, x_candidate] = this->from_input(x).chunk(parts<3>, axis<-1>);
-    const auto [h_reset, h_update, h_candidate] = this->from_state(h).chunk(parts<3>, axis<-1>);
-    const Tensor candidate = (x_candidate + (x_reset + h_reset).sigmoid() * h_candidate).tanh();
-    return Tensor(candidate + (x_update + h_update).sigmoid() * (h - candidate));
+  template <Expr X, Expr H>
+  auto operator()(const X& x, const H& h) const {
+    using Step = decltype(detail::check<detail::op::recurrent_step<In, Hidden>, X, H>());
+    if constexpr (detail::passed<Step>) {
+      const auto [x_reset, x_update, x_candidate] = this->from_input(x).chunk(parts<3>, axis<-1>);
+      const auto [h_reset, h_update, h_candidate] = this->from_state(h).chunk(parts<3>, axis<-1>);
+      const Tensor candidate = (x_candidate + (x_reset + h_reset).sigmoid() * h_candidate).tanh();
+      return Tensor(candidate + (x_update + h_update).sigmoid() * (h - candidate));
+    } else {
+      return detail::TensorFor<Step>();
+    }
   }
 };
 
@@ -6661,9 +6767,8 @@ class BatchNorm : public detail::typed::ScaleAndShift<detail::op::BatchNorm, Cha
   auto operator()(const Expr auto& input) const {
     using namespace detail;
     const auto x = recorded(input);
-    if constexpr (Expr<Statistic> &&
-                  decltype(check<op::batch_norm, decltype(x), double, decltype(weight)>())::outcome.problem ==
-                      Problem::none) {
+    using Checked = typed::Checked<op::batch_norm, TensorOf<decltype(x)>, double, decltype(weight)>;
+    if constexpr (Expr<Statistic> && passed<Checked>) {
       if (!thread_context().training)
         return build<op::batch_norm_inference>(x, this->eps, weight, bias, running_mean, running_var);
       auto y = build<op::batch_norm>(x, this->eps, weight, bias);
@@ -6970,7 +7075,7 @@ inline void require_steps(const char* owner, const char* option, i64 steps) {
 
 namespace nn::optim {
 
-/// Sets the optimizer's rate when it is made and at each `step()`. Its state dict has `step` and `base_lr`.
+/// Sets the optimizer's rate when it is made and at each `step()`. Its state dict has `step`, `base_lr` and `lr`.
 class Schedule {
  public:
   /// Call it after the optimizer's.
@@ -6990,7 +7095,7 @@ class Schedule {
 
  private:
   friend class detail::Visitor;
-  void tinygrad_visit(detail::Visitor& visitor) const { visitor("step, base_lr", step_, base_lr_); }
+  void tinygrad_visit(detail::Visitor& visitor) const { visitor("step, base_lr, lr", step_, base_lr_, lr_); }
 
   void apply() const {
     const detail::Var base = detail::var_of(base_lr_);
@@ -7405,13 +7510,13 @@ auto as_tuple(Results results) {
 
 /// A tuple with the gradient of the scalar `loss` by each of `sources`. Nothing is stored or freed, and the results
 /// can be differentiated again.
-template <Expr Loss, class... Sources>
-std::tuple<Sources...> gradient(const Loss& loss, const Sources&... sources) {
+template <Expr Loss, Expr... Sources>
+std::tuple<TensorOf<Sources>...> gradient(const Loss& loss, const Sources&... sources) {
   static_assert((detail::TensorHandle<Sources> && ...), "gradient: differentiate by tensors, not by expressions");
   detail::check<detail::op::gradient, Loss>();
   const std::vector<detail::Var> found = detail::gradients_of(detail::var_of(loss), {detail::var_of(sources)...});
   auto next = found.begin();
-  return {detail::tensor_of<Sources>(*next++)...};
+  return {detail::tensor_of<TensorOf<Sources>>(*next++)...};
 }
 
 /// The value of `result`, with `rule` in place of its own gradient. `rule(dy)` is given the gradient of the result,
@@ -7439,20 +7544,33 @@ namespace detail {
 
 /// The tensor that a generic callable gets for an argument.
 template <class Given>
-auto passed_as() {
+auto passed_as(const Given& argument) {
   static_assert(TensorOrNumber<Given>, "jit: arguments are tensors or numbers; capture anything else");
   if constexpr (Expr<Given>) {
-    return std::type_identity<TensorOf<Given>>{};
-  } else if constexpr (std::is_same_v<Given, bool>) {
-    return std::type_identity<Tensor<bool>>{};
+    return TensorOf<Given>(argument);
+  } else if constexpr (std::is_integral_v<Given>) {
+    return Tensor<std::conditional_t<std::is_same_v<Given, bool>, bool, int>>(argument);
+  } else if constexpr (Scalar<Given>) {
+    return Tensor<float>(argument);
   } else {
-    return std::type_identity<Tensor<std::conditional_t<std::is_integral_v<Given>, int, float>>>{};
+    return Tensor<float>();
+  }
+}
+
+template <class Returned>
+constexpr bool is_replayable() {
+  if constexpr (requires { std::tuple_size<Returned>::value; }) {
+    return []<std::size_t... Positions>(std::index_sequence<Positions...>) {
+      return (Expr<std::tuple_element_t<Positions, Returned>> && ...);
+    }
+    (std::make_index_sequence<std::tuple_size_v<Returned>>{});
+  } else {
+    return std::is_void_v<Returned> || Expr<Returned>;
   }
 }
 
 template <class... Results>
 Cells cells_of_results(const Results&... results) {
-  static_assert((Expr<Results> && ...), "jit: the callable returns nothing, a tensor or a tuple of tensors");
   return {cell_of(TensorOf<Results>(results))...};
 }
 
@@ -7482,6 +7600,13 @@ class Replayer {
   template <class... Tensors>
   auto call(const Tensors&... arguments) const {
     using Returned = std::remove_cvref_t<std::invoke_result_t<Callable&, Tensors&...>>;
+    static_assert(is_replayable<Returned>(), "jit: the callable returns nothing, a tensor or a tuple of tensors");
+    if constexpr (is_replayable<Returned>()) return replay<Returned>(arguments...);
+  }
+
+ private:
+  template <class Returned, class... Tensors>
+  auto replay(const Tensors&... arguments) const {
     const auto traced = [this](const Cells& stand_ins) -> Cells {
       [[maybe_unused]] auto next = stand_ins.begin();
       std::tuple<Tensors...> handles{Access::handle<Tensors>(*next++)...};
@@ -7496,7 +7621,6 @@ class Replayer {
     return results_from<Returned>(call_recorded(*recordings_, {cell_of(arguments)...}, traced));
   }
 
- private:
   std::shared_ptr<Callable> callable_;
   std::shared_ptr<Recordings> recordings_ = make_recordings();
 };
@@ -7508,21 +7632,24 @@ class Jit : public Replayer<Callable> {
 
   template <class... Given>
   auto operator()(const Given&... arguments) const {
-    return this->call(typename decltype(passed_as<Given>())::type(arguments)...);
+    return this->call(passed_as(arguments)...);
   }
 };
 
 /// A callable with one signature lends it, so that numbers, literals and expressions convert at the call.
 template <class Callable, class Returned, class... Parameters>
 class Jit<Callable, std::function<Returned(Parameters...)>> : public Replayer<Callable> {
-  static_assert((TensorHandle<std::remove_cvref_t<Parameters>> && ...),
+  static constexpr bool takes_tensors = (TensorHandle<std::remove_cvref_t<Parameters>> && ...);
+  static_assert(takes_tensors,
                 "jit: parameters are tensors; take a number as Tensor<float> or Tensor<int>, or a replay would not see "
                 "it change");
 
  public:
   using Replayer<Callable>::Replayer;
 
-  auto operator()(const std::remove_cvref_t<Parameters>&... arguments) const { return this->call(arguments...); }
+  auto operator()(const std::remove_cvref_t<Parameters>&... arguments) const {
+    if constexpr (takes_tensors) return this->call(arguments...);
+  }
 };
 
 }  // namespace typed
@@ -7746,10 +7873,23 @@ inline Var fold(const Var& windows, const Attributes& attributes, const Ints& sh
   return with_history((overlaps.empty() ? terms : sum(terms, overlaps, false)).value, Op::fold, {windows}, attributes);
 }
 
-/// For each factor, the product of the others, given that of all nonzero factors and how many factors are zero.
-inline Var product_of_others(const Var& factor, const Var& nonzero_product, const Var& zero_count) {
-  const Var is_zero = equal(factor, 0);
-  return where(equal(zero_count, is_zero), nonzero_product / where(is_zero, 1, factor), 0);
+// A product's gradient divides by each factor, so factors that are zero are taken out and counted. They come back as a
+// sum, which is still zero but gives the second derivative what it needs.
+
+inline Var nonzero_factors(const Var& x) { return where(equal(x, 0), 1, x); }
+inline Var zero_factors(const Var& x) { return where(equal(x, 0), x, 0); }
+
+/// Zero even if `x` has overflowed.
+inline Var times_zero(const Var& x, const Var& zero) { return where(isfinite(x), x, 0) * zero; }
+
+/// `nonzero` times as many zeros as `count` says, whose sum is `zeros`.
+inline Var with_zeros(const Var& nonzero, const Var& count, const Var& zeros) {
+  return where(equal(count, 0), nonzero, where(equal(count, 1), times_zero(nonzero, zeros), 0));
+}
+
+/// For each factor, the product of the others. The other arguments are totals over all the factors.
+inline Var product_of_others(const Var& factor, const Var& nonzero, const Var& count, const Var& zeros) {
+  return with_zeros(nonzero / nonzero_factors(factor), count - equal(factor, 0), zeros - zero_factors(factor));
 }
 
 inline Var reduce_gradient(Op combiner, const Var& dy, const Var& x, const Var& y) {
@@ -7758,8 +7898,10 @@ inline Var reduce_gradient(Op combiner, const Var& dy, const Var& x, const Var& 
   for (int axis = 0; axis < x.rank(); ++axis) {
     if (x.shape()[axis] != y.shape()[axis]) axes.push_back(axis);
   }
-  if (combiner == Op::mul)
-    return dy * product_of_others(x, prod(where(equal(x, 0), 1, x), axes), sum(equal(x, 0), axes));
+  if (combiner == Op::mul) {
+    return dy *
+           product_of_others(x, prod(nonzero_factors(x), axes), sum(equal(x, 0), axes), sum(zero_factors(x), axes));
+  }
   const Var wins = equal(x, y) | isnan(x);
   return where(wins, dy / sum(cast(wins, dy.dtype()), axes), 0);
 }
@@ -7768,11 +7910,12 @@ inline Var scan_gradient(Op combiner, i64 axis, const Var& dy, const Var& x, con
   const auto from_here_on = [&](const Var& terms) { return flip(cumsum(flip(terms, {axis}), axis), {axis}); };
   if (combiner == Op::add) return from_here_on(dy);
   if (combiner == Op::mul) {
-    // The first zero of a row is the last factor that anything depends on.
-    const Var zeros_so_far = cumsum(equal(x, 0), axis);
-    const Var first_zero = equal(x, 0) & equal(zeros_so_far, 1);
-    const Var at_first_zero = where(first_zero, from_here_on(dy * cumprod(where(first_zero, 1, x), axis)), 0);
-    return where(equal(zeros_so_far, 0), from_here_on(dy * y) / where(equal(x, 0), 1, x), at_first_zero);
+    const Var terms = dy * cumprod(nonzero_factors(x), axis);
+    const Var count = cumsum(equal(x, 0), axis);
+    const Var zeros = cumsum(zero_factors(x), axis);
+    const Var own_share = times_zero(from_here_on(where(equal(count, 2), terms, 0)), zero_factors(x));
+    return where(equal(x, 0), from_here_on(with_zeros(terms, count - 1, zeros)) - own_share,
+                 from_here_on(with_zeros(terms, count, zeros)) / nonzero_factors(x));
   }
   ensure(combiner == Op::logaddexp, "running extremes take their gradient through a gather");
   // The sum of dy[j] * exp(x[i] - y[j]) over j >= i, in logarithms, for each sign of dy.
@@ -7793,20 +7936,19 @@ inline Var scatter_gradient(const Backward& step) {
   const bool of_base = step.operand == 0;
   const Var& own = of_base ? base : updates;
   const auto at_own = [&](const Var& result) { return of_base ? result : gather(result, axis, indices); };
-  const auto count = [&](const Var& in_base, const Var& in_updates) {
+  const auto total = [&](const Var& in_base, const Var& in_updates) {
     return scatter(Op::add, cast(in_base, base.dtype()), axis, indices, cast(in_updates, base.dtype()));
   };
   switch (combiner) {
     case Op::where: return of_base ? scatter(Op::where, step.dy, axis, indices, zeros_like(updates)) : at_own(step.dy);
     case Op::add: return at_own(step.dy);
     case Op::mul: {
-      const Var nonzero =
-          scatter(Op::mul, where(equal(base, 0), 1, base), axis, indices, where(equal(updates, 0), 1, updates));
-      return at_own(step.dy) *
-             product_of_others(own, at_own(nonzero), at_own(count(equal(base, 0), equal(updates, 0))));
+      const Var nonzero = scatter(Op::mul, nonzero_factors(base), axis, indices, nonzero_factors(updates));
+      return at_own(step.dy) * product_of_others(own, at_own(nonzero), at_own(total(equal(base, 0), equal(updates, 0))),
+                                                 at_own(total(zero_factors(base), zero_factors(updates))));
     }
     default: {
-      const Var winners = count(equal(base, step.y), equal(updates, gather(step.y, axis, indices)));
+      const Var winners = total(equal(base, step.y), equal(updates, gather(step.y, axis, indices)));
       return where(equal(own, at_own(step.y)), at_own(step.dy / winners), 0);
     }
   }
@@ -17498,6 +17640,7 @@ struct Decimal {
   }
 
   /// With the fewest digits that tell `x` from its neighbours in `dtype`, but at most `most_places` after the point.
+  /// They are always the nearest ones; at a few powers of two NumPy saves a digit by rounding up instead.
   static Decimal shortest(double x, DType dtype, bool scientific, int most_places) {
     Decimal found;
     for (int places = 0; places <= most_places; ++places) {

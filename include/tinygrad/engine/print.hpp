@@ -52,6 +52,7 @@ struct Decimal {
   }
 
   /// With the fewest digits that tell `x` from its neighbours in `dtype`, but at most `most_places` after the point.
+  /// They are always the nearest ones; at a few powers of two NumPy saves a digit by rounding up instead.
   static Decimal shortest(double x, DType dtype, bool scientific, int most_places) {
     Decimal found;
     for (int places = 0; places <= most_places; ++places) {
