@@ -10,6 +10,7 @@ add_custom_command(OUTPUT blocks.cpp
   VERBATIM)
 
 add_executable(test_docs ${CMAKE_CURRENT_BINARY_DIR}/blocks.cpp)
+target_include_directories(test_docs SYSTEM PRIVATE ${TINYGRAD_DLPACK_INCLUDE_DIR})
 target_link_libraries(test_docs PRIVATE test_main tinygrad::compiled)
 # A block may name a result only to show its type.
 target_compile_options(test_docs PRIVATE -Wno-unused-variable -Wno-unused-but-set-variable)

@@ -10,6 +10,7 @@
 #include <sstream>
 #include <string>
 #include <tinygrad.hpp>
+#include <tinygrad/dlpack.hpp>
 #include <vector>
 
 using namespace tinygrad;
