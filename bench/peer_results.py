@@ -85,7 +85,7 @@ def cost_cells(comparison: Comparison) -> dict[str, str]:
     """Peak memory, then the first step. PyTorch gets the lower figure of its two layouts."""
     torch = [comparison[side] for side in UNCOMPILED_TORCH]
     cells = {}
-    for figure, unit, form in (("peak_rss_mb", "MiB", "{:.0f}"), ("first_step_s", "s", "{:.3f}")):
+    for figure, unit, form in (("peak_rss_mb", "MiB", "{:.0f}"), ("first_step_s", "s", "{:.3g}")):
         for side, runs in comparison.items():
             if side in UNCOMPILED_TORCH:
                 cells[f"PyTorch {unit}"] = cell(lowest(figure, torch), form)

@@ -46,7 +46,7 @@ class PeerTest(unittest.TestCase):
         comparison = compared(side(OURS, 2), side(EAGER, 5), side(CHANNELS_LAST, 4))
         self.assertEqual([len(runs.rounds) for runs in comparison.values()], [2, 2, 2])
         cells = cost_cells(comparison)
-        self.assertEqual((cells[f"{OURS} s, empty"], cells[f"{OURS} s, warm"]), ("9.000", "1.000"))
+        self.assertEqual((cells[f"{OURS} s, empty"], cells[f"{OURS} s, warm"]), ("9", "1"))
         self.assertEqual(cells["PyTorch MiB"], "400")
 
     def test_a_variant_meets_the_plain_workload(self) -> None:

@@ -1,11 +1,12 @@
 // Times a step the way peer_torch.py does.
 #pragma once
 
-#include <sys/resource.h>
-
 #include <algorithm>
 #include <chrono>
+#include <fstream>
 #include <functional>
+#include <stdexcept>
+#include <string>
 #include <vector>
 
 namespace bench {
@@ -16,6 +17,16 @@ inline double seconds_of(const Step& step) {
   const auto start = std::chrono::steady_clock::now();
   step();
   return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+}
+
+/// `getrusage` would give no less than the peak of the process that started this one.
+inline long peak_resident_mb() {
+  std::ifstream status("/proc/self/status");
+  long kib = 0;
+  for (std::string word; status >> word;) {
+    if (word == "VmHWM:" && status >> kib) return kib / 1024;
+  }
+  throw std::runtime_error("/proc/self/status does not give the peak resident memory");
 }
 
 struct Timing {
@@ -36,9 +47,7 @@ inline Timing measure(const Step& step) {
   for (double total = 0; times.size() < least_steps || total < least_seconds;)
     total += times.emplace_back(seconds_of(step));
   std::sort(times.begin(), times.end());
-  rusage usage{};
-  ::getrusage(RUSAGE_SELF, &usage);
-  return {times[times.size() / 2] * 1e3, times.front() * 1e3, first, usage.ru_maxrss / 1024};  // Linux counts KiB.
+  return {times[times.size() / 2] * 1e3, times.front() * 1e3, first, peak_resident_mb()};
 }
 
 }  // namespace bench
