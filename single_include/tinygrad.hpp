@@ -2474,7 +2474,7 @@ struct mistake;
 
 template <class Mistake>
 struct Report {
-  static_assert(sizeof(Mistake) > 0);
+  static_assert(sizeof(Mistake) > 0);  // NOLINT(bugprone-sizeof-expression)
 };
 
 struct AlreadyReported {};

@@ -151,7 +151,7 @@ TEST_CASE("a zero factor hides an overflow of the others from their gradients") 
   x.prod().backward();
   check_values(x.grad(), {0, 0, 0, 0});
   x.cumprod().sum().backward();
-  check_values(x.grad(), {1, inf, 0, 0});
+  check_values(x.grad(), {1, HUGE_VAL, 0, 0});
 }
 
 TEST_CASE("gradients along an axis") {

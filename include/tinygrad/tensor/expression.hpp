@@ -43,7 +43,7 @@ struct mistake;
 
 template <class Mistake>
 struct Report {
-  static_assert(sizeof(Mistake) > 0);
+  static_assert(sizeof(Mistake) > 0);  // NOLINT(bugprone-sizeof-expression)
 };
 
 struct AlreadyReported {};
