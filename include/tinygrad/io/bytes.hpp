@@ -19,12 +19,13 @@ static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__ && sizeof(std::size_t) =
 struct Bytes {
   std::shared_ptr<const std::byte> data;
   u64 size = 0;
+  bool is_mapped = false;  ///< from a file, so a page that is let go comes back when it is next read
 
   std::string_view view() const { return {reinterpret_cast<const char*>(data.get()), size}; }
 
   Bytes slice(u64 offset, u64 count) const {
     ensure(offset <= size && count <= size - offset, "a slice lies outside its bytes");
-    return {{data, data.get() + offset}, count};
+    return {{data, data.get() + offset}, count, is_mapped};
   }
 };
 

@@ -4,7 +4,11 @@
 #include <fcntl.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
+#include <algorithm>
+#include <cstdint>
+#include <cstring>
 #include <string>
 
 #include "tinygrad/io/bytes.hpp"
@@ -25,7 +29,20 @@ inline Bytes map_file(const std::string& path) {
   void* start = ::mmap(nullptr, size, PROT_READ, MAP_PRIVATE, file.number(), 0);
   if (start == MAP_FAILED) fail_with_errno(path, "map into memory");
   const auto unmap = [size](std::byte* memory) { ::munmap(memory, size); };
-  return {{static_cast<std::byte*>(start), unmap}, size};
+  return {{static_cast<std::byte*>(start), unmap}, size, true};
+}
+
+/// Lets go of a long run's mapped pages as it goes, so that a file whose arrays must be copied is not in memory twice.
+inline void copy_out(const Bytes& source, u64 offset, u64 count, char* destination) {
+  constexpr u64 piece = u64{1} << 20;
+  for (u64 done = 0; done < count; done += piece) {
+    const std::byte* start = source.data.get() + offset + done;
+    const u64 size = std::min(piece, count - done);
+    std::memcpy(destination + done, start, size);
+    if (!source.is_mapped || count < piece) continue;
+    const u64 into_page = reinterpret_cast<std::uintptr_t>(start) % static_cast<u64>(::sysconf(_SC_PAGESIZE));
+    ::madvise(const_cast<std::byte*>(start - into_page), into_page + size, MADV_DONTNEED);
+  }
 }
 
 }  // namespace tinygrad::detail::io

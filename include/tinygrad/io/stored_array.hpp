@@ -2,7 +2,6 @@
 #pragma once
 
 #include <cstdint>
-#include <cstring>
 #include <span>
 #include <string>
 #include <string_view>
@@ -12,6 +11,7 @@
 #include "tinygrad/io/array.hpp"
 #include "tinygrad/io/bytes.hpp"
 #include "tinygrad/io/limits.hpp"
+#include "tinygrad/io/mapping.hpp"
 #include "tinygrad/io/text.hpp"
 
 namespace tinygrad::detail::io {
@@ -113,7 +113,7 @@ inline void copy_row_major(const StoredArray& stored, std::span<char> destinatio
   i64 index[max_rank] = {};
   i64 source = 0;
   for (u64 done = 0; done < destination.size(); done += run.bytes) {
-    std::memcpy(&destination[done], stored.bytes.data.get() + static_cast<u64>(source) * size, run.bytes);
+    copy_out(stored.bytes, static_cast<u64>(source) * size, run.bytes, &destination[done]);
     for (u64 axis = run.first_axis; axis-- > 0;) {
       if (++index[axis] < stored.shape[axis]) {
         source += stored.strides[axis];
