@@ -1,6 +1,8 @@
 // What the library throws, and how messages are put together.
 #pragma once
 
+#include <charconv>
+#include <iterator>
 #include <stdexcept>
 #include <string>
 #include <string_view>
@@ -30,6 +32,9 @@ template <class Number>
 requires std::is_arithmetic_v<Number> TINYGRAD_OUTLINE void append_text(std::string& text, Number part) {
   if constexpr (std::is_same_v<Number, char>) {
     text += part;
+  } else if constexpr (std::is_floating_point_v<Number>) {
+    char digits[40];
+    text.append(digits, std::to_chars(digits, std::end(digits), part).ptr);
   } else {
     text += std::to_string(part);
   }
