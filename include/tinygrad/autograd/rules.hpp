@@ -55,6 +55,7 @@ inline Var binary_gradient(Op op, const Backward& step) {
     case Op::max: return where(own < other, 0, where(equal(own, other), dy * 0.5, dy));
     case Op::min: return where(own > other, 0, where(equal(own, other), dy * 0.5, dy));
     case Op::logaddexp: return dy * sigmoid(own - other);
+    case Op::gate: return operand == 0 ? dy * sigmoid(x[1]) : dy * (x[0] * (sigmoid(x[1]) * (1 - sigmoid(x[1]))));
     case Op::pow:
       if (operand == 0) return where(equal(x[1], 0), 0, dy * (x[1] * binary(Op::pow, x[0], x[1] - 1)));
       return where(equal(x[0], 0) & (x[1] >= 0), 0, dy * (y * log(x[0])));

@@ -3,10 +3,12 @@
 
 #include <charconv>
 #include <cstdlib>
+#include <optional>
 #include <string>
 #include <string_view>
 
 #include "tinygrad/base/error.hpp"
+#include "tinygrad/base/target.hpp"
 
 namespace tinygrad::detail {
 
@@ -14,11 +16,14 @@ struct Settings {
   std::string device = "CPU";  ///< TINYGRAD_DEVICE
   int debug = 0;               ///< TINYGRAD_DEBUG: how much to report on standard error
   bool noopt = false;          ///< TINYGRAD_NOOPT: plain loops
+  bool winograd = true;        ///< TINYGRAD_WINOGRAD: 3x3 convolutions may take fewer products, and round differently
+  int beam = 0;                ///< TINYGRAD_BEAM: how many tilings of each kernel a search keeps going
   bool check = false;          ///< TINYGRAD_CHECK: an index out of range throws
   int threads = 0;             ///< TINYGRAD_THREADS; 0 takes what the process may use
-  std::string cache;           ///< TINYGRAD_CACHE: a folder, "0" for none, empty for the user's cache folder
-  std::string compiler;        ///< TINYGRAD_CC: a C compiler to run in place of libclang
-  std::string clang_module;    ///< TINYGRAD_CLANG_MODULE: where the libclang module is, if it has moved
+  std::string cache = {};      ///< TINYGRAD_CACHE: a folder, "0" for none, empty for the user's cache folder
+  std::string compiler = {};   ///< TINYGRAD_CC: a C compiler to run in place of libclang
+  std::string clang_module = {};      ///< TINYGRAD_CLANG_MODULE: where the libclang module is, if it has moved
+  std::optional<Target> target = {};  ///< tiles as for another machine
 };
 
 inline std::string environment_text(const char* name, std::string_view fallback = "") {
@@ -26,8 +31,8 @@ inline std::string environment_text(const char* name, std::string_view fallback 
   return std::string(text == nullptr || *text == '\0' ? fallback : text);
 }
 
-inline int environment_number(const char* name, int most) {
-  const std::string text = environment_text(name, "0");
+inline int environment_number(const char* name, int most, std::string_view fallback = "0") {
+  const std::string text = environment_text(name, fallback);
   const char* end = text.data() + text.size();
   int number = 0;
   const auto [stop, error] = std::from_chars(text.data(), end, number);
@@ -42,6 +47,8 @@ inline Settings settings_from_environment() {
       .device = environment_text("TINYGRAD_DEVICE", "CPU"),
       .debug = environment_number("TINYGRAD_DEBUG", 4),
       .noopt = environment_number("TINYGRAD_NOOPT", 1) == 1,
+      .winograd = environment_number("TINYGRAD_WINOGRAD", 1, "1") == 1,
+      .beam = environment_number("TINYGRAD_BEAM", 64),
       .check = environment_number("TINYGRAD_CHECK", 1) == 1,
       .threads = environment_number("TINYGRAD_THREADS", 1024),
       .cache = environment_text("TINYGRAD_CACHE"),

@@ -58,6 +58,11 @@ inline Node legal_logaddexp(Node a, Node b) {
   return legal_extreme(Op::max, a, b) + unary(Op::log1p, unary(Op::exp, unary(Op::neg, gap)));
 }
 
+inline Node legal_gate(Node value, Node logit) {
+  if (value.dtype() == DType::f32) return divide(value, one_plus_exp_of_minus_f32(logit));
+  return divide(value, apply(Op::exp, Nodes{apply(Op::neg, Nodes{logit})}) + 1.0);
+}
+
 inline Node legal_form(Node x) {
   if (x.dtype() == DType::index || x->type.pointer || x->type.lanes > 1) return x;
   const bool single = x.dtype() == DType::f32;
@@ -77,6 +82,7 @@ inline Node legal_form(Node x) {
     case Op::max:
     case Op::min: return legal_extreme(x->op, x[0], x[1]);
     case Op::logaddexp: return legal_logaddexp(x[0], x[1]);
+    case Op::gate: return legal_gate(x[0], x[1]);
     case Op::random_bits: return threefry(x[0], x[1]);
     default: return x;
   }

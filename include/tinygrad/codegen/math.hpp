@@ -1,5 +1,5 @@
 // Functions spelled out in arithmetic, so that they vectorise and give the same bits in every kernel and lane.
-// The float32 ones are within 3 units in the last place.
+// The float32 ones are within 4 units in the last place, unless said.
 #pragma once
 
 #include <initializer_list>
@@ -59,6 +59,17 @@ inline Node exp_f32(Node x) {
   const auto [exponent, excess] = split_exponential(select(vanishes, 0.0, at_most(x, 89)));
   const Node half_of_it = exponent >> 1;  // Two factors reach subnormals and infinity.
   return select(vanishes, 0.0, (excess + 1.0) * power_of_two(half_of_it) * power_of_two(exponent - half_of_it));
+}
+
+/// 1 + e^-x, the reciprocal of the sigmoid, in half the instructions: a tiny power is lost in the sum, and a huge one
+/// may have a relative error of 2e-6 and overflow from x = -88.4 on.
+inline Node one_plus_exp_of_minus_f32(Node x) {
+  constexpr double rounder = 0x1.8p23 + 127;  // Adding it leaves a biased exponent in the low bits.
+  const Node bounded = at_most(select(x < -88.7, -88.7, x), 30);
+  const Node shifted = fused(bounded, -std::numbers::log2e, rounder);
+  const Node rest = fused(bounded, -std::numbers::log2e, constant_like(x, rounder) - shifted);
+  const Node power = polynomial(rest, {1, 0.693146978, 0.240222421, 0.0555073374, 0.00967151281, 0.00132647272});
+  return fused(bitcast(bits_of(shifted) << 23, DType::f32), power, 1.0);
 }
 
 /// For x in [-20, 40].

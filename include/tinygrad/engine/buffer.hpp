@@ -9,6 +9,7 @@
 #include <utility>
 #include <vector>
 
+#include "tinygrad/base/context.hpp"
 #include "tinygrad/base/ints.hpp"
 #include "tinygrad/runtime/device.hpp"
 
@@ -118,9 +119,9 @@ class Buffer {
   [[nodiscard]] i64 bytes() const { return bytes_; }
   [[nodiscard]] bool is_writable() const { return pool_ != nullptr; }
 
-  Ints order;               ///< of the axes in memory, outermost first
-  u64 version = 0;          ///< counts writes in place
-  bool may_change = false;  ///< behind the library's back, so no other value may share it
+  Ints order;                   ///< of the axes in memory, outermost first
+  u64 version = next_serial();  ///< new with each write in place, and shared with no other buffer
+  bool may_change = false;      ///< behind the library's back, so no other value may share it
 
  private:
   MemoryPool* pool_ = nullptr;

@@ -4,29 +4,13 @@
 #include <algorithm>
 #include <charconv>
 #include <cmath>
-#include <cstring>
 #include <string>
 #include <vector>
 
-#include "tinygrad/base/half.hpp"
+#include "tinygrad/engine/element.hpp"
 #include "tinygrad/engine/host.hpp"
 
 namespace tinygrad::detail {
-
-inline Number element_at(const void* data, DType dtype, i64 position) {
-  u64 raw = 0;
-  std::memcpy(&raw, static_cast<const std::byte*>(data) + position * bytes_of(dtype),
-              static_cast<std::size_t>(bytes_of(dtype)));
-  switch (dtype) {
-    case DType::f16: return static_cast<float>(std::bit_cast<half>(static_cast<std::uint16_t>(raw)));
-    case DType::bf16: return static_cast<float>(std::bit_cast<bfloat16>(static_cast<std::uint16_t>(raw)));
-    case DType::f32: return std::bit_cast<float>(static_cast<std::uint32_t>(raw));
-    case DType::f64: return std::bit_cast<double>(raw);
-    default: return Number(raw).as(dtype);
-  }
-}
-
-inline bool is_finite(Number x) { return (x.bits & highest_of(DType::i64).bits) < Number(infinity).bits; }
 
 inline double rounded_to(double x, DType dtype) {
   if (dtype == DType::f16) return half(static_cast<float>(x));

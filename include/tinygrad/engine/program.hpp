@@ -2,6 +2,7 @@
 // A Program never changes. Each run binds its own slots, so runs may overlap.
 #pragma once
 
+#include <cstddef>
 #include <string>
 #include <vector>
 
@@ -15,7 +16,7 @@ struct CompiledKernel {
   std::vector<Entry> entries;
   std::vector<i64> tasks;  ///< for each entry
   i64 scratch_bytes = 0;
-  i64 workspace_bytes = 0;  ///< if above 0, one more argument
+  i64 workspace_bytes = 0;  ///< if above 0, one more argument, which the first entry fills
   i64 flops = 0;
   i64 bytes = 0;
 };
@@ -25,26 +26,34 @@ struct Program {
     int slot;
     i64 offset;
   };
+  enum class Entries : std::uint8_t { every, first, rest };
   struct Call {
     const CompiledKernel* kernel;  ///< lives as long as the process
     std::vector<Place> arguments;
+    Entries entries = Entries::every;
   };
   struct Result {
     int slot;  ///< -1 if discarded
     Ints order;
   };
 
-  // The slots are the inputs, then the arena, then the numbers, then the new buffers for results.
+  // The slots are the inputs, then these three, then the new buffers for results.
   int inputs = 0;
   [[nodiscard]] int arena_slot() const { return inputs; }
-  [[nodiscard]] int numbers_slot() const { return inputs + 1; }
+  [[nodiscard]] int prepared_slot() const { return inputs + 1; }
+  [[nodiscard]] int numbers_slot() const { return inputs + 2; }
 
+  /// The first `preparations` calls fill the prepared slot, which stays valid while the steady inputs do not change.
   std::vector<Call> calls;
+  std::size_t preparations = 0;
+  std::vector<i64> steady_inputs;
+
   std::vector<Result> results;
   std::vector<i64> new_buffer_bytes;
   std::vector<i64> overwritten_inputs;
   std::vector<i64> numbers;  ///< which of the run's numbers goes in each word of the numbers slot
   i64 arena_bytes = 0;
+  i64 prepared_bytes = 0;
 };
 
 }  // namespace tinygrad::detail

@@ -78,13 +78,17 @@ class Realization {
   }
 
   /// Besides the roots, a value that outlives this realize and is being computed a second time is stored, so that a
-  /// loop which keeps building on it does not grow. An input that nothing can read afterwards may be overwritten.
+  /// loop which keeps building on it does not grow. So is a contraction behind a loss that is read before `backward()`,
+  /// which would otherwise repeat it. An input that nothing can read afterwards may be overwritten.
   void choose_outputs(Translator& graph, const Values& roots) {
     constexpr long is_root = -1;
     std::unordered_map<const Value*, long> released;  // how many references this realize lets go
     i64 largest = i64{1} << 20;
     for (const Ref<Value>& root : roots) released[root.get()] = is_root;
     for (const Link input : graph.inputs) largest = std::max(largest, (*input)->shape.product());
+
+    const auto is_loss = [](const Ref<Value>& root) { return root->shape.empty() && is_float(root->dtype); };
+    const bool reads_loss = std::any_of(roots.begin(), roots.end(), is_loss);
 
     std::vector<Link> outputs;
     for (auto link = graph.lazy.rbegin(); link != graph.lazy.rend(); ++link) {
@@ -93,7 +97,7 @@ class Realization {
       const bool is_free = info(value.op).family == Family::view || info(value.op).family == Family::source;
       const bool again =
           std::exchange(value.was_computed, true) && !dies && !is_free && value.shape.product() <= largest;
-      if (released[&value] == is_root || again) {
+      if (released[&value] == is_root || again || (reads_loss && !dies && value.op == Op::contract)) {
         outputs.push_back(*link);
       } else if (!dies) {
         continue;

@@ -7,6 +7,7 @@
 #include <unordered_map>
 #include <vector>
 
+#include "tinygrad/engine/prepared.hpp"
 #include "tinygrad/engine/recorder.hpp"
 #include "tinygrad/engine/state.hpp"
 
@@ -51,8 +52,13 @@ struct Recording {
   std::vector<Check> checks;
   u64 draws = 0;
 
+  struct Planned {
+    std::shared_ptr<const Program> program;
+    PreparedCache prepared;
+  };
+
   std::mutex mutex;
-  ByWords<std::shared_ptr<const Program>> programs;  ///< by the orders of the inputs
+  ByWords<Planned> programs;  ///< by the orders of the inputs
 };
 
 /// Reads a Recording off a Recorder whose callable has returned.

@@ -39,7 +39,7 @@ class Replay {
     if (!recording_.effects.empty()) refuse_aliases();
     const Values values = input_values();
     Bindings inputs = buffers_of(values);
-    const std::shared_ptr<const Program> program = program_for(inputs);
+    auto& [program, prepared] = planned_for(values, inputs);
     for (const i64 position : program->overwritten_inputs) {
       // A value that only its cell holds has two owners here, counting `values`, and so has its buffer.
       std::shared_ptr<Buffer>& buffer = item(inputs, position);
@@ -47,8 +47,13 @@ class Replay {
       // A failed check must leave the tensors as they were.
       if (is_shared || !buffer->is_writable() || !recording_.checks.empty()) buffer = copy_of(*buffer);
     }
+    // Gradients that the step starts afresh give their memory to the new ones.
+    for (const Recording::Effect& effect : recording_.effects) {
+      if (effect.renews && recording_.checks.empty())
+        zero_gradient(tensor_at(item(recording_.ports, item(recording_.ports, effect.port).position)));
+    }
     const u64 random_key = recording_.draws > 0 ? advance_random_state(recording_.draws) : 0;
-    outputs_ = detail::run(*program, std::move(inputs), {&random_key, 1});
+    outputs_ = detail::run(*program, std::move(inputs), {&random_key, 1}, &prepared);
 
     for (const Recording::Check& check : recording_.checks) {
       bool holds = false;
@@ -107,11 +112,32 @@ class Replay {
     return values;
   }
 
-  [[nodiscard]] std::shared_ptr<const Program> program_for(const Bindings& inputs) const {
+  [[nodiscard]] Recording::Planned& planned_for(const Values& values, const Bindings& inputs) const {
     const std::lock_guard lock(recording_.mutex);
-    std::shared_ptr<const Program>& program = recording_.programs[layout_key(inputs)];
-    if (!program) program = plan(recording_.computation, inputs);
-    return program;
+    Recording::Planned& planned = recording_.programs[layout_key(inputs)];
+    if (!planned.program) planned.program = plan(recording_.computation, inputs, steady_inputs(values, inputs));
+    return planned;
+  }
+
+  /// The captured weights of a step that does not train. A large model is not worth holding twice, and has none.
+  [[nodiscard]] std::vector<bool> steady_inputs(const Values& values, const Bindings& inputs) const {
+    constexpr i64 most_bytes = i64{128} << 20;
+    std::vector<bool> assigned(recording_.ports.size());
+    for (const Recording::Effect& effect : recording_.effects) {
+      const Port& port = item(recording_.ports, effect.port);
+      if (port.kind == Port::Kind::gradient || port.requires_grad) return {};
+      item(assigned, effect.port) = true;
+    }
+    std::vector<bool> steady(values.size());
+    i64 bytes = 0;
+    for (std::size_t i = 0; i < values.size(); ++i) {
+      const int position = recording_.inputs[i].port;
+      if (position == Recording::none || item(assigned, position) || inputs[i]->may_change) continue;
+      const Port& port = item(recording_.ports, position);
+      steady[i] = port.kind == Port::Kind::captured && (port.requires_grad || values[i]->is_parameter);
+      bytes += steady[i] ? inputs[i]->bytes() : 0;
+    }
+    return bytes > 0 && bytes <= most_bytes ? steady : std::vector<bool>();
   }
 
   [[nodiscard]] Var output(int position) const {

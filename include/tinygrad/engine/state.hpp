@@ -85,4 +85,17 @@ inline const Settings& current_settings() {
   return scoped != nullptr ? *scoped : engine().settings;
 }
 
+inline const Target& current_target() {
+  const std::optional<Target>& other = current_settings().target;
+  return other ? *other : engine().device->target();
+}
+
+/// The settings that kernels and programs depend on, to start their keys with.
+inline std::vector<i64> tuning_key() {
+  const Settings& settings = current_settings();
+  const Target& target = current_target();
+  return {settings.noopt, settings.winograd, settings.beam,   target.vector_bytes, target.vector_registers,
+          target.has_fma, target.l1_ways,    target.l1_bytes, target.l2_bytes,     target.max_buffers};
+}
+
 }  // namespace tinygrad::detail

@@ -23,12 +23,16 @@ enum class Form : std::uint8_t {
 
 inline constexpr std::string_view form_names[] = {"map", "reduce", "contraction", "scan", "scatter", "sort"};
 
+/// How much of a kernel reads only what rarely changes.
+enum class Steady : std::uint8_t { none, operand_b, all };
+
 struct Store {
   Node target;  ///< a `load`, naming the place
   Node value;
 
   [[nodiscard]] Node buffer() const { return target[0]; }
   [[nodiscard]] Node address() const { return target[1]; }
+  friend bool operator==(const Store&, const Store&) = default;
 };
 
 inline AxisSet axis_set(const Nodes& axes) {
@@ -85,6 +89,7 @@ struct Kernel {
   Nodes outer;
   Nodes inner;
   std::vector<Store> stores;
+  Steady steady = Steady::none;
 
   [[nodiscard]] Graph& graph() const { return stores.front().target.graph(); }
   [[nodiscard]] Nodes axes() const { return joined(outer, inner); }
@@ -101,6 +106,22 @@ struct Kernel {
     Nodes roots;
     for (const Store& store : stores) roots = joined(joined(std::move(roots), {store.value}), store.target->operands);
     return reachable(roots);
+  }
+
+  /// The places that it stores to, and then those that it loads from.
+  [[nodiscard]] TINYGRAD_OUTLINE Nodes accesses() const {
+    Nodes targets;
+    for (const Store& store : stores) targets.push_back(store.target);
+    return joined(targets, find(Op::load));
+  }
+
+  /// The buffers that it stores to, each once.
+  [[nodiscard]] Nodes written() const {
+    Nodes buffers;
+    for (const Store& store : stores) {
+      if (!contains(buffers, store.buffer())) buffers.push_back(store.buffer());
+    }
+    return buffers;
   }
 
   /// A store whose mask turns false is dropped.
@@ -148,13 +169,25 @@ TINYGRAD_OUTLINE inline std::optional<i64> stride_along(Node address, Node axis)
   return sum.factor_of(axis);
 }
 
-/// The same on average, ignoring what depends on data.
+/// Whether all indices among `nodes` see the two axes only as `high * ratio + low`.
+TINYGRAD_OUTLINE inline bool run_together(const Nodes& nodes, Node high, i64 ratio, Node low) {
+  for (const Node node : nodes) {
+    if (!contains(node->operands, high) && !contains(node->operands, low)) continue;
+    if (node->op != Op::affine) return false;
+    const Sum sum(node);
+    if (sum.factor_of(high) != sum.factor_of(low) * ratio) return false;
+  }
+  return true;
+}
+
+/// The stride on average, taking a coordinate that data gives to move one step at a time.
 TINYGRAD_OUTLINE inline double mean_stride(Node address, Node axis) {
   const auto at = [&](i64 position) {
     Rewriter evaluate(address.graph(), [&](Node node) {
-      if (node->op != Op::axis && node->op != Op::to_index) return node;
-      return constant_like(node, node == axis ? position : 0);
+      return node->op == Op::axis ? constant_like(node, node == axis ? position : 0) : node;
     });
+    for (const Node given : find_in(address, Op::to_index))
+      evaluate.replace(given, constant_like(given, depends_on(given, axis) ? position : 0));
     return evaluate(address)->bounds.low;
   };
   const std::optional<i64> exact = stride_along(address, axis);
@@ -216,30 +249,11 @@ TINYGRAD_OUTLINE inline bool runs_along_inner(const Kernel& kernel) {
   return loads_per_element(kernel.inner.back()) + joining_lanes < loads_per_element(kernel.outer.back());
 }
 
-/// A contraction as a batch of matrix products: `sum[g, m, n]` adds `a[g, m, k] * b[g, k, n]` over the inner axes.
-struct Matmul {
-  Node sum;
-  Node a;
-  Node b;  ///< the operand that moves along the result's last axis
-  Nodes g;
-  Nodes m;
-  Nodes n;
-};
-
-/// Nothing for a contraction with too little reuse to gain from tiles, such as a matrix-vector product or a stencil.
-TINYGRAD_OUTLINE inline std::optional<Matmul> as_matmul(const Kernel& kernel) {
-  constexpr i64 least_side = 4;
-  if (kernel.form != Form::contraction || kernel.outer.empty()) return std::nullopt;
-  const Nodes sums = kernel.find(Op::reduce);
-  if (sums.size() != 1 || sums[0][0]->op != Op::mul || !is_float(sums[0].dtype())) return std::nullopt;
-  Matmul matmul{sums[0], sums[0][0][0], sums[0][0][1], {}, {}, {}};
-  if (depends_on(matmul.a, kernel.outer.back())) std::swap(matmul.a, matmul.b);
-  for (const Node axis : kernel.outer) {
-    (!depends_on(matmul.b, axis) ? matmul.m : depends_on(matmul.a, axis) ? matmul.g : matmul.n).push_back(axis);
-  }
-  const bool reuses = volume(matmul.m) >= least_side && volume(matmul.n) >= least_side;
-  if (!reuses || matmul.n.back() != kernel.outer.back()) return std::nullopt;
-  return matmul;
+/// Roughly, the vector instructions that evaluating each of `nodes` once takes.
+inline int work_of(const Nodes& nodes) {
+  int work = 0;
+  for (const Node node : nodes) work += node->op == Op::load ? 1 : info(node->op).work;
+  return work;
 }
 
 }  // namespace tinygrad::detail

@@ -9,6 +9,8 @@
 
 namespace tinygrad::detail {
 
+enum class Fetch : std::uint8_t { for_writing, for_later };
+
 /// Expressions are shared only within a statement, so a variable or a load always means its value at that statement.
 struct Statement {
   enum class Kind : std::uint8_t {
@@ -16,14 +18,14 @@ struct Statement {
     branch,    ///< runs the body if `values[0]`
     declare,   ///< the variables in `targets` start as `values`; a local array has no value
     assign,    ///< evaluates all `values`, then writes all `targets`: variables or loads
-    prefetch,  ///< of the pointers in `values`, for writing
+    prefetch,  ///< of the pointers in `values`; `detail` is a Fetch
     call,      ///< function number `detail`, with `values` for its parameters
   };
 
   Kind kind = Kind::assign;
   Nodes targets;
   Nodes values;
-  int detail = 0;  ///< for a loop, how often to unroll it
+  int detail = 0;  ///< for a loop, how often to unroll it; for an assignment, how many like parts to interleave
   std::vector<Statement> body;
 };
 
@@ -121,10 +123,12 @@ class FunctionBuilder {
     return array;
   }
 
-  TINYGRAD_OUTLINE void assign(Nodes targets, Nodes values) {
-    if (!targets.empty()) add({Statement::Kind::assign, std::move(targets), std::move(values), 0, {}});
+  TINYGRAD_OUTLINE void assign(Nodes targets, Nodes values, int strands = 1) {
+    if (!targets.empty()) add({Statement::Kind::assign, std::move(targets), std::move(values), strands, {}});
   }
-  void prefetch(Nodes pointers) { add({Statement::Kind::prefetch, {}, std::move(pointers), 0, {}}); }
+  void prefetch(Nodes pointers, Fetch purpose = Fetch::for_writing) {
+    add({Statement::Kind::prefetch, {}, std::move(pointers), static_cast<int>(purpose), {}});
+  }
   void call(int function, Nodes arguments) { add({Statement::Kind::call, {}, std::move(arguments), function, {}}); }
 
   /// Appends the function to `program` and returns its number.

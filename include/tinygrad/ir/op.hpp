@@ -14,7 +14,7 @@ enum class Op : std::uint8_t {
   input, constant, number, iota,
   neg, abs, sqrt, exp, expm1, log, log1p, sin, cos, tan, asin, acos, atan, sinh, cosh, tanh, asinh, acosh, atanh, erf,
   floor, ceil, trunc, round, bit_not, cast, bitcast,
-  add, sub, mul, div, rem, pow, max, min, logaddexp, bit_and, bit_or, bit_xor, shl, shr,
+  add, sub, mul, div, rem, pow, max, min, logaddexp, gate, bit_and, bit_or, bit_xor, shl, shr,
   less, less_equal, equal, random_bits, where, fma,
   reshape, permute, expand, window, fold, gather,
   contiguous, cat, reduce, scan, contract, scatter, argsort,
@@ -86,6 +86,7 @@ inline constexpr OpInfo op_table[] = {
     {Op::max, "max", Family::elementwise, 2, Accepts::numbers, 2},  // NaN wins
     {Op::min, "min", Family::elementwise, 2, Accepts::numbers, 2},
     {Op::logaddexp, "logaddexp", Family::elementwise, 2, Accepts::floats, 70},
+    {Op::gate, "gate", Family::elementwise, 2, Accepts::floats, 18},  // the first times the sigmoid of the second
     {Op::bit_and, "and", Family::elementwise, 2, Accepts::bits, 1},
     {Op::bit_or, "or", Family::elementwise, 2, Accepts::bits, 1},
     {Op::bit_xor, "xor", Family::elementwise, 2, Accepts::bits, 1},

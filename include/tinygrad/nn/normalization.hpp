@@ -26,6 +26,10 @@ struct Normalizing {
   static Var per_channel(const Call& call, const Var& vector) {
     return ops::along(ops::cast(vector, computed_as(call.result.dtype)), channel_axis(call), call.rank());
   }
+  static Var standardized(const Call& call, const Ints& axes) {
+    return ops::standardize(call.working(), axes, call[1], per_channel(call, call[2]),
+                            call[3] ? per_channel(call, call[3]) : Var());
+  }
   static Var scaled_and_shifted(const Call& call, const Var& x) {
     const Var scaled = x * per_channel(call, call[2]);
     return call[3] ? scaled + per_channel(call, call[3]) : scaled;
@@ -33,9 +37,7 @@ struct Normalizing {
 };
 
 struct layer_norm : Normalizing<-1, 1> {
-  static Var lower(const Call& call) {
-    return scaled_and_shifted(call, ops::standardize(call.working(), {call.rank() - 1}, call[1]));
-  }
+  static Var lower(const Call& call) { return standardized(call, {call.rank() - 1}); }
 };
 
 struct rms_norm : Normalizing<-1, 1> {
@@ -67,7 +69,7 @@ struct batch_norm : Normalizing<1, 2> {
     if (call.shape().picking(others).product() < 2) {
       fail("BatchNorm", "needs more than one value in each channel to take statistics, got shape ", call.shape());
     }
-    return scaled_and_shifted(call, ops::standardize(call.working(), others, call[1]));
+    return standardized(call, others);
   }
 };
 

@@ -117,13 +117,13 @@ inline Var lerp(const Var& from, const Var& to, const Var& weight) {
   return where(abs(weight) < 0.5, from + weight * (to - from), to - (to - from) * (1 - weight));
 }
 
-inline Var sigmoid(const Var& x) {
-  return with_gradient(1 / (1 + exp(-detach(x))), {x},
-                       [](const Backward& step) { return step.dy * (step.y * (1 - step.y)); });
-}
+/// `x * sigmoid(logit)`. As one primitive it keeps nothing for its gradient, which costs less to recompute than to
+/// store.
+inline Var gate(const Var& x, const Var& logit) { return binary(Op::gate, x, logit); }
 
-inline Var silu(const Var& x) { return x * sigmoid(x); }
-inline Var quick_gelu(const Var& x) { return x * sigmoid(x * 1.702); }
+inline Var sigmoid(const Var& x) { return gate(1, x); }
+inline Var silu(const Var& x) { return gate(x, x); }
+inline Var quick_gelu(const Var& x) { return gate(x, x * 1.702); }
 inline Var softsign(const Var& x) { return x / (1 + abs(x)); }
 inline Var logsigmoid(const Var& x) { return -logaddexp(-x, 0); }
 inline Var softplus(const Var& x, const Var& beta) { return logaddexp(x * beta, 0) / beta; }
@@ -133,7 +133,7 @@ inline Var leaky_relu(const Var& x, const Var& slope) { return where(x > 0, x, x
 /// (1 + tanh(u)) / 2 is sigmoid(2u), which is cheaper and keeps its precision in the tail.
 inline Var gelu(const Var& x) {
   constexpr double scale = 2 * std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
-  return x * sigmoid(x * (square(x) * (0.044715 * scale) + scale));
+  return gate(x, x * (square(x) * (0.044715 * scale) + scale));
 }
 
 inline Var gelu_erf(const Var& x) { return x * ((function<Op::erf>(x * (1 / std::numbers::sqrt2)) + 1) * 0.5); }

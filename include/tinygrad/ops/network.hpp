@@ -26,17 +26,35 @@ inline Var log_softmax(const Var& x, i64 axis) {
   return with_gradient(shifted - log(sum(exp(shifted), {axis})), {x}, gradient, {axis});
 }
 
-/// Zero mean and unit variance over `axes`.
-inline Var standardize(const Var& x, const Ints& axes, const Var& eps) {
-  const auto gradient = [](const Backward& step) {
-    const Ints over(step.attributes);
-    const Var scale = rsqrt(variance(step.x[0], over, true, 0) + step.x[1]);
-    return (step.dy - mean(step.dy, over) - step.y * mean(step.dy * step.y, over)) * scale;
-  };
+/// The operands are x, epsilon, a scale and a shift. Where those two do not vary over the axes, as in batch
+/// normalisation, the sums for their gradients are the two that the gradient of x needs.
+inline Var standardize_gradient(const Backward& step) {
+  const Ints axes(step.attributes);
+  const Var& x = step.x[0];
+  const Var& scale = step.x[2];
+  const Var reciprocal_deviation = rsqrt(variance(x, axes, true, 0) + step.x[1]);
+  const Var centred = x - mean(x, axes);
+  const bool is_uniform = scale.shape().picking(axes).product() == 1;
+  const Var dy = is_uniform ? step.dy : step.dy * scale;
+  const Var total = sum(dy, axes);
+  const Var moment = sum(dy * centred, axes);
+  if (step.operand == 1) return sum(moment * (is_uniform ? scale : 1) * whole_power(reciprocal_deviation, 3)) * -0.5;
+  if (step.operand == 2) return sum_to((is_uniform ? moment : step.dy * centred) * reciprocal_deviation, scale.shape());
+  if (step.operand == 3) return sum_to(is_uniform ? total : step.dy, step.x[3].shape());
+  const i64 count = x.shape().picking(axes).product();
+  const Var projected = dy - total / count - centred * (moment * square(reciprocal_deviation) / count);
+  return projected * (is_uniform ? reciprocal_deviation * scale : reciprocal_deviation);
+}
+
+/// Zero mean and unit variance over `axes`, and then a scale and a shift that have one shape and the rank of `x`.
+inline Var standardize(const Var& x, const Ints& axes, const Var& eps, Var scale = {}, Var shift = {}) {
+  if (!scale) scale = full(Ints::filled(x.rank(), 1), 1, x.dtype());
+  if (!shift) shift = zeros_like(scale);
+  const Var margin = reshape(cast(eps, x.dtype()), {});
   const Var plain = detach(x);
-  const Var margin = detach(cast(eps, x.dtype()));
-  return with_gradient((plain - mean(plain, axes)) * rsqrt(variance(plain, axes, true, 0) + margin), {x, margin},
-                       gradient, attributes_of(axes));
+  const Var factor = rsqrt(variance(plain, axes, true, 0) + detach(margin)) * detach(scale);
+  const Var result = elementwise(Op::fma, x.dtype(), {plain - mean(plain, axes), factor, detach(shift)});
+  return with_gradient(result, {x, margin, scale, shift}, standardize_gradient, attributes_of(axes));
 }
 
 /// Each head of `shared` serves a group of neighbouring heads of `x`.
@@ -49,11 +67,13 @@ inline Var grouped_matmul(const Var& x, const Var& shared, bool transposed) {
   return reshape(result, result.shape().with(result.rank() - 3, heads).erasing(result.rank() - 4));
 }
 
-/// `mask` may be missing, bool (true attends) or added to the scores.
-inline Var attention(const Var& q, const Var& k, const Var& v, const Var& mask, bool is_causal) {
+/// `mask` may be missing, bool (true attends) or added to the scores. If there are `positions`, one for each query, a
+/// query sees no key after its own.
+inline Var attention(const Var& q, const Var& k, const Var& v, const Var& mask, const Var& positions) {
   Var scores = grouped_matmul(q, k, true) * (1 / std::sqrt(static_cast<double>(q.shape().back())));
   const int last = scores.rank() - 1;
-  if (is_causal) scores = where(coordinate(scores, last) <= coordinate(scores, last - 1), scores, -infinity);
+  if (positions)
+    scores = where(coordinate(scores, last) <= along(positions, last - 1, scores.rank()), scores, -infinity);
   if (mask)
     scores = mask.dtype() == DType::boolean ? where(mask, scores, -infinity) : scores + cast(mask, scores.dtype());
   return grouped_matmul(softmax(scores, scores.rank() - 1, static_cast<bool>(mask)), v, false);

@@ -47,9 +47,24 @@ inline Var mean(const Var& x, const Ints& axes, bool keep = true) {
   return sum(x, axes, keep) / x.shape().picking(axes).product();
 }
 
+/// The sum of squared distances from the mean. Over a batch, which does not stay in cache for a second pass, it comes
+/// from plain sums in float64: those have digits enough for the difference to keep all of a float32's.
+inline Var squared_spread(const Var& x, const Ints& axes) {
+  constexpr i64 least_for_one_pass = 64;
+  const i64 count = x.shape().picking(axes).product();
+  if (x.dtype() != DType::f32 || !axes.contains(0) || count <= least_for_one_pass)
+    return sum(square(x - mean(x, axes)), axes);
+  const Var wide = cast(detach(x), DType::f64);
+  const Var spread = maximum(sum(square(wide), axes) - square(sum(wide, axes)) / count, 0);
+  const auto gradient = [](const Backward& step) {
+    return (step.x[0] - mean(step.x[0], Ints(step.attributes))) * (step.dy * 2);
+  };
+  return with_gradient(cast(spread, DType::f32), {x}, gradient, attributes_of(axes));
+}
+
 inline Var variance(const Var& x, const Ints& axes, bool keep, i64 correction) {
   const i64 count = std::max<i64>(x.shape().picking(axes).product() - correction, 0);
-  return sum(square(x - mean(x, axes)), axes, keep) / count;
+  return reshape(squared_spread(x, axes) / count, reduced_shape(x.shape(), axes, keep));
 }
 
 inline Var norm(const Var& x, const Ints& axes, bool keep) { return root(sum(square(x), axes, keep)); }

@@ -58,11 +58,13 @@ class Renderer {
   }
 
   void print_statement(const Statement& statement) {
+    if (statement.kind == Statement::Kind::branch && (statement.body.empty() || is_literal(statement.values[0], false)))
+      return;
     const std::vector<std::string> values = evaluate(statement);
     switch (statement.kind) {
       case Statement::Kind::loop: {
         const std::string index = printer(statement.targets[0]).print();
-        if (statement.detail > 0) line(text_of("#pragma GCC unroll ", statement.detail));
+        if (statement.detail > 1) line(text_of("#pragma GCC unroll ", statement.detail));
         return print_block(
             text_of("for (i64 ", index, " = ", values[0], "; ", index, " < ", values[1], "; ++", index, ")"),
             statement.body);
@@ -73,7 +75,9 @@ class Renderer {
         for (std::size_t i = 0; i < values.size(); ++i) line(printer(statement.targets[i]).assignment(values[i]));
         return;
       case Statement::Kind::prefetch:
-        for (const std::string& pointer : values) line("__builtin_prefetch(" + pointer + ", 1);");
+        for (const std::string& pointer : values)
+          line(text_of("__builtin_prefetch(", pointer,
+                       static_cast<Fetch>(statement.detail) == Fetch::for_later ? ", 0, 2);" : ", 1);"));
         return;
       case Statement::Kind::call: {
         std::vector<std::string> arguments;
@@ -111,12 +115,29 @@ class Renderer {
     return reader->op == Op::min || (reader->op == Op::pack && reader->operands.size() == 1);
   }
 
+  /// What `roots` need, operands first, taking from each strand of the assignment in turn.
+  static Nodes interleaved(const Statement& statement, const Nodes& roots) {
+    const int length = count_of(statement.values) / statement.detail;
+    if (statement.detail == 1 || length == 0) return reachable(roots);
+    std::vector<Nodes> strands;
+    for (int first = 0; first + length <= count_of(statement.values); first += length) {
+      strands.push_back(reachable({statement.values.begin() + first, statement.values.begin() + first + length}));
+    }
+    Nodes turns;
+    for (std::size_t turn = 0; turn < strands[0].size(); ++turn) {
+      for (const Nodes& strand : strands) {
+        if (turn < strand.size()) turns.push_back(strand[turn]);
+      }
+    }
+    return reachable(joined(turns, roots));
+  }
+
   /// Prints the temporaries that `statement` needs, and returns the text of its values.
   std::vector<std::string> evaluate(const Statement& statement) {
     constexpr std::size_t longest_inline = 60;
     Nodes roots = statement.values;
     for (const Node target : statement.targets) roots = joined(std::move(roots), target->operands);
-    const Nodes nodes = reachable(roots);
+    const Nodes nodes = statement.kind == Statement::Kind::assign ? interleaved(statement, roots) : reachable(roots);
 
     std::unordered_map<int, int> uses;
     const bool several_writes = statement.kind == Statement::Kind::assign && statement.targets.size() > 1;

@@ -60,6 +60,10 @@ class Device {
   /// Builds all sources together. A failure throws an `Error` that carries the compiler's log and the source.
   virtual std::vector<Binary> compile(std::span<const Source> sources) = 0;
 
+  /// Notes that outlast the process, kept apart for each kind of device. Any may be lost, and then reads as empty.
+  virtual std::string recall(const std::string& /*key*/) { return {}; }
+  virtual void remember(const std::string& /*key*/, const std::string& /*note*/) {}
+
   /// Launches and copies take effect in the order of the calls; `wait` returns when all have.
   virtual void launch(const Launch& launch) = 0;
   virtual void wait() = 0;

@@ -2,28 +2,15 @@
 // memory by a constant stride wherever a split can make it so.
 #pragma once
 
-#include "tinygrad/ir/kernel.hpp"
+#include "tinygrad/ir/products.hpp"
 
 namespace tinygrad::detail {
-
-/// Whether every index in `kernel` sees the two axes only as `high * extent(low) + low`.
-inline bool run_together(const Kernel& kernel, Node high, Node low) {
-  Nodes nodes = kernel.nodes();
-  for (const Store& store : kernel.stores) nodes.push_back(store.target);
-  for (const Node node : nodes) {
-    if (!contains(node->operands, high) && !contains(node->operands, low)) continue;
-    if (node->op != Op::affine) return false;
-    const Sum sum(node);
-    if (sum.factor_of(high) != sum.factor_of(low) * extent_of(low)) return false;
-  }
-  return true;
-}
 
 inline void merge_axes(Kernel& kernel, Nodes& axes) {
   for (int i = count_of(axes) - 1; i > 0; --i) {
     const Node high = item(axes, i - 1);
     const Node low = item(axes, i);
-    if (!run_together(kernel, high, low)) continue;
+    if (!run_together(joined(kernel.nodes(), kernel.accesses()), high, extent_of(low), low)) continue;
     const Node both = make_axis(kernel.graph(), kernel.unused_axis_id(), extent_of(high) * extent_of(low));
     kernel.rewrite(Rewriter(kernel.graph()).replace(high, constant_like(high, 0)).replace(low, both));
     item(axes, i - 1) = both;

@@ -13,14 +13,7 @@ namespace tinygrad::detail {
 
 /// Whether one task can keep a point's inner loop in cache, and sum it without losing precision.
 inline bool rows_stay_resident(const Kernel& kernel) {
-  return volume(kernel.inner) <= (runs_along_inner(kernel) ? 65536 : 512);
-}
-
-/// Stores first.
-inline Nodes accesses_of(const Kernel& kernel) {
-  Nodes targets;
-  for (const Store& store : kernel.stores) targets.push_back(store.target);
-  return joined(targets, kernel.find(Op::load));
+  return volume(kernel.inner) <= (runs_along_inner(kernel) ? 65536 : 64);
 }
 
 class Fuser {
@@ -89,7 +82,7 @@ class Fuser {
     const bool per_row = volume(guest.outer) == volume(host.outer);
     if (!per_row && (host.form != Form::reduce || volume(guest.outer) != volume(host.axes()))) return false;
     Nodes tried;
-    for (const Node access : accesses_of(host)) {
+    for (const Node access : host.accesses()) {
       if (contains(tried, access[1]) || !is_dense(access[1], per_row ? host.outer : host.axes())) continue;
       tried.push_back(access[1]);
       if (adopt(host, host, laid_over(guest, guest.stores[0].address(), access[1]))) return true;
@@ -104,7 +97,7 @@ class Fuser {
     if (std::all_of(own_axes.begin(), own_axes.end(), shared) && adopt_reduction(host, guest.stores[0])) return true;
     const Node own = leading_load(guest.find(Op::load), axis_set(own_axes));
     if (!own || !is_dense(own[1], own_axes)) return false;
-    for (const Node access : accesses_of(host)) {
+    for (const Node access : host.accesses()) {
       if (access[0] != own[0] || !is_dense(access[1], host.axes())) continue;
       return adopt_reduction(host, laid_over(guest, own[1], access[1]));
     }
@@ -123,7 +116,7 @@ class Fuser {
 
   /// Replaces `host` by `merged` with `store` added, if that is right and saves memory traffic.
   bool adopt(Kernel& host, Kernel merged, Store store) const {
-    const Nodes accesses = accesses_of(merged);
+    const Nodes accesses = merged.accesses();
     bool saves = merged.axes().empty();
     bool legal = true;
     Rewriter forward(merged.graph(), [&](Node node) {

@@ -1,4 +1,4 @@
-// Lets an output take over the buffer of the input that it replaces, where nothing can still read the old contents.
+// Lets a tensor take over the buffer of one that it replaces, where nothing can still read the old contents.
 #pragma once
 
 #include <vector>
@@ -29,8 +29,22 @@ class InPlacePlanner {
     if (writer < 0 || use(output).home || use(input).taken || use(input).last_reader > writer) return false;
     if (output->type != input->type || buffer_elements(output) != buffer_elements(input)) return false;
     if (!reads_only_what_it_writes(item(kernels_, writer), output, input)) return false;
-    use(output).home = input;
+    use(output).home = use(input).home ? use(input).home : input;
     return use(input).taken = true;
+  }
+
+  /// Writing over an operand that dies spares fetching the lines that are about to be overwritten.
+  void recycle_temporaries() {
+    for (int position = 0; position < count_of(kernels_); ++position) {
+      const Kernel& kernel = item(kernels_, position);
+      const Nodes loads = kernel.find(Op::load);
+      for (const Node output : kernel.written()) {
+        if (use(output).taken || use(output).first_writer != position) continue;
+        for (const Node access : loads) {
+          if (use(access[0]).first_writer < position && offer(output, access[0])) break;
+        }
+      }
+    }
   }
 
   /// Renames the buffers, and drops the stores that then copy an element onto itself.
@@ -56,12 +70,12 @@ class InPlacePlanner {
 
   /// Each element must be read only by the point that writes it, and in a contraction only by the epilogue.
   static bool reads_only_what_it_writes(const Kernel& kernel, Node output, Node input) {
-    Node address;
+    Nodes addresses;
     for (const Store& store : kernel.stores) {
-      if (store.buffer() == output) address = store.address();
+      if (store.buffer() == output) addresses.push_back(store.address());
     }
     for (const Node access : kernel.find(Op::load)) {
-      if (access[0] == input && access[1] != address) return false;
+      if (access[0] == input && addresses != Nodes{access[1]}) return false;
     }
     for (const Node sum : kernel.form == Form::contraction ? kernel.find(Op::reduce) : Nodes{}) {
       if (contains(reachable({sum}), input)) return false;

@@ -38,6 +38,14 @@ inline Ints contraction_order(const Contraction& contraction, const Ints& shape)
   return channels_last_order(shape.size());
 }
 
+constexpr Ints filters_last_order(int rank) { return Ints::counting(2, rank) + Ints{1, 0}; }
+
+/// Whether `subscripts` are those of a filter with one input channel for each of many groups.
+inline bool is_depthwise_filter(const Contraction& contraction, const std::vector<Subscript>& subscripts) {
+  return names_window_loop(contraction, subscripts.back(), &Subscript::minor) &&
+         contraction.loops[subscripts[1].major] == 1 && contraction.loops[subscripts[0].major] >= few_channels;
+}
+
 /// A copy of `image` with its padding written out; `subscripts` then need none.
 inline Node padded_image(Node image, const Ints& loops, std::vector<Subscript>& subscripts) {
   Ints shape = image->shape;
@@ -65,7 +73,13 @@ inline Node with_convolution_layouts(Node node) {
   for (std::size_t i = 0; i < operands.size(); ++i) {
     Node& image = operands[i];
     std::vector<Subscript>& subscripts = contraction.subscripts[i];
-    if (subscripts.empty() || !names_window_loop(contraction, subscripts.back(), &Subscript::major)) continue;
+    if (subscripts.empty()) continue;
+    if (is_depthwise_filter(contraction, subscripts)) {
+      const Ints order = filters_last_order(image->shape.size());
+      image = node.graph().make(Op::contiguous, image->type, {image}, {order.begin(), order.end()}, image->shape,
+                                image->segment);
+    }
+    if (!names_window_loop(contraction, subscripts.back(), &Subscript::major)) continue;
     if (image->shape[1] < few_channels) {
       image = padded_image(image, contraction.loops, subscripts);
     } else {

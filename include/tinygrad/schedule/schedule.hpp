@@ -9,9 +9,19 @@
 #include "tinygrad/schedule/in_place.hpp"
 #include "tinygrad/schedule/phases.hpp"
 #include "tinygrad/schedule/split.hpp"
+#include "tinygrad/schedule/steady.hpp"
 #include "tinygrad/schedule/storage.hpp"
+#include "tinygrad/schedule/winograd.hpp"
 
 namespace tinygrad::detail {
+
+/// What a schedule depends on besides its computation.
+struct Conditions {
+  std::vector<Ints> input_orders;
+  std::vector<bool> steady_inputs = {};  ///< those that rarely change; empty for none
+  Target target = {};
+  bool winograd = true;
+};
 
 struct Schedule {
   std::unique_ptr<Graph> graph = std::make_unique<Graph>();  ///< owns every node below
@@ -22,14 +32,18 @@ struct Schedule {
 
 class Scheduler {
  public:
-  Scheduler(const Computation& computation, const std::vector<Ints>& input_orders, const Target& target)
-      : computation_(computation), target_(target), steps_(decode(tensors_, computation, with_convolution_layouts)) {
+  Scheduler(const Computation& computation, const Conditions& conditions)
+      : computation_(computation),
+        conditions_(conditions),
+        target_(conditions.target),
+        steps_(decode(tensors_, computation, with_convolution_layouts)) {
     stored_.resize(static_cast<std::size_t>(tensors_.size()));
     replaced_.resize(stored_.size());
     for (const Node step : steps_) {
       if (step->op != Op::input) continue;
-      item(stored_, step->id) = {buffers_.add(step.dtype(), step->shape.product()),
-                                 item(input_orders, count_of(inputs_))};
+      const bool is_steady = !conditions.steady_inputs.empty() && conditions.steady_inputs[inputs_.size()];
+      item(stored_, step->id) = {buffers_.add(step.dtype(), step->shape.product(), is_steady),
+                                 conditions.input_orders[inputs_.size()]};
       inputs_.push_back(step);
     }
     for (const Output& output : computation.outputs) {
@@ -44,9 +58,14 @@ class Scheduler {
     drop_unread_stores(fused);
     for (const Stage& stage : fused) {
       if (stage.kernel.stores.empty()) continue;
-      for (Kernel& phase : split_into_phases(stage))
-        append_split(schedule_.kernels, std::move(phase), buffers_, target_);
+      const bool may_transform = conditions_.winograd && stage.strides.empty();
+      for (Kernel& part : may_transform ? with_winograd(stage.kernel, buffers_) : split_into_phases(stage)) {
+        append_split(schedule_.kernels, std::move(part), buffers_, target_);
+      }
     }
+    Nodes results;
+    for (const StoredTensor& output : schedule_.outputs) results.push_back(output.buffer);
+    if (!conditions_.steady_inputs.empty()) mark_steady_work(schedule_.kernels, buffers_, results);
     write_in_place();
     schedule_.buffers = buffers_.all;
     return std::move(schedule_);
@@ -116,6 +135,10 @@ class Scheduler {
         item(homes, buffer_id(buffer)) = item(buffers_.all, input);
       }
     }
+    for (const Node buffer : buffers_.all) {
+      if (buffer_id(buffer) < count_of(inputs_) || buffers_.are_steady({buffer})) planner.pin(buffer);
+    }
+    planner.recycle_temporaries();
     planner.apply();
     for (StoredTensor& output : schedule_.outputs) {
       if (const Node home = item(homes, buffer_id(output.buffer))) output.buffer = home;
@@ -123,6 +146,7 @@ class Scheduler {
   }
 
   const Computation& computation_;
+  const Conditions& conditions_;
   const Target& target_;
   Graph tensors_;
   Nodes steps_;
@@ -131,12 +155,11 @@ class Scheduler {
   std::vector<StoredTensor> stored_;  ///< by the id of a tensor
   Nodes replaced_;                    ///< likewise: the input that it replaces
   Schedule schedule_;
-  Buffers buffers_{*schedule_.graph, {}};
+  Buffers buffers_{*schedule_.graph};
 };
 
-inline Schedule make_schedule(const Computation& computation, const std::vector<Ints>& input_orders,
-                              const Target& target) {
-  return Scheduler(computation, input_orders, target).run();
+inline Schedule make_schedule(const Computation& computation, const Conditions& conditions) {
+  return Scheduler(computation, conditions).run();
 }
 
 }  // namespace tinygrad::detail

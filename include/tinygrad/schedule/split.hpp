@@ -17,14 +17,19 @@ inline i64 piece_size(const Kernel& kernel, const Target& target) {
   const i64 results = volume(kernel.outer);
   const i64 length = volume(kernel.inner);
   if (const std::optional<Matmul> matmul = as_matmul(kernel)) {
-    const bool deep = length >= 4 * std::max(volume(matmul->m), volume(matmul->n)) && length * results >= i64{1} << 22;
-    const i64 bytes = results * bytes_of(matmul->sum.dtype());
-    if (!deep || bytes > 2 * target.l2_bytes) return length;
-    return std::max<i64>(length / std::min(wanted_tasks, 16 * target.l2_bytes / bytes), 384);
+    // Tasks need many results each to repay their packing, and more so if both operands are packed.
+    const i64 wanted_results = target.l2_bytes / (lies_along(matmul->a, kernel.inner.back()) ? 16 : 1);
+    const i64 parts = std::min(wanted_tasks, wanted_results / results);
+    return parts < 2 || length * results < i64{1} << 22 ? length : std::max<i64>(length / parts, 384);
   }
   const bool sums = kernel.form == Form::reduce || kernel.form == Form::contraction;
   if (!sums || pass_count(kernel) > 1 || kernel.find(Op::reduce).empty()) return length;
-  if (!runs_along_inner(kernel)) return std::clamp<i64>(least_task / results, 256, 1024);
+  if (as_stencil(kernel)) return std::clamp<i64>(length / 16, 192, 1024);
+  if (!runs_along_inner(kernel)) {
+    // Tasks read best when they take whole rows, so few rows are cut into many pieces.
+    const i64 row = extent_of(kernel.outer.back());
+    return results / row >= wanted_tasks / 2 ? 1024 : std::clamp<i64>(4 * least_task / row, 64, 512);
+  }
   if (results >= wanted_tasks / 2 && rows_stay_resident(kernel)) return length;
   return std::clamp<i64>(length * results / wanted_tasks, least_task, 2 * least_task);
 }

@@ -28,9 +28,17 @@ struct Stage {
 /// Numbers the buffers of one schedule.
 struct Buffers {
   Graph& graph;
-  Nodes all;
+  Nodes all = {};
+  std::vector<bool> steady = {};  ///< by id: whether it rarely changes from one run to the next
 
-  Node add(DType dtype, i64 elements) { return all.emplace_back(make_buffer(graph, count_of(all), dtype, elements)); }
+  Node add(DType dtype, i64 elements, bool is_steady = false) {
+    steady.push_back(is_steady);
+    return all.emplace_back(make_buffer(graph, count_of(all), dtype, elements));
+  }
+
+  [[nodiscard]] bool are_steady(const Nodes& some) const {
+    return std::all_of(some.begin(), some.end(), [&](Node buffer) { return item(steady, buffer_id(buffer)); });
+  }
 };
 
 class StageBuilder {

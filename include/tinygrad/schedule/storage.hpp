@@ -22,6 +22,7 @@ struct InlineCost {
 inline bool worth_storing(Node node, const InlineCost& cost, double uses) {
   constexpr double bytes_per_instruction = 0.5;
   constexpr double bytes_per_launch = 2000;
+  constexpr double most_trips = 8;  // More uses than this come close together, and hit the cache.
   constexpr double most_work = 200;
   constexpr double most_hoisted_work = 8;
   constexpr int most_depth = 100;
@@ -32,11 +33,14 @@ inline bool worth_storing(Node node, const InlineCost& cost, double uses) {
   if (cost.work > most_work || (cost.absorbs && uses > 1)) return true;
   const auto elements = static_cast<double>(node->shape.product());
   if (elements == 1 && cost.work <= most_hoisted_work) return false;
-  double once = cost.work * bytes_per_instruction;
+  const double computing = cost.work * bytes_per_instruction;
+  double reading = 0;
   for (const Node source : cost.sources) {
-    once += bytes_of(source.dtype()) * std::min(1.0, static_cast<double>(source->shape.product()) / elements);
+    reading += bytes_of(source.dtype()) * std::min(1.0, static_cast<double>(source->shape.product()) / elements);
   }
-  return uses * once > once + (1 + uses) * bytes_of(node.dtype()) + bytes_per_launch / elements;
+  const double trips = std::min(uses, most_trips);
+  return uses * computing + trips * reading >
+         computing + reading + (1 + trips) * bytes_of(node.dtype()) + bytes_per_launch / elements;
 }
 
 /// How many elements of an operand `reader` reads to give each of its own once.
@@ -53,20 +57,25 @@ inline double reads_of(Node reader, Node operand) {
   return static_cast<double>(info(reader->op).family == Family::stored ? other : pads ? std::min(own, other) : own);
 }
 
-/// For each node id, how often each element is read; 0 for nodes that no output needs.
+/// For each node id, how often each element is read; 0 for nodes that no output needs. Elementwise readers that all
+/// lead to one node read each element once between them.
 inline std::vector<double> count_uses(const Graph& graph, const std::vector<bool>& is_output) {
   std::vector<double> uses(is_output.size());
+  std::vector<Nodes> destinations(uses.size());  // where its elementwise readers lead
   for (int id = graph.size() - 1; id >= 0; --id) {
     const Node node = graph[id];
     if (item(is_output, id)) item(uses, id) += 1;
     if (item(uses, id) == 0) continue;
-    const double passed_on = info(node->op).family == Family::view ? item(uses, id) : 1;
-    Nodes counted;
+    const Family family = info(node->op).family;
+    const bool leads_on = item(uses, id) == 1 && item(destinations, id).size() == 1;
+    const Node destination = leads_on ? item(destinations, id)[0] : node;
     for (const Node operand : node->operands) {
-      if (info(node->op).family == Family::elementwise && contains(counted, operand)) continue;
-      counted.push_back(operand);
+      Nodes& known = item(destinations, operand->id);
+      if (family == Family::elementwise && contains(known, destination)) continue;
+      // A few are enough to tell, and keep the time linear.
+      if (family == Family::elementwise && known.size() < 8) known.push_back(destination);
       const double share = reads_of(node, operand) / static_cast<double>(operand->shape.product());
-      item(uses, operand->id) += passed_on * share;
+      item(uses, operand->id) += (family == Family::view ? item(uses, id) : 1) * share;
     }
   }
   return uses;

@@ -1,7 +1,7 @@
 // Matrix products, and the parts of networks that are built on them or draw random numbers.
 #pragma once
 
-#include "tinygrad/ops/network.hpp"
+#include "tinygrad/autograd/long_attention.hpp"
 #include "tinygrad/ops/random.hpp"
 #include "tinygrad/tensor/expression.hpp"
 
@@ -71,7 +71,8 @@ struct scaled_dot_product_attention {
         .needs(!call.has(Key::number), Problem::unexpected_argument);
   }
   static Var lower(const Call& call) {
-    return ops::attention(call.working(0), call.working(1), call.working(2), call[3], call.has(Key::causal));
+    return ops::attention_of_any_length(call.working(0), call.working(1), call.working(2), call[3],
+                                        call.has(Key::causal));
   }
 };
 

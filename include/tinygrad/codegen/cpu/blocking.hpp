@@ -2,14 +2,18 @@
 #pragma once
 
 #include <algorithm>
+#include <limits>
+#include <vector>
 
 #include "tinygrad/base/target.hpp"
-#include "tinygrad/ir/kernel.hpp"
+#include "tinygrad/ir/products.hpp"
 
 namespace tinygrad::detail {
 
 /// The last inner axis is the run. A segment is a run, or a piece of a long one; a block of k is several segments.
 struct MatmulTiling {
+  static constexpr i64 usual_packed_row_tiles = 8;
+
   int width = 1;    ///< lanes in a vector
   int rows = 1;     ///< of a tile
   int vectors = 1;  ///< across a tile
@@ -17,75 +21,172 @@ struct MatmulTiling {
   i64 block_segments = 1;
   i64 task_row_tiles = 1;
   i64 task_column_tiles = 1;
-  i64 packed_row_tiles = 0;  ///< how much of A is packed at a time; 0 reads it in place
-  bool shares_b = false;     ///< a first launch packs all of B, rather than each task its own part
+  i64 packed_row_tiles = 0;     ///< how much of A is packed at a time; 0 reads it in place
+  i64 least_fetched_bytes = 0;  ///< a smaller operand is not prefetched
+  bool shares_a = false;        ///< as for B
+  bool shares_b = false;        ///< a first launch packs all of B, rather than each task its own part
 
   [[nodiscard]] i64 columns() const { return i64{width} * vectors; }
   [[nodiscard]] i64 depth() const { return segment_length * block_segments; }
+
+  /// Cuts k into even blocks of about `most` steps or fewer.
+  void set_depth(const Kernel& kernel, i64 most) {
+    const i64 run = extent_of(kernel.inner.back());
+    segment_length = run <= most ? run : std::min(round_up(even_piece(run, most), width), run);
+    block_segments = run <= most ? even_piece(volume(kernel.inner) / run, most / run) : 1;
+  }
 };
 
-/// A is read where it lies if each row of a tile is one stream under one mask, or is used too little to repay a copy.
-inline bool reads_in_place(const Matmul& matmul, Node run, i64 tile_columns) {
+/// A masked row points at zeros, which needs each row to be one stream under one mask.
+inline bool can_read_in_place(const Matmul& matmul, Node run) {
   if (matmul.a->op != Op::load || depends_on(matmul.a[2], run)) return false;
   const std::optional<i64> stride = stride_along(matmul.a[1], run);
-  return stride == 1 || (stride && is_true(matmul.a[2]) && volume(matmul.n) <= 2 * tile_columns);
+  return stride == 1 || (stride && is_true(matmul.a[2]));
 }
 
-/// The largest tile that leaves a register for each vector of B and two for A. Its rows fit one set of the L1 cache.
+/// A is read where it lies if its rows are streams, or if it is used too little to repay a copy.
+inline bool reads_in_place(const Matmul& matmul, Node run, i64 tile_columns) {
+  return can_read_in_place(matmul, run) && (lies_along(matmul.a, run) || volume(matmul.n) <= 2 * tile_columns);
+}
+
+/// The places that the epilogue loads and stores for each result, along rows of memory.
+inline Nodes epilogue_streams(const Kernel& kernel, const Matmul& matmul) {
+  const Nodes operands = reachable({matmul.sum});
+  Nodes streams;
+  for (const Node access : kernel.accesses()) {
+    const bool is_stream = access[1]->axes == axis_set(kernel.outer) && stride_along(access[1], matmul.n.back()) == 1;
+    if (is_stream && !contains(operands, access) && !contains(streams, access)) streams.push_back(access);
+  }
+  return streams;
+}
+
+/// The largest tile that leaves a register for each vector of B and two for A, and without FMA two for products. Its
+/// rows fit one set of the L1 cache.
 inline void choose_tile(MatmulTiling& tiling, const Matmul& matmul, const Target& target) {
   tiling.width = target.vector_bytes / bytes_of(matmul.sum.dtype());
   const i64 needed = ceil_div(volume(matmul.n), tiling.width);
   const i64 usual = target.vector_registers >= 32 ? 4 : 2;
   tiling.vectors = static_cast<int>(needed <= usual + 1 ? needed : usual);
-  const int fitting = (target.vector_registers - 2 - tiling.vectors) / tiling.vectors;
+  const int fitting = (target.vector_registers - (target.has_fma ? 2 : 4) - tiling.vectors) / tiling.vectors;
   tiling.rows = static_cast<int>(even_piece(volume(matmul.m), std::min({fitting, 6, std::max(target.l1_ways - 2, 4)})));
 }
 
-inline MatmulTiling choose_matmul_tiling(const Kernel& kernel, const Matmul& matmul, const Target& target) {
-  // Nearby values differ by under 10%.
-  constexpr i64 packed_depth = 384;
-  constexpr i64 packed_rows = 96;
-  constexpr i64 task_rows = 384;
-  constexpr i64 most_task_rows = 1024;
-  constexpr i64 wanted_tasks = 32;
-  constexpr i64 least_task_work = 1 << 18;
-
-  MatmulTiling tiling;
-  choose_tile(tiling, matmul, target);
+/// A tile's rows of A stay in L1 while the block of B streams from L2. Nearby depths differ by under 5%.
+inline void choose_depth(MatmulTiling& tiling, const Kernel& kernel, const Matmul& matmul, const Target& target) {
   const i64 bytes = bytes_of(matmul.sum.dtype());
-  const i64 batches = volume(matmul.g);
-  const i64 m = volume(matmul.m);
-  const i64 n = volume(matmul.n);
-  const i64 k = volume(kernel.inner);
-  const i64 run = extent_of(kernel.inner.back());
-  const i64 row_tiles = ceil_div(m, tiling.rows);
-  const i64 column_tiles = ceil_div(n, tiling.columns());
+  const bool streams =
+      reads_in_place(matmul, kernel.inner.back(), tiling.columns()) && lies_along(matmul.a, kernel.inner.back());
+  const i64 depth = target.l1_bytes / bytes / (streams ? 14 : 32);
+  tiling.set_depth(kernel, depth);
+}
 
-  // In place, a tile's rows of A stay in L1 while the block of B streams from L2.
-  const bool in_place = reads_in_place(matmul, kernel.inner.back(), tiling.columns());
-  const bool streams = in_place && stride_along(matmul.a[1], kernel.inner.back()) == 1;
-  const i64 depth = streams ? target.l1_bytes * 27 / 32 / (6 * bytes) : packed_depth;
-  tiling.segment_length = run <= depth ? run : round_up(even_piece(run, depth), tiling.width);
-  tiling.block_segments = run <= depth ? even_piece(k / run, depth / run) : 1;
-  const i64 cached_tiles = target.l2_bytes * 6 / 10 / (tiling.depth() * tiling.columns() * bytes);
-  tiling.task_column_tiles = even_piece(column_tiles, cached_tiles);
+/// Weighs the ways to cut a product into tasks. Costs are cycles for one step of k, measured on one AVX2 processor;
+/// only their ratios matter.
+class TaskChooser {
+ public:
+  TaskChooser(const Kernel& kernel, const Matmul& matmul, const MatmulTiling& tiling, const Target& target)
+      : best_(tiling),
+        row_tiles_(ceil_div(volume(matmul.m), tiling.rows)),
+        column_tiles_(ceil_div(volume(matmul.n), tiling.columns())),
+        batches_(volume(matmul.g)),
+        steps_(volume(kernel.inner)),
+        epilogue_streams_(count_of(epilogue_streams(kernel, matmul))),
+        in_place_(reads_in_place(matmul, kernel.inner.back(), tiling.columns())),
+        steady_(kernel.steady == Steady::operand_b),
+        packing_a_(packing_cycles(matmul.a, matmul.m.back(), kernel.inner.back(), tiling.rows, tiling.width)),
+        packing_b_(packing_cycles(matmul.b, matmul.n.back(), kernel.inner.back(), tiling.columns(), tiling.width)),
+        cache_elements_(target.l2_bytes / bytes_of(matmul.sum.dtype())) {}
 
-  const i64 tasks_per_batch =
-      ceil_div(std::clamp<i64>(batches * m * n * k / least_task_work, 1, wanted_tasks), batches);
-  const bool tall = m >= 2 * n || (tiling.task_column_tiles == column_tiles && 2 * m >= n);
-  if (tall && (tasks_per_batch > 1 || m > most_task_rows)) {
-    const i64 most_tiles = (in_place ? task_rows : packed_rows) / tiling.rows;
-    tiling.task_row_tiles = even_piece(row_tiles, std::min(most_tiles, row_tiles / tasks_per_batch));
-    tiling.shares_b = tiling.task_row_tiles < row_tiles;
-  } else {
-    // A packed A is packed again for each block of columns, so those stay wide.
-    tiling.task_row_tiles = even_piece(row_tiles, ceil_div(most_task_rows, tiling.rows));
-    const i64 narrowest = in_place ? 2 : 6;
-    const i64 balanced = std::max(column_tiles / std::min<i64>(tasks_per_batch, 16), narrowest);
-    tiling.task_column_tiles = even_piece(column_tiles, std::min(cached_tiles, balanced));
+  MatmulTiling choose() && {
+    MatmulTiling candidate = best_;
+    for (const i64 rows : even_pieces(row_tiles_)) {
+      for (const i64 columns : even_pieces(column_tiles_)) {
+        candidate.task_row_tiles = rows;
+        candidate.task_column_tiles = columns;
+        candidate.packed_row_tiles = in_place_ ? 0 : even_piece(rows, MatmulTiling::usual_packed_row_tiles);
+        for (const int sharing : {0, 1, 2, 3}) {
+          candidate.shares_a = sharing >= 2;
+          candidate.shares_b = sharing % 2 == 1;
+          consider(candidate);
+        }
+      }
+    }
+    return best_;
   }
-  if (!in_place) tiling.packed_row_tiles = even_piece(tiling.task_row_tiles, packed_rows / tiling.rows);
-  return tiling;
+
+ private:
+  static double real(i64 count) { return static_cast<double>(count); }
+
+  static double packing_cycles(Node operand, Node across, Node run, i64 side, int width) {
+    const double vectors = real(ceil_div(side, width));
+    const double moving = lies_along(operand, across) ? 2 + vectors
+                          : lies_along(operand, run)  ? 2 + 2 * vectors
+                                                      : 1.5 * real(side);
+    return moving + vectors * (work_of(reachable({operand})) - 1) / 2;
+  }
+
+  static std::vector<i64> even_pieces(i64 total) {
+    std::vector<i64> sizes;
+    for (i64 pieces = 1; sizes.empty() || sizes.back() > 1; pieces += 1 + pieces / 8) {
+      if (sizes.empty() || ceil_div(total, pieces) < sizes.back()) sizes.push_back(ceil_div(total, pieces));
+    }
+    return sizes;
+  }
+
+  void consider(const MatmulTiling& tiling) {
+    if ((tiling.shares_a && (in_place_ || steady_)) || (steady_ && !tiling.shares_b)) return;
+    const i64 rows = tiling.task_row_tiles;
+    const i64 columns = tiling.task_column_tiles;
+    const i64 carried = steps_ > tiling.depth() ? rows * tiling.rows : 0;
+    const bool stays_cached = (tiling.depth() + carried) * columns * tiling.columns() <= cache_elements_ * 6 / 10;
+    if (!stays_cached && (rows > 1 || columns > 1)) return;
+
+    // An element that comes from beyond L2 costs a little even when prefetched, and much more in a pass of its own.
+    constexpr double fetching = 0.2;
+    constexpr double passing = 0.8;
+    const auto operand = [&](bool shared, double packing, i64 side, i64 task_uses, i64 all_uses) {
+      const double fetched = fetching * real(side) / real(task_uses);
+      return fetched + (shared ? (packing + passing * real(side)) / real(all_uses) : packing / real(task_uses));
+    };
+    const double a = operand(tiling.shares_a, in_place_ ? 0 : packing_a_, tiling.rows, columns, column_tiles_);
+    const double b = steady_ ? operand(false, 0, tiling.columns(), rows, row_tiles_)
+                             : operand(tiling.shares_b, packing_b_, tiling.columns(), rows, row_tiles_);
+    // The epilogue's rows come from memory faster the longer they are.
+    constexpr double starting_a_row = 40;
+    const double epilogue = starting_a_row * real(epilogue_streams_ * tiling.rows) / real(columns);
+    const double cycles = ((tiling.rows * tiling.vectors / 2.0 + a + b) * real(steps_) + epilogue) *
+                          real(batches_ * row_tiles_ * column_tiles_);
+
+    // Threads wait for the last task, and each task and launch has its price.
+    constexpr double task_cycles = 500;
+    constexpr double launch_cycles = 4000;
+    const double tasks = real(batches_ * ceil_div(row_tiles_, rows) * ceil_div(column_tiles_, columns));
+    const bool launches_twice = !steady_ && (tiling.shares_a || tiling.shares_b);
+    const double cost = cycles * (1 + 1 / tasks) + tasks * task_cycles + (launches_twice ? launch_cycles : 0);
+    if (cost >= least_cost_) return;
+    least_cost_ = cost;
+    best_ = tiling;
+  }
+
+  MatmulTiling best_;
+  double least_cost_ = std::numeric_limits<double>::max();
+  i64 row_tiles_;
+  i64 column_tiles_;
+  i64 batches_;
+  i64 steps_;
+  i64 epilogue_streams_;
+  bool in_place_;
+  bool steady_;
+  double packing_a_;
+  double packing_b_;
+  i64 cache_elements_;
+};
+
+inline MatmulTiling choose_matmul_tiling(const Kernel& kernel, const Matmul& matmul, const Target& target) {
+  MatmulTiling tiling{.least_fetched_bytes = target.l2_bytes};
+  choose_tile(tiling, matmul, target);
+  choose_depth(tiling, kernel, matmul, target);
+  return TaskChooser(kernel, matmul, tiling, target).choose();
 }
 
 }  // namespace tinygrad::detail

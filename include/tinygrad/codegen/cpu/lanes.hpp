@@ -22,6 +22,17 @@ inline Node extract(Node vector, Node lane) {
   return vector.graph().make(Op::extract, {vector.dtype()}, {vector, lane});
 }
 
+/// One statement. It has `strands` like parts, whose instructions are to alternate.
+inline void write(FunctionBuilder& builder, const std::vector<Store>& writes, int strands = 1) {
+  Nodes targets;
+  Nodes values;
+  for (const auto& [target, value] : writes) {
+    targets.push_back(target);
+    values.push_back(value);
+  }
+  builder.assign(std::move(targets), std::move(values), strands);
+}
+
 /// Vectors of `width` lanes, of which the first `count` are in use. The others touch no memory and hold anything.
 class Lanes {
  public:
@@ -32,6 +43,7 @@ class Lanes {
         lane_(make_axis(graph, FunctionBuilder::lane_axis_id, count)) {}
 
   [[nodiscard]] Node lane() const { return lane_; }
+  [[nodiscard]] Node at_lane(Node x, int lane) const { return count_ == 1 ? x : substitute(x, lane_, lane); }
 
   /// All lanes of `scalar`.
   Node vector(Node scalar) { return spread(vectorize(legalize(scalar))); }
@@ -45,25 +57,27 @@ class Lanes {
 
   /// Performs the stores for every lane in use, as one statement.
   void store(FunctionBuilder& builder, const std::vector<Store>& stores) {
-    Nodes targets;
-    Nodes values;
+    std::vector<Store> writes;
+    append_writes(writes, stores);
+    write(builder, writes);
+  }
+
+  /// The writes of vectors, or of single lanes, that perform `stores`.
+  void append_writes(std::vector<Store>& writes, const std::vector<Store>& stores) {
     for (const Store& store : stores) {
       if (store.target->op != Op::load) continue;  // Its mask has turned false.
       const bool is_bool = store.value.dtype() == DType::boolean;
       const Node target = legalize(is_bool ? as_bytes(store.target) : store.target);
       const Node value = vector(is_bool ? cast(store.value, DType::u8) : store.value);
       if (const Node whole = contiguous(target)) {
-        targets.push_back(whole);
-        values.push_back(value);
+        writes.push_back({whole, value});
         continue;
       }
       for (int lane = 0; lane < count_; ++lane) {
         if (at_lane(target, lane)->op != Op::load) continue;
-        targets.push_back(at_lane(target, lane));
-        values.push_back(extract(value, builder.index(lane)));
+        writes.push_back({at_lane(target, lane), extract(value, index_constant(graph_, lane))});
       }
     }
-    builder.assign(std::move(targets), std::move(values));
   }
 
   [[nodiscard]] Node spread(Node x) const { return x->type.lanes == width_ ? x : pack(x.dtype(), {x}); }
@@ -72,8 +86,6 @@ class Lanes {
   [[nodiscard]] Node pack(DType dtype, Nodes lanes) const {
     return graph_.make(Op::pack, {dtype, width_}, std::move(lanes));
   }
-
-  [[nodiscard]] Node at_lane(Node x, int lane) const { return count_ == 1 ? x : substitute(x, lane_, lane); }
 
   [[nodiscard]] Node ramp(i64 step, DType dtype) const {
     Nodes lanes;

@@ -2,11 +2,9 @@
 #pragma once
 
 #include <algorithm>
-#include <functional>
 #include <vector>
 
-#include "tinygrad/base/target.hpp"
-#include "tinygrad/codegen/cpu/lanes.hpp"
+#include "tinygrad/codegen/cpu/strips.hpp"
 
 namespace tinygrad::detail {
 
@@ -15,22 +13,10 @@ struct NestTiling {
   int width = 1;             ///< lanes in a vector
   int vectors = 1;           ///< vectors in flight, so that accumulators do not wait for each other
   bool along_inner = false;  ///< vectors run along the last inner axis rather than the last outer one
-  i64 task_points = 16384;   ///< outer points in a task
+  i64 sweep_rows = 0;  ///< if above 0, long sums along the outer axis sweep across it, adding this many rows at a time
+  bool prefetches = false;  ///< for more streams than the processor follows by itself
+  i64 task_points = 16384;  ///< outer points in a task
 };
-
-inline int lanes_for(const Kernel& kernel, const Target& target) {
-  int widest = 4;
-  for (const Node node : kernel.nodes()) {
-    if (node.dtype() == DType::f64) widest = 8;
-  }
-  return target.vector_bytes / widest;
-}
-
-inline int work_of(const Nodes& nodes) {
-  int work = 0;
-  for (const Node node : nodes) work += node->op == Op::load ? 1 : info(node->op).work;
-  return work;
-}
 
 /// Tasks are large enough to be worth handing out, and few enough to be cheap to count.
 inline i64 task_points_for(const Kernel& kernel) {
@@ -40,155 +26,188 @@ inline i64 task_points_for(const Kernel& kernel) {
   return std::max({least_work / work_per_point, volume(kernel.outer) / most_tasks, i64{1}});
 }
 
+/// The accesses that move through memory with every axis.
+inline Nodes streams_of(const Kernel& kernel) {
+  Nodes streams = kernel.accesses();
+  std::erase_if(streams, [&](Node access) {
+    return access[1]->axes != axis_set(kernel.axes()) || !find_in(access[1], Op::to_index).empty() ||
+           stride_along(access[1], kernel.outer.back()) != 1;
+  });
+  return streams;
+}
+
 inline NestTiling choose_nest_tiling(const Kernel& kernel, const Target& target) {
   NestTiling tiling{.task_points = task_points_for(kernel)};
   const bool in_any_order = kernel.form == Form::reduce || kernel.form == Form::contraction;
   tiling.along_inner = in_any_order && runs_along_inner(kernel);
   if (tiling.along_inner || !kernel.outer.empty()) tiling.width = lanes_for(kernel, target);
   const int sums = count_of(kernel.find(Op::reduce));
-  if (sums > 0 && work_of(kernel.nodes()) <= 16) tiling.vectors = sums > 2 ? 2 : 4;
+  const int work = work_of(kernel.nodes());
+  const bool is_large = volume(kernel.axes()) >= 4096 && tiling.width > 1;
+  if (is_large && work > 16 && work <= 100 && kernel.stores.size() <= 8) tiling.vectors = sums > 0 && sums <= 2 ? 4 : 2;
+  if (sums > 0 && work <= 16) tiling.vectors = sums > 2 ? 2 : 4;
+  constexpr int most_followed_streams = 16;
+  tiling.prefetches =
+      kernel.form == Form::map && kernel.outer.size() > 0 && count_of(streams_of(kernel)) > most_followed_streams;
+  const bool sums_columns = sums > 0 && !tiling.along_inner && pass_count(kernel) == 1 && volume(kernel.inner) > 16;
+  if (sums_columns && extent_of(kernel.outer.back()) > tiling.width * tiling.vectors) {
+    constexpr i64 widest_sweep = 1024;
+    tiling.sweep_rows = even_piece(extent_of(kernel.inner.back()), 8);
+    tiling.task_points = std::max(tiling.task_points, std::min(widest_sweep, volume(kernel.outer) / 16));
+    if (extent_of(kernel.outer.back()) > 4 * widest_sweep)
+      tiling.task_points = std::min(tiling.task_points, 4 * widest_sweep);
+  }
   return tiling;
 }
 
-/// Values for a kernel's axes.
-class Point {
- public:
-  [[nodiscard]] Point with(Node axis, Node value) const {
-    Point point = *this;
-    point.axes_.push_back(axis);
-    point.values_.push_back(value);
-    return point;
-  }
-
-  /// With `axes` at position `flat` of their loop nest.
-  [[nodiscard]] Point with_flat(const Nodes& axes, Node flat) const {
-    Point point = *this;
-    Rewriter decode(flat.graph());
-    bind_flat(decode, axes, flat);
-    for (const Node axis : axes) point = point.with(axis, decode(axis));
-    return point;
-  }
-
-  /// With a loop opened for each of `axes`.
-  [[nodiscard]] Point with_loops(FunctionBuilder& builder, std::span<const Node> axes, bool unroll = false) const {
-    Point point = *this;
-    for (const Node axis : axes) {
-      point = point.with(axis, builder.loop(extent_of(axis), unroll ? static_cast<int>(extent_of(axis)) : 0));
-    }
-    return point;
-  }
-
-  TINYGRAD_OUTLINE Node operator()(Node x) const { return rewriter(x.graph())(x); }
-
-  [[nodiscard]] TINYGRAD_OUTLINE std::vector<Store> operator()(std::vector<Store> stores) const {
-    if (stores.empty()) return stores;
-    Rewriter here = rewriter(stores[0].target.graph());
-    for (Store& store : stores) store = {here(store.target), here(store.value)};
-    return stores;
-  }
-
- private:
-  [[nodiscard]] Rewriter rewriter(Graph& graph) const {
-    Rewriter here(graph);
-    for (std::size_t i = 0; i < axes_.size(); ++i) here.replace(axes_[i], values_[i]);
-    return here;
-  }
-
-  Nodes axes_;  ///< may also hold reductions, whose values are then their accumulators
-  Nodes values_;
-};
-
 class NestTiler {
  public:
-  NestTiler(const Kernel& kernel, const NestTiling& tiling)
-      : kernel_(kernel), tiling_(tiling), graph_(kernel.graph()), builder_(graph_, "run") {
+  NestTiler(const Kernel& kernel, const NestTiling& tiling, LoopProgram& program)
+      : kernel_(kernel),
+        tiling_(tiling),
+        program_(program),
+        graph_(kernel.graph()),
+        builder_(graph_, "run"),
+        pass_stores_(static_cast<std::size_t>(pass_count(kernel))) {
     for (const Store& store : kernel.stores) {
       const bool each_point = kernel.is_inner(store) || kernel.form == Form::scatter;
-      (each_point ? inner_stores_ : outer_stores_).push_back(store);
+      if (each_point && pass_stores_.empty()) pass_stores_.emplace_back();
+      // Storing only in the last pass lets an output overwrite what earlier passes read.
+      (each_point ? pass_stores_.back() : outer_stores_).push_back(store);
     }
     sums_ = kernel.find(kernel.form == Form::scan ? Op::scan : Op::reduce);
+    if (tiling.along_inner) keep_costly_terms();
   }
 
-  void emit(LoopProgram& program) {
+  void emit() {
     if (kernel_.outer.empty()) {
       builder_.task(1);
       emit_rows({{Point(), 1}});
     } else {
       emit_tasks();
     }
-    builder_.finish(program);
+    builder_.finish(program_);
   }
 
  private:
-  /// One vector's worth of points.
-  struct Strip {
-    Point point;
-    i64 count;
-  };
-  using Strips = std::vector<Strip>;
-  using Body = std::function<void(const Strips&)>;
-
   [[nodiscard]] int outer_width() const { return tiling_.along_inner ? 1 : tiling_.width; }
   [[nodiscard]] int outer_vectors() const { return tiling_.along_inner ? 1 : tiling_.vectors; }
 
   void emit_tasks() {
     const Nodes& axes = kernel_.outer;
-    const i64 step = i64{outer_width()} * outer_vectors();
     Cut cut = cut_nest(axes, tiling_.task_points);
     const bool cuts_vector_axis = cut.position + 1 == count_of(axes);
-    if (cuts_vector_axis) cut.length = round_up(cut.length, step);
+    if (cuts_vector_axis) cut.length = round_up(cut.length, i64{outer_width()} * outer_vectors());
     const Node cut_axis = item(axes, cut.position);
     const Nodes fixed(axes.begin(), axes.begin() + cut.position);
     const i64 pieces = ceil_div(extent_of(cut_axis), cut.length);
 
     const Node task = builder_.task(volume(fixed) * pieces);
     Point point = Point().with_flat(fixed, task / pieces);
-    const Body body = [this](const Strips& strips) { emit_rows(strips); };
-    if (cuts_vector_axis)
-      return emit_strips(point, cut_axis, outer_width(), outer_vectors(), task % pieces, cut.length, body);
-    point = point.with(cut_axis, builder_.loop_piece(task % pieces, cut.length, extent_of(cut_axis)));
-    point = point.with_loops(builder_, std::span(axes.begin() + cut.position + 1, axes.end() - 1));
-    emit_strips(point, axes.back(), outer_width(), outer_vectors(), builder_.index(0), extent_of(axes.back()), body);
+    Stretch stretch{cut_axis, task % pieces, cut.length, outer_width(), outer_vectors()};
+    if (!cuts_vector_axis) {
+      point = point.with(cut_axis, builder_.loop_piece(task % pieces, cut.length, extent_of(cut_axis)));
+      point = point.with_loops(builder_, std::span(axes.begin() + cut.position + 1, axes.end() - 1));
+      stretch = {axes.back(), builder_.index(0), extent_of(axes.back()), outer_width(), outer_vectors()};
+    }
+    if (tiling_.sweep_rows > 0) return emit_sweeps(point, stretch);
+    stretch.for_each(builder_, point, [this](const Strips& strips) { emit_rows(strips); });
   }
 
-  /// Covers piece number `piece` of `axis`: a loop over full groups of vectors, then whatever the last piece has left.
-  void emit_strips(const Point& point, Node axis, int width, int vectors, Node piece, i64 length, const Body& body) {
-    const i64 extent = extent_of(axis);
-    const i64 step = i64{width} * vectors;
-    const auto strips_from = [&](Node start, i64 points) {
-      Strips strips;
-      for (i64 done = 0; done < points; done += width) {
-        const i64 count = std::min<i64>(width, points - done);
-        strips.push_back({point.with(axis, start + done + Lanes(graph_, width, count).lane()), count});
-      }
-      return strips;
-    };
-    if (extent >= step) {
-      const FunctionBuilder::Nest nest(builder_);
-      body(strips_from(builder_.loop_piece(piece, ceil_div(length, step), extent / step) * step, step));
+  /// Column sums in the order of memory: totals live in scratch, and each sweep across them adds a few rows.
+  void emit_sweeps(Point point, const Stretch& stretch) {
+    std::vector<Store> totals;
+    for (const Node sum : sums_) {
+      const Node buffer = add_scratch(program_, graph_, sum.dtype(), stretch.length);
+      totals.push_back({load(buffer, stretch.offset()), constant(graph_, identity_of(combiner_of(sum), sum.dtype()))});
     }
-    if (extent % step != 0) {
+    stretch.store(builder_, point, totals);
+    {
       const FunctionBuilder::Nest nest(builder_);
-      builder_.when(equal(piece, (extent - 1) / length));
-      body(strips_from(builder_.index(extent / step * step), extent % step));
+      const Point above = point.with_loops(builder_, std::span(kernel_.inner.begin(), kernel_.inner.end() - 1));
+      const Node sweep = builder_.loop(ceil_div(extent_of(kernel_.inner.back()), tiling_.sweep_rows));
+      stretch.for_each(builder_, above, [&](const Strips& strips) { emit_sweep_step(strips, sweep, totals); });
+    }
+    Point finished;
+    for (std::size_t i = 0; i < sums_.size(); ++i) finished = finished.with(sums_[i], totals[i].target);
+    stretch.store(builder_, point, finished(outer_stores_));
+  }
+
+  void emit_sweep_step(const Strips& strips, Node sweep, const std::vector<Store>& totals) {
+    std::vector<Nodes> accumulators;
+    for (const Strip& strip : strips) {
+      Nodes so_far;
+      for (const Store& total : totals)
+        so_far.push_back(Lanes(graph_, tiling_.width, strip.count).vector(strip.point(total.target)));
+      accumulators.push_back(builder_.declare(so_far));
+    }
+    {
+      const FunctionBuilder::Nest nest(builder_);
+      const Node axis = kernel_.inner.back();
+      const Node row = builder_.loop_piece(sweep, tiling_.sweep_rows, extent_of(axis));
+      emit_prefetch(strips[0], [&](Node address) { return substitute(address, axis, row + tiling_.sweep_rows); });
+      emit_step(with(strips, axis, row), sums_, accumulators, pass_stores_[0], tiling_.width);
+    }
+    for (std::size_t i = 0; i < strips.size(); ++i) {
+      Lanes lanes(graph_, tiling_.width, strips[i].count);
+      std::vector<Store> kept = strips[i].point(totals);
+      for (std::size_t j = 0; j < kept.size(); ++j) kept[j].value = extract(accumulators[i][j], lanes.lane());
+      lanes.store(builder_, kept);
     }
   }
 
   /// Everything for some outer points: each pass over the inner axes, then the outer stores.
   void emit_rows(Strips rows) {
-    const int passes = std::max(pass_count(kernel_), inner_stores_.empty() ? 0 : 1);
-    for (int pass = 0; pass < passes; ++pass) {
+    if (tiling_.prefetches) emit_prefetch(rows[0], [this](Node address) { return further_on(address); });
+    for (int pass = 0; pass < count_of(pass_stores_); ++pass) {
       Nodes sums = sums_;
       std::erase_if(sums, [&](Node sum) { return pass_of(sum[0]) != pass; });
-      // Storing only in the last pass lets an output overwrite what earlier passes read.
-      const std::vector<Store> stores = pass + 1 == passes ? inner_stores_ : std::vector<Store>{};
       if (tiling_.along_inner) {
-        emit_pass_along_inner(rows[0], sums, stores);
+        emit_pass_along_inner(rows[0], sums, item(pass_stores_, pass));
       } else {
-        emit_pass_along_outer(rows, sums, stores);
+        emit_pass_along_outer(rows, sums, item(pass_stores_, pass));
       }
     }
-    for (const Strip& row : rows) Lanes(graph_, outer_width(), row.count).store(builder_, row.point(outer_stores_));
+    emit_step(rows, {}, {}, outer_stores_, outer_width());
+  }
+
+  /// A costly function that both a sum and the last pass need, as in softmax, is kept in a row of scratch.
+  void keep_costly_terms() {
+    constexpr int least_work = 16;
+    for (const Node sum : sums_) {
+      const Nodes term = reachable({sum[0]});
+      const int pass = pass_of(sum[0]);
+      for (auto node = term.rbegin(); node != term.rend() && pass + 1 < count_of(pass_stores_); ++node) {
+        if (info((*node)->op).work < least_work) continue;
+        const Node row =
+            make_buffer(graph_, count_of(program_.scratch), node->dtype(), volume(kernel_.inner), Space::scratch);
+        const Node kept = load(row, flat_index(graph_, kernel_.inner));
+        Point reusing = Point().with(*node, kept);
+        for (const Node each : sums_) reusing = reusing.with(each, each);
+        if (reusing(pass_stores_.back()) == pass_stores_.back()) continue;
+        pass_stores_.back() = reusing(pass_stores_.back());
+        item(pass_stores_, pass).push_back({kept, *node});
+        program_.scratch.push_back(row);
+      }
+    }
+  }
+
+  /// The same place in the next run along the last axis or, in a long run, one further on.
+  [[nodiscard]] Node further_on(Node address) const {
+    constexpr i64 distance = 64;
+    const Nodes& axes = kernel_.outer;
+    if (axes.size() == 1 || extent_of(axes.back()) > 2 * distance) return address + distance;
+    return address +
+           stride_along(address, axes.end()[-2]).value_or(distance) * ceil_div(distance, extent_of(axes.back()));
+  }
+
+  void emit_prefetch(const Strip& strip, const std::function<Node(Node)>& ahead) {
+    Nodes places;
+    for (const Node access : streams_of(kernel_)) {
+      const Node address = Lanes(graph_, tiling_.width, strip.count).at_lane(strip.point(ahead(access[1])), 0);
+      places.push_back(graph_.make(Op::offset, access[0]->type, {access[0], address}));
+    }
+    builder_.prefetch(places, Fetch::for_later);
   }
 
   Nodes declare_accumulators(const Nodes& sums) {
@@ -204,42 +223,46 @@ class NestTiler {
     return multiply_add ? fused(term[0], term[1], total) : apply(combiner_of(sum), total, term);
   }
 
-  /// Adds one strip's terms to `accumulators`, and performs `stores` for it.
-  void emit_step(const Strip& strip, const Nodes& sums, const Nodes& accumulators, const std::vector<Store>& stores) {
-    Lanes lanes(graph_, tiling_.width, strip.count);
-    const bool lanes_are_joined = tiling_.along_inner && strip.count < tiling_.width;
-    const Node every_lane = Lanes(graph_, tiling_.width, tiling_.width).lane();
-    Point point = strip.point;
-    Nodes totals;
-    for (std::size_t i = 0; i < sums.size(); ++i) {
-      const Node term = strip.point(sums[i][0]);
-      if (lanes_are_joined) {
-        const Node terms = lanes.vector(term, identity_of(combiner_of(sums[i]), term.dtype()));
-        const Node total = combined(sums[i], extract(accumulators[i], every_lane), extract(terms, every_lane));
-        totals.push_back(Lanes(graph_, tiling_.width, tiling_.width).vector(total));
-      } else {
-        totals.push_back(lanes.vector(combined(sums[i], extract(accumulators[i], lanes.lane()), term)));
+  /// Adds each strip's terms to its accumulators, and performs `stores` for it. As one statement, the strips' long
+  /// chains of instructions overlap.
+  void emit_step(const Strips& strips, const Nodes& sums, const std::vector<Nodes>& accumulators,
+                 const std::vector<Store>& stores, int width) {
+    std::vector<Store> writes;
+    for (std::size_t i = 0; i < strips.size(); ++i) {
+      Lanes lanes(graph_, width, strips[i].count);
+      Point point = strips[i].point;
+      for (std::size_t j = 0; j < sums.size(); ++j) {
+        writes.push_back({accumulators[i][j], added(strips[i], sums[j], accumulators[i][j])});
+        if (kernel_.form == Form::scan) point = point.with(sums[j], extract(writes.back().value, lanes.lane()));
       }
-      point = point.with(sums[i], extract(accumulators[i], lanes.lane()));
+      lanes.append_writes(writes, point(stores));
     }
-    builder_.assign(accumulators, totals);
-    lanes.store(builder_, point(stores));
+    write(builder_, writes, count_of(strips));
+  }
+
+  Node added(const Strip& strip, Node sum, Node accumulator) {
+    Lanes lanes(graph_, tiling_.width, strip.count);
+    const Node term = strip.point(sum[0]);
+    if (!tiling_.along_inner || strip.count == tiling_.width)
+      return lanes.vector(combined(sum, extract(accumulator, lanes.lane()), term));
+    // Lanes that are joined in the end must not take in what the unused ones hold.
+    Lanes whole(graph_, tiling_.width, tiling_.width);
+    const Node terms = lanes.vector(term, identity_of(combiner_of(sum), term.dtype()));
+    return whole.vector(combined(sum, extract(accumulator, whole.lane()), extract(terms, whole.lane())));
   }
 
   /// Each lane is an outer point with its own accumulator.
   void emit_pass_along_outer(Strips& rows, const Nodes& sums, const std::vector<Store>& stores) {
-    constexpr i64 most_unrolled = 9;
+    constexpr int most_unrolled = 9;
     std::vector<Nodes> accumulators;
     for (std::size_t i = 0; i < rows.size(); ++i) accumulators.push_back(declare_accumulators(sums));
     {
       const FunctionBuilder::Nest nest(builder_);
       const bool unroll = tiling_.vectors > 1 && volume(kernel_.inner) <= most_unrolled;
-      const Point inner = Point().with_loops(builder_, kernel_.inner, unroll);
-      for (std::size_t i = 0; i < rows.size(); ++i) {
-        Strip strip = rows[i];
-        for (const Node axis : kernel_.inner) strip.point = strip.point.with(axis, inner(axis));
-        emit_step(strip, sums, accumulators[i], stores);
-      }
+      const Point inner = Point().with_loops(builder_, kernel_.inner, unroll ? most_unrolled : 0);
+      Strips strips = rows;
+      for (const Node axis : kernel_.inner) strips = with(strips, axis, inner(axis));
+      emit_step(strips, sums, accumulators, stores, tiling_.width);
     }
     for (std::size_t i = 0; i < rows.size(); ++i) {
       const Node lane = Lanes(graph_, tiling_.width, rows[i].count).lane();
@@ -257,9 +280,9 @@ class NestTiler {
     {
       const FunctionBuilder::Nest nest(builder_);
       const Point point = row.point.with_loops(builder_, std::span(kernel_.inner.begin(), kernel_.inner.end() - 1));
-      emit_strips(point, axis, tiling_.width, vectors, builder_.index(0), extent_of(axis), [&](const Strips& strips) {
-        for (std::size_t i = 0; i < strips.size(); ++i) emit_step(strips[i], sums, accumulators[i], stores);
-      });
+      const Stretch whole{axis, builder_.index(0), extent_of(axis), tiling_.width, vectors};
+      whole.for_each(builder_, point,
+                     [&](const Strips& strips) { emit_step(strips, sums, accumulators, stores, tiling_.width); });
     }
     for (std::size_t j = 0; j < sums.size(); ++j) {
       Lanes lanes(graph_, tiling_.width, tiling_.width);
@@ -279,10 +302,11 @@ class NestTiler {
 
   const Kernel& kernel_;
   NestTiling tiling_;
+  LoopProgram& program_;
   Graph& graph_;
   FunctionBuilder builder_;
   Nodes sums_;
-  std::vector<Store> inner_stores_;
+  std::vector<std::vector<Store>> pass_stores_;  ///< for each pass over the inner axes
   std::vector<Store> outer_stores_;
 };
 

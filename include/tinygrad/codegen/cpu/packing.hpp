@@ -58,8 +58,11 @@ struct Panels {
   Node value;
   Nodes axes;
   i64 side;
-  Node buffer;
-  bool pads_vectors;  ///< tiles read whole vectors, so a short one is filled with zeros
+  Node buffer = {};
+  i64 start = 0;              ///< in the buffer
+  bool pads_vectors = false;  ///< tiles read whole vectors, so a short one is filled with zeros
+
+  [[nodiscard]] i64 count() const { return ceil_div(volume(axes), side); }
 };
 
 class Packer {
@@ -74,11 +77,7 @@ class Packer {
     first_ = first;
     end_ = end;
     base_ = base;
-    const Node leader = leading_load(find_in(panels_.value, Op::load), 0);
-    const auto neighbours_along = [&](Node axis) {
-      return leader && stride_along(leader[1], axis) == 1 && !depends_on(leader[2], axis);
-    };
-    const bool transposes = !neighbours_along(panels_.axes.back()) && neighbours_along(depth_.run());
+    const bool transposes = !lies_along(panels_.value, panels_.axes.back()) && lies_along(panels_.value, depth_.run());
     if (transposes && tiling_.segment_length >= tiling_.width) return emit_transposing();
     emit_copying();
   }
@@ -122,13 +121,14 @@ class Packer {
 
   /// A few source rows at a time, so that reads run along memory while a panel's coordinates are worked out once.
   void emit_copying() {
-    constexpr i64 source_rows = 16;
+    constexpr i64 source_rows = 8;
+    constexpr int unroll = 4;
     const i64 group = even_piece(tiling_.segment_length, source_rows);
     const FunctionBuilder::Nest nest(builder_);
     const Node segment = depth_.loop(builder_, block_);
     const Node start = builder_.loop(ceil_div(tiling_.segment_length, group)) * group;
     for_each_panel([&](Node panel, i64 filled) {
-      copy_step(panel, filled, segment, builder_.loop(start, minimum(start + group, depth_.length(segment))));
+      copy_step(panel, filled, segment, builder_.loop(start, minimum(start + group, depth_.length(segment)), unroll));
     });
   }
 

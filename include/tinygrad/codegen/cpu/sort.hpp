@@ -33,7 +33,7 @@ inline void emit_sort(const Kernel& kernel, LoopProgram& program) {
   const Node axis = kernel.inner[0];
   const Node key = store.value[0];
   for (const DType dtype : {key.dtype(), DType::i32, DType::i32}) {
-    program.scratch.push_back(make_buffer(graph, count_of(program.scratch), dtype, extent_of(axis), Space::scratch));
+    add_scratch(program, graph, dtype, extent_of(axis));
   }
   const Node keys = program.scratch[0];
   Node positions = program.scratch[1];

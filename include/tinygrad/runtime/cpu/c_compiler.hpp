@@ -14,7 +14,7 @@ namespace tinygrad::detail {
 
 /// Understood by GCC and Clang alike, so nobody has to run `cc` to learn which it is.
 inline constexpr std::string_view kernel_flags =
-    "-std=gnu11 -O2 -fno-math-errno -fno-trapping-math -fno-strict-aliasing -ffp-contract=off -fPIC "
+    "-std=gnu11 -O2 -fno-unroll-loops -fno-math-errno -fno-trapping-math -fno-strict-aliasing -ffp-contract=off -fPIC "
     "-fvisibility=hidden -fno-common -fno-stack-protector -fno-asynchronous-unwind-tables -fno-unwind-tables "
     "-Werror=implicit-function-declaration";
 

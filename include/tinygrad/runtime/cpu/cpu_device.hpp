@@ -43,6 +43,11 @@ class CpuDevice final : public Device {
 
   std::vector<Binary> compile(std::span<const Source> sources) override { return builder_.build(sources, pool_); }
 
+  std::string recall(const std::string& key) override { return builder_.cache().load(note_key(key)); }
+  void remember(const std::string& key, const std::string& note) override {
+    builder_.cache().store(note_key(key), note);
+  }
+
   void launch(const Launch& launch) override {
     const std::size_t count = launch.arguments.size();
     if (count > max_arguments) fail("CPU", "a kernel takes at most ", max_arguments, " arguments, got ", count);
@@ -55,6 +60,10 @@ class CpuDevice final : public Device {
   void wait() override {}
 
  private:
+  [[nodiscard]] std::string note_key(const std::string& key) const {
+    return text_of("note\n", host_.identity, '\n', threads(), '\n', key);
+  }
+
   static void* pointer(Address address) { return static_cast<char*>(address.memory) + address.offset; }
 
   /// An empty tensor may have a null address, which `memmove` forbids.

@@ -28,7 +28,7 @@ class CpuKernelBuilder {
         compilers_(settings),
         cache_(kernel_cache_folder(settings.cache)) {}
 
-  [[nodiscard]] const DiskCache& cache() const { return cache_; }
+  DiskCache& cache() { return cache_; }
 
   TINYGRAD_OUTLINE std::vector<Binary> build(std::span<const Source> sources, ThreadPool& pool) {
     if (sources.empty()) return {};

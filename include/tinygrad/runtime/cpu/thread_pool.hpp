@@ -93,11 +93,13 @@ class ThreadPool {
     for (std::uint32_t left = board_.helpers.value; left != 0;) left = board_.helpers.await_change(left);
   }
 
+  /// Takes runs of neighbouring tasks, which share cache lines and prefetches. Runs shrink so that all end together.
   void take_tasks(const PoolJob& job, void* scratch) {
-    while (true) {
-      const i64 task = board_.next_task.fetch_add(1, std::memory_order_relaxed);
-      if (task >= job.tasks) return;
-      call(job, task, scratch);
+    i64 first = board_.next_task.load(std::memory_order_relaxed);
+    while (first < job.tasks) {
+      const i64 end = first + std::max<i64>((job.tasks - first) / (3 * threads()), 1);
+      if (!board_.next_task.compare_exchange_weak(first, end, std::memory_order_relaxed)) continue;
+      for (; first < end; ++first) call(job, first, scratch);
     }
   }
 

@@ -1,0 +1,131 @@
+// What the CPU tilings walk a kernel with: points of its loop nest, and an axis cut into vectors.
+#pragma once
+
+#include <algorithm>
+#include <functional>
+#include <span>
+#include <vector>
+
+#include "tinygrad/base/target.hpp"
+#include "tinygrad/codegen/cpu/lanes.hpp"
+
+namespace tinygrad::detail {
+
+inline constexpr i64 line_bytes = 64;
+
+inline int lanes_for(const Kernel& kernel, const Target& target) {
+  int widest = 4;
+  for (const Node node : kernel.nodes()) {
+    if (node.dtype() == DType::f64) widest = 8;
+  }
+  return target.vector_bytes / widest;
+}
+
+/// Values for a kernel's axes.
+class Point {
+ public:
+  [[nodiscard]] Point with(Node axis, Node value) const {
+    Point point = *this;
+    point.axes_.push_back(axis);
+    point.values_.push_back(value);
+    return point;
+  }
+
+  /// With `axes` at position `flat` of their loop nest.
+  [[nodiscard]] Point with_flat(const Nodes& axes, Node flat) const {
+    Point point = *this;
+    Rewriter decode(flat.graph());
+    bind_flat(decode, axes, flat);
+    for (const Node axis : axes) point = point.with(axis, decode(axis));
+    return point;
+  }
+
+  /// With a loop opened for each of `axes`.
+  [[nodiscard]] Point with_loops(FunctionBuilder& builder, std::span<const Node> axes, int unroll = 0) const {
+    Point point = *this;
+    for (const Node axis : axes) {
+      point = point.with(axis, builder.loop(extent_of(axis), static_cast<int>(std::min<i64>(unroll, extent_of(axis)))));
+    }
+    return point;
+  }
+
+  TINYGRAD_OUTLINE Node operator()(Node x) const { return rewriter(x.graph())(x); }
+
+  [[nodiscard]] TINYGRAD_OUTLINE std::vector<Store> operator()(std::vector<Store> stores) const {
+    if (stores.empty()) return stores;
+    Rewriter here = rewriter(stores[0].target.graph());
+    for (Store& store : stores) store = {here(store.target), here(store.value)};
+    return stores;
+  }
+
+ private:
+  [[nodiscard]] Rewriter rewriter(Graph& graph) const {
+    Rewriter here(graph);
+    for (std::size_t i = 0; i < axes_.size(); ++i) here.replace(axes_[i], values_[i]);
+    return here;
+  }
+
+  Nodes axes_;  ///< may also hold reductions, whose values are then their accumulators
+  Nodes values_;
+};
+
+/// One vector's worth of points.
+struct Strip {
+  Point point;
+  i64 count;
+};
+
+using Strips = std::vector<Strip>;
+
+inline Strips with(Strips strips, Node axis, Node value) {
+  for (Strip& strip : strips) strip.point = strip.point.with(axis, value);
+  return strips;
+}
+
+/// Piece number `piece` of an axis, whose pieces have `length` points, in groups of `vectors` vectors.
+struct Stretch {
+  Node axis;
+  Node piece;
+  i64 length;
+  int width;
+  int vectors;
+
+  /// The axis, counted from the start of the piece.
+  [[nodiscard]] Node offset() const { return axis - piece * length; }
+
+  /// A loop over the full groups, and then whatever the last piece has left.
+  void for_each(FunctionBuilder& builder, const Point& point, const std::function<void(const Strips&)>& body) const {
+    const i64 extent = extent_of(axis);
+    const i64 step = i64{width} * vectors;
+    const auto strips_from = [&](Node start, i64 points) {
+      Strips strips;
+      for (i64 done = 0; done < points; done += width) {
+        const i64 count = std::min<i64>(width, points - done);
+        strips.push_back({point.with(axis, start + done + Lanes(builder.graph(), width, count).lane()), count});
+      }
+      return strips;
+    };
+    if (extent >= step) {
+      const FunctionBuilder::Nest nest(builder);
+      body(strips_from(builder.loop_piece(piece, ceil_div(length, step), extent / step) * step, step));
+    }
+    if (extent % step != 0) {
+      const FunctionBuilder::Nest nest(builder);
+      builder.when(equal(piece, (extent - 1) / length));
+      body(strips_from(builder.index(extent / step * step), extent % step));
+    }
+  }
+
+  /// Performs `stores` at each point.
+  void store(FunctionBuilder& builder, const Point& point, const std::vector<Store>& stores) const {
+    Stretch{axis, piece, length, width, 1}.for_each(builder, point, [&](const Strips& strips) {
+      Lanes(builder.graph(), width, strips[0].count).store(builder, strips[0].point(stores));
+    });
+  }
+};
+
+inline Node add_scratch(LoopProgram& program, Graph& graph, DType dtype, i64 elements) {
+  return program.scratch.emplace_back(make_buffer(graph, count_of(program.scratch), dtype, elements, Space::scratch));
+}
+
+}  // namespace tinygrad::detail

@@ -1,0 +1,53 @@
+// A kernel and a tiling to source text, and to all that launching it needs but the entries.
+#pragma once
+
+#include <algorithm>
+#include <string>
+
+#include "tinygrad/codegen/cpu/tiling.hpp"
+#include "tinygrad/engine/isolated_kernel.hpp"
+#include "tinygrad/engine/program.hpp"
+#include "tinygrad/render/render.hpp"
+
+namespace tinygrad::detail {
+
+/// Such as "contraction_15488x64_over_3x96".
+inline std::string kernel_name(const Kernel& kernel) {
+  const auto extents = [](const Nodes& axes) {
+    std::string text;
+    for (const Node axis : axes) text += text_of(text.empty() ? "" : "x", extent_of(axis));
+    return text.empty() ? "1" : text;
+  };
+  const std::string name = text_of(form_names[static_cast<int>(kernel.form)], "_", extents(kernel.outer));
+  return kernel.inner.empty() ? name : name + "_over_" + extents(kernel.inner);
+}
+
+inline void estimate_cost(const Kernel& kernel, CompiledKernel& compiled) {
+  const auto points_of = [&](Node node) {
+    return volume((node->axes & axis_set(kernel.inner)) != 0 && pass_of(node) == 0 ? kernel.axes() : kernel.outer);
+  };
+  for (const Node node : kernel.nodes()) {
+    if (node->op == Op::buffer)
+      compiled.bytes += std::min(buffer_elements(node), volume(kernel.axes())) * bytes_of(node.dtype());
+    if (node->op == Op::reduce || node->op == Op::scan) compiled.flops += volume(kernel.axes());
+    if (info(node->op).family == Family::elementwise && is_float(node.dtype())) compiled.flops += points_of(node);
+  }
+}
+
+inline Source generate(const IsolatedKernel& isolated, const CpuTiling& tiling, CompiledKernel& compiled) {
+  const LoopProgram program = tile_for_cpu(isolated.kernel, isolated.arguments, tiling);
+  Source source{render(program), {}};
+  for (const Function& function : program.functions) {
+    if (function.tasks == 0) continue;
+    source.entries.push_back(function.name);
+    compiled.tasks.push_back(function.tasks);
+  }
+  compiled.name = kernel_name(isolated.kernel);
+  compiled.scratch_bytes = scratch_offsets(program).back();
+  if (program.arguments.size() > isolated.arguments.size())
+    compiled.workspace_bytes = buffer_bytes(program.arguments.back());
+  estimate_cost(isolated.kernel, compiled);
+  return source;
+}
+
+}  // namespace tinygrad::detail

@@ -1,0 +1,115 @@
+// Runs versions of one kernel on made-up data, to compare their results and their times.
+#pragma once
+
+#include <algorithm>
+#include <bit>
+#include <chrono>
+#include <cmath>
+#include <cstring>
+#include <vector>
+
+#include "tinygrad/engine/element.hpp"
+#include "tinygrad/engine/isolated_kernel.hpp"
+#include "tinygrad/engine/run.hpp"
+
+namespace tinygrad::detail {
+
+class Trial {
+ public:
+  /// `standard` is the version that the others must agree with.
+  Trial(const IsolatedKernel& isolated, const CompiledKernel& standard) : isolated_(isolated) {
+    const Nodes written = isolated.kernel.written();
+    for (const Node argument : isolated.arguments) {
+      const bool holds_numbers = buffer_id(argument) == count_of(isolated.buffers);
+      buffers_.push_back(made_up(argument, holds_numbers));
+      originals_.push_back(contains(written, argument) ? copy_of(*buffers_.back()) : nullptr);
+    }
+    run_once(standard);
+    for (std::size_t i = 0; i < buffers_.size(); ++i) wanted_.push_back(originals_[i] ? contents(i) : Bytes{});
+  }
+
+  /// Floats may differ as sums in another order do. All else must be equal.
+  bool agrees(const CompiledKernel& version) {
+    run_once(version);
+    for (std::size_t i = 0; i < buffers_.size(); ++i) {
+      if (originals_[i] && !are_close(contents(i), wanted_[i], isolated_.arguments[i].dtype())) return false;
+    }
+    return true;
+  }
+
+  /// The best time of each version, over turns that spread a slow spell across them all.
+  std::vector<double> race(const std::vector<const CompiledKernel*>& versions, int turns) {
+    std::vector<double> best(versions.size(), infinity);
+    for (int turn = 0; turn < turns; ++turn) {
+      for (std::size_t i = 0; i < versions.size(); ++i) best[i] = std::min(best[i], run_once(*versions[i]));
+    }
+    return best;
+  }
+
+ private:
+  using Bytes = std::vector<std::byte>;
+
+  /// Floats lie in [0.5, 1.5), where most functions are defined; integers are small enough to be indices.
+  static std::shared_ptr<Buffer> made_up(Node argument, bool holds_numbers) {
+    const DType dtype = argument.dtype();
+    Bytes bytes(static_cast<std::size_t>(buffer_bytes(argument)));
+    for (i64 i = 0; i < buffer_elements(argument); ++i) {
+      const u64 bits = scramble(static_cast<u64>(i * 64 + buffer_id(argument)));
+      const double value =
+          is_float(dtype) ? 0.5 + static_cast<double>(bits % 1024) / 1024 : static_cast<double>(bits % 4);
+      set_element(bytes.data(), dtype, i, holds_numbers ? Number(std::bit_cast<std::uint32_t>(0.75F)) : value);
+    }
+    return uploaded(bytes.data(), buffer_bytes(argument));
+  }
+
+  static bool are_close(const Bytes& got, const Bytes& wanted, DType dtype) {
+    if (got == wanted || !is_float(dtype)) return got == wanted;
+    const double tolerance = dtype == DType::f64   ? 1e-11
+                             : dtype == DType::f32 ? 2e-5
+                             : dtype == DType::f16 ? 2e-3
+                                                   : 2e-2;
+    const i64 count = static_cast<i64>(got.size()) / bytes_of(dtype);
+    double typical = 0;
+    for (i64 i = 0; i < count; ++i) {
+      const Number element = element_at(wanted.data(), dtype, i);
+      typical += is_finite(element) ? std::abs(element.real()) / static_cast<double>(count) : 0;
+    }
+    for (i64 i = 0; i < count; ++i) {
+      const Number a = element_at(got.data(), dtype, i);
+      const Number b = element_at(wanted.data(), dtype, i);
+      if (a.bits == b.bits || (a.is_nan() && b.is_nan())) continue;
+      if (!is_finite(a) || !is_finite(b) || std::abs(a.real() - b.real()) > tolerance * (std::abs(b.real()) + typical))
+        return false;
+    }
+    return true;
+  }
+
+  [[nodiscard]] Bytes contents(std::size_t argument) const {
+    Bytes bytes(static_cast<std::size_t>(buffers_[argument]->bytes()));
+    engine().device->download(bytes.data(), buffers_[argument]->address(), bytes.size());
+    return bytes;
+  }
+
+  /// Starts from the same data each time, and returns seconds.
+  double run_once(const CompiledKernel& version) {
+    Device& device = *engine().device;
+    const std::shared_ptr<Buffer> workspace = new_buffer(version.workspace_bytes);
+    std::vector<Address> arguments;
+    for (std::size_t i = 0; i < buffers_.size(); ++i) {
+      arguments.push_back(buffers_[i]->address());
+      if (originals_[i])
+        device.copy(arguments[i], originals_[i]->address(), static_cast<std::size_t>(buffers_[i]->bytes()));
+    }
+    if (version.workspace_bytes > 0) arguments.push_back(workspace->address());
+    if (isolated_.kernel.steady != Steady::operand_b) return seconds_to_launch({&version, {}}, arguments);
+    launch({&version, {}, Program::Entries::first}, arguments);
+    return seconds_to_launch({&version, {}, Program::Entries::rest}, arguments);
+  }
+
+  const IsolatedKernel& isolated_;
+  Bindings buffers_;
+  Bindings originals_;  ///< of those that are written
+  std::vector<Bytes> wanted_;
+};
+
+}  // namespace tinygrad::detail
