@@ -23,6 +23,7 @@ function(compile_sizes name setting always pattern help)
 endfunction()
 
 add_benchmark(workloads EXCLUDE_FROM_ALL)
+add_benchmark(scheduling EXCLUDE_FROM_ALL)
 
 add_benchmark(mnist)
 add_test(NAME bench_mnist COMMAND bench_mnist)

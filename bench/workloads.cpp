@@ -140,6 +140,7 @@ const std::map<std::string, Step (*)()> workloads = {
     {"efficientnet_forward", efficientnet<false>},
     {"efficientnet_train", efficientnet<true>},
     {"gpt2_train", gpt2_train<false>},
+    {"gpt2_train_zero_grad", gpt2_train<true>},
     {"gpt2_decode", gpt2_decode},
     {"matmul_1024", matmul_1024},
     {"softmax", softmax},

@@ -315,6 +315,8 @@ inline u64 next_serial() { return process_context().next_serial.fetch_add(1, std
 
 // What the library throws, and how messages are put together.
 
+#include <charconv>
+#include <iterator>
 #include <stdexcept>
 #include <string>
 #include <string_view>
@@ -342,6 +344,9 @@ template <class Number>
 requires std::is_arithmetic_v<Number> TINYGRAD_OUTLINE void append_text(std::string& text, Number part) {
   if constexpr (std::is_same_v<Number, char>) {
     text += part;
+  } else if constexpr (std::is_floating_point_v<Number>) {
+    char digits[40];
+    text.append(digits, std::to_chars(digits, std::end(digits), part).ptr);
   } else {
     text += std::to_string(part);
   }
@@ -701,7 +706,7 @@ enum class Op : std::uint8_t {
   input, constant, number, iota,
   neg, abs, sqrt, exp, expm1, log, log1p, sin, cos, tan, asin, acos, atan, sinh, cosh, tanh, asinh, acosh, atanh, erf,
   floor, ceil, trunc, round, bit_not, cast, bitcast,
-  add, sub, mul, div, rem, pow, max, min, logaddexp, bit_and, bit_or, bit_xor, shl, shr,
+  add, sub, mul, div, rem, pow, max, min, logaddexp, gate, bit_and, bit_or, bit_xor, shl, shr,
   less, less_equal, equal, random_bits, where, fma,
   reshape, permute, expand, window, fold, gather,
   contiguous, cat, reduce, scan, contract, scatter, argsort,
@@ -773,6 +778,7 @@ inline constexpr OpInfo op_table[] = {
     {Op::max, "max", Family::elementwise, 2, Accepts::numbers, 2},  // NaN wins
     {Op::min, "min", Family::elementwise, 2, Accepts::numbers, 2},
     {Op::logaddexp, "logaddexp", Family::elementwise, 2, Accepts::floats, 70},
+    {Op::gate, "gate", Family::elementwise, 2, Accepts::floats, 18},  // the first times the sigmoid of the second
     {Op::bit_and, "and", Family::elementwise, 2, Accepts::bits, 1},
     {Op::bit_or, "or", Family::elementwise, 2, Accepts::bits, 1},
     {Op::bit_xor, "xor", Family::elementwise, 2, Accepts::bits, 1},
@@ -1673,13 +1679,13 @@ inline Var lerp(const Var& from, const Var& to, const Var& weight) {
   return where(abs(weight) < 0.5, from + weight * (to - from), to - (to - from) * (1 - weight));
 }
 
-inline Var sigmoid(const Var& x) {
-  return with_gradient(1 / (1 + exp(-detach(x))), {x},
-                       [](const Backward& step) { return step.dy * (step.y * (1 - step.y)); });
-}
+/// `x * sigmoid(logit)`. As one primitive it keeps nothing for its gradient, which costs less to recompute than to
+/// store.
+inline Var gate(const Var& x, const Var& logit) { return binary(Op::gate, x, logit); }
 
-inline Var silu(const Var& x) { return x * sigmoid(x); }
-inline Var quick_gelu(const Var& x) { return x * sigmoid(x * 1.702); }
+inline Var sigmoid(const Var& x) { return gate(1, x); }
+inline Var silu(const Var& x) { return gate(x, x); }
+inline Var quick_gelu(const Var& x) { return gate(x, x * 1.702); }
 inline Var softsign(const Var& x) { return x / (1 + abs(x)); }
 inline Var logsigmoid(const Var& x) { return -logaddexp(-x, 0); }
 inline Var softplus(const Var& x, const Var& beta) { return logaddexp(x * beta, 0) / beta; }
@@ -1689,7 +1695,7 @@ inline Var leaky_relu(const Var& x, const Var& slope) { return where(x > 0, x, x
 /// (1 + tanh(u)) / 2 is sigmoid(2u), which is cheaper and keeps its precision in the tail.
 inline Var gelu(const Var& x) {
   constexpr double scale = 2 * std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
-  return x * sigmoid(x * (square(x) * (0.044715 * scale) + scale));
+  return gate(x, x * (square(x) * (0.044715 * scale) + scale));
 }
 
 inline Var gelu_erf(const Var& x) { return x * ((function<Op::erf>(x * (1 / std::numbers::sqrt2)) + 1) * 0.5); }
@@ -1754,9 +1760,24 @@ inline Var mean(const Var& x, const Ints& axes, bool keep = true) {
   return sum(x, axes, keep) / x.shape().picking(axes).product();
 }
 
+/// The sum of squared distances from the mean. Over a batch, which does not stay in cache for a second pass, it comes
+/// from plain sums in float64: those have digits enough for the difference to keep all of a float32's.
+inline Var squared_spread(const Var& x, const Ints& axes) {
+  constexpr i64 least_for_one_pass = 64;
+  const i64 count = x.shape().picking(axes).product();
+  if (x.dtype() != DType::f32 || !axes.contains(0) || count <= least_for_one_pass)
+    return sum(square(x - mean(x, axes)), axes);
+  const Var wide = cast(detach(x), DType::f64);
+  const Var spread = maximum(sum(square(wide), axes) - square(sum(wide, axes)) / count, 0);
+  const auto gradient = [](const Backward& step) {
+    return (step.x[0] - mean(step.x[0], Ints(step.attributes))) * (step.dy * 2);
+  };
+  return with_gradient(cast(spread, DType::f32), {x}, gradient, attributes_of(axes));
+}
+
 inline Var variance(const Var& x, const Ints& axes, bool keep, i64 correction) {
   const i64 count = std::max<i64>(x.shape().picking(axes).product() - correction, 0);
-  return sum(square(x - mean(x, axes)), axes, keep) / count;
+  return reshape(squared_spread(x, axes) / count, reduced_shape(x.shape(), axes, keep));
 }
 
 inline Var norm(const Var& x, const Ints& axes, bool keep) { return root(sum(square(x), axes, keep)); }
@@ -3030,17 +3051,35 @@ inline Var log_softmax(const Var& x, i64 axis) {
   return with_gradient(shifted - log(sum(exp(shifted), {axis})), {x}, gradient, {axis});
 }
 
-/// Zero mean and unit variance over `axes`.
-inline Var standardize(const Var& x, const Ints& axes, const Var& eps) {
-  const auto gradient = [](const Backward& step) {
-    const Ints over(step.attributes);
-    const Var scale = rsqrt(variance(step.x[0], over, true, 0) + step.x[1]);
-    return (step.dy - mean(step.dy, over) - step.y * mean(step.dy * step.y, over)) * scale;
-  };
+/// The operands are x, epsilon, a scale and a shift. Where those two do not vary over the axes, as in batch
+/// normalisation, the sums for their gradients are the two that the gradient of x needs.
+inline Var standardize_gradient(const Backward& step) {
+  const Ints axes(step.attributes);
+  const Var& x = step.x[0];
+  const Var& scale = step.x[2];
+  const Var reciprocal_deviation = rsqrt(variance(x, axes, true, 0) + step.x[1]);
+  const Var centred = x - mean(x, axes);
+  const bool is_uniform = scale.shape().picking(axes).product() == 1;
+  const Var dy = is_uniform ? step.dy : step.dy * scale;
+  const Var total = sum(dy, axes);
+  const Var moment = sum(dy * centred, axes);
+  if (step.operand == 1) return sum(moment * (is_uniform ? scale : 1) * whole_power(reciprocal_deviation, 3)) * -0.5;
+  if (step.operand == 2) return sum_to((is_uniform ? moment : step.dy * centred) * reciprocal_deviation, scale.shape());
+  if (step.operand == 3) return sum_to(is_uniform ? total : step.dy, step.x[3].shape());
+  const i64 count = x.shape().picking(axes).product();
+  const Var projected = dy - total / count - centred * (moment * square(reciprocal_deviation) / count);
+  return projected * (is_uniform ? reciprocal_deviation * scale : reciprocal_deviation);
+}
+
+/// Zero mean and unit variance over `axes`, and then a scale and a shift that have one shape and the rank of `x`.
+inline Var standardize(const Var& x, const Ints& axes, const Var& eps, Var scale = {}, Var shift = {}) {
+  if (!scale) scale = full(Ints::filled(x.rank(), 1), 1, x.dtype());
+  if (!shift) shift = zeros_like(scale);
+  const Var margin = reshape(cast(eps, x.dtype()), {});
   const Var plain = detach(x);
-  const Var margin = detach(cast(eps, x.dtype()));
-  return with_gradient((plain - mean(plain, axes)) * rsqrt(variance(plain, axes, true, 0) + margin), {x, margin},
-                       gradient, attributes_of(axes));
+  const Var factor = rsqrt(variance(plain, axes, true, 0) + detach(margin)) * detach(scale);
+  const Var result = elementwise(Op::fma, x.dtype(), {plain - mean(plain, axes), factor, detach(shift)});
+  return with_gradient(result, {x, margin, scale, shift}, standardize_gradient, attributes_of(axes));
 }
 
 /// Each head of `shared` serves a group of neighbouring heads of `x`.
@@ -3053,11 +3092,13 @@ inline Var grouped_matmul(const Var& x, const Var& shared, bool transposed) {
   return reshape(result, result.shape().with(result.rank() - 3, heads).erasing(result.rank() - 4));
 }
 
-/// `mask` may be missing, bool (true attends) or added to the scores.
-inline Var attention(const Var& q, const Var& k, const Var& v, const Var& mask, bool is_causal) {
+/// `mask` may be missing, bool (true attends) or added to the scores. If there are `positions`, one for each query, a
+/// query sees no key after its own.
+inline Var attention(const Var& q, const Var& k, const Var& v, const Var& mask, const Var& positions) {
   Var scores = grouped_matmul(q, k, true) * (1 / std::sqrt(static_cast<double>(q.shape().back())));
   const int last = scores.rank() - 1;
-  if (is_causal) scores = where(coordinate(scores, last) <= coordinate(scores, last - 1), scores, -infinity);
+  if (positions)
+    scores = where(coordinate(scores, last) <= along(positions, last - 1, scores.rank()), scores, -infinity);
   if (mask)
     scores = mask.dtype() == DType::boolean ? where(mask, scores, -infinity) : scores + cast(mask, scores.dtype());
   return grouped_matmul(softmax(scores, scores.rank() - 1, static_cast<bool>(mask)), v, false);
@@ -3562,6 +3603,387 @@ class MovementMembers {
 
 // Matrix products, and the parts of networks that are built on them or draw random numbers.
 
+// ---- tinygrad/autograd/long_attention.hpp ----
+
+// Attention over long sequences, a block of queries at a time. Only one block's scores exist at once, and the backward
+// pass computes them again, so memory grows with the length and not with its square.
+
+#include <algorithm>
+#include <functional>
+#include <utility>
+#include <vector>
+
+// ---- tinygrad/autograd/walk.hpp ----
+
+// Reverse-mode differentiation: a walk over history, from the newest step to the oldest.
+
+#include <algorithm>
+#include <unordered_map>
+#include <utility>
+#include <vector>
+
+// ---- tinygrad/autograd/rules.hpp ----
+
+// The gradient of each primitive. Rules are written in ordinary operations, so they can be differentiated again.
+
+#include <limits>
+#include <numbers>
+#include <utility>
+#include <vector>
+
+namespace tinygrad::detail::ops {
+
+inline Var unary_gradient(Op op, const Var& dy, const Var& x, const Var& y) {
+  switch (op) {
+    case Op::neg: return -dy;
+    case Op::abs: return dy * sign(x);
+    case Op::sqrt: return dy / (y * 2);
+    case Op::exp: return dy * y;
+    case Op::expm1: return dy * exp(x);
+    case Op::log: return dy / x;
+    case Op::log1p: return dy / (x + 1);
+    case Op::sin: return dy * function<Op::cos>(x);
+    case Op::cos: return -dy * function<Op::sin>(x);
+    case Op::tan: return dy * (square(y) + 1);
+    case Op::asin: return dy / sqrt((1 - x) * (1 + x));
+    case Op::acos: return -dy / sqrt((1 - x) * (1 + x));
+    case Op::atan: return dy / (square(x) + 1);
+    case Op::sinh: return dy * function<Op::cosh>(x);
+    case Op::cosh: return dy * function<Op::sinh>(x);
+    case Op::tanh: return dy * (1 - square(y));
+    case Op::asinh: return dy / sqrt(square(x) + 1);
+    case Op::acosh: return dy / sqrt((x - 1) * (x + 1));
+    case Op::atanh: return dy / ((1 - x) * (1 + x));
+    case Op::erf: return dy * exp(-square(x)) * (2 * std::numbers::inv_sqrtpi);
+    case Op::floor:
+    case Op::ceil:
+    case Op::trunc:
+    case Op::round: return {};
+    case Op::cast: return cast(dy, x.dtype());
+    default: broken(text_of(info(op).name, " has no gradient"));
+  }
+}
+
+inline Var binary_gradient(Op op, const Backward& step) {
+  const auto& [dy, x, y, attributes, operand] = step;
+  const Var& own = item(x, operand);
+  const Var& other = item(x, 1 - operand);
+  switch (op) {
+    case Op::add: return dy;
+    case Op::sub: return operand == 0 ? dy : -dy;
+    case Op::mul: return dy * other;
+    case Op::div: return operand == 0 ? dy / x[1] : -dy * (y / x[1]);
+    case Op::rem: return operand == 0 ? dy : -dy * function<Op::round>((x[0] - y) / x[1]);
+    case Op::max: return where(own < other, 0, where(equal(own, other), dy * 0.5, dy));
+    case Op::min: return where(own > other, 0, where(equal(own, other), dy * 0.5, dy));
+    case Op::logaddexp: return dy * sigmoid(own - other);
+    case Op::gate: return operand == 0 ? dy * sigmoid(x[1]) : dy * (x[0] * (sigmoid(x[1]) * (1 - sigmoid(x[1]))));
+    case Op::pow:
+      if (operand == 0) return where(equal(x[1], 0), 0, dy * (x[1] * binary(Op::pow, x[0], x[1] - 1)));
+      return where(equal(x[0], 0) & (x[1] >= 0), 0, dy * (y * log(x[0])));
+    default: broken(text_of(info(op).name, " has no gradient"));
+  }
+}
+
+/// Adds each element of `windows` to the element of a tensor of `shape` that it was read from.
+inline Var fold(const Var& windows, const Attributes& attributes, const Ints& shape) {
+  Ints with_overlaps = shape;
+  for (const Window& axis : decode_windows(attributes)) {
+    if (axis.taps > 0) with_overlaps.push_back(axis.overlap());
+  }
+  const Var terms(make_value(Op::fold, windows.dtype(), with_overlaps, {windows}, attributes));
+  const Ints overlaps = Ints::counting(shape.size(), with_overlaps.size());
+  return with_history((overlaps.empty() ? terms : sum(terms, overlaps, false)).value, Op::fold, {windows}, attributes);
+}
+
+// A product's gradient divides by each factor, so factors that are zero are taken out and counted. They come back as a
+// sum, which is still zero but gives the second derivative what it needs.
+
+inline Var nonzero_factors(const Var& x) { return where(equal(x, 0), 1, x); }
+inline Var zero_factors(const Var& x) { return where(equal(x, 0), x, 0); }
+
+/// Zero even if `x` has overflowed.
+inline Var times_zero(const Var& x, const Var& zero) { return where(isfinite(x), x, 0) * zero; }
+
+/// `nonzero` times as many zeros as `count` says, whose sum is `zeros`.
+inline Var with_zeros(const Var& nonzero, const Var& count, const Var& zeros) {
+  return where(equal(count, 0), nonzero, where(equal(count, 1), times_zero(nonzero, zeros), 0));
+}
+
+/// For each factor, the product of the others. The other arguments are totals over all the factors.
+inline Var product_of_others(const Var& factor, const Var& nonzero, const Var& count, const Var& zeros) {
+  return with_zeros(nonzero / nonzero_factors(factor), count - equal(factor, 0), zeros - zero_factors(factor));
+}
+
+inline Var reduce_gradient(Op combiner, const Var& dy, const Var& x, const Var& y) {
+  if (combiner == Op::add) return expand(dy, x.shape());
+  Ints axes;
+  for (int axis = 0; axis < x.rank(); ++axis) {
+    if (x.shape()[axis] != y.shape()[axis]) axes.push_back(axis);
+  }
+  if (combiner == Op::mul) {
+    return dy *
+           product_of_others(x, prod(nonzero_factors(x), axes), sum(equal(x, 0), axes), sum(zero_factors(x), axes));
+  }
+  const Var wins = equal(x, y) | isnan(x);
+  return where(wins, dy / sum(cast(wins, dy.dtype()), axes), 0);
+}
+
+inline Var scan_gradient(Op combiner, i64 axis, const Var& dy, const Var& x, const Var& y) {
+  const auto from_here_on = [&](const Var& terms) { return flip(cumsum(flip(terms, {axis}), axis), {axis}); };
+  if (combiner == Op::add) return from_here_on(dy);
+  if (combiner == Op::mul) {
+    const Var terms = dy * cumprod(nonzero_factors(x), axis);
+    const Var count = cumsum(equal(x, 0), axis);
+    const Var zeros = cumsum(zero_factors(x), axis);
+    const Var own_share = times_zero(from_here_on(where(equal(count, 2), terms, 0)), zero_factors(x));
+    return where(equal(x, 0), from_here_on(with_zeros(terms, count - 1, zeros)) - own_share,
+                 from_here_on(with_zeros(terms, count, zeros)) / nonzero_factors(x));
+  }
+  ensure(combiner == Op::logaddexp, "running extremes take their gradient through a gather");
+  // The sum of dy[j] * exp(x[i] - y[j]) over j >= i, in logarithms, for each sign of dy.
+  const auto part = [&](const Var& size) {
+    const Var counts = (size > 0) & (y > -infinity);
+    const Var terms = where(counts, log(where(counts, size, 1)) - y, -std::numeric_limits<float>::max());
+    return exp(x + flip(logcumsumexp(flip(terms, {axis}), axis), {axis}));
+  };
+  return part(dy) - part(-dy);
+}
+
+inline Var scatter_gradient(const Backward& step) {
+  const Op combiner = static_cast<Op>(step.attributes[0]);
+  const i64 axis = step.attributes[1];
+  const Var& base = step.x[0];
+  const Var& indices = step.x[1];
+  const Var& updates = step.x[2];
+  const bool of_base = step.operand == 0;
+  const Var& own = of_base ? base : updates;
+  const auto at_own = [&](const Var& result) { return of_base ? result : gather(result, axis, indices); };
+  const auto total = [&](const Var& in_base, const Var& in_updates) {
+    return scatter(Op::add, cast(in_base, base.dtype()), axis, indices, cast(in_updates, base.dtype()));
+  };
+  switch (combiner) {
+    case Op::where: return of_base ? scatter(Op::where, step.dy, axis, indices, zeros_like(updates)) : at_own(step.dy);
+    case Op::add: return at_own(step.dy);
+    case Op::mul: {
+      const Var nonzero = scatter(Op::mul, nonzero_factors(base), axis, indices, nonzero_factors(updates));
+      return at_own(step.dy) * product_of_others(own, at_own(nonzero), at_own(total(equal(base, 0), equal(updates, 0))),
+                                                 at_own(total(zero_factors(base), zero_factors(updates))));
+    }
+    default: {
+      const Var winners = total(equal(base, step.y), equal(updates, gather(step.y, axis, indices)));
+      return where(equal(own, at_own(step.y)), at_own(step.dy / winners), 0);
+    }
+  }
+}
+
+inline Var contract_gradient(const Backward& step) {
+  Contraction contraction = decode_contraction(step.attributes);
+  std::swap(item(contraction.subscripts, step.operand), contraction.subscripts[Contraction::result]);
+  const Ints& shape = item(step.x, step.operand).shape();
+  return step.operand == 0 ? contract(step.dy, step.x[1], contraction, shape)
+                           : contract(step.x[0], step.dy, contraction, shape);
+}
+
+inline Var gradient_of(Op op, const Backward& step) {
+  const auto& [dy, x, y, attributes, operand] = step;
+  switch (op) {
+    case Op::where: return operand == 1 ? where(x[0], dy, 0) : where(x[0], 0, dy);
+    case Op::reshape: return reshape(dy, x[0].shape());
+    case Op::expand: return sum_to(dy, x[0].shape());
+    case Op::contiguous: return dy;
+    case Op::window: return fold(dy, attributes, x[0].shape());
+    case Op::fold: return window(dy, decode_windows(attributes), x[0].shape().slice(0, dy.rank()));
+    case Op::gather: return scatter(Op::add, zeros_like(x[0]), attributes[0], x[1], dy);
+    case Op::scatter: return scatter_gradient(step);
+    case Op::reduce: return reduce_gradient(static_cast<Op>(attributes[0]), dy, x[0], y);
+    case Op::scan: return scan_gradient(static_cast<Op>(attributes[0]), attributes[1], dy, x[0], y);
+    case Op::contract: return contract_gradient(step);
+    case Op::permute: {
+      Ints inverse(attributes);
+      for (int axis = 0; axis < inverse.size(); ++axis) inverse[item(attributes, axis)] = axis;
+      return permute(dy, inverse);
+    }
+    case Op::cat: {
+      i64 start = 0;
+      for (int i = 0; i < operand; ++i) start += item(x, i).shape()[attributes[0]];
+      return slice(dy, attributes[0], start, item(x, operand).shape()[attributes[0]]);
+    }
+    default: return x.size() == 1 ? unary_gradient(op, dy, x[0], y) : binary_gradient(op, step);
+  }
+}
+
+}  // namespace tinygrad::detail::ops
+
+namespace tinygrad::detail {
+
+class ReverseWalk {
+ public:
+  /// Covers the steps behind `loss` from serial `oldest` on.
+  ReverseWalk(const char* caller, const Var& loss, u64 oldest) {
+    const auto visit = [&](const Ref<History>& step) {
+      if (step && step->serial >= oldest && states_.try_emplace(step.get()).second) steps_.push_back(step);
+    };
+    visit(loss.history);
+    for (std::size_t i = 0; i < steps_.size(); ++i) {  // NOLINT(modernize-loop-convert): it grows
+      const History& step = *steps_[i];
+      if (step.dead_end != nullptr && step.serial > oldest) fail(caller, step.dead_end);
+      if (step.serial < thread_context().recording) fail(caller, leaves_recording);
+      for (const Var& input : step.inputs) visit(input.history);
+    }
+    std::sort(steps_.begin(), steps_.end(),
+              [](const Ref<History>& a, const Ref<History>& b) { return a->serial < b->serial; });
+    if (!steps_.empty()) states_[loss.history.get()].gradient = ops::full(loss.shape(), 1, loss.dtype());
+  }
+
+  [[nodiscard]] const std::vector<Ref<History>>& steps() const { return steps_; }
+
+  void want(const Ref<History>& step) {
+    if (states_.contains(step.get())) states_[step.get()].matters = true;
+  }
+
+  /// Works out the gradient of each wanted step, and of nothing that does not lead to one.
+  void run() {
+    for (const Ref<History>& step : steps_) {
+      for (const Var& input : step->inputs) {
+        if (matters(input)) states_[step.get()].matters = true;
+      }
+    }
+    for (auto step = steps_.rbegin(); step != steps_.rend(); ++step) pass_on(*step);
+  }
+
+  /// Nothing if it is zero.
+  [[nodiscard]] Var gradient(const Ref<History>& step) const {
+    const auto found = states_.find(step.get());
+    return found == states_.end() ? Var() : found->second.gradient;
+  }
+
+ private:
+  struct State {
+    bool matters = false;
+    Var gradient;
+  };
+
+  [[nodiscard]] bool matters(const Var& x) const {
+    const auto found = states_.find(x.history.get());
+    return found != states_.end() && found->second.matters;
+  }
+
+  void pass_on(const Ref<History>& step) {
+    const Var dy = gradient(step);
+    const Var y(step->output, step);
+    for (int operand = 0; dy && operand < count_of(step->inputs); ++operand) {
+      const Var& x = item(step->inputs, operand);
+      if (!matters(x)) continue;
+      const Backward backward{dy, step->inputs, y, step->attributes, operand};
+      Var dx = step->rule ? step->rule(backward) : ops::gradient_of(step->op, backward);
+      if (!dx) dx = ops::zeros_like(x);
+      ensure(dx.shape() == x.shape() && dx.dtype() == x.dtype(), "a gradient has the shape and type of its tensor");
+      Var& total = states_[x.history.get()].gradient;
+      total = total ? total + dx : dx;
+    }
+  }
+
+  std::vector<Ref<History>> steps_;  ///< oldest first
+  std::unordered_map<const History*, State> states_;
+};
+
+/// The gradient for each leaf behind `loss`. Frees the history, so that the values in it can die.
+inline std::vector<std::pair<Ref<History>, Var>> leaf_gradients(const Var& loss) {
+  if (!loss.history)
+    fail("backward", "the loss depends on no tensor that requires a gradient, or was made under NoGrad");
+  ReverseWalk walk("backward", loss, 0);
+  for (const Ref<History>& step : walk.steps()) {
+    if (step->gradient) walk.want(step);
+  }
+  walk.run();
+  std::vector<std::pair<Ref<History>, Var>> gradients;
+  for (const Ref<History>& step : walk.steps()) {
+    if (step->gradient) {
+      gradients.emplace_back(step, walk.gradient(step));
+    } else {
+      step->inputs.clear();
+      step->output = {};
+      step->rule = nullptr;
+      step->dead_end = "an earlier backward() has freed this history; use gradient() to keep it, or detach()";
+    }
+  }
+  return gradients;
+}
+
+inline std::vector<Var> source_gradients(const Var& loss, const std::vector<Var>& sources) {
+  u64 oldest = ~u64{0};
+  for (const Var& source : sources) {
+    if (!source.history)
+      fail("gradient", "a tensor to differentiate by does not track gradients; call requires_grad() first");
+    oldest = std::min(oldest, source.history->serial);
+  }
+  ReverseWalk walk("gradient", loss, oldest);
+  for (const Var& source : sources) walk.want(source.history);
+  walk.run();
+  std::vector<Var> gradients;
+  for (const Var& source : sources) {
+    const Var found = walk.gradient(source.history);
+    gradients.push_back(found ? found : ops::zeros_like(source));
+  }
+  return gradients;
+}
+
+}  // namespace tinygrad::detail
+
+namespace tinygrad::detail::ops {
+
+using Composition = std::function<Var(const std::vector<Var>&)>;
+
+/// `compose(inputs)`, keeping nothing in between for the backward pass. All of that must depend on the first input.
+inline Var recomputed(const Composition& compose, const std::vector<Var>& inputs) {
+  const auto rule = [compose](const Backward& step) {
+    std::vector<Var> again = step.x;
+    Var source;
+    Var weighted;
+    {
+      const Override with_history(thread_context().no_grad, false);
+      source = item(again, step.operand) = alias(item(again, step.operand));
+      again[0] = contiguous(again[0]);  // Or the scheduler would see the same work twice, and keep the first.
+      weighted = sum(compose(again) * step.dy);
+    }
+    return source_gradients(weighted, {source})[0];
+  };
+  std::vector<Var> plain = inputs;
+  for (Var& input : plain) input = detach(input);
+  return with_gradient(compose(plain), inputs, rule);
+}
+
+/// `mask` may be missing, bool (true attends) or added to the scores.
+inline Var attention_of_any_length(const Var& q, const Var& k, const Var& v, const Var& mask, bool is_causal) {
+  constexpr i64 block = 256;
+  const i64 queries = q.shape()[q.rank() - 2];
+  const i64 keys = k.shape()[k.rank() - 2];
+  // Read from memory, the positions leave the blocks' kernels alike.
+  const Var positions = !is_causal ? Var() : queries < 4 * block ? iota(queries) : contiguous(iota(queries));
+  if (queries < 4 * block || keys < block) return attention(q, k, v, mask, positions);
+
+  const auto part = [](const Var& x, int from_last, i64 start, i64 length) {
+    const int along = x.rank() - 1 - from_last;
+    return along < 0 || x.shape()[along] == 1 ? x : slice(x, along, start, length);
+  };
+  std::vector<Var> results;
+  for (i64 start = 0; start < queries; start += block) {
+    const i64 count = std::min(block, queries - start);
+    // Later keys are hidden from these queries. Dropping them by quarters keeps the kernels few.
+    const i64 seen = is_causal ? std::min(round_up(start + count, ceil_div(keys, 4)), keys) : keys;
+    std::vector<Var> inputs{part(q, 1, start, count), part(k, 1, 0, seen), part(v, 1, 0, seen)};
+    if (mask) inputs.push_back(part(part(mask, 1, start, count), 0, 0, seen));
+    const auto attend = [own = is_causal ? slice(positions, 0, start, count) : Var()](const std::vector<Var>& x) {
+      return attention(x[0], x[1], x[2], x.size() > 3 ? x[3] : Var(), own);
+    };
+    results.push_back(recomputed(attend, inputs));
+  }
+  return cat(results, results[0].rank() - 2);
+}
+
+}  // namespace tinygrad::detail::ops
+
 // ---- tinygrad/ops/random.hpp ----
 
 // Random tensors. Each element is a function of a key and its position alone, so it is the same on every device,
@@ -3685,7 +4107,8 @@ struct scaled_dot_product_attention {
         .needs(!call.has(Key::number), Problem::unexpected_argument);
   }
   static Var lower(const Call& call) {
-    return ops::attention(call.working(0), call.working(1), call.working(2), call[3], call.has(Key::causal));
+    return ops::attention_of_any_length(call.working(0), call.working(1), call.working(2), call[3],
+                                        call.has(Key::causal));
   }
 };
 
@@ -6649,6 +7072,10 @@ struct Normalizing {
   static Var per_channel(const Call& call, const Var& vector) {
     return ops::along(ops::cast(vector, computed_as(call.result.dtype)), channel_axis(call), call.rank());
   }
+  static Var standardized(const Call& call, const Ints& axes) {
+    return ops::standardize(call.working(), axes, call[1], per_channel(call, call[2]),
+                            call[3] ? per_channel(call, call[3]) : Var());
+  }
   static Var scaled_and_shifted(const Call& call, const Var& x) {
     const Var scaled = x * per_channel(call, call[2]);
     return call[3] ? scaled + per_channel(call, call[3]) : scaled;
@@ -6656,9 +7083,7 @@ struct Normalizing {
 };
 
 struct layer_norm : Normalizing<-1, 1> {
-  static Var lower(const Call& call) {
-    return scaled_and_shifted(call, ops::standardize(call.working(), {call.rank() - 1}, call[1]));
-  }
+  static Var lower(const Call& call) { return standardized(call, {call.rank() - 1}); }
 };
 
 struct rms_norm : Normalizing<-1, 1> {
@@ -6690,7 +7115,7 @@ struct batch_norm : Normalizing<1, 2> {
     if (call.shape().picking(others).product() < 2) {
       fail("BatchNorm", "needs more than one value in each channel to take statistics, got shape ", call.shape());
     }
-    return scaled_and_shifted(call, ops::standardize(call.working(), others, call[1]));
+    return standardized(call, others);
   }
 };
 
@@ -7791,323 +8216,6 @@ class Profile {
 #include <utility>
 #include <vector>
 
-// ---- tinygrad/autograd/walk.hpp ----
-
-// Reverse-mode differentiation: a walk over history, from the newest step to the oldest.
-
-#include <algorithm>
-#include <unordered_map>
-#include <utility>
-#include <vector>
-
-// ---- tinygrad/autograd/rules.hpp ----
-
-// The gradient of each primitive. Rules are written in ordinary operations, so they can be differentiated again.
-
-#include <limits>
-#include <numbers>
-#include <utility>
-#include <vector>
-
-namespace tinygrad::detail::ops {
-
-inline Var unary_gradient(Op op, const Var& dy, const Var& x, const Var& y) {
-  switch (op) {
-    case Op::neg: return -dy;
-    case Op::abs: return dy * sign(x);
-    case Op::sqrt: return dy / (y * 2);
-    case Op::exp: return dy * y;
-    case Op::expm1: return dy * exp(x);
-    case Op::log: return dy / x;
-    case Op::log1p: return dy / (x + 1);
-    case Op::sin: return dy * function<Op::cos>(x);
-    case Op::cos: return -dy * function<Op::sin>(x);
-    case Op::tan: return dy * (square(y) + 1);
-    case Op::asin: return dy / sqrt((1 - x) * (1 + x));
-    case Op::acos: return -dy / sqrt((1 - x) * (1 + x));
-    case Op::atan: return dy / (square(x) + 1);
-    case Op::sinh: return dy * function<Op::cosh>(x);
-    case Op::cosh: return dy * function<Op::sinh>(x);
-    case Op::tanh: return dy * (1 - square(y));
-    case Op::asinh: return dy / sqrt(square(x) + 1);
-    case Op::acosh: return dy / sqrt((x - 1) * (x + 1));
-    case Op::atanh: return dy / ((1 - x) * (1 + x));
-    case Op::erf: return dy * exp(-square(x)) * (2 * std::numbers::inv_sqrtpi);
-    case Op::floor:
-    case Op::ceil:
-    case Op::trunc:
-    case Op::round: return {};
-    case Op::cast: return cast(dy, x.dtype());
-    default: broken(text_of(info(op).name, " has no gradient"));
-  }
-}
-
-inline Var binary_gradient(Op op, const Backward& step) {
-  const auto& [dy, x, y, attributes, operand] = step;
-  const Var& own = item(x, operand);
-  const Var& other = item(x, 1 - operand);
-  switch (op) {
-    case Op::add: return dy;
-    case Op::sub: return operand == 0 ? dy : -dy;
-    case Op::mul: return dy * other;
-    case Op::div: return operand == 0 ? dy / x[1] : -dy * (y / x[1]);
-    case Op::rem: return operand == 0 ? dy : -dy * function<Op::round>((x[0] - y) / x[1]);
-    case Op::max: return where(own < other, 0, where(equal(own, other), dy * 0.5, dy));
-    case Op::min: return where(own > other, 0, where(equal(own, other), dy * 0.5, dy));
-    case Op::logaddexp: return dy * sigmoid(own - other);
-    case Op::pow:
-      if (operand == 0) return where(equal(x[1], 0), 0, dy * (x[1] * binary(Op::pow, x[0], x[1] - 1)));
-      return where(equal(x[0], 0) & (x[1] >= 0), 0, dy * (y * log(x[0])));
-    default: broken(text_of(info(op).name, " has no gradient"));
-  }
-}
-
-/// Adds each element of `windows` to the element of a tensor of `shape` that it was read from.
-inline Var fold(const Var& windows, const Attributes& attributes, const Ints& shape) {
-  Ints with_overlaps = shape;
-  for (const Window& axis : decode_windows(attributes)) {
-    if (axis.taps > 0) with_overlaps.push_back(axis.overlap());
-  }
-  const Var terms(make_value(Op::fold, windows.dtype(), with_overlaps, {windows}, attributes));
-  const Ints overlaps = Ints::counting(shape.size(), with_overlaps.size());
-  return with_history((overlaps.empty() ? terms : sum(terms, overlaps, false)).value, Op::fold, {windows}, attributes);
-}
-
-// A product's gradient divides by each factor, so factors that are zero are taken out and counted. They come back as a
-// sum, which is still zero but gives the second derivative what it needs.
-
-inline Var nonzero_factors(const Var& x) { return where(equal(x, 0), 1, x); }
-inline Var zero_factors(const Var& x) { return where(equal(x, 0), x, 0); }
-
-/// Zero even if `x` has overflowed.
-inline Var times_zero(const Var& x, const Var& zero) { return where(isfinite(x), x, 0) * zero; }
-
-/// `nonzero` times as many zeros as `count` says, whose sum is `zeros`.
-inline Var with_zeros(const Var& nonzero, const Var& count, const Var& zeros) {
-  return where(equal(count, 0), nonzero, where(equal(count, 1), times_zero(nonzero, zeros), 0));
-}
-
-/// For each factor, the product of the others. The other arguments are totals over all the factors.
-inline Var product_of_others(const Var& factor, const Var& nonzero, const Var& count, const Var& zeros) {
-  return with_zeros(nonzero / nonzero_factors(factor), count - equal(factor, 0), zeros - zero_factors(factor));
-}
-
-inline Var reduce_gradient(Op combiner, const Var& dy, const Var& x, const Var& y) {
-  if (combiner == Op::add) return expand(dy, x.shape());
-  Ints axes;
-  for (int axis = 0; axis < x.rank(); ++axis) {
-    if (x.shape()[axis] != y.shape()[axis]) axes.push_back(axis);
-  }
-  if (combiner == Op::mul) {
-    return dy *
-           product_of_others(x, prod(nonzero_factors(x), axes), sum(equal(x, 0), axes), sum(zero_factors(x), axes));
-  }
-  const Var wins = equal(x, y) | isnan(x);
-  return where(wins, dy / sum(cast(wins, dy.dtype()), axes), 0);
-}
-
-inline Var scan_gradient(Op combiner, i64 axis, const Var& dy, const Var& x, const Var& y) {
-  const auto from_here_on = [&](const Var& terms) { return flip(cumsum(flip(terms, {axis}), axis), {axis}); };
-  if (combiner == Op::add) return from_here_on(dy);
-  if (combiner == Op::mul) {
-    const Var terms = dy * cumprod(nonzero_factors(x), axis);
-    const Var count = cumsum(equal(x, 0), axis);
-    const Var zeros = cumsum(zero_factors(x), axis);
-    const Var own_share = times_zero(from_here_on(where(equal(count, 2), terms, 0)), zero_factors(x));
-    return where(equal(x, 0), from_here_on(with_zeros(terms, count - 1, zeros)) - own_share,
-                 from_here_on(with_zeros(terms, count, zeros)) / nonzero_factors(x));
-  }
-  ensure(combiner == Op::logaddexp, "running extremes take their gradient through a gather");
-  // The sum of dy[j] * exp(x[i] - y[j]) over j >= i, in logarithms, for each sign of dy.
-  const auto part = [&](const Var& size) {
-    const Var counts = (size > 0) & (y > -infinity);
-    const Var terms = where(counts, log(where(counts, size, 1)) - y, -std::numeric_limits<float>::max());
-    return exp(x + flip(logcumsumexp(flip(terms, {axis}), axis), {axis}));
-  };
-  return part(dy) - part(-dy);
-}
-
-inline Var scatter_gradient(const Backward& step) {
-  const Op combiner = static_cast<Op>(step.attributes[0]);
-  const i64 axis = step.attributes[1];
-  const Var& base = step.x[0];
-  const Var& indices = step.x[1];
-  const Var& updates = step.x[2];
-  const bool of_base = step.operand == 0;
-  const Var& own = of_base ? base : updates;
-  const auto at_own = [&](const Var& result) { return of_base ? result : gather(result, axis, indices); };
-  const auto total = [&](const Var& in_base, const Var& in_updates) {
-    return scatter(Op::add, cast(in_base, base.dtype()), axis, indices, cast(in_updates, base.dtype()));
-  };
-  switch (combiner) {
-    case Op::where: return of_base ? scatter(Op::where, step.dy, axis, indices, zeros_like(updates)) : at_own(step.dy);
-    case Op::add: return at_own(step.dy);
-    case Op::mul: {
-      const Var nonzero = scatter(Op::mul, nonzero_factors(base), axis, indices, nonzero_factors(updates));
-      return at_own(step.dy) * product_of_others(own, at_own(nonzero), at_own(total(equal(base, 0), equal(updates, 0))),
-                                                 at_own(total(zero_factors(base), zero_factors(updates))));
-    }
-    default: {
-      const Var winners = total(equal(base, step.y), equal(updates, gather(step.y, axis, indices)));
-      return where(equal(own, at_own(step.y)), at_own(step.dy / winners), 0);
-    }
-  }
-}
-
-inline Var contract_gradient(const Backward& step) {
-  Contraction contraction = decode_contraction(step.attributes);
-  std::swap(item(contraction.subscripts, step.operand), contraction.subscripts[Contraction::result]);
-  const Ints& shape = item(step.x, step.operand).shape();
-  return step.operand == 0 ? contract(step.dy, step.x[1], contraction, shape)
-                           : contract(step.x[0], step.dy, contraction, shape);
-}
-
-inline Var gradient_of(Op op, const Backward& step) {
-  const auto& [dy, x, y, attributes, operand] = step;
-  switch (op) {
-    case Op::where: return operand == 1 ? where(x[0], dy, 0) : where(x[0], 0, dy);
-    case Op::reshape: return reshape(dy, x[0].shape());
-    case Op::expand: return sum_to(dy, x[0].shape());
-    case Op::contiguous: return dy;
-    case Op::window: return fold(dy, attributes, x[0].shape());
-    case Op::fold: return window(dy, decode_windows(attributes), x[0].shape().slice(0, dy.rank()));
-    case Op::gather: return scatter(Op::add, zeros_like(x[0]), attributes[0], x[1], dy);
-    case Op::scatter: return scatter_gradient(step);
-    case Op::reduce: return reduce_gradient(static_cast<Op>(attributes[0]), dy, x[0], y);
-    case Op::scan: return scan_gradient(static_cast<Op>(attributes[0]), attributes[1], dy, x[0], y);
-    case Op::contract: return contract_gradient(step);
-    case Op::permute: {
-      Ints inverse(attributes);
-      for (int axis = 0; axis < inverse.size(); ++axis) inverse[item(attributes, axis)] = axis;
-      return permute(dy, inverse);
-    }
-    case Op::cat: {
-      i64 start = 0;
-      for (int i = 0; i < operand; ++i) start += item(x, i).shape()[attributes[0]];
-      return slice(dy, attributes[0], start, item(x, operand).shape()[attributes[0]]);
-    }
-    default: return x.size() == 1 ? unary_gradient(op, dy, x[0], y) : binary_gradient(op, step);
-  }
-}
-
-}  // namespace tinygrad::detail::ops
-
-namespace tinygrad::detail {
-
-class ReverseWalk {
- public:
-  /// Covers the steps behind `loss` from serial `oldest` on.
-  ReverseWalk(const char* caller, const Var& loss, u64 oldest) {
-    const auto visit = [&](const Ref<History>& step) {
-      if (step && step->serial >= oldest && states_.try_emplace(step.get()).second) steps_.push_back(step);
-    };
-    visit(loss.history);
-    for (std::size_t i = 0; i < steps_.size(); ++i) {  // NOLINT(modernize-loop-convert): it grows
-      const History& step = *steps_[i];
-      if (step.dead_end != nullptr && step.serial > oldest) fail(caller, step.dead_end);
-      if (step.serial < thread_context().recording) fail(caller, leaves_recording);
-      for (const Var& input : step.inputs) visit(input.history);
-    }
-    std::sort(steps_.begin(), steps_.end(),
-              [](const Ref<History>& a, const Ref<History>& b) { return a->serial < b->serial; });
-    if (!steps_.empty()) states_[loss.history.get()].gradient = ops::full(loss.shape(), 1, loss.dtype());
-  }
-
-  [[nodiscard]] const std::vector<Ref<History>>& steps() const { return steps_; }
-
-  void want(const Ref<History>& step) {
-    if (states_.contains(step.get())) states_[step.get()].matters = true;
-  }
-
-  /// Works out the gradient of each wanted step, and of nothing that does not lead to one.
-  void run() {
-    for (const Ref<History>& step : steps_) {
-      for (const Var& input : step->inputs) {
-        if (matters(input)) states_[step.get()].matters = true;
-      }
-    }
-    for (auto step = steps_.rbegin(); step != steps_.rend(); ++step) pass_on(*step);
-  }
-
-  /// Nothing if it is zero.
-  [[nodiscard]] Var gradient(const Ref<History>& step) const {
-    const auto found = states_.find(step.get());
-    return found == states_.end() ? Var() : found->second.gradient;
-  }
-
- private:
-  struct State {
-    bool matters = false;
-    Var gradient;
-  };
-
-  [[nodiscard]] bool matters(const Var& x) const {
-    const auto found = states_.find(x.history.get());
-    return found != states_.end() && found->second.matters;
-  }
-
-  void pass_on(const Ref<History>& step) {
-    const Var dy = gradient(step);
-    const Var y(step->output, step);
-    for (int operand = 0; dy && operand < count_of(step->inputs); ++operand) {
-      const Var& x = item(step->inputs, operand);
-      if (!matters(x)) continue;
-      const Backward backward{dy, step->inputs, y, step->attributes, operand};
-      Var dx = step->rule ? step->rule(backward) : ops::gradient_of(step->op, backward);
-      if (!dx) dx = ops::zeros_like(x);
-      ensure(dx.shape() == x.shape() && dx.dtype() == x.dtype(), "a gradient has the shape and type of its tensor");
-      Var& total = states_[x.history.get()].gradient;
-      total = total ? total + dx : dx;
-    }
-  }
-
-  std::vector<Ref<History>> steps_;  ///< oldest first
-  std::unordered_map<const History*, State> states_;
-};
-
-/// The gradient for each leaf behind `loss`. Frees the history, so that the values in it can die.
-inline std::vector<std::pair<Ref<History>, Var>> leaf_gradients(const Var& loss) {
-  if (!loss.history)
-    fail("backward", "the loss depends on no tensor that requires a gradient, or was made under NoGrad");
-  ReverseWalk walk("backward", loss, 0);
-  for (const Ref<History>& step : walk.steps()) {
-    if (step->gradient) walk.want(step);
-  }
-  walk.run();
-  std::vector<std::pair<Ref<History>, Var>> gradients;
-  for (const Ref<History>& step : walk.steps()) {
-    if (step->gradient) {
-      gradients.emplace_back(step, walk.gradient(step));
-    } else {
-      step->inputs.clear();
-      step->output = {};
-      step->rule = nullptr;
-      step->dead_end = "an earlier backward() has freed this history; use gradient() to keep it, or detach()";
-    }
-  }
-  return gradients;
-}
-
-inline std::vector<Var> source_gradients(const Var& loss, const std::vector<Var>& sources) {
-  u64 oldest = ~u64{0};
-  for (const Var& source : sources) {
-    if (!source.history)
-      fail("gradient", "a tensor to differentiate by does not track gradients; call requires_grad() first");
-    oldest = std::min(oldest, source.history->serial);
-  }
-  ReverseWalk walk("gradient", loss, oldest);
-  for (const Var& source : sources) walk.want(source.history);
-  walk.run();
-  std::vector<Var> gradients;
-  for (const Var& source : sources) {
-    const Var found = walk.gradient(source.history);
-    gradients.push_back(found ? found : ops::zeros_like(source));
-  }
-  return gradients;
-}
-
-}  // namespace tinygrad::detail
-
 // ---- tinygrad/engine/host.hpp ----
 
 // Moves values between the device and row-major host memory.
@@ -8136,18 +8244,41 @@ inline std::vector<Var> source_gradients(const Var& loss, const std::vector<Var>
 
 // ---- tinygrad/engine/kernels.hpp ----
 
-// From scheduled kernels to launchable ones. Kernels are known by content, so each distinct one is built once.
+// From scheduled kernels to launchable ones.
 
 #include <cstdio>
 #include <string>
 #include <unordered_map>
 #include <vector>
 
+// ---- tinygrad/engine/search.hpp ----
+
+// TINYGRAD_BEAM: looks for a faster tiling by timing the neighbours of the best few so far.
+
+#include <algorithm>
+#include <deque>
+#include <numeric>
+#include <set>
+#include <string>
+#include <utility>
+#include <vector>
+
+// ---- tinygrad/codegen/cpu/neighbours.hpp ----
+
+// The tilings one step away from a given one, for a search to try. Each is valid, but may be no different.
+
+#include <algorithm>
+#include <vector>
+
 // ---- tinygrad/codegen/cpu/tiling.hpp ----
 
-// One kernel to loop IR for a CPU.
+// One kernel to loop IR for a CPU. A tiling is plain data: rules pick one, and a search may try its neighbours.
 
+#include <algorithm>
+#include <optional>
 #include <string>
+#include <variant>
+#include <vector>
 
 // ---- tinygrad/codegen/cpu/matmul.hpp ----
 
@@ -8155,12 +8286,16 @@ inline std::vector<Var> source_gradients(const Var& loss, const std::vector<Var>
 //
 //   task (batch, row tiles, column tiles)
 //     for each block of k:  pack B, unless a first launch packed all of it
-//       for each group of row tiles:  pack A, unless it is read in place
-//         for each row tile, for each column tile:  tile
-//   tile: accumulate in registers; add the earlier blocks' sums; keep them, or after the last block run the epilogue
+//       for each group of row tiles:  pack A, unless it is read in place or a first launch packed it
+//         for each row tile, for each column tile:  prefetch a slice of what comes next; tile
 
 #include <string>
 #include <vector>
+
+// ---- tinygrad/codegen/cpu/lookahead.hpp ----
+
+// Fetches the next block of a matrix product's operand into cache, a slice before each tile of the present one, so
+// that waiting for memory overlaps with the products.
 
 // ---- tinygrad/codegen/cpu/packing.hpp ----
 
@@ -8174,6 +8309,8 @@ inline std::vector<Var> source_gradients(const Var& loss, const std::vector<Var>
 // How a matrix product is cut up on a CPU: register tiles inside cache blocks inside tasks. Rules pick the numbers.
 
 #include <algorithm>
+#include <limits>
+#include <vector>
 
 // ---- tinygrad/base/target.hpp ----
 
@@ -8193,6 +8330,13 @@ struct Target {
 };
 
 }  // namespace tinygrad::detail
+
+// ---- tinygrad/ir/products.hpp ----
+
+// The shapes of contraction that have tilings of their own, recognised by which operand moves along which axis.
+
+#include <optional>
+#include <utility>
 
 // ---- tinygrad/ir/kernel.hpp ----
 
@@ -8873,12 +9017,16 @@ enum class Form : std::uint8_t {
 
 inline constexpr std::string_view form_names[] = {"map", "reduce", "contraction", "scan", "scatter", "sort"};
 
+/// How much of a kernel reads only what rarely changes.
+enum class Steady : std::uint8_t { none, operand_b, all };
+
 struct Store {
   Node target;  ///< a `load`, naming the place
   Node value;
 
   [[nodiscard]] Node buffer() const { return target[0]; }
   [[nodiscard]] Node address() const { return target[1]; }
+  friend bool operator==(const Store&, const Store&) = default;
 };
 
 inline AxisSet axis_set(const Nodes& axes) {
@@ -8935,6 +9083,7 @@ struct Kernel {
   Nodes outer;
   Nodes inner;
   std::vector<Store> stores;
+  Steady steady = Steady::none;
 
   [[nodiscard]] Graph& graph() const { return stores.front().target.graph(); }
   [[nodiscard]] Nodes axes() const { return joined(outer, inner); }
@@ -8951,6 +9100,22 @@ struct Kernel {
     Nodes roots;
     for (const Store& store : stores) roots = joined(joined(std::move(roots), {store.value}), store.target->operands);
     return reachable(roots);
+  }
+
+  /// The places that it stores to, and then those that it loads from.
+  [[nodiscard]] TINYGRAD_OUTLINE Nodes accesses() const {
+    Nodes targets;
+    for (const Store& store : stores) targets.push_back(store.target);
+    return joined(targets, find(Op::load));
+  }
+
+  /// The buffers that it stores to, each once.
+  [[nodiscard]] Nodes written() const {
+    Nodes buffers;
+    for (const Store& store : stores) {
+      if (!contains(buffers, store.buffer())) buffers.push_back(store.buffer());
+    }
+    return buffers;
   }
 
   /// A store whose mask turns false is dropped.
@@ -8998,13 +9163,25 @@ TINYGRAD_OUTLINE inline std::optional<i64> stride_along(Node address, Node axis)
   return sum.factor_of(axis);
 }
 
-/// The same on average, ignoring what depends on data.
+/// Whether all indices among `nodes` see the two axes only as `high * ratio + low`.
+TINYGRAD_OUTLINE inline bool run_together(const Nodes& nodes, Node high, i64 ratio, Node low) {
+  for (const Node node : nodes) {
+    if (!contains(node->operands, high) && !contains(node->operands, low)) continue;
+    if (node->op != Op::affine) return false;
+    const Sum sum(node);
+    if (sum.factor_of(high) != sum.factor_of(low) * ratio) return false;
+  }
+  return true;
+}
+
+/// The stride on average, taking a coordinate that data gives to move one step at a time.
 TINYGRAD_OUTLINE inline double mean_stride(Node address, Node axis) {
   const auto at = [&](i64 position) {
     Rewriter evaluate(address.graph(), [&](Node node) {
-      if (node->op != Op::axis && node->op != Op::to_index) return node;
-      return constant_like(node, node == axis ? position : 0);
+      return node->op == Op::axis ? constant_like(node, node == axis ? position : 0) : node;
     });
+    for (const Node given : find_in(address, Op::to_index))
+      evaluate.replace(given, constant_like(given, depends_on(given, axis) ? position : 0));
     return evaluate(address)->bounds.low;
   };
   const std::optional<i64> exact = stride_along(address, axis);
@@ -9066,6 +9243,30 @@ TINYGRAD_OUTLINE inline bool runs_along_inner(const Kernel& kernel) {
   return loads_per_element(kernel.inner.back()) + joining_lanes < loads_per_element(kernel.outer.back());
 }
 
+/// Roughly, the vector instructions that evaluating each of `nodes` once takes.
+inline int work_of(const Nodes& nodes) {
+  int work = 0;
+  for (const Node node : nodes) work += node->op == Op::load ? 1 : info(node->op).work;
+  return work;
+}
+
+}  // namespace tinygrad::detail
+
+namespace tinygrad::detail {
+
+/// The one `reduce` node of a contraction, if it sums a product of floats.
+inline Node sum_of_products(const Kernel& kernel) {
+  if (kernel.form != Form::contraction || kernel.outer.empty()) return {};
+  const Nodes sums = kernel.find(Op::reduce);
+  return sums.size() == 1 && sums[0][0]->op == Op::mul && is_float(sums[0].dtype()) ? sums[0] : Node();
+}
+
+/// Whether neighbours along `axis` are neighbours in the largest tensor that `operand` reads, under one mask.
+TINYGRAD_OUTLINE inline bool lies_along(Node operand, Node axis) {
+  const Node leader = leading_load(find_in(operand, Op::load), 0);
+  return leader && stride_along(leader[1], axis) == 1 && !depends_on(leader[2], axis);
+}
+
 /// A contraction as a batch of matrix products: `sum[g, m, n]` adds `a[g, m, k] * b[g, k, n]` over the inner axes.
 struct Matmul {
   Node sum;
@@ -9079,10 +9280,9 @@ struct Matmul {
 /// Nothing for a contraction with too little reuse to gain from tiles, such as a matrix-vector product or a stencil.
 TINYGRAD_OUTLINE inline std::optional<Matmul> as_matmul(const Kernel& kernel) {
   constexpr i64 least_side = 4;
-  if (kernel.form != Form::contraction || kernel.outer.empty()) return std::nullopt;
-  const Nodes sums = kernel.find(Op::reduce);
-  if (sums.size() != 1 || sums[0][0]->op != Op::mul || !is_float(sums[0].dtype())) return std::nullopt;
-  Matmul matmul{sums[0], sums[0][0][0], sums[0][0][1], {}, {}, {}};
+  const Node sum = sum_of_products(kernel);
+  if (!sum) return std::nullopt;
+  Matmul matmul{sum, sum[0][0], sum[0][1], {}, {}, {}};
   if (depends_on(matmul.a, kernel.outer.back())) std::swap(matmul.a, matmul.b);
   for (const Node axis : kernel.outer) {
     (!depends_on(matmul.b, axis) ? matmul.m : depends_on(matmul.a, axis) ? matmul.g : matmul.n).push_back(axis);
@@ -9092,12 +9292,38 @@ TINYGRAD_OUTLINE inline std::optional<Matmul> as_matmul(const Kernel& kernel) {
   return matmul;
 }
 
+/// A contraction whose operands both lie along the channels, its last outer axis, as in a depthwise convolution.
+struct Stencil {
+  Node sum;
+  Node image;   ///< moves along both axes below
+  Node factor;  ///< moves along the run, but not the slide axis
+  Node slide;   ///< the outer axis before the channels
+  Node run;     ///< the last inner axis
+};
+
+TINYGRAD_OUTLINE inline std::optional<Stencil> as_stencil(const Kernel& kernel) {
+  const Node sum = sum_of_products(kernel);
+  if (!sum || kernel.outer.size() < 2) return std::nullopt;
+  Stencil stencil{sum, sum[0][0], sum[0][1], kernel.outer.end()[-2], kernel.inner.back()};
+  if (depends_on(stencil.factor, stencil.slide)) std::swap(stencil.image, stencil.factor);
+  for (const Node operand : {stencil.image, stencil.factor}) {
+    const Nodes loads = find_in(operand, Op::load);
+    const Node channel = kernel.outer.back();
+    if (loads.size() != 1 || stride_along(loads[0][1], channel) != 1 || depends_on(loads[0][2], channel))
+      return std::nullopt;
+  }
+  if (depends_on(stencil.factor, stencil.slide)) return std::nullopt;
+  return stencil;
+}
+
 }  // namespace tinygrad::detail
 
 namespace tinygrad::detail {
 
 /// The last inner axis is the run. A segment is a run, or a piece of a long one; a block of k is several segments.
 struct MatmulTiling {
+  static constexpr i64 usual_packed_row_tiles = 8;
+
   int width = 1;    ///< lanes in a vector
   int rows = 1;     ///< of a tile
   int vectors = 1;  ///< across a tile
@@ -9105,75 +9331,172 @@ struct MatmulTiling {
   i64 block_segments = 1;
   i64 task_row_tiles = 1;
   i64 task_column_tiles = 1;
-  i64 packed_row_tiles = 0;  ///< how much of A is packed at a time; 0 reads it in place
-  bool shares_b = false;     ///< a first launch packs all of B, rather than each task its own part
+  i64 packed_row_tiles = 0;     ///< how much of A is packed at a time; 0 reads it in place
+  i64 least_fetched_bytes = 0;  ///< a smaller operand is not prefetched
+  bool shares_a = false;        ///< as for B
+  bool shares_b = false;        ///< a first launch packs all of B, rather than each task its own part
 
   [[nodiscard]] i64 columns() const { return i64{width} * vectors; }
   [[nodiscard]] i64 depth() const { return segment_length * block_segments; }
+
+  /// Cuts k into even blocks of about `most` steps or fewer.
+  void set_depth(const Kernel& kernel, i64 most) {
+    const i64 run = extent_of(kernel.inner.back());
+    segment_length = run <= most ? run : std::min(round_up(even_piece(run, most), width), run);
+    block_segments = run <= most ? even_piece(volume(kernel.inner) / run, most / run) : 1;
+  }
 };
 
-/// A is read where it lies if each row of a tile is one stream under one mask, or is used too little to repay a copy.
-inline bool reads_in_place(const Matmul& matmul, Node run, i64 tile_columns) {
+/// A masked row points at zeros, which needs each row to be one stream under one mask.
+inline bool can_read_in_place(const Matmul& matmul, Node run) {
   if (matmul.a->op != Op::load || depends_on(matmul.a[2], run)) return false;
   const std::optional<i64> stride = stride_along(matmul.a[1], run);
-  return stride == 1 || (stride && is_true(matmul.a[2]) && volume(matmul.n) <= 2 * tile_columns);
+  return stride == 1 || (stride && is_true(matmul.a[2]));
 }
 
-/// The largest tile that leaves a register for each vector of B and two for A. Its rows fit one set of the L1 cache.
+/// A is read where it lies if its rows are streams, or if it is used too little to repay a copy.
+inline bool reads_in_place(const Matmul& matmul, Node run, i64 tile_columns) {
+  return can_read_in_place(matmul, run) && (lies_along(matmul.a, run) || volume(matmul.n) <= 2 * tile_columns);
+}
+
+/// The places that the epilogue loads and stores for each result, along rows of memory.
+inline Nodes epilogue_streams(const Kernel& kernel, const Matmul& matmul) {
+  const Nodes operands = reachable({matmul.sum});
+  Nodes streams;
+  for (const Node access : kernel.accesses()) {
+    const bool is_stream = access[1]->axes == axis_set(kernel.outer) && stride_along(access[1], matmul.n.back()) == 1;
+    if (is_stream && !contains(operands, access) && !contains(streams, access)) streams.push_back(access);
+  }
+  return streams;
+}
+
+/// The largest tile that leaves a register for each vector of B and two for A, and without FMA two for products. Its
+/// rows fit one set of the L1 cache.
 inline void choose_tile(MatmulTiling& tiling, const Matmul& matmul, const Target& target) {
   tiling.width = target.vector_bytes / bytes_of(matmul.sum.dtype());
   const i64 needed = ceil_div(volume(matmul.n), tiling.width);
   const i64 usual = target.vector_registers >= 32 ? 4 : 2;
   tiling.vectors = static_cast<int>(needed <= usual + 1 ? needed : usual);
-  const int fitting = (target.vector_registers - 2 - tiling.vectors) / tiling.vectors;
+  const int fitting = (target.vector_registers - (target.has_fma ? 2 : 4) - tiling.vectors) / tiling.vectors;
   tiling.rows = static_cast<int>(even_piece(volume(matmul.m), std::min({fitting, 6, std::max(target.l1_ways - 2, 4)})));
 }
 
-inline MatmulTiling choose_matmul_tiling(const Kernel& kernel, const Matmul& matmul, const Target& target) {
-  // Nearby values differ by under 10%.
-  constexpr i64 packed_depth = 384;
-  constexpr i64 packed_rows = 96;
-  constexpr i64 task_rows = 384;
-  constexpr i64 most_task_rows = 1024;
-  constexpr i64 wanted_tasks = 32;
-  constexpr i64 least_task_work = 1 << 18;
-
-  MatmulTiling tiling;
-  choose_tile(tiling, matmul, target);
+/// A tile's rows of A stay in L1 while the block of B streams from L2. Nearby depths differ by under 5%.
+inline void choose_depth(MatmulTiling& tiling, const Kernel& kernel, const Matmul& matmul, const Target& target) {
   const i64 bytes = bytes_of(matmul.sum.dtype());
-  const i64 batches = volume(matmul.g);
-  const i64 m = volume(matmul.m);
-  const i64 n = volume(matmul.n);
-  const i64 k = volume(kernel.inner);
-  const i64 run = extent_of(kernel.inner.back());
-  const i64 row_tiles = ceil_div(m, tiling.rows);
-  const i64 column_tiles = ceil_div(n, tiling.columns());
+  const bool streams =
+      reads_in_place(matmul, kernel.inner.back(), tiling.columns()) && lies_along(matmul.a, kernel.inner.back());
+  const i64 depth = target.l1_bytes / bytes / (streams ? 14 : 32);
+  tiling.set_depth(kernel, depth);
+}
 
-  // In place, a tile's rows of A stay in L1 while the block of B streams from L2.
-  const bool in_place = reads_in_place(matmul, kernel.inner.back(), tiling.columns());
-  const bool streams = in_place && stride_along(matmul.a[1], kernel.inner.back()) == 1;
-  const i64 depth = streams ? target.l1_bytes * 27 / 32 / (6 * bytes) : packed_depth;
-  tiling.segment_length = run <= depth ? run : round_up(even_piece(run, depth), tiling.width);
-  tiling.block_segments = run <= depth ? even_piece(k / run, depth / run) : 1;
-  const i64 cached_tiles = target.l2_bytes * 6 / 10 / (tiling.depth() * tiling.columns() * bytes);
-  tiling.task_column_tiles = even_piece(column_tiles, cached_tiles);
+/// Weighs the ways to cut a product into tasks. Costs are cycles for one step of k, measured on one AVX2 processor;
+/// only their ratios matter.
+class TaskChooser {
+ public:
+  TaskChooser(const Kernel& kernel, const Matmul& matmul, const MatmulTiling& tiling, const Target& target)
+      : best_(tiling),
+        row_tiles_(ceil_div(volume(matmul.m), tiling.rows)),
+        column_tiles_(ceil_div(volume(matmul.n), tiling.columns())),
+        batches_(volume(matmul.g)),
+        steps_(volume(kernel.inner)),
+        epilogue_streams_(count_of(epilogue_streams(kernel, matmul))),
+        in_place_(reads_in_place(matmul, kernel.inner.back(), tiling.columns())),
+        steady_(kernel.steady == Steady::operand_b),
+        packing_a_(packing_cycles(matmul.a, matmul.m.back(), kernel.inner.back(), tiling.rows, tiling.width)),
+        packing_b_(packing_cycles(matmul.b, matmul.n.back(), kernel.inner.back(), tiling.columns(), tiling.width)),
+        cache_elements_(target.l2_bytes / bytes_of(matmul.sum.dtype())) {}
 
-  const i64 tasks_per_batch =
-      ceil_div(std::clamp<i64>(batches * m * n * k / least_task_work, 1, wanted_tasks), batches);
-  const bool tall = m >= 2 * n || (tiling.task_column_tiles == column_tiles && 2 * m >= n);
-  if (tall && (tasks_per_batch > 1 || m > most_task_rows)) {
-    const i64 most_tiles = (in_place ? task_rows : packed_rows) / tiling.rows;
-    tiling.task_row_tiles = even_piece(row_tiles, std::min(most_tiles, row_tiles / tasks_per_batch));
-    tiling.shares_b = tiling.task_row_tiles < row_tiles;
-  } else {
-    // A packed A is packed again for each block of columns, so those stay wide.
-    tiling.task_row_tiles = even_piece(row_tiles, ceil_div(most_task_rows, tiling.rows));
-    const i64 narrowest = in_place ? 2 : 6;
-    const i64 balanced = std::max(column_tiles / std::min<i64>(tasks_per_batch, 16), narrowest);
-    tiling.task_column_tiles = even_piece(column_tiles, std::min(cached_tiles, balanced));
+  MatmulTiling choose() && {
+    MatmulTiling candidate = best_;
+    for (const i64 rows : even_pieces(row_tiles_)) {
+      for (const i64 columns : even_pieces(column_tiles_)) {
+        candidate.task_row_tiles = rows;
+        candidate.task_column_tiles = columns;
+        candidate.packed_row_tiles = in_place_ ? 0 : even_piece(rows, MatmulTiling::usual_packed_row_tiles);
+        for (const int sharing : {0, 1, 2, 3}) {
+          candidate.shares_a = sharing >= 2;
+          candidate.shares_b = sharing % 2 == 1;
+          consider(candidate);
+        }
+      }
+    }
+    return best_;
   }
-  if (!in_place) tiling.packed_row_tiles = even_piece(tiling.task_row_tiles, packed_rows / tiling.rows);
-  return tiling;
+
+ private:
+  static double real(i64 count) { return static_cast<double>(count); }
+
+  static double packing_cycles(Node operand, Node across, Node run, i64 side, int width) {
+    const double vectors = real(ceil_div(side, width));
+    const double moving = lies_along(operand, across) ? 2 + vectors
+                          : lies_along(operand, run)  ? 2 + 2 * vectors
+                                                      : 1.5 * real(side);
+    return moving + vectors * (work_of(reachable({operand})) - 1) / 2;
+  }
+
+  static std::vector<i64> even_pieces(i64 total) {
+    std::vector<i64> sizes;
+    for (i64 pieces = 1; sizes.empty() || sizes.back() > 1; pieces += 1 + pieces / 8) {
+      if (sizes.empty() || ceil_div(total, pieces) < sizes.back()) sizes.push_back(ceil_div(total, pieces));
+    }
+    return sizes;
+  }
+
+  void consider(const MatmulTiling& tiling) {
+    if ((tiling.shares_a && (in_place_ || steady_)) || (steady_ && !tiling.shares_b)) return;
+    const i64 rows = tiling.task_row_tiles;
+    const i64 columns = tiling.task_column_tiles;
+    const i64 carried = steps_ > tiling.depth() ? rows * tiling.rows : 0;
+    const bool stays_cached = (tiling.depth() + carried) * columns * tiling.columns() <= cache_elements_ * 6 / 10;
+    if (!stays_cached && (rows > 1 || columns > 1)) return;
+
+    // An element that comes from beyond L2 costs a little even when prefetched, and much more in a pass of its own.
+    constexpr double fetching = 0.2;
+    constexpr double passing = 0.8;
+    const auto operand = [&](bool shared, double packing, i64 side, i64 task_uses, i64 all_uses) {
+      const double fetched = fetching * real(side) / real(task_uses);
+      return fetched + (shared ? (packing + passing * real(side)) / real(all_uses) : packing / real(task_uses));
+    };
+    const double a = operand(tiling.shares_a, in_place_ ? 0 : packing_a_, tiling.rows, columns, column_tiles_);
+    const double b = steady_ ? operand(false, 0, tiling.columns(), rows, row_tiles_)
+                             : operand(tiling.shares_b, packing_b_, tiling.columns(), rows, row_tiles_);
+    // The epilogue's rows come from memory faster the longer they are.
+    constexpr double starting_a_row = 40;
+    const double epilogue = starting_a_row * real(epilogue_streams_ * tiling.rows) / real(columns);
+    const double cycles = ((tiling.rows * tiling.vectors / 2.0 + a + b) * real(steps_) + epilogue) *
+                          real(batches_ * row_tiles_ * column_tiles_);
+
+    // Threads wait for the last task, and each task and launch has its price.
+    constexpr double task_cycles = 500;
+    constexpr double launch_cycles = 4000;
+    const double tasks = real(batches_ * ceil_div(row_tiles_, rows) * ceil_div(column_tiles_, columns));
+    const bool launches_twice = !steady_ && (tiling.shares_a || tiling.shares_b);
+    const double cost = cycles * (1 + 1 / tasks) + tasks * task_cycles + (launches_twice ? launch_cycles : 0);
+    if (cost >= least_cost_) return;
+    least_cost_ = cost;
+    best_ = tiling;
+  }
+
+  MatmulTiling best_;
+  double least_cost_ = std::numeric_limits<double>::max();
+  i64 row_tiles_;
+  i64 column_tiles_;
+  i64 batches_;
+  i64 steps_;
+  i64 epilogue_streams_;
+  bool in_place_;
+  bool steady_;
+  double packing_a_;
+  double packing_b_;
+  i64 cache_elements_;
+};
+
+inline MatmulTiling choose_matmul_tiling(const Kernel& kernel, const Matmul& matmul, const Target& target) {
+  MatmulTiling tiling{.least_fetched_bytes = target.l2_bytes};
+  choose_tile(tiling, matmul, target);
+  choose_depth(tiling, kernel, matmul, target);
+  return TaskChooser(kernel, matmul, tiling, target).choose();
 }
 
 }  // namespace tinygrad::detail
@@ -9183,7 +9506,15 @@ inline MatmulTiling choose_matmul_tiling(const Kernel& kernel, const Matmul& mat
 // The CPU tiling of maps, reductions, scans and scatters: tasks over the outer axes, and one axis in vectors.
 
 #include <algorithm>
+#include <vector>
+
+// ---- tinygrad/codegen/cpu/strips.hpp ----
+
+// What the CPU tilings walk a kernel with: points of its loop nest, and an axis cut into vectors.
+
+#include <algorithm>
 #include <functional>
+#include <span>
 #include <vector>
 
 // ---- tinygrad/codegen/cpu/lanes.hpp ----
@@ -9201,7 +9532,7 @@ inline MatmulTiling choose_matmul_tiling(const Kernel& kernel, const Matmul& mat
 // ---- tinygrad/codegen/math.hpp ----
 
 // Functions spelled out in arithmetic, so that they vectorise and give the same bits in every kernel and lane.
-// The float32 ones are within 3 units in the last place.
+// The float32 ones are within 4 units in the last place, unless said.
 
 #include <initializer_list>
 #include <numbers>
@@ -9258,6 +9589,17 @@ inline Node exp_f32(Node x) {
   const auto [exponent, excess] = split_exponential(select(vanishes, 0.0, at_most(x, 89)));
   const Node half_of_it = exponent >> 1;  // Two factors reach subnormals and infinity.
   return select(vanishes, 0.0, (excess + 1.0) * power_of_two(half_of_it) * power_of_two(exponent - half_of_it));
+}
+
+/// 1 + e^-x, the reciprocal of the sigmoid, in half the instructions: a tiny power is lost in the sum, and a huge one
+/// may have a relative error of 2e-6 and overflow from x = -88.4 on.
+inline Node one_plus_exp_of_minus_f32(Node x) {
+  constexpr double rounder = 0x1.8p23 + 127;  // Adding it leaves a biased exponent in the low bits.
+  const Node bounded = at_most(select(x < -88.7, -88.7, x), 30);
+  const Node shifted = fused(bounded, -std::numbers::log2e, rounder);
+  const Node rest = fused(bounded, -std::numbers::log2e, constant_like(x, rounder) - shifted);
+  const Node power = polynomial(rest, {1, 0.693146978, 0.240222421, 0.0555073374, 0.00967151281, 0.00132647272});
+  return fused(bitcast(bits_of(shifted) << 23, DType::f32), power, 1.0);
 }
 
 /// For x in [-20, 40].
@@ -9408,6 +9750,11 @@ inline Node legal_logaddexp(Node a, Node b) {
   return legal_extreme(Op::max, a, b) + unary(Op::log1p, unary(Op::exp, unary(Op::neg, gap)));
 }
 
+inline Node legal_gate(Node value, Node logit) {
+  if (value.dtype() == DType::f32) return divide(value, one_plus_exp_of_minus_f32(logit));
+  return divide(value, apply(Op::exp, Nodes{apply(Op::neg, Nodes{logit})}) + 1.0);
+}
+
 inline Node legal_form(Node x) {
   if (x.dtype() == DType::index || x->type.pointer || x->type.lanes > 1) return x;
   const bool single = x.dtype() == DType::f32;
@@ -9427,6 +9774,7 @@ inline Node legal_form(Node x) {
     case Op::max:
     case Op::min: return legal_extreme(x->op, x[0], x[1]);
     case Op::logaddexp: return legal_logaddexp(x[0], x[1]);
+    case Op::gate: return legal_gate(x[0], x[1]);
     case Op::random_bits: return threefry(x[0], x[1]);
     default: return x;
   }
@@ -9455,6 +9803,8 @@ inline Node legalize(Node x) {
 
 namespace tinygrad::detail {
 
+enum class Fetch : std::uint8_t { for_writing, for_later };
+
 /// Expressions are shared only within a statement, so a variable or a load always means its value at that statement.
 struct Statement {
   enum class Kind : std::uint8_t {
@@ -9462,14 +9812,14 @@ struct Statement {
     branch,    ///< runs the body if `values[0]`
     declare,   ///< the variables in `targets` start as `values`; a local array has no value
     assign,    ///< evaluates all `values`, then writes all `targets`: variables or loads
-    prefetch,  ///< of the pointers in `values`, for writing
+    prefetch,  ///< of the pointers in `values`; `detail` is a Fetch
     call,      ///< function number `detail`, with `values` for its parameters
   };
 
   Kind kind = Kind::assign;
   Nodes targets;
   Nodes values;
-  int detail = 0;  ///< for a loop, how often to unroll it
+  int detail = 0;  ///< for a loop, how often to unroll it; for an assignment, how many like parts to interleave
   std::vector<Statement> body;
 };
 
@@ -9567,10 +9917,12 @@ class FunctionBuilder {
     return array;
   }
 
-  TINYGRAD_OUTLINE void assign(Nodes targets, Nodes values) {
-    if (!targets.empty()) add({Statement::Kind::assign, std::move(targets), std::move(values), 0, {}});
+  TINYGRAD_OUTLINE void assign(Nodes targets, Nodes values, int strands = 1) {
+    if (!targets.empty()) add({Statement::Kind::assign, std::move(targets), std::move(values), strands, {}});
   }
-  void prefetch(Nodes pointers) { add({Statement::Kind::prefetch, {}, std::move(pointers), 0, {}}); }
+  void prefetch(Nodes pointers, Fetch purpose = Fetch::for_writing) {
+    add({Statement::Kind::prefetch, {}, std::move(pointers), static_cast<int>(purpose), {}});
+  }
   void call(int function, Nodes arguments) { add({Statement::Kind::call, {}, std::move(arguments), function, {}}); }
 
   /// Appends the function to `program` and returns its number.
@@ -9612,6 +9964,17 @@ inline Node extract(Node vector, Node lane) {
   return vector.graph().make(Op::extract, {vector.dtype()}, {vector, lane});
 }
 
+/// One statement. It has `strands` like parts, whose instructions are to alternate.
+inline void write(FunctionBuilder& builder, const std::vector<Store>& writes, int strands = 1) {
+  Nodes targets;
+  Nodes values;
+  for (const auto& [target, value] : writes) {
+    targets.push_back(target);
+    values.push_back(value);
+  }
+  builder.assign(std::move(targets), std::move(values), strands);
+}
+
 /// Vectors of `width` lanes, of which the first `count` are in use. The others touch no memory and hold anything.
 class Lanes {
  public:
@@ -9622,6 +9985,7 @@ class Lanes {
         lane_(make_axis(graph, FunctionBuilder::lane_axis_id, count)) {}
 
   [[nodiscard]] Node lane() const { return lane_; }
+  [[nodiscard]] Node at_lane(Node x, int lane) const { return count_ == 1 ? x : substitute(x, lane_, lane); }
 
   /// All lanes of `scalar`.
   Node vector(Node scalar) { return spread(vectorize(legalize(scalar))); }
@@ -9635,25 +9999,27 @@ class Lanes {
 
   /// Performs the stores for every lane in use, as one statement.
   void store(FunctionBuilder& builder, const std::vector<Store>& stores) {
-    Nodes targets;
-    Nodes values;
+    std::vector<Store> writes;
+    append_writes(writes, stores);
+    write(builder, writes);
+  }
+
+  /// The writes of vectors, or of single lanes, that perform `stores`.
+  void append_writes(std::vector<Store>& writes, const std::vector<Store>& stores) {
     for (const Store& store : stores) {
       if (store.target->op != Op::load) continue;  // Its mask has turned false.
       const bool is_bool = store.value.dtype() == DType::boolean;
       const Node target = legalize(is_bool ? as_bytes(store.target) : store.target);
       const Node value = vector(is_bool ? cast(store.value, DType::u8) : store.value);
       if (const Node whole = contiguous(target)) {
-        targets.push_back(whole);
-        values.push_back(value);
+        writes.push_back({whole, value});
         continue;
       }
       for (int lane = 0; lane < count_; ++lane) {
         if (at_lane(target, lane)->op != Op::load) continue;
-        targets.push_back(at_lane(target, lane));
-        values.push_back(extract(value, builder.index(lane)));
+        writes.push_back({at_lane(target, lane), extract(value, index_constant(graph_, lane))});
       }
     }
-    builder.assign(std::move(targets), std::move(values));
   }
 
   [[nodiscard]] Node spread(Node x) const { return x->type.lanes == width_ ? x : pack(x.dtype(), {x}); }
@@ -9662,8 +10028,6 @@ class Lanes {
   [[nodiscard]] Node pack(DType dtype, Nodes lanes) const {
     return graph_.make(Op::pack, {dtype, width_}, std::move(lanes));
   }
-
-  [[nodiscard]] Node at_lane(Node x, int lane) const { return count_ == 1 ? x : substitute(x, lane_, lane); }
 
   [[nodiscard]] Node ramp(i64 step, DType dtype) const {
     Nodes lanes;
@@ -9756,13 +10120,7 @@ inline Nodes transposed(Nodes rows) {
 
 namespace tinygrad::detail {
 
-/// The choices for one loop nest. The defaults are plain loops.
-struct NestTiling {
-  int width = 1;             ///< lanes in a vector
-  int vectors = 1;           ///< vectors in flight, so that accumulators do not wait for each other
-  bool along_inner = false;  ///< vectors run along the last inner axis rather than the last outer one
-  i64 task_points = 16384;   ///< outer points in a task
-};
+inline constexpr i64 line_bytes = 64;
 
 inline int lanes_for(const Kernel& kernel, const Target& target) {
   int widest = 4;
@@ -9770,30 +10128,6 @@ inline int lanes_for(const Kernel& kernel, const Target& target) {
     if (node.dtype() == DType::f64) widest = 8;
   }
   return target.vector_bytes / widest;
-}
-
-inline int work_of(const Nodes& nodes) {
-  int work = 0;
-  for (const Node node : nodes) work += node->op == Op::load ? 1 : info(node->op).work;
-  return work;
-}
-
-/// Tasks are large enough to be worth handing out, and few enough to be cheap to count.
-inline i64 task_points_for(const Kernel& kernel) {
-  constexpr i64 least_work = 1 << 16;
-  constexpr i64 most_tasks = 512;
-  const i64 work_per_point = volume(kernel.inner) * (work_of(kernel.nodes()) + 1);
-  return std::max({least_work / work_per_point, volume(kernel.outer) / most_tasks, i64{1}});
-}
-
-inline NestTiling choose_nest_tiling(const Kernel& kernel, const Target& target) {
-  NestTiling tiling{.task_points = task_points_for(kernel)};
-  const bool in_any_order = kernel.form == Form::reduce || kernel.form == Form::contraction;
-  tiling.along_inner = in_any_order && runs_along_inner(kernel);
-  if (tiling.along_inner || !kernel.outer.empty()) tiling.width = lanes_for(kernel, target);
-  const int sums = count_of(kernel.find(Op::reduce));
-  if (sums > 0 && work_of(kernel.nodes()) <= 16) tiling.vectors = sums > 2 ? 2 : 4;
-  return tiling;
 }
 
 /// Values for a kernel's axes.
@@ -9816,10 +10150,10 @@ class Point {
   }
 
   /// With a loop opened for each of `axes`.
-  [[nodiscard]] Point with_loops(FunctionBuilder& builder, std::span<const Node> axes, bool unroll = false) const {
+  [[nodiscard]] Point with_loops(FunctionBuilder& builder, std::span<const Node> axes, int unroll = 0) const {
     Point point = *this;
     for (const Node axis : axes) {
-      point = point.with(axis, builder.loop(extent_of(axis), unroll ? static_cast<int>(extent_of(axis)) : 0));
+      point = point.with(axis, builder.loop(extent_of(axis), static_cast<int>(std::min<i64>(unroll, extent_of(axis)))));
     }
     return point;
   }
@@ -9844,97 +10178,269 @@ class Point {
   Nodes values_;
 };
 
-class NestTiler {
- public:
-  NestTiler(const Kernel& kernel, const NestTiling& tiling)
-      : kernel_(kernel), tiling_(tiling), graph_(kernel.graph()), builder_(graph_, "run") {
-    for (const Store& store : kernel.stores) {
-      const bool each_point = kernel.is_inner(store) || kernel.form == Form::scatter;
-      (each_point ? inner_stores_ : outer_stores_).push_back(store);
-    }
-    sums_ = kernel.find(kernel.form == Form::scan ? Op::scan : Op::reduce);
-  }
+/// One vector's worth of points.
+struct Strip {
+  Point point;
+  i64 count;
+};
 
-  void emit(LoopProgram& program) {
-    if (kernel_.outer.empty()) {
-      builder_.task(1);
-      emit_rows({{Point(), 1}});
-    } else {
-      emit_tasks();
-    }
-    builder_.finish(program);
-  }
+using Strips = std::vector<Strip>;
 
- private:
-  /// One vector's worth of points.
-  struct Strip {
-    Point point;
-    i64 count;
-  };
-  using Strips = std::vector<Strip>;
-  using Body = std::function<void(const Strips&)>;
+inline Strips with(Strips strips, Node axis, Node value) {
+  for (Strip& strip : strips) strip.point = strip.point.with(axis, value);
+  return strips;
+}
 
-  [[nodiscard]] int outer_width() const { return tiling_.along_inner ? 1 : tiling_.width; }
-  [[nodiscard]] int outer_vectors() const { return tiling_.along_inner ? 1 : tiling_.vectors; }
+/// Piece number `piece` of an axis, whose pieces have `length` points, in groups of `vectors` vectors.
+struct Stretch {
+  Node axis;
+  Node piece;
+  i64 length;
+  int width;
+  int vectors;
 
-  void emit_tasks() {
-    const Nodes& axes = kernel_.outer;
-    const i64 step = i64{outer_width()} * outer_vectors();
-    Cut cut = cut_nest(axes, tiling_.task_points);
-    const bool cuts_vector_axis = cut.position + 1 == count_of(axes);
-    if (cuts_vector_axis) cut.length = round_up(cut.length, step);
-    const Node cut_axis = item(axes, cut.position);
-    const Nodes fixed(axes.begin(), axes.begin() + cut.position);
-    const i64 pieces = ceil_div(extent_of(cut_axis), cut.length);
+  /// The axis, counted from the start of the piece.
+  [[nodiscard]] Node offset() const { return axis - piece * length; }
 
-    const Node task = builder_.task(volume(fixed) * pieces);
-    Point point = Point().with_flat(fixed, task / pieces);
-    const Body body = [this](const Strips& strips) { emit_rows(strips); };
-    if (cuts_vector_axis)
-      return emit_strips(point, cut_axis, outer_width(), outer_vectors(), task % pieces, cut.length, body);
-    point = point.with(cut_axis, builder_.loop_piece(task % pieces, cut.length, extent_of(cut_axis)));
-    point = point.with_loops(builder_, std::span(axes.begin() + cut.position + 1, axes.end() - 1));
-    emit_strips(point, axes.back(), outer_width(), outer_vectors(), builder_.index(0), extent_of(axes.back()), body);
-  }
-
-  /// Covers piece number `piece` of `axis`: a loop over full groups of vectors, then whatever the last piece has left.
-  void emit_strips(const Point& point, Node axis, int width, int vectors, Node piece, i64 length, const Body& body) {
+  /// A loop over the full groups, and then whatever the last piece has left.
+  void for_each(FunctionBuilder& builder, const Point& point, const std::function<void(const Strips&)>& body) const {
     const i64 extent = extent_of(axis);
     const i64 step = i64{width} * vectors;
     const auto strips_from = [&](Node start, i64 points) {
       Strips strips;
       for (i64 done = 0; done < points; done += width) {
         const i64 count = std::min<i64>(width, points - done);
-        strips.push_back({point.with(axis, start + done + Lanes(graph_, width, count).lane()), count});
+        strips.push_back({point.with(axis, start + done + Lanes(builder.graph(), width, count).lane()), count});
       }
       return strips;
     };
     if (extent >= step) {
-      const FunctionBuilder::Nest nest(builder_);
-      body(strips_from(builder_.loop_piece(piece, ceil_div(length, step), extent / step) * step, step));
+      const FunctionBuilder::Nest nest(builder);
+      body(strips_from(builder.loop_piece(piece, ceil_div(length, step), extent / step) * step, step));
     }
     if (extent % step != 0) {
+      const FunctionBuilder::Nest nest(builder);
+      builder.when(equal(piece, (extent - 1) / length));
+      body(strips_from(builder.index(extent / step * step), extent % step));
+    }
+  }
+
+  /// Performs `stores` at each point.
+  void store(FunctionBuilder& builder, const Point& point, const std::vector<Store>& stores) const {
+    Stretch{axis, piece, length, width, 1}.for_each(builder, point, [&](const Strips& strips) {
+      Lanes(builder.graph(), width, strips[0].count).store(builder, strips[0].point(stores));
+    });
+  }
+};
+
+inline Node add_scratch(LoopProgram& program, Graph& graph, DType dtype, i64 elements) {
+  return program.scratch.emplace_back(make_buffer(graph, count_of(program.scratch), dtype, elements, Space::scratch));
+}
+
+}  // namespace tinygrad::detail
+
+namespace tinygrad::detail {
+
+/// The choices for one loop nest. The defaults are plain loops.
+struct NestTiling {
+  int width = 1;             ///< lanes in a vector
+  int vectors = 1;           ///< vectors in flight, so that accumulators do not wait for each other
+  bool along_inner = false;  ///< vectors run along the last inner axis rather than the last outer one
+  i64 sweep_rows = 0;  ///< if above 0, long sums along the outer axis sweep across it, adding this many rows at a time
+  bool prefetches = false;  ///< for more streams than the processor follows by itself
+  i64 task_points = 16384;  ///< outer points in a task
+};
+
+/// Tasks are large enough to be worth handing out, and few enough to be cheap to count.
+inline i64 task_points_for(const Kernel& kernel) {
+  constexpr i64 least_work = 1 << 16;
+  constexpr i64 most_tasks = 512;
+  const i64 work_per_point = volume(kernel.inner) * (work_of(kernel.nodes()) + 1);
+  return std::max({least_work / work_per_point, volume(kernel.outer) / most_tasks, i64{1}});
+}
+
+/// The accesses that move through memory with every axis.
+inline Nodes streams_of(const Kernel& kernel) {
+  Nodes streams = kernel.accesses();
+  std::erase_if(streams, [&](Node access) {
+    return access[1]->axes != axis_set(kernel.axes()) || !find_in(access[1], Op::to_index).empty() ||
+           stride_along(access[1], kernel.outer.back()) != 1;
+  });
+  return streams;
+}
+
+inline NestTiling choose_nest_tiling(const Kernel& kernel, const Target& target) {
+  NestTiling tiling{.task_points = task_points_for(kernel)};
+  const bool in_any_order = kernel.form == Form::reduce || kernel.form == Form::contraction;
+  tiling.along_inner = in_any_order && runs_along_inner(kernel);
+  if (tiling.along_inner || !kernel.outer.empty()) tiling.width = lanes_for(kernel, target);
+  const int sums = count_of(kernel.find(Op::reduce));
+  const int work = work_of(kernel.nodes());
+  const bool is_large = volume(kernel.axes()) >= 4096 && tiling.width > 1;
+  if (is_large && work > 16 && work <= 100 && kernel.stores.size() <= 8) tiling.vectors = sums > 0 && sums <= 2 ? 4 : 2;
+  if (sums > 0 && work <= 16) tiling.vectors = sums > 2 ? 2 : 4;
+  constexpr int most_followed_streams = 16;
+  tiling.prefetches =
+      kernel.form == Form::map && kernel.outer.size() > 0 && count_of(streams_of(kernel)) > most_followed_streams;
+  const bool sums_columns = sums > 0 && !tiling.along_inner && pass_count(kernel) == 1 && volume(kernel.inner) > 16;
+  if (sums_columns && extent_of(kernel.outer.back()) > tiling.width * tiling.vectors) {
+    constexpr i64 widest_sweep = 1024;
+    tiling.sweep_rows = even_piece(extent_of(kernel.inner.back()), 8);
+    tiling.task_points = std::max(tiling.task_points, std::min(widest_sweep, volume(kernel.outer) / 16));
+    if (extent_of(kernel.outer.back()) > 4 * widest_sweep)
+      tiling.task_points = std::min(tiling.task_points, 4 * widest_sweep);
+  }
+  return tiling;
+}
+
+class NestTiler {
+ public:
+  NestTiler(const Kernel& kernel, const NestTiling& tiling, LoopProgram& program)
+      : kernel_(kernel),
+        tiling_(tiling),
+        program_(program),
+        graph_(kernel.graph()),
+        builder_(graph_, "run"),
+        pass_stores_(static_cast<std::size_t>(pass_count(kernel))) {
+    for (const Store& store : kernel.stores) {
+      const bool each_point = kernel.is_inner(store) || kernel.form == Form::scatter;
+      if (each_point && pass_stores_.empty()) pass_stores_.emplace_back();
+      // Storing only in the last pass lets an output overwrite what earlier passes read.
+      (each_point ? pass_stores_.back() : outer_stores_).push_back(store);
+    }
+    sums_ = kernel.find(kernel.form == Form::scan ? Op::scan : Op::reduce);
+    if (tiling.along_inner) keep_costly_terms();
+  }
+
+  void emit() {
+    if (kernel_.outer.empty()) {
+      builder_.task(1);
+      emit_rows({{Point(), 1}});
+    } else {
+      emit_tasks();
+    }
+    builder_.finish(program_);
+  }
+
+ private:
+  [[nodiscard]] int outer_width() const { return tiling_.along_inner ? 1 : tiling_.width; }
+  [[nodiscard]] int outer_vectors() const { return tiling_.along_inner ? 1 : tiling_.vectors; }
+
+  void emit_tasks() {
+    const Nodes& axes = kernel_.outer;
+    Cut cut = cut_nest(axes, tiling_.task_points);
+    const bool cuts_vector_axis = cut.position + 1 == count_of(axes);
+    if (cuts_vector_axis) cut.length = round_up(cut.length, i64{outer_width()} * outer_vectors());
+    const Node cut_axis = item(axes, cut.position);
+    const Nodes fixed(axes.begin(), axes.begin() + cut.position);
+    const i64 pieces = ceil_div(extent_of(cut_axis), cut.length);
+
+    const Node task = builder_.task(volume(fixed) * pieces);
+    Point point = Point().with_flat(fixed, task / pieces);
+    Stretch stretch{cut_axis, task % pieces, cut.length, outer_width(), outer_vectors()};
+    if (!cuts_vector_axis) {
+      point = point.with(cut_axis, builder_.loop_piece(task % pieces, cut.length, extent_of(cut_axis)));
+      point = point.with_loops(builder_, std::span(axes.begin() + cut.position + 1, axes.end() - 1));
+      stretch = {axes.back(), builder_.index(0), extent_of(axes.back()), outer_width(), outer_vectors()};
+    }
+    if (tiling_.sweep_rows > 0) return emit_sweeps(point, stretch);
+    stretch.for_each(builder_, point, [this](const Strips& strips) { emit_rows(strips); });
+  }
+
+  /// Column sums in the order of memory: totals live in scratch, and each sweep across them adds a few rows.
+  void emit_sweeps(Point point, const Stretch& stretch) {
+    std::vector<Store> totals;
+    for (const Node sum : sums_) {
+      const Node buffer = add_scratch(program_, graph_, sum.dtype(), stretch.length);
+      totals.push_back({load(buffer, stretch.offset()), constant(graph_, identity_of(combiner_of(sum), sum.dtype()))});
+    }
+    stretch.store(builder_, point, totals);
+    {
       const FunctionBuilder::Nest nest(builder_);
-      builder_.when(equal(piece, (extent - 1) / length));
-      body(strips_from(builder_.index(extent / step * step), extent % step));
+      const Point above = point.with_loops(builder_, std::span(kernel_.inner.begin(), kernel_.inner.end() - 1));
+      const Node sweep = builder_.loop(ceil_div(extent_of(kernel_.inner.back()), tiling_.sweep_rows));
+      stretch.for_each(builder_, above, [&](const Strips& strips) { emit_sweep_step(strips, sweep, totals); });
+    }
+    Point finished;
+    for (std::size_t i = 0; i < sums_.size(); ++i) finished = finished.with(sums_[i], totals[i].target);
+    stretch.store(builder_, point, finished(outer_stores_));
+  }
+
+  void emit_sweep_step(const Strips& strips, Node sweep, const std::vector<Store>& totals) {
+    std::vector<Nodes> accumulators;
+    for (const Strip& strip : strips) {
+      Nodes so_far;
+      for (const Store& total : totals)
+        so_far.push_back(Lanes(graph_, tiling_.width, strip.count).vector(strip.point(total.target)));
+      accumulators.push_back(builder_.declare(so_far));
+    }
+    {
+      const FunctionBuilder::Nest nest(builder_);
+      const Node axis = kernel_.inner.back();
+      const Node row = builder_.loop_piece(sweep, tiling_.sweep_rows, extent_of(axis));
+      emit_prefetch(strips[0], [&](Node address) { return substitute(address, axis, row + tiling_.sweep_rows); });
+      emit_step(with(strips, axis, row), sums_, accumulators, pass_stores_[0], tiling_.width);
+    }
+    for (std::size_t i = 0; i < strips.size(); ++i) {
+      Lanes lanes(graph_, tiling_.width, strips[i].count);
+      std::vector<Store> kept = strips[i].point(totals);
+      for (std::size_t j = 0; j < kept.size(); ++j) kept[j].value = extract(accumulators[i][j], lanes.lane());
+      lanes.store(builder_, kept);
     }
   }
 
   /// Everything for some outer points: each pass over the inner axes, then the outer stores.
   void emit_rows(Strips rows) {
-    const int passes = std::max(pass_count(kernel_), inner_stores_.empty() ? 0 : 1);
-    for (int pass = 0; pass < passes; ++pass) {
+    if (tiling_.prefetches) emit_prefetch(rows[0], [this](Node address) { return further_on(address); });
+    for (int pass = 0; pass < count_of(pass_stores_); ++pass) {
       Nodes sums = sums_;
       std::erase_if(sums, [&](Node sum) { return pass_of(sum[0]) != pass; });
-      // Storing only in the last pass lets an output overwrite what earlier passes read.
-      const std::vector<Store> stores = pass + 1 == passes ? inner_stores_ : std::vector<Store>{};
       if (tiling_.along_inner) {
-        emit_pass_along_inner(rows[0], sums, stores);
+        emit_pass_along_inner(rows[0], sums, item(pass_stores_, pass));
       } else {
-        emit_pass_along_outer(rows, sums, stores);
+        emit_pass_along_outer(rows, sums, item(pass_stores_, pass));
       }
     }
-    for (const Strip& row : rows) Lanes(graph_, outer_width(), row.count).store(builder_, row.point(outer_stores_));
+    emit_step(rows, {}, {}, outer_stores_, outer_width());
+  }
+
+  /// A costly function that both a sum and the last pass need, as in softmax, is kept in a row of scratch.
+  void keep_costly_terms() {
+    constexpr int least_work = 16;
+    for (const Node sum : sums_) {
+      const Nodes term = reachable({sum[0]});
+      const int pass = pass_of(sum[0]);
+      for (auto node = term.rbegin(); node != term.rend() && pass + 1 < count_of(pass_stores_); ++node) {
+        if (info((*node)->op).work < least_work) continue;
+        const Node row =
+            make_buffer(graph_, count_of(program_.scratch), node->dtype(), volume(kernel_.inner), Space::scratch);
+        const Node kept = load(row, flat_index(graph_, kernel_.inner));
+        Point reusing = Point().with(*node, kept);
+        for (const Node each : sums_) reusing = reusing.with(each, each);
+        if (reusing(pass_stores_.back()) == pass_stores_.back()) continue;
+        pass_stores_.back() = reusing(pass_stores_.back());
+        item(pass_stores_, pass).push_back({kept, *node});
+        program_.scratch.push_back(row);
+      }
+    }
+  }
+
+  /// The same place in the next run along the last axis or, in a long run, one further on.
+  [[nodiscard]] Node further_on(Node address) const {
+    constexpr i64 distance = 64;
+    const Nodes& axes = kernel_.outer;
+    if (axes.size() == 1 || extent_of(axes.back()) > 2 * distance) return address + distance;
+    return address +
+           stride_along(address, axes.end()[-2]).value_or(distance) * ceil_div(distance, extent_of(axes.back()));
+  }
+
+  void emit_prefetch(const Strip& strip, const std::function<Node(Node)>& ahead) {
+    Nodes places;
+    for (const Node access : streams_of(kernel_)) {
+      const Node address = Lanes(graph_, tiling_.width, strip.count).at_lane(strip.point(ahead(access[1])), 0);
+      places.push_back(graph_.make(Op::offset, access[0]->type, {access[0], address}));
+    }
+    builder_.prefetch(places, Fetch::for_later);
   }
 
   Nodes declare_accumulators(const Nodes& sums) {
@@ -9950,42 +10456,46 @@ class NestTiler {
     return multiply_add ? fused(term[0], term[1], total) : apply(combiner_of(sum), total, term);
   }
 
-  /// Adds one strip's terms to `accumulators`, and performs `stores` for it.
-  void emit_step(const Strip& strip, const Nodes& sums, const Nodes& accumulators, const std::vector<Store>& stores) {
-    Lanes lanes(graph_, tiling_.width, strip.count);
-    const bool lanes_are_joined = tiling_.along_inner && strip.count < tiling_.width;
-    const Node every_lane = Lanes(graph_, tiling_.width, tiling_.width).lane();
-    Point point = strip.point;
-    Nodes totals;
-    for (std::size_t i = 0; i < sums.size(); ++i) {
-      const Node term = strip.point(sums[i][0]);
-      if (lanes_are_joined) {
-        const Node terms = lanes.vector(term, identity_of(combiner_of(sums[i]), term.dtype()));
-        const Node total = combined(sums[i], extract(accumulators[i], every_lane), extract(terms, every_lane));
-        totals.push_back(Lanes(graph_, tiling_.width, tiling_.width).vector(total));
-      } else {
-        totals.push_back(lanes.vector(combined(sums[i], extract(accumulators[i], lanes.lane()), term)));
+  /// Adds each strip's terms to its accumulators, and performs `stores` for it. As one statement, the strips' long
+  /// chains of instructions overlap.
+  void emit_step(const Strips& strips, const Nodes& sums, const std::vector<Nodes>& accumulators,
+                 const std::vector<Store>& stores, int width) {
+    std::vector<Store> writes;
+    for (std::size_t i = 0; i < strips.size(); ++i) {
+      Lanes lanes(graph_, width, strips[i].count);
+      Point point = strips[i].point;
+      for (std::size_t j = 0; j < sums.size(); ++j) {
+        writes.push_back({accumulators[i][j], added(strips[i], sums[j], accumulators[i][j])});
+        if (kernel_.form == Form::scan) point = point.with(sums[j], extract(writes.back().value, lanes.lane()));
       }
-      point = point.with(sums[i], extract(accumulators[i], lanes.lane()));
+      lanes.append_writes(writes, point(stores));
     }
-    builder_.assign(accumulators, totals);
-    lanes.store(builder_, point(stores));
+    write(builder_, writes, count_of(strips));
+  }
+
+  Node added(const Strip& strip, Node sum, Node accumulator) {
+    Lanes lanes(graph_, tiling_.width, strip.count);
+    const Node term = strip.point(sum[0]);
+    if (!tiling_.along_inner || strip.count == tiling_.width)
+      return lanes.vector(combined(sum, extract(accumulator, lanes.lane()), term));
+    // Lanes that are joined in the end must not take in what the unused ones hold.
+    Lanes whole(graph_, tiling_.width, tiling_.width);
+    const Node terms = lanes.vector(term, identity_of(combiner_of(sum), term.dtype()));
+    return whole.vector(combined(sum, extract(accumulator, whole.lane()), extract(terms, whole.lane())));
   }
 
   /// Each lane is an outer point with its own accumulator.
   void emit_pass_along_outer(Strips& rows, const Nodes& sums, const std::vector<Store>& stores) {
-    constexpr i64 most_unrolled = 9;
+    constexpr int most_unrolled = 9;
     std::vector<Nodes> accumulators;
     for (std::size_t i = 0; i < rows.size(); ++i) accumulators.push_back(declare_accumulators(sums));
     {
       const FunctionBuilder::Nest nest(builder_);
       const bool unroll = tiling_.vectors > 1 && volume(kernel_.inner) <= most_unrolled;
-      const Point inner = Point().with_loops(builder_, kernel_.inner, unroll);
-      for (std::size_t i = 0; i < rows.size(); ++i) {
-        Strip strip = rows[i];
-        for (const Node axis : kernel_.inner) strip.point = strip.point.with(axis, inner(axis));
-        emit_step(strip, sums, accumulators[i], stores);
-      }
+      const Point inner = Point().with_loops(builder_, kernel_.inner, unroll ? most_unrolled : 0);
+      Strips strips = rows;
+      for (const Node axis : kernel_.inner) strips = with(strips, axis, inner(axis));
+      emit_step(strips, sums, accumulators, stores, tiling_.width);
     }
     for (std::size_t i = 0; i < rows.size(); ++i) {
       const Node lane = Lanes(graph_, tiling_.width, rows[i].count).lane();
@@ -10003,9 +10513,9 @@ class NestTiler {
     {
       const FunctionBuilder::Nest nest(builder_);
       const Point point = row.point.with_loops(builder_, std::span(kernel_.inner.begin(), kernel_.inner.end() - 1));
-      emit_strips(point, axis, tiling_.width, vectors, builder_.index(0), extent_of(axis), [&](const Strips& strips) {
-        for (std::size_t i = 0; i < strips.size(); ++i) emit_step(strips[i], sums, accumulators[i], stores);
-      });
+      const Stretch whole{axis, builder_.index(0), extent_of(axis), tiling_.width, vectors};
+      whole.for_each(builder_, point,
+                     [&](const Strips& strips) { emit_step(strips, sums, accumulators, stores, tiling_.width); });
     }
     for (std::size_t j = 0; j < sums.size(); ++j) {
       Lanes lanes(graph_, tiling_.width, tiling_.width);
@@ -10025,10 +10535,11 @@ class NestTiler {
 
   const Kernel& kernel_;
   NestTiling tiling_;
+  LoopProgram& program_;
   Graph& graph_;
   FunctionBuilder builder_;
   Nodes sums_;
-  std::vector<Store> inner_stores_;
+  std::vector<std::vector<Store>> pass_stores_;  ///< for each pass over the inner axes
   std::vector<Store> outer_stores_;
 };
 
@@ -10085,8 +10596,11 @@ struct Panels {
   Node value;
   Nodes axes;
   i64 side;
-  Node buffer;
-  bool pads_vectors;  ///< tiles read whole vectors, so a short one is filled with zeros
+  Node buffer = {};
+  i64 start = 0;              ///< in the buffer
+  bool pads_vectors = false;  ///< tiles read whole vectors, so a short one is filled with zeros
+
+  [[nodiscard]] i64 count() const { return ceil_div(volume(axes), side); }
 };
 
 class Packer {
@@ -10101,11 +10615,7 @@ class Packer {
     first_ = first;
     end_ = end;
     base_ = base;
-    const Node leader = leading_load(find_in(panels_.value, Op::load), 0);
-    const auto neighbours_along = [&](Node axis) {
-      return leader && stride_along(leader[1], axis) == 1 && !depends_on(leader[2], axis);
-    };
-    const bool transposes = !neighbours_along(panels_.axes.back()) && neighbours_along(depth_.run());
+    const bool transposes = !lies_along(panels_.value, panels_.axes.back()) && lies_along(panels_.value, depth_.run());
     if (transposes && tiling_.segment_length >= tiling_.width) return emit_transposing();
     emit_copying();
   }
@@ -10149,13 +10659,14 @@ class Packer {
 
   /// A few source rows at a time, so that reads run along memory while a panel's coordinates are worked out once.
   void emit_copying() {
-    constexpr i64 source_rows = 16;
+    constexpr i64 source_rows = 8;
+    constexpr int unroll = 4;
     const i64 group = even_piece(tiling_.segment_length, source_rows);
     const FunctionBuilder::Nest nest(builder_);
     const Node segment = depth_.loop(builder_, block_);
     const Node start = builder_.loop(ceil_div(tiling_.segment_length, group)) * group;
     for_each_panel([&](Node panel, i64 filled) {
-      copy_step(panel, filled, segment, builder_.loop(start, minimum(start + group, depth_.length(segment))));
+      copy_step(panel, filled, segment, builder_.loop(start, minimum(start + group, depth_.length(segment)), unroll));
     });
   }
 
@@ -10204,140 +10715,95 @@ class Packer {
 
 namespace tinygrad::detail {
 
-class MatmulTiler {
+/// Positions [first, first + count) of an operand's axes, over one block of k.
+struct OperandBlock {
+  Point batch;
+  Node block;
+  Node first;
+  i64 count;
+};
+
+class Lookahead {
  public:
-  MatmulTiler(const Kernel& kernel, const Matmul& matmul, const MatmulTiling& tiling, LoopProgram& program)
-      : kernel_(kernel),
-        matmul_(matmul),
-        tiling_(tiling),
-        program_(program),
-        graph_(kernel.graph()),
-        depth_(kernel, tiling),
-        dtype_(matmul.sum.dtype()),
-        row_tiles_(ceil_div(volume(matmul.m), tiling.rows)),
-        column_tiles_(ceil_div(volume(matmul.n), tiling.columns())) {
-    const i64 b_panel = tiling.depth() * tiling.columns();
-    if (tiling.shares_b) {
-      const i64 elements = volume(matmul.g) * depth_.blocks() * column_tiles_ * b_panel;
-      packed_b_ = program.arguments.emplace_back(make_buffer(graph_, count_of(program.arguments), dtype_, elements));
-    } else {
-      packed_b_ = add_scratch(tiling.task_column_tiles * b_panel);
-    }
-    if (tiling.packed_row_tiles > 0) packed_a_ = add_scratch(tiling.packed_row_tiles * tiling.depth() * tiling.rows);
-    if (depth_.blocks() > 1) {
-      earlier_sums_ = add_scratch(tiling.task_row_tiles * tiling.task_column_tiles * tiling.rows * tiling.columns());
-    }
+  /// It does nothing for an operand that is small, or that a convolution reads several times over.
+  Lookahead(const Depth& depth, const MatmulTiling& tiling, Node value, Nodes axes, i64 points)
+      : depth_(depth), tiling_(tiling), axes_(std::move(axes)) {
+    const Node access = leading_load(find_in(value, Op::load), 0);
+    if (!access || buffer_bytes(access[0]) < tiling.least_fetched_bytes || points > buffer_elements(access[0])) return;
+    along_run_ = stride_along(access[1], depth.run()) == 1;
+    const bool is_indirect = !find_in(access[1], Op::to_index).empty();
+    if (!is_indirect && (along_run_ || stride_along(access[1], axes_.back()) == 1)) access_ = access;
   }
 
-  void emit() {
-    if (tiling_.shares_b) emit_shared_packing();
-    for (const Span& rows : spans(volume(matmul_.m), tiling_.rows)) {
-      for (const Span& columns : spans(volume(matmul_.n), tiling_.columns())) {
-        variants_.push_back({rows, columns, emit_tile(rows, columns)});
-      }
-    }
-    emit_tasks();
+  /// Slice number `slice` of `slices`.
+  void emit(FunctionBuilder& builder, const OperandBlock& next, Node slice, i64 slices) const {
+    if (!access_) return;
+    constexpr i64 most_lines_at_once = 24;
+    const i64 line = line_bytes / bytes_of(access_.dtype());
+    const i64 rows = along_run_ ? next.count * tiling_.block_segments : tiling_.depth();
+    const i64 row_lines = ceil_div(along_run_ ? tiling_.segment_length : next.count, line);
+    // The processor follows a long row by itself, where asking for all of it at once would stall.
+    const i64 lines =
+        rows * row_lines > most_lines_at_once * slices ? ceil_div(most_lines_at_once * slices, rows) : row_lines;
+    const i64 pieces = std::min(lines, ceil_div(slices, rows));  // of a row
+
+    const FunctionBuilder::Nest nest(builder);
+    const Node row = builder.loop_piece(slice / pieces, ceil_div(rows, slices / pieces), rows);
+    const Node across = builder.loop_piece(slice % pieces, ceil_div(lines, pieces), lines) * line;
+    const i64 per_segment = along_run_ ? next.count : tiling_.segment_length;
+    const Node segment = next.block * tiling_.block_segments + row / per_segment;
+    const Node position = next.first + (along_run_ ? row % per_segment : across);
+    const Point point =
+        depth_.at(next.batch.with_flat(axes_, position), segment, along_run_ ? across : row % per_segment);
+    builder.prefetch({builder.graph().make(Op::offset, access_[0]->type, {access_[0], point(access_[1])})},
+                     Fetch::for_later);
   }
 
  private:
-  /// Tiles `first` to `last` along one side, each `size` long: the full ones, or the short one at the end.
-  struct Span {
-    i64 first;
-    i64 last;
-    i64 size;
+  const Depth& depth_;
+  const MatmulTiling& tiling_;
+  Nodes axes_;
+  Node access_;
+  bool along_run_ = false;  ///< memory runs along k rather than along the positions
+};
 
-    [[nodiscard]] Node has(Node tile) const { return (tile >= first) & (tile <= last); }
-  };
+}  // namespace tinygrad::detail
 
-  struct Variant {
-    Span rows;
-    Span columns;
-    int function;
-  };
+// ---- tinygrad/codegen/cpu/tile.hpp ----
 
-  /// The parameters of a tile function.
-  struct Tile {
-    Point batch;
-    Node row;
-    Node column;
-    Node block;
-    Node a_panel;  ///< where each starts in its buffer
-    Node b_panel;
-    Node sums;
-    i64 rows;
-    i64 columns;
-  };
+// The innermost function of a matrix product: a tile of sums in registers, over one block of k. It adds the earlier
+// blocks' sums, and then keeps the total or, after the last block, runs the epilogue.
 
-  static std::vector<Span> spans(i64 total, i64 side) {
-    std::vector<Span> found;
-    if (total >= side) found.push_back({0, total / side - 1, side});
-    if (total % side != 0) found.push_back({total / side, total / side, total % side});
-    return found;
-  }
+#include <algorithm>
+#include <vector>
 
-  Node add_scratch(i64 elements) {
-    return program_.scratch.emplace_back(
-        make_buffer(graph_, count_of(program_.scratch), dtype_, elements, Space::scratch));
-  }
+namespace tinygrad::detail {
 
-  [[nodiscard]] Panels a_panels() const { return {matmul_.a, matmul_.m, tiling_.rows, packed_a_, false}; }
-  [[nodiscard]] Panels b_panels() const { return {matmul_.b, matmul_.n, tiling_.columns(), packed_b_, true}; }
+/// Tiles `first` to `last` along one side, each `size` long: the full ones, or the short one at the end.
+struct TileSpan {
+  i64 first;
+  i64 last;
+  i64 size;
 
-  [[nodiscard]] Node shared_b_panel(Node batch, Node block, Node column) const {
-    return ((batch * depth_.blocks() + block) * column_tiles_ + column) * (tiling_.depth() * tiling_.columns());
-  }
+  [[nodiscard]] Node has(Node tile) const { return (tile >= first) & (tile <= last); }
+};
 
-  void emit_shared_packing() {
-    constexpr i64 task_elements = 16384;
-    const i64 panels = even_piece(column_tiles_, task_elements / (tiling_.depth() * tiling_.columns()));
-    const i64 pieces = ceil_div(column_tiles_, panels);
-    FunctionBuilder builder(graph_, "pack");
-    const Node task = builder.task(volume(matmul_.g) * depth_.blocks() * pieces);
-    const Node batch = task / (pieces * depth_.blocks());
-    const Node block = task / pieces % depth_.blocks();
-    const Node first = task % pieces * panels;
-    Packer(builder, tiling_, depth_, b_panels())
-        .emit(Point().with_flat(matmul_.g, batch), block, first, minimum(first + panels, column_tiles_),
-              shared_b_panel(batch, block, first));
-    builder.finish(program_);
-  }
+class TileWriter {
+ public:
+  /// `a` is null where A is read in place, and `earlier_sums` where there is one block.
+  TileWriter(const Kernel& kernel, const Matmul& matmul, const MatmulTiling& tiling, Node a, Node b, Node earlier_sums)
+      : kernel_(kernel),
+        matmul_(matmul),
+        tiling_(tiling),
+        graph_(kernel.graph()),
+        depth_(kernel, tiling),
+        dtype_(matmul.sum.dtype()),
+        packed_a_(a),
+        packed_b_(b),
+        earlier_sums_(earlier_sums) {}
 
-  void emit_tasks() {
-    const i64 row_pieces = ceil_div(row_tiles_, tiling_.task_row_tiles);
-    const i64 column_pieces = ceil_div(column_tiles_, tiling_.task_column_tiles);
-    FunctionBuilder builder(graph_, "run");
-    const Node task = builder.task(volume(matmul_.g) * column_pieces * row_pieces);
-    const Node batch = task / (row_pieces * column_pieces);
-    const Point point = Point().with_flat(matmul_.g, batch);
-    const Node top = task % row_pieces * tiling_.task_row_tiles;
-    const Node bottom = minimum(top + tiling_.task_row_tiles, row_tiles_);
-    const Node left = task / row_pieces % column_pieces * tiling_.task_column_tiles;
-    const Node right = minimum(left + tiling_.task_column_tiles, column_tiles_);
-
-    const Node block = builder.loop(depth_.blocks());
-    if (!tiling_.shares_b)
-      Packer(builder, tiling_, depth_, b_panels()).emit(point, block, left, right, builder.index(0));
-    const i64 group = packed_a_ ? tiling_.packed_row_tiles : tiling_.task_row_tiles;
-    const Node first_row = top + builder.loop(ceil_div(tiling_.task_row_tiles, group)) * group;
-    const Node end_row = minimum(first_row + group, bottom);
-    if (packed_a_)
-      Packer(builder, tiling_, depth_, a_panels()).emit(point, block, first_row, end_row, builder.index(0));
-
-    const Node row = builder.loop(first_row, end_row);
-    const Node column = builder.loop(left, right);
-    const Node a_panel = (row - first_row) * (tiling_.depth() * tiling_.rows);
-    const Node b_panel = tiling_.shares_b ? shared_b_panel(batch, block, column)
-                                          : (column - left) * (tiling_.depth() * tiling_.columns());
-    const Node sums = ((row - top) * tiling_.task_column_tiles + column - left) * (tiling_.rows * tiling_.columns());
-    for (const Variant& variant : variants_) {
-      const FunctionBuilder::Nest nest(builder);
-      builder.when(variant.rows.has(row) & variant.columns.has(column));
-      builder.call(variant.function, {batch, row, column, block, a_panel, b_panel, sums});
-    }
-    builder.finish(program_);
-  }
-
-  int emit_tile(const Span& rows, const Span& columns) {
+  /// Returns the number of the function, whose parameters are those of `Tile`.
+  int emit(const TileSpan& rows, const TileSpan& columns, LoopProgram& program) const {
     FunctionBuilder builder(graph_, text_of("tile_", rows.size, "x", columns.size));
     const auto place_in = [&](Node buffer) { return builder.parameter(0, buffer ? buffer_elements(buffer) : 0); };
     const Tile tile{Point().with_flat(matmul_.g, builder.parameter(0, volume(matmul_.g) - 1)),
@@ -10355,8 +10821,21 @@ class MatmulTiler {
     emit_products(builder, tile, sums);
     if (earlier_sums_) emit_carry(builder, tile, sums);
     emit_epilogue(builder, tile, sums);
-    return builder.finish(program_);
+    return builder.finish(program);
   }
+
+ private:
+  struct Tile {
+    Point batch;
+    Node row;
+    Node column;
+    Node block;
+    Node a_panel;  ///< where each starts in its buffer
+    Node b_panel;
+    Node sums;
+    i64 rows;
+    i64 columns;
+  };
 
   [[nodiscard]] i64 vectors_of(const Tile& tile) const { return ceil_div(tile.columns, tiling_.width); }
 
@@ -10364,14 +10843,17 @@ class MatmulTiler {
     return tile.batch.with_flat(matmul_.m, tile.row * tiling_.rows + row);
   }
 
-  /// Short sums would otherwise wait for the cache lines that they store to.
+  /// What the epilogue loads and stores arrives while the products run.
   void emit_prefetch(FunctionBuilder& builder, const Tile& tile) const {
     Nodes places;
-    for (i64 row = 0; row < tile.rows; ++row) {
-      const Node target =
-          row_of(tile, row).with_flat(matmul_.n, tile.column * tiling_.columns())(kernel_.stores[0].target);
-      places.push_back(graph_.make(Op::offset, target[0]->type, {target[0], target[1]}));
+    for (const Node access : epilogue_streams(kernel_, matmul_)) {
+      for (i64 row = 0; row < tile.rows; ++row) {
+        const Node address = row_of(tile, row).with_flat(matmul_.n, tile.column * tiling_.columns())(access[1]);
+        places.push_back(graph_.make(Op::offset, access[0]->type, {access[0], address}));
+      }
     }
+    const FunctionBuilder::Nest nest(builder);
+    builder.when(equal(tile.block, depth_.blocks() - 1));
     builder.prefetch(places);
   }
 
@@ -10465,14 +10947,219 @@ class MatmulTiler {
   const Kernel& kernel_;
   const Matmul& matmul_;
   const MatmulTiling& tiling_;
+  Graph& graph_;
+  Depth depth_;
+  DType dtype_;
+  Node packed_a_;
+  Node packed_b_;
+  Node earlier_sums_;
+};
+
+}  // namespace tinygrad::detail
+
+namespace tinygrad::detail {
+
+class MatmulTiler {
+ public:
+  MatmulTiler(const Kernel& kernel, const Matmul& matmul, const MatmulTiling& tiling, LoopProgram& program)
+      : kernel_(kernel),
+        matmul_(matmul),
+        tiling_(tiling),
+        program_(program),
+        graph_(kernel.graph()),
+        depth_(kernel, tiling),
+        dtype_(matmul.sum.dtype()),
+        a_(panels_of(matmul.a, matmul.m, tiling.rows, tiling.shares_a, tiling.packed_row_tiles)),
+        b_(panels_of(matmul.b, matmul.n, tiling.columns(), tiling.shares_b, tiling.task_column_tiles)),
+        row_pieces_(ceil_div(a_.count(), tiling.task_row_tiles)),
+        column_pieces_(ceil_div(b_.count(), tiling.task_column_tiles)) {
+    b_.pads_vectors = true;
+    if (workspace_elements_ > 0) {
+      const Node workspace =
+          program.arguments.emplace_back(make_buffer(graph_, count_of(program.arguments), dtype_, workspace_elements_));
+      if (tiling.shares_a) a_.buffer = workspace;
+      if (tiling.shares_b) b_.buffer = workspace;
+    }
+    if (depth_.blocks() > 1) {
+      earlier_sums_ = add_scratch(tiling.task_row_tiles * tiling.task_column_tiles * tiling.rows * tiling.columns());
+    }
+  }
+
+  void emit() {
+    if (workspace_elements_ > 0) emit_shared_packing();
+    const TileWriter writer(kernel_, matmul_, tiling_, a_.buffer, b_.buffer, earlier_sums_);
+    for (const TileSpan& rows : spans(volume(matmul_.m), tiling_.rows)) {
+      for (const TileSpan& columns : spans(volume(matmul_.n), tiling_.columns())) {
+        variants_.push_back({rows, columns, writer.emit(rows, columns, program_)});
+      }
+    }
+    emit_tasks();
+  }
+
+ private:
+  struct Variant {
+    TileSpan rows;
+    TileSpan columns;
+    int function;
+  };
+
+  static std::vector<TileSpan> spans(i64 total, i64 side) {
+    std::vector<TileSpan> found;
+    if (total >= side) found.push_back({0, total / side - 1, side});
+    if (total % side != 0) found.push_back({total / side, total / side, total % side});
+    return found;
+  }
+
+  Node add_scratch(i64 elements) { return detail::add_scratch(program_, graph_, dtype_, elements); }
+
+  /// A first launch packs all of the operand into a workspace, or else each task packs `tiles` of it into scratch.
+  [[nodiscard]] Panels panels_of(Node value, const Nodes& axes, i64 side, bool is_shared, i64 tiles) {
+    Panels panels{value, axes, side};
+    if (is_shared) {
+      panels.start = workspace_elements_;
+      workspace_elements_ +=
+          round_up(volume(matmul_.g) * depth_.blocks() * panels.count() * tiling_.depth() * side + tiling_.width, 16);
+    } else if (tiles > 0) {
+      panels.buffer = add_scratch(tiles * tiling_.depth() * side + tiling_.width);
+    }
+    return panels;
+  }
+
+  [[nodiscard]] Node shared_panel(const Panels& panels, Node batch, Node block, Node tile) const {
+    return ((batch * depth_.blocks() + block) * panels.count() + tile) * (tiling_.depth() * panels.side) + panels.start;
+  }
+
+  void emit_shared_packing() {
+    constexpr i64 task_elements = 32768;
+    std::vector<const Panels*> shared;
+    if (tiling_.shares_a) shared.push_back(&a_);
+    if (tiling_.shares_b) shared.push_back(&b_);
+    const auto per_task = [&](const Panels* panels) {
+      return even_piece(panels->count(), task_elements / (tiling_.depth() * panels->side));
+    };
+    const auto pieces_of = [&](const Panels* panels) { return ceil_div(panels->count(), per_task(panels)); };
+    i64 pieces = 0;
+    for (const Panels* panels : shared) pieces += pieces_of(panels);
+
+    FunctionBuilder builder(graph_, "pack");
+    const Node task = builder.task(volume(matmul_.g) * depth_.blocks() * pieces);
+    const Node batch = task / (pieces * depth_.blocks());
+    const Node block = task / pieces % depth_.blocks();
+    Node piece = task % pieces;
+    for (const Panels* panels : shared) {
+      const FunctionBuilder::Nest nest(builder);
+      builder.when(within(piece, pieces_of(panels)));
+      const Node first = builder.declare({piece}, {0, pieces_of(panels) - 1})[0] * per_task(panels);
+      Packer(builder, tiling_, depth_, *panels)
+          .emit(Point().with_flat(matmul_.g, batch), block, first, minimum(first + per_task(panels), panels->count()),
+                shared_panel(*panels, batch, block, first));
+      piece = piece - pieces_of(panels);
+    }
+    builder.finish(program_);
+  }
+
+  /// One block of k for one task. Rounds are numbered through all tasks, which threads take mostly in order.
+  struct Round {
+    Node batch;
+    Point point;
+    Node block;
+    Node top;
+    Node left;
+  };
+
+  [[nodiscard]] Round round_at(Node task, Node block) const {
+    const Node batch = task / (row_pieces_ * column_pieces_);
+    return {batch, Point().with_flat(matmul_.g, batch), block, task % row_pieces_ * tiling_.task_row_tiles,
+            task / row_pieces_ % column_pieces_ * tiling_.task_column_tiles};
+  }
+
+  [[nodiscard]] bool packs_a() const { return a_.buffer && !tiling_.shares_a; }
+  [[nodiscard]] i64 row_group() const { return packs_a() ? tiling_.packed_row_tiles : 1; }
+
+  void emit_tasks() {
+    FunctionBuilder builder(graph_, "run");
+    const Node task = builder.task(volume(matmul_.g) * column_pieces_ * row_pieces_);
+    const Round now = round_at(task, builder.loop(depth_.blocks()));
+    const Round next = round_at(task + (now.block + 1) / depth_.blocks(), (now.block + 1) % depth_.blocks());
+    const Node bottom = minimum(now.top + tiling_.task_row_tiles, a_.count());
+    const Node right = minimum(now.left + tiling_.task_column_tiles, b_.count());
+
+    if (!tiling_.shares_b)
+      Packer(builder, tiling_, depth_, b_).emit(now.point, now.block, now.left, right, builder.index(0));
+    const i64 group = row_group();
+    const Node first_row = now.top + builder.loop(builder.index(0), (bottom - now.top + (group - 1)) / group) * group;
+    const Node end_row = minimum(first_row + group, bottom);
+    if (packs_a())
+      Packer(builder, tiling_, depth_, a_).emit(now.point, now.block, first_row, end_row, builder.index(0));
+
+    const Node row = first_row + builder.loop(builder.index(0), minimum(bottom - first_row, group));
+    const Node column = now.left + builder.loop(builder.index(0), minimum(builder.index(b_.count()) - now.left,
+                                                                          tiling_.task_column_tiles));
+    const Node tile_in_round = (row - now.top) * tiling_.task_column_tiles + column - now.left;
+    fetch_next_b(builder, next, tile_in_round);
+    fetch_next_a(builder, now, next, first_row + group, bottom,
+                 (row - first_row) * tiling_.task_column_tiles + column - now.left);
+
+    const Node a_panel = tiling_.shares_a ? shared_panel(a_, now.batch, now.block, row)
+                                          : (row - first_row) * (tiling_.depth() * tiling_.rows);
+    const Node b_panel = tiling_.shares_b ? shared_panel(b_, now.batch, now.block, column)
+                                          : (column - now.left) * (tiling_.depth() * tiling_.columns());
+    for (const Variant& variant : variants_) {
+      const FunctionBuilder::Nest nest(builder);
+      builder.when(variant.rows.has(row) & variant.columns.has(column));
+      builder.call(variant.function, {now.batch, row, column, now.block, a_panel, b_panel,
+                                      tile_in_round * (tiling_.rows * tiling_.columns())});
+    }
+    builder.finish(program_);
+  }
+
+  /// The group of rows from `row` on, or the next round's first if that is the `bottom`.
+  void fetch_next_a(FunctionBuilder& builder, const Round& now, const Round& next, Node row, Node bottom,
+                    Node tile) const {
+    if (tiling_.shares_a) return;
+    const Lookahead ahead(depth_, tiling_, matmul_.a, matmul_.m,
+                          volume(matmul_.g) * volume(matmul_.m) * volume(kernel_.inner));
+    for (const bool is_last : {false, true}) {
+      const FunctionBuilder::Nest nest(builder);
+      builder.when(is_last ? row >= bottom : row < bottom);
+      const Round& round = is_last ? next : now;
+      const OperandBlock block{round.point, round.block, (is_last ? next.top : row) * tiling_.rows,
+                               row_group() * tiling_.rows};
+      ahead.emit(builder, block, tile, row_group() * tiling_.task_column_tiles);
+    }
+  }
+
+  void fetch_next_b(FunctionBuilder& builder, const Round& next, Node tile) const {
+    const i64 tiles = tiling_.task_row_tiles * tiling_.task_column_tiles;
+    if (!tiling_.shares_b) {
+      const Lookahead ahead(depth_, tiling_, matmul_.b, matmul_.n,
+                            volume(matmul_.g) * volume(matmul_.n) * volume(kernel_.inner));
+      return ahead.emit(
+          builder,
+          {next.point, next.block, next.left * tiling_.columns(), tiling_.task_column_tiles * tiling_.columns()}, tile,
+          tiles);
+    }
+    if (depth_.blocks() == 1 && row_pieces_ > 1) return;  // The next round mostly has the same block.
+    const i64 line = line_bytes / bytes_of(dtype_);
+    const i64 lines = ceil_div(tiling_.task_column_tiles * tiling_.depth() * tiling_.columns(), line);
+    const FunctionBuilder::Nest nest(builder);
+    const Node place = shared_panel(b_, next.batch, next.block, next.left) +
+                       builder.loop_piece(tile, ceil_div(lines, tiles), lines) * line;
+    builder.prefetch({graph_.make(Op::offset, b_.buffer->type, {b_.buffer, place})}, Fetch::for_later);
+  }
+
+  const Kernel& kernel_;
+  const Matmul& matmul_;
+  const MatmulTiling& tiling_;
   LoopProgram& program_;
   Graph& graph_;
   Depth depth_;
   DType dtype_;
-  i64 row_tiles_;
-  i64 column_tiles_;
-  Node packed_a_;
-  Node packed_b_;
+  i64 workspace_elements_ = 0;
+  Panels a_;
+  Panels b_;
+  i64 row_pieces_;
+  i64 column_pieces_;
   Node earlier_sums_;
   std::vector<Variant> variants_;
 };
@@ -10513,7 +11200,7 @@ inline void emit_sort(const Kernel& kernel, LoopProgram& program) {
   const Node axis = kernel.inner[0];
   const Node key = store.value[0];
   for (const DType dtype : {key.dtype(), DType::i32, DType::i32}) {
-    program.scratch.push_back(make_buffer(graph, count_of(program.scratch), dtype, extent_of(axis), Space::scratch));
+    add_scratch(program, graph, dtype, extent_of(axis));
   }
   const Node keys = program.scratch[0];
   Node positions = program.scratch[1];
@@ -10541,114 +11228,400 @@ inline void emit_sort(const Kernel& kernel, LoopProgram& program) {
 
 }  // namespace tinygrad::detail
 
-namespace tinygrad::detail {
+// ---- tinygrad/codegen/cpu/stencil.hpp ----
 
-struct TiledKernel {
-  LoopProgram program;  ///< may have one argument more than the kernel: a workspace
-  std::string choices;  ///< for people
-};
+// The CPU tiling of a stencil: depthwise convolution in all three directions. Vectors run along the channels.
+//
+//   task (outer points, block of channels)
+//     for each tile of the slide axis:
+//       for each inner point but the run, for each tile of the run:  sweep the channels, adding to totals in scratch
+//       epilogue
+//
+// A sweep step is straight-line code over one tile of each axis, so neighbours share their loads.
 
-/// `plain` gives scalar loops, which the tests compare the tuned ones with.
-inline TiledKernel tile_for_cpu(const Kernel& kernel, const Nodes& arguments, const Target& target, bool plain) {
-  TiledKernel tiled{{arguments, {}, {}}, "merge sort"};
-  const std::optional<Matmul> matmul = plain ? std::nullopt : as_matmul(kernel);
-  if (kernel.form == Form::sort) {
-    emit_sort(kernel, tiled.program);
-  } else if (matmul) {
-    const MatmulTiling tiling = choose_matmul_tiling(kernel, *matmul, target);
-    MatmulTiler(kernel, *matmul, tiling, tiled.program).emit();
-    tiled.choices = text_of("tile ", tiling.rows, "x", tiling.columns(), ", depth ", tiling.block_segments, "x",
-                            tiling.segment_length, ", task ", tiling.task_row_tiles, "x", tiling.task_column_tiles,
-                            " tiles, A ", tiling.packed_row_tiles > 0 ? "packed" : "in place", ", B packed ",
-                            tiling.shares_b ? "once" : "by each task");
-  } else {
-    const NestTiling tiling = plain ? NestTiling{} : choose_nest_tiling(kernel, target);
-    NestTiler(kernel, tiling).emit(tiled.program);
-    tiled.choices = text_of(tiling.vectors, "x", tiling.width, " lanes along the last ",
-                            tiling.along_inner ? "inner" : "outer", " axis, task ", tiling.task_points, " points");
-  }
-  return tiled;
-}
-
-}  // namespace tinygrad::detail
-
-// ---- tinygrad/engine/state.hpp ----
-
-// The engine's state: one for the process, never destroyed so that tensors may outlive `main`, and one for each thread.
-
-#include <algorithm>
-#include <atomic>
-#include <cctype>
-#include <condition_variable>
-#include <memory>
-#include <mutex>
-#include <string>
-#include <unordered_map>
+#include <functional>
+#include <span>
 #include <vector>
 
-// ---- tinygrad/base/settings.hpp ----
+namespace tinygrad::detail {
 
-// The TINYGRAD_* environment variables, parsed and checked.
+struct StencilTiling {
+  int width = 1;
+  i64 tile = 7;      ///< points of the slide axis, and of the run
+  i64 channels = 1;  ///< in a block
+  i64 task_rows = 1;
+  i64 least_fetched_bytes = 0;  ///< a smaller tensor is not prefetched
+};
 
-#include <charconv>
-#include <cstdlib>
-#include <string>
-#include <string_view>
+/// Axes along which only the image moves go inside a long sum, so that a weight gradient reads its operands once.
+inline int stencil_task_axes(const Kernel& kernel, const Stencil& stencil) {
+  constexpr i64 most_taps = 7;
+  const int count = count_of(kernel.outer) - 2;
+  if (count == 0 || volume(kernel.inner) <= most_taps * most_taps / 2) return count;
+  const Node last = item(kernel.outer, count - 1);
+  return !depends_on(stencil.factor, last) && extent_of(last) <= most_taps ? count - 1 : count;
+}
+
+inline StencilTiling choose_stencil_tiling(const Kernel& kernel, const Stencil& stencil, const Target& target) {
+  constexpr i64 least_task_products = 1 << 17;
+  StencilTiling tiling{.width = lanes_for(kernel, target), .least_fetched_bytes = target.l2_bytes};
+  const i64 channels = extent_of(kernel.outer.back());
+  tiling.channels = round_up(even_piece(channels, target.l1_bytes / 200), tiling.width);
+  const i64 rows = volume({kernel.outer.begin(), kernel.outer.begin() + stencil_task_axes(kernel, stencil)});
+  tiling.task_rows = even_piece(rows, ceil_div(least_task_products, volume(kernel.axes()) / rows));
+  return tiling;
+}
+
+class StencilTiler {
+ public:
+  StencilTiler(const Kernel& kernel, const Stencil& stencil, const StencilTiling& tiling, LoopProgram& program)
+      : kernel_(kernel),
+        stencil_(stencil),
+        tiling_(tiling),
+        program_(program),
+        graph_(kernel.graph()),
+        builder_(graph_, "run"),
+        rows_(kernel.outer.begin(), kernel.outer.begin() + stencil_task_axes(kernel, stencil)),
+        taps_(kernel.outer.begin() + count_of(rows_), kernel.outer.end() - 2),
+        totals_(add_scratch(program, graph_, stencil.sum.dtype(), volume(taps_) * tiling.tile * tiling.channels)),
+        inside_(truth(graph_, true)) {
+    hoist_row_mask(find_in(stencil.image, Op::load)[0][2]);
+  }
+
+  void emit() {
+    const Node task = builder_.task(ceil_div(volume(rows_), tiling_.task_rows));
+    const Point row = Point().with_flat(rows_, builder_.loop_piece(task, tiling_.task_rows, volume(rows_)));
+    const Node block = builder_.loop(ceil_div(extent_of(kernel_.outer.back()), tiling_.channels));
+    const Stretch channels{kernel_.outer.back(), block, tiling_.channels, tiling_.width, 1};
+    for_each_tile(stencil_.slide, [&](const Tile& slide) { emit_tile(row, slide, channels); });
+    builder_.finish(program_);
+  }
+
+ private:
+  struct Tile {
+    Node start;
+    i64 count;
+  };
+
+  /// A row of the image that lies in the padding is skipped whole.
+  void hoist_row_mask(Node mask) {
+    if (mask->op == Op::bit_and) {
+      hoist_row_mask(mask[0]);
+      hoist_row_mask(mask[1]);
+    } else if (!is_constant(mask) && !depends_on(mask, stencil_.slide) && !depends_on(mask, stencil_.run)) {
+      if (!is_literal(substitute(stencil_.image, mask, false), 0)) return;
+      inside_ = inside_ & mask;
+      stencil_.image = substitute(stencil_.image, mask, true);
+    }
+  }
+
+  /// The first and the last tile get code of their own, which lets the bounds of the others decide their masks.
+  void for_each_tile(Node axis, const std::function<void(const Tile&)>& body) {
+    const i64 size = even_piece(extent_of(axis), tiling_.tile);
+    const i64 tiles = ceil_div(extent_of(axis), size);
+    const bool masked = depends_on(find_in(stencil_.image, Op::load)[0][2], axis);
+    const i64 first = masked && tiles > 1 ? 1 : 0;
+    const i64 end = masked || extent_of(axis) % size != 0 ? tiles - 1 : tiles;
+    for (const auto& [from, to] : {std::pair(i64{0}, first), {first, end}, {end, tiles}}) {
+      if (from >= to) continue;
+      const FunctionBuilder::Nest nest(builder_);
+      body({builder_.loop(builder_.index(from), builder_.index(to)) * size,
+            std::min(size, extent_of(axis) - from * size)});
+    }
+  }
+
+  /// In terms of the kernel's axes.
+  [[nodiscard]] Node total(Node place_in_tile, const Stretch& channels) const {
+    return load(totals_,
+                (flat_index(graph_, taps_) * tiling_.tile + place_in_tile) * tiling_.channels + channels.offset());
+  }
+
+  void emit_tile(const Point& row, const Tile& slide, const Stretch& channels) {
+    const auto for_each_total = [&](const std::function<std::vector<Store>(Node)>& stores) {
+      const FunctionBuilder::Nest nest(builder_);
+      const Point tap = row.with_loops(builder_, taps_);
+      const Node place = builder_.loop(slide.count);
+      channels.store(builder_, tap.with(stencil_.slide, slide.start + place), stores(total(place, channels)));
+    };
+    for_each_total([&](Node slot) { return std::vector<Store>{{slot, constant_like(slot, 0)}}; });
+    {
+      const FunctionBuilder::Nest nest(builder_);
+      const Point inner = row.with_loops(builder_, std::span(kernel_.inner.begin(), kernel_.inner.end() - 1));
+      for_each_tile(stencil_.run, [&](const Tile& run) {
+        const Point tap = inner.with_loops(builder_, taps_);
+        builder_.when(tap(inside_));
+        channels.for_each(builder_, tap, [&](const Strips& strips) {
+          if (strips[0].count > 1) emit_prefetch(strips[0], slide, run);
+          emit_step(strips[0], slide, run, channels);
+        });
+      });
+    }
+    for_each_total([&](Node slot) { return Point().with(stencil_.sum, slot)(kernel_.stores); });
+  }
+
+  /// A tile's steps sweep many short streams, which the processor does not follow. So each step asks for a share of
+  /// the next tile's memory, in address order.
+  void emit_prefetch(const Strip& strip, const Tile& slide, const Tile& run) {
+    constexpr i64 overlap = 4;  // The present tile already reads about this far into the next.
+    const Node channel = kernel_.outer.back();
+    const bool slides = extent_of(stencil_.slide) >= extent_of(stencil_.run);
+    const Node axis = slides ? stencil_.slide : stencil_.run;
+    const i64 count = slides ? slide.count : run.count;
+    const Point corner = strip.point.with(stencil_.slide, slide.start).with(stencil_.run, run.start);
+    const Lanes lanes(graph_, tiling_.width, strip.count);
+    Nodes places;
+    for (const Node access : kernel_.accesses()) {
+      const i64 pixel = stride_along(access[1], axis).value_or(0);
+      if (pixel <= 0 || buffer_bytes(access[0]) < tiling_.least_fetched_bytes || stride_along(access[1], channel) != 1)
+        continue;
+      const i64 share = count * ceil_div(pixel, extent_of(channel));  // elements for each channel
+      const Node next = lanes.at_lane(corner(access[1] + channel * (share - 1)), 0) + (count + overlap) * pixel;
+      for (i64 done = 0; done < share * tiling_.width; done += line_bytes / bytes_of(access.dtype())) {
+        places.push_back(graph_.make(Op::offset, access[0]->type, {access[0], next + done}));
+      }
+    }
+    builder_.prefetch(places, Fetch::for_later);
+  }
+
+  void emit_step(const Strip& strip, const Tile& slide, const Tile& run, const Stretch& channels) {
+    std::vector<Store> updates;
+    for (i64 place = 0; place < slide.count; ++place) {
+      const Node slot = strip.point(total(builder_.index(place), channels));
+      Node sum = slot;
+      for (i64 step = 0; step < run.count; ++step) {
+        const Point point = strip.point.with(stencil_.slide, slide.start + place).with(stencil_.run, run.start + step);
+        const Node image = point(stencil_.image);
+        if (!is_literal(image, 0)) sum = fused(image, point(stencil_.factor), sum);
+      }
+      updates.push_back({slot, sum});
+    }
+    Lanes(graph_, tiling_.width, strip.count).store(builder_, updates);
+  }
+
+  const Kernel& kernel_;
+  Stencil stencil_;
+  StencilTiling tiling_;
+  LoopProgram& program_;
+  Graph& graph_;
+  FunctionBuilder builder_;
+  Nodes rows_;  ///< the outer axes that tasks share out
+  Nodes taps_;  ///< and those that each task walks, apart from the slide axis and the channels
+  Node totals_;
+  Node inside_;
+};
+
+}  // namespace tinygrad::detail
 
 namespace tinygrad::detail {
 
-struct Settings {
-  std::string device = "CPU";  ///< TINYGRAD_DEVICE
-  int debug = 0;               ///< TINYGRAD_DEBUG: how much to report on standard error
-  bool noopt = false;          ///< TINYGRAD_NOOPT: plain loops
-  bool check = false;          ///< TINYGRAD_CHECK: an index out of range throws
-  int threads = 0;             ///< TINYGRAD_THREADS; 0 takes what the process may use
-  std::string cache;           ///< TINYGRAD_CACHE: a folder, "0" for none, empty for the user's cache folder
-  std::string compiler;        ///< TINYGRAD_CC: a C compiler to run in place of libclang
-  std::string clang_module;    ///< TINYGRAD_CLANG_MODULE: where the libclang module is, if it has moved
-};
+/// The default is scalar loops, which the tests compare the tuned ones with.
+using CpuTiling = std::variant<NestTiling, MatmulTiling, StencilTiling>;
 
-inline std::string environment_text(const char* name, std::string_view fallback = "") {
-  const char* text = std::getenv(name);
-  return std::string(text == nullptr || *text == '\0' ? fallback : text);
+inline CpuTiling choose_tiling(const Kernel& kernel, const Target& target) {
+  if (const std::optional<Matmul> matmul = as_matmul(kernel)) return choose_matmul_tiling(kernel, *matmul, target);
+  if (const std::optional<Stencil> stencil = as_stencil(kernel)) return choose_stencil_tiling(kernel, *stencil, target);
+  return kernel.form == Form::sort ? NestTiling{} : choose_nest_tiling(kernel, target);
 }
 
-inline int environment_number(const char* name, int most) {
-  const std::string text = environment_text(name, "0");
-  const char* end = text.data() + text.size();
-  int number = 0;
-  const auto [stop, error] = std::from_chars(text.data(), end, number);
-  if (error != std::errc{} || stop != end || number < 0 || number > most) {
-    fail(name, "needs a whole number from 0 to ", most, ", got \"", text, "\"");
+/// The program may have one argument more than the kernel: a workspace.
+inline LoopProgram tile_for_cpu(const Kernel& kernel, const Nodes& arguments, const CpuTiling& tiling) {
+  LoopProgram program{arguments, {}, {}};
+  if (kernel.form == Form::sort) {
+    emit_sort(kernel, program);
+  } else if (const auto* blocks = std::get_if<MatmulTiling>(&tiling)) {
+    MatmulTiler(kernel, as_matmul(kernel).value(), *blocks, program).emit();
+  } else if (const auto* sweeps = std::get_if<StencilTiling>(&tiling)) {
+    StencilTiler(kernel, as_stencil(kernel).value(), *sweeps, program).emit();
+  } else {
+    NestTiler(kernel, std::get<NestTiling>(tiling), program).emit();
   }
-  return number;
+  return program;
 }
 
-inline Settings settings_from_environment() {
-  return {
-      .device = environment_text("TINYGRAD_DEVICE", "CPU"),
-      .debug = environment_number("TINYGRAD_DEBUG", 4),
-      .noopt = environment_number("TINYGRAD_NOOPT", 1) == 1,
-      .check = environment_number("TINYGRAD_CHECK", 1) == 1,
-      .threads = environment_number("TINYGRAD_THREADS", 1024),
-      .cache = environment_text("TINYGRAD_CACHE"),
-      .compiler = environment_text("TINYGRAD_CC"),
-      .clang_module = environment_text("TINYGRAD_CLANG_MODULE"),
-  };
+/// For people. Tilings of one kernel that read the same are the same.
+inline std::string describe(const CpuTiling& any) {
+  if (const auto* tiling = std::get_if<MatmulTiling>(&any)) {
+    const std::string packed = text_of("packed by ", tiling->packed_row_tiles, " tiles");
+    return text_of("tile ", tiling->rows, "x", tiling->columns(), ", depth ", tiling->block_segments, "x",
+                   tiling->segment_length, ", task ", tiling->task_row_tiles, "x", tiling->task_column_tiles,
+                   " tiles, A ",
+                   tiling->shares_a               ? "packed once"
+                   : tiling->packed_row_tiles > 0 ? packed
+                                                  : "in place",
+                   ", B packed ", tiling->shares_b ? "once" : "by each task");
+  }
+  if (const auto* tiling = std::get_if<StencilTiling>(&any)) {
+    return text_of("stencil tile ", tiling->tile, ", ", tiling->channels, " channels, task ", tiling->task_rows,
+                   " rows");
+  }
+  const auto& tiling = std::get<NestTiling>(any);
+  return text_of(tiling.vectors, "x", tiling.width, " lanes along the last ", tiling.along_inner ? "inner" : "outer",
+                 " axis, task ", tiling.task_points, " points",
+                 tiling.sweep_rows > 0 ? text_of(", sweeps of ", tiling.sweep_rows, " rows") : "",
+                 tiling.prefetches ? ", prefetching" : "");
 }
 
 }  // namespace tinygrad::detail
 
-// ---- tinygrad/engine/buffer.hpp ----
+namespace tinygrad::detail {
 
-// Device memory: a pool that keeps freed blocks, as new pages cost twenty times what reading them does.
+inline std::vector<CpuTiling> neighbours_of(const Kernel& kernel, const NestTiling& start) {
+  std::vector<CpuTiling> found;
+  const auto next = [&]() -> NestTiling& { return std::get<NestTiling>(found.emplace_back(start)); };
+  if (kernel.form == Form::sort || start.width == 1) return found;
+  next().vectors = std::min(start.vectors * 2, 8);
+  next().vectors = std::max(start.vectors / 2, 1);
+  next().task_points = std::min(start.task_points * 4, volume(kernel.outer));
+  next().task_points = ceil_div(start.task_points, 4);
+  if (kernel.form == Form::map) next().prefetches = !start.prefetches;
+  if (start.sweep_rows > 0) {
+    next().sweep_rows = std::min(start.sweep_rows * 2, extent_of(kernel.inner.back()));
+    next().sweep_rows = ceil_div(start.sweep_rows, 2);
+  }
+  return found;
+}
+
+inline std::vector<CpuTiling> neighbours_of(const Kernel& kernel, const StencilTiling& start) {
+  std::vector<CpuTiling> found;
+  const auto next = [&]() -> StencilTiling& { return std::get<StencilTiling>(found.emplace_back(start)); };
+  next().tile = std::min<i64>(start.tile * 2, 14);
+  next().tile = ceil_div(start.tile, 2);
+  next().channels = round_up(std::min(start.channels * 2, extent_of(kernel.outer.back())), start.width);
+  next().channels = round_up(ceil_div(start.channels, 2), start.width);
+  next().task_rows = std::min(start.task_rows * 4, volume(kernel.outer));
+  return found;
+}
+
+inline std::vector<CpuTiling> neighbours_of(const Kernel& kernel, const MatmulTiling& start) {
+  std::vector<CpuTiling> found;
+  const auto next = [&]() -> MatmulTiling& { return std::get<MatmulTiling>(found.emplace_back(start)); };
+  const Matmul matmul = as_matmul(kernel).value();
+  next().task_row_tiles = std::min(start.task_row_tiles * 2, ceil_div(volume(matmul.m), start.rows));
+  next().task_row_tiles = ceil_div(start.task_row_tiles, 2);
+  next().task_column_tiles = std::min(start.task_column_tiles * 2, ceil_div(volume(matmul.n), start.columns()));
+  next().task_column_tiles = ceil_div(start.task_column_tiles, 2);
+  next().set_depth(kernel, start.depth() * 2);
+  next().set_depth(kernel, ceil_div(start.depth(), 2));
+
+  MatmulTiling& wider = next();
+  wider.vectors = static_cast<int>(std::min<i64>(start.vectors + 1, ceil_div(volume(matmul.n), start.width)));
+  wider.rows = std::max(start.rows * start.vectors / wider.vectors, 1);
+
+  if (kernel.steady == Steady::none) next().shares_b = !start.shares_b;
+  if (kernel.steady == Steady::none && start.packed_row_tiles > 0) next().shares_a = !start.shares_a;
+  if (!start.shares_a && can_read_in_place(matmul, kernel.inner.back()))
+    next().packed_row_tiles = start.packed_row_tiles > 0 ? 0 : MatmulTiling::usual_packed_row_tiles;
+  return found;
+}
+
+inline std::vector<CpuTiling> neighbours(const Kernel& kernel, const CpuTiling& tiling) {
+  return std::visit([&](const auto& start) { return neighbours_of(kernel, start); }, tiling);
+}
+
+}  // namespace tinygrad::detail
+
+// ---- tinygrad/engine/generate.hpp ----
+
+// A kernel and a tiling to source text, and to all that launching it needs but the entries.
 
 #include <algorithm>
-#include <bit>
-#include <memory>
-#include <mutex>
-#include <unordered_map>
+#include <string>
+
+// ---- tinygrad/engine/isolated_kernel.hpp ----
+
+// Kernels are known by content, so each distinct one is built once, wherever it is used.
+
+#include <algorithm>
 #include <utility>
+#include <vector>
+
+namespace tinygrad::detail {
+
+/// A kernel copied into a graph of its own, with axes, buffers and numbers counted from 0 in order of use.
+class IsolatedKernel {
+ public:
+  explicit IsolatedKernel(const Kernel& original) : kernel(original) {
+    Rewriter copy(graph_, [this](Node node) {
+      if (node->op != Op::load) return node;
+      return load(node[0], node[1] - item(buffers, buffer_id(node[0])).offset / bytes_of(node.dtype()), node[2]);
+    });
+    int next_axis = 0;
+    for (Nodes* axes : {&kernel.outer, &kernel.inner}) {
+      for (Node& axis : *axes) {
+        const Node renamed = make_axis(graph_, next_axis++, extent_of(axis));
+        copy.replace(std::exchange(axis, renamed), renamed);
+      }
+    }
+    const Nodes accesses = original.accesses();
+    for (const Node buffer : original.find(Op::buffer)) {
+      const auto [first, last] = used_part(buffer, accesses);
+      buffers.push_back({buffer, first * bytes_of(buffer.dtype())});
+      copy.replace(buffer, add_argument(buffer.dtype(), last - first + 1));
+    }
+    const Nodes scalars = original.find(Op::number);
+    const Node words = scalars.empty() ? Node() : add_argument(DType::u64, count_of(scalars));
+    for (const Node number : scalars) {
+      const Node word = load(words, index_constant(graph_, count_of(numbers)));
+      const DType dtype = number.dtype();
+      copy.replace(
+          number, is_float(dtype) ? bitcast(cast(word, integer_of(bytes_of(dtype), false)), dtype) : cast(word, dtype));
+      numbers.push_back(number->attributes[0]);
+    }
+    kernel.rewrite(copy);
+  }
+
+  [[nodiscard]] std::vector<i64> key() const {
+    std::vector<i64> words{static_cast<i64>(kernel.form), kernel.steady == Steady::operand_b, count_of(kernel.outer),
+                           count_of(kernel.inner), count_of(kernel.stores)};
+    for (const Store& store : kernel.stores) words.insert(words.end(), {store.target->id, store.value->id});
+    for (int id = 0; id < graph_.size(); ++id) {
+      const Node node = graph_[id];
+      words.insert(words.end(), {static_cast<i64>(node->op), static_cast<i64>(node.dtype()), count_of(node->operands),
+                                 count_of(node->attributes)});
+      for (const Node operand : node->operands) words.push_back(operand->id);
+      words.insert(words.end(), node->attributes.begin(), node->attributes.end());
+    }
+    return words;
+  }
+
+  struct Part {
+    Node buffer;  ///< of the schedule
+    i64 offset;   ///< in bytes
+  };
+
+  Kernel kernel;
+  Nodes arguments;            ///< the buffers, then the numbers if there are any
+  std::vector<Part> buffers;  ///< where each of them starts
+  std::vector<i64> numbers;   ///< their positions in the computation
+
+ private:
+  /// Kernels that differ only in which part of a buffer they use are the same kernel.
+  static Bounds used_part(Node buffer, const Nodes& accesses) {
+    const i64 last = buffer_elements(buffer) - 1;
+    Bounds used{last, 0};
+    for (const Node access : accesses) {
+      if (access[0] != buffer) continue;
+      used = {std::clamp<i64>(access[1]->bounds.low, 0, used.low), std::clamp(access[1]->bounds.high, used.high, last)};
+    }
+    return used;
+  }
+
+  Node add_argument(DType dtype, i64 elements) {
+    return arguments.emplace_back(make_buffer(graph_, count_of(arguments), dtype, elements));
+  }
+
+  Graph graph_;
+};
+
+}  // namespace tinygrad::detail
+
+// ---- tinygrad/engine/program.hpp ----
+
+// What `realize` runs once and `jit` replays: kernels, their arguments as places in numbered slots, and one arena.
+// A Program never changes. Each run binds its own slots, so runs may overlap.
+
+#include <cstddef>
+#include <string>
 #include <vector>
 
 // ---- tinygrad/runtime/device.hpp ----
@@ -10711,12 +11684,648 @@ class Device {
   /// Builds all sources together. A failure throws an `Error` that carries the compiler's log and the source.
   virtual std::vector<Binary> compile(std::span<const Source> sources) = 0;
 
+  /// Notes that outlast the process, kept apart for each kind of device. Any may be lost, and then reads as empty.
+  virtual std::string recall(const std::string& /*key*/) { return {}; }
+  virtual void remember(const std::string& /*key*/, const std::string& /*note*/) {}
+
   /// Launches and copies take effect in the order of the calls; `wait` returns when all have.
   virtual void launch(const Launch& launch) = 0;
   virtual void wait() = 0;
 };
 
 }  // namespace tinygrad::detail
+
+namespace tinygrad::detail {
+
+struct CompiledKernel {
+  std::string name;  ///< its form and extents
+  std::vector<Entry> entries;
+  std::vector<i64> tasks;  ///< for each entry
+  i64 scratch_bytes = 0;
+  i64 workspace_bytes = 0;  ///< if above 0, one more argument, which the first entry fills
+  i64 flops = 0;
+  i64 bytes = 0;
+};
+
+struct Program {
+  struct Place {
+    int slot;
+    i64 offset;
+  };
+  enum class Entries : std::uint8_t { every, first, rest };
+  struct Call {
+    const CompiledKernel* kernel;  ///< lives as long as the process
+    std::vector<Place> arguments;
+    Entries entries = Entries::every;
+  };
+  struct Result {
+    int slot;  ///< -1 if discarded
+    Ints order;
+  };
+
+  // The slots are the inputs, then these three, then the new buffers for results.
+  int inputs = 0;
+  [[nodiscard]] int arena_slot() const { return inputs; }
+  [[nodiscard]] int prepared_slot() const { return inputs + 1; }
+  [[nodiscard]] int numbers_slot() const { return inputs + 2; }
+
+  /// The first `preparations` calls fill the prepared slot, which stays valid while the steady inputs do not change.
+  std::vector<Call> calls;
+  std::size_t preparations = 0;
+  std::vector<i64> steady_inputs;
+
+  std::vector<Result> results;
+  std::vector<i64> new_buffer_bytes;
+  std::vector<i64> overwritten_inputs;
+  std::vector<i64> numbers;  ///< which of the run's numbers goes in each word of the numbers slot
+  i64 arena_bytes = 0;
+  i64 prepared_bytes = 0;
+};
+
+}  // namespace tinygrad::detail
+
+// ---- tinygrad/render/render.hpp ----
+
+// Loop IR to one self-contained C translation unit, with vector extensions.
+
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+// ---- tinygrad/render/expression.hpp ----
+
+// Prints one node in C, given the text of its operands. Nothing printed here has undefined behaviour.
+
+#include <string>
+#include <vector>
+
+// ---- tinygrad/render/prelude.hpp ----
+
+// The C spellings of types and literals, and the definitions that a kernel's text starts with.
+
+#include <algorithm>
+#include <charconv>
+#include <string>
+#include <vector>
+
+namespace tinygrad::detail {
+
+/// Narrow floats are only moved, so they are their bits. A vector of bools is a mask of 0 and -1.
+inline std::string c_type(Type type) {
+  const DType dtype = type.dtype;
+  std::string name = text_of(is_signed(dtype) ? "i" : "u", 8 * bytes_of(dtype));
+  if (is_float(dtype)) name[0] = is_narrow_float(dtype) ? 'u' : 'f';
+  if (dtype == DType::boolean) name = type.pointer ? "u8" : "i32";
+  if (type.lanes > 1) name += text_of("x", type.lanes);
+  return type.pointer ? name + "*" : name;
+}
+
+/// The shortest text that reads back as the same bits, in any locale.
+inline std::string c_float(Number number) {
+  const std::string suffix = number.dtype == DType::f32 ? "f" : "";
+  if (number.is_nan()) return "__builtin_nan" + suffix + "(\"\")";
+  if (number.bits == Number(infinity).bits) return "__builtin_inf" + suffix + "()";
+  if (number.bits == Number(-infinity).bits) return "-__builtin_inf" + suffix + "()";
+  char digits[32];
+  char* end = number.dtype == DType::f32
+                  ? std::to_chars(digits, std::end(digits), static_cast<float>(number.real())).ptr
+                  : std::to_chars(digits, std::end(digits), number.real()).ptr;
+  const std::string text(digits, end);
+  return text + (text.find_first_of(".e") == std::string::npos ? ".0" : "") + suffix;
+}
+
+inline std::string c_literal(Number number) {
+  if (is_float(number.dtype) && !is_narrow_float(number.dtype)) return c_float(number);
+  if (number.dtype == DType::index) return text_of(number.bits);
+  const std::string suffix = text_of(is_signed(number.dtype) || bytes_of(number.dtype) < 4 ? "" : "U",
+                                     bytes_of(number.dtype) == 8 ? "LL" : "");
+  if (!is_signed(number.dtype)) return text_of(static_cast<u64>(number.bits), suffix);
+  // In C a minus is an operator, and the lowest integer has no positive twin.
+  if (number.bits == lowest_integer(number.dtype)) return text_of("(", number.bits + 1, suffix, " - 1)");
+  return text_of(number.bits, suffix);
+}
+
+/// Collects what a kernel's text needs defined.
+class Prelude {
+ public:
+  std::string type(Type type) {
+    if (type.lanes > 1) {
+      const std::string element = c_type({type.dtype});
+      define(text_of("typedef ", element, " ", c_type(type), " __attribute__((vector_size(", type.lanes, " * sizeof(",
+                     element, ")), aligned(sizeof(", element, "))));\n"));
+    }
+    return c_type(type);
+  }
+
+  std::string splat(int lanes) {
+    std::string copies = "x";
+    for (int lane = 1; lane < lanes; ++lane) copies += ", x";
+    define(text_of("#define SPLAT", lanes, "(type, x) ((type){", copies, "})\n"));
+    return text_of("SPLAT", lanes);
+  }
+
+  /// Only this rounds a product and a sum once, so an expression gives the same bits in whichever kernel it lands.
+  /// Clang fuses within an expression and nowhere else; GCC cannot be told that, so it fuses nothing and gets builtins.
+  std::string fma(Type type) {
+    const bool single = type.dtype == DType::f32;
+    const int bits = 8 * bytes_of(type.dtype) * type.lanes;
+    std::string x86 = text_of("__builtin_ia32_vfmaddp", single ? "s" : "d", bits == 128 ? "" : text_of(bits));
+    x86 += bits == 512 ? "_mask(a, b, c, -1, 4)" : "(a, b, c)";
+    std::string arm = text_of("__builtin_aarch64_fmav", type.lanes, single ? "sf" : "df", "(a, b, c)");
+    if (type.lanes == 1) x86 = arm = single ? "__builtin_fmaf(a, b, c)" : "__builtin_fma(a, b, c)";
+    std::string name = "fma_" + c_type(type);
+    const std::string head = "#define " + name + "(a, b, c) ";
+    define(text_of("#if !defined(__clang__) && defined(__FMA__)\n", head, x86,
+                   "\n#elif !defined(__clang__) && defined(__aarch64__)\n", head, arm, "\n#else\n", head,
+                   "((a) * (b) + (c))\n#endif\n"));
+    return name;
+  }
+
+  std::string bitcast() {
+    define("#define BITCAST(to, from, x) ((union { from given; to taken; }){x}.taken)\n");
+    return "BITCAST";
+  }
+
+  [[nodiscard]] const std::string& text() const { return text_; }
+
+ private:
+  void define(const std::string& definition) {
+    if (text_.find(definition) == std::string::npos) text_ += definition;
+  }
+
+  std::string text_ =
+      "typedef signed char i8; typedef short i16; typedef int i32; typedef long long i64;\n"
+      "typedef unsigned char u8; typedef unsigned short u16; typedef unsigned u32; typedef unsigned long long u64;\n"
+      "typedef float f32; typedef double f64;\n";
+};
+
+}  // namespace tinygrad::detail
+
+namespace tinygrad::detail {
+
+inline std::string c_buffer_name(Node buffer) {
+  constexpr const char* prefixes[] = {"data", "scratch", "local", "zeros"};
+  return text_of(prefixes[static_cast<int>(buffer_space(buffer))], buffer_id(buffer));
+}
+
+inline std::string comma_separated(const std::vector<std::string>& parts) {
+  std::string text;
+  for (const std::string& part : parts) text += (text.empty() ? "" : ", ") + part;
+  return text;
+}
+
+constexpr std::string_view c_operator(Op op) {
+  switch (op) {
+    case Op::add: return "+";
+    case Op::neg:
+    case Op::sub: return "-";
+    case Op::mul: return "*";
+    case Op::div: return "/";
+    case Op::rem: return "%";
+    case Op::bit_not: return "~";
+    case Op::bit_and: return "&";
+    case Op::bit_or: return "|";
+    case Op::bit_xor: return "^";
+    case Op::shl: return "<<";
+    case Op::shr: return ">>";
+    case Op::less: return "<";
+    case Op::less_equal: return "<=";
+    case Op::equal: return "==";
+    default: return "";
+  }
+}
+
+class ExpressionPrinter {
+ public:
+  /// Each of `operands` binds at least as tightly as a cast.
+  ExpressionPrinter(Prelude& prelude, Node node, std::vector<std::string> operands)
+      : prelude_(prelude), node_(node), x_(std::move(operands)), type_(prelude.type(node->type)) {}
+
+  /// Also binds at least as tightly as a cast.
+  std::string print() {
+    switch (node_->op) {
+      case Op::constant: return enclosed_if_negative(c_literal(number_of(node_)));
+      case Op::axis: return text_of("n", node_->attributes[0] - FunctionBuilder::first_axis_id);
+      case Op::variable: return text_of("v", node_->attributes[0]);
+      case Op::buffer: return c_buffer_name(node_);
+      case Op::affine: return affine();
+      case Op::index_div: return index_division("/");
+      case Op::index_mod: return index_division("%");
+      case Op::to_index: return "(i64)" + x_[0];
+      case Op::min: return text_of("(", x_[0], " < ", x_[1], " ? ", x_[0], " : ", x_[1], ")");
+      case Op::offset: return text_of("(", x_[0], " + ", x_[1], ")");
+      case Op::load: return load();
+      case Op::pack: return pack();
+      case Op::extract: return text_of("(", x_[0], ")[", x_[1], "]");
+      case Op::shuffle: return shuffle();
+      case Op::cast: return converted(x_[0], node_[0]->type, node_->type);
+      case Op::bitcast: return bitcast();
+      case Op::where: return where();
+      case Op::fma: return text_of(prelude_.fma(node_->type), "(", comma_separated(x_), ")");
+      default: return operation();
+    }
+  }
+
+  /// The statement that gives this variable or load the value `value`.
+  std::string assignment(const std::string& value) {
+    if (node_->op == Op::variable) return text_of(print(), " = ", value, ";");
+    const std::string guard = is_true(node_[2]) ? "" : text_of("if (", x_[2], ") ");
+    if (!is_partial()) return text_of(guard, element(), " = ", value, ";");
+    return text_of(guard, "{ const ", type_, " part = ", value, "; __builtin_memcpy(", x_[0], " + ", x_[1], ", &part, ",
+                   node_->attributes[0] * bytes_of(node_.dtype()), "); }");
+  }
+
+ private:
+  static std::string enclosed_if_negative(const std::string& text) { return text[0] == '-' ? "(" + text + ")" : text; }
+
+  [[nodiscard]] int lanes() const { return node_->type.lanes; }
+  [[nodiscard]] bool is_partial() const { return node_->attributes[0] < lanes(); }
+
+  [[nodiscard]] std::string affine() const {
+    std::string text;
+    const auto add = [&](i64 factor, const std::string& magnitude) {
+      text += (text.empty() ? (factor < 0 ? "-" : "") : (factor < 0 ? " - " : " + ")) + magnitude;
+    };
+    for (std::size_t i = 0; i < x_.size(); ++i) {
+      const i64 factor = node_->attributes[i];
+      add(factor, std::abs(factor) == 1 ? x_[i] : text_of(x_[i], " * ", std::abs(factor)));
+    }
+    if (const i64 constant = node_->attributes.back(); constant != 0) add(constant, text_of(std::abs(constant)));
+    return "(" + text + ")";
+  }
+
+  /// Unsigned, and 32 bits wide where that is enough, it compiles to one multiplication.
+  [[nodiscard]] std::string index_division(std::string_view symbol) const {
+    const bool narrow = node_[0]->bounds.high < i64{1} << 32;
+    return text_of("(i64)(", narrow ? "(u32)" : "(u64)", x_[0], " ", symbol, " ", node_->attributes[0], ")");
+  }
+
+  [[nodiscard]] std::string element() const {
+    return lanes() == 1 ? text_of(x_[0], "[", x_[1], "]") : text_of("*(", type_, "*)(", x_[0], " + ", x_[1], ")");
+  }
+
+  [[nodiscard]] std::string load() const {
+    std::string text = element();
+    if (is_partial()) {
+      std::vector<std::string> elements;
+      for (i64 lane = 0; lane < node_->attributes[0]; ++lane)
+        elements.push_back(text_of(x_[0], "[", x_[1], " + ", lane, "]"));
+      text = text_of("((", type_, "){", comma_separated(elements), "})");
+    }
+    return is_true(node_[2]) ? text : text_of("(", x_[2], " ? ", text, " : (", type_, "){0})");
+  }
+
+  std::string pack() {
+    if (x_.size() > 1) return text_of("((", type_, "){", comma_separated(x_), "})");
+    return text_of(prelude_.splat(lanes()), "(", type_, ", ", node_.dtype() == DType::boolean ? "-" : "", x_[0], ")");
+  }
+
+  [[nodiscard]] std::string shuffle() const {
+    std::vector<std::string> arguments = x_;
+    for (const i64 lane : node_->attributes) arguments.push_back(text_of(lane));
+    return "__builtin_shufflevector(" + comma_separated(arguments) + ")";
+  }
+
+  std::string converted(const std::string& value, Type from, Type to) {
+    const std::string type = prelude_.type(to);
+    if (c_type(from) == type && from.dtype != DType::index) return value;
+    return to.lanes == 1 ? text_of("(", type, ")", value) : text_of("__builtin_convertvector(", value, ", ", type, ")");
+  }
+
+  std::string bitcast() {
+    const std::string from = c_type(node_[0]->type);
+    if (from == type_) return x_[0];
+    if (lanes() > 1) return text_of("(", type_, ")", x_[0]);
+    return text_of(prelude_.bitcast(), "(", type_, ", ", from, ", ", x_[0], ")");
+  }
+
+  /// The mask that comparing vectors of `dtype` gives.
+  [[nodiscard]] Type mask_for(DType dtype) const {
+    return {dtype == DType::boolean ? DType::i32 : integer_of(bytes_of(dtype), true), lanes()};
+  }
+
+  std::string where() {
+    if (node_[0]->type.lanes == 1) return text_of("(", x_[0], " ? ", x_[1], " : ", x_[2], ")");
+    const std::string bits = prelude_.type(mask_for(node_.dtype()));
+    const std::string mask = converted(x_[0], node_[0]->type, mask_for(node_.dtype()));
+    return text_of("(", type_, ")((", mask, " & (", bits, ")", x_[1], ") | (~", mask, " & (", bits, ")", x_[2], "))");
+  }
+
+  std::string operation() {
+    const Op op = node_->op;
+    const DType dtype = node_[0].dtype();
+    const std::string_view symbol = op == Op::bit_not && dtype == DType::boolean && lanes() == 1 ? "!" : c_operator(op);
+    if (symbol.empty() || (op == Op::rem && is_float(dtype))) {
+      ensure(lanes() == 1 && info(op).family == Family::elementwise, "only legal operations reach the renderer");
+      return text_of("__builtin_", info(op).name, dtype == DType::f32 ? "f(" : "(", comma_separated(x_), ")");
+    }
+    // Signed overflow is undefined, and C promotes narrow scalars to a signed type.
+    const bool may_overflow = op == Op::add || op == Op::sub || op == Op::mul || op == Op::neg || op == Op::shl;
+    const DType wrapping = integer_of(std::max(bytes_of(dtype), lanes() == 1 ? 4 : 1), false);
+    const bool wraps = may_overflow && is_integer(dtype) && dtype != wrapping;
+    const std::string as = wraps ? "(" + prelude_.type({wrapping, lanes()}) + ")" : "";
+    std::string text = x_.size() == 1 ? text_of("(", symbol, as, x_[0], ")")
+                                      : text_of("(", as, x_[0], " ", symbol, " ", as, x_[1], ")");
+    if (is_comparison(op)) return lanes() == 1 ? text : converted(text, mask_for(dtype), node_->type);
+    const bool promoted = is_integer(dtype) && bytes_of(dtype) < 4;
+    return wraps || promoted ? text_of("(", type_, ")", text) : text;
+  }
+
+  Prelude& prelude_;
+  Node node_;
+  std::vector<std::string> x_;
+  std::string type_;
+};
+
+}  // namespace tinygrad::detail
+
+namespace tinygrad::detail {
+
+class Renderer {
+ public:
+  explicit Renderer(const LoopProgram& program)
+      : program_(program), buffers_(joined(program.arguments, program.scratch)) {}
+
+  std::string render() && {
+    for (const Function& function : program_.functions) {
+      print_function(function);
+      if (function.tasks > 0) print_entry(function);
+    }
+    return prelude_.text() + text_;
+  }
+
+ private:
+  void line(const std::string& text) { text_.append(2 * depth_, ' ').append(text).append("\n"); }
+
+  void print_block(const std::string& head, const std::vector<Statement>& body) {
+    line(head + " {");
+    ++depth_;
+    for (const Statement& statement : body) print_statement(statement);
+    --depth_;
+    line("}");
+  }
+
+  /// Functions stay out of line so that a tile has the registers to itself.
+  void print_function(const Function& function) {
+    std::vector<std::string> parameters;
+    for (const Node buffer : buffers_)
+      parameters.push_back(text_of(c_type(buffer->type), " restrict ", c_buffer_name(buffer)));
+    for (const Node axis : function.parameters)
+      parameters.push_back("i64 " + ExpressionPrinter(prelude_, axis, {}).print());
+    temporaries_ = 0;
+    line("");
+    print_block(
+        text_of("static __attribute__((noinline)) void do_", function.name, "(", comma_separated(parameters), ")"),
+        function.body);
+  }
+
+  void print_entry(const Function& function) {
+    std::vector<std::string> arguments;
+    for (int i = 0; i < count_of(program_.arguments); ++i) arguments.push_back(text_of("arguments[", i, "]"));
+    const std::vector<i64> offsets = scratch_offsets(program_);
+    for (std::size_t i = 0; i < program_.scratch.size(); ++i)
+      arguments.push_back(text_of("(void*)((char*)scratch + ", offsets[i], ")"));
+    line(text_of("\nvoid ", function.name, "(void* const* arguments, i64 task, void* scratch) {"));
+    line(text_of("  do_", function.name, "(", comma_separated(arguments), ", task);\n}"));
+  }
+
+  void print_statement(const Statement& statement) {
+    if (statement.kind == Statement::Kind::branch && (statement.body.empty() || is_literal(statement.values[0], false)))
+      return;
+    const std::vector<std::string> values = evaluate(statement);
+    switch (statement.kind) {
+      case Statement::Kind::loop: {
+        const std::string index = printer(statement.targets[0]).print();
+        if (statement.detail > 1) line(text_of("#pragma GCC unroll ", statement.detail));
+        return print_block(
+            text_of("for (i64 ", index, " = ", values[0], "; ", index, " < ", values[1], "; ++", index, ")"),
+            statement.body);
+      }
+      case Statement::Kind::branch: return print_block("if (" + values[0] + ")", statement.body);
+      case Statement::Kind::declare: return print_declarations(statement.targets, values);
+      case Statement::Kind::assign:
+        for (std::size_t i = 0; i < values.size(); ++i) line(printer(statement.targets[i]).assignment(values[i]));
+        return;
+      case Statement::Kind::prefetch:
+        for (const std::string& pointer : values)
+          line(text_of("__builtin_prefetch(", pointer,
+                       static_cast<Fetch>(statement.detail) == Fetch::for_later ? ", 0, 2);" : ", 1);"));
+        return;
+      case Statement::Kind::call: {
+        std::vector<std::string> arguments;
+        for (const Node buffer : buffers_) arguments.push_back(c_buffer_name(buffer));
+        return line(text_of("do_", item(program_.functions, statement.detail).name, "(", comma_separated(arguments),
+                            ", ", comma_separated(values), ");"));
+      }
+    }
+  }
+
+  void print_declarations(const Nodes& targets, const std::vector<std::string>& values) {
+    for (std::size_t i = 0; i < targets.size(); ++i) {
+      const Node target = targets[i];
+      const std::string name = printer(target).print();
+      if (target->op == Op::variable) {
+        line(text_of(target->type.pointer ? "const " : "", prelude_.type(target->type), " ", name, " = ", values[i],
+                     ";"));
+        continue;
+      }
+      const std::string array = text_of(c_type({target.dtype()}), " ", name, "[", buffer_elements(target), "]");
+      line(buffer_space(target) == Space::zeros ? "static const " + array + " = {0};" : array + ";");
+    }
+  }
+
+  ExpressionPrinter printer(Node node) {
+    std::vector<std::string> operands;
+    for (const Node operand : node->operands) operands.push_back(texts_.at(operand->id));
+    return {prelude_, node, std::move(operands)};
+  }
+
+  /// Whether the text of `reader` repeats that of an operand.
+  static bool repeats(Node reader, int operand) {
+    if (reader->op == Op::load) return reader->attributes[0] < reader->type.lanes;
+    if (reader->op == Op::where) return operand == 0 && reader[0]->type.lanes > 1;
+    return reader->op == Op::min || (reader->op == Op::pack && reader->operands.size() == 1);
+  }
+
+  /// What `roots` need, operands first, taking from each strand of the assignment in turn.
+  static Nodes interleaved(const Statement& statement, const Nodes& roots) {
+    const int length = count_of(statement.values) / statement.detail;
+    if (statement.detail == 1 || length == 0) return reachable(roots);
+    std::vector<Nodes> strands;
+    for (int first = 0; first + length <= count_of(statement.values); first += length) {
+      strands.push_back(reachable({statement.values.begin() + first, statement.values.begin() + first + length}));
+    }
+    Nodes turns;
+    for (std::size_t turn = 0; turn < strands[0].size(); ++turn) {
+      for (const Nodes& strand : strands) {
+        if (turn < strand.size()) turns.push_back(strand[turn]);
+      }
+    }
+    return reachable(joined(turns, roots));
+  }
+
+  /// Prints the temporaries that `statement` needs, and returns the text of its values.
+  std::vector<std::string> evaluate(const Statement& statement) {
+    constexpr std::size_t longest_inline = 60;
+    Nodes roots = statement.values;
+    for (const Node target : statement.targets) roots = joined(std::move(roots), target->operands);
+    const Nodes nodes = statement.kind == Statement::Kind::assign ? interleaved(statement, roots) : reachable(roots);
+
+    std::unordered_map<int, int> uses;
+    const bool several_writes = statement.kind == Statement::Kind::assign && statement.targets.size() > 1;
+    for (const Node root : roots) uses[root->id] += several_writes || statement.kind == Statement::Kind::loop ? 2 : 1;
+    for (const Node node : nodes) {
+      for (int i = 0; i < count_of(node->operands); ++i) uses[node[i]->id] += repeats(node, i) ? 2 : 1;
+    }
+
+    texts_.clear();
+    for (const Node node : nodes) {
+      std::string text = printer(node).print();
+      // A float product has its own statement, or the compiler might fuse it with a sum.
+      const bool is_product = node->op == Op::mul && is_float(node.dtype());
+      if (!node->operands.empty() && (uses[node->id] > 1 || is_product || text.size() > longest_inline)) {
+        const std::string name = text_of("t", temporaries_++);
+        line(text_of("const ", c_type(node->type), " ", name, " = ", text, ";"));
+        text = name;
+      }
+      texts_.emplace(node->id, std::move(text));
+    }
+    std::vector<std::string> values;
+    for (const Node value : statement.values) values.push_back(texts_.at(value->id));
+    return values;
+  }
+
+  const LoopProgram& program_;
+  Nodes buffers_;
+  Prelude prelude_;
+  std::string text_;
+  std::size_t depth_ = 0;
+  int temporaries_ = 0;
+  std::unordered_map<int, std::string> texts_;  ///< of the nodes of the current statement
+};
+
+/// Each entry becomes `void name(void* const* arguments, i64 task, void* scratch)`.
+inline std::string render(const LoopProgram& program) { return Renderer(program).render(); }
+
+}  // namespace tinygrad::detail
+
+namespace tinygrad::detail {
+
+/// Such as "contraction_15488x64_over_3x96".
+inline std::string kernel_name(const Kernel& kernel) {
+  const auto extents = [](const Nodes& axes) {
+    std::string text;
+    for (const Node axis : axes) text += text_of(text.empty() ? "" : "x", extent_of(axis));
+    return text.empty() ? "1" : text;
+  };
+  const std::string name = text_of(form_names[static_cast<int>(kernel.form)], "_", extents(kernel.outer));
+  return kernel.inner.empty() ? name : name + "_over_" + extents(kernel.inner);
+}
+
+inline void estimate_cost(const Kernel& kernel, CompiledKernel& compiled) {
+  const auto points_of = [&](Node node) {
+    return volume((node->axes & axis_set(kernel.inner)) != 0 && pass_of(node) == 0 ? kernel.axes() : kernel.outer);
+  };
+  for (const Node node : kernel.nodes()) {
+    if (node->op == Op::buffer)
+      compiled.bytes += std::min(buffer_elements(node), volume(kernel.axes())) * bytes_of(node.dtype());
+    if (node->op == Op::reduce || node->op == Op::scan) compiled.flops += volume(kernel.axes());
+    if (info(node->op).family == Family::elementwise && is_float(node.dtype())) compiled.flops += points_of(node);
+  }
+}
+
+inline Source generate(const IsolatedKernel& isolated, const CpuTiling& tiling, CompiledKernel& compiled) {
+  const LoopProgram program = tile_for_cpu(isolated.kernel, isolated.arguments, tiling);
+  Source source{render(program), {}};
+  for (const Function& function : program.functions) {
+    if (function.tasks == 0) continue;
+    source.entries.push_back(function.name);
+    compiled.tasks.push_back(function.tasks);
+  }
+  compiled.name = kernel_name(isolated.kernel);
+  compiled.scratch_bytes = scratch_offsets(program).back();
+  if (program.arguments.size() > isolated.arguments.size())
+    compiled.workspace_bytes = buffer_bytes(program.arguments.back());
+  estimate_cost(isolated.kernel, compiled);
+  return source;
+}
+
+}  // namespace tinygrad::detail
+
+// ---- tinygrad/engine/trial.hpp ----
+
+// Runs versions of one kernel on made-up data, to compare their results and their times.
+
+#include <algorithm>
+#include <bit>
+#include <chrono>
+#include <cmath>
+#include <cstring>
+#include <vector>
+
+// ---- tinygrad/engine/element.hpp ----
+
+// Single elements of any type in host memory.
+
+#include <bit>
+#include <cstddef>
+#include <cstring>
+
+namespace tinygrad::detail {
+
+inline Number element_at(const void* data, DType dtype, i64 position) {
+  u64 raw = 0;
+  std::memcpy(&raw, static_cast<const std::byte*>(data) + position * bytes_of(dtype),
+              static_cast<std::size_t>(bytes_of(dtype)));
+  switch (dtype) {
+    case DType::f16: return static_cast<float>(std::bit_cast<half>(static_cast<std::uint16_t>(raw)));
+    case DType::bf16: return static_cast<float>(std::bit_cast<bfloat16>(static_cast<std::uint16_t>(raw)));
+    case DType::f32: return std::bit_cast<float>(static_cast<std::uint32_t>(raw));
+    case DType::f64: return std::bit_cast<double>(raw);
+    default: return Number(raw).as(dtype);
+  }
+}
+
+inline bool is_finite(Number x) { return (x.bits & highest_of(DType::i64).bits) < Number(infinity).bits; }
+
+inline void set_element(void* data, DType dtype, i64 position, Number value) {
+  const auto single = static_cast<float>(value.real());
+  const Number narrow(DType::u16, dtype == DType::f16 ? half(single).bits : bfloat16(single).bits);
+  (is_narrow_float(dtype) ? narrow : value.as(dtype)).write(static_cast<std::byte*>(data) + position * bytes_of(dtype));
+}
+
+}  // namespace tinygrad::detail
+
+// ---- tinygrad/engine/run.hpp ----
+
+// Runs a Program on buffers.
+
+#include <chrono>
+#include <cstdio>
+#include <memory>
+#include <span>
+#include <vector>
+
+// ---- tinygrad/engine/prepared.hpp ----
+
+// What a program has made of its steady inputs, such as packed weights: a cache keyed by their buffers and versions.
+
+#include <memory>
+#include <mutex>
+#include <utility>
+#include <vector>
+
+// ---- tinygrad/engine/buffer.hpp ----
+
+// Device memory: a pool that keeps freed blocks, as new pages cost twenty times what reading them does.
+
+#include <algorithm>
+#include <bit>
+#include <memory>
+#include <mutex>
+#include <unordered_map>
+#include <utility>
+#include <vector>
 
 namespace tinygrad::detail {
 
@@ -10824,9 +12433,9 @@ class Buffer {
   [[nodiscard]] i64 bytes() const { return bytes_; }
   [[nodiscard]] bool is_writable() const { return pool_ != nullptr; }
 
-  Ints order;               ///< of the axes in memory, outermost first
-  u64 version = 0;          ///< counts writes in place
-  bool may_change = false;  ///< behind the library's back, so no other value may share it
+  Ints order;                   ///< of the axes in memory, outermost first
+  u64 version = next_serial();  ///< new with each write in place, and shared with no other buffer
+  bool may_change = false;      ///< behind the library's back, so no other value may share it
 
  private:
   MemoryPool* pool_ = nullptr;
@@ -10839,6 +12448,110 @@ using Bindings = std::vector<std::shared_ptr<Buffer>>;
 
 }  // namespace tinygrad::detail
 
+namespace tinygrad::detail {
+
+class PreparedCache {
+ public:
+  /// Null unless it was made from these inputs as they are now.
+  std::shared_ptr<Buffer> find(const Program& program, const Bindings& inputs) {
+    const std::lock_guard lock(mutex_);
+    for (std::size_t i = 0; contents_ && i < sources_.size(); ++i) {
+      if (sources_[i] != item(inputs, program.steady_inputs[i])->version) contents_ = nullptr;
+    }
+    return contents_;
+  }
+
+  void keep(const Program& program, const Bindings& inputs, std::shared_ptr<Buffer> contents) {
+    const std::lock_guard lock(mutex_);
+    sources_.clear();
+    for (const i64 position : program.steady_inputs) {
+      if (item(inputs, position)->may_change) contents = nullptr;
+      sources_.push_back(item(inputs, position)->version);
+    }
+    contents_ = std::move(contents);
+  }
+
+ private:
+  std::mutex mutex_;
+  std::vector<u64> sources_;  ///< the version of each steady input
+  std::shared_ptr<Buffer> contents_;
+};
+
+}  // namespace tinygrad::detail
+
+// ---- tinygrad/engine/state.hpp ----
+
+// The engine's state: one for the process, never destroyed so that tensors may outlive `main`, and one for each thread.
+
+#include <algorithm>
+#include <atomic>
+#include <cctype>
+#include <condition_variable>
+#include <memory>
+#include <mutex>
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+// ---- tinygrad/base/settings.hpp ----
+
+// The TINYGRAD_* environment variables, parsed and checked.
+
+#include <charconv>
+#include <cstdlib>
+#include <optional>
+#include <string>
+#include <string_view>
+
+namespace tinygrad::detail {
+
+struct Settings {
+  std::string device = "CPU";  ///< TINYGRAD_DEVICE
+  int debug = 0;               ///< TINYGRAD_DEBUG: how much to report on standard error
+  bool noopt = false;          ///< TINYGRAD_NOOPT: plain loops
+  bool winograd = true;        ///< TINYGRAD_WINOGRAD: 3x3 convolutions may take fewer products, and round differently
+  int beam = 0;                ///< TINYGRAD_BEAM: how many tilings of each kernel a search keeps going
+  bool check = false;          ///< TINYGRAD_CHECK: an index out of range throws
+  int threads = 0;             ///< TINYGRAD_THREADS; 0 takes what the process may use
+  std::string cache = {};      ///< TINYGRAD_CACHE: a folder, "0" for none, empty for the user's cache folder
+  std::string compiler = {};   ///< TINYGRAD_CC: a C compiler to run in place of libclang
+  std::string clang_module = {};      ///< TINYGRAD_CLANG_MODULE: where the libclang module is, if it has moved
+  std::optional<Target> target = {};  ///< tiles as for another machine
+};
+
+inline std::string environment_text(const char* name, std::string_view fallback = "") {
+  const char* text = std::getenv(name);
+  return std::string(text == nullptr || *text == '\0' ? fallback : text);
+}
+
+inline int environment_number(const char* name, int most, std::string_view fallback = "0") {
+  const std::string text = environment_text(name, fallback);
+  const char* end = text.data() + text.size();
+  int number = 0;
+  const auto [stop, error] = std::from_chars(text.data(), end, number);
+  if (error != std::errc{} || stop != end || number < 0 || number > most) {
+    fail(name, "needs a whole number from 0 to ", most, ", got \"", text, "\"");
+  }
+  return number;
+}
+
+inline Settings settings_from_environment() {
+  return {
+      .device = environment_text("TINYGRAD_DEVICE", "CPU"),
+      .debug = environment_number("TINYGRAD_DEBUG", 4),
+      .noopt = environment_number("TINYGRAD_NOOPT", 1) == 1,
+      .winograd = environment_number("TINYGRAD_WINOGRAD", 1, "1") == 1,
+      .beam = environment_number("TINYGRAD_BEAM", 64),
+      .check = environment_number("TINYGRAD_CHECK", 1) == 1,
+      .threads = environment_number("TINYGRAD_THREADS", 1024),
+      .cache = environment_text("TINYGRAD_CACHE"),
+      .compiler = environment_text("TINYGRAD_CC"),
+      .clang_module = environment_text("TINYGRAD_CLANG_MODULE"),
+  };
+}
+
+}  // namespace tinygrad::detail
+
 // ---- tinygrad/engine/timings.hpp ----
 
 // What a Profile collects: time by kernel.
@@ -10848,55 +12561,6 @@ using Bindings = std::vector<std::shared_ptr<Buffer>>;
 #include <mutex>
 #include <string>
 #include <vector>
-
-// ---- tinygrad/engine/program.hpp ----
-
-// What `realize` runs once and `jit` replays: kernels, their arguments as places in numbered slots, and one arena.
-// A Program never changes. Each run binds its own slots, so runs may overlap.
-
-#include <string>
-#include <vector>
-
-namespace tinygrad::detail {
-
-struct CompiledKernel {
-  std::string name;  ///< its form and extents
-  std::vector<Entry> entries;
-  std::vector<i64> tasks;  ///< for each entry
-  i64 scratch_bytes = 0;
-  i64 workspace_bytes = 0;  ///< if above 0, one more argument
-  i64 flops = 0;
-  i64 bytes = 0;
-};
-
-struct Program {
-  struct Place {
-    int slot;
-    i64 offset;
-  };
-  struct Call {
-    const CompiledKernel* kernel;  ///< lives as long as the process
-    std::vector<Place> arguments;
-  };
-  struct Result {
-    int slot;  ///< -1 if discarded
-    Ints order;
-  };
-
-  // The slots are the inputs, then the arena, then the numbers, then the new buffers for results.
-  int inputs = 0;
-  [[nodiscard]] int arena_slot() const { return inputs; }
-  [[nodiscard]] int numbers_slot() const { return inputs + 1; }
-
-  std::vector<Call> calls;
-  std::vector<Result> results;
-  std::vector<i64> new_buffer_bytes;
-  std::vector<i64> overwritten_inputs;
-  std::vector<i64> numbers;  ///< which of the run's numbers goes in each word of the numbers slot
-  i64 arena_bytes = 0;
-};
-
-}  // namespace tinygrad::detail
 
 namespace tinygrad::detail {
 
@@ -11309,7 +12973,7 @@ namespace tinygrad::detail {
 
 /// Understood by GCC and Clang alike, so nobody has to run `cc` to learn which it is.
 inline constexpr std::string_view kernel_flags =
-    "-std=gnu11 -O2 -fno-math-errno -fno-trapping-math -fno-strict-aliasing -ffp-contract=off -fPIC "
+    "-std=gnu11 -O2 -fno-unroll-loops -fno-math-errno -fno-trapping-math -fno-strict-aliasing -ffp-contract=off -fPIC "
     "-fvisibility=hidden -fno-common -fno-stack-protector -fno-asynchronous-unwind-tables -fno-unwind-tables "
     "-Werror=implicit-function-declaration";
 
@@ -12289,11 +13953,13 @@ class ThreadPool {
     for (std::uint32_t left = board_.helpers.value; left != 0;) left = board_.helpers.await_change(left);
   }
 
+  /// Takes runs of neighbouring tasks, which share cache lines and prefetches. Runs shrink so that all end together.
   void take_tasks(const PoolJob& job, void* scratch) {
-    while (true) {
-      const i64 task = board_.next_task.fetch_add(1, std::memory_order_relaxed);
-      if (task >= job.tasks) return;
-      call(job, task, scratch);
+    i64 first = board_.next_task.load(std::memory_order_relaxed);
+    while (first < job.tasks) {
+      const i64 end = first + std::max<i64>((job.tasks - first) / (3 * threads()), 1);
+      if (!board_.next_task.compare_exchange_weak(first, end, std::memory_order_relaxed)) continue;
+      for (; first < end; ++first) call(job, first, scratch);
     }
   }
 
@@ -12347,7 +14013,7 @@ class CpuKernelBuilder {
         compilers_(settings),
         cache_(kernel_cache_folder(settings.cache)) {}
 
-  [[nodiscard]] const DiskCache& cache() const { return cache_; }
+  DiskCache& cache() { return cache_; }
 
   TINYGRAD_OUTLINE std::vector<Binary> build(std::span<const Source> sources, ThreadPool& pool) {
     if (sources.empty()) return {};
@@ -12462,6 +14128,11 @@ class CpuDevice final : public Device {
 
   std::vector<Binary> compile(std::span<const Source> sources) override { return builder_.build(sources, pool_); }
 
+  std::string recall(const std::string& key) override { return builder_.cache().load(note_key(key)); }
+  void remember(const std::string& key, const std::string& note) override {
+    builder_.cache().store(note_key(key), note);
+  }
+
   void launch(const Launch& launch) override {
     const std::size_t count = launch.arguments.size();
     if (count > max_arguments) fail("CPU", "a kernel takes at most ", max_arguments, " arguments, got ", count);
@@ -12474,6 +14145,10 @@ class CpuDevice final : public Device {
   void wait() override {}
 
  private:
+  [[nodiscard]] std::string note_key(const std::string& key) const {
+    return text_of("note\n", host_.identity, '\n', threads(), '\n', key);
+  }
+
   static void* pointer(Address address) { return static_cast<char*>(address.memory) + address.offset; }
 
   /// An empty tensor may have a null address, which `memmove` forbids.
@@ -12555,531 +14230,321 @@ inline const Settings& current_settings() {
   return scoped != nullptr ? *scoped : engine().settings;
 }
 
+inline const Target& current_target() {
+  const std::optional<Target>& other = current_settings().target;
+  return other ? *other : engine().device->target();
+}
+
+/// The settings that kernels and programs depend on, to start their keys with.
+inline std::vector<i64> tuning_key() {
+  const Settings& settings = current_settings();
+  const Target& target = current_target();
+  return {settings.noopt, settings.winograd, settings.beam,   target.vector_bytes, target.vector_registers,
+          target.has_fma, target.l1_ways,    target.l1_bytes, target.l2_bytes,     target.max_buffers};
+}
+
 }  // namespace tinygrad::detail
-
-// ---- tinygrad/render/render.hpp ----
-
-// Loop IR to one self-contained C translation unit, with vector extensions.
-
-#include <string>
-#include <unordered_map>
-#include <vector>
-
-// ---- tinygrad/render/expression.hpp ----
-
-// Prints one node in C, given the text of its operands. Nothing printed here has undefined behaviour.
-
-#include <string>
-#include <vector>
-
-// ---- tinygrad/render/prelude.hpp ----
-
-// The C spellings of types and literals, and the definitions that a kernel's text starts with.
-
-#include <algorithm>
-#include <charconv>
-#include <string>
-#include <vector>
 
 namespace tinygrad::detail {
 
-/// Narrow floats are only moved, so they are their bits. A vector of bools is a mask of 0 and -1.
-inline std::string c_type(Type type) {
-  const DType dtype = type.dtype;
-  std::string name = text_of(is_signed(dtype) ? "i" : "u", 8 * bytes_of(dtype));
-  if (is_float(dtype)) name[0] = is_narrow_float(dtype) ? 'u' : 'f';
-  if (dtype == DType::boolean) name = type.pointer ? "u8" : "i32";
-  if (type.lanes > 1) name += text_of("x", type.lanes);
-  return type.pointer ? name + "*" : name;
+inline std::shared_ptr<Buffer> new_buffer(i64 bytes, const Ints& order = {}) {
+  return std::make_shared<Buffer>(engine().pool, bytes, order);
 }
 
-/// The shortest text that reads back as the same bits, in any locale.
-inline std::string c_float(Number number) {
-  const std::string suffix = number.dtype == DType::f32 ? "f" : "";
-  if (number.is_nan()) return "__builtin_nan" + suffix + "(\"\")";
-  if (number.bits == Number(infinity).bits) return "__builtin_inf" + suffix + "()";
-  if (number.bits == Number(-infinity).bits) return "-__builtin_inf" + suffix + "()";
-  char digits[32];
-  char* end = number.dtype == DType::f32
-                  ? std::to_chars(digits, std::end(digits), static_cast<float>(number.real())).ptr
-                  : std::to_chars(digits, std::end(digits), number.real()).ptr;
-  const std::string text(digits, end);
-  return text + (text.find_first_of(".e") == std::string::npos ? ".0" : "") + suffix;
+inline std::shared_ptr<Buffer> uploaded(const void* data, i64 bytes, const Ints& order = {}) {
+  std::shared_ptr<Buffer> buffer = new_buffer(bytes, order);
+  if (bytes > 0) engine().device->upload(buffer->address(), data, static_cast<std::size_t>(bytes));
+  return buffer;
 }
 
-inline std::string c_literal(Number number) {
-  if (is_float(number.dtype) && !is_narrow_float(number.dtype)) return c_float(number);
-  if (number.dtype == DType::index) return text_of(number.bits);
-  const std::string suffix = text_of(is_signed(number.dtype) || bytes_of(number.dtype) < 4 ? "" : "U",
-                                     bytes_of(number.dtype) == 8 ? "LL" : "");
-  if (!is_signed(number.dtype)) return text_of(static_cast<u64>(number.bits), suffix);
-  // In C a minus is an operator, and the lowest integer has no positive twin.
-  if (number.bits == lowest_integer(number.dtype)) return text_of("(", number.bits + 1, suffix, " - 1)");
-  return text_of(number.bits, suffix);
+inline std::shared_ptr<Buffer> copy_of(const Buffer& original) {
+  std::shared_ptr<Buffer> copy = new_buffer(original.bytes(), original.order);
+  if (copy->bytes() > 0)
+    engine().device->copy(copy->address(), original.address(), static_cast<std::size_t>(copy->bytes()));
+  return copy;
 }
 
-/// Collects what a kernel's text needs defined.
-class Prelude {
+inline void launch(const Program::Call& call, std::span<const Address> arguments) {
+  const CompiledKernel& kernel = *call.kernel;
+  const std::size_t end = call.entries == Program::Entries::first ? 1 : kernel.entries.size();
+  for (std::size_t i = call.entries == Program::Entries::rest ? 1 : 0; i < end; ++i) {
+    engine().device->launch(
+        {kernel.entries[i], arguments, kernel.tasks[i], static_cast<std::size_t>(kernel.scratch_bytes)});
+  }
+}
+
+inline double seconds_to_launch(const Program::Call& call, std::span<const Address> arguments) {
+  engine().device->wait();
+  const auto start = std::chrono::steady_clock::now();
+  launch(call, arguments);
+  engine().device->wait();
+  return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+}
+
+inline void launch_timed(const Program::Call& call, std::span<const Address> arguments) {
+  const CompiledKernel& kernel = *call.kernel;
+  Engine& state = engine();
+  const double seconds = seconds_to_launch(call, arguments);
+  if (current_settings().debug >= 2) std::fputs(Timings::format({&kernel, 1, seconds}).c_str(), stderr);
+  const std::lock_guard lock(state.profile_mutex);
+  for (Timings* profile : state.profiles) profile->add(kernel, seconds);
+}
+
+/// Returns a buffer for each result. The caller has made sure that nothing else reads the overwritten inputs.
+/// All memory is taken before the first launch, so running out of it changes nothing.
+inline Bindings run(const Program& program, Bindings slots, std::span<const u64> numbers,
+                    PreparedCache* cache = nullptr) {
+  Engine& state = engine();
+  slots.reserve(slots.size() + 3 + program.new_buffer_bytes.size());
+  std::vector<u64> words;
+  for (const i64 number : program.numbers) words.push_back(item(numbers, number));
+  slots.push_back(program.arena_bytes > 0 ? new_buffer(program.arena_bytes) : nullptr);
+  const std::shared_ptr<Buffer> prepared = program.preparations > 0 ? cache->find(program, slots) : nullptr;
+  const std::span calls = std::span(program.calls).subspan(prepared ? program.preparations : 0);
+  slots.push_back(prepared || program.preparations == 0 ? prepared : new_buffer(program.prepared_bytes));
+  slots.push_back(words.empty() ? nullptr : uploaded(words.data(), count_of(words) * i64{sizeof(u64)}));
+  for (const i64 bytes : program.new_buffer_bytes) slots.push_back(new_buffer(bytes));
+
+  Bindings results;
+  for (const Program::Result& result : program.results) {
+    std::shared_ptr<Buffer> buffer = result.slot < 0 ? nullptr : item(slots, result.slot);
+    results.push_back(buffer && buffer->may_change ? copy_of(*buffer) : buffer);
+  }
+
+  const bool timed = state.profiling.load(std::memory_order_relaxed) || current_settings().debug >= 2;
+  std::vector<Address> arguments;
+  i64 kernels = 0;
+  i64 flops = 0;
+  i64 bytes = 0;
+  for (const Program::Call& call : calls) {
+    arguments.clear();
+    for (const Program::Place& place : call.arguments)
+      arguments.push_back(item(slots, place.slot)->address(place.offset));
+    (timed ? launch_timed : launch)(call, arguments);
+    if (call.entries == Program::Entries::first) continue;
+    ++kernels;
+    flops += call.kernel->flops;
+    bytes += call.kernel->bytes;
+  }
+  state.kernels_run.fetch_add(kernels, std::memory_order_relaxed);
+  state.flops.fetch_add(flops, std::memory_order_relaxed);
+  state.bytes.fetch_add(bytes, std::memory_order_relaxed);
+
+  if (program.preparations > 0 && !prepared) cache->keep(program, slots, item(slots, program.prepared_slot()));
+  for (const i64 input : program.overwritten_inputs) item(slots, input)->version = next_serial();
+  for (std::size_t i = 0; i < results.size(); ++i) {
+    if (results[i] && results[i]->order != program.results[i].order) results[i]->order = program.results[i].order;
+  }
+  return results;
+}
+
+}  // namespace tinygrad::detail
+
+namespace tinygrad::detail {
+
+class Trial {
  public:
-  std::string type(Type type) {
-    if (type.lanes > 1) {
-      const std::string element = c_type({type.dtype});
-      define(text_of("typedef ", element, " ", c_type(type), " __attribute__((vector_size(", type.lanes, " * sizeof(",
-                     element, ")), aligned(sizeof(", element, "))));\n"));
+  /// `standard` is the version that the others must agree with.
+  Trial(const IsolatedKernel& isolated, const CompiledKernel& standard) : isolated_(isolated) {
+    const Nodes written = isolated.kernel.written();
+    for (const Node argument : isolated.arguments) {
+      const bool holds_numbers = buffer_id(argument) == count_of(isolated.buffers);
+      buffers_.push_back(made_up(argument, holds_numbers));
+      originals_.push_back(contains(written, argument) ? copy_of(*buffers_.back()) : nullptr);
     }
-    return c_type(type);
+    run_once(standard);
+    for (std::size_t i = 0; i < buffers_.size(); ++i) wanted_.push_back(originals_[i] ? contents(i) : Bytes{});
   }
 
-  std::string splat(int lanes) {
-    std::string copies = "x";
-    for (int lane = 1; lane < lanes; ++lane) copies += ", x";
-    define(text_of("#define SPLAT", lanes, "(type, x) ((type){", copies, "})\n"));
-    return text_of("SPLAT", lanes);
+  /// Floats may differ as sums in another order do. All else must be equal.
+  bool agrees(const CompiledKernel& version) {
+    run_once(version);
+    for (std::size_t i = 0; i < buffers_.size(); ++i) {
+      if (originals_[i] && !are_close(contents(i), wanted_[i], isolated_.arguments[i].dtype())) return false;
+    }
+    return true;
   }
 
-  /// Only this rounds a product and a sum once, so an expression gives the same bits in whichever kernel it lands.
-  /// Clang fuses within an expression and nowhere else; GCC cannot be told that, so it fuses nothing and gets builtins.
-  std::string fma(Type type) {
-    const bool single = type.dtype == DType::f32;
-    const int bits = 8 * bytes_of(type.dtype) * type.lanes;
-    std::string x86 = text_of("__builtin_ia32_vfmaddp", single ? "s" : "d", bits == 128 ? "" : text_of(bits));
-    x86 += bits == 512 ? "_mask(a, b, c, -1, 4)" : "(a, b, c)";
-    std::string arm = text_of("__builtin_aarch64_fmav", type.lanes, single ? "sf" : "df", "(a, b, c)");
-    if (type.lanes == 1) x86 = arm = single ? "__builtin_fmaf(a, b, c)" : "__builtin_fma(a, b, c)";
-    std::string name = "fma_" + c_type(type);
-    const std::string head = "#define " + name + "(a, b, c) ";
-    define(text_of("#if !defined(__clang__) && defined(__FMA__)\n", head, x86,
-                   "\n#elif !defined(__clang__) && defined(__aarch64__)\n", head, arm, "\n#else\n", head,
-                   "((a) * (b) + (c))\n#endif\n"));
-    return name;
+  /// The best time of each version, over turns that spread a slow spell across them all.
+  std::vector<double> race(const std::vector<const CompiledKernel*>& versions, int turns) {
+    std::vector<double> best(versions.size(), infinity);
+    for (int turn = 0; turn < turns; ++turn) {
+      for (std::size_t i = 0; i < versions.size(); ++i) best[i] = std::min(best[i], run_once(*versions[i]));
+    }
+    return best;
   }
-
-  std::string bitcast() {
-    define("#define BITCAST(to, from, x) ((union { from given; to taken; }){x}.taken)\n");
-    return "BITCAST";
-  }
-
-  [[nodiscard]] const std::string& text() const { return text_; }
 
  private:
-  void define(const std::string& definition) {
-    if (text_.find(definition) == std::string::npos) text_ += definition;
+  using Bytes = std::vector<std::byte>;
+
+  /// Floats lie in [0.5, 1.5), where most functions are defined; integers are small enough to be indices.
+  static std::shared_ptr<Buffer> made_up(Node argument, bool holds_numbers) {
+    const DType dtype = argument.dtype();
+    Bytes bytes(static_cast<std::size_t>(buffer_bytes(argument)));
+    for (i64 i = 0; i < buffer_elements(argument); ++i) {
+      const u64 bits = scramble(static_cast<u64>(i * 64 + buffer_id(argument)));
+      const double value =
+          is_float(dtype) ? 0.5 + static_cast<double>(bits % 1024) / 1024 : static_cast<double>(bits % 4);
+      set_element(bytes.data(), dtype, i, holds_numbers ? Number(std::bit_cast<std::uint32_t>(0.75F)) : value);
+    }
+    return uploaded(bytes.data(), buffer_bytes(argument));
   }
 
-  std::string text_ =
-      "typedef signed char i8; typedef short i16; typedef int i32; typedef long long i64;\n"
-      "typedef unsigned char u8; typedef unsigned short u16; typedef unsigned u32; typedef unsigned long long u64;\n"
-      "typedef float f32; typedef double f64;\n";
+  static bool are_close(const Bytes& got, const Bytes& wanted, DType dtype) {
+    if (got == wanted || !is_float(dtype)) return got == wanted;
+    const double tolerance = dtype == DType::f64   ? 1e-11
+                             : dtype == DType::f32 ? 2e-5
+                             : dtype == DType::f16 ? 2e-3
+                                                   : 2e-2;
+    const i64 count = static_cast<i64>(got.size()) / bytes_of(dtype);
+    double typical = 0;
+    for (i64 i = 0; i < count; ++i) {
+      const Number element = element_at(wanted.data(), dtype, i);
+      typical += is_finite(element) ? std::abs(element.real()) / static_cast<double>(count) : 0;
+    }
+    for (i64 i = 0; i < count; ++i) {
+      const Number a = element_at(got.data(), dtype, i);
+      const Number b = element_at(wanted.data(), dtype, i);
+      if (a.bits == b.bits || (a.is_nan() && b.is_nan())) continue;
+      if (!is_finite(a) || !is_finite(b) || std::abs(a.real() - b.real()) > tolerance * (std::abs(b.real()) + typical))
+        return false;
+    }
+    return true;
+  }
+
+  [[nodiscard]] Bytes contents(std::size_t argument) const {
+    Bytes bytes(static_cast<std::size_t>(buffers_[argument]->bytes()));
+    engine().device->download(bytes.data(), buffers_[argument]->address(), bytes.size());
+    return bytes;
+  }
+
+  /// Starts from the same data each time, and returns seconds.
+  double run_once(const CompiledKernel& version) {
+    Device& device = *engine().device;
+    const std::shared_ptr<Buffer> workspace = new_buffer(version.workspace_bytes);
+    std::vector<Address> arguments;
+    for (std::size_t i = 0; i < buffers_.size(); ++i) {
+      arguments.push_back(buffers_[i]->address());
+      if (originals_[i])
+        device.copy(arguments[i], originals_[i]->address(), static_cast<std::size_t>(buffers_[i]->bytes()));
+    }
+    if (version.workspace_bytes > 0) arguments.push_back(workspace->address());
+    if (isolated_.kernel.steady != Steady::operand_b) return seconds_to_launch({&version, {}}, arguments);
+    launch({&version, {}, Program::Entries::first}, arguments);
+    return seconds_to_launch({&version, {}, Program::Entries::rest}, arguments);
+  }
+
+  const IsolatedKernel& isolated_;
+  Bindings buffers_;
+  Bindings originals_;  ///< of those that are written
+  std::vector<Bytes> wanted_;
 };
 
 }  // namespace tinygrad::detail
 
 namespace tinygrad::detail {
 
-inline std::string c_buffer_name(Node buffer) {
-  constexpr const char* prefixes[] = {"data", "scratch", "local", "zeros"};
-  return text_of(prefixes[static_cast<int>(buffer_space(buffer))], buffer_id(buffer));
-}
-
-inline std::string comma_separated(const std::vector<std::string>& parts) {
-  std::string text;
-  for (const std::string& part : parts) text += (text.empty() ? "" : ", ") + part;
-  return text;
-}
-
-constexpr std::string_view c_operator(Op op) {
-  switch (op) {
-    case Op::add: return "+";
-    case Op::neg:
-    case Op::sub: return "-";
-    case Op::mul: return "*";
-    case Op::div: return "/";
-    case Op::rem: return "%";
-    case Op::bit_not: return "~";
-    case Op::bit_and: return "&";
-    case Op::bit_or: return "|";
-    case Op::bit_xor: return "^";
-    case Op::shl: return "<<";
-    case Op::shr: return ">>";
-    case Op::less: return "<";
-    case Op::less_equal: return "<=";
-    case Op::equal: return "==";
-    default: return "";
-  }
-}
-
-class ExpressionPrinter {
+/// A tiling is known by its path from the rules' choice, a letter for each neighbour taken. So whatever is read back
+/// from disk, it can only name a valid tiling.
+class BeamSearch {
  public:
-  /// Each of `operands` binds at least as tightly as a cast.
-  ExpressionPrinter(Prelude& prelude, Node node, std::vector<std::string> operands)
-      : prelude_(prelude), node_(node), x_(std::move(operands)), type_(prelude.type(node->type)) {}
+  BeamSearch(const IsolatedKernel& isolated, const CpuTiling& start) : isolated_(isolated), start_(start) {}
 
-  /// Also binds at least as tightly as a cast.
-  std::string print() {
-    switch (node_->op) {
-      case Op::constant: return enclosed_if_negative(c_literal(number_of(node_)));
-      case Op::axis: return text_of("n", node_->attributes[0] - FunctionBuilder::first_axis_id);
-      case Op::variable: return text_of("v", node_->attributes[0]);
-      case Op::buffer: return c_buffer_name(node_);
-      case Op::affine: return affine();
-      case Op::index_div: return index_division("/");
-      case Op::index_mod: return index_division("%");
-      case Op::to_index: return "(i64)" + x_[0];
-      case Op::min: return text_of("(", x_[0], " < ", x_[1], " ? ", x_[0], " : ", x_[1], ")");
-      case Op::offset: return text_of("(", x_[0], " + ", x_[1], ")");
-      case Op::load: return load();
-      case Op::pack: return pack();
-      case Op::extract: return text_of("(", x_[0], ")[", x_[1], "]");
-      case Op::shuffle: return shuffle();
-      case Op::cast: return converted(x_[0], node_[0]->type, node_->type);
-      case Op::bitcast: return bitcast();
-      case Op::where: return where();
-      case Op::fma: return text_of(prelude_.fma(node_->type), "(", comma_separated(x_), ")");
-      default: return operation();
+  /// The rules' choice, unless another agrees with it and is clearly faster.
+  CpuTiling best(int width) {
+    constexpr i64 least_points = 1 << 16;  // Smaller kernels take less time than the clock's noise.
+    if (volume(isolated_.kernel.axes()) < least_points) return start_;
+    CompiledKernel unused;
+    const std::string key = text_of("beam 1, width ", width, '\n', generate(isolated_, start_, unused).text);
+    std::string note = engine().device->recall(key);
+    if (note.empty()) {
+      note = text_of('/', search(width));
+      engine().device->remember(key, note);
     }
-  }
-
-  /// The statement that gives this variable or load the value `value`.
-  std::string assignment(const std::string& value) {
-    if (node_->op == Op::variable) return text_of(print(), " = ", value, ";");
-    const std::string guard = is_true(node_[2]) ? "" : text_of("if (", x_[2], ") ");
-    if (!is_partial()) return text_of(guard, element(), " = ", value, ";");
-    return text_of(guard, "{ const ", type_, " part = ", value, "; __builtin_memcpy(", x_[0], " + ", x_[1], ", &part, ",
-                   node_->attributes[0] * bytes_of(node_.dtype()), "); }");
+    return follow(note.substr(1));
   }
 
  private:
-  static std::string enclosed_if_negative(const std::string& text) { return text[0] == '-' ? "(" + text + ")" : text; }
-
-  [[nodiscard]] int lanes() const { return node_->type.lanes; }
-  [[nodiscard]] bool is_partial() const { return node_->attributes[0] < lanes(); }
-
-  [[nodiscard]] std::string affine() const {
-    std::string text;
-    const auto add = [&](i64 factor, const std::string& magnitude) {
-      text += (text.empty() ? (factor < 0 ? "-" : "") : (factor < 0 ? " - " : " + ")) + magnitude;
-    };
-    for (std::size_t i = 0; i < x_.size(); ++i) {
-      const i64 factor = node_->attributes[i];
-      add(factor, std::abs(factor) == 1 ? x_[i] : text_of(x_[i], " * ", std::abs(factor)));
-    }
-    if (const i64 constant = node_->attributes.back(); constant != 0) add(constant, text_of(std::abs(constant)));
-    return "(" + text + ")";
-  }
-
-  /// Unsigned, and 32 bits wide where that is enough, it compiles to one multiplication.
-  [[nodiscard]] std::string index_division(std::string_view symbol) const {
-    const bool narrow = node_[0]->bounds.high < i64{1} << 32;
-    return text_of("(i64)(", narrow ? "(u32)" : "(u64)", x_[0], " ", symbol, " ", node_->attributes[0], ")");
-  }
-
-  [[nodiscard]] std::string element() const {
-    return lanes() == 1 ? text_of(x_[0], "[", x_[1], "]") : text_of("*(", type_, "*)(", x_[0], " + ", x_[1], ")");
-  }
-
-  [[nodiscard]] std::string load() const {
-    std::string text = element();
-    if (is_partial()) {
-      std::vector<std::string> elements;
-      for (i64 lane = 0; lane < node_->attributes[0]; ++lane)
-        elements.push_back(text_of(x_[0], "[", x_[1], " + ", lane, "]"));
-      text = text_of("((", type_, "){", comma_separated(elements), "})");
-    }
-    return is_true(node_[2]) ? text : text_of("(", x_[2], " ? ", text, " : (", type_, "){0})");
-  }
-
-  std::string pack() {
-    if (x_.size() > 1) return text_of("((", type_, "){", comma_separated(x_), "})");
-    return text_of(prelude_.splat(lanes()), "(", type_, ", ", node_.dtype() == DType::boolean ? "-" : "", x_[0], ")");
-  }
-
-  [[nodiscard]] std::string shuffle() const {
-    std::vector<std::string> arguments = x_;
-    for (const i64 lane : node_->attributes) arguments.push_back(text_of(lane));
-    return "__builtin_shufflevector(" + comma_separated(arguments) + ")";
-  }
-
-  std::string converted(const std::string& value, Type from, Type to) {
-    const std::string type = prelude_.type(to);
-    if (c_type(from) == type && from.dtype != DType::index) return value;
-    return to.lanes == 1 ? text_of("(", type, ")", value) : text_of("__builtin_convertvector(", value, ", ", type, ")");
-  }
-
-  std::string bitcast() {
-    const std::string from = c_type(node_[0]->type);
-    if (from == type_) return x_[0];
-    if (lanes() > 1) return text_of("(", type_, ")", x_[0]);
-    return text_of(prelude_.bitcast(), "(", type_, ", ", from, ", ", x_[0], ")");
-  }
-
-  /// The mask that comparing vectors of `dtype` gives.
-  [[nodiscard]] Type mask_for(DType dtype) const {
-    return {dtype == DType::boolean ? DType::i32 : integer_of(bytes_of(dtype), true), lanes()};
-  }
-
-  std::string where() {
-    if (node_[0]->type.lanes == 1) return text_of("(", x_[0], " ? ", x_[1], " : ", x_[2], ")");
-    const std::string bits = prelude_.type(mask_for(node_.dtype()));
-    const std::string mask = converted(x_[0], node_[0]->type, mask_for(node_.dtype()));
-    return text_of("(", type_, ")((", mask, " & (", bits, ")", x_[1], ") | (~", mask, " & (", bits, ")", x_[2], "))");
-  }
-
-  std::string operation() {
-    const Op op = node_->op;
-    const DType dtype = node_[0].dtype();
-    const std::string_view symbol = op == Op::bit_not && dtype == DType::boolean && lanes() == 1 ? "!" : c_operator(op);
-    if (symbol.empty() || (op == Op::rem && is_float(dtype))) {
-      ensure(lanes() == 1 && info(op).family == Family::elementwise, "only legal operations reach the renderer");
-      return text_of("__builtin_", info(op).name, dtype == DType::f32 ? "f(" : "(", comma_separated(x_), ")");
-    }
-    // Signed overflow is undefined, and C promotes narrow scalars to a signed type.
-    const bool may_overflow = op == Op::add || op == Op::sub || op == Op::mul || op == Op::neg || op == Op::shl;
-    const DType wrapping = integer_of(std::max(bytes_of(dtype), lanes() == 1 ? 4 : 1), false);
-    const bool wraps = may_overflow && is_integer(dtype) && dtype != wrapping;
-    const std::string as = wraps ? "(" + prelude_.type({wrapping, lanes()}) + ")" : "";
-    std::string text = x_.size() == 1 ? text_of("(", symbol, as, x_[0], ")")
-                                      : text_of("(", as, x_[0], " ", symbol, " ", as, x_[1], ")");
-    if (is_comparison(op)) return lanes() == 1 ? text : converted(text, mask_for(dtype), node_->type);
-    const bool promoted = is_integer(dtype) && bytes_of(dtype) < 4;
-    return wraps || promoted ? text_of("(", type_, ")", text) : text;
-  }
-
-  Prelude& prelude_;
-  Node node_;
-  std::vector<std::string> x_;
-  std::string type_;
-};
-
-}  // namespace tinygrad::detail
-
-namespace tinygrad::detail {
-
-class Renderer {
- public:
-  explicit Renderer(const LoopProgram& program)
-      : program_(program), buffers_(joined(program.arguments, program.scratch)) {}
-
-  std::string render() && {
-    for (const Function& function : program_.functions) {
-      print_function(function);
-      if (function.tasks > 0) print_entry(function);
-    }
-    return prelude_.text() + text_;
-  }
-
- private:
-  void line(const std::string& text) { text_.append(2 * depth_, ' ').append(text).append("\n"); }
-
-  void print_block(const std::string& head, const std::vector<Statement>& body) {
-    line(head + " {");
-    ++depth_;
-    for (const Statement& statement : body) print_statement(statement);
-    --depth_;
-    line("}");
-  }
-
-  /// Functions stay out of line so that a tile has the registers to itself.
-  void print_function(const Function& function) {
-    std::vector<std::string> parameters;
-    for (const Node buffer : buffers_)
-      parameters.push_back(text_of(c_type(buffer->type), " restrict ", c_buffer_name(buffer)));
-    for (const Node axis : function.parameters)
-      parameters.push_back("i64 " + ExpressionPrinter(prelude_, axis, {}).print());
-    temporaries_ = 0;
-    line("");
-    print_block(
-        text_of("static __attribute__((noinline)) void do_", function.name, "(", comma_separated(parameters), ")"),
-        function.body);
-  }
-
-  void print_entry(const Function& function) {
-    std::vector<std::string> arguments;
-    for (int i = 0; i < count_of(program_.arguments); ++i) arguments.push_back(text_of("arguments[", i, "]"));
-    const std::vector<i64> offsets = scratch_offsets(program_);
-    for (std::size_t i = 0; i < program_.scratch.size(); ++i)
-      arguments.push_back(text_of("(void*)((char*)scratch + ", offsets[i], ")"));
-    line(text_of("\nvoid ", function.name, "(void* const* arguments, i64 task, void* scratch) {"));
-    line(text_of("  do_", function.name, "(", comma_separated(arguments), ", task);\n}"));
-  }
-
-  void print_statement(const Statement& statement) {
-    const std::vector<std::string> values = evaluate(statement);
-    switch (statement.kind) {
-      case Statement::Kind::loop: {
-        const std::string index = printer(statement.targets[0]).print();
-        if (statement.detail > 0) line(text_of("#pragma GCC unroll ", statement.detail));
-        return print_block(
-            text_of("for (i64 ", index, " = ", values[0], "; ", index, " < ", values[1], "; ++", index, ")"),
-            statement.body);
-      }
-      case Statement::Kind::branch: return print_block("if (" + values[0] + ")", statement.body);
-      case Statement::Kind::declare: return print_declarations(statement.targets, values);
-      case Statement::Kind::assign:
-        for (std::size_t i = 0; i < values.size(); ++i) line(printer(statement.targets[i]).assignment(values[i]));
-        return;
-      case Statement::Kind::prefetch:
-        for (const std::string& pointer : values) line("__builtin_prefetch(" + pointer + ", 1);");
-        return;
-      case Statement::Kind::call: {
-        std::vector<std::string> arguments;
-        for (const Node buffer : buffers_) arguments.push_back(c_buffer_name(buffer));
-        return line(text_of("do_", item(program_.functions, statement.detail).name, "(", comma_separated(arguments),
-                            ", ", comma_separated(values), ");"));
-      }
-    }
-  }
-
-  void print_declarations(const Nodes& targets, const std::vector<std::string>& values) {
-    for (std::size_t i = 0; i < targets.size(); ++i) {
-      const Node target = targets[i];
-      const std::string name = printer(target).print();
-      if (target->op == Op::variable) {
-        line(text_of(target->type.pointer ? "const " : "", prelude_.type(target->type), " ", name, " = ", values[i],
-                     ";"));
-        continue;
-      }
-      const std::string array = text_of(c_type({target.dtype()}), " ", name, "[", buffer_elements(target), "]");
-      line(buffer_space(target) == Space::zeros ? "static const " + array + " = {0};" : array + ";");
-    }
-  }
-
-  ExpressionPrinter printer(Node node) {
-    std::vector<std::string> operands;
-    for (const Node operand : node->operands) operands.push_back(texts_.at(operand->id));
-    return {prelude_, node, std::move(operands)};
-  }
-
-  /// Whether the text of `reader` repeats that of an operand.
-  static bool repeats(Node reader, int operand) {
-    if (reader->op == Op::load) return reader->attributes[0] < reader->type.lanes;
-    if (reader->op == Op::where) return operand == 0 && reader[0]->type.lanes > 1;
-    return reader->op == Op::min || (reader->op == Op::pack && reader->operands.size() == 1);
-  }
-
-  /// Prints the temporaries that `statement` needs, and returns the text of its values.
-  std::vector<std::string> evaluate(const Statement& statement) {
-    constexpr std::size_t longest_inline = 60;
-    Nodes roots = statement.values;
-    for (const Node target : statement.targets) roots = joined(std::move(roots), target->operands);
-    const Nodes nodes = reachable(roots);
-
-    std::unordered_map<int, int> uses;
-    const bool several_writes = statement.kind == Statement::Kind::assign && statement.targets.size() > 1;
-    for (const Node root : roots) uses[root->id] += several_writes || statement.kind == Statement::Kind::loop ? 2 : 1;
-    for (const Node node : nodes) {
-      for (int i = 0; i < count_of(node->operands); ++i) uses[node[i]->id] += repeats(node, i) ? 2 : 1;
-    }
-
-    texts_.clear();
-    for (const Node node : nodes) {
-      std::string text = printer(node).print();
-      // A float product has its own statement, or the compiler might fuse it with a sum.
-      const bool is_product = node->op == Op::mul && is_float(node.dtype());
-      if (!node->operands.empty() && (uses[node->id] > 1 || is_product || text.size() > longest_inline)) {
-        const std::string name = text_of("t", temporaries_++);
-        line(text_of("const ", c_type(node->type), " ", name, " = ", text, ";"));
-        text = name;
-      }
-      texts_.emplace(node->id, std::move(text));
-    }
-    std::vector<std::string> values;
-    for (const Node value : statement.values) values.push_back(texts_.at(value->id));
-    return values;
-  }
-
-  const LoopProgram& program_;
-  Nodes buffers_;
-  Prelude prelude_;
-  std::string text_;
-  std::size_t depth_ = 0;
-  int temporaries_ = 0;
-  std::unordered_map<int, std::string> texts_;  ///< of the nodes of the current statement
-};
-
-/// Each entry becomes `void name(void* const* arguments, i64 task, void* scratch)`.
-inline std::string render(const LoopProgram& program) { return Renderer(program).render(); }
-
-}  // namespace tinygrad::detail
-
-namespace tinygrad::detail {
-
-/// A kernel copied into a graph of its own, with axes, buffers and numbers counted from 0 in order of use.
-class IsolatedKernel {
- public:
-  explicit IsolatedKernel(const Kernel& original) : kernel(original) {
-    Rewriter copy(graph_);
-    int next_axis = 0;
-    for (Nodes* axes : {&kernel.outer, &kernel.inner}) {
-      for (Node& axis : *axes) {
-        const Node renamed = make_axis(graph_, next_axis++, extent_of(axis));
-        copy.replace(std::exchange(axis, renamed), renamed);
-      }
-    }
-    for (const Node buffer : original.find(Op::buffer)) {
-      buffers.push_back(buffer_id(buffer));
-      copy.replace(buffer, add_argument(buffer.dtype(), buffer_elements(buffer)));
-    }
-    const Nodes scalars = original.find(Op::number);
-    const Node words = scalars.empty() ? Node() : add_argument(DType::u64, count_of(scalars));
-    for (const Node number : scalars) {
-      const Node word = load(words, index_constant(graph_, count_of(numbers)));
-      const DType dtype = number.dtype();
-      copy.replace(
-          number, is_float(dtype) ? bitcast(cast(word, integer_of(bytes_of(dtype), false)), dtype) : cast(word, dtype));
-      numbers.push_back(number->attributes[0]);
-    }
-    kernel.rewrite(copy);
-  }
-
-  [[nodiscard]] std::vector<i64> key() const {
-    std::vector<i64> words{static_cast<i64>(kernel.form), count_of(kernel.outer), count_of(kernel.inner),
-                           count_of(kernel.stores)};
-    for (const Store& store : kernel.stores) words.insert(words.end(), {store.target->id, store.value->id});
-    for (int id = 0; id < graph_.size(); ++id) {
-      const Node node = graph_[id];
-      words.insert(words.end(), {static_cast<i64>(node->op), static_cast<i64>(node.dtype()), count_of(node->operands),
-                                 count_of(node->attributes)});
-      for (const Node operand : node->operands) words.push_back(operand->id);
-      words.insert(words.end(), node->attributes.begin(), node->attributes.end());
-    }
-    return words;
-  }
-
-  Kernel kernel;
-  Nodes arguments;           ///< the buffers, then the numbers if there are any
-  std::vector<i64> buffers;  ///< their ids in the schedule
-  std::vector<i64> numbers;  ///< their positions in the computation
-
- private:
-  Node add_argument(DType dtype, i64 elements) {
-    return arguments.emplace_back(make_buffer(graph_, count_of(arguments), dtype, elements));
-  }
-
-  Graph graph_;
-};
-
-/// Such as "contraction_15488x64_over_3x96".
-inline std::string kernel_name(const Kernel& kernel) {
-  const auto extents = [](const Nodes& axes) {
-    std::string text;
-    for (const Node axis : axes) text += text_of(text.empty() ? "" : "x", extent_of(axis));
-    return text.empty() ? "1" : text;
+  struct Version {
+    std::string path;
+    CompiledKernel kernel;
   };
-  const std::string name = text_of(form_names[static_cast<int>(kernel.form)], "_", extents(kernel.outer));
-  return kernel.inner.empty() ? name : name + "_over_" + extents(kernel.inner);
-}
 
-inline void estimate_cost(const Kernel& kernel, CompiledKernel& compiled) {
-  const auto points_of = [&](Node node) {
-    return volume((node->axes & axis_set(kernel.inner)) != 0 && pass_of(node) == 0 ? kernel.axes() : kernel.outer);
-  };
-  for (const Node node : kernel.nodes()) {
-    if (node->op == Op::buffer)
-      compiled.bytes += std::min(buffer_elements(node), volume(kernel.axes())) * bytes_of(node.dtype());
-    if (node->op == Op::reduce || node->op == Op::scan) compiled.flops += volume(kernel.axes());
-    if (info(node->op).family == Family::elementwise && is_float(node.dtype())) compiled.flops += points_of(node);
+  [[nodiscard]] CpuTiling follow(const std::string& path) const {
+    CpuTiling tiling = start_;
+    for (const char letter : path) {
+      const std::vector<CpuTiling> near = neighbours(isolated_.kernel, tiling);
+      if (letter < 'a' || letter - 'a' >= count_of(near)) return start_;
+      tiling = item(near, letter - 'a');
+    }
+    return tiling;
   }
-}
+
+  /// Compiles those of `paths` that lead to a tiling not yet seen.
+  std::vector<const Version*> build(const std::vector<std::string>& paths) {
+    const std::size_t first = versions_.size();
+    std::vector<Source> sources;
+    for (const std::string& path : paths) {
+      if (!seen_.insert(describe(follow(path))).second) continue;
+      sources.push_back(generate(isolated_, follow(path), versions_.emplace_back(Version{path, {}}).kernel));
+    }
+    std::vector<const Version*> built;
+    for (const Binary& binary : engine().device->compile(sources)) {
+      Version& version = versions_[first + built.size()];
+      version.kernel.entries = binary.entries;
+      built.push_back(&version);
+    }
+    return built;
+  }
+
+  /// Sorts `versions`, fastest first, and returns their times.
+  static std::vector<double> rank(Trial& trial, std::vector<const Version*>& versions, int turns) {
+    std::vector<const CompiledKernel*> kernels(versions.size());
+    for (std::size_t i = 0; i < versions.size(); ++i) kernels[i] = &versions[i]->kernel;
+    std::vector<double> times = trial.race(kernels, turns);
+    for (std::size_t i = 1; i < versions.size(); ++i) {
+      for (std::size_t j = i; j > 0 && times[j] < times[j - 1]; --j) {
+        std::swap(times[j], times[j - 1]);
+        std::swap(versions[j], versions[j - 1]);
+      }
+    }
+    return times;
+  }
+
+  std::string search(int width) {
+    constexpr int most_rounds = 4;
+    constexpr double least_gain = 1.03;
+    const Version* standard = build({""})[0];
+    Trial trial(isolated_, standard->kernel);
+    std::vector<const Version*> beam{standard};
+    for (int round = 0; round < most_rounds; ++round) {
+      const Version* leader = beam[0];
+      std::vector<std::string> paths;
+      for (const Version* version : beam) {
+        const int count = count_of(neighbours(isolated_.kernel, follow(version->path)));
+        for (int i = 0; i < count; ++i) paths.push_back(version->path + static_cast<char>('a' + i));
+      }
+      for (const Version* version : build(paths)) {
+        if (trial.agrees(version->kernel)) beam.push_back(version);
+      }
+      rank(trial, beam, 3);
+      beam.resize(std::min(beam.size(), static_cast<std::size_t>(width)));
+      if (beam[0] == leader) break;
+    }
+    // The winner of many races may have been lucky, so it meets the rules' choice afresh.
+    const std::vector<double> times = trial.race({&beam[0]->kernel, &standard->kernel}, 9);
+    return times[0] * least_gain < times[1] ? beam[0]->path : "";
+  }
+
+  const IsolatedKernel& isolated_;
+  CpuTiling start_;
+  std::deque<Version> versions_;
+  std::set<std::string> seen_;
+};
+
+}  // namespace tinygrad::detail
+
+namespace tinygrad::detail {
 
 /// Gathers the kernels of one program, so that the new ones compile together.
 class KernelBatch {
@@ -13089,13 +14554,13 @@ class KernelBatch {
   /// The kernel's entries are set by `build`.
   const CompiledKernel& add(const IsolatedKernel& isolated) {
     std::vector<i64> key = isolated.key();
-    key.push_back(settings_.noopt ? 1 : 0);
+    for (const i64 word : tuning_key()) key.push_back(word);
     {
       const std::lock_guard lock(engine().cache_mutex);
       if (const auto known = engine().kernels.find(key); known != engine().kernels.end()) return known->second;
     }
     const auto [place, is_new] = fresh_.try_emplace(std::move(key));
-    if (is_new) generate(isolated, place->second);
+    if (is_new) add_source(isolated, place->second);
     return place->second;
   }
 
@@ -13115,23 +14580,16 @@ class KernelBatch {
   }
 
  private:
-  void generate(const IsolatedKernel& isolated, CompiledKernel& compiled) {
-    const auto [program, choices] =
-        tile_for_cpu(isolated.kernel, isolated.arguments, engine().device->target(), settings_.noopt);
-    Source& source = sources_.emplace_back(Source{render(program), {}});
+  void add_source(const IsolatedKernel& isolated, CompiledKernel& compiled) {
+    CpuTiling tiling;
+    if (!settings_.noopt) tiling = choose_tiling(isolated.kernel, current_target());
+    if (!settings_.noopt && settings_.beam > 0) tiling = BeamSearch(isolated, tiling).best(settings_.beam);
+    sources_.push_back(generate(isolated, tiling, compiled));
     owners_.push_back(&compiled);
-    for (const Function& function : program.functions) {
-      if (function.tasks == 0) continue;
-      source.entries.push_back(function.name);
-      compiled.tasks.push_back(function.tasks);
-    }
-    compiled.name = kernel_name(isolated.kernel);
-    compiled.scratch_bytes = scratch_offsets(program).back();
-    if (program.arguments.size() > isolated.arguments.size())
-      compiled.workspace_bytes = buffer_bytes(program.arguments.back());
-    estimate_cost(isolated.kernel, compiled);
-    if (settings_.debug >= 3) std::fprintf(stderr, "%s: %s\n", compiled.name.c_str(), choices.c_str());
-    if (settings_.debug >= 4) std::fprintf(stderr, "%s\n", source.text.c_str());
+    if (settings_.debug >= 3)
+      std::fputs(text_of(compiled.name, ": ", describe(tiling), ", tasks ", Ints(compiled.tasks), "\n").c_str(),
+                 stderr);
+    if (settings_.debug >= 4) std::fprintf(stderr, "%s\n", sources_.back().text.c_str());
   }
 
   const Settings& settings_;
@@ -13324,7 +14782,7 @@ inline Nodes decode(Graph& graph, const Computation& computation, Node (*rule)(N
 
 // ---- tinygrad/schedule/in_place.hpp ----
 
-// Lets an output take over the buffer of the input that it replaces, where nothing can still read the old contents.
+// Lets a tensor take over the buffer of one that it replaces, where nothing can still read the old contents.
 
 #include <vector>
 
@@ -13352,8 +14810,22 @@ class InPlacePlanner {
     if (writer < 0 || use(output).home || use(input).taken || use(input).last_reader > writer) return false;
     if (output->type != input->type || buffer_elements(output) != buffer_elements(input)) return false;
     if (!reads_only_what_it_writes(item(kernels_, writer), output, input)) return false;
-    use(output).home = input;
+    use(output).home = use(input).home ? use(input).home : input;
     return use(input).taken = true;
+  }
+
+  /// Writing over an operand that dies spares fetching the lines that are about to be overwritten.
+  void recycle_temporaries() {
+    for (int position = 0; position < count_of(kernels_); ++position) {
+      const Kernel& kernel = item(kernels_, position);
+      const Nodes loads = kernel.find(Op::load);
+      for (const Node output : kernel.written()) {
+        if (use(output).taken || use(output).first_writer != position) continue;
+        for (const Node access : loads) {
+          if (use(access[0]).first_writer < position && offer(output, access[0])) break;
+        }
+      }
+    }
   }
 
   /// Renames the buffers, and drops the stores that then copy an element onto itself.
@@ -13379,12 +14851,12 @@ class InPlacePlanner {
 
   /// Each element must be read only by the point that writes it, and in a contraction only by the epilogue.
   static bool reads_only_what_it_writes(const Kernel& kernel, Node output, Node input) {
-    Node address;
+    Nodes addresses;
     for (const Store& store : kernel.stores) {
-      if (store.buffer() == output) address = store.address();
+      if (store.buffer() == output) addresses.push_back(store.address());
     }
     for (const Node access : kernel.find(Op::load)) {
-      if (access[0] == input && access[1] != address) return false;
+      if (access[0] == input && addresses != Nodes{access[1]}) return false;
     }
     for (const Node sum : kernel.form == Form::contraction ? kernel.find(Op::reduce) : Nodes{}) {
       if (contains(reachable({sum}), input)) return false;
@@ -13621,6 +15093,14 @@ inline Ints contraction_order(const Contraction& contraction, const Ints& shape)
   return channels_last_order(shape.size());
 }
 
+constexpr Ints filters_last_order(int rank) { return Ints::counting(2, rank) + Ints{1, 0}; }
+
+/// Whether `subscripts` are those of a filter with one input channel for each of many groups.
+inline bool is_depthwise_filter(const Contraction& contraction, const std::vector<Subscript>& subscripts) {
+  return names_window_loop(contraction, subscripts.back(), &Subscript::minor) &&
+         contraction.loops[subscripts[1].major] == 1 && contraction.loops[subscripts[0].major] >= few_channels;
+}
+
 /// A copy of `image` with its padding written out; `subscripts` then need none.
 inline Node padded_image(Node image, const Ints& loops, std::vector<Subscript>& subscripts) {
   Ints shape = image->shape;
@@ -13648,7 +15128,13 @@ inline Node with_convolution_layouts(Node node) {
   for (std::size_t i = 0; i < operands.size(); ++i) {
     Node& image = operands[i];
     std::vector<Subscript>& subscripts = contraction.subscripts[i];
-    if (subscripts.empty() || !names_window_loop(contraction, subscripts.back(), &Subscript::major)) continue;
+    if (subscripts.empty()) continue;
+    if (is_depthwise_filter(contraction, subscripts)) {
+      const Ints order = filters_last_order(image->shape.size());
+      image = node.graph().make(Op::contiguous, image->type, {image}, {order.begin(), order.end()}, image->shape,
+                                image->segment);
+    }
+    if (!names_window_loop(contraction, subscripts.back(), &Subscript::major)) continue;
     if (image->shape[1] < few_channels) {
       image = padded_image(image, contraction.loops, subscripts);
     } else {
@@ -13697,9 +15183,17 @@ struct Stage {
 /// Numbers the buffers of one schedule.
 struct Buffers {
   Graph& graph;
-  Nodes all;
+  Nodes all = {};
+  std::vector<bool> steady = {};  ///< by id: whether it rarely changes from one run to the next
 
-  Node add(DType dtype, i64 elements) { return all.emplace_back(make_buffer(graph, count_of(all), dtype, elements)); }
+  Node add(DType dtype, i64 elements, bool is_steady = false) {
+    steady.push_back(is_steady);
+    return all.emplace_back(make_buffer(graph, count_of(all), dtype, elements));
+  }
+
+  [[nodiscard]] bool are_steady(const Nodes& some) const {
+    return std::all_of(some.begin(), some.end(), [&](Node buffer) { return item(steady, buffer_id(buffer)); });
+  }
 };
 
 class StageBuilder {
@@ -13946,24 +15440,11 @@ inline std::vector<Kernel> split_into_phases(const Stage& stage) {
 
 namespace tinygrad::detail {
 
-/// Whether every index in `kernel` sees the two axes only as `high * extent(low) + low`.
-inline bool run_together(const Kernel& kernel, Node high, Node low) {
-  Nodes nodes = kernel.nodes();
-  for (const Store& store : kernel.stores) nodes.push_back(store.target);
-  for (const Node node : nodes) {
-    if (!contains(node->operands, high) && !contains(node->operands, low)) continue;
-    if (node->op != Op::affine) return false;
-    const Sum sum(node);
-    if (sum.factor_of(high) != sum.factor_of(low) * extent_of(low)) return false;
-  }
-  return true;
-}
-
 inline void merge_axes(Kernel& kernel, Nodes& axes) {
   for (int i = count_of(axes) - 1; i > 0; --i) {
     const Node high = item(axes, i - 1);
     const Node low = item(axes, i);
-    if (!run_together(kernel, high, low)) continue;
+    if (!run_together(joined(kernel.nodes(), kernel.accesses()), high, extent_of(low), low)) continue;
     const Node both = make_axis(kernel.graph(), kernel.unused_axis_id(), extent_of(high) * extent_of(low));
     kernel.rewrite(Rewriter(kernel.graph()).replace(high, constant_like(high, 0)).replace(low, both));
     item(axes, i - 1) = both;
@@ -14026,14 +15507,7 @@ namespace tinygrad::detail {
 
 /// Whether one task can keep a point's inner loop in cache, and sum it without losing precision.
 inline bool rows_stay_resident(const Kernel& kernel) {
-  return volume(kernel.inner) <= (runs_along_inner(kernel) ? 65536 : 512);
-}
-
-/// Stores first.
-inline Nodes accesses_of(const Kernel& kernel) {
-  Nodes targets;
-  for (const Store& store : kernel.stores) targets.push_back(store.target);
-  return joined(targets, kernel.find(Op::load));
+  return volume(kernel.inner) <= (runs_along_inner(kernel) ? 65536 : 64);
 }
 
 class Fuser {
@@ -14102,7 +15576,7 @@ class Fuser {
     const bool per_row = volume(guest.outer) == volume(host.outer);
     if (!per_row && (host.form != Form::reduce || volume(guest.outer) != volume(host.axes()))) return false;
     Nodes tried;
-    for (const Node access : accesses_of(host)) {
+    for (const Node access : host.accesses()) {
       if (contains(tried, access[1]) || !is_dense(access[1], per_row ? host.outer : host.axes())) continue;
       tried.push_back(access[1]);
       if (adopt(host, host, laid_over(guest, guest.stores[0].address(), access[1]))) return true;
@@ -14117,7 +15591,7 @@ class Fuser {
     if (std::all_of(own_axes.begin(), own_axes.end(), shared) && adopt_reduction(host, guest.stores[0])) return true;
     const Node own = leading_load(guest.find(Op::load), axis_set(own_axes));
     if (!own || !is_dense(own[1], own_axes)) return false;
-    for (const Node access : accesses_of(host)) {
+    for (const Node access : host.accesses()) {
       if (access[0] != own[0] || !is_dense(access[1], host.axes())) continue;
       return adopt_reduction(host, laid_over(guest, own[1], access[1]));
     }
@@ -14136,7 +15610,7 @@ class Fuser {
 
   /// Replaces `host` by `merged` with `store` added, if that is right and saves memory traffic.
   bool adopt(Kernel& host, Kernel merged, Store store) const {
-    const Nodes accesses = accesses_of(merged);
+    const Nodes accesses = merged.accesses();
     bool saves = merged.axes().empty();
     bool legal = true;
     Rewriter forward(merged.graph(), [&](Node node) {
@@ -14210,14 +15684,19 @@ inline i64 piece_size(const Kernel& kernel, const Target& target) {
   const i64 results = volume(kernel.outer);
   const i64 length = volume(kernel.inner);
   if (const std::optional<Matmul> matmul = as_matmul(kernel)) {
-    const bool deep = length >= 4 * std::max(volume(matmul->m), volume(matmul->n)) && length * results >= i64{1} << 22;
-    const i64 bytes = results * bytes_of(matmul->sum.dtype());
-    if (!deep || bytes > 2 * target.l2_bytes) return length;
-    return std::max<i64>(length / std::min(wanted_tasks, 16 * target.l2_bytes / bytes), 384);
+    // Tasks need many results each to repay their packing, and more so if both operands are packed.
+    const i64 wanted_results = target.l2_bytes / (lies_along(matmul->a, kernel.inner.back()) ? 16 : 1);
+    const i64 parts = std::min(wanted_tasks, wanted_results / results);
+    return parts < 2 || length * results < i64{1} << 22 ? length : std::max<i64>(length / parts, 384);
   }
   const bool sums = kernel.form == Form::reduce || kernel.form == Form::contraction;
   if (!sums || pass_count(kernel) > 1 || kernel.find(Op::reduce).empty()) return length;
-  if (!runs_along_inner(kernel)) return std::clamp<i64>(least_task / results, 256, 1024);
+  if (as_stencil(kernel)) return std::clamp<i64>(length / 16, 192, 1024);
+  if (!runs_along_inner(kernel)) {
+    // Tasks read best when they take whole rows, so few rows are cut into many pieces.
+    const i64 row = extent_of(kernel.outer.back());
+    return results / row >= wanted_tasks / 2 ? 1024 : std::clamp<i64>(4 * least_task / row, 64, 512);
+  }
   if (results >= wanted_tasks / 2 && rows_stay_resident(kernel)) return length;
   return std::clamp<i64>(length * results / wanted_tasks, least_task, 2 * least_task);
 }
@@ -14313,6 +15792,43 @@ inline void append_split(std::vector<Kernel>& kernels, Kernel kernel, Buffers& b
 
 }  // namespace tinygrad::detail
 
+// ---- tinygrad/schedule/steady.hpp ----
+
+// Finds the work that depends only on inputs which rarely change, such as weights in inference. A replay repeats it
+// only after one of them has changed.
+
+#include <algorithm>
+#include <vector>
+
+namespace tinygrad::detail {
+
+/// Marks each kernel, and the buffers that steady kernels write. Results are new in every run, so they never are.
+inline void mark_steady_work(std::vector<Kernel>& kernels, Buffers& buffers, const Nodes& results) {
+  std::vector<int> writers(buffers.all.size());
+  for (const Node result : results) ++item(writers, buffer_id(result));
+  for (const Kernel& kernel : kernels) {
+    for (const Node buffer : kernel.written()) ++item(writers, buffer_id(buffer));
+  }
+  for (Kernel& kernel : kernels) {
+    const auto is_steady = [&](const Nodes& nodes) {
+      return std::all_of(nodes.begin(), nodes.end(), [&](Node node) {
+        return node->op != Op::number && (node->op != Op::load || buffers.are_steady({node[0]}));
+      });
+    };
+    const Nodes written = kernel.written();
+    const bool writes_alone =
+        std::all_of(written.begin(), written.end(), [&](Node buffer) { return item(writers, buffer_id(buffer)) == 1; });
+    if (kernel.form == Form::map && writes_alone && is_steady(kernel.nodes())) {
+      kernel.steady = Steady::all;
+      for (const Node buffer : written) item(buffers.steady, buffer_id(buffer)) = true;
+    } else if (const std::optional<Matmul> matmul = as_matmul(kernel); matmul && is_steady(reachable({matmul->b}))) {
+      kernel.steady = Steady::operand_b;
+    }
+  }
+}
+
+}  // namespace tinygrad::detail
+
 // ---- tinygrad/schedule/storage.hpp ----
 
 // Decides which tensors get a buffer and which are recomputed by each reader. Storing too much is cheap, as fusion
@@ -14335,6 +15851,7 @@ struct InlineCost {
 inline bool worth_storing(Node node, const InlineCost& cost, double uses) {
   constexpr double bytes_per_instruction = 0.5;
   constexpr double bytes_per_launch = 2000;
+  constexpr double most_trips = 8;  // More uses than this come close together, and hit the cache.
   constexpr double most_work = 200;
   constexpr double most_hoisted_work = 8;
   constexpr int most_depth = 100;
@@ -14345,11 +15862,14 @@ inline bool worth_storing(Node node, const InlineCost& cost, double uses) {
   if (cost.work > most_work || (cost.absorbs && uses > 1)) return true;
   const auto elements = static_cast<double>(node->shape.product());
   if (elements == 1 && cost.work <= most_hoisted_work) return false;
-  double once = cost.work * bytes_per_instruction;
+  const double computing = cost.work * bytes_per_instruction;
+  double reading = 0;
   for (const Node source : cost.sources) {
-    once += bytes_of(source.dtype()) * std::min(1.0, static_cast<double>(source->shape.product()) / elements);
+    reading += bytes_of(source.dtype()) * std::min(1.0, static_cast<double>(source->shape.product()) / elements);
   }
-  return uses * once > once + (1 + uses) * bytes_of(node.dtype()) + bytes_per_launch / elements;
+  const double trips = std::min(uses, most_trips);
+  return uses * computing + trips * reading >
+         computing + reading + (1 + trips) * bytes_of(node.dtype()) + bytes_per_launch / elements;
 }
 
 /// How many elements of an operand `reader` reads to give each of its own once.
@@ -14366,20 +15886,25 @@ inline double reads_of(Node reader, Node operand) {
   return static_cast<double>(info(reader->op).family == Family::stored ? other : pads ? std::min(own, other) : own);
 }
 
-/// For each node id, how often each element is read; 0 for nodes that no output needs.
+/// For each node id, how often each element is read; 0 for nodes that no output needs. Elementwise readers that all
+/// lead to one node read each element once between them.
 inline std::vector<double> count_uses(const Graph& graph, const std::vector<bool>& is_output) {
   std::vector<double> uses(is_output.size());
+  std::vector<Nodes> destinations(uses.size());  // where its elementwise readers lead
   for (int id = graph.size() - 1; id >= 0; --id) {
     const Node node = graph[id];
     if (item(is_output, id)) item(uses, id) += 1;
     if (item(uses, id) == 0) continue;
-    const double passed_on = info(node->op).family == Family::view ? item(uses, id) : 1;
-    Nodes counted;
+    const Family family = info(node->op).family;
+    const bool leads_on = item(uses, id) == 1 && item(destinations, id).size() == 1;
+    const Node destination = leads_on ? item(destinations, id)[0] : node;
     for (const Node operand : node->operands) {
-      if (info(node->op).family == Family::elementwise && contains(counted, operand)) continue;
-      counted.push_back(operand);
+      Nodes& known = item(destinations, operand->id);
+      if (family == Family::elementwise && contains(known, destination)) continue;
+      // A few are enough to tell, and keep the time linear.
+      if (family == Family::elementwise && known.size() < 8) known.push_back(destination);
       const double share = reads_of(node, operand) / static_cast<double>(operand->shape.product());
-      item(uses, operand->id) += passed_on * share;
+      item(uses, operand->id) += (family == Family::view ? item(uses, id) : 1) * share;
     }
   }
   return uses;
@@ -14428,7 +15953,294 @@ inline std::vector<bool> choose_stored(const Graph& graph, const Nodes& outputs)
 
 }  // namespace tinygrad::detail
 
+// ---- tinygrad/schedule/winograd.hpp ----
+
+// Rewrites a 3x3 convolution of stride 1, in any direction, into ordinary kernels that take fewer products: a transform
+// of each operand, a batch of matrix products, and a transform back that runs the epilogue.
+//
+// Along one axis a convolution is the form sum x[p + t] f[t] y[p]. Over a tile of positions that is x times the
+// coefficients of the polynomial f y, which its values at a few points determine. So the form is the sum, over those
+// points, of a transform of each of the three. Whichever of f and y is the result gets its transform transposed.
+
+#include <algorithm>
+#include <cmath>
+#include <functional>
+#include <optional>
+#include <vector>
+
 namespace tinygrad::detail {
+
+using Matrix = std::vector<std::vector<double>>;
+
+/// The transforms for tiles of 2 or 4 positions. Each has a row for each point; the last point is infinity.
+struct ToomCook {
+  static constexpr i64 taps = 3;
+  Matrix image;
+  Matrix filter;
+  Matrix signal;
+
+  explicit ToomCook(i64 positions) {
+    // These five lose a quarter of the precision that 0, +-1 and +-2 do.
+    const std::vector<double> points =
+        positions == 2 ? std::vector<double>{0, 1, -1} : std::vector<double>{0, 0.625, -0.625, 1.5, -1.5};
+    for (std::size_t row = 0; row <= points.size(); ++row) {
+      const double point = row < points.size() ? points[row] : infinity;
+      std::vector<double> others(points.size() + 1);  // the polynomial whose roots are the other points
+      others[0] = 1;
+      double value = 1;  // and its value at this one
+      for (const double root : points) {
+        if (root == point) continue;
+        for (std::size_t power = others.size(); power-- > 0;)
+          others[power] = (power > 0 ? others[power - 1] : 0) - root * others[power];
+        value *= row < points.size() ? point - root : 1;
+      }
+      image.push_back(others);
+      filter.push_back(powers(point, taps, row == points.size(), 1 / value));
+      signal.push_back(powers(point, positions, row == points.size(), 1));
+    }
+  }
+
+ private:
+  static std::vector<double> powers(double point, i64 count, bool at_infinity, double scale) {
+    std::vector<double> row;
+    for (int power = 0; power < count; ++power)
+      row.push_back(at_infinity ? (power == count - 1 ? 1 : 0) : scale * std::pow(point, power));
+    return row;
+  }
+};
+
+/// `matrix`, or its transpose, times each line of a square grid, and then the grid transposed.
+inline Nodes transformed_lines(const Nodes& grid, const Matrix& matrix, bool transposed) {
+  const int inputs = transposed ? count_of(matrix) : count_of(matrix[0]);
+  const int outputs = transposed ? count_of(matrix[0]) : count_of(matrix);
+  Nodes result;
+  for (int output = 0; output < outputs; ++output) {
+    for (int line = 0; line < count_of(grid) / inputs; ++line) {
+      Node sum;
+      for (int input = inputs - 1; input >= 0; --input) {
+        const double weight = transposed ? item(item(matrix, input), output) : item(item(matrix, output), input);
+        const Node term = item(grid, line * inputs + input);
+        if (weight == 0 || is_literal(term, 0)) continue;
+        sum = !sum          ? term * weight
+              : weight == 1 ? sum + term
+                            : apply(Op::fma, {term, constant_like(term, weight), sum});
+      }
+      result.push_back(sum ? sum : constant_like(grid[0], 0));
+    }
+  }
+  return result;
+}
+
+inline Nodes transformed(const Nodes& grid, const Matrix& matrix, bool transposed) {
+  return transformed_lines(transformed_lines(grid, matrix, transposed), matrix, transposed);
+}
+
+/// A contraction whose image sees two pairs of axes only as position + tap, or only as position - tap.
+struct Convolution3x3 {
+  struct Slide {
+    Node position;
+    Node tap;
+    bool reversed;
+  };
+
+  Node sum;
+  Node image;
+  Node other;
+  std::vector<Slide> slides;
+  bool gives_filter;  ///< the taps are outer axes
+
+  static std::optional<Convolution3x3> find(const Kernel& kernel) {
+    const Node sum = sum_of_products(kernel);
+    if (!sum || sum.dtype() != DType::f32) return std::nullopt;
+    for (int choice = 0; choice < 4; ++choice) {
+      Convolution3x3 found{sum, sum[0][choice % 2], sum[0][1 - choice % 2], {}, choice >= 2};
+      for (const Node outer : kernel.outer) {
+        for (const Node inner : kernel.inner) found.try_slide(outer, inner);
+      }
+      if (found.slides.size() == 2) return found;
+    }
+    return std::nullopt;
+  }
+
+ private:
+  void try_slide(Node outer, Node inner) {
+    const Node position = gives_filter ? inner : outer;
+    const Node tap = gives_filter ? outer : inner;
+    if (extent_of(tap) != ToomCook::taps || depends_on(other, outer) || !depends_on(image, tap)) return;
+    for (const Slide& slide : slides) {
+      if (slide.position == position || slide.tap == tap) return;
+    }
+    for (const i64 sign : {1, -1}) {
+      if (run_together(reachable({image}), position, sign, tap)) return slides.push_back({position, tap, sign < 0});
+    }
+  }
+};
+
+class WinogradRewriter {
+ public:
+  WinogradRewriter(const Kernel& kernel, const Convolution3x3& convolution, i64 positions, Buffers& buffers)
+      : kernel_(kernel),
+        convolution_(convolution),
+        positions_(positions),
+        matrices_(positions),
+        buffers_(buffers),
+        graph_(kernel.graph()) {
+    for (const Convolution3x3::Slide& slide : convolution.slides) {
+      tiles_.push_back(make_axis(graph_, static_cast<int>(slide.position->attributes[0]),
+                                 ceil_div(extent_of(slide.position), positions)));
+    }
+  }
+
+  /// In flops, with a byte of memory traffic worth five. A steady filter is transformed only once.
+  [[nodiscard]] double cost(bool has_steady_filter) const {
+    constexpr double flops_per_pass = 5 * sizeof(float);
+    const auto elements = [&](AxisSet axes) { return static_cast<double>(volume(tiled(kernel_.axes(), axes))); };
+    const double passes = 2 * elements(convolution_.image->axes) +
+                          (has_steady_filter ? 1 : 2) * elements(convolution_.other->axes) +
+                          2 * elements(axis_set(kernel_.outer));
+    return static_cast<double>(planes()) * (2 * elements(~AxisSet{0}) + flops_per_pass * passes);
+  }
+
+  std::vector<Kernel> kernels() {
+    const bool gives_filter = convolution_.gives_filter;
+    const Node plane = make_axis(graph_, kernel_.unused_axis_id(), planes());
+    std::vector<Kernel> made;
+    Nodes factors;
+    for (const Role role : {Role::image, gives_filter ? Role::signal : Role::filter}) {
+      const Planes stored =
+          transform(role == Role::image ? convolution_.image : convolution_.other, role, made.emplace_back());
+      factors.push_back(stored.at(plane));
+    }
+    const Planes products = add_planes(tiled(kernel_.outer));
+    const Node sum =
+        graph_.make(Op::reduce, convolution_.sum->type, {factors[0] * factors[1]}, convolution_.sum->attributes);
+    made.push_back(
+        {Form::contraction, joined({plane}, products.axes), tiled(kernel_.inner), {{products.at(plane), sum}}});
+    made.push_back(transform_back(products, gives_filter ? Role::filter : Role::signal));
+    return made;
+  }
+
+ private:
+  enum class Role : std::uint8_t { image, filter, signal };
+
+  /// One dense tensor for each pair of points.
+  struct Planes {
+    Node buffer;
+    Nodes axes;
+    i64 stride;
+
+    [[nodiscard]] Node at(Node plane) const { return load(buffer, plane * stride + flat_index(buffer.graph(), axes)); }
+  };
+
+  [[nodiscard]] i64 planes() const { return (positions_ + 2) * (positions_ + 2); }
+
+  [[nodiscard]] const Matrix& matrix_of(Role role) const {
+    return role == Role::image ? matrices_.image : role == Role::filter ? matrices_.filter : matrices_.signal;
+  }
+
+  /// Those of `axes` that are in `used`, with tiles for positions and without taps.
+  [[nodiscard]] Nodes tiled(Nodes axes, AxisSet used = ~AxisSet{0}) const {
+    std::erase_if(axes, [&](Node axis) { return (axis->axes & used) == 0; });
+    for (std::size_t i = 0; i < tiles_.size(); ++i) {
+      std::erase(axes, convolution_.slides[i].tap);
+      std::replace(axes.begin(), axes.end(), convolution_.slides[i].position, tiles_[i]);
+    }
+    std::erase_if(axes, is_constant);
+    return axes;
+  }
+
+  /// Planes an odd number of cache lines apart fall into different sets.
+  Planes add_planes(const Nodes& axes) {
+    constexpr i64 line = 16;
+    const i64 stride = round_up(volume(axes), 2 * line) + line;
+    return {buffers_.add(DType::f32, planes() * stride), axes, stride};
+  }
+
+  /// Calls `use(place, valid)` for each element of a tile. `place` moves an expression there, and masks its loads.
+  void for_each_element(Role role, const std::function<void(Rewriter&, Node)>& use) const {
+    const i64 side = count_of(matrix_of(role)[0]);
+    for (i64 element = 0; element < side * side; ++element) {
+      Node valid = truth(graph_, true);
+      Rewriter place(graph_,
+                     [&](Node node) { return node->op == Op::load ? load(node[0], node[1], node[2] & valid) : node; });
+      for (std::size_t i = 0; i < tiles_.size(); ++i) {
+        const auto [position, tap, reversed] = convolution_.slides[i];
+        const i64 offset = i == 0 ? element / side : element % side;
+        const i64 tap_number = role == Role::filter ? offset : 0;
+        place.replace(tap, constant_like(tap, reversed ? ToomCook::taps - 1 - tap_number : tap_number));
+        if (role == Role::filter) continue;
+        const Node coordinate = tiles_[i] * positions_ + offset;
+        place.replace(position, coordinate);
+        valid = valid & (coordinate < extent_of(position) + side - positions_);
+      }
+      use(place, valid);
+    }
+  }
+
+  Planes transform(Node operand, Role role, Kernel& kernel) {
+    Nodes axes = kernel_.axes();
+    if (const Node leader = leading_load(find_in(operand, Op::load), 0)) sort_by_stride(axes, leader[1]);
+    const Planes stored = add_planes(tiled(axes, operand->axes));
+    Nodes grid;
+    for_each_element(role, [&](Rewriter& place, Node valid) {
+      const Node element = place(operand);
+      grid.push_back(element->op == Op::load ? element : select(valid, element, 0));
+    });
+    kernel.outer = stored.axes;
+    for (const Node value : transformed(grid, matrix_of(role), false)) {
+      kernel.stores.push_back({stored.at(index_constant(graph_, count_of(kernel.stores))), value});
+    }
+    return stored;
+  }
+
+  [[nodiscard]] Kernel transform_back(const Planes& products, Role role) const {
+    Nodes grid;
+    for (i64 plane = 0; plane < planes(); ++plane) grid.push_back(products.at(index_constant(graph_, plane)));
+    const Nodes sums = transformed(grid, matrix_of(role), true);
+    Kernel kernel{Form::map, products.axes, {}, {}};
+    auto next = sums.begin();
+    for_each_element(role, [&](Rewriter& place, Node /*valid*/) {
+      Kernel epilogue = kernel_;
+      epilogue.rewrite(place.replace(convolution_.sum, *next++));
+      kernel.stores.insert(kernel.stores.end(), epilogue.stores.begin(), epilogue.stores.end());
+    });
+    return kernel;
+  }
+
+  const Kernel& kernel_;
+  const Convolution3x3& convolution_;
+  i64 positions_;
+  ToomCook matrices_;
+  Buffers& buffers_;
+  Graph& graph_;
+  Nodes tiles_;
+};
+
+/// `kernel`, or the kernels that do its work in clearly less time.
+inline std::vector<Kernel> with_winograd(const Kernel& kernel, Buffers& buffers) {
+  constexpr double least_gain = 1.15;
+  const std::optional<Convolution3x3> convolution = Convolution3x3::find(kernel);
+  if (!convolution) return {kernel};
+  const bool has_steady_filter =
+      !convolution->gives_filter && buffers.are_steady(find_in(convolution->other, Op::buffer));
+  WinogradRewriter small(kernel, *convolution, 2, buffers);
+  WinogradRewriter large(kernel, *convolution, 4, buffers);
+  WinogradRewriter& best = small.cost(has_steady_filter) < large.cost(has_steady_filter) ? small : large;
+  if (best.cost(has_steady_filter) * least_gain > 2 * static_cast<double>(volume(kernel.axes()))) return {kernel};
+  return best.kernels();
+}
+
+}  // namespace tinygrad::detail
+
+namespace tinygrad::detail {
+
+/// What a schedule depends on besides its computation.
+struct Conditions {
+  std::vector<Ints> input_orders;
+  std::vector<bool> steady_inputs = {};  ///< those that rarely change; empty for none
+  Target target = {};
+  bool winograd = true;
+};
 
 struct Schedule {
   std::unique_ptr<Graph> graph = std::make_unique<Graph>();  ///< owns every node below
@@ -14439,14 +16251,18 @@ struct Schedule {
 
 class Scheduler {
  public:
-  Scheduler(const Computation& computation, const std::vector<Ints>& input_orders, const Target& target)
-      : computation_(computation), target_(target), steps_(decode(tensors_, computation, with_convolution_layouts)) {
+  Scheduler(const Computation& computation, const Conditions& conditions)
+      : computation_(computation),
+        conditions_(conditions),
+        target_(conditions.target),
+        steps_(decode(tensors_, computation, with_convolution_layouts)) {
     stored_.resize(static_cast<std::size_t>(tensors_.size()));
     replaced_.resize(stored_.size());
     for (const Node step : steps_) {
       if (step->op != Op::input) continue;
-      item(stored_, step->id) = {buffers_.add(step.dtype(), step->shape.product()),
-                                 item(input_orders, count_of(inputs_))};
+      const bool is_steady = !conditions.steady_inputs.empty() && conditions.steady_inputs[inputs_.size()];
+      item(stored_, step->id) = {buffers_.add(step.dtype(), step->shape.product(), is_steady),
+                                 conditions.input_orders[inputs_.size()]};
       inputs_.push_back(step);
     }
     for (const Output& output : computation.outputs) {
@@ -14461,9 +16277,14 @@ class Scheduler {
     drop_unread_stores(fused);
     for (const Stage& stage : fused) {
       if (stage.kernel.stores.empty()) continue;
-      for (Kernel& phase : split_into_phases(stage))
-        append_split(schedule_.kernels, std::move(phase), buffers_, target_);
+      const bool may_transform = conditions_.winograd && stage.strides.empty();
+      for (Kernel& part : may_transform ? with_winograd(stage.kernel, buffers_) : split_into_phases(stage)) {
+        append_split(schedule_.kernels, std::move(part), buffers_, target_);
+      }
     }
+    Nodes results;
+    for (const StoredTensor& output : schedule_.outputs) results.push_back(output.buffer);
+    if (!conditions_.steady_inputs.empty()) mark_steady_work(schedule_.kernels, buffers_, results);
     write_in_place();
     schedule_.buffers = buffers_.all;
     return std::move(schedule_);
@@ -14533,6 +16354,10 @@ class Scheduler {
         item(homes, buffer_id(buffer)) = item(buffers_.all, input);
       }
     }
+    for (const Node buffer : buffers_.all) {
+      if (buffer_id(buffer) < count_of(inputs_) || buffers_.are_steady({buffer})) planner.pin(buffer);
+    }
+    planner.recycle_temporaries();
     planner.apply();
     for (StoredTensor& output : schedule_.outputs) {
       if (const Node home = item(homes, buffer_id(output.buffer))) output.buffer = home;
@@ -14540,6 +16365,7 @@ class Scheduler {
   }
 
   const Computation& computation_;
+  const Conditions& conditions_;
   const Target& target_;
   Graph tensors_;
   Nodes steps_;
@@ -14548,12 +16374,11 @@ class Scheduler {
   std::vector<StoredTensor> stored_;  ///< by the id of a tensor
   Nodes replaced_;                    ///< likewise: the input that it replaces
   Schedule schedule_;
-  Buffers buffers_{*schedule_.graph, {}};
+  Buffers buffers_{*schedule_.graph};
 };
 
-inline Schedule make_schedule(const Computation& computation, const std::vector<Ints>& input_orders,
-                              const Target& target) {
-  return Scheduler(computation, input_orders, target).run();
+inline Schedule make_schedule(const Computation& computation, const Conditions& conditions) {
+  return Scheduler(computation, conditions).run();
 }
 
 }  // namespace tinygrad::detail
@@ -14562,12 +16387,15 @@ namespace tinygrad::detail {
 
 class Planner {
  public:
-  Planner(const Computation& computation, const std::vector<Ints>& input_orders)
-      : schedule_(make_schedule(computation, input_orders, engine().device->target())),
-        slots_(schedule_.buffers.size(), in_arena),
-        lifetimes_(slots_.size()) {
-    program_.inputs = count_of(input_orders);
-    for (int input = 0; input < program_.inputs; ++input) item(slots_, input) = input;
+  Planner(const Computation& computation, const Conditions& conditions)
+      : schedule_(make_schedule(computation, conditions)) {
+    program_.inputs = count_of(conditions.input_orders);
+    for (int id = 0; id < count_of(schedule_.buffers); ++id) {
+      homes_.push_back({id < program_.inputs ? id : unplaced, buffer_bytes(item(schedule_.buffers, id))});
+    }
+    for (int input = 0; input < count_of(conditions.steady_inputs); ++input) {
+      if (item(conditions.steady_inputs, input)) program_.steady_inputs.push_back(input);
+    }
     for (std::size_t i = 0; i < computation.outputs.size(); ++i) {
       const StoredTensor& output = schedule_.outputs[i];
       program_.results.push_back({computation.outputs[i].discarded ? -1 : slot_for(output.buffer), output.order});
@@ -14576,78 +16404,116 @@ class Planner {
 
   Program plan() && {
     KernelBatch batch(current_settings());
-    for (const Kernel& kernel : schedule_.kernels) add_call(kernel, batch);
+    for (const Kernel& kernel : schedule_.kernels) add_calls(kernel, batch);
+    program_.preparations = program_.calls.size();
+    program_.calls.insert(program_.calls.end(), every_run_.begin(), every_run_.end());
     batch.build(program_.calls);
-
-    const MemoryPlan memory = plan_memory(lifetimes_);
-    program_.arena_bytes = memory.bytes;
-    for (Program::Call& call : program_.calls) {
-      for (Program::Place& place : call.arguments) {
-        if (place.slot == in_arena) place = {program_.arena_slot(), item(memory.offsets, place.offset)};
-      }
-    }
+    place_temporaries();
     return std::move(program_);
   }
 
  private:
-  /// Until memory is planned, the offset of such a place is the number of its lifetime.
-  static constexpr int in_arena = -1;
+  /// Until memory is planned, slot `unplaced - n` stands for home number n.
+  static constexpr int unplaced = -1;
+
+  struct Home {
+    int slot;
+    i64 bytes;
+  };
 
   int slot_for(Node buffer) {
-    int& slot = item(slots_, buffer_id(buffer));
-    if (slot == in_arena) {
-      program_.new_buffer_bytes.push_back(buffer_bytes(buffer));
-      slot = program_.numbers_slot() + count_of(program_.new_buffer_bytes);
+    Home& home = item(homes_, buffer_id(buffer));
+    if (home.slot == unplaced) {
+      program_.new_buffer_bytes.push_back(home.bytes);
+      home.slot = program_.numbers_slot() + count_of(program_.new_buffer_bytes);
     }
-    return slot;
+    return home.slot;
   }
 
-  Program::Place temporary(i64 id, i64 bytes) {
-    const int now = count_of(program_.calls);
-    Lifetime& lifetime = item(lifetimes_, id);
-    lifetime = {bytes, lifetime.first < 0 ? now : lifetime.first, now};
-    return {in_arena, id};
+  [[nodiscard]] Program::Place place_in(int home, i64 offset = 0) const {
+    return {item(homes_, home).slot != unplaced ? item(homes_, home).slot : unplaced - home, offset};
   }
 
-  void add_call(const Kernel& kernel, KernelBatch& batch) {
+  void add_calls(const Kernel& kernel, KernelBatch& batch) {
     const IsolatedKernel isolated(kernel);
     Program::Call call{&batch.add(isolated), {}};
-    for (const i64 id : isolated.buffers) {
-      const int slot = item(slots_, id);
-      call.arguments.push_back(slot == in_arena ? temporary(id, buffer_bytes(item(schedule_.buffers, id)))
-                                                : Program::Place{slot, 0});
-    }
+    for (const auto [buffer, offset] : isolated.buffers) call.arguments.push_back(place_in(buffer_id(buffer), offset));
     if (!isolated.numbers.empty()) {
       call.arguments.push_back({program_.numbers_slot(), count_of(program_.numbers) * i64{sizeof(u64)}});
       program_.numbers.insert(program_.numbers.end(), isolated.numbers.begin(), isolated.numbers.end());
     }
     if (call.kernel->workspace_bytes > 0) {
-      lifetimes_.emplace_back();
-      call.arguments.push_back(temporary(count_of(lifetimes_) - 1, call.kernel->workspace_bytes));
+      homes_.push_back({unplaced, call.kernel->workspace_bytes});
+      call.arguments.push_back(place_in(count_of(homes_) - 1));
+      if (kernel.steady == Steady::operand_b) prepare_workspace(isolated, call);
     }
-    for (const Store& store : kernel.stores) {
-      if (buffer_id(store.buffer()) < program_.inputs) program_.overwritten_inputs.push_back(buffer_id(store.buffer()));
+    for (const Node buffer : kernel.written()) {
+      if (buffer_id(buffer) < program_.inputs) program_.overwritten_inputs.push_back(buffer_id(buffer));
     }
-    program_.calls.push_back(std::move(call));
+    (kernel.steady == Steady::all ? program_.calls : every_run_).push_back(std::move(call));
+  }
+
+  /// Moves the packing of B to the preparations. Each half gets the workspace for the arguments that it does not use.
+  void prepare_workspace(const IsolatedKernel& isolated, Program::Call& call) {
+    Program::Call& packing =
+        program_.calls.emplace_back(Program::Call{call.kernel, call.arguments, Program::Entries::first});
+    call.entries = Program::Entries::rest;
+    const Matmul matmul = as_matmul(isolated.kernel).value();
+    Kernel rest = isolated.kernel;
+    rest.rewrite(Rewriter(rest.graph()).replace(matmul.sum, matmul.a));
+    for (std::size_t i = 0; i < isolated.arguments.size(); ++i) {
+      if (!contains(reachable({matmul.b}), isolated.arguments[i])) packing.arguments[i] = call.arguments.back();
+      if (!contains(rest.find(Op::buffer), isolated.arguments[i])) call.arguments[i] = call.arguments.back();
+    }
+  }
+
+  /// What the preparations leave for later calls goes in the prepared slot, and all else shares the arena.
+  void place_temporaries() {
+    std::vector<Lifetime> lifetimes(homes_.size());
+    for (int now = 0; now < count_of(program_.calls); ++now) {
+      for (const Program::Place& place : item(program_.calls, now).arguments) {
+        if (place.slot > unplaced) continue;
+        Lifetime& lifetime = item(lifetimes, unplaced - place.slot);
+        lifetime = {item(homes_, unplaced - place.slot).bytes, lifetime.first < 0 ? now : lifetime.first, now};
+      }
+    }
+    std::vector<Program::Place> starts(homes_.size(), {program_.arena_slot(), 0});
+    for (std::size_t i = 0; i < homes_.size(); ++i) {
+      const int preparations = static_cast<int>(program_.preparations);
+      if (lifetimes[i].first >= preparations || lifetimes[i].last < preparations) continue;
+      starts[i] = {program_.prepared_slot(), program_.prepared_bytes};
+      program_.prepared_bytes += round_up(std::exchange(lifetimes[i], {}).bytes, MemoryPlan::alignment);
+    }
+    const MemoryPlan memory = plan_memory(lifetimes);
+    program_.arena_bytes = memory.bytes;
+    for (Program::Call& call : program_.calls) {
+      for (Program::Place& place : call.arguments) {
+        if (place.slot > unplaced) continue;
+        const Program::Place start = item(starts, unplaced - place.slot);
+        place = {start.slot, start.offset + item(memory.offsets, unplaced - place.slot) + place.offset};
+      }
+    }
   }
 
   Schedule schedule_;
   Program program_;
-  std::vector<int> slots_;           ///< by buffer id
-  std::vector<Lifetime> lifetimes_;  ///< by buffer id, and then those of workspaces
+  std::vector<Program::Call> every_run_;
+  std::vector<Home> homes_;  ///< by buffer id, and then those of workspaces
 };
 
 /// What a program depends on besides its computation.
 inline std::vector<i64> layout_key(const Bindings& inputs) {
-  std::vector<i64> key{current_settings().noopt ? 1 : 0};
+  std::vector<i64> key = tuning_key();
   for (const auto& input : inputs) key.insert(key.end(), input->order.begin(), input->order.end());
   return key;
 }
 
-inline std::shared_ptr<const Program> plan(const Computation& computation, const Bindings& inputs) {
-  std::vector<Ints> orders;
-  for (const auto& input : inputs) orders.push_back(input->order);
-  return std::make_shared<const Program>(Planner(computation, orders).plan());
+inline std::shared_ptr<const Program> plan(const Computation& computation, const Bindings& inputs,
+                                           std::vector<bool> steady_inputs = {}) {
+  const Settings& settings = current_settings();
+  Conditions conditions{{}, std::move(steady_inputs), current_target(), settings.winograd && !settings.noopt};
+  for (const auto& input : inputs) conditions.input_orders.push_back(input->order);
+  return std::make_shared<const Program>(Planner(computation, conditions).plan());
 }
 
 inline std::shared_ptr<const Program> cached_plan(const Computation& computation, const Bindings& inputs) {
@@ -14670,95 +16536,6 @@ inline std::shared_ptr<const Program> cached_plan(const Computation& computation
   state.program_key_words += count_of(key);
   state.programs.emplace(std::move(key), program);
   return program;
-}
-
-}  // namespace tinygrad::detail
-
-// ---- tinygrad/engine/run.hpp ----
-
-// Runs a Program on buffers.
-
-#include <chrono>
-#include <cstdio>
-#include <memory>
-#include <span>
-#include <vector>
-
-namespace tinygrad::detail {
-
-inline std::shared_ptr<Buffer> new_buffer(i64 bytes, const Ints& order = {}) {
-  return std::make_shared<Buffer>(engine().pool, bytes, order);
-}
-
-inline std::shared_ptr<Buffer> uploaded(const void* data, i64 bytes, const Ints& order = {}) {
-  std::shared_ptr<Buffer> buffer = new_buffer(bytes, order);
-  if (bytes > 0) engine().device->upload(buffer->address(), data, static_cast<std::size_t>(bytes));
-  return buffer;
-}
-
-inline std::shared_ptr<Buffer> copy_of(const Buffer& original) {
-  std::shared_ptr<Buffer> copy = new_buffer(original.bytes(), original.order);
-  if (copy->bytes() > 0)
-    engine().device->copy(copy->address(), original.address(), static_cast<std::size_t>(copy->bytes()));
-  return copy;
-}
-
-inline void launch(const CompiledKernel& kernel, std::span<const Address> arguments) {
-  for (std::size_t i = 0; i < kernel.entries.size(); ++i) {
-    engine().device->launch(
-        {kernel.entries[i], arguments, kernel.tasks[i], static_cast<std::size_t>(kernel.scratch_bytes)});
-  }
-}
-
-inline void launch_timed(const CompiledKernel& kernel, std::span<const Address> arguments) {
-  Engine& state = engine();
-  state.device->wait();
-  const auto start = std::chrono::steady_clock::now();
-  launch(kernel, arguments);
-  state.device->wait();
-  const double seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
-  if (current_settings().debug >= 2) std::fputs(Timings::format({&kernel, 1, seconds}).c_str(), stderr);
-  const std::lock_guard lock(state.profile_mutex);
-  for (Timings* profile : state.profiles) profile->add(kernel, seconds);
-}
-
-/// Returns a buffer for each result. The caller has made sure that nothing else reads the overwritten inputs.
-/// All memory is taken before the first launch, so running out of it changes nothing.
-inline Bindings run(const Program& program, Bindings slots, std::span<const u64> numbers) {
-  Engine& state = engine();
-  std::vector<u64> words;
-  for (const i64 number : program.numbers) words.push_back(item(numbers, number));
-  slots.push_back(program.arena_bytes > 0 ? new_buffer(program.arena_bytes) : nullptr);
-  slots.push_back(words.empty() ? nullptr : uploaded(words.data(), count_of(words) * i64{sizeof(u64)}));
-  for (const i64 bytes : program.new_buffer_bytes) slots.push_back(new_buffer(bytes));
-
-  Bindings results;
-  for (const Program::Result& result : program.results) {
-    std::shared_ptr<Buffer> buffer = result.slot < 0 ? nullptr : item(slots, result.slot);
-    results.push_back(buffer && buffer->may_change ? copy_of(*buffer) : buffer);
-  }
-
-  const bool timed = state.profiling.load(std::memory_order_relaxed) || current_settings().debug >= 2;
-  std::vector<Address> arguments;
-  i64 flops = 0;
-  i64 bytes = 0;
-  for (const Program::Call& call : program.calls) {
-    arguments.clear();
-    for (const Program::Place& place : call.arguments)
-      arguments.push_back(item(slots, place.slot)->address(place.offset));
-    (timed ? launch_timed : launch)(*call.kernel, arguments);
-    flops += call.kernel->flops;
-    bytes += call.kernel->bytes;
-  }
-  state.kernels_run.fetch_add(count_of(program.calls), std::memory_order_relaxed);
-  state.flops.fetch_add(flops, std::memory_order_relaxed);
-  state.bytes.fetch_add(bytes, std::memory_order_relaxed);
-
-  for (const i64 input : program.overwritten_inputs) ++item(slots, input)->version;
-  for (std::size_t i = 0; i < results.size(); ++i) {
-    if (results[i] && results[i]->order != program.results[i].order) results[i]->order = program.results[i].order;
-  }
-  return results;
 }
 
 }  // namespace tinygrad::detail
@@ -14916,13 +16693,17 @@ class Realization {
   }
 
   /// Besides the roots, a value that outlives this realize and is being computed a second time is stored, so that a
-  /// loop which keeps building on it does not grow. An input that nothing can read afterwards may be overwritten.
+  /// loop which keeps building on it does not grow. So is a contraction behind a loss that is read before `backward()`,
+  /// which would otherwise repeat it. An input that nothing can read afterwards may be overwritten.
   void choose_outputs(Translator& graph, const Values& roots) {
     constexpr long is_root = -1;
     std::unordered_map<const Value*, long> released;  // how many references this realize lets go
     i64 largest = i64{1} << 20;
     for (const Ref<Value>& root : roots) released[root.get()] = is_root;
     for (const Link input : graph.inputs) largest = std::max(largest, (*input)->shape.product());
+
+    const auto is_loss = [](const Ref<Value>& root) { return root->shape.empty() && is_float(root->dtype); };
+    const bool reads_loss = std::any_of(roots.begin(), roots.end(), is_loss);
 
     std::vector<Link> outputs;
     for (auto link = graph.lazy.rbegin(); link != graph.lazy.rend(); ++link) {
@@ -14931,7 +16712,7 @@ class Realization {
       const bool is_free = info(value.op).family == Family::view || info(value.op).family == Family::source;
       const bool again =
           std::exchange(value.was_computed, true) && !dies && !is_free && value.shape.product() <= largest;
-      if (released[&value] == is_root || again) {
+      if (released[&value] == is_root || again || (reads_loss && !dies && value.op == Op::contract)) {
         outputs.push_back(*link);
       } else if (!dies) {
         continue;
@@ -15595,7 +17376,11 @@ inline void expect_format(std::string_view file, std::string_view format, std::s
 #include <fcntl.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
+#include <algorithm>
+#include <cstdint>
+#include <cstring>
 #include <string>
 
 // ---- tinygrad/io/bytes.hpp ----
@@ -15618,12 +17403,13 @@ static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__ && sizeof(std::size_t) =
 struct Bytes {
   std::shared_ptr<const std::byte> data;
   u64 size = 0;
+  bool is_mapped = false;  ///< from a file, so a page that is let go comes back when it is next read
 
   std::string_view view() const { return {reinterpret_cast<const char*>(data.get()), size}; }
 
   Bytes slice(u64 offset, u64 count) const {
     ensure(offset <= size && count <= size - offset, "a slice lies outside its bytes");
-    return {{data, data.get() + offset}, count};
+    return {{data, data.get() + offset}, count, is_mapped};
   }
 };
 
@@ -15704,7 +17490,20 @@ inline Bytes map_file(const std::string& path) {
   void* start = ::mmap(nullptr, size, PROT_READ, MAP_PRIVATE, file.number(), 0);
   if (start == MAP_FAILED) fail_with_errno(path, "map into memory");
   const auto unmap = [size](std::byte* memory) { ::munmap(memory, size); };
-  return {{static_cast<std::byte*>(start), unmap}, size};
+  return {{static_cast<std::byte*>(start), unmap}, size, true};
+}
+
+/// Lets go of a long run's mapped pages as it goes, so that a file whose arrays must be copied is not in memory twice.
+inline void copy_out(const Bytes& source, u64 offset, u64 count, char* destination) {
+  constexpr u64 piece = u64{1} << 20;
+  for (u64 done = 0; done < count; done += piece) {
+    const std::byte* start = source.data.get() + offset + done;
+    const u64 size = std::min(piece, count - done);
+    std::memcpy(destination + done, start, size);
+    if (!source.is_mapped || count < piece) continue;
+    const u64 into_page = reinterpret_cast<std::uintptr_t>(start) % static_cast<u64>(::sysconf(_SC_PAGESIZE));
+    ::madvise(const_cast<std::byte*>(start - into_page), into_page + size, MADV_DONTNEED);
+  }
 }
 
 }  // namespace tinygrad::detail::io
@@ -15933,7 +17732,6 @@ class Scanner {
 // Elements as a file lays them out (strided, misaligned, in either byte order) in, what `Array` promises out.
 
 #include <cstdint>
-#include <cstring>
 #include <span>
 #include <string>
 #include <string_view>
@@ -16039,7 +17837,7 @@ inline void copy_row_major(const StoredArray& stored, std::span<char> destinatio
   i64 index[max_rank] = {};
   i64 source = 0;
   for (u64 done = 0; done < destination.size(); done += run.bytes) {
-    std::memcpy(&destination[done], stored.bytes.data.get() + static_cast<u64>(source) * size, run.bytes);
+    copy_out(stored.bytes, static_cast<u64>(source) * size, run.bytes, &destination[done]);
     for (u64 axis = run.first_axis; axis-- > 0;) {
       if (++index[axis] < stored.shape[axis]) {
         source += stored.strides[axis];
@@ -17595,26 +19393,10 @@ TINYGRAD_API void synchronize(const std::string& name) {
 #include <algorithm>
 #include <charconv>
 #include <cmath>
-#include <cstring>
 #include <string>
 #include <vector>
 
 namespace tinygrad::detail {
-
-inline Number element_at(const void* data, DType dtype, i64 position) {
-  u64 raw = 0;
-  std::memcpy(&raw, static_cast<const std::byte*>(data) + position * bytes_of(dtype),
-              static_cast<std::size_t>(bytes_of(dtype)));
-  switch (dtype) {
-    case DType::f16: return static_cast<float>(std::bit_cast<half>(static_cast<std::uint16_t>(raw)));
-    case DType::bf16: return static_cast<float>(std::bit_cast<bfloat16>(static_cast<std::uint16_t>(raw)));
-    case DType::f32: return std::bit_cast<float>(static_cast<std::uint32_t>(raw));
-    case DType::f64: return std::bit_cast<double>(raw);
-    default: return Number(raw).as(dtype);
-  }
-}
-
-inline bool is_finite(Number x) { return (x.bits & highest_of(DType::i64).bits) < Number(infinity).bits; }
 
 inline double rounded_to(double x, DType dtype) {
   if (dtype == DType::f16) return half(static_cast<float>(x));
@@ -17896,8 +19678,13 @@ struct Recording {
   std::vector<Check> checks;
   u64 draws = 0;
 
+  struct Planned {
+    std::shared_ptr<const Program> program;
+    PreparedCache prepared;
+  };
+
   std::mutex mutex;
-  ByWords<std::shared_ptr<const Program>> programs;  ///< by the orders of the inputs
+  ByWords<Planned> programs;  ///< by the orders of the inputs
 };
 
 /// Reads a Recording off a Recorder whose callable has returned.
@@ -18015,7 +19802,7 @@ class Replay {
     if (!recording_.effects.empty()) refuse_aliases();
     const Values values = input_values();
     Bindings inputs = buffers_of(values);
-    const std::shared_ptr<const Program> program = program_for(inputs);
+    auto& [program, prepared] = planned_for(values, inputs);
     for (const i64 position : program->overwritten_inputs) {
       // A value that only its cell holds has two owners here, counting `values`, and so has its buffer.
       std::shared_ptr<Buffer>& buffer = item(inputs, position);
@@ -18023,8 +19810,13 @@ class Replay {
       // A failed check must leave the tensors as they were.
       if (is_shared || !buffer->is_writable() || !recording_.checks.empty()) buffer = copy_of(*buffer);
     }
+    // Gradients that the step starts afresh give their memory to the new ones.
+    for (const Recording::Effect& effect : recording_.effects) {
+      if (effect.renews && recording_.checks.empty())
+        zero_gradient(tensor_at(item(recording_.ports, item(recording_.ports, effect.port).position)));
+    }
     const u64 random_key = recording_.draws > 0 ? advance_random_state(recording_.draws) : 0;
-    outputs_ = detail::run(*program, std::move(inputs), {&random_key, 1});
+    outputs_ = detail::run(*program, std::move(inputs), {&random_key, 1}, &prepared);
 
     for (const Recording::Check& check : recording_.checks) {
       bool holds = false;
@@ -18083,11 +19875,32 @@ class Replay {
     return values;
   }
 
-  [[nodiscard]] std::shared_ptr<const Program> program_for(const Bindings& inputs) const {
+  [[nodiscard]] Recording::Planned& planned_for(const Values& values, const Bindings& inputs) const {
     const std::lock_guard lock(recording_.mutex);
-    std::shared_ptr<const Program>& program = recording_.programs[layout_key(inputs)];
-    if (!program) program = plan(recording_.computation, inputs);
-    return program;
+    Recording::Planned& planned = recording_.programs[layout_key(inputs)];
+    if (!planned.program) planned.program = plan(recording_.computation, inputs, steady_inputs(values, inputs));
+    return planned;
+  }
+
+  /// The captured weights of a step that does not train. A large model is not worth holding twice, and has none.
+  [[nodiscard]] std::vector<bool> steady_inputs(const Values& values, const Bindings& inputs) const {
+    constexpr i64 most_bytes = i64{128} << 20;
+    std::vector<bool> assigned(recording_.ports.size());
+    for (const Recording::Effect& effect : recording_.effects) {
+      const Port& port = item(recording_.ports, effect.port);
+      if (port.kind == Port::Kind::gradient || port.requires_grad) return {};
+      item(assigned, effect.port) = true;
+    }
+    std::vector<bool> steady(values.size());
+    i64 bytes = 0;
+    for (std::size_t i = 0; i < values.size(); ++i) {
+      const int position = recording_.inputs[i].port;
+      if (position == Recording::none || item(assigned, position) || inputs[i]->may_change) continue;
+      const Port& port = item(recording_.ports, position);
+      steady[i] = port.kind == Port::Kind::captured && (port.requires_grad || values[i]->is_parameter);
+      bytes += steady[i] ? inputs[i]->bytes() : 0;
+    }
+    return bytes > 0 && bytes <= most_bytes ? steady : std::vector<bool>();
   }
 
   [[nodiscard]] Var output(int position) const {

@@ -64,4 +64,4 @@ void train(const examples::Options& options) {
   std::printf("test accuracy: %.2f%%\n", 100.0 * static_cast<double>(correct) / static_cast<double>(test_set.size()));
 }
 
-int main(int argc, char** argv) { return examples::run(argc, argv, train, {.epochs = 2}); }
+int main(int argc, char** argv) { return examples::run(argc, argv, train, {.epochs = 3}); }
