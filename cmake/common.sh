@@ -5,6 +5,10 @@
 root=$(realpath "$(dirname "${BASH_SOURCE[0]}")/..")
 build=$root/build
 
+# What every example with published weights needs, and what they need between them.
+model_packages=(ca-certificates libcli11-dev libcurl4-openssl-dev libssl-dev nlohmann-json3-dev)
+example_packages=("${model_packages[@]}" libpcre2-dev libstb-dev)
+
 die() {
   echo "$*" >&2
   exit 2
@@ -15,6 +19,8 @@ install_packages() {
   command -v dpkg-query >/dev/null || return 0
   local package missing=() as_root=()
   for package in "$@"; do
+    # curl's variants conflict, so installing this one would remove another that serves as well.
+    if [[ $package == libcurl4-openssl-dev ]] && command -v curl-config >/dev/null; then continue; fi
     [[ $(dpkg-query --show --showformat='${db:Status-Status} ' "$package" 2>/dev/null) =~ (^| )installed ]] ||
       missing+=("$package")
   done

@@ -3,8 +3,10 @@
 find_path(TINYGRAD_DOCTEST_INCLUDE_DIR doctest/doctest.h)
 find_path(TINYGRAD_DLPACK_INCLUDE_DIR dlpack/dlpack.h)
 find_package(ZLIB QUIET)
-if(NOT (TINYGRAD_DOCTEST_INCLUDE_DIR AND TINYGRAD_CLI11_INCLUDE_DIR AND TINYGRAD_DLPACK_INCLUDE_DIR AND ZLIB_FOUND))
-  message(STATUS "tinygrad: the tests are left out: they need doctest, CLI11, DLPack and zlib, which tests/run installs")
+if(NOT (TINYGRAD_DOCTEST_INCLUDE_DIR AND TINYGRAD_DLPACK_INCLUDE_DIR AND ZLIB_FOUND
+    AND TARGET example_gpt2 AND TARGET example_classify))
+  message(STATUS "tinygrad: the tests are left out: they need doctest, DLPack, zlib and the examples' libraries, "
+                 "which tests/run installs")
   return()
 endif()
 
@@ -35,7 +37,9 @@ foreach(source IN LISTS sources)
 endforeach()
 
 target_include_directories(test_examples SYSTEM PRIVATE ${TINYGRAD_CLI11_INCLUDE_DIR})
-target_link_libraries(test_examples PRIVATE ZLIB::ZLIB)
+target_link_libraries(test_examples PRIVATE ZLIB::ZLIB support_command_line support_download support_image
+  support_tokenizer)
+target_link_libraries(test_models PRIVATE support_json)
 target_include_directories(test_tensor SYSTEM PRIVATE ${TINYGRAD_DLPACK_INCLUDE_DIR})
 
 # fuzz/run links and runs these with libFuzzer. Compiling them here keeps them building, and lets clang-tidy see them.

@@ -1,0 +1,28 @@
+// The published files that the examples download, pinned so that they can be checked and results repeat.
+#pragma once
+
+#include "download.hpp"
+
+namespace examples {
+
+inline const HubModel published_gpt2{
+    "openai-community/gpt2",
+    "607a30d783dfa663caf39e06633721c8d4cfcd7e",
+    {{"model.safetensors", 548105171, "248dfc3911869ec493c76e65bf2fcf7f615828b0254c12b473182f0f81d3a707"},
+     {"vocab.json", 1042301, "196139668be63f3b5d6574427317ae82f612a97c5d1cdaf36ed2256dbf636783"},
+     {"merges.txt", 456318, "1ce1664773c50f3e0cc8842619a93edc4624525b728b188a9e0be33b7726adc5"},
+     {"config.json", 665, "0daed7749b4f02b8f76240d5444551d7b08712dab4d0adb8239c56ba823bb7b4"}}};
+
+inline const HubModel published_resnet50{
+    "timm/resnet50.a1_in1k",
+    "767268603ca0cb0bfe326fa87277f19c419566ef",
+    {{"model.safetensors", 102469840, "773525d5821de224f8f30c33377b7a795d7863e08522698200d3217d3f2a41bb"},
+     {"config.json", 756, "ff00d936f02c3b5f9f80a169d651ed28f9b6dc9cb1fd0464f92da4761caaac50"}}};
+
+/// timm's folder lacks the names of ImageNet's classes.
+inline const HubModel published_class_names{
+    "microsoft/resnet-50",
+    "34c2154c194f829b11125337b98c8f5f9965ff19",
+    {{"config.json", 69556, "a1be0f56d516d0b55f9844ce0fbfe5fb359195cba6c6c102d41ae6c202c84d5e"}}};
+
+}  // namespace examples
