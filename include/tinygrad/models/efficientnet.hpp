@@ -72,7 +72,7 @@ struct SqueezeExcite {
   TINYGRAD_MODULE(SqueezeExcite, conv_reduce, conv_expand);
 
   auto operator()(const Expr auto& input) const {
-    const Tensor x = input;
+    const TensorOf<decltype(input)>& x = input;
     return x * conv_expand(conv_reduce(x.mean(axis<2, 3>, keepdim)).silu()).sigmoid();
   }
 };
@@ -99,7 +99,7 @@ struct DepthwiseSeparable {
   TINYGRAD_MODULE(DepthwiseSeparable, conv_dw, bn1, se, conv_pw, bn2);
 
   auto operator()(const Expr auto& input) const {
-    const Tensor x = input;
+    const TensorOf<decltype(input)>& x = input;
     return with_residual(x, bn2(conv_pw(se(bn1(conv_dw(x)).silu()))));
   }
 };
@@ -117,7 +117,7 @@ struct InvertedResidual {
   TINYGRAD_MODULE(InvertedResidual, conv_pw, bn1, conv_dw, bn2, se, conv_pwl, bn3);
 
   auto operator()(const Expr auto& input) const {
-    const Tensor x = input;
+    const TensorOf<decltype(input)>& x = input;
     const Tensor expanded = bn1(conv_pw(x)).silu();
     const Tensor filtered = se(bn2(conv_dw(expanded)).silu());
     return with_residual(x, bn3(conv_pwl(filtered)));

@@ -43,7 +43,7 @@ struct BasicBlock {
   TINYGRAD_MODULE(BasicBlock, conv1, bn1, conv2, bn2, downsample);
 
   auto operator()(const Expr auto& input) const {
-    const Tensor x = input;
+    const TensorOf<decltype(input)>& x = input;
     const Tensor h = bn1(conv1(x)).relu();
     return Tensor((bn2(conv2(h)) + downsample(x)).relu());
   }
@@ -64,7 +64,7 @@ struct Bottleneck {
   TINYGRAD_MODULE(Bottleneck, conv1, bn1, conv2, bn2, conv3, bn3, downsample);
 
   auto operator()(const Expr auto& input) const {
-    const Tensor x = input;
+    const TensorOf<decltype(input)>& x = input;
     const Tensor narrowed = bn1(conv1(x)).relu();
     const Tensor h = bn2(conv2(narrowed)).relu();
     const Tensor widened = bn3(conv3(h));
