@@ -24,18 +24,25 @@ auto images() {
   return randn<Batch, Channels, Side, Side>().contiguous(channels_last).realize();
 }
 
-/// Replays `forward`, whose result is stored and dropped.
+bool replays = true;
+
+/// A step that stores the result of `body` and drops it.
+Step step_of(auto body) {
+  if (replays) return jit(body);
+  return [body] { Tensor(body()).realize(); };
+}
+
 Step infer(auto forward) {
-  return [replay = jit(forward)] {
+  return [step = step_of(forward)] {
     const NoGrad no_grad;
-    replay();
+    step();
   };
 }
 
-/// Replays `loss`, its backward pass, which stores the gradient of each of `leaves`, and then `update`.
+/// Runs `loss`, its backward pass, which stores the gradient of each of `leaves`, and then `update`.
 Step train(auto loss, const std::vector<AnyTensor>& leaves, const Step& update = nullptr) {
   realize(leaves);
-  return jit([=] {
+  return step_of([=] {
     const Training training;
     for (const AnyTensor& leaf : leaves) leaf.zero_grad();
     Tensor value = loss();
@@ -147,14 +154,15 @@ const std::map<std::string, Step (*)()> workloads = {
     {"tiny", tiny},
 };
 
-int run(const std::vector<std::string>& arguments) {
+int run(std::vector<std::string> arguments) {
   if (arguments == std::vector<std::string>{"--list"}) {
     for (const auto& [name, make] : workloads) std::puts(name.c_str());
     return 0;
   }
-  const bool profiles = arguments.size() == 2 && arguments[1] == "--profile";
-  if ((arguments.size() != 1 && !profiles) || !workloads.contains(arguments[0])) {
-    std::fputs("Usage: workloads --list | NAME [--profile]\n", stderr);
+  const bool profiles = std::erase(arguments, "--profile") > 0;
+  replays = std::erase(arguments, "--without-jit") == 0;
+  if (arguments.size() != 1 || !workloads.contains(arguments[0])) {
+    std::fputs("Usage: workloads --list | NAME [--profile] [--without-jit]\n", stderr);
     return 2;
   }
   const Step step = workloads.at(arguments[0])();

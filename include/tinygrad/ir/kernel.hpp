@@ -104,7 +104,11 @@ struct Kernel {
 
   [[nodiscard]] TINYGRAD_OUTLINE Nodes nodes() const {
     Nodes roots;
-    for (const Store& store : stores) roots = joined(joined(std::move(roots), {store.value}), store.target->operands);
+    roots.reserve(4 * stores.size());
+    for (const Store& store : stores) {
+      roots.push_back(store.value);
+      roots.insert(roots.end(), store.target->operands.begin(), store.target->operands.end());
+    }
     return reachable(roots);
   }
 
@@ -142,15 +146,7 @@ TINYGRAD_OUTLINE inline Nodes find_in(Node root, Op op) {
 inline Op combiner_of(Node reduction) { return static_cast<Op>(reduction->attributes[0]); }
 
 /// The pass over the inner axes in which `x` can be evaluated: how deep the reductions in it nest.
-TINYGRAD_OUTLINE inline int pass_of(Node x) {
-  std::unordered_map<int, int> passes;
-  for (const Node node : reachable({x})) {
-    int pass = 0;
-    for (const Node operand : node->operands) pass = std::max(pass, passes[operand->id]);
-    passes[node->id] = pass + (node->op == Op::reduce ? 1 : 0);
-  }
-  return passes[x->id];
-}
+inline int pass_of(Node x) { return x->reductions; }
 
 TINYGRAD_OUTLINE inline int pass_count(const Kernel& kernel) {
   int passes = 0;

@@ -1,8 +1,8 @@
 // The immutable, interned node of one compilation. Equal nodes are the same node, so sharing is found for free.
 #pragma once
 
+#include <algorithm>
 #include <deque>
-#include <unordered_set>
 #include <utility>
 #include <vector>
 
@@ -60,11 +60,14 @@ struct NodeData {
   int segment = 0;  ///< of a tensor: work in different segments is never merged
 
   // Derived from the above.
-  int id = 0;        ///< above the ids of its operands
-  AxisSet axes = 0;  ///< those it depends on
-  Bounds bounds;     ///< of an index, both included
+  int id = 0;          ///< above the ids of its operands
+  int reductions = 0;  ///< how deep `reduce` nodes nest in it
+  AxisSet axes = 0;    ///< those it depends on
+  Bounds bounds;       ///< of an index, both included
   u64 hash = 0;
   Graph* graph = nullptr;
+
+  mutable u64 mark = 0;  ///< of the last walk that met it
 };
 
 inline DType Node::dtype() const { return data_->type.dtype; }
@@ -88,26 +91,47 @@ class Graph {
     data.shape = shape;
     data.segment = segment;
     data.hash = hash_of(data);
-    const auto [found, is_new] = table_.insert(&data);
-    if (is_new) {
-      derive(data);
-    } else {
+    if (2 * nodes_.size() > table_.size()) grow_table();
+    Slot& slot = slot_for(data);
+    if (slot.data != nullptr) {
       nodes_.pop_back();
+    } else {
+      derive(data);
+      slot = {data.hash, &data};
     }
-    return Node(*found);
+    return Node(slot.data);
   }
+
+  /// A mark that no node has yet, for one walk to leave on those that it meets.
+  u64 new_mark() { return ++marks_; }
 
   [[nodiscard]] int size() const { return count_of(nodes_); }
   Node operator[](int id) const { return Node(&item(nodes_, id)); }
 
  private:
-  struct Identity {
-    u64 operator()(const NodeData* data) const noexcept { return data->hash; }
-    bool operator()(const NodeData* a, const NodeData* b) const {
-      return a->op == b->op && a->type == b->type && a->operands == b->operands && a->attributes == b->attributes &&
-             a->shape == b->shape && a->segment == b->segment;
-    }
+  struct Slot {
+    u64 hash = 0;
+    const NodeData* data = nullptr;
   };
+
+  static bool are_equal(const NodeData& a, const NodeData& b) {
+    return a.op == b.op && a.type == b.type && a.operands == b.operands && a.attributes == b.attributes &&
+           a.shape == b.shape && a.segment == b.segment;
+  }
+
+  /// The slot that holds an equal node, or else the free one where it belongs.
+  Slot& slot_for(const NodeData& data) {
+    for (u64 position = data.hash;; ++position) {
+      Slot& slot = table_[position & (table_.size() - 1)];
+      if (slot.data == nullptr || (slot.hash == data.hash && are_equal(*slot.data, data))) return slot;
+    }
+  }
+
+  void grow_table() {
+    for (const Slot& slot : std::exchange(table_, std::vector<Slot>(4 * table_.size()))) {
+      if (slot.data != nullptr) slot_for(*slot.data) = slot;
+    }
+  }
 
   static u64 hash_of(const NodeData& data) {
     u64 hash = hash_combine(WordsHash{}(data.attributes), WordsHash{}({data.shape.begin(), data.shape.end()}));
@@ -120,7 +144,10 @@ class Graph {
   void derive(NodeData& data) {
     data.id = size() - 1;
     data.graph = this;
-    for (const Node operand : data.operands) data.axes |= operand->axes;
+    for (const Node operand : data.operands) {
+      data.axes |= operand->axes;
+      data.reductions = std::max(data.reductions, operand->reductions + (data.op == Op::reduce ? 1 : 0));
+    }
     if (data.op == Op::axis) data.axes = AxisSet{1} << data.attributes[0];
     if (data.type == Type{DType::index}) data.bounds = bounds_of(data);
   }
@@ -150,7 +177,8 @@ class Graph {
   }
 
   std::deque<NodeData> nodes_;
-  std::unordered_set<const NodeData*, Identity, Identity> table_;
+  std::vector<Slot> table_ = std::vector<Slot>(128);  ///< its size is a power of two
+  u64 marks_ = 0;
 };
 
 inline Node constant(Graph& graph, Number number) {
@@ -174,16 +202,20 @@ inline Nodes joined(Nodes front, const Nodes& back) {
 /// Every node that `roots` depend on, once, operands first. The order depends on structure alone, not on ids.
 TINYGRAD_OUTLINE inline Nodes reachable(const Nodes& roots) {
   Nodes order;
-  std::unordered_set<int> seen;
+  if (roots.empty()) return order;
+  const u64 mark = roots[0].graph().new_mark();
+  const auto is_new = [mark](Node node) { return std::exchange(node->mark, mark) != mark; };
   std::vector<std::pair<Node, int>> path;  // a node and how many of its operands are done
+  order.reserve(64);
+  path.reserve(16);
   for (const Node root : roots) {
-    if (seen.insert(root->id).second) path.emplace_back(root, 0);
+    if (is_new(root)) path.emplace_back(root, 0);
     while (!path.empty()) {
       auto& [node, done] = path.back();
       if (done == count_of(node->operands)) {
         order.push_back(node);
         path.pop_back();
-      } else if (const Node next = node[done++]; seen.insert(next->id).second) {
+      } else if (const Node next = node[done++]; is_new(next)) {
         path.emplace_back(next, 0);
       }
     }
