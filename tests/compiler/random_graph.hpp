@@ -4,9 +4,11 @@
 
 #include <algorithm>
 #include <cmath>
+#include <memory>
 #include <vector>
 
 #include "dice.hpp"
+#include "fenced.hpp"
 #include "reference.hpp"
 #include "tinygrad/ops/convolution.hpp"
 #include "tinygrad/ops/index.hpp"
@@ -72,9 +74,9 @@ class RandomGraph {
   using Step = Made (RandomGraph::*)(const Made&);
 
   Var whole_numbers(const Ints& extents, i64 low, i64 high) {
-    std::vector<float> values(static_cast<std::size_t>(extents.product()));
-    for (float& value : values) value = static_cast<float>(dice_.between(low, high));
-    return from_host(DType::f32, extents, values.data());
+    const auto memory = std::make_shared<FencedFloats>(static_cast<std::size_t>(extents.product()), dice_.one_in(4));
+    for (float& value : memory->values) value = static_cast<float>(dice_.between(low, high));
+    return wrap_host(DType::f32, extents, memory->values.data(), memory, true);
   }
 
   /// Some are stored in another axis order.

@@ -83,7 +83,11 @@ inline MemoryPlan plan_memory(const std::vector<Lifetime>& lifetimes) {
 
   MemoryPlan plan{std::vector<i64>(lifetimes.size())};
   ArenaHoles holes;
-  const auto size = [&](i64 id) { return round_up(item(lifetimes, id).bytes, MemoryPlan::alignment); };
+  // Neighbours that lay a whole number of pages apart would compete for the same cache sets.
+  const auto size = [&](i64 id) {
+    const i64 bytes = round_up(item(lifetimes, id).bytes, MemoryPlan::alignment);
+    return bytes % 4096 == 0 ? bytes + 5 * MemoryPlan::alignment : bytes;
+  };
   for (int step = 0; step < steps; ++step) {
     for (const i64 id : item(born, step)) item(plan.offsets, id) = holes.take(size(id));
     for (const i64 id : item(dying, step)) holes.give(item(plan.offsets, id), size(id));

@@ -30,13 +30,27 @@ struct Schedule {
   std::vector<StoredTensor> outputs;  ///< in an input's buffer if written in place, or if equal to that input
 };
 
+/// Adds what is scattered into zeros, such as an embedding's gradient, straight into the other term of its sum.
+inline Node with_sparse_sum(Node sum) {
+  for (int side = 0; sum->op == Op::add && side < 2; ++side) {
+    const Node sparse = sum[side];
+    if (sparse->op != Op::scatter || combiner_of(sparse) != Op::add || !is_literal(sparse[0], 0) ||
+        sparse->segment != sum->segment)
+      continue;
+    return sum.graph().make(Op::scatter, sum->type, {sum[1 - side], sparse[1], sparse[2]}, sparse->attributes,
+                            sum->shape, sum->segment);
+  }
+  return sum;
+}
+
 class Scheduler {
  public:
   Scheduler(const Computation& computation, const Conditions& conditions)
       : computation_(computation),
         conditions_(conditions),
         target_(conditions.target),
-        steps_(decode(tensors_, computation, with_convolution_layouts)) {
+        steps_(
+            decode(tensors_, computation, [](Node node) { return with_convolution_layouts(with_sparse_sum(node)); })) {
     stored_.resize(static_cast<std::size_t>(tensors_.size()));
     replaced_.resize(stored_.size());
     for (const Node step : steps_) {

@@ -148,8 +148,7 @@ class StageBuilder {
   /// A copy of the base, which vanishes when the result takes the base's storage, and then the update.
   std::vector<Stage> scatter() {
     const i64 axis = tensor_->attributes[1];
-    Stage base = copy_of(tensor_[0]);
-    base.closed = true;
+    const Stage base = copy_of(tensor_[0]);
     const Nodes at = axes_over(tensor_[1]->shape);
     const Place place = with_data_coordinate(at, axis, reader_.read(tensor_[1], at), tensor_->shape[axis]);
     const Node slot = target(place.coordinates, place.valid);

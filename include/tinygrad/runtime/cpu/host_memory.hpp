@@ -4,6 +4,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <cstdlib>
@@ -59,17 +60,26 @@ inline void* map_huge_pages(std::size_t bytes) {
   return pages + lead;
 }
 
+/// Blocks that all began on a huge page would compete for the same cache sets, so they start at staggered offsets.
+inline constexpr std::size_t stagger_steps = 16;
+inline constexpr std::size_t stagger_bytes = 4096 + 5 * cache_line_bytes;
+
 /// Aligned to a cache line; null when there is no room.
 inline void* allocate_host_block(std::size_t bytes) {
   if (bytes > PTRDIFF_MAX) return nullptr;
-  if (bytes >= huge_page_bytes) return map_huge_pages(bytes);
+  if (bytes >= huge_page_bytes) {
+    static std::atomic<std::size_t> blocks{0};
+    char* const pages = static_cast<char*>(map_huge_pages(bytes + stagger_steps * stagger_bytes));
+    return pages == nullptr ? nullptr : pages + blocks++ % stagger_steps * stagger_bytes;
+  }
   return std::aligned_alloc(cache_line_bytes, aligned_size(bytes == 0 ? 1 : bytes, cache_line_bytes));
 }
 
 inline void release_host_block(void* block, std::size_t bytes) noexcept {
   if (block == nullptr) return;
   if (bytes >= huge_page_bytes) {
-    ::munmap(block, bytes);
+    ::munmap(static_cast<char*>(block) - reinterpret_cast<std::uintptr_t>(block) % huge_page_bytes,
+             bytes + stagger_steps * stagger_bytes);
   } else {
     std::free(block);
   }
