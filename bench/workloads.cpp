@@ -98,8 +98,8 @@ Step efficientnet() {
 template <bool DropsGradients>
 Step gpt2_train() {
   const models::GPT2 model;
-  const Tensor tokens = randint<4, 64>(0, model.config.vocabulary).realize();
-  const Tensor targets = randint<4, 64>(0, model.config.vocabulary).realize();
+  const Tensor tokens = randint<4, 64>(0, models::gpt2_small.vocabulary).realize();
+  const Tensor targets = randint<4, 64>(0, models::gpt2_small.vocabulary).realize();
   const nn::optim::Adam optimizer(nn::get_parameters(model), {.lr = 1e-4});
   const auto update = [=] {
     optimizer.step();
@@ -113,7 +113,7 @@ Step gpt2_decode() {
   const models::GPT2<>::Cache<> cache(model);
   for (const auto& past : cache.keys) past.assign(randn_like(past));
   for (const auto& past : cache.values) past.assign(randn_like(past));
-  const Tensor token = randint<1, 1>(0, model.config.vocabulary).realize();
+  const Tensor token = randint<1, 1>(0, models::gpt2_small.vocabulary).realize();
   return infer([=, position = Tensor<int>(128).realize()] { return model(token, cache, position); });
 }
 

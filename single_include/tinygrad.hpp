@@ -8374,8 +8374,8 @@ struct Target {
 
 // The immutable, interned node of one compilation. Equal nodes are the same node, so sharing is found for free.
 
+#include <algorithm>
 #include <deque>
-#include <unordered_set>
 #include <utility>
 #include <vector>
 
@@ -8429,11 +8429,14 @@ struct NodeData {
   int segment = 0;  ///< of a tensor: work in different segments is never merged
 
   // Derived from the above.
-  int id = 0;        ///< above the ids of its operands
-  AxisSet axes = 0;  ///< those it depends on
-  Bounds bounds;     ///< of an index, both included
+  int id = 0;          ///< above the ids of its operands
+  int reductions = 0;  ///< how deep `reduce` nodes nest in it
+  AxisSet axes = 0;    ///< those it depends on
+  Bounds bounds;       ///< of an index, both included
   u64 hash = 0;
   Graph* graph = nullptr;
+
+  mutable u64 mark = 0;  ///< of the last walk that met it
 };
 
 inline DType Node::dtype() const { return data_->type.dtype; }
@@ -8457,26 +8460,47 @@ class Graph {
     data.shape = shape;
     data.segment = segment;
     data.hash = hash_of(data);
-    const auto [found, is_new] = table_.insert(&data);
-    if (is_new) {
-      derive(data);
-    } else {
+    if (2 * nodes_.size() > table_.size()) grow_table();
+    Slot& slot = slot_for(data);
+    if (slot.data != nullptr) {
       nodes_.pop_back();
+    } else {
+      derive(data);
+      slot = {data.hash, &data};
     }
-    return Node(*found);
+    return Node(slot.data);
   }
+
+  /// A mark that no node has yet, for one walk to leave on those that it meets.
+  u64 new_mark() { return ++marks_; }
 
   [[nodiscard]] int size() const { return count_of(nodes_); }
   Node operator[](int id) const { return Node(&item(nodes_, id)); }
 
  private:
-  struct Identity {
-    u64 operator()(const NodeData* data) const noexcept { return data->hash; }
-    bool operator()(const NodeData* a, const NodeData* b) const {
-      return a->op == b->op && a->type == b->type && a->operands == b->operands && a->attributes == b->attributes &&
-             a->shape == b->shape && a->segment == b->segment;
-    }
+  struct Slot {
+    u64 hash = 0;
+    const NodeData* data = nullptr;
   };
+
+  static bool are_equal(const NodeData& a, const NodeData& b) {
+    return a.op == b.op && a.type == b.type && a.operands == b.operands && a.attributes == b.attributes &&
+           a.shape == b.shape && a.segment == b.segment;
+  }
+
+  /// The slot that holds an equal node, or else the free one where it belongs.
+  Slot& slot_for(const NodeData& data) {
+    for (u64 position = data.hash;; ++position) {
+      Slot& slot = table_[position & (table_.size() - 1)];
+      if (slot.data == nullptr || (slot.hash == data.hash && are_equal(*slot.data, data))) return slot;
+    }
+  }
+
+  void grow_table() {
+    for (const Slot& slot : std::exchange(table_, std::vector<Slot>(4 * table_.size()))) {
+      if (slot.data != nullptr) slot_for(*slot.data) = slot;
+    }
+  }
 
   static u64 hash_of(const NodeData& data) {
     u64 hash = hash_combine(WordsHash{}(data.attributes), WordsHash{}({data.shape.begin(), data.shape.end()}));
@@ -8489,7 +8513,10 @@ class Graph {
   void derive(NodeData& data) {
     data.id = size() - 1;
     data.graph = this;
-    for (const Node operand : data.operands) data.axes |= operand->axes;
+    for (const Node operand : data.operands) {
+      data.axes |= operand->axes;
+      data.reductions = std::max(data.reductions, operand->reductions + (data.op == Op::reduce ? 1 : 0));
+    }
     if (data.op == Op::axis) data.axes = AxisSet{1} << data.attributes[0];
     if (data.type == Type{DType::index}) data.bounds = bounds_of(data);
   }
@@ -8519,7 +8546,8 @@ class Graph {
   }
 
   std::deque<NodeData> nodes_;
-  std::unordered_set<const NodeData*, Identity, Identity> table_;
+  std::vector<Slot> table_ = std::vector<Slot>(128);  ///< its size is a power of two
+  u64 marks_ = 0;
 };
 
 inline Node constant(Graph& graph, Number number) {
@@ -8543,16 +8571,20 @@ inline Nodes joined(Nodes front, const Nodes& back) {
 /// Every node that `roots` depend on, once, operands first. The order depends on structure alone, not on ids.
 TINYGRAD_OUTLINE inline Nodes reachable(const Nodes& roots) {
   Nodes order;
-  std::unordered_set<int> seen;
+  if (roots.empty()) return order;
+  const u64 mark = roots[0].graph().new_mark();
+  const auto is_new = [mark](Node node) { return std::exchange(node->mark, mark) != mark; };
   std::vector<std::pair<Node, int>> path;  // a node and how many of its operands are done
+  order.reserve(64);
+  path.reserve(16);
   for (const Node root : roots) {
-    if (seen.insert(root->id).second) path.emplace_back(root, 0);
+    if (is_new(root)) path.emplace_back(root, 0);
     while (!path.empty()) {
       auto& [node, done] = path.back();
       if (done == count_of(node->operands)) {
         order.push_back(node);
         path.pop_back();
-      } else if (const Node next = node[done++]; seen.insert(next->id).second) {
+      } else if (const Node next = node[done++]; is_new(next)) {
         path.emplace_back(next, 0);
       }
     }
@@ -9098,7 +9130,11 @@ struct Kernel {
 
   [[nodiscard]] TINYGRAD_OUTLINE Nodes nodes() const {
     Nodes roots;
-    for (const Store& store : stores) roots = joined(joined(std::move(roots), {store.value}), store.target->operands);
+    roots.reserve(4 * stores.size());
+    for (const Store& store : stores) {
+      roots.push_back(store.value);
+      roots.insert(roots.end(), store.target->operands.begin(), store.target->operands.end());
+    }
     return reachable(roots);
   }
 
@@ -9136,15 +9172,7 @@ TINYGRAD_OUTLINE inline Nodes find_in(Node root, Op op) {
 inline Op combiner_of(Node reduction) { return static_cast<Op>(reduction->attributes[0]); }
 
 /// The pass over the inner axes in which `x` can be evaluated: how deep the reductions in it nest.
-TINYGRAD_OUTLINE inline int pass_of(Node x) {
-  std::unordered_map<int, int> passes;
-  for (const Node node : reachable({x})) {
-    int pass = 0;
-    for (const Node operand : node->operands) pass = std::max(pass, passes[operand->id]);
-    passes[node->id] = pass + (node->op == Op::reduce ? 1 : 0);
-  }
-  return passes[x->id];
-}
+inline int pass_of(Node x) { return x->reductions; }
 
 TINYGRAD_OUTLINE inline int pass_count(const Kernel& kernel) {
   int passes = 0;
@@ -10281,7 +10309,7 @@ inline NestTiling choose_nest_tiling(const Kernel& kernel, const Target& target)
   if (sums > 0 && work <= 16) tiling.vectors = sums > 2 ? 2 : 4;
   constexpr int most_followed_streams = 16;
   tiling.prefetches =
-      kernel.form == Form::map && kernel.outer.size() > 0 && count_of(streams_of(kernel)) > most_followed_streams;
+      kernel.form == Form::map && !kernel.outer.empty() && count_of(streams_of(kernel)) > most_followed_streams;
   const bool sums_columns = sums > 0 && !tiling.along_inner && pass_count(kernel) == 1 && volume(kernel.inner) > 16;
   if (sums_columns && extent_of(kernel.outer.back()) > tiling.width * tiling.vectors) {
     constexpr i64 widest_sweep = 1024;
@@ -10348,7 +10376,7 @@ class NestTiler {
   }
 
   /// Column sums in the order of memory: totals live in scratch, and each sweep across them adds a few rows.
-  void emit_sweeps(Point point, const Stretch& stretch) {
+  void emit_sweeps(const Point& point, const Stretch& stretch) {
     std::vector<Store> totals;
     for (const Node sum : sums_) {
       const Node buffer = add_scratch(program_, graph_, sum.dtype(), stretch.length);
@@ -10508,8 +10536,8 @@ class NestTiler {
   void emit_pass_along_inner(Strip& row, const Nodes& sums, const std::vector<Store>& stores) {
     const Node axis = kernel_.inner.back();
     const int vectors = static_cast<int>(std::clamp<i64>(extent_of(axis) / tiling_.width, 1, tiling_.vectors));
-    std::vector<Nodes> accumulators;
-    for (int i = 0; i < vectors; ++i) accumulators.push_back(declare_accumulators(sums));
+    std::vector<Nodes> accumulators(static_cast<std::size_t>(vectors));
+    for (Nodes& each : accumulators) each = declare_accumulators(sums);
     {
       const FunctionBuilder::Nest nest(builder_);
       const Point point = row.point.with_loops(builder_, std::span(kernel_.inner.begin(), kernel_.inner.end() - 1));
@@ -12080,8 +12108,8 @@ class Renderer {
   }
 
   void print_entry(const Function& function) {
-    std::vector<std::string> arguments;
-    for (int i = 0; i < count_of(program_.arguments); ++i) arguments.push_back(text_of("arguments[", i, "]"));
+    std::vector<std::string> arguments(program_.arguments.size());
+    for (std::size_t i = 0; i < arguments.size(); ++i) arguments[i] = text_of("arguments[", i, "]");
     const std::vector<i64> offsets = scratch_offsets(program_);
     for (std::size_t i = 0; i < program_.scratch.size(); ++i)
       arguments.push_back(text_of("(void*)((char*)scratch + ", offsets[i], ")"));
@@ -12868,6 +12896,7 @@ inline HostCpu detect_host_cpu() {
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <cstdlib>
@@ -12921,17 +12950,26 @@ inline void* map_huge_pages(std::size_t bytes) {
   return pages + lead;
 }
 
+/// Blocks that all began on a huge page would compete for the same cache sets, so they start at staggered offsets.
+inline constexpr std::size_t stagger_steps = 16;
+inline constexpr std::size_t stagger_bytes = 4096 + 5 * cache_line_bytes;
+
 /// Aligned to a cache line; null when there is no room.
 inline void* allocate_host_block(std::size_t bytes) {
   if (bytes > PTRDIFF_MAX) return nullptr;
-  if (bytes >= huge_page_bytes) return map_huge_pages(bytes);
+  if (bytes >= huge_page_bytes) {
+    static std::atomic<std::size_t> blocks{0};
+    char* const pages = static_cast<char*>(map_huge_pages(bytes + stagger_steps * stagger_bytes));
+    return pages == nullptr ? nullptr : pages + blocks++ % stagger_steps * stagger_bytes;
+  }
   return std::aligned_alloc(cache_line_bytes, aligned_size(bytes == 0 ? 1 : bytes, cache_line_bytes));
 }
 
 inline void release_host_block(void* block, std::size_t bytes) noexcept {
   if (block == nullptr) return;
   if (bytes >= huge_page_bytes) {
-    ::munmap(block, bytes);
+    ::munmap(static_cast<char*>(block) - reinterpret_cast<std::uintptr_t>(block) % huge_page_bytes,
+             bytes + stagger_steps * stagger_bytes);
   } else {
     std::free(block);
   }
@@ -14684,7 +14722,11 @@ inline MemoryPlan plan_memory(const std::vector<Lifetime>& lifetimes) {
 
   MemoryPlan plan{std::vector<i64>(lifetimes.size())};
   ArenaHoles holes;
-  const auto size = [&](i64 id) { return round_up(item(lifetimes, id).bytes, MemoryPlan::alignment); };
+  // Neighbours that lay a whole number of pages apart would compete for the same cache sets.
+  const auto size = [&](i64 id) {
+    const i64 bytes = round_up(item(lifetimes, id).bytes, MemoryPlan::alignment);
+    return bytes % 4096 == 0 ? bytes + 5 * MemoryPlan::alignment : bytes;
+  };
   for (int step = 0; step < steps; ++step) {
     for (const i64 id : item(born, step)) item(plan.offsets, id) = holes.take(size(id));
     for (const i64 id : item(dying, step)) holes.give(item(plan.offsets, id), size(id));
@@ -15303,8 +15345,7 @@ class StageBuilder {
   /// A copy of the base, which vanishes when the result takes the base's storage, and then the update.
   std::vector<Stage> scatter() {
     const i64 axis = tensor_->attributes[1];
-    Stage base = copy_of(tensor_[0]);
-    base.closed = true;
+    const Stage base = copy_of(tensor_[0]);
     const Nodes at = axes_over(tensor_[1]->shape);
     const Place place = with_data_coordinate(at, axis, reader_.read(tensor_[1], at), tensor_->shape[axis]);
     const Node slot = target(place.coordinates, place.valid);
@@ -15984,27 +16025,28 @@ struct ToomCook {
     const std::vector<double> points =
         positions == 2 ? std::vector<double>{0, 1, -1} : std::vector<double>{0, 0.625, -0.625, 1.5, -1.5};
     for (std::size_t row = 0; row <= points.size(); ++row) {
-      const double point = row < points.size() ? points[row] : infinity;
+      const bool at_infinity = row == points.size();
+      const double point = at_infinity ? 0 : points[row];
       std::vector<double> others(points.size() + 1);  // the polynomial whose roots are the other points
       others[0] = 1;
       double value = 1;  // and its value at this one
       for (const double root : points) {
-        if (root == point) continue;
+        if (!at_infinity && root == point) continue;
         for (std::size_t power = others.size(); power-- > 0;)
           others[power] = (power > 0 ? others[power - 1] : 0) - root * others[power];
-        value *= row < points.size() ? point - root : 1;
+        value *= at_infinity ? 1 : point - root;
       }
       image.push_back(others);
-      filter.push_back(powers(point, taps, row == points.size(), 1 / value));
-      signal.push_back(powers(point, positions, row == points.size(), 1));
+      filter.push_back(powers(point, taps, at_infinity, 1 / value));
+      signal.push_back(powers(point, positions, at_infinity, 1));
     }
   }
 
  private:
   static std::vector<double> powers(double point, i64 count, bool at_infinity, double scale) {
-    std::vector<double> row;
-    for (int power = 0; power < count; ++power)
-      row.push_back(at_infinity ? (power == count - 1 ? 1 : 0) : scale * std::pow(point, power));
+    std::vector<double> row(static_cast<std::size_t>(count));
+    row.back() = 1;
+    for (int power = 0; power < count && !at_infinity; ++power) item(row, power) = scale * std::pow(point, power);
     return row;
   }
 };
@@ -16180,7 +16222,7 @@ class WinogradRewriter {
   Planes transform(Node operand, Role role, Kernel& kernel) {
     Nodes axes = kernel_.axes();
     if (const Node leader = leading_load(find_in(operand, Op::load), 0)) sort_by_stride(axes, leader[1]);
-    const Planes stored = add_planes(tiled(axes, operand->axes));
+    Planes stored = add_planes(tiled(axes, operand->axes));
     Nodes grid;
     for_each_element(role, [&](Rewriter& place, Node valid) {
       const Node element = place(operand);
@@ -16249,13 +16291,27 @@ struct Schedule {
   std::vector<StoredTensor> outputs;  ///< in an input's buffer if written in place, or if equal to that input
 };
 
+/// Adds what is scattered into zeros, such as an embedding's gradient, straight into the other term of its sum.
+inline Node with_sparse_sum(Node sum) {
+  for (int side = 0; sum->op == Op::add && side < 2; ++side) {
+    const Node sparse = sum[side];
+    if (sparse->op != Op::scatter || combiner_of(sparse) != Op::add || !is_literal(sparse[0], 0) ||
+        sparse->segment != sum->segment)
+      continue;
+    return sum.graph().make(Op::scatter, sum->type, {sum[1 - side], sparse[1], sparse[2]}, sparse->attributes,
+                            sum->shape, sum->segment);
+  }
+  return sum;
+}
+
 class Scheduler {
  public:
   Scheduler(const Computation& computation, const Conditions& conditions)
       : computation_(computation),
         conditions_(conditions),
         target_(conditions.target),
-        steps_(decode(tensors_, computation, with_convolution_layouts)) {
+        steps_(
+            decode(tensors_, computation, [](Node node) { return with_convolution_layouts(with_sparse_sum(node)); })) {
     stored_.resize(static_cast<std::size_t>(tensors_.size()));
     replaced_.resize(stored_.size());
     for (const Node step : steps_) {
@@ -19531,7 +19587,7 @@ class TensorPrinter {
 
   void start_line(int blank_lines, int indent) {
     text_.erase(text_.find_last_not_of(' ') + 1);
-    text_.append(static_cast<std::size_t>(1 + blank_lines), '\n').append(static_cast<std::size_t>(indent), ' ');
+    text_.append(static_cast<std::size_t>(blank_lines) + 1, '\n').append(static_cast<std::size_t>(indent), ' ');
   }
 
   void print_in_row(const std::string& word, bool is_first) {

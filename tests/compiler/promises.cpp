@@ -86,7 +86,7 @@ TEST_CASE("batch normalisation reads its input twice") {
   const nn::BatchNorm<32> norm;
   const Tensor x = randn<8, 32, 32, 32>().contiguous(channels_last).realize();
   realize(nn::get_state_dict(norm));
-  const std::int64_t two_reads_and_a_write = 3 * 4 * x.numel;
+  const std::int64_t two_reads_and_a_write = 3 * 4 * decltype(x)::numel;
   CHECK(cost_of(norm(x).relu()).bytes < two_reads_and_a_write * 11 / 10);
 }
 
@@ -108,7 +108,7 @@ TEST_CASE("an embedding costs its rows, and a cumulative sum its length") {
   const Tensor table = randn<20000, 16>().realize();
   const Tensor rows = Tensor<int, 4>{7, 19999, 0, 7}.realize();
   CHECK(cost_of(table[rows] * 2).bytes < 1000);
-  CHECK(cost_of(table.flatten().cumsum()).flops < 4 * table.numel);
+  CHECK(cost_of(table.flatten().cumsum()).flops < 4 * decltype(table)::numel);
 }
 
 TEST_CASE("a cache is updated in place") {

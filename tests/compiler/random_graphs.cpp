@@ -36,7 +36,8 @@ double error_of(const reference::Array& got, const reference::Array& wanted) {
   for (std::size_t i = 0; i < wanted.elements.size(); ++i) {
     const double difference = std::abs(got.elements[i].real() - wanted.elements[i].real());
     scale = std::max(scale, std::abs(wanted.elements[i].real()));
-    worst = std::isnan(difference) ? infinity : std::max(worst, difference);
+    if (std::isnan(difference)) return infinity;
+    worst = std::max(worst, difference);
   }
   return worst / scale;
 }

@@ -145,7 +145,7 @@ class TensorPrinter {
 
   void start_line(int blank_lines, int indent) {
     text_.erase(text_.find_last_not_of(' ') + 1);
-    text_.append(static_cast<std::size_t>(1 + blank_lines), '\n').append(static_cast<std::size_t>(indent), ' ');
+    text_.append(static_cast<std::size_t>(blank_lines) + 1, '\n').append(static_cast<std::size_t>(indent), ' ');
   }
 
   void print_in_row(const std::string& word, bool is_first) {

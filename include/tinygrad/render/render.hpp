@@ -48,8 +48,8 @@ class Renderer {
   }
 
   void print_entry(const Function& function) {
-    std::vector<std::string> arguments;
-    for (int i = 0; i < count_of(program_.arguments); ++i) arguments.push_back(text_of("arguments[", i, "]"));
+    std::vector<std::string> arguments(program_.arguments.size());
+    for (std::size_t i = 0; i < arguments.size(); ++i) arguments[i] = text_of("arguments[", i, "]");
     const std::vector<i64> offsets = scratch_offsets(program_);
     for (std::size_t i = 0; i < program_.scratch.size(); ++i)
       arguments.push_back(text_of("(void*)((char*)scratch + ", offsets[i], ")"));

@@ -31,27 +31,28 @@ struct ToomCook {
     const std::vector<double> points =
         positions == 2 ? std::vector<double>{0, 1, -1} : std::vector<double>{0, 0.625, -0.625, 1.5, -1.5};
     for (std::size_t row = 0; row <= points.size(); ++row) {
-      const double point = row < points.size() ? points[row] : infinity;
+      const bool at_infinity = row == points.size();
+      const double point = at_infinity ? 0 : points[row];
       std::vector<double> others(points.size() + 1);  // the polynomial whose roots are the other points
       others[0] = 1;
       double value = 1;  // and its value at this one
       for (const double root : points) {
-        if (root == point) continue;
+        if (!at_infinity && root == point) continue;
         for (std::size_t power = others.size(); power-- > 0;)
           others[power] = (power > 0 ? others[power - 1] : 0) - root * others[power];
-        value *= row < points.size() ? point - root : 1;
+        value *= at_infinity ? 1 : point - root;
       }
       image.push_back(others);
-      filter.push_back(powers(point, taps, row == points.size(), 1 / value));
-      signal.push_back(powers(point, positions, row == points.size(), 1));
+      filter.push_back(powers(point, taps, at_infinity, 1 / value));
+      signal.push_back(powers(point, positions, at_infinity, 1));
     }
   }
 
  private:
   static std::vector<double> powers(double point, i64 count, bool at_infinity, double scale) {
-    std::vector<double> row;
-    for (int power = 0; power < count; ++power)
-      row.push_back(at_infinity ? (power == count - 1 ? 1 : 0) : scale * std::pow(point, power));
+    std::vector<double> row(static_cast<std::size_t>(count));
+    row.back() = 1;
+    for (int power = 0; power < count && !at_infinity; ++power) item(row, power) = scale * std::pow(point, power);
     return row;
   }
 };
@@ -227,7 +228,7 @@ class WinogradRewriter {
   Planes transform(Node operand, Role role, Kernel& kernel) {
     Nodes axes = kernel_.axes();
     if (const Node leader = leading_load(find_in(operand, Op::load), 0)) sort_by_stride(axes, leader[1]);
-    const Planes stored = add_planes(tiled(axes, operand->axes));
+    Planes stored = add_planes(tiled(axes, operand->axes));
     Nodes grid;
     for_each_element(role, [&](Rewriter& place, Node valid) {
       const Node element = place(operand);

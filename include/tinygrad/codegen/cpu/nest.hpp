@@ -48,7 +48,7 @@ inline NestTiling choose_nest_tiling(const Kernel& kernel, const Target& target)
   if (sums > 0 && work <= 16) tiling.vectors = sums > 2 ? 2 : 4;
   constexpr int most_followed_streams = 16;
   tiling.prefetches =
-      kernel.form == Form::map && kernel.outer.size() > 0 && count_of(streams_of(kernel)) > most_followed_streams;
+      kernel.form == Form::map && !kernel.outer.empty() && count_of(streams_of(kernel)) > most_followed_streams;
   const bool sums_columns = sums > 0 && !tiling.along_inner && pass_count(kernel) == 1 && volume(kernel.inner) > 16;
   if (sums_columns && extent_of(kernel.outer.back()) > tiling.width * tiling.vectors) {
     constexpr i64 widest_sweep = 1024;
@@ -115,7 +115,7 @@ class NestTiler {
   }
 
   /// Column sums in the order of memory: totals live in scratch, and each sweep across them adds a few rows.
-  void emit_sweeps(Point point, const Stretch& stretch) {
+  void emit_sweeps(const Point& point, const Stretch& stretch) {
     std::vector<Store> totals;
     for (const Node sum : sums_) {
       const Node buffer = add_scratch(program_, graph_, sum.dtype(), stretch.length);
@@ -275,8 +275,8 @@ class NestTiler {
   void emit_pass_along_inner(Strip& row, const Nodes& sums, const std::vector<Store>& stores) {
     const Node axis = kernel_.inner.back();
     const int vectors = static_cast<int>(std::clamp<i64>(extent_of(axis) / tiling_.width, 1, tiling_.vectors));
-    std::vector<Nodes> accumulators;
-    for (int i = 0; i < vectors; ++i) accumulators.push_back(declare_accumulators(sums));
+    std::vector<Nodes> accumulators(static_cast<std::size_t>(vectors));
+    for (Nodes& each : accumulators) each = declare_accumulators(sums);
     {
       const FunctionBuilder::Nest nest(builder_);
       const Point point = row.point.with_loops(builder_, std::span(kernel_.inner.begin(), kernel_.inner.end() - 1));
