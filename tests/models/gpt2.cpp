@@ -106,6 +106,15 @@ TEST_CASE("gpt2: it runs in half and bfloat16") {
   CHECK(error_in_type<bfloat16>() < 4e-2);
 }
 
+TEST_CASE_TEMPLATE("gpt2: it trains with narrow weights", T, half, bfloat16) {
+  manual_seed(1);
+  const models::GPT2<Model::config, T> model;
+  tests::check_trains_in_flat_memory(
+      jit(tests::training_step(nn::optim::AdamW(nn::get_parameters(model), {.lr = 1e-2}), [&] {
+        return model(tokens_from(0)).cast(dtype<float>).sparse_categorical_crossentropy(tokens_from(1));
+      })));
+}
+
 TEST_CASE("gpt2: it trains in flat memory, with and without jit") {
   manual_seed(1);
   const Model model;

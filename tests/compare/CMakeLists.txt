@@ -1,8 +1,7 @@
-# Our side of the comparisons. Only compare/run builds it.
+# Our side of the comparisons. Only tests/compare/run builds it.
 
 if(TARGET example_gpt2 AND TARGET example_classify)
   add_executable(compare_ours EXCLUDE_FROM_ALL ours.cpp)
   set_target_properties(compare_ours PROPERTIES OUTPUT_NAME ours)
-  target_compile_options(compare_ours PRIVATE -O0)
   target_link_libraries(compare_ours PRIVATE tinygrad::compiled support_download support_image support_tokenizer)
 endif()

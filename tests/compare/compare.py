@@ -31,7 +31,7 @@ def row_of(result: Result) -> str:
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(prog="compare/run", description=__doc__)
+    parser = argparse.ArgumentParser(prog="tests/compare/run", description=__doc__)
     parser.add_argument("names", nargs="*", metavar="COMPARISON", help=f"{', '.join(COMPARISONS)} (default: all)")
     parser.add_argument("--build", type=Path, required=True, help=argparse.SUPPRESS)
     args = parser.parse_args()

@@ -1,4 +1,4 @@
-// Our side of compare/run: `ours JOB FOLDER` takes its inputs from the folder, and answers there or on its output.
+// Our side of the comparisons: `ours JOB FOLDER` takes its inputs from the folder, and answers there or on its output.
 #include <cstdint>
 #include <exception>
 #include <fstream>
@@ -12,10 +12,10 @@
 #include <tinygrad/models/resnet.hpp>
 #include <vector>
 
-#include "../examples/support/gpt2_folder.hpp"
-#include "../examples/support/image.hpp"
-#include "../examples/support/reader.hpp"
-#include "../examples/support/unicode.hpp"
+#include "../../examples/support/gpt2_folder.hpp"
+#include "../../examples/support/image.hpp"
+#include "../../examples/support/reader.hpp"
+#include "../../examples/support/unicode.hpp"
 
 using namespace tinygrad;
 
@@ -141,7 +141,7 @@ const std::map<std::string, void (*)(const std::string&)> jobs = {
 
 int main(int argc, char** argv) {
   try {
-    if (argc != 3 || !jobs.contains(argv[1])) examples::fail("this program is run by compare/run");
+    if (argc != 3 || !jobs.contains(argv[1])) examples::fail("this program is run by tests/compare/run");
     jobs.at(argv[1])(argv[2]);
     return 0;
   } catch (const std::exception& error) {

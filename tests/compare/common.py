@@ -34,7 +34,7 @@ class Ours:
 
     def job(self, name: str) -> bytes:
         return subprocess.run(
-            [self.build / "compare/ours", name, self.folder], stdout=subprocess.PIPE, check=True
+            [self.build / "tests/compare/ours", name, self.folder], stdout=subprocess.PIPE, check=True
         ).stdout
 
     def tensors(self, job: str, **inputs: torch.Tensor) -> dict[str, torch.Tensor]:
