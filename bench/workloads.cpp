@@ -80,7 +80,9 @@ Step resnet_block() {
 }
 
 Step resnet50_infer() {
-  return infer([model = models::ResNet<50>(), x = images<1, 3, 224>()] { return model(x); });
+  const models::ResNet<50> model;
+  realize(nn::get_state_dict(model));
+  return infer([model, x = images<1, 3, 224>()] { return model(x); });
 }
 
 template <bool Trains>
@@ -89,6 +91,7 @@ Step efficientnet() {
   const auto loss = [model, x = images<batch, 3, 224>(), y = randn<batch, 1000>().realize()] {
     return (model(x).log_softmax() * y).mean();
   };
+  realize(nn::get_state_dict(model));
   if (!Trains) return infer(loss);
   const nn::optim::SGD optimizer(nn::get_parameters(model), {.lr = 1e-3});
   return train(loss, optimizer.params(), [=] { optimizer.step(); });
@@ -113,6 +116,7 @@ Step gpt2_decode() {
   const models::GPT2<>::Cache<> cache(model);
   for (const auto& past : cache.keys) past.assign(randn_like(past));
   for (const auto& past : cache.values) past.assign(randn_like(past));
+  realize(nn::get_state_dict(model));
   const Tensor token = randint<1, 1>(0, models::gpt2_small.vocabulary).realize();
   return infer([=, position = Tensor<int>(128).realize()] { return model(token, cache, position); });
 }

@@ -3092,6 +3092,13 @@ inline Var grouped_matmul(const Var& x, const Var& shared, bool transposed) {
   return reshape(result, result.shape().with(result.rank() - 3, heads).erasing(result.rank() - 4));
 }
 
+/// `values` with zeros in the rows that a bool mask hides from a single query, so that those are never read.
+inline Var visible_rows(const Var& values, const Var& mask) {
+  if (!mask || mask.dtype() != DType::boolean || mask.rank() == 0) return values;
+  const Ints by_row = mask.shape().slice(0, mask.rank() - 2) + Ints{mask.shape().back(), 1};
+  return broadcasts_to(by_row, values.shape()) ? where(reshape(mask, by_row), values, 0) : values;
+}
+
 /// `mask` may be missing, bool (true attends) or added to the scores. If there are `positions`, one for each query, a
 /// query sees no key after its own.
 inline Var attention(const Var& q, const Var& k, const Var& v, const Var& mask, const Var& positions) {
@@ -3101,7 +3108,8 @@ inline Var attention(const Var& q, const Var& k, const Var& v, const Var& mask, 
     scores = where(coordinate(scores, last) <= along(positions, last - 1, scores.rank()), scores, -infinity);
   if (mask)
     scores = mask.dtype() == DType::boolean ? where(mask, scores, -infinity) : scores + cast(mask, scores.dtype());
-  return grouped_matmul(softmax(scores, scores.rank() - 1, static_cast<bool>(mask)), v, false);
+  const Var weights = softmax(scores, scores.rank() - 1, static_cast<bool>(mask));
+  return grouped_matmul(weights, q.shape()[q.rank() - 2] == 1 ? visible_rows(v, mask) : v, false);
 }
 
 }  // namespace tinygrad::detail::ops
@@ -10275,7 +10283,7 @@ struct NestTiling {
   int vectors = 1;           ///< vectors in flight, so that accumulators do not wait for each other
   bool along_inner = false;  ///< vectors run along the last inner axis rather than the last outer one
   i64 sweep_rows = 0;  ///< if above 0, long sums along the outer axis sweep across it, adding this many rows at a time
-  bool prefetches = false;  ///< for more streams than the processor follows by itself
+  bool prefetches = false;  ///< where the processor would not look far enough ahead by itself
   i64 task_points = 16384;  ///< outer points in a task
 };
 
@@ -10288,11 +10296,11 @@ inline i64 task_points_for(const Kernel& kernel) {
 }
 
 /// The accesses that move through memory with every axis.
-inline Nodes streams_of(const Kernel& kernel) {
+inline Nodes streams_of(const Kernel& kernel, bool along_inner = false) {
   Nodes streams = kernel.accesses();
   std::erase_if(streams, [&](Node access) {
     return access[1]->axes != axis_set(kernel.axes()) || !find_in(access[1], Op::to_index).empty() ||
-           stride_along(access[1], kernel.outer.back()) != 1;
+           stride_along(access[1], (along_inner ? kernel.inner : kernel.outer).back()) != 1;
   });
   return streams;
 }
@@ -10310,10 +10318,12 @@ inline NestTiling choose_nest_tiling(const Kernel& kernel, const Target& target)
   constexpr int most_followed_streams = 16;
   tiling.prefetches =
       kernel.form == Form::map && !kernel.outer.empty() && count_of(streams_of(kernel)) > most_followed_streams;
+  if (tiling.along_inner && !kernel.outer.empty()) tiling.prefetches = pass_count(kernel) > 1 && is_large;
   const bool sums_columns = sums > 0 && !tiling.along_inner && pass_count(kernel) == 1 && volume(kernel.inner) > 16;
   if (sums_columns && extent_of(kernel.outer.back()) > tiling.width * tiling.vectors) {
     constexpr i64 widest_sweep = 1024;
     tiling.sweep_rows = even_piece(extent_of(kernel.inner.back()), 8);
+    tiling.prefetches = kernel.form == Form::reduce;  // A matrix-vector product runs ahead by itself.
     tiling.task_points = std::max(tiling.task_points, std::min(widest_sweep, volume(kernel.outer) / 16));
     if (extent_of(kernel.outer.back()) > 4 * widest_sweep)
       tiling.task_points = std::min(tiling.task_points, 4 * widest_sweep);
@@ -10406,7 +10416,8 @@ class NestTiler {
       const FunctionBuilder::Nest nest(builder_);
       const Node axis = kernel_.inner.back();
       const Node row = builder_.loop_piece(sweep, tiling_.sweep_rows, extent_of(axis));
-      emit_prefetch(strips[0], [&](Node address) { return substitute(address, axis, row + tiling_.sweep_rows); });
+      const auto next_sweep = [&](Node access) { return substitute(access[1], axis, row + tiling_.sweep_rows); };
+      if (tiling_.prefetches) emit_prefetch(strips[0], next_sweep);
       emit_step(with(strips, axis, row), sums_, accumulators, pass_stores_[0], tiling_.width);
     }
     for (std::size_t i = 0; i < strips.size(); ++i) {
@@ -10419,12 +10430,14 @@ class NestTiler {
 
   /// Everything for some outer points: each pass over the inner axes, then the outer stores.
   void emit_rows(Strips rows) {
-    if (tiling_.prefetches) emit_prefetch(rows[0], [this](Node address) { return further_on(address); });
+    if (tiling_.prefetches && kernel_.form == Form::map)
+      emit_prefetch(rows[0], [this](Node access) { return further_on(access[1]); });
     for (int pass = 0; pass < count_of(pass_stores_); ++pass) {
       Nodes sums = sums_;
       std::erase_if(sums, [&](Node sum) { return pass_of(sum[0]) != pass; });
       if (tiling_.along_inner) {
-        emit_pass_along_inner(rows[0], sums, item(pass_stores_, pass));
+        emit_pass_along_inner(rows[0], sums, item(pass_stores_, pass),
+                              tiling_.prefetches && pass + 2 == count_of(pass_stores_));
       } else {
         emit_pass_along_outer(rows, sums, item(pass_stores_, pass));
       }
@@ -10462,10 +10475,17 @@ class NestTiler {
            stride_along(address, axes.end()[-2]).value_or(distance) * ceil_div(distance, extent_of(axes.back()));
   }
 
+  /// While the pass before the last computes on a cached row, this row's results and the next row's operands arrive.
+  [[nodiscard]] Node wanted_next(Node access) const {
+    const Node row = kernel_.outer.back();
+    return contains(kernel_.find(Op::load), access) ? substitute(access[1], row, row + 1) : access[1];
+  }
+
+  /// `ahead` gives the address to ask for in place of an access.
   void emit_prefetch(const Strip& strip, const std::function<Node(Node)>& ahead) {
     Nodes places;
-    for (const Node access : streams_of(kernel_)) {
-      const Node address = Lanes(graph_, tiling_.width, strip.count).at_lane(strip.point(ahead(access[1])), 0);
+    for (const Node access : streams_of(kernel_, tiling_.along_inner)) {
+      const Node address = Lanes(graph_, tiling_.width, strip.count).at_lane(strip.point(ahead(access)), 0);
       places.push_back(graph_.make(Op::offset, access[0]->type, {access[0], address}));
     }
     builder_.prefetch(places, Fetch::for_later);
@@ -10533,7 +10553,7 @@ class NestTiler {
   }
 
   /// All lanes belong to one outer point, and are joined at the end.
-  void emit_pass_along_inner(Strip& row, const Nodes& sums, const std::vector<Store>& stores) {
+  void emit_pass_along_inner(Strip& row, const Nodes& sums, const std::vector<Store>& stores, bool prefetches) {
     const Node axis = kernel_.inner.back();
     const int vectors = static_cast<int>(std::clamp<i64>(extent_of(axis) / tiling_.width, 1, tiling_.vectors));
     std::vector<Nodes> accumulators(static_cast<std::size_t>(vectors));
@@ -10542,8 +10562,11 @@ class NestTiler {
       const FunctionBuilder::Nest nest(builder_);
       const Point point = row.point.with_loops(builder_, std::span(kernel_.inner.begin(), kernel_.inner.end() - 1));
       const Stretch whole{axis, builder_.index(0), extent_of(axis), tiling_.width, vectors};
-      whole.for_each(builder_, point,
-                     [&](const Strips& strips) { emit_step(strips, sums, accumulators, stores, tiling_.width); });
+      whole.for_each(builder_, point, [&](const Strips& strips) {
+        for (std::size_t i = 0; prefetches && i < strips.size(); i += 2)
+          emit_prefetch(strips[i], [&](Node access) { return wanted_next(access); });
+        emit_step(strips, sums, accumulators, stores, tiling_.width);
+      });
     }
     for (std::size_t j = 0; j < sums.size(); ++j) {
       Lanes lanes(graph_, tiling_.width, tiling_.width);
@@ -11501,7 +11524,7 @@ inline std::vector<CpuTiling> neighbours_of(const Kernel& kernel, const NestTili
   next().vectors = std::max(start.vectors / 2, 1);
   next().task_points = std::min(start.task_points * 4, volume(kernel.outer));
   next().task_points = ceil_div(start.task_points, 4);
-  if (kernel.form == Form::map) next().prefetches = !start.prefetches;
+  if (kernel.form == Form::map || start.sweep_rows > 0) next().prefetches = !start.prefetches;
   if (start.sweep_rows > 0) {
     next().sweep_rows = std::min(start.sweep_rows * 2, extent_of(kernel.inner.back()));
     next().sweep_rows = ceil_div(start.sweep_rows, 2);

@@ -67,6 +67,13 @@ inline Var grouped_matmul(const Var& x, const Var& shared, bool transposed) {
   return reshape(result, result.shape().with(result.rank() - 3, heads).erasing(result.rank() - 4));
 }
 
+/// `values` with zeros in the rows that a bool mask hides from a single query, so that those are never read.
+inline Var visible_rows(const Var& values, const Var& mask) {
+  if (!mask || mask.dtype() != DType::boolean || mask.rank() == 0) return values;
+  const Ints by_row = mask.shape().slice(0, mask.rank() - 2) + Ints{mask.shape().back(), 1};
+  return broadcasts_to(by_row, values.shape()) ? where(reshape(mask, by_row), values, 0) : values;
+}
+
 /// `mask` may be missing, bool (true attends) or added to the scores. If there are `positions`, one for each query, a
 /// query sees no key after its own.
 inline Var attention(const Var& q, const Var& k, const Var& v, const Var& mask, const Var& positions) {
@@ -76,7 +83,8 @@ inline Var attention(const Var& q, const Var& k, const Var& v, const Var& mask, 
     scores = where(coordinate(scores, last) <= along(positions, last - 1, scores.rank()), scores, -infinity);
   if (mask)
     scores = mask.dtype() == DType::boolean ? where(mask, scores, -infinity) : scores + cast(mask, scores.dtype());
-  return grouped_matmul(softmax(scores, scores.rank() - 1, static_cast<bool>(mask)), v, false);
+  const Var weights = softmax(scores, scores.rank() - 1, static_cast<bool>(mask));
+  return grouped_matmul(weights, q.shape()[q.rank() - 2] == 1 ? visible_rows(v, mask) : v, false);
 }
 
 }  // namespace tinygrad::detail::ops

@@ -16,7 +16,7 @@ inline std::vector<CpuTiling> neighbours_of(const Kernel& kernel, const NestTili
   next().vectors = std::max(start.vectors / 2, 1);
   next().task_points = std::min(start.task_points * 4, volume(kernel.outer));
   next().task_points = ceil_div(start.task_points, 4);
-  if (kernel.form == Form::map) next().prefetches = !start.prefetches;
+  if (kernel.form == Form::map || start.sweep_rows > 0) next().prefetches = !start.prefetches;
   if (start.sweep_rows > 0) {
     next().sweep_rows = std::min(start.sweep_rows * 2, extent_of(kernel.inner.back()));
     next().sweep_rows = ceil_div(start.sweep_rows, 2);
