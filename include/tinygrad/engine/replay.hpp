@@ -47,11 +47,7 @@ class Replay {
       // A failed check must leave the tensors as they were.
       if (is_shared || !buffer->is_writable() || !recording_.checks.empty()) buffer = copy_of(*buffer);
     }
-    // Gradients that the step starts afresh give their memory to the new ones.
-    for (const Recording::Effect& effect : recording_.effects) {
-      if (effect.renews && recording_.checks.empty())
-        zero_gradient(tensor_at(item(recording_.ports, item(recording_.ports, effect.port).position)));
-    }
+    if (recording_.checks.empty()) drop_unread_gradients();
     const u64 random_key = recording_.draws > 0 ? advance_random_state(recording_.draws) : 0;
     outputs_ = detail::run(*program, std::move(inputs), {&random_key, 1}, &prepared);
 
@@ -78,6 +74,15 @@ class Replay {
   [[nodiscard]] Cell* find(const Port& port) const {
     if (port.kind != Port::Kind::gradient) return tensor_at(port).get();
     return owner_of(port).leaf ? owner_of(port).leaf->gradient.get() : nullptr;
+  }
+
+  /// A gradient that the step discards without reading gives its memory to the new one.
+  void drop_unread_gradients() const {
+    for (const Recording::Effect& effect : recording_.effects) {
+      const Port& port = item(recording_.ports, effect.port);
+      if (!effect.renews || find(port) == nullptr || find(port)->content.value.owners() > 1) continue;
+      zero_gradient(tensor_at(item(recording_.ports, port.position)));
+    }
   }
 
   /// The recording took its ports for different tensors, which matters if one is used after the other is assigned.
