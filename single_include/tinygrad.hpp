@@ -12077,7 +12077,12 @@ class ExpressionPrinter {
     const std::string as = wraps ? "(" + prelude_.type({wrapping, lanes()}) + ")" : "";
     std::string text = x_.size() == 1 ? text_of("(", symbol, as, x_[0], ")")
                                       : text_of("(", as, x_[0], " ", symbol, " ", as, x_[1], ")");
-    if (is_comparison(op)) return lanes() == 1 ? text : converted(text, mask_for(dtype), node_->type);
+    if (is_comparison(op) && lanes() > 1) {
+      // Clang compares bytes into plain `char`, which may have no sign to extend.
+      const std::string mask = bytes_of(dtype) == 1 ? text_of("(", prelude_.type(mask_for(dtype)), ")", text) : text;
+      return converted(mask, mask_for(dtype), node_->type);
+    }
+    if (is_comparison(op)) return text;
     const bool promoted = is_integer(dtype) && bytes_of(dtype) < 4;
     return wraps || promoted ? text_of("(", type_, ")", text) : text;
   }
@@ -13032,11 +13037,12 @@ inline void release_host_block(void* block, std::size_t bytes) noexcept {
 
 namespace tinygrad::detail {
 
-/// Understood by GCC and Clang alike, so nobody has to run `cc` to learn which it is.
+/// Understood by GCC and Clang alike, so nobody has to run `cc` to learn which it is. `char` is unsigned
+/// everywhere, as on AArch64, so that a kernel which depends on its sign fails on any machine.
 inline constexpr std::string_view kernel_flags =
     "-std=gnu11 -O2 -fno-unroll-loops -fno-math-errno -fno-trapping-math -fno-strict-aliasing -ffp-contract=off -fPIC "
     "-fvisibility=hidden -fno-common -fno-stack-protector -fno-asynchronous-unwind-tables -fno-unwind-tables "
-    "-Werror=implicit-function-declaration";
+    "-funsigned-char -Werror=implicit-function-declaration";
 
 /// Gives Clang -ffp-contract=on: it fuses a multiply and an add only within one expression, where the renderer asks
 /// for it. GCC would fuse across statements, and differently from one loop to the next, so there it stays off.

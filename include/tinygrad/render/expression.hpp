@@ -172,7 +172,12 @@ class ExpressionPrinter {
     const std::string as = wraps ? "(" + prelude_.type({wrapping, lanes()}) + ")" : "";
     std::string text = x_.size() == 1 ? text_of("(", symbol, as, x_[0], ")")
                                       : text_of("(", as, x_[0], " ", symbol, " ", as, x_[1], ")");
-    if (is_comparison(op)) return lanes() == 1 ? text : converted(text, mask_for(dtype), node_->type);
+    if (is_comparison(op) && lanes() > 1) {
+      // Clang compares bytes into plain `char`, which may have no sign to extend.
+      const std::string mask = bytes_of(dtype) == 1 ? text_of("(", prelude_.type(mask_for(dtype)), ")", text) : text;
+      return converted(mask, mask_for(dtype), node_->type);
+    }
+    if (is_comparison(op)) return text;
     const bool promoted = is_integer(dtype) && bytes_of(dtype) < 4;
     return wraps || promoted ? text_of("(", type_, ")", text) : text;
   }

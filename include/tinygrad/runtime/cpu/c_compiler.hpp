@@ -12,11 +12,12 @@
 
 namespace tinygrad::detail {
 
-/// Understood by GCC and Clang alike, so nobody has to run `cc` to learn which it is.
+/// Understood by GCC and Clang alike, so nobody has to run `cc` to learn which it is. `char` is unsigned
+/// everywhere, as on AArch64, so that a kernel which depends on its sign fails on any machine.
 inline constexpr std::string_view kernel_flags =
     "-std=gnu11 -O2 -fno-unroll-loops -fno-math-errno -fno-trapping-math -fno-strict-aliasing -ffp-contract=off -fPIC "
     "-fvisibility=hidden -fno-common -fno-stack-protector -fno-asynchronous-unwind-tables -fno-unwind-tables "
-    "-Werror=implicit-function-declaration";
+    "-funsigned-char -Werror=implicit-function-declaration";
 
 /// Gives Clang -ffp-contract=on: it fuses a multiply and an add only within one expression, where the renderer asks
 /// for it. GCC would fuse across statements, and differently from one loop to the next, so there it stays off.
