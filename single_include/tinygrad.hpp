@@ -8324,17 +8324,42 @@ class Profile {
 
 // What a device can do, as data. Tiling reads nothing else, so equal targets give equal bits.
 
+#include <cstdint>
+
 namespace tinygrad::detail {
+
+/// What kernels are written in. All but `c` get the GPU tiling.
+enum class Language : std::uint8_t { c, opencl, cuda, metal };
+
+enum class MatrixUnits : std::uint8_t {
+  none,
+  mma_sync,   ///< CUDA from sm_80 on, with its fragment loads and asynchronous copies
+  simdgroup,  ///< Metal from family Apple7 on
+};
 
 /// The defaults describe plain SSE2.
 struct Target {
+  // A CPU.
   int vector_bytes = 16;
   int vector_registers = 16;
   bool has_fma = false;
   int l1_ways = 8;
   i64 l1_bytes = i64{32} << 10;
   i64 l2_bytes = i64{512} << 10;
+
+  // Any device.
   int max_buffers = 30;  ///< per kernel
+  Language language = Language::c;
+  bool has_double = true;
+
+  // A GPU.
+  int compute_units = 1;
+  int max_threads = 256;             ///< in a group; at least 64
+  int warp = 0;                      ///< threads that can exchange registers: 32, or 0 if none can
+  i64 shared_bytes = i64{32} << 10;  ///< for a group; at least 16 KiB
+  MatrixUnits matrix_units = MatrixUnits::none;
+
+  [[nodiscard]] bool is_gpu() const { return language != Language::c; }
 };
 
 }  // namespace tinygrad::detail
@@ -11679,7 +11704,9 @@ class IsolatedKernel {
 
 // What a backend provides: allocate, copy, compile, launch and wait. Every member may be called from any thread.
 
+#include <chrono>
 #include <cstddef>
+#include <memory>
 #include <span>
 #include <string>
 #include <vector>
@@ -11706,12 +11733,32 @@ struct Address {
   std::size_t offset = 0;
 };
 
-/// On the CPU an entry is `void(void* const* arguments, int64_t task, void* scratch)`, called once for each task.
+/// In C an entry is `void(void* const* arguments, int64_t task, void* scratch)`, called once for each task.
+/// On a GPU a task is a group of threads in a grid of one dimension, and the entry has a parameter for each argument:
+/// a pointer in CUDA, a buffer slot in Metal, and in OpenCL a buffer followed by a `ulong` offset in bytes.
 struct Launch {
   Entry entry = nullptr;
   std::span<const Address> arguments;
   i64 tasks = 1;
-  std::size_t scratch_bytes = 0;  ///< private to a running task; aligned to 64 bytes, contents undefined
+  /// Private to a running task; aligned to 64 bytes, contents undefined. In CUDA it is dynamic shared memory, while
+  /// OpenCL and Metal kernels declare their own.
+  std::size_t scratch_bytes = 0;
+  int threads = 1;  ///< in a group
+};
+
+/// For each launch of a list, the earlier ones that it has to wait for.
+using Dependencies = std::vector<std::vector<int>>;
+
+/// What a device keeps to repeat one list of launches quickly. It may be destroyed while they still run.
+class Sequence {
+ public:
+  Sequence() = default;
+  Sequence(const Sequence&) = delete;
+  Sequence& operator=(const Sequence&) = delete;
+  virtual ~Sequence() = default;
+
+  /// Acts like launching each in turn. From one call to the next, only the addresses of arguments differ.
+  virtual void launch(std::span<const Launch> launches) = 0;
 };
 
 class Device {
@@ -11724,10 +11771,12 @@ class Device {
   [[nodiscard]] virtual std::string name() const = 0;
   [[nodiscard]] virtual const Target& target() const = 0;
 
-  /// Aligned to 64 bytes or more. Returns null when there is no room.
+  /// Aligned to 64 bytes or more. Returns null when there is no room. Work that uses a block may still be under way
+  /// when it is released.
   virtual void* allocate(std::size_t bytes) = 0;
   virtual void release(void* memory, std::size_t bytes) noexcept = 0;
 
+  /// The host memory is free for other use when these return.
   virtual void upload(Address to, const void* from, std::size_t bytes) = 0;
   virtual void download(void* to, Address from, std::size_t bytes) = 0;
   virtual void copy(Address to, Address from, std::size_t bytes) = 0;
@@ -11742,6 +11791,18 @@ class Device {
   /// Launches and copies take effect in the order of the calls; `wait` returns when all have.
   virtual void launch(const Launch& launch) = 0;
   virtual void wait() = 0;
+
+  /// Null if the device has no faster way than `launch`.
+  virtual std::unique_ptr<Sequence> make_sequence(const Dependencies& /*dependencies*/) { return nullptr; }
+
+  /// Runs `launches` after all earlier work, and returns the seconds that they took.
+  virtual double time(std::span<const Launch> launches) {
+    wait();
+    const auto start = std::chrono::steady_clock::now();
+    for (const Launch& each : launches) launch(each);
+    wait();
+    return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+  }
 };
 
 }  // namespace tinygrad::detail
@@ -12572,6 +12633,11 @@ struct Settings {
   std::string cache = {};      ///< TINYGRAD_CACHE: a folder, "0" for none, empty for the user's cache folder
   std::string compiler = {};   ///< TINYGRAD_CC: a C compiler to run in place of libclang
   std::string clang_module = {};      ///< TINYGRAD_CLANG_MODULE: where the libclang module is, if it has moved
+  bool tf32 = false;                  ///< TINYGRAD_TF32: matrix units may round float32 operands to 11 bits
+  std::string opencl_module = {};     ///< TINYGRAD_OPENCL_MODULE: where the OpenCL module is, if it has moved
+  std::string cuda_library = {};      ///< TINYGRAD_CUDA_LIBRARY: the driver to load
+  std::string nvrtc_library = {};     ///< TINYGRAD_NVRTC_LIBRARY: the CUDA compiler to load
+  std::string metal_library = {};     ///< TINYGRAD_METAL_LIBRARY: one library in place of Apple's
   std::optional<Target> target = {};  ///< tiles as for another machine
 };
 
@@ -12603,6 +12669,11 @@ inline Settings settings_from_environment() {
       .cache = environment_text("TINYGRAD_CACHE"),
       .compiler = environment_text("TINYGRAD_CC"),
       .clang_module = environment_text("TINYGRAD_CLANG_MODULE"),
+      .tf32 = environment_number("TINYGRAD_TF32", 1) == 1,
+      .opencl_module = environment_text("TINYGRAD_OPENCL_MODULE"),
+      .cuda_library = environment_text("TINYGRAD_CUDA_LIBRARY"),
+      .nvrtc_library = environment_text("TINYGRAD_NVRTC_LIBRARY"),
+      .metal_library = environment_text("TINYGRAD_METAL_LIBRARY"),
   };
 }
 
@@ -12685,7 +12756,7 @@ class Timings {
 #include <string>
 #include <string_view>
 
-// ---- tinygrad/runtime/cpu/files.hpp ----
+// ---- tinygrad/runtime/files.hpp ----
 
 // Files through POSIX calls: <filesystem> and <fstream> would add a second to every header-only build.
 
@@ -13377,148 +13448,6 @@ class CompilerChoice {
 
 }  // namespace tinygrad::detail
 
-// ---- tinygrad/runtime/cpu/disk_cache.hpp ----
-
-// Compiled kernels, kept between runs. They are code that will be run, so nothing doubtful is ever returned,
-// and every failure is a miss.
-
-#include <dirent.h>
-#include <fcntl.h>
-#include <sys/stat.h>
-#include <sys/syscall.h>
-#include <unistd.h>
-
-#include <algorithm>
-#include <atomic>
-#include <cstdio>
-#include <cstring>
-#include <map>
-#include <string>
-#include <string_view>
-#include <utility>
-
-namespace tinygrad::detail {
-
-/// The folder that `Settings::cache` stands for; empty for none.
-inline std::string kernel_cache_folder(const std::string& setting) {
-  if (!setting.empty()) return setting == "0" ? "" : setting;
-  const std::string caches = environment_text("XDG_CACHE_HOME");
-  if (caches.starts_with('/')) return caches + "/tinygrad.hpp";
-  const std::string home = environment_text("HOME");
-  return home.empty() ? "" : home + "/.cache/tinygrad.hpp";
-}
-
-/// Sixteen hexadecimal digits. Each step is a bijection, so damage within one word always shows.
-TINYGRAD_OUTLINE inline std::string checksum_text(std::string_view bytes) {
-  u64 hash = scramble(bytes.size() + golden_ratio);
-  for (std::size_t start = 0; start < bytes.size(); start += sizeof(u64)) {
-    u64 word = 0;
-    std::memcpy(&word, bytes.data() + start, std::min(sizeof word, bytes.size() - start));
-    hash = scramble(hash ^ word);
-  }
-  std::string digits;
-  for (int shift = 60; shift >= 0; shift -= 4) digits += "0123456789abcdef"[(hash >> shift) & 15];
-  return digits;
-}
-
-/// An entry is one file: a checksum of the rest, the format's version, the whole key, and the value.
-/// Any number of threads and processes may share a folder.
-class DiskCache {
- public:
-  static constexpr i64 default_capacity = i64{256} << 20;
-
-  /// With an empty `folder` nothing is kept.
-  explicit DiskCache(std::string folder, i64 capacity = default_capacity)
-      : folder_(std::move(folder)), capacity_(capacity) {}
-
-  /// Empty on a miss.
-  [[nodiscard]] std::string load(std::string_view key) const {
-    const OpenFile folder(folder_, O_RDONLY | O_DIRECTORY);
-    if (!is_private(folder)) return {};
-    const OpenFile file(file_name(key), O_RDONLY | O_NOFOLLOW | O_NONBLOCK, folder.descriptor());
-    if (!is_private(file)) return {};
-    const std::string contents = file.read_all();
-    std::string_view entry = contents;
-    const std::string_view checksum = take_field(entry, '\n');
-    const std::string heading = heading_for(key);
-    if (checksum != checksum_text(entry) || !entry.starts_with(heading)) return {};
-    ::futimens(file.descriptor(), nullptr);  // eviction goes by the time of last use
-    return std::string(entry.substr(heading.size()));
-  }
-
-  void store(std::string_view key, std::string_view value) {
-    create_folder();
-    const OpenFile folder(folder_, O_RDONLY | O_DIRECTORY);
-    if (!is_private(folder)) return;
-    const std::string entry = text_of(heading_for(key), value);
-    const std::string contents = text_of(checksum_text(entry), '\n', entry);
-    write_atomically(folder.descriptor(), file_name(key), contents);
-    // Listing the folder is slow, so it is done at a process's first store, and then only now and again.
-    if ((bytes_until_trim_ -= static_cast<i64>(contents.size())) < 0) {
-      bytes_until_trim_ = capacity_ / 4;
-      trim(capacity_ - capacity_ / 4);
-    }
-  }
-
-  /// For people: the folder, or why none is used.
-  [[nodiscard]] std::string description() const {
-    if (folder_.empty()) return "none";
-    const OpenFile folder(folder_, O_RDONLY | O_DIRECTORY);
-    return folder && !is_private(folder) ? folder_ + " (refused: others can write to it)" : folder_;
-  }
-
- private:
-  /// Eviction removes no file without this ending, as the folder may hold others.
-  static constexpr std::string_view suffix = ".tinygrad-kernel";
-
-  static std::string file_name(std::string_view key) { return text_of(checksum_text(key), suffix); }
-  static std::string heading_for(std::string_view key) { return text_of("version 1\n", key.size(), '\n', key); }
-
-  /// Asks about the open file rather than its path, so that nothing can be swapped in after the check.
-  static bool is_private(const OpenFile& file) {
-    struct stat status {};
-    return file && ::fstat(file.descriptor(), &status) == 0 && status.st_uid == ::geteuid() &&
-           (status.st_mode & (S_IWGRP | S_IWOTH)) == 0;
-  }
-
-  static void write_atomically(int folder, const std::string& name, std::string_view contents) {
-    const std::string draft = text_of("draft-", ::syscall(SYS_gettid), '-', name);
-    const bool written = OpenFile(draft, O_WRONLY | O_CREAT | O_EXCL, folder).write_all(contents);
-    if (!written || ::renameat(folder, draft.c_str(), folder, name.c_str()) != 0) ::unlinkat(folder, draft.c_str(), 0);
-  }
-
-  void create_folder() const {
-    for (std::size_t end = 1; end <= folder_.size(); ++end) {
-      if (end == folder_.size() || folder_[end] == '/') ::mkdir(folder_.substr(0, end).c_str(), 0700);
-    }
-  }
-
-  /// Keeps the most recently used entries that fit in `room` bytes.
-  TINYGRAD_OUTLINE void trim(i64 room) const {
-    DIR* const listing = ::opendir(folder_.c_str());
-    if (listing == nullptr) return;
-    std::multimap<i64, std::pair<std::string, i64>> newest_first;
-    while (const dirent* item = ::readdir(listing)) {
-      struct stat status {};
-      if (!std::string_view(item->d_name).ends_with(suffix)) continue;
-      if (::fstatat(::dirfd(listing), item->d_name, &status, AT_SYMLINK_NOFOLLOW) != 0) continue;
-      const i64 microseconds = status.st_mtim.tv_sec * 1'000'000 + status.st_mtim.tv_nsec / 1000;
-      newest_first.insert({-microseconds, {item->d_name, status.st_size}});
-    }
-    for (const auto& [age, file] : newest_first) {
-      room -= file.second;
-      if (room < 0) ::unlinkat(::dirfd(listing), file.first.c_str(), 0);
-    }
-    ::closedir(listing);
-  }
-
-  std::string folder_;
-  i64 capacity_;
-  std::atomic<i64> bytes_until_trim_ = 0;
-};
-
-}  // namespace tinygrad::detail
-
 // ---- tinygrad/runtime/cpu/elf_loader.hpp ----
 
 // Turns a relocatable object into executable memory. It needs no linker and no LLVM, so a warm cache starts neither.
@@ -14065,6 +13994,148 @@ class ThreadPool {
   Board& board_ = *new (page_.data()) Board;
   ThreadScratch scratch_;
   std::vector<pthread_t> workers_;
+};
+
+}  // namespace tinygrad::detail
+
+// ---- tinygrad/runtime/disk_cache.hpp ----
+
+// Compiled kernels, kept between runs. They are code that will be run, so nothing doubtful is ever returned,
+// and every failure is a miss.
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <atomic>
+#include <cstdio>
+#include <cstring>
+#include <map>
+#include <string>
+#include <string_view>
+#include <utility>
+
+namespace tinygrad::detail {
+
+/// The folder that `Settings::cache` stands for; empty for none.
+inline std::string kernel_cache_folder(const std::string& setting) {
+  if (!setting.empty()) return setting == "0" ? "" : setting;
+  const std::string caches = environment_text("XDG_CACHE_HOME");
+  if (caches.starts_with('/')) return caches + "/tinygrad.hpp";
+  const std::string home = environment_text("HOME");
+  return home.empty() ? "" : home + "/.cache/tinygrad.hpp";
+}
+
+/// Sixteen hexadecimal digits. Each step is a bijection, so damage within one word always shows.
+TINYGRAD_OUTLINE inline std::string checksum_text(std::string_view bytes) {
+  u64 hash = scramble(bytes.size() + golden_ratio);
+  for (std::size_t start = 0; start < bytes.size(); start += sizeof(u64)) {
+    u64 word = 0;
+    std::memcpy(&word, bytes.data() + start, std::min(sizeof word, bytes.size() - start));
+    hash = scramble(hash ^ word);
+  }
+  std::string digits;
+  for (int shift = 60; shift >= 0; shift -= 4) digits += "0123456789abcdef"[(hash >> shift) & 15];
+  return digits;
+}
+
+/// An entry is one file: a checksum of the rest, the format's version, the whole key, and the value.
+/// Any number of threads and processes may share a folder.
+class DiskCache {
+ public:
+  static constexpr i64 default_capacity = i64{256} << 20;
+
+  /// With an empty `folder` nothing is kept.
+  explicit DiskCache(std::string folder, i64 capacity = default_capacity)
+      : folder_(std::move(folder)), capacity_(capacity) {}
+
+  /// Empty on a miss.
+  [[nodiscard]] std::string load(std::string_view key) const {
+    const OpenFile folder(folder_, O_RDONLY | O_DIRECTORY);
+    if (!is_private(folder)) return {};
+    const OpenFile file(file_name(key), O_RDONLY | O_NOFOLLOW | O_NONBLOCK, folder.descriptor());
+    if (!is_private(file)) return {};
+    const std::string contents = file.read_all();
+    std::string_view entry = contents;
+    const std::string_view checksum = take_field(entry, '\n');
+    const std::string heading = heading_for(key);
+    if (checksum != checksum_text(entry) || !entry.starts_with(heading)) return {};
+    ::futimens(file.descriptor(), nullptr);  // eviction goes by the time of last use
+    return std::string(entry.substr(heading.size()));
+  }
+
+  void store(std::string_view key, std::string_view value) {
+    create_folder();
+    const OpenFile folder(folder_, O_RDONLY | O_DIRECTORY);
+    if (!is_private(folder)) return;
+    const std::string entry = text_of(heading_for(key), value);
+    const std::string contents = text_of(checksum_text(entry), '\n', entry);
+    write_atomically(folder.descriptor(), file_name(key), contents);
+    // Listing the folder is slow, so it is done at a process's first store, and then only now and again.
+    if ((bytes_until_trim_ -= static_cast<i64>(contents.size())) < 0) {
+      bytes_until_trim_ = capacity_ / 4;
+      trim(capacity_ - capacity_ / 4);
+    }
+  }
+
+  /// For people: the folder, or why none is used.
+  [[nodiscard]] std::string description() const {
+    if (folder_.empty()) return "none";
+    const OpenFile folder(folder_, O_RDONLY | O_DIRECTORY);
+    return folder && !is_private(folder) ? folder_ + " (refused: others can write to it)" : folder_;
+  }
+
+ private:
+  /// Eviction removes no file without this ending, as the folder may hold others.
+  static constexpr std::string_view suffix = ".tinygrad-kernel";
+
+  static std::string file_name(std::string_view key) { return text_of(checksum_text(key), suffix); }
+  static std::string heading_for(std::string_view key) { return text_of("version 1\n", key.size(), '\n', key); }
+
+  /// Asks about the open file rather than its path, so that nothing can be swapped in after the check.
+  static bool is_private(const OpenFile& file) {
+    struct stat status {};
+    return file && ::fstat(file.descriptor(), &status) == 0 && status.st_uid == ::geteuid() &&
+           (status.st_mode & (S_IWGRP | S_IWOTH)) == 0;
+  }
+
+  static void write_atomically(int folder, const std::string& name, std::string_view contents) {
+    const std::string draft = text_of("draft-", ::syscall(SYS_gettid), '-', name);
+    const bool written = OpenFile(draft, O_WRONLY | O_CREAT | O_EXCL, folder).write_all(contents);
+    if (!written || ::renameat(folder, draft.c_str(), folder, name.c_str()) != 0) ::unlinkat(folder, draft.c_str(), 0);
+  }
+
+  void create_folder() const {
+    for (std::size_t end = 1; end <= folder_.size(); ++end) {
+      if (end == folder_.size() || folder_[end] == '/') ::mkdir(folder_.substr(0, end).c_str(), 0700);
+    }
+  }
+
+  /// Keeps the most recently used entries that fit in `room` bytes.
+  TINYGRAD_OUTLINE void trim(i64 room) const {
+    DIR* const listing = ::opendir(folder_.c_str());
+    if (listing == nullptr) return;
+    std::multimap<i64, std::pair<std::string, i64>> newest_first;
+    while (const dirent* item = ::readdir(listing)) {
+      struct stat status {};
+      if (!std::string_view(item->d_name).ends_with(suffix)) continue;
+      if (::fstatat(::dirfd(listing), item->d_name, &status, AT_SYMLINK_NOFOLLOW) != 0) continue;
+      const i64 microseconds = status.st_mtim.tv_sec * 1'000'000 + status.st_mtim.tv_nsec / 1000;
+      newest_first.insert({-microseconds, {item->d_name, status.st_size}});
+    }
+    for (const auto& [age, file] : newest_first) {
+      room -= file.second;
+      if (room < 0) ::unlinkat(::dirfd(listing), file.first.c_str(), 0);
+    }
+    ::closedir(listing);
+  }
+
+  std::string folder_;
+  i64 capacity_;
+  std::atomic<i64> bytes_until_trim_ = 0;
 };
 
 }  // namespace tinygrad::detail

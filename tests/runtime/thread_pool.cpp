@@ -12,7 +12,7 @@
 
 #include "support/messages.hpp"
 #include "support/sandbox.hpp"
-#include "tinygrad/runtime/cpu/files.hpp"
+#include "tinygrad/runtime/files.hpp"
 
 namespace {
 

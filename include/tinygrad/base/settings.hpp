@@ -23,6 +23,11 @@ struct Settings {
   std::string cache = {};      ///< TINYGRAD_CACHE: a folder, "0" for none, empty for the user's cache folder
   std::string compiler = {};   ///< TINYGRAD_CC: a C compiler to run in place of libclang
   std::string clang_module = {};      ///< TINYGRAD_CLANG_MODULE: where the libclang module is, if it has moved
+  bool tf32 = false;                  ///< TINYGRAD_TF32: matrix units may round float32 operands to 11 bits
+  std::string opencl_module = {};     ///< TINYGRAD_OPENCL_MODULE: where the OpenCL module is, if it has moved
+  std::string cuda_library = {};      ///< TINYGRAD_CUDA_LIBRARY: the driver to load
+  std::string nvrtc_library = {};     ///< TINYGRAD_NVRTC_LIBRARY: the CUDA compiler to load
+  std::string metal_library = {};     ///< TINYGRAD_METAL_LIBRARY: one library in place of Apple's
   std::optional<Target> target = {};  ///< tiles as for another machine
 };
 
@@ -54,6 +59,11 @@ inline Settings settings_from_environment() {
       .cache = environment_text("TINYGRAD_CACHE"),
       .compiler = environment_text("TINYGRAD_CC"),
       .clang_module = environment_text("TINYGRAD_CLANG_MODULE"),
+      .tf32 = environment_number("TINYGRAD_TF32", 1) == 1,
+      .opencl_module = environment_text("TINYGRAD_OPENCL_MODULE"),
+      .cuda_library = environment_text("TINYGRAD_CUDA_LIBRARY"),
+      .nvrtc_library = environment_text("TINYGRAD_NVRTC_LIBRARY"),
+      .metal_library = environment_text("TINYGRAD_METAL_LIBRARY"),
   };
 }
 

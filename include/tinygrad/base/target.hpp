@@ -1,19 +1,44 @@
 // What a device can do, as data. Tiling reads nothing else, so equal targets give equal bits.
 #pragma once
 
+#include <cstdint>
+
 #include "tinygrad/base/config.hpp"
 
 namespace tinygrad::detail {
 
+/// What kernels are written in. All but `c` get the GPU tiling.
+enum class Language : std::uint8_t { c, opencl, cuda, metal };
+
+enum class MatrixUnits : std::uint8_t {
+  none,
+  mma_sync,   ///< CUDA from sm_80 on, with its fragment loads and asynchronous copies
+  simdgroup,  ///< Metal from family Apple7 on
+};
+
 /// The defaults describe plain SSE2.
 struct Target {
+  // A CPU.
   int vector_bytes = 16;
   int vector_registers = 16;
   bool has_fma = false;
   int l1_ways = 8;
   i64 l1_bytes = i64{32} << 10;
   i64 l2_bytes = i64{512} << 10;
+
+  // Any device.
   int max_buffers = 30;  ///< per kernel
+  Language language = Language::c;
+  bool has_double = true;
+
+  // A GPU.
+  int compute_units = 1;
+  int max_threads = 256;             ///< in a group; at least 64
+  int warp = 0;                      ///< threads that can exchange registers: 32, or 0 if none can
+  i64 shared_bytes = i64{32} << 10;  ///< for a group; at least 16 KiB
+  MatrixUnits matrix_units = MatrixUnits::none;
+
+  [[nodiscard]] bool is_gpu() const { return language != Language::c; }
 };
 
 }  // namespace tinygrad::detail

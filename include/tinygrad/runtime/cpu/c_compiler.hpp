@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "tinygrad/base/error.hpp"
-#include "tinygrad/runtime/cpu/files.hpp"
+#include "tinygrad/runtime/files.hpp"
 
 namespace tinygrad::detail {
 

@@ -10,7 +10,7 @@
 #include <string_view>
 
 #include "tinygrad/base/error.hpp"
-#include "tinygrad/runtime/cpu/files.hpp"
+#include "tinygrad/runtime/files.hpp"
 
 namespace tinygrad::detail {
 

@@ -14,7 +14,7 @@
 
 #include "tinygrad/base/error.hpp"
 #include "tinygrad/base/target.hpp"
-#include "tinygrad/runtime/cpu/files.hpp"
+#include "tinygrad/runtime/files.hpp"
 
 namespace tinygrad::detail {
 

@@ -11,11 +11,11 @@
 #include "tinygrad/base/error.hpp"
 #include "tinygrad/base/settings.hpp"
 #include "tinygrad/runtime/cpu/compiler_choice.hpp"
-#include "tinygrad/runtime/cpu/disk_cache.hpp"
 #include "tinygrad/runtime/cpu/elf_loader.hpp"
 #include "tinygrad/runtime/cpu/host.hpp"
 #include "tinygrad/runtime/cpu/thread_pool.hpp"
 #include "tinygrad/runtime/device.hpp"
+#include "tinygrad/runtime/disk_cache.hpp"
 
 namespace tinygrad::detail {
 

@@ -20,7 +20,7 @@
 #include "tinygrad/base/error.hpp"
 #include "tinygrad/base/hash.hpp"
 #include "tinygrad/base/settings.hpp"
-#include "tinygrad/runtime/cpu/files.hpp"
+#include "tinygrad/runtime/files.hpp"
 
 namespace tinygrad::detail {
 
