@@ -12,7 +12,7 @@ enum class Language : std::uint8_t { c, opencl, cuda, metal };
 
 enum class MatrixUnits : std::uint8_t {
   none,
-  mma_sync,   ///< CUDA from sm_80 on, with its fragment loads and asynchronous copies
+  mma_sync,   ///< CUDA from sm_80 on, with its fragment loads, asynchronous copies and conversions
   simdgroup,  ///< Metal from family Apple7 on
 };
 

@@ -93,10 +93,11 @@ inline Node as_bytes(Node access) {
   return access.graph().make(Op::load, {DType::u8}, access->operands, access->attributes);
 }
 
-inline Node legalize(Node x) {
-  return Rewriter(x.graph(), [](Node node) {
-    return node->op == Op::load && node.dtype() == DType::boolean ? ~equal(as_bytes(node), 0) : legal_form(node);
-  })(x);
+/// The operands of `node` are legal already.
+inline Node legal_node(Node node) {
+  return node->op == Op::load && node.dtype() == DType::boolean ? ~equal(as_bytes(node), 0) : legal_form(node);
 }
+
+inline Node legalize(Node x) { return Rewriter(x.graph(), legal_node)(x); }
 
 }  // namespace tinygrad::detail

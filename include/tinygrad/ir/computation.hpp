@@ -1,6 +1,7 @@
 // A graph written out as words, with numbered inputs. It is both what the scheduler reads and the key of its cache.
 #pragma once
 
+#include <functional>
 #include <span>
 #include <vector>
 
@@ -52,7 +53,7 @@ inline Node without_empty_tensors(Graph& graph, Node node) {
 }
 
 /// The node of each step, in `graph`. `rule` returns each node or its replacement.
-inline Nodes decode(Graph& graph, const Computation& computation, Node (*rule)(Node)) {
+inline Nodes decode(Graph& graph, const Computation& computation, const std::function<Node(Node)>& rule) {
   std::span<const i64> words = computation.words;
   const auto take = [&](i64 count) {
     const std::span<const i64> taken = words.first(static_cast<std::size_t>(count));

@@ -20,6 +20,10 @@ struct Statement {
     assign,    ///< evaluates all `values`, then writes all `targets`: variables or loads
     prefetch,  ///< of the pointers in `values`; `detail` is a Fetch
     call,      ///< function number `detail`, with `values` for its parameters
+    barrier,   ///< waits for the group's other threads, and for their writes
+    copy,      ///< starts to copy the vector `targets[1]` to `targets[0]`, which are loads
+    commit,    ///< ends a batch of copies
+    await,     ///< waits until at most `detail` batches are under way
   };
 
   Kind kind = Kind::assign;
@@ -31,9 +35,11 @@ struct Statement {
 
 struct Function {
   std::string name;
-  Nodes parameters;  ///< axes; an entry's only one is its task. Every function also sees all buffers.
+  Nodes parameters;  ///< axes; an entry has its task and, on a GPU, its thread. Every function sees all buffers.
   std::vector<Statement> body;
   i64 tasks = 0;  ///< above 0 for an entry
+  int threads = 1;
+  int least_groups = 1;  ///< how many groups should fit in a compute unit's registers
 };
 
 /// One kernel, tiled. Its entries are launched in order.
@@ -86,6 +92,13 @@ class FunctionBuilder {
     return parameter(0, tasks - 1);
   }
 
+  /// Makes each task a group of threads.
+  Node thread(int threads, int least_groups = 1) {
+    function_.threads = threads;
+    function_.least_groups = least_groups;
+    return parameter(0, threads - 1);
+  }
+
   Node loop(i64 count, int unroll = 0) { return loop(index(0), index(count), unroll); }
 
   TINYGRAD_OUTLINE Node loop(Node begin, Node end, int unroll = 0) {
@@ -130,6 +143,10 @@ class FunctionBuilder {
     add({Statement::Kind::prefetch, {}, std::move(pointers), static_cast<int>(purpose), {}});
   }
   void call(int function, Nodes arguments) { add({Statement::Kind::call, {}, std::move(arguments), function, {}}); }
+  void barrier() { add({Statement::Kind::barrier, {}, {}, 0, {}}); }
+  void copy(Node to, Node from) { add({Statement::Kind::copy, {to, from}, {}, 0, {}}); }
+  void commit() { add({Statement::Kind::commit, {}, {}, 0, {}}); }
+  void await(int pending) { add({Statement::Kind::await, {}, {}, pending, {}}); }
 
   /// Appends the function to `program` and returns its number.
   int finish(LoopProgram& program) {

@@ -19,6 +19,7 @@ enum class Op : std::uint8_t {
   reshape, permute, expand, window, fold, gather,
   contiguous, cat, reduce, scan, contract, scatter, argsort,
   axis, affine, index_div, index_mod, to_index, buffer, offset, load, variable, pack, extract, shuffle,
+  exchange, fragments, matrix_fma,
 };
 // clang-format on
 
@@ -126,6 +127,11 @@ inline constexpr OpInfo op_table[] = {
     {Op::pack, "pack", Family::kernel, -1},         // one operand fills all lanes; missing lanes are 0
     {Op::extract, "extract", Family::kernel, 2},    // a vector's lane
     {Op::shuffle, "shuffle", Family::kernel, 2},    // for each lane, its place in the joined operands
+
+    // All threads of a warp evaluate these together.
+    {Op::exchange, "exchange", Family::kernel, 1},  // the bits in which the number of the giving thread differs
+    {Op::fragments, "fragments", Family::kernel, 2},  // 1 to transpose; four 8x8 matrices from a buffer and a row each
+    {Op::matrix_fma, "matrix_fma", Family::kernel, 3},  // the DType of the factors
 };
 
 constexpr const OpInfo& info(Op op) { return op_table[static_cast<int>(op)]; }
@@ -136,7 +142,7 @@ static_assert(
       for (const OpInfo& row : op_table) {
         if (static_cast<int>(row.op) != position++) return false;
       }
-      return position == static_cast<int>(Op::shuffle) + 1;
+      return position == static_cast<int>(Op::matrix_fma) + 1;
     }(),
     "op_table has one row for each Op, in order");
 

@@ -162,7 +162,7 @@ inline Node within(Node index, i64 extent) { return (index >= 0) & (index < exte
 /// Where a buffer lives.
 enum class Space : std::uint8_t {
   argument,  ///< passed to the kernel
-  scratch,   ///< private to a task
+  scratch,   ///< private to a task, and shared by its threads
   local,     ///< an array in one function
   zeros,     ///< constant, for masked rows to point at
 };

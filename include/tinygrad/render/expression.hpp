@@ -1,4 +1,4 @@
-// Prints one node in C, given the text of its operands. Nothing printed here has undefined behaviour.
+// Prints one node, given the text of its operands. Nothing printed here has undefined behaviour.
 #pragma once
 
 #include <string>
@@ -50,24 +50,28 @@ class ExpressionPrinter {
   /// Also binds at least as tightly as a cast.
   std::string print() {
     switch (node_->op) {
-      case Op::constant: return enclosed_if_negative(c_literal(number_of(node_)));
+      case Op::constant: return enclosed_if_negative(prelude_.literal(number_of(node_)));
       case Op::axis: return text_of("n", node_->attributes[0] - FunctionBuilder::first_axis_id);
       case Op::variable: return text_of("v", node_->attributes[0]);
       case Op::buffer: return c_buffer_name(node_);
       case Op::affine: return affine();
       case Op::index_div: return index_division("/");
       case Op::index_mod: return index_division("%");
-      case Op::to_index: return "(i64)" + x_[0];
+      case Op::to_index: return text_of("(", type_, ")", x_[0]);
       case Op::min: return text_of("(", x_[0], " < ", x_[1], " ? ", x_[0], " : ", x_[1], ")");
       case Op::offset: return text_of("(", x_[0], " + ", x_[1], ")");
       case Op::load: return load();
       case Op::pack: return pack();
-      case Op::extract: return text_of("(", x_[0], ")[", x_[1], "]");
+      case Op::extract: return spelled(prelude_.dialect.lane, {x_[0], x_[1]});
       case Op::shuffle: return shuffle();
-      case Op::cast: return converted(x_[0], node_[0]->type, node_->type);
+      case Op::cast: return cast();
       case Op::bitcast: return bitcast();
       case Op::where: return where();
-      case Op::fma: return text_of(prelude_.fma(node_->type), "(", comma_separated(x_), ")");
+      case Op::fma: return called(prelude_.fma(node_->type));
+      case Op::exchange: return spelled(prelude_.dialect.exchange, {x_[0], text_of(node_->attributes[0])});
+      case Op::fragments:
+        return text_of(prelude_.intrinsic("load_fragments"), node_->attributes[0] != 0 ? "_transposed(" : "(", pointer(), ")");
+      case Op::matrix_fma: return called(prelude_.intrinsic("mma_" + float_name(static_cast<DType>(node_->attributes[0]))));
       default: return operation();
     }
   }
@@ -76,12 +80,18 @@ class ExpressionPrinter {
   std::string assignment(const std::string& value) {
     if (node_->op == Op::variable) return text_of(print(), " = ", value, ";");
     const std::string guard = is_true(node_[2]) ? "" : text_of("if (", x_[2], ") ");
-    if (!is_partial()) return text_of(guard, element(), " = ", value, ";");
-    return text_of(guard, "{ const ", type_, " part = ", value, "; __builtin_memcpy(", x_[0], " + ", x_[1], ", &part, ",
+    if (!is_partial()) return text_of(guard, element(""), " = ", value, ";");
+    return text_of(guard, "{ const ", type_, " part = ", value, "; __builtin_memcpy(", pointer(), ", &part, ",
                    node_->attributes[0] * bytes_of(node_.dtype()), "); }");
   }
 
+  /// The place that this load names.
+  [[nodiscard]] std::string pointer() const { return text_of(x_[0], " + ", x_[1]); }
+
  private:
+  static std::string float_name(DType dtype) { return text_of(dtype == DType::bf16 ? "bf" : "f", 8 * bytes_of(dtype)); }
+  [[nodiscard]] std::string called(const std::string& function) const { return text_of(function, "(", comma_separated(x_), ")"); }
+
   static std::string enclosed_if_negative(const std::string& text) { return text[0] == '-' ? "(" + text + ")" : text; }
 
   [[nodiscard]] int lanes() const { return node_->type.lanes; }
@@ -103,26 +113,35 @@ class ExpressionPrinter {
   /// Unsigned, and 32 bits wide where that is enough, it compiles to one multiplication.
   [[nodiscard]] std::string index_division(std::string_view symbol) const {
     const bool narrow = node_[0]->bounds.high < i64{1} << 32;
-    return text_of("(i64)(", narrow ? "(u32)" : "(u64)", x_[0], " ", symbol, " ", node_->attributes[0], ")");
+    return text_of("(", type_, ")(", narrow ? "(u32)" : "(u64)", x_[0], " ", symbol, " ", node_->attributes[0], ")");
   }
 
-  [[nodiscard]] std::string element() const {
-    return lanes() == 1 ? text_of(x_[0], "[", x_[1], "]") : text_of("*(", type_, "*)(", x_[0], " + ", x_[1], ")");
+  [[nodiscard]] std::string element(std::string_view qualifier) const {
+    if (lanes() == 1) return text_of(x_[0], "[", x_[1], "]");
+    const bool is_scratch = node_[0]->op == Op::buffer && buffer_space(node_[0]) == Space::scratch;
+    const std::string_view space = is_scratch ? prelude_.dialect.scratch_space : prelude_.dialect.argument_space;
+    return text_of("*(", space, qualifier, type_, "*)(", pointer(), ")");
   }
 
   [[nodiscard]] std::string load() const {
-    std::string text = element();
+    std::string text = element("const ");
     if (is_partial()) {
       std::vector<std::string> elements;
       for (i64 lane = 0; lane < node_->attributes[0]; ++lane)
         elements.push_back(text_of(x_[0], "[", x_[1], " + ", lane, "]"));
-      text = text_of("((", type_, "){", comma_separated(elements), "})");
+      text = spelled(prelude_.dialect.vector_literal, {type_, comma_separated(elements)});
     }
-    return is_true(node_[2]) ? text : text_of("(", x_[2], " ? ", text, " : (", type_, "){0})");
+    if (is_true(node_[2])) return text;
+    const std::string zero = lanes() == 1 ? text_of("(", type_, ")0") : spelled(prelude_.dialect.zero, {type_});
+    return text_of("(", x_[2], " ? ", text, " : ", zero, ")");
   }
 
   std::string pack() {
-    if (x_.size() > 1) return text_of("((", type_, "){", comma_separated(x_), "})");
+    // C promotes narrow integers, and C++ will not narrow them again in braces.
+    for (std::string& lane : x_) {
+      if (prelude_.dialect.is_for_gpus() && bytes_of(node_.dtype()) < 4) lane = text_of("(", c_type({node_.dtype()}), ")", lane);
+    }
+    if (x_.size() > 1) return spelled(prelude_.dialect.vector_literal, {type_, comma_separated(x_)});
     return text_of(prelude_.splat(lanes()), "(", type_, ", ", node_.dtype() == DType::boolean ? "-" : "", x_[0], ")");
   }
 
@@ -138,11 +157,18 @@ class ExpressionPrinter {
     return to.lanes == 1 ? text_of("(", type, ")", value) : text_of("__builtin_convertvector(", value, ", ", type, ")");
   }
 
+  /// Only a language that converts narrow floats itself is left with such casts.
+  std::string cast() {
+    if (is_narrow_float(node_.dtype())) return called(prelude_.intrinsic("narrow_" + float_name(node_.dtype())));
+    if (is_narrow_float(node_[0].dtype())) return called(prelude_.intrinsic("widen_" + float_name(node_[0].dtype())));
+    return converted(x_[0], node_[0]->type, node_->type);
+  }
+
   std::string bitcast() {
     const std::string from = c_type(node_[0]->type);
     if (from == type_) return x_[0];
     if (lanes() > 1) return text_of("(", type_, ")", x_[0]);
-    return text_of(prelude_.bitcast(), "(", type_, ", ", from, ", ", x_[0], ")");
+    return prelude_.bitcast(x_[0], node_[0].dtype(), node_.dtype());
   }
 
   /// The mask that comparing vectors of `dtype` gives.
@@ -163,7 +189,7 @@ class ExpressionPrinter {
     const std::string_view symbol = op == Op::bit_not && dtype == DType::boolean && lanes() == 1 ? "!" : c_operator(op);
     if (symbol.empty() || (op == Op::rem && is_float(dtype))) {
       ensure(lanes() == 1 && info(op).family == Family::elementwise, "only legal operations reach the renderer");
-      return text_of("__builtin_", info(op).name, dtype == DType::f32 ? "f(" : "(", comma_separated(x_), ")");
+      return called(prelude_.function(op, dtype));
     }
     // Signed overflow is undefined, and C promotes narrow scalars to a signed type.
     const bool may_overflow = op == Op::add || op == Op::sub || op == Op::mul || op == Op::neg || op == Op::shl;

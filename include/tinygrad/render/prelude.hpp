@@ -1,4 +1,4 @@
-// The C spellings of types and literals, and the definitions that a kernel's text starts with.
+// The spellings of types and literals, and the definitions that a kernel's text starts with.
 #pragma once
 
 #include <algorithm>
@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "tinygrad/ir/scalar.hpp"
+#include "tinygrad/render/dialect.hpp"
 
 namespace tinygrad::detail {
 
@@ -20,41 +21,38 @@ inline std::string c_type(Type type) {
   return type.pointer ? name + "*" : name;
 }
 
-/// The shortest text that reads back as the same bits, in any locale.
-inline std::string c_float(Number number) {
-  const std::string suffix = number.dtype == DType::f32 ? "f" : "";
-  if (number.is_nan()) return "__builtin_nan" + suffix + "(\"\")";
-  if (number.bits == Number(infinity).bits) return "__builtin_inf" + suffix + "()";
-  if (number.bits == Number(-infinity).bits) return "-__builtin_inf" + suffix + "()";
-  char digits[32];
-  char* end = number.dtype == DType::f32
-                  ? std::to_chars(digits, std::end(digits), static_cast<float>(number.real())).ptr
-                  : std::to_chars(digits, std::end(digits), number.real()).ptr;
-  const std::string text(digits, end);
-  return text + (text.find_first_of(".e") == std::string::npos ? ".0" : "") + suffix;
-}
-
-inline std::string c_literal(Number number) {
-  if (is_float(number.dtype) && !is_narrow_float(number.dtype)) return c_float(number);
-  if (number.dtype == DType::index) return text_of(number.bits);
-  const std::string suffix = text_of(is_signed(number.dtype) || bytes_of(number.dtype) < 4 ? "" : "U",
-                                     bytes_of(number.dtype) == 8 ? "LL" : "");
-  if (!is_signed(number.dtype)) return text_of(static_cast<u64>(number.bits), suffix);
-  // In C a minus is an operator, and the lowest integer has no positive twin.
-  if (number.bits == lowest_integer(number.dtype)) return text_of("(", number.bits + 1, suffix, " - 1)");
-  return text_of(number.bits, suffix);
+/// What GPU languages call the scalar type themselves.
+inline std::string builtin_type(DType dtype) {
+  if (dtype == DType::f32 || dtype == DType::f64) return dtype == DType::f32 ? "float" : "double";
+  const int bytes = bytes_of(dtype);
+  return text_of(c_type({dtype})[0] == 'u' ? "u" : "", bytes == 1 ? "char" : bytes == 2 ? "short" : bytes == 4 ? "int" : "long");
 }
 
 /// Collects what a kernel's text needs defined.
 class Prelude {
  public:
+  /// Indices have the integer type `index`.
+  Prelude(const Dialect& language, DType index) : dialect(language), index_(index), text_(language.preamble) {}
+
   std::string type(Type type) {
+    if (type.dtype == DType::index) type.dtype = index_;
+    if (type.dtype == DType::f64) define(dialect.double_type);
     if (type.lanes > 1) {
-      const std::string element = c_type({type.dtype});
-      define(text_of("typedef ", element, " ", c_type(type), " __attribute__((vector_size(", type.lanes, " * sizeof(",
-                     element, ")), aligned(sizeof(", element, "))));\n"));
+      define(spelled(dialect.vector_type, {c_type(type), c_type({type.dtype}), text_of(type.lanes),
+                                           text_of(type.lanes * bytes_of(type.dtype)), builtin_type(type.dtype)}));
     }
     return c_type(type);
+  }
+
+  std::string literal(Number number) {
+    if (is_float(number.dtype) && !is_narrow_float(number.dtype)) return float_literal(number);
+    if (number.dtype == DType::index) return text_of(number.bits);
+    const std::string suffix = text_of(is_signed(number.dtype) || bytes_of(number.dtype) < 4 ? "" : "U",
+                                       bytes_of(number.dtype) == 8 ? dialect.long_suffix : "");
+    if (!is_signed(number.dtype)) return text_of(static_cast<u64>(number.bits), suffix);
+    // In C a minus is an operator, and the lowest integer has no positive twin.
+    if (number.bits == lowest_integer(number.dtype)) return text_of("(", number.bits + 1, suffix, " - 1)");
+    return text_of(number.bits, suffix);
   }
 
   std::string splat(int lanes) {
@@ -64,9 +62,14 @@ class Prelude {
     return text_of("SPLAT", lanes);
   }
 
+  [[nodiscard]] std::string function(Op op, DType dtype) const {
+    return spelled(dialect.function, {info(op).name, dtype == DType::f32 ? "f" : ""});
+  }
+
   /// Only this rounds a product and a sum once, so an expression gives the same bits in whichever kernel it lands.
   /// Clang fuses within an expression and nowhere else; GCC cannot be told that, so it fuses nothing and gets builtins.
   std::string fma(Type type) {
+    if (dialect.is_for_gpus()) return function(Op::fma, type.dtype);
     const bool single = type.dtype == DType::f32;
     const int bits = 8 * bytes_of(type.dtype) * type.lanes;
     std::string x86 = text_of("__builtin_ia32_vfmaddp", single ? "s" : "d", bits == 128 ? "" : text_of(bits));
@@ -81,22 +84,48 @@ class Prelude {
     return name;
   }
 
-  std::string bitcast() {
-    define("#define BITCAST(to, from, x) ((union { from given; to taken; }){x}.taken)\n");
-    return "BITCAST";
+  std::string bitcast(const std::string& value, DType from, DType to) {
+    define(dialect.bitcast_definition);
+    return spelled(dialect.bitcast, {type({to}), type({from}), value, builtin_type(to)});
+  }
+
+  /// One of the dialect's own functions, which share a definition.
+  std::string intrinsic(std::string name) {
+    for (const DType dtype : {DType::f32, DType::u32}) {
+      for (const int lanes : {2, 4}) type({dtype, lanes});
+    }
+    define(dialect.intrinsics);
+    return name;
   }
 
   [[nodiscard]] const std::string& text() const { return text_; }
 
+  const Dialect& dialect;
+
  private:
-  void define(const std::string& definition) {
+  void define(std::string_view definition) {
     if (text_.find(definition) == std::string::npos) text_ += definition;
   }
 
-  std::string text_ =
-      "typedef signed char i8; typedef short i16; typedef int i32; typedef long long i64;\n"
-      "typedef unsigned char u8; typedef unsigned short u16; typedef unsigned u32; typedef unsigned long long u64;\n"
-      "typedef float f32; typedef double f64;\n";
+  /// The shortest text that reads back as the same bits, in any locale.
+  std::string float_literal(Number number) {
+    const std::string suffix = number.dtype == DType::f32 ? "f" : "";
+    const bool is_infinite = number.bits == Number(infinity).bits || number.bits == Number(-infinity).bits;
+    if (number.is_nan() || is_infinite) {
+      define(dialect.bitcast_definition);  // Some spell these through their bits.
+      return text_of(is_infinite && number.bits < 0 ? "-" : "",
+                     spelled(is_infinite ? dialect.infinity : dialect.nan, {suffix, type({number.dtype})}));
+    }
+    char digits[32];
+    char* end = number.dtype == DType::f32
+                    ? std::to_chars(digits, std::end(digits), static_cast<float>(number.real())).ptr
+                    : std::to_chars(digits, std::end(digits), number.real()).ptr;
+    const std::string text(digits, end);
+    return text + (text.find_first_of(".e") == std::string::npos ? ".0" : "") + suffix;
+  }
+
+  DType index_;
+  std::string text_;
 };
 
 }  // namespace tinygrad::detail

@@ -1,6 +1,8 @@
-// Loop IR to one self-contained C translation unit, with vector extensions.
+// Loop IR to one self-contained translation unit: C with vector extensions, or a GPU's language.
 #pragma once
 
+#include <algorithm>
+#include <cstdlib>
 #include <string>
 #include <unordered_map>
 #include <vector>
@@ -9,13 +11,46 @@
 
 namespace tinygrad::detail {
 
+/// Calls `action` for each statement in `body`, however deep.
+template <class Action>
+void for_each_statement(const std::vector<Statement>& body, const Action& action) {
+  for (const Statement& statement : body) {
+    action(statement);
+    for_each_statement(statement.body, action);
+  }
+}
+
+/// A GPU's registers have 32 bits, so its indices do too, unless one of them or a part of its sum might not fit.
+inline DType index_type_for(const LoopProgram& program, const Dialect& dialect) {
+  if (!dialect.is_for_gpus()) return DType::i64;
+  Nodes roots;
+  for (const Function& function : program.functions) {
+    roots = joined(std::move(roots), function.parameters);
+    for_each_statement(function.body, [&](const Statement& statement) {
+      roots = joined(joined(std::move(roots), statement.targets), statement.values);
+    });
+  }
+  for (const Node node : reachable(roots)) {
+    if (node.dtype() != DType::index) continue;
+    const Sum sum(node);
+    i64 size = std::abs(sum.constant);
+    for (const auto [atom, factor] : sum.terms) size += std::abs(factor) * std::max(-atom->bounds.low, atom->bounds.high);
+    if (size >= highest_of(DType::i32).bits) return DType::i64;
+  }
+  return DType::i32;
+}
+
 class Renderer {
  public:
-  explicit Renderer(const LoopProgram& program)
-      : program_(program), buffers_(joined(program.arguments, program.scratch)) {}
+  Renderer(const LoopProgram& program, const Dialect& dialect)
+      : program_(program), dialect_(dialect), buffers_(joined(program.arguments, program.scratch)), prelude_(dialect, index_type_for(program, dialect)) {}
 
   std::string render() && {
     for (const Function& function : program_.functions) {
+      if (dialect_.is_for_gpus()) {
+        print_gpu_entry(function);
+        continue;
+      }
       print_function(function);
       if (function.tasks > 0) print_entry(function);
     }
@@ -25,9 +60,12 @@ class Renderer {
  private:
   void line(const std::string& text) { text_.append(2 * depth_, ' ').append(text).append("\n"); }
 
-  void print_block(const std::string& head, const std::vector<Statement>& body) {
+  void print_block(const std::string& head, const std::vector<Statement>& body, const std::vector<std::string>& opening = {}) {
     line(head + " {");
     ++depth_;
+    for (const std::string& text : opening) {
+      if (!text.empty()) line(text);
+    }
     for (const Statement& statement : body) print_statement(statement);
     --depth_;
     line("}");
@@ -57,6 +95,41 @@ class Renderer {
     line(text_of("  do_", function.name, "(", comma_separated(arguments), ", task);\n}"));
   }
 
+  std::string element_type(Node buffer) {
+    return prelude_.type({buffer.dtype() == DType::boolean ? DType::u8 : buffer.dtype()});
+  }
+
+  void print_gpu_entry(const Function& function) {
+    Nodes written;
+    for_each_statement(function.body, [&](const Statement& statement) {
+      for (const Node target : statement.targets) {
+        if (statement.kind == Statement::Kind::assign && target->op == Op::load) written.push_back(target[0]);
+      }
+    });
+    std::vector<std::string> parameters;
+    std::vector<std::string> opening;
+    for (const Node buffer : program_.arguments) {
+      const std::string type = text_of(contains(written, buffer) ? "" : "const ", element_type(buffer));
+      const std::string position = text_of(parameters.size());
+      parameters.push_back(spelled(dialect_.parameter, {type, c_buffer_name(buffer), position}));
+      opening.push_back(spelled(dialect_.binding, {type, c_buffer_name(buffer), position}));
+    }
+    if (!program_.scratch.empty()) opening.emplace_back(dialect_.scratch_start);
+    const std::vector<i64> offsets = scratch_offsets(program_);
+    for (const Node buffer : program_.scratch) {
+      opening.push_back(spelled(dialect_.scratch, {element_type(buffer), c_buffer_name(buffer), text_of(buffer_elements(buffer)),
+                                                   text_of(item(offsets, buffer_id(buffer)))}));
+    }
+    for (const Node axis : function.parameters) {
+      const std::string index = prelude_.type(axis->type);
+      opening.push_back(text_of("const ", index, " ", printer(axis).print(), " = (", index, ")", axis == function.parameters[0] ? dialect_.task : dialect_.thread, ";"));
+    }
+    temporaries_ = 0;
+    line("");
+    print_block(spelled(dialect_.entry, {function.name, comma_separated(parameters), text_of(function.threads), text_of(function.least_groups)}),
+                function.body, opening);
+  }
+
   void print_statement(const Statement& statement) {
     if (statement.kind == Statement::Kind::branch && (statement.body.empty() || is_literal(statement.values[0], false)))
       return;
@@ -64,9 +137,9 @@ class Renderer {
     switch (statement.kind) {
       case Statement::Kind::loop: {
         const std::string index = printer(statement.targets[0]).print();
-        if (statement.detail > 1) line(text_of("#pragma GCC unroll ", statement.detail));
+        if (statement.detail > 1) line(spelled(dialect_.unroll, {text_of(statement.detail)}));
         return print_block(
-            text_of("for (i64 ", index, " = ", values[0], "; ", index, " < ", values[1], "; ++", index, ")"),
+            text_of("for (", prelude_.type({DType::index}), " ", index, " = ", values[0], "; ", index, " < ", values[1], "; ++", index, ")"),
             statement.body);
       }
       case Statement::Kind::branch: return print_block("if (" + values[0] + ")", statement.body);
@@ -79,6 +152,12 @@ class Renderer {
           line(text_of("__builtin_prefetch(", pointer,
                        static_cast<Fetch>(statement.detail) == Fetch::for_later ? ", 0, 2);" : ", 1);"));
         return;
+      case Statement::Kind::barrier: return line(std::string(dialect_.barrier));
+      case Statement::Kind::copy:
+        return line(text_of(prelude_.intrinsic("copy_async("), printer(statement.targets[0]).pointer(), ", ",
+                            printer(statement.targets[1]).pointer(), ", ", texts_.at(statement.targets[1][2]->id), ");"));
+      case Statement::Kind::commit: return line(prelude_.intrinsic("commit_copies();"));
+      case Statement::Kind::await: return line(text_of(prelude_.intrinsic("await_copies<"), statement.detail, ">();"));
       case Statement::Kind::call: {
         std::vector<std::string> arguments;
         for (const Node buffer : buffers_) arguments.push_back(c_buffer_name(buffer));
@@ -153,7 +232,7 @@ class Renderer {
       const bool is_product = node->op == Op::mul && is_float(node.dtype());
       if (!node->operands.empty() && (uses[node->id] > 1 || is_product || text.size() > longest_inline)) {
         const std::string name = text_of("t", temporaries_++);
-        line(text_of("const ", c_type(node->type), " ", name, " = ", text, ";"));
+        line(text_of("const ", prelude_.type(node->type), " ", name, " = ", text, ";"));
         text = name;
       }
       texts_.emplace(node->id, std::move(text));
@@ -164,6 +243,7 @@ class Renderer {
   }
 
   const LoopProgram& program_;
+  const Dialect& dialect_;
   Nodes buffers_;
   Prelude prelude_;
   std::string text_;
@@ -172,7 +252,9 @@ class Renderer {
   std::unordered_map<int, std::string> texts_;  ///< of the nodes of the current statement
 };
 
-/// Each entry becomes `void name(void* const* arguments, i64 task, void* scratch)`.
-inline std::string render(const LoopProgram& program) { return Renderer(program).render(); }
+/// Each entry gets the signature that `Launch` describes.
+inline std::string render(const LoopProgram& program, Language language) {
+  return Renderer(program, dialect_of(language)).render();
+}
 
 }  // namespace tinygrad::detail

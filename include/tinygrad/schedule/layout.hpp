@@ -4,6 +4,7 @@
 
 #include <vector>
 
+#include "tinygrad/base/target.hpp"
 #include "tinygrad/ir/geometry.hpp"
 #include "tinygrad/ir/kernel.hpp"
 
@@ -46,6 +47,13 @@ inline bool is_depthwise_filter(const Contraction& contraction, const std::vecto
          contraction.loops[subscripts[1].major] == 1 && contraction.loops[subscripts[0].major] >= few_channels;
 }
 
+/// `x` stored in `order`. For a GPU's matrix units, a narrow float stays narrow.
+inline Node in_order(Node x, const Ints& order, const Target& target) {
+  if (target.is_gpu() && x->op == Op::cast && is_narrow_float(x[0].dtype()))
+    return x.graph().make(Op::cast, x->type, {in_order(x[0], order, target)}, {}, x->shape, x->segment);
+  return x.graph().make(Op::contiguous, x->type, {x}, {order.begin(), order.end()}, x->shape, x->segment);
+}
+
 /// A copy of `image` with its padding written out; `subscripts` then need none.
 inline Node padded_image(Node image, const Ints& loops, std::vector<Subscript>& subscripts) {
   Ints shape = image->shape;
@@ -66,7 +74,8 @@ inline Node padded_image(Node image, const Ints& loops, std::vector<Subscript>& 
 
 /// Tiles read an image in place if the padding mask is constant along its last axis. So images are asked for with
 /// channels last, which costs nothing where they already are, or are padded in memory if they have too few channels.
-inline Node with_convolution_layouts(Node node) {
+/// A GPU packs nothing, so it wants the channels of filters last too.
+inline Node with_convolution_layouts(Node node, const Target& target) {
   if (node->op != Op::contract) return node;
   Contraction contraction = decode_contraction(node->attributes);
   Nodes operands = node->operands;
@@ -74,19 +83,15 @@ inline Node with_convolution_layouts(Node node) {
     Node& image = operands[i];
     std::vector<Subscript>& subscripts = contraction.subscripts[i];
     if (subscripts.empty()) continue;
+    const int rank = image->shape.size();
     if (is_depthwise_filter(contraction, subscripts)) {
-      const Ints order = filters_last_order(image->shape.size());
-      image = node.graph().make(Op::contiguous, image->type, {image}, {order.begin(), order.end()}, image->shape,
-                                image->segment);
+      image = in_order(image, filters_last_order(rank), target);
+    } else if (target.is_gpu() && names_window_loop(contraction, subscripts.back(), &Subscript::minor) && image->shape[1] >= few_channels) {
+      image = in_order(image, channels_last_order(rank), target);
     }
     if (!names_window_loop(contraction, subscripts.back(), &Subscript::major)) continue;
-    if (image->shape[1] < few_channels) {
-      image = padded_image(image, contraction.loops, subscripts);
-    } else {
-      const Ints order = channels_last_order(image->shape.size());
-      image = node.graph().make(Op::contiguous, image->type, {image}, {order.begin(), order.end()}, image->shape,
-                                image->segment);
-    }
+    image = image->shape[1] < few_channels ? padded_image(image, contraction.loops, subscripts)
+                                           : in_order(image, channels_last_order(rank), target);
   }
   return node.graph().make(Op::contract, node->type, operands, encode(contraction), node->shape, node->segment);
 }

@@ -8,6 +8,7 @@
 #include "tinygrad/ir/computation.hpp"
 #include "tinygrad/schedule/in_place.hpp"
 #include "tinygrad/schedule/phases.hpp"
+#include "tinygrad/schedule/sparse.hpp"
 #include "tinygrad/schedule/split.hpp"
 #include "tinygrad/schedule/steady.hpp"
 #include "tinygrad/schedule/storage.hpp"
@@ -30,27 +31,13 @@ struct Schedule {
   std::vector<StoredTensor> outputs;  ///< in an input's buffer if written in place, or if equal to that input
 };
 
-/// Adds what is scattered into zeros, such as an embedding's gradient, straight into the other term of its sum.
-inline Node with_sparse_sum(Node sum) {
-  for (int side = 0; sum->op == Op::add && side < 2; ++side) {
-    const Node sparse = sum[side];
-    if (sparse->op != Op::scatter || combiner_of(sparse) != Op::add || !is_literal(sparse[0], 0) ||
-        sparse->segment != sum->segment)
-      continue;
-    return sum.graph().make(Op::scatter, sum->type, {sum[1 - side], sparse[1], sparse[2]}, sparse->attributes,
-                            sum->shape, sum->segment);
-  }
-  return sum;
-}
-
 class Scheduler {
  public:
   Scheduler(const Computation& computation, const Conditions& conditions)
       : computation_(computation),
         conditions_(conditions),
         target_(conditions.target),
-        steps_(
-            decode(tensors_, computation, [](Node node) { return with_convolution_layouts(with_sparse_sum(node)); })) {
+        steps_(decode(tensors_, computation, [&](Node node) { return with_convolution_layouts(with_sparse_sum(node), target_); })) {
     stored_.resize(static_cast<std::size_t>(tensors_.size()));
     replaced_.resize(stored_.size());
     for (const Node step : steps_) {
@@ -72,7 +59,7 @@ class Scheduler {
     drop_unread_stores(fused);
     for (const Stage& stage : fused) {
       if (stage.kernel.stores.empty()) continue;
-      const bool may_transform = conditions_.winograd && stage.strides.empty();
+      const bool may_transform = conditions_.winograd && !target_.is_gpu() && stage.strides.empty();
       for (Kernel& part : may_transform ? with_winograd(stage.kernel, buffers_) : split_into_phases(stage)) {
         append_split(schedule_.kernels, std::move(part), buffers_, target_);
       }

@@ -10,8 +10,28 @@
 
 namespace tinygrad::detail {
 
-/// How many inner points each partial result should cover; all of them if the reduction stays whole.
-inline i64 piece_size(const Kernel& kernel, const Target& target) {
+inline bool can_be_split(const Kernel& kernel) {
+  const bool sums = kernel.form == Form::reduce || kernel.form == Form::contraction;
+  return sums && pass_count(kernel) == 1 && !kernel.find(Op::reduce).empty();
+}
+
+/// The threads of a group already share a sum, so pieces only have to give every compute unit some groups.
+inline i64 gpu_piece_size(const Kernel& kernel, const Target& target) {
+  const i64 results = volume(kernel.outer);
+  const i64 length = volume(kernel.inner);
+  if (as_matmul(kernel)) {
+    constexpr i64 results_per_unit = i64{128} * 128;
+    constexpr i64 least_piece = 96;
+    const i64 parts = std::min(results_per_unit * target.compute_units / results, length / least_piece);
+    return parts < 2 ? std::min<i64>(length, 1 << 16) : std::min<i64>(length / parts, 1 << 16);
+  }
+  const i64 group_points = std::clamp<i64>(length * results / (8 * i64{target.compute_units}), 8192, 1 << 18);
+  if (runs_along_inner(kernel)) return std::max<i64>(group_points, length <= 32768 ? length : 0);
+  const bool is_small = length <= 4096 && length * results <= i64{20000} * target.compute_units;
+  return is_small ? length : group_points / std::min<i64>(results, 128);
+}
+
+inline i64 cpu_piece_size(const Kernel& kernel, const Target& target) {
   constexpr i64 wanted_tasks = 64;
   constexpr i64 least_task = 16384;
   const i64 results = volume(kernel.outer);
@@ -22,8 +42,6 @@ inline i64 piece_size(const Kernel& kernel, const Target& target) {
     const i64 parts = std::min(wanted_tasks, wanted_results / results);
     return parts < 2 || length * results < i64{1} << 22 ? length : std::max<i64>(length / parts, 384);
   }
-  const bool sums = kernel.form == Form::reduce || kernel.form == Form::contraction;
-  if (!sums || pass_count(kernel) > 1 || kernel.find(Op::reduce).empty()) return length;
   if (as_stencil(kernel)) return std::clamp<i64>(length / 16, 192, 1024);
   if (!runs_along_inner(kernel)) {
     // Tasks read best when they take whole rows, so few rows are cut into many pieces.
@@ -34,24 +52,33 @@ inline i64 piece_size(const Kernel& kernel, const Target& target) {
   return std::clamp<i64>(length * results / wanted_tasks, least_task, 2 * least_task);
 }
 
-/// A length near `wanted` that leaves no remainder, or else one that keeps vectors whole.
-inline i64 tidy_length(i64 extent, i64 wanted) {
-  for (i64 distance = 0; distance <= wanted / 3; ++distance) {
-    if (extent % (wanted + distance) == 0) return wanted + distance;
-    if (extent % (wanted - distance) == 0) return wanted - distance;
+/// How many inner points each partial result should cover; all of them if the reduction stays whole.
+inline i64 piece_size(const Kernel& kernel, const Target& target) {
+  if (!can_be_split(kernel)) return volume(kernel.inner);
+  return target.is_gpu() ? gpu_piece_size(kernel, target) : cpu_piece_size(kernel, target);
+}
+
+/// A length near `wanted` that leaves no remainder, or else one that keeps vectors whole. A multiple of `unit` is best.
+inline i64 tidy_length(i64 extent, i64 wanted, i64 unit) {
+  for (; unit > 0; unit /= 2) {
+    for (i64 distance = 0; distance <= wanted / 3; ++distance) {
+      for (const i64 length : {wanted + distance, wanted - distance}) {
+        if (extent % length == 0 && length % unit == 0) return length;
+      }
+    }
   }
   return wanted >= 256 ? wanted / 64 * 64 : wanted;
 }
 
 class ReductionSplitter {
  public:
-  ReductionSplitter(const Kernel& kernel, i64 piece, Buffers& buffers)
+  ReductionSplitter(const Kernel& kernel, const Target& target, Buffers& buffers)
       : kernel_(kernel), graph_(kernel.graph()), sums_(kernel.find(Op::reduce)) {
-    const Cut cut = cut_nest(kernel.inner, piece);
+    const Cut cut = cut_nest(kernel.inner, piece_size(kernel, target));
     whole_.assign(kernel.inner.begin(), kernel.inner.begin() + cut.position);
     rest_.assign(kernel.inner.begin() + cut.position + 1, kernel.inner.end());
     axis_ = item(kernel.inner, cut.position);
-    length_ = tidy_length(extent_of(axis_), cut.length);
+    length_ = tidy_length(extent_of(axis_), cut.length, target.is_gpu() && rest_.empty() ? 16 : 1);
     pieces_ = ceil_div(extent_of(axis_), length_);
     for (const Node sum : sums_) partials_.push_back(buffers.add(sum.dtype(), parts() * volume(kernel.outer)));
   }
@@ -114,7 +141,7 @@ class ReductionSplitter {
 inline void append_split(std::vector<Kernel>& kernels, Kernel kernel, Buffers& buffers, const Target& target) {
   tidy_axes(kernel);
   while (volume(kernel.inner) >= 2 * piece_size(kernel, target)) {
-    const ReductionSplitter splitter(kernel, piece_size(kernel, target), buffers);
+    const ReductionSplitter splitter(kernel, target, buffers);
     ensure(splitter.parts() > 1, "a split makes several parts");
     for (Kernel& partial : splitter.partial_kernels()) kernels.push_back(std::move(partial));
     kernel = splitter.combining_kernel();

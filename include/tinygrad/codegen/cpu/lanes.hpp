@@ -6,8 +6,7 @@
 #include <vector>
 
 #include "tinygrad/codegen/legalize.hpp"
-#include "tinygrad/ir/kernel.hpp"
-#include "tinygrad/ir/loops.hpp"
+#include "tinygrad/codegen/walk.hpp"
 
 namespace tinygrad::detail {
 
@@ -15,22 +14,6 @@ namespace tinygrad::detail {
 inline bool is_lane_by_lane(Node x) {
   const bool library_function = info(x->op).accepts == Accepts::floats && x->op != Op::fma;
   return library_function || x->op == Op::rem || (x->op == Op::div && is_integer(x.dtype()));
-}
-
-inline Node extract(Node vector, Node lane) {
-  if (vector->type.lanes == 1) return vector;
-  return vector.graph().make(Op::extract, {vector.dtype()}, {vector, lane});
-}
-
-/// One statement. It has `strands` like parts, whose instructions are to alternate.
-inline void write(FunctionBuilder& builder, const std::vector<Store>& writes, int strands = 1) {
-  Nodes targets;
-  Nodes values;
-  for (const auto& [target, value] : writes) {
-    targets.push_back(target);
-    values.push_back(value);
-  }
-  builder.assign(std::move(targets), std::move(values), strands);
 }
 
 /// Vectors of `width` lanes, of which the first `count` are in use. The others touch no memory and hold anything.

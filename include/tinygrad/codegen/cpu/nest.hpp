@@ -121,7 +121,7 @@ class NestTiler {
     std::vector<Store> totals;
     for (const Node sum : sums_) {
       const Node buffer = add_scratch(program_, graph_, sum.dtype(), stretch.length);
-      totals.push_back({load(buffer, stretch.offset()), constant(graph_, identity_of(combiner_of(sum), sum.dtype()))});
+      totals.push_back({load(buffer, stretch.offset()), start_of(sum)});
     }
     stretch.store(builder_, point, totals);
     {
@@ -226,13 +226,8 @@ class NestTiler {
     Nodes starts;
     const Lanes lanes(graph_, tiling_.width, tiling_.width);
     for (const Node sum : sums)
-      starts.push_back(lanes.spread(constant(graph_, identity_of(combiner_of(sum), sum.dtype()))));
+      starts.push_back(lanes.spread(start_of(sum)));
     return builder_.declare(starts);
-  }
-
-  static Node combined(Node sum, Node total, Node term) {
-    const bool multiply_add = combiner_of(sum) == Op::add && term->op == Op::mul && is_float(term.dtype());
-    return multiply_add ? fused(term[0], term[1], total) : apply(combiner_of(sum), total, term);
   }
 
   /// Adds each strip's terms to its accumulators, and performs `stores` for it. As one statement, the strips' long

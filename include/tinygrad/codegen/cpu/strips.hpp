@@ -1,9 +1,8 @@
-// What the CPU tilings walk a kernel with: points of its loop nest, and an axis cut into vectors.
+// What the CPU tilings walk a kernel with: an axis cut into vectors.
 #pragma once
 
 #include <algorithm>
 #include <functional>
-#include <span>
 #include <vector>
 
 #include "tinygrad/base/target.hpp"
@@ -20,54 +19,6 @@ inline int lanes_for(const Kernel& kernel, const Target& target) {
   }
   return target.vector_bytes / widest;
 }
-
-/// Values for a kernel's axes.
-class Point {
- public:
-  [[nodiscard]] Point with(Node axis, Node value) const {
-    Point point = *this;
-    point.axes_.push_back(axis);
-    point.values_.push_back(value);
-    return point;
-  }
-
-  /// With `axes` at position `flat` of their loop nest.
-  [[nodiscard]] Point with_flat(const Nodes& axes, Node flat) const {
-    Point point = *this;
-    Rewriter decode(flat.graph());
-    bind_flat(decode, axes, flat);
-    for (const Node axis : axes) point = point.with(axis, decode(axis));
-    return point;
-  }
-
-  /// With a loop opened for each of `axes`.
-  [[nodiscard]] Point with_loops(FunctionBuilder& builder, std::span<const Node> axes, int unroll = 0) const {
-    Point point = *this;
-    for (const Node axis : axes) {
-      point = point.with(axis, builder.loop(extent_of(axis), static_cast<int>(std::min<i64>(unroll, extent_of(axis)))));
-    }
-    return point;
-  }
-
-  TINYGRAD_OUTLINE Node operator()(Node x) const { return rewriter(x.graph())(x); }
-
-  [[nodiscard]] TINYGRAD_OUTLINE std::vector<Store> operator()(std::vector<Store> stores) const {
-    if (stores.empty()) return stores;
-    Rewriter here = rewriter(stores[0].target.graph());
-    for (Store& store : stores) store = {here(store.target), here(store.value)};
-    return stores;
-  }
-
- private:
-  [[nodiscard]] Rewriter rewriter(Graph& graph) const {
-    Rewriter here(graph);
-    for (std::size_t i = 0; i < axes_.size(); ++i) here.replace(axes_[i], values_[i]);
-    return here;
-  }
-
-  Nodes axes_;  ///< may also hold reductions, whose values are then their accumulators
-  Nodes values_;
-};
 
 /// One vector's worth of points.
 struct Strip {
@@ -123,9 +74,5 @@ struct Stretch {
     });
   }
 };
-
-inline Node add_scratch(LoopProgram& program, Graph& graph, DType dtype, i64 elements) {
-  return program.scratch.emplace_back(make_buffer(graph, count_of(program.scratch), dtype, elements, Space::scratch));
-}
 
 }  // namespace tinygrad::detail
