@@ -1,0 +1,115 @@
+// NVIDIA's run-time compiler: CUDA source in, an image that the driver can load out.
+#pragma once
+
+#include <dlfcn.h>
+
+#include <algorithm>
+#include <cstddef>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "tinygrad/base/error.hpp"
+#include "tinygrad/base/settings.hpp"
+#include "tinygrad/runtime/cuda/cuda_driver.hpp"
+#include "tinygrad/runtime/cuda/cuda_library.hpp"
+
+namespace tinygrad::detail {
+
+inline constexpr const char* nvrtc_flags[] = {"--std=c++17", "--fmad=false", "--ftz=false", "--prec-div=true",
+                                              "--prec-sqrt=true"};
+
+/// Where to look for NVRTC, best first.
+inline std::vector<std::string> nvrtc_paths(const std::string& setting, const CudaProperties& device) {
+  if (!setting.empty()) return {setting};
+  std::vector<std::string> folders = {""};
+  for (const std::string& toolkit : {environment_text("CUDA_HOME"), environment_text("CUDA_PATH")}) {
+    if (!toolkit.empty()) folders.push_back(toolkit + "/lib64/");
+  }
+  folders.emplace_back("/usr/local/cuda/lib64/");
+  // What version 13 builds does not load in an older driver, and its oldest target is sm_75.
+  const bool takes_13 = device.driver_version >= 13000 && device.architecture >= 75;
+  std::vector<std::string> paths;
+  for (const std::string name : {"libnvrtc.so.13", "libnvrtc.so.12", "libnvrtc.so"}) {
+    if (name.ends_with("13") && !takes_13) continue;
+    for (const std::string& folder : folders) paths.push_back(folder + name);
+  }
+  return paths;
+}
+
+/// Thread-safe.
+class Nvrtc final : public CudaLibrary {
+ public:
+  TINYGRAD_OUTLINE Nvrtc(const std::string& owner, const std::string& setting, const CudaProperties& device)
+      : CudaLibrary(owner, nvrtc_paths(setting, device),
+                    "cannot load NVRTC, which compiles kernels. Install the CUDA toolkit, or set "
+                    "TINYGRAD_NVRTC_LIBRARY to the path of libnvrtc.") {
+    version(&major_, &minor_);
+    load_builtins();
+    const int architecture = newest_architecture_up_to(device.architecture);
+    makes_cubins_ = architecture == device.architecture;
+    target_flag_ = text_of("--gpu-architecture=", makes_cubins_ ? "sm_" : "compute_", architecture);
+  }
+
+  [[nodiscard]] std::string explain(int status) const override { return error_text_(status); }
+  [[nodiscard]] std::string name() const { return text_of("NVRTC ", major_, '.', minor_); }
+
+  /// A cubin or, for a device newer than this compiler, PTX that the driver finishes.
+  [[nodiscard]] std::string build(const std::string& source) const {
+    void* program = nullptr;
+    create_program(&program, source.c_str(), "kernel.cu", 0, nullptr, nullptr);
+    const auto destroy = [this](void* done) { destroy_program.attempt(&done); };
+    const std::unique_ptr<void, decltype(destroy)> cleanup(program, destroy);
+
+    std::vector<const char*> flags(std::begin(nvrtc_flags), std::end(nvrtc_flags));
+    flags.push_back(target_flag_.c_str());
+    if (major_ >= 13) flags.push_back("--no-cache");  // its own cache would hold a second copy of ours
+    const int status = compile.attempt(program, static_cast<int>(flags.size()), flags.data());
+    if (status != cuda_success) {
+      const std::string messages = output(program, log_size, log);
+      fail(owner(), name(), " failed to compile a kernel (", explain(status), "):\n",
+           messages.substr(0, messages.find('\0')), "\n\n", source);
+    }
+    return makes_cubins_ ? output(program, cubin_size, cubin) : output(program, ptx_size, ptx);
+  }
+
+  TINYGRAD_NVRTC_FUNCTIONS(TINYGRAD_CUDA_MEMBER)
+
+ private:
+  static std::string output(void* program, const CudaFunction<void*, std::size_t*>& measure,
+                            const CudaFunction<void*, char*>& fetch) {
+    std::size_t size = 0;
+    measure(program, &size);
+    std::string bytes(size, '\0');
+    fetch(program, bytes.data());
+    return bytes;
+  }
+
+  /// NVRTC opens this library by its bare name, which outside the search path works only if it is loaded already.
+  /// If it is nowhere, the log of the first kernel says so.
+  void load_builtins() const {
+    const std::string folder = file().path().substr(0, file().path().rfind('/') + 1);
+    ::dlopen(text_of(folder, "libnvrtc-builtins.so.", major_, '.', minor_).c_str(), RTLD_NOW | RTLD_LOCAL);
+  }
+
+  [[nodiscard]] int newest_architecture_up_to(int device) const {
+    int count = 0;
+    architecture_count(&count);
+    std::vector<int> known(static_cast<std::size_t>(count));
+    architectures(known.data());
+    int newest = 0;
+    for (const int each : known) newest = each <= device ? std::max(newest, each) : newest;
+    if (newest == 0) {
+      fail(owner(), name(), " no longer compiles for sm_", device, ". Set TINYGRAD_NVRTC_LIBRARY to an older one.");
+    }
+    return newest;
+  }
+
+  NvrtcErrorText* error_text_ = file().find<NvrtcErrorText>("nvrtcGetErrorString");
+  int major_ = 0;
+  int minor_ = 0;
+  bool makes_cubins_ = true;
+  std::string target_flag_;
+};
+
+}  // namespace tinygrad::detail
