@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.21)
 project(tinygrad VERSION 0.1.0 DESCRIPTION "A header-only tensor library that generates its kernels" LANGUAGES CXX)
 
 option(TINYGRAD_LIBCLANG "Compile kernels in process, if Clang's development package is installed" ON)
+option(TINYGRAD_OPENCL_MODULE "Offer the device CL, if OpenCL's headers are installed" ON)
 option(TINYGRAD_DEVELOP "Build the tests, examples and benchmarks, with warnings as errors" ${PROJECT_IS_TOP_LEVEL})
 
 if(TINYGRAD_DEVELOP)
@@ -32,6 +33,9 @@ target_link_libraries(tinygrad_compiled PUBLIC tinygrad::tinygrad)
 
 if(TINYGRAD_LIBCLANG)
   add_subdirectory(cmake/clang_module)
+endif()
+if(TINYGRAD_OPENCL_MODULE)
+  add_subdirectory(cmake/opencl_module)
 endif()
 
 if(TINYGRAD_DEVELOP)

@@ -8,6 +8,7 @@ build=$root/build
 # What every example with published weights needs, and what they need between them.
 model_packages=(ca-certificates libcli11-dev libcurl4-openssl-dev libssl-dev nlohmann-json3-dev)
 example_packages=("${model_packages[@]}" libpcre2-dev libstb-dev)
+opencl_packages=(ocl-icd-opencl-dev opencl-clhpp-headers)
 
 die() {
   echo "$*" >&2
@@ -37,8 +38,9 @@ install_packages() {
   rm -f "$build/build.ninja" # so that CMake looks again for what it did not find
 } >&2 </dev/null
 
-# Installs what every build needs, and the packages given.
+# Installs what every build needs, what TINYGRAD_DEVICE needs, and the packages given. A driver is the user's choice.
 install_toolchain() {
+  if [[ ${TINYGRAD_DEVICE:-} == CL* ]]; then set -- "$@" "${opencl_packages[@]}"; fi
   install_packages g++ cmake ninja-build libboost-dev libclang-dev libclang-cpp-dev llvm-dev "$@"
 }
 

@@ -3,8 +3,8 @@
 #   cmake -P cmake/single_include.cmake               writes it
 #   cmake -DCHECK=ON -P cmake/single_include.cmake    fails unless it is current
 #
-# Pasting once is right as long as no header first appears under a condition and later outside it. The only
-# conditional include, of the engine, therefore comes last in tinygrad.hpp.
+# Pasting once is right as long as no header first appears under a condition and later outside it. The engine
+# therefore comes last in tinygrad.hpp, and the headers behind TINYGRAD_OPENCL are included from nowhere else.
 cmake_minimum_required(VERSION 3.21)
 
 if(NOT DEFINED ROOT)
