@@ -64,6 +64,14 @@ inline void inherit_access(const Descriptor& file, const struct stat& old) {
   ::fchmod(file.number(), old.st_mode & (has_same_group ? 0777 : 0707));
 }
 
+/// On macOS `fsync` stops at the drive's cache. Not every file system there can do better.
+inline bool flush_to_disk(const Descriptor& file) {
+#ifdef F_FULLFSYNC
+  if (::fcntl(file.number(), F_FULLFSYNC) == 0) return true;
+#endif
+  return ::fsync(file.number()) == 0;
+}
+
 /// Makes a rename survive a power cut. Not every file system can, and the save has succeeded either way.
 inline void flush_folder_of(const std::string& path) {
   const int folder = ::open((folder_of(path) + '.').c_str(), O_RDONLY | O_CLOEXEC);
@@ -90,7 +98,7 @@ inline void save_atomically(const std::string& path, std::span<const std::string
   try {
     if (exists) inherit_access(file, old);
     write_all(file, parts, path);
-    if (::fsync(file.number()) != 0) fail_with_errno(path, "flush to disk");
+    if (!flush_to_disk(file)) fail_with_errno(path, "flush to disk");
     if (::rename(temporary.c_str(), target.c_str()) != 0) fail_with_errno(path, "move the new file into place");
   } catch (...) {
     ::unlink(temporary.c_str());

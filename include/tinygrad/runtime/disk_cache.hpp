@@ -5,7 +5,6 @@
 #include <dirent.h>
 #include <fcntl.h>
 #include <sys/stat.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -21,6 +20,7 @@
 #include "tinygrad/base/hash.hpp"
 #include "tinygrad/base/settings.hpp"
 #include "tinygrad/runtime/files.hpp"
+#include "tinygrad/runtime/system.hpp"
 
 namespace tinygrad::detail {
 
@@ -107,7 +107,7 @@ class DiskCache {
   }
 
   static void write_atomically(int folder, const std::string& name, std::string_view contents) {
-    const std::string draft = text_of("draft-", ::syscall(SYS_gettid), '-', name);
+    const std::string draft = text_of("draft-", thread_number(), '-', name);
     const bool written = OpenFile(draft, O_WRONLY | O_CREAT | O_EXCL, folder).write_all(contents);
     if (!written || ::renameat(folder, draft.c_str(), folder, name.c_str()) != 0) ::unlinkat(folder, draft.c_str(), 0);
   }
@@ -127,7 +127,8 @@ class DiskCache {
       struct stat status {};
       if (!std::string_view(item->d_name).ends_with(suffix)) continue;
       if (::fstatat(::dirfd(listing), item->d_name, &status, AT_SYMLINK_NOFOLLOW) != 0) continue;
-      const i64 microseconds = status.st_mtim.tv_sec * 1'000'000 + status.st_mtim.tv_nsec / 1000;
+      const timespec used = time_of_last_change(status);
+      const i64 microseconds = used.tv_sec * 1'000'000 + used.tv_nsec / 1000;
       newest_first.insert({-microseconds, {item->d_name, status.st_size}});
     }
     for (const auto& [age, file] : newest_first) {

@@ -3,12 +3,14 @@
 
 #include <sys/stat.h>
 
+#include <cstdint>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "tinygrad/base/error.hpp"
 #include "tinygrad/runtime/files.hpp"
+#include "tinygrad/runtime/system.hpp"
 
 namespace tinygrad::detail {
 
@@ -26,6 +28,14 @@ inline constexpr std::string_view kernel_prelude =
     "#pragma STDC FP_CONTRACT ON\n"
     "#endif\n"
     "#line 1 \"kernel.c\"\n";
+
+/// What a compiler makes of a kernel.
+enum class KernelFormat : std::uint8_t {
+  object,   ///< ELF, for the library's own loader
+  library,  ///< linked, for `dlopen`
+};
+
+inline constexpr KernelFormat native_kernel_format = is_macos ? KernelFormat::library : KernelFormat::object;
 
 struct CompilerOutput {
   std::string object;  ///< empty after a failure

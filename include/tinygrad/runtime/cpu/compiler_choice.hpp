@@ -17,12 +17,14 @@ namespace tinygrad::detail {
 /// Thread-safe. It chooses at first use, so a program that compiles nothing needs no compiler.
 class CompilerChoice {
  public:
-  explicit CompilerChoice(const Settings& settings) : named_(settings.compiler), report_(settings.debug >= 1) {
+  CompilerChoice(const Settings& settings, KernelFormat format)
+      : named_(settings.compiler), format_(format), report_(settings.debug >= 1) {
     std::string module_path = settings.clang_module;
 #ifdef TINYGRAD_CLANG_MODULE
     if (module_path.empty()) module_path = TINYGRAD_CLANG_MODULE;
 #endif
-    if (named_.empty() && !module_path.empty()) libclang_.emplace(module_path);
+    // libclang has no linker.
+    if (named_.empty() && !module_path.empty() && format == KernelFormat::object) libclang_.emplace(module_path);
   }
 
   /// The compiler whose cached kernels to look for. Nothing is loaded or run.
@@ -46,7 +48,7 @@ class CompilerChoice {
     if (libclang_ && libclang_problem_.empty()) {
       chosen_ = &*libclang_;
     } else {
-      chosen_ = &spawned_.emplace(program_to_spawn());
+      chosen_ = &spawned_.emplace(program_to_spawn(), format_);
     }
     if (report_) std::fprintf(stderr, "tinygrad: compiler: %s%s\n", chosen_->name().c_str(), libclang_problem_.c_str());
     return *chosen_;
@@ -66,12 +68,14 @@ class CompilerChoice {
     for (const char* program : {"clang", "cc", "gcc"}) {
       if (std::string path = find_program(program); !path.empty()) return path;
     }
+    if (is_macos) fail("CPU", "kernels need a C compiler on PATH. To install one: xcode-select --install");
     fail("CPU", "kernels need a C compiler, and PATH has no clang, cc or gcc", libclang_problem_,
          ". Install one (on Debian: apt install clang), name one in TINYGRAD_CC, or build with CMake after installing "
          "libclang (on Debian: apt install libclang-dev libclang-cpp-dev llvm-dev)");
   }
 
   std::string named_;
+  KernelFormat format_;
   bool report_;
   std::mutex mutex_;
   std::optional<LibclangCompiler> libclang_;

@@ -1,9 +1,6 @@
 // How many threads are worth running: the CPUs in the process's affinity mask, capped by its cgroup quota.
 #pragma once
 
-#include <sched.h>
-#include <unistd.h>
-
 #include <algorithm>
 #include <limits>
 #include <string>
@@ -11,6 +8,7 @@
 
 #include "tinygrad/base/error.hpp"
 #include "tinygrad/runtime/files.hpp"
+#include "tinygrad/runtime/system.hpp"
 
 namespace tinygrad::detail {
 
@@ -51,12 +49,6 @@ inline i64 cgroup_quota(std::string_view membership, std::string_view mount_poin
     }
   }
   return cpus;
-}
-
-inline i64 cpus_in_affinity_mask() {
-  cpu_set_t mask[8];  // room for 8192 CPUs, the most that Linux supports
-  if (::sched_getaffinity(0, sizeof mask, mask) == 0) return CPU_COUNT_S(sizeof mask, mask);
-  return std::max<i64>(::sysconf(_SC_NPROCESSORS_ONLN), 1);
 }
 
 inline int usable_cpus() {

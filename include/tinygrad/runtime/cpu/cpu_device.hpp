@@ -22,8 +22,8 @@ class CpuDevice final : public Device {
  public:
   static constexpr std::size_t max_arguments = 64;
 
-  explicit CpuDevice(const Settings& settings)
-      : builder_(settings, host_), pool_(settings.threads > 0 ? settings.threads : usable_cpus()) {
+  explicit CpuDevice(const Settings& settings, KernelFormat format = native_kernel_format)
+      : builder_(settings, host_, format), pool_(settings.threads > 0 ? settings.threads : usable_cpus()) {
     if (settings.debug < 1) return;
     const std::string report = text_of("tinygrad: CPU: ", host_.vector_unit, ", threads: ", pool_.threads(),
                                        ", kernel cache: ", builder_.cache().description(), '\n');

@@ -1,12 +1,13 @@
 // Reads the tables of a relocatable ELF object, checking every offset against the file's size.
 #pragma once
 
-#include <elf.h>
-
 #include <cstring>
 #include <string_view>
 
 #include "tinygrad/base/error.hpp"
+
+#ifdef __ELF__
+#include <elf.h>
 
 namespace tinygrad::detail {
 
@@ -64,3 +65,4 @@ class ElfFile {
 };
 
 }  // namespace tinygrad::detail
+#endif

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <dlfcn.h>
-#include <elf.h>
 #include <sys/mman.h>
 
 #include <algorithm>
@@ -16,6 +15,9 @@
 #include "tinygrad/runtime/cpu/elf_file.hpp"
 #include "tinygrad/runtime/cpu/elf_relocation.hpp"
 #include "tinygrad/runtime/cpu/host_memory.hpp"
+
+#ifdef __ELF__
+#include <elf.h>
 
 namespace tinygrad::detail {
 
@@ -126,3 +128,4 @@ class LoadedObject {
 };
 
 }  // namespace tinygrad::detail
+#endif

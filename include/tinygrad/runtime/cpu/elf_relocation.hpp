@@ -1,12 +1,13 @@
 // What the loader must know about a processor: how an address is written into an instruction, and how to jump far.
 #pragma once
 
-#include <elf.h>
-
 #include <cstdint>
 #include <cstring>
 
 #include "tinygrad/base/error.hpp"
+
+#ifdef __ELF__
+#include <elf.h>
 
 namespace tinygrad::detail {
 
@@ -86,3 +87,4 @@ inline void apply_relocation(std::uint32_t type, char* place, i64 target) {
 }
 
 }  // namespace tinygrad::detail
+#endif

@@ -3,18 +3,20 @@
 
 #if defined(__x86_64__)
 #include <cpuid.h>
-#elif defined(__aarch64__)
-#include <sys/auxv.h>
-#else
+#elif !defined(__aarch64__)
 #error "tinygrad.hpp supports x86-64 and AArch64"
+#elif !defined(__APPLE__)
+#include <sys/auxv.h>
 #endif
 
+#include <algorithm>
 #include <string>
 #include <string_view>
 
 #include "tinygrad/base/error.hpp"
 #include "tinygrad/base/target.hpp"
 #include "tinygrad/runtime/files.hpp"
+#include "tinygrad/runtime/system.hpp"
 
 namespace tinygrad::detail {
 
@@ -62,6 +64,13 @@ inline HostCpu host_instruction_set() {
   return {"SSE2", "-march=native -mno-avx", {}, host_identity()};
 }
 
+#elif defined(__APPLE__)
+
+// For this architecture compilers assume the first Apple processor, which has all that kernels use.
+inline HostCpu host_instruction_set() {
+  return {"NEON", "-arch arm64", {.vector_registers = 32, .has_fma = true}, system_text("machdep.cpu.brand_string")};
+}
+
 #else
 
 inline std::string host_identity() {
@@ -95,8 +104,16 @@ inline void read_cache_sizes(const std::string& folder, Target& target) {
 
 inline HostCpu detect_host_cpu() {
   HostCpu host = host_instruction_set();
+#ifdef __APPLE__
+  // Level 0 is the fastest kind of core. Several of them share one second-level cache.
+  const i64 l1_bytes = system_number("hw.perflevel0.l1dcachesize");
+  const i64 l2_bytes = system_number("hw.perflevel0.l2cachesize");
+  if (l1_bytes > 0) host.target.l1_bytes = l1_bytes;
+  if (l2_bytes > 0) host.target.l2_bytes = l2_bytes / std::max<i64>(system_number("hw.perflevel0.cpusperl2"), 1);
+#else
   // Always the first core: where cores differ, asking the current one would change tiles, and so bits, between runs.
   read_cache_sizes("/sys/devices/system/cpu/cpu0/cache", host.target);
+#endif
   return host;
 }
 

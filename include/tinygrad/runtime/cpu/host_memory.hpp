@@ -10,6 +10,7 @@
 #include <cstdlib>
 
 #include "tinygrad/base/error.hpp"
+#include "tinygrad/runtime/system.hpp"
 
 namespace tinygrad::detail {
 
@@ -56,7 +57,7 @@ inline void* map_huge_pages(std::size_t bytes) {
   const std::size_t lead = aligned_size(start, huge_page_bytes) - start;
   if (lead != 0) ::munmap(pages, lead);
   ::munmap(pages + lead + kept, huge_page_bytes - lead);
-  ::madvise(pages + lead, kept, MADV_HUGEPAGE);
+  prefer_huge_pages(pages + lead, kept);
   return pages + lead;
 }
 

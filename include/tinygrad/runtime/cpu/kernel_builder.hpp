@@ -13,6 +13,7 @@
 #include "tinygrad/runtime/cpu/compiler_choice.hpp"
 #include "tinygrad/runtime/cpu/elf_loader.hpp"
 #include "tinygrad/runtime/cpu/host.hpp"
+#include "tinygrad/runtime/cpu/library_loader.hpp"
 #include "tinygrad/runtime/cpu/thread_pool.hpp"
 #include "tinygrad/runtime/device.hpp"
 #include "tinygrad/runtime/disk_cache.hpp"
@@ -22,10 +23,11 @@ namespace tinygrad::detail {
 /// Thread-safe. The functions stay loaded as long as the builder lives.
 class CpuKernelBuilder {
  public:
-  CpuKernelBuilder(const Settings& settings, const HostCpu& host)
-      : flags_(text_of(kernel_flags, ' ', host.flags)),
+  CpuKernelBuilder(const Settings& settings, const HostCpu& host, KernelFormat format = native_kernel_format)
+      : format_(format),
+        flags_(text_of(kernel_flags, ' ', host.flags)),
         cpu_identity_(host.identity),
-        compilers_(settings),
+        compilers_(settings, format),
         cache_(kernel_cache_folder(settings.cache)) {}
 
   DiskCache& cache() { return cache_; }
@@ -98,20 +100,33 @@ class CpuKernelBuilder {
   }
 
   std::vector<Entry> load(const std::string& object, const std::vector<std::string>& names) {
-    const ElfFile file(object);
-    const std::lock_guard lock(loading_);
-    const LoadedObject& loaded = loaded_.emplace_front(file);
     std::vector<Entry> entries(names.size());
+    const std::lock_guard lock(loading_);
+    if (format_ == KernelFormat::library) {
+      const LoadedLibrary& library = libraries_.emplace_front(object);
+      for (std::size_t index = 0; index < names.size(); ++index) entries[index] = library.function(names[index]);
+      return entries;
+    }
+#ifdef __ELF__
+    const ElfFile file(object);
+    const LoadedObject& loaded = objects_.emplace_front(file);
     for (std::size_t index = 0; index < names.size(); ++index) entries[index] = loaded.function(file, names[index]);
     return entries;
+#else
+    broken("this system's object files cannot be loaded");
+#endif
   }
 
+  KernelFormat format_;
   std::string flags_;
   std::string cpu_identity_;
   CompilerChoice compilers_;
   DiskCache cache_;
   std::mutex loading_;
-  std::forward_list<LoadedObject> loaded_;
+  std::forward_list<LoadedLibrary> libraries_;
+#ifdef __ELF__
+  std::forward_list<LoadedObject> objects_;
+#endif
 };
 
 }  // namespace tinygrad::detail

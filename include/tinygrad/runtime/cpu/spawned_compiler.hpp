@@ -18,6 +18,7 @@
 #include "tinygrad/base/settings.hpp"
 #include "tinygrad/runtime/cpu/c_compiler.hpp"
 #include "tinygrad/runtime/files.hpp"
+#include "tinygrad/runtime/system.hpp"
 
 namespace tinygrad::detail {
 
@@ -55,7 +56,7 @@ inline std::string run_program(ArgumentList& command, const std::string& log) {
   ::posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK);
 
   pid_t child = 0;
-  const int error = ::posix_spawn(&child, words[0], &files, &attributes, words.data(), environ);
+  const int error = ::posix_spawn(&child, words[0], &files, &attributes, words.data(), environment_block());
   ::posix_spawnattr_destroy(&attributes);
   ::posix_spawn_file_actions_destroy(&files);
   if (error != 0) return text_of("it could not be started: ", std::strerror(error));
@@ -93,10 +94,13 @@ struct CompilationFiles {
 
 class SpawnedCompiler final : public CCompiler {
  public:
-  explicit SpawnedCompiler(std::string program_path) : path_(std::move(program_path)) {}
+  explicit SpawnedCompiler(std::string program_path, KernelFormat format = native_kernel_format)
+      : path_(std::move(program_path)), format_(format) {}
 
   [[nodiscard]] std::string name() const override { return path_; }
-  [[nodiscard]] std::string identity() const override { return file_identity(path_); }
+  [[nodiscard]] std::string identity() const override {
+    return file_identity(path_) + (format_ == KernelFormat::library ? " linking" : "");
+  }
   std::string start() override { return {}; }
 
   [[nodiscard]] CompilerOutput compile(const std::string& source, std::string_view flags) const override {
@@ -105,8 +109,8 @@ class SpawnedCompiler final : public CCompiler {
     ArgumentList command;
     command.add(path_);
     command.add_each(flags);
-    command.add("-c");
     command.add(files.source);
+    command.add_each(format_ == KernelFormat::library ? "-shared -fvisibility=default -lm" : "-c");
     command.add("-o");
     command.add(files.object);
     const std::string failure = run_program(command, files.log);
@@ -115,6 +119,7 @@ class SpawnedCompiler final : public CCompiler {
 
  private:
   std::string path_;
+  KernelFormat format_;
 };
 
 }  // namespace tinygrad::detail

@@ -2,7 +2,7 @@
 #pragma once
 
 #include <pthread.h>
-#include <sys/mman.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <atomic>
@@ -15,6 +15,7 @@
 #include "tinygrad/runtime/cpu/host_memory.hpp"
 #include "tinygrad/runtime/cpu/thread_scratch.hpp"
 #include "tinygrad/runtime/cpu/watched_word.hpp"
+#include "tinygrad/runtime/system.hpp"
 
 namespace tinygrad::detail {
 
@@ -32,12 +33,13 @@ class ThreadPool {
  public:
   /// `threads` counts the caller. Workers start with the first job that can use them.
   explicit ThreadPool(int threads) : workers_(static_cast<std::size_t>(std::max(threads - 1, 0))) {
-    ::madvise(page_.data(), sizeof(Board), MADV_WIPEONFORK);
+    zero_in_forked_child(page_.data(), sizeof(Board));
   }
   ThreadPool(const ThreadPool&) = delete;
   ThreadPool& operator=(const ThreadPool&) = delete;
 
   ~ThreadPool() {
+    if (!can_use_workers()) return;
     board_.stopping = true;
     board_.round.value += 2;
     board_.round.wake(threads());
@@ -50,7 +52,7 @@ class ThreadPool {
   void run(const PoolJob& job) {
     void* const scratch = scratch_.reserve(job.scratch_bytes);
     if (scratch == nullptr) fail("CPU", "out of memory: a kernel needs ", job.scratch_bytes, " bytes of scratch");
-    if (job.tasks > 1 && !workers_.empty() && !board_.taken.exchange(true, std::memory_order_acquire)) {
+    if (job.tasks > 1 && can_use_workers() && !board_.taken.exchange(true, std::memory_order_acquire)) {
       share(job, scratch);
       board_.taken.store(false, std::memory_order_release);
     } else {
@@ -70,6 +72,9 @@ class ThreadPool {
     alignas(cache_line_bytes) std::atomic<bool> taken = false;
     std::size_t started = 0;
   };
+
+  /// macOS cannot zero the page, so there a forked child leaves the board alone and has no workers.
+  [[nodiscard]] bool can_use_workers() const { return !workers_.empty() && (!is_macos || ::getpid() == process_); }
 
   // Clang's check would look for a type signature in front of the function, and loaded code has none.
 #if defined(__clang__)
@@ -138,6 +143,7 @@ class ThreadPool {
   Board& board_ = *new (page_.data()) Board;
   ThreadScratch scratch_;
   std::vector<pthread_t> workers_;
+  pid_t process_ = ::getpid();
 };
 
 }  // namespace tinygrad::detail

@@ -1,15 +1,12 @@
 // A number that threads can wait on: they spin for a moment, then sleep until woken.
 #pragma once
 
-#include <linux/futex.h>
-#include <sys/syscall.h>
-#include <unistd.h>
-
 #include <atomic>
 #include <cstdint>
 #include <ctime>
 
 #include "tinygrad/base/config.hpp"
+#include "tinygrad/runtime/system.hpp"
 
 namespace tinygrad::detail {
 
@@ -23,7 +20,7 @@ class WatchedWord {
     std::uint32_t now = spin_while(old);
     while (now == old) {
       ++sleepers_;
-      ::syscall(SYS_futex, &value, FUTEX_WAIT_PRIVATE, old, nullptr);  // returns at once if the value has changed
+      sleep_while_equal(&value, old);
       --sleepers_;
       now = value;
     }
@@ -32,7 +29,7 @@ class WatchedWord {
 
   /// Call after a change. Costs no system call while all who wait are still spinning.
   void wake(int most) {
-    if (sleepers_ != 0) ::syscall(SYS_futex, &value, FUTEX_WAKE_PRIVATE, most);
+    if (sleepers_ != 0) wake_sleepers(&value, most);
   }
 
  private:
