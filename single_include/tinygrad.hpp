@@ -131,7 +131,7 @@ struct WordsHash {
 // Where tensors live and kernels run.
 
 #include <string>
-#include <utility>
+#include <vector>
 
 // ---- tinygrad/engine/api.hpp ----
 
@@ -520,6 +520,31 @@ constexpr Ints canonical_order(const Ints& shape, const Ints& order) {
 
 }  // namespace tinygrad::detail
 
+// ---- tinygrad/base/placement.hpp ----
+
+// A device, as the graph knows it.
+
+#include <string>
+#include <string_view>
+
+namespace tinygrad::detail {
+
+/// There is one for each device, which lives as long as the process. Where a pointer to one is null, the value has no
+/// device of its own, as a number has none, and goes wherever it is needed.
+struct Placement {
+  std::string name;
+  bool has_double = true;
+};
+
+/// The device of a result whose operands are on `a` and `b`.
+inline const Placement* common_placement(std::string_view operation, const Placement* a, const Placement* b) {
+  if (a != nullptr && b != nullptr && a != b)
+    fail(operation, "needs tensors on one device, got ", a->name, " and ", b->name, "; move one with to(device)");
+  return a != nullptr ? a : b;
+}
+
+}  // namespace tinygrad::detail
+
 // ---- tinygrad/base/ref.hpp ----
 
 // Shared ownership for the nodes of graphs that may be millions deep.
@@ -711,6 +736,7 @@ enum class Op : std::uint8_t {
   reshape, permute, expand, window, fold, gather,
   contiguous, cat, reduce, scan, contract, scatter, argsort,
   axis, affine, index_div, index_mod, to_index, buffer, offset, load, variable, pack, extract, shuffle,
+  exchange, fragments, matrix_fma,
 };
 // clang-format on
 
@@ -818,6 +844,11 @@ inline constexpr OpInfo op_table[] = {
     {Op::pack, "pack", Family::kernel, -1},         // one operand fills all lanes; missing lanes are 0
     {Op::extract, "extract", Family::kernel, 2},    // a vector's lane
     {Op::shuffle, "shuffle", Family::kernel, 2},    // for each lane, its place in the joined operands
+
+    // All threads of a warp evaluate these together.
+    {Op::exchange, "exchange", Family::kernel, 1},    // the bits in which the number of the giving thread differs
+    {Op::fragments, "fragments", Family::kernel, 2},  // 1 to transpose; four 8x8 matrices from a buffer and a row each
+    {Op::matrix_fma, "matrix_fma", Family::kernel, 3},  // the DType of the factors
 };
 
 constexpr const OpInfo& info(Op op) { return op_table[static_cast<int>(op)]; }
@@ -828,7 +859,7 @@ static_assert(
       for (const OpInfo& row : op_table) {
         if (static_cast<int>(row.op) != position++) return false;
       }
-      return position == static_cast<int>(Op::shuffle) + 1;
+      return position == static_cast<int>(Op::matrix_fma) + 1;
     }(),
     "op_table has one row for each Op, in order");
 
@@ -870,6 +901,7 @@ struct Value {
   u64 serial = next_serial();                  ///< above the serials of its operands
   u64 recording = thread_context().recording;  ///< the `jit` recording that made it, or 0
 
+  const Placement* device = nullptr;
   bool is_borrowed = false;  ///< it wraps the user's memory
 
   // Guarded by the engine's graph lock.
@@ -955,7 +987,10 @@ TINYGRAD_OUTLINE inline Ref<Value> make_value(Op op, DType dtype, const Ints& sh
   value->shape = shape;
   value->attributes = std::move(attributes);
   value->operands.reserve(inputs.size());
-  for (const Var& input : inputs) value->operands.push_back(input.value);
+  for (const Var& input : inputs) {
+    value->device = common_placement(info(op).name, value->device, input.value->device);
+    value->operands.push_back(input.value);
+  }
   return value;
 }
 
@@ -1006,9 +1041,14 @@ struct Counters {
   std::int64_t flops = 0;        ///< estimated
   std::int64_t bytes = 0;        ///< estimated, read and written
   std::int64_t memory_used = 0;  ///< bytes in live buffers; not reset
-  std::int64_t memory_peak = 0;
-  std::int64_t compiles = 0;  ///< kernels new to this process, whether built or found in the disk cache
-  std::int64_t tensors = 0;   ///< live ones; not reset
+  std::int64_t memory_peak = 0;  ///< the sum of each device's peak
+  std::int64_t compiles = 0;     ///< kernels new to this process, whether built or found in the disk cache
+  std::int64_t tensors = 0;      ///< live ones; not reset
+};
+
+struct DeviceInfo {
+  std::string name;  ///< as `Device::get` takes it
+  std::string description;
 };
 
 TINYGRAD_API Counters counters();
@@ -1022,7 +1062,9 @@ namespace detail {
 using Cells = std::vector<Ref<Cell>>;
 
 // Data. Host memory is row-major.
-TINYGRAD_API Var from_host(DType dtype, const Ints& shape, const void* data);
+TINYGRAD_API const Placement* default_device();
+TINYGRAD_API Var from_host(DType dtype, const Ints& shape, const void* data,
+                           const Placement* device = default_device());
 /// Without a copy. `unchanging` promises that the memory stays as it is for as long as `owner` lives.
 TINYGRAD_API Var wrap_host(DType dtype, const Ints& shape, const void* data, std::shared_ptr<const void> owner,
                            bool unchanging);
@@ -1064,11 +1106,17 @@ class Timings;
 TINYGRAD_API std::shared_ptr<Timings> start_timings();
 TINYGRAD_API std::string timings_table(const Timings& timings);
 
-// Devices. `find_device` gives the name in its usual spelling.
-TINYGRAD_API std::string find_device(const std::string& name);
-TINYGRAD_API std::string default_device();
-TINYGRAD_API void set_default_device(const std::string& name);
-TINYGRAD_API void synchronize(const std::string& name);
+// Devices.
+struct Backend;
+TINYGRAD_API void add_backend(const Backend& backend);
+TINYGRAD_API std::vector<DeviceInfo> list_devices();
+TINYGRAD_API const Placement* find_device(const std::string& name);
+TINYGRAD_API void set_default_device(const Placement& device);
+TINYGRAD_API void synchronize(const Placement& device);
+/// Gradients flow back. With a null `device`, the result has none of its own.
+TINYGRAD_API Var to_device(const Var& x, const Placement* device);
+/// Moves the tensor that all its handles see, with its gradient.
+TINYGRAD_API void move_cell(const Ref<Cell>& cell, const Placement& device);
 
 // Files.
 enum class FileFormat : std::uint8_t { safetensors, npy, npz, torch };
@@ -1080,26 +1128,54 @@ TINYGRAD_API void write_arrays(FileFormat format, const std::string& path, const
 
 namespace tinygrad {
 
+class Device;
+
+namespace detail {
+inline Device device_of(const Var& x);
+inline const Placement* placement_of(const Device& device);
+}  // namespace detail
+
 class Device {
  public:
-  /// Throws for an unknown name, and lists the known ones.
+  /// Takes "CPU", "CL", "CUDA" or "METAL", with an optional ":N". Throws for a device that is not there, and says why.
   static Device get(const std::string& name) { return Device(detail::find_device(name)); }
-  static Device get_default() { return Device(detail::default_device()); }
-  static void set_default(const Device& device) { detail::set_default_device(device.name_); }
 
-  [[nodiscard]] const std::string& name() const { return name_; }
+  /// The devices of this machine. None is opened.
+  static std::vector<DeviceInfo> list() { return detail::list_devices(); }
+
+  /// Where new tensors go, on all threads.
+  static Device get_default() { return Device(detail::default_device()); }
+  static void set_default(const Device& device) { detail::set_default_device(*device.placement_); }
+
+  [[nodiscard]] const std::string& name() const { return placement_->name; }
 
   /// Returns when all work given to this device is done.
-  void synchronize() const { detail::synchronize(name_); }
+  void synchronize() const { detail::synchronize(*placement_); }
 
   friend bool operator==(const Device&, const Device&) = default;
 
  private:
-  explicit Device(std::string name) : name_(std::move(name)) {}
+  friend Device detail::device_of(const detail::Var& x);
+  friend const detail::Placement* detail::placement_of(const Device& device);
 
-  std::string name_;
+  explicit Device(const detail::Placement* placement) : placement_(placement) {}
+
+  const detail::Placement* placement_;
 };
 
+namespace detail {
+
+inline Device device_of(const Var& x) {
+  return x.value->device != nullptr ? Device(x.value->device) : Device::get_default();
+}
+inline const Placement* placement_of(const Device& device) { return device.placement_; }
+
+/// A new tensor that has no device yet, on the default one.
+TINYGRAD_OUTLINE inline Var placed(const Var& x) {
+  return x.value->device != nullptr ? x : to_device(x, default_device());
+}
+
+}  // namespace detail
 }  // namespace tinygrad
 
 // ---- tinygrad/tensor/indexing.hpp ----
@@ -1297,9 +1373,11 @@ TINYGRAD_OUTLINE inline Var reshape(const Var& x, const Ints& shape) {
 TINYGRAD_OUTLINE inline Var expand(const Var& x, const Ints& shape) {
   if (shape == x.shape()) return Var(x.value, x.history);
   ensure(broadcasts_to(x.shape(), shape), "only axes of extent 1 are expanded");
-  if (x.value->op == Op::constant && !x.history)
-    return Var(make_value(Op::constant, x.dtype(), shape, {}, x.value->attributes));
-  return primitive(Op::expand, x.dtype(), shape, {reshape(x, with_rank(x.shape(), shape.size()))});
+  if (x.value->op != Op::constant || x.history)
+    return primitive(Op::expand, x.dtype(), shape, {reshape(x, with_rank(x.shape(), shape.size()))});
+  Var larger(make_value(Op::constant, x.dtype(), shape, {}, x.value->attributes));
+  larger.value->device = x.value->device;
+  return larger;
 }
 
 TINYGRAD_OUTLINE inline Var permute(const Var& x, const Ints& order) {
@@ -1761,11 +1839,13 @@ inline Var mean(const Var& x, const Ints& axes, bool keep = true) {
 }
 
 /// The sum of squared distances from the mean. Over a batch, which does not stay in cache for a second pass, it comes
-/// from plain sums in float64: those have digits enough for the difference to keep all of a float32's.
+/// from plain sums in float64: those have digits enough for the difference to keep all of a float32's. A device
+/// without float64 takes the two passes.
 inline Var squared_spread(const Var& x, const Ints& axes) {
   constexpr i64 least_for_one_pass = 64;
   const i64 count = x.shape().picking(axes).product();
-  if (x.dtype() != DType::f32 || !axes.contains(0) || count <= least_for_one_pass)
+  const bool has_double = x.value->device != nullptr && x.value->device->has_double;
+  if (!has_double || x.dtype() != DType::f32 || !axes.contains(0) || count <= least_for_one_pass)
     return sum(square(x - mean(x, axes)), axes);
   const Var wide = cast(detach(x), DType::f64);
   const Var spread = maximum(sum(square(wide), axes) - square(sum(wide, axes)) / count, 0);
@@ -5357,9 +5437,14 @@ class Operations<Self, Tensor<T, Dims...>> : public PointwiseMembers<Self>,
     return std::static_pointer_cast<const T[]>(host_view(var_of(self())));
   }
 
-  [[nodiscard]] Device device() const { return Device::get_default(); }
-  /// The CPU is the only device, so nothing moves.
-  tinygrad_tensor to(const Device& /*device*/) const { return self(); }
+  [[nodiscard]] Device device() const { return device_of(var_of(self())); }
+
+  /// This value on `device`, through which gradients flow back. A tensor that is there already is returned itself.
+  tinygrad_tensor to(const Device& device) const {
+    tinygrad_tensor source = self();
+    const Var moved = to_device(var_of(source), placement_of(device));
+    return moved.value == var_of(source).value ? source : tensor_of<tinygrad_tensor>(moved);
+  }
 
   /// Makes a tensor a leaf that collects gradients, or freezes it, and returns it. An expression gives a new leaf.
   tinygrad_tensor requires_grad(bool wanted = true) const {
@@ -5880,6 +5965,12 @@ class AnyTensor {
         detail::ops::unshared(detail::ops::cast(detail::ops::alias(lower()), detail::dtype_of<T>())));
   }
 
+  [[nodiscard]] Device device() const { return detail::device_of(lower()); }
+  AnyTensor to(const Device& device) const {
+    const detail::Var moved = detail::to_device(lower(), detail::placement_of(device));
+    return moved.value == lower().value ? *this : detail::tensor_of<AnyTensor>(moved);
+  }
+
   /// `source` must have this type and shape.
   AnyTensor assign(const AnyTensor& source) const {
     require("assign", source.lower().dtype(), source.lower().shape());
@@ -6082,8 +6173,8 @@ class StateLoader {
     std::vector<std::pair<Ref<Cell>, Var>> assignments;
     for (const auto& [name, target] : own_) {
       if (!given_.contains(name)) continue;
-      assignments.emplace_back(cell_of(target),
-                               ops::unshared(ops::cast(detach(var_of(given_.at(name))), var_of(target).dtype())));
+      const Var source = to_device(detach(var_of(given_.at(name))), var_of(target).value->device);
+      assignments.emplace_back(cell_of(target), ops::unshared(ops::cast(source, var_of(target).dtype())));
     }
     for (const auto& [cell, value] : assignments) {
       value.value->is_parameter = true;
@@ -6169,6 +6260,15 @@ Module clone(const Module& module) {
   detail::separate([&](detail::Visitor visitor) { visitor.visit("", module); },
                    [&](detail::Visitor visitor) { visitor.visit("", copy); });
   return copy;
+}
+
+/// Moves every tensor of `module` to `device`, with its gradient. All handles follow, an optimizer's too; the
+/// optimizer's own state moves when it is given here, as it is a module. If memory runs out, some have moved.
+template <class Module>
+void move_to(const Module& module, const Device& device) {
+  detail::Visitor([&](const std::string& /*name*/, const detail::Ref<detail::Cell>& cell) {
+    detail::move_cell(cell, *detail::placement_of(device));
+  }).visit("", module);
 }
 
 /// This thread's generator, which saves and loads like a module.
@@ -6414,7 +6514,8 @@ class Optimizer {
     Updates changes{{&step_, var_of(step_) + 1}};
     now.counts = ops::cast(changes[0].second - var_of(skipped_), now.lr.dtype());
     if (now.parameters.size() < params_.size()) {
-      changes.emplace_back(&skipped_, var_of(skipped_) + from_host(DType::i64, {count_of(sits_out)}, sits_out.data()));
+      changes.emplace_back(&skipped_,
+                           var_of(skipped_) + from_host(DType::i64, {count_of(sits_out)}, sits_out.data(), nullptr));
     }
     rule_.apply(now);
     for (const OptimizerStep::Parameter& parameter : now.parameters) {
@@ -6635,6 +6736,17 @@ constexpr double fan_in(const Ints& extents) {
 }
 constexpr double fan_out(const Ints& extents) { return static_cast<double>(extents.erasing(1).product()); }
 
+template <class Result>
+Result created(const Var& x) {
+  return tensor_of<Result>(placed(x));
+}
+
+/// The new tensor `made`, on the device of the expression `model`.
+template <class E, class Model, class Result>
+Result created_like(const typed::Operations<E, Model>& model, const Result& made) {
+  return tensor_of<Result>(to_device(var_of(made), var_of(static_cast<const E&>(model)).value->device));
+}
+
 template <class T>
 concept FloatElement = Element<T> && is_float(dtype_of<T>());
 
@@ -6644,30 +6756,30 @@ template <std::int64_t... Dims, detail::TensorOrNumber Value, class T = float>
 Tensor<T, Dims...> full(const Value& value, detail::tag::dtype<T> /*type*/ = {}) {
   detail::check<detail::op::assign, Tensor<double, Dims...>, Value>();
   const detail::Var element = detail::stored_as("full", detail::var_of(value), detail::dtype_of<T>());
-  return detail::tensor_of<Tensor<T, Dims...>>(detail::ops::unshared(detail::ops::expand(element, {Dims...})));
+  return detail::created<Tensor<T, Dims...>>(detail::ops::unshared(detail::ops::expand(element, {Dims...})));
 }
 
 template <std::int64_t... Dims, class T = float>
 Tensor<T, Dims...> zeros(detail::tag::dtype<T> /*type*/ = {}) {
-  return {};
+  return detail::created<Tensor<T, Dims...>>(detail::ops::zeros({Dims...}, detail::dtype_of<T>()));
 }
 
 /// Zeros too: a lazy constant costs no more than memory left as it was.
 template <std::int64_t... Dims, class T = float>
-Tensor<T, Dims...> empty(detail::tag::dtype<T> /*type*/ = {}) {
-  return {};
+Tensor<T, Dims...> empty(detail::tag::dtype<T> type = {}) {
+  return zeros<Dims...>(type);
 }
 
 template <std::int64_t... Dims, class T = float>
 Tensor<T, Dims...> ones(detail::tag::dtype<T> /*type*/ = {}) {
-  return detail::tensor_of<Tensor<T, Dims...>>(detail::ops::full({Dims...}, 1, detail::dtype_of<T>()));
+  return detail::created<Tensor<T, Dims...>>(detail::ops::full({Dims...}, 1, detail::dtype_of<T>()));
 }
 
 template <std::int64_t Rows, std::int64_t Columns = Rows, class T = float>
 Tensor<T, Rows, Columns> eye(detail::tag::dtype<T> /*type*/ = {}) {
   namespace ops = detail::ops;
   const detail::Var on_diagonal = ops::equal(ops::unsqueeze(ops::iota(Rows), 1), ops::iota(Columns));
-  return detail::tensor_of<Tensor<T, Rows, Columns>>(ops::cast(on_diagonal, detail::dtype_of<T>()));
+  return detail::created<Tensor<T, Rows, Columns>>(ops::cast(on_diagonal, detail::dtype_of<T>()));
 }
 
 /// `start`, `start + step` and so on, as `int`.
@@ -6675,7 +6787,7 @@ template <std::int64_t Count, detail::Scalar Start = int, detail::Scalar Step = 
 Tensor<T, Count> arange(Start start = 0, Step step = 1, detail::tag::dtype<T> /*type*/ = {}) {
   static_assert(detail::FloatElement<T> || (std::integral<Start> && std::integral<Step>),
                 "arange: fractions need dtype<float>");
-  return detail::tensor_of<Tensor<T, Count>>(
+  return detail::created<Tensor<T, Count>>(
       detail::arange(Count, detail::dtype_of<T>(), detail::number_from(start), detail::number_from(step)));
 }
 
@@ -6692,7 +6804,7 @@ Tensor<T, Count> arange(detail::tag::dtype<T> type) {
 /// Both ends are included.
 template <std::int64_t Count, class T = float>
 Tensor<T, Count> linspace(double first, double last, detail::tag::dtype<T> /*type*/ = {}) {
-  return detail::tensor_of<Tensor<T, Count>>(detail::linspace(Count, detail::dtype_of<T>(), first, last));
+  return detail::created<Tensor<T, Count>>(detail::linspace(Count, detail::dtype_of<T>(), first, last));
 }
 
 // A random value is drawn once, where it is written, from this thread's generator.
@@ -6701,18 +6813,18 @@ Tensor<T, Count> linspace(double first, double last, detail::tag::dtype<T> /*typ
 template <std::int64_t... Dims, detail::FloatElement T = float>
 Tensor<T, Dims...> rand(detail::tag::dtype<T> /*type*/ = {}) {
   constexpr detail::DType type = detail::dtype_of<T>();
-  return detail::tensor_of<Tensor<T, Dims...>>(
+  return detail::created<Tensor<T, Dims...>>(
       detail::ops::cast(detail::ops::rand(detail::next_random_key(), {Dims...}, type), type));
 }
 
 template <std::int64_t... Dims, detail::FloatElement T = float>
 Tensor<T, Dims...> uniform(double low = 0, double high = 1, detail::tag::dtype<T> /*type*/ = {}) {
-  return detail::tensor_of<Tensor<T, Dims...>>(detail::uniform({Dims...}, detail::dtype_of<T>(), low, high));
+  return detail::created<Tensor<T, Dims...>>(detail::uniform({Dims...}, detail::dtype_of<T>(), low, high));
 }
 
 template <std::int64_t... Dims, detail::FloatElement T = float>
 Tensor<T, Dims...> normal(double mean = 0, double deviation = 1, detail::tag::dtype<T> /*type*/ = {}) {
-  return detail::tensor_of<Tensor<T, Dims...>>(detail::normal({Dims...}, detail::dtype_of<T>(), mean, deviation));
+  return detail::created<Tensor<T, Dims...>>(detail::normal({Dims...}, detail::dtype_of<T>(), mean, deviation));
 }
 
 template <std::int64_t... Dims, detail::FloatElement T = float>
@@ -6723,13 +6835,13 @@ Tensor<T, Dims...> randn(detail::tag::dtype<T> type = {}) {
 /// In [low, high), as `int`.
 template <std::int64_t... Dims, class T = int>
 Tensor<T, Dims...> randint(std::int64_t low, std::int64_t high, detail::tag::dtype<T> /*type*/ = {}) {
-  return detail::tensor_of<Tensor<T, Dims...>>(detail::randint({Dims...}, detail::dtype_of<T>(), low, high));
+  return detail::created<Tensor<T, Dims...>>(detail::randint({Dims...}, detail::dtype_of<T>(), low, high));
 }
 
 /// 0 to `Count - 1` in random order, as `int`.
 template <std::int64_t Count, class T = int>
 Tensor<T, Count> randperm(detail::tag::dtype<T> /*type*/ = {}) {
-  return detail::tensor_of<Tensor<T, Count>>(detail::randperm(Count, detail::dtype_of<T>()));
+  return detail::created<Tensor<T, Count>>(detail::randperm(Count, detail::dtype_of<T>()));
 }
 
 // Initialisers for a weight of shape (out, in, ...). Kaiming's have gain sqrt(2).
@@ -6751,37 +6863,37 @@ Tensor<T, Dims...> kaiming_normal(detail::tag::dtype<T> type = {}) {
   return normal<Dims...>(0, std::sqrt(2 / detail::fan_in({Dims...})), type);
 }
 
-// With the shape of another tensor, and by default its type.
+// With the shape and the device of another tensor, and by default its type.
 
 template <class E, class Own, std::int64_t... Dims, class T = Own>
-auto zeros_like(const detail::typed::Operations<E, Tensor<Own, Dims...>>& /*x*/, detail::tag::dtype<T> type = {}) {
-  return zeros<Dims...>(type);
+auto zeros_like(const detail::typed::Operations<E, Tensor<Own, Dims...>>& x, detail::tag::dtype<T> type = {}) {
+  return detail::created_like(x, zeros<Dims...>(type));
 }
 
 template <class E, class Own, std::int64_t... Dims, class T = Own>
-auto empty_like(const detail::typed::Operations<E, Tensor<Own, Dims...>>& /*x*/, detail::tag::dtype<T> type = {}) {
-  return empty<Dims...>(type);
+auto empty_like(const detail::typed::Operations<E, Tensor<Own, Dims...>>& x, detail::tag::dtype<T> type = {}) {
+  return detail::created_like(x, empty<Dims...>(type));
 }
 
 template <class E, class Own, std::int64_t... Dims, class T = Own>
-auto ones_like(const detail::typed::Operations<E, Tensor<Own, Dims...>>& /*x*/, detail::tag::dtype<T> type = {}) {
-  return ones<Dims...>(type);
+auto ones_like(const detail::typed::Operations<E, Tensor<Own, Dims...>>& x, detail::tag::dtype<T> type = {}) {
+  return detail::created_like(x, ones<Dims...>(type));
 }
 
 template <class E, class Own, std::int64_t... Dims, class T = Own>
-auto full_like(const detail::typed::Operations<E, Tensor<Own, Dims...>>& /*x*/,
-               const detail::TensorOrNumber auto& value, detail::tag::dtype<T> type = {}) {
-  return full<Dims...>(value, type);
+auto full_like(const detail::typed::Operations<E, Tensor<Own, Dims...>>& x, const detail::TensorOrNumber auto& value,
+               detail::tag::dtype<T> type = {}) {
+  return detail::created_like(x, full<Dims...>(value, type));
 }
 
 template <class E, class Own, std::int64_t... Dims, class T = Own>
-auto rand_like(const detail::typed::Operations<E, Tensor<Own, Dims...>>& /*x*/, detail::tag::dtype<T> type = {}) {
-  return rand<Dims...>(type);
+auto rand_like(const detail::typed::Operations<E, Tensor<Own, Dims...>>& x, detail::tag::dtype<T> type = {}) {
+  return detail::created_like(x, rand<Dims...>(type));
 }
 
 template <class E, class Own, std::int64_t... Dims, class T = Own>
-auto randn_like(const detail::typed::Operations<E, Tensor<Own, Dims...>>& /*x*/, detail::tag::dtype<T> type = {}) {
-  return randn<Dims...>(type);
+auto randn_like(const detail::typed::Operations<E, Tensor<Own, Dims...>>& x, detail::tag::dtype<T> type = {}) {
+  return detail::created_like(x, randn<Dims...>(type));
 }
 
 }  // namespace tinygrad
@@ -6843,7 +6955,7 @@ Member initial(bool is_learned, const auto& make) {
     constexpr Argument type = typed::Describe<Member>::argument;
     const Var start = make(type.values, type.dtype);
     start.value->is_parameter = true;
-    auto member = tensor_of<Member>(start);
+    auto member = tensor_of<Member>(placed(start));
     if (is_learned) set_requires_grad(cell_of(member), true);
     return member;
   } else {
@@ -8224,9 +8336,17 @@ class Profile {
 #include <utility>
 #include <vector>
 
+// ---- tinygrad/engine/placing.hpp ----
+
+// Devices as users see them, and moving values between them.
+
+#include <algorithm>
+#include <string>
+#include <vector>
+
 // ---- tinygrad/engine/host.hpp ----
 
-// Moves values between the device and row-major host memory.
+// Moves values between a device and row-major host memory.
 
 #include <cstddef>
 #include <cstring>
@@ -8271,105 +8391,20 @@ class Profile {
 #include <utility>
 #include <vector>
 
-// ---- tinygrad/codegen/cpu/neighbours.hpp ----
+// ---- tinygrad/engine/generate.hpp ----
 
-// The tilings one step away from a given one, for a search to try. Each is valid, but may be no different.
-
-#include <algorithm>
-#include <vector>
-
-// ---- tinygrad/codegen/cpu/tiling.hpp ----
-
-// One kernel to loop IR for a CPU. A tiling is plain data: rules pick one, and a search may try its neighbours.
+// A kernel and a tiling to source text, and to all that launching it needs but the entries.
 
 #include <algorithm>
-#include <optional>
 #include <string>
-#include <variant>
-#include <vector>
 
-// ---- tinygrad/codegen/cpu/matmul.hpp ----
+// ---- tinygrad/engine/isolated_kernel.hpp ----
 
-// The CPU tiling of a contraction: matrix products and all three directions of convolution.
-//
-//   task (batch, row tiles, column tiles)
-//     for each block of k:  pack B, unless a first launch packed all of it
-//       for each group of row tiles:  pack A, unless it is read in place or a first launch packed it
-//         for each row tile, for each column tile:  prefetch a slice of what comes next; tile
-
-#include <string>
-#include <vector>
-
-// ---- tinygrad/codegen/cpu/lookahead.hpp ----
-
-// Fetches the next block of a matrix product's operand into cache, a slice before each tile of the present one, so
-// that waiting for memory overlaps with the products.
-
-// ---- tinygrad/codegen/cpu/packing.hpp ----
-
-// Copies an operand of a matrix product into panels that a tile reads front to back. The operand is any expression,
-// so padding, strides and conversions are all resolved here.
-
-#include <vector>
-
-// ---- tinygrad/codegen/cpu/blocking.hpp ----
-
-// How a matrix product is cut up on a CPU: register tiles inside cache blocks inside tasks. Rules pick the numbers.
+// Kernels are known by content, so each distinct one is built once, wherever it is used.
 
 #include <algorithm>
-#include <limits>
-#include <vector>
-
-// ---- tinygrad/base/target.hpp ----
-
-// What a device can do, as data. Tiling reads nothing else, so equal targets give equal bits.
-
-#include <cstdint>
-
-namespace tinygrad::detail {
-
-/// What kernels are written in. All but `c` get the GPU tiling.
-enum class Language : std::uint8_t { c, opencl, cuda, metal };
-
-enum class MatrixUnits : std::uint8_t {
-  none,
-  mma_sync,   ///< CUDA from sm_80 on, with its fragment loads and asynchronous copies
-  simdgroup,  ///< Metal from family Apple7 on
-};
-
-/// The defaults describe plain SSE2.
-struct Target {
-  // A CPU.
-  int vector_bytes = 16;
-  int vector_registers = 16;
-  bool has_fma = false;
-  int l1_ways = 8;
-  i64 l1_bytes = i64{32} << 10;
-  i64 l2_bytes = i64{512} << 10;
-
-  // Any device.
-  int max_buffers = 30;  ///< per kernel
-  Language language = Language::c;
-  bool has_double = true;
-
-  // A GPU.
-  int compute_units = 1;
-  int max_threads = 256;             ///< in a group; at least 64
-  int warp = 0;                      ///< threads that can exchange registers: 32, or 0 if none can
-  i64 shared_bytes = i64{32} << 10;  ///< for a group; at least 16 KiB
-  MatrixUnits matrix_units = MatrixUnits::none;
-
-  [[nodiscard]] bool is_gpu() const { return language != Language::c; }
-};
-
-}  // namespace tinygrad::detail
-
-// ---- tinygrad/ir/products.hpp ----
-
-// The shapes of contraction that have tilings of their own, recognised by which operand moves along which axis.
-
-#include <optional>
 #include <utility>
+#include <vector>
 
 // ---- tinygrad/ir/kernel.hpp ----
 
@@ -8985,7 +9020,7 @@ inline Node within(Node index, i64 extent) { return (index >= 0) & (index < exte
 /// Where a buffer lives.
 enum class Space : std::uint8_t {
   argument,  ///< passed to the kernel
-  scratch,   ///< private to a task
+  scratch,   ///< private to a task, and shared by its threads
   local,     ///< an array in one function
   zeros,     ///< constant, for masked rows to point at
 };
@@ -9315,6 +9350,444 @@ inline int work_of(const Nodes& nodes) {
 
 namespace tinygrad::detail {
 
+/// A kernel copied into a graph of its own, with axes, buffers and numbers counted from 0 in order of use.
+class IsolatedKernel {
+ public:
+  /// Arguments start at multiples of `alignment` bytes.
+  explicit IsolatedKernel(const Kernel& original, int alignment = 1) : kernel(original) {
+    Rewriter copy(graph_, [this](Node node) {
+      if (node->op != Op::load) return node;
+      return load(node[0], node[1] - item(buffers, buffer_id(node[0])).offset / bytes_of(node.dtype()), node[2]);
+    });
+    int next_axis = 0;
+    for (Nodes* axes : {&kernel.outer, &kernel.inner}) {
+      for (Node& axis : *axes) {
+        const Node renamed = make_axis(graph_, next_axis++, extent_of(axis));
+        copy.replace(std::exchange(axis, renamed), renamed);
+      }
+    }
+    const Nodes accesses = original.accesses();
+    for (const Node buffer : original.find(Op::buffer)) {
+      auto [first, last] = used_part(buffer, accesses);
+      first -= first % std::max(alignment / bytes_of(buffer.dtype()), 1);
+      buffers.push_back({buffer, first * bytes_of(buffer.dtype())});
+      copy.replace(buffer, add_argument(buffer.dtype(), last - first + 1));
+    }
+    const Nodes scalars = original.find(Op::number);
+    const Node words = scalars.empty() ? Node() : add_argument(DType::u64, count_of(scalars));
+    for (const Node number : scalars) {
+      const Node word = load(words, index_constant(graph_, count_of(numbers)));
+      const DType dtype = number.dtype();
+      copy.replace(
+          number, is_float(dtype) ? bitcast(cast(word, integer_of(bytes_of(dtype), false)), dtype) : cast(word, dtype));
+      numbers.push_back(number->attributes[0]);
+    }
+    kernel.rewrite(copy);
+  }
+
+  [[nodiscard]] std::vector<i64> key() const {
+    std::vector<i64> words{static_cast<i64>(kernel.form), kernel.steady == Steady::operand_b, count_of(kernel.outer),
+                           count_of(kernel.inner), count_of(kernel.stores)};
+    for (const Store& store : kernel.stores) words.insert(words.end(), {store.target->id, store.value->id});
+    for (int id = 0; id < graph_.size(); ++id) {
+      const Node node = graph_[id];
+      words.insert(words.end(), {static_cast<i64>(node->op), static_cast<i64>(node.dtype()), count_of(node->operands),
+                                 count_of(node->attributes)});
+      for (const Node operand : node->operands) words.push_back(operand->id);
+      words.insert(words.end(), node->attributes.begin(), node->attributes.end());
+    }
+    return words;
+  }
+
+  struct Part {
+    Node buffer;  ///< of the schedule
+    i64 offset;   ///< in bytes
+  };
+
+  Kernel kernel;
+  Nodes arguments;            ///< the buffers, then the numbers if there are any
+  std::vector<Part> buffers;  ///< where each of them starts
+  std::vector<i64> numbers;   ///< their positions in the computation
+
+ private:
+  /// Kernels that differ only in which part of a buffer they use are the same kernel.
+  static Bounds used_part(Node buffer, const Nodes& accesses) {
+    const i64 last = buffer_elements(buffer) - 1;
+    Bounds used{last, 0};
+    for (const Node access : accesses) {
+      if (access[0] != buffer) continue;
+      used = {std::clamp<i64>(access[1]->bounds.low, 0, used.low), std::clamp(access[1]->bounds.high, used.high, last)};
+    }
+    return used;
+  }
+
+  Node add_argument(DType dtype, i64 elements) {
+    return arguments.emplace_back(make_buffer(graph_, count_of(arguments), dtype, elements));
+  }
+
+  Graph graph_;
+};
+
+}  // namespace tinygrad::detail
+
+// ---- tinygrad/engine/program.hpp ----
+
+// What `realize` runs once and `jit` replays: kernels, their arguments as places in numbered slots, and one arena.
+// A Program never changes. Each run binds its own slots, so runs may overlap.
+
+#include <cstddef>
+#include <string>
+#include <vector>
+
+// ---- tinygrad/runtime/device.hpp ----
+
+// What a backend provides: allocate, copy, compile, launch and wait. Every member may be called from any thread.
+
+#include <chrono>
+#include <cstddef>
+#include <functional>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+// ---- tinygrad/base/target.hpp ----
+
+// What a device can do, as data. Tiling reads nothing else, so equal targets give equal bits.
+
+#include <cstdint>
+
+namespace tinygrad::detail {
+
+/// What kernels are written in. All but `c` get the GPU tiling.
+enum class Language : std::uint8_t { c, opencl, cuda, metal };
+
+enum class MatrixUnits : std::uint8_t {
+  none,
+  mma_sync,   ///< CUDA from sm_80 on, with its fragment loads, asynchronous copies and conversions
+  simdgroup,  ///< Metal from family Apple7 on
+};
+
+/// The defaults describe plain SSE2.
+struct Target {
+  // A CPU.
+  int vector_bytes = 16;
+  int vector_registers = 16;
+  bool has_fma = false;
+  int l1_ways = 8;
+  i64 l1_bytes = i64{32} << 10;
+  i64 l2_bytes = i64{512} << 10;
+
+  // Any device.
+  int max_buffers = 30;  ///< per kernel
+  Language language = Language::c;
+  bool has_double = true;
+
+  // A GPU.
+  int compute_units = 1;
+  int max_threads = 256;             ///< in a group; at least 64
+  int warp = 0;                      ///< threads that can exchange registers: 32, or 0 if none can
+  i64 shared_bytes = i64{32} << 10;  ///< for a group; at least 16 KiB
+  MatrixUnits matrix_units = MatrixUnits::none;
+
+  [[nodiscard]] bool is_gpu() const { return language != Language::c; }
+};
+
+}  // namespace tinygrad::detail
+
+namespace tinygrad::detail {
+
+/// One self-contained translation unit, and the functions in it that will be launched.
+struct Source {
+  std::string text;
+  std::vector<std::string> entries;
+};
+
+/// A launchable function. It stays valid as long as its device.
+using Entry = const void*;
+
+struct Binary {
+  std::vector<Entry> entries;  ///< in the order of `Source::entries`
+  bool from_cache = false;     ///< no compiler ran for it
+};
+
+/// A place in device memory. `memory` is opaque, as some devices have no pointer arithmetic on the host.
+struct Address {
+  void* memory = nullptr;
+  std::size_t offset = 0;
+};
+
+/// In C an entry is `void(void* const* arguments, int64_t task, void* scratch)`, called once for each task.
+/// On a GPU a task is a group of threads in a grid of one dimension, and the entry has a parameter for each argument:
+/// a pointer in CUDA, a buffer slot in Metal, and in OpenCL a buffer followed by a `ulong` offset in bytes.
+struct Launch {
+  Entry entry = nullptr;
+  std::span<const Address> arguments;
+  i64 tasks = 1;
+  /// Private to a running task; aligned to 64 bytes, contents undefined. In CUDA it is dynamic shared memory, while
+  /// OpenCL and Metal kernels declare their own.
+  std::size_t scratch_bytes = 0;
+  int threads = 1;  ///< in a group
+};
+
+/// For each launch of a list, the earlier ones that it has to wait for.
+using Dependencies = std::vector<std::vector<int>>;
+
+/// What a device keeps to repeat one list of launches quickly. It may be destroyed while they still run.
+class Sequence {
+ public:
+  Sequence() = default;
+  Sequence(const Sequence&) = delete;
+  Sequence& operator=(const Sequence&) = delete;
+  virtual ~Sequence() = default;
+
+  /// Acts like launching each in turn. From one call to the next, only the addresses of arguments differ.
+  virtual void launch(std::span<const Launch> launches) = 0;
+};
+
+class Device {
+ public:
+  Device() = default;
+  Device(const Device&) = delete;
+  Device& operator=(const Device&) = delete;
+  virtual ~Device() = default;
+
+  [[nodiscard]] virtual std::string name() const = 0;
+  [[nodiscard]] virtual const Target& target() const = 0;
+
+  /// Aligned to 64 bytes or more. Returns null when there is no room. Work that uses a block may still be under way
+  /// when it is released.
+  virtual void* allocate(std::size_t bytes) = 0;
+  virtual void release(void* memory, std::size_t bytes) noexcept = 0;
+
+  /// The host memory is free for other use when these return.
+  virtual void upload(Address to, const void* from, std::size_t bytes) = 0;
+  virtual void download(void* to, Address from, std::size_t bytes) = 0;
+  virtual void copy(Address to, Address from, std::size_t bytes) = 0;
+
+  /// Builds all sources together. A failure throws an `Error` that carries the compiler's log and the source.
+  virtual std::vector<Binary> compile(std::span<const Source> sources) = 0;
+
+  /// Notes that outlast the process, kept apart for each kind of device. Any may be lost, and then reads as empty.
+  virtual std::string recall(const std::string& /*key*/) { return {}; }
+  virtual void remember(const std::string& /*key*/, const std::string& /*note*/) {}
+
+  /// Launches and copies take effect in the order of the calls; `wait` returns when all have.
+  virtual void launch(const Launch& launch) = 0;
+  virtual void wait() = 0;
+
+  /// Null if the device has no faster way than `launch`.
+  virtual std::unique_ptr<Sequence> make_sequence(const Dependencies& /*dependencies*/) { return nullptr; }
+
+  /// Runs `launches` after all earlier work, and returns the seconds that they took.
+  virtual double time(std::span<const Launch> launches) {
+    wait();
+    const auto start = std::chrono::steady_clock::now();
+    for (const Launch& each : launches) launch(each);
+    wait();
+    return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+  }
+};
+
+struct Backend {
+  std::string name;
+  std::function<std::vector<std::string>()> list;  ///< describes each device; throws an `Error` if there is no driver
+  std::function<std::unique_ptr<Device>(int index)> open;
+};
+
+}  // namespace tinygrad::detail
+
+namespace tinygrad::detail {
+
+struct CompiledKernel {
+  struct Argument {
+    i64 bytes;
+    bool is_written;
+  };
+
+  std::string name;  ///< its form and extents
+  std::vector<Argument> arguments;
+  std::vector<Entry> entries;
+  std::vector<i64> tasks;  ///< for each entry
+  int threads = 1;
+  i64 scratch_bytes = 0;
+  i64 workspace_bytes = 0;  ///< if above 0, one more argument, which the first entry fills
+  i64 flops = 0;
+  i64 bytes = 0;
+};
+
+struct Program {
+  struct Place {
+    int slot;
+    i64 offset;
+  };
+  enum class Entries : std::uint8_t { every, first, rest };
+  struct Call {
+    const CompiledKernel* kernel;  ///< lives as long as the process
+    std::vector<Place> arguments;
+    Entries entries = Entries::every;
+  };
+  struct Result {
+    int slot;  ///< -1 if discarded
+    Ints order;
+  };
+
+  // The slots are the inputs, then these three, then the new buffers for results.
+  int inputs = 0;
+  [[nodiscard]] int arena_slot() const { return inputs; }
+  [[nodiscard]] int prepared_slot() const { return inputs + 1; }
+  [[nodiscard]] int numbers_slot() const { return inputs + 2; }
+
+  /// The first `preparations` calls fill the prepared slot, which stays valid while the steady inputs do not change.
+  std::vector<Call> calls;
+  std::size_t preparations = 0;
+  std::vector<i64> steady_inputs;
+
+  std::vector<Result> results;
+  std::vector<i64> new_buffer_bytes;
+  std::vector<i64> overwritten_inputs;
+  std::vector<i64> numbers;  ///< which of the run's numbers goes in each word of the numbers slot
+  i64 arena_bytes = 0;
+  i64 prepared_bytes = 0;
+};
+
+}  // namespace tinygrad::detail
+
+// ---- tinygrad/engine/tilings.hpp ----
+
+// The tiling of a kernel for whichever kind of device.
+
+#include <string>
+#include <variant>
+#include <vector>
+
+// ---- tinygrad/base/settings.hpp ----
+
+// The TINYGRAD_* environment variables, parsed and checked.
+
+#include <charconv>
+#include <cstdlib>
+#include <optional>
+#include <string>
+#include <string_view>
+
+namespace tinygrad::detail {
+
+struct Settings {
+  std::string device = "CPU";  ///< TINYGRAD_DEVICE
+  int debug = 0;               ///< TINYGRAD_DEBUG: how much to report on standard error
+  bool noopt = false;          ///< TINYGRAD_NOOPT: plain loops
+  bool winograd = true;        ///< TINYGRAD_WINOGRAD: 3x3 convolutions may take fewer products, and round differently
+  int beam = 0;                ///< TINYGRAD_BEAM: how many tilings of each kernel a search keeps going
+  bool check = false;          ///< TINYGRAD_CHECK: an index out of range throws
+  int threads = 0;             ///< TINYGRAD_THREADS; 0 takes what the process may use
+  std::string cache = {};      ///< TINYGRAD_CACHE: a folder, "0" for none, empty for the user's cache folder
+  std::string compiler = {};   ///< TINYGRAD_CC: a C compiler to run in place of libclang
+  std::string clang_module = {};      ///< TINYGRAD_CLANG_MODULE: where the libclang module is, if it has moved
+  bool tf32 = false;                  ///< TINYGRAD_TF32: matrix units may round float32 operands to 11 bits
+  std::string opencl_module = {};     ///< TINYGRAD_OPENCL_MODULE: where the OpenCL module is, if it has moved
+  std::string cuda_library = {};      ///< TINYGRAD_CUDA_LIBRARY: the driver to load
+  std::string nvrtc_library = {};     ///< TINYGRAD_NVRTC_LIBRARY: the CUDA compiler to load
+  std::string metal_library = {};     ///< TINYGRAD_METAL_LIBRARY: one library in place of Apple's
+  std::optional<Target> target = {};  ///< tiles as for another device of the same language
+};
+
+inline std::string environment_text(const char* name, std::string_view fallback = "") {
+  const char* text = std::getenv(name);
+  return std::string(text == nullptr || *text == '\0' ? fallback : text);
+}
+
+inline int environment_number(const char* name, int most, std::string_view fallback = "0") {
+  const std::string text = environment_text(name, fallback);
+  const char* end = text.data() + text.size();
+  int number = 0;
+  const auto [stop, error] = std::from_chars(text.data(), end, number);
+  if (error != std::errc{} || stop != end || number < 0 || number > most) {
+    fail(name, "needs a whole number from 0 to ", most, ", got \"", text, "\"");
+  }
+  return number;
+}
+
+inline Settings settings_from_environment() {
+  return {
+      .device = environment_text("TINYGRAD_DEVICE", "CPU"),
+      .debug = environment_number("TINYGRAD_DEBUG", 4),
+      .noopt = environment_number("TINYGRAD_NOOPT", 1) == 1,
+      .winograd = environment_number("TINYGRAD_WINOGRAD", 1, "1") == 1,
+      .beam = environment_number("TINYGRAD_BEAM", 64),
+      .check = environment_number("TINYGRAD_CHECK", 1) == 1,
+      .threads = environment_number("TINYGRAD_THREADS", 1024),
+      .cache = environment_text("TINYGRAD_CACHE"),
+      .compiler = environment_text("TINYGRAD_CC"),
+      .clang_module = environment_text("TINYGRAD_CLANG_MODULE"),
+      .tf32 = environment_number("TINYGRAD_TF32", 1) == 1,
+      .opencl_module = environment_text("TINYGRAD_OPENCL_MODULE"),
+      .cuda_library = environment_text("TINYGRAD_CUDA_LIBRARY"),
+      .nvrtc_library = environment_text("TINYGRAD_NVRTC_LIBRARY"),
+      .metal_library = environment_text("TINYGRAD_METAL_LIBRARY"),
+  };
+}
+
+}  // namespace tinygrad::detail
+
+// ---- tinygrad/codegen/cpu/neighbours.hpp ----
+
+// The tilings one step away from a given one, for a search to try. Each is valid, but may be no different.
+
+#include <algorithm>
+#include <vector>
+
+// ---- tinygrad/codegen/cpu/tiling.hpp ----
+
+// One kernel to loop IR for a CPU. A tiling is plain data: rules pick one, and a search may try its neighbours.
+
+#include <algorithm>
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+// ---- tinygrad/codegen/cpu/matmul.hpp ----
+
+// The CPU tiling of a contraction: matrix products and all three directions of convolution.
+//
+//   task (batch, row tiles, column tiles)
+//     for each block of k:  pack B, unless a first launch packed all of it
+//       for each group of row tiles:  pack A, unless it is read in place or a first launch packed it
+//         for each row tile, for each column tile:  prefetch a slice of what comes next; tile
+
+#include <string>
+#include <vector>
+
+// ---- tinygrad/codegen/cpu/lookahead.hpp ----
+
+// Fetches the next block of a matrix product's operand into cache, a slice before each tile of the present one, so
+// that waiting for memory overlaps with the products.
+
+// ---- tinygrad/codegen/cpu/packing.hpp ----
+
+// Copies an operand of a matrix product into panels that a tile reads front to back. The operand is any expression,
+// so padding, strides and conversions are all resolved here.
+
+#include <vector>
+
+// ---- tinygrad/codegen/cpu/blocking.hpp ----
+
+// How a matrix product is cut up on a CPU: register tiles inside cache blocks inside tasks. Rules pick the numbers.
+
+#include <algorithm>
+#include <limits>
+#include <vector>
+
+// ---- tinygrad/ir/products.hpp ----
+
+// The shapes of contraction that have tilings of their own, recognised by which operand moves along which axis.
+
+#include <optional>
+#include <utility>
+
+namespace tinygrad::detail {
+
 /// The one `reduce` node of a contraction, if it sums a product of floats.
 inline Node sum_of_products(const Kernel& kernel) {
   if (kernel.form != Form::contraction || kernel.outer.empty()) return {};
@@ -9571,11 +10044,10 @@ inline MatmulTiling choose_matmul_tiling(const Kernel& kernel, const Matmul& mat
 
 // ---- tinygrad/codegen/cpu/strips.hpp ----
 
-// What the CPU tilings walk a kernel with: points of its loop nest, and an axis cut into vectors.
+// What the CPU tilings walk a kernel with: an axis cut into vectors.
 
 #include <algorithm>
 #include <functional>
-#include <span>
 #include <vector>
 
 // ---- tinygrad/codegen/cpu/lanes.hpp ----
@@ -9846,13 +10318,22 @@ inline Node as_bytes(Node access) {
   return access.graph().make(Op::load, {DType::u8}, access->operands, access->attributes);
 }
 
-inline Node legalize(Node x) {
-  return Rewriter(x.graph(), [](Node node) {
-    return node->op == Op::load && node.dtype() == DType::boolean ? ~equal(as_bytes(node), 0) : legal_form(node);
-  })(x);
+/// The operands of `node` are legal already.
+inline Node legal_node(Node node) {
+  return node->op == Op::load && node.dtype() == DType::boolean ? ~equal(as_bytes(node), 0) : legal_form(node);
 }
 
+inline Node legalize(Node x) { return Rewriter(x.graph(), legal_node)(x); }
+
 }  // namespace tinygrad::detail
+
+// ---- tinygrad/codegen/walk.hpp ----
+
+// What every tiling walks a kernel with: points of its loop nest, and the statements that they become.
+
+#include <algorithm>
+#include <span>
+#include <vector>
 
 // ---- tinygrad/ir/loops.hpp ----
 
@@ -9875,6 +10356,10 @@ struct Statement {
     assign,    ///< evaluates all `values`, then writes all `targets`: variables or loads
     prefetch,  ///< of the pointers in `values`; `detail` is a Fetch
     call,      ///< function number `detail`, with `values` for its parameters
+    barrier,   ///< waits for the group's other threads, and for their writes
+    copy,      ///< starts to copy the vector `targets[1]` to `targets[0]`, which are loads
+    commit,    ///< ends a batch of copies
+    await,     ///< waits until at most `detail` batches are under way
   };
 
   Kind kind = Kind::assign;
@@ -9886,9 +10371,11 @@ struct Statement {
 
 struct Function {
   std::string name;
-  Nodes parameters;  ///< axes; an entry's only one is its task. Every function also sees all buffers.
+  Nodes parameters;  ///< axes; an entry has its task and, on a GPU, its thread. Every function sees all buffers.
   std::vector<Statement> body;
   i64 tasks = 0;  ///< above 0 for an entry
+  int threads = 1;
+  int least_groups = 1;  ///< how many groups should fit in a compute unit's registers
 };
 
 /// One kernel, tiled. Its entries are launched in order.
@@ -9941,6 +10428,13 @@ class FunctionBuilder {
     return parameter(0, tasks - 1);
   }
 
+  /// Makes each task a group of threads.
+  Node thread(int threads, int least_groups = 1) {
+    function_.threads = threads;
+    function_.least_groups = least_groups;
+    return parameter(0, threads - 1);
+  }
+
   Node loop(i64 count, int unroll = 0) { return loop(index(0), index(count), unroll); }
 
   TINYGRAD_OUTLINE Node loop(Node begin, Node end, int unroll = 0) {
@@ -9985,6 +10479,10 @@ class FunctionBuilder {
     add({Statement::Kind::prefetch, {}, std::move(pointers), static_cast<int>(purpose), {}});
   }
   void call(int function, Nodes arguments) { add({Statement::Kind::call, {}, std::move(arguments), function, {}}); }
+  void barrier() { add({Statement::Kind::barrier, {}, {}, 0, {}}); }
+  void copy(Node to, Node from) { add({Statement::Kind::copy, {to, from}, {}, 0, {}}); }
+  void commit() { add({Statement::Kind::commit, {}, {}, 0, {}}); }
+  void await(int pending) { add({Statement::Kind::await, {}, {}, pending, {}}); }
 
   /// Appends the function to `program` and returns its number.
   int finish(LoopProgram& program) {
@@ -10014,10 +10512,70 @@ class FunctionBuilder {
 
 namespace tinygrad::detail {
 
-/// The C library has these for scalars only. Compilers turn those that have an instruction back into vectors.
-inline bool is_lane_by_lane(Node x) {
-  const bool library_function = info(x->op).accepts == Accepts::floats && x->op != Op::fma;
-  return library_function || x->op == Op::rem || (x->op == Op::div && is_integer(x.dtype()));
+/// Values for a kernel's axes.
+class Point {
+ public:
+  [[nodiscard]] Point with(Node axis, Node value) const {
+    Point point = *this;
+    point.axes_.push_back(axis);
+    point.values_.push_back(value);
+    return point;
+  }
+
+  /// With `axes` at position `flat` of their loop nest.
+  [[nodiscard]] Point with_flat(const Nodes& axes, Node flat) const {
+    Point point = *this;
+    Rewriter decode(flat.graph());
+    bind_flat(decode, axes, flat);
+    for (const Node axis : axes) point = point.with(axis, decode(axis));
+    return point;
+  }
+
+  /// With a loop opened for each of `axes`.
+  [[nodiscard]] Point with_loops(FunctionBuilder& builder, std::span<const Node> axes, int unroll = 0) const {
+    Point point = *this;
+    for (const Node axis : axes) {
+      point = point.with(axis, builder.loop(extent_of(axis), static_cast<int>(std::min<i64>(unroll, extent_of(axis)))));
+    }
+    return point;
+  }
+
+  /// Where `valid` is false, the point lies outside the kernel: it touches no memory, and its values mean nothing.
+  [[nodiscard]] Point only_if(Node valid) const {
+    Point point = *this;
+    if (!is_true(valid)) point.valid_ = valid_ ? valid_ & valid : valid;
+    return point;
+  }
+
+  TINYGRAD_OUTLINE Node operator()(Node x) const { return rewriter(x.graph())(x); }
+
+  [[nodiscard]] TINYGRAD_OUTLINE std::vector<Store> operator()(std::vector<Store> stores) const {
+    if (stores.empty()) return stores;
+    Rewriter here = rewriter(stores[0].target.graph());
+    for (Store& store : stores) store = {here(store.target), here(store.value)};
+    return stores;
+  }
+
+ private:
+  [[nodiscard]] Rewriter rewriter(Graph& graph) const {
+    const auto masked = [valid = valid_](Node node) {
+      return node->op == Op::load ? load(node[0], node[1], node[2] & valid) : node;
+    };
+    Rewriter here(graph, valid_ ? Rewriter::Rule(masked) : nullptr);
+    for (std::size_t i = 0; i < axes_.size(); ++i) here.replace(axes_[i], values_[i]);
+    return here;
+  }
+
+  Nodes axes_;  ///< may also hold reductions, whose values are then their accumulators
+  Nodes values_;
+  Node valid_;
+};
+
+inline Node start_of(Node sum) { return constant(sum.graph(), identity_of(combiner_of(sum), sum.dtype())); }
+
+inline Node combined(Node sum, Node total, Node term) {
+  const bool multiply_add = combiner_of(sum) == Op::add && term->op == Op::mul && is_float(term.dtype());
+  return multiply_add ? fused(term[0], term[1], total) : apply(combiner_of(sum), total, term);
 }
 
 inline Node extract(Node vector, Node lane) {
@@ -10034,6 +10592,20 @@ inline void write(FunctionBuilder& builder, const std::vector<Store>& writes, in
     values.push_back(value);
   }
   builder.assign(std::move(targets), std::move(values), strands);
+}
+
+inline Node add_scratch(LoopProgram& program, Graph& graph, DType dtype, i64 elements) {
+  return program.scratch.emplace_back(make_buffer(graph, count_of(program.scratch), dtype, elements, Space::scratch));
+}
+
+}  // namespace tinygrad::detail
+
+namespace tinygrad::detail {
+
+/// The C library has these for scalars only. Compilers turn those that have an instruction back into vectors.
+inline bool is_lane_by_lane(Node x) {
+  const bool library_function = info(x->op).accepts == Accepts::floats && x->op != Op::fma;
+  return library_function || x->op == Op::rem || (x->op == Op::div && is_integer(x.dtype()));
 }
 
 /// Vectors of `width` lanes, of which the first `count` are in use. The others touch no memory and hold anything.
@@ -10191,54 +10763,6 @@ inline int lanes_for(const Kernel& kernel, const Target& target) {
   return target.vector_bytes / widest;
 }
 
-/// Values for a kernel's axes.
-class Point {
- public:
-  [[nodiscard]] Point with(Node axis, Node value) const {
-    Point point = *this;
-    point.axes_.push_back(axis);
-    point.values_.push_back(value);
-    return point;
-  }
-
-  /// With `axes` at position `flat` of their loop nest.
-  [[nodiscard]] Point with_flat(const Nodes& axes, Node flat) const {
-    Point point = *this;
-    Rewriter decode(flat.graph());
-    bind_flat(decode, axes, flat);
-    for (const Node axis : axes) point = point.with(axis, decode(axis));
-    return point;
-  }
-
-  /// With a loop opened for each of `axes`.
-  [[nodiscard]] Point with_loops(FunctionBuilder& builder, std::span<const Node> axes, int unroll = 0) const {
-    Point point = *this;
-    for (const Node axis : axes) {
-      point = point.with(axis, builder.loop(extent_of(axis), static_cast<int>(std::min<i64>(unroll, extent_of(axis)))));
-    }
-    return point;
-  }
-
-  TINYGRAD_OUTLINE Node operator()(Node x) const { return rewriter(x.graph())(x); }
-
-  [[nodiscard]] TINYGRAD_OUTLINE std::vector<Store> operator()(std::vector<Store> stores) const {
-    if (stores.empty()) return stores;
-    Rewriter here = rewriter(stores[0].target.graph());
-    for (Store& store : stores) store = {here(store.target), here(store.value)};
-    return stores;
-  }
-
- private:
-  [[nodiscard]] Rewriter rewriter(Graph& graph) const {
-    Rewriter here(graph);
-    for (std::size_t i = 0; i < axes_.size(); ++i) here.replace(axes_[i], values_[i]);
-    return here;
-  }
-
-  Nodes axes_;  ///< may also hold reductions, whose values are then their accumulators
-  Nodes values_;
-};
-
 /// One vector's worth of points.
 struct Strip {
   Point point;
@@ -10293,10 +10817,6 @@ struct Stretch {
     });
   }
 };
-
-inline Node add_scratch(LoopProgram& program, Graph& graph, DType dtype, i64 elements) {
-  return program.scratch.emplace_back(make_buffer(graph, count_of(program.scratch), dtype, elements, Space::scratch));
-}
 
 }  // namespace tinygrad::detail
 
@@ -10415,7 +10935,7 @@ class NestTiler {
     std::vector<Store> totals;
     for (const Node sum : sums_) {
       const Node buffer = add_scratch(program_, graph_, sum.dtype(), stretch.length);
-      totals.push_back({load(buffer, stretch.offset()), constant(graph_, identity_of(combiner_of(sum), sum.dtype()))});
+      totals.push_back({load(buffer, stretch.offset()), start_of(sum)});
     }
     stretch.store(builder_, point, totals);
     {
@@ -10519,14 +11039,8 @@ class NestTiler {
   Nodes declare_accumulators(const Nodes& sums) {
     Nodes starts;
     const Lanes lanes(graph_, tiling_.width, tiling_.width);
-    for (const Node sum : sums)
-      starts.push_back(lanes.spread(constant(graph_, identity_of(combiner_of(sum), sum.dtype()))));
+    for (const Node sum : sums) starts.push_back(lanes.spread(start_of(sum)));
     return builder_.declare(starts);
-  }
-
-  static Node combined(Node sum, Node total, Node term) {
-    const bool multiply_add = combiner_of(sum) == Op::add && term->op == Op::mul && is_float(term.dtype());
-    return multiply_add ? fused(term[0], term[1], total) : apply(combiner_of(sum), total, term);
   }
 
   /// Adds each strip's terms to its accumulators, and performs `stores` for it. As one statement, the strips' long
@@ -11596,289 +12110,1715 @@ inline std::vector<CpuTiling> neighbours(const Kernel& kernel, const CpuTiling& 
 
 }  // namespace tinygrad::detail
 
-// ---- tinygrad/engine/generate.hpp ----
+// ---- tinygrad/codegen/gpu/tiling.hpp ----
 
-// A kernel and a tiling to source text, and to all that launching it needs but the entries.
+// One kernel to loop IR for a GPU, in any language. A tiling is plain data: rules pick one, and a search may try its
+// neighbours.
 
-#include <algorithm>
+#include <optional>
 #include <string>
+#include <variant>
+#include <vector>
 
-// ---- tinygrad/engine/isolated_kernel.hpp ----
+// ---- tinygrad/codegen/gpu/matmul.hpp ----
 
-// Kernels are known by content, so each distinct one is built once, wherever it is used.
+// The GPU tiling of a contraction: matrix products and, as their operands' indices say, all directions of convolution.
+// A group keeps a block of sums in registers, and multiplies one block of the depth while the next ones arrive.
+
+#include <vector>
+
+// ---- tinygrad/codegen/gpu/multiplier.hpp ----
+
+// Multiplies the blocks in shared memory into each thread's sums: by plain arithmetic, or by a warp's matrix unit.
+
+#include <vector>
+
+// ---- tinygrad/codegen/gpu/staging.hpp ----
+
+// Brings the blocks of one operand of a product into shared memory. Threads read along whichever axis the operand lies.
+
+#include <vector>
+
+// ---- tinygrad/codegen/gpu/blocking.hpp ----
+
+// How a group takes a block of a matrix product: the choices, and the rules that make them.
 
 #include <algorithm>
+#include <optional>
+
+// ---- tinygrad/codegen/gpu/grouping.hpp ----
+
+// How the threads of a group divide a loop nest between them: the choices, and the rules that make them.
+
+#include <algorithm>
+#include <bit>
+
+// ---- tinygrad/codegen/gpu/writer.hpp ----
+
+// Writes what one thread does. Tilings give it scalar expressions; it joins the neighbouring accesses of a statement
+// into vectors, wherever the index algebra shows them to be aligned. Every load and store of every form goes through
+// here.
+
+#include <algorithm>
+#include <map>
+#include <numeric>
+#include <string>
+#include <tuple>
 #include <utility>
 #include <vector>
 
 namespace tinygrad::detail {
 
-/// A kernel copied into a graph of its own, with axes, buffers and numbers counted from 0 in order of use.
-class IsolatedKernel {
+/// The widest access of a thread. Arguments and scratch start at multiples of it.
+inline constexpr int access_bytes = 16;
+
+inline int widest_access(DType dtype) { return std::min(access_bytes / bytes_of(dtype), 8); }
+
+/// Scalar accesses that one vector access performs, in the order of its lanes.
+struct AccessRun {
+  Node whole;
+  std::vector<int> positions;
+};
+
+inline std::vector<AccessRun> find_runs(const Nodes& accesses) {
+  std::map<std::tuple<int, int, int>, std::map<i64, int>> families;  // by buffer, mask and base, then by offset
+  for (int i = 0; i < count_of(accesses); ++i) {
+    const Node access = item(accesses, i);
+    if (access->op != Op::load) continue;
+    const i64 offset = Sum(access[1]).constant;
+    families[{access[0]->id, access[2]->id, (access[1] - offset)->id}].emplace(offset, i);
+  }
+  std::vector<AccessRun> runs;
+  for (const auto& [family, members] : families) {
+    for (auto next = members.begin(); next != members.end();) {
+      const i64 offset = next->first;
+      const Node first = item(accesses, next->second);
+      i64 width = std::gcd(i64{widest_access(first.dtype())}, offset);
+      for (const Term& term : Sum(first[1]).terms) width = std::gcd(width, term.factor);
+      i64 present = 1;
+      while (members.contains(offset + present)) ++present;
+      while (width > present) width /= 2;
+      AccessRun run{first.graph().make(Op::load, {first.dtype(), static_cast<int>(width)}, first->operands, {width}),
+                    {}};
+      for (i64 lane = 0; lane < width; ++lane) run.positions.push_back((next++)->second);
+      if (width > 1) runs.push_back(std::move(run));
+    }
+  }
+  // The order of the map is that of ids, which says nothing about the kernel.
+  std::sort(runs.begin(), runs.end(), [](const AccessRun& a, const AccessRun& b) { return a.positions < b.positions; });
+  return runs;
+}
+
+/// `4 x + 1 < 8` as `x < 2`, so that the lanes of a vector turn out to share their mask.
+inline Node in_lowest_terms(Node comparison) {
+  Sum difference(comparison[0]);
+  i64 divisor = 0;
+  for (const Term& term : difference.terms) divisor = std::gcd(divisor, term.factor);
+  for (Term& term : difference.terms) term.factor /= divisor;
+  difference.constant = floor_div(difference.constant, divisor);
+  return index_of(comparison.graph(), difference) < 0;
+}
+
+inline Node pack(Nodes lanes) {
+  const Node first = lanes[0];
+  const Type type{first.dtype(), count_of(lanes)};
+  return first.graph().make(Op::pack, type, std::move(lanes));
+}
+
+class ThreadWriter : public FunctionBuilder {
  public:
-  explicit IsolatedKernel(const Kernel& original) : kernel(original) {
-    Rewriter copy(graph_, [this](Node node) {
-      if (node->op != Op::load) return node;
-      return load(node[0], node[1] - item(buffers, buffer_id(node[0])).offset / bytes_of(node.dtype()), node[2]);
-    });
-    int next_axis = 0;
-    for (Nodes* axes : {&kernel.outer, &kernel.inner}) {
-      for (Node& axis : *axes) {
-        const Node renamed = make_axis(graph_, next_axis++, extent_of(axis));
-        copy.replace(std::exchange(axis, renamed), renamed);
+  ThreadWriter(Graph& graph, std::string name, const Target& target)
+      : FunctionBuilder(graph, std::move(name)),
+        converts_narrow_floats_(target.matrix_units == MatrixUnits::mma_sync) {}
+
+  /// A variable for each of `values`.
+  Nodes hold(const Nodes& values) { return values.empty() ? values : declare(with_vector_loads(legal(values))); }
+
+  /// Evaluates all values, then writes all targets: variables or loads.
+  void store(const std::vector<Store>& stores) {
+    Nodes targets;
+    Nodes values;
+    for (const auto& [target, value] : stores) {
+      if (is_constant(target)) continue;  // Its mask has turned false.
+      const bool is_bool = target->op == Op::load && value.dtype() == DType::boolean;
+      targets.push_back(is_bool ? as_bytes(target) : target);
+      values.push_back(is_bool ? cast(value, DType::u8) : value);
+    }
+    targets = legal(targets);
+    values = with_vector_loads(legal(values));
+    for (const AccessRun& run : find_runs(targets)) {
+      Nodes lanes;
+      for (const int position : run.positions) {
+        lanes.push_back(item(values, position));
+        item(targets, position) = {};
       }
+      item(targets, run.positions[0]) = run.whole;
+      item(values, run.positions[0]) = pack(lanes);
     }
-    const Nodes accesses = original.accesses();
-    for (const Node buffer : original.find(Op::buffer)) {
-      const auto [first, last] = used_part(buffer, accesses);
-      buffers.push_back({buffer, first * bytes_of(buffer.dtype())});
-      copy.replace(buffer, add_argument(buffer.dtype(), last - first + 1));
+    std::vector<Store> writes;
+    for (std::size_t i = 0; i < targets.size(); ++i) {
+      if (targets[i] && !is_constant(targets[i])) writes.push_back({targets[i], values[i]});
     }
-    const Nodes scalars = original.find(Op::number);
-    const Node words = scalars.empty() ? Node() : add_argument(DType::u64, count_of(scalars));
-    for (const Node number : scalars) {
-      const Node word = load(words, index_constant(graph_, count_of(numbers)));
-      const DType dtype = number.dtype();
-      copy.replace(
-          number, is_float(dtype) ? bitcast(cast(word, integer_of(bytes_of(dtype), false)), dtype) : cast(word, dtype));
-      numbers.push_back(number->attributes[0]);
-    }
-    kernel.rewrite(copy);
+    write(*this, writes);
   }
 
-  [[nodiscard]] std::vector<i64> key() const {
-    std::vector<i64> words{static_cast<i64>(kernel.form), kernel.steady == Steady::operand_b, count_of(kernel.outer),
-                           count_of(kernel.inner), count_of(kernel.stores)};
-    for (const Store& store : kernel.stores) words.insert(words.end(), {store.target->id, store.value->id});
-    for (int id = 0; id < graph_.size(); ++id) {
-      const Node node = graph_[id];
-      words.insert(words.end(), {static_cast<i64>(node->op), static_cast<i64>(node.dtype()), count_of(node->operands),
-                                 count_of(node->attributes)});
-      for (const Node operand : node->operands) words.push_back(operand->id);
-      words.insert(words.end(), node->attributes.begin(), node->attributes.end());
+  /// Reads `loads` at each of `points` now, all at once, and returns points that use what was read.
+  std::vector<Point> with_loads_held(std::vector<Point> points, const Nodes& loads) {
+    Nodes values;
+    for (const Point& point : points) {
+      for (const Node access : loads) values.push_back(point(access));
     }
-    return words;
+    const Nodes variables = hold(values);
+    auto next = variables.begin();
+    for (Point& point : points) {
+      for (const Node access : loads) point = point.with(access, *next++);
+    }
+    return points;
   }
 
-  struct Part {
-    Node buffer;  ///< of the schedule
-    i64 offset;   ///< in bytes
-  };
-
-  Kernel kernel;
-  Nodes arguments;            ///< the buffers, then the numbers if there are any
-  std::vector<Part> buffers;  ///< where each of them starts
-  std::vector<i64> numbers;   ///< their positions in the computation
+  /// The vector loads that `values` are, lane by lane, or nothing if any is something else.
+  [[nodiscard]] Nodes as_whole_loads(const Nodes& values) const {
+    Nodes wholes;
+    i64 bytes = 0;
+    for (const AccessRun& run : find_runs(legal(values))) {
+      wholes.push_back(run.whole);
+      if (run.whole->type.lanes * bytes_of(run.whole.dtype()) == access_bytes) bytes += access_bytes;
+    }
+    return bytes == count_of(values) * bytes_of(values[0].dtype()) ? wholes : Nodes{};
+  }
 
  private:
-  /// Kernels that differ only in which part of a buffer they use are the same kernel.
-  static Bounds used_part(Node buffer, const Nodes& accesses) {
-    const i64 last = buffer_elements(buffer) - 1;
-    Bounds used{last, 0};
-    for (const Node access : accesses) {
-      if (access[0] != buffer) continue;
-      used = {std::clamp<i64>(access[1]->bounds.low, 0, used.low), std::clamp(access[1]->bounds.high, used.high, last)};
+  [[nodiscard]] bool is_native_cast(Node node) const {
+    if (!converts_narrow_floats_ || node->op != Op::cast) return false;
+    const DType from = node[0].dtype();
+    return from == DType::f32 ? is_narrow_float(node.dtype()) : from == DType::f16 && node.dtype() == DType::f32;
+  }
+
+  [[nodiscard]] Nodes legal(Nodes values) const {
+    Rewriter rewriter(graph(), [this](Node node) {
+      if (node->op == Op::less && node[0].dtype() == DType::index) return in_lowest_terms(node);
+      return is_native_cast(node) ? node : legal_node(node);
+    });
+    for (Node& value : values) value = rewriter(value);
+    return values;
+  }
+
+  [[nodiscard]] Nodes with_vector_loads(Nodes values) const {
+    const Nodes nodes = reachable(values);
+    Rewriter rewriter(graph());
+    for (const AccessRun& run : find_runs(nodes)) {
+      for (int lane = 0; lane < count_of(run.positions); ++lane)
+        rewriter.replace(item(nodes, item(run.positions, lane)), extract(run.whole, index(lane)));
     }
-    return used;
+    for (Node& value : values) value = rewriter(value);
+    return values;
   }
 
-  Node add_argument(DType dtype, i64 elements) {
-    return arguments.emplace_back(make_buffer(graph_, count_of(arguments), dtype, elements));
-  }
-
-  Graph graph_;
+  bool converts_narrow_floats_;
 };
 
-}  // namespace tinygrad::detail
-
-// ---- tinygrad/engine/program.hpp ----
-
-// What `realize` runs once and `jit` replays: kernels, their arguments as places in numbered slots, and one arena.
-// A Program never changes. Each run binds its own slots, so runs may overlap.
-
-#include <cstddef>
-#include <string>
-#include <vector>
-
-// ---- tinygrad/runtime/device.hpp ----
-
-// What a backend provides: allocate, copy, compile, launch and wait. Every member may be called from any thread.
-
-#include <chrono>
-#include <cstddef>
-#include <memory>
-#include <span>
-#include <string>
-#include <vector>
-
-namespace tinygrad::detail {
-
-/// One self-contained translation unit, and the functions in it that will be launched.
-struct Source {
-  std::string text;
-  std::vector<std::string> entries;
-};
-
-/// A launchable function. It stays valid as long as its device.
-using Entry = const void*;
-
-struct Binary {
-  std::vector<Entry> entries;  ///< in the order of `Source::entries`
-  bool from_cache = false;     ///< no compiler ran for it
-};
-
-/// A place in device memory. `memory` is opaque, as some devices have no pointer arithmetic on the host.
-struct Address {
-  void* memory = nullptr;
-  std::size_t offset = 0;
-};
-
-/// In C an entry is `void(void* const* arguments, int64_t task, void* scratch)`, called once for each task.
-/// On a GPU a task is a group of threads in a grid of one dimension, and the entry has a parameter for each argument:
-/// a pointer in CUDA, a buffer slot in Metal, and in OpenCL a buffer followed by a `ulong` offset in bytes.
-struct Launch {
-  Entry entry = nullptr;
-  std::span<const Address> arguments;
-  i64 tasks = 1;
-  /// Private to a running task; aligned to 64 bytes, contents undefined. In CUDA it is dynamic shared memory, while
-  /// OpenCL and Metal kernels declare their own.
-  std::size_t scratch_bytes = 0;
-  int threads = 1;  ///< in a group
-};
-
-/// For each launch of a list, the earlier ones that it has to wait for.
-using Dependencies = std::vector<std::vector<int>>;
-
-/// What a device keeps to repeat one list of launches quickly. It may be destroyed while they still run.
-class Sequence {
- public:
-  Sequence() = default;
-  Sequence(const Sequence&) = delete;
-  Sequence& operator=(const Sequence&) = delete;
-  virtual ~Sequence() = default;
-
-  /// Acts like launching each in turn. From one call to the next, only the addresses of arguments differ.
-  virtual void launch(std::span<const Launch> launches) = 0;
-};
-
-class Device {
- public:
-  Device() = default;
-  Device(const Device&) = delete;
-  Device& operator=(const Device&) = delete;
-  virtual ~Device() = default;
-
-  [[nodiscard]] virtual std::string name() const = 0;
-  [[nodiscard]] virtual const Target& target() const = 0;
-
-  /// Aligned to 64 bytes or more. Returns null when there is no room. Work that uses a block may still be under way
-  /// when it is released.
-  virtual void* allocate(std::size_t bytes) = 0;
-  virtual void release(void* memory, std::size_t bytes) noexcept = 0;
-
-  /// The host memory is free for other use when these return.
-  virtual void upload(Address to, const void* from, std::size_t bytes) = 0;
-  virtual void download(void* to, Address from, std::size_t bytes) = 0;
-  virtual void copy(Address to, Address from, std::size_t bytes) = 0;
-
-  /// Builds all sources together. A failure throws an `Error` that carries the compiler's log and the source.
-  virtual std::vector<Binary> compile(std::span<const Source> sources) = 0;
-
-  /// Notes that outlast the process, kept apart for each kind of device. Any may be lost, and then reads as empty.
-  virtual std::string recall(const std::string& /*key*/) { return {}; }
-  virtual void remember(const std::string& /*key*/, const std::string& /*note*/) {}
-
-  /// Launches and copies take effect in the order of the calls; `wait` returns when all have.
-  virtual void launch(const Launch& launch) = 0;
-  virtual void wait() = 0;
-
-  /// Null if the device has no faster way than `launch`.
-  virtual std::unique_ptr<Sequence> make_sequence(const Dependencies& /*dependencies*/) { return nullptr; }
-
-  /// Runs `launches` after all earlier work, and returns the seconds that they took.
-  virtual double time(std::span<const Launch> launches) {
-    wait();
-    const auto start = std::chrono::steady_clock::now();
-    for (const Launch& each : launches) launch(each);
-    wait();
-    return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
-  }
+/// What each GPU tiling is given, and adds its functions to.
+struct GpuJob {
+  const Kernel& kernel;
+  const Target& target;
+  std::string name;
+  LoopProgram& program;
 };
 
 }  // namespace tinygrad::detail
 
 namespace tinygrad::detail {
 
-struct CompiledKernel {
-  std::string name;  ///< its form and extents
-  std::vector<Entry> entries;
-  std::vector<i64> tasks;  ///< for each entry
-  i64 scratch_bytes = 0;
-  i64 workspace_bytes = 0;  ///< if above 0, one more argument, which the first entry fills
-  i64 flops = 0;
+/// A thread takes a patch of outer points, alone or with other sharers. The defaults are a thread for each point.
+struct Grouping {
+  int patches = 64;          ///< in a group
+  int sharers = 1;           ///< threads that divide the inner axes of one patch; a power of two
+  bool along_inner = false;  ///< neighbouring threads, and `width`, run along the last inner axis, not the last outer
+  int width = 1;             ///< neighbouring points of a thread; it divides their axis
+  int height = 1;            ///< points of a patch along a second outer axis, which it divides
+  int height_axis = 0;       ///< by position
+  int unroll = 1;            ///< steps whose loads are under way together
+
+  [[nodiscard]] int threads() const { return patches * sharers; }
+  [[nodiscard]] int outer_width() const { return along_inner ? 1 : width; }
+  [[nodiscard]] int inner_width() const { return along_inner ? width : 1; }
+  [[nodiscard]] i64 all_patches(const Kernel& kernel) const { return volume(kernel.outer) / (outer_width() * height); }
+  [[nodiscard]] i64 steps(const Kernel& kernel) const {
+    return ceil_div(volume(kernel.inner), inner_width() * sharers);
+  }
+};
+
+inline int power_of_two_from(i64 least, i64 most) {
+  const auto floor = static_cast<i64>(std::bit_floor(static_cast<u64>(std::max<i64>(most, 1))));
+  return static_cast<int>(std::min(static_cast<i64>(std::bit_ceil(static_cast<u64>(least))), floor));
+}
+
+inline int largest_divisor(i64 extent, i64 most) {
+  while (most > 1 && extent % most != 0) --most;
+  return static_cast<int>(std::max<i64>(most, 1));
+}
+
+/// The loads that move with the inner axes.
+inline Nodes inner_loads(const Kernel& kernel) {
+  Nodes loads = kernel.find(Op::load);
+  std::erase_if(loads,
+                [&](Node access) { return (access->axes & axis_set(kernel.inner)) == 0 || pass_of(access) > 0; });
+  return loads;
+}
+
+/// Whether the device has the threads, and the shared memory in which sharers join their sums.
+inline bool fits(const Grouping& grouping, const Kernel& kernel, const Target& target) {
   i64 bytes = 0;
+  for (const Node sum : joined(kernel.find(Op::reduce), kernel.find(Op::scan)))
+    bytes += round_up(i64{grouping.threads()} * grouping.outer_width() * grouping.height * bytes_of(sum.dtype()), 64);
+  return grouping.threads() <= target.max_threads && (grouping.sharers == 1 || bytes <= target.shared_bytes);
+}
+
+class GroupingRules {
+ public:
+  GroupingRules(const Kernel& kernel, const Target& target)
+      : kernel_(kernel), target_(target), length_(volume(kernel.inner)) {}
+
+  Grouping choose() && {
+    if (kernel_.form == Form::scan || kernel_.form == Form::scatter) {
+      share_in_order();
+    } else if (runs_along_inner(kernel_)) {
+      share_rows();
+    } else {
+      if (!kernel_.outer.empty()) choose_patch();
+      share_columns();
+    }
+    while (!fits(chosen_, kernel_, target_))
+      (chosen_.patches > 8 || chosen_.sharers == 1 ? chosen_.patches : chosen_.sharers) /= 2;
+    return chosen_;
+  }
+
+ private:
+  static constexpr int usual_threads = 256;
+
+  /// Threads enough to hide the latency of memory.
+  [[nodiscard]] i64 wanted_threads() const { return i64{target_.compute_units} * 1024; }
+
+  /// A small kernel gains more from having threads than from having vectors.
+  [[nodiscard]] int width_along(Node axis) const {
+    int width = 8;
+    for (const Node access : kernel_.accesses()) {
+      if (depends_on(access, axis) && bytes_of(access.dtype()) > 2) width = 4;
+    }
+    if (work_of(kernel_.nodes()) > 300) width = 2;
+    while (width > 1 && (extent_of(axis) % width != 0 || volume(kernel_.axes()) / width < wanted_threads() / 8))
+      width /= 2;
+    return width;
+  }
+
+  /// A second axis lets a stencil's points share loads, and a transposition read whole sectors.
+  void choose_patch() {
+    chosen_.width = width_along(kernel_.outer.back());
+    const i64 spare = volume(kernel_.axes()) / chosen_.width / wanted_threads();
+    if (const std::optional<Stencil> stencil = as_stencil(kernel_)) {
+      const i64 most = length_ > 64 ? 7 : volume(kernel_.outer) / chosen_.width / (wanted_threads() / 4);
+      chosen_.height_axis = count_of(kernel_.outer) - 2;
+      chosen_.height = largest_divisor(extent_of(stencil->slide), std::min<i64>(most, 7));
+      return;
+    }
+    if (kernel_.form != Form::map || work_of(kernel_.nodes()) > 40) return;
+    for (const Node access : kernel_.find(Op::load)) {
+      const bool is_transposed =
+          access[1]->axes == axis_set(kernel_.outer) && stride_along(access[1], kernel_.outer.back()) != 1;
+      for (int position = 0; is_transposed && position + 1 < count_of(kernel_.outer); ++position) {
+        if (stride_along(access[1], item(kernel_.outer, position)) != 1) continue;
+        chosen_.height_axis = position;
+        chosen_.height = largest_divisor(extent_of(item(kernel_.outer, position)), power_of_two_from(4 * spare, 8));
+      }
+    }
+  }
+
+  /// Few results get narrow groups, down to a sector of memory, so that every compute unit has one.
+  void share_columns() {
+    constexpr i64 least_shared = 32;
+    constexpr i64 most_steps = 1024;  // Longer float sums lose digits.
+    const i64 patches = chosen_.all_patches(kernel_);
+    if (length_ >= least_shared) {
+      const i64 wanted = std::max(wanted_threads() / patches, length_ / most_steps);
+      chosen_.sharers = power_of_two_from(wanted, std::min<i64>(length_ / 4, usual_threads));
+    }
+    const int narrowest = std::max(8 / chosen_.width, 64 / chosen_.sharers);
+    chosen_.patches =
+        power_of_two_from(patches / (2 * i64{target_.compute_units}), std::max(usual_threads / chosen_.sharers, 16));
+    chosen_.patches = std::max({chosen_.patches, narrowest, 1});
+    const int most_threads = chosen_.height > 1 ? usual_threads : 2 * usual_threads;
+    while (chosen_.threads() > most_threads) chosen_.sharers /= 2;
+
+    const i64 values_per_step = i64{chosen_.width} * chosen_.height * std::max(count_of(inner_loads(kernel_)), 1);
+    const i64 run = kernel_.inner.empty() ? 1 : extent_of(kernel_.inner.back());
+    const bool is_window = chosen_.sharers == 1 && run <= 7;
+    chosen_.unroll = is_window ? static_cast<int>(run) : power_of_two_from(8, 32 / values_per_step);
+  }
+
+  /// A row that is read in several passes stays in registers if it can.
+  void share_rows() {
+    chosen_.along_inner = true;
+    chosen_.width = width_along(kernel_.inner.back());
+    const i64 rows = volume(kernel_.outer);
+    const i64 pieces = length_ / chosen_.width;
+    const i64 values_per_step = i64{chosen_.width} * std::max(count_of(inner_loads(kernel_)), 1);
+    const i64 held_steps = std::clamp<i64>(32 / values_per_step, 1, 8);
+    const i64 wanted = std::max(
+        {ceil_div(pieces, held_steps), std::min<i64>(pieces, 8), std::min(pieces, wanted_threads() / 2 / rows)});
+    const bool needs_many = pass_count(kernel_) > 1 || rows * usual_threads < wanted_threads() / 2;
+    const int most = needs_many && work_of(kernel_.nodes()) < 200 ? target_.max_threads : usual_threads;
+    chosen_.sharers = power_of_two_from(wanted, most);
+    chosen_.patches = std::max(usual_threads / 2 / chosen_.sharers, 1);
+    chosen_.unroll = static_cast<int>(held_steps);
+  }
+
+  /// The sharers of a scan each take a stretch of it. Those of a scatter each own some of the places.
+  void share_in_order() {
+    const i64 rows = volume(kernel_.outer);
+    chosen_.along_inner = kernel_.form == Form::scan && runs_along_inner(kernel_);
+    chosen_.sharers = power_of_two_from(wanted_threads() / rows, std::min<i64>(length_ / 8, usual_threads));
+    chosen_.patches = std::max(usual_threads / 2 / chosen_.sharers, 1);
+  }
+
+  const Kernel& kernel_;
+  const Target& target_;
+  i64 length_;
+  Grouping chosen_;
 };
 
-struct Program {
-  struct Place {
-    int slot;
-    i64 offset;
+}  // namespace tinygrad::detail
+
+namespace tinygrad::detail {
+
+/// A group multiplies `rows x depth` of A by `depth x columns` of B at a time. Each of its members, a thread or with
+/// matrix units a warp, keeps a tile of the sums. All sides are powers of two.
+struct Blocking {
+  int rows;
+  int columns;
+  int tile_rows;
+  int tile_columns;
+  int depth = 16;
+  int stages = 2;  ///< blocks in shared memory; above 2 only where they can be copied there directly
+  MatrixUnits units = MatrixUnits::none;
+  DType staged = DType::f32;  ///< the operands' type in shared memory
+
+  [[nodiscard]] int members() const { return rows / tile_rows * (columns / tile_columns); }
+  [[nodiscard]] int threads() const { return members() * (units == MatrixUnits::none ? 1 : 32); }
+  [[nodiscard]] int sums_per_thread() const { return rows * columns / threads(); }
+
+  /// The depth of one instruction.
+  [[nodiscard]] int step() const { return units == MatrixUnits::none ? 1 : is_narrow_float(staged) ? 16 : 8; }
+
+  /// Elements from one line of a block in shared memory to the next. The padding spreads a column over the banks.
+  [[nodiscard]] int pitch(int side, bool lies_along_depth) const {
+    if (units == MatrixUnits::none) return side + 4;
+    return lies_along_depth ? depth + widest_access(staged) : side + 8;
+  }
+
+  [[nodiscard]] int stage_elements(int side, bool lies_along_depth) const {
+    return pitch(side, lies_along_depth) * (lies_along_depth && units != MatrixUnits::none ? side : depth);
+  }
+
+  [[nodiscard]] i64 shared_bytes() const {
+    const auto most = [&](int side) { return std::max(stage_elements(side, true), stage_elements(side, false)); };
+    return i64{stages} * (most(rows) + most(columns)) * bytes_of(staged) + 128;
+  }
+};
+
+inline bool fits(const Blocking& blocking, const Target& target) {
+  const bool has_units = blocking.units != MatrixUnits::none;
+  return std::min(blocking.tile_rows, blocking.tile_columns) >= (has_units ? 16 : 1) &&
+         blocking.rows >= blocking.tile_rows && blocking.columns >= blocking.tile_columns &&
+         blocking.depth >= std::max(blocking.step(), 4) && blocking.stages >= 2 && blocking.threads() >= 32 &&
+         blocking.threads() <= std::min(target.max_threads, 512) && blocking.sums_per_thread() <= 128 &&
+         blocking.shared_bytes() <= target.shared_bytes;
+}
+
+/// `x` in the narrow float type `dtype`, if it is only a widened value of that type.
+inline Node narrowed(Node x, DType dtype) {
+  if (x->op == Op::cast && x[0].dtype() == dtype) return x[0];
+  if (is_literal(x, 0)) return cast(x, dtype);
+  if (x->op != Op::where) return {};
+  const Node yes = narrowed(x[1], dtype);
+  const Node no = narrowed(x[2], dtype);
+  return yes && no ? select(x[0], yes, no) : Node();
+}
+
+class BlockingRules {
+ public:
+  BlockingRules(const Kernel& kernel, const Matmul& matmul, const Target& target, bool allows_tf32)
+      : matmul_(matmul), target_(target), depth_(volume(kernel.inner)), staged_(matmul.sum.dtype()) {
+    if (staged_ != DType::f32) return;
+    bool may_round = allows_tf32;
+    for (const DType dtype : {DType::f16, DType::bf16}) {
+      if (!narrowed(matmul.a, dtype) || !narrowed(matmul.b, dtype)) continue;
+      may_round = true;
+      if (target.matrix_units == MatrixUnits::mma_sync) staged_ = dtype;
+    }
+    // Metal's units keep all of a float32's digits.
+    if (may_round || target.matrix_units == MatrixUnits::simdgroup) units_ = target.matrix_units;
+  }
+
+  [[nodiscard]] Blocking choose() const {
+    std::optional<Blocking> best;
+    double least = infinity;
+    const auto consider = [&](const Shape& shape) {
+      const std::optional<Blocking> blocking = completed(shape.blocking);
+      const double time = blocking ? estimated_time(*blocking, shape.speed) : infinity;
+      if (time < least) best = blocking;
+      least = std::min(least, time);
+    };
+    if (units_ == MatrixUnits::none) {
+      for (const Shape& shape : thread_shapes) consider(shape);
+    } else {
+      for (const Shape& shape : warp_shapes) consider(shape);
+    }
+    ensure(best.has_value(), "the smallest block fits any device");
+    return best.value();
+  }
+
+ private:
+  /// With its speed on a full H100, as a share of the best one's.
+  struct Shape {
+    Blocking blocking;
+    double speed;
   };
-  enum class Entries : std::uint8_t { every, first, rest };
-  struct Call {
-    const CompiledKernel* kernel;  ///< lives as long as the process
-    std::vector<Place> arguments;
-    Entries entries = Entries::every;
+
+  static constexpr Shape thread_shapes[] = {
+      {{128, 128, 8, 8}, 1},   {{128, 64, 8, 8}, 0.95}, {{64, 128, 8, 8}, 0.95}, {{64, 64, 8, 4}, 0.8},
+      {{128, 32, 8, 4}, 0.72}, {{32, 128, 8, 4}, 0.72}, {{64, 32, 4, 4}, 0.58},  {{32, 64, 4, 4}, 0.58},
+      {{32, 32, 4, 4}, 0.5},   {{128, 16, 4, 4}, 0.45}, {{16, 128, 4, 4}, 0.45}, {{16, 16, 2, 2}, 0.22},
   };
+  static constexpr Shape warp_shapes[] = {
+      {{128, 128, 64, 64}, 1}, {{128, 64, 64, 32}, 0.8}, {{64, 128, 32, 64}, 0.8}, {{64, 64, 32, 32}, 0.6},
+      {{64, 32, 32, 16}, 0.4}, {{32, 64, 16, 32}, 0.4},  {{32, 32, 16, 16}, 0.3},  {{32, 16, 16, 16}, 0.15},
+  };
+
+  /// As deep as the shared memory allows, up to what hides the latency of the next block.
+  [[nodiscard]] std::optional<Blocking> completed(Blocking blocking) const {
+    blocking.units = units_;
+    blocking.staged = staged_;
+    const int most_sums = staged_ == DType::f64 || units_ == MatrixUnits::simdgroup ? 32 : 128;
+    if (blocking.sums_per_thread() > most_sums) return std::nullopt;
+    if (units_ == MatrixUnits::mma_sync) blocking.stages = 4;
+    const int least_depth = std::max(blocking.step(), 4);
+    blocking.depth = std::max(power_of_two_from(depth_, is_narrow_float(staged_) ? 32 : 16), least_depth);
+    while (!fits(blocking, target_) && blocking.stages > 2) --blocking.stages;
+    while (!fits(blocking, target_) && blocking.depth > least_depth) blocking.depth /= 2;
+    return fits(blocking, target_) ? std::optional(blocking) : std::nullopt;
+  }
+
+  /// That of the busiest compute unit, which is slower while it has too few threads to hide latencies.
+  [[nodiscard]] double estimated_time(const Blocking& blocking, double speed) const {
+    const i64 groups =
+        volume(matmul_.g) * ceil_div(volume(matmul_.m), blocking.rows) * ceil_div(volume(matmul_.n), blocking.columns);
+    const auto rounds = static_cast<double>(ceil_div(groups, target_.compute_units));
+    const double threads = rounds * blocking.threads();
+    return rounds * blocking.rows * blocking.columns / speed * (1 + 96 / threads);
+  }
+
+  const Matmul& matmul_;
+  const Target& target_;
+  i64 depth_;
+  DType staged_;
+  MatrixUnits units_ = MatrixUnits::none;
+};
+
+}  // namespace tinygrad::detail
+
+namespace tinygrad::detail {
+
+class StagedOperand {
+ public:
+  /// The group's part of the operand: `side` positions of `axes` from `first` on, in the batch `batch`.
+  struct Part {
+    Node value;
+    Point batch;
+    Nodes axes;
+    Node first;
+    int side;
+  };
+
+  /// One thread's elements of a block.
+  struct Share {
+    std::vector<Point> points;
+    Nodes has_depth;  ///< whether each lies within the inner axes
+    Nodes places;     ///< within a stage
+  };
+
+  StagedOperand(const GpuJob& job, const Blocking& blocking, ThreadWriter& writer, Node thread, Part part)
+      : inner_(job.kernel.inner), blocking_(blocking), writer_(writer), thread_(thread), part_(std::move(part)) {
+    if (is_narrow_float(blocking.staged)) part_.value = narrowed(part_.value, blocking.staged);
+    const Node leader = leading_load(find_in(part_.value, Op::load), 0);
+    const auto stride = [&](Node axis) { return depends_on(leader, axis) ? mean_stride(leader[1], axis) : infinity; };
+    lies_along_depth = leader && stride(inner_.back()) < stride(part_.axes.back());
+    const Node along = lies_along_depth ? inner_.back() : part_.axes.back();
+    if (lies_along(part_.value, along)) {
+      run_ = std::min({widest_access(blocking.staged), line(), part_.side * blocking.depth / blocking.threads()});
+      while (run_ > 1 && extent_of(along) % run_ != 0) run_ /= 2;
+      run_ = std::max(run_, 1);
+    }
+  }
+
+  void allocate(LoopProgram& program, int stages) {
+    buffer_ = add_scratch(program, writer_.graph(), blocking_.staged, i64{stages} * stage_elements());
+  }
+
+  /// An element of a block in shared memory.
+  [[nodiscard]] Node at(Node stage, Node position, Node depth) const {
+    return load(buffer_, stage * stage_elements() + place_of(position, depth));
+  }
+
+  /// Starts to read a block into registers. What is computed from them waits for `put`, so that nothing stalls here.
+  Share fetch(Node block) {
+    Share share = share_of(block);
+    share.points = writer_.with_loads_held(share.points, find_in(part_.value, Op::load));
+    return share;
+  }
+
+  void put(const Share& share, Node stage) {
+    const FunctionBuilder::Nest nest(writer_);
+    writer_.when(has_share());
+    // Both operands are zero past the end, as zero times a stray infinity would not be.
+    const bool is_masked = part_.value->op == Op::load;
+    std::vector<Store> stores;
+    for (std::size_t i = 0; i < share.points.size(); ++i) {
+      const Node value = share.points[i](part_.value);
+      stores.push_back({load(buffer_, stage * stage_elements() + share.places[i]),
+                        is_masked ? value : select(share.has_depth[i], value, 0)});
+    }
+    writer_.store(stores);
+  }
+
+  /// Whether `copy` can bring all of `blocks` blocks in, without passing through registers.
+  [[nodiscard]] bool can_be_copied(i64 blocks) const {
+    const Node any_block = make_axis(writer_.graph(), FunctionBuilder::lane_axis_id, blocks);
+    return run_ == widest_access(blocking_.staged) && !sources(share_of(any_block)).empty();
+  }
+
+  void copy(Node block, Node stage) {
+    const FunctionBuilder::Nest nest(writer_);
+    writer_.when(has_share());
+    const Share share = share_of(block);
+    const Nodes wholes = sources(share);
+    if (wholes.empty()) return put(share, stage);  // Some of this one block is known to be padding.
+    for (int i = 0; i < count_of(wholes); ++i)
+      writer_.copy(load(buffer_, stage * stage_elements() + item(share.places, i * run_)), item(wholes, i));
+  }
+
+  bool lies_along_depth = false;
+
+ private:
+  [[nodiscard]] int line() const { return lies_along_depth ? blocking_.depth : part_.side; }
+  [[nodiscard]] int stage_elements() const { return blocking_.stage_elements(part_.side, lies_along_depth); }
+  [[nodiscard]] int runs() const { return part_.side * blocking_.depth / run_; }
+  [[nodiscard]] Node has_share() const { return thread_ < runs(); }
+
+  /// Matrix units take a block as it lies. Threads that multiply want each depth's positions together.
+  [[nodiscard]] Node place_of(Node position, Node depth) const {
+    const int pitch = blocking_.pitch(part_.side, lies_along_depth);
+    const bool depth_is_last = lies_along_depth && blocking_.units != MatrixUnits::none;
+    return depth_is_last ? position * pitch + depth : depth * pitch + position;
+  }
+
+  [[nodiscard]] Share share_of(Node block) const {
+    Share share;
+    for (int first = 0; first < runs(); first += blocking_.threads()) {
+      for (int lane = 0; lane < run_; ++lane) {
+        const Node element = (thread_ + first) * run_ + lane;
+        const Node position = lies_along_depth ? element / line() : element % line();
+        const Node depth = lies_along_depth ? element % line() : element / line();
+        const Node k = block * blocking_.depth + depth;
+        share.has_depth.push_back(k < volume(inner_));
+        share.places.push_back(place_of(position, depth));
+        const Node is_inside = has_share() & (part_.first + position < volume(part_.axes)) & share.has_depth.back();
+        share.points.push_back(
+            part_.batch.with_flat(part_.axes, part_.first + position).with_flat(inner_, k).only_if(is_inside));
+      }
+    }
+    return share;
+  }
+
+  [[nodiscard]] Nodes sources(const Share& share) const {
+    // A padded operand is zero wherever its load is masked, which is what a copy gives too.
+    Node value = part_.value;
+    if (value->op == Op::where && is_literal(value[2], 0) && value[1]->op == Op::load && value[1][2] == value[0])
+      value = value[1];
+    if (value->op != Op::load || !lies_along(value, lies_along_depth ? inner_.back() : part_.axes.back())) return {};
+    Nodes values;
+    for (const Point& point : share.points) values.push_back(point(value));
+    return writer_.as_whole_loads(values);
+  }
+
+  const Nodes& inner_;
+  const Blocking& blocking_;
+  ThreadWriter& writer_;
+  Node thread_;
+  Part part_;
+  int run_ = 1;  ///< neighbouring elements that one thread reads
+  Node buffer_;
+};
+
+}  // namespace tinygrad::detail
+
+namespace tinygrad::detail {
+
+/// A place in a matrix.
+struct Spot {
+  Node row;
+  Node column;
+};
+
+/// One instruction adds `rows x step` of A times `step x columns` of B. Each list says which elements a thread holds.
+struct FragmentLayout {
+  int rows;
+  int columns;
+  std::vector<Spot> a;  ///< empty where fragments are loaded whole
+  std::vector<Spot> b;
+  std::vector<Spot> sums;
+};
+
+/// From the PTX manual, for m16n8k16 and m16n8k8. Apple documents no layout; this is the one that MLX relies on.
+inline FragmentLayout fragment_layout(const Blocking& blocking, Node lane) {
+  if (blocking.units == MatrixUnits::simdgroup) {
+    const Node row = lane / 16 * 4 + lane / 2 % 4;
+    const Node column = lane / 8 % 2 * 4 + lane % 2 * 2;
+    const std::vector<Spot> pair{{row, column}, {row, column + 1}};
+    return {8, 8, pair, pair, pair};
+  }
+  const Node quad = lane / 4;
+  const Node seat = lane % 4;
+  FragmentLayout layout{
+      16, 8, {}, {}, {{quad, seat * 2}, {quad, seat * 2 + 1}, {quad + 8, seat * 2}, {quad + 8, seat * 2 + 1}}};
+  if (is_narrow_float(blocking.staged)) return layout;
+  layout.a = {{quad, seat}, {quad + 8, seat}, {quad, seat + 4}, {quad + 8, seat + 4}};
+  layout.b = {{seat, quad}, {seat + 4, quad}};
+  return layout;
+}
+
+class Multiplier {
+ public:
   struct Result {
-    int slot;  ///< -1 if discarded
-    Ints order;
+    Spot place;  ///< in the block
+    Node value;
   };
 
-  // The slots are the inputs, then these three, then the new buffers for results.
-  int inputs = 0;
-  [[nodiscard]] int arena_slot() const { return inputs; }
-  [[nodiscard]] int prepared_slot() const { return inputs + 1; }
-  [[nodiscard]] int numbers_slot() const { return inputs + 2; }
+  Multiplier(const Blocking& blocking, ThreadWriter& writer, Node thread, const StagedOperand& a,
+             const StagedOperand& b, DType dtype)
+      : blocking_(blocking), writer_(writer), a_(a), b_(b), lane_(thread % 32) {
+    Node zero = constant(writer.graph(), Number(0).as(dtype));
+    if (has_units()) {
+      place_warp(thread / 32);
+      zero = pack(Nodes(layout_.sums.size(), zero));
+    } else {
+      place_thread(thread);
+    }
+    sums_ = writer.declare(Nodes(rows_.size() * columns_.size(), zero));
+  }
 
-  /// The first `preparations` calls fill the prepared slot, which stays valid while the steady inputs do not change.
-  std::vector<Call> calls;
-  std::size_t preparations = 0;
-  std::vector<i64> steady_inputs;
+  /// Adds the product of the blocks in `stage`.
+  void multiply(Node stage) {
+    for (int depth = 0; depth < blocking_.depth; depth += blocking_.step()) {
+      const Nodes a = factors(a_, rows_, stage, depth);
+      const Nodes b = factors(b_, columns_, stage, depth);
+      Nodes values;
+      for (const Node left : a) {
+        for (const Node right : b) {
+          const Node sum = sums_[values.size()];
+          values.push_back(has_units() ? writer_.graph().make(Op::matrix_fma, sum->type, {left, right, sum},
+                                                              {static_cast<i64>(blocking_.staged)})
+                                       : fused(left, right, sum));
+        }
+      }
+      writer_.assign(sums_, values);
+    }
+  }
 
-  std::vector<Result> results;
-  std::vector<i64> new_buffer_bytes;
-  std::vector<i64> overwritten_inputs;
-  std::vector<i64> numbers;  ///< which of the run's numbers goes in each word of the numbers slot
-  i64 arena_bytes = 0;
-  i64 prepared_bytes = 0;
+  /// In batches that are small enough for an epilogue's operands to fit in registers.
+  [[nodiscard]] std::vector<std::vector<Result>> results() const {
+    constexpr std::size_t batch = 8;
+    std::vector<std::vector<Result>> found;
+    for (std::size_t i = 0; i < sums_.size(); ++i) {
+      const Spot corner{rows_[i / columns_.size()], columns_[i % columns_.size()]};
+      if (found.empty() || found.back().size() >= batch) found.emplace_back();
+      if (!has_units()) found.back().push_back({corner, sums_[i]});
+      for (int j = 0; j < count_of(layout_.sums); ++j) {
+        const auto& [row, column] = item(layout_.sums, j);
+        found.back().push_back({{corner.row + row, corner.column + column}, extract(sums_[i], writer_.index(j))});
+      }
+    }
+    return found;
+  }
+
+ private:
+  [[nodiscard]] bool has_units() const { return blocking_.units != MatrixUnits::none; }
+
+  /// A thread's rows and columns come in runs of four, far apart, so that a warp's vectors lie side by side. A warp is
+  /// 4 x 8 threads, which reads the least from shared memory.
+  void place_thread(Node thread) {
+    const int down = blocking_.rows / blocking_.tile_rows;
+    const int across = blocking_.columns / blocking_.tile_columns;
+    Spot own{thread / across, thread % across};
+    if (down % 4 == 0 && across % 8 == 0)
+      own = {thread / 32 / (across / 8) * 4 + thread / 8 % 4, thread / 32 % (across / 8) * 8 + thread % 8};
+    const auto positions = [](Node member, int members, int count) {
+      const int run = std::min(count, 4);
+      Nodes found;
+      for (int i = 0; i < count; ++i) found.push_back(member * run + (i / run * run * members + i % run));
+      return found;
+    };
+    rows_ = positions(own.row, down, blocking_.tile_rows);
+    columns_ = positions(own.column, across, blocking_.tile_columns);
+  }
+
+  void place_warp(Node warp) {
+    layout_ = fragment_layout(blocking_, lane_);
+    const int across = blocking_.columns / blocking_.tile_columns;
+    for (int row = 0; row < blocking_.tile_rows; row += layout_.rows)
+      rows_.push_back(warp / across * blocking_.tile_rows + row);
+    for (int column = 0; column < blocking_.tile_columns; column += layout_.columns)
+      columns_.push_back(warp % across * blocking_.tile_columns + column);
+  }
+
+  /// The element, or the fragment, at each of `positions`.
+  Nodes factors(const StagedOperand& operand, const Nodes& positions, Node stage, int depth) {
+    const bool is_a = &operand == &a_;
+    if (has_units() && layout_.a.empty()) return whole_fragments(operand, positions, stage, depth);
+    Nodes elements;
+    for (const Node position : positions) {
+      if (!has_units()) elements.push_back(operand.at(stage, position, writer_.index(depth)));
+      for (const auto& [row, column] : is_a ? layout_.a : layout_.b)
+        elements.push_back(operand.at(stage, position + (is_a ? row : column), (is_a ? column : row) + depth));
+    }
+    elements = writer_.hold(elements);
+    if (!has_units()) return elements;
+    Nodes fragments;
+    const auto size = static_cast<std::ptrdiff_t>(elements.size() / positions.size());
+    for (auto first = elements.begin(); first != elements.end(); first += size)
+      fragments.push_back(pack({first, first + size}));
+    return fragments;
+  }
+
+  /// One load gives four 8x8 matrices, for each of which eight threads name a line: a fragment of A, or two of B.
+  Nodes whole_fragments(const StagedOperand& operand, const Nodes& positions, Node stage, int depth) {
+    const bool is_a = &operand == &a_;
+    const Node side = (is_a ? lane_ / 8 % 2 : lane_ / 16) * 8;
+    const Node deep = (is_a ? lane_ / 16 : lane_ / 8 % 2) * 8 + depth;
+    Nodes fragments;
+    for (std::size_t i = 0; i < positions.size(); i += is_a ? 1 : 2) {
+      const Node line = operand.lies_along_depth ? operand.at(stage, positions[i] + side + lane_ % 8, deep)
+                                                 : operand.at(stage, positions[i] + side, deep + lane_ % 8);
+      const Node four = writer_.declare({writer_.graph().make(Op::fragments, {DType::u32, 4}, {line[0], line[1]},
+                                                              {operand.lies_along_depth ? 0 : 1})})[0];
+      const auto part = [&](int j) { return extract(four, writer_.index(j)); };
+      fragments = joined(fragments, is_a ? Nodes{four} : Nodes{pack({part(0), part(1)}), pack({part(2), part(3)})});
+    }
+    return fragments;
+  }
+
+  const Blocking& blocking_;
+  ThreadWriter& writer_;
+  const StagedOperand& a_;
+  const StagedOperand& b_;
+  Node lane_;
+  FragmentLayout layout_{};
+  Nodes rows_;  ///< of this thread's sums in the block, or of its warp's fragments
+  Nodes columns_;
+  Nodes sums_;
 };
+
+}  // namespace tinygrad::detail
+
+namespace tinygrad::detail {
+
+class BlockTiler {
+ public:
+  BlockTiler(const GpuJob& job, const Matmul& matmul, const Blocking& blocking)
+      : job_(job),
+        matmul_(matmul),
+        blocking_(blocking),
+        writer_(job.kernel.graph(), job.name, job.target),
+        blocks_(ceil_div(volume(job.kernel.inner), blocking.depth)),
+        corner_(place_group()),
+        thread_(writer_.thread(blocking.threads(), least_groups())),
+        a_(job, blocking, writer_, thread_, {matmul.a, batch_, matmul.m, corner_.row, blocking.rows}),
+        b_(job, blocking, writer_, thread_, {matmul.b, batch_, matmul.n, corner_.column, blocking.columns}),
+        multiplier_(blocking, writer_, thread_, a_, b_, matmul.sum.dtype()) {}
+
+  void emit() {
+    const bool copies =
+        blocking_.stages > 2 && blocks_ >= blocking_.stages && a_.can_be_copied(blocks_) && b_.can_be_copied(blocks_);
+    for (StagedOperand* operand : {&a_, &b_})
+      operand->allocate(job_.program, copies ? blocking_.stages : blocks_ > 1 ? 2 : 1);
+    if (copies) {
+      emit_with_copies();
+    } else {
+      emit_through_registers();
+    }
+    emit_epilogue();
+    writer_.finish(job_.program);
+  }
+
+ private:
+  [[nodiscard]] int least_groups() const { return 1; }
+
+  /// Groups that run together take a band of rows, and so share both operands in the cache.
+  Spot place_group() {
+    const i64 down = ceil_div(volume(matmul_.m), blocking_.rows);
+    const i64 across = ceil_div(volume(matmul_.n), blocking_.columns);
+    const int band = largest_divisor(down, 8);
+    const Node task = writer_.task(volume(matmul_.g) * down * across);
+    batch_ = Point().with_flat(matmul_.g, task / (down * across));
+    return {(task / (band * across) % (down / band) * band + task % band) * blocking_.rows,
+            task / band % across * blocking_.columns};
+  }
+
+  void emit_through_registers() {
+    const auto bring = [&](Node block, Node meanwhile) {
+      const StagedOperand::Share a = a_.fetch(block);
+      const StagedOperand::Share b = b_.fetch(block);
+      if (meanwhile) multiplier_.multiply(meanwhile % 2);
+      a_.put(a, block % 2);
+      b_.put(b, block % 2);
+      writer_.barrier();
+    };
+    bring(writer_.index(0), {});
+    if (blocks_ > 1) {
+      const FunctionBuilder::Nest nest(writer_);
+      const Node block = writer_.loop(blocks_ - 1);
+      bring(block + 1, block);
+    }
+    multiplier_.multiply(writer_.index((blocks_ - 1) % 2));
+  }
+
+  void emit_with_copies() {
+    const int stages = blocking_.stages;
+    const auto bring = [&](Node block) {
+      {
+        const FunctionBuilder::Nest nest(writer_);
+        writer_.when(block < blocks_);
+        for (StagedOperand* operand : {&a_, &b_}) operand->copy(block, block % stages);
+      }
+      writer_.commit();
+    };
+    for (int block = 0; block < stages - 1; ++block) bring(writer_.index(block));
+    const FunctionBuilder::Nest nest(writer_);
+    const Node block = writer_.loop(blocks_);
+    writer_.await(stages - 2);
+    writer_.barrier();
+    bring(block + (stages - 1));
+    multiplier_.multiply(block % stages);
+  }
+
+  void emit_epilogue() {
+    for (const std::vector<Multiplier::Result>& batch : multiplier_.results()) {
+      std::vector<Store> stores;
+      for (const auto& [place, value] : batch) {
+        const Node m = corner_.row + place.row;
+        const Node n = corner_.column + place.column;
+        const Point point = batch_.with_flat(matmul_.m, m).with_flat(matmul_.n, n).with(matmul_.sum, value);
+        for (const Store& store : point.only_if((m < volume(matmul_.m)) & (n < volume(matmul_.n)))(job_.kernel.stores))
+          stores.push_back(store);
+      }
+      writer_.store(stores);
+    }
+  }
+
+  const GpuJob& job_;
+  const Matmul& matmul_;
+  const Blocking& blocking_;
+  ThreadWriter writer_;
+  i64 blocks_;
+  Point batch_;
+  Spot corner_;
+  Node thread_;
+  StagedOperand a_;
+  StagedOperand b_;
+  Multiplier multiplier_;
+};
+
+}  // namespace tinygrad::detail
+
+// ---- tinygrad/codegen/gpu/nest.hpp ----
+
+// The GPU tiling of maps, reductions and stencils. Each thread adds up its share of the inner axes for a patch of outer
+// points, and the sharers join their sums after each pass.
+
+#include <algorithm>
+#include <vector>
+
+// ---- tinygrad/codegen/gpu/team.hpp ----
+
+// One thread's place in a grouping: its patch of outer points, and how it pools results with the patch's other sharers.
+
+#include <algorithm>
+#include <vector>
+
+namespace tinygrad::detail {
+
+class Team {
+ public:
+  Team(const GpuJob& job, const Grouping& grouping, ThreadWriter& writer)
+      : job_(job), grouping_(grouping), writer_(writer), spacing_(grouping.along_inner ? 1 : grouping.patches) {
+    const i64 patches = grouping.all_patches(job.kernel);
+    const Node task = writer.task(ceil_div(patches, grouping.patches));
+    thread_ = writer.thread(grouping.threads());
+    sharer = grouping.along_inner ? thread_ % grouping.sharers : thread_ / grouping.patches;
+    const Node patch =
+        task * grouping.patches + (grouping.along_inner ? thread_ / grouping.sharers : thread_ % grouping.patches);
+    // Threads without a patch must still reach the barriers.
+    if (grouping.sharers == 1) writer.when(patch < patches);
+    for (int row = 0; row < grouping.height; ++row) {
+      for (int lane = 0; lane < grouping.outer_width(); ++lane) {
+        const Point point = point_of(patch, row, lane);
+        points.push_back(grouping.sharers == 1 ? point : point.only_if(patch < patches));
+      }
+    }
+  }
+
+  /// Combines each of `totals`, which are variables, over the sharers. `sums` say how. The results reach all sharers,
+  /// or only the first.
+  void join(const Nodes& sums, const Nodes& totals, bool for_all) {
+    constexpr int most_radix = 8;
+    int joined = 1;
+    for (; !totals.empty() && joined < grouping_.sharers && joined * spacing_ < job_.target.warp; joined *= 2) {
+      Nodes given;
+      for (const Node total : totals) given.push_back(exchanged(total, joined * spacing_));
+      combine(sums, totals, {totals, writer_.hold(given)});
+    }
+    while (!totals.empty() && joined < grouping_.sharers) {
+      const int radix = std::min(grouping_.sharers / joined, most_radix);
+      const Nodes buffers = publish(totals);
+      const FunctionBuilder::Nest nest(writer_);
+      if (!for_all) writer_.when(equal(sharer % (joined * radix), 0));
+      std::vector<Nodes> parts;
+      for (int part = 0; part < radix; ++part)
+        parts.push_back(places(buffers, sharer / (joined * radix) * (joined * radix) + part * joined));
+      combine(sums, totals, parts);
+      joined *= radix;
+    }
+  }
+
+  /// What `total`, a variable, combines to over the sharers before this one.
+  Node before(Node sum, Node total) {
+    const auto earlier = [&](int distance) {
+      const Node place = places(publish({total}), sharer - distance)[0];
+      return select(sharer >= distance, load(place[0], place[1], sharer >= distance), start_of(sum));
+    };
+    for (int distance = 1; distance < grouping_.sharers; distance *= 2)
+      writer_.store({{total, apply(combiner_of(sum), earlier(distance), total)}});
+    return earlier(1);
+  }
+
+  Node sharer;
+  std::vector<Point> points;
+
+ private:
+  [[nodiscard]] Point point_of(Node patch, int row, int lane) const {
+    const Nodes& axes = job_.kernel.outer;
+    Point point;
+    for (int position = count_of(axes) - 1; position >= 0; --position) {
+      const bool is_last = position + 1 == count_of(axes);
+      const bool is_tall = !is_last && position == grouping_.height_axis;
+      const i64 side = is_last ? grouping_.outer_width() : is_tall ? grouping_.height : 1;
+      const i64 count = extent_of(item(axes, position)) / side;
+      point = point.with(item(axes, position), (position == 0 ? patch : patch % count) * side + (is_last   ? lane
+                                                                                                 : is_tall ? row
+                                                                                                           : 0));
+      patch = patch / count;
+    }
+    return point;
+  }
+
+  /// Not every language exchanges 64 bits at once.
+  static Node exchanged(Node x, int distance) {
+    if (bytes_of(x.dtype()) == 4) return x.graph().make(Op::exchange, x->type, {x}, {distance});
+    if (bytes_of(x.dtype()) < 4) return cast(exchanged(cast(x, DType::i32), distance), x.dtype());
+    const Node bits = bitcast(x, DType::u64);
+    const auto half = [&](Node part) { return cast(exchanged(cast(part, DType::u32), distance), DType::u64); };
+    return bitcast(half(bits >> 32) << 32 | half(bits), x.dtype());
+  }
+
+  void combine(const Nodes& sums, const Nodes& totals, const std::vector<Nodes>& parts) {
+    std::vector<Store> stores;
+    for (std::size_t i = 0; i < totals.size(); ++i) {
+      Node total = parts[0][i];
+      for (std::size_t part = 1; part < parts.size(); ++part)
+        total = apply(combiner_of(sums[i]), total, parts[part][i]);
+      stores.push_back({totals[i], total});
+    }
+    writer_.store(stores);
+  }
+
+  /// Where the sharer `other` of this patch keeps its value in each of `buffers`.
+  [[nodiscard]] Nodes places(const Nodes& buffers, Node other) const {
+    Nodes found;
+    for (const Node buffer : buffers) found.push_back(load(buffer, thread_ + (other - sharer) * spacing_));
+    return found;
+  }
+
+  /// Puts `values` where the group can read them, and returns the buffer of each.
+  Nodes publish(const Nodes& values) {
+    Nodes buffers;
+    Nodes& scratch = job_.program.scratch;
+    if (!scratch.empty()) writer_.barrier();  // What they hold may still be being read.
+    for (const Node value : values) {
+      const auto spare = std::find_if(scratch.begin(), scratch.end(), [&](Node buffer) {
+        return buffer.dtype() == value.dtype() && !contains(buffers, buffer);
+      });
+      buffers.push_back(spare != scratch.end()
+                            ? *spare
+                            : add_scratch(job_.program, writer_.graph(), value.dtype(), grouping_.threads()));
+    }
+    std::vector<Store> stores;
+    for (const Node place : places(buffers, sharer)) stores.push_back({place, values[stores.size()]});
+    writer_.store(stores);
+    writer_.barrier();
+    return buffers;
+  }
+
+  const GpuJob& job_;
+  const Grouping& grouping_;
+  ThreadWriter& writer_;
+  int spacing_;  ///< from one sharer's thread to the next's
+  Node thread_;
+};
+
+}  // namespace tinygrad::detail
+
+namespace tinygrad::detail {
+
+class GroupTiler {
+ public:
+  GroupTiler(const GpuJob& job, const Grouping& grouping)
+      : job_(job),
+        kernel_(job.kernel),
+        grouping_(grouping),
+        writer_(kernel_.graph(), job.name, job.target),
+        team_(job, grouping, writer_),
+        passes_(pass_count(kernel_)) {
+    for (const Store& store : kernel_.stores)
+      (kernel_.is_inner(store) ? inner_stores_ : outer_stores_).push_back(store);
+  }
+
+  void emit() {
+    const i64 steps = grouping_.steps(kernel_);
+    if (passes_ > 1 && steps <= grouping_.unroll)
+      resident_ = writer_.with_loads_held(points_of(visits(writer_.index(0), steps)), inner_loads(kernel_));
+    for (int pass = 0; pass < passes_; ++pass) emit_pass(pass);
+
+    if (!outer_stores_.empty()) {
+      if (grouping_.sharers > 1 && !inner_stores_.empty() && overwrites_an_operand()) writer_.barrier();
+      writer_.when(equal(team_.sharer, 0));
+      std::vector<Store> stores;
+      for (const Point& point : team_.points) {
+        for (const Store& store : point(outer_stores_)) stores.push_back(store);
+      }
+      writer_.store(stores);
+    }
+    writer_.finish(job_.program);
+  }
+
+ private:
+  /// One point of the kernel that this thread works on.
+  struct Visit {
+    Point point;
+    std::size_t owner;  ///< its outer point, by position in the patch
+    Node is_inside;     ///< of the inner axes
+  };
+
+  [[nodiscard]] std::vector<Visit> visits(Node first_step, i64 steps) const {
+    std::vector<Visit> found;
+    for (i64 step = 0; step < steps; ++step) {
+      for (int lane = 0; lane < grouping_.inner_width(); ++lane) {
+        const Node position = ((first_step + step) * grouping_.sharers + team_.sharer) * grouping_.inner_width() + lane;
+        const Node is_inside = position < volume(kernel_.inner);
+        for (std::size_t owner = 0; owner < team_.points.size(); ++owner)
+          found.push_back(
+              {team_.points[owner].with_flat(kernel_.inner, position).only_if(is_inside), owner, is_inside});
+      }
+    }
+    return found;
+  }
+
+  static std::vector<Point> points_of(const std::vector<Visit>& visits) {
+    std::vector<Point> points;
+    for (const Visit& visit : visits) points.push_back(visit.point);
+    return points;
+  }
+
+  void emit_pass(int pass) {
+    Nodes sums = kernel_.find(Op::reduce);
+    std::erase_if(sums, [&](Node sum) { return pass_of(sum[0]) != pass; });
+    Nodes all_sums;  // for each point of the patch in turn
+    for (std::size_t owner = 0; owner < team_.points.size(); ++owner) all_sums = joined(all_sums, sums);
+    Nodes starts;
+    for (const Node sum : all_sums) starts.push_back(start_of(sum));
+    const Nodes totals = writer_.hold(starts);
+
+    // Storing only in the last pass lets an output overwrite what earlier passes read.
+    const bool is_last = pass + 1 == passes_;
+    const i64 rounds = volume(kernel_.inner) / (i64{grouping_.inner_width()} * grouping_.sharers * grouping_.unroll);
+    if (rounds > 0) {
+      const FunctionBuilder::Nest nest(writer_);
+      emit_steps(visits(writer_.loop(rounds) * grouping_.unroll, grouping_.unroll), sums, totals, is_last);
+    }
+    const i64 done = rounds * grouping_.unroll;
+    emit_steps(visits(writer_.index(done), grouping_.steps(kernel_) - done), sums, totals, is_last);
+
+    team_.join(all_sums, totals, !is_last);
+    for (std::size_t i = 0; i < totals.size(); ++i) {
+      const std::size_t owner = i / sums.size();
+      team_.points[owner] = team_.points[owner].with(all_sums[i], totals[i]);
+      for (std::size_t visit = owner; visit < resident_.size(); visit += team_.points.size())
+        resident_[visit] = resident_[visit].with(all_sums[i], totals[i]);
+    }
+  }
+
+  /// One statement, so that all its loads are under way together, and neighbours share them.
+  void emit_steps(const std::vector<Visit>& visits, const Nodes& sums, const Nodes& totals, bool stores_results) {
+    if (visits.empty()) return;
+    std::vector<Store> stores;
+    for (const Node total : totals) stores.push_back({total, total});
+    for (std::size_t i = 0; i < visits.size(); ++i) {
+      const auto& [place, owner, is_inside] = visits[i];
+      const Point& point = resident_.empty() ? place : resident_[i];
+      for (std::size_t j = 0; j < sums.size(); ++j) {
+        Node& total = stores[owner * sums.size() + j].value;
+        total = combined(sums[j], total, select(is_inside, point(sums[j][0]), start_of(sums[j])));
+      }
+      for (const Store& store : stores_results ? inner_stores_ : std::vector<Store>())
+        stores.push_back({place(store.target), point(store.value)});
+    }
+    writer_.store(stores);
+  }
+
+  [[nodiscard]] bool overwrites_an_operand() const {
+    const Nodes loads = kernel_.find(Op::load);
+    return std::any_of(outer_stores_.begin(), outer_stores_.end(), [&](const Store& store) {
+      return std::any_of(loads.begin(), loads.end(), [&](Node access) { return access[0] == store.buffer(); });
+    });
+  }
+
+  const GpuJob& job_;
+  const Kernel& kernel_;
+  const Grouping& grouping_;
+  ThreadWriter writer_;
+  Team team_;
+  int passes_;
+  std::vector<Store> inner_stores_;
+  std::vector<Store> outer_stores_;
+  std::vector<Point> resident_;  ///< all of this thread's visits, if their loads stay in registers
+};
+
+}  // namespace tinygrad::detail
+
+// ---- tinygrad/codegen/gpu/ordered.hpp ----
+
+// The GPU tilings of the forms whose inner axis has an order: scan, scatter and sort. None uses an atomic.
+
+#include <functional>
+#include <vector>
+
+namespace tinygrad::detail {
+
+/// Each sharer totals a stretch of the row, learns what comes before it, and runs along its stretch again.
+inline void emit_scan(const GpuJob& job, const Grouping& grouping) {
+  const Kernel& kernel = job.kernel;
+  ThreadWriter writer(kernel.graph(), job.name, job.target);
+  Team team(job, grouping, writer);
+  const Node scan = kernel.find(Op::scan)[0];
+  const Node total = writer.hold({start_of(scan)})[0];
+  const auto run_along = [&](const std::vector<Store>& results) {
+    const FunctionBuilder::Nest nest(writer);
+    const Node step = writer.loop_piece(team.sharer, grouping.steps(kernel), volume(kernel.inner));
+    const Point point = team.points[0].with_flat(kernel.inner, step);
+    const Node running = combined(scan, total, point(scan[0]));
+    std::vector<Store> stores = point.with(scan, running)(results);
+    stores.push_back({total, running});
+    writer.store(stores);
+  };
+  if (grouping.sharers > 1) {
+    run_along({});
+    writer.store({{total, team.before(scan, total)}});
+  }
+  run_along(kernel.stores);
+  writer.finish(job.program);
+}
+
+/// All sharers read all the indices, in order, and each updates only the places that it owns.
+inline void emit_scatter(const GpuJob& job, const Grouping& grouping) {
+  const Kernel& kernel = job.kernel;
+  ThreadWriter writer(kernel.graph(), job.name, job.target);
+  const Team team(job, grouping, writer);
+  const Point point = team.points[0].with_loops(writer, kernel.inner);
+  Node chosen = writer.index(0);
+  for (const Term& term : Sum(kernel.stores[0].address()).terms) {
+    if (term.atom->op == Op::to_index) chosen = point(term.atom);
+  }
+  writer.when(writer.hold({equal(chosen % grouping.sharers, team.sharer)})[0]);
+  writer.store(point(kernel.stores));
+  writer.finish(job.program);
+}
+
+/// A launch for each round, and a thread for each element, which finds its own place: at first by counting the smaller
+/// keys of a short run, and then by a binary search of the run that its own merges with.
+class SortTiler {
+ public:
+  explicit SortTiler(const GpuJob& job)
+      : job_(job),
+        graph_(job.kernel.graph()),
+        store_(job.kernel.stores[0]),
+        length_(volume(job.kernel.inner)),
+        elements_(volume(job.kernel.axes())),
+        key_type_(store_.value[0].dtype()) {
+    const DType word = bytes_of(key_type_) == 8 ? DType::i64 : DType::i32;
+    workspace_ = make_buffer(graph_, count_of(job.program.arguments), word, 4 * elements_);
+    job.program.arguments.push_back(workspace_);
+  }
+
+  void emit() {
+    emit_round([&](ThreadWriter& writer, const Element& element) {
+      const Node key = element.row.with(job_.kernel.inner[0], element.place)(store_.value[0]);
+      writer.store(moved(element, element.place, key, cast(element.place, DType::i32)));
+    });
+    emit_round([&](ThreadWriter& writer, const Element& element) {
+      move(writer, element, counted_place(writer, element), counted_run);
+    });
+    for (i64 run = counted_run; run < length_; run *= 2) {
+      emit_round([&](ThreadWriter& writer, const Element& element) {
+        move(writer, element, merged_place(writer, element, run), 2 * run);
+      });
+    }
+  }
+
+ private:
+  static constexpr i64 counted_run = 128;
+
+  struct Element {
+    Point row;
+    Node row_start;
+    Node place;  ///< in the row
+  };
+
+  void emit_round(const std::function<void(ThreadWriter&, const Element&)>& body) {
+    constexpr int threads = 64;
+    ThreadWriter writer(graph_, text_of(job_.name, "_round", round_), job_.target);
+    const Node task = writer.task(ceil_div(elements_, threads));
+    const Node flat = task * threads + writer.thread(threads);
+    writer.when(flat < elements_);
+    body(writer, {Point().with_flat(job_.kernel.outer, flat / length_), flat / length_ * length_, flat % length_});
+    writer.finish(job_.program);
+    ++round_;
+  }
+
+  /// Rounds write their keys (part 0) and positions (part 1) to the two halves of the workspace in turn.
+  [[nodiscard]] Node word(int round, int part, const Element& element, Node place, Node mask = {}) const {
+    return load(workspace_, element.row_start + place + (round % 2 * 2 + part) * elements_, mask);
+  }
+
+  [[nodiscard]] Node key_at(const Element& element, Node place, Node mask = {}) const {
+    return cast(word(round_ - 1, 0, element, place, mask), key_type_);
+  }
+
+  [[nodiscard]] std::vector<Store> moved(const Element& element, Node place, Node key, Node position) const {
+    return {{word(round_, 0, element, place), cast(key, workspace_.dtype())},
+            {word(round_, 1, element, place), cast(position, workspace_.dtype())}};
+  }
+
+  /// Afterwards, runs of `sorted` elements are in order.
+  void move(ThreadWriter& writer, const Element& element, Node place, i64 sorted) const {
+    const Node position = cast(word(round_ - 1, 1, element, element.place), DType::i32);
+    if (sorted < length_) return writer.store(moved(element, place, key_at(element, element.place), position));
+    writer.store({{element.row.with(job_.kernel.inner[0], place)(store_.target), position}});
+  }
+
+  Node counted_place(ThreadWriter& writer, const Element& element) const {
+    const Node run = element.place / counted_run;
+    const Node own = writer.hold({key_at(element, element.place)})[0];
+    const Node place = writer.declare({run * counted_run}, {0, length_})[0];
+    const FunctionBuilder::Nest nest(writer);
+    const Node other = writer.loop_piece(run, counted_run, length_);
+    const Node key = key_at(element, other);
+    writer.store({{place, select((key < own) | (equal(key, own) & (other < element.place)), place + 1, place)}});
+    return place;
+  }
+
+  /// Equal keys of the left run go first, which keeps the sort stable.
+  Node merged_place(ThreadWriter& writer, const Element& element, i64 run) const {
+    const Node pair = element.place / (2 * run) * (2 * run);
+    const Node side = element.place / run % 2;
+    const Node own = writer.hold({key_at(element, element.place)})[0];
+    const Node ahead = writer.declare({writer.index(0)}, {0, 2 * run})[0];
+    for (i64 stride = run; stride > 0; stride /= 2) {
+      const Node probe = pair + run - side * run + ahead + (stride - 1);
+      const Node exists = (ahead + stride <= run) & (probe < length_);
+      const Node key = key_at(element, probe, exists);
+      writer.store(
+          {{ahead, select(exists & ((key < own) | (equal(key, own) & equal(side, 1))), ahead + stride, ahead)}});
+    }
+    return pair + element.place % run + ahead;
+  }
+
+  const GpuJob& job_;
+  Graph& graph_;
+  const Store& store_;
+  i64 length_;
+  i64 elements_;
+  DType key_type_;
+  Node workspace_;
+  int round_ = 0;
+};
+
+}  // namespace tinygrad::detail
+
+namespace tinygrad::detail {
+
+/// The default is a thread for each outer point, which the tests compare the tuned ones with.
+using GpuTiling = std::variant<Grouping, Blocking>;
+
+inline GpuTiling choose_gpu_tiling(const Kernel& kernel, const Target& target, bool allows_tf32) {
+  if (const std::optional<Matmul> matmul = as_matmul(kernel))
+    return BlockingRules(kernel, *matmul, target, allows_tf32).choose();
+  return kernel.form == Form::sort ? Grouping{} : GroupingRules(kernel, target).choose();
+}
+
+/// The program may have one argument more than the kernel: a workspace.
+inline LoopProgram tile_for_gpu(const Kernel& kernel, const Nodes& arguments, const GpuTiling& tiling,
+                                const Target& target, const std::string& name) {
+  LoopProgram program{arguments, {}, {}};
+  const GpuJob job{kernel, target, name, program};
+  if (const auto* blocking = std::get_if<Blocking>(&tiling)) {
+    BlockTiler(job, as_matmul(kernel).value(), *blocking).emit();
+  } else if (kernel.form == Form::sort) {
+    SortTiler(job).emit();
+  } else if (kernel.form == Form::scan) {
+    emit_scan(job, std::get<Grouping>(tiling));
+  } else if (kernel.form == Form::scatter) {
+    emit_scatter(job, std::get<Grouping>(tiling));
+  } else {
+    GroupTiler(job, std::get<Grouping>(tiling)).emit();
+  }
+  return program;
+}
+
+/// For people. Tilings of one kernel that read the same are the same.
+inline std::string describe(const GpuTiling& any) {
+  if (const auto* tiling = std::get_if<Blocking>(&any)) {
+    return text_of("block ", tiling->rows, "x", tiling->columns, "x", tiling->depth, ", tile ", tiling->tile_rows, "x",
+                   tiling->tile_columns, tiling->units == MatrixUnits::none ? " a thread, " : " a warp, ",
+                   tiling->stages, " stages of ", tiling->staged);
+  }
+  const auto& tiling = std::get<Grouping>(any);
+  return text_of(tiling.patches, " patches x ", tiling.sharers, " sharers, ", tiling.height, "x", tiling.width,
+                 " points along the last ", tiling.along_inner ? "inner" : "outer", " axis, ", tiling.unroll,
+                 " steps at a time");
+}
+
+inline std::vector<GpuTiling> neighbours_of(const Kernel& kernel, const Target& target, const Grouping& start) {
+  std::vector<GpuTiling> found;
+  const bool in_any_order = kernel.form != Form::scan && kernel.form != Form::scatter;
+  const Nodes& vector_axes = start.along_inner ? kernel.inner : kernel.outer;
+  for (const bool doubles : {true, false}) {
+    for (int Grouping::*choice : {&Grouping::patches, &Grouping::sharers, &Grouping::width, &Grouping::unroll}) {
+      Grouping next = start;
+      next.*choice = doubles ? start.*choice * 2 : start.*choice / 2;
+      if (choice == &Grouping::sharers) next.patches = std::max(start.threads() / std::max(next.sharers, 1), 1);
+      const bool has_width =
+          next.width == 1 || (in_any_order && next.width > 0 && next.width <= 8 && !vector_axes.empty() &&
+                              extent_of(vector_axes.back()) % next.width == 0);
+      const bool has_work = next.*choice > 0 && next.sharers <= volume(kernel.inner) &&
+                            (next.unroll < 2 * next.steps(kernel) || choice != &Grouping::unroll);
+      if (has_width && has_work && next.threads() >= 32 && next.unroll <= 32 && fits(next, kernel, target))
+        found.emplace_back(next);
+    }
+  }
+  return kernel.form == Form::sort ? std::vector<GpuTiling>() : found;
+}
+
+inline std::vector<GpuTiling> neighbours_of(const Kernel& /*kernel*/, const Target& target, const Blocking& start) {
+  using Choices = std::vector<int Blocking::*>;
+  std::vector<GpuTiling> found;
+  for (const bool doubles : {true, false}) {
+    for (const Choices& choices :
+         {Choices{&Blocking::rows}, Choices{&Blocking::columns}, Choices{&Blocking::depth},
+          Choices{&Blocking::tile_rows}, Choices{&Blocking::tile_columns},
+          Choices{&Blocking::rows, &Blocking::tile_rows}, Choices{&Blocking::columns, &Blocking::tile_columns}}) {
+      Blocking next = start;
+      for (int Blocking::*choice : choices) next.*choice = doubles ? start.*choice * 2 : start.*choice / 2;
+      if (next.depth <= 64 && fits(next, target)) found.emplace_back(next);
+    }
+    Blocking next = start;
+    next.stages += doubles ? 1 : -1;
+    if (start.units == MatrixUnits::mma_sync && fits(next, target)) found.emplace_back(next);
+  }
+  return found;
+}
+
+/// The valid tilings one step away.
+inline std::vector<GpuTiling> neighbours(const Kernel& kernel, const Target& target, const GpuTiling& tiling) {
+  return std::visit([&](const auto& start) { return neighbours_of(kernel, target, start); }, tiling);
+}
+
+}  // namespace tinygrad::detail
+
+namespace tinygrad::detail {
+
+using Tiling = std::variant<CpuTiling, GpuTiling>;
+
+inline Tiling tiling_by_rules(const Kernel& kernel, const Target& target, const Settings& settings) {
+  if (target.is_gpu()) return settings.noopt ? GpuTiling() : choose_gpu_tiling(kernel, target, settings.tf32);
+  return settings.noopt ? CpuTiling() : choose_tiling(kernel, target);
+}
+
+inline std::string describe_tiling(const Tiling& tiling) {
+  return std::visit([](const auto& own) { return describe(own); }, tiling);
+}
+
+inline std::vector<Tiling> tilings_near(const Kernel& kernel, const Target& target, const Tiling& tiling) {
+  const auto widened = [](const auto& found) { return std::vector<Tiling>(found.begin(), found.end()); };
+  if (const auto* own = std::get_if<GpuTiling>(&tiling)) return widened(neighbours(kernel, target, *own));
+  return widened(neighbours(kernel, std::get<CpuTiling>(tiling)));
+}
+
+/// A GPU's entries take the kernel's `name`, which its vendor's tools show.
+inline LoopProgram tiled(const Kernel& kernel, const Nodes& arguments, const Target& target, const Tiling& tiling,
+                         const std::string& name) {
+  if (const auto* own = std::get_if<GpuTiling>(&tiling)) return tile_for_gpu(kernel, arguments, *own, target, name);
+  return tile_for_cpu(kernel, arguments, std::get<CpuTiling>(tiling));
+}
 
 }  // namespace tinygrad::detail
 
 // ---- tinygrad/render/render.hpp ----
 
-// Loop IR to one self-contained C translation unit, with vector extensions.
+// Loop IR to one self-contained translation unit: C with vector extensions, or a GPU's language.
 
+#include <algorithm>
+#include <cstdlib>
 #include <string>
 #include <unordered_map>
 #include <vector>
 
 // ---- tinygrad/render/expression.hpp ----
 
-// Prints one node in C, given the text of its operands. Nothing printed here has undefined behaviour.
+// Prints one node, given the text of its operands. Nothing printed here has undefined behaviour.
 
 #include <string>
 #include <vector>
 
 // ---- tinygrad/render/prelude.hpp ----
 
-// The C spellings of types and literals, and the definitions that a kernel's text starts with.
+// The spellings of types and literals, and the definitions that a kernel's text starts with.
 
 #include <algorithm>
 #include <charconv>
 #include <string>
 #include <vector>
+
+// ---- tinygrad/render/dialect.hpp ----
+
+// How each language spells what the loop IR says. In a pattern, $0, $1, ... stand for the parts that its comment lists.
+
+#include <initializer_list>
+#include <string>
+#include <string_view>
+
+namespace tinygrad::detail {
+
+struct Dialect {
+  std::string_view preamble;
+  std::string_view double_type = {};  ///< where it is defined only for the kernels that need it
+  std::string_view long_suffix = "LL";
+  std::string_view infinity;  ///< "f" for a float32, the type
+  std::string_view nan;       ///< the same
+  std::string_view function;  ///< the name in the C math library, "f" for a float32
+  std::string_view bitcast;   ///< the new type, the old type, the value, the new type's own name
+  std::string_view bitcast_definition = {};
+  std::string_view unroll = "#pragma unroll $0";  ///< how often
+
+  // Vectors.
+  std::string_view vector_type;     ///< its name, its element's, the lanes, the bytes, the element's own name
+  std::string_view vector_literal;  ///< its type, its lanes
+  std::string_view zero;            ///< its type
+  std::string_view lane;            ///< the vector, the lane
+
+  // The rest is for GPUs.
+  std::string_view entry = {};      ///< its name, its parameters, its threads, the groups that should fit
+  std::string_view parameter = {};  ///< its type, its name, its position
+  std::string_view binding = {};    ///< likewise: what makes a parameter a pointer
+  std::string_view task = {};
+  std::string_view thread = {};
+  std::string_view argument_space = {};
+  std::string_view scratch_space = {};
+  std::string_view scratch_start = {};
+  std::string_view scratch = {};  ///< its type, its name, its elements, its offset in bytes
+  std::string_view barrier = {};
+  std::string_view exchange = {};    ///< the value, the bits in which the giving thread differs
+  std::string_view intrinsics = {};  ///< defines the functions for matrix units, copies and narrow floats
+
+  [[nodiscard]] bool is_for_gpus() const { return !entry.empty(); }
+};
+
+inline std::string spelled(std::string_view pattern, std::initializer_list<std::string_view> parts) {
+  std::string text;
+  for (std::size_t i = 0; i < pattern.size(); ++i) {
+    text += pattern[i] == '$' ? parts.begin()[pattern[++i] - '0'] : pattern.substr(i, 1);
+  }
+  return text;
+}
+
+inline constexpr Dialect c_dialect{
+    .preamble =
+        "typedef signed char i8; typedef short i16; typedef int i32; typedef long long i64;\n"
+        "typedef unsigned char u8; typedef unsigned short u16; typedef unsigned u32; typedef unsigned long long u64;\n"
+        "typedef float f32; typedef double f64;\n",
+    .infinity = "__builtin_inf$0()",
+    .nan = "__builtin_nan$0(\"\")",
+    .function = "__builtin_$0$1",
+    .bitcast = "BITCAST($0, $1, $2)",
+    .bitcast_definition = "#define BITCAST(to, from, x) ((union { from given; to taken; }){x}.taken)\n",
+    .unroll = "#pragma GCC unroll $0",
+    .vector_type = "typedef $1 $0 __attribute__((vector_size($2 * sizeof($1)), aligned(sizeof($1))));\n",
+    .vector_literal = "(($0){$1})",
+    .zero = "($0){0}",
+    .lane = "($0)[$1]",
+};
+
+inline constexpr Dialect opencl_dialect{
+    .preamble =
+        "#pragma OPENCL FP_CONTRACT OFF\n"
+        "typedef char i8; typedef short i16; typedef int i32; typedef long i64;\n"
+        "typedef uchar u8; typedef ushort u16; typedef uint u32; typedef ulong u64; typedef float f32;\n",
+    .double_type = "#pragma OPENCL EXTENSION cl_khr_fp64 : enable\ntypedef double f64;\n",
+    .long_suffix = "L",
+    .infinity = "($1)INFINITY",
+    .nan = "($1)NAN",
+    .function = "$0",
+    .bitcast = "as_$3(($1)$2)",
+    .vector_type = "typedef $4$2 $0;\n",
+    .vector_literal = "(($0)($1))",
+    .zero = "($0)(0)",
+    .lane = "($0).s$1",
+    .entry = "__kernel __attribute__((reqd_work_group_size($2, 1, 1))) void $0($1)",
+    .parameter = "__global $0* restrict base$2, ulong offset$2",
+    .binding = "__global $0* const $1 = base$2 + offset$2 / sizeof(*base$2);",
+    .task = "get_group_id(0)",
+    .thread = "get_local_id(0)",
+    .argument_space = "__global ",
+    .scratch_space = "__local ",
+    .scratch = "__local $0 $1[$2] __attribute__((aligned(16)));",
+    .barrier = "barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);",
+};
+
+/// The tests run kernels on the host, with their own versions of these.
+inline constexpr std::string_view cuda_intrinsics = R"cuda(#ifdef __CUDA_ARCH__
+#define INTRINSIC __device__ __forceinline__
+INTRINSIC f32 widen_f16(u16 x) { f32 y; asm("cvt.f32.f16 %0, %1;" : "=f"(y) : "h"(x)); return y; }
+INTRINSIC u16 narrow_f16(f32 x) { u16 y; asm("cvt.rn.f16.f32 %0, %1;" : "=h"(y) : "f"(x)); return y; }
+INTRINSIC u16 narrow_bf16(f32 x) { u16 y; asm("cvt.rn.bf16.f32 %0, %1;" : "=h"(y) : "f"(x)); return y; }
+INTRINSIC u32 narrow_tf32(f32 x) { u32 y; asm("cvt.rna.tf32.f32 %0, %1;" : "=r"(y) : "f"(x)); return y; }
+#define MMA(shape, type, bits)                                                                   \
+  asm volatile("mma.sync.aligned." shape ".row.col.f32." type "." type ".f32 "                   \
+               "{%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"                 \
+      : "+f"(c.at[0]), "+f"(c.at[1]), "+f"(c.at[2]), "+f"(c.at[3])                               \
+      : "r"(bits(a.at[0])), "r"(bits(a.at[1])), "r"(bits(a.at[2])), "r"(bits(a.at[3])),          \
+        "r"(bits(b.at[0])), "r"(bits(b.at[1])))
+INTRINSIC f32x4 mma_f16(u32x4 a, u32x2 b, f32x4 c) { MMA("m16n8k16", "f16", u32); return c; }
+INTRINSIC f32x4 mma_bf16(u32x4 a, u32x2 b, f32x4 c) { MMA("m16n8k16", "bf16", u32); return c; }
+INTRINSIC f32x4 mma_f32(f32x4 a, f32x2 b, f32x4 c) { MMA("m16n8k8", "tf32", narrow_tf32); return c; }
+INTRINSIC u32 in_shared(const void* place) { return (u32)__cvta_generic_to_shared(place); }
+#define LDMATRIX(how)                                                                            \
+  asm volatile("ldmatrix.sync.aligned.m8n8.x4" how ".shared.b16 {%0, %1, %2, %3}, [%4];"         \
+      : "=r"(x.at[0]), "=r"(x.at[1]), "=r"(x.at[2]), "=r"(x.at[3]) : "r"(in_shared(line)) : "memory")
+INTRINSIC u32x4 load_fragments(const u16* line) { u32x4 x; LDMATRIX(""); return x; }
+INTRINSIC u32x4 load_fragments_transposed(const u16* line) { u32x4 x; LDMATRIX(".trans"); return x; }
+INTRINSIC void copy_async(void* to, const void* from, bool valid) {
+  asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;"
+      :: "r"(in_shared(to)), "l"(from), "r"(valid ? 16 : 0) : "memory");
+}
+INTRINSIC void commit_copies() { asm volatile("cp.async.commit_group;" ::: "memory"); }
+template <int Pending>
+INTRINSIC void await_copies() { asm volatile("cp.async.wait_group %0;" :: "n"(Pending) : "memory"); }
+#else
+#include <ptx_on_host.hpp>
+#endif
+)cuda";
+
+inline constexpr std::string_view struct_vector_type =
+    "typedef struct __attribute__((aligned($3))) { $1 at[$2]; } $0;\n";
+
+inline constexpr Dialect cuda_dialect{
+    .preamble = c_dialect.preamble,
+    .infinity = "($1)bits_as<f32, u32>(0x7f800000)",
+    .nan = "($1)bits_as<f32, u32>(0x7fc00000)",
+    .function = "$0$1",
+    .bitcast = "bits_as<$0, $1>($2)",
+    .bitcast_definition =
+        "template <class To, class From>\n"
+        "__device__ __forceinline__ To bits_as(From x) { union { From given; To taken; } both{x}; return both.taken; "
+        "}\n",
+    .vector_type = struct_vector_type,
+    .vector_literal = "($0{{$1}})",
+    .zero = "$0{}",
+    .lane = "($0).at[$1]",
+    .entry = "extern \"C\" __global__ void __launch_bounds__($2, $3) $0($1)",
+    .parameter = "$0* __restrict__ $1",
+    .task = "blockIdx.x",
+    .thread = "threadIdx.x",
+    .scratch_start = "extern __shared__ __align__(16) u8 shared[];",
+    .scratch = "$0* const $1 = ($0*)(shared + $3);",
+    .barrier = "__syncthreads();",
+    .exchange = "__shfl_xor_sync(0xffffffffu, $0, $1)",
+    .intrinsics = cuda_intrinsics,
+};
+
+inline constexpr std::string_view metal_intrinsics = R"metal(inline f32x2 mma_f32(f32x2 a, f32x2 b, f32x2 c) {
+  simdgroup_float8x8 left, right, sums, result;
+  for (int i = 0; i < 2; ++i) {
+    left.thread_elements()[i] = a.at[i];
+    right.thread_elements()[i] = b.at[i];
+    sums.thread_elements()[i] = c.at[i];
+  }
+  simdgroup_multiply_accumulate(result, left, right, sums);
+  return f32x2{{result.thread_elements()[0], result.thread_elements()[1]}};
+}
+)metal";
+
+inline constexpr Dialect metal_dialect{
+    .preamble =
+        "#include <metal_stdlib>\nusing namespace metal;\n"
+        "typedef signed char i8; typedef short i16; typedef int i32; typedef long i64;\n"
+        "typedef uchar u8; typedef ushort u16; typedef uint u32; typedef ulong u64; typedef float f32;\n",
+    .long_suffix = "L",
+    .infinity = "($1)INFINITY",
+    .nan = "($1)NAN",
+    .function = "$0",
+    .bitcast = "as_type<$0>(($1)$2)",
+    .vector_type = struct_vector_type,
+    .vector_literal = cuda_dialect.vector_literal,
+    .zero = cuda_dialect.zero,
+    .lane = cuda_dialect.lane,
+    .entry =
+        "[[max_total_threads_per_threadgroup($2)]] kernel void $0($1, uint3 group [[threadgroup_position_in_grid]], "
+        "uint3 member [[thread_position_in_threadgroup]])",
+    .parameter = "device $0* $1 [[buffer($2)]]",
+    .task = "group.x",
+    .thread = "member.x",
+    .argument_space = "device ",
+    .scratch_space = "threadgroup ",
+    .scratch = "threadgroup $0 $1[$2] __attribute__((aligned(16)));",
+    .barrier = "threadgroup_barrier(mem_flags::mem_threadgroup | mem_flags::mem_device);",
+    .exchange = "simd_shuffle_xor($0, (ushort)$1)",
+    .intrinsics = metal_intrinsics,
+};
+
+inline const Dialect& dialect_of(Language language) {
+  static constexpr const Dialect* dialects[] = {&c_dialect, &opencl_dialect, &cuda_dialect, &metal_dialect};
+  return *dialects[static_cast<int>(language)];
+}
+
+}  // namespace tinygrad::detail
 
 namespace tinygrad::detail {
 
@@ -11892,41 +13832,41 @@ inline std::string c_type(Type type) {
   return type.pointer ? name + "*" : name;
 }
 
-/// The shortest text that reads back as the same bits, in any locale.
-inline std::string c_float(Number number) {
-  const std::string suffix = number.dtype == DType::f32 ? "f" : "";
-  if (number.is_nan()) return "__builtin_nan" + suffix + "(\"\")";
-  if (number.bits == Number(infinity).bits) return "__builtin_inf" + suffix + "()";
-  if (number.bits == Number(-infinity).bits) return "-__builtin_inf" + suffix + "()";
-  char digits[32];
-  char* end = number.dtype == DType::f32
-                  ? std::to_chars(digits, std::end(digits), static_cast<float>(number.real())).ptr
-                  : std::to_chars(digits, std::end(digits), number.real()).ptr;
-  const std::string text(digits, end);
-  return text + (text.find_first_of(".e") == std::string::npos ? ".0" : "") + suffix;
-}
-
-inline std::string c_literal(Number number) {
-  if (is_float(number.dtype) && !is_narrow_float(number.dtype)) return c_float(number);
-  if (number.dtype == DType::index) return text_of(number.bits);
-  const std::string suffix = text_of(is_signed(number.dtype) || bytes_of(number.dtype) < 4 ? "" : "U",
-                                     bytes_of(number.dtype) == 8 ? "LL" : "");
-  if (!is_signed(number.dtype)) return text_of(static_cast<u64>(number.bits), suffix);
-  // In C a minus is an operator, and the lowest integer has no positive twin.
-  if (number.bits == lowest_integer(number.dtype)) return text_of("(", number.bits + 1, suffix, " - 1)");
-  return text_of(number.bits, suffix);
+/// What GPU languages call the scalar type themselves.
+inline std::string builtin_type(DType dtype) {
+  if (dtype == DType::f32 || dtype == DType::f64) return dtype == DType::f32 ? "float" : "double";
+  const int bytes = bytes_of(dtype);
+  return text_of(c_type({dtype})[0] == 'u' ? "u" : "", bytes == 1   ? "char"
+                                                       : bytes == 2 ? "short"
+                                                       : bytes == 4 ? "int"
+                                                                    : "long");
 }
 
 /// Collects what a kernel's text needs defined.
 class Prelude {
  public:
+  /// Indices have the integer type `index`.
+  Prelude(const Dialect& language, DType index) : dialect(language), index_(index), text_(language.preamble) {}
+
   std::string type(Type type) {
+    if (type.dtype == DType::index) type.dtype = index_;
+    if (type.dtype == DType::f64) define(dialect.double_type);
     if (type.lanes > 1) {
-      const std::string element = c_type({type.dtype});
-      define(text_of("typedef ", element, " ", c_type(type), " __attribute__((vector_size(", type.lanes, " * sizeof(",
-                     element, ")), aligned(sizeof(", element, "))));\n"));
+      define(spelled(dialect.vector_type, {c_type(type), c_type({type.dtype}), text_of(type.lanes),
+                                           text_of(type.lanes * bytes_of(type.dtype)), builtin_type(type.dtype)}));
     }
     return c_type(type);
+  }
+
+  std::string literal(Number number) {
+    if (is_float(number.dtype) && !is_narrow_float(number.dtype)) return float_literal(number);
+    if (number.dtype == DType::index) return text_of(number.bits);
+    const std::string suffix = text_of(is_signed(number.dtype) || bytes_of(number.dtype) < 4 ? "" : "U",
+                                       bytes_of(number.dtype) == 8 ? dialect.long_suffix : "");
+    if (!is_signed(number.dtype)) return text_of(static_cast<u64>(number.bits), suffix);
+    // In C a minus is an operator, and the lowest integer has no positive twin.
+    if (number.bits == lowest_integer(number.dtype)) return text_of("(", number.bits + 1, suffix, " - 1)");
+    return text_of(number.bits, suffix);
   }
 
   std::string splat(int lanes) {
@@ -11936,9 +13876,14 @@ class Prelude {
     return text_of("SPLAT", lanes);
   }
 
+  [[nodiscard]] std::string function(Op op, DType dtype) const {
+    return spelled(dialect.function, {info(op).name, dtype == DType::f32 ? "f" : ""});
+  }
+
   /// Only this rounds a product and a sum once, so an expression gives the same bits in whichever kernel it lands.
   /// Clang fuses within an expression and nowhere else; GCC cannot be told that, so it fuses nothing and gets builtins.
   std::string fma(Type type) {
+    if (dialect.is_for_gpus()) return function(Op::fma, type.dtype);
     const bool single = type.dtype == DType::f32;
     const int bits = 8 * bytes_of(type.dtype) * type.lanes;
     std::string x86 = text_of("__builtin_ia32_vfmaddp", single ? "s" : "d", bits == 128 ? "" : text_of(bits));
@@ -11953,22 +13898,48 @@ class Prelude {
     return name;
   }
 
-  std::string bitcast() {
-    define("#define BITCAST(to, from, x) ((union { from given; to taken; }){x}.taken)\n");
-    return "BITCAST";
+  std::string bitcast(const std::string& value, DType from, DType to) {
+    define(dialect.bitcast_definition);
+    return spelled(dialect.bitcast, {type({to}), type({from}), value, builtin_type(to)});
+  }
+
+  /// One of the dialect's own functions, which share a definition.
+  std::string intrinsic(std::string name) {
+    for (const DType dtype : {DType::f32, DType::u32}) {
+      for (const int lanes : {2, 4}) type({dtype, lanes});
+    }
+    define(dialect.intrinsics);
+    return name;
   }
 
   [[nodiscard]] const std::string& text() const { return text_; }
 
+  const Dialect& dialect;
+
  private:
-  void define(const std::string& definition) {
+  void define(std::string_view definition) {
     if (text_.find(definition) == std::string::npos) text_ += definition;
   }
 
-  std::string text_ =
-      "typedef signed char i8; typedef short i16; typedef int i32; typedef long long i64;\n"
-      "typedef unsigned char u8; typedef unsigned short u16; typedef unsigned u32; typedef unsigned long long u64;\n"
-      "typedef float f32; typedef double f64;\n";
+  /// The shortest text that reads back as the same bits, in any locale.
+  std::string float_literal(Number number) {
+    const std::string suffix = number.dtype == DType::f32 ? "f" : "";
+    const bool is_infinite = number.bits == Number(infinity).bits || number.bits == Number(-infinity).bits;
+    if (number.is_nan() || is_infinite) {
+      define(dialect.bitcast_definition);  // Some spell these through their bits.
+      return text_of(is_infinite && number.bits < 0 ? "-" : "",
+                     spelled(is_infinite ? dialect.infinity : dialect.nan, {suffix, type({number.dtype})}));
+    }
+    char digits[32];
+    char* end = number.dtype == DType::f32
+                    ? std::to_chars(digits, std::end(digits), static_cast<float>(number.real())).ptr
+                    : std::to_chars(digits, std::end(digits), number.real()).ptr;
+    const std::string text(digits, end);
+    return text + (text.find_first_of(".e") == std::string::npos ? ".0" : "") + suffix;
+  }
+
+  DType index_;
+  std::string text_;
 };
 
 }  // namespace tinygrad::detail
@@ -12016,24 +13987,30 @@ class ExpressionPrinter {
   /// Also binds at least as tightly as a cast.
   std::string print() {
     switch (node_->op) {
-      case Op::constant: return enclosed_if_negative(c_literal(number_of(node_)));
+      case Op::constant: return enclosed_if_negative(prelude_.literal(number_of(node_)));
       case Op::axis: return text_of("n", node_->attributes[0] - FunctionBuilder::first_axis_id);
       case Op::variable: return text_of("v", node_->attributes[0]);
       case Op::buffer: return c_buffer_name(node_);
       case Op::affine: return affine();
       case Op::index_div: return index_division("/");
       case Op::index_mod: return index_division("%");
-      case Op::to_index: return "(i64)" + x_[0];
+      case Op::to_index: return text_of("(", type_, ")", x_[0]);
       case Op::min: return text_of("(", x_[0], " < ", x_[1], " ? ", x_[0], " : ", x_[1], ")");
       case Op::offset: return text_of("(", x_[0], " + ", x_[1], ")");
       case Op::load: return load();
       case Op::pack: return pack();
-      case Op::extract: return text_of("(", x_[0], ")[", x_[1], "]");
+      case Op::extract: return spelled(prelude_.dialect.lane, {x_[0], x_[1]});
       case Op::shuffle: return shuffle();
-      case Op::cast: return converted(x_[0], node_[0]->type, node_->type);
+      case Op::cast: return cast();
       case Op::bitcast: return bitcast();
       case Op::where: return where();
-      case Op::fma: return text_of(prelude_.fma(node_->type), "(", comma_separated(x_), ")");
+      case Op::fma: return called(prelude_.fma(node_->type));
+      case Op::exchange: return spelled(prelude_.dialect.exchange, {x_[0], text_of(node_->attributes[0])});
+      case Op::fragments:
+        return text_of(prelude_.intrinsic("load_fragments"), node_->attributes[0] != 0 ? "_transposed(" : "(",
+                       pointer(), ")");
+      case Op::matrix_fma:
+        return called(prelude_.intrinsic("mma_" + float_name(static_cast<DType>(node_->attributes[0]))));
       default: return operation();
     }
   }
@@ -12042,12 +14019,20 @@ class ExpressionPrinter {
   std::string assignment(const std::string& value) {
     if (node_->op == Op::variable) return text_of(print(), " = ", value, ";");
     const std::string guard = is_true(node_[2]) ? "" : text_of("if (", x_[2], ") ");
-    if (!is_partial()) return text_of(guard, element(), " = ", value, ";");
-    return text_of(guard, "{ const ", type_, " part = ", value, "; __builtin_memcpy(", x_[0], " + ", x_[1], ", &part, ",
+    if (!is_partial()) return text_of(guard, element(""), " = ", value, ";");
+    return text_of(guard, "{ const ", type_, " part = ", value, "; __builtin_memcpy(", pointer(), ", &part, ",
                    node_->attributes[0] * bytes_of(node_.dtype()), "); }");
   }
 
+  /// The place that this load names.
+  [[nodiscard]] std::string pointer() const { return text_of(x_[0], " + ", x_[1]); }
+
  private:
+  static std::string float_name(DType dtype) { return text_of(dtype == DType::bf16 ? "bf" : "f", 8 * bytes_of(dtype)); }
+  [[nodiscard]] std::string called(const std::string& function) const {
+    return text_of(function, "(", comma_separated(x_), ")");
+  }
+
   static std::string enclosed_if_negative(const std::string& text) { return text[0] == '-' ? "(" + text + ")" : text; }
 
   [[nodiscard]] int lanes() const { return node_->type.lanes; }
@@ -12069,26 +14054,36 @@ class ExpressionPrinter {
   /// Unsigned, and 32 bits wide where that is enough, it compiles to one multiplication.
   [[nodiscard]] std::string index_division(std::string_view symbol) const {
     const bool narrow = node_[0]->bounds.high < i64{1} << 32;
-    return text_of("(i64)(", narrow ? "(u32)" : "(u64)", x_[0], " ", symbol, " ", node_->attributes[0], ")");
+    return text_of("(", type_, ")(", narrow ? "(u32)" : "(u64)", x_[0], " ", symbol, " ", node_->attributes[0], ")");
   }
 
-  [[nodiscard]] std::string element() const {
-    return lanes() == 1 ? text_of(x_[0], "[", x_[1], "]") : text_of("*(", type_, "*)(", x_[0], " + ", x_[1], ")");
+  [[nodiscard]] std::string element(std::string_view qualifier) const {
+    if (lanes() == 1) return text_of(x_[0], "[", x_[1], "]");
+    const bool is_scratch = node_[0]->op == Op::buffer && buffer_space(node_[0]) == Space::scratch;
+    const std::string_view space = is_scratch ? prelude_.dialect.scratch_space : prelude_.dialect.argument_space;
+    return text_of("*(", space, qualifier, type_, "*)(", pointer(), ")");
   }
 
   [[nodiscard]] std::string load() const {
-    std::string text = element();
+    std::string text = element("const ");
     if (is_partial()) {
       std::vector<std::string> elements;
       for (i64 lane = 0; lane < node_->attributes[0]; ++lane)
         elements.push_back(text_of(x_[0], "[", x_[1], " + ", lane, "]"));
-      text = text_of("((", type_, "){", comma_separated(elements), "})");
+      text = spelled(prelude_.dialect.vector_literal, {type_, comma_separated(elements)});
     }
-    return is_true(node_[2]) ? text : text_of("(", x_[2], " ? ", text, " : (", type_, "){0})");
+    if (is_true(node_[2])) return text;
+    const std::string zero = lanes() == 1 ? text_of("(", type_, ")0") : spelled(prelude_.dialect.zero, {type_});
+    return text_of("(", x_[2], " ? ", text, " : ", zero, ")");
   }
 
   std::string pack() {
-    if (x_.size() > 1) return text_of("((", type_, "){", comma_separated(x_), "})");
+    // C promotes narrow integers, and C++ will not narrow them again in braces.
+    for (std::string& lane : x_) {
+      if (prelude_.dialect.is_for_gpus() && bytes_of(node_.dtype()) < 4)
+        lane = text_of("(", c_type({node_.dtype()}), ")", lane);
+    }
+    if (x_.size() > 1) return spelled(prelude_.dialect.vector_literal, {type_, comma_separated(x_)});
     return text_of(prelude_.splat(lanes()), "(", type_, ", ", node_.dtype() == DType::boolean ? "-" : "", x_[0], ")");
   }
 
@@ -12104,11 +14099,18 @@ class ExpressionPrinter {
     return to.lanes == 1 ? text_of("(", type, ")", value) : text_of("__builtin_convertvector(", value, ", ", type, ")");
   }
 
+  /// Only a language that converts narrow floats itself is left with such casts.
+  std::string cast() {
+    if (is_narrow_float(node_.dtype())) return called(prelude_.intrinsic("narrow_" + float_name(node_.dtype())));
+    if (is_narrow_float(node_[0].dtype())) return called(prelude_.intrinsic("widen_" + float_name(node_[0].dtype())));
+    return converted(x_[0], node_[0]->type, node_->type);
+  }
+
   std::string bitcast() {
     const std::string from = c_type(node_[0]->type);
     if (from == type_) return x_[0];
     if (lanes() > 1) return text_of("(", type_, ")", x_[0]);
-    return text_of(prelude_.bitcast(), "(", type_, ", ", from, ", ", x_[0], ")");
+    return prelude_.bitcast(x_[0], node_[0].dtype(), node_.dtype());
   }
 
   /// The mask that comparing vectors of `dtype` gives.
@@ -12129,7 +14131,7 @@ class ExpressionPrinter {
     const std::string_view symbol = op == Op::bit_not && dtype == DType::boolean && lanes() == 1 ? "!" : c_operator(op);
     if (symbol.empty() || (op == Op::rem && is_float(dtype))) {
       ensure(lanes() == 1 && info(op).family == Family::elementwise, "only legal operations reach the renderer");
-      return text_of("__builtin_", info(op).name, dtype == DType::f32 ? "f(" : "(", comma_separated(x_), ")");
+      return called(prelude_.function(op, dtype));
     }
     // Signed overflow is undefined, and C promotes narrow scalars to a signed type.
     const bool may_overflow = op == Op::add || op == Op::sub || op == Op::mul || op == Op::neg || op == Op::shl;
@@ -12158,13 +14160,50 @@ class ExpressionPrinter {
 
 namespace tinygrad::detail {
 
+/// Calls `action` for each statement in `body`, however deep.
+template <class Action>
+void for_each_statement(const std::vector<Statement>& body, const Action& action) {
+  for (const Statement& statement : body) {
+    action(statement);
+    for_each_statement(statement.body, action);
+  }
+}
+
+/// A GPU's registers have 32 bits, so its indices do too, unless one of them or a part of its sum might not fit.
+inline DType index_type_for(const LoopProgram& program, const Dialect& dialect) {
+  if (!dialect.is_for_gpus()) return DType::i64;
+  Nodes roots;
+  for (const Function& function : program.functions) {
+    roots = joined(std::move(roots), function.parameters);
+    for_each_statement(function.body, [&](const Statement& statement) {
+      roots = joined(joined(std::move(roots), statement.targets), statement.values);
+    });
+  }
+  for (const Node node : reachable(roots)) {
+    if (node.dtype() != DType::index) continue;
+    const Sum sum(node);
+    i64 size = std::abs(sum.constant);
+    for (const auto [atom, factor] : sum.terms)
+      size += std::abs(factor) * std::max(-atom->bounds.low, atom->bounds.high);
+    if (size >= highest_of(DType::i32).bits) return DType::i64;
+  }
+  return DType::i32;
+}
+
 class Renderer {
  public:
-  explicit Renderer(const LoopProgram& program)
-      : program_(program), buffers_(joined(program.arguments, program.scratch)) {}
+  Renderer(const LoopProgram& program, const Dialect& dialect)
+      : program_(program),
+        dialect_(dialect),
+        buffers_(joined(program.arguments, program.scratch)),
+        prelude_(dialect, index_type_for(program, dialect)) {}
 
   std::string render() && {
     for (const Function& function : program_.functions) {
+      if (dialect_.is_for_gpus()) {
+        print_gpu_entry(function);
+        continue;
+      }
       print_function(function);
       if (function.tasks > 0) print_entry(function);
     }
@@ -12174,9 +14213,13 @@ class Renderer {
  private:
   void line(const std::string& text) { text_.append(2 * depth_, ' ').append(text).append("\n"); }
 
-  void print_block(const std::string& head, const std::vector<Statement>& body) {
+  void print_block(const std::string& head, const std::vector<Statement>& body,
+                   const std::vector<std::string>& opening = {}) {
     line(head + " {");
     ++depth_;
+    for (const std::string& text : opening) {
+      if (!text.empty()) line(text);
+    }
     for (const Statement& statement : body) print_statement(statement);
     --depth_;
     line("}");
@@ -12206,6 +14249,44 @@ class Renderer {
     line(text_of("  do_", function.name, "(", comma_separated(arguments), ", task);\n}"));
   }
 
+  std::string element_type(Node buffer) {
+    return prelude_.type({buffer.dtype() == DType::boolean ? DType::u8 : buffer.dtype()});
+  }
+
+  void print_gpu_entry(const Function& function) {
+    Nodes written;
+    for_each_statement(function.body, [&](const Statement& statement) {
+      for (const Node target : statement.targets) {
+        if (statement.kind == Statement::Kind::assign && target->op == Op::load) written.push_back(target[0]);
+      }
+    });
+    std::vector<std::string> parameters;
+    std::vector<std::string> opening;
+    for (const Node buffer : program_.arguments) {
+      const std::string type = text_of(contains(written, buffer) ? "" : "const ", element_type(buffer));
+      const std::string position = text_of(parameters.size());
+      parameters.push_back(spelled(dialect_.parameter, {type, c_buffer_name(buffer), position}));
+      opening.push_back(spelled(dialect_.binding, {type, c_buffer_name(buffer), position}));
+    }
+    if (!program_.scratch.empty()) opening.emplace_back(dialect_.scratch_start);
+    const std::vector<i64> offsets = scratch_offsets(program_);
+    for (const Node buffer : program_.scratch) {
+      opening.push_back(
+          spelled(dialect_.scratch, {element_type(buffer), c_buffer_name(buffer), text_of(buffer_elements(buffer)),
+                                     text_of(item(offsets, buffer_id(buffer)))}));
+    }
+    for (const Node axis : function.parameters) {
+      const std::string index = prelude_.type(axis->type);
+      opening.push_back(text_of("const ", index, " ", printer(axis).print(), " = (", index, ")",
+                                axis == function.parameters[0] ? dialect_.task : dialect_.thread, ";"));
+    }
+    temporaries_ = 0;
+    line("");
+    print_block(spelled(dialect_.entry, {function.name, comma_separated(parameters), text_of(function.threads),
+                                         text_of(function.least_groups)}),
+                function.body, opening);
+  }
+
   void print_statement(const Statement& statement) {
     if (statement.kind == Statement::Kind::branch && (statement.body.empty() || is_literal(statement.values[0], false)))
       return;
@@ -12213,10 +14294,10 @@ class Renderer {
     switch (statement.kind) {
       case Statement::Kind::loop: {
         const std::string index = printer(statement.targets[0]).print();
-        if (statement.detail > 1) line(text_of("#pragma GCC unroll ", statement.detail));
-        return print_block(
-            text_of("for (i64 ", index, " = ", values[0], "; ", index, " < ", values[1], "; ++", index, ")"),
-            statement.body);
+        if (statement.detail > 1) line(spelled(dialect_.unroll, {text_of(statement.detail)}));
+        return print_block(text_of("for (", prelude_.type({DType::index}), " ", index, " = ", values[0], "; ", index,
+                                   " < ", values[1], "; ++", index, ")"),
+                           statement.body);
       }
       case Statement::Kind::branch: return print_block("if (" + values[0] + ")", statement.body);
       case Statement::Kind::declare: return print_declarations(statement.targets, values);
@@ -12228,6 +14309,13 @@ class Renderer {
           line(text_of("__builtin_prefetch(", pointer,
                        static_cast<Fetch>(statement.detail) == Fetch::for_later ? ", 0, 2);" : ", 1);"));
         return;
+      case Statement::Kind::barrier: return line(std::string(dialect_.barrier));
+      case Statement::Kind::copy:
+        return line(text_of(prelude_.intrinsic("copy_async("), printer(statement.targets[0]).pointer(), ", ",
+                            printer(statement.targets[1]).pointer(), ", ", texts_.at(statement.targets[1][2]->id),
+                            ");"));
+      case Statement::Kind::commit: return line(prelude_.intrinsic("commit_copies();"));
+      case Statement::Kind::await: return line(text_of(prelude_.intrinsic("await_copies<"), statement.detail, ">();"));
       case Statement::Kind::call: {
         std::vector<std::string> arguments;
         for (const Node buffer : buffers_) arguments.push_back(c_buffer_name(buffer));
@@ -12302,7 +14390,7 @@ class Renderer {
       const bool is_product = node->op == Op::mul && is_float(node.dtype());
       if (!node->operands.empty() && (uses[node->id] > 1 || is_product || text.size() > longest_inline)) {
         const std::string name = text_of("t", temporaries_++);
-        line(text_of("const ", c_type(node->type), " ", name, " = ", text, ";"));
+        line(text_of("const ", prelude_.type(node->type), " ", name, " = ", text, ";"));
         text = name;
       }
       texts_.emplace(node->id, std::move(text));
@@ -12313,6 +14401,7 @@ class Renderer {
   }
 
   const LoopProgram& program_;
+  const Dialect& dialect_;
   Nodes buffers_;
   Prelude prelude_;
   std::string text_;
@@ -12321,8 +14410,10 @@ class Renderer {
   std::unordered_map<int, std::string> texts_;  ///< of the nodes of the current statement
 };
 
-/// Each entry becomes `void name(void* const* arguments, i64 task, void* scratch)`.
-inline std::string render(const LoopProgram& program) { return Renderer(program).render(); }
+/// Each entry gets the signature that `Launch` describes.
+inline std::string render(const LoopProgram& program, Language language) {
+  return Renderer(program, dialect_of(language)).render();
+}
 
 }  // namespace tinygrad::detail
 
@@ -12351,15 +14442,21 @@ inline void estimate_cost(const Kernel& kernel, CompiledKernel& compiled) {
   }
 }
 
-inline Source generate(const IsolatedKernel& isolated, const CpuTiling& tiling, CompiledKernel& compiled) {
-  const LoopProgram program = tile_for_cpu(isolated.kernel, isolated.arguments, tiling);
-  Source source{render(program), {}};
+inline Source generate(const IsolatedKernel& isolated, const Target& target, const Tiling& tiling,
+                       CompiledKernel& compiled) {
+  compiled.name = kernel_name(isolated.kernel);
+  const LoopProgram program = tiled(isolated.kernel, isolated.arguments, target, tiling, compiled.name);
+  Source source{render(program, target.language), {}};
   for (const Function& function : program.functions) {
     if (function.tasks == 0) continue;
     source.entries.push_back(function.name);
     compiled.tasks.push_back(function.tasks);
+    compiled.threads = function.threads;
   }
-  compiled.name = kernel_name(isolated.kernel);
+  const Nodes written = isolated.kernel.written();
+  for (const Node buffer : program.arguments)
+    compiled.arguments.push_back(
+        {buffer_bytes(buffer), contains(written, buffer) || !contains(isolated.arguments, buffer)});
   compiled.scratch_bytes = scratch_offsets(program).back();
   if (program.arguments.size() > isolated.arguments.size())
     compiled.workspace_bytes = buffer_bytes(program.arguments.back());
@@ -12375,7 +14472,6 @@ inline Source generate(const IsolatedKernel& isolated, const CpuTiling& tiling, 
 
 #include <algorithm>
 #include <bit>
-#include <chrono>
 #include <cmath>
 #include <cstring>
 #include <vector>
@@ -12417,7 +14513,6 @@ inline void set_element(void* data, DType dtype, i64 position, Number value) {
 
 // Runs a Program on buffers.
 
-#include <chrono>
 #include <cstdio>
 #include <memory>
 #include <span>
@@ -12455,6 +14550,8 @@ class MemoryPool {
   };
 
   explicit MemoryPool(Device& device) : device_(device) {}
+
+  [[nodiscard]] Device& device() const { return device_; }
 
   void* take(i64 bytes) {
     const i64 size = block_size(bytes);
@@ -12530,12 +14627,14 @@ class MemoryPool {
 class Buffer {
  public:
   Buffer(MemoryPool& pool, i64 size, const Ints& axis_order = {})
-      : order(axis_order), pool_(&pool), memory_(pool.take(size)), bytes_(size) {}
+      : order(axis_order), device_(pool.device()), pool_(&pool), memory_(pool.take(size)), bytes_(size) {}
 
-  /// Memory that is someone else's, and is never written.
-  Buffer(const void* memory, i64 size, const Ints& axis_order, std::shared_ptr<const void> owner, bool unchanging)
+  /// Host memory that is someone else's, and is never written.
+  Buffer(Device& host, const void* memory, i64 size, const Ints& axis_order, std::shared_ptr<const void> owner,
+         bool unchanging)
       : order(axis_order),
         may_change(!unchanging),
+        device_(host),
         memory_(const_cast<void*>(memory)),
         bytes_(size),
         owner_(std::move(owner)) {}
@@ -12547,6 +14646,7 @@ class Buffer {
   }
 
   [[nodiscard]] Address address(i64 offset = 0) const { return {memory_, static_cast<std::size_t>(offset)}; }
+  [[nodiscard]] Device& device() const { return device_; }
   [[nodiscard]] i64 bytes() const { return bytes_; }
   [[nodiscard]] bool is_writable() const { return pool_ != nullptr; }
 
@@ -12555,6 +14655,7 @@ class Buffer {
   bool may_change = false;      ///< behind the library's back, so no other value may share it
 
  private:
+  Device& device_;
   MemoryPool* pool_ = nullptr;
   void* memory_;
   i64 bytes_;
@@ -12596,13 +14697,20 @@ class PreparedCache {
 
 }  // namespace tinygrad::detail
 
+// ---- tinygrad/engine/transfer.hpp ----
+
+// Buffers: making them, and bringing them to the device that needs them.
+
+#include <cstddef>
+#include <memory>
+#include <mutex>
+
 // ---- tinygrad/engine/state.hpp ----
 
 // The engine's state: one for the process, never destroyed so that tensors may outlive `main`, and one for each thread.
 
 #include <algorithm>
 #include <atomic>
-#include <cctype>
 #include <condition_variable>
 #include <memory>
 #include <mutex>
@@ -12610,129 +14718,20 @@ class PreparedCache {
 #include <unordered_map>
 #include <vector>
 
-// ---- tinygrad/base/settings.hpp ----
+// ---- tinygrad/engine/backends.hpp ----
 
-// The TINYGRAD_* environment variables, parsed and checked.
-
-#include <charconv>
-#include <cstdlib>
-#include <optional>
-#include <string>
-#include <string_view>
-
-namespace tinygrad::detail {
-
-struct Settings {
-  std::string device = "CPU";  ///< TINYGRAD_DEVICE
-  int debug = 0;               ///< TINYGRAD_DEBUG: how much to report on standard error
-  bool noopt = false;          ///< TINYGRAD_NOOPT: plain loops
-  bool winograd = true;        ///< TINYGRAD_WINOGRAD: 3x3 convolutions may take fewer products, and round differently
-  int beam = 0;                ///< TINYGRAD_BEAM: how many tilings of each kernel a search keeps going
-  bool check = false;          ///< TINYGRAD_CHECK: an index out of range throws
-  int threads = 0;             ///< TINYGRAD_THREADS; 0 takes what the process may use
-  std::string cache = {};      ///< TINYGRAD_CACHE: a folder, "0" for none, empty for the user's cache folder
-  std::string compiler = {};   ///< TINYGRAD_CC: a C compiler to run in place of libclang
-  std::string clang_module = {};      ///< TINYGRAD_CLANG_MODULE: where the libclang module is, if it has moved
-  bool tf32 = false;                  ///< TINYGRAD_TF32: matrix units may round float32 operands to 11 bits
-  std::string opencl_module = {};     ///< TINYGRAD_OPENCL_MODULE: where the OpenCL module is, if it has moved
-  std::string cuda_library = {};      ///< TINYGRAD_CUDA_LIBRARY: the driver to load
-  std::string nvrtc_library = {};     ///< TINYGRAD_NVRTC_LIBRARY: the CUDA compiler to load
-  std::string metal_library = {};     ///< TINYGRAD_METAL_LIBRARY: one library in place of Apple's
-  std::optional<Target> target = {};  ///< tiles as for another machine
-};
-
-inline std::string environment_text(const char* name, std::string_view fallback = "") {
-  const char* text = std::getenv(name);
-  return std::string(text == nullptr || *text == '\0' ? fallback : text);
-}
-
-inline int environment_number(const char* name, int most, std::string_view fallback = "0") {
-  const std::string text = environment_text(name, fallback);
-  const char* end = text.data() + text.size();
-  int number = 0;
-  const auto [stop, error] = std::from_chars(text.data(), end, number);
-  if (error != std::errc{} || stop != end || number < 0 || number > most) {
-    fail(name, "needs a whole number from 0 to ", most, ", got \"", text, "\"");
-  }
-  return number;
-}
-
-inline Settings settings_from_environment() {
-  return {
-      .device = environment_text("TINYGRAD_DEVICE", "CPU"),
-      .debug = environment_number("TINYGRAD_DEBUG", 4),
-      .noopt = environment_number("TINYGRAD_NOOPT", 1) == 1,
-      .winograd = environment_number("TINYGRAD_WINOGRAD", 1, "1") == 1,
-      .beam = environment_number("TINYGRAD_BEAM", 64),
-      .check = environment_number("TINYGRAD_CHECK", 1) == 1,
-      .threads = environment_number("TINYGRAD_THREADS", 1024),
-      .cache = environment_text("TINYGRAD_CACHE"),
-      .compiler = environment_text("TINYGRAD_CC"),
-      .clang_module = environment_text("TINYGRAD_CLANG_MODULE"),
-      .tf32 = environment_number("TINYGRAD_TF32", 1) == 1,
-      .opencl_module = environment_text("TINYGRAD_OPENCL_MODULE"),
-      .cuda_library = environment_text("TINYGRAD_CUDA_LIBRARY"),
-      .nvrtc_library = environment_text("TINYGRAD_NVRTC_LIBRARY"),
-      .metal_library = environment_text("TINYGRAD_METAL_LIBRARY"),
-  };
-}
-
-}  // namespace tinygrad::detail
-
-// ---- tinygrad/engine/timings.hpp ----
-
-// What a Profile collects: time by kernel.
+// The backends by name, and the devices that have been opened. Each is opened at its first use, and never closed.
 
 #include <algorithm>
-#include <cstdio>
+#include <atomic>
+#include <cctype>
+#include <charconv>
+#include <deque>
+#include <functional>
+#include <memory>
 #include <mutex>
 #include <string>
 #include <vector>
-
-namespace tinygrad::detail {
-
-class Timings {
- public:
-  struct Row {
-    const CompiledKernel* kernel;
-    i64 calls;
-    double seconds;
-  };
-
-  static constexpr const char* heading = "        ms   calls  GFLOP/s     GB/s  kernel\n";
-
-  static std::string format(const Row& row) {
-    const double per_nanosecond = static_cast<double>(row.calls) / std::max(row.seconds * 1e9, 1.0);
-    char figures[80];
-    std::snprintf(figures, sizeof figures, "%10.3f %7lld %8.1f %8.1f  ", row.seconds * 1e3,
-                  static_cast<long long>(row.calls), static_cast<double>(row.kernel->flops) * per_nanosecond,
-                  static_cast<double>(row.kernel->bytes) * per_nanosecond);
-    return figures + row.kernel->name + "\n";
-  }
-
-  /// Keeps the rows in order of falling time.
-  void add(const CompiledKernel& kernel, double seconds) {
-    const std::lock_guard lock(mutex_);
-    auto row = std::find_if(rows_.begin(), rows_.end(), [&](const Row& other) { return other.kernel == &kernel; });
-    if (row == rows_.end()) row = rows_.insert(row, {&kernel, 0, 0});
-    ++row->calls;
-    row->seconds += seconds;
-    for (; row != rows_.begin() && row[-1].seconds < row->seconds; --row) std::swap(row[-1], *row);
-  }
-
-  [[nodiscard]] std::string table() const {
-    const std::lock_guard lock(mutex_);
-    std::string text = heading;
-    for (const Row& row : rows_) text += format(row);
-    return text;
-  }
-
- private:
-  mutable std::mutex mutex_;
-  std::vector<Row> rows_;
-};
-
-}  // namespace tinygrad::detail
 
 // ---- tinygrad/runtime/cpu/cpu_device.hpp ----
 
@@ -12747,9 +14746,6 @@ class Timings {
 // ---- tinygrad/runtime/cpu/cpu_count.hpp ----
 
 // How many threads are worth running: the CPUs in the process's affinity mask, capped by its cgroup quota.
-
-#include <sched.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <limits>
@@ -12833,6 +14829,101 @@ TINYGRAD_OUTLINE inline i64 leading_number(std::string_view text) {
 
 }  // namespace tinygrad::detail
 
+// ---- tinygrad/runtime/system.hpp ----
+
+// The system calls that Linux and macOS spell differently.
+
+#include <pthread.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#ifdef __APPLE__
+#include <crt_externs.h>
+#include <sys/sysctl.h>
+#else
+#include <linux/futex.h>
+#include <sched.h>
+#include <sys/syscall.h>
+#endif
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <ctime>
+#include <string>
+
+namespace tinygrad::detail {
+
+inline i64 cpus_online() { return std::max<i64>(::sysconf(_SC_NPROCESSORS_ONLN), 1); }
+
+#ifdef __APPLE__
+
+inline constexpr bool is_macos = true;
+
+// What libc++ builds `std::atomic::wait` on. No header declares them.
+extern "C" int __ulock_wait(std::uint32_t operation, void* word, std::uint64_t value, std::uint32_t microseconds);
+extern "C" int __ulock_wake(std::uint32_t operation, void* word, std::uint64_t value);
+inline constexpr std::uint32_t ulock_compare_and_wait = 1;
+inline constexpr std::uint32_t ulock_wake_all = 0x100;
+
+inline void sleep_while_equal(void* word, std::uint32_t value) { __ulock_wait(ulock_compare_and_wait, word, value, 0); }
+inline void wake_sleepers(void* word, int most) {
+  __ulock_wake(ulock_compare_and_wait | (most > 1 ? ulock_wake_all : 0), word, 0);
+}
+
+inline u64 thread_number() {
+  u64 number = 0;
+  ::pthread_threadid_np(nullptr, &number);
+  return number;
+}
+
+inline char** environment_block() { return *::_NSGetEnviron(); }
+inline timespec time_of_last_change(const struct stat& status) { return status.st_mtimespec; }
+inline void prefer_huge_pages(void* /*pages*/, std::size_t /*bytes*/) {}
+inline void zero_in_forked_child(void* /*pages*/, std::size_t /*bytes*/) {}
+inline i64 cpus_in_affinity_mask() { return cpus_online(); }
+
+/// 0 if there is none. Some have 32 bits, which fill the low half.
+inline i64 system_number(const char* name) {
+  i64 number = 0;
+  std::size_t bytes = sizeof number;
+  return ::sysctlbyname(name, &number, &bytes, nullptr, 0) == 0 ? number : 0;
+}
+
+inline std::string system_text(const char* name) {
+  char text[256] = {};
+  std::size_t bytes = sizeof text - 1;
+  return ::sysctlbyname(name, text, &bytes, nullptr, 0) == 0 ? text : "";
+}
+
+#else
+
+inline constexpr bool is_macos = false;
+
+/// Returns at once if the 32-bit word holds another value, and may return early.
+inline void sleep_while_equal(void* word, std::uint32_t value) {
+  ::syscall(SYS_futex, word, FUTEX_WAIT_PRIVATE, value, nullptr);
+}
+inline void wake_sleepers(void* word, int most) { ::syscall(SYS_futex, word, FUTEX_WAKE_PRIVATE, most); }
+
+/// No other running thread of any process has the same.
+inline u64 thread_number() { return static_cast<u64>(::syscall(SYS_gettid)); }
+
+inline char** environment_block() { return environ; }
+inline timespec time_of_last_change(const struct stat& status) { return status.st_mtim; }
+inline void prefer_huge_pages(void* pages, std::size_t bytes) { ::madvise(pages, bytes, MADV_HUGEPAGE); }
+inline void zero_in_forked_child(void* pages, std::size_t bytes) { ::madvise(pages, bytes, MADV_WIPEONFORK); }
+
+inline i64 cpus_in_affinity_mask() {
+  cpu_set_t mask[8];  // room for 8192 CPUs, the most that Linux supports
+  return ::sched_getaffinity(0, sizeof mask, mask) == 0 ? CPU_COUNT_S(sizeof mask, mask) : cpus_online();
+}
+
+#endif
+
+}  // namespace tinygrad::detail
+
 namespace tinygrad::detail {
 
 inline constexpr i64 no_cpu_quota = std::numeric_limits<i64>::max();
@@ -12874,12 +14965,6 @@ inline i64 cgroup_quota(std::string_view membership, std::string_view mount_poin
   return cpus;
 }
 
-inline i64 cpus_in_affinity_mask() {
-  cpu_set_t mask[8];  // room for 8192 CPUs, the most that Linux supports
-  if (::sched_getaffinity(0, sizeof mask, mask) == 0) return CPU_COUNT_S(sizeof mask, mask);
-  return std::max<i64>(::sysconf(_SC_NPROCESSORS_ONLN), 1);
-}
-
 inline int usable_cpus() {
   const i64 quota = cgroup_quota(file_contents("/proc/self/cgroup"), "/sys/fs/cgroup");
   return static_cast<int>(std::min(cpus_in_affinity_mask(), quota));
@@ -12893,12 +14978,13 @@ inline int usable_cpus() {
 
 #if defined(__x86_64__)
 #include <cpuid.h>
-#elif defined(__aarch64__)
-#include <sys/auxv.h>
-#else
+#elif !defined(__aarch64__)
 #error "tinygrad.hpp supports x86-64 and AArch64"
+#elif !defined(__APPLE__)
+#include <sys/auxv.h>
 #endif
 
+#include <algorithm>
 #include <string>
 #include <string_view>
 
@@ -12948,6 +15034,13 @@ inline HostCpu host_instruction_set() {
   return {"SSE2", "-march=native -mno-avx", {}, host_identity()};
 }
 
+#elif defined(__APPLE__)
+
+// For this architecture compilers assume the first Apple processor, which has all that kernels use.
+inline HostCpu host_instruction_set() {
+  return {"NEON", "-arch arm64", {.vector_registers = 32, .has_fma = true}, system_text("machdep.cpu.brand_string")};
+}
+
 #else
 
 inline std::string host_identity() {
@@ -12981,8 +15074,16 @@ inline void read_cache_sizes(const std::string& folder, Target& target) {
 
 inline HostCpu detect_host_cpu() {
   HostCpu host = host_instruction_set();
+#ifdef __APPLE__
+  // Level 0 is the fastest kind of core. Several of them share one second-level cache.
+  const i64 l1_bytes = system_number("hw.perflevel0.l1dcachesize");
+  const i64 l2_bytes = system_number("hw.perflevel0.l2cachesize");
+  if (l1_bytes > 0) host.target.l1_bytes = l1_bytes;
+  if (l2_bytes > 0) host.target.l2_bytes = l2_bytes / std::max<i64>(system_number("hw.perflevel0.cpusperl2"), 1);
+#else
   // Always the first core: where cores differ, asking the current one would change tiles, and so bits, between runs.
   read_cache_sizes("/sys/devices/system/cpu/cpu0/cache", host.target);
+#endif
   return host;
 }
 
@@ -13045,7 +15146,7 @@ inline void* map_huge_pages(std::size_t bytes) {
   const std::size_t lead = aligned_size(start, huge_page_bytes) - start;
   if (lead != 0) ::munmap(pages, lead);
   ::munmap(pages + lead + kept, huge_page_bytes - lead);
-  ::madvise(pages + lead, kept, MADV_HUGEPAGE);
+  prefer_huge_pages(pages + lead, kept);
   return pages + lead;
 }
 
@@ -13102,6 +15203,7 @@ inline void release_host_block(void* block, std::size_t bytes) noexcept {
 
 #include <sys/stat.h>
 
+#include <cstdint>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -13122,6 +15224,14 @@ inline constexpr std::string_view kernel_prelude =
     "#pragma STDC FP_CONTRACT ON\n"
     "#endif\n"
     "#line 1 \"kernel.c\"\n";
+
+/// What a compiler makes of a kernel.
+enum class KernelFormat : std::uint8_t {
+  object,   ///< ELF, for the library's own loader
+  library,  ///< linked, for `dlopen`
+};
+
+inline constexpr KernelFormat native_kernel_format = is_macos ? KernelFormat::library : KernelFormat::object;
 
 struct CompilerOutput {
   std::string object;  ///< empty after a failure
@@ -13314,7 +15424,7 @@ inline std::string run_program(ArgumentList& command, const std::string& log) {
   ::posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK);
 
   pid_t child = 0;
-  const int error = ::posix_spawn(&child, words[0], &files, &attributes, words.data(), environ);
+  const int error = ::posix_spawn(&child, words[0], &files, &attributes, words.data(), environment_block());
   ::posix_spawnattr_destroy(&attributes);
   ::posix_spawn_file_actions_destroy(&files);
   if (error != 0) return text_of("it could not be started: ", std::strerror(error));
@@ -13352,10 +15462,13 @@ struct CompilationFiles {
 
 class SpawnedCompiler final : public CCompiler {
  public:
-  explicit SpawnedCompiler(std::string program_path) : path_(std::move(program_path)) {}
+  explicit SpawnedCompiler(std::string program_path, KernelFormat format = native_kernel_format)
+      : path_(std::move(program_path)), format_(format) {}
 
   [[nodiscard]] std::string name() const override { return path_; }
-  [[nodiscard]] std::string identity() const override { return file_identity(path_); }
+  [[nodiscard]] std::string identity() const override {
+    return file_identity(path_) + (format_ == KernelFormat::library ? " linking" : "");
+  }
   std::string start() override { return {}; }
 
   [[nodiscard]] CompilerOutput compile(const std::string& source, std::string_view flags) const override {
@@ -13364,8 +15477,8 @@ class SpawnedCompiler final : public CCompiler {
     ArgumentList command;
     command.add(path_);
     command.add_each(flags);
-    command.add("-c");
     command.add(files.source);
+    command.add_each(format_ == KernelFormat::library ? "-shared -fvisibility=default -lm" : "-c");
     command.add("-o");
     command.add(files.object);
     const std::string failure = run_program(command, files.log);
@@ -13374,6 +15487,7 @@ class SpawnedCompiler final : public CCompiler {
 
  private:
   std::string path_;
+  KernelFormat format_;
 };
 
 }  // namespace tinygrad::detail
@@ -13383,12 +15497,14 @@ namespace tinygrad::detail {
 /// Thread-safe. It chooses at first use, so a program that compiles nothing needs no compiler.
 class CompilerChoice {
  public:
-  explicit CompilerChoice(const Settings& settings) : named_(settings.compiler), report_(settings.debug >= 1) {
+  CompilerChoice(const Settings& settings, KernelFormat format)
+      : named_(settings.compiler), format_(format), report_(settings.debug >= 1) {
     std::string module_path = settings.clang_module;
 #ifdef TINYGRAD_CLANG_MODULE
     if (module_path.empty()) module_path = TINYGRAD_CLANG_MODULE;
 #endif
-    if (named_.empty() && !module_path.empty()) libclang_.emplace(module_path);
+    // libclang has no linker.
+    if (named_.empty() && !module_path.empty() && format == KernelFormat::object) libclang_.emplace(module_path);
   }
 
   /// The compiler whose cached kernels to look for. Nothing is loaded or run.
@@ -13412,7 +15528,7 @@ class CompilerChoice {
     if (libclang_ && libclang_problem_.empty()) {
       chosen_ = &*libclang_;
     } else {
-      chosen_ = &spawned_.emplace(program_to_spawn());
+      chosen_ = &spawned_.emplace(program_to_spawn(), format_);
     }
     if (report_) std::fprintf(stderr, "tinygrad: compiler: %s%s\n", chosen_->name().c_str(), libclang_problem_.c_str());
     return *chosen_;
@@ -13432,12 +15548,14 @@ class CompilerChoice {
     for (const char* program : {"clang", "cc", "gcc"}) {
       if (std::string path = find_program(program); !path.empty()) return path;
     }
+    if (is_macos) fail("CPU", "kernels need a C compiler on PATH. To install one: xcode-select --install");
     fail("CPU", "kernels need a C compiler, and PATH has no clang, cc or gcc", libclang_problem_,
          ". Install one (on Debian: apt install clang), name one in TINYGRAD_CC, or build with CMake after installing "
          "libclang (on Debian: apt install libclang-dev libclang-cpp-dev llvm-dev)");
   }
 
   std::string named_;
+  KernelFormat format_;
   bool report_;
   std::mutex mutex_;
   std::optional<LibclangCompiler> libclang_;
@@ -13453,7 +15571,6 @@ class CompilerChoice {
 // Turns a relocatable object into executable memory. It needs no linker and no LLVM, so a warm cache starts neither.
 
 #include <dlfcn.h>
-#include <elf.h>
 #include <sys/mman.h>
 
 #include <algorithm>
@@ -13467,10 +15584,11 @@ class CompilerChoice {
 
 // Reads the tables of a relocatable ELF object, checking every offset against the file's size.
 
-#include <elf.h>
-
 #include <cstring>
 #include <string_view>
+
+#ifdef __ELF__
+#include <elf.h>
 
 namespace tinygrad::detail {
 
@@ -13528,15 +15646,17 @@ class ElfFile {
 };
 
 }  // namespace tinygrad::detail
+#endif
 
 // ---- tinygrad/runtime/cpu/elf_relocation.hpp ----
 
 // What the loader must know about a processor: how an address is written into an instruction, and how to jump far.
 
-#include <elf.h>
-
 #include <cstdint>
 #include <cstring>
+
+#ifdef __ELF__
+#include <elf.h>
 
 namespace tinygrad::detail {
 
@@ -13616,6 +15736,10 @@ inline void apply_relocation(std::uint32_t type, char* place, i64 target) {
 }
 
 }  // namespace tinygrad::detail
+#endif
+
+#ifdef __ELF__
+#include <elf.h>
 
 namespace tinygrad::detail {
 
@@ -13726,277 +15850,18 @@ class LoadedObject {
 };
 
 }  // namespace tinygrad::detail
+#endif
 
-// ---- tinygrad/runtime/cpu/thread_pool.hpp ----
+// ---- tinygrad/runtime/cpu/library_loader.hpp ----
 
-// Runs the tasks of a job on the calling thread and on whichever workers arrive in time to take some.
+// Turns the bytes of a shared library into callable functions with the system's loader, where there is no ELF.
 
-#include <pthread.h>
-#include <sys/mman.h>
-
-#include <algorithm>
-#include <atomic>
-#include <csignal>
-#include <cstdint>
-#include <new>
-#include <vector>
-
-// ---- tinygrad/runtime/cpu/thread_scratch.hpp ----
-
-// Working memory for tasks: one block per thread, which only grows and is freed when its thread ends.
-
-#include <pthread.h>
-#include <sys/mman.h>
-
-#include <cstddef>
-#include <cstdint>
-#include <new>
-
-namespace tinygrad::detail {
-
-/// Uses a POSIX key because a `thread_local` would be gone by the time static destructors run, and they may launch.
-class ThreadScratch {
- public:
-  ThreadScratch() {
-    if (::pthread_key_create(&key_, &unmap) != 0) fail("CPU", "the process has no thread-specific key left");
-  }
-  ThreadScratch(const ThreadScratch&) = delete;
-  ThreadScratch& operator=(const ThreadScratch&) = delete;
-  ~ThreadScratch() {
-    unmap(::pthread_getspecific(key_));
-    ::pthread_key_delete(key_);
-  }
-
-  /// The calling thread's block, at least `bytes` long and aligned to a cache line; null when there is no room.
-  [[nodiscard]] void* reserve(std::size_t bytes) const noexcept {
-    auto* header = static_cast<Header*>(::pthread_getspecific(key_));
-    if (header == nullptr || header->usable_bytes < bytes) header = replace(header, bytes);
-    return header == nullptr ? nullptr : header + 1;
-  }
-
- private:
-  struct alignas(cache_line_bytes) Header {
-    std::size_t usable_bytes;
-  };
-
-  TINYGRAD_OUTLINE Header* replace(Header* old, std::size_t bytes) const noexcept {
-    if (bytes > PTRDIFF_MAX) return nullptr;
-    const std::size_t mapped_bytes = whole_pages(sizeof(Header) + bytes);
-    char* const pages = map_pages(mapped_bytes);
-    if (pages == nullptr) return nullptr;
-    auto* header = new (pages) Header{mapped_bytes - sizeof(Header)};
-    const bool stored = ::pthread_setspecific(key_, header) == 0;
-    unmap(stored ? old : header);
-    return stored ? header : nullptr;
-  }
-
-  static void unmap(void* header) {
-    if (header != nullptr) ::munmap(header, sizeof(Header) + static_cast<Header*>(header)->usable_bytes);
-  }
-
-  pthread_key_t key_{};
-};
-
-}  // namespace tinygrad::detail
-
-// ---- tinygrad/runtime/cpu/watched_word.hpp ----
-
-// A number that threads can wait on: they spin for a moment, then sleep until woken.
-
-#include <linux/futex.h>
-#include <sys/syscall.h>
+#include <dlfcn.h>
+#include <fcntl.h>
 #include <unistd.h>
 
-#include <atomic>
-#include <cstdint>
-#include <ctime>
-
-namespace tinygrad::detail {
-
-/// Unlike `std::atomic::wait`, it keeps no table outside itself, which a forked child would inherit half-updated.
-class WatchedWord {
- public:
-  std::atomic<std::uint32_t> value = 0;
-
-  /// Returns the first value seen that differs from `old`.
-  std::uint32_t await_change(std::uint32_t old) {
-    std::uint32_t now = spin_while(old);
-    while (now == old) {
-      ++sleepers_;
-      ::syscall(SYS_futex, &value, FUTEX_WAIT_PRIVATE, old, nullptr);  // returns at once if the value has changed
-      --sleepers_;
-      now = value;
-    }
-    return now;
-  }
-
-  /// Call after a change. Costs no system call while all who wait are still spinning.
-  void wake(int most) {
-    if (sleepers_ != 0) ::syscall(SYS_futex, &value, FUTEX_WAKE_PRIVATE, most);
-  }
-
- private:
-  /// Waking a sleeper takes about 30 us and reaching a spinner 0.1 us. This spans the gaps between a step's kernels.
-  static constexpr i64 spin_nanoseconds = 250'000;
-  static constexpr int polls_per_clock_reading = 32;
-
-  [[nodiscard]] std::uint32_t spin_while(std::uint32_t old) const {
-    i64 deadline = 0;
-    while (true) {
-      for (int poll = 0; poll < polls_per_clock_reading; ++poll) {
-        if (const std::uint32_t now = value; now != old) return now;
-        relax();
-      }
-      const i64 time = nanoseconds();
-      if (deadline == 0) deadline = time + spin_nanoseconds;
-      if (time >= deadline) return old;
-    }
-  }
-
-  static i64 nanoseconds() {
-    timespec time{};
-    ::clock_gettime(CLOCK_MONOTONIC, &time);
-    return time.tv_sec * 1'000'000'000 + time.tv_nsec;
-  }
-
-  static void relax() {
-#if defined(__x86_64__)
-    __builtin_ia32_pause();
-#else
-    __asm__ volatile("yield");
-#endif
-  }
-
-  std::atomic<int> sleepers_ = 0;
-};
-
-}  // namespace tinygrad::detail
-
-namespace tinygrad::detail {
-
-struct PoolJob {
-  /// A kernel's signature. It must not throw.
-  using Function = void (*)(void* const* arguments, i64 task, void* scratch);
-
-  Function function = nullptr;
-  void* const* arguments = nullptr;
-  i64 tasks = 0;
-  std::size_t scratch_bytes = 0;
-};
-
-class ThreadPool {
- public:
-  /// `threads` counts the caller. Workers start with the first job that can use them.
-  explicit ThreadPool(int threads) : workers_(static_cast<std::size_t>(std::max(threads - 1, 0))) {
-    ::madvise(page_.data(), sizeof(Board), MADV_WIPEONFORK);
-  }
-  ThreadPool(const ThreadPool&) = delete;
-  ThreadPool& operator=(const ThreadPool&) = delete;
-
-  ~ThreadPool() {
-    board_.stopping = true;
-    board_.round.value += 2;
-    board_.round.wake(threads());
-    for (std::size_t worker = 0; worker < board_.started; ++worker) ::pthread_join(workers_[worker], nullptr);
-  }
-
-  [[nodiscard]] int threads() const { return static_cast<int>(workers_.size()) + 1; }
-
-  /// Returns when every task has run. A caller that finds the workers taken runs its tasks alone.
-  void run(const PoolJob& job) {
-    void* const scratch = scratch_.reserve(job.scratch_bytes);
-    if (scratch == nullptr) fail("CPU", "out of memory: a kernel needs ", job.scratch_bytes, " bytes of scratch");
-    if (job.tasks > 1 && !workers_.empty() && !board_.taken.exchange(true, std::memory_order_acquire)) {
-      share(job, scratch);
-      board_.taken.store(false, std::memory_order_release);
-    } else {
-      for (i64 task = 0; task < job.tasks; ++task) call(job, task, scratch);
-    }
-  }
-
- private:
-  /// All that the threads share. It starts as zeros, and lives in a page that `fork` zeroes in the child,
-  /// which so finds a free pool with no workers, and starts its own.
-  struct Board {
-    alignas(cache_line_bytes) WatchedWord round;  ///< odd while `job` is open to workers
-    PoolJob job;
-    std::atomic<bool> stopping = false;
-    alignas(cache_line_bytes) std::atomic<i64> next_task = 0;
-    WatchedWord helpers;  ///< workers that may be reading `job`
-    alignas(cache_line_bytes) std::atomic<bool> taken = false;
-    std::size_t started = 0;
-  };
-
-  // Clang's check would look for a type signature in front of the function, and loaded code has none.
-#if defined(__clang__)
-  __attribute__((no_sanitize("function", "cfi-icall")))
-#endif
-  static void
-  call(const PoolJob& job, i64 task, void* scratch) {
-    job.function(job.arguments, task, scratch);
-  }
-
-  void share(const PoolJob& job, void* scratch) {
-    const auto wanted = static_cast<int>(std::min<i64>(job.tasks, threads()) - 1);
-    if (board_.started < static_cast<std::size_t>(wanted)) start_workers(static_cast<std::size_t>(wanted));
-    board_.job = job;
-    board_.next_task.store(0, std::memory_order_relaxed);
-    ++board_.round.value;
-    board_.round.wake(wanted);
-    take_tasks(job, scratch);
-    // Closing the round turns latecomers away, so a worker that gets no CPU holds nobody up.
-    ++board_.round.value;
-    for (std::uint32_t left = board_.helpers.value; left != 0;) left = board_.helpers.await_change(left);
-  }
-
-  /// Takes runs of neighbouring tasks, which share cache lines and prefetches. Runs shrink so that all end together.
-  void take_tasks(const PoolJob& job, void* scratch) {
-    i64 first = board_.next_task.load(std::memory_order_relaxed);
-    while (first < job.tasks) {
-      const i64 end = first + std::max<i64>((job.tasks - first) / (3 * threads()), 1);
-      if (!board_.next_task.compare_exchange_weak(first, end, std::memory_order_relaxed)) continue;
-      for (; first < end; ++first) call(job, first, scratch);
-    }
-  }
-
-  void help(std::uint32_t round) {
-    ++board_.helpers.value;
-    if (board_.round.value == round) {
-      const PoolJob job = board_.job;
-      if (void* scratch = scratch_.reserve(job.scratch_bytes)) take_tasks(job, scratch);
-    }
-    if (--board_.helpers.value == 0) board_.helpers.wake(1);
-  }
-
-  static void* work(void* owner) {
-    ThreadPool& pool = *static_cast<ThreadPool*>(owner);
-    for (std::uint32_t round = 0; !pool.board_.stopping; round = pool.board_.round.await_change(round)) {
-      if (round % 2 == 1) pool.help(round);
-    }
-    return nullptr;
-  }
-
-  /// If the system refuses a thread, the pool goes on with those it has.
-  TINYGRAD_OUTLINE void start_workers(std::size_t count) {
-    // Workers inherit this mask, which leaves the program's signals to the program's own threads.
-    sigset_t blocked;
-    sigset_t previous;
-    sigfillset(&blocked);
-    for (const int fault : {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGPROF}) sigdelset(&blocked, fault);
-    ::pthread_sigmask(SIG_BLOCK, &blocked, &previous);
-    while (board_.started < count && ::pthread_create(&workers_[board_.started], nullptr, &work, this) == 0) {
-      ++board_.started;
-    }
-    ::pthread_sigmask(SIG_SETMASK, &previous, nullptr);
-  }
-
-  MappedPages page_{sizeof(Board)};
-  Board& board_ = *new (page_.data()) Board;
-  ThreadScratch scratch_;
-  std::vector<pthread_t> workers_;
-};
-
-}  // namespace tinygrad::detail
+#include <string>
+#include <string_view>
 
 // ---- tinygrad/runtime/disk_cache.hpp ----
 
@@ -14006,7 +15871,6 @@ class ThreadPool {
 #include <dirent.h>
 #include <fcntl.h>
 #include <sys/stat.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -14103,7 +15967,7 @@ class DiskCache {
   }
 
   static void write_atomically(int folder, const std::string& name, std::string_view contents) {
-    const std::string draft = text_of("draft-", ::syscall(SYS_gettid), '-', name);
+    const std::string draft = text_of("draft-", thread_number(), '-', name);
     const bool written = OpenFile(draft, O_WRONLY | O_CREAT | O_EXCL, folder).write_all(contents);
     if (!written || ::renameat(folder, draft.c_str(), folder, name.c_str()) != 0) ::unlinkat(folder, draft.c_str(), 0);
   }
@@ -14123,7 +15987,8 @@ class DiskCache {
       struct stat status {};
       if (!std::string_view(item->d_name).ends_with(suffix)) continue;
       if (::fstatat(::dirfd(listing), item->d_name, &status, AT_SYMLINK_NOFOLLOW) != 0) continue;
-      const i64 microseconds = status.st_mtim.tv_sec * 1'000'000 + status.st_mtim.tv_nsec / 1000;
+      const timespec used = time_of_last_change(status);
+      const i64 microseconds = used.tv_sec * 1'000'000 + used.tv_nsec / 1000;
       newest_first.insert({-microseconds, {item->d_name, status.st_size}});
     }
     for (const auto& [age, file] : newest_first) {
@@ -14142,13 +16007,322 @@ class DiskCache {
 
 namespace tinygrad::detail {
 
+class LoadedLibrary {
+ public:
+  /// The file exists only while it is being opened.
+  explicit LoadedLibrary(std::string_view bytes) {
+    const CompilationFiles files;
+    // `dlopen` takes a path that it has seen for the same library, and a temporary folder's name may come again.
+    const std::string path = text_of(files.folder, '/', checksum_text(bytes));
+    const bool written = OpenFile(path, O_WRONLY | O_CREAT).write_all(bytes);
+    if (written) handle_ = ::dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
+    ::unlink(path.c_str());
+    if (!written) fail("TMPDIR", "cannot write ", path);
+    if (handle_ == nullptr) fail("kernel loader", last_error());
+  }
+  LoadedLibrary(const LoadedLibrary&) = delete;
+  LoadedLibrary& operator=(const LoadedLibrary&) = delete;
+  ~LoadedLibrary() { ::dlclose(handle_); }
+
+  [[nodiscard]] const void* function(const std::string& name) const {
+    const void* const address = ::dlsym(handle_, name.c_str());
+    if (address == nullptr) fail("kernel loader", "the library has no function \"", name, "\"");
+    return address;
+  }
+
+ private:
+  static std::string last_error() {
+    const char* const reason = ::dlerror();
+    return reason == nullptr ? "the library cannot be loaded" : reason;
+  }
+
+  void* handle_ = nullptr;
+};
+
+}  // namespace tinygrad::detail
+
+// ---- tinygrad/runtime/cpu/thread_pool.hpp ----
+
+// Runs the tasks of a job on the calling thread and on whichever workers arrive in time to take some.
+
+#include <pthread.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <atomic>
+#include <csignal>
+#include <cstdint>
+#include <new>
+#include <vector>
+
+// ---- tinygrad/runtime/cpu/thread_scratch.hpp ----
+
+// Working memory for tasks: one block per thread, which only grows and is freed when its thread ends.
+
+#include <pthread.h>
+#include <sys/mman.h>
+
+#include <cstddef>
+#include <cstdint>
+#include <new>
+
+namespace tinygrad::detail {
+
+/// Uses a POSIX key because a `thread_local` would be gone by the time static destructors run, and they may launch.
+class ThreadScratch {
+ public:
+  ThreadScratch() {
+    if (::pthread_key_create(&key_, &unmap) != 0) fail("CPU", "the process has no thread-specific key left");
+  }
+  ThreadScratch(const ThreadScratch&) = delete;
+  ThreadScratch& operator=(const ThreadScratch&) = delete;
+  ~ThreadScratch() {
+    unmap(::pthread_getspecific(key_));
+    ::pthread_key_delete(key_);
+  }
+
+  /// The calling thread's block, at least `bytes` long and aligned to a cache line; null when there is no room.
+  [[nodiscard]] void* reserve(std::size_t bytes) const noexcept {
+    auto* header = static_cast<Header*>(::pthread_getspecific(key_));
+    if (header == nullptr || header->usable_bytes < bytes) header = replace(header, bytes);
+    return header == nullptr ? nullptr : header + 1;
+  }
+
+ private:
+  struct alignas(cache_line_bytes) Header {
+    std::size_t usable_bytes;
+  };
+
+  TINYGRAD_OUTLINE Header* replace(Header* old, std::size_t bytes) const noexcept {
+    if (bytes > PTRDIFF_MAX) return nullptr;
+    const std::size_t mapped_bytes = whole_pages(sizeof(Header) + bytes);
+    char* const pages = map_pages(mapped_bytes);
+    if (pages == nullptr) return nullptr;
+    auto* header = new (pages) Header{mapped_bytes - sizeof(Header)};
+    const bool stored = ::pthread_setspecific(key_, header) == 0;
+    unmap(stored ? old : header);
+    return stored ? header : nullptr;
+  }
+
+  static void unmap(void* header) {
+    if (header != nullptr) ::munmap(header, sizeof(Header) + static_cast<Header*>(header)->usable_bytes);
+  }
+
+  pthread_key_t key_{};
+};
+
+}  // namespace tinygrad::detail
+
+// ---- tinygrad/runtime/cpu/watched_word.hpp ----
+
+// A number that threads can wait on: they spin for a moment, then sleep until woken.
+
+#include <atomic>
+#include <cstdint>
+#include <ctime>
+
+namespace tinygrad::detail {
+
+/// Unlike `std::atomic::wait`, it keeps no table outside itself, which a forked child would inherit half-updated.
+class WatchedWord {
+ public:
+  std::atomic<std::uint32_t> value = 0;
+
+  /// Returns the first value seen that differs from `old`.
+  std::uint32_t await_change(std::uint32_t old) {
+    std::uint32_t now = spin_while(old);
+    while (now == old) {
+      ++sleepers_;
+      sleep_while_equal(&value, old);
+      --sleepers_;
+      now = value;
+    }
+    return now;
+  }
+
+  /// Call after a change. Costs no system call while all who wait are still spinning.
+  void wake(int most) {
+    if (sleepers_ != 0) wake_sleepers(&value, most);
+  }
+
+ private:
+  /// Waking a sleeper takes about 30 us and reaching a spinner 0.1 us. This spans the gaps between a step's kernels.
+  static constexpr i64 spin_nanoseconds = 250'000;
+  static constexpr int polls_per_clock_reading = 32;
+
+  [[nodiscard]] std::uint32_t spin_while(std::uint32_t old) const {
+    i64 deadline = 0;
+    while (true) {
+      for (int poll = 0; poll < polls_per_clock_reading; ++poll) {
+        if (const std::uint32_t now = value; now != old) return now;
+        relax();
+      }
+      const i64 time = nanoseconds();
+      if (deadline == 0) deadline = time + spin_nanoseconds;
+      if (time >= deadline) return old;
+    }
+  }
+
+  static i64 nanoseconds() {
+    timespec time{};
+    ::clock_gettime(CLOCK_MONOTONIC, &time);
+    return time.tv_sec * 1'000'000'000 + time.tv_nsec;
+  }
+
+  static void relax() {
+#if defined(__x86_64__)
+    __builtin_ia32_pause();
+#else
+    __asm__ volatile("yield");
+#endif
+  }
+
+  std::atomic<int> sleepers_ = 0;
+};
+
+}  // namespace tinygrad::detail
+
+namespace tinygrad::detail {
+
+struct PoolJob {
+  /// A kernel's signature. It must not throw.
+  using Function = void (*)(void* const* arguments, i64 task, void* scratch);
+
+  Function function = nullptr;
+  void* const* arguments = nullptr;
+  i64 tasks = 0;
+  std::size_t scratch_bytes = 0;
+};
+
+class ThreadPool {
+ public:
+  /// `threads` counts the caller. Workers start with the first job that can use them.
+  explicit ThreadPool(int threads) : workers_(static_cast<std::size_t>(std::max(threads - 1, 0))) {
+    zero_in_forked_child(page_.data(), sizeof(Board));
+  }
+  ThreadPool(const ThreadPool&) = delete;
+  ThreadPool& operator=(const ThreadPool&) = delete;
+
+  ~ThreadPool() {
+    if (!can_use_workers()) return;
+    board_.stopping = true;
+    board_.round.value += 2;
+    board_.round.wake(threads());
+    for (std::size_t worker = 0; worker < board_.started; ++worker) ::pthread_join(workers_[worker], nullptr);
+  }
+
+  [[nodiscard]] int threads() const { return static_cast<int>(workers_.size()) + 1; }
+
+  /// Returns when every task has run. A caller that finds the workers taken runs its tasks alone.
+  void run(const PoolJob& job) {
+    void* const scratch = scratch_.reserve(job.scratch_bytes);
+    if (scratch == nullptr) fail("CPU", "out of memory: a kernel needs ", job.scratch_bytes, " bytes of scratch");
+    if (job.tasks > 1 && can_use_workers() && !board_.taken.exchange(true, std::memory_order_acquire)) {
+      share(job, scratch);
+      board_.taken.store(false, std::memory_order_release);
+    } else {
+      for (i64 task = 0; task < job.tasks; ++task) call(job, task, scratch);
+    }
+  }
+
+ private:
+  /// All that the threads share. It starts as zeros, and lives in a page that `fork` zeroes in the child,
+  /// which so finds a free pool with no workers, and starts its own.
+  struct Board {
+    alignas(cache_line_bytes) WatchedWord round;  ///< odd while `job` is open to workers
+    PoolJob job;
+    std::atomic<bool> stopping = false;
+    alignas(cache_line_bytes) std::atomic<i64> next_task = 0;
+    WatchedWord helpers;  ///< workers that may be reading `job`
+    alignas(cache_line_bytes) std::atomic<bool> taken = false;
+    std::size_t started = 0;
+  };
+
+  /// macOS cannot zero the page, so there a forked child leaves the board alone and has no workers.
+  [[nodiscard]] bool can_use_workers() const { return !workers_.empty() && (!is_macos || ::getpid() == process_); }
+
+  // Clang's check would look for a type signature in front of the function, and loaded code has none.
+#if defined(__clang__)
+  __attribute__((no_sanitize("function", "cfi-icall")))
+#endif
+  static void
+  call(const PoolJob& job, i64 task, void* scratch) {
+    job.function(job.arguments, task, scratch);
+  }
+
+  void share(const PoolJob& job, void* scratch) {
+    const auto wanted = static_cast<int>(std::min<i64>(job.tasks, threads()) - 1);
+    if (board_.started < static_cast<std::size_t>(wanted)) start_workers(static_cast<std::size_t>(wanted));
+    board_.job = job;
+    board_.next_task.store(0, std::memory_order_relaxed);
+    ++board_.round.value;
+    board_.round.wake(wanted);
+    take_tasks(job, scratch);
+    // Closing the round turns latecomers away, so a worker that gets no CPU holds nobody up.
+    ++board_.round.value;
+    for (std::uint32_t left = board_.helpers.value; left != 0;) left = board_.helpers.await_change(left);
+  }
+
+  /// Takes runs of neighbouring tasks, which share cache lines and prefetches. Runs shrink so that all end together.
+  void take_tasks(const PoolJob& job, void* scratch) {
+    i64 first = board_.next_task.load(std::memory_order_relaxed);
+    while (first < job.tasks) {
+      const i64 end = first + std::max<i64>((job.tasks - first) / (3 * threads()), 1);
+      if (!board_.next_task.compare_exchange_weak(first, end, std::memory_order_relaxed)) continue;
+      for (; first < end; ++first) call(job, first, scratch);
+    }
+  }
+
+  void help(std::uint32_t round) {
+    ++board_.helpers.value;
+    if (board_.round.value == round) {
+      const PoolJob job = board_.job;
+      if (void* scratch = scratch_.reserve(job.scratch_bytes)) take_tasks(job, scratch);
+    }
+    if (--board_.helpers.value == 0) board_.helpers.wake(1);
+  }
+
+  static void* work(void* owner) {
+    ThreadPool& pool = *static_cast<ThreadPool*>(owner);
+    for (std::uint32_t round = 0; !pool.board_.stopping; round = pool.board_.round.await_change(round)) {
+      if (round % 2 == 1) pool.help(round);
+    }
+    return nullptr;
+  }
+
+  /// If the system refuses a thread, the pool goes on with those it has.
+  TINYGRAD_OUTLINE void start_workers(std::size_t count) {
+    // Workers inherit this mask, which leaves the program's signals to the program's own threads.
+    sigset_t blocked;
+    sigset_t previous;
+    sigfillset(&blocked);
+    for (const int fault : {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGPROF}) sigdelset(&blocked, fault);
+    ::pthread_sigmask(SIG_BLOCK, &blocked, &previous);
+    while (board_.started < count && ::pthread_create(&workers_[board_.started], nullptr, &work, this) == 0) {
+      ++board_.started;
+    }
+    ::pthread_sigmask(SIG_SETMASK, &previous, nullptr);
+  }
+
+  MappedPages page_{sizeof(Board)};
+  Board& board_ = *new (page_.data()) Board;
+  ThreadScratch scratch_;
+  std::vector<pthread_t> workers_;
+  pid_t process_ = ::getpid();
+};
+
+}  // namespace tinygrad::detail
+
+namespace tinygrad::detail {
+
 /// Thread-safe. The functions stay loaded as long as the builder lives.
 class CpuKernelBuilder {
  public:
-  CpuKernelBuilder(const Settings& settings, const HostCpu& host)
-      : flags_(text_of(kernel_flags, ' ', host.flags)),
+  CpuKernelBuilder(const Settings& settings, const HostCpu& host, KernelFormat format = native_kernel_format)
+      : format_(format),
+        flags_(text_of(kernel_flags, ' ', host.flags)),
         cpu_identity_(host.identity),
-        compilers_(settings),
+        compilers_(settings, format),
         cache_(kernel_cache_folder(settings.cache)) {}
 
   DiskCache& cache() { return cache_; }
@@ -14221,20 +16395,33 @@ class CpuKernelBuilder {
   }
 
   std::vector<Entry> load(const std::string& object, const std::vector<std::string>& names) {
-    const ElfFile file(object);
-    const std::lock_guard lock(loading_);
-    const LoadedObject& loaded = loaded_.emplace_front(file);
     std::vector<Entry> entries(names.size());
+    const std::lock_guard lock(loading_);
+    if (format_ == KernelFormat::library) {
+      const LoadedLibrary& library = libraries_.emplace_front(object);
+      for (std::size_t index = 0; index < names.size(); ++index) entries[index] = library.function(names[index]);
+      return entries;
+    }
+#ifdef __ELF__
+    const ElfFile file(object);
+    const LoadedObject& loaded = objects_.emplace_front(file);
     for (std::size_t index = 0; index < names.size(); ++index) entries[index] = loaded.function(file, names[index]);
     return entries;
+#else
+    broken("this system's object files cannot be loaded");
+#endif
   }
 
+  KernelFormat format_;
   std::string flags_;
   std::string cpu_identity_;
   CompilerChoice compilers_;
   DiskCache cache_;
   std::mutex loading_;
-  std::forward_list<LoadedObject> loaded_;
+  std::forward_list<LoadedLibrary> libraries_;
+#ifdef __ELF__
+  std::forward_list<LoadedObject> objects_;
+#endif
 };
 
 }  // namespace tinygrad::detail
@@ -14245,8 +16432,8 @@ class CpuDevice final : public Device {
  public:
   static constexpr std::size_t max_arguments = 64;
 
-  explicit CpuDevice(const Settings& settings)
-      : builder_(settings, host_), pool_(settings.threads > 0 ? settings.threads : usable_cpus()) {
+  explicit CpuDevice(const Settings& settings, KernelFormat format = native_kernel_format)
+      : builder_(settings, host_, format), pool_(settings.threads > 0 ? settings.threads : usable_cpus()) {
     if (settings.debug < 1) return;
     const std::string report = text_of("tinygrad: CPU: ", host_.vector_unit, ", threads: ", pool_.threads(),
                                        ", kernel cache: ", builder_.cache().description(), '\n');
@@ -14301,19 +16488,2781 @@ class CpuDevice final : public Device {
 
 }  // namespace tinygrad::detail
 
+// ---- tinygrad/runtime/cuda/cuda_device.hpp ----
+
+// The CUDA backend: device memory, kernels compiled by NVRTC, and one stream. Only `wait`, `download`, `release` and
+// `time` wait for the device.
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <cstdio>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+// ---- tinygrad/runtime/cuda/cuda_context.hpp ----
+
+// A device's primary context and its one stream, and ownership of the driver's objects in that context.
+
+#include <cstdint>
+#include <memory>
+#include <string>
+
+// ---- tinygrad/runtime/cuda/cuda_driver.hpp ----
+
+// The driver, loaded and initialised, and what it says about each device.
+
+#include <cstddef>
+#include <string>
+
+// ---- tinygrad/runtime/cuda/cuda_library.hpp ----
+
+// One of NVIDIA's libraries, and functions in it that turn a bad status into an `Error`.
+
+#include <string>
+#include <utility>
+#include <vector>
+
+// ---- tinygrad/runtime/cuda/cuda_api.hpp ----
+
+// The part of cuda.h and nvrtc.h that is used, declared by hand so that no toolkit is needed to build.
+// Handles are `void*` and enumerations `int`. A test compares all of this with the real headers.
+
+#include <cstddef>
+
 namespace tinygrad::detail {
 
-inline std::string usual_device_name(const std::string& name) {
-  std::string upper = name;
-  for (char& letter : upper) letter = static_cast<char>(std::toupper(static_cast<unsigned char>(letter)));
-  if (upper != "CPU" && upper != "CPU:0") fail("device", "there is no device \"", name, "\"; the devices are: CPU");
-  return "CPU";
+using CudaPointer = unsigned long long;
+
+/// CUDA_KERNEL_NODE_PARAMS_v2.
+struct CudaKernelNode {
+  void* function = nullptr;
+  unsigned grid[3] = {1, 1, 1};
+  unsigned block[3] = {1, 1, 1};
+  unsigned shared_bytes = 0;
+  void** parameters = nullptr;
+  void** extra = nullptr;
+  void* kernel = nullptr;
+  void* context = nullptr;
+};
+
+/// X(our name, the name in cuda.h, value)
+#define TINYGRAD_CUDA_CONSTANTS(X)                                                       \
+  X(cuda_success, CUDA_SUCCESS, 0)                                                       \
+  X(cuda_out_of_memory, CUDA_ERROR_OUT_OF_MEMORY, 2)                                     \
+  X(cuda_not_ready, CUDA_ERROR_NOT_READY, 600)                                           \
+  X(cuda_illegal_address, CUDA_ERROR_ILLEGAL_ADDRESS, 700)                               \
+  X(cuda_launch_timeout, CUDA_ERROR_LAUNCH_TIMEOUT, 702)                                 \
+  X(cuda_misaligned_address, CUDA_ERROR_MISALIGNED_ADDRESS, 716)                         \
+  X(cuda_launch_failed, CUDA_ERROR_LAUNCH_FAILED, 719)                                   \
+  X(cuda_multiprocessors, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, 16)                  \
+  X(cuda_major_version, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, 75)                \
+  X(cuda_minor_version, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, 76)                \
+  X(cuda_opt_in_shared_bytes, CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN, 97) \
+  X(cuda_static_shared_bytes, CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES, 1)                    \
+  X(cuda_dynamic_shared_limit, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, 8)       \
+  X(cuda_non_blocking, CU_STREAM_NON_BLOCKING, 1)                                        \
+  X(cuda_timed_event, CU_EVENT_DEFAULT, 0)                                               \
+  X(cuda_untimed_event, CU_EVENT_DISABLE_TIMING, 2)
+
+#define TINYGRAD_CUDA_CONSTANT(name, original, value) inline constexpr int name = value;
+TINYGRAD_CUDA_CONSTANTS(TINYGRAD_CUDA_CONSTANT)
+#undef TINYGRAD_CUDA_CONSTANT
+
+/// X(our name, symbol, parameters...). Each returns a status, and each is in every driver from CUDA 12.0 on.
+#define TINYGRAD_CUDA_FUNCTIONS(X)                                                                              \
+  X(error_name, cuGetErrorName, int, const char**)                                                              \
+  X(error_text, cuGetErrorString, int, const char**)                                                            \
+  X(initialize, cuInit, unsigned)                                                                               \
+  X(version, cuDriverGetVersion, int*)                                                                          \
+  X(device_count, cuDeviceGetCount, int*)                                                                       \
+  X(device_at, cuDeviceGet, int*, int)                                                                          \
+  X(device_name, cuDeviceGetName, char*, int, int)                                                              \
+  X(device_attribute, cuDeviceGetAttribute, int*, int, int)                                                     \
+  X(device_memory, cuDeviceTotalMem_v2, std::size_t*, int)                                                      \
+  X(retain_context, cuDevicePrimaryCtxRetain, void**, int)                                                      \
+  X(release_context, cuDevicePrimaryCtxRelease_v2, int)                                                         \
+  X(push_context, cuCtxPushCurrent_v2, void*)                                                                   \
+  X(pop_context, cuCtxPopCurrent_v2, void**)                                                                    \
+  X(allocate, cuMemAlloc_v2, CudaPointer*, std::size_t)                                                         \
+  X(release, cuMemFree_v2, CudaPointer)                                                                         \
+  X(allocate_pinned, cuMemHostAlloc, void**, std::size_t, unsigned)                                             \
+  X(release_pinned, cuMemFreeHost, void*)                                                                       \
+  X(upload, cuMemcpyHtoDAsync_v2, CudaPointer, const void*, std::size_t, void*)                                 \
+  X(download, cuMemcpyDtoHAsync_v2, void*, CudaPointer, std::size_t, void*)                                     \
+  X(copy, cuMemcpyDtoDAsync_v2, CudaPointer, CudaPointer, std::size_t, void*)                                   \
+  X(create_stream, cuStreamCreate, void**, unsigned)                                                            \
+  X(await_stream, cuStreamSynchronize, void*)                                                                   \
+  X(destroy_stream, cuStreamDestroy_v2, void*)                                                                  \
+  X(create_event, cuEventCreate, void**, unsigned)                                                              \
+  X(record_event, cuEventRecord, void*, void*)                                                                  \
+  X(query_event, cuEventQuery, void*)                                                                           \
+  X(await_event, cuEventSynchronize, void*)                                                                     \
+  X(milliseconds_between, cuEventElapsedTime, float*, void*, void*)                                             \
+  X(destroy_event, cuEventDestroy_v2, void*)                                                                    \
+  X(load_module, cuModuleLoadData, void**, const void*)                                                         \
+  X(find_function, cuModuleGetFunction, void**, void*, const char*)                                             \
+  X(unload_module, cuModuleUnload, void*)                                                                       \
+  X(function_attribute, cuFuncGetAttribute, int*, int, void*)                                                   \
+  X(set_function_attribute, cuFuncSetAttribute, void*, int, int)                                                \
+  X(launch, cuLaunchKernel, void*, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, void*, \
+    void**, void**)                                                                                             \
+  X(launch_on_host, cuLaunchHostFunc, void*, void (*)(void*), void*)                                            \
+  X(create_graph, cuGraphCreate, void**, unsigned)                                                              \
+  X(add_kernel_node, cuGraphAddKernelNode_v2, void**, void*, void* const*, std::size_t, const CudaKernelNode*)  \
+  X(add_empty_node, cuGraphAddEmptyNode, void**, void*, void* const*, std::size_t)                              \
+  X(destroy_graph, cuGraphDestroy, void*)                                                                       \
+  X(instantiate, cuGraphInstantiateWithFlags, void**, void*, unsigned long long)                                \
+  X(update_kernel_node, cuGraphExecKernelNodeSetParams_v2, void*, void*, const CudaKernelNode*)                 \
+  X(launch_instance, cuGraphLaunch, void*, void*)                                                               \
+  X(destroy_instance, cuGraphExecDestroy, void*)
+
+#define TINYGRAD_NVRTC_FUNCTIONS(X)                                                                                    \
+  X(version, nvrtcVersion, int*, int*)                                                                                 \
+  X(architecture_count, nvrtcGetNumSupportedArchs, int*)                                                               \
+  X(architectures, nvrtcGetSupportedArchs, int*)                                                                       \
+  X(create_program, nvrtcCreateProgram, void**, const char*, const char*, int, const char* const*, const char* const*) \
+  X(compile, nvrtcCompileProgram, void*, int, const char* const*)                                                      \
+  X(log_size, nvrtcGetProgramLogSize, void*, std::size_t*)                                                             \
+  X(log, nvrtcGetProgramLog, void*, char*)                                                                             \
+  X(cubin_size, nvrtcGetCUBINSize, void*, std::size_t*)                                                                \
+  X(cubin, nvrtcGetCUBIN, void*, char*)                                                                                \
+  X(ptx_size, nvrtcGetPTXSize, void*, std::size_t*)                                                                    \
+  X(ptx, nvrtcGetPTX, void*, char*)                                                                                    \
+  X(destroy_program, nvrtcDestroyProgram, void**)
+
+/// nvrtcGetErrorString, the one function that returns no status.
+using NvrtcErrorText = const char*(int);
+
+}  // namespace tinygrad::detail
+
+// ---- tinygrad/runtime/shared_library.hpp ----
+
+// A library that is opened on first use, so that one program runs with or without it. It is never closed.
+
+#include <dlfcn.h>
+
+#include <string>
+#include <utility>
+#include <vector>
+
+namespace tinygrad::detail {
+
+class SharedLibrary {
+ public:
+  /// Opens the first of `paths` that loads. If none does, `owner` fails with `advice` and each reason.
+  SharedLibrary(std::string owner, const std::vector<std::string>& paths, const std::string& advice)
+      : owner_(std::move(owner)) {
+    std::string reasons;
+    for (const std::string& path : paths) {
+      handle_ = ::dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
+      path_ = path;
+      if (handle_ != nullptr) return;
+      const char* const reason = ::dlerror();
+      reasons += text_of("\n  ", reason == nullptr ? path : reason);
+    }
+    fail(owner_, advice, reasons);
+  }
+
+  [[nodiscard]] const std::string& path() const { return path_; }
+
+  /// `Symbol` is a function's or a variable's type.
+  template <class Symbol>
+  [[nodiscard]] Symbol* find(const char* name) const {
+    return reinterpret_cast<Symbol*>(address_of(name));
+  }
+
+ private:
+  [[nodiscard]] void* address_of(const char* name) const {
+    void* const address = ::dlsym(handle_, name);
+    if (address == nullptr) fail(owner_, path_, " has no ", name, "; it may be too old");
+    return address;
+  }
+
+  std::string owner_;
+  std::string path_;
+  void* handle_ = nullptr;
+};
+
+}  // namespace tinygrad::detail
+
+namespace tinygrad::detail {
+
+class CudaLibrary {
+ public:
+  CudaLibrary(const std::string& owner, const std::vector<std::string>& paths, const std::string& advice)
+      : owner_(owner), file_(owner, paths, advice) {}
+  CudaLibrary(const CudaLibrary&) = delete;
+  CudaLibrary& operator=(const CudaLibrary&) = delete;
+  virtual ~CudaLibrary() = default;
+
+  /// The device that errors are reported for.
+  [[nodiscard]] const std::string& owner() const { return owner_; }
+  [[nodiscard]] const SharedLibrary& file() const { return file_; }
+  [[nodiscard]] virtual std::string explain(int status) const = 0;
+
+  void check(int status, const char* symbol) const {
+    if (status != cuda_success) report(status, symbol);
+  }
+
+ private:
+  [[noreturn]] TINYGRAD_OUTLINE void report(int status, const char* symbol) const {
+    fail(owner_, symbol, " failed: ", explain(status));
+  }
+
+  std::string owner_;
+  SharedLibrary file_;
+};
+
+template <class... Parameters>
+class CudaFunction {
+ public:
+  CudaFunction(const CudaLibrary& library, const char* symbol)
+      : library_(&library), symbol_(symbol), function_(library.file().find<int(Parameters...)>(symbol)) {}
+
+  void operator()(Parameters... arguments) const { check(function_(arguments...)); }
+
+  /// For callers that expect some failures, or may not throw.
+  int attempt(Parameters... arguments) const noexcept { return function_(arguments...); }
+  void check(int status) const { library_->check(status, symbol_); }
+
+ private:
+  const CudaLibrary* library_;
+  const char* symbol_;
+  int (*function_)(Parameters...);
+};
+
+/// Turns a row of a list in cuda_api.hpp into a member of a `CudaLibrary`.
+#define TINYGRAD_CUDA_MEMBER(name, symbol, ...) const CudaFunction<__VA_ARGS__> name{*this, #symbol};
+
+}  // namespace tinygrad::detail
+
+namespace tinygrad::detail {
+
+struct CudaProperties {
+  int handle = 0;
+  std::string model;
+  int architecture = 0;  ///< 90 for sm_90
+  int multiprocessors = 0;
+  int shared_bytes = 0;  ///< the most that a kernel can ask for
+  std::size_t memory_bytes = 0;
+  int driver_version = 0;  ///< 13000 for CUDA 13.0
+
+  [[nodiscard]] std::string description() const {
+    return text_of(model, " (sm_", architecture, ", ", multiprocessors, " multiprocessors, ", memory_bytes >> 20,
+                   " MiB)");
+  }
+};
+
+class CudaDriver final : public CudaLibrary {
+ public:
+  TINYGRAD_OUTLINE CudaDriver(const std::string& owner, const Settings& settings)
+      : CudaLibrary(owner, {settings.cuda_library.empty() ? "libcuda.so.1" : settings.cuda_library},
+                    "cannot load NVIDIA's driver. Install it, or set TINYGRAD_CUDA_LIBRARY to its path.") {
+    initialize(0);
+  }
+
+  [[nodiscard]] std::string explain(int status) const override {
+    const char* name = nullptr;
+    const char* text = nullptr;
+    if (error_name.attempt(status, &name) != cuda_success || error_text.attempt(status, &text) != cuda_success) {
+      return text_of("error ", status);
+    }
+    const bool kernel_fault = status == cuda_illegal_address || status == cuda_launch_timeout ||
+                              status == cuda_misaligned_address || status == cuda_launch_failed;
+    return text_of(
+        text, " (", name, ')',
+        kernel_fault ? ". An earlier kernel failed, and the driver takes no more work from this process" : "");
+  }
+
+  [[nodiscard]] int devices() const {
+    int count = 0;
+    device_count(&count);
+    return count;
+  }
+
+  [[nodiscard]] CudaProperties properties(int index) const {
+    if (index < 0 || index >= devices()) fail(owner(), "no such device: the driver lists ", devices());
+    CudaProperties device;
+    device_at(&device.handle, index);
+    const auto attribute = [&](int which) {
+      int value = 0;
+      device_attribute(&value, which, device.handle);
+      return value;
+    };
+    char model[256] = {};
+    device_name(model, sizeof model - 1, device.handle);
+    device.model = model;
+    device.architecture = attribute(cuda_major_version) * 10 + attribute(cuda_minor_version);
+    device.multiprocessors = attribute(cuda_multiprocessors);
+    device.shared_bytes = attribute(cuda_opt_in_shared_bytes);
+    device_memory(&device.memory_bytes, device.handle);
+    version(&device.driver_version);
+    return device;
+  }
+
+  TINYGRAD_CUDA_FUNCTIONS(TINYGRAD_CUDA_MEMBER)
+};
+
+}  // namespace tinygrad::detail
+
+namespace tinygrad::detail {
+
+inline CudaPointer cuda_pointer(Address address) {
+  return reinterpret_cast<std::uintptr_t>(address.memory) + address.offset;
 }
 
-inline std::unique_ptr<Device> open_device(const Settings& settings) {
-  usual_device_name(settings.device);
-  return std::make_unique<CpuDevice>(settings);
+class CudaContext {
+ public:
+  /// Makes the context current on this thread, and then restores the one before: the program may use CUDA too.
+  class Scope {
+   public:
+    explicit Scope(const CudaContext& context) : context_(context) { context.driver.push_context(context.handle_); }
+    Scope(const Scope&) = delete;
+    Scope& operator=(const Scope&) = delete;
+    ~Scope() { context_.leave(); }
+
+   private:
+    const CudaContext& context_;
+  };
+
+  struct Destroy {
+    const CudaContext* context;
+    const CudaFunction<void*>* function;
+    void operator()(void* object) const noexcept { context->clean_up(*function, object); }
+  };
+  using Object = std::unique_ptr<void, Destroy>;
+
+  CudaContext(const std::string& owner, int index, const Settings& settings)
+      : driver(owner, settings), device(driver.properties(index)) {
+    driver.retain_context(&handle_, device.handle);
+    try {
+      const Scope scope(*this);
+      stream_ = create(driver.create_stream, driver.destroy_stream, unsigned{cuda_non_blocking});
+    } catch (...) {
+      driver.release_context.attempt(device.handle);
+      throw;
+    }
+  }
+  CudaContext(const CudaContext&) = delete;
+  CudaContext& operator=(const CudaContext&) = delete;
+  ~CudaContext() {
+    stream_.reset();
+    driver.release_context.attempt(device.handle);
+  }
+
+  [[nodiscard]] void* stream() const { return stream_.get(); }
+
+  /// `make` returns the object through its first parameter. Needs a `Scope`.
+  template <class Make, class... Arguments>
+  [[nodiscard]] Object create(const Make& make, const CudaFunction<void*>& destroy, Arguments... arguments) const {
+    void* object = nullptr;
+    make(&object, arguments...);
+    return Object(object, Destroy{this, &destroy});
+  }
+
+  [[nodiscard]] Object create_event(unsigned flags) const {
+    return create(driver.create_event, driver.destroy_event, flags);
+  }
+
+  /// Ignores failure. The driver shuts down before some static objects are destroyed, and has then freed everything;
+  /// and it repeats a kernel's fault at every later call, so none is lost here.
+  template <class Argument>
+  void clean_up(const CudaFunction<Argument>& function, Argument argument) const noexcept {
+    if (driver.push_context.attempt(handle_) != cuda_success) return;
+    function.attempt(argument);
+    leave();
+  }
+
+  const CudaDriver driver;
+  const CudaProperties device;
+
+ private:
+  void leave() const noexcept {
+    void* left = nullptr;
+    driver.pop_context.attempt(&left);
+  }
+
+  void* handle_ = nullptr;
+  Object stream_;
+};
+
+}  // namespace tinygrad::detail
+
+// ---- tinygrad/runtime/cuda/cuda_graph.hpp ----
+
+// Replays a list of launches as a CUDA graph, in which independent kernels may overlap.
+
+#include <algorithm>
+#include <bitset>
+#include <cstddef>
+#include <mutex>
+#include <span>
+#include <utility>
+#include <vector>
+
+// ---- tinygrad/runtime/cuda/cuda_launch.hpp ----
+
+// A `Launch`, checked and put in the form that the driver takes.
+
+#include <climits>
+#include <cstddef>
+
+namespace tinygrad::detail {
+
+class CudaLaunch {
+ public:
+  static constexpr int max_threads = 1024;
+  static constexpr std::size_t max_arguments = 512;  ///< 4 KiB, which every driver takes
+
+  CudaLaunch(const CudaContext& context, const Launch& launch) {
+    check_limits(context, launch);
+    for (std::size_t index = 0; index < launch.arguments.size(); ++index) {
+      pointers_[index] = cuda_pointer(launch.arguments[index]);
+      parameters_[index] = &pointers_[index];
+    }
+    node_.function = const_cast<void*>(launch.entry);
+    node_.grid[0] = static_cast<unsigned>(launch.tasks);
+    node_.block[0] = static_cast<unsigned>(launch.threads);
+    node_.shared_bytes = static_cast<unsigned>(launch.scratch_bytes);
+    node_.parameters = parameters_;
+  }
+  CudaLaunch(const CudaLaunch&) = delete;
+  CudaLaunch& operator=(const CudaLaunch&) = delete;
+
+  [[nodiscard]] const CudaKernelNode& node() const { return node_; }
+
+ private:
+  /// For any of these the driver would only say "invalid argument".
+  static void check_limits(const CudaContext& context, const Launch& launch) {
+    const auto at_most = [&](i64 most, const char* what, i64 count) {
+      if (count > most) fail(context.driver.owner(), "a kernel takes at most ", most, what, ", got ", count);
+    };
+    at_most(max_arguments, " arguments", static_cast<i64>(launch.arguments.size()));
+    at_most(INT_MAX, " groups", launch.tasks);
+    at_most(max_threads, " threads in a group", launch.threads);
+    at_most(context.device.shared_bytes, " bytes of shared memory", static_cast<i64>(launch.scratch_bytes));
+  }
+
+  CudaPointer pointers_[max_arguments];
+  void* parameters_[max_arguments];
+  CudaKernelNode node_;
+};
+
+}  // namespace tinygrad::detail
+
+namespace tinygrad::detail {
+
+/// The same order with fewer edges: none twice, which the driver refuses, and no short one that others imply.
+inline Dependencies without_implied_edges(Dependencies dependencies) {
+  constexpr std::size_t horizon = 1024;
+  std::vector<std::bitset<horizon>> ancestors(dependencies.size());  // bit d: the launch d places earlier
+  for (std::size_t node = 0; node < dependencies.size(); ++node) {
+    std::vector<int> edges = std::exchange(dependencies[node], {});
+    std::sort(edges.begin(), edges.end());
+    edges.erase(std::unique(edges.begin(), edges.end()), edges.end());
+    for (; !edges.empty(); edges.pop_back()) {
+      const auto earlier = static_cast<std::size_t>(edges.back());
+      ensure(earlier < node, "a launch waits only for earlier ones");
+      if (const std::size_t distance = node - earlier; distance < horizon) {
+        if (ancestors[node][distance]) continue;
+        ancestors[node] |= ancestors[earlier] << distance;
+        ancestors[node][distance] = true;
+      }
+      dependencies[node].push_back(edges.back());
+    }
+  }
+  return dependencies;
 }
+
+/// Addresses are part of an executable graph, and changing them costs a call for each node. A loop's buffers mostly
+/// come round again after a few steps, so a few executable graphs are kept.
+class CudaGraph final : public Sequence {
+ public:
+  static constexpr std::size_t max_instances = 4;
+
+  CudaGraph(const CudaContext& context, const Dependencies& dependencies)
+      : context_(context), driver_(context.driver), dependencies_(without_implied_edges(dependencies)) {}
+
+  void launch(std::span<const Launch> launches) override {
+    ensure(launches.size() == dependencies_.size(), "a sequence keeps its length");
+    if (launches.empty()) return;
+    const std::lock_guard lock(mutex_);
+    const CudaContext::Scope scope(context_);
+    wanted_.clear();
+    for (const Launch& launch : launches) {
+      for (const Address& argument : launch.arguments) wanted_.push_back(cuda_pointer(argument));
+    }
+    if (!graph_) build(launches);
+    Instance& instance = choose_instance();
+    if (instance.pointers != wanted_) update(instance, launches);
+    instance.last_use = ++clock_;
+    driver_.launch_instance(instance.executable.get(), context_.stream());
+  }
+
+ private:
+  struct Instance {
+    CudaContext::Object executable;
+    std::vector<CudaPointer> pointers;  ///< the arguments of all launches, end to end
+    u64 last_use = 0;
+  };
+
+  TINYGRAD_OUTLINE void build(std::span<const Launch> launches) {
+    CudaContext::Object graph = context_.create(driver_.create_graph, driver_.destroy_graph, 0U);
+    nodes_.resize(launches.size());
+    std::vector<void*> before;
+    for (std::size_t index = 0; index < launches.size(); ++index) {
+      before.clear();
+      for (const int earlier : dependencies_[index]) before.push_back(nodes_[static_cast<std::size_t>(earlier)]);
+      void* const* const edges = before.empty() ? nullptr : before.data();
+      if (launches[index].tasks > 0) {
+        const CudaLaunch kernel(context_, launches[index]);
+        driver_.add_kernel_node(&nodes_[index], graph.get(), edges, before.size(), &kernel.node());
+      } else {
+        driver_.add_empty_node(&nodes_[index], graph.get(), edges, before.size());
+      }
+    }
+    graph_pointers_ = wanted_;
+    graph_ = std::move(graph);
+  }
+
+  /// One with the wanted addresses, else a new one, else the least recently used.
+  Instance& choose_instance() {
+    Instance* oldest = &instances_[0];
+    for (Instance& instance : instances_) {
+      if (instance.executable && instance.pointers == wanted_) return instance;
+      if (instance.last_use < oldest->last_use) oldest = &instance;
+    }
+    if (!oldest->executable) {
+      oldest->pointers = graph_pointers_;
+      oldest->executable = context_.create(driver_.instantiate, driver_.destroy_instance, graph_.get(), 0ULL);
+    }
+    return *oldest;
+  }
+
+  /// Launches of the instance that are already in the stream keep their addresses.
+  void update(Instance& instance, std::span<const Launch> launches) {
+    ensure(instance.pointers.size() == wanted_.size(), "a sequence keeps its number of arguments");
+    const CudaPointer* wanted = wanted_.data();
+    CudaPointer* held = instance.pointers.data();
+    for (std::size_t index = 0; index < launches.size(); ++index) {
+      const std::size_t count = launches[index].arguments.size();
+      if (launches[index].tasks > 0 && !std::equal(wanted, wanted + count, held)) {
+        const CudaLaunch kernel(context_, launches[index]);
+        driver_.update_kernel_node(instance.executable.get(), nodes_[index], &kernel.node());
+      }
+      held = std::copy_n(wanted, count, held);
+      wanted += count;
+    }
+  }
+
+  const CudaContext& context_;
+  const CudaDriver& driver_;
+  const Dependencies dependencies_;
+
+  std::mutex mutex_;
+  CudaContext::Object graph_;  ///< kept, as updates name its nodes
+  std::vector<void*> nodes_;
+  std::vector<CudaPointer> graph_pointers_;
+  std::vector<CudaPointer> wanted_;
+  Instance instances_[max_instances];
+  u64 clock_ = 0;
+};
+
+}  // namespace tinygrad::detail
+
+// ---- tinygrad/runtime/cuda/cuda_kernel_builder.hpp ----
+
+// CUDA sources in, launchable functions out: from the disk cache where it can, else compiled in parallel.
+
+#include <cstddef>
+#include <exception>
+#include <mutex>
+#include <optional>
+#include <span>
+#include <string>
+#include <utility>
+#include <vector>
+
+// ---- tinygrad/runtime/cuda/nvrtc.hpp ----
+
+// NVIDIA's run-time compiler: CUDA source in, an image that the driver can load out.
+
+#include <dlfcn.h>
+
+#include <algorithm>
+#include <cstddef>
+#include <memory>
+#include <string>
+#include <vector>
+
+namespace tinygrad::detail {
+
+inline constexpr const char* nvrtc_flags[] = {"--std=c++17", "--fmad=false", "--ftz=false", "--prec-div=true",
+                                              "--prec-sqrt=true"};
+
+/// Where to look for NVRTC, best first.
+inline std::vector<std::string> nvrtc_paths(const std::string& setting, const CudaProperties& device) {
+  if (!setting.empty()) return {setting};
+  std::vector<std::string> folders = {""};
+  for (const std::string& toolkit : {environment_text("CUDA_HOME"), environment_text("CUDA_PATH")}) {
+    if (!toolkit.empty()) folders.push_back(toolkit + "/lib64/");
+  }
+  folders.emplace_back("/usr/local/cuda/lib64/");
+  // What version 13 builds does not load in an older driver, and its oldest target is sm_75.
+  const bool takes_13 = device.driver_version >= 13000 && device.architecture >= 75;
+  std::vector<std::string> paths;
+  for (const std::string name : {"libnvrtc.so.13", "libnvrtc.so.12", "libnvrtc.so"}) {
+    if (name.ends_with("13") && !takes_13) continue;
+    for (const std::string& folder : folders) paths.push_back(folder + name);
+  }
+  return paths;
+}
+
+/// Thread-safe.
+class Nvrtc final : public CudaLibrary {
+ public:
+  TINYGRAD_OUTLINE Nvrtc(const std::string& owner, const std::string& setting, const CudaProperties& device)
+      : CudaLibrary(owner, nvrtc_paths(setting, device),
+                    "cannot load NVRTC, which compiles kernels. Install the CUDA toolkit, or set "
+                    "TINYGRAD_NVRTC_LIBRARY to the path of libnvrtc.") {
+    version(&major_, &minor_);
+    load_builtins();
+    const int architecture = newest_architecture_up_to(device.architecture);
+    makes_cubins_ = architecture == device.architecture;
+    target_flag_ = text_of("--gpu-architecture=", makes_cubins_ ? "sm_" : "compute_", architecture);
+  }
+
+  [[nodiscard]] std::string explain(int status) const override { return error_text_(status); }
+  [[nodiscard]] std::string name() const { return text_of("NVRTC ", major_, '.', minor_); }
+
+  /// A cubin or, for a device newer than this compiler, PTX that the driver finishes.
+  [[nodiscard]] std::string build(const std::string& source) const {
+    void* program = nullptr;
+    create_program(&program, source.c_str(), "kernel.cu", 0, nullptr, nullptr);
+    const auto destroy = [this](void* done) { destroy_program.attempt(&done); };
+    const std::unique_ptr<void, decltype(destroy)> cleanup(program, destroy);
+
+    std::vector<const char*> flags(std::begin(nvrtc_flags), std::end(nvrtc_flags));
+    flags.push_back(target_flag_.c_str());
+    if (major_ >= 13) flags.push_back("--no-cache");  // its own cache would hold a second copy of ours
+    const int status = compile.attempt(program, static_cast<int>(flags.size()), flags.data());
+    if (status != cuda_success) {
+      const std::string messages = output(program, log_size, log);
+      fail(owner(), name(), " failed to compile a kernel (", explain(status), "):\n",
+           messages.substr(0, messages.find('\0')), "\n\n", source);
+    }
+    return makes_cubins_ ? output(program, cubin_size, cubin) : output(program, ptx_size, ptx);
+  }
+
+  TINYGRAD_NVRTC_FUNCTIONS(TINYGRAD_CUDA_MEMBER)
+
+ private:
+  static std::string output(void* program, const CudaFunction<void*, std::size_t*>& measure,
+                            const CudaFunction<void*, char*>& fetch) {
+    std::size_t size = 0;
+    measure(program, &size);
+    std::string bytes(size, '\0');
+    fetch(program, bytes.data());
+    return bytes;
+  }
+
+  /// NVRTC opens this library by its bare name, which outside the search path works only if it is loaded already.
+  /// If it is nowhere, the log of the first kernel says so.
+  void load_builtins() const {
+    const std::string folder = file().path().substr(0, file().path().rfind('/') + 1);
+    ::dlopen(text_of(folder, "libnvrtc-builtins.so.", major_, '.', minor_).c_str(), RTLD_NOW | RTLD_LOCAL);
+  }
+
+  [[nodiscard]] int newest_architecture_up_to(int device) const {
+    int count = 0;
+    architecture_count(&count);
+    std::vector<int> known(static_cast<std::size_t>(count));
+    architectures(known.data());
+    int newest = 0;
+    for (const int each : known) newest = each <= device ? std::max(newest, each) : newest;
+    if (newest == 0) {
+      fail(owner(), name(), " no longer compiles for sm_", device, ". Set TINYGRAD_NVRTC_LIBRARY to an older one.");
+    }
+    return newest;
+  }
+
+  NvrtcErrorText* error_text_ = file().find<NvrtcErrorText>("nvrtcGetErrorString");
+  int major_ = 0;
+  int minor_ = 0;
+  bool makes_cubins_ = true;
+  std::string target_flag_;
+};
+
+}  // namespace tinygrad::detail
+
+namespace tinygrad::detail {
+
+/// Thread-safe. The functions stay loaded as long as the builder lives.
+class CudaKernelBuilder {
+ public:
+  CudaKernelBuilder(const CudaContext& context, const Settings& settings)
+      : context_(context),
+        driver_(context.driver),
+        nvrtc_setting_(settings.nvrtc_library),
+        cache_(kernel_cache_folder(settings.cache)),
+        pool_(settings.threads > 0 ? settings.threads : usable_cpus()) {
+    // NVRTC's version is left out, so that a warm cache never loads its 100 MB: any version's image stays right.
+    setup_ = text_of("CUDA ", context.device.driver_version, " sm_", context.device.architecture, '\n',
+                     settings.cuda_library, '\n', nvrtc_setting_, '\n');
+    for (const char* flag : nvrtc_flags) setup_ += text_of(flag, '\n');
+  }
+
+  DiskCache& cache() { return cache_; }
+
+  TINYGRAD_OUTLINE std::vector<Binary> build(std::span<const Source> sources) {
+    std::vector<Unit> units(sources.size());
+    std::vector<void*> missing;
+    for (std::size_t index = 0; index < sources.size(); ++index) {
+      Unit& unit = units[index];
+      unit.source = &sources[index].text;
+      unit.image = cache_.load(setup_ + *unit.source);
+      if (!unit.image.empty()) continue;
+      unit.compiler = &compiler();
+      missing.push_back(&unit);
+    }
+    pool_.run({.function = &compile_task, .arguments = missing.data(), .tasks = static_cast<i64>(missing.size())});
+
+    const CudaContext::Scope scope(context_);
+    std::vector<Binary> binaries(sources.size());
+    for (std::size_t index = 0; index < sources.size(); ++index) {
+      const Unit& unit = units[index];
+      if (unit.failure) std::rethrow_exception(unit.failure);
+      binaries[index] = {load(unit.image, sources[index].entries), unit.compiler == nullptr};
+      // Only now, so that an image which the driver refuses is not kept.
+      if (unit.compiler != nullptr) cache_.store(setup_ + *unit.source, unit.image);
+    }
+    return binaries;
+  }
+
+ private:
+  struct Unit {
+    const std::string* source = nullptr;
+    const Nvrtc* compiler = nullptr;  ///< null if the cache had the image
+    std::string image;
+    std::exception_ptr failure;
+  };
+
+  const Nvrtc& compiler() {
+    const std::lock_guard lock(mutex_);
+    if (!nvrtc_) nvrtc_.emplace(driver_.owner(), nvrtc_setting_, context_.device);
+    return *nvrtc_;
+  }
+
+  static void compile_task(void* const* units, i64 task, void* /*scratch*/) {
+    Unit& unit = *static_cast<Unit*>(units[task]);
+    try {
+      unit.image = unit.compiler->build(*unit.source);
+    } catch (...) {
+      unit.failure = std::current_exception();
+    }
+  }
+
+  std::vector<Entry> load(const std::string& image, const std::vector<std::string>& names) {
+    CudaContext::Object module = context_.create(driver_.load_module, driver_.unload_module, image.c_str());
+    std::vector<Entry> entries(names.size());
+    for (std::size_t index = 0; index < names.size(); ++index) entries[index] = function_in(module.get(), names[index]);
+    const std::lock_guard lock(mutex_);
+    modules_.push_back(std::move(module));
+    return entries;
+  }
+
+  [[nodiscard]] Entry function_in(void* module, const std::string& name) const {
+    void* function = nullptr;
+    const int status = driver_.find_function.attempt(&function, module, name.c_str());
+    if (status != cuda_success) fail(driver_.owner(), "cannot load kernel ", name, ": ", driver_.explain(status));
+    // A launch gets more than 48 KiB of shared memory only if its function has opted in.
+    int static_bytes = 0;
+    driver_.function_attribute(&static_bytes, cuda_static_shared_bytes, function);
+    driver_.set_function_attribute(function, cuda_dynamic_shared_limit, context_.device.shared_bytes - static_bytes);
+    return function;
+  }
+
+  const CudaContext& context_;
+  const CudaDriver& driver_;
+  std::string nvrtc_setting_;
+  std::string setup_;  ///< starts every key
+  DiskCache cache_;
+  ThreadPool pool_;
+
+  std::mutex mutex_;
+  std::optional<Nvrtc> nvrtc_;
+  std::vector<CudaContext::Object> modules_;
+};
+
+}  // namespace tinygrad::detail
+
+// ---- tinygrad/runtime/cuda/cuda_staging.hpp ----
+
+// Copies between the host and a device. They go through pinned memory, as only such copies are asynchronous.
+
+#include <algorithm>
+#include <cstddef>
+#include <cstring>
+#include <mutex>
+#include <vector>
+
+namespace tinygrad::detail {
+
+/// Thread-safe. Callers hold a `CudaContext::Scope`.
+class CudaStaging {
+ public:
+  static constexpr std::size_t block_bytes = std::size_t{4} << 20;
+  static constexpr std::size_t max_upload_blocks = 16;
+
+  explicit CudaStaging(const CudaContext& context) : context_(context), driver_(context.driver) {}
+
+  /// Waits only if the whole ring is still in flight. Small uploads share a block.
+  void upload(CudaPointer to, const char* from, std::size_t bytes) {
+    const std::lock_guard lock(uploading_);
+    for (std::size_t done = 0; done < bytes; done += block_bytes) {
+      const std::size_t count = std::min(block_bytes, bytes - done);
+      if (count > block_bytes - used_) advance_ring();
+      char* const staged = ring_.back().data() + used_;
+      std::memcpy(staged, from + done, count);
+      driver_.upload(to + done, staged, count, context_.stream());
+      used_ += (count + alignment - 1) / alignment * alignment;
+    }
+  }
+
+  /// The device fills one block while the host empties the other.
+  void download(char* to, CudaPointer from, std::size_t bytes) {
+    const std::lock_guard lock(downloading_);
+    const auto block_at = [&](std::size_t start) -> Block& { return landing_[start / block_bytes % 2]; };
+    const auto request = [&](std::size_t start) {
+      if (start >= bytes) return;
+      Block& block = block_at(start);
+      if (!block.memory) block = new_block();
+      driver_.download(block.data(), from + start, std::min(block_bytes, bytes - start), context_.stream());
+      driver_.record_event(block.copied.get(), context_.stream());
+    };
+    request(0);
+    for (std::size_t done = 0; done < bytes; done += block_bytes) {
+      request(done + block_bytes);
+      driver_.await_event(block_at(done).copied.get());
+      std::memcpy(to + done, block_at(done).data(), std::min(block_bytes, bytes - done));
+    }
+  }
+
+ private:
+  static constexpr std::size_t alignment = 256;
+
+  struct Block {
+    CudaContext::Object memory;
+    CudaContext::Object copied;  ///< an event that follows the last copy from or to `memory`
+
+    [[nodiscard]] char* data() const { return static_cast<char*>(memory.get()); }
+  };
+
+  [[nodiscard]] Block new_block() const {
+    Block block;
+    block.memory = context_.create(driver_.allocate_pinned, driver_.release_pinned, block_bytes, 0U);
+    block.copied = context_.create_event(cuda_untimed_event);
+    return block;
+  }
+
+  [[nodiscard]] bool is_in_flight(const Block& block) const {
+    const int status = driver_.query_event.attempt(block.copied.get());
+    if (status != cuda_not_ready) driver_.query_event.check(status);
+    return status == cuda_not_ready;
+  }
+
+  /// The ring grows only while the host is ahead of the device.
+  void advance_ring() {
+    if (!ring_.empty()) driver_.record_event(ring_.back().copied.get(), context_.stream());
+    if (ring_.empty() || (ring_.size() < max_upload_blocks && is_in_flight(ring_.front()))) {
+      ring_.push_back(new_block());
+    } else {
+      driver_.await_event(ring_.front().copied.get());
+      std::rotate(ring_.begin(), ring_.begin() + 1, ring_.end());
+    }
+    used_ = 0;
+  }
+
+  const CudaContext& context_;
+  const CudaDriver& driver_;
+
+  std::mutex uploading_;
+  std::vector<Block> ring_;         ///< oldest first; the last is being filled
+  std::size_t used_ = block_bytes;  ///< of the last
+
+  std::mutex downloading_;
+  Block landing_[2];
+};
+
+}  // namespace tinygrad::detail
+
+namespace tinygrad::detail {
+
+class CudaDevice final : public Device {
+ public:
+  /// A description of each device, in the order of their indices.
+  static std::vector<std::string> list(const Settings& settings) {
+    const CudaDriver driver("CUDA", settings);
+    std::vector<std::string> descriptions(static_cast<std::size_t>(driver.devices()));
+    int index = 0;
+    for (std::string& description : descriptions) description = driver.properties(index++).description();
+    return descriptions;
+  }
+
+  CudaDevice(int index, const Settings& settings)
+      : context_(index == 0 ? "CUDA" : text_of("CUDA:", index), index, settings), builder_(context_, settings) {
+    if (settings.debug < 1) return;
+    const CudaProperties& device = context_.device;
+    const std::string report = text_of("tinygrad: ", driver_.owner(), ": ", device.description(), ", driver for CUDA ",
+                                       device.driver_version / 1000, '.', device.driver_version % 1000 / 10,
+                                       ", kernel cache: ", builder_.cache().description(), '\n');
+    std::fputs(report.c_str(), stderr);
+  }
+
+  ~CudaDevice() override { context_.clean_up(driver_.await_stream, context_.stream()); }
+
+  [[nodiscard]] std::string name() const override { return driver_.owner(); }
+  [[nodiscard]] const Target& target() const override { return target_; }
+
+  void* allocate(std::size_t bytes) override {
+    if (bytes > context_.device.memory_bytes) return nullptr;
+    const Scope scope(context_);
+    CudaPointer pointer = 0;
+    const int status = driver_.allocate.attempt(&pointer, std::max<std::size_t>(bytes, 1));
+    if (status == cuda_out_of_memory) return nullptr;
+    driver_.allocate.check(status);
+    return reinterpret_cast<void*>(pointer);  // NOLINT(performance-no-int-to-ptr): the host never follows it
+  }
+
+  void release(void* memory, std::size_t /*bytes*/) noexcept override {
+    if (memory == nullptr) return;
+    context_.clean_up(driver_.await_stream, context_.stream());  // cuMemFree does not promise to wait
+    context_.clean_up(driver_.release, cuda_pointer({memory}));
+  }
+
+  void upload(Address to, const void* from, std::size_t bytes) override {
+    const Scope scope(context_);
+    staging_.upload(cuda_pointer(to), static_cast<const char*>(from), bytes);
+  }
+
+  void download(void* to, Address from, std::size_t bytes) override {
+    const Scope scope(context_);
+    staging_.download(static_cast<char*>(to), cuda_pointer(from), bytes);
+  }
+
+  void copy(Address to, Address from, std::size_t bytes) override {
+    if (bytes == 0 || cuda_pointer(to) == cuda_pointer(from)) return;
+    const Scope scope(context_);
+    driver_.copy(cuda_pointer(to), cuda_pointer(from), bytes, context_.stream());
+  }
+
+  std::vector<Binary> compile(std::span<const Source> sources) override { return builder_.build(sources); }
+
+  std::string recall(const std::string& key) override { return builder_.cache().load(note_key(key)); }
+  void remember(const std::string& key, const std::string& note) override {
+    builder_.cache().store(note_key(key), note);
+  }
+
+  void launch(const Launch& launch) override {
+    const Scope scope(context_);
+    enqueue(launch);
+  }
+
+  void wait() override {
+    const Scope scope(context_);
+    driver_.await_stream(context_.stream());
+  }
+
+  /// The sequence must not outlive the device.
+  std::unique_ptr<Sequence> make_sequence(const Dependencies& dependencies) override {
+    return std::make_unique<CudaGraph>(context_, dependencies);
+  }
+
+  double time(std::span<const Launch> launches) override {
+    const Scope scope(context_);
+    const CudaContext::Object start = context_.create_event(cuda_timed_event);
+    const CudaContext::Object stop = context_.create_event(cuda_timed_event);
+    hold_stream_for(launches.size());
+    driver_.record_event(start.get(), context_.stream());
+    for (const Launch& each : launches) enqueue(each);
+    driver_.record_event(stop.get(), context_.stream());
+    driver_.await_event(stop.get());
+    float milliseconds = 0;
+    driver_.milliseconds_between(&milliseconds, start.get(), stop.get());
+    return static_cast<double>(milliseconds) / 1000;
+  }
+
+ private:
+  using Scope = CudaContext::Scope;
+
+  static Target target_of(const CudaProperties& device) {
+    return {
+        .has_fma = true,
+        .language = Language::cuda,
+        .compute_units = device.multiprocessors,
+        .max_threads = CudaLaunch::max_threads,
+        .warp = 32,
+        .shared_bytes = device.shared_bytes,
+        .matrix_units = device.architecture >= 80 ? MatrixUnits::mma_sync : MatrixUnits::none,
+    };
+  }
+
+  [[nodiscard]] std::string note_key(const std::string& key) const {
+    return text_of("note\nCUDA ", context_.device.description(), '\n', key);
+  }
+
+  void enqueue(const Launch& launch) {
+    if (launch.tasks <= 0) return;
+    const CudaLaunch kernel(context_, launch);
+    const CudaKernelNode& node = kernel.node();
+    driver_.launch(node.function, node.grid[0], 1, 1, node.block[0], 1, 1, node.shared_bytes, context_.stream(),
+                   node.parameters, nullptr);
+  }
+
+  /// Pauses the stream for longer than the host needs to enqueue that many launches, so that they run back to back.
+  void hold_stream_for(std::size_t launches) {
+    const std::uintptr_t microseconds = 20 + 8 * std::min<std::size_t>(launches, 1000);
+    const auto pause = [](void* length) {
+      ::usleep(static_cast<useconds_t>(reinterpret_cast<std::uintptr_t>(length)));
+    };
+    // NOLINTNEXTLINE(performance-no-int-to-ptr): a number needs no lifetime
+    driver_.launch_on_host(context_.stream(), pause, reinterpret_cast<void*>(microseconds));
+  }
+
+  const CudaContext context_;
+  const CudaDriver& driver_ = context_.driver;
+  const Target target_ = target_of(context_.device);
+  CudaStaging staging_{context_};
+  CudaKernelBuilder builder_;
+};
+
+}  // namespace tinygrad::detail
+
+// ---- tinygrad/runtime/metal/metal_device.hpp ----
+
+// The Metal backend: buffers that the host and the GPU share, and work that is queued in batches.
+
+#include <algorithm>
+#include <cstdint>
+#include <cstdio>
+#include <cstring>
+#include <mutex>
+#include <span>
+#include <string>
+#include <utility>
+#include <vector>
+
+// ---- tinygrad/runtime/metal/command_queue.hpp ----
+
+// Gathers dispatches and copies into command buffers, here called batches, and knows which of them have finished.
+
+#include <span>
+#include <string>
+#include <utility>
+#include <vector>
+
+// ---- tinygrad/runtime/metal/framework.hpp ----
+
+// Apple's libraries, the constants of theirs that are used, and what they say about each GPU.
+
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+// ---- tinygrad/runtime/metal/objc.hpp ----
+
+// Objective-C messages from plain C++: no Apple header, and nothing to link.
+
+#include <string>
+#include <type_traits>
+#include <utility>
+
+namespace tinygrad::detail::objc {
+
+/// An object or a class. A message to null does nothing and returns zero.
+using Id = void*;
+
+class Runtime {
+ public:
+  explicit Runtime(const SharedLibrary& library)
+      : find_class_(library.find<Id(const char*)>("objc_getClass")),
+        find_selector_(library.find<Selector(const char*)>("sel_registerName")),
+        send_(library.find<void()>("objc_msgSend")),
+        send_for_struct_(library.find<void()>(struct_sender)),
+        push_pool_(library.find<void*()>("objc_autoreleasePoolPush")),
+        pop_pool_(library.find<void(void*)>("objc_autoreleasePoolPop")) {}
+
+  /// The types must be exactly the method's: `objc_msgSend` jumps to it with the registers as it finds them.
+  template <class Result = void, class... Arguments>
+  Result send(Id receiver, const char* selector, Arguments... arguments) const {
+    static_assert((!std::is_same_v<Arguments, int> && ...), "NSInteger and NSUInteger have 64 bits");
+    const auto sender = std::is_class_v<Result> ? send_for_struct_ : send_;
+    return reinterpret_cast<Result (*)(Id, Selector, Arguments...)>(sender)(receiver, find_selector_(selector),
+                                                                            arguments...);
+  }
+
+  /// For a method that returns BOOL, which is one byte on both processors.
+  template <class... Arguments>
+  bool ask(Id receiver, const char* selector, Arguments... arguments) const {
+    return send<signed char>(receiver, selector, arguments...) != 0;
+  }
+
+  [[nodiscard]] bool responds(Id receiver, const char* selector) const {
+    return ask(receiver, "respondsToSelector:", find_selector_(selector));
+  }
+
+  [[nodiscard]] Id class_named(const char* name) const { return find_class_(name); }
+
+  /// An autoreleased NSString; null unless `text` is UTF-8.
+  [[nodiscard]] Id string(const std::string& text) const {
+    return send<Id>(class_named("NSString"), "stringWithUTF8String:", text.c_str());
+  }
+
+  [[nodiscard]] std::string text(Id string) const {
+    const char* const characters = send<const char*>(string, "UTF8String");
+    return characters == nullptr ? "" : characters;
+  }
+
+  /// The message of an NSError.
+  [[nodiscard]] std::string reason(Id error) const {
+    return error == nullptr ? "no reason was given" : text(send<Id>(error, "localizedDescription"));
+  }
+
+ private:
+  friend class Pool;
+  using Selector = const void*;
+
+  // On x86-64 the address for a result of more than 16 bytes takes the receiver's register. No smaller struct is used.
+#if defined(__x86_64__)
+  static constexpr const char* struct_sender = "objc_msgSend_stret";
+#else
+  static constexpr const char* struct_sender = "objc_msgSend";
+#endif
+
+  Id (*find_class_)(const char*);
+  Selector (*find_selector_)(const char*);
+  void (*send_)();
+  void (*send_for_struct_)();
+  void* (*push_pool_)();
+  void (*pop_pool_)(void*);
+};
+
+/// An autorelease pool. A C++ thread has none of its own, so without one each temporary object would leak.
+class Pool {
+ public:
+  explicit Pool(const Runtime& runtime) : runtime_(runtime), token_(runtime.push_pool_()) {}
+  Pool(const Pool&) = delete;
+  Pool& operator=(const Pool&) = delete;
+  ~Pool() { runtime_.pop_pool_(token_); }
+
+ private:
+  const Runtime& runtime_;
+  void* token_;
+};
+
+/// One reference to an object, or none.
+class Owned {
+ public:
+  Owned() = default;
+  /// Takes over the reference that a method named new... or a function named Create or Copy returns.
+  Owned(const Runtime& runtime, Id object) : runtime_(&runtime), object_(object) {}
+  Owned(Owned&& other) noexcept : runtime_(other.runtime_), object_(std::exchange(other.object_, nullptr)) {}
+  Owned& operator=(Owned other) noexcept {
+    std::swap(runtime_, other.runtime_);
+    std::swap(object_, other.object_);
+    return *this;
+  }
+  ~Owned() {
+    if (object_ != nullptr) runtime_->send(object_, "release");
+  }
+
+  /// Keeps what any other method returns beyond the end of the pool.
+  static Owned retain(const Runtime& runtime, Id object) { return {runtime, runtime.send<Id>(object, "retain")}; }
+
+  explicit operator bool() const { return object_ != nullptr; }
+  [[nodiscard]] Id get() const { return object_; }
+
+ private:
+  const Runtime* runtime_ = nullptr;
+  Id object_ = nullptr;
+};
+
+}  // namespace tinygrad::detail::objc
+
+namespace tinygrad::detail::metal {
+
+using objc::Id;
+using objc::Owned;
+
+/// MTLSize
+struct Size {
+  u64 width = 1;
+  u64 height = 1;
+  u64 depth = 1;
+};
+
+inline constexpr i64 family_apple7 = 1007;    // MTLGPUFamilyApple7: M1 and later
+inline constexpr u64 storage_shared = 0;      // MTLResourceStorageModeShared, with hazards tracked
+inline constexpr u64 status_completed = 4;    // MTLCommandBufferStatusCompleted; only ...Error follows it
+inline constexpr i64 math_safe = 0;           // MTLMathModeSafe
+inline constexpr i64 functions_precise = 1;   // MTLMathFloatingPointFunctionsPrecise
+inline constexpr u64 language_3_0 = 3 << 16;  // MTLLanguageVersion3_0
+inline constexpr int buffer_slots = 31;
+
+class Framework {
+ public:
+  explicit Framework(const Settings& settings)
+      : metal_(open(settings, "/System/Library/Frameworks/Metal.framework/Metal")),
+        runtime_(open(settings, "/usr/lib/libobjc.A.dylib")) {
+    // Without it, a command-line program has no default device.
+    open(settings, "/System/Library/Frameworks/CoreGraphics.framework/CoreGraphics");
+  }
+
+  [[nodiscard]] const objc::Runtime& runtime() const { return runtime_; }
+
+  /// The system's default comes first.
+  [[nodiscard]] std::vector<Owned> gpus() const {
+    const objc::Pool pool(runtime_);
+    std::vector<Owned> found;
+    Owned preferred(runtime_, metal_.find<Id()>("MTLCreateSystemDefaultDevice")());
+    const u64 preferred_id = runtime_.send<u64>(preferred.get(), "registryID");
+    if (preferred) found.push_back(std::move(preferred));
+    const Owned all(runtime_, metal_.find<Id()>("MTLCopyAllDevices")());
+    for (u64 index = 0; index < runtime_.send<u64>(all.get(), "count"); ++index) {
+      Id gpu = runtime_.send<Id>(all.get(), "objectAtIndex:", index);
+      if (runtime_.send<u64>(gpu, "registryID") != preferred_id) found.push_back(Owned::retain(runtime_, gpu));
+    }
+    return found;
+  }
+
+ private:
+  static SharedLibrary open(const Settings& settings, const char* path) {
+    if (settings.metal_library.empty()) return {"METAL", {path}, "needs Apple's Metal framework, which only macOS has"};
+    return {"METAL", {settings.metal_library}, "cannot load the library that TINYGRAD_METAL_LIBRARY names"};
+  }
+
+  SharedLibrary metal_;
+  objc::Runtime runtime_;
+};
+
+/// Metal does not tell. These are the fewest cores that each of Apple's tiers has had, roughly.
+inline int estimated_cores(std::string_view model) {
+  if (!model.starts_with("Apple")) return 16;
+  if (model.ends_with("Ultra")) return 48;
+  if (model.ends_with("Max")) return 24;
+  return model.ends_with("Pro") ? 14 : 8;
+}
+
+struct GpuFacts {
+  std::string model;
+  u64 memory_bytes = 0;  ///< beyond this the system would start to page
+  u64 largest_buffer = 0;
+  Target target = {.max_buffers = buffer_slots, .language = Language::metal, .has_double = false};
+
+  GpuFacts(const objc::Runtime& runtime, Id gpu) {
+    const objc::Pool pool(runtime);
+    model = runtime.text(runtime.send<Id>(gpu, "name"));
+    memory_bytes = runtime.send<u64>(gpu, "recommendedMaxWorkingSetSize");
+    largest_buffer = runtime.send<u64>(gpu, "maxBufferLength");
+    target.compute_units = estimated_cores(model);
+    target.max_threads = static_cast<int>(runtime.send<Size>(gpu, "maxThreadsPerThreadgroup").width);
+    target.shared_bytes = static_cast<i64>(runtime.send<u64>(gpu, "maxThreadgroupMemoryLength"));
+    // AMD's and Intel's GPUs have SIMD groups of other widths, which may even vary by kernel.
+    if (runtime.ask(gpu, "supportsFamily:", family_apple7)) {
+      target.warp = 32;
+      target.matrix_units = MatrixUnits::simdgroup;
+    }
+  }
+
+  [[nodiscard]] std::string description() const { return text_of(model, ", ", memory_bytes >> 20, " MiB"); }
+};
+
+}  // namespace tinygrad::detail::metal
+
+// ---- tinygrad/runtime/metal/pipelines.hpp ----
+
+// Metal source in, compute pipelines out. Metal keeps its own cache between runs, and offers no binary to store.
+
+#include <exception>
+#include <forward_list>
+#include <mutex>
+#include <span>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+namespace tinygrad::detail::metal {
+
+/// Even safe math fuses a product with a sum, and no compile option says otherwise.
+inline constexpr std::string_view source_prelude = "#pragma METAL fp contract(off)\n#line 1\n";
+
+/// What an `Entry` points to.
+struct Pipeline {
+  Owned state;
+  std::string name;
+  u64 max_threads = 0;  ///< below the device's limit if the kernel says so, or needs many registers
+};
+
+/// Thread-safe. The pipelines live as long as the builder.
+class PipelineBuilder {
+ public:
+  PipelineBuilder(std::string device_name, const objc::Runtime& runtime, Id gpu, int threads)
+      : device_name_(std::move(device_name)), runtime_(runtime), gpu_(gpu), threads_(threads) {}
+
+  TINYGRAD_OUTLINE std::vector<Binary> build(std::span<const Source> sources) {
+    Job job{this, sources, std::vector<Binary>(sources.size()), std::vector<std::exception_ptr>(sources.size())};
+    void* const arguments[] = {&job};
+    threads_.run({.function = &build_task, .arguments = arguments, .tasks = static_cast<i64>(sources.size())});
+    for (const std::exception_ptr& failure : job.failures) {
+      if (failure) std::rethrow_exception(failure);
+    }
+    return std::move(job.binaries);
+  }
+
+ private:
+  struct Job {
+    PipelineBuilder* builder;
+    std::span<const Source> sources;
+    std::vector<Binary> binaries;
+    std::vector<std::exception_ptr> failures;
+  };
+
+  static void build_task(void* const* arguments, i64 task, void* /*scratch*/) {
+    Job& job = *static_cast<Job*>(arguments[0]);
+    const auto index = static_cast<std::size_t>(task);
+    try {
+      job.binaries[index] = job.builder->build_one(job.sources[index]);
+    } catch (...) {
+      job.failures[index] = std::current_exception();
+    }
+  }
+
+  Binary build_one(const Source& source) {
+    const objc::Pool pool(runtime_);
+    const Owned library = compile(source.text);
+    Binary binary;
+    for (const std::string& name : source.entries) {
+      Pipeline pipeline = link(library, name, source.text);
+      const std::lock_guard lock(mutex_);
+      binary.entries.push_back(&pipelines_.emplace_front(std::move(pipeline)));
+    }
+    return binary;
+  }
+
+  /// Fast math is the default. macOS 15 split its switch in two.
+  [[nodiscard]] Owned safe_options() const {
+    Owned options(runtime_, runtime_.send<Id>(runtime_.class_named("MTLCompileOptions"), "new"));
+    runtime_.send(options.get(), "setLanguageVersion:", language_3_0);
+    if (runtime_.responds(options.get(), "setMathMode:")) {
+      runtime_.send(options.get(), "setMathMode:", math_safe);
+      runtime_.send(options.get(), "setMathFloatingPointFunctions:", functions_precise);
+    } else {
+      runtime_.send(options.get(), "setFastMathEnabled:", false);
+    }
+    return options;
+  }
+
+  [[nodiscard]] Owned compile(const std::string& text) const {
+    Id string = runtime_.string(text_of(source_prelude, text));
+    if (string == nullptr) fail(device_name_, "a kernel's source is not UTF-8:\n\n", text);
+    Id error = nullptr;  // warnings set it too
+    Id library = runtime_.send<Id>(gpu_, "newLibraryWithSource:options:error:", string, safe_options().get(), &error);
+    if (library == nullptr) fail(device_name_, "failed to compile a kernel:\n", runtime_.reason(error), "\n\n", text);
+    return {runtime_, library};
+  }
+
+  [[nodiscard]] Pipeline link(const Owned& library, const std::string& name, const std::string& text) const {
+    const Owned function(runtime_, runtime_.send<Id>(library.get(), "newFunctionWithName:", runtime_.string(name)));
+    if (!function) fail(device_name_, "the source has no kernel \"", name, "\":\n\n", text);
+    Id error = nullptr;
+    Id state = runtime_.send<Id>(gpu_, "newComputePipelineStateWithFunction:error:", function.get(), &error);
+    if (state == nullptr) fail(device_name_, "failed to build ", name, ":\n", runtime_.reason(error), "\n\n", text);
+    return {{runtime_, state}, name, runtime_.send<u64>(state, "maxTotalThreadsPerThreadgroup")};
+  }
+
+  std::string device_name_;
+  const objc::Runtime& runtime_;
+  Id gpu_;
+  ThreadPool threads_;
+  std::mutex mutex_;
+  std::forward_list<Pipeline> pipelines_;
+};
+
+}  // namespace tinygrad::detail::metal
+
+namespace tinygrad::detail::metal {
+
+/// What `Address::memory` points to. A batch holds a reference of its own to each buffer that it uses.
+struct Block {
+  Owned buffer;
+  char* contents = nullptr;  ///< the same memory, as the host sees it
+  std::size_t bytes = 0;
+  u64 last_batch = 0;  ///< that uses it; batches count from 1
+};
+
+inline Block& block_of(Address address) { return *static_cast<Block*>(address.memory); }
+
+/// Commands take effect in order, as encoders are serial and Metal tracks the hazards between them.
+/// The caller provides the lock and the autorelease pool.
+class CommandQueue {
+ public:
+  CommandQueue(std::string device_name, const objc::Runtime& runtime, Id gpu)
+      : device_name_(std::move(device_name)), runtime_(runtime) {
+    const objc::Pool pool(runtime);
+    queue_ = {runtime, runtime.send<Id>(gpu, "newCommandQueue")};
+    if (!queue_) fail(device_name_, "cannot create a command queue");
+    running_.reserve(most_running + 1);  // so that committing cannot throw
+  }
+
+  void dispatch(const Pipeline& pipeline, std::span<const Address> arguments, u64 groups, u64 threads) {
+    Id encoder = encoder_for(Work::compute);
+    runtime_.send(encoder, "setComputePipelineState:", pipeline.state.get());
+    for (u64 slot = 0; slot < arguments.size(); ++slot) {
+      const Address argument = arguments[slot];
+      // An empty argument may lie at the very end of its block, where Metal allows no binding.
+      const u64 offset = argument.offset == block_of(argument).bytes ? 0 : argument.offset;
+      runtime_.send(encoder, "setBuffer:offset:atIndex:", use(argument), offset, slot);
+    }
+    runtime_.send(encoder, "dispatchThreadgroups:threadsPerThreadgroup:", Size{groups}, Size{threads});
+    ++commands_;
+  }
+
+  /// macOS copies only whole words of four bytes.
+  static bool can_copy(std::size_t to_offset, std::size_t from_offset, std::size_t bytes) {
+    return (to_offset | from_offset | bytes) % 4 == 0;
+  }
+
+  void copy(Address to, Address from, u64 bytes) {
+    Id encoder = encoder_for(Work::blit);
+    runtime_.send(encoder, "copyFromBuffer:sourceOffset:toBuffer:destinationOffset:size:", use(from), u64{from.offset},
+                  use(to), u64{to.offset}, bytes);
+    ++commands_;
+    copied_bytes_ += bytes;
+  }
+
+  /// The GPU starts on a batch only once it is committed, and each commit costs a call into the system.
+  void commit_if_full() {
+    if (commands_ >= commands_per_batch || copied_bytes_ >= copied_bytes_per_batch) commit();
+  }
+
+  /// Never blocks.
+  [[nodiscard]] bool is_in_use(const Block& block) {
+    while (block.last_batch > finished_ && oldest_has_ended()) retire_oldest();
+    return block.last_batch > finished_;
+  }
+
+  void finish_with(const Block& block) { finish_through(block.last_batch); }
+  void finish() { finish_through(open_ ? open_number() : open_number() - 1); }
+
+  /// The GPU's time for the batch that finished last.
+  [[nodiscard]] double last_seconds() const { return last_seconds_; }
+
+  /// Reports, once, the first failure among the finished batches.
+  void check() {
+    if (failure_.empty()) return;
+    fail(device_name_,
+         "a command buffer failed, so the results of recent work are lost: ", std::exchange(failure_, {}));
+  }
+
+ private:
+  enum class Work : bool { compute, blit };
+
+  static constexpr int commands_per_batch = 40;
+  /// These two bound the staging memory that queued uploads hold. Metal itself blocks at 64 command buffers.
+  static constexpr u64 copied_bytes_per_batch = u64{8} << 20;
+  static constexpr std::size_t most_running = 32;
+
+  [[nodiscard]] u64 open_number() const { return finished_ + running_.size() + 1; }
+
+  Id use(Address address) {
+    block_of(address).last_batch = open_number();
+    return block_of(address).buffer.get();
+  }
+
+  Id encoder_for(Work work) {
+    if (encoder_ && work == work_) return encoder_.get();
+    end_encoding();
+    if (!open_) open_ = Owned::retain(runtime_, runtime_.send<Id>(queue_.get(), "commandBuffer"));
+    const char* const selector = work == Work::compute ? "computeCommandEncoder" : "blitCommandEncoder";
+    encoder_ = Owned::retain(runtime_, runtime_.send<Id>(open_.get(), selector));
+    if (!encoder_) fail(device_name_, "cannot start a command buffer");
+    work_ = work;
+    return encoder_.get();
+  }
+
+  void end_encoding() {
+    if (encoder_) runtime_.send(encoder_.get(), "endEncoding");
+    encoder_ = {};
+  }
+
+  void commit() {
+    end_encoding();
+    runtime_.send(open_.get(), "commit");
+    running_.push_back(std::move(open_));
+    commands_ = 0;
+    copied_bytes_ = 0;
+    while (running_.size() > most_running || oldest_has_ended()) retire_oldest();
+  }
+
+  void finish_through(u64 batch) {
+    if (batch == open_number()) commit();
+    while (finished_ < batch) retire_oldest();
+  }
+
+  [[nodiscard]] bool oldest_has_ended() const {
+    return !running_.empty() && runtime_.send<u64>(running_.front().get(), "status") >= status_completed;
+  }
+
+  /// A timeout or a page fault shows nowhere but in the status.
+  void retire_oldest() {
+    Id batch = running_.front().get();
+    runtime_.send(batch, "waitUntilCompleted");
+    if (runtime_.send<u64>(batch, "status") != status_completed && failure_.empty()) {
+      failure_ = text_of('"', runtime_.reason(runtime_.send<Id>(batch, "error")), '"');
+    }
+    last_seconds_ = runtime_.send<double>(batch, "GPUEndTime") - runtime_.send<double>(batch, "GPUStartTime");
+    running_.erase(running_.begin());
+    ++finished_;
+  }
+
+  std::string device_name_;
+  const objc::Runtime& runtime_;
+  Owned queue_;
+  std::vector<Owned> running_;  ///< committed, oldest first
+  u64 finished_ = 0;
+  double last_seconds_ = 0;
+  std::string failure_;
+
+  // The batch being filled.
+  Owned open_;
+  Owned encoder_;
+  Work work_ = Work::compute;
+  int commands_ = 0;
+  u64 copied_bytes_ = 0;
+};
+
+}  // namespace tinygrad::detail::metal
+
+namespace tinygrad::detail {
+
+class MetalDevice final : public Device {
+ public:
+  static std::vector<std::string> list(const Settings& settings) {
+    const metal::Framework framework(settings);
+    std::vector<std::string> descriptions;
+    for (const objc::Owned& gpu : framework.gpus()) {
+      descriptions.push_back(metal::GpuFacts(framework.runtime(), gpu.get()).description());
+    }
+    return descriptions;
+  }
+
+  MetalDevice(int index, const Settings& settings)
+      : name_(index == 0 ? "METAL" : text_of("METAL:", index)),
+        framework_(settings),
+        gpu_(find_gpu(index)),
+        facts_(runtime_, gpu_.get()),
+        builder_(name_, runtime_, gpu_.get(), settings.threads > 0 ? settings.threads : usable_cpus()),
+        queue_(name_, runtime_, gpu_.get()),
+        notes_(kernel_cache_folder(settings.cache)) {
+    if (settings.debug < 1) return;
+    const char* const units = target().matrix_units == MatrixUnits::none ? "" : ", SIMD-group matrices";
+    std::fputs(text_of("tinygrad: ", name_, ": ", facts_.description(), units, '\n').c_str(), stderr);
+  }
+
+  ~MetalDevice() override {
+    const objc::Pool pool(runtime_);
+    queue_.finish();
+  }
+
+  [[nodiscard]] std::string name() const override { return name_; }
+  [[nodiscard]] const Target& target() const override { return facts_.target; }
+
+  void* allocate(std::size_t bytes) override {
+    const Turn turn(*this);
+    if (bytes > facts_.memory_bytes - allocated_bytes_) return nullptr;
+    metal::Block block = new_block(bytes);
+    if (!block.buffer) {
+      queue_.finish();  // which frees the released blocks that work still held
+      block = new_block(bytes);
+    }
+    if (!block.buffer) return nullptr;
+    allocated_bytes_ += bytes;
+    return new metal::Block(std::move(block));
+  }
+
+  void release(void* memory, std::size_t bytes) noexcept override {
+    if (memory == nullptr) return;
+    const Turn turn(*this);
+    delete static_cast<metal::Block*>(memory);
+    allocated_bytes_ -= bytes;
+  }
+
+  void upload(Address to, const void* from, std::size_t bytes) override {
+    if (bytes == 0) return;
+    check_range(to, bytes);
+    const Turn turn(*this);
+    if (queue_.is_in_use(metal::block_of(to)) && queue_upload(to, from, bytes)) return;
+    std::memcpy(on_host(to), from, bytes);
+  }
+
+  void download(void* to, Address from, std::size_t bytes) override {
+    if (bytes == 0) return;
+    check_range(from, bytes);
+    const Turn turn(*this);
+    const char* const source = on_host(from);
+    queue_.check();
+    std::memcpy(to, source, bytes);
+  }
+
+  void copy(Address to, Address from, std::size_t bytes) override {
+    if (bytes == 0) return;
+    check_range(to, bytes);
+    check_range(from, bytes);
+    const Turn turn(*this);
+    const bool overlap = to.memory == from.memory && to.offset < from.offset + bytes && from.offset < to.offset + bytes;
+    if (overlap || !metal::CommandQueue::can_copy(to.offset, from.offset, bytes)) {
+      std::memmove(on_host(to), on_host(from), bytes);
+      return;
+    }
+    queue_.copy(to, from, bytes);
+    queue_.commit_if_full();
+  }
+
+  std::vector<Binary> compile(std::span<const Source> sources) override { return builder_.build(sources); }
+
+  std::string recall(const std::string& key) override { return notes_.load(note_key(key)); }
+  void remember(const std::string& key, const std::string& note) override { notes_.store(note_key(key), note); }
+
+  void launch(const Launch& launch) override {
+    const Turn turn(*this);
+    dispatch(launch);
+    queue_.commit_if_full();
+  }
+
+  void wait() override {
+    const Turn turn(*this);
+    queue_.finish();
+    queue_.check();
+  }
+
+  /// By the GPU's clock, in a batch of their own.
+  double time(std::span<const Launch> launches) override {
+    const Turn turn(*this);
+    queue_.finish();
+    bool any = false;
+    for (const Launch& each : launches) any = dispatch(each) || any;
+    queue_.finish();
+    queue_.check();
+    return any ? queue_.last_seconds() : 0;
+  }
+
+ private:
+  /// What each call holds while it talks to Metal.
+  struct Turn {
+    explicit Turn(MetalDevice& device) : lock(device.mutex_), pool(device.runtime_) {}
+    std::lock_guard<std::mutex> lock;
+    objc::Pool pool;
+  };
+
+  static constexpr std::size_t staging_block_bytes = std::size_t{256} << 10;
+  static constexpr std::size_t largest_queued_upload = std::size_t{8} << 20;
+
+  [[nodiscard]] objc::Owned find_gpu(int index) const {
+    std::vector<objc::Owned> gpus = framework_.gpus();
+    if (static_cast<std::size_t>(index) >= gpus.size()) fail(name_, "there is no such device; Metal has ", gpus.size());
+    return std::move(gpus[static_cast<std::size_t>(index)]);
+  }
+
+  [[nodiscard]] std::string note_key(const std::string& key) const {
+    return text_of("note\nMETAL\n", facts_.model, '\n', key);
+  }
+
+  /// Without a buffer if there is no room. Metal has no empty buffers.
+  [[nodiscard]] metal::Block new_block(std::size_t bytes) const {
+    if (bytes > facts_.largest_buffer) return {};
+    const u64 length = std::max<u64>(bytes, 1);
+    objc::Id buffer =
+        runtime_.send<objc::Id>(gpu_.get(), "newBufferWithLength:options:", length, metal::storage_shared);
+    return {{runtime_, buffer}, runtime_.send<char*>(buffer, "contents"), bytes};
+  }
+
+  /// Metal checks nothing unless its validation layer is on.
+  void check_range(Address address, std::size_t bytes) const {
+    if (address.memory == nullptr) fail(name_, "an address has no memory");
+    const std::size_t size = metal::block_of(address).bytes;
+    if (address.offset > size || bytes > size - address.offset) {
+      fail(name_, bytes, " bytes at offset ", address.offset, " lie outside a block of ", size);
+    }
+  }
+
+  /// Waits until no work uses the block.
+  char* on_host(Address address) {
+    queue_.finish_with(metal::block_of(address));
+    return metal::block_of(address).contents + address.offset;
+  }
+
+  /// Has the GPU fetch the bytes when their turn comes, if it can. No staging byte is written twice: a full block is
+  /// left to the batches that read it.
+  bool queue_upload(Address to, const void* from, std::size_t bytes) {
+    if (bytes > largest_queued_upload || !metal::CommandQueue::can_copy(to.offset, 0, bytes)) return false;
+    if (bytes > staging_.bytes - staged_bytes_) {
+      metal::Block fresh = new_block(std::max(bytes, staging_block_bytes));
+      if (!fresh.buffer) return false;
+      staging_ = std::move(fresh);
+      staged_bytes_ = 0;
+    }
+    std::memcpy(staging_.contents + staged_bytes_, from, bytes);
+    queue_.copy(to, {&staging_, staged_bytes_}, bytes);
+    staged_bytes_ += bytes;
+    queue_.commit_if_full();
+    return true;
+  }
+
+  /// Returns whether there was anything to run.
+  bool dispatch(const Launch& launch) {
+    const auto& pipeline = *static_cast<const metal::Pipeline*>(launch.entry);
+    const auto threads = static_cast<u64>(launch.threads);
+    if (threads < 1 || threads > pipeline.max_threads) {
+      fail(name_, pipeline.name, " allows 1 to ", pipeline.max_threads, " threads in a group, got ", launch.threads);
+    }
+    if (launch.arguments.size() > metal::buffer_slots) {
+      fail(name_, "a kernel takes at most ", metal::buffer_slots, " arguments, got ", launch.arguments.size());
+    }
+    if (launch.tasks > UINT32_MAX) fail(name_, "a launch has at most ", UINT32_MAX, " groups, got ", launch.tasks);
+    if (launch.tasks <= 0) return false;
+    for (const Address& argument : launch.arguments) check_range(argument, 0);
+    queue_.dispatch(pipeline, launch.arguments, static_cast<u64>(launch.tasks), threads);
+    return true;
+  }
+
+  std::string name_;
+  metal::Framework framework_;
+  const objc::Runtime& runtime_ = framework_.runtime();
+  objc::Owned gpu_;
+  metal::GpuFacts facts_;
+  metal::PipelineBuilder builder_;
+  metal::CommandQueue queue_;
+  DiskCache notes_;
+
+  std::mutex mutex_;  ///< guards the queue, each block's `last_batch`, and what follows
+  u64 allocated_bytes_ = 0;
+  metal::Block staging_;
+  std::size_t staged_bytes_ = 0;
+};
+
+}  // namespace tinygrad::detail
+
+// ---- tinygrad/runtime/opencl/opencl_device.hpp ----
+
+// The OpenCL backend: buffers and kernels of any OpenCL 1.2 device, on one in-order queue.
+
+#include <algorithm>
+#include <cstdio>
+#include <mutex>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+// ---- tinygrad/runtime/opencl/opencl_builder.hpp ----
+
+// OpenCL C sources in, kernels out: from binaries in the disk cache where it can, else compiled in parallel.
+
+#include <exception>
+#include <span>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+// ---- tinygrad/runtime/opencl/opencl_driver.hpp ----
+
+// Reaches OpenCL: linked into the program with -DTINYGRAD_OPENCL, or else through the module that CMake builds.
+
+#include <algorithm>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+// ---- tinygrad/runtime/opencl/opencl_abi.hpp ----
+
+// The calls that the OpenCL backend is made of. No C++ type, exception or allocation crosses them, so a module that
+// provides them may be built with other flags than the program.
+
+#include <cstddef>
+#include <cstdint>
+
+extern "C" {
+
+/// Receives bytes that are valid only during the call.
+struct TinygradClSink {
+  void (*receive)(void* context, const char* bytes, std::size_t size);
+  void* context;
+};
+
+/// The texts are valid only during the call that passes them.
+struct TinygradClFacts {
+  const char* name;
+  const char* platform;
+  const char* version;  ///< of the platform, the device and its driver
+  std::uint64_t memory_bytes;
+  std::uint64_t local_bytes;
+  std::size_t parameter_bytes;
+  std::size_t max_threads;
+  std::uint32_t compute_units;
+  bool has_double;
+  bool can_round_correctly;  ///< division and square root in float32
+  bool is_oclgrind;
+};
+
+struct TinygradClAddress {
+  void* buffer;
+  std::uint64_t offset;
+};
+
+/// A `queue` is an opened device. Only `build`, `save` and `find` may run alongside other calls on the same queue.
+/// An `int` result is an OpenCL status. A program and its kernels last as long as their queue.
+struct TinygradClCalls {
+  /// Passes the devices of all platforms, GPUs first. That order gives `open` its index.
+  int (*list)(void (*receive)(void* context, const TinygradClFacts* facts), void* context);
+  int (*open)(std::size_t index, void** queue);
+  int (*close)(void* queue);
+
+  int (*allocate)(void* queue, std::size_t bytes, void** buffer);
+  int (*release)(void* buffer);
+  int (*upload)(void* queue, TinygradClAddress to, const void* from, std::size_t bytes);
+  int (*download)(void* queue, void* to, TinygradClAddress from, std::size_t bytes);
+  int (*copy)(void* queue, TinygradClAddress to, TinygradClAddress from, std::size_t bytes);
+
+  /// `code` is source text, or what `save` once gave.
+  int (*build)(void* queue, const char* code, std::size_t size, bool is_binary, const char* flags, TinygradClSink log,
+               void** program);
+  int (*save)(void* program, TinygradClSink binary);
+  int (*find)(void* program, const char* name, void** kernel);
+
+  int (*launch)(void* queue, void* kernel, const TinygradClAddress* arguments, std::size_t count, std::size_t groups,
+                std::size_t threads);
+  int (*wait)(void* queue);
+
+  /// True once the exit of the process may have destroyed the driver's static objects.
+  bool (*is_exiting)();
+};
+
+/// What the module exports.
+__attribute__((visibility("default"))) const TinygradClCalls* tinygrad_opencl_calls_v1();
+}
+
+// Of the library's other headers, this one uses only opencl_abi.hpp, which the single header has by now.
+#ifdef TINYGRAD_OPENCL
+// ---- tinygrad/runtime/opencl/linked_calls.hpp ----
+
+// The backend's calls, made through the Khronos bindings. Whatever includes this must link OpenCL.
+
+#include <memory>
+#include <new>
+#include <vector>
+
+// ---- tinygrad/runtime/opencl/platforms.hpp ----
+
+// Finds the OpenCL devices of the machine, and what each can do.
+
+#include <algorithm>
+#include <mutex>
+#include <string>
+#include <vector>
+
+// ---- tinygrad/runtime/opencl/khronos.hpp ----
+
+// Includes the Khronos C++ bindings, for OpenCL 1.2 unless the program has chosen a version.
+
+#ifndef CL_HPP_TARGET_OPENCL_VERSION
+#define CL_HPP_TARGET_OPENCL_VERSION 120
+#endif
+#ifndef CL_HPP_MINIMUM_OPENCL_VERSION
+#define CL_HPP_MINIMUM_OPENCL_VERSION 120
+#endif
+
+#include <CL/opencl.hpp>
+
+namespace tinygrad::detail::opencl {
+
+/// GPUs come first. It keeps away from the bindings' default objects, whose destructors corrupt Oclgrind's heap.
+inline std::vector<cl::Device> all_devices() {
+  static std::mutex starting;  // PoCL shows no device to a thread that asks while another starts it
+  const std::lock_guard lock(starting);
+  std::vector<cl::Platform> platforms;
+  cl::Platform::get(&platforms);
+  std::vector<cl::Device> gpus;
+  std::vector<cl::Device> others;
+  for (const cl::Platform& platform : platforms) {
+    std::vector<cl::Device> devices;
+    platform.getDevices(CL_DEVICE_TYPE_ALL, &devices);  // a driver without its hardware fails, and hides no other
+    for (const cl::Device& device : devices) {
+      const bool is_gpu = (device.getInfo<CL_DEVICE_TYPE>() & CL_DEVICE_TYPE_GPU) != 0;
+      (is_gpu ? gpus : others).push_back(device);
+    }
+  }
+  gpus.insert(gpus.end(), others.begin(), others.end());
+  return gpus;
+}
+
+inline bool is_oclgrind(const cl::Device& device) {
+  return cl::Platform(device.getInfo<CL_DEVICE_PLATFORM>()).getInfo<CL_PLATFORM_NAME>().starts_with("Oclgrind");
+}
+
+inline cl_int list_devices(void (*receive)(void* context, const TinygradClFacts* facts), void* context) {
+  for (const cl::Device& device : all_devices()) {
+    const cl::Platform platform(device.getInfo<CL_DEVICE_PLATFORM>());
+    const std::string name = device.getInfo<CL_DEVICE_NAME>();
+    const std::string platform_name = platform.getInfo<CL_PLATFORM_NAME>();
+    const std::string version = platform.getInfo<CL_PLATFORM_VERSION>() + '\n' + device.getInfo<CL_DEVICE_VERSION>() +
+                                '\n' + device.getInfo<CL_DRIVER_VERSION>();
+    const std::vector<std::size_t> extents = device.getInfo<CL_DEVICE_MAX_WORK_ITEM_SIZES>();
+    const TinygradClFacts facts{
+        .name = name.c_str(),
+        .platform = platform_name.c_str(),
+        .version = version.c_str(),
+        .memory_bytes = device.getInfo<CL_DEVICE_GLOBAL_MEM_SIZE>(),
+        .local_bytes = device.getInfo<CL_DEVICE_LOCAL_MEM_SIZE>(),
+        .parameter_bytes = device.getInfo<CL_DEVICE_MAX_PARAMETER_SIZE>(),
+        .max_threads = extents.empty() ? 0 : std::min(extents[0], device.getInfo<CL_DEVICE_MAX_WORK_GROUP_SIZE>()),
+        .compute_units = device.getInfo<CL_DEVICE_MAX_COMPUTE_UNITS>(),
+        .has_double = device.getInfo<CL_DEVICE_DOUBLE_FP_CONFIG>() != 0,
+        .can_round_correctly =
+            (device.getInfo<CL_DEVICE_SINGLE_FP_CONFIG>() & CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT) != 0,
+        .is_oclgrind = is_oclgrind(device),
+    };
+    receive(context, &facts);
+  }
+  return CL_SUCCESS;
+}
+
+}  // namespace tinygrad::detail::opencl
+
+// ---- tinygrad/runtime/opencl/queue.hpp ----
+
+// An opened OpenCL device: its context, its one in-order queue, and the programs built for it.
+
+#include <cstddef>
+#include <deque>
+#include <forward_list>
+#include <mutex>
+#include <span>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+// ---- tinygrad/runtime/opencl/exit_guard.hpp ----
+
+// Finishes queued work before the process exits, as a driver's threads crash once its static objects are destroyed.
+
+#include <unistd.h>
+
+#include <atomic>
+#include <cstdlib>
+#include <mutex>
+#include <vector>
+
+namespace tinygrad::detail::opencl {
+
+class ExitGuard {
+ public:
+  /// Never destroyed. First call it after the driver has loaded, so that its handler runs before the driver's.
+  static ExitGuard& instance() {
+    static auto* const guard = new ExitGuard;
+    return *guard;
+  }
+
+  static bool is_exiting() { return exiting_ || thread_has_ended_; }
+
+  /// A handler alone is too late for what the driver creates on first use, such as the compiler that PoCL runs at a
+  /// launch. The objects of the exiting thread are destroyed before all of those.
+  static void cover_this_thread() {
+    struct AtThreadEnd {
+      ~AtThreadEnd() {
+        instance().finish_all();
+        thread_has_ended_ = true;
+      }
+    };
+    thread_local const AtThreadEnd at_thread_end;
+  }
+
+  void add(cl::CommandQueue* queue) {
+    const std::lock_guard lock(mutex_);
+    queues_.push_back(queue);
+  }
+
+  void remove(cl::CommandQueue* queue) {
+    const std::lock_guard lock(mutex_);
+    std::erase(queues_, queue);
+  }
+
+ private:
+  ExitGuard() {
+    std::atexit([] {
+      instance().finish_all();
+      exiting_ = true;
+    });
+  }
+
+  void finish_all() {
+    if (::getpid() != process_) return;  // a forked child lacks the driver's threads, and would wait for ever
+    const std::lock_guard lock(mutex_);
+    for (const cl::CommandQueue* queue : queues_) ::clFinish(queue->get());
+  }
+
+  static inline std::atomic<bool> exiting_ = false;
+  static inline thread_local bool thread_has_ended_ = false;
+  pid_t process_ = ::getpid();
+  std::mutex mutex_;
+  std::vector<cl::CommandQueue*> queues_;
+};
+
+}  // namespace tinygrad::detail::opencl
+
+namespace tinygrad::detail::opencl {
+
+struct Program {
+  cl::Program program;
+  std::forward_list<cl::Kernel> kernels;
+
+  [[nodiscard]] cl_int save(TinygradClSink sink) const {
+    cl_int status = CL_SUCCESS;
+    for (const std::vector<unsigned char>& binary : program.getInfo<CL_PROGRAM_BINARIES>(&status)) {
+      sink.receive(sink.context, reinterpret_cast<const char*>(binary.data()), binary.size());
+    }
+    return status;
+  }
+
+  cl_int find(const char* name, void** kernel) {
+    cl_int status = CL_SUCCESS;
+    *kernel = &kernels.emplace_front(program, name, &status);
+    return status;
+  }
+};
+
+/// Each member returns an OpenCL status. `TinygradClCalls` says which may run together.
+class Queue {
+ public:
+  Queue() = default;
+  Queue(const Queue&) = delete;
+  Queue& operator=(const Queue&) = delete;
+  ~Queue() {
+    ExitGuard::instance().remove(&queue_);
+    if (queue_.get() != nullptr) ::clFinish(queue_.get());
+  }
+
+  cl_int open(const cl::Device& device) {
+    cl_int status = CL_SUCCESS;
+    device_ = device;
+    context_ = cl::Context(device, nullptr, nullptr, nullptr, &status);
+    if (status == CL_SUCCESS) queue_ = cl::CommandQueue(context_, device, 0, &status);
+    // Oclgrind has no threads to wait for, and a call to it from a thread that is ending corrupts the heap.
+    if (status == CL_SUCCESS && !is_oclgrind(device)) ExitGuard::instance().add(&queue_);
+    return status;
+  }
+
+  /// Drivers put off finding room until a buffer's first use, and migrating it is one.
+  cl_int allocate(std::size_t bytes, void** memory) {
+    cl_int status = CL_SUCCESS;
+    const cl::Buffer buffer(context_, CL_MEM_READ_WRITE, bytes, nullptr, &status);
+    if (status != CL_SUCCESS) return status;
+    status = queue().enqueueMigrateMemObjects({buffer}, CL_MIGRATE_MEM_OBJECT_CONTENT_UNDEFINED);
+    if (status == CL_SUCCESS) *memory = new cl::Buffer(buffer);
+    return status;
+  }
+
+  /// A blocking write waits for all earlier launches, so it sends a copy of the bytes while there is room for one.
+  cl_int upload(TinygradClAddress to, const void* from, std::size_t bytes) {
+    if (const cl_int status = forget_finished_uploads(); status != CL_SUCCESS) return status;
+    if (bytes > max_staged_bytes - staged_bytes_) {
+      const cl_int status = queue().enqueueWriteBuffer(buffer_of(to), CL_TRUE, to.offset, bytes, from);
+      return status == CL_SUCCESS ? wait() : status;
+    }
+    Upload& upload = uploads_.emplace_back(Upload{std::string(static_cast<const char*>(from), bytes), {}});
+    const cl_int status = queue().enqueueWriteBuffer(buffer_of(to), CL_FALSE, to.offset, bytes, upload.bytes.data(),
+                                                     nullptr, &upload.done);
+    if (status != CL_SUCCESS) {
+      uploads_.pop_back();
+      return status;
+    }
+    staged_bytes_ += bytes;
+    return queue_.flush();
+  }
+
+  cl_int download(void* to, TinygradClAddress from, std::size_t bytes) {
+    const cl_int status = queue_.enqueueReadBuffer(buffer_of(from), CL_TRUE, from.offset, bytes, to);
+    return status == CL_SUCCESS ? forget_finished_uploads() : status;
+  }
+
+  cl_int copy(TinygradClAddress to, TinygradClAddress from, std::size_t bytes) {
+    return queue().enqueueCopyBuffer(buffer_of(from), buffer_of(to), from.offset, to.offset, bytes);
+  }
+
+  cl_int build(std::string_view code, bool is_binary, const char* flags, TinygradClSink log, void** result) {
+    cl_int status = CL_SUCCESS;
+    const std::vector<cl::Device> devices{device_};
+    const cl::Program program =
+        is_binary
+            ? cl::Program(context_, devices, {std::vector<unsigned char>(code.begin(), code.end())}, nullptr, &status)
+            : cl::Program(context_, std::string(code), false, &status);
+    if (status != CL_SUCCESS) return status;
+    status = program.build(devices, flags);
+    if (status != CL_SUCCESS) {
+      const std::string text = program.getBuildInfo<CL_PROGRAM_BUILD_LOG>(device_);
+      log.receive(log.context, text.data(), text.size());
+      return status;
+    }
+    const std::lock_guard lock(programs_mutex_);
+    *result = &programs_.emplace_front(Program{program, {}});
+    return CL_SUCCESS;
+  }
+
+  cl_int launch(cl::Kernel& kernel, std::span<const TinygradClAddress> arguments, std::size_t groups,
+                std::size_t threads) {
+    // A kernel remembers its arguments, so with too few it would run on those of an earlier launch.
+    if (kernel.getInfo<CL_KERNEL_NUM_ARGS>() != 2 * arguments.size()) return CL_INVALID_KERNEL_ARGS;
+    cl_int status = CL_SUCCESS;
+    cl_uint position = 0;
+    for (const TinygradClAddress& argument : arguments) {
+      cl_mem memory = argument.buffer == nullptr ? nullptr : buffer_of(argument).get();
+      status = kernel.setArg(position++, sizeof(cl_mem), &memory);
+      if (status == CL_SUCCESS) status = kernel.setArg(position++, cl_ulong{argument.offset});
+      if (status != CL_SUCCESS) return status;
+    }
+    status = queue().enqueueNDRangeKernel(kernel, cl::NullRange, cl::NDRange(groups * threads), cl::NDRange(threads));
+    return status == CL_SUCCESS ? queue_.flush() : status;  // or the driver may hold it back until the next wait
+  }
+
+  cl_int wait() {
+    const cl_int status = queue_.finish();
+    return status == CL_SUCCESS ? forget_finished_uploads() : status;
+  }
+
+ private:
+  static constexpr std::size_t max_staged_bytes = std::size_t{64} << 20;
+
+  struct Upload {
+    std::string bytes;
+    cl::Event done;
+  };
+
+  static const cl::Buffer& buffer_of(TinygradClAddress address) { return *static_cast<cl::Buffer*>(address.buffer); }
+
+  /// For commands that outlast their call.
+  cl::CommandQueue& queue() {
+    ExitGuard::cover_this_thread();
+    return queue_;
+  }
+
+  /// An upload that failed has a negative state, which is its status.
+  cl_int forget_finished_uploads() {
+    while (!uploads_.empty()) {
+      cl_int status = CL_SUCCESS;
+      const cl_int state = uploads_.front().done.getInfo<CL_EVENT_COMMAND_EXECUTION_STATUS>(&status);
+      if (status != CL_SUCCESS || state > CL_COMPLETE) return status;
+      staged_bytes_ -= uploads_.front().bytes.size();
+      uploads_.pop_front();
+      if (state != CL_COMPLETE) return state;
+    }
+    return CL_SUCCESS;
+  }
+
+  cl::Device device_;
+  cl::Context context_;
+  cl::CommandQueue queue_;
+  std::deque<Upload> uploads_;
+  std::size_t staged_bytes_ = 0;
+  std::mutex programs_mutex_;
+  std::forward_list<Program> programs_;
+};
+
+}  // namespace tinygrad::detail::opencl
+
+namespace tinygrad::detail::opencl {
+
+/// Turns exceptions into statuses. The bindings throw theirs only in a program that has asked them to.
+template <auto function, class... Arguments>
+int guarded(Arguments... arguments) noexcept {
+  try {
+    return function(arguments...);
+#ifdef CL_HPP_ENABLE_EXCEPTIONS
+  } catch (const cl::Error& error) {
+    return error.err();
+#endif
+  } catch (const std::bad_alloc&) {
+    return CL_OUT_OF_HOST_MEMORY;
+  }
+}
+
+template <class Object, auto member, class... Arguments>
+cl_int call_member(void* handle, Arguments... arguments) {
+  return (static_cast<Object*>(handle)->*member)(arguments...);
+}
+
+template <class Object, auto member, class... Arguments>
+int guarded_member(void* handle, Arguments... arguments) noexcept {
+  return guarded<call_member<Object, member, Arguments...>>(handle, arguments...);
+}
+
+inline cl_int open_queue(std::size_t index, void** result) {
+  const std::vector<cl::Device> devices = all_devices();
+  if (index >= devices.size()) return CL_DEVICE_NOT_FOUND;
+  auto queue = std::make_unique<Queue>();
+  const cl_int status = queue->open(devices[index]);
+  if (status == CL_SUCCESS) *result = queue.release();
+  return status;
+}
+
+/// Once the process is exiting, the driver may be gone, and the system frees everything.
+template <class Object>
+int destroy(void* object) {
+  if (!ExitGuard::is_exiting()) delete static_cast<Object*>(object);
+  return CL_SUCCESS;
+}
+
+inline cl_int build_program(void* queue, const char* code, std::size_t size, bool is_binary, const char* flags,
+                            TinygradClSink log, void** program) {
+  return static_cast<Queue*>(queue)->build({code, size}, is_binary, flags, log, program);
+}
+
+inline cl_int launch_kernel(void* queue, void* kernel, const TinygradClAddress* arguments, std::size_t count,
+                            std::size_t groups, std::size_t threads) {
+  return static_cast<Queue*>(queue)->launch(*static_cast<cl::Kernel*>(kernel), {arguments, count}, groups, threads);
+}
+
+inline constexpr TinygradClCalls linked_calls{
+    .list = guarded<list_devices>,
+    .open = guarded<open_queue>,
+    .close = destroy<Queue>,
+    .allocate = guarded_member<Queue, &Queue::allocate>,
+    .release = destroy<cl::Buffer>,
+    .upload = guarded_member<Queue, &Queue::upload>,
+    .download = guarded_member<Queue, &Queue::download>,
+    .copy = guarded_member<Queue, &Queue::copy>,
+    .build = guarded<build_program>,
+    .save = guarded_member<Program, &Program::save>,
+    .find = guarded_member<Program, &Program::find>,
+    .launch = guarded<launch_kernel>,
+    .wait = guarded_member<Queue, &Queue::wait>,
+    .is_exiting = ExitGuard::is_exiting,
+};
+
+}  // namespace tinygrad::detail::opencl
+
+#endif
+
+namespace tinygrad::detail {
+
+inline const TinygradClCalls& opencl_calls([[maybe_unused]] const Settings& settings) {
+#ifdef TINYGRAD_OPENCL
+  return opencl::linked_calls;
+#else
+  std::string path = settings.opencl_module;
+#ifdef TINYGRAD_OPENCL_MODULE
+  if (path.empty()) path = TINYGRAD_OPENCL_MODULE;
+#endif
+  if (path.empty()) {
+    fail("CL",
+         "this program was built without OpenCL. Install its headers (on Debian: apt install "
+         "opencl-clhpp-headers ocl-icd-opencl-dev), then build with CMake or with -DTINYGRAD_OPENCL -lOpenCL");
+  }
+  const SharedLibrary module("CL", {path}, "cannot load the OpenCL module; TINYGRAD_OPENCL_MODULE can say where it is");
+  return *module.find<decltype(tinygrad_opencl_calls_v1)>("tinygrad_opencl_calls_v1")();
+#endif
+}
+
+/// The statuses in CL/cl.h that tell a user something.
+inline std::string opencl_status_text(int status) {
+  static constexpr std::pair<int, std::string_view> names[] = {
+      {-1, "CL_DEVICE_NOT_FOUND"},          {-2, "CL_DEVICE_NOT_AVAILABLE"},
+      {-3, "CL_COMPILER_NOT_AVAILABLE"},    {-4, "out of memory: CL_MEM_OBJECT_ALLOCATION_FAILURE"},
+      {-5, "CL_OUT_OF_RESOURCES"},          {-6, "out of memory: CL_OUT_OF_HOST_MEMORY"},
+      {-11, "CL_BUILD_PROGRAM_FAILURE"},    {-30, "CL_INVALID_VALUE"},
+      {-36, "CL_INVALID_COMMAND_QUEUE"},    {-43, "CL_INVALID_BUILD_OPTIONS"},
+      {-46, "CL_INVALID_KERNEL_NAME"},      {-52, "CL_INVALID_KERNEL_ARGS"},
+      {-54, "CL_INVALID_WORK_GROUP_SIZE"},  {-55, "CL_INVALID_WORK_ITEM_SIZE"},
+      {-63, "CL_INVALID_GLOBAL_WORK_SIZE"},
+  };
+  for (const auto& [known, name] : names) {
+    if (known == status) return std::string(name);
+  }
+  return text_of("OpenCL status ", status);
+}
+
+/// CL_MEM_OBJECT_ALLOCATION_FAILURE, CL_OUT_OF_RESOURCES, CL_OUT_OF_HOST_MEMORY or CL_INVALID_BUFFER_SIZE.
+inline bool opencl_has_no_room(int status) { return status == -4 || status == -5 || status == -6 || status == -61; }
+
+struct OpenClFacts {
+  std::string description;
+  std::string identity;  ///< for cache keys
+  Target target;
+  u64 memory_bytes = 0;
+  bool can_round_correctly = false;
+  bool is_oclgrind = false;
+};
+
+/// Tiles are chosen for GPUs, so a driver that runs on the CPU is held to their limits.
+inline Target opencl_target(const TinygradClFacts& facts) {
+  constexpr std::size_t bytes_per_buffer = 16;  // a pointer and an offset
+  Target target{.language = Language::opencl, .has_double = facts.has_double};
+  target.max_buffers = static_cast<int>(std::min<std::size_t>(facts.parameter_bytes / bytes_per_buffer, 30));
+  target.compute_units = static_cast<int>(facts.compute_units);
+  target.max_threads = static_cast<int>(std::min<std::size_t>(facts.max_threads, 256));
+  target.shared_bytes = static_cast<i64>(std::min<u64>(facts.local_bytes, 32 << 10));
+  return target;
+}
+
+/// Never empty.
+TINYGRAD_OUTLINE inline std::vector<OpenClFacts> opencl_devices(const TinygradClCalls& calls) {
+  std::vector<OpenClFacts> devices;
+  const auto receive = [](void* list, const TinygradClFacts* facts) {
+    static_cast<std::vector<OpenClFacts>*>(list)->push_back({
+        .description = text_of(facts->name, " (", facts->platform, ')'),
+        .identity = text_of(facts->name, '\n', facts->platform, '\n', facts->version, '\n'),
+        .target = opencl_target(*facts),
+        .memory_bytes = facts->memory_bytes,
+        .can_round_correctly = facts->can_round_correctly,
+        .is_oclgrind = facts->is_oclgrind,
+    });
+  };
+  const int status = calls.list(receive, &devices);
+  if (status != 0) fail("CL", "cannot list the OpenCL devices: ", opencl_status_text(status));
+  if (devices.empty()) {
+    fail("CL",
+         "no OpenCL driver offers a device. Install your GPU's driver, or one for the CPU (on Debian: "
+         "apt install pocl-opencl-icd)");
+  }
+  return devices;
+}
+
+}  // namespace tinygrad::detail
+
+namespace tinygrad::detail {
+
+class OpenClBuilder {
+ public:
+  OpenClBuilder(std::string name, const TinygradClCalls& calls, const OpenClFacts& facts, const Settings& settings)
+      : name_(std::move(name)),
+        calls_(calls),
+        identity_(facts.identity),
+        flags_(text_of("-cl-std=CL1.2 -w", facts.can_round_correctly ? " -cl-fp32-correctly-rounded-divide-sqrt" : "")),
+        cache_(kernel_cache_folder(settings.cache)),
+        // Asking for a binary can make a driver compile again. Oclgrind quotes the source only if it has seen it.
+        keeps_binaries_(!kernel_cache_folder(settings.cache).empty() && !facts.is_oclgrind),
+        threads_(facts.is_oclgrind ? 1 : settings.threads) {}
+
+  DiskCache& cache() { return cache_; }
+
+  TINYGRAD_OUTLINE std::vector<Binary> build(void* queue, std::span<const Source> sources) {
+    if (calls_.is_exiting()) fail(name_, "cannot compile a kernel: the process is exiting");
+    Batch batch{this, queue, sources, std::vector<Binary>(sources.size()),
+                std::vector<std::exception_ptr>(sources.size())};
+    void* const arguments[] = {&batch};
+    ThreadPool pool(threads_ > 0 ? threads_ : usable_cpus());
+    pool.run({.function = &build_task, .arguments = arguments, .tasks = static_cast<i64>(sources.size())});
+    for (const std::exception_ptr& failure : batch.failures) {
+      if (failure) std::rethrow_exception(failure);
+    }
+    return std::move(batch.binaries);
+  }
+
+ private:
+  /// A product and a sum are to fuse only where the source calls `fma`.
+  static constexpr std::string_view prelude = "#pragma OPENCL FP_CONTRACT OFF\n#line 1\n";
+
+  struct Batch {
+    OpenClBuilder* builder;
+    void* queue;
+    std::span<const Source> sources;
+    std::vector<Binary> binaries;
+    std::vector<std::exception_ptr> failures;
+  };
+
+  static void build_task(void* const* arguments, i64 task, void* /*scratch*/) {
+    Batch& batch = *static_cast<Batch*>(arguments[0]);
+    const auto index = static_cast<std::size_t>(task);
+    try {
+      batch.binaries[index] = batch.builder->build_one(batch.queue, batch.sources[index]);
+    } catch (...) {
+      batch.failures[index] = std::current_exception();
+    }
+  }
+
+  static TinygradClSink sink_into(std::string& text) {
+    const auto receive = [](void* context, const char* bytes, std::size_t size) {
+      static_cast<std::string*>(context)->assign(bytes, size);
+    };
+    return {receive, &text};
+  }
+
+  Binary build_one(void* queue, const Source& source) {
+    const std::string key = text_of(identity_, flags_, '\n', prelude, source.text);
+    void* program = keeps_binaries_ ? load(queue, key) : nullptr;
+    Binary binary{.entries = {}, .from_cache = program != nullptr};
+    if (program == nullptr) program = compile(queue, source.text, key);
+    for (const std::string& entry : source.entries) {
+      void* kernel = nullptr;
+      const int status = calls_.find(program, entry.c_str(), &kernel);
+      if (status != 0) fail(name_, "cannot load the kernel ", entry, ": ", opencl_status_text(status));
+      binary.entries.push_back(kernel);
+    }
+    return binary;
+  }
+
+  /// Null on a miss, and if the driver refuses the binary.
+  void* load(void* queue, const std::string& key) const {
+    const std::string saved = cache_.load(key);
+    std::string log;
+    void* program = nullptr;
+    if (!saved.empty()) calls_.build(queue, saved.data(), saved.size(), true, flags_.c_str(), sink_into(log), &program);
+    return program;
+  }
+
+  void* compile(void* queue, const std::string& source, const std::string& key) {
+    const std::string text = text_of(prelude, source);
+    std::string log;
+    void* program = nullptr;
+    const int status = calls_.build(queue, text.data(), text.size(), false, flags_.c_str(), sink_into(log), &program);
+    if (status != 0)
+      fail(name_, "failed to compile a kernel (", opencl_status_text(status), "):\n", log, "\n\n", source);
+    std::string binary;
+    if (keeps_binaries_ && calls_.save(program, sink_into(binary)) == 0) cache_.store(key, binary);
+    return program;
+  }
+
+  std::string name_;
+  const TinygradClCalls& calls_;
+  std::string identity_;
+  std::string flags_;
+  DiskCache cache_;
+  bool keeps_binaries_;
+  int threads_;  ///< 0 for as many as the process may use
+};
+
+}  // namespace tinygrad::detail
+
+namespace tinygrad::detail {
+
+class OpenClDevice final : public Device {
+ public:
+  static std::vector<std::string> list(const Settings& settings) {
+    std::vector<std::string> descriptions;
+    for (const OpenClFacts& facts : opencl_devices(opencl_calls(settings))) descriptions.push_back(facts.description);
+    return descriptions;
+  }
+
+  OpenClDevice(int index, const Settings& settings)
+      : name_(index == 0 ? "CL" : text_of("CL:", index)),
+        calls_(opencl_calls(settings)),
+        facts_(usable_device(index)),
+        builder_(name_, calls_, facts_, settings) {
+    check(calls_.open(static_cast<std::size_t>(index), &queue_), "opening the device");
+    if (settings.debug < 1) return;
+    const std::string report =
+        text_of("tinygrad: ", name_, ": ", facts_.description, ", compute units: ", facts_.target.compute_units,
+                ", memory: ", facts_.memory_bytes >> 20, " MiB, kernel cache: ", builder_.cache().description(), '\n');
+    std::fputs(report.c_str(), stderr);
+  }
+
+  ~OpenClDevice() override { calls_.close(queue_); }
+
+  [[nodiscard]] std::string name() const override { return name_; }
+  [[nodiscard]] const Target& target() const override { return facts_.target; }
+
+  /// It keeps its own count, as drivers promise more than they have, and fail at some later launch.
+  void* allocate(std::size_t bytes) override {
+    const std::lock_guard lock(mutex_);
+    if (bytes > facts_.memory_bytes - allocated_bytes_) return nullptr;
+    void* buffer = nullptr;
+    const int status = calls_.allocate(queue_, std::max<std::size_t>(bytes, 1), &buffer);
+    if (opencl_has_no_room(status)) return nullptr;
+    check(status, "an allocation");
+    allocated_bytes_ += bytes;
+    return buffer;
+  }
+
+  /// OpenCL keeps a buffer until the commands that use it have run.
+  void release(void* memory, std::size_t bytes) noexcept override {
+    if (memory == nullptr) return;
+    const std::lock_guard lock(mutex_);
+    calls_.release(memory);
+    allocated_bytes_ -= bytes;
+  }
+
+  void upload(Address to, const void* from, std::size_t bytes) override {
+    const std::lock_guard lock(mutex_);
+    if (bytes != 0) check(calls_.upload(queue_, plain(to), from, bytes), "an upload");
+  }
+
+  void download(void* to, Address from, std::size_t bytes) override {
+    const std::lock_guard lock(mutex_);
+    if (bytes != 0) check(calls_.download(queue_, to, plain(from), bytes), "a download");
+  }
+
+  void copy(Address to, Address from, std::size_t bytes) override {
+    if (to.memory == from.memory && to.offset < from.offset + bytes && from.offset < to.offset + bytes) {
+      std::string overlapping(bytes, '\0');  // which OpenCL refuses to copy
+      download(overlapping.data(), from, bytes);
+      return upload(to, overlapping.data(), bytes);
+    }
+    const std::lock_guard lock(mutex_);
+    if (bytes != 0) check(calls_.copy(queue_, plain(to), plain(from), bytes), "a copy");
+  }
+
+  std::vector<Binary> compile(std::span<const Source> sources) override {
+    std::unique_lock lock(mutex_, std::defer_lock);
+    if (facts_.is_oclgrind) lock.lock();  // unlike real drivers, it cannot build beside other calls
+    return builder_.build(queue_, sources);
+  }
+
+  std::string recall(const std::string& key) override { return builder_.cache().load(note_key(key)); }
+  void remember(const std::string& key, const std::string& note) override {
+    builder_.cache().store(note_key(key), note);
+  }
+
+  void launch(const Launch& launch) override {
+    if (launch.tasks == 0) return;
+    std::vector<TinygradClAddress> arguments(launch.arguments.size());
+    std::transform(launch.arguments.begin(), launch.arguments.end(), arguments.begin(), plain);
+    const auto groups = static_cast<std::size_t>(launch.tasks);
+    const auto threads = static_cast<std::size_t>(launch.threads);
+    void* const kernel = const_cast<void*>(launch.entry);
+    const std::lock_guard lock(mutex_);
+    check(calls_.launch(queue_, kernel, arguments.data(), arguments.size(), groups, threads), "a launch");
+  }
+
+  void wait() override {
+    const std::lock_guard lock(mutex_);
+    check(calls_.wait(queue_), "queued work");
+  }
+
+ private:
+  static TinygradClAddress plain(Address address) { return {address.memory, address.offset}; }
+
+  [[nodiscard]] OpenClFacts usable_device(int index) const {
+    const std::vector<OpenClFacts> devices = opencl_devices(calls_);
+    if (static_cast<std::size_t>(index) >= devices.size()) {
+      fail(name_, "there is no such device: OpenCL has ", devices.size());
+    }
+    const OpenClFacts& facts = devices[static_cast<std::size_t>(index)];
+    if (facts.target.max_threads < 64 || facts.target.shared_bytes < 16 << 10) {
+      fail(name_, "kernels need groups of 64 threads with 16384 bytes of local memory, and ", facts.description,
+           " allows ", facts.target.max_threads, " with ", facts.target.shared_bytes);
+    }
+    return facts;
+  }
+
+  void check(int status, std::string_view action) const {
+    if (status != 0) fail(name_, action, " failed: ", opencl_status_text(status));
+  }
+
+  [[nodiscard]] std::string note_key(const std::string& key) const {
+    return text_of("note\n", facts_.identity, facts_.target.compute_units, '\n', key);
+  }
+
+  std::string name_;
+  const TinygradClCalls& calls_;
+  OpenClFacts facts_;
+  OpenClBuilder builder_;
+  std::mutex mutex_;  ///< for the queue, the arguments that kernels hold, and the count of bytes
+  void* queue_ = nullptr;
+  u64 allocated_bytes_ = 0;
+};
+
+}  // namespace tinygrad::detail
+
+namespace tinygrad::detail {
+
+struct OpenDevice : Placement {
+  OpenDevice(std::string usual_name, std::unique_ptr<Device> opened)
+      : Placement{std::move(usual_name), opened->target().has_double}, runtime(std::move(opened)) {}
+
+  const u64 serial = next_serial();  ///< for keys
+  const std::unique_ptr<Device> runtime;
+  mutable MemoryPool pool{*runtime};
+};
+
+inline const OpenDevice& opened(const Placement& placement) { return static_cast<const OpenDevice&>(placement); }
+
+inline std::string in_upper_case(std::string text) {
+  for (char& letter : text) letter = static_cast<char>(std::toupper(static_cast<unsigned char>(letter)));
+  return text;
+}
+
+class DeviceTable {
+ public:
+  explicit DeviceTable(const Settings& settings) : settings_(settings) {
+    backends_.push_back({"CPU", [] { return std::vector{std::string(detect_host_cpu().vector_unit)}; },
+                         [&settings](int /*index*/) { return std::make_unique<CpuDevice>(settings); }});
+    add_built_in<OpenClDevice>("CL");
+    add_built_in<CudaDevice>("CUDA");
+    add_built_in<MetalDevice>("METAL");
+  }
+
+  void add(Backend backend) {
+    backend.name = in_upper_case(backend.name);
+    const auto is_plain = [](unsigned char letter) { return std::isalnum(letter) != 0 || letter == '_'; };
+    if (backend.name.empty() || !std::all_of(backend.name.begin(), backend.name.end(), is_plain))
+      fail("register_backend", "needs a name of letters, digits and underscores, got \"", backend.name, "\"");
+    if (!backend.list || !backend.open) fail("register_backend", backend.name, " needs both `list` and `open`");
+    const std::lock_guard lock(mutex_);
+    if (find_backend(backend.name) != nullptr) fail("register_backend", "there is already a backend ", backend.name);
+    backends_.push_back(std::move(backend));
+  }
+
+  /// Takes "NAME" or "NAME:N", in any case.
+  const OpenDevice& open(const std::string& name) {
+    const std::lock_guard lock(mutex_);
+    const std::size_t colon = std::min(name.find(':'), name.size());
+    const Backend* backend = find_backend(in_upper_case(name.substr(0, colon)));
+    const int index = colon == name.size() ? 0 : index_in(std::string_view(name).substr(colon + 1));
+    if (backend == nullptr || index < 0) {
+      std::string known;
+      for (const Backend& each : backends_) known += text_of(known.empty() ? "" : ", ", each.name);
+      fail("device", "there is no device \"", name, "\"; a name is one of ", known, ", with an optional \":N\"");
+    }
+    const std::string usual = usual_name(*backend, index);
+    for (const OpenDevice& device : open_) {
+      if (device.name == usual) return device;
+    }
+    if (const int count = count_of(backend->list()); index >= count)
+      fail("device", "there is no device \"", name, "\"; ", backend->name, " has ", count, ", counted from 0");
+    std::unique_ptr<Device> runtime = backend->open(index);
+    if (!runtime) fail(usual, "the backend did not open the device");
+    return open_.emplace_back(usual, std::move(runtime));
+  }
+
+  /// Leaves out the backends that have no driver here.
+  std::vector<DeviceInfo> list() {
+    const std::lock_guard lock(mutex_);
+    std::vector<DeviceInfo> found;
+    for (const Backend& backend : backends_) {
+      try {
+        int index = 0;
+        for (const std::string& description : backend.list())
+          found.push_back({usual_name(backend, index++), description});
+      } catch (const Error&) {
+        continue;
+      }
+    }
+    return found;
+  }
+
+  /// Its memory is the process's own.
+  const OpenDevice& host() { return opened_once(host_, "CPU"); }
+
+  const OpenDevice& get_default() { return opened_once(default_, settings_.device); }
+  void set_default(const OpenDevice& device) { default_ = &device; }
+
+  void for_each_pool(const std::function<void(MemoryPool&)>& action) {
+    const std::lock_guard lock(mutex_);
+    for (const OpenDevice& device : open_) action(device.pool);
+  }
+
+ private:
+  template <class Runtime>
+  void add_built_in(const char* name) {
+    backends_.push_back({name, [this] { return Runtime::list(settings_); },
+                         [this](int index) { return std::make_unique<Runtime>(index, settings_); }});
+  }
+
+  [[nodiscard]] const Backend* find_backend(const std::string& name) const {
+    const auto found =
+        std::find_if(backends_.begin(), backends_.end(), [&](const Backend& each) { return each.name == name; });
+    return found == backends_.end() ? nullptr : &*found;
+  }
+
+  /// Negative for anything but a whole number.
+  static int index_in(std::string_view text) {
+    int index = -1;
+    return std::from_chars(text.data(), text.data() + text.size(), index).ptr == text.data() + text.size() ? index : -1;
+  }
+
+  static std::string usual_name(const Backend& backend, int index) {
+    return index == 0 ? backend.name : text_of(backend.name, ':', index);
+  }
+
+  const OpenDevice& opened_once(std::atomic<const OpenDevice*>& slot, const std::string& name) {
+    if (const OpenDevice* none = nullptr; slot == nullptr) slot.compare_exchange_strong(none, &open(name));
+    return *slot;
+  }
+
+  const Settings& settings_;
+  std::recursive_mutex mutex_;  ///< A user's backend may open another device.
+  std::deque<Backend> backends_;
+  std::deque<OpenDevice> open_;
+  std::atomic<const OpenDevice*> host_{nullptr};
+  std::atomic<const OpenDevice*> default_{nullptr};
+};
+
+}  // namespace tinygrad::detail
+
+// ---- tinygrad/engine/timings.hpp ----
+
+// What a Profile collects: time by kernel.
+
+#include <algorithm>
+#include <cstdio>
+#include <mutex>
+#include <string>
+#include <vector>
+
+namespace tinygrad::detail {
+
+class Timings {
+ public:
+  struct Row {
+    const CompiledKernel* kernel;
+    i64 calls;
+    double seconds;
+  };
+
+  static constexpr const char* heading = "        ms   calls  GFLOP/s     GB/s  kernel\n";
+
+  static std::string format(const Row& row) {
+    const double per_nanosecond = static_cast<double>(row.calls) / std::max(row.seconds * 1e9, 1.0);
+    char figures[80];
+    std::snprintf(figures, sizeof figures, "%10.3f %7lld %8.1f %8.1f  ", row.seconds * 1e3,
+                  static_cast<long long>(row.calls), static_cast<double>(row.kernel->flops) * per_nanosecond,
+                  static_cast<double>(row.kernel->bytes) * per_nanosecond);
+    return figures + row.kernel->name + "\n";
+  }
+
+  /// Keeps the rows in order of falling time.
+  void add(const CompiledKernel& kernel, double seconds) {
+    const std::lock_guard lock(mutex_);
+    auto row = std::find_if(rows_.begin(), rows_.end(), [&](const Row& other) { return other.kernel == &kernel; });
+    if (row == rows_.end()) row = rows_.insert(row, {&kernel, 0, 0});
+    ++row->calls;
+    row->seconds += seconds;
+    for (; row != rows_.begin() && row[-1].seconds < row->seconds; --row) std::swap(row[-1], *row);
+  }
+
+  [[nodiscard]] std::string table() const {
+    const std::lock_guard lock(mutex_);
+    std::string text = heading;
+    for (const Row& row : rows_) text += format(row);
+    return text;
+  }
+
+ private:
+  mutable std::mutex mutex_;
+  std::vector<Row> rows_;
+};
+
+}  // namespace tinygrad::detail
+
+namespace tinygrad::detail {
 
 template <class T>
 using ByWords = std::unordered_map<std::vector<i64>, T, WordsHash>;
@@ -14322,8 +19271,7 @@ inline namespace v1 {
 
 struct Engine {
   const Settings settings = settings_from_environment();
-  const std::unique_ptr<Device> device = open_device(settings);
-  MemoryPool pool{*device};
+  DeviceTable devices{settings};
 
   /// Guards the operands and buffers of all values. Nothing runs or compiles under it.
   std::mutex graph_mutex;
@@ -14368,107 +19316,158 @@ inline const Settings& current_settings() {
   return scoped != nullptr ? *scoped : engine().settings;
 }
 
-inline const Target& current_target() {
+inline const Target& target_for(const OpenDevice& device) {
   const std::optional<Target>& other = current_settings().target;
-  return other ? *other : engine().device->target();
+  const Target& own = device.runtime->target();
+  return other && other->language == own.language ? *other : own;
 }
 
 /// The settings that kernels and programs depend on, to start their keys with.
-inline std::vector<i64> tuning_key() {
+inline std::vector<i64> tuning_key(const OpenDevice& device) {
   const Settings& settings = current_settings();
-  const Target& target = current_target();
-  return {settings.noopt, settings.winograd, settings.beam,   target.vector_bytes, target.vector_registers,
-          target.has_fma, target.l1_ways,    target.l1_bytes, target.l2_bytes,     target.max_buffers};
+  const Target& target = target_for(device);
+  return {static_cast<i64>(device.serial),
+          settings.tf32,
+          settings.noopt,
+          settings.winograd,
+          settings.beam,
+          target.vector_bytes,
+          target.vector_registers,
+          target.has_fma,
+          target.l1_ways,
+          target.l1_bytes,
+          target.l2_bytes,
+          target.max_buffers,
+          target.compute_units,
+          target.max_threads,
+          target.warp,
+          target.shared_bytes,
+          static_cast<i64>(target.matrix_units)};
 }
 
 }  // namespace tinygrad::detail
 
 namespace tinygrad::detail {
 
-inline std::shared_ptr<Buffer> new_buffer(i64 bytes, const Ints& order = {}) {
-  return std::make_shared<Buffer>(engine().pool, bytes, order);
+inline std::shared_ptr<Buffer> new_buffer(const OpenDevice& device, i64 bytes, const Ints& order = {}) {
+  return std::make_shared<Buffer>(device.pool, bytes, order);
 }
 
-inline std::shared_ptr<Buffer> uploaded(const void* data, i64 bytes, const Ints& order = {}) {
-  std::shared_ptr<Buffer> buffer = new_buffer(bytes, order);
-  if (bytes > 0) engine().device->upload(buffer->address(), data, static_cast<std::size_t>(bytes));
+inline std::shared_ptr<Buffer> uploaded(const OpenDevice& device, const void* data, i64 bytes, const Ints& order = {}) {
+  std::shared_ptr<Buffer> buffer = new_buffer(device, bytes, order);
+  if (bytes > 0) device.runtime->upload(buffer->address(), data, static_cast<std::size_t>(bytes));
   return buffer;
 }
 
-inline std::shared_ptr<Buffer> copy_of(const Buffer& original) {
-  std::shared_ptr<Buffer> copy = new_buffer(original.bytes(), original.order);
-  if (copy->bytes() > 0)
-    engine().device->copy(copy->address(), original.address(), static_cast<std::size_t>(copy->bytes()));
+inline bool lies_on(const Buffer& buffer, const OpenDevice& device) { return &buffer.device() == device.runtime.get(); }
+
+/// From any device. Between two that are not the host, the bytes pass through it.
+inline std::shared_ptr<Buffer> copy_of(const Buffer& original, const OpenDevice& device) {
+  const OpenDevice& host = engine().devices.host();
+  const auto bytes = static_cast<std::size_t>(original.bytes());
+  if (lies_on(original, host)) return uploaded(device, original.address().memory, original.bytes(), original.order);
+  if (!lies_on(original, device) && &device != &host) return copy_of(*copy_of(original, host), device);
+  std::shared_ptr<Buffer> copy = new_buffer(device, original.bytes(), original.order);
+  if (bytes > 0 && &device == &host) original.device().download(copy->address().memory, original.address(), bytes);
+  if (bytes > 0 && &device != &host) original.device().copy(copy->address(), original.address(), bytes);
   return copy;
 }
 
-inline void launch(const Program::Call& call, std::span<const Address> arguments) {
+/// A value may be stored away from where it is needed: in a mapped file, in the user's memory, or, if it has no device
+/// of its own, wherever it was last used. This replaces `buffer`, its storage, by a copy on `device`. The value keeps
+/// that copy if it may live there.
+inline void bring(Value& value, std::shared_ptr<Buffer>& buffer, const OpenDevice& device) {
+  if (lies_on(*buffer, device)) return;
+  const bool moves = !buffer->may_change && (value.device == nullptr || value.device == &device);
+  buffer = copy_of(*buffer, device);
+  std::shared_ptr<Buffer> released = buffer;  // It dies after the lock is let go, as a user's deleter may run.
+  const std::lock_guard lock(engine().graph_mutex);
+  if (moves) value.buffer.swap(released);
+}
+
+}  // namespace tinygrad::detail
+
+namespace tinygrad::detail {
+
+/// What a program that is run again and again keeps from one run to the next.
+struct RunCache {
+  PreparedCache prepared;
+  std::unique_ptr<Sequence> sequence;  ///< of the calls after the preparations, if the device has such a thing
+};
+
+inline void append_launches(std::vector<Launch>& launches, const Program::Call& call,
+                            std::span<const Address> arguments) {
   const CompiledKernel& kernel = *call.kernel;
   const std::size_t end = call.entries == Program::Entries::first ? 1 : kernel.entries.size();
-  for (std::size_t i = call.entries == Program::Entries::rest ? 1 : 0; i < end; ++i) {
-    engine().device->launch(
-        {kernel.entries[i], arguments, kernel.tasks[i], static_cast<std::size_t>(kernel.scratch_bytes)});
-  }
+  for (std::size_t i = call.entries == Program::Entries::rest ? 1 : 0; i < end; ++i)
+    launches.push_back({kernel.entries[i], arguments, kernel.tasks[i], static_cast<std::size_t>(kernel.scratch_bytes),
+                        kernel.threads});
 }
 
-inline double seconds_to_launch(const Program::Call& call, std::span<const Address> arguments) {
-  engine().device->wait();
-  const auto start = std::chrono::steady_clock::now();
-  launch(call, arguments);
-  engine().device->wait();
-  return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
-}
-
-inline void launch_timed(const Program::Call& call, std::span<const Address> arguments) {
-  const CompiledKernel& kernel = *call.kernel;
+inline void report_time(const CompiledKernel& kernel, double seconds) {
   Engine& state = engine();
-  const double seconds = seconds_to_launch(call, arguments);
   if (current_settings().debug >= 2) std::fputs(Timings::format({&kernel, 1, seconds}).c_str(), stderr);
   const std::lock_guard lock(state.profile_mutex);
   for (Timings* profile : state.profiles) profile->add(kernel, seconds);
 }
 
+inline void launch_calls(Device& device, std::span<const Program::Call> calls, const Bindings& slots,
+                         Sequence* sequence) {
+  Engine& state = engine();
+  const bool timed = state.profiling.load(std::memory_order_relaxed) || current_settings().debug >= 2;
+  std::size_t places = 0;
+  for (const Program::Call& call : calls) places += call.arguments.size();
+  std::vector<Address> addresses;
+  addresses.reserve(places);  // The launches point into it.
+  std::vector<Launch> launches;
+  launches.reserve(calls.size());
+  Counters done;
+  for (const Program::Call& call : calls) {
+    for (const Program::Place& place : call.arguments)
+      addresses.push_back(item(slots, place.slot)->address(place.offset));
+    append_launches(launches, call, std::span(addresses).last(call.arguments.size()));
+    if (timed) report_time(*call.kernel, device.time(std::exchange(launches, {})));
+    if (call.entries == Program::Entries::first) continue;
+    ++done.kernels;
+    done.flops += call.kernel->flops;
+    done.bytes += call.kernel->bytes;
+  }
+  if (sequence != nullptr && !timed) {
+    sequence->launch(launches);
+  } else {
+    for (const Launch& launch : launches) device.launch(launch);
+  }
+  state.kernels_run.fetch_add(done.kernels, std::memory_order_relaxed);
+  state.flops.fetch_add(done.flops, std::memory_order_relaxed);
+  state.bytes.fetch_add(done.bytes, std::memory_order_relaxed);
+}
+
 /// Returns a buffer for each result. The caller has made sure that nothing else reads the overwritten inputs.
 /// All memory is taken before the first launch, so running out of it changes nothing.
-inline Bindings run(const Program& program, Bindings slots, std::span<const u64> numbers,
-                    PreparedCache* cache = nullptr) {
-  Engine& state = engine();
+inline Bindings run(const OpenDevice& device, const Program& program, Bindings slots, std::span<const u64> numbers,
+                    RunCache* cache = nullptr) {
   slots.reserve(slots.size() + 3 + program.new_buffer_bytes.size());
   std::vector<u64> words;
   for (const i64 number : program.numbers) words.push_back(item(numbers, number));
-  slots.push_back(program.arena_bytes > 0 ? new_buffer(program.arena_bytes) : nullptr);
-  const std::shared_ptr<Buffer> prepared = program.preparations > 0 ? cache->find(program, slots) : nullptr;
-  const std::span calls = std::span(program.calls).subspan(prepared ? program.preparations : 0);
-  slots.push_back(prepared || program.preparations == 0 ? prepared : new_buffer(program.prepared_bytes));
-  slots.push_back(words.empty() ? nullptr : uploaded(words.data(), count_of(words) * i64{sizeof(u64)}));
-  for (const i64 bytes : program.new_buffer_bytes) slots.push_back(new_buffer(bytes));
+  slots.push_back(program.arena_bytes > 0 ? new_buffer(device, program.arena_bytes) : nullptr);
+  const std::shared_ptr<Buffer> prepared = program.preparations > 0 ? cache->prepared.find(program, slots) : nullptr;
+  slots.push_back(prepared || program.preparations == 0 ? prepared : new_buffer(device, program.prepared_bytes));
+  slots.push_back(words.empty() ? nullptr : uploaded(device, words.data(), count_of(words) * i64{sizeof(u64)}));
+  for (const i64 bytes : program.new_buffer_bytes) slots.push_back(new_buffer(device, bytes));
 
   Bindings results;
   for (const Program::Result& result : program.results) {
     std::shared_ptr<Buffer> buffer = result.slot < 0 ? nullptr : item(slots, result.slot);
-    results.push_back(buffer && buffer->may_change ? copy_of(*buffer) : buffer);
+    results.push_back(buffer && buffer->may_change ? copy_of(*buffer, device) : buffer);
   }
 
-  const bool timed = state.profiling.load(std::memory_order_relaxed) || current_settings().debug >= 2;
-  std::vector<Address> arguments;
-  i64 kernels = 0;
-  i64 flops = 0;
-  i64 bytes = 0;
-  for (const Program::Call& call : calls) {
-    arguments.clear();
-    for (const Program::Place& place : call.arguments)
-      arguments.push_back(item(slots, place.slot)->address(place.offset));
-    (timed ? launch_timed : launch)(call, arguments);
-    if (call.entries == Program::Entries::first) continue;
-    ++kernels;
-    flops += call.kernel->flops;
-    bytes += call.kernel->bytes;
-  }
-  state.kernels_run.fetch_add(kernels, std::memory_order_relaxed);
-  state.flops.fetch_add(flops, std::memory_order_relaxed);
-  state.bytes.fetch_add(bytes, std::memory_order_relaxed);
+  const std::span calls(program.calls);
+  if (program.preparations > 0 && !prepared)
+    launch_calls(*device.runtime, calls.first(program.preparations), slots, nullptr);
+  launch_calls(*device.runtime, calls.subspan(program.preparations), slots,
+               cache != nullptr ? cache->sequence.get() : nullptr);
 
-  if (program.preparations > 0 && !prepared) cache->keep(program, slots, item(slots, program.prepared_slot()));
+  if (program.preparations > 0 && !prepared) cache->prepared.keep(program, slots, item(slots, program.prepared_slot()));
   for (const i64 input : program.overwritten_inputs) item(slots, input)->version = next_serial();
   for (std::size_t i = 0; i < results.size(); ++i) {
     if (results[i] && results[i]->order != program.results[i].order) results[i]->order = program.results[i].order;
@@ -14483,12 +19482,13 @@ namespace tinygrad::detail {
 class Trial {
  public:
   /// `standard` is the version that the others must agree with.
-  Trial(const IsolatedKernel& isolated, const CompiledKernel& standard) : isolated_(isolated) {
+  Trial(const OpenDevice& device, const IsolatedKernel& isolated, const CompiledKernel& standard)
+      : device_(device), isolated_(isolated) {
     const Nodes written = isolated.kernel.written();
     for (const Node argument : isolated.arguments) {
       const bool holds_numbers = buffer_id(argument) == count_of(isolated.buffers);
       buffers_.push_back(made_up(argument, holds_numbers));
-      originals_.push_back(contains(written, argument) ? copy_of(*buffers_.back()) : nullptr);
+      originals_.push_back(contains(written, argument) ? copy_of(*buffers_.back(), device) : nullptr);
     }
     run_once(standard);
     for (std::size_t i = 0; i < buffers_.size(); ++i) wanted_.push_back(originals_[i] ? contents(i) : Bytes{});
@@ -14516,7 +19516,7 @@ class Trial {
   using Bytes = std::vector<std::byte>;
 
   /// Floats lie in [0.5, 1.5), where most functions are defined; integers are small enough to be indices.
-  static std::shared_ptr<Buffer> made_up(Node argument, bool holds_numbers) {
+  [[nodiscard]] std::shared_ptr<Buffer> made_up(Node argument, bool holds_numbers) const {
     const DType dtype = argument.dtype();
     Bytes bytes(static_cast<std::size_t>(buffer_bytes(argument)));
     for (i64 i = 0; i < buffer_elements(argument); ++i) {
@@ -14525,7 +19525,7 @@ class Trial {
           is_float(dtype) ? 0.5 + static_cast<double>(bits % 1024) / 1024 : static_cast<double>(bits % 4);
       set_element(bytes.data(), dtype, i, holds_numbers ? Number(std::bit_cast<std::uint32_t>(0.75F)) : value);
     }
-    return uploaded(bytes.data(), buffer_bytes(argument));
+    return uploaded(device_, bytes.data(), buffer_bytes(argument));
   }
 
   static bool are_close(const Bytes& got, const Bytes& wanted, DType dtype) {
@@ -14552,14 +19552,14 @@ class Trial {
 
   [[nodiscard]] Bytes contents(std::size_t argument) const {
     Bytes bytes(static_cast<std::size_t>(buffers_[argument]->bytes()));
-    engine().device->download(bytes.data(), buffers_[argument]->address(), bytes.size());
+    device_.runtime->download(bytes.data(), buffers_[argument]->address(), bytes.size());
     return bytes;
   }
 
   /// Starts from the same data each time, and returns seconds.
   double run_once(const CompiledKernel& version) {
-    Device& device = *engine().device;
-    const std::shared_ptr<Buffer> workspace = new_buffer(version.workspace_bytes);
+    Device& device = *device_.runtime;
+    const std::shared_ptr<Buffer> workspace = new_buffer(device_, version.workspace_bytes);
     std::vector<Address> arguments;
     for (std::size_t i = 0; i < buffers_.size(); ++i) {
       arguments.push_back(buffers_[i]->address());
@@ -14567,11 +19567,14 @@ class Trial {
         device.copy(arguments[i], originals_[i]->address(), static_cast<std::size_t>(buffers_[i]->bytes()));
     }
     if (version.workspace_bytes > 0) arguments.push_back(workspace->address());
-    if (isolated_.kernel.steady != Steady::operand_b) return seconds_to_launch({&version, {}}, arguments);
-    launch({&version, {}, Program::Entries::first}, arguments);
-    return seconds_to_launch({&version, {}, Program::Entries::rest}, arguments);
+    std::vector<Launch> launches;
+    append_launches(launches, {&version, {}}, arguments);
+    const bool prepares = isolated_.kernel.steady == Steady::operand_b && version.workspace_bytes > 0;
+    if (prepares) device.launch(launches[0]);
+    return device.time(std::span(launches).subspan(prepares ? 1 : 0));
   }
 
+  const OpenDevice& device_;
   const IsolatedKernel& isolated_;
   Bindings buffers_;
   Bindings originals_;  ///< of those that are written
@@ -14586,18 +19589,19 @@ namespace tinygrad::detail {
 /// from disk, it can only name a valid tiling.
 class BeamSearch {
  public:
-  BeamSearch(const IsolatedKernel& isolated, const CpuTiling& start) : isolated_(isolated), start_(start) {}
+  BeamSearch(const OpenDevice& device, const IsolatedKernel& isolated, const Tiling& start)
+      : device_(device), target_(target_for(device)), isolated_(isolated), start_(start) {}
 
   /// The rules' choice, unless another agrees with it and is clearly faster.
-  CpuTiling best(int width) {
+  Tiling best(int width) {
     constexpr i64 least_points = 1 << 16;  // Smaller kernels take less time than the clock's noise.
     if (volume(isolated_.kernel.axes()) < least_points) return start_;
     CompiledKernel unused;
-    const std::string key = text_of("beam 1, width ", width, '\n', generate(isolated_, start_, unused).text);
-    std::string note = engine().device->recall(key);
+    const std::string key = text_of("beam 1, width ", width, '\n', generate(isolated_, target_, start_, unused).text);
+    std::string note = device_.runtime->recall(key);
     if (note.empty()) {
       note = text_of('/', search(width));
-      engine().device->remember(key, note);
+      device_.runtime->remember(key, note);
     }
     return follow(note.substr(1));
   }
@@ -14608,10 +19612,10 @@ class BeamSearch {
     CompiledKernel kernel;
   };
 
-  [[nodiscard]] CpuTiling follow(const std::string& path) const {
-    CpuTiling tiling = start_;
+  [[nodiscard]] Tiling follow(const std::string& path) const {
+    Tiling tiling = start_;
     for (const char letter : path) {
-      const std::vector<CpuTiling> near = neighbours(isolated_.kernel, tiling);
+      const std::vector<Tiling> near = tilings_near(isolated_.kernel, target_, tiling);
       if (letter < 'a' || letter - 'a' >= count_of(near)) return start_;
       tiling = item(near, letter - 'a');
     }
@@ -14623,11 +19627,11 @@ class BeamSearch {
     const std::size_t first = versions_.size();
     std::vector<Source> sources;
     for (const std::string& path : paths) {
-      if (!seen_.insert(describe(follow(path))).second) continue;
-      sources.push_back(generate(isolated_, follow(path), versions_.emplace_back(Version{path, {}}).kernel));
+      if (!seen_.insert(describe_tiling(follow(path))).second) continue;
+      sources.push_back(generate(isolated_, target_, follow(path), versions_.emplace_back(Version{path, {}}).kernel));
     }
     std::vector<const Version*> built;
-    for (const Binary& binary : engine().device->compile(sources)) {
+    for (const Binary& binary : device_.runtime->compile(sources)) {
       Version& version = versions_[first + built.size()];
       version.kernel.entries = binary.entries;
       built.push_back(&version);
@@ -14653,13 +19657,13 @@ class BeamSearch {
     constexpr int most_rounds = 4;
     constexpr double least_gain = 1.03;
     const Version* standard = build({""})[0];
-    Trial trial(isolated_, standard->kernel);
+    Trial trial(device_, isolated_, standard->kernel);
     std::vector<const Version*> beam{standard};
     for (int round = 0; round < most_rounds; ++round) {
       const Version* leader = beam[0];
       std::vector<std::string> paths;
       for (const Version* version : beam) {
-        const int count = count_of(neighbours(isolated_.kernel, follow(version->path)));
+        const int count = count_of(tilings_near(isolated_.kernel, target_, follow(version->path)));
         for (int i = 0; i < count; ++i) paths.push_back(version->path + static_cast<char>('a' + i));
       }
       for (const Version* version : build(paths)) {
@@ -14674,8 +19678,10 @@ class BeamSearch {
     return times[0] * least_gain < times[1] ? beam[0]->path : "";
   }
 
+  const OpenDevice& device_;
+  const Target& target_;
   const IsolatedKernel& isolated_;
-  CpuTiling start_;
+  Tiling start_;
   std::deque<Version> versions_;
   std::set<std::string> seen_;
 };
@@ -14687,12 +19693,12 @@ namespace tinygrad::detail {
 /// Gathers the kernels of one program, so that the new ones compile together.
 class KernelBatch {
  public:
-  explicit KernelBatch(const Settings& settings) : settings_(settings) {}
+  explicit KernelBatch(const OpenDevice& device) : device_(device) {}
 
   /// The kernel's entries are set by `build`.
   const CompiledKernel& add(const IsolatedKernel& isolated) {
     std::vector<i64> key = isolated.key();
-    for (const i64 word : tuning_key()) key.push_back(word);
+    for (const i64 word : tuning_key(device_)) key.push_back(word);
     {
       const std::lock_guard lock(engine().cache_mutex);
       if (const auto known = engine().kernels.find(key); known != engine().kernels.end()) return known->second;
@@ -14705,7 +19711,7 @@ class KernelBatch {
   /// Points each of `calls` at the kernel that the process keeps.
   void build(std::vector<Program::Call>& calls) {
     if (sources_.empty()) return;
-    const std::vector<Binary> binaries = engine().device->compile(sources_);
+    const std::vector<Binary> binaries = device_.runtime->compile(sources_);
     for (std::size_t i = 0; i < binaries.size(); ++i) owners_[i]->entries = binaries[i].entries;
     engine().compiles += count_of(binaries);
 
@@ -14719,18 +19725,21 @@ class KernelBatch {
 
  private:
   void add_source(const IsolatedKernel& isolated, CompiledKernel& compiled) {
-    CpuTiling tiling;
-    if (!settings_.noopt) tiling = choose_tiling(isolated.kernel, current_target());
-    if (!settings_.noopt && settings_.beam > 0) tiling = BeamSearch(isolated, tiling).best(settings_.beam);
-    sources_.push_back(generate(isolated, tiling, compiled));
+    for (const Node node : device_.has_double ? Nodes() : isolated.kernel.nodes()) {
+      if (node.dtype() == DType::f64) fail(device_.name, "has no float64; cast to float, or use another device");
+    }
+    Tiling tiling = tiling_by_rules(isolated.kernel, target_for(device_), settings_);
+    if (!settings_.noopt && settings_.beam > 0) tiling = BeamSearch(device_, isolated, tiling).best(settings_.beam);
+    sources_.push_back(generate(isolated, target_for(device_), tiling, compiled));
     owners_.push_back(&compiled);
     if (settings_.debug >= 3)
-      std::fputs(text_of(compiled.name, ": ", describe(tiling), ", tasks ", Ints(compiled.tasks), "\n").c_str(),
+      std::fputs(text_of(compiled.name, ": ", describe_tiling(tiling), ", tasks ", Ints(compiled.tasks), "\n").c_str(),
                  stderr);
     if (settings_.debug >= 4) std::fprintf(stderr, "%s\n", sources_.back().text.c_str());
   }
 
-  const Settings& settings_;
+  const OpenDevice& device_;
+  const Settings& settings_ = current_settings();
   ByWords<CompiledKernel> fresh_;
   std::vector<Source> sources_;
   std::vector<CompiledKernel*> owners_;  ///< of each source
@@ -14849,6 +19858,7 @@ inline MemoryPlan plan_memory(const std::vector<Lifetime>& lifetimes) {
 
 // A graph written out as words, with numbered inputs. It is both what the scheduler reads and the key of its cache.
 
+#include <functional>
 #include <span>
 #include <vector>
 
@@ -14898,7 +19908,7 @@ inline Node without_empty_tensors(Graph& graph, Node node) {
 }
 
 /// The node of each step, in `graph`. `rule` returns each node or its replacement.
-inline Nodes decode(Graph& graph, const Computation& computation, Node (*rule)(Node)) {
+inline Nodes decode(Graph& graph, const Computation& computation, const std::function<Node(Node)>& rule) {
   std::span<const i64> words = computation.words;
   const auto take = [&](i64 count) {
     const std::span<const i64> taken = words.first(static_cast<std::size_t>(count));
@@ -15243,6 +20253,13 @@ inline bool is_depthwise_filter(const Contraction& contraction, const std::vecto
          contraction.loops[subscripts[1].major] == 1 && contraction.loops[subscripts[0].major] >= few_channels;
 }
 
+/// `x` stored in `order`. For a GPU's matrix units, a narrow float stays narrow.
+inline Node in_order(Node x, const Ints& order, const Target& target) {
+  if (target.is_gpu() && x->op == Op::cast && is_narrow_float(x[0].dtype()))
+    return x.graph().make(Op::cast, x->type, {in_order(x[0], order, target)}, {}, x->shape, x->segment);
+  return x.graph().make(Op::contiguous, x->type, {x}, {order.begin(), order.end()}, x->shape, x->segment);
+}
+
 /// A copy of `image` with its padding written out; `subscripts` then need none.
 inline Node padded_image(Node image, const Ints& loops, std::vector<Subscript>& subscripts) {
   Ints shape = image->shape;
@@ -15263,7 +20280,8 @@ inline Node padded_image(Node image, const Ints& loops, std::vector<Subscript>& 
 
 /// Tiles read an image in place if the padding mask is constant along its last axis. So images are asked for with
 /// channels last, which costs nothing where they already are, or are padded in memory if they have too few channels.
-inline Node with_convolution_layouts(Node node) {
+/// A GPU packs nothing, so it wants the channels of filters last too.
+inline Node with_convolution_layouts(Node node, const Target& target) {
   if (node->op != Op::contract) return node;
   Contraction contraction = decode_contraction(node->attributes);
   Nodes operands = node->operands;
@@ -15271,19 +20289,16 @@ inline Node with_convolution_layouts(Node node) {
     Node& image = operands[i];
     std::vector<Subscript>& subscripts = contraction.subscripts[i];
     if (subscripts.empty()) continue;
+    const int rank = image->shape.size();
     if (is_depthwise_filter(contraction, subscripts)) {
-      const Ints order = filters_last_order(image->shape.size());
-      image = node.graph().make(Op::contiguous, image->type, {image}, {order.begin(), order.end()}, image->shape,
-                                image->segment);
+      image = in_order(image, filters_last_order(rank), target);
+    } else if (target.is_gpu() && names_window_loop(contraction, subscripts.back(), &Subscript::minor) &&
+               image->shape[1] >= few_channels) {
+      image = in_order(image, channels_last_order(rank), target);
     }
     if (!names_window_loop(contraction, subscripts.back(), &Subscript::major)) continue;
-    if (image->shape[1] < few_channels) {
-      image = padded_image(image, contraction.loops, subscripts);
-    } else {
-      const Ints order = channels_last_order(image->shape.size());
-      image = node.graph().make(Op::contiguous, image->type, {image}, {order.begin(), order.end()}, image->shape,
-                                image->segment);
-    }
+    image = image->shape[1] < few_channels ? padded_image(image, contraction.loops, subscripts)
+                                           : in_order(image, channels_last_order(rank), target);
   }
   return node.graph().make(Op::contract, node->type, operands, encode(contraction), node->shape, node->segment);
 }
@@ -15566,6 +20581,27 @@ inline std::vector<Kernel> split_into_phases(const Stage& stage) {
 
 }  // namespace tinygrad::detail
 
+// ---- tinygrad/schedule/sparse.hpp ----
+
+// Keeps a sparse gradient from being written out as a dense tensor.
+
+namespace tinygrad::detail {
+
+/// Adds what is scattered into zeros, such as an embedding's gradient, straight into the other term of its sum.
+inline Node with_sparse_sum(Node sum) {
+  for (int side = 0; sum->op == Op::add && side < 2; ++side) {
+    const Node sparse = sum[side];
+    if (sparse->op != Op::scatter || combiner_of(sparse) != Op::add || !is_literal(sparse[0], 0) ||
+        sparse->segment != sum->segment)
+      continue;
+    return sum.graph().make(Op::scatter, sum->type, {sum[1 - side], sparse[1], sparse[2]}, sparse->attributes,
+                            sum->shape, sum->segment);
+  }
+  return sum;
+}
+
+}  // namespace tinygrad::detail
+
 // ---- tinygrad/schedule/split.hpp ----
 
 // Rewrites a long reduction into partial results and a kernel that combines them. That gives threads work when there
@@ -15818,8 +20854,28 @@ inline std::vector<Stage> fuse(std::vector<Stage> stages, const Buffers& buffers
 
 namespace tinygrad::detail {
 
-/// How many inner points each partial result should cover; all of them if the reduction stays whole.
-inline i64 piece_size(const Kernel& kernel, const Target& target) {
+inline bool can_be_split(const Kernel& kernel) {
+  const bool sums = kernel.form == Form::reduce || kernel.form == Form::contraction;
+  return sums && pass_count(kernel) == 1 && !kernel.find(Op::reduce).empty();
+}
+
+/// The threads of a group already share a sum, so pieces only have to give every compute unit some groups.
+inline i64 gpu_piece_size(const Kernel& kernel, const Target& target) {
+  const i64 results = volume(kernel.outer);
+  const i64 length = volume(kernel.inner);
+  if (as_matmul(kernel)) {
+    constexpr i64 results_per_unit = i64{128} * 128;
+    constexpr i64 least_piece = 96;
+    const i64 parts = std::min(results_per_unit * target.compute_units / results, length / least_piece);
+    return parts < 2 ? std::min<i64>(length, 1 << 16) : std::min<i64>(length / parts, 1 << 16);
+  }
+  const i64 group_points = std::clamp<i64>(length * results / (8 * i64{target.compute_units}), 8192, 1 << 18);
+  if (runs_along_inner(kernel)) return std::max<i64>(group_points, length <= 32768 ? length : 0);
+  const bool is_small = length <= 4096 && length * results <= i64{20000} * target.compute_units;
+  return is_small ? length : group_points / std::min<i64>(results, 128);
+}
+
+inline i64 cpu_piece_size(const Kernel& kernel, const Target& target) {
   constexpr i64 wanted_tasks = 64;
   constexpr i64 least_task = 16384;
   const i64 results = volume(kernel.outer);
@@ -15830,8 +20886,6 @@ inline i64 piece_size(const Kernel& kernel, const Target& target) {
     const i64 parts = std::min(wanted_tasks, wanted_results / results);
     return parts < 2 || length * results < i64{1} << 22 ? length : std::max<i64>(length / parts, 384);
   }
-  const bool sums = kernel.form == Form::reduce || kernel.form == Form::contraction;
-  if (!sums || pass_count(kernel) > 1 || kernel.find(Op::reduce).empty()) return length;
   if (as_stencil(kernel)) return std::clamp<i64>(length / 16, 192, 1024);
   if (!runs_along_inner(kernel)) {
     // Tasks read best when they take whole rows, so few rows are cut into many pieces.
@@ -15842,24 +20896,33 @@ inline i64 piece_size(const Kernel& kernel, const Target& target) {
   return std::clamp<i64>(length * results / wanted_tasks, least_task, 2 * least_task);
 }
 
-/// A length near `wanted` that leaves no remainder, or else one that keeps vectors whole.
-inline i64 tidy_length(i64 extent, i64 wanted) {
-  for (i64 distance = 0; distance <= wanted / 3; ++distance) {
-    if (extent % (wanted + distance) == 0) return wanted + distance;
-    if (extent % (wanted - distance) == 0) return wanted - distance;
+/// How many inner points each partial result should cover; all of them if the reduction stays whole.
+inline i64 piece_size(const Kernel& kernel, const Target& target) {
+  if (!can_be_split(kernel)) return volume(kernel.inner);
+  return target.is_gpu() ? gpu_piece_size(kernel, target) : cpu_piece_size(kernel, target);
+}
+
+/// A length near `wanted` that leaves no remainder, or else one that keeps vectors whole. A multiple of `unit` is best.
+inline i64 tidy_length(i64 extent, i64 wanted, i64 unit) {
+  for (; unit > 0; unit /= 2) {
+    for (i64 distance = 0; distance <= wanted / 3; ++distance) {
+      for (const i64 length : {wanted + distance, wanted - distance}) {
+        if (extent % length == 0 && length % unit == 0) return length;
+      }
+    }
   }
   return wanted >= 256 ? wanted / 64 * 64 : wanted;
 }
 
 class ReductionSplitter {
  public:
-  ReductionSplitter(const Kernel& kernel, i64 piece, Buffers& buffers)
+  ReductionSplitter(const Kernel& kernel, const Target& target, Buffers& buffers)
       : kernel_(kernel), graph_(kernel.graph()), sums_(kernel.find(Op::reduce)) {
-    const Cut cut = cut_nest(kernel.inner, piece);
+    const Cut cut = cut_nest(kernel.inner, piece_size(kernel, target));
     whole_.assign(kernel.inner.begin(), kernel.inner.begin() + cut.position);
     rest_.assign(kernel.inner.begin() + cut.position + 1, kernel.inner.end());
     axis_ = item(kernel.inner, cut.position);
-    length_ = tidy_length(extent_of(axis_), cut.length);
+    length_ = tidy_length(extent_of(axis_), cut.length, target.is_gpu() && rest_.empty() ? 16 : 1);
     pieces_ = ceil_div(extent_of(axis_), length_);
     for (const Node sum : sums_) partials_.push_back(buffers.add(sum.dtype(), parts() * volume(kernel.outer)));
   }
@@ -15922,7 +20985,7 @@ class ReductionSplitter {
 inline void append_split(std::vector<Kernel>& kernels, Kernel kernel, Buffers& buffers, const Target& target) {
   tidy_axes(kernel);
   while (volume(kernel.inner) >= 2 * piece_size(kernel, target)) {
-    const ReductionSplitter splitter(kernel, piece_size(kernel, target), buffers);
+    const ReductionSplitter splitter(kernel, target, buffers);
     ensure(splitter.parts() > 1, "a split makes several parts");
     for (Kernel& partial : splitter.partial_kernels()) kernels.push_back(std::move(partial));
     kernel = splitter.combining_kernel();
@@ -16391,27 +21454,14 @@ struct Schedule {
   std::vector<StoredTensor> outputs;  ///< in an input's buffer if written in place, or if equal to that input
 };
 
-/// Adds what is scattered into zeros, such as an embedding's gradient, straight into the other term of its sum.
-inline Node with_sparse_sum(Node sum) {
-  for (int side = 0; sum->op == Op::add && side < 2; ++side) {
-    const Node sparse = sum[side];
-    if (sparse->op != Op::scatter || combiner_of(sparse) != Op::add || !is_literal(sparse[0], 0) ||
-        sparse->segment != sum->segment)
-      continue;
-    return sum.graph().make(Op::scatter, sum->type, {sum[1 - side], sparse[1], sparse[2]}, sparse->attributes,
-                            sum->shape, sum->segment);
-  }
-  return sum;
-}
-
 class Scheduler {
  public:
   Scheduler(const Computation& computation, const Conditions& conditions)
       : computation_(computation),
         conditions_(conditions),
         target_(conditions.target),
-        steps_(
-            decode(tensors_, computation, [](Node node) { return with_convolution_layouts(with_sparse_sum(node)); })) {
+        steps_(decode(tensors_, computation,
+                      [&](Node node) { return with_convolution_layouts(with_sparse_sum(node), target_); })) {
     stored_.resize(static_cast<std::size_t>(tensors_.size()));
     replaced_.resize(stored_.size());
     for (const Node step : steps_) {
@@ -16433,7 +21483,7 @@ class Scheduler {
     drop_unread_stores(fused);
     for (const Stage& stage : fused) {
       if (stage.kernel.stores.empty()) continue;
-      const bool may_transform = conditions_.winograd && stage.strides.empty();
+      const bool may_transform = conditions_.winograd && !target_.is_gpu() && stage.strides.empty();
       for (Kernel& part : may_transform ? with_winograd(stage.kernel, buffers_) : split_into_phases(stage)) {
         append_split(schedule_.kernels, std::move(part), buffers_, target_);
       }
@@ -16543,8 +21593,10 @@ namespace tinygrad::detail {
 
 class Planner {
  public:
-  Planner(const Computation& computation, const Conditions& conditions)
-      : schedule_(make_schedule(computation, conditions)) {
+  Planner(const OpenDevice& device, const Computation& computation, const Conditions& conditions)
+      : device_(device),
+        alignment_(conditions.target.is_gpu() ? access_bytes : 1),
+        schedule_(make_schedule(computation, conditions)) {
     program_.inputs = count_of(conditions.input_orders);
     for (int id = 0; id < count_of(schedule_.buffers); ++id) {
       homes_.push_back({id < program_.inputs ? id : unplaced, buffer_bytes(item(schedule_.buffers, id))});
@@ -16559,7 +21611,7 @@ class Planner {
   }
 
   Program plan() && {
-    KernelBatch batch(current_settings());
+    KernelBatch batch(device_);
     for (const Kernel& kernel : schedule_.kernels) add_calls(kernel, batch);
     program_.preparations = program_.calls.size();
     program_.calls.insert(program_.calls.end(), every_run_.begin(), every_run_.end());
@@ -16591,10 +21643,12 @@ class Planner {
   }
 
   void add_calls(const Kernel& kernel, KernelBatch& batch) {
-    const IsolatedKernel isolated(kernel);
+    const IsolatedKernel isolated(kernel, alignment_);
     Program::Call call{&batch.add(isolated), {}};
     for (const auto [buffer, offset] : isolated.buffers) call.arguments.push_back(place_in(buffer_id(buffer), offset));
     if (!isolated.numbers.empty()) {
+      while (count_of(program_.numbers) * i64{sizeof(u64)} % alignment_ != 0)
+        program_.numbers.push_back(isolated.numbers[0]);
       call.arguments.push_back({program_.numbers_slot(), count_of(program_.numbers) * i64{sizeof(u64)}});
       program_.numbers.insert(program_.numbers.end(), isolated.numbers.begin(), isolated.numbers.end());
     }
@@ -16651,6 +21705,8 @@ class Planner {
     }
   }
 
+  const OpenDevice& device_;
+  int alignment_;  ///< of arguments, in bytes
   Schedule schedule_;
   Program program_;
   std::vector<Program::Call> every_run_;
@@ -16658,23 +21714,24 @@ class Planner {
 };
 
 /// What a program depends on besides its computation.
-inline std::vector<i64> layout_key(const Bindings& inputs) {
-  std::vector<i64> key = tuning_key();
+inline std::vector<i64> layout_key(const OpenDevice& device, const Bindings& inputs) {
+  std::vector<i64> key = tuning_key(device);
   for (const auto& input : inputs) key.insert(key.end(), input->order.begin(), input->order.end());
   return key;
 }
 
-inline std::shared_ptr<const Program> plan(const Computation& computation, const Bindings& inputs,
-                                           std::vector<bool> steady_inputs = {}) {
+inline std::shared_ptr<const Program> plan(const OpenDevice& device, const Computation& computation,
+                                           const Bindings& inputs, std::vector<bool> steady_inputs = {}) {
   const Settings& settings = current_settings();
-  Conditions conditions{{}, std::move(steady_inputs), current_target(), settings.winograd && !settings.noopt};
+  Conditions conditions{{}, std::move(steady_inputs), target_for(device), settings.winograd && !settings.noopt};
   for (const auto& input : inputs) conditions.input_orders.push_back(input->order);
-  return std::make_shared<const Program>(Planner(computation, conditions).plan());
+  return std::make_shared<const Program>(Planner(device, computation, conditions).plan());
 }
 
-inline std::shared_ptr<const Program> cached_plan(const Computation& computation, const Bindings& inputs) {
+inline std::shared_ptr<const Program> cached_plan(const OpenDevice& device, const Computation& computation,
+                                                  const Bindings& inputs) {
   constexpr i64 most_key_words = i64{1} << 23;  // Beyond this the cache starts afresh; the kernels stay.
-  std::vector<i64> key = layout_key(inputs);
+  std::vector<i64> key = layout_key(device, inputs);
   key.insert(key.end(), computation.words.begin(), computation.words.end());
   for (const Output& output : computation.outputs) key.insert(key.end(), {output.step, output.replaces});
   key.insert(key.end(), {count_of(computation.words), count_of(computation.outputs)});
@@ -16683,7 +21740,7 @@ inline std::shared_ptr<const Program> cached_plan(const Computation& computation
   std::unique_lock lock(state.cache_mutex);
   if (const auto known = state.programs.find(key); known != state.programs.end()) return known->second;
   lock.unlock();
-  std::shared_ptr<const Program> program = plan(computation, inputs);
+  std::shared_ptr<const Program> program = plan(device, computation, inputs);
   lock.lock();
   if (state.program_key_words > most_key_words) {
     state.programs.clear();
@@ -16788,7 +21845,8 @@ namespace tinygrad::detail {
 class Realization {
  public:
   /// With `parameters_first`, and lazy parameters on the way to `roots`, this realizes only those.
-  Realization(const Values& roots, bool parameters_first) {
+  Realization(const OpenDevice& device, const Values& roots, bool parameters_first) : device_(device) {
+    upload_numbers(roots);
     std::unique_lock lock(engine().graph_mutex);
     Translator graph = translated(roots, lock);
     if (parameters_first) {
@@ -16798,7 +21856,10 @@ class Realization {
       if (!parameters_.empty()) graph = translated(parameters_, lock);
     }
     choose_outputs(graph, parameters_.empty() ? roots : parameters_);
-    for (const Link input : graph.inputs) inputs_.push_back((*input)->buffer);
+    for (const Link input : graph.inputs) {
+      if (!lies_on(*(*input)->buffer, device)) strays_.emplace_back(inputs_.size(), *input);
+      inputs_.push_back((*input)->buffer);
+    }
     for (const Ref<Value>& output : outputs_) output->in_flight = true;
     computation_ = std::move(graph.computation);
     numbers_ = std::move(graph.numbers);
@@ -16823,7 +21884,9 @@ class Realization {
 
   /// Returns whether the roots are done.
   bool compute() {
-    if (!outputs_.empty()) results_ = run(*cached_plan(computation_, inputs_), inputs_, numbers_);
+    if (outputs_.empty()) return parameters_.empty();
+    for (const auto& [position, value] : strays_) bring(*value, inputs_[position], device_);
+    results_ = run(device_, *cached_plan(device_, computation_, inputs_), inputs_, numbers_);
     return parameters_.empty();
   }
 
@@ -16831,9 +21894,6 @@ class Realization {
   /// Waits out other threads that are realizing any of the same values, as they may overwrite inputs.
   static Translator translated(const Values& roots, std::unique_lock<std::mutex>& lock) {
     while (true) {
-      for (const Ref<Value>& root : roots) {
-        if (root->op == Op::number && !root->buffer && root->recording == 0 && !root->in_flight) upload_number(*root);
-      }
       Translator graph;
       graph.append(roots);
       if (std::none_of(graph.lazy.begin(), graph.lazy.end(), [](Link link) { return (*link)->in_flight; }))
@@ -16842,10 +21902,16 @@ class Realization {
     }
   }
 
-  static void upload_number(Value& value) {
-    u64 element = 0;
-    number_in(value).write(&element);
-    value.buffer = uploaded(&element, bytes_of(value.dtype));
+  /// A bare number needs no kernel.
+  void upload_numbers(const Values& roots) const {
+    for (const Ref<Value>& root : roots) {
+      if (root->op != Op::number || root->recording != 0) continue;
+      const std::lock_guard lock(engine().graph_mutex);
+      if (root->buffer || root->in_flight) continue;
+      u64 element = 0;
+      number_in(*root).write(&element);
+      root->buffer = uploaded(device_, &element, bytes_of(root->dtype));
+    }
   }
 
   /// Besides the roots, a value that outlives this realize and is being computed a second time is stored, so that a
@@ -16893,16 +21959,27 @@ class Realization {
     }
   }
 
+  const OpenDevice& device_;
   Values parameters_;
   Values outputs_;
   Computation computation_;
   Bindings inputs_;
+  std::vector<std::pair<std::size_t, Ref<Value>>> strays_;  ///< the inputs that are stored elsewhere, by position
   std::vector<u64> numbers_;
   Bindings results_;
 };
 
-inline void realize_together(const Values& roots) {
-  if (!Realization(roots, true).compute()) Realization(roots, false).compute();
+/// One schedule for each device. Values that have none go along with the first that has, or else to `fallback`.
+inline void realize_together(const Values& roots, const Placement* fallback) {
+  const auto first = std::find_if(roots.begin(), roots.end(), [](const Ref<Value>& root) { return root->device; });
+  const Placement* home = first != roots.end() ? (*first)->device : fallback;
+  Values here;
+  Values elsewhere;
+  for (const Ref<Value>& root : roots)
+    (root->device == nullptr || root->device == home ? here : elsewhere).push_back(root);
+  const OpenDevice& device = home != nullptr ? opened(*home) : engine().devices.get_default();
+  if (!Realization(device, here, true).compute()) Realization(device, here, false).compute();
+  if (!elsewhere.empty()) realize_together(elsewhere, fallback);
 }
 
 /// Has `value` go along with this thread's next realize, unless it is superseded or dies first.
@@ -16920,22 +21997,22 @@ inline void set_pending(const Ref<Value>& value) {
 }
 
 /// Realizes `roots` and what is pending. A pending value that fails is left for its own readers to report.
-inline void realize_values(const Values& roots) {
+inline void realize_values(const Values& roots, const Placement* fallback = nullptr) {
   Values wanted = roots;
   for (const Ref<Value>::Weak& weak : std::exchange(engine_thread().pending, {})) {
     Ref<Value> value = Ref<Value>::lock(weak);
     if (value && value->pending.exchange(false)) wanted.push_back(std::move(value));
   }
   try {
-    realize_together(wanted);
+    realize_together(wanted, fallback);
   } catch (const Error&) {
     if (wanted.size() == roots.size()) throw;
-    realize_together(roots);
+    realize_together(roots, fallback);
   }
 }
 
 /// The buffer of each of `values`, realizing them if need be.
-inline Bindings buffers_of(const Values& values) {
+inline Bindings buffers_of(const Values& values, const Placement* fallback = nullptr) {
   const auto found = [&] {
     Bindings buffers;
     buffers.reserve(values.size());
@@ -16948,7 +22025,7 @@ inline Bindings buffers_of(const Values& values) {
   if (engine_thread().pending.empty()) {
     if (Bindings buffers = found(); buffers.size() == values.size()) return buffers;
   }
-  realize_values(values);
+  realize_values(values, fallback);
   return found();
 }
 
@@ -16956,14 +22033,17 @@ inline Bindings buffers_of(const Values& values) {
 
 namespace tinygrad::detail {
 
-inline Var realized(DType dtype, const Ints& shape, std::shared_ptr<Buffer> buffer) {
+inline Var realized(DType dtype, const Ints& shape, std::shared_ptr<Buffer> buffer, const Placement* device) {
   Ref<Value> value = make_value(Op::input, dtype, shape);
+  value->device = device;
   value->buffer = std::move(buffer);
   return Var(std::move(value));
 }
 
-TINYGRAD_API Var from_host(DType dtype, const Ints& shape, const void* data) {
-  return realized(dtype, shape, uploaded(data, shape.product() * bytes_of(dtype), row_major(shape.size())));
+TINYGRAD_API Var from_host(DType dtype, const Ints& shape, const void* data, const Placement* device) {
+  const OpenDevice& home = device != nullptr ? opened(*device) : engine().devices.host();
+  return realized(dtype, shape, uploaded(home, data, shape.product() * bytes_of(dtype), row_major(shape.size())),
+                  device);
 }
 
 TINYGRAD_API Var wrap_host(DType dtype, const Ints& shape, const void* data, std::shared_ptr<const void> owner,
@@ -16971,7 +22051,9 @@ TINYGRAD_API Var wrap_host(DType dtype, const Ints& shape, const void* data, std
   const i64 bytes = shape.product() * bytes_of(dtype);
   if (data == nullptr && bytes > 0) fail("from_blob", "needs memory for shape ", shape, ", got a null pointer");
   Var wrapped = realized(dtype, shape,
-                         std::make_shared<Buffer>(data, bytes, row_major(shape.size()), std::move(owner), unchanging));
+                         std::make_shared<Buffer>(*engine().devices.host().runtime, data, bytes,
+                                                  row_major(shape.size()), std::move(owner), unchanging),
+                         default_device());
   wrapped.value->is_borrowed = !unchanging;
   return wrapped;
 }
@@ -16987,9 +22069,9 @@ inline std::shared_ptr<Buffer> buffer_to_read(const Var& x) {
 inline void copy_row_major(const Var& x, const Buffer& buffer, std::byte* to) {
   const auto bytes = static_cast<std::size_t>(buffer.bytes());
   if (bytes == 0) return;
-  if (buffer.order == row_major(x.rank())) return engine().device->download(to, buffer.address(), bytes);
+  if (buffer.order == row_major(x.rank())) return buffer.device().download(to, buffer.address(), bytes);
   std::vector<std::byte> stored(bytes);
-  engine().device->download(stored.data(), buffer.address(), bytes);
+  buffer.device().download(stored.data(), buffer.address(), bytes);
 
   const Ints& shape = x.shape();
   const Ints strides = strides_of(shape, buffer.order);
@@ -17013,11 +22095,67 @@ TINYGRAD_API void to_host(const Var& x, void* data) {
 /// Sharing the buffer keeps it from being overwritten in place.
 TINYGRAD_API std::shared_ptr<const void> host_view(const Var& x) {
   std::shared_ptr<Buffer> buffer = buffer_to_read(x);
-  if (buffer->order != row_major(x.rank())) {
-    const std::shared_ptr<Buffer> stored = std::exchange(buffer, new_buffer(buffer->bytes()));
+  const OpenDevice& host = engine().devices.host();
+  if (buffer->order != row_major(x.rank()) || !lies_on(*buffer, host)) {
+    const std::shared_ptr<Buffer> stored = std::exchange(buffer, new_buffer(host, buffer->bytes()));
     copy_row_major(x, *stored, static_cast<std::byte*>(buffer->address().memory));
   }
   return {buffer, buffer->address().memory};
+}
+
+}  // namespace tinygrad::detail
+
+namespace tinygrad::detail {
+
+TINYGRAD_API const Placement* find_device(const std::string& name) { return &engine().devices.open(name); }
+TINYGRAD_API std::vector<DeviceInfo> list_devices() { return engine().devices.list(); }
+TINYGRAD_API const Placement* default_device() { return &engine().devices.get_default(); }
+TINYGRAD_API void set_default_device(const Placement& device) { engine().devices.set_default(opened(device)); }
+TINYGRAD_API void synchronize(const Placement& device) { opened(device).runtime->wait(); }
+TINYGRAD_API void add_backend(const Backend& backend) { engine().devices.add(backend); }
+
+/// A copy of the recipe of a lazy value that needs nothing from any device, as a new tensor's does not; else nothing.
+inline Ref<Value> recipe_of(const Value& value) {
+  const std::lock_guard lock(engine().graph_mutex);
+  const auto is_placed = [](const Ref<Value>& operand) { return operand->device != nullptr; };
+  if (value.buffer || value.op == Op::input || std::any_of(value.operands.begin(), value.operands.end(), is_placed))
+    return {};
+  Ref<Value> copy = make_value(value.op, value.dtype, value.shape, {}, value.attributes);
+  copy->operands = value.operands;
+  return copy;
+}
+
+/// A replay runs on one device, to which it copies its inputs. So those are all that can move while recording.
+inline Ref<Value> recorded_on(const Var& x, const Placement& device) {
+  if (x.value->op != Op::input && x.value->recording == thread_context().recording) {
+    fail("jit", "a function runs on one device, so what it computes on ", x.value->device->name, " cannot move to ",
+         device.name, " inside it; move its arguments or its results");
+  }
+  return make_value(Op::reshape, x.dtype(), x.shape(), {x});
+}
+
+inline Ref<Value> value_on(const Var& x, const Placement* device) {
+  Ref<Value> moved = recipe_of(*x.value);
+  if (!moved && thread_context().recording != 0) moved = recorded_on(x, *device);
+  if (moved) {
+    moved->device = device;
+    return moved;
+  }
+  moved = realized(x.dtype(), x.shape(), buffer_to_read(x), device).value;
+  std::shared_ptr<Buffer> buffer = moved->buffer;
+  if (device != nullptr) bring(*moved, buffer, opened(*device));
+  moved->is_borrowed = buffer->may_change;
+  moved->buffer = std::move(buffer);
+  return moved;
+}
+
+TINYGRAD_API Var to_device(const Var& x, const Placement* device) {
+  const Placement* origin = x.value->device;
+  if (origin == device || (device == nullptr && thread_context().recording != 0)) return x;
+  const auto gradient = [origin](const Backward& step) {
+    return origin == nullptr ? step.dy : to_device(step.dy, origin);
+  };
+  return with_gradient(Var(value_on(x, device)), {x}, gradient);
 }
 
 }  // namespace tinygrad::detail
@@ -17043,6 +22181,7 @@ struct Port {
   Ref<Cell> cell;    ///< if captured
 
   // What the recording took for granted. Other answers need another recording.
+  const Placement* device = nullptr;
   bool requires_grad = false;
   bool tracked = false;
   bool asked_if_untouched = false;
@@ -17056,6 +22195,7 @@ struct Port {
 inline Ref<Cell> untouched_gradient(const Var& owner) {
   auto gradient = Ref<Cell>::make();
   gradient->content = Var(make_value(Op::constant, owner.dtype(), owner.shape(), {}, {0}));
+  gradient->content.value->device = owner.value->device;
   gradient->untouched = true;
   return gradient;
 }
@@ -17114,11 +22254,13 @@ class Recorder {
  private:
   StandIn& add(Port port, const Cell& real) {
     const int position = count_of(stand_ins);
+    port.device = real.content.value->device;
     port.requires_grad = real.requires_grad;
     port.tracked = static_cast<bool>(real.content.history);
     port.untouched = real.untouched;
     StandIn& added = stand_ins.emplace_back(
         StandIn{port, Ref<Cell>::make(), make_value(Op::input, real.content.dtype(), real.content.shape())});
+    added.placeholder->device = port.device;
     known_.emplace(added.cell.get(), &added);
     Cell& cell = *added.cell;
     cell.content = Var(added.placeholder);
@@ -17167,9 +22309,10 @@ inline void set_value(Cell& cell, const Ref<Value>& value) {
   cell.untouched = false;
 }
 
-TINYGRAD_API void assign(const Ref<Cell>& cell, const Var& content) {
+TINYGRAD_API void assign(const Ref<Cell>& cell, const Var& given) {
   Cell& target = cell_in_use(cell, true);
   Value& old = *target.content.value;
+  const Var content = old.device != nullptr ? to_device(given, old.device) : given;
   ensure(old.dtype == content.dtype() && old.shape == content.shape(), "an assignment keeps type and shape");
   if (thread_context().recording == 0 && &old != content.value.get()) {
     content.value->replaces = old.pending.exchange(false) ? old.replaces.load() : old.serial;
@@ -17177,6 +22320,16 @@ TINYGRAD_API void assign(const Ref<Cell>& cell, const Var& content) {
   }
   if (!target.requires_grad) target.content.history = thread_context().no_grad ? Ref<History>() : content.history;
   set_value(target, content.value);
+}
+
+TINYGRAD_API void move_cell(const Ref<Cell>& cell, const Placement& device) {
+  if (thread_context().recording != 0) fail("move_to", "cannot be called while jit records");
+  Cell& target = cell_in_use(cell, true);
+  const Var moved = to_device(target.requires_grad ? detach(target.content) : target.content, &device);
+  if (target.content.value->is_parameter) moved.value->is_parameter = true;
+  if (target.leaf) move_cell(target.leaf->gradient, device);
+  if (!target.requires_grad) target.content.history = moved.history;
+  target.content.value = moved.value;
 }
 
 TINYGRAD_API void set_requires_grad(const Ref<Cell>& cell, bool wanted) {
@@ -17363,6 +22516,14 @@ inline void inherit_access(const Descriptor& file, const struct stat& old) {
   ::fchmod(file.number(), old.st_mode & (has_same_group ? 0777 : 0707));
 }
 
+/// On macOS `fsync` stops at the drive's cache. Not every file system there can do better.
+inline bool flush_to_disk(const Descriptor& file) {
+#ifdef F_FULLFSYNC
+  if (::fcntl(file.number(), F_FULLFSYNC) == 0) return true;
+#endif
+  return ::fsync(file.number()) == 0;
+}
+
 /// Makes a rename survive a power cut. Not every file system can, and the save has succeeded either way.
 inline void flush_folder_of(const std::string& path) {
   const int folder = ::open((folder_of(path) + '.').c_str(), O_RDONLY | O_CLOEXEC);
@@ -17389,7 +22550,7 @@ inline void save_atomically(const std::string& path, std::span<const std::string
   try {
     if (exists) inherit_access(file, old);
     write_all(file, parts, path);
-    if (::fsync(file.number()) != 0) fail_with_errno(path, "flush to disk");
+    if (!flush_to_disk(file)) fail_with_errno(path, "flush to disk");
     if (::rename(temporary.c_str(), target.c_str()) != 0) fail_with_errno(path, "move the new file into place");
   } catch (...) {
     ::unlink(temporary.c_str());
@@ -19482,7 +24643,7 @@ TINYGRAD_API void write_arrays(FileFormat format, const std::string& path, const
 
 // ---- tinygrad/engine/inspect.hpp ----
 
-// Counters, profiles and devices, as users see them.
+// Counters and profiles, as users see them.
 
 #include <memory>
 #include <mutex>
@@ -19492,7 +24653,12 @@ namespace tinygrad {
 
 TINYGRAD_API Counters counters() {
   detail::Engine& state = detail::engine();
-  const detail::MemoryPool::Usage memory = state.pool.usage();
+  detail::MemoryPool::Usage memory;
+  state.devices.for_each_pool([&](detail::MemoryPool& pool) {
+    const detail::MemoryPool::Usage own = pool.usage();
+    memory.used += own.used;
+    memory.peak += own.peak;
+  });
   return {.kernels = state.kernels_run,
           .flops = state.flops,
           .bytes = state.bytes,
@@ -19505,7 +24671,7 @@ TINYGRAD_API Counters counters() {
 TINYGRAD_API void reset_counters() {
   detail::Engine& state = detail::engine();
   state.kernels_run = state.flops = state.bytes = state.compiles = 0;
-  state.pool.reset_peak();
+  state.devices.for_each_pool(&detail::MemoryPool::reset_peak);
 }
 
 namespace detail {
@@ -19527,17 +24693,6 @@ TINYGRAD_API std::shared_ptr<Timings> start_timings() {
 }
 
 TINYGRAD_API std::string timings_table(const Timings& timings) { return timings.table(); }
-
-TINYGRAD_API std::string find_device(const std::string& name) { return usual_device_name(name); }
-TINYGRAD_API std::string default_device() { return engine().device->name(); }
-
-/// The one device is always the default.
-TINYGRAD_API void set_default_device(const std::string& name) { usual_device_name(name); }
-
-TINYGRAD_API void synchronize(const std::string& name) {
-  usual_device_name(name);
-  engine().device->wait();
-}
 
 }  // namespace detail
 }  // namespace tinygrad
@@ -19733,7 +24888,7 @@ TINYGRAD_API std::string to_text(const Var& x) {
 namespace tinygrad::detail {
 
 inline void publish_random_state(EngineThread& thread) {
-  const Var state = from_host(DType::u64, {}, &thread.random_state);
+  const Var state = from_host(DType::u64, {}, &thread.random_state, nullptr);
   set_value(*thread.random_cell, state.value);
   thread.random_serial = state.value->serial;
 }
@@ -19783,6 +24938,85 @@ TINYGRAD_API void tinygrad::manual_seed(std::uint64_t seed) {
 #include <unordered_map>
 #include <vector>
 
+// ---- tinygrad/engine/dependencies.hpp ----
+
+// Which launches of a program have to wait for which, going by the bytes that they read and write. A GPU may run the
+// others side by side.
+
+#include <algorithm>
+#include <bitset>
+#include <span>
+#include <unordered_map>
+#include <vector>
+
+namespace tinygrad::detail {
+
+class DependencyFinder {
+ public:
+  void add(const Program::Call& call) {
+    for (std::size_t entry = 0; entry < call.kernel->entries.size(); ++entry) {
+      std::vector<int> waits;
+      for (std::size_t i = 0; i < call.arguments.size(); ++i) {
+        const auto [slot, offset] = call.arguments[i];
+        const auto [bytes, is_written] = call.kernel->arguments[i];
+        touch(uses_[slot], {offset, offset + bytes, is_written, count_of(found_)}, waits);
+      }
+      append(std::move(waits));
+    }
+  }
+
+  Dependencies finish() && { return std::move(found_); }
+
+ private:
+  struct Use {
+    i64 begin;
+    i64 end;
+    bool writes;
+    int launch;
+  };
+
+  /// Whoever meets a use that a write has covered meets that write too, so it can be forgotten.
+  static void touch(std::vector<Use>& uses, const Use& use, std::vector<int>& waits) {
+    std::erase_if(uses, [&](const Use& earlier) {
+      const bool overlaps = earlier.begin < use.end && use.begin < earlier.end;
+      if (overlaps && (use.writes || earlier.writes) && earlier.launch != use.launch) waits.push_back(earlier.launch);
+      return use.writes && use.begin <= earlier.begin && earlier.end <= use.end;
+    });
+    uses.push_back(use);
+  }
+
+  /// Leaves out the waits that others imply, as far as the window shows.
+  void append(std::vector<int> waits) {
+    std::sort(waits.rbegin(), waits.rend());
+    waits.erase(std::unique(waits.begin(), waits.end()), waits.end());
+    Ancestors ancestors;
+    std::vector<int> needed;
+    for (const int earlier : waits) {
+      const auto distance = static_cast<std::size_t>(count_of(found_) - earlier);
+      if (distance < window && ancestors[distance]) continue;
+      needed.push_back(earlier);
+      ancestors |= (item(ancestors_, earlier) | Ancestors(1)) << distance;
+    }
+    found_.push_back(std::move(needed));
+    ancestors_.push_back(ancestors);
+  }
+
+  static constexpr std::size_t window = 2048;
+  using Ancestors = std::bitset<window>;  ///< by how far back they lie
+
+  std::unordered_map<int, std::vector<Use>> uses_;  ///< by slot
+  std::vector<Ancestors> ancestors_;
+  Dependencies found_;
+};
+
+inline Dependencies dependencies_of(std::span<const Program::Call> calls) {
+  DependencyFinder finder;
+  for (const Program::Call& call : calls) finder.add(call);
+  return std::move(finder).finish();
+}
+
+}  // namespace tinygrad::detail
+
 // ---- tinygrad/engine/recording.hpp ----
 
 // One run of a `jit` callable, boiled down to a computation, where its inputs come from and where its outputs go.
@@ -19806,6 +25040,7 @@ struct Recording {
   struct TensorType {
     DType dtype;
     Ints shape;
+    const Placement* device = nullptr;  ///< of an output
   };
 
   /// What a replay does to the cell behind a port.
@@ -19824,6 +25059,8 @@ struct Recording {
   bool training = thread_context().training;
   bool no_grad = thread_context().no_grad;
   bool checked = current_settings().check;
+  const Placement* default_placement = default_device();
+  const Placement* device = nullptr;  ///< on which it runs
   std::vector<TensorType> arguments;
   std::vector<Port> ports;
   std::vector<Input> inputs;
@@ -19836,7 +25073,7 @@ struct Recording {
 
   struct Planned {
     std::shared_ptr<const Program> program;
-    PreparedCache prepared;
+    RunCache cache;
   };
 
   std::mutex mutex;
@@ -19856,13 +25093,14 @@ class RecordingWriter {
       recording_.checks.push_back({add_output(check.passed), check.message});
     for (const Recorder::StandIn& stand_in : recorder_.stand_ins) recording_.ports.push_back(stand_in.port);
     recording_.draws = recorder_.draws;
+    choose_device();
     translate();
   }
 
  private:
   int add_output(const Ref<Value>& value) {
     outputs_.push_back(value);
-    recording_.outputs.push_back({value->dtype, value->shape});
+    recording_.outputs.push_back({value->dtype, value->shape, value->device});
     return count_of(outputs_) - 1;
   }
 
@@ -19877,6 +25115,14 @@ class RecordingWriter {
       effect.output = add_output(cell->content.value);
     if (effect.output != Recording::none || effect.renews || effect.flips_requires_grad)
       recording_.effects.push_back(effect);
+  }
+
+  void choose_device() {
+    Values computed = outputs_;
+    for (const Values& roots : recorder_.realizes) computed.insert(computed.end(), roots.begin(), roots.end());
+    for (const Ref<Value>& value : computed)
+      recording_.device = common_placement("jit", recording_.device, value->device);
+    if (recording_.device == nullptr) recording_.device = recording_.default_placement;
   }
 
   void translate() {
@@ -19933,12 +25179,14 @@ namespace tinygrad::detail {
 
 class Replay {
  public:
-  Replay(Recording& recording, const Cells& arguments) : recording_(recording), arguments_(arguments) {}
+  Replay(Recording& recording, const Cells& arguments)
+      : recording_(recording), device_(opened(*recording.device)), arguments_(arguments) {}
 
   /// Whether the callable would do now what it did then.
   [[nodiscard]] bool fits() const {
     const ThreadContext& thread = thread_context();
     if (recording_.training != thread.training || recording_.no_grad != thread.no_grad) return false;
+    if (recording_.default_placement != default_device()) return false;
     if (recording_.checked != current_settings().check || recording_.arguments.size() != arguments_.size())
       return false;
     for (std::size_t i = 0; i < arguments_.size(); ++i) {
@@ -19950,6 +25198,9 @@ class Replay {
       const Cell* cell = find(port);
       if (port.kind == Port::Kind::gradient)
         return !port.asked_if_untouched || port.untouched == (cell == nullptr || cell->untouched);
+      // A tensor that had no device, such as an optimizer's moment, takes this one at its first update.
+      const Placement* place = cell->content.value->device;
+      if (place != port.device && (port.device != nullptr || place != &device_)) return false;
       return port.requires_grad == cell->requires_grad && port.tracked == static_cast<bool>(cell->content.history);
     });
   }
@@ -19957,18 +25208,19 @@ class Replay {
   Cells run() {
     if (!recording_.effects.empty()) refuse_aliases();
     const Values values = input_values();
-    Bindings inputs = buffers_of(values);
-    auto& [program, prepared] = planned_for(values, inputs);
+    Bindings inputs = buffers_of(values, &device_);
+    for (std::size_t i = 0; i < inputs.size(); ++i) bring(*values[i], inputs[i], device_);
+    auto& [program, cache] = planned_for(values, inputs);
     for (const i64 position : program->overwritten_inputs) {
       // A value that only its cell holds has two owners here, counting `values`, and so has its buffer.
       std::shared_ptr<Buffer>& buffer = item(inputs, position);
       const bool is_shared = item(values, position).owners() > 2 || buffer.use_count() > 2;
       // A failed check must leave the tensors as they were.
-      if (is_shared || !buffer->is_writable() || !recording_.checks.empty()) buffer = copy_of(*buffer);
+      if (is_shared || !buffer->is_writable() || !recording_.checks.empty()) buffer = copy_of(*buffer, device_);
     }
     if (recording_.checks.empty()) drop_unread_gradients();
     const u64 random_key = recording_.draws > 0 ? advance_random_state(recording_.draws) : 0;
-    outputs_ = detail::run(*program, std::move(inputs), {&random_key, 1}, &prepared);
+    outputs_ = detail::run(device_, *program, std::move(inputs), {&random_key, 1}, &cache);
 
     for (const Recording::Check& check : recording_.checks) {
       bool holds = false;
@@ -19985,14 +25237,14 @@ class Replay {
   [[nodiscard]] const Ref<Cell>& tensor_at(const Port& port) const {
     return port.kind == Port::Kind::argument ? item(arguments_, port.position) : port.cell;
   }
-  [[nodiscard]] Cell& owner_of(const Port& gradient) const {
-    return *tensor_at(item(recording_.ports, gradient.position));
+  [[nodiscard]] const Ref<Cell>& owner_of(const Port& gradient) const {
+    return tensor_at(item(recording_.ports, gradient.position));
   }
 
   /// Null for the gradient of a tensor that has never required one.
   [[nodiscard]] Cell* find(const Port& port) const {
     if (port.kind != Port::Kind::gradient) return tensor_at(port).get();
-    return owner_of(port).leaf ? owner_of(port).leaf->gradient.get() : nullptr;
+    return owner_of(port)->leaf ? owner_of(port)->leaf->gradient.get() : nullptr;
   }
 
   /// A gradient that the step discards without reading gives its memory to the new one.
@@ -20000,7 +25252,7 @@ class Replay {
     for (const Recording::Effect& effect : recording_.effects) {
       const Port& port = item(recording_.ports, effect.port);
       if (!effect.renews || find(port) == nullptr || find(port)->content.value.owners() > 1) continue;
-      zero_gradient(tensor_at(item(recording_.ports, port.position)));
+      zero_gradient(owner_of(port));
     }
   }
 
@@ -20031,15 +25283,19 @@ class Replay {
       }
       const Port& port = item(recording_.ports, input.port);
       values.push_back(find(port) != nullptr ? find(port)->content.value
-                                             : untouched_gradient(owner_of(port).content)->content.value);
+                                             : untouched_gradient(owner_of(port)->content)->content.value);
     }
     return values;
   }
 
   [[nodiscard]] Recording::Planned& planned_for(const Values& values, const Bindings& inputs) const {
     const std::lock_guard lock(recording_.mutex);
-    Recording::Planned& planned = recording_.programs[layout_key(inputs)];
-    if (!planned.program) planned.program = plan(recording_.computation, inputs, steady_inputs(values, inputs));
+    Recording::Planned& planned = recording_.programs[layout_key(device_, inputs)];
+    if (planned.program) return planned;
+    planned.program = plan(device_, recording_.computation, inputs, steady_inputs(values, inputs));
+    const std::span calls = std::span(planned.program->calls).subspan(planned.program->preparations);
+    if (device_.runtime->target().is_gpu() && calls.size() > 1)
+      planned.cache.sequence = device_.runtime->make_sequence(dependencies_of(calls));
     return planned;
   }
 
@@ -20065,15 +25321,15 @@ class Replay {
   }
 
   [[nodiscard]] Var output(int position) const {
-    const auto& [dtype, shape] = item(recording_.outputs, position);
-    return realized(dtype, shape, item(outputs_, position));
+    const auto& [dtype, shape, device] = item(recording_.outputs, position);
+    return realized(dtype, shape, item(outputs_, position), device);
   }
 
   void apply(const Recording::Effect& effect) const {
     const Port& port = item(recording_.ports, effect.port);
     if (port.kind == Port::Kind::gradient) {
-      if (effect.output != Recording::none) make_leaf(owner_of(port));
-      if (effect.renews) zero_gradient(tensor_at(item(recording_.ports, port.position)));
+      if (effect.output != Recording::none) make_leaf(*owner_of(port));
+      if (effect.renews) zero_gradient(owner_of(port));
     } else if (effect.flips_requires_grad) {
       set_requires_grad(tensor_at(port), !port.requires_grad);
     }
@@ -20084,6 +25340,7 @@ class Replay {
   }
 
   Recording& recording_;
+  const OpenDevice& device_;
   const Cells& arguments_;
   Bindings outputs_;
 };

@@ -26,6 +26,11 @@ Settings settings_for(i64 seed) {
       break;
     default: break;
   }
+  // Likewise a GPU with one compute unit.
+  if (Target gpu = engine().devices.get_default().runtime->target(); gpu.is_gpu() && settings.target) {
+    gpu.compute_units = 1;
+    settings.target = gpu;
+  }
   return settings;
 }
 

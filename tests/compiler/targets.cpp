@@ -80,7 +80,7 @@ TEST_CASE("the main tile keeps all its vectors in registers on each instruction 
     const CpuTiling tiling = choose_tiling(isolated.kernel, machine.target);
     CompiledKernel compiled;
     const tests::TemporaryFolder folder;
-    std::ofstream(folder / "tile.c") << kernel_prelude << generate(isolated, tiling, compiled).text;
+    std::ofstream(folder / "tile.c") << kernel_prelude << generate(isolated, machine.target, tiling, compiled).text;
     const std::string command = text_of("clang -S ", kernel_flags, ' ', machine.flags, " -o '", folder / "tile.s",
                                         "' '", folder / "tile.c", "'");
     REQUIRE(std::system(command.c_str()) == 0);

@@ -21,6 +21,8 @@ class Tuning {
                                                                         &settings_};
 };
 
-inline std::int64_t device_allocations() { return tinygrad::detail::engine().pool.usage().allocations; }
+inline std::int64_t device_allocations() {
+  return tinygrad::detail::engine().devices.get_default().pool.usage().allocations;
+}
 
 }  // namespace tests

@@ -28,7 +28,7 @@ struct Settings {
   std::string cuda_library = {};      ///< TINYGRAD_CUDA_LIBRARY: the driver to load
   std::string nvrtc_library = {};     ///< TINYGRAD_NVRTC_LIBRARY: the CUDA compiler to load
   std::string metal_library = {};     ///< TINYGRAD_METAL_LIBRARY: one library in place of Apple's
-  std::optional<Target> target = {};  ///< tiles as for another machine
+  std::optional<Target> target = {};  ///< tiles as for another device of the same language
 };
 
 inline std::string environment_text(const char* name, std::string_view fallback = "") {

@@ -19,9 +19,14 @@ struct Counters {
   std::int64_t flops = 0;        ///< estimated
   std::int64_t bytes = 0;        ///< estimated, read and written
   std::int64_t memory_used = 0;  ///< bytes in live buffers; not reset
-  std::int64_t memory_peak = 0;
-  std::int64_t compiles = 0;  ///< kernels new to this process, whether built or found in the disk cache
-  std::int64_t tensors = 0;   ///< live ones; not reset
+  std::int64_t memory_peak = 0;  ///< the sum of each device's peak
+  std::int64_t compiles = 0;     ///< kernels new to this process, whether built or found in the disk cache
+  std::int64_t tensors = 0;      ///< live ones; not reset
+};
+
+struct DeviceInfo {
+  std::string name;  ///< as `Device::get` takes it
+  std::string description;
 };
 
 TINYGRAD_API Counters counters();
@@ -35,7 +40,9 @@ namespace detail {
 using Cells = std::vector<Ref<Cell>>;
 
 // Data. Host memory is row-major.
-TINYGRAD_API Var from_host(DType dtype, const Ints& shape, const void* data);
+TINYGRAD_API const Placement* default_device();
+TINYGRAD_API Var from_host(DType dtype, const Ints& shape, const void* data,
+                           const Placement* device = default_device());
 /// Without a copy. `unchanging` promises that the memory stays as it is for as long as `owner` lives.
 TINYGRAD_API Var wrap_host(DType dtype, const Ints& shape, const void* data, std::shared_ptr<const void> owner,
                            bool unchanging);
@@ -77,11 +84,17 @@ class Timings;
 TINYGRAD_API std::shared_ptr<Timings> start_timings();
 TINYGRAD_API std::string timings_table(const Timings& timings);
 
-// Devices. `find_device` gives the name in its usual spelling.
-TINYGRAD_API std::string find_device(const std::string& name);
-TINYGRAD_API std::string default_device();
-TINYGRAD_API void set_default_device(const std::string& name);
-TINYGRAD_API void synchronize(const std::string& name);
+// Devices.
+struct Backend;
+TINYGRAD_API void add_backend(const Backend& backend);
+TINYGRAD_API std::vector<DeviceInfo> list_devices();
+TINYGRAD_API const Placement* find_device(const std::string& name);
+TINYGRAD_API void set_default_device(const Placement& device);
+TINYGRAD_API void synchronize(const Placement& device);
+/// Gradients flow back. With a null `device`, the result has none of its own.
+TINYGRAD_API Var to_device(const Var& x, const Placement* device);
+/// Moves the tensor that all its handles see, with its gradient.
+TINYGRAD_API void move_cell(const Ref<Cell>& cell, const Placement& device);
 
 // Files.
 enum class FileFormat : std::uint8_t { safetensors, npy, npz, torch };

@@ -25,6 +25,8 @@ class MemoryPool {
 
   explicit MemoryPool(Device& device) : device_(device) {}
 
+  [[nodiscard]] Device& device() const { return device_; }
+
   void* take(i64 bytes) {
     const i64 size = block_size(bytes);
     const std::lock_guard lock(mutex_);
@@ -99,12 +101,14 @@ class MemoryPool {
 class Buffer {
  public:
   Buffer(MemoryPool& pool, i64 size, const Ints& axis_order = {})
-      : order(axis_order), pool_(&pool), memory_(pool.take(size)), bytes_(size) {}
+      : order(axis_order), device_(pool.device()), pool_(&pool), memory_(pool.take(size)), bytes_(size) {}
 
-  /// Memory that is someone else's, and is never written.
-  Buffer(const void* memory, i64 size, const Ints& axis_order, std::shared_ptr<const void> owner, bool unchanging)
+  /// Host memory that is someone else's, and is never written.
+  Buffer(Device& host, const void* memory, i64 size, const Ints& axis_order, std::shared_ptr<const void> owner,
+         bool unchanging)
       : order(axis_order),
         may_change(!unchanging),
+        device_(host),
         memory_(const_cast<void*>(memory)),
         bytes_(size),
         owner_(std::move(owner)) {}
@@ -116,6 +120,7 @@ class Buffer {
   }
 
   [[nodiscard]] Address address(i64 offset = 0) const { return {memory_, static_cast<std::size_t>(offset)}; }
+  [[nodiscard]] Device& device() const { return device_; }
   [[nodiscard]] i64 bytes() const { return bytes_; }
   [[nodiscard]] bool is_writable() const { return pool_ != nullptr; }
 
@@ -124,6 +129,7 @@ class Buffer {
   bool may_change = false;      ///< behind the library's back, so no other value may share it
 
  private:
+  Device& device_;
   MemoryPool* pool_ = nullptr;
   void* memory_;
   i64 bytes_;

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "tinygrad/autograd/walk.hpp"
-#include "tinygrad/engine/host.hpp"
+#include "tinygrad/engine/placing.hpp"
 #include "tinygrad/engine/recorder.hpp"
 #include "tinygrad/ops/reduce.hpp"
 
@@ -34,9 +34,10 @@ inline void set_value(Cell& cell, const Ref<Value>& value) {
   cell.untouched = false;
 }
 
-TINYGRAD_API void assign(const Ref<Cell>& cell, const Var& content) {
+TINYGRAD_API void assign(const Ref<Cell>& cell, const Var& given) {
   Cell& target = cell_in_use(cell, true);
   Value& old = *target.content.value;
+  const Var content = old.device != nullptr ? to_device(given, old.device) : given;
   ensure(old.dtype == content.dtype() && old.shape == content.shape(), "an assignment keeps type and shape");
   if (thread_context().recording == 0 && &old != content.value.get()) {
     content.value->replaces = old.pending.exchange(false) ? old.replaces.load() : old.serial;
@@ -44,6 +45,16 @@ TINYGRAD_API void assign(const Ref<Cell>& cell, const Var& content) {
   }
   if (!target.requires_grad) target.content.history = thread_context().no_grad ? Ref<History>() : content.history;
   set_value(target, content.value);
+}
+
+TINYGRAD_API void move_cell(const Ref<Cell>& cell, const Placement& device) {
+  if (thread_context().recording != 0) fail("move_to", "cannot be called while jit records");
+  Cell& target = cell_in_use(cell, true);
+  const Var moved = to_device(target.requires_grad ? detach(target.content) : target.content, &device);
+  if (target.content.value->is_parameter) moved.value->is_parameter = true;
+  if (target.leaf) move_cell(target.leaf->gradient, device);
+  if (!target.requires_grad) target.content.history = moved.history;
+  target.content.value = moved.value;
 }
 
 TINYGRAD_API void set_requires_grad(const Ref<Cell>& cell, bool wanted) {

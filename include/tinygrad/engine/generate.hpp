@@ -4,9 +4,9 @@
 #include <algorithm>
 #include <string>
 
-#include "tinygrad/codegen/cpu/tiling.hpp"
 #include "tinygrad/engine/isolated_kernel.hpp"
 #include "tinygrad/engine/program.hpp"
+#include "tinygrad/engine/tilings.hpp"
 #include "tinygrad/render/render.hpp"
 
 namespace tinygrad::detail {
@@ -34,15 +34,21 @@ inline void estimate_cost(const Kernel& kernel, CompiledKernel& compiled) {
   }
 }
 
-inline Source generate(const IsolatedKernel& isolated, const CpuTiling& tiling, CompiledKernel& compiled) {
-  const LoopProgram program = tile_for_cpu(isolated.kernel, isolated.arguments, tiling);
-  Source source{render(program), {}};
+inline Source generate(const IsolatedKernel& isolated, const Target& target, const Tiling& tiling,
+                       CompiledKernel& compiled) {
+  compiled.name = kernel_name(isolated.kernel);
+  const LoopProgram program = tiled(isolated.kernel, isolated.arguments, target, tiling, compiled.name);
+  Source source{render(program, target.language), {}};
   for (const Function& function : program.functions) {
     if (function.tasks == 0) continue;
     source.entries.push_back(function.name);
     compiled.tasks.push_back(function.tasks);
+    compiled.threads = function.threads;
   }
-  compiled.name = kernel_name(isolated.kernel);
+  const Nodes written = isolated.kernel.written();
+  for (const Node buffer : program.arguments)
+    compiled.arguments.push_back(
+        {buffer_bytes(buffer), contains(written, buffer) || !contains(isolated.arguments, buffer)});
   compiled.scratch_bytes = scratch_offsets(program).back();
   if (program.arguments.size() > isolated.arguments.size())
     compiled.workspace_bytes = buffer_bytes(program.arguments.back());

@@ -1,4 +1,4 @@
-// Moves values between the device and row-major host memory.
+// Moves values between a device and row-major host memory.
 #pragma once
 
 #include <cstddef>
@@ -11,14 +11,17 @@
 
 namespace tinygrad::detail {
 
-inline Var realized(DType dtype, const Ints& shape, std::shared_ptr<Buffer> buffer) {
+inline Var realized(DType dtype, const Ints& shape, std::shared_ptr<Buffer> buffer, const Placement* device) {
   Ref<Value> value = make_value(Op::input, dtype, shape);
+  value->device = device;
   value->buffer = std::move(buffer);
   return Var(std::move(value));
 }
 
-TINYGRAD_API Var from_host(DType dtype, const Ints& shape, const void* data) {
-  return realized(dtype, shape, uploaded(data, shape.product() * bytes_of(dtype), row_major(shape.size())));
+TINYGRAD_API Var from_host(DType dtype, const Ints& shape, const void* data, const Placement* device) {
+  const OpenDevice& home = device != nullptr ? opened(*device) : engine().devices.host();
+  return realized(dtype, shape, uploaded(home, data, shape.product() * bytes_of(dtype), row_major(shape.size())),
+                  device);
 }
 
 TINYGRAD_API Var wrap_host(DType dtype, const Ints& shape, const void* data, std::shared_ptr<const void> owner,
@@ -26,7 +29,9 @@ TINYGRAD_API Var wrap_host(DType dtype, const Ints& shape, const void* data, std
   const i64 bytes = shape.product() * bytes_of(dtype);
   if (data == nullptr && bytes > 0) fail("from_blob", "needs memory for shape ", shape, ", got a null pointer");
   Var wrapped = realized(dtype, shape,
-                         std::make_shared<Buffer>(data, bytes, row_major(shape.size()), std::move(owner), unchanging));
+                         std::make_shared<Buffer>(*engine().devices.host().runtime, data, bytes,
+                                                  row_major(shape.size()), std::move(owner), unchanging),
+                         default_device());
   wrapped.value->is_borrowed = !unchanging;
   return wrapped;
 }
@@ -42,9 +47,9 @@ inline std::shared_ptr<Buffer> buffer_to_read(const Var& x) {
 inline void copy_row_major(const Var& x, const Buffer& buffer, std::byte* to) {
   const auto bytes = static_cast<std::size_t>(buffer.bytes());
   if (bytes == 0) return;
-  if (buffer.order == row_major(x.rank())) return engine().device->download(to, buffer.address(), bytes);
+  if (buffer.order == row_major(x.rank())) return buffer.device().download(to, buffer.address(), bytes);
   std::vector<std::byte> stored(bytes);
-  engine().device->download(stored.data(), buffer.address(), bytes);
+  buffer.device().download(stored.data(), buffer.address(), bytes);
 
   const Ints& shape = x.shape();
   const Ints strides = strides_of(shape, buffer.order);
@@ -68,8 +73,9 @@ TINYGRAD_API void to_host(const Var& x, void* data) {
 /// Sharing the buffer keeps it from being overwritten in place.
 TINYGRAD_API std::shared_ptr<const void> host_view(const Var& x) {
   std::shared_ptr<Buffer> buffer = buffer_to_read(x);
-  if (buffer->order != row_major(x.rank())) {
-    const std::shared_ptr<Buffer> stored = std::exchange(buffer, new_buffer(buffer->bytes()));
+  const OpenDevice& host = engine().devices.host();
+  if (buffer->order != row_major(x.rank()) || !lies_on(*buffer, host)) {
+    const std::shared_ptr<Buffer> stored = std::exchange(buffer, new_buffer(host, buffer->bytes()));
     copy_row_major(x, *stored, static_cast<std::byte*>(buffer->address().memory));
   }
   return {buffer, buffer->address().memory};

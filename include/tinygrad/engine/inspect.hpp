@@ -1,4 +1,4 @@
-// Counters, profiles and devices, as users see them.
+// Counters and profiles, as users see them.
 #pragma once
 
 #include <memory>
@@ -12,7 +12,12 @@ namespace tinygrad {
 
 TINYGRAD_API Counters counters() {
   detail::Engine& state = detail::engine();
-  const detail::MemoryPool::Usage memory = state.pool.usage();
+  detail::MemoryPool::Usage memory;
+  state.devices.for_each_pool([&](detail::MemoryPool& pool) {
+    const detail::MemoryPool::Usage own = pool.usage();
+    memory.used += own.used;
+    memory.peak += own.peak;
+  });
   return {.kernels = state.kernels_run,
           .flops = state.flops,
           .bytes = state.bytes,
@@ -25,7 +30,7 @@ TINYGRAD_API Counters counters() {
 TINYGRAD_API void reset_counters() {
   detail::Engine& state = detail::engine();
   state.kernels_run = state.flops = state.bytes = state.compiles = 0;
-  state.pool.reset_peak();
+  state.devices.for_each_pool(&detail::MemoryPool::reset_peak);
 }
 
 namespace detail {
@@ -47,17 +52,6 @@ TINYGRAD_API std::shared_ptr<Timings> start_timings() {
 }
 
 TINYGRAD_API std::string timings_table(const Timings& timings) { return timings.table(); }
-
-TINYGRAD_API std::string find_device(const std::string& name) { return usual_device_name(name); }
-TINYGRAD_API std::string default_device() { return engine().device->name(); }
-
-/// The one device is always the default.
-TINYGRAD_API void set_default_device(const std::string& name) { usual_device_name(name); }
-
-TINYGRAD_API void synchronize(const std::string& name) {
-  usual_device_name(name);
-  engine().device->wait();
-}
 
 }  // namespace detail
 }  // namespace tinygrad

@@ -12,7 +12,8 @@ namespace tinygrad::detail {
 /// A kernel copied into a graph of its own, with axes, buffers and numbers counted from 0 in order of use.
 class IsolatedKernel {
  public:
-  explicit IsolatedKernel(const Kernel& original) : kernel(original) {
+  /// Arguments start at multiples of `alignment` bytes.
+  explicit IsolatedKernel(const Kernel& original, int alignment = 1) : kernel(original) {
     Rewriter copy(graph_, [this](Node node) {
       if (node->op != Op::load) return node;
       return load(node[0], node[1] - item(buffers, buffer_id(node[0])).offset / bytes_of(node.dtype()), node[2]);
@@ -26,7 +27,8 @@ class IsolatedKernel {
     }
     const Nodes accesses = original.accesses();
     for (const Node buffer : original.find(Op::buffer)) {
-      const auto [first, last] = used_part(buffer, accesses);
+      auto [first, last] = used_part(buffer, accesses);
+      first -= first % std::max(alignment / bytes_of(buffer.dtype()), 1);
       buffers.push_back({buffer, first * bytes_of(buffer.dtype())});
       copy.replace(buffer, add_argument(buffer.dtype(), last - first + 1));
     }

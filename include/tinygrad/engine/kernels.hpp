@@ -13,12 +13,12 @@ namespace tinygrad::detail {
 /// Gathers the kernels of one program, so that the new ones compile together.
 class KernelBatch {
  public:
-  explicit KernelBatch(const Settings& settings) : settings_(settings) {}
+  explicit KernelBatch(const OpenDevice& device) : device_(device) {}
 
   /// The kernel's entries are set by `build`.
   const CompiledKernel& add(const IsolatedKernel& isolated) {
     std::vector<i64> key = isolated.key();
-    for (const i64 word : tuning_key()) key.push_back(word);
+    for (const i64 word : tuning_key(device_)) key.push_back(word);
     {
       const std::lock_guard lock(engine().cache_mutex);
       if (const auto known = engine().kernels.find(key); known != engine().kernels.end()) return known->second;
@@ -31,7 +31,7 @@ class KernelBatch {
   /// Points each of `calls` at the kernel that the process keeps.
   void build(std::vector<Program::Call>& calls) {
     if (sources_.empty()) return;
-    const std::vector<Binary> binaries = engine().device->compile(sources_);
+    const std::vector<Binary> binaries = device_.runtime->compile(sources_);
     for (std::size_t i = 0; i < binaries.size(); ++i) owners_[i]->entries = binaries[i].entries;
     engine().compiles += count_of(binaries);
 
@@ -45,18 +45,21 @@ class KernelBatch {
 
  private:
   void add_source(const IsolatedKernel& isolated, CompiledKernel& compiled) {
-    CpuTiling tiling;
-    if (!settings_.noopt) tiling = choose_tiling(isolated.kernel, current_target());
-    if (!settings_.noopt && settings_.beam > 0) tiling = BeamSearch(isolated, tiling).best(settings_.beam);
-    sources_.push_back(generate(isolated, tiling, compiled));
+    for (const Node node : device_.has_double ? Nodes() : isolated.kernel.nodes()) {
+      if (node.dtype() == DType::f64) fail(device_.name, "has no float64; cast to float, or use another device");
+    }
+    Tiling tiling = tiling_by_rules(isolated.kernel, target_for(device_), settings_);
+    if (!settings_.noopt && settings_.beam > 0) tiling = BeamSearch(device_, isolated, tiling).best(settings_.beam);
+    sources_.push_back(generate(isolated, target_for(device_), tiling, compiled));
     owners_.push_back(&compiled);
     if (settings_.debug >= 3)
-      std::fputs(text_of(compiled.name, ": ", describe(tiling), ", tasks ", Ints(compiled.tasks), "\n").c_str(),
+      std::fputs(text_of(compiled.name, ": ", describe_tiling(tiling), ", tasks ", Ints(compiled.tasks), "\n").c_str(),
                  stderr);
     if (settings_.debug >= 4) std::fprintf(stderr, "%s\n", sources_.back().text.c_str());
   }
 
-  const Settings& settings_;
+  const OpenDevice& device_;
+  const Settings& settings_ = current_settings();
   ByWords<CompiledKernel> fresh_;
   std::vector<Source> sources_;
   std::vector<CompiledKernel*> owners_;  ///< of each source

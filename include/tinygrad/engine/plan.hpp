@@ -12,8 +12,10 @@ namespace tinygrad::detail {
 
 class Planner {
  public:
-  Planner(const Computation& computation, const Conditions& conditions)
-      : schedule_(make_schedule(computation, conditions)) {
+  Planner(const OpenDevice& device, const Computation& computation, const Conditions& conditions)
+      : device_(device),
+        alignment_(conditions.target.is_gpu() ? access_bytes : 1),
+        schedule_(make_schedule(computation, conditions)) {
     program_.inputs = count_of(conditions.input_orders);
     for (int id = 0; id < count_of(schedule_.buffers); ++id) {
       homes_.push_back({id < program_.inputs ? id : unplaced, buffer_bytes(item(schedule_.buffers, id))});
@@ -28,7 +30,7 @@ class Planner {
   }
 
   Program plan() && {
-    KernelBatch batch(current_settings());
+    KernelBatch batch(device_);
     for (const Kernel& kernel : schedule_.kernels) add_calls(kernel, batch);
     program_.preparations = program_.calls.size();
     program_.calls.insert(program_.calls.end(), every_run_.begin(), every_run_.end());
@@ -60,10 +62,12 @@ class Planner {
   }
 
   void add_calls(const Kernel& kernel, KernelBatch& batch) {
-    const IsolatedKernel isolated(kernel);
+    const IsolatedKernel isolated(kernel, alignment_);
     Program::Call call{&batch.add(isolated), {}};
     for (const auto [buffer, offset] : isolated.buffers) call.arguments.push_back(place_in(buffer_id(buffer), offset));
     if (!isolated.numbers.empty()) {
+      while (count_of(program_.numbers) * i64{sizeof(u64)} % alignment_ != 0)
+        program_.numbers.push_back(isolated.numbers[0]);
       call.arguments.push_back({program_.numbers_slot(), count_of(program_.numbers) * i64{sizeof(u64)}});
       program_.numbers.insert(program_.numbers.end(), isolated.numbers.begin(), isolated.numbers.end());
     }
@@ -120,6 +124,8 @@ class Planner {
     }
   }
 
+  const OpenDevice& device_;
+  int alignment_;  ///< of arguments, in bytes
   Schedule schedule_;
   Program program_;
   std::vector<Program::Call> every_run_;
@@ -127,23 +133,24 @@ class Planner {
 };
 
 /// What a program depends on besides its computation.
-inline std::vector<i64> layout_key(const Bindings& inputs) {
-  std::vector<i64> key = tuning_key();
+inline std::vector<i64> layout_key(const OpenDevice& device, const Bindings& inputs) {
+  std::vector<i64> key = tuning_key(device);
   for (const auto& input : inputs) key.insert(key.end(), input->order.begin(), input->order.end());
   return key;
 }
 
-inline std::shared_ptr<const Program> plan(const Computation& computation, const Bindings& inputs,
-                                           std::vector<bool> steady_inputs = {}) {
+inline std::shared_ptr<const Program> plan(const OpenDevice& device, const Computation& computation,
+                                           const Bindings& inputs, std::vector<bool> steady_inputs = {}) {
   const Settings& settings = current_settings();
-  Conditions conditions{{}, std::move(steady_inputs), current_target(), settings.winograd && !settings.noopt};
+  Conditions conditions{{}, std::move(steady_inputs), target_for(device), settings.winograd && !settings.noopt};
   for (const auto& input : inputs) conditions.input_orders.push_back(input->order);
-  return std::make_shared<const Program>(Planner(computation, conditions).plan());
+  return std::make_shared<const Program>(Planner(device, computation, conditions).plan());
 }
 
-inline std::shared_ptr<const Program> cached_plan(const Computation& computation, const Bindings& inputs) {
+inline std::shared_ptr<const Program> cached_plan(const OpenDevice& device, const Computation& computation,
+                                                  const Bindings& inputs) {
   constexpr i64 most_key_words = i64{1} << 23;  // Beyond this the cache starts afresh; the kernels stay.
-  std::vector<i64> key = layout_key(inputs);
+  std::vector<i64> key = layout_key(device, inputs);
   key.insert(key.end(), computation.words.begin(), computation.words.end());
   for (const Output& output : computation.outputs) key.insert(key.end(), {output.step, output.replaces});
   key.insert(key.end(), {count_of(computation.words), count_of(computation.outputs)});
@@ -152,7 +159,7 @@ inline std::shared_ptr<const Program> cached_plan(const Computation& computation
   std::unique_lock lock(state.cache_mutex);
   if (const auto known = state.programs.find(key); known != state.programs.end()) return known->second;
   lock.unlock();
-  std::shared_ptr<const Program> program = plan(computation, inputs);
+  std::shared_ptr<const Program> program = plan(device, computation, inputs);
   lock.lock();
   if (state.program_key_words > most_key_words) {
     state.programs.clear();

@@ -12,9 +12,16 @@
 namespace tinygrad::detail {
 
 struct CompiledKernel {
+  struct Argument {
+    i64 bytes;
+    bool is_written;
+  };
+
   std::string name;  ///< its form and extents
+  std::vector<Argument> arguments;
   std::vector<Entry> entries;
   std::vector<i64> tasks;  ///< for each entry
+  int threads = 1;
   i64 scratch_bytes = 0;
   i64 workspace_bytes = 0;  ///< if above 0, one more argument, which the first entry fills
   i64 flops = 0;

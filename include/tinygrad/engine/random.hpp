@@ -6,7 +6,7 @@
 namespace tinygrad::detail {
 
 inline void publish_random_state(EngineThread& thread) {
-  const Var state = from_host(DType::u64, {}, &thread.random_state);
+  const Var state = from_host(DType::u64, {}, &thread.random_state, nullptr);
   set_value(*thread.random_cell, state.value);
   thread.random_serial = state.value->serial;
 }

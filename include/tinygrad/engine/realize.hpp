@@ -17,7 +17,8 @@ namespace tinygrad::detail {
 class Realization {
  public:
   /// With `parameters_first`, and lazy parameters on the way to `roots`, this realizes only those.
-  Realization(const Values& roots, bool parameters_first) {
+  Realization(const OpenDevice& device, const Values& roots, bool parameters_first) : device_(device) {
+    upload_numbers(roots);
     std::unique_lock lock(engine().graph_mutex);
     Translator graph = translated(roots, lock);
     if (parameters_first) {
@@ -27,7 +28,10 @@ class Realization {
       if (!parameters_.empty()) graph = translated(parameters_, lock);
     }
     choose_outputs(graph, parameters_.empty() ? roots : parameters_);
-    for (const Link input : graph.inputs) inputs_.push_back((*input)->buffer);
+    for (const Link input : graph.inputs) {
+      if (!lies_on(*(*input)->buffer, device)) strays_.emplace_back(inputs_.size(), *input);
+      inputs_.push_back((*input)->buffer);
+    }
     for (const Ref<Value>& output : outputs_) output->in_flight = true;
     computation_ = std::move(graph.computation);
     numbers_ = std::move(graph.numbers);
@@ -52,7 +56,9 @@ class Realization {
 
   /// Returns whether the roots are done.
   bool compute() {
-    if (!outputs_.empty()) results_ = run(*cached_plan(computation_, inputs_), inputs_, numbers_);
+    if (outputs_.empty()) return parameters_.empty();
+    for (const auto& [position, value] : strays_) bring(*value, inputs_[position], device_);
+    results_ = run(device_, *cached_plan(device_, computation_, inputs_), inputs_, numbers_);
     return parameters_.empty();
   }
 
@@ -60,9 +66,6 @@ class Realization {
   /// Waits out other threads that are realizing any of the same values, as they may overwrite inputs.
   static Translator translated(const Values& roots, std::unique_lock<std::mutex>& lock) {
     while (true) {
-      for (const Ref<Value>& root : roots) {
-        if (root->op == Op::number && !root->buffer && root->recording == 0 && !root->in_flight) upload_number(*root);
-      }
       Translator graph;
       graph.append(roots);
       if (std::none_of(graph.lazy.begin(), graph.lazy.end(), [](Link link) { return (*link)->in_flight; }))
@@ -71,10 +74,16 @@ class Realization {
     }
   }
 
-  static void upload_number(Value& value) {
-    u64 element = 0;
-    number_in(value).write(&element);
-    value.buffer = uploaded(&element, bytes_of(value.dtype));
+  /// A bare number needs no kernel.
+  void upload_numbers(const Values& roots) const {
+    for (const Ref<Value>& root : roots) {
+      if (root->op != Op::number || root->recording != 0) continue;
+      const std::lock_guard lock(engine().graph_mutex);
+      if (root->buffer || root->in_flight) continue;
+      u64 element = 0;
+      number_in(*root).write(&element);
+      root->buffer = uploaded(device_, &element, bytes_of(root->dtype));
+    }
   }
 
   /// Besides the roots, a value that outlives this realize and is being computed a second time is stored, so that a
@@ -122,16 +131,27 @@ class Realization {
     }
   }
 
+  const OpenDevice& device_;
   Values parameters_;
   Values outputs_;
   Computation computation_;
   Bindings inputs_;
+  std::vector<std::pair<std::size_t, Ref<Value>>> strays_;  ///< the inputs that are stored elsewhere, by position
   std::vector<u64> numbers_;
   Bindings results_;
 };
 
-inline void realize_together(const Values& roots) {
-  if (!Realization(roots, true).compute()) Realization(roots, false).compute();
+/// One schedule for each device. Values that have none go along with the first that has, or else to `fallback`.
+inline void realize_together(const Values& roots, const Placement* fallback) {
+  const auto first = std::find_if(roots.begin(), roots.end(), [](const Ref<Value>& root) { return root->device; });
+  const Placement* home = first != roots.end() ? (*first)->device : fallback;
+  Values here;
+  Values elsewhere;
+  for (const Ref<Value>& root : roots)
+    (root->device == nullptr || root->device == home ? here : elsewhere).push_back(root);
+  const OpenDevice& device = home != nullptr ? opened(*home) : engine().devices.get_default();
+  if (!Realization(device, here, true).compute()) Realization(device, here, false).compute();
+  if (!elsewhere.empty()) realize_together(elsewhere, fallback);
 }
 
 /// Has `value` go along with this thread's next realize, unless it is superseded or dies first.
@@ -149,22 +169,22 @@ inline void set_pending(const Ref<Value>& value) {
 }
 
 /// Realizes `roots` and what is pending. A pending value that fails is left for its own readers to report.
-inline void realize_values(const Values& roots) {
+inline void realize_values(const Values& roots, const Placement* fallback = nullptr) {
   Values wanted = roots;
   for (const Ref<Value>::Weak& weak : std::exchange(engine_thread().pending, {})) {
     Ref<Value> value = Ref<Value>::lock(weak);
     if (value && value->pending.exchange(false)) wanted.push_back(std::move(value));
   }
   try {
-    realize_together(wanted);
+    realize_together(wanted, fallback);
   } catch (const Error&) {
     if (wanted.size() == roots.size()) throw;
-    realize_together(roots);
+    realize_together(roots, fallback);
   }
 }
 
 /// The buffer of each of `values`, realizing them if need be.
-inline Bindings buffers_of(const Values& values) {
+inline Bindings buffers_of(const Values& values, const Placement* fallback = nullptr) {
   const auto found = [&] {
     Bindings buffers;
     buffers.reserve(values.size());
@@ -177,7 +197,7 @@ inline Bindings buffers_of(const Values& values) {
   if (engine_thread().pending.empty()) {
     if (Bindings buffers = found(); buffers.size() == values.size()) return buffers;
   }
-  realize_values(values);
+  realize_values(values, fallback);
   return found();
 }
 

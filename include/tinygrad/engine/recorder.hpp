@@ -21,6 +21,7 @@ struct Port {
   Ref<Cell> cell;    ///< if captured
 
   // What the recording took for granted. Other answers need another recording.
+  const Placement* device = nullptr;
   bool requires_grad = false;
   bool tracked = false;
   bool asked_if_untouched = false;
@@ -34,6 +35,7 @@ struct Port {
 inline Ref<Cell> untouched_gradient(const Var& owner) {
   auto gradient = Ref<Cell>::make();
   gradient->content = Var(make_value(Op::constant, owner.dtype(), owner.shape(), {}, {0}));
+  gradient->content.value->device = owner.value->device;
   gradient->untouched = true;
   return gradient;
 }
@@ -92,11 +94,13 @@ class Recorder {
  private:
   StandIn& add(Port port, const Cell& real) {
     const int position = count_of(stand_ins);
+    port.device = real.content.value->device;
     port.requires_grad = real.requires_grad;
     port.tracked = static_cast<bool>(real.content.history);
     port.untouched = real.untouched;
     StandIn& added = stand_ins.emplace_back(
         StandIn{port, Ref<Cell>::make(), make_value(Op::input, real.content.dtype(), real.content.shape())});
+    added.placeholder->device = port.device;
     known_.emplace(added.cell.get(), &added);
     Cell& cell = *added.cell;
     cell.content = Var(added.placeholder);

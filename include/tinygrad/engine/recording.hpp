@@ -7,9 +7,8 @@
 #include <unordered_map>
 #include <vector>
 
-#include "tinygrad/engine/prepared.hpp"
 #include "tinygrad/engine/recorder.hpp"
-#include "tinygrad/engine/state.hpp"
+#include "tinygrad/engine/run.hpp"
 
 namespace tinygrad::detail {
 
@@ -24,6 +23,7 @@ struct Recording {
   struct TensorType {
     DType dtype;
     Ints shape;
+    const Placement* device = nullptr;  ///< of an output
   };
 
   /// What a replay does to the cell behind a port.
@@ -42,6 +42,8 @@ struct Recording {
   bool training = thread_context().training;
   bool no_grad = thread_context().no_grad;
   bool checked = current_settings().check;
+  const Placement* default_placement = default_device();
+  const Placement* device = nullptr;  ///< on which it runs
   std::vector<TensorType> arguments;
   std::vector<Port> ports;
   std::vector<Input> inputs;
@@ -54,7 +56,7 @@ struct Recording {
 
   struct Planned {
     std::shared_ptr<const Program> program;
-    PreparedCache prepared;
+    RunCache cache;
   };
 
   std::mutex mutex;
@@ -74,13 +76,14 @@ class RecordingWriter {
       recording_.checks.push_back({add_output(check.passed), check.message});
     for (const Recorder::StandIn& stand_in : recorder_.stand_ins) recording_.ports.push_back(stand_in.port);
     recording_.draws = recorder_.draws;
+    choose_device();
     translate();
   }
 
  private:
   int add_output(const Ref<Value>& value) {
     outputs_.push_back(value);
-    recording_.outputs.push_back({value->dtype, value->shape});
+    recording_.outputs.push_back({value->dtype, value->shape, value->device});
     return count_of(outputs_) - 1;
   }
 
@@ -95,6 +98,14 @@ class RecordingWriter {
       effect.output = add_output(cell->content.value);
     if (effect.output != Recording::none || effect.renews || effect.flips_requires_grad)
       recording_.effects.push_back(effect);
+  }
+
+  void choose_device() {
+    Values computed = outputs_;
+    for (const Values& roots : recorder_.realizes) computed.insert(computed.end(), roots.begin(), roots.end());
+    for (const Ref<Value>& value : computed)
+      recording_.device = common_placement("jit", recording_.device, value->device);
+    if (recording_.device == nullptr) recording_.device = recording_.default_placement;
   }
 
   void translate() {

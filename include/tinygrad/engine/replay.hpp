@@ -7,6 +7,7 @@
 #include <unordered_map>
 #include <vector>
 
+#include "tinygrad/engine/dependencies.hpp"
 #include "tinygrad/engine/random.hpp"
 #include "tinygrad/engine/recording.hpp"
 
@@ -14,12 +15,14 @@ namespace tinygrad::detail {
 
 class Replay {
  public:
-  Replay(Recording& recording, const Cells& arguments) : recording_(recording), arguments_(arguments) {}
+  Replay(Recording& recording, const Cells& arguments)
+      : recording_(recording), device_(opened(*recording.device)), arguments_(arguments) {}
 
   /// Whether the callable would do now what it did then.
   [[nodiscard]] bool fits() const {
     const ThreadContext& thread = thread_context();
     if (recording_.training != thread.training || recording_.no_grad != thread.no_grad) return false;
+    if (recording_.default_placement != default_device()) return false;
     if (recording_.checked != current_settings().check || recording_.arguments.size() != arguments_.size())
       return false;
     for (std::size_t i = 0; i < arguments_.size(); ++i) {
@@ -31,6 +34,9 @@ class Replay {
       const Cell* cell = find(port);
       if (port.kind == Port::Kind::gradient)
         return !port.asked_if_untouched || port.untouched == (cell == nullptr || cell->untouched);
+      // A tensor that had no device, such as an optimizer's moment, takes this one at its first update.
+      const Placement* place = cell->content.value->device;
+      if (place != port.device && (port.device != nullptr || place != &device_)) return false;
       return port.requires_grad == cell->requires_grad && port.tracked == static_cast<bool>(cell->content.history);
     });
   }
@@ -38,18 +44,19 @@ class Replay {
   Cells run() {
     if (!recording_.effects.empty()) refuse_aliases();
     const Values values = input_values();
-    Bindings inputs = buffers_of(values);
-    auto& [program, prepared] = planned_for(values, inputs);
+    Bindings inputs = buffers_of(values, &device_);
+    for (std::size_t i = 0; i < inputs.size(); ++i) bring(*values[i], inputs[i], device_);
+    auto& [program, cache] = planned_for(values, inputs);
     for (const i64 position : program->overwritten_inputs) {
       // A value that only its cell holds has two owners here, counting `values`, and so has its buffer.
       std::shared_ptr<Buffer>& buffer = item(inputs, position);
       const bool is_shared = item(values, position).owners() > 2 || buffer.use_count() > 2;
       // A failed check must leave the tensors as they were.
-      if (is_shared || !buffer->is_writable() || !recording_.checks.empty()) buffer = copy_of(*buffer);
+      if (is_shared || !buffer->is_writable() || !recording_.checks.empty()) buffer = copy_of(*buffer, device_);
     }
     if (recording_.checks.empty()) drop_unread_gradients();
     const u64 random_key = recording_.draws > 0 ? advance_random_state(recording_.draws) : 0;
-    outputs_ = detail::run(*program, std::move(inputs), {&random_key, 1}, &prepared);
+    outputs_ = detail::run(device_, *program, std::move(inputs), {&random_key, 1}, &cache);
 
     for (const Recording::Check& check : recording_.checks) {
       bool holds = false;
@@ -66,14 +73,14 @@ class Replay {
   [[nodiscard]] const Ref<Cell>& tensor_at(const Port& port) const {
     return port.kind == Port::Kind::argument ? item(arguments_, port.position) : port.cell;
   }
-  [[nodiscard]] Cell& owner_of(const Port& gradient) const {
-    return *tensor_at(item(recording_.ports, gradient.position));
+  [[nodiscard]] const Ref<Cell>& owner_of(const Port& gradient) const {
+    return tensor_at(item(recording_.ports, gradient.position));
   }
 
   /// Null for the gradient of a tensor that has never required one.
   [[nodiscard]] Cell* find(const Port& port) const {
     if (port.kind != Port::Kind::gradient) return tensor_at(port).get();
-    return owner_of(port).leaf ? owner_of(port).leaf->gradient.get() : nullptr;
+    return owner_of(port)->leaf ? owner_of(port)->leaf->gradient.get() : nullptr;
   }
 
   /// A gradient that the step discards without reading gives its memory to the new one.
@@ -81,7 +88,7 @@ class Replay {
     for (const Recording::Effect& effect : recording_.effects) {
       const Port& port = item(recording_.ports, effect.port);
       if (!effect.renews || find(port) == nullptr || find(port)->content.value.owners() > 1) continue;
-      zero_gradient(tensor_at(item(recording_.ports, port.position)));
+      zero_gradient(owner_of(port));
     }
   }
 
@@ -112,15 +119,19 @@ class Replay {
       }
       const Port& port = item(recording_.ports, input.port);
       values.push_back(find(port) != nullptr ? find(port)->content.value
-                                             : untouched_gradient(owner_of(port).content)->content.value);
+                                             : untouched_gradient(owner_of(port)->content)->content.value);
     }
     return values;
   }
 
   [[nodiscard]] Recording::Planned& planned_for(const Values& values, const Bindings& inputs) const {
     const std::lock_guard lock(recording_.mutex);
-    Recording::Planned& planned = recording_.programs[layout_key(inputs)];
-    if (!planned.program) planned.program = plan(recording_.computation, inputs, steady_inputs(values, inputs));
+    Recording::Planned& planned = recording_.programs[layout_key(device_, inputs)];
+    if (planned.program) return planned;
+    planned.program = plan(device_, recording_.computation, inputs, steady_inputs(values, inputs));
+    const std::span calls = std::span(planned.program->calls).subspan(planned.program->preparations);
+    if (device_.runtime->target().is_gpu() && calls.size() > 1)
+      planned.cache.sequence = device_.runtime->make_sequence(dependencies_of(calls));
     return planned;
   }
 
@@ -146,15 +157,15 @@ class Replay {
   }
 
   [[nodiscard]] Var output(int position) const {
-    const auto& [dtype, shape] = item(recording_.outputs, position);
-    return realized(dtype, shape, item(outputs_, position));
+    const auto& [dtype, shape, device] = item(recording_.outputs, position);
+    return realized(dtype, shape, item(outputs_, position), device);
   }
 
   void apply(const Recording::Effect& effect) const {
     const Port& port = item(recording_.ports, effect.port);
     if (port.kind == Port::Kind::gradient) {
-      if (effect.output != Recording::none) make_leaf(owner_of(port));
-      if (effect.renews) zero_gradient(tensor_at(item(recording_.ports, port.position)));
+      if (effect.output != Recording::none) make_leaf(*owner_of(port));
+      if (effect.renews) zero_gradient(owner_of(port));
     } else if (effect.flips_requires_grad) {
       set_requires_grad(tensor_at(port), !port.requires_grad);
     }
@@ -165,6 +176,7 @@ class Replay {
   }
 
   Recording& recording_;
+  const OpenDevice& device_;
   const Cells& arguments_;
   Bindings outputs_;
 };

@@ -9,7 +9,6 @@
 #include <utility>
 #include <vector>
 
-#include "tinygrad/codegen/cpu/neighbours.hpp"
 #include "tinygrad/engine/generate.hpp"
 #include "tinygrad/engine/trial.hpp"
 
@@ -19,18 +18,19 @@ namespace tinygrad::detail {
 /// from disk, it can only name a valid tiling.
 class BeamSearch {
  public:
-  BeamSearch(const IsolatedKernel& isolated, const CpuTiling& start) : isolated_(isolated), start_(start) {}
+  BeamSearch(const OpenDevice& device, const IsolatedKernel& isolated, const Tiling& start)
+      : device_(device), target_(target_for(device)), isolated_(isolated), start_(start) {}
 
   /// The rules' choice, unless another agrees with it and is clearly faster.
-  CpuTiling best(int width) {
+  Tiling best(int width) {
     constexpr i64 least_points = 1 << 16;  // Smaller kernels take less time than the clock's noise.
     if (volume(isolated_.kernel.axes()) < least_points) return start_;
     CompiledKernel unused;
-    const std::string key = text_of("beam 1, width ", width, '\n', generate(isolated_, start_, unused).text);
-    std::string note = engine().device->recall(key);
+    const std::string key = text_of("beam 1, width ", width, '\n', generate(isolated_, target_, start_, unused).text);
+    std::string note = device_.runtime->recall(key);
     if (note.empty()) {
       note = text_of('/', search(width));
-      engine().device->remember(key, note);
+      device_.runtime->remember(key, note);
     }
     return follow(note.substr(1));
   }
@@ -41,10 +41,10 @@ class BeamSearch {
     CompiledKernel kernel;
   };
 
-  [[nodiscard]] CpuTiling follow(const std::string& path) const {
-    CpuTiling tiling = start_;
+  [[nodiscard]] Tiling follow(const std::string& path) const {
+    Tiling tiling = start_;
     for (const char letter : path) {
-      const std::vector<CpuTiling> near = neighbours(isolated_.kernel, tiling);
+      const std::vector<Tiling> near = tilings_near(isolated_.kernel, target_, tiling);
       if (letter < 'a' || letter - 'a' >= count_of(near)) return start_;
       tiling = item(near, letter - 'a');
     }
@@ -56,11 +56,11 @@ class BeamSearch {
     const std::size_t first = versions_.size();
     std::vector<Source> sources;
     for (const std::string& path : paths) {
-      if (!seen_.insert(describe(follow(path))).second) continue;
-      sources.push_back(generate(isolated_, follow(path), versions_.emplace_back(Version{path, {}}).kernel));
+      if (!seen_.insert(describe_tiling(follow(path))).second) continue;
+      sources.push_back(generate(isolated_, target_, follow(path), versions_.emplace_back(Version{path, {}}).kernel));
     }
     std::vector<const Version*> built;
-    for (const Binary& binary : engine().device->compile(sources)) {
+    for (const Binary& binary : device_.runtime->compile(sources)) {
       Version& version = versions_[first + built.size()];
       version.kernel.entries = binary.entries;
       built.push_back(&version);
@@ -86,13 +86,13 @@ class BeamSearch {
     constexpr int most_rounds = 4;
     constexpr double least_gain = 1.03;
     const Version* standard = build({""})[0];
-    Trial trial(isolated_, standard->kernel);
+    Trial trial(device_, isolated_, standard->kernel);
     std::vector<const Version*> beam{standard};
     for (int round = 0; round < most_rounds; ++round) {
       const Version* leader = beam[0];
       std::vector<std::string> paths;
       for (const Version* version : beam) {
-        const int count = count_of(neighbours(isolated_.kernel, follow(version->path)));
+        const int count = count_of(tilings_near(isolated_.kernel, target_, follow(version->path)));
         for (int i = 0; i < count; ++i) paths.push_back(version->path + static_cast<char>('a' + i));
       }
       for (const Version* version : build(paths)) {
@@ -107,8 +107,10 @@ class BeamSearch {
     return times[0] * least_gain < times[1] ? beam[0]->path : "";
   }
 
+  const OpenDevice& device_;
+  const Target& target_;
   const IsolatedKernel& isolated_;
-  CpuTiling start_;
+  Tiling start_;
   std::deque<Version> versions_;
   std::set<std::string> seen_;
 };

@@ -3,7 +3,6 @@
 
 #include <algorithm>
 #include <atomic>
-#include <cctype>
 #include <condition_variable>
 #include <memory>
 #include <mutex>
@@ -13,24 +12,11 @@
 
 #include "tinygrad/base/hash.hpp"
 #include "tinygrad/base/settings.hpp"
-#include "tinygrad/engine/buffer.hpp"
+#include "tinygrad/engine/backends.hpp"
 #include "tinygrad/engine/timings.hpp"
 #include "tinygrad/ir/value.hpp"
-#include "tinygrad/runtime/cpu/cpu_device.hpp"
 
 namespace tinygrad::detail {
-
-inline std::string usual_device_name(const std::string& name) {
-  std::string upper = name;
-  for (char& letter : upper) letter = static_cast<char>(std::toupper(static_cast<unsigned char>(letter)));
-  if (upper != "CPU" && upper != "CPU:0") fail("device", "there is no device \"", name, "\"; the devices are: CPU");
-  return "CPU";
-}
-
-inline std::unique_ptr<Device> open_device(const Settings& settings) {
-  usual_device_name(settings.device);
-  return std::make_unique<CpuDevice>(settings);
-}
 
 template <class T>
 using ByWords = std::unordered_map<std::vector<i64>, T, WordsHash>;
@@ -39,8 +25,7 @@ inline namespace v1 {
 
 struct Engine {
   const Settings settings = settings_from_environment();
-  const std::unique_ptr<Device> device = open_device(settings);
-  MemoryPool pool{*device};
+  DeviceTable devices{settings};
 
   /// Guards the operands and buffers of all values. Nothing runs or compiles under it.
   std::mutex graph_mutex;
@@ -85,17 +70,33 @@ inline const Settings& current_settings() {
   return scoped != nullptr ? *scoped : engine().settings;
 }
 
-inline const Target& current_target() {
+inline const Target& target_for(const OpenDevice& device) {
   const std::optional<Target>& other = current_settings().target;
-  return other ? *other : engine().device->target();
+  const Target& own = device.runtime->target();
+  return other && other->language == own.language ? *other : own;
 }
 
 /// The settings that kernels and programs depend on, to start their keys with.
-inline std::vector<i64> tuning_key() {
+inline std::vector<i64> tuning_key(const OpenDevice& device) {
   const Settings& settings = current_settings();
-  const Target& target = current_target();
-  return {settings.noopt, settings.winograd, settings.beam,   target.vector_bytes, target.vector_registers,
-          target.has_fma, target.l1_ways,    target.l1_bytes, target.l2_bytes,     target.max_buffers};
+  const Target& target = target_for(device);
+  return {static_cast<i64>(device.serial),
+          settings.tf32,
+          settings.noopt,
+          settings.winograd,
+          settings.beam,
+          target.vector_bytes,
+          target.vector_registers,
+          target.has_fma,
+          target.l1_ways,
+          target.l1_bytes,
+          target.l2_bytes,
+          target.max_buffers,
+          target.compute_units,
+          target.max_threads,
+          target.warp,
+          target.shared_bytes,
+          static_cast<i64>(target.matrix_units)};
 }
 
 }  // namespace tinygrad::detail

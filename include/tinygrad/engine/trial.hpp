@@ -3,7 +3,6 @@
 
 #include <algorithm>
 #include <bit>
-#include <chrono>
 #include <cmath>
 #include <cstring>
 #include <vector>
@@ -17,12 +16,13 @@ namespace tinygrad::detail {
 class Trial {
  public:
   /// `standard` is the version that the others must agree with.
-  Trial(const IsolatedKernel& isolated, const CompiledKernel& standard) : isolated_(isolated) {
+  Trial(const OpenDevice& device, const IsolatedKernel& isolated, const CompiledKernel& standard)
+      : device_(device), isolated_(isolated) {
     const Nodes written = isolated.kernel.written();
     for (const Node argument : isolated.arguments) {
       const bool holds_numbers = buffer_id(argument) == count_of(isolated.buffers);
       buffers_.push_back(made_up(argument, holds_numbers));
-      originals_.push_back(contains(written, argument) ? copy_of(*buffers_.back()) : nullptr);
+      originals_.push_back(contains(written, argument) ? copy_of(*buffers_.back(), device) : nullptr);
     }
     run_once(standard);
     for (std::size_t i = 0; i < buffers_.size(); ++i) wanted_.push_back(originals_[i] ? contents(i) : Bytes{});
@@ -50,7 +50,7 @@ class Trial {
   using Bytes = std::vector<std::byte>;
 
   /// Floats lie in [0.5, 1.5), where most functions are defined; integers are small enough to be indices.
-  static std::shared_ptr<Buffer> made_up(Node argument, bool holds_numbers) {
+  [[nodiscard]] std::shared_ptr<Buffer> made_up(Node argument, bool holds_numbers) const {
     const DType dtype = argument.dtype();
     Bytes bytes(static_cast<std::size_t>(buffer_bytes(argument)));
     for (i64 i = 0; i < buffer_elements(argument); ++i) {
@@ -59,7 +59,7 @@ class Trial {
           is_float(dtype) ? 0.5 + static_cast<double>(bits % 1024) / 1024 : static_cast<double>(bits % 4);
       set_element(bytes.data(), dtype, i, holds_numbers ? Number(std::bit_cast<std::uint32_t>(0.75F)) : value);
     }
-    return uploaded(bytes.data(), buffer_bytes(argument));
+    return uploaded(device_, bytes.data(), buffer_bytes(argument));
   }
 
   static bool are_close(const Bytes& got, const Bytes& wanted, DType dtype) {
@@ -86,14 +86,14 @@ class Trial {
 
   [[nodiscard]] Bytes contents(std::size_t argument) const {
     Bytes bytes(static_cast<std::size_t>(buffers_[argument]->bytes()));
-    engine().device->download(bytes.data(), buffers_[argument]->address(), bytes.size());
+    device_.runtime->download(bytes.data(), buffers_[argument]->address(), bytes.size());
     return bytes;
   }
 
   /// Starts from the same data each time, and returns seconds.
   double run_once(const CompiledKernel& version) {
-    Device& device = *engine().device;
-    const std::shared_ptr<Buffer> workspace = new_buffer(version.workspace_bytes);
+    Device& device = *device_.runtime;
+    const std::shared_ptr<Buffer> workspace = new_buffer(device_, version.workspace_bytes);
     std::vector<Address> arguments;
     for (std::size_t i = 0; i < buffers_.size(); ++i) {
       arguments.push_back(buffers_[i]->address());
@@ -101,11 +101,14 @@ class Trial {
         device.copy(arguments[i], originals_[i]->address(), static_cast<std::size_t>(buffers_[i]->bytes()));
     }
     if (version.workspace_bytes > 0) arguments.push_back(workspace->address());
-    if (isolated_.kernel.steady != Steady::operand_b) return seconds_to_launch({&version, {}}, arguments);
-    launch({&version, {}, Program::Entries::first}, arguments);
-    return seconds_to_launch({&version, {}, Program::Entries::rest}, arguments);
+    std::vector<Launch> launches;
+    append_launches(launches, {&version, {}}, arguments);
+    const bool prepares = isolated_.kernel.steady == Steady::operand_b && version.workspace_bytes > 0;
+    if (prepares) device.launch(launches[0]);
+    return device.time(std::span(launches).subspan(prepares ? 1 : 0));
   }
 
+  const OpenDevice& device_;
   const IsolatedKernel& isolated_;
   Bindings buffers_;
   Bindings originals_;  ///< of those that are written

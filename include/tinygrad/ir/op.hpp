@@ -129,7 +129,7 @@ inline constexpr OpInfo op_table[] = {
     {Op::shuffle, "shuffle", Family::kernel, 2},    // for each lane, its place in the joined operands
 
     // All threads of a warp evaluate these together.
-    {Op::exchange, "exchange", Family::kernel, 1},  // the bits in which the number of the giving thread differs
+    {Op::exchange, "exchange", Family::kernel, 1},    // the bits in which the number of the giving thread differs
     {Op::fragments, "fragments", Family::kernel, 2},  // 1 to transpose; four 8x8 matrices from a buffer and a row each
     {Op::matrix_fma, "matrix_fma", Family::kernel, 3},  // the DType of the factors
 };

@@ -9,6 +9,7 @@
 
 #include "tinygrad/base/context.hpp"
 #include "tinygrad/base/ints.hpp"
+#include "tinygrad/base/placement.hpp"
 #include "tinygrad/base/ref.hpp"
 #include "tinygrad/ir/op.hpp"
 
@@ -27,6 +28,7 @@ struct Value {
   u64 serial = next_serial();                  ///< above the serials of its operands
   u64 recording = thread_context().recording;  ///< the `jit` recording that made it, or 0
 
+  const Placement* device = nullptr;
   bool is_borrowed = false;  ///< it wraps the user's memory
 
   // Guarded by the engine's graph lock.
@@ -112,7 +114,10 @@ TINYGRAD_OUTLINE inline Ref<Value> make_value(Op op, DType dtype, const Ints& sh
   value->shape = shape;
   value->attributes = std::move(attributes);
   value->operands.reserve(inputs.size());
-  for (const Var& input : inputs) value->operands.push_back(input.value);
+  for (const Var& input : inputs) {
+    value->device = common_placement(info(op).name, value->device, input.value->device);
+    value->operands.push_back(input.value);
+  }
   return value;
 }
 

@@ -142,7 +142,9 @@ class GPT2 {
   template <Expr Tokens, std::int64_t Batch>
   auto hidden(const Tokens& tokens, const Cache<Batch>& cache, const auto& position) const {
     constexpr std::int64_t count = dim<Tokens, 1>;
-    const Tensor visible = arange<Config.context>() <= (arange<count>() + position).unsqueeze(axis<1>);
+    const Device device = wte.weight.device();
+    const Tensor visible =
+        arange<Config.context>().to(device) <= (arange<count>().to(device) + position).unsqueeze(axis<1>);
     Tensor x = wte(tokens) + wpe.weight.narrow(axis<0>, position, length<count>);
     for (std::size_t layer = 0; layer < h.size(); ++layer) {
       const auto& keys = cache.keys.at(layer);

@@ -64,7 +64,7 @@ Member initial(bool is_learned, const auto& make) {
     constexpr Argument type = typed::Describe<Member>::argument;
     const Var start = make(type.values, type.dtype);
     start.value->is_parameter = true;
-    auto member = tensor_of<Member>(start);
+    auto member = tensor_of<Member>(placed(start));
     if (is_learned) set_requires_grad(cell_of(member), true);
     return member;
   } else {

@@ -157,7 +157,8 @@ class Optimizer {
     Updates changes{{&step_, var_of(step_) + 1}};
     now.counts = ops::cast(changes[0].second - var_of(skipped_), now.lr.dtype());
     if (now.parameters.size() < params_.size()) {
-      changes.emplace_back(&skipped_, var_of(skipped_) + from_host(DType::i64, {count_of(sits_out)}, sits_out.data()));
+      changes.emplace_back(&skipped_,
+                           var_of(skipped_) + from_host(DType::i64, {count_of(sits_out)}, sits_out.data(), nullptr));
     }
     rule_.apply(now);
     for (const OptimizerStep::Parameter& parameter : now.parameters) {

@@ -75,8 +75,8 @@ class StateLoader {
     std::vector<std::pair<Ref<Cell>, Var>> assignments;
     for (const auto& [name, target] : own_) {
       if (!given_.contains(name)) continue;
-      assignments.emplace_back(cell_of(target),
-                               ops::unshared(ops::cast(detach(var_of(given_.at(name))), var_of(target).dtype())));
+      const Var source = to_device(detach(var_of(given_.at(name))), var_of(target).value->device);
+      assignments.emplace_back(cell_of(target), ops::unshared(ops::cast(source, var_of(target).dtype())));
     }
     for (const auto& [cell, value] : assignments) {
       value.value->is_parameter = true;
@@ -162,6 +162,15 @@ Module clone(const Module& module) {
   detail::separate([&](detail::Visitor visitor) { visitor.visit("", module); },
                    [&](detail::Visitor visitor) { visitor.visit("", copy); });
   return copy;
+}
+
+/// Moves every tensor of `module` to `device`, with its gradient. All handles follow, an optimizer's too; the
+/// optimizer's own state moves when it is given here, as it is a module. If memory runs out, some have moved.
+template <class Module>
+void move_to(const Module& module, const Device& device) {
+  detail::Visitor([&](const std::string& /*name*/, const detail::Ref<detail::Cell>& cell) {
+    detail::move_cell(cell, *detail::placement_of(device));
+  }).visit("", module);
 }
 
 /// This thread's generator, which saves and loads like a module.

@@ -18,9 +18,11 @@ TINYGRAD_OUTLINE inline Var reshape(const Var& x, const Ints& shape) {
 TINYGRAD_OUTLINE inline Var expand(const Var& x, const Ints& shape) {
   if (shape == x.shape()) return Var(x.value, x.history);
   ensure(broadcasts_to(x.shape(), shape), "only axes of extent 1 are expanded");
-  if (x.value->op == Op::constant && !x.history)
-    return Var(make_value(Op::constant, x.dtype(), shape, {}, x.value->attributes));
-  return primitive(Op::expand, x.dtype(), shape, {reshape(x, with_rank(x.shape(), shape.size()))});
+  if (x.value->op != Op::constant || x.history)
+    return primitive(Op::expand, x.dtype(), shape, {reshape(x, with_rank(x.shape(), shape.size()))});
+  Var larger(make_value(Op::constant, x.dtype(), shape, {}, x.value->attributes));
+  larger.value->device = x.value->device;
+  return larger;
 }
 
 TINYGRAD_OUTLINE inline Var permute(const Var& x, const Ints& order) {

@@ -48,11 +48,13 @@ inline Var mean(const Var& x, const Ints& axes, bool keep = true) {
 }
 
 /// The sum of squared distances from the mean. Over a batch, which does not stay in cache for a second pass, it comes
-/// from plain sums in float64: those have digits enough for the difference to keep all of a float32's.
+/// from plain sums in float64: those have digits enough for the difference to keep all of a float32's. A device
+/// without float64 takes the two passes.
 inline Var squared_spread(const Var& x, const Ints& axes) {
   constexpr i64 least_for_one_pass = 64;
   const i64 count = x.shape().picking(axes).product();
-  if (x.dtype() != DType::f32 || !axes.contains(0) || count <= least_for_one_pass)
+  const bool has_double = x.value->device != nullptr && x.value->device->has_double;
+  if (!has_double || x.dtype() != DType::f32 || !axes.contains(0) || count <= least_for_one_pass)
     return sum(square(x - mean(x, axes)), axes);
   const Var wide = cast(detach(x), DType::f64);
   const Var spread = maximum(sum(square(wide), axes) - square(sum(wide, axes)) / count, 0);

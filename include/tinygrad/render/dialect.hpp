@@ -139,7 +139,8 @@ inline constexpr Dialect cuda_dialect{
     .bitcast = "bits_as<$0, $1>($2)",
     .bitcast_definition =
         "template <class To, class From>\n"
-        "__device__ __forceinline__ To bits_as(From x) { union { From given; To taken; } both{x}; return both.taken; }\n",
+        "__device__ __forceinline__ To bits_as(From x) { union { From given; To taken; } both{x}; return both.taken; "
+        "}\n",
     .vector_type = struct_vector_type,
     .vector_literal = "($0{{$1}})",
     .zero = "$0{}",

@@ -70,8 +70,10 @@ class ExpressionPrinter {
       case Op::fma: return called(prelude_.fma(node_->type));
       case Op::exchange: return spelled(prelude_.dialect.exchange, {x_[0], text_of(node_->attributes[0])});
       case Op::fragments:
-        return text_of(prelude_.intrinsic("load_fragments"), node_->attributes[0] != 0 ? "_transposed(" : "(", pointer(), ")");
-      case Op::matrix_fma: return called(prelude_.intrinsic("mma_" + float_name(static_cast<DType>(node_->attributes[0]))));
+        return text_of(prelude_.intrinsic("load_fragments"), node_->attributes[0] != 0 ? "_transposed(" : "(",
+                       pointer(), ")");
+      case Op::matrix_fma:
+        return called(prelude_.intrinsic("mma_" + float_name(static_cast<DType>(node_->attributes[0]))));
       default: return operation();
     }
   }
@@ -90,7 +92,9 @@ class ExpressionPrinter {
 
  private:
   static std::string float_name(DType dtype) { return text_of(dtype == DType::bf16 ? "bf" : "f", 8 * bytes_of(dtype)); }
-  [[nodiscard]] std::string called(const std::string& function) const { return text_of(function, "(", comma_separated(x_), ")"); }
+  [[nodiscard]] std::string called(const std::string& function) const {
+    return text_of(function, "(", comma_separated(x_), ")");
+  }
 
   static std::string enclosed_if_negative(const std::string& text) { return text[0] == '-' ? "(" + text + ")" : text; }
 
@@ -139,7 +143,8 @@ class ExpressionPrinter {
   std::string pack() {
     // C promotes narrow integers, and C++ will not narrow them again in braces.
     for (std::string& lane : x_) {
-      if (prelude_.dialect.is_for_gpus() && bytes_of(node_.dtype()) < 4) lane = text_of("(", c_type({node_.dtype()}), ")", lane);
+      if (prelude_.dialect.is_for_gpus() && bytes_of(node_.dtype()) < 4)
+        lane = text_of("(", c_type({node_.dtype()}), ")", lane);
     }
     if (x_.size() > 1) return spelled(prelude_.dialect.vector_literal, {type_, comma_separated(x_)});
     return text_of(prelude_.splat(lanes()), "(", type_, ", ", node_.dtype() == DType::boolean ? "-" : "", x_[0], ")");

@@ -25,7 +25,10 @@ inline std::string c_type(Type type) {
 inline std::string builtin_type(DType dtype) {
   if (dtype == DType::f32 || dtype == DType::f64) return dtype == DType::f32 ? "float" : "double";
   const int bytes = bytes_of(dtype);
-  return text_of(c_type({dtype})[0] == 'u' ? "u" : "", bytes == 1 ? "char" : bytes == 2 ? "short" : bytes == 4 ? "int" : "long");
+  return text_of(c_type({dtype})[0] == 'u' ? "u" : "", bytes == 1   ? "char"
+                                                       : bytes == 2 ? "short"
+                                                       : bytes == 4 ? "int"
+                                                                    : "long");
 }
 
 /// Collects what a kernel's text needs defined.

@@ -34,7 +34,8 @@ inline DType index_type_for(const LoopProgram& program, const Dialect& dialect) 
     if (node.dtype() != DType::index) continue;
     const Sum sum(node);
     i64 size = std::abs(sum.constant);
-    for (const auto [atom, factor] : sum.terms) size += std::abs(factor) * std::max(-atom->bounds.low, atom->bounds.high);
+    for (const auto [atom, factor] : sum.terms)
+      size += std::abs(factor) * std::max(-atom->bounds.low, atom->bounds.high);
     if (size >= highest_of(DType::i32).bits) return DType::i64;
   }
   return DType::i32;
@@ -43,7 +44,10 @@ inline DType index_type_for(const LoopProgram& program, const Dialect& dialect) 
 class Renderer {
  public:
   Renderer(const LoopProgram& program, const Dialect& dialect)
-      : program_(program), dialect_(dialect), buffers_(joined(program.arguments, program.scratch)), prelude_(dialect, index_type_for(program, dialect)) {}
+      : program_(program),
+        dialect_(dialect),
+        buffers_(joined(program.arguments, program.scratch)),
+        prelude_(dialect, index_type_for(program, dialect)) {}
 
   std::string render() && {
     for (const Function& function : program_.functions) {
@@ -60,7 +64,8 @@ class Renderer {
  private:
   void line(const std::string& text) { text_.append(2 * depth_, ' ').append(text).append("\n"); }
 
-  void print_block(const std::string& head, const std::vector<Statement>& body, const std::vector<std::string>& opening = {}) {
+  void print_block(const std::string& head, const std::vector<Statement>& body,
+                   const std::vector<std::string>& opening = {}) {
     line(head + " {");
     ++depth_;
     for (const std::string& text : opening) {
@@ -117,16 +122,19 @@ class Renderer {
     if (!program_.scratch.empty()) opening.emplace_back(dialect_.scratch_start);
     const std::vector<i64> offsets = scratch_offsets(program_);
     for (const Node buffer : program_.scratch) {
-      opening.push_back(spelled(dialect_.scratch, {element_type(buffer), c_buffer_name(buffer), text_of(buffer_elements(buffer)),
-                                                   text_of(item(offsets, buffer_id(buffer)))}));
+      opening.push_back(
+          spelled(dialect_.scratch, {element_type(buffer), c_buffer_name(buffer), text_of(buffer_elements(buffer)),
+                                     text_of(item(offsets, buffer_id(buffer)))}));
     }
     for (const Node axis : function.parameters) {
       const std::string index = prelude_.type(axis->type);
-      opening.push_back(text_of("const ", index, " ", printer(axis).print(), " = (", index, ")", axis == function.parameters[0] ? dialect_.task : dialect_.thread, ";"));
+      opening.push_back(text_of("const ", index, " ", printer(axis).print(), " = (", index, ")",
+                                axis == function.parameters[0] ? dialect_.task : dialect_.thread, ";"));
     }
     temporaries_ = 0;
     line("");
-    print_block(spelled(dialect_.entry, {function.name, comma_separated(parameters), text_of(function.threads), text_of(function.least_groups)}),
+    print_block(spelled(dialect_.entry, {function.name, comma_separated(parameters), text_of(function.threads),
+                                         text_of(function.least_groups)}),
                 function.body, opening);
   }
 
@@ -138,9 +146,9 @@ class Renderer {
       case Statement::Kind::loop: {
         const std::string index = printer(statement.targets[0]).print();
         if (statement.detail > 1) line(spelled(dialect_.unroll, {text_of(statement.detail)}));
-        return print_block(
-            text_of("for (", prelude_.type({DType::index}), " ", index, " = ", values[0], "; ", index, " < ", values[1], "; ++", index, ")"),
-            statement.body);
+        return print_block(text_of("for (", prelude_.type({DType::index}), " ", index, " = ", values[0], "; ", index,
+                                   " < ", values[1], "; ++", index, ")"),
+                           statement.body);
       }
       case Statement::Kind::branch: return print_block("if (" + values[0] + ")", statement.body);
       case Statement::Kind::declare: return print_declarations(statement.targets, values);
@@ -155,7 +163,8 @@ class Renderer {
       case Statement::Kind::barrier: return line(std::string(dialect_.barrier));
       case Statement::Kind::copy:
         return line(text_of(prelude_.intrinsic("copy_async("), printer(statement.targets[0]).pointer(), ", ",
-                            printer(statement.targets[1]).pointer(), ", ", texts_.at(statement.targets[1][2]->id), ");"));
+                            printer(statement.targets[1]).pointer(), ", ", texts_.at(statement.targets[1][2]->id),
+                            ");"));
       case Statement::Kind::commit: return line(prelude_.intrinsic("commit_copies();"));
       case Statement::Kind::await: return line(text_of(prelude_.intrinsic("await_copies<"), statement.detail, ">();"));
       case Statement::Kind::call: {

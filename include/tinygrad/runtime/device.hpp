@@ -3,6 +3,7 @@
 
 #include <chrono>
 #include <cstddef>
+#include <functional>
 #include <memory>
 #include <span>
 #include <string>
@@ -103,6 +104,12 @@ class Device {
     wait();
     return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
   }
+};
+
+struct Backend {
+  std::string name;
+  std::function<std::vector<std::string>()> list;  ///< describes each device; throws an `Error` if there is no driver
+  std::function<std::unique_ptr<Device>(int index)> open;
 };
 
 }  // namespace tinygrad::detail

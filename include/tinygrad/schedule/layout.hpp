@@ -86,7 +86,8 @@ inline Node with_convolution_layouts(Node node, const Target& target) {
     const int rank = image->shape.size();
     if (is_depthwise_filter(contraction, subscripts)) {
       image = in_order(image, filters_last_order(rank), target);
-    } else if (target.is_gpu() && names_window_loop(contraction, subscripts.back(), &Subscript::minor) && image->shape[1] >= few_channels) {
+    } else if (target.is_gpu() && names_window_loop(contraction, subscripts.back(), &Subscript::minor) &&
+               image->shape[1] >= few_channels) {
       image = in_order(image, channels_last_order(rank), target);
     }
     if (!names_window_loop(contraction, subscripts.back(), &Subscript::major)) continue;

@@ -37,7 +37,8 @@ class Scheduler {
       : computation_(computation),
         conditions_(conditions),
         target_(conditions.target),
-        steps_(decode(tensors_, computation, [&](Node node) { return with_convolution_layouts(with_sparse_sum(node), target_); })) {
+        steps_(decode(tensors_, computation,
+                      [&](Node node) { return with_convolution_layouts(with_sparse_sum(node), target_); })) {
     stored_.resize(static_cast<std::size_t>(tensors_.size()));
     replaced_.resize(stored_.size());
     for (const Node step : steps_) {

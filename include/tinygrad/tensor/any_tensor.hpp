@@ -41,6 +41,12 @@ class AnyTensor {
         detail::ops::unshared(detail::ops::cast(detail::ops::alias(lower()), detail::dtype_of<T>())));
   }
 
+  [[nodiscard]] Device device() const { return detail::device_of(lower()); }
+  AnyTensor to(const Device& device) const {
+    const detail::Var moved = detail::to_device(lower(), detail::placement_of(device));
+    return moved.value == lower().value ? *this : detail::tensor_of<AnyTensor>(moved);
+  }
+
   /// `source` must have this type and shape.
   AnyTensor assign(const AnyTensor& source) const {
     require("assign", source.lower().dtype(), source.lower().shape());

@@ -61,6 +61,17 @@ constexpr double fan_in(const Ints& extents) {
 }
 constexpr double fan_out(const Ints& extents) { return static_cast<double>(extents.erasing(1).product()); }
 
+template <class Result>
+Result created(const Var& x) {
+  return tensor_of<Result>(placed(x));
+}
+
+/// The new tensor `made`, on the device of the expression `model`.
+template <class E, class Model, class Result>
+Result created_like(const typed::Operations<E, Model>& model, const Result& made) {
+  return tensor_of<Result>(to_device(var_of(made), var_of(static_cast<const E&>(model)).value->device));
+}
+
 template <class T>
 concept FloatElement = Element<T> && is_float(dtype_of<T>());
 
@@ -70,30 +81,30 @@ template <std::int64_t... Dims, detail::TensorOrNumber Value, class T = float>
 Tensor<T, Dims...> full(const Value& value, detail::tag::dtype<T> /*type*/ = {}) {
   detail::check<detail::op::assign, Tensor<double, Dims...>, Value>();
   const detail::Var element = detail::stored_as("full", detail::var_of(value), detail::dtype_of<T>());
-  return detail::tensor_of<Tensor<T, Dims...>>(detail::ops::unshared(detail::ops::expand(element, {Dims...})));
+  return detail::created<Tensor<T, Dims...>>(detail::ops::unshared(detail::ops::expand(element, {Dims...})));
 }
 
 template <std::int64_t... Dims, class T = float>
 Tensor<T, Dims...> zeros(detail::tag::dtype<T> /*type*/ = {}) {
-  return {};
+  return detail::created<Tensor<T, Dims...>>(detail::ops::zeros({Dims...}, detail::dtype_of<T>()));
 }
 
 /// Zeros too: a lazy constant costs no more than memory left as it was.
 template <std::int64_t... Dims, class T = float>
-Tensor<T, Dims...> empty(detail::tag::dtype<T> /*type*/ = {}) {
-  return {};
+Tensor<T, Dims...> empty(detail::tag::dtype<T> type = {}) {
+  return zeros<Dims...>(type);
 }
 
 template <std::int64_t... Dims, class T = float>
 Tensor<T, Dims...> ones(detail::tag::dtype<T> /*type*/ = {}) {
-  return detail::tensor_of<Tensor<T, Dims...>>(detail::ops::full({Dims...}, 1, detail::dtype_of<T>()));
+  return detail::created<Tensor<T, Dims...>>(detail::ops::full({Dims...}, 1, detail::dtype_of<T>()));
 }
 
 template <std::int64_t Rows, std::int64_t Columns = Rows, class T = float>
 Tensor<T, Rows, Columns> eye(detail::tag::dtype<T> /*type*/ = {}) {
   namespace ops = detail::ops;
   const detail::Var on_diagonal = ops::equal(ops::unsqueeze(ops::iota(Rows), 1), ops::iota(Columns));
-  return detail::tensor_of<Tensor<T, Rows, Columns>>(ops::cast(on_diagonal, detail::dtype_of<T>()));
+  return detail::created<Tensor<T, Rows, Columns>>(ops::cast(on_diagonal, detail::dtype_of<T>()));
 }
 
 /// `start`, `start + step` and so on, as `int`.
@@ -101,7 +112,7 @@ template <std::int64_t Count, detail::Scalar Start = int, detail::Scalar Step = 
 Tensor<T, Count> arange(Start start = 0, Step step = 1, detail::tag::dtype<T> /*type*/ = {}) {
   static_assert(detail::FloatElement<T> || (std::integral<Start> && std::integral<Step>),
                 "arange: fractions need dtype<float>");
-  return detail::tensor_of<Tensor<T, Count>>(
+  return detail::created<Tensor<T, Count>>(
       detail::arange(Count, detail::dtype_of<T>(), detail::number_from(start), detail::number_from(step)));
 }
 
@@ -118,7 +129,7 @@ Tensor<T, Count> arange(detail::tag::dtype<T> type) {
 /// Both ends are included.
 template <std::int64_t Count, class T = float>
 Tensor<T, Count> linspace(double first, double last, detail::tag::dtype<T> /*type*/ = {}) {
-  return detail::tensor_of<Tensor<T, Count>>(detail::linspace(Count, detail::dtype_of<T>(), first, last));
+  return detail::created<Tensor<T, Count>>(detail::linspace(Count, detail::dtype_of<T>(), first, last));
 }
 
 // A random value is drawn once, where it is written, from this thread's generator.
@@ -127,18 +138,18 @@ Tensor<T, Count> linspace(double first, double last, detail::tag::dtype<T> /*typ
 template <std::int64_t... Dims, detail::FloatElement T = float>
 Tensor<T, Dims...> rand(detail::tag::dtype<T> /*type*/ = {}) {
   constexpr detail::DType type = detail::dtype_of<T>();
-  return detail::tensor_of<Tensor<T, Dims...>>(
+  return detail::created<Tensor<T, Dims...>>(
       detail::ops::cast(detail::ops::rand(detail::next_random_key(), {Dims...}, type), type));
 }
 
 template <std::int64_t... Dims, detail::FloatElement T = float>
 Tensor<T, Dims...> uniform(double low = 0, double high = 1, detail::tag::dtype<T> /*type*/ = {}) {
-  return detail::tensor_of<Tensor<T, Dims...>>(detail::uniform({Dims...}, detail::dtype_of<T>(), low, high));
+  return detail::created<Tensor<T, Dims...>>(detail::uniform({Dims...}, detail::dtype_of<T>(), low, high));
 }
 
 template <std::int64_t... Dims, detail::FloatElement T = float>
 Tensor<T, Dims...> normal(double mean = 0, double deviation = 1, detail::tag::dtype<T> /*type*/ = {}) {
-  return detail::tensor_of<Tensor<T, Dims...>>(detail::normal({Dims...}, detail::dtype_of<T>(), mean, deviation));
+  return detail::created<Tensor<T, Dims...>>(detail::normal({Dims...}, detail::dtype_of<T>(), mean, deviation));
 }
 
 template <std::int64_t... Dims, detail::FloatElement T = float>
@@ -149,13 +160,13 @@ Tensor<T, Dims...> randn(detail::tag::dtype<T> type = {}) {
 /// In [low, high), as `int`.
 template <std::int64_t... Dims, class T = int>
 Tensor<T, Dims...> randint(std::int64_t low, std::int64_t high, detail::tag::dtype<T> /*type*/ = {}) {
-  return detail::tensor_of<Tensor<T, Dims...>>(detail::randint({Dims...}, detail::dtype_of<T>(), low, high));
+  return detail::created<Tensor<T, Dims...>>(detail::randint({Dims...}, detail::dtype_of<T>(), low, high));
 }
 
 /// 0 to `Count - 1` in random order, as `int`.
 template <std::int64_t Count, class T = int>
 Tensor<T, Count> randperm(detail::tag::dtype<T> /*type*/ = {}) {
-  return detail::tensor_of<Tensor<T, Count>>(detail::randperm(Count, detail::dtype_of<T>()));
+  return detail::created<Tensor<T, Count>>(detail::randperm(Count, detail::dtype_of<T>()));
 }
 
 // Initialisers for a weight of shape (out, in, ...). Kaiming's have gain sqrt(2).
@@ -177,37 +188,37 @@ Tensor<T, Dims...> kaiming_normal(detail::tag::dtype<T> type = {}) {
   return normal<Dims...>(0, std::sqrt(2 / detail::fan_in({Dims...})), type);
 }
 
-// With the shape of another tensor, and by default its type.
+// With the shape and the device of another tensor, and by default its type.
 
 template <class E, class Own, std::int64_t... Dims, class T = Own>
-auto zeros_like(const detail::typed::Operations<E, Tensor<Own, Dims...>>& /*x*/, detail::tag::dtype<T> type = {}) {
-  return zeros<Dims...>(type);
+auto zeros_like(const detail::typed::Operations<E, Tensor<Own, Dims...>>& x, detail::tag::dtype<T> type = {}) {
+  return detail::created_like(x, zeros<Dims...>(type));
 }
 
 template <class E, class Own, std::int64_t... Dims, class T = Own>
-auto empty_like(const detail::typed::Operations<E, Tensor<Own, Dims...>>& /*x*/, detail::tag::dtype<T> type = {}) {
-  return empty<Dims...>(type);
+auto empty_like(const detail::typed::Operations<E, Tensor<Own, Dims...>>& x, detail::tag::dtype<T> type = {}) {
+  return detail::created_like(x, empty<Dims...>(type));
 }
 
 template <class E, class Own, std::int64_t... Dims, class T = Own>
-auto ones_like(const detail::typed::Operations<E, Tensor<Own, Dims...>>& /*x*/, detail::tag::dtype<T> type = {}) {
-  return ones<Dims...>(type);
+auto ones_like(const detail::typed::Operations<E, Tensor<Own, Dims...>>& x, detail::tag::dtype<T> type = {}) {
+  return detail::created_like(x, ones<Dims...>(type));
 }
 
 template <class E, class Own, std::int64_t... Dims, class T = Own>
-auto full_like(const detail::typed::Operations<E, Tensor<Own, Dims...>>& /*x*/,
-               const detail::TensorOrNumber auto& value, detail::tag::dtype<T> type = {}) {
-  return full<Dims...>(value, type);
+auto full_like(const detail::typed::Operations<E, Tensor<Own, Dims...>>& x, const detail::TensorOrNumber auto& value,
+               detail::tag::dtype<T> type = {}) {
+  return detail::created_like(x, full<Dims...>(value, type));
 }
 
 template <class E, class Own, std::int64_t... Dims, class T = Own>
-auto rand_like(const detail::typed::Operations<E, Tensor<Own, Dims...>>& /*x*/, detail::tag::dtype<T> type = {}) {
-  return rand<Dims...>(type);
+auto rand_like(const detail::typed::Operations<E, Tensor<Own, Dims...>>& x, detail::tag::dtype<T> type = {}) {
+  return detail::created_like(x, rand<Dims...>(type));
 }
 
 template <class E, class Own, std::int64_t... Dims, class T = Own>
-auto randn_like(const detail::typed::Operations<E, Tensor<Own, Dims...>>& /*x*/, detail::tag::dtype<T> type = {}) {
-  return randn<Dims...>(type);
+auto randn_like(const detail::typed::Operations<E, Tensor<Own, Dims...>>& x, detail::tag::dtype<T> type = {}) {
+  return detail::created_like(x, randn<Dims...>(type));
 }
 
 }  // namespace tinygrad

@@ -2,30 +2,58 @@
 #pragma once
 
 #include <string>
-#include <utility>
+#include <vector>
 
 #include "tinygrad/engine/api.hpp"
 
 namespace tinygrad {
 
+class Device;
+
+namespace detail {
+inline Device device_of(const Var& x);
+inline const Placement* placement_of(const Device& device);
+}  // namespace detail
+
 class Device {
  public:
-  /// Throws for an unknown name, and lists the known ones.
+  /// Takes "CPU", "CL", "CUDA" or "METAL", with an optional ":N". Throws for a device that is not there, and says why.
   static Device get(const std::string& name) { return Device(detail::find_device(name)); }
-  static Device get_default() { return Device(detail::default_device()); }
-  static void set_default(const Device& device) { detail::set_default_device(device.name_); }
 
-  [[nodiscard]] const std::string& name() const { return name_; }
+  /// The devices of this machine. None is opened.
+  static std::vector<DeviceInfo> list() { return detail::list_devices(); }
+
+  /// Where new tensors go, on all threads.
+  static Device get_default() { return Device(detail::default_device()); }
+  static void set_default(const Device& device) { detail::set_default_device(*device.placement_); }
+
+  [[nodiscard]] const std::string& name() const { return placement_->name; }
 
   /// Returns when all work given to this device is done.
-  void synchronize() const { detail::synchronize(name_); }
+  void synchronize() const { detail::synchronize(*placement_); }
 
   friend bool operator==(const Device&, const Device&) = default;
 
  private:
-  explicit Device(std::string name) : name_(std::move(name)) {}
+  friend Device detail::device_of(const detail::Var& x);
+  friend const detail::Placement* detail::placement_of(const Device& device);
 
-  std::string name_;
+  explicit Device(const detail::Placement* placement) : placement_(placement) {}
+
+  const detail::Placement* placement_;
 };
 
+namespace detail {
+
+inline Device device_of(const Var& x) {
+  return x.value->device != nullptr ? Device(x.value->device) : Device::get_default();
+}
+inline const Placement* placement_of(const Device& device) { return device.placement_; }
+
+/// A new tensor that has no device yet, on the default one.
+TINYGRAD_OUTLINE inline Var placed(const Var& x) {
+  return x.value->device != nullptr ? x : to_device(x, default_device());
+}
+
+}  // namespace detail
 }  // namespace tinygrad

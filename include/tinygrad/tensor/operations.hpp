@@ -104,9 +104,14 @@ class Operations<Self, Tensor<T, Dims...>> : public PointwiseMembers<Self>,
     return std::static_pointer_cast<const T[]>(host_view(var_of(self())));
   }
 
-  [[nodiscard]] Device device() const { return Device::get_default(); }
-  /// The CPU is the only device, so nothing moves.
-  tinygrad_tensor to(const Device& /*device*/) const { return self(); }
+  [[nodiscard]] Device device() const { return device_of(var_of(self())); }
+
+  /// This value on `device`, through which gradients flow back. A tensor that is there already is returned itself.
+  tinygrad_tensor to(const Device& device) const {
+    tinygrad_tensor source = self();
+    const Var moved = to_device(var_of(source), placement_of(device));
+    return moved.value == var_of(source).value ? source : tensor_of<tinygrad_tensor>(moved);
+  }
 
   /// Makes a tensor a leaf that collects gradients, or freezes it, and returns it. An expression gives a new leaf.
   tinygrad_tensor requires_grad(bool wanted = true) const {

@@ -225,8 +225,7 @@ class NestTiler {
   Nodes declare_accumulators(const Nodes& sums) {
     Nodes starts;
     const Lanes lanes(graph_, tiling_.width, tiling_.width);
-    for (const Node sum : sums)
-      starts.push_back(lanes.spread(start_of(sum)));
+    for (const Node sum : sums) starts.push_back(lanes.spread(start_of(sum)));
     return builder_.declare(starts);
   }
 

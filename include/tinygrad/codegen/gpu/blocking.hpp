@@ -45,10 +45,11 @@ struct Blocking {
 
 inline bool fits(const Blocking& blocking, const Target& target) {
   const bool has_units = blocking.units != MatrixUnits::none;
-  return std::min(blocking.tile_rows, blocking.tile_columns) >= (has_units ? 16 : 1) && blocking.rows >= blocking.tile_rows &&
-         blocking.columns >= blocking.tile_columns && blocking.depth >= std::max(blocking.step(), 4) && blocking.stages >= 2 &&
-         blocking.threads() >= 32 && blocking.threads() <= std::min(target.max_threads, 512) &&
-         blocking.sums_per_thread() <= 128 && blocking.shared_bytes() <= target.shared_bytes;
+  return std::min(blocking.tile_rows, blocking.tile_columns) >= (has_units ? 16 : 1) &&
+         blocking.rows >= blocking.tile_rows && blocking.columns >= blocking.tile_columns &&
+         blocking.depth >= std::max(blocking.step(), 4) && blocking.stages >= 2 && blocking.threads() >= 32 &&
+         blocking.threads() <= std::min(target.max_threads, 512) && blocking.sums_per_thread() <= 128 &&
+         blocking.shared_bytes() <= target.shared_bytes;
 }
 
 /// `x` in the narrow float type `dtype`, if it is only a widened value of that type.
@@ -107,7 +108,7 @@ class BlockingRules {
       {{32, 32, 4, 4}, 0.5},   {{128, 16, 4, 4}, 0.45}, {{16, 128, 4, 4}, 0.45}, {{16, 16, 2, 2}, 0.22},
   };
   static constexpr Shape warp_shapes[] = {
-      {{128, 128, 64, 64}, 1},  {{128, 64, 64, 32}, 0.8}, {{64, 128, 32, 64}, 0.8}, {{64, 64, 32, 32}, 0.6},
+      {{128, 128, 64, 64}, 1}, {{128, 64, 64, 32}, 0.8}, {{64, 128, 32, 64}, 0.8}, {{64, 64, 32, 32}, 0.6},
       {{64, 32, 32, 16}, 0.4}, {{32, 64, 16, 32}, 0.4},  {{32, 32, 16, 16}, 0.3},  {{32, 16, 16, 16}, 0.15},
   };
 
@@ -127,7 +128,8 @@ class BlockingRules {
 
   /// That of the busiest compute unit, which is slower while it has too few threads to hide latencies.
   [[nodiscard]] double estimated_time(const Blocking& blocking, double speed) const {
-    const i64 groups = volume(matmul_.g) * ceil_div(volume(matmul_.m), blocking.rows) * ceil_div(volume(matmul_.n), blocking.columns);
+    const i64 groups =
+        volume(matmul_.g) * ceil_div(volume(matmul_.m), blocking.rows) * ceil_div(volume(matmul_.n), blocking.columns);
     const auto rounds = static_cast<double>(ceil_div(groups, target_.compute_units));
     const double threads = rounds * blocking.threads();
     return rounds * blocking.rows * blocking.columns / speed * (1 + 96 / threads);

@@ -23,7 +23,9 @@ struct Grouping {
   [[nodiscard]] int outer_width() const { return along_inner ? 1 : width; }
   [[nodiscard]] int inner_width() const { return along_inner ? width : 1; }
   [[nodiscard]] i64 all_patches(const Kernel& kernel) const { return volume(kernel.outer) / (outer_width() * height); }
-  [[nodiscard]] i64 steps(const Kernel& kernel) const { return ceil_div(volume(kernel.inner), inner_width() * sharers); }
+  [[nodiscard]] i64 steps(const Kernel& kernel) const {
+    return ceil_div(volume(kernel.inner), inner_width() * sharers);
+  }
 };
 
 inline int power_of_two_from(i64 least, i64 most) {
@@ -39,7 +41,8 @@ inline int largest_divisor(i64 extent, i64 most) {
 /// The loads that move with the inner axes.
 inline Nodes inner_loads(const Kernel& kernel) {
   Nodes loads = kernel.find(Op::load);
-  std::erase_if(loads, [&](Node access) { return (access->axes & axis_set(kernel.inner)) == 0 || pass_of(access) > 0; });
+  std::erase_if(loads,
+                [&](Node access) { return (access->axes & axis_set(kernel.inner)) == 0 || pass_of(access) > 0; });
   return loads;
 }
 
@@ -65,7 +68,8 @@ class GroupingRules {
       if (!kernel_.outer.empty()) choose_patch();
       share_columns();
     }
-    while (!fits(chosen_, kernel_, target_)) (chosen_.patches > 8 || chosen_.sharers == 1 ? chosen_.patches : chosen_.sharers) /= 2;
+    while (!fits(chosen_, kernel_, target_))
+      (chosen_.patches > 8 || chosen_.sharers == 1 ? chosen_.patches : chosen_.sharers) /= 2;
     return chosen_;
   }
 
@@ -82,7 +86,8 @@ class GroupingRules {
       if (depends_on(access, axis) && bytes_of(access.dtype()) > 2) width = 4;
     }
     if (work_of(kernel_.nodes()) > 300) width = 2;
-    while (width > 1 && (extent_of(axis) % width != 0 || volume(kernel_.axes()) / width < wanted_threads() / 8)) width /= 2;
+    while (width > 1 && (extent_of(axis) % width != 0 || volume(kernel_.axes()) / width < wanted_threads() / 8))
+      width /= 2;
     return width;
   }
 
@@ -98,7 +103,8 @@ class GroupingRules {
     }
     if (kernel_.form != Form::map || work_of(kernel_.nodes()) > 40) return;
     for (const Node access : kernel_.find(Op::load)) {
-      const bool is_transposed = access[1]->axes == axis_set(kernel_.outer) && stride_along(access[1], kernel_.outer.back()) != 1;
+      const bool is_transposed =
+          access[1]->axes == axis_set(kernel_.outer) && stride_along(access[1], kernel_.outer.back()) != 1;
       for (int position = 0; is_transposed && position + 1 < count_of(kernel_.outer); ++position) {
         if (stride_along(access[1], item(kernel_.outer, position)) != 1) continue;
         chosen_.height_axis = position;
@@ -117,7 +123,8 @@ class GroupingRules {
       chosen_.sharers = power_of_two_from(wanted, std::min<i64>(length_ / 4, usual_threads));
     }
     const int narrowest = std::max(8 / chosen_.width, 64 / chosen_.sharers);
-    chosen_.patches = power_of_two_from(patches / (2 * i64{target_.compute_units}), std::max(usual_threads / chosen_.sharers, 16));
+    chosen_.patches =
+        power_of_two_from(patches / (2 * i64{target_.compute_units}), std::max(usual_threads / chosen_.sharers, 16));
     chosen_.patches = std::max({chosen_.patches, narrowest, 1});
     const int most_threads = chosen_.height > 1 ? usual_threads : 2 * usual_threads;
     while (chosen_.threads() > most_threads) chosen_.sharers /= 2;
@@ -136,7 +143,8 @@ class GroupingRules {
     const i64 pieces = length_ / chosen_.width;
     const i64 values_per_step = i64{chosen_.width} * std::max(count_of(inner_loads(kernel_)), 1);
     const i64 held_steps = std::clamp<i64>(32 / values_per_step, 1, 8);
-    const i64 wanted = std::max({ceil_div(pieces, held_steps), std::min<i64>(pieces, 8), std::min(pieces, wanted_threads() / 2 / rows)});
+    const i64 wanted = std::max(
+        {ceil_div(pieces, held_steps), std::min<i64>(pieces, 8), std::min(pieces, wanted_threads() / 2 / rows)});
     const bool needs_many = pass_count(kernel_) > 1 || rows * usual_threads < wanted_threads() / 2;
     const int most = needs_many && work_of(kernel_.nodes()) < 200 ? target_.max_threads : usual_threads;
     chosen_.sharers = power_of_two_from(wanted, most);

@@ -23,8 +23,10 @@ class BlockTiler {
         multiplier_(blocking, writer_, thread_, a_, b_, matmul.sum.dtype()) {}
 
   void emit() {
-    const bool copies = blocking_.stages > 2 && blocks_ >= blocking_.stages && a_.can_be_copied(blocks_) && b_.can_be_copied(blocks_);
-    for (StagedOperand* operand : {&a_, &b_}) operand->allocate(job_.program, copies ? blocking_.stages : blocks_ > 1 ? 2 : 1);
+    const bool copies =
+        blocking_.stages > 2 && blocks_ >= blocking_.stages && a_.can_be_copied(blocks_) && b_.can_be_copied(blocks_);
+    for (StagedOperand* operand : {&a_, &b_})
+      operand->allocate(job_.program, copies ? blocking_.stages : blocks_ > 1 ? 2 : 1);
     if (copies) {
       emit_with_copies();
     } else {
@@ -44,7 +46,8 @@ class BlockTiler {
     const int band = largest_divisor(down, 8);
     const Node task = writer_.task(volume(matmul_.g) * down * across);
     batch_ = Point().with_flat(matmul_.g, task / (down * across));
-    return {(task / (band * across) % (down / band) * band + task % band) * blocking_.rows, task / band % across * blocking_.columns};
+    return {(task / (band * across) % (down / band) * band + task % band) * blocking_.rows,
+            task / band % across * blocking_.columns};
   }
 
   void emit_through_registers() {

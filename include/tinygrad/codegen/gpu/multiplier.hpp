@@ -32,7 +32,8 @@ inline FragmentLayout fragment_layout(const Blocking& blocking, Node lane) {
   }
   const Node quad = lane / 4;
   const Node seat = lane % 4;
-  FragmentLayout layout{16, 8, {}, {}, {{quad, seat * 2}, {quad, seat * 2 + 1}, {quad + 8, seat * 2}, {quad + 8, seat * 2 + 1}}};
+  FragmentLayout layout{
+      16, 8, {}, {}, {{quad, seat * 2}, {quad, seat * 2 + 1}, {quad + 8, seat * 2}, {quad + 8, seat * 2 + 1}}};
   if (is_narrow_float(blocking.staged)) return layout;
   layout.a = {{quad, seat}, {quad + 8, seat}, {quad, seat + 4}, {quad + 8, seat + 4}};
   layout.b = {{seat, quad}, {seat + 4, quad}};
@@ -46,7 +47,8 @@ class Multiplier {
     Node value;
   };
 
-  Multiplier(const Blocking& blocking, ThreadWriter& writer, Node thread, const StagedOperand& a, const StagedOperand& b, DType dtype)
+  Multiplier(const Blocking& blocking, ThreadWriter& writer, Node thread, const StagedOperand& a,
+             const StagedOperand& b, DType dtype)
       : blocking_(blocking), writer_(writer), a_(a), b_(b), lane_(thread % 32) {
     Node zero = constant(writer.graph(), Number(0).as(dtype));
     if (has_units()) {
@@ -67,7 +69,8 @@ class Multiplier {
       for (const Node left : a) {
         for (const Node right : b) {
           const Node sum = sums_[values.size()];
-          values.push_back(has_units() ? writer_.graph().make(Op::matrix_fma, sum->type, {left, right, sum}, {static_cast<i64>(blocking_.staged)})
+          values.push_back(has_units() ? writer_.graph().make(Op::matrix_fma, sum->type, {left, right, sum},
+                                                              {static_cast<i64>(blocking_.staged)})
                                        : fused(left, right, sum));
         }
       }
@@ -115,7 +118,8 @@ class Multiplier {
   void place_warp(Node warp) {
     layout_ = fragment_layout(blocking_, lane_);
     const int across = blocking_.columns / blocking_.tile_columns;
-    for (int row = 0; row < blocking_.tile_rows; row += layout_.rows) rows_.push_back(warp / across * blocking_.tile_rows + row);
+    for (int row = 0; row < blocking_.tile_rows; row += layout_.rows)
+      rows_.push_back(warp / across * blocking_.tile_rows + row);
     for (int column = 0; column < blocking_.tile_columns; column += layout_.columns)
       columns_.push_back(warp % across * blocking_.tile_columns + column);
   }
@@ -134,7 +138,8 @@ class Multiplier {
     if (!has_units()) return elements;
     Nodes fragments;
     const auto size = static_cast<std::ptrdiff_t>(elements.size() / positions.size());
-    for (auto first = elements.begin(); first != elements.end(); first += size) fragments.push_back(pack({first, first + size}));
+    for (auto first = elements.begin(); first != elements.end(); first += size)
+      fragments.push_back(pack({first, first + size}));
     return fragments;
   }
 
@@ -147,7 +152,8 @@ class Multiplier {
     for (std::size_t i = 0; i < positions.size(); i += is_a ? 1 : 2) {
       const Node line = operand.lies_along_depth ? operand.at(stage, positions[i] + side + lane_ % 8, deep)
                                                  : operand.at(stage, positions[i] + side, deep + lane_ % 8);
-      const Node four = writer_.declare({writer_.graph().make(Op::fragments, {DType::u32, 4}, {line[0], line[1]}, {operand.lies_along_depth ? 0 : 1})})[0];
+      const Node four = writer_.declare({writer_.graph().make(Op::fragments, {DType::u32, 4}, {line[0], line[1]},
+                                                              {operand.lies_along_depth ? 0 : 1})})[0];
       const auto part = [&](int j) { return extract(four, writer_.index(j)); };
       fragments = joined(fragments, is_a ? Nodes{four} : Nodes{pack({part(0), part(1)}), pack({part(2), part(3)})});
     }

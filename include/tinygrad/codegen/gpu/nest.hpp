@@ -18,7 +18,8 @@ class GroupTiler {
         writer_(kernel_.graph(), job.name, job.target),
         team_(job, grouping, writer_),
         passes_(pass_count(kernel_)) {
-    for (const Store& store : kernel_.stores) (kernel_.is_inner(store) ? inner_stores_ : outer_stores_).push_back(store);
+    for (const Store& store : kernel_.stores)
+      (kernel_.is_inner(store) ? inner_stores_ : outer_stores_).push_back(store);
   }
 
   void emit() {
@@ -54,7 +55,8 @@ class GroupTiler {
         const Node position = ((first_step + step) * grouping_.sharers + team_.sharer) * grouping_.inner_width() + lane;
         const Node is_inside = position < volume(kernel_.inner);
         for (std::size_t owner = 0; owner < team_.points.size(); ++owner)
-          found.push_back({team_.points[owner].with_flat(kernel_.inner, position).only_if(is_inside), owner, is_inside});
+          found.push_back(
+              {team_.points[owner].with_flat(kernel_.inner, position).only_if(is_inside), owner, is_inside});
       }
     }
     return found;

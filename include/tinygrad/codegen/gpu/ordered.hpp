@@ -68,9 +68,13 @@ class SortTiler {
       const Node key = element.row.with(job_.kernel.inner[0], element.place)(store_.value[0]);
       writer.store(moved(element, element.place, key, cast(element.place, DType::i32)));
     });
-    emit_round([&](ThreadWriter& writer, const Element& element) { move(writer, element, counted_place(writer, element), counted_run); });
+    emit_round([&](ThreadWriter& writer, const Element& element) {
+      move(writer, element, counted_place(writer, element), counted_run);
+    });
     for (i64 run = counted_run; run < length_; run *= 2) {
-      emit_round([&](ThreadWriter& writer, const Element& element) { move(writer, element, merged_place(writer, element, run), 2 * run); });
+      emit_round([&](ThreadWriter& writer, const Element& element) {
+        move(writer, element, merged_place(writer, element, run), 2 * run);
+      });
     }
   }
 
@@ -136,7 +140,8 @@ class SortTiler {
       const Node probe = pair + run - side * run + ahead + (stride - 1);
       const Node exists = (ahead + stride <= run) & (probe < length_);
       const Node key = key_at(element, probe, exists);
-      writer.store({{ahead, select(exists & ((key < own) | (equal(key, own) & equal(side, 1))), ahead + stride, ahead)}});
+      writer.store(
+          {{ahead, select(exists & ((key < own) | (equal(key, own) & equal(side, 1))), ahead + stride, ahead)}});
     }
     return pair + element.place % run + ahead;
   }

@@ -63,7 +63,8 @@ class StagedOperand {
     std::vector<Store> stores;
     for (std::size_t i = 0; i < share.points.size(); ++i) {
       const Node value = share.points[i](part_.value);
-      stores.push_back({load(buffer_, stage * stage_elements() + share.places[i]), is_masked ? value : select(share.has_depth[i], value, 0)});
+      stores.push_back({load(buffer_, stage * stage_elements() + share.places[i]),
+                        is_masked ? value : select(share.has_depth[i], value, 0)});
     }
     writer_.store(stores);
   }
@@ -110,7 +111,8 @@ class StagedOperand {
         share.has_depth.push_back(k < volume(inner_));
         share.places.push_back(place_of(position, depth));
         const Node is_inside = has_share() & (part_.first + position < volume(part_.axes)) & share.has_depth.back();
-        share.points.push_back(part_.batch.with_flat(part_.axes, part_.first + position).with_flat(inner_, k).only_if(is_inside));
+        share.points.push_back(
+            part_.batch.with_flat(part_.axes, part_.first + position).with_flat(inner_, k).only_if(is_inside));
       }
     }
     return share;
@@ -119,7 +121,8 @@ class StagedOperand {
   [[nodiscard]] Nodes sources(const Share& share) const {
     // A padded operand is zero wherever its load is masked, which is what a copy gives too.
     Node value = part_.value;
-    if (value->op == Op::where && is_literal(value[2], 0) && value[1]->op == Op::load && value[1][2] == value[0]) value = value[1];
+    if (value->op == Op::where && is_literal(value[2], 0) && value[1]->op == Op::load && value[1][2] == value[0])
+      value = value[1];
     if (value->op != Op::load || !lies_along(value, lies_along_depth ? inner_.back() : part_.axes.back())) return {};
     Nodes values;
     for (const Point& point : share.points) values.push_back(point(value));

@@ -74,7 +74,9 @@ class Team {
       const bool is_tall = !is_last && position == grouping_.height_axis;
       const i64 side = is_last ? grouping_.outer_width() : is_tall ? grouping_.height : 1;
       const i64 count = extent_of(item(axes, position)) / side;
-      point = point.with(item(axes, position), (position == 0 ? patch : patch % count) * side + (is_last ? lane : is_tall ? row : 0));
+      point = point.with(item(axes, position), (position == 0 ? patch : patch % count) * side + (is_last   ? lane
+                                                                                                 : is_tall ? row
+                                                                                                           : 0));
       patch = patch / count;
     }
     return point;
@@ -93,7 +95,8 @@ class Team {
     std::vector<Store> stores;
     for (std::size_t i = 0; i < totals.size(); ++i) {
       Node total = parts[0][i];
-      for (std::size_t part = 1; part < parts.size(); ++part) total = apply(combiner_of(sums[i]), total, parts[part][i]);
+      for (std::size_t part = 1; part < parts.size(); ++part)
+        total = apply(combiner_of(sums[i]), total, parts[part][i]);
       stores.push_back({totals[i], total});
     }
     writer_.store(stores);
@@ -115,7 +118,9 @@ class Team {
       const auto spare = std::find_if(scratch.begin(), scratch.end(), [&](Node buffer) {
         return buffer.dtype() == value.dtype() && !contains(buffers, buffer);
       });
-      buffers.push_back(spare != scratch.end() ? *spare : add_scratch(job_.program, writer_.graph(), value.dtype(), grouping_.threads()));
+      buffers.push_back(spare != scratch.end()
+                            ? *spare
+                            : add_scratch(job_.program, writer_.graph(), value.dtype(), grouping_.threads()));
     }
     std::vector<Store> stores;
     for (const Node place : places(buffers, sharer)) stores.push_back({place, values[stores.size()]});

@@ -1,5 +1,6 @@
 // Writes what one thread does. Tilings give it scalar expressions; it joins the neighbouring accesses of a statement
-// into vectors, wherever the index algebra shows them to be aligned. Every load and store of every form goes through here.
+// into vectors, wherever the index algebra shows them to be aligned. Every load and store of every form goes through
+// here.
 #pragma once
 
 #include <algorithm>
@@ -45,7 +46,8 @@ inline std::vector<AccessRun> find_runs(const Nodes& accesses) {
       i64 present = 1;
       while (members.contains(offset + present)) ++present;
       while (width > present) width /= 2;
-      AccessRun run{first.graph().make(Op::load, {first.dtype(), static_cast<int>(width)}, first->operands, {width}), {}};
+      AccessRun run{first.graph().make(Op::load, {first.dtype(), static_cast<int>(width)}, first->operands, {width}),
+                    {}};
       for (i64 lane = 0; lane < width; ++lane) run.positions.push_back((next++)->second);
       if (width > 1) runs.push_back(std::move(run));
     }
@@ -74,7 +76,8 @@ inline Node pack(Nodes lanes) {
 class ThreadWriter : public FunctionBuilder {
  public:
   ThreadWriter(Graph& graph, std::string name, const Target& target)
-      : FunctionBuilder(graph, std::move(name)), converts_narrow_floats_(target.matrix_units == MatrixUnits::mma_sync) {}
+      : FunctionBuilder(graph, std::move(name)),
+        converts_narrow_floats_(target.matrix_units == MatrixUnits::mma_sync) {}
 
   /// A variable for each of `values`.
   Nodes hold(const Nodes& values) { return values.empty() ? values : declare(with_vector_loads(legal(values))); }

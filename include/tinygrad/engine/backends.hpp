@@ -1,0 +1,147 @@
+// The backends by name, and the devices that have been opened. Each is opened at its first use, and never closed.
+#pragma once
+
+#include <algorithm>
+#include <atomic>
+#include <cctype>
+#include <charconv>
+#include <deque>
+#include <functional>
+#include <memory>
+#include <mutex>
+#include <string>
+#include <vector>
+
+#include "tinygrad/base/settings.hpp"
+#include "tinygrad/engine/api.hpp"
+#include "tinygrad/engine/buffer.hpp"
+#include "tinygrad/runtime/cpu/cpu_device.hpp"
+#include "tinygrad/runtime/cuda/cuda_device.hpp"
+#include "tinygrad/runtime/metal/metal_device.hpp"
+#include "tinygrad/runtime/opencl/opencl_device.hpp"
+
+namespace tinygrad::detail {
+
+struct OpenDevice : Placement {
+  OpenDevice(std::string usual_name, std::unique_ptr<Device> opened)
+      : Placement{std::move(usual_name), opened->target().has_double}, runtime(std::move(opened)) {}
+
+  const u64 serial = next_serial();  ///< for keys
+  const std::unique_ptr<Device> runtime;
+  mutable MemoryPool pool{*runtime};
+};
+
+inline const OpenDevice& opened(const Placement& placement) { return static_cast<const OpenDevice&>(placement); }
+
+inline std::string in_upper_case(std::string text) {
+  for (char& letter : text) letter = static_cast<char>(std::toupper(static_cast<unsigned char>(letter)));
+  return text;
+}
+
+class DeviceTable {
+ public:
+  explicit DeviceTable(const Settings& settings) : settings_(settings) {
+    backends_.push_back({"CPU", [] { return std::vector{std::string(detect_host_cpu().vector_unit)}; },
+                         [&settings](int /*index*/) { return std::make_unique<CpuDevice>(settings); }});
+    add_built_in<OpenClDevice>("CL");
+    add_built_in<CudaDevice>("CUDA");
+    add_built_in<MetalDevice>("METAL");
+  }
+
+  void add(Backend backend) {
+    backend.name = in_upper_case(backend.name);
+    const auto is_plain = [](unsigned char letter) { return std::isalnum(letter) != 0 || letter == '_'; };
+    if (backend.name.empty() || !std::all_of(backend.name.begin(), backend.name.end(), is_plain))
+      fail("register_backend", "needs a name of letters, digits and underscores, got \"", backend.name, "\"");
+    if (!backend.list || !backend.open) fail("register_backend", backend.name, " needs both `list` and `open`");
+    const std::lock_guard lock(mutex_);
+    if (find_backend(backend.name) != nullptr) fail("register_backend", "there is already a backend ", backend.name);
+    backends_.push_back(std::move(backend));
+  }
+
+  /// Takes "NAME" or "NAME:N", in any case.
+  const OpenDevice& open(const std::string& name) {
+    const std::lock_guard lock(mutex_);
+    const std::size_t colon = std::min(name.find(':'), name.size());
+    const Backend* backend = find_backend(in_upper_case(name.substr(0, colon)));
+    const int index = colon == name.size() ? 0 : index_in(std::string_view(name).substr(colon + 1));
+    if (backend == nullptr || index < 0) {
+      std::string known;
+      for (const Backend& each : backends_) known += text_of(known.empty() ? "" : ", ", each.name);
+      fail("device", "there is no device \"", name, "\"; a name is one of ", known, ", with an optional \":N\"");
+    }
+    const std::string usual = usual_name(*backend, index);
+    for (const OpenDevice& device : open_) {
+      if (device.name == usual) return device;
+    }
+    if (const int count = count_of(backend->list()); index >= count)
+      fail("device", "there is no device \"", name, "\"; ", backend->name, " has ", count, ", counted from 0");
+    std::unique_ptr<Device> runtime = backend->open(index);
+    if (!runtime) fail(usual, "the backend did not open the device");
+    return open_.emplace_back(usual, std::move(runtime));
+  }
+
+  /// Leaves out the backends that have no driver here.
+  std::vector<DeviceInfo> list() {
+    const std::lock_guard lock(mutex_);
+    std::vector<DeviceInfo> found;
+    for (const Backend& backend : backends_) {
+      try {
+        int index = 0;
+        for (const std::string& description : backend.list())
+          found.push_back({usual_name(backend, index++), description});
+      } catch (const Error&) {
+        continue;
+      }
+    }
+    return found;
+  }
+
+  /// Its memory is the process's own.
+  const OpenDevice& host() { return opened_once(host_, "CPU"); }
+
+  const OpenDevice& get_default() { return opened_once(default_, settings_.device); }
+  void set_default(const OpenDevice& device) { default_ = &device; }
+
+  void for_each_pool(const std::function<void(MemoryPool&)>& action) {
+    const std::lock_guard lock(mutex_);
+    for (const OpenDevice& device : open_) action(device.pool);
+  }
+
+ private:
+  template <class Runtime>
+  void add_built_in(const char* name) {
+    backends_.push_back({name, [this] { return Runtime::list(settings_); },
+                         [this](int index) { return std::make_unique<Runtime>(index, settings_); }});
+  }
+
+  [[nodiscard]] const Backend* find_backend(const std::string& name) const {
+    const auto found =
+        std::find_if(backends_.begin(), backends_.end(), [&](const Backend& each) { return each.name == name; });
+    return found == backends_.end() ? nullptr : &*found;
+  }
+
+  /// Negative for anything but a whole number.
+  static int index_in(std::string_view text) {
+    int index = -1;
+    return std::from_chars(text.data(), text.data() + text.size(), index).ptr == text.data() + text.size() ? index : -1;
+  }
+
+  static std::string usual_name(const Backend& backend, int index) {
+    return index == 0 ? backend.name : text_of(backend.name, ':', index);
+  }
+
+  const OpenDevice& opened_once(std::atomic<const OpenDevice*>& slot, const std::string& name) {
+    if (const OpenDevice* none = nullptr; slot == nullptr) slot.compare_exchange_strong(none, &open(name));
+    return *slot;
+  }
+
+  const Settings& settings_;
+  std::recursive_mutex mutex_;  ///< A user's backend may open another device.
+  std::deque<Backend> backends_;
+  std::deque<OpenDevice> open_;
+  std::atomic<const OpenDevice*> host_{nullptr};
+  std::atomic<const OpenDevice*> default_{nullptr};
+};
+
+}  // namespace tinygrad::detail

@@ -1,0 +1,79 @@
+// Which launches of a program have to wait for which, going by the bytes that they read and write. A GPU may run the
+// others side by side.
+#pragma once
+
+#include <algorithm>
+#include <bitset>
+#include <span>
+#include <unordered_map>
+#include <vector>
+
+#include "tinygrad/engine/program.hpp"
+
+namespace tinygrad::detail {
+
+class DependencyFinder {
+ public:
+  void add(const Program::Call& call) {
+    for (std::size_t entry = 0; entry < call.kernel->entries.size(); ++entry) {
+      std::vector<int> waits;
+      for (std::size_t i = 0; i < call.arguments.size(); ++i) {
+        const auto [slot, offset] = call.arguments[i];
+        const auto [bytes, is_written] = call.kernel->arguments[i];
+        touch(uses_[slot], {offset, offset + bytes, is_written, count_of(found_)}, waits);
+      }
+      append(std::move(waits));
+    }
+  }
+
+  Dependencies finish() && { return std::move(found_); }
+
+ private:
+  struct Use {
+    i64 begin;
+    i64 end;
+    bool writes;
+    int launch;
+  };
+
+  /// Whoever meets a use that a write has covered meets that write too, so it can be forgotten.
+  static void touch(std::vector<Use>& uses, const Use& use, std::vector<int>& waits) {
+    std::erase_if(uses, [&](const Use& earlier) {
+      const bool overlaps = earlier.begin < use.end && use.begin < earlier.end;
+      if (overlaps && (use.writes || earlier.writes) && earlier.launch != use.launch) waits.push_back(earlier.launch);
+      return use.writes && use.begin <= earlier.begin && earlier.end <= use.end;
+    });
+    uses.push_back(use);
+  }
+
+  /// Leaves out the waits that others imply, as far as the window shows.
+  void append(std::vector<int> waits) {
+    std::sort(waits.rbegin(), waits.rend());
+    waits.erase(std::unique(waits.begin(), waits.end()), waits.end());
+    Ancestors ancestors;
+    std::vector<int> needed;
+    for (const int earlier : waits) {
+      const auto distance = static_cast<std::size_t>(count_of(found_) - earlier);
+      if (distance < window && ancestors[distance]) continue;
+      needed.push_back(earlier);
+      ancestors |= (item(ancestors_, earlier) | Ancestors(1)) << distance;
+    }
+    found_.push_back(std::move(needed));
+    ancestors_.push_back(ancestors);
+  }
+
+  static constexpr std::size_t window = 2048;
+  using Ancestors = std::bitset<window>;  ///< by how far back they lie
+
+  std::unordered_map<int, std::vector<Use>> uses_;  ///< by slot
+  std::vector<Ancestors> ancestors_;
+  Dependencies found_;
+};
+
+inline Dependencies dependencies_of(std::span<const Program::Call> calls) {
+  DependencyFinder finder;
+  for (const Program::Call& call : calls) finder.add(call);
+  return std::move(finder).finish();
+}
+
+}  // namespace tinygrad::detail
