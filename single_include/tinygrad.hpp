@@ -6953,9 +6953,9 @@ template <class Member>
 Member initial(bool is_learned, const auto& make) {
   if constexpr (Expr<Member>) {
     constexpr Argument type = typed::Describe<Member>::argument;
-    const Var start = make(type.values, type.dtype);
+    const Var start = placed(make(type.values, type.dtype));
     start.value->is_parameter = true;
-    auto member = tensor_of<Member>(placed(start));
+    auto member = tensor_of<Member>(start);
     if (is_learned) set_requires_grad(cell_of(member), true);
     return member;
   } else {
