@@ -1,4 +1,4 @@
-# Each source file is a benchmark: target bench_NAME, program build/bench/NAME. Most hold whole models and are slow to
+# NAME.cpp is a benchmark: target bench_NAME, program build/bench/NAME. Most hold whole models and are slow to
 # compile, so only bench/run builds them.
 
 function(add_benchmark name)
@@ -23,7 +23,16 @@ function(compile_sizes name setting always pattern help)
 endfunction()
 
 add_benchmark(workloads EXCLUDE_FROM_ALL)
+target_sources(bench_workloads PRIVATE large_workloads.cpp)
 add_benchmark(scheduling EXCLUDE_FROM_ALL)
+
+find_path(TINYGRAD_CLBLAST_INCLUDE_DIR clblast.h)
+find_library(TINYGRAD_CLBLAST_LIBRARY clblast)
+if(TARGET tinygrad_khronos AND TINYGRAD_CLBLAST_INCLUDE_DIR AND TINYGRAD_CLBLAST_LIBRARY)
+  add_benchmark(clblast EXCLUDE_FROM_ALL)
+  target_include_directories(bench_clblast SYSTEM PRIVATE ${TINYGRAD_CLBLAST_INCLUDE_DIR})
+  target_link_libraries(bench_clblast PRIVATE tinygrad_khronos ${TINYGRAD_CLBLAST_LIBRARY})
+endif()
 
 add_benchmark(mnist)
 add_test(NAME bench_mnist COMMAND bench_mnist)
@@ -34,6 +43,7 @@ set_tests_properties(bench_mnist PROPERTIES
 find_package(Python3 3.11 QUIET COMPONENTS Interpreter)
 if(Python3_FOUND)
   add_test(NAME bench_peer COMMAND Python3::Interpreter -B ${CMAKE_CURRENT_SOURCE_DIR}/test_peer.py)
+  add_test(NAME bench_gpu COMMAND Python3::Interpreter -B ${CMAKE_CURRENT_SOURCE_DIR}/test_gpu.py)
 endif()
 
 find_path(TINYGRAD_CLI11_INCLUDE_DIR CLI/CLI.hpp)

@@ -96,7 +96,7 @@ def processor_name() -> str:
 
 def command_line() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="bench/run peer", description=__doc__, allow_abbrev=False)
-    parser.add_argument("workloads", nargs="*", metavar="WORKLOAD", help="default: all")
+    parser.add_argument("workloads", nargs="*", metavar="WORKLOAD", help="default: all but the large ones")
     parser.add_argument("--rounds", type=int, default=3, help="turns that each side gets (default: %(default)s)")
     parser.add_argument("--compile", action="store_true", help="also time PyTorch with torch.compile")
     parser.add_argument("--tinygrad", action="store_true", help="also time the Python tinygrad, on its CPU backend")
@@ -114,7 +114,8 @@ def main() -> None:
         parser.error(f"--json: there is no folder {args.json.parent}")
 
     program = args.program.resolve()
-    known = output_of([program, "--list"]).split()
+    usual = output_of([program, "--list"]).split()
+    known = usual + output_of([program, "--list-large"]).split()
     for workload in args.workloads:
         if workload not in known:
             parser.error(f"there is no workload {workload}; choose from {', '.join(known)}")
@@ -126,7 +127,7 @@ def main() -> None:
     versions = {package: installed_version(python, package) for package in packages}
 
     results: Results = {}
-    for workload in args.workloads or known:
+    for workload in args.workloads or usual:
         results[workload] = compare(workload, sides, args.rounds)
         # Written as it grows, so that an interrupted run keeps what it finished.
         args.json.write_text(json.dumps({**machine, **versions, "workloads": json_report(results)}, indent=2) + "\n")

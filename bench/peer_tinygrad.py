@@ -1,25 +1,20 @@
 """Time one float32 workload in the Python tinygrad, on its CPU backend, and print the result as one JSON line.
 
-The workloads and the timing are those of peer_torch.py, which is not imported because PyTorch would count towards the
+The workloads are those of peer_torch.py, which is not imported because PyTorch would count towards the
 peak memory. Every step runs under TinyJit. tinygrad's own variables, such as BEAM, apply.
 """
 
 import argparse
 import json
-import resource
-import statistics
-import time
 from collections.abc import Callable
 from functools import partial
 
+from timing import Step, add_timing_options, measure
 from tinygrad import Context, Device, Tensor, TinyJit, nn
 
-Step = Callable[[], object]
 Layer = Callable[[Tensor], Tensor]
 
 BATCH = 8
-WARMUP_STEPS = 3  # TinyJit runs the first, records the second and replays the third.
-MIN_STEPS, MIN_SECONDS = 5, 1.5  # How long to measure when --steps is not given.
 
 
 def randn(*shape: int) -> Tensor:
@@ -246,41 +241,17 @@ WORKLOADS: dict[str, Callable[[], Step]] = {
 }
 
 
-def seconds(step: Step) -> float:
-    """Kernels run on worker threads, so the clock stops only once those are idle."""
-    device = Device["CPU"]
-    device.synchronize()
-    start = time.perf_counter()
-    step()
-    device.synchronize()
-    return time.perf_counter() - start
-
-
-def measure(step: Step, steps: int | None) -> dict[str, float]:
-    warmup = [seconds(step) for _ in range(WARMUP_STEPS)]
-    deadline = time.perf_counter() + (0 if steps else MIN_SECONDS)
-    times = [seconds(step) for _ in range(steps or MIN_STEPS)]
-    while time.perf_counter() < deadline:
-        times.append(seconds(step))
-    return {
-        "ms": round(statistics.median(times) * 1e3, 5),
-        "min_ms": round(min(times) * 1e3, 5),
-        "first_step_s": round(warmup[0], 4),
-        "peak_rss_mb": round(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024),  # Linux counts KiB.
-    }
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("workload", choices=WORKLOADS)
-    parser.add_argument("--steps", type=int, help=f"timed steps (default: {MIN_STEPS}+, for {MIN_SECONDS} s)")
+    add_timing_options(parser)
     args = parser.parse_args()
-    if args.steps is not None and args.steps < 1:
-        parser.error("--steps must be at least 1")
 
     with Context(DEV="CPU"):
         Tensor.manual_seed(0)
-        print(json.dumps({"workload": args.workload, **measure(WORKLOADS[args.workload](), args.steps)}))
+        wait = Device["CPU"].synchronize  # Kernels run on worker threads.
+        timing = measure(WORKLOADS[args.workload](), wait, args.steps, args.seconds)
+        print(json.dumps({"workload": args.workload, **timing}))
 
 
 if __name__ == "__main__":

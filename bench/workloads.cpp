@@ -1,7 +1,9 @@
-// Our side of `bench/run peer`: the workloads of peer_torch.py. Inputs and weights are made before the clock starts.
+// Our side of `bench/run peer` and `gpu`: the workloads of peer_torch.py. Inputs are made before the clock starts.
+#include <algorithm>
 #include <cstdio>
 #include <exception>
-#include <map>
+#include <sstream>
+#include <stdexcept>
 #include <string>
 #include <tinygrad.hpp>
 #include <tinygrad/models/efficientnet.hpp>
@@ -9,10 +11,12 @@
 #include <tinygrad/models/resnet.hpp>
 #include <vector>
 
-#include "support/measure.hpp"
+#include "support/workload.hpp"
 
 using namespace tinygrad;
+using bench::infer;
 using bench::Step;
+using bench::step_of;
 
 namespace {
 
@@ -22,21 +26,6 @@ constexpr std::int64_t batch = 8;
 template <std::int64_t Batch, std::int64_t Channels, std::int64_t Side>
 auto images() {
   return randn<Batch, Channels, Side, Side>().contiguous(channels_last).realize();
-}
-
-bool replays = true;
-
-/// A step that stores the result of `body` and drops it.
-Step step_of(auto body) {
-  if (replays) return jit(body);
-  return [body] { Tensor(body()).realize(); };
-}
-
-Step infer(auto forward) {
-  return [step = step_of(forward)] {
-    const NoGrad no_grad;
-    step();
-  };
 }
 
 /// Runs `loss`, its backward pass, which stores the gradient of each of `leaves`, and then `update`.
@@ -137,7 +126,7 @@ Step tiny() {
   };
 }
 
-const std::map<std::string, Step (*)()> workloads = {
+const bench::Workloads steps = {
     {"mnist", mnist},
     {"resnet_1_1", resnet_block<1, 1>},
     {"resnet_1_2", resnet_block<1, 2>},
@@ -158,27 +147,76 @@ const std::map<std::string, Step (*)()> workloads = {
     {"tiny", tiny},
 };
 
-int run(std::vector<std::string> arguments) {
-  if (arguments == std::vector<std::string>{"--list"}) {
-    for (const auto& [name, make] : workloads) std::puts(name.c_str());
-    return 0;
-  }
-  const bool profiles = std::erase(arguments, "--profile") > 0;
-  replays = std::erase(arguments, "--without-jit") == 0;
-  if (arguments.size() != 1 || !workloads.contains(arguments[0])) {
-    std::fputs("Usage: workloads --list | NAME [--profile] [--without-jit]\n", stderr);
-    return 2;
-  }
-  const Step step = workloads.at(arguments[0])();
-  const bench::Timing timing = bench::measure(step);
-  if (profiles) {
+struct Options {
+  bool profiles = false;
+  double seconds = 1.5;
+};
+
+void report(const std::string& name, const bench::Workload& workload, const Options& options) {
+  const Device device = Device::get_default();
+  const Step step = [&] {
+    workload.step();
+    device.synchronize();
+  };
+  device.synchronize();
+  const bench::Timing timing = bench::measure(step, options.seconds);
+  reset_counters();
+  step();
+  if (counters().kernels == 0) throw std::runtime_error("a step runs no kernel, so its time means nothing");
+  if (options.profiles) {
     const Profile profile;
     step();
     std::fputs(profile.table().c_str(), stdout);
   }
-  std::printf("{\"workload\": \"%s\", \"ms\": %.6g, \"min_ms\": %.6g, \"first_step_s\": %.4f, \"peak_rss_mb\": %ld}\n",
-              arguments[0].c_str(), timing.median_ms, timing.best_ms, timing.first_step_seconds, timing.peak_rss_mb);
-  return 0;
+  std::printf(R"({"workload": "%s", "ms": %.6g, "min_ms": %.6g, "first_step_s": %.4f, "peak_rss_mb": %ld, )",
+              name.c_str(), timing.median_ms, timing.best_ms, timing.first_step_seconds, timing.peak_rss_mb);
+  std::printf("\"flops\": %.0f, \"bytes\": %.0f}\n", workload.flops, workload.bytes);
+}
+
+/// The JSON line gets the start of the message, without what would need escaping.
+void report_failure(const std::string& name, const std::string& message) {
+  std::fprintf(stderr, "error: %s: %s\n", name.c_str(), message.c_str());
+  std::string summary = message.substr(0, std::min<std::size_t>(message.find('\n'), 200));
+  std::erase_if(summary, [](char letter) { return letter < ' ' || letter > '~' || letter == '"' || letter == '\\'; });
+  std::printf("{\"workload\": \"%s\", \"error\": \"%s\"}\n", name.c_str(), summary.c_str());
+}
+
+/// Removes the options that it understands.
+Options take_options(std::vector<std::string>& arguments) {
+  Options options{.profiles = std::erase(arguments, "--profile") > 0};
+  bench::replays = std::erase(arguments, "--without-jit") == 0;
+  const auto option = std::find(arguments.begin(), arguments.end(), "--seconds");
+  if (arguments.end() - option >= 2) {
+    std::istringstream number(option[1]);
+    if (number >> options.seconds && number.eof()) arguments.erase(option, option + 2);
+  }
+  return options;
+}
+
+int run(std::vector<std::string> arguments) {
+  bench::Workloads workloads = bench::large_workloads();
+  if (arguments.size() == 1 && (arguments[0] == "--list" || arguments[0] == "--list-large")) {
+    for (const auto& [name, make] : arguments[0] == "--list" ? steps : workloads) std::puts(name.c_str());
+    return 0;
+  }
+  workloads.insert(steps.begin(), steps.end());
+  const Options options = take_options(arguments);
+  const auto is_known = [&](const std::string& name) { return workloads.contains(name); };
+  if (arguments.empty() || !std::all_of(arguments.begin(), arguments.end(), is_known)) {
+    std::fputs("Usage: workloads --list | --list-large | NAME... [--seconds S] [--profile] [--without-jit]\n", stderr);
+    return 2;
+  }
+  int status = 0;
+  for (const std::string& name : arguments) {
+    try {
+      report(name, workloads.at(name)(), options);
+    } catch (const std::exception& error) {
+      report_failure(name, error.what());
+      status = 1;
+    }
+    std::fflush(stdout);
+  }
+  return status;
 }
 
 }  // namespace

@@ -1,4 +1,4 @@
-// Times a step the way peer_torch.py does.
+// Times a step the way timing.py does.
 #pragma once
 
 #include <algorithm>
@@ -36,10 +36,9 @@ struct Timing {
   long peak_rss_mb;
 };
 
-inline Timing measure(const Step& step) {
+inline Timing measure(const Step& step, double least_seconds) {
   constexpr int warmup_steps = 3;
   constexpr std::size_t least_steps = 5;
-  constexpr double least_seconds = 1.5;
 
   const double first = seconds_of(step);
   for (int i = 1; i < warmup_steps; ++i) step();

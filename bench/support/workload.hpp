@@ -1,0 +1,42 @@
+// What the program `workloads` can time.
+#pragma once
+
+#include <map>
+#include <string>
+#include <tinygrad.hpp>
+#include <utility>
+
+#include "measure.hpp"
+
+namespace bench {
+
+struct Workload {
+  Workload(Step body, double flop_count = 0, double byte_count = 0)
+      : step(std::move(body)), flops(flop_count), bytes(byte_count) {}
+
+  Step step;
+  double flops;  ///< of one step, if it is judged by its arithmetic
+  double bytes;  ///< the fewest that one step must read and write, if it is judged by its bandwidth
+};
+
+using Workloads = std::map<std::string, std::function<Workload()>>;
+
+/// Single operations, at sizes that fill a GPU.
+Workloads large_workloads();
+
+inline bool replays = true;
+
+/// A step that stores the result of `body` and drops it.
+Step step_of(auto body) {
+  if (replays) return tinygrad::jit(body);
+  return [body] { tinygrad::Tensor(body()).realize(); };
+}
+
+Step infer(auto forward) {
+  return [step = step_of(forward)] {
+    const tinygrad::NoGrad no_grad;
+    step();
+  };
+}
+
+}  // namespace bench
