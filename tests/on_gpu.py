@@ -128,7 +128,8 @@ class Check:
         if self.args.rehearse:
             return f"# Rehearsal on {self.args.device}\n\nIts timings say nothing about a GPU."
         cards = run(["nvidia-smi", "--query-gpu=name,driver_version", "--format=csv,noheader"], self.deadline(0.05))
-        return f"# Report on {self.args.device}\n\nGPU and driver: {cards.output.strip()}. CPUs: {CORES}."
+        found = "nvidia-smi shows none" if cards.problem else cards.output.strip()
+        return f"# Report on {self.args.device}\n\nGPU and driver: {found}. CPUs: {CORES}."
 
     def deadline(self, share: float) -> float:
         return min(time.monotonic() + share * (self.end - self.start), self.end)
@@ -194,7 +195,8 @@ class Check:
         if self.args.rehearse or not sanitizer or "gpu" not in groups:
             self.report.skip("compute-sanitizer", "it needs a real GPU, the CUDA toolkit and tests/gpu")
             return
-        commands, count = self.shards([self.program("gpu"), "--test-suite-exclude=large"], CORES)
+        cores_per_tool = math.ceil(CORES / len(SANITIZER_TOOLS))
+        commands, count = self.shards([self.program("gpu"), "--test-suite-exclude=large"], cores_per_tool)
         # Some tests provoke errors from the driver, and some never reach it.
         options = ["--error-exitcode=99", "--report-api-errors=no", "--require-cuda-init=no", "--print-limit=10"]
         parts = {
