@@ -80,7 +80,7 @@ class CudaKernelBuilder {
   static void compile_task(void* const* units, i64 task, void* /*scratch*/) {
     Unit& unit = *static_cast<Unit*>(units[task]);
     try {
-      unit.image = unit.compiler->build(*unit.source);
+      unit.image = unit.compiler->build(*unit.source).image;
     } catch (...) {
       unit.failure = std::current_exception();
     }

@@ -54,23 +54,27 @@ class Nvrtc final : public CudaLibrary {
   [[nodiscard]] std::string explain(int status) const override { return error_text_(status); }
   [[nodiscard]] std::string name() const { return text_of("NVRTC ", major_, '.', minor_); }
 
-  /// A cubin or, for a device newer than this compiler, PTX that the driver finishes.
-  [[nodiscard]] std::string build(const std::string& source) const {
+  struct Output {
+    std::string image;  ///< a cubin or, for a device newer than this compiler, PTX that the driver finishes
+    std::string log;
+  };
+
+  [[nodiscard]] Output build(const std::string& source, std::vector<const char*> flags = {}) const {
     void* program = nullptr;
     create_program(&program, source.c_str(), "kernel.cu", 0, nullptr, nullptr);
     const auto destroy = [this](void* done) { destroy_program.attempt(&done); };
     const std::unique_ptr<void, decltype(destroy)> cleanup(program, destroy);
 
-    std::vector<const char*> flags(std::begin(nvrtc_flags), std::end(nvrtc_flags));
+    flags.insert(flags.end(), std::begin(nvrtc_flags), std::end(nvrtc_flags));
     flags.push_back(target_flag_.c_str());
     if (major_ >= 13) flags.push_back("--no-cache");  // its own cache would hold a second copy of ours
     const int status = compile.attempt(program, static_cast<int>(flags.size()), flags.data());
+    std::string messages = output(program, log_size, log);
+    std::erase(messages, '\0');
     if (status != cuda_success) {
-      const std::string messages = output(program, log_size, log);
-      fail(owner(), name(), " failed to compile a kernel (", explain(status), "):\n",
-           messages.substr(0, messages.find('\0')), "\n\n", source);
+      fail(owner(), name(), " failed to compile a kernel (", explain(status), "):\n", messages, "\n\n", source);
     }
-    return makes_cubins_ ? output(program, cubin_size, cubin) : output(program, ptx_size, ptx);
+    return {makes_cubins_ ? output(program, cubin_size, cubin) : output(program, ptx_size, ptx), messages};
   }
 
   TINYGRAD_NVRTC_FUNCTIONS(TINYGRAD_CUDA_MEMBER)

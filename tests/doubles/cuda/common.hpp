@@ -1,0 +1,32 @@
+// What the doubles of the driver and of NVRTC share. They are one library.
+#pragma once
+
+#include <atomic>
+#include <type_traits>
+
+#include "tinygrad/base/error.hpp"
+#include "tinygrad/base/settings.hpp"
+#include "tinygrad/runtime/cuda/cuda_api.hpp"
+#include "tinygrad/runtime/files.hpp"
+
+#define DOUBLE_EXPORT extern "C" __attribute__((visibility("default")))
+
+/// For the lists in cuda_api.hpp.
+#define DOUBLE_CHECK_TYPE(name, symbol, ...) static_assert(std::is_same_v<decltype(symbol), int(__VA_ARGS__)>);
+
+namespace cuda_double {
+
+using tinygrad::detail::CudaKernelNode;
+using tinygrad::detail::CudaPointer;
+using tinygrad::detail::environment_number;
+using tinygrad::detail::leading_number;
+using tinygrad::detail::take_field;
+using tinygrad::detail::text_of;
+
+/// All that has been created and not destroyed: memory, handles, programs, and references to contexts.
+inline std::atomic<long long> live_objects = 0;
+
+/// Kernels are then neither compiled for the host nor run, and nothing is copied.
+inline bool is_dry_run() { return environment_number("TINYGRAD_DOUBLE_DRY_RUN", 1) == 1; }
+
+}  // namespace cuda_double

@@ -1,0 +1,353 @@
+// The double of the CUDA driver: its entry points.
+#include "driver.hpp"
+
+#include <cstdio>
+#include <exception>
+#include <new>
+#include <string_view>
+
+namespace cuda_double {
+namespace {
+
+using namespace tinygrad::detail;  // the constants of cuda_api.hpp
+
+// Never destroyed, as a program's static objects may still call.
+Driver& driver = *new Driver;
+
+/// Runs the body of an entry point, and keeps the reason for a refusal for cuGetErrorString.
+int serve(const std::function<void()>& body, const char* symbol = __builtin_FUNCTION()) {
+  const std::lock_guard lock(driver.mutex);
+  ++driver.counts[symbol];
+  Refusal refusal;
+  try {
+    body();
+    return CUDA_SUCCESS;
+  } catch (const Refusal& thrown) {
+    refusal = thrown;
+  } catch (const std::bad_alloc&) {
+    refusal = {CUDA_ERROR_OUT_OF_MEMORY, "out of memory"};
+  } catch (const std::exception& error) {
+    refusal = {CUDA_ERROR_INVALID_VALUE, error.what()};
+  }
+  if (refusal.status != CUDA_ERROR_NOT_READY) ++driver.counts["refused"];
+  std::snprintf(this_thread.last_reason, sizeof this_thread.last_reason, "%s", refusal.reason.c_str());
+  return refusal.status;
+}
+
+Place on_device(CudaPointer pointer, std::size_t bytes) { return driver.place(pointer, bytes, false); }
+Place pinned(const void* pointer, std::size_t bytes) {
+  return driver.place(reinterpret_cast<std::uintptr_t>(pointer), bytes, true);
+}
+
+}  // namespace
+
+/// For tests: how often a symbol was called, how many calls were "refused", or how many objects are "live".
+DOUBLE_EXPORT long long double_count(const char* what) {
+  const std::lock_guard lock(driver.mutex);
+  return std::string_view(what) == "live" ? live_objects.load() : driver.counts[what];
+}
+
+DOUBLE_EXPORT int cuGetErrorName(int status, const char** name) {
+  *name = nullptr;
+#define DOUBLE_NAME(enumerator, value) \
+  if (status == (value)) *name = #enumerator;
+  DOUBLE_STATUSES(DOUBLE_NAME)
+  return *name == nullptr ? CUDA_ERROR_INVALID_VALUE : CUDA_SUCCESS;
+}
+
+DOUBLE_EXPORT int cuGetErrorString(int /*status*/, const char** text) {
+  *text = this_thread.last_reason;
+  return CUDA_SUCCESS;
+}
+
+// Devices and contexts.
+
+DOUBLE_EXPORT int cuInit(unsigned flags) {
+  return serve([&] {
+    require(flags == 0, "the flags must be 0");
+    driver.initialize();
+  });
+}
+
+DOUBLE_EXPORT int cuDriverGetVersion(int* version) {
+  return serve([&] { *version = 13000; });
+}
+
+DOUBLE_EXPORT int cuDeviceGetCount(int* count) {
+  return serve([&] {
+    driver.device(0);
+    *count = driver.devices;
+  });
+}
+
+DOUBLE_EXPORT int cuDeviceGet(int* device, int index) {
+  return serve([&] {
+    driver.device(index);
+    *device = index;
+  });
+}
+
+DOUBLE_EXPORT int cuDeviceGetName(char* name, int size, int device) {
+  return serve([&] {
+    driver.device(device);
+    std::snprintf(name, static_cast<std::size_t>(size), "CUDA double %d", device);
+  });
+}
+
+DOUBLE_EXPORT int cuDeviceGetAttribute(int* value, int attribute, int device) {
+  return serve([&] {
+    const Context& context = driver.device(device);
+    switch (attribute) {
+      case cuda_multiprocessors: *value = context.multiprocessors; break;
+      case cuda_major_version: *value = context.architecture / 10; break;
+      case cuda_minor_version: *value = context.architecture % 10; break;
+      case cuda_opt_in_shared_bytes: *value = context.opt_in_shared_bytes(); break;
+      default: require(false, "the double lacks this attribute");
+    }
+  });
+}
+
+DOUBLE_EXPORT int cuDeviceTotalMem_v2(std::size_t* bytes, int device) {
+  return serve([&] { *bytes = driver.device(device).capacity; });
+}
+
+DOUBLE_EXPORT int cuDevicePrimaryCtxRetain(void** context, int device) {
+  return serve([&] {
+    ++driver.device(device).references;
+    ++live_objects;
+    *context = &driver.device(device);
+  });
+}
+
+DOUBLE_EXPORT int cuDevicePrimaryCtxRelease_v2(int device) {
+  return serve([&] {
+    require(driver.device(device).references > 0, "the context is not retained", CUDA_ERROR_INVALID_CONTEXT);
+    --driver.device(device).references;
+    --live_objects;
+  });
+}
+
+DOUBLE_EXPORT int cuCtxPushCurrent_v2(void* context) {
+  return serve([&] {
+    require(context == &driver.contexts[0] || context == &driver.contexts[1], "not a context",
+            CUDA_ERROR_INVALID_CONTEXT);
+    require(this_thread.depth < std::ssize(this_thread.contexts), "contexts are pushed and never popped");
+    this_thread.contexts[this_thread.depth++] = static_cast<Context*>(context);
+  });
+}
+
+DOUBLE_EXPORT int cuCtxPopCurrent_v2(void** context) {
+  return serve([&] {
+    *context = &Driver::current();
+    --this_thread.depth;
+  });
+}
+
+// Memory.
+
+DOUBLE_EXPORT int cuMemAlloc_v2(CudaPointer* pointer, std::size_t bytes) {
+  return serve([&] { *pointer = driver.allocate(bytes, false).address(); });
+}
+
+DOUBLE_EXPORT int cuMemFree_v2(CudaPointer pointer) {
+  return serve([&] { driver.release(pointer, false); });
+}
+
+DOUBLE_EXPORT int cuMemHostAlloc(void** pointer, std::size_t bytes, unsigned /*flags*/) {
+  return serve([&] { *pointer = driver.allocate(bytes, true).block.data(); });
+}
+
+DOUBLE_EXPORT int cuMemFreeHost(void* pointer) {
+  return serve([&] { driver.release(reinterpret_cast<std::uintptr_t>(pointer), true); });
+}
+
+DOUBLE_EXPORT int cuMemcpyHtoDAsync_v2(CudaPointer to, const void* from, std::size_t bytes, void* stream) {
+  return serve([&] { driver.enqueue_copy(stream, on_device(to, bytes), pinned(from, bytes), bytes); });
+}
+
+DOUBLE_EXPORT int cuMemcpyDtoHAsync_v2(void* to, CudaPointer from, std::size_t bytes, void* stream) {
+  return serve([&] { driver.enqueue_copy(stream, pinned(to, bytes), on_device(from, bytes), bytes); });
+}
+
+DOUBLE_EXPORT int cuMemcpyDtoDAsync_v2(CudaPointer to, CudaPointer from, std::size_t bytes, void* stream) {
+  return serve([&] { driver.enqueue_copy(stream, on_device(to, bytes), on_device(from, bytes), bytes); });
+}
+
+// Streams and events.
+
+DOUBLE_EXPORT int cuStreamCreate(void** stream, unsigned /*flags*/) {
+  return serve([&] { driver.create<Stream>(stream); });
+}
+
+DOUBLE_EXPORT int cuStreamSynchronize(void* handle) {
+  return serve([&] {
+    Stream& stream = *driver.find<Stream>(handle);
+    stream.run_until(stream.enqueued);
+  });
+}
+
+DOUBLE_EXPORT int cuStreamDestroy_v2(void* stream) {
+  return serve([&] {
+    require(driver.find<Stream>(stream)->queue.empty(), "the double destroys only a stream that has been waited for");
+    driver.destroy<Stream>(stream);
+  });
+}
+
+DOUBLE_EXPORT int cuEventCreate(void** event, unsigned flags) {
+  return serve([&] { driver.create<Event>(event).timed = (flags & cuda_untimed_event) == 0; });
+}
+
+DOUBLE_EXPORT int cuEventRecord(void* handle, void* stream) {
+  return serve([&] {
+    const std::shared_ptr<Event> event = driver.find<Event>(handle);
+    driver.enqueue(stream, [event] { event->time = std::chrono::steady_clock::now(); });
+    event->stream = driver.find<Stream>(stream);
+    event->position = driver.find<Stream>(stream)->enqueued;
+  });
+}
+
+DOUBLE_EXPORT int cuEventQuery(void* event) {
+  return serve([&] {
+    Driver::healthy();
+    require(!driver.find<Event>(event)->is_pending(), "not ready", CUDA_ERROR_NOT_READY);
+  });
+}
+
+DOUBLE_EXPORT int cuEventSynchronize(void* handle) {
+  return serve([&] {
+    Driver::healthy();
+    const Event& event = *driver.find<Event>(handle);
+    if (event.is_pending()) event.stream.lock()->run_until(event.position);
+  });
+}
+
+DOUBLE_EXPORT int cuEventElapsedTime(float* milliseconds, void* start, void* stop) {
+  return serve([&] {
+    const auto time_of = [](void* handle) {
+      const Event& event = *driver.find<Event>(handle);
+      require(event.timed && event.position > 0, "the event has no time", CUDA_ERROR_INVALID_HANDLE);
+      require(!event.is_pending(), "not ready", CUDA_ERROR_NOT_READY);
+      return event.time;
+    };
+    *milliseconds = std::chrono::duration<float, std::milli>(time_of(stop) - time_of(start)).count();
+  });
+}
+
+DOUBLE_EXPORT int cuEventDestroy_v2(void* event) {
+  return serve([&] { driver.destroy<Event>(event); });
+}
+
+// Modules and launches.
+
+DOUBLE_EXPORT int cuModuleLoadData(void** module, const void* image) {
+  return serve([&] {
+    std::string_view text = static_cast<const char*>(image);
+    const std::string_view kind = take_field(text, '_');
+    const auto built_for = leading_number(take_field(text, '\n'));
+    const int device = Driver::current().architecture;
+    const bool fits = built_for <= device && (kind == "compute" || (kind == "sm" && built_for / 10 == device / 10));
+    require(fits, "the image is not for this device", CUDA_ERROR_NO_BINARY_FOR_GPU);
+    driver.create<Module>(module, std::string(text));
+  });
+}
+
+DOUBLE_EXPORT int cuModuleGetFunction(void** handle, void* module_handle, const char* name) {
+  return serve([&] {
+    const std::shared_ptr<Module> module = driver.find<Module>(module_handle);
+    const auto found = std::find_if(module->signatures.begin(), module->signatures.end(),
+                                    [&](const Signature& signature) { return signature.name == name; });
+    require(found != module->signatures.end(), "named symbol not found", CUDA_ERROR_NOT_FOUND);
+    auto& function = driver.create<Function>(handle);
+    function.module = module;
+    function.signature = &*found;
+    module->functions.push_back(*handle);
+  });
+}
+
+DOUBLE_EXPORT int cuModuleUnload(void* module) {
+  return serve([&] {
+    for (void* const function : driver.find<Module>(module)->functions) driver.destroy<Function>(function);
+    driver.destroy<Module>(module);
+  });
+}
+
+DOUBLE_EXPORT int cuFuncGetAttribute(int* value, int attribute, void* function) {
+  return serve([&] {
+    driver.find<Function>(function);
+    require(attribute == cuda_static_shared_bytes, "the double lacks this attribute");
+    *value = 0;  // it compiles only the dynamic kind
+  });
+}
+
+DOUBLE_EXPORT int cuFuncSetAttribute(void* function, int attribute, int value) {
+  return serve([&] {
+    require(attribute == cuda_dynamic_shared_limit, "the double lacks this attribute");
+    require(value >= 0 && value <= Driver::current().opt_in_shared_bytes(), "more shared memory than the device has");
+    driver.find<Function>(function)->max_dynamic_shared_bytes = static_cast<unsigned>(value);
+  });
+}
+
+DOUBLE_EXPORT int cuLaunchKernel(void* function, unsigned grid_x, unsigned grid_y, unsigned grid_z, unsigned block_x,
+                                 unsigned block_y, unsigned block_z, unsigned shared_bytes, void* stream,
+                                 void** parameters, void** extra) {
+  const CudaKernelNode node = {
+      function, {grid_x, grid_y, grid_z}, {block_x, block_y, block_z}, shared_bytes, parameters, extra};
+  return serve([&] { driver.enqueue_kernel(stream, driver.checked_kernel(node)); });
+}
+
+DOUBLE_EXPORT int cuLaunchHostFunc(void* stream, void (*function)(void*), void* argument) {
+  return serve([&] { driver.enqueue(stream, [=] { function(argument); }); });
+}
+
+// Graphs.
+
+DOUBLE_EXPORT int cuGraphCreate(void** graph, unsigned /*flags*/) {
+  return serve([&] { driver.create<Graph>(graph); });
+}
+
+DOUBLE_EXPORT int cuGraphAddKernelNode_v2(void** node, void* graph, void* const* dependencies, std::size_t count,
+                                          const CudaKernelNode* kernel) {
+  return serve([&] { *node = driver.add_node(graph, dependencies, count, driver.checked_kernel(*kernel)); });
+}
+
+DOUBLE_EXPORT int cuGraphAddEmptyNode(void** node, void* graph, void* const* dependencies, std::size_t count) {
+  return serve([&] { *node = driver.add_node(graph, dependencies, count, {}); });
+}
+
+DOUBLE_EXPORT int cuGraphDestroy(void* graph) {
+  return serve([&] { driver.destroy<Graph>(graph); });
+}
+
+DOUBLE_EXPORT int cuGraphInstantiateWithFlags(void** handle, void* graph_handle, unsigned long long /*flags*/) {
+  return serve([&] {
+    const std::shared_ptr<Graph> graph = driver.find<Graph>(graph_handle);
+    auto& instance = driver.create<GraphInstance>(handle);
+    instance.graph = graph;
+    instance.order = graph->latest_first();
+    for (const Graph::Node& node : graph->nodes) instance.kernels.push_back(node.kernel);
+  });
+}
+
+DOUBLE_EXPORT int cuGraphExecKernelNodeSetParams_v2(void* handle, void* node, const CudaKernelNode* parameters) {
+  return serve([&] {
+    GraphInstance& instance = *driver.find<GraphInstance>(handle);
+    Kernel& kernel = instance.kernels.at(Driver::index_in(*instance.graph, node));
+    require(kernel.function != nullptr, "not a kernel node");
+    kernel = driver.checked_kernel(*parameters);
+  });
+}
+
+DOUBLE_EXPORT int cuGraphLaunch(void* handle, void* stream) {
+  return serve([&] {
+    const GraphInstance& instance = *driver.find<GraphInstance>(handle);
+    for (const std::size_t index : instance.order) driver.enqueue_kernel(stream, instance.kernels[index]);
+  });
+}
+
+DOUBLE_EXPORT int cuGraphExecDestroy(void* instance) {
+  return serve([&] { driver.destroy<GraphInstance>(instance); });
+}
+
+TINYGRAD_CUDA_FUNCTIONS(DOUBLE_CHECK_TYPE)
+
+}  // namespace cuda_double
