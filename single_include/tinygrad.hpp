@@ -1131,8 +1131,8 @@ namespace tinygrad {
 class Device;
 
 namespace detail {
-inline Device device_of(const Var& x);
-inline const Placement* placement_of(const Device& device);
+inline tinygrad::Device device_of(const Var& x);
+inline const Placement* placement_of(const tinygrad::Device& device);
 }  // namespace detail
 
 class Device {
@@ -1165,10 +1165,10 @@ class Device {
 
 namespace detail {
 
-inline Device device_of(const Var& x) {
-  return x.value->device != nullptr ? Device(x.value->device) : Device::get_default();
+inline tinygrad::Device device_of(const Var& x) {
+  return tinygrad::Device(x.value->device != nullptr ? x.value->device : default_device());
 }
-inline const Placement* placement_of(const Device& device) { return device.placement_; }
+inline const Placement* placement_of(const tinygrad::Device& device) { return device.placement_; }
 
 /// A new tensor that has no device yet, on the default one.
 TINYGRAD_OUTLINE inline Var placed(const Var& x) {
@@ -5437,10 +5437,10 @@ class Operations<Self, Tensor<T, Dims...>> : public PointwiseMembers<Self>,
     return std::static_pointer_cast<const T[]>(host_view(var_of(self())));
   }
 
-  [[nodiscard]] Device device() const { return device_of(var_of(self())); }
+  [[nodiscard]] tinygrad::Device device() const { return device_of(var_of(self())); }
 
   /// This value on `device`, through which gradients flow back. A tensor that is there already is returned itself.
-  tinygrad_tensor to(const Device& device) const {
+  tinygrad_tensor to(const tinygrad::Device& device) const {
     tinygrad_tensor source = self();
     const Var moved = to_device(var_of(source), placement_of(device));
     return moved.value == var_of(source).value ? source : tensor_of<tinygrad_tensor>(moved);
@@ -9530,7 +9530,7 @@ struct Launch {
   int threads = 1;  ///< in a group
 };
 
-/// For each launch of a list, the earlier ones that it has to wait for.
+/// For each launch of a list, the earlier ones that it has to wait for. Some may be repeated, or implied by others.
 using Dependencies = std::vector<std::vector<int>>;
 
 /// What a device keeps to repeat one list of launches quickly. It may be destroyed while they still run.
@@ -17140,23 +17140,27 @@ class Nvrtc final : public CudaLibrary {
   [[nodiscard]] std::string explain(int status) const override { return error_text_(status); }
   [[nodiscard]] std::string name() const { return text_of("NVRTC ", major_, '.', minor_); }
 
-  /// A cubin or, for a device newer than this compiler, PTX that the driver finishes.
-  [[nodiscard]] std::string build(const std::string& source) const {
+  struct Output {
+    std::string image;  ///< a cubin or, for a device newer than this compiler, PTX that the driver finishes
+    std::string log;
+  };
+
+  [[nodiscard]] Output build(const std::string& source, std::vector<const char*> flags = {}) const {
     void* program = nullptr;
     create_program(&program, source.c_str(), "kernel.cu", 0, nullptr, nullptr);
     const auto destroy = [this](void* done) { destroy_program.attempt(&done); };
     const std::unique_ptr<void, decltype(destroy)> cleanup(program, destroy);
 
-    std::vector<const char*> flags(std::begin(nvrtc_flags), std::end(nvrtc_flags));
+    flags.insert(flags.end(), std::begin(nvrtc_flags), std::end(nvrtc_flags));
     flags.push_back(target_flag_.c_str());
     if (major_ >= 13) flags.push_back("--no-cache");  // its own cache would hold a second copy of ours
     const int status = compile.attempt(program, static_cast<int>(flags.size()), flags.data());
+    std::string messages = output(program, log_size, log);
+    std::erase(messages, '\0');
     if (status != cuda_success) {
-      const std::string messages = output(program, log_size, log);
-      fail(owner(), name(), " failed to compile a kernel (", explain(status), "):\n",
-           messages.substr(0, messages.find('\0')), "\n\n", source);
+      fail(owner(), name(), " failed to compile a kernel (", explain(status), "):\n", messages, "\n\n", source);
     }
-    return makes_cubins_ ? output(program, cubin_size, cubin) : output(program, ptx_size, ptx);
+    return {makes_cubins_ ? output(program, cubin_size, cubin) : output(program, ptx_size, ptx), messages};
   }
 
   TINYGRAD_NVRTC_FUNCTIONS(TINYGRAD_CUDA_MEMBER)
@@ -17261,7 +17265,7 @@ class CudaKernelBuilder {
   static void compile_task(void* const* units, i64 task, void* /*scratch*/) {
     Unit& unit = *static_cast<Unit*>(units[task]);
     try {
-      unit.image = unit.compiler->build(*unit.source);
+      unit.image = unit.compiler->build(*unit.source).image;
     } catch (...) {
       unit.failure = std::current_exception();
     }
@@ -24943,8 +24947,6 @@ TINYGRAD_API void tinygrad::manual_seed(std::uint64_t seed) {
 // Which launches of a program have to wait for which, going by the bytes that they read and write. A GPU may run the
 // others side by side.
 
-#include <algorithm>
-#include <bitset>
 #include <span>
 #include <unordered_map>
 #include <vector>
@@ -24961,7 +24963,7 @@ class DependencyFinder {
         const auto [bytes, is_written] = call.kernel->arguments[i];
         touch(uses_[slot], {offset, offset + bytes, is_written, count_of(found_)}, waits);
       }
-      append(std::move(waits));
+      found_.push_back(std::move(waits));
     }
   }
 
@@ -24985,27 +24987,7 @@ class DependencyFinder {
     uses.push_back(use);
   }
 
-  /// Leaves out the waits that others imply, as far as the window shows.
-  void append(std::vector<int> waits) {
-    std::sort(waits.rbegin(), waits.rend());
-    waits.erase(std::unique(waits.begin(), waits.end()), waits.end());
-    Ancestors ancestors;
-    std::vector<int> needed;
-    for (const int earlier : waits) {
-      const auto distance = static_cast<std::size_t>(count_of(found_) - earlier);
-      if (distance < window && ancestors[distance]) continue;
-      needed.push_back(earlier);
-      ancestors |= (item(ancestors_, earlier) | Ancestors(1)) << distance;
-    }
-    found_.push_back(std::move(needed));
-    ancestors_.push_back(ancestors);
-  }
-
-  static constexpr std::size_t window = 2048;
-  using Ancestors = std::bitset<window>;  ///< by how far back they lie
-
   std::unordered_map<int, std::vector<Use>> uses_;  ///< by slot
-  std::vector<Ancestors> ancestors_;
   Dependencies found_;
 };
 

@@ -122,7 +122,7 @@ TEST_CASE("matrix products in every layout, with an epilogue") {
 TEST_CASE("an infinity in a product stays in its own row") {
   check_against_cpu([] {
     const Var a = 1 / (ops::abs(whole_numbers({40, 1})) + ops::zeros({40, 21}, DType::f32));
-    return Vars{ops::matmul(ops::floor(a), ops::abs(whole_numbers({21, 24})) + 1)};
+    return Vars{ops::matmul(ops::unary(Op::floor, a, DType::f32), ops::abs(whole_numbers({21, 24})) + 1)};
   });
 }
 

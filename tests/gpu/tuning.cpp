@@ -66,7 +66,7 @@ TEST_CASE("a launch waits for those that wrote what it uses, or use what it writ
       {&copy, {{0, 0}, {1, 0}}},  {&copy, {{0, 0}, {1, 100}}}, {&copy, {{1, 50}, {2, 0}}},
       {&copy, {{3, 0}, {0, 99}}}, {&copy, {{2, 0}, {1, 0}}},   {&copy, {{3, 0}, {3, 100}}},
   };
-  CHECK(dependencies_of(calls) == Dependencies{{}, {}, {1, 0}, {1, 0}, {2}, {}});
+  CHECK(dependencies_of(calls) == Dependencies{{}, {}, {0, 1}, {0, 1}, {2, 0, 2}, {}});
 }
 
 }  // namespace tinygrad::detail

@@ -2,8 +2,6 @@
 // others side by side.
 #pragma once
 
-#include <algorithm>
-#include <bitset>
 #include <span>
 #include <unordered_map>
 #include <vector>
@@ -22,7 +20,7 @@ class DependencyFinder {
         const auto [bytes, is_written] = call.kernel->arguments[i];
         touch(uses_[slot], {offset, offset + bytes, is_written, count_of(found_)}, waits);
       }
-      append(std::move(waits));
+      found_.push_back(std::move(waits));
     }
   }
 
@@ -46,27 +44,7 @@ class DependencyFinder {
     uses.push_back(use);
   }
 
-  /// Leaves out the waits that others imply, as far as the window shows.
-  void append(std::vector<int> waits) {
-    std::sort(waits.rbegin(), waits.rend());
-    waits.erase(std::unique(waits.begin(), waits.end()), waits.end());
-    Ancestors ancestors;
-    std::vector<int> needed;
-    for (const int earlier : waits) {
-      const auto distance = static_cast<std::size_t>(count_of(found_) - earlier);
-      if (distance < window && ancestors[distance]) continue;
-      needed.push_back(earlier);
-      ancestors |= (item(ancestors_, earlier) | Ancestors(1)) << distance;
-    }
-    found_.push_back(std::move(needed));
-    ancestors_.push_back(ancestors);
-  }
-
-  static constexpr std::size_t window = 2048;
-  using Ancestors = std::bitset<window>;  ///< by how far back they lie
-
   std::unordered_map<int, std::vector<Use>> uses_;  ///< by slot
-  std::vector<Ancestors> ancestors_;
   Dependencies found_;
 };
 

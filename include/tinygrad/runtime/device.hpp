@@ -47,7 +47,7 @@ struct Launch {
   int threads = 1;  ///< in a group
 };
 
-/// For each launch of a list, the earlier ones that it has to wait for.
+/// For each launch of a list, the earlier ones that it has to wait for. Some may be repeated, or implied by others.
 using Dependencies = std::vector<std::vector<int>>;
 
 /// What a device keeps to repeat one list of launches quickly. It may be destroyed while they still run.

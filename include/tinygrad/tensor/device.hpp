@@ -11,8 +11,8 @@ namespace tinygrad {
 class Device;
 
 namespace detail {
-inline Device device_of(const Var& x);
-inline const Placement* placement_of(const Device& device);
+inline tinygrad::Device device_of(const Var& x);
+inline const Placement* placement_of(const tinygrad::Device& device);
 }  // namespace detail
 
 class Device {
@@ -45,10 +45,10 @@ class Device {
 
 namespace detail {
 
-inline Device device_of(const Var& x) {
-  return x.value->device != nullptr ? Device(x.value->device) : Device::get_default();
+inline tinygrad::Device device_of(const Var& x) {
+  return tinygrad::Device(x.value->device != nullptr ? x.value->device : default_device());
 }
-inline const Placement* placement_of(const Device& device) { return device.placement_; }
+inline const Placement* placement_of(const tinygrad::Device& device) { return device.placement_; }
 
 /// A new tensor that has no device yet, on the default one.
 TINYGRAD_OUTLINE inline Var placed(const Var& x) {

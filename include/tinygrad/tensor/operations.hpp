@@ -104,10 +104,10 @@ class Operations<Self, Tensor<T, Dims...>> : public PointwiseMembers<Self>,
     return std::static_pointer_cast<const T[]>(host_view(var_of(self())));
   }
 
-  [[nodiscard]] Device device() const { return device_of(var_of(self())); }
+  [[nodiscard]] tinygrad::Device device() const { return device_of(var_of(self())); }
 
   /// This value on `device`, through which gradients flow back. A tensor that is there already is returned itself.
-  tinygrad_tensor to(const Device& device) const {
+  tinygrad_tensor to(const tinygrad::Device& device) const {
     tinygrad_tensor source = self();
     const Var moved = to_device(var_of(source), placement_of(device));
     return moved.value == var_of(source).value ? source : tensor_of<tinygrad_tensor>(moved);
