@@ -196,7 +196,7 @@ class Check:
             self.report.skip("compute-sanitizer", "it needs a real GPU, the CUDA toolkit and tests/gpu")
             return
         cores_per_tool = math.ceil(CORES / len(SANITIZER_TOOLS))
-        commands, count = self.shards([self.program("gpu"), "--test-suite-exclude=large"], cores_per_tool)
+        commands, count = self.shards([self.program("gpu"), "--test-suite-exclude=long"], cores_per_tool)
         # Some tests provoke errors from the driver, and some never reach it.
         options = ["--error-exitcode=99", "--report-api-errors=no", "--require-cuda-init=no", "--print-limit=10"]
         parts = {

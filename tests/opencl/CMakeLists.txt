@@ -33,7 +33,9 @@ set_tests_properties(opencl_on_oclgrind PROPERTIES SKIP_RETURN_CODE 77)
 
 # The program that was built without OpenCL gains it from the setting.
 set(scenario env TINYGRAD_OPENCL_MODULE=$<TARGET_FILE:tinygrad_opencl> $<TARGET_FILE:opencl_left_out>)
-add_check(opencl_exit_with_work_in_flight env POCL_KERNEL_CACHE=0 TINYGRAD_CACHE=0 ${scenario} exit)
+# Without caches, PoCL is still compiling the launch when main returns.
+add_outcome_check(opencl_exit_with_work_in_flight 0 "the kernel ran"
+  env POCL_KERNEL_CACHE=0 TINYGRAD_CACHE=0 ${scenario} exit)
 add_outcome_check(opencl_compile_during_exit 0 "the process is exiting" ${scenario} late)
 add_outcome_check(opencl_without_a_driver 1 "no OpenCL driver" env OCL_ICD_VENDORS=/nowhere ${scenario} exit)
 add_outcome_check(oclgrind_finds_a_race 1 "data race" ${with_oclgrind} ${scenario} race)

@@ -32,6 +32,7 @@ int main(int count, char** arguments) try {
   const tests::Settings settings = tinygrad::detail::settings_from_environment();
   device = new tests::OpenClDevice(0, settings);
   start(tests::reversal(scenario == "race" ? "" : "barrier(CLK_LOCAL_MEM_FENCE);"));
+  if (scenario == "exit") start(tests::kernel(R"(if (i == 0) printf("the kernel ran\n");)"));
   if (scenario == "race") tests::OpenClDevice(0, settings).wait();  // a later context must not erase the report
 } catch (const tinygrad::Error& error) {
   std::puts(error.what());
