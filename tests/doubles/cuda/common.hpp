@@ -26,6 +26,9 @@ using tinygrad::detail::text_of;
 /// All that has been created and not destroyed: memory, handles, programs, and references to contexts.
 inline std::atomic<long long> live_objects = 0;
 
+/// How often NVRTC has been asked for its version, which a program does when it loads it.
+inline std::atomic<long long> nvrtc_starts = 0;
+
 /// Kernels are then neither compiled for the host nor run, and nothing is copied.
 inline bool is_dry_run() { return environment_number("TINYGRAD_DOUBLE_DRY_RUN", 1) == 1; }
 

@@ -41,10 +41,12 @@ Place pinned(const void* pointer, std::size_t bytes) {
 
 }  // namespace
 
-/// For tests: how often a symbol was called, how many calls were "refused", or how many objects are "live".
+/// For tests: the calls of one of the driver's symbols, or "refused" calls, "live" objects or "nvrtc starts".
 DOUBLE_EXPORT long long double_count(const char* what) {
   const std::lock_guard lock(driver.mutex);
-  return std::string_view(what) == "live" ? live_objects.load() : driver.counts[what];
+  driver.counts["live"] = live_objects;
+  driver.counts["nvrtc starts"] = nvrtc_starts;
+  return driver.counts[what];
 }
 
 DOUBLE_EXPORT int cuGetErrorName(int status, const char** name) {

@@ -59,6 +59,7 @@ DOUBLE_EXPORT const char* nvrtcGetErrorString(int status) {
 }
 
 DOUBLE_EXPORT int nvrtcVersion(int* major, int* minor) {
+  ++nvrtc_starts;
   *major = 13;
   *minor = 0;
   return success;
