@@ -10,6 +10,7 @@
 #include <memory>
 #include <mutex>
 #include <new>
+#include <span>
 
 #include "fiber.hpp"
 #include "tinygrad/base/error.hpp"
@@ -35,6 +36,7 @@ struct Runner {
   Context context{};
   Code code;
   bool backwards = false;
+  unsigned turn = 0;      ///< of the next lane in the running warp
   bool straight = false;  ///< the warp's first lane ended without waiting, so no other may wait
   const char* fault = nullptr;
   void* scheduler = nullptr;
@@ -65,11 +67,29 @@ struct Warp {
   __builtin_unreachable();
 }
 
+void fiber_main();
+
+/// Makes the warp's next unfinished lane the running thread, and returns its fiber. Null if all have had their turn.
+void* next_lane(const Warp& warp) {
+  while (runner.turn < warp.size) {
+    const unsigned index = warp[runner.turn++];
+    Thread& thread = runner.threads[index];
+    if (thread.state == State::finished) continue;
+    runner.context.thread = index;
+    if (thread.state != State::fresh) return thread.fiber;
+    const std::size_t stagger = index % 64 * 320;  // or the tops of all stacks would compete for the same cache sets
+    return new_fiber(thread.stack->data() + stack_bytes - stagger, &fiber_main);
+  }
+  return nullptr;
+}
+
+/// Lanes hand over to each other. They wait in the same place, so the processor predicts the returns that follow.
 void suspend(State state) {
   if (runner.straight) fail("divergence: a thread waits for others that have returned");
   Thread& thread = runner.threads[runner.context.thread];
   thread.state = state;
-  simt_switch(&thread.fiber, runner.scheduler);
+  void* const next = next_lane(Warp(runner.context.thread / warp_size));
+  simt_switch(&thread.fiber, next == nullptr ? runner.scheduler : next);
 }
 
 void await_barrier(int line) {
@@ -107,17 +127,6 @@ void fiber_main() {
   suspend(State::finished);
 }
 
-void resume(unsigned index) {
-  Thread& thread = runner.threads[index];
-  if (thread.state == State::fresh) {
-    if (!thread.stack) thread.stack = std::make_unique<FencedBlock>(stack_bytes, 16);
-    const std::size_t stagger = index % 64 * 320;  // or the tops of all stacks would compete for the same cache sets
-    thread.fiber = new_fiber(thread.stack->data() + stack_bytes - stagger, &fiber_main);
-  }
-  runner.context.thread = index;
-  simt_switch(&runner.scheduler, thread.fiber);
-}
-
 void combiner_main() {
   const unsigned first = runner.context.thread;
   runner.threads[first].combine(runner.offers + first);
@@ -135,9 +144,8 @@ bool combine_on_fiber(const Warp& warp) {
 void run_warp(const Warp& warp) {
   Thread* const lanes = runner.threads + warp.first;
   while (true) {
-    for (unsigned turn = 0; turn < warp.size && runner.fault == nullptr; ++turn) {
-      if (runner.threads[warp[turn]].state != State::finished) resume(warp[turn]);
-    }
+    runner.turn = 0;
+    if (void* const first = next_lane(warp)) simt_switch(&runner.scheduler, first);
     const auto exchanges = [](const Thread& lane) { return lane.state == State::at_exchange; };
     if (runner.fault != nullptr || std::none_of(lanes, lanes + warp.size, exchanges)) return;
     const auto agrees = [&](const Thread& lane) { return exchanges(lane) && lane.combine == lanes->combine; };
@@ -222,6 +230,9 @@ std::string run(const Grid& grid, const std::function<Code()>& code) {
   runner.straight = false;
   runner.host_thread = ::pthread_self();
   const bool last_group_first = ++runner.launches % 2 == 0;
+  for (Thread& thread : std::span(runner.threads, grid.threads)) {
+    if (!thread.stack) thread.stack = std::make_unique<FencedBlock>(stack_bytes, 16);
+  }
 
   const SignalTrap trap;
   for (unsigned turn = 0; turn < grid.groups; ++turn) {

@@ -1,5 +1,4 @@
-// The CUDA backend: device memory, kernels compiled by NVRTC, and one stream. Only `wait`, `download`, `release` and
-// `time` wait for the device.
+// The CUDA backend: device memory, kernels compiled by NVRTC, and one stream that the host runs ahead of.
 #pragma once
 
 #include <unistd.h>
