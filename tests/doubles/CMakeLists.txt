@@ -1,12 +1,15 @@
 # Stand-ins for GPU drivers, which run the library's own host code and kernels on this machine: docs/doubles.md.
 
+# Clang 14 does not check the alignment of a struct that is copied whole, which is how kernels move vectors.
+find_program(TINYGRAD_DOUBLE_COMPILER NAMES g++ ${CMAKE_CXX_COMPILER} DOC "Builds GPU kernels for the doubles")
+
 # What the doubles share: the runner of GPU threads, and the build of kernels for the host.
 add_library(double_support STATIC host_program.cpp simt_runner.cpp)
 set_target_properties(double_support PROPERTIES POSITION_INDEPENDENT_CODE ON CXX_VISIBILITY_PRESET hidden)
 target_include_directories(double_support PUBLIC ${CMAKE_CURRENT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/include)
 target_link_libraries(double_support PUBLIC Threads::Threads ${CMAKE_DL_LIBS})
 target_compile_definitions(double_support PRIVATE
-  SIMT_COMPILER="${CMAKE_CXX_COMPILER}"
+  SIMT_COMPILER="${TINYGRAD_DOUBLE_COMPILER}"
   SIMT_FOLDER="${CMAKE_CURRENT_SOURCE_DIR}"
   SIMT_CACHE="${CMAKE_CURRENT_BINARY_DIR}/kernels")
 # Sanitizers and shadow stacks cannot follow the fibers.
