@@ -12498,7 +12498,8 @@ struct Blocking {
   int tile_rows;
   int tile_columns;
   int depth = 16;
-  int stages = 2;  ///< blocks in shared memory; above 2 only where they can be copied there directly
+  int stages = 2;        ///< blocks in shared memory; above 2 only where they can be copied there directly
+  int least_groups = 1;  ///< that share a compute unit, which limits their registers
   MatrixUnits units = MatrixUnits::none;
   DType staged = DType::f32;  ///< the operands' type in shared memory
 
@@ -12531,6 +12532,7 @@ inline bool fits(const Blocking& blocking, const Target& target) {
          blocking.rows >= blocking.tile_rows && blocking.columns >= blocking.tile_columns &&
          blocking.depth >= std::max(blocking.step(), 4) && blocking.stages >= 2 && blocking.threads() >= 32 &&
          blocking.threads() <= std::min(target.max_threads, 512) && blocking.sums_per_thread() <= 128 &&
+         blocking.least_groups >= 1 && blocking.least_groups * blocking.threads() <= 1024 &&
          blocking.shared_bytes() <= target.shared_bytes;
 }
 
@@ -12940,7 +12942,7 @@ class BlockTiler {
         writer_(job.kernel.graph(), job.name, job.target),
         blocks_(ceil_div(volume(job.kernel.inner), blocking.depth)),
         corner_(place_group()),
-        thread_(writer_.thread(blocking.threads(), least_groups())),
+        thread_(writer_.thread(blocking.threads(), blocking.least_groups)),
         a_(job, blocking, writer_, thread_, {matmul.a, batch_, matmul.m, corner_.row, blocking.rows}),
         b_(job, blocking, writer_, thread_, {matmul.b, batch_, matmul.n, corner_.column, blocking.columns}),
         multiplier_(blocking, writer_, thread_, a_, b_, matmul.sum.dtype()) {}
@@ -12960,8 +12962,6 @@ class BlockTiler {
   }
 
  private:
-  [[nodiscard]] int least_groups() const { return 1; }
-
   /// Groups that run together take a band of rows, and so share both operands in the cache.
   Spot place_group() {
     const i64 down = ceil_div(volume(matmul_.m), blocking_.rows);
@@ -13507,7 +13507,7 @@ inline std::string describe(const GpuTiling& any) {
   if (const auto* tiling = std::get_if<Blocking>(&any)) {
     return text_of("block ", tiling->rows, "x", tiling->columns, "x", tiling->depth, ", tile ", tiling->tile_rows, "x",
                    tiling->tile_columns, tiling->units == MatrixUnits::none ? " a thread, " : " a warp, ",
-                   tiling->stages, " stages of ", tiling->staged);
+                   tiling->stages, " stages of ", tiling->staged, ", ", tiling->least_groups, " to a unit");
   }
   const auto& tiling = std::get<Grouping>(any);
   return text_of(tiling.patches, " patches x ", tiling.sharers, " sharers, ", tiling.height, "x", tiling.width,
@@ -13542,7 +13542,7 @@ inline std::vector<GpuTiling> neighbours_of(const Kernel& /*kernel*/, const Targ
   for (const bool doubles : {true, false}) {
     for (const Choices& choices :
          {Choices{&Blocking::rows}, Choices{&Blocking::columns}, Choices{&Blocking::depth},
-          Choices{&Blocking::tile_rows}, Choices{&Blocking::tile_columns},
+          Choices{&Blocking::least_groups}, Choices{&Blocking::tile_rows}, Choices{&Blocking::tile_columns},
           Choices{&Blocking::rows, &Blocking::tile_rows}, Choices{&Blocking::columns, &Blocking::tile_columns}}) {
       Blocking next = start;
       for (int Blocking::*choice : choices) next.*choice = doubles ? start.*choice * 2 : start.*choice / 2;
@@ -16490,8 +16490,7 @@ class CpuDevice final : public Device {
 
 // ---- tinygrad/runtime/cuda/cuda_device.hpp ----
 
-// The CUDA backend: device memory, kernels compiled by NVRTC, and one stream. Only `wait`, `download`, `release` and
-// `time` wait for the device.
+// The CUDA backend: device memory, kernels compiled by NVRTC, and one stream that the host runs ahead of.
 
 #include <unistd.h>
 

@@ -16,7 +16,8 @@ struct Blocking {
   int tile_rows;
   int tile_columns;
   int depth = 16;
-  int stages = 2;  ///< blocks in shared memory; above 2 only where they can be copied there directly
+  int stages = 2;        ///< blocks in shared memory; above 2 only where they can be copied there directly
+  int least_groups = 1;  ///< that share a compute unit, which limits their registers
   MatrixUnits units = MatrixUnits::none;
   DType staged = DType::f32;  ///< the operands' type in shared memory
 
@@ -49,6 +50,7 @@ inline bool fits(const Blocking& blocking, const Target& target) {
          blocking.rows >= blocking.tile_rows && blocking.columns >= blocking.tile_columns &&
          blocking.depth >= std::max(blocking.step(), 4) && blocking.stages >= 2 && blocking.threads() >= 32 &&
          blocking.threads() <= std::min(target.max_threads, 512) && blocking.sums_per_thread() <= 128 &&
+         blocking.least_groups >= 1 && blocking.least_groups * blocking.threads() <= 1024 &&
          blocking.shared_bytes() <= target.shared_bytes;
 }
 

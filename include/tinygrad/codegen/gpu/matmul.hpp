@@ -17,7 +17,7 @@ class BlockTiler {
         writer_(job.kernel.graph(), job.name, job.target),
         blocks_(ceil_div(volume(job.kernel.inner), blocking.depth)),
         corner_(place_group()),
-        thread_(writer_.thread(blocking.threads(), least_groups())),
+        thread_(writer_.thread(blocking.threads(), blocking.least_groups)),
         a_(job, blocking, writer_, thread_, {matmul.a, batch_, matmul.m, corner_.row, blocking.rows}),
         b_(job, blocking, writer_, thread_, {matmul.b, batch_, matmul.n, corner_.column, blocking.columns}),
         multiplier_(blocking, writer_, thread_, a_, b_, matmul.sum.dtype()) {}
@@ -37,8 +37,6 @@ class BlockTiler {
   }
 
  private:
-  [[nodiscard]] int least_groups() const { return 1; }
-
   /// Groups that run together take a band of rows, and so share both operands in the cache.
   Spot place_group() {
     const i64 down = ceil_div(volume(matmul_.m), blocking_.rows);

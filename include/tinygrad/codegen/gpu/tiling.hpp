@@ -46,7 +46,7 @@ inline std::string describe(const GpuTiling& any) {
   if (const auto* tiling = std::get_if<Blocking>(&any)) {
     return text_of("block ", tiling->rows, "x", tiling->columns, "x", tiling->depth, ", tile ", tiling->tile_rows, "x",
                    tiling->tile_columns, tiling->units == MatrixUnits::none ? " a thread, " : " a warp, ",
-                   tiling->stages, " stages of ", tiling->staged);
+                   tiling->stages, " stages of ", tiling->staged, ", ", tiling->least_groups, " to a unit");
   }
   const auto& tiling = std::get<Grouping>(any);
   return text_of(tiling.patches, " patches x ", tiling.sharers, " sharers, ", tiling.height, "x", tiling.width,
@@ -81,7 +81,7 @@ inline std::vector<GpuTiling> neighbours_of(const Kernel& /*kernel*/, const Targ
   for (const bool doubles : {true, false}) {
     for (const Choices& choices :
          {Choices{&Blocking::rows}, Choices{&Blocking::columns}, Choices{&Blocking::depth},
-          Choices{&Blocking::tile_rows}, Choices{&Blocking::tile_columns},
+          Choices{&Blocking::least_groups}, Choices{&Blocking::tile_rows}, Choices{&Blocking::tile_columns},
           Choices{&Blocking::rows, &Blocking::tile_rows}, Choices{&Blocking::columns, &Blocking::tile_columns}}) {
       Blocking next = start;
       for (int Blocking::*choice : choices) next.*choice = doubles ? start.*choice * 2 : start.*choice / 2;
