@@ -158,7 +158,7 @@ class MetalDevice final : public Device {
   [[nodiscard]] metal::Block new_block(std::size_t bytes) const {
     if (bytes > facts_.largest_buffer) return {};
     const u64 length = std::max<u64>(bytes, 1);
-    objc::Id buffer =
+    const auto buffer =
         runtime_.send<objc::Id>(gpu_.get(), "newBufferWithLength:options:", length, metal::storage_shared);
     return {{runtime_, buffer}, runtime_.send<char*>(buffer, "contents"), bytes};
   }

@@ -1,0 +1,23 @@
+# The Metal double, and the tests of the Metal runtime against it: docs/metal.md.
+
+find_program(TINYGRAD_METAL_DOUBLE_CLANG clang)
+
+add_library(double_metal SHARED metal.cpp)
+set_target_properties(double_metal PROPERTIES CXX_VISIBILITY_PRESET hidden)
+target_link_libraries(double_metal PRIVATE double_support)
+target_compile_definitions(double_metal PRIVATE
+  METAL_DOUBLE_FOLDER="${CMAKE_CURRENT_SOURCE_DIR}"
+  METAL_DOUBLE_CLANG="${TINYGRAD_METAL_DOUBLE_CLANG}")
+
+add_executable(test_metal_runtime device_tests.cpp double_tests.cpp)
+add_dependencies(test_metal_runtime double_metal)
+target_link_libraries(test_metal_runtime PRIVATE test_main tinygrad::tinygrad)
+target_compile_definitions(test_metal_runtime PRIVATE METAL_DOUBLE="$<TARGET_FILE:double_metal>")
+add_check(metal_runtime test_metal_runtime --test-suite-exclude=address_spaces)
+
+if(TINYGRAD_METAL_DOUBLE_CLANG)
+  add_check(metal_address_spaces test_metal_runtime --test-suite=address_spaces)
+else()
+  add_check(metal_address_spaces sh -c "exit 77")
+  set_tests_properties(metal_address_spaces PROPERTIES SKIP_RETURN_CODE 77)
+endif()
