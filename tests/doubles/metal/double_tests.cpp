@@ -77,7 +77,7 @@ TEST_CASE_FIXTURE(Kernels, "barriers and shuffles exchange values, and faults in
   const std::string text = preamble + vector_type + kernel_text("good", store + barrier + load) +
                            kernel_text("racy", store + load) + kernel_text("divergent", "if (member.x < 9)" + barrier) +
                            kernel_text("beyond", "x[64] = 1;") +
-                           kernel_text("misaligned", "*(device f32x4*)x = *(device const f32x4*)(y + 1);");
+                           kernel_text("misaligned", "x[0] = ((device const f32x4*)(y + 1))->at[0];");
   const std::vector<Entry> entries = build(device, {text, {"good", "racy", "divergent", "beyond", "misaligned"}});
   Floats expected(64);
   for (std::size_t index = 0; index < 64; ++index) expected[index] = static_cast<float>(63 - (index ^ 1));
