@@ -152,6 +152,12 @@ TEST_CASE_FIXTURE(Kernels, "pointers keep their address spaces" * doctest::test_
   check_rejected(start + "f32x4 w = *(threadgroup const f32x4*)(y + (int)v.at[0]);", "address space");
   check_rejected(start + "*(thread f32x4*)x = v;", "address space");
   check_rejected(start + "threadgroup f32* p = x;", "__global");
+  // Clang finds no common type for structs in two address spaces, so a masked load has to copy first.
+  check_rejected("f32x4 v = member.x ? *(device f32x4*)x : f32x4{};", "incompatible operand types");
+  const std::string accepted =
+      "f32x4 v = member.x ? (f32x4)*(device f32x4*)x : f32x4{};"
+      "simdgroup_float8x8 m; simdgroup_multiply_accumulate(m, m, m, m);";
+  CHECK(build_kernel(device, accepted, vector_type) != nullptr);
 }
 
 TEST_CASE_FIXTURE(Messages, "wrong messages are refused, and leaks counted") {

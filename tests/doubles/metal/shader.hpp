@@ -199,7 +199,8 @@ inline void check_address_spaces(const std::string& source) {
   for (std::string_view lines = log; !lines.empty();) {
     const std::string_view line = take_field(lines, '\n');
     const auto has = [&](std::string_view part) { return line.find(part) != std::string_view::npos; };
-    const bool copies_struct = has("no matching constructor") || has("no viable overloaded '='");
+    const bool copies_struct =
+        has("no matching constructor") || has("no matching conversion") || has("no viable overloaded '='");
     if (has("error: ") && !copies_struct) reject(line);
   }
 }
