@@ -54,7 +54,8 @@ Workloads large_workloads() {
       {"stream_sum", [] { return streaming(1, [x = matrix()] { return x.sum(); }); }},
       {"stream_softmax", [] { return streaming(2, [x = matrix()] { return x.softmax(); }); }},
       {"stream_layernorm", [] { return streaming(2, [x = matrix()] { return x.layernorm(); }); }},
-      {"stream_transpose", [] { return streaming(2, [x = matrix()] { return x.transpose().contiguous(); }); }},
+      // `contiguous` would be free to keep the order that `x` has in memory.
+      {"stream_transpose", [] { return streaming(2, [x = matrix()] { return x.transpose().flatten(); }); }},
   };
 }
 

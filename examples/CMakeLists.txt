@@ -61,6 +61,7 @@ add_support(words HEADERS pcre2.h LIBRARIES pcre2-8)
 add_support(tokenizer USES json words)
 add_support(image HEADERS stb/stb_image.h LIBRARIES stb USES json)
 
+add_example(backend)
 add_example(mnist)
 add_example(gpt2 command_line download tokenizer)
 add_example(finetune command_line download tokenizer)
@@ -69,5 +70,5 @@ add_example(classify command_line download image)
 set_property(SOURCE gpt2/main.cpp finetune/main.cpp
   PROPERTY COMPILE_DEFINITIONS EXAMPLES_GPT2_CONFIG=gpt2_${TINYGRAD_GPT2_SIZE})
 # These run once, or only record what kernels then do, so optimising them would only slow the build.
-set_property(SOURCE support/command_line.cpp support/download.cpp gpt2/main.cpp finetune/main.cpp classify/main.cpp
+set_property(SOURCE support/command_line.cpp support/download.cpp backend/main.cpp gpt2/main.cpp finetune/main.cpp classify/main.cpp
   PROPERTY COMPILE_OPTIONS -O0)

@@ -12120,31 +12120,20 @@ inline std::vector<CpuTiling> neighbours(const Kernel& kernel, const CpuTiling& 
 #include <variant>
 #include <vector>
 
-// ---- tinygrad/codegen/gpu/matmul.hpp ----
+// ---- tinygrad/codegen/gpu/blocking_rules.hpp ----
 
-// The GPU tiling of a contraction: matrix products and, as their operands' indices say, all directions of convolution.
-// A group keeps a block of sums in registers, and multiplies one block of the depth while the next ones arrive.
+// Chooses a product's Blocking, by a model of its time that was fitted to an H100.
 
-#include <vector>
-
-// ---- tinygrad/codegen/gpu/multiplier.hpp ----
-
-// Multiplies the blocks in shared memory into each thread's sums: by plain arithmetic, or by a warp's matrix unit.
-
-#include <vector>
-
-// ---- tinygrad/codegen/gpu/staging.hpp ----
-
-// Brings the blocks of one operand of a product into shared memory. Threads read along whichever axis the operand lies.
-
-#include <vector>
+#include <algorithm>
+#include <cmath>
+#include <optional>
+#include <span>
 
 // ---- tinygrad/codegen/gpu/blocking.hpp ----
 
-// How a group takes a block of a matrix product: the choices, and the rules that make them.
+// How a group takes a block of a matrix product, as plain data.
 
 #include <algorithm>
-#include <optional>
 
 // ---- tinygrad/codegen/gpu/grouping.hpp ----
 
@@ -12546,10 +12535,20 @@ inline Node narrowed(Node x, DType dtype) {
   return yes && no ? select(x[0], yes, no) : Node();
 }
 
+}  // namespace tinygrad::detail
+
+namespace tinygrad::detail {
+
 class BlockingRules {
  public:
-  BlockingRules(const Kernel& kernel, const Matmul& matmul, const Target& target, bool allows_tf32)
-      : matmul_(matmul), target_(target), depth_(volume(kernel.inner)), staged_(matmul.sum.dtype()) {
+  struct Choice {
+    Blocking blocking;
+    double seconds = infinity;
+  };
+
+  /// For `parts` products like `matmul`, each over `depth` inner points.
+  BlockingRules(const Matmul& matmul, i64 parts, i64 depth, const Target& target, bool allows_tf32)
+      : matmul_(matmul), target_(target), batch_(volume(matmul.g) * parts), depth_(depth), staged_(matmul.sum.dtype()) {
     if (staged_ != DType::f32) return;
     bool may_round = allows_tf32;
     for (const DType dtype : {DType::f16, DType::bf16}) {
@@ -12561,72 +12560,104 @@ class BlockingRules {
     if (may_round || target.matrix_units == MatrixUnits::simdgroup) units_ = target.matrix_units;
   }
 
-  [[nodiscard]] Blocking choose() const {
-    std::optional<Blocking> best;
-    double least = infinity;
-    const auto consider = [&](const Shape& shape) {
+  [[nodiscard]] Choice choose() const {
+    Choice best{};
+    using Shapes = std::span<const Shape>;
+    for (const Shape& shape : units_ == MatrixUnits::none ? Shapes(thread_shapes) : Shapes(warp_shapes)) {
       const std::optional<Blocking> blocking = completed(shape.blocking);
-      const double time = blocking ? estimated_time(*blocking, shape.speed) : infinity;
-      if (time < least) best = blocking;
-      least = std::min(least, time);
-    };
-    if (units_ == MatrixUnits::none) {
-      for (const Shape& shape : thread_shapes) consider(shape);
-    } else {
-      for (const Shape& shape : warp_shapes) consider(shape);
+      const double seconds = blocking ? estimated_seconds(*blocking, shape.speed) : infinity;
+      if (blocking && seconds < best.seconds) best = {*blocking, seconds};
     }
-    ensure(best.has_value(), "the smallest block fits any device");
-    return best.value();
+    ensure(best.seconds < infinity, "the smallest block fits any device");
+    return best;
   }
 
  private:
-  /// With its speed on a full H100, as a share of the best one's.
+  /// With its speed on a full GPU, as a share of the best one's.
   struct Shape {
     Blocking blocking;
     double speed;
   };
 
+  // Rows, columns, tile rows, tile columns, depth, stages, groups to a compute unit.
   static constexpr Shape thread_shapes[] = {
-      {{128, 128, 8, 8}, 1},   {{128, 64, 8, 8}, 0.95}, {{64, 128, 8, 8}, 0.95}, {{64, 64, 8, 4}, 0.8},
-      {{128, 32, 8, 4}, 0.72}, {{32, 128, 8, 4}, 0.72}, {{64, 32, 4, 4}, 0.58},  {{32, 64, 4, 4}, 0.58},
-      {{32, 32, 4, 4}, 0.5},   {{128, 16, 4, 4}, 0.45}, {{16, 128, 4, 4}, 0.45}, {{16, 16, 2, 2}, 0.22},
+      {{128, 128, 8, 8, 16, 2, 2}, 1},   {{128, 64, 8, 8, 16, 2, 3}, 0.95}, {{64, 128, 8, 8, 16, 2, 3}, 0.95},
+      {{64, 64, 8, 4, 16, 2, 4}, 0.8},   {{128, 32, 8, 4, 16, 2, 4}, 0.72}, {{32, 128, 8, 4, 16, 2, 4}, 0.72},
+      {{64, 32, 4, 4, 16, 2, 4}, 0.58},  {{32, 64, 4, 4, 16, 2, 4}, 0.58},  {{32, 32, 4, 4, 16, 2, 8}, 0.5},
+      {{128, 16, 4, 4, 16, 2, 4}, 0.45}, {{16, 128, 4, 4, 16, 2, 4}, 0.45}, {{16, 16, 2, 2, 16, 2, 8}, 0.22},
   };
   static constexpr Shape warp_shapes[] = {
-      {{128, 128, 64, 64}, 1}, {{128, 64, 64, 32}, 0.8}, {{64, 128, 32, 64}, 0.8}, {{64, 64, 32, 32}, 0.6},
-      {{64, 32, 32, 16}, 0.4}, {{32, 64, 16, 32}, 0.4},  {{32, 32, 16, 16}, 0.3},  {{32, 16, 16, 16}, 0.15},
+      {{128, 128, 64, 64, 32, 4, 2}, 1}, {{128, 64, 64, 32, 32, 4, 2}, 0.8}, {{64, 128, 32, 64, 32, 4, 2}, 0.8},
+      {{64, 64, 32, 32, 32, 4, 3}, 0.6}, {{64, 32, 32, 16, 32, 4, 4}, 0.4},  {{32, 64, 16, 32, 32, 4, 4}, 0.4},
+      {{32, 32, 16, 16, 32, 4, 4}, 0.3}, {{32, 16, 16, 16, 32, 4, 8}, 0.15},
   };
 
-  /// As deep as the shared memory allows, up to what hides the latency of the next block.
+  /// As deep as the shared memory allows.
   [[nodiscard]] std::optional<Blocking> completed(Blocking blocking) const {
     blocking.units = units_;
     blocking.staged = staged_;
     const int most_sums = staged_ == DType::f64 || units_ == MatrixUnits::simdgroup ? 32 : 128;
     if (blocking.sums_per_thread() > most_sums) return std::nullopt;
-    if (units_ == MatrixUnits::mma_sync) blocking.stages = 4;
+    if (staged_ == DType::f64) blocking.least_groups = 1;
+    if (units_ != MatrixUnits::mma_sync) blocking.stages = 2;
+    if (units_ != MatrixUnits::none && !is_narrow_float(staged_)) blocking.depth /= 2;
     const int least_depth = std::max(blocking.step(), 4);
-    blocking.depth = std::max(power_of_two_from(depth_, is_narrow_float(staged_) ? 32 : 16), least_depth);
+    blocking.depth = std::max(power_of_two_from(depth_, blocking.depth), least_depth);
     while (!fits(blocking, target_) && blocking.stages > 2) --blocking.stages;
     while (!fits(blocking, target_) && blocking.depth > least_depth) blocking.depth /= 2;
     return fits(blocking, target_) ? std::optional(blocking) : std::nullopt;
   }
 
-  /// That of the busiest compute unit, which is slower while it has too few threads to hide latencies.
-  [[nodiscard]] double estimated_time(const Blocking& blocking, double speed) const {
+  /// Of the busiest compute unit, which is slower while it has too few threads to hide latencies.
+  [[nodiscard]] double estimated_seconds(const Blocking& blocking, double speed) const {
+    const double products_per_second = units_ != MatrixUnits::mma_sync ? 170e9
+                                       : is_narrow_float(staged_)      ? 1400e9
+                                                                       : 600e9;
     const i64 groups =
-        volume(matmul_.g) * ceil_div(volume(matmul_.m), blocking.rows) * ceil_div(volume(matmul_.n), blocking.columns);
+        batch_ * ceil_div(volume(matmul_.m), blocking.rows) * ceil_div(volume(matmul_.n), blocking.columns);
     const auto rounds = static_cast<double>(ceil_div(groups, target_.compute_units));
-    const double threads = rounds * blocking.threads();
-    return rounds * blocking.rows * blocking.columns / speed * (1 + 96 / threads);
+    const auto depth = static_cast<double>(round_up(depth_, blocking.depth));
+    const double arithmetic =
+        rounds * blocking.rows * blocking.columns * (depth / (products_per_second * speed) + 1e-10);
+    const double latency = std::ceil(rounds / blocking.least_groups) * depth / blocking.depth * 0.35e-6;
+    return std::hypot(arithmetic * (1 + 32 / (rounds * blocking.threads())), latency);
   }
 
   const Matmul& matmul_;
   const Target& target_;
+  i64 batch_;
   i64 depth_;
   DType staged_;
   MatrixUnits units_ = MatrixUnits::none;
 };
 
+/// What the scheduler asks when it weighs cutting a product's depth.
+inline auto product_time_on(const Target& target, bool allows_tf32) {
+  return [=](const Matmul& matmul, i64 parts, i64 depth) {
+    return BlockingRules(matmul, parts, depth, target, allows_tf32).choose().seconds;
+  };
+}
+
 }  // namespace tinygrad::detail
+
+// ---- tinygrad/codegen/gpu/matmul.hpp ----
+
+// The GPU tiling of a contraction: matrix products and, as their operands' indices say, all directions of convolution.
+// A group keeps a block of sums in registers, and multiplies one block of the depth while the next ones arrive.
+
+#include <vector>
+
+// ---- tinygrad/codegen/gpu/multiplier.hpp ----
+
+// Multiplies the blocks in shared memory into each thread's sums: by plain arithmetic, or by a warp's matrix unit.
+
+#include <vector>
+
+// ---- tinygrad/codegen/gpu/staging.hpp ----
+
+// Brings the blocks of one operand of a product into shared memory. Threads read along whichever axis the operand lies.
+
+#include <vector>
 
 namespace tinygrad::detail {
 
@@ -13479,7 +13510,7 @@ using GpuTiling = std::variant<Grouping, Blocking>;
 
 inline GpuTiling choose_gpu_tiling(const Kernel& kernel, const Target& target, bool allows_tf32) {
   if (const std::optional<Matmul> matmul = as_matmul(kernel))
-    return BlockingRules(kernel, *matmul, target, allows_tf32).choose();
+    return BlockingRules(*matmul, 1, volume(kernel.inner), target, allows_tf32).choose().blocking;
   return kernel.form == Form::sort ? Grouping{} : GroupingRules(kernel, target).choose();
 }
 
@@ -14073,8 +14104,9 @@ class ExpressionPrinter {
       text = spelled(prelude_.dialect.vector_literal, {type_, comma_separated(elements)});
     }
     if (is_true(node_[2])) return text;
-    const std::string zero = lanes() == 1 ? text_of("(", type_, ")0") : spelled(prelude_.dialect.zero, {type_});
-    return text_of("(", x_[2], " ? ", text, " : ", zero, ")");
+    if (lanes() == 1) return text_of("(", x_[2], " ? ", text, " : (", type_, ")0)");
+    // The cast takes a vector out of its address space.
+    return text_of("(", x_[2], " ? (", type_, ")", text, " : ", spelled(prelude_.dialect.zero, {type_}), ")");
   }
 
   std::string pack() {
@@ -18191,7 +18223,7 @@ class MetalDevice final : public Device {
   [[nodiscard]] metal::Block new_block(std::size_t bytes) const {
     if (bytes > facts_.largest_buffer) return {};
     const u64 length = std::max<u64>(bytes, 1);
-    objc::Id buffer =
+    const auto buffer =
         runtime_.send<objc::Id>(gpu_.get(), "newBufferWithLength:options:", length, metal::storage_shared);
     return {{runtime_, buffer}, runtime_.send<char*>(buffer, "contents"), bytes};
   }
@@ -20608,7 +20640,7 @@ inline Node with_sparse_sum(Node sum) {
 // ---- tinygrad/schedule/split.hpp ----
 
 // Rewrites a long reduction into partial results and a kernel that combines them. That gives threads work when there
-// are few results, and keeps float sums accurate. The pieces depend on shapes and Target alone, never on threads.
+// are few results, and keeps float sums accurate.
 
 #include <algorithm>
 #include <vector>
@@ -20673,6 +20705,15 @@ inline void tidy_axes(Kernel& kernel) {
 }
 
 }  // namespace tinygrad::detail
+
+// ---- tinygrad/schedule/pieces.hpp ----
+
+// Chooses whether a long reduction is cut into pieces, and where. That depends on shapes and Target alone.
+
+#include <algorithm>
+#include <functional>
+#include <optional>
+#include <vector>
 
 // ---- tinygrad/schedule/fusion.hpp ----
 
@@ -20857,27 +20898,20 @@ inline std::vector<Stage> fuse(std::vector<Stage> stages, const Buffers& buffers
 
 namespace tinygrad::detail {
 
-inline bool can_be_split(const Kernel& kernel) {
-  const bool sums = kernel.form == Form::reduce || kernel.form == Form::contraction;
-  return sums && pass_count(kernel) == 1 && !kernel.find(Op::reduce).empty();
-}
+/// Each piece takes one value of the inner axes `whole`, `length` values of `axis`, and all of the others.
+struct Split {
+  Nodes whole;
+  Node axis;
+  i64 length;
 
-/// The threads of a group already share a sum, so pieces only have to give every compute unit some groups.
-inline i64 gpu_piece_size(const Kernel& kernel, const Target& target) {
-  const i64 results = volume(kernel.outer);
-  const i64 length = volume(kernel.inner);
-  if (as_matmul(kernel)) {
-    constexpr i64 results_per_unit = i64{128} * 128;
-    constexpr i64 least_piece = 96;
-    const i64 parts = std::min(results_per_unit * target.compute_units / results, length / least_piece);
-    return parts < 2 ? std::min<i64>(length, 1 << 16) : std::min<i64>(length / parts, 1 << 16);
-  }
-  const i64 group_points = std::clamp<i64>(length * results / (8 * i64{target.compute_units}), 8192, 1 << 18);
-  if (runs_along_inner(kernel)) return std::max<i64>(group_points, length <= 32768 ? length : 0);
-  const bool is_small = length <= 4096 && length * results <= i64{20000} * target.compute_units;
-  return is_small ? length : group_points / std::min<i64>(results, 128);
-}
+  [[nodiscard]] i64 pieces() const { return ceil_div(extent_of(axis), length); }
+  [[nodiscard]] i64 parts() const { return volume(whole) * pieces(); }
+};
 
+/// The seconds that a GPU needs for a product, if it is cut into `parts` of `depth` inner points each.
+using ProductTime = std::function<double(const Matmul& matmul, i64 parts, i64 depth)>;
+
+/// How many inner points each piece should cover, to give threads work and to keep float sums accurate.
 inline i64 cpu_piece_size(const Kernel& kernel, const Target& target) {
   constexpr i64 wanted_tasks = 64;
   constexpr i64 least_task = 16384;
@@ -20899,47 +20933,100 @@ inline i64 cpu_piece_size(const Kernel& kernel, const Target& target) {
   return std::clamp<i64>(length * results / wanted_tasks, least_task, 2 * least_task);
 }
 
-/// How many inner points each partial result should cover; all of them if the reduction stays whole.
-inline i64 piece_size(const Kernel& kernel, const Target& target) {
-  if (!can_be_split(kernel)) return volume(kernel.inner);
-  return target.is_gpu() ? gpu_piece_size(kernel, target) : cpu_piece_size(kernel, target);
+/// The threads of a group already share a sum, so pieces only have to give every compute unit some groups.
+inline i64 gpu_piece_size(const Kernel& kernel, const Target& target) {
+  const i64 results = volume(kernel.outer);
+  const i64 length = volume(kernel.inner);
+  const i64 group_points = std::clamp<i64>(length * results / (8 * i64{target.compute_units}), 8192, 1 << 18);
+  if (runs_along_inner(kernel)) return std::max<i64>(group_points, length <= 32768 ? length : 0);
+  const bool is_small = length <= 4096 && length * results <= i64{20000} * target.compute_units;
+  return is_small ? length : group_points / std::min<i64>(results, 128);
 }
 
-/// A length near `wanted` that leaves no remainder, or else one that keeps vectors whole. A multiple of `unit` is best.
-inline i64 tidy_length(i64 extent, i64 wanted, i64 unit) {
-  for (; unit > 0; unit /= 2) {
-    for (i64 distance = 0; distance <= wanted / 3; ++distance) {
-      for (const i64 length : {wanted + distance, wanted - distance}) {
-        if (extent % length == 0 && length % unit == 0) return length;
-      }
-    }
+/// A length near `wanted` that leaves no remainder, or else one that keeps vectors whole.
+inline i64 tidy_length(i64 extent, i64 wanted) {
+  for (i64 distance = 0; distance <= wanted / 3; ++distance) {
+    if (extent % (wanted + distance) == 0) return wanted + distance;
+    if (extent % (wanted - distance) == 0) return wanted - distance;
   }
   return wanted >= 256 ? wanted / 64 * 64 : wanted;
 }
 
+/// The cuts of a product's depth that keep the vectors of its last axis whole. Only a long axis may leave a remainder.
+inline std::vector<Split> splits_of_depth(const Nodes& inner) {
+  constexpr i64 most_pieces = 1024;
+  std::vector<Split> splits;
+  for (auto axis = inner.begin(); axis != inner.end(); ++axis) {
+    const i64 extent = extent_of(*axis);
+    const bool is_last = axis + 1 == inner.end();
+    for (i64 pieces = 2; pieces <= std::min(extent, most_pieces); ++pieces) {
+      const i64 length = round_up(ceil_div(extent, pieces), is_last ? 16 : 1);
+      const bool is_new = splits.empty() || splits.back().axis != *axis || splits.back().length != length;
+      if (!is_new || length >= extent || (extent % length != 0 && (extent < most_pieces || !is_last))) continue;
+      splits.push_back({{}, *axis, length});
+      if (axis != inner.begin()) splits.push_back({{inner.begin(), axis}, *axis, length});
+    }
+  }
+  return splits;
+}
+
+/// A product with few results leaves compute units idle. Pieces fill them, at the price of a launch that adds them up.
+inline std::optional<Split> gpu_product_split(const Kernel& kernel, const Matmul& matmul, const Target& target,
+                                              const ProductTime& time_of) {
+  constexpr double launch_seconds = 2e-6;
+  constexpr double unit_bytes_per_second = 20e9;
+  constexpr i64 most_depth = 1 << 16;  // Longer float sums lose digits.
+  const i64 depth = volume(kernel.inner);
+  const auto bytes = static_cast<double>(volume(kernel.outer) * bytes_of(matmul.sum.dtype()));
+  std::optional<Split> best;
+  double least = depth > most_depth ? infinity : time_of(matmul, 1, depth);
+  for (const Split& split : splits_of_depth(kernel.inner)) {
+    const i64 piece = depth / volume(split.whole) / extent_of(split.axis) * split.length;
+    const double adding = static_cast<double>(split.parts()) * bytes / (unit_bytes_per_second * target.compute_units);
+    const double launches = launch_seconds * (extent_of(split.axis) % split.length == 0 ? 1 : 2);
+    if (piece < 32 || piece > most_depth || adding + launches >= least) continue;
+    const double time = time_of(matmul, split.parts(), piece) + adding + launches;
+    if (time < least) best = split;
+    least = std::min(least, time);
+  }
+  return best;
+}
+
+/// Nothing if the kernel stays whole.
+inline std::optional<Split> choose_split(const Kernel& kernel, const Target& target, const ProductTime& time_of) {
+  const bool sums = kernel.form == Form::reduce || kernel.form == Form::contraction;
+  if (!sums || pass_count(kernel) > 1 || kernel.find(Op::reduce).empty()) return std::nullopt;
+  if (const std::optional<Matmul> matmul = as_matmul(kernel); matmul && target.is_gpu())
+    return gpu_product_split(kernel, *matmul, target, time_of);
+  const i64 piece = target.is_gpu() ? gpu_piece_size(kernel, target) : cpu_piece_size(kernel, target);
+  if (volume(kernel.inner) < 2 * piece) return std::nullopt;
+  const Cut cut = cut_nest(kernel.inner, piece);
+  const Node axis = item(kernel.inner, cut.position);
+  return Split{
+      {kernel.inner.begin(), kernel.inner.begin() + cut.position}, axis, tidy_length(extent_of(axis), cut.length)};
+}
+
+}  // namespace tinygrad::detail
+
+namespace tinygrad::detail {
+
 class ReductionSplitter {
  public:
-  ReductionSplitter(const Kernel& kernel, const Target& target, Buffers& buffers)
-      : kernel_(kernel), graph_(kernel.graph()), sums_(kernel.find(Op::reduce)) {
-    const Cut cut = cut_nest(kernel.inner, piece_size(kernel, target));
-    whole_.assign(kernel.inner.begin(), kernel.inner.begin() + cut.position);
-    rest_.assign(kernel.inner.begin() + cut.position + 1, kernel.inner.end());
-    axis_ = item(kernel.inner, cut.position);
-    length_ = tidy_length(extent_of(axis_), cut.length, target.is_gpu() && rest_.empty() ? 16 : 1);
-    pieces_ = ceil_div(extent_of(axis_), length_);
-    for (const Node sum : sums_) partials_.push_back(buffers.add(sum.dtype(), parts() * volume(kernel.outer)));
+  ReductionSplitter(const Kernel& kernel, Split split, Buffers& buffers)
+      : kernel_(kernel), graph_(kernel.graph()), sums_(kernel.find(Op::reduce)), split_(std::move(split)) {
+    for (const Node sum : sums_) partials_.push_back(buffers.add(sum.dtype(), split_.parts() * volume(kernel.outer)));
   }
 
   /// The full pieces, and the short last one if there is one.
   [[nodiscard]] std::vector<Kernel> partial_kernels() const {
-    const i64 full = extent_of(axis_) / length_;
-    std::vector<Kernel> kernels{partial_kernel(0, full, length_)};
-    if (full < pieces_) kernels.push_back(partial_kernel(full, 1, extent_of(axis_) % length_));
+    const i64 full = extent_of(split_.axis) / split_.length;
+    std::vector<Kernel> kernels{partial_kernel(0, full, split_.length)};
+    if (full < split_.pieces()) kernels.push_back(partial_kernel(full, 1, extent_of(split_.axis) % split_.length));
     return kernels;
   }
 
   [[nodiscard]] Kernel combining_kernel() const {
-    const Node part = make_axis(graph_, static_cast<int>(axis_->attributes[0]), parts());
+    const Node part = make_axis(graph_, static_cast<int>(split_.axis->attributes[0]), split_.parts());
     Kernel combining{Form::reduce, kernel_.outer, {part}, kernel_.stores};
     std::erase_if(combining.stores, [&](const Store& store) { return kernel_.is_inner(store); });
     Rewriter rewriter(graph_);
@@ -20950,8 +21037,6 @@ class ReductionSplitter {
     return combining;
   }
 
-  [[nodiscard]] i64 parts() const { return volume(whole_) * pieces_; }
-
  private:
   [[nodiscard]] Node partial(std::size_t sum, Node part) const {
     return load(partials_[sum], part * volume(kernel_.outer) + flat_index(graph_, kernel_.outer));
@@ -20959,37 +21044,36 @@ class ReductionSplitter {
 
   [[nodiscard]] Kernel partial_kernel(i64 first, i64 count, i64 length) const {
     const Node piece = make_axis(graph_, kernel_.unused_axis_id(), count);
-    const Node step = make_axis(graph_, static_cast<int>(axis_->attributes[0]), length);
-    Kernel kernel{kernel_.form, joined(joined(whole_, {piece}), kernel_.outer), joined({step}, rest_), kernel_.stores};
+    const Node step = make_axis(graph_, static_cast<int>(split_.axis->attributes[0]), length);
+    Kernel kernel{kernel_.form, joined(joined(split_.whole, {piece}), kernel_.outer), kernel_.inner, kernel_.stores};
+    std::erase_if(kernel.inner, [&](Node axis) { return contains(split_.whole, axis); });
+    std::replace(kernel.inner.begin(), kernel.inner.end(), split_.axis, step);
     std::erase_if(kernel.outer, is_constant);
     std::erase_if(kernel.inner, is_constant);
     std::erase_if(kernel.stores, [&](const Store& store) { return !kernel_.is_inner(store); });
-    const Node part = flat_index(graph_, whole_) * pieces_ + piece + first;
+    const Node part = flat_index(graph_, split_.whole) * split_.pieces() + piece + first;
     for (std::size_t i = 0; i < sums_.size(); ++i) {
       kernel.stores.push_back({partial(i, part), kernel.inner.empty() ? sums_[i][0] : sums_[i]});
     }
     if (kernel.inner.empty()) kernel.form = Form::map;
-    kernel.rewrite(Rewriter(graph_).replace(axis_, (piece + first) * length_ + step));
+    kernel.rewrite(Rewriter(graph_).replace(split_.axis, (piece + first) * split_.length + step));
     return kernel;
   }
 
   const Kernel& kernel_;
   Graph& graph_;
   Nodes sums_;
+  Split split_;
   Nodes partials_;
-  Nodes whole_;  ///< inner axes outside the cut
-  Nodes rest_;   ///< and inside it
-  Node axis_;
-  i64 length_ = 0;
-  i64 pieces_ = 0;
 };
 
 /// Appends `kernel`, or the kernels that it splits into, to `kernels`.
-inline void append_split(std::vector<Kernel>& kernels, Kernel kernel, Buffers& buffers, const Target& target) {
+inline void append_split(std::vector<Kernel>& kernels, Kernel kernel, Buffers& buffers, const Target& target,
+                         const ProductTime& time_of) {
   tidy_axes(kernel);
-  while (volume(kernel.inner) >= 2 * piece_size(kernel, target)) {
-    const ReductionSplitter splitter(kernel, target, buffers);
-    ensure(splitter.parts() > 1, "a split makes several parts");
+  while (const std::optional<Split> split = choose_split(kernel, target, time_of)) {
+    const ReductionSplitter splitter(kernel, *split, buffers);
+    ensure(split->parts() > 1, "a split makes several parts");
     for (Kernel& partial : splitter.partial_kernels()) kernels.push_back(std::move(partial));
     kernel = splitter.combining_kernel();
     tidy_axes(kernel);
@@ -21448,6 +21532,7 @@ struct Conditions {
   std::vector<bool> steady_inputs = {};  ///< those that rarely change; empty for none
   Target target = {};
   bool winograd = true;
+  ProductTime product_time = {};  ///< for a GPU
 };
 
 struct Schedule {
@@ -21488,7 +21573,7 @@ class Scheduler {
       if (stage.kernel.stores.empty()) continue;
       const bool may_transform = conditions_.winograd && !target_.is_gpu() && stage.strides.empty();
       for (Kernel& part : may_transform ? with_winograd(stage.kernel, buffers_) : split_into_phases(stage)) {
-        append_split(schedule_.kernels, std::move(part), buffers_, target_);
+        append_split(schedule_.kernels, std::move(part), buffers_, target_, conditions_.product_time);
       }
     }
     Nodes results;
@@ -21727,6 +21812,7 @@ inline std::shared_ptr<const Program> plan(const OpenDevice& device, const Compu
                                            const Bindings& inputs, std::vector<bool> steady_inputs = {}) {
   const Settings& settings = current_settings();
   Conditions conditions{{}, std::move(steady_inputs), target_for(device), settings.winograd && !settings.noopt};
+  conditions.product_time = product_time_on(conditions.target, settings.tf32);
   for (const auto& input : inputs) conditions.input_orders.push_back(input->order);
   return std::make_shared<const Program>(Planner(device, computation, conditions).plan());
 }

@@ -1,6 +1,7 @@
 // Tensors, modules and jit functions on more than one device.
 #include <algorithm>
 #include <thread>
+#include <tinygrad/backend.hpp>
 
 #include "against_cpu.hpp"
 #include "support/sandbox.hpp"
@@ -31,6 +32,18 @@ TEST_CASE("devices are listed, and named in one way") {
   CHECK(Device::get("cpu:0") == cpu());
   check_error([] { Device::get(gpu().name() + ":99"); }, {":99", "counted from 0"});
   check_error([] { Device::get("CPU:-1"); }, {"CPU:-1", "CUDA"});
+}
+
+TEST_CASE("a backend needs a free name and both its functions, and one without a driver is not listed") {
+  const auto no_driver = []() -> std::vector<std::string> { throw Error("no driver"); };
+  const auto nothing = [](int /*index*/) { return nullptr; };
+  check_error([&] { backend::register_backend({"cuda", no_driver, nothing}); }, {"already", "CUDA"});
+  check_error([&] { backend::register_backend({"A:1", no_driver, nothing}); }, {"letters", "A:1"});
+  check_error([&] { backend::register_backend({"ABSENT", no_driver, {}}); }, {"ABSENT", "open"});
+  const std::size_t before = Device::list().size();
+  backend::register_backend({"absent", no_driver, nothing});
+  CHECK(Device::list().size() == before);
+  check_error([] { Device::get("ABSENT"); }, {"no driver"});
 }
 
 TEST_CASE("a tensor is copied between any two devices, whatever its order in memory") {

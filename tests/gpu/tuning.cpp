@@ -19,7 +19,7 @@ void check_neighbours(const Var& result) {
   Translator graph;
   graph.append(roots);
   graph.computation.outputs.push_back({graph.step_of(roots[0])});
-  Conditions conditions{.input_orders = {}, .target = target};
+  Conditions conditions{.input_orders = {}, .target = target, .product_time = product_time_on(target, false)};
   for (const Link input : graph.inputs) conditions.input_orders.push_back((*input)->buffer->order);
   const Schedule schedule = make_schedule(graph.computation, conditions);
   const IsolatedKernel isolated(schedule.kernels[0], access_bytes);

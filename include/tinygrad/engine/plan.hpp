@@ -143,6 +143,7 @@ inline std::shared_ptr<const Program> plan(const OpenDevice& device, const Compu
                                            const Bindings& inputs, std::vector<bool> steady_inputs = {}) {
   const Settings& settings = current_settings();
   Conditions conditions{{}, std::move(steady_inputs), target_for(device), settings.winograd && !settings.noopt};
+  conditions.product_time = product_time_on(conditions.target, settings.tf32);
   for (const auto& input : inputs) conditions.input_orders.push_back(input->order);
   return std::make_shared<const Program>(Planner(device, computation, conditions).plan());
 }

@@ -136,8 +136,9 @@ class ExpressionPrinter {
       text = spelled(prelude_.dialect.vector_literal, {type_, comma_separated(elements)});
     }
     if (is_true(node_[2])) return text;
-    const std::string zero = lanes() == 1 ? text_of("(", type_, ")0") : spelled(prelude_.dialect.zero, {type_});
-    return text_of("(", x_[2], " ? ", text, " : ", zero, ")");
+    if (lanes() == 1) return text_of("(", x_[2], " ? ", text, " : (", type_, ")0)");
+    // The cast takes a vector out of its address space.
+    return text_of("(", x_[2], " ? (", type_, ")", text, " : ", spelled(prelude_.dialect.zero, {type_}), ")");
   }
 
   std::string pack() {

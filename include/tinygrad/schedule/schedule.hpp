@@ -22,6 +22,7 @@ struct Conditions {
   std::vector<bool> steady_inputs = {};  ///< those that rarely change; empty for none
   Target target = {};
   bool winograd = true;
+  ProductTime product_time = {};  ///< for a GPU
 };
 
 struct Schedule {
@@ -62,7 +63,7 @@ class Scheduler {
       if (stage.kernel.stores.empty()) continue;
       const bool may_transform = conditions_.winograd && !target_.is_gpu() && stage.strides.empty();
       for (Kernel& part : may_transform ? with_winograd(stage.kernel, buffers_) : split_into_phases(stage)) {
-        append_split(schedule_.kernels, std::move(part), buffers_, target_);
+        append_split(schedule_.kernels, std::move(part), buffers_, target_, conditions_.product_time);
       }
     }
     Nodes results;

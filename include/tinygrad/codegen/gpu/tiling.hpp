@@ -7,6 +7,7 @@
 #include <variant>
 #include <vector>
 
+#include "tinygrad/codegen/gpu/blocking_rules.hpp"
 #include "tinygrad/codegen/gpu/matmul.hpp"
 #include "tinygrad/codegen/gpu/nest.hpp"
 #include "tinygrad/codegen/gpu/ordered.hpp"
@@ -18,7 +19,7 @@ using GpuTiling = std::variant<Grouping, Blocking>;
 
 inline GpuTiling choose_gpu_tiling(const Kernel& kernel, const Target& target, bool allows_tf32) {
   if (const std::optional<Matmul> matmul = as_matmul(kernel))
-    return BlockingRules(kernel, *matmul, target, allows_tf32).choose();
+    return BlockingRules(*matmul, 1, volume(kernel.inner), target, allows_tf32).choose().blocking;
   return kernel.form == Form::sort ? Grouping{} : GroupingRules(kernel, target).choose();
 }
 

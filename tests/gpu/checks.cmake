@@ -1,0 +1,28 @@
+# Runs test_gpu on PoCL, on Oclgrind and on both doubles. The suite "long" is left to tests/on-gpu, and to runs by hand.
+
+function(add_gpu_check name)
+  cmake_parse_arguments(PARSE_ARGV 1 given "" "" "ENVIRONMENT;THROUGH;ARGUMENTS")
+  add_check(gpu_on_${name} ${CMAKE_COMMAND} -E env ${given_ENVIRONMENT} ${given_THROUGH}
+    $<TARGET_FILE:test_gpu> --test-suite-exclude=long ${given_ARGUMENTS})
+  set_tests_properties(gpu_on_${name} PROPERTIES COST 100)
+endfunction()
+
+if(TARGET tinygrad_opencl)
+  # PoCL takes a third of a second for each kernel, so it gets the tests of the runtime, and Oclgrind those of tiling.
+  add_gpu_check(pocl ENVIRONMENT TINYGRAD_DEVICE=CL ARGUMENTS --source-file=*/devices.cpp)
+  add_check(gpu_on_oclgrind ${CMAKE_CURRENT_SOURCE_DIR}/with-oclgrind $<TARGET_FILE:test_gpu> --source-file=*/forms.cpp)
+  set_tests_properties(gpu_on_oclgrind PROPERTIES SKIP_RETURN_CODE 77 COST 100)
+endif()
+if(TARGET double_cuda)
+  add_gpu_check(cuda_double ENVIRONMENT TINYGRAD_DEVICE=CUDA
+    TINYGRAD_CUDA_LIBRARY=$<TARGET_FILE:double_cuda> TINYGRAD_NVRTC_LIBRARY=$<TARGET_FILE:double_cuda>)
+endif()
+if(TARGET double_metal)
+  add_gpu_check(metal_double ENVIRONMENT TINYGRAD_DEVICE=METAL
+    TINYGRAD_METAL_LIBRARY=$<TARGET_FILE:double_metal> TINYGRAD_DOUBLE_ADDRESS_SPACES=1)
+endif()
+
+if(TARGET example_backend)
+  add_check(backend_from_user_code example_backend)
+  set_tests_properties(backend_from_user_code PROPERTIES PASS_REGULAR_EXPRESSION "SERIAL: one core.*on SERIAL: 54\n")
+endif()
