@@ -9353,7 +9353,7 @@ namespace tinygrad::detail {
 /// A kernel copied into a graph of its own, with axes, buffers and numbers counted from 0 in order of use.
 class IsolatedKernel {
  public:
-  /// Arguments start at multiples of `alignment` bytes.
+  /// Arguments start at multiples of `alignment` bytes, or of a word if they are one element.
   explicit IsolatedKernel(const Kernel& original, int alignment = 1) : kernel(original) {
     Rewriter copy(graph_, [this](Node node) {
       if (node->op != Op::load) return node;
@@ -9369,7 +9369,7 @@ class IsolatedKernel {
     const Nodes accesses = original.accesses();
     for (const Node buffer : original.find(Op::buffer)) {
       auto [first, last] = used_part(buffer, accesses);
-      first -= first % std::max(alignment / bytes_of(buffer.dtype()), 1);
+      first -= first % std::max((first < last ? alignment : std::min(alignment, 4)) / bytes_of(buffer.dtype()), 1);
       buffers.push_back({buffer, first * bytes_of(buffer.dtype())});
       copy.replace(buffer, add_argument(buffer.dtype(), last - first + 1));
     }
@@ -9388,14 +9388,18 @@ class IsolatedKernel {
   [[nodiscard]] std::vector<i64> key() const {
     std::vector<i64> words{static_cast<i64>(kernel.form), kernel.steady == Steady::operand_b, count_of(kernel.outer),
                            count_of(kernel.inner), count_of(kernel.stores)};
-    for (const Store& store : kernel.stores) words.insert(words.end(), {store.target->id, store.value->id});
-    for (int id = 0; id < graph_.size(); ++id) {
-      const Node node = graph_[id];
+    Nodes roots = kernel.axes();
+    for (const Store& store : kernel.stores) roots.insert(roots.end(), {store.target, store.value});
+    // The graph also holds what was made on the way, such as addresses before their offsets were taken off.
+    std::vector<i64> positions(static_cast<std::size_t>(graph_.size()));
+    for (const Node node : reachable(roots)) {
+      item(positions, node->id) = count_of(words);
       words.insert(words.end(), {static_cast<i64>(node->op), static_cast<i64>(node.dtype()), count_of(node->operands),
                                  count_of(node->attributes)});
-      for (const Node operand : node->operands) words.push_back(operand->id);
+      for (const Node operand : node->operands) words.push_back(item(positions, operand->id));
       words.insert(words.end(), node->attributes.begin(), node->attributes.end());
     }
+    for (const Node root : roots) words.push_back(item(positions, root->id));
     return words;
   }
 
@@ -12452,8 +12456,10 @@ class GroupingRules {
     const i64 pieces = length_ / chosen_.width;
     const i64 values_per_step = i64{chosen_.width} * std::max(count_of(inner_loads(kernel_)), 1);
     const i64 held_steps = std::clamp<i64>(32 / values_per_step, 1, 8);
-    const i64 wanted = std::max(
-        {ceil_div(pieces, held_steps), std::min<i64>(pieces, 8), std::min(pieces, wanted_threads() / 2 / rows)});
+    // A warp needs no barrier, so in one pass it takes a somewhat longer row alone.
+    i64 by_length = ceil_div(pieces, held_steps);
+    if (pass_count(kernel_) == 1) by_length = std::max(std::min<i64>(by_length, 32), by_length / 4);
+    const i64 wanted = std::max({by_length, std::min<i64>(pieces, 8), std::min(pieces, wanted_threads() / 2 / rows)});
     const bool needs_many = pass_count(kernel_) > 1 || rows * usual_threads < wanted_threads() / 2;
     const int most = needs_many && work_of(kernel_.nodes()) < 200 ? target_.max_threads : usual_threads;
     chosen_.sharers = power_of_two_from(wanted, most);
@@ -20962,7 +20968,8 @@ inline std::vector<Split> splits_of_depth(const Nodes& inner) {
     for (i64 pieces = 2; pieces <= std::min(extent, most_pieces); ++pieces) {
       const i64 length = round_up(ceil_div(extent, pieces), is_last ? 16 : 1);
       const bool is_new = splits.empty() || splits.back().axis != *axis || splits.back().length != length;
-      if (!is_new || length >= extent || (extent % length != 0 && (extent < most_pieces || !is_last))) continue;
+      const bool may_be_ragged = is_last && extent >= (extent % 16 == 0 ? 4096 : 512);
+      if (!is_new || length >= extent || (extent % length != 0 && !may_be_ragged)) continue;
       splits.push_back({{}, *axis, length});
       if (axis != inner.begin()) splits.push_back({{inner.begin(), axis}, *axis, length});
     }
@@ -20983,7 +20990,7 @@ inline std::optional<Split> gpu_product_split(const Kernel& kernel, const Matmul
   for (const Split& split : splits_of_depth(kernel.inner)) {
     const i64 piece = depth / volume(split.whole) / extent_of(split.axis) * split.length;
     const double adding = static_cast<double>(split.parts()) * bytes / (unit_bytes_per_second * target.compute_units);
-    const double launches = launch_seconds * (extent_of(split.axis) % split.length == 0 ? 1 : 2);
+    const double launches = launch_seconds * (extent_of(split.axis) % split.length == 0 ? 1 : 3);
     if (piece < 32 || piece > most_depth || adding + launches >= least) continue;
     const double time = time_of(matmul, split.parts(), piece) + adding + launches;
     if (time < least) best = split;

@@ -12,7 +12,7 @@ namespace tinygrad::detail {
 /// A kernel copied into a graph of its own, with axes, buffers and numbers counted from 0 in order of use.
 class IsolatedKernel {
  public:
-  /// Arguments start at multiples of `alignment` bytes.
+  /// Arguments start at multiples of `alignment` bytes, or of a word if they are one element.
   explicit IsolatedKernel(const Kernel& original, int alignment = 1) : kernel(original) {
     Rewriter copy(graph_, [this](Node node) {
       if (node->op != Op::load) return node;
@@ -28,7 +28,7 @@ class IsolatedKernel {
     const Nodes accesses = original.accesses();
     for (const Node buffer : original.find(Op::buffer)) {
       auto [first, last] = used_part(buffer, accesses);
-      first -= first % std::max(alignment / bytes_of(buffer.dtype()), 1);
+      first -= first % std::max((first < last ? alignment : std::min(alignment, 4)) / bytes_of(buffer.dtype()), 1);
       buffers.push_back({buffer, first * bytes_of(buffer.dtype())});
       copy.replace(buffer, add_argument(buffer.dtype(), last - first + 1));
     }
@@ -47,14 +47,18 @@ class IsolatedKernel {
   [[nodiscard]] std::vector<i64> key() const {
     std::vector<i64> words{static_cast<i64>(kernel.form), kernel.steady == Steady::operand_b, count_of(kernel.outer),
                            count_of(kernel.inner), count_of(kernel.stores)};
-    for (const Store& store : kernel.stores) words.insert(words.end(), {store.target->id, store.value->id});
-    for (int id = 0; id < graph_.size(); ++id) {
-      const Node node = graph_[id];
+    Nodes roots = kernel.axes();
+    for (const Store& store : kernel.stores) roots.insert(roots.end(), {store.target, store.value});
+    // The graph also holds what was made on the way, such as addresses before their offsets were taken off.
+    std::vector<i64> positions(static_cast<std::size_t>(graph_.size()));
+    for (const Node node : reachable(roots)) {
+      item(positions, node->id) = count_of(words);
       words.insert(words.end(), {static_cast<i64>(node->op), static_cast<i64>(node.dtype()), count_of(node->operands),
                                  count_of(node->attributes)});
-      for (const Node operand : node->operands) words.push_back(operand->id);
+      for (const Node operand : node->operands) words.push_back(item(positions, operand->id));
       words.insert(words.end(), node->attributes.begin(), node->attributes.end());
     }
+    for (const Node root : roots) words.push_back(item(positions, root->id));
     return words;
   }
 

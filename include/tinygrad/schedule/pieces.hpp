@@ -75,7 +75,8 @@ inline std::vector<Split> splits_of_depth(const Nodes& inner) {
     for (i64 pieces = 2; pieces <= std::min(extent, most_pieces); ++pieces) {
       const i64 length = round_up(ceil_div(extent, pieces), is_last ? 16 : 1);
       const bool is_new = splits.empty() || splits.back().axis != *axis || splits.back().length != length;
-      if (!is_new || length >= extent || (extent % length != 0 && (extent < most_pieces || !is_last))) continue;
+      const bool may_be_ragged = is_last && extent >= (extent % 16 == 0 ? 4096 : 512);
+      if (!is_new || length >= extent || (extent % length != 0 && !may_be_ragged)) continue;
       splits.push_back({{}, *axis, length});
       if (axis != inner.begin()) splits.push_back({{inner.begin(), axis}, *axis, length});
     }
@@ -96,7 +97,7 @@ inline std::optional<Split> gpu_product_split(const Kernel& kernel, const Matmul
   for (const Split& split : splits_of_depth(kernel.inner)) {
     const i64 piece = depth / volume(split.whole) / extent_of(split.axis) * split.length;
     const double adding = static_cast<double>(split.parts()) * bytes / (unit_bytes_per_second * target.compute_units);
-    const double launches = launch_seconds * (extent_of(split.axis) % split.length == 0 ? 1 : 2);
+    const double launches = launch_seconds * (extent_of(split.axis) % split.length == 0 ? 1 : 3);
     if (piece < 32 || piece > most_depth || adding + launches >= least) continue;
     const double time = time_of(matmul, split.parts(), piece) + adding + launches;
     if (time < least) best = split;

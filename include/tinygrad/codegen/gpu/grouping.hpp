@@ -143,8 +143,10 @@ class GroupingRules {
     const i64 pieces = length_ / chosen_.width;
     const i64 values_per_step = i64{chosen_.width} * std::max(count_of(inner_loads(kernel_)), 1);
     const i64 held_steps = std::clamp<i64>(32 / values_per_step, 1, 8);
-    const i64 wanted = std::max(
-        {ceil_div(pieces, held_steps), std::min<i64>(pieces, 8), std::min(pieces, wanted_threads() / 2 / rows)});
+    // A warp needs no barrier, so in one pass it takes a somewhat longer row alone.
+    i64 by_length = ceil_div(pieces, held_steps);
+    if (pass_count(kernel_) == 1) by_length = std::max(std::min<i64>(by_length, 32), by_length / 4);
+    const i64 wanted = std::max({by_length, std::min<i64>(pieces, 8), std::min(pieces, wanted_threads() / 2 / rows)});
     const bool needs_many = pass_count(kernel_) > 1 || rows * usual_threads < wanted_threads() / 2;
     const int most = needs_many && work_of(kernel_.nodes()) < 200 ? target_.max_threads : usual_threads;
     chosen_.sharers = power_of_two_from(wanted, most);
