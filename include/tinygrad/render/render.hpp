@@ -145,7 +145,7 @@ class Renderer {
     switch (statement.kind) {
       case Statement::Kind::loop: {
         const std::string index = printer(statement.targets[0]).print();
-        if (statement.detail > 1) line(spelled(dialect_.unroll, {text_of(statement.detail)}));
+        if (statement.detail > 0) line(spelled(dialect_.unroll, {text_of(statement.detail)}));
         return print_block(text_of("for (", prelude_.type({DType::index}), " ", index, " = ", values[0], "; ", index,
                                    " < ", values[1], "; ++", index, ")"),
                            statement.body);

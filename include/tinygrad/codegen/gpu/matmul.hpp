@@ -85,8 +85,12 @@ class BlockTiler {
     multiplier_.multiply(block % stages);
   }
 
+  [[nodiscard]] bool has_heavy_epilogue() const {
+    return work_of(job_.kernel.nodes()) - work_of(reachable({matmul_.sum})) > 8;
+  }
+
   void emit_epilogue() {
-    for (const std::vector<Multiplier::Result>& batch : multiplier_.results()) {
+    multiplier_.for_results(has_heavy_epilogue(), [this](const std::vector<Multiplier::Result>& batch) {
       std::vector<Store> stores;
       for (const auto& [place, value] : batch) {
         const Node m = corner_.row + place.row;
@@ -96,7 +100,7 @@ class BlockTiler {
           stores.push_back(store);
       }
       writer_.store(stores);
-    }
+    });
   }
 
   const GpuJob& job_;

@@ -1,6 +1,7 @@
 // Multiplies the blocks in shared memory into each thread's sums: by plain arithmetic, or by a warp's matrix unit.
 #pragma once
 
+#include <functional>
 #include <vector>
 
 #include "tinygrad/codegen/gpu/staging.hpp"
@@ -78,23 +79,44 @@ class Multiplier {
     }
   }
 
-  /// In batches that are small enough for an epilogue's operands to fit in registers.
-  [[nodiscard]] std::vector<std::vector<Result>> results() const {
-    constexpr std::size_t batch = 8;
-    std::vector<std::vector<Result>> found;
-    for (std::size_t i = 0; i < sums_.size(); ++i) {
-      const Spot corner{rows_[i / columns_.size()], columns_[i % columns_.size()]};
-      if (found.empty() || found.back().size() >= batch) found.emplace_back();
-      if (!has_units()) found.back().push_back({corner, sums_[i]});
-      for (int j = 0; j < count_of(layout_.sums); ++j) {
-        const auto& [row, column] = item(layout_.sums, j);
-        found.back().push_back({{corner.row + row, corner.column + column}, extract(sums_[i], writer_.index(j))});
-      }
+  /// Hands over the sums, in batches. In a `rolled` loop over the rows, `use` is written once, and each row's sums move
+  /// up in turn; else the compiler would start all rows' loads at once, and run out of registers.
+  void for_results(bool rolled, const std::function<void(const std::vector<Result>&)>& use) {
+    if (!rolled) {
+      for (std::size_t row = 0; row < rows_.size(); ++row) use_row(rows_[row], row * columns_.size(), use);
+      return;
     }
-    return found;
+    const FunctionBuilder::Nest nest(writer_);
+    use_row(rows_[0] + row_offset(writer_.loop(count_of(rows_), 1)), 0, use);
+    const auto across = static_cast<std::ptrdiff_t>(columns_.size());
+    writer_.assign({sums_.begin(), sums_.end() - across}, {sums_.begin() + across, sums_.end()});
   }
 
  private:
+  void use_row(Node row, std::size_t first_sum, const std::function<void(const std::vector<Result>&)>& use) const {
+    constexpr std::size_t batch = 8;
+    std::vector<Result> results;
+    for (std::size_t i = 0; i < columns_.size(); ++i) {
+      const Node sum = sums_[first_sum + i];
+      if (!has_units()) results.push_back({{row, columns_[i]}, sum});
+      for (int j = 0; j < count_of(layout_.sums); ++j) {
+        const Spot& spot = item(layout_.sums, j);
+        results.push_back({{row + spot.row, columns_[i] + spot.column}, extract(sum, writer_.index(j))});
+      }
+      if (results.size() >= batch || i + 1 == columns_.size()) use(std::exchange(results, {}));
+    }
+  }
+
+  /// From a thread's first row or column to its number `i`, of `count`, among `members` threads.
+  static Node spread(Node i, int count, int members) {
+    const int run = std::min(count, 4);
+    return i / run * (run * members) + i % run;
+  }
+
+  [[nodiscard]] Node row_offset(Node i) const {
+    return has_units() ? i * layout_.rows : spread(i, blocking_.tile_rows, blocking_.rows / blocking_.tile_rows);
+  }
+
   [[nodiscard]] bool has_units() const { return blocking_.units != MatrixUnits::none; }
 
   /// A thread's rows and columns come in runs of four, far apart, so that a warp's vectors lie side by side. A warp is
@@ -105,10 +127,10 @@ class Multiplier {
     Spot own{thread / across, thread % across};
     if (down % 4 == 0 && across % 8 == 0)
       own = {thread / 32 / (across / 8) * 4 + thread / 8 % 4, thread / 32 % (across / 8) * 8 + thread % 8};
-    const auto positions = [](Node member, int members, int count) {
-      const int run = std::min(count, 4);
+    const auto positions = [this](Node member, int members, int count) {
       Nodes found;
-      for (int i = 0; i < count; ++i) found.push_back(member * run + (i / run * run * members + i % run));
+      for (int i = 0; i < count; ++i)
+        found.push_back(member * std::min(count, 4) + spread(writer_.index(i), count, members));
       return found;
     };
     rows_ = positions(own.row, down, blocking_.tile_rows);
