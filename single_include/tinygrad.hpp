@@ -12651,6 +12651,7 @@ inline auto product_time_on(const Target& target, bool allows_tf32) {
 // The GPU tiling of a contraction: matrix products and, as their operands' indices say, all directions of convolution.
 // A group keeps a block of sums in registers, and multiplies one block of the depth while the next ones arrive.
 
+#include <utility>
 #include <vector>
 
 // ---- tinygrad/codegen/gpu/multiplier.hpp ----
@@ -12856,22 +12857,27 @@ class Multiplier {
     sums_ = writer.declare(Nodes(rows_.size() * columns_.size(), zero));
   }
 
+  /// Reads what one step needs from shared memory: a factor for each row, and then one for each column.
+  Nodes read(Node stage, int depth) {
+    const Nodes a = factors(a_, rows_, stage, depth);
+    return joined(a, factors(b_, columns_, stage, depth));
+  }
+
+  void add(const Nodes& read) {
+    const Attributes dtype{static_cast<i64>(blocking_.staged)};
+    Nodes values;
+    for (const Node sum : sums_) {
+      const Node left = read[values.size() / columns_.size()];
+      const Node right = read[rows_.size() + values.size() % columns_.size()];
+      values.push_back(has_units() ? writer_.graph().make(Op::matrix_fma, sum->type, {left, right, sum}, dtype)
+                                   : fused(left, right, sum));
+    }
+    writer_.assign(sums_, values);
+  }
+
   /// Adds the product of the blocks in `stage`.
   void multiply(Node stage) {
-    for (int depth = 0; depth < blocking_.depth; depth += blocking_.step()) {
-      const Nodes a = factors(a_, rows_, stage, depth);
-      const Nodes b = factors(b_, columns_, stage, depth);
-      Nodes values;
-      for (const Node left : a) {
-        for (const Node right : b) {
-          const Node sum = sums_[values.size()];
-          values.push_back(has_units() ? writer_.graph().make(Op::matrix_fma, sum->type, {left, right, sum},
-                                                              {static_cast<i64>(blocking_.staged)})
-                                       : fused(left, right, sum));
-        }
-      }
-      writer_.assign(sums_, values);
-    }
+    for (int depth = 0; depth < blocking_.depth; depth += blocking_.step()) add(read(stage, depth));
   }
 
   /// Hands over the sums, in batches. In a `rolled` loop over the rows, `use` is written once, and each row's sums move
@@ -13007,8 +13013,8 @@ class BlockTiler {
         multiplier_(blocking, writer_, thread_, a_, b_, matmul.sum.dtype()) {}
 
   void emit() {
-    const bool copies =
-        blocking_.stages > 2 && blocks_ >= blocking_.stages && a_.can_be_copied(blocks_) && b_.can_be_copied(blocks_);
+    const bool copies = blocking_.stages > 2 && blocking_.depth > blocking_.step() && blocks_ >= blocking_.stages &&
+                        a_.can_be_copied(blocks_) && b_.can_be_copied(blocks_);
     for (StagedOperand* operand : {&a_, &b_})
       operand->allocate(job_.program, copies ? blocking_.stages : blocks_ > 1 ? 2 : 1);
     if (copies) {
@@ -13050,23 +13056,34 @@ class BlockTiler {
     multiplier_.multiply(writer_.index((blocks_ - 1) % 2));
   }
 
+  /// Each step's factors are read during the step before, across the barrier too, so the matrix units never wait.
+  /// Copies past the last block read nothing.
   void emit_with_copies() {
     const int stages = blocking_.stages;
     const auto bring = [&](Node block) {
-      {
-        const FunctionBuilder::Nest nest(writer_);
-        writer_.when(block < blocks_);
-        for (StagedOperand* operand : {&a_, &b_}) operand->copy(block, block % stages);
-      }
+      for (StagedOperand* operand : {&a_, &b_}) operand->copy(block, block % stages);
       writer_.commit();
     };
+    const auto arrive_at = [&](Node block) {
+      writer_.await(stages - 2);
+      writer_.barrier();
+      return multiplier_.read(block % stages, 0);
+    };
     for (int block = 0; block < stages - 1; ++block) bring(writer_.index(block));
-    const FunctionBuilder::Nest nest(writer_);
-    const Node block = writer_.loop(blocks_);
-    writer_.await(stages - 2);
-    writer_.barrier();
-    bring(block + (stages - 1));
-    multiplier_.multiply(block % stages);
+    const Nodes first = writer_.declare(arrive_at(writer_.index(0)));
+    {
+      const FunctionBuilder::Nest nest(writer_);
+      const Node block = writer_.loop(blocks_, 1);
+      Nodes factors = first;
+      for (int depth = blocking_.step(); depth < blocking_.depth; depth += blocking_.step()) {
+        multiplier_.add(std::exchange(factors, multiplier_.read(block % stages, depth)));
+        if (depth == blocking_.step()) bring(block + (stages - 1));
+      }
+      const Nodes next = arrive_at(block + 1);
+      multiplier_.add(factors);
+      writer_.assign(first, next);
+    }
+    writer_.await(0);
   }
 
   [[nodiscard]] bool has_heavy_epilogue() const {

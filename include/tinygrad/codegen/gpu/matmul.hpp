@@ -2,6 +2,7 @@
 // A group keeps a block of sums in registers, and multiplies one block of the depth while the next ones arrive.
 #pragma once
 
+#include <utility>
 #include <vector>
 
 #include "tinygrad/codegen/gpu/multiplier.hpp"
@@ -23,8 +24,8 @@ class BlockTiler {
         multiplier_(blocking, writer_, thread_, a_, b_, matmul.sum.dtype()) {}
 
   void emit() {
-    const bool copies =
-        blocking_.stages > 2 && blocks_ >= blocking_.stages && a_.can_be_copied(blocks_) && b_.can_be_copied(blocks_);
+    const bool copies = blocking_.stages > 2 && blocking_.depth > blocking_.step() && blocks_ >= blocking_.stages &&
+                        a_.can_be_copied(blocks_) && b_.can_be_copied(blocks_);
     for (StagedOperand* operand : {&a_, &b_})
       operand->allocate(job_.program, copies ? blocking_.stages : blocks_ > 1 ? 2 : 1);
     if (copies) {
@@ -66,23 +67,34 @@ class BlockTiler {
     multiplier_.multiply(writer_.index((blocks_ - 1) % 2));
   }
 
+  /// Each step's factors are read during the step before, across the barrier too, so the matrix units never wait.
+  /// Copies past the last block read nothing.
   void emit_with_copies() {
     const int stages = blocking_.stages;
     const auto bring = [&](Node block) {
-      {
-        const FunctionBuilder::Nest nest(writer_);
-        writer_.when(block < blocks_);
-        for (StagedOperand* operand : {&a_, &b_}) operand->copy(block, block % stages);
-      }
+      for (StagedOperand* operand : {&a_, &b_}) operand->copy(block, block % stages);
       writer_.commit();
     };
+    const auto arrive_at = [&](Node block) {
+      writer_.await(stages - 2);
+      writer_.barrier();
+      return multiplier_.read(block % stages, 0);
+    };
     for (int block = 0; block < stages - 1; ++block) bring(writer_.index(block));
-    const FunctionBuilder::Nest nest(writer_);
-    const Node block = writer_.loop(blocks_);
-    writer_.await(stages - 2);
-    writer_.barrier();
-    bring(block + (stages - 1));
-    multiplier_.multiply(block % stages);
+    const Nodes first = writer_.declare(arrive_at(writer_.index(0)));
+    {
+      const FunctionBuilder::Nest nest(writer_);
+      const Node block = writer_.loop(blocks_, 1);
+      Nodes factors = first;
+      for (int depth = blocking_.step(); depth < blocking_.depth; depth += blocking_.step()) {
+        multiplier_.add(std::exchange(factors, multiplier_.read(block % stages, depth)));
+        if (depth == blocking_.step()) bring(block + (stages - 1));
+      }
+      const Nodes next = arrive_at(block + 1);
+      multiplier_.add(factors);
+      writer_.assign(first, next);
+    }
+    writer_.await(0);
   }
 
   [[nodiscard]] bool has_heavy_epilogue() const {

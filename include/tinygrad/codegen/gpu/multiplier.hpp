@@ -61,22 +61,27 @@ class Multiplier {
     sums_ = writer.declare(Nodes(rows_.size() * columns_.size(), zero));
   }
 
+  /// Reads what one step needs from shared memory: a factor for each row, and then one for each column.
+  Nodes read(Node stage, int depth) {
+    const Nodes a = factors(a_, rows_, stage, depth);
+    return joined(a, factors(b_, columns_, stage, depth));
+  }
+
+  void add(const Nodes& read) {
+    const Attributes dtype{static_cast<i64>(blocking_.staged)};
+    Nodes values;
+    for (const Node sum : sums_) {
+      const Node left = read[values.size() / columns_.size()];
+      const Node right = read[rows_.size() + values.size() % columns_.size()];
+      values.push_back(has_units() ? writer_.graph().make(Op::matrix_fma, sum->type, {left, right, sum}, dtype)
+                                   : fused(left, right, sum));
+    }
+    writer_.assign(sums_, values);
+  }
+
   /// Adds the product of the blocks in `stage`.
   void multiply(Node stage) {
-    for (int depth = 0; depth < blocking_.depth; depth += blocking_.step()) {
-      const Nodes a = factors(a_, rows_, stage, depth);
-      const Nodes b = factors(b_, columns_, stage, depth);
-      Nodes values;
-      for (const Node left : a) {
-        for (const Node right : b) {
-          const Node sum = sums_[values.size()];
-          values.push_back(has_units() ? writer_.graph().make(Op::matrix_fma, sum->type, {left, right, sum},
-                                                              {static_cast<i64>(blocking_.staged)})
-                                       : fused(left, right, sum));
-        }
-      }
-      writer_.assign(sums_, values);
-    }
+    for (int depth = 0; depth < blocking_.depth; depth += blocking_.step()) add(read(stage, depth));
   }
 
   /// Hands over the sums, in batches. In a `rolled` loop over the rows, `use` is written once, and each row's sums move
