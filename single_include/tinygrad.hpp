@@ -9486,9 +9486,9 @@ struct Target {
   int max_buffers = 30;  ///< per kernel
   Language language = Language::c;
   bool has_double = true;
+  int compute_units = 1;  ///< A CPU's threads, which size its tasks but change no sum's order.
 
   // A GPU.
-  int compute_units = 1;
   int max_threads = 256;             ///< in a group; at least 64
   int warp = 0;                      ///< threads that can exchange registers: 32, or 0 if none can
   i64 shared_bytes = i64{32} << 10;  ///< for a group; at least 16 KiB
@@ -9943,7 +9943,8 @@ class TaskChooser {
         steady_(kernel.steady == Steady::operand_b),
         packing_a_(packing_cycles(matmul.a, matmul.m.back(), kernel.inner.back(), tiling.rows, tiling.width)),
         packing_b_(packing_cycles(matmul.b, matmul.n.back(), kernel.inner.back(), tiling.columns(), tiling.width)),
-        cache_elements_(target.l2_bytes / bytes_of(matmul.sum.dtype())) {}
+        cache_elements_(target.l2_bytes / bytes_of(matmul.sum.dtype())),
+        waiting_threads_(std::max(target.compute_units - 1, 1)) {}
 
   MatmulTiling choose() && {
     MatmulTiling candidate = best_;
@@ -10010,7 +10011,8 @@ class TaskChooser {
     constexpr double launch_cycles = 4000;
     const double tasks = real(batches_ * ceil_div(row_tiles_, rows) * ceil_div(column_tiles_, columns));
     const bool launches_twice = !steady_ && (tiling.shares_a || tiling.shares_b);
-    const double cost = cycles * (1 + 1 / tasks) + tasks * task_cycles + (launches_twice ? launch_cycles : 0);
+    const double cost =
+        cycles * (1 + waiting_threads_ / tasks) + tasks * task_cycles + (launches_twice ? launch_cycles : 0);
     if (cost >= least_cost_) return;
     least_cost_ = cost;
     best_ = tiling;
@@ -10028,6 +10030,7 @@ class TaskChooser {
   double packing_a_;
   double packing_b_;
   i64 cache_elements_;
+  int waiting_threads_;
 };
 
 inline MatmulTiling choose_matmul_tiling(const Kernel& kernel, const Matmul& matmul, const Target& target) {
@@ -16515,6 +16518,7 @@ class CpuDevice final : public Device {
 
   explicit CpuDevice(const Settings& settings, KernelFormat format = native_kernel_format)
       : builder_(settings, host_, format), pool_(settings.threads > 0 ? settings.threads : usable_cpus()) {
+    host_.target.compute_units = pool_.threads();
     if (settings.debug < 1) return;
     const std::string report = text_of("tinygrad: CPU: ", host_.vector_unit, ", threads: ", pool_.threads(),
                                        ", kernel cache: ", builder_.cache().description(), '\n');
@@ -20970,7 +20974,10 @@ inline i64 cpu_piece_size(const Kernel& kernel, const Target& target) {
     // Tasks need many results each to repay their packing, and more so if both operands are packed.
     const i64 wanted_results = target.l2_bytes / (lies_along(matmul->a, kernel.inner.back()) ? 16 : 1);
     const i64 parts = std::min(wanted_tasks, wanted_results / results);
-    return parts < 2 || length * results < i64{1} << 22 ? length : std::max<i64>(length / parts, 384);
+    // Adding up pieces this deep costs nothing that shows, and lets tasks be both many and wide.
+    constexpr i64 free_depth = 4096;
+    if (parts < 2) return results <= target.l2_bytes ? std::max(free_depth, length / 16) : length;
+    return length * results < i64{1} << 22 ? length : std::max<i64>(length / parts, 384);
   }
   if (as_stencil(kernel)) return std::clamp<i64>(length / 16, 192, 1024);
   if (!runs_along_inner(kernel)) {

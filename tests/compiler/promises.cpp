@@ -208,3 +208,15 @@ TEST_CASE("a searched tiling gives the same results") {
   };
   CHECK(results(1) == results(0));
 }
+
+TEST_CASE("tasks for another number of threads give the same bits") {
+  const Tensor a = randn<100, 1200>().realize();
+  const Tensor b = randn<1200, 400>().realize();
+  const auto product = [&](int threads) {
+    detail::Target target = detail::engine().devices.host().runtime->target();
+    target.compute_units = threads;
+    const tests::Tuning tuning({.target = target});
+    return cat(axis<0>, a.matmul(b).flatten(), a.transpose().matmul(a).flatten()).to_vector();
+  };
+  CHECK(product(64) == product(1));
+}

@@ -94,6 +94,21 @@ TEST_CASE("the main tile keeps all its vectors in registers on each instruction 
   }
 }
 
+TEST_CASE("a narrow product has a task for each of many threads") {
+  const Target target{.vector_bytes = 32, .has_fma = true, .compute_units = 64};
+  for (const i64 depth : {768, 3072}) {
+    const Schedule schedule = schedule_of(
+        [&] {
+          return ops::matmul(placeholder({256, depth}), placeholder({depth, 768}));
+        },
+        target);
+    const IsolatedKernel isolated(schedule.kernels[0]);
+    CompiledKernel compiled;
+    generate(isolated, target, choose_tiling(isolated.kernel, target), compiled);
+    CHECK(compiled.tasks.back() >= 128);
+  }
+}
+
 TEST_CASE("the scheduler makes nodes in proportion to the graph") {
   const auto nodes_for = [](int layers) {
     const auto network = [&] {

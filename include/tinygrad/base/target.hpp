@@ -30,9 +30,9 @@ struct Target {
   int max_buffers = 30;  ///< per kernel
   Language language = Language::c;
   bool has_double = true;
+  int compute_units = 1;  ///< A CPU's threads, which size its tasks but change no sum's order.
 
   // A GPU.
-  int compute_units = 1;
   int max_threads = 256;             ///< in a group; at least 64
   int warp = 0;                      ///< threads that can exchange registers: 32, or 0 if none can
   i64 shared_bytes = i64{32} << 10;  ///< for a group; at least 16 KiB

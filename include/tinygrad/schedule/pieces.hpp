@@ -34,7 +34,10 @@ inline i64 cpu_piece_size(const Kernel& kernel, const Target& target) {
     // Tasks need many results each to repay their packing, and more so if both operands are packed.
     const i64 wanted_results = target.l2_bytes / (lies_along(matmul->a, kernel.inner.back()) ? 16 : 1);
     const i64 parts = std::min(wanted_tasks, wanted_results / results);
-    return parts < 2 || length * results < i64{1} << 22 ? length : std::max<i64>(length / parts, 384);
+    // Adding up pieces this deep costs nothing that shows, and lets tasks be both many and wide.
+    constexpr i64 free_depth = 4096;
+    if (parts < 2) return results <= target.l2_bytes ? std::max(free_depth, length / 16) : length;
+    return length * results < i64{1} << 22 ? length : std::max<i64>(length / parts, 384);
   }
   if (as_stencil(kernel)) return std::clamp<i64>(length / 16, 192, 1024);
   if (!runs_along_inner(kernel)) {

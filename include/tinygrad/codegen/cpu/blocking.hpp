@@ -95,7 +95,8 @@ class TaskChooser {
         steady_(kernel.steady == Steady::operand_b),
         packing_a_(packing_cycles(matmul.a, matmul.m.back(), kernel.inner.back(), tiling.rows, tiling.width)),
         packing_b_(packing_cycles(matmul.b, matmul.n.back(), kernel.inner.back(), tiling.columns(), tiling.width)),
-        cache_elements_(target.l2_bytes / bytes_of(matmul.sum.dtype())) {}
+        cache_elements_(target.l2_bytes / bytes_of(matmul.sum.dtype())),
+        waiting_threads_(std::max(target.compute_units - 1, 1)) {}
 
   MatmulTiling choose() && {
     MatmulTiling candidate = best_;
@@ -162,7 +163,8 @@ class TaskChooser {
     constexpr double launch_cycles = 4000;
     const double tasks = real(batches_ * ceil_div(row_tiles_, rows) * ceil_div(column_tiles_, columns));
     const bool launches_twice = !steady_ && (tiling.shares_a || tiling.shares_b);
-    const double cost = cycles * (1 + 1 / tasks) + tasks * task_cycles + (launches_twice ? launch_cycles : 0);
+    const double cost =
+        cycles * (1 + waiting_threads_ / tasks) + tasks * task_cycles + (launches_twice ? launch_cycles : 0);
     if (cost >= least_cost_) return;
     least_cost_ = cost;
     best_ = tiling;
@@ -180,6 +182,7 @@ class TaskChooser {
   double packing_a_;
   double packing_b_;
   i64 cache_elements_;
+  int waiting_threads_;
 };
 
 inline MatmulTiling choose_matmul_tiling(const Kernel& kernel, const Matmul& matmul, const Target& target) {

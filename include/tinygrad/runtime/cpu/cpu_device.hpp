@@ -24,6 +24,7 @@ class CpuDevice final : public Device {
 
   explicit CpuDevice(const Settings& settings, KernelFormat format = native_kernel_format)
       : builder_(settings, host_, format), pool_(settings.threads > 0 ? settings.threads : usable_cpus()) {
+    host_.target.compute_units = pool_.threads();
     if (settings.debug < 1) return;
     const std::string report = text_of("tinygrad: CPU: ", host_.vector_unit, ", threads: ", pool_.threads(),
                                        ", kernel cache: ", builder_.cache().description(), '\n');
