@@ -183,6 +183,14 @@ TEST_CASE("a sort is stable") {
   });
 }
 
+TEST_CASE("indices beyond 32 bits" * doctest::test_suite("long")) {
+  constexpr i64 count = (i64{1} << 31) + 4096;
+  const Var bytes = placed(ops::cast(ops::iota(count) >> 24, DType::u8));
+  detail::realize({bytes});
+  const i64 wanted = (i64{127} * 128 / 2 << 24) + i64{128} * 4096;
+  tests::check_values(tensor_of<AnyTensor>(ops::sum(bytes)), {static_cast<double>(wanted)});
+}
+
 TEST_CASE("plain loops give the same") {
   Settings settings = engine().settings;
   settings.noopt = true;

@@ -1,4 +1,4 @@
-// Chooses a product's Blocking, by a model of its time that was fitted to an H100.
+// Chooses a product's Blocking, by a model of its time. The rates are estimates for an H100, not measurements.
 #pragma once
 
 #include <algorithm>
