@@ -12129,7 +12129,7 @@ inline std::vector<CpuTiling> neighbours(const Kernel& kernel, const CpuTiling& 
 
 // ---- tinygrad/codegen/gpu/blocking_rules.hpp ----
 
-// Chooses a product's Blocking, by a model of its time that was fitted to an H100.
+// Chooses a product's Blocking, by a model of its time. The rates are estimates for an H100, not measurements.
 
 #include <algorithm>
 #include <cmath>
