@@ -12590,7 +12590,7 @@ class BlockingRules {
 
   // Rows, columns, tile rows, tile columns, depth, stages, groups to a compute unit.
   static constexpr Shape thread_shapes[] = {
-      {{128, 128, 8, 8, 16, 2, 2}, 1},   {{128, 64, 8, 8, 16, 2, 3}, 0.95}, {{64, 128, 8, 8, 16, 2, 3}, 0.95},
+      {{128, 128, 8, 8, 8, 2, 2}, 1},    {{128, 64, 8, 8, 16, 2, 3}, 0.95}, {{64, 128, 8, 8, 16, 2, 3}, 0.95},
       {{64, 64, 8, 4, 16, 2, 4}, 0.8},   {{128, 32, 8, 4, 16, 2, 4}, 0.72}, {{32, 128, 8, 4, 16, 2, 4}, 0.72},
       {{64, 32, 4, 4, 16, 2, 4}, 0.58},  {{32, 64, 4, 4, 16, 2, 4}, 0.58},  {{32, 32, 4, 4, 16, 2, 8}, 0.5},
       {{128, 16, 4, 4, 16, 2, 4}, 0.45}, {{16, 128, 4, 4, 16, 2, 4}, 0.45}, {{16, 16, 2, 2, 16, 2, 8}, 0.22},
@@ -12601,13 +12601,20 @@ class BlockingRules {
       {{32, 32, 16, 16, 32, 4, 4}, 0.3}, {{32, 16, 16, 16, 32, 4, 8}, 0.15},
   };
 
+  [[nodiscard]] i64 groups_per_unit(const Blocking& blocking) const {
+    const i64 groups = ceil_div(volume(matmul_.m), blocking.rows) * ceil_div(volume(matmul_.n), blocking.columns);
+    return ceil_div(batch_ * groups, target_.compute_units);
+  }
+
   /// As deep as the shared memory allows.
   [[nodiscard]] std::optional<Blocking> completed(Blocking blocking) const {
     blocking.units = units_;
     blocking.staged = staged_;
     const int most_sums = staged_ == DType::f64 || units_ == MatrixUnits::simdgroup ? 32 : 128;
     if (blocking.sums_per_thread() > most_sums) return std::nullopt;
-    if (staged_ == DType::f64) blocking.least_groups = 1;
+    // Registers are limited only to make room for groups that exist.
+    blocking.least_groups =
+        staged_ == DType::f64 ? 1 : static_cast<int>(std::min<i64>(blocking.least_groups, groups_per_unit(blocking)));
     if (units_ != MatrixUnits::mma_sync) blocking.stages = 2;
     if (units_ != MatrixUnits::none && !is_narrow_float(staged_)) blocking.depth /= 2;
     const int least_depth = std::max(blocking.step(), 4);
@@ -12622,9 +12629,7 @@ class BlockingRules {
     const double products_per_second = units_ != MatrixUnits::mma_sync ? 170e9
                                        : is_narrow_float(staged_)      ? 1400e9
                                                                        : 600e9;
-    const i64 groups =
-        batch_ * ceil_div(volume(matmul_.m), blocking.rows) * ceil_div(volume(matmul_.n), blocking.columns);
-    const auto rounds = static_cast<double>(ceil_div(groups, target_.compute_units));
+    const auto rounds = static_cast<double>(groups_per_unit(blocking));
     const auto depth = static_cast<double>(round_up(depth_, blocking.depth));
     const double arithmetic =
         rounds * blocking.rows * blocking.columns * (depth / (products_per_second * speed) + 1e-10);
@@ -13089,8 +13094,13 @@ class BlockTiler {
     writer_.await(0);
   }
 
+  /// Whether it computes much, or loads anything for each row.
   [[nodiscard]] bool has_heavy_epilogue() const {
-    return work_of(job_.kernel.nodes()) - work_of(reachable({matmul_.sum})) > 8;
+    const Nodes operands = reachable({matmul_.sum});
+    for (const Node access : job_.kernel.find(Op::load)) {
+      if (!contains(operands, access) && (access->axes & axis_set(matmul_.m)) != 0) return true;
+    }
+    return work_of(job_.kernel.nodes()) - work_of(operands) > 8;
   }
 
   void emit_epilogue() {
@@ -13175,6 +13185,7 @@ class Team {
       const FunctionBuilder::Nest nest(writer_);
       if (!for_all) writer_.when(equal(sharer % (joined * radix), 0));
       std::vector<Nodes> parts;
+      parts.reserve(most_radix);
       for (int part = 0; part < radix; ++part)
         parts.push_back(places(buffers, sharer / (joined * radix) * (joined * radix) + part * joined));
       combine(sums, totals, parts);
@@ -13326,6 +13337,7 @@ class GroupTiler {
 
   static std::vector<Point> points_of(const std::vector<Visit>& visits) {
     std::vector<Point> points;
+    points.reserve(visits.size());
     for (const Visit& visit : visits) points.push_back(visit.point);
     return points;
   }

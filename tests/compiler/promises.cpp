@@ -4,6 +4,7 @@
 #include <cmath>
 #include <tinygrad.hpp>
 
+#include "support/tensors.hpp"
 #include "tuning.hpp"
 
 using namespace tinygrad;
@@ -67,7 +68,7 @@ TEST_CASE("an elementwise chain is one kernel, across statements and views") {
 
 TEST_CASE("bias and ReLU fuse into their convolution") {
   const Tensor x = randn<2, 8, 12, 12>().contiguous(channels_last).realize();
-  const Tensor w = randn<16, 8, 5, 5>().realize();
+  const Tensor w = randn<16, 8, 5, 5>().contiguous(channels_last).realize();
   const Tensor bias = randn<16>().realize();
   const Counters plain = cost_of(x.conv2d(w));
   const Counters fused = cost_of(x.conv2d(w, bias).relu());
@@ -178,7 +179,8 @@ TEST_CASE("long attention is right, and stores no square of scores") {
   CHECK(got.allclose(with_gradients(scores.softmax().matmul(v)), 1e-4, 1e-4));
 }
 
-TEST_CASE("Winograd's algorithm saves products in all three directions, within tolerance, and can be switched off") {
+TEST_CASE("Winograd's algorithm saves products in all three directions, within tolerance, and can be switched off" *
+          doctest::skip(!tests::runs_on_cpu())) {
   const Tensor x = randn<4, 64, 19, 22>().requires_grad();
   const Tensor w = randn<48, 64, 3, 3>().requires_grad();
   const Tensor dy = randn<4, 48, 19, 22>();

@@ -15,6 +15,7 @@
 #include <vector>
 
 #include "support/messages.hpp"
+#include "tinygrad/base/settings.hpp"
 
 namespace tests {
 
@@ -38,6 +39,8 @@ inline Values values_of(const tinygrad::AnyTensor& x) {
   std::apply([&](auto... elements) { (read_if_held(elements), ...); }, ElementTypes{});
   return values;
 }
+
+inline bool runs_on_cpu() { return tinygrad::detail::environment_text("TINYGRAD_DEVICE", "CPU") == "CPU"; }
 
 /// By default none.
 struct Tolerance {

@@ -140,7 +140,7 @@ TEST_CASE("to_dlpack shares a value that later assignments leave alone") {
     {
       Matrix x{{0, 1, 2}, {3, 4, 5}};
       managed = to_dlpack(x);
-      CHECK(managed->dl_tensor.data == x.data().get());
+      CHECK((managed->dl_tensor.data == x.data().get()) == tests::runs_on_cpu());  // A GPU's is copied.
       mode([&] { x += 1; })();
       check_values(x, {1, 2, 3, 4, 5, 6});
     }

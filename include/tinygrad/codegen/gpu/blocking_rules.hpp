@@ -52,7 +52,7 @@ class BlockingRules {
 
   // Rows, columns, tile rows, tile columns, depth, stages, groups to a compute unit.
   static constexpr Shape thread_shapes[] = {
-      {{128, 128, 8, 8, 16, 2, 2}, 1},   {{128, 64, 8, 8, 16, 2, 3}, 0.95}, {{64, 128, 8, 8, 16, 2, 3}, 0.95},
+      {{128, 128, 8, 8, 8, 2, 2}, 1},    {{128, 64, 8, 8, 16, 2, 3}, 0.95}, {{64, 128, 8, 8, 16, 2, 3}, 0.95},
       {{64, 64, 8, 4, 16, 2, 4}, 0.8},   {{128, 32, 8, 4, 16, 2, 4}, 0.72}, {{32, 128, 8, 4, 16, 2, 4}, 0.72},
       {{64, 32, 4, 4, 16, 2, 4}, 0.58},  {{32, 64, 4, 4, 16, 2, 4}, 0.58},  {{32, 32, 4, 4, 16, 2, 8}, 0.5},
       {{128, 16, 4, 4, 16, 2, 4}, 0.45}, {{16, 128, 4, 4, 16, 2, 4}, 0.45}, {{16, 16, 2, 2, 16, 2, 8}, 0.22},
@@ -63,13 +63,20 @@ class BlockingRules {
       {{32, 32, 16, 16, 32, 4, 4}, 0.3}, {{32, 16, 16, 16, 32, 4, 8}, 0.15},
   };
 
+  [[nodiscard]] i64 groups_per_unit(const Blocking& blocking) const {
+    const i64 groups = ceil_div(volume(matmul_.m), blocking.rows) * ceil_div(volume(matmul_.n), blocking.columns);
+    return ceil_div(batch_ * groups, target_.compute_units);
+  }
+
   /// As deep as the shared memory allows.
   [[nodiscard]] std::optional<Blocking> completed(Blocking blocking) const {
     blocking.units = units_;
     blocking.staged = staged_;
     const int most_sums = staged_ == DType::f64 || units_ == MatrixUnits::simdgroup ? 32 : 128;
     if (blocking.sums_per_thread() > most_sums) return std::nullopt;
-    if (staged_ == DType::f64) blocking.least_groups = 1;
+    // Registers are limited only to make room for groups that exist.
+    blocking.least_groups =
+        staged_ == DType::f64 ? 1 : static_cast<int>(std::min<i64>(blocking.least_groups, groups_per_unit(blocking)));
     if (units_ != MatrixUnits::mma_sync) blocking.stages = 2;
     if (units_ != MatrixUnits::none && !is_narrow_float(staged_)) blocking.depth /= 2;
     const int least_depth = std::max(blocking.step(), 4);
@@ -84,9 +91,7 @@ class BlockingRules {
     const double products_per_second = units_ != MatrixUnits::mma_sync ? 170e9
                                        : is_narrow_float(staged_)      ? 1400e9
                                                                        : 600e9;
-    const i64 groups =
-        batch_ * ceil_div(volume(matmul_.m), blocking.rows) * ceil_div(volume(matmul_.n), blocking.columns);
-    const auto rounds = static_cast<double>(ceil_div(groups, target_.compute_units));
+    const auto rounds = static_cast<double>(groups_per_unit(blocking));
     const auto depth = static_cast<double>(round_up(depth_, blocking.depth));
     const double arithmetic =
         rounds * blocking.rows * blocking.columns * (depth / (products_per_second * speed) + 1e-10);

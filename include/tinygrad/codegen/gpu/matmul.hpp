@@ -97,8 +97,13 @@ class BlockTiler {
     writer_.await(0);
   }
 
+  /// Whether it computes much, or loads anything for each row.
   [[nodiscard]] bool has_heavy_epilogue() const {
-    return work_of(job_.kernel.nodes()) - work_of(reachable({matmul_.sum})) > 8;
+    const Nodes operands = reachable({matmul_.sum});
+    for (const Node access : job_.kernel.find(Op::load)) {
+      if (!contains(operands, access) && (access->axes & axis_set(matmul_.m)) != 0) return true;
+    }
+    return work_of(job_.kernel.nodes()) - work_of(operands) > 8;
   }
 
   void emit_epilogue() {

@@ -64,6 +64,7 @@ class GroupTiler {
 
   static std::vector<Point> points_of(const std::vector<Visit>& visits) {
     std::vector<Point> points;
+    points.reserve(visits.size());
     for (const Visit& visit : visits) points.push_back(visit.point);
     return points;
   }

@@ -44,6 +44,7 @@ class Team {
       const FunctionBuilder::Nest nest(writer_);
       if (!for_all) writer_.when(equal(sharer % (joined * radix), 0));
       std::vector<Nodes> parts;
+      parts.reserve(most_radix);
       for (int part = 0; part < radix; ++part)
         parts.push_back(places(buffers, sharer / (joined * radix) * (joined * radix) + part * joined));
       combine(sums, totals, parts);
