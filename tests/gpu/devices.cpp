@@ -105,7 +105,7 @@ TEST_CASE("a module moves in the middle of training, and its checkpoint loads on
   const Tensor x = randn<8, 3>().realize();
   const auto trained = [&](const Device& second) {
     manual_seed(3);
-    const Net net;
+    Net net;
     const nn::optim::SGD optimizer(nn::get_parameters(net), {.lr = 0.1, .momentum = 0.9});
     int recordings = 0;
     const auto step = jit([&](const Tensor<float, 8, 3>& batch) {

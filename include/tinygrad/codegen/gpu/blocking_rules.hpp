@@ -63,6 +63,15 @@ class BlockingRules {
       {{32, 32, 16, 16, 32, 4, 4}, 0.3}, {{32, 16, 16, 16, 32, 4, 8}, 0.15},
   };
 
+  [[nodiscard]] bool has_aligned_lines(Node operand) const {
+    for (const Node access : find_in(operand, Op::load)) {
+      for (const Term& term : Sum(access[1]).terms) {
+        if (std::abs(term.factor) != 1 && term.factor % widest_access(staged_) != 0) return false;
+      }
+    }
+    return true;
+  }
+
   [[nodiscard]] i64 groups_per_unit(const Blocking& blocking) const {
     const i64 groups = ceil_div(volume(matmul_.m), blocking.rows) * ceil_div(volume(matmul_.n), blocking.columns);
     return ceil_div(batch_ * groups, target_.compute_units);
@@ -77,6 +86,10 @@ class BlockingRules {
     // Registers are limited only to make room for groups that exist.
     blocking.least_groups =
         staged_ == DType::f64 ? 1 : static_cast<int>(std::min<i64>(blocking.least_groups, groups_per_unit(blocking)));
+    // Sums that take half of a thread's registers leave none for the addresses and masks of single elements.
+    constexpr int unit_registers = 65536;
+    const bool is_tight = 2 * blocking.rows * blocking.columns * blocking.least_groups >= unit_registers;
+    if (is_tight && !(has_aligned_lines(matmul_.a) && has_aligned_lines(matmul_.b))) return std::nullopt;
     if (units_ != MatrixUnits::mma_sync) blocking.stages = 2;
     if (units_ != MatrixUnits::none && !is_narrow_float(staged_)) blocking.depth /= 2;
     const int least_depth = std::max(blocking.step(), 4);
