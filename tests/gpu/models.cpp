@@ -13,6 +13,10 @@ namespace {
 /// `loss_of` makes its own batch. Compares the loss, and all the gradients as one vector.
 template <class Model>
 void check_step(const auto& loss_of) {
+  // Winograd's rounding on the CPU can tip a ReLU, which in so small a batch moves the gradients by a percent.
+  detail::Settings direct = detail::engine().settings;
+  direct.winograd = false;
+  const tests::Tuning tuning(direct);
   const auto outcome_on = [&](const Device& device) {
     const tests::DefaultDevice chosen(device);
     manual_seed(5);
