@@ -188,7 +188,9 @@ class Check:
                 self.report.add(part, processes, f"{parts[part][1]} test cases")
 
     def run_tests(self, groups: list[str]) -> None:
-        self.run_parts({f"tests/{group}": self.shards([self.program(group)], CORES) for group in groups}, TESTS_SHARE)
+        options = ["--test-suite-exclude=long"] if self.args.rehearse else []
+        parts = {f"tests/{group}": self.shards([self.program(group), *options], CORES) for group in groups}
+        self.run_parts(parts, TESTS_SHARE)
 
     def run_sanitizer(self, groups: list[str]) -> None:
         sanitizer = shutil.which("compute-sanitizer") or shutil.which("compute-sanitizer", path="/usr/local/cuda/bin")
