@@ -31,6 +31,8 @@ set_target_properties(tinygrad_compiled PROPERTIES POSITION_INDEPENDENT_CODE ON)
 target_compile_definitions(tinygrad_compiled PUBLIC TINYGRAD_SEPARATE_COMPILATION)
 target_link_libraries(tinygrad_compiled PUBLIC tinygrad::tinygrad)
 
+include(cmake/export.cmake)
+
 if(TINYGRAD_LIBCLANG)
   add_subdirectory(cmake/clang_module)
 endif()

@@ -66,9 +66,18 @@ add_example(mnist)
 add_example(gpt2 command_line download tokenizer)
 add_example(finetune command_line download tokenizer)
 add_example(classify command_line download image)
+add_example(export_gpt2 command_line download tokenizer)
+add_example(export_gru command_line)
 
-set_property(SOURCE gpt2/main.cpp finetune/main.cpp
+# A C program on a library that an example exports at build time.
+enable_language(C)
+tinygrad_add_export(denoiser COMMAND example_export_gru --out)
+add_executable(example_filter export_gru/filter.c)
+target_link_libraries(example_filter PRIVATE denoiser)
+
+set_property(SOURCE gpt2/main.cpp finetune/main.cpp export_gpt2/main.cpp
   PROPERTY COMPILE_DEFINITIONS EXAMPLES_GPT2_CONFIG=gpt2_${TINYGRAD_GPT2_SIZE})
 # These run once, or only record what kernels then do, so optimising them would only slow the build.
-set_property(SOURCE support/command_line.cpp support/download.cpp backend/main.cpp gpt2/main.cpp finetune/main.cpp classify/main.cpp
+set_property(SOURCE support/command_line.cpp support/download.cpp backend/main.cpp gpt2/main.cpp
+  finetune/main.cpp classify/main.cpp export_gpt2/main.cpp export_gru/main.cpp
   PROPERTY COMPILE_OPTIONS -O0)

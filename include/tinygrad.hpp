@@ -2,6 +2,7 @@
 #pragma once
 
 #include "tinygrad/nn/batches.hpp"
+#include "tinygrad/nn/export.hpp"
 #include "tinygrad/nn/files.hpp"
 #include "tinygrad/nn/gradient_scaling.hpp"
 #include "tinygrad/nn/layers.hpp"

@@ -310,6 +310,7 @@ inline u64 next_serial() { return process_context().next_serial.fetch_add(1, std
 #include <initializer_list>
 #include <span>
 #include <string>
+#include <vector>
 
 // ---- tinygrad/base/error.hpp ----
 
@@ -516,6 +517,14 @@ constexpr Ints canonical_order(const Ints& shape, const Ints& order) {
     pinned[next++] = axis;
   }
   return pinned;
+}
+
+template <class T>
+bool contains(const std::vector<T>& list, const T& wanted) {
+  for (const T& each : list) {
+    if (each == wanted) return true;
+  }
+  return false;
 }
 
 }  // namespace tinygrad::detail
@@ -1051,6 +1060,25 @@ struct DeviceInfo {
   std::string description;
 };
 
+/// Where an export keeps the values that its state starts from.
+enum class Weights : std::uint8_t {
+  file,      ///< in NAME.safetensors
+  embedded,  ///< in the source, which then touches no file
+  none,      ///< nowhere, so none is computed; the export can still load and save
+};
+
+struct ExportReport {
+  std::int64_t calls = 0;            ///< of kernels, in one step
+  std::int64_t functions = 0;        ///< distinct kernels
+  std::int64_t buffers = 0;          ///< arguments, results, tensors of the state, and temporaries
+  std::vector<std::string> unused;   ///< the named tensors that the step never uses
+  std::int64_t bytes_unplanned = 0;  ///< of state and workspace, if each buffer had its own memory
+  std::int64_t bytes_planned = 0;    ///< with temporaries sharing theirs
+  std::int64_t state_bytes = 0;
+  std::int64_t workspace_bytes = 0;
+  std::vector<std::string> listing;  ///< each call with its buffers, as the source has it
+};
+
 TINYGRAD_API Counters counters();
 TINYGRAD_API void reset_counters();
 
@@ -1083,6 +1111,8 @@ TINYGRAD_API bool requires_grad(const Ref<Cell>& cell);
 TINYGRAD_API Ref<Cell> gradient_cell(const Ref<Cell>& cell);
 TINYGRAD_API bool has_gradient(const Ref<Cell>& cell);
 TINYGRAD_API void zero_gradient(const Ref<Cell>& cell);
+/// For an export, which names `cell` by its role and after its `owner`, if it has one.
+TINYGRAD_API void note_role(const Ref<Cell>& cell, std::string role, const Ref<Cell>& owner = {});
 
 // Gradients.
 TINYGRAD_API void backward(const Var& loss);
@@ -1100,6 +1130,24 @@ class Recordings;
 using TracedCall = std::function<Cells(const Cells&)>;
 TINYGRAD_API std::shared_ptr<Recordings> make_recordings();
 TINYGRAD_API Cells call_recorded(Recordings& recordings, const Cells& arguments, const TracedCall& callable);
+
+// Export.
+struct NamedCell {
+  std::string name;
+  Ref<Cell> cell;
+};
+struct ExportRequest {
+  std::string path;
+  std::vector<NamedCell> names;
+  std::string target;
+  Weights weights;
+  bool timing;
+  bool main;
+  int threads;
+  bool prepare;
+};
+TINYGRAD_API ExportReport export_recorded(const ExportRequest& request, const Cells& arguments,
+                                          const TracedCall& callable);
 
 // Profiles. One collects until its last owner lets go.
 class Timings;
@@ -5888,14 +5936,14 @@ Batches<Size, Columns...> batches(const Columns&... columns) {
 }  // namespace nn
 }  // namespace tinygrad
 
-// ---- tinygrad/nn/files.hpp ----
+// ---- tinygrad/nn/export.hpp ----
 
-// Tensors to and from files. An error names the file, and a save that fails leaves the old file whole.
+// `export_c`: a step as standalone C.
 
-#include <cstddef>
-#include <cstdint>
-#include <memory>
+#include <concepts>
+#include <initializer_list>
 #include <string>
+#include <utility>
 #include <vector>
 
 // ---- tinygrad/nn/state.hpp ----
@@ -6282,6 +6330,308 @@ inline RandomState random_state() { return {}; }
 }  // namespace nn
 }  // namespace tinygrad
 
+// ---- tinygrad/tensor/jit.hpp ----
+
+// `jit`: records the kernels of a callable once, and replays them on later calls.
+
+#include <cstddef>
+#include <functional>
+#include <memory>
+#include <tuple>
+#include <type_traits>
+#include <utility>
+
+// ---- tinygrad/tensor/gradients.hpp ----
+
+// The guards that say how expressions are recorded, gradients as values, and gradients that the user defines.
+
+#include <cstddef>
+#include <tuple>
+#include <type_traits>
+#include <utility>
+#include <vector>
+
+namespace tinygrad {
+
+/// While it lives, what this thread writes keeps no history. `NoGrad(false)` turns history back on.
+class NoGrad {
+ public:
+  [[nodiscard]] explicit NoGrad(bool enabled = true) : state_(detail::thread_context().no_grad, enabled) {}
+  static bool active() { return detail::thread_context().no_grad; }
+
+ private:
+  detail::Override<bool> state_;
+};
+
+/// While it lives, dropout drops and batch normalisation uses and updates statistics, on this thread.
+class Training {
+ public:
+  [[nodiscard]] explicit Training(bool enabled = true) : state_(detail::thread_context().training, enabled) {}
+  static bool active() { return detail::thread_context().training; }
+
+ private:
+  detail::Override<bool> state_;
+};
+
+namespace detail {
+namespace op {
+struct gradient : backward {};
+}  // namespace op
+
+/// A tuple stays as it is, and a single tensor or expression becomes one.
+template <class Results>
+auto as_tuple(Results results) {
+  if constexpr (Expr<Results>) {
+    return std::tuple<Results>(std::move(results));
+  } else {
+    return results;
+  }
+}
+
+}  // namespace detail
+
+/// A tuple with the gradient of the scalar `loss` by each of `sources`. Nothing is stored or freed, and the results
+/// can be differentiated again.
+template <Expr Loss, Expr... Sources>
+std::tuple<TensorOf<Sources>...> gradient(const Loss& loss, const Sources&... sources) {
+  static_assert((detail::TensorHandle<Sources> && ...), "gradient: differentiate by tensors, not by expressions");
+  detail::check<detail::op::gradient, Loss>();
+  const std::vector<detail::Var> found = detail::gradients_of(detail::var_of(loss), {detail::var_of(sources)...});
+  auto next = found.begin();
+  return {detail::tensor_of<TensorOf<Sources>>(*next++)...};
+}
+
+/// The value of `result`, with `rule` in place of its own gradient. `rule(dy)` is given the gradient of the result,
+/// and returns that of the one input, or a tuple with that of each. It runs during the backward pass, so what it
+/// captures must live until then.
+template <Expr Result, class Rule, Expr... Inputs>
+TensorOf<Result> custom_gradient(const Result& result, Rule rule, const Inputs&... inputs) {
+  const auto untyped = [rule = std::move(rule)](const detail::Backward& step) {
+    return std::apply(
+        [&]<class... Gradients>(const Gradients&... gradients) {
+          static_assert(std::is_same_v<std::tuple<TensorOf<Gradients>...>, std::tuple<TensorOf<Inputs>...>>,
+                        "custom_gradient: the rule returns a gradient with the type and shape of each input");
+          return std::vector<detail::Var>{detail::var_of(gradients)...}[static_cast<std::size_t>(step.operand)];
+        },
+        detail::as_tuple(rule(detail::tensor_of<TensorOf<Result>>(step.dy))));
+  };
+  return detail::tensor_of<TensorOf<Result>>(
+      detail::with_gradient(detail::ops::unshared(detail::var_of(result)), {detail::var_of(inputs)...}, untyped));
+}
+
+}  // namespace tinygrad
+
+namespace tinygrad {
+namespace detail {
+
+/// The tensor that a generic callable gets for an argument.
+template <class Given>
+auto passed_as(const Given& argument) {
+  static_assert(TensorOrNumber<Given>, "jit: arguments are tensors or numbers; capture anything else");
+  if constexpr (Expr<Given>) {
+    return TensorOf<Given>(argument);
+  } else if constexpr (std::is_integral_v<Given>) {
+    return Tensor<std::conditional_t<std::is_same_v<Given, bool>, bool, int>>(argument);
+  } else if constexpr (Scalar<Given>) {
+    return Tensor<float>(argument);
+  } else {
+    return Tensor<float>();
+  }
+}
+
+template <class Returned>
+constexpr bool is_replayable() {
+  if constexpr (requires { std::tuple_size<Returned>::value; }) {
+    return []<std::size_t... Positions>(std::index_sequence<Positions...>) {
+      return (Expr<std::tuple_element_t<Positions, Returned>> && ...);
+    }
+    (std::make_index_sequence<std::tuple_size_v<Returned>>{});
+  } else {
+    return std::is_void_v<Returned> || Expr<Returned>;
+  }
+}
+
+template <class... Results>
+Cells cells_of_results(const Results&... results) {
+  return {cell_of(TensorOf<Results>(results))...};
+}
+
+/// Turns cells back into what a callable that returns `Returned` gives its caller.
+template <class Returned>
+auto results_from(const Cells& cells) {
+  if constexpr (Expr<Returned>) {
+    return typed::Access::handle<TensorOf<Returned>>(cells[0]);
+  } else if constexpr (!std::is_void_v<Returned>) {
+    return [&]<std::size_t... Positions>(std::index_sequence<Positions...>) {
+      return std::tuple{
+          results_from<std::remove_cvref_t<std::tuple_element_t<Positions, Returned>>>({cells[Positions]})...};
+    }
+    (std::make_index_sequence<std::tuple_size_v<Returned>>{});
+  }
+}
+
+namespace typed {
+
+/// A call as the engine takes it. It is valid as long as the function that it came from.
+struct Traced {
+  Cells arguments;
+  TracedCall callable;
+};
+
+/// Copies share the callable and its recordings.
+template <class Callable>
+class Replayer {
+ public:
+  explicit Replayer(Callable callable) : callable_(std::make_shared<Callable>(std::move(callable))) {}
+
+ protected:
+  template <class... Tensors>
+  using Returned = std::remove_cvref_t<std::invoke_result_t<Callable&, Tensors&...>>;
+
+  template <class... Tensors>
+  auto call(const Tensors&... arguments) const {
+    const Traced traced = trace(arguments...);
+    if constexpr (is_replayable<Returned<Tensors...>>())
+      return results_from<Returned<Tensors...>>(call_recorded(*recordings_, traced.arguments, traced.callable));
+  }
+
+  template <class... Tensors>
+  Traced trace(const Tensors&... arguments) const {
+    static_assert(is_replayable<Returned<Tensors...>>(),
+                  "jit: the callable returns nothing, a tensor or a tuple of tensors");
+    const auto callable = [this](const Cells& stand_ins) -> Cells {
+      [[maybe_unused]] auto next = stand_ins.begin();
+      std::tuple<Tensors...> handles{Access::handle<Tensors>(*next++)...};
+      if constexpr (std::is_void_v<Returned<Tensors...>> || !is_replayable<Returned<Tensors...>>()) {
+        std::apply(*callable_, handles);
+        return {};
+      } else {
+        return std::apply([](const auto&... results) { return cells_of_results(results...); },
+                          as_tuple(std::apply(*callable_, handles)));
+      }
+    };
+    return {{cell_of(arguments)...}, callable};
+  }
+
+ private:
+  std::shared_ptr<Callable> callable_;
+  std::shared_ptr<Recordings> recordings_ = make_recordings();
+};
+
+template <class Callable, class Function = void>
+class Jit : public Replayer<Callable> {
+ public:
+  using Replayer<Callable>::Replayer;
+
+  template <class... Given>
+  auto operator()(const Given&... arguments) const {
+    return this->call(passed_as(arguments)...);
+  }
+
+  template <class... Given>
+  friend Traced traced_call(const Jit& function, const Given&... arguments) {
+    return function.trace(passed_as(arguments)...);
+  }
+};
+
+/// A callable with one signature lends it, so that numbers, literals and expressions convert at the call.
+template <class Callable, class Result, class... Parameters>
+class Jit<Callable, std::function<Result(Parameters...)>> : public Replayer<Callable> {
+  static constexpr bool takes_tensors = (TensorHandle<std::remove_cvref_t<Parameters>> && ...);
+  static_assert(takes_tensors,
+                "jit: parameters are tensors; take a number as Tensor<float> or Tensor<int>, or a replay would not see "
+                "it change");
+
+ public:
+  using Replayer<Callable>::Replayer;
+
+  auto operator()(const std::remove_cvref_t<Parameters>&... arguments) const {
+    if constexpr (takes_tensors) return this->call(arguments...);
+  }
+
+  friend Traced traced_call(const Jit& function, const std::remove_cvref_t<Parameters>&... arguments) {
+    if constexpr (takes_tensors) return function.trace(arguments...);
+    return {};
+  }
+};
+
+}  // namespace typed
+}  // namespace detail
+
+/// The first call records; later calls replay, and see what was assigned to captured tensors. Captured numbers and
+/// rebound handles stay as recorded.
+template <class Callable>
+auto jit(Callable callable) {
+  if constexpr (requires { std::function{callable}; }) {
+    return detail::typed::Jit<Callable, decltype(std::function{callable})>(std::move(callable));
+  } else {
+    return detail::typed::Jit<Callable>(std::move(callable));
+  }
+}
+
+}  // namespace tinygrad
+
+namespace tinygrad {
+
+/// What an export calls its tensors: one state dict, several in braces, or `{{"w", w}, {"b", b}}`.
+class ExportNames {
+ public:
+  ExportNames() = default;
+  ExportNames(const nn::StateDict& state) : ExportNames(std::initializer_list<nn::StateDict>{state}) {}
+  ExportNames(std::initializer_list<nn::StateDict> states) {
+    for (const nn::StateDict& state : states) {
+      for (const auto& [name, tensor] : state) cells_.push_back({name, detail::cell_of(tensor)});
+    }
+  }
+  ExportNames(std::initializer_list<std::pair<std::string, AnyTensor>> tensors) {
+    for (const auto& [name, tensor] : tensors) cells_.push_back({name, detail::cell_of(tensor)});
+  }
+
+ private:
+  friend const std::vector<detail::NamedCell>& named_cells(const ExportNames& names) { return names.cells_; }
+
+  std::vector<detail::NamedCell> cells_;
+};
+
+struct ExportOptions {
+  std::string path;  ///< "dir/name", without a suffix
+  ExportNames names = {};
+  std::string target = "native";  ///< or "sse2", "avx2", "avx512", "neon" or "portable"
+  Weights weights = Weights::file;
+  bool timing = false;   ///< each call prints its kernels' times
+  bool main = false;     ///< the source is a whole program
+  int threads = 0;       ///< the most that OpenMP may use, which sizes the workspace; 0 for the target's default
+  bool prepare = false;  ///< loading also stores weights as kernels read them: faster, but a larger state
+};
+
+/// Writes `f`, a callable or a `jit` function, as NAME.h, NAME.c and NAME.safetensors. The `examples` give only the
+/// arguments' types and shapes. It runs no step and changes no value.
+template <class Callable, class... Examples>
+ExportReport export_c(Callable&& f, const ExportOptions& options, const Examples&... examples) {
+  const auto function = jit(std::forward<Callable>(f));
+  const detail::typed::Traced traced = traced_call(function, examples...);
+  return detail::export_recorded({options.path, named_cells(options.names), options.target, options.weights,
+                                  options.timing, options.main, options.threads, options.prepare},
+                                 traced.arguments, traced.callable);
+}
+
+template <class Callable, std::convertible_to<std::string> Path, class... Examples>
+ExportReport export_c(Callable&& f, const Path& path, const Examples&... examples) {
+  return export_c(std::forward<Callable>(f), ExportOptions{.path = path}, examples...);
+}
+
+}  // namespace tinygrad
+
+// ---- tinygrad/nn/files.hpp ----
+
+// Tensors to and from files. An error names the file, and a save that fails leaves the old file whole.
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <vector>
+
 namespace tinygrad {
 namespace detail {
 
@@ -6497,7 +6847,20 @@ class Optimizer {
       assign(cell_of(*tensor), results.emplace_back(condition ? ops::where(condition, updated, old) : updated));
     }
     // Nothing here holds an old value any longer, so the new ones can take their storage.
-    if (thread_context().recording == 0) detail::realize(results);
+    if (thread_context().recording == 0) return detail::realize(results);
+    note_roles();
+  }
+
+  void note_roles() const {
+    using namespace detail;
+    const auto note = [&](const AnyTensor& tensor, const char* part, const Ref<Cell>& owner = {}) {
+      note_role(cell_of(tensor), text_of(rule_.name, "_", part), owner);
+    };
+    for (std::size_t i = 0; i < m_.size(); ++i) note(m_[i], "m", cell_of(params_[i]));
+    for (std::size_t i = 0; i < v_.size(); ++i) note(v_[i], "v", cell_of(params_[i]));
+    note(lr_, "lr");
+    note(step_, "step");
+    note(skipped_, "skipped");
   }
 
   [[nodiscard]] Updates updates() const {
@@ -7993,226 +8356,6 @@ auto einsum(const Expr auto&... operands) {
 
 }  // namespace tinygrad
 
-// ---- tinygrad/tensor/jit.hpp ----
-
-// `jit`: records the kernels of a callable once, and replays them on later calls.
-
-#include <cstddef>
-#include <functional>
-#include <memory>
-#include <tuple>
-#include <type_traits>
-#include <utility>
-
-// ---- tinygrad/tensor/gradients.hpp ----
-
-// The guards that say how expressions are recorded, gradients as values, and gradients that the user defines.
-
-#include <cstddef>
-#include <tuple>
-#include <type_traits>
-#include <utility>
-#include <vector>
-
-namespace tinygrad {
-
-/// While it lives, what this thread writes keeps no history. `NoGrad(false)` turns history back on.
-class NoGrad {
- public:
-  [[nodiscard]] explicit NoGrad(bool enabled = true) : state_(detail::thread_context().no_grad, enabled) {}
-  static bool active() { return detail::thread_context().no_grad; }
-
- private:
-  detail::Override<bool> state_;
-};
-
-/// While it lives, dropout drops and batch normalisation uses and updates statistics, on this thread.
-class Training {
- public:
-  [[nodiscard]] explicit Training(bool enabled = true) : state_(detail::thread_context().training, enabled) {}
-  static bool active() { return detail::thread_context().training; }
-
- private:
-  detail::Override<bool> state_;
-};
-
-namespace detail {
-namespace op {
-struct gradient : backward {};
-}  // namespace op
-
-/// A tuple stays as it is, and a single tensor or expression becomes one.
-template <class Results>
-auto as_tuple(Results results) {
-  if constexpr (Expr<Results>) {
-    return std::tuple<Results>(std::move(results));
-  } else {
-    return results;
-  }
-}
-
-}  // namespace detail
-
-/// A tuple with the gradient of the scalar `loss` by each of `sources`. Nothing is stored or freed, and the results
-/// can be differentiated again.
-template <Expr Loss, Expr... Sources>
-std::tuple<TensorOf<Sources>...> gradient(const Loss& loss, const Sources&... sources) {
-  static_assert((detail::TensorHandle<Sources> && ...), "gradient: differentiate by tensors, not by expressions");
-  detail::check<detail::op::gradient, Loss>();
-  const std::vector<detail::Var> found = detail::gradients_of(detail::var_of(loss), {detail::var_of(sources)...});
-  auto next = found.begin();
-  return {detail::tensor_of<TensorOf<Sources>>(*next++)...};
-}
-
-/// The value of `result`, with `rule` in place of its own gradient. `rule(dy)` is given the gradient of the result,
-/// and returns that of the one input, or a tuple with that of each. It runs during the backward pass, so what it
-/// captures must live until then.
-template <Expr Result, class Rule, Expr... Inputs>
-TensorOf<Result> custom_gradient(const Result& result, Rule rule, const Inputs&... inputs) {
-  const auto untyped = [rule = std::move(rule)](const detail::Backward& step) {
-    return std::apply(
-        [&]<class... Gradients>(const Gradients&... gradients) {
-          static_assert(std::is_same_v<std::tuple<TensorOf<Gradients>...>, std::tuple<TensorOf<Inputs>...>>,
-                        "custom_gradient: the rule returns a gradient with the type and shape of each input");
-          return std::vector<detail::Var>{detail::var_of(gradients)...}[static_cast<std::size_t>(step.operand)];
-        },
-        detail::as_tuple(rule(detail::tensor_of<TensorOf<Result>>(step.dy))));
-  };
-  return detail::tensor_of<TensorOf<Result>>(
-      detail::with_gradient(detail::ops::unshared(detail::var_of(result)), {detail::var_of(inputs)...}, untyped));
-}
-
-}  // namespace tinygrad
-
-namespace tinygrad {
-namespace detail {
-
-/// The tensor that a generic callable gets for an argument.
-template <class Given>
-auto passed_as(const Given& argument) {
-  static_assert(TensorOrNumber<Given>, "jit: arguments are tensors or numbers; capture anything else");
-  if constexpr (Expr<Given>) {
-    return TensorOf<Given>(argument);
-  } else if constexpr (std::is_integral_v<Given>) {
-    return Tensor<std::conditional_t<std::is_same_v<Given, bool>, bool, int>>(argument);
-  } else if constexpr (Scalar<Given>) {
-    return Tensor<float>(argument);
-  } else {
-    return Tensor<float>();
-  }
-}
-
-template <class Returned>
-constexpr bool is_replayable() {
-  if constexpr (requires { std::tuple_size<Returned>::value; }) {
-    return []<std::size_t... Positions>(std::index_sequence<Positions...>) {
-      return (Expr<std::tuple_element_t<Positions, Returned>> && ...);
-    }
-    (std::make_index_sequence<std::tuple_size_v<Returned>>{});
-  } else {
-    return std::is_void_v<Returned> || Expr<Returned>;
-  }
-}
-
-template <class... Results>
-Cells cells_of_results(const Results&... results) {
-  return {cell_of(TensorOf<Results>(results))...};
-}
-
-/// Turns cells back into what a callable that returns `Returned` gives its caller.
-template <class Returned>
-auto results_from(const Cells& cells) {
-  if constexpr (Expr<Returned>) {
-    return typed::Access::handle<TensorOf<Returned>>(cells[0]);
-  } else if constexpr (!std::is_void_v<Returned>) {
-    return [&]<std::size_t... Positions>(std::index_sequence<Positions...>) {
-      return std::tuple{
-          results_from<std::remove_cvref_t<std::tuple_element_t<Positions, Returned>>>({cells[Positions]})...};
-    }
-    (std::make_index_sequence<std::tuple_size_v<Returned>>{});
-  }
-}
-
-namespace typed {
-
-/// Copies share the callable and its recordings.
-template <class Callable>
-class Replayer {
- public:
-  explicit Replayer(Callable callable) : callable_(std::make_shared<Callable>(std::move(callable))) {}
-
- protected:
-  template <class... Tensors>
-  auto call(const Tensors&... arguments) const {
-    using Returned = std::remove_cvref_t<std::invoke_result_t<Callable&, Tensors&...>>;
-    static_assert(is_replayable<Returned>(), "jit: the callable returns nothing, a tensor or a tuple of tensors");
-    if constexpr (is_replayable<Returned>()) return replay<Returned>(arguments...);
-  }
-
- private:
-  template <class Returned, class... Tensors>
-  auto replay(const Tensors&... arguments) const {
-    const auto traced = [this](const Cells& stand_ins) -> Cells {
-      [[maybe_unused]] auto next = stand_ins.begin();
-      std::tuple<Tensors...> handles{Access::handle<Tensors>(*next++)...};
-      if constexpr (std::is_void_v<Returned>) {
-        std::apply(*callable_, handles);
-        return {};
-      } else {
-        return std::apply([](const auto&... results) { return cells_of_results(results...); },
-                          as_tuple(std::apply(*callable_, handles)));
-      }
-    };
-    return results_from<Returned>(call_recorded(*recordings_, {cell_of(arguments)...}, traced));
-  }
-
-  std::shared_ptr<Callable> callable_;
-  std::shared_ptr<Recordings> recordings_ = make_recordings();
-};
-
-template <class Callable, class Function = void>
-class Jit : public Replayer<Callable> {
- public:
-  using Replayer<Callable>::Replayer;
-
-  template <class... Given>
-  auto operator()(const Given&... arguments) const {
-    return this->call(passed_as(arguments)...);
-  }
-};
-
-/// A callable with one signature lends it, so that numbers, literals and expressions convert at the call.
-template <class Callable, class Returned, class... Parameters>
-class Jit<Callable, std::function<Returned(Parameters...)>> : public Replayer<Callable> {
-  static constexpr bool takes_tensors = (TensorHandle<std::remove_cvref_t<Parameters>> && ...);
-  static_assert(takes_tensors,
-                "jit: parameters are tensors; take a number as Tensor<float> or Tensor<int>, or a replay would not see "
-                "it change");
-
- public:
-  using Replayer<Callable>::Replayer;
-
-  auto operator()(const std::remove_cvref_t<Parameters>&... arguments) const {
-    if constexpr (takes_tensors) return this->call(arguments...);
-  }
-};
-
-}  // namespace typed
-}  // namespace detail
-
-/// The first call records; later calls replay, and see what was assigned to captured tensors. Captured numbers and
-/// rebound handles stay as recorded.
-template <class Callable>
-auto jit(Callable callable) {
-  if constexpr (requires { std::function{callable}; }) {
-    return detail::typed::Jit<Callable, decltype(std::function{callable})>(std::move(callable));
-  } else {
-    return detail::typed::Jit<Callable>(std::move(callable));
-  }
-}
-
-}  // namespace tinygrad
-
 // ---- tinygrad/tensor/joining.hpp ----
 
 // Operations on several tensors alike.
@@ -8367,6 +8510,7 @@ class Profile {
 
 // From a computation to a Program: schedule it, build its kernels and place its buffers. Cached by structure.
 
+#include <functional>
 #include <memory>
 #include <vector>
 
@@ -8623,13 +8767,6 @@ inline Node constant(Graph& graph, Number number) {
 }
 inline bool is_constant(Node x) { return x->op == Op::constant; }
 inline Number number_of(Node literal) { return {literal.dtype(), literal->attributes[0]}; }
-
-inline bool contains(const Nodes& nodes, Node wanted) {
-  for (const Node node : nodes) {
-    if (node == wanted) return true;
-  }
-  return false;
-}
 
 inline Nodes joined(Nodes front, const Nodes& back) {
   for (const Node node : back) front.push_back(node);
@@ -9475,7 +9612,7 @@ enum class MatrixUnits : std::uint8_t {
 /// The defaults describe plain SSE2.
 struct Target {
   // A CPU.
-  int vector_bytes = 16;
+  int vector_bytes = 16;  ///< 0 if it has no vectors
   int vector_registers = 16;
   bool has_fma = false;
   int l1_ways = 8;
@@ -9605,6 +9742,7 @@ namespace tinygrad::detail {
 
 struct CompiledKernel {
   struct Argument {
+    DType dtype;
     i64 bytes;
     bool is_written;
   };
@@ -9624,6 +9762,12 @@ struct Program {
   struct Place {
     int slot;
     i64 offset;
+    int buffer = -1;  ///< in which it lies, unless it is among the numbers
+  };
+  struct Storage {
+    DType dtype;
+    i64 bytes;
+    Place start;
   };
   enum class Entries : std::uint8_t { every, first, rest };
   struct Call {
@@ -9634,6 +9778,7 @@ struct Program {
   struct Result {
     int slot;  ///< -1 if discarded
     Ints order;
+    int buffer;
   };
 
   // The slots are the inputs, then these three, then the new buffers for results.
@@ -9647,6 +9792,7 @@ struct Program {
   std::size_t preparations = 0;
   std::vector<i64> steady_inputs;
 
+  std::vector<Storage> buffers;  ///< the inputs first; no call need use the others
   std::vector<Result> results;
   std::vector<i64> new_buffer_bytes;
   std::vector<i64> overwritten_inputs;
@@ -9911,7 +10057,7 @@ inline Nodes epilogue_streams(const Kernel& kernel, const Matmul& matmul) {
 /// The largest tile that leaves a register for each vector of B and two for A, and without FMA two for products. Its
 /// rows fit one set of the L1 cache.
 inline void choose_tile(MatmulTiling& tiling, const Matmul& matmul, const Target& target) {
-  tiling.width = target.vector_bytes / bytes_of(matmul.sum.dtype());
+  tiling.width = std::max(target.vector_bytes / bytes_of(matmul.sum.dtype()), 1);
   const i64 needed = ceil_div(volume(matmul.n), tiling.width);
   const i64 usual = target.vector_registers >= 32 ? 4 : 2;
   tiling.vectors = static_cast<int>(needed <= usual + 1 ? needed : usual);
@@ -10611,7 +10757,7 @@ namespace tinygrad::detail {
 
 /// The C library has these for scalars only. Compilers turn those that have an instruction back into vectors.
 inline bool is_lane_by_lane(Node x) {
-  const bool library_function = info(x->op).accepts == Accepts::floats && x->op != Op::fma;
+  const bool library_function = info(x->op).accepts == Accepts::floats && x->op != Op::fma && x->op != Op::sqrt;
   return library_function || x->op == Op::rem || (x->op == Op::div && is_integer(x.dtype()));
 }
 
@@ -10767,7 +10913,7 @@ inline int lanes_for(const Kernel& kernel, const Target& target) {
   for (const Node node : kernel.nodes()) {
     if (node.dtype() == DType::f64) widest = 8;
   }
-  return target.vector_bytes / widest;
+  return std::max(target.vector_bytes / widest, 1);
 }
 
 /// One vector's worth of points.
@@ -13744,12 +13890,17 @@ struct Dialect {
   std::string_view bitcast;   ///< the new type, the old type, the value, the new type's own name
   std::string_view bitcast_definition = {};
   std::string_view unroll = "#pragma unroll $0";  ///< how often
+  bool prefers_narrow_indices = true;             ///< registers may have only 32 bits
+
+  // For CPUs.
+  std::string_view subroutine = {};  ///< what a function starts with
+  std::string_view prefetch = {};    ///< the pointer, 1 if for writing, how near a cache
 
   // Vectors.
-  std::string_view vector_type;     ///< its name, its element's, the lanes, the bytes, the element's own name
-  std::string_view vector_literal;  ///< its type, its lanes
-  std::string_view zero;            ///< its type
-  std::string_view lane;            ///< the vector, the lane
+  std::string_view vector_type = {};     ///< its name, its element's, the lanes, the bytes, the element's own name
+  std::string_view vector_literal = {};  ///< its type, its lanes
+  std::string_view zero = {};            ///< its type
+  std::string_view lane = {};            ///< the vector, the lane
 
   // The rest is for GPUs.
   std::string_view entry = {};      ///< its name, its parameters, its threads, the groups that should fit
@@ -13787,10 +13938,25 @@ inline constexpr Dialect c_dialect{
     .bitcast = "BITCAST($0, $1, $2)",
     .bitcast_definition = "#define BITCAST(to, from, x) ((union { from given; to taken; }){x}.taken)\n",
     .unroll = "#pragma GCC unroll $0",
+    .prefers_narrow_indices = false,
+    .subroutine = "static __attribute__((noinline)) void",  // A tile then has the registers to itself.
+    .prefetch = "__builtin_prefetch($0, $1, $2);",
     .vector_type = "typedef $1 $0 __attribute__((vector_size($2 * sizeof($1)), aligned(sizeof($1))));\n",
     .vector_literal = "(($0){$1})",
     .zero = "($0){0}",
     .lane = "($0)[$1]",
+};
+
+/// ISO C, for kernels that were tiled without vectors. It needs <math.h>.
+inline constexpr Dialect portable_c_dialect{
+    .preamble = c_dialect.preamble,
+    .infinity = "($1)INFINITY",
+    .nan = "($1)NAN",
+    .function = "$0$1",
+    .bitcast = c_dialect.bitcast,
+    .bitcast_definition = c_dialect.bitcast_definition,
+    .unroll = {},
+    .subroutine = "static void",
 };
 
 inline constexpr Dialect opencl_dialect{
@@ -13950,14 +14116,13 @@ inline std::string builtin_type(DType dtype) {
                                                                     : "long");
 }
 
-/// Collects what a kernel's text needs defined.
+/// Collects what the text of kernels needs defined, beyond the dialect's preamble.
 class Prelude {
  public:
-  /// Indices have the integer type `index`.
-  Prelude(const Dialect& language, DType index) : dialect(language), index_(index), text_(language.preamble) {}
+  explicit Prelude(const Dialect& language) : dialect(language) {}
 
   std::string type(Type type) {
-    if (type.dtype == DType::index) type.dtype = index_;
+    if (type.dtype == DType::index) type.dtype = index;
     if (type.dtype == DType::f64) define(dialect.double_type);
     if (type.lanes > 1) {
       define(spelled(dialect.vector_type, {c_type(type), c_type({type.dtype}), text_of(type.lanes),
@@ -13990,20 +14155,47 @@ class Prelude {
 
   /// Only this rounds a product and a sum once, so an expression gives the same bits in whichever kernel it lands.
   /// Clang fuses within an expression and nowhere else; GCC cannot be told that, so it fuses nothing and gets builtins.
+  /// Portable C never fuses, and so gives the same bits on any processor.
   std::string fma(Type type) {
     if (dialect.is_for_gpus()) return function(Op::fma, type.dtype);
-    const bool single = type.dtype == DType::f32;
-    const int bits = 8 * bytes_of(type.dtype) * type.lanes;
-    std::string x86 = text_of("__builtin_ia32_vfmaddp", single ? "s" : "d", bits == 128 ? "" : text_of(bits));
-    x86 += bits == 512 ? "_mask(a, b, c, -1, 4)" : "(a, b, c)";
-    std::string arm = text_of("__builtin_aarch64_fmav", type.lanes, single ? "sf" : "df", "(a, b, c)");
-    if (type.lanes == 1) x86 = arm = single ? "__builtin_fmaf(a, b, c)" : "__builtin_fma(a, b, c)";
-    std::string name = "fma_" + c_type(type);
-    const std::string head = "#define " + name + "(a, b, c) ";
-    define(text_of("#if !defined(__clang__) && defined(__FMA__)\n", head, x86,
-                   "\n#elif !defined(__clang__) && defined(__aarch64__)\n", head, arm, "\n#else\n", head,
-                   "((a) * (b) + (c))\n#endif\n"));
-    return name;
+    const int bits = bits_of(type);
+    std::vector<Spelling> spellings;
+    if (type.lanes == 1 && !dialect.vector_type.empty()) {
+      spellings.push_back({"!defined(__clang__) && (defined(__FMA__) || defined(__aarch64__))",
+                           function(Op::fma, type.dtype) + "(a, b, c)"});
+    }
+    if (bits >= 128) {
+      spellings.push_back({text_of("!defined(__clang__) && defined(", bits == 512 ? "__AVX512F__" : "__FMA__", ")"),
+                           x86_builtin("vfmadd", type) + (bits == 512 ? "_mask(a, b, c, -1, 4)" : "(a, b, c)")});
+    }
+    if (bits == 128) {
+      spellings.push_back(
+          {"!defined(__clang__) && defined(__aarch64__)",
+           text_of("__builtin_aarch64_fmav", type.lanes, type.dtype == DType::f32 ? "sf" : "df", "(a, b, c)")});
+    }
+    return macro("fma_" + c_type(type), "(a, b, c)", spellings, "((a) * (b) + (c))");
+  }
+
+  /// Of a vector. Lane by lane, it stays scalar unless the compiler is told to ignore `errno`.
+  std::string square_root(Type type) {
+    const int bits = bits_of(type);
+    const std::string x86 = x86_builtin("sqrt", type);
+    std::vector<Spelling> spellings{{"defined(__clang__) && __clang_major__ >= 18", "__builtin_elementwise_sqrt(a)"}};
+    if (bits == 128 || bits == 256)
+      spellings.push_back({bits == 128 ? "defined(__SSE2__)" : "defined(__AVX__)", x86 + "(a)"});
+    if (bits == 128) {
+      spellings.push_back(
+          {"!defined(__clang__) && defined(__aarch64__)",
+           text_of("__builtin_aarch64_sqrtv", type.lanes, type.dtype == DType::f32 ? "sf" : "df", "(a)")});
+    }
+    if (bits == 512) {
+      spellings.push_back({"defined(__clang__) && defined(__AVX512F__)", x86 + "(a, 4)"});
+      spellings.push_back({"defined(__AVX512F__)", x86 + "_mask(a, a, -1, 4)"});
+    }
+    std::string lanes;
+    for (int lane = 0; lane < type.lanes; ++lane)
+      lanes += text_of(lane == 0 ? "" : ", ", function(Op::sqrt, type.dtype), "((a)[", lane, "])");
+    return macro("sqrt_" + c_type(type), "(a)", spellings, spelled(dialect.vector_literal, {c_type(type), lanes}));
   }
 
   std::string bitcast(const std::string& value, DType from, DType to) {
@@ -14023,8 +14215,33 @@ class Prelude {
   [[nodiscard]] const std::string& text() const { return text_; }
 
   const Dialect& dialect;
+  DType index = DType::i64;  ///< the type of indices in the kernel that is being printed
 
  private:
+  struct Spelling {
+    std::string condition;  ///< for the preprocessor
+    std::string text;
+  };
+
+  static int bits_of(Type type) { return 8 * bytes_of(type.dtype) * type.lanes; }
+
+  static std::string x86_builtin(std::string_view stem, Type type) {
+    const int bits = bits_of(type);
+    return text_of("__builtin_ia32_", stem, type.dtype == DType::f32 ? "ps" : "pd", bits == 128 ? "" : text_of(bits));
+  }
+
+  /// Defines `name` as the first of `spellings` that applies, or else as `fallback`.
+  std::string macro(std::string name, std::string_view parameters, const std::vector<Spelling>& spellings,
+                    std::string_view fallback) {
+    const std::string head = text_of("#define ", name, parameters, " ");
+    std::string choices;
+    for (const Spelling& each : spellings)
+      choices += text_of(choices.empty() ? "#if " : "#elif ", each.condition, "\n", head, each.text, "\n");
+    const std::string last = text_of(head, fallback, "\n");
+    define(choices.empty() ? last : text_of(choices, "#else\n", last, "#endif\n"));
+    return name;
+  }
+
   void define(std::string_view definition) {
     if (text_.find(definition) == std::string::npos) text_ += definition;
   }
@@ -14046,7 +14263,6 @@ class Prelude {
     return text + (text.find_first_of(".e") == std::string::npos ? ".0" : "") + suffix;
   }
 
-  DType index_;
   std::string text_;
 };
 
@@ -14113,6 +14329,7 @@ class ExpressionPrinter {
       case Op::bitcast: return bitcast();
       case Op::where: return where();
       case Op::fma: return called(prelude_.fma(node_->type));
+      case Op::sqrt: return lanes() > 1 ? called(prelude_.square_root(node_->type)) : operation();
       case Op::exchange: return spelled(prelude_.dialect.exchange, {x_[0], text_of(node_->attributes[0])});
       case Op::fragments:
         return text_of(prelude_.intrinsic("load_fragments"), node_->attributes[0] != 0 ? "_transposed(" : "(",
@@ -14278,9 +14495,24 @@ void for_each_statement(const std::vector<Statement>& body, const Action& action
   }
 }
 
-/// A GPU's registers have 32 bits, so its indices do too, unless one of them or a part of its sum might not fit.
+/// The buffers that some function stores to.
+inline Nodes written_by(const LoopProgram& program) {
+  Nodes places;
+  for (const Function& function : program.functions) {
+    for_each_statement(function.body, [&](const Statement& statement) {
+      for (const Node target : statement.targets) {
+        if (statement.kind == Statement::Kind::assign && target->op == Op::load) places.push_back(target[0]);
+      }
+    });
+  }
+  Nodes buffers = reachable(places);
+  std::erase_if(buffers, [](Node node) { return node->op != Op::buffer; });
+  return buffers;
+}
+
+/// Where registers have 32 bits, indices do too, unless one of them or a part of its sum might not fit.
 inline DType index_type_for(const LoopProgram& program, const Dialect& dialect) {
-  if (!dialect.is_for_gpus()) return DType::i64;
+  if (!dialect.prefers_narrow_indices) return DType::i64;
   Nodes roots;
   for (const Function& function : program.functions) {
     roots = joined(std::move(roots), function.parameters);
@@ -14301,22 +14533,27 @@ inline DType index_type_for(const LoopProgram& program, const Dialect& dialect) 
 
 class Renderer {
  public:
-  Renderer(const LoopProgram& program, const Dialect& dialect)
+  /// Several kernels may share a `prelude`. On a CPU the name of each function starts with `prefix`.
+  Renderer(const LoopProgram& program, Prelude& prelude, std::string prefix)
       : program_(program),
-        dialect_(dialect),
+        dialect_(prelude.dialect),
+        prefix_(std::move(prefix)),
         buffers_(joined(program.arguments, program.scratch)),
-        prelude_(dialect, index_type_for(program, dialect)) {}
+        written_(joined(written_by(program), program.scratch)),
+        prelude_(prelude) {
+    prelude.index = index_type_for(program, dialect_);
+  }
 
-  std::string render() && {
+  /// On a CPU each takes the arguments, the scratch buffers and then its own parameters.
+  std::string functions() && {
     for (const Function& function : program_.functions) {
       if (dialect_.is_for_gpus()) {
         print_gpu_entry(function);
-        continue;
+      } else {
+        print_function(function);
       }
-      print_function(function);
-      if (function.tasks > 0) print_entry(function);
     }
-    return prelude_.text() + text_;
+    return std::move(text_);
   }
 
  private:
@@ -14334,28 +14571,18 @@ class Renderer {
     line("}");
   }
 
-  /// Functions stay out of line so that a tile has the registers to itself.
+  [[nodiscard]] const char* qualifier_of(Node buffer) const { return contains(written_, buffer) ? "" : "const "; }
+
   void print_function(const Function& function) {
     std::vector<std::string> parameters;
     for (const Node buffer : buffers_)
-      parameters.push_back(text_of(c_type(buffer->type), " restrict ", c_buffer_name(buffer)));
+      parameters.push_back(text_of(qualifier_of(buffer), c_type(buffer->type), " restrict ", c_buffer_name(buffer)));
     for (const Node axis : function.parameters)
-      parameters.push_back("i64 " + ExpressionPrinter(prelude_, axis, {}).print());
+      parameters.push_back(text_of(prelude_.type(axis->type), " ", printer(axis).print()));
     temporaries_ = 0;
     line("");
-    print_block(
-        text_of("static __attribute__((noinline)) void do_", function.name, "(", comma_separated(parameters), ")"),
-        function.body);
-  }
-
-  void print_entry(const Function& function) {
-    std::vector<std::string> arguments(program_.arguments.size());
-    for (std::size_t i = 0; i < arguments.size(); ++i) arguments[i] = text_of("arguments[", i, "]");
-    const std::vector<i64> offsets = scratch_offsets(program_);
-    for (std::size_t i = 0; i < program_.scratch.size(); ++i)
-      arguments.push_back(text_of("(void*)((char*)scratch + ", offsets[i], ")"));
-    line(text_of("\nvoid ", function.name, "(void* const* arguments, i64 task, void* scratch) {"));
-    line(text_of("  do_", function.name, "(", comma_separated(arguments), ", task);\n}"));
+    print_block(text_of(dialect_.subroutine, " ", prefix_, function.name, "(", comma_separated(parameters), ")"),
+                function.body);
   }
 
   std::string element_type(Node buffer) {
@@ -14363,16 +14590,10 @@ class Renderer {
   }
 
   void print_gpu_entry(const Function& function) {
-    Nodes written;
-    for_each_statement(function.body, [&](const Statement& statement) {
-      for (const Node target : statement.targets) {
-        if (statement.kind == Statement::Kind::assign && target->op == Op::load) written.push_back(target[0]);
-      }
-    });
     std::vector<std::string> parameters;
     std::vector<std::string> opening;
     for (const Node buffer : program_.arguments) {
-      const std::string type = text_of(contains(written, buffer) ? "" : "const ", element_type(buffer));
+      const std::string type = text_of(qualifier_of(buffer), element_type(buffer));
       const std::string position = text_of(parameters.size());
       parameters.push_back(spelled(dialect_.parameter, {type, c_buffer_name(buffer), position}));
       opening.push_back(spelled(dialect_.binding, {type, c_buffer_name(buffer), position}));
@@ -14396,14 +14617,22 @@ class Renderer {
                 function.body, opening);
   }
 
+  [[nodiscard]] bool is_idle(const Statement& statement) const {
+    if (statement.kind == Statement::Kind::prefetch) return dialect_.prefetch.empty();
+    if (statement.kind == Statement::Kind::branch && is_literal(statement.values[0], false)) return true;
+    if (statement.kind != Statement::Kind::branch && statement.kind != Statement::Kind::loop) return false;
+    return std::all_of(statement.body.begin(), statement.body.end(),
+                       [this](const Statement& each) { return is_idle(each); });
+  }
+
   void print_statement(const Statement& statement) {
-    if (statement.kind == Statement::Kind::branch && (statement.body.empty() || is_literal(statement.values[0], false)))
-      return;
+    if (is_idle(statement)) return;
     const std::vector<std::string> values = evaluate(statement);
     switch (statement.kind) {
       case Statement::Kind::loop: {
         const std::string index = printer(statement.targets[0]).print();
-        if (statement.detail > 0) line(spelled(dialect_.unroll, {text_of(statement.detail)}));
+        if (statement.detail > 0 && !dialect_.unroll.empty())
+          line(spelled(dialect_.unroll, {text_of(statement.detail)}));
         return print_block(text_of("for (", prelude_.type({DType::index}), " ", index, " = ", values[0], "; ", index,
                                    " < ", values[1], "; ++", index, ")"),
                            statement.body);
@@ -14413,11 +14642,12 @@ class Renderer {
       case Statement::Kind::assign:
         for (std::size_t i = 0; i < values.size(); ++i) line(printer(statement.targets[i]).assignment(values[i]));
         return;
-      case Statement::Kind::prefetch:
+      case Statement::Kind::prefetch: {
+        const bool is_early = static_cast<Fetch>(statement.detail) == Fetch::for_later;
         for (const std::string& pointer : values)
-          line(text_of("__builtin_prefetch(", pointer,
-                       static_cast<Fetch>(statement.detail) == Fetch::for_later ? ", 0, 2);" : ", 1);"));
+          line(spelled(dialect_.prefetch, {pointer, is_early ? "0" : "1", is_early ? "2" : "3"}));
         return;
+      }
       case Statement::Kind::barrier: return line(std::string(dialect_.barrier));
       case Statement::Kind::copy:
         return line(text_of(prelude_.intrinsic("copy_async("), printer(statement.targets[0]).pointer(), ", ",
@@ -14428,7 +14658,7 @@ class Renderer {
       case Statement::Kind::call: {
         std::vector<std::string> arguments;
         for (const Node buffer : buffers_) arguments.push_back(c_buffer_name(buffer));
-        return line(text_of("do_", item(program_.functions, statement.detail).name, "(", comma_separated(arguments),
+        return line(text_of(prefix_, item(program_.functions, statement.detail).name, "(", comma_separated(arguments),
                             ", ", comma_separated(values), ");"));
       }
     }
@@ -14511,17 +14741,34 @@ class Renderer {
 
   const LoopProgram& program_;
   const Dialect& dialect_;
+  std::string prefix_;
   Nodes buffers_;
-  Prelude prelude_;
+  Nodes written_;
+  Prelude& prelude_;
   std::string text_;
   std::size_t depth_ = 0;
   int temporaries_ = 0;
   std::unordered_map<int, std::string> texts_;  ///< of the nodes of the current statement
 };
 
-/// Each entry gets the signature that `Launch` describes.
+/// Gives a CPU's `function` the signature that `Launch` describes.
+inline std::string c_entry(const LoopProgram& program, const Function& function) {
+  std::vector<std::string> arguments(program.arguments.size());
+  for (std::size_t i = 0; i < arguments.size(); ++i) arguments[i] = text_of("arguments[", i, "]");
+  const std::vector<i64> offsets = scratch_offsets(program);
+  for (std::size_t i = 0; i < program.scratch.size(); ++i)
+    arguments.push_back(text_of("(void*)((char*)scratch + ", offsets[i], ")"));
+  return text_of("\nvoid ", function.name, "(void* const* arguments, i64 task, void* scratch) {\n  do_", function.name,
+                 "(", comma_separated(arguments), ", task);\n}\n");
+}
+
 inline std::string render(const LoopProgram& program, Language language) {
-  return Renderer(program, dialect_of(language)).render();
+  Prelude prelude(dialect_of(language));
+  std::string text = Renderer(program, prelude, "do_").functions();
+  for (const Function& function : program.functions) {
+    if (language == Language::c && function.tasks > 0) text += c_entry(program, function);
+  }
+  return text_of(prelude.dialect.preamble, prelude.text(), text);
 }
 
 }  // namespace tinygrad::detail
@@ -14551,25 +14798,34 @@ inline void estimate_cost(const Kernel& kernel, CompiledKernel& compiled) {
   }
 }
 
-inline Source generate(const IsolatedKernel& isolated, const Target& target, const Tiling& tiling,
-                       CompiledKernel& compiled) {
+/// Fills in all of `compiled` but its entries.
+inline LoopProgram loops_of(const IsolatedKernel& isolated, const Target& target, const Tiling& tiling,
+                            CompiledKernel& compiled) {
   compiled.name = kernel_name(isolated.kernel);
-  const LoopProgram program = tiled(isolated.kernel, isolated.arguments, target, tiling, compiled.name);
-  Source source{render(program, target.language), {}};
+  LoopProgram program = tiled(isolated.kernel, isolated.arguments, target, tiling, compiled.name);
   for (const Function& function : program.functions) {
     if (function.tasks == 0) continue;
-    source.entries.push_back(function.name);
     compiled.tasks.push_back(function.tasks);
     compiled.threads = function.threads;
   }
   const Nodes written = isolated.kernel.written();
   for (const Node buffer : program.arguments)
     compiled.arguments.push_back(
-        {buffer_bytes(buffer), contains(written, buffer) || !contains(isolated.arguments, buffer)});
+        {buffer.dtype(), buffer_bytes(buffer), contains(written, buffer) || !contains(isolated.arguments, buffer)});
   compiled.scratch_bytes = scratch_offsets(program).back();
   if (program.arguments.size() > isolated.arguments.size())
     compiled.workspace_bytes = buffer_bytes(program.arguments.back());
   estimate_cost(isolated.kernel, compiled);
+  return program;
+}
+
+inline Source generate(const IsolatedKernel& isolated, const Target& target, const Tiling& tiling,
+                       CompiledKernel& compiled) {
+  const LoopProgram program = loops_of(isolated, target, tiling, compiled);
+  Source source{render(program, target.language), {}};
+  for (const Function& function : program.functions) {
+    if (function.tasks > 0) source.entries.push_back(function.name);
+  }
   return source;
 }
 
@@ -19803,6 +20059,13 @@ class BeamSearch {
 
 namespace tinygrad::detail {
 
+/// By the rules or, with TINYGRAD_BEAM, by timing on `device`.
+inline Tiling tiling_for(const OpenDevice& device, const IsolatedKernel& isolated) {
+  const Settings& settings = current_settings();
+  const Tiling by_rules = tiling_by_rules(isolated.kernel, target_for(device), settings);
+  return !settings.noopt && settings.beam > 0 ? BeamSearch(device, isolated, by_rules).best(settings.beam) : by_rules;
+}
+
 /// Gathers the kernels of one program, so that the new ones compile together.
 class KernelBatch {
  public:
@@ -19841,8 +20104,7 @@ class KernelBatch {
     for (const Node node : device_.has_double ? Nodes() : isolated.kernel.nodes()) {
       if (node.dtype() == DType::f64) fail(device_.name, "has no float64; cast to float, or use another device");
     }
-    Tiling tiling = tiling_by_rules(isolated.kernel, target_for(device_), settings_);
-    if (!settings_.noopt && settings_.beam > 0) tiling = BeamSearch(device_, isolated, tiling).best(settings_.beam);
+    const Tiling tiling = tiling_for(device_, isolated);
     sources_.push_back(generate(isolated, target_for(device_), tiling, compiled));
     owners_.push_back(&compiled);
     if (settings_.debug >= 3)
@@ -21763,58 +22025,63 @@ namespace tinygrad::detail {
 
 class Planner {
  public:
-  Planner(const OpenDevice& device, const Computation& computation, const Conditions& conditions)
-      : device_(device),
+  /// Gives each kernel the form in which it is called.
+  using KernelMaker = std::function<const CompiledKernel&(const IsolatedKernel&)>;
+
+  Planner(const Computation& computation, const Conditions& conditions, KernelMaker make_kernel)
+      : make_kernel_(std::move(make_kernel)),
         alignment_(conditions.target.is_gpu() ? access_bytes : 1),
         schedule_(make_schedule(computation, conditions)) {
     program_.inputs = count_of(conditions.input_orders);
-    for (int id = 0; id < count_of(schedule_.buffers); ++id) {
-      homes_.push_back({id < program_.inputs ? id : unplaced, buffer_bytes(item(schedule_.buffers, id))});
+    for (const Node buffer : schedule_.buffers) {
+      add_buffer(buffer.dtype(), buffer_bytes(buffer),
+                 buffer_id(buffer) < program_.inputs ? buffer_id(buffer) : unplaced);
     }
     for (int input = 0; input < count_of(conditions.steady_inputs); ++input) {
       if (item(conditions.steady_inputs, input)) program_.steady_inputs.push_back(input);
     }
     for (std::size_t i = 0; i < computation.outputs.size(); ++i) {
       const StoredTensor& output = schedule_.outputs[i];
-      program_.results.push_back({computation.outputs[i].discarded ? -1 : slot_for(output.buffer), output.order});
+      program_.results.push_back(
+          {computation.outputs[i].discarded ? -1 : slot_for(output.buffer), output.order, buffer_id(output.buffer)});
     }
   }
 
   Program plan() && {
-    KernelBatch batch(device_);
-    for (const Kernel& kernel : schedule_.kernels) add_calls(kernel, batch);
+    for (const Kernel& kernel : schedule_.kernels) add_calls(kernel);
     program_.preparations = program_.calls.size();
     program_.calls.insert(program_.calls.end(), every_run_.begin(), every_run_.end());
-    batch.build(program_.calls);
     place_temporaries();
     return std::move(program_);
   }
 
  private:
-  /// Until memory is planned, slot `unplaced - n` stands for home number n.
+  /// The slot of a temporary, until memory is planned.
   static constexpr int unplaced = -1;
 
-  struct Home {
-    int slot;
-    i64 bytes;
-  };
+  int add_buffer(DType dtype, i64 bytes, int slot = unplaced) {
+    const int id = count_of(program_.buffers);
+    program_.buffers.push_back({dtype, bytes, {slot, 0, id}});
+    return id;
+  }
 
   int slot_for(Node buffer) {
-    Home& home = item(homes_, buffer_id(buffer));
-    if (home.slot == unplaced) {
-      program_.new_buffer_bytes.push_back(home.bytes);
-      home.slot = program_.numbers_slot() + count_of(program_.new_buffer_bytes);
+    Program::Storage& storage = item(program_.buffers, buffer_id(buffer));
+    if (storage.start.slot == unplaced) {
+      program_.new_buffer_bytes.push_back(storage.bytes);
+      storage.start.slot = program_.numbers_slot() + count_of(program_.new_buffer_bytes);
     }
-    return home.slot;
+    return storage.start.slot;
   }
 
-  [[nodiscard]] Program::Place place_in(int home, i64 offset = 0) const {
-    return {item(homes_, home).slot != unplaced ? item(homes_, home).slot : unplaced - home, offset};
+  [[nodiscard]] Program::Place place_in(int buffer, i64 offset = 0) const {
+    const Program::Place& start = item(program_.buffers, buffer).start;
+    return {start.slot, start.offset + offset, buffer};
   }
 
-  void add_calls(const Kernel& kernel, KernelBatch& batch) {
+  void add_calls(const Kernel& kernel) {
     const IsolatedKernel isolated(kernel, alignment_);
-    Program::Call call{&batch.add(isolated), {}};
+    Program::Call call{&make_kernel_(isolated), {}};
     for (const auto [buffer, offset] : isolated.buffers) call.arguments.push_back(place_in(buffer_id(buffer), offset));
     if (!isolated.numbers.empty()) {
       while (count_of(program_.numbers) * i64{sizeof(u64)} % alignment_ != 0)
@@ -21823,8 +22090,7 @@ class Planner {
       program_.numbers.insert(program_.numbers.end(), isolated.numbers.begin(), isolated.numbers.end());
     }
     if (call.kernel->workspace_bytes > 0) {
-      homes_.push_back({unplaced, call.kernel->workspace_bytes});
-      call.arguments.push_back(place_in(count_of(homes_) - 1));
+      call.arguments.push_back(place_in(add_buffer(call.kernel->arguments.back().dtype, call.kernel->workspace_bytes)));
       if (kernel.steady == Steady::operand_b) prepare_workspace(isolated, call);
     }
     for (const Node buffer : kernel.written()) {
@@ -21849,38 +22115,39 @@ class Planner {
 
   /// What the preparations leave for later calls goes in the prepared slot, and all else shares the arena.
   void place_temporaries() {
-    std::vector<Lifetime> lifetimes(homes_.size());
+    std::vector<Lifetime> lifetimes(program_.buffers.size());
     for (int now = 0; now < count_of(program_.calls); ++now) {
       for (const Program::Place& place : item(program_.calls, now).arguments) {
-        if (place.slot > unplaced) continue;
-        Lifetime& lifetime = item(lifetimes, unplaced - place.slot);
-        lifetime = {item(homes_, unplaced - place.slot).bytes, lifetime.first < 0 ? now : lifetime.first, now};
+        if (place.slot != unplaced) continue;
+        Lifetime& lifetime = item(lifetimes, place.buffer);
+        lifetime = {item(program_.buffers, place.buffer).bytes, lifetime.first < 0 ? now : lifetime.first, now};
       }
     }
-    std::vector<Program::Place> starts(homes_.size(), {program_.arena_slot(), 0});
-    for (std::size_t i = 0; i < homes_.size(); ++i) {
+    for (int id = 0; id < count_of(lifetimes); ++id) {
       const int preparations = static_cast<int>(program_.preparations);
-      if (lifetimes[i].first >= preparations || lifetimes[i].last < preparations) continue;
-      starts[i] = {program_.prepared_slot(), program_.prepared_bytes};
-      program_.prepared_bytes += round_up(std::exchange(lifetimes[i], {}).bytes, MemoryPlan::alignment);
+      Lifetime& lifetime = item(lifetimes, id);
+      if (lifetime.first >= preparations || lifetime.last < preparations) continue;
+      item(program_.buffers, id).start = {program_.prepared_slot(), program_.prepared_bytes, id};
+      program_.prepared_bytes += round_up(std::exchange(lifetime, {}).bytes, MemoryPlan::alignment);
     }
     const MemoryPlan memory = plan_memory(lifetimes);
     program_.arena_bytes = memory.bytes;
+    for (Program::Storage& storage : program_.buffers) {
+      Program::Place& start = storage.start;
+      if (start.slot == unplaced) start = {program_.arena_slot(), item(memory.offsets, start.buffer), start.buffer};
+    }
     for (Program::Call& call : program_.calls) {
       for (Program::Place& place : call.arguments) {
-        if (place.slot > unplaced) continue;
-        const Program::Place start = item(starts, unplaced - place.slot);
-        place = {start.slot, start.offset + item(memory.offsets, unplaced - place.slot) + place.offset};
+        if (place.slot == unplaced) place = place_in(place.buffer, place.offset);
       }
     }
   }
 
-  const OpenDevice& device_;
+  KernelMaker make_kernel_;
   int alignment_;  ///< of arguments, in bytes
   Schedule schedule_;
   Program program_;
   std::vector<Program::Call> every_run_;
-  std::vector<Home> homes_;  ///< by buffer id, and then those of workspaces
 };
 
 /// What a program depends on besides its computation.
@@ -21890,13 +22157,22 @@ inline std::vector<i64> layout_key(const OpenDevice& device, const Bindings& inp
   return key;
 }
 
+/// All but what is said of the inputs.
+inline Conditions conditions_on(const OpenDevice& device) {
+  const Settings& settings = current_settings();
+  const Target& target = target_for(device);
+  return {{}, {}, target, settings.winograd && !settings.noopt, product_time_on(target, settings.tf32)};
+}
+
 inline std::shared_ptr<const Program> plan(const OpenDevice& device, const Computation& computation,
                                            const Bindings& inputs, std::vector<bool> steady_inputs = {}) {
-  const Settings& settings = current_settings();
-  Conditions conditions{{}, std::move(steady_inputs), target_for(device), settings.winograd && !settings.noopt};
-  conditions.product_time = product_time_on(conditions.target, settings.tf32);
+  Conditions conditions = conditions_on(device);
+  conditions.steady_inputs = std::move(steady_inputs);
   for (const auto& input : inputs) conditions.input_orders.push_back(input->order);
-  return std::make_shared<const Program>(Planner(device, computation, conditions).plan());
+  KernelBatch batch(device);
+  Program program = Planner(computation, conditions, std::bind_front(&KernelBatch::add, &batch)).plan();
+  batch.build(program.calls);
+  return std::make_shared<const Program>(std::move(program));
 }
 
 inline std::shared_ptr<const Program> cached_plan(const OpenDevice& device, const Computation& computation,
@@ -22390,6 +22666,12 @@ class Recorder {
     std::string message;
   };
 
+  /// What an outside tensor is to another, such as "adam_m" to a parameter.
+  struct Role {
+    std::string name;
+    const Cell* owner;  ///< may be null
+  };
+
   /// The stand-in for an argument.
   Ref<Cell> add_argument(int position, const Ref<Cell>& real) {
     return add({.kind = Port::Kind::argument, .position = position, .cell = {}}, *real).cell;
@@ -22419,6 +22701,7 @@ class Recorder {
   std::deque<StandIn> stand_ins;  ///< in the order of their ports
   std::vector<Values> realizes;
   std::vector<Check> checks;
+  std::unordered_map<const Cell*, Role> roles;
   Ref<Value> random_key = make_value(Op::number, DType::u64, {}, {}, {0});
   u64 draws = 0;
 
@@ -22534,6 +22817,10 @@ TINYGRAD_API void zero_gradient(const Ref<Cell>& cell) {
   if (owner.leaf && !owner.leaf->gradient->untouched) owner.leaf->gradient = untouched_gradient(owner.content);
 }
 
+TINYGRAD_API void note_role(const Ref<Cell>& cell, std::string role, const Ref<Cell>& owner) {
+  if (Recorder* recorder = thread_context().recorder) recorder->roles[cell.get()] = {std::move(role), owner.get()};
+}
+
 TINYGRAD_API void backward(const Var& loss) {
   const Override no_history(thread_context().no_grad, true);
   for (const auto& [leaf, gradient] : leaf_gradients(loss)) {
@@ -22572,17 +22859,1580 @@ TINYGRAD_API void check_indices(const char* operation, const Var& indices, i64 l
 
 }  // namespace tinygrad::detail
 
-// ---- tinygrad/engine/files.hpp ----
+// ---- tinygrad/engine/export/export.hpp ----
 
-// The file formats behind the narrow waist, so that programs built on tinygrad::compiled never parse their parsers.
+// `export_c`: from a callable to a header, a source and a file of weights.
+
+#include <sys/stat.h>
+
+#include <algorithm>
+#include <functional>
+#include <span>
+#include <string>
+#include <vector>
+
+// ---- tinygrad/engine/export/embedding.hpp ----
+
+// Tensors' values as C arrays, and the loading of a state from them.
+
+#include <algorithm>
+#include <cstddef>
+#include <functional>
+#include <memory>
+#include <string>
+
+// ---- tinygrad/engine/export/calls.hpp ----
+
+// An exported step as a plain list of calls, after the declarations of its buffers.
+
+#include <span>
+#include <string>
+#include <vector>
+
+// ---- tinygrad/engine/export/kernels.hpp ----
+
+// Kernels as C functions with typed parameters, each distinct one once.
 
 #include <string>
 #include <vector>
 
-// ---- tinygrad/io/npy.hpp ----
+// ---- tinygrad/engine/export/names.hpp ----
 
-// NumPy's npy: a magic string, a version, a header that is a Python dict literal, then one array's bytes.
+// Any text as a C identifier, a string literal or part of a comment.
 
+#include <string>
+#include <string_view>
+#include <unordered_set>
+
+namespace tinygrad::detail {
+
+constexpr bool is_ascii_digit(char c) { return c >= '0' && c <= '9'; }
+constexpr bool is_ascii_upper(char c) { return c >= 'A' && c <= 'Z'; }
+constexpr bool is_ascii_lower(char c) { return c >= 'a' && c <= 'z'; }
+constexpr bool is_ascii_alphanumeric(char c) { return is_ascii_digit(c) || is_ascii_upper(c) || is_ascii_lower(c); }
+
+inline std::string in_lower_case(std::string text) {
+  for (char& c : text) c = is_ascii_upper(c) ? static_cast<char>(c - 'A' + 'a') : c;
+  return text;
+}
+
+/// Its letters and digits, with one underscore for each stretch between them. It starts with a letter or with `stem`.
+inline std::string as_identifier(std::string_view text, std::string_view stem) {
+  std::string name;
+  for (const char c : text) {
+    if (is_ascii_alphanumeric(c)) {
+      name += c;
+    } else if (!name.empty() && name.back() != '_') {
+      name += '_';
+    }
+  }
+  if (name.ends_with('_')) name.pop_back();
+  if (name.empty()) return std::string(stem);
+  return is_ascii_digit(name[0]) ? text_of(stem, '_', name) : name;
+}
+
+/// With all escaped that could end a literal or a comment, or start a trigraph.
+inline std::string c_string_literal(std::string_view text) {
+  constexpr std::string_view harmless = " .,:;_-+=#()[]<>";
+  std::string literal = "\"";
+  for (const char c : text) {
+    if (is_ascii_alphanumeric(c) || harmless.find(c) != std::string_view::npos) {
+      literal += c;
+    } else {
+      const int byte = static_cast<unsigned char>(c);
+      literal += text_of('\\', byte / 64, byte / 8 % 8, byte % 8);
+    }
+  }
+  return literal + '"';
+}
+
+/// Hands out each identifier once. All are in lower case, which keeps them clear of most macros.
+class Identifiers {
+ public:
+  Identifiers() {
+    std::string_view words =
+        // Keywords, up to C23 and with GNU's.
+        "alignas alignof asm auto bool break case char const constexpr continue default do double else enum extern "
+        "false float for goto if inline int long nullptr register restrict return short signed sizeof static "
+        "static_assert struct switch thread_local true typedef typeof typeof_unqual union unsigned void volatile while "
+        // Macros of compilers and of the headers that an export includes.
+        "errno i386 linux math_errhandling mips pixel powerpc sparc st_atime st_birthtime st_ctime st_mtime stderr "
+        "stdin stdout sun unix vector "
+        // What a step's own text uses.
+        "f32 f64 i16 i32 i64 i8 lap memcpy memset prepare scratch start_watch state u16 u32 u64 u8 watch workspace";
+    while (!words.empty()) reserve(std::string(take_field(words, ' ')));
+  }
+
+  void reserve(const std::string& name) { taken_.insert(name); }
+
+  std::string make(std::string_view text) {
+    constexpr std::size_t longest = 200;
+    return first_free(in_lower_case(as_identifier(text, "tensor").substr(0, longest)), "_", taken_);
+  }
+
+  /// Takes `stem`, or else `stem` with the lowest number from 2 on that is not `taken`.
+  static std::string first_free(const std::string& stem, std::string_view joint,
+                                std::unordered_set<std::string>& taken) {
+    std::string name = stem;
+    for (int number = 2; !taken.insert(name).second; ++number) name = text_of(stem, joint, number);
+    return name;
+  }
+
+ private:
+  std::unordered_set<std::string> taken_;
+};
+
+}  // namespace tinygrad::detail
+
+namespace tinygrad::detail {
+
+/// What the functions need before them, besides their own prelude. $0 is the most threads.
+inline constexpr std::string_view c_kernel_settings = R"c(
+#ifdef __FAST_MATH__
+#error "these kernels rely on exact rounding, infinities and NaN: build this file without -ffast-math"
+#endif
+
+/* A product and a sum fuse only where a kernel says so. */
+#if defined(__clang__)
+#pragma STDC FP_CONTRACT $1
+#elif defined(__GNUC__)
+#pragma GCC optimize("fp-contract=off", "no-trapping-math")
+#else
+#pragma STDC FP_CONTRACT OFF
+#endif
+
+/* All functions of a kernel take all its buffers, and a variable may lose its last use when an index folds. */
+#if defined(__GNUC__)
+#pragma GCC diagnostic ignored "-Wunused-parameter"
+#pragma GCC diagnostic ignored "-Wunused-variable"
+#pragma GCC diagnostic ignored "-Wunused-const-variable"
+#endif
+
+#ifdef _OPENMP
+#include <omp.h>
+#define THREADS (omp_get_max_threads() < $0 ? omp_get_max_threads() : $0)
+#define IN_PARALLEL _Pragma("omp parallel for schedule(dynamic) num_threads(THREADS)")
+#define THREAD ((size_t)omp_get_thread_num())
+#else
+#define IN_PARALLEL
+#define THREAD 0
+#endif
+
+typedef int8_t i8; typedef int16_t i16; typedef int32_t i32; typedef int64_t i64;
+typedef uint8_t u8; typedef uint16_t u16; typedef uint32_t u32; typedef uint64_t u64;
+typedef float f32; typedef double f64;
+)c";
+
+inline std::string c_element_type(DType dtype) { return c_type({dtype == DType::boolean ? DType::u8 : dtype}); }
+
+class ExportedKernels {
+ public:
+  /// Tilings follow the settings in force, for `host`.
+  ExportedKernels(const OpenDevice& host, Identifiers& identifiers)
+      : host_(host), identifiers_(identifiers), prelude_(is_portable() ? portable_c_dialect : c_dialect) {}
+
+  /// The kernel's `name` is that of its function. It has no entries.
+  const CompiledKernel& add(const IsolatedKernel& isolated) {
+    const auto [place, is_new] = kernels_.try_emplace(isolated.key());
+    CompiledKernel& kernel = place->second;
+    if (!is_new) return kernel;
+    const LoopProgram program = loops_of(isolated, target_for(host_), tiling_for(host_, isolated), kernel);
+    kernel.name = identifiers_.make(kernel.name);
+    for (const Function& function : program.functions) identifiers_.reserve(kernel.name + "_" + function.name);
+
+    std::string text = Renderer(program, prelude_, kernel.name + "_").functions();
+    if (isolated.kernel.steady == Steady::operand_b && kernel.workspace_bytes > 0) {
+      identifiers_.reserve(function_of(kernel, Program::Entries::first));
+      text += caller(program, kernel, Program::Entries::first) + caller(program, kernel, Program::Entries::rest);
+    } else {
+      text += caller(program, kernel, Program::Entries::every);
+    }
+    texts_.emplace(&kernel, std::move(text));
+    return kernel;
+  }
+
+  static std::string function_of(const CompiledKernel& kernel, Program::Entries entries) {
+    return entries == Program::Entries::first ? kernel.name + "_prepare" : kernel.name;
+  }
+
+  /// The source of the kernels that `program` calls, in that order.
+  [[nodiscard]] std::string text(const Program& program) const {
+    std::string text =
+        spelled(c_kernel_settings, {text_of(target_for(host_).compute_units), is_portable() ? "OFF" : "ON"});
+    text += prelude_.text();
+    for (const CompiledKernel* kernel : called_by(program)) text += texts_.at(kernel);
+    return text;
+  }
+
+  static std::vector<const CompiledKernel*> called_by(const Program& program) {
+    std::vector<const CompiledKernel*> called;
+    for (const Program::Call& call : program.calls) {
+      if (!contains(called, call.kernel)) called.push_back(call.kernel);
+    }
+    return called;
+  }
+
+ private:
+  [[nodiscard]] bool is_portable() const { return target_for(host_).vector_bytes == 0; }
+
+  /// The function that runs all tasks of these entries. Its last parameter is each thread's scratch, if it needs any.
+  [[nodiscard]] std::string caller(const LoopProgram& program, const CompiledKernel& kernel,
+                                   Program::Entries entries) const {
+    std::vector<std::string> parameters;
+    for (std::size_t i = 0; i < program.arguments.size(); ++i) {
+      const CompiledKernel::Argument& argument = kernel.arguments[i];
+      parameters.push_back(text_of(argument.is_written ? "" : "const ", c_element_type(argument.dtype), "* ",
+                                   c_buffer_name(program.arguments[i])));
+    }
+    if (kernel.scratch_bytes > 0) parameters.emplace_back("char* scratch");
+    std::string text = text_of("\n", prelude_.dialect.subroutine, " ", function_of(kernel, entries), "(",
+                               comma_separated(parameters), ") {\n");
+    int entry = 0;
+    for (const Function& function : program.functions) {
+      if (function.tasks == 0) continue;
+      const bool is_first = entry++ == 0;
+      if (entries == Program::Entries::every || is_first == (entries == Program::Entries::first))
+        text += tasks_of(program, kernel, function);
+    }
+    return text + "}\n";
+  }
+
+  static std::string tasks_of(const LoopProgram& program, const CompiledKernel& kernel, const Function& entry) {
+    const bool is_alone = entry.tasks == 1;
+    std::vector<std::string> arguments;
+    for (const Node buffer : program.arguments) arguments.push_back(c_buffer_name(buffer));
+    const std::vector<i64> offsets = scratch_offsets(program);
+    const std::string own = is_alone ? "" : text_of(" + THREAD * ", kernel.scratch_bytes);
+    for (std::size_t i = 0; i < program.scratch.size(); ++i)
+      arguments.push_back(text_of("(void*)(scratch", own, " + ", offsets[i], ")"));
+    arguments.emplace_back(is_alone ? "0" : "task");
+    const std::string call = text_of(kernel.name, "_", entry.name, "(", comma_separated(arguments), ");\n");
+    if (is_alone) return "  " + call;
+    const DType counter = entry.tasks <= highest_of(DType::i32).bits ? DType::i32 : DType::i64;
+    return text_of("  IN_PARALLEL for (", c_type({counter}), " task = 0; task < ", entry.tasks, "; ++task)\n    ",
+                   call);
+  }
+
+  const OpenDevice& host_;
+  Identifiers& identifiers_;
+  Prelude prelude_;
+  ByWords<CompiledKernel> kernels_;
+  std::unordered_map<const CompiledKernel*, std::string> texts_;
+};
+
+}  // namespace tinygrad::detail
+
+// ---- tinygrad/engine/export/layout.hpp ----
+
+// Where each buffer of an exported program lives, and the copies that end a call.
+
+#include <algorithm>
+#include <string>
+#include <vector>
+
+// ---- tinygrad/engine/export/step.hpp ----
+
+// Records a callable as a step that repeats: which tensors outlast a call, and what each is called.
+
+#include <algorithm>
+#include <memory>
+#include <string>
+#include <unordered_map>
+#include <unordered_set>
+#include <vector>
+
+// ---- tinygrad/engine/random.hpp ----
+
+// Each thread's generator. Its state is one word, which each draw takes as its key and then steps on.
+
+namespace tinygrad::detail {
+
+inline void publish_random_state(EngineThread& thread) {
+  const Var state = from_host(DType::u64, {}, &thread.random_state, nullptr);
+  set_value(*thread.random_cell, state.value);
+  thread.random_serial = state.value->serial;
+}
+
+/// Returns the key of the first of `draws` draws.
+inline u64 advance_random_state(u64 draws) {
+  EngineThread& thread = engine_thread();
+  const bool was_loaded = thread.random_cell && thread.random_cell->content.value->serial != thread.random_serial;
+  if (was_loaded) to_host(thread.random_cell->content, &thread.random_state);
+  const u64 key = std::exchange(thread.random_state, thread.random_state + draws * golden_ratio);
+  if (thread.random_cell) publish_random_state(thread);
+  return key;
+}
+
+TINYGRAD_API Var next_random_key() {
+  if (Recorder* recorder = thread_context().recorder)
+    return Var(recorder->random_key) + recorder->draws++ * golden_ratio;
+  return detach(Var::weak_scalar(Op::number, advance_random_state(1)));
+}
+
+TINYGRAD_API Ref<Cell> random_state_cell() {
+  if (thread_context().recording != 0) fail("random_state", "cannot be used while jit records");
+  EngineThread& thread = engine_thread();
+  if (!thread.random_cell) {
+    thread.random_cell = Ref<Cell>::make();
+    publish_random_state(thread);
+  }
+  return thread.random_cell;
+}
+
+}  // namespace tinygrad::detail
+
+TINYGRAD_API void tinygrad::manual_seed(std::uint64_t seed) {
+  if (detail::thread_context().recording != 0) detail::fail("manual_seed", "cannot be called while jit records");
+  detail::EngineThread& thread = detail::engine_thread();
+  thread.random_state = detail::scramble(~seed);  // Inverted, to keep clear of the threads' unseeded streams.
+  if (thread.random_cell) detail::publish_random_state(thread);
+}
+
+// ---- tinygrad/engine/recording.hpp ----
+
+// One run of a `jit` callable, boiled down to a computation, where its inputs come from and where its outputs go.
+
+#include <memory>
+#include <mutex>
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+namespace tinygrad::detail {
+
+struct Recording {
+  static constexpr int none = -1;
+
+  struct Input {
+    int port;
+    Ref<Value> value;  ///< if it comes from no port: data made inside, or an expression's operand
+  };
+
+  struct TensorType {
+    DType dtype;
+    Ints shape;
+    const Placement* device = nullptr;  ///< of an output
+  };
+
+  /// What a replay does to the cell behind a port.
+  struct Effect {
+    int port = 0;
+    int output = none;    ///< its new value
+    bool renews = false;  ///< a gradient, which `zero_grad` gave a new cell
+    bool flips_requires_grad = false;
+  };
+
+  struct Check {
+    int output;
+    std::string message;
+  };
+
+  bool training = thread_context().training;
+  bool no_grad = thread_context().no_grad;
+  bool checked = current_settings().check;
+  const Placement* default_placement = default_device();
+  const Placement* device = nullptr;  ///< on which it runs
+  std::vector<TensorType> arguments;
+  std::vector<Port> ports;
+  std::vector<Input> inputs;
+  Computation computation;
+  std::vector<TensorType> outputs;
+  int returned = 0;  ///< the first outputs are the callable's results
+  std::vector<Effect> effects;
+  std::vector<Check> checks;
+  u64 draws = 0;
+  int last_segment = 0;
+
+  struct Planned {
+    std::shared_ptr<const Program> program;
+    RunCache cache;
+  };
+
+  std::mutex mutex;
+  ByWords<Planned> programs;  ///< by the orders of the inputs
+};
+
+/// Reads a Recording off a Recorder whose callable has returned.
+class RecordingWriter {
+ public:
+  RecordingWriter(Recording& recording, Recorder& recorder) : recording_(recording), recorder_(recorder) {}
+
+  void write(const Cells& results) {
+    for (const Ref<Cell>& result : results) add_output(read(result).value);
+    recording_.returned = count_of(results);
+    for (int port = 0; port < count_of(recorder_.stand_ins); ++port) add_effect(port);
+    for (const Recorder::Check& check : recorder_.checks)
+      recording_.checks.push_back({add_output(check.passed), check.message});
+    for (const Recorder::StandIn& stand_in : recorder_.stand_ins) recording_.ports.push_back(stand_in.port);
+    recording_.draws = recorder_.draws;
+    choose_device();
+    translate();
+  }
+
+ private:
+  int add_output(const Ref<Value>& value) {
+    outputs_.push_back(value);
+    recording_.outputs.push_back({value->dtype, value->shape, value->device});
+    return count_of(outputs_) - 1;
+  }
+
+  void add_effect(int port) {
+    const Recorder::StandIn& stand_in = item(recorder_.stand_ins, port);
+    const bool is_gradient = stand_in.port.kind == Port::Kind::gradient;
+    const Ref<Cell>& cell =
+        is_gradient ? item(recorder_.stand_ins, stand_in.port.position).cell->leaf->gradient : stand_in.cell;
+    Recording::Effect effect{port, Recording::none, cell != stand_in.cell,
+                             cell->requires_grad != stand_in.port.requires_grad};
+    if (!cell->untouched && cell->content.value != stand_in.placeholder)
+      effect.output = add_output(cell->content.value);
+    if (effect.output != Recording::none || effect.renews || effect.flips_requires_grad)
+      recording_.effects.push_back(effect);
+  }
+
+  void choose_device() {
+    Values computed = outputs_;
+    for (const Values& roots : recorder_.realizes) computed.insert(computed.end(), roots.begin(), roots.end());
+    for (const Ref<Value>& value : computed)
+      recording_.device = common_placement("jit", recording_.device, value->device);
+    if (recording_.device == nullptr) recording_.device = recording_.default_placement;
+  }
+
+  void translate() {
+    const std::lock_guard lock(engine().graph_mutex);
+    Translator graph(thread_context().recording, recorder_.random_key.get());
+    for (const Values& roots : recorder_.realizes) graph.append(roots, recording_.last_segment++);
+    graph.append(outputs_, recording_.last_segment);
+    std::vector<Output>& outputs = graph.computation.outputs;
+    for (const Ref<Value>& output : outputs_) outputs.push_back({graph.step_of(output)});
+    for (const Values& roots : recorder_.realizes) {
+      for (const Ref<Value>& root : roots) outputs.push_back({.step = graph.step_of(root), .discarded = true});
+    }
+
+    std::unordered_map<const Value*, int> ports;
+    for (const Recorder::StandIn& stand_in : recorder_.stand_ins)
+      ports.emplace(stand_in.placeholder.get(), count_of(ports));
+    std::vector<int> input_of_port(ports.size(), Output::nothing);
+    for (const Link input : graph.inputs) {
+      const auto port = ports.find(input->get());
+      if (port != ports.end()) item(input_of_port, port->second) = count_of(recording_.inputs);
+      recording_.inputs.push_back(port != ports.end() ? Recording::Input{port->second, {}}
+                                                      : Recording::Input{Recording::none, *input});
+    }
+    for (const Recording::Effect& effect : recording_.effects) {
+      if (effect.output != Recording::none && !effect.renews)
+        item(outputs, effect.output).replaces = item(input_of_port, effect.port);
+    }
+    recording_.computation = std::move(graph.computation);
+  }
+
+  Recording& recording_;
+  Recorder& recorder_;
+  Values outputs_;
+};
+
+inline std::shared_ptr<Recording> record(const Cells& arguments, const TracedCall& callable) {
+  auto recording = std::make_shared<Recording>();
+  const Override serial(thread_context().recording, next_serial());
+  Recorder recorder;
+  const Override active(thread_context().recorder, &recorder);
+  Cells stand_ins;
+  for (const Ref<Cell>& argument : arguments) {
+    recording->arguments.push_back({argument->content.dtype(), argument->content.shape()});
+    stand_ins.push_back(recorder.add_argument(count_of(stand_ins), argument));
+  }
+  RecordingWriter(*recording, recorder).write(callable(stand_ins));
+  return recording;
+}
+
+}  // namespace tinygrad::detail
+
+namespace tinygrad::detail {
+
+/// A tensor that the step needs besides its arguments.
+struct KeptTensor {
+  Ref<Value> value;                    ///< that it starts from
+  std::string label = {};              ///< for its identifier
+  std::vector<std::string> keys = {};  ///< its names in files, of which the first is written
+  int input = Recording::none;
+  int output = Recording::none;  ///< its next value
+  bool is_cleared = false;       ///< its next value is zeros
+  bool is_random_state = false;
+  bool is_literal = false;  ///< written out in the callable, and so in the source too
+
+  [[nodiscard]] bool changes() const { return output != Recording::none || is_cleared || is_random_state; }
+  [[nodiscard]] i64 bytes() const { return value->shape.product() * bytes_of(value->dtype); }
+};
+
+struct ExportedStep {
+  std::shared_ptr<Recording> recording;
+  std::vector<KeptTensor> kept;                          ///< the widest elements first, as files have them
+  std::unordered_map<int, int> arguments;                ///< their positions, by input
+  std::unordered_map<int, std::string> gradient_labels;  ///< by output: those that no later call reads
+  std::vector<std::string> unused;
+};
+
+class StepRecorder {
+ public:
+  explicit StepRecorder(const std::vector<NamedCell>& names) : names_(names) {
+    std::unordered_map<std::string, const Cell*> by_name;
+    for (const auto& [name, cell] : names) {
+      require_handle(cell);
+      const auto [known, is_new] = by_name.try_emplace(name, cell.get());
+      if (known->second != cell.get())
+        fail("export_c", "two tensors are named \"", name, "\"; give one of the state dicts a prefix");
+      if (is_new) given_keys_[cell.get()].push_back(name);
+      taken_keys_.insert(name);
+    }
+  }
+
+  ExportedStep record(const Cells& examples, const TracedCall& callable) && {
+    Cells arguments;
+    for (const Ref<Cell>& example : examples) arguments.push_back(new_tensor_like(example));
+    step_.recording = detail::record(arguments, [&](const Cells& stand_ins) {
+      Cells results = callable(stand_ins);
+      settle_gradients(*thread_context().recorder);
+      roles_ = thread_context().recorder->roles;
+      return results;
+    });
+    follow_ports();
+    refuse_aliases();
+    for (int port = 0; port < count_of(fates_); ++port) take_port(port);
+    take_other_inputs();
+    if (recording().draws > 0) take_random_state();
+    for (const auto& [name, cell] : names_) {
+      if (!used_.contains(cell.get()) && !contains(step_.unused, name)) step_.unused.push_back(name);
+    }
+    std::stable_sort(step_.kept.begin(), step_.kept.end(), [](const KeptTensor& a, const KeptTensor& b) {
+      return bytes_of(a.value->dtype) > bytes_of(b.value->dtype);
+    });
+    return std::move(step_);
+  }
+
+ private:
+  static constexpr int none = Recording::none;
+
+  /// What a call does with a port.
+  struct Fate {
+    int input = none;
+    Recording::Effect effect = {};
+
+    [[nodiscard]] bool is_changed() const { return effect.output != none || effect.renews; }
+  };
+
+  [[nodiscard]] Recording& recording() const { return *step_.recording; }
+
+  /// Each call gets its arguments afresh, with no gradient and no history.
+  static Ref<Cell> new_tensor_like(const Ref<Cell>& example) {
+    const Var given = read(example);
+    const Var blank(make_value(Op::input, given.dtype(), given.shape()));
+    blank.value->device = given.value->device;
+    Ref<Cell> cell = make_cell(blank);
+    if (requires_grad(example)) set_requires_grad(cell, true);
+    return cell;
+  }
+
+  /// A gradient that is zero at the start of every call becomes a constant, and takes no room in the state.
+  static void settle_gradients(const Recorder& recorder) {
+    for (const auto& [port, cell, placeholder] : recorder.stand_ins) {
+      if (port.kind != Port::Kind::gradient || !port.untouched) continue;
+      const Recorder::StandIn& owner = item(recorder.stand_ins, port.position);
+      const Cell& last = *owner.cell->leaf->gradient;
+      if (owner.port.kind != Port::Kind::argument && !last.untouched && last.content.value != placeholder) continue;
+      placeholder->op = Op::constant;
+      placeholder->attributes = {0};
+    }
+  }
+
+  void follow_ports() {
+    fates_.resize(recording().ports.size());
+    for (int input = 0; input < count_of(recording().inputs); ++input) {
+      if (const int port = item(recording().inputs, input).port; port != none) item(fates_, port).input = input;
+    }
+    for (const Recording::Effect& effect : recording().effects) item(fates_, effect.port).effect = effect;
+  }
+
+  /// Null for an argument, and for a gradient that does not exist yet.
+  [[nodiscard]] const Cell* cell_at(int position) const {
+    const Port& port = item(recording().ports, position);
+    if (port.kind != Port::Kind::gradient) return port.cell.get();
+    const Cell* owner = cell_at(port.position);
+    return owner != nullptr && owner->leaf ? owner->leaf->gradient.get() : nullptr;
+  }
+
+  void refuse_aliases() {
+    std::unordered_map<const Cell*, int> seen;
+    for (int port = 0; port < count_of(fates_); ++port) {
+      const Fate& fate = item(fates_, port);
+      if (cell_at(port) == nullptr || (fate.input == none && !fate.is_changed())) continue;
+      const auto [twin, is_new] = seen.try_emplace(cell_at(port), port);
+      if (is_new || (!fate.is_changed() && !item(fates_, twin->second).is_changed())) continue;
+      fail("export_c", "the step changes a gradient, and also captures a handle to it; call grad() inside the step");
+    }
+  }
+
+  void take_port(int position) {
+    const Port& port = item(recording().ports, position);
+    const Fate& fate = item(fates_, position);
+    if (port.kind == Port::Kind::gradient) return take_gradient(position);
+    if (port.kind == Port::Kind::argument) {
+      if (fate.is_changed())
+        fail("export_c", "the step assigns to its argument ", port.position, ", which is const in C; return the value");
+      if (fate.input != none) step_.arguments[fate.input] = port.position;
+      return;
+    }
+    if (fate.effect.flips_requires_grad)
+      refuse_change(text_of("whether ", label_of(port.cell.get()), " requires a gradient"));
+    if (fate.input == none && !fate.is_changed()) return;
+    keep({.value = port.cell->content.value,
+          .label = label_of(port.cell.get()),
+          .input = fate.input,
+          .output = fate.effect.output},
+         port.cell.get());
+  }
+
+  void take_gradient(int position) {
+    const Port& port = item(recording().ports, position);
+    const Fate& fate = item(fates_, position);
+    if (fate.input == none && !fate.is_changed()) return;
+    const Cell* owner = cell_at(port.position);
+    const std::string name = owner != nullptr ? label_of(owner) : text_of("arg", port.position);
+    const int output = fate.effect.output;
+    if (owner != nullptr && port.asked_if_untouched && fate.is_changed() && port.untouched != (output == none))
+      refuse_change(text_of("whether ", name, " has a gradient"));
+    if (fate.input != none) {
+      const Cell* cell = cell_at(position);
+      keep({.value = (cell != nullptr ? cell->content : untouched_gradient(owner->content)->content).value,
+            .label = "grad." + name,
+            .input = fate.input,
+            .output = output,
+            .is_cleared = fate.effect.renews && output == none},
+           cell);
+    } else if (output != none) {
+      item(recording().computation.outputs, output).discarded = true;
+      step_.gradient_labels[output] = "grad." + name;
+    }
+  }
+
+  [[noreturn]] static void refuse_change(const std::string& what) {
+    fail("export_c", "the step changes ", what,
+         ", so its second call would differ from its first; run it once before exporting");
+  }
+
+  /// Data that the callable makes, and the operands of expressions that it captured.
+  void take_other_inputs() {
+    constexpr i64 largest_literal = i64{64} << 10;
+    std::unordered_map<const Value*, const Cell*> holders;
+    for (const auto& [name, cell] : names_) holders.try_emplace(cell->content.value.get(), cell.get());
+    for (int input = 0; input < count_of(recording().inputs); ++input) {
+      const Ref<Value>& value = item(recording().inputs, input).value;
+      if (!value) continue;
+      KeptTensor tensor{.value = value, .label = "constant", .input = input};
+      tensor.is_literal = value->recording != 0 && tensor.bytes() <= largest_literal;
+      const auto holder = holders.find(value.get());
+      const bool is_named = holder != holders.end() && !used_.contains(holder->second);
+      if (is_named) tensor.label = label_of(holder->second);
+      keep(std::move(tensor), is_named ? holder->second : nullptr);
+    }
+  }
+
+  void take_random_state() {
+    const u64 key = advance_random_state(0);
+    keep({.value = from_host(DType::u64, {}, &key, nullptr).value, .label = "random_state", .is_random_state = true},
+         engine_thread().random_cell.get());
+  }
+
+  /// Files use the user's own names, so that what an export saves loads back into the same modules.
+  void keep(KeptTensor tensor, const Cell* cell) {
+    const auto given = given_keys_.find(cell);
+    if (used_.insert(cell).second && given != given_keys_.end()) {
+      tensor.keys = given->second;
+    } else if (!tensor.is_literal) {
+      tensor.keys = {Identifiers::first_free(tensor.label, ".", taken_keys_)};
+    }
+    step_.kept.push_back(std::move(tensor));
+  }
+
+  std::string label_of(const Cell* cell) {
+    if (const auto role = roles_.find(cell); role != roles_.end()) {
+      const auto& [name, owner] = role->second;
+      return in_lower_case(name) + (owner != nullptr ? "." + label_of(owner) : "");
+    }
+    if (const auto given = given_keys_.find(cell); given != given_keys_.end()) return given->second[0];
+    return text_of("tensor.", unnamed_.try_emplace(cell, count_of(unnamed_)).first->second);
+  }
+
+  const std::vector<NamedCell>& names_;
+  std::unordered_map<const Cell*, std::vector<std::string>> given_keys_;
+  std::unordered_set<std::string> taken_keys_;
+  std::unordered_map<const Cell*, Recorder::Role> roles_;
+  std::unordered_map<const Cell*, int> unnamed_;
+  std::unordered_set<const Cell*> used_;
+  std::vector<Fate> fates_;  ///< by port
+  ExportedStep step_;
+};
+
+}  // namespace tinygrad::detail
+
+namespace tinygrad::detail {
+
+struct ExportedBuffer {
+  enum class Home : std::uint8_t { parameter, source, state, workspace };
+
+  std::string name;
+  DType dtype;
+  i64 bytes;
+  Home home;
+  i64 offset = 0;
+  const KeptTensor* tensor = nullptr;
+};
+
+class ExportLayout {
+ public:
+  using Home = ExportedBuffer::Home;
+  static constexpr int none = -1;
+  static constexpr i64 alignment = 64;
+
+  struct Copy {
+    int to;
+    int from;  ///< `none` for zeros
+  };
+
+  /// All inputs and outputs of `program` are row-major. With `embeds`, what never changes stays in the source.
+  ExportLayout(const ExportedStep& step, const Program& program, bool embeds, i64 threads, Identifiers& identifiers)
+      : step_(step), program_(program), identifiers_(identifiers), of_program_(program.buffers.size(), none) {
+    add_parameters();
+    for (const KeptTensor& tensor : step.kept) add_kept(tensor, embeds);
+    prepared_start_ = take(state_bytes, program.prepared_bytes);
+    take(workspace_bytes, program.arena_bytes);
+    bind_outputs();
+    add_temporaries();
+    i64 scratch_bytes = 0;
+    for (const Program::Call& call : program.calls) scratch_bytes = std::max(scratch_bytes, call.kernel->scratch_bytes);
+    scratch_start = take(workspace_bytes, scratch_bytes * threads);
+    state_bytes = std::max(state_bytes, alignment);
+    workspace_bytes = std::max(workspace_bytes, alignment);
+  }
+
+  /// The buffer in which an argument of a call lies.
+  [[nodiscard]] int buffer_at(const Program::Place& place) const {
+    return place.slot == program_.numbers_slot() ? random_state : item(of_program_, place.buffer);
+  }
+
+  /// In bytes, from the start of that buffer. The only number of a recording is its random key.
+  [[nodiscard]] i64 offset_at(const Program::Place& place) const {
+    return place.slot == program_.numbers_slot() ? 0 : place.offset - item(program_.buffers, place.buffer).start.offset;
+  }
+
+  [[nodiscard]] i64 bytes_unplanned() const {
+    return state_bytes + workspace_bytes - program_.arena_bytes +
+           std::max(plan_memory(sharing_).bytes, program_.arena_bytes);
+  }
+
+  std::vector<ExportedBuffer> buffers;  ///< the arguments, the results, the kept tensors, and then the rest
+  std::vector<Copy> copies;             ///< in order
+  int random_state = none;
+  i64 state_bytes = 0;
+  i64 workspace_bytes = 0;
+  i64 scratch_start = 0;  ///< in the workspace
+
+ private:
+  static i64 take(i64& size, i64 bytes) { return std::exchange(size, size + round_up(bytes, alignment)); }
+
+  int add(const std::string& label, DType dtype, i64 bytes, Home home, i64 offset = 0) {
+    buffers.push_back({identifiers_.make(label), dtype, bytes, home, offset});
+    return count_of(buffers) - 1;
+  }
+
+  int add_to_workspace(const std::string& label, DType dtype, i64 bytes) {
+    return add(label, dtype, bytes, Home::workspace, take(workspace_bytes, bytes));
+  }
+
+  void add_parameters() {
+    const Recording& recording = *step_.recording;
+    const auto add_each = [&](const char* stem, const std::vector<Recording::TensorType>& types, int count) {
+      for (int i = 0; i < count; ++i) {
+        const Recording::TensorType& type = item(types, i);
+        add(text_of(stem, i), type.dtype, type.shape.product() * bytes_of(type.dtype), Home::parameter);
+      }
+    };
+    add_each("arg", recording.arguments, count_of(recording.arguments));
+    add_each("result", recording.outputs, recording.returned);
+    for (const auto& [input, position] : step_.arguments) item(of_program_, input) = position;
+    for (int i = 0; i < recording.returned; ++i) destinations_.push_back({i, count_of(recording.arguments) + i});
+  }
+
+  void add_kept(const KeptTensor& tensor, bool embeds) {
+    const bool is_constant = tensor.is_literal || (embeds && !tensor.changes());
+    const int buffer = add(tensor.label, tensor.value->dtype, tensor.bytes(), is_constant ? Home::source : Home::state,
+                           is_constant ? 0 : take(state_bytes, tensor.bytes()));
+    buffers.back().tensor = &tensor;
+    if (tensor.input != none) item(of_program_, tensor.input) = buffer;
+    if (tensor.is_random_state) random_state = buffer;
+    if (tensor.output != none || tensor.is_cleared) destinations_.push_back({tensor.output, buffer});
+  }
+
+  /// Kernels write straight to a destination that they do not read. Any other output is copied there after them.
+  void bind_outputs() {
+    for (const auto [output, destination] : destinations_) {
+      const ExportedBuffer to = item(buffers, destination);
+      const int made = output == none ? none : item(program_.results, output).buffer;
+      if (made != none && item(of_program_, made) == none) {
+        const bool is_read = to.tensor != nullptr && to.tensor->input != none;
+        item(of_program_, made) = is_read ? add_to_workspace("next_" + to.name, to.dtype, to.bytes) : destination;
+      }
+      const int from = made == none ? none : item(of_program_, made);
+      if (from != destination && to.bytes > 0) copies.push_back({destination, from});
+    }
+    // The copies must act as if at once, so a source that an earlier one overwrites is saved first.
+    std::vector<Copy> saves;
+    for (auto copy = copies.begin(); copy != copies.end(); ++copy) {
+      if (std::none_of(copies.begin(), copy, [&](const Copy& earlier) { return earlier.to == copy->from; })) continue;
+      const ExportedBuffer from = item(buffers, copy->from);
+      saves.push_back({add_to_workspace("old_" + from.name, from.dtype, from.bytes), copy->from});
+      copy->from = saves.back().to;
+    }
+    copies.insert(copies.begin(), saves.begin(), saves.end());
+  }
+
+  void add_temporaries() {
+    std::vector<std::string> labels(of_program_.size());
+    for (int output = count_of(program_.results) - 1; output >= 0; --output) {
+      const auto label = step_.gradient_labels.find(output);
+      if (label != step_.gradient_labels.end()) item(labels, item(program_.results, output).buffer) = label->second;
+    }
+    for (std::size_t call = 0; call < program_.calls.size(); ++call) {
+      for (const Program::Place& place : program_.calls[call].arguments) {
+        if (place.buffer == none || item(of_program_, place.buffer) != none) continue;
+        const auto [dtype, bytes, start] = item(program_.buffers, place.buffer);
+        const std::string& label = item(labels, place.buffer);
+        const std::string name = label.empty() ? text_of("t", temporaries_++) : label;
+        int& buffer = item(of_program_, place.buffer);
+        if (start.slot == program_.prepared_slot()) {
+          buffer = add(name, dtype, bytes, Home::state, prepared_start_ + start.offset);
+        } else if (call < program_.preparations) {  // Loading has no workspace.
+          buffer = add(name, dtype, bytes, Home::state, take(state_bytes, bytes));
+        } else {
+          buffer = add(name, dtype, bytes, Home::workspace, start.offset);
+          sharing_.push_back({bytes, 0, 0});
+        }
+      }
+    }
+  }
+
+  struct Destination {
+    int output;  ///< `none` for zeros
+    int buffer;
+  };
+
+  const ExportedStep& step_;
+  const Program& program_;
+  Identifiers& identifiers_;
+  std::vector<int> of_program_;  ///< by the program's buffer
+  std::vector<Destination> destinations_;
+  std::vector<Lifetime> sharing_;  ///< the buffers in the arena, as if all were needed at once
+  i64 prepared_start_ = 0;
+  int temporaries_ = 0;
+};
+
+}  // namespace tinygrad::detail
+
+namespace tinygrad::detail {
+
+inline constexpr std::string_view c_stopwatch = R"c(
+struct watch { double elapsed, start; };
+
+static double milliseconds(void) {
+  struct timespec now;
+  timespec_get(&now, TIME_UTC);
+  return (double)now.tv_sec * 1e3 + (double)now.tv_nsec / 1e6;
+}
+)c";
+
+/// Printing stays outside the times.
+inline constexpr std::string_view c_laps = R"c(
+static struct watch start_watch(void) {
+  printf("%10s %10s  %s\n", "elapsed ms", "own ms", "kernel");
+  return (struct watch){0, milliseconds()};
+}
+
+static void lap(struct watch* watch, const char* kernel) {
+  const double own = milliseconds() - watch->start;
+  watch->elapsed += own;
+  printf("%10.3f %10.3f  %s\n", watch->elapsed, own, kernel);
+  watch->start = milliseconds();
+}
+)c";
+
+/// The array that holds a tensor's first value in the source.
+inline std::string embedded_name(const ExportedBuffer& buffer) { return "Data_" + buffer.name; }
+
+/// Writes the body of one function, which has `state` and, if it needs it, `workspace`.
+class CallWriter {
+ public:
+  explicit CallWriter(const ExportLayout& layout) : layout_(layout), is_used_(layout.buffers.size()) {}
+
+  /// Returns the text of each.
+  std::vector<std::string> add_calls(std::span<const Program::Call> calls, bool timed) {
+    std::vector<std::string> listing;
+    if (timed && !calls.empty()) body_ += "  struct watch watch = start_watch();\n";
+    for (const Program::Call& call : calls) {
+      const std::string function = ExportedKernels::function_of(*call.kernel, call.entries);
+      listing.push_back(text_of(function, "(", comma_separated(arguments_of(call)), ")"));
+      body_ += text_of("  ", listing.back(), ";\n");
+      if (timed) body_ += text_of("  lap(&watch, \"", function, "\");\n");
+    }
+    return listing;
+  }
+
+  void add_ending(u64 draws) {
+    for (const auto [to, from] : layout_.copies) {
+      const bool clears = from == ExportLayout::none;
+      body_ += text_of(clears ? "  memset(" : "  memcpy(", use(to).name, ", ", clears ? "0" : use(from).name, ", ",
+                       use(to).bytes, ");\n");
+    }
+    if (draws > 0) body_ += text_of("  *", use(layout_.random_state).name, " += ", draws * golden_ratio, "ULL;\n");
+  }
+
+  [[nodiscard]] bool uses(int buffer) const { return item(is_used_, buffer); }
+
+  [[nodiscard]] std::string text() const {
+    std::string text;
+    for (std::size_t i = 0; i < is_used_.size(); ++i) {
+      if (is_used_[i]) text += declaration(layout_.buffers[i]);
+    }
+    if (uses_scratch_) text += text_of("  char* const scratch = (char*)workspace + ", layout_.scratch_start, ";\n");
+    return text_of(text, text.empty() ? "" : "\n", body_);
+  }
+
+ private:
+  using Home = ExportedBuffer::Home;
+
+  const ExportedBuffer& use(int buffer) {
+    item(is_used_, buffer) = true;
+    return item(layout_.buffers, buffer);
+  }
+
+  std::vector<std::string> arguments_of(const Program::Call& call) {
+    std::vector<std::string> arguments;
+    for (std::size_t i = 0; i < call.arguments.size(); ++i) {
+      const ExportedBuffer& buffer = use(layout_.buffer_at(call.arguments[i]));
+      const CompiledKernel::Argument& parameter = call.kernel->arguments[i];
+      const i64 start = layout_.offset_at(call.arguments[i]) / bytes_of(buffer.dtype);
+      // A kernel takes bools as bytes, and each half of a prepared one gets any buffer for those that it does not use.
+      const bool is_cast =
+          parameter.dtype != buffer.dtype || (buffer.dtype == DType::boolean && buffer.home == Home::parameter);
+      const std::string cast =
+          is_cast ? text_of("(", parameter.is_written ? "" : "const ", c_element_type(parameter.dtype), "*)") : "";
+      arguments.push_back(text_of(cast, buffer.name, start == 0 ? "" : text_of(" + ", start)));
+    }
+    if (call.kernel->scratch_bytes == 0) return arguments;
+    const bool only_packs = call.entries == Program::Entries::first;
+    uses_scratch_ = uses_scratch_ || !only_packs;
+    arguments.emplace_back(only_packs ? "(char*)state" : "scratch");
+    return arguments;
+  }
+
+  static std::string declaration(const ExportedBuffer& buffer) {
+    if (buffer.home == Home::parameter) return "";
+    const std::string type = c_element_type(buffer.dtype);
+    const std::string base = buffer.home == Home::state ? "state" : "workspace";
+    const std::string place = buffer.home == Home::source ? embedded_name(buffer)
+                                                          : text_of("AT(", type, ", ", base, ", ", buffer.offset, ")");
+    const KeptTensor* tensor = buffer.tensor;
+    const bool is_constant = tensor != nullptr && !tensor->changes();
+    const std::string note =
+        tensor != nullptr ? text_of(tensor->value->shape) : text_of(buffer.bytes / bytes_of(buffer.dtype));
+    return text_of("  ", is_constant ? "const " : "", type, "* const ", buffer.name, " = ", place, "; /* ", note,
+                   " */\n");
+  }
+
+  const ExportLayout& layout_;
+  std::vector<bool> is_used_;
+  bool uses_scratch_ = false;
+  std::string body_;
+};
+
+}  // namespace tinygrad::detail
+
+namespace tinygrad::detail {
+
+/// Narrow floats are written as their bits. Others read back as the same bits, except for the payload of a NaN.
+inline std::string c_array(const ExportedBuffer& buffer, const std::byte* data) {
+  constexpr i64 per_line = 8;
+  Prelude spelling(portable_c_dialect);
+  const DType stored = is_narrow_float(buffer.dtype) ? DType::u16 : buffer.dtype;
+  const i64 count = buffer.bytes / bytes_of(stored);
+  std::string text = text_of("\nstatic _Alignas(", ExportLayout::alignment, ") const ", c_element_type(stored), " ",
+                             embedded_name(buffer), "[", std::max<i64>(count, 1), "] = {");
+  for (i64 i = 0; i < count; ++i) {
+    text += i % per_line == 0 ? "\n  " : " ";
+    text += spelling.literal(element_at(data, stored, i).as(stored));
+    text += ',';
+  }
+  return text + (count == 0 ? "0};\n" : "\n};\n");
+}
+
+struct EmbeddedValues {
+  std::string arrays;
+  std::string loading;  ///< statements that fill `state`
+};
+
+/// The constants that `is_used`, and with `whole_state` what the state starts from too. Zeros take no room.
+inline EmbeddedValues embed_values(const ExportLayout& layout, bool whole_state,
+                                   const std::function<bool(int)>& is_used) {
+  EmbeddedValues embedded;
+  for (int position = 0; position < count_of(layout.buffers); ++position) {
+    const ExportedBuffer& buffer = item(layout.buffers, position);
+    const bool is_constant = buffer.home == ExportedBuffer::Home::source;
+    if (buffer.tensor == nullptr || !(is_constant ? is_used(position) : whole_state)) continue;
+    const std::shared_ptr<const void> memory = host_view(Var(buffer.tensor->value));
+    const auto* data = static_cast<const std::byte*>(memory.get());
+    const bool is_zero = std::all_of(data, data + buffer.bytes, [](std::byte byte) { return byte == std::byte{0}; });
+    if (is_constant || !is_zero) embedded.arrays += c_array(buffer, data);
+    if (is_constant) continue;
+    embedded.loading += text_of(is_zero ? "  memset" : "  memcpy", "(AT(char, state, ", buffer.offset, "), ",
+                                is_zero ? "0" : embedded_name(buffer), ", ", buffer.bytes, ");\n");
+  }
+  return embedded;
+}
+
+}  // namespace tinygrad::detail
+
+// ---- tinygrad/engine/export/main_program.hpp ----
+
+// The `main` that an export may have: it runs the step on raw arguments from files, and prints the results.
+
+#include <span>
+#include <string>
+#include <vector>
+
+namespace tinygrad::detail {
+
+/// $0 is the export's name, $1 its macros' prefix, $2 the number of arguments, $3 the bytes of each and of each result,
+/// $4 the pointers to them, $5 the statements that print the results, $6 the default for --load,
+/// $7 the statements that load.
+inline constexpr std::string_view c_main = R"c(
+#define SHOW(type, position, as, format)                                                     \
+  for (size_t i = 0; i < Bytes[position] / sizeof(type) && i < 9; ++i)                       \
+    i < 8 ? printf(i > 0 ? " " format : "  " format, (as)((type*)memory[position])[i]) : printf(" ...")
+
+enum { Arguments = $2 };
+static const size_t Bytes[] = {$3$1_STATE_BYTES, $1_WORKSPACE_BYTES};
+enum { Blocks = sizeof Bytes / sizeof *Bytes, State = Blocks - 2, Workspace = Blocks - 1 };
+
+static _Noreturn void quit(const char* subject, const char* cause) {
+  fprintf(stderr, "%s: %s\n", subject, cause);
+  exit(1);
+}
+
+static void require_success(int error, const char* path) {
+  const char* tensor = NULL;
+  const char* cause = $0_error(error, &tensor);
+  if (error == 0) return;
+  fprintf(stderr, "%s: %s%s%s\n", path, cause, tensor != NULL ? ": " : "", tensor != NULL ? tensor : "");
+  exit(1);
+}
+
+/* Returns false if all files are at their end. */
+static bool read_arguments(void** memory, FILE** files, char** paths, int count) {
+  bool has_more = false;
+  for (int i = 0; i < count; ++i) has_more = ungetc(getc(files[i]), files[i]) != EOF || ferror(files[i]) || has_more;
+  for (int i = 0; has_more && i < count; ++i) {
+    if (fread(memory[i], 1, Bytes[i], files[i]) != Bytes[i]) quit(paths[i], "ends before or within an argument");
+  }
+  return has_more;
+}
+
+int main(int argc, char** argv) {
+  const char *load = $6, *save = NULL, *out = NULL;
+  char* end = NULL;
+  long steps = -1;
+  int next = 1;
+  for (; next + 1 < argc && argv[next][0] == '-'; next += 2) {
+    const char *option = argv[next], *value = argv[next + 1];
+    if (strcmp(option, "--load") == 0) load = value;
+    else if (strcmp(option, "--save") == 0) save = value;
+    else if (strcmp(option, "--out") == 0) out = value;
+    else if (strcmp(option, "--steps") != 0 || (steps = strtol(value, &end, 10)) < 0 || end == value || *end != 0) break;
+  }
+  const int given = argc - next;
+  if (given != 0 && (given != Arguments || argv[next][0] == '-')) {
+    fprintf(stderr, "Usage: %s [--steps N] [--load FILE] [--save FILE] [--out FILE] [%d files]\n"
+            "Each file holds one raw argument for each step. Without them the arguments are zeros.\n"
+            "--load and --save take safetensors; --out gets the raw results of each step.\n", argv[0], Arguments);
+    return 2;
+  }
+
+  void* memory[Blocks];
+  FILE* files[Arguments + 1];
+  for (int i = 0; i < Blocks; ++i) {
+    if ((memory[i] = aligned_alloc(64, Bytes[i] / 64 * 64 + 64)) == NULL) quit("$0", "out of memory");
+    if (i != Workspace) memset(memory[i], 0, Bytes[i]);
+    if (i < given && (files[i] = fopen(argv[next + i], "rb")) == NULL) quit(argv[next + i], "cannot be opened");
+  }
+$7  FILE* results = out != NULL ? fopen(out, "wb") : NULL;
+  if (out != NULL && results == NULL) quit(out, "cannot be opened");
+
+  for (long step = 1; step <= steps || (steps < 0 && (given > 0 || step == 1)); ++step) {
+    if (given > 0 && !read_arguments(memory, files, argv + next, given)) {
+      if (steps >= 0) quit(argv[next], "holds too few steps");
+      break;
+    }
+    const double start = milliseconds();
+    $0_run(memory[State], memory[Workspace]$4);
+    printf("step %ld  %.3f ms", step, milliseconds() - start);
+$5    printf("\n");
+    fflush(stdout);
+    for (int i = Arguments; results != NULL && i < State; ++i) fwrite(memory[i], 1, Bytes[i], results);
+  }
+  if (results != NULL && (ferror(results) || fclose(results) != 0)) quit(out, "cannot be written");
+  if (save != NULL) require_success($0_save(memory[State], save), save);
+  for (int i = 0; i < given; ++i) fclose(files[i]);
+  for (int i = 0; i < Blocks; ++i) free(memory[i]);
+  return 0;
+}
+)c";
+
+/// Narrow floats show as their bits.
+inline std::string c_show(DType dtype, int position) {
+  const std::string_view how = is_narrow_float(dtype) ? R"(unsigned, "0x%04x")"
+                               : is_float(dtype)      ? R"(double, "%.9g")"
+                               : is_signed(dtype)     ? R"(long long, "%lld")"
+                                                      : R"(unsigned long long, "%llu")";
+  return text_of("    SHOW(", c_element_type(dtype), ", ", position, ", ", how, ");\n");
+}
+
+/// `parameters` are the step's `arguments`, and then its results.
+inline std::string main_program(const std::string& name, std::span<const ExportedBuffer> parameters, int arguments,
+                                Weights weights, const std::string& weights_file) {
+  std::string bytes;
+  std::string pointers;
+  std::string shows;
+  for (int i = 0; i < count_of(parameters); ++i) {
+    bytes += text_of(item(parameters, i).bytes, ", ");
+    pointers += text_of(", memory[", i, "]");
+    if (i >= arguments) shows += c_show(item(parameters, i).dtype, i);
+  }
+  const std::string load = text_of("require_success(", name, "_load(memory[State], load), load);\n");
+  const std::string loading =
+      weights != Weights::none
+          ? "  " + load
+          : "  if (load != NULL) " + load + "  else fputs(\"No --load, so the state is all zeros.\\n\", stderr);\n";
+  return spelled(c_main, {name, in_upper_case(name), text_of(arguments), bytes, pointers, shows,
+                          weights == Weights::file ? c_string_literal(weights_file) : "NULL", loading});
+}
+
+}  // namespace tinygrad::detail
+
+// ---- tinygrad/engine/export/state_files.hpp ----
+
+// The C that loads and saves an export's state as safetensors, without allocating.
+
+#include <algorithm>
+#include <string>
+#include <vector>
+
+// ---- tinygrad/io/dtype_names.hpp ----
+
+// What each file format calls each element type.
+
+#include <optional>
+#include <string_view>
+
+namespace tinygrad::detail::io {
+
+/// An empty name means that the format has no such type. PyTorch's own dtypes are named as ours are.
+struct DTypeNames {
+  DType dtype;
+  std::string_view safetensors;
+  std::string_view npy;
+  std::string_view torch_storage;
+};
+
+inline constexpr DTypeNames dtype_names[] = {
+    {DType::boolean, "BOOL", "b1", "torch.BoolStorage"},
+    {DType::i8, "I8", "i1", "torch.CharStorage"},
+    {DType::i16, "I16", "i2", "torch.ShortStorage"},
+    {DType::i32, "I32", "i4", "torch.IntStorage"},
+    {DType::i64, "I64", "i8", "torch.LongStorage"},
+    {DType::u8, "U8", "u1", "torch.ByteStorage"},
+    {DType::u16, "U16", "u2", ""},
+    {DType::u32, "U32", "u4", ""},
+    {DType::u64, "U64", "u8", ""},
+    {DType::f16, "F16", "f2", "torch.HalfStorage"},
+    {DType::bf16, "BF16", "", "torch.BFloat16Storage"},
+    {DType::f32, "F32", "f4", "torch.FloatStorage"},
+    {DType::f64, "F64", "f8", "torch.DoubleStorage"},
+};
+
+using NameColumn = std::string_view DTypeNames::*;
+
+inline std::optional<DType> dtype_named(NameColumn format, std::string_view name) {
+  for (const DTypeNames& row : dtype_names) {
+    if (!name.empty() && row.*format == name) return row.dtype;
+  }
+  return std::nullopt;
+}
+
+inline std::string_view name_in(NameColumn format, DType dtype) {
+  for (const DTypeNames& row : dtype_names) {
+    if (row.dtype == dtype) return row.*format;
+  }
+  return {};
+}
+
+}  // namespace tinygrad::detail::io
+
+namespace tinygrad::detail {
+
+/// Follows the table `Entries`, and the constants that size it.
+inline constexpr std::string_view c_header_reader = R"c(
+enum Failure { Unopened = 1, Malformed, WrongLength, Missing, Unknown, Repeated, WrongType, WrongShape, Unread, Unwritten };
+
+static int failure(enum Failure kind, int entry) { return (int)kind + 16 * (entry + 1); }
+
+struct Reader { FILE* file; u64 left; int next; };
+struct Text { size_t length; char bytes[LongestText]; }; /* One that is longer keeps only its length. */
+struct Range { u64 begin, end; bool is_there; };
+
+static int advance(struct Reader* in) {
+  const int taken = in->next;
+  in->next = in->left > 0 ? getc(in->file) : EOF;
+  in->left -= in->left > 0;
+  return taken;
+}
+
+static int peek(struct Reader* in) {
+  while (in->next == ' ' || in->next == '\t' || in->next == '\n' || in->next == '\r') advance(in);
+  return in->next;
+}
+
+static bool take(struct Reader* in, int wanted) { return peek(in) == wanted && advance(in) == wanted; }
+
+static void append(struct Text* text, u32 byte) {
+  if (text->length < LongestText) text->bytes[text->length] = (char)byte;
+  ++text->length;
+}
+
+static bool is_text(const struct Text* text, const char* bytes, size_t length) {
+  return text->length == length && memcmp(text->bytes, bytes, length) == 0;
+}
+
+static bool read_hex(struct Reader* in, u32* code) {
+  static const char digits[] = "0123456789abcdef0123456789ABCDEF";
+  *code = 0;
+  for (int i = 0; i < 4; ++i) {
+    const char* digit = memchr(digits, advance(in), 32);
+    if (digit == NULL) return false;
+    *code = *code * 16 + (u32)(digit - digits) % 16;
+  }
+  return true;
+}
+
+static bool read_escape(struct Reader* in, struct Text* text) {
+  static const char letters[] = "\"\\/bfnrt", meanings[] = "\"\\/\b\f\n\r\t";
+  const int letter = advance(in);
+  const char* known = memchr(letters, letter, 8);
+  u32 code = 0, low = 0;
+  if (known != NULL) {
+    code = (u32)meanings[known - letters];
+  } else if (letter != 'u' || !read_hex(in, &code)) {
+    return false;
+  } else if (code >> 10 == 0xd800 >> 10) {
+    if (advance(in) != '\\' || advance(in) != 'u' || !read_hex(in, &low) || low >> 10 != 0xdc00 >> 10) return false;
+    code = 0x10000 + (code % 1024 << 10) + low % 1024;
+  }
+  const int more = (code >= 0x80) + (code >= 0x800) + (code >= 0x10000);
+  append(text, (more > 0 ? 0xf80u >> more & 0xf0 : 0) | code >> 6 * more);
+  for (int i = more - 1; i >= 0; --i) append(text, 0x80 | (code >> 6 * i & 0x3f));
+  return true;
+}
+
+static bool read_text(struct Reader* in, struct Text* text) {
+  text->length = 0;
+  if (!take(in, '"')) return false;
+  for (int c = advance(in); c != '"'; c = advance(in)) {
+    if (c < ' ' || (c == '\\' && !read_escape(in, text))) return false;
+    if (c != '\\') append(text, (u32)c);
+  }
+  return true;
+}
+
+/* Returns how many there are, of which it keeps `most`, or -1. */
+static int read_numbers(struct Reader* in, u64* numbers, int most) {
+  int count = 0;
+  if (!take(in, '[')) return -1;
+  if (take(in, ']')) return 0;
+  do {
+    u64 number = 0;
+    if (peek(in) < '0' || in->next > '9' || count > 1000) return -1;
+    while (in->next >= '0' && in->next <= '9') {
+      if (number >= UINT64_MAX / 100) return -1;
+      number = number * 10 + (u64)(advance(in) - '0');
+    }
+    if (count < most) numbers[count] = number;
+    ++count;
+  } while (take(in, ','));
+  return take(in, ']') ? count : -1;
+}
+
+static bool skip_value(struct Reader* in, struct Text* text) {
+  for (u64 depth = 0; depth > 0 || (peek(in) != ',' && in->next != '}');) {
+    if (peek(in) == EOF || (in->next == '"' && !read_text(in, text))) return false;
+    if (peek(in) == '"' || (depth == 0 && (in->next == ',' || in->next == '}'))) continue;
+    const int c = advance(in);
+    if (c == '{' || c == '[') ++depth;
+    if ((c == '}' || c == ']') && depth-- == 0) return false;
+  }
+  return true;
+}
+
+static int read_entry(struct Reader* in, struct Text* text, int position, struct Range* range) {
+  const struct Entry* entry = &Entries[position];
+  u64 shape[MostAxes], offsets[2] = {0, 0};
+  int rank = -1, ends = -1, type_fits = -1;
+  if (!take(in, '{')) return failure(Malformed, position);
+  do {
+    bool is_read = read_text(in, text) && take(in, ':');
+    if (is_read && is_text(text, "dtype", 5)) {
+      is_read = read_text(in, text);
+      type_fits = is_text(text, entry->type, strlen(entry->type));
+    } else if (is_read && is_text(text, "shape", 5)) {
+      is_read = (rank = read_numbers(in, shape, MostAxes)) >= 0;
+    } else if (is_read && is_text(text, "data_offsets", 12)) {
+      is_read = (ends = read_numbers(in, offsets, 2)) == 2;
+    } else {
+      is_read = is_read && skip_value(in, text);
+    }
+    if (!is_read) return failure(Malformed, position);
+  } while (take(in, ','));
+  if (!take(in, '}') || rank < 0 || ends < 0 || type_fits < 0 || offsets[0] > offsets[1]) return failure(Malformed, position);
+  *range = (struct Range){offsets[0], offsets[1], true};
+  if (entry->same_as < 0) return 0;
+  if (!type_fits) return failure(WrongType, position);
+  if (rank != entry->rank || memcmp(shape, entry->shape, (size_t)rank * sizeof(u64)) != 0) return failure(WrongShape, position);
+  return range->end - range->begin == entry->bytes ? 0 : failure(WrongLength, position);
+}
+
+static int read_header(struct Reader* in, struct Range* ranges) {
+  struct Text text;
+  if (!take(in, '{')) return failure(Malformed, -1);
+  if (peek(in) != '}') do {
+    if (!read_text(in, &text) || !take(in, ':')) return failure(Malformed, -1);
+    if (is_text(&text, "__metadata__", 12)) {
+      if (!skip_value(in, &text)) return failure(Malformed, -1);
+      continue;
+    }
+    int position = 0;
+    while (position < EntryCount && !is_text(&text, Entries[position].name, Entries[position].length)) ++position;
+    if (position == EntryCount) return failure(Unknown, -1);
+    if (ranges[position].is_there) return failure(Repeated, position);
+    const int error = read_entry(in, &text, position, &ranges[position]);
+    if (error != 0) return error;
+  } while (take(in, ','));
+  return take(in, '}') && peek(in) == EOF && in->left == 0 ? 0 : failure(Malformed, -1);
+}
+)c";
+
+/// $0 is the export's name, $1 what to do after loading.
+inline constexpr std::string_view c_load_and_save = R"c(
+/* Each tensor must be there under one of its names, and together they must cover the data without overlapping. */
+static int check_ranges(const struct Range* ranges, u64 data_bytes) {
+  u64 covered = 0;
+  for (int i = 0; i < EntryCount; ++i) {
+    bool is_there = Entries[i].same_as != i;
+    for (int j = 0; j < EntryCount; ++j) {
+      is_there = is_there || (Entries[j].same_as == i && ranges[j].is_there);
+      if (j < i && ranges[i].begin < ranges[j].end && ranges[j].begin < ranges[i].end) return failure(Malformed, i);
+    }
+    if (!is_there) return failure(Missing, i);
+    if (ranges[i].end > data_bytes) return failure(WrongLength, i);
+    covered += ranges[i].end - ranges[i].begin;
+  }
+  return covered == data_bytes ? 0 : failure(WrongLength, -1);
+}
+
+static int load_from(void* state, FILE* file) {
+  struct Range ranges[EntryCount + 1] = {{0, 0, false}};
+  struct Reader in = {file, 0, ' '};
+  const long size = fseek(file, 0, SEEK_END) == 0 ? ftell(file) : -1;
+  if (size < 0 || fseek(file, 0, SEEK_SET) != 0) return failure(Unopened, -1);
+  if (fread(&in.left, 8, 1, file) != 1 || in.left > (u64)size - 8) return failure(Malformed, -1);
+  const u64 start = 8 + in.left;
+  int error = read_header(&in, ranges);
+  if (error == 0) error = check_ranges(ranges, (u64)size - start);
+  for (int i = EntryCount - 1; error == 0 && i >= 0; --i) {
+    const struct Entry* entry = &Entries[i];
+    if (!ranges[i].is_there || entry->same_as < 0) continue;
+    if (fseek(file, (long)(start + ranges[i].begin), SEEK_SET) != 0 ||
+        fread(AT(char, state, entry->offset), 1, entry->bytes, file) != entry->bytes) error = failure(Unread, i);
+  }
+  return error;
+}
+
+int $0_load(void* state, const char* safetensors_path) {
+  FILE* file = safetensors_path != NULL ? fopen(safetensors_path, "rb") : NULL;
+  if (file == NULL) return failure(Unopened, -1);
+  const int error = load_from(state, file);
+  fclose(file);
+$1  return error;
+}
+
+static bool save_to(const void* state, FILE* file) {
+  unsigned long long end = 0;
+  fputs("        {\"__metadata__\":{\"format\":\"pt\"}", file);
+  for (int i = 0; i < EntryCount; ++i) {
+    const struct Entry* entry = &Entries[i];
+    if (entry->same_as != i) continue;
+    fputs(",\"", file);
+    for (size_t at = 0; at < entry->length; ++at) {
+      const unsigned char c = (unsigned char)entry->name[at];
+      fprintf(file, c < ' ' || c == '"' || c == '\\' ? "\\u%04x" : "%c", c);
+    }
+    fprintf(file, "\":{\"dtype\":\"%s\",\"shape\":[", entry->type);
+    for (int axis = 0; axis < entry->rank; ++axis) fprintf(file, axis > 0 ? ",%llu" : "%llu", (unsigned long long)entry->shape[axis]);
+    fprintf(file, "],\"data_offsets\":[%llu,%llu]}", end, end + entry->bytes);
+    end += entry->bytes;
+  }
+  fputc('}', file);
+  const int padding = (int)(64 - ftell(file) % 64) % 64;
+  fprintf(file, "%*s", padding, "");
+  const u64 header_bytes = (u64)ftell(file) - 8;
+  for (int i = 0; i < EntryCount; ++i) {
+    if (Entries[i].same_as == i) fwrite((const char*)state + Entries[i].offset, 1, Entries[i].bytes, file);
+  }
+  return fseek(file, 0, SEEK_SET) == 0 && fwrite(&header_bytes, 8, 1, file) == 1 && !ferror(file);
+}
+
+/* The bytes go to a new file, which then takes the name, so a failure leaves the old one whole. */
+int $0_save(const void* state, const char* safetensors_path) {
+  char temporary[FILENAME_MAX];
+  FILE* file = NULL;
+  if (safetensors_path == NULL) return failure(Unopened, -1);
+#ifdef S_ISREG
+  struct stat old;
+  if (stat(safetensors_path, &old) == 0 && !S_ISREG(old.st_mode)) return failure(Unopened, -1);
+#endif
+  for (int attempt = 0; file == NULL && attempt < 100; ++attempt) {
+    if (snprintf(temporary, sizeof temporary, "%s.%d.tmp", safetensors_path, attempt) >= (int)sizeof temporary) break;
+    file = fopen(temporary, "wbx");
+  }
+  if (file == NULL) return failure(Unopened, -1);
+  const bool is_written = save_to(state, file);
+  if (fclose(file) == 0 && is_written && rename(temporary, safetensors_path) == 0) return 0;
+  remove(temporary);
+  return failure(Unwritten, -1);
+}
+
+const char* $0_error(int error, const char** tensor) {
+  static const char causes[][64] = {
+    "no error", "the file cannot be opened", "the file is not valid safetensors", "the data has the wrong length",
+    "a tensor is missing", "the file has a tensor of an unknown name", "a tensor is there twice",
+    "a tensor has the wrong type", "a tensor has the wrong shape", "reading failed, and the state is partly overwritten",
+    "the file cannot be written"};
+  if (tensor != NULL) *tensor = error >= 16 && error / 16 <= EntryCount ? Entries[error / 16 - 1].name : NULL;
+  return error >= 0 && error % 16 <= Unwritten ? causes[error % 16] : "not an error of this export";
+}
+)c";
+
+/// $0 is the export's name, $1 the statements that fill the state.
+inline constexpr std::string_view c_load_without_files = R"c(
+int $0_load(void* state, const char* safetensors_path) {
+  if (safetensors_path != NULL) return 1;
+$1  return 0;
+}
+
+int $0_save(const void* state, const char* safetensors_path) { return 1; }
+
+const char* $0_error(int error, const char** tensor) {
+  if (tensor != NULL) *tensor = NULL;
+  return error == 0 ? "no error" : "the weights are embedded, so no file is read or written";
+}
+)c";
+
+/// Every name that a file may hold. It has no pointers, so that it lies in read-only memory however it is linked.
+inline std::string c_entry_table(const ExportLayout& layout, const std::vector<std::string>& unused) {
+  std::vector<std::string> rows;
+  std::size_t longest = std::string_view("data_offsets").size();
+  int most_axes = 1;
+  const auto add_row = [&](const std::string& name, const std::string& rest) {
+    rows.push_back(text_of("  {", c_string_literal(name), ", ", name.size(), ", ", rest, "},\n"));
+    longest = std::max(longest, name.size());
+  };
+  for (const ExportedBuffer& buffer : layout.buffers) {
+    if (buffer.tensor == nullptr || buffer.home != ExportedBuffer::Home::state) continue;
+    const Ints& shape = buffer.tensor->value->shape;
+    std::vector<std::string> extents;
+    for (const i64 extent : shape.empty() ? Ints{0} : shape) extents.push_back(text_of(extent));
+    const std::string rest =
+        text_of(rows.size(), ", \"", io::name_in(&io::DTypeNames::safetensors, buffer.dtype), "\", ", shape.size(),
+                ", {", comma_separated(extents), "}, ", buffer.offset, ", ", buffer.bytes);
+    for (const std::string& key : buffer.tensor->keys) add_row(key, rest);
+    most_axes = std::max(most_axes, shape.size());
+  }
+  const std::string passed_over = "-1, \"\", 0, {0}, 0, 0";
+  for (const std::string& name : unused) add_row(name, passed_over);
+
+  std::string text = text_of("\nenum { EntryCount = ", rows.size(), ", LongestText = ", longest + 1,
+                             ", MostAxes = ", most_axes, " };\n");
+  text += R"c(
+/* `same_as` is the first entry for the same tensor, or -1 for one that the step does not use. */
+static const struct Entry {
+  char name[LongestText]; size_t length; int same_as; char type[5]; int rank; u64 shape[MostAxes]; size_t offset, bytes;
+} Entries[] = {
+)c";
+  add_row("", passed_over);  // C has no empty arrays.
+  for (const std::string& row : rows) text += row;
+  return text + "};\n";
+}
+
+}  // namespace tinygrad::detail
+
+// ---- tinygrad/engine/export/targets.hpp ----
+
+// The processors that an export can be tuned for.
+
+#include <string>
+#include <string_view>
+
+namespace tinygrad::detail {
+
+struct ExportTarget {
+  std::string_view name;
+  std::string_view flags;  ///< that make its vectors single instructions
+  Target target;
+};
+
+/// Caches are those of common processors. Without vectors they are kept small, as they also size the workspace.
+inline constexpr ExportTarget export_targets[] = {
+    {"sse2", "", {.compute_units = 8}},
+    {"avx2", " -march=x86-64-v3", {.vector_bytes = 32, .has_fma = true, .compute_units = 8}},
+    {"avx512",
+     " -march=x86-64-v4 -mprefer-vector-width=512",
+     {.vector_bytes = 64, .vector_registers = 32, .has_fma = true, .l2_bytes = 1 << 20, .compute_units = 8}},
+    {"neon", "", {.vector_registers = 32, .has_fma = true, .l1_ways = 4, .compute_units = 8}},
+    {"portable", "", {.vector_bytes = 0, .l1_bytes = 8 << 10, .l2_bytes = 8 << 10}},
+};
+
+inline ExportTarget export_target(std::string_view name, const Target& host) {
+  if (name == "native")
+    return {"native", host.vector_bytes == 64 ? " -march=native -mprefer-vector-width=512" : " -march=native", host};
+  std::string known = "native";
+  for (const ExportTarget& each : export_targets) {
+    if (each.name == name) return each;
+    known += text_of(", ", each.name);
+  }
+  fail("export_c", "there is no target \"", name, "\"; it is one of ", known);
+}
+
+}  // namespace tinygrad::detail
+
+// ---- tinygrad/io/safetensors.hpp ----
+
+// Safetensors: eight bytes that give a header's length, the header in JSON, then every tensor's bytes with no gaps.
+
+#include <algorithm>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -22732,57 +24582,6 @@ inline void save_atomically(const std::string& path, std::span<const std::string
 
 }  // namespace tinygrad::detail::io
 
-// ---- tinygrad/io/dtype_names.hpp ----
-
-// What each file format calls each element type.
-
-#include <optional>
-#include <string_view>
-
-namespace tinygrad::detail::io {
-
-/// An empty name means that the format has no such type. PyTorch's own dtypes are named as ours are.
-struct DTypeNames {
-  DType dtype;
-  std::string_view safetensors;
-  std::string_view npy;
-  std::string_view torch_storage;
-};
-
-inline constexpr DTypeNames dtype_names[] = {
-    {DType::boolean, "BOOL", "b1", "torch.BoolStorage"},
-    {DType::i8, "I8", "i1", "torch.CharStorage"},
-    {DType::i16, "I16", "i2", "torch.ShortStorage"},
-    {DType::i32, "I32", "i4", "torch.IntStorage"},
-    {DType::i64, "I64", "i8", "torch.LongStorage"},
-    {DType::u8, "U8", "u1", "torch.ByteStorage"},
-    {DType::u16, "U16", "u2", ""},
-    {DType::u32, "U32", "u4", ""},
-    {DType::u64, "U64", "u8", ""},
-    {DType::f16, "F16", "f2", "torch.HalfStorage"},
-    {DType::bf16, "BF16", "", "torch.BFloat16Storage"},
-    {DType::f32, "F32", "f4", "torch.FloatStorage"},
-    {DType::f64, "F64", "f8", "torch.DoubleStorage"},
-};
-
-using NameColumn = std::string_view DTypeNames::*;
-
-inline std::optional<DType> dtype_named(NameColumn format, std::string_view name) {
-  for (const DTypeNames& row : dtype_names) {
-    if (!name.empty() && row.*format == name) return row.dtype;
-  }
-  return std::nullopt;
-}
-
-inline std::string_view name_in(NameColumn format, DType dtype) {
-  for (const DTypeNames& row : dtype_names) {
-    if (row.dtype == dtype) return row.*format;
-  }
-  return {};
-}
-
-}  // namespace tinygrad::detail::io
-
 // ---- tinygrad/io/format.hpp ----
 
 // Tells from a file's first bytes what it is, so that the wrong file gets a useful error and not a parser's.
@@ -22856,6 +24655,298 @@ inline void expect_format(std::string_view file, std::string_view format, std::s
 }
 
 }  // namespace tinygrad::detail::io
+
+// ---- tinygrad/io/json.hpp ----
+
+// As much JSON as a safetensors header needs. The caller asks for what it expects next, so no tree is built.
+
+#include <string>
+#include <string_view>
+
+// ---- tinygrad/io/limits.hpp ----
+
+// How much a file may ask of its reader. Real files stay far below each limit; docs/files.md lists them.
+
+namespace tinygrad::detail::io {
+
+/// For a safetensors or npy header, a pickle, and all the names of a checkpoint together.
+/// The safetensors library draws the line at the same place.
+inline constexpr u64 max_header_bytes = 100'000'000;
+
+inline constexpr u64 max_nesting = 100;
+inline constexpr u64 max_rank = 64;  // as in NumPy
+inline constexpr u64 max_arrays = 1'000'000;
+inline constexpr u64 max_pickle_objects = 10'000'000;
+
+/// A pickle holds at most one value for each of its bytes, unless it repeats containers by reference.
+inline constexpr u64 max_repeated_values = 1'000'000;
+
+/// Deflate spends at least two bits on a run of 258 bytes, so no true entry expands further.
+inline constexpr u64 max_deflate_ratio = 1032;
+
+/// The row-major copies of a checkpoint's strided views may take `ratio * stored bytes + allowance` in all.
+inline constexpr u64 max_copy_ratio = 16;
+inline constexpr u64 copy_allowance = u64{1} << 30;
+
+}  // namespace tinygrad::detail::io
+
+// ---- tinygrad/io/scanner.hpp ----
+
+// The tokens that JSON and npy headers have in common: blanks, punctuation and whole numbers.
+
+#include <string_view>
+
+// ---- tinygrad/io/text.hpp ----
+
+// Names as files spell them: checked for UTF-8, and made fit for an error message.
+
+#include <span>
+#include <string>
+#include <string_view>
+
+namespace tinygrad::detail::io {
+
+inline std::string two_hex_digits(unsigned char byte) {
+  constexpr std::string_view digits = "0123456789abcdef";
+  return {digits[byte / 16], digits[byte % 16]};
+}
+
+inline constexpr u64 first_high_surrogate = 0xd800;
+inline constexpr u64 first_low_surrogate = 0xdc00;
+inline constexpr u64 last_surrogate = 0xdfff;
+
+/// The bytes in the character that `text` starts with, or 0 if it is not valid UTF-8.
+inline u64 utf8_length(std::string_view text) {
+  const auto lead = static_cast<unsigned char>(text[0]);
+  if (lead < 0x80) return 1;
+  if (lead < 0xc0 || lead >= 0xf8) return 0;
+  u64 length = 2;
+  if (lead >= 0xe0) length = lead >= 0xf0 ? 4 : 3;
+  if (length > text.size()) return 0;
+
+  u64 code = lead & (0x7fU >> length);
+  for (const char c : text.substr(1, length - 1)) {
+    const auto byte = static_cast<unsigned char>(c);
+    if ((byte & 0xc0) != 0x80) return 0;
+    code = code << 6 | (byte & 0x3fU);
+  }
+  constexpr u64 least_for_length[] = {0, 0, 0x80, 0x800, 0x10000};
+  const bool is_surrogate = code >= first_high_surrogate && code <= last_surrogate;
+  return code >= least_for_length[length] && code <= 0x10ffff && !is_surrogate ? length : 0;
+}
+
+inline bool is_utf8(std::string_view text) {
+  while (!text.empty()) {
+    const u64 length = utf8_length(text);
+    if (length == 0) return false;
+    text.remove_prefix(length);
+  }
+  return true;
+}
+
+inline void append_utf8(std::string& text, u64 code) {
+  constexpr u64 lead_bits[] = {0x00, 0xc0, 0xe0, 0xf0};
+  const int continuations = int{code >= 0x80} + int{code >= 0x800} + int{code >= 0x10000};
+  text += static_cast<char>(lead_bits[continuations] | code >> (6 * continuations));
+  for (int i = continuations - 1; i >= 0; --i) text += static_cast<char>(0x80 | (code >> (6 * i) & 0x3f));
+}
+
+/// Abridged, and without the control characters and stray bytes that would garble a terminal.
+TINYGRAD_OUTLINE inline std::string in_quotes(std::string_view text) {
+  constexpr u64 longest = 200;
+  std::string shown = "\"";
+  while (!text.empty() && shown.size() < longest) {
+    const auto first = static_cast<unsigned char>(text[0]);
+    const u64 length = utf8_length(text);
+    const bool is_printable = length != 0 && first >= ' ' && first != 0x7f;
+    shown += is_printable ? std::string(text.substr(0, length)) : "\\x" + two_hex_digits(first);
+    text.remove_prefix(is_printable ? length : 1);
+  }
+  return shown + (text.empty() ? "\"" : "...\"");
+}
+
+/// Narrows the `where` of an error: `model.pt: tensor "fc.bias"`.
+TINYGRAD_OUTLINE inline std::string inside(std::string_view where, std::string_view kind, std::string_view name) {
+  return text_of(where, ": ", kind, ' ', in_quotes(name));
+}
+
+TINYGRAD_OUTLINE inline std::string comma_separated(std::span<const i64> numbers) {
+  std::string text;
+  for (const i64 number : numbers) text += text_of(std::string_view(text.empty() ? "" : ", "), number);
+  return text;
+}
+
+}  // namespace tinygrad::detail::io
+
+namespace tinygrad::detail::io {
+
+class Scanner {
+ public:
+  Scanner(std::string_view header, std::string_view where) : header_(header), where_(where) {}
+
+  std::string_view where() const { return where_; }
+  std::string_view rest() const { return header_.substr(position_); }
+
+  [[noreturn]] void expected(std::string_view what) const {
+    const std::string found = rest().empty() ? "the end" : in_quotes(rest().substr(0, 20));
+    fail(where_, "malformed header: expected ", what, " at byte ", position_, ", got ", found);
+  }
+
+  /// The next character, blank or not.
+  char take(std::string_view what) {
+    if (position_ == header_.size()) expected(what);
+    return header_[position_++];
+  }
+
+  /// The characters from here on that are among `allowed`.
+  TINYGRAD_OUTLINE std::string_view take_all(std::string_view allowed) {
+    const std::string_view taken = rest().substr(0, rest().find_first_not_of(allowed));
+    position_ += taken.size();
+    return taken;
+  }
+
+  TINYGRAD_OUTLINE bool next_is(std::string_view token) {
+    skip_blanks();
+    return rest().starts_with(token);
+  }
+
+  TINYGRAD_OUTLINE bool accept(std::string_view token) {
+    if (!next_is(token)) return false;
+    position_ += token.size();
+    return true;
+  }
+
+  TINYGRAD_OUTLINE void expect(std::string_view token) {
+    if (!accept(token)) expected(text_of('\'', token, '\''));
+  }
+
+  void expect_end() {
+    skip_blanks();
+    if (!rest().empty()) expected("nothing more");
+  }
+
+  i64 whole_number() {
+    skip_blanks();
+    const std::string_view digits = take_all("0123456789");
+    if (digits.empty()) expected("a whole number that is not negative");
+    i64 number = 0;
+    for (const char digit : digits) {
+      if (__builtin_mul_overflow(number, 10, &number) || __builtin_add_overflow(number, digit - '0', &number)) {
+        fail(where_, "the number ", in_quotes(digits), " in the header is too large");
+      }
+    }
+    return number;
+  }
+
+  void skip_blanks() { take_all(" \t\r\n"); }
+
+ private:
+  std::string_view header_;
+  std::string_view where_;
+  u64 position_ = 0;
+};
+
+}  // namespace tinygrad::detail::io
+
+namespace tinygrad::detail::io::json {
+
+/// Enters an object or an array, and tells whether it has a first item.
+inline bool open(Scanner& scanner, std::string_view opener, std::string_view closer) {
+  scanner.expect(opener);
+  return !scanner.accept(closer);
+}
+
+/// Tells after an item whether another follows; if not, leaves the object or array.
+inline bool next(Scanner& scanner, std::string_view closer) {
+  if (scanner.accept(",")) return true;
+  scanner.expect(closer);
+  return false;
+}
+
+inline u64 read_four_hex_digits(Scanner& scanner) {
+  constexpr std::string_view digits = "0123456789abcdef0123456789ABCDEF";
+  u64 number = 0;
+  for (int i = 0; i < 4; ++i) {
+    const u64 position = digits.find(scanner.take("a hexadecimal digit"));
+    if (position == std::string_view::npos) scanner.expected("four hexadecimal digits");
+    number = number * 16 + position % 16;
+  }
+  return number;
+}
+
+/// What follows `\u`: one UTF-16 unit, or the two of a surrogate pair.
+inline u64 read_code_point(Scanner& scanner) {
+  constexpr std::string_view pair = "a whole surrogate pair";
+  const u64 high = read_four_hex_digits(scanner);
+  if (high < first_high_surrogate || high > last_surrogate) return high;
+  if (high >= first_low_surrogate || scanner.take(pair) != '\\' || scanner.take(pair) != 'u') scanner.expected(pair);
+  const u64 low = read_four_hex_digits(scanner);
+  if (low < first_low_surrogate || low > last_surrogate) scanner.expected(pair);
+  return 0x10000 + ((high - first_high_surrogate) << 10) + (low - first_low_surrogate);
+}
+
+inline u64 read_escape(Scanner& scanner) {
+  constexpr std::string_view letters = "\"\\/bfnrt";
+  constexpr std::string_view meanings = "\"\\/\b\f\n\r\t";
+  const char letter = scanner.take("an escape sequence");
+  if (letter == 'u') return read_code_point(scanner);
+  const u64 position = letters.find(letter);
+  if (position == std::string_view::npos) scanner.expected("an escape sequence");
+  return static_cast<unsigned char>(meanings[position]);
+}
+
+inline std::string read_string(Scanner& scanner) {
+  scanner.expect("\"");
+  std::string text;
+  for (;;) {
+    const char c = scanner.take("a closing quote");
+    if (c == '"') return text;
+    if (static_cast<unsigned char>(c) < ' ') scanner.expected("control characters to be escaped");
+    if (c == '\\') {
+      append_utf8(text, read_escape(scanner));
+    } else {
+      text += c;
+    }
+  }
+}
+
+inline std::string read_key(Scanner& scanner) {
+  std::string key = read_string(scanner);
+  scanner.expect(":");
+  return key;
+}
+
+inline void skip_value(Scanner& scanner, u64 depth) {
+  if (depth > max_nesting) fail(scanner.where(), "the header's nesting exceeds the limit of ", max_nesting);
+  if (scanner.next_is("{")) {
+    for (bool more = open(scanner, "{", "}"); more; more = next(scanner, "}")) {
+      read_key(scanner);
+      skip_value(scanner, depth + 1);
+    }
+  } else if (scanner.next_is("[")) {
+    for (bool more = open(scanner, "[", "]"); more; more = next(scanner, "]")) skip_value(scanner, depth + 1);
+  } else if (scanner.next_is("\"")) {
+    read_string(scanner);
+  } else if (!scanner.accept("true") && !scanner.accept("false") && !scanner.accept("null")) {
+    if (scanner.take_all("0123456789+-.eE").empty()) scanner.expected("a value");
+  }
+}
+
+inline std::string string_literal(std::string_view text) {
+  std::string literal = "\"";
+  for (const char c : text) {
+    const auto byte = static_cast<unsigned char>(c);
+    if (byte < ' ') {
+      literal += "\\u00" + two_hex_digits(byte);
+    } else {
+      if (c == '"' || c == '\\') literal += '\\';
+      literal += c;
+    }
+  }
+  return literal + '"';
+}
+
+}  // namespace tinygrad::detail::io::json
 
 // ---- tinygrad/io/mapping.hpp ----
 
@@ -23005,115 +25096,6 @@ inline void copy_out(const Bytes& source, u64 offset, u64 count, char* destinati
 #include <string_view>
 #include <unordered_map>
 
-// ---- tinygrad/io/limits.hpp ----
-
-// How much a file may ask of its reader. Real files stay far below each limit; docs/files.md lists them.
-
-namespace tinygrad::detail::io {
-
-/// For a safetensors or npy header, a pickle, and all the names of a checkpoint together.
-/// The safetensors library draws the line at the same place.
-inline constexpr u64 max_header_bytes = 100'000'000;
-
-inline constexpr u64 max_nesting = 100;
-inline constexpr u64 max_rank = 64;  // as in NumPy
-inline constexpr u64 max_arrays = 1'000'000;
-inline constexpr u64 max_pickle_objects = 10'000'000;
-
-/// A pickle holds at most one value for each of its bytes, unless it repeats containers by reference.
-inline constexpr u64 max_repeated_values = 1'000'000;
-
-/// Deflate spends at least two bits on a run of 258 bytes, so no true entry expands further.
-inline constexpr u64 max_deflate_ratio = 1032;
-
-/// The row-major copies of a checkpoint's strided views may take `ratio * stored bytes + allowance` in all.
-inline constexpr u64 max_copy_ratio = 16;
-inline constexpr u64 copy_allowance = u64{1} << 30;
-
-}  // namespace tinygrad::detail::io
-
-// ---- tinygrad/io/text.hpp ----
-
-// Names as files spell them: checked for UTF-8, and made fit for an error message.
-
-#include <span>
-#include <string>
-#include <string_view>
-
-namespace tinygrad::detail::io {
-
-inline std::string two_hex_digits(unsigned char byte) {
-  constexpr std::string_view digits = "0123456789abcdef";
-  return {digits[byte / 16], digits[byte % 16]};
-}
-
-inline constexpr u64 first_high_surrogate = 0xd800;
-inline constexpr u64 first_low_surrogate = 0xdc00;
-inline constexpr u64 last_surrogate = 0xdfff;
-
-/// The bytes in the character that `text` starts with, or 0 if it is not valid UTF-8.
-inline u64 utf8_length(std::string_view text) {
-  const auto lead = static_cast<unsigned char>(text[0]);
-  if (lead < 0x80) return 1;
-  if (lead < 0xc0 || lead >= 0xf8) return 0;
-  u64 length = 2;
-  if (lead >= 0xe0) length = lead >= 0xf0 ? 4 : 3;
-  if (length > text.size()) return 0;
-
-  u64 code = lead & (0x7fU >> length);
-  for (const char c : text.substr(1, length - 1)) {
-    const auto byte = static_cast<unsigned char>(c);
-    if ((byte & 0xc0) != 0x80) return 0;
-    code = code << 6 | (byte & 0x3fU);
-  }
-  constexpr u64 least_for_length[] = {0, 0, 0x80, 0x800, 0x10000};
-  const bool is_surrogate = code >= first_high_surrogate && code <= last_surrogate;
-  return code >= least_for_length[length] && code <= 0x10ffff && !is_surrogate ? length : 0;
-}
-
-inline bool is_utf8(std::string_view text) {
-  while (!text.empty()) {
-    const u64 length = utf8_length(text);
-    if (length == 0) return false;
-    text.remove_prefix(length);
-  }
-  return true;
-}
-
-inline void append_utf8(std::string& text, u64 code) {
-  constexpr u64 lead_bits[] = {0x00, 0xc0, 0xe0, 0xf0};
-  const int continuations = int{code >= 0x80} + int{code >= 0x800} + int{code >= 0x10000};
-  text += static_cast<char>(lead_bits[continuations] | code >> (6 * continuations));
-  for (int i = continuations - 1; i >= 0; --i) text += static_cast<char>(0x80 | (code >> (6 * i) & 0x3f));
-}
-
-/// Abridged, and without the control characters and stray bytes that would garble a terminal.
-TINYGRAD_OUTLINE inline std::string in_quotes(std::string_view text) {
-  constexpr u64 longest = 200;
-  std::string shown = "\"";
-  while (!text.empty() && shown.size() < longest) {
-    const auto first = static_cast<unsigned char>(text[0]);
-    const u64 length = utf8_length(text);
-    const bool is_printable = length != 0 && first >= ' ' && first != 0x7f;
-    shown += is_printable ? std::string(text.substr(0, length)) : "\\x" + two_hex_digits(first);
-    text.remove_prefix(is_printable ? length : 1);
-  }
-  return shown + (text.empty() ? "\"" : "...\"");
-}
-
-/// Narrows the `where` of an error: `model.pt: tensor "fc.bias"`.
-TINYGRAD_OUTLINE inline std::string inside(std::string_view where, std::string_view kind, std::string_view name) {
-  return text_of(where, ": ", kind, ' ', in_quotes(name));
-}
-
-TINYGRAD_OUTLINE inline std::string comma_separated(std::span<const i64> numbers) {
-  std::string text;
-  for (const i64 number : numbers) text += text_of(std::string_view(text.empty() ? "" : ", "), number);
-  return text;
-}
-
-}  // namespace tinygrad::detail::io
-
 namespace tinygrad::detail::io {
 
 class NameIndex {
@@ -23135,82 +25117,6 @@ class NameIndex {
 
  private:
   std::unordered_map<std::string, u64> positions_;
-};
-
-}  // namespace tinygrad::detail::io
-
-// ---- tinygrad/io/scanner.hpp ----
-
-// The tokens that JSON and npy headers have in common: blanks, punctuation and whole numbers.
-
-#include <string_view>
-
-namespace tinygrad::detail::io {
-
-class Scanner {
- public:
-  Scanner(std::string_view header, std::string_view where) : header_(header), where_(where) {}
-
-  std::string_view where() const { return where_; }
-  std::string_view rest() const { return header_.substr(position_); }
-
-  [[noreturn]] void expected(std::string_view what) const {
-    const std::string found = rest().empty() ? "the end" : in_quotes(rest().substr(0, 20));
-    fail(where_, "malformed header: expected ", what, " at byte ", position_, ", got ", found);
-  }
-
-  /// The next character, blank or not.
-  char take(std::string_view what) {
-    if (position_ == header_.size()) expected(what);
-    return header_[position_++];
-  }
-
-  /// The characters from here on that are among `allowed`.
-  TINYGRAD_OUTLINE std::string_view take_all(std::string_view allowed) {
-    const std::string_view taken = rest().substr(0, rest().find_first_not_of(allowed));
-    position_ += taken.size();
-    return taken;
-  }
-
-  TINYGRAD_OUTLINE bool next_is(std::string_view token) {
-    skip_blanks();
-    return rest().starts_with(token);
-  }
-
-  TINYGRAD_OUTLINE bool accept(std::string_view token) {
-    if (!next_is(token)) return false;
-    position_ += token.size();
-    return true;
-  }
-
-  TINYGRAD_OUTLINE void expect(std::string_view token) {
-    if (!accept(token)) expected(text_of('\'', token, '\''));
-  }
-
-  void expect_end() {
-    skip_blanks();
-    if (!rest().empty()) expected("nothing more");
-  }
-
-  i64 whole_number() {
-    skip_blanks();
-    const std::string_view digits = take_all("0123456789");
-    if (digits.empty()) expected("a whole number that is not negative");
-    i64 number = 0;
-    for (const char digit : digits) {
-      if (__builtin_mul_overflow(number, 10, &number) || __builtin_add_overflow(number, digit - '0', &number)) {
-        fail(where_, "the number ", in_quotes(digits), " in the header is too large");
-      }
-    }
-    return number;
-  }
-
-  void skip_blanks() { take_all(" \t\r\n"); }
-
- private:
-  std::string_view header_;
-  std::string_view where_;
-  u64 position_ = 0;
 };
 
 }  // namespace tinygrad::detail::io
@@ -23368,6 +25274,464 @@ inline Array to_array(std::string_view name, const StoredArray& stored, std::str
 }
 
 }  // namespace tinygrad::detail::io
+
+namespace tinygrad::detail::io {
+namespace safetensors {
+
+inline constexpr std::string_view metadata_key = "__metadata__";
+
+/// A tensor's place among the bytes that follow the header.
+struct Range {
+  u64 begin = 0;
+  u64 end = 0;
+};
+
+struct Entry {
+  std::string name;
+  StoredArray stored;
+  Range range;
+};
+
+inline std::vector<i64> read_numbers(Scanner& scanner) {
+  std::vector<i64> numbers;
+  for (bool more = json::open(scanner, "[", "]"); more; more = json::next(scanner, "]")) {
+    if (numbers.size() == max_rank) fail(scanner.where(), "has more axes than the limit of ", max_rank);
+    numbers.push_back(scanner.whole_number());
+  }
+  return numbers;
+}
+
+inline Entry read_entry(Scanner& scanner, const std::string& name, const Bytes& data) {
+  const std::string where = inside(scanner.where(), "tensor", name);
+  std::string type;
+  std::vector<i64> shape;
+  std::vector<i64> offsets;
+  NameIndex fields;
+  for (bool more = json::open(scanner, "{", "}"); more; more = json::next(scanner, "}")) {
+    const std::string field = json::read_key(scanner);
+    fields.add(field, where);
+    if (field == "dtype") {
+      type = json::read_string(scanner);
+    } else if (field == "shape") {
+      shape = read_numbers(scanner);
+    } else if (field == "data_offsets") {
+      offsets = read_numbers(scanner);
+    } else {
+      json::skip_value(scanner, 3);
+    }
+  }
+  for (const std::string_view field : {"dtype", "shape", "data_offsets"}) {
+    if (!fields.find(field)) fail(where, "has no ", field);
+  }
+
+  const std::optional<DType> dtype = dtype_named(&DTypeNames::safetensors, type);
+  if (!dtype) fail(where, "has the unsupported element type ", in_quotes(type));
+  if (offsets.size() != 2 || offsets[0] > offsets[1]) {
+    fail(where, "data_offsets needs a beginning and an end, got [", comma_separated(offsets), "]");
+  }
+  const Range range{static_cast<u64>(offsets[0]), static_cast<u64>(offsets[1])};
+  const u64 count = checked_byte_count(*dtype, shape, where);
+  if (count != range.end - range.begin) {
+    fail(where, *dtype, " of shape (", comma_separated(shape), ") needs ", count, " bytes, but its offsets cover ",
+         range.end - range.begin);
+  }
+  if (range.end > data.size) {
+    fail(scanner.where(), "is cut off: tensor ", in_quotes(name), " ends ", range.end - data.size,
+         " bytes beyond the end of the file");
+  }
+  return {name, {*dtype, shape, dense_strides(shape, Order::row_major), data.slice(range.begin, count)}, range};
+}
+
+/// The format forbids overlaps and gaps, and either is a sign of damage.
+inline void check_coverage(const std::vector<Entry>& entries, u64 data_size, std::string_view where) {
+  std::vector<const Entry*> in_order(entries.size());
+  for (u64 i = 0; i < entries.size(); ++i) in_order[i] = &entries[i];
+  std::sort(in_order.begin(), in_order.end(), [](const Entry* a, const Entry* b) {
+    return a->range.begin != b->range.begin ? a->range.begin < b->range.begin : a->range.end < b->range.end;
+  });
+  u64 covered = 0;
+  for (const Entry* entry : in_order) {
+    if (entry->range.begin != covered) {
+      const std::string_view fault = entry->range.begin < covered ? "overlaps another" : "follows a gap";
+      fail(inside(where, "tensor", entry->name), fault, ": it begins at ", entry->range.begin, ", not ", covered);
+    }
+    covered = entry->range.end;
+  }
+  if (covered != data_size) fail(where, "the last ", data_size - covered, " bytes belong to no tensor");
+}
+
+inline void require_name(std::string_view name, std::string_view where) {
+  if (name == metadata_key || !is_utf8(name))
+    fail(where, "cannot name a tensor ", in_quotes(name), ": a name must be UTF-8, and not __metadata__");
+}
+
+inline std::string entry_text(const Array& array, Range range) {
+  const std::string_view type = name_in(&DTypeNames::safetensors, array.dtype);
+  ensure(!type.empty(), "an array to be saved has no element type of a tensor");
+  return text_of(json::string_literal(array.name), R"(:{"dtype":")", type, R"(","shape":[)",
+                 comma_separated(array.shape), R"(],"data_offsets":[)", range.begin, ',', range.end, "]}");
+}
+
+}  // namespace safetensors
+
+/// In the header's order. Arrays share the bytes of `file` wherever those are aligned.
+inline std::vector<Array> read_safetensors(const Bytes& file, std::string_view where) {
+  expect_format(file.view(), safetensors_format, safetensors_format, where);
+  Cursor cursor(file.view(), where, "the header");
+  const u64 length = cursor.number(8);
+  if (length > max_header_bytes) fail(where, "the header claims ", length, " bytes; the limit is ", max_header_bytes);
+  const std::string_view header = cursor.take(length);
+  if (!is_utf8(header)) fail(where, "the header is not valid UTF-8");
+  const Bytes data = file.slice(8 + length, cursor.rest().size());
+
+  std::vector<safetensors::Entry> entries;
+  NameIndex names;
+  Scanner scanner(header, where);
+  for (bool more = json::open(scanner, "{", "}"); more; more = json::next(scanner, "}")) {
+    const std::string name = json::read_key(scanner);
+    if (name == safetensors::metadata_key) {
+      json::skip_value(scanner, 2);
+    } else {
+      names.add(name, where);
+      entries.push_back(safetensors::read_entry(scanner, name, data));
+    }
+  }
+  scanner.expect_end();
+  safetensors::check_coverage(entries, data.size, where);
+
+  std::vector<Array> arrays;
+  arrays.reserve(entries.size());
+  for (const safetensors::Entry& entry : entries) arrays.push_back(to_array(entry.name, entry.stored, where));
+  return arrays;
+}
+
+inline std::vector<Array> read_safetensors(const std::string& path) { return read_safetensors(map_file(path), path); }
+
+inline void write_safetensors(const std::string& path, std::span<const Array> arrays) {
+  NameIndex names;
+  for (const Array& array : arrays) {
+    safetensors::require_name(array.name, path);
+    names.add(array.name, path);
+  }
+
+  // With the widest elements first, every tensor is aligned and there are no gaps.
+  std::vector<std::string_view> parts(1);  // the header's place
+  std::vector<safetensors::Range> ranges(arrays.size());
+  u64 offset = 0;
+  for (int width = 8; width > 0; width /= 2) {
+    for (u64 i = 0; i < arrays.size(); ++i) {
+      if (bytes_of(arrays[i].dtype) != width) continue;
+      parts.push_back(checked_bytes(arrays[i], inside(path, "tensor", arrays[i].name)));
+      ranges[i] = {offset, offset + parts.back().size()};
+      offset = ranges[i].end;
+    }
+  }
+
+  // Hugging Face's loaders ask which framework's conventions the weights follow.
+  std::string header = R"({"__metadata__":{"format":"pt"})";
+  for (u64 i = 0; i < arrays.size(); ++i) header += ',' + safetensors::entry_text(arrays[i], ranges[i]);
+  header += '}';
+  constexpr u64 data_alignment = 64;
+  while ((8 + header.size()) % data_alignment != 0) header += ' ';
+  if (header.size() > max_header_bytes) {
+    fail(path, "the header would take ", header.size(), " bytes; the limit is ", max_header_bytes);
+  }
+
+  std::string start;
+  append_little_endian(start, header.size(), 8);
+  start += header;
+  parts.front() = start;
+  save_atomically(path, parts);
+}
+
+}  // namespace tinygrad::detail::io
+
+namespace tinygrad::detail {
+
+/// $0 is the export's name, $1 its macros' prefix, $2 and $3 the sizes, $4 how to load, $5 the parameters' shapes, $6
+/// the step's signature.
+inline constexpr std::string_view c_header = R"c(/* Generated by tinygrad.hpp. */
+#ifndef $1_EXPORT_H
+#define $1_EXPORT_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+/* Both are the caller's, aligned to 64 bytes. The workspace holds nothing between calls. */
+#define $1_STATE_BYTES $2
+#define $1_WORKSPACE_BYTES $3
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* $4 Both return 0 on success. */
+int $0_load(void* state, const char* safetensors_path);
+int $0_save(const void* state, const char* safetensors_path);
+
+/* What their result means. Unless `tensor` is null, it gets the name of the tensor at fault, or null. */
+const char* $0_error(int error, const char** tensor);
+
+/* One step. Tensors are row-major, and may not overlap.$5 */
+$6;
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif
+)c";
+
+inline constexpr std::string_view c_file_includes = R"c(#include <stdio.h>
+#if defined(__unix__) || defined(__APPLE__)
+#include <sys/stat.h>
+#endif
+#if defined(__BYTE_ORDER__) && __BYTE_ORDER__ != __ORDER_LITTLE_ENDIAN__
+#error "safetensors are little-endian: export with Weights::embedded for this processor"
+#endif
+)c";
+
+/// Where an export goes, and what it is called in C.
+struct ExportPath {
+  explicit ExportPath(const std::string& given) : stem(given) {
+    if (stem.ends_with(".c") || stem.ends_with(".h")) stem.resize(stem.size() - 2);
+    file = stem.substr(io::folder_of(stem).size());
+    const auto cannot_be_included = [](unsigned char c) {
+      return c < ' ' || std::string_view("\"'\\?*").find(static_cast<char>(c)) != std::string_view::npos;
+    };
+    if (std::none_of(file.begin(), file.end(), is_ascii_alphanumeric) ||
+        std::any_of(file.begin(), file.end(), cannot_be_included))
+      fail("export_c", "needs a path that ends in a name for C, such as \"out/model\", got ", io::in_quotes(given));
+    name = as_identifier(file, "model");
+  }
+
+  void create_folders() const {
+    for (std::size_t end = stem.find('/', 1); end != std::string::npos; end = stem.find('/', end + 1))
+      ::mkdir(stem.substr(0, end).c_str(), 0777);  // Saving reports what is wrong.
+  }
+
+  std::string stem;  ///< the path without a suffix
+  std::string file;  ///< its last part
+  std::string name;
+};
+
+/// Plans the step as `jit` would, but with every output in row-major order.
+inline Program plan_row_major(const ExportedStep& step, Conditions conditions, ExportedKernels& kernels) {
+  Recording& recording = *step.recording;
+  Computation& computation = recording.computation;
+  conditions.input_orders.resize(recording.inputs.size());
+  for (const auto& [input, position] : step.arguments)
+    item(conditions.input_orders, input) = row_major(item(recording.arguments, position).shape.size());
+  for (const KeptTensor& tensor : step.kept) {
+    if (tensor.input != Recording::none)
+      item(conditions.input_orders, tensor.input) = row_major(tensor.value->shape.size());
+  }
+  while (true) {
+    Program program = Planner(computation, conditions, std::bind_front(&ExportedKernels::add, &kernels)).plan();
+    const int steps = computation.steps;
+    for (std::size_t i = 0; i < recording.outputs.size(); ++i) {
+      const Recording::TensorType& type = recording.outputs[i];
+      const Ints wanted = row_major(type.shape.size());
+      Output& output = computation.outputs[i];
+      if (output.discarded || program.results[i].order == wanted) continue;
+      const i64 operand = output.step;
+      output.step = computation.append(Op::contiguous, type.dtype, recording.last_segment, type.shape, {&operand, 1},
+                                       attributes_of(wanted));
+    }
+    if (computation.steps == steps) return program;
+  }
+}
+
+class Exporter {
+ public:
+  Exporter(const ExportRequest& request, const ExportTarget& target, ExportedStep step)
+      : request_(request),
+        target_(target),
+        step_(std::move(step)),
+        identifiers_(reserved_identifiers()),
+        kernels_(engine().devices.host(), identifiers_),
+        program_(plan_row_major(step_, conditions(), kernels_)),
+        layout_(step_, program_, embeds(), target.target.compute_units, identifiers_) {}
+
+  /// All is made before anything is written.
+  ExportReport write() && {
+    if (!embeds()) require_storable_names();
+    const std::string source = source_text();
+    const std::string header = header_text();
+    path_.create_folders();
+    if (request_.weights == Weights::file) io::write_safetensors(path_.stem + ".safetensors", arrays());
+    for (const auto& [suffix, text] : {std::pair<const char*, std::string_view>{".c", source}, {".h", header}})
+      io::save_atomically(path_.stem + suffix, {&text, 1});
+    return {.calls = count_of(listing_),
+            .functions = count_of(ExportedKernels::called_by(program_)),
+            .buffers = count_of(layout_.buffers),
+            .unused = step_.unused,
+            .bytes_unplanned = layout_.bytes_unplanned(),
+            .bytes_planned = layout_.state_bytes + layout_.workspace_bytes,
+            .state_bytes = layout_.state_bytes,
+            .workspace_bytes = layout_.workspace_bytes,
+            .listing = listing_};
+  }
+
+ private:
+  [[nodiscard]] bool embeds() const { return request_.weights == Weights::embedded; }
+  [[nodiscard]] int argument_count() const { return count_of(step_.recording->arguments); }
+  [[nodiscard]] std::span<const ExportedBuffer> parameters() const {
+    return std::span(layout_.buffers).first(static_cast<std::size_t>(argument_count() + step_.recording->returned));
+  }
+
+  [[nodiscard]] Identifiers reserved_identifiers() const {
+    Identifiers identifiers;
+    for (const char* suffix : {"_load", "_save", "_error", "_run"}) identifiers.reserve(path_.name + suffix);
+    return identifiers;
+  }
+
+  [[nodiscard]] Conditions conditions() const {
+    Conditions conditions = conditions_on(engine().devices.host());
+    conditions.steady_inputs.resize(request_.prepare ? step_.recording->inputs.size() : 0);
+    for (const KeptTensor& tensor : step_.kept) {
+      if (request_.prepare && !tensor.changes()) item(conditions.steady_inputs, tensor.input) = true;
+    }
+    return conditions;
+  }
+
+  void require_storable_names() const {
+    for (const KeptTensor& tensor : step_.kept) {
+      for (const std::string& key : tensor.keys) io::safetensors::require_name(key, "export_c");
+    }
+  }
+
+  [[nodiscard]] std::vector<io::Array> arrays() const {
+    std::vector<io::Array> arrays;
+    for (const KeptTensor& tensor : step_.kept) {
+      if (tensor.is_literal) continue;
+      arrays.push_back({tensor.keys[0], tensor.value->dtype, attributes_of(tensor.value->shape),
+                        std::static_pointer_cast<const std::byte>(host_view(Var(tensor.value)))});
+    }
+    return arrays;
+  }
+
+  /// Narrow floats are passed as their bits.
+  static std::string public_type(DType dtype) {
+    if (dtype == DType::boolean) return "bool";
+    if (dtype == DType::f32 || dtype == DType::f64) return builtin_type(dtype);
+    return is_narrow_float(dtype) ? "uint16_t" : text_of(dtype, "_t");
+  }
+
+  [[nodiscard]] std::string signature() const {
+    std::string text = text_of("void ", path_.name, "_run(void* state, void* workspace");
+    for (int i = 0; i < count_of(parameters()); ++i) {
+      const ExportedBuffer& parameter = item(layout_.buffers, i);
+      text += text_of(i < argument_count() ? ", const " : ", ", public_type(parameter.dtype), "* ", parameter.name);
+    }
+    return text + ")";
+  }
+
+  [[nodiscard]] std::string header_text() const {
+    std::string shapes;
+    for (int i = 0; i < count_of(parameters()); ++i) {
+      const Recording& recording = *step_.recording;
+      const auto& type =
+          i < argument_count() ? item(recording.arguments, i) : item(recording.outputs, i - argument_count());
+      shapes += text_of("\n     ", item(layout_.buffers, i).name, ": ", type.dtype, type.shape);
+    }
+    const char* loading = embeds() ? "The weights are embedded: loading takes a null path, and saving fails."
+                                   : "A file that does not fit leaves the state as it was.";
+    return spelled(c_header, {path_.name, in_upper_case(path_.name), text_of(layout_.state_bytes),
+                              text_of(layout_.workspace_bytes), loading, shapes, signature()});
+  }
+
+  [[nodiscard]] std::string opening() const {
+    const bool uses_clock = request_.timing || request_.main;
+    return text_of("/* Generated by tinygrad.hpp for the target \"", target_.name, "\". Build it with: cc -O2",
+                   target_.flags, target_.target.compute_units > 1 ? " [-fopenmp]" : "", " ... -lm */\n#include \"",
+                   path_.file, ".h\"\n\n#include <math.h>\n#include <string.h>\n",
+                   request_.main ? "#include <stdlib.h>\n" : "", uses_clock ? "#include <time.h>\n" : "",
+                   !embeds()    ? c_file_includes
+                   : uses_clock ? "#include <stdio.h>\n"
+                                : "",
+                   "\n#define AT(type, base, offset) ((type*)(void*)((char*)(base) + (offset)))\n");
+  }
+
+  std::string source_text() {
+    const std::span calls(program_.calls);
+    CallWriter preparation(layout_);
+    preparation.add_calls(calls.first(program_.preparations), false);
+    CallWriter step(layout_);
+    listing_ = step.add_calls(calls.subspan(program_.preparations), request_.timing);
+    step.add_ending(step_.recording->draws);
+    const EmbeddedValues embedded =
+        embed_values(layout_, embeds(), [&](int buffer) { return preparation.uses(buffer) || step.uses(buffer); });
+
+    const bool has_laps = request_.timing && !listing_.empty();
+    const bool prepares = program_.preparations > 0;
+    std::string text = text_of(opening(), kernels_.text(program_), embedded.arrays,
+                               has_laps || request_.main ? c_stopwatch : "", has_laps ? c_laps : "");
+    text += text_of("\n", signature(), " {\n", step.text(), "}\n");
+    if (prepares) text += text_of("\nstatic void prepare(void* state) {\n", preparation.text(), "}\n");
+    if (embeds()) {
+      text += spelled(c_load_without_files, {path_.name, embedded.loading + (prepares ? "  prepare(state);\n" : "")});
+    } else {
+      text += text_of(c_entry_table(layout_, step_.unused), c_header_reader);
+      text += spelled(c_load_and_save, {path_.name, prepares ? "  if (error == 0) prepare(state);\n" : ""});
+    }
+    if (request_.main)
+      text += main_program(path_.name, parameters(), argument_count(), request_.weights, path_.file + ".safetensors");
+    return text;
+  }
+
+  const ExportRequest& request_;
+  const ExportTarget& target_;
+  const ExportPath path_{request_.path};
+  ExportedStep step_;
+  Identifiers identifiers_;
+  ExportedKernels kernels_;
+  Program program_;
+  ExportLayout layout_;
+  std::vector<std::string> listing_;
+};
+
+TINYGRAD_API ExportReport export_recorded(const ExportRequest& request, const Cells& arguments,
+                                          const TracedCall& callable) {
+  constexpr int most_threads = 1024;
+  if (thread_context().recording != 0) fail("export_c", "cannot be called while jit records");
+  if (request.threads < 0 || request.threads > most_threads)
+    fail("export_c", "threads must be from 0 to ", most_threads, ", got ", request.threads);
+  ExportTarget target = export_target(request.target, target_for(engine().devices.host()));
+  if (request.threads > 0) target.target.compute_units = request.threads;
+
+  Settings settings = current_settings();
+  settings.check = false;
+  const Override<const Settings*> scope(thread_context().settings, &settings);
+  ExportedStep step = StepRecorder(request.names).record(arguments, callable);
+  Values first_values;
+  for (const KeptTensor& tensor : step.kept) {
+    if (request.weights != Weights::none) first_values.push_back(tensor.value);
+  }
+  if (!first_values.empty()) realize_values(first_values);
+
+  settings.target = target.target;
+  if (target.name != "native") settings.beam = 0;
+  if (target.name == "portable") settings.winograd = false;  // Its transforms take much memory and code.
+  return Exporter(request, target, std::move(step)).write();
+}
+
+}  // namespace tinygrad::detail
+
+// ---- tinygrad/engine/files.hpp ----
+
+// The file formats behind the narrow waist, so that programs built on tinygrad::compiled never parse their parsers.
+
+#include <string>
+#include <vector>
+
+// ---- tinygrad/io/npy.hpp ----
+
+// NumPy's npy: a magic string, a version, a header that is a Python dict literal, then one array's bytes.
+
+#include <string>
+#include <string_view>
+#include <vector>
 
 namespace tinygrad::detail::io {
 namespace npy {
@@ -23849,291 +26213,6 @@ inline std::vector<Array> read_npz(const Bytes& file, std::string_view where) {
 }
 
 inline std::vector<Array> read_npz(const std::string& path) { return read_npz(map_file(path), path); }
-
-}  // namespace tinygrad::detail::io
-
-// ---- tinygrad/io/safetensors.hpp ----
-
-// Safetensors: eight bytes that give a header's length, the header in JSON, then every tensor's bytes with no gaps.
-
-#include <algorithm>
-#include <span>
-#include <string>
-#include <string_view>
-#include <vector>
-
-// ---- tinygrad/io/json.hpp ----
-
-// As much JSON as a safetensors header needs. The caller asks for what it expects next, so no tree is built.
-
-#include <string>
-#include <string_view>
-
-namespace tinygrad::detail::io::json {
-
-/// Enters an object or an array, and tells whether it has a first item.
-inline bool open(Scanner& scanner, std::string_view opener, std::string_view closer) {
-  scanner.expect(opener);
-  return !scanner.accept(closer);
-}
-
-/// Tells after an item whether another follows; if not, leaves the object or array.
-inline bool next(Scanner& scanner, std::string_view closer) {
-  if (scanner.accept(",")) return true;
-  scanner.expect(closer);
-  return false;
-}
-
-inline u64 read_four_hex_digits(Scanner& scanner) {
-  constexpr std::string_view digits = "0123456789abcdef0123456789ABCDEF";
-  u64 number = 0;
-  for (int i = 0; i < 4; ++i) {
-    const u64 position = digits.find(scanner.take("a hexadecimal digit"));
-    if (position == std::string_view::npos) scanner.expected("four hexadecimal digits");
-    number = number * 16 + position % 16;
-  }
-  return number;
-}
-
-/// What follows `\u`: one UTF-16 unit, or the two of a surrogate pair.
-inline u64 read_code_point(Scanner& scanner) {
-  constexpr std::string_view pair = "a whole surrogate pair";
-  const u64 high = read_four_hex_digits(scanner);
-  if (high < first_high_surrogate || high > last_surrogate) return high;
-  if (high >= first_low_surrogate || scanner.take(pair) != '\\' || scanner.take(pair) != 'u') scanner.expected(pair);
-  const u64 low = read_four_hex_digits(scanner);
-  if (low < first_low_surrogate || low > last_surrogate) scanner.expected(pair);
-  return 0x10000 + ((high - first_high_surrogate) << 10) + (low - first_low_surrogate);
-}
-
-inline u64 read_escape(Scanner& scanner) {
-  constexpr std::string_view letters = "\"\\/bfnrt";
-  constexpr std::string_view meanings = "\"\\/\b\f\n\r\t";
-  const char letter = scanner.take("an escape sequence");
-  if (letter == 'u') return read_code_point(scanner);
-  const u64 position = letters.find(letter);
-  if (position == std::string_view::npos) scanner.expected("an escape sequence");
-  return static_cast<unsigned char>(meanings[position]);
-}
-
-inline std::string read_string(Scanner& scanner) {
-  scanner.expect("\"");
-  std::string text;
-  for (;;) {
-    const char c = scanner.take("a closing quote");
-    if (c == '"') return text;
-    if (static_cast<unsigned char>(c) < ' ') scanner.expected("control characters to be escaped");
-    if (c == '\\') {
-      append_utf8(text, read_escape(scanner));
-    } else {
-      text += c;
-    }
-  }
-}
-
-inline std::string read_key(Scanner& scanner) {
-  std::string key = read_string(scanner);
-  scanner.expect(":");
-  return key;
-}
-
-inline void skip_value(Scanner& scanner, u64 depth) {
-  if (depth > max_nesting) fail(scanner.where(), "the header's nesting exceeds the limit of ", max_nesting);
-  if (scanner.next_is("{")) {
-    for (bool more = open(scanner, "{", "}"); more; more = next(scanner, "}")) {
-      read_key(scanner);
-      skip_value(scanner, depth + 1);
-    }
-  } else if (scanner.next_is("[")) {
-    for (bool more = open(scanner, "[", "]"); more; more = next(scanner, "]")) skip_value(scanner, depth + 1);
-  } else if (scanner.next_is("\"")) {
-    read_string(scanner);
-  } else if (!scanner.accept("true") && !scanner.accept("false") && !scanner.accept("null")) {
-    if (scanner.take_all("0123456789+-.eE").empty()) scanner.expected("a value");
-  }
-}
-
-inline std::string string_literal(std::string_view text) {
-  std::string literal = "\"";
-  for (const char c : text) {
-    const auto byte = static_cast<unsigned char>(c);
-    if (byte < ' ') {
-      literal += "\\u00" + two_hex_digits(byte);
-    } else {
-      if (c == '"' || c == '\\') literal += '\\';
-      literal += c;
-    }
-  }
-  return literal + '"';
-}
-
-}  // namespace tinygrad::detail::io::json
-
-namespace tinygrad::detail::io {
-namespace safetensors {
-
-inline constexpr std::string_view metadata_key = "__metadata__";
-
-/// A tensor's place among the bytes that follow the header.
-struct Range {
-  u64 begin = 0;
-  u64 end = 0;
-};
-
-struct Entry {
-  std::string name;
-  StoredArray stored;
-  Range range;
-};
-
-inline std::vector<i64> read_numbers(Scanner& scanner) {
-  std::vector<i64> numbers;
-  for (bool more = json::open(scanner, "[", "]"); more; more = json::next(scanner, "]")) {
-    if (numbers.size() == max_rank) fail(scanner.where(), "has more axes than the limit of ", max_rank);
-    numbers.push_back(scanner.whole_number());
-  }
-  return numbers;
-}
-
-inline Entry read_entry(Scanner& scanner, const std::string& name, const Bytes& data) {
-  const std::string where = inside(scanner.where(), "tensor", name);
-  std::string type;
-  std::vector<i64> shape;
-  std::vector<i64> offsets;
-  NameIndex fields;
-  for (bool more = json::open(scanner, "{", "}"); more; more = json::next(scanner, "}")) {
-    const std::string field = json::read_key(scanner);
-    fields.add(field, where);
-    if (field == "dtype") {
-      type = json::read_string(scanner);
-    } else if (field == "shape") {
-      shape = read_numbers(scanner);
-    } else if (field == "data_offsets") {
-      offsets = read_numbers(scanner);
-    } else {
-      json::skip_value(scanner, 3);
-    }
-  }
-  for (const std::string_view field : {"dtype", "shape", "data_offsets"}) {
-    if (!fields.find(field)) fail(where, "has no ", field);
-  }
-
-  const std::optional<DType> dtype = dtype_named(&DTypeNames::safetensors, type);
-  if (!dtype) fail(where, "has the unsupported element type ", in_quotes(type));
-  if (offsets.size() != 2 || offsets[0] > offsets[1]) {
-    fail(where, "data_offsets needs a beginning and an end, got [", comma_separated(offsets), "]");
-  }
-  const Range range{static_cast<u64>(offsets[0]), static_cast<u64>(offsets[1])};
-  const u64 count = checked_byte_count(*dtype, shape, where);
-  if (count != range.end - range.begin) {
-    fail(where, *dtype, " of shape (", comma_separated(shape), ") needs ", count, " bytes, but its offsets cover ",
-         range.end - range.begin);
-  }
-  if (range.end > data.size) {
-    fail(scanner.where(), "is cut off: tensor ", in_quotes(name), " ends ", range.end - data.size,
-         " bytes beyond the end of the file");
-  }
-  return {name, {*dtype, shape, dense_strides(shape, Order::row_major), data.slice(range.begin, count)}, range};
-}
-
-/// The format forbids overlaps and gaps, and either is a sign of damage.
-inline void check_coverage(const std::vector<Entry>& entries, u64 data_size, std::string_view where) {
-  std::vector<const Entry*> in_order(entries.size());
-  for (u64 i = 0; i < entries.size(); ++i) in_order[i] = &entries[i];
-  std::sort(in_order.begin(), in_order.end(), [](const Entry* a, const Entry* b) {
-    return a->range.begin != b->range.begin ? a->range.begin < b->range.begin : a->range.end < b->range.end;
-  });
-  u64 covered = 0;
-  for (const Entry* entry : in_order) {
-    if (entry->range.begin != covered) {
-      const std::string_view fault = entry->range.begin < covered ? "overlaps another" : "follows a gap";
-      fail(inside(where, "tensor", entry->name), fault, ": it begins at ", entry->range.begin, ", not ", covered);
-    }
-    covered = entry->range.end;
-  }
-  if (covered != data_size) fail(where, "the last ", data_size - covered, " bytes belong to no tensor");
-}
-
-inline std::string entry_text(const Array& array, Range range) {
-  const std::string_view type = name_in(&DTypeNames::safetensors, array.dtype);
-  ensure(!type.empty(), "an array to be saved has no element type of a tensor");
-  return text_of(json::string_literal(array.name), R"(:{"dtype":")", type, R"(","shape":[)",
-                 comma_separated(array.shape), R"(],"data_offsets":[)", range.begin, ',', range.end, "]}");
-}
-
-}  // namespace safetensors
-
-/// In the header's order. Arrays share the bytes of `file` wherever those are aligned.
-inline std::vector<Array> read_safetensors(const Bytes& file, std::string_view where) {
-  expect_format(file.view(), safetensors_format, safetensors_format, where);
-  Cursor cursor(file.view(), where, "the header");
-  const u64 length = cursor.number(8);
-  if (length > max_header_bytes) fail(where, "the header claims ", length, " bytes; the limit is ", max_header_bytes);
-  const std::string_view header = cursor.take(length);
-  if (!is_utf8(header)) fail(where, "the header is not valid UTF-8");
-  const Bytes data = file.slice(8 + length, cursor.rest().size());
-
-  std::vector<safetensors::Entry> entries;
-  NameIndex names;
-  Scanner scanner(header, where);
-  for (bool more = json::open(scanner, "{", "}"); more; more = json::next(scanner, "}")) {
-    const std::string name = json::read_key(scanner);
-    if (name == safetensors::metadata_key) {
-      json::skip_value(scanner, 2);
-    } else {
-      names.add(name, where);
-      entries.push_back(safetensors::read_entry(scanner, name, data));
-    }
-  }
-  scanner.expect_end();
-  safetensors::check_coverage(entries, data.size, where);
-
-  std::vector<Array> arrays;
-  arrays.reserve(entries.size());
-  for (const safetensors::Entry& entry : entries) arrays.push_back(to_array(entry.name, entry.stored, where));
-  return arrays;
-}
-
-inline std::vector<Array> read_safetensors(const std::string& path) { return read_safetensors(map_file(path), path); }
-
-inline void write_safetensors(const std::string& path, std::span<const Array> arrays) {
-  NameIndex names;
-  for (const Array& array : arrays) {
-    if (array.name == safetensors::metadata_key || !is_utf8(array.name)) {
-      fail(path, "cannot name a tensor ", in_quotes(array.name), ": a name must be UTF-8, and not __metadata__");
-    }
-    names.add(array.name, path);
-  }
-
-  // With the widest elements first, every tensor is aligned and there are no gaps.
-  std::vector<std::string_view> parts(1);  // the header's place
-  std::vector<safetensors::Range> ranges(arrays.size());
-  u64 offset = 0;
-  for (int width = 8; width > 0; width /= 2) {
-    for (u64 i = 0; i < arrays.size(); ++i) {
-      if (bytes_of(arrays[i].dtype) != width) continue;
-      parts.push_back(checked_bytes(arrays[i], inside(path, "tensor", arrays[i].name)));
-      ranges[i] = {offset, offset + parts.back().size()};
-      offset = ranges[i].end;
-    }
-  }
-
-  // Hugging Face's loaders ask which framework's conventions the weights follow.
-  std::string header = R"({"__metadata__":{"format":"pt"})";
-  for (u64 i = 0; i < arrays.size(); ++i) header += ',' + safetensors::entry_text(arrays[i], ranges[i]);
-  header += '}';
-  constexpr u64 data_alignment = 64;
-  while ((8 + header.size()) % data_alignment != 0) header += ' ';
-  if (header.size() > max_header_bytes) {
-    fail(path, "the header would take ", header.size(), " bytes; the limit is ", max_header_bytes);
-  }
-
-  std::string start;
-  append_little_endian(start, header.size(), 8);
-  start += header;
-  parts.front() = start;
-  save_atomically(path, parts);
-}
 
 }  // namespace tinygrad::detail::io
 
@@ -25052,53 +27131,6 @@ TINYGRAD_API std::string to_text(const Var& x) {
 
 }  // namespace tinygrad::detail
 
-// ---- tinygrad/engine/random.hpp ----
-
-// Each thread's generator. Its state is one word, which each draw takes as its key and then steps on.
-
-namespace tinygrad::detail {
-
-inline void publish_random_state(EngineThread& thread) {
-  const Var state = from_host(DType::u64, {}, &thread.random_state, nullptr);
-  set_value(*thread.random_cell, state.value);
-  thread.random_serial = state.value->serial;
-}
-
-/// Returns the key of the first of `draws` draws.
-inline u64 advance_random_state(u64 draws) {
-  EngineThread& thread = engine_thread();
-  const bool was_loaded = thread.random_cell && thread.random_cell->content.value->serial != thread.random_serial;
-  if (was_loaded) to_host(thread.random_cell->content, &thread.random_state);
-  const u64 key = std::exchange(thread.random_state, thread.random_state + draws * golden_ratio);
-  if (thread.random_cell) publish_random_state(thread);
-  return key;
-}
-
-TINYGRAD_API Var next_random_key() {
-  if (Recorder* recorder = thread_context().recorder)
-    return Var(recorder->random_key) + recorder->draws++ * golden_ratio;
-  return detach(Var::weak_scalar(Op::number, advance_random_state(1)));
-}
-
-TINYGRAD_API Ref<Cell> random_state_cell() {
-  if (thread_context().recording != 0) fail("random_state", "cannot be used while jit records");
-  EngineThread& thread = engine_thread();
-  if (!thread.random_cell) {
-    thread.random_cell = Ref<Cell>::make();
-    publish_random_state(thread);
-  }
-  return thread.random_cell;
-}
-
-}  // namespace tinygrad::detail
-
-TINYGRAD_API void tinygrad::manual_seed(std::uint64_t seed) {
-  if (detail::thread_context().recording != 0) detail::fail("manual_seed", "cannot be called while jit records");
-  detail::EngineThread& thread = detail::engine_thread();
-  thread.random_state = detail::scramble(~seed);  // Inverted, to keep clear of the threads' unseeded streams.
-  if (thread.random_cell) detail::publish_random_state(thread);
-}
-
 // ---- tinygrad/engine/replay.hpp ----
 
 // Calls of a `jit` function: find the recording that fits, or make it, and run it on this call's tensors.
@@ -25126,9 +27158,9 @@ class DependencyFinder {
     for (std::size_t entry = 0; entry < call.kernel->entries.size(); ++entry) {
       std::vector<int> waits;
       for (std::size_t i = 0; i < call.arguments.size(); ++i) {
-        const auto [slot, offset] = call.arguments[i];
-        const auto [bytes, is_written] = call.kernel->arguments[i];
-        touch(uses_[slot], {offset, offset + bytes, is_written, count_of(found_)}, waits);
+        const Program::Place& place = call.arguments[i];
+        const CompiledKernel::Argument& used = call.kernel->arguments[i];
+        touch(uses_[place.slot], {place.offset, place.offset + used.bytes, used.is_written, count_of(found_)}, waits);
       }
       found_.push_back(std::move(waits));
     }
@@ -25162,164 +27194,6 @@ inline Dependencies dependencies_of(std::span<const Program::Call> calls) {
   DependencyFinder finder;
   for (const Program::Call& call : calls) finder.add(call);
   return std::move(finder).finish();
-}
-
-}  // namespace tinygrad::detail
-
-// ---- tinygrad/engine/recording.hpp ----
-
-// One run of a `jit` callable, boiled down to a computation, where its inputs come from and where its outputs go.
-
-#include <memory>
-#include <mutex>
-#include <string>
-#include <unordered_map>
-#include <vector>
-
-namespace tinygrad::detail {
-
-struct Recording {
-  static constexpr int none = -1;
-
-  struct Input {
-    int port;
-    Ref<Value> value;  ///< if it comes from no port: data made inside, or an expression's operand
-  };
-
-  struct TensorType {
-    DType dtype;
-    Ints shape;
-    const Placement* device = nullptr;  ///< of an output
-  };
-
-  /// What a replay does to the cell behind a port.
-  struct Effect {
-    int port = 0;
-    int output = none;    ///< its new value
-    bool renews = false;  ///< a gradient, which `zero_grad` gave a new cell
-    bool flips_requires_grad = false;
-  };
-
-  struct Check {
-    int output;
-    std::string message;
-  };
-
-  bool training = thread_context().training;
-  bool no_grad = thread_context().no_grad;
-  bool checked = current_settings().check;
-  const Placement* default_placement = default_device();
-  const Placement* device = nullptr;  ///< on which it runs
-  std::vector<TensorType> arguments;
-  std::vector<Port> ports;
-  std::vector<Input> inputs;
-  Computation computation;
-  std::vector<TensorType> outputs;
-  int returned = 0;  ///< the first outputs are the callable's results
-  std::vector<Effect> effects;
-  std::vector<Check> checks;
-  u64 draws = 0;
-
-  struct Planned {
-    std::shared_ptr<const Program> program;
-    RunCache cache;
-  };
-
-  std::mutex mutex;
-  ByWords<Planned> programs;  ///< by the orders of the inputs
-};
-
-/// Reads a Recording off a Recorder whose callable has returned.
-class RecordingWriter {
- public:
-  RecordingWriter(Recording& recording, Recorder& recorder) : recording_(recording), recorder_(recorder) {}
-
-  void write(const Cells& results) {
-    for (const Ref<Cell>& result : results) add_output(read(result).value);
-    recording_.returned = count_of(results);
-    for (int port = 0; port < count_of(recorder_.stand_ins); ++port) add_effect(port);
-    for (const Recorder::Check& check : recorder_.checks)
-      recording_.checks.push_back({add_output(check.passed), check.message});
-    for (const Recorder::StandIn& stand_in : recorder_.stand_ins) recording_.ports.push_back(stand_in.port);
-    recording_.draws = recorder_.draws;
-    choose_device();
-    translate();
-  }
-
- private:
-  int add_output(const Ref<Value>& value) {
-    outputs_.push_back(value);
-    recording_.outputs.push_back({value->dtype, value->shape, value->device});
-    return count_of(outputs_) - 1;
-  }
-
-  void add_effect(int port) {
-    const Recorder::StandIn& stand_in = item(recorder_.stand_ins, port);
-    const bool is_gradient = stand_in.port.kind == Port::Kind::gradient;
-    const Ref<Cell>& cell =
-        is_gradient ? item(recorder_.stand_ins, stand_in.port.position).cell->leaf->gradient : stand_in.cell;
-    Recording::Effect effect{port, Recording::none, cell != stand_in.cell,
-                             cell->requires_grad != stand_in.port.requires_grad};
-    if (!cell->untouched && cell->content.value != stand_in.placeholder)
-      effect.output = add_output(cell->content.value);
-    if (effect.output != Recording::none || effect.renews || effect.flips_requires_grad)
-      recording_.effects.push_back(effect);
-  }
-
-  void choose_device() {
-    Values computed = outputs_;
-    for (const Values& roots : recorder_.realizes) computed.insert(computed.end(), roots.begin(), roots.end());
-    for (const Ref<Value>& value : computed)
-      recording_.device = common_placement("jit", recording_.device, value->device);
-    if (recording_.device == nullptr) recording_.device = recording_.default_placement;
-  }
-
-  void translate() {
-    const std::lock_guard lock(engine().graph_mutex);
-    Translator graph(thread_context().recording, recorder_.random_key.get());
-    int segment = 0;
-    for (const Values& roots : recorder_.realizes) graph.append(roots, segment++);
-    graph.append(outputs_, segment);
-    std::vector<Output>& outputs = graph.computation.outputs;
-    for (const Ref<Value>& output : outputs_) outputs.push_back({graph.step_of(output)});
-    for (const Values& roots : recorder_.realizes) {
-      for (const Ref<Value>& root : roots) outputs.push_back({.step = graph.step_of(root), .discarded = true});
-    }
-
-    std::unordered_map<const Value*, int> ports;
-    for (const Recorder::StandIn& stand_in : recorder_.stand_ins)
-      ports.emplace(stand_in.placeholder.get(), count_of(ports));
-    std::vector<int> input_of_port(ports.size(), Output::nothing);
-    for (const Link input : graph.inputs) {
-      const auto port = ports.find(input->get());
-      if (port != ports.end()) item(input_of_port, port->second) = count_of(recording_.inputs);
-      recording_.inputs.push_back(port != ports.end() ? Recording::Input{port->second, {}}
-                                                      : Recording::Input{Recording::none, *input});
-    }
-    for (const Recording::Effect& effect : recording_.effects) {
-      if (effect.output != Recording::none && !effect.renews)
-        item(outputs, effect.output).replaces = item(input_of_port, effect.port);
-    }
-    recording_.computation = std::move(graph.computation);
-  }
-
-  Recording& recording_;
-  Recorder& recorder_;
-  Values outputs_;
-};
-
-inline std::shared_ptr<Recording> record(const Cells& arguments, const TracedCall& callable) {
-  auto recording = std::make_shared<Recording>();
-  const Override serial(thread_context().recording, next_serial());
-  Recorder recorder;
-  const Override active(thread_context().recorder, &recorder);
-  Cells stand_ins;
-  for (const Ref<Cell>& argument : arguments) {
-    recording->arguments.push_back({argument->content.dtype(), argument->content.shape()});
-    stand_ins.push_back(recorder.add_argument(count_of(stand_ins), argument));
-  }
-  RecordingWriter(*recording, recorder).write(callable(stand_ins));
-  return recording;
 }
 
 }  // namespace tinygrad::detail

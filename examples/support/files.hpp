@@ -22,6 +22,12 @@ template <class... Parts>
   throw std::runtime_error(message.str());
 }
 
+/// The memory of a vector or a span.
+template <class Elements>
+std::string_view raw_bytes(const Elements& elements) {
+  return {reinterpret_cast<const char*>(elements.data()), elements.size() * sizeof(elements[0])};
+}
+
 /// An open file or folder. Every failure names it.
 class File {
  public:

@@ -14,6 +14,7 @@ struct Options {
   std::string data = "/usr/share/datasets/fashion-mnist";  ///< from Debian's dataset-fashion-mnist
   int epochs = 2;
   std::uint32_t seed = 0;
+  std::string export_path = {};
 };
 
 /// Calls `train` with `options` as the command line changes them, and returns the program's exit status.
@@ -28,6 +29,8 @@ inline int run(int argc, const char* const* argv, void (*train)(const Options&),
         ->check(CLI::Range(1, std::numeric_limits<int>::max()).description(""));
     command_line.add_option("--seed", options.seed, "Decides the first weights and the order of the images")
         ->type_name("S");
+    command_line.add_option("--export", options.export_path, "Also write the classifier as a C program")
+        ->type_name("PATH");
     CLI11_PARSE(command_line, argc, argv);
     train(options);
     return 0;

@@ -1,8 +1,6 @@
 // Random graphs through the whole compiler, tuned for several machines and plain, against the reference evaluator.
 #include <doctest/doctest.h>
 
-#include <algorithm>
-#include <cmath>
 #include <vector>
 
 #include "random_graph.hpp"
@@ -32,19 +30,6 @@ Settings settings_for(i64 seed) {
     settings.target = gpu;
   }
   return settings;
-}
-
-/// The largest difference, as a share of the largest value or of 1.
-double error_of(const reference::Array& got, const reference::Array& wanted) {
-  double scale = 1;
-  double worst = 0;
-  for (std::size_t i = 0; i < wanted.elements.size(); ++i) {
-    const double difference = std::abs(got.elements[i].real() - wanted.elements[i].real());
-    scale = std::max(scale, std::abs(wanted.elements[i].real()));
-    if (std::isnan(difference)) return infinity;
-    worst = std::max(worst, difference);
-  }
-  return worst / scale;
 }
 
 void check_graph(i64 seed, void (RandomGraph::*grow)()) {

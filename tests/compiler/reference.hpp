@@ -52,6 +52,19 @@ struct Array {
   }
 };
 
+/// The largest difference, as a share of the largest value or of 1.
+inline double error_of(const Array& got, const Array& wanted) {
+  double scale = 1;
+  double worst = 0;
+  for (std::size_t i = 0; i < wanted.elements.size(); ++i) {
+    const double difference = std::abs(got.elements[i].real() - wanted.elements[i].real());
+    scale = std::max(scale, std::abs(wanted.elements[i].real()));
+    if (std::isnan(difference)) return infinity;
+    worst = std::max(worst, difference);
+  }
+  return worst / scale;
+}
+
 /// Realizes `x`, which holds bools, int32, int64 or float32.
 inline Array read_back(const Var& x) {
   Array array(x.dtype(), x.shape());

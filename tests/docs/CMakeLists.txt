@@ -1,7 +1,7 @@
 # The C++ blocks of the manual, as one doctest program.
 
 set(pages README.md docs/tensors.md docs/operations.md docs/gradients.md docs/nn.md docs/jit.md
-  docs/static-shapes.md docs/files.md docs/backends.md)
+  docs/static-shapes.md docs/files.md docs/backends.md docs/export.md)
 list(TRANSFORM pages PREPEND ${PROJECT_SOURCE_DIR}/)
 
 add_custom_command(OUTPUT blocks.cpp

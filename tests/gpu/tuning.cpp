@@ -60,7 +60,7 @@ TEST_CASE("a search changes no exact result") {
 
 TEST_CASE("a launch waits for those that wrote what it uses, or use what it writes") {
   CompiledKernel copy;
-  copy.arguments = {{100, false}, {100, true}};
+  copy.arguments = {{DType::u8, 100, false}, {DType::u8, 100, true}};
   copy.entries = {nullptr};
   const std::vector<Program::Call> calls{
       {&copy, {{0, 0}, {1, 0}}},  {&copy, {{0, 0}, {1, 100}}}, {&copy, {{1, 50}, {2, 0}}},

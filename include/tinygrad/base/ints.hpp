@@ -5,6 +5,7 @@
 #include <initializer_list>
 #include <span>
 #include <string>
+#include <vector>
 
 #include "tinygrad/base/error.hpp"
 
@@ -147,6 +148,14 @@ constexpr Ints canonical_order(const Ints& shape, const Ints& order) {
     pinned[next++] = axis;
   }
   return pinned;
+}
+
+template <class T>
+bool contains(const std::vector<T>& list, const T& wanted) {
+  for (const T& each : list) {
+    if (each == wanted) return true;
+  }
+  return false;
 }
 
 }  // namespace tinygrad::detail

@@ -19,7 +19,7 @@ enum class MatrixUnits : std::uint8_t {
 /// The defaults describe plain SSE2.
 struct Target {
   // A CPU.
-  int vector_bytes = 16;
+  int vector_bytes = 16;  ///< 0 if it has no vectors
   int vector_registers = 16;
   bool has_fma = false;
   int l1_ways = 8;

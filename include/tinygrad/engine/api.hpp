@@ -29,6 +29,25 @@ struct DeviceInfo {
   std::string description;
 };
 
+/// Where an export keeps the values that its state starts from.
+enum class Weights : std::uint8_t {
+  file,      ///< in NAME.safetensors
+  embedded,  ///< in the source, which then touches no file
+  none,      ///< nowhere, so none is computed; the export can still load and save
+};
+
+struct ExportReport {
+  std::int64_t calls = 0;            ///< of kernels, in one step
+  std::int64_t functions = 0;        ///< distinct kernels
+  std::int64_t buffers = 0;          ///< arguments, results, tensors of the state, and temporaries
+  std::vector<std::string> unused;   ///< the named tensors that the step never uses
+  std::int64_t bytes_unplanned = 0;  ///< of state and workspace, if each buffer had its own memory
+  std::int64_t bytes_planned = 0;    ///< with temporaries sharing theirs
+  std::int64_t state_bytes = 0;
+  std::int64_t workspace_bytes = 0;
+  std::vector<std::string> listing;  ///< each call with its buffers, as the source has it
+};
+
 TINYGRAD_API Counters counters();
 TINYGRAD_API void reset_counters();
 
@@ -61,6 +80,8 @@ TINYGRAD_API bool requires_grad(const Ref<Cell>& cell);
 TINYGRAD_API Ref<Cell> gradient_cell(const Ref<Cell>& cell);
 TINYGRAD_API bool has_gradient(const Ref<Cell>& cell);
 TINYGRAD_API void zero_gradient(const Ref<Cell>& cell);
+/// For an export, which names `cell` by its role and after its `owner`, if it has one.
+TINYGRAD_API void note_role(const Ref<Cell>& cell, std::string role, const Ref<Cell>& owner = {});
 
 // Gradients.
 TINYGRAD_API void backward(const Var& loss);
@@ -78,6 +99,24 @@ class Recordings;
 using TracedCall = std::function<Cells(const Cells&)>;
 TINYGRAD_API std::shared_ptr<Recordings> make_recordings();
 TINYGRAD_API Cells call_recorded(Recordings& recordings, const Cells& arguments, const TracedCall& callable);
+
+// Export.
+struct NamedCell {
+  std::string name;
+  Ref<Cell> cell;
+};
+struct ExportRequest {
+  std::string path;
+  std::vector<NamedCell> names;
+  std::string target;
+  Weights weights;
+  bool timing;
+  bool main;
+  int threads;
+  bool prepare;
+};
+TINYGRAD_API ExportReport export_recorded(const ExportRequest& request, const Cells& arguments,
+                                          const TracedCall& callable);
 
 // Profiles. One collects until its last owner lets go.
 class Timings;

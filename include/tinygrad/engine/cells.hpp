@@ -88,6 +88,10 @@ TINYGRAD_API void zero_gradient(const Ref<Cell>& cell) {
   if (owner.leaf && !owner.leaf->gradient->untouched) owner.leaf->gradient = untouched_gradient(owner.content);
 }
 
+TINYGRAD_API void note_role(const Ref<Cell>& cell, std::string role, const Ref<Cell>& owner) {
+  if (Recorder* recorder = thread_context().recorder) recorder->roles[cell.get()] = {std::move(role), owner.get()};
+}
+
 TINYGRAD_API void backward(const Var& loss) {
   const Override no_history(thread_context().no_grad, true);
   for (const auto& [leaf, gradient] : leaf_gradients(loss)) {

@@ -16,9 +16,9 @@ class DependencyFinder {
     for (std::size_t entry = 0; entry < call.kernel->entries.size(); ++entry) {
       std::vector<int> waits;
       for (std::size_t i = 0; i < call.arguments.size(); ++i) {
-        const auto [slot, offset] = call.arguments[i];
-        const auto [bytes, is_written] = call.kernel->arguments[i];
-        touch(uses_[slot], {offset, offset + bytes, is_written, count_of(found_)}, waits);
+        const Program::Place& place = call.arguments[i];
+        const CompiledKernel::Argument& used = call.kernel->arguments[i];
+        touch(uses_[place.slot], {place.offset, place.offset + used.bytes, used.is_written, count_of(found_)}, waits);
       }
       found_.push_back(std::move(waits));
     }

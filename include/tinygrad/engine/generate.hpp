@@ -34,25 +34,34 @@ inline void estimate_cost(const Kernel& kernel, CompiledKernel& compiled) {
   }
 }
 
-inline Source generate(const IsolatedKernel& isolated, const Target& target, const Tiling& tiling,
-                       CompiledKernel& compiled) {
+/// Fills in all of `compiled` but its entries.
+inline LoopProgram loops_of(const IsolatedKernel& isolated, const Target& target, const Tiling& tiling,
+                            CompiledKernel& compiled) {
   compiled.name = kernel_name(isolated.kernel);
-  const LoopProgram program = tiled(isolated.kernel, isolated.arguments, target, tiling, compiled.name);
-  Source source{render(program, target.language), {}};
+  LoopProgram program = tiled(isolated.kernel, isolated.arguments, target, tiling, compiled.name);
   for (const Function& function : program.functions) {
     if (function.tasks == 0) continue;
-    source.entries.push_back(function.name);
     compiled.tasks.push_back(function.tasks);
     compiled.threads = function.threads;
   }
   const Nodes written = isolated.kernel.written();
   for (const Node buffer : program.arguments)
     compiled.arguments.push_back(
-        {buffer_bytes(buffer), contains(written, buffer) || !contains(isolated.arguments, buffer)});
+        {buffer.dtype(), buffer_bytes(buffer), contains(written, buffer) || !contains(isolated.arguments, buffer)});
   compiled.scratch_bytes = scratch_offsets(program).back();
   if (program.arguments.size() > isolated.arguments.size())
     compiled.workspace_bytes = buffer_bytes(program.arguments.back());
   estimate_cost(isolated.kernel, compiled);
+  return program;
+}
+
+inline Source generate(const IsolatedKernel& isolated, const Target& target, const Tiling& tiling,
+                       CompiledKernel& compiled) {
+  const LoopProgram program = loops_of(isolated, target, tiling, compiled);
+  Source source{render(program, target.language), {}};
+  for (const Function& function : program.functions) {
+    if (function.tasks > 0) source.entries.push_back(function.name);
+  }
   return source;
 }
 

@@ -10,6 +10,13 @@
 
 namespace tinygrad::detail {
 
+/// By the rules or, with TINYGRAD_BEAM, by timing on `device`.
+inline Tiling tiling_for(const OpenDevice& device, const IsolatedKernel& isolated) {
+  const Settings& settings = current_settings();
+  const Tiling by_rules = tiling_by_rules(isolated.kernel, target_for(device), settings);
+  return !settings.noopt && settings.beam > 0 ? BeamSearch(device, isolated, by_rules).best(settings.beam) : by_rules;
+}
+
 /// Gathers the kernels of one program, so that the new ones compile together.
 class KernelBatch {
  public:
@@ -48,8 +55,7 @@ class KernelBatch {
     for (const Node node : device_.has_double ? Nodes() : isolated.kernel.nodes()) {
       if (node.dtype() == DType::f64) fail(device_.name, "has no float64; cast to float, or use another device");
     }
-    Tiling tiling = tiling_by_rules(isolated.kernel, target_for(device_), settings_);
-    if (!settings_.noopt && settings_.beam > 0) tiling = BeamSearch(device_, isolated, tiling).best(settings_.beam);
+    const Tiling tiling = tiling_for(device_, isolated);
     sources_.push_back(generate(isolated, target_for(device_), tiling, compiled));
     owners_.push_back(&compiled);
     if (settings_.debug >= 3)

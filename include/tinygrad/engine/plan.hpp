@@ -1,6 +1,7 @@
 // From a computation to a Program: schedule it, build its kernels and place its buffers. Cached by structure.
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <vector>
 
@@ -12,58 +13,63 @@ namespace tinygrad::detail {
 
 class Planner {
  public:
-  Planner(const OpenDevice& device, const Computation& computation, const Conditions& conditions)
-      : device_(device),
+  /// Gives each kernel the form in which it is called.
+  using KernelMaker = std::function<const CompiledKernel&(const IsolatedKernel&)>;
+
+  Planner(const Computation& computation, const Conditions& conditions, KernelMaker make_kernel)
+      : make_kernel_(std::move(make_kernel)),
         alignment_(conditions.target.is_gpu() ? access_bytes : 1),
         schedule_(make_schedule(computation, conditions)) {
     program_.inputs = count_of(conditions.input_orders);
-    for (int id = 0; id < count_of(schedule_.buffers); ++id) {
-      homes_.push_back({id < program_.inputs ? id : unplaced, buffer_bytes(item(schedule_.buffers, id))});
+    for (const Node buffer : schedule_.buffers) {
+      add_buffer(buffer.dtype(), buffer_bytes(buffer),
+                 buffer_id(buffer) < program_.inputs ? buffer_id(buffer) : unplaced);
     }
     for (int input = 0; input < count_of(conditions.steady_inputs); ++input) {
       if (item(conditions.steady_inputs, input)) program_.steady_inputs.push_back(input);
     }
     for (std::size_t i = 0; i < computation.outputs.size(); ++i) {
       const StoredTensor& output = schedule_.outputs[i];
-      program_.results.push_back({computation.outputs[i].discarded ? -1 : slot_for(output.buffer), output.order});
+      program_.results.push_back(
+          {computation.outputs[i].discarded ? -1 : slot_for(output.buffer), output.order, buffer_id(output.buffer)});
     }
   }
 
   Program plan() && {
-    KernelBatch batch(device_);
-    for (const Kernel& kernel : schedule_.kernels) add_calls(kernel, batch);
+    for (const Kernel& kernel : schedule_.kernels) add_calls(kernel);
     program_.preparations = program_.calls.size();
     program_.calls.insert(program_.calls.end(), every_run_.begin(), every_run_.end());
-    batch.build(program_.calls);
     place_temporaries();
     return std::move(program_);
   }
 
  private:
-  /// Until memory is planned, slot `unplaced - n` stands for home number n.
+  /// The slot of a temporary, until memory is planned.
   static constexpr int unplaced = -1;
 
-  struct Home {
-    int slot;
-    i64 bytes;
-  };
+  int add_buffer(DType dtype, i64 bytes, int slot = unplaced) {
+    const int id = count_of(program_.buffers);
+    program_.buffers.push_back({dtype, bytes, {slot, 0, id}});
+    return id;
+  }
 
   int slot_for(Node buffer) {
-    Home& home = item(homes_, buffer_id(buffer));
-    if (home.slot == unplaced) {
-      program_.new_buffer_bytes.push_back(home.bytes);
-      home.slot = program_.numbers_slot() + count_of(program_.new_buffer_bytes);
+    Program::Storage& storage = item(program_.buffers, buffer_id(buffer));
+    if (storage.start.slot == unplaced) {
+      program_.new_buffer_bytes.push_back(storage.bytes);
+      storage.start.slot = program_.numbers_slot() + count_of(program_.new_buffer_bytes);
     }
-    return home.slot;
+    return storage.start.slot;
   }
 
-  [[nodiscard]] Program::Place place_in(int home, i64 offset = 0) const {
-    return {item(homes_, home).slot != unplaced ? item(homes_, home).slot : unplaced - home, offset};
+  [[nodiscard]] Program::Place place_in(int buffer, i64 offset = 0) const {
+    const Program::Place& start = item(program_.buffers, buffer).start;
+    return {start.slot, start.offset + offset, buffer};
   }
 
-  void add_calls(const Kernel& kernel, KernelBatch& batch) {
+  void add_calls(const Kernel& kernel) {
     const IsolatedKernel isolated(kernel, alignment_);
-    Program::Call call{&batch.add(isolated), {}};
+    Program::Call call{&make_kernel_(isolated), {}};
     for (const auto [buffer, offset] : isolated.buffers) call.arguments.push_back(place_in(buffer_id(buffer), offset));
     if (!isolated.numbers.empty()) {
       while (count_of(program_.numbers) * i64{sizeof(u64)} % alignment_ != 0)
@@ -72,8 +78,7 @@ class Planner {
       program_.numbers.insert(program_.numbers.end(), isolated.numbers.begin(), isolated.numbers.end());
     }
     if (call.kernel->workspace_bytes > 0) {
-      homes_.push_back({unplaced, call.kernel->workspace_bytes});
-      call.arguments.push_back(place_in(count_of(homes_) - 1));
+      call.arguments.push_back(place_in(add_buffer(call.kernel->arguments.back().dtype, call.kernel->workspace_bytes)));
       if (kernel.steady == Steady::operand_b) prepare_workspace(isolated, call);
     }
     for (const Node buffer : kernel.written()) {
@@ -98,38 +103,39 @@ class Planner {
 
   /// What the preparations leave for later calls goes in the prepared slot, and all else shares the arena.
   void place_temporaries() {
-    std::vector<Lifetime> lifetimes(homes_.size());
+    std::vector<Lifetime> lifetimes(program_.buffers.size());
     for (int now = 0; now < count_of(program_.calls); ++now) {
       for (const Program::Place& place : item(program_.calls, now).arguments) {
-        if (place.slot > unplaced) continue;
-        Lifetime& lifetime = item(lifetimes, unplaced - place.slot);
-        lifetime = {item(homes_, unplaced - place.slot).bytes, lifetime.first < 0 ? now : lifetime.first, now};
+        if (place.slot != unplaced) continue;
+        Lifetime& lifetime = item(lifetimes, place.buffer);
+        lifetime = {item(program_.buffers, place.buffer).bytes, lifetime.first < 0 ? now : lifetime.first, now};
       }
     }
-    std::vector<Program::Place> starts(homes_.size(), {program_.arena_slot(), 0});
-    for (std::size_t i = 0; i < homes_.size(); ++i) {
+    for (int id = 0; id < count_of(lifetimes); ++id) {
       const int preparations = static_cast<int>(program_.preparations);
-      if (lifetimes[i].first >= preparations || lifetimes[i].last < preparations) continue;
-      starts[i] = {program_.prepared_slot(), program_.prepared_bytes};
-      program_.prepared_bytes += round_up(std::exchange(lifetimes[i], {}).bytes, MemoryPlan::alignment);
+      Lifetime& lifetime = item(lifetimes, id);
+      if (lifetime.first >= preparations || lifetime.last < preparations) continue;
+      item(program_.buffers, id).start = {program_.prepared_slot(), program_.prepared_bytes, id};
+      program_.prepared_bytes += round_up(std::exchange(lifetime, {}).bytes, MemoryPlan::alignment);
     }
     const MemoryPlan memory = plan_memory(lifetimes);
     program_.arena_bytes = memory.bytes;
+    for (Program::Storage& storage : program_.buffers) {
+      Program::Place& start = storage.start;
+      if (start.slot == unplaced) start = {program_.arena_slot(), item(memory.offsets, start.buffer), start.buffer};
+    }
     for (Program::Call& call : program_.calls) {
       for (Program::Place& place : call.arguments) {
-        if (place.slot > unplaced) continue;
-        const Program::Place start = item(starts, unplaced - place.slot);
-        place = {start.slot, start.offset + item(memory.offsets, unplaced - place.slot) + place.offset};
+        if (place.slot == unplaced) place = place_in(place.buffer, place.offset);
       }
     }
   }
 
-  const OpenDevice& device_;
+  KernelMaker make_kernel_;
   int alignment_;  ///< of arguments, in bytes
   Schedule schedule_;
   Program program_;
   std::vector<Program::Call> every_run_;
-  std::vector<Home> homes_;  ///< by buffer id, and then those of workspaces
 };
 
 /// What a program depends on besides its computation.
@@ -139,13 +145,22 @@ inline std::vector<i64> layout_key(const OpenDevice& device, const Bindings& inp
   return key;
 }
 
+/// All but what is said of the inputs.
+inline Conditions conditions_on(const OpenDevice& device) {
+  const Settings& settings = current_settings();
+  const Target& target = target_for(device);
+  return {{}, {}, target, settings.winograd && !settings.noopt, product_time_on(target, settings.tf32)};
+}
+
 inline std::shared_ptr<const Program> plan(const OpenDevice& device, const Computation& computation,
                                            const Bindings& inputs, std::vector<bool> steady_inputs = {}) {
-  const Settings& settings = current_settings();
-  Conditions conditions{{}, std::move(steady_inputs), target_for(device), settings.winograd && !settings.noopt};
-  conditions.product_time = product_time_on(conditions.target, settings.tf32);
+  Conditions conditions = conditions_on(device);
+  conditions.steady_inputs = std::move(steady_inputs);
   for (const auto& input : inputs) conditions.input_orders.push_back(input->order);
-  return std::make_shared<const Program>(Planner(device, computation, conditions).plan());
+  KernelBatch batch(device);
+  Program program = Planner(computation, conditions, std::bind_front(&KernelBatch::add, &batch)).plan();
+  batch.build(program.calls);
+  return std::make_shared<const Program>(std::move(program));
 }
 
 inline std::shared_ptr<const Program> cached_plan(const OpenDevice& device, const Computation& computation,

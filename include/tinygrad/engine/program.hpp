@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "tinygrad/base/dtype.hpp"
 #include "tinygrad/base/ints.hpp"
 #include "tinygrad/runtime/device.hpp"
 
@@ -13,6 +14,7 @@ namespace tinygrad::detail {
 
 struct CompiledKernel {
   struct Argument {
+    DType dtype;
     i64 bytes;
     bool is_written;
   };
@@ -32,6 +34,12 @@ struct Program {
   struct Place {
     int slot;
     i64 offset;
+    int buffer = -1;  ///< in which it lies, unless it is among the numbers
+  };
+  struct Storage {
+    DType dtype;
+    i64 bytes;
+    Place start;
   };
   enum class Entries : std::uint8_t { every, first, rest };
   struct Call {
@@ -42,6 +50,7 @@ struct Program {
   struct Result {
     int slot;  ///< -1 if discarded
     Ints order;
+    int buffer;
   };
 
   // The slots are the inputs, then these three, then the new buffers for results.
@@ -55,6 +64,7 @@ struct Program {
   std::size_t preparations = 0;
   std::vector<i64> steady_inputs;
 
+  std::vector<Storage> buffers;  ///< the inputs first; no call need use the others
   std::vector<Result> results;
   std::vector<i64> new_buffer_bytes;
   std::vector<i64> overwritten_inputs;

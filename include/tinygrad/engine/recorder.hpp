@@ -59,6 +59,12 @@ class Recorder {
     std::string message;
   };
 
+  /// What an outside tensor is to another, such as "adam_m" to a parameter.
+  struct Role {
+    std::string name;
+    const Cell* owner;  ///< may be null
+  };
+
   /// The stand-in for an argument.
   Ref<Cell> add_argument(int position, const Ref<Cell>& real) {
     return add({.kind = Port::Kind::argument, .position = position, .cell = {}}, *real).cell;
@@ -88,6 +94,7 @@ class Recorder {
   std::deque<StandIn> stand_ins;  ///< in the order of their ports
   std::vector<Values> realizes;
   std::vector<Check> checks;
+  std::unordered_map<const Cell*, Role> roles;
   Ref<Value> random_key = make_value(Op::number, DType::u64, {}, {}, {0});
   u64 draws = 0;
 

@@ -53,6 +53,7 @@ struct Recording {
   std::vector<Effect> effects;
   std::vector<Check> checks;
   u64 draws = 0;
+  int last_segment = 0;
 
   struct Planned {
     std::shared_ptr<const Program> program;
@@ -111,9 +112,8 @@ class RecordingWriter {
   void translate() {
     const std::lock_guard lock(engine().graph_mutex);
     Translator graph(thread_context().recording, recorder_.random_key.get());
-    int segment = 0;
-    for (const Values& roots : recorder_.realizes) graph.append(roots, segment++);
-    graph.append(outputs_, segment);
+    for (const Values& roots : recorder_.realizes) graph.append(roots, recording_.last_segment++);
+    graph.append(outputs_, recording_.last_segment);
     std::vector<Output>& outputs = graph.computation.outputs;
     for (const Ref<Value>& output : outputs_) outputs.push_back({graph.step_of(output)});
     for (const Values& roots : recorder_.realizes) {

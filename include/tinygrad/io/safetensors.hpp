@@ -100,6 +100,11 @@ inline void check_coverage(const std::vector<Entry>& entries, u64 data_size, std
   if (covered != data_size) fail(where, "the last ", data_size - covered, " bytes belong to no tensor");
 }
 
+inline void require_name(std::string_view name, std::string_view where) {
+  if (name == metadata_key || !is_utf8(name))
+    fail(where, "cannot name a tensor ", in_quotes(name), ": a name must be UTF-8, and not __metadata__");
+}
+
 inline std::string entry_text(const Array& array, Range range) {
   const std::string_view type = name_in(&DTypeNames::safetensors, array.dtype);
   ensure(!type.empty(), "an array to be saved has no element type of a tensor");
@@ -145,9 +150,7 @@ inline std::vector<Array> read_safetensors(const std::string& path) { return rea
 inline void write_safetensors(const std::string& path, std::span<const Array> arrays) {
   NameIndex names;
   for (const Array& array : arrays) {
-    if (array.name == safetensors::metadata_key || !is_utf8(array.name)) {
-      fail(path, "cannot name a tensor ", in_quotes(array.name), ": a name must be UTF-8, and not __metadata__");
-    }
+    safetensors::require_name(array.name, path);
     names.add(array.name, path);
   }
 

@@ -187,13 +187,6 @@ inline Node constant(Graph& graph, Number number) {
 inline bool is_constant(Node x) { return x->op == Op::constant; }
 inline Number number_of(Node literal) { return {literal.dtype(), literal->attributes[0]}; }
 
-inline bool contains(const Nodes& nodes, Node wanted) {
-  for (const Node node : nodes) {
-    if (node == wanted) return true;
-  }
-  return false;
-}
-
 inline Nodes joined(Nodes front, const Nodes& back) {
   for (const Node node : back) front.push_back(node);
   return front;

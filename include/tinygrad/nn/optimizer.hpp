@@ -140,7 +140,20 @@ class Optimizer {
       assign(cell_of(*tensor), results.emplace_back(condition ? ops::where(condition, updated, old) : updated));
     }
     // Nothing here holds an old value any longer, so the new ones can take their storage.
-    if (thread_context().recording == 0) detail::realize(results);
+    if (thread_context().recording == 0) return detail::realize(results);
+    note_roles();
+  }
+
+  void note_roles() const {
+    using namespace detail;
+    const auto note = [&](const AnyTensor& tensor, const char* part, const Ref<Cell>& owner = {}) {
+      note_role(cell_of(tensor), text_of(rule_.name, "_", part), owner);
+    };
+    for (std::size_t i = 0; i < m_.size(); ++i) note(m_[i], "m", cell_of(params_[i]));
+    for (std::size_t i = 0; i < v_.size(); ++i) note(v_[i], "v", cell_of(params_[i]));
+    note(lr_, "lr");
+    note(step_, "step");
+    note(skipped_, "skipped");
   }
 
   [[nodiscard]] Updates updates() const {

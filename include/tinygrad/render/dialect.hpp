@@ -19,12 +19,17 @@ struct Dialect {
   std::string_view bitcast;   ///< the new type, the old type, the value, the new type's own name
   std::string_view bitcast_definition = {};
   std::string_view unroll = "#pragma unroll $0";  ///< how often
+  bool prefers_narrow_indices = true;             ///< registers may have only 32 bits
+
+  // For CPUs.
+  std::string_view subroutine = {};  ///< what a function starts with
+  std::string_view prefetch = {};    ///< the pointer, 1 if for writing, how near a cache
 
   // Vectors.
-  std::string_view vector_type;     ///< its name, its element's, the lanes, the bytes, the element's own name
-  std::string_view vector_literal;  ///< its type, its lanes
-  std::string_view zero;            ///< its type
-  std::string_view lane;            ///< the vector, the lane
+  std::string_view vector_type = {};     ///< its name, its element's, the lanes, the bytes, the element's own name
+  std::string_view vector_literal = {};  ///< its type, its lanes
+  std::string_view zero = {};            ///< its type
+  std::string_view lane = {};            ///< the vector, the lane
 
   // The rest is for GPUs.
   std::string_view entry = {};      ///< its name, its parameters, its threads, the groups that should fit
@@ -62,10 +67,25 @@ inline constexpr Dialect c_dialect{
     .bitcast = "BITCAST($0, $1, $2)",
     .bitcast_definition = "#define BITCAST(to, from, x) ((union { from given; to taken; }){x}.taken)\n",
     .unroll = "#pragma GCC unroll $0",
+    .prefers_narrow_indices = false,
+    .subroutine = "static __attribute__((noinline)) void",  // A tile then has the registers to itself.
+    .prefetch = "__builtin_prefetch($0, $1, $2);",
     .vector_type = "typedef $1 $0 __attribute__((vector_size($2 * sizeof($1)), aligned(sizeof($1))));\n",
     .vector_literal = "(($0){$1})",
     .zero = "($0){0}",
     .lane = "($0)[$1]",
+};
+
+/// ISO C, for kernels that were tiled without vectors. It needs <math.h>.
+inline constexpr Dialect portable_c_dialect{
+    .preamble = c_dialect.preamble,
+    .infinity = "($1)INFINITY",
+    .nan = "($1)NAN",
+    .function = "$0$1",
+    .bitcast = c_dialect.bitcast,
+    .bitcast_definition = c_dialect.bitcast_definition,
+    .unroll = {},
+    .subroutine = "static void",
 };
 
 inline constexpr Dialect opencl_dialect{

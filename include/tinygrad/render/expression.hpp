@@ -68,6 +68,7 @@ class ExpressionPrinter {
       case Op::bitcast: return bitcast();
       case Op::where: return where();
       case Op::fma: return called(prelude_.fma(node_->type));
+      case Op::sqrt: return lanes() > 1 ? called(prelude_.square_root(node_->type)) : operation();
       case Op::exchange: return spelled(prelude_.dialect.exchange, {x_[0], text_of(node_->attributes[0])});
       case Op::fragments:
         return text_of(prelude_.intrinsic("load_fragments"), node_->attributes[0] != 0 ? "_transposed(" : "(",

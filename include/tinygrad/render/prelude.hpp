@@ -31,14 +31,13 @@ inline std::string builtin_type(DType dtype) {
                                                                     : "long");
 }
 
-/// Collects what a kernel's text needs defined.
+/// Collects what the text of kernels needs defined, beyond the dialect's preamble.
 class Prelude {
  public:
-  /// Indices have the integer type `index`.
-  Prelude(const Dialect& language, DType index) : dialect(language), index_(index), text_(language.preamble) {}
+  explicit Prelude(const Dialect& language) : dialect(language) {}
 
   std::string type(Type type) {
-    if (type.dtype == DType::index) type.dtype = index_;
+    if (type.dtype == DType::index) type.dtype = index;
     if (type.dtype == DType::f64) define(dialect.double_type);
     if (type.lanes > 1) {
       define(spelled(dialect.vector_type, {c_type(type), c_type({type.dtype}), text_of(type.lanes),
@@ -71,20 +70,47 @@ class Prelude {
 
   /// Only this rounds a product and a sum once, so an expression gives the same bits in whichever kernel it lands.
   /// Clang fuses within an expression and nowhere else; GCC cannot be told that, so it fuses nothing and gets builtins.
+  /// Portable C never fuses, and so gives the same bits on any processor.
   std::string fma(Type type) {
     if (dialect.is_for_gpus()) return function(Op::fma, type.dtype);
-    const bool single = type.dtype == DType::f32;
-    const int bits = 8 * bytes_of(type.dtype) * type.lanes;
-    std::string x86 = text_of("__builtin_ia32_vfmaddp", single ? "s" : "d", bits == 128 ? "" : text_of(bits));
-    x86 += bits == 512 ? "_mask(a, b, c, -1, 4)" : "(a, b, c)";
-    std::string arm = text_of("__builtin_aarch64_fmav", type.lanes, single ? "sf" : "df", "(a, b, c)");
-    if (type.lanes == 1) x86 = arm = single ? "__builtin_fmaf(a, b, c)" : "__builtin_fma(a, b, c)";
-    std::string name = "fma_" + c_type(type);
-    const std::string head = "#define " + name + "(a, b, c) ";
-    define(text_of("#if !defined(__clang__) && defined(__FMA__)\n", head, x86,
-                   "\n#elif !defined(__clang__) && defined(__aarch64__)\n", head, arm, "\n#else\n", head,
-                   "((a) * (b) + (c))\n#endif\n"));
-    return name;
+    const int bits = bits_of(type);
+    std::vector<Spelling> spellings;
+    if (type.lanes == 1 && !dialect.vector_type.empty()) {
+      spellings.push_back({"!defined(__clang__) && (defined(__FMA__) || defined(__aarch64__))",
+                           function(Op::fma, type.dtype) + "(a, b, c)"});
+    }
+    if (bits >= 128) {
+      spellings.push_back({text_of("!defined(__clang__) && defined(", bits == 512 ? "__AVX512F__" : "__FMA__", ")"),
+                           x86_builtin("vfmadd", type) + (bits == 512 ? "_mask(a, b, c, -1, 4)" : "(a, b, c)")});
+    }
+    if (bits == 128) {
+      spellings.push_back(
+          {"!defined(__clang__) && defined(__aarch64__)",
+           text_of("__builtin_aarch64_fmav", type.lanes, type.dtype == DType::f32 ? "sf" : "df", "(a, b, c)")});
+    }
+    return macro("fma_" + c_type(type), "(a, b, c)", spellings, "((a) * (b) + (c))");
+  }
+
+  /// Of a vector. Lane by lane, it stays scalar unless the compiler is told to ignore `errno`.
+  std::string square_root(Type type) {
+    const int bits = bits_of(type);
+    const std::string x86 = x86_builtin("sqrt", type);
+    std::vector<Spelling> spellings{{"defined(__clang__) && __clang_major__ >= 18", "__builtin_elementwise_sqrt(a)"}};
+    if (bits == 128 || bits == 256)
+      spellings.push_back({bits == 128 ? "defined(__SSE2__)" : "defined(__AVX__)", x86 + "(a)"});
+    if (bits == 128) {
+      spellings.push_back(
+          {"!defined(__clang__) && defined(__aarch64__)",
+           text_of("__builtin_aarch64_sqrtv", type.lanes, type.dtype == DType::f32 ? "sf" : "df", "(a)")});
+    }
+    if (bits == 512) {
+      spellings.push_back({"defined(__clang__) && defined(__AVX512F__)", x86 + "(a, 4)"});
+      spellings.push_back({"defined(__AVX512F__)", x86 + "_mask(a, a, -1, 4)"});
+    }
+    std::string lanes;
+    for (int lane = 0; lane < type.lanes; ++lane)
+      lanes += text_of(lane == 0 ? "" : ", ", function(Op::sqrt, type.dtype), "((a)[", lane, "])");
+    return macro("sqrt_" + c_type(type), "(a)", spellings, spelled(dialect.vector_literal, {c_type(type), lanes}));
   }
 
   std::string bitcast(const std::string& value, DType from, DType to) {
@@ -104,8 +130,33 @@ class Prelude {
   [[nodiscard]] const std::string& text() const { return text_; }
 
   const Dialect& dialect;
+  DType index = DType::i64;  ///< the type of indices in the kernel that is being printed
 
  private:
+  struct Spelling {
+    std::string condition;  ///< for the preprocessor
+    std::string text;
+  };
+
+  static int bits_of(Type type) { return 8 * bytes_of(type.dtype) * type.lanes; }
+
+  static std::string x86_builtin(std::string_view stem, Type type) {
+    const int bits = bits_of(type);
+    return text_of("__builtin_ia32_", stem, type.dtype == DType::f32 ? "ps" : "pd", bits == 128 ? "" : text_of(bits));
+  }
+
+  /// Defines `name` as the first of `spellings` that applies, or else as `fallback`.
+  std::string macro(std::string name, std::string_view parameters, const std::vector<Spelling>& spellings,
+                    std::string_view fallback) {
+    const std::string head = text_of("#define ", name, parameters, " ");
+    std::string choices;
+    for (const Spelling& each : spellings)
+      choices += text_of(choices.empty() ? "#if " : "#elif ", each.condition, "\n", head, each.text, "\n");
+    const std::string last = text_of(head, fallback, "\n");
+    define(choices.empty() ? last : text_of(choices, "#else\n", last, "#endif\n"));
+    return name;
+  }
+
   void define(std::string_view definition) {
     if (text_.find(definition) == std::string::npos) text_ += definition;
   }
@@ -127,7 +178,6 @@ class Prelude {
     return text + (text.find_first_of(".e") == std::string::npos ? ".0" : "") + suffix;
   }
 
-  DType index_;
   std::string text_;
 };
 

@@ -20,9 +20,24 @@ void for_each_statement(const std::vector<Statement>& body, const Action& action
   }
 }
 
-/// A GPU's registers have 32 bits, so its indices do too, unless one of them or a part of its sum might not fit.
+/// The buffers that some function stores to.
+inline Nodes written_by(const LoopProgram& program) {
+  Nodes places;
+  for (const Function& function : program.functions) {
+    for_each_statement(function.body, [&](const Statement& statement) {
+      for (const Node target : statement.targets) {
+        if (statement.kind == Statement::Kind::assign && target->op == Op::load) places.push_back(target[0]);
+      }
+    });
+  }
+  Nodes buffers = reachable(places);
+  std::erase_if(buffers, [](Node node) { return node->op != Op::buffer; });
+  return buffers;
+}
+
+/// Where registers have 32 bits, indices do too, unless one of them or a part of its sum might not fit.
 inline DType index_type_for(const LoopProgram& program, const Dialect& dialect) {
-  if (!dialect.is_for_gpus()) return DType::i64;
+  if (!dialect.prefers_narrow_indices) return DType::i64;
   Nodes roots;
   for (const Function& function : program.functions) {
     roots = joined(std::move(roots), function.parameters);
@@ -43,22 +58,27 @@ inline DType index_type_for(const LoopProgram& program, const Dialect& dialect) 
 
 class Renderer {
  public:
-  Renderer(const LoopProgram& program, const Dialect& dialect)
+  /// Several kernels may share a `prelude`. On a CPU the name of each function starts with `prefix`.
+  Renderer(const LoopProgram& program, Prelude& prelude, std::string prefix)
       : program_(program),
-        dialect_(dialect),
+        dialect_(prelude.dialect),
+        prefix_(std::move(prefix)),
         buffers_(joined(program.arguments, program.scratch)),
-        prelude_(dialect, index_type_for(program, dialect)) {}
+        written_(joined(written_by(program), program.scratch)),
+        prelude_(prelude) {
+    prelude.index = index_type_for(program, dialect_);
+  }
 
-  std::string render() && {
+  /// On a CPU each takes the arguments, the scratch buffers and then its own parameters.
+  std::string functions() && {
     for (const Function& function : program_.functions) {
       if (dialect_.is_for_gpus()) {
         print_gpu_entry(function);
-        continue;
+      } else {
+        print_function(function);
       }
-      print_function(function);
-      if (function.tasks > 0) print_entry(function);
     }
-    return prelude_.text() + text_;
+    return std::move(text_);
   }
 
  private:
@@ -76,28 +96,18 @@ class Renderer {
     line("}");
   }
 
-  /// Functions stay out of line so that a tile has the registers to itself.
+  [[nodiscard]] const char* qualifier_of(Node buffer) const { return contains(written_, buffer) ? "" : "const "; }
+
   void print_function(const Function& function) {
     std::vector<std::string> parameters;
     for (const Node buffer : buffers_)
-      parameters.push_back(text_of(c_type(buffer->type), " restrict ", c_buffer_name(buffer)));
+      parameters.push_back(text_of(qualifier_of(buffer), c_type(buffer->type), " restrict ", c_buffer_name(buffer)));
     for (const Node axis : function.parameters)
-      parameters.push_back("i64 " + ExpressionPrinter(prelude_, axis, {}).print());
+      parameters.push_back(text_of(prelude_.type(axis->type), " ", printer(axis).print()));
     temporaries_ = 0;
     line("");
-    print_block(
-        text_of("static __attribute__((noinline)) void do_", function.name, "(", comma_separated(parameters), ")"),
-        function.body);
-  }
-
-  void print_entry(const Function& function) {
-    std::vector<std::string> arguments(program_.arguments.size());
-    for (std::size_t i = 0; i < arguments.size(); ++i) arguments[i] = text_of("arguments[", i, "]");
-    const std::vector<i64> offsets = scratch_offsets(program_);
-    for (std::size_t i = 0; i < program_.scratch.size(); ++i)
-      arguments.push_back(text_of("(void*)((char*)scratch + ", offsets[i], ")"));
-    line(text_of("\nvoid ", function.name, "(void* const* arguments, i64 task, void* scratch) {"));
-    line(text_of("  do_", function.name, "(", comma_separated(arguments), ", task);\n}"));
+    print_block(text_of(dialect_.subroutine, " ", prefix_, function.name, "(", comma_separated(parameters), ")"),
+                function.body);
   }
 
   std::string element_type(Node buffer) {
@@ -105,16 +115,10 @@ class Renderer {
   }
 
   void print_gpu_entry(const Function& function) {
-    Nodes written;
-    for_each_statement(function.body, [&](const Statement& statement) {
-      for (const Node target : statement.targets) {
-        if (statement.kind == Statement::Kind::assign && target->op == Op::load) written.push_back(target[0]);
-      }
-    });
     std::vector<std::string> parameters;
     std::vector<std::string> opening;
     for (const Node buffer : program_.arguments) {
-      const std::string type = text_of(contains(written, buffer) ? "" : "const ", element_type(buffer));
+      const std::string type = text_of(qualifier_of(buffer), element_type(buffer));
       const std::string position = text_of(parameters.size());
       parameters.push_back(spelled(dialect_.parameter, {type, c_buffer_name(buffer), position}));
       opening.push_back(spelled(dialect_.binding, {type, c_buffer_name(buffer), position}));
@@ -138,14 +142,22 @@ class Renderer {
                 function.body, opening);
   }
 
+  [[nodiscard]] bool is_idle(const Statement& statement) const {
+    if (statement.kind == Statement::Kind::prefetch) return dialect_.prefetch.empty();
+    if (statement.kind == Statement::Kind::branch && is_literal(statement.values[0], false)) return true;
+    if (statement.kind != Statement::Kind::branch && statement.kind != Statement::Kind::loop) return false;
+    return std::all_of(statement.body.begin(), statement.body.end(),
+                       [this](const Statement& each) { return is_idle(each); });
+  }
+
   void print_statement(const Statement& statement) {
-    if (statement.kind == Statement::Kind::branch && (statement.body.empty() || is_literal(statement.values[0], false)))
-      return;
+    if (is_idle(statement)) return;
     const std::vector<std::string> values = evaluate(statement);
     switch (statement.kind) {
       case Statement::Kind::loop: {
         const std::string index = printer(statement.targets[0]).print();
-        if (statement.detail > 0) line(spelled(dialect_.unroll, {text_of(statement.detail)}));
+        if (statement.detail > 0 && !dialect_.unroll.empty())
+          line(spelled(dialect_.unroll, {text_of(statement.detail)}));
         return print_block(text_of("for (", prelude_.type({DType::index}), " ", index, " = ", values[0], "; ", index,
                                    " < ", values[1], "; ++", index, ")"),
                            statement.body);
@@ -155,11 +167,12 @@ class Renderer {
       case Statement::Kind::assign:
         for (std::size_t i = 0; i < values.size(); ++i) line(printer(statement.targets[i]).assignment(values[i]));
         return;
-      case Statement::Kind::prefetch:
+      case Statement::Kind::prefetch: {
+        const bool is_early = static_cast<Fetch>(statement.detail) == Fetch::for_later;
         for (const std::string& pointer : values)
-          line(text_of("__builtin_prefetch(", pointer,
-                       static_cast<Fetch>(statement.detail) == Fetch::for_later ? ", 0, 2);" : ", 1);"));
+          line(spelled(dialect_.prefetch, {pointer, is_early ? "0" : "1", is_early ? "2" : "3"}));
         return;
+      }
       case Statement::Kind::barrier: return line(std::string(dialect_.barrier));
       case Statement::Kind::copy:
         return line(text_of(prelude_.intrinsic("copy_async("), printer(statement.targets[0]).pointer(), ", ",
@@ -170,7 +183,7 @@ class Renderer {
       case Statement::Kind::call: {
         std::vector<std::string> arguments;
         for (const Node buffer : buffers_) arguments.push_back(c_buffer_name(buffer));
-        return line(text_of("do_", item(program_.functions, statement.detail).name, "(", comma_separated(arguments),
+        return line(text_of(prefix_, item(program_.functions, statement.detail).name, "(", comma_separated(arguments),
                             ", ", comma_separated(values), ");"));
       }
     }
@@ -253,17 +266,34 @@ class Renderer {
 
   const LoopProgram& program_;
   const Dialect& dialect_;
+  std::string prefix_;
   Nodes buffers_;
-  Prelude prelude_;
+  Nodes written_;
+  Prelude& prelude_;
   std::string text_;
   std::size_t depth_ = 0;
   int temporaries_ = 0;
   std::unordered_map<int, std::string> texts_;  ///< of the nodes of the current statement
 };
 
-/// Each entry gets the signature that `Launch` describes.
+/// Gives a CPU's `function` the signature that `Launch` describes.
+inline std::string c_entry(const LoopProgram& program, const Function& function) {
+  std::vector<std::string> arguments(program.arguments.size());
+  for (std::size_t i = 0; i < arguments.size(); ++i) arguments[i] = text_of("arguments[", i, "]");
+  const std::vector<i64> offsets = scratch_offsets(program);
+  for (std::size_t i = 0; i < program.scratch.size(); ++i)
+    arguments.push_back(text_of("(void*)((char*)scratch + ", offsets[i], ")"));
+  return text_of("\nvoid ", function.name, "(void* const* arguments, i64 task, void* scratch) {\n  do_", function.name,
+                 "(", comma_separated(arguments), ", task);\n}\n");
+}
+
 inline std::string render(const LoopProgram& program, Language language) {
-  return Renderer(program, dialect_of(language)).render();
+  Prelude prelude(dialect_of(language));
+  std::string text = Renderer(program, prelude, "do_").functions();
+  for (const Function& function : program.functions) {
+    if (language == Language::c && function.tasks > 0) text += c_entry(program, function);
+  }
+  return text_of(prelude.dialect.preamble, prelude.text(), text);
 }
 
 }  // namespace tinygrad::detail

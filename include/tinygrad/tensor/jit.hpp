@@ -61,6 +61,12 @@ auto results_from(const Cells& cells) {
 
 namespace typed {
 
+/// A call as the engine takes it. It is valid as long as the function that it came from.
+struct Traced {
+  Cells arguments;
+  TracedCall callable;
+};
+
 /// Copies share the callable and its recordings.
 template <class Callable>
 class Replayer {
@@ -69,19 +75,23 @@ class Replayer {
 
  protected:
   template <class... Tensors>
+  using Returned = std::remove_cvref_t<std::invoke_result_t<Callable&, Tensors&...>>;
+
+  template <class... Tensors>
   auto call(const Tensors&... arguments) const {
-    using Returned = std::remove_cvref_t<std::invoke_result_t<Callable&, Tensors&...>>;
-    static_assert(is_replayable<Returned>(), "jit: the callable returns nothing, a tensor or a tuple of tensors");
-    if constexpr (is_replayable<Returned>()) return replay<Returned>(arguments...);
+    const Traced traced = trace(arguments...);
+    if constexpr (is_replayable<Returned<Tensors...>>())
+      return results_from<Returned<Tensors...>>(call_recorded(*recordings_, traced.arguments, traced.callable));
   }
 
- private:
-  template <class Returned, class... Tensors>
-  auto replay(const Tensors&... arguments) const {
-    const auto traced = [this](const Cells& stand_ins) -> Cells {
+  template <class... Tensors>
+  Traced trace(const Tensors&... arguments) const {
+    static_assert(is_replayable<Returned<Tensors...>>(),
+                  "jit: the callable returns nothing, a tensor or a tuple of tensors");
+    const auto callable = [this](const Cells& stand_ins) -> Cells {
       [[maybe_unused]] auto next = stand_ins.begin();
       std::tuple<Tensors...> handles{Access::handle<Tensors>(*next++)...};
-      if constexpr (std::is_void_v<Returned>) {
+      if constexpr (std::is_void_v<Returned<Tensors...>> || !is_replayable<Returned<Tensors...>>()) {
         std::apply(*callable_, handles);
         return {};
       } else {
@@ -89,9 +99,10 @@ class Replayer {
                           as_tuple(std::apply(*callable_, handles)));
       }
     };
-    return results_from<Returned>(call_recorded(*recordings_, {cell_of(arguments)...}, traced));
+    return {{cell_of(arguments)...}, callable};
   }
 
+ private:
   std::shared_ptr<Callable> callable_;
   std::shared_ptr<Recordings> recordings_ = make_recordings();
 };
@@ -105,11 +116,16 @@ class Jit : public Replayer<Callable> {
   auto operator()(const Given&... arguments) const {
     return this->call(passed_as(arguments)...);
   }
+
+  template <class... Given>
+  friend Traced traced_call(const Jit& function, const Given&... arguments) {
+    return function.trace(passed_as(arguments)...);
+  }
 };
 
 /// A callable with one signature lends it, so that numbers, literals and expressions convert at the call.
-template <class Callable, class Returned, class... Parameters>
-class Jit<Callable, std::function<Returned(Parameters...)>> : public Replayer<Callable> {
+template <class Callable, class Result, class... Parameters>
+class Jit<Callable, std::function<Result(Parameters...)>> : public Replayer<Callable> {
   static constexpr bool takes_tensors = (TensorHandle<std::remove_cvref_t<Parameters>> && ...);
   static_assert(takes_tensors,
                 "jit: parameters are tensors; take a number as Tensor<float> or Tensor<int>, or a replay would not see "
@@ -120,6 +136,11 @@ class Jit<Callable, std::function<Returned(Parameters...)>> : public Replayer<Ca
 
   auto operator()(const std::remove_cvref_t<Parameters>&... arguments) const {
     if constexpr (takes_tensors) return this->call(arguments...);
+  }
+
+  friend Traced traced_call(const Jit& function, const std::remove_cvref_t<Parameters>&... arguments) {
+    if constexpr (takes_tensors) return function.trace(arguments...);
+    return {};
   }
 };
 

@@ -63,7 +63,7 @@ inline Nodes epilogue_streams(const Kernel& kernel, const Matmul& matmul) {
 /// The largest tile that leaves a register for each vector of B and two for A, and without FMA two for products. Its
 /// rows fit one set of the L1 cache.
 inline void choose_tile(MatmulTiling& tiling, const Matmul& matmul, const Target& target) {
-  tiling.width = target.vector_bytes / bytes_of(matmul.sum.dtype());
+  tiling.width = std::max(target.vector_bytes / bytes_of(matmul.sum.dtype()), 1);
   const i64 needed = ceil_div(volume(matmul.n), tiling.width);
   const i64 usual = target.vector_registers >= 32 ? 4 : 2;
   tiling.vectors = static_cast<int>(needed <= usual + 1 ? needed : usual);

@@ -12,7 +12,7 @@ namespace tinygrad::detail {
 
 /// The C library has these for scalars only. Compilers turn those that have an instruction back into vectors.
 inline bool is_lane_by_lane(Node x) {
-  const bool library_function = info(x->op).accepts == Accepts::floats && x->op != Op::fma;
+  const bool library_function = info(x->op).accepts == Accepts::floats && x->op != Op::fma && x->op != Op::sqrt;
   return library_function || x->op == Op::rem || (x->op == Op::div && is_integer(x.dtype()));
 }
 

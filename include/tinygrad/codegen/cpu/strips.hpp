@@ -17,7 +17,7 @@ inline int lanes_for(const Kernel& kernel, const Target& target) {
   for (const Node node : kernel.nodes()) {
     if (node.dtype() == DType::f64) widest = 8;
   }
-  return target.vector_bytes / widest;
+  return std::max(target.vector_bytes / widest, 1);
 }
 
 /// One vector's worth of points.
