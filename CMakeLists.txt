@@ -32,6 +32,7 @@ target_compile_definitions(tinygrad_compiled PUBLIC TINYGRAD_SEPARATE_COMPILATIO
 target_link_libraries(tinygrad_compiled PUBLIC tinygrad::tinygrad)
 
 include(cmake/export.cmake)
+include(cmake/mpi.cmake)
 
 if(TINYGRAD_LIBCLANG)
   add_subdirectory(cmake/clang_module)

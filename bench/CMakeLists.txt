@@ -57,6 +57,10 @@ foreach(name IN ITEMS resnet efficientnet)
   target_include_directories(bench_${name} SYSTEM PRIVATE ${TINYGRAD_CLI11_INCLUDE_DIR})
 endforeach()
 
+if(TARGET tinygrad::mpi)
+  target_link_libraries(bench_resnet PRIVATE tinygrad::mpi)
+endif()
+
 set(batch "[1-9][0-9]*")
 compile_sizes(resnet TINYGRAD_BENCH_RESNET_BATCHES "8;64" ${batch} "Batch sizes besides 8 and 64")
 compile_sizes(efficientnet TINYGRAD_BENCH_EFFICIENTNET_BATCHES 8 ${batch} "Batch sizes besides 8")

@@ -1,4 +1,6 @@
 // Times a training step, under `jit`, of the first two bottleneck blocks of each of ResNet-50's four layers.
+// Under mpirun each rank has a batch of its own, and the gradients are averaged.
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <cstdio>
@@ -6,7 +8,7 @@
 #include <limits>
 #include <optional>
 #include <string>
-#include <tinygrad.hpp>
+#include <tinygrad/distributed.hpp>
 #include <tinygrad/models/resnet.hpp>
 #include <utility>
 #include <vector>
@@ -29,6 +31,7 @@ struct Options {
   bool batchnorm = false;
   bool no_updates = false;
   bool half = false;
+  bool synced = false;
   int steps = 1;
   int batch = 8;
   int tries = 5;
@@ -79,13 +82,13 @@ auto activations() {
 }
 
 /// Block `Index` of layer `Layer`, both counted from 1, with activations of type `T`.
-template <int Layer, int Index, int Batch, class T>
+template <int Layer, int Index, int Batch, class T, auto... NormTags>
 Subject block_subject(const Options& options) {
   constexpr std::int64_t width = 32 << Layer;
   constexpr std::int64_t step = Index == 1 && Layer > 1 ? 2 : 1;
   constexpr std::int64_t in = width * (Index == 1 ? step : 4);
   constexpr std::int64_t side = Layer == 1 ? 112 : (112 >> Layer) * step;
-  using Block = models::Bottleneck<in, width, step>;
+  using Block = models::Bottleneck<in, width, step, float, NormTags...>;
 
   if (!options.conv_only) return subject_of(Block(), activations<T, Batch, in, side>(), !options.no_updates);
   MiddleConv<Block> middle;
@@ -100,8 +103,11 @@ Subject subject_at(int position, const Options& options) {
     bench::with_size(position, std::make_integer_sequence<int, block_count>(), [&]<int Position> {
       constexpr int layer = Position / 2 + 1;
       constexpr int index = Position % 2 + 1;
-      subject = options.half ? block_subject<layer, index, Batch, half>(options)
-                             : block_subject<layer, index, Batch, float>(options);
+      const auto of_type = [&]<class T>(T /*element*/) {
+        return options.synced ? block_subject<layer, index, Batch, T, synced>(options)
+                              : block_subject<layer, index, Batch, T>(options);
+      };
+      subject = options.half ? of_type(half()) : of_type(float());
     });
   });
   return subject;
@@ -115,12 +121,21 @@ struct Measurement {
   double kernels = 0;
 };
 
+double slowest_of(double own_ms) {
+  double slowest = 0;
+  for (const Tensor<float>& ms : dist::all_gather(Tensor<float>(own_ms)))
+    slowest = std::max<double>(slowest, ms.item());
+  return slowest;
+}
+
 Measurement measure(const Subject& subject, const Options& options) {
   realize(subject.input, subject.state);
+  dist::broadcast_state(subject.state);
   const nn::optim::SGD optimizer(subject.parameters, {.lr = options.batch / 128.0});
   const auto replay = jit([&] {
     for (int step = 0; step < options.steps; ++step) {
       const std::vector<AnyTensor> results = subject.backward();
+      dist::average_gradients(subject.parameters);
       if (!options.no_updates) optimizer.step();
       // Unread results would be dropped, and equal steps merged, were each step not realized.
       realize(results, subject.state, nn::get_state_dict(optimizer));
@@ -133,11 +148,13 @@ Measurement measure(const Subject& subject, const Options& options) {
   replay();
   Measurement best;
   for (int attempt = 0; attempt < options.tries; ++attempt) {
+    slowest_of(0);  // The ranks start together.
     reset_counters();
     bench::Stopwatch watch;
     replay();
-    const double ms = watch.lap_ms() / options.steps;
+    const double own_ms = watch.lap_ms() / options.steps;
     const Counters counted = counters();
+    const double ms = slowest_of(own_ms);
     if (ms >= best.best_ms) continue;
     best = {.best_ms = ms,
             .flops = static_cast<double>(counted.flops) / options.steps,
@@ -153,23 +170,28 @@ std::string shape_text(const AnyTensor& x) {
   return text;
 }
 
-void print_settings(const Options& options) {
+void print_heading(const Options& options, int ranks) {
   const char* part = "whole blocks";
   if (options.conv_only) part = options.batchnorm ? "3x3 convolution, BatchNorm and ReLU" : "3x3 convolution and ReLU";
   std::printf("ResNet-50, %s: batch %d, %s activations, %s, steps per replay %d, tries %d\n", part, options.batch,
               options.half ? "half" : "float", options.no_updates ? "no updates" : "SGD", options.steps, options.tries);
+  if (ranks > 1)
+    std::printf("%d ranks, with statistics %s; the figures are one rank's\n", ranks,
+                options.synced ? "synced" : "per rank");
+  std::printf("%-5s %16s %10s %8s %8s %8s\n", "block", "input", "best ms", "TFLOP/s", "GB used", "kernels");
 }
 
 void benchmark(const Options& options) {
-  manual_seed(0);
-  print_settings(options);
-  std::printf("%-5s %16s %10s %8s %8s %8s\n", "block", "input", "best ms", "TFLOP/s", "GB used", "kernels");
+  const dist::World world;
+  manual_seed(static_cast<std::uint64_t>(world.rank()));
+  if (world.rank() == 0) print_heading(options, world.size());
   for (int position = 0; position < block_count; ++position) {
     const std::string& name = block_names[static_cast<std::size_t>(position)];
     if (!options.block.empty() && options.block != name) continue;
     std::fflush(stdout);
     const Subject subject = subject_at(position, options);
     const Measurement step = measure(subject, options);
+    if (world.rank() != 0) continue;
     std::printf("%-5s %16s %10.2f %8.4f %8.3f %8.4g\n", name.c_str(), shape_text(subject.input).c_str(), step.best_ms,
                 step.flops / step.best_ms / 1e9, step.peak_bytes / 1e9, step.kernels);
   }
@@ -188,6 +210,7 @@ int main(int argc, char** argv) {
   command_line.add_flag("--batchnorm", options.batchnorm, "Keep the BatchNorm between those two")->needs(conv_only);
   command_line.add_flag("--no-updates", options.no_updates, "No SGD or running statistics, but still every gradient");
   command_line.add_flag("--half", options.half, "Half activations over float weights");
+  command_line.add_flag("--synced", options.synced, "BatchNorm over all ranks; bench/run takes --ranks N");
   bench::add_number(command_line, "--steps", options.steps, "Training steps in one replay");
   CLI::Option* batch = bench::add_number(command_line, "--batch", options.batch, "Images in a step");
   bench::require_compiled(batch, Batches(), "TINYGRAD_BENCH_RESNET_BATCHES");

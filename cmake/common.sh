@@ -8,6 +8,7 @@ build=$root/build
 # What every example with published weights needs, and what they need between them.
 model_packages=(ca-certificates libcli11-dev libcurl4-openssl-dev libssl-dev nlohmann-json3-dev)
 example_packages=("${model_packages[@]}" libpcre2-dev libstb-dev)
+mpi_packages=(libopenmpi-dev openmpi-bin)
 opencl_packages=(ocl-icd-opencl-dev opencl-clhpp-headers)
 
 die() {
@@ -42,6 +43,24 @@ install_packages() {
 install_toolchain() {
   if [[ ${TINYGRAD_DEVICE:-} == CL* ]]; then set -- "$@" "${opencl_packages[@]}"; fi
   install_packages g++ cmake ninja-build libboost-dev libclang-dev libclang-cpp-dev llvm-dev "$@"
+}
+
+# Usage: launch DEFAULT_RANKS PROGRAM ARGUMENTS... Runs it under mpirun, with as many ranks as `--ranks N` asks for.
+launch() {
+  local ranks=$1 command=()
+  shift
+  while (($# > 0)); do
+    case $1 in
+      --ranks=*) ranks=${1#*=} ;;
+      --ranks) ranks=${2:-} && shift ;;
+      -h | --help) exec "${command[@]}" --help ;;
+      *) command+=("$1") ;;
+    esac
+    shift || true
+  done
+  [[ $ranks =~ ^[1-9][0-9]*$ ]] || die "--ranks needs a whole number above 0, got \"$ranks\""
+  ((ranks > 1)) || exec "${command[@]}"
+  exec mpirun --allow-run-as-root --oversubscribe -n "$ranks" "${command[@]}"
 }
 
 build_targets() {

@@ -68,6 +68,10 @@ add_example(finetune command_line download tokenizer)
 add_example(classify command_line download image)
 add_example(export_gpt2 command_line download tokenizer)
 add_example(export_gru command_line)
+if(TARGET tinygrad::mpi)
+  add_example(train_parallel command_line)
+  target_link_libraries(example_train_parallel PRIVATE tinygrad::mpi)
+endif()
 
 # A C program on a library that an example exports at build time.
 enable_language(C)
@@ -79,5 +83,5 @@ set_property(SOURCE gpt2/main.cpp finetune/main.cpp export_gpt2/main.cpp
   PROPERTY COMPILE_DEFINITIONS EXAMPLES_GPT2_CONFIG=gpt2_${TINYGRAD_GPT2_SIZE})
 # These run once, or only record what kernels then do, so optimising them would only slow the build.
 set_property(SOURCE support/command_line.cpp support/download.cpp backend/main.cpp gpt2/main.cpp
-  finetune/main.cpp classify/main.cpp export_gpt2/main.cpp export_gru/main.cpp
+  finetune/main.cpp classify/main.cpp export_gpt2/main.cpp export_gru/main.cpp train_parallel/main.cpp
   PROPERTY COMPILE_OPTIONS -O0)

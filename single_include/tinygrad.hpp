@@ -102,36 +102,11 @@ struct WordsHash {
 
 }  // namespace tinygrad::detail
 
-// ---- tinygrad/tensor/tensor.hpp ----
+// ---- tinygrad/nn/collectives.hpp ----
 
-// The tensor: a handle to a lazy value, whose element type and shape are part of its type.
-
-#include <cstddef>
-#include <cstdint>
-#include <initializer_list>
-#include <iterator>
-#include <memory>
-#include <type_traits>
-#include <utility>
-
-// ---- tinygrad/tensor/operations.hpp ----
-
-// The base of tensors and expressions: their compile-time facts, every family of operations, and reading back.
-
-#include <array>
-#include <cstddef>
-#include <cstdint>
-#include <iosfwd>
-#include <memory>
-#include <span>
-#include <vector>
-
-// ---- tinygrad/tensor/device.hpp ----
-
-// Where tensors live and kernels run.
+// Sums, broadcasts and gathers over all ranks, with their gradients. Each `purpose` is as in `Collective`.
 
 #include <string>
-#include <vector>
 
 // ---- tinygrad/engine/api.hpp ----
 
@@ -144,14 +119,13 @@ struct WordsHash {
 #include <string>
 #include <vector>
 
-// ---- tinygrad/io/array.hpp ----
+// ---- tinygrad/base/collective.hpp ----
 
-// What a file holds, in terms that need no tensors.
+// What the ranks of a job do together to one buffer each, in place.
 
-#include <cstddef>
-#include <memory>
+#include <cstdint>
 #include <string>
-#include <vector>
+#include <string_view>
 
 // ---- tinygrad/base/dtype.hpp ----
 
@@ -228,6 +202,48 @@ constexpr DType promote(DType a, DType b) {
 }
 
 }  // namespace tinygrad::detail
+
+namespace tinygrad::detail {
+
+struct Collective {
+  enum class Kind : std::uint8_t {
+    all_reduce,  ///< a sum, of elements of 4 or 8 bytes
+    broadcast,
+    all_gather,  ///< the buffer has a part for each rank
+  };
+
+  Kind kind = Kind::all_reduce;
+  int root = 0;
+  std::string purpose =
+      {};  ///< lines that say what it is for. Ranks compare them, and an error shows those that differ.
+  DType dtype = DType::f32;
+  i64 elements = 0;
+
+  [[nodiscard]] i64 bytes() const { return elements * bytes_of(dtype); }
+
+  [[nodiscard]] std::string_view name() const {
+    return kind == Kind::all_reduce ? "all_reduce" : kind == Kind::broadcast ? "broadcast" : "all_gather";
+  }
+};
+
+/// A process's place in its job.
+struct Ranks {
+  int own = 0;
+  int count = 1;
+
+  friend bool operator==(const Ranks&, const Ranks&) = default;
+};
+
+}  // namespace tinygrad::detail
+
+// ---- tinygrad/io/array.hpp ----
+
+// What a file holds, in terms that need no tensors.
+
+#include <cstddef>
+#include <memory>
+#include <string>
+#include <vector>
 
 namespace tinygrad::detail::io {
 
@@ -743,7 +759,7 @@ enum class Op : std::uint8_t {
   add, sub, mul, div, rem, pow, max, min, logaddexp, gate, bit_and, bit_or, bit_xor, shl, shr,
   less, less_equal, equal, random_bits, where, fma,
   reshape, permute, expand, window, fold, gather,
-  contiguous, cat, reduce, scan, contract, scatter, argsort,
+  contiguous, cat, reduce, scan, contract, scatter, argsort, collective,
   axis, affine, index_div, index_mod, to_index, buffer, offset, load, variable, pack, extract, shuffle,
   exchange, fragments, matrix_fma,
 };
@@ -833,13 +849,14 @@ inline constexpr OpInfo op_table[] = {
     {Op::fold, "fold", Family::view, 1, Accepts::any, 2},      // the same; undoes a window
     {Op::gather, "gather", Family::view, 2, Accepts::any, 4},  // the axis; an index out of range reads 0
 
-    {Op::contiguous, "contiguous", Family::stored, 1},  // an axis order, or nothing for any
-    {Op::cat, "cat", Family::stored, -1},               // the axis
-    {Op::reduce, "reduce", Family::stored, 1},          // the combining Op; over the axes that shrink to 1
-    {Op::scan, "scan", Family::stored, 1},              // the combining Op, the axis
-    {Op::contract, "contract", Family::stored, 2},      // a Contraction
-    {Op::scatter, "scatter", Family::stored, 3},        // the combining Op (`where` replaces), the axis
-    {Op::argsort, "argsort", Family::stored, 1},        // the axis; stable and rising
+    {Op::contiguous, "contiguous", Family::stored, 1},   // an axis order, or nothing for any
+    {Op::cat, "cat", Family::stored, -1},                // the axis
+    {Op::reduce, "reduce", Family::stored, 1},           // the combining Op; over the axes that shrink to 1
+    {Op::scan, "scan", Family::stored, 1},               // the combining Op, the axis
+    {Op::contract, "contract", Family::stored, 2},       // a Contraction
+    {Op::scatter, "scatter", Family::stored, 3},         // the combining Op (`where` replaces), the axis
+    {Op::argsort, "argsort", Family::stored, 1},         // the axis; stable and rising
+    {Op::collective, "collective", Family::stored, -1},  // a Collective, on the operands joined along axis 0
 
     {Op::axis, "axis", Family::kernel, 0},            // its id, lowest and highest value
     {Op::affine, "affine", Family::kernel, -1},       // a coefficient for each operand, then the constant
@@ -923,6 +940,7 @@ struct Value {
   std::atomic<u64> replaces{0};           ///< the serial of the value that its cell held before
   std::atomic<bool> pending{false};       ///< assigned, and waiting for the thread's next realize
   std::atomic<bool> is_parameter{false};  ///< stored at first use rather than fused into its reader
+  std::atomic<bool> is_urgent{false};     ///< computed as soon as its operands are, not where it was written
 };
 
 /// A value and how gradients flow back from it: what the untyped operations take and return.
@@ -1166,6 +1184,16 @@ TINYGRAD_API Var to_device(const Var& x, const Placement* device);
 /// Moves the tensor that all its handles see, with its gradient.
 TINYGRAD_API void move_cell(const Ref<Cell>& cell, const Placement& device);
 
+// Several processes.
+class Group;
+TINYGRAD_API Ranks ranks();
+TINYGRAD_API void join_group(Group* group);
+/// Sets the CPU's threads, unless the environment does, and makes a default GPU this rank's own.
+TINYGRAD_API void take_share_of_host(int threads, int local_rank);
+TINYGRAD_API const Placement* device_for_rank(const std::string& backend, int local_rank);
+/// Of `parts` joined along axis 0, and without a gradient. Outside a recording it is done when this returns.
+TINYGRAD_API Var exchange(const Collective& collective, const std::vector<Var>& parts, bool is_urgent = false);
+
 // Files.
 enum class FileFormat : std::uint8_t { safetensors, npy, npz, torch };
 TINYGRAD_API std::vector<io::Array> read_arrays(FileFormat format, const std::string& path);
@@ -1173,68 +1201,6 @@ TINYGRAD_API void write_arrays(FileFormat format, const std::string& path, const
 
 }  // namespace detail
 }  // namespace tinygrad
-
-namespace tinygrad {
-
-class Device;
-
-namespace detail {
-inline tinygrad::Device device_of(const Var& x);
-inline const Placement* placement_of(const tinygrad::Device& device);
-}  // namespace detail
-
-class Device {
- public:
-  /// Takes "CPU", "CL", "CUDA" or "METAL", with an optional ":N". Throws for a device that is not there, and says why.
-  static Device get(const std::string& name) { return Device(detail::find_device(name)); }
-
-  /// The devices of this machine. None is opened.
-  static std::vector<DeviceInfo> list() { return detail::list_devices(); }
-
-  /// Where new tensors go, on all threads.
-  static Device get_default() { return Device(detail::default_device()); }
-  static void set_default(const Device& device) { detail::set_default_device(*device.placement_); }
-
-  [[nodiscard]] const std::string& name() const { return placement_->name; }
-
-  /// Returns when all work given to this device is done.
-  void synchronize() const { detail::synchronize(*placement_); }
-
-  friend bool operator==(const Device&, const Device&) = default;
-
- private:
-  friend Device detail::device_of(const detail::Var& x);
-  friend const detail::Placement* detail::placement_of(const Device& device);
-
-  explicit Device(const detail::Placement* placement) : placement_(placement) {}
-
-  const detail::Placement* placement_;
-};
-
-namespace detail {
-
-inline tinygrad::Device device_of(const Var& x) {
-  return tinygrad::Device(x.value->device != nullptr ? x.value->device : default_device());
-}
-inline const Placement* placement_of(const tinygrad::Device& device) { return device.placement_; }
-
-/// A new tensor that has no device yet, on the default one.
-TINYGRAD_OUTLINE inline Var placed(const Var& x) {
-  return x.value->device != nullptr ? x : to_device(x, default_device());
-}
-
-}  // namespace detail
-}  // namespace tinygrad
-
-// ---- tinygrad/tensor/indexing.hpp ----
-
-// Reading and writing at the positions that an integer tensor gives.
-
-// ---- tinygrad/ops/index.hpp ----
-
-// Reading and writing at positions that a tensor gives. An index out of range reads 0 and writes nothing.
-
-#include <vector>
 
 // ---- tinygrad/ops/reduce.hpp ----
 
@@ -1991,6 +1957,139 @@ inline Var argsort(const Var& x, i64 axis, bool falling) {
 
 namespace tinygrad::detail::ops {
 
+/// Narrower types are widened for a sum, so that it rounds once and wraps as the library's own do.
+constexpr DType summed_as(DType dtype) {
+  return bytes_of(dtype) >= 4 ? dtype : is_float(dtype) ? DType::f32 : DType::i32;
+}
+
+inline std::string purpose_of(std::string_view operation, const Var& x) {
+  return text_of(operation, " of ", x.dtype(), x.shape());
+}
+
+inline Var all_reduce(const Var& x, const std::string& purpose) {
+  if (ranks().count == 1) return unshared(x);
+  const Var total = exchange({.purpose = purpose}, {cast(detach(x), summed_as(x.dtype()))});
+  return with_gradient(cast(total, x.dtype()), {x},
+                       [purpose](const Backward& step) { return all_reduce(step.dy, "the gradient of " + purpose); });
+}
+
+inline Var broadcast(const Var& x, int root, const std::string& purpose) {
+  if (ranks().count == 1) return unshared(x);
+  const auto gradient = [root, purpose](const Backward& step) {
+    // A choice rather than plain zeros, so that every rank takes part in a second derivative too.
+    return where(Var(ranks().own == root), all_reduce(step.dy, "the gradient of " + purpose), 0);
+  };
+  return with_gradient(exchange({Collective::Kind::broadcast, root, purpose}, {detach(x)}), {x}, gradient);
+}
+
+/// With a new first axis, for the ranks.
+inline Var all_gather(const Var& x, const std::string& purpose) {
+  if (ranks().count == 1) return unsqueeze(unshared(x), 0);
+  const Var copies = expand(unsqueeze(detach(x), 0), x.shape().inserting(0, ranks().count));
+  const auto gradient = [purpose](const Backward& step) {
+    const Var totals = all_reduce(step.dy, "the gradient of " + purpose);
+    return reshape(slice(totals, 0, ranks().own, 1), step.x[0].shape());
+  };
+  return with_gradient(exchange({Collective::Kind::all_gather, 0, purpose}, {copies}), {x}, gradient);
+}
+
+}  // namespace tinygrad::detail::ops
+
+// ---- tinygrad/tensor/tensor.hpp ----
+
+// The tensor: a handle to a lazy value, whose element type and shape are part of its type.
+
+#include <cstddef>
+#include <cstdint>
+#include <initializer_list>
+#include <iterator>
+#include <memory>
+#include <type_traits>
+#include <utility>
+
+// ---- tinygrad/tensor/operations.hpp ----
+
+// The base of tensors and expressions: their compile-time facts, every family of operations, and reading back.
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <iosfwd>
+#include <memory>
+#include <span>
+#include <vector>
+
+// ---- tinygrad/tensor/device.hpp ----
+
+// Where tensors live and kernels run.
+
+#include <string>
+#include <vector>
+
+namespace tinygrad {
+
+class Device;
+
+namespace detail {
+inline tinygrad::Device device_of(const Var& x);
+inline const Placement* placement_of(const tinygrad::Device& device);
+}  // namespace detail
+
+class Device {
+ public:
+  /// Takes "CPU", "CL", "CUDA" or "METAL", with an optional ":N". Throws for a device that is not there, and says why.
+  static Device get(const std::string& name) { return Device(detail::find_device(name)); }
+
+  /// The devices of this machine. None is opened.
+  static std::vector<DeviceInfo> list() { return detail::list_devices(); }
+
+  /// Where new tensors go, on all threads.
+  static Device get_default() { return Device(detail::default_device()); }
+  static void set_default(const Device& device) { detail::set_default_device(*device.placement_); }
+
+  [[nodiscard]] const std::string& name() const { return placement_->name; }
+
+  /// Returns when all work given to this device is done.
+  void synchronize() const { detail::synchronize(*placement_); }
+
+  friend bool operator==(const Device&, const Device&) = default;
+
+ private:
+  friend Device detail::device_of(const detail::Var& x);
+  friend const detail::Placement* detail::placement_of(const Device& device);
+
+  explicit Device(const detail::Placement* placement) : placement_(placement) {}
+
+  const detail::Placement* placement_;
+};
+
+namespace detail {
+
+inline tinygrad::Device device_of(const Var& x) {
+  return tinygrad::Device(x.value->device != nullptr ? x.value->device : default_device());
+}
+inline const Placement* placement_of(const tinygrad::Device& device) { return device.placement_; }
+
+/// A new tensor that has no device yet, on the default one.
+TINYGRAD_OUTLINE inline Var placed(const Var& x) {
+  return x.value->device != nullptr ? x : to_device(x, default_device());
+}
+
+}  // namespace detail
+}  // namespace tinygrad
+
+// ---- tinygrad/tensor/indexing.hpp ----
+
+// Reading and writing at the positions that an integer tensor gives.
+
+// ---- tinygrad/ops/index.hpp ----
+
+// Reading and writing at positions that a tensor gives. An index out of range reads 0 and writes nothing.
+
+#include <vector>
+
+namespace tinygrad::detail::ops {
+
 /// A negative index counts from the end.
 inline Var from_end(const Var& indices, i64 extent) {
   if (!is_signed(indices.dtype())) return indices;
@@ -2241,7 +2340,7 @@ enum class Key : std::uint8_t {
   axis, shape, dtype, keepdim, correction, descending, top, diagonal, repeats, channels_last,
   slice, length, parts, sizes, classes, pattern, given,
   kernel, stride, padding, output_padding, dilation, groups, ceil_mode, border, interpolation,
-  causal, reduction, exclude_self, no_bias, no_running_stats,
+  causal, reduction, exclude_self, no_bias, synced, no_running_stats,
 };
 // clang-format on
 
@@ -2309,6 +2408,7 @@ struct ceil_mode : Tag<Key::ceil_mode> {};
 struct causal : Tag<Key::causal> {};
 struct exclude_self : Tag<Key::exclude_self> {};
 struct no_bias : Tag<Key::no_bias> {};
+struct synced : Tag<Key::synced> {};
 struct no_running_stats : Tag<Key::no_running_stats> {};
 struct reflect : Tag<Key::border, mirrored> {};
 struct replicate : Tag<Key::border, repeated> {};
@@ -2368,6 +2468,7 @@ inline constexpr detail::tag::causal causal{};
 inline constexpr detail::tag::exclude_self exclude_self{};
 inline constexpr detail::tag::no_bias no_bias{};
 inline constexpr detail::tag::no_running_stats no_running_stats{};
+inline constexpr detail::tag::synced synced{};
 inline constexpr detail::tag::reflect reflect{};
 inline constexpr detail::tag::replicate replicate{};
 inline constexpr detail::tag::circular circular{};
@@ -5806,6 +5907,13 @@ inline void shuffle_rows(std::vector<std::size_t>& order) {
     std::swap(order[left - 1], order[scramble(key + left * golden_ratio) % left]);
 }
 
+/// Gives every rank the order that rank 0 has, as their generators may differ.
+inline void agree_on_rows(std::vector<std::size_t>& order, i64 batch_size) {
+  static_assert(sizeof(std::size_t) == sizeof(u64));
+  const Var own = from_host(DType::u64, {count_of(order)}, order.data(), find_device("CPU"));
+  to_host(ops::broadcast(own, 0, text_of("sharding ", order.size(), " rows in batches of ", batch_size)), order.data());
+}
+
 }  // namespace detail
 
 namespace nn {
@@ -5881,22 +5989,35 @@ class Batches {
   [[nodiscard]] Batches shuffled() const {
     Batches pass = *this;
     detail::shuffle_rows(pass.order_);
+    return ranks_.count > 1 ? pass.sharded() : pass;
+  }
+
+  /// This rank's share. The rows are dealt out in turn, in the order that rank 0 has, and every rank gets as many
+  /// batches as the others. All ranks must call it, and `shuffled` on its result, together.
+  [[nodiscard]] Batches sharded() const {
+    Batches pass = *this;
+    pass.ranks_ = detail::ranks();
+    if (pass.ranks_.count > 1) detail::agree_on_rows(pass.order_, Size);
     return pass;
   }
 
   /// Without a short last batch, whose filler would count in batch statistics.
   [[nodiscard]] Batches drop_last() const {
     Batches pass = *this;
-    pass.order_.resize(order_.size() / rows * rows);
+    pass.order_.resize(order_.size() / rows_of_all() * rows_of_all());
     return pass;
   }
 
   /// How many batches there are.
-  [[nodiscard]] std::size_t size() const { return (order_.size() + rows - 1) / rows; }
+  [[nodiscard]] std::size_t size() const { return (order_.size() + rows_of_all() - 1) / rows_of_all(); }
 
   auto operator[](std::size_t position) const {
     if (position >= size()) detail::fail("batches", "there is no batch ", position, " among ", size());
-    const auto chosen = std::span(order_).subspan(position * rows, std::min(rows, order_.size() - position * rows));
+    const std::size_t end = std::min((position + 1) * rows_of_all(), order_.size());
+    std::vector<std::size_t> chosen;
+    for (std::size_t i = position * rows_of_all() + static_cast<std::size_t>(ranks_.own); i < end;
+         i += static_cast<std::size_t>(ranks_.count))
+      chosen.push_back(order_[i]);
     return std::apply(
         [&](const Columns&... each) {
           return std::tuple{each.template take<Size>(chosen)..., detail::count_of(chosen)};
@@ -5923,8 +6044,11 @@ class Batches {
   [[nodiscard]] Iterator end() const { return {*this, size()}; }
 
  private:
+  [[nodiscard]] std::size_t rows_of_all() const { return rows * static_cast<std::size_t>(ranks_.count); }
+
   std::tuple<Columns...> columns_;
   std::vector<std::size_t> order_;
+  detail::Ranks ranks_;  ///< that share the rows
 };
 
 /// `for (auto [x, y, count] : nn::batches<128>(nn::samples<28, 28>(pixels), nn::labels(digits)).shuffled())`
@@ -5984,6 +6108,9 @@ Batches<Size, Columns...> batches(const Columns&... columns) {
 #include <vector>
 
 namespace tinygrad {
+namespace detail {
+struct ParameterName;
+}  // namespace detail
 
 class AnyTensor {
  public:
@@ -6046,6 +6173,7 @@ class AnyTensor {
 
  private:
   friend detail::typed::Access;
+  friend detail::ParameterName;
 
   explicit AnyTensor(detail::Ref<detail::Cell> cell) : cell_(std::move(cell)) {}
 
@@ -6060,9 +6188,21 @@ class AnyTensor {
   }
 
   detail::Ref<detail::Cell> cell_;
+  detail::Ref<std::string> name_;
 };
 
 namespace detail {
+
+/// A handle from `get_parameters` remembers its name in the module, for errors to give.
+struct ParameterName {
+  static std::string of(const AnyTensor& x) { return x.name_ ? *x.name_ : std::string(); }
+
+  static AnyTensor given(const std::string& name, const Ref<Cell>& cell) {
+    AnyTensor named(cell);
+    *(named.name_ = Ref<std::string>::make()) = name;
+    return named;
+  }
+};
 
 inline Var var_of(const AnyTensor& x) { return typed::Access::lower(x); }
 
@@ -6274,8 +6414,9 @@ template <class... Modules>
 std::vector<AnyTensor> get_parameters(const Modules&... modules) {
   std::vector<AnyTensor> parameters;
   std::unordered_set<const detail::Cell*> seen;
-  detail::Visitor visitor([&](const std::string& /*name*/, const detail::Ref<detail::Cell>& cell) {
-    if (detail::requires_grad(cell) && seen.insert(cell.get()).second) parameters.push_back(detail::any_tensor(cell));
+  detail::Visitor visitor([&](const std::string& name, const detail::Ref<detail::Cell>& cell) {
+    if (detail::requires_grad(cell) && seen.insert(cell.get()).second)
+      parameters.push_back(detail::ParameterName::given(name, cell));
   });
   (visitor.visit("", modules), ...);
   return parameters;
@@ -7538,7 +7679,7 @@ namespace tinygrad {
 namespace detail {
 namespace op {
 
-struct BatchNorm : Layer<Key::no_bias, Key::no_running_stats> {};
+struct BatchNorm : Layer<Key::no_bias, Key::no_running_stats, Key::synced> {};
 struct LayerNorm : Layer<Key::no_bias> {};
 struct GroupNorm : Layer<Key::no_bias> {};
 struct RMSNorm : Layer<> {};
@@ -7616,20 +7757,51 @@ struct batch_norm_inference : Normalizing<1, 2> {
 
 }  // namespace op
 
+/// Of each channel, over all other axes.
+struct BatchStatistics {
+  Var mean;
+  Var variance;
+  i64 count;
+};
+
 /// The scheduler finds that these are the sums that normalising has already taken.
-TINYGRAD_OUTLINE inline void update_running_statistics(const Var& input, double momentum,
-                                                       const Cells& mean_variance_count) {
-  const Override no_history(thread_context().no_grad, true);
+TINYGRAD_OUTLINE inline BatchStatistics batch_statistics(const Var& input) {
   const Var x = ops::cast(input, computed_as(float_for(input.dtype())));
   const Ints others = row_major(x.rank()).erasing(1);
-  const auto count = static_cast<double>(x.shape().picking(others).product());
-  const auto move_toward = [&](const Ref<Cell>& cell, const Var& batch) {
+  return {ops::mean(x, others), ops::variance(x, others, true, 0), x.shape().picking(others).product()};
+}
+
+/// The ranks exchange means and variances rather than sums of squares, whose difference would lose digits.
+TINYGRAD_OUTLINE inline BatchStatistics statistics_of_all_ranks(const Var& input) {
+  const BatchStatistics own = batch_statistics(input);
+  const Var both = ops::all_gather(ops::cat({own.mean, own.variance}, 0), ops::purpose_of("a synced BatchNorm", input));
+  const Var means = ops::slice(both, 1, 0, 1);
+  const Var mean = ops::mean(means, {0});
+  const Var variance = ops::mean(ops::slice(both, 1, 1, 1) + ops::square(means - mean), {0});
+  return {ops::reshape(mean, own.mean.shape()), ops::reshape(variance, own.mean.shape()), own.count * ranks().count};
+}
+
+/// `bias` may be missing.
+TINYGRAD_OUTLINE inline Var normalized_by(const BatchStatistics& batch, const Var& x, double eps, const Var& weight,
+                                          const Var& bias) {
+  const DType working = batch.mean.dtype();
+  const auto per_channel = [&](const Var& vector) { return ops::along(ops::cast(vector, working), 1, x.rank()); };
+  const Var scaled =
+      (ops::cast(x, working) - batch.mean) * (ops::rsqrt(batch.variance + ops::number(eps)) * per_channel(weight));
+  return ops::cast(bias ? scaled + per_channel(bias) : scaled, float_for(x.dtype()));
+}
+
+TINYGRAD_OUTLINE inline void update_running_statistics(const BatchStatistics& batch, double momentum,
+                                                       const Cells& mean_variance_count) {
+  const Override no_history(thread_context().no_grad, true);
+  const auto count = static_cast<double>(batch.count);
+  const auto move_toward = [&](const Ref<Cell>& cell, const Var& latest) {
     const Var old = read(cell);
     const Var kept = ops::cast(old, computed_as(old.dtype())) * ops::number(1 - momentum);
-    assign(cell, ops::cast(kept + ops::flatten(batch) * ops::number(momentum), old.dtype()));
+    assign(cell, ops::cast(kept + ops::flatten(latest) * ops::number(momentum), old.dtype()));
   };
-  move_toward(mean_variance_count[0], ops::mean(x, others));
-  move_toward(mean_variance_count[1], ops::variance(x, others, true, 0) * (count / (count - 1)));
+  move_toward(mean_variance_count[0], batch.mean);
+  move_toward(mean_variance_count[1], batch.variance * (count / (count - 1)));
   assign(mean_variance_count[2], read(mean_variance_count[2]) + 1);
 }
 
@@ -7655,7 +7827,8 @@ class ScaleAndShift {
 namespace nn {
 
 /// Over every axis but the channels, axis 1. Under `Training` it uses the batch's statistics and updates the running
-/// ones; otherwise it uses those. With `no_running_stats` it always uses the batch's. Also takes `no_bias`.
+/// ones; otherwise it uses those. With `no_running_stats` it always uses the batch's. With `synced` the batch is that
+/// of all ranks. Also takes `no_bias`.
 template <std::int64_t Channels, auto... Tags>
 class BatchNorm : public detail::typed::ScaleAndShift<detail::op::BatchNorm, Channels, Tags...> {
   using Base = detail::typed::ScaleAndShift<detail::op::BatchNorm, Channels, Tags...>;
@@ -7679,13 +7852,28 @@ class BatchNorm : public detail::typed::ScaleAndShift<detail::op::BatchNorm, Cha
     if constexpr (Expr<Statistic> && passed<Checked>) {
       if (!thread_context().training)
         return build<op::batch_norm_inference>(x, this->eps, weight, bias, running_mean, running_var);
-      auto y = build<op::batch_norm>(x, this->eps, weight, bias);
-      update_running_statistics(var_of(x), momentum,
-                                {cell_of(running_mean), cell_of(running_var), cell_of(num_batches_tracked)});
-      return y;
-    } else {
-      return build<op::batch_norm>(x, this->eps, weight, bias);
     }
+    if constexpr (Base::Options::tags.has(Key::synced) && passed<Checked>) {
+      if (ranks().count > 1) {
+        const BatchStatistics batch = statistics_of_all_ranks(var_of(x));
+        track(batch);
+        Var shift;
+        if constexpr (Expr<decltype(bias)>) shift = var_of(bias);
+        using Result = decltype(build<op::batch_norm>(x, this->eps, weight, bias));
+        return Result(typed::Leaf{normalized_by(batch, var_of(x), this->eps, var_of(weight), shift)});
+      }
+    }
+    auto y = build<op::batch_norm>(x, this->eps, weight, bias);
+    if constexpr (Expr<Statistic> && passed<Checked>) track(batch_statistics(detach(var_of(x))));
+    return y;
+  }
+
+ private:
+  void track(const detail::BatchStatistics& batch) const {
+    using detail::cell_of;
+    if constexpr (Expr<Statistic>)
+      detail::update_running_statistics(batch, momentum,
+                                        {cell_of(running_mean), cell_of(running_var), cell_of(num_batches_tracked)});
   }
 };
 
@@ -8510,6 +8698,7 @@ class Profile {
 
 // From a computation to a Program: schedule it, build its kernels and place its buffers. Cached by structure.
 
+#include <algorithm>
 #include <functional>
 #include <memory>
 #include <vector>
@@ -9250,9 +9439,11 @@ enum class Form : std::uint8_t {
   scan,         ///< a `scan` node runs along the inner axis
   scatter,      ///< stores go where data says, in the order of the inner axes
   sort,         ///< an `argsort` node orders the inner axis
+  collective,   ///< no code: the ranks exchange its one buffer in place
 };
 
-inline constexpr std::string_view form_names[] = {"map", "reduce", "contraction", "scan", "scatter", "sort"};
+inline constexpr std::string_view form_names[] = {"map",     "reduce", "contraction", "scan",
+                                                  "scatter", "sort",   "collective"};
 
 /// How much of a kernel reads only what rarely changes.
 enum class Steady : std::uint8_t { none, operand_b, all };
@@ -9576,7 +9767,10 @@ class IsolatedKernel {
 // What `realize` runs once and `jit` replays: kernels, their arguments as places in numbered slots, and one arena.
 // A Program never changes. Each run binds its own slots, so runs may overlap.
 
+#include <algorithm>
 #include <cstddef>
+#include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -9756,6 +9950,8 @@ struct CompiledKernel {
   i64 workspace_bytes = 0;  ///< if above 0, one more argument, which the first entry fills
   i64 flops = 0;
   i64 bytes = 0;
+  std::optional<Collective>
+      collective;  ///< in place of entries. The `first` of a call starts it, the `rest` finishes it.
 };
 
 struct Program {
@@ -9800,6 +9996,17 @@ struct Program {
   i64 arena_bytes = 0;
   i64 prepared_bytes = 0;
 };
+
+using Calls = std::span<const Program::Call>;
+
+/// Takes from the front of `calls` the kernels up to the next collective, or else that one collective.
+inline Calls take_stretch(Calls& calls) {
+  const auto next = std::find_if(calls.begin(), calls.end(),
+                                 [](const Program::Call& call) { return call.kernel->collective.has_value(); });
+  const Calls stretch = calls.first(std::max<std::size_t>(static_cast<std::size_t>(next - calls.begin()), 1));
+  calls = calls.subspan(stretch.size());
+  return stretch;
+}
 
 }  // namespace tinygrad::detail
 
@@ -14878,7 +15085,9 @@ inline void set_element(void* data, DType dtype, i64 position, Number value) {
 
 // Runs a Program on buffers.
 
+#include <chrono>
 #include <cstdio>
+#include <map>
 #include <memory>
 #include <span>
 #include <vector>
@@ -15104,6 +15313,7 @@ class PreparedCache {
 
 #include <cstdio>
 #include <cstring>
+#include <memory>
 #include <span>
 #include <string>
 #include <vector>
@@ -15330,10 +15540,9 @@ inline i64 cgroup_quota(std::string_view membership, std::string_view mount_poin
   return cpus;
 }
 
-inline int usable_cpus() {
-  const i64 quota = cgroup_quota(file_contents("/proc/self/cgroup"), "/sys/fs/cgroup");
-  return static_cast<int>(std::min(cpus_in_affinity_mask(), quota));
-}
+inline i64 own_cgroup_quota() { return cgroup_quota(file_contents("/proc/self/cgroup"), "/sys/fs/cgroup"); }
+
+inline int usable_cpus() { return static_cast<int>(std::min(cpus_in_affinity_mask(), own_cgroup_quota())); }
 
 }  // namespace tinygrad::detail
 
@@ -16798,17 +17007,23 @@ class CpuDevice final : public Device {
   static constexpr std::size_t max_arguments = 64;
 
   explicit CpuDevice(const Settings& settings, KernelFormat format = native_kernel_format)
-      : builder_(settings, host_, format), pool_(settings.threads > 0 ? settings.threads : usable_cpus()) {
-    host_.target.compute_units = pool_.threads();
+      : builder_(settings, host_, format) {
+    set_threads(settings.threads > 0 ? settings.threads : usable_cpus());
     if (settings.debug < 1) return;
-    const std::string report = text_of("tinygrad: CPU: ", host_.vector_unit, ", threads: ", pool_.threads(),
+    const std::string report = text_of("tinygrad: CPU: ", host_.vector_unit, ", threads: ", threads(),
                                        ", kernel cache: ", builder_.cache().description(), '\n');
     std::fputs(report.c_str(), stderr);
   }
 
   [[nodiscard]] std::string name() const override { return "CPU"; }
   [[nodiscard]] const Target& target() const override { return host_.target; }
-  [[nodiscard]] int threads() const { return pool_.threads(); }
+  [[nodiscard]] int threads() const { return pool_->threads(); }
+
+  /// No other thread may be using the device.
+  void set_threads(int count) {
+    pool_ = std::make_unique<ThreadPool>(count);
+    host_.target.compute_units = threads();
+  }
 
   void* allocate(std::size_t bytes) override { return allocate_host_block(bytes); }
   void release(void* memory, std::size_t bytes) noexcept override { release_host_block(memory, bytes); }
@@ -16817,7 +17032,7 @@ class CpuDevice final : public Device {
   void download(void* to, Address from, std::size_t bytes) override { move_bytes(to, pointer(from), bytes); }
   void copy(Address to, Address from, std::size_t bytes) override { move_bytes(pointer(to), pointer(from), bytes); }
 
-  std::vector<Binary> compile(std::span<const Source> sources) override { return builder_.build(sources, pool_); }
+  std::vector<Binary> compile(std::span<const Source> sources) override { return builder_.build(sources, *pool_); }
 
   std::string recall(const std::string& key) override { return builder_.cache().load(note_key(key)); }
   void remember(const std::string& key, const std::string& note) override {
@@ -16830,7 +17045,7 @@ class CpuDevice final : public Device {
     void* arguments[max_arguments];
     for (std::size_t index = 0; index < count; ++index) arguments[index] = pointer(launch.arguments[index]);
     const auto function = reinterpret_cast<PoolJob::Function>(const_cast<void*>(launch.entry));
-    pool_.run({function, arguments, launch.tasks, launch.scratch_bytes});
+    pool_->run({function, arguments, launch.tasks, launch.scratch_bytes});
   }
 
   void wait() override {}
@@ -16849,7 +17064,7 @@ class CpuDevice final : public Device {
 
   HostCpu host_ = detect_host_cpu();
   CpuKernelBuilder builder_;
-  ThreadPool pool_;
+  std::unique_ptr<ThreadPool> pool_;
 };
 
 }  // namespace tinygrad::detail
@@ -16962,6 +17177,7 @@ TINYGRAD_CUDA_CONSTANTS(TINYGRAD_CUDA_CONSTANT)
   X(copy, cuMemcpyDtoDAsync_v2, CudaPointer, CudaPointer, std::size_t, void*)                                   \
   X(create_stream, cuStreamCreate, void**, unsigned)                                                            \
   X(await_stream, cuStreamSynchronize, void*)                                                                   \
+  X(stream_awaits_event, cuStreamWaitEvent, void*, void*, unsigned)                                             \
   X(destroy_stream, cuStreamDestroy_v2, void*)                                                                  \
   X(create_event, cuEventCreate, void**, unsigned)                                                              \
   X(record_event, cuEventRecord, void*, void*)                                                                  \
@@ -17797,6 +18013,7 @@ class CudaDevice final : public Device {
 
   [[nodiscard]] std::string name() const override { return driver_.owner(); }
   [[nodiscard]] const Target& target() const override { return target_; }
+  [[nodiscard]] const CudaContext& context() const { return context_; }
 
   void* allocate(std::size_t bytes) override {
     if (bytes > context_.device.memory_bytes) return nullptr;
@@ -19511,6 +19728,21 @@ class DeviceTable {
     return open_.emplace_back(usual, std::move(runtime));
   }
 
+  /// The ranks of a host take a backend's devices in turn.
+  const OpenDevice& open_for_rank(const std::string& backend_name, int local_rank) {
+    const std::lock_guard lock(mutex_);
+    const Backend* backend = find_backend(in_upper_case(backend_name));
+    if (backend == nullptr) return open(backend_name);
+    return open(usual_name(*backend, local_rank % std::max(count_of(backend->list()), 1)));
+  }
+
+  /// If the default is still the backend that the environment names, it becomes this rank's device of that.
+  void spread_default(int local_rank) {
+    const OpenDevice* current = default_;
+    if (current == nullptr || current->name == in_upper_case(settings_.device))
+      default_ = &open_for_rank(settings_.device, local_rank);
+  }
+
   /// Leaves out the backends that have no driver here.
   std::vector<DeviceInfo> list() {
     const std::lock_guard lock(mutex_);
@@ -19631,6 +19863,44 @@ class Timings {
 
 }  // namespace tinygrad::detail
 
+// ---- tinygrad/runtime/group.hpp ----
+
+// What connects the ranks of a job. The core knows only this interface; <tinygrad/distributed.hpp> has one on MPI.
+
+#include <memory>
+
+namespace tinygrad::detail {
+
+/// A collective that is under way. Destroying it unfinished waits until it no longer touches its buffer.
+class Exchange {
+ public:
+  Exchange() = default;
+  Exchange(const Exchange&) = delete;
+  Exchange& operator=(const Exchange&) = delete;
+  virtual ~Exchange() = default;
+
+  /// The device's later work sees the result.
+  virtual void finish() = 0;
+};
+
+/// Collectives happen in the order in which they start, and after the device's earlier work. If the ranks do not agree
+/// on one, each gets an `Error`.
+class Group {
+ public:
+  Group() = default;
+  Group(const Group&) = delete;
+  Group& operator=(const Group&) = delete;
+  virtual ~Group() = default;
+
+  [[nodiscard]] virtual Ranks ranks() const = 0;
+
+  /// `overlaps` says that the caller has other work to do before it needs the result.
+  virtual std::unique_ptr<Exchange> start(const Collective& collective, Device& device, Address buffer,
+                                          bool overlaps) = 0;
+};
+
+}  // namespace tinygrad::detail
+
 namespace tinygrad::detail {
 
 template <class T>
@@ -19655,6 +19925,8 @@ struct Engine {
   std::atomic<i64> flops{0};
   std::atomic<i64> bytes{0};
   std::atomic<i64> compiles{0};
+
+  std::atomic<Group*> group{nullptr};  ///< if the job has several ranks
 
   std::mutex profile_mutex;
   std::vector<Timings*> profiles;
@@ -19761,7 +20033,7 @@ namespace tinygrad::detail {
 /// What a program that is run again and again keeps from one run to the next.
 struct RunCache {
   PreparedCache prepared;
-  std::unique_ptr<Sequence> sequence;  ///< of the calls after the preparations, if the device has such a thing
+  std::vector<std::unique_ptr<Sequence>> sequences;  ///< on a GPU, for each stretch after the preparations; may be null
 };
 
 inline void append_launches(std::vector<Launch>& launches, const Program::Call& call,
@@ -19780,10 +20052,35 @@ inline void report_time(const CompiledKernel& kernel, double seconds) {
   for (Timings* profile : state.profiles) profile->add(kernel, seconds);
 }
 
-inline void launch_calls(Device& device, std::span<const Program::Call> calls, const Bindings& slots,
-                         Sequence* sequence) {
+inline bool is_timed() { return engine().profiling.load(std::memory_order_relaxed) || current_settings().debug >= 2; }
+
+/// The collectives of one run that are under way.
+class Exchanges {
+ public:
+  /// A profile gets the time that the caller waits.
+  void perform(Device& device, const Program::Call& call, const Bindings& slots) {
+    const auto start = std::chrono::steady_clock::now();
+    const Program::Place& place = call.arguments[0];
+    if (call.entries != Program::Entries::rest) {
+      Group* const group = engine().group;
+      ensure(group != nullptr, "a collective runs only in a job of several ranks");
+      started_[place.buffer] =
+          group->start(*call.kernel->collective, device, item(slots, place.slot)->address(place.offset),
+                       call.entries == Program::Entries::first);
+    }
+    if (call.entries == Program::Entries::first) return;
+    started_.extract(place.buffer).mapped()->finish();
+    if (is_timed())
+      report_time(*call.kernel, std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count());
+  }
+
+ private:
+  std::map<int, std::unique_ptr<Exchange>> started_;  ///< by buffer
+};
+
+inline void launch_kernels(Device& device, Calls calls, const Bindings& slots, Sequence* sequence) {
   Engine& state = engine();
-  const bool timed = state.profiling.load(std::memory_order_relaxed) || current_settings().debug >= 2;
+  const bool timed = is_timed();
   std::size_t places = 0;
   for (const Program::Call& call : calls) places += call.arguments.size();
   std::vector<Address> addresses;
@@ -19811,6 +20108,19 @@ inline void launch_calls(Device& device, std::span<const Program::Call> calls, c
   state.bytes.fetch_add(done.bytes, std::memory_order_relaxed);
 }
 
+inline void launch_calls(Device& device, Calls calls, const Bindings& slots, const RunCache* cache) {
+  Exchanges exchanges;
+  for (std::size_t position = 0; !calls.empty(); ++position) {
+    const Calls stretch = take_stretch(calls);
+    if (stretch[0].kernel->collective) {
+      exchanges.perform(device, stretch[0], slots);
+    } else {
+      const bool has_sequences = cache != nullptr && !cache->sequences.empty();
+      launch_kernels(device, stretch, slots, has_sequences ? cache->sequences[position].get() : nullptr);
+    }
+  }
+}
+
 /// Returns a buffer for each result. The caller has made sure that nothing else reads the overwritten inputs.
 /// All memory is taken before the first launch, so running out of it changes nothing.
 inline Bindings run(const OpenDevice& device, const Program& program, Bindings slots, std::span<const u64> numbers,
@@ -19833,8 +20143,7 @@ inline Bindings run(const OpenDevice& device, const Program& program, Bindings s
   const std::span calls(program.calls);
   if (program.preparations > 0 && !prepared)
     launch_calls(*device.runtime, calls.first(program.preparations), slots, nullptr);
-  launch_calls(*device.runtime, calls.subspan(program.preparations), slots,
-               cache != nullptr ? cache->sequence.get() : nullptr);
+  launch_calls(*device.runtime, calls.subspan(program.preparations), slots, cache);
 
   if (program.preparations > 0 && !prepared) cache->prepared.keep(program, slots, item(slots, program.prepared_slot()));
   for (const i64 input : program.overwritten_inputs) item(slots, input)->version = next_serial();
@@ -20057,6 +20366,31 @@ class BeamSearch {
 
 }  // namespace tinygrad::detail
 
+// ---- tinygrad/ir/collective.hpp ----
+
+// A Collective as the attributes of `Op::collective`.
+
+#include <cstring>
+
+namespace tinygrad::detail {
+
+/// Equal collectives of one recording differ in `position`, so that no rank merges two that another keeps apart.
+inline Attributes encode(const Collective& collective, i64 position) {
+  Attributes words{position, static_cast<i64>(collective.kind), collective.root,
+                   static_cast<i64>(collective.purpose.size())};
+  const std::size_t start = words.size();
+  words.resize(start + collective.purpose.size() / sizeof(i64) + 1);
+  std::memcpy(&words[start], collective.purpose.data(), collective.purpose.size());
+  return words;
+}
+
+inline Collective decode_collective(const Attributes& words, DType dtype, i64 elements) {
+  const std::string purpose(reinterpret_cast<const char*>(&words[4]), static_cast<std::size_t>(words[3]));
+  return {static_cast<Collective::Kind>(words[1]), static_cast<int>(words[2]), purpose, dtype, elements};
+}
+
+}  // namespace tinygrad::detail
+
 namespace tinygrad::detail {
 
 /// By the rules or, with TINYGRAD_BEAM, by timing on `device`.
@@ -20064,6 +20398,17 @@ inline Tiling tiling_for(const OpenDevice& device, const IsolatedKernel& isolate
   const Settings& settings = current_settings();
   const Tiling by_rules = tiling_by_rules(isolated.kernel, target_for(device), settings);
   return !settings.noopt && settings.beam > 0 ? BeamSearch(device, isolated, by_rules).best(settings.beam) : by_rules;
+}
+
+inline CompiledKernel collective_call(const IsolatedKernel& isolated) {
+  const Node buffer = isolated.arguments[0];
+  CompiledKernel call;
+  call.collective =
+      decode_collective(isolated.kernel.stores[0].value->attributes, buffer.dtype(), buffer_elements(buffer));
+  call.name = text_of(call.collective->name(), "_", buffer_elements(buffer));
+  call.bytes = buffer_bytes(buffer);
+  call.arguments = {{buffer.dtype(), call.bytes, true}};
+  return call;
 }
 
 /// Gathers the kernels of one program, so that the new ones compile together.
@@ -20080,14 +20425,18 @@ class KernelBatch {
       if (const auto known = engine().kernels.find(key); known != engine().kernels.end()) return known->second;
     }
     const auto [place, is_new] = fresh_.try_emplace(std::move(key));
-    if (is_new) add_source(isolated, place->second);
+    if (is_new && isolated.kernel.form == Form::collective) {
+      place->second = collective_call(isolated);
+    } else if (is_new) {
+      add_source(isolated, place->second);
+    }
     return place->second;
   }
 
   /// Points each of `calls` at the kernel that the process keeps.
   void build(std::vector<Program::Call>& calls) {
-    if (sources_.empty()) return;
-    const std::vector<Binary> binaries = device_.runtime->compile(sources_);
+    if (fresh_.empty()) return;
+    const std::vector<Binary> binaries = sources_.empty() ? std::vector<Binary>() : device_.runtime->compile(sources_);
     for (std::size_t i = 0; i < binaries.size(); ++i) owners_[i]->entries = binaries[i].entries;
     engine().compiles += count_of(binaries);
 
@@ -20275,7 +20624,9 @@ inline Node without_empty_tensors(Graph& graph, Node node) {
   Nodes operands = node->operands;
   if (std::erase_if(operands, [](Node operand) { return operand->shape.product() == 0; }) == 0) return {};
   switch (node->op) {
-    case Op::cat: return graph.make(Op::cat, node->type, operands, node->attributes, node->shape, node->segment);
+    case Op::cat:
+    case Op::collective:
+      return graph.make(node->op, node->type, operands, node->attributes, node->shape, node->segment);
     case Op::scatter: return node[0];
     case Op::reduce: return filled(identity_of(static_cast<Op>(node->attributes[0]), node.dtype()));
     default: return filled(0);
@@ -20741,7 +21092,8 @@ class StageBuilder {
 
   std::vector<Stage> build() {
     switch (tensor_->op) {
-      case Op::cat: return cat();
+      case Op::cat: return cat(tensor_->attributes[0]);
+      case Op::collective: return collective();
       case Op::reduce: return {reduce()};
       case Op::scan: return {along_axis(Form::scan, tensor_->attributes[1])};
       case Op::argsort: return {along_axis(Form::sort, tensor_->attributes[0])};
@@ -20789,8 +21141,7 @@ class StageBuilder {
   }
 
   /// Each operand fills its own part, so joining many costs no more than joining two.
-  std::vector<Stage> cat() {
-    const i64 axis = tensor_->attributes[0];
+  std::vector<Stage> cat(i64 axis) {
     std::vector<Stage> parts;
     i64 start = 0;
     for (const Node operand : tensor_->operands) {
@@ -20804,6 +21155,17 @@ class StageBuilder {
       start += operand->shape[axis];
     }
     return parts;
+  }
+
+  /// The operands go to one buffer, in the one order that all ranks agree on, and it is then exchanged in place.
+  std::vector<Stage> collective() {
+    order_ = row_major(tensor_->shape.size());
+    std::vector<Stage> stages = tensor_->operands.size() == 1 ? std::vector{copy_of(tensor_[0])} : cat(0);
+    const Nodes at = axes_over({tensor_->shape.product()});
+    const Node slot = load(result_.buffer, at[0]);
+    stages.push_back(
+        stage(Form::collective, at, 0, {slot, graph_.make(Op::collective, slot->type, {slot}, tensor_->attributes)}));
+    return stages;
   }
 
   Stage reduction(Form form, const Nodes& axes, Node place, Node value, Op combiner) {
@@ -21509,7 +21871,7 @@ inline bool worth_storing(Node node, const InlineCost& cost, double uses) {
 
 /// How many elements of an operand `reader` reads to give each of its own once.
 inline double reads_of(Node reader, Node operand) {
-  if (reader->op == Op::cat || info(reader->op).family == Family::elementwise) {
+  if (reader->op == Op::cat || reader->op == Op::collective || info(reader->op).family == Family::elementwise) {
     return static_cast<double>(operand->shape.product());
   }
   if (reader->op == Op::contract) return static_cast<double>(decode_contraction(reader->attributes).loops.product());
@@ -22050,7 +22412,7 @@ class Planner {
   Program plan() && {
     for (const Kernel& kernel : schedule_.kernels) add_calls(kernel);
     program_.preparations = program_.calls.size();
-    program_.calls.insert(program_.calls.end(), every_run_.begin(), every_run_.end());
+    append_with_overlap(every_run_);
     place_temporaries();
     return std::move(program_);
   }
@@ -22111,6 +22473,34 @@ class Planner {
       if (!contains(reachable({matmul.b}), isolated.arguments[i])) packing.arguments[i] = call.arguments.back();
       if (!contains(rest.find(Op::buffer), isolated.arguments[i])) call.arguments[i] = call.arguments.back();
     }
+  }
+
+  /// A collective starts where it was scheduled, and finishes only before the first call that uses its buffer.
+  void append_with_overlap(const std::vector<Program::Call>& calls) {
+    std::vector<Program::Call> under_way;
+    const auto finish = [&](const auto& is_due) {
+      for (const Program::Call& started : under_way) {
+        if (!is_due(started)) continue;
+        Program::Call& last = program_.calls.back();
+        if (last.kernel == started.kernel) {
+          last.entries = Program::Entries::every;
+        } else {
+          program_.calls.push_back({started.kernel, started.arguments, Program::Entries::rest});
+        }
+      }
+      std::erase_if(under_way, is_due);
+    };
+    for (const Program::Call& call : calls) {
+      finish([&](const Program::Call& started) {
+        return std::any_of(call.arguments.begin(), call.arguments.end(),
+                           [&](const Program::Place& place) { return place.buffer == started.arguments[0].buffer; });
+      });
+      program_.calls.push_back(call);
+      if (!call.kernel->collective) continue;
+      program_.calls.back().entries = Program::Entries::first;
+      under_way.push_back(call);
+    }
+    finish([](const Program::Call& /*started*/) { return true; });
   }
 
   /// What the preparations leave for later calls goes in the prepared slot, and all else shares the arena.
@@ -22206,6 +22596,7 @@ inline std::shared_ptr<const Program> cached_plan(const OpenDevice& device, cons
 
 #include <algorithm>
 #include <functional>
+#include <span>
 #include <unordered_map>
 #include <vector>
 
@@ -22233,6 +22624,7 @@ class Translator {
     }
     const auto first = lazy.begin() + static_cast<std::ptrdiff_t>(start);
     std::sort(first, lazy.end(), [](Link a, Link b) { return (*a)->serial < (*b)->serial; });
+    if (recording_ != 0) hasten({first, lazy.end()});
     for (auto link = first; link != lazy.end(); ++link) write(***link, segment);
   }
 
@@ -22254,6 +22646,25 @@ class Translator {
  private:
   [[nodiscard]] bool is_input(const Value& value) const {
     return value.buffer || (recording_ != 0 && (value.recording != recording_ || value.op == Op::input));
+  }
+
+  /// Moves each urgent value up to just after its last operand. Urgent collectives keep their order.
+  static void hasten(std::span<Link> links) {
+    std::unordered_map<const Value*, u64> moved;
+    const auto time_of = [&](const Ref<Value>& value) {
+      return moved.contains(value.get()) ? moved[value.get()] : value->serial;
+    };
+    u64 last_collective = 0;
+    for (const Link link : links) {
+      if (!(*link)->is_urgent) continue;
+      u64 time = (*link)->op == Op::collective ? last_collective : 0;
+      for (const Ref<Value>& operand : (*link)->operands)
+        time = std::max(time, operand->op == Op::input ? 0 : time_of(operand));
+      if ((*link)->op == Op::collective) last_collective = time;
+      moved[link->get()] = time;
+    }
+    if (!moved.empty())
+      std::stable_sort(links.begin(), links.end(), [&](Link a, Link b) { return time_of(*a) < time_of(*b); });
   }
 
   void visit(const Ref<Value>& value) {
@@ -22700,6 +23111,8 @@ class Recorder {
 
   std::deque<StandIn> stand_ins;  ///< in the order of their ports
   std::vector<Values> realizes;
+  Values collectives;  ///< since the last realize, which takes them along
+  i64 collective_count = 0;
   std::vector<Check> checks;
   std::unordered_map<const Cell*, Role> roles;
   Ref<Value> random_key = make_value(Op::number, DType::u64, {}, {}, {0});
@@ -22838,6 +23251,7 @@ TINYGRAD_API void realize(const std::vector<Var>& values) {
   Values roots;
   for (const Var& x : values) roots.push_back(x.value);
   if (Recorder* recorder = thread_context().recorder) {
+    for (Ref<Value>& collective : std::exchange(recorder->collectives, {})) roots.push_back(std::move(collective));
     recorder->realizes.push_back(std::move(roots));
   } else {
     realize_values(roots);
@@ -22855,6 +23269,50 @@ TINYGRAD_API void check_indices(const char* operation, const Var& indices, i64 l
   bool holds = false;
   to_host(passed, &holds);
   if (!holds) throw Error(message);
+}
+
+}  // namespace tinygrad::detail
+
+// ---- tinygrad/engine/collectives.hpp ----
+
+// Collectives in the graph. Every rank must make the same ones in the same order, so none is ever left lazy or dropped.
+
+#include <string>
+#include <vector>
+
+namespace tinygrad::detail {
+
+TINYGRAD_API Ranks ranks() {
+  const Group* group = engine().group;
+  return group != nullptr ? group->ranks() : Ranks{};
+}
+
+TINYGRAD_API void join_group(Group* group) { engine().group = group; }
+
+TINYGRAD_API void take_share_of_host(int threads, int local_rank) {
+  if (engine().settings.threads == 0) static_cast<CpuDevice&>(*engine().devices.host().runtime).set_threads(threads);
+  engine().devices.spread_default(local_rank);
+}
+
+TINYGRAD_API const Placement* device_for_rank(const std::string& backend, int local_rank) {
+  return &engine().devices.open_for_rank(backend, local_rank);
+}
+
+TINYGRAD_API Var exchange(const Collective& collective, const std::vector<Var>& parts, bool is_urgent) {
+  Ints shape = parts[0].shape();
+  for (std::size_t i = 1; i < parts.size(); ++i) shape[0] += parts[i].shape()[0];
+  Recorder* recorder = thread_context().recorder;
+  const i64 position = recorder != nullptr ? recorder->collective_count++ : 0;
+  const Ref<Value> result = make_value(Op::collective, parts[0].dtype(), shape, parts, encode(collective, position));
+  if (recorder != nullptr) {
+    result->is_urgent = is_urgent;
+    recorder->collectives.push_back(result);
+  } else {
+    // On its own, because a realize that fails along with pending values is tried again.
+    realize(parts);
+    realize_together({result}, nullptr);
+  }
+  return Var(result);
 }
 
 }  // namespace tinygrad::detail
@@ -23033,6 +23491,8 @@ class ExportedKernels {
 
   /// The kernel's `name` is that of its function. It has no entries.
   const CompiledKernel& add(const IsolatedKernel& isolated) {
+    if (isolated.kernel.form == Form::collective)
+      fail("export_c", "the step talks to other ranks, which exported C cannot");
     const auto [place, is_new] = kernels_.try_emplace(isolated.key());
     CompiledKernel& kernel = place->second;
     if (!is_new) return kernel;
@@ -23192,6 +23652,7 @@ TINYGRAD_API void tinygrad::manual_seed(std::uint64_t seed) {
 
 // One run of a `jit` callable, boiled down to a computation, where its inputs come from and where its outputs go.
 
+#include <algorithm>
 #include <memory>
 #include <mutex>
 #include <string>
@@ -23230,6 +23691,7 @@ struct Recording {
   bool training = thread_context().training;
   bool no_grad = thread_context().no_grad;
   bool checked = current_settings().check;
+  Ranks job = ranks();
   const Placement* default_placement = default_device();
   const Placement* device = nullptr;  ///< on which it runs
   std::vector<TensorType> arguments;
@@ -23291,6 +23753,7 @@ class RecordingWriter {
 
   void choose_device() {
     Values computed = outputs_;
+    computed.insert(computed.end(), recorder_.collectives.begin(), recorder_.collectives.end());
     for (const Values& roots : recorder_.realizes) computed.insert(computed.end(), roots.begin(), roots.end());
     for (const Ref<Value>& value : computed)
       recording_.device = common_placement("jit", recording_.device, value->device);
@@ -23301,12 +23764,16 @@ class RecordingWriter {
     const std::lock_guard lock(engine().graph_mutex);
     Translator graph(thread_context().recording, recorder_.random_key.get());
     for (const Values& roots : recorder_.realizes) graph.append(roots, recording_.last_segment++);
-    graph.append(outputs_, recording_.last_segment);
+    Values last_roots = outputs_;
+    last_roots.insert(last_roots.end(), recorder_.collectives.begin(), recorder_.collectives.end());
+    graph.append(last_roots, recording_.last_segment);
     std::vector<Output>& outputs = graph.computation.outputs;
     for (const Ref<Value>& output : outputs_) outputs.push_back({graph.step_of(output)});
-    for (const Values& roots : recorder_.realizes) {
+    const auto keep = [&](const Values& roots) {
       for (const Ref<Value>& root : roots) outputs.push_back({.step = graph.step_of(root), .discarded = true});
-    }
+    };
+    std::for_each(recorder_.realizes.begin(), recorder_.realizes.end(), keep);
+    keep(recorder_.collectives);
 
     std::unordered_map<const Value*, int> ports;
     for (const Recorder::StandIn& stand_in : recorder_.stand_ins)
@@ -27209,7 +27676,7 @@ class Replay {
   [[nodiscard]] bool fits() const {
     const ThreadContext& thread = thread_context();
     if (recording_.training != thread.training || recording_.no_grad != thread.no_grad) return false;
-    if (recording_.default_placement != default_device()) return false;
+    if (recording_.default_placement != default_device() || recording_.job != ranks()) return false;
     if (recording_.checked != current_settings().check || recording_.arguments.size() != arguments_.size())
       return false;
     for (std::size_t i = 0; i < arguments_.size(); ++i) {
@@ -27316,9 +27783,12 @@ class Replay {
     Recording::Planned& planned = recording_.programs[layout_key(device_, inputs)];
     if (planned.program) return planned;
     planned.program = plan(device_, recording_.computation, inputs, steady_inputs(values, inputs));
-    const std::span calls = std::span(planned.program->calls).subspan(planned.program->preparations);
-    if (device_.runtime->target().is_gpu() && calls.size() > 1)
-      planned.cache.sequence = device_.runtime->make_sequence(dependencies_of(calls));
+    Calls rest = Calls(planned.program->calls).subspan(planned.program->preparations);
+    while (device_.runtime->target().is_gpu() && !rest.empty()) {
+      const Calls stretch = take_stretch(rest);
+      planned.cache.sequences.push_back(stretch.size() > 1 ? device_.runtime->make_sequence(dependencies_of(stretch))
+                                                           : nullptr);
+    }
     return planned;
   }
 

@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "tinygrad/base/collective.hpp"
 #include "tinygrad/io/array.hpp"
 #include "tinygrad/ir/value.hpp"
 
@@ -134,6 +135,16 @@ TINYGRAD_API void synchronize(const Placement& device);
 TINYGRAD_API Var to_device(const Var& x, const Placement* device);
 /// Moves the tensor that all its handles see, with its gradient.
 TINYGRAD_API void move_cell(const Ref<Cell>& cell, const Placement& device);
+
+// Several processes.
+class Group;
+TINYGRAD_API Ranks ranks();
+TINYGRAD_API void join_group(Group* group);
+/// Sets the CPU's threads, unless the environment does, and makes a default GPU this rank's own.
+TINYGRAD_API void take_share_of_host(int threads, int local_rank);
+TINYGRAD_API const Placement* device_for_rank(const std::string& backend, int local_rank);
+/// Of `parts` joined along axis 0, and without a gradient. Outside a recording it is done when this returns.
+TINYGRAD_API Var exchange(const Collective& collective, const std::vector<Var>& parts, bool is_urgent = false);
 
 // Files.
 enum class FileFormat : std::uint8_t { safetensors, npy, npz, torch };

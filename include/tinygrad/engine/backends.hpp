@@ -81,6 +81,21 @@ class DeviceTable {
     return open_.emplace_back(usual, std::move(runtime));
   }
 
+  /// The ranks of a host take a backend's devices in turn.
+  const OpenDevice& open_for_rank(const std::string& backend_name, int local_rank) {
+    const std::lock_guard lock(mutex_);
+    const Backend* backend = find_backend(in_upper_case(backend_name));
+    if (backend == nullptr) return open(backend_name);
+    return open(usual_name(*backend, local_rank % std::max(count_of(backend->list()), 1)));
+  }
+
+  /// If the default is still the backend that the environment names, it becomes this rank's device of that.
+  void spread_default(int local_rank) {
+    const OpenDevice* current = default_;
+    if (current == nullptr || current->name == in_upper_case(settings_.device))
+      default_ = &open_for_rank(settings_.device, local_rank);
+  }
+
   /// Leaves out the backends that have no driver here.
   std::vector<DeviceInfo> list() {
     const std::lock_guard lock(mutex_);

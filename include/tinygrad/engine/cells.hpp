@@ -109,6 +109,7 @@ TINYGRAD_API void realize(const std::vector<Var>& values) {
   Values roots;
   for (const Var& x : values) roots.push_back(x.value);
   if (Recorder* recorder = thread_context().recorder) {
+    for (Ref<Value>& collective : std::exchange(recorder->collectives, {})) roots.push_back(std::move(collective));
     recorder->realizes.push_back(std::move(roots));
   } else {
     realize_values(roots);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "tinygrad/engine/cells.hpp"
+#include "tinygrad/engine/collectives.hpp"
 #include "tinygrad/engine/export/export.hpp"
 #include "tinygrad/engine/files.hpp"
 #include "tinygrad/engine/host.hpp"

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "tinygrad/engine/search.hpp"
+#include "tinygrad/ir/collective.hpp"
 
 namespace tinygrad::detail {
 
@@ -15,6 +16,17 @@ inline Tiling tiling_for(const OpenDevice& device, const IsolatedKernel& isolate
   const Settings& settings = current_settings();
   const Tiling by_rules = tiling_by_rules(isolated.kernel, target_for(device), settings);
   return !settings.noopt && settings.beam > 0 ? BeamSearch(device, isolated, by_rules).best(settings.beam) : by_rules;
+}
+
+inline CompiledKernel collective_call(const IsolatedKernel& isolated) {
+  const Node buffer = isolated.arguments[0];
+  CompiledKernel call;
+  call.collective =
+      decode_collective(isolated.kernel.stores[0].value->attributes, buffer.dtype(), buffer_elements(buffer));
+  call.name = text_of(call.collective->name(), "_", buffer_elements(buffer));
+  call.bytes = buffer_bytes(buffer);
+  call.arguments = {{buffer.dtype(), call.bytes, true}};
+  return call;
 }
 
 /// Gathers the kernels of one program, so that the new ones compile together.
@@ -31,14 +43,18 @@ class KernelBatch {
       if (const auto known = engine().kernels.find(key); known != engine().kernels.end()) return known->second;
     }
     const auto [place, is_new] = fresh_.try_emplace(std::move(key));
-    if (is_new) add_source(isolated, place->second);
+    if (is_new && isolated.kernel.form == Form::collective) {
+      place->second = collective_call(isolated);
+    } else if (is_new) {
+      add_source(isolated, place->second);
+    }
     return place->second;
   }
 
   /// Points each of `calls` at the kernel that the process keeps.
   void build(std::vector<Program::Call>& calls) {
-    if (sources_.empty()) return;
-    const std::vector<Binary> binaries = device_.runtime->compile(sources_);
+    if (fresh_.empty()) return;
+    const std::vector<Binary> binaries = sources_.empty() ? std::vector<Binary>() : device_.runtime->compile(sources_);
     for (std::size_t i = 0; i < binaries.size(); ++i) owners_[i]->entries = binaries[i].entries;
     engine().compiles += count_of(binaries);
 

@@ -1,6 +1,7 @@
 // From a computation to a Program: schedule it, build its kernels and place its buffers. Cached by structure.
 #pragma once
 
+#include <algorithm>
 #include <functional>
 #include <memory>
 #include <vector>
@@ -38,7 +39,7 @@ class Planner {
   Program plan() && {
     for (const Kernel& kernel : schedule_.kernels) add_calls(kernel);
     program_.preparations = program_.calls.size();
-    program_.calls.insert(program_.calls.end(), every_run_.begin(), every_run_.end());
+    append_with_overlap(every_run_);
     place_temporaries();
     return std::move(program_);
   }
@@ -99,6 +100,34 @@ class Planner {
       if (!contains(reachable({matmul.b}), isolated.arguments[i])) packing.arguments[i] = call.arguments.back();
       if (!contains(rest.find(Op::buffer), isolated.arguments[i])) call.arguments[i] = call.arguments.back();
     }
+  }
+
+  /// A collective starts where it was scheduled, and finishes only before the first call that uses its buffer.
+  void append_with_overlap(const std::vector<Program::Call>& calls) {
+    std::vector<Program::Call> under_way;
+    const auto finish = [&](const auto& is_due) {
+      for (const Program::Call& started : under_way) {
+        if (!is_due(started)) continue;
+        Program::Call& last = program_.calls.back();
+        if (last.kernel == started.kernel) {
+          last.entries = Program::Entries::every;
+        } else {
+          program_.calls.push_back({started.kernel, started.arguments, Program::Entries::rest});
+        }
+      }
+      std::erase_if(under_way, is_due);
+    };
+    for (const Program::Call& call : calls) {
+      finish([&](const Program::Call& started) {
+        return std::any_of(call.arguments.begin(), call.arguments.end(),
+                           [&](const Program::Place& place) { return place.buffer == started.arguments[0].buffer; });
+      });
+      program_.calls.push_back(call);
+      if (!call.kernel->collective) continue;
+      program_.calls.back().entries = Program::Entries::first;
+      under_way.push_back(call);
+    }
+    finish([](const Program::Call& /*started*/) { return true; });
   }
 
   /// What the preparations leave for later calls goes in the prepared slot, and all else shares the arena.

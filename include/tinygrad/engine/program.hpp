@@ -2,11 +2,14 @@
 // A Program never changes. Each run binds its own slots, so runs may overlap.
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
+#include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
-#include "tinygrad/base/dtype.hpp"
+#include "tinygrad/base/collective.hpp"
 #include "tinygrad/base/ints.hpp"
 #include "tinygrad/runtime/device.hpp"
 
@@ -28,6 +31,8 @@ struct CompiledKernel {
   i64 workspace_bytes = 0;  ///< if above 0, one more argument, which the first entry fills
   i64 flops = 0;
   i64 bytes = 0;
+  std::optional<Collective>
+      collective;  ///< in place of entries. The `first` of a call starts it, the `rest` finishes it.
 };
 
 struct Program {
@@ -72,5 +77,16 @@ struct Program {
   i64 arena_bytes = 0;
   i64 prepared_bytes = 0;
 };
+
+using Calls = std::span<const Program::Call>;
+
+/// Takes from the front of `calls` the kernels up to the next collective, or else that one collective.
+inline Calls take_stretch(Calls& calls) {
+  const auto next = std::find_if(calls.begin(), calls.end(),
+                                 [](const Program::Call& call) { return call.kernel->collective.has_value(); });
+  const Calls stretch = calls.first(std::max<std::size_t>(static_cast<std::size_t>(next - calls.begin()), 1));
+  calls = calls.subspan(stretch.size());
+  return stretch;
+}
 
 }  // namespace tinygrad::detail

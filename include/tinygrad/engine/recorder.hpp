@@ -93,6 +93,8 @@ class Recorder {
 
   std::deque<StandIn> stand_ins;  ///< in the order of their ports
   std::vector<Values> realizes;
+  Values collectives;  ///< since the last realize, which takes them along
+  i64 collective_count = 0;
   std::vector<Check> checks;
   std::unordered_map<const Cell*, Role> roles;
   Ref<Value> random_key = make_value(Op::number, DType::u64, {}, {}, {0});

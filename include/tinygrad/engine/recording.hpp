@@ -1,6 +1,7 @@
 // One run of a `jit` callable, boiled down to a computation, where its inputs come from and where its outputs go.
 #pragma once
 
+#include <algorithm>
 #include <memory>
 #include <mutex>
 #include <string>
@@ -42,6 +43,7 @@ struct Recording {
   bool training = thread_context().training;
   bool no_grad = thread_context().no_grad;
   bool checked = current_settings().check;
+  Ranks job = ranks();
   const Placement* default_placement = default_device();
   const Placement* device = nullptr;  ///< on which it runs
   std::vector<TensorType> arguments;
@@ -103,6 +105,7 @@ class RecordingWriter {
 
   void choose_device() {
     Values computed = outputs_;
+    computed.insert(computed.end(), recorder_.collectives.begin(), recorder_.collectives.end());
     for (const Values& roots : recorder_.realizes) computed.insert(computed.end(), roots.begin(), roots.end());
     for (const Ref<Value>& value : computed)
       recording_.device = common_placement("jit", recording_.device, value->device);
@@ -113,12 +116,16 @@ class RecordingWriter {
     const std::lock_guard lock(engine().graph_mutex);
     Translator graph(thread_context().recording, recorder_.random_key.get());
     for (const Values& roots : recorder_.realizes) graph.append(roots, recording_.last_segment++);
-    graph.append(outputs_, recording_.last_segment);
+    Values last_roots = outputs_;
+    last_roots.insert(last_roots.end(), recorder_.collectives.begin(), recorder_.collectives.end());
+    graph.append(last_roots, recording_.last_segment);
     std::vector<Output>& outputs = graph.computation.outputs;
     for (const Ref<Value>& output : outputs_) outputs.push_back({graph.step_of(output)});
-    for (const Values& roots : recorder_.realizes) {
+    const auto keep = [&](const Values& roots) {
       for (const Ref<Value>& root : roots) outputs.push_back({.step = graph.step_of(root), .discarded = true});
-    }
+    };
+    std::for_each(recorder_.realizes.begin(), recorder_.realizes.end(), keep);
+    keep(recorder_.collectives);
 
     std::unordered_map<const Value*, int> ports;
     for (const Recorder::StandIn& stand_in : recorder_.stand_ins)

@@ -22,7 +22,7 @@ class Replay {
   [[nodiscard]] bool fits() const {
     const ThreadContext& thread = thread_context();
     if (recording_.training != thread.training || recording_.no_grad != thread.no_grad) return false;
-    if (recording_.default_placement != default_device()) return false;
+    if (recording_.default_placement != default_device() || recording_.job != ranks()) return false;
     if (recording_.checked != current_settings().check || recording_.arguments.size() != arguments_.size())
       return false;
     for (std::size_t i = 0; i < arguments_.size(); ++i) {
@@ -129,9 +129,12 @@ class Replay {
     Recording::Planned& planned = recording_.programs[layout_key(device_, inputs)];
     if (planned.program) return planned;
     planned.program = plan(device_, recording_.computation, inputs, steady_inputs(values, inputs));
-    const std::span calls = std::span(planned.program->calls).subspan(planned.program->preparations);
-    if (device_.runtime->target().is_gpu() && calls.size() > 1)
-      planned.cache.sequence = device_.runtime->make_sequence(dependencies_of(calls));
+    Calls rest = Calls(planned.program->calls).subspan(planned.program->preparations);
+    while (device_.runtime->target().is_gpu() && !rest.empty()) {
+      const Calls stretch = take_stretch(rest);
+      planned.cache.sequences.push_back(stretch.size() > 1 ? device_.runtime->make_sequence(dependencies_of(stretch))
+                                                           : nullptr);
+    }
     return planned;
   }
 

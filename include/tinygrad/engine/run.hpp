@@ -1,7 +1,9 @@
 // Runs a Program on buffers.
 #pragma once
 
+#include <chrono>
 #include <cstdio>
+#include <map>
 #include <memory>
 #include <span>
 #include <vector>
@@ -14,7 +16,7 @@ namespace tinygrad::detail {
 /// What a program that is run again and again keeps from one run to the next.
 struct RunCache {
   PreparedCache prepared;
-  std::unique_ptr<Sequence> sequence;  ///< of the calls after the preparations, if the device has such a thing
+  std::vector<std::unique_ptr<Sequence>> sequences;  ///< on a GPU, for each stretch after the preparations; may be null
 };
 
 inline void append_launches(std::vector<Launch>& launches, const Program::Call& call,
@@ -33,10 +35,35 @@ inline void report_time(const CompiledKernel& kernel, double seconds) {
   for (Timings* profile : state.profiles) profile->add(kernel, seconds);
 }
 
-inline void launch_calls(Device& device, std::span<const Program::Call> calls, const Bindings& slots,
-                         Sequence* sequence) {
+inline bool is_timed() { return engine().profiling.load(std::memory_order_relaxed) || current_settings().debug >= 2; }
+
+/// The collectives of one run that are under way.
+class Exchanges {
+ public:
+  /// A profile gets the time that the caller waits.
+  void perform(Device& device, const Program::Call& call, const Bindings& slots) {
+    const auto start = std::chrono::steady_clock::now();
+    const Program::Place& place = call.arguments[0];
+    if (call.entries != Program::Entries::rest) {
+      Group* const group = engine().group;
+      ensure(group != nullptr, "a collective runs only in a job of several ranks");
+      started_[place.buffer] =
+          group->start(*call.kernel->collective, device, item(slots, place.slot)->address(place.offset),
+                       call.entries == Program::Entries::first);
+    }
+    if (call.entries == Program::Entries::first) return;
+    started_.extract(place.buffer).mapped()->finish();
+    if (is_timed())
+      report_time(*call.kernel, std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count());
+  }
+
+ private:
+  std::map<int, std::unique_ptr<Exchange>> started_;  ///< by buffer
+};
+
+inline void launch_kernels(Device& device, Calls calls, const Bindings& slots, Sequence* sequence) {
   Engine& state = engine();
-  const bool timed = state.profiling.load(std::memory_order_relaxed) || current_settings().debug >= 2;
+  const bool timed = is_timed();
   std::size_t places = 0;
   for (const Program::Call& call : calls) places += call.arguments.size();
   std::vector<Address> addresses;
@@ -64,6 +91,19 @@ inline void launch_calls(Device& device, std::span<const Program::Call> calls, c
   state.bytes.fetch_add(done.bytes, std::memory_order_relaxed);
 }
 
+inline void launch_calls(Device& device, Calls calls, const Bindings& slots, const RunCache* cache) {
+  Exchanges exchanges;
+  for (std::size_t position = 0; !calls.empty(); ++position) {
+    const Calls stretch = take_stretch(calls);
+    if (stretch[0].kernel->collective) {
+      exchanges.perform(device, stretch[0], slots);
+    } else {
+      const bool has_sequences = cache != nullptr && !cache->sequences.empty();
+      launch_kernels(device, stretch, slots, has_sequences ? cache->sequences[position].get() : nullptr);
+    }
+  }
+}
+
 /// Returns a buffer for each result. The caller has made sure that nothing else reads the overwritten inputs.
 /// All memory is taken before the first launch, so running out of it changes nothing.
 inline Bindings run(const OpenDevice& device, const Program& program, Bindings slots, std::span<const u64> numbers,
@@ -86,8 +126,7 @@ inline Bindings run(const OpenDevice& device, const Program& program, Bindings s
   const std::span calls(program.calls);
   if (program.preparations > 0 && !prepared)
     launch_calls(*device.runtime, calls.first(program.preparations), slots, nullptr);
-  launch_calls(*device.runtime, calls.subspan(program.preparations), slots,
-               cache != nullptr ? cache->sequence.get() : nullptr);
+  launch_calls(*device.runtime, calls.subspan(program.preparations), slots, cache);
 
   if (program.preparations > 0 && !prepared) cache->prepared.keep(program, slots, item(slots, program.prepared_slot()));
   for (const i64 input : program.overwritten_inputs) item(slots, input)->version = next_serial();

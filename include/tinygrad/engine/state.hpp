@@ -15,6 +15,7 @@
 #include "tinygrad/engine/backends.hpp"
 #include "tinygrad/engine/timings.hpp"
 #include "tinygrad/ir/value.hpp"
+#include "tinygrad/runtime/group.hpp"
 
 namespace tinygrad::detail {
 
@@ -40,6 +41,8 @@ struct Engine {
   std::atomic<i64> flops{0};
   std::atomic<i64> bytes{0};
   std::atomic<i64> compiles{0};
+
+  std::atomic<Group*> group{nullptr};  ///< if the job has several ranks
 
   std::mutex profile_mutex;
   std::vector<Timings*> profiles;

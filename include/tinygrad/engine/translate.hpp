@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <functional>
+#include <span>
 #include <unordered_map>
 #include <vector>
 
@@ -33,6 +34,7 @@ class Translator {
     }
     const auto first = lazy.begin() + static_cast<std::ptrdiff_t>(start);
     std::sort(first, lazy.end(), [](Link a, Link b) { return (*a)->serial < (*b)->serial; });
+    if (recording_ != 0) hasten({first, lazy.end()});
     for (auto link = first; link != lazy.end(); ++link) write(***link, segment);
   }
 
@@ -54,6 +56,25 @@ class Translator {
  private:
   [[nodiscard]] bool is_input(const Value& value) const {
     return value.buffer || (recording_ != 0 && (value.recording != recording_ || value.op == Op::input));
+  }
+
+  /// Moves each urgent value up to just after its last operand. Urgent collectives keep their order.
+  static void hasten(std::span<Link> links) {
+    std::unordered_map<const Value*, u64> moved;
+    const auto time_of = [&](const Ref<Value>& value) {
+      return moved.contains(value.get()) ? moved[value.get()] : value->serial;
+    };
+    u64 last_collective = 0;
+    for (const Link link : links) {
+      if (!(*link)->is_urgent) continue;
+      u64 time = (*link)->op == Op::collective ? last_collective : 0;
+      for (const Ref<Value>& operand : (*link)->operands)
+        time = std::max(time, operand->op == Op::input ? 0 : time_of(operand));
+      if ((*link)->op == Op::collective) last_collective = time;
+      moved[link->get()] = time;
+    }
+    if (!moved.empty())
+      std::stable_sort(links.begin(), links.end(), [&](Link a, Link b) { return time_of(*a) < time_of(*b); });
   }
 
   void visit(const Ref<Value>& value) {

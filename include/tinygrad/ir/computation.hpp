@@ -45,7 +45,9 @@ inline Node without_empty_tensors(Graph& graph, Node node) {
   Nodes operands = node->operands;
   if (std::erase_if(operands, [](Node operand) { return operand->shape.product() == 0; }) == 0) return {};
   switch (node->op) {
-    case Op::cat: return graph.make(Op::cat, node->type, operands, node->attributes, node->shape, node->segment);
+    case Op::cat:
+    case Op::collective:
+      return graph.make(node->op, node->type, operands, node->attributes, node->shape, node->segment);
     case Op::scatter: return node[0];
     case Op::reduce: return filled(identity_of(static_cast<Op>(node->attributes[0]), node.dtype()));
     default: return filled(0);

@@ -19,9 +19,11 @@ enum class Form : std::uint8_t {
   scan,         ///< a `scan` node runs along the inner axis
   scatter,      ///< stores go where data says, in the order of the inner axes
   sort,         ///< an `argsort` node orders the inner axis
+  collective,   ///< no code: the ranks exchange its one buffer in place
 };
 
-inline constexpr std::string_view form_names[] = {"map", "reduce", "contraction", "scan", "scatter", "sort"};
+inline constexpr std::string_view form_names[] = {"map",     "reduce", "contraction", "scan",
+                                                  "scatter", "sort",   "collective"};
 
 /// How much of a kernel reads only what rarely changes.
 enum class Steady : std::uint8_t { none, operand_b, all };

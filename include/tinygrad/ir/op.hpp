@@ -17,7 +17,7 @@ enum class Op : std::uint8_t {
   add, sub, mul, div, rem, pow, max, min, logaddexp, gate, bit_and, bit_or, bit_xor, shl, shr,
   less, less_equal, equal, random_bits, where, fma,
   reshape, permute, expand, window, fold, gather,
-  contiguous, cat, reduce, scan, contract, scatter, argsort,
+  contiguous, cat, reduce, scan, contract, scatter, argsort, collective,
   axis, affine, index_div, index_mod, to_index, buffer, offset, load, variable, pack, extract, shuffle,
   exchange, fragments, matrix_fma,
 };
@@ -107,13 +107,14 @@ inline constexpr OpInfo op_table[] = {
     {Op::fold, "fold", Family::view, 1, Accepts::any, 2},      // the same; undoes a window
     {Op::gather, "gather", Family::view, 2, Accepts::any, 4},  // the axis; an index out of range reads 0
 
-    {Op::contiguous, "contiguous", Family::stored, 1},  // an axis order, or nothing for any
-    {Op::cat, "cat", Family::stored, -1},               // the axis
-    {Op::reduce, "reduce", Family::stored, 1},          // the combining Op; over the axes that shrink to 1
-    {Op::scan, "scan", Family::stored, 1},              // the combining Op, the axis
-    {Op::contract, "contract", Family::stored, 2},      // a Contraction
-    {Op::scatter, "scatter", Family::stored, 3},        // the combining Op (`where` replaces), the axis
-    {Op::argsort, "argsort", Family::stored, 1},        // the axis; stable and rising
+    {Op::contiguous, "contiguous", Family::stored, 1},   // an axis order, or nothing for any
+    {Op::cat, "cat", Family::stored, -1},                // the axis
+    {Op::reduce, "reduce", Family::stored, 1},           // the combining Op; over the axes that shrink to 1
+    {Op::scan, "scan", Family::stored, 1},               // the combining Op, the axis
+    {Op::contract, "contract", Family::stored, 2},       // a Contraction
+    {Op::scatter, "scatter", Family::stored, 3},         // the combining Op (`where` replaces), the axis
+    {Op::argsort, "argsort", Family::stored, 1},         // the axis; stable and rising
+    {Op::collective, "collective", Family::stored, -1},  // a Collective, on the operands joined along axis 0
 
     {Op::axis, "axis", Family::kernel, 0},            // its id, lowest and highest value
     {Op::affine, "affine", Family::kernel, -1},       // a coefficient for each operand, then the constant

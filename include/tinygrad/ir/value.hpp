@@ -41,6 +41,7 @@ struct Value {
   std::atomic<u64> replaces{0};           ///< the serial of the value that its cell held before
   std::atomic<bool> pending{false};       ///< assigned, and waiting for the thread's next realize
   std::atomic<bool> is_parameter{false};  ///< stored at first use rather than fused into its reader
+  std::atomic<bool> is_urgent{false};     ///< computed as soon as its operands are, not where it was written
 };
 
 /// A value and how gradients flow back from it: what the untyped operations take and return.

@@ -17,9 +17,10 @@ struct ResNetConv : nn::Conv2d<In, Out, Kernel, stride<Stride>, padding<Kernel /
   ResNetConv() { this->weight = kaiming_normal<Out, In, Kernel, Kernel>(dtype<T>).requires_grad(); }
 };
 
-template <std::int64_t In, std::int64_t Out, std::int64_t Stride, class T>
-using Shortcut = std::conditional_t<In == Out && Stride == 1, nn::Identity,
-                                    nn::Sequential<ResNetConv<In, Out, 1, Stride, T>, nn::BatchNorm<Out, dtype<T>>>>;
+template <std::int64_t In, std::int64_t Out, std::int64_t Stride, class T, auto... NormTags>
+using Shortcut =
+    std::conditional_t<In == Out && Stride == 1, nn::Identity,
+                       nn::Sequential<ResNetConv<In, Out, 1, Stride, T>, nn::BatchNorm<Out, dtype<T>, NormTags...>>>;
 
 constexpr std::array<std::size_t, 4> resnet_blocks(int depth) {
   if (depth == 18) return {2, 2, 2, 2};
@@ -31,15 +32,15 @@ constexpr std::array<std::size_t, 4> resnet_blocks(int depth) {
 }  // namespace detail
 
 /// The block of ResNet-18 and -34.
-template <std::int64_t In, std::int64_t Width, std::int64_t Stride = 1, class T = float>
+template <std::int64_t In, std::int64_t Width, std::int64_t Stride = 1, class T = float, auto... NormTags>
 struct BasicBlock {
   static constexpr std::int64_t channels = Width;
 
   detail::ResNetConv<In, Width, 3, Stride, T> conv1;
-  nn::BatchNorm<Width, dtype<T>> bn1;
+  nn::BatchNorm<Width, dtype<T>, NormTags...> bn1;
   detail::ResNetConv<Width, Width, 3, 1, T> conv2;
-  nn::BatchNorm<Width, dtype<T>> bn2;
-  detail::Shortcut<In, channels, Stride, T> downsample;
+  nn::BatchNorm<Width, dtype<T>, NormTags...> bn2;
+  detail::Shortcut<In, channels, Stride, T, NormTags...> downsample;
   TINYGRAD_MODULE(BasicBlock, conv1, bn1, conv2, bn2, downsample);
 
   auto operator()(const Expr auto& input) const {
@@ -50,17 +51,17 @@ struct BasicBlock {
 };
 
 /// The block of ResNet-50 and deeper. Version 1.5 strides in the 3x3 convolution.
-template <std::int64_t In, std::int64_t Width, std::int64_t Stride = 1, class T = float>
+template <std::int64_t In, std::int64_t Width, std::int64_t Stride = 1, class T = float, auto... NormTags>
 struct Bottleneck {
   static constexpr std::int64_t channels = 4 * Width;
 
   detail::ResNetConv<In, Width, 1, 1, T> conv1;
-  nn::BatchNorm<Width, dtype<T>> bn1;
+  nn::BatchNorm<Width, dtype<T>, NormTags...> bn1;
   detail::ResNetConv<Width, Width, 3, Stride, T> conv2;
-  nn::BatchNorm<Width, dtype<T>> bn2;
+  nn::BatchNorm<Width, dtype<T>, NormTags...> bn2;
   detail::ResNetConv<Width, channels, 1, 1, T> conv3;
-  nn::BatchNorm<channels, dtype<T>> bn3;
-  detail::Shortcut<In, channels, Stride, T> downsample;
+  nn::BatchNorm<channels, dtype<T>, NormTags...> bn3;
+  detail::Shortcut<In, channels, Stride, T, NormTags...> downsample;
   TINYGRAD_MODULE(Bottleneck, conv1, bn1, conv2, bn2, conv3, bn3, downsample);
 
   auto operator()(const Expr auto& input) const {
@@ -72,14 +73,16 @@ struct Bottleneck {
   }
 };
 
-/// From images (batch, 3, height, width) to logits (batch, Classes). `T` is the type of the weights.
-template <int Depth, std::int64_t Classes = 1000, class T = float>
+/// From images (batch, 3, height, width) to logits (batch, Classes). `T` is the type of the weights. `NormTags`,
+/// such as `synced`, go to each BatchNorm.
+template <int Depth, std::int64_t Classes = 1000, class T = float, auto... NormTags>
 class ResNet {
   static_assert(Depth == 18 || Depth == 34 || Depth == 50 || Depth == 101 || Depth == 152,
                 "ResNet: the depth is 18, 34, 50, 101 or 152");
 
   template <std::int64_t In, std::int64_t Width, std::int64_t Stride>
-  using Block = std::conditional_t<(Depth < 50), BasicBlock<In, Width, Stride, T>, Bottleneck<In, Width, Stride, T>>;
+  using Block = std::conditional_t<(Depth < 50), BasicBlock<In, Width, Stride, T, NormTags...>,
+                                   Bottleneck<In, Width, Stride, T, NormTags...>>;
   static constexpr std::int64_t expansion = Depth < 50 ? 1 : 4;
 
   template <std::size_t Position, std::int64_t In, std::int64_t Width, std::int64_t Stride>
@@ -88,7 +91,7 @@ class ResNet {
 
  public:
   detail::ResNetConv<3, 64, 7, 2, T> conv1;
-  nn::BatchNorm<64, dtype<T>> bn1;
+  nn::BatchNorm<64, dtype<T>, NormTags...> bn1;
   Layer<0, 64, 64, 1> layer1;
   Layer<1, 64 * expansion, 128, 2> layer2;
   Layer<2, 128 * expansion, 256, 2> layer3;

@@ -14,6 +14,7 @@
 #include <vector>
 
 #include "tinygrad/base/hash.hpp"
+#include "tinygrad/nn/collectives.hpp"
 #include "tinygrad/tensor/tensor.hpp"
 
 namespace tinygrad {
@@ -26,6 +27,13 @@ inline void shuffle_rows(std::vector<std::size_t>& order) {
   key = scramble(key);
   for (std::size_t left = order.size(); left > 1; --left)
     std::swap(order[left - 1], order[scramble(key + left * golden_ratio) % left]);
+}
+
+/// Gives every rank the order that rank 0 has, as their generators may differ.
+inline void agree_on_rows(std::vector<std::size_t>& order, i64 batch_size) {
+  static_assert(sizeof(std::size_t) == sizeof(u64));
+  const Var own = from_host(DType::u64, {count_of(order)}, order.data(), find_device("CPU"));
+  to_host(ops::broadcast(own, 0, text_of("sharding ", order.size(), " rows in batches of ", batch_size)), order.data());
 }
 
 }  // namespace detail
@@ -103,22 +111,35 @@ class Batches {
   [[nodiscard]] Batches shuffled() const {
     Batches pass = *this;
     detail::shuffle_rows(pass.order_);
+    return ranks_.count > 1 ? pass.sharded() : pass;
+  }
+
+  /// This rank's share. The rows are dealt out in turn, in the order that rank 0 has, and every rank gets as many
+  /// batches as the others. All ranks must call it, and `shuffled` on its result, together.
+  [[nodiscard]] Batches sharded() const {
+    Batches pass = *this;
+    pass.ranks_ = detail::ranks();
+    if (pass.ranks_.count > 1) detail::agree_on_rows(pass.order_, Size);
     return pass;
   }
 
   /// Without a short last batch, whose filler would count in batch statistics.
   [[nodiscard]] Batches drop_last() const {
     Batches pass = *this;
-    pass.order_.resize(order_.size() / rows * rows);
+    pass.order_.resize(order_.size() / rows_of_all() * rows_of_all());
     return pass;
   }
 
   /// How many batches there are.
-  [[nodiscard]] std::size_t size() const { return (order_.size() + rows - 1) / rows; }
+  [[nodiscard]] std::size_t size() const { return (order_.size() + rows_of_all() - 1) / rows_of_all(); }
 
   auto operator[](std::size_t position) const {
     if (position >= size()) detail::fail("batches", "there is no batch ", position, " among ", size());
-    const auto chosen = std::span(order_).subspan(position * rows, std::min(rows, order_.size() - position * rows));
+    const std::size_t end = std::min((position + 1) * rows_of_all(), order_.size());
+    std::vector<std::size_t> chosen;
+    for (std::size_t i = position * rows_of_all() + static_cast<std::size_t>(ranks_.own); i < end;
+         i += static_cast<std::size_t>(ranks_.count))
+      chosen.push_back(order_[i]);
     return std::apply(
         [&](const Columns&... each) {
           return std::tuple{each.template take<Size>(chosen)..., detail::count_of(chosen)};
@@ -145,8 +166,11 @@ class Batches {
   [[nodiscard]] Iterator end() const { return {*this, size()}; }
 
  private:
+  [[nodiscard]] std::size_t rows_of_all() const { return rows * static_cast<std::size_t>(ranks_.count); }
+
   std::tuple<Columns...> columns_;
   std::vector<std::size_t> order_;
+  detail::Ranks ranks_;  ///< that share the rows
 };
 
 /// `for (auto [x, y, count] : nn::batches<128>(nn::samples<28, 28>(pixels), nn::labels(digits)).shuffled())`

@@ -3,13 +3,14 @@
 
 #include <cstdint>
 
+#include "tinygrad/nn/collectives.hpp"
 #include "tinygrad/nn/layer_options.hpp"
 
 namespace tinygrad {
 namespace detail {
 namespace op {
 
-struct BatchNorm : Layer<Key::no_bias, Key::no_running_stats> {};
+struct BatchNorm : Layer<Key::no_bias, Key::no_running_stats, Key::synced> {};
 struct LayerNorm : Layer<Key::no_bias> {};
 struct GroupNorm : Layer<Key::no_bias> {};
 struct RMSNorm : Layer<> {};
@@ -87,20 +88,51 @@ struct batch_norm_inference : Normalizing<1, 2> {
 
 }  // namespace op
 
+/// Of each channel, over all other axes.
+struct BatchStatistics {
+  Var mean;
+  Var variance;
+  i64 count;
+};
+
 /// The scheduler finds that these are the sums that normalising has already taken.
-TINYGRAD_OUTLINE inline void update_running_statistics(const Var& input, double momentum,
-                                                       const Cells& mean_variance_count) {
-  const Override no_history(thread_context().no_grad, true);
+TINYGRAD_OUTLINE inline BatchStatistics batch_statistics(const Var& input) {
   const Var x = ops::cast(input, computed_as(float_for(input.dtype())));
   const Ints others = row_major(x.rank()).erasing(1);
-  const auto count = static_cast<double>(x.shape().picking(others).product());
-  const auto move_toward = [&](const Ref<Cell>& cell, const Var& batch) {
+  return {ops::mean(x, others), ops::variance(x, others, true, 0), x.shape().picking(others).product()};
+}
+
+/// The ranks exchange means and variances rather than sums of squares, whose difference would lose digits.
+TINYGRAD_OUTLINE inline BatchStatistics statistics_of_all_ranks(const Var& input) {
+  const BatchStatistics own = batch_statistics(input);
+  const Var both = ops::all_gather(ops::cat({own.mean, own.variance}, 0), ops::purpose_of("a synced BatchNorm", input));
+  const Var means = ops::slice(both, 1, 0, 1);
+  const Var mean = ops::mean(means, {0});
+  const Var variance = ops::mean(ops::slice(both, 1, 1, 1) + ops::square(means - mean), {0});
+  return {ops::reshape(mean, own.mean.shape()), ops::reshape(variance, own.mean.shape()), own.count * ranks().count};
+}
+
+/// `bias` may be missing.
+TINYGRAD_OUTLINE inline Var normalized_by(const BatchStatistics& batch, const Var& x, double eps, const Var& weight,
+                                          const Var& bias) {
+  const DType working = batch.mean.dtype();
+  const auto per_channel = [&](const Var& vector) { return ops::along(ops::cast(vector, working), 1, x.rank()); };
+  const Var scaled =
+      (ops::cast(x, working) - batch.mean) * (ops::rsqrt(batch.variance + ops::number(eps)) * per_channel(weight));
+  return ops::cast(bias ? scaled + per_channel(bias) : scaled, float_for(x.dtype()));
+}
+
+TINYGRAD_OUTLINE inline void update_running_statistics(const BatchStatistics& batch, double momentum,
+                                                       const Cells& mean_variance_count) {
+  const Override no_history(thread_context().no_grad, true);
+  const auto count = static_cast<double>(batch.count);
+  const auto move_toward = [&](const Ref<Cell>& cell, const Var& latest) {
     const Var old = read(cell);
     const Var kept = ops::cast(old, computed_as(old.dtype())) * ops::number(1 - momentum);
-    assign(cell, ops::cast(kept + ops::flatten(batch) * ops::number(momentum), old.dtype()));
+    assign(cell, ops::cast(kept + ops::flatten(latest) * ops::number(momentum), old.dtype()));
   };
-  move_toward(mean_variance_count[0], ops::mean(x, others));
-  move_toward(mean_variance_count[1], ops::variance(x, others, true, 0) * (count / (count - 1)));
+  move_toward(mean_variance_count[0], batch.mean);
+  move_toward(mean_variance_count[1], batch.variance * (count / (count - 1)));
   assign(mean_variance_count[2], read(mean_variance_count[2]) + 1);
 }
 
@@ -126,7 +158,8 @@ class ScaleAndShift {
 namespace nn {
 
 /// Over every axis but the channels, axis 1. Under `Training` it uses the batch's statistics and updates the running
-/// ones; otherwise it uses those. With `no_running_stats` it always uses the batch's. Also takes `no_bias`.
+/// ones; otherwise it uses those. With `no_running_stats` it always uses the batch's. With `synced` the batch is that
+/// of all ranks. Also takes `no_bias`.
 template <std::int64_t Channels, auto... Tags>
 class BatchNorm : public detail::typed::ScaleAndShift<detail::op::BatchNorm, Channels, Tags...> {
   using Base = detail::typed::ScaleAndShift<detail::op::BatchNorm, Channels, Tags...>;
@@ -150,13 +183,28 @@ class BatchNorm : public detail::typed::ScaleAndShift<detail::op::BatchNorm, Cha
     if constexpr (Expr<Statistic> && passed<Checked>) {
       if (!thread_context().training)
         return build<op::batch_norm_inference>(x, this->eps, weight, bias, running_mean, running_var);
-      auto y = build<op::batch_norm>(x, this->eps, weight, bias);
-      update_running_statistics(var_of(x), momentum,
-                                {cell_of(running_mean), cell_of(running_var), cell_of(num_batches_tracked)});
-      return y;
-    } else {
-      return build<op::batch_norm>(x, this->eps, weight, bias);
     }
+    if constexpr (Base::Options::tags.has(Key::synced) && passed<Checked>) {
+      if (ranks().count > 1) {
+        const BatchStatistics batch = statistics_of_all_ranks(var_of(x));
+        track(batch);
+        Var shift;
+        if constexpr (Expr<decltype(bias)>) shift = var_of(bias);
+        using Result = decltype(build<op::batch_norm>(x, this->eps, weight, bias));
+        return Result(typed::Leaf{normalized_by(batch, var_of(x), this->eps, var_of(weight), shift)});
+      }
+    }
+    auto y = build<op::batch_norm>(x, this->eps, weight, bias);
+    if constexpr (Expr<Statistic> && passed<Checked>) track(batch_statistics(detach(var_of(x))));
+    return y;
+  }
+
+ private:
+  void track(const detail::BatchStatistics& batch) const {
+    using detail::cell_of;
+    if constexpr (Expr<Statistic>)
+      detail::update_running_statistics(batch, momentum,
+                                        {cell_of(running_mean), cell_of(running_var), cell_of(num_batches_tracked)});
   }
 };
 

@@ -128,8 +128,9 @@ template <class... Modules>
 std::vector<AnyTensor> get_parameters(const Modules&... modules) {
   std::vector<AnyTensor> parameters;
   std::unordered_set<const detail::Cell*> seen;
-  detail::Visitor visitor([&](const std::string& /*name*/, const detail::Ref<detail::Cell>& cell) {
-    if (detail::requires_grad(cell) && seen.insert(cell.get()).second) parameters.push_back(detail::any_tensor(cell));
+  detail::Visitor visitor([&](const std::string& name, const detail::Ref<detail::Cell>& cell) {
+    if (detail::requires_grad(cell) && seen.insert(cell.get()).second)
+      parameters.push_back(detail::ParameterName::given(name, cell));
   });
   (visitor.visit("", modules), ...);
   return parameters;

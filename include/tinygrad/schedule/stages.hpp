@@ -54,7 +54,8 @@ class StageBuilder {
 
   std::vector<Stage> build() {
     switch (tensor_->op) {
-      case Op::cat: return cat();
+      case Op::cat: return cat(tensor_->attributes[0]);
+      case Op::collective: return collective();
       case Op::reduce: return {reduce()};
       case Op::scan: return {along_axis(Form::scan, tensor_->attributes[1])};
       case Op::argsort: return {along_axis(Form::sort, tensor_->attributes[0])};
@@ -102,8 +103,7 @@ class StageBuilder {
   }
 
   /// Each operand fills its own part, so joining many costs no more than joining two.
-  std::vector<Stage> cat() {
-    const i64 axis = tensor_->attributes[0];
+  std::vector<Stage> cat(i64 axis) {
     std::vector<Stage> parts;
     i64 start = 0;
     for (const Node operand : tensor_->operands) {
@@ -117,6 +117,17 @@ class StageBuilder {
       start += operand->shape[axis];
     }
     return parts;
+  }
+
+  /// The operands go to one buffer, in the one order that all ranks agree on, and it is then exchanged in place.
+  std::vector<Stage> collective() {
+    order_ = row_major(tensor_->shape.size());
+    std::vector<Stage> stages = tensor_->operands.size() == 1 ? std::vector{copy_of(tensor_[0])} : cat(0);
+    const Nodes at = axes_over({tensor_->shape.product()});
+    const Node slot = load(result_.buffer, at[0]);
+    stages.push_back(
+        stage(Form::collective, at, 0, {slot, graph_.make(Op::collective, slot->type, {slot}, tensor_->attributes)}));
+    return stages;
   }
 
   Stage reduction(Form form, const Nodes& axes, Node place, Node value, Op combiner) {

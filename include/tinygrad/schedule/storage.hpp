@@ -45,7 +45,7 @@ inline bool worth_storing(Node node, const InlineCost& cost, double uses) {
 
 /// How many elements of an operand `reader` reads to give each of its own once.
 inline double reads_of(Node reader, Node operand) {
-  if (reader->op == Op::cat || info(reader->op).family == Family::elementwise) {
+  if (reader->op == Op::cat || reader->op == Op::collective || info(reader->op).family == Family::elementwise) {
     return static_cast<double>(operand->shape.product());
   }
   if (reader->op == Op::contract) return static_cast<double>(decode_contraction(reader->attributes).loops.product());

@@ -12,6 +12,9 @@
 #include "tinygrad/tensor/tensor.hpp"
 
 namespace tinygrad {
+namespace detail {
+struct ParameterName;
+}  // namespace detail
 
 class AnyTensor {
  public:
@@ -74,6 +77,7 @@ class AnyTensor {
 
  private:
   friend detail::typed::Access;
+  friend detail::ParameterName;
 
   explicit AnyTensor(detail::Ref<detail::Cell> cell) : cell_(std::move(cell)) {}
 
@@ -88,9 +92,21 @@ class AnyTensor {
   }
 
   detail::Ref<detail::Cell> cell_;
+  detail::Ref<std::string> name_;
 };
 
 namespace detail {
+
+/// A handle from `get_parameters` remembers its name in the module, for errors to give.
+struct ParameterName {
+  static std::string of(const AnyTensor& x) { return x.name_ ? *x.name_ : std::string(); }
+
+  static AnyTensor given(const std::string& name, const Ref<Cell>& cell) {
+    AnyTensor named(cell);
+    *(named.name_ = Ref<std::string>::make()) = name;
+    return named;
+  }
+};
 
 inline Var var_of(const AnyTensor& x) { return typed::Access::lower(x); }
 

@@ -17,7 +17,7 @@ enum class Key : std::uint8_t {
   axis, shape, dtype, keepdim, correction, descending, top, diagonal, repeats, channels_last,
   slice, length, parts, sizes, classes, pattern, given,
   kernel, stride, padding, output_padding, dilation, groups, ceil_mode, border, interpolation,
-  causal, reduction, exclude_self, no_bias, no_running_stats,
+  causal, reduction, exclude_self, no_bias, synced, no_running_stats,
 };
 // clang-format on
 
@@ -85,6 +85,7 @@ struct ceil_mode : Tag<Key::ceil_mode> {};
 struct causal : Tag<Key::causal> {};
 struct exclude_self : Tag<Key::exclude_self> {};
 struct no_bias : Tag<Key::no_bias> {};
+struct synced : Tag<Key::synced> {};
 struct no_running_stats : Tag<Key::no_running_stats> {};
 struct reflect : Tag<Key::border, mirrored> {};
 struct replicate : Tag<Key::border, repeated> {};
@@ -144,6 +145,7 @@ inline constexpr detail::tag::causal causal{};
 inline constexpr detail::tag::exclude_self exclude_self{};
 inline constexpr detail::tag::no_bias no_bias{};
 inline constexpr detail::tag::no_running_stats no_running_stats{};
+inline constexpr detail::tag::synced synced{};
 inline constexpr detail::tag::reflect reflect{};
 inline constexpr detail::tag::replicate replicate{};
 inline constexpr detail::tag::circular circular{};

@@ -1,11 +1,12 @@
-// Compiles only if the hand-written declarations agree with cuda.h and nvrtc.h.
-#if !__has_include(<cuda.h>) || !__has_include(<nvrtc.h>)
+// Compiles only if the hand-written declarations agree with cuda.h, nvrtc.h and nccl.h.
+#if !__has_include(<cuda.h>) || !__has_include(<nvrtc.h>) || !__has_include(<nccl.h>)
 
 int main() { return 77; }  // skipped
 
 #else
 
 #include <cuda.h>
+#include <nccl.h>
 #include <nvrtc.h>
 
 #include <cstddef>
@@ -13,7 +14,7 @@ int main() { return 77; }  // skipped
 #include <type_traits>
 
 // After the toolkit's headers, whose macros must not disturb it.
-#include "tinygrad/runtime/cuda/cuda_device.hpp"
+#include "tinygrad/runtime/cuda/nccl.hpp"
 
 #ifdef cuEventElapsedTime
 // From 12.8 on cuda.h picks a second version with the same parameters, which older drivers lack.
@@ -41,6 +42,10 @@ template <class T>
 requires(std::is_class_v<T> && !std::is_const_v<T>) struct Plain<T> {
   using type = std::conditional_t<std::is_same_v<T, CUDA_KERNEL_NODE_PARAMS>, CudaKernelNode, void>;
 };
+template <>
+struct Plain<ncclUniqueId> {
+  using type = NcclId;
+};
 template <class T>
 struct Plain<const T> {
   using type = const plain<T>;
@@ -66,6 +71,11 @@ static_assert(std::is_same_v<plain<decltype(nvrtcGetErrorString)>, NvrtcErrorTex
 #define CHECK_CONSTANT(name, original, value) static_assert((name) == static_cast<int>(original), #original);
 TINYGRAD_CUDA_CONSTANTS(CHECK_CONSTANT)
 static_assert(cuda_success == static_cast<int>(NVRTC_SUCCESS));
+
+TINYGRAD_NCCL_FUNCTIONS(CHECK_FUNCTION)
+TINYGRAD_NCCL_CONSTANTS(CHECK_CONSTANT)
+static_assert(std::is_same_v<plain<decltype(ncclGetErrorString)>, NcclErrorText>);
+static_assert(sizeof(NcclId) == sizeof(ncclUniqueId) && cuda_success == static_cast<int>(ncclSuccess));
 
 #define CHECK_FIELD(ours, theirs) \
   static_assert(offsetof(CudaKernelNode, ours) == offsetof(CUDA_KERNEL_NODE_PARAMS, theirs), #theirs)

@@ -1,38 +1,13 @@
 // The double of the CUDA driver: its entry points.
-#include "driver.hpp"
-
 #include <cstdio>
-#include <exception>
-#include <new>
 #include <string_view>
+
+#include "serve.hpp"
 
 namespace cuda_double {
 namespace {
 
 using namespace tinygrad::detail;  // the constants of cuda_api.hpp
-
-// Never destroyed, as a program's static objects may still call.
-Driver& driver = *new Driver;
-
-/// Runs the body of an entry point, and keeps the reason for a refusal for cuGetErrorString.
-int serve(const std::function<void()>& body, const char* symbol = __builtin_FUNCTION()) {
-  const std::lock_guard lock(driver.mutex);
-  ++driver.counts[symbol];
-  Refusal refusal;
-  try {
-    body();
-    return CUDA_SUCCESS;
-  } catch (const Refusal& thrown) {
-    refusal = thrown;
-  } catch (const std::bad_alloc&) {
-    refusal = {CUDA_ERROR_OUT_OF_MEMORY, "out of memory"};
-  } catch (const std::exception& error) {
-    refusal = {CUDA_ERROR_INVALID_VALUE, error.what()};
-  }
-  if (refusal.status != CUDA_ERROR_NOT_READY) ++driver.counts["refused"];
-  std::snprintf(this_thread.last_reason, sizeof this_thread.last_reason, "%s", refusal.reason.c_str());
-  return refusal.status;
-}
 
 Place on_device(CudaPointer pointer, std::size_t bytes) { return driver.place(pointer, bytes, false); }
 Place pinned(const void* pointer, std::size_t bytes) {
@@ -185,6 +160,14 @@ DOUBLE_EXPORT int cuStreamSynchronize(void* handle) {
   return serve([&] {
     Stream& stream = *driver.find<Stream>(handle);
     stream.run_until(stream.enqueued);
+  });
+}
+
+DOUBLE_EXPORT int cuStreamWaitEvent(void* stream, void* handle, unsigned /*flags*/) {
+  return serve([&] {
+    const Event& event = *driver.find<Event>(handle);
+    if (event.is_pending())
+      driver.enqueue(stream, [other = event.stream.lock(), until = event.position] { other->run_until(until); });
   });
 }
 

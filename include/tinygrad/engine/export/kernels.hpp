@@ -56,6 +56,8 @@ class ExportedKernels {
 
   /// The kernel's `name` is that of its function. It has no entries.
   const CompiledKernel& add(const IsolatedKernel& isolated) {
+    if (isolated.kernel.form == Form::collective)
+      fail("export_c", "the step talks to other ranks, which exported C cannot");
     const auto [place, is_new] = kernels_.try_emplace(isolated.key());
     CompiledKernel& kernel = place->second;
     if (!is_new) return kernel;

@@ -51,9 +51,8 @@ inline i64 cgroup_quota(std::string_view membership, std::string_view mount_poin
   return cpus;
 }
 
-inline int usable_cpus() {
-  const i64 quota = cgroup_quota(file_contents("/proc/self/cgroup"), "/sys/fs/cgroup");
-  return static_cast<int>(std::min(cpus_in_affinity_mask(), quota));
-}
+inline i64 own_cgroup_quota() { return cgroup_quota(file_contents("/proc/self/cgroup"), "/sys/fs/cgroup"); }
+
+inline int usable_cpus() { return static_cast<int>(std::min(cpus_in_affinity_mask(), own_cgroup_quota())); }
 
 }  // namespace tinygrad::detail

@@ -3,6 +3,7 @@
 
 #include <cstdio>
 #include <cstring>
+#include <memory>
 #include <span>
 #include <string>
 #include <vector>
@@ -23,17 +24,23 @@ class CpuDevice final : public Device {
   static constexpr std::size_t max_arguments = 64;
 
   explicit CpuDevice(const Settings& settings, KernelFormat format = native_kernel_format)
-      : builder_(settings, host_, format), pool_(settings.threads > 0 ? settings.threads : usable_cpus()) {
-    host_.target.compute_units = pool_.threads();
+      : builder_(settings, host_, format) {
+    set_threads(settings.threads > 0 ? settings.threads : usable_cpus());
     if (settings.debug < 1) return;
-    const std::string report = text_of("tinygrad: CPU: ", host_.vector_unit, ", threads: ", pool_.threads(),
+    const std::string report = text_of("tinygrad: CPU: ", host_.vector_unit, ", threads: ", threads(),
                                        ", kernel cache: ", builder_.cache().description(), '\n');
     std::fputs(report.c_str(), stderr);
   }
 
   [[nodiscard]] std::string name() const override { return "CPU"; }
   [[nodiscard]] const Target& target() const override { return host_.target; }
-  [[nodiscard]] int threads() const { return pool_.threads(); }
+  [[nodiscard]] int threads() const { return pool_->threads(); }
+
+  /// No other thread may be using the device.
+  void set_threads(int count) {
+    pool_ = std::make_unique<ThreadPool>(count);
+    host_.target.compute_units = threads();
+  }
 
   void* allocate(std::size_t bytes) override { return allocate_host_block(bytes); }
   void release(void* memory, std::size_t bytes) noexcept override { release_host_block(memory, bytes); }
@@ -42,7 +49,7 @@ class CpuDevice final : public Device {
   void download(void* to, Address from, std::size_t bytes) override { move_bytes(to, pointer(from), bytes); }
   void copy(Address to, Address from, std::size_t bytes) override { move_bytes(pointer(to), pointer(from), bytes); }
 
-  std::vector<Binary> compile(std::span<const Source> sources) override { return builder_.build(sources, pool_); }
+  std::vector<Binary> compile(std::span<const Source> sources) override { return builder_.build(sources, *pool_); }
 
   std::string recall(const std::string& key) override { return builder_.cache().load(note_key(key)); }
   void remember(const std::string& key, const std::string& note) override {
@@ -55,7 +62,7 @@ class CpuDevice final : public Device {
     void* arguments[max_arguments];
     for (std::size_t index = 0; index < count; ++index) arguments[index] = pointer(launch.arguments[index]);
     const auto function = reinterpret_cast<PoolJob::Function>(const_cast<void*>(launch.entry));
-    pool_.run({function, arguments, launch.tasks, launch.scratch_bytes});
+    pool_->run({function, arguments, launch.tasks, launch.scratch_bytes});
   }
 
   void wait() override {}
@@ -74,7 +81,7 @@ class CpuDevice final : public Device {
 
   HostCpu host_ = detect_host_cpu();
   CpuKernelBuilder builder_;
-  ThreadPool pool_;
+  std::unique_ptr<ThreadPool> pool_;
 };
 
 }  // namespace tinygrad::detail

@@ -67,6 +67,7 @@ TINYGRAD_CUDA_CONSTANTS(TINYGRAD_CUDA_CONSTANT)
   X(copy, cuMemcpyDtoDAsync_v2, CudaPointer, CudaPointer, std::size_t, void*)                                   \
   X(create_stream, cuStreamCreate, void**, unsigned)                                                            \
   X(await_stream, cuStreamSynchronize, void*)                                                                   \
+  X(stream_awaits_event, cuStreamWaitEvent, void*, void*, unsigned)                                             \
   X(destroy_stream, cuStreamDestroy_v2, void*)                                                                  \
   X(create_event, cuEventCreate, void**, unsigned)                                                              \
   X(record_event, cuEventRecord, void*, void*)                                                                  \

@@ -48,6 +48,7 @@ class CudaDevice final : public Device {
 
   [[nodiscard]] std::string name() const override { return driver_.owner(); }
   [[nodiscard]] const Target& target() const override { return target_; }
+  [[nodiscard]] const CudaContext& context() const { return context_; }
 
   void* allocate(std::size_t bytes) override {
     if (bytes > context_.device.memory_bytes) return nullptr;

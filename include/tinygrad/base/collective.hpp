@@ -1,0 +1,41 @@
+// What the ranks of a job do together to one buffer each, in place.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+#include "tinygrad/base/dtype.hpp"
+
+namespace tinygrad::detail {
+
+struct Collective {
+  enum class Kind : std::uint8_t {
+    all_reduce,  ///< a sum, of elements of 4 or 8 bytes
+    broadcast,
+    all_gather,  ///< the buffer has a part for each rank
+  };
+
+  Kind kind = Kind::all_reduce;
+  int root = 0;
+  std::string purpose =
+      {};  ///< lines that say what it is for. Ranks compare them, and an error shows those that differ.
+  DType dtype = DType::f32;
+  i64 elements = 0;
+
+  [[nodiscard]] i64 bytes() const { return elements * bytes_of(dtype); }
+
+  [[nodiscard]] std::string_view name() const {
+    return kind == Kind::all_reduce ? "all_reduce" : kind == Kind::broadcast ? "broadcast" : "all_gather";
+  }
+};
+
+/// A process's place in its job.
+struct Ranks {
+  int own = 0;
+  int count = 1;
+
+  friend bool operator==(const Ranks&, const Ranks&) = default;
+};
+
+}  // namespace tinygrad::detail
