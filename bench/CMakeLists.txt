@@ -25,6 +25,7 @@ endfunction()
 add_benchmark(workloads EXCLUDE_FROM_ALL)
 target_sources(bench_workloads PRIVATE large_workloads.cpp)
 add_benchmark(scheduling EXCLUDE_FROM_ALL)
+add_benchmark(line_fit EXCLUDE_FROM_ALL)
 
 find_path(TINYGRAD_CLBLAST_INCLUDE_DIR clblast.h)
 find_library(TINYGRAD_CLBLAST_LIBRARY clblast)

@@ -18,5 +18,5 @@
 #include "tinygrad/tensor/profile.hpp"
 
 #ifndef TINYGRAD_SEPARATE_COMPILATION
-#include "tinygrad/engine/engine.hpp"
+#include "tinygrad/engine/header_only.hpp"
 #endif

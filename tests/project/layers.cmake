@@ -1,4 +1,5 @@
-# Fails if a header under ROOT/include/tinygrad includes one from a layer that it may not use.
+# Fails if a header under ROOT/include/tinygrad includes one from a layer that it may not use, or a standard
+# header that engine/standard_headers.hpp lacks.
 cmake_minimum_required(VERSION 3.21)
 
 # What each layer may include, besides base/ and itself: whole layers, or single headers.
@@ -21,6 +22,15 @@ file(GLOB_RECURSE headers RELATIVE "${library}" "${library}/*")
 if(NOT headers)
   message(FATAL_ERROR "there are no headers in ${library}")
 endif()
+
+file(STRINGS "${library}/engine/standard_headers.hpp" listed)
+foreach(header IN LISTS headers)
+  file(STRINGS "${library}/${header}" directives REGEX "^#include <[a-z_]+>$")
+  list(REMOVE_ITEM directives ${listed} "#include <metal_stdlib>") # which is in a kernel's text
+  if(directives)
+    message(SEND_ERROR "${header}: add `${directives}` to engine/standard_headers.hpp")
+  endif()
+endforeach()
 
 # Optional headers lie beside the layers, and build on all of <tinygrad.hpp>.
 list(FILTER headers INCLUDE REGEX "/")

@@ -1,7 +1,12 @@
-// How the library is built: header-only by default, or with the engine compiled once.
+// The version, and how the library is built: header-only by default, or with the engine compiled once.
 #pragma once
 
 #include <cstdint>
+
+// CMakeLists.txt reads these.
+#define TINYGRAD_VERSION_MAJOR 0
+#define TINYGRAD_VERSION_MINOR 1
+#define TINYGRAD_VERSION_PATCH 0
 
 // One copy per process, however many shared libraries include the header.
 #define TINYGRAD_SHARED __attribute__((visibility("default")))
@@ -15,6 +20,19 @@
 
 // For code that builds graphs or kernels: inlining it everywhere would cost build time and win nothing.
 #define TINYGRAD_OUTLINE __attribute__((noinline))
+
+// Code between these is barely optimised, because it runs too seldom to repay the build time. A standard header must
+// not be first included there, or the program's own use of it would be slow as well.
+#if !defined(__OPTIMIZE__) || defined(__OPTIMIZE_SIZE__)
+#define TINYGRAD_BEGIN_COLD
+#define TINYGRAD_END_COLD
+#elif defined(__clang__)
+#define TINYGRAD_BEGIN_COLD _Pragma("clang optimize off")
+#define TINYGRAD_END_COLD _Pragma("clang optimize on")
+#else
+#define TINYGRAD_BEGIN_COLD _Pragma("GCC push_options") _Pragma("GCC optimize(\"Og\")")
+#define TINYGRAD_END_COLD _Pragma("GCC pop_options")
+#endif
 
 namespace tinygrad::detail {
 

@@ -47,10 +47,9 @@ struct Number {
     return dtype == DType::u64 ? static_cast<double>(static_cast<u64>(bits)) : static_cast<double>(bits);
   }
 
-  /// Tested on the bits, so that it holds in programs built with -ffast-math.
-  [[nodiscard]] constexpr bool is_nan() const {
-    return is_float(dtype) && (bits & std::numeric_limits<i64>::max()) > std::bit_cast<i64>(infinity);
-  }
+  /// Tested on the bits, so that they hold in programs built with -ffast-math.
+  [[nodiscard]] constexpr bool is_nan() const { return is_float(dtype) && size_bits() > infinity_bits; }
+  [[nodiscard]] constexpr bool is_infinite() const { return is_float(dtype) && size_bits() == infinity_bits; }
 
   /// Converts as kernels do: floats saturate (through int32 for narrower integers) and integers wrap.
   [[nodiscard]] constexpr Number as(DType type) const {
@@ -77,6 +76,10 @@ struct Number {
   }
 
  private:
+  static constexpr i64 infinity_bits = std::bit_cast<i64>(infinity);
+
+  [[nodiscard]] constexpr i64 size_bits() const { return bits & std::numeric_limits<i64>::max(); }
+
   [[nodiscard]] constexpr i64 saturated(DType type) const {
     if (is_nan()) return 0;
     if (real() <= static_cast<double>(lowest_integer(type))) return lowest_integer(type);

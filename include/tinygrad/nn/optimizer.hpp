@@ -12,6 +12,7 @@
 
 #include "tinygrad/nn/state.hpp"
 
+TINYGRAD_BEGIN_COLD
 namespace tinygrad {
 namespace detail {
 
@@ -42,7 +43,8 @@ struct UpdateRule {
 };
 
 inline void require_within(const char* owner, const char* option, double value, double below = infinity) {
-  if (!Number(value).is_nan() && value >= 0 && value < below) return;
+  const bool is_finite = !Number(value).is_nan() && !Number(value).is_infinite();
+  if (is_finite && value >= 0 && (Number(below).is_infinite() || value < below)) return;
   fail(owner, option, below == 1 ? " must be at least 0 and below 1" : " must be finite and at least 0", ", got ",
        value);
 }
@@ -199,3 +201,4 @@ struct detail::OptimizerAccess {
 };
 
 }  // namespace tinygrad
+TINYGRAD_END_COLD

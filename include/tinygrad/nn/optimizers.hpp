@@ -9,6 +9,7 @@
 #include "tinygrad/nn/optimizer.hpp"
 #include "tinygrad/ops/contract.hpp"
 
+TINYGRAD_BEGIN_COLD
 namespace tinygrad {
 namespace nn::optim {
 
@@ -220,3 +221,4 @@ class LAMB : public Optimizer {
 
 }  // namespace nn::optim
 }  // namespace tinygrad
+TINYGRAD_END_COLD

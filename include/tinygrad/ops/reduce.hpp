@@ -77,7 +77,7 @@ inline Var norm(const Var& x, const Ints& axes, bool keep, const Var& order) {
   if (p == 2) return norm(x, axes, keep);
   if (p == 1) return sum(abs(x), axes, keep);
   if (p == 0) return with_zero_gradient(sum(cast(not_equal(x, 0), x.dtype()), axes, keep), x);
-  if (std::abs(p) == infinity) return reduce(p > 0 ? Op::max : Op::min, abs(x), axes, keep, x.dtype());
+  if (number_of(order).is_infinite()) return reduce(p > 0 ? Op::max : Op::min, abs(x), axes, keep, x.dtype());
   const Var total = sum(pow(abs(x), order), axes, keep);
   return where(equal(total, 0), 0, pow(where(equal(total, 0), 1, total), number(1 / p)));
 }

@@ -13,6 +13,7 @@
 
 #include "tinygrad/base/error.hpp"
 #include "tinygrad/runtime/cpu/host_memory.hpp"
+#include "tinygrad/runtime/cpu/subnormals.hpp"
 #include "tinygrad/runtime/cpu/thread_scratch.hpp"
 #include "tinygrad/runtime/cpu/watched_word.hpp"
 #include "tinygrad/runtime/system.hpp"
@@ -50,6 +51,7 @@ class ThreadPool {
 
   /// Returns when every task has run. A caller that finds the workers taken runs its tasks alone.
   void run(const PoolJob& job) {
+    const KeepSubnormals exact;  // Workers start inside this scope, and inherit it.
     void* const scratch = scratch_.reserve(job.scratch_bytes);
     if (scratch == nullptr) fail("CPU", "out of memory: a kernel needs ", job.scratch_bytes, " bytes of scratch");
     if (job.tasks > 1 && can_use_workers() && !board_.taken.exchange(true, std::memory_order_acquire)) {

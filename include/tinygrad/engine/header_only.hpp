@@ -1,0 +1,38 @@
+// The engine for a program that compiles it itself. What runs once for each new graph or kernel is built cold.
+// A header gets the treatment of the stretch that first includes it, so those on the path of every run come earlier.
+#pragma once
+
+#include "tinygrad/engine/standard_headers.hpp"
+// Memory and threads.
+#include "tinygrad/engine/prepared.hpp"
+#include "tinygrad/runtime/cpu/thread_pool.hpp"
+
+// Building kernels, and the backends whose time goes to their drivers.
+TINYGRAD_BEGIN_COLD
+#include "tinygrad/runtime/cpu/kernel_builder.hpp"
+#include "tinygrad/runtime/cuda/cuda_device.hpp"
+#include "tinygrad/runtime/metal/metal_device.hpp"
+#include "tinygrad/runtime/opencl/opencl_device.hpp"
+TINYGRAD_END_COLD
+
+// Finding a program, and running it. In a program without `jit`, GCC inlines `run` with a null cache, and warns about
+// branches that only a replay takes.
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Warray-bounds"
+#pragma GCC diagnostic ignored "-Wnonnull"
+#include "tinygrad/engine/run.hpp"
+#pragma GCC diagnostic pop
+#include "tinygrad/engine/translate.hpp"
+
+// Scheduling, tiling and rendering.
+TINYGRAD_BEGIN_COLD
+#include "tinygrad/engine/plan.hpp"
+TINYGRAD_END_COLD
+
+#include "tinygrad/engine/host.hpp"
+
+TINYGRAD_BEGIN_COLD
+#include "tinygrad/engine/print.hpp"
+TINYGRAD_END_COLD
+
+#include "tinygrad/engine/engine.hpp"
