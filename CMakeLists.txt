@@ -1,8 +1,13 @@
 cmake_minimum_required(VERSION 3.21)
-project(tinygrad VERSION 0.1.0 DESCRIPTION "A header-only tensor library that generates its kernels" LANGUAGES CXX)
+
+file(STRINGS include/tinygrad/base/config.hpp version REGEX "^#define TINYGRAD_VERSION_(MAJOR|MINOR|PATCH) ")
+list(TRANSFORM version REPLACE ".* " "")
+list(JOIN version . version)
+project(tinygrad VERSION ${version} LANGUAGES CXX DESCRIPTION "A header-only tensor library that generates its kernels")
 
 option(TINYGRAD_LIBCLANG "Compile kernels in process, if Clang's development package is installed" ON)
 option(TINYGRAD_OPENCL_MODULE "Offer the device CL, if OpenCL's headers are installed" ON)
+option(TINYGRAD_INSTALL "Add the rules for cmake --install" ${PROJECT_IS_TOP_LEVEL})
 option(TINYGRAD_DEVELOP "Build the tests, examples and benchmarks, with warnings as errors" ${PROJECT_IS_TOP_LEVEL})
 
 if(TINYGRAD_DEVELOP)
@@ -10,10 +15,9 @@ if(TINYGRAD_DEVELOP)
 endif()
 
 find_package(Threads REQUIRED)
-find_path(TINYGRAD_HANA_INCLUDE_DIR boost/hana/basic_tuple.hpp)
-if(NOT TINYGRAD_HANA_INCLUDE_DIR)
-  message(FATAL_ERROR "tinygrad needs Boost.Hana's headers. Install them (on Debian: apt install libboost-dev), "
-                      "or set TINYGRAD_HANA_INCLUDE_DIR to the folder that holds boost/hana/.")
+include(cmake/hana.cmake)
+if(NOT TARGET tinygrad::hana)
+  message(FATAL_ERROR "${tinygrad_without_hana}")
 endif()
 
 # tinygrad::tinygrad is header-only: each translation unit compiles the engine.
@@ -21,15 +25,7 @@ add_library(tinygrad INTERFACE)
 add_library(tinygrad::tinygrad ALIAS tinygrad)
 target_compile_features(tinygrad INTERFACE cxx_std_20)
 target_include_directories(tinygrad INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
-target_include_directories(tinygrad SYSTEM INTERFACE $<BUILD_INTERFACE:${TINYGRAD_HANA_INCLUDE_DIR}>)
-target_link_libraries(tinygrad INTERFACE Threads::Threads ${CMAKE_DL_LIBS})
-
-# tinygrad::compiled builds the engine once, and only if something links it.
-add_library(tinygrad_compiled STATIC EXCLUDE_FROM_ALL cmake/engine.cpp)
-add_library(tinygrad::compiled ALIAS tinygrad_compiled)
-set_target_properties(tinygrad_compiled PROPERTIES POSITION_INDEPENDENT_CODE ON)
-target_compile_definitions(tinygrad_compiled PUBLIC TINYGRAD_SEPARATE_COMPILATION)
-target_link_libraries(tinygrad_compiled PUBLIC tinygrad::tinygrad)
+target_link_libraries(tinygrad INTERFACE tinygrad::hana Threads::Threads ${CMAKE_DL_LIBS})
 
 include(cmake/export.cmake)
 
@@ -38,6 +34,18 @@ if(TINYGRAD_LIBCLANG)
 endif()
 if(TINYGRAD_OPENCL_MODULE)
   add_subdirectory(cmake/opencl_module)
+endif()
+
+# Files of cmake/ that build on tinygrad::tinygrad. The installed package includes them too, in the user's project.
+set(tinygrad_extensions
+  compiled.cmake
+)
+foreach(extension IN LISTS tinygrad_extensions)
+  include(cmake/${extension})
+endforeach()
+
+if(TINYGRAD_INSTALL)
+  include(cmake/install.cmake)
 endif()
 
 if(TINYGRAD_DEVELOP)

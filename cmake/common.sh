@@ -44,6 +44,12 @@ install_toolchain() {
   install_packages g++ cmake ninja-build libboost-dev libclang-dev libclang-cpp-dev llvm-dev "$@"
 }
 
+install_test_packages() {
+  install_toolchain clang libclang-rt-dev git pkgconf doctest-dev libdlpack-dev zlib1g-dev "${example_packages[@]}" \
+    "${opencl_packages[@]}" pocl-opencl-icd oclgrind libclblast-dev \
+    dataset-fashion-mnist gcc-arm-none-eabi libnewlib-arm-none-eabi qemu-user
+}
+
 build_targets() {
   if [[ ! -f $build/CMakeCache.txt ]]; then
     cmake -S "$root" -B "$build" -G Ninja

@@ -15,5 +15,6 @@ add_compile_options(${TINYGRAD_WARNINGS})
 
 find_program(TINYGRAD_CCACHE ccache)
 if(TINYGRAD_CCACHE AND NOT DEFINED CMAKE_CXX_COMPILER_LAUNCHER)
-  set(CMAKE_CXX_COMPILER_LAUNCHER ${TINYGRAD_CCACHE})
+  # Without this setting, it would not cache what uses a precompiled header.
+  set(CMAKE_CXX_COMPILER_LAUNCHER env CCACHE_SLOPPINESS=pch_defines,time_macros ${TINYGRAD_CCACHE})
 endif()

@@ -1,16 +1,28 @@
-# Runs test_gpu on PoCL, on Oclgrind and on both doubles. The suite "long" is left to tests/on-gpu, and to runs by hand.
+# Runs gpu/ on PoCL, on Oclgrind and on both doubles. The suite "long" is left to tests/on-gpu, and to runs by hand.
+
+# The whole models are all in that suite and slow to compile, so test_gpu is built only on request.
+file(GLOB gpu_sources CONFIGURE_DEPENDS gpu/*.cpp)
+list(FILTER gpu_sources EXCLUDE REGEX "/models\\.cpp$")
+add_library(gpu_cases OBJECT ${gpu_sources})
+add_executable(test_gpu_short)
+add_executable(test_gpu EXCLUDE_FROM_ALL gpu/models.cpp)
+target_link_libraries(gpu_cases PRIVATE test_main tinygrad::compiled)
+foreach(program IN ITEMS test_gpu_short test_gpu)
+  target_link_libraries(${program} PRIVATE gpu_cases test_main tinygrad::compiled)
+endforeach()
+use_precompiled(tensors gpu_cases test_gpu)
 
 function(add_gpu_check name)
   cmake_parse_arguments(PARSE_ARGV 1 given "" "" "ENVIRONMENT;THROUGH;ARGUMENTS")
   add_check(gpu_on_${name} ${CMAKE_COMMAND} -E env ${given_ENVIRONMENT} ${given_THROUGH}
-    $<TARGET_FILE:test_gpu> --test-suite-exclude=long ${given_ARGUMENTS})
+    $<TARGET_FILE:test_gpu_short> --test-suite-exclude=long ${given_ARGUMENTS})
   set_tests_properties(gpu_on_${name} PROPERTIES COST 100)
 endfunction()
 
 if(TARGET tinygrad_opencl)
   # PoCL builds slowly and Oclgrind runs slowly, so each gets a part.
   add_gpu_check(pocl ENVIRONMENT TINYGRAD_DEVICE=CL ARGUMENTS --source-file=*/devices.cpp)
-  add_check(gpu_on_oclgrind ${CMAKE_CURRENT_SOURCE_DIR}/with-oclgrind $<TARGET_FILE:test_gpu> --source-file=*/forms.cpp --test-suite-exclude=long
+  add_check(gpu_on_oclgrind ${CMAKE_CURRENT_SOURCE_DIR}/with-oclgrind $<TARGET_FILE:test_gpu_short> --source-file=*/forms.cpp --test-suite-exclude=long
     "--test-case-exclude=sums*,matrix*,products*,TF32*,convolutions*")
   set_tests_properties(gpu_on_oclgrind PROPERTIES SKIP_RETURN_CODE 77 COST 100)
 endif()

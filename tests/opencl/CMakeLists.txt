@@ -26,6 +26,7 @@ target_compile_definitions(test_opencl_linked PRIVATE TINYGRAD_OPENCL)
 target_link_libraries(test_opencl_linked PRIVATE test_main tinygrad::tinygrad tinygrad_khronos)
 set_target_properties(test_opencl_linked PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
 add_check(opencl_linked test_opencl_linked)
+use_precompiled(standard test_opencl test_opencl_linked)
 
 set(with_oclgrind ${PROJECT_SOURCE_DIR}/tests/with-oclgrind)
 add_check(opencl_on_oclgrind ${with_oclgrind} $<TARGET_FILE:test_opencl> --test-suite-exclude=large,cache)

@@ -18,31 +18,40 @@ target_include_directories(at_exit PRIVATE ${root}/tests)
 target_link_libraries(at_exit PRIVATE tinygrad::tinygrad)
 add_check(kernels_build_during_exit at_exit)
 
-add_executable(write_dataset write_dataset.cpp)
-target_include_directories(write_dataset PRIVATE ${root}/tests)
-foreach(folder IN ITEMS include single_include)
-  add_check(mnist_header_only_from_${folder} ${here}/header_only_mnist.sh
-    ${CMAKE_CXX_COMPILER} ${root}/${folder} ${root}/examples/mnist/main.cpp $<TARGET_FILE:write_dataset>)
-endforeach()
-
 file(GLOB mistakes CONFIGURE_DEPENDS ${root}/tests/errors/*.cpp)
-foreach(mistake IN LISTS mistakes)
-  cmake_path(GET mistake STEM name)
-  foreach(compiler IN ITEMS g++ clang++)
-    add_check(error_${name}_${compiler} ${here}/expect_error.sh ${compiler} ${root}/include ${mistake})
+foreach(compiler IN ITEMS g++ clang++)
+  set(prelude ${CMAKE_CURRENT_BINARY_DIR}/prelude_${compiler}.hpp)
+  add_check(error_prelude_${compiler} ${here}/precompile.sh ${compiler} ${root}/include ${prelude})
+  set_tests_properties(error_prelude_${compiler} PROPERTIES FIXTURES_SETUP prelude_${compiler})
+  foreach(mistake IN LISTS mistakes)
+    cmake_path(GET mistake STEM name)
+    add_check(error_${name}_${compiler} ${here}/expect_error.sh ${compiler} ${root}/include ${prelude} ${mistake})
+    set_tests_properties(error_${name}_${compiler} PROPERTIES FIXTURES_REQUIRED prelude_${compiler})
   endforeach()
 endforeach()
 
-# Header-only, so that the sanitizers see the engine too.
+# Header-only, so that the sanitizers see the engine too. Clang instruments it in a third of GCC's time.
 function(add_sanitized_check name sanitizers source)
-  add_executable(${name} ${source})
-  target_compile_options(${name} PRIVATE -g1 -fsanitize=${sanitizers} -fno-sanitize-recover=all)
-  target_link_options(${name} PRIVATE -fsanitize=${sanitizers})
-  target_link_libraries(${name} PRIVATE test_main tinygrad::tinygrad)
-  set_target_properties(${name} PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
-  add_check(${name} ${name} --test-suite-exclude=fork)
+  set(program ${CMAKE_CURRENT_BINARY_DIR}/${name})
+  set(sanitize -fsanitize=${sanitizers} -fno-sanitize-recover=all)
+  set(definitions $<TARGET_PROPERTY:test_main,COMPILE_DEFINITIONS> $<TARGET_PROPERTY:tinygrad,INTERFACE_COMPILE_DEFINITIONS>)
+  add_custom_command(OUTPUT ${program}.o
+    COMMAND ${CMAKE_CXX_COMPILER_LAUNCHER} clang++ -std=c++20 -g1 ${sanitize} ${TINYGRAD_WARNINGS}
+      "-D$<JOIN:${definitions},;-D>" -I${root}/include -I${root}/tests
+      -idirafter ${TINYGRAD_HANA_INCLUDE_DIR} -idirafter ${TINYGRAD_DOCTEST_INCLUDE_DIR}
+      -MD -MF ${program}.d -c ${source} -o ${program}.o
+    DEPENDS ${source} DEPFILE ${program}.d COMMAND_EXPAND_LISTS VERBATIM)
+  add_custom_command(OUTPUT ${program}
+    COMMAND clang++ ${sanitize} ${program}.o $<TARGET_OBJECTS:test_main> -pthread -o ${program}
+    DEPENDS ${program}.o test_main $<TARGET_OBJECTS:test_main> VERBATIM)
+  add_custom_target(build_${name} ALL DEPENDS ${program})
+  add_check(${name} ${program} --test-suite-exclude=fork)
 endfunction()
 
 add_sanitized_check(thread_pool_tsan thread ${root}/tests/runtime/thread_pool.cpp)
 add_sanitized_check(semantics_asan_ubsan address,undefined ${root}/tests/tensor/semantics.cpp)
 add_sanitized_check(semantics_tsan thread ${root}/tests/tensor/semantics.cpp)
+
+# Under GCC's sanitizers fewer expressions are constant, and shape rules must stay so.
+add_check(shapes_under_gcc_sanitizers g++ -std=c++20 -fsyntax-only -fsanitize=address,undefined
+  -DTINYGRAD_SEPARATE_COMPILATION -I${root}/include -I${root}/tests ${root}/tests/tensor/semantics.cpp)

@@ -1,8 +1,8 @@
 #!/usr/bin/env bash
-# Usage: expect_error.sh COMPILER INCLUDE_FOLDER SOURCE
+# Usage: expect_error.sh COMPILER INCLUDE_FOLDER PRELUDE SOURCE
 # Passes if the source gives exactly one error, whose line holds the words of its first line: `// expect: a | b`.
 set -euo pipefail
-compiler=$1 include=$2 source=$3
+compiler=$1 include=$2 prelude=$3 source=$4
 
 fail() {
   printf '%s\n\n%s\n' "$1" "${log:-}"
@@ -16,7 +16,7 @@ heading=$(head -n 1 "$source")
 [[ $heading == "// expect: "?* ]] || fail "The first line must start with '// expect: '."
 IFS='|' read -ra words < <(normalize <<<"${heading#// expect: }")
 
-if log=$(LC_ALL=C "$compiler" -std=c++20 -fsyntax-only -DTINYGRAD_SEPARATE_COMPILATION -I"$include" "$source" 2>&1); then
+if log=$(LC_ALL=C "$compiler" -std=c++20 -fsyntax-only -I"$include" -include "$prelude" "$source" 2>&1); then
   fail "It compiled."
 fi
 mapfile -t errors < <(grep ' error: ' <<<"$log")

@@ -8,6 +8,7 @@ set_source_files_properties(ptx.cpp PROPERTIES COMPILE_OPTIONS "-O2;-fno-sanitiz
 add_executable(test_cuda test_device.cpp test_double.cpp)
 target_compile_definitions(test_cuda PRIVATE CUDA_DOUBLE_LIBRARY="$<TARGET_FILE:double_cuda>")
 target_link_libraries(test_cuda PRIVATE test_main tinygrad::tinygrad)
+use_precompiled(standard test_cuda)
 add_dependencies(test_cuda double_cuda)
 add_check(cuda test_cuda)
 

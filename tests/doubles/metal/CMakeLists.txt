@@ -13,6 +13,7 @@ add_executable(test_metal_runtime device_tests.cpp double_tests.cpp)
 add_dependencies(test_metal_runtime double_metal)
 target_link_libraries(test_metal_runtime PRIVATE test_main tinygrad::tinygrad)
 target_compile_definitions(test_metal_runtime PRIVATE METAL_DOUBLE="$<TARGET_FILE:double_metal>")
+use_precompiled(standard test_metal_runtime)
 add_check(metal_runtime test_metal_runtime --test-suite-exclude=address_spaces)
 
 if(TINYGRAD_METAL_DOUBLE_CLANG)
