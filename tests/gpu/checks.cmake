@@ -22,7 +22,8 @@ endfunction()
 if(TARGET tinygrad_opencl)
   # PoCL builds slowly and Oclgrind runs slowly, so each gets a part.
   add_gpu_check(pocl ENVIRONMENT TINYGRAD_DEVICE=CL ARGUMENTS --source-file=*/devices.cpp)
-  add_check(gpu_on_oclgrind ${CMAKE_CURRENT_SOURCE_DIR}/with-oclgrind $<TARGET_FILE:test_gpu_short> --source-file=*/forms.cpp --test-suite-exclude=long
+  add_check(gpu_on_oclgrind ${CMAKE_CURRENT_SOURCE_DIR}/with-oclgrind $<TARGET_FILE:test_gpu_short>
+    --source-file=*/forms.cpp --test-suite-exclude=long
     "--test-case-exclude=sums*,matrix*,products*,TF32*,convolutions*")
   set_tests_properties(gpu_on_oclgrind PROPERTIES SKIP_RETURN_CODE 77 COST 100)
 endif()

@@ -30,11 +30,12 @@ foreach(compiler IN ITEMS g++ clang++)
   endforeach()
 endforeach()
 
-# Header-only, so that the sanitizers see the engine too. Clang instruments it in a third of GCC's time.
+# Header-only, so that the sanitizers see the engine too. Clang instruments it much faster than GCC.
 function(add_sanitized_check name sanitizers source)
   set(program ${CMAKE_CURRENT_BINARY_DIR}/${name})
   set(sanitize -fsanitize=${sanitizers} -fno-sanitize-recover=all)
-  set(definitions $<TARGET_PROPERTY:test_main,COMPILE_DEFINITIONS> $<TARGET_PROPERTY:tinygrad,INTERFACE_COMPILE_DEFINITIONS>)
+  set(definitions $<TARGET_PROPERTY:test_main,COMPILE_DEFINITIONS>
+    $<TARGET_PROPERTY:tinygrad,INTERFACE_COMPILE_DEFINITIONS>)
   add_custom_command(OUTPUT ${program}.o
     COMMAND ${CMAKE_CXX_COMPILER_LAUNCHER} clang++ -std=c++20 -g1 ${sanitize} ${TINYGRAD_WARNINGS}
       "-D$<JOIN:${definitions},;-D>" -I${root}/include -I${root}/tests
