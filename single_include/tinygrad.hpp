@@ -52,9 +52,14 @@ SOFTWARE.
 
 // ---- tinygrad/base/config.hpp ----
 
-// How the library is built: header-only by default, or with the engine compiled once.
+// The version, and how the library is built: header-only by default, or with the engine compiled once.
 
 #include <cstdint>
+
+// CMakeLists.txt reads these.
+#define TINYGRAD_VERSION_MAJOR 0
+#define TINYGRAD_VERSION_MINOR 1
+#define TINYGRAD_VERSION_PATCH 0
 
 // One copy per process, however many shared libraries include the header.
 #define TINYGRAD_SHARED __attribute__((visibility("default")))
@@ -68,6 +73,19 @@ SOFTWARE.
 
 // For code that builds graphs or kernels: inlining it everywhere would cost build time and win nothing.
 #define TINYGRAD_OUTLINE __attribute__((noinline))
+
+// Code between these is barely optimised, because it runs too seldom to repay the build time. A standard header must
+// not be first included there, or the program's own use of it would be slow as well.
+#if !defined(__OPTIMIZE__) || defined(__OPTIMIZE_SIZE__)
+#define TINYGRAD_BEGIN_COLD
+#define TINYGRAD_END_COLD
+#elif defined(__clang__)
+#define TINYGRAD_BEGIN_COLD _Pragma("clang optimize off")
+#define TINYGRAD_END_COLD _Pragma("clang optimize on")
+#else
+#define TINYGRAD_BEGIN_COLD _Pragma("GCC push_options") _Pragma("GCC optimize(\"Og\")")
+#define TINYGRAD_END_COLD _Pragma("GCC pop_options")
+#endif
 
 namespace tinygrad::detail {
 
@@ -700,10 +718,9 @@ struct Number {
     return dtype == DType::u64 ? static_cast<double>(static_cast<u64>(bits)) : static_cast<double>(bits);
   }
 
-  /// Tested on the bits, so that it holds in programs built with -ffast-math.
-  [[nodiscard]] constexpr bool is_nan() const {
-    return is_float(dtype) && (bits & std::numeric_limits<i64>::max()) > std::bit_cast<i64>(infinity);
-  }
+  /// Tested on the bits, so that they hold in programs built with -ffast-math.
+  [[nodiscard]] constexpr bool is_nan() const { return is_float(dtype) && size_bits() > infinity_bits; }
+  [[nodiscard]] constexpr bool is_infinite() const { return is_float(dtype) && size_bits() == infinity_bits; }
 
   /// Converts as kernels do: floats saturate (through int32 for narrower integers) and integers wrap.
   [[nodiscard]] constexpr Number as(DType type) const {
@@ -730,6 +747,10 @@ struct Number {
   }
 
  private:
+  static constexpr i64 infinity_bits = std::bit_cast<i64>(infinity);
+
+  [[nodiscard]] constexpr i64 size_bits() const { return bits & std::numeric_limits<i64>::max(); }
+
   [[nodiscard]] constexpr i64 saturated(DType type) const {
     if (is_nan()) return 0;
     if (real() <= static_cast<double>(lowest_integer(type))) return lowest_integer(type);
@@ -1882,7 +1903,7 @@ inline Var norm(const Var& x, const Ints& axes, bool keep, const Var& order) {
   if (p == 2) return norm(x, axes, keep);
   if (p == 1) return sum(abs(x), axes, keep);
   if (p == 0) return with_zero_gradient(sum(cast(not_equal(x, 0), x.dtype()), axes, keep), x);
-  if (std::abs(p) == infinity) return reduce(p > 0 ? Op::max : Op::min, abs(x), axes, keep, x.dtype());
+  if (number_of(order).is_infinite()) return reduce(p > 0 ? Op::max : Op::min, abs(x), axes, keep, x.dtype());
   const Var total = sum(pow(abs(x), order), axes, keep);
   return where(equal(total, 0), 0, pow(where(equal(total, 0), 1, total), number(1 / p)));
 }
@@ -6860,6 +6881,7 @@ inline void save_npy(const AnyTensor& x, const std::string& path) {
 #include <utility>
 #include <vector>
 
+TINYGRAD_BEGIN_COLD
 namespace tinygrad {
 namespace detail {
 
@@ -6890,7 +6912,8 @@ struct UpdateRule {
 };
 
 inline void require_within(const char* owner, const char* option, double value, double below = infinity) {
-  if (!Number(value).is_nan() && value >= 0 && value < below) return;
+  const bool is_finite = !Number(value).is_nan() && !Number(value).is_infinite();
+  if (is_finite && value >= 0 && (Number(below).is_infinite() || value < below)) return;
   fail(owner, option, below == 1 ? " must be at least 0 and below 1" : " must be finite and at least 0", ", got ",
        value);
 }
@@ -7047,6 +7070,7 @@ struct detail::OptimizerAccess {
 };
 
 }  // namespace tinygrad
+TINYGRAD_END_COLD
 
 namespace tinygrad {
 namespace detail {
@@ -7931,6 +7955,7 @@ struct InstanceNorm {
 #include <concepts>
 #include <vector>
 
+TINYGRAD_BEGIN_COLD
 namespace tinygrad {
 namespace nn::optim {
 
@@ -8142,6 +8167,7 @@ class LAMB : public Optimizer {
 
 }  // namespace nn::optim
 }  // namespace tinygrad
+TINYGRAD_END_COLD
 
 // ---- tinygrad/nn/schedules.hpp ----
 
@@ -8656,119 +8682,5522 @@ class Profile {
 }  // namespace tinygrad
 
 #ifndef TINYGRAD_SEPARATE_COMPILATION
-// ---- tinygrad/engine/engine.hpp ----
+// ---- tinygrad/engine/header_only.hpp ----
 
-// Defines everything that api.hpp declares.
+// The engine for a program that compiles it itself. What runs once for each new graph or kernel is built cold.
+// A header gets the treatment of the stretch that first includes it, so those on the path of every run come earlier.
 
-// ---- tinygrad/engine/cells.hpp ----
+// ---- tinygrad/engine/standard_headers.hpp ----
 
-// Reading and assigning tensors, and the gradients that leaves collect.
+// Every standard header that the core uses, so that none is first included inside a cold stretch. A test checks it.
 
+#include <algorithm>
+#include <array>
+#include <atomic>
+#include <bit>
+#include <bitset>
+#include <cctype>
+#include <cerrno>
+#include <charconv>
+#include <chrono>
+#include <climits>
+#include <cmath>
+#include <concepts>
+#include <condition_variable>
+#include <csignal>
+#include <cstddef>
+#include <cstdint>
+#include <cstdio>
+#include <cstdlib>
+#include <cstring>
+#include <ctime>
+#include <deque>
+#include <exception>
+#include <forward_list>
+#include <functional>
+#include <initializer_list>
+#include <iosfwd>
+#include <iterator>
+#include <limits>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <new>
+#include <numbers>
+#include <numeric>
+#include <optional>
+#include <set>
+#include <span>
+#include <stdexcept>
+#include <string>
+#include <string_view>
+#include <tuple>
+#include <type_traits>
+#include <unordered_map>
+#include <unordered_set>
+#include <utility>
+#include <variant>
+#include <vector>
+
+// Memory and threads.
+// ---- tinygrad/engine/prepared.hpp ----
+
+// What a program has made of its steady inputs, such as packed weights: a cache keyed by their buffers and versions.
+
+#include <memory>
+#include <mutex>
 #include <utility>
 #include <vector>
 
-// ---- tinygrad/engine/placing.hpp ----
+// ---- tinygrad/engine/buffer.hpp ----
 
-// Devices as users see them, and moving values between them.
+// Device memory: a pool that keeps freed blocks, as new pages cost twenty times what reading them does.
 
 #include <algorithm>
-#include <string>
-#include <vector>
-
-// ---- tinygrad/engine/host.hpp ----
-
-// Moves values between a device and row-major host memory.
-
-#include <cstddef>
-#include <cstring>
+#include <bit>
 #include <memory>
-#include <vector>
-
-// ---- tinygrad/engine/realize.hpp ----
-
-// Gives lazy values their buffers.
-
-#include <algorithm>
 #include <mutex>
 #include <unordered_map>
 #include <utility>
 #include <vector>
 
-// ---- tinygrad/engine/plan.hpp ----
+// ---- tinygrad/runtime/device.hpp ----
 
-// From a computation to a Program: schedule it, build its kernels and place its buffers. Cached by structure.
+// What a backend provides: allocate, copy, compile, launch and wait. Every member may be called from any thread.
 
-#include <algorithm>
+#include <chrono>
+#include <cstddef>
 #include <functional>
 #include <memory>
+#include <span>
+#include <string>
 #include <vector>
 
-// ---- tinygrad/engine/kernels.hpp ----
+// ---- tinygrad/base/target.hpp ----
 
-// From scheduled kernels to launchable ones.
+// What a device can do, as data. Tiling reads nothing else, so equal targets give equal bits.
+
+#include <cstdint>
+
+namespace tinygrad::detail {
+
+/// What kernels are written in. All but `c` get the GPU tiling.
+enum class Language : std::uint8_t { c, opencl, cuda, metal };
+
+enum class MatrixUnits : std::uint8_t {
+  none,
+  mma_sync,   ///< CUDA from sm_80 on, with its fragment loads, asynchronous copies and conversions
+  simdgroup,  ///< Metal from family Apple7 on
+};
+
+/// The defaults describe plain SSE2.
+struct Target {
+  // A CPU.
+  int vector_bytes = 16;  ///< 0 if it has no vectors
+  int vector_registers = 16;
+  bool has_fma = false;
+  int l1_ways = 8;
+  i64 l1_bytes = i64{32} << 10;
+  i64 l2_bytes = i64{512} << 10;
+
+  // Any device.
+  int max_buffers = 30;  ///< per kernel
+  Language language = Language::c;
+  bool has_double = true;
+  int compute_units = 1;  ///< A CPU's threads, which size its tasks but change no sum's order.
+
+  // A GPU.
+  int max_threads = 256;             ///< in a group; at least 64
+  int warp = 0;                      ///< threads that can exchange registers: 32, or 0 if none can
+  i64 shared_bytes = i64{32} << 10;  ///< for a group; at least 16 KiB
+  MatrixUnits matrix_units = MatrixUnits::none;
+
+  [[nodiscard]] bool is_gpu() const { return language != Language::c; }
+};
+
+}  // namespace tinygrad::detail
+
+namespace tinygrad::detail {
+
+/// One self-contained translation unit, and the functions in it that will be launched.
+struct Source {
+  std::string text;
+  std::vector<std::string> entries;
+};
+
+/// A launchable function. It stays valid as long as its device.
+using Entry = const void*;
+
+struct Binary {
+  std::vector<Entry> entries;  ///< in the order of `Source::entries`
+  bool from_cache = false;     ///< no compiler ran for it
+};
+
+/// A place in device memory. `memory` is opaque, as some devices have no pointer arithmetic on the host.
+struct Address {
+  void* memory = nullptr;
+  std::size_t offset = 0;
+};
+
+/// In C an entry is `void(void* const* arguments, int64_t task, void* scratch)`, called once for each task.
+/// On a GPU a task is a group of threads in a grid of one dimension, and the entry has a parameter for each argument:
+/// a pointer in CUDA, a buffer slot in Metal, and in OpenCL a buffer followed by a `ulong` offset in bytes.
+struct Launch {
+  Entry entry = nullptr;
+  std::span<const Address> arguments;
+  i64 tasks = 1;
+  /// Private to a running task; aligned to 64 bytes, contents undefined. In CUDA it is dynamic shared memory, while
+  /// OpenCL and Metal kernels declare their own.
+  std::size_t scratch_bytes = 0;
+  int threads = 1;  ///< in a group
+};
+
+/// For each launch of a list, the earlier ones that it has to wait for. Some may be repeated, or implied by others.
+using Dependencies = std::vector<std::vector<int>>;
+
+/// What a device keeps to repeat one list of launches quickly. It may be destroyed while they still run.
+class Sequence {
+ public:
+  Sequence() = default;
+  Sequence(const Sequence&) = delete;
+  Sequence& operator=(const Sequence&) = delete;
+  virtual ~Sequence() = default;
+
+  /// Acts like launching each in turn. From one call to the next, only the addresses of arguments differ.
+  virtual void launch(std::span<const Launch> launches) = 0;
+};
+
+class Device {
+ public:
+  Device() = default;
+  Device(const Device&) = delete;
+  Device& operator=(const Device&) = delete;
+  virtual ~Device() = default;
+
+  [[nodiscard]] virtual std::string name() const = 0;
+  [[nodiscard]] virtual const Target& target() const = 0;
+
+  /// Aligned to 64 bytes or more. Returns null when there is no room. Work that uses a block may still be under way
+  /// when it is released.
+  virtual void* allocate(std::size_t bytes) = 0;
+  virtual void release(void* memory, std::size_t bytes) noexcept = 0;
+
+  /// The host memory is free for other use when these return.
+  virtual void upload(Address to, const void* from, std::size_t bytes) = 0;
+  virtual void download(void* to, Address from, std::size_t bytes) = 0;
+  virtual void copy(Address to, Address from, std::size_t bytes) = 0;
+
+  /// Builds all sources together. A failure throws an `Error` that carries the compiler's log and the source.
+  virtual std::vector<Binary> compile(std::span<const Source> sources) = 0;
+
+  /// Notes that outlast the process, kept apart for each kind of device. Any may be lost, and then reads as empty.
+  virtual std::string recall(const std::string& /*key*/) { return {}; }
+  virtual void remember(const std::string& /*key*/, const std::string& /*note*/) {}
+
+  /// Launches and copies take effect in the order of the calls; `wait` returns when all have.
+  virtual void launch(const Launch& launch) = 0;
+  virtual void wait() = 0;
+
+  /// Null if the device has no faster way than `launch`.
+  virtual std::unique_ptr<Sequence> make_sequence(const Dependencies& /*dependencies*/) { return nullptr; }
+
+  /// Runs `launches` after all earlier work, and returns the seconds that they took.
+  virtual double time(std::span<const Launch> launches) {
+    wait();
+    const auto start = std::chrono::steady_clock::now();
+    for (const Launch& each : launches) launch(each);
+    wait();
+    return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+  }
+};
+
+struct Backend {
+  std::string name;
+  std::function<std::vector<std::string>()> list;  ///< describes each device; throws an `Error` if there is no driver
+  std::function<std::unique_ptr<Device>(int index)> open;
+};
+
+}  // namespace tinygrad::detail
+
+namespace tinygrad::detail {
+
+class MemoryPool {
+ public:
+  struct Usage {
+    i64 used = 0;
+    i64 peak = 0;
+    i64 allocations = 0;  ///< from the device
+  };
+
+  explicit MemoryPool(Device& device) : device_(device) {}
+
+  [[nodiscard]] Device& device() const { return device_; }
+
+  void* take(i64 bytes) {
+    const i64 size = block_size(bytes);
+    const std::lock_guard lock(mutex_);
+    std::vector<void*>& idle = idle_[size];
+    void* block = idle.empty() ? allocate(size) : idle.back();
+    if (!idle.empty()) {
+      idle.pop_back();
+      idle_bytes_ -= size;
+    }
+    usage_.used += bytes;
+    usage_.peak = std::max(usage_.peak, usage_.used);
+    most_ever_used_ = std::max(most_ever_used_, usage_.used);
+    return block;
+  }
+
+  void give(void* block, i64 bytes) {
+    const std::lock_guard lock(mutex_);
+    idle_[block_size(bytes)].push_back(block);
+    idle_bytes_ += block_size(bytes);
+    usage_.used -= bytes;
+  }
+
+  Usage usage() {
+    const std::lock_guard lock(mutex_);
+    return usage_;
+  }
+
+  void reset_peak() {
+    const std::lock_guard lock(mutex_);
+    usage_.peak = usage_.used;
+  }
+
+ private:
+  /// Sixteen sizes to each doubling.
+  static i64 block_size(i64 bytes) {
+    const auto step = static_cast<i64>(std::bit_floor(static_cast<u64>(bytes)) / 16);
+    return round_up(std::max<i64>(bytes, 1), std::max<i64>(step, 64));
+  }
+
+  /// A repeating step stops getting here, so this is where blocks that no longer fit anything are let go.
+  void* allocate(i64 size) {
+    constexpr i64 always_kept = i64{64} << 20;
+    if (idle_bytes_ > most_ever_used_ + always_kept) release_idle();
+    void* block = device_.allocate(static_cast<std::size_t>(size));
+    if (block == nullptr) {
+      release_idle();
+      block = device_.allocate(static_cast<std::size_t>(size));
+    }
+    if (block == nullptr)
+      fail(device_.name(), "out of memory: cannot allocate ", size, " bytes with ", usage_.used, " in use");
+    ++usage_.allocations;
+    return block;
+  }
+
+  void release_idle() {
+    for (auto& [size, blocks] : idle_) {
+      for (void* block : blocks) device_.release(block, static_cast<std::size_t>(size));
+      blocks.clear();
+    }
+    idle_bytes_ = 0;
+  }
+
+  Device& device_;
+  std::mutex mutex_;
+  std::unordered_map<i64, std::vector<void*>> idle_;
+  i64 idle_bytes_ = 0;
+  i64 most_ever_used_ = 0;
+  Usage usage_;
+};
+
+/// The storage of a realized value.
+class Buffer {
+ public:
+  Buffer(MemoryPool& pool, i64 size, const Ints& axis_order = {})
+      : order(axis_order), device_(pool.device()), pool_(&pool), memory_(pool.take(size)), bytes_(size) {}
+
+  /// Host memory that is someone else's, and is never written.
+  Buffer(Device& host, const void* memory, i64 size, const Ints& axis_order, std::shared_ptr<const void> owner,
+         bool unchanging)
+      : order(axis_order),
+        may_change(!unchanging),
+        device_(host),
+        memory_(const_cast<void*>(memory)),
+        bytes_(size),
+        owner_(std::move(owner)) {}
+
+  Buffer(const Buffer&) = delete;
+  Buffer& operator=(const Buffer&) = delete;
+  ~Buffer() {
+    if (pool_ != nullptr) pool_->give(memory_, bytes_);
+  }
+
+  [[nodiscard]] Address address(i64 offset = 0) const { return {memory_, static_cast<std::size_t>(offset)}; }
+  [[nodiscard]] Device& device() const { return device_; }
+  [[nodiscard]] i64 bytes() const { return bytes_; }
+  [[nodiscard]] bool is_writable() const { return pool_ != nullptr; }
+
+  Ints order;                   ///< of the axes in memory, outermost first
+  u64 version = next_serial();  ///< new with each write in place, and shared with no other buffer
+  bool may_change = false;      ///< behind the library's back, so no other value may share it
+
+ private:
+  Device& device_;
+  MemoryPool* pool_ = nullptr;
+  void* memory_;
+  i64 bytes_;
+  std::shared_ptr<const void> owner_;
+};
+
+using Bindings = std::vector<std::shared_ptr<Buffer>>;
+
+}  // namespace tinygrad::detail
+
+// ---- tinygrad/engine/program.hpp ----
+
+// What `realize` runs once and `jit` replays: kernels, their arguments as places in numbered slots, and one arena.
+// A Program never changes. Each run binds its own slots, so runs may overlap.
+
+#include <algorithm>
+#include <cstddef>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+namespace tinygrad::detail {
+
+struct CompiledKernel {
+  struct Argument {
+    DType dtype;
+    i64 bytes;
+    bool is_written;
+  };
+
+  std::string name;  ///< its form and extents
+  std::vector<Argument> arguments;
+  std::vector<Entry> entries;
+  std::vector<i64> tasks;  ///< for each entry
+  int threads = 1;
+  i64 scratch_bytes = 0;
+  i64 workspace_bytes = 0;  ///< if above 0, one more argument, which the first entry fills
+  i64 flops = 0;
+  i64 bytes = 0;
+  std::optional<Collective>
+      collective;  ///< in place of entries. The `first` of a call starts it, the `rest` finishes it.
+};
+
+struct Program {
+  struct Place {
+    int slot;
+    i64 offset;
+    int buffer = -1;  ///< in which it lies, unless it is among the numbers
+  };
+  struct Storage {
+    DType dtype;
+    i64 bytes;
+    Place start;
+  };
+  enum class Entries : std::uint8_t { every, first, rest };
+  struct Call {
+    const CompiledKernel* kernel;  ///< lives as long as the process
+    std::vector<Place> arguments;
+    Entries entries = Entries::every;
+  };
+  struct Result {
+    int slot;  ///< -1 if discarded
+    Ints order;
+    int buffer;
+  };
+
+  // The slots are the inputs, then these three, then the new buffers for results.
+  int inputs = 0;
+  [[nodiscard]] int arena_slot() const { return inputs; }
+  [[nodiscard]] int prepared_slot() const { return inputs + 1; }
+  [[nodiscard]] int numbers_slot() const { return inputs + 2; }
+
+  /// The first `preparations` calls fill the prepared slot, which stays valid while the steady inputs do not change.
+  std::vector<Call> calls;
+  std::size_t preparations = 0;
+  std::vector<i64> steady_inputs;
+
+  std::vector<Storage> buffers;  ///< the inputs first; no call need use the others
+  std::vector<Result> results;
+  std::vector<i64> new_buffer_bytes;
+  std::vector<i64> overwritten_inputs;
+  std::vector<i64> numbers;  ///< which of the run's numbers goes in each word of the numbers slot
+  i64 arena_bytes = 0;
+  i64 prepared_bytes = 0;
+};
+
+using Calls = std::span<const Program::Call>;
+
+/// Takes from the front of `calls` the kernels up to the next collective, or else that one collective.
+inline Calls take_stretch(Calls& calls) {
+  const auto next = std::find_if(calls.begin(), calls.end(),
+                                 [](const Program::Call& call) { return call.kernel->collective.has_value(); });
+  const Calls stretch = calls.first(std::max<std::size_t>(static_cast<std::size_t>(next - calls.begin()), 1));
+  calls = calls.subspan(stretch.size());
+  return stretch;
+}
+
+}  // namespace tinygrad::detail
+
+namespace tinygrad::detail {
+
+class PreparedCache {
+ public:
+  /// Null unless it was made from these inputs as they are now.
+  std::shared_ptr<Buffer> find(const Program& program, const Bindings& inputs) {
+    const std::lock_guard lock(mutex_);
+    for (std::size_t i = 0; contents_ && i < sources_.size(); ++i) {
+      if (sources_[i] != item(inputs, program.steady_inputs[i])->version) contents_ = nullptr;
+    }
+    return contents_;
+  }
+
+  void keep(const Program& program, const Bindings& inputs, std::shared_ptr<Buffer> contents) {
+    const std::lock_guard lock(mutex_);
+    sources_.clear();
+    for (const i64 position : program.steady_inputs) {
+      if (item(inputs, position)->may_change) contents = nullptr;
+      sources_.push_back(item(inputs, position)->version);
+    }
+    contents_ = std::move(contents);
+  }
+
+ private:
+  std::mutex mutex_;
+  std::vector<u64> sources_;  ///< the version of each steady input
+  std::shared_ptr<Buffer> contents_;
+};
+
+}  // namespace tinygrad::detail
+
+// ---- tinygrad/runtime/cpu/thread_pool.hpp ----
+
+// Runs the tasks of a job on the calling thread and on whichever workers arrive in time to take some.
+
+#include <pthread.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <atomic>
+#include <csignal>
+#include <cstdint>
+#include <new>
+#include <vector>
+
+// ---- tinygrad/runtime/cpu/host_memory.hpp ----
+
+// Host memory: blocks for tensors, and whole pages for code and scratch.
+
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+#include <cstdlib>
+
+// ---- tinygrad/runtime/system.hpp ----
+
+// The system calls that Linux and macOS spell differently.
+
+#include <pthread.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#ifdef __APPLE__
+#include <crt_externs.h>
+#include <sys/sysctl.h>
+#else
+#include <linux/futex.h>
+#include <sched.h>
+#include <sys/syscall.h>
+#endif
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <ctime>
+#include <string>
+
+namespace tinygrad::detail {
+
+inline i64 cpus_online() { return std::max<i64>(::sysconf(_SC_NPROCESSORS_ONLN), 1); }
+
+#ifdef __APPLE__
+
+inline constexpr bool is_macos = true;
+
+// What libc++ builds `std::atomic::wait` on. No header declares them.
+extern "C" int __ulock_wait(std::uint32_t operation, void* word, std::uint64_t value, std::uint32_t microseconds);
+extern "C" int __ulock_wake(std::uint32_t operation, void* word, std::uint64_t value);
+inline constexpr std::uint32_t ulock_compare_and_wait = 1;
+inline constexpr std::uint32_t ulock_wake_all = 0x100;
+
+inline void sleep_while_equal(void* word, std::uint32_t value) { __ulock_wait(ulock_compare_and_wait, word, value, 0); }
+inline void wake_sleepers(void* word, int most) {
+  __ulock_wake(ulock_compare_and_wait | (most > 1 ? ulock_wake_all : 0), word, 0);
+}
+
+inline u64 thread_number() {
+  u64 number = 0;
+  ::pthread_threadid_np(nullptr, &number);
+  return number;
+}
+
+inline char** environment_block() { return *::_NSGetEnviron(); }
+inline timespec time_of_last_change(const struct stat& status) { return status.st_mtimespec; }
+inline void prefer_huge_pages(void* /*pages*/, std::size_t /*bytes*/) {}
+inline void zero_in_forked_child(void* /*pages*/, std::size_t /*bytes*/) {}
+inline i64 cpus_in_affinity_mask() { return cpus_online(); }
+
+/// 0 if there is none. Some have 32 bits, which fill the low half.
+inline i64 system_number(const char* name) {
+  i64 number = 0;
+  std::size_t bytes = sizeof number;
+  return ::sysctlbyname(name, &number, &bytes, nullptr, 0) == 0 ? number : 0;
+}
+
+inline std::string system_text(const char* name) {
+  char text[256] = {};
+  std::size_t bytes = sizeof text - 1;
+  return ::sysctlbyname(name, text, &bytes, nullptr, 0) == 0 ? text : "";
+}
+
+#else
+
+inline constexpr bool is_macos = false;
+
+/// Returns at once if the 32-bit word holds another value, and may return early.
+inline void sleep_while_equal(void* word, std::uint32_t value) {
+  ::syscall(SYS_futex, word, FUTEX_WAIT_PRIVATE, value, nullptr);
+}
+inline void wake_sleepers(void* word, int most) { ::syscall(SYS_futex, word, FUTEX_WAKE_PRIVATE, most); }
+
+/// No other running thread of any process has the same.
+inline u64 thread_number() { return static_cast<u64>(::syscall(SYS_gettid)); }
+
+inline char** environment_block() { return environ; }
+inline timespec time_of_last_change(const struct stat& status) { return status.st_mtim; }
+inline void prefer_huge_pages(void* pages, std::size_t bytes) { ::madvise(pages, bytes, MADV_HUGEPAGE); }
+inline void zero_in_forked_child(void* pages, std::size_t bytes) { ::madvise(pages, bytes, MADV_WIPEONFORK); }
+
+inline i64 cpus_in_affinity_mask() {
+  cpu_set_t mask[8];  // room for 8192 CPUs, the most that Linux supports
+  return ::sched_getaffinity(0, sizeof mask, mask) == 0 ? CPU_COUNT_S(sizeof mask, mask) : cpus_online();
+}
+
+#endif
+
+}  // namespace tinygrad::detail
+
+namespace tinygrad::detail {
+
+inline constexpr std::size_t cache_line_bytes = 64;
+inline constexpr std::size_t huge_page_bytes = std::size_t{2} << 20;
+
+constexpr std::size_t aligned_size(std::size_t bytes, std::size_t alignment) {
+  return (bytes + alignment - 1) / alignment * alignment;
+}
+
+inline std::size_t whole_pages(std::size_t bytes) {
+  return aligned_size(bytes, static_cast<std::size_t>(::sysconf(_SC_PAGESIZE)));
+}
+
+/// Zero-filled and writable; null when there is no room.
+inline char* map_pages(std::size_t bytes) {
+  void* pages = ::mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  return pages == MAP_FAILED ? nullptr : static_cast<char*>(pages);
+}
+
+/// Owns zero-filled pages.
+class MappedPages {
+ public:
+  explicit MappedPages(std::size_t bytes) : data_(map_pages(bytes)), bytes_(bytes) {
+    if (data_ == nullptr) fail("CPU", "out of memory: needs ", bytes, " bytes");
+  }
+  MappedPages(const MappedPages&) = delete;
+  MappedPages& operator=(const MappedPages&) = delete;
+  ~MappedPages() { ::munmap(data_, bytes_); }
+
+  [[nodiscard]] char* data() const { return data_; }
+
+ private:
+  char* data_;
+  std::size_t bytes_;
+};
+
+/// The system backs only aligned ranges with huge pages, so this maps more than it needs and cuts off both ends.
+inline void* map_huge_pages(std::size_t bytes) {
+  const std::size_t kept = whole_pages(bytes);
+  char* const pages = map_pages(kept + huge_page_bytes);
+  if (pages == nullptr) return nullptr;
+  const auto start = reinterpret_cast<std::uintptr_t>(pages);
+  const std::size_t lead = aligned_size(start, huge_page_bytes) - start;
+  if (lead != 0) ::munmap(pages, lead);
+  ::munmap(pages + lead + kept, huge_page_bytes - lead);
+  prefer_huge_pages(pages + lead, kept);
+  return pages + lead;
+}
+
+/// Blocks that all began on a huge page would compete for the same cache sets, so they start at staggered offsets.
+inline constexpr std::size_t stagger_steps = 16;
+inline constexpr std::size_t stagger_bytes = 4096 + 5 * cache_line_bytes;
+
+/// Aligned to a cache line; null when there is no room.
+inline void* allocate_host_block(std::size_t bytes) {
+  if (bytes > PTRDIFF_MAX) return nullptr;
+  if (bytes >= huge_page_bytes) {
+    static std::atomic<std::size_t> blocks{0};
+    char* const pages = static_cast<char*>(map_huge_pages(bytes + stagger_steps * stagger_bytes));
+    return pages == nullptr ? nullptr : pages + blocks++ % stagger_steps * stagger_bytes;
+  }
+  return std::aligned_alloc(cache_line_bytes, aligned_size(bytes == 0 ? 1 : bytes, cache_line_bytes));
+}
+
+inline void release_host_block(void* block, std::size_t bytes) noexcept {
+  if (block == nullptr) return;
+  if (bytes >= huge_page_bytes) {
+    ::munmap(static_cast<char*>(block) - reinterpret_cast<std::uintptr_t>(block) % huge_page_bytes,
+             bytes + stagger_steps * stagger_bytes);
+  } else {
+    std::free(block);
+  }
+}
+
+}  // namespace tinygrad::detail
+
+// ---- tinygrad/runtime/cpu/subnormals.hpp ----
+
+// Linking with -ffast-math makes the processor treat subnormal floats as zero in the whole process. Kernels opt out.
+
+namespace tinygrad::detail {
+
+/// This thread, and any that it starts meanwhile, computes with subnormals until the end of the scope.
+class KeepSubnormals {
+ public:
+  KeepSubnormals() {
+    if (flushes()) set_mode(outer_mode_ & ~flush_bits);
+  }
+  KeepSubnormals(const KeepSubnormals&) = delete;
+  KeepSubnormals& operator=(const KeepSubnormals&) = delete;
+  ~KeepSubnormals() {
+    if (flushes()) set_mode(outer_mode_);
+  }
+
+ private:
+#if defined(__x86_64__)
+  static constexpr u64 flush_bits = 0x8040;  // FTZ and DAZ
+  static u64 mode() { return __builtin_ia32_stmxcsr(); }
+  static void set_mode(u64 bits) { __builtin_ia32_ldmxcsr(static_cast<unsigned>(bits)); }
+#else
+  static constexpr u64 flush_bits = u64{1} << 24;  // FZ
+  static u64 mode() {
+    u64 bits = 0;
+    __asm__ volatile("mrs %0, fpcr" : "=r"(bits));
+    return bits;
+  }
+  static void set_mode(u64 bits) { __asm__ volatile("msr fpcr, %0" : : "r"(bits)); }
+#endif
+
+  [[nodiscard]] bool flushes() const { return (outer_mode_ & flush_bits) != 0; }
+
+  u64 outer_mode_ = mode();
+};
+
+}  // namespace tinygrad::detail
+
+// ---- tinygrad/runtime/cpu/thread_scratch.hpp ----
+
+// Working memory for tasks: one block per thread, which only grows and is freed when its thread ends.
+
+#include <pthread.h>
+#include <sys/mman.h>
+
+#include <cstddef>
+#include <cstdint>
+#include <new>
+
+namespace tinygrad::detail {
+
+/// Uses a POSIX key because a `thread_local` would be gone by the time static destructors run, and they may launch.
+class ThreadScratch {
+ public:
+  ThreadScratch() {
+    if (::pthread_key_create(&key_, &unmap) != 0) fail("CPU", "the process has no thread-specific key left");
+  }
+  ThreadScratch(const ThreadScratch&) = delete;
+  ThreadScratch& operator=(const ThreadScratch&) = delete;
+  ~ThreadScratch() {
+    unmap(::pthread_getspecific(key_));
+    ::pthread_key_delete(key_);
+  }
+
+  /// The calling thread's block, at least `bytes` long and aligned to a cache line; null when there is no room.
+  [[nodiscard]] void* reserve(std::size_t bytes) const noexcept {
+    auto* header = static_cast<Header*>(::pthread_getspecific(key_));
+    if (header == nullptr || header->usable_bytes < bytes) header = replace(header, bytes);
+    return header == nullptr ? nullptr : header + 1;
+  }
+
+ private:
+  struct alignas(cache_line_bytes) Header {
+    std::size_t usable_bytes;
+  };
+
+  TINYGRAD_OUTLINE Header* replace(Header* old, std::size_t bytes) const noexcept {
+    if (bytes > PTRDIFF_MAX) return nullptr;
+    const std::size_t mapped_bytes = whole_pages(sizeof(Header) + bytes);
+    char* const pages = map_pages(mapped_bytes);
+    if (pages == nullptr) return nullptr;
+    auto* header = new (pages) Header{mapped_bytes - sizeof(Header)};
+    const bool stored = ::pthread_setspecific(key_, header) == 0;
+    unmap(stored ? old : header);
+    return stored ? header : nullptr;
+  }
+
+  static void unmap(void* header) {
+    if (header != nullptr) ::munmap(header, sizeof(Header) + static_cast<Header*>(header)->usable_bytes);
+  }
+
+  pthread_key_t key_{};
+};
+
+}  // namespace tinygrad::detail
+
+// ---- tinygrad/runtime/cpu/watched_word.hpp ----
+
+// A number that threads can wait on: they spin for a moment, then sleep until woken.
+
+#include <atomic>
+#include <cstdint>
+#include <ctime>
+
+namespace tinygrad::detail {
+
+/// Unlike `std::atomic::wait`, it keeps no table outside itself, which a forked child would inherit half-updated.
+class WatchedWord {
+ public:
+  std::atomic<std::uint32_t> value = 0;
+
+  /// Returns the first value seen that differs from `old`.
+  std::uint32_t await_change(std::uint32_t old) {
+    std::uint32_t now = spin_while(old);
+    while (now == old) {
+      ++sleepers_;
+      sleep_while_equal(&value, old);
+      --sleepers_;
+      now = value;
+    }
+    return now;
+  }
+
+  /// Call after a change. Costs no system call while all who wait are still spinning.
+  void wake(int most) {
+    if (sleepers_ != 0) wake_sleepers(&value, most);
+  }
+
+ private:
+  /// Waking a sleeper takes about 30 us and reaching a spinner 0.1 us. This spans the gaps between a step's kernels.
+  static constexpr i64 spin_nanoseconds = 250'000;
+  static constexpr int polls_per_clock_reading = 32;
+
+  [[nodiscard]] std::uint32_t spin_while(std::uint32_t old) const {
+    i64 deadline = 0;
+    while (true) {
+      for (int poll = 0; poll < polls_per_clock_reading; ++poll) {
+        if (const std::uint32_t now = value; now != old) return now;
+        relax();
+      }
+      const i64 time = nanoseconds();
+      if (deadline == 0) deadline = time + spin_nanoseconds;
+      if (time >= deadline) return old;
+    }
+  }
+
+  static i64 nanoseconds() {
+    timespec time{};
+    ::clock_gettime(CLOCK_MONOTONIC, &time);
+    return time.tv_sec * 1'000'000'000 + time.tv_nsec;
+  }
+
+  static void relax() {
+#if defined(__x86_64__)
+    __builtin_ia32_pause();
+#else
+    __asm__ volatile("yield");
+#endif
+  }
+
+  std::atomic<int> sleepers_ = 0;
+};
+
+}  // namespace tinygrad::detail
+
+namespace tinygrad::detail {
+
+struct PoolJob {
+  /// A kernel's signature. It must not throw.
+  using Function = void (*)(void* const* arguments, i64 task, void* scratch);
+
+  Function function = nullptr;
+  void* const* arguments = nullptr;
+  i64 tasks = 0;
+  std::size_t scratch_bytes = 0;
+};
+
+class ThreadPool {
+ public:
+  /// `threads` counts the caller. Workers start with the first job that can use them.
+  explicit ThreadPool(int threads) : workers_(static_cast<std::size_t>(std::max(threads - 1, 0))) {
+    zero_in_forked_child(page_.data(), sizeof(Board));
+  }
+  ThreadPool(const ThreadPool&) = delete;
+  ThreadPool& operator=(const ThreadPool&) = delete;
+
+  ~ThreadPool() {
+    if (!can_use_workers()) return;
+    board_.stopping = true;
+    board_.round.value += 2;
+    board_.round.wake(threads());
+    for (std::size_t worker = 0; worker < board_.started; ++worker) ::pthread_join(workers_[worker], nullptr);
+  }
+
+  [[nodiscard]] int threads() const { return static_cast<int>(workers_.size()) + 1; }
+
+  /// Returns when every task has run. A caller that finds the workers taken runs its tasks alone.
+  void run(const PoolJob& job) {
+    const KeepSubnormals exact;  // Workers start inside this scope, and inherit it.
+    void* const scratch = scratch_.reserve(job.scratch_bytes);
+    if (scratch == nullptr) fail("CPU", "out of memory: a kernel needs ", job.scratch_bytes, " bytes of scratch");
+    if (job.tasks > 1 && can_use_workers() && !board_.taken.exchange(true, std::memory_order_acquire)) {
+      share(job, scratch);
+      board_.taken.store(false, std::memory_order_release);
+    } else {
+      for (i64 task = 0; task < job.tasks; ++task) call(job, task, scratch);
+    }
+  }
+
+ private:
+  /// All that the threads share. It starts as zeros, and lives in a page that `fork` zeroes in the child,
+  /// which so finds a free pool with no workers, and starts its own.
+  struct Board {
+    alignas(cache_line_bytes) WatchedWord round;  ///< odd while `job` is open to workers
+    PoolJob job;
+    std::atomic<bool> stopping = false;
+    alignas(cache_line_bytes) std::atomic<i64> next_task = 0;
+    WatchedWord helpers;  ///< workers that may be reading `job`
+    alignas(cache_line_bytes) std::atomic<bool> taken = false;
+    std::size_t started = 0;
+  };
+
+  /// macOS cannot zero the page, so there a forked child leaves the board alone and has no workers.
+  [[nodiscard]] bool can_use_workers() const { return !workers_.empty() && (!is_macos || ::getpid() == process_); }
+
+  // Clang's check would look for a type signature in front of the function, and loaded code has none.
+#if defined(__clang__)
+  __attribute__((no_sanitize("function", "cfi-icall")))
+#endif
+  static void
+  call(const PoolJob& job, i64 task, void* scratch) {
+    job.function(job.arguments, task, scratch);
+  }
+
+  void share(const PoolJob& job, void* scratch) {
+    const auto wanted = static_cast<int>(std::min<i64>(job.tasks, threads()) - 1);
+    if (board_.started < static_cast<std::size_t>(wanted)) start_workers(static_cast<std::size_t>(wanted));
+    board_.job = job;
+    board_.next_task.store(0, std::memory_order_relaxed);
+    ++board_.round.value;
+    board_.round.wake(wanted);
+    take_tasks(job, scratch);
+    // Closing the round turns latecomers away, so a worker that gets no CPU holds nobody up.
+    ++board_.round.value;
+    for (std::uint32_t left = board_.helpers.value; left != 0;) left = board_.helpers.await_change(left);
+  }
+
+  /// Takes runs of neighbouring tasks, which share cache lines and prefetches. Runs shrink so that all end together.
+  void take_tasks(const PoolJob& job, void* scratch) {
+    i64 first = board_.next_task.load(std::memory_order_relaxed);
+    while (first < job.tasks) {
+      const i64 end = first + std::max<i64>((job.tasks - first) / (3 * threads()), 1);
+      if (!board_.next_task.compare_exchange_weak(first, end, std::memory_order_relaxed)) continue;
+      for (; first < end; ++first) call(job, first, scratch);
+    }
+  }
+
+  void help(std::uint32_t round) {
+    ++board_.helpers.value;
+    if (board_.round.value == round) {
+      const PoolJob job = board_.job;
+      if (void* scratch = scratch_.reserve(job.scratch_bytes)) take_tasks(job, scratch);
+    }
+    if (--board_.helpers.value == 0) board_.helpers.wake(1);
+  }
+
+  static void* work(void* owner) {
+    ThreadPool& pool = *static_cast<ThreadPool*>(owner);
+    for (std::uint32_t round = 0; !pool.board_.stopping; round = pool.board_.round.await_change(round)) {
+      if (round % 2 == 1) pool.help(round);
+    }
+    return nullptr;
+  }
+
+  /// If the system refuses a thread, the pool goes on with those it has.
+  TINYGRAD_OUTLINE void start_workers(std::size_t count) {
+    // Workers inherit this mask, which leaves the program's signals to the program's own threads.
+    sigset_t blocked;
+    sigset_t previous;
+    sigfillset(&blocked);
+    for (const int fault : {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGPROF}) sigdelset(&blocked, fault);
+    ::pthread_sigmask(SIG_BLOCK, &blocked, &previous);
+    while (board_.started < count && ::pthread_create(&workers_[board_.started], nullptr, &work, this) == 0) {
+      ++board_.started;
+    }
+    ::pthread_sigmask(SIG_SETMASK, &previous, nullptr);
+  }
+
+  MappedPages page_{sizeof(Board)};
+  Board& board_ = *new (page_.data()) Board;
+  ThreadScratch scratch_;
+  std::vector<pthread_t> workers_;
+  pid_t process_ = ::getpid();
+};
+
+}  // namespace tinygrad::detail
+
+// Building kernels, and the backends whose time goes to their drivers.
+TINYGRAD_BEGIN_COLD
+// ---- tinygrad/runtime/cpu/kernel_builder.hpp ----
+
+// C sources in, callable functions out: from the disk cache where it can, else compiled in parallel.
+
+#include <exception>
+#include <forward_list>
+#include <mutex>
+#include <span>
+#include <string>
+#include <vector>
+
+// ---- tinygrad/base/settings.hpp ----
+
+// The TINYGRAD_* environment variables, parsed and checked.
+
+#include <charconv>
+#include <cstdlib>
+#include <optional>
+#include <string>
+#include <string_view>
+
+namespace tinygrad::detail {
+
+struct Settings {
+  std::string device = "CPU";  ///< TINYGRAD_DEVICE
+  int debug = 0;               ///< TINYGRAD_DEBUG: how much to report on standard error
+  bool noopt = false;          ///< TINYGRAD_NOOPT: plain loops
+  bool winograd = true;        ///< TINYGRAD_WINOGRAD: 3x3 convolutions may take fewer products, and round differently
+  int beam = 0;                ///< TINYGRAD_BEAM: how many tilings of each kernel a search keeps going
+  bool check = false;          ///< TINYGRAD_CHECK: an index out of range throws
+  int threads = 0;             ///< TINYGRAD_THREADS; 0 takes what the process may use
+  std::string cache = {};      ///< TINYGRAD_CACHE: a folder, "0" for none, empty for the user's cache folder
+  std::string compiler = {};   ///< TINYGRAD_CC: a C compiler to run in place of libclang
+  std::string clang_module = {};      ///< TINYGRAD_CLANG_MODULE: where the libclang module is, if it has moved
+  bool tf32 = false;                  ///< TINYGRAD_TF32: matrix units may round float32 operands to 11 bits
+  std::string opencl_module = {};     ///< TINYGRAD_OPENCL_MODULE: where the OpenCL module is, if it has moved
+  std::string cuda_library = {};      ///< TINYGRAD_CUDA_LIBRARY: the driver to load
+  std::string nvrtc_library = {};     ///< TINYGRAD_NVRTC_LIBRARY: the CUDA compiler to load
+  std::string metal_library = {};     ///< TINYGRAD_METAL_LIBRARY: one library in place of Apple's
+  std::optional<Target> target = {};  ///< tiles as for another device of the same language
+};
+
+inline std::string environment_text(const char* name, std::string_view fallback = "") {
+  const char* text = std::getenv(name);
+  return std::string(text == nullptr || *text == '\0' ? fallback : text);
+}
+
+inline int environment_number(const char* name, int most, std::string_view fallback = "0") {
+  const std::string text = environment_text(name, fallback);
+  const char* end = text.data() + text.size();
+  int number = 0;
+  const auto [stop, error] = std::from_chars(text.data(), end, number);
+  if (error != std::errc{} || stop != end || number < 0 || number > most) {
+    fail(name, "needs a whole number from 0 to ", most, ", got \"", text, "\"");
+  }
+  return number;
+}
+
+inline Settings settings_from_environment() {
+  return {
+      .device = environment_text("TINYGRAD_DEVICE", "CPU"),
+      .debug = environment_number("TINYGRAD_DEBUG", 4),
+      .noopt = environment_number("TINYGRAD_NOOPT", 1) == 1,
+      .winograd = environment_number("TINYGRAD_WINOGRAD", 1, "1") == 1,
+      .beam = environment_number("TINYGRAD_BEAM", 64),
+      .check = environment_number("TINYGRAD_CHECK", 1) == 1,
+      .threads = environment_number("TINYGRAD_THREADS", 1024),
+      .cache = environment_text("TINYGRAD_CACHE"),
+      .compiler = environment_text("TINYGRAD_CC"),
+      .clang_module = environment_text("TINYGRAD_CLANG_MODULE"),
+      .tf32 = environment_number("TINYGRAD_TF32", 1) == 1,
+      .opencl_module = environment_text("TINYGRAD_OPENCL_MODULE"),
+      .cuda_library = environment_text("TINYGRAD_CUDA_LIBRARY"),
+      .nvrtc_library = environment_text("TINYGRAD_NVRTC_LIBRARY"),
+      .metal_library = environment_text("TINYGRAD_METAL_LIBRARY"),
+  };
+}
+
+}  // namespace tinygrad::detail
+
+// ---- tinygrad/runtime/cpu/compiler_choice.hpp ----
+
+// Which compiler builds the kernels: the one the user named, else libclang, else the first found on PATH.
 
 #include <cstdio>
-#include <string>
-#include <unordered_map>
-#include <vector>
-
-// ---- tinygrad/engine/search.hpp ----
-
-// TINYGRAD_BEAM: looks for a faster tiling by timing the neighbours of the best few so far.
-
-#include <algorithm>
-#include <deque>
-#include <numeric>
-#include <set>
-#include <string>
-#include <utility>
-#include <vector>
-
-// ---- tinygrad/engine/generate.hpp ----
-
-// A kernel and a tiling to source text, and to all that launching it needs but the entries.
-
-#include <algorithm>
-#include <string>
-
-// ---- tinygrad/engine/isolated_kernel.hpp ----
-
-// Kernels are known by content, so each distinct one is built once, wherever it is used.
-
-#include <algorithm>
-#include <utility>
-#include <vector>
-
-// ---- tinygrad/ir/kernel.hpp ----
-
-// A kernel before tiling: a loop nest and its stores. The scheduler makes these; each tiling reads them.
-
-#include <algorithm>
-#include <bit>
-#include <cmath>
+#include <mutex>
 #include <optional>
+#include <string>
+
+// ---- tinygrad/runtime/cpu/c_compiler.hpp ----
+
+// What every way of compiling C provides, and the flags that all of them are given.
+
+#include <sys/stat.h>
+
+#include <cstdint>
+#include <string>
 #include <string_view>
 #include <vector>
 
-// ---- tinygrad/ir/scalar.hpp ----
+// ---- tinygrad/runtime/files.hpp ----
 
-// Expressions inside kernels: builders that simplify by rules which hold for NaN and infinity too, and rewriting.
+// Files through POSIX calls: <filesystem> and <fstream> would add a second to every header-only build.
 
-#include <cmath>
-#include <functional>
-#include <string_view>
-#include <unordered_map>
-#include <utility>
-
-// ---- tinygrad/ir/index.hpp ----
-
-// Index algebra. An index is kept as a sum of atoms with constant factors, so equal addresses become equal nodes, and
-// the chains of division and remainder that reshapes leave cancel. Division rounds down.
+#include <fcntl.h>
+#include <unistd.h>
 
 #include <algorithm>
-#include <numeric>
-#include <span>
+#include <cerrno>
+#include <charconv>
+#include <string>
 #include <string_view>
+
+namespace tinygrad::detail {
+
+/// Owns a descriptor. One that failed to open is false, reads as empty and refuses writes.
+class OpenFile {
+ public:
+  /// A relative `path` starts at `folder`. New files are private, and no child process inherits the descriptor.
+  OpenFile(const std::string& path, int flags, int folder = AT_FDCWD)
+      : descriptor_(::openat(folder, path.c_str(), flags | O_CLOEXEC, 0600)) {}
+  OpenFile(const OpenFile&) = delete;
+  OpenFile& operator=(const OpenFile&) = delete;
+  ~OpenFile() {
+    if (*this) ::close(descriptor_);
+  }
+
+  explicit operator bool() const { return descriptor_ >= 0; }
+  [[nodiscard]] int descriptor() const { return descriptor_; }
+
+  /// Everything up to the end or the first error.
+  [[nodiscard]] TINYGRAD_OUTLINE std::string read_all() const {
+    std::string bytes;
+    char block[16384];
+    while (true) {
+      const ssize_t count = ::read(descriptor_, block, sizeof block);
+      if (count < 0 && errno == EINTR) continue;
+      if (count <= 0) return bytes;
+      bytes.append(block, static_cast<std::size_t>(count));
+    }
+  }
+
+  [[nodiscard]] bool write_all(std::string_view bytes) const {
+    while (!bytes.empty()) {
+      const ssize_t count = ::write(descriptor_, bytes.data(), bytes.size());
+      if (count < 0 && errno == EINTR) continue;
+      if (count <= 0) return false;
+      bytes.remove_prefix(static_cast<std::size_t>(count));
+    }
+    return static_cast<bool>(*this);
+  }
+
+ private:
+  int descriptor_;
+};
+
+/// Empty if the file cannot be read.
+TINYGRAD_OUTLINE inline std::string file_contents(const std::string& path) {
+  return OpenFile(path, O_RDONLY).read_all();
+}
+
+/// Removes from `text` everything up to and including the first `separator`, and returns it without the separator.
+inline std::string_view take_field(std::string_view& text, char separator) {
+  const std::string_view field = text.substr(0, text.find(separator));
+  text.remove_prefix(std::min(field.size() + 1, text.size()));
+  return field;
+}
+
+/// The number that `text` starts with, or 0.
+TINYGRAD_OUTLINE inline i64 leading_number(std::string_view text) {
+  i64 number = 0;
+  std::from_chars(text.data(), text.data() + text.size(), number);
+  return number;
+}
+
+}  // namespace tinygrad::detail
+
+namespace tinygrad::detail {
+
+/// Understood by GCC and Clang alike, so nobody has to run `cc` to learn which it is. `char` is unsigned
+/// everywhere, as on AArch64, so that a kernel which depends on its sign fails on any machine.
+inline constexpr std::string_view kernel_flags =
+    "-std=gnu11 -O2 -fno-unroll-loops -fno-math-errno -fno-trapping-math -fno-strict-aliasing -ffp-contract=off -fPIC "
+    "-fvisibility=hidden -fno-common -fno-stack-protector -fno-asynchronous-unwind-tables -fno-unwind-tables "
+    "-funsigned-char -Werror=implicit-function-declaration";
+
+/// Gives Clang -ffp-contract=on: it fuses a multiply and an add only within one expression, where the renderer asks
+/// for it. GCC would fuse across statements, and differently from one loop to the next, so there it stays off.
+inline constexpr std::string_view kernel_prelude =
+    "#ifdef __clang__\n"
+    "#pragma STDC FP_CONTRACT ON\n"
+    "#endif\n"
+    "#line 1 \"kernel.c\"\n";
+
+/// What a compiler makes of a kernel.
+enum class KernelFormat : std::uint8_t {
+  object,   ///< ELF, for the library's own loader
+  library,  ///< linked, for `dlopen`
+};
+
+inline constexpr KernelFormat native_kernel_format = is_macos ? KernelFormat::library : KernelFormat::object;
+
+struct CompilerOutput {
+  std::string object;  ///< empty after a failure
+  std::string log;
+};
+
+class CCompiler {
+ public:
+  CCompiler() = default;
+  CCompiler(const CCompiler&) = delete;
+  CCompiler& operator=(const CCompiler&) = delete;
+  virtual ~CCompiler() = default;
+
+  /// For people.
+  [[nodiscard]] virtual std::string name() const = 0;
+
+  /// For cache keys: changes when the compiler does, and is found without starting it.
+  [[nodiscard]] virtual std::string identity() const = 0;
+
+  /// Makes the compiler ready, which `compile` needs. Returns why it cannot be used, or nothing if it can.
+  virtual std::string start() = 0;
+
+  /// `flags` are separated by spaces. May be called from several threads at once.
+  [[nodiscard]] virtual CompilerOutput compile(const std::string& source, std::string_view flags) const = 0;
+};
+
+/// Path, size and time of last change; empty if there is no such file.
+inline std::string file_identity(const std::string& path) {
+  struct stat status {};
+  if (::stat(path.c_str(), &status) != 0 || !S_ISREG(status.st_mode)) return {};
+  return text_of(path, ' ', status.st_size, ' ', status.st_mtime);
+}
+
+/// A command line, as C functions take it.
+class ArgumentList {
+ public:
+  TINYGRAD_OUTLINE void add(std::string_view word) { (words_ += word) += '\0'; }
+
+  void add_each(std::string_view words) {
+    while (!words.empty()) add(take_field(words, ' '));
+  }
+
+  /// Ends with a null pointer, and is valid until the list changes.
+  [[nodiscard]] std::vector<char*> pointers() {
+    std::vector<char*> starts;
+    for (std::size_t at = 0; at < words_.size(); at = words_.find('\0', at) + 1) starts.push_back(&words_[at]);
+    starts.push_back(nullptr);
+    return starts;
+  }
+
+ private:
+  std::string words_;
+};
+
+}  // namespace tinygrad::detail
+
+// ---- tinygrad/runtime/cpu/libclang_compiler.hpp ----
+
+// Compiles in process, through the module that CMake builds from cmake/clang_module/.
+
+#include <dlfcn.h>
+
+#include <mutex>
+#include <string>
+#include <string_view>
+#include <utility>
+
+// ---- tinygrad/runtime/cpu/clang_module_abi.hpp ----
+
+// The functions of the libclang module. No C++ type and no allocation crosses them, so the module may be built
+// with other flags than the program.
+
+#include <cstddef>
+
+extern "C" {
+
+/// Receives bytes that are valid only during the call.
+using TinygradClangSink = void (*)(void* context, const char* bytes, std::size_t size);
+
+/// Compiles C with a null-terminated list of driver flags. Sends the diagnostics to `sink` with `log`, and on success
+/// the relocatable object with `object`. Thread-safe.
+__attribute__((visibility("default"))) void tinygrad_clang_compile_v1(const char* source, const char* const* flags,
+                                                                      TinygradClangSink sink, void* object, void* log);
+
+/// False once the exit of the process has destroyed LLVM's static objects.
+__attribute__((visibility("default"))) bool tinygrad_clang_is_alive_v1();
+}
+
+namespace tinygrad::detail {
+
+class LibclangCompiler final : public CCompiler {
+ public:
+  explicit LibclangCompiler(std::string module_path) : path_(std::move(module_path)) {}
+
+  [[nodiscard]] std::string name() const override { return text_of("libclang (", path_, ')'); }
+  [[nodiscard]] std::string identity() const override { return file_identity(path_); }
+
+  /// Opening LLVM costs 30 ms and 60 MB. It is never closed, which it would not survive.
+  std::string start() override {
+    // A static destructor of the program's may need a kernel after LLVM's have run.
+    if (is_open()) return is_alive_() ? "" : "the process is exiting";
+    // The module would bind to the symbols of that other version, and crash.
+    if (::dlsym(RTLD_DEFAULT, "LLVMContextCreate") != nullptr) return "the program holds another copy of LLVM";
+    const std::string path = path_.starts_with('/') ? path_ : "./" + path_;  // or dlopen would search for it
+    if (void* const module = ::dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL)) {
+      compile_ = reinterpret_cast<decltype(compile_)>(::dlsym(module, "tinygrad_clang_compile_v1"));
+      is_alive_ = reinterpret_cast<decltype(is_alive_)>(::dlsym(module, "tinygrad_clang_is_alive_v1"));
+    }
+    if (is_open()) return {};
+    const char* const reason = ::dlerror();
+    return reason == nullptr ? "it cannot be loaded" : reason;
+  }
+
+  [[nodiscard]] CompilerOutput compile(const std::string& source, std::string_view flags) const override {
+    ArgumentList arguments;
+    arguments.add_each(flags);
+    // ThreadSanitizer cannot see LLVM's own atomics, and would report races between parallel compilations.
+    std::unique_lock turn(one_at_a_time_, std::defer_lock);
+    if (::dlsym(RTLD_DEFAULT, "__tsan_init") != nullptr) turn.lock();
+    CompilerOutput output;
+    compile_(source.c_str(), arguments.pointers().data(), &receive, &output.object, &output.log);
+    return output;
+  }
+
+ private:
+  [[nodiscard]] bool is_open() const { return compile_ != nullptr && is_alive_ != nullptr; }
+
+  static void receive(void* text, const char* bytes, std::size_t size) {
+    static_cast<std::string*>(text)->assign(bytes, size);
+  }
+
+  std::string path_;
+  decltype(&tinygrad_clang_compile_v1) compile_ = nullptr;
+  decltype(&tinygrad_clang_is_alive_v1) is_alive_ = nullptr;
+  mutable std::mutex one_at_a_time_;
+};
+
+}  // namespace tinygrad::detail
+
+// ---- tinygrad/runtime/cpu/spawned_compiler.hpp ----
+
+// Compiles by running clang or gcc as a child process. No shell is involved, so a path may hold any character.
+
+#include <fcntl.h>
+#include <spawn.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <csignal>
+#include <cstdlib>
+#include <cstring>
+#include <string>
+#include <string_view>
+#include <utility>
+
+namespace tinygrad::detail {
+
+inline bool is_executable_file(const std::string& path) {
+  return !file_identity(path).empty() && ::access(path.c_str(), X_OK) == 0;
+}
+
+/// The path of `program`, looked up on PATH unless it holds a slash; empty if there is none.
+inline std::string find_program(const std::string& program) {
+  if (program.find('/') != std::string::npos) return is_executable_file(program) ? program : "";
+  const std::string search_path = environment_text("PATH");
+  for (std::string_view folders = search_path; !folders.empty();) {
+    const std::string_view folder = take_field(folders, ':');
+    std::string path = text_of(folder, '/', program);
+    if (!folder.empty() && is_executable_file(path)) return path;
+  }
+  return {};
+}
+
+/// Runs a program with all its output going to the file `log`. Returns how it failed, or nothing if it did not.
+inline std::string run_program(ArgumentList& command, const std::string& log) {
+  const std::vector<char*> words = command.pointers();
+  posix_spawn_file_actions_t files;
+  ::posix_spawn_file_actions_init(&files);
+  ::posix_spawn_file_actions_addopen(&files, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
+  ::posix_spawn_file_actions_addopen(&files, STDOUT_FILENO, log.c_str(), O_WRONLY | O_CREAT, 0600);
+  ::posix_spawn_file_actions_adddup2(&files, STDOUT_FILENO, STDERR_FILENO);
+
+  // Pool workers block signals, and a child that inherited their mask would outlive Ctrl-C.
+  sigset_t no_signals;
+  sigemptyset(&no_signals);
+  posix_spawnattr_t attributes;
+  ::posix_spawnattr_init(&attributes);
+  ::posix_spawnattr_setsigmask(&attributes, &no_signals);
+  ::posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK);
+
+  pid_t child = 0;
+  const int error = ::posix_spawn(&child, words[0], &files, &attributes, words.data(), environment_block());
+  ::posix_spawnattr_destroy(&attributes);
+  ::posix_spawn_file_actions_destroy(&files);
+  if (error != 0) return text_of("it could not be started: ", std::strerror(error));
+
+  // If the program ignores SIGCHLD, this waits but gets no status, and the caller goes by the output alone.
+  int status = 0;
+  while (::waitpid(child, &status, 0) < 0 && errno == EINTR) continue;
+  if (WIFSIGNALED(status)) return text_of("it was killed by signal ", WTERMSIG(status));
+  return WEXITSTATUS(status) == 0 ? "" : text_of("it exited with status ", WEXITSTATUS(status));
+}
+
+/// The files of one compilation, in a private temporary folder.
+struct CompilationFiles {
+  std::string folder = create_folder();
+  std::string source = folder + "/kernel.c";
+  std::string object = folder + "/kernel.o";
+  std::string log = folder + "/log";
+
+  CompilationFiles() = default;
+  CompilationFiles(const CompilationFiles&) = delete;
+  CompilationFiles& operator=(const CompilationFiles&) = delete;
+  ~CompilationFiles() {
+    for (const std::string* file : {&source, &object, &log}) ::unlink(file->c_str());
+    ::rmdir(folder.c_str());
+  }
+
+ private:
+  static std::string create_folder() {
+    const std::string parent = environment_text("TMPDIR", "/tmp");
+    std::string path = parent + "/tinygrad-XXXXXX";
+    if (::mkdtemp(path.data()) == nullptr) fail("TMPDIR", "cannot create a folder in ", parent);
+    return path;
+  }
+};
+
+class SpawnedCompiler final : public CCompiler {
+ public:
+  explicit SpawnedCompiler(std::string program_path, KernelFormat format = native_kernel_format)
+      : path_(std::move(program_path)), format_(format) {}
+
+  [[nodiscard]] std::string name() const override { return path_; }
+  [[nodiscard]] std::string identity() const override {
+    return file_identity(path_) + (format_ == KernelFormat::library ? " linking" : "");
+  }
+  std::string start() override { return {}; }
+
+  [[nodiscard]] CompilerOutput compile(const std::string& source, std::string_view flags) const override {
+    const CompilationFiles files;
+    if (!OpenFile(files.source, O_WRONLY | O_CREAT).write_all(source)) fail("TMPDIR", "cannot write ", files.source);
+    ArgumentList command;
+    command.add(path_);
+    command.add_each(flags);
+    command.add(files.source);
+    command.add_each(format_ == KernelFormat::library ? "-shared -fvisibility=default -lm" : "-c");
+    command.add("-o");
+    command.add(files.object);
+    const std::string failure = run_program(command, files.log);
+    return {.object = failure.empty() ? file_contents(files.object) : "", .log = file_contents(files.log) + failure};
+  }
+
+ private:
+  std::string path_;
+  KernelFormat format_;
+};
+
+}  // namespace tinygrad::detail
+
+namespace tinygrad::detail {
+
+/// Thread-safe. It chooses at first use, so a program that compiles nothing needs no compiler.
+class CompilerChoice {
+ public:
+  CompilerChoice(const Settings& settings, KernelFormat format)
+      : named_(settings.compiler), format_(format), report_(settings.debug >= 1) {
+    std::string module_path = settings.clang_module;
+#ifdef TINYGRAD_CLANG_MODULE
+    if (module_path.empty()) module_path = TINYGRAD_CLANG_MODULE;
+#endif
+    // libclang has no linker.
+    if (named_.empty() && !module_path.empty() && format == KernelFormat::object) libclang_.emplace(module_path);
+  }
+
+  /// The compiler whose cached kernels to look for. Nothing is loaded or run.
+  const CCompiler& preferred() {
+    const std::lock_guard lock(mutex_);
+    return choose();
+  }
+
+  /// A compiler that is ready to run: the preferred one, unless that fails to start.
+  const CCompiler& started() {
+    const std::lock_guard lock(mutex_);
+    const std::string obstacle = choose().start();
+    if (!obstacle.empty()) give_up_libclang(obstacle);
+    return choose();
+  }
+
+ private:
+  CCompiler& choose() {
+    if (chosen_ != nullptr) return *chosen_;
+    if (libclang_ && libclang_->identity().empty()) give_up_libclang("there is no such file");
+    if (libclang_ && libclang_problem_.empty()) {
+      chosen_ = &*libclang_;
+    } else {
+      chosen_ = &spawned_.emplace(program_to_spawn(), format_);
+    }
+    if (report_) std::fprintf(stderr, "tinygrad: compiler: %s%s\n", chosen_->name().c_str(), libclang_problem_.c_str());
+    return *chosen_;
+  }
+
+  void give_up_libclang(const std::string& reason) {
+    if (libclang_) libclang_problem_ = text_of("; ", libclang_->name(), " is not usable: ", reason);
+    chosen_ = nullptr;
+  }
+
+  [[nodiscard]] std::string program_to_spawn() const {
+    if (!named_.empty()) {
+      std::string path = find_program(named_);
+      if (path.empty()) fail("TINYGRAD_CC", "needs the name or path of a C compiler, got \"", named_, "\"");
+      return path;
+    }
+    for (const char* program : {"clang", "cc", "gcc"}) {
+      if (std::string path = find_program(program); !path.empty()) return path;
+    }
+    if (is_macos) fail("CPU", "kernels need a C compiler on PATH. To install one: xcode-select --install");
+    fail("CPU", "kernels need a C compiler, and PATH has no clang, cc or gcc", libclang_problem_,
+         ". Install one (on Debian: apt install clang), name one in TINYGRAD_CC, or build with CMake after installing "
+         "libclang (on Debian: apt install libclang-dev libclang-cpp-dev llvm-dev)");
+  }
+
+  std::string named_;
+  KernelFormat format_;
+  bool report_;
+  std::mutex mutex_;
+  std::optional<LibclangCompiler> libclang_;
+  std::optional<SpawnedCompiler> spawned_;
+  std::string libclang_problem_;
+  CCompiler* chosen_ = nullptr;
+};
+
+}  // namespace tinygrad::detail
+
+// ---- tinygrad/runtime/cpu/elf_loader.hpp ----
+
+// Turns a relocatable object into executable memory. It needs no linker and no LLVM, so a warm cache starts neither.
+
+#include <dlfcn.h>
+#include <sys/mman.h>
+
+#include <algorithm>
+#include <cstring>
+#include <new>
+#include <string>
+#include <string_view>
+#include <vector>
+
+// ---- tinygrad/runtime/cpu/elf_file.hpp ----
+
+// Reads the tables of a relocatable ELF object, checking every offset against the file's size.
+
+#include <cstring>
+#include <string_view>
+
+#ifdef __ELF__
+#include <elf.h>
+
+namespace tinygrad::detail {
+
+/// A view: the bytes must outlive it.
+class ElfFile {
+ public:
+  explicit ElfFile(std::string_view bytes) : bytes_(bytes), header_(row<Elf64_Ehdr>(bytes, 0)) {
+#if defined(__x86_64__)
+    constexpr int machine = EM_X86_64;
+#else
+    constexpr int machine = EM_AARCH64;
+#endif
+    if (!bytes.starts_with(ELFMAG) || header_.e_ident[EI_CLASS] != ELFCLASS64 || header_.e_type != ET_REL ||
+        header_.e_machine != machine) {
+      fail("kernel loader", "needs a relocatable ELF object for this processor");
+    }
+    for (std::size_t index = 0; index < section_count(); ++index) {
+      if (section(index).sh_type != SHT_SYMTAB) continue;
+      symbols_ = contents(section(index));
+      names_ = contents(section(section(index).sh_link));
+    }
+    if (symbols_.empty()) fail("kernel loader", "the object has no symbols");
+  }
+
+  /// Entry `index` of a table of `Row`.
+  template <class Row>
+  static Row row(std::string_view table, std::size_t index) {
+    Row value;
+    std::memcpy(&value, part(table, index * sizeof value, sizeof value).data(), sizeof value);
+    return value;
+  }
+
+  [[nodiscard]] std::size_t section_count() const { return header_.e_shnum; }
+  [[nodiscard]] Elf64_Shdr section(std::size_t index) const {
+    return row<Elf64_Shdr>(part(bytes_, header_.e_shoff, section_count() * sizeof(Elf64_Shdr)), index);
+  }
+  [[nodiscard]] std::string_view contents(const Elf64_Shdr& of) const { return part(bytes_, of.sh_offset, of.sh_size); }
+
+  [[nodiscard]] std::size_t symbol_count() const { return symbols_.size() / sizeof(Elf64_Sym); }
+  [[nodiscard]] Elf64_Sym symbol(std::size_t index) const { return row<Elf64_Sym>(symbols_, index); }
+  [[nodiscard]] std::string_view name(const Elf64_Sym& of) const {
+    return part(names_, of.st_name, names_.find('\0', of.st_name) - of.st_name);
+  }
+
+ private:
+  TINYGRAD_OUTLINE static std::string_view part(std::string_view whole, std::size_t offset, std::size_t size) {
+    if (offset > whole.size() || size > whole.size() - offset) fail("kernel loader", "the object is cut off");
+    return whole.substr(offset, size);
+  }
+
+  std::string_view bytes_;
+  Elf64_Ehdr header_;
+  std::string_view symbols_;
+  std::string_view names_;
+};
+
+}  // namespace tinygrad::detail
+#endif
+
+// ---- tinygrad/runtime/cpu/elf_relocation.hpp ----
+
+// What the loader must know about a processor: how an address is written into an instruction, and how to jump far.
+
+#include <cstdint>
+#include <cstring>
+
+#ifdef __ELF__
+#include <elf.h>
+
+namespace tinygrad::detail {
+
+/// Every symbol that needs one gets a trampoline. System libraries lie beyond the range of a branch, so calls go
+/// through `jump`, while `address` doubles as the symbol's entry in the global offset table.
+struct Trampoline {
+#if defined(__x86_64__)
+  std::uint8_t jump[8] = {0xff, 0x25, 2, 0, 0, 0, 0xcc, 0xcc};  // jmp *2(%rip)
+#else
+  std::uint32_t jump[2] = {0x58000050, 0xd61f0200};  // ldr x16, .+8; br x16
+#endif
+  const void* address = nullptr;
+};
+
+// The two architectures number their relocations apart, so one switch serves both.
+inline bool is_branch_relocation(std::uint32_t type) {
+  return type == R_X86_64_PLT32 || type == R_AARCH64_CALL26 || type == R_AARCH64_JUMP26;
+}
+
+inline bool is_got_relocation(std::uint32_t type) {
+  return type == R_X86_64_GOTPCREL || type == R_X86_64_GOTPCRELX || type == R_X86_64_REX_GOTPCRELX ||
+         type == R_AARCH64_ADR_GOT_PAGE || type == R_AARCH64_LD64_GOT_LO12_NC;
+}
+
+inline std::size_t relocation_bytes(std::uint32_t type) {
+  return type == R_X86_64_64 || type == R_AARCH64_ABS64 ? 8 : 4;
+}
+
+/// Replaces `width` bits of the 32-bit word at `place`, from bit `shift` up, with the low bits of `value`.
+TINYGRAD_OUTLINE inline void patch_bits(char* place, int shift, int width, i64 value) {
+  std::uint32_t word = 0;
+  std::memcpy(&word, place, sizeof word);
+  const u64 mask = ((u64{1} << width) - 1) << shift;
+  word = static_cast<std::uint32_t>((word & ~mask) | ((static_cast<u64>(value) << shift) & mask));
+  std::memcpy(place, &word, sizeof word);
+}
+
+TINYGRAD_OUTLINE inline void patch_distance(char* place, int shift, int width, i64 distance) {
+  const i64 reach = i64{1} << (width - 1);
+  if (distance < -reach || distance >= reach) fail("kernel loader", "a reference does not fit in ", width, " bits");
+  patch_bits(place, shift, width, distance);
+}
+
+/// Makes the instruction or pointer at `place` refer to the address `target`.
+inline void apply_relocation(std::uint32_t type, char* place, i64 target) {
+  const auto origin = reinterpret_cast<i64>(place);
+  const i64 distance = target - origin;
+  const i64 pages = (target >> 12) - (origin >> 12);
+  const i64 within_page = target & 0xfff;
+  switch (type) {
+    case R_X86_64_64:
+    case R_AARCH64_ABS64: std::memcpy(place, &target, sizeof target); return;
+    case R_X86_64_PC32:
+    case R_X86_64_PLT32:
+    case R_X86_64_GOTPCREL:
+    case R_X86_64_GOTPCRELX:
+    case R_X86_64_REX_GOTPCRELX:
+    case R_AARCH64_PREL32: return patch_distance(place, 0, 32, distance);
+    case R_AARCH64_CALL26:
+    case R_AARCH64_JUMP26: return patch_distance(place, 0, 26, distance >> 2);
+    case R_AARCH64_CONDBR19:
+    case R_AARCH64_LD_PREL_LO19: return patch_distance(place, 5, 19, distance >> 2);
+    case R_AARCH64_ADR_PREL_PG_HI21:
+    case R_AARCH64_ADR_GOT_PAGE:
+      patch_bits(place, 29, 2, pages);
+      patch_distance(place, 5, 19, pages >> 2);
+      return;
+    case R_AARCH64_ADD_ABS_LO12_NC:
+    case R_AARCH64_LDST8_ABS_LO12_NC: return patch_bits(place, 10, 12, within_page);
+    case R_AARCH64_LDST16_ABS_LO12_NC: return patch_bits(place, 10, 12, within_page >> 1);
+    case R_AARCH64_LDST32_ABS_LO12_NC: return patch_bits(place, 10, 12, within_page >> 2);
+    case R_AARCH64_LDST64_ABS_LO12_NC:
+    case R_AARCH64_LD64_GOT_LO12_NC: return patch_bits(place, 10, 12, within_page >> 3);
+    case R_AARCH64_LDST128_ABS_LO12_NC: return patch_bits(place, 10, 12, within_page >> 4);
+    default: fail("kernel loader", "unsupported relocation type ", type);
+  }
+}
+
+}  // namespace tinygrad::detail
+#endif
+
+#ifdef __ELF__
+#include <elf.h>
+
+namespace tinygrad::detail {
+
+/// Finds what kernels call: libm, libc behind it, and the compiler's support routines. The program may have linked
+/// none of them, so they are opened here, and stay open.
+inline const void* system_symbol(const std::string& name) {
+  for (const char* library : {"libm.so.6", "libgcc_s.so.1"}) {
+    void* const handle = ::dlopen(library, RTLD_NOW | RTLD_LOCAL);
+    if (handle == nullptr) continue;
+    if (const void* address = ::dlsym(handle, name.c_str())) return address;
+  }
+  if (const void* address = ::dlsym(RTLD_DEFAULT, name.c_str())) return address;
+  fail("kernel loader", "the kernel uses \"", name, "\", which no system library defines");
+}
+
+/// Where each section goes: trampolines, code and constants first, then writable data on pages of its own.
+struct ObjectLayout {
+  static constexpr std::size_t not_loaded = SIZE_MAX;
+
+  std::vector<std::size_t> section_offsets;
+  std::size_t executable_bytes = 0;
+  std::size_t bytes = 0;
+
+  explicit ObjectLayout(const ElfFile& file)
+      : section_offsets(file.section_count(), not_loaded), bytes(file.symbol_count() * sizeof(Trampoline)) {
+    append_sections(file, SHF_ALLOC);
+    executable_bytes = bytes = whole_pages(bytes);
+    append_sections(file, SHF_ALLOC | SHF_WRITE);
+  }
+
+ private:
+  void append_sections(const ElfFile& file, u64 access) {
+    for (std::size_t index = 0; index < file.section_count(); ++index) {
+      const Elf64_Shdr section = file.section(index);
+      if ((section.sh_flags & (SHF_ALLOC | SHF_WRITE)) != access) continue;
+      section_offsets[index] = aligned_size(bytes, std::max<std::size_t>(section.sh_addralign, 1));
+      bytes = section_offsets[index] + section.sh_size;
+    }
+  }
+};
+
+/// Owns the memory that the object's functions run from.
+class LoadedObject {
+ public:
+  explicit LoadedObject(const ElfFile& file) : layout_(file), image_(layout_.bytes) {
+    for (std::size_t index = 0; index < file.section_count(); ++index) copy_section(file, index);
+    for (std::size_t index = 0; index < file.section_count(); ++index) relocate(file, file.section(index));
+    if (::mprotect(image_.data(), layout_.executable_bytes, PROT_READ | PROT_EXEC) != 0) {
+      fail("kernel loader", "the system does not let this process make memory executable");
+    }
+    __builtin___clear_cache(image_.data(), image_.data() + layout_.executable_bytes);
+  }
+
+  /// `file` is the one that was loaded.
+  [[nodiscard]] const void* function(const ElfFile& file, std::string_view name) const {
+    for (std::size_t index = 0; index < file.symbol_count(); ++index) {
+      const Elf64_Sym symbol = file.symbol(index);
+      if (ELF64_ST_TYPE(symbol.st_info) == STT_FUNC && file.name(symbol) == name) return address_of(file, symbol);
+    }
+    fail("kernel loader", "the object has no function \"", name, "\"");
+  }
+
+ private:
+  [[nodiscard]] bool is_loaded(std::size_t section) const {
+    return section < layout_.section_offsets.size() && layout_.section_offsets[section] != ObjectLayout::not_loaded;
+  }
+
+  [[nodiscard]] char* start_of(std::size_t section) const { return image_.data() + layout_.section_offsets[section]; }
+
+  [[nodiscard]] const void* address_of(const ElfFile& file, const Elf64_Sym& symbol) const {
+    if (symbol.st_shndx == SHN_UNDEF) return system_symbol(std::string(file.name(symbol)));
+    if (!is_loaded(symbol.st_shndx)) fail("kernel loader", "\"", file.name(symbol), "\" is in no loadable section");
+    return start_of(symbol.st_shndx) + symbol.st_value;
+  }
+
+  void copy_section(const ElfFile& file, std::size_t index) {
+    const Elf64_Shdr section = file.section(index);
+    if (!is_loaded(index) || section.sh_type == SHT_NOBITS) return;  // fresh pages already hold zeros
+    std::memcpy(start_of(index), file.contents(section).data(), section.sh_size);
+  }
+
+  /// The address that a relocation refers to, before its addend: a symbol, or a part of that symbol's trampoline.
+  const void* referent(const ElfFile& file, std::uint32_t type, std::size_t symbol_index) {
+    const Elf64_Sym symbol = file.symbol(symbol_index);
+    const bool far_call = is_branch_relocation(type) && symbol.st_shndx == SHN_UNDEF;
+    if (!far_call && !is_got_relocation(type)) return address_of(file, symbol);
+    auto* trampoline = reinterpret_cast<Trampoline*>(image_.data()) + symbol_index;
+    if (trampoline->address == nullptr) new (trampoline) Trampoline{.address = address_of(file, symbol)};
+    return far_call ? static_cast<const void*>(trampoline) : &trampoline->address;
+  }
+
+  void relocate(const ElfFile& file, const Elf64_Shdr& table) {
+    if (table.sh_type != SHT_RELA || !is_loaded(table.sh_info)) return;
+    const std::size_t section_bytes = file.section(table.sh_info).sh_size;
+    for (std::size_t index = 0; index < table.sh_size / sizeof(Elf64_Rela); ++index) {
+      const auto entry = ElfFile::row<Elf64_Rela>(file.contents(table), index);
+      const auto type = static_cast<std::uint32_t>(ELF64_R_TYPE(entry.r_info));
+      if (entry.r_offset > section_bytes || relocation_bytes(type) > section_bytes - entry.r_offset) {
+        fail("kernel loader", "a relocation lies outside its section");
+      }
+      const auto target = reinterpret_cast<i64>(referent(file, type, ELF64_R_SYM(entry.r_info)));
+      apply_relocation(type, start_of(table.sh_info) + entry.r_offset, target + entry.r_addend);
+    }
+  }
+
+  ObjectLayout layout_;
+  MappedPages image_;
+};
+
+}  // namespace tinygrad::detail
+#endif
+
+// ---- tinygrad/runtime/cpu/host.hpp ----
+
+// The processor that this program runs on: what tiling may assume, and the compiler flags that make it true.
+
+#if defined(__x86_64__)
+#include <cpuid.h>
+#elif !defined(__aarch64__)
+#error "tinygrad.hpp supports x86-64 and AArch64"
+#elif !defined(__APPLE__)
+#include <sys/auxv.h>
+#endif
+
+#include <algorithm>
+#include <string>
+#include <string_view>
+
+namespace tinygrad::detail {
+
+struct HostCpu {
+  std::string_view vector_unit;
+  std::string_view flags;  ///< separated by spaces
+  Target target;
+  std::string identity;  ///< what "native" means here, since machines may share a cache folder
+};
+
+#if defined(__x86_64__)
+
+inline std::string host_identity() {
+  unsigned eax = 0;
+  unsigned ebx = 0;
+  unsigned ecx = 0;
+  unsigned edx = 0;
+  std::string identity = "x86-64";
+  // Vendor; model and features; newer features; their continuation; AMD's features.
+  constexpr unsigned queries[][2] = {{0, 0}, {1, 0}, {7, 0}, {7, 1}, {0x80000001, 0}};
+  for (const auto& [leaf, subleaf] : queries) {
+    if (__get_cpuid_count(leaf, subleaf, &eax, &ebx, &ecx, &edx) == 0) continue;
+    if (leaf == 1) ebx = 0;  // the number of the core that answered
+    identity += text_of(' ', eax, '.', ebx, '.', ecx, '.', edx);
+  }
+  return identity;
+}
+
+// The flags after -march=native overrule a compiler that sees another processor than we do, as it does under Valgrind.
+inline HostCpu host_instruction_set() {
+  __builtin_cpu_init();
+  const bool avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
+  const bool avx512 = avx2 && __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512vl") &&
+                      __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq");
+  if (avx512) {
+    // Without the preference, compilers split 64-byte vectors in two on Intel cores, and tiles spill.
+    return {"AVX-512",
+            "-march=native -mfma -mavx512f -mavx512vl -mavx512bw -mavx512dq -mprefer-vector-width=512",
+            {.vector_bytes = 64, .vector_registers = 32, .has_fma = true},
+            host_identity()};
+  }
+  if (avx2) {
+    return {"AVX2", "-march=native -mavx2 -mfma -mno-avx512f", {.vector_bytes = 32, .has_fma = true}, host_identity()};
+  }
+  return {"SSE2", "-march=native -mno-avx", {}, host_identity()};
+}
+
+#elif defined(__APPLE__)
+
+// For this architecture compilers assume the first Apple processor, which has all that kernels use.
+inline HostCpu host_instruction_set() {
+  return {"NEON", "-arch arm64", {.vector_registers = 32, .has_fma = true}, system_text("machdep.cpu.brand_string")};
+}
+
+#else
+
+inline std::string host_identity() {
+  const std::string model = file_contents("/sys/devices/system/cpu/cpu0/regs/identification/midr_el1");
+  return text_of("aarch64 ", ::getauxval(AT_HWCAP), ' ', ::getauxval(AT_HWCAP2), ' ', model);
+}
+
+inline HostCpu host_instruction_set() {
+  return {"NEON", "-mcpu=native", {.vector_registers = 32, .has_fma = true, .l1_ways = 4}, host_identity()};
+}
+
+#endif
+
+/// Takes the sizes from a folder laid out as Linux describes a core's caches. What is missing keeps its value.
+inline void read_cache_sizes(const std::string& folder, Target& target) {
+  for (int index = 0;; ++index) {
+    const auto property = [&](std::string_view name) {
+      return file_contents(text_of(folder, "/index", index, '/', name));
+    };
+    const i64 level = leading_number(property("level"));
+    if (level == 0) return;
+    const i64 bytes = leading_number(property("size")) << 10;
+    if (bytes <= 0 || property("type").starts_with("Instruction")) continue;
+    if (level == 2) target.l2_bytes = bytes;
+    if (level != 1) continue;
+    target.l1_bytes = bytes;
+    const i64 ways = leading_number(property("ways_of_associativity"));
+    if (ways > 0) target.l1_ways = static_cast<int>(ways);
+  }
+}
+
+inline HostCpu detect_host_cpu() {
+  HostCpu host = host_instruction_set();
+#ifdef __APPLE__
+  // Level 0 is the fastest kind of core. Several of them share one second-level cache.
+  const i64 l1_bytes = system_number("hw.perflevel0.l1dcachesize");
+  const i64 l2_bytes = system_number("hw.perflevel0.l2cachesize");
+  if (l1_bytes > 0) host.target.l1_bytes = l1_bytes;
+  if (l2_bytes > 0) host.target.l2_bytes = l2_bytes / std::max<i64>(system_number("hw.perflevel0.cpusperl2"), 1);
+#else
+  // Always the first core: where cores differ, asking the current one would change tiles, and so bits, between runs.
+  read_cache_sizes("/sys/devices/system/cpu/cpu0/cache", host.target);
+#endif
+  return host;
+}
+
+}  // namespace tinygrad::detail
+
+// ---- tinygrad/runtime/cpu/library_loader.hpp ----
+
+// Turns the bytes of a shared library into callable functions with the system's loader, where there is no ELF.
+
+#include <dlfcn.h>
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <string>
+#include <string_view>
+
+// ---- tinygrad/runtime/disk_cache.hpp ----
+
+// Compiled kernels, kept between runs. They are code that will be run, so nothing doubtful is ever returned,
+// and every failure is a miss.
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <atomic>
+#include <cstdio>
+#include <cstring>
+#include <map>
+#include <string>
+#include <string_view>
+#include <utility>
+
+namespace tinygrad::detail {
+
+/// The folder that `Settings::cache` stands for; empty for none.
+inline std::string kernel_cache_folder(const std::string& setting) {
+  if (!setting.empty()) return setting == "0" ? "" : setting;
+  const std::string caches = environment_text("XDG_CACHE_HOME");
+  if (caches.starts_with('/')) return caches + "/tinygrad.hpp";
+  const std::string home = environment_text("HOME");
+  return home.empty() ? "" : home + "/.cache/tinygrad.hpp";
+}
+
+/// Sixteen hexadecimal digits. Each step is a bijection, so damage within one word always shows.
+TINYGRAD_OUTLINE inline std::string checksum_text(std::string_view bytes) {
+  u64 hash = scramble(bytes.size() + golden_ratio);
+  for (std::size_t start = 0; start < bytes.size(); start += sizeof(u64)) {
+    u64 word = 0;
+    std::memcpy(&word, bytes.data() + start, std::min(sizeof word, bytes.size() - start));
+    hash = scramble(hash ^ word);
+  }
+  std::string digits;
+  for (int shift = 60; shift >= 0; shift -= 4) digits += "0123456789abcdef"[(hash >> shift) & 15];
+  return digits;
+}
+
+/// An entry is one file: a checksum of the rest, the format's version, the whole key, and the value.
+/// Any number of threads and processes may share a folder.
+class DiskCache {
+ public:
+  static constexpr i64 default_capacity = i64{256} << 20;
+
+  /// With an empty `folder` nothing is kept.
+  explicit DiskCache(std::string folder, i64 capacity = default_capacity)
+      : folder_(std::move(folder)), capacity_(capacity) {}
+
+  /// Empty on a miss.
+  [[nodiscard]] std::string load(std::string_view key) const {
+    const OpenFile folder(folder_, O_RDONLY | O_DIRECTORY);
+    if (!is_private(folder)) return {};
+    const OpenFile file(file_name(key), O_RDONLY | O_NOFOLLOW | O_NONBLOCK, folder.descriptor());
+    if (!is_private(file)) return {};
+    const std::string contents = file.read_all();
+    std::string_view entry = contents;
+    const std::string_view checksum = take_field(entry, '\n');
+    const std::string heading = heading_for(key);
+    if (checksum != checksum_text(entry) || !entry.starts_with(heading)) return {};
+    ::futimens(file.descriptor(), nullptr);  // eviction goes by the time of last use
+    return std::string(entry.substr(heading.size()));
+  }
+
+  void store(std::string_view key, std::string_view value) {
+    create_folder();
+    const OpenFile folder(folder_, O_RDONLY | O_DIRECTORY);
+    if (!is_private(folder)) return;
+    const std::string entry = text_of(heading_for(key), value);
+    const std::string contents = text_of(checksum_text(entry), '\n', entry);
+    write_atomically(folder.descriptor(), file_name(key), contents);
+    // Listing the folder is slow, so it is done at a process's first store, and then only now and again.
+    if ((bytes_until_trim_ -= static_cast<i64>(contents.size())) < 0) {
+      bytes_until_trim_ = capacity_ / 4;
+      trim(capacity_ - capacity_ / 4);
+    }
+  }
+
+  /// For people: the folder, or why none is used.
+  [[nodiscard]] std::string description() const {
+    if (folder_.empty()) return "none";
+    const OpenFile folder(folder_, O_RDONLY | O_DIRECTORY);
+    return folder && !is_private(folder) ? folder_ + " (refused: others can write to it)" : folder_;
+  }
+
+ private:
+  /// Eviction removes no file without this ending, as the folder may hold others.
+  static constexpr std::string_view suffix = ".tinygrad-kernel";
+
+  static std::string file_name(std::string_view key) { return text_of(checksum_text(key), suffix); }
+  static std::string heading_for(std::string_view key) { return text_of("version 1\n", key.size(), '\n', key); }
+
+  /// Asks about the open file rather than its path, so that nothing can be swapped in after the check.
+  static bool is_private(const OpenFile& file) {
+    struct stat status {};
+    return file && ::fstat(file.descriptor(), &status) == 0 && status.st_uid == ::geteuid() &&
+           (status.st_mode & (S_IWGRP | S_IWOTH)) == 0;
+  }
+
+  static void write_atomically(int folder, const std::string& name, std::string_view contents) {
+    const std::string draft = text_of("draft-", thread_number(), '-', name);
+    const bool written = OpenFile(draft, O_WRONLY | O_CREAT | O_EXCL, folder).write_all(contents);
+    if (!written || ::renameat(folder, draft.c_str(), folder, name.c_str()) != 0) ::unlinkat(folder, draft.c_str(), 0);
+  }
+
+  void create_folder() const {
+    for (std::size_t end = 1; end <= folder_.size(); ++end) {
+      if (end == folder_.size() || folder_[end] == '/') ::mkdir(folder_.substr(0, end).c_str(), 0700);
+    }
+  }
+
+  /// Keeps the most recently used entries that fit in `room` bytes.
+  TINYGRAD_OUTLINE void trim(i64 room) const {
+    DIR* const listing = ::opendir(folder_.c_str());
+    if (listing == nullptr) return;
+    std::multimap<i64, std::pair<std::string, i64>> newest_first;
+    while (const dirent* item = ::readdir(listing)) {
+      struct stat status {};
+      if (!std::string_view(item->d_name).ends_with(suffix)) continue;
+      if (::fstatat(::dirfd(listing), item->d_name, &status, AT_SYMLINK_NOFOLLOW) != 0) continue;
+      const timespec used = time_of_last_change(status);
+      const i64 microseconds = used.tv_sec * 1'000'000 + used.tv_nsec / 1000;
+      newest_first.insert({-microseconds, {item->d_name, status.st_size}});
+    }
+    for (const auto& [age, file] : newest_first) {
+      room -= file.second;
+      if (room < 0) ::unlinkat(::dirfd(listing), file.first.c_str(), 0);
+    }
+    ::closedir(listing);
+  }
+
+  std::string folder_;
+  i64 capacity_;
+  std::atomic<i64> bytes_until_trim_ = 0;
+};
+
+}  // namespace tinygrad::detail
+
+namespace tinygrad::detail {
+
+class LoadedLibrary {
+ public:
+  /// The file exists only while it is being opened.
+  explicit LoadedLibrary(std::string_view bytes) {
+    const CompilationFiles files;
+    // `dlopen` takes a path that it has seen for the same library, and a temporary folder's name may come again.
+    const std::string path = text_of(files.folder, '/', checksum_text(bytes));
+    const bool written = OpenFile(path, O_WRONLY | O_CREAT).write_all(bytes);
+    if (written) handle_ = ::dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
+    ::unlink(path.c_str());
+    if (!written) fail("TMPDIR", "cannot write ", path);
+    if (handle_ == nullptr) fail("kernel loader", last_error());
+  }
+  LoadedLibrary(const LoadedLibrary&) = delete;
+  LoadedLibrary& operator=(const LoadedLibrary&) = delete;
+  ~LoadedLibrary() { ::dlclose(handle_); }
+
+  [[nodiscard]] const void* function(const std::string& name) const {
+    const void* const address = ::dlsym(handle_, name.c_str());
+    if (address == nullptr) fail("kernel loader", "the library has no function \"", name, "\"");
+    return address;
+  }
+
+ private:
+  static std::string last_error() {
+    const char* const reason = ::dlerror();
+    return reason == nullptr ? "the library cannot be loaded" : reason;
+  }
+
+  void* handle_ = nullptr;
+};
+
+}  // namespace tinygrad::detail
+
+namespace tinygrad::detail {
+
+/// Thread-safe. The functions stay loaded as long as the builder lives.
+class CpuKernelBuilder {
+ public:
+  CpuKernelBuilder(const Settings& settings, const HostCpu& host, KernelFormat format = native_kernel_format)
+      : format_(format),
+        flags_(text_of(kernel_flags, ' ', host.flags)),
+        cpu_identity_(host.identity),
+        compilers_(settings, format),
+        cache_(kernel_cache_folder(settings.cache)) {}
+
+  DiskCache& cache() { return cache_; }
+
+  TINYGRAD_OUTLINE std::vector<Binary> build(std::span<const Source> sources, ThreadPool& pool) {
+    if (sources.empty()) return {};
+    Batch batch{this, &compilers_.preferred(), sources, std::vector<Unit>(sources.size())};
+    if (!find_in_cache(batch)) {
+      const CCompiler* const preferred = batch.compiler;
+      batch.compiler = &compilers_.started();
+      if (batch.compiler == preferred || !find_in_cache(batch)) {
+        void* const arguments[] = {&batch};
+        pool.run({.function = &compile_task, .arguments = arguments, .tasks = static_cast<i64>(sources.size())});
+      }
+    }
+    std::vector<Binary> binaries(sources.size());
+    for (std::size_t index = 0; index < sources.size(); ++index) {
+      const Unit& unit = batch.units[index];
+      if (unit.failure) std::rethrow_exception(unit.failure);
+      binaries[index] = {load(unit.object, sources[index].entries), unit.from_cache};
+    }
+    return binaries;
+  }
+
+ private:
+  struct Unit {
+    std::string key;
+    std::string object;
+    bool from_cache = false;
+    std::exception_ptr failure;
+  };
+
+  struct Batch {
+    CpuKernelBuilder* builder;
+    const CCompiler* compiler;
+    std::span<const Source> sources;
+    std::vector<Unit> units;  ///< one for each source
+  };
+
+  /// Returns whether all were found.
+  bool find_in_cache(Batch& batch) const {
+    const std::string setup = text_of(batch.compiler->identity(), '\n', cpu_identity_, '\n', flags_, '\n');
+    bool complete = true;
+    for (std::size_t index = 0; index < batch.units.size(); ++index) {
+      Unit& unit = batch.units[index];
+      unit.key = text_of(setup, kernel_prelude, batch.sources[index].text);
+      unit.object = cache_.load(unit.key);
+      unit.from_cache = !unit.object.empty();
+      complete = complete && unit.from_cache;
+    }
+    return complete;
+  }
+
+  static void compile_task(void* const* arguments, i64 task, void* /*scratch*/) {
+    Batch& batch = *static_cast<Batch*>(arguments[0]);
+    const auto index = static_cast<std::size_t>(task);
+    Unit& unit = batch.units[index];
+    try {
+      if (!unit.from_cache) batch.builder->compile(*batch.compiler, batch.sources[index].text, unit);
+    } catch (...) {
+      unit.failure = std::current_exception();
+    }
+  }
+
+  void compile(const CCompiler& compiler, const std::string& source, Unit& unit) {
+    CompilerOutput output = compiler.compile(text_of(kernel_prelude, source), flags_);
+    if (output.object.empty()) fail(compiler.name(), "failed to compile a kernel:\n", output.log, "\n\n", source);
+    unit.object = std::move(output.object);
+    cache_.store(unit.key, unit.object);
+  }
+
+  std::vector<Entry> load(const std::string& object, const std::vector<std::string>& names) {
+    std::vector<Entry> entries(names.size());
+    const std::lock_guard lock(loading_);
+    if (format_ == KernelFormat::library) {
+      const LoadedLibrary& library = libraries_.emplace_front(object);
+      for (std::size_t index = 0; index < names.size(); ++index) entries[index] = library.function(names[index]);
+      return entries;
+    }
+#ifdef __ELF__
+    const ElfFile file(object);
+    const LoadedObject& loaded = objects_.emplace_front(file);
+    for (std::size_t index = 0; index < names.size(); ++index) entries[index] = loaded.function(file, names[index]);
+    return entries;
+#else
+    broken("this system's object files cannot be loaded");
+#endif
+  }
+
+  KernelFormat format_;
+  std::string flags_;
+  std::string cpu_identity_;
+  CompilerChoice compilers_;
+  DiskCache cache_;
+  std::mutex loading_;
+  std::forward_list<LoadedLibrary> libraries_;
+#ifdef __ELF__
+  std::forward_list<LoadedObject> objects_;
+#endif
+};
+
+}  // namespace tinygrad::detail
+
+// ---- tinygrad/runtime/cuda/cuda_device.hpp ----
+
+// The CUDA backend: device memory, kernels compiled by NVRTC, and one stream that the host runs ahead of.
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <cstdio>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+// ---- tinygrad/runtime/cuda/cuda_context.hpp ----
+
+// A device's primary context and its one stream, and ownership of the driver's objects in that context.
+
+#include <cstdint>
+#include <memory>
+#include <string>
+
+// ---- tinygrad/runtime/cuda/cuda_driver.hpp ----
+
+// The driver, loaded and initialised, and what it says about each device.
+
+#include <cstddef>
+#include <string>
+
+// ---- tinygrad/runtime/cuda/cuda_library.hpp ----
+
+// One of NVIDIA's libraries, and functions in it that turn a bad status into an `Error`.
+
+#include <string>
+#include <utility>
+#include <vector>
+
+// ---- tinygrad/runtime/cuda/cuda_api.hpp ----
+
+// The part of cuda.h and nvrtc.h that is used, declared by hand so that no toolkit is needed to build.
+// Handles are `void*` and enumerations `int`. A test compares all of this with the real headers.
+
+#include <cstddef>
+
+namespace tinygrad::detail {
+
+using CudaPointer = unsigned long long;
+
+/// CUDA_KERNEL_NODE_PARAMS_v2.
+struct CudaKernelNode {
+  void* function = nullptr;
+  unsigned grid[3] = {1, 1, 1};
+  unsigned block[3] = {1, 1, 1};
+  unsigned shared_bytes = 0;
+  void** parameters = nullptr;
+  void** extra = nullptr;
+  void* kernel = nullptr;
+  void* context = nullptr;
+};
+
+/// X(our name, the name in cuda.h, value)
+#define TINYGRAD_CUDA_CONSTANTS(X)                                                       \
+  X(cuda_success, CUDA_SUCCESS, 0)                                                       \
+  X(cuda_out_of_memory, CUDA_ERROR_OUT_OF_MEMORY, 2)                                     \
+  X(cuda_not_ready, CUDA_ERROR_NOT_READY, 600)                                           \
+  X(cuda_illegal_address, CUDA_ERROR_ILLEGAL_ADDRESS, 700)                               \
+  X(cuda_launch_timeout, CUDA_ERROR_LAUNCH_TIMEOUT, 702)                                 \
+  X(cuda_misaligned_address, CUDA_ERROR_MISALIGNED_ADDRESS, 716)                         \
+  X(cuda_launch_failed, CUDA_ERROR_LAUNCH_FAILED, 719)                                   \
+  X(cuda_multiprocessors, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, 16)                  \
+  X(cuda_major_version, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, 75)                \
+  X(cuda_minor_version, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, 76)                \
+  X(cuda_opt_in_shared_bytes, CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN, 97) \
+  X(cuda_static_shared_bytes, CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES, 1)                    \
+  X(cuda_dynamic_shared_limit, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, 8)       \
+  X(cuda_non_blocking, CU_STREAM_NON_BLOCKING, 1)                                        \
+  X(cuda_timed_event, CU_EVENT_DEFAULT, 0)                                               \
+  X(cuda_untimed_event, CU_EVENT_DISABLE_TIMING, 2)
+
+#define TINYGRAD_CUDA_CONSTANT(name, original, value) inline constexpr int name = value;
+TINYGRAD_CUDA_CONSTANTS(TINYGRAD_CUDA_CONSTANT)
+#undef TINYGRAD_CUDA_CONSTANT
+
+/// X(our name, symbol, parameters...). Each returns a status, and each is in every driver from CUDA 12.0 on.
+#define TINYGRAD_CUDA_FUNCTIONS(X)                                                                              \
+  X(error_name, cuGetErrorName, int, const char**)                                                              \
+  X(error_text, cuGetErrorString, int, const char**)                                                            \
+  X(initialize, cuInit, unsigned)                                                                               \
+  X(version, cuDriverGetVersion, int*)                                                                          \
+  X(device_count, cuDeviceGetCount, int*)                                                                       \
+  X(device_at, cuDeviceGet, int*, int)                                                                          \
+  X(device_name, cuDeviceGetName, char*, int, int)                                                              \
+  X(device_attribute, cuDeviceGetAttribute, int*, int, int)                                                     \
+  X(device_memory, cuDeviceTotalMem_v2, std::size_t*, int)                                                      \
+  X(retain_context, cuDevicePrimaryCtxRetain, void**, int)                                                      \
+  X(release_context, cuDevicePrimaryCtxRelease_v2, int)                                                         \
+  X(push_context, cuCtxPushCurrent_v2, void*)                                                                   \
+  X(pop_context, cuCtxPopCurrent_v2, void**)                                                                    \
+  X(allocate, cuMemAlloc_v2, CudaPointer*, std::size_t)                                                         \
+  X(release, cuMemFree_v2, CudaPointer)                                                                         \
+  X(allocate_pinned, cuMemHostAlloc, void**, std::size_t, unsigned)                                             \
+  X(release_pinned, cuMemFreeHost, void*)                                                                       \
+  X(upload, cuMemcpyHtoDAsync_v2, CudaPointer, const void*, std::size_t, void*)                                 \
+  X(download, cuMemcpyDtoHAsync_v2, void*, CudaPointer, std::size_t, void*)                                     \
+  X(copy, cuMemcpyDtoDAsync_v2, CudaPointer, CudaPointer, std::size_t, void*)                                   \
+  X(create_stream, cuStreamCreate, void**, unsigned)                                                            \
+  X(await_stream, cuStreamSynchronize, void*)                                                                   \
+  X(stream_awaits_event, cuStreamWaitEvent, void*, void*, unsigned)                                             \
+  X(destroy_stream, cuStreamDestroy_v2, void*)                                                                  \
+  X(create_event, cuEventCreate, void**, unsigned)                                                              \
+  X(record_event, cuEventRecord, void*, void*)                                                                  \
+  X(query_event, cuEventQuery, void*)                                                                           \
+  X(await_event, cuEventSynchronize, void*)                                                                     \
+  X(milliseconds_between, cuEventElapsedTime, float*, void*, void*)                                             \
+  X(destroy_event, cuEventDestroy_v2, void*)                                                                    \
+  X(load_module, cuModuleLoadData, void**, const void*)                                                         \
+  X(find_function, cuModuleGetFunction, void**, void*, const char*)                                             \
+  X(unload_module, cuModuleUnload, void*)                                                                       \
+  X(function_attribute, cuFuncGetAttribute, int*, int, void*)                                                   \
+  X(set_function_attribute, cuFuncSetAttribute, void*, int, int)                                                \
+  X(launch, cuLaunchKernel, void*, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, void*, \
+    void**, void**)                                                                                             \
+  X(launch_on_host, cuLaunchHostFunc, void*, void (*)(void*), void*)                                            \
+  X(create_graph, cuGraphCreate, void**, unsigned)                                                              \
+  X(add_kernel_node, cuGraphAddKernelNode_v2, void**, void*, void* const*, std::size_t, const CudaKernelNode*)  \
+  X(add_empty_node, cuGraphAddEmptyNode, void**, void*, void* const*, std::size_t)                              \
+  X(destroy_graph, cuGraphDestroy, void*)                                                                       \
+  X(instantiate, cuGraphInstantiateWithFlags, void**, void*, unsigned long long)                                \
+  X(update_kernel_node, cuGraphExecKernelNodeSetParams_v2, void*, void*, const CudaKernelNode*)                 \
+  X(launch_instance, cuGraphLaunch, void*, void*)                                                               \
+  X(destroy_instance, cuGraphExecDestroy, void*)
+
+#define TINYGRAD_NVRTC_FUNCTIONS(X)                                                                                    \
+  X(version, nvrtcVersion, int*, int*)                                                                                 \
+  X(architecture_count, nvrtcGetNumSupportedArchs, int*)                                                               \
+  X(architectures, nvrtcGetSupportedArchs, int*)                                                                       \
+  X(create_program, nvrtcCreateProgram, void**, const char*, const char*, int, const char* const*, const char* const*) \
+  X(compile, nvrtcCompileProgram, void*, int, const char* const*)                                                      \
+  X(log_size, nvrtcGetProgramLogSize, void*, std::size_t*)                                                             \
+  X(log, nvrtcGetProgramLog, void*, char*)                                                                             \
+  X(cubin_size, nvrtcGetCUBINSize, void*, std::size_t*)                                                                \
+  X(cubin, nvrtcGetCUBIN, void*, char*)                                                                                \
+  X(ptx_size, nvrtcGetPTXSize, void*, std::size_t*)                                                                    \
+  X(ptx, nvrtcGetPTX, void*, char*)                                                                                    \
+  X(destroy_program, nvrtcDestroyProgram, void**)
+
+/// nvrtcGetErrorString, the one function that returns no status.
+using NvrtcErrorText = const char*(int);
+
+}  // namespace tinygrad::detail
+
+// ---- tinygrad/runtime/shared_library.hpp ----
+
+// A library that is opened on first use, so that one program runs with or without it. It is never closed.
+
+#include <dlfcn.h>
+
+#include <string>
+#include <utility>
+#include <vector>
+
+namespace tinygrad::detail {
+
+class SharedLibrary {
+ public:
+  /// Opens the first of `paths` that loads. If none does, `owner` fails with `advice` and each reason.
+  SharedLibrary(std::string owner, const std::vector<std::string>& paths, const std::string& advice)
+      : owner_(std::move(owner)) {
+    std::string reasons;
+    for (const std::string& path : paths) {
+      handle_ = ::dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
+      path_ = path;
+      if (handle_ != nullptr) return;
+      const char* const reason = ::dlerror();
+      reasons += text_of("\n  ", reason == nullptr ? path : reason);
+    }
+    fail(owner_, advice, reasons);
+  }
+
+  [[nodiscard]] const std::string& path() const { return path_; }
+
+  /// `Symbol` is a function's or a variable's type.
+  template <class Symbol>
+  [[nodiscard]] Symbol* find(const char* name) const {
+    return reinterpret_cast<Symbol*>(address_of(name));
+  }
+
+ private:
+  [[nodiscard]] void* address_of(const char* name) const {
+    void* const address = ::dlsym(handle_, name);
+    if (address == nullptr) fail(owner_, path_, " has no ", name, "; it may be too old");
+    return address;
+  }
+
+  std::string owner_;
+  std::string path_;
+  void* handle_ = nullptr;
+};
+
+}  // namespace tinygrad::detail
+
+namespace tinygrad::detail {
+
+class CudaLibrary {
+ public:
+  CudaLibrary(const std::string& owner, const std::vector<std::string>& paths, const std::string& advice)
+      : owner_(owner), file_(owner, paths, advice) {}
+  CudaLibrary(const CudaLibrary&) = delete;
+  CudaLibrary& operator=(const CudaLibrary&) = delete;
+  virtual ~CudaLibrary() = default;
+
+  /// The device that errors are reported for.
+  [[nodiscard]] const std::string& owner() const { return owner_; }
+  [[nodiscard]] const SharedLibrary& file() const { return file_; }
+  [[nodiscard]] virtual std::string explain(int status) const = 0;
+
+  void check(int status, const char* symbol) const {
+    if (status != cuda_success) report(status, symbol);
+  }
+
+ private:
+  [[noreturn]] TINYGRAD_OUTLINE void report(int status, const char* symbol) const {
+    fail(owner_, symbol, " failed: ", explain(status));
+  }
+
+  std::string owner_;
+  SharedLibrary file_;
+};
+
+template <class... Parameters>
+class CudaFunction {
+ public:
+  CudaFunction(const CudaLibrary& library, const char* symbol)
+      : library_(&library), symbol_(symbol), function_(library.file().find<int(Parameters...)>(symbol)) {}
+
+  void operator()(Parameters... arguments) const { check(function_(arguments...)); }
+
+  /// For callers that expect some failures, or may not throw.
+  int attempt(Parameters... arguments) const noexcept { return function_(arguments...); }
+  void check(int status) const { library_->check(status, symbol_); }
+
+ private:
+  const CudaLibrary* library_;
+  const char* symbol_;
+  int (*function_)(Parameters...);
+};
+
+/// Turns a row of a list in cuda_api.hpp into a member of a `CudaLibrary`.
+#define TINYGRAD_CUDA_MEMBER(name, symbol, ...) const CudaFunction<__VA_ARGS__> name{*this, #symbol};
+
+}  // namespace tinygrad::detail
+
+namespace tinygrad::detail {
+
+struct CudaProperties {
+  int handle = 0;
+  std::string model;
+  int architecture = 0;  ///< 90 for sm_90
+  int multiprocessors = 0;
+  int shared_bytes = 0;  ///< the most that a kernel can ask for
+  std::size_t memory_bytes = 0;
+  int driver_version = 0;  ///< 13000 for CUDA 13.0
+
+  [[nodiscard]] std::string description() const {
+    return text_of(model, " (sm_", architecture, ", ", multiprocessors, " multiprocessors, ", memory_bytes >> 20,
+                   " MiB)");
+  }
+};
+
+class CudaDriver final : public CudaLibrary {
+ public:
+  TINYGRAD_OUTLINE CudaDriver(const std::string& owner, const Settings& settings)
+      : CudaLibrary(owner, {settings.cuda_library.empty() ? "libcuda.so.1" : settings.cuda_library},
+                    "cannot load NVIDIA's driver. Install it, or set TINYGRAD_CUDA_LIBRARY to its path.") {
+    initialize(0);
+  }
+
+  [[nodiscard]] std::string explain(int status) const override {
+    const char* name = nullptr;
+    const char* text = nullptr;
+    if (error_name.attempt(status, &name) != cuda_success || error_text.attempt(status, &text) != cuda_success) {
+      return text_of("error ", status);
+    }
+    const bool kernel_fault = status == cuda_illegal_address || status == cuda_launch_timeout ||
+                              status == cuda_misaligned_address || status == cuda_launch_failed;
+    return text_of(
+        text, " (", name, ')',
+        kernel_fault ? ". An earlier kernel failed, and the driver takes no more work from this process" : "");
+  }
+
+  [[nodiscard]] int devices() const {
+    int count = 0;
+    device_count(&count);
+    return count;
+  }
+
+  [[nodiscard]] CudaProperties properties(int index) const {
+    if (index < 0 || index >= devices()) fail(owner(), "no such device: the driver lists ", devices());
+    CudaProperties device;
+    device_at(&device.handle, index);
+    const auto attribute = [&](int which) {
+      int value = 0;
+      device_attribute(&value, which, device.handle);
+      return value;
+    };
+    char model[256] = {};
+    device_name(model, sizeof model - 1, device.handle);
+    device.model = model;
+    device.architecture = attribute(cuda_major_version) * 10 + attribute(cuda_minor_version);
+    device.multiprocessors = attribute(cuda_multiprocessors);
+    device.shared_bytes = attribute(cuda_opt_in_shared_bytes);
+    device_memory(&device.memory_bytes, device.handle);
+    version(&device.driver_version);
+    return device;
+  }
+
+  TINYGRAD_CUDA_FUNCTIONS(TINYGRAD_CUDA_MEMBER)
+};
+
+}  // namespace tinygrad::detail
+
+namespace tinygrad::detail {
+
+inline CudaPointer cuda_pointer(Address address) {
+  return reinterpret_cast<std::uintptr_t>(address.memory) + address.offset;
+}
+
+class CudaContext {
+ public:
+  /// Makes the context current on this thread, and then restores the one before: the program may use CUDA too.
+  class Scope {
+   public:
+    explicit Scope(const CudaContext& context) : context_(context) { context.driver.push_context(context.handle_); }
+    Scope(const Scope&) = delete;
+    Scope& operator=(const Scope&) = delete;
+    ~Scope() { context_.leave(); }
+
+   private:
+    const CudaContext& context_;
+  };
+
+  struct Destroy {
+    const CudaContext* context;
+    const CudaFunction<void*>* function;
+    void operator()(void* object) const noexcept { context->clean_up(*function, object); }
+  };
+  using Object = std::unique_ptr<void, Destroy>;
+
+  CudaContext(const std::string& owner, int index, const Settings& settings)
+      : driver(owner, settings), device(driver.properties(index)) {
+    driver.retain_context(&handle_, device.handle);
+    try {
+      const Scope scope(*this);
+      stream_ = create(driver.create_stream, driver.destroy_stream, unsigned{cuda_non_blocking});
+    } catch (...) {
+      driver.release_context.attempt(device.handle);
+      throw;
+    }
+  }
+  CudaContext(const CudaContext&) = delete;
+  CudaContext& operator=(const CudaContext&) = delete;
+  ~CudaContext() {
+    stream_.reset();
+    driver.release_context.attempt(device.handle);
+  }
+
+  [[nodiscard]] void* stream() const { return stream_.get(); }
+
+  /// `make` returns the object through its first parameter. Needs a `Scope`.
+  template <class Make, class... Arguments>
+  [[nodiscard]] Object create(const Make& make, const CudaFunction<void*>& destroy, Arguments... arguments) const {
+    void* object = nullptr;
+    make(&object, arguments...);
+    return Object(object, Destroy{this, &destroy});
+  }
+
+  [[nodiscard]] Object create_event(unsigned flags) const {
+    return create(driver.create_event, driver.destroy_event, flags);
+  }
+
+  /// Ignores failure. The driver shuts down before some static objects are destroyed, and has then freed everything;
+  /// and it repeats a kernel's fault at every later call, so none is lost here.
+  template <class Argument>
+  void clean_up(const CudaFunction<Argument>& function, Argument argument) const noexcept {
+    if (driver.push_context.attempt(handle_) != cuda_success) return;
+    function.attempt(argument);
+    leave();
+  }
+
+  const CudaDriver driver;
+  const CudaProperties device;
+
+ private:
+  void leave() const noexcept {
+    void* left = nullptr;
+    driver.pop_context.attempt(&left);
+  }
+
+  void* handle_ = nullptr;
+  Object stream_;
+};
+
+}  // namespace tinygrad::detail
+
+// ---- tinygrad/runtime/cuda/cuda_graph.hpp ----
+
+// Replays a list of launches as a CUDA graph, in which independent kernels may overlap.
+
+#include <algorithm>
+#include <bitset>
+#include <cstddef>
+#include <mutex>
+#include <span>
+#include <utility>
+#include <vector>
+
+// ---- tinygrad/runtime/cuda/cuda_launch.hpp ----
+
+// A `Launch`, checked and put in the form that the driver takes.
+
+#include <climits>
+#include <cstddef>
+
+namespace tinygrad::detail {
+
+class CudaLaunch {
+ public:
+  static constexpr int max_threads = 1024;
+  static constexpr std::size_t max_arguments = 512;  ///< 4 KiB, which every driver takes
+
+  CudaLaunch(const CudaContext& context, const Launch& launch) {
+    check_limits(context, launch);
+    for (std::size_t index = 0; index < launch.arguments.size(); ++index) {
+      pointers_[index] = cuda_pointer(launch.arguments[index]);
+      parameters_[index] = &pointers_[index];
+    }
+    node_.function = const_cast<void*>(launch.entry);
+    node_.grid[0] = static_cast<unsigned>(launch.tasks);
+    node_.block[0] = static_cast<unsigned>(launch.threads);
+    node_.shared_bytes = static_cast<unsigned>(launch.scratch_bytes);
+    node_.parameters = parameters_;
+  }
+  CudaLaunch(const CudaLaunch&) = delete;
+  CudaLaunch& operator=(const CudaLaunch&) = delete;
+
+  [[nodiscard]] const CudaKernelNode& node() const { return node_; }
+
+ private:
+  /// For any of these the driver would only say "invalid argument".
+  static void check_limits(const CudaContext& context, const Launch& launch) {
+    const auto at_most = [&](i64 most, const char* what, i64 count) {
+      if (count > most) fail(context.driver.owner(), "a kernel takes at most ", most, what, ", got ", count);
+    };
+    at_most(max_arguments, " arguments", static_cast<i64>(launch.arguments.size()));
+    at_most(INT_MAX, " groups", launch.tasks);
+    at_most(max_threads, " threads in a group", launch.threads);
+    at_most(context.device.shared_bytes, " bytes of shared memory", static_cast<i64>(launch.scratch_bytes));
+  }
+
+  CudaPointer pointers_[max_arguments];
+  void* parameters_[max_arguments];
+  CudaKernelNode node_;
+};
+
+}  // namespace tinygrad::detail
+
+namespace tinygrad::detail {
+
+/// The same order with fewer edges: none twice, which the driver refuses, and no short one that others imply.
+inline Dependencies without_implied_edges(Dependencies dependencies) {
+  constexpr std::size_t horizon = 1024;
+  std::vector<std::bitset<horizon>> ancestors(dependencies.size());  // bit d: the launch d places earlier
+  for (std::size_t node = 0; node < dependencies.size(); ++node) {
+    std::vector<int> edges = std::exchange(dependencies[node], {});
+    std::sort(edges.begin(), edges.end());
+    edges.erase(std::unique(edges.begin(), edges.end()), edges.end());
+    for (; !edges.empty(); edges.pop_back()) {
+      const auto earlier = static_cast<std::size_t>(edges.back());
+      ensure(earlier < node, "a launch waits only for earlier ones");
+      if (const std::size_t distance = node - earlier; distance < horizon) {
+        if (ancestors[node][distance]) continue;
+        ancestors[node] |= ancestors[earlier] << distance;
+        ancestors[node][distance] = true;
+      }
+      dependencies[node].push_back(edges.back());
+    }
+  }
+  return dependencies;
+}
+
+/// Addresses are part of an executable graph, and changing them costs a call for each node. A loop's buffers mostly
+/// come round again after a few steps, so a few executable graphs are kept.
+class CudaGraph final : public Sequence {
+ public:
+  static constexpr std::size_t max_instances = 4;
+
+  CudaGraph(const CudaContext& context, const Dependencies& dependencies)
+      : context_(context), driver_(context.driver), dependencies_(without_implied_edges(dependencies)) {}
+
+  void launch(std::span<const Launch> launches) override {
+    ensure(launches.size() == dependencies_.size(), "a sequence keeps its length");
+    if (launches.empty()) return;
+    const std::lock_guard lock(mutex_);
+    const CudaContext::Scope scope(context_);
+    wanted_.clear();
+    for (const Launch& launch : launches) {
+      for (const Address& argument : launch.arguments) wanted_.push_back(cuda_pointer(argument));
+    }
+    if (!graph_) build(launches);
+    Instance& instance = choose_instance();
+    if (instance.pointers != wanted_) update(instance, launches);
+    instance.last_use = ++clock_;
+    driver_.launch_instance(instance.executable.get(), context_.stream());
+  }
+
+ private:
+  struct Instance {
+    CudaContext::Object executable;
+    std::vector<CudaPointer> pointers;  ///< the arguments of all launches, end to end
+    u64 last_use = 0;
+  };
+
+  TINYGRAD_OUTLINE void build(std::span<const Launch> launches) {
+    CudaContext::Object graph = context_.create(driver_.create_graph, driver_.destroy_graph, 0U);
+    nodes_.resize(launches.size());
+    std::vector<void*> before;
+    for (std::size_t index = 0; index < launches.size(); ++index) {
+      before.clear();
+      for (const int earlier : dependencies_[index]) before.push_back(nodes_[static_cast<std::size_t>(earlier)]);
+      void* const* const edges = before.empty() ? nullptr : before.data();
+      if (launches[index].tasks > 0) {
+        const CudaLaunch kernel(context_, launches[index]);
+        driver_.add_kernel_node(&nodes_[index], graph.get(), edges, before.size(), &kernel.node());
+      } else {
+        driver_.add_empty_node(&nodes_[index], graph.get(), edges, before.size());
+      }
+    }
+    graph_pointers_ = wanted_;
+    graph_ = std::move(graph);
+  }
+
+  /// One with the wanted addresses, else a new one, else the least recently used.
+  Instance& choose_instance() {
+    Instance* oldest = &instances_[0];
+    for (Instance& instance : instances_) {
+      if (instance.executable && instance.pointers == wanted_) return instance;
+      if (instance.last_use < oldest->last_use) oldest = &instance;
+    }
+    if (!oldest->executable) {
+      oldest->pointers = graph_pointers_;
+      oldest->executable = context_.create(driver_.instantiate, driver_.destroy_instance, graph_.get(), 0ULL);
+    }
+    return *oldest;
+  }
+
+  /// Launches of the instance that are already in the stream keep their addresses.
+  void update(Instance& instance, std::span<const Launch> launches) {
+    ensure(instance.pointers.size() == wanted_.size(), "a sequence keeps its number of arguments");
+    const CudaPointer* wanted = wanted_.data();
+    CudaPointer* held = instance.pointers.data();
+    for (std::size_t index = 0; index < launches.size(); ++index) {
+      const std::size_t count = launches[index].arguments.size();
+      if (launches[index].tasks > 0 && !std::equal(wanted, wanted + count, held)) {
+        const CudaLaunch kernel(context_, launches[index]);
+        driver_.update_kernel_node(instance.executable.get(), nodes_[index], &kernel.node());
+      }
+      held = std::copy_n(wanted, count, held);
+      wanted += count;
+    }
+  }
+
+  const CudaContext& context_;
+  const CudaDriver& driver_;
+  const Dependencies dependencies_;
+
+  std::mutex mutex_;
+  CudaContext::Object graph_;  ///< kept, as updates name its nodes
+  std::vector<void*> nodes_;
+  std::vector<CudaPointer> graph_pointers_;
+  std::vector<CudaPointer> wanted_;
+  Instance instances_[max_instances];
+  u64 clock_ = 0;
+};
+
+}  // namespace tinygrad::detail
+
+// ---- tinygrad/runtime/cuda/cuda_kernel_builder.hpp ----
+
+// CUDA sources in, launchable functions out: from the disk cache where it can, else compiled in parallel.
+
+#include <cstddef>
+#include <exception>
+#include <mutex>
+#include <optional>
+#include <span>
+#include <string>
+#include <utility>
+#include <vector>
+
+// ---- tinygrad/runtime/cpu/cpu_count.hpp ----
+
+// How many threads are worth running: the CPUs in the process's affinity mask, capped by its cgroup quota.
+
+#include <algorithm>
+#include <limits>
+#include <string>
+#include <string_view>
+
+namespace tinygrad::detail {
+
+inline constexpr i64 no_cpu_quota = std::numeric_limits<i64>::max();
+
+/// The CPUs, rounded up, that one cgroup folder of either version allows. "max" and -1 both mean no limit.
+inline i64 cgroup_folder_quota(const std::string& folder) {
+  std::string limit = file_contents(folder + "/cpu.max");
+  if (limit.empty()) {
+    limit = text_of(file_contents(folder + "/cpu.cfs_quota_us"), ' ', file_contents(folder + "/cpu.cfs_period_us"));
+  }
+  std::string_view fields = limit;
+  const i64 quota = leading_number(take_field(fields, ' '));
+  const i64 period = leading_number(fields);
+  return quota > 0 && period > 0 ? (quota - 1) / period + 1 : no_cpu_quota;
+}
+
+inline bool lists_cpu_controller(std::string_view controllers) {
+  while (!controllers.empty()) {
+    if (take_field(controllers, ',') == "cpu") return true;
+  }
+  return false;
+}
+
+/// The tightest quota on the groups in `membership`, the text of /proc/self/cgroup, and on their ancestors.
+/// Visiting ancestors also serves containers, which see their own group at the mount point.
+inline i64 cgroup_quota(std::string_view membership, std::string_view mount_point) {
+  i64 cpus = no_cpu_quota;
+  while (!membership.empty()) {
+    std::string_view line = take_field(membership, '\n');  // id:controllers:path; version 2 names no controllers
+    take_field(line, ':');
+    const std::string_view controllers = take_field(line, ':');
+    if (!controllers.empty() && !lists_cpu_controller(controllers)) continue;
+    std::string folder = text_of(mount_point, '/', controllers);
+    while (!line.empty()) {
+      folder += text_of('/', take_field(line, '/'));
+      cpus = std::min(cpus, cgroup_folder_quota(folder));
+    }
+  }
+  return cpus;
+}
+
+inline i64 own_cgroup_quota() { return cgroup_quota(file_contents("/proc/self/cgroup"), "/sys/fs/cgroup"); }
+
+inline int usable_cpus() { return static_cast<int>(std::min(cpus_in_affinity_mask(), own_cgroup_quota())); }
+
+}  // namespace tinygrad::detail
+
+// ---- tinygrad/runtime/cuda/nvrtc.hpp ----
+
+// NVIDIA's run-time compiler: CUDA source in, an image that the driver can load out.
+
+#include <dlfcn.h>
+
+#include <algorithm>
+#include <cstddef>
+#include <memory>
+#include <string>
+#include <vector>
+
+namespace tinygrad::detail {
+
+inline constexpr const char* nvrtc_flags[] = {"--std=c++17", "--fmad=false", "--ftz=false", "--prec-div=true",
+                                              "--prec-sqrt=true"};
+
+/// Where to look for NVRTC, best first.
+inline std::vector<std::string> nvrtc_paths(const std::string& setting, const CudaProperties& device) {
+  if (!setting.empty()) return {setting};
+  std::vector<std::string> folders = {""};
+  for (const std::string& toolkit : {environment_text("CUDA_HOME"), environment_text("CUDA_PATH")}) {
+    if (!toolkit.empty()) folders.push_back(toolkit + "/lib64/");
+  }
+  folders.emplace_back("/usr/local/cuda/lib64/");
+  // What version 13 builds does not load in an older driver, and its oldest target is sm_75.
+  const bool takes_13 = device.driver_version >= 13000 && device.architecture >= 75;
+  std::vector<std::string> paths;
+  for (const std::string name : {"libnvrtc.so.13", "libnvrtc.so.12", "libnvrtc.so"}) {
+    if (name.ends_with("13") && !takes_13) continue;
+    for (const std::string& folder : folders) paths.push_back(folder + name);
+  }
+  return paths;
+}
+
+/// Thread-safe.
+class Nvrtc final : public CudaLibrary {
+ public:
+  TINYGRAD_OUTLINE Nvrtc(const std::string& owner, const std::string& setting, const CudaProperties& device)
+      : CudaLibrary(owner, nvrtc_paths(setting, device),
+                    "cannot load NVRTC, which compiles kernels. Install the CUDA toolkit, or set "
+                    "TINYGRAD_NVRTC_LIBRARY to the path of libnvrtc.") {
+    version(&major_, &minor_);
+    load_builtins();
+    const int architecture = newest_architecture_up_to(device.architecture);
+    makes_cubins_ = architecture == device.architecture;
+    target_flag_ = text_of("--gpu-architecture=", makes_cubins_ ? "sm_" : "compute_", architecture);
+  }
+
+  [[nodiscard]] std::string explain(int status) const override { return error_text_(status); }
+  [[nodiscard]] std::string name() const { return text_of("NVRTC ", major_, '.', minor_); }
+
+  struct Output {
+    std::string image;  ///< a cubin or, for a device newer than this compiler, PTX that the driver finishes
+    std::string log;
+  };
+
+  [[nodiscard]] Output build(const std::string& source, std::vector<const char*> flags = {}) const {
+    void* program = nullptr;
+    create_program(&program, source.c_str(), "kernel.cu", 0, nullptr, nullptr);
+    const auto destroy = [this](void* done) { destroy_program.attempt(&done); };
+    const std::unique_ptr<void, decltype(destroy)> cleanup(program, destroy);
+
+    flags.insert(flags.end(), std::begin(nvrtc_flags), std::end(nvrtc_flags));
+    flags.push_back(target_flag_.c_str());
+    if (major_ >= 13) flags.push_back("--no-cache");  // its own cache would hold a second copy of ours
+    const int status = compile.attempt(program, static_cast<int>(flags.size()), flags.data());
+    std::string messages = output(program, log_size, log);
+    std::erase(messages, '\0');
+    if (status != cuda_success) {
+      fail(owner(), name(), " failed to compile a kernel (", explain(status), "):\n", messages, "\n\n", source);
+    }
+    return {makes_cubins_ ? output(program, cubin_size, cubin) : output(program, ptx_size, ptx), messages};
+  }
+
+  TINYGRAD_NVRTC_FUNCTIONS(TINYGRAD_CUDA_MEMBER)
+
+ private:
+  static std::string output(void* program, const CudaFunction<void*, std::size_t*>& measure,
+                            const CudaFunction<void*, char*>& fetch) {
+    std::size_t size = 0;
+    measure(program, &size);
+    std::string bytes(size, '\0');
+    fetch(program, bytes.data());
+    return bytes;
+  }
+
+  /// NVRTC opens this library by its bare name, which outside the search path works only if it is loaded already.
+  /// If it is nowhere, the log of the first kernel says so.
+  void load_builtins() const {
+    const std::string folder = file().path().substr(0, file().path().rfind('/') + 1);
+    ::dlopen(text_of(folder, "libnvrtc-builtins.so.", major_, '.', minor_).c_str(), RTLD_NOW | RTLD_LOCAL);
+  }
+
+  [[nodiscard]] int newest_architecture_up_to(int device) const {
+    int count = 0;
+    architecture_count(&count);
+    std::vector<int> known(static_cast<std::size_t>(count));
+    architectures(known.data());
+    int newest = 0;
+    for (const int each : known) newest = each <= device ? std::max(newest, each) : newest;
+    if (newest == 0) {
+      fail(owner(), name(), " no longer compiles for sm_", device, ". Set TINYGRAD_NVRTC_LIBRARY to an older one.");
+    }
+    return newest;
+  }
+
+  NvrtcErrorText* error_text_ = file().find<NvrtcErrorText>("nvrtcGetErrorString");
+  int major_ = 0;
+  int minor_ = 0;
+  bool makes_cubins_ = true;
+  std::string target_flag_;
+};
+
+}  // namespace tinygrad::detail
+
+namespace tinygrad::detail {
+
+/// Thread-safe. The functions stay loaded as long as the builder lives.
+class CudaKernelBuilder {
+ public:
+  CudaKernelBuilder(const CudaContext& context, const Settings& settings)
+      : context_(context),
+        driver_(context.driver),
+        nvrtc_setting_(settings.nvrtc_library),
+        cache_(kernel_cache_folder(settings.cache)),
+        pool_(settings.threads > 0 ? settings.threads : usable_cpus()) {
+    // NVRTC's version is left out, so that a warm cache never loads its 100 MB: any version's image stays right.
+    setup_ = text_of("CUDA ", context.device.driver_version, " sm_", context.device.architecture, '\n',
+                     settings.cuda_library, '\n', nvrtc_setting_, '\n');
+    for (const char* flag : nvrtc_flags) setup_ += text_of(flag, '\n');
+  }
+
+  DiskCache& cache() { return cache_; }
+
+  TINYGRAD_OUTLINE std::vector<Binary> build(std::span<const Source> sources) {
+    std::vector<Unit> units(sources.size());
+    std::vector<void*> missing;
+    for (std::size_t index = 0; index < sources.size(); ++index) {
+      Unit& unit = units[index];
+      unit.source = &sources[index].text;
+      unit.image = cache_.load(setup_ + *unit.source);
+      if (!unit.image.empty()) continue;
+      unit.compiler = &compiler();
+      missing.push_back(&unit);
+    }
+    pool_.run({.function = &compile_task, .arguments = missing.data(), .tasks = static_cast<i64>(missing.size())});
+
+    const CudaContext::Scope scope(context_);
+    std::vector<Binary> binaries(sources.size());
+    for (std::size_t index = 0; index < sources.size(); ++index) {
+      const Unit& unit = units[index];
+      if (unit.failure) std::rethrow_exception(unit.failure);
+      binaries[index] = {load(unit.image, sources[index].entries), unit.compiler == nullptr};
+      // Only now, so that an image which the driver refuses is not kept.
+      if (unit.compiler != nullptr) cache_.store(setup_ + *unit.source, unit.image);
+    }
+    return binaries;
+  }
+
+ private:
+  struct Unit {
+    const std::string* source = nullptr;
+    const Nvrtc* compiler = nullptr;  ///< null if the cache had the image
+    std::string image;
+    std::exception_ptr failure;
+  };
+
+  const Nvrtc& compiler() {
+    const std::lock_guard lock(mutex_);
+    if (!nvrtc_) nvrtc_.emplace(driver_.owner(), nvrtc_setting_, context_.device);
+    return *nvrtc_;
+  }
+
+  static void compile_task(void* const* units, i64 task, void* /*scratch*/) {
+    Unit& unit = *static_cast<Unit*>(units[task]);
+    try {
+      unit.image = unit.compiler->build(*unit.source).image;
+    } catch (...) {
+      unit.failure = std::current_exception();
+    }
+  }
+
+  std::vector<Entry> load(const std::string& image, const std::vector<std::string>& names) {
+    CudaContext::Object module = context_.create(driver_.load_module, driver_.unload_module, image.c_str());
+    std::vector<Entry> entries(names.size());
+    for (std::size_t index = 0; index < names.size(); ++index) entries[index] = function_in(module.get(), names[index]);
+    const std::lock_guard lock(mutex_);
+    modules_.push_back(std::move(module));
+    return entries;
+  }
+
+  [[nodiscard]] Entry function_in(void* module, const std::string& name) const {
+    void* function = nullptr;
+    const int status = driver_.find_function.attempt(&function, module, name.c_str());
+    if (status != cuda_success) fail(driver_.owner(), "cannot load kernel ", name, ": ", driver_.explain(status));
+    // A launch gets more than 48 KiB of shared memory only if its function has opted in.
+    int static_bytes = 0;
+    driver_.function_attribute(&static_bytes, cuda_static_shared_bytes, function);
+    driver_.set_function_attribute(function, cuda_dynamic_shared_limit, context_.device.shared_bytes - static_bytes);
+    return function;
+  }
+
+  const CudaContext& context_;
+  const CudaDriver& driver_;
+  std::string nvrtc_setting_;
+  std::string setup_;  ///< starts every key
+  DiskCache cache_;
+  ThreadPool pool_;
+
+  std::mutex mutex_;
+  std::optional<Nvrtc> nvrtc_;
+  std::vector<CudaContext::Object> modules_;
+};
+
+}  // namespace tinygrad::detail
+
+// ---- tinygrad/runtime/cuda/cuda_staging.hpp ----
+
+// Copies between the host and a device. They go through pinned memory, as only such copies are asynchronous.
+
+#include <algorithm>
+#include <cstddef>
+#include <cstring>
+#include <mutex>
+#include <vector>
+
+namespace tinygrad::detail {
+
+/// Thread-safe. Callers hold a `CudaContext::Scope`.
+class CudaStaging {
+ public:
+  static constexpr std::size_t block_bytes = std::size_t{4} << 20;
+  static constexpr std::size_t max_upload_blocks = 16;
+
+  explicit CudaStaging(const CudaContext& context) : context_(context), driver_(context.driver) {}
+
+  /// Waits only if the whole ring is still in flight. Small uploads share a block.
+  void upload(CudaPointer to, const char* from, std::size_t bytes) {
+    const std::lock_guard lock(uploading_);
+    for (std::size_t done = 0; done < bytes; done += block_bytes) {
+      const std::size_t count = std::min(block_bytes, bytes - done);
+      if (count > block_bytes - used_) advance_ring();
+      char* const staged = ring_.back().data() + used_;
+      std::memcpy(staged, from + done, count);
+      driver_.upload(to + done, staged, count, context_.stream());
+      used_ += (count + alignment - 1) / alignment * alignment;
+    }
+  }
+
+  /// The device fills one block while the host empties the other.
+  void download(char* to, CudaPointer from, std::size_t bytes) {
+    const std::lock_guard lock(downloading_);
+    const auto block_at = [&](std::size_t start) -> Block& { return landing_[start / block_bytes % 2]; };
+    const auto request = [&](std::size_t start) {
+      if (start >= bytes) return;
+      Block& block = block_at(start);
+      if (!block.memory) block = new_block();
+      driver_.download(block.data(), from + start, std::min(block_bytes, bytes - start), context_.stream());
+      driver_.record_event(block.copied.get(), context_.stream());
+    };
+    request(0);
+    for (std::size_t done = 0; done < bytes; done += block_bytes) {
+      request(done + block_bytes);
+      driver_.await_event(block_at(done).copied.get());
+      std::memcpy(to + done, block_at(done).data(), std::min(block_bytes, bytes - done));
+    }
+  }
+
+ private:
+  static constexpr std::size_t alignment = 256;
+
+  struct Block {
+    CudaContext::Object memory;
+    CudaContext::Object copied;  ///< an event that follows the last copy from or to `memory`
+
+    [[nodiscard]] char* data() const { return static_cast<char*>(memory.get()); }
+  };
+
+  [[nodiscard]] Block new_block() const {
+    Block block;
+    block.memory = context_.create(driver_.allocate_pinned, driver_.release_pinned, block_bytes, 0U);
+    block.copied = context_.create_event(cuda_untimed_event);
+    return block;
+  }
+
+  [[nodiscard]] bool is_in_flight(const Block& block) const {
+    const int status = driver_.query_event.attempt(block.copied.get());
+    if (status != cuda_not_ready) driver_.query_event.check(status);
+    return status == cuda_not_ready;
+  }
+
+  /// The ring grows only while the host is ahead of the device.
+  void advance_ring() {
+    if (!ring_.empty()) driver_.record_event(ring_.back().copied.get(), context_.stream());
+    if (ring_.empty() || (ring_.size() < max_upload_blocks && is_in_flight(ring_.front()))) {
+      ring_.push_back(new_block());
+    } else {
+      driver_.await_event(ring_.front().copied.get());
+      std::rotate(ring_.begin(), ring_.begin() + 1, ring_.end());
+    }
+    used_ = 0;
+  }
+
+  const CudaContext& context_;
+  const CudaDriver& driver_;
+
+  std::mutex uploading_;
+  std::vector<Block> ring_;         ///< oldest first; the last is being filled
+  std::size_t used_ = block_bytes;  ///< of the last
+
+  std::mutex downloading_;
+  Block landing_[2];
+};
+
+}  // namespace tinygrad::detail
+
+namespace tinygrad::detail {
+
+class CudaDevice final : public Device {
+ public:
+  /// A description of each device, in the order of their indices.
+  static std::vector<std::string> list(const Settings& settings) {
+    const CudaDriver driver("CUDA", settings);
+    std::vector<std::string> descriptions(static_cast<std::size_t>(driver.devices()));
+    int index = 0;
+    for (std::string& description : descriptions) description = driver.properties(index++).description();
+    return descriptions;
+  }
+
+  CudaDevice(int index, const Settings& settings)
+      : context_(index == 0 ? "CUDA" : text_of("CUDA:", index), index, settings), builder_(context_, settings) {
+    if (settings.debug < 1) return;
+    const CudaProperties& device = context_.device;
+    const std::string report = text_of("tinygrad: ", driver_.owner(), ": ", device.description(), ", driver for CUDA ",
+                                       device.driver_version / 1000, '.', device.driver_version % 1000 / 10,
+                                       ", kernel cache: ", builder_.cache().description(), '\n');
+    std::fputs(report.c_str(), stderr);
+  }
+
+  ~CudaDevice() override { context_.clean_up(driver_.await_stream, context_.stream()); }
+
+  [[nodiscard]] std::string name() const override { return driver_.owner(); }
+  [[nodiscard]] const Target& target() const override { return target_; }
+  [[nodiscard]] const CudaContext& context() const { return context_; }
+
+  void* allocate(std::size_t bytes) override {
+    if (bytes > context_.device.memory_bytes) return nullptr;
+    const Scope scope(context_);
+    CudaPointer pointer = 0;
+    const int status = driver_.allocate.attempt(&pointer, std::max<std::size_t>(bytes, 1));
+    if (status == cuda_out_of_memory) return nullptr;
+    driver_.allocate.check(status);
+    return reinterpret_cast<void*>(pointer);  // NOLINT(performance-no-int-to-ptr): the host never follows it
+  }
+
+  void release(void* memory, std::size_t /*bytes*/) noexcept override {
+    if (memory == nullptr) return;
+    context_.clean_up(driver_.await_stream, context_.stream());  // cuMemFree does not promise to wait
+    context_.clean_up(driver_.release, cuda_pointer({memory}));
+  }
+
+  void upload(Address to, const void* from, std::size_t bytes) override {
+    const Scope scope(context_);
+    staging_.upload(cuda_pointer(to), static_cast<const char*>(from), bytes);
+  }
+
+  void download(void* to, Address from, std::size_t bytes) override {
+    const Scope scope(context_);
+    staging_.download(static_cast<char*>(to), cuda_pointer(from), bytes);
+  }
+
+  void copy(Address to, Address from, std::size_t bytes) override {
+    if (bytes == 0 || cuda_pointer(to) == cuda_pointer(from)) return;
+    const Scope scope(context_);
+    driver_.copy(cuda_pointer(to), cuda_pointer(from), bytes, context_.stream());
+  }
+
+  std::vector<Binary> compile(std::span<const Source> sources) override { return builder_.build(sources); }
+
+  std::string recall(const std::string& key) override { return builder_.cache().load(note_key(key)); }
+  void remember(const std::string& key, const std::string& note) override {
+    builder_.cache().store(note_key(key), note);
+  }
+
+  void launch(const Launch& launch) override {
+    const Scope scope(context_);
+    enqueue(launch);
+  }
+
+  void wait() override {
+    const Scope scope(context_);
+    driver_.await_stream(context_.stream());
+  }
+
+  /// The sequence must not outlive the device.
+  std::unique_ptr<Sequence> make_sequence(const Dependencies& dependencies) override {
+    return std::make_unique<CudaGraph>(context_, dependencies);
+  }
+
+  double time(std::span<const Launch> launches) override {
+    const Scope scope(context_);
+    const CudaContext::Object start = context_.create_event(cuda_timed_event);
+    const CudaContext::Object stop = context_.create_event(cuda_timed_event);
+    hold_stream_for(launches.size());
+    driver_.record_event(start.get(), context_.stream());
+    for (const Launch& each : launches) enqueue(each);
+    driver_.record_event(stop.get(), context_.stream());
+    driver_.await_event(stop.get());
+    float milliseconds = 0;
+    driver_.milliseconds_between(&milliseconds, start.get(), stop.get());
+    return static_cast<double>(milliseconds) / 1000;
+  }
+
+ private:
+  using Scope = CudaContext::Scope;
+
+  static Target target_of(const CudaProperties& device) {
+    return {
+        .has_fma = true,
+        .language = Language::cuda,
+        .compute_units = device.multiprocessors,
+        .max_threads = CudaLaunch::max_threads,
+        .warp = 32,
+        .shared_bytes = device.shared_bytes,
+        .matrix_units = device.architecture >= 80 ? MatrixUnits::mma_sync : MatrixUnits::none,
+    };
+  }
+
+  [[nodiscard]] std::string note_key(const std::string& key) const {
+    return text_of("note\nCUDA ", context_.device.description(), '\n', key);
+  }
+
+  void enqueue(const Launch& launch) {
+    if (launch.tasks <= 0) return;
+    const CudaLaunch kernel(context_, launch);
+    const CudaKernelNode& node = kernel.node();
+    driver_.launch(node.function, node.grid[0], 1, 1, node.block[0], 1, 1, node.shared_bytes, context_.stream(),
+                   node.parameters, nullptr);
+  }
+
+  /// Pauses the stream for longer than the host needs to enqueue that many launches, so that they run back to back.
+  void hold_stream_for(std::size_t launches) {
+    const std::uintptr_t microseconds = 20 + 8 * std::min<std::size_t>(launches, 1000);
+    const auto pause = [](void* length) {
+      ::usleep(static_cast<useconds_t>(reinterpret_cast<std::uintptr_t>(length)));
+    };
+    // NOLINTNEXTLINE(performance-no-int-to-ptr): a number needs no lifetime
+    driver_.launch_on_host(context_.stream(), pause, reinterpret_cast<void*>(microseconds));
+  }
+
+  const CudaContext context_;
+  const CudaDriver& driver_ = context_.driver;
+  const Target target_ = target_of(context_.device);
+  CudaStaging staging_{context_};
+  CudaKernelBuilder builder_;
+};
+
+}  // namespace tinygrad::detail
+
+// ---- tinygrad/runtime/metal/metal_device.hpp ----
+
+// The Metal backend: buffers that the host and the GPU share, and work that is queued in batches.
+
+#include <algorithm>
+#include <cstdint>
+#include <cstdio>
+#include <cstring>
+#include <mutex>
+#include <span>
+#include <string>
+#include <utility>
+#include <vector>
+
+// ---- tinygrad/runtime/metal/command_queue.hpp ----
+
+// Gathers dispatches and copies into command buffers, here called batches, and knows which of them have finished.
+
+#include <span>
+#include <string>
+#include <utility>
+#include <vector>
+
+// ---- tinygrad/runtime/metal/framework.hpp ----
+
+// Apple's libraries, the constants of theirs that are used, and what they say about each GPU.
+
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+// ---- tinygrad/runtime/metal/objc.hpp ----
+
+// Objective-C messages from plain C++: no Apple header, and nothing to link.
+
+#include <string>
+#include <type_traits>
+#include <utility>
+
+namespace tinygrad::detail::objc {
+
+/// An object or a class. A message to null does nothing and returns zero.
+using Id = void*;
+
+class Runtime {
+ public:
+  explicit Runtime(const SharedLibrary& library)
+      : find_class_(library.find<Id(const char*)>("objc_getClass")),
+        find_selector_(library.find<Selector(const char*)>("sel_registerName")),
+        send_(library.find<void()>("objc_msgSend")),
+        send_for_struct_(library.find<void()>(struct_sender)),
+        push_pool_(library.find<void*()>("objc_autoreleasePoolPush")),
+        pop_pool_(library.find<void(void*)>("objc_autoreleasePoolPop")) {}
+
+  /// The types must be exactly the method's: `objc_msgSend` jumps to it with the registers as it finds them.
+  template <class Result = void, class... Arguments>
+  Result send(Id receiver, const char* selector, Arguments... arguments) const {
+    static_assert((!std::is_same_v<Arguments, int> && ...), "NSInteger and NSUInteger have 64 bits");
+    const auto sender = std::is_class_v<Result> ? send_for_struct_ : send_;
+    return reinterpret_cast<Result (*)(Id, Selector, Arguments...)>(sender)(receiver, find_selector_(selector),
+                                                                            arguments...);
+  }
+
+  /// For a method that returns BOOL, which is one byte on both processors.
+  template <class... Arguments>
+  bool ask(Id receiver, const char* selector, Arguments... arguments) const {
+    return send<signed char>(receiver, selector, arguments...) != 0;
+  }
+
+  [[nodiscard]] bool responds(Id receiver, const char* selector) const {
+    return ask(receiver, "respondsToSelector:", find_selector_(selector));
+  }
+
+  [[nodiscard]] Id class_named(const char* name) const { return find_class_(name); }
+
+  /// An autoreleased NSString; null unless `text` is UTF-8.
+  [[nodiscard]] Id string(const std::string& text) const {
+    return send<Id>(class_named("NSString"), "stringWithUTF8String:", text.c_str());
+  }
+
+  [[nodiscard]] std::string text(Id string) const {
+    const char* const characters = send<const char*>(string, "UTF8String");
+    return characters == nullptr ? "" : characters;
+  }
+
+  /// The message of an NSError.
+  [[nodiscard]] std::string reason(Id error) const {
+    return error == nullptr ? "no reason was given" : text(send<Id>(error, "localizedDescription"));
+  }
+
+ private:
+  friend class Pool;
+  using Selector = const void*;
+
+  // On x86-64 the address for a result of more than 16 bytes takes the receiver's register. No smaller struct is used.
+#if defined(__x86_64__)
+  static constexpr const char* struct_sender = "objc_msgSend_stret";
+#else
+  static constexpr const char* struct_sender = "objc_msgSend";
+#endif
+
+  Id (*find_class_)(const char*);
+  Selector (*find_selector_)(const char*);
+  void (*send_)();
+  void (*send_for_struct_)();
+  void* (*push_pool_)();
+  void (*pop_pool_)(void*);
+};
+
+/// An autorelease pool. A C++ thread has none of its own, so without one each temporary object would leak.
+class Pool {
+ public:
+  explicit Pool(const Runtime& runtime) : runtime_(runtime), token_(runtime.push_pool_()) {}
+  Pool(const Pool&) = delete;
+  Pool& operator=(const Pool&) = delete;
+  ~Pool() { runtime_.pop_pool_(token_); }
+
+ private:
+  const Runtime& runtime_;
+  void* token_;
+};
+
+/// One reference to an object, or none.
+class Owned {
+ public:
+  Owned() = default;
+  /// Takes over the reference that a method named new... or a function named Create or Copy returns.
+  Owned(const Runtime& runtime, Id object) : runtime_(&runtime), object_(object) {}
+  Owned(Owned&& other) noexcept : runtime_(other.runtime_), object_(std::exchange(other.object_, nullptr)) {}
+  Owned& operator=(Owned other) noexcept {
+    std::swap(runtime_, other.runtime_);
+    std::swap(object_, other.object_);
+    return *this;
+  }
+  ~Owned() {
+    if (object_ != nullptr) runtime_->send(object_, "release");
+  }
+
+  /// Keeps what any other method returns beyond the end of the pool.
+  static Owned retain(const Runtime& runtime, Id object) { return {runtime, runtime.send<Id>(object, "retain")}; }
+
+  explicit operator bool() const { return object_ != nullptr; }
+  [[nodiscard]] Id get() const { return object_; }
+
+ private:
+  const Runtime* runtime_ = nullptr;
+  Id object_ = nullptr;
+};
+
+}  // namespace tinygrad::detail::objc
+
+namespace tinygrad::detail::metal {
+
+using objc::Id;
+using objc::Owned;
+
+/// MTLSize
+struct Size {
+  u64 width = 1;
+  u64 height = 1;
+  u64 depth = 1;
+};
+
+inline constexpr i64 family_apple7 = 1007;    // MTLGPUFamilyApple7: M1 and later
+inline constexpr u64 storage_shared = 0;      // MTLResourceStorageModeShared, with hazards tracked
+inline constexpr u64 status_completed = 4;    // MTLCommandBufferStatusCompleted; only ...Error follows it
+inline constexpr i64 math_safe = 0;           // MTLMathModeSafe
+inline constexpr i64 functions_precise = 1;   // MTLMathFloatingPointFunctionsPrecise
+inline constexpr u64 language_3_0 = 3 << 16;  // MTLLanguageVersion3_0
+inline constexpr int buffer_slots = 31;
+
+class Framework {
+ public:
+  explicit Framework(const Settings& settings)
+      : metal_(open(settings, "/System/Library/Frameworks/Metal.framework/Metal")),
+        runtime_(open(settings, "/usr/lib/libobjc.A.dylib")) {
+    // Without it, a command-line program has no default device.
+    open(settings, "/System/Library/Frameworks/CoreGraphics.framework/CoreGraphics");
+  }
+
+  [[nodiscard]] const objc::Runtime& runtime() const { return runtime_; }
+
+  /// The system's default comes first.
+  [[nodiscard]] std::vector<Owned> gpus() const {
+    const objc::Pool pool(runtime_);
+    std::vector<Owned> found;
+    Owned preferred(runtime_, metal_.find<Id()>("MTLCreateSystemDefaultDevice")());
+    const u64 preferred_id = runtime_.send<u64>(preferred.get(), "registryID");
+    if (preferred) found.push_back(std::move(preferred));
+    const Owned all(runtime_, metal_.find<Id()>("MTLCopyAllDevices")());
+    for (u64 index = 0; index < runtime_.send<u64>(all.get(), "count"); ++index) {
+      Id gpu = runtime_.send<Id>(all.get(), "objectAtIndex:", index);
+      if (runtime_.send<u64>(gpu, "registryID") != preferred_id) found.push_back(Owned::retain(runtime_, gpu));
+    }
+    return found;
+  }
+
+ private:
+  static SharedLibrary open(const Settings& settings, const char* path) {
+    if (settings.metal_library.empty()) return {"METAL", {path}, "needs Apple's Metal framework, which only macOS has"};
+    return {"METAL", {settings.metal_library}, "cannot load the library that TINYGRAD_METAL_LIBRARY names"};
+  }
+
+  SharedLibrary metal_;
+  objc::Runtime runtime_;
+};
+
+/// Metal does not tell. These are the fewest cores that each of Apple's tiers has had, roughly.
+inline int estimated_cores(std::string_view model) {
+  if (!model.starts_with("Apple")) return 16;
+  if (model.ends_with("Ultra")) return 48;
+  if (model.ends_with("Max")) return 24;
+  return model.ends_with("Pro") ? 14 : 8;
+}
+
+struct GpuFacts {
+  std::string model;
+  u64 memory_bytes = 0;  ///< beyond this the system would start to page
+  u64 largest_buffer = 0;
+  Target target = {.max_buffers = buffer_slots, .language = Language::metal, .has_double = false};
+
+  GpuFacts(const objc::Runtime& runtime, Id gpu) {
+    const objc::Pool pool(runtime);
+    model = runtime.text(runtime.send<Id>(gpu, "name"));
+    memory_bytes = runtime.send<u64>(gpu, "recommendedMaxWorkingSetSize");
+    largest_buffer = runtime.send<u64>(gpu, "maxBufferLength");
+    target.compute_units = estimated_cores(model);
+    target.max_threads = static_cast<int>(runtime.send<Size>(gpu, "maxThreadsPerThreadgroup").width);
+    target.shared_bytes = static_cast<i64>(runtime.send<u64>(gpu, "maxThreadgroupMemoryLength"));
+    // AMD's and Intel's GPUs have SIMD groups of other widths, which may even vary by kernel.
+    if (runtime.ask(gpu, "supportsFamily:", family_apple7)) {
+      target.warp = 32;
+      target.matrix_units = MatrixUnits::simdgroup;
+    }
+  }
+
+  [[nodiscard]] std::string description() const { return text_of(model, ", ", memory_bytes >> 20, " MiB"); }
+};
+
+}  // namespace tinygrad::detail::metal
+
+// ---- tinygrad/runtime/metal/pipelines.hpp ----
+
+// Metal source in, compute pipelines out. Metal keeps its own cache between runs, and offers no binary to store.
+
+#include <exception>
+#include <forward_list>
+#include <mutex>
+#include <span>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+namespace tinygrad::detail::metal {
+
+/// Even safe math fuses a product with a sum, and no compile option says otherwise.
+inline constexpr std::string_view source_prelude = "#pragma METAL fp contract(off)\n#line 1\n";
+
+/// What an `Entry` points to.
+struct Pipeline {
+  Owned state;
+  std::string name;
+  u64 max_threads = 0;  ///< below the device's limit if the kernel says so, or needs many registers
+};
+
+/// Thread-safe. The pipelines live as long as the builder.
+class PipelineBuilder {
+ public:
+  PipelineBuilder(std::string device_name, const objc::Runtime& runtime, Id gpu, int threads)
+      : device_name_(std::move(device_name)), runtime_(runtime), gpu_(gpu), threads_(threads) {}
+
+  TINYGRAD_OUTLINE std::vector<Binary> build(std::span<const Source> sources) {
+    Job job{this, sources, std::vector<Binary>(sources.size()), std::vector<std::exception_ptr>(sources.size())};
+    void* const arguments[] = {&job};
+    threads_.run({.function = &build_task, .arguments = arguments, .tasks = static_cast<i64>(sources.size())});
+    for (const std::exception_ptr& failure : job.failures) {
+      if (failure) std::rethrow_exception(failure);
+    }
+    return std::move(job.binaries);
+  }
+
+ private:
+  struct Job {
+    PipelineBuilder* builder;
+    std::span<const Source> sources;
+    std::vector<Binary> binaries;
+    std::vector<std::exception_ptr> failures;
+  };
+
+  static void build_task(void* const* arguments, i64 task, void* /*scratch*/) {
+    Job& job = *static_cast<Job*>(arguments[0]);
+    const auto index = static_cast<std::size_t>(task);
+    try {
+      job.binaries[index] = job.builder->build_one(job.sources[index]);
+    } catch (...) {
+      job.failures[index] = std::current_exception();
+    }
+  }
+
+  Binary build_one(const Source& source) {
+    const objc::Pool pool(runtime_);
+    const Owned library = compile(source.text);
+    Binary binary;
+    for (const std::string& name : source.entries) {
+      Pipeline pipeline = link(library, name, source.text);
+      const std::lock_guard lock(mutex_);
+      binary.entries.push_back(&pipelines_.emplace_front(std::move(pipeline)));
+    }
+    return binary;
+  }
+
+  /// Fast math is the default. macOS 15 split its switch in two.
+  [[nodiscard]] Owned safe_options() const {
+    Owned options(runtime_, runtime_.send<Id>(runtime_.class_named("MTLCompileOptions"), "new"));
+    runtime_.send(options.get(), "setLanguageVersion:", language_3_0);
+    if (runtime_.responds(options.get(), "setMathMode:")) {
+      runtime_.send(options.get(), "setMathMode:", math_safe);
+      runtime_.send(options.get(), "setMathFloatingPointFunctions:", functions_precise);
+    } else {
+      runtime_.send(options.get(), "setFastMathEnabled:", false);
+    }
+    return options;
+  }
+
+  [[nodiscard]] Owned compile(const std::string& text) const {
+    Id string = runtime_.string(text_of(source_prelude, text));
+    if (string == nullptr) fail(device_name_, "a kernel's source is not UTF-8:\n\n", text);
+    Id error = nullptr;  // warnings set it too
+    Id library = runtime_.send<Id>(gpu_, "newLibraryWithSource:options:error:", string, safe_options().get(), &error);
+    if (library == nullptr) fail(device_name_, "failed to compile a kernel:\n", runtime_.reason(error), "\n\n", text);
+    return {runtime_, library};
+  }
+
+  [[nodiscard]] Pipeline link(const Owned& library, const std::string& name, const std::string& text) const {
+    const Owned function(runtime_, runtime_.send<Id>(library.get(), "newFunctionWithName:", runtime_.string(name)));
+    if (!function) fail(device_name_, "the source has no kernel \"", name, "\":\n\n", text);
+    Id error = nullptr;
+    Id state = runtime_.send<Id>(gpu_, "newComputePipelineStateWithFunction:error:", function.get(), &error);
+    if (state == nullptr) fail(device_name_, "failed to build ", name, ":\n", runtime_.reason(error), "\n\n", text);
+    return {{runtime_, state}, name, runtime_.send<u64>(state, "maxTotalThreadsPerThreadgroup")};
+  }
+
+  std::string device_name_;
+  const objc::Runtime& runtime_;
+  Id gpu_;
+  ThreadPool threads_;
+  std::mutex mutex_;
+  std::forward_list<Pipeline> pipelines_;
+};
+
+}  // namespace tinygrad::detail::metal
+
+namespace tinygrad::detail::metal {
+
+/// What `Address::memory` points to. A batch holds a reference of its own to each buffer that it uses.
+struct Block {
+  Owned buffer;
+  char* contents = nullptr;  ///< the same memory, as the host sees it
+  std::size_t bytes = 0;
+  u64 last_batch = 0;  ///< that uses it; batches count from 1
+};
+
+inline Block& block_of(Address address) { return *static_cast<Block*>(address.memory); }
+
+/// Commands take effect in order, as encoders are serial and Metal tracks the hazards between them.
+/// The caller provides the lock and the autorelease pool.
+class CommandQueue {
+ public:
+  CommandQueue(std::string device_name, const objc::Runtime& runtime, Id gpu)
+      : device_name_(std::move(device_name)), runtime_(runtime) {
+    const objc::Pool pool(runtime);
+    queue_ = {runtime, runtime.send<Id>(gpu, "newCommandQueue")};
+    if (!queue_) fail(device_name_, "cannot create a command queue");
+    running_.reserve(most_running + 1);  // so that committing cannot throw
+  }
+
+  void dispatch(const Pipeline& pipeline, std::span<const Address> arguments, u64 groups, u64 threads) {
+    Id encoder = encoder_for(Work::compute);
+    runtime_.send(encoder, "setComputePipelineState:", pipeline.state.get());
+    for (u64 slot = 0; slot < arguments.size(); ++slot) {
+      const Address argument = arguments[slot];
+      // An empty argument may lie at the very end of its block, where Metal allows no binding.
+      const u64 offset = argument.offset == block_of(argument).bytes ? 0 : argument.offset;
+      runtime_.send(encoder, "setBuffer:offset:atIndex:", use(argument), offset, slot);
+    }
+    runtime_.send(encoder, "dispatchThreadgroups:threadsPerThreadgroup:", Size{groups}, Size{threads});
+    ++commands_;
+  }
+
+  /// macOS copies only whole words of four bytes.
+  static bool can_copy(std::size_t to_offset, std::size_t from_offset, std::size_t bytes) {
+    return (to_offset | from_offset | bytes) % 4 == 0;
+  }
+
+  void copy(Address to, Address from, u64 bytes) {
+    Id encoder = encoder_for(Work::blit);
+    runtime_.send(encoder, "copyFromBuffer:sourceOffset:toBuffer:destinationOffset:size:", use(from), u64{from.offset},
+                  use(to), u64{to.offset}, bytes);
+    ++commands_;
+    copied_bytes_ += bytes;
+  }
+
+  /// The GPU starts on a batch only once it is committed, and each commit costs a call into the system.
+  void commit_if_full() {
+    if (commands_ >= commands_per_batch || copied_bytes_ >= copied_bytes_per_batch) commit();
+  }
+
+  /// Never blocks.
+  [[nodiscard]] bool is_in_use(const Block& block) {
+    while (block.last_batch > finished_ && oldest_has_ended()) retire_oldest();
+    return block.last_batch > finished_;
+  }
+
+  void finish_with(const Block& block) { finish_through(block.last_batch); }
+  void finish() { finish_through(open_ ? open_number() : open_number() - 1); }
+
+  /// The GPU's time for the batch that finished last.
+  [[nodiscard]] double last_seconds() const { return last_seconds_; }
+
+  /// Reports, once, the first failure among the finished batches.
+  void check() {
+    if (failure_.empty()) return;
+    fail(device_name_,
+         "a command buffer failed, so the results of recent work are lost: ", std::exchange(failure_, {}));
+  }
+
+ private:
+  enum class Work : bool { compute, blit };
+
+  static constexpr int commands_per_batch = 40;
+  /// These two bound the staging memory that queued uploads hold. Metal itself blocks at 64 command buffers.
+  static constexpr u64 copied_bytes_per_batch = u64{8} << 20;
+  static constexpr std::size_t most_running = 32;
+
+  [[nodiscard]] u64 open_number() const { return finished_ + running_.size() + 1; }
+
+  Id use(Address address) {
+    block_of(address).last_batch = open_number();
+    return block_of(address).buffer.get();
+  }
+
+  Id encoder_for(Work work) {
+    if (encoder_ && work == work_) return encoder_.get();
+    end_encoding();
+    if (!open_) open_ = Owned::retain(runtime_, runtime_.send<Id>(queue_.get(), "commandBuffer"));
+    const char* const selector = work == Work::compute ? "computeCommandEncoder" : "blitCommandEncoder";
+    encoder_ = Owned::retain(runtime_, runtime_.send<Id>(open_.get(), selector));
+    if (!encoder_) fail(device_name_, "cannot start a command buffer");
+    work_ = work;
+    return encoder_.get();
+  }
+
+  void end_encoding() {
+    if (encoder_) runtime_.send(encoder_.get(), "endEncoding");
+    encoder_ = {};
+  }
+
+  void commit() {
+    end_encoding();
+    runtime_.send(open_.get(), "commit");
+    running_.push_back(std::move(open_));
+    commands_ = 0;
+    copied_bytes_ = 0;
+    while (running_.size() > most_running || oldest_has_ended()) retire_oldest();
+  }
+
+  void finish_through(u64 batch) {
+    if (batch == open_number()) commit();
+    while (finished_ < batch) retire_oldest();
+  }
+
+  [[nodiscard]] bool oldest_has_ended() const {
+    return !running_.empty() && runtime_.send<u64>(running_.front().get(), "status") >= status_completed;
+  }
+
+  /// A timeout or a page fault shows nowhere but in the status.
+  void retire_oldest() {
+    Id batch = running_.front().get();
+    runtime_.send(batch, "waitUntilCompleted");
+    if (runtime_.send<u64>(batch, "status") != status_completed && failure_.empty()) {
+      failure_ = text_of('"', runtime_.reason(runtime_.send<Id>(batch, "error")), '"');
+    }
+    last_seconds_ = runtime_.send<double>(batch, "GPUEndTime") - runtime_.send<double>(batch, "GPUStartTime");
+    running_.erase(running_.begin());
+    ++finished_;
+  }
+
+  std::string device_name_;
+  const objc::Runtime& runtime_;
+  Owned queue_;
+  std::vector<Owned> running_;  ///< committed, oldest first
+  u64 finished_ = 0;
+  double last_seconds_ = 0;
+  std::string failure_;
+
+  // The batch being filled.
+  Owned open_;
+  Owned encoder_;
+  Work work_ = Work::compute;
+  int commands_ = 0;
+  u64 copied_bytes_ = 0;
+};
+
+}  // namespace tinygrad::detail::metal
+
+namespace tinygrad::detail {
+
+class MetalDevice final : public Device {
+ public:
+  static std::vector<std::string> list(const Settings& settings) {
+    const metal::Framework framework(settings);
+    std::vector<std::string> descriptions;
+    for (const objc::Owned& gpu : framework.gpus()) {
+      descriptions.push_back(metal::GpuFacts(framework.runtime(), gpu.get()).description());
+    }
+    return descriptions;
+  }
+
+  MetalDevice(int index, const Settings& settings)
+      : name_(index == 0 ? "METAL" : text_of("METAL:", index)),
+        framework_(settings),
+        gpu_(find_gpu(index)),
+        facts_(runtime_, gpu_.get()),
+        builder_(name_, runtime_, gpu_.get(), settings.threads > 0 ? settings.threads : usable_cpus()),
+        queue_(name_, runtime_, gpu_.get()),
+        notes_(kernel_cache_folder(settings.cache)) {
+    if (settings.debug < 1) return;
+    const char* const units = target().matrix_units == MatrixUnits::none ? "" : ", SIMD-group matrices";
+    std::fputs(text_of("tinygrad: ", name_, ": ", facts_.description(), units, '\n').c_str(), stderr);
+  }
+
+  ~MetalDevice() override {
+    const objc::Pool pool(runtime_);
+    queue_.finish();
+  }
+
+  [[nodiscard]] std::string name() const override { return name_; }
+  [[nodiscard]] const Target& target() const override { return facts_.target; }
+
+  void* allocate(std::size_t bytes) override {
+    const Turn turn(*this);
+    if (bytes > facts_.memory_bytes - allocated_bytes_) return nullptr;
+    metal::Block block = new_block(bytes);
+    if (!block.buffer) {
+      queue_.finish();  // which frees the released blocks that work still held
+      block = new_block(bytes);
+    }
+    if (!block.buffer) return nullptr;
+    allocated_bytes_ += bytes;
+    return new metal::Block(std::move(block));
+  }
+
+  void release(void* memory, std::size_t bytes) noexcept override {
+    if (memory == nullptr) return;
+    const Turn turn(*this);
+    delete static_cast<metal::Block*>(memory);
+    allocated_bytes_ -= bytes;
+  }
+
+  void upload(Address to, const void* from, std::size_t bytes) override {
+    if (bytes == 0) return;
+    check_range(to, bytes);
+    const Turn turn(*this);
+    if (queue_.is_in_use(metal::block_of(to)) && queue_upload(to, from, bytes)) return;
+    std::memcpy(on_host(to), from, bytes);
+  }
+
+  void download(void* to, Address from, std::size_t bytes) override {
+    if (bytes == 0) return;
+    check_range(from, bytes);
+    const Turn turn(*this);
+    const char* const source = on_host(from);
+    queue_.check();
+    std::memcpy(to, source, bytes);
+  }
+
+  void copy(Address to, Address from, std::size_t bytes) override {
+    if (bytes == 0) return;
+    check_range(to, bytes);
+    check_range(from, bytes);
+    const Turn turn(*this);
+    const bool overlap = to.memory == from.memory && to.offset < from.offset + bytes && from.offset < to.offset + bytes;
+    if (overlap || !metal::CommandQueue::can_copy(to.offset, from.offset, bytes)) {
+      std::memmove(on_host(to), on_host(from), bytes);
+      return;
+    }
+    queue_.copy(to, from, bytes);
+    queue_.commit_if_full();
+  }
+
+  std::vector<Binary> compile(std::span<const Source> sources) override { return builder_.build(sources); }
+
+  std::string recall(const std::string& key) override { return notes_.load(note_key(key)); }
+  void remember(const std::string& key, const std::string& note) override { notes_.store(note_key(key), note); }
+
+  void launch(const Launch& launch) override {
+    const Turn turn(*this);
+    dispatch(launch);
+    queue_.commit_if_full();
+  }
+
+  void wait() override {
+    const Turn turn(*this);
+    queue_.finish();
+    queue_.check();
+  }
+
+  /// By the GPU's clock, in a batch of their own.
+  double time(std::span<const Launch> launches) override {
+    const Turn turn(*this);
+    queue_.finish();
+    bool any = false;
+    for (const Launch& each : launches) any = dispatch(each) || any;
+    queue_.finish();
+    queue_.check();
+    return any ? queue_.last_seconds() : 0;
+  }
+
+ private:
+  /// What each call holds while it talks to Metal.
+  struct Turn {
+    explicit Turn(MetalDevice& device) : lock(device.mutex_), pool(device.runtime_) {}
+    std::lock_guard<std::mutex> lock;
+    objc::Pool pool;
+  };
+
+  static constexpr std::size_t staging_block_bytes = std::size_t{256} << 10;
+  static constexpr std::size_t largest_queued_upload = std::size_t{8} << 20;
+
+  [[nodiscard]] objc::Owned find_gpu(int index) const {
+    std::vector<objc::Owned> gpus = framework_.gpus();
+    if (static_cast<std::size_t>(index) >= gpus.size()) fail(name_, "there is no such device; Metal has ", gpus.size());
+    return std::move(gpus[static_cast<std::size_t>(index)]);
+  }
+
+  [[nodiscard]] std::string note_key(const std::string& key) const {
+    return text_of("note\nMETAL\n", facts_.model, '\n', key);
+  }
+
+  /// Without a buffer if there is no room. Metal has no empty buffers.
+  [[nodiscard]] metal::Block new_block(std::size_t bytes) const {
+    if (bytes > facts_.largest_buffer) return {};
+    const u64 length = std::max<u64>(bytes, 1);
+    const auto buffer =
+        runtime_.send<objc::Id>(gpu_.get(), "newBufferWithLength:options:", length, metal::storage_shared);
+    return {{runtime_, buffer}, runtime_.send<char*>(buffer, "contents"), bytes};
+  }
+
+  /// Metal checks nothing unless its validation layer is on.
+  void check_range(Address address, std::size_t bytes) const {
+    if (address.memory == nullptr) fail(name_, "an address has no memory");
+    const std::size_t size = metal::block_of(address).bytes;
+    if (address.offset > size || bytes > size - address.offset) {
+      fail(name_, bytes, " bytes at offset ", address.offset, " lie outside a block of ", size);
+    }
+  }
+
+  /// Waits until no work uses the block.
+  char* on_host(Address address) {
+    queue_.finish_with(metal::block_of(address));
+    return metal::block_of(address).contents + address.offset;
+  }
+
+  /// Has the GPU fetch the bytes when their turn comes, if it can. No staging byte is written twice: a full block is
+  /// left to the batches that read it.
+  bool queue_upload(Address to, const void* from, std::size_t bytes) {
+    if (bytes > largest_queued_upload || !metal::CommandQueue::can_copy(to.offset, 0, bytes)) return false;
+    if (bytes > staging_.bytes - staged_bytes_) {
+      metal::Block fresh = new_block(std::max(bytes, staging_block_bytes));
+      if (!fresh.buffer) return false;
+      staging_ = std::move(fresh);
+      staged_bytes_ = 0;
+    }
+    std::memcpy(staging_.contents + staged_bytes_, from, bytes);
+    queue_.copy(to, {&staging_, staged_bytes_}, bytes);
+    staged_bytes_ += bytes;
+    queue_.commit_if_full();
+    return true;
+  }
+
+  /// Returns whether there was anything to run.
+  bool dispatch(const Launch& launch) {
+    const auto& pipeline = *static_cast<const metal::Pipeline*>(launch.entry);
+    const auto threads = static_cast<u64>(launch.threads);
+    if (threads < 1 || threads > pipeline.max_threads) {
+      fail(name_, pipeline.name, " allows 1 to ", pipeline.max_threads, " threads in a group, got ", launch.threads);
+    }
+    if (launch.arguments.size() > metal::buffer_slots) {
+      fail(name_, "a kernel takes at most ", metal::buffer_slots, " arguments, got ", launch.arguments.size());
+    }
+    if (launch.tasks > UINT32_MAX) fail(name_, "a launch has at most ", UINT32_MAX, " groups, got ", launch.tasks);
+    if (launch.tasks <= 0) return false;
+    for (const Address& argument : launch.arguments) check_range(argument, 0);
+    queue_.dispatch(pipeline, launch.arguments, static_cast<u64>(launch.tasks), threads);
+    return true;
+  }
+
+  std::string name_;
+  metal::Framework framework_;
+  const objc::Runtime& runtime_ = framework_.runtime();
+  objc::Owned gpu_;
+  metal::GpuFacts facts_;
+  metal::PipelineBuilder builder_;
+  metal::CommandQueue queue_;
+  DiskCache notes_;
+
+  std::mutex mutex_;  ///< guards the queue, each block's `last_batch`, and what follows
+  u64 allocated_bytes_ = 0;
+  metal::Block staging_;
+  std::size_t staged_bytes_ = 0;
+};
+
+}  // namespace tinygrad::detail
+
+// ---- tinygrad/runtime/opencl/opencl_device.hpp ----
+
+// The OpenCL backend: buffers and kernels of any OpenCL 1.2 device, on one in-order queue.
+
+#include <algorithm>
+#include <cstdio>
+#include <mutex>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+// ---- tinygrad/runtime/opencl/opencl_builder.hpp ----
+
+// OpenCL C sources in, kernels out: from binaries in the disk cache where it can, else compiled in parallel.
+
+#include <exception>
+#include <span>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+// ---- tinygrad/runtime/opencl/opencl_driver.hpp ----
+
+// Reaches OpenCL: linked into the program with -DTINYGRAD_OPENCL, or else through the module that CMake builds.
+
+#include <algorithm>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+// ---- tinygrad/runtime/opencl/opencl_abi.hpp ----
+
+// The calls that the OpenCL backend is made of. No C++ type, exception or allocation crosses them, so a module that
+// provides them may be built with other flags than the program.
+
+#include <cstddef>
+#include <cstdint>
+
+extern "C" {
+
+/// Receives bytes that are valid only during the call.
+struct TinygradClSink {
+  void (*receive)(void* context, const char* bytes, std::size_t size);
+  void* context;
+};
+
+/// The texts are valid only during the call that passes them.
+struct TinygradClFacts {
+  const char* name;
+  const char* platform;
+  const char* version;  ///< of the platform, the device and its driver
+  std::uint64_t memory_bytes;
+  std::uint64_t local_bytes;
+  std::size_t parameter_bytes;
+  std::size_t max_threads;
+  std::uint32_t compute_units;
+  bool has_double;
+  bool can_round_correctly;  ///< division and square root in float32
+  bool is_oclgrind;
+};
+
+struct TinygradClAddress {
+  void* buffer;
+  std::uint64_t offset;
+};
+
+/// A `queue` is an opened device. Only `build`, `save` and `find` may run alongside other calls on the same queue.
+/// An `int` result is an OpenCL status. A program and its kernels last as long as their queue.
+struct TinygradClCalls {
+  /// Passes the devices of all platforms, GPUs first. That order gives `open` its index.
+  int (*list)(void (*receive)(void* context, const TinygradClFacts* facts), void* context);
+  int (*open)(std::size_t index, void** queue);
+  int (*close)(void* queue);
+
+  int (*allocate)(void* queue, std::size_t bytes, void** buffer);
+  int (*release)(void* buffer);
+  int (*upload)(void* queue, TinygradClAddress to, const void* from, std::size_t bytes);
+  int (*download)(void* queue, void* to, TinygradClAddress from, std::size_t bytes);
+  int (*copy)(void* queue, TinygradClAddress to, TinygradClAddress from, std::size_t bytes);
+
+  /// `code` is source text, or what `save` once gave.
+  int (*build)(void* queue, const char* code, std::size_t size, bool is_binary, const char* flags, TinygradClSink log,
+               void** program);
+  int (*save)(void* program, TinygradClSink binary);
+  int (*find)(void* program, const char* name, void** kernel);
+
+  int (*launch)(void* queue, void* kernel, const TinygradClAddress* arguments, std::size_t count, std::size_t groups,
+                std::size_t threads);
+  int (*wait)(void* queue);
+
+  /// True once the exit of the process may have destroyed the driver's static objects.
+  bool (*is_exiting)();
+};
+
+/// What the module exports.
+__attribute__((visibility("default"))) const TinygradClCalls* tinygrad_opencl_calls_v1();
+}
+
+// Of the library's other headers, this one uses only opencl_abi.hpp, which the single header has by now.
+#ifdef TINYGRAD_OPENCL
+// ---- tinygrad/runtime/opencl/linked_calls.hpp ----
+
+// The backend's calls, made through the Khronos bindings. Whatever includes this must link OpenCL.
+
+#include <memory>
+#include <new>
+#include <vector>
+
+// ---- tinygrad/runtime/opencl/platforms.hpp ----
+
+// Finds the OpenCL devices of the machine, and what each can do.
+
+#include <algorithm>
+#include <mutex>
+#include <string>
+#include <vector>
+
+// ---- tinygrad/runtime/opencl/khronos.hpp ----
+
+// Includes the Khronos C++ bindings, for OpenCL 1.2 unless the program has chosen a version.
+
+#ifndef CL_HPP_TARGET_OPENCL_VERSION
+#define CL_HPP_TARGET_OPENCL_VERSION 120
+#endif
+#ifndef CL_HPP_MINIMUM_OPENCL_VERSION
+#define CL_HPP_MINIMUM_OPENCL_VERSION 120
+#endif
+
+#include <CL/opencl.hpp>
+
+namespace tinygrad::detail::opencl {
+
+/// GPUs come first. It keeps away from the bindings' default objects, whose destructors corrupt Oclgrind's heap.
+inline std::vector<cl::Device> all_devices() {
+  static std::mutex starting;  // PoCL shows no device to a thread that asks while another starts it
+  const std::lock_guard lock(starting);
+  std::vector<cl::Platform> platforms;
+  cl::Platform::get(&platforms);
+  std::vector<cl::Device> gpus;
+  std::vector<cl::Device> others;
+  for (const cl::Platform& platform : platforms) {
+    std::vector<cl::Device> devices;
+    platform.getDevices(CL_DEVICE_TYPE_ALL, &devices);  // a driver without its hardware fails, and hides no other
+    for (const cl::Device& device : devices) {
+      const bool is_gpu = (device.getInfo<CL_DEVICE_TYPE>() & CL_DEVICE_TYPE_GPU) != 0;
+      (is_gpu ? gpus : others).push_back(device);
+    }
+  }
+  gpus.insert(gpus.end(), others.begin(), others.end());
+  return gpus;
+}
+
+inline bool is_oclgrind(const cl::Device& device) {
+  return cl::Platform(device.getInfo<CL_DEVICE_PLATFORM>()).getInfo<CL_PLATFORM_NAME>().starts_with("Oclgrind");
+}
+
+inline cl_int list_devices(void (*receive)(void* context, const TinygradClFacts* facts), void* context) {
+  for (const cl::Device& device : all_devices()) {
+    const cl::Platform platform(device.getInfo<CL_DEVICE_PLATFORM>());
+    const std::string name = device.getInfo<CL_DEVICE_NAME>();
+    const std::string platform_name = platform.getInfo<CL_PLATFORM_NAME>();
+    const std::string version = platform.getInfo<CL_PLATFORM_VERSION>() + '\n' + device.getInfo<CL_DEVICE_VERSION>() +
+                                '\n' + device.getInfo<CL_DRIVER_VERSION>();
+    const std::vector<std::size_t> extents = device.getInfo<CL_DEVICE_MAX_WORK_ITEM_SIZES>();
+    const TinygradClFacts facts{
+        .name = name.c_str(),
+        .platform = platform_name.c_str(),
+        .version = version.c_str(),
+        .memory_bytes = device.getInfo<CL_DEVICE_GLOBAL_MEM_SIZE>(),
+        .local_bytes = device.getInfo<CL_DEVICE_LOCAL_MEM_SIZE>(),
+        .parameter_bytes = device.getInfo<CL_DEVICE_MAX_PARAMETER_SIZE>(),
+        .max_threads = extents.empty() ? 0 : std::min(extents[0], device.getInfo<CL_DEVICE_MAX_WORK_GROUP_SIZE>()),
+        .compute_units = device.getInfo<CL_DEVICE_MAX_COMPUTE_UNITS>(),
+        .has_double = device.getInfo<CL_DEVICE_DOUBLE_FP_CONFIG>() != 0,
+        .can_round_correctly =
+            (device.getInfo<CL_DEVICE_SINGLE_FP_CONFIG>() & CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT) != 0,
+        .is_oclgrind = is_oclgrind(device),
+    };
+    receive(context, &facts);
+  }
+  return CL_SUCCESS;
+}
+
+}  // namespace tinygrad::detail::opencl
+
+// ---- tinygrad/runtime/opencl/queue.hpp ----
+
+// An opened OpenCL device: its context, its one in-order queue, and the programs built for it.
+
+#include <cstddef>
+#include <deque>
+#include <forward_list>
+#include <mutex>
+#include <span>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+// ---- tinygrad/runtime/opencl/exit_guard.hpp ----
+
+// Finishes queued work before the process exits, as a driver's threads crash once its static objects are destroyed.
+
+#include <unistd.h>
+
+#include <atomic>
+#include <cstdlib>
+#include <mutex>
+#include <vector>
+
+namespace tinygrad::detail::opencl {
+
+class ExitGuard {
+ public:
+  /// Never destroyed. First call it after the driver has loaded, so that its handler runs before the driver's.
+  static ExitGuard& instance() {
+    static auto* const guard = new ExitGuard;
+    return *guard;
+  }
+
+  static bool is_exiting() { return exiting_ || thread_has_ended_; }
+
+  /// A handler alone is too late for what the driver creates on first use, such as the compiler that PoCL runs at a
+  /// launch. The objects of the exiting thread are destroyed before all of those.
+  static void cover_this_thread() {
+    struct AtThreadEnd {
+      ~AtThreadEnd() {
+        instance().finish_all();
+        thread_has_ended_ = true;
+      }
+    };
+    thread_local const AtThreadEnd at_thread_end;
+  }
+
+  void add(cl::CommandQueue* queue) {
+    const std::lock_guard lock(mutex_);
+    queues_.push_back(queue);
+  }
+
+  void remove(cl::CommandQueue* queue) {
+    const std::lock_guard lock(mutex_);
+    std::erase(queues_, queue);
+  }
+
+ private:
+  ExitGuard() {
+    std::atexit([] {
+      instance().finish_all();
+      exiting_ = true;
+    });
+  }
+
+  void finish_all() {
+    if (::getpid() != process_) return;  // a forked child lacks the driver's threads, and would wait for ever
+    const std::lock_guard lock(mutex_);
+    for (const cl::CommandQueue* queue : queues_) ::clFinish(queue->get());
+  }
+
+  static inline std::atomic<bool> exiting_ = false;
+  static inline thread_local bool thread_has_ended_ = false;
+  pid_t process_ = ::getpid();
+  std::mutex mutex_;
+  std::vector<cl::CommandQueue*> queues_;
+};
+
+}  // namespace tinygrad::detail::opencl
+
+namespace tinygrad::detail::opencl {
+
+struct Program {
+  cl::Program program;
+  std::forward_list<cl::Kernel> kernels;
+
+  [[nodiscard]] cl_int save(TinygradClSink sink) const {
+    cl_int status = CL_SUCCESS;
+    for (const std::vector<unsigned char>& binary : program.getInfo<CL_PROGRAM_BINARIES>(&status)) {
+      sink.receive(sink.context, reinterpret_cast<const char*>(binary.data()), binary.size());
+    }
+    return status;
+  }
+
+  cl_int find(const char* name, void** kernel) {
+    cl_int status = CL_SUCCESS;
+    *kernel = &kernels.emplace_front(program, name, &status);
+    return status;
+  }
+};
+
+/// Each member returns an OpenCL status. `TinygradClCalls` says which may run together.
+class Queue {
+ public:
+  Queue() = default;
+  Queue(const Queue&) = delete;
+  Queue& operator=(const Queue&) = delete;
+  ~Queue() {
+    ExitGuard::instance().remove(&queue_);
+    if (queue_.get() != nullptr) ::clFinish(queue_.get());
+  }
+
+  cl_int open(const cl::Device& device) {
+    cl_int status = CL_SUCCESS;
+    device_ = device;
+    context_ = cl::Context(device, nullptr, nullptr, nullptr, &status);
+    if (status == CL_SUCCESS) queue_ = cl::CommandQueue(context_, device, 0, &status);
+    // Oclgrind has no threads to wait for, and a call to it from a thread that is ending corrupts the heap.
+    if (status == CL_SUCCESS && !is_oclgrind(device)) ExitGuard::instance().add(&queue_);
+    return status;
+  }
+
+  /// Drivers put off finding room until a buffer's first use, and migrating it is one.
+  cl_int allocate(std::size_t bytes, void** memory) {
+    cl_int status = CL_SUCCESS;
+    const cl::Buffer buffer(context_, CL_MEM_READ_WRITE, bytes, nullptr, &status);
+    if (status != CL_SUCCESS) return status;
+    status = queue().enqueueMigrateMemObjects({buffer}, CL_MIGRATE_MEM_OBJECT_CONTENT_UNDEFINED);
+    if (status == CL_SUCCESS) *memory = new cl::Buffer(buffer);
+    return status;
+  }
+
+  /// A blocking write waits for all earlier launches, so it sends a copy of the bytes while there is room for one.
+  cl_int upload(TinygradClAddress to, const void* from, std::size_t bytes) {
+    if (const cl_int status = forget_finished_uploads(); status != CL_SUCCESS) return status;
+    if (bytes > max_staged_bytes - staged_bytes_) {
+      const cl_int status = queue().enqueueWriteBuffer(buffer_of(to), CL_TRUE, to.offset, bytes, from);
+      return status == CL_SUCCESS ? wait() : status;
+    }
+    Upload& upload = uploads_.emplace_back(Upload{std::string(static_cast<const char*>(from), bytes), {}});
+    const cl_int status = queue().enqueueWriteBuffer(buffer_of(to), CL_FALSE, to.offset, bytes, upload.bytes.data(),
+                                                     nullptr, &upload.done);
+    if (status != CL_SUCCESS) {
+      uploads_.pop_back();
+      return status;
+    }
+    staged_bytes_ += bytes;
+    return queue_.flush();
+  }
+
+  cl_int download(void* to, TinygradClAddress from, std::size_t bytes) {
+    const cl_int status = queue_.enqueueReadBuffer(buffer_of(from), CL_TRUE, from.offset, bytes, to);
+    return status == CL_SUCCESS ? forget_finished_uploads() : status;
+  }
+
+  cl_int copy(TinygradClAddress to, TinygradClAddress from, std::size_t bytes) {
+    return queue().enqueueCopyBuffer(buffer_of(from), buffer_of(to), from.offset, to.offset, bytes);
+  }
+
+  cl_int build(std::string_view code, bool is_binary, const char* flags, TinygradClSink log, void** result) {
+    cl_int status = CL_SUCCESS;
+    const std::vector<cl::Device> devices{device_};
+    const cl::Program program =
+        is_binary
+            ? cl::Program(context_, devices, {std::vector<unsigned char>(code.begin(), code.end())}, nullptr, &status)
+            : cl::Program(context_, std::string(code), false, &status);
+    if (status != CL_SUCCESS) return status;
+    status = program.build(devices, flags);
+    if (status != CL_SUCCESS) {
+      const std::string text = program.getBuildInfo<CL_PROGRAM_BUILD_LOG>(device_);
+      log.receive(log.context, text.data(), text.size());
+      return status;
+    }
+    const std::lock_guard lock(programs_mutex_);
+    *result = &programs_.emplace_front(Program{program, {}});
+    return CL_SUCCESS;
+  }
+
+  cl_int launch(cl::Kernel& kernel, std::span<const TinygradClAddress> arguments, std::size_t groups,
+                std::size_t threads) {
+    // A kernel remembers its arguments, so with too few it would run on those of an earlier launch.
+    if (kernel.getInfo<CL_KERNEL_NUM_ARGS>() != 2 * arguments.size()) return CL_INVALID_KERNEL_ARGS;
+    cl_int status = CL_SUCCESS;
+    cl_uint position = 0;
+    for (const TinygradClAddress& argument : arguments) {
+      cl_mem memory = argument.buffer == nullptr ? nullptr : buffer_of(argument).get();
+      status = kernel.setArg(position++, sizeof(cl_mem), &memory);
+      if (status == CL_SUCCESS) status = kernel.setArg(position++, cl_ulong{argument.offset});
+      if (status != CL_SUCCESS) return status;
+    }
+    status = queue().enqueueNDRangeKernel(kernel, cl::NullRange, cl::NDRange(groups * threads), cl::NDRange(threads));
+    return status == CL_SUCCESS ? queue_.flush() : status;  // or the driver may hold it back until the next wait
+  }
+
+  cl_int wait() {
+    const cl_int status = queue_.finish();
+    return status == CL_SUCCESS ? forget_finished_uploads() : status;
+  }
+
+ private:
+  static constexpr std::size_t max_staged_bytes = std::size_t{64} << 20;
+
+  struct Upload {
+    std::string bytes;
+    cl::Event done;
+  };
+
+  static const cl::Buffer& buffer_of(TinygradClAddress address) { return *static_cast<cl::Buffer*>(address.buffer); }
+
+  /// For commands that outlast their call.
+  cl::CommandQueue& queue() {
+    ExitGuard::cover_this_thread();
+    return queue_;
+  }
+
+  /// An upload that failed has a negative state, which is its status.
+  cl_int forget_finished_uploads() {
+    while (!uploads_.empty()) {
+      cl_int status = CL_SUCCESS;
+      const cl_int state = uploads_.front().done.getInfo<CL_EVENT_COMMAND_EXECUTION_STATUS>(&status);
+      if (status != CL_SUCCESS || state > CL_COMPLETE) return status;
+      staged_bytes_ -= uploads_.front().bytes.size();
+      uploads_.pop_front();
+      if (state != CL_COMPLETE) return state;
+    }
+    return CL_SUCCESS;
+  }
+
+  cl::Device device_;
+  cl::Context context_;
+  cl::CommandQueue queue_;
+  std::deque<Upload> uploads_;
+  std::size_t staged_bytes_ = 0;
+  std::mutex programs_mutex_;
+  std::forward_list<Program> programs_;
+};
+
+}  // namespace tinygrad::detail::opencl
+
+namespace tinygrad::detail::opencl {
+
+/// Turns exceptions into statuses. The bindings throw theirs only in a program that has asked them to.
+template <auto function, class... Arguments>
+int guarded(Arguments... arguments) noexcept {
+  try {
+    return function(arguments...);
+#ifdef CL_HPP_ENABLE_EXCEPTIONS
+  } catch (const cl::Error& error) {
+    return error.err();
+#endif
+  } catch (const std::bad_alloc&) {
+    return CL_OUT_OF_HOST_MEMORY;
+  }
+}
+
+template <class Object, auto member, class... Arguments>
+cl_int call_member(void* handle, Arguments... arguments) {
+  return (static_cast<Object*>(handle)->*member)(arguments...);
+}
+
+template <class Object, auto member, class... Arguments>
+int guarded_member(void* handle, Arguments... arguments) noexcept {
+  return guarded<call_member<Object, member, Arguments...>>(handle, arguments...);
+}
+
+inline cl_int open_queue(std::size_t index, void** result) {
+  const std::vector<cl::Device> devices = all_devices();
+  if (index >= devices.size()) return CL_DEVICE_NOT_FOUND;
+  auto queue = std::make_unique<Queue>();
+  const cl_int status = queue->open(devices[index]);
+  if (status == CL_SUCCESS) *result = queue.release();
+  return status;
+}
+
+/// Once the process is exiting, the driver may be gone, and the system frees everything.
+template <class Object>
+int destroy(void* object) {
+  if (!ExitGuard::is_exiting()) delete static_cast<Object*>(object);
+  return CL_SUCCESS;
+}
+
+inline cl_int build_program(void* queue, const char* code, std::size_t size, bool is_binary, const char* flags,
+                            TinygradClSink log, void** program) {
+  return static_cast<Queue*>(queue)->build({code, size}, is_binary, flags, log, program);
+}
+
+inline cl_int launch_kernel(void* queue, void* kernel, const TinygradClAddress* arguments, std::size_t count,
+                            std::size_t groups, std::size_t threads) {
+  return static_cast<Queue*>(queue)->launch(*static_cast<cl::Kernel*>(kernel), {arguments, count}, groups, threads);
+}
+
+inline constexpr TinygradClCalls linked_calls{
+    .list = guarded<list_devices>,
+    .open = guarded<open_queue>,
+    .close = destroy<Queue>,
+    .allocate = guarded_member<Queue, &Queue::allocate>,
+    .release = destroy<cl::Buffer>,
+    .upload = guarded_member<Queue, &Queue::upload>,
+    .download = guarded_member<Queue, &Queue::download>,
+    .copy = guarded_member<Queue, &Queue::copy>,
+    .build = guarded<build_program>,
+    .save = guarded_member<Program, &Program::save>,
+    .find = guarded_member<Program, &Program::find>,
+    .launch = guarded<launch_kernel>,
+    .wait = guarded_member<Queue, &Queue::wait>,
+    .is_exiting = ExitGuard::is_exiting,
+};
+
+}  // namespace tinygrad::detail::opencl
+
+#endif
+
+namespace tinygrad::detail {
+
+inline const TinygradClCalls& opencl_calls([[maybe_unused]] const Settings& settings) {
+#ifdef TINYGRAD_OPENCL
+  return opencl::linked_calls;
+#else
+  std::string path = settings.opencl_module;
+#ifdef TINYGRAD_OPENCL_MODULE
+  if (path.empty()) path = TINYGRAD_OPENCL_MODULE;
+#endif
+  if (path.empty()) {
+    fail("CL",
+         "this program was built without OpenCL. Install its headers (on Debian: apt install "
+         "opencl-clhpp-headers ocl-icd-opencl-dev), then build with CMake or with -DTINYGRAD_OPENCL -lOpenCL");
+  }
+  const SharedLibrary module("CL", {path}, "cannot load the OpenCL module; TINYGRAD_OPENCL_MODULE can say where it is");
+  return *module.find<decltype(tinygrad_opencl_calls_v1)>("tinygrad_opencl_calls_v1")();
+#endif
+}
+
+/// The statuses in CL/cl.h that tell a user something.
+inline std::string opencl_status_text(int status) {
+  static constexpr std::pair<int, std::string_view> names[] = {
+      {-1, "CL_DEVICE_NOT_FOUND"},          {-2, "CL_DEVICE_NOT_AVAILABLE"},
+      {-3, "CL_COMPILER_NOT_AVAILABLE"},    {-4, "out of memory: CL_MEM_OBJECT_ALLOCATION_FAILURE"},
+      {-5, "CL_OUT_OF_RESOURCES"},          {-6, "out of memory: CL_OUT_OF_HOST_MEMORY"},
+      {-11, "CL_BUILD_PROGRAM_FAILURE"},    {-30, "CL_INVALID_VALUE"},
+      {-36, "CL_INVALID_COMMAND_QUEUE"},    {-43, "CL_INVALID_BUILD_OPTIONS"},
+      {-46, "CL_INVALID_KERNEL_NAME"},      {-52, "CL_INVALID_KERNEL_ARGS"},
+      {-54, "CL_INVALID_WORK_GROUP_SIZE"},  {-55, "CL_INVALID_WORK_ITEM_SIZE"},
+      {-63, "CL_INVALID_GLOBAL_WORK_SIZE"},
+  };
+  for (const auto& [known, name] : names) {
+    if (known == status) return std::string(name);
+  }
+  return text_of("OpenCL status ", status);
+}
+
+/// CL_MEM_OBJECT_ALLOCATION_FAILURE, CL_OUT_OF_RESOURCES, CL_OUT_OF_HOST_MEMORY or CL_INVALID_BUFFER_SIZE.
+inline bool opencl_has_no_room(int status) { return status == -4 || status == -5 || status == -6 || status == -61; }
+
+struct OpenClFacts {
+  std::string description;
+  std::string identity;  ///< for cache keys
+  Target target;
+  u64 memory_bytes = 0;
+  bool can_round_correctly = false;
+  bool is_oclgrind = false;
+};
+
+/// Tiles are chosen for GPUs, so a driver that runs on the CPU is held to their limits.
+inline Target opencl_target(const TinygradClFacts& facts) {
+  constexpr std::size_t bytes_per_buffer = 16;  // a pointer and an offset
+  Target target{.language = Language::opencl, .has_double = facts.has_double};
+  target.max_buffers = static_cast<int>(std::min<std::size_t>(facts.parameter_bytes / bytes_per_buffer, 30));
+  target.compute_units = static_cast<int>(facts.compute_units);
+  target.max_threads = static_cast<int>(std::min<std::size_t>(facts.max_threads, 256));
+  target.shared_bytes = static_cast<i64>(std::min<u64>(facts.local_bytes, 32 << 10));
+  return target;
+}
+
+/// Never empty.
+TINYGRAD_OUTLINE inline std::vector<OpenClFacts> opencl_devices(const TinygradClCalls& calls) {
+  std::vector<OpenClFacts> devices;
+  const auto receive = [](void* list, const TinygradClFacts* facts) {
+    static_cast<std::vector<OpenClFacts>*>(list)->push_back({
+        .description = text_of(facts->name, " (", facts->platform, ')'),
+        .identity = text_of(facts->name, '\n', facts->platform, '\n', facts->version, '\n'),
+        .target = opencl_target(*facts),
+        .memory_bytes = facts->memory_bytes,
+        .can_round_correctly = facts->can_round_correctly,
+        .is_oclgrind = facts->is_oclgrind,
+    });
+  };
+  const int status = calls.list(receive, &devices);
+  if (status != 0) fail("CL", "cannot list the OpenCL devices: ", opencl_status_text(status));
+  if (devices.empty()) {
+    fail("CL",
+         "no OpenCL driver offers a device. Install your GPU's driver, or one for the CPU (on Debian: "
+         "apt install pocl-opencl-icd)");
+  }
+  return devices;
+}
+
+}  // namespace tinygrad::detail
+
+namespace tinygrad::detail {
+
+class OpenClBuilder {
+ public:
+  OpenClBuilder(std::string name, const TinygradClCalls& calls, const OpenClFacts& facts, const Settings& settings)
+      : name_(std::move(name)),
+        calls_(calls),
+        identity_(facts.identity),
+        flags_(text_of("-cl-std=CL1.2 -w", facts.can_round_correctly ? " -cl-fp32-correctly-rounded-divide-sqrt" : "")),
+        cache_(kernel_cache_folder(settings.cache)),
+        // Asking for a binary can make a driver compile again. Oclgrind quotes the source only if it has seen it.
+        keeps_binaries_(!kernel_cache_folder(settings.cache).empty() && !facts.is_oclgrind),
+        threads_(facts.is_oclgrind ? 1 : settings.threads) {}
+
+  DiskCache& cache() { return cache_; }
+
+  TINYGRAD_OUTLINE std::vector<Binary> build(void* queue, std::span<const Source> sources) {
+    if (calls_.is_exiting()) fail(name_, "cannot compile a kernel: the process is exiting");
+    Batch batch{this, queue, sources, std::vector<Binary>(sources.size()),
+                std::vector<std::exception_ptr>(sources.size())};
+    void* const arguments[] = {&batch};
+    ThreadPool pool(threads_ > 0 ? threads_ : usable_cpus());
+    pool.run({.function = &build_task, .arguments = arguments, .tasks = static_cast<i64>(sources.size())});
+    for (const std::exception_ptr& failure : batch.failures) {
+      if (failure) std::rethrow_exception(failure);
+    }
+    return std::move(batch.binaries);
+  }
+
+ private:
+  /// A product and a sum are to fuse only where the source calls `fma`.
+  static constexpr std::string_view prelude = "#pragma OPENCL FP_CONTRACT OFF\n#line 1\n";
+
+  struct Batch {
+    OpenClBuilder* builder;
+    void* queue;
+    std::span<const Source> sources;
+    std::vector<Binary> binaries;
+    std::vector<std::exception_ptr> failures;
+  };
+
+  static void build_task(void* const* arguments, i64 task, void* /*scratch*/) {
+    Batch& batch = *static_cast<Batch*>(arguments[0]);
+    const auto index = static_cast<std::size_t>(task);
+    try {
+      batch.binaries[index] = batch.builder->build_one(batch.queue, batch.sources[index]);
+    } catch (...) {
+      batch.failures[index] = std::current_exception();
+    }
+  }
+
+  static TinygradClSink sink_into(std::string& text) {
+    const auto receive = [](void* context, const char* bytes, std::size_t size) {
+      static_cast<std::string*>(context)->assign(bytes, size);
+    };
+    return {receive, &text};
+  }
+
+  Binary build_one(void* queue, const Source& source) {
+    const std::string key = text_of(identity_, flags_, '\n', prelude, source.text);
+    void* program = keeps_binaries_ ? load(queue, key) : nullptr;
+    Binary binary{.entries = {}, .from_cache = program != nullptr};
+    if (program == nullptr) program = compile(queue, source.text, key);
+    for (const std::string& entry : source.entries) {
+      void* kernel = nullptr;
+      const int status = calls_.find(program, entry.c_str(), &kernel);
+      if (status != 0) fail(name_, "cannot load the kernel ", entry, ": ", opencl_status_text(status));
+      binary.entries.push_back(kernel);
+    }
+    return binary;
+  }
+
+  /// Null on a miss, and if the driver refuses the binary.
+  void* load(void* queue, const std::string& key) const {
+    const std::string saved = cache_.load(key);
+    std::string log;
+    void* program = nullptr;
+    if (!saved.empty()) calls_.build(queue, saved.data(), saved.size(), true, flags_.c_str(), sink_into(log), &program);
+    return program;
+  }
+
+  void* compile(void* queue, const std::string& source, const std::string& key) {
+    const std::string text = text_of(prelude, source);
+    std::string log;
+    void* program = nullptr;
+    const int status = calls_.build(queue, text.data(), text.size(), false, flags_.c_str(), sink_into(log), &program);
+    if (status != 0)
+      fail(name_, "failed to compile a kernel (", opencl_status_text(status), "):\n", log, "\n\n", source);
+    std::string binary;
+    if (keeps_binaries_ && calls_.save(program, sink_into(binary)) == 0) cache_.store(key, binary);
+    return program;
+  }
+
+  std::string name_;
+  const TinygradClCalls& calls_;
+  std::string identity_;
+  std::string flags_;
+  DiskCache cache_;
+  bool keeps_binaries_;
+  int threads_;  ///< 0 for as many as the process may use
+};
+
+}  // namespace tinygrad::detail
+
+namespace tinygrad::detail {
+
+class OpenClDevice final : public Device {
+ public:
+  static std::vector<std::string> list(const Settings& settings) {
+    std::vector<std::string> descriptions;
+    for (const OpenClFacts& facts : opencl_devices(opencl_calls(settings))) descriptions.push_back(facts.description);
+    return descriptions;
+  }
+
+  OpenClDevice(int index, const Settings& settings)
+      : name_(index == 0 ? "CL" : text_of("CL:", index)),
+        calls_(opencl_calls(settings)),
+        facts_(usable_device(index)),
+        builder_(name_, calls_, facts_, settings) {
+    check(calls_.open(static_cast<std::size_t>(index), &queue_), "opening the device");
+    if (settings.debug < 1) return;
+    const std::string report =
+        text_of("tinygrad: ", name_, ": ", facts_.description, ", compute units: ", facts_.target.compute_units,
+                ", memory: ", facts_.memory_bytes >> 20, " MiB, kernel cache: ", builder_.cache().description(), '\n');
+    std::fputs(report.c_str(), stderr);
+  }
+
+  ~OpenClDevice() override { calls_.close(queue_); }
+
+  [[nodiscard]] std::string name() const override { return name_; }
+  [[nodiscard]] const Target& target() const override { return facts_.target; }
+
+  /// It keeps its own count, as drivers promise more than they have, and fail at some later launch.
+  void* allocate(std::size_t bytes) override {
+    const std::lock_guard lock(mutex_);
+    if (bytes > facts_.memory_bytes - allocated_bytes_) return nullptr;
+    void* buffer = nullptr;
+    const int status = calls_.allocate(queue_, std::max<std::size_t>(bytes, 1), &buffer);
+    if (opencl_has_no_room(status)) return nullptr;
+    check(status, "an allocation");
+    allocated_bytes_ += bytes;
+    return buffer;
+  }
+
+  /// OpenCL keeps a buffer until the commands that use it have run.
+  void release(void* memory, std::size_t bytes) noexcept override {
+    if (memory == nullptr) return;
+    const std::lock_guard lock(mutex_);
+    calls_.release(memory);
+    allocated_bytes_ -= bytes;
+  }
+
+  void upload(Address to, const void* from, std::size_t bytes) override {
+    const std::lock_guard lock(mutex_);
+    if (bytes != 0) check(calls_.upload(queue_, plain(to), from, bytes), "an upload");
+  }
+
+  void download(void* to, Address from, std::size_t bytes) override {
+    const std::lock_guard lock(mutex_);
+    if (bytes != 0) check(calls_.download(queue_, to, plain(from), bytes), "a download");
+  }
+
+  void copy(Address to, Address from, std::size_t bytes) override {
+    if (to.memory == from.memory && to.offset < from.offset + bytes && from.offset < to.offset + bytes) {
+      std::string overlapping(bytes, '\0');  // which OpenCL refuses to copy
+      download(overlapping.data(), from, bytes);
+      return upload(to, overlapping.data(), bytes);
+    }
+    const std::lock_guard lock(mutex_);
+    if (bytes != 0) check(calls_.copy(queue_, plain(to), plain(from), bytes), "a copy");
+  }
+
+  std::vector<Binary> compile(std::span<const Source> sources) override {
+    std::unique_lock lock(mutex_, std::defer_lock);
+    if (facts_.is_oclgrind) lock.lock();  // unlike real drivers, it cannot build beside other calls
+    return builder_.build(queue_, sources);
+  }
+
+  std::string recall(const std::string& key) override { return builder_.cache().load(note_key(key)); }
+  void remember(const std::string& key, const std::string& note) override {
+    builder_.cache().store(note_key(key), note);
+  }
+
+  void launch(const Launch& launch) override {
+    if (launch.tasks == 0) return;
+    std::vector<TinygradClAddress> arguments(launch.arguments.size());
+    std::transform(launch.arguments.begin(), launch.arguments.end(), arguments.begin(), plain);
+    const auto groups = static_cast<std::size_t>(launch.tasks);
+    const auto threads = static_cast<std::size_t>(launch.threads);
+    void* const kernel = const_cast<void*>(launch.entry);
+    const std::lock_guard lock(mutex_);
+    check(calls_.launch(queue_, kernel, arguments.data(), arguments.size(), groups, threads), "a launch");
+  }
+
+  void wait() override {
+    const std::lock_guard lock(mutex_);
+    check(calls_.wait(queue_), "queued work");
+  }
+
+ private:
+  static TinygradClAddress plain(Address address) { return {address.memory, address.offset}; }
+
+  [[nodiscard]] OpenClFacts usable_device(int index) const {
+    const std::vector<OpenClFacts> devices = opencl_devices(calls_);
+    if (static_cast<std::size_t>(index) >= devices.size()) {
+      fail(name_, "there is no such device: OpenCL has ", devices.size());
+    }
+    const OpenClFacts& facts = devices[static_cast<std::size_t>(index)];
+    if (facts.target.max_threads < 64 || facts.target.shared_bytes < 16 << 10) {
+      fail(name_, "kernels need groups of 64 threads with 16384 bytes of local memory, and ", facts.description,
+           " allows ", facts.target.max_threads, " with ", facts.target.shared_bytes);
+    }
+    return facts;
+  }
+
+  void check(int status, std::string_view action) const {
+    if (status != 0) fail(name_, action, " failed: ", opencl_status_text(status));
+  }
+
+  [[nodiscard]] std::string note_key(const std::string& key) const {
+    return text_of("note\n", facts_.identity, facts_.target.compute_units, '\n', key);
+  }
+
+  std::string name_;
+  const TinygradClCalls& calls_;
+  OpenClFacts facts_;
+  OpenClBuilder builder_;
+  std::mutex mutex_;  ///< for the queue, the arguments that kernels hold, and the count of bytes
+  void* queue_ = nullptr;
+  u64 allocated_bytes_ = 0;
+};
+
+}  // namespace tinygrad::detail
+
+TINYGRAD_END_COLD
+
+// Finding a program, and running it. In a program without `jit`, GCC inlines `run` with a null cache, and warns about
+// branches that only a replay takes.
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Warray-bounds"
+#pragma GCC diagnostic ignored "-Wnonnull"
+// ---- tinygrad/engine/run.hpp ----
+
+// Runs a Program on buffers.
+
+#include <chrono>
+#include <cstdio>
+#include <map>
+#include <memory>
+#include <span>
+#include <vector>
+
+// ---- tinygrad/engine/transfer.hpp ----
+
+// Buffers: making them, and bringing them to the device that needs them.
+
+#include <cstddef>
+#include <memory>
+#include <mutex>
+
+// ---- tinygrad/engine/state.hpp ----
+
+// The engine's state: one for the process, never destroyed so that tensors may outlive `main`, and one for each thread.
+
+#include <algorithm>
+#include <atomic>
+#include <condition_variable>
+#include <memory>
+#include <mutex>
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+// ---- tinygrad/engine/backends.hpp ----
+
+// The backends by name, and the devices that have been opened. Each is opened at its first use, and never closed.
+
+#include <algorithm>
+#include <atomic>
+#include <cctype>
+#include <charconv>
+#include <deque>
+#include <functional>
+#include <memory>
+#include <mutex>
+#include <string>
+#include <vector>
+
+// ---- tinygrad/runtime/cpu/cpu_device.hpp ----
+
+// The CPU backend: host memory, kernels compiled from C, and a thread pool. Every call finishes before it returns.
+
+#include <cstdio>
+#include <cstring>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+namespace tinygrad::detail {
+
+class CpuDevice final : public Device {
+ public:
+  static constexpr std::size_t max_arguments = 64;
+
+  explicit CpuDevice(const Settings& settings, KernelFormat format = native_kernel_format)
+      : builder_(settings, host_, format) {
+    set_threads(settings.threads > 0 ? settings.threads : usable_cpus());
+    if (settings.debug < 1) return;
+    const std::string report = text_of("tinygrad: CPU: ", host_.vector_unit, ", threads: ", threads(),
+                                       ", kernel cache: ", builder_.cache().description(), '\n');
+    std::fputs(report.c_str(), stderr);
+  }
+
+  [[nodiscard]] std::string name() const override { return "CPU"; }
+  [[nodiscard]] const Target& target() const override { return host_.target; }
+  [[nodiscard]] int threads() const { return pool_->threads(); }
+
+  /// No other thread may be using the device.
+  void set_threads(int count) {
+    pool_ = std::make_unique<ThreadPool>(count);
+    host_.target.compute_units = threads();
+  }
+
+  void* allocate(std::size_t bytes) override { return allocate_host_block(bytes); }
+  void release(void* memory, std::size_t bytes) noexcept override { release_host_block(memory, bytes); }
+
+  void upload(Address to, const void* from, std::size_t bytes) override { move_bytes(pointer(to), from, bytes); }
+  void download(void* to, Address from, std::size_t bytes) override { move_bytes(to, pointer(from), bytes); }
+  void copy(Address to, Address from, std::size_t bytes) override { move_bytes(pointer(to), pointer(from), bytes); }
+
+  std::vector<Binary> compile(std::span<const Source> sources) override { return builder_.build(sources, *pool_); }
+
+  std::string recall(const std::string& key) override { return builder_.cache().load(note_key(key)); }
+  void remember(const std::string& key, const std::string& note) override {
+    builder_.cache().store(note_key(key), note);
+  }
+
+  void launch(const Launch& launch) override {
+    const std::size_t count = launch.arguments.size();
+    if (count > max_arguments) fail("CPU", "a kernel takes at most ", max_arguments, " arguments, got ", count);
+    void* arguments[max_arguments];
+    for (std::size_t index = 0; index < count; ++index) arguments[index] = pointer(launch.arguments[index]);
+    const auto function = reinterpret_cast<PoolJob::Function>(const_cast<void*>(launch.entry));
+    pool_->run({function, arguments, launch.tasks, launch.scratch_bytes});
+  }
+
+  void wait() override {}
+
+ private:
+  [[nodiscard]] std::string note_key(const std::string& key) const {
+    return text_of("note\n", host_.identity, '\n', threads(), '\n', key);
+  }
+
+  static void* pointer(Address address) { return static_cast<char*>(address.memory) + address.offset; }
+
+  /// An empty tensor may have a null address, which `memmove` forbids.
+  static void move_bytes(void* to, const void* from, std::size_t bytes) {
+    if (bytes != 0) std::memmove(to, from, bytes);
+  }
+
+  HostCpu host_ = detect_host_cpu();
+  CpuKernelBuilder builder_;
+  std::unique_ptr<ThreadPool> pool_;
+};
+
+}  // namespace tinygrad::detail
+
+namespace tinygrad::detail {
+
+struct OpenDevice : Placement {
+  OpenDevice(std::string usual_name, std::unique_ptr<Device> opened)
+      : Placement{std::move(usual_name), opened->target().has_double}, runtime(std::move(opened)) {}
+
+  const u64 serial = next_serial();  ///< for keys
+  const std::unique_ptr<Device> runtime;
+  mutable MemoryPool pool{*runtime};
+};
+
+inline const OpenDevice& opened(const Placement& placement) { return static_cast<const OpenDevice&>(placement); }
+
+inline std::string in_upper_case(std::string text) {
+  for (char& letter : text) letter = static_cast<char>(std::toupper(static_cast<unsigned char>(letter)));
+  return text;
+}
+
+class DeviceTable {
+ public:
+  explicit DeviceTable(const Settings& settings) : settings_(settings) {
+    backends_.push_back({"CPU", [] { return std::vector{std::string(detect_host_cpu().vector_unit)}; },
+                         [&settings](int /*index*/) { return std::make_unique<CpuDevice>(settings); }});
+    add_built_in<OpenClDevice>("CL");
+    add_built_in<CudaDevice>("CUDA");
+    add_built_in<MetalDevice>("METAL");
+  }
+
+  void add(Backend backend) {
+    backend.name = in_upper_case(backend.name);
+    const auto is_plain = [](unsigned char letter) { return std::isalnum(letter) != 0 || letter == '_'; };
+    if (backend.name.empty() || !std::all_of(backend.name.begin(), backend.name.end(), is_plain))
+      fail("register_backend", "needs a name of letters, digits and underscores, got \"", backend.name, "\"");
+    if (!backend.list || !backend.open) fail("register_backend", backend.name, " needs both `list` and `open`");
+    const std::lock_guard lock(mutex_);
+    if (find_backend(backend.name) != nullptr) fail("register_backend", "there is already a backend ", backend.name);
+    backends_.push_back(std::move(backend));
+  }
+
+  /// Takes "NAME" or "NAME:N", in any case.
+  const OpenDevice& open(const std::string& name) {
+    const std::lock_guard lock(mutex_);
+    const std::size_t colon = std::min(name.find(':'), name.size());
+    const Backend* backend = find_backend(in_upper_case(name.substr(0, colon)));
+    const int index = colon == name.size() ? 0 : index_in(std::string_view(name).substr(colon + 1));
+    if (backend == nullptr || index < 0) {
+      std::string known;
+      for (const Backend& each : backends_) known += text_of(known.empty() ? "" : ", ", each.name);
+      fail("device", "there is no device \"", name, "\"; a name is one of ", known, ", with an optional \":N\"");
+    }
+    const std::string usual = usual_name(*backend, index);
+    for (const OpenDevice& device : open_) {
+      if (device.name == usual) return device;
+    }
+    if (const int count = count_of(backend->list()); index >= count)
+      fail("device", "there is no device \"", name, "\"; ", backend->name, " has ", count, ", counted from 0");
+    std::unique_ptr<Device> runtime = backend->open(index);
+    if (!runtime) fail(usual, "the backend did not open the device");
+    return open_.emplace_back(usual, std::move(runtime));
+  }
+
+  /// The ranks of a host take a backend's devices in turn.
+  const OpenDevice& open_for_rank(const std::string& backend_name, int local_rank) {
+    const std::lock_guard lock(mutex_);
+    const Backend* backend = find_backend(in_upper_case(backend_name));
+    if (backend == nullptr) return open(backend_name);
+    return open(usual_name(*backend, local_rank % std::max(count_of(backend->list()), 1)));
+  }
+
+  /// If the default is still the backend that the environment names, it becomes this rank's device of that.
+  void spread_default(int local_rank) {
+    const OpenDevice* current = default_;
+    if (current == nullptr || current->name == in_upper_case(settings_.device))
+      default_ = &open_for_rank(settings_.device, local_rank);
+  }
+
+  /// Leaves out the backends that have no driver here.
+  std::vector<DeviceInfo> list() {
+    const std::lock_guard lock(mutex_);
+    std::vector<DeviceInfo> found;
+    for (const Backend& backend : backends_) {
+      try {
+        int index = 0;
+        for (const std::string& description : backend.list())
+          found.push_back({usual_name(backend, index++), description});
+      } catch (const Error&) {
+        continue;
+      }
+    }
+    return found;
+  }
+
+  /// Its memory is the process's own.
+  const OpenDevice& host() { return opened_once(host_, "CPU"); }
+
+  const OpenDevice& get_default() { return opened_once(default_, settings_.device); }
+  void set_default(const OpenDevice& device) { default_ = &device; }
+
+  void for_each_pool(const std::function<void(MemoryPool&)>& action) {
+    const std::lock_guard lock(mutex_);
+    for (const OpenDevice& device : open_) action(device.pool);
+  }
+
+ private:
+  template <class Runtime>
+  void add_built_in(const char* name) {
+    backends_.push_back({name, [this] { return Runtime::list(settings_); },
+                         [this](int index) { return std::make_unique<Runtime>(index, settings_); }});
+  }
+
+  [[nodiscard]] const Backend* find_backend(const std::string& name) const {
+    const auto found =
+        std::find_if(backends_.begin(), backends_.end(), [&](const Backend& each) { return each.name == name; });
+    return found == backends_.end() ? nullptr : &*found;
+  }
+
+  /// Negative for anything but a whole number.
+  static int index_in(std::string_view text) {
+    int index = -1;
+    return std::from_chars(text.data(), text.data() + text.size(), index).ptr == text.data() + text.size() ? index : -1;
+  }
+
+  static std::string usual_name(const Backend& backend, int index) {
+    return index == 0 ? backend.name : text_of(backend.name, ':', index);
+  }
+
+  const OpenDevice& opened_once(std::atomic<const OpenDevice*>& slot, const std::string& name) {
+    if (const OpenDevice* none = nullptr; slot == nullptr) slot.compare_exchange_strong(none, &open(name));
+    return *slot;
+  }
+
+  const Settings& settings_;
+  std::recursive_mutex mutex_;  ///< A user's backend may open another device.
+  std::deque<Backend> backends_;
+  std::deque<OpenDevice> open_;
+  std::atomic<const OpenDevice*> host_{nullptr};
+  std::atomic<const OpenDevice*> default_{nullptr};
+};
+
+}  // namespace tinygrad::detail
+
+// ---- tinygrad/engine/timings.hpp ----
+
+// What a Profile collects: time by kernel.
+
+#include <algorithm>
+#include <cstdio>
+#include <mutex>
+#include <string>
+#include <vector>
+
+namespace tinygrad::detail {
+
+class Timings {
+ public:
+  struct Row {
+    const CompiledKernel* kernel;
+    i64 calls;
+    double seconds;
+  };
+
+  static constexpr const char* heading = "        ms   calls  GFLOP/s     GB/s  kernel\n";
+
+  static std::string format(const Row& row) {
+    const double per_nanosecond = static_cast<double>(row.calls) / std::max(row.seconds * 1e9, 1.0);
+    char figures[80];
+    std::snprintf(figures, sizeof figures, "%10.3f %7lld %8.1f %8.1f  ", row.seconds * 1e3,
+                  static_cast<long long>(row.calls), static_cast<double>(row.kernel->flops) * per_nanosecond,
+                  static_cast<double>(row.kernel->bytes) * per_nanosecond);
+    return figures + row.kernel->name + "\n";
+  }
+
+  /// Keeps the rows in order of falling time.
+  void add(const CompiledKernel& kernel, double seconds) {
+    const std::lock_guard lock(mutex_);
+    auto row = std::find_if(rows_.begin(), rows_.end(), [&](const Row& other) { return other.kernel == &kernel; });
+    if (row == rows_.end()) row = rows_.insert(row, {&kernel, 0, 0});
+    ++row->calls;
+    row->seconds += seconds;
+    for (; row != rows_.begin() && row[-1].seconds < row->seconds; --row) std::swap(row[-1], *row);
+  }
+
+  [[nodiscard]] std::string table() const {
+    const std::lock_guard lock(mutex_);
+    std::string text = heading;
+    for (const Row& row : rows_) text += format(row);
+    return text;
+  }
+
+ private:
+  mutable std::mutex mutex_;
+  std::vector<Row> rows_;
+};
+
+}  // namespace tinygrad::detail
+
+// ---- tinygrad/runtime/group.hpp ----
+
+// What connects the ranks of a job. The core knows only this interface; <tinygrad/distributed.hpp> has one on MPI.
+
+#include <memory>
+
+namespace tinygrad::detail {
+
+/// A collective that is under way. Destroying it unfinished waits until it no longer touches its buffer.
+class Exchange {
+ public:
+  Exchange() = default;
+  Exchange(const Exchange&) = delete;
+  Exchange& operator=(const Exchange&) = delete;
+  virtual ~Exchange() = default;
+
+  /// The device's later work sees the result.
+  virtual void finish() = 0;
+};
+
+/// Collectives happen in the order in which they start, and after the device's earlier work. If the ranks do not agree
+/// on one, each gets an `Error`.
+class Group {
+ public:
+  Group() = default;
+  Group(const Group&) = delete;
+  Group& operator=(const Group&) = delete;
+  virtual ~Group() = default;
+
+  [[nodiscard]] virtual Ranks ranks() const = 0;
+
+  /// `overlaps` says that the caller has other work to do before it needs the result.
+  virtual std::unique_ptr<Exchange> start(const Collective& collective, Device& device, Address buffer,
+                                          bool overlaps) = 0;
+};
+
+}  // namespace tinygrad::detail
+
+namespace tinygrad::detail {
+
+template <class T>
+using ByWords = std::unordered_map<std::vector<i64>, T, WordsHash>;
+
+inline namespace v1 {
+
+struct Engine {
+  const Settings settings = settings_from_environment();
+  DeviceTable devices{settings};
+
+  /// Guards the operands and buffers of all values. Nothing runs or compiles under it.
+  std::mutex graph_mutex;
+  std::condition_variable landed;  ///< some values are no longer in flight
+
+  std::mutex cache_mutex;
+  ByWords<CompiledKernel> kernels;
+  ByWords<std::shared_ptr<const Program>> programs;
+  i64 program_key_words = 0;
+
+  std::atomic<i64> kernels_run{0};
+  std::atomic<i64> flops{0};
+  std::atomic<i64> bytes{0};
+  std::atomic<i64> compiles{0};
+
+  std::atomic<Group*> group{nullptr};  ///< if the job has several ranks
+
+  std::mutex profile_mutex;
+  std::vector<Timings*> profiles;
+  std::atomic<bool> profiling{false};
+};
+
+struct EngineThread {
+  std::vector<Ref<Value>::Weak> pending;  ///< assigned since the last realize
+  u64 random_state = scramble(process_context().next_random_stream.fetch_add(1));
+  Ref<Cell> random_cell;  ///< mirrors `random_state`, once someone has asked for it
+  u64 random_serial = 0;  ///< of the value last put there
+};
+
+TINYGRAD_SHARED inline Engine& engine() {
+  static Engine& instance = *new Engine;
+  return instance;
+}
+
+TINYGRAD_SHARED inline EngineThread& engine_thread() {
+  static thread_local EngineThread state;
+  return state;
+}
+
+}  // namespace v1
+
+inline const Settings& current_settings() {
+  const Settings* scoped = thread_context().settings;
+  return scoped != nullptr ? *scoped : engine().settings;
+}
+
+inline const Target& target_for(const OpenDevice& device) {
+  const std::optional<Target>& other = current_settings().target;
+  const Target& own = device.runtime->target();
+  return other && other->language == own.language ? *other : own;
+}
+
+/// The settings that kernels and programs depend on, to start their keys with.
+inline std::vector<i64> tuning_key(const OpenDevice& device) {
+  const Settings& settings = current_settings();
+  const Target& target = target_for(device);
+  return {static_cast<i64>(device.serial),
+          settings.tf32,
+          settings.noopt,
+          settings.winograd,
+          settings.beam,
+          target.vector_bytes,
+          target.vector_registers,
+          target.has_fma,
+          target.l1_ways,
+          target.l1_bytes,
+          target.l2_bytes,
+          target.max_buffers,
+          target.compute_units,
+          target.max_threads,
+          target.warp,
+          target.shared_bytes,
+          static_cast<i64>(target.matrix_units)};
+}
+
+}  // namespace tinygrad::detail
+
+namespace tinygrad::detail {
+
+inline std::shared_ptr<Buffer> new_buffer(const OpenDevice& device, i64 bytes, const Ints& order = {}) {
+  return std::make_shared<Buffer>(device.pool, bytes, order);
+}
+
+inline std::shared_ptr<Buffer> uploaded(const OpenDevice& device, const void* data, i64 bytes, const Ints& order = {}) {
+  std::shared_ptr<Buffer> buffer = new_buffer(device, bytes, order);
+  if (bytes > 0) device.runtime->upload(buffer->address(), data, static_cast<std::size_t>(bytes));
+  return buffer;
+}
+
+inline bool lies_on(const Buffer& buffer, const OpenDevice& device) { return &buffer.device() == device.runtime.get(); }
+
+/// From any device. Between two that are not the host, the bytes pass through it.
+inline std::shared_ptr<Buffer> copy_of(const Buffer& original, const OpenDevice& device) {
+  const OpenDevice& host = engine().devices.host();
+  const auto bytes = static_cast<std::size_t>(original.bytes());
+  if (lies_on(original, host)) return uploaded(device, original.address().memory, original.bytes(), original.order);
+  if (!lies_on(original, device) && &device != &host) return copy_of(*copy_of(original, host), device);
+  std::shared_ptr<Buffer> copy = new_buffer(device, original.bytes(), original.order);
+  if (bytes > 0 && &device == &host) original.device().download(copy->address().memory, original.address(), bytes);
+  if (bytes > 0 && &device != &host) original.device().copy(copy->address(), original.address(), bytes);
+  return copy;
+}
+
+/// A value may be stored away from where it is needed: in a mapped file, in the user's memory, or, if it has no device
+/// of its own, wherever it was last used. This replaces `buffer`, its storage, by a copy on `device`. The value keeps
+/// that copy if it may live there.
+inline void bring(Value& value, std::shared_ptr<Buffer>& buffer, const OpenDevice& device) {
+  if (lies_on(*buffer, device)) return;
+  const bool moves = !buffer->may_change && (value.device == nullptr || value.device == &device);
+  buffer = copy_of(*buffer, device);
+  std::shared_ptr<Buffer> released = buffer;  // It dies after the lock is let go, as a user's deleter may run.
+  const std::lock_guard lock(engine().graph_mutex);
+  if (moves) value.buffer.swap(released);
+}
+
+}  // namespace tinygrad::detail
+
+namespace tinygrad::detail {
+
+/// What a program that is run again and again keeps from one run to the next.
+struct RunCache {
+  PreparedCache prepared;
+  std::vector<std::unique_ptr<Sequence>> sequences;  ///< on a GPU, for each stretch after the preparations; may be null
+};
+
+inline void append_launches(std::vector<Launch>& launches, const Program::Call& call,
+                            std::span<const Address> arguments) {
+  const CompiledKernel& kernel = *call.kernel;
+  const std::size_t end = call.entries == Program::Entries::first ? 1 : kernel.entries.size();
+  for (std::size_t i = call.entries == Program::Entries::rest ? 1 : 0; i < end; ++i)
+    launches.push_back({kernel.entries[i], arguments, kernel.tasks[i], static_cast<std::size_t>(kernel.scratch_bytes),
+                        kernel.threads});
+}
+
+inline void report_time(const CompiledKernel& kernel, double seconds) {
+  Engine& state = engine();
+  if (current_settings().debug >= 2) std::fputs(Timings::format({&kernel, 1, seconds}).c_str(), stderr);
+  const std::lock_guard lock(state.profile_mutex);
+  for (Timings* profile : state.profiles) profile->add(kernel, seconds);
+}
+
+inline bool is_timed() { return engine().profiling.load(std::memory_order_relaxed) || current_settings().debug >= 2; }
+
+/// The collectives of one run that are under way.
+class Exchanges {
+ public:
+  /// A profile gets the time that the caller waits.
+  void perform(Device& device, const Program::Call& call, const Bindings& slots) {
+    const auto start = std::chrono::steady_clock::now();
+    const Program::Place& place = call.arguments[0];
+    if (call.entries != Program::Entries::rest) {
+      Group* const group = engine().group;
+      ensure(group != nullptr, "a collective runs only in a job of several ranks");
+      started_[place.buffer] =
+          group->start(*call.kernel->collective, device, item(slots, place.slot)->address(place.offset),
+                       call.entries == Program::Entries::first);
+    }
+    if (call.entries == Program::Entries::first) return;
+    started_.extract(place.buffer).mapped()->finish();
+    if (is_timed())
+      report_time(*call.kernel, std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count());
+  }
+
+ private:
+  std::map<int, std::unique_ptr<Exchange>> started_;  ///< by buffer
+};
+
+inline void launch_kernels(Device& device, Calls calls, const Bindings& slots, Sequence* sequence) {
+  Engine& state = engine();
+  const bool timed = is_timed();
+  std::size_t places = 0;
+  for (const Program::Call& call : calls) places += call.arguments.size();
+  std::vector<Address> addresses;
+  addresses.reserve(places);  // The launches point into it.
+  std::vector<Launch> launches;
+  launches.reserve(calls.size());
+  Counters done;
+  for (const Program::Call& call : calls) {
+    for (const Program::Place& place : call.arguments)
+      addresses.push_back(item(slots, place.slot)->address(place.offset));
+    append_launches(launches, call, std::span(addresses).last(call.arguments.size()));
+    if (timed) report_time(*call.kernel, device.time(std::exchange(launches, {})));
+    if (call.entries == Program::Entries::first) continue;
+    ++done.kernels;
+    done.flops += call.kernel->flops;
+    done.bytes += call.kernel->bytes;
+  }
+  if (sequence != nullptr && !timed) {
+    sequence->launch(launches);
+  } else {
+    for (const Launch& launch : launches) device.launch(launch);
+  }
+  state.kernels_run.fetch_add(done.kernels, std::memory_order_relaxed);
+  state.flops.fetch_add(done.flops, std::memory_order_relaxed);
+  state.bytes.fetch_add(done.bytes, std::memory_order_relaxed);
+}
+
+inline void launch_calls(Device& device, Calls calls, const Bindings& slots, const RunCache* cache) {
+  Exchanges exchanges;
+  for (std::size_t position = 0; !calls.empty(); ++position) {
+    const Calls stretch = take_stretch(calls);
+    if (stretch[0].kernel->collective) {
+      exchanges.perform(device, stretch[0], slots);
+    } else {
+      const bool has_sequences = cache != nullptr && !cache->sequences.empty();
+      launch_kernels(device, stretch, slots, has_sequences ? cache->sequences[position].get() : nullptr);
+    }
+  }
+}
+
+/// Returns a buffer for each result. The caller has made sure that nothing else reads the overwritten inputs.
+/// All memory is taken before the first launch, so running out of it changes nothing.
+inline Bindings run(const OpenDevice& device, const Program& program, Bindings slots, std::span<const u64> numbers,
+                    RunCache* cache = nullptr) {
+  slots.reserve(slots.size() + 3 + program.new_buffer_bytes.size());
+  std::vector<u64> words;
+  for (const i64 number : program.numbers) words.push_back(item(numbers, number));
+  slots.push_back(program.arena_bytes > 0 ? new_buffer(device, program.arena_bytes) : nullptr);
+  const std::shared_ptr<Buffer> prepared = program.preparations > 0 ? cache->prepared.find(program, slots) : nullptr;
+  slots.push_back(prepared || program.preparations == 0 ? prepared : new_buffer(device, program.prepared_bytes));
+  slots.push_back(words.empty() ? nullptr : uploaded(device, words.data(), count_of(words) * i64{sizeof(u64)}));
+  for (const i64 bytes : program.new_buffer_bytes) slots.push_back(new_buffer(device, bytes));
+
+  Bindings results;
+  for (const Program::Result& result : program.results) {
+    std::shared_ptr<Buffer> buffer = result.slot < 0 ? nullptr : item(slots, result.slot);
+    results.push_back(buffer && buffer->may_change ? copy_of(*buffer, device) : buffer);
+  }
+
+  const std::span calls(program.calls);
+  if (program.preparations > 0 && !prepared)
+    launch_calls(*device.runtime, calls.first(program.preparations), slots, nullptr);
+  launch_calls(*device.runtime, calls.subspan(program.preparations), slots, cache);
+
+  if (program.preparations > 0 && !prepared) cache->prepared.keep(program, slots, item(slots, program.prepared_slot()));
+  for (const i64 input : program.overwritten_inputs) item(slots, input)->version = next_serial();
+  for (std::size_t i = 0; i < results.size(); ++i) {
+    if (results[i] && results[i]->order != program.results[i].order) results[i]->order = program.results[i].order;
+  }
+  return results;
+}
+
+}  // namespace tinygrad::detail
+
+#pragma GCC diagnostic pop
+// ---- tinygrad/engine/translate.hpp ----
+
+// Writes lazy values out as a Computation. The caller holds the graph lock throughout.
+
+#include <algorithm>
+#include <functional>
+#include <span>
+#include <unordered_map>
+#include <vector>
+
+// ---- tinygrad/ir/computation.hpp ----
+
+// A graph written out as words, with numbered inputs. It is both what the scheduler reads and the key of its cache.
+
+#include <functional>
+#include <span>
 #include <vector>
 
 // ---- tinygrad/ir/node.hpp ----
@@ -8987,6 +14416,254 @@ TINYGRAD_OUTLINE inline Nodes reachable(const Nodes& roots) {
 }
 
 }  // namespace tinygrad::detail
+
+namespace tinygrad::detail {
+
+struct Output {
+  static constexpr int nothing = -1;
+  int step = 0;
+  int replaces = nothing;  ///< an input whose storage this output may take
+  bool discarded = false;  ///< computed and stored, but not handed back
+
+  friend bool operator==(const Output&, const Output&) = default;
+};
+
+struct Computation {
+  std::vector<i64> words;
+  std::vector<Output> outputs;
+  int steps = 0;
+
+  friend bool operator==(const Computation&, const Computation&) = default;
+
+  /// Appends a step whose operands are earlier steps, and returns its position.
+  int append(Op op, DType dtype, int segment, const Ints& shape, std::span<const i64> operands,
+             std::span<const i64> attributes) {
+    words.insert(words.end(), {static_cast<i64>(op), static_cast<i64>(dtype), segment});
+    for (const std::span<const i64> list : {std::span(shape.begin(), shape.end()), operands, attributes}) {
+      words.push_back(count_of(list));
+      words.insert(words.end(), list.begin(), list.end());
+    }
+    return steps++;
+  }
+};
+
+/// What is left of an operation that has an operand or a result without elements, or nothing if it has none.
+/// Kernels therefore never meet an empty loop or buffer.
+inline Node without_empty_tensors(Graph& graph, Node node) {
+  const auto filled = [&](Number value) { return graph.make(Op::constant, node->type, {}, {value.bits}, node->shape); };
+  if (node->shape.product() == 0) return node->op == Op::input ? Node() : filled(0);
+  Nodes operands = node->operands;
+  if (std::erase_if(operands, [](Node operand) { return operand->shape.product() == 0; }) == 0) return {};
+  switch (node->op) {
+    case Op::cat:
+    case Op::collective:
+      return graph.make(node->op, node->type, operands, node->attributes, node->shape, node->segment);
+    case Op::scatter: return node[0];
+    case Op::reduce: return filled(identity_of(static_cast<Op>(node->attributes[0]), node.dtype()));
+    default: return filled(0);
+  }
+}
+
+/// The node of each step, in `graph`. `rule` returns each node or its replacement.
+inline Nodes decode(Graph& graph, const Computation& computation, const std::function<Node(Node)>& rule) {
+  std::span<const i64> words = computation.words;
+  const auto take = [&](i64 count) {
+    const std::span<const i64> taken = words.first(static_cast<std::size_t>(count));
+    words = words.subspan(taken.size());
+    return taken;
+  };
+  Nodes nodes;
+  while (!words.empty()) {
+    const std::span<const i64> head = take(3);
+    const Ints shape(take(take(1)[0]));
+    Nodes operands;
+    for (const i64 step : take(take(1)[0])) operands.push_back(item(nodes, step));
+    const std::span<const i64> attributes = take(take(1)[0]);
+    const Node node = graph.make(static_cast<Op>(head[0]), {static_cast<DType>(head[1])}, std::move(operands),
+                                 {attributes.begin(), attributes.end()}, shape, static_cast<int>(head[2]));
+    const Node simpler = without_empty_tensors(graph, node);
+    nodes.push_back(simpler ? simpler : rule(node));
+  }
+  return nodes;
+}
+
+}  // namespace tinygrad::detail
+
+namespace tinygrad::detail {
+
+using Values = std::vector<Ref<Value>>;
+
+/// One of the references to a value. Walks take none of their own, so they leave the counts of owners true.
+using Link = const Ref<Value>*;
+
+inline Number number_in(const Value& value) { return {value.dtype, value.attributes[0]}; }
+
+class Translator {
+ public:
+  /// With a `recording`, every value from outside it is an input and numbers are literals, all but `random_key`.
+  explicit Translator(u64 recording = 0, const Value* random_key = nullptr)
+      : recording_(recording), random_key_(random_key) {}
+
+  /// Appends what `roots` need and earlier calls have not, in the order that the program wrote it.
+  void append(const Values& roots, int segment = 0) {
+    const std::size_t start = lazy.size();
+    for (const Ref<Value>& root : roots) visit(root);
+    for (std::size_t i = start; i < lazy.size(); ++i) {
+      for (const Ref<Value>& operand : (*lazy[i])->operands) visit(operand);
+    }
+    const auto first = lazy.begin() + static_cast<std::ptrdiff_t>(start);
+    std::sort(first, lazy.end(), [](Link a, Link b) { return (*a)->serial < (*b)->serial; });
+    if (recording_ != 0) hasten({first, lazy.end()});
+    for (auto link = first; link != lazy.end(); ++link) write(***link, segment);
+  }
+
+  int step_of(const Ref<Value>& value) {
+    const auto [place, is_new] = steps_.try_emplace(value.get());
+    if (is_new) {
+      const i64 position = count_of(inputs);
+      inputs.push_back(&value);
+      place->second = computation.append(Op::input, value->dtype, 0, value->shape, {}, {&position, 1});
+    }
+    return place->second;
+  }
+
+  Computation computation;
+  std::vector<Link> lazy;    ///< operands first
+  std::vector<Link> inputs;  ///< by position
+  std::vector<u64> numbers;  ///< by position, as the bytes of an element
+
+ private:
+  [[nodiscard]] bool is_input(const Value& value) const {
+    return value.buffer || (recording_ != 0 && (value.recording != recording_ || value.op == Op::input));
+  }
+
+  /// Moves each urgent value up to just after its last operand. Urgent collectives keep their order.
+  static void hasten(std::span<Link> links) {
+    std::unordered_map<const Value*, u64> moved;
+    const auto time_of = [&](const Ref<Value>& value) {
+      return moved.contains(value.get()) ? moved[value.get()] : value->serial;
+    };
+    u64 last_collective = 0;
+    for (const Link link : links) {
+      if (!(*link)->is_urgent) continue;
+      u64 time = (*link)->op == Op::collective ? last_collective : 0;
+      for (const Ref<Value>& operand : (*link)->operands)
+        time = std::max(time, operand->op == Op::input ? 0 : time_of(operand));
+      if ((*link)->op == Op::collective) last_collective = time;
+      moved[link->get()] = time;
+    }
+    if (!moved.empty())
+      std::stable_sort(links.begin(), links.end(), [&](Link a, Link b) { return time_of(*a) < time_of(*b); });
+  }
+
+  void visit(const Ref<Value>& value) {
+    if (is_input(*value) || !steps_.try_emplace(value.get()).second) return;
+    if (value->recording != recording_) {
+      fail("jit",
+           "a value that was recorded has escaped; return it, or assign it to a tensor made outside the callable");
+    }
+    lazy.push_back(&value);
+  }
+
+  void write(const Value& value, int segment) {
+    operands_.clear();
+    for (const Ref<Value>& operand : value.operands) operands_.push_back(step_of(operand));
+    if (value.op != Op::number || (recording_ != 0 && &value != random_key_)) {
+      const Op op = value.op == Op::number ? Op::constant : value.op;
+      steps_[&value] = computation.append(op, value.dtype, segment, value.shape, operands_, value.attributes);
+      return;
+    }
+    const i64 position = count_of(numbers);
+    number_in(value).write(&numbers.emplace_back());
+    steps_[&value] = computation.append(Op::number, value.dtype, segment, value.shape, {}, {&position, 1});
+  }
+
+  u64 recording_;
+  const Value* random_key_;
+  std::unordered_map<const Value*, int> steps_;
+  std::vector<i64> operands_;
+};
+
+}  // namespace tinygrad::detail
+
+// Scheduling, tiling and rendering.
+TINYGRAD_BEGIN_COLD
+// ---- tinygrad/engine/plan.hpp ----
+
+// From a computation to a Program: schedule it, build its kernels and place its buffers. Cached by structure.
+
+#include <algorithm>
+#include <functional>
+#include <memory>
+#include <vector>
+
+// ---- tinygrad/engine/kernels.hpp ----
+
+// From scheduled kernels to launchable ones.
+
+#include <cstdio>
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+// ---- tinygrad/engine/search.hpp ----
+
+// TINYGRAD_BEAM: looks for a faster tiling by timing the neighbours of the best few so far.
+
+#include <algorithm>
+#include <deque>
+#include <numeric>
+#include <set>
+#include <string>
+#include <utility>
+#include <vector>
+
+// ---- tinygrad/engine/generate.hpp ----
+
+// A kernel and a tiling to source text, and to all that launching it needs but the entries.
+
+#include <algorithm>
+#include <string>
+
+// ---- tinygrad/engine/isolated_kernel.hpp ----
+
+// Kernels are known by content, so each distinct one is built once, wherever it is used.
+
+#include <algorithm>
+#include <utility>
+#include <vector>
+
+// ---- tinygrad/ir/kernel.hpp ----
+
+// A kernel before tiling: a loop nest and its stores. The scheduler makes these; each tiling reads them.
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+#include <optional>
+#include <string_view>
+#include <vector>
+
+// ---- tinygrad/ir/scalar.hpp ----
+
+// Expressions inside kernels: builders that simplify by rules which hold for NaN and infinity too, and rewriting.
+
+#include <cmath>
+#include <functional>
+#include <string_view>
+#include <unordered_map>
+#include <utility>
+
+// ---- tinygrad/ir/index.hpp ----
+
+// Index algebra. An index is kept as a sum of atoms with constant factors, so equal addresses become equal nodes, and
+// the chains of division and remainder that reshapes leave cancel. Division rounds down.
+
+#include <algorithm>
+#include <numeric>
+#include <span>
+#include <string_view>
+#include <vector>
 
 namespace tinygrad::detail {
 
@@ -9762,254 +15439,6 @@ class IsolatedKernel {
 
 }  // namespace tinygrad::detail
 
-// ---- tinygrad/engine/program.hpp ----
-
-// What `realize` runs once and `jit` replays: kernels, their arguments as places in numbered slots, and one arena.
-// A Program never changes. Each run binds its own slots, so runs may overlap.
-
-#include <algorithm>
-#include <cstddef>
-#include <optional>
-#include <span>
-#include <string>
-#include <vector>
-
-// ---- tinygrad/runtime/device.hpp ----
-
-// What a backend provides: allocate, copy, compile, launch and wait. Every member may be called from any thread.
-
-#include <chrono>
-#include <cstddef>
-#include <functional>
-#include <memory>
-#include <span>
-#include <string>
-#include <vector>
-
-// ---- tinygrad/base/target.hpp ----
-
-// What a device can do, as data. Tiling reads nothing else, so equal targets give equal bits.
-
-#include <cstdint>
-
-namespace tinygrad::detail {
-
-/// What kernels are written in. All but `c` get the GPU tiling.
-enum class Language : std::uint8_t { c, opencl, cuda, metal };
-
-enum class MatrixUnits : std::uint8_t {
-  none,
-  mma_sync,   ///< CUDA from sm_80 on, with its fragment loads, asynchronous copies and conversions
-  simdgroup,  ///< Metal from family Apple7 on
-};
-
-/// The defaults describe plain SSE2.
-struct Target {
-  // A CPU.
-  int vector_bytes = 16;  ///< 0 if it has no vectors
-  int vector_registers = 16;
-  bool has_fma = false;
-  int l1_ways = 8;
-  i64 l1_bytes = i64{32} << 10;
-  i64 l2_bytes = i64{512} << 10;
-
-  // Any device.
-  int max_buffers = 30;  ///< per kernel
-  Language language = Language::c;
-  bool has_double = true;
-  int compute_units = 1;  ///< A CPU's threads, which size its tasks but change no sum's order.
-
-  // A GPU.
-  int max_threads = 256;             ///< in a group; at least 64
-  int warp = 0;                      ///< threads that can exchange registers: 32, or 0 if none can
-  i64 shared_bytes = i64{32} << 10;  ///< for a group; at least 16 KiB
-  MatrixUnits matrix_units = MatrixUnits::none;
-
-  [[nodiscard]] bool is_gpu() const { return language != Language::c; }
-};
-
-}  // namespace tinygrad::detail
-
-namespace tinygrad::detail {
-
-/// One self-contained translation unit, and the functions in it that will be launched.
-struct Source {
-  std::string text;
-  std::vector<std::string> entries;
-};
-
-/// A launchable function. It stays valid as long as its device.
-using Entry = const void*;
-
-struct Binary {
-  std::vector<Entry> entries;  ///< in the order of `Source::entries`
-  bool from_cache = false;     ///< no compiler ran for it
-};
-
-/// A place in device memory. `memory` is opaque, as some devices have no pointer arithmetic on the host.
-struct Address {
-  void* memory = nullptr;
-  std::size_t offset = 0;
-};
-
-/// In C an entry is `void(void* const* arguments, int64_t task, void* scratch)`, called once for each task.
-/// On a GPU a task is a group of threads in a grid of one dimension, and the entry has a parameter for each argument:
-/// a pointer in CUDA, a buffer slot in Metal, and in OpenCL a buffer followed by a `ulong` offset in bytes.
-struct Launch {
-  Entry entry = nullptr;
-  std::span<const Address> arguments;
-  i64 tasks = 1;
-  /// Private to a running task; aligned to 64 bytes, contents undefined. In CUDA it is dynamic shared memory, while
-  /// OpenCL and Metal kernels declare their own.
-  std::size_t scratch_bytes = 0;
-  int threads = 1;  ///< in a group
-};
-
-/// For each launch of a list, the earlier ones that it has to wait for. Some may be repeated, or implied by others.
-using Dependencies = std::vector<std::vector<int>>;
-
-/// What a device keeps to repeat one list of launches quickly. It may be destroyed while they still run.
-class Sequence {
- public:
-  Sequence() = default;
-  Sequence(const Sequence&) = delete;
-  Sequence& operator=(const Sequence&) = delete;
-  virtual ~Sequence() = default;
-
-  /// Acts like launching each in turn. From one call to the next, only the addresses of arguments differ.
-  virtual void launch(std::span<const Launch> launches) = 0;
-};
-
-class Device {
- public:
-  Device() = default;
-  Device(const Device&) = delete;
-  Device& operator=(const Device&) = delete;
-  virtual ~Device() = default;
-
-  [[nodiscard]] virtual std::string name() const = 0;
-  [[nodiscard]] virtual const Target& target() const = 0;
-
-  /// Aligned to 64 bytes or more. Returns null when there is no room. Work that uses a block may still be under way
-  /// when it is released.
-  virtual void* allocate(std::size_t bytes) = 0;
-  virtual void release(void* memory, std::size_t bytes) noexcept = 0;
-
-  /// The host memory is free for other use when these return.
-  virtual void upload(Address to, const void* from, std::size_t bytes) = 0;
-  virtual void download(void* to, Address from, std::size_t bytes) = 0;
-  virtual void copy(Address to, Address from, std::size_t bytes) = 0;
-
-  /// Builds all sources together. A failure throws an `Error` that carries the compiler's log and the source.
-  virtual std::vector<Binary> compile(std::span<const Source> sources) = 0;
-
-  /// Notes that outlast the process, kept apart for each kind of device. Any may be lost, and then reads as empty.
-  virtual std::string recall(const std::string& /*key*/) { return {}; }
-  virtual void remember(const std::string& /*key*/, const std::string& /*note*/) {}
-
-  /// Launches and copies take effect in the order of the calls; `wait` returns when all have.
-  virtual void launch(const Launch& launch) = 0;
-  virtual void wait() = 0;
-
-  /// Null if the device has no faster way than `launch`.
-  virtual std::unique_ptr<Sequence> make_sequence(const Dependencies& /*dependencies*/) { return nullptr; }
-
-  /// Runs `launches` after all earlier work, and returns the seconds that they took.
-  virtual double time(std::span<const Launch> launches) {
-    wait();
-    const auto start = std::chrono::steady_clock::now();
-    for (const Launch& each : launches) launch(each);
-    wait();
-    return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
-  }
-};
-
-struct Backend {
-  std::string name;
-  std::function<std::vector<std::string>()> list;  ///< describes each device; throws an `Error` if there is no driver
-  std::function<std::unique_ptr<Device>(int index)> open;
-};
-
-}  // namespace tinygrad::detail
-
-namespace tinygrad::detail {
-
-struct CompiledKernel {
-  struct Argument {
-    DType dtype;
-    i64 bytes;
-    bool is_written;
-  };
-
-  std::string name;  ///< its form and extents
-  std::vector<Argument> arguments;
-  std::vector<Entry> entries;
-  std::vector<i64> tasks;  ///< for each entry
-  int threads = 1;
-  i64 scratch_bytes = 0;
-  i64 workspace_bytes = 0;  ///< if above 0, one more argument, which the first entry fills
-  i64 flops = 0;
-  i64 bytes = 0;
-  std::optional<Collective>
-      collective;  ///< in place of entries. The `first` of a call starts it, the `rest` finishes it.
-};
-
-struct Program {
-  struct Place {
-    int slot;
-    i64 offset;
-    int buffer = -1;  ///< in which it lies, unless it is among the numbers
-  };
-  struct Storage {
-    DType dtype;
-    i64 bytes;
-    Place start;
-  };
-  enum class Entries : std::uint8_t { every, first, rest };
-  struct Call {
-    const CompiledKernel* kernel;  ///< lives as long as the process
-    std::vector<Place> arguments;
-    Entries entries = Entries::every;
-  };
-  struct Result {
-    int slot;  ///< -1 if discarded
-    Ints order;
-    int buffer;
-  };
-
-  // The slots are the inputs, then these three, then the new buffers for results.
-  int inputs = 0;
-  [[nodiscard]] int arena_slot() const { return inputs; }
-  [[nodiscard]] int prepared_slot() const { return inputs + 1; }
-  [[nodiscard]] int numbers_slot() const { return inputs + 2; }
-
-  /// The first `preparations` calls fill the prepared slot, which stays valid while the steady inputs do not change.
-  std::vector<Call> calls;
-  std::size_t preparations = 0;
-  std::vector<i64> steady_inputs;
-
-  std::vector<Storage> buffers;  ///< the inputs first; no call need use the others
-  std::vector<Result> results;
-  std::vector<i64> new_buffer_bytes;
-  std::vector<i64> overwritten_inputs;
-  std::vector<i64> numbers;  ///< which of the run's numbers goes in each word of the numbers slot
-  i64 arena_bytes = 0;
-  i64 prepared_bytes = 0;
-};
-
-using Calls = std::span<const Program::Call>;
-
-/// Takes from the front of `calls` the kernels up to the next collective, or else that one collective.
-inline Calls take_stretch(Calls& calls) {
-  const auto next = std::find_if(calls.begin(), calls.end(),
-                                 [](const Program::Call& call) { return call.kernel->collective.has_value(); });
-  const Calls stretch = calls.first(std::max<std::size_t>(static_cast<std::size_t>(next - calls.begin()), 1));
-  calls = calls.subspan(stretch.size());
-  return stretch;
-}
-
-}  // namespace tinygrad::detail
-
 // ---- tinygrad/engine/tilings.hpp ----
 
 // The tiling of a kernel for whichever kind of device.
@@ -10017,75 +15446,6 @@ inline Calls take_stretch(Calls& calls) {
 #include <string>
 #include <variant>
 #include <vector>
-
-// ---- tinygrad/base/settings.hpp ----
-
-// The TINYGRAD_* environment variables, parsed and checked.
-
-#include <charconv>
-#include <cstdlib>
-#include <optional>
-#include <string>
-#include <string_view>
-
-namespace tinygrad::detail {
-
-struct Settings {
-  std::string device = "CPU";  ///< TINYGRAD_DEVICE
-  int debug = 0;               ///< TINYGRAD_DEBUG: how much to report on standard error
-  bool noopt = false;          ///< TINYGRAD_NOOPT: plain loops
-  bool winograd = true;        ///< TINYGRAD_WINOGRAD: 3x3 convolutions may take fewer products, and round differently
-  int beam = 0;                ///< TINYGRAD_BEAM: how many tilings of each kernel a search keeps going
-  bool check = false;          ///< TINYGRAD_CHECK: an index out of range throws
-  int threads = 0;             ///< TINYGRAD_THREADS; 0 takes what the process may use
-  std::string cache = {};      ///< TINYGRAD_CACHE: a folder, "0" for none, empty for the user's cache folder
-  std::string compiler = {};   ///< TINYGRAD_CC: a C compiler to run in place of libclang
-  std::string clang_module = {};      ///< TINYGRAD_CLANG_MODULE: where the libclang module is, if it has moved
-  bool tf32 = false;                  ///< TINYGRAD_TF32: matrix units may round float32 operands to 11 bits
-  std::string opencl_module = {};     ///< TINYGRAD_OPENCL_MODULE: where the OpenCL module is, if it has moved
-  std::string cuda_library = {};      ///< TINYGRAD_CUDA_LIBRARY: the driver to load
-  std::string nvrtc_library = {};     ///< TINYGRAD_NVRTC_LIBRARY: the CUDA compiler to load
-  std::string metal_library = {};     ///< TINYGRAD_METAL_LIBRARY: one library in place of Apple's
-  std::optional<Target> target = {};  ///< tiles as for another device of the same language
-};
-
-inline std::string environment_text(const char* name, std::string_view fallback = "") {
-  const char* text = std::getenv(name);
-  return std::string(text == nullptr || *text == '\0' ? fallback : text);
-}
-
-inline int environment_number(const char* name, int most, std::string_view fallback = "0") {
-  const std::string text = environment_text(name, fallback);
-  const char* end = text.data() + text.size();
-  int number = 0;
-  const auto [stop, error] = std::from_chars(text.data(), end, number);
-  if (error != std::errc{} || stop != end || number < 0 || number > most) {
-    fail(name, "needs a whole number from 0 to ", most, ", got \"", text, "\"");
-  }
-  return number;
-}
-
-inline Settings settings_from_environment() {
-  return {
-      .device = environment_text("TINYGRAD_DEVICE", "CPU"),
-      .debug = environment_number("TINYGRAD_DEBUG", 4),
-      .noopt = environment_number("TINYGRAD_NOOPT", 1) == 1,
-      .winograd = environment_number("TINYGRAD_WINOGRAD", 1, "1") == 1,
-      .beam = environment_number("TINYGRAD_BEAM", 64),
-      .check = environment_number("TINYGRAD_CHECK", 1) == 1,
-      .threads = environment_number("TINYGRAD_THREADS", 1024),
-      .cache = environment_text("TINYGRAD_CACHE"),
-      .compiler = environment_text("TINYGRAD_CC"),
-      .clang_module = environment_text("TINYGRAD_CLANG_MODULE"),
-      .tf32 = environment_number("TINYGRAD_TF32", 1) == 1,
-      .opencl_module = environment_text("TINYGRAD_OPENCL_MODULE"),
-      .cuda_library = environment_text("TINYGRAD_CUDA_LIBRARY"),
-      .nvrtc_library = environment_text("TINYGRAD_NVRTC_LIBRARY"),
-      .metal_library = environment_text("TINYGRAD_METAL_LIBRARY"),
-  };
-}
-
-}  // namespace tinygrad::detail
 
 // ---- tinygrad/codegen/cpu/neighbours.hpp ----
 
@@ -15081,5080 +20441,6 @@ inline void set_element(void* data, DType dtype, i64 position, Number value) {
 
 }  // namespace tinygrad::detail
 
-// ---- tinygrad/engine/run.hpp ----
-
-// Runs a Program on buffers.
-
-#include <chrono>
-#include <cstdio>
-#include <map>
-#include <memory>
-#include <span>
-#include <vector>
-
-// ---- tinygrad/engine/prepared.hpp ----
-
-// What a program has made of its steady inputs, such as packed weights: a cache keyed by their buffers and versions.
-
-#include <memory>
-#include <mutex>
-#include <utility>
-#include <vector>
-
-// ---- tinygrad/engine/buffer.hpp ----
-
-// Device memory: a pool that keeps freed blocks, as new pages cost twenty times what reading them does.
-
-#include <algorithm>
-#include <bit>
-#include <memory>
-#include <mutex>
-#include <unordered_map>
-#include <utility>
-#include <vector>
-
-namespace tinygrad::detail {
-
-class MemoryPool {
- public:
-  struct Usage {
-    i64 used = 0;
-    i64 peak = 0;
-    i64 allocations = 0;  ///< from the device
-  };
-
-  explicit MemoryPool(Device& device) : device_(device) {}
-
-  [[nodiscard]] Device& device() const { return device_; }
-
-  void* take(i64 bytes) {
-    const i64 size = block_size(bytes);
-    const std::lock_guard lock(mutex_);
-    std::vector<void*>& idle = idle_[size];
-    void* block = idle.empty() ? allocate(size) : idle.back();
-    if (!idle.empty()) {
-      idle.pop_back();
-      idle_bytes_ -= size;
-    }
-    usage_.used += bytes;
-    usage_.peak = std::max(usage_.peak, usage_.used);
-    most_ever_used_ = std::max(most_ever_used_, usage_.used);
-    return block;
-  }
-
-  void give(void* block, i64 bytes) {
-    const std::lock_guard lock(mutex_);
-    idle_[block_size(bytes)].push_back(block);
-    idle_bytes_ += block_size(bytes);
-    usage_.used -= bytes;
-  }
-
-  Usage usage() {
-    const std::lock_guard lock(mutex_);
-    return usage_;
-  }
-
-  void reset_peak() {
-    const std::lock_guard lock(mutex_);
-    usage_.peak = usage_.used;
-  }
-
- private:
-  /// Sixteen sizes to each doubling.
-  static i64 block_size(i64 bytes) {
-    const auto step = static_cast<i64>(std::bit_floor(static_cast<u64>(bytes)) / 16);
-    return round_up(std::max<i64>(bytes, 1), std::max<i64>(step, 64));
-  }
-
-  /// A repeating step stops getting here, so this is where blocks that no longer fit anything are let go.
-  void* allocate(i64 size) {
-    constexpr i64 always_kept = i64{64} << 20;
-    if (idle_bytes_ > most_ever_used_ + always_kept) release_idle();
-    void* block = device_.allocate(static_cast<std::size_t>(size));
-    if (block == nullptr) {
-      release_idle();
-      block = device_.allocate(static_cast<std::size_t>(size));
-    }
-    if (block == nullptr)
-      fail(device_.name(), "out of memory: cannot allocate ", size, " bytes with ", usage_.used, " in use");
-    ++usage_.allocations;
-    return block;
-  }
-
-  void release_idle() {
-    for (auto& [size, blocks] : idle_) {
-      for (void* block : blocks) device_.release(block, static_cast<std::size_t>(size));
-      blocks.clear();
-    }
-    idle_bytes_ = 0;
-  }
-
-  Device& device_;
-  std::mutex mutex_;
-  std::unordered_map<i64, std::vector<void*>> idle_;
-  i64 idle_bytes_ = 0;
-  i64 most_ever_used_ = 0;
-  Usage usage_;
-};
-
-/// The storage of a realized value.
-class Buffer {
- public:
-  Buffer(MemoryPool& pool, i64 size, const Ints& axis_order = {})
-      : order(axis_order), device_(pool.device()), pool_(&pool), memory_(pool.take(size)), bytes_(size) {}
-
-  /// Host memory that is someone else's, and is never written.
-  Buffer(Device& host, const void* memory, i64 size, const Ints& axis_order, std::shared_ptr<const void> owner,
-         bool unchanging)
-      : order(axis_order),
-        may_change(!unchanging),
-        device_(host),
-        memory_(const_cast<void*>(memory)),
-        bytes_(size),
-        owner_(std::move(owner)) {}
-
-  Buffer(const Buffer&) = delete;
-  Buffer& operator=(const Buffer&) = delete;
-  ~Buffer() {
-    if (pool_ != nullptr) pool_->give(memory_, bytes_);
-  }
-
-  [[nodiscard]] Address address(i64 offset = 0) const { return {memory_, static_cast<std::size_t>(offset)}; }
-  [[nodiscard]] Device& device() const { return device_; }
-  [[nodiscard]] i64 bytes() const { return bytes_; }
-  [[nodiscard]] bool is_writable() const { return pool_ != nullptr; }
-
-  Ints order;                   ///< of the axes in memory, outermost first
-  u64 version = next_serial();  ///< new with each write in place, and shared with no other buffer
-  bool may_change = false;      ///< behind the library's back, so no other value may share it
-
- private:
-  Device& device_;
-  MemoryPool* pool_ = nullptr;
-  void* memory_;
-  i64 bytes_;
-  std::shared_ptr<const void> owner_;
-};
-
-using Bindings = std::vector<std::shared_ptr<Buffer>>;
-
-}  // namespace tinygrad::detail
-
-namespace tinygrad::detail {
-
-class PreparedCache {
- public:
-  /// Null unless it was made from these inputs as they are now.
-  std::shared_ptr<Buffer> find(const Program& program, const Bindings& inputs) {
-    const std::lock_guard lock(mutex_);
-    for (std::size_t i = 0; contents_ && i < sources_.size(); ++i) {
-      if (sources_[i] != item(inputs, program.steady_inputs[i])->version) contents_ = nullptr;
-    }
-    return contents_;
-  }
-
-  void keep(const Program& program, const Bindings& inputs, std::shared_ptr<Buffer> contents) {
-    const std::lock_guard lock(mutex_);
-    sources_.clear();
-    for (const i64 position : program.steady_inputs) {
-      if (item(inputs, position)->may_change) contents = nullptr;
-      sources_.push_back(item(inputs, position)->version);
-    }
-    contents_ = std::move(contents);
-  }
-
- private:
-  std::mutex mutex_;
-  std::vector<u64> sources_;  ///< the version of each steady input
-  std::shared_ptr<Buffer> contents_;
-};
-
-}  // namespace tinygrad::detail
-
-// ---- tinygrad/engine/transfer.hpp ----
-
-// Buffers: making them, and bringing them to the device that needs them.
-
-#include <cstddef>
-#include <memory>
-#include <mutex>
-
-// ---- tinygrad/engine/state.hpp ----
-
-// The engine's state: one for the process, never destroyed so that tensors may outlive `main`, and one for each thread.
-
-#include <algorithm>
-#include <atomic>
-#include <condition_variable>
-#include <memory>
-#include <mutex>
-#include <string>
-#include <unordered_map>
-#include <vector>
-
-// ---- tinygrad/engine/backends.hpp ----
-
-// The backends by name, and the devices that have been opened. Each is opened at its first use, and never closed.
-
-#include <algorithm>
-#include <atomic>
-#include <cctype>
-#include <charconv>
-#include <deque>
-#include <functional>
-#include <memory>
-#include <mutex>
-#include <string>
-#include <vector>
-
-// ---- tinygrad/runtime/cpu/cpu_device.hpp ----
-
-// The CPU backend: host memory, kernels compiled from C, and a thread pool. Every call finishes before it returns.
-
-#include <cstdio>
-#include <cstring>
-#include <memory>
-#include <span>
-#include <string>
-#include <vector>
-
-// ---- tinygrad/runtime/cpu/cpu_count.hpp ----
-
-// How many threads are worth running: the CPUs in the process's affinity mask, capped by its cgroup quota.
-
-#include <algorithm>
-#include <limits>
-#include <string>
-#include <string_view>
-
-// ---- tinygrad/runtime/files.hpp ----
-
-// Files through POSIX calls: <filesystem> and <fstream> would add a second to every header-only build.
-
-#include <fcntl.h>
-#include <unistd.h>
-
-#include <algorithm>
-#include <cerrno>
-#include <charconv>
-#include <string>
-#include <string_view>
-
-namespace tinygrad::detail {
-
-/// Owns a descriptor. One that failed to open is false, reads as empty and refuses writes.
-class OpenFile {
- public:
-  /// A relative `path` starts at `folder`. New files are private, and no child process inherits the descriptor.
-  OpenFile(const std::string& path, int flags, int folder = AT_FDCWD)
-      : descriptor_(::openat(folder, path.c_str(), flags | O_CLOEXEC, 0600)) {}
-  OpenFile(const OpenFile&) = delete;
-  OpenFile& operator=(const OpenFile&) = delete;
-  ~OpenFile() {
-    if (*this) ::close(descriptor_);
-  }
-
-  explicit operator bool() const { return descriptor_ >= 0; }
-  [[nodiscard]] int descriptor() const { return descriptor_; }
-
-  /// Everything up to the end or the first error.
-  [[nodiscard]] TINYGRAD_OUTLINE std::string read_all() const {
-    std::string bytes;
-    char block[16384];
-    while (true) {
-      const ssize_t count = ::read(descriptor_, block, sizeof block);
-      if (count < 0 && errno == EINTR) continue;
-      if (count <= 0) return bytes;
-      bytes.append(block, static_cast<std::size_t>(count));
-    }
-  }
-
-  [[nodiscard]] bool write_all(std::string_view bytes) const {
-    while (!bytes.empty()) {
-      const ssize_t count = ::write(descriptor_, bytes.data(), bytes.size());
-      if (count < 0 && errno == EINTR) continue;
-      if (count <= 0) return false;
-      bytes.remove_prefix(static_cast<std::size_t>(count));
-    }
-    return static_cast<bool>(*this);
-  }
-
- private:
-  int descriptor_;
-};
-
-/// Empty if the file cannot be read.
-TINYGRAD_OUTLINE inline std::string file_contents(const std::string& path) {
-  return OpenFile(path, O_RDONLY).read_all();
-}
-
-/// Removes from `text` everything up to and including the first `separator`, and returns it without the separator.
-inline std::string_view take_field(std::string_view& text, char separator) {
-  const std::string_view field = text.substr(0, text.find(separator));
-  text.remove_prefix(std::min(field.size() + 1, text.size()));
-  return field;
-}
-
-/// The number that `text` starts with, or 0.
-TINYGRAD_OUTLINE inline i64 leading_number(std::string_view text) {
-  i64 number = 0;
-  std::from_chars(text.data(), text.data() + text.size(), number);
-  return number;
-}
-
-}  // namespace tinygrad::detail
-
-// ---- tinygrad/runtime/system.hpp ----
-
-// The system calls that Linux and macOS spell differently.
-
-#include <pthread.h>
-#include <sys/mman.h>
-#include <sys/stat.h>
-#include <unistd.h>
-
-#ifdef __APPLE__
-#include <crt_externs.h>
-#include <sys/sysctl.h>
-#else
-#include <linux/futex.h>
-#include <sched.h>
-#include <sys/syscall.h>
-#endif
-
-#include <algorithm>
-#include <cstddef>
-#include <cstdint>
-#include <ctime>
-#include <string>
-
-namespace tinygrad::detail {
-
-inline i64 cpus_online() { return std::max<i64>(::sysconf(_SC_NPROCESSORS_ONLN), 1); }
-
-#ifdef __APPLE__
-
-inline constexpr bool is_macos = true;
-
-// What libc++ builds `std::atomic::wait` on. No header declares them.
-extern "C" int __ulock_wait(std::uint32_t operation, void* word, std::uint64_t value, std::uint32_t microseconds);
-extern "C" int __ulock_wake(std::uint32_t operation, void* word, std::uint64_t value);
-inline constexpr std::uint32_t ulock_compare_and_wait = 1;
-inline constexpr std::uint32_t ulock_wake_all = 0x100;
-
-inline void sleep_while_equal(void* word, std::uint32_t value) { __ulock_wait(ulock_compare_and_wait, word, value, 0); }
-inline void wake_sleepers(void* word, int most) {
-  __ulock_wake(ulock_compare_and_wait | (most > 1 ? ulock_wake_all : 0), word, 0);
-}
-
-inline u64 thread_number() {
-  u64 number = 0;
-  ::pthread_threadid_np(nullptr, &number);
-  return number;
-}
-
-inline char** environment_block() { return *::_NSGetEnviron(); }
-inline timespec time_of_last_change(const struct stat& status) { return status.st_mtimespec; }
-inline void prefer_huge_pages(void* /*pages*/, std::size_t /*bytes*/) {}
-inline void zero_in_forked_child(void* /*pages*/, std::size_t /*bytes*/) {}
-inline i64 cpus_in_affinity_mask() { return cpus_online(); }
-
-/// 0 if there is none. Some have 32 bits, which fill the low half.
-inline i64 system_number(const char* name) {
-  i64 number = 0;
-  std::size_t bytes = sizeof number;
-  return ::sysctlbyname(name, &number, &bytes, nullptr, 0) == 0 ? number : 0;
-}
-
-inline std::string system_text(const char* name) {
-  char text[256] = {};
-  std::size_t bytes = sizeof text - 1;
-  return ::sysctlbyname(name, text, &bytes, nullptr, 0) == 0 ? text : "";
-}
-
-#else
-
-inline constexpr bool is_macos = false;
-
-/// Returns at once if the 32-bit word holds another value, and may return early.
-inline void sleep_while_equal(void* word, std::uint32_t value) {
-  ::syscall(SYS_futex, word, FUTEX_WAIT_PRIVATE, value, nullptr);
-}
-inline void wake_sleepers(void* word, int most) { ::syscall(SYS_futex, word, FUTEX_WAKE_PRIVATE, most); }
-
-/// No other running thread of any process has the same.
-inline u64 thread_number() { return static_cast<u64>(::syscall(SYS_gettid)); }
-
-inline char** environment_block() { return environ; }
-inline timespec time_of_last_change(const struct stat& status) { return status.st_mtim; }
-inline void prefer_huge_pages(void* pages, std::size_t bytes) { ::madvise(pages, bytes, MADV_HUGEPAGE); }
-inline void zero_in_forked_child(void* pages, std::size_t bytes) { ::madvise(pages, bytes, MADV_WIPEONFORK); }
-
-inline i64 cpus_in_affinity_mask() {
-  cpu_set_t mask[8];  // room for 8192 CPUs, the most that Linux supports
-  return ::sched_getaffinity(0, sizeof mask, mask) == 0 ? CPU_COUNT_S(sizeof mask, mask) : cpus_online();
-}
-
-#endif
-
-}  // namespace tinygrad::detail
-
-namespace tinygrad::detail {
-
-inline constexpr i64 no_cpu_quota = std::numeric_limits<i64>::max();
-
-/// The CPUs, rounded up, that one cgroup folder of either version allows. "max" and -1 both mean no limit.
-inline i64 cgroup_folder_quota(const std::string& folder) {
-  std::string limit = file_contents(folder + "/cpu.max");
-  if (limit.empty()) {
-    limit = text_of(file_contents(folder + "/cpu.cfs_quota_us"), ' ', file_contents(folder + "/cpu.cfs_period_us"));
-  }
-  std::string_view fields = limit;
-  const i64 quota = leading_number(take_field(fields, ' '));
-  const i64 period = leading_number(fields);
-  return quota > 0 && period > 0 ? (quota - 1) / period + 1 : no_cpu_quota;
-}
-
-inline bool lists_cpu_controller(std::string_view controllers) {
-  while (!controllers.empty()) {
-    if (take_field(controllers, ',') == "cpu") return true;
-  }
-  return false;
-}
-
-/// The tightest quota on the groups in `membership`, the text of /proc/self/cgroup, and on their ancestors.
-/// Visiting ancestors also serves containers, which see their own group at the mount point.
-inline i64 cgroup_quota(std::string_view membership, std::string_view mount_point) {
-  i64 cpus = no_cpu_quota;
-  while (!membership.empty()) {
-    std::string_view line = take_field(membership, '\n');  // id:controllers:path; version 2 names no controllers
-    take_field(line, ':');
-    const std::string_view controllers = take_field(line, ':');
-    if (!controllers.empty() && !lists_cpu_controller(controllers)) continue;
-    std::string folder = text_of(mount_point, '/', controllers);
-    while (!line.empty()) {
-      folder += text_of('/', take_field(line, '/'));
-      cpus = std::min(cpus, cgroup_folder_quota(folder));
-    }
-  }
-  return cpus;
-}
-
-inline i64 own_cgroup_quota() { return cgroup_quota(file_contents("/proc/self/cgroup"), "/sys/fs/cgroup"); }
-
-inline int usable_cpus() { return static_cast<int>(std::min(cpus_in_affinity_mask(), own_cgroup_quota())); }
-
-}  // namespace tinygrad::detail
-
-// ---- tinygrad/runtime/cpu/host.hpp ----
-
-// The processor that this program runs on: what tiling may assume, and the compiler flags that make it true.
-
-#if defined(__x86_64__)
-#include <cpuid.h>
-#elif !defined(__aarch64__)
-#error "tinygrad.hpp supports x86-64 and AArch64"
-#elif !defined(__APPLE__)
-#include <sys/auxv.h>
-#endif
-
-#include <algorithm>
-#include <string>
-#include <string_view>
-
-namespace tinygrad::detail {
-
-struct HostCpu {
-  std::string_view vector_unit;
-  std::string_view flags;  ///< separated by spaces
-  Target target;
-  std::string identity;  ///< what "native" means here, since machines may share a cache folder
-};
-
-#if defined(__x86_64__)
-
-inline std::string host_identity() {
-  unsigned eax = 0;
-  unsigned ebx = 0;
-  unsigned ecx = 0;
-  unsigned edx = 0;
-  std::string identity = "x86-64";
-  // Vendor; model and features; newer features; their continuation; AMD's features.
-  constexpr unsigned queries[][2] = {{0, 0}, {1, 0}, {7, 0}, {7, 1}, {0x80000001, 0}};
-  for (const auto& [leaf, subleaf] : queries) {
-    if (__get_cpuid_count(leaf, subleaf, &eax, &ebx, &ecx, &edx) == 0) continue;
-    if (leaf == 1) ebx = 0;  // the number of the core that answered
-    identity += text_of(' ', eax, '.', ebx, '.', ecx, '.', edx);
-  }
-  return identity;
-}
-
-// The flags after -march=native overrule a compiler that sees another processor than we do, as it does under Valgrind.
-inline HostCpu host_instruction_set() {
-  __builtin_cpu_init();
-  const bool avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
-  const bool avx512 = avx2 && __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512vl") &&
-                      __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq");
-  if (avx512) {
-    // Without the preference, compilers split 64-byte vectors in two on Intel cores, and tiles spill.
-    return {"AVX-512",
-            "-march=native -mfma -mavx512f -mavx512vl -mavx512bw -mavx512dq -mprefer-vector-width=512",
-            {.vector_bytes = 64, .vector_registers = 32, .has_fma = true},
-            host_identity()};
-  }
-  if (avx2) {
-    return {"AVX2", "-march=native -mavx2 -mfma -mno-avx512f", {.vector_bytes = 32, .has_fma = true}, host_identity()};
-  }
-  return {"SSE2", "-march=native -mno-avx", {}, host_identity()};
-}
-
-#elif defined(__APPLE__)
-
-// For this architecture compilers assume the first Apple processor, which has all that kernels use.
-inline HostCpu host_instruction_set() {
-  return {"NEON", "-arch arm64", {.vector_registers = 32, .has_fma = true}, system_text("machdep.cpu.brand_string")};
-}
-
-#else
-
-inline std::string host_identity() {
-  const std::string model = file_contents("/sys/devices/system/cpu/cpu0/regs/identification/midr_el1");
-  return text_of("aarch64 ", ::getauxval(AT_HWCAP), ' ', ::getauxval(AT_HWCAP2), ' ', model);
-}
-
-inline HostCpu host_instruction_set() {
-  return {"NEON", "-mcpu=native", {.vector_registers = 32, .has_fma = true, .l1_ways = 4}, host_identity()};
-}
-
-#endif
-
-/// Takes the sizes from a folder laid out as Linux describes a core's caches. What is missing keeps its value.
-inline void read_cache_sizes(const std::string& folder, Target& target) {
-  for (int index = 0;; ++index) {
-    const auto property = [&](std::string_view name) {
-      return file_contents(text_of(folder, "/index", index, '/', name));
-    };
-    const i64 level = leading_number(property("level"));
-    if (level == 0) return;
-    const i64 bytes = leading_number(property("size")) << 10;
-    if (bytes <= 0 || property("type").starts_with("Instruction")) continue;
-    if (level == 2) target.l2_bytes = bytes;
-    if (level != 1) continue;
-    target.l1_bytes = bytes;
-    const i64 ways = leading_number(property("ways_of_associativity"));
-    if (ways > 0) target.l1_ways = static_cast<int>(ways);
-  }
-}
-
-inline HostCpu detect_host_cpu() {
-  HostCpu host = host_instruction_set();
-#ifdef __APPLE__
-  // Level 0 is the fastest kind of core. Several of them share one second-level cache.
-  const i64 l1_bytes = system_number("hw.perflevel0.l1dcachesize");
-  const i64 l2_bytes = system_number("hw.perflevel0.l2cachesize");
-  if (l1_bytes > 0) host.target.l1_bytes = l1_bytes;
-  if (l2_bytes > 0) host.target.l2_bytes = l2_bytes / std::max<i64>(system_number("hw.perflevel0.cpusperl2"), 1);
-#else
-  // Always the first core: where cores differ, asking the current one would change tiles, and so bits, between runs.
-  read_cache_sizes("/sys/devices/system/cpu/cpu0/cache", host.target);
-#endif
-  return host;
-}
-
-}  // namespace tinygrad::detail
-
-// ---- tinygrad/runtime/cpu/host_memory.hpp ----
-
-// Host memory: blocks for tensors, and whole pages for code and scratch.
-
-#include <sys/mman.h>
-#include <unistd.h>
-
-#include <atomic>
-#include <cstddef>
-#include <cstdint>
-#include <cstdlib>
-
-namespace tinygrad::detail {
-
-inline constexpr std::size_t cache_line_bytes = 64;
-inline constexpr std::size_t huge_page_bytes = std::size_t{2} << 20;
-
-constexpr std::size_t aligned_size(std::size_t bytes, std::size_t alignment) {
-  return (bytes + alignment - 1) / alignment * alignment;
-}
-
-inline std::size_t whole_pages(std::size_t bytes) {
-  return aligned_size(bytes, static_cast<std::size_t>(::sysconf(_SC_PAGESIZE)));
-}
-
-/// Zero-filled and writable; null when there is no room.
-inline char* map_pages(std::size_t bytes) {
-  void* pages = ::mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-  return pages == MAP_FAILED ? nullptr : static_cast<char*>(pages);
-}
-
-/// Owns zero-filled pages.
-class MappedPages {
- public:
-  explicit MappedPages(std::size_t bytes) : data_(map_pages(bytes)), bytes_(bytes) {
-    if (data_ == nullptr) fail("CPU", "out of memory: needs ", bytes, " bytes");
-  }
-  MappedPages(const MappedPages&) = delete;
-  MappedPages& operator=(const MappedPages&) = delete;
-  ~MappedPages() { ::munmap(data_, bytes_); }
-
-  [[nodiscard]] char* data() const { return data_; }
-
- private:
-  char* data_;
-  std::size_t bytes_;
-};
-
-/// The system backs only aligned ranges with huge pages, so this maps more than it needs and cuts off both ends.
-inline void* map_huge_pages(std::size_t bytes) {
-  const std::size_t kept = whole_pages(bytes);
-  char* const pages = map_pages(kept + huge_page_bytes);
-  if (pages == nullptr) return nullptr;
-  const auto start = reinterpret_cast<std::uintptr_t>(pages);
-  const std::size_t lead = aligned_size(start, huge_page_bytes) - start;
-  if (lead != 0) ::munmap(pages, lead);
-  ::munmap(pages + lead + kept, huge_page_bytes - lead);
-  prefer_huge_pages(pages + lead, kept);
-  return pages + lead;
-}
-
-/// Blocks that all began on a huge page would compete for the same cache sets, so they start at staggered offsets.
-inline constexpr std::size_t stagger_steps = 16;
-inline constexpr std::size_t stagger_bytes = 4096 + 5 * cache_line_bytes;
-
-/// Aligned to a cache line; null when there is no room.
-inline void* allocate_host_block(std::size_t bytes) {
-  if (bytes > PTRDIFF_MAX) return nullptr;
-  if (bytes >= huge_page_bytes) {
-    static std::atomic<std::size_t> blocks{0};
-    char* const pages = static_cast<char*>(map_huge_pages(bytes + stagger_steps * stagger_bytes));
-    return pages == nullptr ? nullptr : pages + blocks++ % stagger_steps * stagger_bytes;
-  }
-  return std::aligned_alloc(cache_line_bytes, aligned_size(bytes == 0 ? 1 : bytes, cache_line_bytes));
-}
-
-inline void release_host_block(void* block, std::size_t bytes) noexcept {
-  if (block == nullptr) return;
-  if (bytes >= huge_page_bytes) {
-    ::munmap(static_cast<char*>(block) - reinterpret_cast<std::uintptr_t>(block) % huge_page_bytes,
-             bytes + stagger_steps * stagger_bytes);
-  } else {
-    std::free(block);
-  }
-}
-
-}  // namespace tinygrad::detail
-
-// ---- tinygrad/runtime/cpu/kernel_builder.hpp ----
-
-// C sources in, callable functions out: from the disk cache where it can, else compiled in parallel.
-
-#include <exception>
-#include <forward_list>
-#include <mutex>
-#include <span>
-#include <string>
-#include <vector>
-
-// ---- tinygrad/runtime/cpu/compiler_choice.hpp ----
-
-// Which compiler builds the kernels: the one the user named, else libclang, else the first found on PATH.
-
-#include <cstdio>
-#include <mutex>
-#include <optional>
-#include <string>
-
-// ---- tinygrad/runtime/cpu/c_compiler.hpp ----
-
-// What every way of compiling C provides, and the flags that all of them are given.
-
-#include <sys/stat.h>
-
-#include <cstdint>
-#include <string>
-#include <string_view>
-#include <vector>
-
-namespace tinygrad::detail {
-
-/// Understood by GCC and Clang alike, so nobody has to run `cc` to learn which it is. `char` is unsigned
-/// everywhere, as on AArch64, so that a kernel which depends on its sign fails on any machine.
-inline constexpr std::string_view kernel_flags =
-    "-std=gnu11 -O2 -fno-unroll-loops -fno-math-errno -fno-trapping-math -fno-strict-aliasing -ffp-contract=off -fPIC "
-    "-fvisibility=hidden -fno-common -fno-stack-protector -fno-asynchronous-unwind-tables -fno-unwind-tables "
-    "-funsigned-char -Werror=implicit-function-declaration";
-
-/// Gives Clang -ffp-contract=on: it fuses a multiply and an add only within one expression, where the renderer asks
-/// for it. GCC would fuse across statements, and differently from one loop to the next, so there it stays off.
-inline constexpr std::string_view kernel_prelude =
-    "#ifdef __clang__\n"
-    "#pragma STDC FP_CONTRACT ON\n"
-    "#endif\n"
-    "#line 1 \"kernel.c\"\n";
-
-/// What a compiler makes of a kernel.
-enum class KernelFormat : std::uint8_t {
-  object,   ///< ELF, for the library's own loader
-  library,  ///< linked, for `dlopen`
-};
-
-inline constexpr KernelFormat native_kernel_format = is_macos ? KernelFormat::library : KernelFormat::object;
-
-struct CompilerOutput {
-  std::string object;  ///< empty after a failure
-  std::string log;
-};
-
-class CCompiler {
- public:
-  CCompiler() = default;
-  CCompiler(const CCompiler&) = delete;
-  CCompiler& operator=(const CCompiler&) = delete;
-  virtual ~CCompiler() = default;
-
-  /// For people.
-  [[nodiscard]] virtual std::string name() const = 0;
-
-  /// For cache keys: changes when the compiler does, and is found without starting it.
-  [[nodiscard]] virtual std::string identity() const = 0;
-
-  /// Makes the compiler ready, which `compile` needs. Returns why it cannot be used, or nothing if it can.
-  virtual std::string start() = 0;
-
-  /// `flags` are separated by spaces. May be called from several threads at once.
-  [[nodiscard]] virtual CompilerOutput compile(const std::string& source, std::string_view flags) const = 0;
-};
-
-/// Path, size and time of last change; empty if there is no such file.
-inline std::string file_identity(const std::string& path) {
-  struct stat status {};
-  if (::stat(path.c_str(), &status) != 0 || !S_ISREG(status.st_mode)) return {};
-  return text_of(path, ' ', status.st_size, ' ', status.st_mtime);
-}
-
-/// A command line, as C functions take it.
-class ArgumentList {
- public:
-  TINYGRAD_OUTLINE void add(std::string_view word) { (words_ += word) += '\0'; }
-
-  void add_each(std::string_view words) {
-    while (!words.empty()) add(take_field(words, ' '));
-  }
-
-  /// Ends with a null pointer, and is valid until the list changes.
-  [[nodiscard]] std::vector<char*> pointers() {
-    std::vector<char*> starts;
-    for (std::size_t at = 0; at < words_.size(); at = words_.find('\0', at) + 1) starts.push_back(&words_[at]);
-    starts.push_back(nullptr);
-    return starts;
-  }
-
- private:
-  std::string words_;
-};
-
-}  // namespace tinygrad::detail
-
-// ---- tinygrad/runtime/cpu/libclang_compiler.hpp ----
-
-// Compiles in process, through the module that CMake builds from cmake/clang_module/.
-
-#include <dlfcn.h>
-
-#include <mutex>
-#include <string>
-#include <string_view>
-#include <utility>
-
-// ---- tinygrad/runtime/cpu/clang_module_abi.hpp ----
-
-// The functions of the libclang module. No C++ type and no allocation crosses them, so the module may be built
-// with other flags than the program.
-
-#include <cstddef>
-
-extern "C" {
-
-/// Receives bytes that are valid only during the call.
-using TinygradClangSink = void (*)(void* context, const char* bytes, std::size_t size);
-
-/// Compiles C with a null-terminated list of driver flags. Sends the diagnostics to `sink` with `log`, and on success
-/// the relocatable object with `object`. Thread-safe.
-__attribute__((visibility("default"))) void tinygrad_clang_compile_v1(const char* source, const char* const* flags,
-                                                                      TinygradClangSink sink, void* object, void* log);
-
-/// False once the exit of the process has destroyed LLVM's static objects.
-__attribute__((visibility("default"))) bool tinygrad_clang_is_alive_v1();
-}
-
-namespace tinygrad::detail {
-
-class LibclangCompiler final : public CCompiler {
- public:
-  explicit LibclangCompiler(std::string module_path) : path_(std::move(module_path)) {}
-
-  [[nodiscard]] std::string name() const override { return text_of("libclang (", path_, ')'); }
-  [[nodiscard]] std::string identity() const override { return file_identity(path_); }
-
-  /// Opening LLVM costs 30 ms and 60 MB. It is never closed, which it would not survive.
-  std::string start() override {
-    // A static destructor of the program's may need a kernel after LLVM's have run.
-    if (is_open()) return is_alive_() ? "" : "the process is exiting";
-    // The module would bind to the symbols of that other version, and crash.
-    if (::dlsym(RTLD_DEFAULT, "LLVMContextCreate") != nullptr) return "the program holds another copy of LLVM";
-    const std::string path = path_.starts_with('/') ? path_ : "./" + path_;  // or dlopen would search for it
-    if (void* const module = ::dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL)) {
-      compile_ = reinterpret_cast<decltype(compile_)>(::dlsym(module, "tinygrad_clang_compile_v1"));
-      is_alive_ = reinterpret_cast<decltype(is_alive_)>(::dlsym(module, "tinygrad_clang_is_alive_v1"));
-    }
-    if (is_open()) return {};
-    const char* const reason = ::dlerror();
-    return reason == nullptr ? "it cannot be loaded" : reason;
-  }
-
-  [[nodiscard]] CompilerOutput compile(const std::string& source, std::string_view flags) const override {
-    ArgumentList arguments;
-    arguments.add_each(flags);
-    // ThreadSanitizer cannot see LLVM's own atomics, and would report races between parallel compilations.
-    std::unique_lock turn(one_at_a_time_, std::defer_lock);
-    if (::dlsym(RTLD_DEFAULT, "__tsan_init") != nullptr) turn.lock();
-    CompilerOutput output;
-    compile_(source.c_str(), arguments.pointers().data(), &receive, &output.object, &output.log);
-    return output;
-  }
-
- private:
-  [[nodiscard]] bool is_open() const { return compile_ != nullptr && is_alive_ != nullptr; }
-
-  static void receive(void* text, const char* bytes, std::size_t size) {
-    static_cast<std::string*>(text)->assign(bytes, size);
-  }
-
-  std::string path_;
-  decltype(&tinygrad_clang_compile_v1) compile_ = nullptr;
-  decltype(&tinygrad_clang_is_alive_v1) is_alive_ = nullptr;
-  mutable std::mutex one_at_a_time_;
-};
-
-}  // namespace tinygrad::detail
-
-// ---- tinygrad/runtime/cpu/spawned_compiler.hpp ----
-
-// Compiles by running clang or gcc as a child process. No shell is involved, so a path may hold any character.
-
-#include <fcntl.h>
-#include <spawn.h>
-#include <sys/wait.h>
-#include <unistd.h>
-
-#include <cerrno>
-#include <csignal>
-#include <cstdlib>
-#include <cstring>
-#include <string>
-#include <string_view>
-#include <utility>
-
-namespace tinygrad::detail {
-
-inline bool is_executable_file(const std::string& path) {
-  return !file_identity(path).empty() && ::access(path.c_str(), X_OK) == 0;
-}
-
-/// The path of `program`, looked up on PATH unless it holds a slash; empty if there is none.
-inline std::string find_program(const std::string& program) {
-  if (program.find('/') != std::string::npos) return is_executable_file(program) ? program : "";
-  const std::string search_path = environment_text("PATH");
-  for (std::string_view folders = search_path; !folders.empty();) {
-    const std::string_view folder = take_field(folders, ':');
-    std::string path = text_of(folder, '/', program);
-    if (!folder.empty() && is_executable_file(path)) return path;
-  }
-  return {};
-}
-
-/// Runs a program with all its output going to the file `log`. Returns how it failed, or nothing if it did not.
-inline std::string run_program(ArgumentList& command, const std::string& log) {
-  const std::vector<char*> words = command.pointers();
-  posix_spawn_file_actions_t files;
-  ::posix_spawn_file_actions_init(&files);
-  ::posix_spawn_file_actions_addopen(&files, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
-  ::posix_spawn_file_actions_addopen(&files, STDOUT_FILENO, log.c_str(), O_WRONLY | O_CREAT, 0600);
-  ::posix_spawn_file_actions_adddup2(&files, STDOUT_FILENO, STDERR_FILENO);
-
-  // Pool workers block signals, and a child that inherited their mask would outlive Ctrl-C.
-  sigset_t no_signals;
-  sigemptyset(&no_signals);
-  posix_spawnattr_t attributes;
-  ::posix_spawnattr_init(&attributes);
-  ::posix_spawnattr_setsigmask(&attributes, &no_signals);
-  ::posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK);
-
-  pid_t child = 0;
-  const int error = ::posix_spawn(&child, words[0], &files, &attributes, words.data(), environment_block());
-  ::posix_spawnattr_destroy(&attributes);
-  ::posix_spawn_file_actions_destroy(&files);
-  if (error != 0) return text_of("it could not be started: ", std::strerror(error));
-
-  // If the program ignores SIGCHLD, this waits but gets no status, and the caller goes by the output alone.
-  int status = 0;
-  while (::waitpid(child, &status, 0) < 0 && errno == EINTR) continue;
-  if (WIFSIGNALED(status)) return text_of("it was killed by signal ", WTERMSIG(status));
-  return WEXITSTATUS(status) == 0 ? "" : text_of("it exited with status ", WEXITSTATUS(status));
-}
-
-/// The files of one compilation, in a private temporary folder.
-struct CompilationFiles {
-  std::string folder = create_folder();
-  std::string source = folder + "/kernel.c";
-  std::string object = folder + "/kernel.o";
-  std::string log = folder + "/log";
-
-  CompilationFiles() = default;
-  CompilationFiles(const CompilationFiles&) = delete;
-  CompilationFiles& operator=(const CompilationFiles&) = delete;
-  ~CompilationFiles() {
-    for (const std::string* file : {&source, &object, &log}) ::unlink(file->c_str());
-    ::rmdir(folder.c_str());
-  }
-
- private:
-  static std::string create_folder() {
-    const std::string parent = environment_text("TMPDIR", "/tmp");
-    std::string path = parent + "/tinygrad-XXXXXX";
-    if (::mkdtemp(path.data()) == nullptr) fail("TMPDIR", "cannot create a folder in ", parent);
-    return path;
-  }
-};
-
-class SpawnedCompiler final : public CCompiler {
- public:
-  explicit SpawnedCompiler(std::string program_path, KernelFormat format = native_kernel_format)
-      : path_(std::move(program_path)), format_(format) {}
-
-  [[nodiscard]] std::string name() const override { return path_; }
-  [[nodiscard]] std::string identity() const override {
-    return file_identity(path_) + (format_ == KernelFormat::library ? " linking" : "");
-  }
-  std::string start() override { return {}; }
-
-  [[nodiscard]] CompilerOutput compile(const std::string& source, std::string_view flags) const override {
-    const CompilationFiles files;
-    if (!OpenFile(files.source, O_WRONLY | O_CREAT).write_all(source)) fail("TMPDIR", "cannot write ", files.source);
-    ArgumentList command;
-    command.add(path_);
-    command.add_each(flags);
-    command.add(files.source);
-    command.add_each(format_ == KernelFormat::library ? "-shared -fvisibility=default -lm" : "-c");
-    command.add("-o");
-    command.add(files.object);
-    const std::string failure = run_program(command, files.log);
-    return {.object = failure.empty() ? file_contents(files.object) : "", .log = file_contents(files.log) + failure};
-  }
-
- private:
-  std::string path_;
-  KernelFormat format_;
-};
-
-}  // namespace tinygrad::detail
-
-namespace tinygrad::detail {
-
-/// Thread-safe. It chooses at first use, so a program that compiles nothing needs no compiler.
-class CompilerChoice {
- public:
-  CompilerChoice(const Settings& settings, KernelFormat format)
-      : named_(settings.compiler), format_(format), report_(settings.debug >= 1) {
-    std::string module_path = settings.clang_module;
-#ifdef TINYGRAD_CLANG_MODULE
-    if (module_path.empty()) module_path = TINYGRAD_CLANG_MODULE;
-#endif
-    // libclang has no linker.
-    if (named_.empty() && !module_path.empty() && format == KernelFormat::object) libclang_.emplace(module_path);
-  }
-
-  /// The compiler whose cached kernels to look for. Nothing is loaded or run.
-  const CCompiler& preferred() {
-    const std::lock_guard lock(mutex_);
-    return choose();
-  }
-
-  /// A compiler that is ready to run: the preferred one, unless that fails to start.
-  const CCompiler& started() {
-    const std::lock_guard lock(mutex_);
-    const std::string obstacle = choose().start();
-    if (!obstacle.empty()) give_up_libclang(obstacle);
-    return choose();
-  }
-
- private:
-  CCompiler& choose() {
-    if (chosen_ != nullptr) return *chosen_;
-    if (libclang_ && libclang_->identity().empty()) give_up_libclang("there is no such file");
-    if (libclang_ && libclang_problem_.empty()) {
-      chosen_ = &*libclang_;
-    } else {
-      chosen_ = &spawned_.emplace(program_to_spawn(), format_);
-    }
-    if (report_) std::fprintf(stderr, "tinygrad: compiler: %s%s\n", chosen_->name().c_str(), libclang_problem_.c_str());
-    return *chosen_;
-  }
-
-  void give_up_libclang(const std::string& reason) {
-    if (libclang_) libclang_problem_ = text_of("; ", libclang_->name(), " is not usable: ", reason);
-    chosen_ = nullptr;
-  }
-
-  [[nodiscard]] std::string program_to_spawn() const {
-    if (!named_.empty()) {
-      std::string path = find_program(named_);
-      if (path.empty()) fail("TINYGRAD_CC", "needs the name or path of a C compiler, got \"", named_, "\"");
-      return path;
-    }
-    for (const char* program : {"clang", "cc", "gcc"}) {
-      if (std::string path = find_program(program); !path.empty()) return path;
-    }
-    if (is_macos) fail("CPU", "kernels need a C compiler on PATH. To install one: xcode-select --install");
-    fail("CPU", "kernels need a C compiler, and PATH has no clang, cc or gcc", libclang_problem_,
-         ". Install one (on Debian: apt install clang), name one in TINYGRAD_CC, or build with CMake after installing "
-         "libclang (on Debian: apt install libclang-dev libclang-cpp-dev llvm-dev)");
-  }
-
-  std::string named_;
-  KernelFormat format_;
-  bool report_;
-  std::mutex mutex_;
-  std::optional<LibclangCompiler> libclang_;
-  std::optional<SpawnedCompiler> spawned_;
-  std::string libclang_problem_;
-  CCompiler* chosen_ = nullptr;
-};
-
-}  // namespace tinygrad::detail
-
-// ---- tinygrad/runtime/cpu/elf_loader.hpp ----
-
-// Turns a relocatable object into executable memory. It needs no linker and no LLVM, so a warm cache starts neither.
-
-#include <dlfcn.h>
-#include <sys/mman.h>
-
-#include <algorithm>
-#include <cstring>
-#include <new>
-#include <string>
-#include <string_view>
-#include <vector>
-
-// ---- tinygrad/runtime/cpu/elf_file.hpp ----
-
-// Reads the tables of a relocatable ELF object, checking every offset against the file's size.
-
-#include <cstring>
-#include <string_view>
-
-#ifdef __ELF__
-#include <elf.h>
-
-namespace tinygrad::detail {
-
-/// A view: the bytes must outlive it.
-class ElfFile {
- public:
-  explicit ElfFile(std::string_view bytes) : bytes_(bytes), header_(row<Elf64_Ehdr>(bytes, 0)) {
-#if defined(__x86_64__)
-    constexpr int machine = EM_X86_64;
-#else
-    constexpr int machine = EM_AARCH64;
-#endif
-    if (!bytes.starts_with(ELFMAG) || header_.e_ident[EI_CLASS] != ELFCLASS64 || header_.e_type != ET_REL ||
-        header_.e_machine != machine) {
-      fail("kernel loader", "needs a relocatable ELF object for this processor");
-    }
-    for (std::size_t index = 0; index < section_count(); ++index) {
-      if (section(index).sh_type != SHT_SYMTAB) continue;
-      symbols_ = contents(section(index));
-      names_ = contents(section(section(index).sh_link));
-    }
-    if (symbols_.empty()) fail("kernel loader", "the object has no symbols");
-  }
-
-  /// Entry `index` of a table of `Row`.
-  template <class Row>
-  static Row row(std::string_view table, std::size_t index) {
-    Row value;
-    std::memcpy(&value, part(table, index * sizeof value, sizeof value).data(), sizeof value);
-    return value;
-  }
-
-  [[nodiscard]] std::size_t section_count() const { return header_.e_shnum; }
-  [[nodiscard]] Elf64_Shdr section(std::size_t index) const {
-    return row<Elf64_Shdr>(part(bytes_, header_.e_shoff, section_count() * sizeof(Elf64_Shdr)), index);
-  }
-  [[nodiscard]] std::string_view contents(const Elf64_Shdr& of) const { return part(bytes_, of.sh_offset, of.sh_size); }
-
-  [[nodiscard]] std::size_t symbol_count() const { return symbols_.size() / sizeof(Elf64_Sym); }
-  [[nodiscard]] Elf64_Sym symbol(std::size_t index) const { return row<Elf64_Sym>(symbols_, index); }
-  [[nodiscard]] std::string_view name(const Elf64_Sym& of) const {
-    return part(names_, of.st_name, names_.find('\0', of.st_name) - of.st_name);
-  }
-
- private:
-  TINYGRAD_OUTLINE static std::string_view part(std::string_view whole, std::size_t offset, std::size_t size) {
-    if (offset > whole.size() || size > whole.size() - offset) fail("kernel loader", "the object is cut off");
-    return whole.substr(offset, size);
-  }
-
-  std::string_view bytes_;
-  Elf64_Ehdr header_;
-  std::string_view symbols_;
-  std::string_view names_;
-};
-
-}  // namespace tinygrad::detail
-#endif
-
-// ---- tinygrad/runtime/cpu/elf_relocation.hpp ----
-
-// What the loader must know about a processor: how an address is written into an instruction, and how to jump far.
-
-#include <cstdint>
-#include <cstring>
-
-#ifdef __ELF__
-#include <elf.h>
-
-namespace tinygrad::detail {
-
-/// Every symbol that needs one gets a trampoline. System libraries lie beyond the range of a branch, so calls go
-/// through `jump`, while `address` doubles as the symbol's entry in the global offset table.
-struct Trampoline {
-#if defined(__x86_64__)
-  std::uint8_t jump[8] = {0xff, 0x25, 2, 0, 0, 0, 0xcc, 0xcc};  // jmp *2(%rip)
-#else
-  std::uint32_t jump[2] = {0x58000050, 0xd61f0200};  // ldr x16, .+8; br x16
-#endif
-  const void* address = nullptr;
-};
-
-// The two architectures number their relocations apart, so one switch serves both.
-inline bool is_branch_relocation(std::uint32_t type) {
-  return type == R_X86_64_PLT32 || type == R_AARCH64_CALL26 || type == R_AARCH64_JUMP26;
-}
-
-inline bool is_got_relocation(std::uint32_t type) {
-  return type == R_X86_64_GOTPCREL || type == R_X86_64_GOTPCRELX || type == R_X86_64_REX_GOTPCRELX ||
-         type == R_AARCH64_ADR_GOT_PAGE || type == R_AARCH64_LD64_GOT_LO12_NC;
-}
-
-inline std::size_t relocation_bytes(std::uint32_t type) {
-  return type == R_X86_64_64 || type == R_AARCH64_ABS64 ? 8 : 4;
-}
-
-/// Replaces `width` bits of the 32-bit word at `place`, from bit `shift` up, with the low bits of `value`.
-TINYGRAD_OUTLINE inline void patch_bits(char* place, int shift, int width, i64 value) {
-  std::uint32_t word = 0;
-  std::memcpy(&word, place, sizeof word);
-  const u64 mask = ((u64{1} << width) - 1) << shift;
-  word = static_cast<std::uint32_t>((word & ~mask) | ((static_cast<u64>(value) << shift) & mask));
-  std::memcpy(place, &word, sizeof word);
-}
-
-TINYGRAD_OUTLINE inline void patch_distance(char* place, int shift, int width, i64 distance) {
-  const i64 reach = i64{1} << (width - 1);
-  if (distance < -reach || distance >= reach) fail("kernel loader", "a reference does not fit in ", width, " bits");
-  patch_bits(place, shift, width, distance);
-}
-
-/// Makes the instruction or pointer at `place` refer to the address `target`.
-inline void apply_relocation(std::uint32_t type, char* place, i64 target) {
-  const auto origin = reinterpret_cast<i64>(place);
-  const i64 distance = target - origin;
-  const i64 pages = (target >> 12) - (origin >> 12);
-  const i64 within_page = target & 0xfff;
-  switch (type) {
-    case R_X86_64_64:
-    case R_AARCH64_ABS64: std::memcpy(place, &target, sizeof target); return;
-    case R_X86_64_PC32:
-    case R_X86_64_PLT32:
-    case R_X86_64_GOTPCREL:
-    case R_X86_64_GOTPCRELX:
-    case R_X86_64_REX_GOTPCRELX:
-    case R_AARCH64_PREL32: return patch_distance(place, 0, 32, distance);
-    case R_AARCH64_CALL26:
-    case R_AARCH64_JUMP26: return patch_distance(place, 0, 26, distance >> 2);
-    case R_AARCH64_CONDBR19:
-    case R_AARCH64_LD_PREL_LO19: return patch_distance(place, 5, 19, distance >> 2);
-    case R_AARCH64_ADR_PREL_PG_HI21:
-    case R_AARCH64_ADR_GOT_PAGE:
-      patch_bits(place, 29, 2, pages);
-      patch_distance(place, 5, 19, pages >> 2);
-      return;
-    case R_AARCH64_ADD_ABS_LO12_NC:
-    case R_AARCH64_LDST8_ABS_LO12_NC: return patch_bits(place, 10, 12, within_page);
-    case R_AARCH64_LDST16_ABS_LO12_NC: return patch_bits(place, 10, 12, within_page >> 1);
-    case R_AARCH64_LDST32_ABS_LO12_NC: return patch_bits(place, 10, 12, within_page >> 2);
-    case R_AARCH64_LDST64_ABS_LO12_NC:
-    case R_AARCH64_LD64_GOT_LO12_NC: return patch_bits(place, 10, 12, within_page >> 3);
-    case R_AARCH64_LDST128_ABS_LO12_NC: return patch_bits(place, 10, 12, within_page >> 4);
-    default: fail("kernel loader", "unsupported relocation type ", type);
-  }
-}
-
-}  // namespace tinygrad::detail
-#endif
-
-#ifdef __ELF__
-#include <elf.h>
-
-namespace tinygrad::detail {
-
-/// Finds what kernels call: libm, libc behind it, and the compiler's support routines. The program may have linked
-/// none of them, so they are opened here, and stay open.
-inline const void* system_symbol(const std::string& name) {
-  for (const char* library : {"libm.so.6", "libgcc_s.so.1"}) {
-    void* const handle = ::dlopen(library, RTLD_NOW | RTLD_LOCAL);
-    if (handle == nullptr) continue;
-    if (const void* address = ::dlsym(handle, name.c_str())) return address;
-  }
-  if (const void* address = ::dlsym(RTLD_DEFAULT, name.c_str())) return address;
-  fail("kernel loader", "the kernel uses \"", name, "\", which no system library defines");
-}
-
-/// Where each section goes: trampolines, code and constants first, then writable data on pages of its own.
-struct ObjectLayout {
-  static constexpr std::size_t not_loaded = SIZE_MAX;
-
-  std::vector<std::size_t> section_offsets;
-  std::size_t executable_bytes = 0;
-  std::size_t bytes = 0;
-
-  explicit ObjectLayout(const ElfFile& file)
-      : section_offsets(file.section_count(), not_loaded), bytes(file.symbol_count() * sizeof(Trampoline)) {
-    append_sections(file, SHF_ALLOC);
-    executable_bytes = bytes = whole_pages(bytes);
-    append_sections(file, SHF_ALLOC | SHF_WRITE);
-  }
-
- private:
-  void append_sections(const ElfFile& file, u64 access) {
-    for (std::size_t index = 0; index < file.section_count(); ++index) {
-      const Elf64_Shdr section = file.section(index);
-      if ((section.sh_flags & (SHF_ALLOC | SHF_WRITE)) != access) continue;
-      section_offsets[index] = aligned_size(bytes, std::max<std::size_t>(section.sh_addralign, 1));
-      bytes = section_offsets[index] + section.sh_size;
-    }
-  }
-};
-
-/// Owns the memory that the object's functions run from.
-class LoadedObject {
- public:
-  explicit LoadedObject(const ElfFile& file) : layout_(file), image_(layout_.bytes) {
-    for (std::size_t index = 0; index < file.section_count(); ++index) copy_section(file, index);
-    for (std::size_t index = 0; index < file.section_count(); ++index) relocate(file, file.section(index));
-    if (::mprotect(image_.data(), layout_.executable_bytes, PROT_READ | PROT_EXEC) != 0) {
-      fail("kernel loader", "the system does not let this process make memory executable");
-    }
-    __builtin___clear_cache(image_.data(), image_.data() + layout_.executable_bytes);
-  }
-
-  /// `file` is the one that was loaded.
-  [[nodiscard]] const void* function(const ElfFile& file, std::string_view name) const {
-    for (std::size_t index = 0; index < file.symbol_count(); ++index) {
-      const Elf64_Sym symbol = file.symbol(index);
-      if (ELF64_ST_TYPE(symbol.st_info) == STT_FUNC && file.name(symbol) == name) return address_of(file, symbol);
-    }
-    fail("kernel loader", "the object has no function \"", name, "\"");
-  }
-
- private:
-  [[nodiscard]] bool is_loaded(std::size_t section) const {
-    return section < layout_.section_offsets.size() && layout_.section_offsets[section] != ObjectLayout::not_loaded;
-  }
-
-  [[nodiscard]] char* start_of(std::size_t section) const { return image_.data() + layout_.section_offsets[section]; }
-
-  [[nodiscard]] const void* address_of(const ElfFile& file, const Elf64_Sym& symbol) const {
-    if (symbol.st_shndx == SHN_UNDEF) return system_symbol(std::string(file.name(symbol)));
-    if (!is_loaded(symbol.st_shndx)) fail("kernel loader", "\"", file.name(symbol), "\" is in no loadable section");
-    return start_of(symbol.st_shndx) + symbol.st_value;
-  }
-
-  void copy_section(const ElfFile& file, std::size_t index) {
-    const Elf64_Shdr section = file.section(index);
-    if (!is_loaded(index) || section.sh_type == SHT_NOBITS) return;  // fresh pages already hold zeros
-    std::memcpy(start_of(index), file.contents(section).data(), section.sh_size);
-  }
-
-  /// The address that a relocation refers to, before its addend: a symbol, or a part of that symbol's trampoline.
-  const void* referent(const ElfFile& file, std::uint32_t type, std::size_t symbol_index) {
-    const Elf64_Sym symbol = file.symbol(symbol_index);
-    const bool far_call = is_branch_relocation(type) && symbol.st_shndx == SHN_UNDEF;
-    if (!far_call && !is_got_relocation(type)) return address_of(file, symbol);
-    auto* trampoline = reinterpret_cast<Trampoline*>(image_.data()) + symbol_index;
-    if (trampoline->address == nullptr) new (trampoline) Trampoline{.address = address_of(file, symbol)};
-    return far_call ? static_cast<const void*>(trampoline) : &trampoline->address;
-  }
-
-  void relocate(const ElfFile& file, const Elf64_Shdr& table) {
-    if (table.sh_type != SHT_RELA || !is_loaded(table.sh_info)) return;
-    const std::size_t section_bytes = file.section(table.sh_info).sh_size;
-    for (std::size_t index = 0; index < table.sh_size / sizeof(Elf64_Rela); ++index) {
-      const auto entry = ElfFile::row<Elf64_Rela>(file.contents(table), index);
-      const auto type = static_cast<std::uint32_t>(ELF64_R_TYPE(entry.r_info));
-      if (entry.r_offset > section_bytes || relocation_bytes(type) > section_bytes - entry.r_offset) {
-        fail("kernel loader", "a relocation lies outside its section");
-      }
-      const auto target = reinterpret_cast<i64>(referent(file, type, ELF64_R_SYM(entry.r_info)));
-      apply_relocation(type, start_of(table.sh_info) + entry.r_offset, target + entry.r_addend);
-    }
-  }
-
-  ObjectLayout layout_;
-  MappedPages image_;
-};
-
-}  // namespace tinygrad::detail
-#endif
-
-// ---- tinygrad/runtime/cpu/library_loader.hpp ----
-
-// Turns the bytes of a shared library into callable functions with the system's loader, where there is no ELF.
-
-#include <dlfcn.h>
-#include <fcntl.h>
-#include <unistd.h>
-
-#include <string>
-#include <string_view>
-
-// ---- tinygrad/runtime/disk_cache.hpp ----
-
-// Compiled kernels, kept between runs. They are code that will be run, so nothing doubtful is ever returned,
-// and every failure is a miss.
-
-#include <dirent.h>
-#include <fcntl.h>
-#include <sys/stat.h>
-#include <unistd.h>
-
-#include <algorithm>
-#include <atomic>
-#include <cstdio>
-#include <cstring>
-#include <map>
-#include <string>
-#include <string_view>
-#include <utility>
-
-namespace tinygrad::detail {
-
-/// The folder that `Settings::cache` stands for; empty for none.
-inline std::string kernel_cache_folder(const std::string& setting) {
-  if (!setting.empty()) return setting == "0" ? "" : setting;
-  const std::string caches = environment_text("XDG_CACHE_HOME");
-  if (caches.starts_with('/')) return caches + "/tinygrad.hpp";
-  const std::string home = environment_text("HOME");
-  return home.empty() ? "" : home + "/.cache/tinygrad.hpp";
-}
-
-/// Sixteen hexadecimal digits. Each step is a bijection, so damage within one word always shows.
-TINYGRAD_OUTLINE inline std::string checksum_text(std::string_view bytes) {
-  u64 hash = scramble(bytes.size() + golden_ratio);
-  for (std::size_t start = 0; start < bytes.size(); start += sizeof(u64)) {
-    u64 word = 0;
-    std::memcpy(&word, bytes.data() + start, std::min(sizeof word, bytes.size() - start));
-    hash = scramble(hash ^ word);
-  }
-  std::string digits;
-  for (int shift = 60; shift >= 0; shift -= 4) digits += "0123456789abcdef"[(hash >> shift) & 15];
-  return digits;
-}
-
-/// An entry is one file: a checksum of the rest, the format's version, the whole key, and the value.
-/// Any number of threads and processes may share a folder.
-class DiskCache {
- public:
-  static constexpr i64 default_capacity = i64{256} << 20;
-
-  /// With an empty `folder` nothing is kept.
-  explicit DiskCache(std::string folder, i64 capacity = default_capacity)
-      : folder_(std::move(folder)), capacity_(capacity) {}
-
-  /// Empty on a miss.
-  [[nodiscard]] std::string load(std::string_view key) const {
-    const OpenFile folder(folder_, O_RDONLY | O_DIRECTORY);
-    if (!is_private(folder)) return {};
-    const OpenFile file(file_name(key), O_RDONLY | O_NOFOLLOW | O_NONBLOCK, folder.descriptor());
-    if (!is_private(file)) return {};
-    const std::string contents = file.read_all();
-    std::string_view entry = contents;
-    const std::string_view checksum = take_field(entry, '\n');
-    const std::string heading = heading_for(key);
-    if (checksum != checksum_text(entry) || !entry.starts_with(heading)) return {};
-    ::futimens(file.descriptor(), nullptr);  // eviction goes by the time of last use
-    return std::string(entry.substr(heading.size()));
-  }
-
-  void store(std::string_view key, std::string_view value) {
-    create_folder();
-    const OpenFile folder(folder_, O_RDONLY | O_DIRECTORY);
-    if (!is_private(folder)) return;
-    const std::string entry = text_of(heading_for(key), value);
-    const std::string contents = text_of(checksum_text(entry), '\n', entry);
-    write_atomically(folder.descriptor(), file_name(key), contents);
-    // Listing the folder is slow, so it is done at a process's first store, and then only now and again.
-    if ((bytes_until_trim_ -= static_cast<i64>(contents.size())) < 0) {
-      bytes_until_trim_ = capacity_ / 4;
-      trim(capacity_ - capacity_ / 4);
-    }
-  }
-
-  /// For people: the folder, or why none is used.
-  [[nodiscard]] std::string description() const {
-    if (folder_.empty()) return "none";
-    const OpenFile folder(folder_, O_RDONLY | O_DIRECTORY);
-    return folder && !is_private(folder) ? folder_ + " (refused: others can write to it)" : folder_;
-  }
-
- private:
-  /// Eviction removes no file without this ending, as the folder may hold others.
-  static constexpr std::string_view suffix = ".tinygrad-kernel";
-
-  static std::string file_name(std::string_view key) { return text_of(checksum_text(key), suffix); }
-  static std::string heading_for(std::string_view key) { return text_of("version 1\n", key.size(), '\n', key); }
-
-  /// Asks about the open file rather than its path, so that nothing can be swapped in after the check.
-  static bool is_private(const OpenFile& file) {
-    struct stat status {};
-    return file && ::fstat(file.descriptor(), &status) == 0 && status.st_uid == ::geteuid() &&
-           (status.st_mode & (S_IWGRP | S_IWOTH)) == 0;
-  }
-
-  static void write_atomically(int folder, const std::string& name, std::string_view contents) {
-    const std::string draft = text_of("draft-", thread_number(), '-', name);
-    const bool written = OpenFile(draft, O_WRONLY | O_CREAT | O_EXCL, folder).write_all(contents);
-    if (!written || ::renameat(folder, draft.c_str(), folder, name.c_str()) != 0) ::unlinkat(folder, draft.c_str(), 0);
-  }
-
-  void create_folder() const {
-    for (std::size_t end = 1; end <= folder_.size(); ++end) {
-      if (end == folder_.size() || folder_[end] == '/') ::mkdir(folder_.substr(0, end).c_str(), 0700);
-    }
-  }
-
-  /// Keeps the most recently used entries that fit in `room` bytes.
-  TINYGRAD_OUTLINE void trim(i64 room) const {
-    DIR* const listing = ::opendir(folder_.c_str());
-    if (listing == nullptr) return;
-    std::multimap<i64, std::pair<std::string, i64>> newest_first;
-    while (const dirent* item = ::readdir(listing)) {
-      struct stat status {};
-      if (!std::string_view(item->d_name).ends_with(suffix)) continue;
-      if (::fstatat(::dirfd(listing), item->d_name, &status, AT_SYMLINK_NOFOLLOW) != 0) continue;
-      const timespec used = time_of_last_change(status);
-      const i64 microseconds = used.tv_sec * 1'000'000 + used.tv_nsec / 1000;
-      newest_first.insert({-microseconds, {item->d_name, status.st_size}});
-    }
-    for (const auto& [age, file] : newest_first) {
-      room -= file.second;
-      if (room < 0) ::unlinkat(::dirfd(listing), file.first.c_str(), 0);
-    }
-    ::closedir(listing);
-  }
-
-  std::string folder_;
-  i64 capacity_;
-  std::atomic<i64> bytes_until_trim_ = 0;
-};
-
-}  // namespace tinygrad::detail
-
-namespace tinygrad::detail {
-
-class LoadedLibrary {
- public:
-  /// The file exists only while it is being opened.
-  explicit LoadedLibrary(std::string_view bytes) {
-    const CompilationFiles files;
-    // `dlopen` takes a path that it has seen for the same library, and a temporary folder's name may come again.
-    const std::string path = text_of(files.folder, '/', checksum_text(bytes));
-    const bool written = OpenFile(path, O_WRONLY | O_CREAT).write_all(bytes);
-    if (written) handle_ = ::dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
-    ::unlink(path.c_str());
-    if (!written) fail("TMPDIR", "cannot write ", path);
-    if (handle_ == nullptr) fail("kernel loader", last_error());
-  }
-  LoadedLibrary(const LoadedLibrary&) = delete;
-  LoadedLibrary& operator=(const LoadedLibrary&) = delete;
-  ~LoadedLibrary() { ::dlclose(handle_); }
-
-  [[nodiscard]] const void* function(const std::string& name) const {
-    const void* const address = ::dlsym(handle_, name.c_str());
-    if (address == nullptr) fail("kernel loader", "the library has no function \"", name, "\"");
-    return address;
-  }
-
- private:
-  static std::string last_error() {
-    const char* const reason = ::dlerror();
-    return reason == nullptr ? "the library cannot be loaded" : reason;
-  }
-
-  void* handle_ = nullptr;
-};
-
-}  // namespace tinygrad::detail
-
-// ---- tinygrad/runtime/cpu/thread_pool.hpp ----
-
-// Runs the tasks of a job on the calling thread and on whichever workers arrive in time to take some.
-
-#include <pthread.h>
-#include <unistd.h>
-
-#include <algorithm>
-#include <atomic>
-#include <csignal>
-#include <cstdint>
-#include <new>
-#include <vector>
-
-// ---- tinygrad/runtime/cpu/thread_scratch.hpp ----
-
-// Working memory for tasks: one block per thread, which only grows and is freed when its thread ends.
-
-#include <pthread.h>
-#include <sys/mman.h>
-
-#include <cstddef>
-#include <cstdint>
-#include <new>
-
-namespace tinygrad::detail {
-
-/// Uses a POSIX key because a `thread_local` would be gone by the time static destructors run, and they may launch.
-class ThreadScratch {
- public:
-  ThreadScratch() {
-    if (::pthread_key_create(&key_, &unmap) != 0) fail("CPU", "the process has no thread-specific key left");
-  }
-  ThreadScratch(const ThreadScratch&) = delete;
-  ThreadScratch& operator=(const ThreadScratch&) = delete;
-  ~ThreadScratch() {
-    unmap(::pthread_getspecific(key_));
-    ::pthread_key_delete(key_);
-  }
-
-  /// The calling thread's block, at least `bytes` long and aligned to a cache line; null when there is no room.
-  [[nodiscard]] void* reserve(std::size_t bytes) const noexcept {
-    auto* header = static_cast<Header*>(::pthread_getspecific(key_));
-    if (header == nullptr || header->usable_bytes < bytes) header = replace(header, bytes);
-    return header == nullptr ? nullptr : header + 1;
-  }
-
- private:
-  struct alignas(cache_line_bytes) Header {
-    std::size_t usable_bytes;
-  };
-
-  TINYGRAD_OUTLINE Header* replace(Header* old, std::size_t bytes) const noexcept {
-    if (bytes > PTRDIFF_MAX) return nullptr;
-    const std::size_t mapped_bytes = whole_pages(sizeof(Header) + bytes);
-    char* const pages = map_pages(mapped_bytes);
-    if (pages == nullptr) return nullptr;
-    auto* header = new (pages) Header{mapped_bytes - sizeof(Header)};
-    const bool stored = ::pthread_setspecific(key_, header) == 0;
-    unmap(stored ? old : header);
-    return stored ? header : nullptr;
-  }
-
-  static void unmap(void* header) {
-    if (header != nullptr) ::munmap(header, sizeof(Header) + static_cast<Header*>(header)->usable_bytes);
-  }
-
-  pthread_key_t key_{};
-};
-
-}  // namespace tinygrad::detail
-
-// ---- tinygrad/runtime/cpu/watched_word.hpp ----
-
-// A number that threads can wait on: they spin for a moment, then sleep until woken.
-
-#include <atomic>
-#include <cstdint>
-#include <ctime>
-
-namespace tinygrad::detail {
-
-/// Unlike `std::atomic::wait`, it keeps no table outside itself, which a forked child would inherit half-updated.
-class WatchedWord {
- public:
-  std::atomic<std::uint32_t> value = 0;
-
-  /// Returns the first value seen that differs from `old`.
-  std::uint32_t await_change(std::uint32_t old) {
-    std::uint32_t now = spin_while(old);
-    while (now == old) {
-      ++sleepers_;
-      sleep_while_equal(&value, old);
-      --sleepers_;
-      now = value;
-    }
-    return now;
-  }
-
-  /// Call after a change. Costs no system call while all who wait are still spinning.
-  void wake(int most) {
-    if (sleepers_ != 0) wake_sleepers(&value, most);
-  }
-
- private:
-  /// Waking a sleeper takes about 30 us and reaching a spinner 0.1 us. This spans the gaps between a step's kernels.
-  static constexpr i64 spin_nanoseconds = 250'000;
-  static constexpr int polls_per_clock_reading = 32;
-
-  [[nodiscard]] std::uint32_t spin_while(std::uint32_t old) const {
-    i64 deadline = 0;
-    while (true) {
-      for (int poll = 0; poll < polls_per_clock_reading; ++poll) {
-        if (const std::uint32_t now = value; now != old) return now;
-        relax();
-      }
-      const i64 time = nanoseconds();
-      if (deadline == 0) deadline = time + spin_nanoseconds;
-      if (time >= deadline) return old;
-    }
-  }
-
-  static i64 nanoseconds() {
-    timespec time{};
-    ::clock_gettime(CLOCK_MONOTONIC, &time);
-    return time.tv_sec * 1'000'000'000 + time.tv_nsec;
-  }
-
-  static void relax() {
-#if defined(__x86_64__)
-    __builtin_ia32_pause();
-#else
-    __asm__ volatile("yield");
-#endif
-  }
-
-  std::atomic<int> sleepers_ = 0;
-};
-
-}  // namespace tinygrad::detail
-
-namespace tinygrad::detail {
-
-struct PoolJob {
-  /// A kernel's signature. It must not throw.
-  using Function = void (*)(void* const* arguments, i64 task, void* scratch);
-
-  Function function = nullptr;
-  void* const* arguments = nullptr;
-  i64 tasks = 0;
-  std::size_t scratch_bytes = 0;
-};
-
-class ThreadPool {
- public:
-  /// `threads` counts the caller. Workers start with the first job that can use them.
-  explicit ThreadPool(int threads) : workers_(static_cast<std::size_t>(std::max(threads - 1, 0))) {
-    zero_in_forked_child(page_.data(), sizeof(Board));
-  }
-  ThreadPool(const ThreadPool&) = delete;
-  ThreadPool& operator=(const ThreadPool&) = delete;
-
-  ~ThreadPool() {
-    if (!can_use_workers()) return;
-    board_.stopping = true;
-    board_.round.value += 2;
-    board_.round.wake(threads());
-    for (std::size_t worker = 0; worker < board_.started; ++worker) ::pthread_join(workers_[worker], nullptr);
-  }
-
-  [[nodiscard]] int threads() const { return static_cast<int>(workers_.size()) + 1; }
-
-  /// Returns when every task has run. A caller that finds the workers taken runs its tasks alone.
-  void run(const PoolJob& job) {
-    void* const scratch = scratch_.reserve(job.scratch_bytes);
-    if (scratch == nullptr) fail("CPU", "out of memory: a kernel needs ", job.scratch_bytes, " bytes of scratch");
-    if (job.tasks > 1 && can_use_workers() && !board_.taken.exchange(true, std::memory_order_acquire)) {
-      share(job, scratch);
-      board_.taken.store(false, std::memory_order_release);
-    } else {
-      for (i64 task = 0; task < job.tasks; ++task) call(job, task, scratch);
-    }
-  }
-
- private:
-  /// All that the threads share. It starts as zeros, and lives in a page that `fork` zeroes in the child,
-  /// which so finds a free pool with no workers, and starts its own.
-  struct Board {
-    alignas(cache_line_bytes) WatchedWord round;  ///< odd while `job` is open to workers
-    PoolJob job;
-    std::atomic<bool> stopping = false;
-    alignas(cache_line_bytes) std::atomic<i64> next_task = 0;
-    WatchedWord helpers;  ///< workers that may be reading `job`
-    alignas(cache_line_bytes) std::atomic<bool> taken = false;
-    std::size_t started = 0;
-  };
-
-  /// macOS cannot zero the page, so there a forked child leaves the board alone and has no workers.
-  [[nodiscard]] bool can_use_workers() const { return !workers_.empty() && (!is_macos || ::getpid() == process_); }
-
-  // Clang's check would look for a type signature in front of the function, and loaded code has none.
-#if defined(__clang__)
-  __attribute__((no_sanitize("function", "cfi-icall")))
-#endif
-  static void
-  call(const PoolJob& job, i64 task, void* scratch) {
-    job.function(job.arguments, task, scratch);
-  }
-
-  void share(const PoolJob& job, void* scratch) {
-    const auto wanted = static_cast<int>(std::min<i64>(job.tasks, threads()) - 1);
-    if (board_.started < static_cast<std::size_t>(wanted)) start_workers(static_cast<std::size_t>(wanted));
-    board_.job = job;
-    board_.next_task.store(0, std::memory_order_relaxed);
-    ++board_.round.value;
-    board_.round.wake(wanted);
-    take_tasks(job, scratch);
-    // Closing the round turns latecomers away, so a worker that gets no CPU holds nobody up.
-    ++board_.round.value;
-    for (std::uint32_t left = board_.helpers.value; left != 0;) left = board_.helpers.await_change(left);
-  }
-
-  /// Takes runs of neighbouring tasks, which share cache lines and prefetches. Runs shrink so that all end together.
-  void take_tasks(const PoolJob& job, void* scratch) {
-    i64 first = board_.next_task.load(std::memory_order_relaxed);
-    while (first < job.tasks) {
-      const i64 end = first + std::max<i64>((job.tasks - first) / (3 * threads()), 1);
-      if (!board_.next_task.compare_exchange_weak(first, end, std::memory_order_relaxed)) continue;
-      for (; first < end; ++first) call(job, first, scratch);
-    }
-  }
-
-  void help(std::uint32_t round) {
-    ++board_.helpers.value;
-    if (board_.round.value == round) {
-      const PoolJob job = board_.job;
-      if (void* scratch = scratch_.reserve(job.scratch_bytes)) take_tasks(job, scratch);
-    }
-    if (--board_.helpers.value == 0) board_.helpers.wake(1);
-  }
-
-  static void* work(void* owner) {
-    ThreadPool& pool = *static_cast<ThreadPool*>(owner);
-    for (std::uint32_t round = 0; !pool.board_.stopping; round = pool.board_.round.await_change(round)) {
-      if (round % 2 == 1) pool.help(round);
-    }
-    return nullptr;
-  }
-
-  /// If the system refuses a thread, the pool goes on with those it has.
-  TINYGRAD_OUTLINE void start_workers(std::size_t count) {
-    // Workers inherit this mask, which leaves the program's signals to the program's own threads.
-    sigset_t blocked;
-    sigset_t previous;
-    sigfillset(&blocked);
-    for (const int fault : {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGPROF}) sigdelset(&blocked, fault);
-    ::pthread_sigmask(SIG_BLOCK, &blocked, &previous);
-    while (board_.started < count && ::pthread_create(&workers_[board_.started], nullptr, &work, this) == 0) {
-      ++board_.started;
-    }
-    ::pthread_sigmask(SIG_SETMASK, &previous, nullptr);
-  }
-
-  MappedPages page_{sizeof(Board)};
-  Board& board_ = *new (page_.data()) Board;
-  ThreadScratch scratch_;
-  std::vector<pthread_t> workers_;
-  pid_t process_ = ::getpid();
-};
-
-}  // namespace tinygrad::detail
-
-namespace tinygrad::detail {
-
-/// Thread-safe. The functions stay loaded as long as the builder lives.
-class CpuKernelBuilder {
- public:
-  CpuKernelBuilder(const Settings& settings, const HostCpu& host, KernelFormat format = native_kernel_format)
-      : format_(format),
-        flags_(text_of(kernel_flags, ' ', host.flags)),
-        cpu_identity_(host.identity),
-        compilers_(settings, format),
-        cache_(kernel_cache_folder(settings.cache)) {}
-
-  DiskCache& cache() { return cache_; }
-
-  TINYGRAD_OUTLINE std::vector<Binary> build(std::span<const Source> sources, ThreadPool& pool) {
-    if (sources.empty()) return {};
-    Batch batch{this, &compilers_.preferred(), sources, std::vector<Unit>(sources.size())};
-    if (!find_in_cache(batch)) {
-      const CCompiler* const preferred = batch.compiler;
-      batch.compiler = &compilers_.started();
-      if (batch.compiler == preferred || !find_in_cache(batch)) {
-        void* const arguments[] = {&batch};
-        pool.run({.function = &compile_task, .arguments = arguments, .tasks = static_cast<i64>(sources.size())});
-      }
-    }
-    std::vector<Binary> binaries(sources.size());
-    for (std::size_t index = 0; index < sources.size(); ++index) {
-      const Unit& unit = batch.units[index];
-      if (unit.failure) std::rethrow_exception(unit.failure);
-      binaries[index] = {load(unit.object, sources[index].entries), unit.from_cache};
-    }
-    return binaries;
-  }
-
- private:
-  struct Unit {
-    std::string key;
-    std::string object;
-    bool from_cache = false;
-    std::exception_ptr failure;
-  };
-
-  struct Batch {
-    CpuKernelBuilder* builder;
-    const CCompiler* compiler;
-    std::span<const Source> sources;
-    std::vector<Unit> units;  ///< one for each source
-  };
-
-  /// Returns whether all were found.
-  bool find_in_cache(Batch& batch) const {
-    const std::string setup = text_of(batch.compiler->identity(), '\n', cpu_identity_, '\n', flags_, '\n');
-    bool complete = true;
-    for (std::size_t index = 0; index < batch.units.size(); ++index) {
-      Unit& unit = batch.units[index];
-      unit.key = text_of(setup, kernel_prelude, batch.sources[index].text);
-      unit.object = cache_.load(unit.key);
-      unit.from_cache = !unit.object.empty();
-      complete = complete && unit.from_cache;
-    }
-    return complete;
-  }
-
-  static void compile_task(void* const* arguments, i64 task, void* /*scratch*/) {
-    Batch& batch = *static_cast<Batch*>(arguments[0]);
-    const auto index = static_cast<std::size_t>(task);
-    Unit& unit = batch.units[index];
-    try {
-      if (!unit.from_cache) batch.builder->compile(*batch.compiler, batch.sources[index].text, unit);
-    } catch (...) {
-      unit.failure = std::current_exception();
-    }
-  }
-
-  void compile(const CCompiler& compiler, const std::string& source, Unit& unit) {
-    CompilerOutput output = compiler.compile(text_of(kernel_prelude, source), flags_);
-    if (output.object.empty()) fail(compiler.name(), "failed to compile a kernel:\n", output.log, "\n\n", source);
-    unit.object = std::move(output.object);
-    cache_.store(unit.key, unit.object);
-  }
-
-  std::vector<Entry> load(const std::string& object, const std::vector<std::string>& names) {
-    std::vector<Entry> entries(names.size());
-    const std::lock_guard lock(loading_);
-    if (format_ == KernelFormat::library) {
-      const LoadedLibrary& library = libraries_.emplace_front(object);
-      for (std::size_t index = 0; index < names.size(); ++index) entries[index] = library.function(names[index]);
-      return entries;
-    }
-#ifdef __ELF__
-    const ElfFile file(object);
-    const LoadedObject& loaded = objects_.emplace_front(file);
-    for (std::size_t index = 0; index < names.size(); ++index) entries[index] = loaded.function(file, names[index]);
-    return entries;
-#else
-    broken("this system's object files cannot be loaded");
-#endif
-  }
-
-  KernelFormat format_;
-  std::string flags_;
-  std::string cpu_identity_;
-  CompilerChoice compilers_;
-  DiskCache cache_;
-  std::mutex loading_;
-  std::forward_list<LoadedLibrary> libraries_;
-#ifdef __ELF__
-  std::forward_list<LoadedObject> objects_;
-#endif
-};
-
-}  // namespace tinygrad::detail
-
-namespace tinygrad::detail {
-
-class CpuDevice final : public Device {
- public:
-  static constexpr std::size_t max_arguments = 64;
-
-  explicit CpuDevice(const Settings& settings, KernelFormat format = native_kernel_format)
-      : builder_(settings, host_, format) {
-    set_threads(settings.threads > 0 ? settings.threads : usable_cpus());
-    if (settings.debug < 1) return;
-    const std::string report = text_of("tinygrad: CPU: ", host_.vector_unit, ", threads: ", threads(),
-                                       ", kernel cache: ", builder_.cache().description(), '\n');
-    std::fputs(report.c_str(), stderr);
-  }
-
-  [[nodiscard]] std::string name() const override { return "CPU"; }
-  [[nodiscard]] const Target& target() const override { return host_.target; }
-  [[nodiscard]] int threads() const { return pool_->threads(); }
-
-  /// No other thread may be using the device.
-  void set_threads(int count) {
-    pool_ = std::make_unique<ThreadPool>(count);
-    host_.target.compute_units = threads();
-  }
-
-  void* allocate(std::size_t bytes) override { return allocate_host_block(bytes); }
-  void release(void* memory, std::size_t bytes) noexcept override { release_host_block(memory, bytes); }
-
-  void upload(Address to, const void* from, std::size_t bytes) override { move_bytes(pointer(to), from, bytes); }
-  void download(void* to, Address from, std::size_t bytes) override { move_bytes(to, pointer(from), bytes); }
-  void copy(Address to, Address from, std::size_t bytes) override { move_bytes(pointer(to), pointer(from), bytes); }
-
-  std::vector<Binary> compile(std::span<const Source> sources) override { return builder_.build(sources, *pool_); }
-
-  std::string recall(const std::string& key) override { return builder_.cache().load(note_key(key)); }
-  void remember(const std::string& key, const std::string& note) override {
-    builder_.cache().store(note_key(key), note);
-  }
-
-  void launch(const Launch& launch) override {
-    const std::size_t count = launch.arguments.size();
-    if (count > max_arguments) fail("CPU", "a kernel takes at most ", max_arguments, " arguments, got ", count);
-    void* arguments[max_arguments];
-    for (std::size_t index = 0; index < count; ++index) arguments[index] = pointer(launch.arguments[index]);
-    const auto function = reinterpret_cast<PoolJob::Function>(const_cast<void*>(launch.entry));
-    pool_->run({function, arguments, launch.tasks, launch.scratch_bytes});
-  }
-
-  void wait() override {}
-
- private:
-  [[nodiscard]] std::string note_key(const std::string& key) const {
-    return text_of("note\n", host_.identity, '\n', threads(), '\n', key);
-  }
-
-  static void* pointer(Address address) { return static_cast<char*>(address.memory) + address.offset; }
-
-  /// An empty tensor may have a null address, which `memmove` forbids.
-  static void move_bytes(void* to, const void* from, std::size_t bytes) {
-    if (bytes != 0) std::memmove(to, from, bytes);
-  }
-
-  HostCpu host_ = detect_host_cpu();
-  CpuKernelBuilder builder_;
-  std::unique_ptr<ThreadPool> pool_;
-};
-
-}  // namespace tinygrad::detail
-
-// ---- tinygrad/runtime/cuda/cuda_device.hpp ----
-
-// The CUDA backend: device memory, kernels compiled by NVRTC, and one stream that the host runs ahead of.
-
-#include <unistd.h>
-
-#include <algorithm>
-#include <cstddef>
-#include <cstdint>
-#include <cstdio>
-#include <memory>
-#include <span>
-#include <string>
-#include <vector>
-
-// ---- tinygrad/runtime/cuda/cuda_context.hpp ----
-
-// A device's primary context and its one stream, and ownership of the driver's objects in that context.
-
-#include <cstdint>
-#include <memory>
-#include <string>
-
-// ---- tinygrad/runtime/cuda/cuda_driver.hpp ----
-
-// The driver, loaded and initialised, and what it says about each device.
-
-#include <cstddef>
-#include <string>
-
-// ---- tinygrad/runtime/cuda/cuda_library.hpp ----
-
-// One of NVIDIA's libraries, and functions in it that turn a bad status into an `Error`.
-
-#include <string>
-#include <utility>
-#include <vector>
-
-// ---- tinygrad/runtime/cuda/cuda_api.hpp ----
-
-// The part of cuda.h and nvrtc.h that is used, declared by hand so that no toolkit is needed to build.
-// Handles are `void*` and enumerations `int`. A test compares all of this with the real headers.
-
-#include <cstddef>
-
-namespace tinygrad::detail {
-
-using CudaPointer = unsigned long long;
-
-/// CUDA_KERNEL_NODE_PARAMS_v2.
-struct CudaKernelNode {
-  void* function = nullptr;
-  unsigned grid[3] = {1, 1, 1};
-  unsigned block[3] = {1, 1, 1};
-  unsigned shared_bytes = 0;
-  void** parameters = nullptr;
-  void** extra = nullptr;
-  void* kernel = nullptr;
-  void* context = nullptr;
-};
-
-/// X(our name, the name in cuda.h, value)
-#define TINYGRAD_CUDA_CONSTANTS(X)                                                       \
-  X(cuda_success, CUDA_SUCCESS, 0)                                                       \
-  X(cuda_out_of_memory, CUDA_ERROR_OUT_OF_MEMORY, 2)                                     \
-  X(cuda_not_ready, CUDA_ERROR_NOT_READY, 600)                                           \
-  X(cuda_illegal_address, CUDA_ERROR_ILLEGAL_ADDRESS, 700)                               \
-  X(cuda_launch_timeout, CUDA_ERROR_LAUNCH_TIMEOUT, 702)                                 \
-  X(cuda_misaligned_address, CUDA_ERROR_MISALIGNED_ADDRESS, 716)                         \
-  X(cuda_launch_failed, CUDA_ERROR_LAUNCH_FAILED, 719)                                   \
-  X(cuda_multiprocessors, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, 16)                  \
-  X(cuda_major_version, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, 75)                \
-  X(cuda_minor_version, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, 76)                \
-  X(cuda_opt_in_shared_bytes, CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN, 97) \
-  X(cuda_static_shared_bytes, CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES, 1)                    \
-  X(cuda_dynamic_shared_limit, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, 8)       \
-  X(cuda_non_blocking, CU_STREAM_NON_BLOCKING, 1)                                        \
-  X(cuda_timed_event, CU_EVENT_DEFAULT, 0)                                               \
-  X(cuda_untimed_event, CU_EVENT_DISABLE_TIMING, 2)
-
-#define TINYGRAD_CUDA_CONSTANT(name, original, value) inline constexpr int name = value;
-TINYGRAD_CUDA_CONSTANTS(TINYGRAD_CUDA_CONSTANT)
-#undef TINYGRAD_CUDA_CONSTANT
-
-/// X(our name, symbol, parameters...). Each returns a status, and each is in every driver from CUDA 12.0 on.
-#define TINYGRAD_CUDA_FUNCTIONS(X)                                                                              \
-  X(error_name, cuGetErrorName, int, const char**)                                                              \
-  X(error_text, cuGetErrorString, int, const char**)                                                            \
-  X(initialize, cuInit, unsigned)                                                                               \
-  X(version, cuDriverGetVersion, int*)                                                                          \
-  X(device_count, cuDeviceGetCount, int*)                                                                       \
-  X(device_at, cuDeviceGet, int*, int)                                                                          \
-  X(device_name, cuDeviceGetName, char*, int, int)                                                              \
-  X(device_attribute, cuDeviceGetAttribute, int*, int, int)                                                     \
-  X(device_memory, cuDeviceTotalMem_v2, std::size_t*, int)                                                      \
-  X(retain_context, cuDevicePrimaryCtxRetain, void**, int)                                                      \
-  X(release_context, cuDevicePrimaryCtxRelease_v2, int)                                                         \
-  X(push_context, cuCtxPushCurrent_v2, void*)                                                                   \
-  X(pop_context, cuCtxPopCurrent_v2, void**)                                                                    \
-  X(allocate, cuMemAlloc_v2, CudaPointer*, std::size_t)                                                         \
-  X(release, cuMemFree_v2, CudaPointer)                                                                         \
-  X(allocate_pinned, cuMemHostAlloc, void**, std::size_t, unsigned)                                             \
-  X(release_pinned, cuMemFreeHost, void*)                                                                       \
-  X(upload, cuMemcpyHtoDAsync_v2, CudaPointer, const void*, std::size_t, void*)                                 \
-  X(download, cuMemcpyDtoHAsync_v2, void*, CudaPointer, std::size_t, void*)                                     \
-  X(copy, cuMemcpyDtoDAsync_v2, CudaPointer, CudaPointer, std::size_t, void*)                                   \
-  X(create_stream, cuStreamCreate, void**, unsigned)                                                            \
-  X(await_stream, cuStreamSynchronize, void*)                                                                   \
-  X(stream_awaits_event, cuStreamWaitEvent, void*, void*, unsigned)                                             \
-  X(destroy_stream, cuStreamDestroy_v2, void*)                                                                  \
-  X(create_event, cuEventCreate, void**, unsigned)                                                              \
-  X(record_event, cuEventRecord, void*, void*)                                                                  \
-  X(query_event, cuEventQuery, void*)                                                                           \
-  X(await_event, cuEventSynchronize, void*)                                                                     \
-  X(milliseconds_between, cuEventElapsedTime, float*, void*, void*)                                             \
-  X(destroy_event, cuEventDestroy_v2, void*)                                                                    \
-  X(load_module, cuModuleLoadData, void**, const void*)                                                         \
-  X(find_function, cuModuleGetFunction, void**, void*, const char*)                                             \
-  X(unload_module, cuModuleUnload, void*)                                                                       \
-  X(function_attribute, cuFuncGetAttribute, int*, int, void*)                                                   \
-  X(set_function_attribute, cuFuncSetAttribute, void*, int, int)                                                \
-  X(launch, cuLaunchKernel, void*, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, void*, \
-    void**, void**)                                                                                             \
-  X(launch_on_host, cuLaunchHostFunc, void*, void (*)(void*), void*)                                            \
-  X(create_graph, cuGraphCreate, void**, unsigned)                                                              \
-  X(add_kernel_node, cuGraphAddKernelNode_v2, void**, void*, void* const*, std::size_t, const CudaKernelNode*)  \
-  X(add_empty_node, cuGraphAddEmptyNode, void**, void*, void* const*, std::size_t)                              \
-  X(destroy_graph, cuGraphDestroy, void*)                                                                       \
-  X(instantiate, cuGraphInstantiateWithFlags, void**, void*, unsigned long long)                                \
-  X(update_kernel_node, cuGraphExecKernelNodeSetParams_v2, void*, void*, const CudaKernelNode*)                 \
-  X(launch_instance, cuGraphLaunch, void*, void*)                                                               \
-  X(destroy_instance, cuGraphExecDestroy, void*)
-
-#define TINYGRAD_NVRTC_FUNCTIONS(X)                                                                                    \
-  X(version, nvrtcVersion, int*, int*)                                                                                 \
-  X(architecture_count, nvrtcGetNumSupportedArchs, int*)                                                               \
-  X(architectures, nvrtcGetSupportedArchs, int*)                                                                       \
-  X(create_program, nvrtcCreateProgram, void**, const char*, const char*, int, const char* const*, const char* const*) \
-  X(compile, nvrtcCompileProgram, void*, int, const char* const*)                                                      \
-  X(log_size, nvrtcGetProgramLogSize, void*, std::size_t*)                                                             \
-  X(log, nvrtcGetProgramLog, void*, char*)                                                                             \
-  X(cubin_size, nvrtcGetCUBINSize, void*, std::size_t*)                                                                \
-  X(cubin, nvrtcGetCUBIN, void*, char*)                                                                                \
-  X(ptx_size, nvrtcGetPTXSize, void*, std::size_t*)                                                                    \
-  X(ptx, nvrtcGetPTX, void*, char*)                                                                                    \
-  X(destroy_program, nvrtcDestroyProgram, void**)
-
-/// nvrtcGetErrorString, the one function that returns no status.
-using NvrtcErrorText = const char*(int);
-
-}  // namespace tinygrad::detail
-
-// ---- tinygrad/runtime/shared_library.hpp ----
-
-// A library that is opened on first use, so that one program runs with or without it. It is never closed.
-
-#include <dlfcn.h>
-
-#include <string>
-#include <utility>
-#include <vector>
-
-namespace tinygrad::detail {
-
-class SharedLibrary {
- public:
-  /// Opens the first of `paths` that loads. If none does, `owner` fails with `advice` and each reason.
-  SharedLibrary(std::string owner, const std::vector<std::string>& paths, const std::string& advice)
-      : owner_(std::move(owner)) {
-    std::string reasons;
-    for (const std::string& path : paths) {
-      handle_ = ::dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
-      path_ = path;
-      if (handle_ != nullptr) return;
-      const char* const reason = ::dlerror();
-      reasons += text_of("\n  ", reason == nullptr ? path : reason);
-    }
-    fail(owner_, advice, reasons);
-  }
-
-  [[nodiscard]] const std::string& path() const { return path_; }
-
-  /// `Symbol` is a function's or a variable's type.
-  template <class Symbol>
-  [[nodiscard]] Symbol* find(const char* name) const {
-    return reinterpret_cast<Symbol*>(address_of(name));
-  }
-
- private:
-  [[nodiscard]] void* address_of(const char* name) const {
-    void* const address = ::dlsym(handle_, name);
-    if (address == nullptr) fail(owner_, path_, " has no ", name, "; it may be too old");
-    return address;
-  }
-
-  std::string owner_;
-  std::string path_;
-  void* handle_ = nullptr;
-};
-
-}  // namespace tinygrad::detail
-
-namespace tinygrad::detail {
-
-class CudaLibrary {
- public:
-  CudaLibrary(const std::string& owner, const std::vector<std::string>& paths, const std::string& advice)
-      : owner_(owner), file_(owner, paths, advice) {}
-  CudaLibrary(const CudaLibrary&) = delete;
-  CudaLibrary& operator=(const CudaLibrary&) = delete;
-  virtual ~CudaLibrary() = default;
-
-  /// The device that errors are reported for.
-  [[nodiscard]] const std::string& owner() const { return owner_; }
-  [[nodiscard]] const SharedLibrary& file() const { return file_; }
-  [[nodiscard]] virtual std::string explain(int status) const = 0;
-
-  void check(int status, const char* symbol) const {
-    if (status != cuda_success) report(status, symbol);
-  }
-
- private:
-  [[noreturn]] TINYGRAD_OUTLINE void report(int status, const char* symbol) const {
-    fail(owner_, symbol, " failed: ", explain(status));
-  }
-
-  std::string owner_;
-  SharedLibrary file_;
-};
-
-template <class... Parameters>
-class CudaFunction {
- public:
-  CudaFunction(const CudaLibrary& library, const char* symbol)
-      : library_(&library), symbol_(symbol), function_(library.file().find<int(Parameters...)>(symbol)) {}
-
-  void operator()(Parameters... arguments) const { check(function_(arguments...)); }
-
-  /// For callers that expect some failures, or may not throw.
-  int attempt(Parameters... arguments) const noexcept { return function_(arguments...); }
-  void check(int status) const { library_->check(status, symbol_); }
-
- private:
-  const CudaLibrary* library_;
-  const char* symbol_;
-  int (*function_)(Parameters...);
-};
-
-/// Turns a row of a list in cuda_api.hpp into a member of a `CudaLibrary`.
-#define TINYGRAD_CUDA_MEMBER(name, symbol, ...) const CudaFunction<__VA_ARGS__> name{*this, #symbol};
-
-}  // namespace tinygrad::detail
-
-namespace tinygrad::detail {
-
-struct CudaProperties {
-  int handle = 0;
-  std::string model;
-  int architecture = 0;  ///< 90 for sm_90
-  int multiprocessors = 0;
-  int shared_bytes = 0;  ///< the most that a kernel can ask for
-  std::size_t memory_bytes = 0;
-  int driver_version = 0;  ///< 13000 for CUDA 13.0
-
-  [[nodiscard]] std::string description() const {
-    return text_of(model, " (sm_", architecture, ", ", multiprocessors, " multiprocessors, ", memory_bytes >> 20,
-                   " MiB)");
-  }
-};
-
-class CudaDriver final : public CudaLibrary {
- public:
-  TINYGRAD_OUTLINE CudaDriver(const std::string& owner, const Settings& settings)
-      : CudaLibrary(owner, {settings.cuda_library.empty() ? "libcuda.so.1" : settings.cuda_library},
-                    "cannot load NVIDIA's driver. Install it, or set TINYGRAD_CUDA_LIBRARY to its path.") {
-    initialize(0);
-  }
-
-  [[nodiscard]] std::string explain(int status) const override {
-    const char* name = nullptr;
-    const char* text = nullptr;
-    if (error_name.attempt(status, &name) != cuda_success || error_text.attempt(status, &text) != cuda_success) {
-      return text_of("error ", status);
-    }
-    const bool kernel_fault = status == cuda_illegal_address || status == cuda_launch_timeout ||
-                              status == cuda_misaligned_address || status == cuda_launch_failed;
-    return text_of(
-        text, " (", name, ')',
-        kernel_fault ? ". An earlier kernel failed, and the driver takes no more work from this process" : "");
-  }
-
-  [[nodiscard]] int devices() const {
-    int count = 0;
-    device_count(&count);
-    return count;
-  }
-
-  [[nodiscard]] CudaProperties properties(int index) const {
-    if (index < 0 || index >= devices()) fail(owner(), "no such device: the driver lists ", devices());
-    CudaProperties device;
-    device_at(&device.handle, index);
-    const auto attribute = [&](int which) {
-      int value = 0;
-      device_attribute(&value, which, device.handle);
-      return value;
-    };
-    char model[256] = {};
-    device_name(model, sizeof model - 1, device.handle);
-    device.model = model;
-    device.architecture = attribute(cuda_major_version) * 10 + attribute(cuda_minor_version);
-    device.multiprocessors = attribute(cuda_multiprocessors);
-    device.shared_bytes = attribute(cuda_opt_in_shared_bytes);
-    device_memory(&device.memory_bytes, device.handle);
-    version(&device.driver_version);
-    return device;
-  }
-
-  TINYGRAD_CUDA_FUNCTIONS(TINYGRAD_CUDA_MEMBER)
-};
-
-}  // namespace tinygrad::detail
-
-namespace tinygrad::detail {
-
-inline CudaPointer cuda_pointer(Address address) {
-  return reinterpret_cast<std::uintptr_t>(address.memory) + address.offset;
-}
-
-class CudaContext {
- public:
-  /// Makes the context current on this thread, and then restores the one before: the program may use CUDA too.
-  class Scope {
-   public:
-    explicit Scope(const CudaContext& context) : context_(context) { context.driver.push_context(context.handle_); }
-    Scope(const Scope&) = delete;
-    Scope& operator=(const Scope&) = delete;
-    ~Scope() { context_.leave(); }
-
-   private:
-    const CudaContext& context_;
-  };
-
-  struct Destroy {
-    const CudaContext* context;
-    const CudaFunction<void*>* function;
-    void operator()(void* object) const noexcept { context->clean_up(*function, object); }
-  };
-  using Object = std::unique_ptr<void, Destroy>;
-
-  CudaContext(const std::string& owner, int index, const Settings& settings)
-      : driver(owner, settings), device(driver.properties(index)) {
-    driver.retain_context(&handle_, device.handle);
-    try {
-      const Scope scope(*this);
-      stream_ = create(driver.create_stream, driver.destroy_stream, unsigned{cuda_non_blocking});
-    } catch (...) {
-      driver.release_context.attempt(device.handle);
-      throw;
-    }
-  }
-  CudaContext(const CudaContext&) = delete;
-  CudaContext& operator=(const CudaContext&) = delete;
-  ~CudaContext() {
-    stream_.reset();
-    driver.release_context.attempt(device.handle);
-  }
-
-  [[nodiscard]] void* stream() const { return stream_.get(); }
-
-  /// `make` returns the object through its first parameter. Needs a `Scope`.
-  template <class Make, class... Arguments>
-  [[nodiscard]] Object create(const Make& make, const CudaFunction<void*>& destroy, Arguments... arguments) const {
-    void* object = nullptr;
-    make(&object, arguments...);
-    return Object(object, Destroy{this, &destroy});
-  }
-
-  [[nodiscard]] Object create_event(unsigned flags) const {
-    return create(driver.create_event, driver.destroy_event, flags);
-  }
-
-  /// Ignores failure. The driver shuts down before some static objects are destroyed, and has then freed everything;
-  /// and it repeats a kernel's fault at every later call, so none is lost here.
-  template <class Argument>
-  void clean_up(const CudaFunction<Argument>& function, Argument argument) const noexcept {
-    if (driver.push_context.attempt(handle_) != cuda_success) return;
-    function.attempt(argument);
-    leave();
-  }
-
-  const CudaDriver driver;
-  const CudaProperties device;
-
- private:
-  void leave() const noexcept {
-    void* left = nullptr;
-    driver.pop_context.attempt(&left);
-  }
-
-  void* handle_ = nullptr;
-  Object stream_;
-};
-
-}  // namespace tinygrad::detail
-
-// ---- tinygrad/runtime/cuda/cuda_graph.hpp ----
-
-// Replays a list of launches as a CUDA graph, in which independent kernels may overlap.
-
-#include <algorithm>
-#include <bitset>
-#include <cstddef>
-#include <mutex>
-#include <span>
-#include <utility>
-#include <vector>
-
-// ---- tinygrad/runtime/cuda/cuda_launch.hpp ----
-
-// A `Launch`, checked and put in the form that the driver takes.
-
-#include <climits>
-#include <cstddef>
-
-namespace tinygrad::detail {
-
-class CudaLaunch {
- public:
-  static constexpr int max_threads = 1024;
-  static constexpr std::size_t max_arguments = 512;  ///< 4 KiB, which every driver takes
-
-  CudaLaunch(const CudaContext& context, const Launch& launch) {
-    check_limits(context, launch);
-    for (std::size_t index = 0; index < launch.arguments.size(); ++index) {
-      pointers_[index] = cuda_pointer(launch.arguments[index]);
-      parameters_[index] = &pointers_[index];
-    }
-    node_.function = const_cast<void*>(launch.entry);
-    node_.grid[0] = static_cast<unsigned>(launch.tasks);
-    node_.block[0] = static_cast<unsigned>(launch.threads);
-    node_.shared_bytes = static_cast<unsigned>(launch.scratch_bytes);
-    node_.parameters = parameters_;
-  }
-  CudaLaunch(const CudaLaunch&) = delete;
-  CudaLaunch& operator=(const CudaLaunch&) = delete;
-
-  [[nodiscard]] const CudaKernelNode& node() const { return node_; }
-
- private:
-  /// For any of these the driver would only say "invalid argument".
-  static void check_limits(const CudaContext& context, const Launch& launch) {
-    const auto at_most = [&](i64 most, const char* what, i64 count) {
-      if (count > most) fail(context.driver.owner(), "a kernel takes at most ", most, what, ", got ", count);
-    };
-    at_most(max_arguments, " arguments", static_cast<i64>(launch.arguments.size()));
-    at_most(INT_MAX, " groups", launch.tasks);
-    at_most(max_threads, " threads in a group", launch.threads);
-    at_most(context.device.shared_bytes, " bytes of shared memory", static_cast<i64>(launch.scratch_bytes));
-  }
-
-  CudaPointer pointers_[max_arguments];
-  void* parameters_[max_arguments];
-  CudaKernelNode node_;
-};
-
-}  // namespace tinygrad::detail
-
-namespace tinygrad::detail {
-
-/// The same order with fewer edges: none twice, which the driver refuses, and no short one that others imply.
-inline Dependencies without_implied_edges(Dependencies dependencies) {
-  constexpr std::size_t horizon = 1024;
-  std::vector<std::bitset<horizon>> ancestors(dependencies.size());  // bit d: the launch d places earlier
-  for (std::size_t node = 0; node < dependencies.size(); ++node) {
-    std::vector<int> edges = std::exchange(dependencies[node], {});
-    std::sort(edges.begin(), edges.end());
-    edges.erase(std::unique(edges.begin(), edges.end()), edges.end());
-    for (; !edges.empty(); edges.pop_back()) {
-      const auto earlier = static_cast<std::size_t>(edges.back());
-      ensure(earlier < node, "a launch waits only for earlier ones");
-      if (const std::size_t distance = node - earlier; distance < horizon) {
-        if (ancestors[node][distance]) continue;
-        ancestors[node] |= ancestors[earlier] << distance;
-        ancestors[node][distance] = true;
-      }
-      dependencies[node].push_back(edges.back());
-    }
-  }
-  return dependencies;
-}
-
-/// Addresses are part of an executable graph, and changing them costs a call for each node. A loop's buffers mostly
-/// come round again after a few steps, so a few executable graphs are kept.
-class CudaGraph final : public Sequence {
- public:
-  static constexpr std::size_t max_instances = 4;
-
-  CudaGraph(const CudaContext& context, const Dependencies& dependencies)
-      : context_(context), driver_(context.driver), dependencies_(without_implied_edges(dependencies)) {}
-
-  void launch(std::span<const Launch> launches) override {
-    ensure(launches.size() == dependencies_.size(), "a sequence keeps its length");
-    if (launches.empty()) return;
-    const std::lock_guard lock(mutex_);
-    const CudaContext::Scope scope(context_);
-    wanted_.clear();
-    for (const Launch& launch : launches) {
-      for (const Address& argument : launch.arguments) wanted_.push_back(cuda_pointer(argument));
-    }
-    if (!graph_) build(launches);
-    Instance& instance = choose_instance();
-    if (instance.pointers != wanted_) update(instance, launches);
-    instance.last_use = ++clock_;
-    driver_.launch_instance(instance.executable.get(), context_.stream());
-  }
-
- private:
-  struct Instance {
-    CudaContext::Object executable;
-    std::vector<CudaPointer> pointers;  ///< the arguments of all launches, end to end
-    u64 last_use = 0;
-  };
-
-  TINYGRAD_OUTLINE void build(std::span<const Launch> launches) {
-    CudaContext::Object graph = context_.create(driver_.create_graph, driver_.destroy_graph, 0U);
-    nodes_.resize(launches.size());
-    std::vector<void*> before;
-    for (std::size_t index = 0; index < launches.size(); ++index) {
-      before.clear();
-      for (const int earlier : dependencies_[index]) before.push_back(nodes_[static_cast<std::size_t>(earlier)]);
-      void* const* const edges = before.empty() ? nullptr : before.data();
-      if (launches[index].tasks > 0) {
-        const CudaLaunch kernel(context_, launches[index]);
-        driver_.add_kernel_node(&nodes_[index], graph.get(), edges, before.size(), &kernel.node());
-      } else {
-        driver_.add_empty_node(&nodes_[index], graph.get(), edges, before.size());
-      }
-    }
-    graph_pointers_ = wanted_;
-    graph_ = std::move(graph);
-  }
-
-  /// One with the wanted addresses, else a new one, else the least recently used.
-  Instance& choose_instance() {
-    Instance* oldest = &instances_[0];
-    for (Instance& instance : instances_) {
-      if (instance.executable && instance.pointers == wanted_) return instance;
-      if (instance.last_use < oldest->last_use) oldest = &instance;
-    }
-    if (!oldest->executable) {
-      oldest->pointers = graph_pointers_;
-      oldest->executable = context_.create(driver_.instantiate, driver_.destroy_instance, graph_.get(), 0ULL);
-    }
-    return *oldest;
-  }
-
-  /// Launches of the instance that are already in the stream keep their addresses.
-  void update(Instance& instance, std::span<const Launch> launches) {
-    ensure(instance.pointers.size() == wanted_.size(), "a sequence keeps its number of arguments");
-    const CudaPointer* wanted = wanted_.data();
-    CudaPointer* held = instance.pointers.data();
-    for (std::size_t index = 0; index < launches.size(); ++index) {
-      const std::size_t count = launches[index].arguments.size();
-      if (launches[index].tasks > 0 && !std::equal(wanted, wanted + count, held)) {
-        const CudaLaunch kernel(context_, launches[index]);
-        driver_.update_kernel_node(instance.executable.get(), nodes_[index], &kernel.node());
-      }
-      held = std::copy_n(wanted, count, held);
-      wanted += count;
-    }
-  }
-
-  const CudaContext& context_;
-  const CudaDriver& driver_;
-  const Dependencies dependencies_;
-
-  std::mutex mutex_;
-  CudaContext::Object graph_;  ///< kept, as updates name its nodes
-  std::vector<void*> nodes_;
-  std::vector<CudaPointer> graph_pointers_;
-  std::vector<CudaPointer> wanted_;
-  Instance instances_[max_instances];
-  u64 clock_ = 0;
-};
-
-}  // namespace tinygrad::detail
-
-// ---- tinygrad/runtime/cuda/cuda_kernel_builder.hpp ----
-
-// CUDA sources in, launchable functions out: from the disk cache where it can, else compiled in parallel.
-
-#include <cstddef>
-#include <exception>
-#include <mutex>
-#include <optional>
-#include <span>
-#include <string>
-#include <utility>
-#include <vector>
-
-// ---- tinygrad/runtime/cuda/nvrtc.hpp ----
-
-// NVIDIA's run-time compiler: CUDA source in, an image that the driver can load out.
-
-#include <dlfcn.h>
-
-#include <algorithm>
-#include <cstddef>
-#include <memory>
-#include <string>
-#include <vector>
-
-namespace tinygrad::detail {
-
-inline constexpr const char* nvrtc_flags[] = {"--std=c++17", "--fmad=false", "--ftz=false", "--prec-div=true",
-                                              "--prec-sqrt=true"};
-
-/// Where to look for NVRTC, best first.
-inline std::vector<std::string> nvrtc_paths(const std::string& setting, const CudaProperties& device) {
-  if (!setting.empty()) return {setting};
-  std::vector<std::string> folders = {""};
-  for (const std::string& toolkit : {environment_text("CUDA_HOME"), environment_text("CUDA_PATH")}) {
-    if (!toolkit.empty()) folders.push_back(toolkit + "/lib64/");
-  }
-  folders.emplace_back("/usr/local/cuda/lib64/");
-  // What version 13 builds does not load in an older driver, and its oldest target is sm_75.
-  const bool takes_13 = device.driver_version >= 13000 && device.architecture >= 75;
-  std::vector<std::string> paths;
-  for (const std::string name : {"libnvrtc.so.13", "libnvrtc.so.12", "libnvrtc.so"}) {
-    if (name.ends_with("13") && !takes_13) continue;
-    for (const std::string& folder : folders) paths.push_back(folder + name);
-  }
-  return paths;
-}
-
-/// Thread-safe.
-class Nvrtc final : public CudaLibrary {
- public:
-  TINYGRAD_OUTLINE Nvrtc(const std::string& owner, const std::string& setting, const CudaProperties& device)
-      : CudaLibrary(owner, nvrtc_paths(setting, device),
-                    "cannot load NVRTC, which compiles kernels. Install the CUDA toolkit, or set "
-                    "TINYGRAD_NVRTC_LIBRARY to the path of libnvrtc.") {
-    version(&major_, &minor_);
-    load_builtins();
-    const int architecture = newest_architecture_up_to(device.architecture);
-    makes_cubins_ = architecture == device.architecture;
-    target_flag_ = text_of("--gpu-architecture=", makes_cubins_ ? "sm_" : "compute_", architecture);
-  }
-
-  [[nodiscard]] std::string explain(int status) const override { return error_text_(status); }
-  [[nodiscard]] std::string name() const { return text_of("NVRTC ", major_, '.', minor_); }
-
-  struct Output {
-    std::string image;  ///< a cubin or, for a device newer than this compiler, PTX that the driver finishes
-    std::string log;
-  };
-
-  [[nodiscard]] Output build(const std::string& source, std::vector<const char*> flags = {}) const {
-    void* program = nullptr;
-    create_program(&program, source.c_str(), "kernel.cu", 0, nullptr, nullptr);
-    const auto destroy = [this](void* done) { destroy_program.attempt(&done); };
-    const std::unique_ptr<void, decltype(destroy)> cleanup(program, destroy);
-
-    flags.insert(flags.end(), std::begin(nvrtc_flags), std::end(nvrtc_flags));
-    flags.push_back(target_flag_.c_str());
-    if (major_ >= 13) flags.push_back("--no-cache");  // its own cache would hold a second copy of ours
-    const int status = compile.attempt(program, static_cast<int>(flags.size()), flags.data());
-    std::string messages = output(program, log_size, log);
-    std::erase(messages, '\0');
-    if (status != cuda_success) {
-      fail(owner(), name(), " failed to compile a kernel (", explain(status), "):\n", messages, "\n\n", source);
-    }
-    return {makes_cubins_ ? output(program, cubin_size, cubin) : output(program, ptx_size, ptx), messages};
-  }
-
-  TINYGRAD_NVRTC_FUNCTIONS(TINYGRAD_CUDA_MEMBER)
-
- private:
-  static std::string output(void* program, const CudaFunction<void*, std::size_t*>& measure,
-                            const CudaFunction<void*, char*>& fetch) {
-    std::size_t size = 0;
-    measure(program, &size);
-    std::string bytes(size, '\0');
-    fetch(program, bytes.data());
-    return bytes;
-  }
-
-  /// NVRTC opens this library by its bare name, which outside the search path works only if it is loaded already.
-  /// If it is nowhere, the log of the first kernel says so.
-  void load_builtins() const {
-    const std::string folder = file().path().substr(0, file().path().rfind('/') + 1);
-    ::dlopen(text_of(folder, "libnvrtc-builtins.so.", major_, '.', minor_).c_str(), RTLD_NOW | RTLD_LOCAL);
-  }
-
-  [[nodiscard]] int newest_architecture_up_to(int device) const {
-    int count = 0;
-    architecture_count(&count);
-    std::vector<int> known(static_cast<std::size_t>(count));
-    architectures(known.data());
-    int newest = 0;
-    for (const int each : known) newest = each <= device ? std::max(newest, each) : newest;
-    if (newest == 0) {
-      fail(owner(), name(), " no longer compiles for sm_", device, ". Set TINYGRAD_NVRTC_LIBRARY to an older one.");
-    }
-    return newest;
-  }
-
-  NvrtcErrorText* error_text_ = file().find<NvrtcErrorText>("nvrtcGetErrorString");
-  int major_ = 0;
-  int minor_ = 0;
-  bool makes_cubins_ = true;
-  std::string target_flag_;
-};
-
-}  // namespace tinygrad::detail
-
-namespace tinygrad::detail {
-
-/// Thread-safe. The functions stay loaded as long as the builder lives.
-class CudaKernelBuilder {
- public:
-  CudaKernelBuilder(const CudaContext& context, const Settings& settings)
-      : context_(context),
-        driver_(context.driver),
-        nvrtc_setting_(settings.nvrtc_library),
-        cache_(kernel_cache_folder(settings.cache)),
-        pool_(settings.threads > 0 ? settings.threads : usable_cpus()) {
-    // NVRTC's version is left out, so that a warm cache never loads its 100 MB: any version's image stays right.
-    setup_ = text_of("CUDA ", context.device.driver_version, " sm_", context.device.architecture, '\n',
-                     settings.cuda_library, '\n', nvrtc_setting_, '\n');
-    for (const char* flag : nvrtc_flags) setup_ += text_of(flag, '\n');
-  }
-
-  DiskCache& cache() { return cache_; }
-
-  TINYGRAD_OUTLINE std::vector<Binary> build(std::span<const Source> sources) {
-    std::vector<Unit> units(sources.size());
-    std::vector<void*> missing;
-    for (std::size_t index = 0; index < sources.size(); ++index) {
-      Unit& unit = units[index];
-      unit.source = &sources[index].text;
-      unit.image = cache_.load(setup_ + *unit.source);
-      if (!unit.image.empty()) continue;
-      unit.compiler = &compiler();
-      missing.push_back(&unit);
-    }
-    pool_.run({.function = &compile_task, .arguments = missing.data(), .tasks = static_cast<i64>(missing.size())});
-
-    const CudaContext::Scope scope(context_);
-    std::vector<Binary> binaries(sources.size());
-    for (std::size_t index = 0; index < sources.size(); ++index) {
-      const Unit& unit = units[index];
-      if (unit.failure) std::rethrow_exception(unit.failure);
-      binaries[index] = {load(unit.image, sources[index].entries), unit.compiler == nullptr};
-      // Only now, so that an image which the driver refuses is not kept.
-      if (unit.compiler != nullptr) cache_.store(setup_ + *unit.source, unit.image);
-    }
-    return binaries;
-  }
-
- private:
-  struct Unit {
-    const std::string* source = nullptr;
-    const Nvrtc* compiler = nullptr;  ///< null if the cache had the image
-    std::string image;
-    std::exception_ptr failure;
-  };
-
-  const Nvrtc& compiler() {
-    const std::lock_guard lock(mutex_);
-    if (!nvrtc_) nvrtc_.emplace(driver_.owner(), nvrtc_setting_, context_.device);
-    return *nvrtc_;
-  }
-
-  static void compile_task(void* const* units, i64 task, void* /*scratch*/) {
-    Unit& unit = *static_cast<Unit*>(units[task]);
-    try {
-      unit.image = unit.compiler->build(*unit.source).image;
-    } catch (...) {
-      unit.failure = std::current_exception();
-    }
-  }
-
-  std::vector<Entry> load(const std::string& image, const std::vector<std::string>& names) {
-    CudaContext::Object module = context_.create(driver_.load_module, driver_.unload_module, image.c_str());
-    std::vector<Entry> entries(names.size());
-    for (std::size_t index = 0; index < names.size(); ++index) entries[index] = function_in(module.get(), names[index]);
-    const std::lock_guard lock(mutex_);
-    modules_.push_back(std::move(module));
-    return entries;
-  }
-
-  [[nodiscard]] Entry function_in(void* module, const std::string& name) const {
-    void* function = nullptr;
-    const int status = driver_.find_function.attempt(&function, module, name.c_str());
-    if (status != cuda_success) fail(driver_.owner(), "cannot load kernel ", name, ": ", driver_.explain(status));
-    // A launch gets more than 48 KiB of shared memory only if its function has opted in.
-    int static_bytes = 0;
-    driver_.function_attribute(&static_bytes, cuda_static_shared_bytes, function);
-    driver_.set_function_attribute(function, cuda_dynamic_shared_limit, context_.device.shared_bytes - static_bytes);
-    return function;
-  }
-
-  const CudaContext& context_;
-  const CudaDriver& driver_;
-  std::string nvrtc_setting_;
-  std::string setup_;  ///< starts every key
-  DiskCache cache_;
-  ThreadPool pool_;
-
-  std::mutex mutex_;
-  std::optional<Nvrtc> nvrtc_;
-  std::vector<CudaContext::Object> modules_;
-};
-
-}  // namespace tinygrad::detail
-
-// ---- tinygrad/runtime/cuda/cuda_staging.hpp ----
-
-// Copies between the host and a device. They go through pinned memory, as only such copies are asynchronous.
-
-#include <algorithm>
-#include <cstddef>
-#include <cstring>
-#include <mutex>
-#include <vector>
-
-namespace tinygrad::detail {
-
-/// Thread-safe. Callers hold a `CudaContext::Scope`.
-class CudaStaging {
- public:
-  static constexpr std::size_t block_bytes = std::size_t{4} << 20;
-  static constexpr std::size_t max_upload_blocks = 16;
-
-  explicit CudaStaging(const CudaContext& context) : context_(context), driver_(context.driver) {}
-
-  /// Waits only if the whole ring is still in flight. Small uploads share a block.
-  void upload(CudaPointer to, const char* from, std::size_t bytes) {
-    const std::lock_guard lock(uploading_);
-    for (std::size_t done = 0; done < bytes; done += block_bytes) {
-      const std::size_t count = std::min(block_bytes, bytes - done);
-      if (count > block_bytes - used_) advance_ring();
-      char* const staged = ring_.back().data() + used_;
-      std::memcpy(staged, from + done, count);
-      driver_.upload(to + done, staged, count, context_.stream());
-      used_ += (count + alignment - 1) / alignment * alignment;
-    }
-  }
-
-  /// The device fills one block while the host empties the other.
-  void download(char* to, CudaPointer from, std::size_t bytes) {
-    const std::lock_guard lock(downloading_);
-    const auto block_at = [&](std::size_t start) -> Block& { return landing_[start / block_bytes % 2]; };
-    const auto request = [&](std::size_t start) {
-      if (start >= bytes) return;
-      Block& block = block_at(start);
-      if (!block.memory) block = new_block();
-      driver_.download(block.data(), from + start, std::min(block_bytes, bytes - start), context_.stream());
-      driver_.record_event(block.copied.get(), context_.stream());
-    };
-    request(0);
-    for (std::size_t done = 0; done < bytes; done += block_bytes) {
-      request(done + block_bytes);
-      driver_.await_event(block_at(done).copied.get());
-      std::memcpy(to + done, block_at(done).data(), std::min(block_bytes, bytes - done));
-    }
-  }
-
- private:
-  static constexpr std::size_t alignment = 256;
-
-  struct Block {
-    CudaContext::Object memory;
-    CudaContext::Object copied;  ///< an event that follows the last copy from or to `memory`
-
-    [[nodiscard]] char* data() const { return static_cast<char*>(memory.get()); }
-  };
-
-  [[nodiscard]] Block new_block() const {
-    Block block;
-    block.memory = context_.create(driver_.allocate_pinned, driver_.release_pinned, block_bytes, 0U);
-    block.copied = context_.create_event(cuda_untimed_event);
-    return block;
-  }
-
-  [[nodiscard]] bool is_in_flight(const Block& block) const {
-    const int status = driver_.query_event.attempt(block.copied.get());
-    if (status != cuda_not_ready) driver_.query_event.check(status);
-    return status == cuda_not_ready;
-  }
-
-  /// The ring grows only while the host is ahead of the device.
-  void advance_ring() {
-    if (!ring_.empty()) driver_.record_event(ring_.back().copied.get(), context_.stream());
-    if (ring_.empty() || (ring_.size() < max_upload_blocks && is_in_flight(ring_.front()))) {
-      ring_.push_back(new_block());
-    } else {
-      driver_.await_event(ring_.front().copied.get());
-      std::rotate(ring_.begin(), ring_.begin() + 1, ring_.end());
-    }
-    used_ = 0;
-  }
-
-  const CudaContext& context_;
-  const CudaDriver& driver_;
-
-  std::mutex uploading_;
-  std::vector<Block> ring_;         ///< oldest first; the last is being filled
-  std::size_t used_ = block_bytes;  ///< of the last
-
-  std::mutex downloading_;
-  Block landing_[2];
-};
-
-}  // namespace tinygrad::detail
-
-namespace tinygrad::detail {
-
-class CudaDevice final : public Device {
- public:
-  /// A description of each device, in the order of their indices.
-  static std::vector<std::string> list(const Settings& settings) {
-    const CudaDriver driver("CUDA", settings);
-    std::vector<std::string> descriptions(static_cast<std::size_t>(driver.devices()));
-    int index = 0;
-    for (std::string& description : descriptions) description = driver.properties(index++).description();
-    return descriptions;
-  }
-
-  CudaDevice(int index, const Settings& settings)
-      : context_(index == 0 ? "CUDA" : text_of("CUDA:", index), index, settings), builder_(context_, settings) {
-    if (settings.debug < 1) return;
-    const CudaProperties& device = context_.device;
-    const std::string report = text_of("tinygrad: ", driver_.owner(), ": ", device.description(), ", driver for CUDA ",
-                                       device.driver_version / 1000, '.', device.driver_version % 1000 / 10,
-                                       ", kernel cache: ", builder_.cache().description(), '\n');
-    std::fputs(report.c_str(), stderr);
-  }
-
-  ~CudaDevice() override { context_.clean_up(driver_.await_stream, context_.stream()); }
-
-  [[nodiscard]] std::string name() const override { return driver_.owner(); }
-  [[nodiscard]] const Target& target() const override { return target_; }
-  [[nodiscard]] const CudaContext& context() const { return context_; }
-
-  void* allocate(std::size_t bytes) override {
-    if (bytes > context_.device.memory_bytes) return nullptr;
-    const Scope scope(context_);
-    CudaPointer pointer = 0;
-    const int status = driver_.allocate.attempt(&pointer, std::max<std::size_t>(bytes, 1));
-    if (status == cuda_out_of_memory) return nullptr;
-    driver_.allocate.check(status);
-    return reinterpret_cast<void*>(pointer);  // NOLINT(performance-no-int-to-ptr): the host never follows it
-  }
-
-  void release(void* memory, std::size_t /*bytes*/) noexcept override {
-    if (memory == nullptr) return;
-    context_.clean_up(driver_.await_stream, context_.stream());  // cuMemFree does not promise to wait
-    context_.clean_up(driver_.release, cuda_pointer({memory}));
-  }
-
-  void upload(Address to, const void* from, std::size_t bytes) override {
-    const Scope scope(context_);
-    staging_.upload(cuda_pointer(to), static_cast<const char*>(from), bytes);
-  }
-
-  void download(void* to, Address from, std::size_t bytes) override {
-    const Scope scope(context_);
-    staging_.download(static_cast<char*>(to), cuda_pointer(from), bytes);
-  }
-
-  void copy(Address to, Address from, std::size_t bytes) override {
-    if (bytes == 0 || cuda_pointer(to) == cuda_pointer(from)) return;
-    const Scope scope(context_);
-    driver_.copy(cuda_pointer(to), cuda_pointer(from), bytes, context_.stream());
-  }
-
-  std::vector<Binary> compile(std::span<const Source> sources) override { return builder_.build(sources); }
-
-  std::string recall(const std::string& key) override { return builder_.cache().load(note_key(key)); }
-  void remember(const std::string& key, const std::string& note) override {
-    builder_.cache().store(note_key(key), note);
-  }
-
-  void launch(const Launch& launch) override {
-    const Scope scope(context_);
-    enqueue(launch);
-  }
-
-  void wait() override {
-    const Scope scope(context_);
-    driver_.await_stream(context_.stream());
-  }
-
-  /// The sequence must not outlive the device.
-  std::unique_ptr<Sequence> make_sequence(const Dependencies& dependencies) override {
-    return std::make_unique<CudaGraph>(context_, dependencies);
-  }
-
-  double time(std::span<const Launch> launches) override {
-    const Scope scope(context_);
-    const CudaContext::Object start = context_.create_event(cuda_timed_event);
-    const CudaContext::Object stop = context_.create_event(cuda_timed_event);
-    hold_stream_for(launches.size());
-    driver_.record_event(start.get(), context_.stream());
-    for (const Launch& each : launches) enqueue(each);
-    driver_.record_event(stop.get(), context_.stream());
-    driver_.await_event(stop.get());
-    float milliseconds = 0;
-    driver_.milliseconds_between(&milliseconds, start.get(), stop.get());
-    return static_cast<double>(milliseconds) / 1000;
-  }
-
- private:
-  using Scope = CudaContext::Scope;
-
-  static Target target_of(const CudaProperties& device) {
-    return {
-        .has_fma = true,
-        .language = Language::cuda,
-        .compute_units = device.multiprocessors,
-        .max_threads = CudaLaunch::max_threads,
-        .warp = 32,
-        .shared_bytes = device.shared_bytes,
-        .matrix_units = device.architecture >= 80 ? MatrixUnits::mma_sync : MatrixUnits::none,
-    };
-  }
-
-  [[nodiscard]] std::string note_key(const std::string& key) const {
-    return text_of("note\nCUDA ", context_.device.description(), '\n', key);
-  }
-
-  void enqueue(const Launch& launch) {
-    if (launch.tasks <= 0) return;
-    const CudaLaunch kernel(context_, launch);
-    const CudaKernelNode& node = kernel.node();
-    driver_.launch(node.function, node.grid[0], 1, 1, node.block[0], 1, 1, node.shared_bytes, context_.stream(),
-                   node.parameters, nullptr);
-  }
-
-  /// Pauses the stream for longer than the host needs to enqueue that many launches, so that they run back to back.
-  void hold_stream_for(std::size_t launches) {
-    const std::uintptr_t microseconds = 20 + 8 * std::min<std::size_t>(launches, 1000);
-    const auto pause = [](void* length) {
-      ::usleep(static_cast<useconds_t>(reinterpret_cast<std::uintptr_t>(length)));
-    };
-    // NOLINTNEXTLINE(performance-no-int-to-ptr): a number needs no lifetime
-    driver_.launch_on_host(context_.stream(), pause, reinterpret_cast<void*>(microseconds));
-  }
-
-  const CudaContext context_;
-  const CudaDriver& driver_ = context_.driver;
-  const Target target_ = target_of(context_.device);
-  CudaStaging staging_{context_};
-  CudaKernelBuilder builder_;
-};
-
-}  // namespace tinygrad::detail
-
-// ---- tinygrad/runtime/metal/metal_device.hpp ----
-
-// The Metal backend: buffers that the host and the GPU share, and work that is queued in batches.
-
-#include <algorithm>
-#include <cstdint>
-#include <cstdio>
-#include <cstring>
-#include <mutex>
-#include <span>
-#include <string>
-#include <utility>
-#include <vector>
-
-// ---- tinygrad/runtime/metal/command_queue.hpp ----
-
-// Gathers dispatches and copies into command buffers, here called batches, and knows which of them have finished.
-
-#include <span>
-#include <string>
-#include <utility>
-#include <vector>
-
-// ---- tinygrad/runtime/metal/framework.hpp ----
-
-// Apple's libraries, the constants of theirs that are used, and what they say about each GPU.
-
-#include <string>
-#include <string_view>
-#include <utility>
-#include <vector>
-
-// ---- tinygrad/runtime/metal/objc.hpp ----
-
-// Objective-C messages from plain C++: no Apple header, and nothing to link.
-
-#include <string>
-#include <type_traits>
-#include <utility>
-
-namespace tinygrad::detail::objc {
-
-/// An object or a class. A message to null does nothing and returns zero.
-using Id = void*;
-
-class Runtime {
- public:
-  explicit Runtime(const SharedLibrary& library)
-      : find_class_(library.find<Id(const char*)>("objc_getClass")),
-        find_selector_(library.find<Selector(const char*)>("sel_registerName")),
-        send_(library.find<void()>("objc_msgSend")),
-        send_for_struct_(library.find<void()>(struct_sender)),
-        push_pool_(library.find<void*()>("objc_autoreleasePoolPush")),
-        pop_pool_(library.find<void(void*)>("objc_autoreleasePoolPop")) {}
-
-  /// The types must be exactly the method's: `objc_msgSend` jumps to it with the registers as it finds them.
-  template <class Result = void, class... Arguments>
-  Result send(Id receiver, const char* selector, Arguments... arguments) const {
-    static_assert((!std::is_same_v<Arguments, int> && ...), "NSInteger and NSUInteger have 64 bits");
-    const auto sender = std::is_class_v<Result> ? send_for_struct_ : send_;
-    return reinterpret_cast<Result (*)(Id, Selector, Arguments...)>(sender)(receiver, find_selector_(selector),
-                                                                            arguments...);
-  }
-
-  /// For a method that returns BOOL, which is one byte on both processors.
-  template <class... Arguments>
-  bool ask(Id receiver, const char* selector, Arguments... arguments) const {
-    return send<signed char>(receiver, selector, arguments...) != 0;
-  }
-
-  [[nodiscard]] bool responds(Id receiver, const char* selector) const {
-    return ask(receiver, "respondsToSelector:", find_selector_(selector));
-  }
-
-  [[nodiscard]] Id class_named(const char* name) const { return find_class_(name); }
-
-  /// An autoreleased NSString; null unless `text` is UTF-8.
-  [[nodiscard]] Id string(const std::string& text) const {
-    return send<Id>(class_named("NSString"), "stringWithUTF8String:", text.c_str());
-  }
-
-  [[nodiscard]] std::string text(Id string) const {
-    const char* const characters = send<const char*>(string, "UTF8String");
-    return characters == nullptr ? "" : characters;
-  }
-
-  /// The message of an NSError.
-  [[nodiscard]] std::string reason(Id error) const {
-    return error == nullptr ? "no reason was given" : text(send<Id>(error, "localizedDescription"));
-  }
-
- private:
-  friend class Pool;
-  using Selector = const void*;
-
-  // On x86-64 the address for a result of more than 16 bytes takes the receiver's register. No smaller struct is used.
-#if defined(__x86_64__)
-  static constexpr const char* struct_sender = "objc_msgSend_stret";
-#else
-  static constexpr const char* struct_sender = "objc_msgSend";
-#endif
-
-  Id (*find_class_)(const char*);
-  Selector (*find_selector_)(const char*);
-  void (*send_)();
-  void (*send_for_struct_)();
-  void* (*push_pool_)();
-  void (*pop_pool_)(void*);
-};
-
-/// An autorelease pool. A C++ thread has none of its own, so without one each temporary object would leak.
-class Pool {
- public:
-  explicit Pool(const Runtime& runtime) : runtime_(runtime), token_(runtime.push_pool_()) {}
-  Pool(const Pool&) = delete;
-  Pool& operator=(const Pool&) = delete;
-  ~Pool() { runtime_.pop_pool_(token_); }
-
- private:
-  const Runtime& runtime_;
-  void* token_;
-};
-
-/// One reference to an object, or none.
-class Owned {
- public:
-  Owned() = default;
-  /// Takes over the reference that a method named new... or a function named Create or Copy returns.
-  Owned(const Runtime& runtime, Id object) : runtime_(&runtime), object_(object) {}
-  Owned(Owned&& other) noexcept : runtime_(other.runtime_), object_(std::exchange(other.object_, nullptr)) {}
-  Owned& operator=(Owned other) noexcept {
-    std::swap(runtime_, other.runtime_);
-    std::swap(object_, other.object_);
-    return *this;
-  }
-  ~Owned() {
-    if (object_ != nullptr) runtime_->send(object_, "release");
-  }
-
-  /// Keeps what any other method returns beyond the end of the pool.
-  static Owned retain(const Runtime& runtime, Id object) { return {runtime, runtime.send<Id>(object, "retain")}; }
-
-  explicit operator bool() const { return object_ != nullptr; }
-  [[nodiscard]] Id get() const { return object_; }
-
- private:
-  const Runtime* runtime_ = nullptr;
-  Id object_ = nullptr;
-};
-
-}  // namespace tinygrad::detail::objc
-
-namespace tinygrad::detail::metal {
-
-using objc::Id;
-using objc::Owned;
-
-/// MTLSize
-struct Size {
-  u64 width = 1;
-  u64 height = 1;
-  u64 depth = 1;
-};
-
-inline constexpr i64 family_apple7 = 1007;    // MTLGPUFamilyApple7: M1 and later
-inline constexpr u64 storage_shared = 0;      // MTLResourceStorageModeShared, with hazards tracked
-inline constexpr u64 status_completed = 4;    // MTLCommandBufferStatusCompleted; only ...Error follows it
-inline constexpr i64 math_safe = 0;           // MTLMathModeSafe
-inline constexpr i64 functions_precise = 1;   // MTLMathFloatingPointFunctionsPrecise
-inline constexpr u64 language_3_0 = 3 << 16;  // MTLLanguageVersion3_0
-inline constexpr int buffer_slots = 31;
-
-class Framework {
- public:
-  explicit Framework(const Settings& settings)
-      : metal_(open(settings, "/System/Library/Frameworks/Metal.framework/Metal")),
-        runtime_(open(settings, "/usr/lib/libobjc.A.dylib")) {
-    // Without it, a command-line program has no default device.
-    open(settings, "/System/Library/Frameworks/CoreGraphics.framework/CoreGraphics");
-  }
-
-  [[nodiscard]] const objc::Runtime& runtime() const { return runtime_; }
-
-  /// The system's default comes first.
-  [[nodiscard]] std::vector<Owned> gpus() const {
-    const objc::Pool pool(runtime_);
-    std::vector<Owned> found;
-    Owned preferred(runtime_, metal_.find<Id()>("MTLCreateSystemDefaultDevice")());
-    const u64 preferred_id = runtime_.send<u64>(preferred.get(), "registryID");
-    if (preferred) found.push_back(std::move(preferred));
-    const Owned all(runtime_, metal_.find<Id()>("MTLCopyAllDevices")());
-    for (u64 index = 0; index < runtime_.send<u64>(all.get(), "count"); ++index) {
-      Id gpu = runtime_.send<Id>(all.get(), "objectAtIndex:", index);
-      if (runtime_.send<u64>(gpu, "registryID") != preferred_id) found.push_back(Owned::retain(runtime_, gpu));
-    }
-    return found;
-  }
-
- private:
-  static SharedLibrary open(const Settings& settings, const char* path) {
-    if (settings.metal_library.empty()) return {"METAL", {path}, "needs Apple's Metal framework, which only macOS has"};
-    return {"METAL", {settings.metal_library}, "cannot load the library that TINYGRAD_METAL_LIBRARY names"};
-  }
-
-  SharedLibrary metal_;
-  objc::Runtime runtime_;
-};
-
-/// Metal does not tell. These are the fewest cores that each of Apple's tiers has had, roughly.
-inline int estimated_cores(std::string_view model) {
-  if (!model.starts_with("Apple")) return 16;
-  if (model.ends_with("Ultra")) return 48;
-  if (model.ends_with("Max")) return 24;
-  return model.ends_with("Pro") ? 14 : 8;
-}
-
-struct GpuFacts {
-  std::string model;
-  u64 memory_bytes = 0;  ///< beyond this the system would start to page
-  u64 largest_buffer = 0;
-  Target target = {.max_buffers = buffer_slots, .language = Language::metal, .has_double = false};
-
-  GpuFacts(const objc::Runtime& runtime, Id gpu) {
-    const objc::Pool pool(runtime);
-    model = runtime.text(runtime.send<Id>(gpu, "name"));
-    memory_bytes = runtime.send<u64>(gpu, "recommendedMaxWorkingSetSize");
-    largest_buffer = runtime.send<u64>(gpu, "maxBufferLength");
-    target.compute_units = estimated_cores(model);
-    target.max_threads = static_cast<int>(runtime.send<Size>(gpu, "maxThreadsPerThreadgroup").width);
-    target.shared_bytes = static_cast<i64>(runtime.send<u64>(gpu, "maxThreadgroupMemoryLength"));
-    // AMD's and Intel's GPUs have SIMD groups of other widths, which may even vary by kernel.
-    if (runtime.ask(gpu, "supportsFamily:", family_apple7)) {
-      target.warp = 32;
-      target.matrix_units = MatrixUnits::simdgroup;
-    }
-  }
-
-  [[nodiscard]] std::string description() const { return text_of(model, ", ", memory_bytes >> 20, " MiB"); }
-};
-
-}  // namespace tinygrad::detail::metal
-
-// ---- tinygrad/runtime/metal/pipelines.hpp ----
-
-// Metal source in, compute pipelines out. Metal keeps its own cache between runs, and offers no binary to store.
-
-#include <exception>
-#include <forward_list>
-#include <mutex>
-#include <span>
-#include <string>
-#include <string_view>
-#include <utility>
-#include <vector>
-
-namespace tinygrad::detail::metal {
-
-/// Even safe math fuses a product with a sum, and no compile option says otherwise.
-inline constexpr std::string_view source_prelude = "#pragma METAL fp contract(off)\n#line 1\n";
-
-/// What an `Entry` points to.
-struct Pipeline {
-  Owned state;
-  std::string name;
-  u64 max_threads = 0;  ///< below the device's limit if the kernel says so, or needs many registers
-};
-
-/// Thread-safe. The pipelines live as long as the builder.
-class PipelineBuilder {
- public:
-  PipelineBuilder(std::string device_name, const objc::Runtime& runtime, Id gpu, int threads)
-      : device_name_(std::move(device_name)), runtime_(runtime), gpu_(gpu), threads_(threads) {}
-
-  TINYGRAD_OUTLINE std::vector<Binary> build(std::span<const Source> sources) {
-    Job job{this, sources, std::vector<Binary>(sources.size()), std::vector<std::exception_ptr>(sources.size())};
-    void* const arguments[] = {&job};
-    threads_.run({.function = &build_task, .arguments = arguments, .tasks = static_cast<i64>(sources.size())});
-    for (const std::exception_ptr& failure : job.failures) {
-      if (failure) std::rethrow_exception(failure);
-    }
-    return std::move(job.binaries);
-  }
-
- private:
-  struct Job {
-    PipelineBuilder* builder;
-    std::span<const Source> sources;
-    std::vector<Binary> binaries;
-    std::vector<std::exception_ptr> failures;
-  };
-
-  static void build_task(void* const* arguments, i64 task, void* /*scratch*/) {
-    Job& job = *static_cast<Job*>(arguments[0]);
-    const auto index = static_cast<std::size_t>(task);
-    try {
-      job.binaries[index] = job.builder->build_one(job.sources[index]);
-    } catch (...) {
-      job.failures[index] = std::current_exception();
-    }
-  }
-
-  Binary build_one(const Source& source) {
-    const objc::Pool pool(runtime_);
-    const Owned library = compile(source.text);
-    Binary binary;
-    for (const std::string& name : source.entries) {
-      Pipeline pipeline = link(library, name, source.text);
-      const std::lock_guard lock(mutex_);
-      binary.entries.push_back(&pipelines_.emplace_front(std::move(pipeline)));
-    }
-    return binary;
-  }
-
-  /// Fast math is the default. macOS 15 split its switch in two.
-  [[nodiscard]] Owned safe_options() const {
-    Owned options(runtime_, runtime_.send<Id>(runtime_.class_named("MTLCompileOptions"), "new"));
-    runtime_.send(options.get(), "setLanguageVersion:", language_3_0);
-    if (runtime_.responds(options.get(), "setMathMode:")) {
-      runtime_.send(options.get(), "setMathMode:", math_safe);
-      runtime_.send(options.get(), "setMathFloatingPointFunctions:", functions_precise);
-    } else {
-      runtime_.send(options.get(), "setFastMathEnabled:", false);
-    }
-    return options;
-  }
-
-  [[nodiscard]] Owned compile(const std::string& text) const {
-    Id string = runtime_.string(text_of(source_prelude, text));
-    if (string == nullptr) fail(device_name_, "a kernel's source is not UTF-8:\n\n", text);
-    Id error = nullptr;  // warnings set it too
-    Id library = runtime_.send<Id>(gpu_, "newLibraryWithSource:options:error:", string, safe_options().get(), &error);
-    if (library == nullptr) fail(device_name_, "failed to compile a kernel:\n", runtime_.reason(error), "\n\n", text);
-    return {runtime_, library};
-  }
-
-  [[nodiscard]] Pipeline link(const Owned& library, const std::string& name, const std::string& text) const {
-    const Owned function(runtime_, runtime_.send<Id>(library.get(), "newFunctionWithName:", runtime_.string(name)));
-    if (!function) fail(device_name_, "the source has no kernel \"", name, "\":\n\n", text);
-    Id error = nullptr;
-    Id state = runtime_.send<Id>(gpu_, "newComputePipelineStateWithFunction:error:", function.get(), &error);
-    if (state == nullptr) fail(device_name_, "failed to build ", name, ":\n", runtime_.reason(error), "\n\n", text);
-    return {{runtime_, state}, name, runtime_.send<u64>(state, "maxTotalThreadsPerThreadgroup")};
-  }
-
-  std::string device_name_;
-  const objc::Runtime& runtime_;
-  Id gpu_;
-  ThreadPool threads_;
-  std::mutex mutex_;
-  std::forward_list<Pipeline> pipelines_;
-};
-
-}  // namespace tinygrad::detail::metal
-
-namespace tinygrad::detail::metal {
-
-/// What `Address::memory` points to. A batch holds a reference of its own to each buffer that it uses.
-struct Block {
-  Owned buffer;
-  char* contents = nullptr;  ///< the same memory, as the host sees it
-  std::size_t bytes = 0;
-  u64 last_batch = 0;  ///< that uses it; batches count from 1
-};
-
-inline Block& block_of(Address address) { return *static_cast<Block*>(address.memory); }
-
-/// Commands take effect in order, as encoders are serial and Metal tracks the hazards between them.
-/// The caller provides the lock and the autorelease pool.
-class CommandQueue {
- public:
-  CommandQueue(std::string device_name, const objc::Runtime& runtime, Id gpu)
-      : device_name_(std::move(device_name)), runtime_(runtime) {
-    const objc::Pool pool(runtime);
-    queue_ = {runtime, runtime.send<Id>(gpu, "newCommandQueue")};
-    if (!queue_) fail(device_name_, "cannot create a command queue");
-    running_.reserve(most_running + 1);  // so that committing cannot throw
-  }
-
-  void dispatch(const Pipeline& pipeline, std::span<const Address> arguments, u64 groups, u64 threads) {
-    Id encoder = encoder_for(Work::compute);
-    runtime_.send(encoder, "setComputePipelineState:", pipeline.state.get());
-    for (u64 slot = 0; slot < arguments.size(); ++slot) {
-      const Address argument = arguments[slot];
-      // An empty argument may lie at the very end of its block, where Metal allows no binding.
-      const u64 offset = argument.offset == block_of(argument).bytes ? 0 : argument.offset;
-      runtime_.send(encoder, "setBuffer:offset:atIndex:", use(argument), offset, slot);
-    }
-    runtime_.send(encoder, "dispatchThreadgroups:threadsPerThreadgroup:", Size{groups}, Size{threads});
-    ++commands_;
-  }
-
-  /// macOS copies only whole words of four bytes.
-  static bool can_copy(std::size_t to_offset, std::size_t from_offset, std::size_t bytes) {
-    return (to_offset | from_offset | bytes) % 4 == 0;
-  }
-
-  void copy(Address to, Address from, u64 bytes) {
-    Id encoder = encoder_for(Work::blit);
-    runtime_.send(encoder, "copyFromBuffer:sourceOffset:toBuffer:destinationOffset:size:", use(from), u64{from.offset},
-                  use(to), u64{to.offset}, bytes);
-    ++commands_;
-    copied_bytes_ += bytes;
-  }
-
-  /// The GPU starts on a batch only once it is committed, and each commit costs a call into the system.
-  void commit_if_full() {
-    if (commands_ >= commands_per_batch || copied_bytes_ >= copied_bytes_per_batch) commit();
-  }
-
-  /// Never blocks.
-  [[nodiscard]] bool is_in_use(const Block& block) {
-    while (block.last_batch > finished_ && oldest_has_ended()) retire_oldest();
-    return block.last_batch > finished_;
-  }
-
-  void finish_with(const Block& block) { finish_through(block.last_batch); }
-  void finish() { finish_through(open_ ? open_number() : open_number() - 1); }
-
-  /// The GPU's time for the batch that finished last.
-  [[nodiscard]] double last_seconds() const { return last_seconds_; }
-
-  /// Reports, once, the first failure among the finished batches.
-  void check() {
-    if (failure_.empty()) return;
-    fail(device_name_,
-         "a command buffer failed, so the results of recent work are lost: ", std::exchange(failure_, {}));
-  }
-
- private:
-  enum class Work : bool { compute, blit };
-
-  static constexpr int commands_per_batch = 40;
-  /// These two bound the staging memory that queued uploads hold. Metal itself blocks at 64 command buffers.
-  static constexpr u64 copied_bytes_per_batch = u64{8} << 20;
-  static constexpr std::size_t most_running = 32;
-
-  [[nodiscard]] u64 open_number() const { return finished_ + running_.size() + 1; }
-
-  Id use(Address address) {
-    block_of(address).last_batch = open_number();
-    return block_of(address).buffer.get();
-  }
-
-  Id encoder_for(Work work) {
-    if (encoder_ && work == work_) return encoder_.get();
-    end_encoding();
-    if (!open_) open_ = Owned::retain(runtime_, runtime_.send<Id>(queue_.get(), "commandBuffer"));
-    const char* const selector = work == Work::compute ? "computeCommandEncoder" : "blitCommandEncoder";
-    encoder_ = Owned::retain(runtime_, runtime_.send<Id>(open_.get(), selector));
-    if (!encoder_) fail(device_name_, "cannot start a command buffer");
-    work_ = work;
-    return encoder_.get();
-  }
-
-  void end_encoding() {
-    if (encoder_) runtime_.send(encoder_.get(), "endEncoding");
-    encoder_ = {};
-  }
-
-  void commit() {
-    end_encoding();
-    runtime_.send(open_.get(), "commit");
-    running_.push_back(std::move(open_));
-    commands_ = 0;
-    copied_bytes_ = 0;
-    while (running_.size() > most_running || oldest_has_ended()) retire_oldest();
-  }
-
-  void finish_through(u64 batch) {
-    if (batch == open_number()) commit();
-    while (finished_ < batch) retire_oldest();
-  }
-
-  [[nodiscard]] bool oldest_has_ended() const {
-    return !running_.empty() && runtime_.send<u64>(running_.front().get(), "status") >= status_completed;
-  }
-
-  /// A timeout or a page fault shows nowhere but in the status.
-  void retire_oldest() {
-    Id batch = running_.front().get();
-    runtime_.send(batch, "waitUntilCompleted");
-    if (runtime_.send<u64>(batch, "status") != status_completed && failure_.empty()) {
-      failure_ = text_of('"', runtime_.reason(runtime_.send<Id>(batch, "error")), '"');
-    }
-    last_seconds_ = runtime_.send<double>(batch, "GPUEndTime") - runtime_.send<double>(batch, "GPUStartTime");
-    running_.erase(running_.begin());
-    ++finished_;
-  }
-
-  std::string device_name_;
-  const objc::Runtime& runtime_;
-  Owned queue_;
-  std::vector<Owned> running_;  ///< committed, oldest first
-  u64 finished_ = 0;
-  double last_seconds_ = 0;
-  std::string failure_;
-
-  // The batch being filled.
-  Owned open_;
-  Owned encoder_;
-  Work work_ = Work::compute;
-  int commands_ = 0;
-  u64 copied_bytes_ = 0;
-};
-
-}  // namespace tinygrad::detail::metal
-
-namespace tinygrad::detail {
-
-class MetalDevice final : public Device {
- public:
-  static std::vector<std::string> list(const Settings& settings) {
-    const metal::Framework framework(settings);
-    std::vector<std::string> descriptions;
-    for (const objc::Owned& gpu : framework.gpus()) {
-      descriptions.push_back(metal::GpuFacts(framework.runtime(), gpu.get()).description());
-    }
-    return descriptions;
-  }
-
-  MetalDevice(int index, const Settings& settings)
-      : name_(index == 0 ? "METAL" : text_of("METAL:", index)),
-        framework_(settings),
-        gpu_(find_gpu(index)),
-        facts_(runtime_, gpu_.get()),
-        builder_(name_, runtime_, gpu_.get(), settings.threads > 0 ? settings.threads : usable_cpus()),
-        queue_(name_, runtime_, gpu_.get()),
-        notes_(kernel_cache_folder(settings.cache)) {
-    if (settings.debug < 1) return;
-    const char* const units = target().matrix_units == MatrixUnits::none ? "" : ", SIMD-group matrices";
-    std::fputs(text_of("tinygrad: ", name_, ": ", facts_.description(), units, '\n').c_str(), stderr);
-  }
-
-  ~MetalDevice() override {
-    const objc::Pool pool(runtime_);
-    queue_.finish();
-  }
-
-  [[nodiscard]] std::string name() const override { return name_; }
-  [[nodiscard]] const Target& target() const override { return facts_.target; }
-
-  void* allocate(std::size_t bytes) override {
-    const Turn turn(*this);
-    if (bytes > facts_.memory_bytes - allocated_bytes_) return nullptr;
-    metal::Block block = new_block(bytes);
-    if (!block.buffer) {
-      queue_.finish();  // which frees the released blocks that work still held
-      block = new_block(bytes);
-    }
-    if (!block.buffer) return nullptr;
-    allocated_bytes_ += bytes;
-    return new metal::Block(std::move(block));
-  }
-
-  void release(void* memory, std::size_t bytes) noexcept override {
-    if (memory == nullptr) return;
-    const Turn turn(*this);
-    delete static_cast<metal::Block*>(memory);
-    allocated_bytes_ -= bytes;
-  }
-
-  void upload(Address to, const void* from, std::size_t bytes) override {
-    if (bytes == 0) return;
-    check_range(to, bytes);
-    const Turn turn(*this);
-    if (queue_.is_in_use(metal::block_of(to)) && queue_upload(to, from, bytes)) return;
-    std::memcpy(on_host(to), from, bytes);
-  }
-
-  void download(void* to, Address from, std::size_t bytes) override {
-    if (bytes == 0) return;
-    check_range(from, bytes);
-    const Turn turn(*this);
-    const char* const source = on_host(from);
-    queue_.check();
-    std::memcpy(to, source, bytes);
-  }
-
-  void copy(Address to, Address from, std::size_t bytes) override {
-    if (bytes == 0) return;
-    check_range(to, bytes);
-    check_range(from, bytes);
-    const Turn turn(*this);
-    const bool overlap = to.memory == from.memory && to.offset < from.offset + bytes && from.offset < to.offset + bytes;
-    if (overlap || !metal::CommandQueue::can_copy(to.offset, from.offset, bytes)) {
-      std::memmove(on_host(to), on_host(from), bytes);
-      return;
-    }
-    queue_.copy(to, from, bytes);
-    queue_.commit_if_full();
-  }
-
-  std::vector<Binary> compile(std::span<const Source> sources) override { return builder_.build(sources); }
-
-  std::string recall(const std::string& key) override { return notes_.load(note_key(key)); }
-  void remember(const std::string& key, const std::string& note) override { notes_.store(note_key(key), note); }
-
-  void launch(const Launch& launch) override {
-    const Turn turn(*this);
-    dispatch(launch);
-    queue_.commit_if_full();
-  }
-
-  void wait() override {
-    const Turn turn(*this);
-    queue_.finish();
-    queue_.check();
-  }
-
-  /// By the GPU's clock, in a batch of their own.
-  double time(std::span<const Launch> launches) override {
-    const Turn turn(*this);
-    queue_.finish();
-    bool any = false;
-    for (const Launch& each : launches) any = dispatch(each) || any;
-    queue_.finish();
-    queue_.check();
-    return any ? queue_.last_seconds() : 0;
-  }
-
- private:
-  /// What each call holds while it talks to Metal.
-  struct Turn {
-    explicit Turn(MetalDevice& device) : lock(device.mutex_), pool(device.runtime_) {}
-    std::lock_guard<std::mutex> lock;
-    objc::Pool pool;
-  };
-
-  static constexpr std::size_t staging_block_bytes = std::size_t{256} << 10;
-  static constexpr std::size_t largest_queued_upload = std::size_t{8} << 20;
-
-  [[nodiscard]] objc::Owned find_gpu(int index) const {
-    std::vector<objc::Owned> gpus = framework_.gpus();
-    if (static_cast<std::size_t>(index) >= gpus.size()) fail(name_, "there is no such device; Metal has ", gpus.size());
-    return std::move(gpus[static_cast<std::size_t>(index)]);
-  }
-
-  [[nodiscard]] std::string note_key(const std::string& key) const {
-    return text_of("note\nMETAL\n", facts_.model, '\n', key);
-  }
-
-  /// Without a buffer if there is no room. Metal has no empty buffers.
-  [[nodiscard]] metal::Block new_block(std::size_t bytes) const {
-    if (bytes > facts_.largest_buffer) return {};
-    const u64 length = std::max<u64>(bytes, 1);
-    const auto buffer =
-        runtime_.send<objc::Id>(gpu_.get(), "newBufferWithLength:options:", length, metal::storage_shared);
-    return {{runtime_, buffer}, runtime_.send<char*>(buffer, "contents"), bytes};
-  }
-
-  /// Metal checks nothing unless its validation layer is on.
-  void check_range(Address address, std::size_t bytes) const {
-    if (address.memory == nullptr) fail(name_, "an address has no memory");
-    const std::size_t size = metal::block_of(address).bytes;
-    if (address.offset > size || bytes > size - address.offset) {
-      fail(name_, bytes, " bytes at offset ", address.offset, " lie outside a block of ", size);
-    }
-  }
-
-  /// Waits until no work uses the block.
-  char* on_host(Address address) {
-    queue_.finish_with(metal::block_of(address));
-    return metal::block_of(address).contents + address.offset;
-  }
-
-  /// Has the GPU fetch the bytes when their turn comes, if it can. No staging byte is written twice: a full block is
-  /// left to the batches that read it.
-  bool queue_upload(Address to, const void* from, std::size_t bytes) {
-    if (bytes > largest_queued_upload || !metal::CommandQueue::can_copy(to.offset, 0, bytes)) return false;
-    if (bytes > staging_.bytes - staged_bytes_) {
-      metal::Block fresh = new_block(std::max(bytes, staging_block_bytes));
-      if (!fresh.buffer) return false;
-      staging_ = std::move(fresh);
-      staged_bytes_ = 0;
-    }
-    std::memcpy(staging_.contents + staged_bytes_, from, bytes);
-    queue_.copy(to, {&staging_, staged_bytes_}, bytes);
-    staged_bytes_ += bytes;
-    queue_.commit_if_full();
-    return true;
-  }
-
-  /// Returns whether there was anything to run.
-  bool dispatch(const Launch& launch) {
-    const auto& pipeline = *static_cast<const metal::Pipeline*>(launch.entry);
-    const auto threads = static_cast<u64>(launch.threads);
-    if (threads < 1 || threads > pipeline.max_threads) {
-      fail(name_, pipeline.name, " allows 1 to ", pipeline.max_threads, " threads in a group, got ", launch.threads);
-    }
-    if (launch.arguments.size() > metal::buffer_slots) {
-      fail(name_, "a kernel takes at most ", metal::buffer_slots, " arguments, got ", launch.arguments.size());
-    }
-    if (launch.tasks > UINT32_MAX) fail(name_, "a launch has at most ", UINT32_MAX, " groups, got ", launch.tasks);
-    if (launch.tasks <= 0) return false;
-    for (const Address& argument : launch.arguments) check_range(argument, 0);
-    queue_.dispatch(pipeline, launch.arguments, static_cast<u64>(launch.tasks), threads);
-    return true;
-  }
-
-  std::string name_;
-  metal::Framework framework_;
-  const objc::Runtime& runtime_ = framework_.runtime();
-  objc::Owned gpu_;
-  metal::GpuFacts facts_;
-  metal::PipelineBuilder builder_;
-  metal::CommandQueue queue_;
-  DiskCache notes_;
-
-  std::mutex mutex_;  ///< guards the queue, each block's `last_batch`, and what follows
-  u64 allocated_bytes_ = 0;
-  metal::Block staging_;
-  std::size_t staged_bytes_ = 0;
-};
-
-}  // namespace tinygrad::detail
-
-// ---- tinygrad/runtime/opencl/opencl_device.hpp ----
-
-// The OpenCL backend: buffers and kernels of any OpenCL 1.2 device, on one in-order queue.
-
-#include <algorithm>
-#include <cstdio>
-#include <mutex>
-#include <span>
-#include <string>
-#include <string_view>
-#include <vector>
-
-// ---- tinygrad/runtime/opencl/opencl_builder.hpp ----
-
-// OpenCL C sources in, kernels out: from binaries in the disk cache where it can, else compiled in parallel.
-
-#include <exception>
-#include <span>
-#include <string>
-#include <string_view>
-#include <utility>
-#include <vector>
-
-// ---- tinygrad/runtime/opencl/opencl_driver.hpp ----
-
-// Reaches OpenCL: linked into the program with -DTINYGRAD_OPENCL, or else through the module that CMake builds.
-
-#include <algorithm>
-#include <string>
-#include <string_view>
-#include <utility>
-#include <vector>
-
-// ---- tinygrad/runtime/opencl/opencl_abi.hpp ----
-
-// The calls that the OpenCL backend is made of. No C++ type, exception or allocation crosses them, so a module that
-// provides them may be built with other flags than the program.
-
-#include <cstddef>
-#include <cstdint>
-
-extern "C" {
-
-/// Receives bytes that are valid only during the call.
-struct TinygradClSink {
-  void (*receive)(void* context, const char* bytes, std::size_t size);
-  void* context;
-};
-
-/// The texts are valid only during the call that passes them.
-struct TinygradClFacts {
-  const char* name;
-  const char* platform;
-  const char* version;  ///< of the platform, the device and its driver
-  std::uint64_t memory_bytes;
-  std::uint64_t local_bytes;
-  std::size_t parameter_bytes;
-  std::size_t max_threads;
-  std::uint32_t compute_units;
-  bool has_double;
-  bool can_round_correctly;  ///< division and square root in float32
-  bool is_oclgrind;
-};
-
-struct TinygradClAddress {
-  void* buffer;
-  std::uint64_t offset;
-};
-
-/// A `queue` is an opened device. Only `build`, `save` and `find` may run alongside other calls on the same queue.
-/// An `int` result is an OpenCL status. A program and its kernels last as long as their queue.
-struct TinygradClCalls {
-  /// Passes the devices of all platforms, GPUs first. That order gives `open` its index.
-  int (*list)(void (*receive)(void* context, const TinygradClFacts* facts), void* context);
-  int (*open)(std::size_t index, void** queue);
-  int (*close)(void* queue);
-
-  int (*allocate)(void* queue, std::size_t bytes, void** buffer);
-  int (*release)(void* buffer);
-  int (*upload)(void* queue, TinygradClAddress to, const void* from, std::size_t bytes);
-  int (*download)(void* queue, void* to, TinygradClAddress from, std::size_t bytes);
-  int (*copy)(void* queue, TinygradClAddress to, TinygradClAddress from, std::size_t bytes);
-
-  /// `code` is source text, or what `save` once gave.
-  int (*build)(void* queue, const char* code, std::size_t size, bool is_binary, const char* flags, TinygradClSink log,
-               void** program);
-  int (*save)(void* program, TinygradClSink binary);
-  int (*find)(void* program, const char* name, void** kernel);
-
-  int (*launch)(void* queue, void* kernel, const TinygradClAddress* arguments, std::size_t count, std::size_t groups,
-                std::size_t threads);
-  int (*wait)(void* queue);
-
-  /// True once the exit of the process may have destroyed the driver's static objects.
-  bool (*is_exiting)();
-};
-
-/// What the module exports.
-__attribute__((visibility("default"))) const TinygradClCalls* tinygrad_opencl_calls_v1();
-}
-
-// Of the library's other headers, this one uses only opencl_abi.hpp, which the single header has by now.
-#ifdef TINYGRAD_OPENCL
-// ---- tinygrad/runtime/opencl/linked_calls.hpp ----
-
-// The backend's calls, made through the Khronos bindings. Whatever includes this must link OpenCL.
-
-#include <memory>
-#include <new>
-#include <vector>
-
-// ---- tinygrad/runtime/opencl/platforms.hpp ----
-
-// Finds the OpenCL devices of the machine, and what each can do.
-
-#include <algorithm>
-#include <mutex>
-#include <string>
-#include <vector>
-
-// ---- tinygrad/runtime/opencl/khronos.hpp ----
-
-// Includes the Khronos C++ bindings, for OpenCL 1.2 unless the program has chosen a version.
-
-#ifndef CL_HPP_TARGET_OPENCL_VERSION
-#define CL_HPP_TARGET_OPENCL_VERSION 120
-#endif
-#ifndef CL_HPP_MINIMUM_OPENCL_VERSION
-#define CL_HPP_MINIMUM_OPENCL_VERSION 120
-#endif
-
-#include <CL/opencl.hpp>
-
-namespace tinygrad::detail::opencl {
-
-/// GPUs come first. It keeps away from the bindings' default objects, whose destructors corrupt Oclgrind's heap.
-inline std::vector<cl::Device> all_devices() {
-  static std::mutex starting;  // PoCL shows no device to a thread that asks while another starts it
-  const std::lock_guard lock(starting);
-  std::vector<cl::Platform> platforms;
-  cl::Platform::get(&platforms);
-  std::vector<cl::Device> gpus;
-  std::vector<cl::Device> others;
-  for (const cl::Platform& platform : platforms) {
-    std::vector<cl::Device> devices;
-    platform.getDevices(CL_DEVICE_TYPE_ALL, &devices);  // a driver without its hardware fails, and hides no other
-    for (const cl::Device& device : devices) {
-      const bool is_gpu = (device.getInfo<CL_DEVICE_TYPE>() & CL_DEVICE_TYPE_GPU) != 0;
-      (is_gpu ? gpus : others).push_back(device);
-    }
-  }
-  gpus.insert(gpus.end(), others.begin(), others.end());
-  return gpus;
-}
-
-inline bool is_oclgrind(const cl::Device& device) {
-  return cl::Platform(device.getInfo<CL_DEVICE_PLATFORM>()).getInfo<CL_PLATFORM_NAME>().starts_with("Oclgrind");
-}
-
-inline cl_int list_devices(void (*receive)(void* context, const TinygradClFacts* facts), void* context) {
-  for (const cl::Device& device : all_devices()) {
-    const cl::Platform platform(device.getInfo<CL_DEVICE_PLATFORM>());
-    const std::string name = device.getInfo<CL_DEVICE_NAME>();
-    const std::string platform_name = platform.getInfo<CL_PLATFORM_NAME>();
-    const std::string version = platform.getInfo<CL_PLATFORM_VERSION>() + '\n' + device.getInfo<CL_DEVICE_VERSION>() +
-                                '\n' + device.getInfo<CL_DRIVER_VERSION>();
-    const std::vector<std::size_t> extents = device.getInfo<CL_DEVICE_MAX_WORK_ITEM_SIZES>();
-    const TinygradClFacts facts{
-        .name = name.c_str(),
-        .platform = platform_name.c_str(),
-        .version = version.c_str(),
-        .memory_bytes = device.getInfo<CL_DEVICE_GLOBAL_MEM_SIZE>(),
-        .local_bytes = device.getInfo<CL_DEVICE_LOCAL_MEM_SIZE>(),
-        .parameter_bytes = device.getInfo<CL_DEVICE_MAX_PARAMETER_SIZE>(),
-        .max_threads = extents.empty() ? 0 : std::min(extents[0], device.getInfo<CL_DEVICE_MAX_WORK_GROUP_SIZE>()),
-        .compute_units = device.getInfo<CL_DEVICE_MAX_COMPUTE_UNITS>(),
-        .has_double = device.getInfo<CL_DEVICE_DOUBLE_FP_CONFIG>() != 0,
-        .can_round_correctly =
-            (device.getInfo<CL_DEVICE_SINGLE_FP_CONFIG>() & CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT) != 0,
-        .is_oclgrind = is_oclgrind(device),
-    };
-    receive(context, &facts);
-  }
-  return CL_SUCCESS;
-}
-
-}  // namespace tinygrad::detail::opencl
-
-// ---- tinygrad/runtime/opencl/queue.hpp ----
-
-// An opened OpenCL device: its context, its one in-order queue, and the programs built for it.
-
-#include <cstddef>
-#include <deque>
-#include <forward_list>
-#include <mutex>
-#include <span>
-#include <string>
-#include <string_view>
-#include <utility>
-#include <vector>
-
-// ---- tinygrad/runtime/opencl/exit_guard.hpp ----
-
-// Finishes queued work before the process exits, as a driver's threads crash once its static objects are destroyed.
-
-#include <unistd.h>
-
-#include <atomic>
-#include <cstdlib>
-#include <mutex>
-#include <vector>
-
-namespace tinygrad::detail::opencl {
-
-class ExitGuard {
- public:
-  /// Never destroyed. First call it after the driver has loaded, so that its handler runs before the driver's.
-  static ExitGuard& instance() {
-    static auto* const guard = new ExitGuard;
-    return *guard;
-  }
-
-  static bool is_exiting() { return exiting_ || thread_has_ended_; }
-
-  /// A handler alone is too late for what the driver creates on first use, such as the compiler that PoCL runs at a
-  /// launch. The objects of the exiting thread are destroyed before all of those.
-  static void cover_this_thread() {
-    struct AtThreadEnd {
-      ~AtThreadEnd() {
-        instance().finish_all();
-        thread_has_ended_ = true;
-      }
-    };
-    thread_local const AtThreadEnd at_thread_end;
-  }
-
-  void add(cl::CommandQueue* queue) {
-    const std::lock_guard lock(mutex_);
-    queues_.push_back(queue);
-  }
-
-  void remove(cl::CommandQueue* queue) {
-    const std::lock_guard lock(mutex_);
-    std::erase(queues_, queue);
-  }
-
- private:
-  ExitGuard() {
-    std::atexit([] {
-      instance().finish_all();
-      exiting_ = true;
-    });
-  }
-
-  void finish_all() {
-    if (::getpid() != process_) return;  // a forked child lacks the driver's threads, and would wait for ever
-    const std::lock_guard lock(mutex_);
-    for (const cl::CommandQueue* queue : queues_) ::clFinish(queue->get());
-  }
-
-  static inline std::atomic<bool> exiting_ = false;
-  static inline thread_local bool thread_has_ended_ = false;
-  pid_t process_ = ::getpid();
-  std::mutex mutex_;
-  std::vector<cl::CommandQueue*> queues_;
-};
-
-}  // namespace tinygrad::detail::opencl
-
-namespace tinygrad::detail::opencl {
-
-struct Program {
-  cl::Program program;
-  std::forward_list<cl::Kernel> kernels;
-
-  [[nodiscard]] cl_int save(TinygradClSink sink) const {
-    cl_int status = CL_SUCCESS;
-    for (const std::vector<unsigned char>& binary : program.getInfo<CL_PROGRAM_BINARIES>(&status)) {
-      sink.receive(sink.context, reinterpret_cast<const char*>(binary.data()), binary.size());
-    }
-    return status;
-  }
-
-  cl_int find(const char* name, void** kernel) {
-    cl_int status = CL_SUCCESS;
-    *kernel = &kernels.emplace_front(program, name, &status);
-    return status;
-  }
-};
-
-/// Each member returns an OpenCL status. `TinygradClCalls` says which may run together.
-class Queue {
- public:
-  Queue() = default;
-  Queue(const Queue&) = delete;
-  Queue& operator=(const Queue&) = delete;
-  ~Queue() {
-    ExitGuard::instance().remove(&queue_);
-    if (queue_.get() != nullptr) ::clFinish(queue_.get());
-  }
-
-  cl_int open(const cl::Device& device) {
-    cl_int status = CL_SUCCESS;
-    device_ = device;
-    context_ = cl::Context(device, nullptr, nullptr, nullptr, &status);
-    if (status == CL_SUCCESS) queue_ = cl::CommandQueue(context_, device, 0, &status);
-    // Oclgrind has no threads to wait for, and a call to it from a thread that is ending corrupts the heap.
-    if (status == CL_SUCCESS && !is_oclgrind(device)) ExitGuard::instance().add(&queue_);
-    return status;
-  }
-
-  /// Drivers put off finding room until a buffer's first use, and migrating it is one.
-  cl_int allocate(std::size_t bytes, void** memory) {
-    cl_int status = CL_SUCCESS;
-    const cl::Buffer buffer(context_, CL_MEM_READ_WRITE, bytes, nullptr, &status);
-    if (status != CL_SUCCESS) return status;
-    status = queue().enqueueMigrateMemObjects({buffer}, CL_MIGRATE_MEM_OBJECT_CONTENT_UNDEFINED);
-    if (status == CL_SUCCESS) *memory = new cl::Buffer(buffer);
-    return status;
-  }
-
-  /// A blocking write waits for all earlier launches, so it sends a copy of the bytes while there is room for one.
-  cl_int upload(TinygradClAddress to, const void* from, std::size_t bytes) {
-    if (const cl_int status = forget_finished_uploads(); status != CL_SUCCESS) return status;
-    if (bytes > max_staged_bytes - staged_bytes_) {
-      const cl_int status = queue().enqueueWriteBuffer(buffer_of(to), CL_TRUE, to.offset, bytes, from);
-      return status == CL_SUCCESS ? wait() : status;
-    }
-    Upload& upload = uploads_.emplace_back(Upload{std::string(static_cast<const char*>(from), bytes), {}});
-    const cl_int status = queue().enqueueWriteBuffer(buffer_of(to), CL_FALSE, to.offset, bytes, upload.bytes.data(),
-                                                     nullptr, &upload.done);
-    if (status != CL_SUCCESS) {
-      uploads_.pop_back();
-      return status;
-    }
-    staged_bytes_ += bytes;
-    return queue_.flush();
-  }
-
-  cl_int download(void* to, TinygradClAddress from, std::size_t bytes) {
-    const cl_int status = queue_.enqueueReadBuffer(buffer_of(from), CL_TRUE, from.offset, bytes, to);
-    return status == CL_SUCCESS ? forget_finished_uploads() : status;
-  }
-
-  cl_int copy(TinygradClAddress to, TinygradClAddress from, std::size_t bytes) {
-    return queue().enqueueCopyBuffer(buffer_of(from), buffer_of(to), from.offset, to.offset, bytes);
-  }
-
-  cl_int build(std::string_view code, bool is_binary, const char* flags, TinygradClSink log, void** result) {
-    cl_int status = CL_SUCCESS;
-    const std::vector<cl::Device> devices{device_};
-    const cl::Program program =
-        is_binary
-            ? cl::Program(context_, devices, {std::vector<unsigned char>(code.begin(), code.end())}, nullptr, &status)
-            : cl::Program(context_, std::string(code), false, &status);
-    if (status != CL_SUCCESS) return status;
-    status = program.build(devices, flags);
-    if (status != CL_SUCCESS) {
-      const std::string text = program.getBuildInfo<CL_PROGRAM_BUILD_LOG>(device_);
-      log.receive(log.context, text.data(), text.size());
-      return status;
-    }
-    const std::lock_guard lock(programs_mutex_);
-    *result = &programs_.emplace_front(Program{program, {}});
-    return CL_SUCCESS;
-  }
-
-  cl_int launch(cl::Kernel& kernel, std::span<const TinygradClAddress> arguments, std::size_t groups,
-                std::size_t threads) {
-    // A kernel remembers its arguments, so with too few it would run on those of an earlier launch.
-    if (kernel.getInfo<CL_KERNEL_NUM_ARGS>() != 2 * arguments.size()) return CL_INVALID_KERNEL_ARGS;
-    cl_int status = CL_SUCCESS;
-    cl_uint position = 0;
-    for (const TinygradClAddress& argument : arguments) {
-      cl_mem memory = argument.buffer == nullptr ? nullptr : buffer_of(argument).get();
-      status = kernel.setArg(position++, sizeof(cl_mem), &memory);
-      if (status == CL_SUCCESS) status = kernel.setArg(position++, cl_ulong{argument.offset});
-      if (status != CL_SUCCESS) return status;
-    }
-    status = queue().enqueueNDRangeKernel(kernel, cl::NullRange, cl::NDRange(groups * threads), cl::NDRange(threads));
-    return status == CL_SUCCESS ? queue_.flush() : status;  // or the driver may hold it back until the next wait
-  }
-
-  cl_int wait() {
-    const cl_int status = queue_.finish();
-    return status == CL_SUCCESS ? forget_finished_uploads() : status;
-  }
-
- private:
-  static constexpr std::size_t max_staged_bytes = std::size_t{64} << 20;
-
-  struct Upload {
-    std::string bytes;
-    cl::Event done;
-  };
-
-  static const cl::Buffer& buffer_of(TinygradClAddress address) { return *static_cast<cl::Buffer*>(address.buffer); }
-
-  /// For commands that outlast their call.
-  cl::CommandQueue& queue() {
-    ExitGuard::cover_this_thread();
-    return queue_;
-  }
-
-  /// An upload that failed has a negative state, which is its status.
-  cl_int forget_finished_uploads() {
-    while (!uploads_.empty()) {
-      cl_int status = CL_SUCCESS;
-      const cl_int state = uploads_.front().done.getInfo<CL_EVENT_COMMAND_EXECUTION_STATUS>(&status);
-      if (status != CL_SUCCESS || state > CL_COMPLETE) return status;
-      staged_bytes_ -= uploads_.front().bytes.size();
-      uploads_.pop_front();
-      if (state != CL_COMPLETE) return state;
-    }
-    return CL_SUCCESS;
-  }
-
-  cl::Device device_;
-  cl::Context context_;
-  cl::CommandQueue queue_;
-  std::deque<Upload> uploads_;
-  std::size_t staged_bytes_ = 0;
-  std::mutex programs_mutex_;
-  std::forward_list<Program> programs_;
-};
-
-}  // namespace tinygrad::detail::opencl
-
-namespace tinygrad::detail::opencl {
-
-/// Turns exceptions into statuses. The bindings throw theirs only in a program that has asked them to.
-template <auto function, class... Arguments>
-int guarded(Arguments... arguments) noexcept {
-  try {
-    return function(arguments...);
-#ifdef CL_HPP_ENABLE_EXCEPTIONS
-  } catch (const cl::Error& error) {
-    return error.err();
-#endif
-  } catch (const std::bad_alloc&) {
-    return CL_OUT_OF_HOST_MEMORY;
-  }
-}
-
-template <class Object, auto member, class... Arguments>
-cl_int call_member(void* handle, Arguments... arguments) {
-  return (static_cast<Object*>(handle)->*member)(arguments...);
-}
-
-template <class Object, auto member, class... Arguments>
-int guarded_member(void* handle, Arguments... arguments) noexcept {
-  return guarded<call_member<Object, member, Arguments...>>(handle, arguments...);
-}
-
-inline cl_int open_queue(std::size_t index, void** result) {
-  const std::vector<cl::Device> devices = all_devices();
-  if (index >= devices.size()) return CL_DEVICE_NOT_FOUND;
-  auto queue = std::make_unique<Queue>();
-  const cl_int status = queue->open(devices[index]);
-  if (status == CL_SUCCESS) *result = queue.release();
-  return status;
-}
-
-/// Once the process is exiting, the driver may be gone, and the system frees everything.
-template <class Object>
-int destroy(void* object) {
-  if (!ExitGuard::is_exiting()) delete static_cast<Object*>(object);
-  return CL_SUCCESS;
-}
-
-inline cl_int build_program(void* queue, const char* code, std::size_t size, bool is_binary, const char* flags,
-                            TinygradClSink log, void** program) {
-  return static_cast<Queue*>(queue)->build({code, size}, is_binary, flags, log, program);
-}
-
-inline cl_int launch_kernel(void* queue, void* kernel, const TinygradClAddress* arguments, std::size_t count,
-                            std::size_t groups, std::size_t threads) {
-  return static_cast<Queue*>(queue)->launch(*static_cast<cl::Kernel*>(kernel), {arguments, count}, groups, threads);
-}
-
-inline constexpr TinygradClCalls linked_calls{
-    .list = guarded<list_devices>,
-    .open = guarded<open_queue>,
-    .close = destroy<Queue>,
-    .allocate = guarded_member<Queue, &Queue::allocate>,
-    .release = destroy<cl::Buffer>,
-    .upload = guarded_member<Queue, &Queue::upload>,
-    .download = guarded_member<Queue, &Queue::download>,
-    .copy = guarded_member<Queue, &Queue::copy>,
-    .build = guarded<build_program>,
-    .save = guarded_member<Program, &Program::save>,
-    .find = guarded_member<Program, &Program::find>,
-    .launch = guarded<launch_kernel>,
-    .wait = guarded_member<Queue, &Queue::wait>,
-    .is_exiting = ExitGuard::is_exiting,
-};
-
-}  // namespace tinygrad::detail::opencl
-
-#endif
-
-namespace tinygrad::detail {
-
-inline const TinygradClCalls& opencl_calls([[maybe_unused]] const Settings& settings) {
-#ifdef TINYGRAD_OPENCL
-  return opencl::linked_calls;
-#else
-  std::string path = settings.opencl_module;
-#ifdef TINYGRAD_OPENCL_MODULE
-  if (path.empty()) path = TINYGRAD_OPENCL_MODULE;
-#endif
-  if (path.empty()) {
-    fail("CL",
-         "this program was built without OpenCL. Install its headers (on Debian: apt install "
-         "opencl-clhpp-headers ocl-icd-opencl-dev), then build with CMake or with -DTINYGRAD_OPENCL -lOpenCL");
-  }
-  const SharedLibrary module("CL", {path}, "cannot load the OpenCL module; TINYGRAD_OPENCL_MODULE can say where it is");
-  return *module.find<decltype(tinygrad_opencl_calls_v1)>("tinygrad_opencl_calls_v1")();
-#endif
-}
-
-/// The statuses in CL/cl.h that tell a user something.
-inline std::string opencl_status_text(int status) {
-  static constexpr std::pair<int, std::string_view> names[] = {
-      {-1, "CL_DEVICE_NOT_FOUND"},          {-2, "CL_DEVICE_NOT_AVAILABLE"},
-      {-3, "CL_COMPILER_NOT_AVAILABLE"},    {-4, "out of memory: CL_MEM_OBJECT_ALLOCATION_FAILURE"},
-      {-5, "CL_OUT_OF_RESOURCES"},          {-6, "out of memory: CL_OUT_OF_HOST_MEMORY"},
-      {-11, "CL_BUILD_PROGRAM_FAILURE"},    {-30, "CL_INVALID_VALUE"},
-      {-36, "CL_INVALID_COMMAND_QUEUE"},    {-43, "CL_INVALID_BUILD_OPTIONS"},
-      {-46, "CL_INVALID_KERNEL_NAME"},      {-52, "CL_INVALID_KERNEL_ARGS"},
-      {-54, "CL_INVALID_WORK_GROUP_SIZE"},  {-55, "CL_INVALID_WORK_ITEM_SIZE"},
-      {-63, "CL_INVALID_GLOBAL_WORK_SIZE"},
-  };
-  for (const auto& [known, name] : names) {
-    if (known == status) return std::string(name);
-  }
-  return text_of("OpenCL status ", status);
-}
-
-/// CL_MEM_OBJECT_ALLOCATION_FAILURE, CL_OUT_OF_RESOURCES, CL_OUT_OF_HOST_MEMORY or CL_INVALID_BUFFER_SIZE.
-inline bool opencl_has_no_room(int status) { return status == -4 || status == -5 || status == -6 || status == -61; }
-
-struct OpenClFacts {
-  std::string description;
-  std::string identity;  ///< for cache keys
-  Target target;
-  u64 memory_bytes = 0;
-  bool can_round_correctly = false;
-  bool is_oclgrind = false;
-};
-
-/// Tiles are chosen for GPUs, so a driver that runs on the CPU is held to their limits.
-inline Target opencl_target(const TinygradClFacts& facts) {
-  constexpr std::size_t bytes_per_buffer = 16;  // a pointer and an offset
-  Target target{.language = Language::opencl, .has_double = facts.has_double};
-  target.max_buffers = static_cast<int>(std::min<std::size_t>(facts.parameter_bytes / bytes_per_buffer, 30));
-  target.compute_units = static_cast<int>(facts.compute_units);
-  target.max_threads = static_cast<int>(std::min<std::size_t>(facts.max_threads, 256));
-  target.shared_bytes = static_cast<i64>(std::min<u64>(facts.local_bytes, 32 << 10));
-  return target;
-}
-
-/// Never empty.
-TINYGRAD_OUTLINE inline std::vector<OpenClFacts> opencl_devices(const TinygradClCalls& calls) {
-  std::vector<OpenClFacts> devices;
-  const auto receive = [](void* list, const TinygradClFacts* facts) {
-    static_cast<std::vector<OpenClFacts>*>(list)->push_back({
-        .description = text_of(facts->name, " (", facts->platform, ')'),
-        .identity = text_of(facts->name, '\n', facts->platform, '\n', facts->version, '\n'),
-        .target = opencl_target(*facts),
-        .memory_bytes = facts->memory_bytes,
-        .can_round_correctly = facts->can_round_correctly,
-        .is_oclgrind = facts->is_oclgrind,
-    });
-  };
-  const int status = calls.list(receive, &devices);
-  if (status != 0) fail("CL", "cannot list the OpenCL devices: ", opencl_status_text(status));
-  if (devices.empty()) {
-    fail("CL",
-         "no OpenCL driver offers a device. Install your GPU's driver, or one for the CPU (on Debian: "
-         "apt install pocl-opencl-icd)");
-  }
-  return devices;
-}
-
-}  // namespace tinygrad::detail
-
-namespace tinygrad::detail {
-
-class OpenClBuilder {
- public:
-  OpenClBuilder(std::string name, const TinygradClCalls& calls, const OpenClFacts& facts, const Settings& settings)
-      : name_(std::move(name)),
-        calls_(calls),
-        identity_(facts.identity),
-        flags_(text_of("-cl-std=CL1.2 -w", facts.can_round_correctly ? " -cl-fp32-correctly-rounded-divide-sqrt" : "")),
-        cache_(kernel_cache_folder(settings.cache)),
-        // Asking for a binary can make a driver compile again. Oclgrind quotes the source only if it has seen it.
-        keeps_binaries_(!kernel_cache_folder(settings.cache).empty() && !facts.is_oclgrind),
-        threads_(facts.is_oclgrind ? 1 : settings.threads) {}
-
-  DiskCache& cache() { return cache_; }
-
-  TINYGRAD_OUTLINE std::vector<Binary> build(void* queue, std::span<const Source> sources) {
-    if (calls_.is_exiting()) fail(name_, "cannot compile a kernel: the process is exiting");
-    Batch batch{this, queue, sources, std::vector<Binary>(sources.size()),
-                std::vector<std::exception_ptr>(sources.size())};
-    void* const arguments[] = {&batch};
-    ThreadPool pool(threads_ > 0 ? threads_ : usable_cpus());
-    pool.run({.function = &build_task, .arguments = arguments, .tasks = static_cast<i64>(sources.size())});
-    for (const std::exception_ptr& failure : batch.failures) {
-      if (failure) std::rethrow_exception(failure);
-    }
-    return std::move(batch.binaries);
-  }
-
- private:
-  /// A product and a sum are to fuse only where the source calls `fma`.
-  static constexpr std::string_view prelude = "#pragma OPENCL FP_CONTRACT OFF\n#line 1\n";
-
-  struct Batch {
-    OpenClBuilder* builder;
-    void* queue;
-    std::span<const Source> sources;
-    std::vector<Binary> binaries;
-    std::vector<std::exception_ptr> failures;
-  };
-
-  static void build_task(void* const* arguments, i64 task, void* /*scratch*/) {
-    Batch& batch = *static_cast<Batch*>(arguments[0]);
-    const auto index = static_cast<std::size_t>(task);
-    try {
-      batch.binaries[index] = batch.builder->build_one(batch.queue, batch.sources[index]);
-    } catch (...) {
-      batch.failures[index] = std::current_exception();
-    }
-  }
-
-  static TinygradClSink sink_into(std::string& text) {
-    const auto receive = [](void* context, const char* bytes, std::size_t size) {
-      static_cast<std::string*>(context)->assign(bytes, size);
-    };
-    return {receive, &text};
-  }
-
-  Binary build_one(void* queue, const Source& source) {
-    const std::string key = text_of(identity_, flags_, '\n', prelude, source.text);
-    void* program = keeps_binaries_ ? load(queue, key) : nullptr;
-    Binary binary{.entries = {}, .from_cache = program != nullptr};
-    if (program == nullptr) program = compile(queue, source.text, key);
-    for (const std::string& entry : source.entries) {
-      void* kernel = nullptr;
-      const int status = calls_.find(program, entry.c_str(), &kernel);
-      if (status != 0) fail(name_, "cannot load the kernel ", entry, ": ", opencl_status_text(status));
-      binary.entries.push_back(kernel);
-    }
-    return binary;
-  }
-
-  /// Null on a miss, and if the driver refuses the binary.
-  void* load(void* queue, const std::string& key) const {
-    const std::string saved = cache_.load(key);
-    std::string log;
-    void* program = nullptr;
-    if (!saved.empty()) calls_.build(queue, saved.data(), saved.size(), true, flags_.c_str(), sink_into(log), &program);
-    return program;
-  }
-
-  void* compile(void* queue, const std::string& source, const std::string& key) {
-    const std::string text = text_of(prelude, source);
-    std::string log;
-    void* program = nullptr;
-    const int status = calls_.build(queue, text.data(), text.size(), false, flags_.c_str(), sink_into(log), &program);
-    if (status != 0)
-      fail(name_, "failed to compile a kernel (", opencl_status_text(status), "):\n", log, "\n\n", source);
-    std::string binary;
-    if (keeps_binaries_ && calls_.save(program, sink_into(binary)) == 0) cache_.store(key, binary);
-    return program;
-  }
-
-  std::string name_;
-  const TinygradClCalls& calls_;
-  std::string identity_;
-  std::string flags_;
-  DiskCache cache_;
-  bool keeps_binaries_;
-  int threads_;  ///< 0 for as many as the process may use
-};
-
-}  // namespace tinygrad::detail
-
-namespace tinygrad::detail {
-
-class OpenClDevice final : public Device {
- public:
-  static std::vector<std::string> list(const Settings& settings) {
-    std::vector<std::string> descriptions;
-    for (const OpenClFacts& facts : opencl_devices(opencl_calls(settings))) descriptions.push_back(facts.description);
-    return descriptions;
-  }
-
-  OpenClDevice(int index, const Settings& settings)
-      : name_(index == 0 ? "CL" : text_of("CL:", index)),
-        calls_(opencl_calls(settings)),
-        facts_(usable_device(index)),
-        builder_(name_, calls_, facts_, settings) {
-    check(calls_.open(static_cast<std::size_t>(index), &queue_), "opening the device");
-    if (settings.debug < 1) return;
-    const std::string report =
-        text_of("tinygrad: ", name_, ": ", facts_.description, ", compute units: ", facts_.target.compute_units,
-                ", memory: ", facts_.memory_bytes >> 20, " MiB, kernel cache: ", builder_.cache().description(), '\n');
-    std::fputs(report.c_str(), stderr);
-  }
-
-  ~OpenClDevice() override { calls_.close(queue_); }
-
-  [[nodiscard]] std::string name() const override { return name_; }
-  [[nodiscard]] const Target& target() const override { return facts_.target; }
-
-  /// It keeps its own count, as drivers promise more than they have, and fail at some later launch.
-  void* allocate(std::size_t bytes) override {
-    const std::lock_guard lock(mutex_);
-    if (bytes > facts_.memory_bytes - allocated_bytes_) return nullptr;
-    void* buffer = nullptr;
-    const int status = calls_.allocate(queue_, std::max<std::size_t>(bytes, 1), &buffer);
-    if (opencl_has_no_room(status)) return nullptr;
-    check(status, "an allocation");
-    allocated_bytes_ += bytes;
-    return buffer;
-  }
-
-  /// OpenCL keeps a buffer until the commands that use it have run.
-  void release(void* memory, std::size_t bytes) noexcept override {
-    if (memory == nullptr) return;
-    const std::lock_guard lock(mutex_);
-    calls_.release(memory);
-    allocated_bytes_ -= bytes;
-  }
-
-  void upload(Address to, const void* from, std::size_t bytes) override {
-    const std::lock_guard lock(mutex_);
-    if (bytes != 0) check(calls_.upload(queue_, plain(to), from, bytes), "an upload");
-  }
-
-  void download(void* to, Address from, std::size_t bytes) override {
-    const std::lock_guard lock(mutex_);
-    if (bytes != 0) check(calls_.download(queue_, to, plain(from), bytes), "a download");
-  }
-
-  void copy(Address to, Address from, std::size_t bytes) override {
-    if (to.memory == from.memory && to.offset < from.offset + bytes && from.offset < to.offset + bytes) {
-      std::string overlapping(bytes, '\0');  // which OpenCL refuses to copy
-      download(overlapping.data(), from, bytes);
-      return upload(to, overlapping.data(), bytes);
-    }
-    const std::lock_guard lock(mutex_);
-    if (bytes != 0) check(calls_.copy(queue_, plain(to), plain(from), bytes), "a copy");
-  }
-
-  std::vector<Binary> compile(std::span<const Source> sources) override {
-    std::unique_lock lock(mutex_, std::defer_lock);
-    if (facts_.is_oclgrind) lock.lock();  // unlike real drivers, it cannot build beside other calls
-    return builder_.build(queue_, sources);
-  }
-
-  std::string recall(const std::string& key) override { return builder_.cache().load(note_key(key)); }
-  void remember(const std::string& key, const std::string& note) override {
-    builder_.cache().store(note_key(key), note);
-  }
-
-  void launch(const Launch& launch) override {
-    if (launch.tasks == 0) return;
-    std::vector<TinygradClAddress> arguments(launch.arguments.size());
-    std::transform(launch.arguments.begin(), launch.arguments.end(), arguments.begin(), plain);
-    const auto groups = static_cast<std::size_t>(launch.tasks);
-    const auto threads = static_cast<std::size_t>(launch.threads);
-    void* const kernel = const_cast<void*>(launch.entry);
-    const std::lock_guard lock(mutex_);
-    check(calls_.launch(queue_, kernel, arguments.data(), arguments.size(), groups, threads), "a launch");
-  }
-
-  void wait() override {
-    const std::lock_guard lock(mutex_);
-    check(calls_.wait(queue_), "queued work");
-  }
-
- private:
-  static TinygradClAddress plain(Address address) { return {address.memory, address.offset}; }
-
-  [[nodiscard]] OpenClFacts usable_device(int index) const {
-    const std::vector<OpenClFacts> devices = opencl_devices(calls_);
-    if (static_cast<std::size_t>(index) >= devices.size()) {
-      fail(name_, "there is no such device: OpenCL has ", devices.size());
-    }
-    const OpenClFacts& facts = devices[static_cast<std::size_t>(index)];
-    if (facts.target.max_threads < 64 || facts.target.shared_bytes < 16 << 10) {
-      fail(name_, "kernels need groups of 64 threads with 16384 bytes of local memory, and ", facts.description,
-           " allows ", facts.target.max_threads, " with ", facts.target.shared_bytes);
-    }
-    return facts;
-  }
-
-  void check(int status, std::string_view action) const {
-    if (status != 0) fail(name_, action, " failed: ", opencl_status_text(status));
-  }
-
-  [[nodiscard]] std::string note_key(const std::string& key) const {
-    return text_of("note\n", facts_.identity, facts_.target.compute_units, '\n', key);
-  }
-
-  std::string name_;
-  const TinygradClCalls& calls_;
-  OpenClFacts facts_;
-  OpenClBuilder builder_;
-  std::mutex mutex_;  ///< for the queue, the arguments that kernels hold, and the count of bytes
-  void* queue_ = nullptr;
-  u64 allocated_bytes_ = 0;
-};
-
-}  // namespace tinygrad::detail
-
-namespace tinygrad::detail {
-
-struct OpenDevice : Placement {
-  OpenDevice(std::string usual_name, std::unique_ptr<Device> opened)
-      : Placement{std::move(usual_name), opened->target().has_double}, runtime(std::move(opened)) {}
-
-  const u64 serial = next_serial();  ///< for keys
-  const std::unique_ptr<Device> runtime;
-  mutable MemoryPool pool{*runtime};
-};
-
-inline const OpenDevice& opened(const Placement& placement) { return static_cast<const OpenDevice&>(placement); }
-
-inline std::string in_upper_case(std::string text) {
-  for (char& letter : text) letter = static_cast<char>(std::toupper(static_cast<unsigned char>(letter)));
-  return text;
-}
-
-class DeviceTable {
- public:
-  explicit DeviceTable(const Settings& settings) : settings_(settings) {
-    backends_.push_back({"CPU", [] { return std::vector{std::string(detect_host_cpu().vector_unit)}; },
-                         [&settings](int /*index*/) { return std::make_unique<CpuDevice>(settings); }});
-    add_built_in<OpenClDevice>("CL");
-    add_built_in<CudaDevice>("CUDA");
-    add_built_in<MetalDevice>("METAL");
-  }
-
-  void add(Backend backend) {
-    backend.name = in_upper_case(backend.name);
-    const auto is_plain = [](unsigned char letter) { return std::isalnum(letter) != 0 || letter == '_'; };
-    if (backend.name.empty() || !std::all_of(backend.name.begin(), backend.name.end(), is_plain))
-      fail("register_backend", "needs a name of letters, digits and underscores, got \"", backend.name, "\"");
-    if (!backend.list || !backend.open) fail("register_backend", backend.name, " needs both `list` and `open`");
-    const std::lock_guard lock(mutex_);
-    if (find_backend(backend.name) != nullptr) fail("register_backend", "there is already a backend ", backend.name);
-    backends_.push_back(std::move(backend));
-  }
-
-  /// Takes "NAME" or "NAME:N", in any case.
-  const OpenDevice& open(const std::string& name) {
-    const std::lock_guard lock(mutex_);
-    const std::size_t colon = std::min(name.find(':'), name.size());
-    const Backend* backend = find_backend(in_upper_case(name.substr(0, colon)));
-    const int index = colon == name.size() ? 0 : index_in(std::string_view(name).substr(colon + 1));
-    if (backend == nullptr || index < 0) {
-      std::string known;
-      for (const Backend& each : backends_) known += text_of(known.empty() ? "" : ", ", each.name);
-      fail("device", "there is no device \"", name, "\"; a name is one of ", known, ", with an optional \":N\"");
-    }
-    const std::string usual = usual_name(*backend, index);
-    for (const OpenDevice& device : open_) {
-      if (device.name == usual) return device;
-    }
-    if (const int count = count_of(backend->list()); index >= count)
-      fail("device", "there is no device \"", name, "\"; ", backend->name, " has ", count, ", counted from 0");
-    std::unique_ptr<Device> runtime = backend->open(index);
-    if (!runtime) fail(usual, "the backend did not open the device");
-    return open_.emplace_back(usual, std::move(runtime));
-  }
-
-  /// The ranks of a host take a backend's devices in turn.
-  const OpenDevice& open_for_rank(const std::string& backend_name, int local_rank) {
-    const std::lock_guard lock(mutex_);
-    const Backend* backend = find_backend(in_upper_case(backend_name));
-    if (backend == nullptr) return open(backend_name);
-    return open(usual_name(*backend, local_rank % std::max(count_of(backend->list()), 1)));
-  }
-
-  /// If the default is still the backend that the environment names, it becomes this rank's device of that.
-  void spread_default(int local_rank) {
-    const OpenDevice* current = default_;
-    if (current == nullptr || current->name == in_upper_case(settings_.device))
-      default_ = &open_for_rank(settings_.device, local_rank);
-  }
-
-  /// Leaves out the backends that have no driver here.
-  std::vector<DeviceInfo> list() {
-    const std::lock_guard lock(mutex_);
-    std::vector<DeviceInfo> found;
-    for (const Backend& backend : backends_) {
-      try {
-        int index = 0;
-        for (const std::string& description : backend.list())
-          found.push_back({usual_name(backend, index++), description});
-      } catch (const Error&) {
-        continue;
-      }
-    }
-    return found;
-  }
-
-  /// Its memory is the process's own.
-  const OpenDevice& host() { return opened_once(host_, "CPU"); }
-
-  const OpenDevice& get_default() { return opened_once(default_, settings_.device); }
-  void set_default(const OpenDevice& device) { default_ = &device; }
-
-  void for_each_pool(const std::function<void(MemoryPool&)>& action) {
-    const std::lock_guard lock(mutex_);
-    for (const OpenDevice& device : open_) action(device.pool);
-  }
-
- private:
-  template <class Runtime>
-  void add_built_in(const char* name) {
-    backends_.push_back({name, [this] { return Runtime::list(settings_); },
-                         [this](int index) { return std::make_unique<Runtime>(index, settings_); }});
-  }
-
-  [[nodiscard]] const Backend* find_backend(const std::string& name) const {
-    const auto found =
-        std::find_if(backends_.begin(), backends_.end(), [&](const Backend& each) { return each.name == name; });
-    return found == backends_.end() ? nullptr : &*found;
-  }
-
-  /// Negative for anything but a whole number.
-  static int index_in(std::string_view text) {
-    int index = -1;
-    return std::from_chars(text.data(), text.data() + text.size(), index).ptr == text.data() + text.size() ? index : -1;
-  }
-
-  static std::string usual_name(const Backend& backend, int index) {
-    return index == 0 ? backend.name : text_of(backend.name, ':', index);
-  }
-
-  const OpenDevice& opened_once(std::atomic<const OpenDevice*>& slot, const std::string& name) {
-    if (const OpenDevice* none = nullptr; slot == nullptr) slot.compare_exchange_strong(none, &open(name));
-    return *slot;
-  }
-
-  const Settings& settings_;
-  std::recursive_mutex mutex_;  ///< A user's backend may open another device.
-  std::deque<Backend> backends_;
-  std::deque<OpenDevice> open_;
-  std::atomic<const OpenDevice*> host_{nullptr};
-  std::atomic<const OpenDevice*> default_{nullptr};
-};
-
-}  // namespace tinygrad::detail
-
-// ---- tinygrad/engine/timings.hpp ----
-
-// What a Profile collects: time by kernel.
-
-#include <algorithm>
-#include <cstdio>
-#include <mutex>
-#include <string>
-#include <vector>
-
-namespace tinygrad::detail {
-
-class Timings {
- public:
-  struct Row {
-    const CompiledKernel* kernel;
-    i64 calls;
-    double seconds;
-  };
-
-  static constexpr const char* heading = "        ms   calls  GFLOP/s     GB/s  kernel\n";
-
-  static std::string format(const Row& row) {
-    const double per_nanosecond = static_cast<double>(row.calls) / std::max(row.seconds * 1e9, 1.0);
-    char figures[80];
-    std::snprintf(figures, sizeof figures, "%10.3f %7lld %8.1f %8.1f  ", row.seconds * 1e3,
-                  static_cast<long long>(row.calls), static_cast<double>(row.kernel->flops) * per_nanosecond,
-                  static_cast<double>(row.kernel->bytes) * per_nanosecond);
-    return figures + row.kernel->name + "\n";
-  }
-
-  /// Keeps the rows in order of falling time.
-  void add(const CompiledKernel& kernel, double seconds) {
-    const std::lock_guard lock(mutex_);
-    auto row = std::find_if(rows_.begin(), rows_.end(), [&](const Row& other) { return other.kernel == &kernel; });
-    if (row == rows_.end()) row = rows_.insert(row, {&kernel, 0, 0});
-    ++row->calls;
-    row->seconds += seconds;
-    for (; row != rows_.begin() && row[-1].seconds < row->seconds; --row) std::swap(row[-1], *row);
-  }
-
-  [[nodiscard]] std::string table() const {
-    const std::lock_guard lock(mutex_);
-    std::string text = heading;
-    for (const Row& row : rows_) text += format(row);
-    return text;
-  }
-
- private:
-  mutable std::mutex mutex_;
-  std::vector<Row> rows_;
-};
-
-}  // namespace tinygrad::detail
-
-// ---- tinygrad/runtime/group.hpp ----
-
-// What connects the ranks of a job. The core knows only this interface; <tinygrad/distributed.hpp> has one on MPI.
-
-#include <memory>
-
-namespace tinygrad::detail {
-
-/// A collective that is under way. Destroying it unfinished waits until it no longer touches its buffer.
-class Exchange {
- public:
-  Exchange() = default;
-  Exchange(const Exchange&) = delete;
-  Exchange& operator=(const Exchange&) = delete;
-  virtual ~Exchange() = default;
-
-  /// The device's later work sees the result.
-  virtual void finish() = 0;
-};
-
-/// Collectives happen in the order in which they start, and after the device's earlier work. If the ranks do not agree
-/// on one, each gets an `Error`.
-class Group {
- public:
-  Group() = default;
-  Group(const Group&) = delete;
-  Group& operator=(const Group&) = delete;
-  virtual ~Group() = default;
-
-  [[nodiscard]] virtual Ranks ranks() const = 0;
-
-  /// `overlaps` says that the caller has other work to do before it needs the result.
-  virtual std::unique_ptr<Exchange> start(const Collective& collective, Device& device, Address buffer,
-                                          bool overlaps) = 0;
-};
-
-}  // namespace tinygrad::detail
-
-namespace tinygrad::detail {
-
-template <class T>
-using ByWords = std::unordered_map<std::vector<i64>, T, WordsHash>;
-
-inline namespace v1 {
-
-struct Engine {
-  const Settings settings = settings_from_environment();
-  DeviceTable devices{settings};
-
-  /// Guards the operands and buffers of all values. Nothing runs or compiles under it.
-  std::mutex graph_mutex;
-  std::condition_variable landed;  ///< some values are no longer in flight
-
-  std::mutex cache_mutex;
-  ByWords<CompiledKernel> kernels;
-  ByWords<std::shared_ptr<const Program>> programs;
-  i64 program_key_words = 0;
-
-  std::atomic<i64> kernels_run{0};
-  std::atomic<i64> flops{0};
-  std::atomic<i64> bytes{0};
-  std::atomic<i64> compiles{0};
-
-  std::atomic<Group*> group{nullptr};  ///< if the job has several ranks
-
-  std::mutex profile_mutex;
-  std::vector<Timings*> profiles;
-  std::atomic<bool> profiling{false};
-};
-
-struct EngineThread {
-  std::vector<Ref<Value>::Weak> pending;  ///< assigned since the last realize
-  u64 random_state = scramble(process_context().next_random_stream.fetch_add(1));
-  Ref<Cell> random_cell;  ///< mirrors `random_state`, once someone has asked for it
-  u64 random_serial = 0;  ///< of the value last put there
-};
-
-TINYGRAD_SHARED inline Engine& engine() {
-  static Engine& instance = *new Engine;
-  return instance;
-}
-
-TINYGRAD_SHARED inline EngineThread& engine_thread() {
-  static thread_local EngineThread state;
-  return state;
-}
-
-}  // namespace v1
-
-inline const Settings& current_settings() {
-  const Settings* scoped = thread_context().settings;
-  return scoped != nullptr ? *scoped : engine().settings;
-}
-
-inline const Target& target_for(const OpenDevice& device) {
-  const std::optional<Target>& other = current_settings().target;
-  const Target& own = device.runtime->target();
-  return other && other->language == own.language ? *other : own;
-}
-
-/// The settings that kernels and programs depend on, to start their keys with.
-inline std::vector<i64> tuning_key(const OpenDevice& device) {
-  const Settings& settings = current_settings();
-  const Target& target = target_for(device);
-  return {static_cast<i64>(device.serial),
-          settings.tf32,
-          settings.noopt,
-          settings.winograd,
-          settings.beam,
-          target.vector_bytes,
-          target.vector_registers,
-          target.has_fma,
-          target.l1_ways,
-          target.l1_bytes,
-          target.l2_bytes,
-          target.max_buffers,
-          target.compute_units,
-          target.max_threads,
-          target.warp,
-          target.shared_bytes,
-          static_cast<i64>(target.matrix_units)};
-}
-
-}  // namespace tinygrad::detail
-
-namespace tinygrad::detail {
-
-inline std::shared_ptr<Buffer> new_buffer(const OpenDevice& device, i64 bytes, const Ints& order = {}) {
-  return std::make_shared<Buffer>(device.pool, bytes, order);
-}
-
-inline std::shared_ptr<Buffer> uploaded(const OpenDevice& device, const void* data, i64 bytes, const Ints& order = {}) {
-  std::shared_ptr<Buffer> buffer = new_buffer(device, bytes, order);
-  if (bytes > 0) device.runtime->upload(buffer->address(), data, static_cast<std::size_t>(bytes));
-  return buffer;
-}
-
-inline bool lies_on(const Buffer& buffer, const OpenDevice& device) { return &buffer.device() == device.runtime.get(); }
-
-/// From any device. Between two that are not the host, the bytes pass through it.
-inline std::shared_ptr<Buffer> copy_of(const Buffer& original, const OpenDevice& device) {
-  const OpenDevice& host = engine().devices.host();
-  const auto bytes = static_cast<std::size_t>(original.bytes());
-  if (lies_on(original, host)) return uploaded(device, original.address().memory, original.bytes(), original.order);
-  if (!lies_on(original, device) && &device != &host) return copy_of(*copy_of(original, host), device);
-  std::shared_ptr<Buffer> copy = new_buffer(device, original.bytes(), original.order);
-  if (bytes > 0 && &device == &host) original.device().download(copy->address().memory, original.address(), bytes);
-  if (bytes > 0 && &device != &host) original.device().copy(copy->address(), original.address(), bytes);
-  return copy;
-}
-
-/// A value may be stored away from where it is needed: in a mapped file, in the user's memory, or, if it has no device
-/// of its own, wherever it was last used. This replaces `buffer`, its storage, by a copy on `device`. The value keeps
-/// that copy if it may live there.
-inline void bring(Value& value, std::shared_ptr<Buffer>& buffer, const OpenDevice& device) {
-  if (lies_on(*buffer, device)) return;
-  const bool moves = !buffer->may_change && (value.device == nullptr || value.device == &device);
-  buffer = copy_of(*buffer, device);
-  std::shared_ptr<Buffer> released = buffer;  // It dies after the lock is let go, as a user's deleter may run.
-  const std::lock_guard lock(engine().graph_mutex);
-  if (moves) value.buffer.swap(released);
-}
-
-}  // namespace tinygrad::detail
-
-namespace tinygrad::detail {
-
-/// What a program that is run again and again keeps from one run to the next.
-struct RunCache {
-  PreparedCache prepared;
-  std::vector<std::unique_ptr<Sequence>> sequences;  ///< on a GPU, for each stretch after the preparations; may be null
-};
-
-inline void append_launches(std::vector<Launch>& launches, const Program::Call& call,
-                            std::span<const Address> arguments) {
-  const CompiledKernel& kernel = *call.kernel;
-  const std::size_t end = call.entries == Program::Entries::first ? 1 : kernel.entries.size();
-  for (std::size_t i = call.entries == Program::Entries::rest ? 1 : 0; i < end; ++i)
-    launches.push_back({kernel.entries[i], arguments, kernel.tasks[i], static_cast<std::size_t>(kernel.scratch_bytes),
-                        kernel.threads});
-}
-
-inline void report_time(const CompiledKernel& kernel, double seconds) {
-  Engine& state = engine();
-  if (current_settings().debug >= 2) std::fputs(Timings::format({&kernel, 1, seconds}).c_str(), stderr);
-  const std::lock_guard lock(state.profile_mutex);
-  for (Timings* profile : state.profiles) profile->add(kernel, seconds);
-}
-
-inline bool is_timed() { return engine().profiling.load(std::memory_order_relaxed) || current_settings().debug >= 2; }
-
-/// The collectives of one run that are under way.
-class Exchanges {
- public:
-  /// A profile gets the time that the caller waits.
-  void perform(Device& device, const Program::Call& call, const Bindings& slots) {
-    const auto start = std::chrono::steady_clock::now();
-    const Program::Place& place = call.arguments[0];
-    if (call.entries != Program::Entries::rest) {
-      Group* const group = engine().group;
-      ensure(group != nullptr, "a collective runs only in a job of several ranks");
-      started_[place.buffer] =
-          group->start(*call.kernel->collective, device, item(slots, place.slot)->address(place.offset),
-                       call.entries == Program::Entries::first);
-    }
-    if (call.entries == Program::Entries::first) return;
-    started_.extract(place.buffer).mapped()->finish();
-    if (is_timed())
-      report_time(*call.kernel, std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count());
-  }
-
- private:
-  std::map<int, std::unique_ptr<Exchange>> started_;  ///< by buffer
-};
-
-inline void launch_kernels(Device& device, Calls calls, const Bindings& slots, Sequence* sequence) {
-  Engine& state = engine();
-  const bool timed = is_timed();
-  std::size_t places = 0;
-  for (const Program::Call& call : calls) places += call.arguments.size();
-  std::vector<Address> addresses;
-  addresses.reserve(places);  // The launches point into it.
-  std::vector<Launch> launches;
-  launches.reserve(calls.size());
-  Counters done;
-  for (const Program::Call& call : calls) {
-    for (const Program::Place& place : call.arguments)
-      addresses.push_back(item(slots, place.slot)->address(place.offset));
-    append_launches(launches, call, std::span(addresses).last(call.arguments.size()));
-    if (timed) report_time(*call.kernel, device.time(std::exchange(launches, {})));
-    if (call.entries == Program::Entries::first) continue;
-    ++done.kernels;
-    done.flops += call.kernel->flops;
-    done.bytes += call.kernel->bytes;
-  }
-  if (sequence != nullptr && !timed) {
-    sequence->launch(launches);
-  } else {
-    for (const Launch& launch : launches) device.launch(launch);
-  }
-  state.kernels_run.fetch_add(done.kernels, std::memory_order_relaxed);
-  state.flops.fetch_add(done.flops, std::memory_order_relaxed);
-  state.bytes.fetch_add(done.bytes, std::memory_order_relaxed);
-}
-
-inline void launch_calls(Device& device, Calls calls, const Bindings& slots, const RunCache* cache) {
-  Exchanges exchanges;
-  for (std::size_t position = 0; !calls.empty(); ++position) {
-    const Calls stretch = take_stretch(calls);
-    if (stretch[0].kernel->collective) {
-      exchanges.perform(device, stretch[0], slots);
-    } else {
-      const bool has_sequences = cache != nullptr && !cache->sequences.empty();
-      launch_kernels(device, stretch, slots, has_sequences ? cache->sequences[position].get() : nullptr);
-    }
-  }
-}
-
-/// Returns a buffer for each result. The caller has made sure that nothing else reads the overwritten inputs.
-/// All memory is taken before the first launch, so running out of it changes nothing.
-inline Bindings run(const OpenDevice& device, const Program& program, Bindings slots, std::span<const u64> numbers,
-                    RunCache* cache = nullptr) {
-  slots.reserve(slots.size() + 3 + program.new_buffer_bytes.size());
-  std::vector<u64> words;
-  for (const i64 number : program.numbers) words.push_back(item(numbers, number));
-  slots.push_back(program.arena_bytes > 0 ? new_buffer(device, program.arena_bytes) : nullptr);
-  const std::shared_ptr<Buffer> prepared = program.preparations > 0 ? cache->prepared.find(program, slots) : nullptr;
-  slots.push_back(prepared || program.preparations == 0 ? prepared : new_buffer(device, program.prepared_bytes));
-  slots.push_back(words.empty() ? nullptr : uploaded(device, words.data(), count_of(words) * i64{sizeof(u64)}));
-  for (const i64 bytes : program.new_buffer_bytes) slots.push_back(new_buffer(device, bytes));
-
-  Bindings results;
-  for (const Program::Result& result : program.results) {
-    std::shared_ptr<Buffer> buffer = result.slot < 0 ? nullptr : item(slots, result.slot);
-    results.push_back(buffer && buffer->may_change ? copy_of(*buffer, device) : buffer);
-  }
-
-  const std::span calls(program.calls);
-  if (program.preparations > 0 && !prepared)
-    launch_calls(*device.runtime, calls.first(program.preparations), slots, nullptr);
-  launch_calls(*device.runtime, calls.subspan(program.preparations), slots, cache);
-
-  if (program.preparations > 0 && !prepared) cache->prepared.keep(program, slots, item(slots, program.prepared_slot()));
-  for (const i64 input : program.overwritten_inputs) item(slots, input)->version = next_serial();
-  for (std::size_t i = 0; i < results.size(); ++i) {
-    if (results[i] && results[i]->order != program.results[i].order) results[i]->order = program.results[i].order;
-  }
-  return results;
-}
-
-}  // namespace tinygrad::detail
-
 namespace tinygrad::detail {
 
 class Trial {
@@ -20577,86 +20863,6 @@ inline MemoryPlan plan_memory(const std::vector<Lifetime>& lifetimes) {
 #include <memory>
 #include <optional>
 #include <vector>
-
-// ---- tinygrad/ir/computation.hpp ----
-
-// A graph written out as words, with numbered inputs. It is both what the scheduler reads and the key of its cache.
-
-#include <functional>
-#include <span>
-#include <vector>
-
-namespace tinygrad::detail {
-
-struct Output {
-  static constexpr int nothing = -1;
-  int step = 0;
-  int replaces = nothing;  ///< an input whose storage this output may take
-  bool discarded = false;  ///< computed and stored, but not handed back
-
-  friend bool operator==(const Output&, const Output&) = default;
-};
-
-struct Computation {
-  std::vector<i64> words;
-  std::vector<Output> outputs;
-  int steps = 0;
-
-  friend bool operator==(const Computation&, const Computation&) = default;
-
-  /// Appends a step whose operands are earlier steps, and returns its position.
-  int append(Op op, DType dtype, int segment, const Ints& shape, std::span<const i64> operands,
-             std::span<const i64> attributes) {
-    words.insert(words.end(), {static_cast<i64>(op), static_cast<i64>(dtype), segment});
-    for (const std::span<const i64> list : {std::span(shape.begin(), shape.end()), operands, attributes}) {
-      words.push_back(count_of(list));
-      words.insert(words.end(), list.begin(), list.end());
-    }
-    return steps++;
-  }
-};
-
-/// What is left of an operation that has an operand or a result without elements, or nothing if it has none.
-/// Kernels therefore never meet an empty loop or buffer.
-inline Node without_empty_tensors(Graph& graph, Node node) {
-  const auto filled = [&](Number value) { return graph.make(Op::constant, node->type, {}, {value.bits}, node->shape); };
-  if (node->shape.product() == 0) return node->op == Op::input ? Node() : filled(0);
-  Nodes operands = node->operands;
-  if (std::erase_if(operands, [](Node operand) { return operand->shape.product() == 0; }) == 0) return {};
-  switch (node->op) {
-    case Op::cat:
-    case Op::collective:
-      return graph.make(node->op, node->type, operands, node->attributes, node->shape, node->segment);
-    case Op::scatter: return node[0];
-    case Op::reduce: return filled(identity_of(static_cast<Op>(node->attributes[0]), node.dtype()));
-    default: return filled(0);
-  }
-}
-
-/// The node of each step, in `graph`. `rule` returns each node or its replacement.
-inline Nodes decode(Graph& graph, const Computation& computation, const std::function<Node(Node)>& rule) {
-  std::span<const i64> words = computation.words;
-  const auto take = [&](i64 count) {
-    const std::span<const i64> taken = words.first(static_cast<std::size_t>(count));
-    words = words.subspan(taken.size());
-    return taken;
-  };
-  Nodes nodes;
-  while (!words.empty()) {
-    const std::span<const i64> head = take(3);
-    const Ints shape(take(take(1)[0]));
-    Nodes operands;
-    for (const i64 step : take(take(1)[0])) operands.push_back(item(nodes, step));
-    const std::span<const i64> attributes = take(take(1)[0]);
-    const Node node = graph.make(static_cast<Op>(head[0]), {static_cast<DType>(head[1])}, std::move(operands),
-                                 {attributes.begin(), attributes.end()}, shape, static_cast<int>(head[2]));
-    const Node simpler = without_empty_tensors(graph, node);
-    nodes.push_back(simpler ? simpler : rule(node));
-  }
-  return nodes;
-}
-
-}  // namespace tinygrad::detail
 
 // ---- tinygrad/schedule/in_place.hpp ----
 
@@ -22590,112 +22796,45 @@ inline std::shared_ptr<const Program> cached_plan(const OpenDevice& device, cons
 
 }  // namespace tinygrad::detail
 
-// ---- tinygrad/engine/translate.hpp ----
+TINYGRAD_END_COLD
 
-// Writes lazy values out as a Computation. The caller holds the graph lock throughout.
+// ---- tinygrad/engine/random.hpp ----
 
-#include <algorithm>
-#include <functional>
-#include <span>
-#include <unordered_map>
+// Each thread's generator. Its state is one word, which each draw takes as its key and then steps on.
+
+// ---- tinygrad/engine/cells.hpp ----
+
+// Reading and assigning tensors, and the gradients that leaves collect.
+
+#include <utility>
 #include <vector>
 
-namespace tinygrad::detail {
+// ---- tinygrad/engine/placing.hpp ----
 
-using Values = std::vector<Ref<Value>>;
+// Devices as users see them, and moving values between them.
 
-/// One of the references to a value. Walks take none of their own, so they leave the counts of owners true.
-using Link = const Ref<Value>*;
+#include <algorithm>
+#include <string>
+#include <vector>
 
-inline Number number_in(const Value& value) { return {value.dtype, value.attributes[0]}; }
+// ---- tinygrad/engine/host.hpp ----
 
-class Translator {
- public:
-  /// With a `recording`, every value from outside it is an input and numbers are literals, all but `random_key`.
-  explicit Translator(u64 recording = 0, const Value* random_key = nullptr)
-      : recording_(recording), random_key_(random_key) {}
+// Moves values between a device and row-major host memory.
 
-  /// Appends what `roots` need and earlier calls have not, in the order that the program wrote it.
-  void append(const Values& roots, int segment = 0) {
-    const std::size_t start = lazy.size();
-    for (const Ref<Value>& root : roots) visit(root);
-    for (std::size_t i = start; i < lazy.size(); ++i) {
-      for (const Ref<Value>& operand : (*lazy[i])->operands) visit(operand);
-    }
-    const auto first = lazy.begin() + static_cast<std::ptrdiff_t>(start);
-    std::sort(first, lazy.end(), [](Link a, Link b) { return (*a)->serial < (*b)->serial; });
-    if (recording_ != 0) hasten({first, lazy.end()});
-    for (auto link = first; link != lazy.end(); ++link) write(***link, segment);
-  }
+#include <cstddef>
+#include <cstring>
+#include <memory>
+#include <vector>
 
-  int step_of(const Ref<Value>& value) {
-    const auto [place, is_new] = steps_.try_emplace(value.get());
-    if (is_new) {
-      const i64 position = count_of(inputs);
-      inputs.push_back(&value);
-      place->second = computation.append(Op::input, value->dtype, 0, value->shape, {}, {&position, 1});
-    }
-    return place->second;
-  }
+// ---- tinygrad/engine/realize.hpp ----
 
-  Computation computation;
-  std::vector<Link> lazy;    ///< operands first
-  std::vector<Link> inputs;  ///< by position
-  std::vector<u64> numbers;  ///< by position, as the bytes of an element
+// Gives lazy values their buffers.
 
- private:
-  [[nodiscard]] bool is_input(const Value& value) const {
-    return value.buffer || (recording_ != 0 && (value.recording != recording_ || value.op == Op::input));
-  }
-
-  /// Moves each urgent value up to just after its last operand. Urgent collectives keep their order.
-  static void hasten(std::span<Link> links) {
-    std::unordered_map<const Value*, u64> moved;
-    const auto time_of = [&](const Ref<Value>& value) {
-      return moved.contains(value.get()) ? moved[value.get()] : value->serial;
-    };
-    u64 last_collective = 0;
-    for (const Link link : links) {
-      if (!(*link)->is_urgent) continue;
-      u64 time = (*link)->op == Op::collective ? last_collective : 0;
-      for (const Ref<Value>& operand : (*link)->operands)
-        time = std::max(time, operand->op == Op::input ? 0 : time_of(operand));
-      if ((*link)->op == Op::collective) last_collective = time;
-      moved[link->get()] = time;
-    }
-    if (!moved.empty())
-      std::stable_sort(links.begin(), links.end(), [&](Link a, Link b) { return time_of(*a) < time_of(*b); });
-  }
-
-  void visit(const Ref<Value>& value) {
-    if (is_input(*value) || !steps_.try_emplace(value.get()).second) return;
-    if (value->recording != recording_) {
-      fail("jit",
-           "a value that was recorded has escaped; return it, or assign it to a tensor made outside the callable");
-    }
-    lazy.push_back(&value);
-  }
-
-  void write(const Value& value, int segment) {
-    operands_.clear();
-    for (const Ref<Value>& operand : value.operands) operands_.push_back(step_of(operand));
-    if (value.op != Op::number || (recording_ != 0 && &value != random_key_)) {
-      const Op op = value.op == Op::number ? Op::constant : value.op;
-      steps_[&value] = computation.append(op, value.dtype, segment, value.shape, operands_, value.attributes);
-      return;
-    }
-    const i64 position = count_of(numbers);
-    number_in(value).write(&numbers.emplace_back());
-    steps_[&value] = computation.append(Op::number, value.dtype, segment, value.shape, {}, {&position, 1});
-  }
-
-  u64 recording_;
-  const Value* random_key_;
-  std::unordered_map<const Value*, int> steps_;
-  std::vector<i64> operands_;
-};
-
-}  // namespace tinygrad::detail
+#include <algorithm>
+#include <mutex>
+#include <unordered_map>
+#include <utility>
+#include <vector>
 
 namespace tinygrad::detail {
 
@@ -23273,50 +23412,215 @@ TINYGRAD_API void check_indices(const char* operation, const Var& indices, i64 l
 
 }  // namespace tinygrad::detail
 
-// ---- tinygrad/engine/collectives.hpp ----
-
-// Collectives in the graph. Every rank must make the same ones in the same order, so none is ever left lazy or dropped.
-
-#include <string>
-#include <vector>
-
 namespace tinygrad::detail {
 
-TINYGRAD_API Ranks ranks() {
-  const Group* group = engine().group;
-  return group != nullptr ? group->ranks() : Ranks{};
+inline void publish_random_state(EngineThread& thread) {
+  const Var state = from_host(DType::u64, {}, &thread.random_state, nullptr);
+  set_value(*thread.random_cell, state.value);
+  thread.random_serial = state.value->serial;
 }
 
-TINYGRAD_API void join_group(Group* group) { engine().group = group; }
-
-TINYGRAD_API void take_share_of_host(int threads, int local_rank) {
-  if (engine().settings.threads == 0) static_cast<CpuDevice&>(*engine().devices.host().runtime).set_threads(threads);
-  engine().devices.spread_default(local_rank);
+/// Returns the key of the first of `draws` draws.
+inline u64 advance_random_state(u64 draws) {
+  EngineThread& thread = engine_thread();
+  const bool was_loaded = thread.random_cell && thread.random_cell->content.value->serial != thread.random_serial;
+  if (was_loaded) to_host(thread.random_cell->content, &thread.random_state);
+  const u64 key = std::exchange(thread.random_state, thread.random_state + draws * golden_ratio);
+  if (thread.random_cell) publish_random_state(thread);
+  return key;
 }
 
-TINYGRAD_API const Placement* device_for_rank(const std::string& backend, int local_rank) {
-  return &engine().devices.open_for_rank(backend, local_rank);
+TINYGRAD_API Var next_random_key() {
+  if (Recorder* recorder = thread_context().recorder)
+    return Var(recorder->random_key) + recorder->draws++ * golden_ratio;
+  return detach(Var::weak_scalar(Op::number, advance_random_state(1)));
 }
 
-TINYGRAD_API Var exchange(const Collective& collective, const std::vector<Var>& parts, bool is_urgent) {
-  Ints shape = parts[0].shape();
-  for (std::size_t i = 1; i < parts.size(); ++i) shape[0] += parts[i].shape()[0];
-  Recorder* recorder = thread_context().recorder;
-  const i64 position = recorder != nullptr ? recorder->collective_count++ : 0;
-  const Ref<Value> result = make_value(Op::collective, parts[0].dtype(), shape, parts, encode(collective, position));
-  if (recorder != nullptr) {
-    result->is_urgent = is_urgent;
-    recorder->collectives.push_back(result);
-  } else {
-    // On its own, because a realize that fails along with pending values is tried again.
-    realize(parts);
-    realize_together({result}, nullptr);
+TINYGRAD_API Ref<Cell> random_state_cell() {
+  if (thread_context().recording != 0) fail("random_state", "cannot be used while jit records");
+  EngineThread& thread = engine_thread();
+  if (!thread.random_cell) {
+    thread.random_cell = Ref<Cell>::make();
+    publish_random_state(thread);
   }
-  return Var(result);
+  return thread.random_cell;
 }
 
 }  // namespace tinygrad::detail
 
+TINYGRAD_API void tinygrad::manual_seed(std::uint64_t seed) {
+  if (detail::thread_context().recording != 0) detail::fail("manual_seed", "cannot be called while jit records");
+  detail::EngineThread& thread = detail::engine_thread();
+  thread.random_state = detail::scramble(~seed);  // Inverted, to keep clear of the threads' unseeded streams.
+  if (thread.random_cell) detail::publish_random_state(thread);
+}
+
+// ---- tinygrad/engine/recording.hpp ----
+
+// One run of a `jit` callable, boiled down to a computation, where its inputs come from and where its outputs go.
+
+#include <algorithm>
+#include <memory>
+#include <mutex>
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+namespace tinygrad::detail {
+
+struct Recording {
+  static constexpr int none = -1;
+
+  struct Input {
+    int port;
+    Ref<Value> value;  ///< if it comes from no port: data made inside, or an expression's operand
+  };
+
+  struct TensorType {
+    DType dtype;
+    Ints shape;
+    const Placement* device = nullptr;  ///< of an output
+  };
+
+  /// What a replay does to the cell behind a port.
+  struct Effect {
+    int port = 0;
+    int output = none;    ///< its new value
+    bool renews = false;  ///< a gradient, which `zero_grad` gave a new cell
+    bool flips_requires_grad = false;
+  };
+
+  struct Check {
+    int output;
+    std::string message;
+  };
+
+  bool training = thread_context().training;
+  bool no_grad = thread_context().no_grad;
+  bool checked = current_settings().check;
+  Ranks job = ranks();
+  const Placement* default_placement = default_device();
+  const Placement* device = nullptr;  ///< on which it runs
+  std::vector<TensorType> arguments;
+  std::vector<Port> ports;
+  std::vector<Input> inputs;
+  Computation computation;
+  std::vector<TensorType> outputs;
+  int returned = 0;  ///< the first outputs are the callable's results
+  std::vector<Effect> effects;
+  std::vector<Check> checks;
+  u64 draws = 0;
+  int last_segment = 0;
+
+  struct Planned {
+    std::shared_ptr<const Program> program;
+    RunCache cache;
+  };
+
+  std::mutex mutex;
+  ByWords<Planned> programs;  ///< by the orders of the inputs
+};
+
+/// Reads a Recording off a Recorder whose callable has returned.
+class RecordingWriter {
+ public:
+  RecordingWriter(Recording& recording, Recorder& recorder) : recording_(recording), recorder_(recorder) {}
+
+  void write(const Cells& results) {
+    for (const Ref<Cell>& result : results) add_output(read(result).value);
+    recording_.returned = count_of(results);
+    for (int port = 0; port < count_of(recorder_.stand_ins); ++port) add_effect(port);
+    for (const Recorder::Check& check : recorder_.checks)
+      recording_.checks.push_back({add_output(check.passed), check.message});
+    for (const Recorder::StandIn& stand_in : recorder_.stand_ins) recording_.ports.push_back(stand_in.port);
+    recording_.draws = recorder_.draws;
+    choose_device();
+    translate();
+  }
+
+ private:
+  int add_output(const Ref<Value>& value) {
+    outputs_.push_back(value);
+    recording_.outputs.push_back({value->dtype, value->shape, value->device});
+    return count_of(outputs_) - 1;
+  }
+
+  void add_effect(int port) {
+    const Recorder::StandIn& stand_in = item(recorder_.stand_ins, port);
+    const bool is_gradient = stand_in.port.kind == Port::Kind::gradient;
+    const Ref<Cell>& cell =
+        is_gradient ? item(recorder_.stand_ins, stand_in.port.position).cell->leaf->gradient : stand_in.cell;
+    Recording::Effect effect{port, Recording::none, cell != stand_in.cell,
+                             cell->requires_grad != stand_in.port.requires_grad};
+    if (!cell->untouched && cell->content.value != stand_in.placeholder)
+      effect.output = add_output(cell->content.value);
+    if (effect.output != Recording::none || effect.renews || effect.flips_requires_grad)
+      recording_.effects.push_back(effect);
+  }
+
+  void choose_device() {
+    Values computed = outputs_;
+    computed.insert(computed.end(), recorder_.collectives.begin(), recorder_.collectives.end());
+    for (const Values& roots : recorder_.realizes) computed.insert(computed.end(), roots.begin(), roots.end());
+    for (const Ref<Value>& value : computed)
+      recording_.device = common_placement("jit", recording_.device, value->device);
+    if (recording_.device == nullptr) recording_.device = recording_.default_placement;
+  }
+
+  void translate() {
+    const std::lock_guard lock(engine().graph_mutex);
+    Translator graph(thread_context().recording, recorder_.random_key.get());
+    for (const Values& roots : recorder_.realizes) graph.append(roots, recording_.last_segment++);
+    Values last_roots = outputs_;
+    last_roots.insert(last_roots.end(), recorder_.collectives.begin(), recorder_.collectives.end());
+    graph.append(last_roots, recording_.last_segment);
+    std::vector<Output>& outputs = graph.computation.outputs;
+    for (const Ref<Value>& output : outputs_) outputs.push_back({graph.step_of(output)});
+    const auto keep = [&](const Values& roots) {
+      for (const Ref<Value>& root : roots) outputs.push_back({.step = graph.step_of(root), .discarded = true});
+    };
+    std::for_each(recorder_.realizes.begin(), recorder_.realizes.end(), keep);
+    keep(recorder_.collectives);
+
+    std::unordered_map<const Value*, int> ports;
+    for (const Recorder::StandIn& stand_in : recorder_.stand_ins)
+      ports.emplace(stand_in.placeholder.get(), count_of(ports));
+    std::vector<int> input_of_port(ports.size(), Output::nothing);
+    for (const Link input : graph.inputs) {
+      const auto port = ports.find(input->get());
+      if (port != ports.end()) item(input_of_port, port->second) = count_of(recording_.inputs);
+      recording_.inputs.push_back(port != ports.end() ? Recording::Input{port->second, {}}
+                                                      : Recording::Input{Recording::none, *input});
+    }
+    for (const Recording::Effect& effect : recording_.effects) {
+      if (effect.output != Recording::none && !effect.renews)
+        item(outputs, effect.output).replaces = item(input_of_port, effect.port);
+    }
+    recording_.computation = std::move(graph.computation);
+  }
+
+  Recording& recording_;
+  Recorder& recorder_;
+  Values outputs_;
+};
+
+inline std::shared_ptr<Recording> record(const Cells& arguments, const TracedCall& callable) {
+  auto recording = std::make_shared<Recording>();
+  const Override serial(thread_context().recording, next_serial());
+  Recorder recorder;
+  const Override active(thread_context().recorder, &recorder);
+  Cells stand_ins;
+  for (const Ref<Cell>& argument : arguments) {
+    recording->arguments.push_back({argument->content.dtype(), argument->content.shape()});
+    stand_ins.push_back(recorder.add_argument(count_of(stand_ins), argument));
+  }
+  RecordingWriter(*recording, recorder).write(callable(stand_ins));
+  return recording;
+}
+
+}  // namespace tinygrad::detail
+
+TINYGRAD_BEGIN_COLD
 // ---- tinygrad/engine/export/export.hpp ----
 
 // `export_c`: from a callable to a header, a source and a file of weights.
@@ -23600,218 +23904,6 @@ class ExportedKernels {
 #include <unordered_map>
 #include <unordered_set>
 #include <vector>
-
-// ---- tinygrad/engine/random.hpp ----
-
-// Each thread's generator. Its state is one word, which each draw takes as its key and then steps on.
-
-namespace tinygrad::detail {
-
-inline void publish_random_state(EngineThread& thread) {
-  const Var state = from_host(DType::u64, {}, &thread.random_state, nullptr);
-  set_value(*thread.random_cell, state.value);
-  thread.random_serial = state.value->serial;
-}
-
-/// Returns the key of the first of `draws` draws.
-inline u64 advance_random_state(u64 draws) {
-  EngineThread& thread = engine_thread();
-  const bool was_loaded = thread.random_cell && thread.random_cell->content.value->serial != thread.random_serial;
-  if (was_loaded) to_host(thread.random_cell->content, &thread.random_state);
-  const u64 key = std::exchange(thread.random_state, thread.random_state + draws * golden_ratio);
-  if (thread.random_cell) publish_random_state(thread);
-  return key;
-}
-
-TINYGRAD_API Var next_random_key() {
-  if (Recorder* recorder = thread_context().recorder)
-    return Var(recorder->random_key) + recorder->draws++ * golden_ratio;
-  return detach(Var::weak_scalar(Op::number, advance_random_state(1)));
-}
-
-TINYGRAD_API Ref<Cell> random_state_cell() {
-  if (thread_context().recording != 0) fail("random_state", "cannot be used while jit records");
-  EngineThread& thread = engine_thread();
-  if (!thread.random_cell) {
-    thread.random_cell = Ref<Cell>::make();
-    publish_random_state(thread);
-  }
-  return thread.random_cell;
-}
-
-}  // namespace tinygrad::detail
-
-TINYGRAD_API void tinygrad::manual_seed(std::uint64_t seed) {
-  if (detail::thread_context().recording != 0) detail::fail("manual_seed", "cannot be called while jit records");
-  detail::EngineThread& thread = detail::engine_thread();
-  thread.random_state = detail::scramble(~seed);  // Inverted, to keep clear of the threads' unseeded streams.
-  if (thread.random_cell) detail::publish_random_state(thread);
-}
-
-// ---- tinygrad/engine/recording.hpp ----
-
-// One run of a `jit` callable, boiled down to a computation, where its inputs come from and where its outputs go.
-
-#include <algorithm>
-#include <memory>
-#include <mutex>
-#include <string>
-#include <unordered_map>
-#include <vector>
-
-namespace tinygrad::detail {
-
-struct Recording {
-  static constexpr int none = -1;
-
-  struct Input {
-    int port;
-    Ref<Value> value;  ///< if it comes from no port: data made inside, or an expression's operand
-  };
-
-  struct TensorType {
-    DType dtype;
-    Ints shape;
-    const Placement* device = nullptr;  ///< of an output
-  };
-
-  /// What a replay does to the cell behind a port.
-  struct Effect {
-    int port = 0;
-    int output = none;    ///< its new value
-    bool renews = false;  ///< a gradient, which `zero_grad` gave a new cell
-    bool flips_requires_grad = false;
-  };
-
-  struct Check {
-    int output;
-    std::string message;
-  };
-
-  bool training = thread_context().training;
-  bool no_grad = thread_context().no_grad;
-  bool checked = current_settings().check;
-  Ranks job = ranks();
-  const Placement* default_placement = default_device();
-  const Placement* device = nullptr;  ///< on which it runs
-  std::vector<TensorType> arguments;
-  std::vector<Port> ports;
-  std::vector<Input> inputs;
-  Computation computation;
-  std::vector<TensorType> outputs;
-  int returned = 0;  ///< the first outputs are the callable's results
-  std::vector<Effect> effects;
-  std::vector<Check> checks;
-  u64 draws = 0;
-  int last_segment = 0;
-
-  struct Planned {
-    std::shared_ptr<const Program> program;
-    RunCache cache;
-  };
-
-  std::mutex mutex;
-  ByWords<Planned> programs;  ///< by the orders of the inputs
-};
-
-/// Reads a Recording off a Recorder whose callable has returned.
-class RecordingWriter {
- public:
-  RecordingWriter(Recording& recording, Recorder& recorder) : recording_(recording), recorder_(recorder) {}
-
-  void write(const Cells& results) {
-    for (const Ref<Cell>& result : results) add_output(read(result).value);
-    recording_.returned = count_of(results);
-    for (int port = 0; port < count_of(recorder_.stand_ins); ++port) add_effect(port);
-    for (const Recorder::Check& check : recorder_.checks)
-      recording_.checks.push_back({add_output(check.passed), check.message});
-    for (const Recorder::StandIn& stand_in : recorder_.stand_ins) recording_.ports.push_back(stand_in.port);
-    recording_.draws = recorder_.draws;
-    choose_device();
-    translate();
-  }
-
- private:
-  int add_output(const Ref<Value>& value) {
-    outputs_.push_back(value);
-    recording_.outputs.push_back({value->dtype, value->shape, value->device});
-    return count_of(outputs_) - 1;
-  }
-
-  void add_effect(int port) {
-    const Recorder::StandIn& stand_in = item(recorder_.stand_ins, port);
-    const bool is_gradient = stand_in.port.kind == Port::Kind::gradient;
-    const Ref<Cell>& cell =
-        is_gradient ? item(recorder_.stand_ins, stand_in.port.position).cell->leaf->gradient : stand_in.cell;
-    Recording::Effect effect{port, Recording::none, cell != stand_in.cell,
-                             cell->requires_grad != stand_in.port.requires_grad};
-    if (!cell->untouched && cell->content.value != stand_in.placeholder)
-      effect.output = add_output(cell->content.value);
-    if (effect.output != Recording::none || effect.renews || effect.flips_requires_grad)
-      recording_.effects.push_back(effect);
-  }
-
-  void choose_device() {
-    Values computed = outputs_;
-    computed.insert(computed.end(), recorder_.collectives.begin(), recorder_.collectives.end());
-    for (const Values& roots : recorder_.realizes) computed.insert(computed.end(), roots.begin(), roots.end());
-    for (const Ref<Value>& value : computed)
-      recording_.device = common_placement("jit", recording_.device, value->device);
-    if (recording_.device == nullptr) recording_.device = recording_.default_placement;
-  }
-
-  void translate() {
-    const std::lock_guard lock(engine().graph_mutex);
-    Translator graph(thread_context().recording, recorder_.random_key.get());
-    for (const Values& roots : recorder_.realizes) graph.append(roots, recording_.last_segment++);
-    Values last_roots = outputs_;
-    last_roots.insert(last_roots.end(), recorder_.collectives.begin(), recorder_.collectives.end());
-    graph.append(last_roots, recording_.last_segment);
-    std::vector<Output>& outputs = graph.computation.outputs;
-    for (const Ref<Value>& output : outputs_) outputs.push_back({graph.step_of(output)});
-    const auto keep = [&](const Values& roots) {
-      for (const Ref<Value>& root : roots) outputs.push_back({.step = graph.step_of(root), .discarded = true});
-    };
-    std::for_each(recorder_.realizes.begin(), recorder_.realizes.end(), keep);
-    keep(recorder_.collectives);
-
-    std::unordered_map<const Value*, int> ports;
-    for (const Recorder::StandIn& stand_in : recorder_.stand_ins)
-      ports.emplace(stand_in.placeholder.get(), count_of(ports));
-    std::vector<int> input_of_port(ports.size(), Output::nothing);
-    for (const Link input : graph.inputs) {
-      const auto port = ports.find(input->get());
-      if (port != ports.end()) item(input_of_port, port->second) = count_of(recording_.inputs);
-      recording_.inputs.push_back(port != ports.end() ? Recording::Input{port->second, {}}
-                                                      : Recording::Input{Recording::none, *input});
-    }
-    for (const Recording::Effect& effect : recording_.effects) {
-      if (effect.output != Recording::none && !effect.renews)
-        item(outputs, effect.output).replaces = item(input_of_port, effect.port);
-    }
-    recording_.computation = std::move(graph.computation);
-  }
-
-  Recording& recording_;
-  Recorder& recorder_;
-  Values outputs_;
-};
-
-inline std::shared_ptr<Recording> record(const Cells& arguments, const TracedCall& callable) {
-  auto recording = std::make_shared<Recording>();
-  const Override serial(thread_context().recording, next_serial());
-  Recorder recorder;
-  const Override active(thread_context().recorder, &recorder);
-  Cells stand_ins;
-  for (const Ref<Cell>& argument : arguments) {
-    recording->arguments.push_back({argument->content.dtype(), argument->content.shape()});
-    stand_ins.push_back(recorder.add_argument(count_of(stand_ins), argument));
-  }
-  RecordingWriter(*recording, recorder).write(callable(stand_ins));
-  return recording;
-}
-
-}  // namespace tinygrad::detail
 
 namespace tinygrad::detail {
 
@@ -26185,6 +26277,240 @@ TINYGRAD_API ExportReport export_recorded(const ExportRequest& request, const Ce
 
 }  // namespace tinygrad::detail
 
+// ---- tinygrad/engine/print.hpp ----
+
+// Tensors as text, laid out as NumPy's `print` does with its default options.
+
+#include <algorithm>
+#include <charconv>
+#include <cmath>
+#include <string>
+#include <vector>
+
+namespace tinygrad::detail {
+
+inline double rounded_to(double x, DType dtype) {
+  if (dtype == DType::f16) return half(static_cast<float>(x));
+  if (dtype == DType::bf16) return bfloat16(static_cast<float>(x));
+  return dtype == DType::f32 ? static_cast<float>(x) : x;
+}
+
+/// A finite float in decimal.
+struct Decimal {
+  std::string whole;
+  std::string fraction;
+  std::string exponent;  ///< with its sign and two digits or more; empty if positional
+
+  /// With exactly `places` digits after the point.
+  static Decimal exact(double x, bool scientific, int places) {
+    char letters[400];
+    const auto format = scientific ? std::chars_format::scientific : std::chars_format::fixed;
+    const std::string text(letters, std::to_chars(letters, std::end(letters), x, format, places).ptr);
+    const std::size_t e = std::min(text.find('e'), text.size());
+    const std::size_t point = std::min(text.find('.'), e);
+    return {text.substr(0, point), point < e ? text.substr(point + 1, e - point - 1) : "",
+            scientific ? text.substr(e + 1) : ""};
+  }
+
+  /// With the fewest digits that tell `x` from its neighbours in `dtype`, but at most `most_places` after the point.
+  /// They are always the nearest ones; at a few powers of two NumPy saves a digit by rounding up instead.
+  static Decimal shortest(double x, DType dtype, bool scientific, int most_places) {
+    Decimal found;
+    for (int places = 0; places <= most_places; ++places) {
+      found = exact(x, scientific, places);
+      const std::string text = found.whole + "." + found.fraction + (scientific ? "e" + found.exponent : "");
+      double read_back = 0;
+      std::from_chars(text.data(), text.data() + text.size(), read_back);
+      if (rounded_to(read_back, dtype) == x) break;
+    }
+    found.fraction.erase(found.fraction.find_last_not_of('0') + 1);
+    return found;
+  }
+};
+
+inline std::string word_for(Number x) {
+  if (x.dtype == DType::boolean) return x.bits != 0 ? "True" : "False";
+  if (is_float(x.dtype)) return x.is_nan() ? "nan" : x.bits < 0 ? "-inf" : "inf";
+  return is_signed(x.dtype) ? text_of(x.bits) : text_of(static_cast<u64>(x.bits));
+}
+
+/// From here on, a float has too few digits to be written out in full.
+inline double scientific_from(DType dtype, double most) {
+  return dtype == DType::f64 ? most : dtype == DType::f32 ? 1e6 : 1e3;
+}
+
+inline std::string scalar_text(Number x, DType dtype) {
+  if (!is_float(dtype) || !is_finite(x)) return word_for(x);
+  const double size = std::abs(x.real());
+  const bool scientific = size != 0 && (size < 1e-4 || size >= scientific_from(dtype, 1e16));
+  const auto [whole, fraction, exponent] = Decimal::shortest(x.real(), dtype, scientific, 24);
+  if (scientific) return whole + (fraction.empty() ? "" : ".") + fraction + "e" + exponent;
+  return whole + "." + (fraction.empty() ? "0" : fraction);
+}
+
+/// The finite ones of `values`, with their points in line. The others stay empty.
+inline std::vector<std::string> aligned_floats(const std::vector<Number>& values, DType dtype) {
+  constexpr int most_places = 8;
+  double largest = 0;
+  double smallest = 0;
+  for (const Number x : values) {
+    const double size = is_finite(x) ? std::abs(x.real()) : 0;
+    largest = std::max(largest, size);
+    if (size > 0 && (smallest == 0 || size < smallest)) smallest = size;
+  }
+  const bool scientific =
+      largest > 0 && (largest >= scientific_from(dtype, 1e8) || smallest < rounded_to(1e-4, dtype) ||
+                      rounded_to(largest / smallest, dtype) > 1000);
+  std::vector<Decimal> decimals;
+  std::size_t places = 0;
+  std::size_t exponent_width = 0;
+  for (const Number x : values) {
+    decimals.push_back(is_finite(x) ? Decimal::shortest(x.real(), dtype, scientific, most_places) : Decimal{});
+    places = std::max(places, decimals.back().fraction.size());
+    exponent_width = std::max(exponent_width, decimals.back().exponent.size());
+  }
+  std::vector<std::string> words(values.size());
+  for (std::size_t i = 0; i < values.size(); ++i) {
+    if (!is_finite(values[i])) continue;
+    auto [whole, fraction, exponent] =
+        scientific ? Decimal::exact(values[i].real(), true, static_cast<int>(places)) : decimals[i];
+    fraction.resize(places, ' ');
+    words[i] = text_of(whole, '.', fraction);
+    if (scientific) words[i] += "e" + exponent.insert(1, exponent_width - exponent.size(), '0');
+  }
+  return words;
+}
+
+class TensorPrinter {
+ public:
+  TensorPrinter(const void* data, DType dtype, const Ints& extents) : extents_(extents) {
+    std::vector<Number> values;
+    collect(data, dtype, 0, 0, values);
+    words_ = is_float(dtype) ? aligned_floats(values, dtype) : std::vector<std::string>(values.size());
+    std::size_t width = dtype == DType::boolean ? 5 : 0;
+    for (std::size_t i = 0; i < values.size(); ++i) {
+      if (words_[i].empty()) words_[i] = word_for(values[i]);
+      width = std::max(width, words_[i].size());
+    }
+    for (std::string& word : words_) word.insert(0, width - word.size(), ' ');
+  }
+
+  std::string text() && {
+    print(0);
+    return std::move(text_);
+  }
+
+ private:
+  static constexpr i64 gap = -1;
+
+  /// The positions shown along one axis: all, or the first and last three with a gap between.
+  [[nodiscard]] std::vector<i64> shown(int along) const {
+    constexpr i64 most_unabridged = 1000;
+    const i64 extent = extents_[along];
+    if (extents_.product() > most_unabridged && extent > 6) return {0, 1, 2, gap, extent - 3, extent - 2, extent - 1};
+    std::vector<i64> positions(static_cast<std::size_t>(extent));
+    for (i64 position = 0; position < extent; ++position) item(positions, position) = position;
+    return positions;
+  }
+
+  void collect(const void* data, DType dtype, int along, i64 offset, std::vector<Number>& values) const {
+    if (along == extents_.size()) return values.push_back(element_at(data, dtype, offset));
+    for (const i64 position : shown(along)) {
+      if (position != gap) collect(data, dtype, along + 1, offset * extents_[along] + position, values);
+    }
+  }
+
+  void start_line(int blank_lines, int indent) {
+    text_.erase(text_.find_last_not_of(' ') + 1);
+    text_.append(static_cast<std::size_t>(blank_lines) + 1, '\n').append(static_cast<std::size_t>(indent), ' ');
+  }
+
+  void print_in_row(const std::string& word, bool is_first) {
+    constexpr std::size_t line_width = 75;
+    const std::size_t column = text_.size() - (text_.rfind('\n') + 1);
+    const bool wraps = column + 1 + word.size() + static_cast<std::size_t>(extents_.size()) > line_width;
+    if (!is_first && wraps) start_line(0, extents_.size());
+    text_ += (is_first || wraps ? "" : " ") + word;
+  }
+
+  void print(int along) {
+    const int deeper = extents_.size() - along - 1;
+    text_ += '[';
+    for (const i64 position : shown(along)) {
+      if (deeper == 0) {
+        print_in_row(position == gap ? "..." : words_[next_++], position == 0);
+        continue;
+      }
+      if (position != 0) start_line(deeper - 1, along + 1);
+      position == gap ? void(text_ += "...") : print(along + 1);
+    }
+    text_ += ']';
+  }
+
+  Ints extents_;
+  std::vector<std::string> words_;
+  std::size_t next_ = 0;
+  std::string text_;
+};
+
+TINYGRAD_API std::string to_text(const Var& x) {
+  const std::shared_ptr<const void> data = host_view(x);
+  if (x.rank() == 0) return scalar_text(element_at(data.get(), x.dtype(), 0), x.dtype());
+  return x.numel() == 0 ? "[]" : TensorPrinter(data.get(), x.dtype(), x.shape()).text();
+}
+
+}  // namespace tinygrad::detail
+
+TINYGRAD_END_COLD
+
+// ---- tinygrad/engine/engine.hpp ----
+
+// Defines everything that api.hpp declares.
+
+// ---- tinygrad/engine/collectives.hpp ----
+
+// Collectives in the graph. Every rank must make the same ones in the same order, so none is ever left lazy or dropped.
+
+#include <string>
+#include <vector>
+
+namespace tinygrad::detail {
+
+TINYGRAD_API Ranks ranks() {
+  const Group* group = engine().group;
+  return group != nullptr ? group->ranks() : Ranks{};
+}
+
+TINYGRAD_API void join_group(Group* group) { engine().group = group; }
+
+TINYGRAD_API void take_share_of_host(int threads, int local_rank) {
+  if (engine().settings.threads == 0) static_cast<CpuDevice&>(*engine().devices.host().runtime).set_threads(threads);
+  engine().devices.spread_default(local_rank);
+}
+
+TINYGRAD_API const Placement* device_for_rank(const std::string& backend, int local_rank) {
+  return &engine().devices.open_for_rank(backend, local_rank);
+}
+
+TINYGRAD_API Var exchange(const Collective& collective, const std::vector<Var>& parts, bool is_urgent) {
+  Ints shape = parts[0].shape();
+  for (std::size_t i = 1; i < parts.size(); ++i) shape[0] += parts[i].shape()[0];
+  Recorder* recorder = thread_context().recorder;
+  const i64 position = recorder != nullptr ? recorder->collective_count++ : 0;
+  const Ref<Value> result = make_value(Op::collective, parts[0].dtype(), shape, parts, encode(collective, position));
+  if (recorder != nullptr) {
+    result->is_urgent = is_urgent;
+    recorder->collectives.push_back(result);
+  } else {
+    // On its own, because a realize that fails along with pending values is tried again.
+    realize(parts);
+    realize_together({result}, nullptr);
+  }
+  return Var(result);
+}
+
+}  // namespace tinygrad::detail
+
 // ---- tinygrad/engine/files.hpp ----
 
 // The file formats behind the narrow waist, so that programs built on tinygrad::compiled never parse their parsers.
@@ -27413,190 +27739,6 @@ TINYGRAD_API std::string timings_table(const Timings& timings) { return timings.
 
 }  // namespace detail
 }  // namespace tinygrad
-
-// ---- tinygrad/engine/print.hpp ----
-
-// Tensors as text, laid out as NumPy's `print` does with its default options.
-
-#include <algorithm>
-#include <charconv>
-#include <cmath>
-#include <string>
-#include <vector>
-
-namespace tinygrad::detail {
-
-inline double rounded_to(double x, DType dtype) {
-  if (dtype == DType::f16) return half(static_cast<float>(x));
-  if (dtype == DType::bf16) return bfloat16(static_cast<float>(x));
-  return dtype == DType::f32 ? static_cast<float>(x) : x;
-}
-
-/// A finite float in decimal.
-struct Decimal {
-  std::string whole;
-  std::string fraction;
-  std::string exponent;  ///< with its sign and two digits or more; empty if positional
-
-  /// With exactly `places` digits after the point.
-  static Decimal exact(double x, bool scientific, int places) {
-    char letters[400];
-    const auto format = scientific ? std::chars_format::scientific : std::chars_format::fixed;
-    const std::string text(letters, std::to_chars(letters, std::end(letters), x, format, places).ptr);
-    const std::size_t e = std::min(text.find('e'), text.size());
-    const std::size_t point = std::min(text.find('.'), e);
-    return {text.substr(0, point), point < e ? text.substr(point + 1, e - point - 1) : "",
-            scientific ? text.substr(e + 1) : ""};
-  }
-
-  /// With the fewest digits that tell `x` from its neighbours in `dtype`, but at most `most_places` after the point.
-  /// They are always the nearest ones; at a few powers of two NumPy saves a digit by rounding up instead.
-  static Decimal shortest(double x, DType dtype, bool scientific, int most_places) {
-    Decimal found;
-    for (int places = 0; places <= most_places; ++places) {
-      found = exact(x, scientific, places);
-      const std::string text = found.whole + "." + found.fraction + (scientific ? "e" + found.exponent : "");
-      double read_back = 0;
-      std::from_chars(text.data(), text.data() + text.size(), read_back);
-      if (rounded_to(read_back, dtype) == x) break;
-    }
-    found.fraction.erase(found.fraction.find_last_not_of('0') + 1);
-    return found;
-  }
-};
-
-inline std::string word_for(Number x) {
-  if (x.dtype == DType::boolean) return x.bits != 0 ? "True" : "False";
-  if (is_float(x.dtype)) return x.is_nan() ? "nan" : x.bits < 0 ? "-inf" : "inf";
-  return is_signed(x.dtype) ? text_of(x.bits) : text_of(static_cast<u64>(x.bits));
-}
-
-/// From here on, a float has too few digits to be written out in full.
-inline double scientific_from(DType dtype, double most) {
-  return dtype == DType::f64 ? most : dtype == DType::f32 ? 1e6 : 1e3;
-}
-
-inline std::string scalar_text(Number x, DType dtype) {
-  if (!is_float(dtype) || !is_finite(x)) return word_for(x);
-  const double size = std::abs(x.real());
-  const bool scientific = size != 0 && (size < 1e-4 || size >= scientific_from(dtype, 1e16));
-  const auto [whole, fraction, exponent] = Decimal::shortest(x.real(), dtype, scientific, 24);
-  if (scientific) return whole + (fraction.empty() ? "" : ".") + fraction + "e" + exponent;
-  return whole + "." + (fraction.empty() ? "0" : fraction);
-}
-
-/// The finite ones of `values`, with their points in line. The others stay empty.
-inline std::vector<std::string> aligned_floats(const std::vector<Number>& values, DType dtype) {
-  constexpr int most_places = 8;
-  double largest = 0;
-  double smallest = 0;
-  for (const Number x : values) {
-    const double size = is_finite(x) ? std::abs(x.real()) : 0;
-    largest = std::max(largest, size);
-    if (size > 0 && (smallest == 0 || size < smallest)) smallest = size;
-  }
-  const bool scientific =
-      largest > 0 && (largest >= scientific_from(dtype, 1e8) || smallest < rounded_to(1e-4, dtype) ||
-                      rounded_to(largest / smallest, dtype) > 1000);
-  std::vector<Decimal> decimals;
-  std::size_t places = 0;
-  std::size_t exponent_width = 0;
-  for (const Number x : values) {
-    decimals.push_back(is_finite(x) ? Decimal::shortest(x.real(), dtype, scientific, most_places) : Decimal{});
-    places = std::max(places, decimals.back().fraction.size());
-    exponent_width = std::max(exponent_width, decimals.back().exponent.size());
-  }
-  std::vector<std::string> words(values.size());
-  for (std::size_t i = 0; i < values.size(); ++i) {
-    if (!is_finite(values[i])) continue;
-    auto [whole, fraction, exponent] =
-        scientific ? Decimal::exact(values[i].real(), true, static_cast<int>(places)) : decimals[i];
-    fraction.resize(places, ' ');
-    words[i] = text_of(whole, '.', fraction);
-    if (scientific) words[i] += "e" + exponent.insert(1, exponent_width - exponent.size(), '0');
-  }
-  return words;
-}
-
-class TensorPrinter {
- public:
-  TensorPrinter(const void* data, DType dtype, const Ints& extents) : extents_(extents) {
-    std::vector<Number> values;
-    collect(data, dtype, 0, 0, values);
-    words_ = is_float(dtype) ? aligned_floats(values, dtype) : std::vector<std::string>(values.size());
-    std::size_t width = dtype == DType::boolean ? 5 : 0;
-    for (std::size_t i = 0; i < values.size(); ++i) {
-      if (words_[i].empty()) words_[i] = word_for(values[i]);
-      width = std::max(width, words_[i].size());
-    }
-    for (std::string& word : words_) word.insert(0, width - word.size(), ' ');
-  }
-
-  std::string text() && {
-    print(0);
-    return std::move(text_);
-  }
-
- private:
-  static constexpr i64 gap = -1;
-
-  /// The positions shown along one axis: all, or the first and last three with a gap between.
-  [[nodiscard]] std::vector<i64> shown(int along) const {
-    constexpr i64 most_unabridged = 1000;
-    const i64 extent = extents_[along];
-    if (extents_.product() > most_unabridged && extent > 6) return {0, 1, 2, gap, extent - 3, extent - 2, extent - 1};
-    std::vector<i64> positions(static_cast<std::size_t>(extent));
-    for (i64 position = 0; position < extent; ++position) item(positions, position) = position;
-    return positions;
-  }
-
-  void collect(const void* data, DType dtype, int along, i64 offset, std::vector<Number>& values) const {
-    if (along == extents_.size()) return values.push_back(element_at(data, dtype, offset));
-    for (const i64 position : shown(along)) {
-      if (position != gap) collect(data, dtype, along + 1, offset * extents_[along] + position, values);
-    }
-  }
-
-  void start_line(int blank_lines, int indent) {
-    text_.erase(text_.find_last_not_of(' ') + 1);
-    text_.append(static_cast<std::size_t>(blank_lines) + 1, '\n').append(static_cast<std::size_t>(indent), ' ');
-  }
-
-  void print_in_row(const std::string& word, bool is_first) {
-    constexpr std::size_t line_width = 75;
-    const std::size_t column = text_.size() - (text_.rfind('\n') + 1);
-    const bool wraps = column + 1 + word.size() + static_cast<std::size_t>(extents_.size()) > line_width;
-    if (!is_first && wraps) start_line(0, extents_.size());
-    text_ += (is_first || wraps ? "" : " ") + word;
-  }
-
-  void print(int along) {
-    const int deeper = extents_.size() - along - 1;
-    text_ += '[';
-    for (const i64 position : shown(along)) {
-      if (deeper == 0) {
-        print_in_row(position == gap ? "..." : words_[next_++], position == 0);
-        continue;
-      }
-      if (position != 0) start_line(deeper - 1, along + 1);
-      position == gap ? void(text_ += "...") : print(along + 1);
-    }
-    text_ += ']';
-  }
-
-  Ints extents_;
-  std::vector<std::string> words_;
-  std::size_t next_ = 0;
-  std::string text_;
-};
-
-TINYGRAD_API std::string to_text(const Var& x) {
-  const std::shared_ptr<const void> data = host_view(x);
-  if (x.rank() == 0) return scalar_text(element_at(data.get(), x.dtype(), 0), x.dtype());
-  return x.numel() == 0 ? "[]" : TensorPrinter(data.get(), x.dtype(), x.shape()).text();
-}
-
-}  // namespace tinygrad::detail
 
 // ---- tinygrad/engine/replay.hpp ----
 
