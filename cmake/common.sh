@@ -48,7 +48,7 @@ install_toolchain() {
 install_test_packages() {
   install_toolchain clang libclang-rt-dev git pkgconf doctest-dev libdlpack-dev zlib1g-dev "${example_packages[@]}" \
     "${opencl_packages[@]}" pocl-opencl-icd oclgrind libclblast-dev \
-    dataset-fashion-mnist gcc-arm-none-eabi libnewlib-arm-none-eabi qemu-user procps "${mpi_packages[@]}"
+    dataset-fashion-mnist gcc-arm-none-eabi libnewlib-arm-none-eabi qemu-user procps graphviz "${mpi_packages[@]}"
 }
 
 # Usage: launch DEFAULT_RANKS PROGRAM ARGUMENTS... Runs it under mpirun, with as many ranks as `--ranks N` asks for.

@@ -5,6 +5,7 @@
 #include "tinygrad/nn/export.hpp"
 #include "tinygrad/nn/files.hpp"
 #include "tinygrad/nn/gradient_scaling.hpp"
+#include "tinygrad/nn/inspect.hpp"
 #include "tinygrad/nn/layers.hpp"
 #include "tinygrad/nn/normalization.hpp"
 #include "tinygrad/nn/optimizers.hpp"
@@ -16,6 +17,7 @@
 #include "tinygrad/tensor/jit.hpp"
 #include "tinygrad/tensor/joining.hpp"
 #include "tinygrad/tensor/profile.hpp"
+#include "tinygrad/tensor/scoped_settings.hpp"
 
 #ifndef TINYGRAD_SEPARATE_COMPILATION
 #include "tinygrad/engine/header_only.hpp"

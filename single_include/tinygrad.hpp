@@ -134,6 +134,7 @@ struct WordsHash {
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -318,6 +319,7 @@ struct ThreadContext {
   u64 recording = 0;                   ///< the serial of the `jit` recording under way, or 0
   Recorder* recorder = nullptr;        ///< set while `recording` is
   const Settings* settings = nullptr;  ///< overrides the environment's
+  const char* operation = "";          ///< the one that is being lowered or differentiated, as a compiler spells it
 };
 
 TINYGRAD_SHARED inline ProcessContext& process_context() {
@@ -1008,7 +1010,8 @@ struct History {
   Ref<Value> output;
   GradientRule rule;  ///< in place of the rule for `op`
   Ref<Cell> gradient;
-  const char* dead_end = nullptr;  ///< why a walk may not pass here
+  const char* dead_end = nullptr;                      ///< why a walk may not pass here
+  const char* operation = thread_context().operation;  ///< of which this is a step
   u64 serial = next_serial();
 };
 
@@ -1163,6 +1166,13 @@ TINYGRAD_API Ref<Cell> random_state_cell();
 
 /// With TINYGRAD_CHECK=1, throws unless all `indices` lie in [low, high); in a recording, at each replay.
 TINYGRAD_API void check_indices(const char* operation, const Var& indices, i64 low, i64 high);
+/// Likewise if `result` has a NaN and none of `operands` does. `role` is "" or such as "the gradient of ".
+TINYGRAD_API void check_for_new_nan(const char* role, const char* operation, const Var& result,
+                                    std::span<const Var> operands);
+
+// Settings.
+TINYGRAD_API const Settings& settings_in_force();
+TINYGRAD_API void show_notices();
 
 // Replay. One Recordings serves one callable.
 class Recordings;
@@ -1170,7 +1180,7 @@ using TracedCall = std::function<Cells(const Cells&)>;
 TINYGRAD_API std::shared_ptr<Recordings> make_recordings();
 TINYGRAD_API Cells call_recorded(Recordings& recordings, const Cells& arguments, const TracedCall& callable);
 
-// Export.
+// Export and drawing.
 struct NamedCell {
   std::string name;
   Ref<Cell> cell;
@@ -1187,11 +1197,14 @@ struct ExportRequest {
 };
 TINYGRAD_API ExportReport export_recorded(const ExportRequest& request, const Cells& arguments,
                                           const TracedCall& callable);
+TINYGRAD_API std::string draw_recorded(const std::vector<NamedCell>& names, const Cells& arguments,
+                                       const TracedCall& callable);
 
 // Profiles. One collects until its last owner lets go.
 class Timings;
 TINYGRAD_API std::shared_ptr<Timings> start_timings();
 TINYGRAD_API std::string timings_table(const Timings& timings);
+TINYGRAD_API void save_trace(const Timings& timings, const std::string& path);
 
 // Devices.
 struct Backend;
@@ -2809,14 +2822,22 @@ struct Recipe {
   Signature signature;
   Outcome outcome;
   Var (*lower)(const Call&);
+  const char* (*spelling)();
 };
+
+template <class Operation>
+const char* spelling_of() {
+  return __PRETTY_FUNCTION__;
+}
 
 /// `values` has one item for each argument, empty for a tag.
 TINYGRAD_OUTLINE inline Var lower(const Recipe& recipe, bool no_grad, std::initializer_list<Var> values) {
   const Override as_when_written(thread_context().no_grad, no_grad);
+  const Override lowered(thread_context().operation, recipe.spelling());
   const Var result =
       ops::unshared(ops::cast(recipe.lower(Call(recipe.signature, recipe.outcome, values)), recipe.outcome.dtype));
   ensure(result.shape() == recipe.outcome.shape, "an operation gives the shape that its rule promised");
+  check_for_new_nan("", recipe.spelling(), result, {values.begin(), values.size()});
   return no_grad ? detach(result) : result;
 }
 
@@ -2880,7 +2901,7 @@ struct Checked {
 
 template <class Operation, class... Arguments>
 struct Plan : Checked<Operation, Arguments...> {
-  static constexpr Recipe recipe{Signature(Plan::arguments), Plan::outcome, Operation::lower};
+  static constexpr Recipe recipe{Signature(Plan::arguments), Plan::outcome, Operation::lower, spelling_of<Operation>};
 };
 
 /// Stands for the plan of an expression that is already in the graph.
@@ -4075,6 +4096,9 @@ inline Var gradient_of(Op op, const Backward& step) {
 
 namespace tinygrad::detail {
 
+/// Sees each gradient that a step makes, and all that it was made from. It may be null.
+using GradientCheck = void (*)(const History& step, const Var& gradient, const std::vector<Var>& sources);
+
 class ReverseWalk {
  public:
   /// Covers the steps behind `loss` from serial `oldest` on.
@@ -4101,13 +4125,13 @@ class ReverseWalk {
   }
 
   /// Works out the gradient of each wanted step, and of nothing that does not lead to one.
-  void run() {
+  void run(GradientCheck check) {
     for (const Ref<History>& step : steps_) {
       for (const Var& input : step->inputs) {
         if (matters(input)) states_[step.get()].matters = true;
       }
     }
-    for (auto step = steps_.rbegin(); step != steps_.rend(); ++step) pass_on(*step);
+    for (auto step = steps_.rbegin(); step != steps_.rend(); ++step) pass_on(*step, check);
   }
 
   /// Nothing if it is zero.
@@ -4127,7 +4151,8 @@ class ReverseWalk {
     return found != states_.end() && found->second.matters;
   }
 
-  void pass_on(const Ref<History>& step) {
+  void pass_on(const Ref<History>& step, GradientCheck check) {
+    const Override differentiated(thread_context().operation, step->operation);
     const Var dy = gradient(step);
     const Var y(step->output, step);
     for (int operand = 0; dy && operand < count_of(step->inputs); ++operand) {
@@ -4138,7 +4163,11 @@ class ReverseWalk {
       if (!dx) dx = ops::zeros_like(x);
       ensure(dx.shape() == x.shape() && dx.dtype() == x.dtype(), "a gradient has the shape and type of its tensor");
       Var& total = states_[x.history.get()].gradient;
-      total = total ? total + dx : dx;
+      const Var earlier = std::exchange(total, total ? total + dx : dx);
+      if (check == nullptr) continue;
+      std::vector<Var> sources = step->inputs;
+      sources.insert(sources.end(), {dy, y, earlier});
+      check(*step, total, sources);
     }
   }
 
@@ -4147,14 +4176,14 @@ class ReverseWalk {
 };
 
 /// The gradient for each leaf behind `loss`. Frees the history, so that the values in it can die.
-inline std::vector<std::pair<Ref<History>, Var>> leaf_gradients(const Var& loss) {
+inline std::vector<std::pair<Ref<History>, Var>> leaf_gradients(const Var& loss, GradientCheck check) {
   if (!loss.history)
     fail("backward", "the loss depends on no tensor that requires a gradient, or was made under NoGrad");
   ReverseWalk walk("backward", loss, 0);
   for (const Ref<History>& step : walk.steps()) {
     if (step->gradient) walk.want(step);
   }
-  walk.run();
+  walk.run(check);
   std::vector<std::pair<Ref<History>, Var>> gradients;
   for (const Ref<History>& step : walk.steps()) {
     if (step->gradient) {
@@ -4169,7 +4198,8 @@ inline std::vector<std::pair<Ref<History>, Var>> leaf_gradients(const Var& loss)
   return gradients;
 }
 
-inline std::vector<Var> source_gradients(const Var& loss, const std::vector<Var>& sources) {
+inline std::vector<Var> source_gradients(const Var& loss, const std::vector<Var>& sources,
+                                         GradientCheck check = nullptr) {
   u64 oldest = ~u64{0};
   for (const Var& source : sources) {
     if (!source.history)
@@ -4178,7 +4208,7 @@ inline std::vector<Var> source_gradients(const Var& loss, const std::vector<Var>
   }
   ReverseWalk walk("gradient", loss, oldest);
   for (const Var& source : sources) walk.want(source.history);
-  walk.run();
+  walk.run(check);
   std::vector<Var> gradients;
   for (const Var& source : sources) {
     const Var found = walk.gradient(source.history);
@@ -4499,6 +4529,14 @@ struct Real : Pointwise<function, to_floats> {
   }
 };
 
+/// Unlike `Real<ops::function<op>>`, every compiler spells this with the name of `op`, which a check for NaN reports.
+template <Op op>
+struct Primitive {
+  static constexpr Syntax syntax{.operands = Syntax::any};
+  static constexpr ShapeRule rule = to_floats;
+  static Var lower(const Call& call) { return ops::function<op>(call.working()); }
+};
+
 // Those that a program can get wrong have names, for the error to show.
 struct add : Pointwise<ops::add> {};
 struct sub : Pointwise<ops::sub, of_numbers> {};
@@ -4580,19 +4618,19 @@ class PointwiseMembers {
   auto log2() const { return real<ops::log2>(); }
   auto log10() const { return real<ops::log10>(); }
   auto log1p() const { return real<ops::log1p>(); }
-  auto sin() const { return real<ops::function<Op::sin>>(); }
-  auto cos() const { return real<ops::function<Op::cos>>(); }
-  auto tan() const { return real<ops::function<Op::tan>>(); }
-  auto asin() const { return real<ops::function<Op::asin>>(); }
-  auto acos() const { return real<ops::function<Op::acos>>(); }
-  auto atan() const { return real<ops::function<Op::atan>>(); }
-  auto sinh() const { return real<ops::function<Op::sinh>>(); }
-  auto cosh() const { return real<ops::function<Op::cosh>>(); }
+  auto sin() const { return apply<op::Primitive<Op::sin>>(); }
+  auto cos() const { return apply<op::Primitive<Op::cos>>(); }
+  auto tan() const { return apply<op::Primitive<Op::tan>>(); }
+  auto asin() const { return apply<op::Primitive<Op::asin>>(); }
+  auto acos() const { return apply<op::Primitive<Op::acos>>(); }
+  auto atan() const { return apply<op::Primitive<Op::atan>>(); }
+  auto sinh() const { return apply<op::Primitive<Op::sinh>>(); }
+  auto cosh() const { return apply<op::Primitive<Op::cosh>>(); }
   auto tanh() const { return real<ops::tanh>(); }
-  auto asinh() const { return real<ops::function<Op::asinh>>(); }
-  auto acosh() const { return real<ops::function<Op::acosh>>(); }
-  auto atanh() const { return real<ops::function<Op::atanh>>(); }
-  auto erf() const { return real<ops::function<Op::erf>>(); }
+  auto asinh() const { return apply<op::Primitive<Op::asinh>>(); }
+  auto acosh() const { return apply<op::Primitive<Op::acosh>>(); }
+  auto atanh() const { return apply<op::Primitive<Op::atanh>>(); }
+  auto erf() const { return apply<op::Primitive<Op::erf>>(); }
 
   auto relu() const { return apply<op::Pointwise<ops::relu, of_numbers>>(); }
   auto relu6() const { return apply<op::Pointwise<ops::relu6, of_numbers>>(); }
@@ -6086,6 +6124,13 @@ Batches<Size, Columns...> batches(const Columns&... columns) {
 // `export_c`: a step as standalone C.
 
 #include <concepts>
+#include <string>
+#include <utility>
+
+// ---- tinygrad/nn/names.hpp ----
+
+// Names for the tensors that a step captures.
+
 #include <initializer_list>
 #include <string>
 #include <utility>
@@ -6492,6 +6537,30 @@ inline RandomState random_state() { return {}; }
 }  // namespace nn
 }  // namespace tinygrad
 
+namespace tinygrad {
+
+/// One state dict, several in braces, or `{{"w", w}, {"b", b}}`.
+class TensorNames {
+ public:
+  TensorNames() = default;
+  TensorNames(const nn::StateDict& state) : TensorNames(std::initializer_list<nn::StateDict>{state}) {}
+  TensorNames(std::initializer_list<nn::StateDict> states) {
+    for (const nn::StateDict& state : states) {
+      for (const auto& [name, tensor] : state) cells_.push_back({name, detail::cell_of(tensor)});
+    }
+  }
+  TensorNames(std::initializer_list<std::pair<std::string, AnyTensor>> tensors) {
+    for (const auto& [name, tensor] : tensors) cells_.push_back({name, detail::cell_of(tensor)});
+  }
+
+ private:
+  friend const std::vector<detail::NamedCell>& named_cells(const TensorNames& names) { return names.cells_; }
+
+  std::vector<detail::NamedCell> cells_;
+};
+
+}  // namespace tinygrad
+
 // ---- tinygrad/tensor/jit.hpp ----
 
 // `jit`: records the kernels of a callable once, and replays them on later calls.
@@ -6735,29 +6804,9 @@ auto jit(Callable callable) {
 
 namespace tinygrad {
 
-/// What an export calls its tensors: one state dict, several in braces, or `{{"w", w}, {"b", b}}`.
-class ExportNames {
- public:
-  ExportNames() = default;
-  ExportNames(const nn::StateDict& state) : ExportNames(std::initializer_list<nn::StateDict>{state}) {}
-  ExportNames(std::initializer_list<nn::StateDict> states) {
-    for (const nn::StateDict& state : states) {
-      for (const auto& [name, tensor] : state) cells_.push_back({name, detail::cell_of(tensor)});
-    }
-  }
-  ExportNames(std::initializer_list<std::pair<std::string, AnyTensor>> tensors) {
-    for (const auto& [name, tensor] : tensors) cells_.push_back({name, detail::cell_of(tensor)});
-  }
-
- private:
-  friend const std::vector<detail::NamedCell>& named_cells(const ExportNames& names) { return names.cells_; }
-
-  std::vector<detail::NamedCell> cells_;
-};
-
 struct ExportOptions {
   std::string path;  ///< "dir/name", without a suffix
-  ExportNames names = {};
+  TensorNames names = {};
   std::string target = "native";  ///< or "sse2", "avx2", "avx512", "neon" or "portable"
   Weights weights = Weights::file;
   bool timing = false;   ///< each call prints its kernels' times
@@ -7046,6 +7095,8 @@ class Optimizer {
     }
     rule_.apply(now);
     for (const OptimizerStep::Parameter& parameter : now.parameters) {
+      const Var before[] = {var_of(item(params_, parameter.position)), parameter.gradient};
+      check_for_new_nan("the step of ", rule_.name, parameter.weight, before);
       if (parameter.m) changes.emplace_back(&item(m_, parameter.position), parameter.m);
       if (parameter.v) changes.emplace_back(&item(v_, parameter.position), parameter.v);
       changes.emplace_back(&item(params_, parameter.position), parameter.weight);
@@ -7185,6 +7236,179 @@ class LossScaler {
 };
 
 }  // namespace optim
+}  // namespace nn
+}  // namespace tinygrad
+
+// ---- tinygrad/nn/inspect.hpp ----
+
+// Looking at a model and at a step, without running either.
+
+#include <algorithm>
+#include <array>
+#include <cstddef>
+#include <string>
+#include <unordered_map>
+#include <utility>
+#include <vector>
+
+// ---- tinygrad/io/text.hpp ----
+
+// Names as files spell them: checked for UTF-8, and made fit for an error message.
+
+#include <span>
+#include <string>
+#include <string_view>
+
+namespace tinygrad::detail::io {
+
+inline std::string two_hex_digits(unsigned char byte) {
+  constexpr std::string_view digits = "0123456789abcdef";
+  return {digits[byte / 16], digits[byte % 16]};
+}
+
+inline constexpr u64 first_high_surrogate = 0xd800;
+inline constexpr u64 first_low_surrogate = 0xdc00;
+inline constexpr u64 last_surrogate = 0xdfff;
+
+/// The bytes in the character that `text` starts with, or 0 if it is not valid UTF-8.
+inline u64 utf8_length(std::string_view text) {
+  const auto lead = static_cast<unsigned char>(text[0]);
+  if (lead < 0x80) return 1;
+  if (lead < 0xc0 || lead >= 0xf8) return 0;
+  u64 length = 2;
+  if (lead >= 0xe0) length = lead >= 0xf0 ? 4 : 3;
+  if (length > text.size()) return 0;
+
+  u64 code = lead & (0x7fU >> length);
+  for (const char c : text.substr(1, length - 1)) {
+    const auto byte = static_cast<unsigned char>(c);
+    if ((byte & 0xc0) != 0x80) return 0;
+    code = code << 6 | (byte & 0x3fU);
+  }
+  constexpr u64 least_for_length[] = {0, 0, 0x80, 0x800, 0x10000};
+  const bool is_surrogate = code >= first_high_surrogate && code <= last_surrogate;
+  return code >= least_for_length[length] && code <= 0x10ffff && !is_surrogate ? length : 0;
+}
+
+inline bool is_utf8(std::string_view text) {
+  while (!text.empty()) {
+    const u64 length = utf8_length(text);
+    if (length == 0) return false;
+    text.remove_prefix(length);
+  }
+  return true;
+}
+
+inline void append_utf8(std::string& text, u64 code) {
+  constexpr u64 lead_bits[] = {0x00, 0xc0, 0xe0, 0xf0};
+  const int continuations = int{code >= 0x80} + int{code >= 0x800} + int{code >= 0x10000};
+  text += static_cast<char>(lead_bits[continuations] | code >> (6 * continuations));
+  for (int i = continuations - 1; i >= 0; --i) text += static_cast<char>(0x80 | (code >> (6 * i) & 0x3f));
+}
+
+/// Without the control characters and stray bytes that would garble a terminal. Beyond `longest` it is abridged.
+TINYGRAD_OUTLINE inline std::string printable(std::string_view text, u64 longest = std::string::npos) {
+  std::string shown;
+  while (!text.empty() && shown.size() < longest) {
+    const auto first = static_cast<unsigned char>(text[0]);
+    const u64 length = utf8_length(text);
+    const bool is_printable = length != 0 && first >= ' ' && first != 0x7f;
+    shown += is_printable ? std::string(text.substr(0, length)) : "\\x" + two_hex_digits(first);
+    text.remove_prefix(is_printable ? length : 1);
+  }
+  return text.empty() ? shown : shown + "...";
+}
+
+inline std::string in_quotes(std::string_view text) { return text_of('"', printable(text, 199), '"'); }
+
+/// Of valid UTF-8.
+inline std::size_t code_points_in(std::string_view text) {
+  std::size_t count = 0;
+  for (const char c : text) count += (c & 0xc0) != 0x80 ? 1 : 0;
+  return count;
+}
+
+/// Narrows the `where` of an error: `model.pt: tensor "fc.bias"`.
+TINYGRAD_OUTLINE inline std::string inside(std::string_view where, std::string_view kind, std::string_view name) {
+  return text_of(where, ": ", kind, ' ', in_quotes(name));
+}
+
+TINYGRAD_OUTLINE inline std::string comma_separated(std::span<const i64> numbers) {
+  std::string text;
+  for (const i64 number : numbers) text += text_of(std::string_view(text.empty() ? "" : ", "), number);
+  return text;
+}
+
+}  // namespace tinygrad::detail::io
+
+namespace tinygrad {
+namespace detail {
+
+inline std::string with_commas(i64 count) {
+  std::string digits = text_of(count);
+  for (std::size_t end = digits.size(); end > 3; end -= 3) digits.insert(end - 3, ",");
+  return digits;
+}
+
+/// Name, type, shape, count and note. The counts align to the right.
+using SummaryRow = std::array<std::string, 5>;
+
+inline std::string aligned_rows(const std::vector<SummaryRow>& rows) {
+  constexpr std::size_t count_column = 3;
+  std::array<std::size_t, 5> widths = {};
+  for (const SummaryRow& row : rows) {
+    for (std::size_t i = 0; i < row.size(); ++i) widths[i] = std::max(widths[i], io::code_points_in(row[i]));
+  }
+  std::string text;
+  for (const SummaryRow& row : rows) {
+    for (std::size_t i = 0; i < row.size(); ++i) {
+      const std::string gap(widths[i] - io::code_points_in(row[i]), ' ');
+      text += text_of(i == count_column ? gap + row[i] : row[i] + gap, "  ");
+    }
+    text.resize(text.find_last_not_of(' ') + 1);
+    text += '\n';
+  }
+  return text;
+}
+
+TINYGRAD_OUTLINE inline std::string summary_of(const ModuleWalk& walk) {
+  std::vector<SummaryRow> rows{{"tensor", "type", "shape", "count", ""}};
+  std::unordered_map<const Cell*, std::string> seen;
+  i64 trained = 0;
+  i64 others = 0;
+  i64 bytes = 0;
+  walk(Visitor([&](const std::string& name, const Ref<Cell>& cell) {
+    const Var x = read(cell);
+    const auto [first, is_new] = seen.try_emplace(cell.get(), io::printable(name));
+    const std::string note = !is_new ? "tied to " + first->second : requires_grad(cell) ? "" : "not trained";
+    rows.push_back({io::printable(name), text_of(x.dtype()), text_of(x.shape()), with_commas(x.numel()), note});
+    if (!is_new) return;
+    (requires_grad(cell) ? trained : others) += x.numel();
+    bytes += x.numel() * bytes_of(x.dtype());
+  }));
+  return text_of(aligned_rows(rows), with_commas(trained), " parameters and ", with_commas(others),
+                 " other values, in ", with_commas(bytes), " bytes\n");
+}
+
+}  // namespace detail
+
+/// The operations that `f`, a callable or a `jit` function, would perform on such arguments, in a box for each kernel.
+/// It is text for Graphviz's `dot`. Nothing runs or compiles.
+template <class Callable, class... Examples>
+std::string to_graphviz(Callable&& f, const TensorNames& names, const Examples&... examples) {
+  const auto function = jit(std::forward<Callable>(f));
+  const detail::typed::Traced traced = traced_call(function, examples...);
+  return detail::draw_recorded(named_cells(names), traced.arguments, traced.callable);
+}
+
+namespace nn {
+
+/// A table of a module's tensors with their types, shapes and counts, and then the totals. It computes no value.
+template <class Module>
+std::string summary(const Module& module) {
+  return detail::summary_of([&](detail::Visitor visitor) { visitor.visit("", module); });
+}
+
 }  // namespace nn
 }  // namespace tinygrad
 
@@ -8675,8 +8899,181 @@ class Profile {
   /// One line for each kernel, the most costly first.
   [[nodiscard]] std::string table() const { return detail::timings_table(*timings_); }
 
+  /// Writes each run of a kernel so far, and the time spent compiling, as JSON that Perfetto opens.
+  void save_trace(const std::string& path) const { detail::save_trace(*timings_, path); }
+
  private:
   std::shared_ptr<detail::Timings> timings_ = detail::start_timings();
+};
+
+}  // namespace tinygrad
+
+// ---- tinygrad/tensor/scoped_settings.hpp ----
+
+// Settings from code.
+
+#include <optional>
+
+// ---- tinygrad/base/settings.hpp ----
+
+// The TINYGRAD_* environment variables, parsed and checked.
+
+#include <charconv>
+#include <cstdlib>
+#include <optional>
+#include <string>
+#include <string_view>
+
+// ---- tinygrad/base/target.hpp ----
+
+// What a device can do, as data. Tiling reads nothing else, so equal targets give equal bits.
+
+#include <cstdint>
+
+namespace tinygrad::detail {
+
+/// What kernels are written in. All but `c` get the GPU tiling.
+enum class Language : std::uint8_t { c, opencl, cuda, metal };
+
+enum class MatrixUnits : std::uint8_t {
+  none,
+  mma_sync,   ///< CUDA from sm_80 on, with its fragment loads, asynchronous copies and conversions
+  simdgroup,  ///< Metal from family Apple7 on
+};
+
+/// The defaults describe plain SSE2.
+struct Target {
+  // A CPU.
+  int vector_bytes = 16;  ///< 0 if it has no vectors
+  int vector_registers = 16;
+  bool has_fma = false;
+  int l1_ways = 8;
+  i64 l1_bytes = i64{32} << 10;
+  i64 l2_bytes = i64{512} << 10;
+
+  // Any device.
+  int max_buffers = 30;  ///< per kernel
+  Language language = Language::c;
+  bool has_double = true;
+  int compute_units = 1;  ///< A CPU's threads, which size its tasks but change no sum's order.
+
+  // A GPU.
+  int max_threads = 256;             ///< in a group; at least 64
+  int warp = 0;                      ///< threads that can exchange registers: 32, or 0 if none can
+  i64 shared_bytes = i64{32} << 10;  ///< for a group; at least 16 KiB
+  MatrixUnits matrix_units = MatrixUnits::none;
+
+  [[nodiscard]] bool is_gpu() const { return language != Language::c; }
+};
+
+}  // namespace tinygrad::detail
+
+namespace tinygrad::detail {
+
+struct Placement;
+
+struct Settings {
+  static constexpr int most_debug = 4;
+  static constexpr int most_beam = 64;
+
+  std::string device = "CPU";  ///< TINYGRAD_DEVICE
+  int debug = 0;               ///< TINYGRAD_DEBUG: how much to report on standard error
+  bool noopt = false;          ///< TINYGRAD_NOOPT: plain loops
+  bool winograd = true;        ///< TINYGRAD_WINOGRAD: 3x3 convolutions may take fewer products, and round differently
+  int beam = 0;                ///< TINYGRAD_BEAM: how many tilings of each kernel a search keeps going
+  bool check = false;          ///< TINYGRAD_CHECK: a new NaN or an index out of range throws
+  int threads = 0;             ///< TINYGRAD_THREADS; 0 takes what the process may use
+  std::string cache = {};      ///< TINYGRAD_CACHE: a folder, "0" for none, empty for the user's cache folder
+  std::string compiler = {};   ///< TINYGRAD_CC: a C compiler to run in place of libclang
+  std::string clang_module = {};              ///< TINYGRAD_CLANG_MODULE: where the libclang module is, if it has moved
+  bool tf32 = false;                          ///< TINYGRAD_TF32: matrix units may round float32 operands to 11 bits
+  std::string opencl_module = {};             ///< TINYGRAD_OPENCL_MODULE: where the OpenCL module is, if it has moved
+  std::string cuda_library = {};              ///< TINYGRAD_CUDA_LIBRARY: the driver to load
+  std::string nvrtc_library = {};             ///< TINYGRAD_NVRTC_LIBRARY: the CUDA compiler to load
+  std::string metal_library = {};             ///< TINYGRAD_METAL_LIBRARY: one library in place of Apple's
+  std::optional<Target> target = {};          ///< tiles as for another device of the same language
+  const Placement* default_device = nullptr;  ///< in place of the process's
+};
+
+inline std::string environment_text(const char* name, std::string_view fallback = "") {
+  const char* text = std::getenv(name);
+  return std::string(text == nullptr || *text == '\0' ? fallback : text);
+}
+
+inline int environment_number(const char* name, int most, std::string_view fallback = "0") {
+  const std::string text = environment_text(name, fallback);
+  const char* end = text.data() + text.size();
+  int number = 0;
+  const auto [stop, error] = std::from_chars(text.data(), end, number);
+  if (error != std::errc{} || stop != end || number < 0 || number > most) {
+    fail(name, "needs a whole number from 0 to ", most, ", got \"", text, "\"");
+  }
+  return number;
+}
+
+inline Settings settings_from_environment() {
+  return {
+      .device = environment_text("TINYGRAD_DEVICE", "CPU"),
+      .debug = environment_number("TINYGRAD_DEBUG", Settings::most_debug),
+      .noopt = environment_number("TINYGRAD_NOOPT", 1) == 1,
+      .winograd = environment_number("TINYGRAD_WINOGRAD", 1, "1") == 1,
+      .beam = environment_number("TINYGRAD_BEAM", Settings::most_beam),
+      .check = environment_number("TINYGRAD_CHECK", 1) == 1,
+      .threads = environment_number("TINYGRAD_THREADS", 1024),
+      .cache = environment_text("TINYGRAD_CACHE"),
+      .compiler = environment_text("TINYGRAD_CC"),
+      .clang_module = environment_text("TINYGRAD_CLANG_MODULE"),
+      .tf32 = environment_number("TINYGRAD_TF32", 1) == 1,
+      .opencl_module = environment_text("TINYGRAD_OPENCL_MODULE"),
+      .cuda_library = environment_text("TINYGRAD_CUDA_LIBRARY"),
+      .nvrtc_library = environment_text("TINYGRAD_NVRTC_LIBRARY"),
+      .metal_library = environment_text("TINYGRAD_METAL_LIBRARY"),
+  };
+}
+
+}  // namespace tinygrad::detail
+
+namespace tinygrad {
+
+/// While it lives, this thread has other settings than the TINYGRAD_* variables of the same names give.
+class ScopedSettings {
+ public:
+  /// What is left out stays as it is.
+  struct Changes {
+    std::optional<int> debug = {};
+    std::optional<bool> check = {};
+    std::optional<bool> noopt = {};
+    std::optional<int> beam = {};
+    std::optional<bool> winograd = {};
+    std::optional<bool> tf32 = {};
+    std::optional<Device> device = {};
+  };
+
+  [[nodiscard]] explicit ScopedSettings(const Changes& changes) : settings_(changed(changes)) {
+    if (settings_.debug >= 1) detail::show_notices();
+  }
+
+ private:
+  static int within(const char* name, int value, int most) {
+    if (value < 0 || value > most)
+      detail::fail("ScopedSettings", name, " needs a whole number from 0 to ", most, ", got ", value);
+    return value;
+  }
+
+  TINYGRAD_OUTLINE static detail::Settings changed(const Changes& changes) {
+    detail::Settings settings = detail::settings_in_force();
+    settings.debug = within("debug", changes.debug.value_or(settings.debug), detail::Settings::most_debug);
+    settings.check = changes.check.value_or(settings.check);
+    settings.noopt = changes.noopt.value_or(settings.noopt);
+    settings.beam = within("beam", changes.beam.value_or(settings.beam), detail::Settings::most_beam);
+    settings.winograd = changes.winograd.value_or(settings.winograd);
+    settings.tf32 = changes.tf32.value_or(settings.tf32);
+    if (changes.device) settings.default_device = detail::placement_of(*changes.device);
+    return settings;
+  }
+
+  detail::Settings settings_;
+  detail::Override<const detail::Settings*> active_{detail::thread_context().settings, &settings_};
 };
 
 }  // namespace tinygrad
@@ -8772,50 +9169,6 @@ class Profile {
 #include <span>
 #include <string>
 #include <vector>
-
-// ---- tinygrad/base/target.hpp ----
-
-// What a device can do, as data. Tiling reads nothing else, so equal targets give equal bits.
-
-#include <cstdint>
-
-namespace tinygrad::detail {
-
-/// What kernels are written in. All but `c` get the GPU tiling.
-enum class Language : std::uint8_t { c, opencl, cuda, metal };
-
-enum class MatrixUnits : std::uint8_t {
-  none,
-  mma_sync,   ///< CUDA from sm_80 on, with its fragment loads, asynchronous copies and conversions
-  simdgroup,  ///< Metal from family Apple7 on
-};
-
-/// The defaults describe plain SSE2.
-struct Target {
-  // A CPU.
-  int vector_bytes = 16;  ///< 0 if it has no vectors
-  int vector_registers = 16;
-  bool has_fma = false;
-  int l1_ways = 8;
-  i64 l1_bytes = i64{32} << 10;
-  i64 l2_bytes = i64{512} << 10;
-
-  // Any device.
-  int max_buffers = 30;  ///< per kernel
-  Language language = Language::c;
-  bool has_double = true;
-  int compute_units = 1;  ///< A CPU's threads, which size its tasks but change no sum's order.
-
-  // A GPU.
-  int max_threads = 256;             ///< in a group; at least 64
-  int warp = 0;                      ///< threads that can exchange registers: 32, or 0 if none can
-  i64 shared_bytes = i64{32} << 10;  ///< for a group; at least 16 KiB
-  MatrixUnits matrix_units = MatrixUnits::none;
-
-  [[nodiscard]] bool is_gpu() const { return language != Language::c; }
-};
-
-}  // namespace tinygrad::detail
 
 namespace tinygrad::detail {
 
@@ -8937,7 +9290,7 @@ class MemoryPool {
     const i64 size = block_size(bytes);
     const std::lock_guard lock(mutex_);
     std::vector<void*>& idle = idle_[size];
-    void* block = idle.empty() ? allocate(size) : idle.back();
+    void* block = idle.empty() ? allocate(bytes) : idle.back();
     if (!idle.empty()) {
       idle.pop_back();
       idle_bytes_ -= size;
@@ -8973,7 +9326,8 @@ class MemoryPool {
   }
 
   /// A repeating step stops getting here, so this is where blocks that no longer fit anything are let go.
-  void* allocate(i64 size) {
+  void* allocate(i64 bytes) {
+    const i64 size = block_size(bytes);
     constexpr i64 always_kept = i64{64} << 20;
     if (idle_bytes_ > most_ever_used_ + always_kept) release_idle();
     void* block = device_.allocate(static_cast<std::size_t>(size));
@@ -8982,7 +9336,7 @@ class MemoryPool {
       block = device_.allocate(static_cast<std::size_t>(size));
     }
     if (block == nullptr)
-      fail(device_.name(), "out of memory: cannot allocate ", size, " bytes with ", usage_.used, " in use");
+      fail(device_.name(), "out of memory: cannot allocate ", bytes, " bytes with ", usage_.used, " in use");
     ++usage_.allocations;
     return block;
   }
@@ -9669,78 +10023,84 @@ TINYGRAD_BEGIN_COLD
 
 // C sources in, callable functions out: from the disk cache where it can, else compiled in parallel.
 
-#include <exception>
 #include <forward_list>
 #include <mutex>
 #include <span>
 #include <string>
 #include <vector>
 
-// ---- tinygrad/base/settings.hpp ----
+// ---- tinygrad/runtime/compile_each.hpp ----
 
-// The TINYGRAD_* environment variables, parsed and checked.
+// Compiles a program's kernels in parallel, and tells a terminal how far that has come if it takes long.
 
-#include <charconv>
-#include <cstdlib>
-#include <optional>
+#include <unistd.h>
+
+#include <chrono>
+#include <cstddef>
+#include <cstdio>
+#include <exception>
+#include <functional>
+#include <mutex>
 #include <string>
-#include <string_view>
+#include <utility>
+#include <vector>
 
 namespace tinygrad::detail {
 
-struct Settings {
-  std::string device = "CPU";  ///< TINYGRAD_DEVICE
-  int debug = 0;               ///< TINYGRAD_DEBUG: how much to report on standard error
-  bool noopt = false;          ///< TINYGRAD_NOOPT: plain loops
-  bool winograd = true;        ///< TINYGRAD_WINOGRAD: 3x3 convolutions may take fewer products, and round differently
-  int beam = 0;                ///< TINYGRAD_BEAM: how many tilings of each kernel a search keeps going
-  bool check = false;          ///< TINYGRAD_CHECK: an index out of range throws
-  int threads = 0;             ///< TINYGRAD_THREADS; 0 takes what the process may use
-  std::string cache = {};      ///< TINYGRAD_CACHE: a folder, "0" for none, empty for the user's cache folder
-  std::string compiler = {};   ///< TINYGRAD_CC: a C compiler to run in place of libclang
-  std::string clang_module = {};      ///< TINYGRAD_CLANG_MODULE: where the libclang module is, if it has moved
-  bool tf32 = false;                  ///< TINYGRAD_TF32: matrix units may round float32 operands to 11 bits
-  std::string opencl_module = {};     ///< TINYGRAD_OPENCL_MODULE: where the OpenCL module is, if it has moved
-  std::string cuda_library = {};      ///< TINYGRAD_CUDA_LIBRARY: the driver to load
-  std::string nvrtc_library = {};     ///< TINYGRAD_NVRTC_LIBRARY: the CUDA compiler to load
-  std::string metal_library = {};     ///< TINYGRAD_METAL_LIBRARY: one library in place of Apple's
-  std::optional<Target> target = {};  ///< tiles as for another device of the same language
+/// One line on standard error, which appears after a while, rewrites itself, and leaves nothing behind.
+class ProgressLine {
+ public:
+  static constexpr std::chrono::milliseconds usual_patience{1000};
+
+  ProgressLine(std::string activity, std::size_t total, std::chrono::milliseconds patience = usual_patience)
+      : activity_(std::move(activity)), total_(total), first_showing_(std::chrono::steady_clock::now() + patience) {}
+  ProgressLine(const ProgressLine&) = delete;
+  ProgressLine& operator=(const ProgressLine&) = delete;
+  ~ProgressLine() {
+    if (is_shown_) std::fputs("\r\x1b[K", stderr);
+  }
+
+  /// May be called from any thread.
+  void advance() {
+    const std::lock_guard lock(mutex_);
+    if (++done_ >= total_ || std::chrono::steady_clock::now() < first_showing_) return;
+    if (::isatty(STDERR_FILENO) != 1 || environment_text("TERM") == "dumb") return;
+    std::fprintf(stderr, "\rtinygrad: %s %zu/%zu\x1b[K", activity_.c_str(), done_, total_);
+    is_shown_ = true;
+  }
+
+ private:
+  std::string activity_;
+  std::size_t total_;
+  std::chrono::steady_clock::time_point first_showing_;
+  std::mutex mutex_;
+  std::size_t done_ = 0;
+  bool is_shown_ = false;
 };
 
-inline std::string environment_text(const char* name, std::string_view fallback = "") {
-  const char* text = std::getenv(name);
-  return std::string(text == nullptr || *text == '\0' ? fallback : text);
-}
+/// Calls `compile` with each number below `count`. When all have ended, it throws the first failure.
+TINYGRAD_OUTLINE inline void compile_each(ThreadPool& pool, std::size_t count,
+                                          const std::function<void(std::size_t)>& compile) {
+  struct Job {
+    const std::function<void(std::size_t)>& compile;
+    std::vector<std::exception_ptr> failures;
+    ProgressLine progress;
+  } job{compile, std::vector<std::exception_ptr>(count), {"compiling kernels", count}};
 
-inline int environment_number(const char* name, int most, std::string_view fallback = "0") {
-  const std::string text = environment_text(name, fallback);
-  const char* end = text.data() + text.size();
-  int number = 0;
-  const auto [stop, error] = std::from_chars(text.data(), end, number);
-  if (error != std::errc{} || stop != end || number < 0 || number > most) {
-    fail(name, "needs a whole number from 0 to ", most, ", got \"", text, "\"");
-  }
-  return number;
-}
-
-inline Settings settings_from_environment() {
-  return {
-      .device = environment_text("TINYGRAD_DEVICE", "CPU"),
-      .debug = environment_number("TINYGRAD_DEBUG", 4),
-      .noopt = environment_number("TINYGRAD_NOOPT", 1) == 1,
-      .winograd = environment_number("TINYGRAD_WINOGRAD", 1, "1") == 1,
-      .beam = environment_number("TINYGRAD_BEAM", 64),
-      .check = environment_number("TINYGRAD_CHECK", 1) == 1,
-      .threads = environment_number("TINYGRAD_THREADS", 1024),
-      .cache = environment_text("TINYGRAD_CACHE"),
-      .compiler = environment_text("TINYGRAD_CC"),
-      .clang_module = environment_text("TINYGRAD_CLANG_MODULE"),
-      .tf32 = environment_number("TINYGRAD_TF32", 1) == 1,
-      .opencl_module = environment_text("TINYGRAD_OPENCL_MODULE"),
-      .cuda_library = environment_text("TINYGRAD_CUDA_LIBRARY"),
-      .nvrtc_library = environment_text("TINYGRAD_NVRTC_LIBRARY"),
-      .metal_library = environment_text("TINYGRAD_METAL_LIBRARY"),
+  const auto task = [](void* const* arguments, i64 position, void* /*scratch*/) {
+    Job& shared = *static_cast<Job*>(arguments[0]);
+    try {
+      shared.compile(static_cast<std::size_t>(position));
+    } catch (...) {
+      shared.failures[static_cast<std::size_t>(position)] = std::current_exception();
+    }
+    shared.progress.advance();
   };
+  void* const arguments[] = {&job};
+  pool.run({.function = task, .arguments = arguments, .tasks = static_cast<i64>(count)});
+  for (const std::exception_ptr& failure : job.failures) {
+    if (failure) std::rethrow_exception(failure);
+  }
 }
 
 }  // namespace tinygrad::detail
@@ -9749,7 +10109,6 @@ inline Settings settings_from_environment() {
 
 // Which compiler builds the kernels: the one the user named, else libclang, else the first found on PATH.
 
-#include <cstdio>
 #include <mutex>
 #include <optional>
 #include <string>
@@ -10126,13 +10485,55 @@ class SpawnedCompiler final : public CCompiler {
 
 }  // namespace tinygrad::detail
 
+// ---- tinygrad/runtime/notices.hpp ----
+
+// Lines about the devices and the compiler in use, for TINYGRAD_DEBUG=1. They are kept until someone asks.
+
+#include <cstdio>
+#include <mutex>
+#include <string>
+
+namespace tinygrad::detail {
+
+inline namespace v1 {
+
+struct Notices {
+  std::mutex mutex;
+  std::string unprinted;
+};
+
+TINYGRAD_SHARED inline Notices& notices() {
+  static Notices& instance = *new Notices;
+  return instance;
+}
+
+}  // namespace v1
+
+inline void print_notices() {
+  const std::lock_guard lock(notices().mutex);
+  std::fputs(notices().unprinted.c_str(), stderr);
+  notices().unprinted.clear();
+}
+
+/// `debug` is the environment's level, which a scope overrules.
+TINYGRAD_OUTLINE inline void announce(int debug, const std::string& line) {
+  {
+    const std::lock_guard lock(notices().mutex);
+    notices().unprinted += text_of("tinygrad: ", line, '\n');
+  }
+  const Settings* scoped = thread_context().settings;
+  if ((scoped != nullptr ? scoped->debug : debug) >= 1) print_notices();
+}
+
+}  // namespace tinygrad::detail
+
 namespace tinygrad::detail {
 
 /// Thread-safe. It chooses at first use, so a program that compiles nothing needs no compiler.
 class CompilerChoice {
  public:
   CompilerChoice(const Settings& settings, KernelFormat format)
-      : named_(settings.compiler), format_(format), report_(settings.debug >= 1) {
+      : named_(settings.compiler), format_(format), debug_(settings.debug) {
     std::string module_path = settings.clang_module;
 #ifdef TINYGRAD_CLANG_MODULE
     if (module_path.empty()) module_path = TINYGRAD_CLANG_MODULE;
@@ -10164,7 +10565,7 @@ class CompilerChoice {
     } else {
       chosen_ = &spawned_.emplace(program_to_spawn(), format_);
     }
-    if (report_) std::fprintf(stderr, "tinygrad: compiler: %s%s\n", chosen_->name().c_str(), libclang_problem_.c_str());
+    announce(debug_, text_of("compiler: ", chosen_->name(), libclang_problem_));
     return *chosen_;
   }
 
@@ -10190,7 +10591,7 @@ class CompilerChoice {
 
   std::string named_;
   KernelFormat format_;
-  bool report_;
+  int debug_;
   std::mutex mutex_;
   std::optional<LibclangCompiler> libclang_;
   std::optional<SpawnedCompiler> spawned_;
@@ -10808,19 +11209,19 @@ class CpuKernelBuilder {
 
   TINYGRAD_OUTLINE std::vector<Binary> build(std::span<const Source> sources, ThreadPool& pool) {
     if (sources.empty()) return {};
-    Batch batch{this, &compilers_.preferred(), sources, std::vector<Unit>(sources.size())};
+    Batch batch{&compilers_.preferred(), sources, std::vector<Unit>(sources.size())};
     if (!find_in_cache(batch)) {
       const CCompiler* const preferred = batch.compiler;
       batch.compiler = &compilers_.started();
       if (batch.compiler == preferred || !find_in_cache(batch)) {
-        void* const arguments[] = {&batch};
-        pool.run({.function = &compile_task, .arguments = arguments, .tasks = static_cast<i64>(sources.size())});
+        compile_each(pool, sources.size(), [&](std::size_t index) {
+          if (!batch.units[index].from_cache) compile(*batch.compiler, sources[index].text, batch.units[index]);
+        });
       }
     }
     std::vector<Binary> binaries(sources.size());
     for (std::size_t index = 0; index < sources.size(); ++index) {
       const Unit& unit = batch.units[index];
-      if (unit.failure) std::rethrow_exception(unit.failure);
       binaries[index] = {load(unit.object, sources[index].entries), unit.from_cache};
     }
     return binaries;
@@ -10831,11 +11232,9 @@ class CpuKernelBuilder {
     std::string key;
     std::string object;
     bool from_cache = false;
-    std::exception_ptr failure;
   };
 
   struct Batch {
-    CpuKernelBuilder* builder;
     const CCompiler* compiler;
     std::span<const Source> sources;
     std::vector<Unit> units;  ///< one for each source
@@ -10853,17 +11252,6 @@ class CpuKernelBuilder {
       complete = complete && unit.from_cache;
     }
     return complete;
-  }
-
-  static void compile_task(void* const* arguments, i64 task, void* /*scratch*/) {
-    Batch& batch = *static_cast<Batch*>(arguments[0]);
-    const auto index = static_cast<std::size_t>(task);
-    Unit& unit = batch.units[index];
-    try {
-      if (!unit.from_cache) batch.builder->compile(*batch.compiler, batch.sources[index].text, unit);
-    } catch (...) {
-      unit.failure = std::current_exception();
-    }
   }
 
   void compile(const CCompiler& compiler, const std::string& source, Unit& unit) {
@@ -10914,7 +11302,6 @@ class CpuKernelBuilder {
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
-#include <cstdio>
 #include <memory>
 #include <span>
 #include <string>
@@ -11497,7 +11884,6 @@ class CudaGraph final : public Sequence {
 // CUDA sources in, launchable functions out: from the disk cache where it can, else compiled in parallel.
 
 #include <cstddef>
-#include <exception>
 #include <mutex>
 #include <optional>
 #include <span>
@@ -11698,7 +12084,7 @@ class CudaKernelBuilder {
 
   TINYGRAD_OUTLINE std::vector<Binary> build(std::span<const Source> sources) {
     std::vector<Unit> units(sources.size());
-    std::vector<void*> missing;
+    std::vector<Unit*> missing;
     for (std::size_t index = 0; index < sources.size(); ++index) {
       Unit& unit = units[index];
       unit.source = &sources[index].text;
@@ -11707,13 +12093,15 @@ class CudaKernelBuilder {
       unit.compiler = &compiler();
       missing.push_back(&unit);
     }
-    pool_.run({.function = &compile_task, .arguments = missing.data(), .tasks = static_cast<i64>(missing.size())});
+    compile_each(pool_, missing.size(), [&](std::size_t index) {
+      Unit& unit = *missing[index];
+      unit.image = unit.compiler->build(*unit.source).image;
+    });
 
     const CudaContext::Scope scope(context_);
     std::vector<Binary> binaries(sources.size());
     for (std::size_t index = 0; index < sources.size(); ++index) {
       const Unit& unit = units[index];
-      if (unit.failure) std::rethrow_exception(unit.failure);
       binaries[index] = {load(unit.image, sources[index].entries), unit.compiler == nullptr};
       // Only now, so that an image which the driver refuses is not kept.
       if (unit.compiler != nullptr) cache_.store(setup_ + *unit.source, unit.image);
@@ -11726,22 +12114,12 @@ class CudaKernelBuilder {
     const std::string* source = nullptr;
     const Nvrtc* compiler = nullptr;  ///< null if the cache had the image
     std::string image;
-    std::exception_ptr failure;
   };
 
   const Nvrtc& compiler() {
     const std::lock_guard lock(mutex_);
     if (!nvrtc_) nvrtc_.emplace(driver_.owner(), nvrtc_setting_, context_.device);
     return *nvrtc_;
-  }
-
-  static void compile_task(void* const* units, i64 task, void* /*scratch*/) {
-    Unit& unit = *static_cast<Unit*>(units[task]);
-    try {
-      unit.image = unit.compiler->build(*unit.source).image;
-    } catch (...) {
-      unit.failure = std::current_exception();
-    }
   }
 
   std::vector<Entry> load(const std::string& image, const std::vector<std::string>& names) {
@@ -11893,12 +12271,10 @@ class CudaDevice final : public Device {
 
   CudaDevice(int index, const Settings& settings)
       : context_(index == 0 ? "CUDA" : text_of("CUDA:", index), index, settings), builder_(context_, settings) {
-    if (settings.debug < 1) return;
     const CudaProperties& device = context_.device;
-    const std::string report = text_of("tinygrad: ", driver_.owner(), ": ", device.description(), ", driver for CUDA ",
-                                       device.driver_version / 1000, '.', device.driver_version % 1000 / 10,
-                                       ", kernel cache: ", builder_.cache().description(), '\n');
-    std::fputs(report.c_str(), stderr);
+    announce(settings.debug,
+             text_of(driver_.owner(), ": ", device.description(), ", driver for CUDA ", device.driver_version / 1000,
+                     '.', device.driver_version % 1000 / 10, ", kernel cache: ", builder_.cache().description()));
   }
 
   ~CudaDevice() override { context_.clean_up(driver_.await_stream, context_.stream()); }
@@ -12027,7 +12403,6 @@ class CudaDevice final : public Device {
 
 #include <algorithm>
 #include <cstdint>
-#include <cstdio>
 #include <cstring>
 #include <mutex>
 #include <span>
@@ -12267,7 +12642,6 @@ struct GpuFacts {
 
 // Metal source in, compute pipelines out. Metal keeps its own cache between runs, and offers no binary to store.
 
-#include <exception>
 #include <forward_list>
 #include <mutex>
 #include <span>
@@ -12295,33 +12669,12 @@ class PipelineBuilder {
       : device_name_(std::move(device_name)), runtime_(runtime), gpu_(gpu), threads_(threads) {}
 
   TINYGRAD_OUTLINE std::vector<Binary> build(std::span<const Source> sources) {
-    Job job{this, sources, std::vector<Binary>(sources.size()), std::vector<std::exception_ptr>(sources.size())};
-    void* const arguments[] = {&job};
-    threads_.run({.function = &build_task, .arguments = arguments, .tasks = static_cast<i64>(sources.size())});
-    for (const std::exception_ptr& failure : job.failures) {
-      if (failure) std::rethrow_exception(failure);
-    }
-    return std::move(job.binaries);
+    std::vector<Binary> binaries(sources.size());
+    compile_each(threads_, sources.size(), [&](std::size_t index) { binaries[index] = build_one(sources[index]); });
+    return binaries;
   }
 
  private:
-  struct Job {
-    PipelineBuilder* builder;
-    std::span<const Source> sources;
-    std::vector<Binary> binaries;
-    std::vector<std::exception_ptr> failures;
-  };
-
-  static void build_task(void* const* arguments, i64 task, void* /*scratch*/) {
-    Job& job = *static_cast<Job*>(arguments[0]);
-    const auto index = static_cast<std::size_t>(task);
-    try {
-      job.binaries[index] = job.builder->build_one(job.sources[index]);
-    } catch (...) {
-      job.failures[index] = std::current_exception();
-    }
-  }
-
   Binary build_one(const Source& source) {
     const objc::Pool pool(runtime_);
     const Owned library = compile(source.text);
@@ -12549,9 +12902,8 @@ class MetalDevice final : public Device {
         builder_(name_, runtime_, gpu_.get(), settings.threads > 0 ? settings.threads : usable_cpus()),
         queue_(name_, runtime_, gpu_.get()),
         notes_(kernel_cache_folder(settings.cache)) {
-    if (settings.debug < 1) return;
     const char* const units = target().matrix_units == MatrixUnits::none ? "" : ", SIMD-group matrices";
-    std::fputs(text_of("tinygrad: ", name_, ": ", facts_.description(), units, '\n').c_str(), stderr);
+    announce(settings.debug, text_of(name_, ": ", facts_.description(), units));
   }
 
   ~MetalDevice() override {
@@ -12742,7 +13094,6 @@ class MetalDevice final : public Device {
 // The OpenCL backend: buffers and kernels of any OpenCL 1.2 device, on one in-order queue.
 
 #include <algorithm>
-#include <cstdio>
 #include <mutex>
 #include <span>
 #include <string>
@@ -12753,7 +13104,6 @@ class MetalDevice final : public Device {
 
 // OpenCL C sources in, kernels out: from binaries in the disk cache where it can, else compiled in parallel.
 
-#include <exception>
 #include <span>
 #include <string>
 #include <string_view>
@@ -13343,38 +13693,15 @@ class OpenClBuilder {
 
   TINYGRAD_OUTLINE std::vector<Binary> build(void* queue, std::span<const Source> sources) {
     if (calls_.is_exiting()) fail(name_, "cannot compile a kernel: the process is exiting");
-    Batch batch{this, queue, sources, std::vector<Binary>(sources.size()),
-                std::vector<std::exception_ptr>(sources.size())};
-    void* const arguments[] = {&batch};
+    std::vector<Binary> binaries(sources.size());
     ThreadPool pool(threads_ > 0 ? threads_ : usable_cpus());
-    pool.run({.function = &build_task, .arguments = arguments, .tasks = static_cast<i64>(sources.size())});
-    for (const std::exception_ptr& failure : batch.failures) {
-      if (failure) std::rethrow_exception(failure);
-    }
-    return std::move(batch.binaries);
+    compile_each(pool, sources.size(), [&](std::size_t index) { binaries[index] = build_one(queue, sources[index]); });
+    return binaries;
   }
 
  private:
   /// A product and a sum are to fuse only where the source calls `fma`.
   static constexpr std::string_view prelude = "#pragma OPENCL FP_CONTRACT OFF\n#line 1\n";
-
-  struct Batch {
-    OpenClBuilder* builder;
-    void* queue;
-    std::span<const Source> sources;
-    std::vector<Binary> binaries;
-    std::vector<std::exception_ptr> failures;
-  };
-
-  static void build_task(void* const* arguments, i64 task, void* /*scratch*/) {
-    Batch& batch = *static_cast<Batch*>(arguments[0]);
-    const auto index = static_cast<std::size_t>(task);
-    try {
-      batch.binaries[index] = batch.builder->build_one(batch.queue, batch.sources[index]);
-    } catch (...) {
-      batch.failures[index] = std::current_exception();
-    }
-  }
 
   static TinygradClSink sink_into(std::string& text) {
     const auto receive = [](void* context, const char* bytes, std::size_t size) {
@@ -13445,11 +13772,9 @@ class OpenClDevice final : public Device {
         facts_(usable_device(index)),
         builder_(name_, calls_, facts_, settings) {
     check(calls_.open(static_cast<std::size_t>(index), &queue_), "opening the device");
-    if (settings.debug < 1) return;
-    const std::string report =
-        text_of("tinygrad: ", name_, ": ", facts_.description, ", compute units: ", facts_.target.compute_units,
-                ", memory: ", facts_.memory_bytes >> 20, " MiB, kernel cache: ", builder_.cache().description(), '\n');
-    std::fputs(report.c_str(), stderr);
+    announce(settings.debug,
+             text_of(name_, ": ", facts_.description, ", compute units: ", facts_.target.compute_units,
+                     ", memory: ", facts_.memory_bytes >> 20, " MiB, kernel cache: ", builder_.cache().description()));
   }
 
   ~OpenClDevice() override { calls_.close(queue_); }
@@ -13571,7 +13896,6 @@ TINYGRAD_END_COLD
 // Runs a Program on buffers.
 
 #include <chrono>
-#include <cstdio>
 #include <map>
 #include <memory>
 #include <span>
@@ -13592,6 +13916,7 @@ TINYGRAD_END_COLD
 #include <algorithm>
 #include <atomic>
 #include <condition_variable>
+#include <cstdio>
 #include <memory>
 #include <mutex>
 #include <string>
@@ -13617,7 +13942,6 @@ TINYGRAD_END_COLD
 
 // The CPU backend: host memory, kernels compiled from C, and a thread pool. Every call finishes before it returns.
 
-#include <cstdio>
 #include <cstring>
 #include <memory>
 #include <span>
@@ -13633,10 +13957,8 @@ class CpuDevice final : public Device {
   explicit CpuDevice(const Settings& settings, KernelFormat format = native_kernel_format)
       : builder_(settings, host_, format) {
     set_threads(settings.threads > 0 ? settings.threads : usable_cpus());
-    if (settings.debug < 1) return;
-    const std::string report = text_of("tinygrad: CPU: ", host_.vector_unit, ", threads: ", threads(),
-                                       ", kernel cache: ", builder_.cache().description(), '\n');
-    std::fputs(report.c_str(), stderr);
+    announce(settings.debug, text_of("CPU: ", host_.vector_unit, ", threads: ", threads(),
+                                     ", kernel cache: ", builder_.cache().description()));
   }
 
   [[nodiscard]] std::string name() const override { return "CPU"; }
@@ -13836,15 +14158,21 @@ class DeviceTable {
 
 // ---- tinygrad/engine/timings.hpp ----
 
-// What a Profile collects: time by kernel.
+// What a Profile collects: time by kernel, and each event.
 
 #include <algorithm>
+#include <chrono>
 #include <cstdio>
 #include <mutex>
 #include <string>
+#include <utility>
 #include <vector>
 
 namespace tinygrad::detail {
+
+inline double seconds_since(std::chrono::steady_clock::time_point start) {
+  return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+}
 
 class Timings {
  public:
@@ -13852,24 +14180,51 @@ class Timings {
     const CompiledKernel* kernel;
     i64 calls;
     double seconds;
+
+    [[nodiscard]] double billions_a_second(i64 each_call) const {
+      return static_cast<double>(each_call) * static_cast<double>(calls) / std::max(seconds * 1e9, 1.0);
+    }
+  };
+
+  struct Event {
+    const CompiledKernel* kernel;  ///< null for the making of a program
+    const Device* device;
+    u64 thread;
+    double start;  ///< in seconds since the profile began
+    double seconds;
   };
 
   static constexpr const char* heading = "        ms   calls  GFLOP/s     GB/s  kernel\n";
 
   static std::string format(const Row& row) {
-    const double per_nanosecond = static_cast<double>(row.calls) / std::max(row.seconds * 1e9, 1.0);
     char figures[80];
     std::snprintf(figures, sizeof figures, "%10.3f %7lld %8.1f %8.1f  ", row.seconds * 1e3,
-                  static_cast<long long>(row.calls), static_cast<double>(row.kernel->flops) * per_nanosecond,
-                  static_cast<double>(row.kernel->bytes) * per_nanosecond);
+                  static_cast<long long>(row.calls), row.billions_a_second(row.kernel->flops),
+                  row.billions_a_second(row.kernel->bytes));
     return figures + row.kernel->name + "\n";
   }
 
-  /// Keeps the rows in order of falling time.
-  void add(const CompiledKernel& kernel, double seconds) {
+  /// For a line that has no heading above it.
+  static std::string format_with_units(const Row& row) {
+    char figures[96];
+    std::snprintf(figures, sizeof figures, "tinygrad: %9.3f ms %7.1f GFLOP/s %6.1f GB/s  ", row.seconds * 1e3,
+                  row.billions_a_second(row.kernel->flops), row.billions_a_second(row.kernel->bytes));
+    return figures + row.kernel->name + "\n";
+  }
+
+  /// For what has just ended. It keeps the rows in order of falling time.
+  void add(const CompiledKernel* kernel, const Device& device, double seconds) {
+    constexpr std::size_t most_events = 1'000'000;
+    const double start = std::max(seconds_since(began_) - seconds, 0.0);
     const std::lock_guard lock(mutex_);
-    auto row = std::find_if(rows_.begin(), rows_.end(), [&](const Row& other) { return other.kernel == &kernel; });
-    if (row == rows_.end()) row = rows_.insert(row, {&kernel, 0, 0});
+    if (events_.size() < most_events) {
+      events_.push_back({kernel, &device, thread_number(), start, seconds});
+    } else {
+      ++dropped_events_;
+    }
+    if (kernel == nullptr) return;
+    auto row = std::find_if(rows_.begin(), rows_.end(), [&](const Row& other) { return other.kernel == kernel; });
+    if (row == rows_.end()) row = rows_.insert(row, {kernel, 0, 0});
     ++row->calls;
     row->seconds += seconds;
     for (; row != rows_.begin() && row[-1].seconds < row->seconds; --row) std::swap(row[-1], *row);
@@ -13882,9 +14237,18 @@ class Timings {
     return text;
   }
 
+  /// Those that were kept, and how many came after them.
+  [[nodiscard]] std::pair<std::vector<Event>, i64> events() const {
+    const std::lock_guard lock(mutex_);
+    return {events_, dropped_events_};
+  }
+
  private:
+  const std::chrono::steady_clock::time_point began_ = std::chrono::steady_clock::now();
   mutable std::mutex mutex_;
   std::vector<Row> rows_;
+  std::vector<Event> events_;
+  i64 dropped_events_ = 0;
 };
 
 }  // namespace tinygrad::detail
@@ -13983,6 +14347,14 @@ inline const Settings& current_settings() {
   return scoped != nullptr ? *scoped : engine().settings;
 }
 
+/// Tells the profiles of a kernel that has just run or, with none, of a program that has just been made.
+inline void report_time(const CompiledKernel* kernel, const Device& device, double seconds) {
+  if (kernel != nullptr && current_settings().debug >= 2)
+    std::fputs(Timings::format_with_units({kernel, 1, seconds}).c_str(), stderr);
+  const std::lock_guard lock(engine().profile_mutex);
+  for (Timings* profile : engine().profiles) profile->add(kernel, device, seconds);
+}
+
 inline const Target& target_for(const OpenDevice& device) {
   const std::optional<Target>& other = current_settings().target;
   const Target& own = device.runtime->target();
@@ -14071,13 +14443,6 @@ inline void append_launches(std::vector<Launch>& launches, const Program::Call& 
                         kernel.threads});
 }
 
-inline void report_time(const CompiledKernel& kernel, double seconds) {
-  Engine& state = engine();
-  if (current_settings().debug >= 2) std::fputs(Timings::format({&kernel, 1, seconds}).c_str(), stderr);
-  const std::lock_guard lock(state.profile_mutex);
-  for (Timings* profile : state.profiles) profile->add(kernel, seconds);
-}
-
 inline bool is_timed() { return engine().profiling.load(std::memory_order_relaxed) || current_settings().debug >= 2; }
 
 /// The collectives of one run that are under way.
@@ -14096,8 +14461,7 @@ class Exchanges {
     }
     if (call.entries == Program::Entries::first) return;
     started_.extract(place.buffer).mapped()->finish();
-    if (is_timed())
-      report_time(*call.kernel, std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count());
+    if (is_timed()) report_time(call.kernel, device, seconds_since(start));
   }
 
  private:
@@ -14118,7 +14482,7 @@ inline void launch_kernels(Device& device, Calls calls, const Bindings& slots, S
     for (const Program::Place& place : call.arguments)
       addresses.push_back(item(slots, place.slot)->address(place.offset));
     append_launches(launches, call, std::span(addresses).last(call.arguments.size()));
-    if (timed) report_time(*call.kernel, device.time(std::exchange(launches, {})));
+    if (timed) report_time(call.kernel, device, device.time(std::exchange(launches, {})));
     if (call.entries == Program::Entries::first) continue;
     ++done.kernels;
     done.flops += call.kernel->flops;
@@ -14593,6 +14957,7 @@ TINYGRAD_BEGIN_COLD
 // From a computation to a Program: schedule it, build its kernels and place its buffers. Cached by structure.
 
 #include <algorithm>
+#include <chrono>
 #include <functional>
 #include <memory>
 #include <vector>
@@ -15189,6 +15554,7 @@ struct Kernel {
   Nodes inner;
   std::vector<Store> stores;
   Steady steady = Steady::none;
+  int group = 0;  ///< in its schedule
 
   [[nodiscard]] Graph& graph() const { return stores.front().target.graph(); }
   [[nodiscard]] Nodes axes() const { return joined(outer, inner); }
@@ -20862,6 +21228,7 @@ inline MemoryPlan plan_memory(const std::vector<Lifetime>& lifetimes) {
 
 #include <memory>
 #include <optional>
+#include <span>
 #include <vector>
 
 // ---- tinygrad/schedule/in_place.hpp ----
@@ -21267,6 +21634,7 @@ struct Stage {
   int segment = 0;
   bool closed = false;  ///< takes part in no fusion
   Node overwrites;      ///< the input buffer that it hopes to write in place
+  Nodes tensors;        ///< that it stores, or would but for fusion
 };
 
 /// Numbers the buffers of one schedule.
@@ -21330,6 +21698,7 @@ class StageBuilder {
   [[nodiscard]] Stage stage(Form form, const Nodes& axes, AxisSet inner, Store store) const {
     Stage made;
     made.kernel = {form, {}, {}, {store}};
+    made.tensors = {tensor_};
     made.segment = tensor_->segment;
     made.closed = form != Form::map && form != Form::reduce && form != Form::contraction;
     for (const Node axis : axes) {
@@ -21660,6 +22029,8 @@ class Fuser {
     if (home < 0) {
       home = count_of(kernels_);
       kernels_.push_back(std::move(stage));
+    } else {
+      item(kernels_, home).tensors.push_back(stage.tensors[0]);
     }
     users_of(written).last_writer = home;
     for (const Node access : loads) users_of(access[0]).last_reader = std::max(users_of(access[0]).last_reader, home);
@@ -22452,6 +22823,11 @@ struct Schedule {
   std::vector<Kernel> kernels;
   Nodes buffers;                      ///< by id; the inputs come first
   std::vector<StoredTensor> outputs;  ///< in an input's buffer if written in place, or if equal to that input
+
+  // For a drawing.
+  std::unique_ptr<Graph> tensors = std::make_unique<Graph>();
+  std::vector<Nodes> groups;  ///< the tensors that were fused into one stage, from which kernels were then made
+  Nodes output_tensors;
 };
 
 class Scheduler {
@@ -22483,16 +22859,20 @@ class Scheduler {
     drop_unread_stores(fused);
     for (const Stage& stage : fused) {
       if (stage.kernel.stores.empty()) continue;
+      const std::size_t first = schedule_.kernels.size();
       const bool may_transform = conditions_.winograd && !target_.is_gpu() && stage.strides.empty();
       for (Kernel& part : may_transform ? with_winograd(stage.kernel, buffers_) : split_into_phases(stage)) {
         append_split(schedule_.kernels, std::move(part), buffers_, target_, conditions_.product_time);
       }
+      for (Kernel& kernel : std::span(schedule_.kernels).subspan(first)) kernel.group = count_of(schedule_.groups);
+      schedule_.groups.push_back(stage.tensors);
     }
     Nodes results;
     for (const StoredTensor& output : schedule_.outputs) results.push_back(output.buffer);
     if (!conditions_.steady_inputs.empty()) mark_steady_work(schedule_.kernels, buffers_, results);
     write_in_place();
     schedule_.buffers = buffers_.all;
+    schedule_.output_tensors = outputs_;
     return std::move(schedule_);
   }
 
@@ -22573,13 +22953,13 @@ class Scheduler {
   const Computation& computation_;
   const Conditions& conditions_;
   const Target& target_;
-  Graph tensors_;
+  Schedule schedule_;
+  Graph& tensors_ = *schedule_.tensors;
   Nodes steps_;
   Nodes inputs_;
   Nodes outputs_;
   std::vector<StoredTensor> stored_;  ///< by the id of a tensor
   Nodes replaced_;                    ///< likewise: the input that it replaces
-  Schedule schedule_;
   Buffers buffers_{*schedule_.graph};
 };
 
@@ -22616,7 +22996,11 @@ class Planner {
   }
 
   Program plan() && {
-    for (const Kernel& kernel : schedule_.kernels) add_calls(kernel);
+    ProgressLine progress(current_settings().beam > 0 ? "tuning kernels" : "writing kernels", schedule_.kernels.size());
+    for (const Kernel& kernel : schedule_.kernels) {
+      add_calls(kernel);
+      progress.advance();
+    }
     program_.preparations = program_.calls.size();
     append_with_overlap(every_run_);
     place_temporaries();
@@ -22762,12 +23146,14 @@ inline Conditions conditions_on(const OpenDevice& device) {
 
 inline std::shared_ptr<const Program> plan(const OpenDevice& device, const Computation& computation,
                                            const Bindings& inputs, std::vector<bool> steady_inputs = {}) {
+  const auto start = std::chrono::steady_clock::now();
   Conditions conditions = conditions_on(device);
   conditions.steady_inputs = std::move(steady_inputs);
   for (const auto& input : inputs) conditions.input_orders.push_back(input->order);
   KernelBatch batch(device);
   Program program = Planner(computation, conditions, std::bind_front(&KernelBatch::add, &batch)).plan();
   batch.build(program.calls);
+  report_time(nullptr, *device.runtime, seconds_since(start));
   return std::make_shared<const Program>(std::move(program));
 }
 
@@ -22809,12 +23195,14 @@ TINYGRAD_END_COLD
 #include <utility>
 #include <vector>
 
-// ---- tinygrad/engine/placing.hpp ----
+// ---- tinygrad/engine/checks.hpp ----
 
-// Devices as users see them, and moving values between them.
+// TINYGRAD_CHECK: conditions on values, tested at once or, in a recording, by each replay.
 
 #include <algorithm>
 #include <string>
+#include <string_view>
+#include <utility>
 #include <vector>
 
 // ---- tinygrad/engine/host.hpp ----
@@ -22974,7 +23362,7 @@ inline void realize_together(const Values& roots, const Placement* fallback) {
   Values elsewhere;
   for (const Ref<Value>& root : roots)
     (root->device == nullptr || root->device == home ? here : elsewhere).push_back(root);
-  const OpenDevice& device = home != nullptr ? opened(*home) : engine().devices.get_default();
+  const OpenDevice& device = opened(home != nullptr ? *home : *default_device());
   if (!Realization(device, here, true).compute()) Realization(device, here, false).compute();
   if (!elsewhere.empty()) realize_together(elsewhere, fallback);
 }
@@ -23098,61 +23486,6 @@ TINYGRAD_API std::shared_ptr<const void> host_view(const Var& x) {
     copy_row_major(x, *stored, static_cast<std::byte*>(buffer->address().memory));
   }
   return {buffer, buffer->address().memory};
-}
-
-}  // namespace tinygrad::detail
-
-namespace tinygrad::detail {
-
-TINYGRAD_API const Placement* find_device(const std::string& name) { return &engine().devices.open(name); }
-TINYGRAD_API std::vector<DeviceInfo> list_devices() { return engine().devices.list(); }
-TINYGRAD_API const Placement* default_device() { return &engine().devices.get_default(); }
-TINYGRAD_API void set_default_device(const Placement& device) { engine().devices.set_default(opened(device)); }
-TINYGRAD_API void synchronize(const Placement& device) { opened(device).runtime->wait(); }
-TINYGRAD_API void add_backend(const Backend& backend) { engine().devices.add(backend); }
-
-/// A copy of the recipe of a lazy value that needs nothing from any device, as a new tensor's does not; else nothing.
-inline Ref<Value> recipe_of(const Value& value) {
-  const std::lock_guard lock(engine().graph_mutex);
-  const auto is_placed = [](const Ref<Value>& operand) { return operand->device != nullptr; };
-  if (value.buffer || value.op == Op::input || std::any_of(value.operands.begin(), value.operands.end(), is_placed))
-    return {};
-  Ref<Value> copy = make_value(value.op, value.dtype, value.shape, {}, value.attributes);
-  copy->operands = value.operands;
-  return copy;
-}
-
-/// A replay runs on one device, to which it copies its inputs. So those are all that can move while recording.
-inline Ref<Value> recorded_on(const Var& x, const Placement& device) {
-  if (x.value->op != Op::input && x.value->recording == thread_context().recording) {
-    fail("jit", "a function runs on one device, so what it computes on ", x.value->device->name, " cannot move to ",
-         device.name, " inside it; move its arguments or its results");
-  }
-  return make_value(Op::reshape, x.dtype(), x.shape(), {x});
-}
-
-inline Ref<Value> value_on(const Var& x, const Placement* device) {
-  Ref<Value> moved = recipe_of(*x.value);
-  if (!moved && thread_context().recording != 0) moved = recorded_on(x, *device);
-  if (moved) {
-    moved->device = device;
-    return moved;
-  }
-  moved = realized(x.dtype(), x.shape(), buffer_to_read(x), device).value;
-  std::shared_ptr<Buffer> buffer = moved->buffer;
-  if (device != nullptr) bring(*moved, buffer, opened(*device));
-  moved->is_borrowed = buffer->may_change;
-  moved->buffer = std::move(buffer);
-  return moved;
-}
-
-TINYGRAD_API Var to_device(const Var& x, const Placement* device) {
-  const Placement* origin = x.value->device;
-  if (origin == device || (device == nullptr && thread_context().recording != 0)) return x;
-  const auto gradient = [origin](const Backward& step) {
-    return origin == nullptr ? step.dy : to_device(step.dy, origin);
-  };
-  return with_gradient(Var(value_on(x, device)), {x}, gradient);
 }
 
 }  // namespace tinygrad::detail
@@ -23292,6 +23625,120 @@ class Recorder {
 
 namespace tinygrad::detail {
 
+inline void require_true(const Var& passed, std::string message) {
+  if (Recorder* recorder = thread_context().recorder)
+    return recorder->checks.push_back({passed.value, std::move(message)});
+  bool holds = false;
+  to_host(passed, &holds);
+  if (!holds) throw Error(message);
+}
+
+TINYGRAD_API void check_indices(const char* operation, const Var& indices, i64 low, i64 high) {
+  if (!current_settings().check || indices.numel() == 0) return;
+  const Var wide = ops::cast(indices, DType::i64);
+  require_true(
+      ops::all((wide >= (indices.dtype() == DType::u64 ? 0 : low)) & (wide < high), row_major(wide.rank()), false),
+      text_of(operation, ": an index lies outside [", low, ", ", high, ")"));
+}
+
+/// From a compiler's spelling of an operation's type, such as "[T = op::Real<ops::sqrt>]", the last name
+/// before any second template argument. A plain name stays as it is.
+inline std::string_view operation_name(std::string_view spelling) {
+  if (const std::size_t equals = spelling.find("= "); equals != std::string_view::npos)
+    spelling.remove_prefix(equals + 2);
+  if (spelling.empty()) return "a custom operation";
+  spelling = spelling.substr(0, spelling.find_first_of(",;>]"));
+  return spelling.substr(spelling.rfind(':') + 1);
+}
+
+TINYGRAD_API void check_for_new_nan(const char* role, const char* operation, const Var& result,
+                                    std::span<const Var> operands) {
+  if (!current_settings().check || !is_float(result.dtype()) || result.numel() == 0) return;
+  const auto has_nan = [](const Var& x) { return ops::any(ops::isnan(detach(x)), row_major(x.rank()), false); };
+  Var passed = ops::equal(has_nan(result), false);
+  std::string shapes;
+  for (const Var& operand : operands) {
+    if (!operand) continue;
+    const bool is_moved = operand.value->device != nullptr && operand.value->device != result.value->device;
+    if (is_moved || operand.value == result.value || (operand.weak && ops::number_of(operand).is_nan())) return;
+    if (operand.weak) continue;
+    shapes += text_of(shapes.empty() ? ", from " : " and ", operand.dtype(), operand.shape());
+    if (is_float(operand.dtype())) passed = passed | has_nan(operand);
+  }
+  require_true(passed, text_of(role, operation_name(operation), ": made a NaN in ", result.dtype(), result.shape(),
+                               *role == '\0' ? shapes : ""));
+}
+
+}  // namespace tinygrad::detail
+
+// ---- tinygrad/engine/placing.hpp ----
+
+// Devices as users see them, and moving values between them.
+
+#include <algorithm>
+#include <string>
+#include <vector>
+
+namespace tinygrad::detail {
+
+TINYGRAD_API const Placement* find_device(const std::string& name) { return &engine().devices.open(name); }
+TINYGRAD_API std::vector<DeviceInfo> list_devices() { return engine().devices.list(); }
+TINYGRAD_API const Placement* default_device() {
+  const Placement* scoped = current_settings().default_device;
+  return scoped != nullptr ? scoped : &engine().devices.get_default();
+}
+TINYGRAD_API void set_default_device(const Placement& device) { engine().devices.set_default(opened(device)); }
+TINYGRAD_API void synchronize(const Placement& device) { opened(device).runtime->wait(); }
+TINYGRAD_API void add_backend(const Backend& backend) { engine().devices.add(backend); }
+
+/// A copy of the recipe of a lazy value that needs nothing from any device, as a new tensor's does not; else nothing.
+inline Ref<Value> recipe_of(const Value& value) {
+  const std::lock_guard lock(engine().graph_mutex);
+  const auto is_placed = [](const Ref<Value>& operand) { return operand->device != nullptr; };
+  if (value.buffer || value.op == Op::input || std::any_of(value.operands.begin(), value.operands.end(), is_placed))
+    return {};
+  Ref<Value> copy = make_value(value.op, value.dtype, value.shape, {}, value.attributes);
+  copy->operands = value.operands;
+  return copy;
+}
+
+/// A replay runs on one device, to which it copies its inputs. So those are all that can move while recording.
+inline Ref<Value> recorded_on(const Var& x, const Placement& device) {
+  if (x.value->op != Op::input && x.value->recording == thread_context().recording) {
+    fail("jit", "a function runs on one device, so what it computes on ", x.value->device->name, " cannot move to ",
+         device.name, " inside it; move its arguments or its results");
+  }
+  return make_value(Op::reshape, x.dtype(), x.shape(), {x});
+}
+
+inline Ref<Value> value_on(const Var& x, const Placement* device) {
+  Ref<Value> moved = recipe_of(*x.value);
+  if (!moved && thread_context().recording != 0) moved = recorded_on(x, *device);
+  if (moved) {
+    moved->device = device;
+    return moved;
+  }
+  moved = realized(x.dtype(), x.shape(), buffer_to_read(x), device).value;
+  std::shared_ptr<Buffer> buffer = moved->buffer;
+  if (device != nullptr) bring(*moved, buffer, opened(*device));
+  moved->is_borrowed = buffer->may_change;
+  moved->buffer = std::move(buffer);
+  return moved;
+}
+
+TINYGRAD_API Var to_device(const Var& x, const Placement* device) {
+  const Placement* origin = x.value->device;
+  if (origin == device || (device == nullptr && thread_context().recording != 0)) return x;
+  const auto gradient = [origin](const Backward& step) {
+    return origin == nullptr ? step.dy : to_device(step.dy, origin);
+  };
+  return with_gradient(Var(value_on(x, device)), {x}, gradient);
+}
+
+}  // namespace tinygrad::detail
+
+namespace tinygrad::detail {
+
 inline void require_handle(const Ref<Cell>& cell) {
   if (!cell) fail("tensor", "was used after being moved from");
 }
@@ -23353,6 +23800,10 @@ TINYGRAD_API bool requires_grad(const Ref<Cell>& cell) { return cell_in_use(cell
 
 TINYGRAD_API Ref<Cell> gradient_cell(const Ref<Cell>& cell) {
   const Cell& owner = cell_in_use(cell);
+  if (!owner.leaf && owner.content.history)
+    fail("grad",
+         "only leaves keep a gradient, and this tensor is computed from others; update a leaf with assign(), not with "
+         "=");
   return owner.leaf ? owner.leaf->gradient : untouched_gradient(owner.content);
 }
 
@@ -23373,9 +23824,16 @@ TINYGRAD_API void note_role(const Ref<Cell>& cell, std::string role, const Ref<C
   if (Recorder* recorder = thread_context().recorder) recorder->roles[cell.get()] = {std::move(role), owner.get()};
 }
 
+inline GradientCheck gradient_check() {
+  if (!current_settings().check) return nullptr;
+  return [](const History& step, const Var& gradient, const std::vector<Var>& sources) {
+    check_for_new_nan("the gradient of ", step.operation, gradient, sources);
+  };
+}
+
 TINYGRAD_API void backward(const Var& loss) {
   const Override no_history(thread_context().no_grad, true);
-  for (const auto& [leaf, gradient] : leaf_gradients(loss)) {
+  for (const auto& [leaf, gradient] : leaf_gradients(loss, gradient_check())) {
     const Ref<Cell>& total = leaf->gradient;
     assign(total, total->untouched ? gradient : read(total) + gradient);
   }
@@ -23383,7 +23841,7 @@ TINYGRAD_API void backward(const Var& loss) {
 }
 
 TINYGRAD_API std::vector<Var> gradients_of(const Var& loss, const std::vector<Var>& sources) {
-  return source_gradients(loss, sources);
+  return source_gradients(loss, sources, gradient_check());
 }
 
 TINYGRAD_API void realize(const std::vector<Var>& values) {
@@ -23395,19 +23853,6 @@ TINYGRAD_API void realize(const std::vector<Var>& values) {
   } else {
     realize_values(roots);
   }
-}
-
-TINYGRAD_API void check_indices(const char* operation, const Var& indices, i64 low, i64 high) {
-  if (!current_settings().check || indices.numel() == 0) return;
-  const Var wide = ops::cast(indices, DType::i64);
-  const Var passed =
-      ops::all((wide >= (indices.dtype() == DType::u64 ? 0 : low)) & (wide < high), row_major(wide.rank()), false);
-  std::string message = text_of(operation, ": an index lies outside [", low, ", ", high, ")");
-  if (Recorder* recorder = thread_context().recorder)
-    return recorder->checks.push_back({passed.value, std::move(message)});
-  bool holds = false;
-  to_host(passed, &holds);
-  if (!holds) throw Error(message);
 }
 
 }  // namespace tinygrad::detail
@@ -23474,6 +23919,7 @@ struct Recording {
   struct Input {
     int port;
     Ref<Value> value;  ///< if it comes from no port: data made inside, or an expression's operand
+    int rank;
   };
 
   struct TensorType {
@@ -23589,8 +24035,9 @@ class RecordingWriter {
     for (const Link input : graph.inputs) {
       const auto port = ports.find(input->get());
       if (port != ports.end()) item(input_of_port, port->second) = count_of(recording_.inputs);
-      recording_.inputs.push_back(port != ports.end() ? Recording::Input{port->second, {}}
-                                                      : Recording::Input{Recording::none, *input});
+      const int rank = (*input)->shape.size();
+      recording_.inputs.push_back(port != ports.end() ? Recording::Input{port->second, {}, rank}
+                                                      : Recording::Input{Recording::none, *input, rank});
     }
     for (const Recording::Effect& effect : recording_.effects) {
       if (effect.output != Recording::none && !effect.renews)
@@ -23666,17 +24113,81 @@ TINYGRAD_BEGIN_COLD
 #include <string_view>
 #include <unordered_set>
 
+// ---- tinygrad/engine/labels.hpp ----
+
+// What to call the tensors of a recording, given the user's names and the roles that optimizers have noted.
+
+#include <memory>
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+namespace tinygrad::detail {
+
+inline std::string in_lower_case(std::string text) {
+  for (char& c : text) c = c >= 'A' && c <= 'Z' ? static_cast<char>(c - 'A' + 'a') : c;
+  return text;
+}
+
+class TensorLabels {
+ public:
+  TensorLabels(const char* caller, const std::vector<NamedCell>& names) {
+    std::unordered_map<std::string, const Cell*> by_name;
+    for (const auto& [name, cell] : names) {
+      require_handle(cell);
+      const auto [known, is_new] = by_name.try_emplace(name, cell.get());
+      if (known->second != cell.get())
+        fail(caller, "two tensors are named \"", name, "\"; give one of the state dicts a prefix");
+      if (is_new) given_[cell.get()].push_back(name);
+    }
+  }
+
+  /// Records a step with no checks, and learns the roles of its tensors.
+  std::shared_ptr<Recording> record(const Cells& arguments, const TracedCall& callable) {
+    Settings unchecked = current_settings();
+    unchecked.check = false;
+    const Override<const Settings*> scope(thread_context().settings, &unchecked);
+    return detail::record(arguments, [&](const Cells& stand_ins) {
+      Cells results = callable(stand_ins);
+      roles_ = thread_context().recorder->roles;
+      return results;
+    });
+  }
+
+  /// The user's names for it; several if it is tied.
+  [[nodiscard]] std::vector<std::string> given_to(const Cell* cell) const {
+    return given_.contains(cell) ? given_.at(cell) : std::vector<std::string>();
+  }
+
+  std::string of(const Cell* cell) {
+    if (const auto role = roles_.find(cell); role != roles_.end()) {
+      const auto& [name, owner] = role->second;
+      return in_lower_case(name) + (owner != nullptr ? "." + of(owner) : "");
+    }
+    if (given_.contains(cell)) return given_.at(cell)[0];
+    return text_of("tensor.", unnamed_.try_emplace(cell, count_of(unnamed_)).first->second);
+  }
+
+  std::string of_port(const Recording& recording, int position) {
+    const Port& port = item(recording.ports, position);
+    if (port.kind == Port::Kind::gradient) return "grad." + of_port(recording, port.position);
+    return port.kind == Port::Kind::argument ? text_of("arg", port.position) : of(port.cell.get());
+  }
+
+ private:
+  std::unordered_map<const Cell*, std::vector<std::string>> given_;
+  std::unordered_map<const Cell*, Recorder::Role> roles_;
+  std::unordered_map<const Cell*, int> unnamed_;
+};
+
+}  // namespace tinygrad::detail
+
 namespace tinygrad::detail {
 
 constexpr bool is_ascii_digit(char c) { return c >= '0' && c <= '9'; }
 constexpr bool is_ascii_upper(char c) { return c >= 'A' && c <= 'Z'; }
 constexpr bool is_ascii_lower(char c) { return c >= 'a' && c <= 'z'; }
 constexpr bool is_ascii_alphanumeric(char c) { return is_ascii_digit(c) || is_ascii_upper(c) || is_ascii_lower(c); }
-
-inline std::string in_lower_case(std::string text) {
-  for (char& c : text) c = is_ascii_upper(c) ? static_cast<char>(c - 'A' + 'a') : c;
-  return text;
-}
 
 /// Its letters and digits, with one underscore for each stretch between them. It starts with a letter or with `stem`.
 inline std::string as_identifier(std::string_view text, std::string_view stem) {
@@ -23932,25 +24443,16 @@ struct ExportedStep {
 
 class StepRecorder {
  public:
-  explicit StepRecorder(const std::vector<NamedCell>& names) : names_(names) {
-    std::unordered_map<std::string, const Cell*> by_name;
-    for (const auto& [name, cell] : names) {
-      require_handle(cell);
-      const auto [known, is_new] = by_name.try_emplace(name, cell.get());
-      if (known->second != cell.get())
-        fail("export_c", "two tensors are named \"", name, "\"; give one of the state dicts a prefix");
-      if (is_new) given_keys_[cell.get()].push_back(name);
-      taken_keys_.insert(name);
-    }
+  explicit StepRecorder(const std::vector<NamedCell>& names) : names_(names), labels_("export_c", names) {
+    for (const NamedCell& each : names) taken_keys_.insert(each.name);
   }
 
   ExportedStep record(const Cells& examples, const TracedCall& callable) && {
     Cells arguments;
     for (const Ref<Cell>& example : examples) arguments.push_back(new_tensor_like(example));
-    step_.recording = detail::record(arguments, [&](const Cells& stand_ins) {
+    step_.recording = labels_.record(arguments, [&](const Cells& stand_ins) {
       Cells results = callable(stand_ins);
       settle_gradients(*thread_context().recorder);
-      roles_ = thread_context().recorder->roles;
       return results;
     });
     follow_ports();
@@ -24040,10 +24542,10 @@ class StepRecorder {
       return;
     }
     if (fate.effect.flips_requires_grad)
-      refuse_change(text_of("whether ", label_of(port.cell.get()), " requires a gradient"));
+      refuse_change(text_of("whether ", labels_.of(port.cell.get()), " requires a gradient"));
     if (fate.input == none && !fate.is_changed()) return;
     keep({.value = port.cell->content.value,
-          .label = label_of(port.cell.get()),
+          .label = labels_.of(port.cell.get()),
           .input = fate.input,
           .output = fate.effect.output},
          port.cell.get());
@@ -24054,7 +24556,7 @@ class StepRecorder {
     const Fate& fate = item(fates_, position);
     if (fate.input == none && !fate.is_changed()) return;
     const Cell* owner = cell_at(port.position);
-    const std::string name = owner != nullptr ? label_of(owner) : text_of("arg", port.position);
+    const std::string name = labels_.of_port(recording(), port.position);
     const int output = fate.effect.output;
     if (owner != nullptr && port.asked_if_untouched && fate.is_changed() && port.untouched != (output == none))
       refuse_change(text_of("whether ", name, " has a gradient"));
@@ -24089,7 +24591,7 @@ class StepRecorder {
       tensor.is_literal = value->recording != 0 && tensor.bytes() <= largest_literal;
       const auto holder = holders.find(value.get());
       const bool is_named = holder != holders.end() && !used_.contains(holder->second);
-      if (is_named) tensor.label = label_of(holder->second);
+      if (is_named) tensor.label = labels_.of(holder->second);
       keep(std::move(tensor), is_named ? holder->second : nullptr);
     }
   }
@@ -24102,29 +24604,15 @@ class StepRecorder {
 
   /// Files use the user's own names, so that what an export saves loads back into the same modules.
   void keep(KeptTensor tensor, const Cell* cell) {
-    const auto given = given_keys_.find(cell);
-    if (used_.insert(cell).second && given != given_keys_.end()) {
-      tensor.keys = given->second;
-    } else if (!tensor.is_literal) {
+    if (used_.insert(cell).second) tensor.keys = labels_.given_to(cell);
+    if (tensor.keys.empty() && !tensor.is_literal)
       tensor.keys = {Identifiers::first_free(tensor.label, ".", taken_keys_)};
-    }
     step_.kept.push_back(std::move(tensor));
   }
 
-  std::string label_of(const Cell* cell) {
-    if (const auto role = roles_.find(cell); role != roles_.end()) {
-      const auto& [name, owner] = role->second;
-      return in_lower_case(name) + (owner != nullptr ? "." + label_of(owner) : "");
-    }
-    if (const auto given = given_keys_.find(cell); given != given_keys_.end()) return given->second[0];
-    return text_of("tensor.", unnamed_.try_emplace(cell, count_of(unnamed_)).first->second);
-  }
-
   const std::vector<NamedCell>& names_;
-  std::unordered_map<const Cell*, std::vector<std::string>> given_keys_;
+  TensorLabels labels_;
   std::unordered_set<std::string> taken_keys_;
-  std::unordered_map<const Cell*, Recorder::Role> roles_;
-  std::unordered_map<const Cell*, int> unnamed_;
   std::unordered_set<const Cell*> used_;
   std::vector<Fate> fates_;  ///< by port
   ExportedStep step_;
@@ -25255,88 +25743,6 @@ inline constexpr u64 copy_allowance = u64{1} << 30;
 
 #include <string_view>
 
-// ---- tinygrad/io/text.hpp ----
-
-// Names as files spell them: checked for UTF-8, and made fit for an error message.
-
-#include <span>
-#include <string>
-#include <string_view>
-
-namespace tinygrad::detail::io {
-
-inline std::string two_hex_digits(unsigned char byte) {
-  constexpr std::string_view digits = "0123456789abcdef";
-  return {digits[byte / 16], digits[byte % 16]};
-}
-
-inline constexpr u64 first_high_surrogate = 0xd800;
-inline constexpr u64 first_low_surrogate = 0xdc00;
-inline constexpr u64 last_surrogate = 0xdfff;
-
-/// The bytes in the character that `text` starts with, or 0 if it is not valid UTF-8.
-inline u64 utf8_length(std::string_view text) {
-  const auto lead = static_cast<unsigned char>(text[0]);
-  if (lead < 0x80) return 1;
-  if (lead < 0xc0 || lead >= 0xf8) return 0;
-  u64 length = 2;
-  if (lead >= 0xe0) length = lead >= 0xf0 ? 4 : 3;
-  if (length > text.size()) return 0;
-
-  u64 code = lead & (0x7fU >> length);
-  for (const char c : text.substr(1, length - 1)) {
-    const auto byte = static_cast<unsigned char>(c);
-    if ((byte & 0xc0) != 0x80) return 0;
-    code = code << 6 | (byte & 0x3fU);
-  }
-  constexpr u64 least_for_length[] = {0, 0, 0x80, 0x800, 0x10000};
-  const bool is_surrogate = code >= first_high_surrogate && code <= last_surrogate;
-  return code >= least_for_length[length] && code <= 0x10ffff && !is_surrogate ? length : 0;
-}
-
-inline bool is_utf8(std::string_view text) {
-  while (!text.empty()) {
-    const u64 length = utf8_length(text);
-    if (length == 0) return false;
-    text.remove_prefix(length);
-  }
-  return true;
-}
-
-inline void append_utf8(std::string& text, u64 code) {
-  constexpr u64 lead_bits[] = {0x00, 0xc0, 0xe0, 0xf0};
-  const int continuations = int{code >= 0x80} + int{code >= 0x800} + int{code >= 0x10000};
-  text += static_cast<char>(lead_bits[continuations] | code >> (6 * continuations));
-  for (int i = continuations - 1; i >= 0; --i) text += static_cast<char>(0x80 | (code >> (6 * i) & 0x3f));
-}
-
-/// Abridged, and without the control characters and stray bytes that would garble a terminal.
-TINYGRAD_OUTLINE inline std::string in_quotes(std::string_view text) {
-  constexpr u64 longest = 200;
-  std::string shown = "\"";
-  while (!text.empty() && shown.size() < longest) {
-    const auto first = static_cast<unsigned char>(text[0]);
-    const u64 length = utf8_length(text);
-    const bool is_printable = length != 0 && first >= ' ' && first != 0x7f;
-    shown += is_printable ? std::string(text.substr(0, length)) : "\\x" + two_hex_digits(first);
-    text.remove_prefix(is_printable ? length : 1);
-  }
-  return shown + (text.empty() ? "\"" : "...\"");
-}
-
-/// Narrows the `where` of an error: `model.pt: tensor "fc.bias"`.
-TINYGRAD_OUTLINE inline std::string inside(std::string_view where, std::string_view kind, std::string_view name) {
-  return text_of(where, ": ", kind, ' ', in_quotes(name));
-}
-
-TINYGRAD_OUTLINE inline std::string comma_separated(std::span<const i64> numbers) {
-  std::string text;
-  for (const i64 number : numbers) text += text_of(std::string_view(text.empty() ? "" : ", "), number);
-  return text;
-}
-
-}  // namespace tinygrad::detail::io
-
 namespace tinygrad::detail::io {
 
 class Scanner {
@@ -26078,13 +26484,7 @@ struct ExportPath {
 inline Program plan_row_major(const ExportedStep& step, Conditions conditions, ExportedKernels& kernels) {
   Recording& recording = *step.recording;
   Computation& computation = recording.computation;
-  conditions.input_orders.resize(recording.inputs.size());
-  for (const auto& [input, position] : step.arguments)
-    item(conditions.input_orders, input) = row_major(item(recording.arguments, position).shape.size());
-  for (const KeptTensor& tensor : step.kept) {
-    if (tensor.input != Recording::none)
-      item(conditions.input_orders, tensor.input) = row_major(tensor.value->shape.size());
-  }
+  for (const Recording::Input& input : recording.inputs) conditions.input_orders.push_back(row_major(input.rank));
   while (true) {
     Program program = Planner(computation, conditions, std::bind_front(&ExportedKernels::add, &kernels)).plan();
     const int steps = computation.steps;
@@ -26259,9 +26659,6 @@ TINYGRAD_API ExportReport export_recorded(const ExportRequest& request, const Ce
   ExportTarget target = export_target(request.target, target_for(engine().devices.host()));
   if (request.threads > 0) target.target.compute_units = request.threads;
 
-  Settings settings = current_settings();
-  settings.check = false;
-  const Override<const Settings*> scope(thread_context().settings, &settings);
   ExportedStep step = StepRecorder(request.names).record(arguments, callable);
   Values first_values;
   for (const KeptTensor& tensor : step.kept) {
@@ -26269,10 +26666,155 @@ TINYGRAD_API ExportReport export_recorded(const ExportRequest& request, const Ce
   }
   if (!first_values.empty()) realize_values(first_values);
 
+  Settings settings = current_settings();
+  const Override<const Settings*> scope(thread_context().settings, &settings);
   settings.target = target.target;
   if (target.name != "native") settings.beam = 0;
   if (target.name == "portable") settings.winograd = false;  // Its transforms take much memory and code.
   return Exporter(request, target, std::move(step)).write();
+}
+
+}  // namespace tinygrad::detail
+
+// ---- tinygrad/engine/graphviz.hpp ----
+
+// A step's graph in Graphviz's language, with a box around the operations of each kernel.
+
+#include <algorithm>
+#include <map>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace tinygrad::detail {
+
+/// Graphviz reads escapes and HTML entities even between quotes. Each of `lines` shows as the text that it is.
+inline std::string dot_label(const std::vector<std::string>& lines) {
+  std::string label;
+  for (const std::string& line : lines) {
+    label += label.empty() ? "label=\"" : "\\n";
+    for (const char c : io::printable(line))
+      label += c == '&' ? "&amp;" : c == '"' || c == '\\' ? std::string{'\\', c} : std::string(1, c);
+  }
+  return label + '"';
+}
+
+class GraphDrawing {
+ public:
+  GraphDrawing(const Recording& recording, const Schedule& schedule, TensorLabels& labels)
+      : recording_(recording), schedule_(schedule), labels_(labels) {
+    for (int group = 0; group < count_of(schedule.groups); ++group) {
+      for (const Node tensor : item(schedule.groups, group)) owners_[tensor->id] = group;
+    }
+  }
+
+  std::string draw() && {
+    // The stages that only prepare another's tensor, such as the parts of a join, share its box.
+    std::map<int, std::vector<std::string>> kernels;
+    for (const Kernel& kernel : schedule_.kernels) {
+      const Nodes& tensors = item(schedule_.groups, kernel.group);
+      const bool owns_one = std::any_of(tensors.begin(), tensors.end(),
+                                        [&](Node tensor) { return owners_.at(tensor->id) == kernel.group; });
+      kernels[owns_one ? kernel.group : owners_.at(tensors[0]->id)].push_back(kernel_name(kernel));
+    }
+    for (int group = 0; group < count_of(schedule_.groups); ++group) {
+      if (kernels.contains(group)) draw_box(group, kernels[group]);
+    }
+    for (int output = 0; output < recording_.returned; ++output) draw_output(output, text_of("result", output));
+    for (const Recording::Effect& effect : recording_.effects) {
+      if (effect.output != Recording::none) draw_output(effect.output, labels_.of_port(recording_, effect.port));
+    }
+    return text_of(
+        "digraph step {\n  graph [fontname=Helvetica, fontsize=11, nodesep=0.25, ranksep=0.3, "
+        "style=\"rounded,filled\", "
+        "color=\"#7a93b8\", fillcolor=\"#eaf0f9\", labeljust=l];\n"
+        "  node [fontname=Helvetica, fontsize=11, shape=box, style=\"rounded,filled\", fillcolor=white, height=0.3];\n"
+        "  edge [arrowsize=0.6];\n",
+        boxes_, outside_, edges_, "}\n");
+  }
+
+ private:
+  static constexpr int no_group = -1;
+
+  /// These only renumber elements, and there are more of them than of all the rest.
+  static bool is_left_out(Node node) { return node->op == Op::reshape || node->op == Op::expand; }
+
+  static std::string type_of(Node node) { return text_of(node.dtype(), node->shape); }
+
+  static std::string constant_text(Node constant) {
+    const Number number(constant.dtype(), constant->attributes[0]);
+    if (constant.dtype() == DType::f32) return text_of(static_cast<float>(number.real()));
+    return is_float(constant.dtype()) ? text_of(number.real()) : text_of(number.bits);
+  }
+
+  void draw_box(int group, const std::vector<std::string>& kernels) {
+    boxes_ += text_of("  subgraph cluster_", group, " {\n    ", dot_label(kernels), ";\n");
+    for (const Node tensor : item(schedule_.groups, group)) {
+      if (owners_.at(tensor->id) == group) drawn(tensor, group);
+    }
+    boxes_ += "  }\n";
+  }
+
+  void draw_output(int output, const std::string& name) {
+    const std::string source = drawn(item(schedule_.output_tensors, output), no_group);
+    outside_ += text_of("  out", output, " [", dot_label({name}), ", fillcolor=\"#dcefdc\"];\n");
+    edges_ += text_of("  ", source, " -> out", output, ";\n");
+  }
+
+  /// Draws `node` as `reader` sees it, unless that is done, and returns its name. What is not stored appears in each
+  /// kernel that computes it. A kernel's expressions are of bounded depth, so this may recurse.
+  std::string drawn(Node node, int reader) {
+    const bool is_stored = owners_.contains(node->id);
+    if (!is_stored && is_left_out(node)) return drawn(node[0], reader);
+    const int group = node->op == Op::input ? no_group : is_stored ? owners_.at(node->id) : reader;
+    const auto [place, is_new] = names_.try_emplace({node->id, group}, text_of("n", names_.size()));
+    std::string name = place->second;
+    if (!is_new) return name;
+    if (node->op == Op::input) {
+      const int port = item(recording_.inputs, node->attributes[0]).port;
+      const std::string label = port == Recording::none ? "data" : labels_.of_port(recording_, port);
+      outside_ += text_of("  ", name, " [", dot_label({label, type_of(node)}), ", fillcolor=\"#fdf3d8\"];\n");
+      return name;
+    }
+    std::string title(info(node->op).name);
+    if (node->op == Op::constant) title = constant_text(node);
+    if (node->op == Op::reduce || node->op == Op::scan) title += text_of(' ', info(combiner_of(node)).name);
+    std::vector<std::string> operands;  // Constants are written in, and the rest come by an edge.
+    for (Node operand : node->operands) {
+      while (is_left_out(operand) && !owners_.contains(operand->id)) operand = operand[0];
+      if (operand->op == Op::constant && !owners_.contains(operand->id)) {
+        operands.push_back(constant_text(operand));
+      } else {
+        operands.emplace_back("_");
+        const std::string source = drawn(operand, group);
+        edges_ += text_of("  ", source, " -> ", name, ";\n");
+      }
+    }
+    if (operands != std::vector<std::string>(operands.size(), "_")) title += "(" + comma_separated(operands) + ")";
+    const std::string label = dot_label(is_stored ? std::vector{title, type_of(node)} : std::vector{title});
+    (group == reader && group != no_group ? boxes_ : outside_) += text_of("    ", name, " [", label, "];\n");
+    return name;
+  }
+
+  const Recording& recording_;
+  const Schedule& schedule_;
+  TensorLabels& labels_;
+  std::map<int, int> owners_;                         ///< by a stored tensor's id, the group that completes it
+  std::map<std::pair<int, int>, std::string> names_;  ///< by a tensor's id and a group
+  std::string boxes_;
+  std::string outside_;
+  std::string edges_;
+};
+
+TINYGRAD_API std::string draw_recorded(const std::vector<NamedCell>& names, const Cells& arguments,
+                                       const TracedCall& callable) {
+  if (thread_context().recording != 0) fail("to_graphviz", "cannot be called while jit records");
+  for (const Ref<Cell>& argument : arguments) require_handle(argument);
+  TensorLabels labels("to_graphviz", names);
+  const std::shared_ptr<Recording> recording = labels.record(arguments, callable);
+  Conditions conditions = conditions_on(opened(*recording->device));
+  for (const Recording::Input& input : recording->inputs) conditions.input_orders.push_back(row_major(input.rank));
+  return GraphDrawing(*recording, make_schedule(recording->computation, conditions), labels).draw();
 }
 
 }  // namespace tinygrad::detail
@@ -26457,6 +26999,50 @@ TINYGRAD_API std::string to_text(const Var& x) {
   const std::shared_ptr<const void> data = host_view(x);
   if (x.rank() == 0) return scalar_text(element_at(data.get(), x.dtype(), 0), x.dtype());
   return x.numel() == 0 ? "[]" : TensorPrinter(data.get(), x.dtype(), x.shape()).text();
+}
+
+}  // namespace tinygrad::detail
+
+// ---- tinygrad/engine/trace.hpp ----
+
+// A profile in the Trace Event format, which Perfetto and chrome://tracing open.
+
+#include <unistd.h>
+
+#include <cmath>
+#include <map>
+#include <string>
+#include <utility>
+
+namespace tinygrad::detail {
+
+inline double microseconds(double seconds) { return std::floor(seconds * 1e9) / 1e3; }
+
+/// Each thread has a track for each device that it uses.
+inline std::string trace_text(const Timings& timings) {
+  const auto [events, dropped] = timings.events();
+  const std::string process = text_of(R"({"pid":)", ::getpid());
+  std::string text = text_of(R"({"displayTimeUnit":"ms","traceEvents":[)", '\n', process,
+                             R"(,"ph":"M","name":"process_name","args":{"name":"tinygrad.hpp)",
+                             dropped > 0 ? text_of(", without its last ", dropped, " events") : "", R"("}})");
+  std::map<std::pair<u64, std::string>, int> tracks;
+  for (const Timings::Event& event : events) {
+    const auto [track, is_new] = tracks.try_emplace({event.thread, event.device->name()}, count_of(tracks) + 1);
+    const std::string head = text_of(",\n", process, R"(,"tid":)", track->second);
+    if (is_new) {
+      const std::string name =
+          io::json::string_literal(io::printable(text_of(event.device->name(), ", thread ", event.thread)));
+      text += text_of(head, R"(,"ph":"M","name":"thread_name","args":{"name":)", name, "}}");
+    }
+    text += text_of(head, R"(,"ph":"X","ts":)", microseconds(event.start), R"(,"dur":)", microseconds(event.seconds));
+    if (event.kernel == nullptr) {
+      text += R"(,"cat":"compiler","name":"schedule and compile"})";
+    } else {
+      text += text_of(R"(,"cat":"kernel","name":)", io::json::string_literal(event.kernel->name),
+                      R"(,"args":{"flops":)", event.kernel->flops, R"(,"bytes":)", event.kernel->bytes, "}}");
+    }
+  }
+  return text + "\n]}\n";
 }
 
 }  // namespace tinygrad::detail
@@ -27686,7 +28272,7 @@ TINYGRAD_API void write_arrays(FileFormat format, const std::string& path, const
 
 // ---- tinygrad/engine/inspect.hpp ----
 
-// Counters and profiles, as users see them.
+// Counters, profiles and settings, as users see them.
 
 #include <memory>
 #include <mutex>
@@ -27736,6 +28322,15 @@ TINYGRAD_API std::shared_ptr<Timings> start_timings() {
 }
 
 TINYGRAD_API std::string timings_table(const Timings& timings) { return timings.table(); }
+
+TINYGRAD_API void save_trace(const Timings& timings, const std::string& path) {
+  const std::string text = trace_text(timings);
+  const std::string_view whole = text;
+  io::save_atomically(path, {&whole, 1});
+}
+
+TINYGRAD_API const Settings& settings_in_force() { return current_settings(); }
+TINYGRAD_API void show_notices() { print_notices(); }
 
 }  // namespace detail
 }  // namespace tinygrad

@@ -10,6 +10,9 @@
 
 namespace tinygrad::detail {
 
+/// Sees each gradient that a step makes, and all that it was made from. It may be null.
+using GradientCheck = void (*)(const History& step, const Var& gradient, const std::vector<Var>& sources);
+
 class ReverseWalk {
  public:
   /// Covers the steps behind `loss` from serial `oldest` on.
@@ -36,13 +39,13 @@ class ReverseWalk {
   }
 
   /// Works out the gradient of each wanted step, and of nothing that does not lead to one.
-  void run() {
+  void run(GradientCheck check) {
     for (const Ref<History>& step : steps_) {
       for (const Var& input : step->inputs) {
         if (matters(input)) states_[step.get()].matters = true;
       }
     }
-    for (auto step = steps_.rbegin(); step != steps_.rend(); ++step) pass_on(*step);
+    for (auto step = steps_.rbegin(); step != steps_.rend(); ++step) pass_on(*step, check);
   }
 
   /// Nothing if it is zero.
@@ -62,7 +65,8 @@ class ReverseWalk {
     return found != states_.end() && found->second.matters;
   }
 
-  void pass_on(const Ref<History>& step) {
+  void pass_on(const Ref<History>& step, GradientCheck check) {
+    const Override differentiated(thread_context().operation, step->operation);
     const Var dy = gradient(step);
     const Var y(step->output, step);
     for (int operand = 0; dy && operand < count_of(step->inputs); ++operand) {
@@ -73,7 +77,11 @@ class ReverseWalk {
       if (!dx) dx = ops::zeros_like(x);
       ensure(dx.shape() == x.shape() && dx.dtype() == x.dtype(), "a gradient has the shape and type of its tensor");
       Var& total = states_[x.history.get()].gradient;
-      total = total ? total + dx : dx;
+      const Var earlier = std::exchange(total, total ? total + dx : dx);
+      if (check == nullptr) continue;
+      std::vector<Var> sources = step->inputs;
+      sources.insert(sources.end(), {dy, y, earlier});
+      check(*step, total, sources);
     }
   }
 
@@ -82,14 +90,14 @@ class ReverseWalk {
 };
 
 /// The gradient for each leaf behind `loss`. Frees the history, so that the values in it can die.
-inline std::vector<std::pair<Ref<History>, Var>> leaf_gradients(const Var& loss) {
+inline std::vector<std::pair<Ref<History>, Var>> leaf_gradients(const Var& loss, GradientCheck check) {
   if (!loss.history)
     fail("backward", "the loss depends on no tensor that requires a gradient, or was made under NoGrad");
   ReverseWalk walk("backward", loss, 0);
   for (const Ref<History>& step : walk.steps()) {
     if (step->gradient) walk.want(step);
   }
-  walk.run();
+  walk.run(check);
   std::vector<std::pair<Ref<History>, Var>> gradients;
   for (const Ref<History>& step : walk.steps()) {
     if (step->gradient) {
@@ -104,7 +112,8 @@ inline std::vector<std::pair<Ref<History>, Var>> leaf_gradients(const Var& loss)
   return gradients;
 }
 
-inline std::vector<Var> source_gradients(const Var& loss, const std::vector<Var>& sources) {
+inline std::vector<Var> source_gradients(const Var& loss, const std::vector<Var>& sources,
+                                         GradientCheck check = nullptr) {
   u64 oldest = ~u64{0};
   for (const Var& source : sources) {
     if (!source.history)
@@ -113,7 +122,7 @@ inline std::vector<Var> source_gradients(const Var& loss, const std::vector<Var>
   }
   ReverseWalk walk("gradient", loss, oldest);
   for (const Var& source : sources) walk.want(source.history);
-  walk.run();
+  walk.run(check);
   std::vector<Var> gradients;
   for (const Var& source : sources) {
     const Var found = walk.gradient(source.history);

@@ -25,6 +25,7 @@ struct ThreadContext {
   u64 recording = 0;                   ///< the serial of the `jit` recording under way, or 0
   Recorder* recorder = nullptr;        ///< set while `recording` is
   const Settings* settings = nullptr;  ///< overrides the environment's
+  const char* operation = "";          ///< the one that is being lowered or differentiated, as a compiler spells it
 };
 
 TINYGRAD_SHARED inline ProcessContext& process_context() {

@@ -12,23 +12,29 @@
 
 namespace tinygrad::detail {
 
+struct Placement;
+
 struct Settings {
+  static constexpr int most_debug = 4;
+  static constexpr int most_beam = 64;
+
   std::string device = "CPU";  ///< TINYGRAD_DEVICE
   int debug = 0;               ///< TINYGRAD_DEBUG: how much to report on standard error
   bool noopt = false;          ///< TINYGRAD_NOOPT: plain loops
   bool winograd = true;        ///< TINYGRAD_WINOGRAD: 3x3 convolutions may take fewer products, and round differently
   int beam = 0;                ///< TINYGRAD_BEAM: how many tilings of each kernel a search keeps going
-  bool check = false;          ///< TINYGRAD_CHECK: an index out of range throws
+  bool check = false;          ///< TINYGRAD_CHECK: a new NaN or an index out of range throws
   int threads = 0;             ///< TINYGRAD_THREADS; 0 takes what the process may use
   std::string cache = {};      ///< TINYGRAD_CACHE: a folder, "0" for none, empty for the user's cache folder
   std::string compiler = {};   ///< TINYGRAD_CC: a C compiler to run in place of libclang
-  std::string clang_module = {};      ///< TINYGRAD_CLANG_MODULE: where the libclang module is, if it has moved
-  bool tf32 = false;                  ///< TINYGRAD_TF32: matrix units may round float32 operands to 11 bits
-  std::string opencl_module = {};     ///< TINYGRAD_OPENCL_MODULE: where the OpenCL module is, if it has moved
-  std::string cuda_library = {};      ///< TINYGRAD_CUDA_LIBRARY: the driver to load
-  std::string nvrtc_library = {};     ///< TINYGRAD_NVRTC_LIBRARY: the CUDA compiler to load
-  std::string metal_library = {};     ///< TINYGRAD_METAL_LIBRARY: one library in place of Apple's
-  std::optional<Target> target = {};  ///< tiles as for another device of the same language
+  std::string clang_module = {};              ///< TINYGRAD_CLANG_MODULE: where the libclang module is, if it has moved
+  bool tf32 = false;                          ///< TINYGRAD_TF32: matrix units may round float32 operands to 11 bits
+  std::string opencl_module = {};             ///< TINYGRAD_OPENCL_MODULE: where the OpenCL module is, if it has moved
+  std::string cuda_library = {};              ///< TINYGRAD_CUDA_LIBRARY: the driver to load
+  std::string nvrtc_library = {};             ///< TINYGRAD_NVRTC_LIBRARY: the CUDA compiler to load
+  std::string metal_library = {};             ///< TINYGRAD_METAL_LIBRARY: one library in place of Apple's
+  std::optional<Target> target = {};          ///< tiles as for another device of the same language
+  const Placement* default_device = nullptr;  ///< in place of the process's
 };
 
 inline std::string environment_text(const char* name, std::string_view fallback = "") {
@@ -50,10 +56,10 @@ inline int environment_number(const char* name, int most, std::string_view fallb
 inline Settings settings_from_environment() {
   return {
       .device = environment_text("TINYGRAD_DEVICE", "CPU"),
-      .debug = environment_number("TINYGRAD_DEBUG", 4),
+      .debug = environment_number("TINYGRAD_DEBUG", Settings::most_debug),
       .noopt = environment_number("TINYGRAD_NOOPT", 1) == 1,
       .winograd = environment_number("TINYGRAD_WINOGRAD", 1, "1") == 1,
-      .beam = environment_number("TINYGRAD_BEAM", 64),
+      .beam = environment_number("TINYGRAD_BEAM", Settings::most_beam),
       .check = environment_number("TINYGRAD_CHECK", 1) == 1,
       .threads = environment_number("TINYGRAD_THREADS", 1024),
       .cache = environment_text("TINYGRAD_CACHE"),

@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -94,6 +95,13 @@ TINYGRAD_API Ref<Cell> random_state_cell();
 
 /// With TINYGRAD_CHECK=1, throws unless all `indices` lie in [low, high); in a recording, at each replay.
 TINYGRAD_API void check_indices(const char* operation, const Var& indices, i64 low, i64 high);
+/// Likewise if `result` has a NaN and none of `operands` does. `role` is "" or such as "the gradient of ".
+TINYGRAD_API void check_for_new_nan(const char* role, const char* operation, const Var& result,
+                                    std::span<const Var> operands);
+
+// Settings.
+TINYGRAD_API const Settings& settings_in_force();
+TINYGRAD_API void show_notices();
 
 // Replay. One Recordings serves one callable.
 class Recordings;
@@ -101,7 +109,7 @@ using TracedCall = std::function<Cells(const Cells&)>;
 TINYGRAD_API std::shared_ptr<Recordings> make_recordings();
 TINYGRAD_API Cells call_recorded(Recordings& recordings, const Cells& arguments, const TracedCall& callable);
 
-// Export.
+// Export and drawing.
 struct NamedCell {
   std::string name;
   Ref<Cell> cell;
@@ -118,11 +126,14 @@ struct ExportRequest {
 };
 TINYGRAD_API ExportReport export_recorded(const ExportRequest& request, const Cells& arguments,
                                           const TracedCall& callable);
+TINYGRAD_API std::string draw_recorded(const std::vector<NamedCell>& names, const Cells& arguments,
+                                       const TracedCall& callable);
 
 // Profiles. One collects until its last owner lets go.
 class Timings;
 TINYGRAD_API std::shared_ptr<Timings> start_timings();
 TINYGRAD_API std::string timings_table(const Timings& timings);
+TINYGRAD_API void save_trace(const Timings& timings, const std::string& path);
 
 // Devices.
 struct Backend;

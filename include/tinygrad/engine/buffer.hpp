@@ -31,7 +31,7 @@ class MemoryPool {
     const i64 size = block_size(bytes);
     const std::lock_guard lock(mutex_);
     std::vector<void*>& idle = idle_[size];
-    void* block = idle.empty() ? allocate(size) : idle.back();
+    void* block = idle.empty() ? allocate(bytes) : idle.back();
     if (!idle.empty()) {
       idle.pop_back();
       idle_bytes_ -= size;
@@ -67,7 +67,8 @@ class MemoryPool {
   }
 
   /// A repeating step stops getting here, so this is where blocks that no longer fit anything are let go.
-  void* allocate(i64 size) {
+  void* allocate(i64 bytes) {
+    const i64 size = block_size(bytes);
     constexpr i64 always_kept = i64{64} << 20;
     if (idle_bytes_ > most_ever_used_ + always_kept) release_idle();
     void* block = device_.allocate(static_cast<std::size_t>(size));
@@ -76,7 +77,7 @@ class MemoryPool {
       block = device_.allocate(static_cast<std::size_t>(size));
     }
     if (block == nullptr)
-      fail(device_.name(), "out of memory: cannot allocate ", size, " bytes with ", usage_.used, " in use");
+      fail(device_.name(), "out of memory: cannot allocate ", bytes, " bytes with ", usage_.used, " in use");
     ++usage_.allocations;
     return block;
   }

@@ -5,9 +5,9 @@
 #include <vector>
 
 #include "tinygrad/autograd/walk.hpp"
+#include "tinygrad/engine/checks.hpp"
 #include "tinygrad/engine/placing.hpp"
 #include "tinygrad/engine/recorder.hpp"
-#include "tinygrad/ops/reduce.hpp"
 
 namespace tinygrad::detail {
 
@@ -72,6 +72,10 @@ TINYGRAD_API bool requires_grad(const Ref<Cell>& cell) { return cell_in_use(cell
 
 TINYGRAD_API Ref<Cell> gradient_cell(const Ref<Cell>& cell) {
   const Cell& owner = cell_in_use(cell);
+  if (!owner.leaf && owner.content.history)
+    fail("grad",
+         "only leaves keep a gradient, and this tensor is computed from others; update a leaf with assign(), not with "
+         "=");
   return owner.leaf ? owner.leaf->gradient : untouched_gradient(owner.content);
 }
 
@@ -92,9 +96,16 @@ TINYGRAD_API void note_role(const Ref<Cell>& cell, std::string role, const Ref<C
   if (Recorder* recorder = thread_context().recorder) recorder->roles[cell.get()] = {std::move(role), owner.get()};
 }
 
+inline GradientCheck gradient_check() {
+  if (!current_settings().check) return nullptr;
+  return [](const History& step, const Var& gradient, const std::vector<Var>& sources) {
+    check_for_new_nan("the gradient of ", step.operation, gradient, sources);
+  };
+}
+
 TINYGRAD_API void backward(const Var& loss) {
   const Override no_history(thread_context().no_grad, true);
-  for (const auto& [leaf, gradient] : leaf_gradients(loss)) {
+  for (const auto& [leaf, gradient] : leaf_gradients(loss, gradient_check())) {
     const Ref<Cell>& total = leaf->gradient;
     assign(total, total->untouched ? gradient : read(total) + gradient);
   }
@@ -102,7 +113,7 @@ TINYGRAD_API void backward(const Var& loss) {
 }
 
 TINYGRAD_API std::vector<Var> gradients_of(const Var& loss, const std::vector<Var>& sources) {
-  return source_gradients(loss, sources);
+  return source_gradients(loss, sources, gradient_check());
 }
 
 TINYGRAD_API void realize(const std::vector<Var>& values) {
@@ -114,19 +125,6 @@ TINYGRAD_API void realize(const std::vector<Var>& values) {
   } else {
     realize_values(roots);
   }
-}
-
-TINYGRAD_API void check_indices(const char* operation, const Var& indices, i64 low, i64 high) {
-  if (!current_settings().check || indices.numel() == 0) return;
-  const Var wide = ops::cast(indices, DType::i64);
-  const Var passed =
-      ops::all((wide >= (indices.dtype() == DType::u64 ? 0 : low)) & (wide < high), row_major(wide.rank()), false);
-  std::string message = text_of(operation, ": an index lies outside [", low, ", ", high, ")");
-  if (Recorder* recorder = thread_context().recorder)
-    return recorder->checks.push_back({passed.value, std::move(message)});
-  bool holds = false;
-  to_host(passed, &holds);
-  if (!holds) throw Error(message);
 }
 
 }  // namespace tinygrad::detail

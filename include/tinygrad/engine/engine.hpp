@@ -5,6 +5,7 @@
 #include "tinygrad/engine/collectives.hpp"
 #include "tinygrad/engine/export/export.hpp"
 #include "tinygrad/engine/files.hpp"
+#include "tinygrad/engine/graphviz.hpp"
 #include "tinygrad/engine/host.hpp"
 #include "tinygrad/engine/inspect.hpp"
 #include "tinygrad/engine/print.hpp"

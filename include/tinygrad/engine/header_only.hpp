@@ -34,7 +34,9 @@ TINYGRAD_END_COLD
 
 TINYGRAD_BEGIN_COLD
 #include "tinygrad/engine/export/export.hpp"
+#include "tinygrad/engine/graphviz.hpp"
 #include "tinygrad/engine/print.hpp"
+#include "tinygrad/engine/trace.hpp"
 TINYGRAD_END_COLD
 
 #include "tinygrad/engine/engine.hpp"

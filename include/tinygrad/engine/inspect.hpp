@@ -1,4 +1,4 @@
-// Counters and profiles, as users see them.
+// Counters, profiles and settings, as users see them.
 #pragma once
 
 #include <memory>
@@ -7,6 +7,9 @@
 
 #include "tinygrad/engine/api.hpp"
 #include "tinygrad/engine/state.hpp"
+#include "tinygrad/engine/trace.hpp"
+#include "tinygrad/io/atomic_save.hpp"
+#include "tinygrad/runtime/notices.hpp"
 
 namespace tinygrad {
 
@@ -52,6 +55,15 @@ TINYGRAD_API std::shared_ptr<Timings> start_timings() {
 }
 
 TINYGRAD_API std::string timings_table(const Timings& timings) { return timings.table(); }
+
+TINYGRAD_API void save_trace(const Timings& timings, const std::string& path) {
+  const std::string text = trace_text(timings);
+  const std::string_view whole = text;
+  io::save_atomically(path, {&whole, 1});
+}
+
+TINYGRAD_API const Settings& settings_in_force() { return current_settings(); }
+TINYGRAD_API void show_notices() { print_notices(); }
 
 }  // namespace detail
 }  // namespace tinygrad

@@ -11,7 +11,10 @@ namespace tinygrad::detail {
 
 TINYGRAD_API const Placement* find_device(const std::string& name) { return &engine().devices.open(name); }
 TINYGRAD_API std::vector<DeviceInfo> list_devices() { return engine().devices.list(); }
-TINYGRAD_API const Placement* default_device() { return &engine().devices.get_default(); }
+TINYGRAD_API const Placement* default_device() {
+  const Placement* scoped = current_settings().default_device;
+  return scoped != nullptr ? scoped : &engine().devices.get_default();
+}
 TINYGRAD_API void set_default_device(const Placement& device) { engine().devices.set_default(opened(device)); }
 TINYGRAD_API void synchronize(const Placement& device) { opened(device).runtime->wait(); }
 TINYGRAD_API void add_backend(const Backend& backend) { engine().devices.add(backend); }

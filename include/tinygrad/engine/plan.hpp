@@ -2,11 +2,13 @@
 #pragma once
 
 #include <algorithm>
+#include <chrono>
 #include <functional>
 #include <memory>
 #include <vector>
 
 #include "tinygrad/engine/kernels.hpp"
+#include "tinygrad/runtime/compile_each.hpp"
 #include "tinygrad/schedule/memory.hpp"
 #include "tinygrad/schedule/schedule.hpp"
 
@@ -37,7 +39,11 @@ class Planner {
   }
 
   Program plan() && {
-    for (const Kernel& kernel : schedule_.kernels) add_calls(kernel);
+    ProgressLine progress(current_settings().beam > 0 ? "tuning kernels" : "writing kernels", schedule_.kernels.size());
+    for (const Kernel& kernel : schedule_.kernels) {
+      add_calls(kernel);
+      progress.advance();
+    }
     program_.preparations = program_.calls.size();
     append_with_overlap(every_run_);
     place_temporaries();
@@ -183,12 +189,14 @@ inline Conditions conditions_on(const OpenDevice& device) {
 
 inline std::shared_ptr<const Program> plan(const OpenDevice& device, const Computation& computation,
                                            const Bindings& inputs, std::vector<bool> steady_inputs = {}) {
+  const auto start = std::chrono::steady_clock::now();
   Conditions conditions = conditions_on(device);
   conditions.steady_inputs = std::move(steady_inputs);
   for (const auto& input : inputs) conditions.input_orders.push_back(input->order);
   KernelBatch batch(device);
   Program program = Planner(computation, conditions, std::bind_front(&KernelBatch::add, &batch)).plan();
   batch.build(program.calls);
+  report_time(nullptr, *device.runtime, seconds_since(start));
   return std::make_shared<const Program>(std::move(program));
 }
 

@@ -149,7 +149,7 @@ inline void realize_together(const Values& roots, const Placement* fallback) {
   Values elsewhere;
   for (const Ref<Value>& root : roots)
     (root->device == nullptr || root->device == home ? here : elsewhere).push_back(root);
-  const OpenDevice& device = home != nullptr ? opened(*home) : engine().devices.get_default();
+  const OpenDevice& device = opened(home != nullptr ? *home : *default_device());
   if (!Realization(device, here, true).compute()) Realization(device, here, false).compute();
   if (!elsewhere.empty()) realize_together(elsewhere, fallback);
 }

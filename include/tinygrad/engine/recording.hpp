@@ -19,6 +19,7 @@ struct Recording {
   struct Input {
     int port;
     Ref<Value> value;  ///< if it comes from no port: data made inside, or an expression's operand
+    int rank;
   };
 
   struct TensorType {
@@ -134,8 +135,9 @@ class RecordingWriter {
     for (const Link input : graph.inputs) {
       const auto port = ports.find(input->get());
       if (port != ports.end()) item(input_of_port, port->second) = count_of(recording_.inputs);
-      recording_.inputs.push_back(port != ports.end() ? Recording::Input{port->second, {}}
-                                                      : Recording::Input{Recording::none, *input});
+      const int rank = (*input)->shape.size();
+      recording_.inputs.push_back(port != ports.end() ? Recording::Input{port->second, {}, rank}
+                                                      : Recording::Input{Recording::none, *input, rank});
     }
     for (const Recording::Effect& effect : recording_.effects) {
       if (effect.output != Recording::none && !effect.renews)

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <chrono>
-#include <cstdio>
 #include <map>
 #include <memory>
 #include <span>
@@ -28,13 +27,6 @@ inline void append_launches(std::vector<Launch>& launches, const Program::Call& 
                         kernel.threads});
 }
 
-inline void report_time(const CompiledKernel& kernel, double seconds) {
-  Engine& state = engine();
-  if (current_settings().debug >= 2) std::fputs(Timings::format({&kernel, 1, seconds}).c_str(), stderr);
-  const std::lock_guard lock(state.profile_mutex);
-  for (Timings* profile : state.profiles) profile->add(kernel, seconds);
-}
-
 inline bool is_timed() { return engine().profiling.load(std::memory_order_relaxed) || current_settings().debug >= 2; }
 
 /// The collectives of one run that are under way.
@@ -53,8 +45,7 @@ class Exchanges {
     }
     if (call.entries == Program::Entries::first) return;
     started_.extract(place.buffer).mapped()->finish();
-    if (is_timed())
-      report_time(*call.kernel, std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count());
+    if (is_timed()) report_time(call.kernel, device, seconds_since(start));
   }
 
  private:
@@ -75,7 +66,7 @@ inline void launch_kernels(Device& device, Calls calls, const Bindings& slots, S
     for (const Program::Place& place : call.arguments)
       addresses.push_back(item(slots, place.slot)->address(place.offset));
     append_launches(launches, call, std::span(addresses).last(call.arguments.size()));
-    if (timed) report_time(*call.kernel, device.time(std::exchange(launches, {})));
+    if (timed) report_time(call.kernel, device, device.time(std::exchange(launches, {})));
     if (call.entries == Program::Entries::first) continue;
     ++done.kernels;
     done.flops += call.kernel->flops;

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <atomic>
 #include <condition_variable>
+#include <cstdio>
 #include <memory>
 #include <mutex>
 #include <string>
@@ -71,6 +72,14 @@ TINYGRAD_SHARED inline EngineThread& engine_thread() {
 inline const Settings& current_settings() {
   const Settings* scoped = thread_context().settings;
   return scoped != nullptr ? *scoped : engine().settings;
+}
+
+/// Tells the profiles of a kernel that has just run or, with none, of a program that has just been made.
+inline void report_time(const CompiledKernel* kernel, const Device& device, double seconds) {
+  if (kernel != nullptr && current_settings().debug >= 2)
+    std::fputs(Timings::format_with_units({kernel, 1, seconds}).c_str(), stderr);
+  const std::lock_guard lock(engine().profile_mutex);
+  for (Timings* profile : engine().profiles) profile->add(kernel, device, seconds);
 }
 
 inline const Target& target_for(const OpenDevice& device) {

@@ -54,10 +54,9 @@ inline void append_utf8(std::string& text, u64 code) {
   for (int i = continuations - 1; i >= 0; --i) text += static_cast<char>(0x80 | (code >> (6 * i) & 0x3f));
 }
 
-/// Abridged, and without the control characters and stray bytes that would garble a terminal.
-TINYGRAD_OUTLINE inline std::string in_quotes(std::string_view text) {
-  constexpr u64 longest = 200;
-  std::string shown = "\"";
+/// Without the control characters and stray bytes that would garble a terminal. Beyond `longest` it is abridged.
+TINYGRAD_OUTLINE inline std::string printable(std::string_view text, u64 longest = std::string::npos) {
+  std::string shown;
   while (!text.empty() && shown.size() < longest) {
     const auto first = static_cast<unsigned char>(text[0]);
     const u64 length = utf8_length(text);
@@ -65,7 +64,16 @@ TINYGRAD_OUTLINE inline std::string in_quotes(std::string_view text) {
     shown += is_printable ? std::string(text.substr(0, length)) : "\\x" + two_hex_digits(first);
     text.remove_prefix(is_printable ? length : 1);
   }
-  return shown + (text.empty() ? "\"" : "...\"");
+  return text.empty() ? shown : shown + "...";
+}
+
+inline std::string in_quotes(std::string_view text) { return text_of('"', printable(text, 199), '"'); }
+
+/// Of valid UTF-8.
+inline std::size_t code_points_in(std::string_view text) {
+  std::size_t count = 0;
+  for (const char c : text) count += (c & 0xc0) != 0x80 ? 1 : 0;
+  return count;
 }
 
 /// Narrows the `where` of an error: `model.pt: tensor "fc.bias"`.

@@ -92,6 +92,7 @@ struct Kernel {
   Nodes inner;
   std::vector<Store> stores;
   Steady steady = Steady::none;
+  int group = 0;  ///< in its schedule
 
   [[nodiscard]] Graph& graph() const { return stores.front().target.graph(); }
   [[nodiscard]] Nodes axes() const { return joined(outer, inner); }

@@ -88,7 +88,8 @@ struct History {
   Ref<Value> output;
   GradientRule rule;  ///< in place of the rule for `op`
   Ref<Cell> gradient;
-  const char* dead_end = nullptr;  ///< why a walk may not pass here
+  const char* dead_end = nullptr;                      ///< why a walk may not pass here
+  const char* operation = thread_context().operation;  ///< of which this is a step
   u64 serial = next_serial();
 };
 

@@ -2,39 +2,17 @@
 #pragma once
 
 #include <concepts>
-#include <initializer_list>
 #include <string>
 #include <utility>
-#include <vector>
 
-#include "tinygrad/nn/state.hpp"
+#include "tinygrad/nn/names.hpp"
 #include "tinygrad/tensor/jit.hpp"
 
 namespace tinygrad {
 
-/// What an export calls its tensors: one state dict, several in braces, or `{{"w", w}, {"b", b}}`.
-class ExportNames {
- public:
-  ExportNames() = default;
-  ExportNames(const nn::StateDict& state) : ExportNames(std::initializer_list<nn::StateDict>{state}) {}
-  ExportNames(std::initializer_list<nn::StateDict> states) {
-    for (const nn::StateDict& state : states) {
-      for (const auto& [name, tensor] : state) cells_.push_back({name, detail::cell_of(tensor)});
-    }
-  }
-  ExportNames(std::initializer_list<std::pair<std::string, AnyTensor>> tensors) {
-    for (const auto& [name, tensor] : tensors) cells_.push_back({name, detail::cell_of(tensor)});
-  }
-
- private:
-  friend const std::vector<detail::NamedCell>& named_cells(const ExportNames& names) { return names.cells_; }
-
-  std::vector<detail::NamedCell> cells_;
-};
-
 struct ExportOptions {
   std::string path;  ///< "dir/name", without a suffix
-  ExportNames names = {};
+  TensorNames names = {};
   std::string target = "native";  ///< or "sse2", "avx2", "avx512", "neon" or "portable"
   Weights weights = Weights::file;
   bool timing = false;   ///< each call prints its kernels' times

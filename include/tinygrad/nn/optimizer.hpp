@@ -177,6 +177,8 @@ class Optimizer {
     }
     rule_.apply(now);
     for (const OptimizerStep::Parameter& parameter : now.parameters) {
+      const Var before[] = {var_of(item(params_, parameter.position)), parameter.gradient};
+      check_for_new_nan("the step of ", rule_.name, parameter.weight, before);
       if (parameter.m) changes.emplace_back(&item(m_, parameter.position), parameter.m);
       if (parameter.v) changes.emplace_back(&item(v_, parameter.position), parameter.v);
       changes.emplace_back(&item(params_, parameter.position), parameter.weight);

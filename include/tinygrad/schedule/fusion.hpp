@@ -37,6 +37,8 @@ class Fuser {
     if (home < 0) {
       home = count_of(kernels_);
       kernels_.push_back(std::move(stage));
+    } else {
+      item(kernels_, home).tensors.push_back(stage.tensors[0]);
     }
     users_of(written).last_writer = home;
     for (const Node access : loads) users_of(access[0]).last_reader = std::max(users_of(access[0]).last_reader, home);

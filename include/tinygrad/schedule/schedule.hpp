@@ -3,6 +3,7 @@
 
 #include <memory>
 #include <optional>
+#include <span>
 #include <vector>
 
 #include "tinygrad/ir/computation.hpp"
@@ -30,6 +31,11 @@ struct Schedule {
   std::vector<Kernel> kernels;
   Nodes buffers;                      ///< by id; the inputs come first
   std::vector<StoredTensor> outputs;  ///< in an input's buffer if written in place, or if equal to that input
+
+  // For a drawing.
+  std::unique_ptr<Graph> tensors = std::make_unique<Graph>();
+  std::vector<Nodes> groups;  ///< the tensors that were fused into one stage, from which kernels were then made
+  Nodes output_tensors;
 };
 
 class Scheduler {
@@ -61,16 +67,20 @@ class Scheduler {
     drop_unread_stores(fused);
     for (const Stage& stage : fused) {
       if (stage.kernel.stores.empty()) continue;
+      const std::size_t first = schedule_.kernels.size();
       const bool may_transform = conditions_.winograd && !target_.is_gpu() && stage.strides.empty();
       for (Kernel& part : may_transform ? with_winograd(stage.kernel, buffers_) : split_into_phases(stage)) {
         append_split(schedule_.kernels, std::move(part), buffers_, target_, conditions_.product_time);
       }
+      for (Kernel& kernel : std::span(schedule_.kernels).subspan(first)) kernel.group = count_of(schedule_.groups);
+      schedule_.groups.push_back(stage.tensors);
     }
     Nodes results;
     for (const StoredTensor& output : schedule_.outputs) results.push_back(output.buffer);
     if (!conditions_.steady_inputs.empty()) mark_steady_work(schedule_.kernels, buffers_, results);
     write_in_place();
     schedule_.buffers = buffers_.all;
+    schedule_.output_tensors = outputs_;
     return std::move(schedule_);
   }
 
@@ -151,13 +161,13 @@ class Scheduler {
   const Computation& computation_;
   const Conditions& conditions_;
   const Target& target_;
-  Graph tensors_;
+  Schedule schedule_;
+  Graph& tensors_ = *schedule_.tensors;
   Nodes steps_;
   Nodes inputs_;
   Nodes outputs_;
   std::vector<StoredTensor> stored_;  ///< by the id of a tensor
   Nodes replaced_;                    ///< likewise: the input that it replaces
-  Schedule schedule_;
   Buffers buffers_{*schedule_.graph};
 };
 

@@ -23,6 +23,7 @@ struct Stage {
   int segment = 0;
   bool closed = false;  ///< takes part in no fusion
   Node overwrites;      ///< the input buffer that it hopes to write in place
+  Nodes tensors;        ///< that it stores, or would but for fusion
 };
 
 /// Numbers the buffers of one schedule.
@@ -86,6 +87,7 @@ class StageBuilder {
   [[nodiscard]] Stage stage(Form form, const Nodes& axes, AxisSet inner, Store store) const {
     Stage made;
     made.kernel = {form, {}, {}, {store}};
+    made.tensors = {tensor_};
     made.segment = tensor_->segment;
     made.closed = form != Form::map && form != Form::reduce && form != Form::contraction;
     for (const Node axis : axes) {

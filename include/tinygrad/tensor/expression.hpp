@@ -107,14 +107,22 @@ struct Recipe {
   Signature signature;
   Outcome outcome;
   Var (*lower)(const Call&);
+  const char* (*spelling)();
 };
+
+template <class Operation>
+const char* spelling_of() {
+  return __PRETTY_FUNCTION__;
+}
 
 /// `values` has one item for each argument, empty for a tag.
 TINYGRAD_OUTLINE inline Var lower(const Recipe& recipe, bool no_grad, std::initializer_list<Var> values) {
   const Override as_when_written(thread_context().no_grad, no_grad);
+  const Override lowered(thread_context().operation, recipe.spelling());
   const Var result =
       ops::unshared(ops::cast(recipe.lower(Call(recipe.signature, recipe.outcome, values)), recipe.outcome.dtype));
   ensure(result.shape() == recipe.outcome.shape, "an operation gives the shape that its rule promised");
+  check_for_new_nan("", recipe.spelling(), result, {values.begin(), values.size()});
   return no_grad ? detach(result) : result;
 }
 
@@ -178,7 +186,7 @@ struct Checked {
 
 template <class Operation, class... Arguments>
 struct Plan : Checked<Operation, Arguments...> {
-  static constexpr Recipe recipe{Signature(Plan::arguments), Plan::outcome, Operation::lower};
+  static constexpr Recipe recipe{Signature(Plan::arguments), Plan::outcome, Operation::lower, spelling_of<Operation>};
 };
 
 /// Stands for the plan of an expression that is already in the graph.

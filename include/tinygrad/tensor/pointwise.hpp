@@ -59,6 +59,14 @@ struct Real : Pointwise<function, to_floats> {
   }
 };
 
+/// Unlike `Real<ops::function<op>>`, every compiler spells this with the name of `op`, which a check for NaN reports.
+template <Op op>
+struct Primitive {
+  static constexpr Syntax syntax{.operands = Syntax::any};
+  static constexpr ShapeRule rule = to_floats;
+  static Var lower(const Call& call) { return ops::function<op>(call.working()); }
+};
+
 // Those that a program can get wrong have names, for the error to show.
 struct add : Pointwise<ops::add> {};
 struct sub : Pointwise<ops::sub, of_numbers> {};
@@ -140,19 +148,19 @@ class PointwiseMembers {
   auto log2() const { return real<ops::log2>(); }
   auto log10() const { return real<ops::log10>(); }
   auto log1p() const { return real<ops::log1p>(); }
-  auto sin() const { return real<ops::function<Op::sin>>(); }
-  auto cos() const { return real<ops::function<Op::cos>>(); }
-  auto tan() const { return real<ops::function<Op::tan>>(); }
-  auto asin() const { return real<ops::function<Op::asin>>(); }
-  auto acos() const { return real<ops::function<Op::acos>>(); }
-  auto atan() const { return real<ops::function<Op::atan>>(); }
-  auto sinh() const { return real<ops::function<Op::sinh>>(); }
-  auto cosh() const { return real<ops::function<Op::cosh>>(); }
+  auto sin() const { return apply<op::Primitive<Op::sin>>(); }
+  auto cos() const { return apply<op::Primitive<Op::cos>>(); }
+  auto tan() const { return apply<op::Primitive<Op::tan>>(); }
+  auto asin() const { return apply<op::Primitive<Op::asin>>(); }
+  auto acos() const { return apply<op::Primitive<Op::acos>>(); }
+  auto atan() const { return apply<op::Primitive<Op::atan>>(); }
+  auto sinh() const { return apply<op::Primitive<Op::sinh>>(); }
+  auto cosh() const { return apply<op::Primitive<Op::cosh>>(); }
   auto tanh() const { return real<ops::tanh>(); }
-  auto asinh() const { return real<ops::function<Op::asinh>>(); }
-  auto acosh() const { return real<ops::function<Op::acosh>>(); }
-  auto atanh() const { return real<ops::function<Op::atanh>>(); }
-  auto erf() const { return real<ops::function<Op::erf>>(); }
+  auto asinh() const { return apply<op::Primitive<Op::asinh>>(); }
+  auto acosh() const { return apply<op::Primitive<Op::acosh>>(); }
+  auto atanh() const { return apply<op::Primitive<Op::atanh>>(); }
+  auto erf() const { return apply<op::Primitive<Op::erf>>(); }
 
   auto relu() const { return apply<op::Pointwise<ops::relu, of_numbers>>(); }
   auto relu6() const { return apply<op::Pointwise<ops::relu6, of_numbers>>(); }

@@ -88,13 +88,7 @@ struct ExportPath {
 inline Program plan_row_major(const ExportedStep& step, Conditions conditions, ExportedKernels& kernels) {
   Recording& recording = *step.recording;
   Computation& computation = recording.computation;
-  conditions.input_orders.resize(recording.inputs.size());
-  for (const auto& [input, position] : step.arguments)
-    item(conditions.input_orders, input) = row_major(item(recording.arguments, position).shape.size());
-  for (const KeptTensor& tensor : step.kept) {
-    if (tensor.input != Recording::none)
-      item(conditions.input_orders, tensor.input) = row_major(tensor.value->shape.size());
-  }
+  for (const Recording::Input& input : recording.inputs) conditions.input_orders.push_back(row_major(input.rank));
   while (true) {
     Program program = Planner(computation, conditions, std::bind_front(&ExportedKernels::add, &kernels)).plan();
     const int steps = computation.steps;
@@ -269,9 +263,6 @@ TINYGRAD_API ExportReport export_recorded(const ExportRequest& request, const Ce
   ExportTarget target = export_target(request.target, target_for(engine().devices.host()));
   if (request.threads > 0) target.target.compute_units = request.threads;
 
-  Settings settings = current_settings();
-  settings.check = false;
-  const Override<const Settings*> scope(thread_context().settings, &settings);
   ExportedStep step = StepRecorder(request.names).record(arguments, callable);
   Values first_values;
   for (const KeptTensor& tensor : step.kept) {
@@ -279,6 +270,8 @@ TINYGRAD_API ExportReport export_recorded(const ExportRequest& request, const Ce
   }
   if (!first_values.empty()) realize_values(first_values);
 
+  Settings settings = current_settings();
+  const Override<const Settings*> scope(thread_context().settings, &settings);
   settings.target = target.target;
   if (target.name != "native") settings.beam = 0;
   if (target.name == "portable") settings.winograd = false;  // Its transforms take much memory and code.

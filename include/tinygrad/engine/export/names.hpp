@@ -6,6 +6,7 @@
 #include <unordered_set>
 
 #include "tinygrad/base/error.hpp"
+#include "tinygrad/engine/labels.hpp"
 #include "tinygrad/runtime/files.hpp"
 
 namespace tinygrad::detail {
@@ -14,11 +15,6 @@ constexpr bool is_ascii_digit(char c) { return c >= '0' && c <= '9'; }
 constexpr bool is_ascii_upper(char c) { return c >= 'A' && c <= 'Z'; }
 constexpr bool is_ascii_lower(char c) { return c >= 'a' && c <= 'z'; }
 constexpr bool is_ascii_alphanumeric(char c) { return is_ascii_digit(c) || is_ascii_upper(c) || is_ascii_lower(c); }
-
-inline std::string in_lower_case(std::string text) {
-  for (char& c : text) c = is_ascii_upper(c) ? static_cast<char>(c - 'A' + 'a') : c;
-  return text;
-}
 
 /// Its letters and digits, with one underscore for each stretch between them. It starts with a letter or with `stem`.
 inline std::string as_identifier(std::string_view text, std::string_view stem) {

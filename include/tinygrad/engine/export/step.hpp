@@ -9,8 +9,8 @@
 #include <vector>
 
 #include "tinygrad/engine/export/names.hpp"
+#include "tinygrad/engine/labels.hpp"
 #include "tinygrad/engine/random.hpp"
-#include "tinygrad/engine/recording.hpp"
 
 namespace tinygrad::detail {
 
@@ -39,25 +39,16 @@ struct ExportedStep {
 
 class StepRecorder {
  public:
-  explicit StepRecorder(const std::vector<NamedCell>& names) : names_(names) {
-    std::unordered_map<std::string, const Cell*> by_name;
-    for (const auto& [name, cell] : names) {
-      require_handle(cell);
-      const auto [known, is_new] = by_name.try_emplace(name, cell.get());
-      if (known->second != cell.get())
-        fail("export_c", "two tensors are named \"", name, "\"; give one of the state dicts a prefix");
-      if (is_new) given_keys_[cell.get()].push_back(name);
-      taken_keys_.insert(name);
-    }
+  explicit StepRecorder(const std::vector<NamedCell>& names) : names_(names), labels_("export_c", names) {
+    for (const NamedCell& each : names) taken_keys_.insert(each.name);
   }
 
   ExportedStep record(const Cells& examples, const TracedCall& callable) && {
     Cells arguments;
     for (const Ref<Cell>& example : examples) arguments.push_back(new_tensor_like(example));
-    step_.recording = detail::record(arguments, [&](const Cells& stand_ins) {
+    step_.recording = labels_.record(arguments, [&](const Cells& stand_ins) {
       Cells results = callable(stand_ins);
       settle_gradients(*thread_context().recorder);
-      roles_ = thread_context().recorder->roles;
       return results;
     });
     follow_ports();
@@ -147,10 +138,10 @@ class StepRecorder {
       return;
     }
     if (fate.effect.flips_requires_grad)
-      refuse_change(text_of("whether ", label_of(port.cell.get()), " requires a gradient"));
+      refuse_change(text_of("whether ", labels_.of(port.cell.get()), " requires a gradient"));
     if (fate.input == none && !fate.is_changed()) return;
     keep({.value = port.cell->content.value,
-          .label = label_of(port.cell.get()),
+          .label = labels_.of(port.cell.get()),
           .input = fate.input,
           .output = fate.effect.output},
          port.cell.get());
@@ -161,7 +152,7 @@ class StepRecorder {
     const Fate& fate = item(fates_, position);
     if (fate.input == none && !fate.is_changed()) return;
     const Cell* owner = cell_at(port.position);
-    const std::string name = owner != nullptr ? label_of(owner) : text_of("arg", port.position);
+    const std::string name = labels_.of_port(recording(), port.position);
     const int output = fate.effect.output;
     if (owner != nullptr && port.asked_if_untouched && fate.is_changed() && port.untouched != (output == none))
       refuse_change(text_of("whether ", name, " has a gradient"));
@@ -196,7 +187,7 @@ class StepRecorder {
       tensor.is_literal = value->recording != 0 && tensor.bytes() <= largest_literal;
       const auto holder = holders.find(value.get());
       const bool is_named = holder != holders.end() && !used_.contains(holder->second);
-      if (is_named) tensor.label = label_of(holder->second);
+      if (is_named) tensor.label = labels_.of(holder->second);
       keep(std::move(tensor), is_named ? holder->second : nullptr);
     }
   }
@@ -209,29 +200,15 @@ class StepRecorder {
 
   /// Files use the user's own names, so that what an export saves loads back into the same modules.
   void keep(KeptTensor tensor, const Cell* cell) {
-    const auto given = given_keys_.find(cell);
-    if (used_.insert(cell).second && given != given_keys_.end()) {
-      tensor.keys = given->second;
-    } else if (!tensor.is_literal) {
+    if (used_.insert(cell).second) tensor.keys = labels_.given_to(cell);
+    if (tensor.keys.empty() && !tensor.is_literal)
       tensor.keys = {Identifiers::first_free(tensor.label, ".", taken_keys_)};
-    }
     step_.kept.push_back(std::move(tensor));
   }
 
-  std::string label_of(const Cell* cell) {
-    if (const auto role = roles_.find(cell); role != roles_.end()) {
-      const auto& [name, owner] = role->second;
-      return in_lower_case(name) + (owner != nullptr ? "." + label_of(owner) : "");
-    }
-    if (const auto given = given_keys_.find(cell); given != given_keys_.end()) return given->second[0];
-    return text_of("tensor.", unnamed_.try_emplace(cell, count_of(unnamed_)).first->second);
-  }
-
   const std::vector<NamedCell>& names_;
-  std::unordered_map<const Cell*, std::vector<std::string>> given_keys_;
+  TensorLabels labels_;
   std::unordered_set<std::string> taken_keys_;
-  std::unordered_map<const Cell*, Recorder::Role> roles_;
-  std::unordered_map<const Cell*, int> unnamed_;
   std::unordered_set<const Cell*> used_;
   std::vector<Fate> fates_;  ///< by port
   ExportedStep step_;

@@ -1,7 +1,6 @@
 // Which compiler builds the kernels: the one the user named, else libclang, else the first found on PATH.
 #pragma once
 
-#include <cstdio>
 #include <mutex>
 #include <optional>
 #include <string>
@@ -11,6 +10,7 @@
 #include "tinygrad/runtime/cpu/c_compiler.hpp"
 #include "tinygrad/runtime/cpu/libclang_compiler.hpp"
 #include "tinygrad/runtime/cpu/spawned_compiler.hpp"
+#include "tinygrad/runtime/notices.hpp"
 
 namespace tinygrad::detail {
 
@@ -18,7 +18,7 @@ namespace tinygrad::detail {
 class CompilerChoice {
  public:
   CompilerChoice(const Settings& settings, KernelFormat format)
-      : named_(settings.compiler), format_(format), report_(settings.debug >= 1) {
+      : named_(settings.compiler), format_(format), debug_(settings.debug) {
     std::string module_path = settings.clang_module;
 #ifdef TINYGRAD_CLANG_MODULE
     if (module_path.empty()) module_path = TINYGRAD_CLANG_MODULE;
@@ -50,7 +50,7 @@ class CompilerChoice {
     } else {
       chosen_ = &spawned_.emplace(program_to_spawn(), format_);
     }
-    if (report_) std::fprintf(stderr, "tinygrad: compiler: %s%s\n", chosen_->name().c_str(), libclang_problem_.c_str());
+    announce(debug_, text_of("compiler: ", chosen_->name(), libclang_problem_));
     return *chosen_;
   }
 
@@ -76,7 +76,7 @@ class CompilerChoice {
 
   std::string named_;
   KernelFormat format_;
-  bool report_;
+  int debug_;
   std::mutex mutex_;
   std::optional<LibclangCompiler> libclang_;
   std::optional<SpawnedCompiler> spawned_;

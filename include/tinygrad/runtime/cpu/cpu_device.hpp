@@ -1,7 +1,6 @@
 // The CPU backend: host memory, kernels compiled from C, and a thread pool. Every call finishes before it returns.
 #pragma once
 
-#include <cstdio>
 #include <cstring>
 #include <memory>
 #include <span>
@@ -16,6 +15,7 @@
 #include "tinygrad/runtime/cpu/kernel_builder.hpp"
 #include "tinygrad/runtime/cpu/thread_pool.hpp"
 #include "tinygrad/runtime/device.hpp"
+#include "tinygrad/runtime/notices.hpp"
 
 namespace tinygrad::detail {
 
@@ -26,10 +26,8 @@ class CpuDevice final : public Device {
   explicit CpuDevice(const Settings& settings, KernelFormat format = native_kernel_format)
       : builder_(settings, host_, format) {
     set_threads(settings.threads > 0 ? settings.threads : usable_cpus());
-    if (settings.debug < 1) return;
-    const std::string report = text_of("tinygrad: CPU: ", host_.vector_unit, ", threads: ", threads(),
-                                       ", kernel cache: ", builder_.cache().description(), '\n');
-    std::fputs(report.c_str(), stderr);
+    announce(settings.debug, text_of("CPU: ", host_.vector_unit, ", threads: ", threads(),
+                                     ", kernel cache: ", builder_.cache().description()));
   }
 
   [[nodiscard]] std::string name() const override { return "CPU"; }

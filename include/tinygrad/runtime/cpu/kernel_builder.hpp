@@ -1,7 +1,6 @@
 // C sources in, callable functions out: from the disk cache where it can, else compiled in parallel.
 #pragma once
 
-#include <exception>
 #include <forward_list>
 #include <mutex>
 #include <span>
@@ -10,6 +9,7 @@
 
 #include "tinygrad/base/error.hpp"
 #include "tinygrad/base/settings.hpp"
+#include "tinygrad/runtime/compile_each.hpp"
 #include "tinygrad/runtime/cpu/compiler_choice.hpp"
 #include "tinygrad/runtime/cpu/elf_loader.hpp"
 #include "tinygrad/runtime/cpu/host.hpp"
@@ -34,19 +34,19 @@ class CpuKernelBuilder {
 
   TINYGRAD_OUTLINE std::vector<Binary> build(std::span<const Source> sources, ThreadPool& pool) {
     if (sources.empty()) return {};
-    Batch batch{this, &compilers_.preferred(), sources, std::vector<Unit>(sources.size())};
+    Batch batch{&compilers_.preferred(), sources, std::vector<Unit>(sources.size())};
     if (!find_in_cache(batch)) {
       const CCompiler* const preferred = batch.compiler;
       batch.compiler = &compilers_.started();
       if (batch.compiler == preferred || !find_in_cache(batch)) {
-        void* const arguments[] = {&batch};
-        pool.run({.function = &compile_task, .arguments = arguments, .tasks = static_cast<i64>(sources.size())});
+        compile_each(pool, sources.size(), [&](std::size_t index) {
+          if (!batch.units[index].from_cache) compile(*batch.compiler, sources[index].text, batch.units[index]);
+        });
       }
     }
     std::vector<Binary> binaries(sources.size());
     for (std::size_t index = 0; index < sources.size(); ++index) {
       const Unit& unit = batch.units[index];
-      if (unit.failure) std::rethrow_exception(unit.failure);
       binaries[index] = {load(unit.object, sources[index].entries), unit.from_cache};
     }
     return binaries;
@@ -57,11 +57,9 @@ class CpuKernelBuilder {
     std::string key;
     std::string object;
     bool from_cache = false;
-    std::exception_ptr failure;
   };
 
   struct Batch {
-    CpuKernelBuilder* builder;
     const CCompiler* compiler;
     std::span<const Source> sources;
     std::vector<Unit> units;  ///< one for each source
@@ -79,17 +77,6 @@ class CpuKernelBuilder {
       complete = complete && unit.from_cache;
     }
     return complete;
-  }
-
-  static void compile_task(void* const* arguments, i64 task, void* /*scratch*/) {
-    Batch& batch = *static_cast<Batch*>(arguments[0]);
-    const auto index = static_cast<std::size_t>(task);
-    Unit& unit = batch.units[index];
-    try {
-      if (!unit.from_cache) batch.builder->compile(*batch.compiler, batch.sources[index].text, unit);
-    } catch (...) {
-      unit.failure = std::current_exception();
-    }
   }
 
   void compile(const CCompiler& compiler, const std::string& source, Unit& unit) {

@@ -6,7 +6,6 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
-#include <cstdio>
 #include <memory>
 #include <span>
 #include <string>
@@ -20,6 +19,7 @@
 #include "tinygrad/runtime/cuda/cuda_launch.hpp"
 #include "tinygrad/runtime/cuda/cuda_staging.hpp"
 #include "tinygrad/runtime/device.hpp"
+#include "tinygrad/runtime/notices.hpp"
 
 namespace tinygrad::detail {
 
@@ -36,12 +36,10 @@ class CudaDevice final : public Device {
 
   CudaDevice(int index, const Settings& settings)
       : context_(index == 0 ? "CUDA" : text_of("CUDA:", index), index, settings), builder_(context_, settings) {
-    if (settings.debug < 1) return;
     const CudaProperties& device = context_.device;
-    const std::string report = text_of("tinygrad: ", driver_.owner(), ": ", device.description(), ", driver for CUDA ",
-                                       device.driver_version / 1000, '.', device.driver_version % 1000 / 10,
-                                       ", kernel cache: ", builder_.cache().description(), '\n');
-    std::fputs(report.c_str(), stderr);
+    announce(settings.debug,
+             text_of(driver_.owner(), ": ", device.description(), ", driver for CUDA ", device.driver_version / 1000,
+                     '.', device.driver_version % 1000 / 10, ", kernel cache: ", builder_.cache().description()));
   }
 
   ~CudaDevice() override { context_.clean_up(driver_.await_stream, context_.stream()); }

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <cstddef>
-#include <exception>
 #include <mutex>
 #include <optional>
 #include <span>
@@ -12,6 +11,7 @@
 
 #include "tinygrad/base/error.hpp"
 #include "tinygrad/base/settings.hpp"
+#include "tinygrad/runtime/compile_each.hpp"
 #include "tinygrad/runtime/cpu/cpu_count.hpp"
 #include "tinygrad/runtime/cpu/thread_pool.hpp"
 #include "tinygrad/runtime/cuda/cuda_context.hpp"
@@ -40,7 +40,7 @@ class CudaKernelBuilder {
 
   TINYGRAD_OUTLINE std::vector<Binary> build(std::span<const Source> sources) {
     std::vector<Unit> units(sources.size());
-    std::vector<void*> missing;
+    std::vector<Unit*> missing;
     for (std::size_t index = 0; index < sources.size(); ++index) {
       Unit& unit = units[index];
       unit.source = &sources[index].text;
@@ -49,13 +49,15 @@ class CudaKernelBuilder {
       unit.compiler = &compiler();
       missing.push_back(&unit);
     }
-    pool_.run({.function = &compile_task, .arguments = missing.data(), .tasks = static_cast<i64>(missing.size())});
+    compile_each(pool_, missing.size(), [&](std::size_t index) {
+      Unit& unit = *missing[index];
+      unit.image = unit.compiler->build(*unit.source).image;
+    });
 
     const CudaContext::Scope scope(context_);
     std::vector<Binary> binaries(sources.size());
     for (std::size_t index = 0; index < sources.size(); ++index) {
       const Unit& unit = units[index];
-      if (unit.failure) std::rethrow_exception(unit.failure);
       binaries[index] = {load(unit.image, sources[index].entries), unit.compiler == nullptr};
       // Only now, so that an image which the driver refuses is not kept.
       if (unit.compiler != nullptr) cache_.store(setup_ + *unit.source, unit.image);
@@ -68,22 +70,12 @@ class CudaKernelBuilder {
     const std::string* source = nullptr;
     const Nvrtc* compiler = nullptr;  ///< null if the cache had the image
     std::string image;
-    std::exception_ptr failure;
   };
 
   const Nvrtc& compiler() {
     const std::lock_guard lock(mutex_);
     if (!nvrtc_) nvrtc_.emplace(driver_.owner(), nvrtc_setting_, context_.device);
     return *nvrtc_;
-  }
-
-  static void compile_task(void* const* units, i64 task, void* /*scratch*/) {
-    Unit& unit = *static_cast<Unit*>(units[task]);
-    try {
-      unit.image = unit.compiler->build(*unit.source).image;
-    } catch (...) {
-      unit.failure = std::current_exception();
-    }
   }
 
   std::vector<Entry> load(const std::string& image, const std::vector<std::string>& names) {

@@ -3,7 +3,6 @@
 
 #include <algorithm>
 #include <cstdint>
-#include <cstdio>
 #include <cstring>
 #include <mutex>
 #include <span>
@@ -19,6 +18,7 @@
 #include "tinygrad/runtime/metal/command_queue.hpp"
 #include "tinygrad/runtime/metal/framework.hpp"
 #include "tinygrad/runtime/metal/pipelines.hpp"
+#include "tinygrad/runtime/notices.hpp"
 
 namespace tinygrad::detail {
 
@@ -41,9 +41,8 @@ class MetalDevice final : public Device {
         builder_(name_, runtime_, gpu_.get(), settings.threads > 0 ? settings.threads : usable_cpus()),
         queue_(name_, runtime_, gpu_.get()),
         notes_(kernel_cache_folder(settings.cache)) {
-    if (settings.debug < 1) return;
     const char* const units = target().matrix_units == MatrixUnits::none ? "" : ", SIMD-group matrices";
-    std::fputs(text_of("tinygrad: ", name_, ": ", facts_.description(), units, '\n').c_str(), stderr);
+    announce(settings.debug, text_of(name_, ": ", facts_.description(), units));
   }
 
   ~MetalDevice() override {

@@ -1,7 +1,6 @@
 // Metal source in, compute pipelines out. Metal keeps its own cache between runs, and offers no binary to store.
 #pragma once
 
-#include <exception>
 #include <forward_list>
 #include <mutex>
 #include <span>
@@ -11,6 +10,7 @@
 #include <vector>
 
 #include "tinygrad/base/error.hpp"
+#include "tinygrad/runtime/compile_each.hpp"
 #include "tinygrad/runtime/cpu/thread_pool.hpp"
 #include "tinygrad/runtime/device.hpp"
 #include "tinygrad/runtime/metal/framework.hpp"
@@ -34,33 +34,12 @@ class PipelineBuilder {
       : device_name_(std::move(device_name)), runtime_(runtime), gpu_(gpu), threads_(threads) {}
 
   TINYGRAD_OUTLINE std::vector<Binary> build(std::span<const Source> sources) {
-    Job job{this, sources, std::vector<Binary>(sources.size()), std::vector<std::exception_ptr>(sources.size())};
-    void* const arguments[] = {&job};
-    threads_.run({.function = &build_task, .arguments = arguments, .tasks = static_cast<i64>(sources.size())});
-    for (const std::exception_ptr& failure : job.failures) {
-      if (failure) std::rethrow_exception(failure);
-    }
-    return std::move(job.binaries);
+    std::vector<Binary> binaries(sources.size());
+    compile_each(threads_, sources.size(), [&](std::size_t index) { binaries[index] = build_one(sources[index]); });
+    return binaries;
   }
 
  private:
-  struct Job {
-    PipelineBuilder* builder;
-    std::span<const Source> sources;
-    std::vector<Binary> binaries;
-    std::vector<std::exception_ptr> failures;
-  };
-
-  static void build_task(void* const* arguments, i64 task, void* /*scratch*/) {
-    Job& job = *static_cast<Job*>(arguments[0]);
-    const auto index = static_cast<std::size_t>(task);
-    try {
-      job.binaries[index] = job.builder->build_one(job.sources[index]);
-    } catch (...) {
-      job.failures[index] = std::current_exception();
-    }
-  }
-
   Binary build_one(const Source& source) {
     const objc::Pool pool(runtime_);
     const Owned library = compile(source.text);

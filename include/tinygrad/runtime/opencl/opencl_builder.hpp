@@ -1,7 +1,6 @@
 // OpenCL C sources in, kernels out: from binaries in the disk cache where it can, else compiled in parallel.
 #pragma once
 
-#include <exception>
 #include <span>
 #include <string>
 #include <string_view>
@@ -10,6 +9,7 @@
 
 #include "tinygrad/base/error.hpp"
 #include "tinygrad/base/settings.hpp"
+#include "tinygrad/runtime/compile_each.hpp"
 #include "tinygrad/runtime/cpu/cpu_count.hpp"
 #include "tinygrad/runtime/cpu/thread_pool.hpp"
 #include "tinygrad/runtime/device.hpp"
@@ -34,38 +34,15 @@ class OpenClBuilder {
 
   TINYGRAD_OUTLINE std::vector<Binary> build(void* queue, std::span<const Source> sources) {
     if (calls_.is_exiting()) fail(name_, "cannot compile a kernel: the process is exiting");
-    Batch batch{this, queue, sources, std::vector<Binary>(sources.size()),
-                std::vector<std::exception_ptr>(sources.size())};
-    void* const arguments[] = {&batch};
+    std::vector<Binary> binaries(sources.size());
     ThreadPool pool(threads_ > 0 ? threads_ : usable_cpus());
-    pool.run({.function = &build_task, .arguments = arguments, .tasks = static_cast<i64>(sources.size())});
-    for (const std::exception_ptr& failure : batch.failures) {
-      if (failure) std::rethrow_exception(failure);
-    }
-    return std::move(batch.binaries);
+    compile_each(pool, sources.size(), [&](std::size_t index) { binaries[index] = build_one(queue, sources[index]); });
+    return binaries;
   }
 
  private:
   /// A product and a sum are to fuse only where the source calls `fma`.
   static constexpr std::string_view prelude = "#pragma OPENCL FP_CONTRACT OFF\n#line 1\n";
-
-  struct Batch {
-    OpenClBuilder* builder;
-    void* queue;
-    std::span<const Source> sources;
-    std::vector<Binary> binaries;
-    std::vector<std::exception_ptr> failures;
-  };
-
-  static void build_task(void* const* arguments, i64 task, void* /*scratch*/) {
-    Batch& batch = *static_cast<Batch*>(arguments[0]);
-    const auto index = static_cast<std::size_t>(task);
-    try {
-      batch.binaries[index] = batch.builder->build_one(batch.queue, batch.sources[index]);
-    } catch (...) {
-      batch.failures[index] = std::current_exception();
-    }
-  }
 
   static TinygradClSink sink_into(std::string& text) {
     const auto receive = [](void* context, const char* bytes, std::size_t size) {

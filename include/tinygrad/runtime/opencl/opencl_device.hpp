@@ -2,7 +2,6 @@
 #pragma once
 
 #include <algorithm>
-#include <cstdio>
 #include <mutex>
 #include <span>
 #include <string>
@@ -12,6 +11,7 @@
 #include "tinygrad/base/error.hpp"
 #include "tinygrad/base/settings.hpp"
 #include "tinygrad/runtime/device.hpp"
+#include "tinygrad/runtime/notices.hpp"
 #include "tinygrad/runtime/opencl/opencl_builder.hpp"
 #include "tinygrad/runtime/opencl/opencl_driver.hpp"
 
@@ -31,11 +31,9 @@ class OpenClDevice final : public Device {
         facts_(usable_device(index)),
         builder_(name_, calls_, facts_, settings) {
     check(calls_.open(static_cast<std::size_t>(index), &queue_), "opening the device");
-    if (settings.debug < 1) return;
-    const std::string report =
-        text_of("tinygrad: ", name_, ": ", facts_.description, ", compute units: ", facts_.target.compute_units,
-                ", memory: ", facts_.memory_bytes >> 20, " MiB, kernel cache: ", builder_.cache().description(), '\n');
-    std::fputs(report.c_str(), stderr);
+    announce(settings.debug,
+             text_of(name_, ": ", facts_.description, ", compute units: ", facts_.target.compute_units,
+                     ", memory: ", facts_.memory_bytes >> 20, " MiB, kernel cache: ", builder_.cache().description()));
   }
 
   ~OpenClDevice() override { calls_.close(queue_); }
