@@ -1,18 +1,33 @@
-# The C++ blocks of the manual, as one doctest program.
+# The C++ blocks of the manual, as doctest programs.
 
-set(pages README.md docs/tensors.md docs/operations.md docs/gradients.md docs/nn.md docs/jit.md
-  docs/static-shapes.md docs/files.md docs/backends.md docs/export.md docs/install.md)
-list(TRANSFORM pages PREPEND ${PROJECT_SOURCE_DIR}/)
+# Usage: add_manual_program(TARGET PAGES page... HEADERS header...)
+function(add_manual_program target)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "PAGES;HEADERS")
+  list(TRANSFORM arg_PAGES PREPEND ${PROJECT_SOURCE_DIR}/)
+  add_custom_command(OUTPUT ${target}.cpp
+    COMMAND ${CMAKE_COMMAND} "-DPAGES=${arg_PAGES}" "-DHEADERS=${arg_HEADERS}" -DOUTPUT=${target}.cpp
+      -P ${CMAKE_CURRENT_SOURCE_DIR}/extract.cmake
+    DEPENDS extract.cmake ${arg_PAGES}
+    VERBATIM)
+  add_executable(${target} ${CMAKE_CURRENT_BINARY_DIR}/${target}.cpp)
+  target_link_libraries(${target} PRIVATE test_main tinygrad::compiled)
+  # A block may name a result only to show its type.
+  target_compile_options(${target} PRIVATE -Wno-unused-variable -Wno-unused-but-set-variable)
+endfunction()
 
-add_custom_command(OUTPUT blocks.cpp
-  COMMAND ${CMAKE_COMMAND} "-DPAGES=${pages}" -DOUTPUT=blocks.cpp -P ${CMAKE_CURRENT_SOURCE_DIR}/extract.cmake
-  DEPENDS extract.cmake ${pages}
-  VERBATIM)
-
-add_executable(test_docs ${CMAKE_CURRENT_BINARY_DIR}/blocks.cpp)
+add_manual_program(test_docs
+  PAGES README.md docs/tutorial.md docs/coming-from.md docs/tensors.md docs/operations.md docs/gradients.md docs/nn.md
+    docs/jit.md docs/static-shapes.md docs/files.md docs/models.md docs/backends.md docs/export.md docs/install.md
+  HEADERS tinygrad/dlpack.hpp tinygrad/models/gpt2.hpp)
 target_include_directories(test_docs SYSTEM PRIVATE ${TINYGRAD_DLPACK_INCLUDE_DIR})
-target_link_libraries(test_docs PRIVATE test_main tinygrad::compiled)
 use_precompiled(tensors test_docs)
-# A block may name a result only to show its type.
-target_compile_options(test_docs PRIVATE -Wno-unused-variable -Wno-unused-but-set-variable)
 add_check(docs test_docs)
+
+if(TARGET tinygrad::mpi)
+  add_manual_program(test_docs_distributed PAGES docs/distributed.md HEADERS tinygrad/distributed.hpp)
+  target_link_libraries(test_docs_distributed PRIVATE tinygrad::mpi)
+  add_check(docs_distributed ${PROJECT_SOURCE_DIR}/tests/distributed/job.sh 2 $<TARGET_FILE:test_docs_distributed>)
+else()
+  add_check(docs_distributed sh -c "echo 'Skipped: MPI is missing' && exit 77")
+  set_tests_properties(docs_distributed PROPERTIES SKIP_RETURN_CODE 77)
+endif()

@@ -1,4 +1,4 @@
-# Writes each `cpp` block of PAGES to OUTPUT as a test case. docs/contributing.md has the rules for a block.
+# Writes HEADERS and each `cpp` block of PAGES to OUTPUT, as test cases. docs/contributing.md has the rules for a block.
 cmake_minimum_required(VERSION 3.21)
 
 # Moves the text before the first `mark` from the variable `from` to the variable `to`, and drops the mark.
@@ -23,32 +23,47 @@ function(advance_line_over text)
 endfunction()
 
 set(program "#include \"docs/prelude.hpp\"\n")
+foreach(header IN LISTS HEADERS)
+  string(APPEND program "#include <${header}>\n")
+endforeach()
+
 foreach(page IN LISTS PAGES)
   cmake_path(GET page STEM name)
   string(MAKE_C_IDENTIFIER "page_${name}" namespace)
   string(APPEND program "namespace ${namespace} {\n")
   file(READ ${page} rest)
   set(line 1)
+  set(closing "") # of the last test case, which the next block may continue
   while(rest MATCHES "```cpp\n")
     take_until("```cpp\n" rest prose)
     take_until("```" rest block)
     advance_line_over("${prose}\n")
     set(opening "TEST_CASE(\"${name}:${line}\") {")
-    string(APPEND program "#line ${line} \"${page}\"\n")
+    set(position "#line ${line} \"${page}\"\n")
     advance_line_over("${block}")
 
+    string(REGEX REPLACE " << '\\\\n';( +// )" ";\\1" block "${block}")
     string(REGEX REPLACE "std::cout << ([^\n;]+); +// ([^\n]+)" "CHECK_EQ(tests::printed(\\1), R\"(\\2)\");"
       block "${block}")
+    if(prose MATCHES "<!-- continued -->\n$")
+      string(APPEND program "${position}${block}")
+      continue()
+    endif()
+
+    string(APPEND program "${closing}${position}")
+    set(closing "}\n")
     if(block MATCHES "int main\\(\\) {")
       string(REPLACE "int main() {" "${opening}" block "${block}")
+      string(REGEX REPLACE "#include [^\n]+|using namespace tinygrad;" "" block "${block}") # The prelude has them.
       string(APPEND program "${block}")
+      set(closing "")
     elseif(block MATCHES "(^|\n)struct ")
       take_until("\n};" block definitions)
-      string(APPEND program "${definitions}\n}; ${opening}${block}}\n")
+      string(APPEND program "${definitions}\n}; ${opening}${block}")
     else()
-      string(APPEND program "${opening} ${block}}\n")
+      string(APPEND program "${opening}\n${position}${block}") # A block may start with a directive.
     endif()
   endwhile()
-  string(APPEND program "}\n")
+  string(APPEND program "${closing}}\n")
 endforeach()
 file(WRITE ${OUTPUT} "${program}")

@@ -10,7 +10,6 @@
 #include <sstream>
 #include <string>
 #include <tinygrad.hpp>
-#include <tinygrad/dlpack.hpp>
 #include <vector>
 
 using namespace tinygrad;
