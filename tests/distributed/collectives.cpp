@@ -106,7 +106,9 @@ TEST_CASE("ranks that differ are told how, and can go on") {
               {"broadcast_state", "b.weight: float32(4)", "b.weight: float32(5)"});
   state.erase("b.weight");
   if (is_odd) state.emplace("z.extra", zeros<1>());
-  check_error([&] { dist::broadcast_state(state); }, {"z.extra"});
+  check_error([&] { dist::broadcast_state(state); }, {"z.extra", "nothing more"});
+  if (is_odd) state.clear();
+  check_error([&] { dist::broadcast_state(state); }, {"a.weight", "nothing more"});
   check_values(mine, Values(3, rank()));
 
   const nn::Sequential<nn::Linear<3, 600>, nn::Linear<600, 600>> net;
@@ -120,6 +122,13 @@ TEST_CASE("ranks that differ are told how, and can go on") {
       dist::average_gradients(parameters);
     });
     check_error(step, {"average_gradients", "head.weight", "without a gradient"});
+
+    const auto skips_backward = mode([&] {
+      head.bias.zero_grad();
+      if (!is_odd) head.bias.sum().backward();
+      dist::average_gradients({head.bias});
+    });
+    check_error(skips_backward, {"average_gradients", "without a gradient"});
   });
   const TemporaryFolder folder;
   check_error([&] { export_c([](const Vector& x) { return dist::all_reduce(x); }, folder / "model", mine); },

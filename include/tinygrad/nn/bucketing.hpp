@@ -2,14 +2,16 @@
 #pragma once
 
 #include <algorithm>
+#include <iterator>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "tinygrad/nn/collectives.hpp"
 
 namespace tinygrad::detail {
 
-/// The tensors, which are neighbours in a list and of one type, that travel together.
+/// The positions in a list of some tensors, all of one type, that travel together.
 using Bucket = std::vector<std::size_t>;
 
 /// The first is small, so that it can start early. All others are large enough that latency does not count.
@@ -36,8 +38,12 @@ inline std::vector<Bucket> buckets_of(const std::vector<Var>& tensors) {
 /// fail before any data moves. In a recording each bucket starts as soon as its tensors are made.
 inline std::vector<Var> exchange_in_buckets(Collective collective, std::vector<Var> tensors) {
   const std::string title = collective.purpose.substr(0, collective.purpose.find('\n'));
+  collective.purpose += "\nnothing more";  // What an error shows for the rank whose list is shorter.
+  const std::vector<Bucket> buckets = buckets_of(tensors);
+  // A rank with nothing to send must still say so, or its next call would be taken for this one.
+  if (buckets.empty()) exchange(collective, {Var(make_value(Op::constant, DType::f32, {1}, {}, {0}))});
   int number = 1;
-  for (const Bucket& bucket : buckets_of(tensors)) {
+  for (const Bucket& bucket : buckets) {
     std::vector<Var> parts;
     for (const std::size_t i : bucket) {
       parts.push_back(ops::flatten(tensors[i]));

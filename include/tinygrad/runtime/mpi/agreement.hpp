@@ -3,7 +3,7 @@
 
 #include <algorithm>
 #include <array>
-#include <exception>
+#include <chrono>
 #include <memory>
 #include <string>
 #include <string_view>
@@ -39,8 +39,7 @@ class Agreement {
         std::find_if(intents.begin(), intents.end(), [&](const std::string& each) { return each != intents[0]; });
     ensure(other != intents.end(), "equal intents have equal hashes");
     const auto [first, second] = first_difference(intents[0], *other);
-    fail(title, "the ranks differ\n  rank 0 has ", first.empty() ? "nothing more" : first, "\n  rank ",
-         other - intents.begin(), " has ", second.empty() ? "nothing more" : second);
+    fail(title, "the ranks differ\n  rank 0 has ", first, "\n  rank ", other - intents.begin(), " has ", second);
   }
 
   /// Tells any rank that starts another collective that this one has left. A rank that `is_failing` waits only briefly.
@@ -51,17 +50,18 @@ class Agreement {
   }
 
  private:
+  /// A hash, its negative, and the rank if it leaves. The maxima over all ranks tell whether they agree, and who left.
+  using Ballot = std::array<i64, 3>;
+
   /// Whether all ranks gave the same `hash` in time.
   bool vote(u64 hash, bool leaves, std::chrono::microseconds eagerness, Deadline deadline) {
     const auto word = static_cast<i64>(hash >> 1);
-    auto ballot =
-        std::make_unique<std::array<i64, 3>>(std::array<i64, 3>{word, -word, leaves ? session_.ranks().own : -1});
+    auto ballot = std::make_unique<Ballot>(Ballot{word, -word, leaves ? session_.ranks().own : -1});
     MPI_Request request = MPI_REQUEST_NULL;
     check_mpi(MPI_Iallreduce(MPI_IN_PLACE, ballot->data(), 3, MPI_INT64_T, MPI_MAX, session_.communicator(), &request),
               "MPI_Iallreduce");
     if (!await_request(request, eagerness, deadline)) {
-      static std::vector<std::unique_ptr<std::array<i64, 3>>>& unfinished =
-          *new std::vector<std::unique_ptr<std::array<i64, 3>>>;
+      static auto& unfinished = *new std::vector<std::unique_ptr<Ballot>>;
       unfinished.push_back(std::move(ballot));  // MPI may still write to it.
       return false;
     }

@@ -112,7 +112,7 @@ class MpiGroup final : public Group {
         return MPI_Ibcast(piece, bytes, MPI_BYTE, root, all, request);
       };
     };
-    const i64 part = collective.bytes() / ranks().count;
+    const i64 part = collective.bytes() / ranks().count;  // of a gather
     if (collective.kind == Collective::Kind::all_reduce) {
       in_pieces(data, collective.bytes(), [&](char* piece, int bytes, MPI_Request* request) {
         return MPI_Iallreduce(MPI_IN_PLACE, piece, bytes / bytes_of(collective.dtype), mpi_type(collective.dtype),

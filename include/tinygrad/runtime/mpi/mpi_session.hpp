@@ -17,7 +17,7 @@
 
 namespace tinygrad::detail {
 
-inline void check_mpi(int status, std::string_view function = "a call") {
+inline void check_mpi(int status, std::string_view function) {
   if (status == MPI_SUCCESS) return;
   char text[MPI_MAX_ERROR_STRING] = {};
   int length = 0;
@@ -31,13 +31,17 @@ using Deadline = std::chrono::steady_clock::time_point;
 /// spins only for `eagerness`.
 inline bool await_request(MPI_Request& request, std::chrono::microseconds eagerness,
                           Deadline deadline = Deadline::max()) {
-  constexpr useconds_t nap = 50;
+  constexpr useconds_t nap_microseconds = 50;
   const Deadline start = std::chrono::steady_clock::now();
   for (Deadline now = start; now < deadline; now = std::chrono::steady_clock::now()) {
     int is_done = 0;
     check_mpi(MPI_Test(&request, &is_done, MPI_STATUS_IGNORE), "MPI_Test");
     if (is_done != 0) return true;
-    now - start < eagerness ? ::sched_yield() : ::usleep(nap);
+    if (now - start < eagerness) {
+      ::sched_yield();
+    } else {
+      ::usleep(nap_microseconds);
+    }
   }
   return false;
 }
