@@ -1,6 +1,9 @@
 #include <doctest/doctest.h>
+#include <linux/capability.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 #include <chrono>
 #include <csignal>
@@ -68,6 +71,13 @@ TEST_CASE("an entry with any byte changed, or cut anywhere, is a miss") {
   }
 }
 
+TEST_CASE("an entry that is larger than the whole cache is not read") {
+  const TemporaryFolder folder;
+  DiskCache(folder.path()).store("key", std::string(1000, 'x'));
+  CHECK(DiskCache(folder.path(), 1000).load("key").empty());
+  CHECK(!DiskCache(folder.path(), 2000).load("key").empty());
+}
+
 TEST_CASE("an intact entry for another key is a miss") {
   const TemporaryFolder folder;
   const TemporaryFolder other;
@@ -86,12 +96,43 @@ TEST_CASE("a folder or entry that others can write to is refused") {
     CHECK(cache.load("key").empty());
     cache.store("new key", "value");
     CHECK(folder.files().size() == 1);
-    tests::check_mentions(cache.description(), {"refused"});
+    tests::check_mentions(cache.description(), {"refused: others can write"});
   }
   fs::permissions(folder.path(), fs::perms::owner_all);
   CHECK(cache.load("key") == "value");
   fs::permissions(folder.files().at(0), fs::perms::others_write, fs::perm_options::add);
   CHECK(cache.load("key").empty());
+}
+
+TEST_CASE("a folder or entry of another user is refused") {
+  const TemporaryFolder folder;
+  DiskCache cache(folder.path());
+  cache.store("key", "value");
+  if (::geteuid() != 0) return tests::check_mentions(DiskCache("/").description(), {"another user"});
+  for (const std::string& path : {folder.files().at(0), folder.path()}) {
+    CHECK(cache.load("key") == "value");
+    REQUIRE(::chown(path.c_str(), 1, 0) == 0);
+    CHECK(cache.load("key").empty());
+    if (path == folder.path()) tests::check_mentions(cache.description(), {"another user"});
+    REQUIRE(::chown(path.c_str(), 0, 0) == 0);
+  }
+}
+
+TEST_CASE("a read-only cache serves what it has, and takes nothing" * doctest::test_suite("fork")) {
+  const TemporaryFolder folder;
+  DiskCache cache(folder.path());
+  cache.store("key", "value");
+  fs::permissions(folder.files().at(0), fs::perms::owner_read);
+  fs::permissions(folder.path(), fs::perms::owner_read | fs::perms::owner_exec);
+  CHECK(tests::child_succeeded(tests::start_child([&] {
+    // Without its capabilities, root too is held to permissions.
+    __user_cap_header_struct process{_LINUX_CAPABILITY_VERSION_3, 0};
+    __user_cap_data_struct none[_LINUX_CAPABILITY_U32S_3] = {};
+    ::syscall(SYS_capset, &process, none);
+    cache.store("new key", "value");
+    return cache.load("key") == "value" && cache.load("new key").empty();
+  })));
+  fs::permissions(folder.path(), fs::perms::owner_all);
 }
 
 TEST_CASE("the cache stays within its capacity, drops the least recently used, and spares other files") {
@@ -178,6 +219,7 @@ TEST_CASE("kernels still run with a cache that is off or cannot be created") {
     CHECK(!hits_cache(settings_for("", cache)));
     CHECK(!hits_cache(settings_for("", cache)));
   }
+  tests::check_mentions(DiskCache(folder / "file").description(), {"not a folder"});
 }
 
 TEST_CASE("eight processes start together on an empty cache" * doctest::test_suite("fork")) {

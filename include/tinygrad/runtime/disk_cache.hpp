@@ -61,7 +61,7 @@ class DiskCache {
     const OpenFile folder(folder_, O_RDONLY | O_DIRECTORY);
     if (!is_private(folder)) return {};
     const OpenFile file(file_name(key), O_RDONLY | O_NOFOLLOW | O_NONBLOCK, folder.descriptor());
-    if (!is_private(file)) return {};
+    if (!is_private(file) || size_of(file) > capacity_) return {};  // A damaged size could exceed the memory.
     const std::string contents = file.read_all();
     std::string_view entry = contents;
     const std::string_view checksum = take_field(entry, '\n');
@@ -88,8 +88,10 @@ class DiskCache {
   /// For people: the folder, or why none is used.
   [[nodiscard]] std::string description() const {
     if (folder_.empty()) return "none";
-    const OpenFile folder(folder_, O_RDONLY | O_DIRECTORY);
-    return folder && !is_private(folder) ? folder_ + " (refused: others can write to it)" : folder_;
+    struct stat status {};
+    if (::stat(folder_.c_str(), &status) != 0) return folder_;
+    const std::string_view objection = S_ISDIR(status.st_mode) ? objection_to(status) : "it is not a folder";
+    return objection.empty() ? folder_ : text_of(folder_, " (refused: ", objection, ')');
   }
 
  private:
@@ -99,11 +101,21 @@ class DiskCache {
   static std::string file_name(std::string_view key) { return text_of(checksum_text(key), suffix); }
   static std::string heading_for(std::string_view key) { return text_of("version 1\n", key.size(), '\n', key); }
 
+  /// Why a folder or an entry cannot be trusted; empty if it can.
+  static std::string_view objection_to(const struct stat& status) {
+    if (status.st_uid != ::geteuid()) return "it belongs to another user";
+    return (status.st_mode & (S_IWGRP | S_IWOTH)) != 0 ? "others can write to it" : "";
+  }
+
   /// Asks about the open file rather than its path, so that nothing can be swapped in after the check.
   static bool is_private(const OpenFile& file) {
     struct stat status {};
-    return file && ::fstat(file.descriptor(), &status) == 0 && status.st_uid == ::geteuid() &&
-           (status.st_mode & (S_IWGRP | S_IWOTH)) == 0;
+    return file && ::fstat(file.descriptor(), &status) == 0 && objection_to(status).empty();
+  }
+
+  static i64 size_of(const OpenFile& file) {
+    struct stat status {};
+    return ::fstat(file.descriptor(), &status) == 0 ? status.st_size : 0;
   }
 
   static void write_atomically(int folder, const std::string& name, std::string_view contents) {
