@@ -2,6 +2,7 @@
 #include <doctest/doctest.h>
 
 #include <algorithm>
+#include <filesystem>
 #include <string>
 #include <vector>
 
@@ -139,6 +140,12 @@ TEST_CASE("a file that does not fit is named for what it is, and leaves the stat
 
   CHECK(compiled.explain(compiled.save(folder / "absent/file")) == "the file cannot be opened");
   CHECK(compiled.save(folder.path()) != 0);
+  using std::filesystem::perms;
+  std::filesystem::permissions(folder / "file", perms::owner_all);
+  CHECK(compiled.save(folder / "file") == 0);
+  CHECK(std::filesystem::status(folder / "file").permissions() == perms::owner_all);
+  std::filesystem::permissions(folder / "file", perms::owner_read);
+  CHECK(compiled.explain(compiled.save(folder / "file")) == "the file cannot be written");
   CHECK(std::ranges::none_of(folder.files(), [](const std::string& path) { return path.ends_with(".tmp"); }));
 }
 

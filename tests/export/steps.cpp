@@ -263,6 +263,7 @@ TEST_CASE("a step that C cannot repeat is refused, and nothing is written") {
   refuses(harmless, {.path = usual.path, .threads = -1}, "threads");
   refuses(harmless, {.path = folder / ""}, "ends in a name");
   refuses(harmless, {.path = folder / "a\"b"}, "ends in a name");
+  refuses(harmless, {.path = folder / "features"}, "features.h would hide");
   CHECK(folder.files().empty());
   check_values(frozen, {1, 1, 1});
 }

@@ -71,6 +71,11 @@ struct ExportPath {
     if (std::none_of(file.begin(), file.end(), is_ascii_alphanumeric) ||
         std::any_of(file.begin(), file.end(), cannot_be_included))
       fail("export_c", "needs a path that ends in a name for C, such as \"out/model\", got ", io::in_quotes(given));
+    // The export includes these, some by way of others, and "features" is a likely name for a network.
+    for (const char* header : {"alloca", "endian", "features", "math", "omp", "stdarg", "stdbool", "stddef", "stdint",
+                               "stdio", "stdlib", "string", "strings", "time"}) {
+      if (file == header) fail("export_c", file, ".h would hide the C library's header; choose another name");
+    }
     name = as_identifier(file, "model");
   }
 

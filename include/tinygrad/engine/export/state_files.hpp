@@ -11,10 +11,11 @@
 
 namespace tinygrad::detail {
 
-/// Follows the table `Entries`, and the constants that size it.
+/// Reads a file's JSON header. In the source it comes after the table `Entries` and the constants that size it.
 inline constexpr std::string_view c_header_reader = R"c(
 enum Failure { Unopened = 1, Malformed, WrongLength, Missing, Unknown, Repeated, WrongType, WrongShape, Unread, Unwritten };
 
+/* An error holds its kind and the entry at fault, which is -1 for none. */
 static int failure(enum Failure kind, int entry) { return (int)kind + 16 * (entry + 1); }
 
 struct Reader { FILE* file; u64 left; int next; };
@@ -237,13 +238,19 @@ int $0_save(const void* state, const char* safetensors_path) {
   if (safetensors_path == NULL) return failure(Unopened, -1);
 #ifdef S_ISREG
   struct stat old;
-  if (stat(safetensors_path, &old) == 0 && !S_ISREG(old.st_mode)) return failure(Unopened, -1);
+  const bool replaces = stat(safetensors_path, &old) == 0;
+  if (replaces && !S_ISREG(old.st_mode)) return failure(Unopened, -1);
+  /* Renaming needs only the folder's permission, but a read-only file is meant to be kept. */
+  if (replaces && (old.st_mode & S_IWUSR) == 0) return failure(Unwritten, -1);
 #endif
   for (int attempt = 0; file == NULL && attempt < 100; ++attempt) {
     if (snprintf(temporary, sizeof temporary, "%s.%d.tmp", safetensors_path, attempt) >= (int)sizeof temporary) break;
     file = fopen(temporary, "wbx");
   }
   if (file == NULL) return failure(Unopened, -1);
+#ifdef S_ISREG
+  if (replaces) chmod(temporary, old.st_mode & 0777);
+#endif
   const bool is_written = save_to(state, file);
   if (fclose(file) == 0 && is_written && rename(temporary, safetensors_path) == 0) return 0;
   remove(temporary);
