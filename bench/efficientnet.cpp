@@ -86,11 +86,13 @@ class Stepper {
     Measurement measured;
     bench::Stopwatch watch;
     subject_.draw_inputs();
+    Device::get_default().synchronize();
     measured.input_ms = watch.lap_ms();
 
     reset_counters();
     build_ms_ = 0;
     const Tensor loss = compute_().realize();
+    Device::get_default().synchronize();
     measured.build_ms = build_ms_;
     measured.realize_ms = watch.lap_ms() - build_ms_;
 

@@ -36,11 +36,16 @@ Images fresh_images() { return randn_like(Images()).realize(); }
 Times step(const Net& net, const Images& x) {
   for (const AnyTensor& weight : nn::get_parameters(net)) weight.zero_grad();
   bench::Stopwatch watch;
+  const auto lap_ms = [&] {
+    x.device().synchronize();
+    return watch.lap_ms();
+  };
+  lap_ms();  // The images are made.
   const Tensor loss = net.loss(x).realize();
-  const double forward_ms = watch.lap_ms();
+  const double forward_ms = lap_ms();
   loss.backward();
   realize(net.conv1.grad(), net.conv2.grad(), net.dense.grad());
-  return {forward_ms, watch.lap_ms()};
+  return {forward_ms, lap_ms()};
 }
 
 void benchmark() {

@@ -11,7 +11,12 @@ from tables import markdown_table
 from timing import positive
 
 BLOCKS = [f"{layer}.{index}" for layer in range(1, 5) for index in (1, 2)]
-ENVIRONMENT = {"TINYGRAD_THREADS": "1", "OMP_NUM_THREADS": "1", "GLOO_SOCKET_IFNAME": "lo", "PYTHONWARNINGS": "ignore::FutureWarning"}
+ENVIRONMENT = {
+    "TINYGRAD_THREADS": "1",
+    "OMP_NUM_THREADS": "1",
+    "GLOO_SOCKET_IFNAME": "lo",
+    "PYTHONWARNINGS": "ignore::FutureWarning",
+}
 
 
 def ms_of(command: Command, environment: dict[str, str]) -> float:

@@ -152,6 +152,7 @@ Measurement measure(const Subject& subject, const Options& options) {
     reset_counters();
     bench::Stopwatch watch;
     replay();
+    Device::get_default().synchronize();
     const double own_ms = watch.lap_ms() / options.steps;
     const Counters counted = counters();
     const double ms = slowest_of(own_ms);
