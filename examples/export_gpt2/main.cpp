@@ -38,7 +38,6 @@ GPT2 model_for(const Options& options) {
 
 /// The text as the program's arguments: whole batches of tokens, and of the tokens that follow them.
 std::vector<int> write_batches(const Options& options) {
-  if (!options.weights) fail("--text needs --weights, whose folder has the tokenizer");
   std::vector<int> tokens = load_tokenizer(gpt2_folder(options.weights)).encode(read_text(*options.text));
   if (std::ssize(tokens) <= Tokens::numel) fail(*options.text, ": needs more than ", Tokens::numel, " tokens");
   const std::size_t count = (tokens.size() - 1) / Tokens::numel * Tokens::numel;
@@ -69,6 +68,8 @@ void run_in_library(const auto& step, const std::vector<int>& tokens, std::int64
 }
 
 int export_gpt2(const Options& options) {
+  if (options.text && !options.weights) fail("--text needs --weights, whose folder has the tokenizer");
+  if (options.steps > 0 && !options.text) fail("--steps needs --text");
   const GPT2 model = model_for(options);
   const nn::optim::Adam adam(nn::get_parameters(model), {.lr = 1e-4});
   const auto step = jit([&](const Tokens& tokens, const Tokens& targets) {
