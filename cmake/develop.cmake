@@ -6,7 +6,12 @@ set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 
 # The time of a run goes to generated kernels, so -O3 and debug information would only slow the build.
-if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
+# Sanitizers take longer to optimise than the tests then save.
+set(TINYGRAD_SANITIZE "" CACHE STRING "Sanitizers for the tests, as -fsanitize takes them")
+if(TINYGRAD_SANITIZE)
+  add_compile_options(-g1 -fsanitize=${TINYGRAD_SANITIZE} -fno-sanitize-recover=all)
+  add_link_options(-fsanitize=${TINYGRAD_SANITIZE})
+elseif(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
   add_compile_options(-O2)
 endif()
 

@@ -11073,7 +11073,7 @@ class DiskCache {
     const OpenFile folder(folder_, O_RDONLY | O_DIRECTORY);
     if (!is_private(folder)) return {};
     const OpenFile file(file_name(key), O_RDONLY | O_NOFOLLOW | O_NONBLOCK, folder.descriptor());
-    if (!is_private(file)) return {};
+    if (!is_private(file) || size_of(file) > capacity_) return {};  // A damaged size could exceed the memory.
     const std::string contents = file.read_all();
     std::string_view entry = contents;
     const std::string_view checksum = take_field(entry, '\n');
@@ -11100,8 +11100,10 @@ class DiskCache {
   /// For people: the folder, or why none is used.
   [[nodiscard]] std::string description() const {
     if (folder_.empty()) return "none";
-    const OpenFile folder(folder_, O_RDONLY | O_DIRECTORY);
-    return folder && !is_private(folder) ? folder_ + " (refused: others can write to it)" : folder_;
+    struct stat status {};
+    if (::stat(folder_.c_str(), &status) != 0) return folder_;
+    const std::string_view objection = S_ISDIR(status.st_mode) ? objection_to(status) : "it is not a folder";
+    return objection.empty() ? folder_ : text_of(folder_, " (refused: ", objection, ')');
   }
 
  private:
@@ -11111,11 +11113,21 @@ class DiskCache {
   static std::string file_name(std::string_view key) { return text_of(checksum_text(key), suffix); }
   static std::string heading_for(std::string_view key) { return text_of("version 1\n", key.size(), '\n', key); }
 
+  /// Why a folder or an entry cannot be trusted; empty if it can.
+  static std::string_view objection_to(const struct stat& status) {
+    if (status.st_uid != ::geteuid()) return "it belongs to another user";
+    return (status.st_mode & (S_IWGRP | S_IWOTH)) != 0 ? "others can write to it" : "";
+  }
+
   /// Asks about the open file rather than its path, so that nothing can be swapped in after the check.
   static bool is_private(const OpenFile& file) {
     struct stat status {};
-    return file && ::fstat(file.descriptor(), &status) == 0 && status.st_uid == ::geteuid() &&
-           (status.st_mode & (S_IWGRP | S_IWOTH)) == 0;
+    return file && ::fstat(file.descriptor(), &status) == 0 && objection_to(status).empty();
+  }
+
+  static i64 size_of(const OpenFile& file) {
+    struct stat status {};
+    return ::fstat(file.descriptor(), &status) == 0 ? status.st_size : 0;
   }
 
   static void write_atomically(int folder, const std::string& name, std::string_view contents) {
@@ -11223,6 +11235,8 @@ class CpuKernelBuilder {
     for (std::size_t index = 0; index < sources.size(); ++index) {
       const Unit& unit = batch.units[index];
       binaries[index] = {load(unit.object, sources[index].entries), unit.from_cache};
+      // Only now, so that an object which does not load is not kept.
+      if (!unit.from_cache) cache_.store(unit.key, unit.object);
     }
     return binaries;
   }
@@ -11254,11 +11268,10 @@ class CpuKernelBuilder {
     return complete;
   }
 
-  void compile(const CCompiler& compiler, const std::string& source, Unit& unit) {
+  void compile(const CCompiler& compiler, const std::string& source, Unit& unit) const {
     CompilerOutput output = compiler.compile(text_of(kernel_prelude, source), flags_);
     if (output.object.empty()) fail(compiler.name(), "failed to compile a kernel:\n", output.log, "\n\n", source);
     unit.object = std::move(output.object);
-    cache_.store(unit.key, unit.object);
   }
 
   std::vector<Entry> load(const std::string& object, const std::vector<std::string>& names) {
@@ -13886,11 +13899,7 @@ class OpenClDevice final : public Device {
 
 TINYGRAD_END_COLD
 
-// Finding a program, and running it. In a program without `jit`, GCC inlines `run` with a null cache, and warns about
-// branches that only a replay takes.
-#pragma GCC diagnostic push
-#pragma GCC diagnostic ignored "-Warray-bounds"
-#pragma GCC diagnostic ignored "-Wnonnull"
+// Finding a program, and running it.
 // ---- tinygrad/engine/run.hpp ----
 
 // Runs a Program on buffers.
@@ -14512,15 +14521,18 @@ inline void launch_calls(Device& device, Calls calls, const Bindings& slots, con
 }
 
 /// Returns a buffer for each result. The caller has made sure that nothing else reads the overwritten inputs.
-/// All memory is taken before the first launch, so running out of it changes nothing.
+/// All memory is taken before the first launch, so running out of it changes nothing. A program with
+/// preparations needs a `cache`.
 inline Bindings run(const OpenDevice& device, const Program& program, Bindings slots, std::span<const u64> numbers,
                     RunCache* cache = nullptr) {
   slots.reserve(slots.size() + 3 + program.new_buffer_bytes.size());
   std::vector<u64> words;
   for (const i64 number : program.numbers) words.push_back(item(numbers, number));
   slots.push_back(program.arena_bytes > 0 ? new_buffer(device, program.arena_bytes) : nullptr);
-  const std::shared_ptr<Buffer> prepared = program.preparations > 0 ? cache->prepared.find(program, slots) : nullptr;
-  slots.push_back(prepared || program.preparations == 0 ? prepared : new_buffer(device, program.prepared_bytes));
+  const bool has_preparations = cache != nullptr && program.preparations > 0;
+  const std::shared_ptr<Buffer> prepared = has_preparations ? cache->prepared.find(program, slots) : nullptr;
+  const bool prepares = has_preparations && !prepared;
+  slots.push_back(prepares ? new_buffer(device, program.prepared_bytes) : prepared);
   slots.push_back(words.empty() ? nullptr : uploaded(device, words.data(), count_of(words) * i64{sizeof(u64)}));
   for (const i64 bytes : program.new_buffer_bytes) slots.push_back(new_buffer(device, bytes));
 
@@ -14531,11 +14543,10 @@ inline Bindings run(const OpenDevice& device, const Program& program, Bindings s
   }
 
   const std::span calls(program.calls);
-  if (program.preparations > 0 && !prepared)
-    launch_calls(*device.runtime, calls.first(program.preparations), slots, nullptr);
+  if (prepares) launch_calls(*device.runtime, calls.first(program.preparations), slots, nullptr);
   launch_calls(*device.runtime, calls.subspan(program.preparations), slots, cache);
 
-  if (program.preparations > 0 && !prepared) cache->prepared.keep(program, slots, item(slots, program.prepared_slot()));
+  if (prepares) cache->prepared.keep(program, slots, item(slots, program.prepared_slot()));
   for (const i64 input : program.overwritten_inputs) item(slots, input)->version = next_serial();
   for (std::size_t i = 0; i < results.size(); ++i) {
     if (results[i] && results[i]->order != program.results[i].order) results[i]->order = program.results[i].order;
@@ -14545,7 +14556,6 @@ inline Bindings run(const OpenDevice& device, const Program& program, Bindings s
 
 }  // namespace tinygrad::detail
 
-#pragma GCC diagnostic pop
 // ---- tinygrad/engine/translate.hpp ----
 
 // Writes lazy values out as a Computation. The caller holds the graph lock throughout.
@@ -25132,10 +25142,11 @@ inline std::string_view name_in(NameColumn format, DType dtype) {
 
 namespace tinygrad::detail {
 
-/// Follows the table `Entries`, and the constants that size it.
+/// Reads a file's JSON header. In the source it comes after the table `Entries` and the constants that size it.
 inline constexpr std::string_view c_header_reader = R"c(
 enum Failure { Unopened = 1, Malformed, WrongLength, Missing, Unknown, Repeated, WrongType, WrongShape, Unread, Unwritten };
 
+/* An error holds its kind and the entry at fault, which is -1 for none. */
 static int failure(enum Failure kind, int entry) { return (int)kind + 16 * (entry + 1); }
 
 struct Reader { FILE* file; u64 left; int next; };
@@ -25358,13 +25369,19 @@ int $0_save(const void* state, const char* safetensors_path) {
   if (safetensors_path == NULL) return failure(Unopened, -1);
 #ifdef S_ISREG
   struct stat old;
-  if (stat(safetensors_path, &old) == 0 && !S_ISREG(old.st_mode)) return failure(Unopened, -1);
+  const bool replaces = stat(safetensors_path, &old) == 0;
+  if (replaces && !S_ISREG(old.st_mode)) return failure(Unopened, -1);
+  /* Renaming needs only the folder's permission, but a read-only file is meant to be kept. */
+  if (replaces && (old.st_mode & S_IWUSR) == 0) return failure(Unwritten, -1);
 #endif
   for (int attempt = 0; file == NULL && attempt < 100; ++attempt) {
     if (snprintf(temporary, sizeof temporary, "%s.%d.tmp", safetensors_path, attempt) >= (int)sizeof temporary) break;
     file = fopen(temporary, "wbx");
   }
   if (file == NULL) return failure(Unopened, -1);
+#ifdef S_ISREG
+  if (replaces) chmod(temporary, old.st_mode & 0777);
+#endif
   const bool is_written = save_to(state, file);
   if (fclose(file) == 0 && is_written && rename(temporary, safetensors_path) == 0) return 0;
   remove(temporary);
@@ -26467,6 +26484,11 @@ struct ExportPath {
     if (std::none_of(file.begin(), file.end(), is_ascii_alphanumeric) ||
         std::any_of(file.begin(), file.end(), cannot_be_included))
       fail("export_c", "needs a path that ends in a name for C, such as \"out/model\", got ", io::in_quotes(given));
+    // The export includes these, some by way of others, and "features" is a likely name for a network.
+    for (const char* header : {"alloca", "endian", "features", "math", "omp", "stdarg", "stdbool", "stddef", "stdint",
+                               "stdio", "stdlib", "string", "strings", "time"}) {
+      if (file == header) fail("export_c", file, ".h would hide the C library's header; choose another name");
+    }
     name = as_identifier(file, "model");
   }
 

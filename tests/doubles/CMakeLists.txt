@@ -17,6 +17,4 @@ set_source_files_properties(simt_runner.cpp PROPERTIES COMPILE_OPTIONS "-O2;-fno
 
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 add_subdirectory(cuda)
-if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/metal/CMakeLists.txt)
-  add_subdirectory(metal)
-endif()
+add_subdirectory(metal)

@@ -30,28 +30,10 @@ foreach(compiler IN ITEMS g++ clang++)
   endforeach()
 endforeach()
 
-# Header-only, so that the sanitizers see the engine too. Clang instruments it much faster than GCC.
-function(add_sanitized_check name sanitizers source)
-  set(program ${CMAKE_CURRENT_BINARY_DIR}/${name})
-  set(sanitize -fsanitize=${sanitizers} -fno-sanitize-recover=all)
-  set(definitions $<TARGET_PROPERTY:test_main,COMPILE_DEFINITIONS>
-    $<TARGET_PROPERTY:tinygrad,INTERFACE_COMPILE_DEFINITIONS>)
-  add_custom_command(OUTPUT ${program}.o
-    COMMAND ${CMAKE_CXX_COMPILER_LAUNCHER} clang++ -std=c++20 -g1 ${sanitize} ${TINYGRAD_WARNINGS}
-      "-D$<JOIN:${definitions},;-D>" -I${root}/include -I${root}/tests
-      -idirafter ${TINYGRAD_HANA_INCLUDE_DIR} -idirafter ${TINYGRAD_DOCTEST_INCLUDE_DIR}
-      -MD -MF ${program}.d -c ${source} -o ${program}.o
-    DEPENDS ${source} DEPFILE ${program}.d COMMAND_EXPAND_LISTS VERBATIM)
-  add_custom_command(OUTPUT ${program}
-    COMMAND clang++ ${sanitize} ${program}.o $<TARGET_OBJECTS:test_main> -pthread -o ${program}
-    DEPENDS ${program}.o test_main $<TARGET_OBJECTS:test_main> VERBATIM)
-  add_custom_target(build_${name} ALL DEPENDS ${program})
-  add_check(${name} ${program} --test-suite-exclude=fork)
-endfunction()
-
-add_sanitized_check(thread_pool_tsan thread ${root}/tests/runtime/thread_pool.cpp)
-add_sanitized_check(semantics_asan_ubsan address,undefined ${root}/tests/tensor/semantics.cpp)
-add_sanitized_check(semantics_tsan thread ${root}/tests/tensor/semantics.cpp)
+# The cases with several threads, which tests/sanitized runs under ThreadSanitizer.
+add_executable(test_threads EXCLUDE_FROM_ALL ../runtime/thread_pool.cpp ../tensor/endurance.cpp ../tensor/semantics.cpp)
+set_target_properties(test_threads PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
+target_link_libraries(test_threads PRIVATE test_main tinygrad::compiled)
 
 # Under GCC's sanitizers fewer expressions are constant, and shape rules must stay so.
 add_check(shapes_under_gcc_sanitizers g++ -std=c++20 -fsyntax-only -fsanitize=address,undefined

@@ -71,6 +71,7 @@ TEST_CASE("numbers out of range") {
 }
 
 TEST_CASE("tensors that cannot do what is asked") {
+  check_error([] { (void)Tensor(ones<2>().requires_grad() - 1).grad(); }, {"grad", "only leaves", "assign"});
   const Triple x;
   const AnyTensor any = x;
   check_error([] { Indices().requires_grad(); }, {"requires_grad", "int32"});

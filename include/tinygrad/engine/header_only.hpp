@@ -15,13 +15,8 @@ TINYGRAD_BEGIN_COLD
 #include "tinygrad/runtime/opencl/opencl_device.hpp"
 TINYGRAD_END_COLD
 
-// Finding a program, and running it. In a program without `jit`, GCC inlines `run` with a null cache, and warns about
-// branches that only a replay takes.
-#pragma GCC diagnostic push
-#pragma GCC diagnostic ignored "-Warray-bounds"
-#pragma GCC diagnostic ignored "-Wnonnull"
+// Finding a program, and running it.
 #include "tinygrad/engine/run.hpp"
-#pragma GCC diagnostic pop
 #include "tinygrad/engine/translate.hpp"
 
 // Scheduling, tiling and rendering.

@@ -96,15 +96,18 @@ inline void launch_calls(Device& device, Calls calls, const Bindings& slots, con
 }
 
 /// Returns a buffer for each result. The caller has made sure that nothing else reads the overwritten inputs.
-/// All memory is taken before the first launch, so running out of it changes nothing.
+/// All memory is taken before the first launch, so running out of it changes nothing. A program with
+/// preparations needs a `cache`.
 inline Bindings run(const OpenDevice& device, const Program& program, Bindings slots, std::span<const u64> numbers,
                     RunCache* cache = nullptr) {
   slots.reserve(slots.size() + 3 + program.new_buffer_bytes.size());
   std::vector<u64> words;
   for (const i64 number : program.numbers) words.push_back(item(numbers, number));
   slots.push_back(program.arena_bytes > 0 ? new_buffer(device, program.arena_bytes) : nullptr);
-  const std::shared_ptr<Buffer> prepared = program.preparations > 0 ? cache->prepared.find(program, slots) : nullptr;
-  slots.push_back(prepared || program.preparations == 0 ? prepared : new_buffer(device, program.prepared_bytes));
+  const bool has_preparations = cache != nullptr && program.preparations > 0;
+  const std::shared_ptr<Buffer> prepared = has_preparations ? cache->prepared.find(program, slots) : nullptr;
+  const bool prepares = has_preparations && !prepared;
+  slots.push_back(prepares ? new_buffer(device, program.prepared_bytes) : prepared);
   slots.push_back(words.empty() ? nullptr : uploaded(device, words.data(), count_of(words) * i64{sizeof(u64)}));
   for (const i64 bytes : program.new_buffer_bytes) slots.push_back(new_buffer(device, bytes));
 
@@ -115,11 +118,10 @@ inline Bindings run(const OpenDevice& device, const Program& program, Bindings s
   }
 
   const std::span calls(program.calls);
-  if (program.preparations > 0 && !prepared)
-    launch_calls(*device.runtime, calls.first(program.preparations), slots, nullptr);
+  if (prepares) launch_calls(*device.runtime, calls.first(program.preparations), slots, nullptr);
   launch_calls(*device.runtime, calls.subspan(program.preparations), slots, cache);
 
-  if (program.preparations > 0 && !prepared) cache->prepared.keep(program, slots, item(slots, program.prepared_slot()));
+  if (prepares) cache->prepared.keep(program, slots, item(slots, program.prepared_slot()));
   for (const i64 input : program.overwritten_inputs) item(slots, input)->version = next_serial();
   for (std::size_t i = 0; i < results.size(); ++i) {
     if (results[i] && results[i]->order != program.results[i].order) results[i]->order = program.results[i].order;

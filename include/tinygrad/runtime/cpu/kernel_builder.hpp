@@ -48,6 +48,8 @@ class CpuKernelBuilder {
     for (std::size_t index = 0; index < sources.size(); ++index) {
       const Unit& unit = batch.units[index];
       binaries[index] = {load(unit.object, sources[index].entries), unit.from_cache};
+      // Only now, so that an object which does not load is not kept.
+      if (!unit.from_cache) cache_.store(unit.key, unit.object);
     }
     return binaries;
   }
@@ -79,11 +81,10 @@ class CpuKernelBuilder {
     return complete;
   }
 
-  void compile(const CCompiler& compiler, const std::string& source, Unit& unit) {
+  void compile(const CCompiler& compiler, const std::string& source, Unit& unit) const {
     CompilerOutput output = compiler.compile(text_of(kernel_prelude, source), flags_);
     if (output.object.empty()) fail(compiler.name(), "failed to compile a kernel:\n", output.log, "\n\n", source);
     unit.object = std::move(output.object);
-    cache_.store(unit.key, unit.object);
   }
 
   std::vector<Entry> load(const std::string& object, const std::vector<std::string>& names) {
