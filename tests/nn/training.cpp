@@ -91,6 +91,8 @@ TEST_CASE("a shuffled pass has each row once, keeps columns together, and follow
   CHECK(visited(in_order.shuffled()) != shuffled);
   manual_seed(1);
   CHECK(visited(in_order.shuffled().drop_last()) == Values(shuffled.begin(), shuffled.begin() + 8));
+  manual_seed(1);
+  CHECK(visited(in_order.drop_last().shuffled()) == Values(shuffled.begin(), shuffled.begin() + 8));
 }
 
 TEST_CASE_FIXTURE(Dataset, "data that does not divide into rows is refused") {
@@ -205,7 +207,13 @@ TEST_CASE("options out of range are named") {
   check_error([&] { CosineAnnealingLR(sgd, {.steps = 5, .warmup_steps = 5}); }, {"steps - warmup_steps"});
   check_error([&] { OneCycleLR(sgd, {.steps = 5}); }, {"OneCycleLR", "max_lr"});
   check_error([] { LossScaler({.backoff_factor = 2}); }, {"LossScaler", "backoff_factor"});
+  check_error([] { LossScaler({.initial_scale = 1e300}); }, {"LossScaler", "initial_scale"});
   check_error([&] { nn::clip_grad_norm({w}, -1); }, {"clip_grad_norm", "max_norm"});
   const Training training;
   check_error([] { nn::BatchNorm<2>()(zeros<1, 2>()); }, {"BatchNorm", "more than one value", "(1, 2)"});
+  nn::BatchNorm<2> norm;
+  norm.momentum = 9;
+  check_error([&] { norm(zeros<2, 2>()); }, {"BatchNorm", "momentum", "9"});
+  norm.eps = -1;
+  check_error([&] { norm(zeros<2, 2>()); }, {"eps", "-1"});
 }

@@ -49,7 +49,14 @@ TEST_CASE("an integer that does not fit its tensor is never cut short") {
   check_error([] { full<2>(1e10, dtype<int>); }, {"full", "int32"});
   check_error([] { arange<300>(dtype<std::uint8_t>); }, {"arange", "299", "uint8"});
   check_error([] { randperm<300>(dtype<std::uint8_t>); }, {"randperm", "299", "uint8"});
-  check_error([] { randint<2>(0, 300, dtype<std::uint8_t>); }, {"randint", "300", "uint8"});
+  check_error([] { randint<2>(0, 300, dtype<std::uint8_t>); }, {"randint", "299", "uint8"});
+  check_error([] { randint<2>(0, 4000, dtype<half>); }, {"randint", "3999", "float16"});
+  check_error([] { randperm<300>(dtype<bfloat16>); }, {"randperm", "299", "bfloat16"});
+  check_error([] { linspace<2>(0, 300, dtype<std::uint8_t>); }, {"linspace", "300", "uint8"});
+  check_error([&] { bytes.where(bytes, 300).realize(); }, {"where", "300", "uint8"});
+  check_error([&] { bytes.maximum(300).realize(); }, {"maximum", "300", "uint8"});
+  check_error([&] { bytes.minimum(-1).realize(); }, {"minimum", "-1", "uint8"});
+  check_error([&] { bytes.clamp(300, 400).realize(); }, {"clamp", "300", "uint8"});
   check_error([&] { bytes.assign(300); }, {"assign", "300", "uint8"});
   check_error([&] { bytes.masked_fill(bytes > 0, 300).realize(); }, {"masked_fill", "300", "uint8"});
   check_error([&] { bytes.pad(padding<1, 1>, 300).realize(); }, {"pad", "300", "uint8"});
@@ -57,8 +64,25 @@ TEST_CASE("an integer that does not fit its tensor is never cut short") {
   check_values(bytes.assign(-1), {255, 255});
 }
 
+TEST_CASE("a number beyond an integer type keeps its value as a bound, an exponent or a dividend") {
+  const Tensor<std::uint8_t, 2> bytes{2, 3};
+  const Tensor<std::uint64_t, 2> words{0, 1};
+  check_values(cat(axis<0>, bytes.clamp(-1, 300), bytes.pow(256), bytes.pow(-1), -7 % bytes), {2, 3, 0, 1, 0, 0, 1, 2});
+  check_values(words > -1, {1, 1});
+  check_values(words.cast(dtype<std::int64_t>).clamp(0, UINT64_MAX), {0, 1});
+  check_values(words.maximum(-1), {0, 1});
+  check_values(linspace<3>(1, 1'000'000'001, dtype<int>), {1, 500'000'001, 1'000'000'001});
+}
+
+TEST_CASE("circular padding wraps what a negative width leaves") {
+  const Tensor<float, 4> x{1, 2, 3, 4};
+  check_values(cat(axis<0>, x.pad(padding<-1, 2>, circular), x.pad(padding<2, -1>, circular)),
+               {2, 3, 4, 2, 3, 2, 3, 1, 2, 3});
+}
+
 TEST_CASE("numbers out of range") {
   const Triple x;
+  check_error([&] { x.layernorm(-1.0); }, {"layernorm", "eps", "-1"});
   check_error([] { uniform<3>(2, 1); }, {"uniform", "low <= high"});
   check_error([] { normal<3>(0, -1); }, {"normal", "standard deviation", "-1"});
   check_error([] { randint<3>(4, 4); }, {"randint", "low < high", "4 and 4"});

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <concepts>
 #include <cstddef>
 #include <cstdint>
 #include <iterator>
@@ -44,11 +45,11 @@ namespace nn {
 template <class T, std::int64_t... Dims>
 class Samples {
   static constexpr auto row_size = static_cast<std::size_t>(detail::Ints{Dims...}.product());
-  static_assert(row_size > 0, "a sample has at least one value");
 
  public:
   /// `filler` fills the rows that a short batch lacks.
   explicit Samples(std::span<const T> values, T filler = {}) : values_(values), filler_(filler) {
+    static_assert(((Dims > 0) && ...), "samples: a sample has at least one value");
     if (values.size() % row_size != 0) {
       detail::fail("samples", values.size(), " values are not a whole number of rows of shape ", detail::Ints{Dims...});
     }
@@ -87,19 +88,20 @@ Samples<T, Dims...> samples(Range&& values, std::type_identity_t<T> filler = {})
 /// The same with -100 for filler: the label that losses ignore and no prediction equals.
 template <std::int64_t... Dims, class Range>
 auto labels(Range&& values) {
-  static_assert(std::is_signed_v<std::iter_value_t<decltype(std::begin(values))>>,
-                "labels: the filler -100 needs a signed type");
+  static_assert(std::signed_integral<std::iter_value_t<decltype(std::begin(values))>>,
+                "labels: losses ignore the filler -100 only in a signed integer; use nn::samples for other targets");
   return samples<Dims...>(std::forward<Range>(values), detail::ops::ignored_label);
 }
 
 /// One pass over samples. Each batch is a tuple of a tensor for each column, and then the number of real rows.
 template <std::int64_t Size, class... Columns>
 class Batches {
-  static_assert(Size > 0 && sizeof...(Columns) > 0, "a batch has at least one row and one column");
+  static_assert(sizeof...(Columns) > 0, "batches: a batch has at least one column");
   static constexpr auto rows = static_cast<std::size_t>(Size);
 
  public:
   explicit Batches(const Columns&... columns) : columns_(columns...), order_(std::get<0>(columns_).size()) {
+    static_assert(Size > 0, "batches: a batch has at least one row");
     for (const std::size_t count : {columns.size()...}) {
       if (count != order_.size())
         detail::fail("batches", "one column has ", order_.size(), " rows and another has ", count);
@@ -126,12 +128,14 @@ class Batches {
   /// Without a short last batch, whose filler would count in batch statistics.
   [[nodiscard]] Batches drop_last() const {
     Batches pass = *this;
-    pass.order_.resize(order_.size() / rows_of_all() * rows_of_all());
+    pass.drops_last_ = true;
     return pass;
   }
 
   /// How many batches there are.
-  [[nodiscard]] std::size_t size() const { return (order_.size() + rows_of_all() - 1) / rows_of_all(); }
+  [[nodiscard]] std::size_t size() const {
+    return (order_.size() + (drops_last_ ? 0 : rows_of_all() - 1)) / rows_of_all();
+  }
 
   auto operator[](std::size_t position) const {
     if (position >= size()) detail::fail("batches", "there is no batch ", position, " among ", size());
@@ -171,6 +175,7 @@ class Batches {
   std::tuple<Columns...> columns_;
   std::vector<std::size_t> order_;
   detail::Ranks ranks_;  ///< that share the rows
+  bool drops_last_ = false;
 };
 
 /// `for (auto [x, y, count] : nn::batches<128>(nn::samples<28, 28>(pixels), nn::labels(digits)).shuffled())`

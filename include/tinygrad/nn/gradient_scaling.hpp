@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <concepts>
 #include <cstdint>
+#include <limits>
 #include <unordered_set>
 #include <vector>
 
@@ -42,7 +43,7 @@ inline Tensor<float> clip_grad_norm(const std::vector<AnyTensor>& parameters, do
     squares = squares + ops::sum(ops::square(ops::cast(read(cell), computed_as(read(cell).dtype()))));
   const Var norm = ops::sqrt(squares);
   scale_gradients(gradients, ops::minimum(ops::number(max_norm) / (norm + 1e-6), 1));
-  auto result = tensor_of<Tensor<float>>({ops::zeros({}, DType::f32)});
+  auto result = tensor_of<Tensor<float>>(ops::zeros({}, DType::f32));
   assign_broadcast(cell_of(result), norm);  // An assignment is computed along with the step.
   return result;
 }
@@ -65,6 +66,9 @@ class LossScaler {
   explicit LossScaler(const Options& options = {}) : options_(options), scale_(options.initial_scale) {
     const bool is_sound = options.initial_scale > 0 && options.growth_factor >= 1 && options.backoff_factor > 0 &&
                           options.backoff_factor <= 1 && options.growth_interval > 0;
+    if (detail::Number(options.initial_scale).is_infinite() ||
+        options.initial_scale > std::numeric_limits<float>::max())
+      detail::fail("LossScaler", "initial_scale must fit in a float, got ", options.initial_scale);
     if (!is_sound) {
       detail::fail("LossScaler",
                    "needs initial_scale > 0, growth_factor >= 1, 0 < backoff_factor <= 1 and growth_interval > 0");

@@ -24,11 +24,12 @@ struct Normalizing {
     return as_floats(call).needs(call.shape()[channel_axis(call)] == call.shape(2)[0], Problem::channels_differ);
   }
 
+  static Var epsilon(const Call& call) { return checked_epsilon("normalisation", call[1]); }
   static Var per_channel(const Call& call, const Var& vector) {
     return ops::along(ops::cast(vector, computed_as(call.result.dtype)), channel_axis(call), call.rank());
   }
   static Var standardized(const Call& call, const Ints& axes) {
-    return ops::standardize(call.working(), axes, call[1], per_channel(call, call[2]),
+    return ops::standardize(call.working(), axes, epsilon(call), per_channel(call, call[2]),
                             call[3] ? per_channel(call, call[3]) : Var());
   }
   static Var scaled_and_shifted(const Call& call, const Var& x) {
@@ -44,23 +45,28 @@ struct layer_norm : Normalizing<-1, 1> {
 struct rms_norm : Normalizing<-1, 1> {
   static Var lower(const Call& call) {
     const Var x = call.working();
-    return scaled_and_shifted(call, x * ops::rsqrt(ops::mean(ops::square(x), {call.rank() - 1}) + call[1]));
+    return scaled_and_shifted(call, x * ops::rsqrt(ops::mean(ops::square(x), {call.rank() - 1}) + epsilon(call)));
   }
 };
 
 struct group_norm : Normalizing<1, 2> {
+  static constexpr Outcome rule(const Signature& call) {
+    const i64 count = call.value(Key::groups);
+    return Normalizing::rule(call).needs(count > 0 && call.shape(2)[0] % count == 0,
+                                         Problem::groups_do_not_divide_channels);
+  }
   static Var lower(const Call& call) {
     const i64 count = call.value(Key::groups);
     const Var grouped = ops::reshape(call.working(), call.shape().with(1, call.shape()[1] / count).inserting(1, count));
     return scaled_and_shifted(
-        call, ops::reshape(ops::standardize(grouped, Ints::counting(2, grouped.rank()), call[1]), call.shape()));
+        call, ops::reshape(ops::standardize(grouped, Ints::counting(2, grouped.rank()), epsilon(call)), call.shape()));
   }
 };
 
 /// Its third operand only says how many channels there are.
 struct instance_norm : Normalizing<1, 3> {
   static Var lower(const Call& call) {
-    return ops::standardize(call.working(), Ints::counting(2, call.rank()), call[1]);
+    return ops::standardize(call.working(), Ints::counting(2, call.rank()), epsilon(call));
   }
 };
 
@@ -80,7 +86,7 @@ struct batch_norm_inference : Normalizing<1, 2> {
   static constexpr Outcome rule(const Signature& call) { return as_floats(call); }
   static Var lower(const Call& call) {
     const int last = call.operands() - 1;
-    const Var scale = per_channel(call, call[2]) * ops::rsqrt(per_channel(call, call[last]) + call[1]);
+    const Var scale = per_channel(call, call[2]) * ops::rsqrt(per_channel(call, call[last]) + epsilon(call));
     const Var scaled = (call.working() - per_channel(call, call[last - 1])) * scale;
     return last == 5 ? scaled + per_channel(call, call[3]) : scaled;
   }
@@ -117,13 +123,15 @@ TINYGRAD_OUTLINE inline Var normalized_by(const BatchStatistics& batch, const Va
                                           const Var& bias) {
   const DType working = batch.mean.dtype();
   const auto per_channel = [&](const Var& vector) { return ops::along(ops::cast(vector, working), 1, x.rank()); };
-  const Var scaled =
-      (ops::cast(x, working) - batch.mean) * (ops::rsqrt(batch.variance + ops::number(eps)) * per_channel(weight));
+  const Var margin = checked_epsilon("normalisation", ops::number(eps));
+  const Var scaled = (ops::cast(x, working) - batch.mean) * (ops::rsqrt(batch.variance + margin) * per_channel(weight));
   return ops::cast(bias ? scaled + per_channel(bias) : scaled, float_for(x.dtype()));
 }
 
 TINYGRAD_OUTLINE inline void update_running_statistics(const BatchStatistics& batch, double momentum,
                                                        const Cells& mean_variance_count) {
+  if (Number(momentum).is_nan() || momentum < 0 || momentum > 1)
+    fail("BatchNorm", "momentum must be from 0 to 1, got ", momentum);
   const Override no_history(thread_context().no_grad, true);
   const auto count = static_cast<double>(batch.count);
   const auto move_toward = [&](const Ref<Cell>& cell, const Var& latest) {
@@ -219,8 +227,6 @@ struct LayerNorm : detail::typed::ScaleAndShift<detail::op::LayerNorm, Width, Ta
 /// Takes `no_bias`.
 template <std::int64_t Groups, std::int64_t Channels, auto... Tags>
 struct GroupNorm : detail::typed::ScaleAndShift<detail::op::GroupNorm, Channels, Tags...> {
-  static_assert(Groups > 0 && Channels % Groups == 0, "GroupNorm: the groups must divide the channels");
-
   auto operator()(const Expr auto& x) const {
     return detail::build<detail::op::group_norm>(x, this->eps, this->weight, this->bias, groups<Groups>);
   }

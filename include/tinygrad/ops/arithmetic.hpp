@@ -39,10 +39,12 @@ inline Var coordinate(const Var& x, i64 axis) { return along(iota(x.shape()[axis
 inline Promotion promotion_of(const Var& x) { return Promotion::of(x.dtype(), x.rank(), x.weak); }
 inline DType result_type(const Var& a, const Var& b) { return promotion_of(a).with(promotion_of(b)).dtype; }
 
+/// Whether `x` is a number that the integer type `type` cannot hold.
+inline bool overflows(const Var& x, DType type) { return x.weak && is_integer(type) && !number_of(x).fits(type); }
+
 /// The type to compute in. It is wider than `result` where a number would not fit.
 TINYGRAD_OUTLINE inline DType working_type(DType result, const Var& a, const Var& b) {
-  const auto overflows = [&](const Var& x) { return x.weak && is_integer(result) && !number_of(x).fits(result); };
-  return (overflows(a) || overflows(b)) && bytes_of(result) < 8 ? DType::i64 : computed_as(result);
+  return (overflows(a, result) || overflows(b, result)) && bytes_of(result) < 8 ? DType::i64 : computed_as(result);
 }
 
 /// Broadcasts operands that already have the right types.
@@ -67,6 +69,13 @@ inline Var binary(Op op, const Var& a, const Var& b) { return binary(op, a, b, r
 
 TINYGRAD_OUTLINE inline Var compare(Op op, const Var& a, const Var& b) {
   const DType common = result_type(a, b);
+  if (bytes_of(common) == 8 && a.weak != b.weak && (overflows(a, common) || overflows(b, common))) {
+    // No wider type holds both. The number lies beyond every element, so only its sign counts.
+    const auto stand_in = [](const Var& x) {
+      return x.weak ? Var(number_of(x).real() < 0 ? -1 : 1) : binary(Op::bit_and, cast(x, DType::i32), 0);
+    };
+    return compare(op, stand_in(a), stand_in(b));
+  }
   const DType working = common == DType::boolean ? DType::i32 : working_type(common, a, b);
   const auto operand = [&](const Var& x) { return cast(is_narrow_float(common) ? cast(x, common) : x, working); };
   return elementwise(op, DType::boolean, {operand(a), operand(b)});
@@ -138,6 +147,8 @@ inline Var rounded_up(const Var& remainder, const Var& divisor) {
 }
 
 inline Var mod(const Var& a, const Var& b) {
+  const DType result = result_type(a, b);
+  if (overflows(a, result) && bytes_of(result) < 8) return cast(mod(cast(a, DType::i64), cast(b, DType::i64)), result);
   const Var remainder = fmod(a, b);
   return where(rounded_up(remainder, b), remainder + b, remainder);
 }

@@ -1,6 +1,7 @@
 // Reading and writing at positions that a tensor gives. An index out of range reads 0 and writes nothing.
 #pragma once
 
+#include <algorithm>
 #include <vector>
 
 #include "tinygrad/ops/reduce.hpp"
@@ -76,7 +77,12 @@ inline Var pad_from_inside(Var x, const Ints& pairs, Border border) {
     switch (border) {
       case Border::reflect: x = take(x, axis, last - abs(last - abs(place))); break;
       case Border::replicate: x = take(x, axis, minimum(maximum(place, 0), last)); break;
-      case Border::circular: x = take(x, axis, mod(place, last + 1)); break;
+      case Border::circular: {  // As in PyTorch, only what a negative width leaves wraps around.
+        const i64 first = std::max<i64>(-pairs[i], 0);
+        const i64 kept = last + 1 - first + std::min<i64>(pairs[i + 1], 0);
+        x = take(x, axis, first == 0 ? mod(place, kept) : mod(place - first, kept) + first);
+        break;
+      }
     }
   }
   return x;

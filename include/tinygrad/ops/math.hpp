@@ -102,7 +102,9 @@ inline Var pow(const Var& a, const Var& b) {
       return cast(power, result);
     }
   }
-  return is_float(result) ? binary(Op::pow, a, b) : cast(integer_power(base, cast(b, base.dtype())), result);
+  if (is_float(result)) return binary(Op::pow, a, b);
+  const DType exponent_type = overflows(b, base.dtype()) ? number_of(b).dtype : base.dtype();
+  return cast(integer_power(base, cast(b, exponent_type)), result);
 }
 
 inline Var copysign(const Var& size, const Var& source) {

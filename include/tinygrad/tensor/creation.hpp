@@ -1,9 +1,11 @@
 // New tensors. They hold `float` unless noted; `dtype<T>` as the last argument picks another type.
 #pragma once
 
+#include <algorithm>
 #include <cmath>
 #include <concepts>
 #include <cstdint>
+#include <vector>
 
 #include "tinygrad/tensor/tensor.hpp"
 
@@ -20,36 +22,55 @@ inline Var normal(const Ints& extents, DType type, double mean, double deviation
   return ops::cast(ops::randn(next_random_key(), extents, type) * ops::number(deviation) + ops::number(mean), type);
 }
 
+/// Throws unless `type` holds every integer from `first` to `last` exactly.
+inline void require_range_fits(const char* operation, DType type, i64 first, i64 last) {
+  const auto fits = [type](i64 value) {
+    if (!is_float(type)) return Number(value).fits(type);
+    const i64 most = i64{1} << ops::digits_in(type);
+    return value >= -most && value <= most;
+  };
+  if (!fits(first) || !fits(last)) fail(operation, "the range from ", first, " to ", last, " does not fit in ", type);
+}
+
 inline Var randint(const Ints& extents, DType type, i64 low, i64 high) {
   if (low >= high) fail("randint", "needs low < high, got ", low, " and ", high);
-  if (!is_float(type) && !(Number(low).fits(type) && Number(high - 1).fits(type))) {
-    fail("randint", "the range from ", low, " to ", high, " does not fit in ", type);
-  }
+  require_range_fits("randint", type, low, high - 1);
   return ops::cast(ops::randint(next_random_key(), extents, low, high), type);
 }
 
-inline void require_steps_fit(const char* operation, DType type, i64 first, i64 step, i64 count) {
-  const auto last = static_cast<i64>(static_cast<u64>(first) + static_cast<u64>(step) * static_cast<u64>(count - 1));
-  if (bytes_of(type) == 8 || (Number(first).fits(type) && Number(last).fits(type))) return;
-  fail(operation, "the range from ", first, " to ", last, " does not fit in ", type);
-}
-
 inline Var randperm(i64 count, DType type) {
-  if (!is_float(type) && count > 0) require_steps_fit("randperm", type, 0, 1, count);
+  if (count > 0) require_range_fits("randperm", type, 0, count - 1);
   return ops::cast(ops::argsort(ops::random_bits(next_random_key(), {count}), 0, false), type);
 }
 
 /// Floats are worked out in double precision only for `double`, as not every device has it.
 inline Var arange(i64 count, DType type, Number start, Number step) {
-  if (!is_float(type) && count > 0) require_steps_fit("arange", type, start.bits, step.bits, count);
+  if (!is_float(type) && bytes_of(type) < 8 && count > 0) {
+    const u64 distance = static_cast<u64>(step.bits) * static_cast<u64>(count - 1);
+    require_range_fits("arange", type, start.bits, static_cast<i64>(static_cast<u64>(start.bits) + distance));
+  }
   const DType working = is_float(type) ? computed_as(type) : DType::i64;
   return ops::cast(ops::cast(ops::iota(count), working) * ops::number(step) + ops::number(start), type);
 }
 
+/// Worked out on the host: a float32 has too few digits, and not every device has float64.
+inline Var whole_linspace(i64 count, DType type, double first, double last, double step) {
+  for (const double end : {first, last}) stored_as("linspace", ops::number(end), type);  // Throws if it does not fit.
+  std::vector<i64> values;
+  for (i64 i = 0; i < count; ++i) {
+    const bool is_in_front = i < std::max<i64>(count / 2, 1);
+    const double value =
+        is_in_front ? first + step * static_cast<double>(i) : last - step * static_cast<double>(count - 1 - i);
+    values.push_back(Number(value).as(type).bits);
+  }
+  return ops::cast(from_host(DType::i64, {count}, values.data()), type);
+}
+
 inline Var linspace(i64 count, DType type, double first, double last) {
-  const DType working = computed_as(float_for(type));
-  const Var position = ops::cast(ops::iota(count), working);
-  const Var step = ops::number(count > 1 ? (last - first) / static_cast<double>(count - 1) : 0);
+  const double gap = count > 1 ? (last - first) / static_cast<double>(count - 1) : 0;
+  if (!is_float(type) && count > 0) return whole_linspace(count, type, first, last, gap);
+  const Var position = ops::cast(ops::iota(count), computed_as(float_for(type)));
+  const Var step = ops::number(gap);
   const Var from_last = ops::number(last) - (count - 1 - position) * step;  // So that both ends are exact.
   return ops::cast(ops::where(position < std::max<i64>(count / 2, 1), position * step + ops::number(first), from_last),
                    type);

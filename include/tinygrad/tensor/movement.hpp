@@ -202,7 +202,8 @@ struct pad {
     for (int i = 0; i < pairs.size() && i < 2 * call.rank(); ++i) {
       const int along = call.rank() - 1 - i / 2;
       padded.shape[along] += pairs[i];
-      padded = padded.needs(pairs[i] <= widest(call, call.shape()[along]), Problem::window_does_not_fit);
+      const i64 opposite = pairs[i % 2 == 0 ? i + 1 : i - 1];
+      padded = padded.needs(pairs[i] <= widest(call, call.shape()[along], opposite), Problem::window_does_not_fit);
     }
     return padded;
   }
@@ -214,10 +215,12 @@ struct pad {
   }
 
  private:
-  static constexpr i64 widest(const Signature& call, i64 extent) {
+  /// The most that one end of an axis can take, given the width at its other end.
+  static constexpr i64 widest(const Signature& call, i64 extent, i64 opposite) {
     if (!call.has(Key::border) || (call.value(Key::border) == tag::repeated && extent > 0))
       return highest_of(DType::i64).bits;
-    return call.value(Key::border) == tag::mirrored ? std::max<i64>(extent - 1, 0) : extent;
+    return call.value(Key::border) == tag::mirrored ? std::max<i64>(extent - 1, 0)
+                                                    : extent + std::min<i64>(opposite, 0);
   }
 };
 

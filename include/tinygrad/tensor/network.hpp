@@ -19,6 +19,14 @@ constexpr Outcome matrix_product(DType type, const Ints& a, const Ints& b) {
       .needs(type != DType::boolean, Problem::needs_numbers_not_bools);
 }
 
+/// `eps`, unless it is a number that could make a variance negative.
+inline Var checked_epsilon(const char* operation, const Var& eps) {
+  if (!eps.weak) return eps;
+  const Number value = ops::number_of(eps);
+  if (value.is_nan() || value.real() < 0) fail(operation, "eps must be at least 0, got ", value.real());
+  return eps;
+}
+
 namespace op {
 
 struct matmul {
@@ -79,10 +87,13 @@ struct scaled_dot_product_attention {
 struct layernorm {
   static constexpr Syntax syntax{.optional = {Key::axis}, .operands = 2, .rank = 1, .axes = Syntax::any, .eager = true};
   static constexpr Outcome rule(const Signature& call) {
-    return as_floats(call).needs(call.rank(1) == 0, Problem::needs_one_element);
+    // An integer is meant as an axis, as tinygrad takes it, and would pass for epsilon.
+    return as_floats(call)
+        .needs(call.rank(1) == 0, Problem::needs_one_element)
+        .needs(is_float(call.dtype(1)), Problem::needs_floats);
   }
   static Var lower(const Call& call) {
-    return ops::standardize(call.working(), call.axes({-1}), call[1] ? call[1] : 1e-5);
+    return ops::standardize(call.working(), call.axes({-1}), call[1] ? checked_epsilon("layernorm", call[1]) : 1e-5);
   }
 };
 

@@ -39,6 +39,14 @@ Var call_with(Var (*function)(Parameters...), const Source& operand) {
   (std::make_integer_sequence<int, sizeof...(Parameters)>{});
 }
 
+/// A number that `type` cannot hold is a harmless upper bound if it is positive, and a harmless lower one if it is
+/// negative. The other way round it would become the result, so it throws.
+inline void require_reachable(const char* operation, const Var& bound, DType type, bool is_upper) {
+  if (!ops::overflows(bound, type)) return;
+  const double value = ops::number_of(bound).real();
+  if ((value < 0) == is_upper) fail(operation, value, " does not fit in ", type);
+}
+
 namespace op {
 
 /// `function` takes its operands in whatever types they have.
@@ -69,9 +77,6 @@ struct mod : Pointwise<ops::mod, of_numbers> {};
 struct fmod : Pointwise<ops::fmod, of_numbers> {};
 struct floor_div : Pointwise<ops::floor_div, of_numbers> {};
 struct pow : Pointwise<ops::pow> {};
-struct maximum : Pointwise<ops::maximum> {};
-struct minimum : Pointwise<ops::minimum> {};
-struct clamp : Pointwise<ops::clamp> {};
 struct bitwise_and : Pointwise<ops::bitwise_and, of_bits> {};
 struct bitwise_or : Pointwise<ops::bitwise_or, of_bits> {};
 struct bitwise_xor : Pointwise<ops::bitwise_xor, of_bits> {};
@@ -85,10 +90,40 @@ struct less_equal : Pointwise<ops::less_equal, to_bools> {};
 struct greater : Pointwise<ops::greater, to_bools> {};
 struct greater_equal : Pointwise<ops::greater_equal, to_bools> {};
 struct isclose : Pointwise<ops::isclose, to_bools> {};
-struct where : Pointwise<ops::where, of_branches> {};
 struct copysign : Real<ops::copysign> {};
 struct logaddexp : Real<ops::logaddexp> {};
 struct lerp : Real<ops::lerp> {};
+
+struct maximum : Pointwise<ops::maximum> {
+  static Var lower(const Call& call) {
+    require_reachable("maximum", call[1], call.result.dtype, false);
+    return ops::overflows(call[1], call.result.dtype) ? call[0] : ops::maximum(call[0], call[1]);
+  }
+};
+
+struct minimum : Pointwise<ops::minimum> {
+  static Var lower(const Call& call) {
+    require_reachable("minimum", call[1], call.result.dtype, true);
+    return ops::overflows(call[1], call.result.dtype) ? call[0] : ops::minimum(call[0], call[1]);
+  }
+};
+
+struct clamp : Pointwise<ops::clamp> {
+  static Var lower(const Call& call) {
+    require_reachable("clamp", call[1], call.result.dtype, false);
+    require_reachable("clamp", call[2], call.result.dtype, true);
+    return ops::clamp(call[0], call[1], call[2]);
+  }
+};
+
+struct where : Pointwise<ops::where, of_branches> {
+  static Var lower(const Call& call) {
+    const auto branch = [&](const Var& x) {
+      return ops::overflows(x, call.result.dtype) ? stored_as("where", x, call.result.dtype) : x;
+    };
+    return ops::where(call[0], branch(call[1]), branch(call[2]));
+  }
+};
 
 struct masked_fill : Pointwise<ops::masked_fill, of_first> {
   static Var lower(const Call& call) {

@@ -11,7 +11,11 @@ namespace tinygrad::detail {
 
 constexpr DType same_type(DType type) { return type; }
 constexpr DType bool_type(DType /*type*/) { return DType::boolean; }
-constexpr DType position_type(DType /*type*/) { return DType::i32; }
+
+/// `outcome`, which holds positions among `count` elements.
+constexpr Outcome as_positions(const Outcome& outcome, i64 count) {
+  return outcome.as(DType::i32).needs(Number(count).fits(DType::i32), Problem::positions_do_not_fit_in_int);
+}
 
 namespace op {
 
@@ -31,11 +35,18 @@ struct Reduce : Reducing<result_type> {
 };
 
 /// No elements have no extreme.
-template <Var (*function)(const Var&, const Ints&, bool), DType (*result_type)(DType)>
-struct Extreme : Reduce<function, result_type> {
+template <Var (*function)(const Var&, const Ints&, bool)>
+struct Extreme : Reduce<function, same_type> {
+  static constexpr i64 candidates(const Signature& call) { return call.shape().picking(call.axes()).product(); }
   static constexpr Outcome rule(const Signature& call) {
-    return Reducing<result_type>::rule(call).needs(call.shape().picking(call.axes()).product() > 0,
-                                                   Problem::axis_is_empty);
+    return Reducing<same_type>::rule(call).needs(candidates(call) > 0, Problem::axis_is_empty);
+  }
+};
+
+template <Var (*function)(const Var&, const Ints&, bool)>
+struct ExtremePosition : Extreme<function> {
+  static constexpr Outcome rule(const Signature& call) {
+    return as_positions(Extreme<function>::rule(call), Extreme<function>::candidates(call));
   }
 };
 
@@ -45,10 +56,10 @@ struct mean : Reduce<ops::mean, float_for> {};
 struct logsumexp : Reduce<ops::logsumexp, float_for> {};
 struct any : Reduce<ops::any, bool_type> {};
 struct all : Reduce<ops::all, bool_type> {};
-struct max : Extreme<ops::max, same_type> {};
-struct min : Extreme<ops::min, same_type> {};
-struct argmax : Extreme<ops::argmax, position_type> {};
-struct argmin : Extreme<ops::argmin, position_type> {};
+struct max : Extreme<ops::max> {};
+struct min : Extreme<ops::min> {};
+struct argmax : ExtremePosition<ops::argmax> {};
+struct argmin : ExtremePosition<ops::argmin> {};
 
 struct var : Reducing<float_for> {
   static constexpr Syntax syntax{.optional = {Key::axis, Key::keepdim, Key::correction}, .axes = Syntax::any};
@@ -110,18 +121,23 @@ struct logcumsumexp : AlongAxis<float_for> {
   static Var lower(const Call& call) { return ops::logcumsumexp(call.working(), call.axis()); }
 };
 
-// These give the positions of the values that they choose.
+/// Gives the positions of the values that it chooses.
+template <i64 DefaultAxis>
+struct Choosing : AlongAxis<same_type> {
+  static constexpr i64 default_axis = DefaultAxis;
+  static constexpr Outcome rule(const Signature& call) {
+    return as_positions(call.like(), call.shape()[call.axis(default_axis)]);
+  }
+};
 
-struct cummax : AlongAxis<position_type> {
-  static constexpr i64 default_axis = 0;
+struct cummax : Choosing<0> {
   static Var lower(const Call& call) { return ops::running_extreme_position(Op::max, call[0], call.axis()); }
 };
 struct cummin : cummax {
   static Var lower(const Call& call) { return ops::running_extreme_position(Op::min, call[0], call.axis()); }
 };
 
-struct sort : AlongAxis<position_type> {
-  static constexpr i64 default_axis = -1;
+struct sort : Choosing<-1> {
   static constexpr Syntax syntax{.optional = {Key::axis, Key::descending}, .rank = 1};
   static Var lower(const Call& call) { return ops::argsort(call[0], call.axis(-1), call.has(Key::descending)); }
 };
@@ -130,8 +146,9 @@ struct argsort : sort {};
 struct topk : sort {
   static constexpr Syntax syntax{.required = {Key::top}, .optional = {Key::axis}, .rank = 1};
   static constexpr Outcome rule(const Signature& call) {
-    return Outcome{DType::i32, call.shape().with(call.axis(-1), call.value(Key::top))}.needs(
-        call.value(Key::top) <= call.shape()[call.axis(-1)], Problem::slice_does_not_fit);
+    return sort::rule(call)
+        .shaped(call.shape().with(call.axis(-1), call.value(Key::top)))
+        .needs(call.value(Key::top) <= call.shape()[call.axis(-1)], Problem::slice_does_not_fit);
   }
   static Var lower(const Call& call) {
     return ops::slice(ops::argsort(call[0], call.axis(-1), true), call.axis(-1), 0, call.value(Key::top));

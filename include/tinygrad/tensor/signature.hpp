@@ -21,6 +21,7 @@ enum class Problem : std::uint8_t {
   axis_out_of_range,
   repeated_axis,
   axis_is_empty,
+  positions_do_not_fit_in_int,
   wrong_number_of_axes,
   needs_one_element,
   shapes_do_not_broadcast,
@@ -63,6 +64,8 @@ class Keys {
     for (const Key key : keys) bits_ |= u64{1} << static_cast<int>(key);
   }
   [[nodiscard]] constexpr bool contains(Key key) const { return (bits_ >> static_cast<int>(key) & 1) != 0; }
+  [[nodiscard]] constexpr bool empty() const { return bits_ == 0; }
+  constexpr void remove(Key key) { bits_ &= ~(u64{1} << static_cast<int>(key)); }
 
  private:
   u64 bits_ = 0;
@@ -154,10 +157,9 @@ class Signature {
 
   /// Whether a rule has what it relies on.
   [[nodiscard]] constexpr bool is_complete(const Syntax& syntax) const {
-    for (int key = 0; key <= static_cast<int>(Key::no_running_stats); ++key) {
-      if (syntax.required.contains(static_cast<Key>(key)) && !has(static_cast<Key>(key))) return false;
-    }
-    return rank() >= syntax.rank;
+    Keys missing_keys = syntax.required;
+    for (const Argument& argument : arguments) missing_keys.remove(argument.key);
+    return missing_keys.empty() && rank() >= syntax.rank;
   }
 
   std::span<const Argument> arguments;
@@ -187,6 +189,11 @@ constexpr Outcome outcome_of(const Signature& call, const Syntax& syntax, ShapeR
   for (i64& extent : outcome.shape) {
     if (extent < 0 && outcome.problem == Problem::none) outcome.problem = Problem::tag_value_out_of_range;
     extent = extent < 0 ? 1 : extent;
+  }
+  for (int i = 0; i < call.operands(); ++i) {
+    for (const i64 extent : call.shape(i)) {
+      if (extent < 0) return {outcome.dtype, outcome.shape};  // The tensor itself reports this.
+    }
   }
   const Problem misuse = call.misuse_of(syntax);
   return {outcome.dtype, outcome.shape, misuse != Problem::none ? misuse : outcome.problem};

@@ -1,0 +1,6 @@
+// expect: layernorm | needs_floats | int
+#include <tinygrad.hpp>
+
+using namespace tinygrad;
+
+auto mistake() { return zeros<4, 5>().layernorm(1); }
