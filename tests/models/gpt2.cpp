@@ -80,6 +80,9 @@ TEST_CASE("gpt2: the cache gives the logits of the full pass, and a second posit
     if (position > 0) CHECK(counters().compiles == 0);
   }
   CHECK_THROWS_AS(model(Tensor<int, 1, 1>(), cache, 12), Error);
+  CHECK_THROWS_AS(model(Tensor<int, 1, 1>(), cache, -1), Error);
+  CHECK_THROWS_AS(model(Tensor<int, 1, 1>(), Model::Cache<>(Model(1)), 0), Error);
+  CHECK_THROWS_AS(Model(-1), Error);
 }
 
 TEST_CASE("gpt2: a prompt of any length is read in chunks, up to the end of the context") {

@@ -91,6 +91,12 @@ TEST_CASE("efficientnet: it has timm's tensors") {
   CHECK(state.at("blocks.1.0.se.conv_reduce.bias").shape() == Shape{4});
 }
 
+TEST_CASE("efficientnet: integer pixels do not round its weights") {
+  const decltype(EfficientNet<float>::conv_stem) stem;
+  const Tensor pixels = ones<1, 3, 2, 2>(dtype<std::uint8_t>);
+  CHECK(tests::relative_error(floats_of(stem(pixels)), floats_of(stem(pixels.cast(dtype<float>)))) < 1e-6);
+}
+
 TEST_CASE("resnet: it trains in flat memory, with and without jit") {
   manual_seed(1);
   const tests::Step step = training_step(ResNet<float>());

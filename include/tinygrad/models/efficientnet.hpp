@@ -34,8 +34,9 @@ inline constexpr EfficientStage b0_stages[] = {{1, 3, 1, 1, 16},  {2, 3, 2, 6, 2
 /// B0's channels scaled for a variant: the nearest multiple of 8 that loses at most a tenth.
 constexpr std::int64_t scaled_channels(int variant, std::int64_t channels) {
   constexpr std::int64_t tenths[] = {10, 10, 11, 12, 14, 16, 18, 20};
-  const std::int64_t nearest_multiple = (channels * tenths[variant] + 40) / 80 * 8;
-  return nearest_multiple * 100 < channels * tenths[variant] * 9 ? nearest_multiple + 8 : nearest_multiple;
+  const std::int64_t in_tenths = channels * tenths[variant];
+  const std::int64_t nearest_multiple = (in_tenths + 40) / 80 * 8;
+  return nearest_multiple * 100 < in_tenths * 9 ? nearest_multiple + 8 : nearest_multiple;
 }
 
 constexpr std::size_t scaled_blocks(int variant, std::int64_t blocks) {
@@ -54,7 +55,9 @@ struct SameConv {
   auto operator()(const X& x) const {
     constexpr std::int64_t rows = std::max<std::int64_t>(Kernel - 1 - (dim<X, -2> - 1) % Stride, 0);
     constexpr std::int64_t columns = std::max<std::int64_t>(Kernel - 1 - (dim<X, -1> - 1) % Stride, 0);
-    return x.conv2d(weight.cast(dtype<typename X::value_type>), stride<Stride>, groups<Groups>,
+    // Weights follow the float type of the input, as a layer's do. Integer pixels leave them as they are.
+    using Working = std::conditional_t<std::is_integral_v<typename X::value_type>, T, typename X::value_type>;
+    return x.conv2d(weight.cast(dtype<Working>), stride<Stride>, groups<Groups>,
                     padding<columns / 2, columns - columns / 2, rows / 2, rows - rows / 2>);
   }
 };
@@ -78,7 +81,7 @@ struct SqueezeExcite {
 };
 
 template <std::int64_t In, std::int64_t Wide, bool Wanted, class T>
-using Attention = std::conditional_t<Wanted, SqueezeExcite<Wide, In / 4, T>, nn::Identity>;
+using OptionalSqueezeExcite = std::conditional_t<Wanted, SqueezeExcite<Wide, In / 4, T>, nn::Identity>;
 
 auto with_residual(const Expr auto& x, const Expr auto& y) {
   if constexpr (std::is_same_v<TensorOf<decltype(x)>, TensorOf<decltype(y)>>) {
@@ -93,7 +96,7 @@ template <std::int64_t In, std::int64_t Out, std::int64_t Kernel, EfficientNetOp
 struct DepthwiseSeparable {
   SameConv<In, In, Kernel, 1, In, T> conv_dw;
   EfficientNorm<In, Options.running_stats, T> bn1;
-  Attention<In, In, Options.squeeze_excite, T> se;
+  OptionalSqueezeExcite<In, In, Options.squeeze_excite, T> se;
   SameConv<In, Out, 1, 1, 1, T> conv_pw;
   EfficientNorm<Out, Options.running_stats, T> bn2;
   TINYGRAD_MODULE(DepthwiseSeparable, conv_dw, bn1, se, conv_pw, bn2);
@@ -111,7 +114,7 @@ struct InvertedResidual {
   EfficientNorm<Wide, Options.running_stats, T> bn1;
   SameConv<Wide, Wide, Kernel, Stride, Wide, T> conv_dw;
   EfficientNorm<Wide, Options.running_stats, T> bn2;
-  Attention<In, Wide, Options.squeeze_excite, T> se;
+  OptionalSqueezeExcite<In, Wide, Options.squeeze_excite, T> se;
   SameConv<Wide, Out, 1, 1, 1, T> conv_pwl;
   EfficientNorm<Out, Options.running_stats, T> bn3;
   TINYGRAD_MODULE(InvertedResidual, conv_pw, bn1, conv_dw, bn2, se, conv_pwl, bn3);
@@ -130,22 +133,23 @@ struct InvertedResidual {
 template <int Variant, EfficientNetOptions Options = EfficientNetOptions{}, class T = float>
 class EfficientNet {
   static_assert(Variant >= 0 && Variant <= 7, "EfficientNet: the variant is 0 to 7");
+  static constexpr int variant = std::clamp(Variant, 0, 7);  // So that a wrong one gives no further errors.
 
-  static constexpr std::int64_t stem = detail::scaled_channels(Variant, 32);
-  static constexpr std::int64_t head = detail::scaled_channels(Variant, 1280);
+  static constexpr std::int64_t stem = detail::scaled_channels(variant, 32);
+  static constexpr std::int64_t head = detail::scaled_channels(variant, 1280);
 
   template <int Position>
   struct StageAt {
     static constexpr detail::EfficientStage row = detail::b0_stages[Position];
     static constexpr std::int64_t in =
-        Position == 0 ? stem : detail::scaled_channels(Variant, detail::b0_stages[std::max(Position - 1, 0)].channels);
-    static constexpr std::int64_t out = detail::scaled_channels(Variant, row.channels);
+        Position == 0 ? stem : detail::scaled_channels(variant, detail::b0_stages[std::max(Position - 1, 0)].channels);
+    static constexpr std::int64_t out = detail::scaled_channels(variant, row.channels);
 
     template <std::int64_t In, std::int64_t Stride>
     using Block =
         std::conditional_t<row.expansion == 1, detail::DepthwiseSeparable<In, out, row.kernel, Options, T>,
                            detail::InvertedResidual<In, out, In * row.expansion, row.kernel, Stride, Options, T>>;
-    using type = detail::Stage<Block<in, row.stride>, Block<out, 1>, detail::scaled_blocks(Variant, row.blocks)>;
+    using type = detail::Stage<Block<in, row.stride>, Block<out, 1>, detail::scaled_blocks(variant, row.blocks)>;
   };
 
   template <int... Positions>

@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <string>
+#include <type_traits>
 #include <vector>
 
 #include <tinygrad.hpp>
@@ -94,7 +95,17 @@ struct TransformerBlock {
 /// From tokens (batch, length) to the logits of each next token, (batch, length, vocabulary).
 template <GPT2Config Config = gpt2_small, class T = float>
 class GPT2 {
-  static_assert(Config.width % Config.heads == 0, "GPT2: the heads must divide the width");
+  static constexpr bool heads_fit = Config.heads > 0 && Config.width % Config.heads == 0;
+
+  /// Reports a mistake once, where each of the layers would have its own.
+  template <Expr Tokens>
+  static constexpr bool can_read() {
+    constexpr bool is_batch = Tokens::ndim == 2;
+    constexpr bool fits = !is_batch || Tokens::shape.back() <= Config.context;
+    static_assert(is_batch, "GPT2: tokens have the shape (batch, length)");
+    static_assert(fits, "GPT2: there are more tokens than the context holds");
+    return heads_fit && is_batch && fits;
+  }
 
  public:
   static constexpr GPT2Config config = Config;
@@ -120,6 +131,8 @@ class GPT2 {
 
   /// The number of layers decides no shape, so it may be chosen at run time.
   explicit GPT2(std::int64_t layers) {
+    static_assert(heads_fit, "GPT2: the heads must divide the width");
+    if (layers < 1) throw Error("GPT2: needs at least one layer, got " + std::to_string(layers));
     // What each block adds shrinks with depth, so that the sum of them all does not grow.
     const double output_deviation = detail::gpt2_deviation / std::sqrt(2 * static_cast<double>(layers));
     for (std::int64_t layer = 0; layer < layers; ++layer) h.emplace_back(output_deviation);
@@ -128,27 +141,34 @@ class GPT2 {
   /// What the last layer makes of each token: (batch, length, width).
   template <Expr Tokens>
   auto hidden(const Tokens& tokens) const {
-    static_assert(dim<Tokens, 1> <= Config.context, "GPT2: there are more tokens than the context holds");
-    const auto attend = [](const auto& q, const auto& k, const auto& v) {
-      return q.scaled_dot_product_attention(k, v, causal);
-    };
-    Tensor x = wte(tokens) + wpe.weight.slice(range<0, dim<Tokens, 1>>);
-    for (const auto& block : h) x = block(x, attend);
+    Tensor x = wte(tokens);
+    if constexpr (can_read<Tokens>()) {
+      const auto attend = [](const auto& q, const auto& k, const auto& v) {
+        return q.scaled_dot_product_attention(k, v, causal);
+      };
+      x = x + wpe.weight.slice(range<0, dim<Tokens, 1>>);
+      for (const auto& block : h) x = block(x, attend);
+    }
     return Tensor(ln_f(x));
   }
 
   /// The same for tokens that start at `position`, an integer or a scalar integer tensor. They see the earlier ones
   /// in `cache`, and are written into it. The caller keeps a tensor `position` within the context.
-  template <Expr Tokens, std::int64_t Batch>
-  auto hidden(const Tokens& tokens, const Cache<Batch>& cache, const auto& position) const {
+  template <Expr Tokens, std::int64_t Batch, class Position>
+  auto hidden(const Tokens& tokens, const Cache<Batch>& cache, const Position& position) const {
+    if constexpr (std::is_signed_v<Position>) {
+      if (position < 0) throw Error("GPT2: needs a position of 0 or more, got " + std::to_string(position));
+    }
+    if (cache.keys.size() < h.size() || cache.values.size() < h.size())
+      throw Error("GPT2: the cache has fewer layers than the model's " + std::to_string(h.size()));
     constexpr std::int64_t count = dim<Tokens, 1>;
     const Device device = wte.weight.device();
     const Tensor visible =
         arange<Config.context>().to(device) <= (arange<count>().to(device) + position).unsqueeze(axis<1>);
     Tensor x = wte(tokens) + wpe.weight.narrow(axis<0>, position, length<count>);
     for (std::size_t layer = 0; layer < h.size(); ++layer) {
-      const auto& keys = cache.keys.at(layer);
-      const auto& values = cache.values.at(layer);
+      const auto& keys = cache.keys[layer];
+      const auto& values = cache.values[layer];
       x = h[layer](x, [&](const auto& q, const auto& k, const auto& v) {
         keys.assign(keys.with_slice(axis<2>, position, k));
         values.assign(values.with_slice(axis<2>, position, v));
