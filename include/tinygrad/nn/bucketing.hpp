@@ -2,14 +2,17 @@
 #pragma once
 
 #include <algorithm>
+#include <cstddef>
+#include <iterator>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "tinygrad/nn/collectives.hpp"
 
 namespace tinygrad::detail {
 
-/// The tensors, which are neighbours in a list and of one type, that travel together.
+/// The positions in a list of the tensors that travel together. They have one type.
 using Bucket = std::vector<std::size_t>;
 
 /// The first is small, so that it can start early. All others are large enough that latency does not count.

@@ -44,7 +44,8 @@ struct Layer {
 template <class Tag>
 constexpr auto operation_tag(Tag /*tag*/) {
   constexpr Key key = typed::Describe<Tag>::argument.key;
-  return std::conditional_t < key == Key::dtype || key == Key::no_bias, tag::absent, Tag > {};
+  constexpr bool is_for_weights = key == Key::dtype || key == Key::no_bias;
+  return std::conditional_t<is_for_weights, tag::absent, Tag>{};
 }
 
 /// A plain integer stands for `kernel<N>`.
@@ -82,6 +83,11 @@ template <class Member>
 Member scaled_uniform(double inputs) {
   const double bound = inputs > 0 ? 1 / std::sqrt(inputs) : 0;
   return initial<Member>(true, [&](const Ints& extents, DType type) { return uniform(extents, type, -bound, bound); });
+}
+
+template <class Member>
+Member standard_normal() {
+  return initial<Member>(true, [](const Ints& extents, DType type) { return normal(extents, type, 0, 1); });
 }
 
 /// A parameter in the float type of the input `X`. This is what lets half activations run over float weights.

@@ -138,7 +138,7 @@ class Embedding {
   using Weight = typename detail::LayerOptions<detail::op::Embedding, Tags...>::template Weight<Count, Width>;
 
  public:
-  Weight weight = normal<Count, Width>(0, 1, dtype<typename Weight::value_type>).requires_grad();
+  Weight weight = detail::standard_normal<Weight>();
   TINYGRAD_MODULE(Embedding, weight);
 
   auto operator()(const Expr auto& indices) const { return weight[indices]; }

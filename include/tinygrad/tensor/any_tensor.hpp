@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <iosfwd>
+#include <iterator>
 #include <string>
 #include <string_view>
 #include <type_traits>
@@ -116,8 +117,10 @@ void collect_values(std::vector<Var>& values, const T& x) {
     values.push_back(var_of(x));
   } else if constexpr (requires { x.second; }) {
     collect_values(values, x.second);
-  } else {
+  } else if constexpr (requires { std::begin(x); }) {
     for (const auto& each : x) collect_values(values, each);
+  } else {
+    static_assert(Expr<T>, "realize: takes tensors, lists of them and state dicts; for a module, nn::get_state_dict");
   }
 }
 

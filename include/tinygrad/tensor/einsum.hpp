@@ -2,6 +2,7 @@
 // result has the letters that appear once, in alphabetical order.
 #pragma once
 
+#include <algorithm>
 #include <string_view>
 #include <vector>
 
@@ -38,9 +39,9 @@ class Formula {
 
   [[nodiscard]] constexpr Outcome outcome() const {
     Outcome result{call_.promoted()};
-    if (std::count(text_.begin(), text_.end(), ',') + 1 != call_.operands())
-      return result.needs(false, Problem::malformed_pattern);
     const Ints wanted = result_labels();
+    if (std::count(text_.begin(), text_.end(), ',') + 1 != call_.operands())
+      return result.shaped(Ints::filled(wanted.size(), 1)).needs(false, Problem::malformed_pattern);
     for (int i = 0; i < wanted.size(); ++i) {
       result.shape.push_back(extent_of(wanted[i]));
       result = result.needs(wanted.find(wanted[i]) == i && wanted[i] != invalid && result.shape[i] >= 0,

@@ -25,7 +25,8 @@ concept NarrowFloat = std::is_same_v<T, half> || std::is_same_v<T, bfloat16>;
 template <class T>
 concept Scalar = std::is_arithmetic_v<T> || NarrowFloat<T>;
 
-template <Scalar T>
+/// Means something only for a `Scalar`, but takes any type, so that a tensor of another gives just one error.
+template <class T>
 constexpr DType dtype_of() {
   if (NarrowFloat<T>) return std::is_same_v<T, half> ? DType::f16 : DType::bf16;
   if (std::is_floating_point_v<T>) return sizeof(T) == 4 ? DType::f32 : DType::f64;
@@ -33,9 +34,11 @@ constexpr DType dtype_of() {
 }
 
 template <class T>
-concept Element = Scalar<T> && std::is_same_v < T,
-        ElementOf < dtype_of<T>()
->> ;
+inline constexpr DType nearest_dtype = dtype_of<T>();
+
+/// A type that a tensor can hold. `char` and `long double`, for example, are numbers but not elements.
+template <class T>
+concept Element = Scalar<T> && std::is_same_v<T, ElementOf<nearest_dtype<T>>>;
 
 /// Whether a value keeps its kind in `to`: floats are never silently cut to integers, nor integers to bools.
 constexpr bool converts_to(DType from, DType to) { return info(from).category <= info(to).category; }

@@ -36,13 +36,13 @@ namespace op {
 struct gradient : backward {};
 }  // namespace op
 
-/// A tuple stays as it is, and a single tensor or expression becomes one.
+/// A tuple stays as it is, and anything else becomes one.
 template <class Results>
 auto as_tuple(Results results) {
-  if constexpr (Expr<Results>) {
-    return std::tuple<Results>(std::move(results));
-  } else {
+  if constexpr (requires { std::tuple_size<Results>::value; }) {
     return results;
+  } else {
+    return std::tuple<Results>(std::move(results));
   }
 }
 
@@ -67,7 +67,7 @@ TensorOf<Result> custom_gradient(const Result& result, Rule rule, const Inputs&.
   const auto untyped = [rule = std::move(rule)](const detail::Backward& step) {
     return std::apply(
         [&]<class... Gradients>(const Gradients&... gradients) {
-          static_assert(std::is_same_v<std::tuple<TensorOf<Gradients>...>, std::tuple<TensorOf<Inputs>...>>,
+          static_assert(std::is_same_v<std::tuple<detail::Shown<Gradients>...>, std::tuple<TensorOf<Inputs>...>>,
                         "custom_gradient: the rule returns a gradient with the type and shape of each input");
           return std::vector<detail::Var>{detail::var_of(gradients)...}[static_cast<std::size_t>(step.operand)];
         },

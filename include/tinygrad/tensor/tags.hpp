@@ -131,7 +131,7 @@ template <std::int64_t Count> inline constexpr detail::tag::repeats<Count> repea
 template <std::int64_t Count> inline constexpr detail::tag::length<Count> length{};
 template <std::int64_t Count> inline constexpr detail::tag::parts<Count> parts{};
 template <std::int64_t Count> inline constexpr detail::tag::classes<Count> classes{};
-template <class T> inline constexpr detail::tag::dtype<T> dtype{};
+template <detail::Element T> inline constexpr detail::tag::dtype<T> dtype{};
 template <detail::Text Pattern> inline constexpr detail::tag::pattern<Pattern> pattern{};
 template <detail::Text Name, std::int64_t Extent> inline constexpr detail::tag::given<Name, Extent> given{};
 // clang-format on

@@ -27,6 +27,12 @@ struct assign {
 
 }  // namespace op
 
+template <class Range>
+using ValueIn = std::remove_cvref_t<std::iter_value_t<decltype(std::begin(std::declval<Range&>()))>>;
+
+template <class Range>
+concept NumberRange = Scalar<ValueIn<Range>>;
+
 template <class T, std::size_t Depth>
 struct NestedList {
   using type = std::initializer_list<typename NestedList<T, Depth - 1>::type>;
@@ -61,9 +67,6 @@ TINYGRAD_OUTLINE inline void assign_broadcast(const Ref<Cell>& cell, const Var& 
 /// Copies of a handle share one value: `assign` changes it for all of them, while `=` rebinds one handle.
 template <class T, std::int64_t... Dims>
 class Tensor : public detail::typed::Operations<Tensor<T, Dims...>, Tensor<T, Dims...>> {
-  static_assert(detail::Element<T>, "a tensor holds float, double, half, bfloat16, bool, std::intN_t or std::uintN_t");
-  static_assert(((Dims >= 0) && ...), "extents are not negative");
-
   static constexpr detail::DType element = detail::dtype_of<T>();
   static constexpr detail::Ints extents{Dims...};
   static constexpr auto count = static_cast<std::size_t>(Tensor::numel);
@@ -94,7 +97,14 @@ class Tensor : public detail::typed::Operations<Tensor<T, Dims...>, Tensor<T, Di
   Tensor(Tensor&&) noexcept = default;
   Tensor& operator=(const Tensor&) & = default;
   Tensor& operator=(Tensor&&) & noexcept = default;
-  ~Tensor() = default;
+
+  // Failing in the class itself would make Clang add an error for each use of it.
+  ~Tensor() {
+    static_assert(detail::Element<T>,
+                  "a tensor holds float, double, half, bfloat16, bool, std::intN_t or std::uintN_t");
+    static_assert(((Dims >= 0) && ...), "extents are not negative: every shape is fixed at compile time");
+    static_assert(sizeof...(Dims) <= detail::Ints::capacity, "a tensor has at most 12 axes");
+  }
 
   template <Expr Other>
   requires(!std::is_same_v<TensorOf<Other>, Tensor>) Tensor& operator=(const Other& /*other*/) & {
@@ -105,9 +115,9 @@ class Tensor : public detail::typed::Operations<Tensor<T, Dims...>, Tensor<T, Di
   }
 
   /// Copies row-major host data. A wrong length throws.
-  template <class Range = std::initializer_list<T>>
+  template <detail::NumberRange Range = std::initializer_list<T>>
   static Tensor from(Range&& values) {
-    using Given = std::remove_cvref_t<std::iter_value_t<decltype(std::begin(values))>>;
+    using Given = detail::ValueIn<Range>;
     static_assert(detail::converts_to(detail::dtype_of<Given>(), element),
                   "from: these values would not keep their kind");
     if constexpr (std::is_same_v<Given, T> && requires { std::data(values) + std::size(values); }) {
@@ -146,10 +156,10 @@ class Tensor : public detail::typed::Operations<Tensor<T, Dims...>, Tensor<T, Di
     return *this;
   }
 
-  Tensor& operator+=(const detail::TensorOrNumber auto& other) { return update(*this + other); }
-  Tensor& operator-=(const detail::TensorOrNumber auto& other) { return update(*this - other); }
-  Tensor& operator*=(const detail::TensorOrNumber auto& other) { return update(*this * other); }
-  Tensor& operator/=(const detail::TensorOrNumber auto& other) { return update(*this / other); }
+  Tensor& operator+=(const detail::TensorOrNumber auto& other) { return update<detail::op::add>(other); }
+  Tensor& operator-=(const detail::TensorOrNumber auto& other) { return update<detail::op::sub>(other); }
+  Tensor& operator*=(const detail::TensorOrNumber auto& other) { return update<detail::op::mul>(other); }
+  Tensor& operator/=(const detail::TensorOrNumber auto& other) { return update<detail::op::div>(other); }
 
   /// Zeros if nothing has reached it. Assigning to it changes the gradient.
   [[nodiscard]] Tensor grad() const { return Tensor(detail::gradient_cell(cell_)); }
@@ -162,8 +172,11 @@ class Tensor : public detail::typed::Operations<Tensor<T, Dims...>, Tensor<T, Di
 
   [[nodiscard]] detail::Var lower() const { return detail::read(cell_); }
 
-  Tensor& update(const Expr auto& value) {
-    assign(value);
+  template <class Operation, class Other>
+  Tensor& update(const Other& other) {
+    [[maybe_unused]] const auto value = detail::build<Operation>(*this, other);
+    using Checked = detail::typed::Checked<Operation, Tensor, detail::Shown<Other>>;
+    if constexpr (Checked::outcome.problem == detail::Problem::none) assign(value);
     return *this;
   }
 
@@ -178,7 +191,7 @@ class Tensor : public detail::typed::Operations<Tensor<T, Dims...>, Tensor<T, Di
 
   template <class Given>
   static T converted(Given value) {
-    if constexpr (detail::is_integer(element)) {
+    if constexpr (detail::is_integer(element) && std::is_integral_v<Given>) {
       if (!detail::Number(value).fits(element)) detail::fail("Tensor::from", value, " does not fit in ", element);
     }
     return static_cast<T>(static_cast<std::conditional_t<detail::NarrowFloat<T>, float, T>>(value));
