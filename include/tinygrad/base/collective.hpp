@@ -18,8 +18,8 @@ struct Collective {
 
   Kind kind = Kind::all_reduce;
   int root = 0;
-  std::string purpose =
-      {};  ///< lines that say what it is for. Ranks compare them, and an error shows those that differ.
+  /// Lines that say what it is for. Ranks compare them, and an error shows those that differ.
+  std::string purpose = {};
   DType dtype = DType::f32;
   i64 elements = 0;
 

@@ -23,8 +23,8 @@ struct MatmulTiling {
   i64 task_column_tiles = 1;
   i64 packed_row_tiles = 0;     ///< how much of A is packed at a time; 0 reads it in place
   i64 least_fetched_bytes = 0;  ///< a smaller operand is not prefetched
-  bool shares_a = false;        ///< as for B
-  bool shares_b = false;        ///< a first launch packs all of B, rather than each task its own part
+  bool shares_a = false;        ///< a first launch packs all of A, rather than each task its own part
+  bool shares_b = false;        ///< likewise for B
 
   [[nodiscard]] i64 columns() const { return i64{width} * vectors; }
   [[nodiscard]] i64 depth() const { return segment_length * block_segments; }

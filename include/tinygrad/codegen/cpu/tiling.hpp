@@ -40,14 +40,12 @@ inline LoopProgram tile_for_cpu(const Kernel& kernel, const Nodes& arguments, co
 /// For people. Tilings of one kernel that read the same are the same.
 inline std::string describe(const CpuTiling& any) {
   if (const auto* tiling = std::get_if<MatmulTiling>(&any)) {
-    const std::string packed = text_of("packed by ", tiling->packed_row_tiles, " tiles");
+    std::string a_source = "in place";
+    if (tiling->packed_row_tiles > 0) a_source = text_of("packed by ", tiling->packed_row_tiles, " tiles");
+    if (tiling->shares_a) a_source = "packed once";
     return text_of("tile ", tiling->rows, "x", tiling->columns(), ", depth ", tiling->block_segments, "x",
                    tiling->segment_length, ", task ", tiling->task_row_tiles, "x", tiling->task_column_tiles,
-                   " tiles, A ",
-                   tiling->shares_a               ? "packed once"
-                   : tiling->packed_row_tiles > 0 ? packed
-                                                  : "in place",
-                   ", B packed ", tiling->shares_b ? "once" : "by each task");
+                   " tiles, A ", a_source, ", B packed ", tiling->shares_b ? "once" : "by each task");
   }
   if (const auto* tiling = std::get_if<StencilTiling>(&any)) {
     return text_of("stencil tile ", tiling->tile, ", ", tiling->channels, " channels, task ", tiling->task_rows,

@@ -75,9 +75,8 @@ class Team {
       const bool is_tall = !is_last && position == grouping_.height_axis;
       const i64 side = is_last ? grouping_.outer_width() : is_tall ? grouping_.height : 1;
       const i64 count = extent_of(item(axes, position)) / side;
-      point = point.with(item(axes, position), (position == 0 ? patch : patch % count) * side + (is_last   ? lane
-                                                                                                 : is_tall ? row
-                                                                                                           : 0));
+      const int offset = is_last ? lane : is_tall ? row : 0;
+      point = point.with(item(axes, position), (position == 0 ? patch : patch % count) * side + offset);
       patch = patch / count;
     }
     return point;
