@@ -33,6 +33,7 @@ SOFTWARE.
 // Cuts data in host memory into batches of one static size. The last is padded, and each says how many rows are real.
 
 #include <algorithm>
+#include <concepts>
 #include <cstddef>
 #include <cstdint>
 #include <iterator>
@@ -233,8 +234,8 @@ struct Collective {
 
   Kind kind = Kind::all_reduce;
   int root = 0;
-  std::string purpose =
-      {};  ///< lines that say what it is for. Ranks compare them, and an error shows those that differ.
+  /// Lines that say what it is for. Ranks compare them, and an error shows those that differ.
+  std::string purpose = {};
   DType dtype = DType::f32;
   i64 elements = 0;
 
@@ -1552,10 +1553,12 @@ inline Var coordinate(const Var& x, i64 axis) { return along(iota(x.shape()[axis
 inline Promotion promotion_of(const Var& x) { return Promotion::of(x.dtype(), x.rank(), x.weak); }
 inline DType result_type(const Var& a, const Var& b) { return promotion_of(a).with(promotion_of(b)).dtype; }
 
+/// Whether `x` is a number that the integer type `type` cannot hold.
+inline bool overflows(const Var& x, DType type) { return x.weak && is_integer(type) && !number_of(x).fits(type); }
+
 /// The type to compute in. It is wider than `result` where a number would not fit.
 TINYGRAD_OUTLINE inline DType working_type(DType result, const Var& a, const Var& b) {
-  const auto overflows = [&](const Var& x) { return x.weak && is_integer(result) && !number_of(x).fits(result); };
-  return (overflows(a) || overflows(b)) && bytes_of(result) < 8 ? DType::i64 : computed_as(result);
+  return (overflows(a, result) || overflows(b, result)) && bytes_of(result) < 8 ? DType::i64 : computed_as(result);
 }
 
 /// Broadcasts operands that already have the right types.
@@ -1580,6 +1583,13 @@ inline Var binary(Op op, const Var& a, const Var& b) { return binary(op, a, b, r
 
 TINYGRAD_OUTLINE inline Var compare(Op op, const Var& a, const Var& b) {
   const DType common = result_type(a, b);
+  if (bytes_of(common) == 8 && a.weak != b.weak && (overflows(a, common) || overflows(b, common))) {
+    // No wider type holds both. The number lies beyond every element, so only its sign counts.
+    const auto stand_in = [](const Var& x) {
+      return x.weak ? Var(number_of(x).real() < 0 ? -1 : 1) : binary(Op::bit_and, cast(x, DType::i32), 0);
+    };
+    return compare(op, stand_in(a), stand_in(b));
+  }
   const DType working = common == DType::boolean ? DType::i32 : working_type(common, a, b);
   const auto operand = [&](const Var& x) { return cast(is_narrow_float(common) ? cast(x, common) : x, working); };
   return elementwise(op, DType::boolean, {operand(a), operand(b)});
@@ -1651,6 +1661,8 @@ inline Var rounded_up(const Var& remainder, const Var& divisor) {
 }
 
 inline Var mod(const Var& a, const Var& b) {
+  const DType result = result_type(a, b);
+  if (overflows(a, result) && bytes_of(result) < 8) return cast(mod(cast(a, DType::i64), cast(b, DType::i64)), result);
   const Var remainder = fmod(a, b);
   return where(rounded_up(remainder, b), remainder + b, remainder);
 }
@@ -1790,7 +1802,9 @@ inline Var pow(const Var& a, const Var& b) {
       return cast(power, result);
     }
   }
-  return is_float(result) ? binary(Op::pow, a, b) : cast(integer_power(base, cast(b, base.dtype())), result);
+  if (is_float(result)) return binary(Op::pow, a, b);
+  const DType exponent_type = overflows(b, base.dtype()) ? number_of(b).dtype : base.dtype();
+  return cast(integer_power(base, cast(b, exponent_type)), result);
 }
 
 inline Var copysign(const Var& size, const Var& source) {
@@ -2120,6 +2134,7 @@ TINYGRAD_OUTLINE inline Var placed(const Var& x) {
 
 // Reading and writing at positions that a tensor gives. An index out of range reads 0 and writes nothing.
 
+#include <algorithm>
 #include <vector>
 
 namespace tinygrad::detail::ops {
@@ -2193,7 +2208,12 @@ inline Var pad_from_inside(Var x, const Ints& pairs, Border border) {
     switch (border) {
       case Border::reflect: x = take(x, axis, last - abs(last - abs(place))); break;
       case Border::replicate: x = take(x, axis, minimum(maximum(place, 0), last)); break;
-      case Border::circular: x = take(x, axis, mod(place, last + 1)); break;
+      case Border::circular: {  // As in PyTorch, only what a negative width leaves wraps around.
+        const i64 first = std::max<i64>(-pairs[i], 0);
+        const i64 kept = last + 1 - first + std::min<i64>(pairs[i + 1], 0);
+        x = take(x, axis, first == 0 ? mod(place, kept) : mod(place - first, kept) + first);
+        break;
+      }
     }
   }
   return x;
@@ -2339,7 +2359,8 @@ concept NarrowFloat = std::is_same_v<T, half> || std::is_same_v<T, bfloat16>;
 template <class T>
 concept Scalar = std::is_arithmetic_v<T> || NarrowFloat<T>;
 
-template <Scalar T>
+/// Means something only for a `Scalar`, but takes any type, so that a tensor of another gives just one error.
+template <class T>
 constexpr DType dtype_of() {
   if (NarrowFloat<T>) return std::is_same_v<T, half> ? DType::f16 : DType::bf16;
   if (std::is_floating_point_v<T>) return sizeof(T) == 4 ? DType::f32 : DType::f64;
@@ -2347,9 +2368,11 @@ constexpr DType dtype_of() {
 }
 
 template <class T>
-concept Element = Scalar<T> && std::is_same_v < T,
-        ElementOf < dtype_of<T>()
->> ;
+inline constexpr DType nearest_dtype = dtype_of<T>();
+
+/// A type that a tensor can hold. `char` and `long double`, for example, are numbers but not elements.
+template <class T>
+concept Element = Scalar<T> && std::is_same_v<T, ElementOf<nearest_dtype<T>>>;
 
 /// Whether a value keeps its kind in `to`: floats are never silently cut to integers, nor integers to bools.
 constexpr bool converts_to(DType from, DType to) { return info(from).category <= info(to).category; }
@@ -2488,7 +2511,7 @@ template <std::int64_t Count> inline constexpr detail::tag::repeats<Count> repea
 template <std::int64_t Count> inline constexpr detail::tag::length<Count> length{};
 template <std::int64_t Count> inline constexpr detail::tag::parts<Count> parts{};
 template <std::int64_t Count> inline constexpr detail::tag::classes<Count> classes{};
-template <class T> inline constexpr detail::tag::dtype<T> dtype{};
+template <detail::Element T> inline constexpr detail::tag::dtype<T> dtype{};
 template <detail::Text Pattern> inline constexpr detail::tag::pattern<Pattern> pattern{};
 template <detail::Text Name, std::int64_t Extent> inline constexpr detail::tag::given<Name, Extent> given{};
 // clang-format on
@@ -2542,6 +2565,7 @@ enum class Problem : std::uint8_t {
   axis_out_of_range,
   repeated_axis,
   axis_is_empty,
+  positions_do_not_fit_in_int,
   wrong_number_of_axes,
   needs_one_element,
   shapes_do_not_broadcast,
@@ -2584,6 +2608,8 @@ class Keys {
     for (const Key key : keys) bits_ |= u64{1} << static_cast<int>(key);
   }
   [[nodiscard]] constexpr bool contains(Key key) const { return (bits_ >> static_cast<int>(key) & 1) != 0; }
+  [[nodiscard]] constexpr bool empty() const { return bits_ == 0; }
+  constexpr void remove(Key key) { bits_ &= ~(u64{1} << static_cast<int>(key)); }
 
  private:
   u64 bits_ = 0;
@@ -2675,10 +2701,9 @@ class Signature {
 
   /// Whether a rule has what it relies on.
   [[nodiscard]] constexpr bool is_complete(const Syntax& syntax) const {
-    for (int key = 0; key <= static_cast<int>(Key::no_running_stats); ++key) {
-      if (syntax.required.contains(static_cast<Key>(key)) && !has(static_cast<Key>(key))) return false;
-    }
-    return rank() >= syntax.rank;
+    Keys missing_keys = syntax.required;
+    for (const Argument& argument : arguments) missing_keys.remove(argument.key);
+    return missing_keys.empty() && rank() >= syntax.rank;
   }
 
   std::span<const Argument> arguments;
@@ -2708,6 +2733,11 @@ constexpr Outcome outcome_of(const Signature& call, const Syntax& syntax, ShapeR
   for (i64& extent : outcome.shape) {
     if (extent < 0 && outcome.problem == Problem::none) outcome.problem = Problem::tag_value_out_of_range;
     extent = extent < 0 ? 1 : extent;
+  }
+  for (int i = 0; i < call.operands(); ++i) {
+    for (const i64 extent : call.shape(i)) {
+      if (extent < 0) return {outcome.dtype, outcome.shape};  // The tensor itself reports this.
+    }
   }
   const Problem misuse = call.misuse_of(syntax);
   return {outcome.dtype, outcome.shape, misuse != Problem::none ? misuse : outcome.problem};
@@ -3792,7 +3822,8 @@ struct pad {
     for (int i = 0; i < pairs.size() && i < 2 * call.rank(); ++i) {
       const int along = call.rank() - 1 - i / 2;
       padded.shape[along] += pairs[i];
-      padded = padded.needs(pairs[i] <= widest(call, call.shape()[along]), Problem::window_does_not_fit);
+      const i64 opposite = pairs[i % 2 == 0 ? i + 1 : i - 1];
+      padded = padded.needs(pairs[i] <= widest(call, call.shape()[along], opposite), Problem::window_does_not_fit);
     }
     return padded;
   }
@@ -3804,10 +3835,12 @@ struct pad {
   }
 
  private:
-  static constexpr i64 widest(const Signature& call, i64 extent) {
+  /// The most that one end of an axis can take, given the width at its other end.
+  static constexpr i64 widest(const Signature& call, i64 extent, i64 opposite) {
     if (!call.has(Key::border) || (call.value(Key::border) == tag::repeated && extent > 0))
       return highest_of(DType::i64).bits;
-    return call.value(Key::border) == tag::mirrored ? std::max<i64>(extent - 1, 0) : extent;
+    return call.value(Key::border) == tag::mirrored ? std::max<i64>(extent - 1, 0)
+                                                    : extent + std::min<i64>(opposite, 0);
   }
 };
 
@@ -4343,6 +4376,14 @@ constexpr Outcome matrix_product(DType type, const Ints& a, const Ints& b) {
       .needs(type != DType::boolean, Problem::needs_numbers_not_bools);
 }
 
+/// `eps`, unless it is a number that could make a variance negative.
+inline Var checked_epsilon(const char* operation, const Var& eps) {
+  if (!eps.weak) return eps;
+  const Number value = ops::number_of(eps);
+  if (value.is_nan() || value.real() < 0) fail(operation, "eps must be at least 0, got ", value.real());
+  return eps;
+}
+
 namespace op {
 
 struct matmul {
@@ -4403,10 +4444,13 @@ struct scaled_dot_product_attention {
 struct layernorm {
   static constexpr Syntax syntax{.optional = {Key::axis}, .operands = 2, .rank = 1, .axes = Syntax::any, .eager = true};
   static constexpr Outcome rule(const Signature& call) {
-    return as_floats(call).needs(call.rank(1) == 0, Problem::needs_one_element);
+    // An integer is meant as an axis, as tinygrad takes it, and would pass for epsilon.
+    return as_floats(call)
+        .needs(call.rank(1) == 0, Problem::needs_one_element)
+        .needs(is_float(call.dtype(1)), Problem::needs_floats);
   }
   static Var lower(const Call& call) {
-    return ops::standardize(call.working(), call.axes({-1}), call[1] ? call[1] : 1e-5);
+    return ops::standardize(call.working(), call.axes({-1}), call[1] ? checked_epsilon("layernorm", call[1]) : 1e-5);
   }
 };
 
@@ -4509,6 +4553,14 @@ Var call_with(Var (*function)(Parameters...), const Source& operand) {
   (std::make_integer_sequence<int, sizeof...(Parameters)>{});
 }
 
+/// A number that `type` cannot hold is a harmless upper bound if it is positive, and a harmless lower one if it is
+/// negative. The other way round it would become the result, so it throws.
+inline void require_reachable(const char* operation, const Var& bound, DType type, bool is_upper) {
+  if (!ops::overflows(bound, type)) return;
+  const double value = ops::number_of(bound).real();
+  if ((value < 0) == is_upper) fail(operation, value, " does not fit in ", type);
+}
+
 namespace op {
 
 /// `function` takes its operands in whatever types they have.
@@ -4547,9 +4599,6 @@ struct mod : Pointwise<ops::mod, of_numbers> {};
 struct fmod : Pointwise<ops::fmod, of_numbers> {};
 struct floor_div : Pointwise<ops::floor_div, of_numbers> {};
 struct pow : Pointwise<ops::pow> {};
-struct maximum : Pointwise<ops::maximum> {};
-struct minimum : Pointwise<ops::minimum> {};
-struct clamp : Pointwise<ops::clamp> {};
 struct bitwise_and : Pointwise<ops::bitwise_and, of_bits> {};
 struct bitwise_or : Pointwise<ops::bitwise_or, of_bits> {};
 struct bitwise_xor : Pointwise<ops::bitwise_xor, of_bits> {};
@@ -4563,10 +4612,40 @@ struct less_equal : Pointwise<ops::less_equal, to_bools> {};
 struct greater : Pointwise<ops::greater, to_bools> {};
 struct greater_equal : Pointwise<ops::greater_equal, to_bools> {};
 struct isclose : Pointwise<ops::isclose, to_bools> {};
-struct where : Pointwise<ops::where, of_branches> {};
 struct copysign : Real<ops::copysign> {};
 struct logaddexp : Real<ops::logaddexp> {};
 struct lerp : Real<ops::lerp> {};
+
+struct maximum : Pointwise<ops::maximum> {
+  static Var lower(const Call& call) {
+    require_reachable("maximum", call[1], call.result.dtype, false);
+    return ops::overflows(call[1], call.result.dtype) ? call[0] : ops::maximum(call[0], call[1]);
+  }
+};
+
+struct minimum : Pointwise<ops::minimum> {
+  static Var lower(const Call& call) {
+    require_reachable("minimum", call[1], call.result.dtype, true);
+    return ops::overflows(call[1], call.result.dtype) ? call[0] : ops::minimum(call[0], call[1]);
+  }
+};
+
+struct clamp : Pointwise<ops::clamp> {
+  static Var lower(const Call& call) {
+    require_reachable("clamp", call[1], call.result.dtype, false);
+    require_reachable("clamp", call[2], call.result.dtype, true);
+    return ops::clamp(call[0], call[1], call[2]);
+  }
+};
+
+struct where : Pointwise<ops::where, of_branches> {
+  static Var lower(const Call& call) {
+    const auto branch = [&](const Var& x) {
+      return ops::overflows(x, call.result.dtype) ? stored_as("where", x, call.result.dtype) : x;
+    };
+    return ops::where(call[0], branch(call[1]), branch(call[2]));
+  }
+};
 
 struct masked_fill : Pointwise<ops::masked_fill, of_first> {
   static Var lower(const Call& call) {
@@ -4846,7 +4925,11 @@ namespace tinygrad::detail {
 
 constexpr DType same_type(DType type) { return type; }
 constexpr DType bool_type(DType /*type*/) { return DType::boolean; }
-constexpr DType position_type(DType /*type*/) { return DType::i32; }
+
+/// `outcome`, which holds positions among `count` elements.
+constexpr Outcome as_positions(const Outcome& outcome, i64 count) {
+  return outcome.as(DType::i32).needs(Number(count).fits(DType::i32), Problem::positions_do_not_fit_in_int);
+}
 
 namespace op {
 
@@ -4866,11 +4949,18 @@ struct Reduce : Reducing<result_type> {
 };
 
 /// No elements have no extreme.
-template <Var (*function)(const Var&, const Ints&, bool), DType (*result_type)(DType)>
-struct Extreme : Reduce<function, result_type> {
+template <Var (*function)(const Var&, const Ints&, bool)>
+struct Extreme : Reduce<function, same_type> {
+  static constexpr i64 candidates(const Signature& call) { return call.shape().picking(call.axes()).product(); }
   static constexpr Outcome rule(const Signature& call) {
-    return Reducing<result_type>::rule(call).needs(call.shape().picking(call.axes()).product() > 0,
-                                                   Problem::axis_is_empty);
+    return Reducing<same_type>::rule(call).needs(candidates(call) > 0, Problem::axis_is_empty);
+  }
+};
+
+template <Var (*function)(const Var&, const Ints&, bool)>
+struct ExtremePosition : Extreme<function> {
+  static constexpr Outcome rule(const Signature& call) {
+    return as_positions(Extreme<function>::rule(call), Extreme<function>::candidates(call));
   }
 };
 
@@ -4880,10 +4970,10 @@ struct mean : Reduce<ops::mean, float_for> {};
 struct logsumexp : Reduce<ops::logsumexp, float_for> {};
 struct any : Reduce<ops::any, bool_type> {};
 struct all : Reduce<ops::all, bool_type> {};
-struct max : Extreme<ops::max, same_type> {};
-struct min : Extreme<ops::min, same_type> {};
-struct argmax : Extreme<ops::argmax, position_type> {};
-struct argmin : Extreme<ops::argmin, position_type> {};
+struct max : Extreme<ops::max> {};
+struct min : Extreme<ops::min> {};
+struct argmax : ExtremePosition<ops::argmax> {};
+struct argmin : ExtremePosition<ops::argmin> {};
 
 struct var : Reducing<float_for> {
   static constexpr Syntax syntax{.optional = {Key::axis, Key::keepdim, Key::correction}, .axes = Syntax::any};
@@ -4945,18 +5035,23 @@ struct logcumsumexp : AlongAxis<float_for> {
   static Var lower(const Call& call) { return ops::logcumsumexp(call.working(), call.axis()); }
 };
 
-// These give the positions of the values that they choose.
+/// Gives the positions of the values that it chooses.
+template <i64 DefaultAxis>
+struct Choosing : AlongAxis<same_type> {
+  static constexpr i64 default_axis = DefaultAxis;
+  static constexpr Outcome rule(const Signature& call) {
+    return as_positions(call.like(), call.shape()[call.axis(default_axis)]);
+  }
+};
 
-struct cummax : AlongAxis<position_type> {
-  static constexpr i64 default_axis = 0;
+struct cummax : Choosing<0> {
   static Var lower(const Call& call) { return ops::running_extreme_position(Op::max, call[0], call.axis()); }
 };
 struct cummin : cummax {
   static Var lower(const Call& call) { return ops::running_extreme_position(Op::min, call[0], call.axis()); }
 };
 
-struct sort : AlongAxis<position_type> {
-  static constexpr i64 default_axis = -1;
+struct sort : Choosing<-1> {
   static constexpr Syntax syntax{.optional = {Key::axis, Key::descending}, .rank = 1};
   static Var lower(const Call& call) { return ops::argsort(call[0], call.axis(-1), call.has(Key::descending)); }
 };
@@ -4965,8 +5060,9 @@ struct argsort : sort {};
 struct topk : sort {
   static constexpr Syntax syntax{.required = {Key::top}, .optional = {Key::axis}, .rank = 1};
   static constexpr Outcome rule(const Signature& call) {
-    return Outcome{DType::i32, call.shape().with(call.axis(-1), call.value(Key::top))}.needs(
-        call.value(Key::top) <= call.shape()[call.axis(-1)], Problem::slice_does_not_fit);
+    return sort::rule(call)
+        .shaped(call.shape().with(call.axis(-1), call.value(Key::top)))
+        .needs(call.value(Key::top) <= call.shape()[call.axis(-1)], Problem::slice_does_not_fit);
   }
   static Var lower(const Call& call) {
     return ops::slice(ops::argsort(call[0], call.axis(-1), true), call.axis(-1), 0, call.value(Key::top));
@@ -5789,6 +5885,12 @@ struct assign {
 
 }  // namespace op
 
+template <class Range>
+using ValueIn = std::remove_cvref_t<std::iter_value_t<decltype(std::begin(std::declval<Range&>()))>>;
+
+template <class Range>
+concept NumberRange = Scalar<ValueIn<Range>>;
+
 template <class T, std::size_t Depth>
 struct NestedList {
   using type = std::initializer_list<typename NestedList<T, Depth - 1>::type>;
@@ -5823,9 +5925,6 @@ TINYGRAD_OUTLINE inline void assign_broadcast(const Ref<Cell>& cell, const Var& 
 /// Copies of a handle share one value: `assign` changes it for all of them, while `=` rebinds one handle.
 template <class T, std::int64_t... Dims>
 class Tensor : public detail::typed::Operations<Tensor<T, Dims...>, Tensor<T, Dims...>> {
-  static_assert(detail::Element<T>, "a tensor holds float, double, half, bfloat16, bool, std::intN_t or std::uintN_t");
-  static_assert(((Dims >= 0) && ...), "extents are not negative");
-
   static constexpr detail::DType element = detail::dtype_of<T>();
   static constexpr detail::Ints extents{Dims...};
   static constexpr auto count = static_cast<std::size_t>(Tensor::numel);
@@ -5856,7 +5955,14 @@ class Tensor : public detail::typed::Operations<Tensor<T, Dims...>, Tensor<T, Di
   Tensor(Tensor&&) noexcept = default;
   Tensor& operator=(const Tensor&) & = default;
   Tensor& operator=(Tensor&&) & noexcept = default;
-  ~Tensor() = default;
+
+  // Failing in the class itself would make Clang add an error for each use of it.
+  ~Tensor() {
+    static_assert(detail::Element<T>,
+                  "a tensor holds float, double, half, bfloat16, bool, std::intN_t or std::uintN_t");
+    static_assert(((Dims >= 0) && ...), "extents are not negative: every shape is fixed at compile time");
+    static_assert(sizeof...(Dims) <= detail::Ints::capacity, "a tensor has at most 12 axes");
+  }
 
   template <Expr Other>
   requires(!std::is_same_v<TensorOf<Other>, Tensor>) Tensor& operator=(const Other& /*other*/) & {
@@ -5867,9 +5973,9 @@ class Tensor : public detail::typed::Operations<Tensor<T, Dims...>, Tensor<T, Di
   }
 
   /// Copies row-major host data. A wrong length throws.
-  template <class Range = std::initializer_list<T>>
+  template <detail::NumberRange Range = std::initializer_list<T>>
   static Tensor from(Range&& values) {
-    using Given = std::remove_cvref_t<std::iter_value_t<decltype(std::begin(values))>>;
+    using Given = detail::ValueIn<Range>;
     static_assert(detail::converts_to(detail::dtype_of<Given>(), element),
                   "from: these values would not keep their kind");
     if constexpr (std::is_same_v<Given, T> && requires { std::data(values) + std::size(values); }) {
@@ -5908,10 +6014,10 @@ class Tensor : public detail::typed::Operations<Tensor<T, Dims...>, Tensor<T, Di
     return *this;
   }
 
-  Tensor& operator+=(const detail::TensorOrNumber auto& other) { return update(*this + other); }
-  Tensor& operator-=(const detail::TensorOrNumber auto& other) { return update(*this - other); }
-  Tensor& operator*=(const detail::TensorOrNumber auto& other) { return update(*this * other); }
-  Tensor& operator/=(const detail::TensorOrNumber auto& other) { return update(*this / other); }
+  Tensor& operator+=(const detail::TensorOrNumber auto& other) { return update<detail::op::add>(other); }
+  Tensor& operator-=(const detail::TensorOrNumber auto& other) { return update<detail::op::sub>(other); }
+  Tensor& operator*=(const detail::TensorOrNumber auto& other) { return update<detail::op::mul>(other); }
+  Tensor& operator/=(const detail::TensorOrNumber auto& other) { return update<detail::op::div>(other); }
 
   /// Zeros if nothing has reached it. Assigning to it changes the gradient.
   [[nodiscard]] Tensor grad() const { return Tensor(detail::gradient_cell(cell_)); }
@@ -5924,8 +6030,11 @@ class Tensor : public detail::typed::Operations<Tensor<T, Dims...>, Tensor<T, Di
 
   [[nodiscard]] detail::Var lower() const { return detail::read(cell_); }
 
-  Tensor& update(const Expr auto& value) {
-    assign(value);
+  template <class Operation, class Other>
+  Tensor& update(const Other& other) {
+    [[maybe_unused]] const auto value = detail::build<Operation>(*this, other);
+    using Checked = detail::typed::Checked<Operation, Tensor, detail::Shown<Other>>;
+    if constexpr (Checked::outcome.problem == detail::Problem::none) assign(value);
     return *this;
   }
 
@@ -5940,7 +6049,7 @@ class Tensor : public detail::typed::Operations<Tensor<T, Dims...>, Tensor<T, Di
 
   template <class Given>
   static T converted(Given value) {
-    if constexpr (detail::is_integer(element)) {
+    if constexpr (detail::is_integer(element) && std::is_integral_v<Given>) {
       if (!detail::Number(value).fits(element)) detail::fail("Tensor::from", value, " does not fit in ", element);
     }
     return static_cast<T>(static_cast<std::conditional_t<detail::NarrowFloat<T>, float, T>>(value));
@@ -5981,11 +6090,11 @@ namespace nn {
 template <class T, std::int64_t... Dims>
 class Samples {
   static constexpr auto row_size = static_cast<std::size_t>(detail::Ints{Dims...}.product());
-  static_assert(row_size > 0, "a sample has at least one value");
 
  public:
   /// `filler` fills the rows that a short batch lacks.
   explicit Samples(std::span<const T> values, T filler = {}) : values_(values), filler_(filler) {
+    static_assert(((Dims > 0) && ...), "samples: a sample has at least one value");
     if (values.size() % row_size != 0) {
       detail::fail("samples", values.size(), " values are not a whole number of rows of shape ", detail::Ints{Dims...});
     }
@@ -6024,19 +6133,20 @@ Samples<T, Dims...> samples(Range&& values, std::type_identity_t<T> filler = {})
 /// The same with -100 for filler: the label that losses ignore and no prediction equals.
 template <std::int64_t... Dims, class Range>
 auto labels(Range&& values) {
-  static_assert(std::is_signed_v<std::iter_value_t<decltype(std::begin(values))>>,
-                "labels: the filler -100 needs a signed type");
+  static_assert(std::signed_integral<std::iter_value_t<decltype(std::begin(values))>>,
+                "labels: losses ignore the filler -100 only in a signed integer; use nn::samples for other targets");
   return samples<Dims...>(std::forward<Range>(values), detail::ops::ignored_label);
 }
 
 /// One pass over samples. Each batch is a tuple of a tensor for each column, and then the number of real rows.
 template <std::int64_t Size, class... Columns>
 class Batches {
-  static_assert(Size > 0 && sizeof...(Columns) > 0, "a batch has at least one row and one column");
+  static_assert(sizeof...(Columns) > 0, "batches: a batch has at least one column");
   static constexpr auto rows = static_cast<std::size_t>(Size);
 
  public:
   explicit Batches(const Columns&... columns) : columns_(columns...), order_(std::get<0>(columns_).size()) {
+    static_assert(Size > 0, "batches: a batch has at least one row");
     for (const std::size_t count : {columns.size()...}) {
       if (count != order_.size())
         detail::fail("batches", "one column has ", order_.size(), " rows and another has ", count);
@@ -6063,12 +6173,14 @@ class Batches {
   /// Without a short last batch, whose filler would count in batch statistics.
   [[nodiscard]] Batches drop_last() const {
     Batches pass = *this;
-    pass.order_.resize(order_.size() / rows_of_all() * rows_of_all());
+    pass.drops_last_ = true;
     return pass;
   }
 
   /// How many batches there are.
-  [[nodiscard]] std::size_t size() const { return (order_.size() + rows_of_all() - 1) / rows_of_all(); }
+  [[nodiscard]] std::size_t size() const {
+    return (order_.size() + (drops_last_ ? 0 : rows_of_all() - 1)) / rows_of_all();
+  }
 
   auto operator[](std::size_t position) const {
     if (position >= size()) detail::fail("batches", "there is no batch ", position, " among ", size());
@@ -6108,6 +6220,7 @@ class Batches {
   std::tuple<Columns...> columns_;
   std::vector<std::size_t> order_;
   detail::Ranks ranks_;  ///< that share the rows
+  bool drops_last_ = false;
 };
 
 /// `for (auto [x, y, count] : nn::batches<128>(nn::samples<28, 28>(pixels), nn::labels(digits)).shuffled())`
@@ -6167,6 +6280,7 @@ Batches<Size, Columns...> batches(const Columns&... columns) {
 
 #include <cstdint>
 #include <iosfwd>
+#include <iterator>
 #include <string>
 #include <string_view>
 #include <type_traits>
@@ -6278,8 +6392,10 @@ void collect_values(std::vector<Var>& values, const T& x) {
     values.push_back(var_of(x));
   } else if constexpr (requires { x.second; }) {
     collect_values(values, x.second);
-  } else {
+  } else if constexpr (requires { std::begin(x); }) {
     for (const auto& each : x) collect_values(values, each);
+  } else {
+    static_assert(Expr<T>, "realize: takes tensors, lists of them and state dicts; for a module, nn::get_state_dict");
   }
 }
 
@@ -6609,13 +6725,13 @@ namespace op {
 struct gradient : backward {};
 }  // namespace op
 
-/// A tuple stays as it is, and a single tensor or expression becomes one.
+/// A tuple stays as it is, and anything else becomes one.
 template <class Results>
 auto as_tuple(Results results) {
-  if constexpr (Expr<Results>) {
-    return std::tuple<Results>(std::move(results));
-  } else {
+  if constexpr (requires { std::tuple_size<Results>::value; }) {
     return results;
+  } else {
+    return std::tuple<Results>(std::move(results));
   }
 }
 
@@ -6640,7 +6756,7 @@ TensorOf<Result> custom_gradient(const Result& result, Rule rule, const Inputs&.
   const auto untyped = [rule = std::move(rule)](const detail::Backward& step) {
     return std::apply(
         [&]<class... Gradients>(const Gradients&... gradients) {
-          static_assert(std::is_same_v<std::tuple<TensorOf<Gradients>...>, std::tuple<TensorOf<Inputs>...>>,
+          static_assert(std::is_same_v<std::tuple<detail::Shown<Gradients>...>, std::tuple<TensorOf<Inputs>...>>,
                         "custom_gradient: the rule returns a gradient with the type and shape of each input");
           return std::vector<detail::Var>{detail::var_of(gradients)...}[static_cast<std::size_t>(step.operand)];
         },
@@ -6914,6 +7030,7 @@ inline void save_npy(const AnyTensor& x, const std::string& path) {
 #include <algorithm>
 #include <concepts>
 #include <cstdint>
+#include <limits>
 #include <unordered_set>
 #include <vector>
 
@@ -7155,7 +7272,7 @@ inline Tensor<float> clip_grad_norm(const std::vector<AnyTensor>& parameters, do
     squares = squares + ops::sum(ops::square(ops::cast(read(cell), computed_as(read(cell).dtype()))));
   const Var norm = ops::sqrt(squares);
   scale_gradients(gradients, ops::minimum(ops::number(max_norm) / (norm + 1e-6), 1));
-  auto result = tensor_of<Tensor<float>>({ops::zeros({}, DType::f32)});
+  auto result = tensor_of<Tensor<float>>(ops::zeros({}, DType::f32));
   assign_broadcast(cell_of(result), norm);  // An assignment is computed along with the step.
   return result;
 }
@@ -7178,6 +7295,9 @@ class LossScaler {
   explicit LossScaler(const Options& options = {}) : options_(options), scale_(options.initial_scale) {
     const bool is_sound = options.initial_scale > 0 && options.growth_factor >= 1 && options.backoff_factor > 0 &&
                           options.backoff_factor <= 1 && options.growth_interval > 0;
+    if (detail::Number(options.initial_scale).is_infinite() ||
+        options.initial_scale > std::numeric_limits<float>::max())
+      detail::fail("LossScaler", "initial_scale must fit in a float, got ", options.initial_scale);
     if (!is_sound) {
       detail::fail("LossScaler",
                    "needs initial_scale > 0, growth_factor >= 1, 0 < backoff_factor <= 1 and growth_interval > 0");
@@ -7430,9 +7550,11 @@ std::string summary(const Module& module) {
 
 // New tensors. They hold `float` unless noted; `dtype<T>` as the last argument picks another type.
 
+#include <algorithm>
 #include <cmath>
 #include <concepts>
 #include <cstdint>
+#include <vector>
 
 namespace tinygrad {
 namespace detail {
@@ -7447,36 +7569,55 @@ inline Var normal(const Ints& extents, DType type, double mean, double deviation
   return ops::cast(ops::randn(next_random_key(), extents, type) * ops::number(deviation) + ops::number(mean), type);
 }
 
+/// Throws unless `type` holds every integer from `first` to `last` exactly.
+inline void require_range_fits(const char* operation, DType type, i64 first, i64 last) {
+  const auto fits = [type](i64 value) {
+    if (!is_float(type)) return Number(value).fits(type);
+    const i64 most = i64{1} << ops::digits_in(type);
+    return value >= -most && value <= most;
+  };
+  if (!fits(first) || !fits(last)) fail(operation, "the range from ", first, " to ", last, " does not fit in ", type);
+}
+
 inline Var randint(const Ints& extents, DType type, i64 low, i64 high) {
   if (low >= high) fail("randint", "needs low < high, got ", low, " and ", high);
-  if (!is_float(type) && !(Number(low).fits(type) && Number(high - 1).fits(type))) {
-    fail("randint", "the range from ", low, " to ", high, " does not fit in ", type);
-  }
+  require_range_fits("randint", type, low, high - 1);
   return ops::cast(ops::randint(next_random_key(), extents, low, high), type);
 }
 
-inline void require_steps_fit(const char* operation, DType type, i64 first, i64 step, i64 count) {
-  const auto last = static_cast<i64>(static_cast<u64>(first) + static_cast<u64>(step) * static_cast<u64>(count - 1));
-  if (bytes_of(type) == 8 || (Number(first).fits(type) && Number(last).fits(type))) return;
-  fail(operation, "the range from ", first, " to ", last, " does not fit in ", type);
-}
-
 inline Var randperm(i64 count, DType type) {
-  if (!is_float(type) && count > 0) require_steps_fit("randperm", type, 0, 1, count);
+  if (count > 0) require_range_fits("randperm", type, 0, count - 1);
   return ops::cast(ops::argsort(ops::random_bits(next_random_key(), {count}), 0, false), type);
 }
 
 /// Floats are worked out in double precision only for `double`, as not every device has it.
 inline Var arange(i64 count, DType type, Number start, Number step) {
-  if (!is_float(type) && count > 0) require_steps_fit("arange", type, start.bits, step.bits, count);
+  if (!is_float(type) && bytes_of(type) < 8 && count > 0) {
+    const u64 distance = static_cast<u64>(step.bits) * static_cast<u64>(count - 1);
+    require_range_fits("arange", type, start.bits, static_cast<i64>(static_cast<u64>(start.bits) + distance));
+  }
   const DType working = is_float(type) ? computed_as(type) : DType::i64;
   return ops::cast(ops::cast(ops::iota(count), working) * ops::number(step) + ops::number(start), type);
 }
 
+/// Worked out on the host: a float32 has too few digits, and not every device has float64.
+inline Var whole_linspace(i64 count, DType type, double first, double last, double step) {
+  for (const double end : {first, last}) stored_as("linspace", ops::number(end), type);  // Throws if it does not fit.
+  std::vector<i64> values;
+  for (i64 i = 0; i < count; ++i) {
+    const bool is_in_front = i < std::max<i64>(count / 2, 1);
+    const double value =
+        is_in_front ? first + step * static_cast<double>(i) : last - step * static_cast<double>(count - 1 - i);
+    values.push_back(Number(value).as(type).bits);
+  }
+  return ops::cast(from_host(DType::i64, {count}, values.data()), type);
+}
+
 inline Var linspace(i64 count, DType type, double first, double last) {
-  const DType working = computed_as(float_for(type));
-  const Var position = ops::cast(ops::iota(count), working);
-  const Var step = ops::number(count > 1 ? (last - first) / static_cast<double>(count - 1) : 0);
+  const double gap = count > 1 ? (last - first) / static_cast<double>(count - 1) : 0;
+  if (!is_float(type) && count > 0) return whole_linspace(count, type, first, last, gap);
+  const Var position = ops::cast(ops::iota(count), computed_as(float_for(type)));
+  const Var step = ops::number(gap);
   const Var from_last = ops::number(last) - (count - 1 - position) * step;  // So that both ends are exact.
   return ops::cast(ops::where(position < std::max<i64>(count / 2, 1), position * step + ops::number(first), from_last),
                    type);
@@ -7687,7 +7828,8 @@ struct Layer {
 template <class Tag>
 constexpr auto operation_tag(Tag /*tag*/) {
   constexpr Key key = typed::Describe<Tag>::argument.key;
-  return std::conditional_t < key == Key::dtype || key == Key::no_bias, tag::absent, Tag > {};
+  constexpr bool is_for_weights = key == Key::dtype || key == Key::no_bias;
+  return std::conditional_t<is_for_weights, tag::absent, Tag>{};
 }
 
 /// A plain integer stands for `kernel<N>`.
@@ -7725,6 +7867,11 @@ template <class Member>
 Member scaled_uniform(double inputs) {
   const double bound = inputs > 0 ? 1 / std::sqrt(inputs) : 0;
   return initial<Member>(true, [&](const Ints& extents, DType type) { return uniform(extents, type, -bound, bound); });
+}
+
+template <class Member>
+Member standard_normal() {
+  return initial<Member>(true, [](const Ints& extents, DType type) { return normal(extents, type, 0, 1); });
 }
 
 /// A parameter in the float type of the input `X`. This is what lets half activations run over float weights.
@@ -7872,7 +8019,7 @@ class Embedding {
   using Weight = typename detail::LayerOptions<detail::op::Embedding, Tags...>::template Weight<Count, Width>;
 
  public:
-  Weight weight = normal<Count, Width>(0, 1, dtype<typename Weight::value_type>).requires_grad();
+  Weight weight = detail::standard_normal<Weight>();
   TINYGRAD_MODULE(Embedding, weight);
 
   auto operator()(const Expr auto& indices) const { return weight[indices]; }
@@ -7941,11 +8088,12 @@ struct Normalizing {
     return as_floats(call).needs(call.shape()[channel_axis(call)] == call.shape(2)[0], Problem::channels_differ);
   }
 
+  static Var epsilon(const Call& call) { return checked_epsilon("normalisation", call[1]); }
   static Var per_channel(const Call& call, const Var& vector) {
     return ops::along(ops::cast(vector, computed_as(call.result.dtype)), channel_axis(call), call.rank());
   }
   static Var standardized(const Call& call, const Ints& axes) {
-    return ops::standardize(call.working(), axes, call[1], per_channel(call, call[2]),
+    return ops::standardize(call.working(), axes, epsilon(call), per_channel(call, call[2]),
                             call[3] ? per_channel(call, call[3]) : Var());
   }
   static Var scaled_and_shifted(const Call& call, const Var& x) {
@@ -7961,23 +8109,28 @@ struct layer_norm : Normalizing<-1, 1> {
 struct rms_norm : Normalizing<-1, 1> {
   static Var lower(const Call& call) {
     const Var x = call.working();
-    return scaled_and_shifted(call, x * ops::rsqrt(ops::mean(ops::square(x), {call.rank() - 1}) + call[1]));
+    return scaled_and_shifted(call, x * ops::rsqrt(ops::mean(ops::square(x), {call.rank() - 1}) + epsilon(call)));
   }
 };
 
 struct group_norm : Normalizing<1, 2> {
+  static constexpr Outcome rule(const Signature& call) {
+    const i64 count = call.value(Key::groups);
+    return Normalizing::rule(call).needs(count > 0 && call.shape(2)[0] % count == 0,
+                                         Problem::groups_do_not_divide_channels);
+  }
   static Var lower(const Call& call) {
     const i64 count = call.value(Key::groups);
     const Var grouped = ops::reshape(call.working(), call.shape().with(1, call.shape()[1] / count).inserting(1, count));
     return scaled_and_shifted(
-        call, ops::reshape(ops::standardize(grouped, Ints::counting(2, grouped.rank()), call[1]), call.shape()));
+        call, ops::reshape(ops::standardize(grouped, Ints::counting(2, grouped.rank()), epsilon(call)), call.shape()));
   }
 };
 
 /// Its third operand only says how many channels there are.
 struct instance_norm : Normalizing<1, 3> {
   static Var lower(const Call& call) {
-    return ops::standardize(call.working(), Ints::counting(2, call.rank()), call[1]);
+    return ops::standardize(call.working(), Ints::counting(2, call.rank()), epsilon(call));
   }
 };
 
@@ -7997,7 +8150,7 @@ struct batch_norm_inference : Normalizing<1, 2> {
   static constexpr Outcome rule(const Signature& call) { return as_floats(call); }
   static Var lower(const Call& call) {
     const int last = call.operands() - 1;
-    const Var scale = per_channel(call, call[2]) * ops::rsqrt(per_channel(call, call[last]) + call[1]);
+    const Var scale = per_channel(call, call[2]) * ops::rsqrt(per_channel(call, call[last]) + epsilon(call));
     const Var scaled = (call.working() - per_channel(call, call[last - 1])) * scale;
     return last == 5 ? scaled + per_channel(call, call[3]) : scaled;
   }
@@ -8034,13 +8187,15 @@ TINYGRAD_OUTLINE inline Var normalized_by(const BatchStatistics& batch, const Va
                                           const Var& bias) {
   const DType working = batch.mean.dtype();
   const auto per_channel = [&](const Var& vector) { return ops::along(ops::cast(vector, working), 1, x.rank()); };
-  const Var scaled =
-      (ops::cast(x, working) - batch.mean) * (ops::rsqrt(batch.variance + ops::number(eps)) * per_channel(weight));
+  const Var margin = checked_epsilon("normalisation", ops::number(eps));
+  const Var scaled = (ops::cast(x, working) - batch.mean) * (ops::rsqrt(batch.variance + margin) * per_channel(weight));
   return ops::cast(bias ? scaled + per_channel(bias) : scaled, float_for(x.dtype()));
 }
 
 TINYGRAD_OUTLINE inline void update_running_statistics(const BatchStatistics& batch, double momentum,
                                                        const Cells& mean_variance_count) {
+  if (Number(momentum).is_nan() || momentum < 0 || momentum > 1)
+    fail("BatchNorm", "momentum must be from 0 to 1, got ", momentum);
   const Override no_history(thread_context().no_grad, true);
   const auto count = static_cast<double>(batch.count);
   const auto move_toward = [&](const Ref<Cell>& cell, const Var& latest) {
@@ -8136,8 +8291,6 @@ struct LayerNorm : detail::typed::ScaleAndShift<detail::op::LayerNorm, Width, Ta
 /// Takes `no_bias`.
 template <std::int64_t Groups, std::int64_t Channels, auto... Tags>
 struct GroupNorm : detail::typed::ScaleAndShift<detail::op::GroupNorm, Channels, Tags...> {
-  static_assert(Groups > 0 && Channels % Groups == 0, "GroupNorm: the groups must divide the channels");
-
   auto operator()(const Expr auto& x) const {
     return detail::build<detail::op::group_norm>(x, this->eps, this->weight, this->bias, groups<Groups>);
   }
@@ -8651,23 +8804,37 @@ struct AdaptiveAvgPool2d : detail::typed::Weightless {
 
 // From a run-time length to one of a few compiled sizes.
 
+#include <algorithm>
 #include <cstdint>
+#include <initializer_list>
 #include <type_traits>
 
 namespace tinygrad {
+namespace detail {
+
+constexpr bool rises(std::initializer_list<i64> sizes) {
+  return std::adjacent_find(sizes.begin(), sizes.end(), [](i64 a, i64 b) { return a >= b; }) == sizes.end();
+}
+
+template <i64 Size, i64... Larger>
+auto with_first_bucket(i64 count, auto& body) {
+  if constexpr (sizeof...(Larger) > 0) {
+    if (count > Size) return with_first_bucket<Larger...>(count, body);
+  } else if (count > Size) {
+    fail("with_bucket", "length ", count, " is beyond the largest size, ", Size);
+  }
+  return body(std::integral_constant<i64, Size>{});
+}
+
+}  // namespace detail
 
 /// Calls `body` with the first of the rising sizes that holds `count`, as a `std::integral_constant`, and returns what
 /// it returns. Throws if `count` is negative or beyond them all.
 template <std::int64_t Size, std::int64_t... Larger>
 auto with_bucket(std::int64_t count, auto&& body) {
-  static_assert(((Size < Larger) && ...), "with_bucket: list the sizes in rising order");
+  static_assert(detail::rises({Size, Larger...}), "with_bucket: list the sizes in rising order");
   if (count < 0) detail::fail("with_bucket", "needs a length of 0 or more, got ", count);
-  if constexpr (sizeof...(Larger) > 0) {
-    if (count > Size) return with_bucket<Larger...>(count, body);
-  } else if (count > Size) {
-    detail::fail("with_bucket", "length ", count, " is beyond the largest size, ", Size);
-  }
-  return body(std::integral_constant<std::int64_t, Size>{});
+  return detail::with_first_bucket<Size, Larger...>(count, body);
 }
 
 }  // namespace tinygrad
@@ -8677,6 +8844,7 @@ auto with_bucket(std::int64_t count, auto&& body) {
 // `einsum<"ij,jk->ik">(a, b)`, with NumPy's notation: an ellipsis stands for broadcast axes, and without an arrow the
 // result has the letters that appear once, in alphabetical order.
 
+#include <algorithm>
 #include <string_view>
 #include <vector>
 
@@ -8710,9 +8878,9 @@ class Formula {
 
   [[nodiscard]] constexpr Outcome outcome() const {
     Outcome result{call_.promoted()};
-    if (std::count(text_.begin(), text_.end(), ',') + 1 != call_.operands())
-      return result.needs(false, Problem::malformed_pattern);
     const Ints wanted = result_labels();
+    if (std::count(text_.begin(), text_.end(), ',') + 1 != call_.operands())
+      return result.shaped(Ints::filled(wanted.size(), 1)).needs(false, Problem::malformed_pattern);
     for (int i = 0; i < wanted.size(); ++i) {
       result.shape.push_back(extent_of(wanted[i]));
       result = result.needs(wanted.find(wanted[i]) == i && wanted[i] != invalid && result.shape[i] >= 0,
@@ -15960,8 +16128,8 @@ struct MatmulTiling {
   i64 task_column_tiles = 1;
   i64 packed_row_tiles = 0;     ///< how much of A is packed at a time; 0 reads it in place
   i64 least_fetched_bytes = 0;  ///< a smaller operand is not prefetched
-  bool shares_a = false;        ///< as for B
-  bool shares_b = false;        ///< a first launch packs all of B, rather than each task its own part
+  bool shares_a = false;        ///< a first launch packs all of A, rather than each task its own part
+  bool shares_b = false;        ///< likewise for B
 
   [[nodiscard]] i64 columns() const { return i64{width} * vectors; }
   [[nodiscard]] i64 depth() const { return segment_length * block_segments; }
@@ -18127,14 +18295,12 @@ inline LoopProgram tile_for_cpu(const Kernel& kernel, const Nodes& arguments, co
 /// For people. Tilings of one kernel that read the same are the same.
 inline std::string describe(const CpuTiling& any) {
   if (const auto* tiling = std::get_if<MatmulTiling>(&any)) {
-    const std::string packed = text_of("packed by ", tiling->packed_row_tiles, " tiles");
+    std::string a_source = "in place";
+    if (tiling->packed_row_tiles > 0) a_source = text_of("packed by ", tiling->packed_row_tiles, " tiles");
+    if (tiling->shares_a) a_source = "packed once";
     return text_of("tile ", tiling->rows, "x", tiling->columns(), ", depth ", tiling->block_segments, "x",
                    tiling->segment_length, ", task ", tiling->task_row_tiles, "x", tiling->task_column_tiles,
-                   " tiles, A ",
-                   tiling->shares_a               ? "packed once"
-                   : tiling->packed_row_tiles > 0 ? packed
-                                                  : "in place",
-                   ", B packed ", tiling->shares_b ? "once" : "by each task");
+                   " tiles, A ", a_source, ", B packed ", tiling->shares_b ? "once" : "by each task");
   }
   if (const auto* tiling = std::get_if<StencilTiling>(&any)) {
     return text_of("stencil tile ", tiling->tile, ", ", tiling->channels, " channels, task ", tiling->task_rows,
@@ -19318,9 +19484,8 @@ class Team {
       const bool is_tall = !is_last && position == grouping_.height_axis;
       const i64 side = is_last ? grouping_.outer_width() : is_tall ? grouping_.height : 1;
       const i64 count = extent_of(item(axes, position)) / side;
-      point = point.with(item(axes, position), (position == 0 ? patch : patch % count) * side + (is_last   ? lane
-                                                                                                 : is_tall ? row
-                                                                                                           : 0));
+      const int offset = is_last ? lane : is_tall ? row : 0;
+      point = point.with(item(axes, position), (position == 0 ? patch : patch % count) * side + offset);
       patch = patch / count;
     }
     return point;

@@ -22,6 +22,8 @@ function(add_check name)
   set_tests_properties(${name} PROPERTIES ENVIRONMENT TINYGRAD_CACHE=${PROJECT_BINARY_DIR}/kernel-cache TIMEOUT 900)
 endfunction()
 
+# A folder's files are compiled as one: most of the time of each, and of linting it, would go to the same headers.
+set(CMAKE_UNITY_BUILD_BATCH_SIZE 0)
 include(support/precompiled.cmake)
 
 set(left_out "")
@@ -49,6 +51,7 @@ foreach(source IN LISTS sources)
   endif()
   if(NOT TARGET test_${group})
     add_executable(test_${group})
+    set_target_properties(test_${group} PROPERTIES UNITY_BUILD ON)
     target_link_libraries(test_${group} PRIVATE test_main tinygrad::compiled)
     if(group MATCHES "^(examples|io|runtime)$")
       use_precompiled(standard test_${group})

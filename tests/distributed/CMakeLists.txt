@@ -7,6 +7,7 @@ if(NOT TARGET tinygrad::mpi)
 endif()
 
 add_executable(test_distributed collectives.cpp overlap.cpp training.cpp)
+set_target_properties(test_distributed PROPERTIES UNITY_BUILD ON)
 target_link_libraries(test_distributed PRIVATE test_main tinygrad::compiled tinygrad::mpi)
 add_executable(rank_scenarios scenarios.cpp)
 target_link_libraries(rank_scenarios PRIVATE tinygrad::compiled tinygrad::mpi)

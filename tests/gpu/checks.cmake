@@ -4,6 +4,7 @@
 file(GLOB gpu_sources CONFIGURE_DEPENDS gpu/*.cpp)
 list(FILTER gpu_sources EXCLUDE REGEX "/models\\.cpp$")
 add_library(gpu_cases OBJECT ${gpu_sources})
+set_target_properties(gpu_cases PROPERTIES UNITY_BUILD ON)
 add_executable(test_gpu_short)
 add_executable(test_gpu EXCLUDE_FROM_ALL gpu/models.cpp)
 target_link_libraries(gpu_cases PRIVATE test_main tinygrad::compiled)

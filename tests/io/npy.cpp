@@ -5,10 +5,10 @@
 namespace io_test {
 namespace {
 
-Array parse(const std::string& file) { return io::read_npy(in_memory(file), memory); }
+Array parse_npy(const std::string& file) { return io::read_npy(in_memory(file), memory); }
 
 void check_npy_refused(const std::string& file, std::string_view cause) {
-  check_refused([&] { parse(file); }, memory, cause);
+  check_refused([&] { parse_npy(file); }, memory, cause);
 }
 
 std::string header(const std::string& descr, const std::string& shape, const std::string& fortran = "False") {
@@ -26,20 +26,20 @@ TEST_CASE("npy: scalars and empty arrays") {
   CHECK(scalar.shape.empty());
   CHECK(elements_of<double>(scalar) == std::vector{2.5});
   check_floats(io::read_npy(fixture("empty.npy")), {0, 3}, {});
-  check_floats(parse(npy_of(header(">f4", "3, 0, 2", "True"))), {3, 0, 2}, {});
+  check_floats(parse_npy(npy_of(header(">f4", "3, 0, 2", "True"))), {3, 0, 2}, {});
 }
 
 TEST_CASE("npy: column-major and big-endian elements are put in order") {
   const Array array = io::read_npy(fixture("fortran_big_endian.npy"));
   CHECK(array.shape == Shape{2, 3, 4});
   CHECK(elements_of<double>(array) == counting<double>(24));
-  check_floats(parse(npy_of(header("<f4", "2, 3", "True"), raw<float>({0, 3, 1, 4, 2, 5}))), {2, 3}, counting(6));
+  check_floats(parse_npy(npy_of(header("<f4", "2, 3", "True"), raw<float>({0, 3, 1, 4, 2, 5}))), {2, 3}, counting(6));
 }
 
 TEST_CASE("npy: other writers' headers") {
   const std::string data = raw<float>({1, 2});
-  check_floats(parse(npy_of(R"({"shape":(1,2),"fortran_order":False,"descr":"=f4"})", data)), {1, 2}, {1, 2});
-  check_floats(parse(npy_of(header("<f4", "1L, 2L"), data)), {1, 2}, {1, 2});
+  check_floats(parse_npy(npy_of(R"({"shape":(1,2),"fortran_order":False,"descr":"=f4"})", data)), {1, 2}, {1, 2});
+  check_floats(parse_npy(npy_of(header("<f4", "1L, 2L"), data)), {1, 2}, {1, 2});
 }
 
 TEST_CASE("npy: unsupported element types are named") {

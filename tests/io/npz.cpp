@@ -6,10 +6,10 @@
 namespace io_test {
 namespace {
 
-std::vector<Array> parse(const std::string& file) { return io::read_npz(in_memory(file), memory); }
+std::vector<Array> parse_npz(const std::string& file) { return io::read_npz(in_memory(file), memory); }
 
 void check_npz_refused(const std::string& file, std::string_view cause) {
-  check_refused([&] { parse(file); }, memory, cause);
+  check_refused([&] { parse_npz(file); }, memory, cause);
 }
 
 std::string matrix() { return read_file(fixture("matrix.npy")); }
@@ -40,7 +40,7 @@ TEST_CASE("npz: no arrays") { CHECK(io::read_npz(fixture("nothing.npz")).empty()
 
 TEST_CASE("npz: folders, and a comment that looks like the end of an archive") {
   const std::string comment = "PK\5\6" + std::string(30, 'x');
-  CHECK(names_of(parse(zip_of({{"a/", ""}, {"a/b.npy", matrix()}}, comment))) == Names{"a/b"});
+  CHECK(names_of(parse_npz(zip_of({{"a/", ""}, {"a/b.npy", matrix()}}, comment))) == Names{"a/b"});
 }
 
 TEST_CASE("npz: a bad entry is named") {
@@ -75,13 +75,13 @@ TEST_CASE("zip: expansion is bounded, and must be as declared") {
 
 TEST_CASE("zip: no changed byte gives different arrays") {
   const std::string whole = read_file(fixture("compressed.npz"));
-  const auto expected = parse(whole);
+  const auto expected = parse_npz(whole);
   for (u64 i = 0; i < whole.size(); ++i) {
     CAPTURE(i);
     std::string changed = whole;
     changed[i] = static_cast<char>(changed[i] ^ (1 << i % 8));
     try {
-      const auto arrays = parse(changed);
+      const auto arrays = parse_npz(changed);
       REQUIRE(names_of(arrays) == names_of(expected));
       CHECK(raw(arrays[0]) + raw(arrays[1]) == raw(expected[0]) + raw(expected[1]));
     } catch (const tinygrad::Error& error) {

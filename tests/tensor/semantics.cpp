@@ -16,7 +16,9 @@
 using namespace tinygrad;
 using namespace tests;
 
+namespace {
 using Pair = Tensor<float, 2>;
+}  // namespace
 
 TEST_CASE("assign reaches every copy of a handle, but no earlier expression and no clone") {
   const Pair a{1, 2};
@@ -223,9 +225,9 @@ TEST_CASE("a recording that throws is undone, and can be made again") {
 TEST_CASE("gradients accumulate across replays, and with those from outside") {
   const Pair w = Pair{1, 2}.requires_grad();
   const auto step = jit([&] { (w * w).sum().backward(); });
-  for (int calls = 1; calls <= 4; ++calls) {
+  for (int done = 1; done <= 4; ++done) {
     step();
-    check_values(w.grad(), {2.0 * calls, 4.0 * calls});
+    check_values(w.grad(), {2.0 * done, 4.0 * done});
   }
   w.zero_grad();
   (w * w).sum().backward();
