@@ -2871,7 +2871,7 @@ TINYGRAD_OUTLINE inline Var lower(const Recipe& recipe, bool no_grad, std::initi
   return no_grad ? detach(result) : result;
 }
 
-// Argument-dependent lookup from users' code searches this namespace, so it has no functions.
+// Argument-dependent lookup from users' code searches this namespace, so it has no functions but hidden friends.
 namespace typed {
 
 template <class Self, class Result>
@@ -27257,7 +27257,11 @@ TINYGRAD_API Ranks ranks() {
 TINYGRAD_API void join_group(Group* group) { engine().group = group; }
 
 TINYGRAD_API void take_share_of_host(int threads, int local_rank) {
-  if (engine().settings.threads == 0) static_cast<CpuDevice&>(*engine().devices.host().runtime).set_threads(threads);
+  auto& cpu = static_cast<CpuDevice&>(*engine().devices.host().runtime);
+  if (engine().settings.threads == 0 && threads != cpu.threads()) {
+    cpu.set_threads(threads);
+    announce(engine().settings.debug, text_of("CPU: threads: ", threads, ", as this rank's share of the host"));
+  }
   engine().devices.spread_default(local_rank);
 }
 

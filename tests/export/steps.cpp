@@ -183,6 +183,11 @@ TEST_CASE("every element type and kind of kernel builds cleanly for each target"
   const Tensor mask = (rand<37, 3>() > 0.3).realize();
   const Tensor small = randint<37>(-128, 128).cast(dtype<std::int8_t>).realize();
   const Tensor<double> factor = 0.3;
+#ifdef __x86_64__  // This machine may not run them, but its compilers must know the builtins.
+  export_c(step, {.path = folder / "wide", .target = "avx512", .weights = Weights::none}, x, mask, small, factor);
+  for (const char* compiler : {"gcc", "clang"})
+    output_of(compiler + strict + "-march=x86-64-v4 -fsyntax-only " + (folder / "wide.c"));
+#endif
   for (const auto& [target, compiler] :
        {std::pair{"native", "gcc -O2 -march=native"}, {"sse2", "clang -O2"}, {"portable", "gcc -Os"}}) {
     const std::string name = target;

@@ -17,7 +17,11 @@ TINYGRAD_API Ranks ranks() {
 TINYGRAD_API void join_group(Group* group) { engine().group = group; }
 
 TINYGRAD_API void take_share_of_host(int threads, int local_rank) {
-  if (engine().settings.threads == 0) static_cast<CpuDevice&>(*engine().devices.host().runtime).set_threads(threads);
+  auto& cpu = static_cast<CpuDevice&>(*engine().devices.host().runtime);
+  if (engine().settings.threads == 0 && threads != cpu.threads()) {
+    cpu.set_threads(threads);
+    announce(engine().settings.debug, text_of("CPU: threads: ", threads, ", as this rank's share of the host"));
+  }
   engine().devices.spread_default(local_rank);
 }
 

@@ -126,7 +126,7 @@ TINYGRAD_OUTLINE inline Var lower(const Recipe& recipe, bool no_grad, std::initi
   return no_grad ? detach(result) : result;
 }
 
-// Argument-dependent lookup from users' code searches this namespace, so it has no functions.
+// Argument-dependent lookup from users' code searches this namespace, so it has no functions but hidden friends.
 namespace typed {
 
 template <class Self, class Result>

@@ -16,6 +16,10 @@ add_executable(app app.cpp)
 target_link_libraries(app PRIVATE tinygrad::compiled)
 
 if(WAY STREQUAL "find_package")
+  if(NOT COMMAND tinygrad_add_export OR (MPI_CXX_FOUND AND NOT TARGET tinygrad::mpi))
+    message(FATAL_ERROR "The package lacks tinygrad_add_export or tinygrad::mpi.")
+  endif()
+
   # The program and two shared libraries each hold a private copy of the header-only engine.
   add_library(part OBJECT part.cpp)
   set_target_properties(part PROPERTIES
