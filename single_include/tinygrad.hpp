@@ -26723,7 +26723,8 @@ class Exporter {
   [[nodiscard]] bool embeds() const { return request_.weights == Weights::embedded; }
   [[nodiscard]] int argument_count() const { return count_of(step_.recording->arguments); }
   [[nodiscard]] std::span<const ExportedBuffer> parameters() const {
-    return std::span(layout_.buffers).first(static_cast<std::size_t>(argument_count() + step_.recording->returned));
+    const int count = argument_count() + step_.recording->returned;
+    return std::span(layout_.buffers).first(static_cast<std::size_t>(count));
   }
 
   [[nodiscard]] Identifiers reserved_identifiers() const {

@@ -19,8 +19,11 @@ static _Alignas(64) char workspace[DENOISER_WORKSPACE_BYTES];
 /* Returns how many bytes there were. */
 static size_t receive(char* bytes, size_t count) {
   size_t done = 0;
-  for (long part = 1; part > 0 && done < count; done += part > 0 ? (size_t)part : 0)
-    part = read(0, bytes + done, count - done);
+  while (done < count) {
+    const long part = read(0, bytes + done, count - done);
+    if (part <= 0) break;
+    done += (size_t)part;
+  }
   return done;
 }
 

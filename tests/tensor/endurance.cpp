@@ -27,7 +27,7 @@ struct Learner {
   Tensor<float> operator()() const {
     const Training training;
     const Rows x = randn<8, 4>();
-    const Tensor loss = net(x).mse_loss(x.sum(axis<1>, keepdim));
+    Tensor loss = net(x).mse_loss(x.sum(axis<1>, keepdim));
     adam.zero_grad();
     loss.backward();
     adam.step();

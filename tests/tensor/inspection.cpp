@@ -117,7 +117,7 @@ TEST_CASE("a drawing has a box for each kernel, runs nothing, and shows names as
   const nn::Linear<3, 5> layer;
   const Tensor<float, 4, 8> history;
   const auto step = jit([&](const Tensor<float, 4, 3>& x) {
-    const Tensor y = layer(x).relu().softmax();
+    Tensor y = layer(x).relu().softmax();
     history.assign(cat(axis<1>, x, y));
     return y;
   });
@@ -161,7 +161,7 @@ TEST_CASE("a check names the operation that first made a NaN, and a replay then 
     };
     blames("log: made a NaN in float32(3), from float32(3)", [&] { out.assign(((x - 2).log() * 2).exp()); });
     blames("asin: made a NaN", [&] { out.assign(x.asin().sqrt()); });
-    blames("div: made a NaN", [&] { out.assign(x / x); });
+    blames("div: made a NaN", [&] { out.assign(x / (x * 2)); });
     blames("softmax: made a NaN", [&] { out.assign((x - inf).softmax()); });
     blames("the gradient of sqrt: made a NaN", [&] { (x.sqrt() * x).sum().backward(); });
     const nn::optim::Adam adam({x});

@@ -69,9 +69,11 @@ template <class T>
 void add(unsigned char* total, int from, const std::string& terms) {
   for (std::size_t at = 0; at < terms.size(); at += sizeof(T)) {
     T sum = 0;
-    std::memcpy(&sum, &terms[at], sizeof(T));
-    T& place = *reinterpret_cast<T*>(total + at);
-    place = from == 0 ? sum : place + sum;
+    T term = 0;
+    if (from > 0) std::memcpy(&sum, total + at, sizeof(T));
+    std::memcpy(&term, &terms[at], sizeof(T));
+    sum += term;
+    std::memcpy(total + at, &sum, sizeof(T));
   }
 }
 
