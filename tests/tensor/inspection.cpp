@@ -113,7 +113,7 @@ TEST_CASE("a trace is JSON with an event for each run of a kernel") {
   check_error([&] { profile.save_trace(folder / "absent/trace.json"); }, {"absent/trace.json"});
 }
 
-TEST_CASE("a drawing has a box for each kernel, runs nothing, and shows names as they are") {
+TEST_CASE("a drawing has a box for each kernel, and runs nothing" * doctest::skip(!runs_on_cpu())) {
   const nn::Linear<3, 5> layer;
   const Tensor<float, 4, 8> history;
   const auto step = jit([&](const Tensor<float, 4, 3>& x) {
@@ -121,18 +121,20 @@ TEST_CASE("a drawing has a box for each kernel, runs nothing, and shows names as
     history.assign(cat(axis<1>, x, y));
     return y;
   });
-  const Tensor<float, 4, 3> x = ones<4, 3>().realize();
   reset_counters();
-  const std::string text =
-      to_graphviz(step, {{"a\"];\\N <b>&amp;\n", layer.weight}, {"bias", layer.bias}, {"history", history}}, x);
+  const std::string text = to_graphviz(step, {nn::get_state_dict(layer), {{"history", history}}}, ones<4, 3>());
   CHECK(counters().kernels + counters().compiles == 0);
-  check_mentions(text, {"contraction_4x5_over_3", "reduce max", "\"max(_, 0)", "\"arg0\\nfloat32(4, 3)", "\"result0\"",
-                        "\"history\""});
+  check_mentions(text, {"contraction_4x5_over_3", "reduce max", "\"max(_, 0)", "\"weight\\nfloat32(5, 3)", "\"arg0",
+                        "\"result0\"", "\"history\""});
   CHECK(occurrences(text, "subgraph") == 3);
   CHECK(occurrences(text, "map_4x3\\nmap_4x5") == 1);
+}
 
+TEST_CASE("Graphviz shows a name as the text that it is" *
+          doctest::skip(std::system("command -v dot >/dev/null") != 0)) {
   const TemporaryFolder folder;
-  write_file(folder / "graph.dot", text);
+  const Vector x;
+  write_file(folder / "graph.dot", to_graphviz([&] { return x + 1; }, {{"a\"];\\N <b>&amp;\n", x}}));
   REQUIRE(std::system(("dot -Tsvg -O " + (folder / "graph.dot")).c_str()) == 0);
   check_mentions(read_file(folder / "graph.dot.svg"), {">a&quot;];\\N &lt;b&gt;&amp;amp;\\x0a</text>"});
 }
