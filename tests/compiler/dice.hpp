@@ -1,6 +1,7 @@
 // Seeded choices that are the same with every standard library, and the seeds that a fuzzer runs.
 #pragma once
 
+#include <algorithm>
 #include <utility>
 #include <vector>
 
@@ -35,12 +36,13 @@ class Dice {
   u64 state_;
 };
 
-/// FUZZ_FIRST and FUZZ_COUNT choose others, for a longer search or to repeat one failure.
-inline std::vector<i64> seeds(int usual_count) {
+/// FUZZ_FIRST and FUZZ_COUNT choose others, for a longer search or to repeat one failure. A fuzzer that checks its own
+/// coverage gives the `least_count` that this needs.
+inline std::vector<i64> seeds(int usual_count, int least_count = 0) {
   constexpr int most = 1 << 30;
   const int first = environment_number("FUZZ_FIRST", most);
   const int count = environment_number("FUZZ_COUNT", most);
-  std::vector<i64> list(static_cast<std::size_t>(count > 0 ? count : usual_count));
+  std::vector<i64> list(static_cast<std::size_t>(count > 0 ? std::max(count, least_count) : usual_count));
   for (int i = 0; i < count_of(list); ++i) item(list, i) = first + i;
   return list;
 }

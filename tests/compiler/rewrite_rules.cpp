@@ -76,7 +76,7 @@ void check_division_rules(std::span<const DivisionRule> rules, i64 (*meaning)(i6
   for (const DivisionRule& rule : rules) {
     CAPTURE(std::string(rule.name));
     int fired = 0;
-    for (const i64 seed : seeds(1500)) {
+    for (const i64 seed : seeds(1500, 1500)) {
       CAPTURE(seed);
       RandomIndices random(seed);
       const Sample x = random.index(1 + static_cast<int>(seed % 3));
@@ -128,7 +128,7 @@ TEST_CASE("each scalar rule keeps the bits, for zeros, infinities and NaN too") 
   for (const ScalarRule& rule : scalar_rules) {
     CAPTURE(std::string(rule.name));
     int fired = 0;
-    for (const i64 seed : seeds(3000)) {
+    for (const i64 seed : seeds(3000, 3000)) {
       CAPTURE(seed);
       Dice dice(seed);
       Graph graph;
