@@ -237,3 +237,14 @@ TEST_CASE("NumPy's archives and PyTorch's checkpoints load as states") {
   check_same(load_npz(files / "types.npz").at("float16"), counting);
   check_same(nn::torch_load(files / "types.pt").at("float16"), counting);
 }
+
+TEST_CASE("a replay that keeps what it made of the weights notices a change to any one of them") {
+  const nn::Sequential<nn::Linear<16, 16, no_bias>, nn::Linear<16, 16, no_bias>> net;
+  const Tensor x = randn<8, 16>().realize();
+  const auto infer = jit([&] { return net(x); });
+  infer();
+  for (const AnyTensor& weight : nn::get_parameters(net)) {
+    weight.assign(randn<16, 16>() / 4);
+    check_same(infer(), net(x), float_rounding);
+  }
+}

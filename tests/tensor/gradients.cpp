@@ -296,3 +296,9 @@ TEST_CASE("a gradient has the type of its tensor, across casts") {
   (x.cast(dtype<double>).square() + x.cast(dtype<int>)).sum().backward();
   check_same(x.grad(), Tensor<half, 2>{2, 4});
 }
+
+TEST_CASE("clamp passes the gradient at its bounds") {
+  const Tensor x = Tensor<float, 4>{-2, -1, 3, 4}.requires_grad();
+  x.clamp(-1, 3).sum().backward();
+  check_values(x.grad(), {0, 1, 1, 0});
+}

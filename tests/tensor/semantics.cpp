@@ -328,3 +328,14 @@ TEST_CASE("each thread has its own guards, gradients and random stream") {
     CHECK(seeded[i] == seeded[0]);
   }
 }
+
+TEST_CASE("a replay with several draws moves the generator past all of them") {
+  const auto draw_two = [] { return std::tuple{rand<2>(), rand<2>()}; };
+  manual_seed(7);
+  draw_two();
+  const Values third = values_of(rand<2>());
+
+  manual_seed(7);
+  jit(draw_two)();
+  check_values(rand<2>(), third);
+}
