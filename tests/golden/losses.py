@@ -29,7 +29,7 @@ case(
 case("cube.nll_loss(labels, class_weights)", F.nll_loss(cube, labels, class_weights))
 case("cube.nll_loss(labels, reduction::none)", F.nll_loss(cube, labels, reduction="none"))
 
-# A mean divides by the number of elements, whatever their weights.
+# With weights, PyTorch's mean of squared or absolute errors divides by their sum, and ours by the number of elements.
 case = Topic("element_losses")
 weights, targets, certain = x.detach().abs(), soft.flip(0), soft.round()
 case("cube.mse_loss(soft)", F.mse_loss(cube, soft))

@@ -56,8 +56,8 @@ Parameters trained_with(LossScaler scaler, Mode mode) {
     scaler.step(optimizer);
   });
   std::vector<float> scales;
-  for (int i = 0; i < 7; ++i) {
-    factor.assign(i == 3 ? inf : 1).realize();
+  for (const float each : {1.F, 1.F, 1.F, inf, 1.F, 1.F, 1.F}) {
+    factor.assign(each).realize();
     step();
     scales.push_back(scaler.current_scale().item());
   }
