@@ -10,6 +10,7 @@
 
 #include "scalar_reference.hpp"
 #include "tinygrad/engine/api.hpp"
+#include "tinygrad/engine/element.hpp"
 #include "tinygrad/ir/geometry.hpp"
 
 namespace tinygrad::detail::reference {
@@ -65,21 +66,19 @@ inline double error_of(const Array& got, const Array& wanted) {
   return worst / scale;
 }
 
-/// Realizes `x`, which holds bools, int32, int64 or float32.
+/// Realizes `x`.
 inline Array read_back(const Var& x) {
   Array array(x.dtype(), x.shape());
-  const auto copy = [&]<class T>(T /*type*/) {
-    const auto data = std::static_pointer_cast<const T[]>(host_view(x));
-    for (i64 i = 0; i < x.numel(); ++i) item(array.elements, i) = precise(data[i], x.dtype());
-  };
-  switch (x.dtype()) {
-    case DType::boolean: copy(false); break;
-    case DType::i32: copy(0); break;
-    case DType::i64: copy(i64{0}); break;
-    case DType::f32: copy(0.0F); break;
-    default: broken("the reference reads no other type");
-  }
+  const std::shared_ptr<const void> data = host_view(x);
+  for (i64 i = 0; i < x.numel(); ++i)
+    item(array.elements, i) = precise(element_at(data.get(), x.dtype(), i), x.dtype());
   return array;
+}
+
+inline Var upload(const Array& array) {
+  std::vector<u64> room(array.elements.size());
+  for (int i = 0; i < count_of(array.elements); ++i) set_element(room.data(), array.dtype, i, item(array.elements, i));
+  return from_host(array.dtype, array.extents, room.data());
 }
 
 /// Evaluate a value before realizing it, as that drops its operands.
@@ -193,7 +192,7 @@ class Evaluator {
       std::vector<i64> order(static_cast<std::size_t>(keys.extents[along]));
       std::iota(order.begin(), order.end(), 0);
       std::stable_sort(order.begin(), order.end(),
-                       [&](i64 a, i64 b) { return keys(row.with(along, a)).bits < keys(row.with(along, b)).bits; });
+                       [&](i64 a, i64 b) { return is_less(keys(row.with(along, a)), keys(row.with(along, b))); });
       for (int i = 0; i < count_of(order); ++i)
         result.combine(Op::where, row.with(along, i), precise(item(order, i), DType::i32));
     });
@@ -216,7 +215,7 @@ class Evaluator {
       if (place < 0) return;
       Number& total = item(result.elements, place);
       total = is_float(result.dtype) ? Number(total.real() + a.real() * b.real())
-                                     : Number(total.bits + a.bits * b.bits).as(result.dtype);
+                                     : evaluate_scalar(Op::add, result.dtype, {total, evaluate_whole(Op::mul, a, b)});
     });
     return result;
   }

@@ -101,7 +101,11 @@ TEST_CASE("rows that are read in several passes") {
 }
 
 TEST_CASE("batch statistics keep their digits far from zero") {
-  check_against_cpu([] { return Vars{ops::variance(whole_numbers({700, 12}) + 1000, {0}, false, 0)}; }, {1e-5});
+  check_against_cpu(
+      [] {
+        return Vars{ops::cast(ops::variance(whole_numbers({700, 12}) + 1000, {0}, false, 0), DType::f32)};
+      },
+      {1e-5});
 }
 
 TEST_CASE("matrix products in every layout, with an epilogue") {

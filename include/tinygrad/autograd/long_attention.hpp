@@ -33,14 +33,15 @@ inline Var recomputed(const Composition& compose, const std::vector<Var>& inputs
   return with_gradient(compose(plain), inputs, rule);
 }
 
-/// `mask` may be missing, bool (true attends) or added to the scores.
-inline Var attention_of_any_length(const Var& q, const Var& k, const Var& v, const Var& mask, bool is_causal) {
+/// `mask` and `factor_type` are as for `attention`.
+inline Var attention_of_any_length(const Var& q, const Var& k, const Var& v, const Var& mask, bool is_causal,
+                                   DType factor_type) {
   constexpr i64 block = 256;
   const i64 queries = q.shape()[q.rank() - 2];
   const i64 keys = k.shape()[k.rank() - 2];
   // Read from memory, the positions leave the blocks' kernels alike.
   const Var positions = !is_causal ? Var() : queries < 4 * block ? iota(queries) : contiguous(iota(queries));
-  if (queries < 4 * block || keys < block) return attention(q, k, v, mask, positions);
+  if (queries < 4 * block || keys < block) return attention(q, k, v, mask, positions, factor_type);
 
   const auto part = [](const Var& x, int from_last, i64 start, i64 length) {
     const int along = x.rank() - 1 - from_last;
@@ -53,8 +54,9 @@ inline Var attention_of_any_length(const Var& q, const Var& k, const Var& v, con
     const i64 seen = is_causal ? std::min(round_up(start + count, ceil_div(keys, 4)), keys) : keys;
     std::vector<Var> inputs{part(q, 1, start, count), part(k, 1, 0, seen), part(v, 1, 0, seen)};
     if (mask) inputs.push_back(part(part(mask, 1, start, count), 0, 0, seen));
-    const auto attend = [own = is_causal ? slice(positions, 0, start, count) : Var()](const std::vector<Var>& x) {
-      return attention(x[0], x[1], x[2], x.size() > 3 ? x[3] : Var(), own);
+    const Var own = is_causal ? slice(positions, 0, start, count) : Var();
+    const auto attend = [own, factor_type](const std::vector<Var>& x) {
+      return attention(x[0], x[1], x[2], x.size() > 3 ? x[3] : Var(), own, factor_type);
     };
     results.push_back(recomputed(attend, inputs));
   }

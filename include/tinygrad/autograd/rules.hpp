@@ -8,6 +8,7 @@
 
 #include "tinygrad/ops/contract.hpp"
 #include "tinygrad/ops/index.hpp"
+#include "tinygrad/ops/scan.hpp"
 
 namespace tinygrad::detail::ops {
 
@@ -19,6 +20,8 @@ inline Var unary_gradient(Op op, const Var& dy, const Var& x, const Var& y) {
     case Op::exp: return dy * y;
     case Op::expm1: return dy * exp(x);
     case Op::log: return dy / x;
+    case Op::log2: return dy / (x * std::numbers::ln2);
+    case Op::log10: return dy / (x * std::numbers::ln10);
     case Op::log1p: return dy / (x + 1);
     case Op::sin: return dy * function<Op::cos>(x);
     case Op::cos: return -dy * function<Op::sin>(x);
@@ -103,7 +106,7 @@ inline Var reduce_gradient(Op combiner, const Var& dy, const Var& x, const Var& 
     return dy *
            product_of_others(x, prod(nonzero_factors(x), axes), sum(equal(x, 0), axes), sum(zero_factors(x), axes));
   }
-  const Var wins = equal(x, y) | isnan(x);
+  const Var wins = reaches(x, y);
   return where(wins, dy / sum(cast(wins, dy.dtype()), axes), 0);
 }
 

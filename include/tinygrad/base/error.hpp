@@ -3,6 +3,7 @@
 
 #include <charconv>
 #include <iterator>
+#include <new>
 #include <stdexcept>
 #include <string>
 #include <string_view>
@@ -52,6 +53,16 @@ std::string text_of(const Parts&... parts) {
 template <class... Parts>
 [[noreturn]] __attribute__((cold)) void fail(std::string_view where, const Parts&... parts) {
   throw Error(text_of(where, ": ", parts...));
+}
+
+/// Calls `action`, and turns a `std::bad_alloc` from it into an `Error`.
+template <class Action>
+auto reporting_lack_of_memory(std::string_view where, const Action& action) {
+  try {
+    return action();
+  } catch (const std::bad_alloc&) {
+    fail(where, "out of memory on the host");
+  }
 }
 
 [[noreturn]] __attribute__((cold)) inline void broken(std::string_view invariant) {

@@ -88,6 +88,22 @@ struct Number {
   }
 };
 
+/// The largest finite value of a float type.
+constexpr double largest_float(DType dtype) {
+  switch (dtype) {
+    case DType::f16: return 65504;
+    case DType::bf16: return 0x1.fep127;
+    case DType::f32: return std::numeric_limits<float>::max();
+    default: return std::numeric_limits<double>::max();
+  }
+}
+
+/// Whether `number` is finite, but beyond the finite values of the float type `dtype`.
+constexpr bool exceeds(Number number, DType dtype) {
+  if (number.is_nan() || number.is_infinite()) return false;
+  return number.real() > largest_float(dtype) || number.real() < -largest_float(dtype);
+}
+
 constexpr Number lowest_of(DType dtype) {
   return is_float(dtype) ? Number(-infinity).as(computed_as(dtype)) : Number(dtype, lowest_integer(dtype));
 }

@@ -13,6 +13,7 @@ namespace tinygrad::detail {
 struct Placement {
   std::string name;
   bool has_double = true;
+  bool multiplies_narrow_floats = false;  ///< faster than float32
 };
 
 /// The device of a result whose operands are on `a` and `b`.

@@ -72,6 +72,8 @@ inline Node legal_form(Node x) {
     case Op::exp: return single ? exp_f32(x[0]) : x;
     case Op::expm1: return single ? expm1_f32(x[0]) : x;
     case Op::log: return single ? log_f32(x[0]) : x;
+    case Op::log2: return single ? log2_f32(x[0]) : x;
+    case Op::log10: return single ? log10_f32(x[0]) : x;
     case Op::log1p: return single ? log1p_f32(x[0]) : x;
     case Op::tanh: return single ? tanh_f32(x[0]) : x;
     case Op::erf: return single ? erf_f32(x[0]) : x;

@@ -88,7 +88,13 @@ inline Node tanh_f32(Node x) {
   return with_sign_of(divide(grown, grown + 2.0), x);
 }
 
-inline Node log_f32(Node x) {
+/// x = 2^exponent * e^rest, with `rest` between -0.35 and 0.35, if x is positive and finite.
+struct Logarithm {
+  Node exponent;
+  Node rest;
+};
+
+inline Logarithm split_logarithm(Node x) {
   constexpr int root_half = 0x3f3504f3;
   const Node subnormal = x < 0x1p-126;
   const Node bits = bits_of(select(subnormal, x * 0x1p24, x)) - root_half;
@@ -97,9 +103,32 @@ inline Node log_f32(Node x) {
   const Node f = bitcast((bits & 0x7fffff) + root_half, DType::f32) - 1.0;
   const Node s = divide(f, f + 2.0);
   const Node series = s * s * polynomial(s * s, {2.0 / 3, 2.0 / 5, 2.0 / 7, 2.0 / 9});
-  const Node result = fused(exponent, ln2_high, fused(exponent, ln2_low, fused(s, series - f, f)));
+  return {exponent, fused(s, series - f, f)};
+}
+
+/// `logarithm` where x has a finite one.
+inline Node with_ends_of_log(Node x, Node logarithm) {
   const Node special = select(equal(x, 0.0), -infinity, select(x < 0.0, not_a_number, x));
-  return select((x > 0.0) & (x < infinity), result, special);
+  return select((x > 0.0) & (x < infinity), logarithm, special);
+}
+
+inline Node log_f32(Node x) {
+  const auto [exponent, rest] = split_logarithm(x);
+  return with_ends_of_log(x, fused(exponent, ln2_high, fused(exponent, ln2_low, rest)));
+}
+
+/// Exact for powers of two.
+inline Node log2_f32(Node x) {
+  const auto [exponent, rest] = split_logarithm(x);
+  return with_ends_of_log(x, fused(rest, std::numbers::log2e, exponent));
+}
+
+/// Only the last sum rounds by much, which makes it exact for powers of ten.
+inline Node log10_f32(Node x) {
+  constexpr double of_two_high = 0x1.344p-2;
+  constexpr double of_two_low = std::numbers::ln2 * std::numbers::log10e - of_two_high;
+  const auto [exponent, rest] = split_logarithm(x);
+  return with_ends_of_log(x, fused(exponent, of_two_high, fused(rest, std::numbers::log10e, exponent * of_two_low)));
 }
 
 /// Corrects for the rounding of 1 + x.

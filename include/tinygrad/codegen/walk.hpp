@@ -72,8 +72,9 @@ class Point {
 
 inline Node start_of(Node sum) { return constant(sum.graph(), identity_of(combiner_of(sum), sum.dtype())); }
 
-inline Node combined(Node sum, Node total, Node term) {
-  const bool multiply_add = combiner_of(sum) == Op::add && term->op == Op::mul && is_float(term.dtype());
+/// Only a contraction fuses its products into its sum. A product that the user wrote is rounded, as if it were stored.
+inline Node combined(Form form, Node sum, Node total, Node term) {
+  const bool multiply_add = form == Form::contraction && term->op == Op::mul && is_float(term.dtype());
   return multiply_add ? fused(term[0], term[1], total) : apply(combiner_of(sum), total, term);
 }
 

@@ -77,6 +77,9 @@ TINYGRAD_API void realize(const std::vector<Var>& values);
 TINYGRAD_API Ref<Cell> make_cell(const Var& content);
 TINYGRAD_API Var read(const Ref<Cell>& cell);
 TINYGRAD_API void assign(const Ref<Cell>& cell, const Var& content);
+/// A narrow gradient that is scaled down would vanish, so its cell keeps the float32 `content` too, until it changes.
+TINYGRAD_API void assign_rounded(const Ref<Cell>& cell, const Var& content);
+TINYGRAD_API Var read_unrounded(const Ref<Cell>& cell);
 TINYGRAD_API void set_requires_grad(const Ref<Cell>& cell, bool wanted);
 TINYGRAD_API bool requires_grad(const Ref<Cell>& cell);
 TINYGRAD_API Ref<Cell> gradient_cell(const Ref<Cell>& cell);
@@ -93,7 +96,9 @@ TINYGRAD_API std::vector<Var> gradients_of(const Var& loss, const std::vector<Va
 TINYGRAD_API Var next_random_key();
 TINYGRAD_API Ref<Cell> random_state_cell();
 
-/// With TINYGRAD_CHECK=1, throws unless all `indices` lie in [low, high); in a recording, at each replay.
+/// With TINYGRAD_CHECK=1, throws `message` unless all of `conditions` are true; in a recording, at each replay.
+TINYGRAD_API void check_all(const Var& conditions, const char* message);
+/// Likewise unless all `indices` lie in [low, high).
 TINYGRAD_API void check_indices(const char* operation, const Var& indices, i64 low, i64 high);
 /// Likewise if `result` has a NaN and none of `operands` does. `role` is "" or such as "the gradient of ".
 TINYGRAD_API void check_for_new_nan(const char* role, const char* operation, const Var& result,

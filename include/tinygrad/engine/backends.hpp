@@ -24,7 +24,9 @@ namespace tinygrad::detail {
 
 struct OpenDevice : Placement {
   OpenDevice(std::string usual_name, std::unique_ptr<Device> opened)
-      : Placement{std::move(usual_name), opened->target().has_double}, runtime(std::move(opened)) {}
+      : Placement{std::move(usual_name), opened->target().has_double,
+                  opened->target().matrix_units == MatrixUnits::mma_sync},
+        runtime(std::move(opened)) {}
 
   const u64 serial = next_serial();  ///< for keys
   const std::unique_ptr<Device> runtime;

@@ -102,7 +102,9 @@ class MemoryPool {
 class Buffer {
  public:
   Buffer(MemoryPool& pool, i64 size, const Ints& axis_order = {})
-      : order(axis_order), device_(pool.device()), pool_(&pool), memory_(pool.take(size)), bytes_(size) {}
+      : order(axis_order), device_(pool.device()), pool_(&pool), memory_(pool.take(size)), bytes_(size) {
+    thread_context().bytes_taken += size;
+  }
 
   /// Host memory that is someone else's, and is never written.
   Buffer(Device& host, const void* memory, i64 size, const Ints& axis_order, std::shared_ptr<const void> owner,
@@ -112,7 +114,9 @@ class Buffer {
         device_(host),
         memory_(const_cast<void*>(memory)),
         bytes_(size),
-        owner_(std::move(owner)) {}
+        owner_(std::move(owner)) {
+    thread_context().bytes_taken += size;
+  }
 
   Buffer(const Buffer&) = delete;
   Buffer& operator=(const Buffer&) = delete;

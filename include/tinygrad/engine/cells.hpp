@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "tinygrad/autograd/walk.hpp"
+#include "tinygrad/engine/backlog.hpp"
 #include "tinygrad/engine/checks.hpp"
 #include "tinygrad/engine/placing.hpp"
 #include "tinygrad/engine/recorder.hpp"
@@ -24,6 +25,7 @@ inline Cell& cell_in_use(const Ref<Cell>& cell, bool writes = false) {
 TINYGRAD_API Ref<Cell> make_cell(const Var& content) {
   auto cell = Ref<Cell>::make();
   cell->content = Var(content.value, content.history);
+  add_to_backlog(content);
   return cell;
 }
 
@@ -31,6 +33,7 @@ TINYGRAD_API Var read(const Ref<Cell>& cell) { return cell_in_use(cell).content;
 
 inline void set_value(Cell& cell, const Ref<Value>& value) {
   cell.content.value = value;
+  cell.unrounded = {};
   cell.untouched = false;
 }
 
@@ -45,6 +48,18 @@ TINYGRAD_API void assign(const Ref<Cell>& cell, const Var& given) {
   }
   if (!target.requires_grad) target.content.history = thread_context().no_grad ? Ref<History>() : content.history;
   set_value(target, content.value);
+  add_to_backlog(content);
+}
+
+TINYGRAD_API void assign_rounded(const Ref<Cell>& cell, const Var& content) {
+  const Var rounded = ops::cast(content, read(cell).dtype());
+  assign(cell, rounded);
+  if (rounded.value != content.value) cell_in_use(cell).unrounded = content.value;
+}
+
+TINYGRAD_API Var read_unrounded(const Ref<Cell>& cell) {
+  const Cell& source = cell_in_use(cell);
+  return source.unrounded ? Var(source.unrounded) : ops::cast(source.content, computed_as(source.content.dtype()));
 }
 
 TINYGRAD_API void move_cell(const Ref<Cell>& cell, const Placement& device) {
@@ -105,6 +120,7 @@ inline GradientCheck gradient_check() {
 
 TINYGRAD_API void backward(const Var& loss) {
   const Override no_history(thread_context().no_grad, true);
+  const auto in_one_piece = without_backlog();
   for (const auto& [leaf, gradient] : leaf_gradients(loss, gradient_check())) {
     const Ref<Cell>& total = leaf->gradient;
     assign(total, total->untouched ? gradient : read(total) + gradient);

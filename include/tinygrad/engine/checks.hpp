@@ -22,6 +22,10 @@ inline void require_true(const Var& passed, std::string message) {
   if (!holds) throw Error(message);
 }
 
+TINYGRAD_API void check_all(const Var& conditions, const char* message) {
+  if (current_settings().check) require_true(ops::all(conditions, row_major(conditions.rank()), false), message);
+}
+
 TINYGRAD_API void check_indices(const char* operation, const Var& indices, i64 low, i64 high) {
   if (!current_settings().check || indices.numel() == 0) return;
   const Var wide = ops::cast(indices, DType::i64);

@@ -77,6 +77,7 @@ class Planner {
   void add_calls(const Kernel& kernel) {
     const IsolatedKernel isolated(kernel, alignment_);
     Program::Call call{&make_kernel_(isolated), {}};
+    program_.scratch_bytes = std::max(program_.scratch_bytes, call.kernel->scratch_bytes);
     for (const auto [buffer, offset] : isolated.buffers) call.arguments.push_back(place_in(buffer_id(buffer), offset));
     if (!isolated.numbers.empty()) {
       while (count_of(program_.numbers) * i64{sizeof(u64)} % alignment_ != 0)

@@ -76,6 +76,7 @@ struct Program {
   std::vector<i64> numbers;  ///< which of the run's numbers goes in each word of the numbers slot
   i64 arena_bytes = 0;
   i64 prepared_bytes = 0;
+  i64 scratch_bytes = 0;  ///< the most that a task needs
 };
 
 using Calls = std::span<const Program::Call>;

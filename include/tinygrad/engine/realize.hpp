@@ -150,13 +150,15 @@ inline void realize_together(const Values& roots, const Placement* fallback) {
   for (const Ref<Value>& root : roots)
     (root->device == nullptr || root->device == home ? here : elsewhere).push_back(root);
   const OpenDevice& device = opened(home != nullptr ? *home : *default_device());
-  if (!Realization(device, here, true).compute()) Realization(device, here, false).compute();
+  reporting_lack_of_memory("realize", [&] {
+    if (!Realization(device, here, true).compute()) Realization(device, here, false).compute();
+  });
   if (!elsewhere.empty()) realize_together(elsewhere, fallback);
 }
 
 /// Has `value` go along with this thread's next realize, unless it is superseded or dies first.
 inline void set_pending(const Ref<Value>& value) {
-  std::vector<Ref<Value>::Weak>& pending = engine_thread().pending;
+  WeakValues& pending = engine_thread().pending;
   if (pending.size() == pending.capacity()) {
     std::erase_if(pending, [](const Ref<Value>::Weak& weak) {
       const Ref<Value> earlier = Ref<Value>::lock(weak);

@@ -204,7 +204,10 @@ TINYGRAD_API std::shared_ptr<Recordings> make_recordings() { return std::make_sh
 
 TINYGRAD_API Cells call_recorded(Recordings& recordings, const Cells& arguments, const TracedCall& callable) {
   for (const Ref<Cell>& argument : arguments) require_handle(argument);
-  if (thread_context().recording == 0) return Replay(recordings.fitting(arguments, callable), arguments).run();
+  if (thread_context().recording == 0) {
+    Replay replay(recordings.fitting(arguments, callable), arguments);
+    return reporting_lack_of_memory("jit", [&] { return replay.run(); });
+  }
   Cells results = callable(arguments);
   for (Ref<Cell>& result : results) result = make_cell(read(result));
   return results;

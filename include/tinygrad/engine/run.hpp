@@ -117,6 +117,7 @@ inline Bindings run(const OpenDevice& device, const Program& program, Bindings s
     results.push_back(buffer && buffer->may_change ? copy_of(*buffer, device) : buffer);
   }
 
+  if (program.scratch_bytes > 0) device.runtime->reserve_scratch(static_cast<std::size_t>(program.scratch_bytes));
   const std::span calls(program.calls);
   if (prepares) launch_calls(*device.runtime, calls.first(program.preparations), slots, nullptr);
   launch_calls(*device.runtime, calls.subspan(program.preparations), slots, cache);

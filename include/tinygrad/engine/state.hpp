@@ -23,6 +23,21 @@ namespace tinygrad::detail {
 template <class T>
 using ByWords = std::unordered_map<std::vector<i64>, T, WordsHash>;
 
+using WeakValues = std::vector<Ref<Value>::Weak>;
+
+/// Makes the object for a thread's `slot`, and deletes it when the thread ends. Static destructors run after that, and
+/// may use tensors, so they get another, which is never deleted.
+template <class State>
+TINYGRAD_OUTLINE State& start_for_thread(State*& slot) {
+  struct Deleter {
+    State*& slot;
+    ~Deleter() { delete std::exchange(slot, nullptr); }
+  };
+  static thread_local const Deleter deleter{slot};
+  slot = new State;
+  return *slot;
+}
+
 inline namespace v1 {
 
 struct Engine {
@@ -51,7 +66,7 @@ struct Engine {
 };
 
 struct EngineThread {
-  std::vector<Ref<Value>::Weak> pending;  ///< assigned since the last realize
+  WeakValues pending;  ///< assigned since the last realize
   u64 random_state = scramble(process_context().next_random_stream.fetch_add(1));
   Ref<Cell> random_cell;  ///< mirrors `random_state`, once someone has asked for it
   u64 random_serial = 0;  ///< of the value last put there
@@ -63,8 +78,14 @@ TINYGRAD_SHARED inline Engine& engine() {
 }
 
 TINYGRAD_SHARED inline EngineThread& engine_thread() {
-  static thread_local EngineThread state;
-  return state;
+  static constinit thread_local EngineThread* state = nullptr;
+  return state != nullptr ? *state : start_for_thread(state);
+}
+
+/// The values that this thread gave to tensors while they were lazy.
+TINYGRAD_SHARED inline WeakValues& thread_backlog() {
+  static constinit thread_local WeakValues* backlog = nullptr;
+  return backlog != nullptr ? *backlog : start_for_thread(backlog);
 }
 
 }  // namespace v1

@@ -5,7 +5,7 @@
 #include <span>
 #include <vector>
 
-#include "tinygrad/ir/node.hpp"
+#include "tinygrad/ir/verify.hpp"
 
 namespace tinygrad::detail {
 
@@ -54,27 +54,54 @@ inline Node without_empty_tensors(Graph& graph, Node node) {
   }
 }
 
-/// The node of each step, in `graph`. `rule` returns each node or its replacement.
-inline Nodes decode(Graph& graph, const Computation& computation, const std::function<Node(Node)>& rule) {
+/// A computation as nodes.
+struct Decoded {
+  Nodes inputs;   ///< by position
+  Nodes outputs;  ///< a rewrite may leave one that is an input, or the same as another
+};
+
+/// Verifies each step as it is written, and all that `rule`, which returns each node or its replacement, makes of it.
+inline Decoded decode(Graph& graph, const Computation& computation, const std::function<Node(Node)>& rule) {
   std::span<const i64> words = computation.words;
   const auto take = [&](i64 count) {
+    ensure(count >= 0 && static_cast<std::size_t>(count) <= words.size(), "a computation has whole steps");
     const std::span<const i64> taken = words.first(static_cast<std::size_t>(count));
     words = words.subspan(taken.size());
     return taken;
   };
-  Nodes nodes;
+  Nodes steps;
+  const auto earlier = [&](i64 step) {
+    ensure(step >= 0 && step < count_of(steps), "a computation names only steps that come before");
+    return item(steps, step);
+  };
+
+  Decoded decoded;
   while (!words.empty()) {
     const std::span<const i64> head = take(3);
     const Ints shape(take(take(1)[0]));
     Nodes operands;
-    for (const i64 step : take(take(1)[0])) operands.push_back(item(nodes, step));
+    for (const i64 step : take(take(1)[0])) operands.push_back(earlier(step));
     const std::span<const i64> attributes = take(take(1)[0]);
     const Node node = graph.make(static_cast<Op>(head[0]), {static_cast<DType>(head[1])}, std::move(operands),
                                  {attributes.begin(), attributes.end()}, shape, static_cast<int>(head[2]));
+    TensorVerifier::verify(node);
+    if (node->op == Op::input) {
+      ensure(attributes[0] == count_of(decoded.inputs), "the inputs of a computation are numbered in order");
+      decoded.inputs.push_back(node);
+    }
+
+    const int first_new = graph.size();
     const Node simpler = without_empty_tensors(graph, node);
-    nodes.push_back(simpler ? simpler : rule(node));
+    steps.push_back(simpler ? simpler : rule(node));
+    ensure(steps.back()->type == node->type && steps.back()->shape == shape, "a rewrite keeps type and shape");
+    for (int id = first_new; id < graph.size(); ++id) TensorVerifier::verify(graph[id]);
   }
-  return nodes;
+  for (const Output& output : computation.outputs) {
+    ensure(output.replaces >= Output::nothing && output.replaces < count_of(decoded.inputs),
+           "an output replaces an input or nothing");
+    decoded.outputs.push_back(earlier(output.step));
+  }
+  return decoded;
 }
 
 }  // namespace tinygrad::detail

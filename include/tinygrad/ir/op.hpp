@@ -12,7 +12,8 @@ namespace tinygrad::detail {
 // clang-format off
 enum class Op : std::uint8_t {
   input, constant, number, iota,
-  neg, abs, sqrt, exp, expm1, log, log1p, sin, cos, tan, asin, acos, atan, sinh, cosh, tanh, asinh, acosh, atanh, erf,
+  neg, abs, sqrt, exp, expm1, log, log2, log10, log1p,
+  sin, cos, tan, asin, acos, atan, sinh, cosh, tanh, asinh, acosh, atanh, erf,
   floor, ceil, trunc, round, bit_not, cast, bitcast,
   add, sub, mul, div, rem, pow, max, min, logaddexp, gate, bit_and, bit_or, bit_xor, shl, shr,
   less, less_equal, equal, random_bits, where, fma,
@@ -56,6 +57,8 @@ inline constexpr OpInfo op_table[] = {
     {Op::exp, "exp", Family::elementwise, 1, Accepts::floats, 20},
     {Op::expm1, "expm1", Family::elementwise, 1, Accepts::floats, 24},
     {Op::log, "log", Family::elementwise, 1, Accepts::floats, 30},
+    {Op::log2, "log2", Family::elementwise, 1, Accepts::floats, 30},
+    {Op::log10, "log10", Family::elementwise, 1, Accepts::floats, 30},
     {Op::log1p, "log1p", Family::elementwise, 1, Accepts::floats, 40},
     {Op::sin, "sin", Family::elementwise, 1, Accepts::floats, 60},
     {Op::cos, "cos", Family::elementwise, 1, Accepts::floats, 60},

@@ -96,7 +96,8 @@ struct History {
 /// What copies of a tensor handle share.
 struct Cell {
   Var content;
-  Ref<History> leaf;  ///< kept while frozen, so that the gradient stays readable
+  Ref<History> leaf;     ///< kept while frozen, so that the gradient stays readable
+  Ref<Value> unrounded;  ///< of a narrow gradient that was scaled: the float32 that `content` was rounded from
   bool requires_grad = false;
   bool untouched = false;  ///< a gradient that nothing has reached yet
   u64 recording = thread_context().recording;
@@ -111,6 +112,7 @@ struct Cell {
 TINYGRAD_OUTLINE inline Ref<Value> make_value(Op op, DType dtype, const Ints& shape,
                                               const std::vector<Var>& inputs = {}, Attributes attributes = {}) {
   auto value = Ref<Value>::make();
+  thread_context().bytes_taken += i64{sizeof(Value)};
   value->op = op;
   value->dtype = dtype;
   value->shape = shape;

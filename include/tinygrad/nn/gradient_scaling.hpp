@@ -25,8 +25,13 @@ inline Cells gradient_cells(const std::vector<AnyTensor>& parameters) {
   return cells;
 }
 
+inline Var scaled_gradient(const Ref<Cell>& cell, const Var& factor) {
+  const Var gradient = read_unrounded(cell);
+  return gradient * ops::cast(factor, gradient.dtype());
+}
+
 inline void scale_gradients(const Cells& gradients, const Var& factor) {
-  for (const Ref<Cell>& cell : gradients) assign(cell, ops::cast(read(cell) * factor, read(cell).dtype()));
+  for (const Ref<Cell>& cell : gradients) assign_rounded(cell, scaled_gradient(cell, factor));
 }
 
 }  // namespace detail
@@ -39,8 +44,7 @@ inline Tensor<float> clip_grad_norm(const std::vector<AnyTensor>& parameters, do
   if (Number(max_norm).is_nan() || max_norm < 0) fail("clip_grad_norm", "max_norm must be at least 0, got ", max_norm);
   const Cells gradients = gradient_cells(parameters);
   Var squares = ops::zeros({}, DType::f32);
-  for (const Ref<Cell>& cell : gradients)
-    squares = squares + ops::sum(ops::square(ops::cast(read(cell), computed_as(read(cell).dtype()))));
+  for (const Ref<Cell>& cell : gradients) squares = squares + ops::sum(ops::square(read_unrounded(cell)));
   const Var norm = ops::sqrt(squares);
   scale_gradients(gradients, ops::minimum(ops::number(max_norm) / (norm + 1e-6), 1));
   auto result = tensor_of<Tensor<float>>(ops::zeros({}, DType::f32));
@@ -85,7 +89,7 @@ class LossScaler {
 
   /// Takes the scale out of the gradients ahead of `step`, for clipping them.
   void unscale(const Optimizer& optimizer) {
-    if (std::find(unscaled_.begin(), unscaled_.end(), &optimizer) != unscaled_.end()) return;
+    if (detail::contains(unscaled_, &optimizer)) return;
     detail::scale_gradients(detail::gradient_cells(optimizer.params()), 1 / detail::var_of(scale_));
     unscaled_.push_back(&optimizer);
   }
@@ -102,22 +106,53 @@ class LossScaler {
 
   void step_all(const std::vector<const Optimizer*>& optimizers) {
     using namespace detail;
-    Var finite = ops::cast(true, DType::boolean);
+    Transaction::run("LossScaler", [&](Transaction& transaction) {
+      const Var largest = unscale_all(optimizers, transaction);
+      adjust_scale(largest, transaction);
+      for (const Optimizer* optimizer : optimizers)
+        OptimizerAccess::step_if(*optimizer, ops::isfinite(largest), transaction);
+    });
+    unscaled_.clear();
+  }
+
+  /// Returns the largest magnitude among the gradients then, or NaN if there is one.
+  detail::Var unscale_all(const std::vector<const Optimizer*>& optimizers, detail::Transaction& transaction) const {
+    using namespace detail;
+    std::vector<AnyTensor> parameters;
+    std::vector<AnyTensor> still_scaled;
     for (const Optimizer* optimizer : optimizers) {
-      unscale(*optimizer);
-      for (const Ref<Cell>& cell : gradient_cells(optimizer->params())) {
-        finite = finite & ops::all(ops::isfinite(read(cell)), row_major(read(cell).rank()), false);
+      for (const AnyTensor& parameter : optimizer->params()) {
+        parameters.push_back(parameter);
+        if (!contains(unscaled_, optimizer)) still_scaled.push_back(parameter);
       }
     }
-    unscaled_.clear();
+    const Var inverse = 1 / var_of(scale_);
+    for (const Ref<Cell>& cell : gradient_cells(still_scaled)) transaction.assign(cell, scaled_gradient(cell, inverse));
+
+    Var largest = ops::zeros({}, DType::f32);
+    for (const Ref<Cell>& cell : gradient_cells(parameters)) {
+      const Var sizes = ops::abs(read_unrounded(cell));
+      largest = ops::maximum(largest, ops::max(sizes, row_major(sizes.rank()), false));
+    }
+    return largest;
+  }
+
+  /// Bad batches drive the scale down although it is not to blame. So it has a floor, and where it only shrinks
+  /// gradients that are small anyway, it grows without waiting.
+  void adjust_scale(const detail::Var& largest_gradient, detail::Transaction& transaction) const {
+    using namespace detail;
+    constexpr double least_normal_half = 0x1p-14;
+    const Var floor = ops::number(std::min(least_normal_half, options_.initial_scale));
     const Var old = var_of(scale_);
+    const Var finite = ops::isfinite(largest_gradient);
+    const Var is_too_low = (old < ops::number(std::min(1.0, options_.initial_scale))) & (largest_gradient * old < 1);
     const Var streak = ops::where(finite, var_of(good_steps_) + 1, 0);
+    const Var grows = (streak >= ops::number(options_.growth_interval)) | is_too_low;
     const Var grown = old * ops::number(options_.growth_factor);
-    const Var grows = streak >= ops::number(options_.growth_interval);
-    assign(cell_of(scale_), ops::where(finite, ops::where(grows & ops::isfinite(grown), grown, old),
-                                       old * ops::number(options_.backoff_factor)));
-    assign(cell_of(good_steps_), ops::where(grows, 0, streak));
-    for (const Optimizer* optimizer : optimizers) OptimizerAccess::step_if(*optimizer, finite);
+    const Var shrunk = ops::maximum(old * ops::number(options_.backoff_factor), floor);
+    transaction.assign(cell_of(scale_),
+                       ops::where(finite, ops::where(grows & ops::isfinite(grown), grown, old), shrunk));
+    transaction.assign(cell_of(good_steps_), ops::where(grows, 0, streak));
   }
 
   Options options_;

@@ -105,7 +105,9 @@ struct BatchStatistics {
 TINYGRAD_OUTLINE inline BatchStatistics batch_statistics(const Var& input) {
   const Var x = ops::cast(input, computed_as(float_for(input.dtype())));
   const Ints others = row_major(x.rank()).erasing(1);
-  return {ops::mean(x, others), ops::variance(x, others, true, 0), x.shape().picking(others).product()};
+  const auto [mean, squared_spread] = ops::normalizing_moments(x, others);
+  const i64 count = ops::count_over(x, others);
+  return {mean, ops::cast(squared_spread / count, x.dtype()), count};
 }
 
 /// The ranks exchange means and variances rather than sums of squares, whose difference would lose digits.

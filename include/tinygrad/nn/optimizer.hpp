@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "tinygrad/nn/state.hpp"
+#include "tinygrad/nn/transaction.hpp"
 
 TINYGRAD_BEGIN_COLD
 namespace tinygrad {
@@ -69,7 +70,10 @@ class Optimizer {
   }
 
   /// Updates the parameters that have a gradient. The gradients stay readable.
-  void step() const { step_if({}); }
+  /// If it throws, nothing has changed.
+  void step() const {
+    detail::Transaction::run(rule_.name, [this](detail::Transaction& transaction) { step_if({}, transaction); });
+  }
 
   void set_lr(double lr) const {
     detail::require_within(rule_.name, "lr", lr);
@@ -132,18 +136,14 @@ class Optimizer {
   }
 
   /// Where the scalar `condition` is given and false, the step changes nothing.
-  TINYGRAD_OUTLINE void step_if(const detail::Var& condition) const {
+  TINYGRAD_OUTLINE void step_if(const detail::Var& condition, detail::Transaction& transaction) const {
     using namespace detail;
-    const Override no_history(thread_context().no_grad, true);
-    std::vector<Var> results;
     for (const auto& [tensor, value] : updates()) {
       const Var old = var_of(*tensor);
       const Var updated = ops::cast(value, old.dtype());
-      assign(cell_of(*tensor), results.emplace_back(condition ? ops::where(condition, updated, old) : updated));
+      transaction.assign(cell_of(*tensor), condition ? ops::where(condition, updated, old) : updated);
     }
-    // Nothing here holds an old value any longer, so the new ones can take their storage.
-    if (thread_context().recording == 0) return detail::realize(results);
-    note_roles();
+    if (thread_context().recording != 0) note_roles();
   }
 
   void note_roles() const {
@@ -166,7 +166,7 @@ class Optimizer {
       const Ref<Cell>& cell = cell_of(item(params_, i));
       if (sits_out.emplace_back(has_gradient(cell) ? 0 : 1) == 1) continue;
       const DType working = computed_as(read(cell).dtype());
-      now.parameters.push_back({i, ops::cast(read(cell), working), ops::cast(read(gradient_cell(cell)), working),
+      now.parameters.push_back({i, ops::cast(read(cell), working), read_unrounded(gradient_cell(cell)),
                                 m_.empty() ? Var() : var_of(item(m_, i)), v_.empty() ? Var() : var_of(item(v_, i))});
     }
     Updates changes{{&step_, var_of(step_) + 1}};
@@ -198,7 +198,9 @@ class Optimizer {
 }  // namespace nn::optim
 
 struct detail::OptimizerAccess {
-  static void step_if(const nn::optim::Optimizer& optimizer, const Var& condition) { optimizer.step_if(condition); }
+  static void step_if(const nn::optim::Optimizer& optimizer, const Var& condition, Transaction& transaction) {
+    optimizer.step_if(condition, transaction);
+  }
   static const AnyTensor& lr(const nn::optim::Optimizer& optimizer) { return optimizer.lr_; }
 };
 

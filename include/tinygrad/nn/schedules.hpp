@@ -12,11 +12,15 @@
 namespace tinygrad {
 namespace detail {
 
-/// From `from` at step `first` along half a cosine to `to` at step `last`, where it stays.
-inline Var cosine_between(const Var& step, double first, double last, const Var& from, const Var& to) {
-  const Var progress = last > first ? ops::minimum((step - ops::number(first)) / ops::number(last - first), 1)
+/// From 1 up to step `first`, along half a cosine, to all but 0 from step `last` on.
+inline Var cosine_share(const Var& step, double first, double last) {
+  const Var progress = last > first ? ops::clamp((step - ops::number(first)) / ops::number(last - first), 0, 1)
                                     : ops::cast(1, step.dtype());
-  return ops::lerp(to, from, ops::square(ops::function<Op::cos>(progress * (std::numbers::pi / 2))));
+  return ops::square(ops::function<Op::cos>(progress * (std::numbers::pi / 2)));
+}
+
+inline Var cosine_between(const Var& step, double first, double last, const Var& from, const Var& to) {
+  return ops::lerp(to, from, cosine_share(step, first, last));
 }
 
 inline void require_steps(const char* owner, const char* option, i64 steps) {
@@ -27,33 +31,41 @@ inline void require_steps(const char* owner, const char* option, i64 steps) {
 
 namespace nn::optim {
 
-/// Sets the optimizer's rate when it is made and at each `step()`. Its state dict has `step`, `base_lr` and `lr`.
+/// Sets the optimizer's rate when it is made, and at each `step()` moves it on from where it is then. So it works
+/// together with `set_lr` and with other schedules. Its state dict has `step`, `base_lr` and `lr`.
 class Schedule {
  public:
   /// Call it after the optimizer's.
   void step() const {
-    detail::assign(detail::cell_of(step_), detail::var_of(step_) + 1);
-    apply();
+    using namespace detail;
+    const Var base = var_of(base_lr_);
+    const Var lr = var_of(lr_);
+    const Var before = ops::cast(var_of(step_), base.dtype());
+    assign(cell_of(step_), var_of(step_) + 1);
+    const Var steps = ops::cast(var_of(step_), base.dtype());
+    // A rate that nothing else has changed stays on the curve, where no rounding errors add up.
+    const Var is_on_curve = ops::equal(lr, curve_.rate(before, base));
+    assign_broadcast(cell_of(lr_), ops::where(is_on_curve, curve_.rate(steps, base), curve_.next(steps, lr)));
   }
 
  protected:
-  /// The rate for a number of steps taken and the optimizer's first rate, which have one float type.
-  using Curve = std::function<detail::Var(const detail::Var& steps, const detail::Var& base)>;
+  /// Both are given the number of steps taken and a rate, which have one float type.
+  struct Curve {
+    using Function = std::function<detail::Var(const detail::Var& steps, const detail::Var& rate)>;
+    Function rate;  ///< from the optimizer's first rate
+    Function next;  ///< from the rate a step earlier, whatever that was
+  };
 
   Schedule(const Optimizer& optimizer, Curve curve)
       : curve_(std::move(curve)), lr_(detail::OptimizerAccess::lr(optimizer)), base_lr_(nn::clone(lr_)) {
-    apply();
+    const detail::Var base = detail::var_of(base_lr_);
+    detail::assign_broadcast(detail::cell_of(lr_), curve_.rate(detail::ops::zeros_like(base), base));
   }
 
  private:
   friend class detail::Visitor;
-  void tinygrad_visit(detail::Visitor& visitor) const { visitor("step, base_lr, lr", step_, base_lr_, lr_); }
 
-  void apply() const {
-    const detail::Var base = detail::var_of(base_lr_);
-    detail::assign_broadcast(detail::cell_of(lr_),
-                             curve_(detail::ops::cast(detail::var_of(step_), base.dtype()), base));
-  }
+  void tinygrad_visit(detail::Visitor& visitor) const { visitor("step, base_lr, lr", step_, base_lr_, lr_); }
 
   Curve curve_;
   AnyTensor lr_;
@@ -76,9 +88,14 @@ class StepLR : public Schedule {
     using namespace detail;
     require_steps("StepLR", "step_size", options.step_size);
     require_within("StepLR", "gamma", options.gamma);
-    return [options](const Var& steps, const Var& base) {
+    const auto rate = [options](const Var& steps, const Var& base) {
       return base * ops::pow(ops::number(options.gamma), ops::floor_div(steps, ops::number(options.step_size)));
     };
+    const auto next = [options](const Var& steps, const Var& lr) {
+      const Var is_due = ops::equal(ops::fmod(steps, ops::number(options.step_size)), 0);
+      return ops::where(is_due, lr * ops::number(options.gamma), lr);
+    };
+    return {rate, next};
   }
 };
 
@@ -101,11 +118,18 @@ class CosineAnnealingLR : public Schedule {
     require_steps("CosineAnnealingLR", warmup > 0 ? "steps - warmup_steps" : "steps",
                   options.steps - options.warmup_steps);
     require_within("CosineAnnealingLR", "min_lr", options.min_lr);
-    return [options, warmup](const Var& steps, const Var& base) {
-      const Var falling =
-          cosine_between(steps, warmup, static_cast<double>(options.steps), base, ops::number(options.min_lr));
-      return ops::where(steps < ops::number(warmup), base * (steps + 1) / ops::number(std::max(warmup, 1.0)), falling);
+    const auto total = static_cast<double>(options.steps);
+    const double least = options.min_lr;
+    const auto rate = [=](const Var& steps, const Var& base) {
+      const Var rising = base * (steps + 1) / ops::number(std::max(warmup, 1.0));
+      const Var falling = cosine_between(steps, warmup, total, base, ops::number(least));
+      return ops::where(steps < ops::number(warmup), rising, falling);
     };
+    const auto next = [=](const Var& steps, const Var& lr) {
+      const Var kept = cosine_share(steps, warmup, total) / cosine_share(steps - 1, warmup, total);
+      return ops::where(steps < ops::number(warmup), lr * (steps + 1) / steps, ops::lerp(ops::number(least), lr, kept));
+    };
+    return {rate, next};
   }
 };
 
@@ -133,13 +157,18 @@ class OneCycleLR : public Schedule {
     require_within("OneCycleLR", "pct_start", options.pct_start, 1);
     require_within("OneCycleLR", "max_lr / div_factor", first_lr);
     require_within("OneCycleLR", "max_lr / div_factor / final_div_factor", last_lr);
-    return [=](const Var& steps, const Var& base) {
-      const auto rate = [&](double value) { return ops::cast(ops::number(value), base.dtype()); };
+    const auto rate = [=](const Var& steps, const Var& /*base*/) {
+      const auto level = [&](double value) { return ops::cast(ops::number(value), steps.dtype()); };
       const double peak = options.pct_start * total - 1;
       return ops::where(steps <= ops::number(peak),
-                        cosine_between(steps, 0, peak, rate(first_lr), rate(options.max_lr)),
-                        cosine_between(steps, peak, total - 1, rate(options.max_lr), rate(last_lr)));
+                        cosine_between(steps, 0, peak, level(first_lr), level(options.max_lr)),
+                        cosine_between(steps, peak, total - 1, level(options.max_lr), level(last_lr)));
     };
+    const auto next = [rate](const Var& steps, const Var& lr) {
+      const Var earlier = rate(steps - 1, lr);
+      return ops::where(earlier > 0, lr * (rate(steps, lr) / earlier), lr);
+    };
+    return {rate, next};
   }
 };
 

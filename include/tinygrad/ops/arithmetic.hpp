@@ -42,6 +42,13 @@ inline DType result_type(const Var& a, const Var& b) { return promotion_of(a).wi
 /// Whether `x` is a number that the integer type `type` cannot hold.
 inline bool overflows(const Var& x, DType type) { return x.weak && is_integer(type) && !number_of(x).fits(type); }
 
+/// `x`, unless it is a number that would become infinity in the type `type`: then the nearest finite value of that. So
+/// a mask of -1e9 does in half what it does in float.
+inline Var saturated(const Var& x, DType type) {
+  if (!x.weak || !is_float(type) || !exceeds(number_of(x), type)) return x;
+  return Var::weak_scalar(x.value->op, number_of(x).real() < 0 ? -largest_float(type) : largest_float(type));
+}
+
 /// The type to compute in. It is wider than `result` where a number would not fit.
 TINYGRAD_OUTLINE inline DType working_type(DType result, const Var& a, const Var& b) {
   return (overflows(a, result) || overflows(b, result)) && bytes_of(result) < 8 ? DType::i64 : computed_as(result);
@@ -77,7 +84,10 @@ TINYGRAD_OUTLINE inline Var compare(Op op, const Var& a, const Var& b) {
     return compare(op, stand_in(a), stand_in(b));
   }
   const DType working = common == DType::boolean ? DType::i32 : working_type(common, a, b);
-  const auto operand = [&](const Var& x) { return cast(is_narrow_float(common) ? cast(x, common) : x, working); };
+  const auto operand = [&](const Var& x) {
+    const bool rounds = is_narrow_float(common) && !(x.weak && exceeds(number_of(x), common));
+    return cast(rounds ? cast(x, common) : x, working);
+  };
   return elementwise(op, DType::boolean, {operand(a), operand(b)});
 }
 

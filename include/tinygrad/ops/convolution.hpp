@@ -69,7 +69,7 @@ inline Var pool_windows(const Var& x, const Sliding& sliding, const Ints& shape)
   return window(x, windows, shape);
 }
 
-/// The gradient goes to the first of equal elements.
+/// The gradient goes to the first of equal elements, and never to the padding.
 inline Var max_pool(const Var& x, const Sliding& sliding, const Ints& shape) {
   const Ints taps = Ints::counting(x.rank(), x.rank() + sliding.rank());
   const Var inside = pool_windows(full(x.shape(), true, DType::boolean), sliding, shape);
@@ -78,10 +78,10 @@ inline Var max_pool(const Var& x, const Sliding& sliding, const Ints& shape) {
     const Ints axes(step.attributes);
     const Var positions = position_among(step.x[0], axes);
     const DType small = positions.numel() < 256 ? DType::u8 : DType::i32;
-    const Var winner = contiguous(cast(first_match(step.x[0], step.y, axes, true), small));
+    const Var winner = contiguous(cast(first_true(reaches(step.x[0], step.y) & step.x[1], axes, true), small));
     return where(equal(winner, positions), step.dy, 0);
   };
-  return reshape(with_gradient(max(detach(windows), taps), {windows}, to_winner, attributes_of(taps)), shape);
+  return reshape(with_gradient(max(detach(windows), taps), {windows, inside}, to_winner, attributes_of(taps)), shape);
 }
 
 /// Padding counts toward the average; what a partial window has beyond it does not.

@@ -4,7 +4,7 @@
 #include <algorithm>
 #include <vector>
 
-#include "tinygrad/ops/reduce.hpp"
+#include "tinygrad/ops/statistics.hpp"
 
 namespace tinygrad::detail::ops {
 

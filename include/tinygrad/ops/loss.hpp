@@ -10,13 +10,12 @@ enum class Reduction : std::uint8_t { none, sum, mean };
 
 inline constexpr i64 ignored_label = -100;
 
-/// `count` is what a mean divides by.
-inline Var total_loss(const Var& losses, Reduction reduction, const Var& count) {
-  if (reduction == Reduction::none) return losses;
-  return reduction == Reduction::sum ? sum(losses) : sum(losses) / count;
-}
+inline Var mean(const Var& x) { return mean(x, row_major(x.rank()), false); }
 
-inline Var total_loss(const Var& losses, Reduction reduction) { return total_loss(losses, reduction, losses.numel()); }
+inline Var total_loss(const Var& losses, Reduction reduction) {
+  if (reduction == Reduction::none) return losses;
+  return reduction == Reduction::sum ? sum(losses) : mean(losses);
+}
 
 /// The element that each label names along `axis`. Its gradient is a comparison, which fuses where a scatter would not.
 inline Var pick(const Var& x, i64 axis, const Var& labels) {
@@ -54,7 +53,8 @@ inline Var nll_loss(const Var& log_probabilities, const Var& given_labels, const
     const Var spread = where(valid, mean(weighted(log_probabilities, loss), {loss.axis}), 0);
     losses = losses * number(1 - number_of(loss.smoothing).real()) - spread * loss.smoothing;
   }
-  return total_loss(reshape(losses, given_labels.shape()), loss.reduction, sum(weights));
+  const Var total = total_loss(reshape(losses, given_labels.shape()), loss.reduction);
+  return loss.reduction == Reduction::mean ? total / mean(weights) : total;
 }
 
 /// `targets` holds labels, or a probability for each class.

@@ -24,8 +24,8 @@ inline Var logaddexp(const Var& a, const Var& b) { return binary(Op::logaddexp, 
 inline Var reciprocal(const Var& x) { return 1 / x; }
 inline Var rsqrt(const Var& x) { return 1 / sqrt(x); }
 inline Var exp2(const Var& x) { return binary(Op::pow, 2, x); }
-inline Var log2(const Var& x) { return log(x) / std::numbers::ln2; }
-inline Var log10(const Var& x) { return log(x) / std::numbers::ln10; }
+inline Var log2(const Var& x) { return function<Op::log2>(x); }
+inline Var log10(const Var& x) { return function<Op::log10>(x); }
 
 /// A square root whose gradient at 0 is 0, as norms and standard deviations need.
 inline Var root(const Var& x) {
@@ -79,6 +79,12 @@ inline Var whole_power(const Var& base, u64 exponent) {
   return exponent % 2 == 0 ? half_way : half_way * base;
 }
 
+/// The division comes last, so that the power does not multiply its rounding error.
+inline Var reciprocal_power(const Var& base, u64 exponent) {
+  const auto gradient = [](const Backward& step) { return step.dy * (step.y / step.x[0] * -step.attributes[0]); };
+  return with_gradient(reciprocal(whole_power(detach(base), exponent)), {base}, gradient, {static_cast<i64>(exponent)});
+}
+
 /// By squaring. A negative exponent gives the true power rounded toward zero.
 inline Var integer_power(const Var& base, const Var& exponent) {
   Var result = cast(1, base.dtype());
@@ -98,8 +104,8 @@ inline Var pow(const Var& a, const Var& b) {
     const double exponent = number_of(b).real();
     if (std::abs(exponent) <= largest_literal && exponent == std::trunc(exponent) &&
         (exponent >= 0 || is_float(result))) {
-      const Var power = whole_power(exponent < 0 ? reciprocal(base) : base, static_cast<u64>(std::abs(exponent)));
-      return cast(power, result);
+      const auto size = static_cast<u64>(std::abs(exponent));
+      return cast(exponent < 0 ? reciprocal_power(base, size) : whole_power(base, size), result);
     }
   }
   if (is_float(result)) return binary(Op::pow, a, b);
@@ -128,9 +134,14 @@ inline Var silu(const Var& x) { return gate(x, x); }
 inline Var quick_gelu(const Var& x) { return gate(x, x * 1.702); }
 inline Var softsign(const Var& x) { return x / (1 + abs(x)); }
 inline Var logsigmoid(const Var& x) { return -logaddexp(-x, 0); }
-inline Var softplus(const Var& x, const Var& beta) { return logaddexp(x * beta, 0) / beta; }
 inline Var mish(const Var& x) { return x * tanh(logaddexp(x, 0)); }
 inline Var leaky_relu(const Var& x, const Var& slope) { return where(x > 0, x, x * slope); }
+
+/// From 40 on it is x to the last digit of a float64, and the product may have overflowed.
+inline Var softplus(const Var& x, const Var& beta) {
+  const Var scaled = x * beta;
+  return where(scaled > 40, x, logaddexp(scaled, 0) / beta);
+}
 
 /// (1 + tanh(u)) / 2 is sigmoid(2u), which is cheaper and keeps its precision in the tail.
 inline Var gelu(const Var& x) {

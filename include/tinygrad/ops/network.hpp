@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "tinygrad/ops/contract.hpp"
+#include "tinygrad/ops/statistics.hpp"
 
 namespace tinygrad::detail::ops {
 
@@ -26,14 +27,22 @@ inline Var log_softmax(const Var& x, i64 axis) {
   return with_gradient(shifted - log(sum(exp(shifted), {axis})), {x}, gradient, {axis});
 }
 
+/// One over the standard deviation, with `eps` added to the variance.
+inline Var reciprocal_deviation_of(const Moments& moments, i64 count, const Var& eps) {
+  const Var& spread = moments.squared_spread;
+  return cast(rsqrt(spread / count + cast(eps, spread.dtype())), moments.mean.dtype());
+}
+
 /// The operands are x, epsilon, a scale and a shift. Where those two do not vary over the axes, as in batch
 /// normalisation, the sums for their gradients are the two that the gradient of x needs.
 inline Var standardize_gradient(const Backward& step) {
   const Ints axes(step.attributes);
   const Var& x = step.x[0];
   const Var& scale = step.x[2];
-  const Var reciprocal_deviation = rsqrt(variance(x, axes, true, 0) + step.x[1]);
-  const Var centred = x - mean(x, axes);
+  const i64 count = count_over(x, axes);
+  const Moments statistics = normalizing_moments(x, axes);
+  const Var reciprocal_deviation = reciprocal_deviation_of(statistics, count, step.x[1]);
+  const Var centred = x - statistics.mean;
   const bool is_uniform = scale.shape().picking(axes).product() == 1;
   const Var dy = is_uniform ? step.dy : step.dy * scale;
   const Var total = sum(dy, axes);
@@ -41,7 +50,6 @@ inline Var standardize_gradient(const Backward& step) {
   if (step.operand == 1) return sum(moment * (is_uniform ? scale : 1) * whole_power(reciprocal_deviation, 3)) * -0.5;
   if (step.operand == 2) return sum_to((is_uniform ? moment : step.dy * centred) * reciprocal_deviation, scale.shape());
   if (step.operand == 3) return sum_to(is_uniform ? total : step.dy, step.x[3].shape());
-  const i64 count = x.shape().picking(axes).product();
   const Var projected = dy - total / count - centred * (moment * square(reciprocal_deviation) / count);
   return projected * (is_uniform ? reciprocal_deviation * scale : reciprocal_deviation);
 }
@@ -52,8 +60,9 @@ inline Var standardize(const Var& x, const Ints& axes, const Var& eps, Var scale
   if (!shift) shift = zeros_like(scale);
   const Var margin = reshape(cast(eps, x.dtype()), {});
   const Var plain = detach(x);
-  const Var factor = rsqrt(variance(plain, axes, true, 0) + detach(margin)) * detach(scale);
-  const Var result = elementwise(Op::fma, x.dtype(), {plain - mean(plain, axes), factor, detach(shift)});
+  const Moments statistics = normalizing_moments(plain, axes);
+  const Var factor = reciprocal_deviation_of(statistics, count_over(x, axes), detach(margin)) * detach(scale);
+  const Var result = elementwise(Op::fma, x.dtype(), {plain - statistics.mean, factor, detach(shift)});
   return with_gradient(result, {x, margin, scale, shift}, standardize_gradient, attributes_of(axes));
 }
 
@@ -74,16 +83,30 @@ inline Var visible_rows(const Var& values, const Var& mask) {
   return broadcasts_to(by_row, values.shape()) ? where(reshape(mask, by_row), values, 0) : values;
 }
 
+/// `x` rounded to `dtype` and widened again, so that a product can take it in that type. Its gradient is not rounded.
+inline Var rounded_to(const Var& x, DType dtype) {
+  if (dtype == x.dtype()) return x;
+  return with_gradient(cast(cast(detach(x), dtype), x.dtype()), {x}, [](const Backward& step) { return step.dy; });
+}
+
+/// `x` as it is, with its gradient rounded likewise.
+inline Var with_rounded_gradient(const Var& x, DType dtype) {
+  if (dtype == x.dtype()) return x;
+  return with_gradient(x, {x}, [dtype](const Backward& step) { return rounded_to(step.dy, dtype); });
+}
+
 /// `mask` may be missing, bool (true attends) or added to the scores. If there are `positions`, one for each query, a
-/// query sees no key after its own.
-inline Var attention(const Var& q, const Var& k, const Var& v, const Var& mask, const Var& positions) {
-  Var scores = grouped_matmul(q, k, true) * (1 / std::sqrt(static_cast<double>(q.shape().back())));
+/// query sees no key after its own. The products take the weights, and the gradient of the scores, as `factor_type`.
+inline Var attention(const Var& q, const Var& k, const Var& v, const Var& mask, const Var& positions,
+                     DType factor_type) {
+  const double scale = 1 / std::sqrt(static_cast<double>(q.shape().back()));
+  Var scores = with_rounded_gradient(grouped_matmul(q, k, true), factor_type) * scale;
   const int last = scores.rank() - 1;
   if (positions)
     scores = where(coordinate(scores, last) <= along(positions, last - 1, scores.rank()), scores, -infinity);
   if (mask)
     scores = mask.dtype() == DType::boolean ? where(mask, scores, -infinity) : scores + cast(mask, scores.dtype());
-  const Var weights = softmax(scores, scores.rank() - 1, static_cast<bool>(mask));
+  const Var weights = rounded_to(softmax(scores, scores.rank() - 1, static_cast<bool>(mask)), factor_type);
   return grouped_matmul(weights, q.shape()[q.rank() - 2] == 1 ? visible_rows(v, mask) : v, false);
 }
 

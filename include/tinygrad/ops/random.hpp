@@ -49,9 +49,14 @@ inline Var dropout(const Var& x, const Var& probability, const Var& key) {
 }
 
 /// One index along the last axis for each row: the first of exponential clocks that run at the rates in `weights`.
+/// A row that is no distribution gives its length, which is no position in it.
 inline Var multinomial(const Var& weights, const Var& key) {
+  const Ints last{weights.rank() - 1};
+  const Var peak = max(detach(weights), last);
+  const Var is_distribution = (min(detach(weights), last) >= 0) & (peak > 0) & (peak < infinity);
   const Var wait = -log1p(-(rand(key, weights.shape(), DType::f32) * (1 - 0x1p-23) + 0x1p-25));
-  return argmax(weights / wait, {weights.rank() - 1}, true);
+  // As shares of the largest, no weights overflow or vanish in the division.
+  return where(is_distribution, argmax(weights / peak / wait, last, true), weights.shape().back());
 }
 
 }  // namespace tinygrad::detail::ops

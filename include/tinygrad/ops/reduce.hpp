@@ -1,7 +1,5 @@
-// Reductions and running totals. Narrow floats are accumulated in float32.
+// Reductions, and the positions of extremes. Narrow floats are accumulated in float32.
 #pragma once
-
-#include <algorithm>
 
 #include "tinygrad/ops/math.hpp"
 
@@ -41,33 +39,15 @@ inline Var sum_to(const Var& x, const Ints& shape) {
   return reshape(axes.empty() ? x : sum(x, axes), shape);
 }
 
+/// Whether `x` is float32 on a device that has float64.
+inline bool can_widen(const Var& x) {
+  return x.dtype() == DType::f32 && x.value->device != nullptr && x.value->device->has_double;
+}
+
+/// `x` in the type that keeps the most digits of a long total.
+inline Var widened(const Var& x) { return can_widen(x) ? cast(x, DType::f64) : x; }
+
 // From here on, float32 or float64 unless said.
-
-inline Var mean(const Var& x, const Ints& axes, bool keep = true) {
-  return sum(x, axes, keep) / x.shape().picking(axes).product();
-}
-
-/// The sum of squared distances from the mean. Over a batch, which does not stay in cache for a second pass, it comes
-/// from plain sums in float64: those have digits enough for the difference to keep all of a float32's. A device
-/// without float64 takes the two passes.
-inline Var squared_spread(const Var& x, const Ints& axes) {
-  constexpr i64 least_for_one_pass = 64;
-  const i64 count = x.shape().picking(axes).product();
-  const bool has_double = x.value->device != nullptr && x.value->device->has_double;
-  if (!has_double || x.dtype() != DType::f32 || !axes.contains(0) || count <= least_for_one_pass)
-    return sum(square(x - mean(x, axes)), axes);
-  const Var wide = cast(detach(x), DType::f64);
-  const Var spread = maximum(sum(square(wide), axes) - square(sum(wide, axes)) / count, 0);
-  const auto gradient = [](const Backward& step) {
-    return (step.x[0] - mean(step.x[0], Ints(step.attributes))) * (step.dy * 2);
-  };
-  return with_gradient(cast(spread, DType::f32), {x}, gradient, attributes_of(axes));
-}
-
-inline Var variance(const Var& x, const Ints& axes, bool keep, i64 correction) {
-  const i64 count = std::max<i64>(x.shape().picking(axes).product() - correction, 0);
-  return reshape(squared_spread(x, axes) / count, reduced_shape(x.shape(), axes, keep));
-}
 
 inline Var norm(const Var& x, const Ints& axes, bool keep) { return root(sum(square(x), axes, keep)); }
 
@@ -95,45 +75,20 @@ inline Var position_among(const Var& x, const Ints& axes) {
   return reshape(iota(shape.product()), shape);
 }
 
-/// Where `x`, of any type, first equals `extreme`. A NaN counts as a match.
-inline Var first_match(const Var& x, const Var& extreme, const Ints& axes, bool keep) {
-  const Var positions = position_among(x, axes);
-  return min(where(equal(x, extreme) | isnan(x), positions, positions.numel()), axes, keep);
+/// Where `x`, of any type, equals its maximum or minimum `extreme`, which any NaN is.
+inline Var reaches(const Var& x, const Var& extreme) { return equal(x, extreme) | isnan(x); }
+
+/// The number of positions if none is true.
+inline Var first_true(const Var& condition, const Ints& axes, bool keep) {
+  const Var positions = position_among(condition, axes);
+  return min(where(condition, positions, positions.numel()), axes, keep);
 }
 
 inline Var argmax(const Var& x, const Ints& axes, bool keep) {
-  return first_match(x, max(detach(x), axes), axes, keep);
+  return first_true(reaches(x, max(detach(x), axes)), axes, keep);
 }
 inline Var argmin(const Var& x, const Ints& axes, bool keep) {
-  return first_match(x, min(detach(x), axes), axes, keep);
-}
-
-/// `x` has a type that `combiner` accepts.
-inline Var scan(Op combiner, const Var& x, i64 axis) {
-  return primitive(Op::scan, x.dtype(), x.shape(), {x}, {static_cast<i64>(combiner), axis});
-}
-
-/// Any type. A long float sum goes block by block, which keeps it accurate.
-inline Var cumsum(const Var& x, i64 axis) {
-  constexpr i64 block = 512;
-  const Var terms = cast(x, computed_as(total_for(x.dtype())));
-  const i64 length = x.shape()[axis];
-  if (!is_float(x.dtype()) || length <= 4 * block) return cast(scan(Op::add, terms, axis), total_for(x.dtype()));
-  const i64 blocks = ceil_div(length, block);
-  const Var padded = slice(terms, axis, 0, blocks * block);
-  const Var within = scan(Op::add, reshape(padded, x.shape().with(axis, block).inserting(axis, blocks)), axis + 1);
-  const Var before = slice(cumsum(slice(within, axis + 1, block - 1, 1), axis), axis, -1, blocks);
-  return cast(slice(reshape(within + before, padded.shape()), axis, 0, length), x.dtype());
-}
-
-inline Var cumprod(const Var& x, i64 axis) { return scan(Op::mul, cast(x, computed_as(total_for(x.dtype()))), axis); }
-inline Var logcumsumexp(const Var& x, i64 axis) { return scan(Op::logaddexp, x, axis); }
-
-/// Where the running maximum or minimum of any type was last seen.
-inline Var running_extreme_position(Op combiner, const Var& x, i64 axis) {
-  const Var values = cast(detach(x), x.dtype() == DType::boolean ? DType::i32 : computed_as(x.dtype()));
-  return scan(Op::max, where(equal(values, scan(combiner, values, axis)) | isnan(values), coordinate(x, axis), 0),
-              axis);
+  return first_true(reaches(x, min(detach(x), axes)), axes, keep);
 }
 
 /// Any type. Stable; NaN is greater than all else.

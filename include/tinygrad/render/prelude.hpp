@@ -79,7 +79,7 @@ class Prelude {
       spellings.push_back({"!defined(__clang__) && (defined(__FMA__) || defined(__aarch64__))",
                            function(Op::fma, type.dtype) + "(a, b, c)"});
     }
-    if (bits >= 128) {
+    if (bits >= 128 && bits <= 512) {
       spellings.push_back({text_of("!defined(__clang__) && defined(", bits == 512 ? "__AVX512F__" : "__FMA__", ")"),
                            x86_builtin("vfmadd", type) + (bits == 512 ? "_mask(a, b, c, -1, 4)" : "(a, b, c)")});
     }

@@ -89,6 +89,10 @@ class Device {
   virtual std::string recall(const std::string& /*key*/) { return {}; }
   virtual void remember(const std::string& /*key*/, const std::string& /*note*/) {}
 
+  /// Comes before a list of launches, of which none needs more scratch than this. A device that could fail to find it
+  /// throws here, before anything is overwritten.
+  virtual void reserve_scratch(std::size_t /*bytes*/) {}
+
   /// Launches and copies take effect in the order of the calls; `wait` returns when all have.
   virtual void launch(const Launch& launch) = 0;
   virtual void wait() = 0;

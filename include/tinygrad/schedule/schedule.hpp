@@ -13,6 +13,7 @@
 #include "tinygrad/schedule/split.hpp"
 #include "tinygrad/schedule/steady.hpp"
 #include "tinygrad/schedule/storage.hpp"
+#include "tinygrad/schedule/verify.hpp"
 #include "tinygrad/schedule/winograd.hpp"
 
 namespace tinygrad::detail {
@@ -41,23 +42,23 @@ struct Schedule {
 class Scheduler {
  public:
   Scheduler(const Computation& computation, const Conditions& conditions)
-      : computation_(computation),
-        conditions_(conditions),
-        target_(conditions.target),
-        steps_(decode(tensors_, computation,
-                      [&](Node node) { return with_convolution_layouts(with_sparse_sum(node), target_); })) {
+      : computation_(computation), conditions_(conditions), target_(conditions.target) {
+    const auto rewritten = [&](Node node) { return with_convolution_layouts(SparseSum::rewritten(node), target_); };
+    auto [inputs, outputs] = decode(tensors_, computation, rewritten);
+    inputs_ = std::move(inputs);
+    outputs_ = std::move(outputs);
+    ensure(inputs_.size() == conditions.input_orders.size(), "each input has an axis order");
     stored_.resize(static_cast<std::size_t>(tensors_.size()));
     replaced_.resize(stored_.size());
-    for (const Node step : steps_) {
-      if (step->op != Op::input) continue;
-      const bool is_steady = !conditions.steady_inputs.empty() && conditions.steady_inputs[inputs_.size()];
-      item(stored_, step->id) = {buffers_.add(step.dtype(), step->shape.product(), is_steady),
-                                 conditions.input_orders[inputs_.size()]};
-      inputs_.push_back(step);
+    for (std::size_t i = 0; i < inputs_.size(); ++i) {
+      const Node input = inputs_[i];
+      const bool is_steady = !conditions.steady_inputs.empty() && conditions.steady_inputs[i];
+      item(stored_, input->id) = {buffers_.add(input.dtype(), input->shape.product(), is_steady),
+                                  conditions.input_orders[i]};
     }
-    for (const Output& output : computation.outputs) {
-      outputs_.push_back(item(steps_, output.step));
-      if (output.replaces != Output::nothing) item(replaced_, outputs_.back()->id) = item(inputs_, output.replaces);
+    for (std::size_t i = 0; i < outputs_.size(); ++i) {
+      const int replaces = computation.outputs[i].replaces;
+      if (replaces != Output::nothing) item(replaced_, outputs_[i]->id) = item(inputs_, replaces);
     }
   }
 
@@ -77,6 +78,7 @@ class Scheduler {
     }
     Nodes results;
     for (const StoredTensor& output : schedule_.outputs) results.push_back(output.buffer);
+    verify_kernels(schedule_.kernels, buffers_.all, count_of(inputs_), results);
     if (!conditions_.steady_inputs.empty()) mark_steady_work(schedule_.kernels, buffers_, results);
     write_in_place();
     schedule_.buffers = buffers_.all;
@@ -163,7 +165,6 @@ class Scheduler {
   const Target& target_;
   Schedule schedule_;
   Graph& tensors_ = *schedule_.tensors;
-  Nodes steps_;
   Nodes inputs_;
   Nodes outputs_;
   std::vector<StoredTensor> stored_;  ///< by the id of a tensor

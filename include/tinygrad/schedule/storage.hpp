@@ -57,6 +57,9 @@ inline double reads_of(Node reader, Node operand) {
   return static_cast<double>(info(reader->op).family == Family::stored ? other : pads ? std::min(own, other) : own);
 }
 
+/// Such a cast is as free as a view, and passes its reads on like one. So it is the narrow tensor that gets stored.
+inline bool widens(Node node) { return node->op == Op::cast && bytes_of(node.dtype()) > bytes_of(node[0].dtype()); }
+
 /// For each node id, how often each element is read; 0 for nodes that no output needs. Elementwise readers that all
 /// lead to one node read each element once between them.
 inline std::vector<double> count_uses(const Graph& graph, const std::vector<bool>& is_output) {
@@ -75,16 +78,13 @@ inline std::vector<double> count_uses(const Graph& graph, const std::vector<bool
       // A few are enough to tell, and keep the time linear.
       if (family == Family::elementwise && known.size() < 8) known.push_back(destination);
       const double share = reads_of(node, operand) / static_cast<double>(operand->shape.product());
-      item(uses, operand->id) += (family == Family::view ? item(uses, id) : 1) * share;
+      item(uses, operand->id) += (family == Family::view || widens(node) ? item(uses, id) : 1) * share;
     }
   }
   return uses;
 }
 
-inline double own_work(Node node) {
-  const bool widens = node->op == Op::cast && bytes_of(node.dtype()) > bytes_of(node[0].dtype());
-  return widens ? 0 : info(node->op).work;
-}
+inline double own_work(Node node) { return widens(node) ? 0 : info(node->op).work; }
 
 /// For each node id, whether it is stored.
 inline std::vector<bool> choose_stored(const Graph& graph, const Nodes& outputs) {

@@ -12,9 +12,37 @@
 namespace tinygrad {
 namespace detail {
 
+/// Throws unless the float type `type` holds both ends, and the one that it is computed in holds `step`.
+inline void require_ends_fit(const char* operation, DType type, double first, double last, double step) {
+  if (exceeds(first, type) || exceeds(last, type) || exceeds(step, computed_as(type)))
+    fail(operation, "the range from ", first, " to ", last, " does not fit in ", type);
+}
+
+/// The value of type `T` just below that which `value` rounds to.
+template <class T, class Bits>
+double next_below(double value) {
+  constexpr Bits sign = Bits{1} << (8 * sizeof(Bits) - 1);
+  const auto bits =
+      std::bit_cast<Bits>(static_cast<T>(static_cast<std::conditional_t<NarrowFloat<T>, float, T>>(value)));
+  const bool is_positive = bits != 0 && bits < sign;
+  return std::bit_cast<T>(static_cast<Bits>(is_positive ? bits - 1 : (bits | sign) + 1));
+}
+
+inline double next_below(double value, DType type) {
+  switch (type) {
+    case DType::f16: return next_below<half, std::uint16_t>(value);
+    case DType::bf16: return next_below<bfloat16, std::uint16_t>(value);
+    case DType::f32: return next_below<float, std::uint32_t>(value);
+    default: return next_below<double, std::uint64_t>(value);
+  }
+}
+
+/// Rounding could carry a draw up to `high`, so it stops just below.
 inline Var uniform(const Ints& extents, DType type, double low, double high) {
   if (!(low <= high)) fail("uniform", "needs low <= high, got ", low, " and ", high);
-  return ops::cast(ops::rand(next_random_key(), extents, type) * ops::number(high - low) + ops::number(low), type);
+  require_ends_fit("uniform", type, low, high, high - low);
+  const Var drawn = ops::rand(next_random_key(), extents, type) * ops::number(high - low) + ops::number(low);
+  return ops::cast(ops::minimum(drawn, ops::number(std::max(next_below(high, type), low))), type);
 }
 
 inline Var normal(const Ints& extents, DType type, double mean, double deviation) {
@@ -69,6 +97,7 @@ inline Var whole_linspace(i64 count, DType type, double first, double last, doub
 inline Var linspace(i64 count, DType type, double first, double last) {
   const double gap = count > 1 ? (last - first) / static_cast<double>(count - 1) : 0;
   if (!is_float(type) && count > 0) return whole_linspace(count, type, first, last, gap);
+  if (count > 0) require_ends_fit("linspace", type, first, last, gap);
   const Var position = ops::cast(ops::iota(count), computed_as(float_for(type)));
   const Var step = ops::number(gap);
   const Var from_last = ops::number(last) - (count - 1 - position) * step;  // So that both ends are exact.
@@ -163,6 +192,7 @@ Tensor<T, Dims...> rand(detail::tag::dtype<T> /*type*/ = {}) {
       detail::ops::cast(detail::ops::rand(detail::next_random_key(), {Dims...}, type), type));
 }
 
+/// In [low, high), also after rounding to `T`.
 template <std::int64_t... Dims, detail::FloatElement T = float>
 Tensor<T, Dims...> uniform(double low = 0, double high = 1, detail::tag::dtype<T> /*type*/ = {}) {
   return detail::created<Tensor<T, Dims...>>(detail::uniform({Dims...}, detail::dtype_of<T>(), low, high));

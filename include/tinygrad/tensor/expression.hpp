@@ -62,9 +62,9 @@ constexpr void report() {
 }
 
 /// `value` as elements of `type`. A number that an integer type cannot hold throws, but as in PyTorch a small negative
-/// one wraps around in an unsigned type.
+/// one wraps around in an unsigned type. One that is too large for a float type becomes its largest value.
 TINYGRAD_OUTLINE inline Var stored_as(const char* operation, const Var& value, DType type) {
-  if (!value.weak || !is_integer(type)) return ops::cast(value, type);
+  if (!value.weak || !is_integer(type)) return ops::cast(ops::saturated(value, type), type);
   const Number number = ops::number_of(value);
   if (is_float(number.dtype)) {
     const bool fits = !number.is_nan() && number.real() >= static_cast<double>(lowest_integer(type)) &&
@@ -97,6 +97,9 @@ class Call : public Signature {
   [[nodiscard]] Var working(int position = 0) const {
     return position < count_of(x) ? ops::cast(item(x, position), computed_as(result.dtype)) : Var();
   }
+
+  /// An operand that may become the result as it is.
+  [[nodiscard]] Var saturated(int position) const { return ops::saturated(item(x, position), result.dtype); }
 
   const Outcome& result;
   std::vector<Var> x;

@@ -79,8 +79,11 @@ struct scaled_dot_product_attention {
         .needs(!call.has(Key::number), Problem::unexpected_argument);
   }
   static Var lower(const Call& call) {
+    const Placement* device = call[0].value->device;
+    const bool stays_narrow = device != nullptr && device->multiplies_narrow_floats;
     return ops::attention_of_any_length(call.working(0), call.working(1), call.working(2), call[3],
-                                        call.has(Key::causal));
+                                        call.has(Key::causal),
+                                        stays_narrow ? call.result.dtype : computed_as(call.result.dtype));
   }
 };
 
@@ -117,7 +120,10 @@ struct multinomial {
         .needs(call.shape().back() > 0, Problem::axis_is_empty);
   }
   static Var lower(const Call& call) {
-    return ops::multinomial(ops::cast(call[0], computed_as(call.dtype())), next_random_key());
+    const Var drawn = ops::multinomial(ops::cast(call[0], computed_as(call.dtype())), next_random_key());
+    check_all(drawn < call.shape().back(),
+              "multinomial: needs weights that are finite and at least 0, with one above 0 in each row");
+    return drawn;
   }
 };
 
@@ -144,6 +150,7 @@ class NetworkMembers {
   /// Does nothing outside `Training`.
   auto dropout(double probability = 0.5) const { return build<op::dropout>(self(), probability); }
   /// Draws one position along the last axis, in proportion to the values there. That axis keeps extent 1.
+  /// Weights that are no distribution give the axis's length, or throw under TINYGRAD_CHECK=1.
   auto multinomial() const { return build<op::multinomial>(self()); }
 
   /// Passes this through each of the callables in turn.

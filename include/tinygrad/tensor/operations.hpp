@@ -44,6 +44,14 @@ struct dim {
 
 }  // namespace op
 
+template <class T>
+std::vector<T> elements_of(const Var& x) {
+  return reporting_lack_of_memory("to_vector", [&] {
+    const auto elements = std::static_pointer_cast<const T[]>(host_view(x));
+    return std::vector<T>(elements.get(), elements.get() + x.numel());
+  });
+}
+
 namespace typed {
 
 template <class Self, class T, i64... Dims>
@@ -83,11 +91,7 @@ class Operations<Self, Tensor<T, Dims...>> : public PointwiseMembers<Self>,
   }
 
   /// Row-major.
-  [[nodiscard]] std::vector<T> to_vector() const {
-    const std::shared_ptr<const T[]> elements = data();
-    std::vector<T> values(elements.get(), elements.get() + numel);
-    return values;
-  }
+  [[nodiscard]] std::vector<T> to_vector() const { return elements_of<T>(var_of(self())); }
 
   /// Row-major. `destination` must have exactly `numel` elements.
   void copy_to(std::span<T> destination) const {

@@ -105,14 +105,14 @@ struct lerp : Real<ops::lerp> {};
 struct maximum : Pointwise<ops::maximum> {
   static Var lower(const Call& call) {
     require_reachable("maximum", call[1], call.result.dtype, false);
-    return ops::overflows(call[1], call.result.dtype) ? call[0] : ops::maximum(call[0], call[1]);
+    return ops::overflows(call[1], call.result.dtype) ? call[0] : ops::maximum(call[0], call.saturated(1));
   }
 };
 
 struct minimum : Pointwise<ops::minimum> {
   static Var lower(const Call& call) {
     require_reachable("minimum", call[1], call.result.dtype, true);
-    return ops::overflows(call[1], call.result.dtype) ? call[0] : ops::minimum(call[0], call[1]);
+    return ops::overflows(call[1], call.result.dtype) ? call[0] : ops::minimum(call[0], call.saturated(1));
   }
 };
 
@@ -120,16 +120,17 @@ struct clamp : Pointwise<ops::clamp> {
   static Var lower(const Call& call) {
     require_reachable("clamp", call[1], call.result.dtype, false);
     require_reachable("clamp", call[2], call.result.dtype, true);
-    return ops::clamp(call[0], call[1], call[2]);
+    return ops::clamp(call[0], call.saturated(1), call.saturated(2));
   }
 };
 
 struct where : Pointwise<ops::where, of_branches> {
   static Var lower(const Call& call) {
-    const auto branch = [&](const Var& x) {
+    const auto branch = [&](int position) {
+      const Var x = call.saturated(position);
       return ops::overflows(x, call.result.dtype) ? stored_as("where", x, call.result.dtype) : x;
     };
-    return ops::where(call[0], branch(call[1]), branch(call[2]));
+    return ops::where(call[0], branch(1), branch(2));
   }
 };
 

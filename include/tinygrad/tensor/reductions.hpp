@@ -5,6 +5,7 @@
 
 #include "tinygrad/ops/index.hpp"
 #include "tinygrad/ops/network.hpp"
+#include "tinygrad/ops/scan.hpp"
 #include "tinygrad/tensor/expression.hpp"
 
 namespace tinygrad::detail {

@@ -250,11 +250,11 @@ class NestTiler {
     Lanes lanes(graph_, tiling_.width, strip.count);
     const Node term = strip.point(sum[0]);
     if (!tiling_.along_inner || strip.count == tiling_.width)
-      return lanes.vector(combined(sum, extract(accumulator, lanes.lane()), term));
+      return lanes.vector(combined(kernel_.form, sum, extract(accumulator, lanes.lane()), term));
     // Lanes that are joined in the end must not take in what the unused ones hold.
     Lanes whole(graph_, tiling_.width, tiling_.width);
     const Node terms = lanes.vector(term, identity_of(combiner_of(sum), term.dtype()));
-    return whole.vector(combined(sum, extract(accumulator, whole.lane()), extract(terms, whole.lane())));
+    return whole.vector(combined(kernel_.form, sum, extract(accumulator, whole.lane()), extract(terms, whole.lane())));
   }
 
   /// Each lane is an outer point with its own accumulator.

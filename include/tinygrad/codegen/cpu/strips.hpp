@@ -12,12 +12,17 @@ namespace tinygrad::detail {
 
 inline constexpr i64 line_bytes = 64;
 
+/// As many as fill a register with the type that most of the work is in. A float64 sum of costly float32 terms takes
+/// two registers, which costs less than computing the terms at half the width.
 inline int lanes_for(const Kernel& kernel, const Target& target) {
-  int widest = 4;
+  int wide_work = 0;
+  int other_work = 0;
   for (const Node node : kernel.nodes()) {
-    if (node.dtype() == DType::f64) widest = 8;
+    if (node->axes == 0 || node.dtype() == DType::index) continue;
+    (node.dtype() == DType::f64 ? wide_work : other_work) += work_of({node});
   }
-  return std::max(target.vector_bytes / widest, 1);
+  const bool is_mostly_wide = wide_work > 0 && wide_work >= other_work;
+  return std::max(target.vector_bytes / (is_mostly_wide ? 8 : 4), 1);
 }
 
 /// One vector's worth of points.

@@ -107,7 +107,7 @@ class GroupTiler {
       const Point& point = resident_.empty() ? place : resident_[i];
       for (std::size_t j = 0; j < sums.size(); ++j) {
         Node& total = stores[owner * sums.size() + j].value;
-        total = combined(sums[j], total, select(is_inside, point(sums[j][0]), start_of(sums[j])));
+        total = combined(kernel_.form, sums[j], total, select(is_inside, point(sums[j][0]), start_of(sums[j])));
       }
       for (const Store& store : stores_results ? inner_stores_ : std::vector<Store>())
         stores.push_back({place(store.target), point(store.value)});

@@ -19,7 +19,7 @@ inline void emit_scan(const GpuJob& job, const Grouping& grouping) {
     const FunctionBuilder::Nest nest(writer);
     const Node step = writer.loop_piece(team.sharer, grouping.steps(kernel), volume(kernel.inner));
     const Point point = team.points[0].with_flat(kernel.inner, step);
-    const Node running = combined(scan, total, point(scan[0]));
+    const Node running = combined(kernel.form, scan, total, point(scan[0]));
     std::vector<Store> stores = point.with(scan, running)(results);
     stores.push_back({total, running});
     writer.store(stores);

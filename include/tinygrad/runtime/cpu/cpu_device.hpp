@@ -54,6 +54,9 @@ class CpuDevice final : public Device {
     builder_.cache().store(note_key(key), note);
   }
 
+  /// Only the caller needs it: a worker that finds none takes no tasks.
+  void reserve_scratch(std::size_t bytes) override { pool_->run({.scratch_bytes = bytes}); }
+
   void launch(const Launch& launch) override {
     const std::size_t count = launch.arguments.size();
     if (count > max_arguments) fail("CPU", "a kernel takes at most ", max_arguments, " arguments, got ", count);
