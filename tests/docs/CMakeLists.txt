@@ -16,7 +16,8 @@ function(add_manual_program target)
 endfunction()
 
 add_manual_program(test_docs
-  PAGES README.md docs/tutorial.md docs/coming-from.md docs/tensors.md docs/operations.md docs/gradients.md docs/nn.md
+  PAGES README.md docs/tutorial.md docs/coming-from.md docs/tensors.md docs/operations.md docs/accuracy.md
+    docs/gradients.md docs/nn.md
     docs/jit.md docs/static-shapes.md docs/files.md docs/models.md docs/backends.md docs/export.md docs/install.md
     docs/inspect.md docs/settings.md docs/architecture.md
   HEADERS tinygrad/dlpack.hpp tinygrad/models/gpt2.hpp)
