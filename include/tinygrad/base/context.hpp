@@ -4,6 +4,7 @@
 #include <atomic>
 
 #include "tinygrad/base/config.hpp"
+#include "tinygrad/base/stay_loaded.hpp"
 
 namespace tinygrad::detail {
 
