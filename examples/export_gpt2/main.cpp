@@ -36,14 +36,17 @@ GPT2 model_for(const Options& options) {
   return model;
 }
 
-/// The text as the program's arguments: whole batches of tokens, and of the tokens that follow them.
-std::vector<int> write_batches(const Options& options) {
+std::vector<int> read_tokens(const Options& options) {
   std::vector<int> tokens = load_tokenizer(gpt2_folder(options.weights)).encode(read_text(*options.text));
   if (std::ssize(tokens) <= Tokens::numel) fail(*options.text, ": needs more than ", Tokens::numel, " tokens");
+  return tokens;
+}
+
+/// The text as the program's arguments: whole batches of tokens, and of the tokens that follow them.
+void write_batches(const Options& options, const std::vector<int>& tokens) {
   const std::size_t count = (tokens.size() - 1) / Tokens::numel * Tokens::numel;
   replace_file(options.out + ".tokens", raw_bytes(std::span(tokens).first(count)));
   replace_file(options.out + ".targets", raw_bytes(std::span(tokens).subspan(1, count)));
-  return tokens;
 }
 
 void print(const ExportReport& report) {
@@ -71,6 +74,8 @@ int export_gpt2(const Options& options) {
   if (options.text && !options.weights) fail("--text needs --weights, whose folder has the tokenizer");
   if (options.steps > 0 && !options.text) fail("--steps needs --text");
   const GPT2 model = model_for(options);
+  // Before the export, so that a bad text replaces no file.
+  const std::vector<int> tokens = options.text ? read_tokens(options) : std::vector<int>();
   const nn::optim::Adam adam(nn::get_parameters(model), {.lr = 1e-4});
   const auto step = jit([&](const Tokens& tokens, const Tokens& targets) {
     Tensor loss = model(tokens).sparse_categorical_crossentropy(targets);
@@ -88,7 +93,7 @@ int export_gpt2(const Options& options) {
                   .timing = options.timing,
                   .main = true},
                  Tokens(), Tokens()));
-  const std::vector<int> tokens = options.text ? write_batches(options) : std::vector<int>();
+  if (options.text) write_batches(options, tokens);
   std::printf("Build it with: cc -O2 -march=native -fopenmp %s.c -lm\n", options.out.c_str());
   if (options.steps > 0) run_in_library(step, tokens, options.steps);
   return 0;

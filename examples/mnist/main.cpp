@@ -42,6 +42,7 @@ void export_classifier(const Net& net, const std::string& path, const examples::
   const auto classify = [&](const Tensor<std::uint8_t, 1, 1, 28, 28>& image) { return net(image).argmax(axis<1>); };
   export_c(classify, {.path = path, .names = nn::get_state_dict(net), .main = true},
            zeros<1, 1, 28, 28>(dtype<std::uint8_t>));
+  std::remove((path + ".predictions").c_str());  // If a write fails, an older network's answers must not remain.
   examples::replace_file(path + ".images", examples::raw_bytes(test_set.pixels));
   examples::replace_file(path + ".predictions", examples::raw_bytes(predictions));
 }

@@ -11,6 +11,7 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <utility>
 
 #include "tinygrad/io/descriptor.hpp"
 
@@ -80,31 +81,61 @@ inline void flush_folder_of(const std::string& path) {
   ::close(folder);
 }
 
-inline void save_atomically(const std::string& path, std::span<const std::string_view> parts) {
-  struct stat old = {};
-  const bool exists = ::stat(path.c_str(), &old) == 0;
-  if (exists && S_ISDIR(old.st_mode)) fail(path, "is a folder, not a file");
-  if (exists && !S_ISREG(old.st_mode)) {
-    // A pipe or a device has no contents to keep, and must not be replaced by a file.
-    write_all(Descriptor(::open(path.c_str(), O_WRONLY | O_CLOEXEC), path, "open"), parts, path);
-    return;
-  }
-  // A rename needs only the folder's permission, but a read-only file is meant to be kept.
-  if (exists && ::faccessat(AT_FDCWD, path.c_str(), W_OK, AT_EACCESS) != 0) fail_with_errno(path, "write");
+/// New contents for `path`, on the disk under a temporary name. Whatever has that name is deleted with this.
+class StagedFile {
+ public:
+  StagedFile(std::string path, std::span<const std::string_view> parts) : path_(std::move(path)) {
+    struct stat old = {};
+    const bool exists = ::stat(path_.c_str(), &old) == 0;
+    if (exists && S_ISDIR(old.st_mode)) fail(path_, "is a folder, not a file");
+    if (exists && !S_ISREG(old.st_mode)) {
+      // A pipe or a device has no contents to keep, and must not be replaced by a file.
+      write_all(Descriptor(::open(path_.c_str(), O_WRONLY | O_CLOEXEC), path_, "open"), parts, path_);
+      return;
+    }
+    // A rename needs only the folder's permission, but a read-only file is meant to be kept.
+    if (exists && ::faccessat(AT_FDCWD, path_.c_str(), W_OK, AT_EACCESS) != 0) fail_with_errno(path_, "write");
 
-  const std::string target = follow_links(path);
-  std::string temporary;
-  const Descriptor file(create_beside(target, exists ? 0600 : 0666, temporary), path, "create a file in its folder");
-  try {
-    if (exists) inherit_access(file, old);
-    write_all(file, parts, path);
-    if (!flush_to_disk(file)) fail_with_errno(path, "flush to disk");
-    if (::rename(temporary.c_str(), target.c_str()) != 0) fail_with_errno(path, "move the new file into place");
-  } catch (...) {
-    ::unlink(temporary.c_str());
-    throw;
+    target_ = follow_links(path_);
+    const Descriptor file(create_beside(target_, exists ? 0600 : 0666, temporary_), path_,
+                          "create a file in its folder");
+    try {
+      if (exists) inherit_access(file, old);
+      write_all(file, parts, path_);
+      if (!flush_to_disk(file)) fail_with_errno(path_, "flush to disk");
+    } catch (...) {
+      ::unlink(temporary_.c_str());
+      throw;
+    }
   }
-  flush_folder_of(target);
+  StagedFile(const StagedFile&) = delete;
+  StagedFile& operator=(const StagedFile&) = delete;
+  ~StagedFile() {
+    if (is_waiting()) ::unlink(temporary_.c_str());
+  }
+
+  /// False once it has moved, and for a pipe or a device, which has its bytes already.
+  [[nodiscard]] bool is_waiting() const { return !temporary_.empty(); }
+  [[nodiscard]] const std::string& path() const { return path_; }
+  [[nodiscard]] const std::string& target() const { return target_; }
+  [[nodiscard]] const std::string& temporary() const { return temporary_; }
+
+  void move_into_place() {
+    if (::rename(temporary_.c_str(), target_.c_str()) != 0) fail_with_errno(path_, "move the new file into place");
+    temporary_.clear();
+  }
+
+ private:
+  std::string path_;
+  std::string target_;  ///< where the path's links lead
+  std::string temporary_;
+};
+
+inline void save_atomically(const std::string& path, std::span<const std::string_view> parts) {
+  StagedFile file(path, parts);
+  if (!file.is_waiting()) return;
+  file.move_into_place();
+  flush_folder_of(file.target());
 }
 
 }  // namespace tinygrad::detail::io

@@ -147,7 +147,9 @@ inline std::vector<Array> read_safetensors(const Bytes& file, std::string_view w
 
 inline std::vector<Array> read_safetensors(const std::string& path) { return read_safetensors(map_file(path), path); }
 
-inline void write_safetensors(const std::string& path, std::span<const Array> arrays) {
+/// `save` takes what `save_atomically` does.
+template <class Save = decltype(&save_atomically)>
+void write_safetensors(const std::string& path, std::span<const Array> arrays, Save save = &save_atomically) {
   NameIndex names;
   for (const Array& array : arrays) {
     safetensors::require_name(array.name, path);
@@ -181,7 +183,7 @@ inline void write_safetensors(const std::string& path, std::span<const Array> ar
   append_little_endian(start, header.size(), 8);
   start += header;
   parts.front() = start;
-  save_atomically(path, parts);
+  save(path, parts);
 }
 
 }  // namespace tinygrad::detail::io

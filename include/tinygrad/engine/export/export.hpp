@@ -14,6 +14,7 @@
 #include "tinygrad/engine/export/state_files.hpp"
 #include "tinygrad/engine/export/targets.hpp"
 #include "tinygrad/io/safetensors.hpp"
+#include "tinygrad/io/save_together.hpp"
 
 namespace tinygrad::detail {
 
@@ -121,15 +122,18 @@ class Exporter {
         program_(plan_row_major(step_, conditions(), kernels_)),
         layout_(step_, program_, embeds(), target.target.compute_units, identifiers_) {}
 
-  /// All is made before anything is written.
+  /// The files replace those of an earlier export all together, or not at all.
   ExportReport write() && {
     if (!embeds()) require_storable_names();
     const std::string source = source_text();
     const std::string header = header_text();
     path_.create_folders();
-    if (request_.weights == Weights::file) io::write_safetensors(path_.stem + ".safetensors", arrays());
+    io::FileSet files;
     for (const auto& [suffix, text] : {std::pair<const char*, std::string_view>{".c", source}, {".h", header}})
-      io::save_atomically(path_.stem + suffix, {&text, 1});
+      files.add(path_.stem + suffix, {&text, 1});
+    if (request_.weights == Weights::file)
+      io::write_safetensors(path_.stem + ".safetensors", arrays(), std::bind_front(&io::FileSet::add, &files));
+    std::move(files).commit();
     return {.calls = count_of(listing_),
             .functions = count_of(ExportedKernels::called_by(program_)),
             .buffers = count_of(layout_.buffers),
