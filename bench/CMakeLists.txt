@@ -35,16 +35,20 @@ if(TARGET tinygrad_khronos AND TINYGRAD_CLBLAST_INCLUDE_DIR AND TINYGRAD_CLBLAST
   target_link_libraries(bench_clblast PRIVATE tinygrad_khronos ${TINYGRAD_CLBLAST_LIBRARY})
 endif()
 
-add_benchmark(mnist)
-add_test(NAME bench_mnist COMMAND bench_mnist)
-set_tests_properties(bench_mnist PROPERTIES
-  ENVIRONMENT TINYGRAD_CACHE=${PROJECT_BINARY_DIR}/kernel-cache TIMEOUT 900
-  PASS_REGULAR_EXPRESSION "kernel\n.*\"forward_ms\": [0-9].*\"backward_ms\": [0-9]")
+if(BUILD_TESTING)
+  add_benchmark(mnist)
+  add_test(NAME bench_mnist COMMAND bench_mnist)
+  set_tests_properties(bench_mnist PROPERTIES
+    ENVIRONMENT TINYGRAD_CACHE=${PROJECT_BINARY_DIR}/kernel-cache TIMEOUT 900
+    PASS_REGULAR_EXPRESSION "kernel\n.*\"forward_ms\": [0-9].*\"backward_ms\": [0-9]")
 
-find_package(Python3 3.11 QUIET COMPONENTS Interpreter)
-if(Python3_FOUND)
-  add_test(NAME bench_peer COMMAND Python3::Interpreter -B ${CMAKE_CURRENT_SOURCE_DIR}/test_peer.py)
-  add_test(NAME bench_gpu COMMAND Python3::Interpreter -B ${CMAKE_CURRENT_SOURCE_DIR}/test_gpu.py)
+  find_package(Python3 3.11 QUIET COMPONENTS Interpreter)
+  if(Python3_FOUND)
+    add_test(NAME bench_peer COMMAND Python3::Interpreter -B ${CMAKE_CURRENT_SOURCE_DIR}/test_peer.py)
+    add_test(NAME bench_gpu COMMAND Python3::Interpreter -B ${CMAKE_CURRENT_SOURCE_DIR}/test_gpu.py)
+  endif()
+else()
+  add_benchmark(mnist EXCLUDE_FROM_ALL)
 endif()
 
 find_path(TINYGRAD_CLI11_INCLUDE_DIR CLI/CLI.hpp)

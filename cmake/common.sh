@@ -69,11 +69,25 @@ launch() {
   exec mpirun --allow-run-as-root --oversubscribe -n "$ranks" "${command[@]}"
 }
 
-build_targets() {
+# What the scripts need of a build folder, also of one that was first configured by hand.
+script_options=(-DTINYGRAD_DEVELOP:BOOL=ON -DBUILD_TESTING:BOOL=ON -DTINYGRAD_WERROR:BOOL=ON)
+
+has_script_options() {
+  local option
+  for option in "${script_options[@]}"; do
+    grep --quiet --line-regexp --fixed-strings "${option#-D}" "$build/CMakeCache.txt" || return 1
+  done
+}
+
+configure() {
   if [[ ! -f $build/CMakeCache.txt ]]; then
-    cmake -S "$root" -B "$build" -G Ninja
-  elif [[ ! -f $build/build.ninja ]]; then
-    cmake -S "$root" -B "$build"
+    cmake -S "$root" -B "$build" -G Ninja "${script_options[@]}"
+  elif [[ ! -f $build/build.ninja ]] || ! has_script_options; then
+    cmake -S "$root" -B "$build" "${script_options[@]}"
   fi
+}
+
+build_targets() {
+  configure
   cmake --build "$build" --parallel "${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)}" --target "$@"
 } >&2 </dev/null

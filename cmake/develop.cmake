@@ -1,5 +1,9 @@
 # How this project builds its own programs. Nothing here reaches a project that uses the library.
 
+option(BUILD_TESTING "Build the tests" ON)
+# Off unless the project's scripts ask: another compiler, or other flags, may warn where ours do not.
+option(TINYGRAD_WERROR "Treat warnings in the project's own programs as errors" OFF)
+
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
@@ -15,7 +19,10 @@ elseif(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
   add_compile_options(-O2)
 endif()
 
-set(TINYGRAD_WARNINGS -Wall -Wextra -Wpedantic -Wshadow -Wconversion -Werror)
+set(TINYGRAD_WARNINGS -Wall -Wextra -Wpedantic -Wshadow -Wconversion)
+if(TINYGRAD_WERROR)
+  list(APPEND TINYGRAD_WARNINGS -Werror)
+endif()
 add_compile_options(${TINYGRAD_WARNINGS})
 
 find_program(TINYGRAD_CCACHE ccache)

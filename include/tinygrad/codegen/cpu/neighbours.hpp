@@ -8,9 +8,16 @@
 
 namespace tinygrad::detail {
 
+/// Out of line: with the vector's growth inlined at each of several calls in a row, GCC 12 loses track of the capacity,
+/// and reports a write past the end on a path that cannot be taken.
+template <class Tiling>
+TINYGRAD_OUTLINE Tiling& append_copy(std::vector<CpuTiling>& tilings, const Tiling& original) {
+  return std::get<Tiling>(tilings.emplace_back(original));
+}
+
 inline std::vector<CpuTiling> neighbours_of(const Kernel& kernel, const NestTiling& start) {
   std::vector<CpuTiling> found;
-  const auto next = [&]() -> NestTiling& { return std::get<NestTiling>(found.emplace_back(start)); };
+  const auto next = [&]() -> NestTiling& { return append_copy(found, start); };
   if (kernel.form == Form::sort || start.width == 1) return found;
   next().vectors = std::min(start.vectors * 2, 8);
   next().vectors = std::max(start.vectors / 2, 1);
@@ -26,7 +33,7 @@ inline std::vector<CpuTiling> neighbours_of(const Kernel& kernel, const NestTili
 
 inline std::vector<CpuTiling> neighbours_of(const Kernel& kernel, const StencilTiling& start) {
   std::vector<CpuTiling> found;
-  const auto next = [&]() -> StencilTiling& { return std::get<StencilTiling>(found.emplace_back(start)); };
+  const auto next = [&]() -> StencilTiling& { return append_copy(found, start); };
   next().tile = std::min<i64>(start.tile * 2, 14);
   next().tile = ceil_div(start.tile, 2);
   next().channels = round_up(std::min(start.channels * 2, extent_of(kernel.outer.back())), start.width);
@@ -37,7 +44,7 @@ inline std::vector<CpuTiling> neighbours_of(const Kernel& kernel, const StencilT
 
 inline std::vector<CpuTiling> neighbours_of(const Kernel& kernel, const MatmulTiling& start) {
   std::vector<CpuTiling> found;
-  const auto next = [&]() -> MatmulTiling& { return std::get<MatmulTiling>(found.emplace_back(start)); };
+  const auto next = [&]() -> MatmulTiling& { return append_copy(found, start); };
   const Matmul matmul = as_matmul(kernel).value();
   next().task_row_tiles = std::min(start.task_row_tiles * 2, ceil_div(volume(matmul.m), start.rows));
   next().task_row_tiles = ceil_div(start.task_row_tiles, 2);
