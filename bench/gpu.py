@@ -14,7 +14,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, fields
 from pathlib import Path
 
-from gpu_results import COPY, OURS_TF32, TORCH, Results, Run, is_stream, markdown_report, name_for
+from gpu_results import COPY, OURS_TF32, TORCH, Results, Run, is_stream, large_steps, markdown_report, name_for
 from peer_results import OURS
 from processes import BENCH, BUILD, Command, RunError, output_of
 from timing import positive
@@ -76,6 +76,21 @@ def warm_cache(turns: list[tuple[Side, list[str]]], deadline: float) -> None:
                 pool.submit(side.time, [workload], 0, deadline)
 
 
+def next_share(deadline: float, shares_left: int) -> float:
+    """The end of an equal share of the time that is left, so that a slow side cannot cost the other its turn."""
+    now = time.monotonic()
+    return now + (deadline - now) / shares_left
+
+
+def take_turns(turns: list[tuple[Side, list[str]]], rounds: int, seconds: float, deadline: float) -> Results:
+    results = Results([])
+    for index in range(rounds):
+        for position, (side, workloads) in enumerate(turns):
+            progress(f"round {index + 1} of {rounds}: {side.name}")
+            results.runs.extend(side.time(workloads, seconds, next_share(deadline, len(turns) - position)))
+    return results
+
+
 def torch_side(device: str) -> Side:
     variants = ["--mode", "eager", "--mode", "channels_last", "--precision", "float32", "--precision", "default"]
     return Side(TORCH, [sys.executable, "-B", BENCH / "peer_torch.py", "--device", device, *variants])
@@ -105,20 +120,17 @@ def main() -> None:
         chosen = {*args.workloads, *([COPY] if any(map(is_stream, args.workloads)) else [])}
         steps, large = ([name for name in names if name in chosen] for names in (steps, large))
 
+    slowest = large_steps(large)  # last, where running out of time costs no other workload
+    in_order = [name for name in large if name not in slowest] + steps + slowest
     device = os.environ.get("TINYGRAD_DEVICE") or "CUDA"
-    turns = [(Side(OURS, [program], {"TINYGRAD_DEVICE": device, "TINYGRAD_TF32": "0"}), large + steps)]
+    turns = [(Side(OURS, [program], {"TINYGRAD_DEVICE": device, "TINYGRAD_TF32": "0"}), in_order)]
     if args.tf32:
         turns.append((Side(OURS_TF32, [program], {"TINYGRAD_DEVICE": device, "TINYGRAD_TF32": "1"}), steps))
     progress("filling the kernel cache")
-    warm_cache(turns, deadline)
+    warm_cache(turns, next_share(deadline, 3))
     if args.torch != "none":
-        turns.append((torch_side(args.torch), large + steps))
-
-    results = Results([])
-    for index in range(args.rounds):
-        for side, workloads in turns:
-            progress(f"round {index + 1} of {args.rounds}: {side.name}")
-            results.runs.extend(side.time(workloads, args.seconds, deadline))
+        turns.append((torch_side(args.torch), in_order))
+    results = take_turns(turns, args.rounds, args.seconds, deadline)
     progress("done")
     theirs = "PyTorch was not run" if args.torch == "none" else f"PyTorch on {args.torch}"
     print(f"{OURS} on {device}; {theirs}.\n\n{markdown_report(results, steps, large)}")

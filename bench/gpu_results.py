@@ -50,6 +50,13 @@ class Results:
                 cells[f"speed-up over {label}"] = cell(ratio(theirs, ours), "{:.2f}x")
         return cells
 
+    def large_step_cells(self, workload: str) -> dict[str, str]:
+        ours, theirs = (milliseconds(self.best(side, workload)) for side in (OURS, TORCH))
+        cells = {f"{OURS} ms": cell(ours, "{:.4g}")}
+        if self.has(TORCH):
+            cells |= {f"{TORCH} ms": cell(theirs, "{:.4g}"), "speed-up": cell(ratio(theirs, ours), "{:.3g}x")}
+        return cells
+
     def product_cells(self, workload: str) -> dict[str, str]:
         ours, theirs = (teraflops(self.best(side, workload)) for side in (OURS, TORCH))
         cells = {f"{OURS} TFLOP/s": cell(ours, "{:.4g}")}
@@ -66,9 +73,12 @@ class Results:
         return cells | {"share of copy": cell(ratio(rates[OURS], ceiling), "{:.0%}")}
 
     def failures(self) -> list[str]:
-        return list(
-            dict.fromkeys(f"{run.side} failed on {run.workload}: {run.error}" for run in self.runs if run.error)
-        )
+        """One for each side and cause, as the time limit or a lost device fails many workloads at once."""
+        failed: dict[tuple[str, str], list[str]] = {}
+        for run in self.runs:
+            if run.error and run.workload not in failed.setdefault((run.side, run.error), []):
+                failed[run.side, run.error].append(run.workload)
+        return [f"{side} failed on {', '.join(names)}: {error}" for (side, error), names in failed.items()]
 
 
 def name_for(side: str, workload: str) -> str:
@@ -91,6 +101,15 @@ def is_stream(workload: str) -> bool:
     return workload.startswith("stream_")
 
 
+def is_product(workload: str) -> bool:
+    return workload.startswith("matmul_")
+
+
+def large_steps(large: list[str]) -> list[str]:
+    """Those that are judged by their time alone."""
+    return [workload for workload in large if not is_stream(workload) and not is_product(workload)]
+
+
 def section(caption: str, workloads: Iterable[str], cells: Callable[[str], dict[str, str]]) -> list[str]:
     rows = {workload: cells(workload) for workload in workloads}
     return [caption, table_of(rows)] if rows else []
@@ -104,8 +123,13 @@ def markdown_report(results: Results, steps: list[str], large: list[str]) -> str
             results.step_cells,
         ),
         *section(
+            "Median step of attention, scatters and mixed precision.",
+            large_steps(large),
+            results.large_step_cells,
+        ),
+        *section(
             "Matrix products. On CUDA, PyTorch's are those of cuBLAS.",
-            (workload for workload in large if not is_stream(workload)),
+            filter(is_product, large),
             results.product_cells,
         ),
         *section(

@@ -1,6 +1,8 @@
-// Single operations at sizes that fill a GPU, as in peer_torch.py. A step repeats one, so that waiting does not count.
+// Workloads that fill a GPU, as in peer_torch.py. A step repeats a short operation, so that waiting does not count.
+#include <cstddef>
 #include <cstdint>
 #include <tinygrad.hpp>
+#include <vector>
 
 #include "support/workload.hpp"
 
@@ -35,6 +37,67 @@ Workload streaming(int passes, auto forward) {
   return {repeated(repeats, infer(forward)), 0, double{sizeof(float)} * rows * columns * passes * repeats};
 }
 
+Step attention() {
+  const auto heads = [] { return Tensor(randn<4, 16, 4096, 64>().cast(dtype<bfloat16>)).realize(); };
+  return infer([q = heads(), k = heads(), v = heads()] { return q.scaled_dot_product_attention(k, v); });
+}
+
+/// Many updates that meet in few places.
+Step histogram() {
+  constexpr std::int64_t updates = 1 << 24;
+  constexpr std::int64_t bins = 1024;
+  return infer([indices = randint<updates>(0, bins).realize(), weights = rand<updates>().realize()] {
+    return zeros<bins>().scatter_add(axis<0>, indices, weights);
+  });
+}
+
+/// Of GPT-2 small.
+constexpr std::int64_t vocabulary = 50257;
+constexpr std::int64_t width = 768;
+constexpr std::int64_t head_count = 12;
+constexpr std::size_t layers = 12;
+
+/// Its gradient scatters whole rows, which seldom meet.
+Step embedding() {
+  const Tensor table = randn<vocabulary, width>().requires_grad();
+  const Tensor tokens = randint<8192>(0, vocabulary).realize();
+  const Tensor upstream = randn<8192, width>().realize();
+  return train([=] { return (table[tokens] * upstream).sum(); }, {table});
+}
+
+/// Unlike those of models::GPT2, these layers keep float weights and compute in the type of their input.
+struct MixedBlock {
+  nn::LayerNorm<width> attention_norm;
+  nn::Linear<width, 3 * width> qkv;
+  nn::Linear<width, width> merge;
+  nn::LayerNorm<width> mlp_norm;
+  nn::Linear<width, 4 * width> widen;
+  nn::Linear<4 * width, width> narrow;
+  TINYGRAD_MODULE(MixedBlock, attention_norm, qkv, merge, mlp_norm, widen, narrow);
+
+  using Activations = Tensor<bfloat16, 8, 1024, width>;
+
+  Activations operator()(const Activations& x) const {
+    const Tensor heads = qkv(attention_norm(x)).rearrange(pattern<"b t (h c) -> b h t c">, given<"h", 3 * head_count>);
+    const auto [queries, keys, values] = heads.chunk(parts<3>, axis<1>);
+    const Tensor attended = queries.scaled_dot_product_attention(keys, values, causal);
+    const Tensor mixed = x + merge(attended.rearrange(pattern<"b h t c -> b t (h c)">));
+    return mixed + narrow(widen(mlp_norm(mixed)).gelu());
+  }
+};
+
+Step mixed_transformer() {
+  const std::vector<MixedBlock> blocks(layers);
+  const Tensor input = Tensor(randn<8, 1024, width>().cast(dtype<bfloat16>)).realize();
+  const nn::optim::Adam optimizer(nn::get_parameters(blocks), {.lr = 1e-4});
+  const auto loss = [=] {
+    MixedBlock::Activations x = input;
+    for (const MixedBlock& block : blocks) x = block(x);
+    return Tensor(x.cast(dtype<float>).square().mean());
+  };
+  return train(loss, optimizer.params(), [=] { optimizer.step(); });
+}
+
 }  // namespace
 
 Workloads large_workloads() {
@@ -45,6 +108,10 @@ Workloads large_workloads() {
       {"matmul_8192", product<float, 8192>},
       {"matmul_8192_half", product<half, 8192>},
       {"matmul_8192_bfloat16", product<bfloat16, 8192>},
+      {"attention_4096_bfloat16", attention},
+      {"scatter_histogram", histogram},
+      {"scatter_embedding", embedding},
+      {"transformer_train_mixed", mixed_transformer},
       // `clone` would share the buffer, and move nothing.
       {"stream_copy", [] { return streaming(2, [x = matrix()] { return -x; }); }},
       {"stream_multiply_add",

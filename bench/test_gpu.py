@@ -1,11 +1,13 @@
 """Check the processes and tables of `bench/run gpu` against stand-in programs. It needs no GPU and no PyTorch."""
 
+import contextlib
+import io
 import sys
 import time
 import unittest
 
-from gpu import OUT_OF_TIME, Side
-from gpu_results import COPY, TORCH, Results, Run
+from gpu import OUT_OF_TIME, Side, take_turns
+from gpu_results import COPY, TORCH, Results, Run, markdown_report
 from peer_results import OURS
 
 # Each workload does what its name says.
@@ -37,6 +39,19 @@ class GpuTest(unittest.TestCase):
 
     def test_the_time_limit_keeps_what_has_finished(self) -> None:
         self.assertEqual(errors_of("first", "hang", "last", limit=2), [None, OUT_OF_TIME, OUT_OF_TIME])
+
+    def test_a_side_that_hangs_leaves_the_other_its_turn(self) -> None:
+        command = [sys.executable, "-c", STAND_IN]
+        turns = [(Side(OURS, command), ["hang", "last"]), (Side(TORCH, command), ["last"])]
+        with contextlib.redirect_stderr(io.StringIO()):
+            results = take_turns(turns, 1, 0, time.monotonic() + 6)
+        self.assertEqual(results.failures(), [f"{OURS} failed on hang, last: {OUT_OF_TIME}"])
+        self.assertIsNotNone(results.best(TORCH, "last"))
+
+    def test_a_large_step_is_judged_by_its_time(self) -> None:
+        runs = [Run(OURS, "scatter_rows", ms=400), Run(TORCH, "scatter_rows", ms=2)]
+        report = markdown_report(Results(runs), [], ["scatter_rows"])
+        self.assertEqual(report.splitlines()[-1].replace("|", " ").split(), ["scatter_rows", "400", "2", "0.005x"])
 
     def test_a_step_meets_the_best_layout_in_each_precision(self) -> None:
         variants = [("float32", 8), ("float32", 6), ("default", 3), ("default", 5)]

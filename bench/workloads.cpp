@@ -16,7 +16,7 @@
 using namespace tinygrad;
 using bench::infer;
 using bench::Step;
-using bench::step_of;
+using bench::train;
 
 namespace {
 
@@ -26,19 +26,6 @@ constexpr std::int64_t batch = 8;
 template <std::int64_t Batch, std::int64_t Channels, std::int64_t Side>
 auto images() {
   return randn<Batch, Channels, Side, Side>().contiguous(channels_last).realize();
-}
-
-/// Runs `loss`, its backward pass, which stores the gradient of each of `leaves`, and then `update`.
-Step train(auto loss, const std::vector<AnyTensor>& leaves, const Step& update = nullptr) {
-  realize(leaves);
-  return step_of([=] {
-    const Training training;
-    for (const AnyTensor& leaf : leaves) leaf.zero_grad();
-    Tensor value = loss();
-    value.backward();
-    if (update) update();
-    return value;
-  });
 }
 
 Step mnist() {

@@ -1,11 +1,12 @@
 // Times a step the way timing.py does.
 #pragma once
 
+#include <sys/resource.h>
+
 #include <algorithm>
 #include <chrono>
 #include <fstream>
 #include <functional>
-#include <stdexcept>
 #include <string>
 #include <vector>
 
@@ -19,14 +20,21 @@ inline double seconds_of(const Step& step) {
   return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
 }
 
-/// `getrusage` would give no less than the peak of the process that started this one.
+/// `getrusage` gives no less than the peak of the process that started this one, so it serves only where the system
+/// has no VmHWM, as on macOS and in some sandboxes.
 inline long peak_resident_mb() {
   std::ifstream status("/proc/self/status");
   long kib = 0;
   for (std::string word; status >> word;) {
     if (word == "VmHWM:" && status >> kib) return kib / 1024;
   }
-  throw std::runtime_error("/proc/self/status does not give the peak resident memory");
+  rusage usage{};
+  ::getrusage(RUSAGE_SELF, &usage);
+#ifdef __APPLE__
+  return usage.ru_maxrss / 1024 / 1024;  // It counts bytes there.
+#else
+  return usage.ru_maxrss / 1024;
+#endif
 }
 
 struct Timing {

@@ -5,6 +5,7 @@
 #include <string>
 #include <tinygrad.hpp>
 #include <utility>
+#include <vector>
 
 #include "measure.hpp"
 
@@ -21,7 +22,7 @@ struct Workload {
 
 using Workloads = std::map<std::string, std::function<Workload()>>;
 
-/// Single operations, at sizes that fill a GPU.
+/// At sizes that fill a GPU.
 Workloads large_workloads();
 
 inline bool replays = true;
@@ -37,6 +38,19 @@ Step infer(auto forward) {
     const tinygrad::NoGrad no_grad;
     step();
   };
+}
+
+/// Runs `loss`, its backward pass, which stores the gradient of each of `leaves`, and then `update`.
+Step train(auto loss, const std::vector<tinygrad::AnyTensor>& leaves, const Step& update = nullptr) {
+  tinygrad::realize(leaves);
+  return step_of([=] {
+    const tinygrad::Training training;
+    for (const tinygrad::AnyTensor& leaf : leaves) leaf.zero_grad();
+    tinygrad::Tensor value = loss();
+    value.backward();
+    if (update) update();
+    return value;
+  });
 }
 
 }  // namespace bench
