@@ -75,7 +75,7 @@ int export_gpt2(const Options& options) {
   if (options.steps > 0 && !options.text) fail("--steps needs --text");
   const GPT2 model = model_for(options);
   // Before the export, so that a bad text replaces no file.
-  const std::vector<int> tokens = options.text ? read_tokens(options) : std::vector<int>();
+  const std::vector<int> text = options.text ? read_tokens(options) : std::vector<int>();
   const nn::optim::Adam adam(nn::get_parameters(model), {.lr = 1e-4});
   const auto step = jit([&](const Tokens& tokens, const Tokens& targets) {
     Tensor loss = model(tokens).sparse_categorical_crossentropy(targets);
@@ -93,9 +93,9 @@ int export_gpt2(const Options& options) {
                   .timing = options.timing,
                   .main = true},
                  Tokens(), Tokens()));
-  if (options.text) write_batches(options, tokens);
+  if (options.text) write_batches(options, text);
   std::printf("Build it with: cc -O2 -march=native -fopenmp %s.c -lm\n", options.out.c_str());
-  if (options.steps > 0) run_in_library(step, tokens, options.steps);
+  if (options.steps > 0) run_in_library(step, text, options.steps);
   return 0;
 }
 
