@@ -11,6 +11,7 @@
 #include "tinygrad/engine/translate.hpp"
 #include "tinygrad/ops/network.hpp"
 #include "tinygrad/runtime/cpu/c_compiler.hpp"
+#include "tinygrad/runtime/cpu/spawned_compiler.hpp"
 #include "tinygrad/schedule/schedule.hpp"
 
 namespace tinygrad::detail {
@@ -58,7 +59,8 @@ std::vector<std::string> hottest_block(const std::string& path, const Machine& m
 
 }  // namespace
 
-TEST_CASE("the main tile keeps all its vectors in registers on each instruction set") {
+TEST_CASE("the main tile keeps all its vectors in registers on each instruction set" *
+          doctest::skip(find_program("clang").empty())) {
   const std::string x86 = "--target=x86_64-linux-gnu -march=";
   const Machine machines[] = {
       {x86 + "x86-64", {}, "mulps", "(%rsp)"},

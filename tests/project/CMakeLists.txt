@@ -18,6 +18,30 @@ target_include_directories(at_exit PRIVATE ${root}/tests)
 target_link_libraries(at_exit PRIVATE tinygrad::tinygrad)
 add_check(kernels_build_during_exit at_exit)
 
+# A plugin with an engine of its own, and one that uses its host's. GCC's unique symbols would keep the second loaded.
+add_library(plugin_code OBJECT plugin.cpp)
+set_target_properties(plugin_code PROPERTIES POSITION_INDEPENDENT_CODE ON CXX_VISIBILITY_PRESET hidden)
+target_compile_options(plugin_code PRIVATE $<$<CXX_COMPILER_ID:GNU>:-fno-gnu-unique>)
+target_link_libraries(plugin_code PRIVATE tinygrad::compiled)
+add_library(plugin_with_engine MODULE $<TARGET_OBJECTS:plugin_code>)
+target_link_libraries(plugin_with_engine PRIVATE tinygrad::compiled)
+target_link_options(plugin_with_engine PRIVATE LINKER:--version-script=${here}/plugin.map)
+add_library(plugin_without_engine MODULE $<TARGET_OBJECTS:plugin_code>)
+
+add_executable(plugin_host plugin_host.cpp)
+set_target_properties(plugin_host PROPERTIES ENABLE_EXPORTS ON)
+target_compile_definitions(plugin_host PRIVATE
+  PLUGIN_WITH_ENGINE="$<TARGET_FILE:plugin_with_engine>" PLUGIN_WITHOUT_ENGINE="$<TARGET_FILE:plugin_without_engine>")
+target_link_libraries(plugin_host PRIVATE test_main tinygrad::compiled)
+add_dependencies(plugin_host plugin_with_engine plugin_without_engine)
+add_check(plugins_can_be_closed ${CMAKE_COMMAND} -E env TINYGRAD_THREADS=3 $<TARGET_FILE:plugin_host>)
+
+add_check(build_options ${here}/build_options.sh)
+find_package(Python3 3.11 QUIET COMPONENTS Interpreter)
+if(Python3_FOUND)
+  add_check(on_gpu_script ${Python3_EXECUTABLE} -B ${root}/tests/on_gpu/test_on_gpu.py)
+endif()
+
 file(GLOB mistakes CONFIGURE_DEPENDS ${root}/tests/errors/*.cpp)
 foreach(compiler IN ITEMS g++ clang++)
   set(prelude ${CMAKE_CURRENT_BINARY_DIR}/prelude_${compiler}.hpp)
