@@ -16,7 +16,7 @@ Programs = dict[str, Path]  # By CMake target.
 PORTABLE_OPTIONS = (
     # Tests find their data beside their own source, by __FILE__, which so becomes relative to the root. This also
     # takes the place of CXXFLAGS, which may name this processor.
-    f"-DCMAKE_CXX_FLAGS={shlex.quote(f'-fmacro-prefix-map={ROOT}=.')}",
+    f"-DCMAKE_CXX_FLAGS=-fmacro-prefix-map={shlex.quote(str(ROOT))}=.",
     "-DTINYGRAD_LIBCLANG=OFF",  # Its module needs the LLVM that it was built with.
     "-DTINYGRAD_OPENCL_MODULE=ON",
     "-DBUILD_TESTING=ON",
