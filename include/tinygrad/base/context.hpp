@@ -6,6 +6,7 @@
 
 #include "tinygrad/base/config.hpp"
 #include "tinygrad/base/ref.hpp"
+#include "tinygrad/base/stay_loaded.hpp"
 
 namespace tinygrad::detail {
 
