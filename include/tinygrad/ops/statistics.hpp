@@ -9,8 +9,6 @@ namespace tinygrad::detail::ops {
 
 inline i64 count_over(const Var& x, const Ints& axes) { return x.shape().picking(axes).product(); }
 
-inline Var finite_or_zero(const Var& x) { return where(isfinite(x), x, 0); }
-
 /// `average`, which was worked out from `x` without history, with the gradient of a mean.
 inline Var as_mean_of(const Var& average, const Var& x, const Ints& axes) {
   const auto gradient = [](const Backward& step) {
@@ -24,24 +22,27 @@ inline Var mean(const Var& x, const Ints& axes, bool keep = true) {
   const i64 count = count_over(x, axes);
   const Var terms = widened(detach(x));
   Var average = sum(terms, axes) / count;
-  if (!can_widen(x)) average = average + finite_or_zero(sum(terms - average, axes) / count);
+  if (!can_widen(x)) {
+    const Var correction = sum(terms - average, axes) / count;
+    average = where(isfinite(correction), average + correction, average);
+  }
   return reshape(as_mean_of(average, x, axes), reduced_shape(x.shape(), axes, keep));
 }
 
-/// Both keep the reduced axes.
+/// Both keep the reduced axes. An infinity among the data makes both NaN.
 struct Moments {
   Var mean;
   Var squared_spread;  ///< the sum of squared distances from the mean, perhaps in a wider type
 };
 
-/// From the sums of the distances to `pivot` and of their squares, in the pivot's type. The subtraction at the end
-/// loses twice as many digits as the pivot's distance from the mean has when counted in standard deviations.
+/// From the sums of the distances to `pivot`, which has no history, and of their squares, in the pivot's type. The
+/// subtraction at the end loses twice as many digits as the pivot's distance from the mean has when counted in standard
+/// deviations.
 inline Moments moments_about(const Var& pivot, const Var& x, const Ints& axes) {
-  const Var origin = finite_or_zero(detach(pivot));
-  const Var distances = cast(detach(x), pivot.dtype()) - origin;
+  const Var distances = cast(detach(x), pivot.dtype()) - pivot;
   const Var total = sum(distances, axes);
   const Var offset = total / count_over(x, axes);
-  const Var centre = as_mean_of(origin + offset, x, axes);
+  const Var centre = as_mean_of(pivot + offset, x, axes);
   const auto gradient = [](const Backward& step) {
     return step.operand == 0 ? (step.x[0] - step.x[1]) * cast(step.dy * 2, step.x[0].dtype()) : Var();
   };
