@@ -30,7 +30,8 @@ inline void estimate_cost(const Kernel& kernel, CompiledKernel& compiled) {
     if (node->op == Op::buffer)
       compiled.bytes += std::min(buffer_elements(node), volume(kernel.axes())) * bytes_of(node.dtype());
     if (node->op == Op::reduce || node->op == Op::scan) compiled.flops += volume(kernel.axes());
-    if (info(node->op).family == Family::elementwise && is_float(node.dtype())) compiled.flops += points_of(node);
+    const bool is_arithmetic = info(node->op).family == Family::elementwise && node->op != Op::cast;
+    if (is_arithmetic && is_float(node.dtype())) compiled.flops += points_of(node);
   }
 }
 

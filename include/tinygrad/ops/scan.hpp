@@ -21,9 +21,9 @@ inline Var scan_by_blocks(Op combiner, const Var& x, i64 axis) {
   const Var padded = slice(x, axis, 0, blocks * block);
   const Var within = scan(combiner, reshape(padded, x.shape().with(axis, block).inserting(axis, blocks)), axis + 1);
   const Var totals = scan_by_blocks(combiner, slice(within, axis + 1, block - 1, 1), axis);
-  const Var has_earlier = coordinate(totals, axis) > 0;
-  const Var joined = where(has_earlier, binary(combiner, within, slice(totals, axis, -1, blocks)), within);
-  return slice(reshape(joined, padded.shape()), axis, 0, length);
+  const Var identity = literal(identity_of(combiner, x.dtype()));
+  const Var earlier = where(coordinate(totals, axis) > 0, slice(totals, axis, -1, blocks), identity);
+  return slice(reshape(binary(combiner, within, earlier), padded.shape()), axis, 0, length);
 }
 
 /// `totals`, which were worked out from `x` without history, with the gradient of a plain scan.
