@@ -42,7 +42,7 @@ foreach(group IN LISTS left_out)
   set_tests_properties(${group} PROPERTIES SKIP_RETURN_CODE 77)
 endforeach()
 
-set(not_globbed compare distributed doubles errors fuzz gpu install opencl project support ${left_out})
+set(not_globbed compare distributed doubles errors fuzz gpu install listing opencl project support ${left_out})
 file(GLOB sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} */*.cpp)
 foreach(source IN LISTS sources)
   cmake_path(GET source PARENT_PATH group)
@@ -79,6 +79,10 @@ endif()
 file(GLOB fuzz_targets CONFIGURE_DEPENDS fuzz/*.cpp)
 add_library(fuzz_targets OBJECT ${fuzz_targets})
 target_link_libraries(fuzz_targets PRIVATE tinygrad::tinygrad)
+
+# compare-kernels links this into the programs of two commits. The target gives clang-tidy its flags.
+add_library(listing_backend OBJECT EXCLUDE_FROM_ALL listing/listing_backend.cpp)
+target_link_libraries(listing_backend PRIVATE tinygrad::compiled)
 
 add_subdirectory(compare)
 if(NOT "docs" IN_LIST left_out)
