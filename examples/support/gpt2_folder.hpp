@@ -67,7 +67,7 @@ inline void require_settings(const JsonFile& settings, const tinygrad::models::G
 /// With as many layers as the file has. The weights stay in the file's mapping.
 template <class Model = GPT2>
 Model load_gpt2(const std::string& folder) {
-  const tinygrad::nn::StateDict state = tinygrad::nn::safe_load(folder + "/model.safetensors");
+  const tinygrad::nn::StateDict state = tinygrad::nn::safe_map(folder + "/model.safetensors");
   require_size(state, Model::config);
   if (std::filesystem::exists(folder + "/config.json"))
     require_settings(JsonFile(folder + "/config.json"), Model::config);

@@ -5,7 +5,6 @@
 #include <cstdio>
 #include <cstdlib>
 #include <string_view>
-#include <vector>
 
 #include "tinygrad/io/crc32.hpp"
 #include "tinygrad/io/stored_array.hpp"
@@ -39,13 +38,14 @@ inline void check(const io::Array& array) {
 
 template <class Reader>
 void try_reader(std::string_view input, Reader read) {
-  std::vector<io::Array> arrays;
+  io::Contents contents;
   try {
-    arrays = read(io::copy_of(input, file_name));
+    contents = read(io::copy_of(input, file_name));
   } catch (const tinygrad::Error& error) {
     require(std::string_view(error.what()).starts_with(file_name), "an error names the file");
   }
-  for (const io::Array& array : arrays) check(array);
+  for (const io::Array& array : contents.arrays) check(array);
+  for (const io::Omission& omission : contents.omissions) require(!omission.reason.empty(), "an omission says why");
 }
 
 }  // namespace fuzz

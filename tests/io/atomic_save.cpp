@@ -80,9 +80,9 @@ TEST_CASE("save: another save's temporary file is left alone") {
 TEST_CASE("save: a file can be saved over while its own arrays map it") {
   const TemporaryFolder folder;
   save(folder / "w", read_file(fixture("types.safetensors")));
-  const auto mapped = io::read_safetensors(folder / "w");
+  const auto mapped = io::map_safetensors(folder / "w").arrays;
   io::write_safetensors(folder / "w", mapped);
-  check_types(io::read_safetensors(folder / "w"), 13);
+  check_types(io::read_safetensors(folder / "w").arrays, 13);
   io::write_safetensors(folder / "w", {});
   check_types(mapped, 13);
 }

@@ -6,7 +6,7 @@
 namespace io_test {
 namespace {
 
-std::vector<Array> parse_npz(const std::string& file) { return io::read_npz(in_memory(file), memory); }
+std::vector<Array> parse_npz(const std::string& file) { return io::read_npz(in_memory(file), memory).arrays; }
 
 void check_npz_refused(const std::string& file, std::string_view cause) {
   check_refused([&] { parse_npz(file); }, memory, cause);
@@ -27,24 +27,38 @@ TEST_CASE("crc32: known values") {
   CHECK(io::crc32_of("The quick brown fox jumps over the lazy dog") == 0x414fa339);
 }
 
-TEST_CASE("npz: every element type") { check_types(io::read_npz(fixture("types.npz")), 12); }
+TEST_CASE("npz: every element type") { check_types(io::read_npz(fixture("types.npz")).arrays, 12); }
 
 TEST_CASE("npz: compressed entries") {
-  const auto arrays = io::read_npz(fixture("compressed.npz"));
+  const auto arrays = io::read_npz(fixture("compressed.npz")).arrays;
   REQUIRE(names_of(arrays) == Names{"counting", "zeros"});
   check_floats(arrays[0], {10, 10}, counting(100));
   CHECK(raw(arrays[1]) == std::string(100'000, '\0'));
 }
 
-TEST_CASE("npz: no arrays") { CHECK(io::read_npz(fixture("nothing.npz")).empty()); }
+TEST_CASE("npz: no arrays") { CHECK(io::read_npz(fixture("nothing.npz")).arrays.empty()); }
 
 TEST_CASE("npz: folders, and a comment that looks like the end of an archive") {
   const std::string comment = "PK\5\6" + std::string(30, 'x');
   CHECK(names_of(parse_npz(zip_of({{"a/", ""}, {"a/b.npy", matrix()}}, comment))) == Names{"a/b"});
 }
 
+TEST_CASE("npz: entries that are no tensors are left out") {
+  const io::Contents contents = io::read_npz(fixture("mixed.npz"));
+  REQUIRE(names_of(contents.arrays) == Names{"w"});
+  check_floats(contents.arrays[0], {2, 3}, counting(6));
+  check_left_out(contents, "labels", "\"<U3\" (strings)");
+  check_left_out(contents, "settings", "Python objects");
+  check_left_out(contents, "phase", "complex numbers");
+  check_left_out(contents, "day", "dates");
+  check_left_out(contents, "records", "a structure of fields");
+
+  const TemporaryFolder folder;
+  write_file(folder / "x", zip_of({{"notes.txt", "text"}}));
+  check_refused([&] { io::read_npz(folder / "x"); }, folder / "x", R"(can be read: "notes.txt" is not an npy file)");
+}
+
 TEST_CASE("npz: a bad entry is named") {
-  check_npz_refused(zip_of({{"notes.txt", "text"}}), "entry \"notes.txt\": is not an npy file");
   check_npz_refused(zip_of({{"x.npy", matrix().substr(0, 130)}}), "entry \"x.npy\": is cut off");
   check_npz_refused(zip_of({{"x.npy", matrix()}, {"x.npy", matrix()}}), "\"x.npy\" occurs twice");
 }

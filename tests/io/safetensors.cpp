@@ -6,7 +6,7 @@ namespace io_test {
 namespace {
 
 std::vector<Array> parse(const std::string& header, const std::string& data) {
-  return io::read_safetensors(in_memory(safetensors_of(header, data)), memory);
+  return io::read_safetensors(in_memory(safetensors_of(header, data)), memory).arrays;
 }
 
 void check_header_refused(const std::string& header, u64 data_size, std::string_view cause) {
@@ -20,10 +20,12 @@ std::string entry(const std::string& name, const std::string& shape, const std::
 
 std::string object(const std::string& entries) { return '{' + entries + '}'; }
 
-TEST_CASE("safetensors: every element type") { check_types(io::read_safetensors(fixture("types.safetensors")), 13); }
+TEST_CASE("safetensors: every element type") {
+  check_types(io::read_safetensors(fixture("types.safetensors")).arrays, 13);
+}
 
 TEST_CASE("safetensors: scalars, empty tensors, unusual names and metadata") {
-  const auto arrays = io::read_safetensors(fixture("unusual.safetensors"));
+  const auto arrays = io::read_safetensors(fixture("unusual.safetensors")).arrays;
   CHECK(arrays.size() == 3);
   check_floats(named(arrays, "scalar"), {}, {2.5});
   check_floats(named(arrays, "empty"), {0, 3}, {});
@@ -34,7 +36,7 @@ TEST_CASE("safetensors: data is shared where it is aligned and copied where it i
   std::string header = object(entry("w", "3", "0,12"));
   for (int padding = 0; padding < 4; ++padding, header += ' ') {
     const io::Bytes file = in_memory(safetensors_of(header, raw<float>({1, 2, 3})));
-    const Array array = io::read_safetensors(file, memory).at(0);
+    const Array array = io::read_safetensors(file, memory).arrays.at(0);
     check_floats(array, {3}, {1, 2, 3});
     CHECK((array.data.get() == file.data.get() + 8 + header.size()) == (header.size() % 4 == 0));
   }
@@ -70,8 +72,20 @@ TEST_CASE("safetensors: tensors must match their bytes") {
   check_header_refused(object(entry("a", "2", "0,8") + ',' + entry("b", "1", "4,8")), 8, "\"b\": overlaps another");
   check_header_refused(object(entry("a", "1", "0,4") + ',' + entry("a", "1", "4,8")), 8, "\"a\" occurs twice");
   check_header_refused(R"({"w":{"dtype":"F32","data_offsets":[0,4]}})", 4, "has no shape");
-  const std::string float8 = fixture("float8.safetensors");
-  check_refused([&] { io::read_safetensors(float8); }, float8, R"("w": has the unsupported element type "F8_E5M2")");
+  check_header_refused(object(entry("w", "2", "0,4", "F8_E5M2")), 4, "float8 of shape (2) needs 2 bytes");
+  check_header_refused(object(entry("w", "2", "0,16", "C64")), 4, "is cut off");
+}
+
+TEST_CASE("safetensors: a type that no tensor has is left out") {
+  const io::Contents contents = io::read_safetensors(fixture("complex.safetensors"));
+  REQUIRE(names_of(contents.arrays) == Names{"w"});
+  check_floats(contents.arrays[0], {2}, {0, 1});
+  check_left_out(contents, "phase", "\"C64\" (complex numbers)");
+
+  const TemporaryFolder folder;
+  write_file(folder / "w", safetensors_of(object(entry("w", "4", "0,2", "F4")), "ab"));
+  check_refused([&] { io::read_safetensors(folder / "w"); }, folder / "w",
+                R"(has no tensor that can be read: "w" has the unsupported element type "F4")");
 }
 
 TEST_CASE("safetensors: malformed JSON") {
@@ -104,12 +118,12 @@ TEST_CASE("safetensors: limits") {
 TEST_CASE("safetensors: what is written is read back in order and without a copy") {
   const TemporaryFolder folder;
   std::vector<Array> arrays{array_of("odd \"\\\n\0\u00e4"s, DType::u8, {3}, "abc"), {"empty", DType::f32, {0}, {}}};
-  for (const Array& array : io::read_safetensors(fixture("types.safetensors"))) arrays.push_back(array);
+  for (const Array& array : io::read_safetensors(fixture("types.safetensors")).arrays) arrays.push_back(array);
   io::write_safetensors(folder / "w", arrays);
 
   const io::Bytes file = io::map_file(folder / "w");
   CHECK(file.view().substr(8).starts_with(R"({"__metadata__":{"format":"pt"},)"));
-  const auto read = io::read_safetensors(file, memory);
+  const auto read = io::read_safetensors(file, memory).arrays;
   REQUIRE(names_of(read) == names_of(arrays));
   for (u64 i = 0; i < arrays.size(); ++i) {
     CHECK(read[i].dtype == arrays[i].dtype);
@@ -119,7 +133,7 @@ TEST_CASE("safetensors: what is written is read back in order and without a copy
   }
 
   io::write_safetensors(folder / "w", {});
-  CHECK(io::read_safetensors(folder / "w").empty());
+  CHECK(io::read_safetensors(folder / "w").arrays.empty());
 }
 
 TEST_CASE("safetensors: names that could not be read back are not written") {

@@ -13,7 +13,7 @@
 
 #include "builders.hpp"
 #include "support/sandbox.hpp"
-#include "tinygrad/io/array.hpp"
+#include "tinygrad/io/read.hpp"
 
 namespace io_test {
 
@@ -97,6 +97,27 @@ inline const Array& named(const std::vector<Array>& arrays, const std::string& n
     if (array.name == name) return array;
   }
   throw std::out_of_range("no array is called " + name);
+}
+
+/// Checks that `name` was left out, with `cause` in the reason.
+inline void check_left_out(const io::Contents& contents, const std::string& name, std::string_view cause,
+                           bool is_data = true) {
+  INFO("entry ", name);
+  for (const io::Omission& omission : contents.omissions) {
+    if (omission.name != name) continue;
+    CHECK_MESSAGE(omission.reason.find(cause) != std::string::npos, omission.reason);
+    CHECK(omission.is_data == is_data);
+    return;
+  }
+  FAIL_CHECK("it is not listed as left out");
+}
+
+inline Names data_left_out(const io::Contents& contents) {
+  Names names;
+  for (const io::Omission& omission : contents.omissions) {
+    if (omission.is_data) names.push_back(omission.name);
+  }
+  return names;
 }
 
 /// The bytes of the numbers 0 to 5.

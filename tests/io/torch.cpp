@@ -1,56 +1,18 @@
-// PyTorch checkpoints, and through them the pickle reader.
+// PyTorch checkpoints: their tensors, and through them the pickle reader.
 #include "tinygrad/io/torch.hpp"
 
-#include "support.hpp"
+#include "pickles.hpp"
 
 namespace io_test {
 namespace {
 
-// Pieces of pickles.
-
-std::string integer(i64 number) { return "\x8a\x08" + little_endian(static_cast<u64>(number), 8); }
-std::string text(const std::string& content) { return 'X' + little_endian(content.size(), 4) + content; }
-std::string tuple(const std::string& items) { return '(' + items + 't'; }
-std::string list(const std::string& items) { return "](" + items + 'e'; }
-std::string dict(const std::string& items) { return "}(" + items + 'u'; }
-std::string global(const std::string& home, const std::string& name) { return 'c' + home + '\n' + name + '\n'; }
-
-std::string integers(const Shape& numbers) {
-  std::string items;
-  for (const i64 number : numbers) items += integer(number);
-  return tuple(items);
-}
-
-std::string storage(const std::string& key = "0", i64 length = 4) {
-  return tuple(text("storage") + global("torch", "FloatStorage") + text(key) + text("cuda:0") + integer(length)) + 'Q';
-}
-
-std::string view(i64 offset, const Shape& shape, const Shape& strides, const std::string& of = storage()) {
-  const std::string arguments = of + integer(offset) + integers(shape) + integers(strides) + "\x89}";
-  return global("torch._utils", "_rebuild_tensor_v2") + tuple(arguments) + 'R';
-}
-
-std::string tensor() { return view(0, {4}, {1}); }
-
-/// Its one storage holds 0, 1, 2 and 3.
-io::Bytes checkpoint_of(const std::string& pickle) {
-  return in_memory(zip_of({{"a/data.pkl", "\x80\2" + pickle + '.'}, {"a/data/0", raw<float>({0, 1, 2, 3})}}));
-}
-
-void check_pickle_refused(const std::string& pickle, std::string_view cause) {
-  check_refused([&] { io::read_torch(checkpoint_of(pickle), memory); }, memory, cause);
-}
-
-void check_fixture_refused(const std::string& name, std::string_view cause) {
-  check_refused([&] { io::read_torch(fixture(name)); }, fixture(name), cause);
-}
-
-TEST_CASE("torch: every element type") { check_types(io::read_torch(fixture("types.pt")), 13); }
+TEST_CASE("torch: every element type") { check_types(io::read_torch(fixture("types.pt")).arrays, 13); }
 
 TEST_CASE("torch: views, parameters and buffers") {
-  for (const char* file : {"views.pt", "protocol4.pt", "zip64_deflated.pt"}) {
+  for (const char* file :
+       {"views.pt", "protocol4.pt", "zip64_deflated.pt", "old_protocol1.pt", "old_protocol2.pt", "old_protocol4.pt"}) {
     INFO(std::string(file));
-    const auto arrays = io::read_torch(fixture(file));
+    const auto arrays = io::read_torch(fixture(file)).arrays;
     CHECK(arrays.size() == 11);
     check_floats(named(arrays, "base"), {3, 4}, counting(12));
     CHECK(named(arrays, "tied").data == named(arrays, "base").data);
@@ -65,7 +27,7 @@ TEST_CASE("torch: views, parameters and buffers") {
 }
 
 TEST_CASE("torch: containers flatten to dotted names, and other values are left out") {
-  const auto arrays = io::read_torch(fixture("training.pt"));
+  const auto arrays = io::read_torch(fixture("training.pt")).arrays;
   CHECK(names_of(arrays) == Names{"model.weight", "model.bias", "optimizer.state.0.step", "optimizer.state.0.exp_avg",
                                   "optimizer.state.0.exp_avg_sq", "optimizer.state.1.step", "optimizer.state.1.exp_avg",
                                   "optimizer.state.1.exp_avg_sq", "history.0", "history.1.1", "history.2.-3"});
@@ -76,7 +38,7 @@ TEST_CASE("torch: containers flatten to dotted names, and other values are left 
 
 TEST_CASE("torch: a lone tensor, in either byte order, with or without checksums") {
   for (const char* file : {"tensor.pt", "big_endian.pt", "no_checksums.pt"}) {
-    const auto arrays = io::read_torch(fixture(file));
+    const auto arrays = io::read_torch(fixture(file)).arrays;
     REQUIRE(names_of(arrays) == Names{""});
     check_floats(arrays[0], {2, 3}, counting(6));
   }
@@ -84,25 +46,13 @@ TEST_CASE("torch: a lone tensor, in either byte order, with or without checksums
 
 TEST_CASE("torch: a container that is referred to twice appears under both names") {
   const std::string pickle = dict(text("a") + list(tensor()) + "q\1" + text("b") + "h\1");
-  CHECK(names_of(io::read_torch(checkpoint_of(pickle), memory)) == Names{"a.0", "b.0"});
+  CHECK(names_of(io::read_torch(checkpoint_of(pickle), memory).arrays) == Names{"a.0", "b.0"});
 }
 
 TEST_CASE("torch: files that are not plain checkpoints") {
-  check_fixture_refused("legacy.pt", "is a legacy PyTorch checkpoint");
-  check_fixture_refused("complex.pt", R"(tensor "w": has the unsupported element type "torch.ComplexFloatStorage")");
-  check_fixture_refused("negated.pt", "tensor \"w\": is a lazily negated");
   const io::Bytes program = in_memory(zip_of({{"a/data.pkl", "N."}, {"a/constants.pkl", ")."}}));
   check_refused([&] { io::read_torch(program, memory); }, memory, "is a TorchScript program");
   check_refused([&] { io::read_torch(in_memory(zip_of({{"a", "b"}})), memory); }, memory, "with no data.pkl");
-}
-
-TEST_CASE("torch: other globals and opcodes are refused by name") {
-  check_fixture_refused("namespace.pt", "refused the Python global \"argparse.Namespace\"");
-  check_pickle_refused(global("os", "getpid") + ")R", "refused the Python global \"os.getpid\"");
-  check_pickle_refused(text("torch") + text("load") + "\x93", "refused the Python global \"torch.load\"");
-  check_pickle_refused(global("torch", "Tensor") + ")\x81", "refused the pickle opcode NEWOBJ");
-  check_pickle_refused("(ios\ngetpid\n", "refused the pickle opcode INST");
-  check_pickle_refused("\xff", "there is no opcode 0xff");
 }
 
 TEST_CASE("torch: malformed pickles") {
@@ -111,20 +61,19 @@ TEST_CASE("torch: malformed pickles") {
   check_pickle_refused("N(\x85", "lacks its operands");
   check_pickle_refused("Nt", "lacks its mark");
   check_pickle_refused("}Na", "wrong type");
-  check_pickle_refused(tensor() + "Nb", "wrong type");
+  check_pickle_refused("]Nb", "wrong type");
+  check_pickle_refused("\xff", "there is no opcode 0xff");
+  check_pickle_refused("(o", "lacks its operands");
+  check_pickle_refused("Npx\n", "not a number");
+  check_pickle_refused("S'a\n", "lacks its quotes");
+  check_pickle_refused("Vabc", "is cut off");
+  check_pickle_refused(view(0, {4}, {1}, "P('storage', ...)\n"), "pickle protocol 0");
+  check_pickle_refused(global("torch.nn.parameter", "Parameter") + ")Rq\1h\1\x85" + 'b', "is not described as");
   check_pickle_refused(dict("N"), "a key has no value");
   check_pickle_refused("h\1", "read before it is set");
   check_pickle_refused("Nr\xff\xff\xff\xff", "out of range");
   check_pickle_refused("X\xff\xff\xff\xff", "is cut off");
   check_pickle_refused(global("torch._utils", "_rebuild_tensor_v2") + ")R", "is not described as torch.save");
-}
-
-TEST_CASE("torch: no tensor is lost or renamed in silence") {
-  check_pickle_refused(dict(text("a.b") + tensor() + text("a") + dict(text("b") + tensor())), "\"a.b\" occurs twice");
-  check_pickle_refused(dict("N" + tensor()), "a tensor has no name");
-  check_pickle_refused(dict(tensor() + "N"), "a tensor has no name");
-  check_pickle_refused(global("collections", "Counter") + tuple(dict(text("a") + tensor())) + 'R', "has no name");
-  check_pickle_refused(dict(text("s") + storage()), "\"s\": is a storage, not a tensor");
 }
 
 TEST_CASE("torch: a view must lie within its storage") {
@@ -138,26 +87,29 @@ TEST_CASE("torch: a view must lie within its storage") {
   check_pickle_refused(view(3, {2}, {-1}), "are negative");
   check_pickle_refused(view(0, {-1}, {1}), "negative extent");
   check_pickle_refused(view(0, {2, 2}, {1}), "2 axes but 1 strides");
-  check_pickle_refused(view(0, {1}, {1}, storage("0", 5)), "needs 20 bytes, but the archive has 16");
+  check_pickle_refused(view(0, {1}, {1}, storage("0", 5)), "needs 20 bytes, but the file has 16");
   check_pickle_refused(view(0, {1}, {1}, storage("1")), "storage \"1\" is missing");
 }
 
 TEST_CASE("torch: nesting is limited") {
   const auto nested = [](u64 depth) { return tensor() + std::string(depth, '\x85'); };
-  CHECK(io::read_torch(checkpoint_of(nested(io::max_nesting)), memory).size() == 1);
+  CHECK(io::read_torch(checkpoint_of(nested(io::max_nesting)), memory).arrays.size() == 1);
   check_pickle_refused(nested(io::max_nesting + 1), "nesting exceeds the limit of 100");
   check_pickle_refused(nested(300'000), "nesting exceeds the limit of 100");
   check_pickle_refused("]q\1h\1a", "circular");
+  check_pickle_refused(list(tensor()) + "q\1h\1a", "circular");
 }
 
 TEST_CASE("torch: expansion is limited") {
   check_fixture_refused("terabytes.pt", "expand 4 stored bytes to 4398046511104");
   check_pickle_refused("N" + repeated("q\1h\1\x86", 60), "shared references repeat more values than the limit");
+  check_pickle_refused(list(tensor() + std::string(1000, 'N')) + repeated("q\1h\1\x86", 60), "repeat more values");
+  check_pickle_refused(text(std::string(500, 'a')) + "q\1" + repeated("h\1h\1\x93", 100'000), "names take more bytes");
   check_pickle_refused(list(repeated(view(0, {i64{1} << 60}, {0}), 4)), "the limit is");
 
   // The limit is on all views together: 16 stored bytes may become 256.
   const std::string quarter = view(0, {16}, {0});
-  CHECK(io::read_torch(checkpoint_of(list(repeated(quarter, 4))), memory, 0).size() == 4);
+  CHECK(io::read_torch(checkpoint_of(list(repeated(quarter, 4))), memory, 0).arrays.size() == 4);
   check_refused([&] { io::read_torch(checkpoint_of(list(repeated(quarter, 5))), memory, 0); }, memory, "limit is 256");
 }
 

@@ -1,8 +1,5 @@
 // Every reader says which file is wrong, and how.
 #include "support.hpp"
-#include "tinygrad/io/npz.hpp"
-#include "tinygrad/io/safetensors.hpp"
-#include "tinygrad/io/torch.hpp"
 
 namespace io_test {
 namespace {
@@ -39,6 +36,7 @@ TEST_CASE("wrong files: what a failed download leaves") {
   check_contents("version https://git-lfs.github.com/spec/v1\noid sha256:5f\nsize 1\n", "is a Git LFS pointer");
   check_contents("\n<!DOCTYPE html><title>404 Not Found</title>", "error page");
   check_contents(R"({"error": "not found"})", "is JSON text");
+  check_contents("{error: not JSON}", "JSON");
   check_contents("Entry not found", "match no known format");
 }
 

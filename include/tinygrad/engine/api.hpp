@@ -158,9 +158,11 @@ TINYGRAD_API const Placement* device_for_rank(const std::string& backend, int lo
 TINYGRAD_API Var exchange(const Collective& collective, const std::vector<Var>& parts, bool is_urgent = false);
 
 // Files.
-enum class FileFormat : std::uint8_t { safetensors, npy, npz, torch };
-TINYGRAD_API std::vector<io::Array> read_arrays(FileFormat format, const std::string& path);
+enum class FileFormat : std::uint8_t { safetensors, mapped_safetensors, npy, npz, torch };
+TINYGRAD_API io::Contents read_contents(FileFormat format, const std::string& path);
 TINYGRAD_API void write_arrays(FileFormat format, const std::string& path, const std::vector<io::Array>& arrays);
+/// A line on stderr about data that a load passed over.
+TINYGRAD_API void warn(const std::string& line);
 
 }  // namespace detail
 }  // namespace tinygrad

@@ -10,6 +10,15 @@
 
 namespace tinygrad::detail::io {
 
+/// Elements that are still in their file.
+class DeferredRead {
+ public:
+  virtual ~DeferredRead() = default;
+
+  /// Reads them, unless that has been done. Any thread may call this.
+  virtual void finish() = 0;
+};
+
 struct Array {
   std::string name;
   DType dtype = DType::f32;
@@ -17,6 +26,8 @@ struct Array {
   /// Row-major, in native byte order, aligned to the element size, bools 0 or 1.
   /// It owns its memory or keeps a file mapping alive, and other arrays may share it.
   std::shared_ptr<const std::byte> data;
+  /// If there is one, `data` must not be looked at until it has finished.
+  std::shared_ptr<DeferredRead> deferred = {};
 };
 
 inline std::size_t byte_count(const Array& array) {
@@ -24,5 +35,17 @@ inline std::size_t byte_count(const Array& array) {
   for (const i64 extent : array.shape) count *= static_cast<std::size_t>(extent);
   return count;
 }
+
+/// An entry of a file that gave no array.
+struct Omission {
+  std::string name;
+  std::string reason;   ///< worded to follow the name: "is a sparse tensor"
+  bool is_data = true;  ///< an array of some kind, or something that holds one; not a setting
+};
+
+struct Contents {
+  std::vector<Array> arrays;
+  std::vector<Omission> omissions;
+};
 
 }  // namespace tinygrad::detail::io

@@ -1,6 +1,8 @@
 // Shared ranges of bytes, and a cursor that cannot read past the end of one.
 #pragma once
 
+#include <sys/mman.h>
+
 #include <cstddef>
 #include <cstdlib>
 #include <cstring>
@@ -37,10 +39,16 @@ struct Allocation {
 
 inline Allocation allocate_bytes(u64 size, std::string_view where) {
   constexpr std::size_t cache_line = 64;
+  constexpr std::size_t huge_page = std::size_t{2} << 20;
+  const bool is_large = size >= 2 * huge_page;
   void* start = nullptr;
-  if (::posix_memalign(&start, cache_line, size == 0 ? 1 : size) != 0) {
+  if (::posix_memalign(&start, is_large ? huge_page : cache_line, size == 0 ? 1 : size) != 0) {
     fail(where, "there is no memory for ", size, " bytes");
   }
+#ifdef MADV_HUGEPAGE
+  // Most of the time of a read would go to faults on small pages.
+  if (is_large) ::madvise(start, size - size % huge_page, MADV_HUGEPAGE);
+#endif
   const auto release = [](std::byte* memory) { std::free(memory); };
   return {static_cast<char*>(start), {{static_cast<std::byte*>(start), release}, size}};
 }

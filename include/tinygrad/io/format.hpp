@@ -11,6 +11,9 @@ namespace tinygrad::detail::io {
 inline constexpr std::string_view safetensors_format = "a safetensors file";
 inline constexpr std::string_view npy_format = "an npy file";
 inline constexpr std::string_view zip_format = "a zip archive (npz or PyTorch checkpoint)";
+inline constexpr std::string_view torch_sequence_format = "a PyTorch checkpoint in the format from before 1.6";
+inline constexpr std::string_view tar_format = "a tar archive (perhaps a very old PyTorch checkpoint)";
+inline constexpr std::string_view json_format = "JSON text (perhaps a model's index or a web server's error)";
 
 inline constexpr std::string_view npy_magic = "\x93NUMPY";
 
@@ -20,22 +23,24 @@ struct Signature {
   std::string_view format;
 };
 
-inline constexpr std::string_view legacy_torch_format =
-    "a legacy PyTorch checkpoint (load it in PyTorch 1.6 or later and save it again)";
+/// The number that an old checkpoint starts with, as a binary pickle spells it.
+inline constexpr std::string_view torch_magic = "\x8a\x0a\x6c\xfc\x9c\x46\xf9\x20\x6a\xa8\x50\x19";
 
 inline constexpr Signature signatures[] = {
     {0, npy_magic, npy_format},
     {0, "PK\3\4", zip_format},
     {0, "PK\5\6", zip_format},  // with no entries
     {0, "version https://git-lfs", "a Git LFS pointer (run `git lfs pull` to fetch what it stands for)"},
-    {2, "\x8a\x0a\x6c\xfc\x9c\x46\xf9\x20\x6a\xa8\x50\x19", legacy_torch_format},
-    {257, "ustar", "a tar archive, perhaps a legacy PyTorch checkpoint"},
+    {0, "L119547037146038801333356L", torch_sequence_format},  // pickle protocols 0 and 1
+    {2, torch_magic, torch_sequence_format},                   // 2 and 3
+    {11, torch_magic, torch_sequence_format},                  // 4 and 5
+    {257, "ustar", tar_format},
     {0, "\x1f\x8b\x08", "a gzip file (unpack it first)"},
     {0, "GGUF", "a GGUF file"},
     {0, "\x89HDF", "an HDF5 file"},
 };
 
-/// Empty if the format is unknown.
+/// Of a file or its first 1024 bytes. Empty if the format is unknown.
 inline std::string_view format_of(std::string_view file) {
   constexpr std::string_view blanks = " \t\r\n";
   constexpr auto npos = std::string_view::npos;
@@ -54,7 +59,7 @@ inline std::string_view format_of(std::string_view file) {
   const u64 first = start.find_first_not_of(" \t\r\n\xef\xbb\xbf");  // blanks and a byte order mark
   if (first != npos && start.find('\0') == npos) {
     if (start[first] == '<') return "an HTML or XML page (probably a web server's error page)";
-    if (start[first] == '{') return "JSON text (perhaps a model's index or a web server's error)";
+    if (start[first] == '{') return json_format;
   }
   if (file[0] == '\x80' && file[1] >= 2 && file[1] <= 5) return "a bare Python pickle";
   return file[8] == '{' ? safetensors_format : std::string_view();

@@ -1,4 +1,4 @@
-// As much JSON as a safetensors header needs. The caller asks for what it expects next, so no tree is built.
+// As much JSON as a safetensors header or an index needs. The caller asks for what it expects, so no tree is built.
 #pragma once
 
 #include <string>
@@ -77,7 +77,7 @@ inline std::string read_key(Scanner& scanner) {
 }
 
 inline void skip_value(Scanner& scanner, u64 depth) {
-  if (depth > max_nesting) fail(scanner.where(), "the header's nesting exceeds the limit of ", max_nesting);
+  if (depth > max_nesting) fail(scanner.where(), "its JSON's nesting exceeds the limit of ", max_nesting);
   if (scanner.next_is("{")) {
     for (bool more = open(scanner, "{", "}"); more; more = next(scanner, "}")) {
       read_key(scanner);

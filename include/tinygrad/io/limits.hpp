@@ -5,7 +5,7 @@
 
 namespace tinygrad::detail::io {
 
-/// For a safetensors or npy header, a pickle, and all the names of a checkpoint together.
+/// For a safetensors or npy header, an index of shards, a pickle, and all the names of a checkpoint together.
 /// The safetensors library draws the line at the same place.
 inline constexpr u64 max_header_bytes = 100'000'000;
 
@@ -13,6 +13,17 @@ inline constexpr u64 max_nesting = 100;
 inline constexpr u64 max_rank = 64;  // as in NumPy
 inline constexpr u64 max_arrays = 1'000'000;
 inline constexpr u64 max_pickle_objects = 10'000'000;
+inline constexpr u64 max_shards = 10'000;
+
+/// Real keys are numbers; a huge one would be hashed again for every tensor.
+inline constexpr u64 max_storage_key_bytes = 255;
+
+/// A checkpoint's tar archive has four, and may have an extended header before each.
+inline constexpr u64 max_tar_members = 64;
+
+/// How many of a checkpoint's values that hold no tensor are listed as left out, and how long their names may be.
+inline constexpr u64 max_noted_settings = 10'000;
+inline constexpr u64 max_noted_name_bytes = 1000;
 
 /// A pickle holds at most one value for each of its bytes, unless it repeats containers by reference.
 inline constexpr u64 max_repeated_values = 1'000'000;

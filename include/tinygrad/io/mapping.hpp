@@ -1,9 +1,7 @@
 // A path in, the file's bytes out. The system reads a page when it is first touched.
 #pragma once
 
-#include <fcntl.h>
 #include <sys/mman.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -12,19 +10,13 @@
 #include <string>
 
 #include "tinygrad/io/bytes.hpp"
-#include "tinygrad/io/descriptor.hpp"
+#include "tinygrad/io/source.hpp"
 
 namespace tinygrad::detail::io {
 
 inline Bytes map_file(const std::string& path) {
-  // Without O_NONBLOCK, opening a pipe would wait for a writer.
-  const Descriptor file(::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK), path, "open");
-  struct stat status = {};
-  if (::fstat(file.number(), &status) != 0) fail_with_errno(path, "open");
-  if (S_ISDIR(status.st_mode)) fail(path, "is a folder, not a file");
-  if (!S_ISREG(status.st_mode)) fail(path, "is a pipe or a device, not a regular file");
-
-  const auto size = static_cast<u64>(status.st_size);
+  const OpenFile file(path);
+  const u64 size = file.size();
   if (size == 0) return {};
   void* start = ::mmap(nullptr, size, PROT_READ, MAP_PRIVATE, file.number(), 0);
   if (start == MAP_FAILED) fail_with_errno(path, "map into memory");

@@ -1,6 +1,7 @@
 // NumPy's npy: a magic string, a version, a header that is a Python dict literal, then one array's bytes.
 #pragma once
 
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -8,9 +9,10 @@
 #include "tinygrad/io/atomic_save.hpp"
 #include "tinygrad/io/dtype_names.hpp"
 #include "tinygrad/io/format.hpp"
-#include "tinygrad/io/mapping.hpp"
 #include "tinygrad/io/name_index.hpp"
+#include "tinygrad/io/omissions.hpp"
 #include "tinygrad/io/scanner.hpp"
+#include "tinygrad/io/source.hpp"
 #include "tinygrad/io/stored_array.hpp"
 
 namespace tinygrad::detail::io {
@@ -20,6 +22,8 @@ struct Header {
   std::string descr;  ///< byte order, kind and size, as in "<f4"
   Order order = Order::row_major;
   std::vector<i64> shape;
+  bool has_fields = false;  ///< the elements are structures, and the rest of the header was not read
+  u64 data_offset = 0;
 };
 
 inline std::string read_string(Scanner& scanner) {
@@ -57,7 +61,7 @@ inline Order read_order(Scanner& scanner) {
   scanner.expected("True or False");
 }
 
-inline Header read_header(std::string_view text, std::string_view where) {
+inline Header parse_header(std::string_view text, std::string_view where) {
   Header header;
   NameIndex keys;
   Scanner scanner(text, where);
@@ -67,7 +71,8 @@ inline Header read_header(std::string_view text, std::string_view where) {
     keys.add(key, where);
     scanner.expect(":");
     if (key == "descr") {
-      if (scanner.next_is("[")) fail(where, "has an unsupported element type: a structure of fields");
+      header.has_fields = scanner.next_is("[");
+      if (header.has_fields) return header;
       header.descr = read_string(scanner);
     } else if (key == "fortran_order") {
       header.order = read_order(scanner);
@@ -84,11 +89,57 @@ inline Header read_header(std::string_view text, std::string_view where) {
   return header;
 }
 
-inline DType dtype_of(std::string_view descr, std::string_view where) {
-  const bool has_byte_order = descr.find_first_of("<>|=") == 0;
-  const std::optional<DType> dtype = dtype_named(&DTypeNames::npy, descr.substr(has_byte_order ? 1 : 0));
-  if (!dtype) fail(where, "has the unsupported element type ", in_quotes(descr));
-  return *dtype;
+inline Header read_header(const Source& file, std::string_view where) {
+  const Bytes head = file.head();
+  expect_format(head.view(), npy_format, npy_format, where);
+  Cursor cursor(head.view(), where, "the header");
+  cursor.skip(npy_magic.size());
+  const u64 major_version = cursor.number(1);
+  const u64 minor_version = cursor.number(1);
+  if (major_version < 1 || major_version > 3 || minor_version != 0) {
+    fail(where, "has the unknown npy version ", major_version, '.', minor_version);
+  }
+  const u64 length = cursor.number(major_version == 1 ? 2 : 4);
+  if (length > max_header_bytes) fail(where, "the header claims ", length, " bytes; the limit is ", max_header_bytes);
+  const u64 offset = head.size - cursor.rest().size();
+  Header header = parse_header(file.read_claimed(offset, length, where, "the header").view(), where);
+  header.data_offset = offset + length;
+  return header;
+}
+
+inline std::string_view kind_and_size(const Header& header) {
+  const bool has_byte_order = header.descr.find_first_of("<>|=") == 0;
+  return std::string_view(header.descr).substr(has_byte_order ? 1 : 0);
+}
+
+/// Nothing if no tensor has the elements' type.
+inline std::optional<DType> dtype_of(const Header& header) {
+  return dtype_named(&DTypeNames::npy, kind_and_size(header));
+}
+
+/// For a header that has no `dtype_of`.
+inline std::string why_unreadable(const Header& header) {
+  if (header.has_fields) return "has an unsupported element type: a structure of fields";
+  const std::string_view kind = kind_and_size(header).substr(0, 1);
+  if (kind == "U" || kind == "S") return unsupported_type(header.descr, "strings");
+  if (kind == "M" || kind == "m") return unsupported_type(header.descr, "dates or durations");
+  if (kind == "O") return unsupported_type(header.descr, "Python objects");
+  return unsupported_type(header.descr, kind == "c" ? "complex numbers" : "");
+}
+
+/// Like NumPy, this ignores whatever follows the elements.
+inline Array read_elements(const Source& file, const Header& header, std::string_view where) {
+  const std::optional<DType> dtype = dtype_of(header);
+  if (!dtype) fail(where, why_unreadable(header));
+  const u64 count = checked_byte_count(*dtype, header.shape, where);
+  const StoredArray stored{
+      .dtype = *dtype,
+      .shape = header.shape,
+      .strides = dense_strides(header.shape, header.order),
+      .bytes = file.read_claimed(header.data_offset, count, where, "the array"),
+      .is_big_endian = header.descr.starts_with('>'),
+  };
+  return to_array("", stored, where);
 }
 
 /// Everything that comes before the elements, in version 1.0: its header has room for any shape within `max_rank`.
@@ -112,41 +163,9 @@ inline std::string preamble(const Array& array, std::string_view where) {
 
 }  // namespace npy
 
-/// The array has no name, and may share the bytes of `file`. Like NumPy, this ignores whatever follows the elements.
-inline Array read_npy(const Bytes& file, std::string_view where) {
-  expect_format(file.view(), npy_format, npy_format, where);
-  Cursor cursor(file.view(), where, "the header");
-  cursor.skip(npy_magic.size());
-  const u64 major_version = cursor.number(1);
-  const u64 minor_version = cursor.number(1);
-  if (major_version < 1 || major_version > 3 || minor_version != 0) {
-    fail(where, "has the unknown npy version ", major_version, '.', minor_version);
-  }
-  const u64 length = cursor.number(major_version == 1 ? 2 : 4);
-  if (length > max_header_bytes) fail(where, "the header claims ", length, " bytes; the limit is ", max_header_bytes);
-  const npy::Header header = npy::read_header(cursor.take(length), where);
-
-  const DType dtype = npy::dtype_of(header.descr, where);
-  const u64 count = checked_byte_count(dtype, header.shape, where);
-  const u64 left = cursor.rest().size();
-  if (count > left) fail_cut_off(where, "the array", count, left);
-  const StoredArray stored{
-      .dtype = dtype,
-      .shape = header.shape,
-      .strides = dense_strides(header.shape, header.order),
-      .bytes = file.slice(file.size - left, count),
-      .is_big_endian = header.descr.starts_with('>'),
-  };
-  return to_array("", stored, where);
-}
-
-/// The array owns its memory, because `numpy.save` rewrites a file in place, under anyone who has mapped it.
-inline Array read_npy(const std::string& path) {
-  const Bytes file = map_file(path);
-  Array array = read_npy(file, path);
-  const bool shares_mapping = file.data.use_count() > 1;
-  if (shares_mapping) array.data = copy_of(checked_bytes(array, path), path).data;
-  return array;
+/// The array has no name, and may share the bytes of a `file` that is in memory.
+inline Array read_npy(const Source& file, std::string_view where) {
+  return npy::read_elements(file, npy::read_header(file, where), where);
 }
 
 inline void write_npy(const std::string& path, const Array& array) {

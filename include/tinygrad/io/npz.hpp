@@ -3,7 +3,6 @@
 
 #include <string>
 #include <string_view>
-#include <vector>
 
 #include "tinygrad/io/npy.hpp"
 #include "tinygrad/io/zip.hpp"
@@ -11,26 +10,34 @@
 namespace tinygrad::detail::io {
 
 /// In the archive's order. No array depends on `file`.
-inline std::vector<Array> read_npz(const Bytes& file, std::string_view where) {
+inline Contents read_npz(const Source& file, std::string_view where) {
   constexpr std::string_view suffix = ".npy";
-  expect_format(file.view(), zip_format, "an npz file", where);
-  const ZipArchive archive(file.view(), where);
+  expect_format(file.head().view(), zip_format, "an npz file", where);
+  const ZipArchive archive(file, where);
   for (const ZipEntry& entry : archive.entries()) {
     if (entry.name.ends_with("/data.pkl")) fail(where, "is a PyTorch checkpoint, not an npz file");
   }
 
-  std::vector<Array> arrays;
+  Contents contents;
   for (const ZipEntry& entry : archive.entries()) {
     const bool is_folder = entry.name.ends_with('/');
     if (is_folder) continue;
+    const Source member = archive.extract(entry);  // even if it is left out, as only this tells that its name is sound
+    if (!entry.name.ends_with(suffix)) {
+      contents.omissions.push_back({std::string(entry.name), "is not an npy file"});
+      continue;
+    }
+    const std::string name(entry.name.substr(0, entry.name.size() - suffix.size()));
     const std::string place = inside(where, "entry", entry.name);
-    if (!entry.name.ends_with(suffix)) fail(place, "is not an npy file");
-    arrays.push_back(read_npy(archive.extract(entry), place));
-    arrays.back().name = entry.name.substr(0, entry.name.size() - suffix.size());
+    const npy::Header header = npy::read_header(member, place);
+    if (npy::dtype_of(header)) {
+      contents.arrays.push_back(npy::read_elements(member, header, place));
+      contents.arrays.back().name = name;
+    } else {
+      contents.omissions.push_back({name, npy::why_unreadable(header)});
+    }
   }
-  return arrays;
+  return contents;
 }
-
-inline std::vector<Array> read_npz(const std::string& path) { return read_npz(map_file(path), path); }
 
 }  // namespace tinygrad::detail::io

@@ -5,14 +5,16 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "tinygrad/io/atomic_save.hpp"
+#include "tinygrad/io/deferred.hpp"
 #include "tinygrad/io/dtype_names.hpp"
 #include "tinygrad/io/format.hpp"
 #include "tinygrad/io/json.hpp"
-#include "tinygrad/io/mapping.hpp"
 #include "tinygrad/io/name_index.hpp"
+#include "tinygrad/io/omissions.hpp"
 #include "tinygrad/io/stored_array.hpp"
 
 namespace tinygrad::detail::io {
@@ -28,8 +30,9 @@ struct Range {
 
 struct Entry {
   std::string name;
-  StoredArray stored;
   Range range;
+  StoredArray layout = {};      ///< without its bytes
+  std::string unreadable = {};  ///< why it is left out, if it is
 };
 
 inline std::vector<i64> read_numbers(Scanner& scanner) {
@@ -41,7 +44,7 @@ inline std::vector<i64> read_numbers(Scanner& scanner) {
   return numbers;
 }
 
-inline Entry read_entry(Scanner& scanner, const std::string& name, const Bytes& data) {
+inline Entry read_entry(Scanner& scanner, const std::string& name, u64 data_size) {
   const std::string where = inside(scanner.where(), "tensor", name);
   std::string type;
   std::vector<i64> shape;
@@ -64,22 +67,24 @@ inline Entry read_entry(Scanner& scanner, const std::string& name, const Bytes& 
     if (!fields.find(field)) fail(where, "has no ", field);
   }
 
-  const std::optional<DType> dtype = dtype_named(&DTypeNames::safetensors, type);
-  if (!dtype) fail(where, "has the unsupported element type ", in_quotes(type));
   if (offsets.size() != 2 || offsets[0] > offsets[1]) {
     fail(where, "data_offsets needs a beginning and an end, got [", comma_separated(offsets), "]");
   }
   const Range range{static_cast<u64>(offsets[0]), static_cast<u64>(offsets[1])};
-  const u64 count = checked_byte_count(*dtype, shape, where);
-  if (count != range.end - range.begin) {
-    fail(where, *dtype, " of shape (", comma_separated(shape), ") needs ", count, " bytes, but its offsets cover ",
-         range.end - range.begin);
+  const Float8* float8 = float8_named(type);
+  const std::optional<DType> dtype = float8 != nullptr ? DType::u8 : dtype_named(&DTypeNames::safetensors, type);
+  const u64 covered = range.end - range.begin;
+  const u64 needed = dtype ? checked_byte_count(*dtype, shape, where) : covered;
+  if (needed != covered) {
+    fail(where, float8 != nullptr ? "float8" : text_of(*dtype), " of shape (", comma_separated(shape), ") needs ",
+         needed, " bytes, but its offsets cover ", covered);
   }
-  if (range.end > data.size) {
-    fail(scanner.where(), "is cut off: tensor ", in_quotes(name), " ends ", range.end - data.size,
+  if (range.end > data_size) {
+    fail(scanner.where(), "is cut off: tensor ", in_quotes(name), " ends ", range.end - data_size,
          " bytes beyond the end of the file");
   }
-  return {name, {*dtype, shape, dense_strides(shape, Order::row_major), data.slice(range.begin, count)}, range};
+  if (!dtype) return {name, range, {}, unsupported_type(type, type == "C64" ? "complex numbers" : "")};
+  return {name, range, {*dtype, shape, dense_strides(shape, Order::row_major), {}, false, float8}};
 }
 
 /// The format forbids overlaps and gaps, and either is a sign of damage.
@@ -100,6 +105,25 @@ inline void check_coverage(const std::vector<Entry>& entries, u64 data_size, std
   if (covered != data_size) fail(where, "the last ", data_size - covered, " bytes belong to no tensor");
 }
 
+inline std::vector<Entry> read_entries(std::string_view header, u64 data_size, std::string_view where) {
+  if (!is_utf8(header)) fail(where, "the header is not valid UTF-8");
+  std::vector<Entry> entries;
+  NameIndex names;
+  Scanner scanner(header, where);
+  for (bool more = json::open(scanner, "{", "}"); more; more = json::next(scanner, "}")) {
+    const std::string name = json::read_key(scanner);
+    if (name == metadata_key) {
+      json::skip_value(scanner, 2);
+    } else {
+      names.add(name, where);
+      entries.push_back(read_entry(scanner, name, data_size));
+    }
+  }
+  scanner.expect_end();
+  check_coverage(entries, data_size, where);
+  return entries;
+}
+
 inline void require_name(std::string_view name, std::string_view where) {
   if (name == metadata_key || !is_utf8(name))
     fail(where, "cannot name a tensor ", in_quotes(name), ": a name must be UTF-8, and not __metadata__");
@@ -114,38 +138,31 @@ inline std::string entry_text(const Array& array, Range range) {
 
 }  // namespace safetensors
 
-/// In the header's order. Arrays share the bytes of `file` wherever those are aligned.
-inline std::vector<Array> read_safetensors(const Bytes& file, std::string_view where) {
-  expect_format(file.view(), safetensors_format, safetensors_format, where);
-  Cursor cursor(file.view(), where, "the header");
-  const u64 length = cursor.number(8);
+/// In the header's order. Arrays share the bytes of a `file` in memory wherever those are aligned. The reads from an
+/// open file are deferred if it has more than `read_at_once` bytes.
+inline Contents read_safetensors(const Source& file, std::string_view where, u64 read_at_once = most_read_at_once) {
+  const Bytes head = file.head();
+  expect_format(head.view(), safetensors_format, safetensors_format, where);
+  const u64 length = Cursor(head.view(), where, "the header").number(8);
   if (length > max_header_bytes) fail(where, "the header claims ", length, " bytes; the limit is ", max_header_bytes);
-  const std::string_view header = cursor.take(length);
-  if (!is_utf8(header)) fail(where, "the header is not valid UTF-8");
-  const Bytes data = file.slice(8 + length, cursor.rest().size());
+  const Bytes header = file.read_claimed(8, length, where, "the header");
+  const u64 data_offset = 8 + length;
+  const bool defers = !file.is_in_memory() && file.size() > read_at_once;
 
-  std::vector<safetensors::Entry> entries;
-  NameIndex names;
-  Scanner scanner(header, where);
-  for (bool more = json::open(scanner, "{", "}"); more; more = json::next(scanner, "}")) {
-    const std::string name = json::read_key(scanner);
-    if (name == safetensors::metadata_key) {
-      json::skip_value(scanner, 2);
+  Contents contents;
+  for (safetensors::Entry& entry : safetensors::read_entries(header.view(), file.size() - data_offset, where)) {
+    const u64 offset = data_offset + entry.range.begin;
+    if (!entry.unreadable.empty()) {
+      contents.omissions.push_back({entry.name, entry.unreadable});
+    } else if (defers) {
+      contents.arrays.push_back(deferred_array(entry.name, entry.layout, file, offset, where));
     } else {
-      names.add(name, where);
-      entries.push_back(safetensors::read_entry(scanner, name, data));
+      entry.layout.bytes = file.read(offset, entry.range.end - entry.range.begin);
+      contents.arrays.push_back(to_array(entry.name, std::exchange(entry.layout, {}), where));
     }
   }
-  scanner.expect_end();
-  safetensors::check_coverage(entries, data.size, where);
-
-  std::vector<Array> arrays;
-  arrays.reserve(entries.size());
-  for (const safetensors::Entry& entry : entries) arrays.push_back(to_array(entry.name, entry.stored, where));
-  return arrays;
+  return contents;
 }
-
-inline std::vector<Array> read_safetensors(const std::string& path) { return read_safetensors(map_file(path), path); }
 
 inline void write_safetensors(const std::string& path, std::span<const Array> arrays) {
   NameIndex names;

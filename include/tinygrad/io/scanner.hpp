@@ -9,14 +9,16 @@ namespace tinygrad::detail::io {
 
 class Scanner {
  public:
-  Scanner(std::string_view header, std::string_view where) : header_(header), where_(where) {}
+  /// `what` is how errors call the text.
+  Scanner(std::string_view header, std::string_view where, std::string_view what = "header")
+      : header_(header), where_(where), what_(what) {}
 
   std::string_view where() const { return where_; }
   std::string_view rest() const { return header_.substr(position_); }
 
   [[noreturn]] void expected(std::string_view what) const {
     const std::string found = rest().empty() ? "the end" : in_quotes(rest().substr(0, 20));
-    fail(where_, "malformed header: expected ", what, " at byte ", position_, ", got ", found);
+    fail(where_, "malformed ", what_, ": expected ", what, " at byte ", position_, ", got ", found);
   }
 
   /// The next character, blank or not.
@@ -70,6 +72,7 @@ class Scanner {
  private:
   std::string_view header_;
   std::string_view where_;
+  std::string_view what_;
   u64 position_ = 0;
 };
 

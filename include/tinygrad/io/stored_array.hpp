@@ -10,6 +10,7 @@
 
 #include "tinygrad/io/array.hpp"
 #include "tinygrad/io/bytes.hpp"
+#include "tinygrad/io/float8.hpp"
 #include "tinygrad/io/limits.hpp"
 #include "tinygrad/io/mapping.hpp"
 #include "tinygrad/io/text.hpp"
@@ -47,6 +48,7 @@ struct StoredArray {
   std::vector<i64> strides;  ///< in elements
   Bytes bytes;               ///< from the first element on
   bool is_big_endian = false;
+  const Float8* float8 = nullptr;  ///< if the elements are of that type; `dtype` is then uint8
 };
 
 enum class Order : std::uint8_t { row_major, column_major };
@@ -137,8 +139,12 @@ inline bool holds_only_0_and_1(std::string_view bytes) {
   return bits <= 1;
 }
 
+inline void make_0_or_1(std::span<char> bools) {
+  for (char& element : bools) element = static_cast<char>(element != 0);
+}
+
 /// Shares the stored bytes where it can.
-inline Array to_array(std::string_view name, const StoredArray& stored, std::string_view where) {
+inline Array in_row_major(std::string_view name, const StoredArray& stored, std::string_view where) {
   const u64 count = checked_byte_count(stored, where);
   const bool is_bool = stored.dtype == DType::boolean;
   if (has_native_layout(stored) && (!is_bool || holds_only_0_and_1(stored.bytes.view().substr(0, count)))) {
@@ -149,10 +155,16 @@ inline Array to_array(std::string_view name, const StoredArray& stored, std::str
   const std::span<char> elements(copy.start, count);
   copy_row_major(stored, elements);
   if (stored.is_big_endian) reverse_each_element(elements, element_size(stored.dtype));
-  if (is_bool) {
-    for (char& element : elements) element = static_cast<char>(element != 0);
-  }
+  if (is_bool) make_0_or_1(elements);
   return {std::string(name), stored.dtype, stored.shape, copy.bytes.data};
+}
+
+inline Array to_array(std::string_view name, const StoredArray& stored, std::string_view where) {
+  Array array = in_row_major(name, stored, where);
+  if (stored.float8 == nullptr) return array;
+  const Allocation wide = allocate_bytes(checked_byte_count(DType::bf16, array.shape, where), where);
+  widen(*stored.float8, checked_bytes(array, where), wide.start);
+  return {array.name, DType::bf16, array.shape, wide.bytes.data};
 }
 
 }  // namespace tinygrad::detail::io

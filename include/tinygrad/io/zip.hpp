@@ -2,14 +2,18 @@
 // The directory at the end lists the entries; a record after it says where the directory is.
 #pragma once
 
+#include <algorithm>
+#include <optional>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "tinygrad/io/bytes.hpp"
 #include "tinygrad/io/crc32.hpp"
 #include "tinygrad/io/limits.hpp"
 #include "tinygrad/io/name_index.hpp"
+#include "tinygrad/io/source.hpp"
 #include "tinygrad/io/zlib.hpp"
 
 namespace tinygrad::detail::io {
@@ -24,12 +28,15 @@ struct ZipEntry {
   u64 header_offset = 0;
 };
 
-/// Refers to `file` and `where`, which must outlive it.
+/// Refers to `where`, which must outlive it.
 class ZipArchive {
  public:
-  ZipArchive(std::string_view file, std::string_view where) : file_(file), where_(where) {
+  ZipArchive(Source file, std::string_view where) : file_(std::move(file)), where_(where) {
     const Directory directory = find_directory();
-    Cursor cursor(cursor_at(directory.offset).take(directory.size), where_, "the zip directory");
+    if (directory.entries > max_arrays)
+      fail(where_, "claims ", directory.entries, " entries; the limit is ", max_arrays);
+    directory_ = record_at(directory.offset, directory.size);
+    Cursor cursor = cursor_over(directory_, "the zip directory");
     u64 unclaimed = file_.size();
     while (!cursor.rest().empty()) {
       const ZipEntry entry = read_entry(cursor);
@@ -58,17 +65,21 @@ class ZipArchive {
     if (entry.method != stored && entry.method != deflated) {
       fail(where, "uses compression method ", entry.method, "; only stored and deflated entries can be read");
     }
-    const std::string_view data = data_of(entry);
-    const bool is_possible =
-        entry.method == stored ? entry.size == data.size() : entry.size / max_deflate_ratio <= data.size();
-    if (!is_possible) fail(where, "claims ", entry.size, " bytes, which its ", data.size(), " cannot expand to");
+    const u64 packed = entry.compressed_size;
+    const bool is_possible = entry.method == stored ? entry.size == packed : entry.size / max_deflate_ratio <= packed;
+    if (!is_possible) fail(where, "claims ", entry.size, " bytes, which its ", packed, " cannot expand to");
 
-    Bytes bytes = entry.method == stored ? copy_of(data, where) : inflated(data, entry.size, where);
+    const u64 offset = data_offset(entry);
+    file_.require_range(offset, packed, where, "its data");
+    Bytes bytes = entry.method == stored ? file_.read_aligned(offset, packed)
+                                         : inflated(file_.read(offset, packed).view(), entry.size, where);
     if (has_checksums_ && crc32_of(bytes.view()) != entry.crc) fail(where, "is damaged: its CRC-32 does not match");
     return bytes;
   }
 
  private:
+  static constexpr u64 end_record_size = 22;
+
   struct Directory {
     u64 entries = 0;
     u64 size = 0;
@@ -77,20 +88,25 @@ class ZipArchive {
 
   [[noreturn]] void damaged(std::string_view cause) const { fail(where_, "the zip archive is damaged: ", cause); }
 
-  Cursor cursor_at(u64 offset) const {
+  Bytes record_at(u64 offset, u64 size) const {
     if (offset > file_.size()) damaged("it points beyond its end");
-    return {file_.substr(offset), where_, "a zip record"};
+    return file_.read_claimed(offset, size, where_, "a zip record");
+  }
+
+  Cursor cursor_over(const Bytes& record, std::string_view what = "a zip record") const {
+    return {record.view(), where_, what};
   }
 
   /// Only a comment may follow the end record, and the comment may contain anything, even the record's signature.
   u64 find_end_record() const {
-    constexpr u64 record_size = 22;
     constexpr u64 longest_comment = 0xffff;
-    for (u64 after = 0; after <= longest_comment && record_size + after <= file_.size(); ++after) {
-      const u64 offset = file_.size() - after - record_size;
-      if (!file_.substr(offset).starts_with("PK\5\6")) continue;
-      const u64 comment_size = cursor_at(offset + record_size - 2).number(2);
-      if (comment_size <= after) return offset;
+    const u64 tail_size = std::min(file_.size(), end_record_size + longest_comment);
+    const Bytes tail = file_.read(file_.size() - tail_size, tail_size);
+    for (u64 after = 0; end_record_size + after <= tail_size; ++after) {
+      const std::string_view record = tail.view().substr(tail_size - after - end_record_size);
+      if (!record.starts_with("PK\5\6")) continue;
+      const u64 comment_size = Cursor(record.substr(end_record_size - 2), where_, "a zip record").number(2);
+      if (comment_size <= after) return file_.size() - record.size();
     }
     fail(where_, "is cut off: the zip directory is missing from its end");
   }
@@ -98,15 +114,19 @@ class ZipArchive {
   Directory find_directory() const {
     constexpr u64 locator_size = 20;
     const u64 end_offset = find_end_record();
-    const bool is_zip64 = end_offset >= locator_size && file_.substr(end_offset - locator_size).starts_with("PK\6\7");
+    constexpr u64 zip64_end_record_size = 56;
+    const Bytes before = end_offset >= locator_size ? record_at(end_offset - locator_size, locator_size) : Bytes();
+    const bool is_zip64 = before.view().starts_with("PK\6\7");
     if (!is_zip64) {
-      Cursor end = cursor_at(end_offset);
+      const Bytes record = record_at(end_offset, end_record_size);
+      Cursor end = cursor_over(record);
       end.skip(10);  // signature, disk numbers, entries on this disk
       return {.entries = end.number(2), .size = end.number(4), .offset = end.number(4)};
     }
-    Cursor locator = cursor_at(end_offset - locator_size);
+    Cursor locator = cursor_over(before);
     locator.skip(8);  // signature, disk number
-    Cursor end = cursor_at(locator.number(8));
+    const Bytes record = record_at(locator.number(8), zip64_end_record_size);
+    Cursor end = cursor_over(record);
     if (end.take(4) != "PK\6\6") damaged("its zip64 end record is missing");
     end.skip(28);  // record size, versions, disk numbers, entries on this disk
     return {.entries = end.number(8), .size = end.number(8), .offset = end.number(8)};
@@ -148,20 +168,23 @@ class ZipArchive {
     }
   }
 
-  std::string_view data_of(const ZipEntry& entry) const {
-    Cursor header = cursor_at(entry.header_offset);
+  u64 data_offset(const ZipEntry& entry) const {
+    constexpr u64 fixed_size = 30;
+    const Bytes record = record_at(entry.header_offset, fixed_size + entry.name.size());
+    Cursor header = cursor_over(record);
     if (header.take(4) != "PK\3\4") damaged("an entry's header has no signature");
     header.skip(22);  // what the directory says too, and says reliably
     const u64 name_size = header.number(2);
     const u64 extra_size = header.number(2);
     // No checksum covers a name.
-    if (header.take(name_size) != entry.name) damaged("its directory and its entries disagree on a name");
-    header.skip(extra_size);
-    return header.take(entry.compressed_size);
+    if (name_size != entry.name.size() || header.rest() != entry.name)
+      damaged("its directory and its entries disagree on a name");
+    return entry.header_offset + record.size + extra_size;
   }
 
-  std::string_view file_;
+  Source file_;
   std::string_view where_;
+  Bytes directory_;  // which the entries' names point into
   std::vector<ZipEntry> entries_;
   NameIndex names_;
   bool has_checksums_ = false;  // after `torch.serialization.set_crc32_options(False)`, every one is 0

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <type_traits>
 #include <vector>
@@ -188,17 +189,17 @@ class GPT2 {
     return logits(hidden(tokens, cache, position));
   }
 
-  /// Loads a Hugging Face checkpoint, with or without the prefix "transformer.". Those may also hold causal masks and
-  /// a copy of the tied embedding, which are passed over.
+  /// Loads a Hugging Face checkpoint, with or without the prefix "transformer.". Those may also hold causal masks,
+  /// which are passed over, and the tied embedding under a second name.
   void load_pretrained(const nn::StateDict& published) const {
-    const std::string prefix = "transformer.";
-    nn::StateDict state;
-    state.path = published.path;
-    for (const auto& [name, tensor] : published) {
-      if (name.ends_with(".attn.bias") || name.ends_with(".attn.masked_bias") || name == "lm_head.weight") continue;
-      state.emplace(name.starts_with(prefix) ? name.substr(prefix.size()) : name, tensor);
-    }
-    nn::load_state_dict(*this, state);
+    const nn::StateDict state = published.renamed([](const std::string& name) -> std::optional<std::string> {
+      const std::string prefix = "transformer.";
+      if (name.ends_with(".attn.bias") || name.ends_with(".attn.masked_bias")) return std::nullopt;
+      return name.starts_with(prefix) ? name.substr(prefix.size()) : name;
+    });
+    nn::StateDict own = nn::get_state_dict(*this);
+    if (state.contains("lm_head.weight")) own.emplace("lm_head.weight", wte.weight);
+    nn::load_state_dict(own, state);
   }
 };
 

@@ -18,13 +18,17 @@ inline AnyTensor tensor_from_file(const io::Array& array, const std::string& pat
     fail(origin, "has ", array.shape.size(), " axes; a tensor has at most ", Ints::capacity);
   const Ref<Cell> cell = make_cell(wrap_host(array.dtype, Ints(array.shape), array.data.get(), array.data, true));
   cell->origin = origin;
-  return any_tensor(cell);
+  return FileTensor::of(cell, array.deferred);
 }
 
 inline nn::StateDict read_state(FileFormat format, const std::string& path) {
   nn::StateDict state;
   state.path = path;
-  for (const io::Array& array : read_arrays(format, path)) state.emplace(array.name, tensor_from_file(array, path));
+  const io::Contents contents = read_contents(format, path);
+  for (const io::Array& array : contents.arrays) state.emplace(array.name, tensor_from_file(array, path));
+  for (const io::Omission& omission : contents.omissions) {
+    state.left_out.emplace(omission.name, nn::LeftOut{omission.reason, omission.is_data});
+  }
   return state;
 }
 
@@ -43,12 +47,18 @@ inline void safe_save(const StateDict& state, const std::string& path) {
   detail::write_arrays(detail::FileFormat::safetensors, path, arrays);
 }
 
-/// Maps the file, so only what is used is read.
+/// Takes a file or the index of a sharded model. Each tensor is a copy; in a large file it is made at the first use.
 inline StateDict safe_load(const std::string& path) {
   return detail::read_state(detail::FileFormat::safetensors, path);
 }
 
-/// Reads a zip checkpoint of `torch.save` as data, running nothing in it. Nested dicts flatten to dotted names.
+/// Like `safe_load`, but the tensors stay in the file, which must not be rewritten in place while they are in use.
+inline StateDict safe_map(const std::string& path) {
+  return detail::read_state(detail::FileFormat::mapped_safetensors, path);
+}
+
+/// Reads a checkpoint of `torch.save`, or the index of a sharded one, as data: nothing in it is run. Nested dicts
+/// flatten to dotted names.
 inline StateDict torch_load(const std::string& path) { return detail::read_state(detail::FileFormat::torch, path); }
 
 }  // namespace nn
@@ -57,7 +67,7 @@ inline nn::StateDict load_npz(const std::string& path) { return detail::read_sta
 
 /// With whatever type and shape the file has.
 inline AnyTensor load_npy(const std::string& path) {
-  return detail::tensor_from_file(detail::read_arrays(detail::FileFormat::npy, path)[0], path);
+  return detail::tensor_from_file(detail::read_contents(detail::FileFormat::npy, path).arrays[0], path);
 }
 
 /// Another type or shape throws.

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <iosfwd>
 #include <iterator>
+#include <memory>
 #include <string>
 #include <string_view>
 #include <type_traits>
@@ -14,7 +15,28 @@
 
 namespace tinygrad {
 namespace detail {
+struct FileTensor;
 struct ParameterName;
+
+/// The cell of an `AnyTensor`. One from a large file gets its elements when it is first asked for.
+class LazyCell {
+ public:
+  explicit LazyCell(Ref<Cell> cell, std::shared_ptr<io::DeferredRead> deferred = {})
+      : cell_(std::move(cell)), deferred_(std::move(deferred)) {}
+
+  operator const Ref<Cell>&() const {
+    if (deferred_) deferred_->finish();
+    return cell_;
+  }
+
+  /// Only for what does not depend on the elements.
+  [[nodiscard]] const Ref<Cell>& peek() const { return cell_; }
+
+ private:
+  Ref<Cell> cell_;
+  std::shared_ptr<io::DeferredRead> deferred_;
+};
+
 }  // namespace detail
 
 class AnyTensor {
@@ -33,10 +55,10 @@ class AnyTensor {
     return detail::typed::Access::handle<Tensor<T, Dims...>>(cell_);
   }
 
-  [[nodiscard]] std::vector<std::int64_t> shape() const { return detail::attributes_of(lower().shape()); }
-  [[nodiscard]] std::int64_t numel() const { return lower().numel(); }
+  [[nodiscard]] std::vector<std::int64_t> shape() const { return detail::attributes_of(form().shape()); }
+  [[nodiscard]] std::int64_t numel() const { return form().numel(); }
   /// Such as "float32" or "int64".
-  [[nodiscard]] std::string_view dtype_name() const { return detail::info(lower().dtype()).name; }
+  [[nodiscard]] std::string_view dtype_name() const { return detail::info(form().dtype()).name; }
 
   /// A new tensor with the element type of `dtype<T>`.
   template <class T>
@@ -45,7 +67,32 @@ class AnyTensor {
         detail::ops::unshared(detail::ops::cast(detail::ops::alias(lower()), detail::dtype_of<T>())));
   }
 
-  [[nodiscard]] Device device() const { return detail::device_of(lower()); }
+  /// The elements in row-major order, converted to `T` as by `cast`.
+  template <class T>
+  [[nodiscard]] std::vector<T> to_vector() const {
+    const std::shared_ptr<const T[]> elements = data<T>();
+    std::vector<T> values(elements.get(), elements.get() + numel());
+    return values;
+  }
+
+  /// The same in host memory, without a copy where they already lie so. They stay as they are for as long as the
+  /// pointer lives.
+  template <class T>
+  [[nodiscard]] std::shared_ptr<const T[]> data() const {
+    static_assert(detail::Element<T>,
+                  "a tensor holds float, double, half, bfloat16, bool, std::intN_t or std::uintN_t");
+    const detail::Var converted = detail::ops::cast(detail::detach(lower()), detail::dtype_of<T>());
+    return std::static_pointer_cast<const T[]>(detail::host_view(converted));
+  }
+
+  /// The only element, whatever the rank. More or fewer throw.
+  template <class T>
+  [[nodiscard]] T item() const {
+    if (numel() != 1) detail::fail("item", "needs one element, but ", description(), " has shape ", form().shape());
+    return data<T>()[0];
+  }
+
+  [[nodiscard]] Device device() const { return detail::device_of(form()); }
   AnyTensor to(const Device& device) const {
     const detail::Var moved = detail::to_device(lower(), detail::placement_of(device));
     return moved.value == lower().value ? *this : detail::tensor_of<AnyTensor>(moved);
@@ -67,7 +114,7 @@ class AnyTensor {
     detail::set_requires_grad(cell_, wanted);
     return *this;
   }
-  [[nodiscard]] bool tracks_grad() const { return static_cast<bool>(lower().history); }
+  [[nodiscard]] bool tracks_grad() const { return static_cast<bool>(form().history); }
   [[nodiscard]] AnyTensor grad() const { return AnyTensor(detail::gradient_cell(cell_)); }
   void zero_grad() const { detail::zero_gradient(cell_); }
 
@@ -78,21 +125,27 @@ class AnyTensor {
 
  private:
   friend detail::typed::Access;
+  friend detail::FileTensor;
   friend detail::ParameterName;
 
   explicit AnyTensor(detail::Ref<detail::Cell> cell) : cell_(std::move(cell)) {}
 
   [[nodiscard]] detail::Var lower() const { return detail::read(cell_); }
+  /// For its type, shape and device. Its elements may not be there yet.
+  [[nodiscard]] detail::Var form() const { return detail::read(cell_.peek()); }
 
-  TINYGRAD_OUTLINE void require(const char* operation, detail::DType type, const detail::Ints& extents) const {
-    const detail::Var own = lower();
-    if (own.dtype() == type && own.shape() == extents) return;
-    const std::string& origin = cell_->origin;
-    detail::fail(operation, origin.empty() ? "the tensor" : origin, " is ", own.dtype(), own.shape(), ", not ", type,
-                 extents);
+  [[nodiscard]] std::string description() const {
+    const std::string& origin = cell_.peek()->origin;
+    return origin.empty() ? "the tensor" : origin;
   }
 
-  detail::Ref<detail::Cell> cell_;
+  TINYGRAD_OUTLINE void require(const char* operation, detail::DType type, const detail::Ints& extents) const {
+    const detail::Var own = form();
+    if (own.dtype() == type && own.shape() == extents) return;
+    detail::fail(operation, description(), " is ", own.dtype(), own.shape(), ", not ", type, extents);
+  }
+
+  detail::LazyCell cell_;
   detail::Ref<std::string> name_;
 };
 
@@ -107,6 +160,18 @@ struct ParameterName {
     *(named.name_ = Ref<std::string>::make()) = name;
     return named;
   }
+};
+
+/// A handle from a file, whose elements may not have been read yet.
+struct FileTensor {
+  static AnyTensor of(const Ref<Cell>& cell, const std::shared_ptr<io::DeferredRead>& deferred) {
+    AnyTensor x(cell);
+    x.cell_ = LazyCell(cell, deferred);
+    return x;
+  }
+
+  /// The type and shape of any tensor, without reading a file.
+  static Var form_of(const AnyTensor& x) { return x.form(); }
 };
 
 inline Var var_of(const AnyTensor& x) { return typed::Access::lower(x); }

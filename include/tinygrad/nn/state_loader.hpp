@@ -1,0 +1,125 @@
+// Copies a state into a module: all of it, or nothing.
+#pragma once
+
+#include <cstddef>
+#include <cstring>
+#include <string>
+#include <unordered_map>
+#include <utility>
+#include <vector>
+
+#include "tinygrad/nn/state_dict.hpp"
+
+namespace tinygrad {
+namespace nn {
+
+struct LoadOptions {
+  bool strict = true;  ///< missing and unused names are errors; wrong shapes and types always are
+};
+
+struct LoadReport {
+  std::vector<std::string> missing;  ///< in the module but not in the state
+  std::vector<std::string> unused;   ///< in the state but not in the module, or outvoted by a name tied to it
+};
+
+}  // namespace nn
+
+namespace detail {
+
+inline AnyTensor any_tensor(const Ref<Cell>& cell) { return typed::Access::handle<AnyTensor>(cell); }
+
+inline nn::StateDict state_of(const std::vector<NamedCell>& tensors) {
+  nn::StateDict state;
+  for (const NamedCell& tensor : tensors) {
+    if (!state.emplace(tensor.name, any_tensor(tensor.cell)).second)
+      fail("get_state_dict", "two tensors are named \"", tensor.name, "\"");
+  }
+  return state;
+}
+
+/// Compares a state with a module's own, and gathers every difference before anything changes.
+class StateLoader {
+ public:
+  /// `listed` has the module's tensors in the order of its members.
+  StateLoader(const std::vector<NamedCell>& listed, const nn::StateDict& given) : listed_(listed), given_(given) {
+    const nn::StateDict own = state_of(listed);
+    // Tied tensors need only one of their names. As in PyTorch, the one listed last decides.
+    for (const NamedCell& tensor : listed) {
+      if (given.contains(tensor.name)) deciding_[tensor.cell.get()] = &tensor;
+    }
+    for (const auto& [name, source] : given) {
+      if (const auto target = own.find(name); target == own.end()) {
+        report_.unused.push_back(name);
+      } else {
+        compare(name, var_of(target->second), FileTensor::form_of(source));
+      }
+    }
+    for (const auto& [name, target] : own) {
+      // Many published weights lack this count, and no result depends on it.
+      const bool optional = name == "num_batches_tracked" || name.ends_with(".num_batches_tracked");
+      if (!deciding_.contains(cell_of(target).get()) && !optional) report_.missing.push_back(name);
+    }
+  }
+
+  nn::LoadReport load(nn::LoadOptions options) && {
+    std::string problems = misfits_;
+    if (options.strict) {
+      for (const std::string& name : report_.missing) problems += "\n  missing: " + name + why_absent(given_, name);
+      for (const std::string& name : report_.unused) problems += "\n  unused: " + name;
+    }
+    if (!problems.empty()) fail("load_state_dict", origin(), " does not fit the module:", problems);
+
+    // The state may hold the module's own tensors under other names, so all are read before any is assigned.
+    std::vector<std::pair<Ref<Cell>, Var>> assignments;
+    for (const NamedCell& tensor : listed_) {
+      if (!given_.contains(tensor.name)) continue;
+      if (const NamedCell& deciding = *deciding_.at(tensor.cell.get()); &deciding != &tensor) {
+        report_if_different(tensor, deciding);
+        continue;
+      }
+      const Var target = read(tensor.cell);
+      const Var source = to_device(value_for(tensor), target.value->device);
+      assignments.emplace_back(tensor.cell, ops::unshared(ops::cast(source, target.dtype())));
+    }
+    for (const auto& [cell, value] : assignments) {
+      value.value->is_parameter = true;
+      assign(cell, value);
+    }
+    return std::move(report_);
+  }
+
+ private:
+  [[nodiscard]] std::string origin() const { return given_.path.empty() ? "the state" : given_.path; }
+  [[nodiscard]] Var value_for(const NamedCell& tensor) const { return detach(var_of(given_.at(tensor.name))); }
+
+  void compare(const std::string& name, const Var& target, const Var& source) {
+    const bool converts = target.dtype() == source.dtype() || (is_float(target.dtype()) && is_float(source.dtype()));
+    if (converts && target.shape() == source.shape()) return;
+    misfits_ += text_of("\n  ", converts ? "wrong shape: " : "wrong type: ", name, " needs ", target.dtype(),
+                        target.shape(), ", got ", source.dtype(), source.shape());
+  }
+
+  static bool have_same_elements(const Var& a, const Var& b) {
+    if (a.value == b.value || a.numel() == 0) return true;
+    const DType common = promote(a.dtype(), b.dtype());
+    const auto bytes = static_cast<std::size_t>(a.numel() * bytes_of(common));
+    return std::memcmp(host_view(ops::cast(a, common)).get(), host_view(ops::cast(b, common)).get(), bytes) == 0;
+  }
+
+  void report_if_different(const NamedCell& outvoted, const NamedCell& deciding) {
+    const bool can_read = thread_context().recording == 0;
+    if (!can_read || have_same_elements(value_for(outvoted), value_for(deciding))) return;
+    report_.unused.push_back(outvoted.name);
+    warn(text_of("load_state_dict: \"", outvoted.name, "\" and \"", deciding.name,
+                 "\" are tied in the module but differ in ", origin(), "; both now hold \"", deciding.name, '"'));
+  }
+
+  const std::vector<NamedCell>& listed_;
+  const nn::StateDict& given_;
+  std::unordered_map<const Cell*, const NamedCell*> deciding_;  // for each tensor that the state has a value for
+  nn::LoadReport report_;
+  std::string misfits_;
+};
+
+}  // namespace detail
+}  // namespace tinygrad
