@@ -68,6 +68,20 @@ TEST_CASE("changing files: a deferred read makes bools 0 or 1") {
   CHECK(raw(array) == "\0\1\1"s);
 }
 
+TEST_CASE("changing files: a file that is larger than memory can be opened, and read in part") {
+  constexpr u64 terabyte = u64{1} << 40;
+  constexpr u64 part = io::large_block_bytes;
+  const TemporaryFolder folder;
+  const std::string header = text_of(R"({"part":{"dtype":"U8","shape":[)", part, R"(],"data_offsets":[0,)", part,
+                                     R"(]},"rest":{"dtype":"U8","shape":[)", terabyte - part, R"(],"data_offsets":[)",
+                                     part, ',', terabyte, "]}}");
+  write_file(folder / "x", safetensors_of(header, "abc"));
+  fs::resize_file(folder / "x", 8 + header.size() + terabyte);
+  const Array array = io::read_safetensors(folder / "x").arrays.at(0);
+  array.deferred->finish();
+  CHECK((raw(array) == "abc" + std::string(part - 3, '\0')));
+}
+
 TEST_CASE("changing files: truncation during a load is an error, not a signal") {
   const TemporaryFolder folder;
   write_file(folder / "x", read_file(fixture("types.pt")));

@@ -42,6 +42,14 @@ TEST_CASE("shards: an index stands for the whole model") {
   check_whole_model(io::read_torch(fixture("sharded.bin.index.json")));
 }
 
+TEST_CASE("shards: an index may have a byte order mark, and any metadata that Python writes") {
+  const Shards shards;
+  write_file(shards.index,
+             "\xef\xbb\xbf"
+             R"({"weight_map": {"a.bias": "1", "b.weight": "2"}, "metadata": [NaN, -Infinity]})");
+  check_whole_model(io::read_safetensors(shards.index));
+}
+
 TEST_CASE("shards: a snapshot in Hugging Face's cache, where every file is a link") {
   const TemporaryFolder cache;
   fs::create_directory(cache / "snapshot");

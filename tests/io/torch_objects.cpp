@@ -103,6 +103,7 @@ TEST_CASE("torch: the opcodes that today's Python seldom writes") {
   CHECK(name_given_by("U\2ab") == Names{"ab"});
   CHECK(name_given_by('T' + little_endian(2, 4) + "ab") == Names{"ab"});
   CHECK(name_given_by('\x8d' + little_endian(2, 8) + "ab") == Names{"ab"});
+  CHECK(name_given_by(global("callbacks", "Best")) == Names{"callbacks.Best"});
   CHECK(name_given_by("I-12\n") == Names{"-12"});
   CHECK(name_given_by("L140000000000000L\n") == Names{"140000000000000"});
   CHECK(name_given_by('\x8b' + little_endian(2, 4) + "\0\1"s) == Names{"256"});

@@ -146,6 +146,12 @@ TEST_CASE("gpt2: a folder with Hugging Face's names loads, with as many layers a
   };
 
   SUBCASE("whole") { CHECK(floats_of(load()(tokens_from(0))) == floats_of(model(tokens_from(0)))); }
+  SUBCASE("with the tied embedding under its second name alone") {
+    published.erase("transformer.wte.weight");
+    const Model loaded(1);
+    loaded.load_pretrained(published);
+    CHECK(floats_of(loaded.wte.weight) == floats_of(model.wte.weight));
+  }
   SUBCASE("with a tensor missing") {
     published.erase("transformer.wpe.weight");
     tests::check_throws<Error>(load, {"model.safetensors", "missing: wpe.weight"});

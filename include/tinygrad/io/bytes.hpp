@@ -37,18 +37,32 @@ struct Allocation {
   Bytes bytes;
 };
 
+inline constexpr u64 huge_page_size = u64{2} << 20;
+inline constexpr u64 large_block_bytes = 2 * huge_page_size;
+
+/// Otherwise most of the time of a read goes to faults on small pages.
+inline void prefer_huge_pages([[maybe_unused]] void* start, [[maybe_unused]] u64 size) {
+#ifdef MADV_HUGEPAGE
+  ::madvise(start, size, MADV_HUGEPAGE);
+#endif
+}
+
+/// Whole pages that cost nothing until they are touched, even if they would not all fit in memory.
+inline Allocation allocate_pages(u64 size, std::string_view where) {
+  void* start = ::mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+  if (start == MAP_FAILED) fail(where, "there is no memory for ", size, " bytes");
+  prefer_huge_pages(start, size);
+  const auto unmap = [size](std::byte* memory) { ::munmap(memory, size); };
+  return {static_cast<char*>(start), {{static_cast<std::byte*>(start), unmap}, size}};
+}
+
 inline Allocation allocate_bytes(u64 size, std::string_view where) {
   constexpr std::size_t cache_line = 64;
-  constexpr std::size_t huge_page = std::size_t{2} << 20;
-  const bool is_large = size >= 2 * huge_page;
   void* start = nullptr;
-  if (::posix_memalign(&start, is_large ? huge_page : cache_line, size == 0 ? 1 : size) != 0) {
+  if (::posix_memalign(&start, size < large_block_bytes ? cache_line : huge_page_size, size == 0 ? 1 : size) != 0) {
     fail(where, "there is no memory for ", size, " bytes");
   }
-#ifdef MADV_HUGEPAGE
-  // Most of the time of a read would go to faults on small pages.
-  if (is_large) ::madvise(start, size - size % huge_page, MADV_HUGEPAGE);
-#endif
+  if (size >= large_block_bytes) prefer_huge_pages(start, size - size % huge_page_size);
   const auto release = [](std::byte* memory) { std::free(memory); };
   return {static_cast<char*>(start), {{static_cast<std::byte*>(start), release}, size}};
 }

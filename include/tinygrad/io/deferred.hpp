@@ -53,7 +53,8 @@ class DeferredElements final : public DeferredRead {
 inline Array deferred_array(const std::string& name, const StoredArray& layout, const Source& file, u64 offset,
                             std::string_view where) {
   const DType dtype = layout.float8 != nullptr ? DType::bf16 : layout.dtype;
-  const Allocation memory = allocate_bytes(checked_byte_count(dtype, layout.shape, where), where);
+  const u64 size = checked_byte_count(dtype, layout.shape, where);
+  const Allocation memory = size < large_block_bytes ? allocate_bytes(size, where) : allocate_pages(size, where);
   DeferredElements::Task task{
       .file = file,
       .offset = offset,

@@ -87,7 +87,11 @@ inline void skip_value(Scanner& scanner, u64 depth) {
     for (bool more = open(scanner, "[", "]"); more; more = next(scanner, "]")) skip_value(scanner, depth + 1);
   } else if (scanner.next_is("\"")) {
     read_string(scanner);
-  } else if (!scanner.accept("true") && !scanner.accept("false") && !scanner.accept("null")) {
+  } else {
+    // The last three are not JSON, but Python writes them.
+    for (const std::string_view word : {"true", "false", "null", "NaN", "Infinity", "-Infinity"}) {
+      if (scanner.accept(word)) return;
+    }
     if (scanner.take_all("0123456789+-.eE").empty()) scanner.expected("a value");
   }
 }

@@ -120,9 +120,8 @@ class TensorFinder {
 
   void visit_entry(Id key, Id value, u64 position, u64 depth) {
     path_[depth] = {&objects_[key], position};
-    const Kind kind = objects_[key].kind;
     if (reach_.leads_to_tensor(key)) skip(key, depth + 1, "has a tensor in its key");
-    if (kind == Kind::string || kind == Kind::integer || !reach_.leads_to_tensor(value)) return visit(value, depth + 1);
+    if (gives_name(objects_[key]) || !reach_.leads_to_tensor(value)) return visit(value, depth + 1);
     skip(value, depth + 1,
          text_of("has no name: its key is ", description_of(objects_, objects_[key]), ", not a string or an integer"));
   }
@@ -186,10 +185,15 @@ class TensorFinder {
             "is where tensors are kept as attributes; save them in a dict"};
   }
 
+  /// Lightning has kept the state of each callback under its class.
+  static bool gives_name(const Object& key) {
+    return key.kind == Kind::string || key.kind == Kind::integer || key.kind == Kind::global;
+  }
+
   static std::string label_of(const Step& step) {
     if (step.key == nullptr) return text_of(step.position);
-    if (step.key->kind == Kind::string) return std::string(step.key->text);
-    return step.key->kind == Kind::integer ? text_of(step.key->number) : text_of("<entry ", step.position, '>');
+    if (!gives_name(*step.key)) return text_of("<entry ", step.position, '>');
+    return step.key->kind == Kind::integer ? text_of(step.key->number) : std::string(step.key->text);
   }
 
   std::optional<std::string> name_within(u64 depth, u64 most_bytes) const {
