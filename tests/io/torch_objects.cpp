@@ -84,10 +84,15 @@ TEST_CASE("torch: a call is not made, whichever opcode asks for it") {
   const TemporaryFolder folder;
   const std::string argument = text(folder / "made");
   const std::string function = global("os", "mkdir");
-  for (const std::string& call :
-       {function + tuple(argument) + 'R', '(' + argument + "ios\nmkdir\n", '(' + function + argument + 'o',
-        function + tuple(argument) + "}\x92", text("os") + text("mkdir") + '\x93' + tuple(argument) + 'R'}) {
-    const io::Contents contents = read_pickle(dict(text("call") + call + text("w") + tensor()));
+  const Names calls{
+      function + tuple(argument) + 'R',
+      function + tuple(argument) + "}\x92",
+      '(' + function + argument + 'o',
+      '(' + argument + "ios\nmkdir\n",
+      text("os") + text("mkdir") + '\x93' + tuple(argument) + 'R',
+  };
+  for (const std::string& call : calls) {
+    const io::Contents contents = read_pickle(dict(text_of(text("call"), call, text("w"), tensor())));
     CHECK(names_of(contents.arrays) == Names{"w"});
     check_left_out(contents, "call", "os.mkdir", false);
   }

@@ -157,10 +157,14 @@ TINYGRAD_API const Placement* device_for_rank(const std::string& backend, int lo
 /// Of `parts` joined along axis 0, and without a gradient. Outside a recording it is done when this returns.
 TINYGRAD_API Var exchange(const Collective& collective, const std::vector<Var>& parts, bool is_urgent = false);
 
-// Files.
-enum class FileFormat : std::uint8_t { safetensors, mapped_safetensors, npy, npz, torch };
-TINYGRAD_API io::Contents read_contents(FileFormat format, const std::string& path);
-TINYGRAD_API void write_arrays(FileFormat format, const std::string& path, const std::vector<io::Array>& arrays);
+// Files. One function for each format, so that a header-only program builds only the parsers that it uses.
+TINYGRAD_API io::Contents read_safetensors_file(const std::string& path);
+TINYGRAD_API io::Contents map_safetensors_file(const std::string& path);
+TINYGRAD_API io::Contents read_torch_file(const std::string& path);
+TINYGRAD_API io::Contents read_npz_file(const std::string& path);
+TINYGRAD_API io::Array read_npy_file(const std::string& path);
+TINYGRAD_API void write_safetensors_file(const std::string& path, const std::vector<io::Array>& arrays);
+TINYGRAD_API void write_npy_file(const std::string& path, const io::Array& array);
 /// A line on stderr about data that a load passed over.
 TINYGRAD_API void warn(const std::string& line);
 

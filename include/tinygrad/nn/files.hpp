@@ -21,10 +21,9 @@ inline AnyTensor tensor_from_file(const io::Array& array, const std::string& pat
   return FileTensor::of(cell, array.deferred);
 }
 
-inline nn::StateDict read_state(FileFormat format, const std::string& path) {
+inline nn::StateDict state_from_file(const io::Contents& contents, const std::string& path) {
   nn::StateDict state;
   state.path = path;
-  const io::Contents contents = read_contents(format, path);
   for (const io::Array& array : contents.arrays) state.emplace(array.name, tensor_from_file(array, path));
   for (const io::Omission& omission : contents.omissions) {
     state.left_out.emplace(omission.name, nn::LeftOut{omission.reason, omission.is_data});
@@ -44,30 +43,34 @@ inline void safe_save(const StateDict& state, const std::string& path) {
   realize(state);
   std::vector<detail::io::Array> arrays;
   for (const auto& [name, tensor] : state) arrays.push_back(detail::array_of(name, detail::var_of(tensor)));
-  detail::write_arrays(detail::FileFormat::safetensors, path, arrays);
+  detail::write_safetensors_file(path, arrays);
 }
 
 /// Takes a file or the index of a sharded model. Each tensor is a copy; in a large file it is made at the first use.
 inline StateDict safe_load(const std::string& path) {
-  return detail::read_state(detail::FileFormat::safetensors, path);
+  return detail::state_from_file(detail::read_safetensors_file(path), path);
 }
 
 /// Like `safe_load`, but the tensors stay in the file, which must not be rewritten in place while they are in use.
 inline StateDict safe_map(const std::string& path) {
-  return detail::read_state(detail::FileFormat::mapped_safetensors, path);
+  return detail::state_from_file(detail::map_safetensors_file(path), path);
 }
 
 /// Reads a checkpoint of `torch.save`, or the index of a sharded one, as data: nothing in it is run. Nested dicts
 /// flatten to dotted names.
-inline StateDict torch_load(const std::string& path) { return detail::read_state(detail::FileFormat::torch, path); }
+inline StateDict torch_load(const std::string& path) {
+  return detail::state_from_file(detail::read_torch_file(path), path);
+}
 
 }  // namespace nn
 
-inline nn::StateDict load_npz(const std::string& path) { return detail::read_state(detail::FileFormat::npz, path); }
+inline nn::StateDict load_npz(const std::string& path) {
+  return detail::state_from_file(detail::read_npz_file(path), path);
+}
 
 /// With whatever type and shape the file has.
 inline AnyTensor load_npy(const std::string& path) {
-  return detail::tensor_from_file(detail::read_contents(detail::FileFormat::npy, path).arrays[0], path);
+  return detail::tensor_from_file(detail::read_npy_file(path), path);
 }
 
 /// Another type or shape throws.
@@ -77,7 +80,7 @@ Tensor<T, Dims...> load_npy(const std::string& path) {
 }
 
 inline void save_npy(const AnyTensor& x, const std::string& path) {
-  detail::write_arrays(detail::FileFormat::npy, path, {detail::array_of("", detail::var_of(x))});
+  detail::write_npy_file(path, detail::array_of("", detail::var_of(x)));
 }
 
 }  // namespace tinygrad
