@@ -267,6 +267,15 @@ struct Ranks {
 
 namespace tinygrad::detail::io {
 
+/// Elements that are still in their file.
+class DeferredRead {
+ public:
+  virtual ~DeferredRead() = default;
+
+  /// Reads them, unless that has been done. Any thread may call this.
+  virtual void finish() = 0;
+};
+
 struct Array {
   std::string name;
   DType dtype = DType::f32;
@@ -274,6 +283,8 @@ struct Array {
   /// Row-major, in native byte order, aligned to the element size, bools 0 or 1.
   /// It owns its memory or keeps a file mapping alive, and other arrays may share it.
   std::shared_ptr<const std::byte> data;
+  /// If there is one, `data` must not be looked at until it has finished.
+  std::shared_ptr<DeferredRead> deferred = {};
 };
 
 inline std::size_t byte_count(const Array& array) {
@@ -281,6 +292,18 @@ inline std::size_t byte_count(const Array& array) {
   for (const i64 extent : array.shape) count *= static_cast<std::size_t>(extent);
   return count;
 }
+
+/// An entry of a file that gave no array.
+struct Omission {
+  std::string name;
+  std::string reason;   ///< worded to follow the name: "is a sparse tensor"
+  bool is_data = true;  ///< an array of some kind, or something that holds one; not a setting
+};
+
+struct Contents {
+  std::vector<Array> arrays;
+  std::vector<Omission> omissions;
+};
 
 }  // namespace tinygrad::detail::io
 
@@ -299,6 +322,107 @@ inline std::size_t byte_count(const Array& array) {
 // The state that building a graph needs: one context for the process and one for each thread.
 
 #include <atomic>
+#include <limits>
+
+// ---- tinygrad/base/ref.hpp ----
+
+// Shared ownership for the nodes of graphs that may be millions deep.
+
+#include <memory>
+#include <utility>
+#include <vector>
+
+namespace tinygrad::detail {
+
+/// A `shared_ptr` whose copy and release stay out of line, to keep users' builds short, and whose release never
+/// recurses.
+template <class T>
+class Ref {
+ public:
+  using Weak = std::weak_ptr<T>;
+
+  Ref() = default;
+  TINYGRAD_OUTLINE Ref(const Ref& other) noexcept : pointer_(other.pointer_) {}  // NOLINT(modernize-use-equals-default)
+  Ref(Ref&& other) noexcept = default;
+  TINYGRAD_OUTLINE Ref& operator=(Ref other) noexcept {
+    pointer_.swap(other.pointer_);
+    return *this;
+  }
+  TINYGRAD_OUTLINE ~Ref() {}  // NOLINT(modernize-use-equals-default)
+
+  TINYGRAD_OUTLINE static Ref make() { return Ref(std::shared_ptr<T>(new T(), &destroy)); }
+  static Ref lock(const Weak& weak) { return Ref(weak.lock()); }
+
+  [[nodiscard]] Weak weak() const { return pointer_; }
+  [[nodiscard]] long owners() const { return pointer_.use_count(); }
+  [[nodiscard]] T* get() const { return pointer_.get(); }
+  T* operator->() const { return get(); }
+  T& operator*() const { return *get(); }
+  explicit operator bool() const { return get() != nullptr; }
+  friend bool operator==(const Ref& a, const Ref& b) { return a.get() == b.get(); }
+
+ private:
+  explicit Ref(std::shared_ptr<T> pointer) : pointer_(std::move(pointer)) {}
+
+  /// Objects that die during a deletion queue up for the outermost call.
+  static void destroy(T* object) noexcept {
+    static thread_local std::vector<T*>* waiting = nullptr;
+    if (waiting != nullptr) return waiting->push_back(object);
+    std::vector<T*> queue;
+    waiting = &queue;
+    delete object;
+    while (!queue.empty()) {
+      T* next = queue.back();
+      queue.pop_back();
+      delete next;
+    }
+    waiting = nullptr;
+  }
+
+  std::shared_ptr<T> pointer_;
+};
+
+/// Gives a variable another value until the end of the scope.
+template <class T>
+class Override {
+ public:
+  Override(T& variable, T value) : variable_(variable), saved_(std::exchange(variable, std::move(value))) {}
+  Override(const Override&) = delete;
+  Override& operator=(const Override&) = delete;
+  ~Override() { variable_ = std::move(saved_); }
+
+ private:
+  T& variable_;
+  T saved_;
+};
+
+}  // namespace tinygrad::detail
+
+// ---- tinygrad/base/stay_loaded.hpp ----
+
+// Keeps each shared library that includes this header in memory until the process ends, whatever `dlclose` says.
+//
+// Its code is needed after its last call returns: workers wait in it, threads run its destructors when they end,
+// drivers call back into it, and every tensor that it made is freed by it. Stopping the workers would mend only one.
+
+#include <dlfcn.h>
+
+namespace tinygrad::detail {
+
+/// False if `address` lies in the program itself, which is never unloaded.
+inline bool keep_library_loaded(const void* address) noexcept {
+  Dl_info library{};
+  if (::dladdr(address, &library) == 0 || library.dli_fname == nullptr) return false;
+  if (::dlopen(library.dli_fname, RTLD_LAZY | RTLD_NOLOAD | RTLD_NODELETE) != nullptr) return true;
+  ::dlerror();  // or the program would find this failure there
+  return false;
+}
+
+/// Hidden, so that each library has its own. It is set at loading: the first use may be a destructor under `dlclose`,
+/// when it is too late to refuse.
+__attribute__((visibility("hidden"))) inline const bool stays_loaded = keep_library_loaded(&stays_loaded);
+
+}  // namespace tinygrad::detail
 
 namespace tinygrad::detail {
 
@@ -320,6 +444,7 @@ struct ThreadContext {
   u64 recording = 0;                   ///< the serial of the `jit` recording under way, or 0
   Recorder* recorder = nullptr;        ///< set while `recording` is
   const Settings* settings = nullptr;  ///< overrides the environment's
+  i64 bytes_taken = 0;                 ///< for values and buffers, since the thread last looked at its backlog
   const char* operation = "";          ///< the one that is being lowered or differentiated, as a compiler spells it
 };
 
@@ -334,6 +459,9 @@ TINYGRAD_SHARED inline ThreadContext& thread_context() {
 }
 
 }  // namespace v1
+
+/// While it lives, this thread computes nothing unasked, as that would cut up a step that is half assigned.
+inline Override<i64> without_backlog() { return {thread_context().bytes_taken, std::numeric_limits<i64>::min()}; }
 
 inline u64 next_serial() { return process_context().next_serial.fetch_add(1, std::memory_order_relaxed); }
 
@@ -355,6 +483,7 @@ inline u64 next_serial() { return process_context().next_serial.fetch_add(1, std
 
 #include <charconv>
 #include <iterator>
+#include <new>
 #include <stdexcept>
 #include <string>
 #include <string_view>
@@ -402,6 +531,16 @@ std::string text_of(const Parts&... parts) {
 template <class... Parts>
 [[noreturn]] __attribute__((cold)) void fail(std::string_view where, const Parts&... parts) {
   throw Error(text_of(where, ": ", parts...));
+}
+
+/// Calls `action`, and turns a `std::bad_alloc` from it into an `Error`.
+template <class Action>
+auto reporting_lack_of_memory(std::string_view where, const Action& action) {
+  try {
+    return action();
+  } catch (const std::bad_alloc&) {
+    fail(where, "out of memory on the host");
+  }
 }
 
 [[noreturn]] __attribute__((cold)) inline void broken(std::string_view invariant) {
@@ -580,6 +719,7 @@ namespace tinygrad::detail {
 struct Placement {
   std::string name;
   bool has_double = true;
+  bool multiplies_narrow_floats = false;  ///< faster than float32
 };
 
 /// The device of a result whose operands are on `a` and `b`.
@@ -588,80 +728,6 @@ inline const Placement* common_placement(std::string_view operation, const Place
     fail(operation, "needs tensors on one device, got ", a->name, " and ", b->name, "; move one with to(device)");
   return a != nullptr ? a : b;
 }
-
-}  // namespace tinygrad::detail
-
-// ---- tinygrad/base/ref.hpp ----
-
-// Shared ownership for the nodes of graphs that may be millions deep.
-
-#include <memory>
-#include <utility>
-#include <vector>
-
-namespace tinygrad::detail {
-
-/// A `shared_ptr` whose copy and release stay out of line, to keep users' builds short, and whose release never
-/// recurses.
-template <class T>
-class Ref {
- public:
-  using Weak = std::weak_ptr<T>;
-
-  Ref() = default;
-  TINYGRAD_OUTLINE Ref(const Ref& other) noexcept : pointer_(other.pointer_) {}  // NOLINT(modernize-use-equals-default)
-  Ref(Ref&& other) noexcept = default;
-  TINYGRAD_OUTLINE Ref& operator=(Ref other) noexcept {
-    pointer_.swap(other.pointer_);
-    return *this;
-  }
-  TINYGRAD_OUTLINE ~Ref() {}  // NOLINT(modernize-use-equals-default)
-
-  TINYGRAD_OUTLINE static Ref make() { return Ref(std::shared_ptr<T>(new T(), &destroy)); }
-  static Ref lock(const Weak& weak) { return Ref(weak.lock()); }
-
-  [[nodiscard]] Weak weak() const { return pointer_; }
-  [[nodiscard]] long owners() const { return pointer_.use_count(); }
-  [[nodiscard]] T* get() const { return pointer_.get(); }
-  T* operator->() const { return get(); }
-  T& operator*() const { return *get(); }
-  explicit operator bool() const { return get() != nullptr; }
-  friend bool operator==(const Ref& a, const Ref& b) { return a.get() == b.get(); }
-
- private:
-  explicit Ref(std::shared_ptr<T> pointer) : pointer_(std::move(pointer)) {}
-
-  /// Objects that die during a deletion queue up for the outermost call.
-  static void destroy(T* object) noexcept {
-    static thread_local std::vector<T*>* waiting = nullptr;
-    if (waiting != nullptr) return waiting->push_back(object);
-    std::vector<T*> queue;
-    waiting = &queue;
-    delete object;
-    while (!queue.empty()) {
-      T* next = queue.back();
-      queue.pop_back();
-      delete next;
-    }
-    waiting = nullptr;
-  }
-
-  std::shared_ptr<T> pointer_;
-};
-
-/// Gives a variable another value until the end of the scope.
-template <class T>
-class Override {
- public:
-  Override(T& variable, T value) : variable_(variable), saved_(std::exchange(variable, std::move(value))) {}
-  Override(const Override&) = delete;
-  Override& operator=(const Override&) = delete;
-  ~Override() { variable_ = std::move(saved_); }
-
- private:
-  T& variable_;
-  T saved_;
-};
 
 }  // namespace tinygrad::detail
 
@@ -762,6 +828,22 @@ struct Number {
   }
 };
 
+/// The largest finite value of a float type.
+constexpr double largest_float(DType dtype) {
+  switch (dtype) {
+    case DType::f16: return 65504;
+    case DType::bf16: return 0x1.fep127;
+    case DType::f32: return std::numeric_limits<float>::max();
+    default: return std::numeric_limits<double>::max();
+  }
+}
+
+/// Whether `number` is finite, but beyond the finite values of the float type `dtype`.
+constexpr bool exceeds(Number number, DType dtype) {
+  if (number.is_nan() || number.is_infinite()) return false;
+  return number.real() > largest_float(dtype) || number.real() < -largest_float(dtype);
+}
+
 constexpr Number lowest_of(DType dtype) {
   return is_float(dtype) ? Number(-infinity).as(computed_as(dtype)) : Number(dtype, lowest_integer(dtype));
 }
@@ -778,7 +860,8 @@ namespace tinygrad::detail {
 // clang-format off
 enum class Op : std::uint8_t {
   input, constant, number, iota,
-  neg, abs, sqrt, exp, expm1, log, log1p, sin, cos, tan, asin, acos, atan, sinh, cosh, tanh, asinh, acosh, atanh, erf,
+  neg, abs, sqrt, exp, expm1, log, log2, log10, log1p,
+  sin, cos, tan, asin, acos, atan, sinh, cosh, tanh, asinh, acosh, atanh, erf,
   floor, ceil, trunc, round, bit_not, cast, bitcast,
   add, sub, mul, div, rem, pow, max, min, logaddexp, gate, bit_and, bit_or, bit_xor, shl, shr,
   less, less_equal, equal, random_bits, where, fma,
@@ -822,6 +905,8 @@ inline constexpr OpInfo op_table[] = {
     {Op::exp, "exp", Family::elementwise, 1, Accepts::floats, 20},
     {Op::expm1, "expm1", Family::elementwise, 1, Accepts::floats, 24},
     {Op::log, "log", Family::elementwise, 1, Accepts::floats, 30},
+    {Op::log2, "log2", Family::elementwise, 1, Accepts::floats, 30},
+    {Op::log10, "log10", Family::elementwise, 1, Accepts::floats, 30},
     {Op::log1p, "log1p", Family::elementwise, 1, Accepts::floats, 40},
     {Op::sin, "sin", Family::elementwise, 1, Accepts::floats, 60},
     {Op::cos, "cos", Family::elementwise, 1, Accepts::floats, 60},
@@ -1019,7 +1104,8 @@ struct History {
 /// What copies of a tensor handle share.
 struct Cell {
   Var content;
-  Ref<History> leaf;  ///< kept while frozen, so that the gradient stays readable
+  Ref<History> leaf;     ///< kept while frozen, so that the gradient stays readable
+  Ref<Value> unrounded;  ///< of a narrow gradient that was scaled: the float32 that `content` was rounded from
   bool requires_grad = false;
   bool untouched = false;  ///< a gradient that nothing has reached yet
   u64 recording = thread_context().recording;
@@ -1034,6 +1120,7 @@ struct Cell {
 TINYGRAD_OUTLINE inline Ref<Value> make_value(Op op, DType dtype, const Ints& shape,
                                               const std::vector<Var>& inputs = {}, Attributes attributes = {}) {
   auto value = Ref<Value>::make();
+  thread_context().bytes_taken += i64{sizeof(Value)};
   value->op = op;
   value->dtype = dtype;
   value->shape = shape;
@@ -1149,6 +1236,9 @@ TINYGRAD_API void realize(const std::vector<Var>& values);
 TINYGRAD_API Ref<Cell> make_cell(const Var& content);
 TINYGRAD_API Var read(const Ref<Cell>& cell);
 TINYGRAD_API void assign(const Ref<Cell>& cell, const Var& content);
+/// A narrow gradient that is scaled down would vanish, so its cell keeps the float32 `content` too, until it changes.
+TINYGRAD_API void assign_rounded(const Ref<Cell>& cell, const Var& content);
+TINYGRAD_API Var read_unrounded(const Ref<Cell>& cell);
 TINYGRAD_API void set_requires_grad(const Ref<Cell>& cell, bool wanted);
 TINYGRAD_API bool requires_grad(const Ref<Cell>& cell);
 TINYGRAD_API Ref<Cell> gradient_cell(const Ref<Cell>& cell);
@@ -1165,7 +1255,9 @@ TINYGRAD_API std::vector<Var> gradients_of(const Var& loss, const std::vector<Va
 TINYGRAD_API Var next_random_key();
 TINYGRAD_API Ref<Cell> random_state_cell();
 
-/// With TINYGRAD_CHECK=1, throws unless all `indices` lie in [low, high); in a recording, at each replay.
+/// With TINYGRAD_CHECK=1, throws `message` unless all of `conditions` are true; in a recording, at each replay.
+TINYGRAD_API void check_all(const Var& conditions, const char* message);
+/// Likewise unless all `indices` lie in [low, high).
 TINYGRAD_API void check_indices(const char* operation, const Var& indices, i64 low, i64 high);
 /// Likewise if `result` has a NaN and none of `operands` does. `role` is "" or such as "the gradient of ".
 TINYGRAD_API void check_for_new_nan(const char* role, const char* operation, const Var& result,
@@ -1229,19 +1321,23 @@ TINYGRAD_API const Placement* device_for_rank(const std::string& backend, int lo
 /// Of `parts` joined along axis 0, and without a gradient. Outside a recording it is done when this returns.
 TINYGRAD_API Var exchange(const Collective& collective, const std::vector<Var>& parts, bool is_urgent = false);
 
-// Files.
-enum class FileFormat : std::uint8_t { safetensors, npy, npz, torch };
-TINYGRAD_API std::vector<io::Array> read_arrays(FileFormat format, const std::string& path);
-TINYGRAD_API void write_arrays(FileFormat format, const std::string& path, const std::vector<io::Array>& arrays);
+// Files. One function for each format, so that a header-only program builds only the parsers that it uses.
+TINYGRAD_API io::Contents read_safetensors_file(const std::string& path);
+TINYGRAD_API io::Contents map_safetensors_file(const std::string& path);
+TINYGRAD_API io::Contents read_torch_file(const std::string& path);
+TINYGRAD_API io::Contents read_npz_file(const std::string& path);
+TINYGRAD_API io::Array read_npy_file(const std::string& path);
+TINYGRAD_API void write_safetensors_file(const std::string& path, const std::vector<io::Array>& arrays);
+TINYGRAD_API void write_npy_file(const std::string& path, const io::Array& array);
+/// A line on stderr about data that a load passed over.
+TINYGRAD_API void warn(const std::string& line);
 
 }  // namespace detail
 }  // namespace tinygrad
 
 // ---- tinygrad/ops/reduce.hpp ----
 
-// Reductions and running totals. Narrow floats are accumulated in float32.
-
-#include <algorithm>
+// Reductions, and the positions of extremes. Narrow floats are accumulated in float32.
 
 // ---- tinygrad/ops/math.hpp ----
 
@@ -1556,6 +1652,13 @@ inline DType result_type(const Var& a, const Var& b) { return promotion_of(a).wi
 /// Whether `x` is a number that the integer type `type` cannot hold.
 inline bool overflows(const Var& x, DType type) { return x.weak && is_integer(type) && !number_of(x).fits(type); }
 
+/// `x`, unless it is a number that would become infinity in the type `type`: then the nearest finite value of that. So
+/// a mask of -1e9 does in half what it does in float.
+inline Var saturated(const Var& x, DType type) {
+  if (!x.weak || !is_float(type) || !exceeds(number_of(x), type)) return x;
+  return Var::weak_scalar(x.value->op, number_of(x).real() < 0 ? -largest_float(type) : largest_float(type));
+}
+
 /// The type to compute in. It is wider than `result` where a number would not fit.
 TINYGRAD_OUTLINE inline DType working_type(DType result, const Var& a, const Var& b) {
   return (overflows(a, result) || overflows(b, result)) && bytes_of(result) < 8 ? DType::i64 : computed_as(result);
@@ -1591,7 +1694,10 @@ TINYGRAD_OUTLINE inline Var compare(Op op, const Var& a, const Var& b) {
     return compare(op, stand_in(a), stand_in(b));
   }
   const DType working = common == DType::boolean ? DType::i32 : working_type(common, a, b);
-  const auto operand = [&](const Var& x) { return cast(is_narrow_float(common) ? cast(x, common) : x, working); };
+  const auto operand = [&](const Var& x) {
+    const bool rounds = is_narrow_float(common) && !(x.weak && exceeds(number_of(x), common));
+    return cast(rounds ? cast(x, common) : x, working);
+  };
   return elementwise(op, DType::boolean, {operand(a), operand(b)});
 }
 
@@ -1724,8 +1830,8 @@ inline Var logaddexp(const Var& a, const Var& b) { return binary(Op::logaddexp, 
 inline Var reciprocal(const Var& x) { return 1 / x; }
 inline Var rsqrt(const Var& x) { return 1 / sqrt(x); }
 inline Var exp2(const Var& x) { return binary(Op::pow, 2, x); }
-inline Var log2(const Var& x) { return log(x) / std::numbers::ln2; }
-inline Var log10(const Var& x) { return log(x) / std::numbers::ln10; }
+inline Var log2(const Var& x) { return function<Op::log2>(x); }
+inline Var log10(const Var& x) { return function<Op::log10>(x); }
 
 /// A square root whose gradient at 0 is 0, as norms and standard deviations need.
 inline Var root(const Var& x) {
@@ -1779,6 +1885,12 @@ inline Var whole_power(const Var& base, u64 exponent) {
   return exponent % 2 == 0 ? half_way : half_way * base;
 }
 
+/// The division comes last, so that the power does not multiply its rounding error.
+inline Var reciprocal_power(const Var& base, u64 exponent) {
+  const auto gradient = [](const Backward& step) { return step.dy * (step.y / step.x[0] * -step.attributes[0]); };
+  return with_gradient(reciprocal(whole_power(detach(base), exponent)), {base}, gradient, {static_cast<i64>(exponent)});
+}
+
 /// By squaring. A negative exponent gives the true power rounded toward zero.
 inline Var integer_power(const Var& base, const Var& exponent) {
   Var result = cast(1, base.dtype());
@@ -1798,8 +1910,8 @@ inline Var pow(const Var& a, const Var& b) {
     const double exponent = number_of(b).real();
     if (std::abs(exponent) <= largest_literal && exponent == std::trunc(exponent) &&
         (exponent >= 0 || is_float(result))) {
-      const Var power = whole_power(exponent < 0 ? reciprocal(base) : base, static_cast<u64>(std::abs(exponent)));
-      return cast(power, result);
+      const auto size = static_cast<u64>(std::abs(exponent));
+      return cast(exponent < 0 ? reciprocal_power(base, size) : whole_power(base, size), result);
     }
   }
   if (is_float(result)) return binary(Op::pow, a, b);
@@ -1828,9 +1940,14 @@ inline Var silu(const Var& x) { return gate(x, x); }
 inline Var quick_gelu(const Var& x) { return gate(x, x * 1.702); }
 inline Var softsign(const Var& x) { return x / (1 + abs(x)); }
 inline Var logsigmoid(const Var& x) { return -logaddexp(-x, 0); }
-inline Var softplus(const Var& x, const Var& beta) { return logaddexp(x * beta, 0) / beta; }
 inline Var mish(const Var& x) { return x * tanh(logaddexp(x, 0)); }
 inline Var leaky_relu(const Var& x, const Var& slope) { return where(x > 0, x, x * slope); }
+
+/// From 40 on it is x to the last digit of a float64, and the product may have overflowed.
+inline Var softplus(const Var& x, const Var& beta) {
+  const Var scaled = x * beta;
+  return where(scaled > 40, x, logaddexp(scaled, 0) / beta);
+}
 
 /// (1 + tanh(u)) / 2 is sigmoid(2u), which is cheaper and keeps its precision in the tail.
 inline Var gelu(const Var& x) {
@@ -1894,33 +2011,15 @@ inline Var sum_to(const Var& x, const Ints& shape) {
   return reshape(axes.empty() ? x : sum(x, axes), shape);
 }
 
+/// Whether `x` is float32 on a device that has float64.
+inline bool can_widen(const Var& x) {
+  return x.dtype() == DType::f32 && x.value->device != nullptr && x.value->device->has_double;
+}
+
+/// `x` in the type that keeps the most digits of a long total.
+inline Var widened(const Var& x) { return can_widen(x) ? cast(x, DType::f64) : x; }
+
 // From here on, float32 or float64 unless said.
-
-inline Var mean(const Var& x, const Ints& axes, bool keep = true) {
-  return sum(x, axes, keep) / x.shape().picking(axes).product();
-}
-
-/// The sum of squared distances from the mean. Over a batch, which does not stay in cache for a second pass, it comes
-/// from plain sums in float64: those have digits enough for the difference to keep all of a float32's. A device
-/// without float64 takes the two passes.
-inline Var squared_spread(const Var& x, const Ints& axes) {
-  constexpr i64 least_for_one_pass = 64;
-  const i64 count = x.shape().picking(axes).product();
-  const bool has_double = x.value->device != nullptr && x.value->device->has_double;
-  if (!has_double || x.dtype() != DType::f32 || !axes.contains(0) || count <= least_for_one_pass)
-    return sum(square(x - mean(x, axes)), axes);
-  const Var wide = cast(detach(x), DType::f64);
-  const Var spread = maximum(sum(square(wide), axes) - square(sum(wide, axes)) / count, 0);
-  const auto gradient = [](const Backward& step) {
-    return (step.x[0] - mean(step.x[0], Ints(step.attributes))) * (step.dy * 2);
-  };
-  return with_gradient(cast(spread, DType::f32), {x}, gradient, attributes_of(axes));
-}
-
-inline Var variance(const Var& x, const Ints& axes, bool keep, i64 correction) {
-  const i64 count = std::max<i64>(x.shape().picking(axes).product() - correction, 0);
-  return reshape(squared_spread(x, axes) / count, reduced_shape(x.shape(), axes, keep));
-}
 
 inline Var norm(const Var& x, const Ints& axes, bool keep) { return root(sum(square(x), axes, keep)); }
 
@@ -1948,45 +2047,20 @@ inline Var position_among(const Var& x, const Ints& axes) {
   return reshape(iota(shape.product()), shape);
 }
 
-/// Where `x`, of any type, first equals `extreme`. A NaN counts as a match.
-inline Var first_match(const Var& x, const Var& extreme, const Ints& axes, bool keep) {
-  const Var positions = position_among(x, axes);
-  return min(where(equal(x, extreme) | isnan(x), positions, positions.numel()), axes, keep);
+/// Where `x`, of any type, equals its maximum or minimum `extreme`, which any NaN is.
+inline Var reaches(const Var& x, const Var& extreme) { return equal(x, extreme) | isnan(x); }
+
+/// The number of positions if none is true.
+inline Var first_true(const Var& condition, const Ints& axes, bool keep) {
+  const Var positions = position_among(condition, axes);
+  return min(where(condition, positions, positions.numel()), axes, keep);
 }
 
 inline Var argmax(const Var& x, const Ints& axes, bool keep) {
-  return first_match(x, max(detach(x), axes), axes, keep);
+  return first_true(reaches(x, max(detach(x), axes)), axes, keep);
 }
 inline Var argmin(const Var& x, const Ints& axes, bool keep) {
-  return first_match(x, min(detach(x), axes), axes, keep);
-}
-
-/// `x` has a type that `combiner` accepts.
-inline Var scan(Op combiner, const Var& x, i64 axis) {
-  return primitive(Op::scan, x.dtype(), x.shape(), {x}, {static_cast<i64>(combiner), axis});
-}
-
-/// Any type. A long float sum goes block by block, which keeps it accurate.
-inline Var cumsum(const Var& x, i64 axis) {
-  constexpr i64 block = 512;
-  const Var terms = cast(x, computed_as(total_for(x.dtype())));
-  const i64 length = x.shape()[axis];
-  if (!is_float(x.dtype()) || length <= 4 * block) return cast(scan(Op::add, terms, axis), total_for(x.dtype()));
-  const i64 blocks = ceil_div(length, block);
-  const Var padded = slice(terms, axis, 0, blocks * block);
-  const Var within = scan(Op::add, reshape(padded, x.shape().with(axis, block).inserting(axis, blocks)), axis + 1);
-  const Var before = slice(cumsum(slice(within, axis + 1, block - 1, 1), axis), axis, -1, blocks);
-  return cast(slice(reshape(within + before, padded.shape()), axis, 0, length), x.dtype());
-}
-
-inline Var cumprod(const Var& x, i64 axis) { return scan(Op::mul, cast(x, computed_as(total_for(x.dtype()))), axis); }
-inline Var logcumsumexp(const Var& x, i64 axis) { return scan(Op::logaddexp, x, axis); }
-
-/// Where the running maximum or minimum of any type was last seen.
-inline Var running_extreme_position(Op combiner, const Var& x, i64 axis) {
-  const Var values = cast(detach(x), x.dtype() == DType::boolean ? DType::i32 : computed_as(x.dtype()));
-  return scan(Op::max, where(equal(values, scan(combiner, values, axis)) | isnan(values), coordinate(x, axis), 0),
-              axis);
+  return first_true(reaches(x, min(detach(x), axes)), axes, keep);
 }
 
 /// Any type. Stable; NaN is greater than all else.
@@ -2137,6 +2211,82 @@ TINYGRAD_OUTLINE inline Var placed(const Var& x) {
 #include <algorithm>
 #include <vector>
 
+// ---- tinygrad/ops/statistics.hpp ----
+
+// Means and variances of float32 or float64, which stay right for data far from zero and are exact for constant data.
+
+#include <algorithm>
+
+namespace tinygrad::detail::ops {
+
+inline i64 count_over(const Var& x, const Ints& axes) { return x.shape().picking(axes).product(); }
+
+/// `average`, which was worked out from `x` without history, with the gradient of a mean.
+inline Var as_mean_of(const Var& average, const Var& x, const Ints& axes) {
+  const auto gradient = [](const Backward& step) {
+    return expand(step.dy / count_over(step.x[0], Ints(step.attributes)), step.x[0].shape());
+  };
+  return with_gradient(cast(average, x.dtype()), {x}, gradient, attributes_of(axes));
+}
+
+/// Summed in float64. Where no wider type is at hand, a second pass adds the mean of what the first one left over.
+inline Var mean(const Var& x, const Ints& axes, bool keep = true) {
+  const i64 count = count_over(x, axes);
+  const Var terms = widened(detach(x));
+  Var average = sum(terms, axes) / count;
+  if (!can_widen(x)) {
+    const Var correction = sum(terms - average, axes) / count;
+    average = where(isfinite(correction), average + correction, average);
+  }
+  return reshape(as_mean_of(average, x, axes), reduced_shape(x.shape(), axes, keep));
+}
+
+/// Both keep the reduced axes. An infinity among the data makes both NaN.
+struct Moments {
+  Var mean;
+  Var squared_spread;  ///< the sum of squared distances from the mean, perhaps in a wider type
+};
+
+/// From the sums of the distances to `pivot`, which has no history, and of their squares, in the pivot's type. The
+/// subtraction at the end loses twice as many digits as the pivot's distance from the mean has when counted in standard
+/// deviations.
+inline Moments moments_about(const Var& pivot, const Var& x, const Ints& axes) {
+  const Var distances = cast(detach(x), pivot.dtype()) - pivot;
+  const Var total = sum(distances, axes);
+  const Var offset = total / count_over(x, axes);
+  const Var centre = as_mean_of(pivot + offset, x, axes);
+  const auto gradient = [](const Backward& step) {
+    return step.operand == 0 ? (step.x[0] - step.x[1]) * cast(step.dy * 2, step.x[0].dtype()) : Var();
+  };
+  const Var spread = maximum(sum(square(distances), axes) - total * offset, 0);
+  return {centre, with_gradient(spread, {x, centre}, gradient)};
+}
+
+/// To the last digit of a float32. With float64 that takes one pass: no element lies more than sqrt(count) standard
+/// deviations from the mean, so the first serves as the pivot.
+inline Moments moments(const Var& x, const Ints& axes) {
+  if (!can_widen(x)) return moments_about(mean(detach(x), axes), x, axes);
+  Var first = detach(x);
+  for (const i64 axis : axes) first = slice(first, axis, 0, 1);
+  return moments_about(widened(first), x, axes);
+}
+
+/// For normalising, to a few units in the last place. A row stays in cache, so two passes in its own type cost less
+/// than one in float64. A batch does not.
+inline Moments normalizing_moments(const Var& x, const Ints& axes) {
+  const bool is_over_batch = axes.contains(0);
+  if (is_over_batch && can_widen(x)) return moments(x, axes);
+  return moments_about(sum(detach(x), axes) / count_over(x, axes), x, axes);
+}
+
+/// Perhaps in a wider type, whose root is right even if the variance is out of range for that of `x`.
+inline Var variance(const Var& x, const Ints& axes, bool keep, i64 correction) {
+  const i64 count = std::max<i64>(count_over(x, axes) - correction, 0);
+  return reshape(moments(x, axes).squared_spread / count, reduced_shape(x.shape(), axes, keep));
+}
+
+}  // namespace tinygrad::detail::ops
+
 namespace tinygrad::detail::ops {
 
 /// A negative index counts from the end.
@@ -2160,6 +2310,18 @@ inline Var scatter(Op combiner, const Var& base, i64 axis, const Var& indices, c
   return cast(primitive(Op::scatter, working, base.shape(), {cast(base, working), indices, cast(updates, working)},
                         {static_cast<i64>(combiner), axis}),
               base.dtype());
+}
+
+/// The same, except that an element which is written to loses its own value.
+inline Var scatter_excluding_base(Op combiner, const Var& base, i64 axis, const Var& indices, const Var& updates) {
+  const auto blanked = [&](Number blank) {
+    return scatter(Op::where, base, axis, indices, full(updates.shape(), literal(blank), base.dtype()));
+  };
+  const Var result = scatter(combiner, blanked(identity_of(combiner, base.dtype())), axis, indices, updates);
+  if (!result.history || (combiner != Op::max && combiner != Op::min)) return result;
+  // The blank is an infinity, and would take a share of the gradient from an infinite update. NaN ties with nothing.
+  return with_history(result.value, Op::scatter, {blanked(not_a_number), indices, updates},
+                      {static_cast<i64>(combiner), axis});
 }
 
 /// A vector of indices along `axis`, repeated over the other axes of `x`.
@@ -2807,9 +2969,9 @@ constexpr void report() {
 }
 
 /// `value` as elements of `type`. A number that an integer type cannot hold throws, but as in PyTorch a small negative
-/// one wraps around in an unsigned type.
+/// one wraps around in an unsigned type. One that is too large for a float type becomes its largest value.
 TINYGRAD_OUTLINE inline Var stored_as(const char* operation, const Var& value, DType type) {
-  if (!value.weak || !is_integer(type)) return ops::cast(value, type);
+  if (!value.weak || !is_integer(type)) return ops::cast(ops::saturated(value, type), type);
   const Number number = ops::number_of(value);
   if (is_float(number.dtype)) {
     const bool fits = !number.is_nan() && number.real() >= static_cast<double>(lowest_integer(type)) &&
@@ -2842,6 +3004,9 @@ class Call : public Signature {
   [[nodiscard]] Var working(int position = 0) const {
     return position < count_of(x) ? ops::cast(item(x, position), computed_as(result.dtype)) : Var();
   }
+
+  /// An operand that may become the result as it is.
+  [[nodiscard]] Var saturated(int position) const { return ops::saturated(item(x, position), result.dtype); }
 
   const Outcome& result;
   std::vector<Var> x;
@@ -3158,11 +3323,8 @@ struct scatter_reduce : scatter {
     constexpr Op combiners[] = {Op::where, Op::add, Op::add, Op::mul, Op::max, Op::min};  // by tag::Combination
     const Var indices = checked_indices("scatter_reduce", call);
     const auto combined = [&](const Var& base, const Var& source) {
-      const Op combiner = combiners[call.value(Key::reduction)];
-      const Var neutral = ops::full(source.shape(), ops::literal(identity_of(combiner, base.dtype())), base.dtype());
-      const Var start =
-          call.has(Key::exclude_self) ? ops::scatter(Op::where, base, call.axis(), indices, neutral) : base;
-      return ops::scatter(combiner, start, call.axis(), indices, source);
+      const auto scattered = call.has(Key::exclude_self) ? ops::scatter_excluding_base : ops::scatter;
+      return scattered(combiners[call.value(Key::reduction)], base, call.axis(), indices, source);
     };
     Var total = combined(call.working(), ops::cast(updates(call), computed_as(call.dtype())));
     if (call.value(Key::reduction) != tag::average) return total;
@@ -3352,14 +3514,22 @@ inline Var log_softmax(const Var& x, i64 axis) {
   return with_gradient(shifted - log(sum(exp(shifted), {axis})), {x}, gradient, {axis});
 }
 
+/// One over the standard deviation, with `eps` added to the variance.
+inline Var reciprocal_deviation_of(const Moments& moments, i64 count, const Var& eps) {
+  const Var& spread = moments.squared_spread;
+  return cast(rsqrt(spread / count + cast(eps, spread.dtype())), moments.mean.dtype());
+}
+
 /// The operands are x, epsilon, a scale and a shift. Where those two do not vary over the axes, as in batch
 /// normalisation, the sums for their gradients are the two that the gradient of x needs.
 inline Var standardize_gradient(const Backward& step) {
   const Ints axes(step.attributes);
   const Var& x = step.x[0];
   const Var& scale = step.x[2];
-  const Var reciprocal_deviation = rsqrt(variance(x, axes, true, 0) + step.x[1]);
-  const Var centred = x - mean(x, axes);
+  const i64 count = count_over(x, axes);
+  const Moments statistics = normalizing_moments(x, axes);
+  const Var reciprocal_deviation = reciprocal_deviation_of(statistics, count, step.x[1]);
+  const Var centred = x - statistics.mean;
   const bool is_uniform = scale.shape().picking(axes).product() == 1;
   const Var dy = is_uniform ? step.dy : step.dy * scale;
   const Var total = sum(dy, axes);
@@ -3367,7 +3537,6 @@ inline Var standardize_gradient(const Backward& step) {
   if (step.operand == 1) return sum(moment * (is_uniform ? scale : 1) * whole_power(reciprocal_deviation, 3)) * -0.5;
   if (step.operand == 2) return sum_to((is_uniform ? moment : step.dy * centred) * reciprocal_deviation, scale.shape());
   if (step.operand == 3) return sum_to(is_uniform ? total : step.dy, step.x[3].shape());
-  const i64 count = x.shape().picking(axes).product();
   const Var projected = dy - total / count - centred * (moment * square(reciprocal_deviation) / count);
   return projected * (is_uniform ? reciprocal_deviation * scale : reciprocal_deviation);
 }
@@ -3378,8 +3547,9 @@ inline Var standardize(const Var& x, const Ints& axes, const Var& eps, Var scale
   if (!shift) shift = zeros_like(scale);
   const Var margin = reshape(cast(eps, x.dtype()), {});
   const Var plain = detach(x);
-  const Var factor = rsqrt(variance(plain, axes, true, 0) + detach(margin)) * detach(scale);
-  const Var result = elementwise(Op::fma, x.dtype(), {plain - mean(plain, axes), factor, detach(shift)});
+  const Moments statistics = normalizing_moments(plain, axes);
+  const Var factor = reciprocal_deviation_of(statistics, count_over(x, axes), detach(margin)) * detach(scale);
+  const Var result = elementwise(Op::fma, x.dtype(), {plain - statistics.mean, factor, detach(shift)});
   return with_gradient(result, {x, margin, scale, shift}, standardize_gradient, attributes_of(axes));
 }
 
@@ -3400,16 +3570,30 @@ inline Var visible_rows(const Var& values, const Var& mask) {
   return broadcasts_to(by_row, values.shape()) ? where(reshape(mask, by_row), values, 0) : values;
 }
 
+/// `x` rounded to `dtype` and widened again, so that a product can take it in that type. Its gradient is not rounded.
+inline Var rounded_to(const Var& x, DType dtype) {
+  if (dtype == x.dtype()) return x;
+  return with_gradient(cast(cast(detach(x), dtype), x.dtype()), {x}, [](const Backward& step) { return step.dy; });
+}
+
+/// `x` as it is, with its gradient rounded likewise.
+inline Var with_rounded_gradient(const Var& x, DType dtype) {
+  if (dtype == x.dtype()) return x;
+  return with_gradient(x, {x}, [dtype](const Backward& step) { return rounded_to(step.dy, dtype); });
+}
+
 /// `mask` may be missing, bool (true attends) or added to the scores. If there are `positions`, one for each query, a
-/// query sees no key after its own.
-inline Var attention(const Var& q, const Var& k, const Var& v, const Var& mask, const Var& positions) {
-  Var scores = grouped_matmul(q, k, true) * (1 / std::sqrt(static_cast<double>(q.shape().back())));
+/// query sees no key after its own. The products take the weights, and the gradient of the scores, as `factor_type`.
+inline Var attention(const Var& q, const Var& k, const Var& v, const Var& mask, const Var& positions,
+                     DType factor_type) {
+  const double scale = 1 / std::sqrt(static_cast<double>(q.shape().back()));
+  Var scores = with_rounded_gradient(grouped_matmul(q, k, true), factor_type) * scale;
   const int last = scores.rank() - 1;
   if (positions)
     scores = where(coordinate(scores, last) <= along(positions, last - 1, scores.rank()), scores, -infinity);
   if (mask)
     scores = mask.dtype() == DType::boolean ? where(mask, scores, -infinity) : scores + cast(mask, scores.dtype());
-  const Var weights = softmax(scores, scores.rank() - 1, static_cast<bool>(mask));
+  const Var weights = rounded_to(softmax(scores, scores.rank() - 1, static_cast<bool>(mask)), factor_type);
   return grouped_matmul(weights, q.shape()[q.rank() - 2] == 1 ? visible_rows(v, mask) : v, false);
 }
 
@@ -3421,13 +3605,12 @@ enum class Reduction : std::uint8_t { none, sum, mean };
 
 inline constexpr i64 ignored_label = -100;
 
-/// `count` is what a mean divides by.
-inline Var total_loss(const Var& losses, Reduction reduction, const Var& count) {
-  if (reduction == Reduction::none) return losses;
-  return reduction == Reduction::sum ? sum(losses) : sum(losses) / count;
-}
+inline Var mean(const Var& x) { return mean(x, row_major(x.rank()), false); }
 
-inline Var total_loss(const Var& losses, Reduction reduction) { return total_loss(losses, reduction, losses.numel()); }
+inline Var total_loss(const Var& losses, Reduction reduction) {
+  if (reduction == Reduction::none) return losses;
+  return reduction == Reduction::sum ? sum(losses) : mean(losses);
+}
 
 /// The element that each label names along `axis`. Its gradient is a comparison, which fuses where a scatter would not.
 inline Var pick(const Var& x, i64 axis, const Var& labels) {
@@ -3465,7 +3648,8 @@ inline Var nll_loss(const Var& log_probabilities, const Var& given_labels, const
     const Var spread = where(valid, mean(weighted(log_probabilities, loss), {loss.axis}), 0);
     losses = losses * number(1 - number_of(loss.smoothing).real()) - spread * loss.smoothing;
   }
-  return total_loss(reshape(losses, given_labels.shape()), loss.reduction, sum(weights));
+  const Var total = total_loss(reshape(losses, given_labels.shape()), loss.reduction);
+  return loss.reduction == Reduction::mean ? total / mean(weights) : total;
 }
 
 /// `targets` holds labels, or a probability for each class.
@@ -3943,6 +4127,73 @@ class MovementMembers {
 #include <utility>
 #include <vector>
 
+// ---- tinygrad/ops/scan.hpp ----
+
+// Running totals and extremes along one axis.
+
+namespace tinygrad::detail::ops {
+
+/// `x` has a type that `combiner` accepts.
+inline Var scan(Op combiner, const Var& x, i64 axis) {
+  return primitive(Op::scan, x.dtype(), x.shape(), {x}, {static_cast<i64>(combiner), axis});
+}
+
+/// Scans each block of floats, and then the blocks' totals. That gives threads work, and keeps rounding errors from
+/// piling up, for which float32 needs shorter blocks.
+inline Var scan_by_blocks(Op combiner, const Var& x, i64 axis) {
+  const i64 block = x.dtype() == DType::f64 ? 512 : 16;
+  const i64 length = x.shape()[axis];
+  if (length <= 4 * block) return scan(combiner, x, axis);
+
+  const i64 blocks = ceil_div(length, block);
+  const Var padded = slice(x, axis, 0, blocks * block);
+  const Var within = scan(combiner, reshape(padded, x.shape().with(axis, block).inserting(axis, blocks)), axis + 1);
+  const Var totals = scan_by_blocks(combiner, slice(within, axis + 1, block - 1, 1), axis);
+  const Var identity = literal(identity_of(combiner, x.dtype()));
+  const Var earlier = where(coordinate(totals, axis) > 0, slice(totals, axis, -1, blocks), identity);
+  return slice(reshape(binary(combiner, within, earlier), padded.shape()), axis, 0, length);
+}
+
+/// `totals`, which were worked out from `x` without history, with the gradient of a plain scan.
+inline Var as_scan_of(const Var& totals, Op combiner, const Var& x, i64 axis) {
+  return with_history(cast(totals, x.dtype()).value, Op::scan, {x}, {static_cast<i64>(combiner), axis});
+}
+
+/// Any type. As in PyTorch, float32 runs in float64.
+inline Var cumsum(const Var& x, i64 axis) {
+  const DType result = total_for(x.dtype());
+  const Var terms = cast(x, computed_as(result));
+  if (!is_float(result)) return scan(Op::add, terms, axis);
+  return cast(as_scan_of(scan_by_blocks(Op::add, widened(detach(terms)), axis), Op::add, terms, axis), result);
+}
+
+inline Var logcumsumexp(const Var& x, i64 axis) {
+  return as_scan_of(scan_by_blocks(Op::logaddexp, widened(detach(x)), axis), Op::logaddexp, x, axis);
+}
+
+/// What rounding has taken from each of the running products of `factors`, as a share of it.
+inline Var rounding_of_products(const Var& products, const Var& factors, i64 axis) {
+  const Var earlier = where(coordinate(products, axis) > 0, slice(products, axis, -1, products.shape()[axis]), 1);
+  const Var lost = elementwise(Op::fma, products.dtype(), {earlier, factors, -products}) / products;
+  return cumsum(where(isfinite(lost), lost, 0), axis);
+}
+
+/// Any type. Blocks would not help: each product rounds in any order, and a block could overflow after a zero.
+inline Var cumprod(const Var& x, i64 axis) {
+  const Var factors = cast(x, computed_as(total_for(x.dtype())));
+  Var products = scan(Op::mul, widened(detach(factors)), axis);
+  if (products.dtype() == DType::f32) products = products * (rounding_of_products(products, detach(factors), axis) + 1);
+  return as_scan_of(products, Op::mul, factors, axis);
+}
+
+/// Where the running maximum or minimum of any type was last seen.
+inline Var running_extreme_position(Op combiner, const Var& x, i64 axis) {
+  const Var values = cast(detach(x), x.dtype() == DType::boolean ? DType::i32 : computed_as(x.dtype()));
+  return scan(Op::max, where(reaches(values, scan(combiner, values, axis)), coordinate(x, axis), 0), axis);
+}
+
+}  // namespace tinygrad::detail::ops
+
 namespace tinygrad::detail::ops {
 
 inline Var unary_gradient(Op op, const Var& dy, const Var& x, const Var& y) {
@@ -3953,6 +4204,8 @@ inline Var unary_gradient(Op op, const Var& dy, const Var& x, const Var& y) {
     case Op::exp: return dy * y;
     case Op::expm1: return dy * exp(x);
     case Op::log: return dy / x;
+    case Op::log2: return dy / (x * std::numbers::ln2);
+    case Op::log10: return dy / (x * std::numbers::ln10);
     case Op::log1p: return dy / (x + 1);
     case Op::sin: return dy * function<Op::cos>(x);
     case Op::cos: return -dy * function<Op::sin>(x);
@@ -4037,7 +4290,7 @@ inline Var reduce_gradient(Op combiner, const Var& dy, const Var& x, const Var& 
     return dy *
            product_of_others(x, prod(nonzero_factors(x), axes), sum(equal(x, 0), axes), sum(zero_factors(x), axes));
   }
-  const Var wins = equal(x, y) | isnan(x);
+  const Var wins = reaches(x, y);
   return where(wins, dy / sum(cast(wins, dy.dtype()), axes), 0);
 }
 
@@ -4275,14 +4528,15 @@ inline Var recomputed(const Composition& compose, const std::vector<Var>& inputs
   return with_gradient(compose(plain), inputs, rule);
 }
 
-/// `mask` may be missing, bool (true attends) or added to the scores.
-inline Var attention_of_any_length(const Var& q, const Var& k, const Var& v, const Var& mask, bool is_causal) {
+/// `mask` and `factor_type` are as for `attention`.
+inline Var attention_of_any_length(const Var& q, const Var& k, const Var& v, const Var& mask, bool is_causal,
+                                   DType factor_type) {
   constexpr i64 block = 256;
   const i64 queries = q.shape()[q.rank() - 2];
   const i64 keys = k.shape()[k.rank() - 2];
   // Read from memory, the positions leave the blocks' kernels alike.
   const Var positions = !is_causal ? Var() : queries < 4 * block ? iota(queries) : contiguous(iota(queries));
-  if (queries < 4 * block || keys < block) return attention(q, k, v, mask, positions);
+  if (queries < 4 * block || keys < block) return attention(q, k, v, mask, positions, factor_type);
 
   const auto part = [](const Var& x, int from_last, i64 start, i64 length) {
     const int along = x.rank() - 1 - from_last;
@@ -4295,8 +4549,9 @@ inline Var attention_of_any_length(const Var& q, const Var& k, const Var& v, con
     const i64 seen = is_causal ? std::min(round_up(start + count, ceil_div(keys, 4)), keys) : keys;
     std::vector<Var> inputs{part(q, 1, start, count), part(k, 1, 0, seen), part(v, 1, 0, seen)};
     if (mask) inputs.push_back(part(part(mask, 1, start, count), 0, 0, seen));
-    const auto attend = [own = is_causal ? slice(positions, 0, start, count) : Var()](const std::vector<Var>& x) {
-      return attention(x[0], x[1], x[2], x.size() > 3 ? x[3] : Var(), own);
+    const Var own = is_causal ? slice(positions, 0, start, count) : Var();
+    const auto attend = [own, factor_type](const std::vector<Var>& x) {
+      return attention(x[0], x[1], x[2], x.size() > 3 ? x[3] : Var(), own, factor_type);
     };
     results.push_back(recomputed(attend, inputs));
   }
@@ -4355,9 +4610,14 @@ inline Var dropout(const Var& x, const Var& probability, const Var& key) {
 }
 
 /// One index along the last axis for each row: the first of exponential clocks that run at the rates in `weights`.
+/// A row that is no distribution gives its length, which is no position in it.
 inline Var multinomial(const Var& weights, const Var& key) {
+  const Ints last{weights.rank() - 1};
+  const Var peak = max(detach(weights), last);
+  const Var is_distribution = (min(detach(weights), last) >= 0) & (peak > 0) & (peak < infinity);
   const Var wait = -log1p(-(rand(key, weights.shape(), DType::f32) * (1 - 0x1p-23) + 0x1p-25));
-  return argmax(weights / wait, {weights.rank() - 1}, true);
+  // As shares of the largest, no weights overflow or vanish in the division.
+  return where(is_distribution, argmax(weights / peak / wait, last, true), weights.shape().back());
 }
 
 }  // namespace tinygrad::detail::ops
@@ -4436,8 +4696,11 @@ struct scaled_dot_product_attention {
         .needs(!call.has(Key::number), Problem::unexpected_argument);
   }
   static Var lower(const Call& call) {
+    const Placement* device = call[0].value->device;
+    const bool stays_narrow = device != nullptr && device->multiplies_narrow_floats;
     return ops::attention_of_any_length(call.working(0), call.working(1), call.working(2), call[3],
-                                        call.has(Key::causal));
+                                        call.has(Key::causal),
+                                        stays_narrow ? call.result.dtype : computed_as(call.result.dtype));
   }
 };
 
@@ -4474,7 +4737,10 @@ struct multinomial {
         .needs(call.shape().back() > 0, Problem::axis_is_empty);
   }
   static Var lower(const Call& call) {
-    return ops::multinomial(ops::cast(call[0], computed_as(call.dtype())), next_random_key());
+    const Var drawn = ops::multinomial(ops::cast(call[0], computed_as(call.dtype())), next_random_key());
+    check_all(drawn < call.shape().back(),
+              "multinomial: needs weights that are finite and at least 0, with one above 0 in each row");
+    return drawn;
   }
 };
 
@@ -4501,6 +4767,7 @@ class NetworkMembers {
   /// Does nothing outside `Training`.
   auto dropout(double probability = 0.5) const { return build<op::dropout>(self(), probability); }
   /// Draws one position along the last axis, in proportion to the values there. That axis keeps extent 1.
+  /// Weights that are no distribution give the axis's length, or throw under TINYGRAD_CHECK=1.
   auto multinomial() const { return build<op::multinomial>(self()); }
 
   /// Passes this through each of the callables in turn.
@@ -4619,14 +4886,14 @@ struct lerp : Real<ops::lerp> {};
 struct maximum : Pointwise<ops::maximum> {
   static Var lower(const Call& call) {
     require_reachable("maximum", call[1], call.result.dtype, false);
-    return ops::overflows(call[1], call.result.dtype) ? call[0] : ops::maximum(call[0], call[1]);
+    return ops::overflows(call[1], call.result.dtype) ? call[0] : ops::maximum(call[0], call.saturated(1));
   }
 };
 
 struct minimum : Pointwise<ops::minimum> {
   static Var lower(const Call& call) {
     require_reachable("minimum", call[1], call.result.dtype, true);
-    return ops::overflows(call[1], call.result.dtype) ? call[0] : ops::minimum(call[0], call[1]);
+    return ops::overflows(call[1], call.result.dtype) ? call[0] : ops::minimum(call[0], call.saturated(1));
   }
 };
 
@@ -4634,16 +4901,17 @@ struct clamp : Pointwise<ops::clamp> {
   static Var lower(const Call& call) {
     require_reachable("clamp", call[1], call.result.dtype, false);
     require_reachable("clamp", call[2], call.result.dtype, true);
-    return ops::clamp(call[0], call[1], call[2]);
+    return ops::clamp(call[0], call.saturated(1), call.saturated(2));
   }
 };
 
 struct where : Pointwise<ops::where, of_branches> {
   static Var lower(const Call& call) {
-    const auto branch = [&](const Var& x) {
+    const auto branch = [&](int position) {
+      const Var x = call.saturated(position);
       return ops::overflows(x, call.result.dtype) ? stored_as("where", x, call.result.dtype) : x;
     };
-    return ops::where(call[0], branch(call[1]), branch(call[2]));
+    return ops::where(call[0], branch(1), branch(2));
   }
 };
 
@@ -5406,7 +5674,7 @@ inline Var pool_windows(const Var& x, const Sliding& sliding, const Ints& shape)
   return window(x, windows, shape);
 }
 
-/// The gradient goes to the first of equal elements.
+/// The gradient goes to the first of equal elements, and never to the padding.
 inline Var max_pool(const Var& x, const Sliding& sliding, const Ints& shape) {
   const Ints taps = Ints::counting(x.rank(), x.rank() + sliding.rank());
   const Var inside = pool_windows(full(x.shape(), true, DType::boolean), sliding, shape);
@@ -5415,10 +5683,10 @@ inline Var max_pool(const Var& x, const Sliding& sliding, const Ints& shape) {
     const Ints axes(step.attributes);
     const Var positions = position_among(step.x[0], axes);
     const DType small = positions.numel() < 256 ? DType::u8 : DType::i32;
-    const Var winner = contiguous(cast(first_match(step.x[0], step.y, axes, true), small));
+    const Var winner = contiguous(cast(first_true(reaches(step.x[0], step.y) & step.x[1], axes, true), small));
     return where(equal(winner, positions), step.dy, 0);
   };
-  return reshape(with_gradient(max(detach(windows), taps), {windows}, to_winner, attributes_of(taps)), shape);
+  return reshape(with_gradient(max(detach(windows), taps), {windows, inside}, to_winner, attributes_of(taps)), shape);
 }
 
 /// Padding counts toward the average; what a partial window has beyond it does not.
@@ -5681,6 +5949,14 @@ struct dim {
 
 }  // namespace op
 
+template <class T>
+std::vector<T> elements_of(const Var& x) {
+  return reporting_lack_of_memory("to_vector", [&] {
+    const auto elements = std::static_pointer_cast<const T[]>(host_view(x));
+    return std::vector<T>(elements.get(), elements.get() + x.numel());
+  });
+}
+
 namespace typed {
 
 template <class Self, class T, i64... Dims>
@@ -5720,11 +5996,7 @@ class Operations<Self, Tensor<T, Dims...>> : public PointwiseMembers<Self>,
   }
 
   /// Row-major.
-  [[nodiscard]] std::vector<T> to_vector() const {
-    const std::shared_ptr<const T[]> elements = data();
-    std::vector<T> values(elements.get(), elements.get() + numel);
-    return values;
-  }
+  [[nodiscard]] std::vector<T> to_vector() const { return elements_of<T>(var_of(self())); }
 
   /// Row-major. `destination` must have exactly `numel` elements.
   void copy_to(std::span<T> destination) const {
@@ -6254,11 +6526,9 @@ Batches<Size, Columns...> batches(const Columns&... columns) {
 // A module's tensors as a list or by name, and the ways to copy them into another module.
 
 #include <functional>
-#include <map>
 #include <string>
 #include <unordered_map>
 #include <unordered_set>
-#include <utility>
 #include <vector>
 
 // ---- tinygrad/nn/module.hpp ----
@@ -6281,6 +6551,7 @@ Batches<Size, Columns...> batches(const Columns&... columns) {
 #include <cstdint>
 #include <iosfwd>
 #include <iterator>
+#include <memory>
 #include <string>
 #include <string_view>
 #include <type_traits>
@@ -6289,7 +6560,28 @@ Batches<Size, Columns...> batches(const Columns&... columns) {
 
 namespace tinygrad {
 namespace detail {
+struct FileTensor;
 struct ParameterName;
+
+/// The cell of an `AnyTensor`. One from a large file gets its elements when it is first asked for.
+class LazyCell {
+ public:
+  explicit LazyCell(Ref<Cell> cell, std::shared_ptr<io::DeferredRead> deferred = {})
+      : cell_(std::move(cell)), deferred_(std::move(deferred)) {}
+
+  operator const Ref<Cell>&() const {
+    if (deferred_) deferred_->finish();
+    return cell_;
+  }
+
+  /// Only for what does not depend on the elements.
+  [[nodiscard]] const Ref<Cell>& peek() const { return cell_; }
+
+ private:
+  Ref<Cell> cell_;
+  std::shared_ptr<io::DeferredRead> deferred_;
+};
+
 }  // namespace detail
 
 class AnyTensor {
@@ -6308,10 +6600,10 @@ class AnyTensor {
     return detail::typed::Access::handle<Tensor<T, Dims...>>(cell_);
   }
 
-  [[nodiscard]] std::vector<std::int64_t> shape() const { return detail::attributes_of(lower().shape()); }
-  [[nodiscard]] std::int64_t numel() const { return lower().numel(); }
+  [[nodiscard]] std::vector<std::int64_t> shape() const { return detail::attributes_of(form().shape()); }
+  [[nodiscard]] std::int64_t numel() const { return form().numel(); }
   /// Such as "float32" or "int64".
-  [[nodiscard]] std::string_view dtype_name() const { return detail::info(lower().dtype()).name; }
+  [[nodiscard]] std::string_view dtype_name() const { return detail::info(form().dtype()).name; }
 
   /// A new tensor with the element type of `dtype<T>`.
   template <class T>
@@ -6320,7 +6612,27 @@ class AnyTensor {
         detail::ops::unshared(detail::ops::cast(detail::ops::alias(lower()), detail::dtype_of<T>())));
   }
 
-  [[nodiscard]] Device device() const { return detail::device_of(lower()); }
+  /// The elements in row-major order, converted to `T` as by `cast`.
+  template <class T>
+  [[nodiscard]] std::vector<T> to_vector() const {
+    return detail::elements_of<T>(converted<T>());
+  }
+
+  /// The same in host memory, without a copy where they already lie so. They stay as they are for as long as the
+  /// pointer lives.
+  template <class T>
+  [[nodiscard]] std::shared_ptr<const T[]> data() const {
+    return std::static_pointer_cast<const T[]>(detail::host_view(converted<T>()));
+  }
+
+  /// The only element, whatever the rank. More or fewer throw.
+  template <class T>
+  [[nodiscard]] T item() const {
+    if (numel() != 1) detail::fail("item", "needs one element, but ", description(), " has shape ", form().shape());
+    return data<T>()[0];
+  }
+
+  [[nodiscard]] Device device() const { return detail::device_of(form()); }
   AnyTensor to(const Device& device) const {
     const detail::Var moved = detail::to_device(lower(), detail::placement_of(device));
     return moved.value == lower().value ? *this : detail::tensor_of<AnyTensor>(moved);
@@ -6342,7 +6654,7 @@ class AnyTensor {
     detail::set_requires_grad(cell_, wanted);
     return *this;
   }
-  [[nodiscard]] bool tracks_grad() const { return static_cast<bool>(lower().history); }
+  [[nodiscard]] bool tracks_grad() const { return static_cast<bool>(form().history); }
   [[nodiscard]] AnyTensor grad() const { return AnyTensor(detail::gradient_cell(cell_)); }
   void zero_grad() const { detail::zero_gradient(cell_); }
 
@@ -6353,21 +6665,34 @@ class AnyTensor {
 
  private:
   friend detail::typed::Access;
+  friend detail::FileTensor;
   friend detail::ParameterName;
 
   explicit AnyTensor(detail::Ref<detail::Cell> cell) : cell_(std::move(cell)) {}
 
   [[nodiscard]] detail::Var lower() const { return detail::read(cell_); }
+  /// For its type, shape and device. Its elements may not be there yet.
+  [[nodiscard]] detail::Var form() const { return detail::read(cell_.peek()); }
 
-  TINYGRAD_OUTLINE void require(const char* operation, detail::DType type, const detail::Ints& extents) const {
-    const detail::Var own = lower();
-    if (own.dtype() == type && own.shape() == extents) return;
-    const std::string& origin = cell_->origin;
-    detail::fail(operation, origin.empty() ? "the tensor" : origin, " is ", own.dtype(), own.shape(), ", not ", type,
-                 extents);
+  template <class T>
+  [[nodiscard]] detail::Var converted() const {
+    static_assert(detail::Element<T>,
+                  "a tensor holds float, double, half, bfloat16, bool, std::intN_t or std::uintN_t");
+    return detail::ops::cast(detail::detach(lower()), detail::dtype_of<T>());
   }
 
-  detail::Ref<detail::Cell> cell_;
+  [[nodiscard]] std::string description() const {
+    const std::string& origin = cell_.peek()->origin;
+    return origin.empty() ? "the tensor" : origin;
+  }
+
+  TINYGRAD_OUTLINE void require(const char* operation, detail::DType type, const detail::Ints& extents) const {
+    const detail::Var own = form();
+    if (own.dtype() == type && own.shape() == extents) return;
+    detail::fail(operation, description(), " is ", own.dtype(), own.shape(), ", not ", type, extents);
+  }
+
+  detail::LazyCell cell_;
   detail::Ref<std::string> name_;
 };
 
@@ -6382,6 +6707,18 @@ struct ParameterName {
     *(named.name_ = Ref<std::string>::make()) = name;
     return named;
   }
+};
+
+/// A handle from a file, whose elements may not have been read yet.
+struct FileTensor {
+  static AnyTensor of(const Ref<Cell>& cell, const std::shared_ptr<io::DeferredRead>& deferred) {
+    AnyTensor x(cell);
+    x.cell_ = LazyCell(cell, deferred);
+    return x;
+  }
+
+  /// The type and shape of any tensor, without reading a file.
+  static Var form_of(const AnyTensor& x) { return x.form(); }
 };
 
 inline Var var_of(const AnyTensor& x) { return typed::Access::lower(x); }
@@ -6479,23 +6816,150 @@ class Visitor {
 
 }  // namespace tinygrad::detail
 
+// ---- tinygrad/nn/state_loader.hpp ----
+
+// Copies a state into a module: all of it, or nothing.
+
+#include <cstddef>
+#include <cstring>
+#include <string>
+#include <unordered_map>
+#include <utility>
+#include <vector>
+
+// ---- tinygrad/nn/state_dict.hpp ----
+
+// Tensors by name, and the ways to choose and rename them before they are loaded.
+
+#include <exception>
+#include <functional>
+#include <map>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <utility>
+
 namespace tinygrad {
+namespace detail {
+
+/// Whether `name` is `prefix`, or goes on from it with a dot. A dot at the end of `prefix` is optional.
+inline bool lies_under(std::string_view name, std::string_view prefix) {
+  if (!name.starts_with(prefix)) return false;
+  return prefix.empty() || prefix.ends_with('.') || name.size() == prefix.size() || name[prefix.size()] == '.';
+}
+
+}  // namespace detail
+
 namespace nn {
+
+/// An entry of a file that gave no tensor.
+struct LeftOut {
+  std::string reason;    ///< worded to follow its name, as in "is a sparse tensor"
+  bool is_data = false;  ///< an array of some kind, or something that holds one; not a setting
+};
 
 /// Tensors by dotted name: a `std::map` whose `at` says what is missing.
 class StateDict : public std::map<std::string, AnyTensor> {
  public:
+  /// Gives a name's new name, or nothing to skip it.
+  using Rule = std::function<std::optional<std::string>(const std::string&)>;
+
   using map::map;
 
   [[nodiscard]] const AnyTensor& at(const std::string& name) const {
     const auto found = find(name);
-    if (found == end()) detail::fail(path.empty() ? "state" : path, "has no tensor named \"", name, "\"");
+    if (found == end()) detail::fail(origin(), "has no tensor named \"", name, '"', why_absent(*this, name));
     return found->second;
   }
   AnyTensor& at(const std::string& name) { return const_cast<AnyTensor&>(std::as_const(*this).at(name)); }
 
-  std::string path;  ///< of the file that it came from, if any
+  /// Handles to the same tensors under the names that `rule` gives. It is an error if two get one name.
+  [[nodiscard]] StateDict renamed(const Rule& rule) const {
+    StateDict result;
+    result.path = path;
+    for (const auto& [name, tensor] : *this) {
+      const std::optional<std::string> new_name = rule(name);
+      if (new_name && !result.emplace(*new_name, tensor).second) fail_as_merged(rule, name, *new_name);
+    }
+    for (const auto& [name, entry] : left_out) {
+      if (const std::optional<std::string> new_name = tried(rule, name)) result.left_out.emplace(*new_name, entry);
+    }
+    return result;
+  }
+
+  /// All but `prefix` and the names under it: "pooler" skips "pooler.weight", but not "pooler2.weight".
+  [[nodiscard]] StateDict without(const std::string& prefix) const {
+    return renamed([&](const std::string& name) -> std::optional<std::string> {
+      if (detail::lies_under(name, prefix)) return std::nullopt;
+      return name;
+    });
+  }
+
+  /// Only the names under `prefix`, with that taken off. It is an error if there are none.
+  [[nodiscard]] StateDict within(const std::string& prefix) const {
+    StateDict result = renamed([&](const std::string& name) -> std::optional<std::string> {
+      if (!detail::lies_under(name, prefix)) return std::nullopt;
+      const bool has_dot_left = name.size() > prefix.size() && !prefix.empty() && !prefix.ends_with('.');
+      return name.substr(prefix.size() + (has_dot_left ? 1 : 0));
+    });
+    if (!result.empty() || prefix.empty()) return result;
+    const std::string why = why_absent(*this, prefix);
+    detail::fail(origin(), "has no tensor under \"", prefix, '"', why.empty() ? outermost_names() : why);
+  }
+
+  std::string path;                         ///< of the file that it came from, if any
+  std::map<std::string, LeftOut> left_out;  ///< the entries of that file that are not here
+
+ private:
+  /// The end of a message about a missing name: why it, or what it would be part of, was left out. Else nothing.
+  friend std::string why_absent(const StateDict& state, const std::string& name) {
+    for (std::string part = name;; part.erase(part.rfind('.'))) {
+      if (const auto found = state.left_out.find(part); found != state.left_out.end()) {
+        return detail::text_of(": \"", part, "\" was left out, as it ", found->second.reason);
+      }
+      if (part.find('.') == std::string::npos) return {};
+    }
+  }
+
+  /// A rule is written for the names of tensors, and may choke on that of a setting, which then keeps it.
+  static std::optional<std::string> tried(const Rule& rule, const std::string& name) {
+    try {
+      return rule(name);
+    } catch (const std::exception&) {
+      return name;
+    }
+  }
+
+  [[nodiscard]] std::string origin() const { return path.empty() ? "state" : path; }
+
+  /// The end of a message that shows how the names start.
+  [[nodiscard]] std::string outermost_names() const {
+    constexpr int most_shown = 8;
+    std::string text;
+    std::string last;
+    int shown = 0;
+    for (const auto& [name, tensor] : *this) {
+      const std::string outermost = name.substr(0, name.find('.'));
+      if (shown > 0 && outermost == last) continue;
+      if (shown == most_shown) return text + ", ...";
+      text += detail::text_of(shown++ == 0 ? "; its names start with \"" : ", \"", outermost, '"');
+      last = outermost;
+    }
+    return text;
+  }
+
+  [[noreturn]] void fail_as_merged(const Rule& rule, const std::string& second, const std::string& new_name) const {
+    auto first = begin();
+    while (first->first != second && rule(first->first) != new_name) ++first;
+    detail::fail(origin(), "\"", first->first, "\" and \"", second, "\" would both be renamed \"", new_name, '"');
+  }
 };
+
+}  // namespace nn
+}  // namespace tinygrad
+
+namespace tinygrad {
+namespace nn {
 
 struct LoadOptions {
   bool strict = true;  ///< missing and unused names are errors; wrong shapes and types always are
@@ -6503,7 +6967,7 @@ struct LoadOptions {
 
 struct LoadReport {
   std::vector<std::string> missing;  ///< in the module but not in the state
-  std::vector<std::string> unused;   ///< in the state but not in the module
+  std::vector<std::string> unused;   ///< in the state but not in the module, or outvoted by a name tied to it
 };
 
 }  // namespace nn
@@ -6512,39 +6976,58 @@ namespace detail {
 
 inline AnyTensor any_tensor(const Ref<Cell>& cell) { return typed::Access::handle<AnyTensor>(cell); }
 
+inline nn::StateDict state_of(const std::vector<NamedCell>& tensors) {
+  nn::StateDict state;
+  for (const NamedCell& tensor : tensors) {
+    if (!state.emplace(tensor.name, any_tensor(tensor.cell)).second)
+      fail("get_state_dict", "two tensors are named \"", tensor.name, "\"");
+  }
+  return state;
+}
+
 /// Compares a state with a module's own, and gathers every difference before anything changes.
 class StateLoader {
  public:
-  StateLoader(const nn::StateDict& own, const nn::StateDict& given) : own_(own), given_(given) {
-    std::unordered_set<const Cell*> covered;  // Tied tensors need only one of their names.
+  /// `listed` has the module's tensors in the order of its members.
+  StateLoader(const std::vector<NamedCell>& listed, const nn::StateDict& given) : listed_(listed), given_(given) {
+    const nn::StateDict own = state_of(listed);
+    // Tied tensors need only one of their names. As in PyTorch, the one listed last decides.
+    for (const NamedCell& tensor : listed) {
+      if (given.contains(tensor.name)) deciding_[tensor.cell.get()] = &tensor;
+    }
     for (const auto& [name, source] : given) {
       if (const auto target = own.find(name); target == own.end()) {
         report_.unused.push_back(name);
       } else {
-        covered.insert(cell_of(target->second).get());
-        compare(name, var_of(target->second), var_of(source));
+        compare(name, var_of(target->second), FileTensor::form_of(source));
       }
     }
     for (const auto& [name, target] : own) {
       // Many published weights lack this count, and no result depends on it.
       const bool optional = name == "num_batches_tracked" || name.ends_with(".num_batches_tracked");
-      if (!covered.contains(cell_of(target).get()) && !optional) report_.missing.push_back(name);
+      if (!deciding_.contains(cell_of(target).get()) && !optional) report_.missing.push_back(name);
     }
   }
 
   nn::LoadReport load(nn::LoadOptions options) && {
     std::string problems = misfits_;
-    for (const std::string& name : report_.missing) problems += options.strict ? "\n  missing: " + name : "";
-    for (const std::string& name : report_.unused) problems += options.strict ? "\n  unused: " + name : "";
-    if (!problems.empty())
-      fail("load_state_dict", given_.path.empty() ? "the state" : given_.path, " does not fit the module:", problems);
+    if (options.strict) {
+      for (const std::string& name : report_.missing) problems += "\n  missing: " + name + why_absent(given_, name);
+      for (const std::string& name : report_.unused) problems += "\n  unused: " + name;
+    }
+    if (!problems.empty()) fail("load_state_dict", origin(), " does not fit the module:", problems);
 
     // The state may hold the module's own tensors under other names, so all are read before any is assigned.
     std::vector<std::pair<Ref<Cell>, Var>> assignments;
-    for (const auto& [name, target] : own_) {
-      if (!given_.contains(name)) continue;
-      const Var source = to_device(detach(var_of(given_.at(name))), var_of(target).value->device);
-      assignments.emplace_back(cell_of(target), ops::unshared(ops::cast(source, var_of(target).dtype())));
+    for (const NamedCell& tensor : listed_) {
+      if (!given_.contains(tensor.name)) continue;
+      if (const NamedCell& deciding = *deciding_.at(tensor.cell.get()); &deciding != &tensor) {
+        report_if_different(tensor, deciding);
+        continue;
+      }
+      const Var target = read(tensor.cell);
+      const Var source = to_device(value_for(tensor), target.value->device);
+      assignments.emplace_back(tensor.cell, ops::unshared(ops::cast(source, target.dtype())));
     }
     for (const auto& [cell, value] : assignments) {
       value.value->is_parameter = true;
@@ -6554,6 +7037,9 @@ class StateLoader {
   }
 
  private:
+  [[nodiscard]] std::string origin() const { return given_.path.empty() ? "the state" : given_.path; }
+  [[nodiscard]] Var value_for(const NamedCell& tensor) const { return detach(var_of(given_.at(tensor.name))); }
+
   void compare(const std::string& name, const Var& target, const Var& source) {
     const bool converts = target.dtype() == source.dtype() || (is_float(target.dtype()) && is_float(source.dtype()));
     if (converts && target.shape() == source.shape()) return;
@@ -6561,11 +7047,43 @@ class StateLoader {
                         target.shape(), ", got ", source.dtype(), source.shape());
   }
 
-  const nn::StateDict& own_;
+  static bool have_same_elements(const Var& a, const Var& b) {
+    if (a.value == b.value || a.numel() == 0) return true;
+    const DType common = promote(a.dtype(), b.dtype());
+    const auto bytes = static_cast<std::size_t>(a.numel() * bytes_of(common));
+    return std::memcmp(host_view(ops::cast(a, common)).get(), host_view(ops::cast(b, common)).get(), bytes) == 0;
+  }
+
+  void report_if_different(const NamedCell& outvoted, const NamedCell& deciding) {
+    const bool can_read = thread_context().recording == 0;
+    if (!can_read || have_same_elements(value_for(outvoted), value_for(deciding))) return;
+    report_.unused.push_back(outvoted.name);
+    warn(text_of("load_state_dict: \"", outvoted.name, "\" and \"", deciding.name,
+                 "\" are tied in the module but differ in ", origin(), "; both now hold \"", deciding.name, '"'));
+  }
+
+  const std::vector<NamedCell>& listed_;
   const nn::StateDict& given_;
+  std::unordered_map<const Cell*, const NamedCell*> deciding_;  // for each tensor that the state has a value for
   nn::LoadReport report_;
   std::string misfits_;
 };
+
+}  // namespace detail
+}  // namespace tinygrad
+
+namespace tinygrad {
+namespace detail {
+
+/// In the order of its members.
+template <class Module>
+std::vector<NamedCell> tensors_of(const Module& module, const std::string& prefix = "") {
+  std::vector<NamedCell> tensors;
+  Visitor([&](const std::string& name, const Ref<Cell>& cell) {
+    tensors.push_back({name, cell});
+  }).visit(prefix, module);
+  return tensors;
+}
 
 using ModuleWalk = std::function<void(Visitor)>;
 
@@ -6607,20 +7125,14 @@ std::vector<AnyTensor> get_parameters(const Modules&... modules) {
 /// Handles to all tensors, so later updates show in it; `clone` it for a snapshot. Names start with `prefix` and a dot.
 template <class Module>
 StateDict get_state_dict(const Module& module, const std::string& prefix = "") {
-  StateDict state;
-  detail::Visitor([&](const std::string& name, const detail::Ref<detail::Cell>& cell) {
-    if (!state.emplace(name, detail::any_tensor(cell)).second)
-      detail::fail("get_state_dict", "two tensors are named \"", name, "\"");
-  }).visit(prefix, module);
-  return state;
+  return detail::state_of(detail::tensors_of(module, prefix));
 }
 
 /// Assigns each tensor of `module` from `state`, converting between float types. If anything does not fit, the error
 /// lists it all and nothing has changed.
 template <class Module>
 LoadReport load_state_dict(const Module& module, const StateDict& state, LoadOptions options = {}) {
-  const StateDict own = get_state_dict(module);
-  return detail::StateLoader(own, state).load(options);
+  return detail::StateLoader(detail::tensors_of(module), state).load(options);
 }
 
 /// A copy that shares no tensor with `module`, where a plain copy shares them all. Tied tensors stay tied, and an
@@ -6968,13 +7480,16 @@ inline AnyTensor tensor_from_file(const io::Array& array, const std::string& pat
     fail(origin, "has ", array.shape.size(), " axes; a tensor has at most ", Ints::capacity);
   const Ref<Cell> cell = make_cell(wrap_host(array.dtype, Ints(array.shape), array.data.get(), array.data, true));
   cell->origin = origin;
-  return any_tensor(cell);
+  return FileTensor::of(cell, array.deferred);
 }
 
-inline nn::StateDict read_state(FileFormat format, const std::string& path) {
+inline nn::StateDict state_from_file(const io::Contents& contents, const std::string& path) {
   nn::StateDict state;
   state.path = path;
-  for (const io::Array& array : read_arrays(format, path)) state.emplace(array.name, tensor_from_file(array, path));
+  for (const io::Array& array : contents.arrays) state.emplace(array.name, tensor_from_file(array, path));
+  for (const io::Omission& omission : contents.omissions) {
+    state.left_out.emplace(omission.name, nn::LeftOut{omission.reason, omission.is_data});
+  }
   return state;
 }
 
@@ -6990,24 +7505,34 @@ inline void safe_save(const StateDict& state, const std::string& path) {
   realize(state);
   std::vector<detail::io::Array> arrays;
   for (const auto& [name, tensor] : state) arrays.push_back(detail::array_of(name, detail::var_of(tensor)));
-  detail::write_arrays(detail::FileFormat::safetensors, path, arrays);
+  detail::write_safetensors_file(path, arrays);
 }
 
-/// Maps the file, so only what is used is read.
+/// Takes a file or the index of a sharded model. Each tensor is a copy; in a large file it is made at the first use.
 inline StateDict safe_load(const std::string& path) {
-  return detail::read_state(detail::FileFormat::safetensors, path);
+  return detail::state_from_file(detail::read_safetensors_file(path), path);
 }
 
-/// Reads a zip checkpoint of `torch.save` as data, running nothing in it. Nested dicts flatten to dotted names.
-inline StateDict torch_load(const std::string& path) { return detail::read_state(detail::FileFormat::torch, path); }
+/// Like `safe_load`, but the tensors stay in the file, which must not be rewritten in place while they are in use.
+inline StateDict safe_map(const std::string& path) {
+  return detail::state_from_file(detail::map_safetensors_file(path), path);
+}
+
+/// Reads a checkpoint of `torch.save`, or the index of a sharded one, as data: nothing in it is run. Nested dicts
+/// flatten to dotted names.
+inline StateDict torch_load(const std::string& path) {
+  return detail::state_from_file(detail::read_torch_file(path), path);
+}
 
 }  // namespace nn
 
-inline nn::StateDict load_npz(const std::string& path) { return detail::read_state(detail::FileFormat::npz, path); }
+inline nn::StateDict load_npz(const std::string& path) {
+  return detail::state_from_file(detail::read_npz_file(path), path);
+}
 
 /// With whatever type and shape the file has.
 inline AnyTensor load_npy(const std::string& path) {
-  return detail::tensor_from_file(detail::read_arrays(detail::FileFormat::npy, path)[0], path);
+  return detail::tensor_from_file(detail::read_npy_file(path), path);
 }
 
 /// Another type or shape throws.
@@ -7017,7 +7542,7 @@ Tensor<T, Dims...> load_npy(const std::string& path) {
 }
 
 inline void save_npy(const AnyTensor& x, const std::string& path) {
-  detail::write_arrays(detail::FileFormat::npy, path, {detail::array_of("", detail::var_of(x))});
+  detail::write_npy_file(path, detail::array_of("", detail::var_of(x)));
 }
 
 }  // namespace tinygrad
@@ -7046,6 +7571,67 @@ inline void save_npy(const AnyTensor& x, const std::string& path) {
 #include <unordered_set>
 #include <utility>
 #include <vector>
+
+// ---- tinygrad/nn/transaction.hpp ----
+
+// Assignments that happen all together or not at all, such as those of an optimizer's step.
+
+#include <functional>
+#include <utility>
+#include <vector>
+
+TINYGRAD_BEGIN_COLD
+
+namespace tinygrad::detail {
+
+class Transaction {
+ public:
+  /// Outside a recording, this computes what `body` assigns at once. If either throws, every tensor is as it was.
+  static void run(const char* operation, const std::function<void(Transaction&)>& body) {
+    const Override no_history(thread_context().no_grad, true);
+    const auto in_one_piece = without_backlog();
+    Transaction transaction;
+    try {
+      reporting_lack_of_memory(operation, [&] {
+        body(transaction);
+        if (thread_context().recording == 0) transaction.commit();
+      });
+    } catch (...) {
+      transaction.undo();
+      throw;
+    }
+  }
+
+  /// `value` is computed from the old value of `cell`, and so keeps that alive for as long as it could be needed.
+  void assign(const Ref<Cell>& cell, const Var& value) {
+    changes_.push_back({cell, read(cell).value.weak()});
+    assign_rounded(cell, value);
+  }
+
+ private:
+  struct Change {
+    Ref<Cell> cell;
+    Ref<Value>::Weak old;  ///< weak, so that the new value can take its storage
+  };
+
+  void commit() const {
+    std::vector<Var> values;
+    for (const Change& change : changes_) values.push_back(read(change.cell));
+    realize(values);
+  }
+
+  void undo() {
+    for (; !changes_.empty(); changes_.pop_back()) {
+      if (const Ref<Value> old = Ref<Value>::lock(changes_.back().old)) detail::assign(changes_.back().cell, Var(old));
+    }
+  }
+
+  std::vector<Change> changes_;
+};
+
+}  // namespace tinygrad::detail
+
+TINYGRAD_END_COLD
 
 TINYGRAD_BEGIN_COLD
 namespace tinygrad {
@@ -7104,7 +7690,10 @@ class Optimizer {
   }
 
   /// Updates the parameters that have a gradient. The gradients stay readable.
-  void step() const { step_if({}); }
+  /// If it throws, nothing has changed.
+  void step() const {
+    detail::Transaction::run(rule_.name, [this](detail::Transaction& transaction) { step_if({}, transaction); });
+  }
 
   void set_lr(double lr) const {
     detail::require_within(rule_.name, "lr", lr);
@@ -7167,18 +7756,14 @@ class Optimizer {
   }
 
   /// Where the scalar `condition` is given and false, the step changes nothing.
-  TINYGRAD_OUTLINE void step_if(const detail::Var& condition) const {
+  TINYGRAD_OUTLINE void step_if(const detail::Var& condition, detail::Transaction& transaction) const {
     using namespace detail;
-    const Override no_history(thread_context().no_grad, true);
-    std::vector<Var> results;
     for (const auto& [tensor, value] : updates()) {
       const Var old = var_of(*tensor);
       const Var updated = ops::cast(value, old.dtype());
-      assign(cell_of(*tensor), results.emplace_back(condition ? ops::where(condition, updated, old) : updated));
+      transaction.assign(cell_of(*tensor), condition ? ops::where(condition, updated, old) : updated);
     }
-    // Nothing here holds an old value any longer, so the new ones can take their storage.
-    if (thread_context().recording == 0) return detail::realize(results);
-    note_roles();
+    if (thread_context().recording != 0) note_roles();
   }
 
   void note_roles() const {
@@ -7201,7 +7786,7 @@ class Optimizer {
       const Ref<Cell>& cell = cell_of(item(params_, i));
       if (sits_out.emplace_back(has_gradient(cell) ? 0 : 1) == 1) continue;
       const DType working = computed_as(read(cell).dtype());
-      now.parameters.push_back({i, ops::cast(read(cell), working), ops::cast(read(gradient_cell(cell)), working),
+      now.parameters.push_back({i, ops::cast(read(cell), working), read_unrounded(gradient_cell(cell)),
                                 m_.empty() ? Var() : var_of(item(m_, i)), v_.empty() ? Var() : var_of(item(v_, i))});
     }
     Updates changes{{&step_, var_of(step_) + 1}};
@@ -7233,7 +7818,9 @@ class Optimizer {
 }  // namespace nn::optim
 
 struct detail::OptimizerAccess {
-  static void step_if(const nn::optim::Optimizer& optimizer, const Var& condition) { optimizer.step_if(condition); }
+  static void step_if(const nn::optim::Optimizer& optimizer, const Var& condition, Transaction& transaction) {
+    optimizer.step_if(condition, transaction);
+  }
   static const AnyTensor& lr(const nn::optim::Optimizer& optimizer) { return optimizer.lr_; }
 };
 
@@ -7254,8 +7841,13 @@ inline Cells gradient_cells(const std::vector<AnyTensor>& parameters) {
   return cells;
 }
 
+inline Var scaled_gradient(const Ref<Cell>& cell, const Var& factor) {
+  const Var gradient = read_unrounded(cell);
+  return gradient * ops::cast(factor, gradient.dtype());
+}
+
 inline void scale_gradients(const Cells& gradients, const Var& factor) {
-  for (const Ref<Cell>& cell : gradients) assign(cell, ops::cast(read(cell) * factor, read(cell).dtype()));
+  for (const Ref<Cell>& cell : gradients) assign_rounded(cell, scaled_gradient(cell, factor));
 }
 
 }  // namespace detail
@@ -7268,8 +7860,7 @@ inline Tensor<float> clip_grad_norm(const std::vector<AnyTensor>& parameters, do
   if (Number(max_norm).is_nan() || max_norm < 0) fail("clip_grad_norm", "max_norm must be at least 0, got ", max_norm);
   const Cells gradients = gradient_cells(parameters);
   Var squares = ops::zeros({}, DType::f32);
-  for (const Ref<Cell>& cell : gradients)
-    squares = squares + ops::sum(ops::square(ops::cast(read(cell), computed_as(read(cell).dtype()))));
+  for (const Ref<Cell>& cell : gradients) squares = squares + ops::sum(ops::square(read_unrounded(cell)));
   const Var norm = ops::sqrt(squares);
   scale_gradients(gradients, ops::minimum(ops::number(max_norm) / (norm + 1e-6), 1));
   auto result = tensor_of<Tensor<float>>(ops::zeros({}, DType::f32));
@@ -7314,7 +7905,7 @@ class LossScaler {
 
   /// Takes the scale out of the gradients ahead of `step`, for clipping them.
   void unscale(const Optimizer& optimizer) {
-    if (std::find(unscaled_.begin(), unscaled_.end(), &optimizer) != unscaled_.end()) return;
+    if (detail::contains(unscaled_, &optimizer)) return;
     detail::scale_gradients(detail::gradient_cells(optimizer.params()), 1 / detail::var_of(scale_));
     unscaled_.push_back(&optimizer);
   }
@@ -7331,22 +7922,53 @@ class LossScaler {
 
   void step_all(const std::vector<const Optimizer*>& optimizers) {
     using namespace detail;
-    Var finite = ops::cast(true, DType::boolean);
+    Transaction::run("LossScaler", [&](Transaction& transaction) {
+      const Var largest = unscale_all(optimizers, transaction);
+      adjust_scale(largest, transaction);
+      for (const Optimizer* optimizer : optimizers)
+        OptimizerAccess::step_if(*optimizer, ops::isfinite(largest), transaction);
+    });
+    unscaled_.clear();
+  }
+
+  /// Returns the largest magnitude among the gradients then, or NaN if there is one.
+  detail::Var unscale_all(const std::vector<const Optimizer*>& optimizers, detail::Transaction& transaction) const {
+    using namespace detail;
+    std::vector<AnyTensor> parameters;
+    std::vector<AnyTensor> still_scaled;
     for (const Optimizer* optimizer : optimizers) {
-      unscale(*optimizer);
-      for (const Ref<Cell>& cell : gradient_cells(optimizer->params())) {
-        finite = finite & ops::all(ops::isfinite(read(cell)), row_major(read(cell).rank()), false);
+      for (const AnyTensor& parameter : optimizer->params()) {
+        parameters.push_back(parameter);
+        if (!contains(unscaled_, optimizer)) still_scaled.push_back(parameter);
       }
     }
-    unscaled_.clear();
+    const Var inverse = 1 / var_of(scale_);
+    for (const Ref<Cell>& cell : gradient_cells(still_scaled)) transaction.assign(cell, scaled_gradient(cell, inverse));
+
+    Var largest = ops::zeros({}, DType::f32);
+    for (const Ref<Cell>& cell : gradient_cells(parameters)) {
+      const Var sizes = ops::abs(read_unrounded(cell));
+      largest = ops::maximum(largest, ops::max(sizes, row_major(sizes.rank()), false));
+    }
+    return largest;
+  }
+
+  /// Bad batches drive the scale down although it is not to blame. So it has a floor, and where it only shrinks
+  /// gradients that are small anyway, it grows without waiting.
+  void adjust_scale(const detail::Var& largest_gradient, detail::Transaction& transaction) const {
+    using namespace detail;
+    constexpr double least_normal_half = 0x1p-14;
+    const Var floor = ops::number(std::min(least_normal_half, options_.initial_scale));
     const Var old = var_of(scale_);
+    const Var finite = ops::isfinite(largest_gradient);
+    const Var is_too_low = (old < ops::number(std::min(1.0, options_.initial_scale))) & (largest_gradient * old < 1);
     const Var streak = ops::where(finite, var_of(good_steps_) + 1, 0);
+    const Var grows = (streak >= ops::number(options_.growth_interval)) | is_too_low;
     const Var grown = old * ops::number(options_.growth_factor);
-    const Var grows = streak >= ops::number(options_.growth_interval);
-    assign(cell_of(scale_), ops::where(finite, ops::where(grows & ops::isfinite(grown), grown, old),
-                                       old * ops::number(options_.backoff_factor)));
-    assign(cell_of(good_steps_), ops::where(grows, 0, streak));
-    for (const Optimizer* optimizer : optimizers) OptimizerAccess::step_if(*optimizer, finite);
+    const Var shrunk = ops::maximum(old * ops::number(options_.backoff_factor), floor);
+    transaction.assign(cell_of(scale_),
+                       ops::where(finite, ops::where(grows & ops::isfinite(grown), grown, old), shrunk));
+    transaction.assign(cell_of(good_steps_), ops::where(grows, 0, streak));
   }
 
   Options options_;
@@ -7559,9 +8181,38 @@ std::string summary(const Module& module) {
 namespace tinygrad {
 namespace detail {
 
+/// Throws unless the float type `type` holds both ends, and the one that it is computed in holds `step`.
+inline void require_ends_fit(const char* operation, DType type, double first, double last, double step) {
+  if (exceeds(first, type) || exceeds(last, type) || exceeds(step, computed_as(type)))
+    fail(operation, "the range from ", first, " to ", last, " does not fit in ", type);
+}
+
+/// The value of type `T` just below that which `value` rounds to.
+template <class T, class Bits>
+double next_below(double value) {
+  constexpr Bits sign = Bits{1} << (8 * sizeof(Bits) - 1);
+  const auto bits =
+      std::bit_cast<Bits>(static_cast<T>(static_cast<std::conditional_t<NarrowFloat<T>, float, T>>(value)));
+  const bool is_positive = bits != 0 && bits < sign;
+  return std::bit_cast<T>(static_cast<Bits>(is_positive ? bits - 1 : (bits | sign) + 1));
+}
+
+inline double next_below(double value, DType type) {
+  switch (type) {
+    case DType::f16: return next_below<half, std::uint16_t>(value);
+    case DType::bf16: return next_below<bfloat16, std::uint16_t>(value);
+    case DType::f32: return next_below<float, std::uint32_t>(value);
+    default: return next_below<double, std::uint64_t>(value);
+  }
+}
+
+/// Rounding could carry a draw up to `high`, so it stops just below.
 inline Var uniform(const Ints& extents, DType type, double low, double high) {
   if (!(low <= high)) fail("uniform", "needs low <= high, got ", low, " and ", high);
-  return ops::cast(ops::rand(next_random_key(), extents, type) * ops::number(high - low) + ops::number(low), type);
+  if (Number(high - low).is_infinite()) fail("uniform", "needs a finite range, got ", low, " to ", high);
+  require_ends_fit("uniform", type, low, high, high - low);
+  const Var drawn = ops::rand(next_random_key(), extents, type) * ops::number(high - low) + ops::number(low);
+  return ops::cast(ops::minimum(drawn, ops::number(std::max(next_below(high, type), low))), type);
 }
 
 inline Var normal(const Ints& extents, DType type, double mean, double deviation) {
@@ -7616,6 +8267,7 @@ inline Var whole_linspace(i64 count, DType type, double first, double last, doub
 inline Var linspace(i64 count, DType type, double first, double last) {
   const double gap = count > 1 ? (last - first) / static_cast<double>(count - 1) : 0;
   if (!is_float(type) && count > 0) return whole_linspace(count, type, first, last, gap);
+  if (count > 0) require_ends_fit("linspace", type, first, last, gap);
   const Var position = ops::cast(ops::iota(count), computed_as(float_for(type)));
   const Var step = ops::number(gap);
   const Var from_last = ops::number(last) - (count - 1 - position) * step;  // So that both ends are exact.
@@ -7710,6 +8362,7 @@ Tensor<T, Dims...> rand(detail::tag::dtype<T> /*type*/ = {}) {
       detail::ops::cast(detail::ops::rand(detail::next_random_key(), {Dims...}, type), type));
 }
 
+/// In [low, high), also after rounding to `T`.
 template <std::int64_t... Dims, detail::FloatElement T = float>
 Tensor<T, Dims...> uniform(double low = 0, double high = 1, detail::tag::dtype<T> /*type*/ = {}) {
   return detail::created<Tensor<T, Dims...>>(detail::uniform({Dims...}, detail::dtype_of<T>(), low, high));
@@ -8169,7 +8822,9 @@ struct BatchStatistics {
 TINYGRAD_OUTLINE inline BatchStatistics batch_statistics(const Var& input) {
   const Var x = ops::cast(input, computed_as(float_for(input.dtype())));
   const Ints others = row_major(x.rank()).erasing(1);
-  return {ops::mean(x, others), ops::variance(x, others, true, 0), x.shape().picking(others).product()};
+  const auto [mean, squared_spread] = ops::normalizing_moments(x, others);
+  const i64 count = ops::count_over(x, others);
+  return {mean, ops::cast(squared_spread / count, x.dtype()), count};
 }
 
 /// The ranks exchange means and variances rather than sums of squares, whose difference would lose digits.
@@ -8559,11 +9214,15 @@ TINYGRAD_END_COLD
 namespace tinygrad {
 namespace detail {
 
-/// From `from` at step `first` along half a cosine to `to` at step `last`, where it stays.
-inline Var cosine_between(const Var& step, double first, double last, const Var& from, const Var& to) {
-  const Var progress = last > first ? ops::minimum((step - ops::number(first)) / ops::number(last - first), 1)
+/// From 1 up to step `first`, along half a cosine, to all but 0 from step `last` on.
+inline Var cosine_share(const Var& step, double first, double last) {
+  const Var progress = last > first ? ops::clamp((step - ops::number(first)) / ops::number(last - first), 0, 1)
                                     : ops::cast(1, step.dtype());
-  return ops::lerp(to, from, ops::square(ops::function<Op::cos>(progress * (std::numbers::pi / 2))));
+  return ops::square(ops::function<Op::cos>(progress * (std::numbers::pi / 2)));
+}
+
+inline Var cosine_between(const Var& step, double first, double last, const Var& from, const Var& to) {
+  return ops::lerp(to, from, cosine_share(step, first, last));
 }
 
 inline void require_steps(const char* owner, const char* option, i64 steps) {
@@ -8574,33 +9233,43 @@ inline void require_steps(const char* owner, const char* option, i64 steps) {
 
 namespace nn::optim {
 
-/// Sets the optimizer's rate when it is made and at each `step()`. Its state dict has `step`, `base_lr` and `lr`.
+/// Sets the optimizer's rate when it is made, and at each `step()` moves it on from where it is then. So it works
+/// together with `set_lr` and with other schedules. Its state dict has `step`, `base_lr` and `lr`.
 class Schedule {
  public:
   /// Call it after the optimizer's.
   void step() const {
-    detail::assign(detail::cell_of(step_), detail::var_of(step_) + 1);
-    apply();
+    using namespace detail;
+    Transaction::run("Schedule", [this](Transaction& transaction) {
+      const Var base = var_of(base_lr_);
+      const Var lr = var_of(lr_);
+      const Var before = ops::cast(var_of(step_), base.dtype());
+      transaction.assign(cell_of(step_), var_of(step_) + 1);
+      const Var steps = ops::cast(var_of(step_), base.dtype());
+      // A rate that nothing else has changed stays on the curve, where no rounding errors add up.
+      const Var is_on_curve = ops::equal(lr, curve_.rate(before, base));
+      transaction.assign(cell_of(lr_), ops::where(is_on_curve, curve_.rate(steps, base), curve_.next(steps, lr)));
+    });
   }
 
  protected:
-  /// The rate for a number of steps taken and the optimizer's first rate, which have one float type.
-  using Curve = std::function<detail::Var(const detail::Var& steps, const detail::Var& base)>;
+  /// Both are given the number of steps taken and a rate, which have one float type.
+  struct Curve {
+    using Function = std::function<detail::Var(const detail::Var& steps, const detail::Var& rate)>;
+    Function rate;  ///< from the optimizer's first rate
+    Function next;  ///< from the rate a step earlier, whatever that was
+  };
 
   Schedule(const Optimizer& optimizer, Curve curve)
       : curve_(std::move(curve)), lr_(detail::OptimizerAccess::lr(optimizer)), base_lr_(nn::clone(lr_)) {
-    apply();
+    const detail::Var base = detail::var_of(base_lr_);
+    detail::assign_broadcast(detail::cell_of(lr_), curve_.rate(detail::ops::zeros_like(base), base));
   }
 
  private:
   friend class detail::Visitor;
-  void tinygrad_visit(detail::Visitor& visitor) const { visitor("step, base_lr, lr", step_, base_lr_, lr_); }
 
-  void apply() const {
-    const detail::Var base = detail::var_of(base_lr_);
-    detail::assign_broadcast(detail::cell_of(lr_),
-                             curve_(detail::ops::cast(detail::var_of(step_), base.dtype()), base));
-  }
+  void tinygrad_visit(detail::Visitor& visitor) const { visitor("step, base_lr, lr", step_, base_lr_, lr_); }
 
   Curve curve_;
   AnyTensor lr_;
@@ -8623,9 +9292,14 @@ class StepLR : public Schedule {
     using namespace detail;
     require_steps("StepLR", "step_size", options.step_size);
     require_within("StepLR", "gamma", options.gamma);
-    return [options](const Var& steps, const Var& base) {
+    const auto rate = [options](const Var& steps, const Var& base) {
       return base * ops::pow(ops::number(options.gamma), ops::floor_div(steps, ops::number(options.step_size)));
     };
+    const auto next = [options](const Var& steps, const Var& lr) {
+      const Var is_due = ops::equal(ops::fmod(steps, ops::number(options.step_size)), 0);
+      return ops::where(is_due, lr * ops::number(options.gamma), lr);
+    };
+    return {rate, next};
   }
 };
 
@@ -8648,11 +9322,18 @@ class CosineAnnealingLR : public Schedule {
     require_steps("CosineAnnealingLR", warmup > 0 ? "steps - warmup_steps" : "steps",
                   options.steps - options.warmup_steps);
     require_within("CosineAnnealingLR", "min_lr", options.min_lr);
-    return [options, warmup](const Var& steps, const Var& base) {
-      const Var falling =
-          cosine_between(steps, warmup, static_cast<double>(options.steps), base, ops::number(options.min_lr));
-      return ops::where(steps < ops::number(warmup), base * (steps + 1) / ops::number(std::max(warmup, 1.0)), falling);
+    const auto total = static_cast<double>(options.steps);
+    const double least = options.min_lr;
+    const auto rate = [=](const Var& steps, const Var& base) {
+      const Var rising = base * (steps + 1) / ops::number(std::max(warmup, 1.0));
+      const Var falling = cosine_between(steps, warmup, total, base, ops::number(least));
+      return ops::where(steps < ops::number(warmup), rising, falling);
     };
+    const auto next = [=](const Var& steps, const Var& lr) {
+      const Var kept = cosine_share(steps, warmup, total) / cosine_share(steps - 1, warmup, total);
+      return ops::where(steps < ops::number(warmup), lr * (steps + 1) / steps, ops::lerp(ops::number(least), lr, kept));
+    };
+    return {rate, next};
   }
 };
 
@@ -8680,13 +9361,18 @@ class OneCycleLR : public Schedule {
     require_within("OneCycleLR", "pct_start", options.pct_start, 1);
     require_within("OneCycleLR", "max_lr / div_factor", first_lr);
     require_within("OneCycleLR", "max_lr / div_factor / final_div_factor", last_lr);
-    return [=](const Var& steps, const Var& base) {
-      const auto rate = [&](double value) { return ops::cast(ops::number(value), base.dtype()); };
+    const auto rate = [=](const Var& steps, const Var& /*base*/) {
+      const auto level = [&](double value) { return ops::cast(ops::number(value), steps.dtype()); };
       const double peak = options.pct_start * total - 1;
       return ops::where(steps <= ops::number(peak),
-                        cosine_between(steps, 0, peak, rate(first_lr), rate(options.max_lr)),
-                        cosine_between(steps, peak, total - 1, rate(options.max_lr), rate(last_lr)));
+                        cosine_between(steps, 0, peak, level(first_lr), level(options.max_lr)),
+                        cosine_between(steps, peak, total - 1, level(options.max_lr), level(last_lr)));
     };
+    const auto next = [rate](const Var& steps, const Var& lr) {
+      const Var earlier = rate(steps - 1, lr);
+      return ops::where(earlier > 0, lr * (rate(steps, lr) / earlier), lr);
+    };
+    return {rate, next};
   }
 };
 
@@ -9415,6 +10101,10 @@ class Device {
   virtual std::string recall(const std::string& /*key*/) { return {}; }
   virtual void remember(const std::string& /*key*/, const std::string& /*note*/) {}
 
+  /// Comes before a list of launches, of which none needs more scratch than this. A device that could fail to find it
+  /// throws here, before anything is overwritten.
+  virtual void reserve_scratch(std::size_t /*bytes*/) {}
+
   /// Launches and copies take effect in the order of the calls; `wait` returns when all have.
   virtual void launch(const Launch& launch) = 0;
   virtual void wait() = 0;
@@ -9529,7 +10219,9 @@ class MemoryPool {
 class Buffer {
  public:
   Buffer(MemoryPool& pool, i64 size, const Ints& axis_order = {})
-      : order(axis_order), device_(pool.device()), pool_(&pool), memory_(pool.take(size)), bytes_(size) {}
+      : order(axis_order), device_(pool.device()), pool_(&pool), memory_(pool.take(size)), bytes_(size) {
+    thread_context().bytes_taken += size;
+  }
 
   /// Host memory that is someone else's, and is never written.
   Buffer(Device& host, const void* memory, i64 size, const Ints& axis_order, std::shared_ptr<const void> owner,
@@ -9539,7 +10231,9 @@ class Buffer {
         device_(host),
         memory_(const_cast<void*>(memory)),
         bytes_(size),
-        owner_(std::move(owner)) {}
+        owner_(std::move(owner)) {
+    thread_context().bytes_taken += size;
+  }
 
   Buffer(const Buffer&) = delete;
   Buffer& operator=(const Buffer&) = delete;
@@ -9643,6 +10337,7 @@ struct Program {
   std::vector<i64> numbers;  ///< which of the run's numbers goes in each word of the numbers slot
   i64 arena_bytes = 0;
   i64 prepared_bytes = 0;
+  i64 scratch_bytes = 0;  ///< the most that a task needs
 };
 
 using Calls = std::span<const Program::Call>;
@@ -14162,6 +14857,9 @@ class CpuDevice final : public Device {
     builder_.cache().store(note_key(key), note);
   }
 
+  /// Only the caller needs it: a worker that finds none takes no tasks.
+  void reserve_scratch(std::size_t bytes) override { pool_->run({.scratch_bytes = bytes}); }
+
   void launch(const Launch& launch) override {
     const std::size_t count = launch.arguments.size();
     if (count > max_arguments) fail("CPU", "a kernel takes at most ", max_arguments, " arguments, got ", count);
@@ -14196,7 +14894,9 @@ namespace tinygrad::detail {
 
 struct OpenDevice : Placement {
   OpenDevice(std::string usual_name, std::unique_ptr<Device> opened)
-      : Placement{std::move(usual_name), opened->target().has_double}, runtime(std::move(opened)) {}
+      : Placement{std::move(usual_name), opened->target().has_double,
+                  opened->target().matrix_units == MatrixUnits::mma_sync},
+        runtime(std::move(opened)) {}
 
   const u64 serial = next_serial();  ///< for keys
   const std::unique_ptr<Device> runtime;
@@ -14473,6 +15173,21 @@ namespace tinygrad::detail {
 template <class T>
 using ByWords = std::unordered_map<std::vector<i64>, T, WordsHash>;
 
+using WeakValues = std::vector<Ref<Value>::Weak>;
+
+/// Makes the object for a thread's `slot`, and deletes it when the thread ends. Static destructors run after that, and
+/// may use tensors, so they get another, which is never deleted.
+template <class State>
+TINYGRAD_OUTLINE State& start_for_thread(State*& slot) {
+  struct Deleter {
+    State*& slot;
+    ~Deleter() { delete std::exchange(slot, nullptr); }
+  };
+  static thread_local const Deleter deleter{slot};
+  slot = new State;
+  return *slot;
+}
+
 inline namespace v1 {
 
 struct Engine {
@@ -14501,7 +15216,7 @@ struct Engine {
 };
 
 struct EngineThread {
-  std::vector<Ref<Value>::Weak> pending;  ///< assigned since the last realize
+  WeakValues pending;  ///< assigned since the last realize
   u64 random_state = scramble(process_context().next_random_stream.fetch_add(1));
   Ref<Cell> random_cell;  ///< mirrors `random_state`, once someone has asked for it
   u64 random_serial = 0;  ///< of the value last put there
@@ -14513,8 +15228,14 @@ TINYGRAD_SHARED inline Engine& engine() {
 }
 
 TINYGRAD_SHARED inline EngineThread& engine_thread() {
-  static thread_local EngineThread state;
-  return state;
+  static constinit thread_local EngineThread* state = nullptr;
+  return state != nullptr ? *state : start_for_thread(state);
+}
+
+/// The values that this thread gave to tensors while they were lazy.
+TINYGRAD_SHARED inline WeakValues& thread_backlog() {
+  static constinit thread_local WeakValues* backlog = nullptr;
+  return backlog != nullptr ? *backlog : start_for_thread(backlog);
 }
 
 }  // namespace v1
@@ -14710,6 +15431,7 @@ inline Bindings run(const OpenDevice& device, const Program& program, Bindings s
     results.push_back(buffer && buffer->may_change ? copy_of(*buffer, device) : buffer);
   }
 
+  if (program.scratch_bytes > 0) device.runtime->reserve_scratch(static_cast<std::size_t>(program.scratch_bytes));
   const std::span calls(program.calls);
   if (prepares) launch_calls(*device.runtime, calls.first(program.preparations), slots, nullptr);
   launch_calls(*device.runtime, calls.subspan(program.preparations), slots, cache);
@@ -14741,6 +15463,13 @@ inline Bindings run(const OpenDevice& device, const Program& program, Bindings s
 #include <functional>
 #include <span>
 #include <vector>
+
+// ---- tinygrad/ir/verify.hpp ----
+
+// Checks that a tensor's type, shape and attributes follow from its operands, so that a mistake in an operation or a
+// rewrite is an internal error rather than a kernel that reads other memory.
+
+#include <algorithm>
 
 // ---- tinygrad/ir/node.hpp ----
 
@@ -14961,6 +15690,160 @@ TINYGRAD_OUTLINE inline Nodes reachable(const Nodes& roots) {
 
 namespace tinygrad::detail {
 
+class TensorVerifier {
+ public:
+  static void verify(Node tensor) {
+    const TensorVerifier verifier(tensor);
+    const OpInfo& row = info(tensor->op);
+    verifier.require(row.family != Family::kernel && tensor.dtype() != DType::index, "is an operation on tensors");
+    verifier.require(row.arity < 0 ? !tensor->operands.empty() : row.arity == count_of(tensor->operands),
+                     "has the right number of operands");
+    for (const i64 extent : tensor->shape) verifier.require(extent >= 0, "has no negative extent");
+    if (row.family == Family::source) verifier.source();
+    if (row.family == Family::elementwise) verifier.elementwise();
+    if (row.family == Family::view) verifier.view();
+    if (row.family == Family::stored) verifier.stored();
+  }
+
+ private:
+  explicit TensorVerifier(Node tensor) : x_(tensor), shape_(tensor->shape), attributes_(tensor->attributes) {}
+
+  void require(bool holds, const char* rule) const {
+    if (holds) return;
+    std::string operands;
+    for (const Node operand : x_->operands) operands += text_of(" ", operand.dtype(), operand->shape);
+    broken(text_of("every ", info(x_->op).name, " ", rule, ", but one makes ", x_.dtype(), shape_, " of", operands));
+  }
+
+  void source() const {
+    if (x_->op == Op::iota) return require(shape_.size() == 1, "has one axis");
+    require(attributes_.size() == 1, "has one attribute");
+  }
+
+  void elementwise() const {
+    const DType given = x_->operands.back().dtype();
+    require(accepts(x_->op, given), "accepts its operands' type");
+    for (int i = 0; i < count_of(x_->operands); ++i) {
+      const bool is_condition = x_->op == Op::where && i == 0;
+      require(x_[i].dtype() == (is_condition ? DType::boolean : given), "has operands of one type");
+      require(x_[i]->shape == shape_, "has its operands' shape");
+    }
+    if (x_->op == Op::bitcast) return require(bytes_of(given) == bytes_of(x_.dtype()), "keeps the size of an element");
+    require(x_->op == Op::cast || x_.dtype() == (is_comparison(x_->op) ? DType::boolean : given), "has the right type");
+  }
+
+  void view() const {
+    const Ints& from = x_[0]->shape;
+    require(x_.dtype() == x_[0].dtype(), "keeps the type");
+    switch (x_->op) {
+      case Op::reshape: return require(shape_.product() == from.product(), "keeps the number of elements");
+      case Op::expand: return require(expands_to(from, shape_), "widens only axes of extent 1");
+      case Op::permute:
+        return require(is_order(from) && shape_ == from.picking(Ints(attributes_)), "reorders its axes");
+      case Op::window: return windows(from, shape_);
+      case Op::fold: return windows(shape_.slice(0, count_of(decode_windows(attributes_))), from);
+      default: require(x_[1]->shape == shape_, "has the shape of its indices"); return indices(axis_at(0));
+    }
+  }
+
+  void stored() const {
+    const Ints& from = x_[0]->shape;
+    require(x_.dtype() == (x_->op == Op::argsort ? DType::i32 : x_[0].dtype()), "has the right type");
+    switch (x_->op) {
+      case Op::cat: return parts(axis_at(0));
+      case Op::collective: return;
+      case Op::contract: return contraction();
+      case Op::reduce: combiner(); return require(expands_to(shape_, from), "shrinks axes only to 1");
+      case Op::contiguous: require(attributes_.empty() || is_order(from), "names each axis once"); break;
+      case Op::argsort: require(axis_at(0) >= 0 && is_integer(x_[0].dtype()), "sorts integers"); break;
+      case Op::scan:
+        combiner();
+        require(axis_at(1) >= 0, "has an axis");
+        break;
+      default:
+        combiner();
+        indices(axis_at(1));
+        require(x_[2]->shape == x_[1]->shape && x_[2].dtype() == x_.dtype(), "has an update for each index");
+    }
+    require(shape_ == from, "keeps the shape");
+  }
+
+  [[nodiscard]] i64 axis_at(int position) const {
+    const i64 axis = position < count_of(attributes_) ? item(attributes_, position) : -1;
+    require(axis >= 0 && axis < shape_.size(), "names one of its axes");
+    return axis;
+  }
+
+  [[nodiscard]] bool is_order(const Ints& shape) const {
+    const auto is_named = [&](i64 axis) { return contains(attributes_, axis); };
+    const Ints axes = row_major(shape.size());
+    return count_of(attributes_) == shape.size() && std::all_of(axes.begin(), axes.end(), is_named);
+  }
+
+  static bool expands_to(const Ints& small, const Ints& large) {
+    bool fits = small.size() == large.size();
+    for (int axis = 0; fits && axis < small.size(); ++axis) fits = small[axis] == 1 || small[axis] == large[axis];
+    return fits;
+  }
+
+  void combiner() const {
+    require(!attributes_.empty(), "has a combiner");
+    const auto op = static_cast<Op>(attributes_[0]);
+    const bool is_known = op == Op::add || op == Op::mul || op == Op::max || op == Op::min || op == Op::logaddexp ||
+                          (op == Op::where && x_->op == Op::scatter);
+    require(is_known && accepts(op, x_.dtype()), "has a combiner for its type");
+  }
+
+  void indices(i64 axis) const {
+    const Ints& table = x_[0]->shape;
+    const Ints& given = x_[1]->shape;
+    require(is_integer(x_[1].dtype()) && given.size() == table.size(), "has integer indices of its own rank");
+    for (int other = 0; other < table.size(); ++other)
+      require(other == axis || given[other] <= table[other], "has indices that are no larger on the other axes");
+  }
+
+  void parts(i64 axis) const {
+    i64 extent = 0;
+    for (const Node part : x_->operands) {
+      require(part.dtype() == x_.dtype() && part->shape.size() == shape_.size(), "joins parts of one type and rank");
+      require(part->shape.with(axis, shape_[axis]) == shape_, "joins parts that agree on the other axes");
+      extent += part->shape[axis];
+    }
+    require(extent == shape_[axis], "is as long as its parts");
+  }
+
+  /// `windowed` has the positions on each axis of `plain`, and then the taps.
+  void windows(const Ints& plain, const Ints& windowed) const {
+    Ints taps;
+    const std::vector<Window> axes = decode_windows(attributes_);
+    for (const Window& axis : axes) {
+      require(axis.step != 0, "moves at each step");
+      if (axis.taps > 0) taps.push_back(axis.taps);
+    }
+    require(count_of(axes) == plain.size() && windowed.slice(plain.size()) == taps, "has a window for each axis");
+  }
+
+  void contraction() const {
+    const Contraction product = decode_contraction(attributes_);
+    require(x_[1].dtype() == x_.dtype() && accepts(Op::mul, x_.dtype()), "multiplies numbers of one type");
+    for (int tensor = 0; tensor < 3; ++tensor) {
+      const std::vector<Subscript>& subscripts = item(product.subscripts, tensor);
+      const Ints& shape = tensor == Contraction::result ? shape_ : x_[tensor]->shape;
+      require(count_of(subscripts) == shape.size(), "has a subscript for each axis");
+      for (const Subscript& subscript : subscripts)
+        require(std::max(subscript.major, subscript.minor) < product.loops.size(), "subscripts by its own loops");
+    }
+  }
+
+  Node x_;
+  const Ints& shape_;
+  const Attributes& attributes_;
+};
+
+}  // namespace tinygrad::detail
+
+namespace tinygrad::detail {
+
 struct Output {
   static constexpr int nothing = -1;
   int step = 0;
@@ -15006,27 +15889,54 @@ inline Node without_empty_tensors(Graph& graph, Node node) {
   }
 }
 
-/// The node of each step, in `graph`. `rule` returns each node or its replacement.
-inline Nodes decode(Graph& graph, const Computation& computation, const std::function<Node(Node)>& rule) {
+/// A computation as nodes.
+struct Decoded {
+  Nodes inputs;   ///< by position
+  Nodes outputs;  ///< a rewrite may leave one that is an input, or the same as another
+};
+
+/// Verifies each step as it is written, and all that `rule`, which returns each node or its replacement, makes of it.
+inline Decoded decode(Graph& graph, const Computation& computation, const std::function<Node(Node)>& rule) {
   std::span<const i64> words = computation.words;
   const auto take = [&](i64 count) {
+    ensure(count >= 0 && static_cast<std::size_t>(count) <= words.size(), "a computation has whole steps");
     const std::span<const i64> taken = words.first(static_cast<std::size_t>(count));
     words = words.subspan(taken.size());
     return taken;
   };
-  Nodes nodes;
+  Nodes steps;
+  const auto earlier = [&](i64 step) {
+    ensure(step >= 0 && step < count_of(steps), "a computation names only steps that come before");
+    return item(steps, step);
+  };
+
+  Decoded decoded;
   while (!words.empty()) {
     const std::span<const i64> head = take(3);
     const Ints shape(take(take(1)[0]));
     Nodes operands;
-    for (const i64 step : take(take(1)[0])) operands.push_back(item(nodes, step));
+    for (const i64 step : take(take(1)[0])) operands.push_back(earlier(step));
     const std::span<const i64> attributes = take(take(1)[0]);
     const Node node = graph.make(static_cast<Op>(head[0]), {static_cast<DType>(head[1])}, std::move(operands),
                                  {attributes.begin(), attributes.end()}, shape, static_cast<int>(head[2]));
+    TensorVerifier::verify(node);
+    if (node->op == Op::input) {
+      ensure(attributes[0] == count_of(decoded.inputs), "the inputs of a computation are numbered in order");
+      decoded.inputs.push_back(node);
+    }
+
+    const int first_new = graph.size();
     const Node simpler = without_empty_tensors(graph, node);
-    nodes.push_back(simpler ? simpler : rule(node));
+    steps.push_back(simpler ? simpler : rule(node));
+    ensure(steps.back()->type == node->type && steps.back()->shape == shape, "a rewrite keeps type and shape");
+    for (int id = first_new; id < graph.size(); ++id) TensorVerifier::verify(graph[id]);
   }
-  return nodes;
+  for (const Output& output : computation.outputs) {
+    ensure(output.replaces >= Output::nothing && output.replaces < count_of(decoded.inputs),
+           "an output replaces an input or nothing");
+    decoded.outputs.push_back(earlier(output.step));
+  }
+  return decoded;
 }
 
 }  // namespace tinygrad::detail
@@ -16415,7 +17325,13 @@ inline Node tanh_f32(Node x) {
   return with_sign_of(divide(grown, grown + 2.0), x);
 }
 
-inline Node log_f32(Node x) {
+/// x = 2^exponent * e^rest, with `rest` between -0.35 and 0.35, if x is positive and finite.
+struct Logarithm {
+  Node exponent;
+  Node rest;
+};
+
+inline Logarithm split_logarithm(Node x) {
   constexpr int root_half = 0x3f3504f3;
   const Node subnormal = x < 0x1p-126;
   const Node bits = bits_of(select(subnormal, x * 0x1p24, x)) - root_half;
@@ -16424,9 +17340,32 @@ inline Node log_f32(Node x) {
   const Node f = bitcast((bits & 0x7fffff) + root_half, DType::f32) - 1.0;
   const Node s = divide(f, f + 2.0);
   const Node series = s * s * polynomial(s * s, {2.0 / 3, 2.0 / 5, 2.0 / 7, 2.0 / 9});
-  const Node result = fused(exponent, ln2_high, fused(exponent, ln2_low, fused(s, series - f, f)));
+  return {exponent, fused(s, series - f, f)};
+}
+
+/// `logarithm` where x has a finite one.
+inline Node with_ends_of_log(Node x, Node logarithm) {
   const Node special = select(equal(x, 0.0), -infinity, select(x < 0.0, not_a_number, x));
-  return select((x > 0.0) & (x < infinity), result, special);
+  return select((x > 0.0) & (x < infinity), logarithm, special);
+}
+
+inline Node log_f32(Node x) {
+  const auto [exponent, rest] = split_logarithm(x);
+  return with_ends_of_log(x, fused(exponent, ln2_high, fused(exponent, ln2_low, rest)));
+}
+
+/// Exact for powers of two.
+inline Node log2_f32(Node x) {
+  const auto [exponent, rest] = split_logarithm(x);
+  return with_ends_of_log(x, fused(rest, std::numbers::log2e, exponent));
+}
+
+/// Only the last sum rounds by much, which makes it exact for powers of ten.
+inline Node log10_f32(Node x) {
+  constexpr double of_two_high = 0x1.344p-2;
+  constexpr double of_two_low = std::numbers::ln2 * std::numbers::log10e - of_two_high;
+  const auto [exponent, rest] = split_logarithm(x);
+  return with_ends_of_log(x, fused(exponent, of_two_high, fused(rest, std::numbers::log10e, exponent * of_two_low)));
 }
 
 /// Corrects for the rounding of 1 + x.
@@ -16561,6 +17500,8 @@ inline Node legal_form(Node x) {
     case Op::exp: return single ? exp_f32(x[0]) : x;
     case Op::expm1: return single ? expm1_f32(x[0]) : x;
     case Op::log: return single ? log_f32(x[0]) : x;
+    case Op::log2: return single ? log2_f32(x[0]) : x;
+    case Op::log10: return single ? log10_f32(x[0]) : x;
     case Op::log1p: return single ? log1p_f32(x[0]) : x;
     case Op::tanh: return single ? tanh_f32(x[0]) : x;
     case Op::erf: return single ? erf_f32(x[0]) : x;
@@ -16837,8 +17778,9 @@ class Point {
 
 inline Node start_of(Node sum) { return constant(sum.graph(), identity_of(combiner_of(sum), sum.dtype())); }
 
-inline Node combined(Node sum, Node total, Node term) {
-  const bool multiply_add = combiner_of(sum) == Op::add && term->op == Op::mul && is_float(term.dtype());
+/// Only a contraction fuses its products into its sum. A product that the user wrote is rounded, as if it were stored.
+inline Node combined(Form form, Node sum, Node total, Node term) {
+  const bool multiply_add = form == Form::contraction && term->op == Op::mul && is_float(term.dtype());
   return multiply_add ? fused(term[0], term[1], total) : apply(combiner_of(sum), total, term);
 }
 
@@ -17019,12 +17961,17 @@ namespace tinygrad::detail {
 
 inline constexpr i64 line_bytes = 64;
 
+/// As many as fill a register with the type that most of the work is in. A float64 sum of costly float32 terms takes
+/// two registers, which costs less than computing the terms at half the width.
 inline int lanes_for(const Kernel& kernel, const Target& target) {
-  int widest = 4;
+  int wide_work = 0;
+  int other_work = 0;
   for (const Node node : kernel.nodes()) {
-    if (node.dtype() == DType::f64) widest = 8;
+    if (node->axes == 0 || node.dtype() == DType::index) continue;
+    (node.dtype() == DType::f64 ? wide_work : other_work) += work_of({node});
   }
-  return std::max(target.vector_bytes / widest, 1);
+  const bool is_mostly_wide = wide_work > 0 && wide_work >= other_work;
+  return std::max(target.vector_bytes / (is_mostly_wide ? 8 : 4), 1);
 }
 
 /// One vector's worth of points.
@@ -17328,11 +18275,11 @@ class NestTiler {
     Lanes lanes(graph_, tiling_.width, strip.count);
     const Node term = strip.point(sum[0]);
     if (!tiling_.along_inner || strip.count == tiling_.width)
-      return lanes.vector(combined(sum, extract(accumulator, lanes.lane()), term));
+      return lanes.vector(combined(kernel_.form, sum, extract(accumulator, lanes.lane()), term));
     // Lanes that are joined in the end must not take in what the unused ones hold.
     Lanes whole(graph_, tiling_.width, tiling_.width);
     const Node terms = lanes.vector(term, identity_of(combiner_of(sum), term.dtype()));
-    return whole.vector(combined(sum, extract(accumulator, whole.lane()), extract(terms, whole.lane())));
+    return whole.vector(combined(kernel_.form, sum, extract(accumulator, whole.lane()), extract(terms, whole.lane())));
   }
 
   /// Each lane is an outer point with its own accumulator.
@@ -18317,9 +19264,16 @@ inline std::string describe(const CpuTiling& any) {
 
 namespace tinygrad::detail {
 
+/// Out of line: with the vector's growth inlined at each of several calls in a row, GCC 12 loses track of the capacity,
+/// and reports a write past the end on a path that cannot be taken.
+template <class Tiling>
+TINYGRAD_OUTLINE Tiling& append_copy(std::vector<CpuTiling>& tilings, const Tiling& original) {
+  return std::get<Tiling>(tilings.emplace_back(original));
+}
+
 inline std::vector<CpuTiling> neighbours_of(const Kernel& kernel, const NestTiling& start) {
   std::vector<CpuTiling> found;
-  const auto next = [&]() -> NestTiling& { return std::get<NestTiling>(found.emplace_back(start)); };
+  const auto next = [&]() -> NestTiling& { return append_copy(found, start); };
   if (kernel.form == Form::sort || start.width == 1) return found;
   next().vectors = std::min(start.vectors * 2, 8);
   next().vectors = std::max(start.vectors / 2, 1);
@@ -18335,7 +19289,7 @@ inline std::vector<CpuTiling> neighbours_of(const Kernel& kernel, const NestTili
 
 inline std::vector<CpuTiling> neighbours_of(const Kernel& kernel, const StencilTiling& start) {
   std::vector<CpuTiling> found;
-  const auto next = [&]() -> StencilTiling& { return std::get<StencilTiling>(found.emplace_back(start)); };
+  const auto next = [&]() -> StencilTiling& { return append_copy(found, start); };
   next().tile = std::min<i64>(start.tile * 2, 14);
   next().tile = ceil_div(start.tile, 2);
   next().channels = round_up(std::min(start.channels * 2, extent_of(kernel.outer.back())), start.width);
@@ -18346,7 +19300,7 @@ inline std::vector<CpuTiling> neighbours_of(const Kernel& kernel, const StencilT
 
 inline std::vector<CpuTiling> neighbours_of(const Kernel& kernel, const MatmulTiling& start) {
   std::vector<CpuTiling> found;
-  const auto next = [&]() -> MatmulTiling& { return std::get<MatmulTiling>(found.emplace_back(start)); };
+  const auto next = [&]() -> MatmulTiling& { return append_copy(found, start); };
   const Matmul matmul = as_matmul(kernel).value();
   next().task_row_tiles = std::min(start.task_row_tiles * 2, ceil_div(volume(matmul.m), start.rows));
   next().task_row_tiles = ceil_div(start.task_row_tiles, 2);
@@ -19647,7 +20601,7 @@ class GroupTiler {
       const Point& point = resident_.empty() ? place : resident_[i];
       for (std::size_t j = 0; j < sums.size(); ++j) {
         Node& total = stores[owner * sums.size() + j].value;
-        total = combined(sums[j], total, select(is_inside, point(sums[j][0]), start_of(sums[j])));
+        total = combined(kernel_.form, sums[j], total, select(is_inside, point(sums[j][0]), start_of(sums[j])));
       }
       for (const Store& store : stores_results ? inner_stores_ : std::vector<Store>())
         stores.push_back({place(store.target), point(store.value)});
@@ -19695,7 +20649,7 @@ inline void emit_scan(const GpuJob& job, const Grouping& grouping) {
     const FunctionBuilder::Nest nest(writer);
     const Node step = writer.loop_piece(team.sharer, grouping.steps(kernel), volume(kernel.inner));
     const Point point = team.points[0].with_flat(kernel.inner, step);
-    const Node running = combined(scan, total, point(scan[0]));
+    const Node running = combined(kernel.form, scan, total, point(scan[0]));
     std::vector<Store> stores = point.with(scan, running)(results);
     stores.push_back({total, running});
     writer.store(stores);
@@ -20272,7 +21226,7 @@ class Prelude {
       spellings.push_back({"!defined(__clang__) && (defined(__FMA__) || defined(__aarch64__))",
                            function(Op::fma, type.dtype) + "(a, b, c)"});
     }
-    if (bits >= 128) {
+    if (bits >= 128 && bits <= 512) {
       spellings.push_back({text_of("!defined(__clang__) && defined(", bits == 512 ? "__AVX512F__" : "__FMA__", ")"),
                            x86_builtin("vfmadd", type) + (bits == 512 ? "_mask(a, b, c, -1, 4)" : "(a, b, c)")});
     }
@@ -20902,7 +21856,8 @@ inline void estimate_cost(const Kernel& kernel, CompiledKernel& compiled) {
     if (node->op == Op::buffer)
       compiled.bytes += std::min(buffer_elements(node), volume(kernel.axes())) * bytes_of(node.dtype());
     if (node->op == Op::reduce || node->op == Op::scan) compiled.flops += volume(kernel.axes());
-    if (info(node->op).family == Family::elementwise && is_float(node.dtype())) compiled.flops += points_of(node);
+    const bool is_arithmetic = info(node->op).family == Family::elementwise && node->op != Op::cast;
+    if (is_arithmetic && is_float(node.dtype())) compiled.flops += points_of(node);
   }
 }
 
@@ -22074,18 +23029,72 @@ inline std::vector<Kernel> split_into_phases(const Stage& stage) {
 
 namespace tinygrad::detail {
 
-/// Adds what is scattered into zeros, such as an embedding's gradient, straight into the other term of its sum.
-inline Node with_sparse_sum(Node sum) {
-  for (int side = 0; sum->op == Op::add && side < 2; ++side) {
-    const Node sparse = sum[side];
-    if (sparse->op != Op::scatter || combiner_of(sparse) != Op::add || !is_literal(sparse[0], 0) ||
-        sparse->segment != sum->segment)
-      continue;
-    return sum.graph().make(Op::scatter, sum->type, {sum[1 - side], sparse[1], sparse[2]}, sparse->attributes,
-                            sum->shape, sum->segment);
+/// Rewrites `dense + scatter_add(zeros, indices, updates)`, as in the gradient of a tied embedding, into a scatter into
+/// `dense`. The bits stay the same, because the updates of each place are still summed apart and then added once:
+/// indices (7, 2, 7) with updates (a, b, c) become updates (0, b, a + c).
+class SparseSum {
+ public:
+  /// `sum`, or what replaces it.
+  static Node rewritten(Node sum) {
+    for (int side = 0; sum->op == Op::add && side < 2; ++side) {
+      if (is_sparse(sum[side]) && sum[side]->segment == sum->segment) return SparseSum(sum[side]).onto(sum[1 - side]);
+    }
+    return sum;
   }
-  return sum;
-}
+
+ private:
+  /// Whole rows of zeros are scattered into, and few of them.
+  static bool is_sparse(Node term) {
+    constexpr i64 least_ratio = 4;
+    if (term->op != Op::scatter || combiner_of(term) != Op::add || !is_literal(term[0], 0)) return false;
+    const i64 updates = term[2]->shape.product();
+    return term[1]->op == Op::expand && Number(updates).fits(DType::i32) &&
+           updates * least_ratio <= term->shape.product();
+  }
+
+  explicit SparseSum(Node scatter) : scatter_(scatter), axis_(scatter->attributes[1]) {}
+
+  [[nodiscard]] Node onto(Node dense) const {
+    const Node indices = scatter_[1];
+    const Node updates = scatter_[2];
+    const Node slots = make(Op::expand, DType::i32, indices->shape, {last_equal(indices[0])});
+    const Node totals = scatter(Op::add, filled(updates.dtype(), updates->shape, 0), slots, updates);
+    // The zeros that are left out would have turned -0 into 0.
+    const Node base = make(Op::add, dense.dtype(), dense->shape, {dense, scatter_[0]});
+    return scatter(Op::add, base, indices, totals);
+  }
+
+  /// For each of `indices`, the position of the last one that equals it, or -1 if it is out of range.
+  [[nodiscard]] Node last_equal(Node indices) const {
+    const Ints& shape = indices->shape;
+    const Node counting = make(Op::iota, DType::i32, {shape[axis_]});
+    const Node along =
+        make(Op::reshape, DType::i32, Ints::filled(shape.size(), 1).with(axis_, shape[axis_]), {counting});
+    // Counting from 1 tells positions from the 0 that an index out of range reads.
+    const Node one = filled(DType::i32, shape, 1);
+    const Node numbers = make(Op::add, DType::i32, shape, {make(Op::expand, DType::i32, shape, {along}), one});
+    const Node table = filled(DType::i32, shape.with(axis_, scatter_->shape[axis_]), 0);
+    const Node last =
+        make(Op::gather, DType::i32, shape, {scatter(Op::where, table, indices, numbers), indices}, {axis_});
+    return make(Op::sub, DType::i32, shape, {last, one});
+  }
+
+  [[nodiscard]] Node make(Op op, DType dtype, const Ints& shape, Nodes operands = {},
+                          Attributes attributes = {}) const {
+    return scatter_.graph().make(op, {dtype}, std::move(operands), std::move(attributes), shape, scatter_->segment);
+  }
+
+  [[nodiscard]] Node filled(DType dtype, const Ints& shape, Number value) const {
+    return make(Op::constant, dtype, shape, {}, {value.as(dtype).bits});
+  }
+
+  [[nodiscard]] Node scatter(Op combiner, Node base, Node indices, Node updates) const {
+    return make(Op::scatter, base.dtype(), base->shape, {base, indices, updates}, {static_cast<i64>(combiner), axis_});
+  }
+
+  Node scatter_;
+  i64 axis_;
+};
 
 }  // namespace tinygrad::detail
 
@@ -22635,6 +23644,9 @@ inline double reads_of(Node reader, Node operand) {
   return static_cast<double>(info(reader->op).family == Family::stored ? other : pads ? std::min(own, other) : own);
 }
 
+/// Such a cast is as free as a view, and passes its reads on like one. So it is the narrow tensor that gets stored.
+inline bool widens(Node node) { return node->op == Op::cast && bytes_of(node.dtype()) > bytes_of(node[0].dtype()); }
+
 /// For each node id, how often each element is read; 0 for nodes that no output needs. Elementwise readers that all
 /// lead to one node read each element once between them.
 inline std::vector<double> count_uses(const Graph& graph, const std::vector<bool>& is_output) {
@@ -22653,16 +23665,13 @@ inline std::vector<double> count_uses(const Graph& graph, const std::vector<bool
       // A few are enough to tell, and keep the time linear.
       if (family == Family::elementwise && known.size() < 8) known.push_back(destination);
       const double share = reads_of(node, operand) / static_cast<double>(operand->shape.product());
-      item(uses, operand->id) += (family == Family::view ? item(uses, id) : 1) * share;
+      item(uses, operand->id) += (family == Family::view || widens(node) ? item(uses, id) : 1) * share;
     }
   }
   return uses;
 }
 
-inline double own_work(Node node) {
-  const bool widens = node->op == Op::cast && bytes_of(node.dtype()) > bytes_of(node[0].dtype());
-  return widens ? 0 : info(node->op).work;
-}
+inline double own_work(Node node) { return widens(node) ? 0 : info(node->op).work; }
 
 /// For each node id, whether it is stored.
 inline std::vector<bool> choose_stored(const Graph& graph, const Nodes& outputs) {
@@ -22698,6 +23707,34 @@ inline std::vector<bool> choose_stored(const Graph& graph, const Nodes& outputs)
     item(costs, id) = std::move(cost);
   }
   return stored;
+}
+
+}  // namespace tinygrad::detail
+
+// ---- tinygrad/schedule/verify.hpp ----
+
+// Checks that kernels read only memory that holds something, and write only memory that is theirs.
+
+#include <vector>
+
+namespace tinygrad::detail {
+
+/// The first `inputs` of `buffers` are given, and `results` are handed back. This comes before buffers are shared.
+inline void verify_kernels(const std::vector<Kernel>& kernels, const Nodes& buffers, int inputs, const Nodes& results) {
+  std::vector<bool> is_filled(buffers.size());
+  std::fill_n(is_filled.begin(), inputs, true);
+  for (const Kernel& kernel : kernels) {
+    const Nodes loads = kernel.find(Op::load);
+    for (const Node access : loads)
+      ensure(item(is_filled, buffer_id(access[0])), "a buffer is written before it is read");
+    for (const Store& store : kernel.stores) {
+      ensure(buffer_id(store.buffer()) >= inputs, "no kernel writes an input");
+      ensure(store.value.dtype() == store.buffer().dtype(), "a buffer holds one type");
+      item(is_filled, buffer_id(store.buffer())) = true;
+    }
+  }
+  for (const Node result : results)
+    ensure(item(is_filled, buffer_id(result)) || buffer_elements(result) == 0, "every result is written");
 }
 
 }  // namespace tinygrad::detail
@@ -23008,23 +24045,23 @@ struct Schedule {
 class Scheduler {
  public:
   Scheduler(const Computation& computation, const Conditions& conditions)
-      : computation_(computation),
-        conditions_(conditions),
-        target_(conditions.target),
-        steps_(decode(tensors_, computation,
-                      [&](Node node) { return with_convolution_layouts(with_sparse_sum(node), target_); })) {
+      : computation_(computation), conditions_(conditions), target_(conditions.target) {
+    const auto rewritten = [&](Node node) { return with_convolution_layouts(SparseSum::rewritten(node), target_); };
+    auto [inputs, outputs] = decode(tensors_, computation, rewritten);
+    inputs_ = std::move(inputs);
+    outputs_ = std::move(outputs);
+    ensure(inputs_.size() == conditions.input_orders.size(), "each input has an axis order");
     stored_.resize(static_cast<std::size_t>(tensors_.size()));
     replaced_.resize(stored_.size());
-    for (const Node step : steps_) {
-      if (step->op != Op::input) continue;
-      const bool is_steady = !conditions.steady_inputs.empty() && conditions.steady_inputs[inputs_.size()];
-      item(stored_, step->id) = {buffers_.add(step.dtype(), step->shape.product(), is_steady),
-                                 conditions.input_orders[inputs_.size()]};
-      inputs_.push_back(step);
+    for (std::size_t i = 0; i < inputs_.size(); ++i) {
+      const Node input = inputs_[i];
+      const bool is_steady = !conditions.steady_inputs.empty() && conditions.steady_inputs[i];
+      item(stored_, input->id) = {buffers_.add(input.dtype(), input->shape.product(), is_steady),
+                                  conditions.input_orders[i]};
     }
-    for (const Output& output : computation.outputs) {
-      outputs_.push_back(item(steps_, output.step));
-      if (output.replaces != Output::nothing) item(replaced_, outputs_.back()->id) = item(inputs_, output.replaces);
+    for (std::size_t i = 0; i < outputs_.size(); ++i) {
+      const int replaces = computation.outputs[i].replaces;
+      if (replaces != Output::nothing) item(replaced_, outputs_[i]->id) = item(inputs_, replaces);
     }
   }
 
@@ -23044,6 +24081,7 @@ class Scheduler {
     }
     Nodes results;
     for (const StoredTensor& output : schedule_.outputs) results.push_back(output.buffer);
+    verify_kernels(schedule_.kernels, buffers_.all, count_of(inputs_), results);
     if (!conditions_.steady_inputs.empty()) mark_steady_work(schedule_.kernels, buffers_, results);
     write_in_place();
     schedule_.buffers = buffers_.all;
@@ -23130,7 +24168,6 @@ class Scheduler {
   const Target& target_;
   Schedule schedule_;
   Graph& tensors_ = *schedule_.tensors;
-  Nodes steps_;
   Nodes inputs_;
   Nodes outputs_;
   std::vector<StoredTensor> stored_;  ///< by the id of a tensor
@@ -23209,6 +24246,7 @@ class Planner {
   void add_calls(const Kernel& kernel) {
     const IsolatedKernel isolated(kernel, alignment_);
     Program::Call call{&make_kernel_(isolated), {}};
+    program_.scratch_bytes = std::max(program_.scratch_bytes, call.kernel->scratch_bytes);
     for (const auto [buffer, offset] : isolated.buffers) call.arguments.push_back(place_in(buffer_id(buffer), offset));
     if (!isolated.numbers.empty()) {
       while (count_of(program_.numbers) * i64{sizeof(u64)} % alignment_ != 0)
@@ -23370,23 +24408,14 @@ TINYGRAD_END_COLD
 #include <utility>
 #include <vector>
 
-// ---- tinygrad/engine/checks.hpp ----
+// ---- tinygrad/engine/backlog.hpp ----
 
-// TINYGRAD_CHECK: conditions on values, tested at once or, in a recording, by each replay.
+// A lazy tensor keeps all that it is made from. So a loop that adds up a count, and reads it only at the end, would
+// keep every batch. Now and then such tensors are therefore computed without being asked for.
 
-#include <algorithm>
-#include <string>
-#include <string_view>
+#include <mutex>
+#include <unordered_map>
 #include <utility>
-#include <vector>
-
-// ---- tinygrad/engine/host.hpp ----
-
-// Moves values between a device and row-major host memory.
-
-#include <cstddef>
-#include <cstring>
-#include <memory>
 #include <vector>
 
 // ---- tinygrad/engine/realize.hpp ----
@@ -23538,13 +24567,15 @@ inline void realize_together(const Values& roots, const Placement* fallback) {
   for (const Ref<Value>& root : roots)
     (root->device == nullptr || root->device == home ? here : elsewhere).push_back(root);
   const OpenDevice& device = opened(home != nullptr ? *home : *default_device());
-  if (!Realization(device, here, true).compute()) Realization(device, here, false).compute();
+  reporting_lack_of_memory("realize", [&] {
+    if (!Realization(device, here, true).compute()) Realization(device, here, false).compute();
+  });
   if (!elsewhere.empty()) realize_together(elsewhere, fallback);
 }
 
 /// Has `value` go along with this thread's next realize, unless it is superseded or dies first.
 inline void set_pending(const Ref<Value>& value) {
-  std::vector<Ref<Value>::Weak>& pending = engine_thread().pending;
+  WeakValues& pending = engine_thread().pending;
   if (pending.size() == pending.capacity()) {
     std::erase_if(pending, [](const Ref<Value>::Weak& weak) {
       const Ref<Value> earlier = Ref<Value>::lock(weak);
@@ -23590,6 +24621,98 @@ inline Bindings buffers_of(const Values& values, const Placement* fallback = nul
 }
 
 }  // namespace tinygrad::detail
+
+namespace tinygrad::detail {
+
+/// Those of `candidates` that the program still holds, and that are far smaller than what only lazy values keep alive
+/// for them. None, unless all that comes to `least_bytes`.
+inline Values hoarders_among(const Values& candidates, i64 least_bytes) {
+  const std::lock_guard lock(engine().graph_mutex);
+  Translator graph;
+  graph.append(candidates);
+  std::unordered_map<const Value*, long> known_owners;
+  for (const Ref<Value>& candidate : candidates) ++known_owners[candidate.get()];
+  for (const Link link : graph.lazy) {
+    for (const Ref<Value>& operand : (*link)->operands) ++known_owners[operand.get()];
+  }
+  const auto is_held = [&](const Ref<Value>& value) { return value.owners() > known_owners[value.get()]; };
+
+  // What is reached in two ways counts twice here, but once in the total.
+  std::unordered_map<const Value*, double> kept_bytes;
+  i64 total_bytes = count_of(graph.lazy) * i64{sizeof(Value)};
+  for (const Link input : graph.inputs) {
+    const i64 bytes = is_held(*input) ? 0 : (*input)->buffer->bytes();
+    kept_bytes[input->get()] = static_cast<double>(bytes);
+    total_bytes += bytes;
+  }
+  if (total_bytes < least_bytes) return {};
+
+  for (const Link link : graph.lazy) {
+    double bytes = sizeof(Value);
+    for (const Ref<Value>& operand : (*link)->operands) bytes += kept_bytes[operand.get()];
+    kept_bytes[link->get()] = bytes;
+  }
+  Values hoarders;
+  for (const Ref<Value>& value : candidates) {
+    const auto own_bytes = static_cast<double>(value->shape.product() * bytes_of(value->dtype));
+    if (!value->buffer && is_held(value) && kept_bytes[value.get()] > 2 * own_bytes) hoarders.push_back(value);
+  }
+  return hoarders;
+}
+
+inline Values living(const WeakValues& values) {
+  Values alive;
+  for (const Ref<Value>::Weak& weak : values) {
+    if (Ref<Value> value = Ref<Value>::lock(weak)) alive.push_back(std::move(value));
+  }
+  return alive;
+}
+
+/// Notes that a tensor now has the value `content`. If the thread has taken much memory since it last looked, this
+/// computes the hoarders among such values.
+inline void add_to_backlog(const Var& content) {
+  constexpr i64 bytes_between_looks = i64{32} << 20;
+  ThreadContext& thread = thread_context();
+  if (thread.recording != 0) return;
+  WeakValues& backlog = thread_backlog();
+  // Computing a value frees nothing that its gradient needs.
+  if (content.value->op != Op::input && !content.history) {
+    if (backlog.size() == backlog.capacity()) {
+      std::erase_if(backlog, [](const Ref<Value>::Weak& weak) { return weak.expired(); });
+      backlog.reserve(2 * backlog.size());
+    }
+    backlog.push_back(content.value.weak());
+  }
+  if (thread.bytes_taken < bytes_between_looks) return;
+
+  try {
+    const Values hoarders = hoarders_among(living(backlog), bytes_between_looks / 2);
+    if (!hoarders.empty()) realize_values(hoarders);
+  } catch (const Error&) {  // A value that fails is left for its own readers to report.
+  }
+  thread.bytes_taken = 0;
+}
+
+}  // namespace tinygrad::detail
+
+// ---- tinygrad/engine/checks.hpp ----
+
+// TINYGRAD_CHECK: conditions on values, tested at once or, in a recording, by each replay.
+
+#include <algorithm>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+// ---- tinygrad/engine/host.hpp ----
+
+// Moves values between a device and row-major host memory.
+
+#include <cstddef>
+#include <cstring>
+#include <memory>
+#include <vector>
 
 namespace tinygrad::detail {
 
@@ -23808,6 +24931,10 @@ inline void require_true(const Var& passed, std::string message) {
   if (!holds) throw Error(message);
 }
 
+TINYGRAD_API void check_all(const Var& conditions, const char* message) {
+  if (current_settings().check) require_true(ops::all(conditions, row_major(conditions.rank()), false), message);
+}
+
 TINYGRAD_API void check_indices(const char* operation, const Var& indices, i64 low, i64 high) {
   if (!current_settings().check || indices.numel() == 0) return;
   const Var wide = ops::cast(indices, DType::i64);
@@ -23927,6 +25054,7 @@ inline Cell& cell_in_use(const Ref<Cell>& cell, bool writes = false) {
 TINYGRAD_API Ref<Cell> make_cell(const Var& content) {
   auto cell = Ref<Cell>::make();
   cell->content = Var(content.value, content.history);
+  add_to_backlog(content);
   return cell;
 }
 
@@ -23934,6 +25062,7 @@ TINYGRAD_API Var read(const Ref<Cell>& cell) { return cell_in_use(cell).content;
 
 inline void set_value(Cell& cell, const Ref<Value>& value) {
   cell.content.value = value;
+  cell.unrounded = {};
   cell.untouched = false;
 }
 
@@ -23948,6 +25077,18 @@ TINYGRAD_API void assign(const Ref<Cell>& cell, const Var& given) {
   }
   if (!target.requires_grad) target.content.history = thread_context().no_grad ? Ref<History>() : content.history;
   set_value(target, content.value);
+  add_to_backlog(content);
+}
+
+TINYGRAD_API void assign_rounded(const Ref<Cell>& cell, const Var& content) {
+  const Var rounded = ops::cast(content, read(cell).dtype());
+  assign(cell, rounded);
+  if (rounded.value != content.value) cell_in_use(cell).unrounded = content.value;
+}
+
+TINYGRAD_API Var read_unrounded(const Ref<Cell>& cell) {
+  const Cell& source = cell_in_use(cell);
+  return source.unrounded ? Var(source.unrounded) : ops::cast(source.content, computed_as(source.content.dtype()));
 }
 
 TINYGRAD_API void move_cell(const Ref<Cell>& cell, const Placement& device) {
@@ -24008,6 +25149,7 @@ inline GradientCheck gradient_check() {
 
 TINYGRAD_API void backward(const Var& loss) {
   const Override no_history(thread_context().no_grad, true);
+  const auto in_one_piece = without_backlog();
   for (const auto& [leaf, gradient] : leaf_gradients(loss, gradient_check())) {
     const Ref<Cell>& total = leaf->gradient;
     assign(total, total->untouched ? gradient : read(total) + gradient);
@@ -25664,6 +26806,7 @@ inline ExportTarget export_target(std::string_view name, const Target& host) {
 #include <span>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 // ---- tinygrad/io/atomic_save.hpp ----
@@ -25680,6 +26823,7 @@ inline ExportTarget export_target(std::string_view name, const Target& host) {
 #include <span>
 #include <string>
 #include <string_view>
+#include <utility>
 
 // ---- tinygrad/io/descriptor.hpp ----
 
@@ -25782,336 +26926,100 @@ inline void flush_folder_of(const std::string& path) {
   ::close(folder);
 }
 
-inline void save_atomically(const std::string& path, std::span<const std::string_view> parts) {
-  struct stat old = {};
-  const bool exists = ::stat(path.c_str(), &old) == 0;
-  if (exists && S_ISDIR(old.st_mode)) fail(path, "is a folder, not a file");
-  if (exists && !S_ISREG(old.st_mode)) {
-    // A pipe or a device has no contents to keep, and must not be replaced by a file.
-    write_all(Descriptor(::open(path.c_str(), O_WRONLY | O_CLOEXEC), path, "open"), parts, path);
-    return;
-  }
-  // A rename needs only the folder's permission, but a read-only file is meant to be kept.
-  if (exists && ::faccessat(AT_FDCWD, path.c_str(), W_OK, AT_EACCESS) != 0) fail_with_errno(path, "write");
-
-  const std::string target = follow_links(path);
-  std::string temporary;
-  const Descriptor file(create_beside(target, exists ? 0600 : 0666, temporary), path, "create a file in its folder");
-  try {
-    if (exists) inherit_access(file, old);
-    write_all(file, parts, path);
-    if (!flush_to_disk(file)) fail_with_errno(path, "flush to disk");
-    if (::rename(temporary.c_str(), target.c_str()) != 0) fail_with_errno(path, "move the new file into place");
-  } catch (...) {
-    ::unlink(temporary.c_str());
-    throw;
-  }
-  flush_folder_of(target);
-}
-
-}  // namespace tinygrad::detail::io
-
-// ---- tinygrad/io/format.hpp ----
-
-// Tells from a file's first bytes what it is, so that the wrong file gets a useful error and not a parser's.
-
-#include <string_view>
-
-namespace tinygrad::detail::io {
-
-// Each is worded to follow "is" in an error.
-inline constexpr std::string_view safetensors_format = "a safetensors file";
-inline constexpr std::string_view npy_format = "an npy file";
-inline constexpr std::string_view zip_format = "a zip archive (npz or PyTorch checkpoint)";
-
-inline constexpr std::string_view npy_magic = "\x93NUMPY";
-
-struct Signature {
-  u64 offset;
-  std::string_view magic;
-  std::string_view format;
-};
-
-inline constexpr std::string_view legacy_torch_format =
-    "a legacy PyTorch checkpoint (load it in PyTorch 1.6 or later and save it again)";
-
-inline constexpr Signature signatures[] = {
-    {0, npy_magic, npy_format},
-    {0, "PK\3\4", zip_format},
-    {0, "PK\5\6", zip_format},  // with no entries
-    {0, "version https://git-lfs", "a Git LFS pointer (run `git lfs pull` to fetch what it stands for)"},
-    {2, "\x8a\x0a\x6c\xfc\x9c\x46\xf9\x20\x6a\xa8\x50\x19", legacy_torch_format},
-    {257, "ustar", "a tar archive, perhaps a legacy PyTorch checkpoint"},
-    {0, "\x1f\x8b\x08", "a gzip file (unpack it first)"},
-    {0, "GGUF", "a GGUF file"},
-    {0, "\x89HDF", "an HDF5 file"},
-};
-
-/// Empty if the format is unknown.
-inline std::string_view format_of(std::string_view file) {
-  constexpr std::string_view blanks = " \t\r\n";
-  constexpr auto npos = std::string_view::npos;
-
-  // Safetensors has no magic, and its header's length can spell another format's, so it is tried first.
-  const bool opens_object = file.size() > 8 && (file[8] == '{' || blanks.find(file[8]) != npos);
-  if (opens_object && file.substr(4, 4).find_first_not_of('\0') == npos) return safetensors_format;
-
-  for (const Signature& signature : signatures) {
-    const bool matches = signature.offset < file.size() && file.substr(signature.offset).starts_with(signature.magic);
-    if (matches) return signature.format;
-  }
-  if (file.size() <= 8) return {};
-
-  const std::string_view start = file.substr(0, 1024);
-  const u64 first = start.find_first_not_of(" \t\r\n\xef\xbb\xbf");  // blanks and a byte order mark
-  if (first != npos && start.find('\0') == npos) {
-    if (start[first] == '<') return "an HTML or XML page (probably a web server's error page)";
-    if (start[first] == '{') return "JSON text (perhaps a model's index or a web server's error)";
-  }
-  if (file[0] == '\x80' && file[1] >= 2 && file[1] <= 5) return "a bare Python pickle";
-  return file[8] == '{' ? safetensors_format : std::string_view();
-}
-
-/// `wanted` is how errors call the file that was expected: a zip archive may be an npz file or a checkpoint.
-inline void expect_format(std::string_view file, std::string_view format, std::string_view wanted,
-                          std::string_view where) {
-  if (file.empty()) fail(where, "is empty, not ", wanted);
-  const std::string_view found = format_of(file);
-  if (found == format) return;
-  if (!found.empty()) fail(where, "is ", found, ", not ", wanted);
-  if (file.size() <= 8) fail(where, "is cut off: ", file.size(), " bytes are too few for ", wanted);
-  fail(where, "is not ", wanted, ": its first bytes match no known format");
-}
-
-}  // namespace tinygrad::detail::io
-
-// ---- tinygrad/io/json.hpp ----
-
-// As much JSON as a safetensors header needs. The caller asks for what it expects next, so no tree is built.
-
-#include <string>
-#include <string_view>
-
-// ---- tinygrad/io/limits.hpp ----
-
-// How much a file may ask of its reader. Real files stay far below each limit; docs/files.md lists them.
-
-namespace tinygrad::detail::io {
-
-/// For a safetensors or npy header, a pickle, and all the names of a checkpoint together.
-/// The safetensors library draws the line at the same place.
-inline constexpr u64 max_header_bytes = 100'000'000;
-
-inline constexpr u64 max_nesting = 100;
-inline constexpr u64 max_rank = 64;  // as in NumPy
-inline constexpr u64 max_arrays = 1'000'000;
-inline constexpr u64 max_pickle_objects = 10'000'000;
-
-/// A pickle holds at most one value for each of its bytes, unless it repeats containers by reference.
-inline constexpr u64 max_repeated_values = 1'000'000;
-
-/// Deflate spends at least two bits on a run of 258 bytes, so no true entry expands further.
-inline constexpr u64 max_deflate_ratio = 1032;
-
-/// The row-major copies of a checkpoint's strided views may take `ratio * stored bytes + allowance` in all.
-inline constexpr u64 max_copy_ratio = 16;
-inline constexpr u64 copy_allowance = u64{1} << 30;
-
-}  // namespace tinygrad::detail::io
-
-// ---- tinygrad/io/scanner.hpp ----
-
-// The tokens that JSON and npy headers have in common: blanks, punctuation and whole numbers.
-
-#include <string_view>
-
-namespace tinygrad::detail::io {
-
-class Scanner {
+/// New contents for `path`, on the disk under a temporary name. Whatever has that name is deleted with this.
+class StagedFile {
  public:
-  Scanner(std::string_view header, std::string_view where) : header_(header), where_(where) {}
-
-  std::string_view where() const { return where_; }
-  std::string_view rest() const { return header_.substr(position_); }
-
-  [[noreturn]] void expected(std::string_view what) const {
-    const std::string found = rest().empty() ? "the end" : in_quotes(rest().substr(0, 20));
-    fail(where_, "malformed header: expected ", what, " at byte ", position_, ", got ", found);
-  }
-
-  /// The next character, blank or not.
-  char take(std::string_view what) {
-    if (position_ == header_.size()) expected(what);
-    return header_[position_++];
-  }
-
-  /// The characters from here on that are among `allowed`.
-  TINYGRAD_OUTLINE std::string_view take_all(std::string_view allowed) {
-    const std::string_view taken = rest().substr(0, rest().find_first_not_of(allowed));
-    position_ += taken.size();
-    return taken;
-  }
-
-  TINYGRAD_OUTLINE bool next_is(std::string_view token) {
-    skip_blanks();
-    return rest().starts_with(token);
-  }
-
-  TINYGRAD_OUTLINE bool accept(std::string_view token) {
-    if (!next_is(token)) return false;
-    position_ += token.size();
-    return true;
-  }
-
-  TINYGRAD_OUTLINE void expect(std::string_view token) {
-    if (!accept(token)) expected(text_of('\'', token, '\''));
-  }
-
-  void expect_end() {
-    skip_blanks();
-    if (!rest().empty()) expected("nothing more");
-  }
-
-  i64 whole_number() {
-    skip_blanks();
-    const std::string_view digits = take_all("0123456789");
-    if (digits.empty()) expected("a whole number that is not negative");
-    i64 number = 0;
-    for (const char digit : digits) {
-      if (__builtin_mul_overflow(number, 10, &number) || __builtin_add_overflow(number, digit - '0', &number)) {
-        fail(where_, "the number ", in_quotes(digits), " in the header is too large");
-      }
+  StagedFile(std::string path, std::span<const std::string_view> parts) : path_(std::move(path)) {
+    struct stat old = {};
+    const bool exists = ::stat(path_.c_str(), &old) == 0;
+    if (exists && S_ISDIR(old.st_mode)) fail(path_, "is a folder, not a file");
+    if (exists && !S_ISREG(old.st_mode)) {
+      // A pipe or a device has no contents to keep, and must not be replaced by a file.
+      write_all(Descriptor(::open(path_.c_str(), O_WRONLY | O_CLOEXEC), path_, "open"), parts, path_);
+      return;
     }
-    return number;
+    // A rename needs only the folder's permission, but a read-only file is meant to be kept.
+    if (exists && ::faccessat(AT_FDCWD, path_.c_str(), W_OK, AT_EACCESS) != 0) fail_with_errno(path_, "write");
+
+    target_ = follow_links(path_);
+    const Descriptor file(create_beside(target_, exists ? 0600 : 0666, temporary_), path_,
+                          "create a file in its folder");
+    try {
+      if (exists) inherit_access(file, old);
+      write_all(file, parts, path_);
+      if (!flush_to_disk(file)) fail_with_errno(path_, "flush to disk");
+    } catch (...) {
+      ::unlink(temporary_.c_str());
+      throw;
+    }
+  }
+  StagedFile(const StagedFile&) = delete;
+  StagedFile& operator=(const StagedFile&) = delete;
+  ~StagedFile() {
+    if (is_waiting()) ::unlink(temporary_.c_str());
   }
 
-  void skip_blanks() { take_all(" \t\r\n"); }
+  /// False once it has moved, and for a pipe or a device, which has its bytes already.
+  [[nodiscard]] bool is_waiting() const { return !temporary_.empty(); }
+  [[nodiscard]] const std::string& path() const { return path_; }
+  [[nodiscard]] const std::string& target() const { return target_; }
+  [[nodiscard]] const std::string& temporary() const { return temporary_; }
+
+  void move_into_place() {
+    if (::rename(temporary_.c_str(), target_.c_str()) != 0) fail_with_errno(path_, "move the new file into place");
+    temporary_.clear();
+  }
 
  private:
-  std::string_view header_;
-  std::string_view where_;
-  u64 position_ = 0;
+  std::string path_;
+  std::string target_;  ///< where the path's links lead
+  std::string temporary_;
 };
+
+inline void save_atomically(const std::string& path, std::span<const std::string_view> parts) {
+  StagedFile file(path, parts);
+  if (!file.is_waiting()) return;
+  file.move_into_place();
+  flush_folder_of(file.target());
+}
 
 }  // namespace tinygrad::detail::io
 
-namespace tinygrad::detail::io::json {
+// ---- tinygrad/io/deferred.hpp ----
 
-/// Enters an object or an array, and tells whether it has a first item.
-inline bool open(Scanner& scanner, std::string_view opener, std::string_view closer) {
-  scanner.expect(opener);
-  return !scanner.accept(closer);
-}
+// Arrays whose elements are read at their first use, so that a look at a huge file costs only what is looked at.
+// The memory is set aside beforehand, which is free until it is touched, so the array's address never changes.
 
-/// Tells after an item whether another follows; if not, leaves the object or array.
-inline bool next(Scanner& scanner, std::string_view closer) {
-  if (scanner.accept(",")) return true;
-  scanner.expect(closer);
-  return false;
-}
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <utility>
 
-inline u64 read_four_hex_digits(Scanner& scanner) {
-  constexpr std::string_view digits = "0123456789abcdef0123456789ABCDEF";
-  u64 number = 0;
-  for (int i = 0; i < 4; ++i) {
-    const u64 position = digits.find(scanner.take("a hexadecimal digit"));
-    if (position == std::string_view::npos) scanner.expected("four hexadecimal digits");
-    number = number * 16 + position % 16;
-  }
-  return number;
-}
+// ---- tinygrad/io/source.hpp ----
 
-/// What follows `\u`: one UTF-16 unit, or the two of a surrogate pair.
-inline u64 read_code_point(Scanner& scanner) {
-  constexpr std::string_view pair = "a whole surrogate pair";
-  const u64 high = read_four_hex_digits(scanner);
-  if (high < first_high_surrogate || high > last_surrogate) return high;
-  if (high >= first_low_surrogate || scanner.take(pair) != '\\' || scanner.take(pair) != 'u') scanner.expected(pair);
-  const u64 low = read_four_hex_digits(scanner);
-  if (low < first_low_surrogate || low > last_surrogate) scanner.expected(pair);
-  return 0x10000 + ((high - first_high_surrogate) << 10) + (low - first_low_surrogate);
-}
-
-inline u64 read_escape(Scanner& scanner) {
-  constexpr std::string_view letters = "\"\\/bfnrt";
-  constexpr std::string_view meanings = "\"\\/\b\f\n\r\t";
-  const char letter = scanner.take("an escape sequence");
-  if (letter == 'u') return read_code_point(scanner);
-  const u64 position = letters.find(letter);
-  if (position == std::string_view::npos) scanner.expected("an escape sequence");
-  return static_cast<unsigned char>(meanings[position]);
-}
-
-inline std::string read_string(Scanner& scanner) {
-  scanner.expect("\"");
-  std::string text;
-  for (;;) {
-    const char c = scanner.take("a closing quote");
-    if (c == '"') return text;
-    if (static_cast<unsigned char>(c) < ' ') scanner.expected("control characters to be escaped");
-    if (c == '\\') {
-      append_utf8(text, read_escape(scanner));
-    } else {
-      text += c;
-    }
-  }
-}
-
-inline std::string read_key(Scanner& scanner) {
-  std::string key = read_string(scanner);
-  scanner.expect(":");
-  return key;
-}
-
-inline void skip_value(Scanner& scanner, u64 depth) {
-  if (depth > max_nesting) fail(scanner.where(), "the header's nesting exceeds the limit of ", max_nesting);
-  if (scanner.next_is("{")) {
-    for (bool more = open(scanner, "{", "}"); more; more = next(scanner, "}")) {
-      read_key(scanner);
-      skip_value(scanner, depth + 1);
-    }
-  } else if (scanner.next_is("[")) {
-    for (bool more = open(scanner, "[", "]"); more; more = next(scanner, "]")) skip_value(scanner, depth + 1);
-  } else if (scanner.next_is("\"")) {
-    read_string(scanner);
-  } else if (!scanner.accept("true") && !scanner.accept("false") && !scanner.accept("null")) {
-    if (scanner.take_all("0123456789+-.eE").empty()) scanner.expected("a value");
-  }
-}
-
-inline std::string string_literal(std::string_view text) {
-  std::string literal = "\"";
-  for (const char c : text) {
-    const auto byte = static_cast<unsigned char>(c);
-    if (byte < ' ') {
-      literal += "\\u00" + two_hex_digits(byte);
-    } else {
-      if (c == '"' || c == '\\') literal += '\\';
-      literal += c;
-    }
-  }
-  return literal + '"';
-}
-
-}  // namespace tinygrad::detail::io::json
-
-// ---- tinygrad/io/mapping.hpp ----
-
-// A path in, the file's bytes out. The system reads a page when it is first touched.
+// Where a reader gets its bytes. An open file is read by copying, so what was read stays as it is whatever happens to
+// the file, and a file that is rewritten or truncated meanwhile gives an error rather than a mixture or a signal.
 
 #include <fcntl.h>
-#include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
-#include <cstdint>
-#include <cstring>
+#include <cerrno>
+#include <ctime>
+#include <memory>
+#include <span>
 #include <string>
+#include <utility>
 
 // ---- tinygrad/io/bytes.hpp ----
 
 // Shared ranges of bytes, and a cursor that cannot read past the end of one.
+
+#include <sys/mman.h>
 
 #include <cstddef>
 #include <cstdlib>
@@ -26145,12 +27053,32 @@ struct Allocation {
   Bytes bytes;
 };
 
+inline constexpr u64 huge_page_size = u64{2} << 20;
+inline constexpr u64 large_block_bytes = 2 * huge_page_size;
+
+/// Otherwise most of the time of a read goes to faults on small pages.
+inline void prefer_huge_pages([[maybe_unused]] void* start, [[maybe_unused]] u64 size) {
+#ifdef MADV_HUGEPAGE
+  ::madvise(start, size, MADV_HUGEPAGE);
+#endif
+}
+
+/// Whole pages that cost nothing until they are touched, even if they would not all fit in memory.
+inline Allocation allocate_pages(u64 size, std::string_view where) {
+  void* start = ::mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+  if (start == MAP_FAILED) fail(where, "there is no memory for ", size, " bytes");
+  prefer_huge_pages(start, size);
+  const auto unmap = [size](std::byte* memory) { ::munmap(memory, size); };
+  return {static_cast<char*>(start), {{static_cast<std::byte*>(start), unmap}, size}};
+}
+
 inline Allocation allocate_bytes(u64 size, std::string_view where) {
   constexpr std::size_t cache_line = 64;
   void* start = nullptr;
-  if (::posix_memalign(&start, cache_line, size == 0 ? 1 : size) != 0) {
+  if (::posix_memalign(&start, size < large_block_bytes ? cache_line : huge_page_size, size == 0 ? 1 : size) != 0) {
     fail(where, "there is no memory for ", size, " bytes");
   }
+  if (size >= large_block_bytes) prefer_huge_pages(start, size - size % huge_page_size);
   const auto release = [](std::byte* memory) { std::free(memory); };
   return {static_cast<char*>(start), {{static_cast<std::byte*>(start), release}, size}};
 }
@@ -26203,15 +27131,262 @@ class Cursor {
 
 namespace tinygrad::detail::io {
 
-inline Bytes map_file(const std::string& path) {
+/// A regular file. Deleting it or renaming another over it does not disturb this.
+class OpenFile {
+ public:
   // Without O_NONBLOCK, opening a pipe would wait for a writer.
-  const Descriptor file(::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK), path, "open");
-  struct stat status = {};
-  if (::fstat(file.number(), &status) != 0) fail_with_errno(path, "open");
-  if (S_ISDIR(status.st_mode)) fail(path, "is a folder, not a file");
-  if (!S_ISREG(status.st_mode)) fail(path, "is a pipe or a device, not a regular file");
+  explicit OpenFile(const std::string& path)
+      : path_(path), file_(::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK), path, "open"), opened_(status()) {
+    if (S_ISDIR(opened_.st_mode)) fail(path, "is a folder, not a file");
+    if (!S_ISREG(opened_.st_mode)) fail(path, "is a pipe or a device, not a regular file");
+  }
 
-  const auto size = static_cast<u64>(status.st_size);
+  const std::string& path() const { return path_; }
+  int number() const { return file_.number(); }
+  u64 size() const { return static_cast<u64>(opened_.st_size); }
+
+  void read(u64 offset, std::span<char> rest) const {
+    constexpr std::size_t most_at_once = std::size_t{1} << 30;  // macOS refuses 2 GiB
+    while (!rest.empty()) {
+      const ssize_t got =
+          ::pread(number(), rest.data(), std::min(rest.size(), most_at_once), static_cast<off_t>(offset));
+      if (got == 0) break;
+      if (got < 0 && errno == EINTR) continue;
+      if (got < 0) fail_with_errno(path_, "read");
+      offset += static_cast<u64>(got);
+      rest = rest.subspan(static_cast<std::size_t>(got));
+    }
+    if (!rest.empty() || has_changed()) fail(path_, "was rewritten or truncated after it was opened; load it again");
+  }
+
+ private:
+  using Status = struct stat;
+
+  Status status() const {
+    Status now = {};
+    if (::fstat(number(), &now) != 0) fail_with_errno(path_, "read");
+    return now;
+  }
+
+  static std::timespec time_of_last_write(const Status& file) {
+#ifdef __APPLE__
+    return file.st_mtimespec;
+#else
+    return file.st_mtim;
+#endif
+  }
+
+  bool has_changed() const {
+    const Status now = status();
+    const std::timespec before = time_of_last_write(opened_);
+    const std::timespec after = time_of_last_write(now);
+    return now.st_size != opened_.st_size || after.tv_sec != before.tv_sec || after.tv_nsec != before.tv_nsec;
+  }
+
+  std::string path_;
+  Descriptor file_;
+  Status opened_;
+};
+
+/// An open file, or a file's bytes in memory. Copies share it.
+class Source {
+ public:
+  Source(Bytes bytes) : bytes_(std::move(bytes)) {}
+
+  static Source open(const std::string& path) {
+    Source source({});
+    source.file_ = std::make_shared<OpenFile>(path);
+    return source;
+  }
+
+  bool is_in_memory() const { return file_ == nullptr; }
+  u64 size() const { return is_in_memory() ? bytes_.size : file_->size(); }
+
+  /// A slice of what is in memory, or a copy of part of the file.
+  TINYGRAD_OUTLINE Bytes read(u64 offset, u64 count) const {
+    if (is_in_memory()) return bytes_.slice(offset, count);
+    ensure(offset <= size() && count <= size() - offset, "a read lies outside its file");
+    const Allocation copy = allocate_bytes(count, file_->path());
+    file_->read(offset, {copy.start, count});
+    return copy.bytes;
+  }
+
+  /// Always a copy, so it is aligned for any element.
+  Bytes read_aligned(u64 offset, u64 count) const {
+    const Bytes bytes = read(offset, count);
+    return is_in_memory() ? copy_of(bytes.view(), "a file in memory") : bytes;
+  }
+
+  /// For a range that the file itself gave, and that a cut-off file may lack. `what` is what should be there.
+  Bytes read_claimed(u64 offset, u64 count, std::string_view where, std::string_view what) const {
+    require_range(offset, count, where, what);
+    return read(offset, count);
+  }
+
+  void require_range(u64 offset, u64 count, std::string_view where, std::string_view what) const {
+    const u64 left = size() - std::min(offset, size());
+    if (offset > size() || count > left) fail_cut_off(where, what, count, left);
+  }
+
+  Bytes read_at_most(u64 offset, u64 count) const { return read(offset, std::min(count, size() - offset)); }
+
+  /// Enough to tell the format by.
+  Bytes head() const { return read_at_most(0, 1024); }
+
+  /// Not for bytes in memory.
+  void read_into(u64 offset, std::span<char> destination) const { file_->read(offset, destination); }
+
+ private:
+  Bytes bytes_;
+  std::shared_ptr<const OpenFile> file_;
+};
+
+}  // namespace tinygrad::detail::io
+
+// ---- tinygrad/io/stored_array.hpp ----
+
+// Elements as a file lays them out (strided, misaligned, in either byte order) in, what `Array` promises out.
+
+#include <cstdint>
+#include <span>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+// ---- tinygrad/io/float8.hpp ----
+
+// The 8-bit floats. No tensor has such a type, so they are widened to bfloat16, which holds every value of each
+// exactly.
+
+#include <cmath>
+#include <cstdint>
+#include <cstring>
+#include <string_view>
+
+namespace tinygrad::detail::io {
+
+struct Float8 {
+  /// Which codes are not finite numbers.
+  enum class Specials : std::uint8_t {
+    as_in_ieee,            ///< the top exponent is for infinities and NaNs
+    all_ones_is_nan,       ///< whatever the sign
+    negative_zero_is_nan,  ///< and nothing else is
+  };
+
+  std::string_view safetensors;
+  std::string_view torch;
+  int mantissa_bits;  ///< with none, all eight bits are exponent: there is no sign and no zero
+  int bias;
+  Specials specials;
+};
+
+inline constexpr Float8 float8_types[] = {
+    {"F8_E4M3", "torch.float8_e4m3fn", 3, 7, Float8::Specials::all_ones_is_nan},
+    {"F8_E4M3FNUZ", "torch.float8_e4m3fnuz", 3, 8, Float8::Specials::negative_zero_is_nan},
+    {"F8_E5M2", "torch.float8_e5m2", 2, 15, Float8::Specials::as_in_ieee},
+    {"F8_E5M2FNUZ", "torch.float8_e5m2fnuz", 2, 16, Float8::Specials::negative_zero_is_nan},
+    {"F8_E8M0", "torch.float8_e8m0fnu", 0, 127, Float8::Specials::all_ones_is_nan},
+};
+
+/// By either format's name; null if there is none.
+inline const Float8* float8_named(std::string_view name) {
+  for (const Float8& type : float8_types) {
+    if (type.safetensors == name || type.torch == name) return &type;
+  }
+  return nullptr;
+}
+
+/// The bits of the bfloat16 that has the value of `code`.
+inline std::uint16_t widened_bits(const Float8& type, int code) {
+  constexpr std::uint16_t nan = 0x7fc0;
+  constexpr int infinity = 0x7f80;
+  if (type.mantissa_bits == 0) {
+    constexpr int least_power = 0x0040;  // 2^-127 is subnormal; the other exponents are bfloat16's own
+    return code == 0xff ? nan : static_cast<std::uint16_t>(code == 0 ? least_power : code << 7);
+  }
+  const int sign = (code & 0x80) << 8;
+  const int magnitude = code & 0x7f;
+  const int exponent = magnitude >> type.mantissa_bits;
+  const int leading_one = 1 << type.mantissa_bits;
+  const int mantissa = magnitude % leading_one;
+  if (type.specials == Float8::Specials::negative_zero_is_nan && code == 0x80) return nan;
+  if (type.specials == Float8::Specials::all_ones_is_nan && magnitude == 0x7f) return nan;
+  if (type.specials == Float8::Specials::as_in_ieee && exponent == 0x7f >> type.mantissa_bits) {
+    return mantissa != 0 ? nan : static_cast<std::uint16_t>(sign | infinity);
+  }
+  const bool is_subnormal = exponent == 0;
+  const auto digits = static_cast<float>(is_subnormal ? mantissa : leading_one + mantissa);
+  const int power = (is_subnormal ? 1 : exponent) - type.bias - type.mantissa_bits;
+  return static_cast<std::uint16_t>(sign | bfloat16(std::ldexp(digits, power)).bits);
+}
+
+/// Writes two bytes for each code.
+inline void widen(const Float8& type, std::string_view codes, char* destination) {
+  std::uint16_t table[256];
+  for (int code = 0; code < 256; ++code) table[code] = widened_bits(type, code);
+  for (u64 i = 0; i < codes.size(); ++i) {
+    std::memcpy(destination + 2 * i, &table[static_cast<unsigned char>(codes[i])], 2);
+  }
+}
+
+}  // namespace tinygrad::detail::io
+
+// ---- tinygrad/io/limits.hpp ----
+
+// How much a file may ask of its reader. Real files stay far below each limit; docs/files.md lists them.
+
+namespace tinygrad::detail::io {
+
+/// For a safetensors or npy header, an index of shards, a pickle, and all the names of a checkpoint together.
+/// The safetensors library draws the line at the same place.
+inline constexpr u64 max_header_bytes = 100'000'000;
+
+inline constexpr u64 max_nesting = 100;
+inline constexpr u64 max_rank = 64;  // as in NumPy
+inline constexpr u64 max_arrays = 1'000'000;
+inline constexpr u64 max_pickle_objects = 10'000'000;
+inline constexpr u64 max_shards = 10'000;
+
+/// Real keys are numbers; a huge one would be hashed again for every tensor.
+inline constexpr u64 max_storage_key_bytes = 255;
+
+/// A checkpoint's tar archive has four, and may have an extended header before each.
+inline constexpr u64 max_tar_members = 64;
+
+/// How many of a checkpoint's values that hold no tensor are listed as left out, and how long their names may be.
+inline constexpr u64 max_noted_settings = 10'000;
+inline constexpr u64 max_noted_name_bytes = 1000;
+
+/// A pickle holds at most one value for each of its bytes, unless it repeats containers by reference.
+inline constexpr u64 max_repeated_values = 1'000'000;
+
+/// Deflate spends at least two bits on a run of 258 bytes, so no true entry expands further.
+inline constexpr u64 max_deflate_ratio = 1032;
+
+/// The row-major copies of a checkpoint's strided views may take `ratio * stored bytes + allowance` in all.
+inline constexpr u64 max_copy_ratio = 16;
+inline constexpr u64 copy_allowance = u64{1} << 30;
+
+}  // namespace tinygrad::detail::io
+
+// ---- tinygrad/io/mapping.hpp ----
+
+// A path in, the file's bytes out. The system reads a page when it is first touched.
+
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cstdint>
+#include <cstring>
+#include <string>
+
+namespace tinygrad::detail::io {
+
+inline Bytes map_file(const std::string& path) {
+  const OpenFile file(path);
+  const u64 size = file.size();
   if (size == 0) return {};
   void* start = ::mmap(nullptr, size, PROT_READ, MAP_PRIVATE, file.number(), 0);
   if (start == MAP_FAILED) fail_with_errno(path, "map into memory");
@@ -26233,51 +27408,6 @@ inline void copy_out(const Bytes& source, u64 offset, u64 count, char* destinati
 }
 
 }  // namespace tinygrad::detail::io
-
-// ---- tinygrad/io/name_index.hpp ----
-
-// Finds things by name, and refuses a name that comes twice: no reader could know which one was meant.
-
-#include <optional>
-#include <string>
-#include <string_view>
-#include <unordered_map>
-
-namespace tinygrad::detail::io {
-
-class NameIndex {
- public:
-  TINYGRAD_OUTLINE void add(std::string_view name, std::string_view where) {
-    const u64 position = positions_.size();
-    if (position == max_arrays) fail(where, "has more names than the limit of ", max_arrays);
-    if (!positions_.try_emplace(std::string(name), position).second) {
-      fail(where, "the name ", in_quotes(name), " occurs twice");
-    }
-  }
-
-  /// How many names were added before this one.
-  TINYGRAD_OUTLINE std::optional<u64> find(std::string_view name) const {
-    const auto found = positions_.find(std::string(name));
-    if (found == positions_.end()) return std::nullopt;
-    return found->second;
-  }
-
- private:
-  std::unordered_map<std::string, u64> positions_;
-};
-
-}  // namespace tinygrad::detail::io
-
-// ---- tinygrad/io/stored_array.hpp ----
-
-// Elements as a file lays them out (strided, misaligned, in either byte order) in, what `Array` promises out.
-
-#include <cstdint>
-#include <span>
-#include <string>
-#include <string_view>
-#include <utility>
-#include <vector>
 
 namespace tinygrad::detail::io {
 
@@ -26312,6 +27442,7 @@ struct StoredArray {
   std::vector<i64> strides;  ///< in elements
   Bytes bytes;               ///< from the first element on
   bool is_big_endian = false;
+  const Float8* float8 = nullptr;  ///< if the elements are of that type; `dtype` is then uint8
 };
 
 enum class Order : std::uint8_t { row_major, column_major };
@@ -26402,8 +27533,12 @@ inline bool holds_only_0_and_1(std::string_view bytes) {
   return bits <= 1;
 }
 
+inline void make_0_or_1(std::span<char> bools) {
+  for (char& element : bools) element = static_cast<char>(element != 0);
+}
+
 /// Shares the stored bytes where it can.
-inline Array to_array(std::string_view name, const StoredArray& stored, std::string_view where) {
+inline Array in_row_major(std::string_view name, const StoredArray& stored, std::string_view where) {
   const u64 count = checked_byte_count(stored, where);
   const bool is_bool = stored.dtype == DType::boolean;
   if (has_native_layout(stored) && (!is_bool || holds_only_0_and_1(stored.bytes.view().substr(0, count)))) {
@@ -26414,10 +27549,419 @@ inline Array to_array(std::string_view name, const StoredArray& stored, std::str
   const std::span<char> elements(copy.start, count);
   copy_row_major(stored, elements);
   if (stored.is_big_endian) reverse_each_element(elements, element_size(stored.dtype));
-  if (is_bool) {
-    for (char& element : elements) element = static_cast<char>(element != 0);
-  }
+  if (is_bool) make_0_or_1(elements);
   return {std::string(name), stored.dtype, stored.shape, copy.bytes.data};
+}
+
+inline Array to_array(std::string_view name, const StoredArray& stored, std::string_view where) {
+  Array array = in_row_major(name, stored, where);
+  if (stored.float8 == nullptr) return array;
+  const Allocation wide = allocate_bytes(checked_byte_count(DType::bf16, array.shape, where), where);
+  widen(*stored.float8, checked_bytes(array, where), wide.start);
+  return {array.name, DType::bf16, array.shape, wide.bytes.data};
+}
+
+}  // namespace tinygrad::detail::io
+
+namespace tinygrad::detail::io {
+
+/// A file up to this size is read at once. That takes a moment, and afterwards nothing can go wrong with it.
+inline constexpr u64 most_read_at_once = u64{64} << 20;
+
+class DeferredElements final : public DeferredRead {
+ public:
+  struct Task {
+    Source file;
+    u64 offset;
+    u64 size;  ///< in the file
+    bool is_bool;
+    const Float8* float8;
+    Allocation destination;
+  };
+
+  explicit DeferredElements(Task task) : task_(std::move(task)) {}
+
+  void finish() override {
+    const std::lock_guard lock(mutex_);
+    if (!task_) return;
+    if (task_->float8 != nullptr) {
+      widen(*task_->float8, task_->file.read(task_->offset, task_->size).view(), task_->destination.start);
+    } else {
+      const std::span<char> elements(task_->destination.start, task_->size);
+      task_->file.read_into(task_->offset, elements);
+      if (task_->is_bool) make_0_or_1(elements);
+    }
+    task_.reset();  // The file closes with the last of its tasks.
+  }
+
+ private:
+  std::mutex mutex_;
+  std::optional<Task> task_;
+};
+
+/// For row-major, little-endian elements at `offset` in an open file.
+inline Array deferred_array(const std::string& name, const StoredArray& layout, const Source& file, u64 offset,
+                            std::string_view where) {
+  const DType dtype = layout.float8 != nullptr ? DType::bf16 : layout.dtype;
+  const u64 size = checked_byte_count(dtype, layout.shape, where);
+  const Allocation memory = size < large_block_bytes ? allocate_bytes(size, where) : allocate_pages(size, where);
+  DeferredElements::Task task{
+      .file = file,
+      .offset = offset,
+      .size = checked_byte_count(layout.dtype, layout.shape, where),
+      .is_bool = dtype == DType::boolean,
+      .float8 = layout.float8,
+      .destination = memory,
+  };
+  return {name, dtype, layout.shape, memory.bytes.data, std::make_shared<DeferredElements>(std::move(task))};
+}
+
+}  // namespace tinygrad::detail::io
+
+// ---- tinygrad/io/format.hpp ----
+
+// Tells from a file's first bytes what it is, so that the wrong file gets a useful error and not a parser's.
+
+#include <string_view>
+
+namespace tinygrad::detail::io {
+
+// Each is worded to follow "is" in an error.
+inline constexpr std::string_view safetensors_format = "a safetensors file";
+inline constexpr std::string_view npy_format = "an npy file";
+inline constexpr std::string_view zip_format = "a zip archive (npz or PyTorch checkpoint)";
+inline constexpr std::string_view torch_sequence_format = "a PyTorch checkpoint in the format from before 1.6";
+inline constexpr std::string_view tar_format = "a tar archive (perhaps a very old PyTorch checkpoint)";
+inline constexpr std::string_view json_format = "JSON text (perhaps a model's index or a web server's error)";
+
+inline constexpr std::string_view npy_magic = "\x93NUMPY";
+
+struct Signature {
+  u64 offset;
+  std::string_view magic;
+  std::string_view format;
+};
+
+/// The number that an old checkpoint starts with, as a binary pickle spells it.
+inline constexpr std::string_view torch_magic = "\x8a\x0a\x6c\xfc\x9c\x46\xf9\x20\x6a\xa8\x50\x19";
+
+inline constexpr Signature signatures[] = {
+    {0, npy_magic, npy_format},
+    {0, "PK\3\4", zip_format},
+    {0, "PK\5\6", zip_format},  // with no entries
+    {0, "version https://git-lfs", "a Git LFS pointer (run `git lfs pull` to fetch what it stands for)"},
+    {0, "L119547037146038801333356L", torch_sequence_format},  // pickle protocols 0 and 1
+    {2, torch_magic, torch_sequence_format},                   // 2 and 3
+    {11, torch_magic, torch_sequence_format},                  // 4 and 5
+    {257, "ustar", tar_format},
+    {0, "\x1f\x8b\x08", "a gzip file (unpack it first)"},
+    {0, "GGUF", "a GGUF file"},
+    {0, "\x89HDF", "an HDF5 file"},
+};
+
+/// Of a file or its first 1024 bytes. Empty if the format is unknown.
+inline std::string_view format_of(std::string_view file) {
+  constexpr std::string_view blanks = " \t\r\n";
+  constexpr auto npos = std::string_view::npos;
+
+  // Safetensors has no magic, and its header's length can spell another format's, so it is tried first.
+  const bool opens_object = file.size() > 8 && (file[8] == '{' || blanks.find(file[8]) != npos);
+  if (opens_object && file.substr(4, 4).find_first_not_of('\0') == npos) return safetensors_format;
+
+  for (const Signature& signature : signatures) {
+    const bool matches = signature.offset < file.size() && file.substr(signature.offset).starts_with(signature.magic);
+    if (matches) return signature.format;
+  }
+  if (file.size() <= 8) return {};
+
+  const std::string_view start = file.substr(0, 1024);
+  const u64 first = start.find_first_not_of(" \t\r\n\xef\xbb\xbf");  // blanks and a byte order mark
+  if (first != npos && start.find('\0') == npos) {
+    if (start[first] == '<') return "an HTML or XML page (probably a web server's error page)";
+    if (start[first] == '{') return json_format;
+  }
+  if (file[0] == '\x80' && file[1] >= 2 && file[1] <= 5) return "a bare Python pickle";
+  return file[8] == '{' ? safetensors_format : std::string_view();
+}
+
+/// `wanted` is how errors call the file that was expected: a zip archive may be an npz file or a checkpoint.
+inline void expect_format(std::string_view file, std::string_view format, std::string_view wanted,
+                          std::string_view where) {
+  if (file.empty()) fail(where, "is empty, not ", wanted);
+  const std::string_view found = format_of(file);
+  if (found == format) return;
+  if (!found.empty()) fail(where, "is ", found, ", not ", wanted);
+  if (file.size() <= 8) fail(where, "is cut off: ", file.size(), " bytes are too few for ", wanted);
+  fail(where, "is not ", wanted, ": its first bytes match no known format");
+}
+
+}  // namespace tinygrad::detail::io
+
+// ---- tinygrad/io/json.hpp ----
+
+// As much JSON as a safetensors header or an index needs. The caller asks for what it expects, so no tree is built.
+
+#include <string>
+#include <string_view>
+
+// ---- tinygrad/io/scanner.hpp ----
+
+// The tokens that JSON and npy headers have in common: blanks, punctuation and whole numbers.
+
+#include <string_view>
+
+namespace tinygrad::detail::io {
+
+class Scanner {
+ public:
+  /// `what` is how errors call the text.
+  Scanner(std::string_view header, std::string_view where, std::string_view what = "header")
+      : header_(header), where_(where), what_(what) {}
+
+  std::string_view where() const { return where_; }
+  std::string_view rest() const { return header_.substr(position_); }
+
+  [[noreturn]] void expected(std::string_view what) const {
+    const std::string found = rest().empty() ? "the end" : in_quotes(rest().substr(0, 20));
+    fail(where_, "malformed ", what_, ": expected ", what, " at byte ", position_, ", got ", found);
+  }
+
+  /// The next character, blank or not.
+  char take(std::string_view what) {
+    if (position_ == header_.size()) expected(what);
+    return header_[position_++];
+  }
+
+  /// The characters from here on that are among `allowed`.
+  TINYGRAD_OUTLINE std::string_view take_all(std::string_view allowed) {
+    const std::string_view taken = rest().substr(0, rest().find_first_not_of(allowed));
+    position_ += taken.size();
+    return taken;
+  }
+
+  TINYGRAD_OUTLINE bool next_is(std::string_view token) {
+    skip_blanks();
+    return rest().starts_with(token);
+  }
+
+  TINYGRAD_OUTLINE bool accept(std::string_view token) {
+    if (!next_is(token)) return false;
+    position_ += token.size();
+    return true;
+  }
+
+  TINYGRAD_OUTLINE void expect(std::string_view token) {
+    if (!accept(token)) expected(text_of('\'', token, '\''));
+  }
+
+  void expect_end() {
+    skip_blanks();
+    if (!rest().empty()) expected("nothing more");
+  }
+
+  i64 whole_number() {
+    skip_blanks();
+    const std::string_view digits = take_all("0123456789");
+    if (digits.empty()) expected("a whole number that is not negative");
+    i64 number = 0;
+    for (const char digit : digits) {
+      if (__builtin_mul_overflow(number, 10, &number) || __builtin_add_overflow(number, digit - '0', &number)) {
+        fail(where_, "the number ", in_quotes(digits), " in the header is too large");
+      }
+    }
+    return number;
+  }
+
+  void skip_blanks() { take_all(" \t\r\n"); }
+
+ private:
+  std::string_view header_;
+  std::string_view where_;
+  std::string_view what_;
+  u64 position_ = 0;
+};
+
+}  // namespace tinygrad::detail::io
+
+namespace tinygrad::detail::io::json {
+
+/// Enters an object or an array, and tells whether it has a first item.
+inline bool open(Scanner& scanner, std::string_view opener, std::string_view closer) {
+  scanner.expect(opener);
+  return !scanner.accept(closer);
+}
+
+/// Tells after an item whether another follows; if not, leaves the object or array.
+inline bool next(Scanner& scanner, std::string_view closer) {
+  if (scanner.accept(",")) return true;
+  scanner.expect(closer);
+  return false;
+}
+
+inline u64 read_four_hex_digits(Scanner& scanner) {
+  constexpr std::string_view digits = "0123456789abcdef0123456789ABCDEF";
+  u64 number = 0;
+  for (int i = 0; i < 4; ++i) {
+    const u64 position = digits.find(scanner.take("a hexadecimal digit"));
+    if (position == std::string_view::npos) scanner.expected("four hexadecimal digits");
+    number = number * 16 + position % 16;
+  }
+  return number;
+}
+
+/// What follows `\u`: one UTF-16 unit, or the two of a surrogate pair.
+inline u64 read_code_point(Scanner& scanner) {
+  constexpr std::string_view pair = "a whole surrogate pair";
+  const u64 high = read_four_hex_digits(scanner);
+  if (high < first_high_surrogate || high > last_surrogate) return high;
+  if (high >= first_low_surrogate || scanner.take(pair) != '\\' || scanner.take(pair) != 'u') scanner.expected(pair);
+  const u64 low = read_four_hex_digits(scanner);
+  if (low < first_low_surrogate || low > last_surrogate) scanner.expected(pair);
+  return 0x10000 + ((high - first_high_surrogate) << 10) + (low - first_low_surrogate);
+}
+
+inline u64 read_escape(Scanner& scanner) {
+  constexpr std::string_view letters = "\"\\/bfnrt";
+  constexpr std::string_view meanings = "\"\\/\b\f\n\r\t";
+  const char letter = scanner.take("an escape sequence");
+  if (letter == 'u') return read_code_point(scanner);
+  const u64 position = letters.find(letter);
+  if (position == std::string_view::npos) scanner.expected("an escape sequence");
+  return static_cast<unsigned char>(meanings[position]);
+}
+
+inline std::string read_string(Scanner& scanner) {
+  scanner.expect("\"");
+  std::string text;
+  for (;;) {
+    const char c = scanner.take("a closing quote");
+    if (c == '"') return text;
+    if (static_cast<unsigned char>(c) < ' ') scanner.expected("control characters to be escaped");
+    if (c == '\\') {
+      append_utf8(text, read_escape(scanner));
+    } else {
+      text += c;
+    }
+  }
+}
+
+inline std::string read_key(Scanner& scanner) {
+  std::string key = read_string(scanner);
+  scanner.expect(":");
+  return key;
+}
+
+inline void skip_value(Scanner& scanner, u64 depth) {
+  if (depth > max_nesting) fail(scanner.where(), "its JSON's nesting exceeds the limit of ", max_nesting);
+  if (scanner.next_is("{")) {
+    for (bool more = open(scanner, "{", "}"); more; more = next(scanner, "}")) {
+      read_key(scanner);
+      skip_value(scanner, depth + 1);
+    }
+  } else if (scanner.next_is("[")) {
+    for (bool more = open(scanner, "[", "]"); more; more = next(scanner, "]")) skip_value(scanner, depth + 1);
+  } else if (scanner.next_is("\"")) {
+    read_string(scanner);
+  } else {
+    // The last three are not JSON, but Python writes them.
+    for (const std::string_view word : {"true", "false", "null", "NaN", "Infinity", "-Infinity"}) {
+      if (scanner.accept(word)) return;
+    }
+    if (scanner.take_all("0123456789+-.eE").empty()) scanner.expected("a value");
+  }
+}
+
+inline std::string string_literal(std::string_view text) {
+  std::string literal = "\"";
+  for (const char c : text) {
+    const auto byte = static_cast<unsigned char>(c);
+    if (byte < ' ') {
+      literal += "\\u00" + two_hex_digits(byte);
+    } else {
+      if (c == '"' || c == '\\') literal += '\\';
+      literal += c;
+    }
+  }
+  return literal + '"';
+}
+
+}  // namespace tinygrad::detail::io::json
+
+// ---- tinygrad/io/name_index.hpp ----
+
+// Finds things by name, and refuses a name that comes twice: no reader could know which one was meant.
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <unordered_map>
+
+namespace tinygrad::detail::io {
+
+class NameIndex {
+ public:
+  TINYGRAD_OUTLINE void add(std::string_view name, std::string_view where) {
+    const u64 position = positions_.size();
+    if (position == max_arrays) fail(where, "has more names than the limit of ", max_arrays);
+    if (!positions_.try_emplace(std::string(name), position).second) {
+      fail(where, "the name ", in_quotes(name), " occurs twice");
+    }
+  }
+
+  /// How many names were added before this one.
+  TINYGRAD_OUTLINE std::optional<u64> find(std::string_view name) const {
+    const auto found = positions_.find(std::string(name));
+    if (found == positions_.end()) return std::nullopt;
+    return found->second;
+  }
+
+ private:
+  std::unordered_map<std::string, u64> positions_;
+};
+
+}  // namespace tinygrad::detail::io
+
+// ---- tinygrad/io/omissions.hpp ----
+
+// The words for what a reader leaves out.
+
+#include <string>
+#include <string_view>
+
+namespace tinygrad::detail::io {
+
+/// `type` is the file's own name for it, and `meaning` a plain one, if that is known.
+inline std::string unsupported_type(std::string_view type, std::string_view meaning = {}) {
+  const std::string reason = "has the unsupported element type " + in_quotes(type);
+  return meaning.empty() ? reason : text_of(reason, " (", meaning, ')');
+}
+
+inline std::string sentence_about(const Omission& omission) {
+  return text_of(omission.name.empty() ? "it" : in_quotes(omission.name), ' ', omission.reason);
+}
+
+[[noreturn]] inline void fail_as_unreadable(std::string_view where, const Omission& example) {
+  fail(where, "has no tensor that can be read: ", sentence_about(example));
+}
+
+/// A file may be empty, but one whose data was all left out must not pass for that.
+inline void require_something_read(const Contents& contents, std::string_view where) {
+  if (!contents.arrays.empty()) return;
+  for (const Omission& omission : contents.omissions) {
+    if (omission.is_data) fail_as_unreadable(where, omission);
+  }
+}
+
+/// One line about the data that was left out; empty if none was.
+inline std::string summary_of_omissions(const Contents& contents) {
+  const Omission* first = nullptr;
+  u64 count = 0;
+  for (const Omission& omission : contents.omissions) {
+    if (omission.is_data && count++ == 0) first = &omission;
+  }
+  if (count == 0) return {};
+  if (count == 1) return "left out an entry: " + sentence_about(*first);
+  return text_of("left out ", count, " entries, which `left_out` lists; for example, ", sentence_about(*first));
 }
 
 }  // namespace tinygrad::detail::io
@@ -26435,8 +27979,9 @@ struct Range {
 
 struct Entry {
   std::string name;
-  StoredArray stored;
   Range range;
+  StoredArray layout = {};      ///< without its bytes
+  std::string unreadable = {};  ///< why it is left out, if it is
 };
 
 inline std::vector<i64> read_numbers(Scanner& scanner) {
@@ -26448,7 +27993,7 @@ inline std::vector<i64> read_numbers(Scanner& scanner) {
   return numbers;
 }
 
-inline Entry read_entry(Scanner& scanner, const std::string& name, const Bytes& data) {
+inline Entry read_entry(Scanner& scanner, const std::string& name, u64 data_size) {
   const std::string where = inside(scanner.where(), "tensor", name);
   std::string type;
   std::vector<i64> shape;
@@ -26471,22 +28016,24 @@ inline Entry read_entry(Scanner& scanner, const std::string& name, const Bytes& 
     if (!fields.find(field)) fail(where, "has no ", field);
   }
 
-  const std::optional<DType> dtype = dtype_named(&DTypeNames::safetensors, type);
-  if (!dtype) fail(where, "has the unsupported element type ", in_quotes(type));
   if (offsets.size() != 2 || offsets[0] > offsets[1]) {
     fail(where, "data_offsets needs a beginning and an end, got [", comma_separated(offsets), "]");
   }
   const Range range{static_cast<u64>(offsets[0]), static_cast<u64>(offsets[1])};
-  const u64 count = checked_byte_count(*dtype, shape, where);
-  if (count != range.end - range.begin) {
-    fail(where, *dtype, " of shape (", comma_separated(shape), ") needs ", count, " bytes, but its offsets cover ",
-         range.end - range.begin);
+  const Float8* float8 = float8_named(type);
+  const std::optional<DType> dtype = float8 != nullptr ? DType::u8 : dtype_named(&DTypeNames::safetensors, type);
+  const u64 covered = range.end - range.begin;
+  const u64 needed = dtype ? checked_byte_count(*dtype, shape, where) : covered;
+  if (needed != covered) {
+    fail(where, float8 != nullptr ? "float8" : text_of(*dtype), " of shape (", comma_separated(shape), ") needs ",
+         needed, " bytes, but its offsets cover ", covered);
   }
-  if (range.end > data.size) {
-    fail(scanner.where(), "is cut off: tensor ", in_quotes(name), " ends ", range.end - data.size,
+  if (range.end > data_size) {
+    fail(scanner.where(), "is cut off: tensor ", in_quotes(name), " ends ", range.end - data_size,
          " bytes beyond the end of the file");
   }
-  return {name, {*dtype, shape, dense_strides(shape, Order::row_major), data.slice(range.begin, count)}, range};
+  if (!dtype) return {name, range, {}, unsupported_type(type, type == "C64" ? "complex numbers" : "")};
+  return {name, range, {*dtype, shape, dense_strides(shape, Order::row_major), {}, false, float8}};
 }
 
 /// The format forbids overlaps and gaps, and either is a sign of damage.
@@ -26507,6 +28054,25 @@ inline void check_coverage(const std::vector<Entry>& entries, u64 data_size, std
   if (covered != data_size) fail(where, "the last ", data_size - covered, " bytes belong to no tensor");
 }
 
+inline std::vector<Entry> read_entries(std::string_view header, u64 data_size, std::string_view where) {
+  if (!is_utf8(header)) fail(where, "the header is not valid UTF-8");
+  std::vector<Entry> entries;
+  NameIndex names;
+  Scanner scanner(header, where);
+  for (bool more = json::open(scanner, "{", "}"); more; more = json::next(scanner, "}")) {
+    const std::string name = json::read_key(scanner);
+    if (name == metadata_key) {
+      json::skip_value(scanner, 2);
+    } else {
+      names.add(name, where);
+      entries.push_back(read_entry(scanner, name, data_size));
+    }
+  }
+  scanner.expect_end();
+  check_coverage(entries, data_size, where);
+  return entries;
+}
+
 inline void require_name(std::string_view name, std::string_view where) {
   if (name == metadata_key || !is_utf8(name))
     fail(where, "cannot name a tensor ", in_quotes(name), ": a name must be UTF-8, and not __metadata__");
@@ -26521,40 +28087,35 @@ inline std::string entry_text(const Array& array, Range range) {
 
 }  // namespace safetensors
 
-/// In the header's order. Arrays share the bytes of `file` wherever those are aligned.
-inline std::vector<Array> read_safetensors(const Bytes& file, std::string_view where) {
-  expect_format(file.view(), safetensors_format, safetensors_format, where);
-  Cursor cursor(file.view(), where, "the header");
-  const u64 length = cursor.number(8);
+/// In the header's order. Arrays share the bytes of a `file` in memory wherever those are aligned. The reads from an
+/// open file are deferred if it has more than `read_at_once` bytes.
+inline Contents read_safetensors(const Source& file, std::string_view where, u64 read_at_once = most_read_at_once) {
+  const Bytes head = file.head();
+  expect_format(head.view(), safetensors_format, safetensors_format, where);
+  const u64 length = Cursor(head.view(), where, "the header").number(8);
   if (length > max_header_bytes) fail(where, "the header claims ", length, " bytes; the limit is ", max_header_bytes);
-  const std::string_view header = cursor.take(length);
-  if (!is_utf8(header)) fail(where, "the header is not valid UTF-8");
-  const Bytes data = file.slice(8 + length, cursor.rest().size());
+  const Bytes header = file.read_claimed(8, length, where, "the header");
+  const u64 data_offset = 8 + length;
+  const bool defers = !file.is_in_memory() && file.size() > read_at_once;
 
-  std::vector<safetensors::Entry> entries;
-  NameIndex names;
-  Scanner scanner(header, where);
-  for (bool more = json::open(scanner, "{", "}"); more; more = json::next(scanner, "}")) {
-    const std::string name = json::read_key(scanner);
-    if (name == safetensors::metadata_key) {
-      json::skip_value(scanner, 2);
+  Contents contents;
+  for (safetensors::Entry& entry : safetensors::read_entries(header.view(), file.size() - data_offset, where)) {
+    const u64 offset = data_offset + entry.range.begin;
+    if (!entry.unreadable.empty()) {
+      contents.omissions.push_back({entry.name, entry.unreadable});
+    } else if (defers) {
+      contents.arrays.push_back(deferred_array(entry.name, entry.layout, file, offset, where));
     } else {
-      names.add(name, where);
-      entries.push_back(safetensors::read_entry(scanner, name, data));
+      entry.layout.bytes = file.read(offset, entry.range.end - entry.range.begin);
+      contents.arrays.push_back(to_array(entry.name, std::exchange(entry.layout, {}), where));
     }
   }
-  scanner.expect_end();
-  safetensors::check_coverage(entries, data.size, where);
-
-  std::vector<Array> arrays;
-  arrays.reserve(entries.size());
-  for (const safetensors::Entry& entry : entries) arrays.push_back(to_array(entry.name, entry.stored, where));
-  return arrays;
+  return contents;
 }
 
-inline std::vector<Array> read_safetensors(const std::string& path) { return read_safetensors(map_file(path), path); }
-
-inline void write_safetensors(const std::string& path, std::span<const Array> arrays) {
+/// `save` takes what `save_atomically` does.
+template <class Save = decltype(&save_atomically)>
+void write_safetensors(const std::string& path, std::span<const Array> arrays, Save save = &save_atomically) {
   NameIndex names;
   for (const Array& array : arrays) {
     safetensors::require_name(array.name, path);
@@ -26588,8 +28149,108 @@ inline void write_safetensors(const std::string& path, std::span<const Array> ar
   append_little_endian(start, header.size(), 8);
   start += header;
   parts.front() = start;
-  save_atomically(path, parts);
+  save(path, parts);
 }
+
+}  // namespace tinygrad::detail::io
+
+// ---- tinygrad/io/save_together.hpp ----
+
+// Replaces files that belong together. All are written in full before any takes its name, and if one cannot take it,
+// those before it get their old contents back. So after a failure every path is as it was.
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <cstddef>
+#include <cstdio>
+#include <deque>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace tinygrad::detail::io {
+
+/// Swaps two files by way of a third name, so `target` is absent for a moment. A failure sets `errno`.
+inline bool swap_in_steps(const std::string& source, const std::string& target) {
+  std::string aside;
+  const int reserved = create_beside(source, 0600, aside);
+  if (reserved < 0) return false;
+  ::close(reserved);
+  const auto move = [](const std::string& from, const std::string& to) {
+    return ::rename(from.c_str(), to.c_str()) == 0;
+  };
+  const bool is_aside = move(target, aside);
+  if (is_aside && move(source, target)) {
+    move(aside, source);
+    return true;
+  }
+  const int cause = errno;
+  if (is_aside) {
+    move(aside, target);
+  } else {
+    ::unlink(aside.c_str());
+  }
+  errno = cause;
+  return false;
+}
+
+/// In one step where the file system can.
+inline bool swap_files(const std::string& source, const std::string& target) {
+#if defined(RENAME_EXCHANGE)
+  if (::renameat2(AT_FDCWD, source.c_str(), AT_FDCWD, target.c_str(), RENAME_EXCHANGE) == 0) return true;
+#elif defined(RENAME_SWAP)
+  if (::renamex_np(source.c_str(), target.c_str(), RENAME_SWAP) == 0) return true;
+#endif
+  return swap_in_steps(source, target);
+}
+
+class FileSet {
+ public:
+  /// Writes the bytes beside `path`, which does not change yet.
+  void add(const std::string& path, std::span<const std::string_view> parts) { files_.emplace_back(path, parts); }
+
+  void commit() && {
+    std::vector<Placed> placed;
+    placed.reserve(files_.size());
+    try {
+      for (StagedFile& file : files_) {
+        if (file.is_waiting()) placed.push_back(place(file));
+      }
+    } catch (...) {
+      for (; !placed.empty(); placed.pop_back()) take_back(placed.back());
+      throw;
+    }
+    for (const Placed& each : placed) flush_folder_of(each.file.target());
+  }
+
+ private:
+  struct Placed {
+    const StagedFile& file;
+    bool has_predecessor;  ///< which now has the temporary name, and is deleted with it
+  };
+
+  static Placed place(StagedFile& file) {
+    if (::access(file.target().c_str(), F_OK) != 0) {
+      file.move_into_place();
+      return {file, false};
+    }
+    if (!swap_files(file.temporary(), file.target())) fail_with_errno(file.path(), "move the new file into place");
+    return {file, true};
+  }
+
+  static void take_back(const Placed& placed) {
+    if (placed.has_predecessor) {
+      ::rename(placed.file.temporary().c_str(), placed.file.target().c_str());
+    } else {
+      ::unlink(placed.file.target().c_str());
+    }
+  }
+
+  std::deque<StagedFile> files_;
+};
 
 }  // namespace tinygrad::detail::io
 
@@ -26699,15 +28360,18 @@ class Exporter {
         program_(plan_row_major(step_, conditions(), kernels_)),
         layout_(step_, program_, embeds(), target.target.compute_units, identifiers_) {}
 
-  /// All is made before anything is written.
+  /// The files replace those of an earlier export all together, or not at all.
   ExportReport write() && {
     if (!embeds()) require_storable_names();
     const std::string source = source_text();
     const std::string header = header_text();
     path_.create_folders();
-    if (request_.weights == Weights::file) io::write_safetensors(path_.stem + ".safetensors", arrays());
+    io::FileSet files;
     for (const auto& [suffix, text] : {std::pair<const char*, std::string_view>{".c", source}, {".h", header}})
-      io::save_atomically(path_.stem + suffix, {&text, 1});
+      files.add(path_.stem + suffix, {&text, 1});
+    if (request_.weights == Weights::file)
+      io::write_safetensors(path_.stem + ".safetensors", arrays(), std::bind_front(&io::FileSet::add, &files));
+    std::move(files).commit();
     return {.calls = count_of(listing_),
             .functions = count_of(ExportedKernels::called_by(program_)),
             .buffers = count_of(layout_.buffers),
@@ -27293,13 +28957,32 @@ TINYGRAD_API Var exchange(const Collective& collective, const std::vector<Var>& 
 
 // The file formats behind the narrow waist, so that programs built on tinygrad::compiled never parse their parsers.
 
+#include <cstdio>
 #include <string>
 #include <vector>
+
+// ---- tinygrad/io/read.hpp ----
+
+// A path in, the contents of the file out, or of all the files that it is the index of.
+
+#include <unistd.h>
+
+#include <functional>
+#include <string>
+#include <string_view>
+
+// ---- tinygrad/io/npz.hpp ----
+
+// NumPy's npz: a zip archive with one npy file for each array.
+
+#include <string>
+#include <string_view>
 
 // ---- tinygrad/io/npy.hpp ----
 
 // NumPy's npy: a magic string, a version, a header that is a Python dict literal, then one array's bytes.
 
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -27311,6 +28994,8 @@ struct Header {
   std::string descr;  ///< byte order, kind and size, as in "<f4"
   Order order = Order::row_major;
   std::vector<i64> shape;
+  bool has_fields = false;  ///< the elements are structures, and the rest of the header was not read
+  u64 data_offset = 0;
 };
 
 inline std::string read_string(Scanner& scanner) {
@@ -27348,7 +29033,7 @@ inline Order read_order(Scanner& scanner) {
   scanner.expected("True or False");
 }
 
-inline Header read_header(std::string_view text, std::string_view where) {
+inline Header parse_header(std::string_view text, std::string_view where) {
   Header header;
   NameIndex keys;
   Scanner scanner(text, where);
@@ -27358,7 +29043,8 @@ inline Header read_header(std::string_view text, std::string_view where) {
     keys.add(key, where);
     scanner.expect(":");
     if (key == "descr") {
-      if (scanner.next_is("[")) fail(where, "has an unsupported element type: a structure of fields");
+      header.has_fields = scanner.next_is("[");
+      if (header.has_fields) return header;
       header.descr = read_string(scanner);
     } else if (key == "fortran_order") {
       header.order = read_order(scanner);
@@ -27375,11 +29061,57 @@ inline Header read_header(std::string_view text, std::string_view where) {
   return header;
 }
 
-inline DType dtype_of(std::string_view descr, std::string_view where) {
-  const bool has_byte_order = descr.find_first_of("<>|=") == 0;
-  const std::optional<DType> dtype = dtype_named(&DTypeNames::npy, descr.substr(has_byte_order ? 1 : 0));
-  if (!dtype) fail(where, "has the unsupported element type ", in_quotes(descr));
-  return *dtype;
+inline Header read_header(const Source& file, std::string_view where) {
+  const Bytes head = file.head();
+  expect_format(head.view(), npy_format, npy_format, where);
+  Cursor cursor(head.view(), where, "the header");
+  cursor.skip(npy_magic.size());
+  const u64 major_version = cursor.number(1);
+  const u64 minor_version = cursor.number(1);
+  if (major_version < 1 || major_version > 3 || minor_version != 0) {
+    fail(where, "has the unknown npy version ", major_version, '.', minor_version);
+  }
+  const u64 length = cursor.number(major_version == 1 ? 2 : 4);
+  if (length > max_header_bytes) fail(where, "the header claims ", length, " bytes; the limit is ", max_header_bytes);
+  const u64 offset = head.size - cursor.rest().size();
+  Header header = parse_header(file.read_claimed(offset, length, where, "the header").view(), where);
+  header.data_offset = offset + length;
+  return header;
+}
+
+inline std::string_view kind_and_size(const Header& header) {
+  const bool has_byte_order = header.descr.find_first_of("<>|=") == 0;
+  return std::string_view(header.descr).substr(has_byte_order ? 1 : 0);
+}
+
+/// Nothing if no tensor has the elements' type.
+inline std::optional<DType> dtype_of(const Header& header) {
+  return dtype_named(&DTypeNames::npy, kind_and_size(header));
+}
+
+/// For a header that has no `dtype_of`.
+inline std::string why_unreadable(const Header& header) {
+  if (header.has_fields) return "has an unsupported element type: a structure of fields";
+  const std::string_view kind = kind_and_size(header).substr(0, 1);
+  if (kind == "U" || kind == "S") return unsupported_type(header.descr, "strings");
+  if (kind == "M" || kind == "m") return unsupported_type(header.descr, "dates or durations");
+  if (kind == "O") return unsupported_type(header.descr, "Python objects");
+  return unsupported_type(header.descr, kind == "c" ? "complex numbers" : "");
+}
+
+/// Like NumPy, this ignores whatever follows the elements.
+inline Array read_elements(const Source& file, const Header& header, std::string_view where) {
+  const std::optional<DType> dtype = dtype_of(header);
+  if (!dtype) fail(where, why_unreadable(header));
+  const u64 count = checked_byte_count(*dtype, header.shape, where);
+  const StoredArray stored{
+      .dtype = *dtype,
+      .shape = header.shape,
+      .strides = dense_strides(header.shape, header.order),
+      .bytes = file.read_claimed(header.data_offset, count, where, "the array"),
+      .is_big_endian = header.descr.starts_with('>'),
+  };
+  return to_array("", stored, where);
 }
 
 /// Everything that comes before the elements, in version 1.0: its header has room for any shape within `max_rank`.
@@ -27403,41 +29135,9 @@ inline std::string preamble(const Array& array, std::string_view where) {
 
 }  // namespace npy
 
-/// The array has no name, and may share the bytes of `file`. Like NumPy, this ignores whatever follows the elements.
-inline Array read_npy(const Bytes& file, std::string_view where) {
-  expect_format(file.view(), npy_format, npy_format, where);
-  Cursor cursor(file.view(), where, "the header");
-  cursor.skip(npy_magic.size());
-  const u64 major_version = cursor.number(1);
-  const u64 minor_version = cursor.number(1);
-  if (major_version < 1 || major_version > 3 || minor_version != 0) {
-    fail(where, "has the unknown npy version ", major_version, '.', minor_version);
-  }
-  const u64 length = cursor.number(major_version == 1 ? 2 : 4);
-  if (length > max_header_bytes) fail(where, "the header claims ", length, " bytes; the limit is ", max_header_bytes);
-  const npy::Header header = npy::read_header(cursor.take(length), where);
-
-  const DType dtype = npy::dtype_of(header.descr, where);
-  const u64 count = checked_byte_count(dtype, header.shape, where);
-  const u64 left = cursor.rest().size();
-  if (count > left) fail_cut_off(where, "the array", count, left);
-  const StoredArray stored{
-      .dtype = dtype,
-      .shape = header.shape,
-      .strides = dense_strides(header.shape, header.order),
-      .bytes = file.slice(file.size - left, count),
-      .is_big_endian = header.descr.starts_with('>'),
-  };
-  return to_array("", stored, where);
-}
-
-/// The array owns its memory, because `numpy.save` rewrites a file in place, under anyone who has mapped it.
-inline Array read_npy(const std::string& path) {
-  const Bytes file = map_file(path);
-  Array array = read_npy(file, path);
-  const bool shares_mapping = file.data.use_count() > 1;
-  if (shares_mapping) array.data = copy_of(checked_bytes(array, path), path).data;
-  return array;
+/// The array has no name, and may share the bytes of a `file` that is in memory.
+inline Array read_npy(const Source& file, std::string_view where) {
+  return npy::read_elements(file, npy::read_header(file, where), where);
 }
 
 inline void write_npy(const std::string& path, const Array& array) {
@@ -27449,21 +29149,16 @@ inline void write_npy(const std::string& path, const Array& array) {
 
 }  // namespace tinygrad::detail::io
 
-// ---- tinygrad/io/npz.hpp ----
-
-// NumPy's npz: a zip archive with one npy file for each array.
-
-#include <string>
-#include <string_view>
-#include <vector>
-
 // ---- tinygrad/io/zip.hpp ----
 
 // Zip archives, as npz files and PyTorch checkpoints use them: stored or deflated entries, with or without zip64.
 // The directory at the end lists the entries; a record after it says where the directory is.
 
+#include <algorithm>
+#include <optional>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 // ---- tinygrad/io/crc32.hpp ----
@@ -27615,12 +29310,15 @@ struct ZipEntry {
   u64 header_offset = 0;
 };
 
-/// Refers to `file` and `where`, which must outlive it.
+/// Refers to `where`, which must outlive it.
 class ZipArchive {
  public:
-  ZipArchive(std::string_view file, std::string_view where) : file_(file), where_(where) {
+  ZipArchive(Source file, std::string_view where) : file_(std::move(file)), where_(where) {
     const Directory directory = find_directory();
-    Cursor cursor(cursor_at(directory.offset).take(directory.size), where_, "the zip directory");
+    if (directory.entries > max_arrays)
+      fail(where_, "claims ", directory.entries, " entries; the limit is ", max_arrays);
+    directory_ = record_at(directory.offset, directory.size);
+    Cursor cursor = cursor_over(directory_, "the zip directory");
     u64 unclaimed = file_.size();
     while (!cursor.rest().empty()) {
       const ZipEntry entry = read_entry(cursor);
@@ -27649,17 +29347,21 @@ class ZipArchive {
     if (entry.method != stored && entry.method != deflated) {
       fail(where, "uses compression method ", entry.method, "; only stored and deflated entries can be read");
     }
-    const std::string_view data = data_of(entry);
-    const bool is_possible =
-        entry.method == stored ? entry.size == data.size() : entry.size / max_deflate_ratio <= data.size();
-    if (!is_possible) fail(where, "claims ", entry.size, " bytes, which its ", data.size(), " cannot expand to");
+    const u64 packed = entry.compressed_size;
+    const bool is_possible = entry.method == stored ? entry.size == packed : entry.size / max_deflate_ratio <= packed;
+    if (!is_possible) fail(where, "claims ", entry.size, " bytes, which its ", packed, " cannot expand to");
 
-    Bytes bytes = entry.method == stored ? copy_of(data, where) : inflated(data, entry.size, where);
+    const u64 offset = data_offset(entry);
+    file_.require_range(offset, packed, where, "its data");
+    Bytes bytes = entry.method == stored ? file_.read_aligned(offset, packed)
+                                         : inflated(file_.read(offset, packed).view(), entry.size, where);
     if (has_checksums_ && crc32_of(bytes.view()) != entry.crc) fail(where, "is damaged: its CRC-32 does not match");
     return bytes;
   }
 
  private:
+  static constexpr u64 end_record_size = 22;
+
   struct Directory {
     u64 entries = 0;
     u64 size = 0;
@@ -27668,20 +29370,25 @@ class ZipArchive {
 
   [[noreturn]] void damaged(std::string_view cause) const { fail(where_, "the zip archive is damaged: ", cause); }
 
-  Cursor cursor_at(u64 offset) const {
+  Bytes record_at(u64 offset, u64 size) const {
     if (offset > file_.size()) damaged("it points beyond its end");
-    return {file_.substr(offset), where_, "a zip record"};
+    return file_.read_claimed(offset, size, where_, "a zip record");
+  }
+
+  Cursor cursor_over(const Bytes& record, std::string_view what = "a zip record") const {
+    return {record.view(), where_, what};
   }
 
   /// Only a comment may follow the end record, and the comment may contain anything, even the record's signature.
   u64 find_end_record() const {
-    constexpr u64 record_size = 22;
     constexpr u64 longest_comment = 0xffff;
-    for (u64 after = 0; after <= longest_comment && record_size + after <= file_.size(); ++after) {
-      const u64 offset = file_.size() - after - record_size;
-      if (!file_.substr(offset).starts_with("PK\5\6")) continue;
-      const u64 comment_size = cursor_at(offset + record_size - 2).number(2);
-      if (comment_size <= after) return offset;
+    const u64 tail_size = std::min(file_.size(), end_record_size + longest_comment);
+    const Bytes tail = file_.read(file_.size() - tail_size, tail_size);
+    for (u64 after = 0; end_record_size + after <= tail_size; ++after) {
+      const std::string_view record = tail.view().substr(tail_size - after - end_record_size);
+      if (!record.starts_with("PK\5\6")) continue;
+      const u64 comment_size = Cursor(record.substr(end_record_size - 2), where_, "a zip record").number(2);
+      if (comment_size <= after) return file_.size() - record.size();
     }
     fail(where_, "is cut off: the zip directory is missing from its end");
   }
@@ -27689,15 +29396,19 @@ class ZipArchive {
   Directory find_directory() const {
     constexpr u64 locator_size = 20;
     const u64 end_offset = find_end_record();
-    const bool is_zip64 = end_offset >= locator_size && file_.substr(end_offset - locator_size).starts_with("PK\6\7");
+    constexpr u64 zip64_end_record_size = 56;
+    const Bytes before = end_offset >= locator_size ? record_at(end_offset - locator_size, locator_size) : Bytes();
+    const bool is_zip64 = before.view().starts_with("PK\6\7");
     if (!is_zip64) {
-      Cursor end = cursor_at(end_offset);
+      const Bytes record = record_at(end_offset, end_record_size);
+      Cursor end = cursor_over(record);
       end.skip(10);  // signature, disk numbers, entries on this disk
       return {.entries = end.number(2), .size = end.number(4), .offset = end.number(4)};
     }
-    Cursor locator = cursor_at(end_offset - locator_size);
+    Cursor locator = cursor_over(before);
     locator.skip(8);  // signature, disk number
-    Cursor end = cursor_at(locator.number(8));
+    const Bytes record = record_at(locator.number(8), zip64_end_record_size);
+    Cursor end = cursor_over(record);
     if (end.take(4) != "PK\6\6") damaged("its zip64 end record is missing");
     end.skip(28);  // record size, versions, disk numbers, entries on this disk
     return {.entries = end.number(8), .size = end.number(8), .offset = end.number(8)};
@@ -27739,20 +29450,23 @@ class ZipArchive {
     }
   }
 
-  std::string_view data_of(const ZipEntry& entry) const {
-    Cursor header = cursor_at(entry.header_offset);
+  u64 data_offset(const ZipEntry& entry) const {
+    constexpr u64 fixed_size = 30;
+    const Bytes record = record_at(entry.header_offset, fixed_size + entry.name.size());
+    Cursor header = cursor_over(record);
     if (header.take(4) != "PK\3\4") damaged("an entry's header has no signature");
     header.skip(22);  // what the directory says too, and says reliably
     const u64 name_size = header.number(2);
     const u64 extra_size = header.number(2);
     // No checksum covers a name.
-    if (header.take(name_size) != entry.name) damaged("its directory and its entries disagree on a name");
-    header.skip(extra_size);
-    return header.take(entry.compressed_size);
+    if (name_size != entry.name.size() || header.rest() != entry.name)
+      damaged("its directory and its entries disagree on a name");
+    return entry.header_offset + record.size + extra_size;
   }
 
-  std::string_view file_;
+  Source file_;
   std::string_view where_;
+  Bytes directory_;  // which the entries' names point into
   std::vector<ZipEntry> entries_;
   NameIndex names_;
   bool has_checksums_ = false;  // after `torch.serialization.set_crc32_options(False)`, every one is 0
@@ -27763,85 +29477,282 @@ class ZipArchive {
 namespace tinygrad::detail::io {
 
 /// In the archive's order. No array depends on `file`.
-inline std::vector<Array> read_npz(const Bytes& file, std::string_view where) {
+inline Contents read_npz(const Source& file, std::string_view where) {
   constexpr std::string_view suffix = ".npy";
-  expect_format(file.view(), zip_format, "an npz file", where);
-  const ZipArchive archive(file.view(), where);
+  expect_format(file.head().view(), zip_format, "an npz file", where);
+  const ZipArchive archive(file, where);
   for (const ZipEntry& entry : archive.entries()) {
     if (entry.name.ends_with("/data.pkl")) fail(where, "is a PyTorch checkpoint, not an npz file");
   }
 
-  std::vector<Array> arrays;
+  Contents contents;
   for (const ZipEntry& entry : archive.entries()) {
     const bool is_folder = entry.name.ends_with('/');
     if (is_folder) continue;
+    const Source member = archive.extract(entry);  // even if it is left out, as only this tells that its name is sound
+    if (!entry.name.ends_with(suffix)) {
+      contents.omissions.push_back({std::string(entry.name), "is not an npy file"});
+      continue;
+    }
+    const std::string name(entry.name.substr(0, entry.name.size() - suffix.size()));
     const std::string place = inside(where, "entry", entry.name);
-    if (!entry.name.ends_with(suffix)) fail(place, "is not an npy file");
-    arrays.push_back(read_npy(archive.extract(entry), place));
-    arrays.back().name = entry.name.substr(0, entry.name.size() - suffix.size());
+    const npy::Header header = npy::read_header(member, place);
+    if (npy::dtype_of(header)) {
+      contents.arrays.push_back(npy::read_elements(member, header, place));
+      contents.arrays.back().name = name;
+    } else {
+      contents.omissions.push_back({name, npy::why_unreadable(header)});
+    }
   }
-  return arrays;
+  return contents;
 }
 
-inline std::vector<Array> read_npz(const std::string& path) { return read_npz(map_file(path), path); }
+}  // namespace tinygrad::detail::io
+
+// ---- tinygrad/io/shards.hpp ----
+
+// Models that are split over several files. An index in JSON says under "weight_map" which file has each tensor.
+
+#include <functional>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+namespace tinygrad::detail::io {
+
+class ShardIndex {
+ public:
+  /// Reads the file with a name that `shards()` lists.
+  using ShardReader = std::function<Contents(const std::string& shard)>;
+
+  /// `wanted` is how errors call the file that was expected, should this JSON be no index.
+  ShardIndex(const Source& file, std::string_view wanted, std::string_view where) : where_(where) {
+    if (file.size() > max_header_bytes) {
+      fail(where, "is JSON text of ", file.size(), " bytes; the limit for an index is ", max_header_bytes);
+    }
+    const Bytes text = file.read(0, file.size());
+    Scanner scanner(text.view(), where, "JSON");
+    scanner.accept("\xef\xbb\xbf");  // a byte order mark
+    bool has_map = false;
+    for (bool more = json::open(scanner, "{", "}"); more; more = json::next(scanner, "}")) {
+      if (json::read_key(scanner) == "weight_map") {
+        read_map(scanner);
+        has_map = true;
+      } else {
+        json::skip_value(scanner, 2);
+      }
+    }
+    scanner.expect_end();
+    if (!has_map) {
+      fail(where, R"(is JSON text with no "weight_map" (perhaps a model's settings or a web server's error), not )",
+           wanted, " or an index of shards");
+    }
+  }
+
+  /// Plain file names, each once.
+  const std::vector<std::string>& shards() const { return shards_; }
+
+  /// The tensors of all shards, even those that the index does not list. Where several have a name, the index decides.
+  Contents read(const ShardReader& read_shard) const {
+    Contents all;
+    NameIndex unlisted;
+    std::vector<char> is_found(tensors_.size());
+    for (u64 shard = 0; shard < shards_.size(); ++shard) {
+      Contents part = read_shard(shards_[shard]);
+      for (Array& array : part.arrays) {
+        const std::optional<u64> listed = names_.find(array.name);
+        if (listed && tensors_[*listed].shard != shard) {
+          all.omissions.push_back({text_of(array.name, ".<in ", shards_[shard], '>'), "is a copy in the wrong shard"});
+          continue;
+        }
+        if (listed) is_found[*listed] = 1;
+        if (!listed) unlisted.add(array.name, where_);
+        all.arrays.push_back(std::move(array));
+      }
+      for (Omission& omission : part.omissions) {
+        const std::optional<u64> listed = names_.find(omission.name);
+        const bool belongs_here = listed && tensors_[*listed].shard == shard;
+        if (belongs_here) is_found[*listed] = 1;
+        if (belongs_here || omission.is_data) all.omissions.push_back(std::move(omission));
+      }
+      if (all.arrays.size() + all.omissions.size() > max_arrays) {
+        fail(where_, "its shards have more names than the limit of ", max_arrays);
+      }
+    }
+    for (u64 i = 0; i < tensors_.size(); ++i) {
+      if (is_found[i] != 0) continue;
+      fail(inside(where_, "tensor", tensors_[i].name), "is missing from its shard ",
+           in_quotes(shards_[tensors_[i].shard]));
+    }
+    return all;
+  }
+
+ private:
+  struct Tensor {
+    std::string name;
+    u64 shard;  ///< a position in `shards_`
+  };
+
+  void read_map(Scanner& scanner) {
+    for (bool more = json::open(scanner, "{", "}"); more; more = json::next(scanner, "}")) {
+      std::string name = json::read_key(scanner);
+      names_.add(name, where_);
+      tensors_.push_back({std::move(name), position_of_shard(json::read_string(scanner))});
+    }
+  }
+
+  /// An index is a stranger's file, and must not make the reader open anything outside its folder.
+  u64 position_of_shard(const std::string& shard) {
+    if (const std::optional<u64> position = shard_names_.find(shard)) return *position;
+    const bool has_separator = shard.find_first_of(std::string_view("/\\\0", 3)) != std::string::npos;
+    if (has_separator || shard.empty() || shard == "." || shard == "..") {
+      fail(where_, "the shard ", in_quotes(shard), " is not a plain file name; shards must lie beside their index");
+    }
+    if (shards_.size() == max_shards) fail(where_, "has more shards than the limit of ", max_shards);
+    shard_names_.add(shard, where_);
+    shards_.push_back(shard);
+    return shards_.size() - 1;
+  }
+
+  std::string where_;
+  NameIndex names_;  // of `tensors_`
+  std::vector<Tensor> tensors_;
+  NameIndex shard_names_;  // of `shards_`
+  std::vector<std::string> shards_;
+};
 
 }  // namespace tinygrad::detail::io
 
 // ---- tinygrad/io/torch.hpp ----
 
-// PyTorch checkpoints: a zip archive with one folder, in which data.pkl describes tensors as views of the storages
-// in data/. Out come the tensors, row-major and under dotted names; all other values are left out.
+// PyTorch checkpoints, in each of the three layouts that torch.save has had. Out come the tensors, row-major and under
+// dotted names, and a list of what was left out.
 
 #include <string>
 #include <string_view>
-#include <vector>
 
-// ---- tinygrad/io/torch_pickle.hpp ----
+// ---- tinygrad/io/torch_sequence.hpp ----
 
-// What a checkpoint's pickle means: which globals it may use, where its tensors are, and what each one says.
+// The checkpoints from before PyTorch 1.6: five pickles in a row (a magic number, a version, facts about the machine,
+// the saved object, and the keys of its storages), and then the storages in the order of those keys.
 
-#include <optional>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 // ---- tinygrad/io/pickle.hpp ----
 
-// A Python pickle in, a table of inert objects out. Nothing is imported or run: a call is only recorded, and only to
-// a global that the caller allows. Objects refer to each other by number, so no depth can overflow the stack.
+// A Python pickle in, a table of inert objects out. Nothing is imported or run: a call is only recorded.
 
-#include <cstdint>
+#include <algorithm>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <utility>
+#include <vector>
+
+// ---- tinygrad/io/pickle_objects.hpp ----
+
+// What a Python pickle describes, as a table of inert objects. They refer to each other by number, so no depth can
+// overflow the stack.
+
+#include <cstdint>
+#include <forward_list>
+#include <string>
+#include <string_view>
 #include <vector>
 
 namespace tinygrad::detail::io::pickle {
 
 using Id = std::uint32_t;
 
+/// One object stands for all that are of the kind `ignored`, so a long list of floats costs little.
+inline constexpr Id nothing = 0;
+
 enum class Kind : std::uint8_t {
   ignored,     ///< None, a bool, a float or an integer beyond 64 bits
   integer,     ///< `number`
-  string,      ///< `text`
+  string,      ///< `text`; also bytes, which is what Python 2's strings are
   global,      ///< `text` is "module.name"
   tuple,       ///< `items`
   list,        ///< `items`
+  set,         ///< `items`
   dict,        ///< `items` are keys and values in turn
-  call,        ///< `items` are a global and a tuple of arguments
+  call,        ///< what a function or a class would return; `items` are indexed by `CallPart`
   persistent,  ///< `items` holds the key of something kept outside the pickle
+};
+
+enum CallPart : std::uint8_t {
+  callee,
+  arguments,  ///< a tuple
+  state,      ///< what the result is then given as its attributes, or `nothing`
+  filling,    ///< a dict or a list of what is then put into the result, or `nothing`
 };
 
 struct Object {
   Kind kind = Kind::ignored;
+  bool skips_init = false;  ///< a call of a class's `__new__` alone
   i64 number = 0;
   std::string_view text = {};
   std::vector<Id> items = {};
 };
 
-/// The opcodes that `torch.save` writes for a state dict, in protocols 2 to 5, named as in Python's `pickletools`.
+struct Pickle {
+  std::vector<Object> objects = std::vector<Object>(1);  ///< starts with `nothing`
+  Id root = nothing;
+  u64 size = 0;  ///< in bytes, up to where it ends
+
+  // What the objects' texts point into.
+  Bytes bytes;
+  std::forward_list<std::string> decoded_texts;
+
+  const Object& operator[](Id id) const { return objects[id]; }
+
+  /// `nothing` beyond the last.
+  static Id id_in(const Object& container, u64 position) {
+    return position < container.items.size() ? container.items[position] : nothing;
+  }
+  const Object& item(const Object& container, u64 position) const { return objects[id_in(container, position)]; }
+};
+
+}  // namespace tinygrad::detail::io::pickle
+
+// ---- tinygrad/io/pickle_opcodes.hpp ----
+
+// Every opcode of pickle protocols 0 to 5, named as in Python's `pickletools`.
+
+#include <cstdint>
+
+namespace tinygrad::detail::io::pickle {
+
 enum class Opcode : std::uint8_t {
+  // Protocol 0
   append = 'a',
+  build = 'b',
+  dict = 'd',
+  dup = '2',
+  decimal_float = 'F',
+  get = 'g',
+  global = 'c',
+  inst = 'i',
+  decimal_int = 'I',
+  list = 'l',
+  decimal_long = 'L',
+  mark = '(',
+  none = 'N',
+  persid = 'P',
+  pop = '0',
+  put = 'p',
+  reduce = 'R',
+  setitem = 's',
+  stop = '.',
+  string = 'S',
+  tuple = 't',
+  unicode = 'V',
+  // Protocol 1
   appends = 'e',
   binfloat = 'G',
   binget = 'h',
@@ -27850,144 +29761,263 @@ enum class Opcode : std::uint8_t {
   binint2 = 'M',
   binpersid = 'Q',
   binput = 'q',
+  binstring = 'T',
   binunicode = 'X',
-  build = 'b',
   empty_dict = '}',
   empty_list = ']',
   empty_tuple = ')',
-  frame = 0x95,
-  global = 'c',
-  long1 = 0x8a,
   long_binget = 'j',
   long_binput = 'r',
-  mark = '(',
-  memoize = 0x94,
-  newfalse = 0x89,
-  newtrue = 0x88,
-  none = 'N',
-  proto = 0x80,
-  reduce = 'R',
-  setitem = 's',
+  obj = 'o',
+  pop_mark = '1',
   setitems = 'u',
-  short_binunicode = 0x8c,
-  stack_global = 0x93,
-  stop = '.',
-  tuple = 't',
+  short_binstring = 'U',
+  // Protocol 2
+  ext1 = 0x82,
+  ext2 = 0x83,
+  ext4 = 0x84,
+  long1 = 0x8a,
+  long4 = 0x8b,
+  newfalse = 0x89,
+  newobj = 0x81,
+  newtrue = 0x88,
+  proto = 0x80,
   tuple1 = 0x85,
   tuple2 = 0x86,
   tuple3 = 0x87,
+  // Protocol 3
+  binbytes = 'B',
+  short_binbytes = 'C',
+  // Protocol 4
+  additems = 0x90,
+  binbytes8 = 0x8e,
+  binunicode8 = 0x8d,
+  empty_set = 0x8f,
+  frame = 0x95,
+  frozenset = 0x91,
+  memoize = 0x94,
+  newobj_ex = 0x92,
+  short_binunicode = 0x8c,
+  stack_global = 0x93,
+  // Protocol 5
+  bytearray8 = 0x96,
+  next_buffer = 0x97,
+  readonly_buffer = 0x98,
 };
 
-struct RefusedOpcode {
-  unsigned char code;
-  std::string_view name;
-};
+}  // namespace tinygrad::detail::io::pickle
 
-inline constexpr RefusedOpcode refused_opcodes[] = {
-    {'0', "POP"},          {'1', "POP_MARK"},       {'2', "DUP"},
-    {'B', "BINBYTES"},     {'C', "SHORT_BINBYTES"}, {'F', "FLOAT"},
-    {'I', "INT"},          {'L', "LONG"},           {'P', "PERSID"},
-    {'S', "STRING"},       {'T', "BINSTRING"},      {'U', "SHORT_BINSTRING"},
-    {'V', "UNICODE"},      {'d', "DICT"},           {'g', "GET"},
-    {'i', "INST"},         {'l', "LIST"},           {'o', "OBJ"},
-    {'p', "PUT"},          {0x81, "NEWOBJ"},        {0x82, "EXT1"},
-    {0x83, "EXT2"},        {0x84, "EXT4"},          {0x8b, "LONG4"},
-    {0x8d, "BINUNICODE8"}, {0x8e, "BINBYTES8"},     {0x8f, "EMPTY_SET"},
-    {0x90, "ADDITEMS"},    {0x91, "FROZENSET"},     {0x92, "NEWOBJ_EX"},
-    {0x96, "BYTEARRAY8"},  {0x97, "NEXT_BUFFER"},   {0x98, "READONLY_BUFFER"},
-};
+// ---- tinygrad/io/pickle_text.hpp ----
 
-/// Returns a lasting copy of "module.name" if that global is allowed, and otherwise nothing.
-using GlobalFilter = std::string_view (*)(std::string_view name);
+// The strings and numbers that pickle protocols 0 and 1 spell out as lines of text.
 
-/// Refers to `bytes` and `where`, which must outlive it.
-class Pickle {
+#include <charconv>
+#include <optional>
+#include <string>
+#include <string_view>
+
+namespace tinygrad::detail::io::pickle {
+
+/// Nothing unless all of `digits` is a number that fits.
+inline std::optional<i64> number_spelled(std::string_view digits, int base = 10) {
+  i64 number = 0;
+  const char* end = digits.data() + digits.size();
+  const std::from_chars_result result = std::from_chars(digits.data(), end, number, base);
+  if (result.ec != std::errc() || result.ptr != end) return std::nullopt;
+  return number;
+}
+
+/// The code of an escape such as `\x41` or `\u0041` at the start of `text`, which it then leaves behind.
+inline std::optional<u64> take_hex_escape(std::string_view& text, std::string_view opener, u64 digits) {
+  constexpr i64 last_code_point = 0x10ffff;
+  if (!text.starts_with(opener) || text.size() < opener.size() + digits) return std::nullopt;
+  const std::optional<i64> code = number_spelled(text.substr(opener.size(), digits), 16);
+  if (!code || *code < 0 || *code > last_code_point) return std::nullopt;
+  text.remove_prefix(opener.size() + digits);
+  return static_cast<u64>(*code);
+}
+
+/// Python's "raw-unicode-escape": Latin-1, with `\u` and `\U` for all else.
+inline std::string decode_unicode_line(std::string_view line) {
+  std::string text;
+  while (!line.empty()) {
+    std::optional<u64> code = take_hex_escape(line, "\\u", 4);
+    if (!code) code = take_hex_escape(line, "\\U", 8);
+    append_utf8(text, code ? *code : static_cast<unsigned char>(line[0]));
+    if (!code) line.remove_prefix(1);
+  }
+  return text;
+}
+
+/// What is between the quotes of a Python 2 string's `repr`.
+inline std::string decode_string_line(std::string_view line) {
+  constexpr std::string_view letters = "\\'\"nrt";
+  constexpr std::string_view meanings = "\\'\"\n\r\t";
+  std::string text;
+  while (!line.empty()) {
+    if (const std::optional<u64> byte = take_hex_escape(line, "\\x", 2)) {
+      text += static_cast<char>(*byte);
+      continue;
+    }
+    const u64 letter = line.size() > 1 && line[0] == '\\' ? letters.find(line[1]) : std::string_view::npos;
+    const bool is_escape = letter != std::string_view::npos;
+    text += is_escape ? meanings[letter] : line[0];
+    line.remove_prefix(is_escape ? 2 : 1);
+  }
+  return text;
+}
+
+}  // namespace tinygrad::detail::io::pickle
+
+namespace tinygrad::detail::io::pickle {
+
+/// The stack machine that a pickle is a program for.
+class Machine {
  public:
-  Pickle(std::string_view bytes, GlobalFilter allowed, std::string_view where)
-      : size_(bytes.size()), cursor_(bytes, where, "the pickle"), allowed_(allowed), where_(where) {
+  Machine(const Bytes& bytes, std::string_view where) : cursor_(bytes.view(), where, "the pickle"), where_(where) {
+    result_.bytes = bytes;
+  }
+
+  Pickle run() && {
     for (;;) {
-      const auto opcode = static_cast<Opcode>(cursor_.number(1));
+      const auto opcode = static_cast<Opcode>(number(1));
       if (opcode == Opcode::stop) break;
       execute(opcode);
     }
     if (stack_.size() != 1 || !marks_.empty()) malformed("it does not end with exactly one value");
+    result_.root = stack_.back();
+    result_.size = position();
+    return std::move(result_);
   }
 
-  const Object& root() const { return objects_[stack_.back()]; }
-  const Object& operator[](Id id) const { return objects_[id]; }
-
  private:
-  static constexpr Id ignored = 0;  // one object stands for them all, so a long list of floats costs little
   static constexpr Id unset = ~Id{0};
-  static constexpr std::string_view ordered_dict = "collections.OrderedDict";
 
   void execute(Opcode opcode) {
     switch (opcode) {
-      case Opcode::proto: return cursor_.skip(1);
-      case Opcode::frame: return cursor_.skip(8);
+      case Opcode::proto: take(1); return;
+      case Opcode::frame: take(8); return;
+      case Opcode::readonly_buffer: return;
       case Opcode::mark: return marks_.push_back(static_cast<Id>(stack_.size()));
+      case Opcode::pop: return pop_value_or_mark();
+      case Opcode::pop_mark: return drop(pop_mark());
+      case Opcode::dup: return stack_.push_back(stack_[start_of_top(1)]);
 
-      case Opcode::binfloat: cursor_.skip(8); [[fallthrough]];
       case Opcode::none:
       case Opcode::newfalse:
-      case Opcode::newtrue: return stack_.push_back(ignored);
-      case Opcode::binint1: return push_integer(static_cast<i64>(cursor_.number(1)));
-      case Opcode::binint2: return push_integer(static_cast<i64>(cursor_.number(2)));
+      case Opcode::newtrue:
+      case Opcode::next_buffer: return stack_.push_back(nothing);
+      case Opcode::binfloat: take(8); return stack_.push_back(nothing);
+      case Opcode::decimal_float: take_line(); return stack_.push_back(nothing);
+      case Opcode::decimal_int:
+      case Opcode::decimal_long: return push_decimal(take_line());
+      case Opcode::binint1: return push_integer(static_cast<i64>(number(1)));
+      case Opcode::binint2: return push_integer(static_cast<i64>(number(2)));
       case Opcode::binint: return push_signed(4);
-      case Opcode::long1: return push_signed(cursor_.number(1));
-      case Opcode::short_binunicode: return push_text(Kind::string, cursor_.take(cursor_.number(1)));
-      case Opcode::binunicode: return push_text(Kind::string, cursor_.take(cursor_.number(4)));
+      case Opcode::long1: return push_signed(number(1));
+      case Opcode::long4: return push_signed(number(4));
+
+      case Opcode::short_binunicode:
+      case Opcode::short_binstring:
+      case Opcode::short_binbytes: return push_text(Kind::string, take(number(1)));
+      case Opcode::binunicode:
+      case Opcode::binstring:
+      case Opcode::binbytes: return push_text(Kind::string, take(number(4)));
+      case Opcode::binunicode8:
+      case Opcode::binbytes8:
+      case Opcode::bytearray8: return push_text(Kind::string, take(number(8)));
+      case Opcode::unicode: return push_text(Kind::string, kept(decode_unicode_line(take_line())));
+      case Opcode::string: return push_quoted(take_line());
 
       case Opcode::empty_dict: return collect(Kind::dict, 0);
       case Opcode::empty_list: return collect(Kind::list, 0);
+      case Opcode::empty_set: return collect(Kind::set, 0);
       case Opcode::empty_tuple: return collect(Kind::tuple, 0);
       case Opcode::tuple1: return collect(Kind::tuple, 1);
       case Opcode::tuple2: return collect(Kind::tuple, 2);
       case Opcode::tuple3: return collect(Kind::tuple, 3);
       case Opcode::tuple: return collect(Kind::tuple, pop_mark());
+      case Opcode::list: return collect(Kind::list, pop_mark());
+      case Opcode::dict: return collect(Kind::dict, pop_mark());
+      case Opcode::frozenset: return collect(Kind::set, pop_mark());
       case Opcode::append: return extend(Kind::list, 1);
       case Opcode::appends: return extend(Kind::list, pop_mark());
+      case Opcode::additems: return extend(Kind::set, pop_mark());
       case Opcode::setitem: return extend(Kind::dict, 2);
       case Opcode::setitems: return extend(Kind::dict, pop_mark());
 
-      case Opcode::binput: return remember(cursor_.number(1));
-      case Opcode::long_binput: return remember(cursor_.number(4));
+      case Opcode::put: return remember(slot_in_line());
+      case Opcode::binput: return remember(number(1));
+      case Opcode::long_binput: return remember(number(4));
       case Opcode::memoize: return remember(memo_.size());
-      case Opcode::binget: return recall(cursor_.number(1));
-      case Opcode::long_binget: return recall(cursor_.number(4));
+      case Opcode::get: return recall(slot_in_line());
+      case Opcode::binget: return recall(number(1));
+      case Opcode::long_binget: return recall(number(4));
 
       case Opcode::global: return global_from_lines();
       case Opcode::stack_global: return global_from_stack();
+      case Opcode::ext1: return push_global("extension", text_of(number(1)));
+      case Opcode::ext2: return push_global("extension", text_of(number(2)));
+      case Opcode::ext4: return push_global("extension", text_of(number(4)));
+      case Opcode::persid: push_text(Kind::string, take_line()); return collect(Kind::persistent, 1);
       case Opcode::binpersid: return collect(Kind::persistent, 1);
-      case Opcode::reduce: return record_call();
-      case Opcode::build: return drop_attributes();
-      default: refuse(static_cast<unsigned char>(opcode));
+
+      case Opcode::reduce: return record_call(false);
+      case Opcode::newobj: return record_call(true);
+      case Opcode::newobj_ex: collect(Kind::tuple, 2); return record_call(false);  // positional and named arguments
+      case Opcode::obj: return record_obj();
+      case Opcode::inst: return record_inst();
+      case Opcode::build: return record_state();
+      default: malformed("there is no opcode 0x" + two_hex_digits(static_cast<unsigned char>(opcode)));
     }
   }
+
+  // Reading.
+
+  u64 position() const { return result_.bytes.size - cursor_.rest().size(); }
 
   [[noreturn]] void malformed(std::string_view cause) const {
-    fail(where_, "the pickle is malformed at byte ", size_ - cursor_.rest().size(), ": ", cause);
+    fail(where_, "the pickle is malformed at byte ", position(), ": ", cause);
   }
 
-  [[noreturn]] void refuse(unsigned char code) const {
-    for (const RefusedOpcode& opcode : refused_opcodes) {
-      if (opcode.code == code) fail(where_, "refused the pickle opcode ", opcode.name, ", which no state dict needs");
+  /// A pickle that says nothing of its length is given as many bytes as the limit allows, and may run out of those.
+  void require_room(u64 count) const {
+    if (count > cursor_.rest().size() && result_.bytes.size >= max_header_bytes) {
+      fail(where_, "the pickle has more bytes than the limit of ", max_header_bytes);
     }
-    malformed("there is no opcode 0x" + two_hex_digits(code));
   }
+
+  TINYGRAD_OUTLINE std::string_view take(u64 count) {
+    require_room(count);
+    return cursor_.take(count);
+  }
+
+  TINYGRAD_OUTLINE u64 number(u64 width) {
+    require_room(width);
+    return cursor_.number(width);
+  }
+
+  TINYGRAD_OUTLINE std::string_view take_line() {
+    const u64 length = cursor_.rest().substr(0, cursor_.rest().find('\n')).size();
+    return take(length + 1).substr(0, length);
+  }
+
+  // The stack.
+
+  u64 count_above_mark() const { return stack_.size() - (marks_.empty() ? 0 : marks_.back()); }
 
   /// The stack position of the first of the top `count` values. Those below the latest mark are out of reach.
   u64 start_of_top(u64 count) const {
-    const u64 floor = marks_.empty() ? 0 : marks_.back();
-    if (count > stack_.size() - floor) malformed("an opcode lacks its operands");
+    if (count > count_above_mark()) malformed("an opcode lacks its operands");
     return stack_.size() - count;
   }
 
   /// The value that has `depth` others above it.
-  Object& peek(u64 depth, Kind kind) {
-    Object& object = objects_[stack_[start_of_top(depth + 1)]];
-    if (object.kind != kind) malformed("an opcode has an operand of the wrong type");
-    return object;
+  Id peek(u64 depth) const { return stack_[start_of_top(depth + 1)]; }
+
+  Object& checked(Id id, Kind kind) {
+    if (result_[id].kind != kind) malformed("an opcode has an operand of the wrong type");
+    return result_.objects[id];
   }
 
   void drop(u64 count) { stack_.resize(start_of_top(count)); }
@@ -27995,34 +30025,65 @@ class Pickle {
   /// Returns how many values lie above the mark.
   u64 pop_mark() {
     if (marks_.empty()) malformed("an opcode lacks its mark");
-    const u64 count = stack_.size() - marks_.back();
+    const u64 count = count_above_mark();
     marks_.pop_back();
     return count;
   }
 
-  TINYGRAD_OUTLINE void push(Object object) {
-    if (objects_.size() > max_pickle_objects) {
+  void pop_value_or_mark() { drop(count_above_mark() == 0 && !marks_.empty() ? pop_mark() : 1); }
+
+  // Values.
+
+  TINYGRAD_OUTLINE Id add(Object object) {
+    if (result_.objects.size() > max_pickle_objects) {
       fail(where_, "the pickle has more objects than the limit of ", max_pickle_objects);
     }
-    stack_.push_back(static_cast<Id>(objects_.size()));
-    objects_.push_back(std::move(object));
+    result_.objects.push_back(std::move(object));
+    return static_cast<Id>(result_.objects.size() - 1);
   }
 
-  void push_integer(i64 number) { push({.kind = Kind::integer, .number = number}); }
-  void push_text(Kind kind, std::string_view text) { push({.kind = kind, .text = text}); }
+  TINYGRAD_OUTLINE void push_integer(i64 value) { stack_.push_back(add({.kind = Kind::integer, .number = value})); }
+  TINYGRAD_OUTLINE void push_text(Kind kind, std::string_view text) {
+    stack_.push_back(add({.kind = kind, .text = text}));
+  }
 
   /// Two's complement, `width` bytes wide.
   void push_signed(u64 width) {
     if (width == 0) return push_integer(0);
     if (width > 8) {
-      cursor_.skip(width);
-      return stack_.push_back(ignored);
+      take(width);
+      return stack_.push_back(nothing);
     }
     const u64 unused_bits = 64 - 8 * width;
-    push_integer(static_cast<i64>(cursor_.number(width) << unused_bits) >> unused_bits);
+    push_integer(static_cast<i64>(number(width) << unused_bits) >> unused_bits);
   }
 
+  void push_decimal(std::string_view digits) {
+    if (digits.ends_with('L')) digits.remove_suffix(1);
+    const bool is_bool = digits == "00" || digits == "01";
+    const std::optional<i64> value = number_spelled(digits);
+    if (is_bool || !value) return stack_.push_back(nothing);
+    push_integer(*value);
+  }
+
+  void push_quoted(std::string_view line) {
+    if (line.size() < 2 || line.front() != line.back()) malformed("a string lacks its quotes");
+    push_text(Kind::string, kept(decode_string_line(line.substr(1, line.size() - 2))));
+  }
+
+  /// A global's name may be joined from remembered strings any number of times, so these texts have a limit too.
+  std::string_view kept(std::string text) {
+    decoded_bytes_ += text.size();
+    if (decoded_bytes_ > max_header_bytes) {
+      fail(where_, "the pickle's names take more bytes than the limit of ", max_header_bytes);
+    }
+    return result_.decoded_texts.emplace_front(std::move(text));
+  }
+
+  // Containers.
+
   TINYGRAD_OUTLINE void move_top_into(Object& container, u64 count) {
+    if (container.kind == Kind::dict && count % 2 != 0) malformed("a key has no value");
     for (u64 i = start_of_top(count); i < stack_.size(); ++i) container.items.push_back(stack_[i]);
     drop(count);
   }
@@ -28030,19 +30091,35 @@ class Pickle {
   TINYGRAD_OUTLINE void collect(Kind kind, u64 count) {
     Object container{.kind = kind};
     move_top_into(container, count);
-    push(std::move(container));
+    stack_.push_back(add(std::move(container)));
   }
 
+  /// A container of another class, such as an OrderedDict, is made by a call and then filled like a plain one.
   void extend(Kind kind, u64 count) {
-    if (kind == Kind::dict && count % 2 != 0) malformed("a key has no value");
-    move_top_into(peek(count, kind), count);
+    Id target = peek(count);
+    if (result_[target].kind == Kind::call) {
+      if (result_[target].items[filling] == nothing) {
+        const Id container = add({.kind = kind});
+        result_.objects[target].items[filling] = container;
+      }
+      target = result_[target].items[filling];
+    }
+    move_top_into(checked(target, kind), count);
+  }
+
+  // The memo.
+
+  u64 slot_in_line() {
+    const std::optional<i64> slot = number_spelled(take_line());
+    if (!slot) malformed("a memo slot is not a number");
+    return static_cast<u64>(*slot);
   }
 
   void remember(u64 slot) {
     // Picklers number the slots in order, so this bound keeps the memo small and refuses none of theirs.
-    if (slot >= size_) malformed("a memo slot is out of range");
+    if (slot > position() + 0xff) malformed("a memo slot is out of range");
     if (slot >= memo_.size()) memo_.resize(slot + 1, unset);
-    memo_[slot] = stack_[start_of_top(1)];
+    memo_[slot] = peek(0);
   }
 
   void recall(u64 slot) {
@@ -28050,415 +30127,1281 @@ class Pickle {
     stack_.push_back(memo_[slot]);
   }
 
-  std::string_view read_line() {
-    const u64 length = cursor_.rest().find('\n');
-    if (length == std::string_view::npos) malformed("a global's name has no end");
-    return cursor_.take(length + 1).substr(0, length);
-  }
+  // Globals and calls.
 
   void push_global(std::string_view module_name, std::string_view name) {
-    const std::string full_name = text_of(module_name, '.', name);
-    const std::string_view known = full_name == ordered_dict ? ordered_dict : allowed_(full_name);
-    if (known.empty()) {
-      fail(where_, "refused the Python global ", in_quotes(full_name),
-           ": a checkpoint may hold only dense tensors and plain values, as model.state_dict() does");
-    }
-    push_text(Kind::global, known);
+    constexpr u64 longest_part = 500;  // more than a real one has, and little enough to search again and again
+    push_text(Kind::global, kept(text_of(module_name.substr(0, longest_part), '.', name.substr(0, longest_part))));
   }
 
   void global_from_lines() {
-    const std::string_view module_name = read_line();
-    push_global(module_name, read_line());
+    const std::string_view module_name = take_line();
+    push_global(module_name, take_line());
   }
 
   void global_from_stack() {
-    const std::string_view module_name = peek(1, Kind::string).text;
-    const std::string_view name = peek(0, Kind::string).text;
+    const std::string_view module_name = checked(peek(1), Kind::string).text;
+    const std::string_view name = checked(peek(0), Kind::string).text;
     drop(2);
     push_global(module_name, name);
   }
 
-  /// An OrderedDict is made by a call and then filled like a dict, so it becomes one.
-  void record_call() {
-    const bool has_arguments = !peek(0, Kind::tuple).items.empty();
-    if (peek(1, Kind::global).text != ordered_dict) return collect(Kind::call, 2);
-    if (has_arguments) malformed("an OrderedDict is given arguments");
+  void record_call(bool skips_init) {
+    checked(peek(0), Kind::tuple);
+    const Id call = add({.kind = Kind::call, .skips_init = skips_init, .items = {peek(1), peek(0), nothing, nothing}});
     drop(2);
-    collect(Kind::dict, 0);
+    stack_.push_back(call);
   }
 
-  /// A state dict carries its modules' version numbers in an attribute.
-  void drop_attributes() {
-    peek(1, Kind::dict);
+  /// The class and then its arguments lie above the mark.
+  void record_obj() {
+    const u64 count = pop_mark();
+    if (count == 0) malformed("an opcode lacks its operands");
+    collect(Kind::tuple, count - 1);
+    record_call(false);
+  }
+
+  /// The arguments lie above the mark, and the class is named afterwards.
+  void record_inst() {
+    collect(Kind::tuple, pop_mark());
+    global_from_lines();
+    std::swap(stack_[start_of_top(2)], stack_.back());
+    record_call(false);
+  }
+
+  void record_state() {
+    const Id target = peek(1);
+    const Id earlier = checked(target, Kind::call).items[state];
+    if (earlier != nothing) {  // Both are kept, as either may hold a tensor.
+      stack_.push_back(earlier);
+      collect(Kind::tuple, 2);
+    }
+    result_.objects[target].items[state] = peek(0);
     drop(1);
   }
 
-  u64 size_;
   Cursor cursor_;
-  GlobalFilter allowed_;
   std::string_view where_;
-  std::vector<Object> objects_ = std::vector<Object>(1);  // starts with `ignored`
+  Pickle result_;
+  u64 decoded_bytes_ = 0;
   std::vector<Id> stack_;
   std::vector<Id> marks_;  // heights of the stack
   std::vector<Id> memo_;
 };
 
+/// Reads the pickle that `bytes` start with.
+inline Pickle parse(const Bytes& bytes, std::string_view where) { return Machine(bytes, where).run(); }
+
+/// Reads the pickle at `offset`, and moves that past it. Only parsing tells where a pickle ends, and gigabytes may
+/// follow, so this tries ever longer stretches of the file.
+inline Pickle parse_next(const Source& file, u64& offset, std::string_view where) {
+  for (u64 length = 4096;; length *= 32) {
+    const Bytes stretch = file.read_at_most(offset, std::min(length, max_header_bytes));
+    try {
+      Pickle result = parse(stretch, where);
+      offset += result.size;
+      return result;
+    } catch (const Error&) {
+      if (stretch.size < length) throw;
+    }
+  }
+}
+
 }  // namespace tinygrad::detail::io::pickle
+
+// ---- tinygrad/io/torch_storages.hpp ----
+
+// From the tensors that a checkpoint describes to arrays, whichever way the file keeps their storages.
+
+#include <functional>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <unordered_map>
+#include <utility>
+#include <vector>
+
+// ---- tinygrad/io/torch_finder.hpp ----
+
+// Walks a checkpoint's containers, and names each tensor by the keys and positions that lead to it. Every other tensor
+// in the pickle ends up behind an omission.
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+// ---- tinygrad/io/torch_reach.hpp ----
+
+// Which objects of a checkpoint lead to tensors. Settings may be circular, deep or huge, so these searches take any
+// graph, without recursion and in time proportional to its size.
+
+#include <cstdint>
+#include <vector>
+
+// ---- tinygrad/io/torch_values.hpp ----
+
+// What the objects of a checkpoint's pickle are: tensors, containers to look into, or something else.
+
+#include <cstdint>
+#include <string>
+#include <string_view>
 
 namespace tinygrad::detail::io::checkpoint {
 
+using pickle::Id;
 using pickle::Kind;
 using pickle::Object;
 using pickle::Pickle;
 
-inline constexpr std::string_view rebuild_tensor_v2 = "torch._utils._rebuild_tensor_v2";
-inline constexpr std::string_view rebuild_tensor_v3 = "torch._utils._rebuild_tensor_v3";
-inline constexpr std::string_view rebuild_parameter = "torch._utils._rebuild_parameter";
-inline constexpr std::string_view rebuild_parameter_with_state = "torch._utils._rebuild_parameter_with_state";
-inline constexpr std::string_view rebuild_from_type = "torch._tensor._rebuild_from_type_v2";
-inline constexpr std::string_view untyped_storage = "torch.storage.UntypedStorage";
-
-inline constexpr std::string_view tensor_makers[] = {
-    rebuild_tensor_v2, rebuild_tensor_v3, rebuild_parameter, rebuild_parameter_with_state, rebuild_from_type,
-};
-
-/// Counter is in the state of PyTorch's MultiStepLR. Types that we lack are here so that the error names the tensor.
-inline constexpr std::string_view plain_globals[] = {
-    untyped_storage,
-    "torch.Tensor",
-    "torch.Size",
-    "torch.device",
-    "collections.Counter",
-    "torch.bool",
-    "torch.int8",
-    "torch.int16",
-    "torch.int32",
-    "torch.int64",
-    "torch.uint8",
-    "torch.uint16",
-    "torch.uint32",
-    "torch.uint64",
-    "torch.float16",
-    "torch.bfloat16",
-    "torch.float32",
-    "torch.float64",
-    "torch.float8_e4m3fn",
-    "torch.float8_e5m2",
-    "torch.ComplexFloatStorage",
-    "torch.ComplexDoubleStorage",
-};
-
-inline std::string_view find_among(std::span<const std::string_view> names, std::string_view name) {
-  for (const std::string_view known : names) {
-    if (known == name) return known;
-  }
-  return {};
+/// The name of a function or class; empty if it is computed.
+inline std::string_view name_of_global(const Pickle& objects, const Object& global) {
+  if (global.kind == Kind::global) return global.text;
+  if (global.kind != Kind::persistent) return {};
+  // Old files keep a module's class with its source: ("module", class, ...), or (class, ...) in a tar archive.
+  const Object& key = objects.item(global, 0);
+  const Object& named = objects.item(key, objects.item(key, 0).text == "module" ? 1 : 0);
+  return named.kind == Kind::global ? named.text : std::string_view();
 }
 
-inline std::string_view allowed_global(std::string_view name) {
-  if (const auto dtype = dtype_named(&DTypeNames::torch_storage, name)) {
-    return name_in(&DTypeNames::torch_storage, *dtype);
-  }
-  const std::string_view maker = find_among(tensor_makers, name);
-  return maker.empty() ? find_among(plain_globals, name) : maker;
+/// Protocols 0 and 1 make an object as `_reconstructor(class, built-in base, the base's value)`.
+inline bool is_reconstructed(const Pickle& objects, const Object& call) {
+  const std::string_view callee = objects.item(call, pickle::callee).text;
+  return callee == "copy_reg._reconstructor" || callee == "copyreg._reconstructor";
 }
 
-struct NamedCall {
-  std::string name;
-  const Object* call;
-};
+/// The function or class that a call makes its result with; empty for other objects.
+inline std::string_view maker_of(const Pickle& objects, const Object& object) {
+  if (object.kind != Kind::call) return {};
+  const Object& first_argument = objects.item(objects.item(object, pickle::arguments), 0);
+  return name_of_global(objects,
+                        is_reconstructed(objects, object) ? first_argument : objects.item(object, pickle::callee));
+}
 
-/// Walks nested containers and names each tensor by the keys and indices that lead to it.
-class TensorFinder {
- public:
-  TensorFinder(const Pickle& pickle, u64 pickle_size, std::string_view where)
-      : pickle_(pickle), where_(where), visits_left_(pickle_size + max_repeated_values) {}
+/// Whether it stands for elements outside the pickle: a storage, or in a tar archive also a whole tensor.
+inline bool is_stored_outside(const Pickle& objects, const Object& object) {
+  return object.kind == Kind::persistent && name_of_global(objects, object).empty();
+}
 
-  std::vector<NamedCall> find() && {
-    visit(pickle_.root(), 0);
-    return std::move(found_);
-  }
+/// The classes that wrapped a tensor before PyTorch 0.4.1.
+inline bool is_old_wrapper(std::string_view maker) {
+  return maker == "torch.nn.parameter.Parameter" || maker == "torch.autograd.variable.Variable";
+}
 
- private:
-  struct Step {
-    const Object* container;
-    u64 position;  ///< among its items
+/// Such as torch.FloatTensor and torch.cuda.HalfTensor.
+inline bool is_old_tensor_class(std::string_view maker) {
+  if (!maker.starts_with("torch.") || !maker.ends_with("Tensor")) return false;
+  const std::string_view home = maker.substr(0, maker.rfind('.'));
+  return home == "torch" || home == "torch.cuda";
+}
+
+/// Whether it is a tensor of any kind, or a bare storage.
+inline bool is_tensor(const Pickle& objects, const Object& object) {
+  const std::string_view maker = maker_of(objects, object);
+  return maker.starts_with("torch._utils._rebuild_") || maker.starts_with("torch._tensor._rebuild_") ||
+         maker.starts_with("torch.tensor._rebuild_") || is_old_wrapper(maker) || is_old_tensor_class(maker) ||
+         is_stored_outside(objects, object);
+}
+
+/// The members of a container.
+struct Members {
+  enum class Style : std::uint8_t {
+    none,        ///< it is no container
+    positional,  ///< values
+    keyed,       ///< keys and values in turn
+    pairs,       ///< a sequence of a key and a value for each
   };
 
-  void visit(const Object& object, u64 depth) {
-    if (visits_left_-- == 0)
-      fail(where_, "shared references repeat more values than the limit of ", max_repeated_values);
-    if (object.kind == Kind::persistent) fail(inside(where_, "value", name_at(depth)), "is a storage, not a tensor");
-    if (object.kind == Kind::call && !find_among(tensor_makers, pickle_[object.items[0]].text).empty()) {
-      found_.push_back({name_at(depth), &object});
-      names_.add(found_.back().name, where_);
-      return;
-    }
-    if (object.items.empty()) return;
-    if (depth == max_nesting)
-      fail(where_, "containers are circular, or their nesting exceeds the limit of ", max_nesting);
-    for (u64 position = 0; position < object.items.size(); ++position) {
-      path_[depth] = {&object, position};
-      visit(pickle_[object.items[position]], depth + 1);
-    }
-  }
-
-  std::string label_of(const Step& step) const {
-    const Kind kind = step.container->kind;
-    if (kind == Kind::list || kind == Kind::tuple) return text_of(step.position);
-    const bool is_dict_value = kind == Kind::dict && step.position % 2 == 1;
-    if (is_dict_value) {
-      const Object& key = pickle_[step.container->items[step.position - 1]];
-      if (key.kind == Kind::string) return std::string(key.text);
-      if (key.kind == Kind::integer) return text_of(key.number);
-    }
-    fail(where_, "a tensor has no name: it must be in a list, in a tuple, or under a string or integer key");
-  }
-
-  std::string name_at(u64 depth) {
-    std::string name;
-    for (u64 level = 0; level < depth; ++level) {
-      if (level > 0) name += '.';
-      name += label_of(path_[level]);
-      if (name.size() > name_bytes_left_)
-        fail(where_, "the names take more bytes than the limit of ", max_header_bytes);
-    }
-    name_bytes_left_ -= name.size();
-    return name;
-  }
-
-  const Pickle& pickle_;
-  std::string_view where_;
-  u64 visits_left_;
-  u64 name_bytes_left_ = max_header_bytes;
-  Step path_[max_nesting] = {};
-  NameIndex names_;
-  std::vector<NamedCall> found_;
+  Style style = Style::none;
+  const Object* holder = nullptr;  ///< whose items they are
 };
 
-/// A strided view of a storage. Nothing here has been checked against that storage yet.
-struct TensorRecord {
-  DType dtype = DType::f32;
-  std::string_view storage_key;
-  DType storage_dtype = DType::u8;
-  i64 storage_length = 0;  ///< in elements of `storage_dtype`
-  i64 offset = 0;          ///< in elements of `dtype`
-  std::vector<i64> shape;
-  std::vector<i64> strides;
-};
+inline bool is_sequence(const Object& object) { return object.kind == Kind::list || object.kind == Kind::tuple; }
+inline bool is_pair(const Object& object) { return is_sequence(object) && object.items.size() == 2; }
 
-/// Reads the arguments of the call that would rebuild one tensor.
-class TensorDecoder {
+inline Members plain_members_of(const Object& object) {
+  if (object.kind == Kind::dict) return {Members::Style::keyed, &object};
+  return is_sequence(object) ? Members{Members::Style::positional, &object} : Members{};
+}
+
+/// A pickle does not say what a class derives from, so a container of another class is known by how it is rebuilt.
+inline Members members_of(const Pickle& objects, const Object& object) {
+  if (object.kind != Kind::call) return plain_members_of(object);
+  const Object& arguments = objects.item(object, pickle::arguments);
+  const Object& state = objects.item(object, pickle::state);
+
+  // Most that derive from dict or list are made empty and then filled.
+  if (object.items[pickle::filling] != pickle::nothing) return plain_members_of(objects.item(object, pickle::filling));
+
+  // Those that derive from UserDict or UserList keep a plain one as their only attribute.
+  const bool wraps_data = state.kind == Kind::dict && state.items.size() == 2 && objects.item(state, 0).text == "data";
+  if (wraps_data && !maker_of(objects, object).ends_with("Namespace")) return plain_members_of(objects.item(state, 1));
+
+  if (is_reconstructed(objects, object)) return plain_members_of(objects.item(arguments, 2));
+
+  const bool is_named_tuple = object.skips_init && !arguments.items.empty() && state.kind == Kind::ignored;
+  if (is_named_tuple) return plain_members_of(arguments);
+
+  // Others are made from a dict, as a Counter is, or from pairs, as Python 2's OrderedDict is.
+  if (arguments.items.size() != 1) return {};
+  const Object& source = objects.item(arguments, 0);
+  if (source.kind == Kind::dict) return plain_members_of(source);
+  const bool has_pairs = source.kind == Kind::list && is_pair(objects.item(source, 0));
+  return has_pairs ? Members{Members::Style::pairs, &source} : Members{};
+}
+
+/// Worded to follow "is".
+inline std::string description_of(const Pickle& objects, const Object& object) {
+  switch (object.kind) {
+    case Kind::ignored: return "a number, a bool or None";
+    case Kind::integer: return "an integer";
+    case Kind::string: return "a string";
+    case Kind::tuple: return "a tuple";
+    case Kind::list: return "a list";
+    case Kind::set: return "a set";
+    case Kind::dict: return "a dict";
+    case Kind::call: break;
+    default: return "the Python name " + in_quotes(name_of_global(objects, object));
+  }
+  const std::string_view maker = maker_of(objects, object);
+  if (maker.starts_with("numpy.")) return "a NumPy value";
+  return maker.empty() ? "a Python object" : text_of("a Python object (", in_quotes(maker), ')');
+}
+
+}  // namespace tinygrad::detail::io::checkpoint
+
+namespace tinygrad::detail::io::checkpoint {
+
+class Reach {
  public:
-  TensorDecoder(const Pickle& pickle, std::string_view where) : pickle_(pickle), where_(where) {}
+  explicit Reach(const Pickle& objects) : objects_(objects), marks_(objects.objects.size()) { find_holders(); }
 
-  TensorRecord decode(const Object& call) const {
-    std::string_view maker = item(call, 0, Kind::global).text;
-    const Object* arguments = &item(call, 1, Kind::tuple);
-    if (maker == rebuild_parameter || maker == rebuild_parameter_with_state) {  // (tensor, requires_grad, ...)
-      const Object& data = item(*arguments, 0, Kind::call);
-      maker = item(data, 0, Kind::global).text;
-      arguments = &item(data, 1, Kind::tuple);
+  /// Whether it is a tensor, or refers to one however indirectly.
+  bool leads_to_tensor(Id id) const { return (marks_[id] & holds) != 0; }
+
+  /// Notes a storage that is read, or a container whose members are all accounted for one by one.
+  void set_accounted_for(Id id) { marks_[id] |= accounted_for; }
+  bool is_accounted_for(Id id) const { return (marks_[id] & accounted_for) != 0; }
+
+  /// Whether `start` leads to stored elements that nothing accounts for yet. From now on it does.
+  bool claim(Id start) {
+    bool has_elements = false;
+    std::vector<Id> waiting{start};
+    while (!waiting.empty()) {
+      const Id id = waiting.back();
+      waiting.pop_back();
+      if ((marks_[id] & claimed) != 0) continue;
+      marks_[id] |= claimed;
+      if (!is_accounted_for(id) && is_stored_outside(objects_, objects_[id])) has_elements = true;
+      for (const Id item : objects_[id].items) {
+        if (marks_[item] == holds) waiting.push_back(item);
+      }
     }
-    if (maker == rebuild_from_type) {  // (maker, type, arguments, attributes), as for nn.Buffer
-      maker = item(*arguments, 0, Kind::global).text;
-      arguments = &item(*arguments, 2, Kind::tuple);
-    }
-    if (maker != rebuild_tensor_v2 && maker != rebuild_tensor_v3) malformed();
-    return decode_view(*arguments, maker == rebuild_tensor_v3);
+    return has_elements;
   }
 
  private:
-  [[noreturn]] void malformed() const { fail(where_, "is not described as torch.save describes a tensor"); }
+  static constexpr std::uint8_t holds = 1;
+  static constexpr std::uint8_t accounted_for = 2;
+  static constexpr std::uint8_t claimed = 4;
 
-  [[noreturn]] void unsupported(std::string_view type) const {
-    fail(where_, "has the unsupported element type ", in_quotes(type));
-  }
+  /// One reference to an object, in a list of all the references to it.
+  struct Reference {
+    Id holder;
+    Id next;  ///< 0 after the last
+  };
 
-  const Object& item(const Object& container, u64 position, Kind kind) const {
-    if (position >= container.items.size() || pickle_[container.items[position]].kind != kind) malformed();
-    return pickle_[container.items[position]];
-  }
-
-  std::vector<i64> integers(const Object& tuple) const {
-    if (tuple.items.size() > max_rank) fail(where_, "has more axes than the limit of ", max_rank);
-    std::vector<i64> numbers(tuple.items.size());
-    for (u64 i = 0; i < numbers.size(); ++i) numbers[i] = item(tuple, i, Kind::integer).number;
-    return numbers;
-  }
-
-  DType dtype_of_storage(std::string_view global) const {
-    if (global == untyped_storage) return DType::u8;
-    const std::optional<DType> dtype = dtype_named(&DTypeNames::torch_storage, global);
-    if (!dtype) unsupported(global);
-    return *dtype;
-  }
-
-  DType dtype_of(std::string_view global) const {
-    for (const DTypeNames& row : dtype_names) {
-      if (global == text_of("torch.", row.dtype)) return row.dtype;
+  /// Spreads outwards from the tensors, against the direction of the references.
+  void find_holders() {
+    std::vector<Id> first_reference(marks_.size());
+    std::vector<Reference> references(1);
+    std::vector<Id> waiting;
+    for (Id id = 0; id < marks_.size(); ++id) {
+      if (is_tensor(objects_, objects_[id])) {
+        marks_[id] = holds;
+        waiting.push_back(id);
+      }
+      for (const Id item : objects_[id].items) {
+        if (objects_[item].items.empty()) continue;
+        references.push_back({id, first_reference[item]});
+        first_reference[item] = static_cast<Id>(references.size() - 1);
+      }
     }
-    unsupported(global);
-  }
-
-  /// (storage, offset, shape, strides, requires_grad, hooks), then the dtype in version 3, then optional flags.
-  TensorRecord decode_view(const Object& arguments, bool has_dtype) const {
-    const u64 flags_position = has_dtype ? 7 : 6;
-    if (arguments.items.size() > flags_position && !pickle_[arguments.items[flags_position]].items.empty()) {
-      fail(where_, "is a lazily negated or conjugated view; call resolve_neg() and resolve_conj() before saving");
+    while (!waiting.empty()) {
+      const Id id = waiting.back();
+      waiting.pop_back();
+      for (Id next = first_reference[id]; next != 0; next = references[next].next) {
+        const Id holder = references[next].holder;
+        if (marks_[holder] == 0) waiting.push_back(holder);
+        marks_[holder] = holds;
+      }
     }
-    // ("storage", type, key, device, length)
-    const Object& storage = item(item(arguments, 0, Kind::persistent), 0, Kind::tuple);
-    if (item(storage, 0, Kind::string).text != "storage") malformed();
-    const DType storage_dtype = dtype_of_storage(item(storage, 1, Kind::global).text);
-    return {
-        .dtype = has_dtype ? dtype_of(item(arguments, 6, Kind::global).text) : storage_dtype,
-        .storage_key = item(storage, 2, Kind::string).text,
-        .storage_dtype = storage_dtype,
-        .storage_length = item(storage, 4, Kind::integer).number,
-        .offset = item(arguments, 1, Kind::integer).number,
-        .shape = integers(item(arguments, 2, Kind::tuple)),
-        .strides = integers(item(arguments, 3, Kind::tuple)),
-    };
   }
 
-  const Pickle& pickle_;
-  std::string_view where_;
+  const Pickle& objects_;
+  std::vector<std::uint8_t> marks_;
 };
 
 }  // namespace tinygrad::detail::io::checkpoint
 
-namespace tinygrad::detail::io {
-namespace checkpoint {
+// ---- tinygrad/io/torch_tensor.hpp ----
 
-/// The entries of a checkpoint, by their roles. A storage is extracted once, however many tensors view it.
-class Contents {
+// What the pickle of one tensor says, in each of the ways that PyTorch has had of saying it.
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <unordered_map>
+#include <vector>
+
+namespace tinygrad::detail::io::checkpoint {
+
+/// Nothing if no tensor has its elements. Those of an untyped storage are bytes.
+inline std::optional<DType> dtype_of_storage(std::string_view storage_class) {
+  if (storage_class.ends_with("UntypedStorage")) return DType::u8;
+  return dtype_named(&DTypeNames::torch_storage, storage_class);
+}
+
+/// Old files have their storages one after another, so even those that cannot be read must be measured.
+inline u64 storage_bytes(std::string_view storage_class, i64 length, std::string_view where) {
+  struct Unreadable {
+    std::string_view storage_class;
+    i64 element_bytes;
+  };
+  static constexpr Unreadable others[] = {
+      {"torch.ComplexFloatStorage", 8}, {"torch.ComplexDoubleStorage", 16}, {"torch.QInt8Storage", 1},
+      {"torch.QUInt8Storage", 1},       {"torch.QInt32Storage", 4},         {"torch.QUInt4x2Storage", 1},
+      {"torch.QUInt2x4Storage", 1},
+  };
+  if (const std::optional<DType> dtype = dtype_of_storage(storage_class)) {
+    return checked_byte_count(*dtype, {&length, 1}, where);
+  }
+  for (const Unreadable& other : others) {
+    const i64 extents[] = {length, other.element_bytes};
+    if (other.storage_class == storage_class) return checked_byte_count(DType::u8, extents, where);
+  }
+  fail(where, "has a storage of the unknown class ", in_quotes(storage_class));
+}
+
+/// A range of one of the file's storages.
+struct StorageRange {
+  std::string key;
+  u64 start = 0;  ///< in bytes, as is the size
+  u64 size = 0;
+};
+
+/// A strided view of a storage. Nothing here has been checked against that storage yet.
+struct TensorRecord {
+  std::string unreadable = {};  ///< why it is left out, if it is; then the rest means nothing
+  DType dtype = DType::f32;
+  const Float8* float8 = nullptr;  ///< as in `StoredArray`
+  StorageRange storage = {};
+  i64 offset = 0;  ///< in elements
+  std::vector<i64> shape = {};
+  std::vector<i64> strides = {};
+};
+
+/// The tensors that a tar archive describes outside its pickle, by key.
+using KeyedTensors = std::unordered_map<std::string, TensorRecord>;
+
+/// Before PyTorch 0.4 there were no scalars, and a tensor without axes was an empty one.
+inline void mend_old_empty_tensor(TensorRecord& tensor) {
+  if (tensor.shape.empty() && tensor.storage.size == 0) tensor.shape = tensor.strides = {0};
+}
+
+class TensorDecoder {
  public:
-  Contents(std::string_view file, std::string_view where)
-      : archive_(file, where), where_(where), storages_(archive_.entries().size()) {
-    pickle_ = &find_pickle();
-    folder_ = pickle_->name.substr(0, pickle_->name.find('/') + 1);
-    if (find("constants.pkl")) fail(where, "is a TorchScript program, not a checkpoint; save its state_dict()");
-    is_big_endian_ = read_is_big_endian();
-  }
+  TensorDecoder(const Pickle& objects, const KeyedTensors& keyed, std::string_view where)
+      : objects_(objects), keyed_(keyed), where_(where) {}
 
-  Bytes pickle() const {
-    if (pickle_->size > max_header_bytes) {
-      fail(where_, "the pickle claims ", pickle_->size, " bytes; the limit is ", max_header_bytes);
+  /// For an object that `is_tensor`.
+  TensorRecord decode(Id id) {
+    constexpr int most_wrappers = 8;  // real ones have two at most; a damaged one may wrap itself
+    for (int wrappers = 0; wrappers < most_wrappers; ++wrappers) {
+      const Object& object = objects_[id];
+      if (object.kind == Kind::persistent) return decode_keyed(id);
+      std::string_view maker = maker_of(objects_, object);
+      const Object* arguments = &item(object, pickle::arguments, Kind::tuple);
+      if (maker.find("._rebuild_from_type") != std::string_view::npos) {  // (maker, subclass, arguments, attributes)
+        maker = item(*arguments, 0, Kind::global).text;
+        arguments = &item(*arguments, 2, Kind::tuple);
+      }
+      // Old classes are made empty, and then given what the later functions take as arguments.
+      const Object& state = objects_.item(object, pickle::state);
+      if ((is_old_wrapper(maker) || is_old_tensor_class(maker)) && state.kind == Kind::tuple) arguments = &state;
+
+      const bool is_wrapper = is_old_wrapper(maker) || maker.starts_with("torch._utils._rebuild_parameter") ||
+                              maker == "torch._utils._rebuild_device_tensor_from_cpu_tensor";
+      if (!is_wrapper) return decode_call(maker, *arguments);
+      id = Pickle::id_in(*arguments, 0);
+      if (!is_tensor(objects_, objects_[id])) break;
     }
-    return archive_.extract(*pickle_);
+    malformed();
   }
 
-  u64 extracted_bytes() const { return extracted_bytes_; }
+  /// The object that stood for the decoded tensor's elements.
+  Id storage_used() const { return storage_used_; }
+
+ private:
+  [[noreturn]] void malformed() const { fail(where_, "is not described as torch.save describes a tensor"); }
+
+  const Object& item(const Object& container, u64 position, Kind kind) const {
+    const Object& found = objects_.item(container, position);
+    if (found.kind != kind) malformed();
+    return found;
+  }
+
+  i64 integer(const Object& container, u64 position) const { return item(container, position, Kind::integer).number; }
+
+  std::vector<i64> integers(const Object& sequence) const {
+    const bool is_size = maker_of(objects_, sequence) == "torch.Size";
+    const Object& tuple = is_size ? objects_.item(objects_.item(sequence, pickle::arguments), 0) : sequence;
+    if (!is_sequence(tuple)) malformed();
+    if (tuple.items.size() > max_rank) fail(where_, "has more axes than the limit of ", max_rank);
+    std::vector<i64> numbers(tuple.items.size());
+    for (u64 i = 0; i < numbers.size(); ++i) numbers[i] = integer(tuple, i);
+    return numbers;
+  }
+
+  TensorRecord decode_keyed(Id id) {
+    constexpr u64 longest_key = 20;  // it is an address, in decimal
+    const std::string_view key = objects_.item(objects_[id], 0).text;
+    const auto found = key.size() <= longest_key ? keyed_.find(std::string(key)) : keyed_.end();
+    if (found == keyed_.end()) return {.unreadable = "is a storage, not a tensor"};
+    storage_used_ = id;
+    return found->second;
+  }
+
+  TensorRecord decode_call(std::string_view maker, const Object& arguments) {
+    if (maker == "torch._utils._rebuild_tensor_v2") return decode_view(arguments, 2);
+    if (maker == "torch._utils._rebuild_tensor_v3") return decode_view(arguments, 3);
+    if (maker == "torch._utils._rebuild_tensor" || is_old_tensor_class(maker)) return decode_view(arguments, 1);
+    if (maker.find("_sparse_") != std::string_view::npos) {
+      return {.unreadable = "is a sparse tensor; call to_dense() before saving"};
+    }
+    if (maker.ends_with("_qtensor")) return {.unreadable = "is a quantized tensor; call dequantize() before saving"};
+    if (maker.ends_with("_nested_tensor")) return {.unreadable = "is a nested tensor; call unbind() before saving"};
+    if (maker.ends_with("_no_storage")) return {.unreadable = "is a meta tensor, which has no elements"};
+    return {.unreadable = text_of("is a special tensor, made by ", in_quotes(maker), "; save a plain one")};
+  }
+
+  /// (storage, offset, shape, strides); from version 2 also (requires_grad, hooks), the dtype in 3, and optional flags.
+  TensorRecord decode_view(const Object& arguments, int version) {
+    if (version == 1 && objects_.item(arguments, 0).kind == Kind::ignored) {
+      return {.unreadable = "is a tensor without a storage"};
+    }
+    // ("storage", class, key, device, length), and in old files the part that is meant
+    const Object& storage = objects_.item(item(arguments, 0, Kind::persistent), 0);
+    if (storage.kind == Kind::string) {
+      fail(where_, "was saved with pickle protocol 0, which PyTorch cannot load either; save it with a later one");
+    }
+    if (item(storage, 0, Kind::string).text != "storage") malformed();
+
+    const std::string_view storage_class = item(storage, 1, Kind::global).text;
+    TensorRecord tensor = with_type(storage_class);
+    if (tensor.unreadable.empty() && version == 3) tensor = with_type(item(arguments, 6, Kind::global).text);
+    if (!tensor.unreadable.empty()) return tensor;
+    if (!objects_.item(arguments, version == 3 ? 7 : 6).items.empty()) {
+      return {.unreadable = "is a lazily negated view; call resolve_neg() before saving"};
+    }
+
+    storage_used_ = arguments.items[0];
+    tensor.storage = range_of(storage, storage_class);
+    tensor.offset = integer(arguments, 1);
+    tensor.shape = integers(objects_.item(arguments, 2));
+    tensor.strides = integers(objects_.item(arguments, 3));
+    if (version == 1) mend_old_empty_tensor(tensor);
+    return tensor;
+  }
+
+  /// `name` is that of a storage class or a dtype.
+  static TensorRecord with_type(std::string_view name) {
+    if (const std::optional<DType> dtype = dtype_of_storage(name)) return {.dtype = *dtype};
+    if (const Float8* float8 = float8_named(name)) return {.dtype = DType::u8, .float8 = float8};
+    for (const DTypeNames& row : dtype_names) {
+      if (name == text_of("torch.", row.dtype)) return {.dtype = row.dtype};
+    }
+    const bool is_complex = name.starts_with("torch.Complex") || name.starts_with("torch.complex");
+    return {.unreadable = unsupported_type(name, is_complex ? "complex numbers; save torch.view_as_real of it" : "")};
+  }
+
+  StorageRange range_of(const Object& storage, std::string_view storage_class) const {
+    const std::string_view key = item(storage, 2, Kind::string).text;
+    if (key.size() > max_storage_key_bytes) fail(where_, "its storage ", in_quotes(key), " is missing from the file");
+    const Object& part = objects_.item(storage, 5);  // (its own key, start, length)
+    const bool is_whole = part.kind == Kind::ignored;
+    return {
+        .key = std::string(key),
+        .start = is_whole ? 0 : storage_bytes(storage_class, integer(part, 1), where_),
+        .size = storage_bytes(storage_class, is_whole ? integer(storage, 4) : integer(part, 2), where_),
+    };
+  }
+
+  const Pickle& objects_;
+  const KeyedTensors& keyed_;
+  std::string_view where_;
+  Id storage_used_ = pickle::nothing;
+};
+
+}  // namespace tinygrad::detail::io::checkpoint
+
+namespace tinygrad::detail::io::checkpoint {
+
+struct NamedTensor {
+  std::string name;
+  TensorRecord record;
+};
+
+/// None of it refers to the pickle.
+struct Findings {
+  std::vector<NamedTensor> tensors;
+  std::vector<Omission> omissions;
+};
+
+class TensorFinder {
+ public:
+  TensorFinder(const Pickle& objects, const KeyedTensors& keyed, std::string_view where)
+      : objects_(objects),
+        keyed_(keyed),
+        where_(where),
+        reach_(objects),
+        has_tensors_(reach_.leads_to_tensor(objects.root)),
+        visits_left_(objects.size + max_repeated_values) {}
+
+  Findings find() && {
+    visit(objects_.root, 0);
+
+    // Only now is it known which tensors were named somewhere, and so are not lost with what else refers to them.
+    Findings findings;
+    for (Skipped& skipped : skipped_) {
+      skipped.omission.is_data = reach_.claim(skipped.id);
+      findings.omissions.push_back(std::move(skipped.omission));
+    }
+    for (u64 i = 0; i < tensors_.size(); ++i) {
+      NamedTensor& tensor = tensors_[i];
+      const bool has_more = reach_.claim(tensor_ids_[i]);
+      if (tensor.record.unreadable.empty()) {
+        if (has_more) findings.omissions.push_back(attributes_of(tensor.name));
+        findings.tensors.push_back(std::move(tensor));
+      } else {
+        findings.omissions.push_back({std::move(tensor.name), std::move(tensor.record.unreadable)});
+      }
+    }
+    for (Skipped& container : classed_containers_) {
+      if (reach_.claim(container.id)) findings.omissions.push_back(std::move(container.omission));
+    }
+    if (has_strays()) {
+      findings.omissions.push_back({"<unnamed>", "stands for tensors that are in no container; save them in a dict"});
+    }
+    for (Omission& setting : settings_) findings.omissions.push_back(std::move(setting));
+    return findings;
+  }
+
+ private:
+  /// How a member is reached from its container.
+  struct Step {
+    const Object* key;  ///< null in a sequence
+    u64 position;
+  };
+
+  struct Skipped {
+    Id id;
+    Omission omission;
+  };
+
+  void visit(Id id, u64 depth) {
+    const Object& object = objects_[id];
+    if (visits_left_-- == 0) {
+      fail(where_, "shared references repeat more values than the limit of ", max_repeated_values);
+    }
+    if (has_tensors_ && !reach_.leads_to_tensor(id)) return note_setting(object, depth);
+    if (is_tensor(objects_, object)) return add_tensor(id, depth);
+
+    const Members members = members_of(objects_, object);
+    if (members.style != Members::Style::none) {
+      const bool is_new = !reach_.is_accounted_for(id);
+      reach_.set_accounted_for(id);
+      if (has_tensors_ && is_new && object.kind == Kind::call) {
+        classed_containers_.push_back({id, attributes_of(name_at(depth))});
+      }
+      return visit_members(members, depth);
+    }
+    if (!has_tensors_) return require_plain(object, depth);
+    skip(id, depth,
+         text_of("is ", description_of(objects_, object),
+                 " that holds tensors; load it in Python, and save its state_dict() or its tensors in a dict"));
+  }
+
+  void visit_members(const Members& members, u64 depth) {
+    const std::vector<Id>& items = members.holder->items;
+    if (!items.empty() && depth == max_nesting) {
+      fail(where_, "containers are circular, or their nesting exceeds the limit of ", max_nesting);
+    }
+    const u64 count = members.style == Members::Style::keyed ? items.size() / 2 : items.size();
+    for (u64 position = 0; position < count; ++position) {
+      const Object& item = objects_[items[position]];
+      if (members.style == Members::Style::keyed) {
+        visit_entry(items[2 * position], items[2 * position + 1], position, depth);
+      } else if (members.style == Members::Style::pairs && is_pair(item)) {
+        visit_entry(item.items[0], item.items[1], position, depth);
+      } else {
+        path_[depth] = {nullptr, position};
+        visit(items[position], depth + 1);
+      }
+    }
+  }
+
+  void visit_entry(Id key, Id value, u64 position, u64 depth) {
+    path_[depth] = {&objects_[key], position};
+    if (reach_.leads_to_tensor(key)) skip(key, depth + 1, "has a tensor in its key");
+    if (gives_name(objects_[key]) || !reach_.leads_to_tensor(value)) return visit(value, depth + 1);
+    skip(value, depth + 1,
+         text_of("has no name: its key is ", description_of(objects_, objects_[key]), ", not a string or an integer"));
+  }
+
+  void add_tensor(Id id, u64 depth) {
+    count_entry();
+    const std::string name = name_at(depth);
+    const std::string place = inside(where_, "tensor", name);
+    TensorDecoder decoder(objects_, keyed_, place);
+    TensorRecord record = decoder.decode(id);
+    reach_.set_accounted_for(decoder.storage_used());
+
+    if (const std::optional<u64> earlier = names_.find(name)) {
+      if (tensor_ids_[*earlier] == id) return;
+      tensors_[*earlier].record.unreadable = "is the name of several tensors, once the keys are joined with dots";
+      return;
+    }
+    names_.add(name, where_);
+    tensors_.push_back({name, std::move(record)});
+    tensor_ids_.push_back(id);
+  }
+
+  void skip(Id id, u64 depth, std::string reason) {
+    count_entry();
+    skipped_.push_back({id, {name_at(depth), std::move(reason)}});
+  }
+
+  /// These notes only improve an error message, so there being too many or too long ones is no reason to refuse.
+  void note_setting(const Object& object, u64 depth) {
+    if (path_[depth - 1].key == nullptr || notes_left_ == 0) return;
+    --notes_left_;
+    if (const std::optional<std::string> name = name_within(depth, max_noted_name_bytes)) {
+      settings_.push_back({*name, text_of("is ", description_of(objects_, object), ", not a tensor"), false});
+    }
+  }
+
+  /// A state may have no tensors, as that of a new optimizer does. But a file of other objects is not a state.
+  void require_plain(const Object& object, u64 depth) {
+    if (object.kind != Kind::call) return;
+    for (const std::string_view plain : {"torch.Size", "torch.device", "collections.OrderedDict"}) {
+      if (maker_of(objects_, object) == plain) return;
+    }
+    fail_as_unreadable(where_, {name_at(depth), text_of("is ", description_of(objects_, object),
+                                                        "; load it in Python, and save a state_dict() of tensors")});
+  }
+
+  /// A pickle can hand a value to a function and drop the result, so that nothing refers to it.
+  bool has_strays() {
+    for (Id id = 0; id < objects_.objects.size(); ++id) {
+      if (is_stored_outside(objects_, objects_[id]) && reach_.claim(id)) return true;
+    }
+    return false;
+  }
+
+  void count_entry() {
+    if (entries_++ == max_arrays) fail(where_, "has more names than the limit of ", max_arrays);
+  }
+
+  static Omission attributes_of(const std::string& name) {
+    return {name.empty() ? "<attributes>" : name + ".<attributes>",
+            "is where tensors are kept as attributes; save them in a dict"};
+  }
+
+  /// Lightning has kept the state of each callback under its class.
+  static bool gives_name(const Object& key) {
+    return key.kind == Kind::string || key.kind == Kind::integer || key.kind == Kind::global;
+  }
+
+  static std::string label_of(const Step& step) {
+    if (step.key == nullptr) return text_of(step.position);
+    if (!gives_name(*step.key)) return text_of("<entry ", step.position, '>');
+    return step.key->kind == Kind::integer ? text_of(step.key->number) : std::string(step.key->text);
+  }
+
+  std::optional<std::string> name_within(u64 depth, u64 most_bytes) const {
+    std::string name;
+    for (u64 level = 0; level < depth; ++level) {
+      if (path_[level].key != nullptr && path_[level].key->text.size() > most_bytes) return std::nullopt;
+      if (level > 0) name += '.';
+      name += label_of(path_[level]);
+      if (name.size() > most_bytes) return std::nullopt;
+    }
+    return name;
+  }
+
+  std::string name_at(u64 depth) {
+    std::optional<std::string> name = name_within(depth, name_bytes_left_);
+    if (!name) fail(where_, "the names take more bytes than the limit of ", max_header_bytes);
+    name_bytes_left_ -= name->size();
+    return std::move(*name);
+  }
+
+  const Pickle& objects_;
+  const KeyedTensors& keyed_;
+  std::string_view where_;
+  Reach reach_;
+  bool has_tensors_;
+  u64 visits_left_;
+  u64 name_bytes_left_ = max_header_bytes;
+  u64 entries_ = 0;
+  u64 notes_left_ = max_noted_settings;
+  Step path_[max_nesting] = {};
+
+  NameIndex names_;  // of `tensors_`
+  std::vector<NamedTensor> tensors_;
+  std::vector<Id> tensor_ids_;
+  std::vector<Skipped> skipped_;             // what leads to tensors but cannot be looked into
+  std::vector<Skipped> classed_containers_;  // which may have attributes besides their members
+  std::vector<Omission> settings_;
+};
+
+inline Findings find_tensors(const Pickle& objects, std::string_view where, const KeyedTensors& keyed = {}) {
+  return TensorFinder(objects, keyed, where).find();
+}
+
+}  // namespace tinygrad::detail::io::checkpoint
+
+namespace tinygrad::detail::io::checkpoint {
+
+/// The bytes of the storage with a key; nothing if the file lacks it.
+using StorageReader = std::function<std::optional<Bytes>(const std::string& key)>;
+
+/// Reads a storage once, however many tensors view it.
+class Storages {
+ public:
+  explicit Storages(const StorageReader& reader) : reader_(reader) {}
+
+  u64 bytes_read() const { return bytes_read_; }
 
   StoredArray locate(const TensorRecord& tensor, std::string_view where) {
-    const Bytes& storage = storage_named(tensor.storage_key, where);
-    const u64 size = checked_byte_count(tensor.storage_dtype, {&tensor.storage_length, 1}, where);
-    if (size > storage.size) fail(where, "its storage needs ", size, " bytes, but the archive has ", storage.size);
+    const StorageRange& range = tensor.storage;
+    const Bytes& storage = with_key(range.key, where);
+    const u64 end = range.start + range.size;
+    if (end > storage.size) fail(where, "its storage needs ", end, " bytes, but the file has ", storage.size);
     if (tensor.offset < 0) fail(where, "its offset ", tensor.offset, " is negative");
 
     // A view with no elements may start beyond the end. Any other that does will find no bytes there.
     const auto offset = static_cast<u64>(tensor.offset);
-    const u64 length = size / element_size(tensor.dtype);
+    const u64 length = range.size / element_size(tensor.dtype);
     const u64 skipped = (offset < length ? offset : length) * element_size(tensor.dtype);
-    return {tensor.dtype, tensor.shape, tensor.strides, storage.slice(skipped, size - skipped), is_big_endian_};
+    return {
+        .dtype = tensor.dtype,
+        .shape = tensor.shape,
+        .strides = tensor.strides,
+        .bytes = storage.slice(range.start + skipped, range.size - skipped),
+        .float8 = tensor.float8,
+    };
   }
 
  private:
-  std::optional<u64> find(std::string_view name) const { return archive_.find(text_of(folder_, name)); }
-
-  const ZipEntry& find_pickle() const {
-    bool has_npy = false;
-    for (const ZipEntry& entry : archive_.entries()) {
-      if (entry.name.substr(entry.name.find('/') + 1) == "data.pkl") return entry;
-      has_npy = has_npy || entry.name.ends_with(".npy");
-    }
-    if (has_npy) fail(where_, "is an npz file, not a PyTorch checkpoint");
-    fail(where_, "is a zip archive with no data.pkl, not a PyTorch checkpoint");
+  const Bytes& with_key(const std::string& key, std::string_view where) {
+    if (const auto found = read_.find(key); found != read_.end()) return found->second;
+    const std::optional<Bytes> storage = reader_(key);
+    if (!storage) fail(where, "its storage ", in_quotes(key), " is missing from the file");
+    bytes_read_ += storage->size;
+    return read_[key] = *storage;
   }
 
-  bool read_is_big_endian() const {
-    const std::optional<u64> position = find("byteorder");
-    if (!position) return false;
-    const Bytes order = archive_.extract(archive_.entries()[*position]);
-    if (order.view() != "little" && order.view() != "big") fail(where_, "unknown byte order ", in_quotes(order.view()));
-    return order.view() == "big";
-  }
-
-  const Bytes& storage_named(std::string_view key, std::string_view where) {
-    constexpr u64 longest_key = 255;  // real ones are numbers; a huge one would be hashed again for every tensor
-    const std::optional<u64> position = key.size() <= longest_key ? find(text_of("data/", key)) : std::nullopt;
-    if (!position) fail(where, "its storage ", in_quotes(key), " is missing from the archive");
-    Bytes& storage = storages_[*position];
-    if (storage.data == nullptr) {
-      storage = archive_.extract(archive_.entries()[*position]);
-      extracted_bytes_ += storage.size;
-    }
-    return storage;
-  }
-
-  ZipArchive archive_;
-  std::string_view where_;
-  std::vector<Bytes> storages_;  // by the entry's position
-  const ZipEntry* pickle_ = nullptr;
-  std::string_view folder_;
-  bool is_big_endian_ = false;
-  u64 extracted_bytes_ = 0;
+  const StorageReader& reader_;
+  std::unordered_map<std::string, Bytes> read_;
+  u64 bytes_read_ = 0;
 };
 
-}  // namespace checkpoint
-
-/// In the pickle's order. Tied tensors share memory; none depends on `file`. For `allowance`, see `copy_allowance`.
-inline std::vector<Array> read_torch(const Bytes& file, std::string_view where, u64 allowance = copy_allowance) {
-  expect_format(file.view(), zip_format, "a PyTorch zip checkpoint", where);
-  checkpoint::Contents contents(file.view(), where);
-  const Bytes pickled = contents.pickle();
-  const pickle::Pickle objects(pickled.view(), checkpoint::allowed_global, where);
-  const std::vector<checkpoint::NamedCall> tensors = checkpoint::TensorFinder(objects, pickled.size, where).find();
-
-  // Zero strides let a few bytes stand for any amount, so all copies are added up before the first is made.
-  std::vector<StoredArray> views;
-  views.reserve(tensors.size());
+/// Zero strides let a few bytes stand for any amount, so all copies are added up before the first is made.
+inline void require_modest_copies(const std::vector<StoredArray>& views, u64 stored, u64 allowance,
+                                  std::string_view where) {
   u64 to_copy = 0;
-  for (const checkpoint::NamedCall& tensor : tensors) {
-    const std::string place = inside(where, "tensor", tensor.name);
-    views.push_back(contents.locate(checkpoint::TensorDecoder(objects, place).decode(*tensor.call), place));
-    const u64 count = checked_byte_count(views.back(), place);
-    const bool may_be_copied = !has_native_layout(views.back()) || views.back().dtype == DType::boolean;
+  for (const StoredArray& view : views) {
+    const bool may_be_copied = !has_native_layout(view) || view.dtype == DType::boolean || view.float8 != nullptr;
+    const u64 count = checked_byte_count(view, where) * (view.float8 != nullptr ? 2 : 1);
     if (may_be_copied && __builtin_add_overflow(to_copy, count, &to_copy)) to_copy = ~u64{0};
   }
-  const u64 limit = max_copy_ratio * contents.extracted_bytes() + allowance;
-  if (to_copy > limit) {
-    fail(where, "its views expand ", contents.extracted_bytes(), " stored bytes to ", to_copy, "; the limit is ",
-         limit);
-  }
-
-  std::vector<Array> arrays;
-  arrays.reserve(tensors.size());
-  for (u64 i = 0; i < tensors.size(); ++i) arrays.push_back(to_array(tensors[i].name, views[i], where));
-  return arrays;
+  const u64 limit = max_copy_ratio * stored + allowance;
+  if (to_copy > limit) fail(where, "its views expand ", stored, " stored bytes to ", to_copy, "; the limit is ", limit);
 }
 
-inline std::vector<Array> read_torch(const std::string& path) { return read_torch(map_file(path), path); }
+/// What the part of a reader that knows the file's layout finds out.
+struct Description {
+  Findings findings;
+  StorageReader read_storage;
+  bool is_big_endian = false;
+};
+
+inline Contents read_described(Description description, u64 allowance, std::string_view where) {
+  const std::vector<NamedTensor>& tensors = description.findings.tensors;
+  std::vector<StoredArray> views;
+  views.reserve(tensors.size());
+  {
+    Storages storages(description.read_storage);
+    for (const NamedTensor& tensor : tensors) {
+      const std::string place = inside(where, "tensor", tensor.name);
+      views.push_back(storages.locate(tensor.record, place));
+      views.back().is_big_endian = description.is_big_endian;
+      checked_byte_count(views.back(), place);
+    }
+    require_modest_copies(views, storages.bytes_read(), allowance, where);
+  }
+
+  Contents contents{{}, std::move(description.findings.omissions)};
+  contents.arrays.reserve(tensors.size());
+  for (u64 i = 0; i < tensors.size(); ++i) {
+    // Letting go of each view frees a storage as soon as the last copy has been made from it.
+    contents.arrays.push_back(to_array(tensors[i].name, std::exchange(views[i], {}), where));
+  }
+  return contents;
+}
+
+/// The storages of the formats from before PyTorch 1.6, in which each is its length and then its elements.
+class StoragesInSequence {
+ public:
+  explicit StoragesInSequence(Source file) : file_(std::move(file)) {}
+
+  /// Notes the storage at `offset`, moves that past it, and returns its size in bytes.
+  u64 add(std::string_view key, std::string_view storage_class, u64& offset, std::string_view where) {
+    const std::string what = "the storage " + in_quotes(key);
+    const Bytes start = file_.read_claimed(offset, 8, where, what);
+    const auto length = static_cast<i64>(Cursor(start.view(), where, what).number(8));
+    const Place place{offset + 8, storage_bytes(storage_class, length, where)};
+    file_.require_range(place.offset, place.size, where, what);
+    keys_.add(key, where);
+    places_.push_back(place);
+    offset = place.offset + place.size;
+    return place.size;
+  }
+
+  std::optional<Bytes> operator()(const std::string& key) const {
+    const std::optional<u64> position = keys_.find(key);
+    if (!position) return std::nullopt;
+    return file_.read_aligned(places_[*position].offset, places_[*position].size);
+  }
+
+ private:
+  struct Place {
+    u64 offset;
+    u64 size;
+  };
+
+  Source file_;
+  NameIndex keys_;
+  std::vector<Place> places_;
+};
+
+}  // namespace tinygrad::detail::io::checkpoint
+
+namespace tinygrad::detail::io::checkpoint {
+
+/// The tuple ("storage", class, key, device, length, part) that first mentions each key.
+class StorageMentions {
+ public:
+  StorageMentions(const Pickle& objects, std::string_view where) {
+    for (const Object& object : objects.objects) {
+      if (!is_stored_outside(objects, object)) continue;
+      const Object& mention = objects.item(object, 0);
+      const std::string_view key = objects.item(mention, 2).text;
+      if (key.size() > max_storage_key_bytes || keys_.find(key)) continue;
+      keys_.add(key, where);
+      mentions_.push_back(&mention);
+    }
+  }
+
+  const Object& of(std::string_view key, std::string_view where) const {
+    const std::optional<u64> position = keys_.find(key);
+    if (!position) fail(where, "is damaged: it has the storage ", in_quotes(key), ", which nothing refers to");
+    return *mentions_[*position];
+  }
+
+ private:
+  NameIndex keys_;
+  std::vector<const Object*> mentions_;
+};
+
+inline Description describe_sequence(const Source& file, std::string_view where) {
+  constexpr i64 only_version = 1001;
+  u64 offset = 0;
+  pickle::parse_next(file, offset, where);  // the magic number, by which the format was recognised
+  const Pickle version = pickle::parse_next(file, offset, where);
+  if (version[version.root].number != only_version) {
+    fail(where, "is a PyTorch checkpoint of the unknown version ", version[version.root].number);
+  }
+  pickle::parse_next(file, offset, where);  // Whatever this says, storages are little-endian.
+  const Pickle objects = pickle::parse_next(file, offset, where);
+  const Pickle keys = pickle::parse_next(file, offset, where);
+  if (keys[keys.root].kind != Kind::list) fail(where, "is damaged: the list of its storages is missing");
+  Findings findings = find_tensors(objects, where);
+
+  const StorageMentions mentions(objects, where);
+  StoragesInSequence storages(file);
+  for (const Id id : keys[keys.root].items) {
+    const std::string_view key = keys[id].text;
+    const Object& mention = mentions.of(key, where);
+    const std::string_view storage_class = objects.item(mention, 1).text;
+    // With no checksum, this is what notices bytes that were lost or added.
+    const u64 expected = storage_bytes(storage_class, objects.item(mention, 4).number, where);
+    if (storages.add(key, storage_class, offset, where) != expected) {
+      fail(where, "is damaged: the storage ", in_quotes(key), " does not have the declared ", expected, " bytes");
+    }
+  }
+  if (format_of(file.read_at_most(offset, 64).view()) == torch_sequence_format) {
+    findings.omissions.push_back({"<next checkpoint>", "follows in the same file; save each to a file of its own"});
+  }
+  return {std::move(findings), std::move(storages)};
+}
+
+}  // namespace tinygrad::detail::io::checkpoint
+
+// ---- tinygrad/io/torch_tar.hpp ----
+
+// The first PyTorch checkpoints, such as torchvision's original ResNets: a tar archive in which "pickle" is the saved
+// object, with a key in place of each tensor. "tensors" describes those, and "storages" has their elements.
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+// ---- tinygrad/io/tar.hpp ----
+
+// Tar archives, as the first PyTorch checkpoints use them: a header of one block before each member, and no directory.
+
+#include <optional>
+#include <string_view>
+
+namespace tinygrad::detail::io {
+
+struct TarMember {
+  u64 offset = 0;
+  u64 size = 0;
+};
+
+inline u64 tar_member_size(std::string_view header, std::string_view where) {
+  constexpr u64 field_offset = 124;
+  constexpr u64 field_size = 11;
+  u64 size = 0;
+  for (const char digit : header.substr(field_offset, field_size)) {
+    if (digit < '0' || digit > '7') fail(where, "the tar archive is damaged: a member's size is not an octal number");
+    size = size * 8 + static_cast<u64>(digit - '0');
+  }
+  return size;
+}
+
+/// Looks among the first `max_tar_members`. What it returns lies within the file.
+inline std::optional<TarMember> find_tar_member(const Source& file, std::string_view name, std::string_view where) {
+  constexpr u64 block = 512;
+  u64 offset = 0;
+  for (u64 count = 0; count < max_tar_members; ++count) {
+    const Bytes header = file.read_claimed(offset, block, where, "a tar header");
+    const std::string_view found = header.view().substr(0, header.view().find('\0'));
+    if (found.empty()) break;  // Blocks of zeros end the archive.
+    const TarMember member{offset + block, tar_member_size(header.view(), where)};
+    file.require_range(member.offset, member.size, where, "a tar member");
+    if (found == name) return member;
+    offset = member.offset + (member.size + block - 1) / block * block;
+  }
+  return std::nullopt;
+}
+
+}  // namespace tinygrad::detail::io
+
+namespace tinygrad::detail::io::checkpoint {
+
+/// Refers to `file` and `where`, which must outlive it.
+class TarReader {
+ public:
+  TarReader(const Source& file, std::string_view where) : file_(file), where_(where), storages_(file) {}
+
+  Description describe() && {
+    enter("storages");
+    for (u64 left = next_count(); left > 0; --left) read_storage();
+    const Pickle parts = next_pickle();
+    for (const Id part : parts[parts.root].items) add_part(parts, parts[part]);
+
+    enter("tensors");
+    for (u64 left = next_count(); left > 0; --left) read_tensor();
+
+    enter("pickle");
+    const Pickle objects = next_pickle();
+    return {find_tensors(objects, where_, tensors_), std::move(storages_)};
+  }
+
+ private:
+  struct Storage {
+    DType dtype;
+    StorageRange range;
+  };
+
+  [[noreturn]] void damaged(std::string_view cause) const { fail(where_, "is damaged: ", cause); }
+
+  void enter(std::string_view name) {
+    const std::optional<TarMember> member = find_tar_member(file_, name, where_);
+    if (!member) {
+      fail(where_, "is a tar archive with no member ", in_quotes(name),
+           ", not a PyTorch checkpoint; if there is one inside, unpack it first");
+    }
+    offset_ = member->offset;
+    end_ = member->offset + member->size;
+  }
+
+  Pickle next_pickle() {
+    Pickle next = pickle::parse_next(file_, offset_, where_);
+    if (offset_ > end_) damaged("a member of the archive ends too early");
+    pickled_bytes_ += next.size;
+    if (pickled_bytes_ > max_header_bytes) {
+      fail(where_, "its pickles have more bytes than the limit of ", max_header_bytes);
+    }
+    return next;
+  }
+
+  u64 next_count() {
+    const Pickle count = next_pickle();
+    const auto number = static_cast<u64>(count[count.root].number);
+    if (number > max_arrays) fail(where_, "claims ", number, " tensors or storages; the limit is ", max_arrays);
+    return number;
+  }
+
+  std::vector<i64> next_numbers(u64 count) {
+    const Bytes bytes = file_.read_claimed(offset_, 8 * count, where_, "a tensor's description");
+    offset_ += bytes.size;
+    Cursor cursor(bytes.view(), where_, "a tensor's description");
+    std::vector<i64> numbers(count);
+    for (i64& number : numbers) number = static_cast<i64>(cursor.number(8));
+    return numbers;
+  }
+
+  std::string key_in(const Pickle& objects, const Object& tuple, u64 position) const {
+    const Object& key = objects.item(tuple, position);
+    if (key.kind != Kind::integer) damaged("a key is not an integer");
+    return text_of(key.number);
+  }
+
+  Storage storage_with_key(const std::string& key) const {
+    const std::optional<u64> position = keys_.find(key);
+    if (!position) damaged(text_of("the storage ", key, " is missing"));
+    return known_[*position];
+  }
+
+  void add(const std::string& key, Storage storage) {
+    keys_.add(key, where_);
+    known_.push_back(std::move(storage));
+  }
+
+  /// (key, device, class), and then the storage.
+  void read_storage() {
+    const Pickle entry = next_pickle();
+    const std::string key = key_in(entry, entry[entry.root], 0);
+    const std::string_view storage_class = entry.item(entry[entry.root], 2).text;
+    const std::optional<DType> dtype = dtype_of_storage(storage_class);
+    if (!dtype) fail(where_, "has a storage of the unknown class ", in_quotes(storage_class));
+    add(key, {*dtype, {key, 0, storages_.add(key, storage_class, offset_, where_)}});
+  }
+
+  /// A storage that is part of another: (key, the other's key, start, length).
+  void add_part(const Pickle& objects, const Object& part) {
+    Storage storage = storage_with_key(key_in(objects, part, 1));
+    const u64 start = checked_byte_count(storage.dtype, {&objects.item(part, 2).number, 1}, where_);
+    const u64 size = checked_byte_count(storage.dtype, {&objects.item(part, 3).number, 1}, where_);
+    if (start + size > storage.range.size) damaged("a part of a storage reaches beyond it");
+    storage.range.start += start;
+    storage.range.size = size;
+    add(key_in(objects, part, 0), std::move(storage));
+  }
+
+  /// (key, its storage's key, class), and then in binary its rank, shape, strides and offset.
+  void read_tensor() {
+    const Pickle entry = next_pickle();
+    const Object& keys = entry[entry.root];
+    const u64 rank = static_cast<u64>(next_numbers(1)[0]) & 0xffffffff;  // The upper half is arbitrary.
+    if (rank > max_rank) fail(where_, "a tensor has more axes than the limit of ", max_rank);
+    TensorRecord& tensor = tensors_[key_in(entry, keys, 0)];
+    tensor.shape = next_numbers(rank);
+    tensor.strides = next_numbers(rank);
+    tensor.offset = next_numbers(1)[0];
+    if (entry.item(keys, 1).kind == Kind::ignored) {
+      tensor.unreadable = "is a tensor without a storage";
+      return;
+    }
+    Storage storage = storage_with_key(key_in(entry, keys, 1));
+    tensor.dtype = storage.dtype;
+    tensor.storage = std::move(storage.range);
+    mend_old_empty_tensor(tensor);
+  }
+
+  const Source& file_;
+  std::string_view where_;
+  u64 offset_ = 0;
+  u64 end_ = 0;  // of the member that is being read
+  u64 pickled_bytes_ = 0;
+  StoragesInSequence storages_;
+  NameIndex keys_;  // of `known_`
+  std::vector<Storage> known_;
+  KeyedTensors tensors_;
+};
+
+}  // namespace tinygrad::detail::io::checkpoint
+
+// ---- tinygrad/io/torch_zip.hpp ----
+
+// The checkpoints of PyTorch 1.6 and later: a zip archive with one folder, in which data.pkl describes tensors as
+// views of the storages in data/.
+
+#include <optional>
+#include <string>
+#include <string_view>
+
+namespace tinygrad::detail::io::checkpoint {
+
+inline const ZipEntry& find_pickle(const ZipArchive& archive, std::string_view where) {
+  bool has_npy = false;
+  for (const ZipEntry& entry : archive.entries()) {
+    if (entry.name.substr(entry.name.find('/') + 1) == "data.pkl") return entry;
+    has_npy = has_npy || entry.name.ends_with(".npy");
+  }
+  if (has_npy) fail(where, "is an npz file, not a PyTorch checkpoint");
+  fail(where, "is a zip archive with no data.pkl, not a PyTorch checkpoint");
+}
+
+inline std::optional<Bytes> extract_named(const ZipArchive& archive, std::string_view name) {
+  const std::optional<u64> position = archive.find(name);
+  if (!position) return std::nullopt;
+  return archive.extract(archive.entries()[*position]);
+}
+
+inline bool says_big_endian(const std::optional<Bytes>& order, std::string_view where) {
+  if (!order || order->view() == "little") return false;
+  if (order->view() != "big") fail(where, "unknown byte order ", in_quotes(order->view()));
+  return true;
+}
+
+/// The result refers to `archive`.
+inline Description describe_zip(const ZipArchive& archive, std::string_view where) {
+  const ZipEntry& pickled = find_pickle(archive, where);
+  const std::string_view folder = pickled.name.substr(0, pickled.name.find('/') + 1);
+  if (archive.find(text_of(folder, "constants.pkl"))) {
+    fail(where, "is a TorchScript program, not a checkpoint; save its state_dict()");
+  }
+  if (pickled.size > max_header_bytes) {
+    fail(where, "the pickle claims ", pickled.size, " bytes; the limit is ", max_header_bytes);
+  }
+  return {
+      find_tensors(pickle::parse(archive.extract(pickled), where), where),
+      [&archive, folder](const std::string& key) { return extract_named(archive, text_of(folder, "data/", key)); },
+      says_big_endian(extract_named(archive, text_of(folder, "byteorder")), where),
+  };
+}
+
+}  // namespace tinygrad::detail::io::checkpoint
+
+namespace tinygrad::detail::io {
+
+inline constexpr std::string_view any_torch_format = "a PyTorch checkpoint";
+
+/// In the pickle's order. Tied tensors share memory; none depends on `file`. For `allowance`, see `copy_allowance`.
+inline Contents read_torch(const Source& file, std::string_view where, u64 allowance = copy_allowance) {
+  using namespace checkpoint;
+  const Bytes head = file.head();
+  const std::string_view format = format_of(head.view());
+  if (format == torch_sequence_format) return read_described(describe_sequence(file, where), allowance, where);
+  if (format == tar_format) return read_described(TarReader(file, where).describe(), allowance, where);
+  expect_format(head.view(), zip_format, any_torch_format, where);
+  const ZipArchive archive(file, where);
+  return read_described(describe_zip(archive, where), allowance, where);
+}
+
+}  // namespace tinygrad::detail::io
+
+namespace tinygrad::detail::io {
+
+/// Reads one of `count` files.
+using FileReader = std::function<Contents(const std::string& path, u64 count)>;
+
+inline Contents read_shards(const ShardIndex& index, const std::string& path, const FileReader& read_file) {
+  // Links are not resolved: in Hugging Face's cache, the index and each shard beside it link to files named by hash.
+  const std::string folder = folder_of(path);
+  for (const std::string& shard : index.shards()) {
+    const std::string action = "find its shard " + in_quotes(shard);
+    if (::access((folder + shard).c_str(), F_OK) != 0) fail_with_errno(path, action);
+  }
+  return index.read([&](const std::string& shard) { return read_file(folder + shard, index.shards().size()); });
+}
+
+inline Contents read_file_or_shards(const std::string& path, std::string_view wanted, const FileReader& read_file) {
+  const Source file = Source::open(path);
+  const bool is_index = format_of(file.head().view()) == json_format;
+  Contents contents = is_index ? read_shards(ShardIndex(file, wanted, path), path, read_file) : read_file(path, 1);
+  require_something_read(contents, path);
+  return contents;
+}
+
+inline Contents read_safetensors(const std::string& path) {
+  return read_file_or_shards(path, safetensors_format, [](const std::string& file, u64 /*count*/) {
+    return read_safetensors(Source::open(file), file);
+  });
+}
+
+/// The arrays stay in the file.
+inline Contents map_safetensors(const std::string& path) {
+  return read_file_or_shards(path, safetensors_format, [](const std::string& file, u64 /*count*/) {
+    return read_safetensors(map_file(file), file);
+  });
+}
+
+inline Contents read_torch(const std::string& path) {
+  return read_file_or_shards(path, any_torch_format, [](const std::string& file, u64 count) {
+    return read_torch(Source::open(file), file, copy_allowance / count);
+  });
+}
+
+inline Contents read_npz(const std::string& path) {
+  Contents contents = read_npz(Source::open(path), path);
+  require_something_read(contents, path);
+  return contents;
+}
+
+inline Array read_npy(const std::string& path) { return read_npy(Source::open(path), path); }
 
 }  // namespace tinygrad::detail::io
 
 namespace tinygrad::detail {
 
-TINYGRAD_API std::vector<io::Array> read_arrays(FileFormat format, const std::string& path) {
-  switch (format) {
-    case FileFormat::safetensors: return io::read_safetensors(path);
-    case FileFormat::npy: return {io::read_npy(path)};
-    case FileFormat::npz: return io::read_npz(path);
-    default: return io::read_torch(path);
-  }
+TINYGRAD_API void warn(const std::string& line) {
+  std::fputs(text_of("tinygrad: ", io::printable(line), '\n').c_str(), stderr);
 }
 
-TINYGRAD_API void write_arrays(FileFormat format, const std::string& path, const std::vector<io::Array>& arrays) {
-  if (format == FileFormat::safetensors) return io::write_safetensors(path, arrays);
-  ensure(format == FileFormat::npy && arrays.size() == 1, "only safetensors and npy are written");
-  io::write_npy(path, arrays[0]);
+inline io::Contents reported(io::Contents contents, const std::string& path) {
+  const std::string summary = io::summary_of_omissions(contents);
+  if (!summary.empty()) warn(text_of(path, ": ", summary));
+  return contents;
 }
+
+TINYGRAD_API io::Contents read_safetensors_file(const std::string& path) {
+  return reported(io::read_safetensors(path), path);
+}
+
+TINYGRAD_API io::Contents map_safetensors_file(const std::string& path) {
+  return reported(io::map_safetensors(path), path);
+}
+
+TINYGRAD_API io::Contents read_torch_file(const std::string& path) { return reported(io::read_torch(path), path); }
+TINYGRAD_API io::Contents read_npz_file(const std::string& path) { return reported(io::read_npz(path), path); }
+TINYGRAD_API io::Array read_npy_file(const std::string& path) { return io::read_npy(path); }
+
+TINYGRAD_API void write_safetensors_file(const std::string& path, const std::vector<io::Array>& arrays) {
+  io::write_safetensors(path, arrays);
+}
+
+TINYGRAD_API void write_npy_file(const std::string& path, const io::Array& array) { io::write_npy(path, array); }
 
 }  // namespace tinygrad::detail
 
@@ -28787,7 +31730,10 @@ TINYGRAD_API std::shared_ptr<Recordings> make_recordings() { return std::make_sh
 
 TINYGRAD_API Cells call_recorded(Recordings& recordings, const Cells& arguments, const TracedCall& callable) {
   for (const Ref<Cell>& argument : arguments) require_handle(argument);
-  if (thread_context().recording == 0) return Replay(recordings.fitting(arguments, callable), arguments).run();
+  if (thread_context().recording == 0) {
+    Replay replay(recordings.fitting(arguments, callable), arguments);
+    return reporting_lack_of_memory("jit", [&] { return replay.run(); });
+  }
   Cells results = callable(arguments);
   for (Ref<Cell>& result : results) result = make_cell(read(result));
   return results;

@@ -73,7 +73,10 @@ class Listing final : public Runtime {
 
 __attribute__((constructor)) void add_listing_backend() {
   register_backend({.name = "LISTING",
-                    .list = [] { return std::vector<std::string>{"C", "OpenCL", "CUDA", "Metal"}; },
+                    .list =
+                        [] {
+                          return std::vector<std::string>{"C", "OpenCL", "CUDA", "Metal"};
+                        },
                     .open = [](int index) { return std::make_unique<Listing>(targets[index]); }});
 }
 

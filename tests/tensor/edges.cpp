@@ -101,3 +101,11 @@ TEST_CASE("padding never wins a pooling window") {
   image.max_pool2d(kernel<2>, padding<1>).sum().backward();
   check_values(image.grad(), {1, 1, 1, 1});
 }
+
+TEST_CASE("nor does an element that a scatter excludes") {
+  const Tensor updates = full<2>(-inf).requires_grad();
+  const Tensor base = ones<2>().requires_grad();
+  base.scatter_reduce(axis<0>, zeros<2>(dtype<int>), updates, reduction::max, exclude_self).sum().backward();
+  check_values(updates.grad(), {0.5, 0.5});
+  check_values(base.grad(), {0, 1});
+}

@@ -38,14 +38,16 @@ class Schedule {
   /// Call it after the optimizer's.
   void step() const {
     using namespace detail;
-    const Var base = var_of(base_lr_);
-    const Var lr = var_of(lr_);
-    const Var before = ops::cast(var_of(step_), base.dtype());
-    assign(cell_of(step_), var_of(step_) + 1);
-    const Var steps = ops::cast(var_of(step_), base.dtype());
-    // A rate that nothing else has changed stays on the curve, where no rounding errors add up.
-    const Var is_on_curve = ops::equal(lr, curve_.rate(before, base));
-    assign_broadcast(cell_of(lr_), ops::where(is_on_curve, curve_.rate(steps, base), curve_.next(steps, lr)));
+    Transaction::run("Schedule", [this](Transaction& transaction) {
+      const Var base = var_of(base_lr_);
+      const Var lr = var_of(lr_);
+      const Var before = ops::cast(var_of(step_), base.dtype());
+      transaction.assign(cell_of(step_), var_of(step_) + 1);
+      const Var steps = ops::cast(var_of(step_), base.dtype());
+      // A rate that nothing else has changed stays on the curve, where no rounding errors add up.
+      const Var is_on_curve = ops::equal(lr, curve_.rate(before, base));
+      transaction.assign(cell_of(lr_), ops::where(is_on_curve, curve_.rate(steps, base), curve_.next(steps, lr)));
+    });
   }
 
  protected:

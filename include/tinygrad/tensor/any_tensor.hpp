@@ -70,19 +70,14 @@ class AnyTensor {
   /// The elements in row-major order, converted to `T` as by `cast`.
   template <class T>
   [[nodiscard]] std::vector<T> to_vector() const {
-    const std::shared_ptr<const T[]> elements = data<T>();
-    std::vector<T> values(elements.get(), elements.get() + numel());
-    return values;
+    return detail::elements_of<T>(converted<T>());
   }
 
   /// The same in host memory, without a copy where they already lie so. They stay as they are for as long as the
   /// pointer lives.
   template <class T>
   [[nodiscard]] std::shared_ptr<const T[]> data() const {
-    static_assert(detail::Element<T>,
-                  "a tensor holds float, double, half, bfloat16, bool, std::intN_t or std::uintN_t");
-    const detail::Var converted = detail::ops::cast(detail::detach(lower()), detail::dtype_of<T>());
-    return std::static_pointer_cast<const T[]>(detail::host_view(converted));
+    return std::static_pointer_cast<const T[]>(detail::host_view(converted<T>()));
   }
 
   /// The only element, whatever the rank. More or fewer throw.
@@ -133,6 +128,13 @@ class AnyTensor {
   [[nodiscard]] detail::Var lower() const { return detail::read(cell_); }
   /// For its type, shape and device. Its elements may not be there yet.
   [[nodiscard]] detail::Var form() const { return detail::read(cell_.peek()); }
+
+  template <class T>
+  [[nodiscard]] detail::Var converted() const {
+    static_assert(detail::Element<T>,
+                  "a tensor holds float, double, half, bfloat16, bool, std::intN_t or std::uintN_t");
+    return detail::ops::cast(detail::detach(lower()), detail::dtype_of<T>());
+  }
 
   [[nodiscard]] std::string description() const {
     const std::string& origin = cell_.peek()->origin;

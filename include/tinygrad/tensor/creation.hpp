@@ -40,6 +40,7 @@ inline double next_below(double value, DType type) {
 /// Rounding could carry a draw up to `high`, so it stops just below.
 inline Var uniform(const Ints& extents, DType type, double low, double high) {
   if (!(low <= high)) fail("uniform", "needs low <= high, got ", low, " and ", high);
+  if (Number(high - low).is_infinite()) fail("uniform", "needs a finite range, got ", low, " to ", high);
   require_ends_fit("uniform", type, low, high, high - low);
   const Var drawn = ops::rand(next_random_key(), extents, type) * ops::number(high - low) + ops::number(low);
   return ops::cast(ops::minimum(drawn, ops::number(std::max(next_below(high, type), low))), type);

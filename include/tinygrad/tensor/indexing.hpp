@@ -81,11 +81,8 @@ struct scatter_reduce : scatter {
     constexpr Op combiners[] = {Op::where, Op::add, Op::add, Op::mul, Op::max, Op::min};  // by tag::Combination
     const Var indices = checked_indices("scatter_reduce", call);
     const auto combined = [&](const Var& base, const Var& source) {
-      const Op combiner = combiners[call.value(Key::reduction)];
-      const Var neutral = ops::full(source.shape(), ops::literal(identity_of(combiner, base.dtype())), base.dtype());
-      const Var start =
-          call.has(Key::exclude_self) ? ops::scatter(Op::where, base, call.axis(), indices, neutral) : base;
-      return ops::scatter(combiner, start, call.axis(), indices, source);
+      const auto scattered = call.has(Key::exclude_self) ? ops::scatter_excluding_base : ops::scatter;
+      return scattered(combiners[call.value(Key::reduction)], base, call.axis(), indices, source);
     };
     Var total = combined(call.working(), ops::cast(updates(call), computed_as(call.dtype())));
     if (call.value(Key::reduction) != tag::average) return total;
