@@ -2,7 +2,7 @@
 
 function(add_install_check name)
   add_check(install_${name} ${CMAKE_CURRENT_SOURCE_DIR}/${name}.sh ${ARGN})
-  set_tests_properties(install_${name} PROPERTIES COST 100)
+  set_tests_properties(install_${name} PROPERTIES LABELS install)
 endfunction()
 
 add_executable(write_dataset write_dataset.cpp)

@@ -4,7 +4,7 @@
 #include <algorithm>
 #include <vector>
 
-#include "tinygrad/ops/reduce.hpp"
+#include "tinygrad/ops/statistics.hpp"
 
 namespace tinygrad::detail::ops {
 
@@ -29,6 +29,18 @@ inline Var scatter(Op combiner, const Var& base, i64 axis, const Var& indices, c
   return cast(primitive(Op::scatter, working, base.shape(), {cast(base, working), indices, cast(updates, working)},
                         {static_cast<i64>(combiner), axis}),
               base.dtype());
+}
+
+/// The same, except that an element which is written to loses its own value.
+inline Var scatter_excluding_base(Op combiner, const Var& base, i64 axis, const Var& indices, const Var& updates) {
+  const auto blanked = [&](Number blank) {
+    return scatter(Op::where, base, axis, indices, full(updates.shape(), literal(blank), base.dtype()));
+  };
+  const Var result = scatter(combiner, blanked(identity_of(combiner, base.dtype())), axis, indices, updates);
+  if (!result.history || (combiner != Op::max && combiner != Op::min)) return result;
+  // The blank is an infinity, and would take a share of the gradient from an infinite update. NaN ties with nothing.
+  return with_history(result.value, Op::scatter, {blanked(not_a_number), indices, updates},
+                      {static_cast<i64>(combiner), axis});
 }
 
 /// A vector of indices along `axis`, repeated over the other axes of `x`.
