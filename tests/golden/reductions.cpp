@@ -39,6 +39,8 @@ GOLDEN_TOPIC(spreads) {
   COMPARE(ties.norm(1.0F, axis<1>));
   COMPARE(ties.norm(3.0F, axis<1>));
   COMPARE(x.norm(0.5F, axis<1>));
+  COMPARE(ties.norm(0.5F, axis<1>));
+  COMPARE(ties.norm(-1.0F, axis<1>));
   COMPARE(x.norm(-2.0F, axis<1>));
   COMPARE(ties.norm(inf, axis<1>));
   COMPARE(x.norm(-inf, axis<1>));
