@@ -2030,7 +2030,8 @@ inline Var norm(const Var& x, const Ints& axes, bool keep, const Var& order) {
   if (p == 1) return sum(abs(x), axes, keep);
   if (p == 0) return with_zero_gradient(sum(cast(not_equal(x, 0), x.dtype()), axes, keep), x);
   if (number_of(order).is_infinite()) return reduce(p > 0 ? Op::max : Op::min, abs(x), axes, keep, x.dtype());
-  const Var total = sum(pow(abs(x), order), axes, keep);
+  // Below order 1 a power's slope at 0 is infinite. As in PyTorch, a zero gets no gradient.
+  const Var total = sum(pow(abs(where(equal(x, 0), detach(x), x)), order), axes, keep);
   return where(equal(total, 0), 0, pow(where(equal(total, 0), 1, total), number(1 / p)));
 }
 
