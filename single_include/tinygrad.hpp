@@ -2318,7 +2318,7 @@ inline Var scatter_excluding_base(Op combiner, const Var& base, i64 axis, const 
   const auto blanked = [&](Number blank) {
     return scatter(Op::where, base, axis, indices, full(updates.shape(), literal(blank), base.dtype()));
   };
-  const Var result = scatter(combiner, blanked(identity_of(combiner, base.dtype())), axis, indices, updates);
+  Var result = scatter(combiner, blanked(identity_of(combiner, base.dtype())), axis, indices, updates);
   if (!result.history || (combiner != Op::max && combiner != Op::min)) return result;
   // The blank is an infinity, and would take a share of the gradient from an infinite update. NaN ties with nothing.
   return with_history(result.value, Op::scatter, {blanked(not_a_number), indices, updates},
@@ -4738,7 +4738,7 @@ struct multinomial {
         .needs(call.shape().back() > 0, Problem::axis_is_empty);
   }
   static Var lower(const Call& call) {
-    const Var drawn = ops::multinomial(ops::cast(call[0], computed_as(call.dtype())), next_random_key());
+    Var drawn = ops::multinomial(ops::cast(call[0], computed_as(call.dtype())), next_random_key());
     check_all(drawn < call.shape().back(),
               "multinomial: needs weights that are finite and at least 0, with one above 0 in each row");
     return drawn;

@@ -8,13 +8,13 @@ if(NOT TINYGRAD_DOCTEST_INCLUDE_DIR)
   return()
 endif()
 
+# Tests spend their time in generated kernels, so optimising them would only slow the build.
+add_compile_options(-O0)
+
 add_library(test_main OBJECT support/main.cpp)
 target_include_directories(test_main PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 target_include_directories(test_main SYSTEM PUBLIC ${TINYGRAD_DOCTEST_INCLUDE_DIR})
 target_compile_definitions(test_main PUBLIC DOCTEST_CONFIG_SUPER_FAST_ASSERTS)
-
-# Tests spend their time in generated kernels, so optimising them would only slow the build.
-add_compile_options(-O0)
 
 # Adds a test that keeps its kernels inside the build folder, and fails if it hangs.
 function(add_check name)

@@ -191,6 +191,7 @@ void check_sweep(const std::vector<OfOne>& functions) {
   const std::vector<T> arguments = sweep<T>();
   const Var x = vector_of(arguments);
   std::vector<Var> results;
+  results.reserve(functions.size());
   for (const OfOne& each : functions) results.push_back(each.function(x));
   detail::realize(results);
 
@@ -276,8 +277,8 @@ TEST_CASE("logarithms of exact powers are exact") {
 TEST_CASE("logaddexp is within 4 units in the last place of its larger operand, or of 1") {
   Dice dice(3);
   std::vector<float> values = sweep<float>();
-  std::vector<float> others;
-  for (const float value : values) others.push_back(dice.one_in(3) ? value : dice.among(values));
+  std::vector<float> others = values;
+  for (float& other : others) other = dice.one_in(3) ? other : dice.among(values);
   const std::vector<float> got = elements_of<float>(ops::logaddexp(vector_of(values), vector_of(others)));
   double worst = 0;
   for (std::size_t i = 0; i < got.size(); ++i) {

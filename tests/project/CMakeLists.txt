@@ -20,7 +20,8 @@ add_check(kernels_build_during_exit at_exit)
 
 # A plugin with an engine of its own, and one that uses its host's. GCC's unique symbols would keep the second loaded.
 add_library(plugin_code OBJECT plugin.cpp)
-set_target_properties(plugin_code PROPERTIES POSITION_INDEPENDENT_CODE ON CXX_VISIBILITY_PRESET hidden)
+set_target_properties(plugin_code PROPERTIES POSITION_INDEPENDENT_CODE ON CXX_VISIBILITY_PRESET hidden
+  EXPORT_COMPILE_COMMANDS OFF) # clang-tidy does not know the flag below, and takes its host's instead.
 target_compile_options(plugin_code PRIVATE $<$<CXX_COMPILER_ID:GNU>:-fno-gnu-unique>)
 target_link_libraries(plugin_code PRIVATE tinygrad::compiled)
 add_library(plugin_with_engine MODULE $<TARGET_OBJECTS:plugin_code>)

@@ -22,6 +22,7 @@ namespace tests {
 using Values = std::vector<double>;
 
 inline constexpr float inf = std::numeric_limits<float>::infinity();
+inline constexpr double infinite = std::numeric_limits<double>::infinity();  ///< for lists of wanted values
 inline constexpr float not_a_number = std::numeric_limits<float>::quiet_NaN();
 
 /// Converted on the host, so that the kernels under test are those that a program would run.

@@ -126,7 +126,7 @@ TEST_CASE("a mean or a deviation is right wherever it is in range" * doctest::sk
 TEST_CASE("infinities reach a mean, and make a variance NaN") {
   using Square = Tensor<float, 2, 2>;
   with_and_without_float64<Square>(Square{{inf, 1}, {2, -inf}}, [](const Square& x) {
-    check_values(x.mean(axis<0>), {inf, -inf});
+    check_values(x.mean(axis<0>), {infinite, -infinite});
     check_values(x.var(axis<0>), {not_a_number, not_a_number});
   });
 }
@@ -154,7 +154,7 @@ TEST_CASE("a long logcumsumexp passes over a masked start, also in its gradient"
   const Tensor x = (arange<3000>() < 1000).where(-inf, zeros<3000>()).requires_grad();
   const Tensor totals = x.logcumsumexp();
   totals.slice(at<-1>).backward();
-  check_values(totals.slice(range<999, 1002>), {-inf, 0, std::log(2.0)}, last_digit);
+  check_values(totals.slice(range<999, 1002>), {-infinite, 0, std::log(2.0)}, last_digit);
   check_values(x.grad().slice(range<999, 1001>), {0, 1.0 / 2000}, {.relative = 1e-5});
 }
 
@@ -187,6 +187,6 @@ TEST_CASE("a product is rounded before it is summed, as if it had been stored") 
 }
 
 TEST_CASE("a negative power divides last") {
-  check_values(Tensor<float, 3>{10, 0, -5}.pow(-2), {0.01F, inf, 0.04F});
-  check_values(Tensor<float, 2>{10, -0.0F}.pow(-5), {1e-5F, -inf});
+  check_values(Tensor<float, 3>{10, 0, -5}.pow(-2), {0.01F, infinite, 0.04F});
+  check_values(Tensor<float, 2>{10, -0.0F}.pow(-5), {1e-5F, -infinite});
 }

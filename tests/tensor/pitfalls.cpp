@@ -1,5 +1,6 @@
 // Faults that libraries with lazy graphs, fusion and replay are prone to. Each is checked with and without `jit`.
 #include <doctest/doctest.h>
+#include <pthread.h>
 
 #include <array>
 #include <cstddef>
@@ -32,6 +33,20 @@ void check_result(const Compute& compute, const Values& wanted, Tolerance tolera
   INFO("with jit");
   const auto replay = jit(std::function<TensorOf<decltype(compute())>()>(compute));
   for (int call = 0; call < calls; ++call) check_values(replay(), wanted, tolerance, place);
+}
+
+void run_on_stack_of(std::size_t bytes, std::function<void()> action) {
+  const auto run = [](void* given) -> void* {
+    CHECK_NOTHROW((*static_cast<std::function<void()>*>(given))());
+    return nullptr;
+  };
+  pthread_attr_t attributes;
+  ::pthread_attr_init(&attributes);
+  ::pthread_attr_setstacksize(&attributes, bytes);
+  pthread_t thread{};
+  REQUIRE(::pthread_create(&thread, &attributes, run, &action) == 0);
+  ::pthread_join(thread, nullptr);
+  ::pthread_attr_destroy(&attributes);
 }
 
 template <class Input, class Loss>
@@ -247,18 +262,21 @@ TEST_CASE("one result may read forty tensors") {
 }
 
 TEST_CASE("a deep graph is destroyed, evaluated and differentiated without recursion") {
-  constexpr int depth = 300'000;
+  constexpr int depth = 70'000;
   const auto deep = [](Tensor<float, 1> x) {
     for (int i = 0; i < depth; ++i) x = x + 1;
     return x;
   };
-  const Tensor<float, 1> start{0};
-  check_result([&] { return deep(start); }, {depth});
+  // That is less than 16 bytes for each level, and no call takes so few.
+  run_on_stack_of(std::size_t{1} << 20, [&] {
+    const Tensor<float, 1> start{0};
+    check_result([&] { return deep(start); }, {depth});
 
-  start.requires_grad();
-  deep(start);
-  deep(start).backward();
-  check_values(start.grad(), {1});
+    start.requires_grad();
+    deep(start);
+    deep(start).backward();
+    check_values(start.grad(), {1});
+  });
 }
 
 TEST_CASE("files that are misaligned, cut short or column-major") {

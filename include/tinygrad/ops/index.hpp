@@ -36,7 +36,7 @@ inline Var scatter_excluding_base(Op combiner, const Var& base, i64 axis, const 
   const auto blanked = [&](Number blank) {
     return scatter(Op::where, base, axis, indices, full(updates.shape(), literal(blank), base.dtype()));
   };
-  const Var result = scatter(combiner, blanked(identity_of(combiner, base.dtype())), axis, indices, updates);
+  Var result = scatter(combiner, blanked(identity_of(combiner, base.dtype())), axis, indices, updates);
   if (!result.history || (combiner != Op::max && combiner != Op::min)) return result;
   // The blank is an infinity, and would take a share of the gradient from an infinite update. NaN ties with nothing.
   return with_history(result.value, Op::scatter, {blanked(not_a_number), indices, updates},

@@ -120,7 +120,7 @@ struct multinomial {
         .needs(call.shape().back() > 0, Problem::axis_is_empty);
   }
   static Var lower(const Call& call) {
-    const Var drawn = ops::multinomial(ops::cast(call[0], computed_as(call.dtype())), next_random_key());
+    Var drawn = ops::multinomial(ops::cast(call[0], computed_as(call.dtype())), next_random_key());
     check_all(drawn < call.shape().back(),
               "multinomial: needs weights that are finite and at least 0, with one above 0 in each row");
     return drawn;
