@@ -409,12 +409,18 @@ class Override {
 
 namespace tinygrad::detail {
 
+/// After a failure that was expected, which the program would otherwise find. The second call frees its record.
+inline void forget_loader_error() noexcept {
+  ::dlerror();
+  ::dlerror();
+}
+
 /// False if `address` lies in the program itself, which is never unloaded.
 inline bool keep_library_loaded(const void* address) noexcept {
   Dl_info library{};
   if (::dladdr(address, &library) == 0 || library.dli_fname == nullptr) return false;
   if (::dlopen(library.dli_fname, RTLD_LAZY | RTLD_NOLOAD | RTLD_NODELETE) != nullptr) return true;
-  ::dlerror();  // or the program would find this failure there
+  forget_loader_error();
   return false;
 }
 
@@ -11191,7 +11197,7 @@ class LibclangCompiler final : public CCompiler {
     // A static destructor of the program's may need a kernel after LLVM's have run.
     if (is_open()) return is_alive_() ? "" : "the process is exiting";
     // The module would bind to the symbols of that other version, and crash.
-    if (::dlsym(RTLD_DEFAULT, "LLVMContextCreate") != nullptr) return "the program holds another copy of LLVM";
+    if (is_in_process("LLVMContextCreate")) return "the program holds another copy of LLVM";
     const std::string path = path_.starts_with('/') ? path_ : "./" + path_;  // or dlopen would search for it
     if (void* const module = ::dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL)) {
       compile_ = reinterpret_cast<decltype(compile_)>(::dlsym(module, "tinygrad_clang_compile_v1"));
@@ -11207,7 +11213,7 @@ class LibclangCompiler final : public CCompiler {
     arguments.add_each(flags);
     // ThreadSanitizer cannot see LLVM's own atomics, and would report races between parallel compilations.
     std::unique_lock turn(one_at_a_time_, std::defer_lock);
-    if (::dlsym(RTLD_DEFAULT, "__tsan_init") != nullptr) turn.lock();
+    if (is_in_process("__tsan_init")) turn.lock();
     CompilerOutput output;
     compile_(source.c_str(), arguments.pointers().data(), &receive, &output.object, &output.log);
     return output;
@@ -11215,6 +11221,12 @@ class LibclangCompiler final : public CCompiler {
 
  private:
   [[nodiscard]] bool is_open() const { return compile_ != nullptr && is_alive_ != nullptr; }
+
+  static bool is_in_process(const char* symbol) {
+    const bool is_found = ::dlsym(RTLD_DEFAULT, symbol) != nullptr;
+    forget_loader_error();
+    return is_found;
+  }
 
   static void receive(void* text, const char* bytes, std::size_t size) {
     static_cast<std::string*>(text)->assign(bytes, size);

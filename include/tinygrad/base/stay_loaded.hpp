@@ -8,12 +8,18 @@
 
 namespace tinygrad::detail {
 
+/// After a failure that was expected, which the program would otherwise find. The second call frees its record.
+inline void forget_loader_error() noexcept {
+  ::dlerror();
+  ::dlerror();
+}
+
 /// False if `address` lies in the program itself, which is never unloaded.
 inline bool keep_library_loaded(const void* address) noexcept {
   Dl_info library{};
   if (::dladdr(address, &library) == 0 || library.dli_fname == nullptr) return false;
   if (::dlopen(library.dli_fname, RTLD_LAZY | RTLD_NOLOAD | RTLD_NODELETE) != nullptr) return true;
-  ::dlerror();  // or the program would find this failure there
+  forget_loader_error();
   return false;
 }
 

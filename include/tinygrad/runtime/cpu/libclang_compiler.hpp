@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "tinygrad/base/error.hpp"
+#include "tinygrad/base/stay_loaded.hpp"
 #include "tinygrad/runtime/cpu/c_compiler.hpp"
 #include "tinygrad/runtime/cpu/clang_module_abi.hpp"
 
@@ -26,7 +27,7 @@ class LibclangCompiler final : public CCompiler {
     // A static destructor of the program's may need a kernel after LLVM's have run.
     if (is_open()) return is_alive_() ? "" : "the process is exiting";
     // The module would bind to the symbols of that other version, and crash.
-    if (::dlsym(RTLD_DEFAULT, "LLVMContextCreate") != nullptr) return "the program holds another copy of LLVM";
+    if (is_in_process("LLVMContextCreate")) return "the program holds another copy of LLVM";
     const std::string path = path_.starts_with('/') ? path_ : "./" + path_;  // or dlopen would search for it
     if (void* const module = ::dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL)) {
       compile_ = reinterpret_cast<decltype(compile_)>(::dlsym(module, "tinygrad_clang_compile_v1"));
@@ -42,7 +43,7 @@ class LibclangCompiler final : public CCompiler {
     arguments.add_each(flags);
     // ThreadSanitizer cannot see LLVM's own atomics, and would report races between parallel compilations.
     std::unique_lock turn(one_at_a_time_, std::defer_lock);
-    if (::dlsym(RTLD_DEFAULT, "__tsan_init") != nullptr) turn.lock();
+    if (is_in_process("__tsan_init")) turn.lock();
     CompilerOutput output;
     compile_(source.c_str(), arguments.pointers().data(), &receive, &output.object, &output.log);
     return output;
@@ -50,6 +51,12 @@ class LibclangCompiler final : public CCompiler {
 
  private:
   [[nodiscard]] bool is_open() const { return compile_ != nullptr && is_alive_ != nullptr; }
+
+  static bool is_in_process(const char* symbol) {
+    const bool is_found = ::dlsym(RTLD_DEFAULT, symbol) != nullptr;
+    forget_loader_error();
+    return is_found;
+  }
 
   static void receive(void* text, const char* bytes, std::size_t size) {
     static_cast<std::string*>(text)->assign(bytes, size);
