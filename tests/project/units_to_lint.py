@@ -1,7 +1,7 @@
 """Chooses translation units so that clang-tidy sees every file that differs from a commit.
 
-Usage: units_to_lint.py COMMIT COMPILE_COMMANDS, with the units on standard input. The chosen ones go to standard output;
-all of them if git does not know the commit.
+Usage: units_to_lint.py COMMIT COMPILE_COMMANDS, with the units on standard input. The chosen ones go to standard
+output; all of them if git does not know the commit.
 """
 
 import json
