@@ -13,6 +13,7 @@
 #include "tinygrad/ops/convolution.hpp"
 #include "tinygrad/ops/index.hpp"
 #include "tinygrad/ops/network.hpp"
+#include "tinygrad/ops/scan.hpp"
 
 namespace tinygrad::detail {
 
