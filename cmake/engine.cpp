@@ -1,2 +1,2 @@
 // The one translation unit of tinygrad::compiled.
-#include "tinygrad/engine/engine.hpp"
+#include "tinygrad/waist/definitions.hpp"

@@ -20,5 +20,5 @@
 #include "tinygrad/tensor/scoped_settings.hpp"
 
 #ifndef TINYGRAD_SEPARATE_COMPILATION
-#include "tinygrad/engine/header_only.hpp"
+#include "tinygrad/waist/header_only.hpp"
 #endif

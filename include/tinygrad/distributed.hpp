@@ -6,9 +6,9 @@
 #include <unordered_set>
 #include <vector>
 
-#include "tinygrad/nn/bucketing.hpp"
-#include "tinygrad/runtime/mpi/host_share.hpp"
-#include "tinygrad/runtime/mpi/mpi_group.hpp"
+#include "tinygrad/dist/bucketing.hpp"
+#include "tinygrad/dist/mpi/host_share.hpp"
+#include "tinygrad/dist/mpi/mpi_group.hpp"
 
 namespace tinygrad {
 namespace detail {

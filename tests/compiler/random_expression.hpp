@@ -7,10 +7,10 @@
 #include <vector>
 
 #include "dice.hpp"
-#include "tinygrad/engine/api.hpp"
-#include "tinygrad/ops/convolution.hpp"
-#include "tinygrad/ops/index.hpp"
-#include "tinygrad/ops/scan.hpp"
+#include "tinygrad/graph/ops/convolution.hpp"
+#include "tinygrad/graph/ops/gather.hpp"
+#include "tinygrad/graph/ops/scan.hpp"
+#include "tinygrad/waist/api.hpp"
 
 namespace tinygrad::detail {
 

@@ -10,10 +10,10 @@
 #include "dice.hpp"
 #include "fenced.hpp"
 #include "reference.hpp"
-#include "tinygrad/ops/convolution.hpp"
-#include "tinygrad/ops/index.hpp"
-#include "tinygrad/ops/network.hpp"
-#include "tinygrad/ops/scan.hpp"
+#include "tinygrad/graph/ops/convolution.hpp"
+#include "tinygrad/graph/ops/gather.hpp"
+#include "tinygrad/graph/ops/neural.hpp"
+#include "tinygrad/graph/ops/scan.hpp"
 
 namespace tinygrad::detail {
 

@@ -9,9 +9,9 @@
 #include <vector>
 
 #include "scalar_reference.hpp"
-#include "tinygrad/engine/api.hpp"
-#include "tinygrad/engine/element.hpp"
+#include "tinygrad/base/element.hpp"
 #include "tinygrad/ir/geometry.hpp"
+#include "tinygrad/waist/api.hpp"
 
 namespace tinygrad::detail::reference {
 

@@ -7,12 +7,12 @@
 #include <vector>
 
 #include "support/sandbox.hpp"
-#include "tinygrad/engine/generate.hpp"
-#include "tinygrad/engine/translate.hpp"
-#include "tinygrad/ops/network.hpp"
+#include "tinygrad/compiler/program/generate.hpp"
+#include "tinygrad/compiler/schedule/schedule.hpp"
+#include "tinygrad/graph/ops/neural.hpp"
+#include "tinygrad/graph/translate.hpp"
 #include "tinygrad/runtime/cpu/c_compiler.hpp"
 #include "tinygrad/runtime/cpu/spawned_compiler.hpp"
-#include "tinygrad/schedule/schedule.hpp"
 
 namespace tinygrad::detail {
 namespace {

@@ -7,7 +7,7 @@
 #include "tinygrad/base/context.hpp"
 #include "tinygrad/base/ref.hpp"
 #include "tinygrad/base/settings.hpp"
-#include "tinygrad/engine/state.hpp"
+#include "tinygrad/engine/engine_state.hpp"
 
 namespace tests {
 

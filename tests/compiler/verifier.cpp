@@ -4,7 +4,7 @@
 #include <string>
 
 #include "support/messages.hpp"
-#include "tinygrad/schedule/schedule.hpp"
+#include "tinygrad/compiler/schedule/schedule.hpp"
 
 namespace tinygrad::detail {
 namespace {

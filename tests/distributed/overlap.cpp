@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "support/tensors.hpp"
-#include "tinygrad/nn/bucketing.hpp"
+#include "tinygrad/dist/bucketing.hpp"
 #include "tinygrad/runtime/group.hpp"
 #include "world.hpp"
 

@@ -6,7 +6,7 @@
 #include <string>
 #include <tinygrad/distributed.hpp>
 
-#include "tinygrad/engine/state.hpp"
+#include "tinygrad/engine/engine_state.hpp"
 
 using namespace tinygrad;
 

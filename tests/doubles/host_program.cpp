@@ -14,9 +14,9 @@
 #include <utility>
 
 #include "tinygrad/base/error.hpp"
+#include "tinygrad/base/posix_file.hpp"
 #include "tinygrad/base/settings.hpp"
 #include "tinygrad/runtime/disk_cache.hpp"
-#include "tinygrad/runtime/files.hpp"
 
 namespace simt {
 namespace {

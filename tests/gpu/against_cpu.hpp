@@ -8,7 +8,7 @@
 
 #include "compiler/tuning.hpp"
 #include "support/tensors.hpp"
-#include "tinygrad/engine/element.hpp"
+#include "tinygrad/base/element.hpp"
 
 namespace tests {
 

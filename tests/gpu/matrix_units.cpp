@@ -1,7 +1,7 @@
 // Which products the matrix units get. Values cannot show that, so this looks at the tilings.
 #include "against_cpu.hpp"
 #include "tinygrad/engine/plan.hpp"
-#include "tinygrad/engine/translate.hpp"
+#include "tinygrad/graph/translate.hpp"
 
 using namespace tinygrad;
 

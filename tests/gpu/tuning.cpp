@@ -1,9 +1,9 @@
 // The tilings that a search may reach, and the waits between a replay's launches.
 #include "against_cpu.hpp"
-#include "tinygrad/engine/dependencies.hpp"
+#include "tinygrad/compiler/program/dependencies.hpp"
+#include "tinygrad/compiler/schedule/schedule.hpp"
 #include "tinygrad/engine/search.hpp"
-#include "tinygrad/engine/translate.hpp"
-#include "tinygrad/schedule/schedule.hpp"
+#include "tinygrad/graph/translate.hpp"
 
 namespace tinygrad::detail {
 namespace {

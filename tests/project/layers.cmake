@@ -1,5 +1,5 @@
 # Fails if a header under ROOT/include/tinygrad includes one from a layer that it may not use, or a standard
-# header that engine/standard_headers.hpp lacks.
+# header that waist/standard_headers.hpp lacks.
 cmake_minimum_required(VERSION 3.21)
 
 # What each layer may include, besides base/ and itself: whole layers, or single headers.
@@ -13,7 +13,7 @@ set(render_uses ir)
 set(runtime_uses "")
 set(io_uses "")
 set(engine_uses ir ops autograd schedule codegen render runtime io)
-set(tensor_uses ir ops autograd engine/api.hpp)
+set(tensor_uses ir ops autograd waist/api.hpp)
 set(nn_uses ${tensor_uses} tensor io)
 set(models_uses "") # and the public header, like any other program
 
@@ -29,7 +29,7 @@ foreach(header IN LISTS headers)
   file(STRINGS "${library}/${header}" directives REGEX "^#include <[a-z_]+>$")
   list(REMOVE_ITEM directives ${listed} "#include <metal_stdlib>") # which is in a kernel's text
   if(directives)
-    message(SEND_ERROR "${header}: add `${directives}` to engine/standard_headers.hpp")
+    message(SEND_ERROR "${header}: add `${directives}` to waist/standard_headers.hpp")
   endif()
 endforeach()
 

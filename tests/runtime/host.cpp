@@ -1,4 +1,4 @@
-#include "tinygrad/runtime/cpu/host.hpp"
+#include "tinygrad/runtime/cpu/host_cpu.hpp"
 
 #include <doctest/doctest.h>
 #include <sched.h>

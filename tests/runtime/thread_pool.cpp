@@ -12,7 +12,7 @@
 
 #include "support/messages.hpp"
 #include "support/sandbox.hpp"
-#include "tinygrad/runtime/files.hpp"
+#include "tinygrad/base/posix_file.hpp"
 
 namespace {
 

@@ -13,12 +13,12 @@
 #include <vector>
 
 #include "tinygrad/base/settings.hpp"
-#include "tinygrad/engine/api.hpp"
 #include "tinygrad/engine/buffer.hpp"
 #include "tinygrad/runtime/cpu/cpu_device.hpp"
 #include "tinygrad/runtime/cuda/cuda_device.hpp"
 #include "tinygrad/runtime/metal/metal_device.hpp"
 #include "tinygrad/runtime/opencl/opencl_device.hpp"
+#include "tinygrad/waist/api.hpp"
 
 namespace tinygrad::detail {
 

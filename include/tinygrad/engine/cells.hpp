@@ -4,11 +4,11 @@
 #include <utility>
 #include <vector>
 
-#include "tinygrad/autograd/walk.hpp"
 #include "tinygrad/engine/backlog.hpp"
-#include "tinygrad/engine/checks.hpp"
 #include "tinygrad/engine/placing.hpp"
 #include "tinygrad/engine/recorder.hpp"
+#include "tinygrad/graph/autograd/backward.hpp"
+#include "tinygrad/inspect/checks.hpp"
 
 namespace tinygrad::detail {
 

@@ -6,8 +6,8 @@
 #include <memory>
 #include <vector>
 
-#include "tinygrad/engine/api.hpp"
 #include "tinygrad/engine/realize.hpp"
+#include "tinygrad/waist/api.hpp"
 
 namespace tinygrad::detail {
 

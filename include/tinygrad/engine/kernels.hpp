@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "tinygrad/engine/search.hpp"
-#include "tinygrad/ir/collective.hpp"
+#include "tinygrad/ir/collective_attributes.hpp"
 
 namespace tinygrad::detail {
 

@@ -7,10 +7,10 @@
 #include <memory>
 #include <vector>
 
+#include "tinygrad/compiler/schedule/memory.hpp"
+#include "tinygrad/compiler/schedule/schedule.hpp"
 #include "tinygrad/engine/kernels.hpp"
 #include "tinygrad/runtime/compile_each.hpp"
-#include "tinygrad/schedule/memory.hpp"
-#include "tinygrad/schedule/schedule.hpp"
 
 namespace tinygrad::detail {
 

@@ -6,8 +6,8 @@
 #include <utility>
 #include <vector>
 
+#include "tinygrad/compiler/program/program.hpp"
 #include "tinygrad/engine/buffer.hpp"
-#include "tinygrad/engine/program.hpp"
 
 namespace tinygrad::detail {
 

@@ -9,7 +9,7 @@
 
 #include "tinygrad/engine/plan.hpp"
 #include "tinygrad/engine/run.hpp"
-#include "tinygrad/engine/translate.hpp"
+#include "tinygrad/graph/translate.hpp"
 
 namespace tinygrad::detail {
 

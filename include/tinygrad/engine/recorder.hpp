@@ -7,8 +7,8 @@
 #include <unordered_map>
 #include <vector>
 
-#include "tinygrad/engine/api.hpp"
-#include "tinygrad/engine/translate.hpp"
+#include "tinygrad/graph/translate.hpp"
+#include "tinygrad/waist/api.hpp"
 
 namespace tinygrad::detail {
 

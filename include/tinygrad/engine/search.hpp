@@ -9,7 +9,7 @@
 #include <utility>
 #include <vector>
 
-#include "tinygrad/engine/generate.hpp"
+#include "tinygrad/compiler/program/generate.hpp"
 #include "tinygrad/engine/trial.hpp"
 
 namespace tinygrad::detail {

@@ -5,7 +5,7 @@
 #include <memory>
 #include <mutex>
 
-#include "tinygrad/engine/state.hpp"
+#include "tinygrad/engine/engine_state.hpp"
 
 namespace tinygrad::detail {
 

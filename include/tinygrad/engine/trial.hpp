@@ -7,8 +7,8 @@
 #include <cstring>
 #include <vector>
 
-#include "tinygrad/engine/element.hpp"
-#include "tinygrad/engine/isolated_kernel.hpp"
+#include "tinygrad/base/element.hpp"
+#include "tinygrad/compiler/program/isolated_kernel.hpp"
 #include "tinygrad/engine/run.hpp"
 
 namespace tinygrad::detail {

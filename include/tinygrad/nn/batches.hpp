@@ -15,7 +15,7 @@
 #include <vector>
 
 #include "tinygrad/base/hash.hpp"
-#include "tinygrad/nn/collectives.hpp"
+#include "tinygrad/dist/collectives.hpp"
 #include "tinygrad/tensor/tensor.hpp"
 
 namespace tinygrad {

@@ -3,7 +3,7 @@
 
 #include <cstdint>
 
-#include "tinygrad/nn/collectives.hpp"
+#include "tinygrad/dist/collectives.hpp"
 #include "tinygrad/nn/layer_options.hpp"
 
 namespace tinygrad {

@@ -6,8 +6,8 @@
 #include <concepts>
 #include <vector>
 
+#include "tinygrad/graph/ops/contract.hpp"
 #include "tinygrad/nn/optimizer.hpp"
-#include "tinygrad/ops/contract.hpp"
 
 TINYGRAD_BEGIN_COLD
 namespace tinygrad {

@@ -5,7 +5,7 @@
 #include <utility>
 #include <vector>
 
-#include "tinygrad/engine/api.hpp"
+#include "tinygrad/waist/api.hpp"
 
 TINYGRAD_BEGIN_COLD
 

@@ -18,9 +18,9 @@
 
 #include "tinygrad/base/error.hpp"
 #include "tinygrad/base/hash.hpp"
+#include "tinygrad/base/posix_file.hpp"
 #include "tinygrad/base/settings.hpp"
-#include "tinygrad/runtime/files.hpp"
-#include "tinygrad/runtime/system.hpp"
+#include "tinygrad/base/system.hpp"
 
 namespace tinygrad::detail {
 

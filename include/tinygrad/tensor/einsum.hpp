@@ -6,7 +6,7 @@
 #include <string_view>
 #include <vector>
 
-#include "tinygrad/ops/contract.hpp"
+#include "tinygrad/graph/ops/contract.hpp"
 #include "tinygrad/tensor/expression.hpp"
 
 namespace tinygrad {

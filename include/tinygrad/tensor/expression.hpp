@@ -10,9 +10,9 @@
 #include <utility>
 #include <vector>
 
-#include "tinygrad/engine/api.hpp"
-#include "tinygrad/ops/arithmetic.hpp"
+#include "tinygrad/graph/ops/arithmetic.hpp"
 #include "tinygrad/tensor/signature.hpp"
+#include "tinygrad/waist/api.hpp"
 
 namespace tinygrad {
 

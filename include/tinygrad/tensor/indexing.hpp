@@ -1,7 +1,7 @@
 // Reading and writing at the positions that an integer tensor gives.
 #pragma once
 
-#include "tinygrad/ops/index.hpp"
+#include "tinygrad/graph/ops/gather.hpp"
 #include "tinygrad/tensor/expression.hpp"
 
 namespace tinygrad::detail {

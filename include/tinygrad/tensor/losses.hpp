@@ -1,7 +1,7 @@
 // Losses. Each takes `reduction::mean` (the default), `reduction::sum` or `reduction::none`.
 #pragma once
 
-#include "tinygrad/ops/loss.hpp"
+#include "tinygrad/graph/ops/loss.hpp"
 #include "tinygrad/tensor/expression.hpp"
 
 namespace tinygrad::detail {

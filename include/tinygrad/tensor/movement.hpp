@@ -3,7 +3,7 @@
 
 #include <algorithm>
 
-#include "tinygrad/ops/index.hpp"
+#include "tinygrad/graph/ops/gather.hpp"
 #include "tinygrad/tensor/expression.hpp"
 
 namespace tinygrad::detail {

@@ -1,8 +1,8 @@
 // Matrix products, and the parts of networks that are built on them or draw random numbers.
 #pragma once
 
-#include "tinygrad/autograd/long_attention.hpp"
-#include "tinygrad/ops/random.hpp"
+#include "tinygrad/graph/autograd/long_attention.hpp"
+#include "tinygrad/graph/ops/distributions.hpp"
 #include "tinygrad/tensor/expression.hpp"
 
 namespace tinygrad::detail {

@@ -9,7 +9,7 @@
 #include <span>
 #include <vector>
 
-#include "tinygrad/tensor/device.hpp"
+#include "tinygrad/tensor/device_handle.hpp"
 #include "tinygrad/tensor/indexing.hpp"
 #include "tinygrad/tensor/losses.hpp"
 #include "tinygrad/tensor/movement.hpp"

@@ -4,7 +4,7 @@
 #include <cstddef>
 #include <utility>
 
-#include "tinygrad/ops/math.hpp"
+#include "tinygrad/graph/ops/functions.hpp"
 #include "tinygrad/tensor/expression.hpp"
 
 namespace tinygrad::detail {

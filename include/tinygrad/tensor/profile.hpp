@@ -4,7 +4,7 @@
 #include <memory>
 #include <string>
 
-#include "tinygrad/engine/api.hpp"
+#include "tinygrad/waist/api.hpp"
 
 namespace tinygrad {
 

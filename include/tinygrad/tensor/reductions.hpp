@@ -3,9 +3,9 @@
 
 #include <tuple>
 
-#include "tinygrad/ops/index.hpp"
-#include "tinygrad/ops/network.hpp"
-#include "tinygrad/ops/scan.hpp"
+#include "tinygrad/graph/ops/gather.hpp"
+#include "tinygrad/graph/ops/neural.hpp"
+#include "tinygrad/graph/ops/scan.hpp"
 #include "tinygrad/tensor/expression.hpp"
 
 namespace tinygrad::detail {

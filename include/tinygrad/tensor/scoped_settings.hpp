@@ -4,7 +4,7 @@
 #include <optional>
 
 #include "tinygrad/base/settings.hpp"
-#include "tinygrad/tensor/device.hpp"
+#include "tinygrad/tensor/device_handle.hpp"
 
 namespace tinygrad {
 

@@ -5,7 +5,7 @@
 #include <initializer_list>
 #include <span>
 
-#include "tinygrad/ops/promotion.hpp"
+#include "tinygrad/graph/ops/promotion.hpp"
 #include "tinygrad/tensor/tags.hpp"
 
 namespace tinygrad::detail {

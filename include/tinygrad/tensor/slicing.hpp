@@ -5,7 +5,7 @@
 #include <tuple>
 #include <utility>
 
-#include "tinygrad/ops/index.hpp"
+#include "tinygrad/graph/ops/gather.hpp"
 #include "tinygrad/tensor/expression.hpp"
 
 namespace tinygrad::detail {

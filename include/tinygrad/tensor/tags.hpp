@@ -6,7 +6,7 @@
 #include <string_view>
 
 #include "tinygrad/base/ints.hpp"
-#include "tinygrad/tensor/element.hpp"
+#include "tinygrad/tensor/element_types.hpp"
 
 namespace tinygrad {
 namespace detail {

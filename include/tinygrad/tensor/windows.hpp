@@ -3,8 +3,8 @@
 
 #include <algorithm>
 
-#include "tinygrad/ops/convolution.hpp"
-#include "tinygrad/ops/index.hpp"
+#include "tinygrad/graph/ops/convolution.hpp"
+#include "tinygrad/graph/ops/gather.hpp"
 #include "tinygrad/tensor/expression.hpp"
 
 namespace tinygrad::detail {

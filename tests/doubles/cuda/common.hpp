@@ -5,9 +5,9 @@
 #include <type_traits>
 
 #include "tinygrad/base/error.hpp"
+#include "tinygrad/base/posix_file.hpp"
 #include "tinygrad/base/settings.hpp"
 #include "tinygrad/runtime/cuda/cuda_api.hpp"
-#include "tinygrad/runtime/files.hpp"
 
 #define DOUBLE_EXPORT extern "C" __attribute__((visibility("default")))
 

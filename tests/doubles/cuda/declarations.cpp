@@ -14,7 +14,7 @@ int main() { return 77; }  // skipped
 #include <type_traits>
 
 // After the toolkit's headers, whose macros must not disturb it.
-#include "tinygrad/runtime/cuda/nccl.hpp"
+#include "tinygrad/dist/nccl.hpp"
 
 #ifdef cuEventElapsedTime
 // From 12.8 on cuda.h picks a second version with the same parameters, which older drivers lack.

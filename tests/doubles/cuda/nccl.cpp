@@ -1,6 +1,6 @@
 // The double of NCCL. Ranks are processes that each load it, and they exchange data through files in a folder.
 // A rank gives its data when the call is made, but takes the result only when something waits for that stream.
-#include "tinygrad/runtime/cuda/nccl.hpp"
+#include "tinygrad/dist/nccl.hpp"
 
 #include <unistd.h>
 

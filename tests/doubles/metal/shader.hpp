@@ -10,8 +10,8 @@
 #include <vector>
 
 #include "tinygrad/base/error.hpp"
+#include "tinygrad/base/posix_file.hpp"
 #include "tinygrad/runtime/cpu/spawned_compiler.hpp"
-#include "tinygrad/runtime/files.hpp"
 
 namespace metal_double {
 

@@ -9,8 +9,8 @@
 #include <vector>
 
 #include "tinygrad/base/error.hpp"
-#include "tinygrad/runtime/files.hpp"
-#include "tinygrad/runtime/system.hpp"
+#include "tinygrad/base/posix_file.hpp"
+#include "tinygrad/base/system.hpp"
 
 namespace tinygrad::detail {
 

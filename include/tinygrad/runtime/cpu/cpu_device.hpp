@@ -10,7 +10,7 @@
 #include "tinygrad/base/error.hpp"
 #include "tinygrad/base/settings.hpp"
 #include "tinygrad/runtime/cpu/cpu_count.hpp"
-#include "tinygrad/runtime/cpu/host.hpp"
+#include "tinygrad/runtime/cpu/host_cpu.hpp"
 #include "tinygrad/runtime/cpu/host_memory.hpp"
 #include "tinygrad/runtime/cpu/kernel_builder.hpp"
 #include "tinygrad/runtime/cpu/thread_pool.hpp"

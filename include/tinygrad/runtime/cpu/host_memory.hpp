@@ -10,7 +10,7 @@
 #include <cstdlib>
 
 #include "tinygrad/base/error.hpp"
-#include "tinygrad/runtime/system.hpp"
+#include "tinygrad/base/system.hpp"
 
 namespace tinygrad::detail {
 

@@ -12,7 +12,7 @@
 #include "tinygrad/runtime/compile_each.hpp"
 #include "tinygrad/runtime/cpu/compiler_choice.hpp"
 #include "tinygrad/runtime/cpu/elf_loader.hpp"
-#include "tinygrad/runtime/cpu/host.hpp"
+#include "tinygrad/runtime/cpu/host_cpu.hpp"
 #include "tinygrad/runtime/cpu/library_loader.hpp"
 #include "tinygrad/runtime/cpu/thread_pool.hpp"
 #include "tinygrad/runtime/device.hpp"

@@ -9,9 +9,9 @@
 #include <string_view>
 
 #include "tinygrad/base/error.hpp"
+#include "tinygrad/base/posix_file.hpp"
 #include "tinygrad/runtime/cpu/spawned_compiler.hpp"
 #include "tinygrad/runtime/disk_cache.hpp"
-#include "tinygrad/runtime/files.hpp"
 
 namespace tinygrad::detail {
 

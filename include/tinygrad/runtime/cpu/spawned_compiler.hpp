@@ -15,10 +15,10 @@
 #include <utility>
 
 #include "tinygrad/base/error.hpp"
+#include "tinygrad/base/posix_file.hpp"
 #include "tinygrad/base/settings.hpp"
+#include "tinygrad/base/system.hpp"
 #include "tinygrad/runtime/cpu/c_compiler.hpp"
-#include "tinygrad/runtime/files.hpp"
-#include "tinygrad/runtime/system.hpp"
 
 namespace tinygrad::detail {
 

@@ -12,11 +12,11 @@
 #include <vector>
 
 #include "tinygrad/base/error.hpp"
+#include "tinygrad/base/system.hpp"
 #include "tinygrad/runtime/cpu/host_memory.hpp"
 #include "tinygrad/runtime/cpu/subnormals.hpp"
 #include "tinygrad/runtime/cpu/thread_scratch.hpp"
 #include "tinygrad/runtime/cpu/watched_word.hpp"
-#include "tinygrad/runtime/system.hpp"
 
 namespace tinygrad::detail {
 

@@ -6,7 +6,7 @@
 #include <ctime>
 
 #include "tinygrad/base/config.hpp"
-#include "tinygrad/runtime/system.hpp"
+#include "tinygrad/base/system.hpp"
 
 namespace tinygrad::detail {
 

@@ -6,8 +6,8 @@
 #include <vector>
 
 #include "tinygrad/base/error.hpp"
+#include "tinygrad/base/shared_library.hpp"
 #include "tinygrad/runtime/cuda/cuda_api.hpp"
-#include "tinygrad/runtime/shared_library.hpp"
 
 namespace tinygrad::detail {
 

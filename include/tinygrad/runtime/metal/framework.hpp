@@ -7,9 +7,9 @@
 #include <vector>
 
 #include "tinygrad/base/settings.hpp"
+#include "tinygrad/base/shared_library.hpp"
 #include "tinygrad/base/target.hpp"
 #include "tinygrad/runtime/metal/objc.hpp"
-#include "tinygrad/runtime/shared_library.hpp"
 
 namespace tinygrad::detail::metal {
 

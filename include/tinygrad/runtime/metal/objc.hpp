@@ -6,7 +6,7 @@
 #include <utility>
 
 #include "tinygrad/base/config.hpp"
-#include "tinygrad/runtime/shared_library.hpp"
+#include "tinygrad/base/shared_library.hpp"
 
 namespace tinygrad::detail::objc {
 

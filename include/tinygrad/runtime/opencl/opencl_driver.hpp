@@ -9,8 +9,8 @@
 
 #include "tinygrad/base/error.hpp"
 #include "tinygrad/base/settings.hpp"
+#include "tinygrad/base/shared_library.hpp"
 #include "tinygrad/runtime/opencl/opencl_abi.hpp"
-#include "tinygrad/runtime/shared_library.hpp"
 
 // Of the library's other headers, this one uses only opencl_abi.hpp, which the single header has by now.
 #ifdef TINYGRAD_OPENCL

@@ -1,0 +1,222 @@
+// The CPU tiling of a contraction: matrix products and all three directions of convolution.
+//
+//   task (batch, row tiles, column tiles)
+//     for each block of k:  pack B, unless a first launch packed all of it
+//       for each group of row tiles:  pack A, unless it is read in place or a first launch packed it
+//         for each row tile, for each column tile:  prefetch a slice of what comes next; tile
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "tinygrad/compiler/codegen/cpu/lookahead.hpp"
+#include "tinygrad/compiler/codegen/cpu/tile.hpp"
+
+namespace tinygrad::detail {
+
+class MatmulTiler {
+ public:
+  MatmulTiler(const Kernel& kernel, const Matmul& matmul, const MatmulTiling& tiling, LoopProgram& program)
+      : kernel_(kernel),
+        matmul_(matmul),
+        tiling_(tiling),
+        program_(program),
+        graph_(kernel.graph()),
+        depth_(kernel, tiling),
+        dtype_(matmul.sum.dtype()),
+        a_(panels_of(matmul.a, matmul.m, tiling.rows, tiling.shares_a, tiling.packed_row_tiles)),
+        b_(panels_of(matmul.b, matmul.n, tiling.columns(), tiling.shares_b, tiling.task_column_tiles)),
+        row_pieces_(ceil_div(a_.count(), tiling.task_row_tiles)),
+        column_pieces_(ceil_div(b_.count(), tiling.task_column_tiles)) {
+    b_.pads_vectors = true;
+    if (workspace_elements_ > 0) {
+      const Node workspace =
+          program.arguments.emplace_back(make_buffer(graph_, count_of(program.arguments), dtype_, workspace_elements_));
+      if (tiling.shares_a) a_.buffer = workspace;
+      if (tiling.shares_b) b_.buffer = workspace;
+    }
+    if (depth_.blocks() > 1) {
+      earlier_sums_ = add_scratch(tiling.task_row_tiles * tiling.task_column_tiles * tiling.rows * tiling.columns());
+    }
+  }
+
+  void emit() {
+    if (workspace_elements_ > 0) emit_shared_packing();
+    const TileWriter writer(kernel_, matmul_, tiling_, a_.buffer, b_.buffer, earlier_sums_);
+    for (const TileSpan& rows : spans(volume(matmul_.m), tiling_.rows)) {
+      for (const TileSpan& columns : spans(volume(matmul_.n), tiling_.columns())) {
+        variants_.push_back({rows, columns, writer.emit(rows, columns, program_)});
+      }
+    }
+    emit_tasks();
+  }
+
+ private:
+  struct Variant {
+    TileSpan rows;
+    TileSpan columns;
+    int function;
+  };
+
+  static std::vector<TileSpan> spans(i64 total, i64 side) {
+    std::vector<TileSpan> found;
+    if (total >= side) found.push_back({0, total / side - 1, side});
+    if (total % side != 0) found.push_back({total / side, total / side, total % side});
+    return found;
+  }
+
+  Node add_scratch(i64 elements) { return detail::add_scratch(program_, graph_, dtype_, elements); }
+
+  /// A first launch packs all of the operand into a workspace, or else each task packs `tiles` of it into scratch.
+  [[nodiscard]] Panels panels_of(Node value, const Nodes& axes, i64 side, bool is_shared, i64 tiles) {
+    Panels panels{value, axes, side};
+    if (is_shared) {
+      panels.start = workspace_elements_;
+      workspace_elements_ +=
+          round_up(volume(matmul_.g) * depth_.blocks() * panels.count() * tiling_.depth() * side + tiling_.width, 16);
+    } else if (tiles > 0) {
+      panels.buffer = add_scratch(tiles * tiling_.depth() * side + tiling_.width);
+    }
+    return panels;
+  }
+
+  [[nodiscard]] Node shared_panel(const Panels& panels, Node batch, Node block, Node tile) const {
+    return ((batch * depth_.blocks() + block) * panels.count() + tile) * (tiling_.depth() * panels.side) + panels.start;
+  }
+
+  void emit_shared_packing() {
+    constexpr i64 task_elements = 32768;
+    std::vector<const Panels*> shared;
+    if (tiling_.shares_a) shared.push_back(&a_);
+    if (tiling_.shares_b) shared.push_back(&b_);
+    const auto per_task = [&](const Panels* panels) {
+      return even_piece(panels->count(), task_elements / (tiling_.depth() * panels->side));
+    };
+    const auto pieces_of = [&](const Panels* panels) { return ceil_div(panels->count(), per_task(panels)); };
+    i64 pieces = 0;
+    for (const Panels* panels : shared) pieces += pieces_of(panels);
+
+    FunctionBuilder builder(graph_, "pack");
+    const Node task = builder.task(volume(matmul_.g) * depth_.blocks() * pieces);
+    const Node batch = task / (pieces * depth_.blocks());
+    const Node block = task / pieces % depth_.blocks();
+    Node piece = task % pieces;
+    for (const Panels* panels : shared) {
+      const FunctionBuilder::Nest nest(builder);
+      builder.when(within(piece, pieces_of(panels)));
+      const Node first = builder.declare({piece}, {0, pieces_of(panels) - 1})[0] * per_task(panels);
+      Packer(builder, tiling_, depth_, *panels)
+          .emit(Point().with_flat(matmul_.g, batch), block, first, minimum(first + per_task(panels), panels->count()),
+                shared_panel(*panels, batch, block, first));
+      piece = piece - pieces_of(panels);
+    }
+    builder.finish(program_);
+  }
+
+  /// One block of k for one task. Rounds are numbered through all tasks, which threads take mostly in order.
+  struct Round {
+    Node batch;
+    Point point;
+    Node block;
+    Node top;
+    Node left;
+  };
+
+  [[nodiscard]] Round round_at(Node task, Node block) const {
+    const Node batch = task / (row_pieces_ * column_pieces_);
+    return {batch, Point().with_flat(matmul_.g, batch), block, task % row_pieces_ * tiling_.task_row_tiles,
+            task / row_pieces_ % column_pieces_ * tiling_.task_column_tiles};
+  }
+
+  [[nodiscard]] bool packs_a() const { return a_.buffer && !tiling_.shares_a; }
+  [[nodiscard]] i64 row_group() const { return packs_a() ? tiling_.packed_row_tiles : 1; }
+
+  void emit_tasks() {
+    FunctionBuilder builder(graph_, "run");
+    const Node task = builder.task(volume(matmul_.g) * column_pieces_ * row_pieces_);
+    const Round now = round_at(task, builder.loop(depth_.blocks()));
+    const Round next = round_at(task + (now.block + 1) / depth_.blocks(), (now.block + 1) % depth_.blocks());
+    const Node bottom = minimum(now.top + tiling_.task_row_tiles, a_.count());
+    const Node right = minimum(now.left + tiling_.task_column_tiles, b_.count());
+
+    if (!tiling_.shares_b)
+      Packer(builder, tiling_, depth_, b_).emit(now.point, now.block, now.left, right, builder.index(0));
+    const i64 group = row_group();
+    const Node first_row = now.top + builder.loop(builder.index(0), (bottom - now.top + (group - 1)) / group) * group;
+    const Node end_row = minimum(first_row + group, bottom);
+    if (packs_a())
+      Packer(builder, tiling_, depth_, a_).emit(now.point, now.block, first_row, end_row, builder.index(0));
+
+    const Node row = first_row + builder.loop(builder.index(0), minimum(bottom - first_row, group));
+    const Node column = now.left + builder.loop(builder.index(0), minimum(builder.index(b_.count()) - now.left,
+                                                                          tiling_.task_column_tiles));
+    const Node tile_in_round = (row - now.top) * tiling_.task_column_tiles + column - now.left;
+    fetch_next_b(builder, next, tile_in_round);
+    fetch_next_a(builder, now, next, first_row + group, bottom,
+                 (row - first_row) * tiling_.task_column_tiles + column - now.left);
+
+    const Node a_panel = tiling_.shares_a ? shared_panel(a_, now.batch, now.block, row)
+                                          : (row - first_row) * (tiling_.depth() * tiling_.rows);
+    const Node b_panel = tiling_.shares_b ? shared_panel(b_, now.batch, now.block, column)
+                                          : (column - now.left) * (tiling_.depth() * tiling_.columns());
+    for (const Variant& variant : variants_) {
+      const FunctionBuilder::Nest nest(builder);
+      builder.when(variant.rows.has(row) & variant.columns.has(column));
+      builder.call(variant.function, {now.batch, row, column, now.block, a_panel, b_panel,
+                                      tile_in_round * (tiling_.rows * tiling_.columns())});
+    }
+    builder.finish(program_);
+  }
+
+  /// The group of rows from `row` on, or the next round's first if that is the `bottom`.
+  void fetch_next_a(FunctionBuilder& builder, const Round& now, const Round& next, Node row, Node bottom,
+                    Node tile) const {
+    if (tiling_.shares_a) return;
+    const Lookahead ahead(depth_, tiling_, matmul_.a, matmul_.m,
+                          volume(matmul_.g) * volume(matmul_.m) * volume(kernel_.inner));
+    for (const bool is_last : {false, true}) {
+      const FunctionBuilder::Nest nest(builder);
+      builder.when(is_last ? row >= bottom : row < bottom);
+      const Round& round = is_last ? next : now;
+      const OperandBlock block{round.point, round.block, (is_last ? next.top : row) * tiling_.rows,
+                               row_group() * tiling_.rows};
+      ahead.emit(builder, block, tile, row_group() * tiling_.task_column_tiles);
+    }
+  }
+
+  void fetch_next_b(FunctionBuilder& builder, const Round& next, Node tile) const {
+    const i64 tiles = tiling_.task_row_tiles * tiling_.task_column_tiles;
+    if (!tiling_.shares_b) {
+      const Lookahead ahead(depth_, tiling_, matmul_.b, matmul_.n,
+                            volume(matmul_.g) * volume(matmul_.n) * volume(kernel_.inner));
+      return ahead.emit(
+          builder,
+          {next.point, next.block, next.left * tiling_.columns(), tiling_.task_column_tiles * tiling_.columns()}, tile,
+          tiles);
+    }
+    if (depth_.blocks() == 1 && row_pieces_ > 1) return;  // The next round mostly has the same block.
+    const i64 line = line_bytes / bytes_of(dtype_);
+    const i64 lines = ceil_div(tiling_.task_column_tiles * tiling_.depth() * tiling_.columns(), line);
+    const FunctionBuilder::Nest nest(builder);
+    const Node place = shared_panel(b_, next.batch, next.block, next.left) +
+                       builder.loop_piece(tile, ceil_div(lines, tiles), lines) * line;
+    builder.prefetch({graph_.make(Op::offset, b_.buffer->type, {b_.buffer, place})}, Fetch::for_later);
+  }
+
+  const Kernel& kernel_;
+  const Matmul& matmul_;
+  const MatmulTiling& tiling_;
+  LoopProgram& program_;
+  Graph& graph_;
+  Depth depth_;
+  DType dtype_;
+  i64 workspace_elements_ = 0;
+  Panels a_;
+  Panels b_;
+  i64 row_pieces_;
+  i64 column_pieces_;
+  Node earlier_sums_;
+  std::vector<Variant> variants_;
+};
+
+}  // namespace tinygrad::detail

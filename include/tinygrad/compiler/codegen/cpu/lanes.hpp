@@ -1,0 +1,160 @@
+// Vectorisation. A tiling writes scalar expressions over one more axis, the lane; this turns them into vectors.
+// Every load, store and epilogue of every form goes through here.
+#pragma once
+
+#include <unordered_map>
+#include <vector>
+
+#include "tinygrad/compiler/codegen/legalize.hpp"
+#include "tinygrad/compiler/codegen/walk.hpp"
+
+namespace tinygrad::detail {
+
+/// The C library has these for scalars only. Compilers turn those that have an instruction back into vectors.
+inline bool is_lane_by_lane(Node x) {
+  const bool library_function = info(x->op).accepts == Accepts::floats && x->op != Op::fma && x->op != Op::sqrt;
+  return library_function || x->op == Op::rem || (x->op == Op::div && is_integer(x.dtype()));
+}
+
+/// Vectors of `width` lanes, of which the first `count` are in use. The others touch no memory and hold anything.
+class Lanes {
+ public:
+  Lanes(Graph& graph, int width, i64 count)
+      : graph_(graph),
+        width_(width),
+        count_(static_cast<int>(count)),
+        lane_(make_axis(graph, FunctionBuilder::lane_axis_id, count)) {}
+
+  [[nodiscard]] Node lane() const { return lane_; }
+  [[nodiscard]] Node at_lane(Node x, int lane) const { return count_ == 1 ? x : substitute(x, lane_, lane); }
+
+  /// All lanes of `scalar`.
+  Node vector(Node scalar) { return spread(vectorize(legalize(scalar))); }
+
+  /// The same, with `filler` in the unused lanes.
+  Node vector(Node scalar, Number filler) {
+    if (count_ == width_) return vector(scalar);
+    const Node in_use = apply(Op::less, ramp(1, DType::i32), spread(constant(graph_, {DType::i32, count_})));
+    return apply(Op::where, {in_use, vector(scalar), spread(constant_like(scalar, filler))});
+  }
+
+  /// Performs the stores for every lane in use, as one statement.
+  void store(FunctionBuilder& builder, const std::vector<Store>& stores) {
+    std::vector<Store> writes;
+    append_writes(writes, stores);
+    write(builder, writes);
+  }
+
+  /// The writes of vectors, or of single lanes, that perform `stores`.
+  void append_writes(std::vector<Store>& writes, const std::vector<Store>& stores) {
+    for (const Store& store : stores) {
+      if (store.target->op != Op::load) continue;  // Its mask has turned false.
+      const bool is_bool = store.value.dtype() == DType::boolean;
+      const Node target = legalize(is_bool ? as_bytes(store.target) : store.target);
+      const Node value = vector(is_bool ? cast(store.value, DType::u8) : store.value);
+      if (const Node whole = contiguous(target)) {
+        writes.push_back({whole, value});
+        continue;
+      }
+      for (int lane = 0; lane < count_; ++lane) {
+        if (at_lane(target, lane)->op != Op::load) continue;
+        writes.push_back({at_lane(target, lane), extract(value, index_constant(graph_, lane))});
+      }
+    }
+  }
+
+  [[nodiscard]] Node spread(Node x) const { return x->type.lanes == width_ ? x : pack(x.dtype(), {x}); }
+
+ private:
+  [[nodiscard]] Node pack(DType dtype, Nodes lanes) const {
+    return graph_.make(Op::pack, {dtype, width_}, std::move(lanes));
+  }
+
+  [[nodiscard]] Node ramp(i64 step, DType dtype) const {
+    Nodes lanes;
+    for (int lane = 0; lane < width_; ++lane) lanes.push_back(constant(graph_, Number(lane * step).as(dtype)));
+    return pack(dtype, lanes);
+  }
+
+  [[nodiscard]] Node lane_by_lane(Node x) const {
+    Nodes lanes;
+    for (int lane = 0; lane < count_; ++lane) lanes.push_back(at_lane(x, lane));
+    return pack(x.dtype(), lanes);
+  }
+
+  /// One access for all lanes, if they are neighbours under one mask.
+  [[nodiscard]] Node contiguous(Node access) const {
+    if (count_ == 1 || stride_along(access[1], lane_) != 1 || depends_on(access[2], lane_)) return {};
+    return graph_.make(Op::load, {access.dtype(), width_}, {access[0], at_lane(access[1], 0), access[2]}, {count_});
+  }
+
+  /// An index as a vector of integers.
+  [[nodiscard]] Node index_vector(Node index) const {
+    const bool small = index->bounds.low > -(i64{1} << 30) && index->bounds.high < i64{1} << 30;
+    const DType dtype = small ? DType::i32 : DType::i64;
+    const std::optional<i64> stride = stride_along(index, lane_);
+    if (!stride) return lane_by_lane(cast(index, dtype));
+    return apply(Op::add, spread(cast(at_lane(index, 0), dtype)), ramp(*stride, dtype));
+  }
+
+  /// Stays a scalar if it is the same in all lanes.
+  Node vectorize(Node x) {
+    if (!depends_on(x, lane_)) return x;
+    if (const auto found = done_.find(x->id); found != done_.end()) return found->second;
+    const Node result = vectorize_varying(x);
+    done_.emplace(x->id, result);
+    return result;
+  }
+
+  Node vectorize_varying(Node x) {
+    if (x->op == Op::extract) return x[1] == lane_ ? x[0] : lane_by_lane(x);
+    if (x->op == Op::load) return contiguous(x) ? contiguous(x) : lane_by_lane(x);
+    if (x[0].dtype() == DType::index) {
+      const Node integers = index_vector(x[0]);
+      if (x->op == Op::cast) return cast(integers, x.dtype());
+      return apply(x->op, integers, spread(constant_like(integers, 0)));
+    }
+    Nodes operands;
+    for (const Node operand : x->operands) operands.push_back(vectorize(operand));
+    if (is_lane_by_lane(x)) {
+      Nodes lanes;
+      for (int lane = 0; lane < count_; ++lane) {
+        Nodes scalars;
+        for (const Node operand : operands) scalars.push_back(extract(operand, index_constant(graph_, lane)));
+        lanes.push_back(apply(x->op, scalars));
+      }
+      return pack(x.dtype(), lanes);
+    }
+    const bool keeps_scalar_condition = x->op == Op::where;
+    for (std::size_t i = keeps_scalar_condition ? 1 : 0; i < operands.size(); ++i) operands[i] = spread(operands[i]);
+    return rebuild(graph_, x, std::move(operands));
+  }
+
+  Graph& graph_;
+  int width_;
+  int count_;
+  Node lane_;
+  std::unordered_map<int, Node> done_;
+};
+
+/// Swaps the rows and lanes of a square of vectors, by exchanging ever smaller off-diagonal blocks.
+inline Nodes transposed(Nodes rows) {
+  const int size = count_of(rows);
+  for (int block = size / 2; block > 0; block /= 2) {
+    Attributes upper;
+    Attributes lower;
+    for (int lane = 0; lane < size; ++lane) {
+      upper.push_back((lane & block) == 0 ? lane : size + lane - block);
+      lower.push_back((lane & block) == 0 ? lane + block : size + lane);
+    }
+    for (int row = 0; row < size; ++row) {
+      if ((row & block) != 0) continue;
+      const Nodes pair{item(rows, row), item(rows, row + block)};
+      item(rows, row) = pair[0].graph().make(Op::shuffle, pair[0]->type, pair, upper);
+      item(rows, row + block) = pair[0].graph().make(Op::shuffle, pair[0]->type, pair, lower);
+    }
+  }
+  return rows;
+}
+
+}  // namespace tinygrad::detail

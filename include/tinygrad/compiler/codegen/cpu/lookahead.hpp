@@ -1,0 +1,61 @@
+// Fetches the next block of a matrix product's operand into cache, a slice before each tile of the present one, so
+// that waiting for memory overlaps with the products.
+#pragma once
+
+#include "tinygrad/compiler/codegen/cpu/packing.hpp"
+
+namespace tinygrad::detail {
+
+/// Positions [first, first + count) of an operand's axes, over one block of k.
+struct OperandBlock {
+  Point batch;
+  Node block;
+  Node first;
+  i64 count;
+};
+
+class Lookahead {
+ public:
+  /// It does nothing for an operand that is small, or that a convolution reads several times over.
+  Lookahead(const Depth& depth, const MatmulTiling& tiling, Node value, Nodes axes, i64 points)
+      : depth_(depth), tiling_(tiling), axes_(std::move(axes)) {
+    const Node access = leading_load(find_in(value, Op::load), 0);
+    if (!access || buffer_bytes(access[0]) < tiling.least_fetched_bytes || points > buffer_elements(access[0])) return;
+    along_run_ = stride_along(access[1], depth.run()) == 1;
+    const bool is_indirect = !find_in(access[1], Op::to_index).empty();
+    if (!is_indirect && (along_run_ || stride_along(access[1], axes_.back()) == 1)) access_ = access;
+  }
+
+  /// Slice number `slice` of `slices`.
+  void emit(FunctionBuilder& builder, const OperandBlock& next, Node slice, i64 slices) const {
+    if (!access_) return;
+    constexpr i64 most_lines_at_once = 24;
+    const i64 line = line_bytes / bytes_of(access_.dtype());
+    const i64 rows = along_run_ ? next.count * tiling_.block_segments : tiling_.depth();
+    const i64 row_lines = ceil_div(along_run_ ? tiling_.segment_length : next.count, line);
+    // The processor follows a long row by itself, where asking for all of it at once would stall.
+    const i64 lines =
+        rows * row_lines > most_lines_at_once * slices ? ceil_div(most_lines_at_once * slices, rows) : row_lines;
+    const i64 pieces = std::min(lines, ceil_div(slices, rows));  // of a row
+
+    const FunctionBuilder::Nest nest(builder);
+    const Node row = builder.loop_piece(slice / pieces, ceil_div(rows, slices / pieces), rows);
+    const Node across = builder.loop_piece(slice % pieces, ceil_div(lines, pieces), lines) * line;
+    const i64 per_segment = along_run_ ? next.count : tiling_.segment_length;
+    const Node segment = next.block * tiling_.block_segments + row / per_segment;
+    const Node position = next.first + (along_run_ ? row % per_segment : across);
+    const Point point =
+        depth_.at(next.batch.with_flat(axes_, position), segment, along_run_ ? across : row % per_segment);
+    builder.prefetch({builder.graph().make(Op::offset, access_[0]->type, {access_[0], point(access_[1])})},
+                     Fetch::for_later);
+  }
+
+ private:
+  const Depth& depth_;
+  const MatmulTiling& tiling_;
+  Nodes axes_;
+  Node access_;
+  bool along_run_ = false;  ///< memory runs along k rather than along the positions
+};
+
+}  // namespace tinygrad::detail

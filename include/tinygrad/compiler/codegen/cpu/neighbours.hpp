@@ -1,0 +1,71 @@
+// The tilings one step away from a given one, for a search to try. Each is valid, but may be no different.
+#pragma once
+
+#include <algorithm>
+#include <vector>
+
+#include "tinygrad/compiler/codegen/cpu/cpu_tiling.hpp"
+
+namespace tinygrad::detail {
+
+/// Out of line: with the vector's growth inlined at each of several calls in a row, GCC 12 loses track of the capacity,
+/// and reports a write past the end on a path that cannot be taken.
+template <class Tiling>
+TINYGRAD_OUTLINE Tiling& append_copy(std::vector<CpuTiling>& tilings, const Tiling& original) {
+  return std::get<Tiling>(tilings.emplace_back(original));
+}
+
+inline std::vector<CpuTiling> neighbours_of(const Kernel& kernel, const NestTiling& start) {
+  std::vector<CpuTiling> found;
+  const auto next = [&]() -> NestTiling& { return append_copy(found, start); };
+  if (kernel.form == Form::sort || start.width == 1) return found;
+  next().vectors = std::min(start.vectors * 2, 8);
+  next().vectors = std::max(start.vectors / 2, 1);
+  next().task_points = std::min(start.task_points * 4, volume(kernel.outer));
+  next().task_points = ceil_div(start.task_points, 4);
+  if (kernel.form == Form::map || start.sweep_rows > 0) next().prefetches = !start.prefetches;
+  if (start.sweep_rows > 0) {
+    next().sweep_rows = std::min(start.sweep_rows * 2, extent_of(kernel.inner.back()));
+    next().sweep_rows = ceil_div(start.sweep_rows, 2);
+  }
+  return found;
+}
+
+inline std::vector<CpuTiling> neighbours_of(const Kernel& kernel, const StencilTiling& start) {
+  std::vector<CpuTiling> found;
+  const auto next = [&]() -> StencilTiling& { return append_copy(found, start); };
+  next().tile = std::min<i64>(start.tile * 2, 14);
+  next().tile = ceil_div(start.tile, 2);
+  next().channels = round_up(std::min(start.channels * 2, extent_of(kernel.outer.back())), start.width);
+  next().channels = round_up(ceil_div(start.channels, 2), start.width);
+  next().task_rows = std::min(start.task_rows * 4, volume(kernel.outer));
+  return found;
+}
+
+inline std::vector<CpuTiling> neighbours_of(const Kernel& kernel, const MatmulTiling& start) {
+  std::vector<CpuTiling> found;
+  const auto next = [&]() -> MatmulTiling& { return append_copy(found, start); };
+  const Matmul matmul = as_matmul(kernel).value();
+  next().task_row_tiles = std::min(start.task_row_tiles * 2, ceil_div(volume(matmul.m), start.rows));
+  next().task_row_tiles = ceil_div(start.task_row_tiles, 2);
+  next().task_column_tiles = std::min(start.task_column_tiles * 2, ceil_div(volume(matmul.n), start.columns()));
+  next().task_column_tiles = ceil_div(start.task_column_tiles, 2);
+  next().set_depth(kernel, start.depth() * 2);
+  next().set_depth(kernel, ceil_div(start.depth(), 2));
+
+  MatmulTiling& wider = next();
+  wider.vectors = static_cast<int>(std::min<i64>(start.vectors + 1, ceil_div(volume(matmul.n), start.width)));
+  wider.rows = std::max(start.rows * start.vectors / wider.vectors, 1);
+
+  if (kernel.steady == Steady::none) next().shares_b = !start.shares_b;
+  if (kernel.steady == Steady::none && start.packed_row_tiles > 0) next().shares_a = !start.shares_a;
+  if (!start.shares_a && can_read_in_place(matmul, kernel.inner.back()))
+    next().packed_row_tiles = start.packed_row_tiles > 0 ? 0 : MatmulTiling::usual_packed_row_tiles;
+  return found;
+}
+
+inline std::vector<CpuTiling> neighbours(const Kernel& kernel, const CpuTiling& tiling) {
+  return std::visit([&](const auto& start) { return neighbours_of(kernel, start); }, tiling);
+}
+
+}  // namespace tinygrad::detail

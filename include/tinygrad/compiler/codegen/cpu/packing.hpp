@@ -1,0 +1,176 @@
+// Copies an operand of a matrix product into panels that a tile reads front to back. The operand is any expression,
+// so padding, strides and conversions are all resolved here.
+#pragma once
+
+#include <vector>
+
+#include "tinygrad/compiler/codegen/cpu/cpu_blocking.hpp"
+#include "tinygrad/compiler/codegen/cpu/cpu_nest.hpp"
+
+namespace tinygrad::detail {
+
+/// Walks the inner axes by segment and block.
+class Depth {
+ public:
+  Depth(const Kernel& kernel, const MatmulTiling& tiling)
+      : tiling_(tiling),
+        runs_(kernel.inner.begin(), kernel.inner.end() - 1),
+        run_(kernel.inner.back()),
+        pieces_(ceil_div(extent_of(run_), tiling.segment_length)) {}
+
+  [[nodiscard]] Node run() const { return run_; }
+  [[nodiscard]] i64 segments() const { return volume(runs_) * pieces_; }
+  [[nodiscard]] i64 blocks() const { return ceil_div(segments(), tiling_.block_segments); }
+
+  /// Opens a loop over the segments of `block`.
+  Node loop(FunctionBuilder& builder, Node block) const {
+    return builder.loop_piece(block, tiling_.block_segments, segments());
+  }
+
+  [[nodiscard]] Node length(Node segment) const {
+    return minimum(segment % pieces_ * -tiling_.segment_length + extent_of(run_), tiling_.segment_length);
+  }
+
+  /// The steps in all of `block`, which lie side by side once packed.
+  [[nodiscard]] Node block_length(Node block) const {
+    if (pieces_ > 1) return length(block);
+    return minimum(block * -tiling_.block_segments + segments(), tiling_.block_segments) * tiling_.segment_length;
+  }
+
+  /// The place of a segment's first step within its packed block.
+  [[nodiscard]] Node start(Node segment, Node block) const {
+    return (segment - block * tiling_.block_segments) * tiling_.segment_length;
+  }
+
+  [[nodiscard]] Point at(const Point& point, Node segment, Node step) const {
+    return point.with_flat(runs_, segment / pieces_).with(run_, segment % pieces_ * tiling_.segment_length + step);
+  }
+
+ private:
+  const MatmulTiling& tiling_;
+  Nodes runs_;
+  Node run_;
+  i64 pieces_;
+};
+
+/// One operand's panels. Panel p holds positions [p * side, (p + 1) * side) of `axes`, step by step.
+struct Panels {
+  Node value;
+  Nodes axes;
+  i64 side;
+  Node buffer = {};
+  i64 start = 0;              ///< in the buffer
+  bool pads_vectors = false;  ///< tiles read whole vectors, so a short one is filled with zeros
+
+  [[nodiscard]] i64 count() const { return ceil_div(volume(axes), side); }
+};
+
+class Packer {
+ public:
+  Packer(FunctionBuilder& builder, const MatmulTiling& tiling, const Depth& depth, Panels panels)
+      : builder_(builder), tiling_(tiling), depth_(depth), panels_(std::move(panels)) {}
+
+  /// Packs panels [first, end) of `block`. Panel `first` goes to element `base` of the buffer.
+  void emit(const Point& batch, Node block, Node first, Node end, Node base) {
+    batch_ = batch;
+    block_ = block;
+    first_ = first;
+    end_ = end;
+    base_ = base;
+    const bool transposes = !lies_along(panels_.value, panels_.axes.back()) && lies_along(panels_.value, depth_.run());
+    if (transposes && tiling_.segment_length >= tiling_.width) return emit_transposing();
+    emit_copying();
+  }
+
+ private:
+  using PanelBody = std::function<void(Node panel, i64 filled)>;
+
+  void for_each_panel(const PanelBody& body) {
+    const i64 full = volume(panels_.axes) / panels_.side;
+    if (full > 0) {
+      const FunctionBuilder::Nest nest(builder_);
+      body(builder_.loop(first_, minimum(end_, full)), panels_.side);
+    }
+    if (const i64 rest = volume(panels_.axes) % panels_.side; rest > 0) {
+      const FunctionBuilder::Nest nest(builder_);
+      builder_.when((first_ <= full) & (end_ > full));
+      body(builder_.index(full), rest);
+    }
+  }
+
+  [[nodiscard]] Node element(Node position, Node segment, Node step) const {
+    return depth_.at(batch_.with_flat(panels_.axes, position), segment, step)(panels_.value);
+  }
+
+  /// Writes `vector`, which has `count` positions from `offset` on.
+  void write(Node vector, Node panel, Node segment, Node step, i64 offset, i64 count) {
+    Lanes lanes(builder_.graph(), tiling_.width, panels_.pads_vectors ? tiling_.width : count);
+    const Node row = (panel - first_) * tiling_.depth() + depth_.start(segment, block_) + step;
+    const Node target = load(panels_.buffer, base_ + row * panels_.side + offset + lanes.lane());
+    lanes.store(builder_, {{target, extract(vector, lanes.lane())}});
+  }
+
+  void copy_step(Node panel, i64 filled, Node segment, Node step) {
+    for (i64 offset = 0; offset < filled; offset += tiling_.width) {
+      const i64 count = std::min<i64>(tiling_.width, filled - offset);
+      Lanes lanes(builder_.graph(), tiling_.width, count);
+      const Node value = element(panel * panels_.side + offset + lanes.lane(), segment, step);
+      write(panels_.pads_vectors ? lanes.vector(value, 0) : lanes.vector(value), panel, segment, step, offset, count);
+    }
+  }
+
+  /// A few source rows at a time, so that reads run along memory while a panel's coordinates are worked out once.
+  void emit_copying() {
+    constexpr i64 source_rows = 8;
+    constexpr int unroll = 4;
+    const i64 group = even_piece(tiling_.segment_length, source_rows);
+    const FunctionBuilder::Nest nest(builder_);
+    const Node segment = depth_.loop(builder_, block_);
+    const Node start = builder_.loop(ceil_div(tiling_.segment_length, group)) * group;
+    for_each_panel([&](Node panel, i64 filled) {
+      copy_step(panel, filled, segment, builder_.loop(start, minimum(start + group, depth_.length(segment)), unroll));
+    });
+  }
+
+  /// The source runs along k, so squares are read by rows and turned in registers.
+  void emit_transposing() {
+    const int width = tiling_.width;
+    for_each_panel([&](Node panel, i64 filled) {
+      const Node segment = depth_.loop(builder_, block_);
+      const Node squares = depth_.length(segment) / width;
+      {
+        const FunctionBuilder::Nest nest(builder_);
+        const Node step = builder_.loop(builder_.index(0), squares) * width;
+        for (i64 offset = 0; offset < filled; offset += width) {
+          transpose_square(panel, segment, step, offset, std::min<i64>(width, filled - offset));
+        }
+      }
+      if (extent_of(depth_.run()) % width == 0) return;
+      copy_step(panel, filled, segment, builder_.loop(squares * width, depth_.length(segment)));
+    });
+  }
+
+  void transpose_square(Node panel, Node segment, Node step, i64 offset, i64 count) {
+    Lanes lanes(builder_.graph(), tiling_.width, tiling_.width);
+    Nodes rows;
+    for (i64 row = 0; row < tiling_.width; ++row) {
+      const Node position = panel * panels_.side + offset + row;
+      rows.push_back(lanes.vector(row < count ? element(position, segment, step + lanes.lane())
+                                              : constant_like(panels_.value, 0)));
+    }
+    const Nodes columns = builder_.declare(transposed(rows));
+    for (int i = 0; i < tiling_.width; ++i) write(item(columns, i), panel, segment, step + i, offset, count);
+  }
+
+  FunctionBuilder& builder_;
+  const MatmulTiling& tiling_;
+  const Depth& depth_;
+  Panels panels_;
+  Point batch_;
+  Node block_;
+  Node first_;
+  Node end_;
+  Node base_;
+};
+
+}  // namespace tinygrad::detail

@@ -1,0 +1,136 @@
+// The GPU tiling of maps, reductions and stencils. Each thread adds up its share of the inner axes for a patch of outer
+// points, and the sharers join their sums after each pass.
+#pragma once
+
+#include <algorithm>
+#include <vector>
+
+#include "tinygrad/compiler/codegen/gpu/team.hpp"
+
+namespace tinygrad::detail {
+
+class GroupTiler {
+ public:
+  GroupTiler(const GpuJob& job, const Grouping& grouping)
+      : job_(job),
+        kernel_(job.kernel),
+        grouping_(grouping),
+        writer_(kernel_.graph(), job.name, job.target),
+        team_(job, grouping, writer_),
+        passes_(pass_count(kernel_)) {
+    for (const Store& store : kernel_.stores)
+      (kernel_.is_inner(store) ? inner_stores_ : outer_stores_).push_back(store);
+  }
+
+  void emit() {
+    const i64 steps = grouping_.steps(kernel_);
+    if (passes_ > 1 && steps <= grouping_.unroll)
+      resident_ = writer_.with_loads_held(points_of(visits(writer_.index(0), steps)), inner_loads(kernel_));
+    for (int pass = 0; pass < passes_; ++pass) emit_pass(pass);
+
+    if (!outer_stores_.empty()) {
+      if (grouping_.sharers > 1 && !inner_stores_.empty() && overwrites_an_operand()) writer_.barrier();
+      writer_.when(equal(team_.sharer, 0));
+      std::vector<Store> stores;
+      for (const Point& point : team_.points) {
+        for (const Store& store : point(outer_stores_)) stores.push_back(store);
+      }
+      writer_.store(stores);
+    }
+    writer_.finish(job_.program);
+  }
+
+ private:
+  /// One point of the kernel that this thread works on.
+  struct Visit {
+    Point point;
+    std::size_t owner;  ///< its outer point, by position in the patch
+    Node is_inside;     ///< of the inner axes
+  };
+
+  [[nodiscard]] std::vector<Visit> visits(Node first_step, i64 steps) const {
+    std::vector<Visit> found;
+    for (i64 step = 0; step < steps; ++step) {
+      for (int lane = 0; lane < grouping_.inner_width(); ++lane) {
+        const Node position = ((first_step + step) * grouping_.sharers + team_.sharer) * grouping_.inner_width() + lane;
+        const Node is_inside = position < volume(kernel_.inner);
+        for (std::size_t owner = 0; owner < team_.points.size(); ++owner)
+          found.push_back(
+              {team_.points[owner].with_flat(kernel_.inner, position).only_if(is_inside), owner, is_inside});
+      }
+    }
+    return found;
+  }
+
+  static std::vector<Point> points_of(const std::vector<Visit>& visits) {
+    std::vector<Point> points;
+    points.reserve(visits.size());
+    for (const Visit& visit : visits) points.push_back(visit.point);
+    return points;
+  }
+
+  void emit_pass(int pass) {
+    Nodes sums = kernel_.find(Op::reduce);
+    std::erase_if(sums, [&](Node sum) { return pass_of(sum[0]) != pass; });
+    Nodes all_sums;  // for each point of the patch in turn
+    for (std::size_t owner = 0; owner < team_.points.size(); ++owner) all_sums = joined(all_sums, sums);
+    Nodes starts;
+    for (const Node sum : all_sums) starts.push_back(start_of(sum));
+    const Nodes totals = writer_.hold(starts);
+
+    // Storing only in the last pass lets an output overwrite what earlier passes read.
+    const bool is_last = pass + 1 == passes_;
+    const i64 rounds = volume(kernel_.inner) / (i64{grouping_.inner_width()} * grouping_.sharers * grouping_.unroll);
+    if (rounds > 0) {
+      const FunctionBuilder::Nest nest(writer_);
+      emit_steps(visits(writer_.loop(rounds) * grouping_.unroll, grouping_.unroll), sums, totals, is_last);
+    }
+    const i64 done = rounds * grouping_.unroll;
+    emit_steps(visits(writer_.index(done), grouping_.steps(kernel_) - done), sums, totals, is_last);
+
+    team_.join(all_sums, totals, !is_last);
+    for (std::size_t i = 0; i < totals.size(); ++i) {
+      const std::size_t owner = i / sums.size();
+      team_.points[owner] = team_.points[owner].with(all_sums[i], totals[i]);
+      for (std::size_t visit = owner; visit < resident_.size(); visit += team_.points.size())
+        resident_[visit] = resident_[visit].with(all_sums[i], totals[i]);
+    }
+  }
+
+  /// One statement, so that all its loads are under way together, and neighbours share them.
+  void emit_steps(const std::vector<Visit>& visits, const Nodes& sums, const Nodes& totals, bool stores_results) {
+    if (visits.empty()) return;
+    std::vector<Store> stores;
+    for (const Node total : totals) stores.push_back({total, total});
+    for (std::size_t i = 0; i < visits.size(); ++i) {
+      const auto& [place, owner, is_inside] = visits[i];
+      const Point& point = resident_.empty() ? place : resident_[i];
+      for (std::size_t j = 0; j < sums.size(); ++j) {
+        Node& total = stores[owner * sums.size() + j].value;
+        total = combined(kernel_.form, sums[j], total, select(is_inside, point(sums[j][0]), start_of(sums[j])));
+      }
+      for (const Store& store : stores_results ? inner_stores_ : std::vector<Store>())
+        stores.push_back({place(store.target), point(store.value)});
+    }
+    writer_.store(stores);
+  }
+
+  [[nodiscard]] bool overwrites_an_operand() const {
+    const Nodes loads = kernel_.find(Op::load);
+    return std::any_of(outer_stores_.begin(), outer_stores_.end(), [&](const Store& store) {
+      return std::any_of(loads.begin(), loads.end(), [&](Node access) { return access[0] == store.buffer(); });
+    });
+  }
+
+  const GpuJob& job_;
+  const Kernel& kernel_;
+  const Grouping& grouping_;
+  ThreadWriter writer_;
+  Team team_;
+  int passes_;
+  std::vector<Store> inner_stores_;
+  std::vector<Store> outer_stores_;
+  std::vector<Point> resident_;  ///< all of this thread's visits, if their loads stay in registers
+};
+
+}  // namespace tinygrad::detail

@@ -1,0 +1,103 @@
+// One kernel to loop IR for a GPU, in any language. A tiling is plain data: rules pick one, and a search may try its
+// neighbours.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "tinygrad/compiler/codegen/gpu/blocking_rules.hpp"
+#include "tinygrad/compiler/codegen/gpu/gpu_matmul.hpp"
+#include "tinygrad/compiler/codegen/gpu/gpu_nest.hpp"
+#include "tinygrad/compiler/codegen/gpu/ordered.hpp"
+
+namespace tinygrad::detail {
+
+/// The default is a thread for each outer point, which the tests compare the tuned ones with.
+using GpuTiling = std::variant<Grouping, Blocking>;
+
+inline GpuTiling choose_gpu_tiling(const Kernel& kernel, const Target& target, bool allows_tf32) {
+  if (const std::optional<Matmul> matmul = as_matmul(kernel))
+    return BlockingRules(*matmul, 1, volume(kernel.inner), target, allows_tf32).choose().blocking;
+  return kernel.form == Form::sort ? Grouping{} : GroupingRules(kernel, target).choose();
+}
+
+/// The program may have one argument more than the kernel: a workspace.
+inline LoopProgram tile_for_gpu(const Kernel& kernel, const Nodes& arguments, const GpuTiling& tiling,
+                                const Target& target, const std::string& name) {
+  LoopProgram program{arguments, {}, {}};
+  const GpuJob job{kernel, target, name, program};
+  if (const auto* blocking = std::get_if<Blocking>(&tiling)) {
+    BlockTiler(job, as_matmul(kernel).value(), *blocking).emit();
+  } else if (kernel.form == Form::sort) {
+    SortTiler(job).emit();
+  } else if (kernel.form == Form::scan) {
+    emit_scan(job, std::get<Grouping>(tiling));
+  } else if (kernel.form == Form::scatter) {
+    emit_scatter(job, std::get<Grouping>(tiling));
+  } else {
+    GroupTiler(job, std::get<Grouping>(tiling)).emit();
+  }
+  return program;
+}
+
+/// For people. Tilings of one kernel that read the same are the same.
+inline std::string describe(const GpuTiling& any) {
+  if (const auto* tiling = std::get_if<Blocking>(&any)) {
+    return text_of("block ", tiling->rows, "x", tiling->columns, "x", tiling->depth, ", tile ", tiling->tile_rows, "x",
+                   tiling->tile_columns, tiling->units == MatrixUnits::none ? " a thread, " : " a warp, ",
+                   tiling->stages, " stages of ", tiling->staged, ", ", tiling->least_groups, " to a unit");
+  }
+  const auto& tiling = std::get<Grouping>(any);
+  return text_of(tiling.patches, " patches x ", tiling.sharers, " sharers, ", tiling.height, "x", tiling.width,
+                 " points along the last ", tiling.along_inner ? "inner" : "outer", " axis, ", tiling.unroll,
+                 " steps at a time");
+}
+
+inline std::vector<GpuTiling> neighbours_of(const Kernel& kernel, const Target& target, const Grouping& start) {
+  std::vector<GpuTiling> found;
+  const bool in_any_order = kernel.form != Form::scan && kernel.form != Form::scatter;
+  const Nodes& vector_axes = start.along_inner ? kernel.inner : kernel.outer;
+  for (const bool doubles : {true, false}) {
+    for (int Grouping::*choice : {&Grouping::patches, &Grouping::sharers, &Grouping::width, &Grouping::unroll}) {
+      Grouping next = start;
+      next.*choice = doubles ? start.*choice * 2 : start.*choice / 2;
+      if (choice == &Grouping::sharers) next.patches = std::max(start.threads() / std::max(next.sharers, 1), 1);
+      const bool has_width =
+          next.width == 1 || (in_any_order && next.width > 0 && next.width <= 8 && !vector_axes.empty() &&
+                              extent_of(vector_axes.back()) % next.width == 0);
+      const bool has_work = next.*choice > 0 && next.sharers <= volume(kernel.inner) &&
+                            (next.unroll < 2 * next.steps(kernel) || choice != &Grouping::unroll);
+      if (has_width && has_work && next.threads() >= 32 && next.unroll <= 32 && fits(next, kernel, target))
+        found.emplace_back(next);
+    }
+  }
+  return kernel.form == Form::sort ? std::vector<GpuTiling>() : found;
+}
+
+inline std::vector<GpuTiling> neighbours_of(const Kernel& /*kernel*/, const Target& target, const Blocking& start) {
+  using Choices = std::vector<int Blocking::*>;
+  std::vector<GpuTiling> found;
+  for (const bool doubles : {true, false}) {
+    for (const Choices& choices :
+         {Choices{&Blocking::rows}, Choices{&Blocking::columns}, Choices{&Blocking::depth},
+          Choices{&Blocking::least_groups}, Choices{&Blocking::tile_rows}, Choices{&Blocking::tile_columns},
+          Choices{&Blocking::rows, &Blocking::tile_rows}, Choices{&Blocking::columns, &Blocking::tile_columns}}) {
+      Blocking next = start;
+      for (int Blocking::*choice : choices) next.*choice = doubles ? start.*choice * 2 : start.*choice / 2;
+      if (next.depth <= 64 && fits(next, target)) found.emplace_back(next);
+    }
+    Blocking next = start;
+    next.stages += doubles ? 1 : -1;
+    if (start.units == MatrixUnits::mma_sync && fits(next, target)) found.emplace_back(next);
+  }
+  return found;
+}
+
+/// The valid tilings one step away.
+inline std::vector<GpuTiling> neighbours(const Kernel& kernel, const Target& target, const GpuTiling& tiling) {
+  return std::visit([&](const auto& start) { return neighbours_of(kernel, target, start); }, tiling);
+}
+
+}  // namespace tinygrad::detail

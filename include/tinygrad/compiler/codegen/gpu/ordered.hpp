@@ -1,0 +1,159 @@
+// The GPU tilings of the forms whose inner axis has an order: scan, scatter and sort. None uses an atomic.
+#pragma once
+
+#include <functional>
+#include <vector>
+
+#include "tinygrad/compiler/codegen/gpu/team.hpp"
+
+namespace tinygrad::detail {
+
+/// Each sharer totals a stretch of the row, learns what comes before it, and runs along its stretch again.
+inline void emit_scan(const GpuJob& job, const Grouping& grouping) {
+  const Kernel& kernel = job.kernel;
+  ThreadWriter writer(kernel.graph(), job.name, job.target);
+  Team team(job, grouping, writer);
+  const Node scan = kernel.find(Op::scan)[0];
+  const Node total = writer.hold({start_of(scan)})[0];
+  const auto run_along = [&](const std::vector<Store>& results) {
+    const FunctionBuilder::Nest nest(writer);
+    const Node step = writer.loop_piece(team.sharer, grouping.steps(kernel), volume(kernel.inner));
+    const Point point = team.points[0].with_flat(kernel.inner, step);
+    const Node running = combined(kernel.form, scan, total, point(scan[0]));
+    std::vector<Store> stores = point.with(scan, running)(results);
+    stores.push_back({total, running});
+    writer.store(stores);
+  };
+  if (grouping.sharers > 1) {
+    run_along({});
+    writer.store({{total, team.before(scan, total)}});
+  }
+  run_along(kernel.stores);
+  writer.finish(job.program);
+}
+
+/// All sharers read all the indices, in order, and each updates only the places that it owns.
+inline void emit_scatter(const GpuJob& job, const Grouping& grouping) {
+  const Kernel& kernel = job.kernel;
+  ThreadWriter writer(kernel.graph(), job.name, job.target);
+  const Team team(job, grouping, writer);
+  const Point point = team.points[0].with_loops(writer, kernel.inner);
+  Node chosen = writer.index(0);
+  for (const Term& term : Sum(kernel.stores[0].address()).terms) {
+    if (term.atom->op == Op::to_index) chosen = point(term.atom);
+  }
+  writer.when(writer.hold({equal(chosen % grouping.sharers, team.sharer)})[0]);
+  writer.store(point(kernel.stores));
+  writer.finish(job.program);
+}
+
+/// A launch for each round, and a thread for each element, which finds its own place: at first by counting the smaller
+/// keys of a short run, and then by a binary search of the run that its own merges with.
+class SortTiler {
+ public:
+  explicit SortTiler(const GpuJob& job)
+      : job_(job),
+        graph_(job.kernel.graph()),
+        store_(job.kernel.stores[0]),
+        length_(volume(job.kernel.inner)),
+        elements_(volume(job.kernel.axes())),
+        key_type_(store_.value[0].dtype()) {
+    const DType word = bytes_of(key_type_) == 8 ? DType::i64 : DType::i32;
+    workspace_ = make_buffer(graph_, count_of(job.program.arguments), word, 4 * elements_);
+    job.program.arguments.push_back(workspace_);
+  }
+
+  void emit() {
+    emit_round([&](ThreadWriter& writer, const Element& element) {
+      const Node key = element.row.with(job_.kernel.inner[0], element.place)(store_.value[0]);
+      writer.store(moved(element, element.place, key, cast(element.place, DType::i32)));
+    });
+    emit_round([&](ThreadWriter& writer, const Element& element) {
+      move(writer, element, counted_place(writer, element), counted_run);
+    });
+    for (i64 run = counted_run; run < length_; run *= 2) {
+      emit_round([&](ThreadWriter& writer, const Element& element) {
+        move(writer, element, merged_place(writer, element, run), 2 * run);
+      });
+    }
+  }
+
+ private:
+  static constexpr i64 counted_run = 128;
+
+  struct Element {
+    Point row;
+    Node row_start;
+    Node place;  ///< in the row
+  };
+
+  void emit_round(const std::function<void(ThreadWriter&, const Element&)>& body) {
+    constexpr int threads = 64;
+    ThreadWriter writer(graph_, text_of(job_.name, "_round", round_), job_.target);
+    const Node task = writer.task(ceil_div(elements_, threads));
+    const Node flat = task * threads + writer.thread(threads);
+    writer.when(flat < elements_);
+    body(writer, {Point().with_flat(job_.kernel.outer, flat / length_), flat / length_ * length_, flat % length_});
+    writer.finish(job_.program);
+    ++round_;
+  }
+
+  /// Rounds write their keys (part 0) and positions (part 1) to the two halves of the workspace in turn.
+  [[nodiscard]] Node word(int round, int part, const Element& element, Node place, Node mask = {}) const {
+    return load(workspace_, element.row_start + place + (round % 2 * 2 + part) * elements_, mask);
+  }
+
+  [[nodiscard]] Node key_at(const Element& element, Node place, Node mask = {}) const {
+    return cast(word(round_ - 1, 0, element, place, mask), key_type_);
+  }
+
+  [[nodiscard]] std::vector<Store> moved(const Element& element, Node place, Node key, Node position) const {
+    return {{word(round_, 0, element, place), cast(key, workspace_.dtype())},
+            {word(round_, 1, element, place), cast(position, workspace_.dtype())}};
+  }
+
+  /// Afterwards, runs of `sorted` elements are in order.
+  void move(ThreadWriter& writer, const Element& element, Node place, i64 sorted) const {
+    const Node position = cast(word(round_ - 1, 1, element, element.place), DType::i32);
+    if (sorted < length_) return writer.store(moved(element, place, key_at(element, element.place), position));
+    writer.store({{element.row.with(job_.kernel.inner[0], place)(store_.target), position}});
+  }
+
+  Node counted_place(ThreadWriter& writer, const Element& element) const {
+    const Node run = element.place / counted_run;
+    const Node own = writer.hold({key_at(element, element.place)})[0];
+    const Node place = writer.declare({run * counted_run}, {0, length_})[0];
+    const FunctionBuilder::Nest nest(writer);
+    const Node other = writer.loop_piece(run, counted_run, length_);
+    const Node key = key_at(element, other);
+    writer.store({{place, select((key < own) | (equal(key, own) & (other < element.place)), place + 1, place)}});
+    return place;
+  }
+
+  /// Equal keys of the left run go first, which keeps the sort stable.
+  Node merged_place(ThreadWriter& writer, const Element& element, i64 run) const {
+    const Node pair = element.place / (2 * run) * (2 * run);
+    const Node side = element.place / run % 2;
+    const Node own = writer.hold({key_at(element, element.place)})[0];
+    const Node ahead = writer.declare({writer.index(0)}, {0, 2 * run})[0];
+    for (i64 stride = run; stride > 0; stride /= 2) {
+      const Node probe = pair + run - side * run + ahead + (stride - 1);
+      const Node exists = (ahead + stride <= run) & (probe < length_);
+      const Node key = key_at(element, probe, exists);
+      writer.store(
+          {{ahead, select(exists & ((key < own) | (equal(key, own) & equal(side, 1))), ahead + stride, ahead)}});
+    }
+    return pair + element.place % run + ahead;
+  }
+
+  const GpuJob& job_;
+  Graph& graph_;
+  const Store& store_;
+  i64 length_;
+  i64 elements_;
+  DType key_type_;
+  Node workspace_;
+  int round_ = 0;
+};
+
+}  // namespace tinygrad::detail

@@ -1,0 +1,184 @@
+// Merges stages into kernels with several outputs. A stage joins a kernel if its loops can be laid over the kernel's
+// so that it reads the kernel's results only where they are made. That one test gives epilogues, sibling sums,
+// row-resident chains such as softmax, and one-pass optimizers.
+#pragma once
+
+#include <algorithm>
+#include <vector>
+
+#include "tinygrad/base/target.hpp"
+#include "tinygrad/compiler/schedule/stages.hpp"
+
+namespace tinygrad::detail {
+
+/// Whether one task can keep a point's inner loop in cache, and sum it without losing precision.
+inline bool rows_stay_resident(const Kernel& kernel) {
+  return volume(kernel.inner) <= (runs_along_inner(kernel) ? 65536 : 64);
+}
+
+class Fuser {
+ public:
+  explicit Fuser(const Target& target) : target_(target) {}
+
+  /// Stages come in program order. Each may join only a kernel at or after everything that it waits for, so no cycle
+  /// can form, and only two are tried, so the time is linear.
+  void add(Stage stage) {
+    const Nodes loads = stage.kernel.find(Op::load);
+    int earliest = stage.overwrites ? users_of(stage.overwrites).last_reader : -1;
+    for (const Node access : loads) earliest = std::max(earliest, users_of(access[0]).last_writer);
+
+    const Node largest = leading_load(loads, 0);
+    const int sibling = largest ? users_of(largest[0]).last_reader : -1;
+    int home = -1;
+    for (const int candidate : {earliest, sibling}) {
+      if (home < 0 && candidate >= std::max(earliest, 0) && join(item(kernels_, candidate), stage)) home = candidate;
+    }
+    const Node written = stage.kernel.stores[0].buffer();
+    if (home < 0) {
+      home = count_of(kernels_);
+      kernels_.push_back(std::move(stage));
+    } else {
+      item(kernels_, home).tensors.push_back(stage.tensors[0]);
+    }
+    users_of(written).last_writer = home;
+    for (const Node access : loads) users_of(access[0]).last_reader = std::max(users_of(access[0]).last_reader, home);
+  }
+
+  std::vector<Stage> finish() && { return std::move(kernels_); }
+
+ private:
+  struct Users {
+    int last_writer = -1;
+    int last_reader = -1;
+  };
+
+  Users& users_of(Node buffer) {
+    users_.resize(std::max(users_.size(), static_cast<std::size_t>(buffer_id(buffer)) + 1));
+    return item(users_, buffer_id(buffer));
+  }
+
+  bool join(Stage& host, const Stage& guest) const {
+    if (host.closed || guest.closed || host.segment != guest.segment || !guest.strides.empty()) return false;
+    if (guest.kernel.form == Form::map) return join_map(host.kernel, guest.kernel);
+    const bool can_reduce = host.kernel.form != Form::contraction && host.strides.empty();
+    return guest.kernel.form == Form::reduce && can_reduce && join_reduce(host.kernel, guest.kernel);
+  }
+
+  /// `guest` with its axes replaced so that its dense address `own` becomes `wanted`.
+  static Store laid_over(const Kernel& guest, Node own, Node wanted) {
+    Ints shape;
+    Ints strides;
+    const Nodes axes = guest.axes();
+    for (const Node axis : axes) {
+      shape.push_back(extent_of(axis));
+      strides.push_back(Sum(own).factor_of(axis));
+    }
+    const Nodes coordinates = delinearize(wanted, shape, strides);
+    Rewriter rewriter(guest.graph());
+    for (std::size_t i = 0; i < axes.size(); ++i) rewriter.replace(axes[i], coordinates[i]);
+    return {rewriter(guest.stores[0].target), rewriter(guest.stores[0].value)};
+  }
+
+  /// A map runs once for each outer point or, except after a contraction, once for each point.
+  bool join_map(Kernel& host, const Kernel& guest) const {
+    const bool per_row = volume(guest.outer) == volume(host.outer);
+    if (!per_row && (host.form != Form::reduce || volume(guest.outer) != volume(host.axes()))) return false;
+    Nodes tried;
+    for (const Node access : host.accesses()) {
+      if (contains(tried, access[1]) || !is_dense(access[1], per_row ? host.outer : host.axes())) continue;
+      tried.push_back(access[1]);
+      if (adopt(host, host, laid_over(guest, guest.stores[0].address(), access[1]))) return true;
+    }
+    return false;
+  }
+
+  bool join_reduce(Kernel& host, const Kernel& guest) const {
+    if (volume(guest.axes()) != volume(host.axes())) return false;
+    const auto shared = [&](Node axis) { return contains(host.axes(), axis); };
+    const Nodes own_axes = guest.axes();
+    if (std::all_of(own_axes.begin(), own_axes.end(), shared) && adopt_reduction(host, guest.stores[0])) return true;
+    const Node own = leading_load(guest.find(Op::load), axis_set(own_axes));
+    if (!own || !is_dense(own[1], own_axes)) return false;
+    for (const Node access : host.accesses()) {
+      if (access[0] != own[0] || !is_dense(access[1], host.axes())) continue;
+      return adopt_reduction(host, laid_over(guest, own[1], access[1]));
+    }
+    return false;
+  }
+
+  /// The axes that the result does not depend on must be the host's inner axes. A map takes them on.
+  bool adopt_reduction(Kernel& host, const Store& store) const {
+    Kernel regrouped{Form::reduce, {}, {}, host.stores};
+    for (const Node axis : host.axes())
+      (depends_on(store.target, axis) ? regrouped.outer : regrouped.inner).push_back(axis);
+    if (!is_dense(store.address(), regrouped.outer)) return false;
+    if (host.form == Form::reduce && axis_set(regrouped.inner) != axis_set(host.inner)) return false;
+    return adopt(host, regrouped, store);
+  }
+
+  /// Replaces `host` by `merged` with `store` added, if that is right and saves memory traffic.
+  bool adopt(Kernel& host, Kernel merged, Store store) const {
+    const Nodes accesses = merged.accesses();
+    bool saves = merged.axes().empty();
+    bool legal = true;
+    Rewriter forward(merged.graph(), [&](Node node) {
+      if (node->op != Op::load) return node;
+      for (const Store& earlier : merged.stores) {
+        if (earlier.buffer() != node[0]) continue;
+        legal = legal && earlier.address() == node[1];
+        saves = true;
+        return select(node[2], earlier.value, 0);
+      }
+      saves = saves || (contains(accesses, node) && node[1]->axes == axis_set(merged.axes()));
+      return node;
+    });
+    merged.stores.push_back({store.target, forward(store.value)});
+    if (!legal || !saves || !fits(merged)) return false;
+    if (pass_count(merged) > 1 && !rows_stay_resident(merged)) return false;
+    host = std::move(merged);
+    return true;
+  }
+
+  /// Larger kernels compile slowly and run out of registers. An epilogue is compiled once for each shape of tile.
+  [[nodiscard]] bool fits(const Kernel& kernel) const {
+    constexpr int most_nodes = 500;
+    constexpr int spare_buffers = 2;  // for numbers and a workspace
+    const int most_work = kernel.form == Form::contraction ? 120 : 600;
+    const Nodes nodes = kernel.nodes();
+    int work = 0;
+    int buffers = 0;
+    for (const Node node : nodes) {
+      work += info(node->op).work;
+      buffers += node->op == Op::buffer ? 1 : 0;
+    }
+    return count_of(nodes) <= most_nodes && work <= most_work && buffers + spare_buffers <= target_.max_buffers;
+  }
+
+  const Target& target_;
+  std::vector<Stage> kernels_;
+  std::vector<Users> users_;
+};
+
+/// Small maps of the inputs alone, such as an optimizer's step count, go first, so that nothing has to wait for them.
+inline std::vector<Stage> fuse(std::vector<Stage> stages, const Buffers& buffers, int inputs, const Target& target) {
+  constexpr i64 small = 4096;
+  std::vector<bool> ready(buffers.all.size());
+  std::fill_n(ready.begin(), inputs, true);
+  Fuser fuser(target);
+  std::vector<Stage*> later;
+  for (Stage& stage : stages) {
+    bool early = stage.kernel.form == Form::map && !stage.closed && volume(stage.kernel.outer) <= small;
+    for (const Node access : early ? stage.kernel.find(Op::load) : Nodes{})
+      early = early && item(ready, buffer_id(access[0]));
+    item(ready, buffer_id(stage.kernel.stores[0].buffer())) = early;
+    if (early) {
+      fuser.add(std::move(stage));
+    } else {
+      later.push_back(&stage);
+    }
+  }
+  for (Stage* stage : later) fuser.add(std::move(*stage));
+  return std::move(fuser).finish();
+}
+
+}  // namespace tinygrad::detail

@@ -1,0 +1,61 @@
+// Rewrites the input gradient of a strided convolution into one kernel per phase, so that no zeros are multiplied.
+#pragma once
+
+#include <numeric>
+#include <vector>
+
+#include "tinygrad/compiler/schedule/stages.hpp"
+
+namespace tinygrad::detail {
+
+/// Restricts `axis` to `first + step * i`.
+inline void restrict_axis(Kernel& kernel, Node axis, i64 first, i64 step) {
+  if (is_constant(axis)) return;
+  const int id = static_cast<int>(axis->attributes[0]);
+  const Node fewer = make_axis(axis.graph(), id, ceil_div(extent_of(axis) - first, step));
+  kernel.rewrite(Rewriter(axis.graph()).replace(axis, fewer * step + first));
+  for (Nodes* axes : {&kernel.outer, &kernel.inner}) {
+    std::replace(axes->begin(), axes->end(), axis, fewer);
+    std::erase_if(*axes, is_constant);
+  }
+}
+
+/// Replaces the sum by `term(sum)`, which leaves a map.
+inline void remove_sum(Kernel& kernel, Node (*term)(Node)) {
+  Rewriter rewriter(kernel.graph(), [term](Node node) { return node->op == Op::reduce ? term(node) : node; });
+  kernel.rewrite(rewriter);
+  kernel.form = Form::map;
+  kernel.inner.clear();
+}
+
+/// The kernel for the elements whose coordinate along the stride's axis is `phase` modulo its step.
+inline Kernel phase_of(Kernel kernel, const Stride& stride, i64 phase) {
+  const Subscript& subscript = stride.subscript;
+  restrict_axis(kernel, stride.axis, phase, subscript.step);
+  if (!contains(kernel.inner, stride.tap) && !is_constant(stride.tap)) return kernel;  // Already filled with zeros.
+  for (i64 tap = 0; tap < extent_of(stride.tap); ++tap) {
+    if ((phase - subscript.offset - tap * subscript.dilation) % subscript.step != 0) continue;
+    restrict_axis(kernel, stride.tap, tap, subscript.step / std::gcd(subscript.step, subscript.dilation));
+    if (kernel.inner.empty()) remove_sum(kernel, [](Node sum) { return sum[0]; });
+    return kernel;
+  }
+  remove_sum(kernel, [](Node sum) { return constant_like(sum, 0); });
+  return kernel;
+}
+
+inline std::vector<Kernel> split_into_phases(const Stage& stage) {
+  constexpr i64 most_phases = 64;  // Beyond this, compiling them costs more than the masks do.
+  std::vector<Kernel> kernels{stage.kernel};
+  for (const Stride& stride : stage.strides) {
+    const i64 phases = std::min(stride.subscript.step, extent_of(stride.axis));
+    if (phases * count_of(kernels) > most_phases) continue;
+    std::vector<Kernel> finer;
+    for (const Kernel& kernel : kernels) {
+      for (i64 phase = 0; phase < phases; ++phase) finer.push_back(phase_of(kernel, stride, phase));
+    }
+    kernels = std::move(finer);
+  }
+  return kernels;
+}
+
+}  // namespace tinygrad::detail

@@ -1,0 +1,127 @@
+// An exported step as a plain list of calls, after the declarations of its buffers.
+#pragma once
+
+#include <span>
+#include <string>
+#include <vector>
+
+#include "tinygrad/export/c_kernels.hpp"
+#include "tinygrad/export/state_layout.hpp"
+
+namespace tinygrad::detail {
+
+inline constexpr std::string_view c_stopwatch = R"c(
+struct watch { double elapsed, start; };
+
+static double milliseconds(void) {
+  struct timespec now;
+  timespec_get(&now, TIME_UTC);
+  return (double)now.tv_sec * 1e3 + (double)now.tv_nsec / 1e6;
+}
+)c";
+
+/// Printing stays outside the times.
+inline constexpr std::string_view c_laps = R"c(
+static struct watch start_watch(void) {
+  printf("%10s %10s  %s\n", "elapsed ms", "own ms", "kernel");
+  return (struct watch){0, milliseconds()};
+}
+
+static void lap(struct watch* watch, const char* kernel) {
+  const double own = milliseconds() - watch->start;
+  watch->elapsed += own;
+  printf("%10.3f %10.3f  %s\n", watch->elapsed, own, kernel);
+  watch->start = milliseconds();
+}
+)c";
+
+/// The array that holds a tensor's first value in the source.
+inline std::string embedded_name(const ExportedBuffer& buffer) { return "Data_" + buffer.name; }
+
+/// Writes the body of one function, which has `state` and, if it needs it, `workspace`.
+class CallWriter {
+ public:
+  explicit CallWriter(const ExportLayout& layout) : layout_(layout), is_used_(layout.buffers.size()) {}
+
+  /// Returns the text of each.
+  std::vector<std::string> add_calls(std::span<const Program::Call> calls, bool timed) {
+    std::vector<std::string> listing;
+    if (timed && !calls.empty()) body_ += "  struct watch watch = start_watch();\n";
+    for (const Program::Call& call : calls) {
+      const std::string function = ExportedKernels::function_of(*call.kernel, call.entries);
+      listing.push_back(text_of(function, "(", comma_separated(arguments_of(call)), ")"));
+      body_ += text_of("  ", listing.back(), ";\n");
+      if (timed) body_ += text_of("  lap(&watch, \"", function, "\");\n");
+    }
+    return listing;
+  }
+
+  void add_ending(u64 draws) {
+    for (const auto [to, from] : layout_.copies) {
+      const bool clears = from == ExportLayout::none;
+      body_ += text_of(clears ? "  memset(" : "  memcpy(", use(to).name, ", ", clears ? "0" : use(from).name, ", ",
+                       use(to).bytes, ");\n");
+    }
+    if (draws > 0) body_ += text_of("  *", use(layout_.random_state).name, " += ", draws * golden_ratio, "ULL;\n");
+  }
+
+  [[nodiscard]] bool uses(int buffer) const { return item(is_used_, buffer); }
+
+  [[nodiscard]] std::string text() const {
+    std::string text;
+    for (std::size_t i = 0; i < is_used_.size(); ++i) {
+      if (is_used_[i]) text += declaration(layout_.buffers[i]);
+    }
+    if (uses_scratch_) text += text_of("  char* const scratch = (char*)workspace + ", layout_.scratch_start, ";\n");
+    return text_of(text, text.empty() ? "" : "\n", body_);
+  }
+
+ private:
+  using Home = ExportedBuffer::Home;
+
+  const ExportedBuffer& use(int buffer) {
+    item(is_used_, buffer) = true;
+    return item(layout_.buffers, buffer);
+  }
+
+  std::vector<std::string> arguments_of(const Program::Call& call) {
+    std::vector<std::string> arguments;
+    for (std::size_t i = 0; i < call.arguments.size(); ++i) {
+      const ExportedBuffer& buffer = use(layout_.buffer_at(call.arguments[i]));
+      const CompiledKernel::Argument& parameter = call.kernel->arguments[i];
+      const i64 start = layout_.offset_at(call.arguments[i]) / bytes_of(buffer.dtype);
+      // A kernel takes bools as bytes, and each half of a prepared one gets any buffer for those that it does not use.
+      const bool is_cast =
+          parameter.dtype != buffer.dtype || (buffer.dtype == DType::boolean && buffer.home == Home::parameter);
+      const std::string cast =
+          is_cast ? text_of("(", parameter.is_written ? "" : "const ", c_element_type(parameter.dtype), "*)") : "";
+      arguments.push_back(text_of(cast, buffer.name, start == 0 ? "" : text_of(" + ", start)));
+    }
+    if (call.kernel->scratch_bytes == 0) return arguments;
+    const bool only_packs = call.entries == Program::Entries::first;
+    uses_scratch_ = uses_scratch_ || !only_packs;
+    arguments.emplace_back(only_packs ? "(char*)state" : "scratch");
+    return arguments;
+  }
+
+  static std::string declaration(const ExportedBuffer& buffer) {
+    if (buffer.home == Home::parameter) return "";
+    const std::string type = c_element_type(buffer.dtype);
+    const std::string base = buffer.home == Home::state ? "state" : "workspace";
+    const std::string place = buffer.home == Home::source ? embedded_name(buffer)
+                                                          : text_of("AT(", type, ", ", base, ", ", buffer.offset, ")");
+    const KeptTensor* tensor = buffer.tensor;
+    const bool is_constant = tensor != nullptr && !tensor->changes();
+    const std::string note =
+        tensor != nullptr ? text_of(tensor->value->shape) : text_of(buffer.bytes / bytes_of(buffer.dtype));
+    return text_of("  ", is_constant ? "const " : "", type, "* const ", buffer.name, " = ", place, "; /* ", note,
+                   " */\n");
+  }
+
+  const ExportLayout& layout_;
+  std::vector<bool> is_used_;
+  bool uses_scratch_ = false;
+  std::string body_;
+};
+
+}  // namespace tinygrad::detail

@@ -1,0 +1,134 @@
+// Reverse-mode differentiation: a walk over history, from the newest step to the oldest.
+#pragma once
+
+#include <algorithm>
+#include <unordered_map>
+#include <utility>
+#include <vector>
+
+#include "tinygrad/graph/autograd/rules.hpp"
+
+namespace tinygrad::detail {
+
+/// Sees each gradient that a step makes, and all that it was made from. It may be null.
+using GradientCheck = void (*)(const History& step, const Var& gradient, const std::vector<Var>& sources);
+
+class ReverseWalk {
+ public:
+  /// Covers the steps behind `loss` from serial `oldest` on.
+  ReverseWalk(const char* caller, const Var& loss, u64 oldest) {
+    const auto visit = [&](const Ref<History>& step) {
+      if (step && step->serial >= oldest && states_.try_emplace(step.get()).second) steps_.push_back(step);
+    };
+    visit(loss.history);
+    for (std::size_t i = 0; i < steps_.size(); ++i) {  // NOLINT(modernize-loop-convert): it grows
+      const History& step = *steps_[i];
+      if (step.dead_end != nullptr && step.serial > oldest) fail(caller, step.dead_end);
+      if (step.serial < thread_context().recording) fail(caller, leaves_recording);
+      for (const Var& input : step.inputs) visit(input.history);
+    }
+    std::sort(steps_.begin(), steps_.end(),
+              [](const Ref<History>& a, const Ref<History>& b) { return a->serial < b->serial; });
+    if (!steps_.empty()) states_[loss.history.get()].gradient = ops::full(loss.shape(), 1, loss.dtype());
+  }
+
+  [[nodiscard]] const std::vector<Ref<History>>& steps() const { return steps_; }
+
+  void want(const Ref<History>& step) {
+    if (states_.contains(step.get())) states_[step.get()].matters = true;
+  }
+
+  /// Works out the gradient of each wanted step, and of nothing that does not lead to one.
+  void run(GradientCheck check) {
+    for (const Ref<History>& step : steps_) {
+      for (const Var& input : step->inputs) {
+        if (matters(input)) states_[step.get()].matters = true;
+      }
+    }
+    for (auto step = steps_.rbegin(); step != steps_.rend(); ++step) pass_on(*step, check);
+  }
+
+  /// Nothing if it is zero.
+  [[nodiscard]] Var gradient(const Ref<History>& step) const {
+    const auto found = states_.find(step.get());
+    return found == states_.end() ? Var() : found->second.gradient;
+  }
+
+ private:
+  struct State {
+    bool matters = false;
+    Var gradient;
+  };
+
+  [[nodiscard]] bool matters(const Var& x) const {
+    const auto found = states_.find(x.history.get());
+    return found != states_.end() && found->second.matters;
+  }
+
+  void pass_on(const Ref<History>& step, GradientCheck check) {
+    const Override differentiated(thread_context().operation, step->operation);
+    const Var dy = gradient(step);
+    const Var y(step->output, step);
+    for (int operand = 0; dy && operand < count_of(step->inputs); ++operand) {
+      const Var& x = item(step->inputs, operand);
+      if (!matters(x)) continue;
+      const Backward backward{dy, step->inputs, y, step->attributes, operand};
+      Var dx = step->rule ? step->rule(backward) : ops::gradient_of(step->op, backward);
+      if (!dx) dx = ops::zeros_like(x);
+      ensure(dx.shape() == x.shape() && dx.dtype() == x.dtype(), "a gradient has the shape and type of its tensor");
+      Var& total = states_[x.history.get()].gradient;
+      const Var earlier = std::exchange(total, total ? total + dx : dx);
+      if (check == nullptr) continue;
+      std::vector<Var> sources = step->inputs;
+      sources.insert(sources.end(), {dy, y, earlier});
+      check(*step, total, sources);
+    }
+  }
+
+  std::vector<Ref<History>> steps_;  ///< oldest first
+  std::unordered_map<const History*, State> states_;
+};
+
+/// The gradient for each leaf behind `loss`. Frees the history, so that the values in it can die.
+inline std::vector<std::pair<Ref<History>, Var>> leaf_gradients(const Var& loss, GradientCheck check) {
+  if (!loss.history)
+    fail("backward", "the loss depends on no tensor that requires a gradient, or was made under NoGrad");
+  ReverseWalk walk("backward", loss, 0);
+  for (const Ref<History>& step : walk.steps()) {
+    if (step->gradient) walk.want(step);
+  }
+  walk.run(check);
+  std::vector<std::pair<Ref<History>, Var>> gradients;
+  for (const Ref<History>& step : walk.steps()) {
+    if (step->gradient) {
+      gradients.emplace_back(step, walk.gradient(step));
+    } else {
+      step->inputs.clear();
+      step->output = {};
+      step->rule = nullptr;
+      step->dead_end = "an earlier backward() has freed this history; use gradient() to keep it, or detach()";
+    }
+  }
+  return gradients;
+}
+
+inline std::vector<Var> source_gradients(const Var& loss, const std::vector<Var>& sources,
+                                         GradientCheck check = nullptr) {
+  u64 oldest = ~u64{0};
+  for (const Var& source : sources) {
+    if (!source.history)
+      fail("gradient", "a tensor to differentiate by does not track gradients; call requires_grad() first");
+    oldest = std::min(oldest, source.history->serial);
+  }
+  ReverseWalk walk("gradient", loss, oldest);
+  for (const Var& source : sources) walk.want(source.history);
+  walk.run(check);
+  std::vector<Var> gradients;
+  for (const Var& source : sources) {
+    const Var found = walk.gradient(source.history);
+    gradients.push_back(found ? found : ops::zeros_like(source));
+  }
+  return gradients;
+}
+
+}  // namespace tinygrad::detail

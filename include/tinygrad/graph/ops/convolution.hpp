@@ -1,0 +1,101 @@
+// Convolution and pooling over the last one to three axes.
+#pragma once
+
+#include <utility>
+#include <vector>
+
+#include "tinygrad/graph/ops/contract.hpp"
+
+namespace tinygrad::detail::ops {
+
+/// How a window slides over an image. Each list has one item for each spatial axis.
+struct Sliding {
+  Ints taps;
+  Ints steps;
+  Ints dilations;
+  Ints before;  ///< padding
+  Ints after;
+
+  [[nodiscard]] constexpr int rank() const { return taps.size(); }
+  [[nodiscard]] constexpr i64 reach(int axis) const { return (taps[axis] - 1) * dilations[axis] + 1; }
+
+  /// With `partial`, a last window may stick out past the padding if it starts inside the image.
+  [[nodiscard]] constexpr i64 positions(int axis, i64 extent, bool partial = false) const {
+    const i64 room = extent + before[axis] + after[axis] - reach(axis);
+    if (!partial) return detail::floor_div(room, steps[axis]) + 1;
+    const i64 last = ceil_div(room, steps[axis]);
+    return last * steps[axis] >= extent + before[axis] ? last : last + 1;
+  }
+};
+
+/// The three tensors of a convolution, in the order image, filter, result.
+TINYGRAD_OUTLINE inline Contraction convolution(const Ints& filter, const Ints& result, const Sliding& sliding,
+                                                i64 groups) {
+  enum Loop : i64 { batch, group, out_channel, in_channel, first_position };
+  const i64 outputs = filter[0] / groups;
+  const Subscript output_channel{group, outputs, out_channel};
+  Contraction contraction{Ints{result[0], groups, outputs, filter[1]} + result.slice(2) + sliding.taps, {}};
+  auto& [of_image, of_filter, of_result] = contraction.subscripts;
+  of_image = {{batch}, {group, filter[1], in_channel}};
+  of_filter = {output_channel, {in_channel}};
+  of_result = {{batch}, output_channel};
+  for (int axis = 0; axis < sliding.rank(); ++axis) {
+    const i64 position = first_position + axis;
+    const i64 tap = position + sliding.rank();
+    of_image.push_back({position, sliding.steps[axis], tap, sliding.dilations[axis], -sliding.before[axis], 1});
+    of_filter.push_back({tap});
+    of_result.push_back({position});
+  }
+  return contraction;
+}
+
+inline Var conv(const Var& x, const Var& filter, const Sliding& sliding, i64 groups, const Ints& shape) {
+  return contract(x, filter, convolution(filter.shape(), shape, sliding, groups), shape);
+}
+
+/// The input gradient of `conv`.
+inline Var conv_transpose(const Var& x, const Var& filter, const Sliding& sliding, i64 groups, const Ints& shape) {
+  Contraction contraction = convolution(filter.shape(), x.shape(), sliding, groups);
+  std::swap(contraction.subscripts[0], contraction.subscripts[Contraction::result]);
+  return contract(x, filter, contraction, shape);
+}
+
+/// The windows of a pooling whose result has `shape`, along new last axes. Padding reads 0.
+inline Var pool_windows(const Var& x, const Sliding& sliding, const Ints& shape) {
+  std::vector<Window> windows = whole_axes(x.rank() - sliding.rank());
+  for (int axis = 0; axis < sliding.rank(); ++axis) {
+    windows.push_back({-sliding.before[axis], sliding.steps[axis], sliding.taps[axis], sliding.dilations[axis]});
+  }
+  return window(x, windows, shape);
+}
+
+/// The gradient goes to the first of equal elements, and never to the padding.
+inline Var max_pool(const Var& x, const Sliding& sliding, const Ints& shape) {
+  const Ints taps = Ints::counting(x.rank(), x.rank() + sliding.rank());
+  const Var inside = pool_windows(full(x.shape(), true, DType::boolean), sliding, shape);
+  const Var windows = where(inside, pool_windows(x, sliding, shape), cast(literal(lowest_of(x.dtype())), x.dtype()));
+  const auto to_winner = [](const Backward& step) {
+    const Ints axes(step.attributes);
+    const Var positions = position_among(step.x[0], axes);
+    const DType small = positions.numel() < 256 ? DType::u8 : DType::i32;
+    const Var winner = contiguous(cast(first_true(reaches(step.x[0], step.y) & step.x[1], axes, true), small));
+    return where(equal(winner, positions), step.dy, 0);
+  };
+  return reshape(with_gradient(max(detach(windows), taps), {windows, inside}, to_winner, attributes_of(taps)), shape);
+}
+
+/// Padding counts toward the average; what a partial window has beyond it does not.
+inline Var avg_pool(const Var& x, const Sliding& sliding, const Ints& shape) {
+  const Var totals = sum(pool_windows(x, sliding, shape), Ints::counting(x.rank(), x.rank() + sliding.rank()), false);
+  Var count = cast(1, DType::i32);
+  for (int i = 0; i < sliding.rank(); ++i) {
+    const int axis = x.rank() - sliding.rank() + i;
+    const i64 padded = x.shape()[axis] + sliding.before[i] + sliding.after[i];
+    const bool all_whole = sliding.positions(i, x.shape()[axis]) == shape[axis];
+    count = count * (all_whole ? Var(sliding.taps[i])
+                               : minimum(padded - coordinate(totals, axis) * sliding.steps[i], sliding.taps[i]));
+  }
+  return totals / count;
+}
+
+}  // namespace tinygrad::detail::ops

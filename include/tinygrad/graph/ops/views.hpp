@@ -1,0 +1,118 @@
+// Operations that only move elements. Axes are not negative and shapes are right: the typed layer has checked them.
+#pragma once
+
+#include <utility>
+#include <vector>
+
+#include "tinygrad/graph/ops/promotion.hpp"
+#include "tinygrad/graph/value.hpp"
+#include "tinygrad/ir/geometry.hpp"
+
+namespace tinygrad::detail::ops {
+
+TINYGRAD_OUTLINE inline Var reshape(const Var& x, const Ints& shape) {
+  ensure(shape.product() == x.numel(), "a reshape keeps the number of elements");
+  return shape == x.shape() ? Var(x.value, x.history) : primitive(Op::reshape, x.dtype(), shape, {x});
+}
+
+TINYGRAD_OUTLINE inline Var expand(const Var& x, const Ints& shape) {
+  if (shape == x.shape()) return Var(x.value, x.history);
+  ensure(broadcasts_to(x.shape(), shape), "only axes of extent 1 are expanded");
+  if (x.value->op != Op::constant || x.history)
+    return primitive(Op::expand, x.dtype(), shape, {reshape(x, with_rank(x.shape(), shape.size()))});
+  Var larger(make_value(Op::constant, x.dtype(), shape, {}, x.value->attributes));
+  larger.value->device = x.value->device;
+  return larger;
+}
+
+TINYGRAD_OUTLINE inline Var permute(const Var& x, const Ints& order) {
+  if (order == row_major(x.rank())) return x;
+  return primitive(Op::permute, x.dtype(), x.shape().picking(order), {x}, attributes_of(order));
+}
+
+inline Var transpose(const Var& x, i64 a, i64 b) { return permute(x, row_major(x.rank()).with(a, b).with(b, a)); }
+inline Var transpose(const Var& x) { return transpose(x, x.rank() - 2, x.rank() - 1); }
+inline Var unsqueeze(const Var& x, i64 axis) { return reshape(x, x.shape().inserting(axis, 1)); }
+inline Var flatten(const Var& x) { return reshape(x, {x.numel()}); }
+
+/// A vector, shaped to broadcast along `axis` of a tensor of `rank` axes.
+inline Var along(const Var& vector, i64 axis, int rank) {
+  return reshape(vector, Ints::filled(rank, 1).with(axis, vector.numel()));
+}
+
+/// `positions` has an extent for each axis of `x`.
+TINYGRAD_OUTLINE inline Var window(const Var& x, const std::vector<Window>& windows, Ints positions) {
+  for (const Window& axis : windows) {
+    if (axis.taps > 0) positions.push_back(axis.taps);
+  }
+  return primitive(Op::window, x.dtype(), positions, {x}, encode(windows));
+}
+
+inline std::vector<Window> whole_axes(int rank) { return std::vector<Window>(static_cast<std::size_t>(rank)); }
+
+/// What lies outside `x` reads 0.
+TINYGRAD_OUTLINE inline Var slice(const Var& x, i64 axis, i64 start, i64 length, i64 step = 1) {
+  if (start == 0 && step == 1 && length == x.shape()[axis]) return x;
+  std::vector<Window> windows = whole_axes(x.rank());
+  item(windows, axis) = {start, step};
+  return window(x, windows, x.shape().with(axis, length));
+}
+
+inline Var flip(Var x, const Ints& axes) {
+  for (const i64 axis : axes) x = slice(x, axis, x.shape()[axis] - 1, x.shape()[axis], -1);
+  return x;
+}
+
+/// `axis` counts positions, and a new last axis runs over `size` neighbours.
+inline Var unfold(const Var& x, i64 axis, i64 size, i64 step) {
+  std::vector<Window> windows = whole_axes(x.rank());
+  item(windows, axis) = {0, step, size};
+  return window(x, windows, x.shape().with(axis, (x.shape()[axis] - size) / step + 1));
+}
+
+/// Repeats each element along `axis` in place, or else the whole axis.
+inline Var repeat(const Var& x, i64 axis, i64 times, bool each_element) {
+  const i64 place = each_element ? axis + 1 : axis;
+  return reshape(expand(unsqueeze(x, place), x.shape().inserting(place, times)),
+                 x.shape().with(axis, x.shape()[axis] * times));
+}
+
+constexpr i64 diagonal_length(i64 rows, i64 columns, i64 offset) {
+  return std::max<i64>(0, offset >= 0 ? std::min(rows, columns - offset) : std::min(rows + offset, columns));
+}
+
+/// The two axes go, and the diagonal becomes the last.
+inline Var diagonal(const Var& x, i64 row_axis, i64 column_axis, i64 offset) {
+  const i64 rows = x.shape()[row_axis];
+  const i64 columns = x.shape()[column_axis];
+  const Ints others = reduced_shape(row_major(x.rank()), {row_axis, column_axis}, false);
+  const Var flat =
+      reshape(permute(x, others + Ints{row_axis, column_axis}), x.shape().picking(others) + Ints{rows * columns});
+  return slice(flat, others.size(), offset >= 0 ? offset : -offset * columns, diagonal_length(rows, columns, offset),
+               columns + 1);
+}
+
+/// The parts have one type.
+TINYGRAD_OUTLINE inline Var cat(const std::vector<Var>& parts, i64 axis) {
+  if (parts.size() == 1) return parts[0];
+  Ints shape = parts[0].shape().with(axis, 0);
+  for (const Var& part : parts) shape[axis] += part.shape()[axis];
+  return primitive(Op::cat, parts[0].dtype(), shape, parts, {axis});
+}
+
+/// Stores `x`, in the axis order `order` if one is given.
+inline Var contiguous(const Var& x, const Ints& order = {}) {
+  return primitive(Op::contiguous, x.dtype(), x.shape(), {x}, attributes_of(order));
+}
+
+/// `x`, or a copy of it if it is memory that the user may change once what depends on it is realized.
+inline Var unshared(const Var& x) { return x.value->is_borrowed ? contiguous(x) : x; }
+
+/// The same value with a history of its own, so that it can be differentiated by apart from `x`.
+inline Var alias(const Var& x) { return with_history(x.value, Op::contiguous, {x}, {}); }
+
+inline Var contiguous_backward(const Var& x) {
+  return with_gradient(x, {x}, [](const Backward& step) { return contiguous(step.dy); });
+}
+
+}  // namespace tinygrad::detail::ops

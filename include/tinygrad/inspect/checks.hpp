@@ -1,0 +1,65 @@
+// TINYGRAD_CHECK: conditions on values, tested at once or, in a recording, by each replay.
+#pragma once
+
+#include <algorithm>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "tinygrad/engine/host.hpp"
+#include "tinygrad/engine/recorder.hpp"
+#include "tinygrad/graph/ops/functions.hpp"
+#include "tinygrad/graph/ops/reduce.hpp"
+
+namespace tinygrad::detail {
+
+inline void require_true(const Var& passed, std::string message) {
+  if (Recorder* recorder = thread_context().recorder)
+    return recorder->checks.push_back({passed.value, std::move(message)});
+  bool holds = false;
+  to_host(passed, &holds);
+  if (!holds) throw Error(message);
+}
+
+TINYGRAD_API void check_all(const Var& conditions, const char* message) {
+  if (current_settings().check) require_true(ops::all(conditions, row_major(conditions.rank()), false), message);
+}
+
+TINYGRAD_API void check_indices(const char* operation, const Var& indices, i64 low, i64 high) {
+  if (!current_settings().check || indices.numel() == 0) return;
+  const Var wide = ops::cast(indices, DType::i64);
+  require_true(
+      ops::all((wide >= (indices.dtype() == DType::u64 ? 0 : low)) & (wide < high), row_major(wide.rank()), false),
+      text_of(operation, ": an index lies outside [", low, ", ", high, ")"));
+}
+
+/// From a compiler's spelling of an operation's type, such as "[T = op::Real<ops::sqrt>]", the last name
+/// before any second template argument. A plain name stays as it is.
+inline std::string_view operation_name(std::string_view spelling) {
+  if (const std::size_t equals = spelling.find("= "); equals != std::string_view::npos)
+    spelling.remove_prefix(equals + 2);
+  if (spelling.empty()) return "a custom operation";
+  spelling = spelling.substr(0, spelling.find_first_of(",;>]"));
+  return spelling.substr(spelling.rfind(':') + 1);
+}
+
+TINYGRAD_API void check_for_new_nan(const char* role, const char* operation, const Var& result,
+                                    std::span<const Var> operands) {
+  if (!current_settings().check || !is_float(result.dtype()) || result.numel() == 0) return;
+  const auto has_nan = [](const Var& x) { return ops::any(ops::isnan(detach(x)), row_major(x.rank()), false); };
+  Var passed = ops::equal(has_nan(result), false);
+  std::string shapes;
+  for (const Var& operand : operands) {
+    if (!operand) continue;
+    const bool is_moved = operand.value->device != nullptr && operand.value->device != result.value->device;
+    if (is_moved || operand.value == result.value || (operand.weak && ops::number_of(operand).is_nan())) return;
+    if (operand.weak) continue;
+    shapes += text_of(shapes.empty() ? ", from " : " and ", operand.dtype(), operand.shape());
+    if (is_float(operand.dtype())) passed = passed | has_nan(operand);
+  }
+  require_true(passed, text_of(role, operation_name(operation), ": made a NaN in ", result.dtype(), result.shape(),
+                               *role == '\0' ? shapes : ""));
+}
+
+}  // namespace tinygrad::detail

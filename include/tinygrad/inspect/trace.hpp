@@ -1,0 +1,46 @@
+// A profile in the Trace Event format, which Perfetto and chrome://tracing open.
+#pragma once
+
+#include <unistd.h>
+
+#include <cmath>
+#include <map>
+#include <string>
+#include <utility>
+
+#include "tinygrad/inspect/timings.hpp"
+#include "tinygrad/io/json.hpp"
+#include "tinygrad/io/text.hpp"
+
+namespace tinygrad::detail {
+
+inline double microseconds(double seconds) { return std::floor(seconds * 1e9) / 1e3; }
+
+/// Each thread has a track for each device that it uses.
+inline std::string trace_text(const Timings& timings) {
+  const auto [events, dropped] = timings.events();
+  const std::string process = text_of(R"({"pid":)", ::getpid());
+  std::string text = text_of(R"({"displayTimeUnit":"ms","traceEvents":[)", '\n', process,
+                             R"(,"ph":"M","name":"process_name","args":{"name":"tinygrad.hpp)",
+                             dropped > 0 ? text_of(", without its last ", dropped, " events") : "", R"("}})");
+  std::map<std::pair<u64, std::string>, int> tracks;
+  for (const Timings::Event& event : events) {
+    const auto [track, is_new] = tracks.try_emplace({event.thread, event.device->name()}, count_of(tracks) + 1);
+    const std::string head = text_of(",\n", process, R"(,"tid":)", track->second);
+    if (is_new) {
+      const std::string name =
+          io::json::string_literal(io::printable(text_of(event.device->name(), ", thread ", event.thread)));
+      text += text_of(head, R"(,"ph":"M","name":"thread_name","args":{"name":)", name, "}}");
+    }
+    text += text_of(head, R"(,"ph":"X","ts":)", microseconds(event.start), R"(,"dur":)", microseconds(event.seconds));
+    if (event.kernel == nullptr) {
+      text += R"(,"cat":"compiler","name":"schedule and compile"})";
+    } else {
+      text += text_of(R"(,"cat":"kernel","name":)", io::json::string_literal(event.kernel->name),
+                      R"(,"args":{"flops":)", event.kernel->flops, R"(,"bytes":)", event.kernel->bytes, "}}");
+    }
+  }
+  return text + "\n]}\n";
+}
+
+}  // namespace tinygrad::detail
