@@ -3,7 +3,6 @@
 
 #include <string>
 #include <tinygrad.hpp>
-#include <unordered_set>
 #include <vector>
 
 #include "tinygrad/dist/bucketing.hpp"
@@ -99,19 +98,19 @@ void broadcast_state(const Module& module, int root = 0) {
   require_root("broadcast_state", root);
   if (ranks().count == 1) return;
   std::string purpose = "broadcast_state";
-  std::unordered_set<const Cell*> seen;
+  HashSet<const Cell*> seen;
   Cells cells;
-  std::vector<Var> values;
+  Vector<Var> values;
   for (const auto& [name, tensor] : nn::get_state_dict(module)) {
     const Var value = detach(var_of(tensor));
-    const bool is_new = seen.insert(cell_of(tensor).get()).second;
+    const bool is_new = seen.insert(cell_of(tensor).get());
     purpose += text_of('\n', name, ": ", value.dtype(), value.shape(), is_new ? "" : ", tied");
     if (!is_new) continue;
     cells.push_back(cell_of(tensor));
     values.push_back(value);
   }
   values = exchange_in_buckets({Collective::Kind::broadcast, root, purpose}, values);
-  for (std::size_t i = 0; i < cells.size(); ++i) {
+  for (int i = 0; i < cells.size(); ++i) {
     values[i].value->is_parameter = true;
     assign(cells[i], values[i]);
   }
@@ -125,13 +124,13 @@ inline void average_gradients(const std::vector<AnyTensor>& parameters) {
   require_world("average_gradients");
   if (ranks().count == 1) return;
   std::string purpose = "average_gradients";
-  std::unordered_set<const Cell*> seen;
+  HashSet<const Cell*> seen;
   Cells cells;
-  std::vector<Var> gradients;
+  Vector<Var> gradients;
   // The backward pass reaches the last parameters first.
   for (i64 i = count_of(parameters) - 1; i >= 0; --i) {
     const AnyTensor& parameter = item(parameters, i);
-    if (!seen.insert(cell_of(parameter).get()).second) continue;
+    if (!seen.insert(cell_of(parameter).get())) continue;
     const Var weight = var_of(parameter);
     const bool is_reached = has_gradient(cell_of(parameter));
     const std::string name = ParameterName::of(parameter);
@@ -144,7 +143,7 @@ inline void average_gradients(const std::vector<AnyTensor>& parameters) {
     gradients.push_back(ops::cast(gradient, ops::summed_as(gradient.dtype())));
   }
   gradients = exchange_in_buckets({.purpose = purpose}, gradients);
-  for (std::size_t i = 0; i < cells.size(); ++i)
+  for (int i = 0; i < cells.size(); ++i)
     assign(cells[i], ops::cast(gradients[i] / ranks().count, read(cells[i]).dtype()));
 }
 

@@ -46,7 +46,7 @@ inline Ints shape_of(const DLTensor& tensor) {
 }
 
 inline std::vector<i64> row_major_strides(const Ints& extents) {
-  std::vector<i64> strides = attributes_of(extents);
+  std::vector<i64> strides(extents.begin(), extents.end());
   for (int i = 0; i < extents.size(); ++i) item(strides, i) = extents.slice(i + 1).product();
   return strides;
 }
@@ -96,7 +96,7 @@ inline Var imported(DLManagedTensor* managed) {
 /// Everything that an exported tensor points to.
 struct Exported {
   explicit Exported(const Var& x)
-      : memory(host_view(x)), extents(attributes_of(x.shape())), strides(row_major_strides(x.shape())) {
+      : memory(host_view(x)), extents(x.shape().begin(), x.shape().end()), strides(row_major_strides(x.shape())) {
     managed.dl_tensor = {
         const_cast<void*>(memory.get()), {kDLCPU, 0}, x.rank(), type_of(x.dtype()), extents.data(), strides.data(), 0};
     managed.manager_ctx = this;

@@ -21,6 +21,9 @@
 // For code that builds graphs or kernels: inlining it everywhere would cost build time and win nothing.
 #define TINYGRAD_OUTLINE __attribute__((noinline))
 
+// For one-line forwarders, which would otherwise each be a function in a build that does not optimise.
+#define TINYGRAD_INLINE __attribute__((always_inline))
+
 // Code between these is barely optimised, because it runs too seldom to repay the build time. A standard header must
 // not be first included there, or the program's own use of it would be slow as well.
 #if !defined(__OPTIMIZE__) || defined(__OPTIMIZE_SIZE__)

@@ -2,15 +2,14 @@
 #pragma once
 
 #include <atomic>
-#include <limits>
 
 #include "tinygrad/base/config.hpp"
-#include "tinygrad/base/ref.hpp"
+#include "tinygrad/base/override.hpp"
 #include "tinygrad/base/stay_loaded.hpp"
 
 namespace tinygrad::detail {
 
-class Recorder;
+class Tracer;
 struct Settings;
 
 // The version keeps libraries built against different releases from sharing state.
@@ -25,8 +24,9 @@ struct ProcessContext {
 struct ThreadContext {
   bool no_grad = false;
   bool training = false;
+  bool defers_backlog = false;
   u64 recording = 0;                   ///< the serial of the `jit` recording under way, or 0
-  Recorder* recorder = nullptr;        ///< set while `recording` is
+  Tracer* tracer = nullptr;            ///< set while `recording` is
   const Settings* settings = nullptr;  ///< overrides the environment's
   i64 bytes_taken = 0;                 ///< for values and buffers, since the thread last looked at its backlog
   const char* operation = "";          ///< the one that is being lowered or differentiated, as a compiler spells it
@@ -45,7 +45,7 @@ TINYGRAD_SHARED inline ThreadContext& thread_context() {
 }  // namespace v1
 
 /// While it lives, this thread computes nothing unasked, as that would cut up a step that is half assigned.
-inline Override<i64> without_backlog() { return {thread_context().bytes_taken, std::numeric_limits<i64>::min()}; }
+inline Override<bool> without_backlog() { return {thread_context().defers_backlog, true}; }
 
 inline u64 next_serial() { return process_context().next_serial.fetch_add(1, std::memory_order_relaxed); }
 

@@ -41,18 +41,48 @@ requires std::is_arithmetic_v<Number> TINYGRAD_OUTLINE void append_text(std::str
   }
 }
 
-/// Joins strings, numbers and any type that has an `append_text` overload.
+/// A string, a number or any type that has an `append_text` overload, borrowed for the length of a call.
+class TextPart {
+ public:
+  TextPart(const char* text) : part_(text), append_(append_characters) {}
+
+  template <class Part>
+  requires(!std::is_convertible_v<Part, const char*>) TextPart(const Part& part)
+      : part_(&part), append_(append_as<Part>) {}
+
+  TINYGRAD_OUTLINE static std::string joined(const TextPart* parts, int count) {
+    std::string text;
+    for (int i = 0; i < count; ++i) parts[i].append_(text, parts[i].part_);
+    return text;
+  }
+
+ private:
+  static void append_characters(std::string& text, const void* part) { text += static_cast<const char*>(part); }
+
+  template <class Part>
+  static void append_as(std::string& text, const void* part) {
+    append_text(text, *static_cast<const Part*>(part));
+  }
+
+  const void* part_;
+  void (*append_)(std::string&, const void*);
+};
+
 template <class... Parts>
-std::string text_of(const Parts&... parts) {
-  std::string text;
-  (append_text(text, parts), ...);
-  return text;
+TINYGRAD_INLINE inline std::string text_of(const Parts&... parts) {
+  const TextPart list[] = {parts...};
+  return TextPart::joined(list, sizeof...(parts));
+}
+
+[[noreturn]] __attribute__((cold)) inline void throw_error(std::string_view where, const TextPart* parts, int count) {
+  throw Error(text_of(where, ": ", TextPart::joined(parts, count)));
 }
 
 /// Reports bad input as "where: what was needed and what came".
 template <class... Parts>
-[[noreturn]] __attribute__((cold)) void fail(std::string_view where, const Parts&... parts) {
-  throw Error(text_of(where, ": ", parts...));
+[[noreturn]] TINYGRAD_INLINE inline void fail(std::string_view where, const Parts&... parts) {
+  const TextPart list[] = {parts...};
+  throw_error(where, list, sizeof...(parts));
 }
 
 /// Calls `action`, and turns a `std::bad_alloc` from it into an `Error`.

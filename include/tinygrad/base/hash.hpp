@@ -1,9 +1,11 @@
-// A fast hash for in-memory tables. It never depends on an address, so orders are reproducible.
+// A fast hash for in-memory tables.
 #pragma once
 
-#include <span>
+#include <concepts>
+#include <cstdint>
+#include <string_view>
 
-#include "tinygrad/base/config.hpp"
+#include "tinygrad/base/containers/span.hpp"
 
 namespace tinygrad::detail {
 
@@ -21,12 +23,20 @@ constexpr u64 hash_combine(u64 seed, u64 word) {
   return product ^ (product >> 29);
 }
 
-struct WordsHash {
-  u64 operator()(std::span<const i64> words) const {
-    u64 hash = words.size();
-    for (const i64 word : words) hash = hash_combine(hash, static_cast<u64>(word));
-    return hash;
-  }
-};
+inline u64 hash_of(Span<const i64> words) {
+  u64 hash = static_cast<u64>(words.size());
+  for (const i64 word : words) hash = hash_combine(hash, static_cast<u64>(word));
+  return hash;
+}
+
+/// Names come from users' files, so this takes the standard library's stronger hash.
+inline u64 hash_of(std::string_view text) { return std::hash<std::string_view>()(text); }
+
+inline u64 hash_of(const void* address) { return reinterpret_cast<std::uintptr_t>(address); }
+
+template <std::integral Integer>
+TINYGRAD_INLINE inline u64 hash_of(Integer number) {
+  return static_cast<u64>(number);
+}
 
 }  // namespace tinygrad::detail

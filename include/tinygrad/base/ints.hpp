@@ -3,10 +3,9 @@
 
 #include <cstddef>
 #include <initializer_list>
-#include <span>
 #include <string>
-#include <vector>
 
+#include "tinygrad/base/containers.hpp"
 #include "tinygrad/base/error.hpp"
 
 namespace tinygrad::detail {
@@ -21,7 +20,7 @@ struct Ints {
   constexpr Ints(std::initializer_list<i64> values) {
     for (const i64 value : values) push_back(value);
   }
-  constexpr explicit Ints(std::span<const i64> values) {
+  constexpr explicit Ints(Span<const i64> values) {
     for (const i64 value : values) push_back(value);
   }
 
@@ -41,6 +40,7 @@ struct Ints {
   [[nodiscard]] constexpr bool empty() const { return count == 0; }
   [[nodiscard]] constexpr const i64* begin() const { return items; }
   [[nodiscard]] constexpr const i64* end() const { return items + count; }
+  [[nodiscard]] constexpr const i64* data() const { return items; }
   constexpr i64* begin() { return items; }
   constexpr i64* end() { return items + count; }
   constexpr i64 operator[](i64 position) const { return items[position]; }
@@ -113,7 +113,7 @@ constexpr i64 round_up(i64 a, i64 multiple) { return ceil_div(a, multiple) * mul
 /// The size of each piece when `total` is cut into the fewest, most even pieces of at most `most`.
 constexpr i64 even_piece(i64 total, i64 most) { return ceil_div(total, ceil_div(total, most < 1 ? 1 : most)); }
 
-/// Subscripts a standard container with a signed position.
+/// For the standard containers of the public interface, whose positions are unsigned.
 template <class Container>
 constexpr decltype(auto) item(Container& container, i64 position) {
   return container[static_cast<std::size_t>(position)];
@@ -148,14 +148,6 @@ constexpr Ints canonical_order(const Ints& shape, const Ints& order) {
     pinned[next++] = axis;
   }
   return pinned;
-}
-
-template <class T>
-bool contains(const std::vector<T>& list, const T& wanted) {
-  for (const T& each : list) {
-    if (each == wanted) return true;
-  }
-  return false;
 }
 
 }  // namespace tinygrad::detail

@@ -2,11 +2,10 @@
 #pragma once
 
 #include <fcntl.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
-#include <algorithm>
 #include <cerrno>
-#include <charconv>
 #include <string>
 #include <string_view>
 
@@ -20,6 +19,8 @@ class OpenFile {
   /// A relative `path` starts at `folder`. New files are private, and no child process inherits the descriptor.
   OpenFile(const std::string& path, int flags, int folder = AT_FDCWD)
       : descriptor_(::openat(folder, path.c_str(), flags | O_CLOEXEC, 0600)) {}
+  /// Takes over what `open` returned.
+  explicit OpenFile(int descriptor) : descriptor_(descriptor) {}
   OpenFile(const OpenFile&) = delete;
   OpenFile& operator=(const OpenFile&) = delete;
   ~OpenFile() {
@@ -42,8 +43,9 @@ class OpenFile {
   }
 
   [[nodiscard]] bool write_all(std::string_view bytes) const {
+    constexpr std::size_t most_at_once = std::size_t{1} << 30;  // macOS refuses 2 GiB
     while (!bytes.empty()) {
-      const ssize_t count = ::write(descriptor_, bytes.data(), bytes.size());
+      const ssize_t count = ::write(descriptor_, bytes.data(), bytes.substr(0, most_at_once).size());
       if (count < 0 && errno == EINTR) continue;
       if (count <= 0) return false;
       bytes.remove_prefix(static_cast<std::size_t>(count));
@@ -60,18 +62,10 @@ TINYGRAD_OUTLINE inline std::string file_contents(const std::string& path) {
   return OpenFile(path, O_RDONLY).read_all();
 }
 
-/// Removes from `text` everything up to and including the first `separator`, and returns it without the separator.
-inline std::string_view take_field(std::string_view& text, char separator) {
-  const std::string_view field = text.substr(0, text.find(separator));
-  text.remove_prefix(std::min(field.size() + 1, text.size()));
-  return field;
-}
-
-/// The number that `text` starts with, or 0.
-TINYGRAD_OUTLINE inline i64 leading_number(std::string_view text) {
-  i64 number = 0;
-  std::from_chars(text.data(), text.data() + text.size(), number);
-  return number;
+/// Makes each folder that `path` names before its last slash, as far as it can.
+inline void create_parent_folders(const std::string& path, mode_t mode) {
+  for (std::size_t end = path.find('/', 1); end != std::string::npos; end = path.find('/', end + 1))
+    ::mkdir(path.substr(0, end).c_str(), mode);
 }
 
 }  // namespace tinygrad::detail

@@ -3,10 +3,10 @@
 
 #include <charconv>
 #include <cstdlib>
-#include <optional>
 #include <string>
 #include <string_view>
 
+#include "tinygrad/base/containers.hpp"
 #include "tinygrad/base/error.hpp"
 #include "tinygrad/base/target.hpp"
 
@@ -33,7 +33,7 @@ struct Settings {
   std::string cuda_library = {};              ///< TINYGRAD_CUDA_LIBRARY: the driver to load
   std::string nvrtc_library = {};             ///< TINYGRAD_NVRTC_LIBRARY: the CUDA compiler to load
   std::string metal_library = {};             ///< TINYGRAD_METAL_LIBRARY: one library in place of Apple's
-  std::optional<Target> target = {};          ///< tiles as for another device of the same language
+  Optional<Target> target = {};               ///< tiles as for another device of the same language
   const Placement* default_device = nullptr;  ///< in place of the process's
 };
 

@@ -4,23 +4,15 @@
 // drivers call back into it, and every tensor that it made is freed by it. Stopping the workers would mend only one.
 #pragma once
 
-#include <dlfcn.h>
+#include "tinygrad/base/dynamic_loader.hpp"
 
 namespace tinygrad::detail {
-
-/// After a failure that was expected, which the program would otherwise find. The second call frees its record.
-inline void forget_loader_error() noexcept {
-  ::dlerror();
-  ::dlerror();
-}
 
 /// False if `address` lies in the program itself, which is never unloaded.
 inline bool keep_library_loaded(const void* address) noexcept {
   Dl_info library{};
   if (::dladdr(address, &library) == 0 || library.dli_fname == nullptr) return false;
-  if (::dlopen(library.dli_fname, RTLD_LAZY | RTLD_NOLOAD | RTLD_NODELETE) != nullptr) return true;
-  forget_loader_error();
-  return false;
+  return static_cast<bool>(LibraryHandle(library.dli_fname, RTLD_LAZY | RTLD_NOLOAD | RTLD_NODELETE));
 }
 
 /// Hidden, so that each library has its own. It is set at loading: the first use may be a destructor under `dlclose`,

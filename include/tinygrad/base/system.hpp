@@ -25,6 +25,8 @@
 
 namespace tinygrad::detail {
 
+inline constexpr std::size_t huge_page_bytes = std::size_t{2} << 20;
+
 inline i64 cpus_online() { return std::max<i64>(::sysconf(_SC_NPROCESSORS_ONLN), 1); }
 
 #ifdef __APPLE__

@@ -39,6 +39,8 @@ struct Target {
   MatrixUnits matrix_units = MatrixUnits::none;
 
   [[nodiscard]] bool is_gpu() const { return language != Language::c; }
+
+  friend bool operator==(const Target&, const Target&) = default;
 };
 
 }  // namespace tinygrad::detail

@@ -1,58 +1,57 @@
 // Exchanges many tensors in a few large messages.
 #pragma once
 
-#include <algorithm>
-#include <cstddef>
 #include <iterator>
 #include <string>
 #include <utility>
-#include <vector>
 
 #include "tinygrad/dist/collectives.hpp"
 
 namespace tinygrad::detail {
 
 /// The positions in a list of some tensors, all of one type, that travel together.
-using Bucket = std::vector<std::size_t>;
+using Bucket = Vector<int>;
 
 /// The first is small, so that it can start early. All others are large enough that latency does not count.
-inline std::vector<Bucket> buckets_of(const std::vector<Var>& tensors) {
+inline Vector<Bucket> buckets_of(const Vector<Var>& tensors) {
   constexpr i64 first_bytes = i64{1} << 20;
   constexpr i64 later_bytes = i64{16} << 20;
-  std::vector<Bucket> full;
-  std::vector<Bucket> open(std::size(dtype_table));
-  std::vector<i64> bytes(open.size());
-  for (std::size_t i = 0; i < tensors.size(); ++i) {
+  Vector<Bucket> full;
+  Vector<Bucket> open(std::ssize(dtype_table));
+  Vector<i64> bytes(open.size());
+  for (int i = 0; i < tensors.size(); ++i) {
     if (tensors[i].numel() == 0) continue;
-    const auto type = static_cast<std::size_t>(tensors[i].dtype());
+    const auto type = static_cast<int>(tensors[i].dtype());
     open[type].push_back(i);
     bytes[type] += tensors[i].numel() * bytes_of(tensors[i].dtype());
     if (bytes[type] < (full.empty() ? first_bytes : later_bytes)) continue;
     full.push_back(std::exchange(open[type], {}));
     bytes[type] = 0;
   }
-  std::copy_if(open.begin(), open.end(), std::back_inserter(full), [](const Bucket& rest) { return !rest.empty(); });
+  for (const Bucket& rest : open) {
+    if (!rest.empty()) full.push_back(rest);
+  }
   return full;
 }
 
 /// What each of `tensors` becomes. The first bucket carries the whole `collective.purpose`, so that ranks which differ
 /// fail before any data moves. In a recording each bucket starts as soon as its tensors are made.
-inline std::vector<Var> exchange_in_buckets(Collective collective, std::vector<Var> tensors) {
+inline Vector<Var> exchange_in_buckets(Collective collective, Vector<Var> tensors) {
   const std::string title = collective.purpose.substr(0, collective.purpose.find('\n'));
   collective.purpose += "\nnothing more";  // What an error shows for the rank whose list is shorter.
-  const std::vector<Bucket> buckets = buckets_of(tensors);
+  const Vector<Bucket> buckets = buckets_of(tensors);
   // A rank with nothing to send must still say so, or its next call would be taken for this one.
   if (buckets.empty()) exchange(collective, {Var(make_value(Op::constant, DType::f32, {1}, {}, {0}))});
   int number = 1;
   for (const Bucket& bucket : buckets) {
-    std::vector<Var> parts;
-    for (const std::size_t i : bucket) {
+    Vector<Var> parts;
+    for (const int i : bucket) {
       parts.push_back(ops::flatten(tensors[i]));
       parts.back().value->is_urgent = tensors[i].value->is_urgent = true;
     }
     const Var joined = exchange(collective, parts, true);
     i64 start = 0;
-    for (const std::size_t i : bucket) {
+    for (const int i : bucket) {
       tensors[i] = ops::reshape(ops::slice(joined, 0, start, tensors[i].numel()), tensors[i].shape());
       start += tensors[i].numel();
     }

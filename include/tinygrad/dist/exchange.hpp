@@ -2,7 +2,6 @@
 #pragma once
 
 #include <string>
-#include <vector>
 
 #include "tinygrad/engine/cells.hpp"
 #include "tinygrad/ir/collective_attributes.hpp"
@@ -29,15 +28,15 @@ TINYGRAD_API const Placement* device_for_rank(const std::string& backend, int lo
   return &engine().devices.open_for_rank(backend, local_rank);
 }
 
-TINYGRAD_API Var exchange(const Collective& collective, const std::vector<Var>& parts, bool is_urgent) {
+TINYGRAD_API Var exchange(const Collective& collective, const Vector<Var>& parts, bool is_urgent) {
   Ints shape = parts[0].shape();
-  for (std::size_t i = 1; i < parts.size(); ++i) shape[0] += parts[i].shape()[0];
-  Recorder* recorder = thread_context().recorder;
-  const i64 position = recorder != nullptr ? recorder->collective_count++ : 0;
+  for (int i = 1; i < parts.size(); ++i) shape[0] += parts[i].shape()[0];
+  Tracer* tracer = thread_context().tracer;
+  const i64 position = tracer != nullptr ? tracer->collective_count++ : 0;
   const Ref<Value> result = make_value(Op::collective, parts[0].dtype(), shape, parts, encode(collective, position));
-  if (recorder != nullptr) {
+  if (tracer != nullptr) {
     result->is_urgent = is_urgent;
-    recorder->collectives.push_back(result);
+    tracer->collectives.push_back(result);
   } else {
     // On its own, because a realize that fails along with pending values is tried again.
     realize(parts);

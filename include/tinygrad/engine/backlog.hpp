@@ -3,9 +3,8 @@
 #pragma once
 
 #include <mutex>
-#include <unordered_map>
+#include <new>
 #include <utility>
-#include <vector>
 
 #include "tinygrad/engine/realize.hpp"
 
@@ -15,30 +14,32 @@ namespace tinygrad::detail {
 /// for them. None, unless all that comes to `least_bytes`.
 inline Values hoarders_among(const Values& candidates, i64 least_bytes) {
   const std::lock_guard lock(engine().graph_mutex);
-  Translator graph;
-  graph.append(candidates);
-  std::unordered_map<const Value*, long> known_owners;
+  LazyWalk walk;
+  walk.visit_all(candidates);
+  HashMap<const Value*, long> known_owners;
   for (const Ref<Value>& candidate : candidates) ++known_owners[candidate.get()];
-  for (const Link link : graph.lazy) {
-    for (const Ref<Value>& operand : (*link)->operands) ++known_owners[operand.get()];
+  for (const Link value : walk.lazy) {
+    for (const Ref<Value>& operand : value->operands) ++known_owners[operand.get()];
   }
   const auto is_held = [&](const Ref<Value>& value) { return value.owners() > known_owners[value.get()]; };
 
   // What is reached in two ways counts twice here, but once in the total.
-  std::unordered_map<const Value*, double> kept_bytes;
-  i64 total_bytes = count_of(graph.lazy) * i64{sizeof(Value)};
-  for (const Link input : graph.inputs) {
-    const i64 bytes = is_held(*input) ? 0 : (*input)->buffer->bytes();
-    kept_bytes[input->get()] = static_cast<double>(bytes);
-    total_bytes += bytes;
+  HashMap<const Value*, double> kept_bytes;
+  i64 total_bytes = walk.lazy.size() * i64{sizeof(Value)};
+  for (const Link value : walk.lazy) {
+    double bytes = sizeof(Value);
+    for (const Ref<Value>& operand : value->operands) {
+      const auto [kept, is_input] = kept_bytes.insert(operand.get());  // Lazy operands have come before.
+      if (is_input && !is_held(operand)) {
+        kept = static_cast<double>(operand->buffer->bytes());
+        total_bytes += operand->buffer->bytes();
+      }
+      bytes += kept;
+    }
+    kept_bytes[value.get()] = bytes;
   }
   if (total_bytes < least_bytes) return {};
 
-  for (const Link link : graph.lazy) {
-    double bytes = sizeof(Value);
-    for (const Ref<Value>& operand : (*link)->operands) bytes += kept_bytes[operand.get()];
-    kept_bytes[link->get()] = bytes;
-  }
   Values hoarders;
   for (const Ref<Value>& value : candidates) {
     const auto own_bytes = static_cast<double>(value->shape.product() * bytes_of(value->dtype));
@@ -49,8 +50,8 @@ inline Values hoarders_among(const Values& candidates, i64 least_bytes) {
 
 inline Values living(const WeakValues& values) {
   Values alive;
-  for (const Ref<Value>::Weak& weak : values) {
-    if (Ref<Value> value = Ref<Value>::lock(weak)) alive.push_back(std::move(value));
+  for (const WeakRef<Value>& weak : values) {
+    if (Ref<Value> value = weak.lock()) alive.push_back(std::move(value));
   }
   return alive;
 }
@@ -63,19 +64,15 @@ inline void add_to_backlog(const Var& content) {
   if (thread.recording != 0) return;
   WeakValues& backlog = thread_backlog();
   // Computing a value frees nothing that its gradient needs.
-  if (content.value->op != Op::input && !content.history) {
-    if (backlog.size() == backlog.capacity()) {
-      std::erase_if(backlog, [](const Ref<Value>::Weak& weak) { return weak.expired(); });
-      backlog.reserve(2 * backlog.size());
-    }
-    backlog.push_back(content.value.weak());
-  }
-  if (thread.bytes_taken < bytes_between_looks) return;
+  if (content.value->op != Op::input && !content.history)
+    append_pruning(backlog, content.value, [](const WeakRef<Value>& weak) { return !weak.expired(); });
+  if (thread.defers_backlog || thread.bytes_taken < bytes_between_looks) return;
 
   try {
     const Values hoarders = hoarders_among(living(backlog), bytes_between_looks / 2);
     if (!hoarders.empty()) realize_values(hoarders);
-  } catch (const Error&) {  // A value that fails is left for its own readers to report.
+  } catch (const Error&) {           // A value that fails is left for its own readers to report.
+  } catch (const std::bad_alloc&) {  // Nobody asked for this work, so nobody is told.
   }
   thread.bytes_taken = 0;
 }

@@ -5,9 +5,7 @@
 #include <bit>
 #include <memory>
 #include <mutex>
-#include <unordered_map>
 #include <utility>
-#include <vector>
 
 #include "tinygrad/base/context.hpp"
 #include "tinygrad/base/ints.hpp"
@@ -30,11 +28,13 @@ class MemoryPool {
   void* take(i64 bytes) {
     const i64 size = block_size(bytes);
     const std::lock_guard lock(mutex_);
-    std::vector<void*>& idle = idle_[size];
-    void* block = idle.empty() ? allocate(bytes) : idle.back();
-    if (!idle.empty()) {
-      idle.pop_back();
+    void* block = nullptr;
+    if (Vector<void*>* const idle = idle_.find(size); idle != nullptr && !idle->empty()) {
+      block = idle->back();
+      idle->pop_back();
       idle_bytes_ -= size;
+    } else {
+      block = allocate(bytes);
     }
     usage_.used += bytes;
     usage_.peak = std::max(usage_.peak, usage_.used);
@@ -83,16 +83,16 @@ class MemoryPool {
   }
 
   void release_idle() {
-    for (auto& [size, blocks] : idle_) {
+    for (const auto& [size, blocks] : idle_) {
       for (void* block : blocks) device_.release(block, static_cast<std::size_t>(size));
-      blocks.clear();
     }
+    idle_ = {};
     idle_bytes_ = 0;
   }
 
   Device& device_;
   std::mutex mutex_;
-  std::unordered_map<i64, std::vector<void*>> idle_;
+  HashMap<i64, Vector<void*>> idle_;
   i64 idle_bytes_ = 0;
   i64 most_ever_used_ = 0;
   Usage usage_;
@@ -141,6 +141,6 @@ class Buffer {
   std::shared_ptr<const void> owner_;
 };
 
-using Bindings = std::vector<std::shared_ptr<Buffer>>;
+using Bindings = Vector<Ref<Buffer>>;
 
 }  // namespace tinygrad::detail

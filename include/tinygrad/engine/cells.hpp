@@ -2,11 +2,10 @@
 #pragma once
 
 #include <utility>
-#include <vector>
 
 #include "tinygrad/engine/backlog.hpp"
 #include "tinygrad/engine/placing.hpp"
-#include "tinygrad/engine/recorder.hpp"
+#include "tinygrad/engine/tracer.hpp"
 #include "tinygrad/graph/autograd/backward.hpp"
 #include "tinygrad/inspect/checks.hpp"
 
@@ -18,8 +17,8 @@ inline void require_handle(const Ref<Cell>& cell) {
 
 inline Cell& cell_in_use(const Ref<Cell>& cell, bool writes = false) {
   require_handle(cell);
-  Recorder* recorder = thread_context().recorder;
-  return recorder != nullptr ? *recorder->resolve(cell, writes) : *cell;
+  Tracer* tracer = thread_context().tracer;
+  return tracer != nullptr ? *tracer->resolve(cell, writes) : *cell;
 }
 
 TINYGRAD_API Ref<Cell> make_cell(const Var& content) {
@@ -97,8 +96,8 @@ TINYGRAD_API Ref<Cell> gradient_cell(const Ref<Cell>& cell) {
 TINYGRAD_API bool has_gradient(const Ref<Cell>& cell) {
   const Cell& owner = cell_in_use(cell);
   if (!owner.leaf) return false;
-  Recorder* recorder = thread_context().recorder;
-  return !(recorder != nullptr ? recorder->is_untouched(owner.leaf->gradient) : owner.leaf->gradient->untouched);
+  Tracer* tracer = thread_context().tracer;
+  return !(tracer != nullptr ? tracer->is_untouched(owner.leaf->gradient) : owner.leaf->gradient->untouched);
 }
 
 /// A handle to the old gradient keeps its value.
@@ -108,12 +107,12 @@ TINYGRAD_API void zero_gradient(const Ref<Cell>& cell) {
 }
 
 TINYGRAD_API void note_role(const Ref<Cell>& cell, std::string role, const Ref<Cell>& owner) {
-  if (Recorder* recorder = thread_context().recorder) recorder->roles[cell.get()] = {std::move(role), owner.get()};
+  if (Tracer* tracer = thread_context().tracer) tracer->roles[cell.get()] = {std::move(role), owner.get()};
 }
 
 inline GradientCheck gradient_check() {
   if (!current_settings().check) return nullptr;
-  return [](const History& step, const Var& gradient, const std::vector<Var>& sources) {
+  return [](const History& step, const Var& gradient, const Vector<Var>& sources) {
     check_for_new_nan("the gradient of ", step.operation, gradient, sources);
   };
 }
@@ -128,16 +127,16 @@ TINYGRAD_API void backward(const Var& loss) {
   if (thread_context().recording == 0) set_pending(loss.value);
 }
 
-TINYGRAD_API std::vector<Var> gradients_of(const Var& loss, const std::vector<Var>& sources) {
+TINYGRAD_API Vector<Var> gradients_of(const Var& loss, const Vector<Var>& sources) {
   return source_gradients(loss, sources, gradient_check());
 }
 
-TINYGRAD_API void realize(const std::vector<Var>& values) {
+TINYGRAD_API void realize(const Vector<Var>& values) {
   Values roots;
   for (const Var& x : values) roots.push_back(x.value);
-  if (Recorder* recorder = thread_context().recorder) {
-    for (Ref<Value>& collective : std::exchange(recorder->collectives, {})) roots.push_back(std::move(collective));
-    recorder->realizes.push_back(std::move(roots));
+  if (Tracer* tracer = thread_context().tracer) {
+    for (Ref<Value>& collective : std::exchange(tracer->collectives, {})) roots.push_back(std::move(collective));
+    tracer->realizes.push_back(std::move(roots));
   } else {
     realize_values(roots);
   }

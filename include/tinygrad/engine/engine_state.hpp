@@ -1,29 +1,19 @@
 // The engine's state: one for the process, never destroyed so that tensors may outlive `main`, and one for each thread.
 #pragma once
 
-#include <algorithm>
 #include <atomic>
 #include <condition_variable>
-#include <cstdio>
-#include <memory>
 #include <mutex>
-#include <string>
-#include <unordered_map>
-#include <vector>
 
-#include "tinygrad/base/hash.hpp"
 #include "tinygrad/base/settings.hpp"
-#include "tinygrad/engine/backends.hpp"
+#include "tinygrad/engine/device_table.hpp"
+#include "tinygrad/engine/observer.hpp"
 #include "tinygrad/graph/value.hpp"
-#include "tinygrad/inspect/timings.hpp"
 #include "tinygrad/runtime/group.hpp"
 
 namespace tinygrad::detail {
 
-template <class T>
-using ByWords = std::unordered_map<std::vector<i64>, T, WordsHash>;
-
-using WeakValues = std::vector<Ref<Value>::Weak>;
+using WeakValues = Vector<WeakRef<Value>>;
 
 /// Makes the object for a thread's `slot`, and deletes it when the thread ends. Static destructors run after that, and
 /// may use tensors, so they get another, which is never deleted.
@@ -48,11 +38,6 @@ struct Engine {
   std::mutex graph_mutex;
   std::condition_variable landed;  ///< some values are no longer in flight
 
-  std::mutex cache_mutex;
-  ByWords<CompiledKernel> kernels;
-  ByWords<std::shared_ptr<const Program>> programs;
-  i64 program_key_words = 0;
-
   std::atomic<i64> kernels_run{0};
   std::atomic<i64> flops{0};
   std::atomic<i64> bytes{0};
@@ -61,7 +46,7 @@ struct Engine {
   std::atomic<Group*> group{nullptr};  ///< if the job has several ranks
 
   std::mutex profile_mutex;
-  std::vector<Timings*> profiles;
+  Vector<TimeObserver*> profiles;
   std::atomic<bool> profiling{false};
 };
 
@@ -96,40 +81,31 @@ inline const Settings& current_settings() {
 }
 
 /// Tells the profiles of a kernel that has just run or, with none, of a program that has just been made.
-inline void report_time(const CompiledKernel* kernel, const Device& device, double seconds) {
-  if (kernel != nullptr && current_settings().debug >= 2)
-    std::fputs(Timings::format_with_units({kernel, 1, seconds}).c_str(), stderr);
+inline void report_time(const GeneratedKernel* kernel, const Device& device, double seconds) {
+  if (kernel != nullptr && current_settings().debug >= 2) print_kernel_time(*kernel, seconds);
   const std::lock_guard lock(engine().profile_mutex);
-  for (Timings* profile : engine().profiles) profile->add(kernel, device, seconds);
+  for (TimeObserver* profile : engine().profiles) profile->add(kernel, device, seconds);
 }
 
-inline const Target& target_for(const OpenDevice& device) {
-  const std::optional<Target>& other = current_settings().target;
-  const Target& own = device.runtime->target();
-  return other && other->language == own.language ? *other : own;
-}
-
-/// The settings that kernels and programs depend on, to start their keys with.
-inline std::vector<i64> tuning_key(const OpenDevice& device) {
+inline CompileOptions options_for(const OpenDevice& device) {
   const Settings& settings = current_settings();
-  const Target& target = target_for(device);
-  return {static_cast<i64>(device.serial),
-          settings.tf32,
-          settings.noopt,
-          settings.winograd,
-          settings.beam,
-          target.vector_bytes,
-          target.vector_registers,
-          target.has_fma,
-          target.l1_ways,
-          target.l1_bytes,
-          target.l2_bytes,
-          target.max_buffers,
-          target.compute_units,
-          target.max_threads,
-          target.warp,
-          target.shared_bytes,
-          static_cast<i64>(target.matrix_units)};
+  const Target& own = device.runtime->target();
+  const bool imitates = settings.target && settings.target->language == own.language;
+  return {.target = imitates ? *settings.target : own,
+          .plain_loops = settings.noopt,
+          .winograd = settings.winograd,
+          .tf32 = settings.tf32,
+          .beam = settings.beam};
+}
+
+/// Appends to a list that is only ever read for the values that are `still_wanted`, and drops the others when it is
+/// full. So the list stays in proportion to those.
+inline void append_pruning(WeakValues& list, const Ref<Value>& value, bool (*still_wanted)(const WeakRef<Value>&)) {
+  if (list.size() == list.capacity()) {
+    list.erase_if([&](const WeakRef<Value>& earlier) { return !still_wanted(earlier); });
+    list.reserve(2 * i64{list.size()});
+  }
+  list.push_back(WeakRef<Value>(value));
 }
 
 }  // namespace tinygrad::detail

@@ -22,8 +22,7 @@ inline u64 advance_random_state(u64 draws) {
 }
 
 TINYGRAD_API Var next_random_key() {
-  if (Recorder* recorder = thread_context().recorder)
-    return Var(recorder->random_key) + recorder->draws++ * golden_ratio;
+  if (Tracer* tracer = thread_context().tracer) return Var(tracer->random_key) + tracer->draws++ * golden_ratio;
   return detach(Var::weak_scalar(Op::number, advance_random_state(1)));
 }
 

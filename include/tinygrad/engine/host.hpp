@@ -4,14 +4,13 @@
 #include <cstddef>
 #include <cstring>
 #include <memory>
-#include <vector>
 
 #include "tinygrad/engine/realize.hpp"
 #include "tinygrad/waist/api.hpp"
 
 namespace tinygrad::detail {
 
-inline Var realized(DType dtype, const Ints& shape, std::shared_ptr<Buffer> buffer, const Placement* device) {
+inline Var realized(DType dtype, const Ints& shape, Ref<Buffer> buffer, const Placement* device) {
   Ref<Value> value = make_value(Op::input, dtype, shape);
   value->device = device;
   value->buffer = std::move(buffer);
@@ -29,27 +28,28 @@ TINYGRAD_API Var wrap_host(DType dtype, const Ints& shape, const void* data, std
   const i64 bytes = shape.product() * bytes_of(dtype);
   if (data == nullptr && bytes > 0) fail("from_blob", "needs memory for shape ", shape, ", got a null pointer");
   Var wrapped = realized(dtype, shape,
-                         std::make_shared<Buffer>(*engine().devices.host().runtime, data, bytes,
-                                                  row_major(shape.size()), std::move(owner), unchanging),
+                         Ref<Buffer>::make(*engine().devices.host().runtime, data, bytes, row_major(shape.size()),
+                                           std::move(owner), unchanging),
                          default_device());
   wrapped.value->is_borrowed = !unchanging;
   return wrapped;
 }
 
-inline std::shared_ptr<Buffer> buffer_to_read(const Var& x) {
+inline Ref<Buffer> buffer_to_read(const Var& x) {
   if (thread_context().recording != 0) {
     fail("jit",
          "a tensor cannot be read on the host while recording, as a replay would not repeat the read; return it");
   }
-  return buffers_of({x.value})[0];
+  return buffers_of({Link(x.value)})[0];
 }
 
 inline void copy_row_major(const Var& x, const Buffer& buffer, std::byte* to) {
   const auto bytes = static_cast<std::size_t>(buffer.bytes());
   if (bytes == 0) return;
   if (buffer.order == row_major(x.rank())) return buffer.device().download(to, buffer.address(), bytes);
-  std::vector<std::byte> stored(bytes);
-  buffer.device().download(stored.data(), buffer.address(), bytes);
+  const Ref<Buffer> copy = new_buffer(engine().devices.host(), buffer.bytes());
+  auto* const stored = static_cast<std::byte*>(copy->address().memory);
+  buffer.device().download(stored, buffer.address(), bytes);
 
   const Ints& shape = x.shape();
   const Ints strides = strides_of(shape, buffer.order);
@@ -57,7 +57,7 @@ inline void copy_row_major(const Var& x, const Buffer& buffer, std::byte* to) {
   Ints at = Ints::filled(shape.size(), 0);
   i64 offset = 0;
   for (const std::byte* end = to + bytes; to != end; to += size) {
-    std::memcpy(to, stored.data() + offset * size, static_cast<std::size_t>(size));
+    std::memcpy(to, stored + offset * size, static_cast<std::size_t>(size));
     for (int axis = shape.size() - 1; axis >= 0; --axis) {
       offset += strides[axis];
       if (++at[axis] < shape[axis]) break;
@@ -70,15 +70,19 @@ TINYGRAD_API void to_host(const Var& x, void* data) {
   copy_row_major(x, *buffer_to_read(x), static_cast<std::byte*>(data));
 }
 
+inline std::shared_ptr<const void> shared_with_user(const Ref<Buffer>& buffer) {
+  return {buffer->address().memory, [buffer](const void* /*memory*/) {}};
+}
+
 /// Sharing the buffer keeps it from being overwritten in place.
 TINYGRAD_API std::shared_ptr<const void> host_view(const Var& x) {
-  std::shared_ptr<Buffer> buffer = buffer_to_read(x);
+  Ref<Buffer> buffer = buffer_to_read(x);
   const OpenDevice& host = engine().devices.host();
   if (buffer->order != row_major(x.rank()) || !lies_on(*buffer, host)) {
-    const std::shared_ptr<Buffer> stored = std::exchange(buffer, new_buffer(host, buffer->bytes()));
+    const Ref<Buffer> stored = std::exchange(buffer, new_buffer(host, buffer->bytes()));
     copy_row_major(x, *stored, static_cast<std::byte*>(buffer->address().memory));
   }
-  return {buffer, buffer->address().memory};
+  return shared_with_user(buffer);
 }
 
 }  // namespace tinygrad::detail

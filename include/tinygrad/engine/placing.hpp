@@ -23,8 +23,7 @@ TINYGRAD_API void add_backend(const Backend& backend) { engine().devices.add(bac
 inline Ref<Value> recipe_of(const Value& value) {
   const std::lock_guard lock(engine().graph_mutex);
   const auto is_placed = [](const Ref<Value>& operand) { return operand->device != nullptr; };
-  if (value.buffer || value.op == Op::input || std::any_of(value.operands.begin(), value.operands.end(), is_placed))
-    return {};
+  if (value.buffer || value.op == Op::input || any_of(value.operands, is_placed)) return {};
   Ref<Value> copy = make_value(value.op, value.dtype, value.shape, {}, value.attributes);
   copy->operands = value.operands;
   return copy;
@@ -47,7 +46,7 @@ inline Ref<Value> value_on(const Var& x, const Placement* device) {
     return moved;
   }
   moved = realized(x.dtype(), x.shape(), buffer_to_read(x), device).value;
-  std::shared_ptr<Buffer> buffer = moved->buffer;
+  Ref<Buffer> buffer = moved->buffer;
   if (device != nullptr) bring(*moved, buffer, opened(*device));
   moved->is_borrowed = buffer->may_change;
   moved->buffer = std::move(buffer);

@@ -1,10 +1,8 @@
-// What a program has made of its steady inputs, such as packed weights: a cache keyed by their buffers and versions.
+// What a program has made of its invariant inputs, such as packed weights: a cache keyed by their buffers and versions.
 #pragma once
 
-#include <memory>
 #include <mutex>
 #include <utility>
-#include <vector>
 
 #include "tinygrad/compiler/program/program.hpp"
 #include "tinygrad/engine/buffer.hpp"
@@ -14,28 +12,28 @@ namespace tinygrad::detail {
 class PreparedCache {
  public:
   /// Null unless it was made from these inputs as they are now.
-  std::shared_ptr<Buffer> find(const Program& program, const Bindings& inputs) {
+  Ref<Buffer> find(const Program& program, const Bindings& inputs) {
     const std::lock_guard lock(mutex_);
-    for (std::size_t i = 0; contents_ && i < sources_.size(); ++i) {
-      if (sources_[i] != item(inputs, program.steady_inputs[i])->version) contents_ = nullptr;
+    for (int i = 0; contents_ && i < sources_.size(); ++i) {
+      if (sources_[i] != inputs[program.invariant_inputs[i]]->version) contents_ = {};
     }
     return contents_;
   }
 
-  void keep(const Program& program, const Bindings& inputs, std::shared_ptr<Buffer> contents) {
+  void keep(const Program& program, const Bindings& inputs, Ref<Buffer> contents) {
     const std::lock_guard lock(mutex_);
     sources_.clear();
-    for (const i64 position : program.steady_inputs) {
-      if (item(inputs, position)->may_change) contents = nullptr;
-      sources_.push_back(item(inputs, position)->version);
+    for (const int position : program.invariant_inputs) {
+      if (inputs[position]->may_change) contents = {};
+      sources_.push_back(inputs[position]->version);
     }
     contents_ = std::move(contents);
   }
 
  private:
   std::mutex mutex_;
-  std::vector<u64> sources_;  ///< the version of each steady input
-  std::shared_ptr<Buffer> contents_;
+  Vector<u64> sources_;  ///< the version of each invariant input
+  Ref<Buffer> contents_;
 };
 
 }  // namespace tinygrad::detail

@@ -1,15 +1,12 @@
 // Gives lazy values their buffers.
 #pragma once
 
-#include <algorithm>
 #include <mutex>
-#include <unordered_map>
 #include <utility>
-#include <vector>
 
-#include "tinygrad/engine/plan.hpp"
+#include "tinygrad/engine/program_cache.hpp"
 #include "tinygrad/engine/run.hpp"
-#include "tinygrad/graph/translate.hpp"
+#include "tinygrad/graph/outputs.hpp"
 
 namespace tinygrad::detail {
 
@@ -23,14 +20,14 @@ class Realization {
     Translator graph = translated(roots, lock);
     if (parameters_first) {
       for (const Link link : graph.lazy) {
-        if ((*link)->is_parameter) parameters_.push_back(*link);
+        if (link->is_parameter) parameters_.push_back(link.reference());
       }
       if (!parameters_.empty()) graph = translated(parameters_, lock);
     }
-    choose_outputs(graph, parameters_.empty() ? roots : parameters_);
+    add_outputs(graph, parameters_.empty() ? roots : parameters_);
     for (const Link input : graph.inputs) {
-      if (!lies_on(*(*input)->buffer, device)) strays_.emplace_back(inputs_.size(), *input);
-      inputs_.push_back((*input)->buffer);
+      if (!lies_on(*input->buffer, device)) strays_.push_back({inputs_.size(), input.reference()});
+      inputs_.push_back(input->buffer);
     }
     for (const Ref<Value>& output : outputs_) output->in_flight = true;
     computation_ = std::move(graph.computation);
@@ -41,10 +38,10 @@ class Realization {
   Realization& operator=(const Realization&) = delete;
 
   ~Realization() {
-    std::vector<Values> released;  // They die after the lock is let go, as a user's deleter may run.
+    Vector<Values> released;  // They die after the lock is let go, as a user's deleter may run.
     {
       const std::lock_guard lock(engine().graph_mutex);
-      for (std::size_t i = 0; i < outputs_.size(); ++i) {
+      for (int i = 0; i < outputs_.size(); ++i) {
         outputs_[i]->in_flight = false;
         if (results_.empty()) continue;
         outputs_[i]->buffer = std::move(results_[i]);
@@ -58,7 +55,7 @@ class Realization {
   bool compute() {
     if (outputs_.empty()) return parameters_.empty();
     for (const auto& [position, value] : strays_) bring(*value, inputs_[position], device_);
-    results_ = run(device_, *cached_plan(device_, computation_, inputs_), inputs_, numbers_);
+    results_ = run(device_, *cached_executable(device_, computation_, inputs_), inputs_, numbers_);
     return parameters_.empty();
   }
 
@@ -68,8 +65,7 @@ class Realization {
     while (true) {
       Translator graph;
       graph.append(roots);
-      if (std::none_of(graph.lazy.begin(), graph.lazy.end(), [](Link link) { return (*link)->in_flight; }))
-        return graph;
+      if (!any_of(graph.lazy, [](Link link) { return link->in_flight; })) return graph;
       engine().landed.wait(lock);
     }
   }
@@ -86,69 +82,50 @@ class Realization {
     }
   }
 
-  /// Besides the roots, a value that outlives this realize and is being computed a second time is stored, so that a
-  /// loop which keeps building on it does not grow. So is a contraction behind a loss that is read before `backward()`,
-  /// which would otherwise repeat it. An input that nothing can read afterwards may be overwritten.
-  void choose_outputs(Translator& graph, const Values& roots) {
-    constexpr long is_root = -1;
-    std::unordered_map<const Value*, long> released;  // how many references this realize lets go
-    i64 largest = i64{1} << 20;
-    for (const Ref<Value>& root : roots) released[root.get()] = is_root;
-    for (const Link input : graph.inputs) largest = std::max(largest, (*input)->shape.product());
-
-    const auto is_loss = [](const Ref<Value>& root) { return root->shape.empty() && is_float(root->dtype); };
-    const bool reads_loss = std::any_of(roots.begin(), roots.end(), is_loss);
-
-    std::vector<Link> outputs;
-    for (auto link = graph.lazy.rbegin(); link != graph.lazy.rend(); ++link) {
-      Value& value = ***link;
-      const bool dies = released[&value] == (*link)->owners();
-      const bool is_free = info(value.op).family == Family::view || info(value.op).family == Family::source;
-      const bool again =
-          std::exchange(value.was_computed, true) && !dies && !is_free && value.shape.product() <= largest;
-      if (released[&value] == is_root || again || (reads_loss && !dies && value.op == Op::contract)) {
-        outputs.push_back(*link);
-      } else if (!dies) {
-        continue;
-      }
-      for (const Ref<Value>& operand : value.operands) {
-        if (long& count = released[operand.get()]; count != is_root) ++count;
-      }
-    }
-
-    std::unordered_map<u64, int> spare_inputs;  // by serial
-    for (int position = 0; position < count_of(graph.inputs); ++position) {
-      const Ref<Value>& input = *item(graph.inputs, position);
-      const bool dies = released[input.get()] == input.owners();
-      if (dies && input->buffer.use_count() == 1 && input->buffer->is_writable())
+  /// An output may take over the buffer of the value that it replaces, if nothing else can read that afterwards.
+  void add_outputs(Translator& graph, const Values& roots) {
+    const OutputChooser chooser(graph, roots);
+    HashMap<u64, int> spare_inputs;  // by serial
+    for (int position = 0; position < graph.inputs.size(); ++position) {
+      const Link input = graph.inputs[position];
+      if (chooser.dies(input) && input->buffer.owners() == 1 && input->buffer->is_writable())
         spare_inputs[input->serial] = position;
     }
-    for (auto link = outputs.rbegin(); link != outputs.rend(); ++link) {
-      const auto spare = spare_inputs.find((**link)->replaces);
+    for (const Link output : chooser.outputs()) {
+      const int* const spare = spare_inputs.find(output->replaces);
       graph.computation.outputs.push_back(
-          {graph.step_of(**link), spare == spare_inputs.end() ? Output::nothing : spare->second});
-      outputs_.push_back(**link);
+          {graph.step_of(output.reference()), spare != nullptr ? *spare : Output::nothing});
+      outputs_.push_back(output.reference());
     }
+    for (const Link value : graph.lazy) value->was_computed = true;
   }
+
+  /// An input that is stored on another device.
+  struct Stray {
+    int position;
+    Ref<Value> value;
+  };
 
   const OpenDevice& device_;
   Values parameters_;
   Values outputs_;
   Computation computation_;
   Bindings inputs_;
-  std::vector<std::pair<std::size_t, Ref<Value>>> strays_;  ///< the inputs that are stored elsewhere, by position
-  std::vector<u64> numbers_;
+  Vector<Stray> strays_;
+  Vector<u64> numbers_;
   Bindings results_;
 };
 
 /// One schedule for each device. Values that have none go along with the first that has, or else to `fallback`.
 inline void realize_together(const Values& roots, const Placement* fallback) {
-  const auto first = std::find_if(roots.begin(), roots.end(), [](const Ref<Value>& root) { return root->device; });
-  const Placement* home = first != roots.end() ? (*first)->device : fallback;
+  const int first = position_where(roots, [](const Ref<Value>& root) { return root->device != nullptr; });
+  const Placement* home = first >= 0 ? roots[first]->device : fallback;
   Values here;
   Values elsewhere;
-  for (const Ref<Value>& root : roots)
-    (root->device == nullptr || root->device == home ? here : elsewhere).push_back(root);
+  for (const Ref<Value>& root : roots) {
+    Values& share = root->device == nullptr || root->device == home ? here : elsewhere;
+    share.push_back(root);
+  }
   const OpenDevice& device = opened(home != nullptr ? *home : *default_device());
   reporting_lack_of_memory("realize", [&] {
     if (!Realization(device, here, true).compute()) Realization(device, here, false).compute();
@@ -158,23 +135,18 @@ inline void realize_together(const Values& roots, const Placement* fallback) {
 
 /// Has `value` go along with this thread's next realize, unless it is superseded or dies first.
 inline void set_pending(const Ref<Value>& value) {
-  WeakValues& pending = engine_thread().pending;
-  if (pending.size() == pending.capacity()) {
-    std::erase_if(pending, [](const Ref<Value>::Weak& weak) {
-      const Ref<Value> earlier = Ref<Value>::lock(weak);
-      return !earlier || !earlier->pending;
-    });
-    pending.reserve(2 * pending.size());
-  }
   value->pending = true;
-  pending.push_back(value.weak());
+  append_pruning(engine_thread().pending, value, [](const WeakRef<Value>& weak) {
+    const Ref<Value> earlier = weak.lock();
+    return earlier && earlier->pending;
+  });
 }
 
 /// Realizes `roots` and what is pending. A pending value that fails is left for its own readers to report.
 inline void realize_values(const Values& roots, const Placement* fallback = nullptr) {
   Values wanted = roots;
-  for (const Ref<Value>::Weak& weak : std::exchange(engine_thread().pending, {})) {
-    Ref<Value> value = Ref<Value>::lock(weak);
+  for (const WeakRef<Value>& weak : std::exchange(engine_thread().pending, {})) {
+    Ref<Value> value = weak.lock();
     if (value && value->pending.exchange(false)) wanted.push_back(std::move(value));
   }
   try {
@@ -186,12 +158,12 @@ inline void realize_values(const Values& roots, const Placement* fallback = null
 }
 
 /// The buffer of each of `values`, realizing them if need be.
-inline Bindings buffers_of(const Values& values, const Placement* fallback = nullptr) {
+inline Bindings buffers_of(Span<const Link> values, const Placement* fallback = nullptr) {
   const auto found = [&] {
     Bindings buffers;
     buffers.reserve(values.size());
     const std::lock_guard lock(engine().graph_mutex);
-    for (const Ref<Value>& value : values) {
+    for (const Link value : values) {
       if (value->buffer) buffers.push_back(value->buffer);
     }
     return buffers;
@@ -199,7 +171,9 @@ inline Bindings buffers_of(const Values& values, const Placement* fallback = nul
   if (engine_thread().pending.empty()) {
     if (Bindings buffers = found(); buffers.size() == values.size()) return buffers;
   }
-  realize_values(values, fallback);
+  Values roots;
+  for (const Link value : values) roots.push_back(value.reference());
+  realize_values(roots, fallback);
   return found();
 }
 

@@ -2,11 +2,11 @@
 #pragma once
 
 #include <chrono>
-#include <map>
 #include <memory>
 #include <span>
-#include <vector>
+#include <utility>
 
+#include "tinygrad/compiler/program/dependencies.hpp"
 #include "tinygrad/engine/prepared.hpp"
 #include "tinygrad/engine/transfer.hpp"
 
@@ -15,116 +15,134 @@ namespace tinygrad::detail {
 /// What a program that is run again and again keeps from one run to the next.
 struct RunCache {
   PreparedCache prepared;
-  std::vector<std::unique_ptr<Sequence>> sequences;  ///< on a GPU, for each stretch after the preparations; may be null
+  StableVector<std::unique_ptr<Sequence>> sequences;  ///< on a GPU, for each batch of each run's calls; may be null
+
+  void make_sequences(Device& device, const Program& program) {
+    for (Calls rest = program.calls_of_each_run(); !rest.empty();) {
+      const Calls batch = take_batch(rest);
+      Dependencies dependencies;
+      for (const Vector<int>& waits : dependencies_of(program, batch))
+        dependencies.emplace_back(waits.begin(), waits.end());
+      sequences.emplace_back(batch.size() > 1 ? device.make_sequence(dependencies) : nullptr);
+    }
+  }
 };
 
-inline void append_launches(std::vector<Launch>& launches, const Program::Call& call,
-                            std::span<const Address> arguments) {
-  const CompiledKernel& kernel = *call.kernel;
-  const std::size_t end = call.entries == Program::Entries::first ? 1 : kernel.entries.size();
-  for (std::size_t i = call.entries == Program::Entries::rest ? 1 : 0; i < end; ++i)
-    launches.push_back({kernel.entries[i], arguments, kernel.tasks[i], static_cast<std::size_t>(kernel.scratch_bytes),
-                        kernel.threads});
-}
-
-inline bool is_timed() { return engine().profiling.load(std::memory_order_relaxed) || current_settings().debug >= 2; }
-
-/// The collectives of one run that are under way.
-class Exchanges {
+/// Launches the calls of one run, whose slots are bound.
+class Launcher {
  public:
-  /// A profile gets the time that the caller waits.
-  void perform(Device& device, const Program::Call& call, const Bindings& slots) {
-    const auto start = std::chrono::steady_clock::now();
-    const Program::Place& place = call.arguments[0];
-    if (call.entries != Program::Entries::rest) {
-      Group* const group = engine().group;
-      ensure(group != nullptr, "a collective runs only in a job of several ranks");
-      started_[place.buffer] =
-          group->start(*call.kernel->collective, device, item(slots, place.slot)->address(place.offset),
-                       call.entries == Program::Entries::first);
+  Launcher(Device& device, const Executable& executable, const Bindings& slots)
+      : device_(device), executable_(executable), slots_(slots) {}
+
+  void launch(Calls calls, const RunCache* cache) {
+    for (int position = 0; !calls.empty(); ++position) {
+      const Calls batch = take_batch(calls);
+      if (is_exchange(batch[0].kind)) {
+        exchange(batch[0]);
+      } else {
+        const bool has_sequences = cache != nullptr && !cache->sequences.empty();
+        launch_kernels(batch, has_sequences ? cache->sequences[position].get() : nullptr);
+      }
     }
-    if (call.entries == Program::Entries::first) return;
-    started_.extract(place.buffer).mapped()->finish();
-    if (is_timed()) report_time(call.kernel, device, seconds_since(start));
   }
 
  private:
-  std::map<int, std::unique_ptr<Exchange>> started_;  ///< by buffer
+  [[nodiscard]] Address address_of(const Program::Location& argument) const {
+    return slots_[argument.slot]->address(argument.offset);
+  }
+
+  void launch_kernels(Calls calls, Sequence* sequence) {
+    int arguments = 0;
+    for (const Program::Call& call : calls) arguments += call.arguments.size();
+    Vector<Address> addresses;
+    addresses.reserve(arguments);  // The launches point into it.
+    Vector<Launch> launches;
+    launches.reserve(calls.size());
+    Counters done;
+    for (const Program::Call& call : calls) {
+      const LoadedKernel& kernel = *executable_.kernels[call.kernel];
+      for (const Program::Location& argument : call.arguments) addresses.push_back(address_of(argument));
+      kernel.append_launches(launches, call.kind, Span<const Address>(addresses).last(call.arguments.size()));
+      if (is_timed_) {
+        report_time(kernel.generated.get(), device_, device_.time(launches));
+        launches.clear();
+      }
+      if (call.kind == CallKind::pack_weights) continue;
+      ++done.kernels;
+      done.flops += kernel.generated->flops;
+      done.bytes += kernel.generated->bytes;
+    }
+    if (sequence != nullptr && !is_timed_) {
+      sequence->launch(launches);
+    } else {
+      for (const Launch& each : launches) device_.launch(each);
+    }
+    Engine& state = engine();
+    state.kernels_run.fetch_add(done.kernels, std::memory_order_relaxed);
+    state.flops.fetch_add(done.flops, std::memory_order_relaxed);
+    state.bytes.fetch_add(done.bytes, std::memory_order_relaxed);
+  }
+
+  /// A profile gets the time that the caller waits.
+  void exchange(const Program::Call& call) {
+    const auto start = std::chrono::steady_clock::now();
+    const GeneratedKernel& kernel = executable_.program.kernel_of(call);
+    std::unique_ptr<Exchange>& under_way = exchanges_[call.arguments[0].buffer];
+    if (call.kind != CallKind::finish_exchange) {
+      Group* const group = engine().group;
+      ensure(group != nullptr, "a collective runs only in a job of several ranks");
+      const bool overlaps = call.kind == CallKind::start_exchange;
+      under_way = group->start(*kernel.collective, device_, address_of(call.arguments[0]), overlaps);
+      if (overlaps) return;
+    }
+    std::exchange(under_way, nullptr)->finish();
+    if (is_timed_) report_time(&kernel, device_, seconds_since(start));
+  }
+
+  Device& device_;
+  const Executable& executable_;
+  const Bindings& slots_;
+  bool is_timed_ = engine().profiling.load(std::memory_order_relaxed) || current_settings().debug >= 2;
+  HashMap<int, std::unique_ptr<Exchange>> exchanges_;  ///< by buffer
 };
 
-inline void launch_kernels(Device& device, Calls calls, const Bindings& slots, Sequence* sequence) {
-  Engine& state = engine();
-  const bool timed = is_timed();
-  std::size_t places = 0;
-  for (const Program::Call& call : calls) places += call.arguments.size();
-  std::vector<Address> addresses;
-  addresses.reserve(places);  // The launches point into it.
-  std::vector<Launch> launches;
-  launches.reserve(calls.size());
-  Counters done;
-  for (const Program::Call& call : calls) {
-    for (const Program::Place& place : call.arguments)
-      addresses.push_back(item(slots, place.slot)->address(place.offset));
-    append_launches(launches, call, std::span(addresses).last(call.arguments.size()));
-    if (timed) report_time(call.kernel, device, device.time(std::exchange(launches, {})));
-    if (call.entries == Program::Entries::first) continue;
-    ++done.kernels;
-    done.flops += call.kernel->flops;
-    done.bytes += call.kernel->bytes;
-  }
-  if (sequence != nullptr && !timed) {
-    sequence->launch(launches);
-  } else {
-    for (const Launch& launch : launches) device.launch(launch);
-  }
-  state.kernels_run.fetch_add(done.kernels, std::memory_order_relaxed);
-  state.flops.fetch_add(done.flops, std::memory_order_relaxed);
-  state.bytes.fetch_add(done.bytes, std::memory_order_relaxed);
-}
-
-inline void launch_calls(Device& device, Calls calls, const Bindings& slots, const RunCache* cache) {
-  Exchanges exchanges;
-  for (std::size_t position = 0; !calls.empty(); ++position) {
-    const Calls stretch = take_stretch(calls);
-    if (stretch[0].kernel->collective) {
-      exchanges.perform(device, stretch[0], slots);
-    } else {
-      const bool has_sequences = cache != nullptr && !cache->sequences.empty();
-      launch_kernels(device, stretch, slots, has_sequences ? cache->sequences[position].get() : nullptr);
-    }
-  }
+/// Empty if the program takes no numbers.
+inline Ref<Buffer> numbers_buffer(const OpenDevice& device, const Program& program, Span<const u64> numbers) {
+  if (program.numbers.empty()) return {};
+  Vector<u64> words;
+  for (const i64 number : program.numbers) words.push_back(numbers[number]);
+  return uploaded(device, words.data(), words.size() * i64{sizeof(u64)});
 }
 
 /// Returns a buffer for each result. The caller has made sure that nothing else reads the overwritten inputs.
 /// All memory is taken before the first launch, so running out of it changes nothing. A program with
 /// preparations needs a `cache`.
-inline Bindings run(const OpenDevice& device, const Program& program, Bindings slots, std::span<const u64> numbers,
+inline Bindings run(const OpenDevice& device, const Executable& executable, Bindings slots, Span<const u64> numbers,
                     RunCache* cache = nullptr) {
+  const Program& program = executable.program;
   slots.reserve(slots.size() + 3 + program.new_buffer_bytes.size());
-  std::vector<u64> words;
-  for (const i64 number : program.numbers) words.push_back(item(numbers, number));
-  slots.push_back(program.arena_bytes > 0 ? new_buffer(device, program.arena_bytes) : nullptr);
-  const bool has_preparations = cache != nullptr && program.preparations > 0;
-  const std::shared_ptr<Buffer> prepared = has_preparations ? cache->prepared.find(program, slots) : nullptr;
+  slots.push_back(program.arena_bytes > 0 ? new_buffer(device, program.arena_bytes) : Ref<Buffer>());
+  const bool has_preparations = cache != nullptr && program.preparation_count > 0;
+  const Ref<Buffer> prepared = has_preparations ? cache->prepared.find(program, slots) : Ref<Buffer>();
   const bool prepares = has_preparations && !prepared;
   slots.push_back(prepares ? new_buffer(device, program.prepared_bytes) : prepared);
-  slots.push_back(words.empty() ? nullptr : uploaded(device, words.data(), count_of(words) * i64{sizeof(u64)}));
+  slots.push_back(numbers_buffer(device, program, numbers));
   for (const i64 bytes : program.new_buffer_bytes) slots.push_back(new_buffer(device, bytes));
 
   Bindings results;
   for (const Program::Result& result : program.results) {
-    std::shared_ptr<Buffer> buffer = result.slot < 0 ? nullptr : item(slots, result.slot);
-    results.push_back(buffer && buffer->may_change ? copy_of(*buffer, device) : buffer);
+    Ref<Buffer>& buffer = results.push_back(result.slot < 0 ? Ref<Buffer>() : slots[result.slot]);
+    if (buffer && buffer->may_change) buffer = copy_of(*buffer, device);
   }
 
   if (program.scratch_bytes > 0) device.runtime->reserve_scratch(static_cast<std::size_t>(program.scratch_bytes));
-  const std::span calls(program.calls);
-  if (prepares) launch_calls(*device.runtime, calls.first(program.preparations), slots, nullptr);
-  launch_calls(*device.runtime, calls.subspan(program.preparations), slots, cache);
+  Launcher launcher(*device.runtime, executable, slots);
+  if (prepares) launcher.launch(program.preparations(), nullptr);
+  launcher.launch(program.calls_of_each_run(), cache);
 
-  if (prepares) cache->prepared.keep(program, slots, item(slots, program.prepared_slot()));
-  for (const i64 input : program.overwritten_inputs) item(slots, input)->version = next_serial();
-  for (std::size_t i = 0; i < results.size(); ++i) {
+  if (prepares) cache->prepared.keep(program, slots, slots[program.prepared_slot()]);
+  for (const int input : program.overwritten_inputs) slots[input]->version = next_serial();
+  for (int i = 0; i < results.size(); ++i) {
     if (results[i] && results[i]->order != program.results[i].order) results[i]->order = program.results[i].order;
   }
   return results;

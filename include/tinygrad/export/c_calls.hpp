@@ -1,9 +1,7 @@
 // An exported step as a plain list of calls, after the declarations of its buffers.
 #pragma once
 
-#include <span>
 #include <string>
-#include <vector>
 
 #include "tinygrad/export/c_kernels.hpp"
 #include "tinygrad/export/state_layout.hpp"
@@ -41,14 +39,15 @@ inline std::string embedded_name(const ExportedBuffer& buffer) { return "Data_" 
 /// Writes the body of one function, which has `state` and, if it needs it, `workspace`.
 class CallWriter {
  public:
-  explicit CallWriter(const ExportLayout& layout) : layout_(layout), is_used_(layout.buffers.size()) {}
+  CallWriter(const Program& program, const ExportLayout& layout)
+      : program_(program), layout_(layout), is_used_(layout.buffers.size()) {}
 
   /// Returns the text of each.
-  std::vector<std::string> add_calls(std::span<const Program::Call> calls, bool timed) {
-    std::vector<std::string> listing;
+  Vector<std::string> add_calls(Calls calls, bool timed) {
+    Vector<std::string> listing;
     if (timed && !calls.empty()) body_ += "  struct watch watch = start_watch();\n";
     for (const Program::Call& call : calls) {
-      const std::string function = ExportedKernels::function_of(*call.kernel, call.entries);
+      const std::string function = ExportedKernels::function_of(program_.kernel_of(call), call.kind);
       listing.push_back(text_of(function, "(", comma_separated(arguments_of(call)), ")"));
       body_ += text_of("  ", listing.back(), ";\n");
       if (timed) body_ += text_of("  lap(&watch, \"", function, "\");\n");
@@ -65,11 +64,11 @@ class CallWriter {
     if (draws > 0) body_ += text_of("  *", use(layout_.random_state).name, " += ", draws * golden_ratio, "ULL;\n");
   }
 
-  [[nodiscard]] bool uses(int buffer) const { return item(is_used_, buffer); }
+  [[nodiscard]] bool uses(int buffer) const { return is_used_[buffer]; }
 
   [[nodiscard]] std::string text() const {
     std::string text;
-    for (std::size_t i = 0; i < is_used_.size(); ++i) {
+    for (int i = 0; i < is_used_.size(); ++i) {
       if (is_used_[i]) text += declaration(layout_.buffers[i]);
     }
     if (uses_scratch_) text += text_of("  char* const scratch = (char*)workspace + ", layout_.scratch_start, ";\n");
@@ -80,15 +79,15 @@ class CallWriter {
   using Home = ExportedBuffer::Home;
 
   const ExportedBuffer& use(int buffer) {
-    item(is_used_, buffer) = true;
-    return item(layout_.buffers, buffer);
+    is_used_[buffer] = true;
+    return layout_.buffers[buffer];
   }
 
-  std::vector<std::string> arguments_of(const Program::Call& call) {
-    std::vector<std::string> arguments;
-    for (std::size_t i = 0; i < call.arguments.size(); ++i) {
+  Vector<std::string> arguments_of(const Program::Call& call) {
+    Vector<std::string> arguments;
+    for (int i = 0; i < call.arguments.size(); ++i) {
       const ExportedBuffer& buffer = use(layout_.buffer_at(call.arguments[i]));
-      const CompiledKernel::Argument& parameter = call.kernel->arguments[i];
+      const GeneratedKernel::Argument& parameter = program_.kernel_of(call).arguments[i];
       const i64 start = layout_.offset_at(call.arguments[i]) / bytes_of(buffer.dtype);
       // A kernel takes bools as bytes, and each half of a prepared one gets any buffer for those that it does not use.
       const bool is_cast =
@@ -97,10 +96,10 @@ class CallWriter {
           is_cast ? text_of("(", parameter.is_written ? "" : "const ", c_element_type(parameter.dtype), "*)") : "";
       arguments.push_back(text_of(cast, buffer.name, start == 0 ? "" : text_of(" + ", start)));
     }
-    if (call.kernel->scratch_bytes == 0) return arguments;
-    const bool only_packs = call.entries == Program::Entries::first;
+    if (program_.kernel_of(call).scratch_bytes == 0) return arguments;
+    const bool only_packs = call.kind == CallKind::pack_weights;
     uses_scratch_ = uses_scratch_ || !only_packs;
-    arguments.emplace_back(only_packs ? "(char*)state" : "scratch");
+    arguments.push_back(only_packs ? "(char*)state" : "scratch");
     return arguments;
   }
 
@@ -118,8 +117,9 @@ class CallWriter {
                    " */\n");
   }
 
+  const Program& program_;
   const ExportLayout& layout_;
-  std::vector<bool> is_used_;
+  Vector<bool> is_used_;
   bool uses_scratch_ = false;
   std::string body_;
 };

@@ -2,9 +2,8 @@
 #pragma once
 
 #include <string>
-#include <vector>
 
-#include "tinygrad/engine/kernels.hpp"
+#include "tinygrad/engine/kernel_cache.hpp"
 #include "tinygrad/export/c_names.hpp"
 
 namespace tinygrad::detail {
@@ -50,87 +49,90 @@ inline std::string c_element_type(DType dtype) { return c_type({dtype == DType::
 
 class ExportedKernels {
  public:
-  /// Tilings follow the settings in force, for `host`.
-  ExportedKernels(const OpenDevice& host, Identifiers& identifiers)
-      : host_(host), identifiers_(identifiers), prelude_(is_portable() ? portable_c_dialect : c_dialect) {}
+  /// A search for tilings runs on `host`.
+  ExportedKernels(const OpenDevice& host, const CompileOptions& options, Identifiers& identifiers)
+      : host_(host),
+        options_(options),
+        identifiers_(identifiers),
+        prelude_(is_portable() ? portable_c_dialect : c_dialect) {}
 
-  /// The kernel's `name` is that of its function. It has no entries.
-  const CompiledKernel& add(const IsolatedKernel& isolated) {
-    if (isolated.kernel.form == Form::collective)
-      fail("export_c", "the step talks to other ranks, which exported C cannot");
-    const auto [place, is_new] = kernels_.try_emplace(isolated.key());
-    CompiledKernel& kernel = place->second;
-    if (!is_new) return kernel;
-    const LoopProgram program = loops_of(isolated, target_for(host_), tiling_for(host_, isolated), kernel);
-    kernel.name = identifiers_.make(kernel.name);
-    for (const Function& function : program.functions) identifiers_.reserve(kernel.name + "_" + function.name);
-
-    std::string text = Renderer(program, prelude_, kernel.name + "_").functions();
-    if (isolated.kernel.steady == Steady::operand_b && kernel.workspace_bytes > 0) {
-      identifiers_.reserve(function_of(kernel, Program::Entries::first));
-      text += caller(program, kernel, Program::Entries::first) + caller(program, kernel, Program::Entries::rest);
-    } else {
-      text += caller(program, kernel, Program::Entries::every);
+  /// Each kernel's `name` is that of its function, and its `source` needs the prelude that `text` writes.
+  GeneratedKernels generate(const IsolatedKernels& kernels) {
+    GeneratedKernels generated;
+    for (const IsolatedKernel& isolated : kernels) {
+      Ref<const GeneratedKernel>& known = kernels_[isolated.key];
+      if (!known) known = Ref<const GeneratedKernel>::make(written(isolated));
+      generated.push_back(known);
     }
-    texts_.emplace(&kernel, std::move(text));
-    return kernel;
+    return generated;
   }
 
-  static std::string function_of(const CompiledKernel& kernel, Program::Entries entries) {
-    return entries == Program::Entries::first ? kernel.name + "_prepare" : kernel.name;
+  static std::string function_of(const GeneratedKernel& kernel, CallKind kind) {
+    return kind == CallKind::pack_weights ? kernel.name + "_prepare" : kernel.name;
   }
 
-  /// The source of the kernels that `program` calls, in that order.
+  /// The source of the kernels of `program`, in the order of their first calls.
   [[nodiscard]] std::string text(const Program& program) const {
     std::string text =
-        spelled(c_kernel_settings, {text_of(target_for(host_).compute_units), is_portable() ? "OFF" : "ON"});
+        spelled(c_kernel_settings, {text_of(options_.target.compute_units), is_portable() ? "OFF" : "ON"});
     text += prelude_.text();
-    for (const CompiledKernel* kernel : called_by(program)) text += texts_.at(kernel);
+    HashSet<int> done;
+    for (const Program::Call& call : program.calls) {
+      if (done.insert(call.kernel)) text += program.kernel_of(call).source;
+    }
     return text;
   }
 
-  static std::vector<const CompiledKernel*> called_by(const Program& program) {
-    std::vector<const CompiledKernel*> called;
-    for (const Program::Call& call : program.calls) {
-      if (!contains(called, call.kernel)) called.push_back(call.kernel);
+ private:
+  [[nodiscard]] bool is_portable() const { return options_.target.vector_bytes == 0; }
+
+  GeneratedKernel written(const IsolatedKernel& isolated) {
+    if (isolated.kernel.form == Form::collective)
+      fail("export_c", "the step talks to other ranks, which exported C cannot");
+    const LoopProgram loops = loops_of(isolated, options_.target, tiling_for(host_, isolated, options_));
+    GeneratedKernel kernel = describe_kernel(isolated, loops);
+    kernel.name = identifiers_.make(kernel.name);
+    for (const Function& function : loops.functions) identifiers_.reserve(kernel.name + "_" + function.name);
+
+    kernel.source = Renderer(loops, prelude_, kernel.name + "_").functions();
+    if (isolated.kernel.invariance == Invariance::operand_b && kernel.workspace() != nullptr) {
+      identifiers_.reserve(function_of(kernel, CallKind::pack_weights));
+      kernel.source += caller(loops, kernel, CallKind::pack_weights) + caller(loops, kernel, CallKind::multiply_packed);
+    } else {
+      kernel.source += caller(loops, kernel, CallKind::whole_kernel);
     }
-    return called;
+    return kernel;
   }
 
- private:
-  [[nodiscard]] bool is_portable() const { return target_for(host_).vector_bytes == 0; }
-
-  /// The function that runs all tasks of these entries. Its last parameter is each thread's scratch, if it needs any.
-  [[nodiscard]] std::string caller(const LoopProgram& program, const CompiledKernel& kernel,
-                                   Program::Entries entries) const {
-    std::vector<std::string> parameters;
-    for (std::size_t i = 0; i < program.arguments.size(); ++i) {
-      const CompiledKernel::Argument& argument = kernel.arguments[i];
+  /// The function that runs all tasks of this kind of call. Its last parameter is each thread's scratch, if it needs
+  /// any.
+  [[nodiscard]] std::string caller(const LoopProgram& program, const GeneratedKernel& kernel, CallKind kind) const {
+    Vector<std::string> parameters;
+    for (int i = 0; i < program.arguments.size(); ++i) {
+      const GeneratedKernel::Argument& argument = kernel.arguments[i];
       parameters.push_back(text_of(argument.is_written ? "" : "const ", c_element_type(argument.dtype), "* ",
                                    c_buffer_name(program.arguments[i])));
     }
-    if (kernel.scratch_bytes > 0) parameters.emplace_back("char* scratch");
-    std::string text = text_of("\n", prelude_.dialect.subroutine, " ", function_of(kernel, entries), "(",
+    if (kernel.scratch_bytes > 0) parameters.push_back("char* scratch");
+    std::string text = text_of("\n", prelude_.dialect.subroutine, " ", function_of(kernel, kind), "(",
                                comma_separated(parameters), ") {\n");
     int entry = 0;
     for (const Function& function : program.functions) {
       if (function.tasks == 0) continue;
-      const bool is_first = entry++ == 0;
-      if (entries == Program::Entries::every || is_first == (entries == Program::Entries::first))
-        text += tasks_of(program, kernel, function);
+      if (launches_entry(kind, entry++)) text += tasks_of(program, kernel, function);
     }
     return text + "}\n";
   }
 
-  static std::string tasks_of(const LoopProgram& program, const CompiledKernel& kernel, const Function& entry) {
+  static std::string tasks_of(const LoopProgram& program, const GeneratedKernel& kernel, const Function& entry) {
     const bool is_alone = entry.tasks == 1;
-    std::vector<std::string> arguments;
+    Vector<std::string> arguments;
     for (const Node buffer : program.arguments) arguments.push_back(c_buffer_name(buffer));
-    const std::vector<i64> offsets = scratch_offsets(program);
+    const Vector<i64> offsets = scratch_offsets(program);
     const std::string own = is_alone ? "" : text_of(" + THREAD * ", kernel.scratch_bytes);
-    for (std::size_t i = 0; i < program.scratch.size(); ++i)
+    for (int i = 0; i < program.scratch.size(); ++i)
       arguments.push_back(text_of("(void*)(scratch", own, " + ", offsets[i], ")"));
-    arguments.emplace_back(is_alone ? "0" : "task");
+    arguments.push_back(is_alone ? "0" : "task");
     const std::string call = text_of(kernel.name, "_", entry.name, "(", comma_separated(arguments), ");\n");
     if (is_alone) return "  " + call;
     const DType counter = entry.tasks <= highest_of(DType::i32).bits ? DType::i32 : DType::i64;
@@ -139,10 +141,10 @@ class ExportedKernels {
   }
 
   const OpenDevice& host_;
+  CompileOptions options_;
   Identifiers& identifiers_;
   Prelude prelude_;
-  ByWords<CompiledKernel> kernels_;
-  std::unordered_map<const CompiledKernel*, std::string> texts_;
+  HashMap<Vector<i64>, Ref<const GeneratedKernel>> kernels_;
 };
 
 }  // namespace tinygrad::detail

@@ -3,18 +3,12 @@
 
 #include <string>
 #include <string_view>
-#include <unordered_set>
 
+#include "tinygrad/base/containers.hpp"
 #include "tinygrad/base/error.hpp"
-#include "tinygrad/base/posix_file.hpp"
-#include "tinygrad/jit/labels.hpp"
+#include "tinygrad/base/text.hpp"
 
 namespace tinygrad::detail {
-
-constexpr bool is_ascii_digit(char c) { return c >= '0' && c <= '9'; }
-constexpr bool is_ascii_upper(char c) { return c >= 'A' && c <= 'Z'; }
-constexpr bool is_ascii_lower(char c) { return c >= 'a' && c <= 'z'; }
-constexpr bool is_ascii_alphanumeric(char c) { return is_ascii_digit(c) || is_ascii_upper(c) || is_ascii_lower(c); }
 
 /// Its letters and digits, with one underscore for each stretch between them. It starts with a letter or with `stem`.
 inline std::string as_identifier(std::string_view text, std::string_view stem) {
@@ -71,15 +65,14 @@ class Identifiers {
   }
 
   /// Takes `stem`, or else `stem` with the lowest number from 2 on that is not `taken`.
-  static std::string first_free(const std::string& stem, std::string_view joint,
-                                std::unordered_set<std::string>& taken) {
+  static std::string first_free(const std::string& stem, std::string_view joint, HashSet<std::string>& taken) {
     std::string name = stem;
-    for (int number = 2; !taken.insert(name).second; ++number) name = text_of(stem, joint, number);
+    for (int number = 2; !taken.insert(name); ++number) name = text_of(stem, joint, number);
     return name;
   }
 
  private:
-  std::unordered_set<std::string> taken_;
+  HashSet<std::string> taken_;
 };
 
 }  // namespace tinygrad::detail

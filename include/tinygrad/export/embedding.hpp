@@ -3,9 +3,9 @@
 
 #include <algorithm>
 #include <cstddef>
-#include <functional>
 #include <memory>
 #include <string>
+#include <string_view>
 
 #include "tinygrad/base/element.hpp"
 #include "tinygrad/export/c_calls.hpp"
@@ -28,22 +28,26 @@ inline std::string c_array(const ExportedBuffer& buffer, const std::byte* data) 
   return text + (count == 0 ? "0};\n" : "\n};\n");
 }
 
+inline bool is_all_zeros(const std::byte* data, i64 bytes) {
+  const std::string_view text(reinterpret_cast<const char*>(data), static_cast<std::size_t>(bytes));
+  return text.find_first_not_of('\0') == std::string_view::npos;
+}
+
 struct EmbeddedValues {
   std::string arrays;
   std::string loading;  ///< statements that fill `state`
 };
 
 /// The constants that `is_used`, and with `whole_state` what the state starts from too. Zeros take no room.
-inline EmbeddedValues embed_values(const ExportLayout& layout, bool whole_state,
-                                   const std::function<bool(int)>& is_used) {
+inline EmbeddedValues embed_values(const ExportLayout& layout, bool whole_state, FunctionRef<bool(int)> is_used) {
   EmbeddedValues embedded;
-  for (int position = 0; position < count_of(layout.buffers); ++position) {
-    const ExportedBuffer& buffer = item(layout.buffers, position);
+  for (int position = 0; position < layout.buffers.size(); ++position) {
+    const ExportedBuffer& buffer = layout.buffers[position];
     const bool is_constant = buffer.home == ExportedBuffer::Home::source;
     if (buffer.tensor == nullptr || !(is_constant ? is_used(position) : whole_state)) continue;
     const std::shared_ptr<const void> memory = host_view(Var(buffer.tensor->value));
     const auto* data = static_cast<const std::byte*>(memory.get());
-    const bool is_zero = std::all_of(data, data + buffer.bytes, [](std::byte byte) { return byte == std::byte{0}; });
+    const bool is_zero = is_all_zeros(data, buffer.bytes);
     if (is_constant || !is_zero) embedded.arrays += c_array(buffer, data);
     if (is_constant) continue;
     embedded.loading += text_of(is_zero ? "  memset" : "  memcpy", "(AT(char, state, ", buffer.offset, "), ",

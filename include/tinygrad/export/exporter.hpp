@@ -1,14 +1,13 @@
 // `export_c`: from a callable to a header, a source and a file of weights.
 #pragma once
 
-#include <sys/stat.h>
-
 #include <algorithm>
-#include <functional>
 #include <span>
 #include <string>
 #include <vector>
 
+#include "tinygrad/base/posix_file.hpp"
+#include "tinygrad/base/text.hpp"
 #include "tinygrad/export/embedding.hpp"
 #include "tinygrad/export/main_program.hpp"
 #include "tinygrad/export/state_files.hpp"
@@ -66,11 +65,10 @@ struct ExportPath {
   explicit ExportPath(const std::string& given) : stem(given) {
     if (stem.ends_with(".c") || stem.ends_with(".h")) stem.resize(stem.size() - 2);
     file = stem.substr(io::folder_of(stem).size());
-    const auto cannot_be_included = [](unsigned char c) {
-      return c < ' ' || std::string_view("\"'\\?*").find(static_cast<char>(c)) != std::string_view::npos;
+    const auto cannot_be_included = [](char c) {
+      return static_cast<unsigned char>(c) < ' ' || std::string_view("\"'\\?*").find(c) != std::string_view::npos;
     };
-    if (std::none_of(file.begin(), file.end(), is_ascii_alphanumeric) ||
-        std::any_of(file.begin(), file.end(), cannot_be_included))
+    if (!any_of(file, is_ascii_alphanumeric) || any_of(file, cannot_be_included))
       fail("export_c", "needs a path that ends in a name for C, such as \"out/model\", got ", io::in_quotes(given));
     // The export includes these, some by way of others, and "features" is a likely name for a network.
     for (const char* header : {"alloca", "endian", "features", "math", "omp", "stdarg", "stdbool", "stddef", "stdint",
@@ -80,31 +78,26 @@ struct ExportPath {
     name = as_identifier(file, "model");
   }
 
-  void create_folders() const {
-    for (std::size_t end = stem.find('/', 1); end != std::string::npos; end = stem.find('/', end + 1))
-      ::mkdir(stem.substr(0, end).c_str(), 0777);  // Saving reports what is wrong.
-  }
-
   std::string stem;  ///< the path without a suffix
   std::string file;  ///< its last part
   std::string name;
 };
 
-/// Plans the step as `jit` would, but with every output in row-major order.
-inline Program plan_row_major(const ExportedStep& step, Conditions conditions, ExportedKernels& kernels) {
+/// Compiles the step as `jit` would, but with every output in row-major order.
+inline Program compile_row_major(const ExportedStep& step, const CompileOptions& options,
+                                 Span<const InputLayout> inputs, ExportedKernels& kernels) {
   Recording& recording = *step.recording;
   Computation& computation = recording.computation;
-  for (const Recording::Input& input : recording.inputs) conditions.input_orders.push_back(row_major(input.rank));
   while (true) {
-    Program program = Planner(computation, conditions, std::bind_front(&ExportedKernels::add, &kernels)).plan();
+    Program program = compile(computation, options, inputs,
+                              [&](const IsolatedKernels& isolated) { return kernels.generate(isolated); });
     const int steps = computation.steps;
-    for (std::size_t i = 0; i < recording.outputs.size(); ++i) {
+    for (int i = 0; i < recording.outputs.size(); ++i) {
       const Recording::TensorType& type = recording.outputs[i];
       const Ints wanted = row_major(type.shape.size());
       Output& output = computation.outputs[i];
       if (output.discarded || program.results[i].order == wanted) continue;
-      const i64 operand = output.step;
-      output.step = computation.append(Op::contiguous, type.dtype, recording.last_segment, type.shape, {&operand, 1},
+      output.step = computation.append(Op::contiguous, type.dtype, recording.last_region, type.shape, {output.step},
                                        attributes_of(wanted));
     }
     if (computation.steps == steps) return program;
@@ -113,13 +106,13 @@ inline Program plan_row_major(const ExportedStep& step, Conditions conditions, E
 
 class Exporter {
  public:
-  Exporter(const ExportRequest& request, const ExportTarget& target, ExportedStep step)
+  Exporter(const ExportRequest& request, const ExportTarget& target, const CompileOptions& options, ExportedStep step)
       : request_(request),
         target_(target),
         step_(std::move(step)),
         identifiers_(reserved_identifiers()),
-        kernels_(engine().devices.host(), identifiers_),
-        program_(plan_row_major(step_, conditions(), kernels_)),
+        kernels_(engine().devices.host(), options, identifiers_),
+        program_(compile_row_major(step_, options, input_layouts(), kernels_)),
         layout_(step_, program_, embeds(), target.target.compute_units, identifiers_) {}
 
   /// The files replace those of an earlier export all together, or not at all.
@@ -127,30 +120,31 @@ class Exporter {
     if (!embeds()) require_storable_names();
     const std::string source = source_text();
     const std::string header = header_text();
-    path_.create_folders();
+    create_parent_folders(path_.stem, 0777);  // Saving reports what is wrong.
     io::FileSet files;
-    for (const auto& [suffix, text] : {std::pair<const char*, std::string_view>{".c", source}, {".h", header}})
-      files.add(path_.stem + suffix, {&text, 1});
-    if (request_.weights == Weights::file)
-      io::write_safetensors(path_.stem + ".safetensors", arrays(), std::bind_front(&io::FileSet::add, &files));
+    const auto add = [&](const std::string& path, std::span<const std::string_view> parts) { files.add(path, parts); };
+    const std::string_view texts[] = {source, header};
+    add(path_.stem + ".c", {&texts[0], 1});
+    add(path_.stem + ".h", {&texts[1], 1});
+    if (request_.weights == Weights::file) io::write_safetensors(path_.stem + ".safetensors", arrays(), add);
     std::move(files).commit();
-    return {.calls = count_of(listing_),
-            .functions = count_of(ExportedKernels::called_by(program_)),
-            .buffers = count_of(layout_.buffers),
-            .unused = step_.unused,
+    return {.calls = listing_.size(),
+            .functions = program_.kernels.size(),
+            .buffers = layout_.buffers.size(),
+            .unused = {step_.unused.begin(), step_.unused.end()},
             .bytes_unplanned = layout_.bytes_unplanned(),
             .bytes_planned = layout_.state_bytes + layout_.workspace_bytes,
             .state_bytes = layout_.state_bytes,
             .workspace_bytes = layout_.workspace_bytes,
-            .listing = listing_};
+            .listing = {listing_.begin(), listing_.end()}};
   }
 
  private:
   [[nodiscard]] bool embeds() const { return request_.weights == Weights::embedded; }
-  [[nodiscard]] int argument_count() const { return count_of(step_.recording->arguments); }
-  [[nodiscard]] std::span<const ExportedBuffer> parameters() const {
+  [[nodiscard]] int argument_count() const { return step_.recording->arguments.size(); }
+  [[nodiscard]] Span<const ExportedBuffer> parameters() const {
     const int count = argument_count() + step_.recording->returned;
-    return std::span(layout_.buffers).first(static_cast<std::size_t>(count));
+    return {layout_.buffers.data(), count};
   }
 
   [[nodiscard]] Identifiers reserved_identifiers() const {
@@ -159,13 +153,12 @@ class Exporter {
     return identifiers;
   }
 
-  [[nodiscard]] Conditions conditions() const {
-    Conditions conditions = conditions_on(engine().devices.host());
-    conditions.steady_inputs.resize(request_.prepare ? step_.recording->inputs.size() : 0);
+  [[nodiscard]] Vector<InputLayout> input_layouts() const {
+    Vector<InputLayout> layouts = step_.recording->row_major_inputs();
     for (const KeptTensor& tensor : step_.kept) {
-      if (request_.prepare && !tensor.changes()) item(conditions.steady_inputs, tensor.input) = true;
+      if (request_.prepare && !tensor.changes()) layouts[tensor.input].is_invariant = true;
     }
-    return conditions;
+    return layouts;
   }
 
   void require_storable_names() const {
@@ -178,7 +171,9 @@ class Exporter {
     std::vector<io::Array> arrays;
     for (const KeptTensor& tensor : step_.kept) {
       if (tensor.is_literal) continue;
-      arrays.push_back({tensor.keys[0], tensor.value->dtype, attributes_of(tensor.value->shape),
+      arrays.push_back({tensor.keys[0],
+                        tensor.value->dtype,
+                        {tensor.value->shape.begin(), tensor.value->shape.end()},
                         std::static_pointer_cast<const std::byte>(host_view(Var(tensor.value)))});
     }
     return arrays;
@@ -193,8 +188,8 @@ class Exporter {
 
   [[nodiscard]] std::string signature() const {
     std::string text = text_of("void ", path_.name, "_run(void* state, void* workspace");
-    for (int i = 0; i < count_of(parameters()); ++i) {
-      const ExportedBuffer& parameter = item(layout_.buffers, i);
+    for (int i = 0; i < parameters().size(); ++i) {
+      const ExportedBuffer& parameter = layout_.buffers[i];
       text += text_of(i < argument_count() ? ", const " : ", ", public_type(parameter.dtype), "* ", parameter.name);
     }
     return text + ")";
@@ -202,11 +197,10 @@ class Exporter {
 
   [[nodiscard]] std::string header_text() const {
     std::string shapes;
-    for (int i = 0; i < count_of(parameters()); ++i) {
+    for (int i = 0; i < parameters().size(); ++i) {
       const Recording& recording = *step_.recording;
-      const auto& type =
-          i < argument_count() ? item(recording.arguments, i) : item(recording.outputs, i - argument_count());
-      shapes += text_of("\n     ", item(layout_.buffers, i).name, ": ", type.dtype, type.shape);
+      const auto& type = i < argument_count() ? recording.arguments[i] : recording.outputs[i - argument_count()];
+      shapes += text_of("\n     ", layout_.buffers[i].name, ": ", type.dtype, type.shape);
     }
     const char* loading = embeds() ? "The weights are embedded: loading takes a null path, and saving fails."
                                    : "A file that does not fit leaves the state as it was.";
@@ -227,17 +221,16 @@ class Exporter {
   }
 
   std::string source_text() {
-    const std::span calls(program_.calls);
-    CallWriter preparation(layout_);
-    preparation.add_calls(calls.first(program_.preparations), false);
-    CallWriter step(layout_);
-    listing_ = step.add_calls(calls.subspan(program_.preparations), request_.timing);
+    CallWriter preparation(program_, layout_);
+    preparation.add_calls(program_.preparations(), false);
+    CallWriter step(program_, layout_);
+    listing_ = step.add_calls(program_.calls_of_each_run(), request_.timing);
     step.add_ending(step_.recording->draws);
     const EmbeddedValues embedded =
         embed_values(layout_, embeds(), [&](int buffer) { return preparation.uses(buffer) || step.uses(buffer); });
 
     const bool has_laps = request_.timing && !listing_.empty();
-    const bool prepares = program_.preparations > 0;
+    const bool prepares = program_.preparation_count > 0;
     std::string text = text_of(opening(), kernels_.text(program_), embedded.arrays,
                                has_laps || request_.main ? c_stopwatch : "", has_laps ? c_laps : "");
     text += text_of("\n", signature(), " {\n", step.text(), "}\n");
@@ -261,7 +254,7 @@ class Exporter {
   ExportedKernels kernels_;
   Program program_;
   ExportLayout layout_;
-  std::vector<std::string> listing_;
+  Vector<std::string> listing_;
 };
 
 TINYGRAD_API ExportReport export_recorded(const ExportRequest& request, const Cells& arguments,
@@ -270,7 +263,8 @@ TINYGRAD_API ExportReport export_recorded(const ExportRequest& request, const Ce
   if (thread_context().recording != 0) fail("export_c", "cannot be called while jit records");
   if (request.threads < 0 || request.threads > most_threads)
     fail("export_c", "threads must be from 0 to ", most_threads, ", got ", request.threads);
-  ExportTarget target = export_target(request.target, target_for(engine().devices.host()));
+  CompileOptions options = options_for(engine().devices.host());
+  ExportTarget target = export_target(request.target, options.target);
   if (request.threads > 0) target.target.compute_units = request.threads;
 
   ExportedStep step = StepRecorder(request.names).record(arguments, callable);
@@ -280,12 +274,10 @@ TINYGRAD_API ExportReport export_recorded(const ExportRequest& request, const Ce
   }
   if (!first_values.empty()) realize_values(first_values);
 
-  Settings settings = current_settings();
-  const Override<const Settings*> scope(thread_context().settings, &settings);
-  settings.target = target.target;
-  if (target.name != "native") settings.beam = 0;
-  if (target.name == "portable") settings.winograd = false;  // Its transforms take much memory and code.
-  return Exporter(request, target, std::move(step)).write();
+  options.target = target.target;
+  if (target.name != "native") options.beam = 0;
+  if (target.name == "portable") options.winograd = false;  // Its transforms take much memory and code.
+  return Exporter(request, target, options, std::move(step)).write();
 }
 
 }  // namespace tinygrad::detail

@@ -1,10 +1,9 @@
 // The `main` that an export may have: it runs the step on raw arguments from files, and prints the results.
 #pragma once
 
-#include <span>
 #include <string>
-#include <vector>
 
+#include "tinygrad/base/text.hpp"
 #include "tinygrad/export/c_calls.hpp"
 
 namespace tinygrad::detail {
@@ -104,15 +103,15 @@ inline std::string c_show(DType dtype, int position) {
 }
 
 /// `parameters` are the step's `arguments`, and then its results.
-inline std::string main_program(const std::string& name, std::span<const ExportedBuffer> parameters, int arguments,
+inline std::string main_program(const std::string& name, Span<const ExportedBuffer> parameters, int arguments,
                                 Weights weights, const std::string& weights_file) {
   std::string bytes;
   std::string pointers;
   std::string shows;
-  for (int i = 0; i < count_of(parameters); ++i) {
-    bytes += text_of(item(parameters, i).bytes, ", ");
+  for (int i = 0; i < parameters.size(); ++i) {
+    bytes += text_of(parameters[i].bytes, ", ");
     pointers += text_of(", memory[", i, "]");
-    if (i >= arguments) shows += c_show(item(parameters, i).dtype, i);
+    if (i >= arguments) shows += c_show(parameters[i].dtype, i);
   }
   const std::string load = text_of("require_success(", name, "_load(memory[State], load), load);\n");
   const std::string loading =

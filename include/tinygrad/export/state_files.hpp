@@ -3,7 +3,6 @@
 
 #include <algorithm>
 #include <string>
-#include <vector>
 
 #include "tinygrad/compiler/render/c_expression.hpp"
 #include "tinygrad/export/state_layout.hpp"
@@ -284,8 +283,8 @@ const char* $0_error(int error, const char** tensor) {
 )c";
 
 /// Every name that a file may hold. It has no pointers, so that it lies in read-only memory however it is linked.
-inline std::string c_entry_table(const ExportLayout& layout, const std::vector<std::string>& unused) {
-  std::vector<std::string> rows;
+inline std::string c_entry_table(const ExportLayout& layout, const Vector<std::string>& unused) {
+  Vector<std::string> rows;
   std::size_t longest = std::string_view("data_offsets").size();
   int most_axes = 1;
   const auto add_row = [&](const std::string& name, const std::string& rest) {
@@ -295,7 +294,7 @@ inline std::string c_entry_table(const ExportLayout& layout, const std::vector<s
   for (const ExportedBuffer& buffer : layout.buffers) {
     if (buffer.tensor == nullptr || buffer.home != ExportedBuffer::Home::state) continue;
     const Ints& shape = buffer.tensor->value->shape;
-    std::vector<std::string> extents;
+    Vector<std::string> extents;
     for (const i64 extent : shape.empty() ? Ints{0} : shape) extents.push_back(text_of(extent));
     const std::string rest =
         text_of(rows.size(), ", \"", io::name_in(&io::DTypeNames::safetensors, buffer.dtype), "\", ", shape.size(),

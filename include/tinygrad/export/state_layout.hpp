@@ -3,7 +3,6 @@
 
 #include <algorithm>
 #include <string>
-#include <vector>
 
 #include "tinygrad/compiler/schedule/memory.hpp"
 #include "tinygrad/export/step.hpp"
@@ -41,21 +40,19 @@ class ExportLayout {
     take(workspace_bytes, program.arena_bytes);
     bind_outputs();
     add_temporaries();
-    i64 scratch_bytes = 0;
-    for (const Program::Call& call : program.calls) scratch_bytes = std::max(scratch_bytes, call.kernel->scratch_bytes);
-    scratch_start = take(workspace_bytes, scratch_bytes * threads);
+    scratch_start = take(workspace_bytes, program.scratch_bytes * threads);
     state_bytes = std::max(state_bytes, alignment);
     workspace_bytes = std::max(workspace_bytes, alignment);
   }
 
   /// The buffer in which an argument of a call lies.
-  [[nodiscard]] int buffer_at(const Program::Place& place) const {
-    return place.slot == program_.numbers_slot() ? random_state : item(of_program_, place.buffer);
+  [[nodiscard]] int buffer_at(const Program::Location& place) const {
+    return place.slot == program_.numbers_slot() ? random_state : of_program_[place.buffer];
   }
 
   /// In bytes, from the start of that buffer. The only number of a recording is its random key.
-  [[nodiscard]] i64 offset_at(const Program::Place& place) const {
-    return place.slot == program_.numbers_slot() ? 0 : place.offset - item(program_.buffers, place.buffer).start.offset;
+  [[nodiscard]] i64 offset_at(const Program::Location& place) const {
+    return place.slot == program_.numbers_slot() ? 0 : place.offset - program_.buffers[place.buffer].start.offset;
   }
 
   [[nodiscard]] i64 bytes_unplanned() const {
@@ -63,8 +60,8 @@ class ExportLayout {
            std::max(plan_memory(sharing_).bytes, program_.arena_bytes);
   }
 
-  std::vector<ExportedBuffer> buffers;  ///< the arguments, the results, the kept tensors, and then the rest
-  std::vector<Copy> copies;             ///< in order
+  Vector<ExportedBuffer> buffers;  ///< the arguments, the results, the kept tensors, and then the rest
+  Vector<Copy> copies;             ///< in order
   int random_state = none;
   i64 state_bytes = 0;
   i64 workspace_bytes = 0;
@@ -75,7 +72,7 @@ class ExportLayout {
 
   int add(const std::string& label, DType dtype, i64 bytes, Home home, i64 offset = 0) {
     buffers.push_back({identifiers_.make(label), dtype, bytes, home, offset});
-    return count_of(buffers) - 1;
+    return buffers.size() - 1;
   }
 
   int add_to_workspace(const std::string& label, DType dtype, i64 bytes) {
@@ -84,16 +81,16 @@ class ExportLayout {
 
   void add_parameters() {
     const Recording& recording = *step_.recording;
-    const auto add_each = [&](const char* stem, const std::vector<Recording::TensorType>& types, int count) {
+    const auto add_each = [&](const char* stem, const Vector<Recording::TensorType>& types, int count) {
       for (int i = 0; i < count; ++i) {
-        const Recording::TensorType& type = item(types, i);
+        const Recording::TensorType& type = types[i];
         add(text_of(stem, i), type.dtype, type.shape.product() * bytes_of(type.dtype), Home::parameter);
       }
     };
-    add_each("arg", recording.arguments, count_of(recording.arguments));
+    add_each("arg", recording.arguments, recording.arguments.size());
     add_each("result", recording.outputs, recording.returned);
-    for (const auto& [input, position] : step_.arguments) item(of_program_, input) = position;
-    for (int i = 0; i < recording.returned; ++i) destinations_.push_back({i, count_of(recording.arguments) + i});
+    for (const auto& [input, position] : step_.arguments) of_program_[input] = position;
+    for (int i = 0; i < recording.returned; ++i) destinations_.push_back({i, recording.arguments.size() + i});
   }
 
   void add_kept(const KeptTensor& tensor, bool embeds) {
@@ -101,7 +98,7 @@ class ExportLayout {
     const int buffer = add(tensor.label, tensor.value->dtype, tensor.bytes(), is_constant ? Home::source : Home::state,
                            is_constant ? 0 : take(state_bytes, tensor.bytes()));
     buffers.back().tensor = &tensor;
-    if (tensor.input != none) item(of_program_, tensor.input) = buffer;
+    if (tensor.input != none) of_program_[tensor.input] = buffer;
     if (tensor.is_random_state) random_state = buffer;
     if (tensor.output != none || tensor.is_cleared) destinations_.push_back({tensor.output, buffer});
   }
@@ -109,42 +106,45 @@ class ExportLayout {
   /// Kernels write straight to a destination that they do not read. Any other output is copied there after them.
   void bind_outputs() {
     for (const auto [output, destination] : destinations_) {
-      const ExportedBuffer to = item(buffers, destination);
-      const int made = output == none ? none : item(program_.results, output).buffer;
-      if (made != none && item(of_program_, made) == none) {
+      const ExportedBuffer to = buffers[destination];
+      const int made = output == none ? none : program_.results[output].buffer;
+      if (made != none && of_program_[made] == none) {
         const bool is_read = to.tensor != nullptr && to.tensor->input != none;
-        item(of_program_, made) = is_read ? add_to_workspace("next_" + to.name, to.dtype, to.bytes) : destination;
+        of_program_[made] = is_read ? add_to_workspace("next_" + to.name, to.dtype, to.bytes) : destination;
       }
-      const int from = made == none ? none : item(of_program_, made);
+      const int from = made == none ? none : of_program_[made];
       if (from != destination && to.bytes > 0) copies.push_back({destination, from});
     }
     // The copies must act as if at once, so a source that an earlier one overwrites is saved first.
-    std::vector<Copy> saves;
-    for (auto copy = copies.begin(); copy != copies.end(); ++copy) {
-      if (std::none_of(copies.begin(), copy, [&](const Copy& earlier) { return earlier.to == copy->from; })) continue;
-      const ExportedBuffer from = item(buffers, copy->from);
-      saves.push_back({add_to_workspace("old_" + from.name, from.dtype, from.bytes), copy->from});
-      copy->from = saves.back().to;
+    Vector<Copy> saves;
+    for (int i = 0; i < copies.size(); ++i) {
+      Copy& copy = copies[i];
+      const auto overwrites_source = [&](const Copy& earlier) { return earlier.to == copy.from; };
+      if (!any_of(Span<const Copy>(copies).first(i), overwrites_source)) continue;
+      const ExportedBuffer from = buffers[copy.from];
+      saves.push_back({add_to_workspace("old_" + from.name, from.dtype, from.bytes), copy.from});
+      copy.from = saves.back().to;
     }
-    copies.insert(copies.begin(), saves.begin(), saves.end());
+    saves.append(copies);
+    copies = std::move(saves);
   }
 
   void add_temporaries() {
-    std::vector<std::string> labels(of_program_.size());
-    for (int output = count_of(program_.results) - 1; output >= 0; --output) {
-      const auto label = step_.gradient_labels.find(output);
-      if (label != step_.gradient_labels.end()) item(labels, item(program_.results, output).buffer) = label->second;
+    Vector<std::string> labels(of_program_.size());
+    for (int output = program_.results.size() - 1; output >= 0; --output) {
+      if (const std::string* const label = step_.gradient_labels.find(output))
+        labels[program_.results[output].buffer] = *label;
     }
-    for (std::size_t call = 0; call < program_.calls.size(); ++call) {
-      for (const Program::Place& place : program_.calls[call].arguments) {
-        if (place.buffer == none || item(of_program_, place.buffer) != none) continue;
-        const auto [dtype, bytes, start] = item(program_.buffers, place.buffer);
-        const std::string& label = item(labels, place.buffer);
+    for (int call = 0; call < program_.calls.size(); ++call) {
+      for (const Program::Location& place : program_.calls[call].arguments) {
+        if (place.buffer == none || of_program_[place.buffer] != none) continue;
+        const auto [dtype, bytes, start] = program_.buffers[place.buffer];
+        const std::string& label = labels[place.buffer];
         const std::string name = label.empty() ? text_of("t", temporaries_++) : label;
-        int& buffer = item(of_program_, place.buffer);
+        int& buffer = of_program_[place.buffer];
         if (start.slot == program_.prepared_slot()) {
           buffer = add(name, dtype, bytes, Home::state, prepared_start_ + start.offset);
-        } else if (call < program_.preparations) {  // Loading has no workspace.
+        } else if (call < program_.preparation_count) {  // Loading has no workspace.
           buffer = add(name, dtype, bytes, Home::state, take(state_bytes, bytes));
         } else {
           buffer = add(name, dtype, bytes, Home::workspace, start.offset);
@@ -162,9 +162,9 @@ class ExportLayout {
   const ExportedStep& step_;
   const Program& program_;
   Identifiers& identifiers_;
-  std::vector<int> of_program_;  ///< by the program's buffer
-  std::vector<Destination> destinations_;
-  std::vector<Lifetime> sharing_;  ///< the buffers in the arena, as if all were needed at once
+  Vector<int> of_program_;  ///< by the program's buffer
+  Vector<Destination> destinations_;
+  Vector<Lifetime> sharing_;  ///< the buffers in the arena, as if all were needed at once
   i64 prepared_start_ = 0;
   int temporaries_ = 0;
 };

@@ -1,12 +1,7 @@
 // Records a callable as a step that repeats: which tensors outlast a call, and what each is called.
 #pragma once
 
-#include <algorithm>
-#include <memory>
 #include <string>
-#include <unordered_map>
-#include <unordered_set>
-#include <vector>
 
 #include "tinygrad/engine/generator.hpp"
 #include "tinygrad/export/c_names.hpp"
@@ -16,9 +11,9 @@ namespace tinygrad::detail {
 
 /// A tensor that the step needs besides its arguments.
 struct KeptTensor {
-  Ref<Value> value;                    ///< that it starts from
-  std::string label = {};              ///< for its identifier
-  std::vector<std::string> keys = {};  ///< its names in files, of which the first is written
+  Ref<Value> value;               ///< that it starts from
+  std::string label = {};         ///< for its identifier
+  Vector<std::string> keys = {};  ///< its names in files, of which the first is written
   int input = Recording::none;
   int output = Recording::none;  ///< its next value
   bool is_cleared = false;       ///< its next value is zeros
@@ -30,16 +25,16 @@ struct KeptTensor {
 };
 
 struct ExportedStep {
-  std::shared_ptr<Recording> recording;
-  std::vector<KeptTensor> kept;                          ///< the widest elements first, as files have them
-  std::unordered_map<int, int> arguments;                ///< their positions, by input
-  std::unordered_map<int, std::string> gradient_labels;  ///< by output: those that no later call reads
-  std::vector<std::string> unused;
+  Ref<Recording> recording;
+  Vector<KeptTensor> kept;                    ///< the widest elements first, as files have them
+  HashMap<int, int> arguments;                ///< their positions, by input
+  HashMap<int, std::string> gradient_labels;  ///< by output: those that no later call reads
+  Vector<std::string> unused;
 };
 
 class StepRecorder {
  public:
-  explicit StepRecorder(const std::vector<NamedCell>& names) : names_(names), labels_("export_c", names) {
+  explicit StepRecorder(const Vector<NamedCell>& names) : names_(names), labels_("export_c", names) {
     for (const NamedCell& each : names) taken_keys_.insert(each.name);
   }
 
@@ -48,20 +43,19 @@ class StepRecorder {
     for (const Ref<Cell>& example : examples) arguments.push_back(new_tensor_like(example));
     step_.recording = labels_.record(arguments, [&](const Cells& stand_ins) {
       Cells results = callable(stand_ins);
-      settle_gradients(*thread_context().recorder);
+      settle_gradients(*thread_context().tracer);
       return results;
     });
     follow_ports();
     refuse_aliases();
-    for (int port = 0; port < count_of(fates_); ++port) take_port(port);
+    for (int port = 0; port < uses_.size(); ++port) take_port(port);
     take_other_inputs();
     if (recording().draws > 0) take_random_state();
     for (const auto& [name, cell] : names_) {
-      if (!used_.contains(cell.get()) && !contains(step_.unused, name)) step_.unused.push_back(name);
+      if (!used_.contains(cell.get()) && !step_.unused.contains(name)) step_.unused.push_back(name);
     }
-    std::stable_sort(step_.kept.begin(), step_.kept.end(), [](const KeptTensor& a, const KeptTensor& b) {
-      return bytes_of(a.value->dtype) > bytes_of(b.value->dtype);
-    });
+    sort(step_.kept,
+         [](const KeptTensor& a, const KeptTensor& b) { return bytes_of(a.value->dtype) > bytes_of(b.value->dtype); });
     return std::move(step_);
   }
 
@@ -69,7 +63,7 @@ class StepRecorder {
   static constexpr int none = Recording::none;
 
   /// What a call does with a port.
-  struct Fate {
+  struct PortUse {
     int input = none;
     Recording::Effect effect = {};
 
@@ -89,10 +83,10 @@ class StepRecorder {
   }
 
   /// A gradient that is zero at the start of every call becomes a constant, and takes no room in the state.
-  static void settle_gradients(const Recorder& recorder) {
-    for (const auto& [port, cell, placeholder] : recorder.stand_ins) {
+  static void settle_gradients(const Tracer& tracer) {
+    for (const auto& [port, cell, placeholder] : tracer.stand_ins) {
       if (port.kind != Port::Kind::gradient || !port.untouched) continue;
-      const Recorder::StandIn& owner = item(recorder.stand_ins, port.position);
+      const Tracer::StandIn& owner = tracer.stand_ins[port.position];
       const Cell& last = *owner.cell->leaf->gradient;
       if (owner.port.kind != Port::Kind::argument && !last.untouched && last.content.value != placeholder) continue;
       placeholder->op = Op::constant;
@@ -101,71 +95,72 @@ class StepRecorder {
   }
 
   void follow_ports() {
-    fates_.resize(recording().ports.size());
-    for (int input = 0; input < count_of(recording().inputs); ++input) {
-      if (const int port = item(recording().inputs, input).port; port != none) item(fates_, port).input = input;
+    uses_.resize(recording().ports.size());
+    for (int input = 0; input < recording().inputs.size(); ++input) {
+      if (const int port = recording().inputs[input].port; port != none) uses_[port].input = input;
     }
-    for (const Recording::Effect& effect : recording().effects) item(fates_, effect.port).effect = effect;
+    for (const Recording::Effect& effect : recording().effects) uses_[effect.port].effect = effect;
   }
 
   /// Null for an argument, and for a gradient that does not exist yet.
   [[nodiscard]] const Cell* cell_at(int position) const {
-    const Port& port = item(recording().ports, position);
+    const Port& port = recording().ports[position];
     if (port.kind != Port::Kind::gradient) return port.cell.get();
     const Cell* owner = cell_at(port.position);
     return owner != nullptr && owner->leaf ? owner->leaf->gradient.get() : nullptr;
   }
 
   void refuse_aliases() {
-    std::unordered_map<const Cell*, int> seen;
-    for (int port = 0; port < count_of(fates_); ++port) {
-      const Fate& fate = item(fates_, port);
-      if (cell_at(port) == nullptr || (fate.input == none && !fate.is_changed())) continue;
-      const auto [twin, is_new] = seen.try_emplace(cell_at(port), port);
-      if (is_new || (!fate.is_changed() && !item(fates_, twin->second).is_changed())) continue;
+    HashMap<const Cell*, int> seen;
+    for (int port = 0; port < uses_.size(); ++port) {
+      const PortUse& use = uses_[port];
+      if (cell_at(port) == nullptr || (use.input == none && !use.is_changed())) continue;
+      const auto [twin, is_new] = seen.insert(cell_at(port));
+      if (is_new) twin = port;
+      if (is_new || (!use.is_changed() && !uses_[twin].is_changed())) continue;
       fail("export_c", "the step changes a gradient, and also captures a handle to it; call grad() inside the step");
     }
   }
 
   void take_port(int position) {
-    const Port& port = item(recording().ports, position);
-    const Fate& fate = item(fates_, position);
+    const Port& port = recording().ports[position];
+    const PortUse& use = uses_[position];
     if (port.kind == Port::Kind::gradient) return take_gradient(position);
     if (port.kind == Port::Kind::argument) {
-      if (fate.is_changed())
+      if (use.is_changed())
         fail("export_c", "the step assigns to its argument ", port.position, ", which is const in C; return the value");
-      if (fate.input != none) step_.arguments[fate.input] = port.position;
+      if (use.input != none) step_.arguments[use.input] = port.position;
       return;
     }
-    if (fate.effect.flips_requires_grad)
+    if (use.effect.flips_requires_grad)
       refuse_change(text_of("whether ", labels_.of(port.cell.get()), " requires a gradient"));
-    if (fate.input == none && !fate.is_changed()) return;
+    if (use.input == none && !use.is_changed()) return;
     keep({.value = port.cell->content.value,
           .label = labels_.of(port.cell.get()),
-          .input = fate.input,
-          .output = fate.effect.output},
+          .input = use.input,
+          .output = use.effect.output},
          port.cell.get());
   }
 
   void take_gradient(int position) {
-    const Port& port = item(recording().ports, position);
-    const Fate& fate = item(fates_, position);
-    if (fate.input == none && !fate.is_changed()) return;
+    const Port& port = recording().ports[position];
+    const PortUse& use = uses_[position];
+    if (use.input == none && !use.is_changed()) return;
     const Cell* owner = cell_at(port.position);
     const std::string name = labels_.of_port(recording(), port.position);
-    const int output = fate.effect.output;
-    if (owner != nullptr && port.asked_if_untouched && fate.is_changed() && port.untouched != (output == none))
+    const int output = use.effect.output;
+    if (owner != nullptr && port.asked_if_untouched && use.is_changed() && port.untouched != (output == none))
       refuse_change(text_of("whether ", name, " has a gradient"));
-    if (fate.input != none) {
+    if (use.input != none) {
       const Cell* cell = cell_at(position);
       keep({.value = (cell != nullptr ? cell->content : untouched_gradient(owner->content)->content).value,
             .label = "grad." + name,
-            .input = fate.input,
+            .input = use.input,
             .output = output,
-            .is_cleared = fate.effect.renews && output == none},
+            .is_cleared = use.effect.renews && output == none},
            cell);
     } else if (output != none) {
-      item(recording().computation.outputs, output).discarded = true;
+      recording().computation.outputs[output].discarded = true;
       step_.gradient_labels[output] = "grad." + name;
     }
   }
@@ -178,17 +173,20 @@ class StepRecorder {
   /// Data that the callable makes, and the operands of expressions that it captured.
   void take_other_inputs() {
     constexpr i64 largest_literal = i64{64} << 10;
-    std::unordered_map<const Value*, const Cell*> holders;
-    for (const auto& [name, cell] : names_) holders.try_emplace(cell->content.value.get(), cell.get());
-    for (int input = 0; input < count_of(recording().inputs); ++input) {
-      const Ref<Value>& value = item(recording().inputs, input).value;
+    HashMap<const Value*, const Cell*> holders;
+    for (const auto& [name, cell] : names_) {
+      const auto [holder, is_new] = holders.insert(cell->content.value.get());
+      if (is_new) holder = cell.get();
+    }
+    for (int input = 0; input < recording().inputs.size(); ++input) {
+      const Ref<Value>& value = recording().inputs[input].value;
       if (!value) continue;
       KeptTensor tensor{.value = value, .label = "constant", .input = input};
       tensor.is_literal = value->recording != 0 && tensor.bytes() <= largest_literal;
-      const auto holder = holders.find(value.get());
-      const bool is_named = holder != holders.end() && !used_.contains(holder->second);
-      if (is_named) tensor.label = labels_.of(holder->second);
-      keep(std::move(tensor), is_named ? holder->second : nullptr);
+      const Cell* const holder = holders[value.get()];
+      const bool is_named = holder != nullptr && !used_.contains(holder);
+      if (is_named) tensor.label = labels_.of(holder);
+      keep(std::move(tensor), is_named ? holder : nullptr);
     }
   }
 
@@ -200,17 +198,17 @@ class StepRecorder {
 
   /// Files use the user's own names, so that what an export saves loads back into the same modules.
   void keep(KeptTensor tensor, const Cell* cell) {
-    if (used_.insert(cell).second) tensor.keys = labels_.given_to(cell);
+    if (used_.insert(cell)) tensor.keys = labels_.given_to(cell);
     if (tensor.keys.empty() && !tensor.is_literal)
       tensor.keys = {Identifiers::first_free(tensor.label, ".", taken_keys_)};
     step_.kept.push_back(std::move(tensor));
   }
 
-  const std::vector<NamedCell>& names_;
+  const Vector<NamedCell>& names_;
   TensorLabels labels_;
-  std::unordered_set<std::string> taken_keys_;
-  std::unordered_set<const Cell*> used_;
-  std::vector<Fate> fates_;  ///< by port
+  HashSet<std::string> taken_keys_;
+  HashSet<const Cell*> used_;
+  Vector<PortUse> uses_;  ///< by port
   ExportedStep step_;
 };
 

@@ -1,108 +1,126 @@
-// Writes lazy values out as a Computation. The caller holds the graph lock throughout.
+// Walks lazy values, and writes them out as a Computation. The caller holds the graph lock throughout.
 #pragma once
 
 #include <algorithm>
-#include <functional>
-#include <span>
-#include <unordered_map>
-#include <vector>
 
 #include "tinygrad/graph/value.hpp"
 #include "tinygrad/ir/computation.hpp"
 
 namespace tinygrad::detail {
 
-using Values = std::vector<Ref<Value>>;
+using Values = Vector<Ref<Value>>;
 
-/// One of the references to a value. Walks take none of their own, so they leave the counts of owners true.
-using Link = const Ref<Value>*;
+/// Points at one of the references to a value. Walks take none of their own, so they leave the counts of owners true.
+class Link {
+ public:
+  explicit Link(const Ref<Value>& reference) : reference_(&reference) {}
+
+  [[nodiscard]] const Ref<Value>& reference() const { return *reference_; }
+  [[nodiscard]] Value* get() const { return reference_->get(); }
+  Value* operator->() const { return get(); }
+
+ private:
+  const Ref<Value>* reference_;
+};
 
 inline Number number_in(const Value& value) { return {value.dtype, value.attributes[0]}; }
 
-class Translator {
+/// Finds the values that have yet to be computed.
+class LazyWalk {
  public:
-  /// With a `recording`, every value from outside it is an input and numbers are literals, all but `random_key`.
-  explicit Translator(u64 recording = 0, const Value* random_key = nullptr)
-      : recording_(recording), random_key_(random_key) {}
+  /// With a `recording`, every value from outside it counts as an input.
+  explicit LazyWalk(u64 recording = 0) : recording_(recording) {}
 
   /// Appends what `roots` need and earlier calls have not, in the order that the program wrote it.
-  void append(const Values& roots, int segment = 0) {
-    const std::size_t start = lazy.size();
+  void visit_all(const Values& roots) {
+    const int start = lazy.size();
     for (const Ref<Value>& root : roots) visit(root);
-    for (std::size_t i = start; i < lazy.size(); ++i) {
-      for (const Ref<Value>& operand : (*lazy[i])->operands) visit(operand);
+    for (int i = start; i < lazy.size(); ++i) {
+      for (const Ref<Value>& operand : lazy[i]->operands) visit(operand);
     }
-    const auto first = lazy.begin() + static_cast<std::ptrdiff_t>(start);
-    std::sort(first, lazy.end(), [](Link a, Link b) { return (*a)->serial < (*b)->serial; });
-    if (recording_ != 0) hasten({first, lazy.end()});
-    for (auto link = first; link != lazy.end(); ++link) write(***link, segment);
+    sort(Span<Link>(lazy).from(start), [](Link a, Link b) { return a->serial < b->serial; });
   }
 
-  int step_of(const Ref<Value>& value) {
-    const auto [place, is_new] = steps_.try_emplace(value.get());
-    if (is_new) {
-      const i64 position = count_of(inputs);
-      inputs.push_back(&value);
-      place->second = computation.append(Op::input, value->dtype, 0, value->shape, {}, {&position, 1});
-    }
-    return place->second;
-  }
+  Vector<Link> lazy;  ///< operands first
 
-  Computation computation;
-  std::vector<Link> lazy;    ///< operands first
-  std::vector<Link> inputs;  ///< by position
-  std::vector<u64> numbers;  ///< by position, as the bytes of an element
+ protected:
+  u64 recording_;
+  HashMap<const Value*, int> steps_;  ///< has each value that was met, and its step once that is written
 
  private:
   [[nodiscard]] bool is_input(const Value& value) const {
     return value.buffer || (recording_ != 0 && (value.recording != recording_ || value.op == Op::input));
   }
 
-  /// Moves each urgent value up to just after its last operand. Urgent collectives keep their order.
-  static void hasten(std::span<Link> links) {
-    std::unordered_map<const Value*, u64> moved;
-    const auto time_of = [&](const Ref<Value>& value) {
-      return moved.contains(value.get()) ? moved[value.get()] : value->serial;
-    };
-    u64 last_collective = 0;
-    for (const Link link : links) {
-      if (!(*link)->is_urgent) continue;
-      u64 time = (*link)->op == Op::collective ? last_collective : 0;
-      for (const Ref<Value>& operand : (*link)->operands)
-        time = std::max(time, operand->op == Op::input ? 0 : time_of(operand));
-      if ((*link)->op == Op::collective) last_collective = time;
-      moved[link->get()] = time;
-    }
-    if (!moved.empty())
-      std::stable_sort(links.begin(), links.end(), [&](Link a, Link b) { return time_of(*a) < time_of(*b); });
-  }
-
   void visit(const Ref<Value>& value) {
-    if (is_input(*value) || !steps_.try_emplace(value.get()).second) return;
+    if (is_input(*value) || !steps_.insert(value.get()).is_new) return;
     if (value->recording != recording_) {
       fail("jit",
            "a value that was recorded has escaped; return it, or assign it to a tensor made outside the callable");
     }
-    lazy.push_back(&value);
+    lazy.push_back(Link(value));
+  }
+};
+
+class Translator : public LazyWalk {
+ public:
+  /// In a `recording` numbers are literals, all but `random_key`.
+  explicit Translator(u64 recording = 0, const Value* random_key = nullptr)
+      : LazyWalk(recording), random_key_(random_key) {}
+
+  /// Writes out what `roots` need and earlier calls have not.
+  void append(const Values& roots, int region = 0) {
+    const int start = lazy.size();
+    visit_all(roots);
+    if (recording_ != 0) hasten_urgent_values(start);
+    for (int i = start; i < lazy.size(); ++i) write(*lazy[i].get(), region);
   }
 
-  void write(const Value& value, int segment) {
+  int step_of(const Ref<Value>& value) {
+    const auto [step, is_new] = steps_.insert(value.get());
+    if (is_new) {
+      step = computation.append(Op::input, value->dtype, 0, value->shape, {}, {inputs.size()});
+      inputs.push_back(Link(value));
+    }
+    return step;
+  }
+
+  Computation computation;
+  Vector<Link> inputs;  ///< by position
+  Vector<u64> numbers;  ///< by position, as the bytes of an element
+
+ private:
+  /// Moves each up to just after its last operand, from `start` on. Urgent collectives keep their order.
+  void hasten_urgent_values(int start) {
+    HashMap<const Value*, u64> moved;
+    const auto time_of = [&](const Value* value) { return moved.contains(value) ? moved.at(value) : value->serial; };
+    u64 last_collective = 0;
+    for (const Link value : Span<const Link>(lazy).from(start)) {
+      if (!value->is_urgent) continue;
+      u64 time = value->op == Op::collective ? last_collective : 0;
+      for (const Ref<Value>& operand : value->operands)
+        time = std::max(time, operand->op == Op::input ? 0 : time_of(operand.get()));
+      if (value->op == Op::collective) last_collective = time;
+      moved[value.get()] = time;
+    }
+    if (moved.empty()) return;
+    sort(Span<Link>(lazy).from(start), [&](Link a, Link b) { return time_of(a.get()) < time_of(b.get()); });
+  }
+
+  void write(const Value& value, int region) {
     operands_.clear();
     for (const Ref<Value>& operand : value.operands) operands_.push_back(step_of(operand));
     if (value.op != Op::number || (recording_ != 0 && &value != random_key_)) {
       const Op op = value.op == Op::number ? Op::constant : value.op;
-      steps_[&value] = computation.append(op, value.dtype, segment, value.shape, operands_, value.attributes);
+      steps_[&value] = computation.append(op, value.dtype, region, value.shape, operands_, value.attributes);
       return;
     }
-    const i64 position = count_of(numbers);
-    number_in(value).write(&numbers.emplace_back());
-    steps_[&value] = computation.append(Op::number, value.dtype, segment, value.shape, {}, {&position, 1});
+    steps_[&value] = computation.append(Op::number, value.dtype, region, value.shape, {}, {numbers.size()});
+    number_in(value).write(&numbers.push_back(0));
   }
 
-  u64 recording_;
   const Value* random_key_;
-  std::unordered_map<const Value*, int> steps_;
-  std::vector<i64> operands_;
+  Vector<i64> operands_;
 };
 
 }  // namespace tinygrad::detail

@@ -2,15 +2,11 @@
 #pragma once
 
 #include <atomic>
-#include <functional>
-#include <memory>
 #include <utility>
-#include <vector>
 
 #include "tinygrad/base/context.hpp"
 #include "tinygrad/base/ints.hpp"
 #include "tinygrad/base/placement.hpp"
-#include "tinygrad/base/ref.hpp"
 #include "tinygrad/ir/op.hpp"
 
 namespace tinygrad::detail {
@@ -32,8 +28,8 @@ struct Value {
   bool is_borrowed = false;  ///< it wraps the user's memory
 
   // Guarded by the engine's graph lock.
-  std::vector<Ref<Value>> operands;
-  std::shared_ptr<Buffer> buffer;
+  Vector<Ref<Value>> operands;
+  Ref<Buffer> buffer;
   bool in_flight = false;     ///< some thread is realizing it
   bool was_computed = false;  ///< as a step on the way to other values
 
@@ -69,13 +65,13 @@ struct Var {
 /// What a gradient rule is given. It returns the gradient of `x[operand]`, or nothing if that is zero.
 struct Backward {
   const Var& dy;
-  const std::vector<Var>& x;
+  const Vector<Var>& x;
   const Var& y;
   const Attributes& attributes;
   int operand;
 };
 
-using GradientRule = std::function<Var(const Backward&)>;
+using GradientRule = Closure<Var(const Backward&)>;
 
 inline constexpr const char* leaves_recording =
     "gradients cannot flow out of a jit recording; detach the tensor, or compute it inside";
@@ -84,7 +80,7 @@ inline constexpr const char* leaves_recording =
 struct History {
   Op op = Op::input;
   Attributes attributes;
-  std::vector<Var> inputs;
+  Vector<Var> inputs;
   Ref<Value> output;
   GradientRule rule;  ///< in place of the rule for `op`
   Ref<Cell> gradient;
@@ -109,8 +105,8 @@ struct Cell {
   ~Cell() { process_context().live_tensors.fetch_sub(1, std::memory_order_relaxed); }
 };
 
-TINYGRAD_OUTLINE inline Ref<Value> make_value(Op op, DType dtype, const Ints& shape,
-                                              const std::vector<Var>& inputs = {}, Attributes attributes = {}) {
+TINYGRAD_OUTLINE inline Ref<Value> make_value(Op op, DType dtype, const Ints& shape, const Vector<Var>& inputs = {},
+                                              Attributes attributes = {}) {
   auto value = Ref<Value>::make();
   thread_context().bytes_taken += i64{sizeof(Value)};
   value->op = op;
@@ -132,7 +128,7 @@ TINYGRAD_OUTLINE inline Var Var::weak_scalar(Op op, Number number) {
 }
 
 /// Gives `output` a history if gradients can flow from it to any of `inputs`.
-TINYGRAD_OUTLINE inline Var with_history(Ref<Value> output, Op op, std::vector<Var> inputs, Attributes attributes,
+TINYGRAD_OUTLINE inline Var with_history(Ref<Value> output, Op op, Vector<Var> inputs, Attributes attributes,
                                          GradientRule rule = {}) {
   bool tracked = false;
   for (const Var& input : inputs) tracked = tracked || input.history;
@@ -146,14 +142,14 @@ TINYGRAD_OUTLINE inline Var with_history(Ref<Value> output, Op op, std::vector<V
   return Var(std::move(output), std::move(history));
 }
 
-TINYGRAD_OUTLINE inline Var primitive(Op op, DType dtype, const Ints& shape, std::vector<Var> inputs,
+TINYGRAD_OUTLINE inline Var primitive(Op op, DType dtype, const Ints& shape, Vector<Var> inputs,
                                       Attributes attributes = {}) {
   auto value = make_value(op, dtype, shape, inputs, attributes);
   return with_history(std::move(value), op, std::move(inputs), std::move(attributes));
 }
 
 /// Gives a composition its own gradient, where the composed one would be unstable or wasteful.
-TINYGRAD_OUTLINE inline Var with_gradient(const Var& result, std::vector<Var> inputs, GradientRule rule,
+TINYGRAD_OUTLINE inline Var with_gradient(const Var& result, Vector<Var> inputs, GradientRule rule,
                                           Attributes attributes = {}) {
   return with_history(result.value, Op::input, std::move(inputs), std::move(attributes), std::move(rule));
 }

@@ -5,18 +5,19 @@
 #include <string>
 #include <string_view>
 #include <utility>
-#include <vector>
 
 #include "tinygrad/engine/host.hpp"
-#include "tinygrad/engine/recorder.hpp"
+#include "tinygrad/engine/tracer.hpp"
 #include "tinygrad/graph/ops/functions.hpp"
 #include "tinygrad/graph/ops/reduce.hpp"
 
 namespace tinygrad::detail {
 
 inline void require_true(const Var& passed, std::string message) {
-  if (Recorder* recorder = thread_context().recorder)
-    return recorder->checks.push_back({passed.value, std::move(message)});
+  if (Tracer* tracer = thread_context().tracer) {
+    tracer->checks.push_back({passed.value, std::move(message)});
+    return;
+  }
   bool holds = false;
   to_host(passed, &holds);
   if (!holds) throw Error(message);
@@ -45,7 +46,7 @@ inline std::string_view operation_name(std::string_view spelling) {
 }
 
 TINYGRAD_API void check_for_new_nan(const char* role, const char* operation, const Var& result,
-                                    std::span<const Var> operands) {
+                                    Span<const Var> operands) {
   if (!current_settings().check || !is_float(result.dtype()) || result.numel() == 0) return;
   const auto has_nan = [](const Var& x) { return ops::any(ops::isnan(detach(x)), row_major(x.rank()), false); };
   Var passed = ops::equal(has_nan(result), false);

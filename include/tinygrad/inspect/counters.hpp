@@ -33,7 +33,7 @@ TINYGRAD_API Counters counters() {
 TINYGRAD_API void reset_counters() {
   detail::Engine& state = detail::engine();
   state.kernels_run = state.flops = state.bytes = state.compiles = 0;
-  state.devices.for_each_pool(&detail::MemoryPool::reset_peak);
+  state.devices.for_each_pool([](detail::MemoryPool& pool) { pool.reset_peak(); });
 }
 
 namespace detail {
@@ -41,7 +41,7 @@ namespace detail {
 inline void stop_timings(Timings* timings) {
   const std::unique_ptr<Timings> owned(timings);
   const std::lock_guard lock(engine().profile_mutex);
-  std::erase(engine().profiles, timings);
+  engine().profiles.erase_if([&](const TimeObserver* profile) { return profile == timings; });
   engine().profiling = !engine().profiles.empty();
 }
 

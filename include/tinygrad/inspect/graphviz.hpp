@@ -1,20 +1,17 @@
 // A step's graph in Graphviz's language, with a box around the operations of each kernel.
 #pragma once
 
-#include <algorithm>
-#include <map>
 #include <string>
 #include <string_view>
-#include <vector>
 
-#include "tinygrad/engine/plan.hpp"
-#include "tinygrad/io/text.hpp"
+#include "tinygrad/compiler/compile.hpp"
+#include "tinygrad/io/messages.hpp"
 #include "tinygrad/jit/labels.hpp"
 
 namespace tinygrad::detail {
 
 /// Graphviz reads escapes and HTML entities even between quotes. Each of `lines` shows as the text that it is.
-inline std::string dot_label(const std::vector<std::string>& lines) {
+inline std::string dot_label(const Vector<std::string>& lines) {
   std::string label;
   for (const std::string& line : lines) {
     label += label.empty() ? "label=\"" : "\\n";
@@ -28,21 +25,20 @@ class GraphDrawing {
  public:
   GraphDrawing(const Recording& recording, const Schedule& schedule, TensorLabels& labels)
       : recording_(recording), schedule_(schedule), labels_(labels) {
-    for (int group = 0; group < count_of(schedule.groups); ++group) {
-      for (const Node tensor : item(schedule.groups, group)) owners_[tensor->id] = group;
+    for (int group = 0; group < schedule.groups.size(); ++group) {
+      for (const Node tensor : schedule.groups[group]) owners_[tensor->id] = group;
     }
   }
 
   std::string draw() && {
     // The stages that only prepare another's tensor, such as the parts of a join, share its box.
-    std::map<int, std::vector<std::string>> kernels;
+    HashMap<int, Vector<std::string>> kernels;
     for (const Kernel& kernel : schedule_.kernels) {
-      const Nodes& tensors = item(schedule_.groups, kernel.group);
-      const bool owns_one = std::any_of(tensors.begin(), tensors.end(),
-                                        [&](Node tensor) { return owners_.at(tensor->id) == kernel.group; });
+      const Nodes& tensors = schedule_.groups[kernel.group];
+      const bool owns_one = any_of(tensors, [&](Node tensor) { return owners_.at(tensor->id) == kernel.group; });
       kernels[owns_one ? kernel.group : owners_.at(tensors[0]->id)].push_back(kernel_name(kernel));
     }
-    for (int group = 0; group < count_of(schedule_.groups); ++group) {
+    for (int group = 0; group < schedule_.groups.size(); ++group) {
       if (kernels.contains(group)) draw_box(group, kernels[group]);
     }
     for (int output = 0; output < recording_.returned; ++output) draw_output(output, text_of("result", output));
@@ -67,21 +63,21 @@ class GraphDrawing {
   static std::string type_of(Node node) { return text_of(node.dtype(), node->shape); }
 
   static std::string constant_text(Node constant) {
-    const Number number(constant.dtype(), constant->attributes[0]);
+    const Number number = number_of(constant);
     if (constant.dtype() == DType::f32) return text_of(static_cast<float>(number.real()));
     return is_float(constant.dtype()) ? text_of(number.real()) : text_of(number.bits);
   }
 
-  void draw_box(int group, const std::vector<std::string>& kernels) {
+  void draw_box(int group, const Vector<std::string>& kernels) {
     boxes_ += text_of("  subgraph cluster_", group, " {\n    ", dot_label(kernels), ";\n");
-    for (const Node tensor : item(schedule_.groups, group)) {
+    for (const Node tensor : schedule_.groups[group]) {
       if (owners_.at(tensor->id) == group) drawn(tensor, group);
     }
     boxes_ += "  }\n";
   }
 
   void draw_output(int output, const std::string& name) {
-    const std::string source = drawn(item(schedule_.output_tensors, output), no_group);
+    const std::string source = drawn(schedule_.output_tensors[output], no_group);
     outside_ += text_of("  out", output, " [", dot_label({name}), ", fillcolor=\"#dcefdc\"];\n");
     edges_ += text_of("  ", source, " -> out", output, ";\n");
   }
@@ -91,12 +87,14 @@ class GraphDrawing {
   std::string drawn(Node node, int reader) {
     const bool is_stored = owners_.contains(node->id);
     if (!is_stored && is_left_out(node)) return drawn(node[0], reader);
-    const int group = node->op == Op::input ? no_group : is_stored ? owners_.at(node->id) : reader;
-    const auto [place, is_new] = names_.try_emplace({node->id, group}, text_of("n", names_.size()));
-    std::string name = place->second;
+    int group = is_stored ? owners_.at(node->id) : reader;
+    if (node->op == Op::input) group = no_group;
+    const auto [known, is_new] = names_.insert({node->id, group});
+    if (is_new) known = text_of("n", names_.size() - 1);
+    std::string name = known;
     if (!is_new) return name;
     if (node->op == Op::input) {
-      const int port = item(recording_.inputs, node->attributes[0]).port;
+      const int port = recording_.inputs[position_of(node)].port;
       const std::string label = port == Recording::none ? "data" : labels_.of_port(recording_, port);
       outside_ += text_of("  ", name, " [", dot_label({label, type_of(node)}), ", fillcolor=\"#fdf3d8\"];\n");
       return name;
@@ -104,19 +102,19 @@ class GraphDrawing {
     std::string title(info(node->op).name);
     if (node->op == Op::constant) title = constant_text(node);
     if (node->op == Op::reduce || node->op == Op::scan) title += text_of(' ', info(combiner_of(node)).name);
-    std::vector<std::string> operands;  // Constants are written in, and the rest come by an edge.
+    Vector<std::string> operands;  // Constants are written in, and the rest come by an edge.
     for (Node operand : node->operands) {
       while (is_left_out(operand) && !owners_.contains(operand->id)) operand = operand[0];
       if (operand->op == Op::constant && !owners_.contains(operand->id)) {
         operands.push_back(constant_text(operand));
       } else {
-        operands.emplace_back("_");
+        operands.push_back("_");
         const std::string source = drawn(operand, group);
         edges_ += text_of("  ", source, " -> ", name, ";\n");
       }
     }
-    if (operands != std::vector<std::string>(operands.size(), "_")) title += "(" + comma_separated(operands) + ")";
-    const std::string label = dot_label(is_stored ? std::vector{title, type_of(node)} : std::vector{title});
+    if (operands != Vector<std::string>(operands.size(), "_")) title += "(" + comma_separated(operands) + ")";
+    const std::string label = dot_label(is_stored ? Vector{title, type_of(node)} : Vector{title});
     (group == reader && group != no_group ? boxes_ : outside_) += text_of("    ", name, " [", label, "];\n");
     return name;
   }
@@ -124,22 +122,22 @@ class GraphDrawing {
   const Recording& recording_;
   const Schedule& schedule_;
   TensorLabels& labels_;
-  std::map<int, int> owners_;                         ///< by a stored tensor's id, the group that completes it
-  std::map<std::pair<int, int>, std::string> names_;  ///< by a tensor's id and a group
+  HashMap<int, int> owners_;                 ///< by a stored tensor's id, the group that completes it
+  HashMap<Vector<i64>, std::string> names_;  ///< by a tensor's id and a group
   std::string boxes_;
   std::string outside_;
   std::string edges_;
 };
 
-TINYGRAD_API std::string draw_recorded(const std::vector<NamedCell>& names, const Cells& arguments,
+TINYGRAD_API std::string draw_recorded(const Vector<NamedCell>& names, const Cells& arguments,
                                        const TracedCall& callable) {
   if (thread_context().recording != 0) fail("to_graphviz", "cannot be called while jit records");
   for (const Ref<Cell>& argument : arguments) require_handle(argument);
   TensorLabels labels("to_graphviz", names);
-  const std::shared_ptr<Recording> recording = labels.record(arguments, callable);
-  Conditions conditions = conditions_on(opened(*recording->device));
-  for (const Recording::Input& input : recording->inputs) conditions.input_orders.push_back(row_major(input.rank));
-  return GraphDrawing(*recording, make_schedule(recording->computation, conditions), labels).draw();
+  const Ref<Recording> recording = labels.record(arguments, callable);
+  const Schedule schedule =
+      make_schedule(recording->computation, options_for(opened(*recording->device)), recording->row_major_inputs());
+  return GraphDrawing(*recording, schedule, labels).draw();
 }
 
 }  // namespace tinygrad::detail

@@ -5,7 +5,6 @@
 #include <charconv>
 #include <cmath>
 #include <string>
-#include <vector>
 
 #include "tinygrad/base/element.hpp"
 #include "tinygrad/engine/host.hpp"
@@ -53,7 +52,8 @@ struct Decimal {
 
 inline std::string word_for(Number x) {
   if (x.dtype == DType::boolean) return x.bits != 0 ? "True" : "False";
-  if (is_float(x.dtype)) return x.is_nan() ? "nan" : x.bits < 0 ? "-inf" : "inf";
+  if (x.is_nan()) return "nan";
+  if (is_float(x.dtype)) return x.bits < 0 ? "-inf" : "inf";
   return is_signed(x.dtype) ? text_of(x.bits) : text_of(static_cast<u64>(x.bits));
 }
 
@@ -72,7 +72,7 @@ inline std::string scalar_text(Number x, DType dtype) {
 }
 
 /// The finite ones of `values`, with their points in line. The others stay empty.
-inline std::vector<std::string> aligned_floats(const std::vector<Number>& values, DType dtype) {
+inline Vector<std::string> aligned_floats(const Vector<Number>& values, DType dtype) {
   constexpr int most_places = 8;
   double largest = 0;
   double smallest = 0;
@@ -84,7 +84,7 @@ inline std::vector<std::string> aligned_floats(const std::vector<Number>& values
   const bool scientific =
       largest > 0 && (largest >= scientific_from(dtype, 1e8) || smallest < rounded_to(1e-4, dtype) ||
                       rounded_to(largest / smallest, dtype) > 1000);
-  std::vector<Decimal> decimals;
+  Vector<Decimal> decimals;
   std::size_t places = 0;
   std::size_t exponent_width = 0;
   for (const Number x : values) {
@@ -92,8 +92,8 @@ inline std::vector<std::string> aligned_floats(const std::vector<Number>& values
     places = std::max(places, decimals.back().fraction.size());
     exponent_width = std::max(exponent_width, decimals.back().exponent.size());
   }
-  std::vector<std::string> words(values.size());
-  for (std::size_t i = 0; i < values.size(); ++i) {
+  Vector<std::string> words(values.size());
+  for (int i = 0; i < values.size(); ++i) {
     if (!is_finite(values[i])) continue;
     auto [whole, fraction, exponent] =
         scientific ? Decimal::exact(values[i].real(), true, static_cast<int>(places)) : decimals[i];
@@ -107,11 +107,11 @@ inline std::vector<std::string> aligned_floats(const std::vector<Number>& values
 class TensorPrinter {
  public:
   TensorPrinter(const void* data, DType dtype, const Ints& extents) : extents_(extents) {
-    std::vector<Number> values;
+    Vector<Number> values;
     collect(data, dtype, 0, 0, values);
-    words_ = is_float(dtype) ? aligned_floats(values, dtype) : std::vector<std::string>(values.size());
+    words_ = is_float(dtype) ? aligned_floats(values, dtype) : Vector<std::string>(values.size());
     std::size_t width = dtype == DType::boolean ? 5 : 0;
-    for (std::size_t i = 0; i < values.size(); ++i) {
+    for (int i = 0; i < values.size(); ++i) {
       if (words_[i].empty()) words_[i] = word_for(values[i]);
       width = std::max(width, words_[i].size());
     }
@@ -127,17 +127,20 @@ class TensorPrinter {
   static constexpr i64 gap = -1;
 
   /// The positions shown along one axis: all, or the first and last three with a gap between.
-  [[nodiscard]] std::vector<i64> shown(int along) const {
+  [[nodiscard]] Vector<i64> shown(int along) const {
     constexpr i64 most_unabridged = 1000;
     const i64 extent = extents_[along];
     if (extents_.product() > most_unabridged && extent > 6) return {0, 1, 2, gap, extent - 3, extent - 2, extent - 1};
-    std::vector<i64> positions(static_cast<std::size_t>(extent));
-    for (i64 position = 0; position < extent; ++position) item(positions, position) = position;
+    Vector<i64> positions(extent);
+    for (i64 position = 0; position < extent; ++position) positions[position] = position;
     return positions;
   }
 
-  void collect(const void* data, DType dtype, int along, i64 offset, std::vector<Number>& values) const {
-    if (along == extents_.size()) return values.push_back(element_at(data, dtype, offset));
+  void collect(const void* data, DType dtype, int along, i64 offset, Vector<Number>& values) const {
+    if (along == extents_.size()) {
+      values.push_back(element_at(data, dtype, offset));
+      return;
+    }
     for (const i64 position : shown(along)) {
       if (position != gap) collect(data, dtype, along + 1, offset * extents_[along] + position, values);
     }
@@ -171,8 +174,8 @@ class TensorPrinter {
   }
 
   Ints extents_;
-  std::vector<std::string> words_;
-  std::size_t next_ = 0;
+  Vector<std::string> words_;
+  int next_ = 0;
   std::string text_;
 };
 

@@ -7,31 +7,26 @@
 #include <mutex>
 #include <string>
 #include <utility>
-#include <vector>
 
 #include "tinygrad/base/system.hpp"
-#include "tinygrad/compiler/program/program.hpp"
+#include "tinygrad/engine/observer.hpp"
 
 namespace tinygrad::detail {
 
-inline double seconds_since(std::chrono::steady_clock::time_point start) {
-  return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
-}
-
-class Timings {
+class Timings final : public TimeObserver {
  public:
   struct Row {
-    const CompiledKernel* kernel;
+    const GeneratedKernel* kernel;
     i64 calls;
     double seconds;
 
     [[nodiscard]] double billions_a_second(i64 each_call) const {
-      return static_cast<double>(each_call) * static_cast<double>(calls) / std::max(seconds * 1e9, 1.0);
+      return detail::billions_a_second(static_cast<double>(each_call) * static_cast<double>(calls), seconds);
     }
   };
 
   struct Event {
-    const CompiledKernel* kernel;  ///< null for the making of a program
+    const GeneratedKernel* kernel;  ///< null for the making of a program
     const Device* device;
     u64 thread;
     double start;  ///< in seconds since the profile began
@@ -48,17 +43,8 @@ class Timings {
     return figures + row.kernel->name + "\n";
   }
 
-  /// For a line that has no heading above it.
-  static std::string format_with_units(const Row& row) {
-    char figures[96];
-    std::snprintf(figures, sizeof figures, "tinygrad: %9.3f ms %7.1f GFLOP/s %6.1f GB/s  ", row.seconds * 1e3,
-                  row.billions_a_second(row.kernel->flops), row.billions_a_second(row.kernel->bytes));
-    return figures + row.kernel->name + "\n";
-  }
-
-  /// For what has just ended. It keeps the rows in order of falling time.
-  void add(const CompiledKernel* kernel, const Device& device, double seconds) {
-    constexpr std::size_t most_events = 1'000'000;
+  void add(const GeneratedKernel* kernel, const Device& device, double seconds) override {
+    constexpr int most_events = 1'000'000;
     const double start = std::max(seconds_since(began_) - seconds, 0.0);
     const std::lock_guard lock(mutex_);
     if (events_.size() < most_events) {
@@ -67,22 +53,22 @@ class Timings {
       ++dropped_events_;
     }
     if (kernel == nullptr) return;
-    auto row = std::find_if(rows_.begin(), rows_.end(), [&](const Row& other) { return other.kernel == kernel; });
-    if (row == rows_.end()) row = rows_.insert(row, {kernel, 0, 0});
-    ++row->calls;
-    row->seconds += seconds;
-    for (; row != rows_.begin() && row[-1].seconds < row->seconds; --row) std::swap(row[-1], *row);
+    Row& row = rows_[kernel];
+    row = {kernel, row.calls + 1, row.seconds + seconds};
   }
 
   [[nodiscard]] std::string table() const {
     const std::lock_guard lock(mutex_);
     std::string text = heading;
-    for (const Row& row : rows_) text += format(row);
+    Vector<Row> rows;
+    for (const auto& [kernel, row] : rows_) rows.push_back(row);
+    sort(rows, [](const Row& a, const Row& b) { return a.seconds > b.seconds; });
+    for (const Row& row : rows) text += format(row);
     return text;
   }
 
   /// Those that were kept, and how many came after them.
-  [[nodiscard]] std::pair<std::vector<Event>, i64> events() const {
+  [[nodiscard]] std::pair<Vector<Event>, i64> events() const {
     const std::lock_guard lock(mutex_);
     return {events_, dropped_events_};
   }
@@ -90,8 +76,8 @@ class Timings {
  private:
   const std::chrono::steady_clock::time_point began_ = std::chrono::steady_clock::now();
   mutable std::mutex mutex_;
-  std::vector<Row> rows_;
-  std::vector<Event> events_;
+  HashMap<const GeneratedKernel*, Row> rows_;
+  Vector<Event> events_;
   i64 dropped_events_ = 0;
 };
 

@@ -4,13 +4,11 @@
 #include <unistd.h>
 
 #include <cmath>
-#include <map>
 #include <string>
-#include <utility>
 
 #include "tinygrad/inspect/timings.hpp"
 #include "tinygrad/io/json.hpp"
-#include "tinygrad/io/text.hpp"
+#include "tinygrad/io/messages.hpp"
 
 namespace tinygrad::detail {
 
@@ -23,13 +21,14 @@ inline std::string trace_text(const Timings& timings) {
   std::string text = text_of(R"({"displayTimeUnit":"ms","traceEvents":[)", '\n', process,
                              R"(,"ph":"M","name":"process_name","args":{"name":"tinygrad.hpp)",
                              dropped > 0 ? text_of(", without its last ", dropped, " events") : "", R"("}})");
-  std::map<std::pair<u64, std::string>, int> tracks;
+  HashMap<std::string, int> tracks;  // by name
   for (const Timings::Event& event : events) {
-    const auto [track, is_new] = tracks.try_emplace({event.thread, event.device->name()}, count_of(tracks) + 1);
-    const std::string head = text_of(",\n", process, R"(,"tid":)", track->second);
+    const std::string title = text_of(event.device->name(), ", thread ", event.thread);
+    const auto [track, is_new] = tracks.insert(title);
+    if (is_new) track = tracks.size();
+    const std::string head = text_of(",\n", process, R"(,"tid":)", track);
     if (is_new) {
-      const std::string name =
-          io::json::string_literal(io::printable(text_of(event.device->name(), ", thread ", event.thread)));
+      const std::string name = io::json::string_literal(io::printable(title));
       text += text_of(head, R"(,"ph":"M","name":"thread_name","args":{"name":)", name, "}}");
     }
     text += text_of(head, R"(,"ph":"X","ts":)", microseconds(event.start), R"(,"dur":)", microseconds(event.seconds));

@@ -35,14 +35,8 @@ inline std::string follow_links(const std::string& path) {
 }
 
 inline void write_all(const Descriptor& file, std::span<const std::string_view> parts, std::string_view path) {
-  constexpr std::size_t most_at_once = std::size_t{1} << 30;  // macOS refuses 2 GiB
-  for (std::string_view rest : parts) {
-    while (!rest.empty()) {
-      const ssize_t written = ::write(file.number(), rest.data(), rest.substr(0, most_at_once).size());
-      if (written < 0 && errno == EINTR) continue;
-      if (written <= 0) fail_with_errno(path, "write");
-      rest.remove_prefix(static_cast<std::size_t>(written));
-    }
+  for (const std::string_view part : parts) {
+    if (!file.write_all(part)) fail_with_errno(path, "write");
   }
 }
 
@@ -59,18 +53,18 @@ inline int create_beside(const std::string& target, mode_t mode, std::string& cr
 
 /// As far as allowed: only root may give a file away, and some file systems have no permissions.
 inline void inherit_access(const Descriptor& file, const struct stat& old) {
-  const bool has_same_group = ::fchown(file.number(), old.st_uid, old.st_gid) == 0 ||
-                              ::fchown(file.number(), static_cast<uid_t>(-1), old.st_gid) == 0;
+  const bool has_same_group = ::fchown(file.descriptor(), old.st_uid, old.st_gid) == 0 ||
+                              ::fchown(file.descriptor(), static_cast<uid_t>(-1), old.st_gid) == 0;
   // What the old group was allowed must not pass to another.
-  ::fchmod(file.number(), old.st_mode & (has_same_group ? 0777 : 0707));
+  ::fchmod(file.descriptor(), old.st_mode & (has_same_group ? 0777 : 0707));
 }
 
 /// On macOS `fsync` stops at the drive's cache. Not every file system there can do better.
 inline bool flush_to_disk(const Descriptor& file) {
 #ifdef F_FULLFSYNC
-  if (::fcntl(file.number(), F_FULLFSYNC) == 0) return true;
+  if (::fcntl(file.descriptor(), F_FULLFSYNC) == 0) return true;
 #endif
-  return ::fsync(file.number()) == 0;
+  return ::fsync(file.descriptor()) == 0;
 }
 
 /// Makes a rename survive a power cut. Not every file system can, and the save has succeeded either way.

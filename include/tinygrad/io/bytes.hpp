@@ -11,6 +11,7 @@
 #include <string_view>
 
 #include "tinygrad/base/error.hpp"
+#include "tinygrad/base/system.hpp"
 
 namespace tinygrad::detail::io {
 
@@ -37,15 +38,8 @@ struct Allocation {
   Bytes bytes;
 };
 
-inline constexpr u64 huge_page_size = u64{2} << 20;
-inline constexpr u64 large_block_bytes = 2 * huge_page_size;
-
-/// Otherwise most of the time of a read goes to faults on small pages.
-inline void prefer_huge_pages([[maybe_unused]] void* start, [[maybe_unused]] u64 size) {
-#ifdef MADV_HUGEPAGE
-  ::madvise(start, size, MADV_HUGEPAGE);
-#endif
-}
+/// From this size on it asks for huge pages, or most of the time of a read would go to page faults.
+inline constexpr u64 large_block_bytes = 2 * huge_page_bytes;
 
 /// Whole pages that cost nothing until they are touched, even if they would not all fit in memory.
 inline Allocation allocate_pages(u64 size, std::string_view where) {
@@ -59,10 +53,10 @@ inline Allocation allocate_pages(u64 size, std::string_view where) {
 inline Allocation allocate_bytes(u64 size, std::string_view where) {
   constexpr std::size_t cache_line = 64;
   void* start = nullptr;
-  if (::posix_memalign(&start, size < large_block_bytes ? cache_line : huge_page_size, size == 0 ? 1 : size) != 0) {
+  if (::posix_memalign(&start, size < large_block_bytes ? cache_line : huge_page_bytes, size == 0 ? 1 : size) != 0) {
     fail(where, "there is no memory for ", size, " bytes");
   }
-  if (size >= large_block_bytes) prefer_huge_pages(start, size - size % huge_page_size);
+  if (size >= large_block_bytes) prefer_huge_pages(start, size - size % huge_page_bytes);
   const auto release = [](std::byte* memory) { std::free(memory); };
   return {static_cast<char*>(start), {{static_cast<std::byte*>(start), release}, size}};
 }

@@ -1,13 +1,12 @@
-// An open POSIX file, and the error for a system call that failed.
+// A file that must open, and the error for a system call that failed.
 #pragma once
-
-#include <unistd.h>
 
 #include <cerrno>
 #include <cstring>
 #include <string_view>
 
 #include "tinygrad/base/error.hpp"
+#include "tinygrad/base/posix_file.hpp"
 
 namespace tinygrad::detail::io {
 
@@ -16,20 +15,12 @@ namespace tinygrad::detail::io {
   fail(path, "cannot ", action, ": ", cause);
 }
 
-class Descriptor {
+class Descriptor : public OpenFile {
  public:
   /// Takes what `open` returned; if that is a failure, reports it as one to `action` the file.
-  Descriptor(int number, std::string_view path, std::string_view action) : number_(number) {
+  Descriptor(int number, std::string_view path, std::string_view action) : OpenFile(number) {
     if (number < 0) fail_with_errno(path, action);
   }
-  Descriptor(const Descriptor&) = delete;
-  Descriptor& operator=(const Descriptor&) = delete;
-  ~Descriptor() { ::close(number_); }
-
-  int number() const { return number_; }
-
- private:
-  int number_;
 };
 
 }  // namespace tinygrad::detail::io

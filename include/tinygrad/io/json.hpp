@@ -5,8 +5,8 @@
 #include <string_view>
 
 #include "tinygrad/io/limits.hpp"
+#include "tinygrad/io/messages.hpp"
 #include "tinygrad/io/scanner.hpp"
-#include "tinygrad/io/text.hpp"
 
 namespace tinygrad::detail::io::json {
 

@@ -15,7 +15,7 @@
 namespace tinygrad::detail::io {
 
 inline Bytes map_file(const std::string& path) {
-  const OpenFile file(path);
+  const InputFile file(path);
   const u64 size = file.size();
   if (size == 0) return {};
   void* start = ::mmap(nullptr, size, PROT_READ, MAP_PRIVATE, file.number(), 0);

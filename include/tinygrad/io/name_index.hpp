@@ -7,7 +7,7 @@
 #include <unordered_map>
 
 #include "tinygrad/io/limits.hpp"
-#include "tinygrad/io/text.hpp"
+#include "tinygrad/io/messages.hpp"
 
 namespace tinygrad::detail::io {
 

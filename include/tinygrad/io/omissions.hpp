@@ -5,7 +5,7 @@
 #include <string_view>
 
 #include "tinygrad/io/array.hpp"
-#include "tinygrad/io/text.hpp"
+#include "tinygrad/io/messages.hpp"
 
 namespace tinygrad::detail::io {
 

@@ -6,7 +6,7 @@
 #include <string>
 #include <string_view>
 
-#include "tinygrad/io/text.hpp"
+#include "tinygrad/io/messages.hpp"
 
 namespace tinygrad::detail::io::pickle {
 

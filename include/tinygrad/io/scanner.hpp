@@ -3,7 +3,7 @@
 
 #include <string_view>
 
-#include "tinygrad/io/text.hpp"
+#include "tinygrad/io/messages.hpp"
 
 namespace tinygrad::detail::io {
 

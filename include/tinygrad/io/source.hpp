@@ -20,17 +20,17 @@
 namespace tinygrad::detail::io {
 
 /// A regular file. Deleting it or renaming another over it does not disturb this.
-class OpenFile {
+class InputFile {
  public:
   // Without O_NONBLOCK, opening a pipe would wait for a writer.
-  explicit OpenFile(const std::string& path)
+  explicit InputFile(const std::string& path)
       : path_(path), file_(::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK), path, "open"), opened_(status()) {
     if (S_ISDIR(opened_.st_mode)) fail(path, "is a folder, not a file");
     if (!S_ISREG(opened_.st_mode)) fail(path, "is a pipe or a device, not a regular file");
   }
 
   const std::string& path() const { return path_; }
-  int number() const { return file_.number(); }
+  int number() const { return file_.descriptor(); }
   u64 size() const { return static_cast<u64>(opened_.st_size); }
 
   void read(u64 offset, std::span<char> rest) const {
@@ -83,7 +83,7 @@ class Source {
 
   static Source open(const std::string& path) {
     Source source({});
-    source.file_ = std::make_shared<OpenFile>(path);
+    source.file_ = std::make_shared<InputFile>(path);
     return source;
   }
 
@@ -126,7 +126,7 @@ class Source {
 
  private:
   Bytes bytes_;
-  std::shared_ptr<const OpenFile> file_;
+  std::shared_ptr<const InputFile> file_;
 };
 
 }  // namespace tinygrad::detail::io

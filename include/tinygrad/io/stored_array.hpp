@@ -13,7 +13,7 @@
 #include "tinygrad/io/float8.hpp"
 #include "tinygrad/io/limits.hpp"
 #include "tinygrad/io/mapping.hpp"
-#include "tinygrad/io/text.hpp"
+#include "tinygrad/io/messages.hpp"
 
 namespace tinygrad::detail::io {
 

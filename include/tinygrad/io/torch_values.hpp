@@ -5,8 +5,8 @@
 #include <string>
 #include <string_view>
 
+#include "tinygrad/io/messages.hpp"
 #include "tinygrad/io/pickle_objects.hpp"
-#include "tinygrad/io/text.hpp"
 
 namespace tinygrad::detail::io::checkpoint {
 

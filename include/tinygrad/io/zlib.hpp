@@ -1,10 +1,9 @@
 // Inflates with the system's zlib, loaded on first use: building needs neither its header nor a link flag.
 #pragma once
 
-#include <dlfcn.h>
-
 #include <string_view>
 
+#include "tinygrad/base/dynamic_loader.hpp"
 #include "tinygrad/io/bytes.hpp"
 
 namespace tinygrad::detail::io {
@@ -45,11 +44,10 @@ inline constexpr const char* library_name = "libz.so.1";
 
 inline Library load(const char* name, std::string_view where) {
   Library library;
-  if (void* handle = ::dlopen(name, RTLD_NOW | RTLD_LOCAL)) {
-    library.begin = reinterpret_cast<decltype(library.begin)>(::dlsym(handle, "inflateInit2_"));
-    library.step = reinterpret_cast<decltype(library.step)>(::dlsym(handle, "inflate"));
-    library.end = reinterpret_cast<decltype(library.end)>(::dlsym(handle, "inflateEnd"));
-  }
+  const LibraryHandle handle(name);
+  library.begin = reinterpret_cast<decltype(library.begin)>(handle.find("inflateInit2_"));
+  library.step = reinterpret_cast<decltype(library.step)>(handle.find("inflate"));
+  library.end = reinterpret_cast<decltype(library.end)>(handle.find("inflateEnd"));
   if (library.begin == nullptr || library.step == nullptr || library.end == nullptr) {
     fail(where, "is compressed, and zlib (", name, ") cannot be loaded; install it or save without compression");
   }

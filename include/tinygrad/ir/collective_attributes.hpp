@@ -12,8 +12,8 @@ namespace tinygrad::detail {
 inline Attributes encode(const Collective& collective, i64 position) {
   Attributes words{position, static_cast<i64>(collective.kind), collective.root,
                    static_cast<i64>(collective.purpose.size())};
-  const std::size_t start = words.size();
-  words.resize(start + collective.purpose.size() / sizeof(i64) + 1);
+  const int start = words.size();
+  words.resize(start + static_cast<i64>(collective.purpose.size() / sizeof(i64)) + 1);
   std::memcpy(&words[start], collective.purpose.data(), collective.purpose.size());
   return words;
 }

@@ -1,9 +1,7 @@
 // A graph written out as words, with numbered inputs. It is both what the scheduler reads and the key of its cache.
 #pragma once
 
-#include <functional>
 #include <span>
-#include <vector>
 
 #include "tinygrad/ir/verify.hpp"
 
@@ -19,19 +17,18 @@ struct Output {
 };
 
 struct Computation {
-  std::vector<i64> words;
-  std::vector<Output> outputs;
+  Vector<i64> words;
+  Vector<Output> outputs;
   int steps = 0;
 
   friend bool operator==(const Computation&, const Computation&) = default;
 
   /// Appends a step whose operands are earlier steps, and returns its position.
-  int append(Op op, DType dtype, int segment, const Ints& shape, std::span<const i64> operands,
-             std::span<const i64> attributes) {
-    words.insert(words.end(), {static_cast<i64>(op), static_cast<i64>(dtype), segment});
-    for (const std::span<const i64> list : {std::span(shape.begin(), shape.end()), operands, attributes}) {
-      words.push_back(count_of(list));
-      words.insert(words.end(), list.begin(), list.end());
+  int append(Op op, DType dtype, int region, const Ints& shape, Span<const i64> operands, Span<const i64> attributes) {
+    words.append({static_cast<i64>(op), static_cast<i64>(dtype), region});
+    for (const Span<const i64> list : {Span<const i64>(shape), operands, attributes}) {
+      words.push_back(list.size());
+      words.append(list);
     }
     return steps++;
   }
@@ -43,13 +40,12 @@ inline Node without_empty_tensors(Graph& graph, Node node) {
   const auto filled = [&](Number value) { return graph.make(Op::constant, node->type, {}, {value.bits}, node->shape); };
   if (node->shape.product() == 0) return node->op == Op::input ? Node() : filled(0);
   Nodes operands = node->operands;
-  if (std::erase_if(operands, [](Node operand) { return operand->shape.product() == 0; }) == 0) return {};
+  if (operands.erase_if([](Node operand) { return operand->shape.product() == 0; }) == 0) return {};
   switch (node->op) {
     case Op::cat:
-    case Op::collective:
-      return graph.make(node->op, node->type, operands, node->attributes, node->shape, node->segment);
+    case Op::collective: return graph.make(node->op, node->type, operands, node->attributes, node->shape, node->region);
     case Op::scatter: return node[0];
-    case Op::reduce: return filled(identity_of(static_cast<Op>(node->attributes[0]), node.dtype()));
+    case Op::reduce: return filled(identity_of(combiner_of(node), node.dtype()));
     default: return filled(0);
   }
 }
@@ -61,32 +57,32 @@ struct Decoded {
 };
 
 /// Verifies each step as it is written, and all that `rule`, which returns each node or its replacement, makes of it.
-inline Decoded decode(Graph& graph, const Computation& computation, const std::function<Node(Node)>& rule) {
-  std::span<const i64> words = computation.words;
+inline Decoded decode(Graph& graph, const Computation& computation, FunctionRef<Node(Node)> rule) {
+  Span<const i64> words = computation.words;
   const auto take = [&](i64 count) {
-    ensure(count >= 0 && static_cast<std::size_t>(count) <= words.size(), "a computation has whole steps");
-    const std::span<const i64> taken = words.first(static_cast<std::size_t>(count));
-    words = words.subspan(taken.size());
+    ensure(count >= 0 && count <= words.size(), "a computation has whole steps");
+    const Span<const i64> taken = words.first(static_cast<int>(count));
+    words = words.from(taken.size());
     return taken;
   };
   Nodes steps;
   const auto earlier = [&](i64 step) {
-    ensure(step >= 0 && step < count_of(steps), "a computation names only steps that come before");
-    return item(steps, step);
+    ensure(step >= 0 && step < steps.size(), "a computation names only steps that come before");
+    return steps[step];
   };
 
   Decoded decoded;
   while (!words.empty()) {
-    const std::span<const i64> head = take(3);
+    const Span<const i64> head = take(3);
     const Ints shape(take(take(1)[0]));
     Nodes operands;
     for (const i64 step : take(take(1)[0])) operands.push_back(earlier(step));
-    const std::span<const i64> attributes = take(take(1)[0]);
+    const Span<const i64> attributes = take(take(1)[0]);
     const Node node = graph.make(static_cast<Op>(head[0]), {static_cast<DType>(head[1])}, std::move(operands),
                                  {attributes.begin(), attributes.end()}, shape, static_cast<int>(head[2]));
     TensorVerifier::verify(node);
     if (node->op == Op::input) {
-      ensure(attributes[0] == count_of(decoded.inputs), "the inputs of a computation are numbered in order");
+      ensure(position_of(node) == decoded.inputs.size(), "the inputs of a computation are numbered in order");
       decoded.inputs.push_back(node);
     }
 
@@ -97,7 +93,7 @@ inline Decoded decode(Graph& graph, const Computation& computation, const std::f
     for (int id = first_new; id < graph.size(); ++id) TensorVerifier::verify(graph[id]);
   }
   for (const Output& output : computation.outputs) {
-    ensure(output.replaces >= Output::nothing && output.replaces < count_of(decoded.inputs),
+    ensure(output.replaces >= Output::nothing && output.replaces < decoded.inputs.size(),
            "an output replaces an input or nothing");
     decoded.outputs.push_back(earlier(output.step));
   }

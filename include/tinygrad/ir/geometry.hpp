@@ -1,11 +1,8 @@
 // The typed attributes of `window`, `fold` and `contract`: how their loops map onto their operands' axes.
 #pragma once
 
-#include <array>
 #include <cstring>
-#include <span>
 #include <type_traits>
-#include <vector>
 
 #include "tinygrad/base/ints.hpp"
 #include "tinygrad/ir/op.hpp"
@@ -40,53 +37,56 @@ struct Subscript {
 struct Contraction {
   static constexpr int result = 2;
   Ints loops;
-  std::array<std::vector<Subscript>, 3> subscripts;
+  Vector<Subscript> subscripts[3];
 };
 
 template <class Record>
-void append_records(Attributes& attributes, const std::vector<Record>& records) {
+inline constexpr int words_in = sizeof(Record) / sizeof(i64);
+
+template <class Record>
+void append_records(Attributes& attributes, const Vector<Record>& records) {
   static_assert(std::has_unique_object_representations_v<Record> && alignof(Record) == alignof(i64));
   for (const Record& record : records) {
-    attributes.resize(attributes.size() + sizeof(Record) / sizeof(i64));
-    std::memcpy(&*(attributes.end() - sizeof(Record) / sizeof(i64)), &record, sizeof(Record));
+    attributes.resize(attributes.size() + words_in<Record>);
+    std::memcpy(attributes.end() - words_in<Record>, &record, sizeof(Record));
   }
 }
 
 /// Reads `count` records off the front of `words`.
 template <class Record>
-std::vector<Record> take_records(std::span<const i64>& words, i64 count) {
-  std::vector<Record> records(static_cast<std::size_t>(count));
+Vector<Record> take_records(Span<const i64>& words, i64 count) {
+  Vector<Record> records(count);
   for (Record& record : records) {
     std::memcpy(static_cast<void*>(&record), words.data(), sizeof(Record));
-    words = words.subspan(sizeof(Record) / sizeof(i64));
+    words = words.from(words_in<Record>);
   }
   return records;
 }
 
-TINYGRAD_OUTLINE inline Attributes encode(const std::vector<Window>& windows) {
+TINYGRAD_OUTLINE inline Attributes encode(const Vector<Window>& windows) {
   Attributes attributes;
   append_records(attributes, windows);
   return attributes;
 }
 
-TINYGRAD_OUTLINE inline std::vector<Window> decode_windows(std::span<const i64> words) {
-  return take_records<Window>(words, static_cast<i64>(words.size_bytes() / sizeof(Window)));
+TINYGRAD_OUTLINE inline Vector<Window> decode_windows(Span<const i64> words) {
+  return take_records<Window>(words, words.size() / words_in<Window>);
 }
 
 TINYGRAD_OUTLINE inline Attributes encode(const Contraction& contraction) {
   Attributes attributes{contraction.loops.size()};
-  for (const auto& tensor : contraction.subscripts) attributes.push_back(count_of(tensor));
+  for (const auto& tensor : contraction.subscripts) attributes.push_back(tensor.size());
   for (const i64 extent : contraction.loops) attributes.push_back(extent);
   for (const auto& tensor : contraction.subscripts) append_records(attributes, tensor);
   return attributes;
 }
 
-TINYGRAD_OUTLINE inline Contraction decode_contraction(std::span<const i64> words) {
-  const std::span<const i64> counts = words.first(4);
-  const auto loops = static_cast<std::size_t>(counts[0]);
-  Contraction contraction{Ints(words.subspan(4, loops)), {}};
-  words = words.subspan(4 + loops);
-  for (std::size_t i = 0; i < 3; ++i) contraction.subscripts[i] = take_records<Subscript>(words, counts[i + 1]);
+TINYGRAD_OUTLINE inline Contraction decode_contraction(Span<const i64> words) {
+  const Span<const i64> counts = words.first(4);
+  const auto loops = static_cast<int>(counts[0]);
+  Contraction contraction{Ints(words.from(4).first(loops)), {}};
+  words = words.from(4 + loops);
+  for (int i = 0; i < 3; ++i) contraction.subscripts[i] = take_records<Subscript>(words, counts[i + 1]);
   return contraction;
 }
 

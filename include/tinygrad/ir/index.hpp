@@ -4,9 +4,7 @@
 
 #include <algorithm>
 #include <numeric>
-#include <span>
 #include <string_view>
-#include <vector>
 
 #include "tinygrad/ir/node.hpp"
 
@@ -30,7 +28,7 @@ struct Term {
 
 /// An index taken apart. Terms are in order of their atoms' ids.
 struct Sum {
-  std::vector<Term> terms;
+  Vector<Term> terms;
   i64 constant = 0;
 
   Sum() = default;
@@ -40,8 +38,8 @@ struct Sum {
     if (x->bounds.low == x->bounds.high) {
       constant += factor * x->bounds.low;
     } else if (x->op == Op::affine) {
-      for (int i = 0; i < count_of(x->operands); ++i) add_atom(x[i], factor * item(x->attributes, i));
-      constant += factor * x->attributes.back();
+      for (int i = 0; i < x->operands.size(); ++i) add_atom(x[i], factor * coefficient_of(x, i));
+      constant += factor * constant_term_of(x);
     } else {
       add_atom(x, factor);
     }
@@ -57,11 +55,11 @@ struct Sum {
 
  private:
   void add_atom(Node atom, i64 factor) {
-    auto place = terms.begin();
-    while (place != terms.end() && place->atom->id < atom->id) ++place;
-    if (place == terms.end() || place->atom != atom) place = terms.insert(place, {atom, 0});
-    place->factor += factor;
-    if (place->factor == 0) terms.erase(place);
+    int place = 0;
+    while (place < terms.size() && terms[place].atom->id < atom->id) ++place;
+    if (place == terms.size() || terms[place].atom != atom) terms.insert(place, {atom, 0});
+    terms[place].factor += factor;
+    if (terms[place].factor == 0) terms.erase(place);
   }
 };
 
@@ -76,6 +74,7 @@ TINYGRAD_OUTLINE inline Node index_mad(Node x, i64 factor, Node y) {
 inline Node index_mad(Node x, i64 factor, i64 y) { return index_mad(x, factor, index_constant(x.graph(), y)); }
 
 /// x as `whole * unit + rest`, where `rest` has the terms that `unit` does not divide and starts within [0, unit).
+/// For 12 i + j + 9 and a unit of 4, `whole` is 3 i + 2 and `rest` is j + 1.
 struct Digits {
   Node whole;
   Node rest;
@@ -123,11 +122,11 @@ inline constexpr DivisionRule quotient_rules[] = {
        return unit > 1 ? index_div(digits_of(x, unit).whole, c / unit) : Node();
      }},
     {"quotient of a quotient",
-     [](Node x, i64 c) { return x->op == Op::index_div ? index_div(x[0], x->attributes[0] * c) : Node(); }},
+     [](Node x, i64 c) { return x->op == Op::index_div ? index_div(x[0], divisor_of(x) * c) : Node(); }},
     {"quotient of a remainder",  // (a % (c*d)) / c = (a / c) % d
      [](Node x, i64 c) {
-       const bool divides = x->op == Op::index_mod && x->attributes[0] % c == 0;
-       return divides ? index_mod(index_div(x[0], c), x->attributes[0] / c) : Node();
+       const bool divides = x->op == Op::index_mod && divisor_of(x) % c == 0;
+       return divides ? index_mod(index_div(x[0], c), divisor_of(x) / c) : Node();
      }},
 };
 
@@ -146,10 +145,10 @@ inline constexpr DivisionRule remainder_rules[] = {
        return index_mad(index_mod(whole, c / unit), unit, rest);
      }},
     {"remainder of a remainder",
-     [](Node x, i64 c) { return x->op == Op::index_mod && x->attributes[0] % c == 0 ? index_mod(x[0], c) : Node(); }},
+     [](Node x, i64 c) { return x->op == Op::index_mod && divisor_of(x) % c == 0 ? index_mod(x[0], c) : Node(); }},
 };
 
-TINYGRAD_OUTLINE inline Node divide_by_rules(Op op, std::span<const DivisionRule> rules, Node x, i64 divisor) {
+TINYGRAD_OUTLINE inline Node divide_by_rules(Op op, Span<const DivisionRule> rules, Node x, i64 divisor) {
   for (const DivisionRule& rule : rules) {
     if (const Node simpler = rule.apply(x, divisor)) return simpler;
   }
@@ -163,7 +162,7 @@ inline Node index_mod(Node x, i64 divisor) { return divide_by_rules(Op::index_mo
 TINYGRAD_OUTLINE inline bool rejoin_digits(Sum& sum) {
   for (const auto [low, factor] : sum.terms) {
     if (low->op != Op::index_mod) continue;
-    const i64 radix = low->attributes[0];
+    const i64 radix = divisor_of(low);
     for (const auto [high, high_factor] : sum.terms) {
       const bool wraps = high->op == Op::index_mod;
       if (high_factor != factor * radix || !(wraps || high->op == Op::index_div)) continue;
@@ -171,7 +170,7 @@ TINYGRAD_OUTLINE inline bool rejoin_digits(Sum& sum) {
       const Node upper = wraps ? high[0] : high;
       if (Sum(upper).factor_of(quotient) != 1) continue;
       const Node whole = index_mad(index_mad(quotient, -1, upper), radix, low[0]);
-      const Node both = wraps ? index_mod(whole, radix * high->attributes[0]) : whole;
+      const Node both = wraps ? index_mod(whole, radix * divisor_of(high)) : whole;
       if (Sum(both).factor_of(low) != 0) continue;  // The rules took it apart again.
       sum.add(low, -factor).add(high, -high_factor).add(both, factor);
       return true;
@@ -198,7 +197,7 @@ inline Node index_of(Graph& graph, Sum sum) {
 /// The address of the element at `coordinates`.
 TINYGRAD_OUTLINE inline Node linearize(Graph& graph, const Nodes& coordinates, const Ints& strides) {
   Sum sum;
-  for (int i = 0; i < strides.size(); ++i) sum.add(item(coordinates, i), strides[i]);
+  for (int i = 0; i < strides.size(); ++i) sum.add(coordinates[i], strides[i]);
   return index_of(graph, sum);
 }
 

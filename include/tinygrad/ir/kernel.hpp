@@ -4,9 +4,7 @@
 #include <algorithm>
 #include <bit>
 #include <cmath>
-#include <optional>
 #include <string_view>
-#include <vector>
 
 #include "tinygrad/ir/scalar.hpp"
 
@@ -25,15 +23,15 @@ enum class Form : std::uint8_t {
 inline constexpr std::string_view form_names[] = {"map",     "reduce", "contraction", "scan",
                                                   "scatter", "sort",   "collective"};
 
-/// How much of a kernel reads only what rarely changes.
-enum class Steady : std::uint8_t { none, operand_b, all };
+/// How much of a kernel is invariant from one run to the next, as work on weights is in inference.
+enum class Invariance : std::uint8_t { none, operand_b, all };
 
 struct Store {
   Node target;  ///< a `load`, naming the place
   Node value;
 
-  [[nodiscard]] Node buffer() const { return target[0]; }
-  [[nodiscard]] Node address() const { return target[1]; }
+  [[nodiscard]] Node buffer() const { return target.buffer(); }
+  [[nodiscard]] Node address() const { return target.address(); }
   friend bool operator==(const Store&, const Store&) = default;
 };
 
@@ -61,7 +59,7 @@ TINYGRAD_OUTLINE inline Rewriter& bind_flat(Rewriter& rewriter, const Nodes& axe
   i64 stride = volume(axes);
   for (const Node axis : axes) {
     stride /= extent_of(axis);
-    rewriter.replace(axis, axis == axes.front() ? flat / stride : flat / stride % extent_of(axis));
+    rewriter.replace(axis, axis == axes[0] ? flat / stride : flat / stride % extent_of(axis));
   }
   return rewriter;
 }
@@ -73,13 +71,13 @@ struct Cut {
   i64 length;
 };
 
-/// The cut whose pieces have about `points` points.
+/// The cut whose pieces have about `points` points. For axes of 8 x 100 x 30 and 600 points, it is {1, 20}.
 inline Cut cut_nest(const Nodes& axes, i64 points) {
-  int position = count_of(axes) - 1;
-  for (; position > 0 && extent_of(item(axes, position)) < points; --position) {
-    points = ceil_div(points, extent_of(item(axes, position)));
+  int position = axes.size() - 1;
+  for (; position > 0 && extent_of(axes[position]) < points; --position) {
+    points = ceil_div(points, extent_of(axes[position]));
   }
-  return {position, even_piece(extent_of(item(axes, position)), points)};
+  return {position, even_piece(extent_of(axes[position]), points)};
 }
 
 /// Points of the outer axes are independent. Axes are listed outermost first, have ids below `most_axes`, and none
@@ -90,18 +88,18 @@ struct Kernel {
   Form form = Form::map;
   Nodes outer;
   Nodes inner;
-  std::vector<Store> stores;
-  Steady steady = Steady::none;
+  Vector<Store> stores;
+  Invariance invariance = Invariance::none;
   int group = 0;  ///< in its schedule
 
-  [[nodiscard]] Graph& graph() const { return stores.front().target.graph(); }
+  [[nodiscard]] Graph& graph() const { return stores[0].target.graph(); }
   [[nodiscard]] Nodes axes() const { return joined(outer, inner); }
   [[nodiscard]] bool is_inner(const Store& store) const { return (store.target->axes & axis_set(inner)) != 0; }
 
   /// The nodes with operation `op` that the stores read.
   [[nodiscard]] TINYGRAD_OUTLINE Nodes find(Op op) const {
     Nodes found = nodes();
-    std::erase_if(found, [op](Node node) { return node->op != op; });
+    found.erase_if([op](Node node) { return node->op != op; });
     return found;
   }
 
@@ -110,7 +108,7 @@ struct Kernel {
     roots.reserve(4 * stores.size());
     for (const Store& store : stores) {
       roots.push_back(store.value);
-      roots.insert(roots.end(), store.target->operands.begin(), store.target->operands.end());
+      roots.append(store.target->operands);
     }
     return reachable(roots);
   }
@@ -126,7 +124,7 @@ struct Kernel {
   [[nodiscard]] Nodes written() const {
     Nodes buffers;
     for (const Store& store : stores) {
-      if (!contains(buffers, store.buffer())) buffers.push_back(store.buffer());
+      if (!buffers.contains(store.buffer())) buffers.push_back(store.buffer());
     }
     return buffers;
   }
@@ -134,7 +132,7 @@ struct Kernel {
   /// A store whose mask turns false is dropped.
   TINYGRAD_OUTLINE void rewrite(Rewriter& rewriter) {
     for (Store& store : stores) store = {rewriter(store.target), rewriter(store.value)};
-    std::erase_if(stores, [](const Store& store) { return store.target->op != Op::load; });
+    stores.erase_if([](const Store& store) { return store.target->op != Op::load; });
   }
 
   [[nodiscard]] int unused_axis_id() const { return std::countr_one(axis_set(axes())); }
@@ -142,11 +140,9 @@ struct Kernel {
 
 TINYGRAD_OUTLINE inline Nodes find_in(Node root, Op op) {
   Nodes found = reachable({root});
-  std::erase_if(found, [op](Node node) { return node->op != op; });
+  found.erase_if([op](Node node) { return node->op != op; });
   return found;
 }
-
-inline Op combiner_of(Node reduction) { return static_cast<Op>(reduction->attributes[0]); }
 
 /// The pass over the inner axes in which `x` can be evaluated: how deep the reductions in it nest.
 inline int pass_of(Node x) { return x->reductions; }
@@ -160,7 +156,7 @@ TINYGRAD_OUTLINE inline int pass_count(const Kernel& kernel) {
 }
 
 /// How far `address` moves for each step of `axis`, where that is a constant.
-TINYGRAD_OUTLINE inline std::optional<i64> stride_along(Node address, Node axis) {
+TINYGRAD_OUTLINE inline Optional<i64> stride_along(Node address, Node axis) {
   const Sum sum(address);
   for (const Term& term : sum.terms) {
     if (term.atom != axis && depends_on(term.atom, axis)) return std::nullopt;
@@ -171,7 +167,7 @@ TINYGRAD_OUTLINE inline std::optional<i64> stride_along(Node address, Node axis)
 /// Whether all indices among `nodes` see the two axes only as `high * ratio + low`.
 TINYGRAD_OUTLINE inline bool run_together(const Nodes& nodes, Node high, i64 ratio, Node low) {
   for (const Node node : nodes) {
-    if (!contains(node->operands, high) && !contains(node->operands, low)) continue;
+    if (!node->operands.contains(high) && !node->operands.contains(low)) continue;
     if (node->op != Op::affine) return false;
     const Sum sum(node);
     if (sum.factor_of(high) != sum.factor_of(low) * ratio) return false;
@@ -189,7 +185,7 @@ TINYGRAD_OUTLINE inline double mean_stride(Node address, Node axis) {
       evaluate.replace(given, constant_like(given, depends_on(given, axis) ? position : 0));
     return evaluate(address)->bounds.low;
   };
-  const std::optional<i64> exact = stride_along(address, axis);
+  const Optional<i64> exact = stride_along(address, axis);
   const i64 steps = exact ? 1 : extent_of(axis) - 1;
   return std::abs(static_cast<double>(exact ? *exact : at(steps) - at(0))) / static_cast<double>(steps);
 }
@@ -199,10 +195,10 @@ TINYGRAD_OUTLINE inline bool is_dense(Node address, const Nodes& axes) {
   const Sum sum(address);
   if (sum.constant != 0 || sum.terms.size() != axes.size()) return false;
   i64 stride = 1;
-  for (std::size_t digit = 0; digit < axes.size(); ++digit) {
-    const auto next = std::find_if(axes.begin(), axes.end(), [&](Node axis) { return sum.factor_of(axis) == stride; });
-    if (next == axes.end()) return false;
-    stride *= extent_of(*next);
+  for (int digit = 0; digit < axes.size(); ++digit) {
+    const int next = position_where(axes, [&](Node axis) { return sum.factor_of(axis) == stride; });
+    if (next < 0) return false;
+    stride *= extent_of(axes[next]);
   }
   return true;
 }
@@ -210,23 +206,25 @@ TINYGRAD_OUTLINE inline bool is_dense(Node address, const Nodes& axes) {
 /// The load that memory order should follow: of those that move with all of `axes`, the largest, then the newest.
 TINYGRAD_OUTLINE inline Node leading_load(const Nodes& loads, AxisSet axes) {
   Node best;
-  const auto rank = [](Node access) { return std::pair(buffer_elements(access[0]), buffer_id(access[0])); };
+  const auto is_better = [](Node buffer, Node other) {
+    if (buffer_elements(buffer) != buffer_elements(other)) return buffer_elements(buffer) > buffer_elements(other);
+    return buffer_id(buffer) > buffer_id(other);
+  };
   for (const Node access : loads) {
-    if ((access[1]->axes & axes) == axes && (!best || rank(access) > rank(best))) best = access;
+    if ((access.address()->axes & axes) != axes) continue;
+    if (!best || is_better(access.buffer(), best.buffer())) best = access;
   }
   return best;
 }
 
 /// Orders `axes` so that `address` moves least along the last.
 TINYGRAD_OUTLINE inline void sort_by_stride(Nodes& axes, Node address) {
-  std::vector<double> strides;
+  Vector<double> strides;
   for (const Node axis : axes) strides.push_back(mean_stride(address, axis));
-  for (std::size_t i = 1; i < axes.size(); ++i) {
-    for (std::size_t j = i; j > 0 && strides[j - 1] < strides[j]; --j) {
-      std::swap(strides[j - 1], strides[j]);
-      std::swap(axes[j - 1], axes[j]);
-    }
-  }
+  Nodes sorted;
+  for (const int position : sorted_positions(axes.size(), [&](int a, int b) { return strides[a] > strides[b]; }))
+    sorted.push_back(axes[position]);
+  axes = std::move(sorted);
 }
 
 /// Whether a reduction reads memory better along its last inner axis than along its last outer one.
@@ -239,7 +237,7 @@ TINYGRAD_OUTLINE inline bool runs_along_inner(const Kernel& kernel) {
     for (const Node access : kernel.find(Op::load)) {
       if ((access->axes & axis_set(kernel.inner)) == 0) continue;
       const bool one_load =
-          !depends_on(access, axis) || (stride_along(access[1], axis) == 1 && !depends_on(access[2], axis));
+          !depends_on(access, axis) || (stride_along(access.address(), axis) == 1 && !depends_on(access.mask(), axis));
       loads += one_load ? 1 : lanes;
     }
     return loads / lanes;

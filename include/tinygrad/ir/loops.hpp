@@ -3,7 +3,6 @@
 
 #include <string>
 #include <utility>
-#include <vector>
 
 #include "tinygrad/ir/scalar.hpp"
 
@@ -30,13 +29,13 @@ struct Statement {
   Nodes targets;
   Nodes values;
   int detail = 0;  ///< for a loop, how often to unroll it; for an assignment, how many like parts to interleave
-  std::vector<Statement> body;
+  Vector<Statement> body;
 };
 
 struct Function {
   std::string name;
   Nodes parameters;  ///< axes; an entry has its task and, on a GPU, its thread. Every function sees all buffers.
-  std::vector<Statement> body;
+  Vector<Statement> body;
   i64 tasks = 0;  ///< above 0 for an entry
   int threads = 1;
   int least_groups = 1;  ///< how many groups should fit in a compute unit's registers
@@ -44,14 +43,15 @@ struct Function {
 
 /// One kernel, tiled. Its entries are launched in order.
 struct LoopProgram {
-  Nodes arguments;                  ///< buffers
-  Nodes scratch;                    ///< buffers that each running task has to itself
-  std::vector<Function> functions;  ///< each calls only earlier ones
+  Nodes arguments;             ///< buffers
+  Nodes scratch;               ///< buffers that each running task has to itself
+  Vector<Function> functions;  ///< each calls only earlier ones
+  Node workspace = {};         ///< the argument, if any, that the tiling has added to the kernel's own
 };
 
 /// Where each scratch buffer starts, and last how many bytes they take together.
-inline std::vector<i64> scratch_offsets(const LoopProgram& program) {
-  std::vector<i64> offsets{0};
+inline Vector<i64> scratch_offsets(const LoopProgram& program) {
+  Vector<i64> offsets{0};
   for (const Node buffer : program.scratch) offsets.push_back(offsets.back() + round_up(buffer_bytes(buffer), 64));
   return offsets;
 }
@@ -71,7 +71,7 @@ class FunctionBuilder {
 
    private:
     FunctionBuilder& builder_;
-    std::size_t depth_;
+    int depth_;
   };
 
   FunctionBuilder(Graph& graph, std::string name) : graph_(graph) { function_.name = std::move(name); }
@@ -151,24 +151,24 @@ class FunctionBuilder {
   /// Appends the function to `program` and returns its number.
   int finish(LoopProgram& program) {
     program.functions.push_back(std::move(function_));
-    return count_of(program.functions) - 1;
+    return program.functions.size() - 1;
   }
 
  private:
   Node new_axis(i64 first, i64 last) {
-    const int id = first_axis_id + count_of(function_.parameters) + count_of(open_);
+    const int id = first_axis_id + function_.parameters.size() + open_.size();
     ensure(id < lane_axis_id, "loops nest no deeper than there are axis ids");
     return graph_.make(Op::axis, {DType::index}, {}, {id, first, last});
   }
 
   TINYGRAD_OUTLINE Statement& add(Statement statement) {
-    return (open_.empty() ? function_.body : open_.back()->body).emplace_back(std::move(statement));
+    return (open_.empty() ? function_.body : open_.back()->body).push_back(std::move(statement));
   }
   void open(Statement block) { open_.push_back(&add(std::move(block))); }
 
   Graph& graph_;
   Function function_;
-  std::vector<Statement*> open_;  ///< Only the innermost grows, so these stay valid.
+  Vector<Statement*> open_;  ///< Only the innermost grows, so these stay valid.
   int next_variable_ = 0;
 };
 

@@ -2,9 +2,7 @@
 #pragma once
 
 #include <algorithm>
-#include <deque>
 #include <utility>
-#include <vector>
 
 #include "tinygrad/base/hash.hpp"
 #include "tinygrad/base/ints.hpp"
@@ -37,11 +35,18 @@ class Node {
   [[nodiscard]] Graph& graph() const;
   Node operator[](int operand) const;
 
+  // The operands of a `load`.
+  [[nodiscard]] Node buffer() const { return operand_of_load(0); }  ///< or a pointer into one
+  [[nodiscard]] Node address() const { return operand_of_load(1); }
+  [[nodiscard]] Node mask() const { return operand_of_load(2); }
+
  private:
+  [[nodiscard]] Node operand_of_load(int operand) const;
+
   const NodeData* data_ = nullptr;
 };
 
-using Nodes = std::vector<Node>;
+using Nodes = Vector<Node>;
 
 /// A set of axis ids.
 using AxisSet = u64;
@@ -56,15 +61,14 @@ struct NodeData {
   Type type;
   Nodes operands;
   Attributes attributes;
-  Ints shape;       ///< of a tensor; empty inside kernels
-  int segment = 0;  ///< of a tensor: work in different segments is never merged
+  Ints shape;      ///< of a tensor; empty inside kernels
+  int region = 0;  ///< of a tensor: each `realize` in a recording starts another, and no kernel spans two
 
   // Derived from the above.
   int id = 0;          ///< above the ids of its operands
   int reductions = 0;  ///< how deep `reduce` nodes nest in it
   AxisSet axes = 0;    ///< those it depends on
-  Bounds bounds;       ///< of an index, both included
-  u64 hash = 0;
+  Bounds bounds = {};  ///< of an index, both included
   Graph* graph = nullptr;
 
   mutable u64 mark = 0;  ///< of the last walk that met it
@@ -72,7 +76,11 @@ struct NodeData {
 
 inline DType Node::dtype() const { return data_->type.dtype; }
 inline Graph& Node::graph() const { return *data_->graph; }
-inline Node Node::operator[](int operand) const { return item(data_->operands, operand); }
+inline Node Node::operator[](int operand) const { return data_->operands[operand]; }
+inline Node Node::operand_of_load(int operand) const {
+  if (data_->op != Op::load) broken("only a load has a buffer, an address and a mask");
+  return data_->operands[operand];
+}
 
 class Graph {
  public:
@@ -82,67 +90,41 @@ class Graph {
 
   /// Interns exactly this node. The builders in index.hpp and scalar.hpp simplify first.
   TINYGRAD_OUTLINE Node make(Op op, Type type, Nodes operands = {}, Attributes attributes = {}, const Ints& shape = {},
-                             int segment = 0) {
-    NodeData& data = nodes_.emplace_back();
-    data.op = op;
-    data.type = type;
-    data.operands = std::move(operands);
-    data.attributes = std::move(attributes);
-    data.shape = shape;
-    data.segment = segment;
-    data.hash = hash_of(data);
-    if (2 * nodes_.size() > table_.size()) grow_table();
-    Slot& slot = slot_for(data);
-    if (slot.data != nullptr) {
-      nodes_.pop_back();
-    } else {
-      derive(data);
-      slot = {data.hash, &data};
+                             int region = 0) {
+    NodeData data{op, type, std::move(operands), std::move(attributes), shape, region};
+    HashIndex::Search search{hash_of_node(data)};
+    for (int id = index_.next_candidate(search); id >= 0; id = index_.next_candidate(search)) {
+      if (are_equal(nodes_[id], data)) return Node(&nodes_[id]);
     }
-    return Node(slot.data);
+    derive(data);
+    index_.reserve(size() + 1);
+    const Node node(&nodes_.emplace_back(std::move(data)));
+    index_.add(search.hash, node->id);
+    return node;
   }
 
   /// A mark that no node has yet, for one walk to leave on those that it meets.
   u64 new_mark() { return ++marks_; }
 
-  [[nodiscard]] int size() const { return count_of(nodes_); }
-  Node operator[](int id) const { return Node(&item(nodes_, id)); }
+  [[nodiscard]] int size() const { return nodes_.size(); }
+  Node operator[](int id) const { return Node(&nodes_[id]); }
 
  private:
-  struct Slot {
-    u64 hash = 0;
-    const NodeData* data = nullptr;
-  };
-
   static bool are_equal(const NodeData& a, const NodeData& b) {
     return a.op == b.op && a.type == b.type && a.operands == b.operands && a.attributes == b.attributes &&
-           a.shape == b.shape && a.segment == b.segment;
+           a.shape == b.shape && a.region == b.region;
   }
 
-  /// The slot that holds an equal node, or else the free one where it belongs.
-  Slot& slot_for(const NodeData& data) {
-    for (u64 position = data.hash;; ++position) {
-      Slot& slot = table_[position & (table_.size() - 1)];
-      if (slot.data == nullptr || (slot.hash == data.hash && are_equal(*slot.data, data))) return slot;
-    }
-  }
-
-  void grow_table() {
-    for (const Slot& slot : std::exchange(table_, std::vector<Slot>(4 * table_.size()))) {
-      if (slot.data != nullptr) slot_for(*slot.data) = slot;
-    }
-  }
-
-  static u64 hash_of(const NodeData& data) {
-    u64 hash = hash_combine(WordsHash{}(data.attributes), WordsHash{}({data.shape.begin(), data.shape.end()}));
+  static u64 hash_of_node(const NodeData& data) {
+    u64 hash = hash_combine(hash_of(data.attributes), hash_of(data.shape));
     hash = hash_combine(hash, static_cast<u64>(data.op) | static_cast<u64>(data.type.dtype) << 8);
-    hash = hash_combine(hash, static_cast<u64>(data.segment));
+    hash = hash_combine(hash, static_cast<u64>(data.region));
     for (const Node operand : data.operands) hash = hash_combine(hash, static_cast<u64>(operand->id));
     return hash;
   }
 
   void derive(NodeData& data) {
-    data.id = size() - 1;
+    data.id = size();
     data.graph = this;
     for (const Node operand : data.operands) {
       data.axes |= operand->axes;
@@ -154,7 +136,7 @@ class Graph {
 
   static Bounds bounds_of(const NodeData& data) {
     const Attributes& given = data.attributes;
-    const auto operand = [&](std::size_t i) { return data.operands[i]->bounds; };
+    const auto operand = [&](int i) { return data.operands[i]->bounds; };
     switch (data.op) {
       case Op::constant: return {given[0], given[0]};
       case Op::axis:
@@ -166,7 +148,7 @@ class Graph {
       case Op::where: return {std::min(operand(1).low, operand(2).low), std::max(operand(1).high, operand(2).high)};
       case Op::affine: {
         Bounds sum{given.back(), given.back()};
-        for (std::size_t i = 0; i < data.operands.size(); ++i) {
+        for (int i = 0; i < data.operands.size(); ++i) {
           sum.low += given[i] * (given[i] > 0 ? operand(i).low : operand(i).high);
           sum.high += given[i] * (given[i] > 0 ? operand(i).high : operand(i).low);
         }
@@ -176,8 +158,8 @@ class Graph {
     }
   }
 
-  std::deque<NodeData> nodes_;
-  std::vector<Slot> table_ = std::vector<Slot>(128);  ///< its size is a power of two
+  StableVector<NodeData> nodes_;
+  HashIndex index_;
   u64 marks_ = 0;
 };
 
@@ -185,10 +167,24 @@ inline Node constant(Graph& graph, Number number) {
   return graph.make(Op::constant, {number.dtype}, {}, {number.bits});
 }
 inline bool is_constant(Node x) { return x->op == Op::constant; }
+
+// Attributes by name. op_table says which operation has which.
 inline Number number_of(Node literal) { return {literal.dtype(), literal->attributes[0]}; }
+inline int position_of(Node input_or_number) { return static_cast<int>(input_or_number->attributes[0]); }
+inline int axis_id(Node axis) { return static_cast<int>(axis->attributes[0]); }
+inline int variable_id(Node variable) { return static_cast<int>(variable->attributes[0]); }
+inline i64 divisor_of(Node quotient_or_remainder) { return quotient_or_remainder->attributes[0]; }
+inline i64 coefficient_of(Node affine, int operand) { return affine->attributes[operand]; }
+inline i64 constant_term_of(Node affine) { return affine->attributes.back(); }
+inline i64 elements_touched(Node load) { return load->attributes[0]; }
+inline i64 exchange_distance(Node exchange) { return exchange->attributes[0]; }
+inline bool is_transposing(Node fragments) { return fragments->attributes[0] != 0; }
+inline DType factor_type_of(Node matrix_fma) { return static_cast<DType>(matrix_fma->attributes[0]); }
+inline Op combiner_of(Node node) { return combiner_in(node->attributes); }
+inline i64 axis_of(Node node) { return axis_in(node->attributes); }
 
 inline Nodes joined(Nodes front, const Nodes& back) {
-  for (const Node node : back) front.push_back(node);
+  front.append(back);
   return front;
 }
 
@@ -198,18 +194,22 @@ TINYGRAD_OUTLINE inline Nodes reachable(const Nodes& roots) {
   if (roots.empty()) return order;
   const u64 mark = roots[0].graph().new_mark();
   const auto is_new = [mark](Node node) { return std::exchange(node->mark, mark) != mark; };
-  std::vector<std::pair<Node, int>> path;  // a node and how many of its operands are done
+  struct Step {
+    Node node;
+    int operands_done = 0;
+  };
+  Vector<Step> path;
   order.reserve(64);
   path.reserve(16);
   for (const Node root : roots) {
-    if (is_new(root)) path.emplace_back(root, 0);
+    if (is_new(root)) path.push_back({root});
     while (!path.empty()) {
       auto& [node, done] = path.back();
-      if (done == count_of(node->operands)) {
+      if (done == node->operands.size()) {
         order.push_back(node);
         path.pop_back();
       } else if (const Node next = node[done++]; is_new(next)) {
-        path.emplace_back(next, 0);
+        path.push_back({next});
       }
     }
   }

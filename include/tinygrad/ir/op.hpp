@@ -3,8 +3,8 @@
 
 #include <cstdint>
 #include <string_view>
-#include <vector>
 
+#include "tinygrad/base/containers.hpp"
 #include "tinygrad/base/number.hpp"
 
 namespace tinygrad::detail {
@@ -150,7 +150,13 @@ static_assert(
     }(),
     "op_table has one row for each Op, in order");
 
-using Attributes = std::vector<i64>;
+using Attributes = Vector<i64>;
+
+/// Of a `reduce`, a `scan` or a `scatter`.
+inline Op combiner_in(const Attributes& attributes) { return static_cast<Op>(attributes[0]); }
+
+/// Of an operation along one axis: `gather`, `cat`, `scan`, `scatter` or `argsort`.
+inline i64 axis_in(const Attributes& attributes) { return attributes.back(); }
 
 constexpr bool is_comparison(Op op) { return op == Op::less || op == Op::less_equal || op == Op::equal; }
 

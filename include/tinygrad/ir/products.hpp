@@ -1,7 +1,6 @@
 // The shapes of contraction that have tilings of their own, recognised by which operand moves along which axis.
 #pragma once
 
-#include <optional>
 #include <utility>
 
 #include "tinygrad/ir/kernel.hpp"
@@ -18,7 +17,7 @@ inline Node sum_of_products(const Kernel& kernel) {
 /// Whether neighbours along `axis` are neighbours in the largest tensor that `operand` reads, under one mask.
 TINYGRAD_OUTLINE inline bool lies_along(Node operand, Node axis) {
   const Node leader = leading_load(find_in(operand, Op::load), 0);
-  return leader && stride_along(leader[1], axis) == 1 && !depends_on(leader[2], axis);
+  return leader && stride_along(leader.address(), axis) == 1 && !depends_on(leader.mask(), axis);
 }
 
 /// A contraction as a batch of matrix products: `sum[g, m, n]` adds `a[g, m, k] * b[g, k, n]` over the inner axes.
@@ -29,17 +28,27 @@ struct Matmul {
   Nodes g;
   Nodes m;
   Nodes n;
+
+  /// In which the operands are packed and multiplied.
+  [[nodiscard]] DType operand_type() const { return a.dtype(); }
+  [[nodiscard]] DType sum_type() const { return sum.dtype(); }
 };
 
 /// Nothing for a contraction with too little reuse to gain from tiles, such as a matrix-vector product or a stencil.
-TINYGRAD_OUTLINE inline std::optional<Matmul> as_matmul(const Kernel& kernel) {
+TINYGRAD_OUTLINE inline Optional<Matmul> as_matmul(const Kernel& kernel) {
   constexpr i64 least_side = 4;
   const Node sum = sum_of_products(kernel);
   if (!sum) return std::nullopt;
   Matmul matmul{sum, sum[0][0], sum[0][1], {}, {}, {}};
   if (depends_on(matmul.a, kernel.outer.back())) std::swap(matmul.a, matmul.b);
   for (const Node axis : kernel.outer) {
-    (!depends_on(matmul.b, axis) ? matmul.m : depends_on(matmul.a, axis) ? matmul.g : matmul.n).push_back(axis);
+    if (!depends_on(matmul.b, axis)) {
+      matmul.m.push_back(axis);
+    } else if (depends_on(matmul.a, axis)) {
+      matmul.g.push_back(axis);
+    } else {
+      matmul.n.push_back(axis);
+    }
   }
   const bool reuses = volume(matmul.m) >= least_side && volume(matmul.n) >= least_side;
   if (!reuses || matmul.n.back() != kernel.outer.back()) return std::nullopt;
@@ -55,7 +64,7 @@ struct Stencil {
   Node run;     ///< the last inner axis
 };
 
-TINYGRAD_OUTLINE inline std::optional<Stencil> as_stencil(const Kernel& kernel) {
+TINYGRAD_OUTLINE inline Optional<Stencil> as_stencil(const Kernel& kernel) {
   const Node sum = sum_of_products(kernel);
   if (!sum || kernel.outer.size() < 2) return std::nullopt;
   Stencil stencil{sum, sum[0][0], sum[0][1], kernel.outer.end()[-2], kernel.inner.back()};
@@ -63,7 +72,7 @@ TINYGRAD_OUTLINE inline std::optional<Stencil> as_stencil(const Kernel& kernel) 
   for (const Node operand : {stencil.image, stencil.factor}) {
     const Nodes loads = find_in(operand, Op::load);
     const Node channel = kernel.outer.back();
-    if (loads.size() != 1 || stride_along(loads[0][1], channel) != 1 || depends_on(loads[0][2], channel))
+    if (loads.size() != 1 || stride_along(loads[0].address(), channel) != 1 || depends_on(loads[0].mask(), channel))
       return std::nullopt;
   }
   if (depends_on(stencil.factor, stencil.slide)) return std::nullopt;

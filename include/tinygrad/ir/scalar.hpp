@@ -2,9 +2,7 @@
 #pragma once
 
 #include <cmath>
-#include <functional>
 #include <string_view>
-#include <unordered_map>
 #include <utility>
 
 #include "tinygrad/ir/index.hpp"
@@ -13,7 +11,7 @@ namespace tinygrad::detail {
 
 inline Node constant_like(Node x, Number value) { return constant(x.graph(), value.as(x.dtype())); }
 inline Node truth(Graph& graph, bool value) { return constant(graph, value); }
-inline bool is_literal(Node x, Number value) { return is_constant(x) && x->attributes[0] == value.as(x.dtype()).bits; }
+inline bool is_literal(Node x, Number value) { return is_constant(x) && number_of(x).bits == value.as(x.dtype()).bits; }
 inline bool is_true(Node x) { return is_literal(x, true); }
 
 inline Node apply(Op op, Nodes x);
@@ -64,7 +62,7 @@ TINYGRAD_OUTLINE inline Node apply_to_indices(Op op, Node a, Node b) {
   if (op == Op::add) return index_mad(a, 1, b);
   if (op == Op::mul) {
     ensure(is_constant(b), "an index is multiplied only by constants");
-    return index_mad(a, b->attributes[0], 0);
+    return index_mad(a, number_of(b).bits, 0);
   }
   const Node difference = index_mad(b, -1, a);
   const auto [low, high] = difference->bounds;
@@ -183,18 +181,28 @@ TINYGRAD_OUTLINE inline Node load(Node pointer, Node address, Node mask = {}) {
   return graph.make(Op::load, {pointer.dtype()}, {pointer, address, mask ? mask : truth(graph, true)}, {1});
 }
 
+/// A pointer to the element at `address`.
+inline Node pointer_into(Node buffer, Node address) {
+  return buffer.graph().make(Op::offset, buffer->type, {buffer, address});
+}
+
+/// The same load, but only where `condition` holds too.
+inline Node masked(Node access, Node condition) {
+  return load(access.buffer(), access.address(), access.mask() & condition);
+}
+
 /// `node` over other operands, simplified again, in `graph`.
 TINYGRAD_OUTLINE inline Node rebuild(Graph& graph, Node node, Nodes x) {
   if (&graph == node->graph && x == node->operands) return node;
   switch (node->op) {
     case Op::affine: {
       Sum sum;
-      sum.constant = node->attributes.back();
-      for (std::size_t i = 0; i < x.size(); ++i) sum.add(x[i], node->attributes[i]);
+      sum.constant = constant_term_of(node);
+      for (int i = 0; i < x.size(); ++i) sum.add(x[i], coefficient_of(node, i));
       return index_of(graph, sum);
     }
-    case Op::index_div: return x[0] / node->attributes[0];
-    case Op::index_mod: return x[0] % node->attributes[0];
+    case Op::index_div: return x[0] / divisor_of(node);
+    case Op::index_mod: return x[0] % divisor_of(node);
     case Op::cast:
     case Op::bitcast: return convert(node->op, x[0], node.dtype());
     case Op::load:
@@ -210,7 +218,7 @@ TINYGRAD_OUTLINE inline Node rebuild(Graph& graph, Node node, Nodes x) {
 class Rewriter {
  public:
   /// Sees each rebuilt node and returns it or its replacement.
-  using Rule = std::function<Node(Node)>;
+  using Rule = Closure<Node(Node)>;
 
   explicit Rewriter(Graph& into, Rule rule = {}) : graph_(into), rule_(std::move(rule)) {}
 
@@ -225,7 +233,7 @@ class Rewriter {
   TINYGRAD_OUTLINE Node operator()(Node node) {
     const bool untouched = only_axes_ && !rule_ && node->graph == &graph_ && (node->axes & replaced_axes_) == 0;
     if (untouched) return node;
-    if (const auto found = done_.find(node->id); found != done_.end()) return found->second;
+    if (const Node* const known = done_.find(node->id)) return *known;
     Nodes operands = node->operands;
     for (Node& operand : operands) operand = (*this)(operand);
     const Node rebuilt = rebuild(graph_, node, std::move(operands));
@@ -235,7 +243,7 @@ class Rewriter {
  private:
   Graph& graph_;
   Rule rule_;
-  std::unordered_map<int, Node> done_;
+  HashMap<int, Node> done_;
   AxisSet replaced_axes_ = 0;
   bool only_axes_ = true;
 };

@@ -15,7 +15,7 @@ class TensorVerifier {
     const TensorVerifier verifier(tensor);
     const OpInfo& row = info(tensor->op);
     verifier.require(row.family != Family::kernel && tensor.dtype() != DType::index, "is an operation on tensors");
-    verifier.require(row.arity < 0 ? !tensor->operands.empty() : row.arity == count_of(tensor->operands),
+    verifier.require(row.arity < 0 ? !tensor->operands.empty() : row.arity == tensor->operands.size(),
                      "has the right number of operands");
     for (const i64 extent : tensor->shape) verifier.require(extent >= 0, "has no negative extent");
     if (row.family == Family::source) verifier.source();
@@ -42,7 +42,7 @@ class TensorVerifier {
   void elementwise() const {
     const DType given = x_->operands.back().dtype();
     require(accepts(x_->op, given), "accepts its operands' type");
-    for (int i = 0; i < count_of(x_->operands); ++i) {
+    for (int i = 0; i < x_->operands.size(); ++i) {
       const bool is_condition = x_->op == Op::where && i == 0;
       require(x_[i].dtype() == (is_condition ? DType::boolean : given), "has operands of one type");
       require(x_[i]->shape == shape_, "has its operands' shape");
@@ -60,7 +60,7 @@ class TensorVerifier {
       case Op::permute:
         return require(is_order(from) && shape_ == from.picking(Ints(attributes_)), "reorders its axes");
       case Op::window: return windows(from, shape_);
-      case Op::fold: return windows(shape_.slice(0, count_of(decode_windows(attributes_))), from);
+      case Op::fold: return windows(shape_.slice(0, decode_windows(attributes_).size()), from);
       default: require(x_[1]->shape == shape_, "has the shape of its indices"); return indices(axis_at(0));
     }
   }
@@ -88,15 +88,15 @@ class TensorVerifier {
   }
 
   [[nodiscard]] i64 axis_at(int position) const {
-    const i64 axis = position < count_of(attributes_) ? item(attributes_, position) : -1;
+    const i64 axis = position < attributes_.size() ? attributes_[position] : -1;
     require(axis >= 0 && axis < shape_.size(), "names one of its axes");
     return axis;
   }
 
   [[nodiscard]] bool is_order(const Ints& shape) const {
-    const auto is_named = [&](i64 axis) { return contains(attributes_, axis); };
+    const auto is_named = [&](i64 axis) { return attributes_.contains(axis); };
     const Ints axes = row_major(shape.size());
-    return count_of(attributes_) == shape.size() && std::all_of(axes.begin(), axes.end(), is_named);
+    return attributes_.size() == shape.size() && all_of(axes, is_named);
   }
 
   static bool expands_to(const Ints& small, const Ints& large) {
@@ -107,7 +107,7 @@ class TensorVerifier {
 
   void combiner() const {
     require(!attributes_.empty(), "has a combiner");
-    const auto op = static_cast<Op>(attributes_[0]);
+    const auto op = combiner_in(attributes_);
     const bool is_known = op == Op::add || op == Op::mul || op == Op::max || op == Op::min || op == Op::logaddexp ||
                           (op == Op::where && x_->op == Op::scatter);
     require(is_known && accepts(op, x_.dtype()), "has a combiner for its type");
@@ -134,21 +134,21 @@ class TensorVerifier {
   /// `windowed` has the positions on each axis of `plain`, and then the taps.
   void windows(const Ints& plain, const Ints& windowed) const {
     Ints taps;
-    const std::vector<Window> axes = decode_windows(attributes_);
+    const Vector<Window> axes = decode_windows(attributes_);
     for (const Window& axis : axes) {
       require(axis.step != 0, "moves at each step");
       if (axis.taps > 0) taps.push_back(axis.taps);
     }
-    require(count_of(axes) == plain.size() && windowed.slice(plain.size()) == taps, "has a window for each axis");
+    require(axes.size() == plain.size() && windowed.slice(plain.size()) == taps, "has a window for each axis");
   }
 
   void contraction() const {
     const Contraction product = decode_contraction(attributes_);
     require(x_[1].dtype() == x_.dtype() && accepts(Op::mul, x_.dtype()), "multiplies numbers of one type");
     for (int tensor = 0; tensor < 3; ++tensor) {
-      const std::vector<Subscript>& subscripts = item(product.subscripts, tensor);
+      const Vector<Subscript>& subscripts = product.subscripts[tensor];
       const Ints& shape = tensor == Contraction::result ? shape_ : x_[tensor]->shape;
-      require(count_of(subscripts) == shape.size(), "has a subscript for each axis");
+      require(subscripts.size() == shape.size(), "has a subscript for each axis");
       for (const Subscript& subscript : subscripts)
         require(std::max(subscript.major, subscript.minor) < product.loops.size(), "subscripts by its own loops");
     }

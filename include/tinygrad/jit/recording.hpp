@@ -2,14 +2,11 @@
 #pragma once
 
 #include <algorithm>
-#include <memory>
 #include <mutex>
 #include <string>
-#include <unordered_map>
-#include <vector>
 
-#include "tinygrad/engine/recorder.hpp"
 #include "tinygrad/engine/run.hpp"
+#include "tinygrad/engine/tracer.hpp"
 
 namespace tinygrad::detail {
 
@@ -34,6 +31,7 @@ struct Recording {
     int output = none;    ///< its new value
     bool renews = false;  ///< a gradient, which `zero_grad` gave a new cell
     bool flips_requires_grad = false;
+    bool is_read = false;  ///< the computation takes the old value as an input
   };
 
   struct Check {
@@ -47,39 +45,46 @@ struct Recording {
   Ranks job = ranks();
   const Placement* default_placement = default_device();
   const Placement* device = nullptr;  ///< on which it runs
-  std::vector<TensorType> arguments;
-  std::vector<Port> ports;
-  std::vector<Input> inputs;
+  Vector<TensorType> arguments;
+  Vector<Port> ports;
+  Vector<Input> inputs;
   Computation computation;
-  std::vector<TensorType> outputs;
+  Vector<TensorType> outputs;
   int returned = 0;  ///< the first outputs are the callable's results
-  std::vector<Effect> effects;
-  std::vector<Check> checks;
+  Vector<Effect> effects;
+  Vector<Check> checks;
   u64 draws = 0;
-  int last_segment = 0;
+  int last_region = 0;
 
-  struct Planned {
-    std::shared_ptr<const Program> program;
+  struct Compiled {
+    Ref<const Executable> executable;
     RunCache cache;
   };
 
   std::mutex mutex;
-  ByWords<Planned> programs;  ///< by the orders of the inputs
+  HashMap<CacheKey, Compiled> programs;  ///< by the orders of the inputs
+
+  /// For a program that is not bound to tensors.
+  [[nodiscard]] Vector<InputLayout> row_major_inputs() const {
+    Vector<InputLayout> layouts;
+    for (const Input& input : inputs) layouts.push_back({row_major(input.rank)});
+    return layouts;
+  }
 };
 
-/// Reads a Recording off a Recorder whose callable has returned.
+/// Reads a Recording off a Tracer whose callable has returned.
 class RecordingWriter {
  public:
-  RecordingWriter(Recording& recording, Recorder& recorder) : recording_(recording), recorder_(recorder) {}
+  RecordingWriter(Recording& recording, Tracer& tracer) : recording_(recording), tracer_(tracer) {}
 
   void write(const Cells& results) {
     for (const Ref<Cell>& result : results) add_output(read(result).value);
-    recording_.returned = count_of(results);
-    for (int port = 0; port < count_of(recorder_.stand_ins); ++port) add_effect(port);
-    for (const Recorder::Check& check : recorder_.checks)
+    recording_.returned = results.size();
+    for (int port = 0; port < tracer_.stand_ins.size(); ++port) add_effect(port);
+    for (const Tracer::Check& check : tracer_.checks)
       recording_.checks.push_back({add_output(check.passed), check.message});
-    for (const Recorder::StandIn& stand_in : recorder_.stand_ins) recording_.ports.push_back(stand_in.port);
-    recording_.draws = recorder_.draws;
+    for (const Tracer::StandIn& stand_in : tracer_.stand_ins) recording_.ports.push_back(stand_in.port);
+    recording_.draws = tracer_.draws;
     choose_device();
     translate();
   }
@@ -88,14 +93,14 @@ class RecordingWriter {
   int add_output(const Ref<Value>& value) {
     outputs_.push_back(value);
     recording_.outputs.push_back({value->dtype, value->shape, value->device});
-    return count_of(outputs_) - 1;
+    return outputs_.size() - 1;
   }
 
   void add_effect(int port) {
-    const Recorder::StandIn& stand_in = item(recorder_.stand_ins, port);
+    const Tracer::StandIn& stand_in = tracer_.stand_ins[port];
     const bool is_gradient = stand_in.port.kind == Port::Kind::gradient;
     const Ref<Cell>& cell =
-        is_gradient ? item(recorder_.stand_ins, stand_in.port.position).cell->leaf->gradient : stand_in.cell;
+        is_gradient ? tracer_.stand_ins[stand_in.port.position].cell->leaf->gradient : stand_in.cell;
     Recording::Effect effect{port, Recording::none, cell != stand_in.cell,
                              cell->requires_grad != stand_in.port.requires_grad};
     if (!cell->untouched && cell->content.value != stand_in.placeholder)
@@ -106,8 +111,8 @@ class RecordingWriter {
 
   void choose_device() {
     Values computed = outputs_;
-    computed.insert(computed.end(), recorder_.collectives.begin(), recorder_.collectives.end());
-    for (const Values& roots : recorder_.realizes) computed.insert(computed.end(), roots.begin(), roots.end());
+    computed.append(tracer_.collectives);
+    for (const Values& roots : tracer_.realizes) computed.append(roots);
     for (const Ref<Value>& value : computed)
       recording_.device = common_placement("jit", recording_.device, value->device);
     if (recording_.device == nullptr) recording_.device = recording_.default_placement;
@@ -115,53 +120,54 @@ class RecordingWriter {
 
   void translate() {
     const std::lock_guard lock(engine().graph_mutex);
-    Translator graph(thread_context().recording, recorder_.random_key.get());
-    for (const Values& roots : recorder_.realizes) graph.append(roots, recording_.last_segment++);
+    Translator graph(thread_context().recording, tracer_.random_key.get());
+    for (const Values& roots : tracer_.realizes) graph.append(roots, recording_.last_region++);
     Values last_roots = outputs_;
-    last_roots.insert(last_roots.end(), recorder_.collectives.begin(), recorder_.collectives.end());
-    graph.append(last_roots, recording_.last_segment);
-    std::vector<Output>& outputs = graph.computation.outputs;
+    last_roots.append(tracer_.collectives);
+    graph.append(last_roots, recording_.last_region);
+    Vector<Output>& outputs = graph.computation.outputs;
     for (const Ref<Value>& output : outputs_) outputs.push_back({graph.step_of(output)});
     const auto keep = [&](const Values& roots) {
       for (const Ref<Value>& root : roots) outputs.push_back({.step = graph.step_of(root), .discarded = true});
     };
-    std::for_each(recorder_.realizes.begin(), recorder_.realizes.end(), keep);
-    keep(recorder_.collectives);
+    for (const Values& roots : tracer_.realizes) keep(roots);
+    keep(tracer_.collectives);
 
-    std::unordered_map<const Value*, int> ports;
-    for (const Recorder::StandIn& stand_in : recorder_.stand_ins)
-      ports.emplace(stand_in.placeholder.get(), count_of(ports));
-    std::vector<int> input_of_port(ports.size(), Output::nothing);
+    HashMap<const Value*, int> ports;
+    for (int port = 0; port < tracer_.stand_ins.size(); ++port) ports[tracer_.stand_ins[port].placeholder.get()] = port;
+    Vector<int> input_of_port(ports.size(), Output::nothing);
     for (const Link input : graph.inputs) {
-      const auto port = ports.find(input->get());
-      if (port != ports.end()) item(input_of_port, port->second) = count_of(recording_.inputs);
-      const int rank = (*input)->shape.size();
-      recording_.inputs.push_back(port != ports.end() ? Recording::Input{port->second, {}, rank}
-                                                      : Recording::Input{Recording::none, *input, rank});
+      if (const int* const port = ports.find(input.get())) {
+        input_of_port[*port] = recording_.inputs.size();
+        recording_.inputs.push_back({*port, {}, input->shape.size()});
+      } else {
+        recording_.inputs.push_back({Recording::none, input.reference(), input->shape.size()});
+      }
     }
-    for (const Recording::Effect& effect : recording_.effects) {
+    for (Recording::Effect& effect : recording_.effects) {
+      effect.is_read = input_of_port[effect.port] != Output::nothing;
       if (effect.output != Recording::none && !effect.renews)
-        item(outputs, effect.output).replaces = item(input_of_port, effect.port);
+        outputs[effect.output].replaces = input_of_port[effect.port];
     }
     recording_.computation = std::move(graph.computation);
   }
 
   Recording& recording_;
-  Recorder& recorder_;
+  Tracer& tracer_;
   Values outputs_;
 };
 
-inline std::shared_ptr<Recording> record(const Cells& arguments, const TracedCall& callable) {
-  auto recording = std::make_shared<Recording>();
+inline Ref<Recording> record(const Cells& arguments, const TracedCall& callable) {
+  auto recording = Ref<Recording>::make();
   const Override serial(thread_context().recording, next_serial());
-  Recorder recorder;
-  const Override active(thread_context().recorder, &recorder);
+  Tracer tracer;
+  const Override active(thread_context().tracer, &tracer);
   Cells stand_ins;
   for (const Ref<Cell>& argument : arguments) {
     recording->arguments.push_back({argument->content.dtype(), argument->content.shape()});
-    stand_ins.push_back(recorder.add_argument(count_of(stand_ins), argument));
+    stand_ins.push_back(tracer.add_argument(stand_ins.size(), argument));
   }
-  RecordingWriter(*recording, recorder).write(callable(stand_ins));
+  RecordingWriter(*recording, tracer).write(callable(stand_ins));
   return recording;
 }
 

@@ -2,12 +2,8 @@
 #pragma once
 
 #include <algorithm>
-#include <memory>
 #include <mutex>
-#include <unordered_map>
-#include <vector>
 
-#include "tinygrad/compiler/program/dependencies.hpp"
 #include "tinygrad/engine/generator.hpp"
 #include "tinygrad/jit/recording.hpp"
 
@@ -25,12 +21,12 @@ class Replay {
     if (recording_.default_placement != default_device() || recording_.job != ranks()) return false;
     if (recording_.checked != current_settings().check || recording_.arguments.size() != arguments_.size())
       return false;
-    for (std::size_t i = 0; i < arguments_.size(); ++i) {
+    for (int i = 0; i < arguments_.size(); ++i) {
       const Var& given = arguments_[i]->content;
       if (given.dtype() != recording_.arguments[i].dtype || given.shape() != recording_.arguments[i].shape)
         return false;
     }
-    return std::all_of(recording_.ports.begin(), recording_.ports.end(), [&](const Port& port) {
+    return all_of(recording_.ports, [&](const Port& port) {
       const Cell* cell = find(port);
       if (port.kind == Port::Kind::gradient)
         return !port.asked_if_untouched || port.untouched == (cell == nullptr || cell->untouched);
@@ -43,20 +39,18 @@ class Replay {
 
   Cells run() {
     if (!recording_.effects.empty()) refuse_aliases();
-    const Values values = input_values();
+    const Vector<Link> values = input_values();
     Bindings inputs = buffers_of(values, &device_);
-    for (std::size_t i = 0; i < inputs.size(); ++i) bring(*values[i], inputs[i], device_);
-    auto& [program, cache] = planned_for(values, inputs);
-    for (const i64 position : program->overwritten_inputs) {
-      // A value that only its cell holds has two owners here, counting `values`, and so has its buffer.
-      std::shared_ptr<Buffer>& buffer = item(inputs, position);
-      const bool is_shared = item(values, position).owners() > 2 || buffer.use_count() > 2;
+    for (int i = 0; i < inputs.size(); ++i) bring(*values[i].get(), inputs[i], device_);
+    auto& [executable, cache] = compiled_for(values, inputs);
+    for (const int position : executable->program.overwritten_inputs) {
       // A failed check must leave the tensors as they were.
-      if (is_shared || !buffer->is_writable() || !recording_.checks.empty()) buffer = copy_of(*buffer, device_);
+      if (!recording_.checks.empty() || !may_overwrite(values[position], inputs[position]))
+        inputs[position] = copy_of(*inputs[position], device_);
     }
     if (recording_.checks.empty()) drop_unread_gradients();
     const u64 random_key = recording_.draws > 0 ? advance_random_state(recording_.draws) : 0;
-    outputs_ = detail::run(device_, *program, std::move(inputs), {&random_key, 1}, &cache);
+    outputs_ = detail::run(device_, *executable, std::move(inputs), {random_key}, &cache);
 
     for (const Recording::Check& check : recording_.checks) {
       bool holds = false;
@@ -71,10 +65,10 @@ class Replay {
 
  private:
   [[nodiscard]] const Ref<Cell>& tensor_at(const Port& port) const {
-    return port.kind == Port::Kind::argument ? item(arguments_, port.position) : port.cell;
+    return port.kind == Port::Kind::argument ? arguments_[port.position] : port.cell;
   }
   [[nodiscard]] const Ref<Cell>& owner_of(const Port& gradient) const {
-    return tensor_at(item(recording_.ports, gradient.position));
+    return tensor_at(recording_.ports[gradient.position]);
   }
 
   /// Null for the gradient of a tensor that has never required one.
@@ -86,19 +80,19 @@ class Replay {
   /// A gradient that the step discards without reading gives its memory to the new one.
   void drop_unread_gradients() const {
     for (const Recording::Effect& effect : recording_.effects) {
-      const Port& port = item(recording_.ports, effect.port);
-      if (!effect.renews || find(port) == nullptr || find(port)->content.value.owners() > 1) continue;
+      const Port& port = recording_.ports[effect.port];
+      if (!effect.renews || effect.is_read || find(port) == nullptr || find(port)->content.value.owners() > 1) continue;
       zero_gradient(owner_of(port));
     }
   }
 
   /// The recording took its ports for different tensors, which matters if one is used after the other is assigned.
   void refuse_aliases() const {
-    std::unordered_map<const Cell*, Port> seen;
+    HashMap<const Cell*, Port> seen;
     for (const Port& port : recording_.ports) {
       if (port.last_use == 0 || find(port) == nullptr) continue;
-      const auto [place, is_new] = seen.try_emplace(find(port), port);
-      Port& twin = place->second;
+      const auto [twin, is_new] = seen.insert(find(port));
+      if (is_new) twin = port;
       if (!is_new && (twin.first_write < port.last_use || port.first_write < twin.last_use)) {
         fail("jit",
              "one tensor reaches the callable in two ways, and is used through one after being assigned through "
@@ -109,63 +103,69 @@ class Replay {
     }
   }
 
-  [[nodiscard]] Values input_values() const {
-    Values values;
+  /// Links to the references that the cells themselves hold, so that a value that nothing else shares has one owner.
+  Vector<Link> input_values() {
+    Vector<Link> values;
     values.reserve(recording_.inputs.size());
-    for (const Recording::Input& input : recording_.inputs) {
-      if (input.port == Recording::none) {
-        values.push_back(input.value);
-        continue;
-      }
-      const Port& port = item(recording_.ports, input.port);
-      values.push_back(find(port) != nullptr ? find(port)->content.value
-                                             : untouched_gradient(owner_of(port)->content)->content.value);
-    }
+    for (const Recording::Input& input : recording_.inputs)
+      values.push_back(Link(input.port == Recording::none ? input.value : value_at(recording_.ports[input.port])));
     return values;
   }
 
-  [[nodiscard]] Recording::Planned& planned_for(const Values& values, const Bindings& inputs) const {
+  const Ref<Value>& value_at(const Port& port) {
+    if (const Cell* const cell = find(port)) return cell->content.value;
+    return absent_gradients_.push_back(untouched_gradient(owner_of(port)->content))->content.value;
+  }
+
+  /// Whether nobody else can read what `binding` holds: its cell is the value's one owner, and the value and this one
+  /// binding are the buffer's two. A copy of the tensor, a view from the host or a second port would each add one.
+  static bool may_overwrite(Link value, const Ref<Buffer>& binding) {
+    return value.reference().owners() == 1 && binding.owners() <= 2 && binding->is_writable();
+  }
+
+  [[nodiscard]] Recording::Compiled& compiled_for(const Vector<Link>& values, const Bindings& inputs) const {
     const std::lock_guard lock(recording_.mutex);
-    Recording::Planned& planned = recording_.programs[layout_key(device_, inputs)];
-    if (planned.program) return planned;
-    planned.program = plan(device_, recording_.computation, inputs, steady_inputs(values, inputs));
-    Calls rest = Calls(planned.program->calls).subspan(planned.program->preparations);
-    while (device_.runtime->target().is_gpu() && !rest.empty()) {
-      const Calls stretch = take_stretch(rest);
-      planned.cache.sequences.push_back(stretch.size() > 1 ? device_.runtime->make_sequence(dependencies_of(stretch))
-                                                           : nullptr);
-    }
-    return planned;
+    const CacheKey key = layout_key(device_, inputs);
+    Recording::Compiled& compiled = recording_.programs[key];
+    if (compiled.executable) return compiled;
+    Vector<InputLayout> layouts = layouts_of(inputs);
+    for (const int position : invariant_inputs(values, inputs)) layouts[position].is_invariant = true;
+    const Ref<const Executable> made = make_executable(device_, recording_.computation, key.options, layouts);
+    compiled.cache.sequences.clear();
+    if (key.options.target.is_gpu()) compiled.cache.make_sequences(*device_.runtime, made->program);
+    compiled.executable = made;
+    return compiled;
   }
 
   /// The captured weights of a step that does not train. A large model is not worth holding twice, and has none.
-  [[nodiscard]] std::vector<bool> steady_inputs(const Values& values, const Bindings& inputs) const {
+  [[nodiscard]] Vector<int> invariant_inputs(const Vector<Link>& values, const Bindings& inputs) const {
     constexpr i64 most_bytes = i64{128} << 20;
-    std::vector<bool> assigned(recording_.ports.size());
+    Vector<bool> assigned(recording_.ports.size());
     for (const Recording::Effect& effect : recording_.effects) {
-      const Port& port = item(recording_.ports, effect.port);
+      const Port& port = recording_.ports[effect.port];
       if (port.kind == Port::Kind::gradient || port.requires_grad) return {};
-      item(assigned, effect.port) = true;
+      assigned[effect.port] = true;
     }
-    std::vector<bool> steady(values.size());
+    Vector<int> weights;
     i64 bytes = 0;
-    for (std::size_t i = 0; i < values.size(); ++i) {
+    for (int i = 0; i < values.size(); ++i) {
       const int position = recording_.inputs[i].port;
-      if (position == Recording::none || item(assigned, position) || inputs[i]->may_change) continue;
-      const Port& port = item(recording_.ports, position);
-      steady[i] = port.kind == Port::Kind::captured && (port.requires_grad || values[i]->is_parameter);
-      bytes += steady[i] ? inputs[i]->bytes() : 0;
+      if (position == Recording::none || assigned[position] || inputs[i]->may_change) continue;
+      const Port& port = recording_.ports[position];
+      if (port.kind != Port::Kind::captured || !(port.requires_grad || values[i]->is_parameter)) continue;
+      weights.push_back(i);
+      bytes += inputs[i]->bytes();
     }
-    return bytes > 0 && bytes <= most_bytes ? steady : std::vector<bool>();
+    return bytes > 0 && bytes <= most_bytes ? weights : Vector<int>();
   }
 
   [[nodiscard]] Var output(int position) const {
-    const auto& [dtype, shape, device] = item(recording_.outputs, position);
-    return realized(dtype, shape, item(outputs_, position), device);
+    const auto& [dtype, shape, device] = recording_.outputs[position];
+    return realized(dtype, shape, outputs_[position], device);
   }
 
   void apply(const Recording::Effect& effect) const {
-    const Port& port = item(recording_.ports, effect.port);
+    const Port& port = recording_.ports[effect.port];
     if (port.kind == Port::Kind::gradient) {
       if (effect.output != Recording::none) make_leaf(*owner_of(port));
       if (effect.renews) zero_gradient(owner_of(port));
@@ -181,28 +181,29 @@ class Replay {
   Recording& recording_;
   const OpenDevice& device_;
   const Cells& arguments_;
+  Cells absent_gradients_;  ///< zeros, for tensors that have never had one
   Bindings outputs_;
 };
 
-class Recordings {
+class RecordingCache {
  public:
   /// Threads that need the same recording wait for the first to make it.
   Recording& fitting(const Cells& arguments, const TracedCall& callable) {
     const std::lock_guard lock(mutex_);
-    for (const std::shared_ptr<Recording>& recording : all_) {
+    for (const Ref<Recording>& recording : all_) {
       if (Replay(*recording, arguments).fits()) return *recording;
     }
-    return *all_.emplace_back(record(arguments, callable));
+    return *all_.push_back(record(arguments, callable));
   }
 
  private:
   std::mutex mutex_;
-  std::vector<std::shared_ptr<Recording>> all_;
+  Vector<Ref<Recording>> all_;
 };
 
-TINYGRAD_API std::shared_ptr<Recordings> make_recordings() { return std::make_shared<Recordings>(); }
+TINYGRAD_API Ref<RecordingCache> make_recording_cache() { return Ref<RecordingCache>::make(); }
 
-TINYGRAD_API Cells call_recorded(Recordings& recordings, const Cells& arguments, const TracedCall& callable) {
+TINYGRAD_API Cells call_recorded(RecordingCache& recordings, const Cells& arguments, const TracedCall& callable) {
   for (const Ref<Cell>& argument : arguments) require_handle(argument);
   if (thread_context().recording == 0) {
     Replay replay(recordings.fitting(arguments, callable), arguments);

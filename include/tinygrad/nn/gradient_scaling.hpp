@@ -89,7 +89,7 @@ class LossScaler {
 
   /// Takes the scale out of the gradients ahead of `step`, for clipping them.
   void unscale(const Optimizer& optimizer) {
-    if (detail::contains(unscaled_, &optimizer)) return;
+    if (unscaled_.contains(&optimizer)) return;
     detail::scale_gradients(detail::gradient_cells(optimizer.params()), 1 / detail::var_of(scale_));
     unscaled_.push_back(&optimizer);
   }
@@ -123,7 +123,7 @@ class LossScaler {
     for (const Optimizer* optimizer : optimizers) {
       for (const AnyTensor& parameter : optimizer->params()) {
         parameters.push_back(parameter);
-        if (!contains(unscaled_, optimizer)) still_scaled.push_back(parameter);
+        if (!unscaled_.contains(optimizer)) still_scaled.push_back(parameter);
       }
     }
     const Var inverse = 1 / var_of(scale_);
@@ -158,7 +158,7 @@ class LossScaler {
   Options options_;
   Tensor<float> scale_;
   Tensor<int> good_steps_;
-  std::vector<const Optimizer*> unscaled_;
+  detail::Vector<const Optimizer*> unscaled_;
 };
 
 }  // namespace optim

@@ -9,7 +9,7 @@
 #include <utility>
 #include <vector>
 
-#include "tinygrad/io/text.hpp"
+#include "tinygrad/io/messages.hpp"
 #include "tinygrad/nn/names.hpp"
 #include "tinygrad/tensor/jit.hpp"
 
@@ -29,12 +29,12 @@ inline std::string aligned_rows(const std::vector<SummaryRow>& rows) {
   constexpr std::size_t count_column = 3;
   std::array<std::size_t, 5> widths = {};
   for (const SummaryRow& row : rows) {
-    for (std::size_t i = 0; i < row.size(); ++i) widths[i] = std::max(widths[i], io::code_points_in(row[i]));
+    for (std::size_t i = 0; i < row.size(); ++i) widths[i] = std::max(widths[i], code_points_in(row[i]));
   }
   std::string text;
   for (const SummaryRow& row : rows) {
     for (std::size_t i = 0; i < row.size(); ++i) {
-      const std::string gap(widths[i] - io::code_points_in(row[i]), ' ');
+      const std::string gap(widths[i] - code_points_in(row[i]), ' ');
       text += text_of(i == count_column ? gap + row[i] : row[i] + gap, "  ");
     }
     text.resize(text.find_last_not_of(' ') + 1);

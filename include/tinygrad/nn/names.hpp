@@ -25,9 +25,9 @@ class TensorNames {
   }
 
  private:
-  friend const std::vector<detail::NamedCell>& named_cells(const TensorNames& names) { return names.cells_; }
+  friend const detail::Vector<detail::NamedCell>& named_cells(const TensorNames& names) { return names.cells_; }
 
-  std::vector<detail::NamedCell> cells_;
+  detail::Vector<detail::NamedCell> cells_;
 };
 
 }  // namespace tinygrad

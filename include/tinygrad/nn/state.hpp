@@ -15,8 +15,8 @@ namespace detail {
 
 /// In the order of its members.
 template <class Module>
-std::vector<NamedCell> tensors_of(const Module& module, const std::string& prefix = "") {
-  std::vector<NamedCell> tensors;
+Vector<NamedCell> tensors_of(const Module& module, const std::string& prefix = "") {
+  Vector<NamedCell> tensors;
   Visitor([&](const std::string& name, const Ref<Cell>& cell) {
     tensors.push_back({name, cell});
   }).visit(prefix, module);

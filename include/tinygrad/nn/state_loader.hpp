@@ -28,7 +28,7 @@ namespace detail {
 
 inline AnyTensor any_tensor(const Ref<Cell>& cell) { return typed::Access::handle<AnyTensor>(cell); }
 
-inline nn::StateDict state_of(const std::vector<NamedCell>& tensors) {
+inline nn::StateDict state_of(const Vector<NamedCell>& tensors) {
   nn::StateDict state;
   for (const NamedCell& tensor : tensors) {
     if (!state.emplace(tensor.name, any_tensor(tensor.cell)).second)
@@ -41,7 +41,7 @@ inline nn::StateDict state_of(const std::vector<NamedCell>& tensors) {
 class StateLoader {
  public:
   /// `listed` has the module's tensors in the order of its members.
-  StateLoader(const std::vector<NamedCell>& listed, const nn::StateDict& given) : listed_(listed), given_(given) {
+  StateLoader(const Vector<NamedCell>& listed, const nn::StateDict& given) : listed_(listed), given_(given) {
     const nn::StateDict own = state_of(listed);
     // Tied tensors need only one of their names. As in PyTorch, the one listed last decides.
     for (const NamedCell& tensor : listed) {
@@ -114,7 +114,7 @@ class StateLoader {
                  "\" are tied in the module but differ in ", origin(), "; both now hold \"", deciding.name, '"'));
   }
 
-  const std::vector<NamedCell>& listed_;
+  const Vector<NamedCell>& listed_;
   const nn::StateDict& given_;
   std::unordered_map<const Cell*, const NamedCell*> deciding_;  // for each tensor that the state has a value for
   nn::LoadReport report_;

@@ -31,25 +31,25 @@ class Transaction {
 
   /// `value` is computed from the old value of `cell`, and so keeps that alive for as long as it could be needed.
   void assign(const Ref<Cell>& cell, const Var& value) {
-    changes_.push_back({cell, read(cell).value.weak()});
+    changes_.push_back({cell, WeakRef<Value>(read(cell).value)});
     assign_rounded(cell, value);
   }
 
  private:
   struct Change {
     Ref<Cell> cell;
-    Ref<Value>::Weak old;  ///< weak, so that the new value can take its storage
+    WeakRef<Value> old;  ///< weak, so that the new value can take its storage
   };
 
   void commit() const {
-    std::vector<Var> values;
+    Vector<Var> values;
     for (const Change& change : changes_) values.push_back(read(change.cell));
     realize(values);
   }
 
   void undo() {
     for (; !changes_.empty(); changes_.pop_back()) {
-      if (const Ref<Value> old = Ref<Value>::lock(changes_.back().old)) detail::assign(changes_.back().cell, Var(old));
+      if (const Ref<Value> old = changes_.back().old.lock()) detail::assign(changes_.back().cell, Var(old));
     }
   }
 

@@ -7,12 +7,11 @@
 #include <cstddef>
 #include <cstdio>
 #include <exception>
-#include <functional>
 #include <mutex>
 #include <string>
 #include <utility>
-#include <vector>
 
+#include "tinygrad/base/containers.hpp"
 #include "tinygrad/base/settings.hpp"
 #include "tinygrad/runtime/cpu/thread_pool.hpp"
 
@@ -23,7 +22,7 @@ class ProgressLine {
  public:
   static constexpr std::chrono::milliseconds usual_patience{1000};
 
-  ProgressLine(std::string activity, std::size_t total, std::chrono::milliseconds patience = usual_patience)
+  ProgressLine(std::string activity, int total, std::chrono::milliseconds patience = usual_patience)
       : activity_(std::move(activity)), total_(total), first_showing_(std::chrono::steady_clock::now() + patience) {}
   ProgressLine(const ProgressLine&) = delete;
   ProgressLine& operator=(const ProgressLine&) = delete;
@@ -36,39 +35,38 @@ class ProgressLine {
     const std::lock_guard lock(mutex_);
     if (++done_ >= total_ || std::chrono::steady_clock::now() < first_showing_) return;
     if (::isatty(STDERR_FILENO) != 1 || environment_text("TERM") == "dumb") return;
-    std::fprintf(stderr, "\rtinygrad: %s %zu/%zu\x1b[K", activity_.c_str(), done_, total_);
+    std::fprintf(stderr, "\rtinygrad: %s %d/%d\x1b[K", activity_.c_str(), done_, total_);
     is_shown_ = true;
   }
 
  private:
   std::string activity_;
-  std::size_t total_;
+  int total_;
   std::chrono::steady_clock::time_point first_showing_;
   std::mutex mutex_;
-  std::size_t done_ = 0;
+  int done_ = 0;
   bool is_shown_ = false;
 };
 
 /// Calls `compile` with each number below `count`. When all have ended, it throws the first failure.
-TINYGRAD_OUTLINE inline void compile_each(ThreadPool& pool, std::size_t count,
-                                          const std::function<void(std::size_t)>& compile) {
+TINYGRAD_OUTLINE inline void compile_each(ThreadPool& pool, int count, FunctionRef<void(int)> compile) {
   struct Job {
-    const std::function<void(std::size_t)>& compile;
-    std::vector<std::exception_ptr> failures;
+    FunctionRef<void(int)> compile;
+    Vector<std::exception_ptr> failures;
     ProgressLine progress;
-  } job{compile, std::vector<std::exception_ptr>(count), {"compiling kernels", count}};
+  } job{compile, Vector<std::exception_ptr>(count), {"compiling kernels", count}};
 
   const auto task = [](void* const* arguments, i64 position, void* /*scratch*/) {
     Job& shared = *static_cast<Job*>(arguments[0]);
     try {
-      shared.compile(static_cast<std::size_t>(position));
+      shared.compile(static_cast<int>(position));
     } catch (...) {
-      shared.failures[static_cast<std::size_t>(position)] = std::current_exception();
+      shared.failures[position] = std::current_exception();
     }
     shared.progress.advance();
   };
   void* const arguments[] = {&job};
-  pool.run({.function = task, .arguments = arguments, .tasks = static_cast<i64>(count)});
+  pool.run({.function = task, .arguments = arguments, .tasks = count});
   for (const std::exception_ptr& failure : job.failures) {
     if (failure) std::rethrow_exception(failure);
   }

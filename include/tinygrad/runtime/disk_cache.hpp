@@ -11,16 +11,17 @@
 #include <atomic>
 #include <cstdio>
 #include <cstring>
-#include <map>
 #include <string>
 #include <string_view>
 #include <utility>
 
+#include "tinygrad/base/containers.hpp"
 #include "tinygrad/base/error.hpp"
 #include "tinygrad/base/hash.hpp"
 #include "tinygrad/base/posix_file.hpp"
 #include "tinygrad/base/settings.hpp"
 #include "tinygrad/base/system.hpp"
+#include "tinygrad/base/text.hpp"
 
 namespace tinygrad::detail {
 
@@ -72,7 +73,7 @@ class DiskCache {
   }
 
   void store(std::string_view key, std::string_view value) {
-    create_folder();
+    create_parent_folders(folder_ + '/', 0700);
     const OpenFile folder(folder_, O_RDONLY | O_DIRECTORY);
     if (!is_private(folder)) return;
     const std::string entry = text_of(heading_for(key), value);
@@ -124,28 +125,28 @@ class DiskCache {
     if (!written || ::renameat(folder, draft.c_str(), folder, name.c_str()) != 0) ::unlinkat(folder, draft.c_str(), 0);
   }
 
-  void create_folder() const {
-    for (std::size_t end = 1; end <= folder_.size(); ++end) {
-      if (end == folder_.size() || folder_[end] == '/') ::mkdir(folder_.substr(0, end).c_str(), 0700);
-    }
-  }
-
   /// Keeps the most recently used entries that fit in `room` bytes.
   TINYGRAD_OUTLINE void trim(i64 room) const {
     DIR* const listing = ::opendir(folder_.c_str());
     if (listing == nullptr) return;
-    std::multimap<i64, std::pair<std::string, i64>> newest_first;
+    struct File {
+      std::string name;
+      i64 bytes;
+      i64 last_use;  ///< in microseconds
+    };
+    Vector<File> files;
     while (const dirent* item = ::readdir(listing)) {
       struct stat status {};
       if (!std::string_view(item->d_name).ends_with(suffix)) continue;
       if (::fstatat(::dirfd(listing), item->d_name, &status, AT_SYMLINK_NOFOLLOW) != 0) continue;
       const timespec used = time_of_last_change(status);
       const i64 microseconds = used.tv_sec * 1'000'000 + used.tv_nsec / 1000;
-      newest_first.insert({-microseconds, {item->d_name, status.st_size}});
+      files.push_back({item->d_name, status.st_size, microseconds});
     }
-    for (const auto& [age, file] : newest_first) {
-      room -= file.second;
-      if (room < 0) ::unlinkat(::dirfd(listing), file.first.c_str(), 0);
+    sort(files, [](const File& a, const File& b) { return a.last_use > b.last_use; });
+    for (const File& file : files) {
+      room -= file.bytes;
+      if (room < 0) ::unlinkat(::dirfd(listing), file.name.c_str(), 0);
     }
     ::closedir(listing);
   }

@@ -55,7 +55,7 @@ class AnyTensor {
     return detail::typed::Access::handle<Tensor<T, Dims...>>(cell_);
   }
 
-  [[nodiscard]] std::vector<std::int64_t> shape() const { return detail::attributes_of(form().shape()); }
+  [[nodiscard]] std::vector<std::int64_t> shape() const { return {form().shape().begin(), form().shape().end()}; }
   [[nodiscard]] std::int64_t numel() const { return form().numel(); }
   /// Such as "float32" or "int64".
   [[nodiscard]] std::string_view dtype_name() const { return detail::info(form().dtype()).name; }
@@ -179,7 +179,7 @@ struct FileTensor {
 inline Var var_of(const AnyTensor& x) { return typed::Access::lower(x); }
 
 template <class T>
-void collect_values(std::vector<Var>& values, const T& x) {
+void collect_values(Vector<Var>& values, const T& x) {
   if constexpr (std::is_convertible_v<T, AnyTensor>) {
     values.push_back(var_of(x));
   } else if constexpr (requires { x.second; }) {
@@ -196,7 +196,7 @@ void collect_values(std::vector<Var>& values, const T& x) {
 /// Computes tensors, lists of them and state dicts now, in one schedule.
 template <class... Tensors>
 void realize(const Tensors&... tensors) {
-  std::vector<detail::Var> values;
+  detail::Vector<detail::Var> values;
   (detail::collect_values(values, tensors), ...);
   detail::realize(values);
 }

@@ -106,7 +106,7 @@ struct einsum {
   static constexpr Outcome rule(const Signature& call) { return Formula(call).outcome(); }
   static Var lower(const Call& call) {
     const Formula formula(call);
-    std::vector<ops::Labelled> operands;
+    Vector<ops::Labelled> operands;
     operands.reserve(call.x.size());
     for (int i = 0; i < call.operands(); ++i) operands.push_back({call.working(i), formula.operand_labels(i)});
     return ops::einsum(operands, formula.result_labels());

@@ -85,24 +85,24 @@ class Call : public Signature {
       : Signature(signature), result(outcome) {
     const Argument* argument = arguments.data();
     for (const Var& each : values) {
-      if (each) (argument->key == Key::label_smoothing ? smoothing : x.emplace_back()) = each;
+      if (each) (argument->key == Key::label_smoothing ? smoothing : x.push_back({})) = each;
       ++argument;
     }
   }
 
   /// Nothing if the operand was left out.
-  Var operator[](int position) const { return position < count_of(x) ? item(x, position) : Var(); }
+  Var operator[](int position) const { return position < count_of(x) ? x[position] : Var(); }
 
   /// The same, in the type that the result is computed in.
   [[nodiscard]] Var working(int position = 0) const {
-    return position < count_of(x) ? ops::cast(item(x, position), computed_as(result.dtype)) : Var();
+    return position < count_of(x) ? ops::cast(x[position], computed_as(result.dtype)) : Var();
   }
 
   /// An operand that may become the result as it is.
-  [[nodiscard]] Var saturated(int position) const { return ops::saturated(item(x, position), result.dtype); }
+  [[nodiscard]] Var saturated(int position) const { return ops::saturated(x[position], result.dtype); }
 
   const Outcome& result;
-  std::vector<Var> x;
+  Vector<Var> x;
   Var smoothing;
 };
 
@@ -125,7 +125,7 @@ TINYGRAD_OUTLINE inline Var lower(const Recipe& recipe, bool no_grad, std::initi
   const Var result =
       ops::unshared(ops::cast(recipe.lower(Call(recipe.signature, recipe.outcome, values)), recipe.outcome.dtype));
   ensure(result.shape() == recipe.outcome.shape, "an operation gives the shape that its rule promised");
-  check_for_new_nan("", recipe.spelling(), result, {values.begin(), values.size()});
+  check_for_new_nan("", recipe.spelling(), result, values);
   return no_grad ? detach(result) : result;
 }
 

@@ -54,7 +54,7 @@ template <Expr Loss, Expr... Sources>
 std::tuple<TensorOf<Sources>...> gradient(const Loss& loss, const Sources&... sources) {
   static_assert((detail::TensorHandle<Sources> && ...), "gradient: differentiate by tensors, not by expressions");
   detail::check<detail::op::gradient, Loss>();
-  const std::vector<detail::Var> found = detail::gradients_of(detail::var_of(loss), {detail::var_of(sources)...});
+  const detail::Vector<detail::Var> found = detail::gradients_of(detail::var_of(loss), {detail::var_of(sources)...});
   auto next = found.begin();
   return {detail::tensor_of<TensorOf<Sources>>(*next++)...};
 }
@@ -69,7 +69,7 @@ TensorOf<Result> custom_gradient(const Result& result, Rule rule, const Inputs&.
         [&]<class... Gradients>(const Gradients&... gradients) {
           static_assert(std::is_same_v<std::tuple<detail::Shown<Gradients>...>, std::tuple<TensorOf<Inputs>...>>,
                         "custom_gradient: the rule returns a gradient with the type and shape of each input");
-          return std::vector<detail::Var>{detail::var_of(gradients)...}[static_cast<std::size_t>(step.operand)];
+          return detail::Vector<detail::Var>{detail::var_of(gradients)...}[static_cast<std::size_t>(step.operand)];
         },
         detail::as_tuple(rule(detail::tensor_of<TensorOf<Result>>(step.dy))));
   };

@@ -104,7 +104,7 @@ class Replayer {
 
  private:
   std::shared_ptr<Callable> callable_;
-  std::shared_ptr<Recordings> recordings_ = make_recordings();
+  Ref<RecordingCache> recordings_ = make_recording_cache();
 };
 
 template <class Callable, class Function = void>

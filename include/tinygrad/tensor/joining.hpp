@@ -23,7 +23,7 @@ struct cat {
     return whole;
   }
   static Var lower(const Call& call) {
-    std::vector<Var> pieces = call.x;
+    Vector<Var> pieces = call.x;
     for (Var& each : pieces) each = ops::cast(each, call.result.dtype);
     return ops::cat(pieces, call.axis());
   }
@@ -38,7 +38,7 @@ struct stack {
     return whole;
   }
   static Var lower(const Call& call) {
-    std::vector<Var> pieces = call.x;
+    Vector<Var> pieces = call.x;
     for (Var& each : pieces) each = ops::unsqueeze(ops::cast(each, call.result.dtype), call.axis(0, 1));
     return ops::cat(pieces, call.axis(0, 1));
   }

@@ -3,9 +3,7 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <functional>
 #include <memory>
-#include <span>
 #include <string>
 #include <vector>
 
@@ -58,7 +56,7 @@ TINYGRAD_API void manual_seed(std::uint64_t seed);
 
 namespace detail {
 
-using Cells = std::vector<Ref<Cell>>;
+using Cells = Vector<Ref<Cell>>;
 
 // Data. Host memory is row-major.
 TINYGRAD_API const Placement* default_device();
@@ -71,7 +69,7 @@ TINYGRAD_API void to_host(const Var& x, void* data);
 /// The value of `x` in host memory, without a copy where it already lies there in row-major order.
 TINYGRAD_API std::shared_ptr<const void> host_view(const Var& x);
 TINYGRAD_API std::string to_text(const Var& x);
-TINYGRAD_API void realize(const std::vector<Var>& values);
+TINYGRAD_API void realize(const Vector<Var>& values);
 
 // Cells. While `jit` records, these act on stand-ins.
 TINYGRAD_API Ref<Cell> make_cell(const Var& content);
@@ -90,7 +88,7 @@ TINYGRAD_API void note_role(const Ref<Cell>& cell, std::string role, const Ref<C
 
 // Gradients.
 TINYGRAD_API void backward(const Var& loss);
-TINYGRAD_API std::vector<Var> gradients_of(const Var& loss, const std::vector<Var>& sources);
+TINYGRAD_API Vector<Var> gradients_of(const Var& loss, const Vector<Var>& sources);
 
 /// A uint64 scalar that no other draw gets.
 TINYGRAD_API Var next_random_key();
@@ -102,17 +100,17 @@ TINYGRAD_API void check_all(const Var& conditions, const char* message);
 TINYGRAD_API void check_indices(const char* operation, const Var& indices, i64 low, i64 high);
 /// Likewise if `result` has a NaN and none of `operands` does. `role` is "" or such as "the gradient of ".
 TINYGRAD_API void check_for_new_nan(const char* role, const char* operation, const Var& result,
-                                    std::span<const Var> operands);
+                                    Span<const Var> operands);
 
 // Settings.
 TINYGRAD_API const Settings& settings_in_force();
 TINYGRAD_API void show_notices();
 
-// Replay. One Recordings serves one callable.
-class Recordings;
-using TracedCall = std::function<Cells(const Cells&)>;
-TINYGRAD_API std::shared_ptr<Recordings> make_recordings();
-TINYGRAD_API Cells call_recorded(Recordings& recordings, const Cells& arguments, const TracedCall& callable);
+// Replay. One RecordingCache serves one callable.
+class RecordingCache;
+using TracedCall = Closure<Cells(const Cells&)>;
+TINYGRAD_API Ref<RecordingCache> make_recording_cache();
+TINYGRAD_API Cells call_recorded(RecordingCache& recordings, const Cells& arguments, const TracedCall& callable);
 
 // Export and drawing.
 struct NamedCell {
@@ -121,7 +119,7 @@ struct NamedCell {
 };
 struct ExportRequest {
   std::string path;
-  std::vector<NamedCell> names;
+  Vector<NamedCell> names;
   std::string target;
   Weights weights;
   bool timing;
@@ -131,7 +129,7 @@ struct ExportRequest {
 };
 TINYGRAD_API ExportReport export_recorded(const ExportRequest& request, const Cells& arguments,
                                           const TracedCall& callable);
-TINYGRAD_API std::string draw_recorded(const std::vector<NamedCell>& names, const Cells& arguments,
+TINYGRAD_API std::string draw_recorded(const Vector<NamedCell>& names, const Cells& arguments,
                                        const TracedCall& callable);
 
 // Profiles. One collects until its last owner lets go.
@@ -160,7 +158,7 @@ TINYGRAD_API void join_group(Group* group);
 TINYGRAD_API void take_share_of_host(int threads, int local_rank);
 TINYGRAD_API const Placement* device_for_rank(const std::string& backend, int local_rank);
 /// Of `parts` joined along axis 0, and without a gradient. Outside a recording it is done when this returns.
-TINYGRAD_API Var exchange(const Collective& collective, const std::vector<Var>& parts, bool is_urgent = false);
+TINYGRAD_API Var exchange(const Collective& collective, const Vector<Var>& parts, bool is_urgent = false);
 
 // Files. One function for each format, so that a header-only program builds only the parsers that it uses.
 TINYGRAD_API io::Contents read_safetensors_file(const std::string& path);

@@ -21,7 +21,7 @@ TINYGRAD_END_COLD
 
 // Scheduling, tiling and rendering.
 TINYGRAD_BEGIN_COLD
-#include "tinygrad/engine/plan.hpp"
+#include "tinygrad/engine/program_cache.hpp"
 TINYGRAD_END_COLD
 
 #include "tinygrad/engine/generator.hpp"

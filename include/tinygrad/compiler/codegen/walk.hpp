@@ -2,8 +2,6 @@
 #pragma once
 
 #include <algorithm>
-#include <span>
-#include <vector>
 
 #include "tinygrad/compiler/codegen/elementary.hpp"
 #include "tinygrad/ir/kernel.hpp"
@@ -31,7 +29,7 @@ class Point {
   }
 
   /// With a loop opened for each of `axes`.
-  [[nodiscard]] Point with_loops(FunctionBuilder& builder, std::span<const Node> axes, int unroll = 0) const {
+  [[nodiscard]] Point with_loops(FunctionBuilder& builder, Span<const Node> axes, int unroll = 0) const {
     Point point = *this;
     for (const Node axis : axes) {
       point = point.with(axis, builder.loop(extent_of(axis), static_cast<int>(std::min<i64>(unroll, extent_of(axis)))));
@@ -48,7 +46,7 @@ class Point {
 
   TINYGRAD_OUTLINE Node operator()(Node x) const { return rewriter(x.graph())(x); }
 
-  [[nodiscard]] TINYGRAD_OUTLINE std::vector<Store> operator()(std::vector<Store> stores) const {
+  [[nodiscard]] TINYGRAD_OUTLINE Vector<Store> operator()(Vector<Store> stores) const {
     if (stores.empty()) return stores;
     Rewriter here = rewriter(stores[0].target.graph());
     for (Store& store : stores) store = {here(store.target), here(store.value)};
@@ -57,11 +55,9 @@ class Point {
 
  private:
   [[nodiscard]] Rewriter rewriter(Graph& graph) const {
-    const auto masked = [valid = valid_](Node node) {
-      return node->op == Op::load ? load(node[0], node[1], node[2] & valid) : node;
-    };
-    Rewriter here(graph, valid_ ? Rewriter::Rule(masked) : nullptr);
-    for (std::size_t i = 0; i < axes_.size(); ++i) here.replace(axes_[i], values_[i]);
+    const auto mask_loads = [valid = valid_](Node node) { return node->op == Op::load ? masked(node, valid) : node; };
+    Rewriter here(graph, valid_ ? Rewriter::Rule(mask_loads) : Rewriter::Rule());
+    for (int i = 0; i < axes_.size(); ++i) here.replace(axes_[i], values_[i]);
     return here;
   }
 
@@ -69,6 +65,8 @@ class Point {
   Nodes values_;
   Node valid_;
 };
+
+inline Span<const Node> all_but_last(const Nodes& axes) { return {axes.data(), axes.size() - 1}; }
 
 inline Node start_of(Node sum) { return constant(sum.graph(), identity_of(combiner_of(sum), sum.dtype())); }
 
@@ -84,7 +82,7 @@ inline Node extract(Node vector, Node lane) {
 }
 
 /// One statement. It has `strands` like parts, whose instructions are to alternate.
-inline void write(FunctionBuilder& builder, const std::vector<Store>& writes, int strands = 1) {
+inline void write(FunctionBuilder& builder, const Vector<Store>& writes, int strands = 1) {
   Nodes targets;
   Nodes values;
   for (const auto& [target, value] : writes) {
@@ -94,8 +92,14 @@ inline void write(FunctionBuilder& builder, const std::vector<Store>& writes, in
   builder.assign(std::move(targets), std::move(values), strands);
 }
 
+/// Memory that a kernel's first entry fills for the others. It is passed after the kernel's own arguments.
+inline Node add_workspace(LoopProgram& program, Graph& graph, DType dtype, i64 elements) {
+  program.workspace = make_buffer(graph, program.arguments.size(), dtype, elements);
+  return program.arguments.push_back(program.workspace);
+}
+
 inline Node add_scratch(LoopProgram& program, Graph& graph, DType dtype, i64 elements) {
-  return program.scratch.emplace_back(make_buffer(graph, count_of(program.scratch), dtype, elements, Space::scratch));
+  return program.scratch.push_back(make_buffer(graph, program.scratch.size(), dtype, elements, Space::scratch));
 }
 
 }  // namespace tinygrad::detail

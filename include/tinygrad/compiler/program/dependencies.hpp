@@ -2,29 +2,26 @@
 // others side by side.
 #pragma once
 
-#include <span>
-#include <unordered_map>
-#include <vector>
-
 #include "tinygrad/compiler/program/program.hpp"
 
 namespace tinygrad::detail {
 
 class DependencyFinder {
  public:
-  void add(const Program::Call& call) {
-    for (std::size_t entry = 0; entry < call.kernel->entries.size(); ++entry) {
-      std::vector<int> waits;
-      for (std::size_t i = 0; i < call.arguments.size(); ++i) {
-        const Program::Place& place = call.arguments[i];
-        const CompiledKernel::Argument& used = call.kernel->arguments[i];
-        touch(uses_[place.slot], {place.offset, place.offset + used.bytes, used.is_written, count_of(found_)}, waits);
+  void add(const Program::Call& call, const GeneratedKernel& kernel) {
+    for (int entry = 0; entry < kernel.entries.size(); ++entry) {
+      if (!launches_entry(call.kind, entry)) continue;
+      Vector<int> waits;
+      for (int i = 0; i < call.arguments.size(); ++i) {
+        const Program::Location& place = call.arguments[i];
+        const GeneratedKernel::Argument& used = kernel.arguments[i];
+        touch(uses_[place.slot], {place.offset, place.offset + used.bytes, used.is_written, found_.size()}, waits);
       }
       found_.push_back(std::move(waits));
     }
   }
 
-  Dependencies finish() && { return std::move(found_); }
+  Vector<Vector<int>> finish() && { return std::move(found_); }
 
  private:
   struct Use {
@@ -35,8 +32,8 @@ class DependencyFinder {
   };
 
   /// Whoever meets a use that a write has covered meets that write too, so it can be forgotten.
-  static void touch(std::vector<Use>& uses, const Use& use, std::vector<int>& waits) {
-    std::erase_if(uses, [&](const Use& earlier) {
+  static void touch(Vector<Use>& uses, const Use& use, Vector<int>& waits) {
+    uses.erase_if([&](const Use& earlier) {
       const bool overlaps = earlier.begin < use.end && use.begin < earlier.end;
       if (overlaps && (use.writes || earlier.writes) && earlier.launch != use.launch) waits.push_back(earlier.launch);
       return use.writes && use.begin <= earlier.begin && earlier.end <= use.end;
@@ -44,13 +41,14 @@ class DependencyFinder {
     uses.push_back(use);
   }
 
-  std::unordered_map<int, std::vector<Use>> uses_;  ///< by slot
-  Dependencies found_;
+  HashMap<int, Vector<Use>> uses_;  ///< by slot
+  Vector<Vector<int>> found_;
 };
 
-inline Dependencies dependencies_of(std::span<const Program::Call> calls) {
+/// For each launch of `calls`, the earlier ones that it has to wait for.
+inline Vector<Vector<int>> dependencies_of(const Program& program, Calls calls) {
   DependencyFinder finder;
-  for (const Program::Call& call : calls) finder.add(call);
+  for (const Program::Call& call : calls) finder.add(call, program.kernel_of(call));
   return std::move(finder).finish();
 }
 

@@ -1,13 +1,14 @@
-// A kernel and a tiling to source text, and to all that launching it needs but the entries.
+// A kernel and a tiling to source text, and to all that launching it needs.
 #pragma once
 
 #include <algorithm>
 #include <string>
 
+#include "tinygrad/compiler/program/generated_kernel.hpp"
 #include "tinygrad/compiler/program/isolated_kernel.hpp"
-#include "tinygrad/compiler/program/program.hpp"
 #include "tinygrad/compiler/program/tilings.hpp"
 #include "tinygrad/compiler/render/render.hpp"
+#include "tinygrad/ir/collective_attributes.hpp"
 
 namespace tinygrad::detail {
 
@@ -22,48 +23,62 @@ inline std::string kernel_name(const Kernel& kernel) {
   return kernel.inner.empty() ? name : name + "_over_" + extents(kernel.inner);
 }
 
-inline void estimate_cost(const Kernel& kernel, CompiledKernel& compiled) {
+inline void estimate_cost(const Kernel& kernel, GeneratedKernel& generated) {
   const auto points_of = [&](Node node) {
     return volume((node->axes & axis_set(kernel.inner)) != 0 && pass_of(node) == 0 ? kernel.axes() : kernel.outer);
   };
   for (const Node node : kernel.nodes()) {
     if (node->op == Op::buffer)
-      compiled.bytes += std::min(buffer_elements(node), volume(kernel.axes())) * bytes_of(node.dtype());
-    if (node->op == Op::reduce || node->op == Op::scan) compiled.flops += volume(kernel.axes());
+      generated.bytes += std::min(buffer_elements(node), volume(kernel.axes())) * bytes_of(node.dtype());
+    if (node->op == Op::reduce || node->op == Op::scan) generated.flops += volume(kernel.axes());
     const bool is_arithmetic = info(node->op).family == Family::elementwise && node->op != Op::cast;
-    if (is_arithmetic && is_float(node.dtype())) compiled.flops += points_of(node);
+    if (is_arithmetic && is_float(node.dtype())) generated.flops += points_of(node);
   }
 }
 
-/// Fills in all of `compiled` but its entries.
-inline LoopProgram loops_of(const IsolatedKernel& isolated, const Target& target, const Tiling& tiling,
-                            CompiledKernel& compiled) {
-  compiled.name = kernel_name(isolated.kernel);
-  LoopProgram program = tiled(isolated.kernel, isolated.arguments, target, tiling, compiled.name);
-  for (const Function& function : program.functions) {
+/// All but the source.
+inline GeneratedKernel describe_kernel(const IsolatedKernel& isolated, const LoopProgram& loops) {
+  using Role = GeneratedKernel::Role;
+  GeneratedKernel generated;
+  generated.name = kernel_name(isolated.kernel);
+  for (const Function& function : loops.functions) {
     if (function.tasks == 0) continue;
-    compiled.tasks.push_back(function.tasks);
-    compiled.threads = function.threads;
+    generated.entries.push_back({function.name, function.tasks});
+    generated.threads = function.threads;
   }
   const Nodes written = isolated.kernel.written();
-  for (const Node buffer : program.arguments)
-    compiled.arguments.push_back(
-        {buffer.dtype(), buffer_bytes(buffer), contains(written, buffer) || !contains(isolated.arguments, buffer)});
-  compiled.scratch_bytes = scratch_offsets(program).back();
-  if (program.arguments.size() > isolated.arguments.size())
-    compiled.workspace_bytes = buffer_bytes(program.arguments.back());
-  estimate_cost(isolated.kernel, compiled);
-  return program;
+  for (const Node buffer : loops.arguments) {
+    Role role = buffer_id(buffer) < isolated.buffers.size() ? Role::tensor : Role::numbers;
+    if (buffer == loops.workspace) role = Role::workspace;
+    const bool is_written = role == Role::workspace || written.contains(buffer);
+    generated.arguments.push_back({role, buffer.dtype(), buffer_bytes(buffer), is_written});
+  }
+  generated.scratch_bytes = scratch_offsets(loops).back();
+  estimate_cost(isolated.kernel, generated);
+  return generated;
 }
 
-inline Source generate(const IsolatedKernel& isolated, const Target& target, const Tiling& tiling,
-                       CompiledKernel& compiled) {
-  const LoopProgram program = loops_of(isolated, target, tiling, compiled);
-  Source source{render(program, target.language), {}};
-  for (const Function& function : program.functions) {
-    if (function.tasks > 0) source.entries.push_back(function.name);
-  }
-  return source;
+inline GeneratedKernel describe_collective(const IsolatedKernel& isolated) {
+  const Node buffer = isolated.arguments[0];
+  GeneratedKernel generated;
+  generated.collective =
+      decode_collective(isolated.kernel.stores[0].value->attributes, buffer.dtype(), buffer_elements(buffer));
+  generated.name = text_of(generated.collective->name(), "_", buffer_elements(buffer));
+  generated.bytes = buffer_bytes(buffer);
+  generated.arguments = {{GeneratedKernel::Role::tensor, buffer.dtype(), generated.bytes, true}};
+  return generated;
+}
+
+inline LoopProgram loops_of(const IsolatedKernel& isolated, const Target& target, const Tiling& tiling) {
+  return tiled(isolated.kernel, isolated.arguments, target, tiling, kernel_name(isolated.kernel));
+}
+
+inline GeneratedKernel generate(const IsolatedKernel& isolated, const Target& target, const Tiling& tiling) {
+  if (isolated.kernel.form == Form::collective) return describe_collective(isolated);
+  const LoopProgram loops = loops_of(isolated, target, tiling);
+  GeneratedKernel generated = describe_kernel(isolated, loops);
+  generated.source = render(loops, target.language);
+  return generated;
 }
 
 }  // namespace tinygrad::detail

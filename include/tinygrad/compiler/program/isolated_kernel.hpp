@@ -3,7 +3,6 @@
 
 #include <algorithm>
 #include <utility>
-#include <vector>
 
 #include "tinygrad/ir/kernel.hpp"
 
@@ -16,7 +15,8 @@ class IsolatedKernel {
   explicit IsolatedKernel(const Kernel& original, int alignment = 1) : kernel(original) {
     Rewriter copy(graph_, [this](Node node) {
       if (node->op != Op::load) return node;
-      return load(node[0], node[1] - item(buffers, buffer_id(node[0])).offset / bytes_of(node.dtype()), node[2]);
+      return load(node.buffer(), node.address() - buffers[buffer_id(node.buffer())].offset / bytes_of(node.dtype()),
+                  node.mask());
     });
     int next_axis = 0;
     for (Nodes* axes : {&kernel.outer, &kernel.inner}) {
@@ -28,38 +28,22 @@ class IsolatedKernel {
     const Nodes accesses = original.accesses();
     for (const Node buffer : original.find(Op::buffer)) {
       auto [first, last] = used_part(buffer, accesses);
-      first -= first % std::max((first < last ? alignment : std::min(alignment, 4)) / bytes_of(buffer.dtype()), 1);
+      const int aligned_bytes = first < last ? alignment : std::min(alignment, 4);
+      first -= first % std::max(aligned_bytes / bytes_of(buffer.dtype()), 1);
       buffers.push_back({buffer, first * bytes_of(buffer.dtype())});
       copy.replace(buffer, add_argument(buffer.dtype(), last - first + 1));
     }
     const Nodes scalars = original.find(Op::number);
-    const Node words = scalars.empty() ? Node() : add_argument(DType::u64, count_of(scalars));
+    const Node words = scalars.empty() ? Node() : add_argument(DType::u64, scalars.size());
     for (const Node number : scalars) {
-      const Node word = load(words, index_constant(graph_, count_of(numbers)));
+      const Node word = load(words, index_constant(graph_, numbers.size()));
       const DType dtype = number.dtype();
       copy.replace(
           number, is_float(dtype) ? bitcast(cast(word, integer_of(bytes_of(dtype), false)), dtype) : cast(word, dtype));
-      numbers.push_back(number->attributes[0]);
+      numbers.push_back(position_of(number));
     }
     kernel.rewrite(copy);
-  }
-
-  [[nodiscard]] std::vector<i64> key() const {
-    std::vector<i64> words{static_cast<i64>(kernel.form), kernel.steady == Steady::operand_b, count_of(kernel.outer),
-                           count_of(kernel.inner), count_of(kernel.stores)};
-    Nodes roots = kernel.axes();
-    for (const Store& store : kernel.stores) roots.insert(roots.end(), {store.target, store.value});
-    // The graph also holds what was made on the way, such as addresses before their offsets were taken off.
-    std::vector<i64> positions(static_cast<std::size_t>(graph_.size()));
-    for (const Node node : reachable(roots)) {
-      item(positions, node->id) = count_of(words);
-      words.insert(words.end(), {static_cast<i64>(node->op), static_cast<i64>(node.dtype()), count_of(node->operands),
-                                 count_of(node->attributes)});
-      for (const Node operand : node->operands) words.push_back(item(positions, operand->id));
-      words.insert(words.end(), node->attributes.begin(), node->attributes.end());
-    }
-    for (const Node root : roots) words.push_back(item(positions, root->id));
-    return words;
+    key = written_out();
   }
 
   struct Part {
@@ -68,9 +52,10 @@ class IsolatedKernel {
   };
 
   Kernel kernel;
-  Nodes arguments;            ///< the buffers, then the numbers if there are any
-  std::vector<Part> buffers;  ///< where each of them starts
-  std::vector<i64> numbers;   ///< their positions in the computation
+  Nodes arguments;       ///< the buffers, then the numbers if there are any
+  Vector<Part> buffers;  ///< where each of them starts
+  Vector<i64> numbers;   ///< their positions in the computation
+  Vector<i64> key;       ///< equal for kernels that are the same
 
  private:
   /// Kernels that differ only in which part of a buffer they use are the same kernel.
@@ -78,14 +63,33 @@ class IsolatedKernel {
     const i64 last = buffer_elements(buffer) - 1;
     Bounds used{last, 0};
     for (const Node access : accesses) {
-      if (access[0] != buffer) continue;
-      used = {std::clamp<i64>(access[1]->bounds.low, 0, used.low), std::clamp(access[1]->bounds.high, used.high, last)};
+      if (access.buffer() != buffer) continue;
+      used = {std::clamp<i64>(access.address()->bounds.low, 0, used.low),
+              std::clamp(access.address()->bounds.high, used.high, last)};
     }
     return used;
   }
 
+  [[nodiscard]] Vector<i64> written_out() const {
+    Vector<i64> words{static_cast<i64>(kernel.form), kernel.invariance == Invariance::operand_b, kernel.outer.size(),
+                      kernel.inner.size(), kernel.stores.size()};
+    Nodes roots = kernel.axes();
+    for (const Store& store : kernel.stores) roots.append({store.target, store.value});
+    // The graph also holds what was made on the way, such as addresses before their offsets were taken off.
+    Vector<i64> positions(graph_.size());
+    for (const Node node : reachable(roots)) {
+      positions[node->id] = words.size();
+      words.append(
+          {static_cast<i64>(node->op), static_cast<i64>(node.dtype()), node->operands.size(), node->attributes.size()});
+      for (const Node operand : node->operands) words.push_back(positions[operand->id]);
+      words.append(node->attributes);
+    }
+    for (const Node root : roots) words.push_back(positions[root->id]);
+    return words;
+  }
+
   Node add_argument(DType dtype, i64 elements) {
-    return arguments.emplace_back(make_buffer(graph_, count_of(arguments), dtype, elements));
+    return arguments.push_back(make_buffer(graph_, arguments.size(), dtype, elements));
   }
 
   Graph graph_;

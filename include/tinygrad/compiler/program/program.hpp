@@ -1,42 +1,31 @@
-// What `realize` runs once and `jit` replays: kernels, their arguments as places in numbered slots, and one arena.
-// A Program never changes. Each run binds its own slots, so runs may overlap.
+// What `realize` runs once and `jit` replays: calls of kernels, whose arguments lie in numbered slots.
+// A Program never changes, and knows no device. Each run binds its own slots, so runs may overlap.
 #pragma once
 
-#include <algorithm>
-#include <cstddef>
-#include <optional>
-#include <span>
-#include <string>
-#include <vector>
+#include <cstdint>
 
-#include "tinygrad/base/collective.hpp"
-#include "tinygrad/base/ints.hpp"
-#include "tinygrad/runtime/device.hpp"
+#include "tinygrad/compiler/program/generated_kernel.hpp"
 
 namespace tinygrad::detail {
 
-struct CompiledKernel {
-  struct Argument {
-    DType dtype;
-    i64 bytes;
-    bool is_written;
-  };
-
-  std::string name;  ///< its form and extents
-  std::vector<Argument> arguments;
-  std::vector<Entry> entries;
-  std::vector<i64> tasks;  ///< for each entry
-  int threads = 1;
-  i64 scratch_bytes = 0;
-  i64 workspace_bytes = 0;  ///< if above 0, one more argument, which the first entry fills
-  i64 flops = 0;
-  i64 bytes = 0;
-  std::optional<Collective>
-      collective;  ///< in place of entries. The `first` of a call starts it, the `rest` finishes it.
+enum class CallKind : std::uint8_t {
+  whole_kernel,
+  pack_weights,     ///< the first entry of a product, which packs its invariant operand into the workspace
+  multiply_packed,  ///< its other entries
+  exchange,         ///< a collective from start to finish
+  start_exchange,   ///< a collective that later calls overlap with
+  finish_exchange,
 };
 
+constexpr bool is_exchange(CallKind kind) { return kind >= CallKind::exchange; }
+
+/// Whether a call of this kind launches the kernel's entry number `entry`.
+constexpr bool launches_entry(CallKind kind, int entry) {
+  return kind == CallKind::whole_kernel || kind == (entry == 0 ? CallKind::pack_weights : CallKind::multiply_packed);
+}
+
 struct Program {
-  struct Place {
+  struct Location {
     int slot;
     i64 offset;
     int buffer = -1;  ///< in which it lies, unless it is among the numbers
@@ -44,13 +33,12 @@ struct Program {
   struct Storage {
     DType dtype;
     i64 bytes;
-    Place start;
+    Location start;
   };
-  enum class Entries : std::uint8_t { every, first, rest };
   struct Call {
-    const CompiledKernel* kernel;  ///< lives as long as the process
-    std::vector<Place> arguments;
-    Entries entries = Entries::every;
+    CallKind kind;
+    int kernel;  ///< by position in `kernels`
+    Vector<Location> arguments;
   };
   struct Result {
     int slot;  ///< -1 if discarded
@@ -64,30 +52,35 @@ struct Program {
   [[nodiscard]] int prepared_slot() const { return inputs + 1; }
   [[nodiscard]] int numbers_slot() const { return inputs + 2; }
 
-  /// The first `preparations` calls fill the prepared slot, which stays valid while the steady inputs do not change.
-  std::vector<Call> calls;
-  std::size_t preparations = 0;
-  std::vector<i64> steady_inputs;
+  GeneratedKernels kernels;  ///< each distinct one once
+  [[nodiscard]] const GeneratedKernel& kernel_of(const Call& call) const { return *kernels[call.kernel]; }
 
-  std::vector<Storage> buffers;  ///< the inputs first; no call need use the others
-  std::vector<Result> results;
-  std::vector<i64> new_buffer_bytes;
-  std::vector<i64> overwritten_inputs;
-  std::vector<i64> numbers;  ///< which of the run's numbers goes in each word of the numbers slot
+  /// The first `preparation_count` calls fill the prepared slot, which stays valid until an invariant input changes.
+  Vector<Call> calls;
+  int preparation_count = 0;
+  Vector<int> invariant_inputs;
+  [[nodiscard]] Span<const Call> preparations() const { return Span<const Call>(calls).first(preparation_count); }
+  [[nodiscard]] Span<const Call> calls_of_each_run() const { return Span<const Call>(calls).from(preparation_count); }
+
+  Vector<Storage> buffers;  ///< the inputs first; no call need use the others
+  Vector<Result> results;
+  Vector<i64> new_buffer_bytes;
+  Vector<int> overwritten_inputs;
+  Vector<i64> numbers;  ///< which of the run's numbers goes in each word of the numbers slot
   i64 arena_bytes = 0;
   i64 prepared_bytes = 0;
   i64 scratch_bytes = 0;  ///< the most that a task needs
 };
 
-using Calls = std::span<const Program::Call>;
+using Calls = Span<const Program::Call>;
 
-/// Takes from the front of `calls` the kernels up to the next collective, or else that one collective.
-inline Calls take_stretch(Calls& calls) {
-  const auto next = std::find_if(calls.begin(), calls.end(),
-                                 [](const Program::Call& call) { return call.kernel->collective.has_value(); });
-  const Calls stretch = calls.first(std::max<std::size_t>(static_cast<std::size_t>(next - calls.begin()), 1));
-  calls = calls.subspan(stretch.size());
-  return stretch;
+/// Takes from the front of `calls` the kernels up to the next exchange, or else that one exchange.
+inline Calls take_batch(Calls& calls) {
+  int count = 1;
+  while (!is_exchange(calls[0].kind) && count < calls.size() && !is_exchange(calls[count].kind)) ++count;
+  const Calls batch = calls.first(count);
+  calls = calls.from(count);
+  return batch;
 }
 
 }  // namespace tinygrad::detail

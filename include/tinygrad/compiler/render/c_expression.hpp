@@ -2,7 +2,6 @@
 #pragma once
 
 #include <string>
-#include <vector>
 
 #include "tinygrad/compiler/render/prelude.hpp"
 #include "tinygrad/ir/loops.hpp"
@@ -14,7 +13,7 @@ inline std::string c_buffer_name(Node buffer) {
   return text_of(prefixes[static_cast<int>(buffer_space(buffer))], buffer_id(buffer));
 }
 
-inline std::string comma_separated(const std::vector<std::string>& parts) {
+inline std::string comma_separated(const Vector<std::string>& parts) {
   std::string text;
   for (const std::string& part : parts) text += (text.empty() ? "" : ", ") + part;
   return text;
@@ -44,15 +43,15 @@ constexpr std::string_view c_operator(Op op) {
 class ExpressionPrinter {
  public:
   /// Each of `operands` binds at least as tightly as a cast.
-  ExpressionPrinter(Prelude& prelude, Node node, std::vector<std::string> operands)
+  ExpressionPrinter(Prelude& prelude, Node node, Vector<std::string> operands)
       : prelude_(prelude), node_(node), x_(std::move(operands)), type_(prelude.type(node->type)) {}
 
   /// Also binds at least as tightly as a cast.
   std::string print() {
     switch (node_->op) {
       case Op::constant: return enclosed_if_negative(prelude_.literal(number_of(node_)));
-      case Op::axis: return text_of("n", node_->attributes[0] - FunctionBuilder::first_axis_id);
-      case Op::variable: return text_of("v", node_->attributes[0]);
+      case Op::axis: return text_of("n", axis_id(node_) - FunctionBuilder::first_axis_id);
+      case Op::variable: return text_of("v", variable_id(node_));
       case Op::buffer: return c_buffer_name(node_);
       case Op::affine: return affine();
       case Op::index_div: return index_division("/");
@@ -69,12 +68,11 @@ class ExpressionPrinter {
       case Op::where: return where();
       case Op::fma: return called(prelude_.fma(node_->type));
       case Op::sqrt: return lanes() > 1 ? called(prelude_.square_root(node_->type)) : operation();
-      case Op::exchange: return spelled(prelude_.dialect.exchange, {x_[0], text_of(node_->attributes[0])});
+      case Op::exchange: return spelled(prelude_.dialect.exchange, {x_[0], text_of(exchange_distance(node_))});
       case Op::fragments:
-        return text_of(prelude_.intrinsic("load_fragments"), node_->attributes[0] != 0 ? "_transposed(" : "(",
-                       pointer(), ")");
-      case Op::matrix_fma:
-        return called(prelude_.intrinsic("mma_" + float_name(static_cast<DType>(node_->attributes[0]))));
+        return text_of(prelude_.intrinsic("load_fragments"), is_transposing(node_) ? "_transposed(" : "(", pointer(),
+                       ")");
+      case Op::matrix_fma: return called(prelude_.intrinsic("mma_" + float_name(factor_type_of(node_))));
       default: return operation();
     }
   }
@@ -82,10 +80,10 @@ class ExpressionPrinter {
   /// The statement that gives this variable or load the value `value`.
   std::string assignment(const std::string& value) {
     if (node_->op == Op::variable) return text_of(print(), " = ", value, ";");
-    const std::string guard = is_true(node_[2]) ? "" : text_of("if (", x_[2], ") ");
+    const std::string guard = is_true(node_.mask()) ? "" : text_of("if (", x_[2], ") ");
     if (!is_partial()) return text_of(guard, element(""), " = ", value, ";");
     return text_of(guard, "{ const ", type_, " part = ", value, "; __builtin_memcpy(", pointer(), ", &part, ",
-                   node_->attributes[0] * bytes_of(node_.dtype()), "); }");
+                   elements_touched(node_) * bytes_of(node_.dtype()), "); }");
   }
 
   /// The place that this load names.
@@ -100,30 +98,35 @@ class ExpressionPrinter {
   static std::string enclosed_if_negative(const std::string& text) { return text[0] == '-' ? "(" + text + ")" : text; }
 
   [[nodiscard]] int lanes() const { return node_->type.lanes; }
-  [[nodiscard]] bool is_partial() const { return node_->attributes[0] < lanes(); }
+  [[nodiscard]] bool is_partial() const { return elements_touched(node_) < lanes(); }
 
   [[nodiscard]] std::string affine() const {
     std::string text;
     const auto add = [&](i64 factor, const std::string& magnitude) {
-      text += (text.empty() ? (factor < 0 ? "-" : "") : (factor < 0 ? " - " : " + ")) + magnitude;
+      if (!text.empty()) {
+        text += factor < 0 ? " - " : " + ";
+      } else if (factor < 0) {
+        text += "-";
+      }
+      text += magnitude;
     };
-    for (std::size_t i = 0; i < x_.size(); ++i) {
-      const i64 factor = node_->attributes[i];
+    for (int i = 0; i < x_.size(); ++i) {
+      const i64 factor = coefficient_of(node_, i);
       add(factor, std::abs(factor) == 1 ? x_[i] : text_of(x_[i], " * ", std::abs(factor)));
     }
-    if (const i64 constant = node_->attributes.back(); constant != 0) add(constant, text_of(std::abs(constant)));
+    if (const i64 constant = constant_term_of(node_); constant != 0) add(constant, text_of(std::abs(constant)));
     return "(" + text + ")";
   }
 
   /// Unsigned, and 32 bits wide where that is enough, it compiles to one multiplication.
   [[nodiscard]] std::string index_division(std::string_view symbol) const {
     const bool narrow = node_[0]->bounds.high < i64{1} << 32;
-    return text_of("(", type_, ")(", narrow ? "(u32)" : "(u64)", x_[0], " ", symbol, " ", node_->attributes[0], ")");
+    return text_of("(", type_, ")(", narrow ? "(u32)" : "(u64)", x_[0], " ", symbol, " ", divisor_of(node_), ")");
   }
 
   [[nodiscard]] std::string element(std::string_view qualifier) const {
     if (lanes() == 1) return text_of(x_[0], "[", x_[1], "]");
-    const bool is_scratch = node_[0]->op == Op::buffer && buffer_space(node_[0]) == Space::scratch;
+    const bool is_scratch = node_.buffer()->op == Op::buffer && buffer_space(node_.buffer()) == Space::scratch;
     const std::string_view space = is_scratch ? prelude_.dialect.scratch_space : prelude_.dialect.argument_space;
     return text_of("*(", space, qualifier, type_, "*)(", pointer(), ")");
   }
@@ -131,12 +134,12 @@ class ExpressionPrinter {
   [[nodiscard]] std::string load() const {
     std::string text = element("const ");
     if (is_partial()) {
-      std::vector<std::string> elements;
-      for (i64 lane = 0; lane < node_->attributes[0]; ++lane)
+      Vector<std::string> elements;
+      for (i64 lane = 0; lane < elements_touched(node_); ++lane)
         elements.push_back(text_of(x_[0], "[", x_[1], " + ", lane, "]"));
       text = spelled(prelude_.dialect.vector_literal, {type_, comma_separated(elements)});
     }
-    if (is_true(node_[2])) return text;
+    if (is_true(node_.mask())) return text;
     if (lanes() == 1) return text_of("(", x_[2], " ? ", text, " : (", type_, ")0)");
     // The cast takes a vector out of its address space.
     return text_of("(", x_[2], " ? (", type_, ")", text, " : ", spelled(prelude_.dialect.zero, {type_}), ")");
@@ -153,7 +156,7 @@ class ExpressionPrinter {
   }
 
   [[nodiscard]] std::string shuffle() const {
-    std::vector<std::string> arguments = x_;
+    Vector<std::string> arguments = x_;
     for (const i64 lane : node_->attributes) arguments.push_back(text_of(lane));
     return "__builtin_shufflevector(" + comma_separated(arguments) + ")";
   }
@@ -217,7 +220,7 @@ class ExpressionPrinter {
 
   Prelude& prelude_;
   Node node_;
-  std::vector<std::string> x_;
+  Vector<std::string> x_;
   std::string type_;
 };
 

@@ -4,7 +4,6 @@
 #include <algorithm>
 #include <charconv>
 #include <string>
-#include <vector>
 
 #include "tinygrad/compiler/render/dialect.hpp"
 #include "tinygrad/ir/scalar.hpp"
@@ -74,7 +73,7 @@ class Prelude {
   std::string fma(Type type) {
     if (dialect.is_for_gpus()) return function(Op::fma, type.dtype);
     const int bits = bits_of(type);
-    std::vector<Spelling> spellings;
+    Vector<Spelling> spellings;
     if (type.lanes == 1 && !dialect.vector_type.empty()) {
       spellings.push_back({"!defined(__clang__) && (defined(__FMA__) || defined(__aarch64__))",
                            function(Op::fma, type.dtype) + "(a, b, c)"});
@@ -95,7 +94,7 @@ class Prelude {
   std::string square_root(Type type) {
     const int bits = bits_of(type);
     const std::string x86 = x86_builtin("sqrt", type);
-    std::vector<Spelling> spellings{{"defined(__clang__) && __clang_major__ >= 18", "__builtin_elementwise_sqrt(a)"}};
+    Vector<Spelling> spellings{{"defined(__clang__) && __clang_major__ >= 18", "__builtin_elementwise_sqrt(a)"}};
     if (bits == 128 || bits == 256)
       spellings.push_back({bits == 128 ? "defined(__SSE2__)" : "defined(__AVX__)", x86 + "(a)"});
     if (bits == 128) {
@@ -146,7 +145,7 @@ class Prelude {
   }
 
   /// Defines `name` as the first of `spellings` that applies, or else as `fallback`.
-  std::string macro(std::string name, std::string_view parameters, const std::vector<Spelling>& spellings,
+  std::string macro(std::string name, std::string_view parameters, const Vector<Spelling>& spellings,
                     std::string_view fallback) {
     const std::string head = text_of("#define ", name, parameters, " ");
     std::string choices;

@@ -4,8 +4,6 @@
 #include <algorithm>
 #include <cstdlib>
 #include <string>
-#include <unordered_map>
-#include <vector>
 
 #include "tinygrad/compiler/render/c_expression.hpp"
 
@@ -13,7 +11,7 @@ namespace tinygrad::detail {
 
 /// Calls `action` for each statement in `body`, however deep.
 template <class Action>
-void for_each_statement(const std::vector<Statement>& body, const Action& action) {
+void for_each_statement(const Vector<Statement>& body, const Action& action) {
   for (const Statement& statement : body) {
     action(statement);
     for_each_statement(statement.body, action);
@@ -26,12 +24,12 @@ inline Nodes written_by(const LoopProgram& program) {
   for (const Function& function : program.functions) {
     for_each_statement(function.body, [&](const Statement& statement) {
       for (const Node target : statement.targets) {
-        if (statement.kind == Statement::Kind::assign && target->op == Op::load) places.push_back(target[0]);
+        if (statement.kind == Statement::Kind::assign && target->op == Op::load) places.push_back(target.buffer());
       }
     });
   }
   Nodes buffers = reachable(places);
-  std::erase_if(buffers, [](Node node) { return node->op != Op::buffer; });
+  buffers.erase_if([](Node node) { return node->op != Op::buffer; });
   return buffers;
 }
 
@@ -84,8 +82,7 @@ class Renderer {
  private:
   void line(const std::string& text) { text_.append(2 * depth_, ' ').append(text).append("\n"); }
 
-  void print_block(const std::string& head, const std::vector<Statement>& body,
-                   const std::vector<std::string>& opening = {}) {
+  void print_block(const std::string& head, const Vector<Statement>& body, const Vector<std::string>& opening = {}) {
     line(head + " {");
     ++depth_;
     for (const std::string& text : opening) {
@@ -96,10 +93,10 @@ class Renderer {
     line("}");
   }
 
-  [[nodiscard]] const char* qualifier_of(Node buffer) const { return contains(written_, buffer) ? "" : "const "; }
+  [[nodiscard]] const char* qualifier_of(Node buffer) const { return written_.contains(buffer) ? "" : "const "; }
 
   void print_function(const Function& function) {
-    std::vector<std::string> parameters;
+    Vector<std::string> parameters;
     for (const Node buffer : buffers_)
       parameters.push_back(text_of(qualifier_of(buffer), c_type(buffer->type), " restrict ", c_buffer_name(buffer)));
     for (const Node axis : function.parameters)
@@ -115,20 +112,20 @@ class Renderer {
   }
 
   void print_gpu_entry(const Function& function) {
-    std::vector<std::string> parameters;
-    std::vector<std::string> opening;
+    Vector<std::string> parameters;
+    Vector<std::string> opening;
     for (const Node buffer : program_.arguments) {
       const std::string type = text_of(qualifier_of(buffer), element_type(buffer));
       const std::string position = text_of(parameters.size());
       parameters.push_back(spelled(dialect_.parameter, {type, c_buffer_name(buffer), position}));
       opening.push_back(spelled(dialect_.binding, {type, c_buffer_name(buffer), position}));
     }
-    if (!program_.scratch.empty()) opening.emplace_back(dialect_.scratch_start);
-    const std::vector<i64> offsets = scratch_offsets(program_);
+    if (!program_.scratch.empty()) opening.push_back(std::string(dialect_.scratch_start));
+    const Vector<i64> offsets = scratch_offsets(program_);
     for (const Node buffer : program_.scratch) {
       opening.push_back(
           spelled(dialect_.scratch, {element_type(buffer), c_buffer_name(buffer), text_of(buffer_elements(buffer)),
-                                     text_of(item(offsets, buffer_id(buffer)))}));
+                                     text_of(offsets[buffer_id(buffer)])}));
     }
     for (const Node axis : function.parameters) {
       const std::string index = prelude_.type(axis->type);
@@ -146,13 +143,12 @@ class Renderer {
     if (statement.kind == Statement::Kind::prefetch) return dialect_.prefetch.empty();
     if (statement.kind == Statement::Kind::branch && is_literal(statement.values[0], false)) return true;
     if (statement.kind != Statement::Kind::branch && statement.kind != Statement::Kind::loop) return false;
-    return std::all_of(statement.body.begin(), statement.body.end(),
-                       [this](const Statement& each) { return is_idle(each); });
+    return all_of(statement.body, [this](const Statement& each) { return is_idle(each); });
   }
 
   void print_statement(const Statement& statement) {
     if (is_idle(statement)) return;
-    const std::vector<std::string> values = evaluate(statement);
+    const Vector<std::string> values = evaluate(statement);
     switch (statement.kind) {
       case Statement::Kind::loop: {
         const std::string index = printer(statement.targets[0]).print();
@@ -165,7 +161,7 @@ class Renderer {
       case Statement::Kind::branch: return print_block("if (" + values[0] + ")", statement.body);
       case Statement::Kind::declare: return print_declarations(statement.targets, values);
       case Statement::Kind::assign:
-        for (std::size_t i = 0; i < values.size(); ++i) line(printer(statement.targets[i]).assignment(values[i]));
+        for (int i = 0; i < values.size(); ++i) line(printer(statement.targets[i]).assignment(values[i]));
         return;
       case Statement::Kind::prefetch: {
         const bool is_early = static_cast<Fetch>(statement.detail) == Fetch::for_later;
@@ -176,21 +172,21 @@ class Renderer {
       case Statement::Kind::barrier: return line(std::string(dialect_.barrier));
       case Statement::Kind::copy:
         return line(text_of(prelude_.intrinsic("copy_async("), printer(statement.targets[0]).pointer(), ", ",
-                            printer(statement.targets[1]).pointer(), ", ", texts_.at(statement.targets[1][2]->id),
+                            printer(statement.targets[1]).pointer(), ", ", texts_.at(statement.targets[1].mask()->id),
                             ");"));
       case Statement::Kind::commit: return line(prelude_.intrinsic("commit_copies();"));
       case Statement::Kind::await: return line(text_of(prelude_.intrinsic("await_copies<"), statement.detail, ">();"));
       case Statement::Kind::call: {
-        std::vector<std::string> arguments;
+        Vector<std::string> arguments;
         for (const Node buffer : buffers_) arguments.push_back(c_buffer_name(buffer));
-        return line(text_of(prefix_, item(program_.functions, statement.detail).name, "(", comma_separated(arguments),
-                            ", ", comma_separated(values), ");"));
+        return line(text_of(prefix_, program_.functions[statement.detail].name, "(", comma_separated(arguments), ", ",
+                            comma_separated(values), ");"));
       }
     }
   }
 
-  void print_declarations(const Nodes& targets, const std::vector<std::string>& values) {
-    for (std::size_t i = 0; i < targets.size(); ++i) {
+  void print_declarations(const Nodes& targets, const Vector<std::string>& values) {
+    for (int i = 0; i < targets.size(); ++i) {
       const Node target = targets[i];
       const std::string name = printer(target).print();
       if (target->op == Op::variable) {
@@ -204,28 +200,28 @@ class Renderer {
   }
 
   ExpressionPrinter printer(Node node) {
-    std::vector<std::string> operands;
+    Vector<std::string> operands;
     for (const Node operand : node->operands) operands.push_back(texts_.at(operand->id));
     return {prelude_, node, std::move(operands)};
   }
 
   /// Whether the text of `reader` repeats that of an operand.
   static bool repeats(Node reader, int operand) {
-    if (reader->op == Op::load) return reader->attributes[0] < reader->type.lanes;
+    if (reader->op == Op::load) return elements_touched(reader) < reader->type.lanes;
     if (reader->op == Op::where) return operand == 0 && reader[0]->type.lanes > 1;
     return reader->op == Op::min || (reader->op == Op::pack && reader->operands.size() == 1);
   }
 
   /// What `roots` need, operands first, taking from each strand of the assignment in turn.
   static Nodes interleaved(const Statement& statement, const Nodes& roots) {
-    const int length = count_of(statement.values) / statement.detail;
+    const int length = statement.values.size() / statement.detail;
     if (statement.detail == 1 || length == 0) return reachable(roots);
-    std::vector<Nodes> strands;
-    for (int first = 0; first + length <= count_of(statement.values); first += length) {
+    Vector<Nodes> strands;
+    for (int first = 0; first + length <= statement.values.size(); first += length) {
       strands.push_back(reachable({statement.values.begin() + first, statement.values.begin() + first + length}));
     }
     Nodes turns;
-    for (std::size_t turn = 0; turn < strands[0].size(); ++turn) {
+    for (int turn = 0; turn < strands[0].size(); ++turn) {
       for (const Nodes& strand : strands) {
         if (turn < strand.size()) turns.push_back(strand[turn]);
       }
@@ -234,20 +230,20 @@ class Renderer {
   }
 
   /// Prints the temporaries that `statement` needs, and returns the text of its values.
-  std::vector<std::string> evaluate(const Statement& statement) {
+  Vector<std::string> evaluate(const Statement& statement) {
     constexpr std::size_t longest_inline = 60;
     Nodes roots = statement.values;
     for (const Node target : statement.targets) roots = joined(std::move(roots), target->operands);
     const Nodes nodes = statement.kind == Statement::Kind::assign ? interleaved(statement, roots) : reachable(roots);
 
-    std::unordered_map<int, int> uses;
+    HashMap<int, int> uses;
     const bool several_writes = statement.kind == Statement::Kind::assign && statement.targets.size() > 1;
     for (const Node root : roots) uses[root->id] += several_writes || statement.kind == Statement::Kind::loop ? 2 : 1;
     for (const Node node : nodes) {
-      for (int i = 0; i < count_of(node->operands); ++i) uses[node[i]->id] += repeats(node, i) ? 2 : 1;
+      for (int i = 0; i < node->operands.size(); ++i) uses[node[i]->id] += repeats(node, i) ? 2 : 1;
     }
 
-    texts_.clear();
+    texts_ = {};
     for (const Node node : nodes) {
       std::string text = printer(node).print();
       // A float product has its own statement, or the compiler might fuse it with a sum.
@@ -257,9 +253,9 @@ class Renderer {
         line(text_of("const ", prelude_.type(node->type), " ", name, " = ", text, ";"));
         text = name;
       }
-      texts_.emplace(node->id, std::move(text));
+      texts_[node->id] = std::move(text);
     }
-    std::vector<std::string> values;
+    Vector<std::string> values;
     for (const Node value : statement.values) values.push_back(texts_.at(value->id));
     return values;
   }
@@ -273,15 +269,15 @@ class Renderer {
   std::string text_;
   std::size_t depth_ = 0;
   int temporaries_ = 0;
-  std::unordered_map<int, std::string> texts_;  ///< of the nodes of the current statement
+  HashMap<int, std::string> texts_;  ///< of the nodes of the current statement
 };
 
 /// Gives a CPU's `function` the signature that `Launch` describes.
 inline std::string c_entry(const LoopProgram& program, const Function& function) {
-  std::vector<std::string> arguments(program.arguments.size());
-  for (std::size_t i = 0; i < arguments.size(); ++i) arguments[i] = text_of("arguments[", i, "]");
-  const std::vector<i64> offsets = scratch_offsets(program);
-  for (std::size_t i = 0; i < program.scratch.size(); ++i)
+  Vector<std::string> arguments(program.arguments.size());
+  for (int i = 0; i < arguments.size(); ++i) arguments[i] = text_of("arguments[", i, "]");
+  const Vector<i64> offsets = scratch_offsets(program);
+  for (int i = 0; i < program.scratch.size(); ++i)
     arguments.push_back(text_of("(void*)((char*)scratch + ", offsets[i], ")"));
   return text_of("\nvoid ", function.name, "(void* const* arguments, i64 task, void* scratch) {\n  do_", function.name,
                  "(", comma_separated(arguments), ", task);\n}\n");

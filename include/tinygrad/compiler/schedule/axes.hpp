@@ -7,31 +7,31 @@
 namespace tinygrad::detail {
 
 inline void merge_axes(Kernel& kernel, Nodes& axes) {
-  for (int i = count_of(axes) - 1; i > 0; --i) {
-    const Node high = item(axes, i - 1);
-    const Node low = item(axes, i);
+  for (int i = axes.size() - 1; i > 0; --i) {
+    const Node high = axes[i - 1];
+    const Node low = axes[i];
     if (!run_together(joined(kernel.nodes(), kernel.accesses()), high, extent_of(low), low)) continue;
     const Node both = make_axis(kernel.graph(), kernel.unused_axis_id(), extent_of(high) * extent_of(low));
     kernel.rewrite(Rewriter(kernel.graph()).replace(high, constant_like(high, 0)).replace(low, both));
-    item(axes, i - 1) = both;
-    axes.erase(axes.begin() + i);
+    axes[i - 1] = both;
+    axes.erase(i);
   }
 }
 
 /// Splits one of `axes` at a place where some index divides it.
 inline bool split_an_axis(Kernel& kernel, Nodes& axes) {
-  if (count_of(kernel.axes()) >= Kernel::most_axes - 4) return false;
+  if (kernel.axes().size() >= Kernel::most_axes - 4) return false;
   for (const Node node : kernel.nodes()) {
     if (node->op != Op::index_div && node->op != Op::index_mod) continue;
     for (const auto [axis, factor] : Sum(node[0]).terms) {
-      const i64 length = node->attributes[0] / factor;
-      const bool aligned = length > 1 && length * factor == node->attributes[0];
-      if (!aligned || !contains(axes, axis) || extent_of(axis) <= length || extent_of(axis) % length != 0) continue;
-      const Node high = make_axis(kernel.graph(), static_cast<int>(axis->attributes[0]), extent_of(axis) / length);
+      const i64 length = divisor_of(node) / factor;
+      const bool aligned = length > 1 && length * factor == divisor_of(node);
+      if (!aligned || !axes.contains(axis) || extent_of(axis) <= length || extent_of(axis) % length != 0) continue;
+      const Node high = make_axis(kernel.graph(), axis_id(axis), extent_of(axis) / length);
       const Node low = make_axis(kernel.graph(), kernel.unused_axis_id(), length);
       kernel.rewrite(Rewriter(kernel.graph()).replace(axis, high * length + low));
-      const auto place = std::find(axes.begin(), axes.end(), axis);
-      *place = low;
+      const int place = axes.find(axis);
+      axes[place] = low;
       axes.insert(place, high);
       return true;
     }
@@ -41,9 +41,9 @@ inline bool split_an_axis(Kernel& kernel, Nodes& axes) {
 
 /// Orders a reduction's inner axes by the operand that is read in place.
 inline void order_inner_axes(Kernel& kernel) {
-  const std::optional<Matmul> matmul = as_matmul(kernel);
+  const Optional<Matmul> matmul = as_matmul(kernel);
   const Nodes loads = matmul ? find_in(matmul->a, Op::load) : kernel.find(Op::load);
-  if (const Node leader = leading_load(loads, axis_set(kernel.inner))) sort_by_stride(kernel.inner, leader[1]);
+  if (const Node leader = leading_load(loads, axis_set(kernel.inner))) sort_by_stride(kernel.inner, leader.address());
 }
 
 inline void tidy_axes(Kernel& kernel) {

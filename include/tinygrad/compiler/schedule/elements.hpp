@@ -2,9 +2,6 @@
 // coordinates and elementwise operations pass them on, which is all that fusing a producer into its reader takes.
 #pragma once
 
-#include <unordered_map>
-#include <vector>
-
 #include "tinygrad/ir/geometry.hpp"
 #include "tinygrad/ir/scalar.hpp"
 
@@ -16,12 +13,13 @@ struct StoredTensor {
 };
 
 /// Where a view reads its operand, and whether there is anything there.
-struct Place {
+struct MaskedCoordinates {
   Nodes coordinates;
   Node valid;
 };
 
-/// Only the axes that a reshape really regroups meet in a division.
+/// Only the axes that a reshape really regroups meet in a division. Reading (6, 5) at (i, j) reads the
+/// (2, 3, 5) that it was made from at (i / 3, i % 3, j).
 inline Nodes through_reshape(Graph& graph, const Nodes& coordinates, const Ints& from, const Ints& to) {
   Nodes result;
   int next = 0;
@@ -33,7 +31,7 @@ inline Nodes through_reshape(Graph& graph, const Nodes& coordinates, const Ints&
         group.push_back(to[first++]);
         continue;
       }
-      if (from[next] > 1) flat = flat * from[next] + item(coordinates, next);
+      if (from[next] > 1) flat = flat * from[next] + coordinates[next];
       size *= from[next++];
     }
     result = joined(result, delinearize(flat, group, strides_of(group, row_major(group.size()))));
@@ -41,14 +39,14 @@ inline Nodes through_reshape(Graph& graph, const Nodes& coordinates, const Ints&
   return result;
 }
 
-inline Place through_window(Node view, const Nodes& at) {
+inline MaskedCoordinates through_window(Node view, const Nodes& at) {
   const Ints& shape = view[0]->shape;
-  Place place{{}, truth(at[0].graph(), true)};
+  MaskedCoordinates place{{}, truth(at[0].graph(), true)};
   int tap = shape.size();
   for (const Window& window : decode_windows(view->attributes)) {
-    const int axis = count_of(place.coordinates);
-    Node coordinate = item(at, axis) * window.step + window.start;
-    if (window.taps > 0) coordinate = coordinate + item(at, tap++) * window.dilation;
+    const int axis = place.coordinates.size();
+    Node coordinate = at[axis] * window.step + window.start;
+    if (window.taps > 0) coordinate = coordinate + at[tap++] * window.dilation;
     place.coordinates.push_back(coordinate);
     place.valid = place.valid & within(coordinate, shape[axis]);
   }
@@ -56,21 +54,21 @@ inline Place through_window(Node view, const Nodes& at) {
 }
 
 /// Each extra axis of a fold counts the (position, tap) pairs that may have read an element.
-inline Place through_fold(Node view, const Nodes& at) {
-  const std::vector<Window> windows = decode_windows(view->attributes);
-  Place place{{}, truth(at[0].graph(), true)};
+inline MaskedCoordinates through_fold(Node view, const Nodes& at) {
+  const Vector<Window> windows = decode_windows(view->attributes);
+  MaskedCoordinates place{{}, truth(at[0].graph(), true)};
   Nodes taps;
   for (const Window& window : windows) {
-    const int axis = count_of(place.coordinates);
+    const int axis = place.coordinates.size();
     const i64 step = std::abs(window.step);
-    Node distance = (item(at, axis) - window.start) * (window.step / step);
+    Node distance = (at[axis] - window.start) * (window.step / step);
     if (window.taps > 0) {
-      const Node pair = item(at, count_of(windows) + count_of(taps));
+      const Node pair = at[windows.size() + taps.size()];
       taps.push_back(window.dilation == 1 ? distance % step + pair * step : pair);
       place.valid = place.valid & (taps.back() < window.taps);
     }
     if (window.taps > 0 && window.dilation == 1) {
-      place.coordinates.push_back(distance / step - item(at, count_of(windows) + count_of(taps) - 1));
+      place.coordinates.push_back(distance / step - at[windows.size() + taps.size() - 1]);
     } else {
       if (window.taps > 0) distance = distance - taps.back() * window.dilation;
       place.coordinates.push_back(distance / step);
@@ -83,28 +81,28 @@ inline Place through_fold(Node view, const Nodes& at) {
 }
 
 /// Uses an integer read from a tensor as a coordinate below `extent`.
-inline Place with_data_coordinate(Nodes coordinates, i64 axis, Node integer, i64 extent) {
+inline MaskedCoordinates with_data_coordinate(Nodes coordinates, i64 axis, Node integer, i64 extent) {
   const Node wide = cast(cast(integer, DType::i64), DType::u64);
   const Node valid = wide < extent;
-  item(coordinates, axis) = wide.graph().make(Op::to_index, {DType::index}, {select(valid, wide, 0)}, {extent});
+  coordinates[axis] = wide.graph().make(Op::to_index, {DType::index}, {select(valid, wide, 0)}, {extent});
   return {coordinates, valid};
 }
 
 class ElementReader {
  public:
   /// `stored` is indexed by the ids of tensor nodes. Expressions are made in `scalars`.
-  ElementReader(Graph& scalars, const std::vector<StoredTensor>& stored) : graph_(scalars), stored_(stored) {}
+  ElementReader(Graph& scalars, const Vector<StoredTensor>& stored) : graph_(scalars), stored_(stored) {}
 
   Node read(Node tensor, const Nodes& at) { return read(tensor, at, truth(graph_, true)); }
 
   /// 0 where the place is not valid.
-  Node read(Node tensor, const Place& place) { return read_if_valid(tensor, place, truth(graph_, true)); }
+  Node read(Node tensor, const MaskedCoordinates& place) { return read_if_valid(tensor, place, truth(graph_, true)); }
 
   /// The element of a stored tensor, as a load or a store's target.
   static Node element(const StoredTensor& tensor, const Ints& shape, Nodes at, Node mask = {}) {
     Graph& graph = tensor.buffer.graph();
     for (int axis = 0; axis < shape.size(); ++axis) {
-      if (shape[axis] == 1) item(at, axis) = index_constant(graph, 0);
+      if (shape[axis] == 1) at[axis] = index_constant(graph, 0);
     }
     return load(tensor.buffer, linearize(graph, at, strides_of(shape, tensor.order)), mask);
   }
@@ -112,24 +110,24 @@ class ElementReader {
  private:
   /// Where `mask` is false the coordinates may lie outside, so loads are masked and the result means nothing.
   Node read(Node tensor, const Nodes& at, Node mask) {
-    std::vector<i64> key{tensor->id, mask->id};
+    Vector<i64> key{tensor->id, mask->id};
     for (const Node coordinate : at) key.push_back(coordinate->id);
-    if (const auto found = known_.find(key); found != known_.end()) return found->second;
+    if (const Node* const known = known_.find(key)) return *known;
     const Node value = evaluate(tensor, at, mask);
-    known_.emplace(std::move(key), value);
+    known_[key] = value;
     return value;
   }
 
-  Node read_if_valid(Node tensor, const Place& place, Node mask) {
+  Node read_if_valid(Node tensor, const MaskedCoordinates& place, Node mask) {
     const Node both = mask & place.valid;
     if (is_literal(both, false)) return constant(graph_, Number(0).as(tensor.dtype()));
     const Node value = read(tensor, place.coordinates, both);
-    const bool already_zero = value->op == Op::load && value[2] == both;
+    const bool already_zero = value->op == Op::load && value.mask() == both;
     return already_zero ? value : select(place.valid, value, 0);
   }
 
   Node evaluate(Node tensor, const Nodes& at, Node mask) {
-    if (const StoredTensor& stored = item(stored_, tensor->id); stored.buffer) {
+    if (const StoredTensor& stored = stored_[tensor->id]; stored.buffer) {
       return element(stored, tensor->shape, at, mask);
     }
     Nodes moved = at;
@@ -142,18 +140,19 @@ class ElementReader {
       case Op::contiguous: return read(tensor[0], at, mask);
       case Op::reshape: return read(tensor[0], through_reshape(graph_, at, tensor->shape, tensor[0]->shape), mask);
       case Op::permute:
-        for (std::size_t axis = 0; axis < at.size(); ++axis) item(moved, tensor->attributes[axis]) = at[axis];
+        for (int axis = 0; axis < at.size(); ++axis) moved[tensor->attributes[axis]] = at[axis];
         return read(tensor[0], moved, mask);
       case Op::expand:
-        for (int axis = 0; axis < count_of(at); ++axis) {
-          if (tensor[0]->shape[axis] == 1) item(moved, axis) = index_constant(graph_, 0);
+        for (int axis = 0; axis < at.size(); ++axis) {
+          if (tensor[0]->shape[axis] == 1) moved[axis] = index_constant(graph_, 0);
         }
         return read(tensor[0], moved, mask);
       case Op::window: return read_if_valid(tensor[0], through_window(tensor, at), mask);
       case Op::fold: return read_if_valid(tensor[0], through_fold(tensor, at), mask);
       case Op::gather: {
-        const i64 axis = tensor->attributes[0];
-        const Place place = with_data_coordinate(at, axis, read(tensor[1], at, mask), tensor[0]->shape[axis]);
+        const i64 axis = axis_of(tensor);
+        const MaskedCoordinates place =
+            with_data_coordinate(at, axis, read(tensor[1], at, mask), tensor[0]->shape[axis]);
         return read_if_valid(tensor[0], place, mask);
       }
       default: break;
@@ -165,8 +164,8 @@ class ElementReader {
   }
 
   Graph& graph_;
-  const std::vector<StoredTensor>& stored_;
-  std::unordered_map<std::vector<i64>, Node, WordsHash> known_;
+  const Vector<StoredTensor>& stored_;
+  HashMap<Vector<i64>, Node> known_;
 };
 
 }  // namespace tinygrad::detail

@@ -4,7 +4,6 @@
 #pragma once
 
 #include <algorithm>
-#include <vector>
 
 #include "tinygrad/base/target.hpp"
 #include "tinygrad/compiler/schedule/stages.hpp"
@@ -25,26 +24,27 @@ class Fuser {
   void add(Stage stage) {
     const Nodes loads = stage.kernel.find(Op::load);
     int earliest = stage.overwrites ? users_of(stage.overwrites).last_reader : -1;
-    for (const Node access : loads) earliest = std::max(earliest, users_of(access[0]).last_writer);
+    for (const Node access : loads) earliest = std::max(earliest, users_of(access.buffer()).last_writer);
 
     const Node largest = leading_load(loads, 0);
-    const int sibling = largest ? users_of(largest[0]).last_reader : -1;
+    const int sibling = largest ? users_of(largest.buffer()).last_reader : -1;
     int home = -1;
     for (const int candidate : {earliest, sibling}) {
-      if (home < 0 && candidate >= std::max(earliest, 0) && join(item(kernels_, candidate), stage)) home = candidate;
+      if (home < 0 && candidate >= std::max(earliest, 0) && join(kernels_[candidate], stage)) home = candidate;
     }
     const Node written = stage.kernel.stores[0].buffer();
     if (home < 0) {
-      home = count_of(kernels_);
+      home = kernels_.size();
       kernels_.push_back(std::move(stage));
     } else {
-      item(kernels_, home).tensors.push_back(stage.tensors[0]);
+      kernels_[home].tensors.push_back(stage.tensors[0]);
     }
     users_of(written).last_writer = home;
-    for (const Node access : loads) users_of(access[0]).last_reader = std::max(users_of(access[0]).last_reader, home);
+    for (const Node access : loads)
+      users_of(access.buffer()).last_reader = std::max(users_of(access.buffer()).last_reader, home);
   }
 
-  std::vector<Stage> finish() && { return std::move(kernels_); }
+  Vector<Stage> finish() && { return std::move(kernels_); }
 
  private:
   struct Users {
@@ -53,18 +53,19 @@ class Fuser {
   };
 
   Users& users_of(Node buffer) {
-    users_.resize(std::max(users_.size(), static_cast<std::size_t>(buffer_id(buffer)) + 1));
-    return item(users_, buffer_id(buffer));
+    users_.resize(std::max(users_.size(), buffer_id(buffer) + 1));
+    return users_[buffer_id(buffer)];
   }
 
   bool join(Stage& host, const Stage& guest) const {
-    if (host.closed || guest.closed || host.segment != guest.segment || !guest.strides.empty()) return false;
+    if (host.closed || guest.closed || host.region != guest.region || !guest.strides.empty()) return false;
     if (guest.kernel.form == Form::map) return join_map(host.kernel, guest.kernel);
     const bool can_reduce = host.kernel.form != Form::contraction && host.strides.empty();
     return guest.kernel.form == Form::reduce && can_reduce && join_reduce(host.kernel, guest.kernel);
   }
 
-  /// `guest` with its axes replaced so that its dense address `own` becomes `wanted`.
+  /// `guest` with its axes replaced so that its dense address `own` becomes `wanted`. For a guest that runs over
+  /// i < 12 with `own` = i, and a host that stores to `wanted` = 4 * row + column, i becomes 4 * row + column.
   static Store laid_over(const Kernel& guest, Node own, Node wanted) {
     Ints shape;
     Ints strides;
@@ -75,7 +76,7 @@ class Fuser {
     }
     const Nodes coordinates = delinearize(wanted, shape, strides);
     Rewriter rewriter(guest.graph());
-    for (std::size_t i = 0; i < axes.size(); ++i) rewriter.replace(axes[i], coordinates[i]);
+    for (int i = 0; i < axes.size(); ++i) rewriter.replace(axes[i], coordinates[i]);
     return {rewriter(guest.stores[0].target), rewriter(guest.stores[0].value)};
   }
 
@@ -85,23 +86,23 @@ class Fuser {
     if (!per_row && (host.form != Form::reduce || volume(guest.outer) != volume(host.axes()))) return false;
     Nodes tried;
     for (const Node access : host.accesses()) {
-      if (contains(tried, access[1]) || !is_dense(access[1], per_row ? host.outer : host.axes())) continue;
-      tried.push_back(access[1]);
-      if (adopt(host, host, laid_over(guest, guest.stores[0].address(), access[1]))) return true;
+      if (tried.contains(access.address()) || !is_dense(access.address(), per_row ? host.outer : host.axes())) continue;
+      tried.push_back(access.address());
+      if (adopt(host, host, laid_over(guest, guest.stores[0].address(), access.address()))) return true;
     }
     return false;
   }
 
   bool join_reduce(Kernel& host, const Kernel& guest) const {
     if (volume(guest.axes()) != volume(host.axes())) return false;
-    const auto shared = [&](Node axis) { return contains(host.axes(), axis); };
+    const auto shared = [&](Node axis) { return host.axes().contains(axis); };
     const Nodes own_axes = guest.axes();
-    if (std::all_of(own_axes.begin(), own_axes.end(), shared) && adopt_reduction(host, guest.stores[0])) return true;
+    if (all_of(own_axes, shared) && adopt_reduction(host, guest.stores[0])) return true;
     const Node own = leading_load(guest.find(Op::load), axis_set(own_axes));
-    if (!own || !is_dense(own[1], own_axes)) return false;
+    if (!own || !is_dense(own.address(), own_axes)) return false;
     for (const Node access : host.accesses()) {
-      if (access[0] != own[0] || !is_dense(access[1], host.axes())) continue;
-      return adopt_reduction(host, laid_over(guest, own[1], access[1]));
+      if (access.buffer() != own.buffer() || !is_dense(access.address(), host.axes())) continue;
+      return adopt_reduction(host, laid_over(guest, own.address(), access.address()));
     }
     return false;
   }
@@ -109,8 +110,10 @@ class Fuser {
   /// The axes that the result does not depend on must be the host's inner axes. A map takes them on.
   bool adopt_reduction(Kernel& host, const Store& store) const {
     Kernel regrouped{Form::reduce, {}, {}, host.stores};
-    for (const Node axis : host.axes())
-      (depends_on(store.target, axis) ? regrouped.outer : regrouped.inner).push_back(axis);
+    for (const Node axis : host.axes()) {
+      Nodes& loops = depends_on(store.target, axis) ? regrouped.outer : regrouped.inner;
+      loops.push_back(axis);
+    }
     if (!is_dense(store.address(), regrouped.outer)) return false;
     if (host.form == Form::reduce && axis_set(regrouped.inner) != axis_set(host.inner)) return false;
     return adopt(host, regrouped, store);
@@ -124,12 +127,12 @@ class Fuser {
     Rewriter forward(merged.graph(), [&](Node node) {
       if (node->op != Op::load) return node;
       for (const Store& earlier : merged.stores) {
-        if (earlier.buffer() != node[0]) continue;
-        legal = legal && earlier.address() == node[1];
+        if (earlier.buffer() != node.buffer()) continue;
+        legal = legal && earlier.address() == node.address();
         saves = true;
-        return select(node[2], earlier.value, 0);
+        return select(node.mask(), earlier.value, 0);
       }
-      saves = saves || (contains(accesses, node) && node[1]->axes == axis_set(merged.axes()));
+      saves = saves || (accesses.contains(node) && node.address()->axes == axis_set(merged.axes()));
       return node;
     });
     merged.stores.push_back({store.target, forward(store.value)});
@@ -151,26 +154,26 @@ class Fuser {
       work += info(node->op).work;
       buffers += node->op == Op::buffer ? 1 : 0;
     }
-    return count_of(nodes) <= most_nodes && work <= most_work && buffers + spare_buffers <= target_.max_buffers;
+    return nodes.size() <= most_nodes && work <= most_work && buffers + spare_buffers <= target_.max_buffers;
   }
 
   const Target& target_;
-  std::vector<Stage> kernels_;
-  std::vector<Users> users_;
+  Vector<Stage> kernels_;
+  Vector<Users> users_;
 };
 
 /// Small maps of the inputs alone, such as an optimizer's step count, go first, so that nothing has to wait for them.
-inline std::vector<Stage> fuse(std::vector<Stage> stages, const Buffers& buffers, int inputs, const Target& target) {
+inline Vector<Stage> fuse(Vector<Stage> stages, const Buffers& buffers, int inputs, const Target& target) {
   constexpr i64 small = 4096;
-  std::vector<bool> ready(buffers.all.size());
-  std::fill_n(ready.begin(), inputs, true);
+  Vector<bool> ready(buffers.all.size());
+  for (int input = 0; input < inputs; ++input) ready[input] = true;
   Fuser fuser(target);
-  std::vector<Stage*> later;
+  Vector<Stage*> later;
   for (Stage& stage : stages) {
     bool early = stage.kernel.form == Form::map && !stage.closed && volume(stage.kernel.outer) <= small;
     for (const Node access : early ? stage.kernel.find(Op::load) : Nodes{})
-      early = early && item(ready, buffer_id(access[0]));
-    item(ready, buffer_id(stage.kernel.stores[0].buffer())) = early;
+      early = early && ready[buffer_id(access.buffer())];
+    ready[buffer_id(stage.kernel.stores[0].buffer())] = early;
     if (early) {
       fuser.add(std::move(stage));
     } else {

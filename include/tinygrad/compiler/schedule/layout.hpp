@@ -2,8 +2,6 @@
 // follows what it is made from, so the choice spreads through a network without copies.
 #pragma once
 
-#include <vector>
-
 #include "tinygrad/base/target.hpp"
 #include "tinygrad/ir/geometry.hpp"
 #include "tinygrad/ir/kernel.hpp"
@@ -29,10 +27,12 @@ inline Ints contraction_order(const Contraction& contraction, const Ints& shape)
   Ints others;
   bool is_filter = false;
   for (int axis = 0; axis < shape.size(); ++axis) {
-    const Subscript& subscript = item(contraction.subscripts[Contraction::result], axis);
+    const Subscript& subscript = contraction.subscripts[Contraction::result][axis];
     const bool is_tap = names_window_loop(contraction, subscript, &Subscript::minor);
     is_filter = is_filter || is_tap;
-    (is_tap || names_window_loop(contraction, subscript, &Subscript::major) ? windows : others).push_back(axis);
+    const bool is_position = names_window_loop(contraction, subscript, &Subscript::major);
+    Ints& axes = is_tap || is_position ? windows : others;
+    axes.push_back(axis);
   }
   if (windows.empty()) return others;
   if (is_filter && shape[1] < few_channels && shape[0] > shape[1]) return windows + Ints{1, 0};
@@ -42,7 +42,7 @@ inline Ints contraction_order(const Contraction& contraction, const Ints& shape)
 constexpr Ints filters_last_order(int rank) { return Ints::counting(2, rank) + Ints{1, 0}; }
 
 /// Whether `subscripts` are those of a filter with one input channel for each of many groups.
-inline bool is_depthwise_filter(const Contraction& contraction, const std::vector<Subscript>& subscripts) {
+inline bool is_depthwise_filter(const Contraction& contraction, const Vector<Subscript>& subscripts) {
   return names_window_loop(contraction, subscripts.back(), &Subscript::minor) &&
          contraction.loops[subscripts[1].major] == 1 && contraction.loops[subscripts[0].major] >= few_channels;
 }
@@ -50,26 +50,26 @@ inline bool is_depthwise_filter(const Contraction& contraction, const std::vecto
 /// `x` stored in `order`. For a GPU's matrix units, a narrow float stays narrow.
 inline Node in_order(Node x, const Ints& order, const Target& target) {
   if (target.is_gpu() && x->op == Op::cast && is_narrow_float(x[0].dtype()))
-    return x.graph().make(Op::cast, x->type, {in_order(x[0], order, target)}, {}, x->shape, x->segment);
-  return x.graph().make(Op::contiguous, x->type, {x}, {order.begin(), order.end()}, x->shape, x->segment);
+    return x.graph().make(Op::cast, x->type, {in_order(x[0], order, target)}, {}, x->shape, x->region);
+  return x.graph().make(Op::contiguous, x->type, {x}, {order.begin(), order.end()}, x->shape, x->region);
 }
 
 /// A copy of `image` with its padding written out; `subscripts` then need none.
-inline Node padded_image(Node image, const Ints& loops, std::vector<Subscript>& subscripts) {
+inline Node padded_image(Node image, const Ints& loops, Vector<Subscript>& subscripts) {
   Ints shape = image->shape;
-  std::vector<Window> windows(subscripts.size());
+  Vector<Window> windows(subscripts.size());
   for (int axis = 0; axis < shape.size(); ++axis) {
-    Subscript& subscript = item(subscripts, axis);
+    Subscript& subscript = subscripts[axis];
     if (subscript.slides == 0) continue;
     const i64 span =
         (loops[subscript.major] - 1) * subscript.step + (loops[subscript.minor] - 1) * subscript.dilation + 1;
     if (subscript.offset >= 0 && subscript.offset + span <= shape[axis]) continue;
     shape[axis] = span;
-    item(windows, axis).start = std::exchange(subscript.offset, 0);
+    windows[axis].start = std::exchange(subscript.offset, 0);
   }
-  if (shape == image->shape && encode(windows) == encode(std::vector<Window>(windows.size()))) return image;
-  const Node padded = image.graph().make(Op::window, image->type, {image}, encode(windows), shape, image->segment);
-  return image.graph().make(Op::contiguous, image->type, {padded}, {}, shape, image->segment);
+  if (shape == image->shape && encode(windows) == encode(Vector<Window>(windows.size()))) return image;
+  const Node padded = image.graph().make(Op::window, image->type, {image}, encode(windows), shape, image->region);
+  return image.graph().make(Op::contiguous, image->type, {padded}, {}, shape, image->region);
 }
 
 /// Tiles read an image in place if the padding mask is constant along its last axis. So images are asked for with
@@ -79,9 +79,9 @@ inline Node with_convolution_layouts(Node node, const Target& target) {
   if (node->op != Op::contract) return node;
   Contraction contraction = decode_contraction(node->attributes);
   Nodes operands = node->operands;
-  for (std::size_t i = 0; i < operands.size(); ++i) {
+  for (int i = 0; i < operands.size(); ++i) {
     Node& image = operands[i];
-    std::vector<Subscript>& subscripts = contraction.subscripts[i];
+    Vector<Subscript>& subscripts = contraction.subscripts[i];
     if (subscripts.empty()) continue;
     const int rank = image->shape.size();
     if (is_depthwise_filter(contraction, subscripts)) {
@@ -94,19 +94,20 @@ inline Node with_convolution_layouts(Node node, const Target& target) {
     image = image->shape[1] < few_channels ? padded_image(image, contraction.loops, subscripts)
                                            : in_order(image, channels_last_order(rank), target);
   }
-  return node.graph().make(Op::contract, node->type, operands, encode(contraction), node->shape, node->segment);
+  return node.graph().make(Op::contract, node->type, operands, encode(contraction), node->shape, node->region);
 }
 
 /// The order in which `value` reads its leading operand. `coordinates` holds an axis, or 0, for each tensor axis.
 inline Ints following_order(Node value, const Nodes& coordinates) {
   Nodes axes = coordinates;
-  std::erase_if(axes, is_constant);
-  if (const Node leader = leading_load(find_in(value, Op::load), axis_set(axes))) sort_by_stride(axes, leader[1]);
-  Ints order = row_major(count_of(coordinates));
+  axes.erase_if(is_constant);
+  if (const Node leader = leading_load(find_in(value, Op::load), axis_set(axes)))
+    sort_by_stride(axes, leader.address());
+  Ints order = row_major(coordinates.size());
   auto next = axes.begin();
   for (int place = 0; place < order.size(); ++place) {
-    if (is_constant(item(coordinates, place))) continue;
-    order[place] = std::find(coordinates.begin(), coordinates.end(), *next++) - coordinates.begin();
+    if (is_constant(coordinates[place])) continue;
+    order[place] = coordinates.find(*next++);
   }
   return order;
 }

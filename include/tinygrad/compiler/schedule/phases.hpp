@@ -1,8 +1,8 @@
 // Rewrites the input gradient of a strided convolution into one kernel per phase, so that no zeros are multiplied.
+// With stride 2 and taps 0, 1 and 2, the even elements only meet taps 0 and 2, and the odd ones only tap 1.
 #pragma once
 
 #include <numeric>
-#include <vector>
 
 #include "tinygrad/compiler/schedule/stages.hpp"
 
@@ -11,12 +11,12 @@ namespace tinygrad::detail {
 /// Restricts `axis` to `first + step * i`.
 inline void restrict_axis(Kernel& kernel, Node axis, i64 first, i64 step) {
   if (is_constant(axis)) return;
-  const int id = static_cast<int>(axis->attributes[0]);
+  const int id = axis_id(axis);
   const Node fewer = make_axis(axis.graph(), id, ceil_div(extent_of(axis) - first, step));
   kernel.rewrite(Rewriter(axis.graph()).replace(axis, fewer * step + first));
   for (Nodes* axes : {&kernel.outer, &kernel.inner}) {
-    std::replace(axes->begin(), axes->end(), axis, fewer);
-    std::erase_if(*axes, is_constant);
+    replace(*axes, axis, fewer);
+    axes->erase_if(is_constant);
   }
 }
 
@@ -32,7 +32,7 @@ inline void remove_sum(Kernel& kernel, Node (*term)(Node)) {
 inline Kernel phase_of(Kernel kernel, const Stride& stride, i64 phase) {
   const Subscript& subscript = stride.subscript;
   restrict_axis(kernel, stride.axis, phase, subscript.step);
-  if (!contains(kernel.inner, stride.tap) && !is_constant(stride.tap)) return kernel;  // Already filled with zeros.
+  if (!kernel.inner.contains(stride.tap) && !is_constant(stride.tap)) return kernel;  // Already filled with zeros.
   for (i64 tap = 0; tap < extent_of(stride.tap); ++tap) {
     if ((phase - subscript.offset - tap * subscript.dilation) % subscript.step != 0) continue;
     restrict_axis(kernel, stride.tap, tap, subscript.step / std::gcd(subscript.step, subscript.dilation));
@@ -43,13 +43,13 @@ inline Kernel phase_of(Kernel kernel, const Stride& stride, i64 phase) {
   return kernel;
 }
 
-inline std::vector<Kernel> split_into_phases(const Stage& stage) {
+inline Vector<Kernel> split_into_phases(const Stage& stage) {
   constexpr i64 most_phases = 64;  // Beyond this, compiling them costs more than the masks do.
-  std::vector<Kernel> kernels{stage.kernel};
+  Vector<Kernel> kernels{stage.kernel};
   for (const Stride& stride : stage.strides) {
     const i64 phases = std::min(stride.subscript.step, extent_of(stride.axis));
-    if (phases * count_of(kernels) > most_phases) continue;
-    std::vector<Kernel> finer;
+    if (phases * kernels.size() > most_phases) continue;
+    Vector<Kernel> finer;
     for (const Kernel& kernel : kernels) {
       for (i64 phase = 0; phase < phases; ++phase) finer.push_back(phase_of(kernel, stride, phase));
     }

@@ -1,11 +1,11 @@
-// Chooses whether a long reduction is cut into pieces, and where. That depends on shapes and Target alone.
+// Chooses whether a long reduction is cut into pieces, and where. That depends on shapes and options alone.
+// For a product on a GPU it asks the tiling what each cut would cost: the scheduler's one use of code generation.
 #pragma once
 
 #include <algorithm>
-#include <functional>
-#include <optional>
-#include <vector>
 
+#include "tinygrad/compiler/codegen/gpu/blocking_rules.hpp"
+#include "tinygrad/compiler/compile_options.hpp"
 #include "tinygrad/compiler/schedule/fusion.hpp"
 #include "tinygrad/ir/products.hpp"
 
@@ -21,16 +21,13 @@ struct Split {
   [[nodiscard]] i64 parts() const { return volume(whole) * pieces(); }
 };
 
-/// The seconds that a GPU needs for a product, if it is cut into `parts` of `depth` inner points each.
-using ProductTime = std::function<double(const Matmul& matmul, i64 parts, i64 depth)>;
-
 /// How many inner points each piece should cover, to give threads work and to keep float sums accurate.
 inline i64 cpu_piece_size(const Kernel& kernel, const Target& target) {
   constexpr i64 wanted_tasks = 64;
   constexpr i64 least_task = 16384;
   const i64 results = volume(kernel.outer);
   const i64 length = volume(kernel.inner);
-  if (const std::optional<Matmul> matmul = as_matmul(kernel)) {
+  if (const Optional<Matmul> matmul = as_matmul(kernel)) {
     // Tasks need many results each to repay their packing, and more so if both operands are packed.
     const i64 wanted_results = target.l2_bytes / (lies_along(matmul->a, kernel.inner.back()) ? 16 : 1);
     const i64 parts = std::min(wanted_tasks, wanted_results / results);
@@ -69,9 +66,9 @@ inline i64 tidy_length(i64 extent, i64 wanted) {
 }
 
 /// The cuts of a product's depth that keep the vectors of its last axis whole. Only a long axis may leave a remainder.
-inline std::vector<Split> splits_of_depth(const Nodes& inner) {
+inline Vector<Split> splits_of_depth(const Nodes& inner) {
   constexpr i64 most_pieces = 1024;
-  std::vector<Split> splits;
+  Vector<Split> splits;
   for (auto axis = inner.begin(); axis != inner.end(); ++axis) {
     const i64 extent = extent_of(*axis);
     const bool is_last = axis + 1 == inner.end();
@@ -88,21 +85,24 @@ inline std::vector<Split> splits_of_depth(const Nodes& inner) {
 }
 
 /// A product with few results leaves compute units idle. Pieces fill them, at the price of a launch that adds them up.
-inline std::optional<Split> gpu_product_split(const Kernel& kernel, const Matmul& matmul, const Target& target,
-                                              const ProductTime& time_of) {
+inline Optional<Split> gpu_product_split(const Kernel& kernel, const Matmul& matmul, const CompileOptions& options) {
+  const Target& target = options.target;
+  const auto time_of = [&](i64 parts, i64 part_depth) {
+    return BlockingRules(matmul, parts, part_depth, target, options.tf32).choose().seconds;
+  };
   constexpr double launch_seconds = 2e-6;
   constexpr double unit_bytes_per_second = 20e9;
   constexpr i64 most_depth = 1 << 16;  // Longer float sums lose digits.
   const i64 depth = volume(kernel.inner);
   const auto bytes = static_cast<double>(volume(kernel.outer) * bytes_of(matmul.sum.dtype()));
-  std::optional<Split> best;
-  double least = depth > most_depth ? infinity : time_of(matmul, 1, depth);
+  Optional<Split> best;
+  double least = depth > most_depth ? infinity : time_of(1, depth);
   for (const Split& split : splits_of_depth(kernel.inner)) {
     const i64 piece = depth / volume(split.whole) / extent_of(split.axis) * split.length;
     const double adding = static_cast<double>(split.parts()) * bytes / (unit_bytes_per_second * target.compute_units);
     const double launches = launch_seconds * (extent_of(split.axis) % split.length == 0 ? 1 : 3);
     if (piece < 32 || piece > most_depth || adding + launches >= least) continue;
-    const double time = time_of(matmul, split.parts(), piece) + adding + launches;
+    const double time = time_of(split.parts(), piece) + adding + launches;
     if (time < least) best = split;
     least = std::min(least, time);
   }
@@ -110,15 +110,16 @@ inline std::optional<Split> gpu_product_split(const Kernel& kernel, const Matmul
 }
 
 /// Nothing if the kernel stays whole.
-inline std::optional<Split> choose_split(const Kernel& kernel, const Target& target, const ProductTime& time_of) {
+inline Optional<Split> choose_split(const Kernel& kernel, const CompileOptions& options) {
+  const Target& target = options.target;
   const bool sums = kernel.form == Form::reduce || kernel.form == Form::contraction;
   if (!sums || pass_count(kernel) > 1 || kernel.find(Op::reduce).empty()) return std::nullopt;
-  if (const std::optional<Matmul> matmul = as_matmul(kernel); matmul && target.is_gpu())
-    return gpu_product_split(kernel, *matmul, target, time_of);
+  if (const Optional<Matmul> matmul = as_matmul(kernel); matmul && target.is_gpu())
+    return gpu_product_split(kernel, *matmul, options);
   const i64 piece = target.is_gpu() ? gpu_piece_size(kernel, target) : cpu_piece_size(kernel, target);
   if (volume(kernel.inner) < 2 * piece) return std::nullopt;
   const Cut cut = cut_nest(kernel.inner, piece);
-  const Node axis = item(kernel.inner, cut.position);
+  const Node axis = kernel.inner[cut.position];
   return Split{
       {kernel.inner.begin(), kernel.inner.begin() + cut.position}, axis, tidy_length(extent_of(axis), cut.length)};
 }

@@ -2,15 +2,13 @@
 #pragma once
 
 #include <memory>
-#include <optional>
 #include <span>
-#include <vector>
 
 #include "tinygrad/compiler/schedule/in_place.hpp"
+#include "tinygrad/compiler/schedule/invariant.hpp"
 #include "tinygrad/compiler/schedule/phases.hpp"
 #include "tinygrad/compiler/schedule/sparse.hpp"
 #include "tinygrad/compiler/schedule/split.hpp"
-#include "tinygrad/compiler/schedule/steady.hpp"
 #include "tinygrad/compiler/schedule/storage.hpp"
 #include "tinygrad/compiler/schedule/verify_kernel.hpp"
 #include "tinygrad/compiler/schedule/winograd.hpp"
@@ -18,68 +16,59 @@
 
 namespace tinygrad::detail {
 
-/// What a schedule depends on besides its computation.
-struct Conditions {
-  std::vector<Ints> input_orders;
-  std::vector<bool> steady_inputs = {};  ///< those that rarely change; empty for none
-  Target target = {};
-  bool winograd = true;
-  ProductTime product_time = {};  ///< for a GPU
-};
-
 struct Schedule {
-  std::unique_ptr<Graph> graph = std::make_unique<Graph>();  ///< owns every node below
-  std::vector<Kernel> kernels;
-  Nodes buffers;                      ///< by id; the inputs come first
-  std::vector<StoredTensor> outputs;  ///< in an input's buffer if written in place, or if equal to that input
+  Ref<Graph> graph = Ref<Graph>::make();  ///< owns every node below
+  Vector<Kernel> kernels;
+  Nodes buffers;                 ///< by id; the inputs come first
+  Vector<StoredTensor> outputs;  ///< in an input's buffer if written in place, or if equal to that input
 
   // For a drawing.
-  std::unique_ptr<Graph> tensors = std::make_unique<Graph>();
-  std::vector<Nodes> groups;  ///< the tensors that were fused into one stage, from which kernels were then made
+  Ref<Graph> tensors = Ref<Graph>::make();
+  Vector<Nodes> groups;  ///< the tensors that were fused into one stage, from which kernels were then made
   Nodes output_tensors;
 };
 
 class Scheduler {
  public:
-  Scheduler(const Computation& computation, const Conditions& conditions)
-      : computation_(computation), conditions_(conditions), target_(conditions.target) {
+  Scheduler(const Computation& computation, const CompileOptions& options, Span<const InputLayout> layouts)
+      : computation_(computation), options_(options), target_(options.target) {
     const auto rewritten = [&](Node node) { return with_convolution_layouts(SparseSum::rewritten(node), target_); };
     auto [inputs, outputs] = decode(tensors_, computation, rewritten);
     inputs_ = std::move(inputs);
     outputs_ = std::move(outputs);
-    ensure(inputs_.size() == conditions.input_orders.size(), "each input has an axis order");
-    stored_.resize(static_cast<std::size_t>(tensors_.size()));
+    ensure(inputs_.size() == layouts.size(), "each input has an axis order");
+    stored_.resize(tensors_.size());
     replaced_.resize(stored_.size());
-    for (std::size_t i = 0; i < inputs_.size(); ++i) {
+    for (int i = 0; i < inputs_.size(); ++i) {
       const Node input = inputs_[i];
-      const bool is_steady = !conditions.steady_inputs.empty() && conditions.steady_inputs[i];
-      item(stored_, input->id) = {buffers_.add(input.dtype(), input->shape.product(), is_steady),
-                                  conditions.input_orders[i]};
+      stored_[input->id] = {buffers_.add(input.dtype(), input->shape.product(), layouts[i].is_invariant),
+                            layouts[i].order};
     }
-    for (std::size_t i = 0; i < outputs_.size(); ++i) {
+    for (int i = 0; i < outputs_.size(); ++i) {
       const int replaces = computation.outputs[i].replaces;
-      if (replaces != Output::nothing) item(replaced_, outputs_[i]->id) = item(inputs_, replaces);
+      if (replaces != Output::nothing) replaced_[outputs_[i]->id] = inputs_[replaces];
     }
   }
 
   Schedule run() && {
-    std::vector<Stage> fused = fuse(make_stages(), buffers_, count_of(inputs_), target_);
-    for (const Node output : outputs_) schedule_.outputs.push_back(item(stored_, output->id));
+    Vector<Stage> fused = fuse(make_stages(), buffers_, inputs_.size(), target_);
+    for (const Node output : outputs_) schedule_.outputs.push_back(stored_[output->id]);
     drop_unread_stores(fused);
     for (const Stage& stage : fused) {
       if (stage.kernel.stores.empty()) continue;
-      const std::size_t first = schedule_.kernels.size();
-      const bool may_transform = conditions_.winograd && !target_.is_gpu() && stage.strides.empty();
+      const int first = schedule_.kernels.size();
+      const bool may_transform =
+          options_.winograd && !options_.plain_loops && !target_.is_gpu() && stage.strides.empty();
       for (Kernel& part : may_transform ? with_winograd(stage.kernel, buffers_) : split_into_phases(stage)) {
-        append_split(schedule_.kernels, std::move(part), buffers_, target_, conditions_.product_time);
+        append_split(schedule_.kernels, std::move(part), buffers_, options_);
       }
-      for (Kernel& kernel : std::span(schedule_.kernels).subspan(first)) kernel.group = count_of(schedule_.groups);
+      for (Kernel& kernel : Span<Kernel>(schedule_.kernels).from(first)) kernel.group = schedule_.groups.size();
       schedule_.groups.push_back(stage.tensors);
     }
     Nodes results;
     for (const StoredTensor& output : schedule_.outputs) results.push_back(output.buffer);
-    verify_kernels(schedule_.kernels, buffers_.all, count_of(inputs_), results);
-    if (!conditions_.steady_inputs.empty()) mark_steady_work(schedule_.kernels, buffers_, results);
+    verify_kernels(schedule_.kernels, buffers_.all, inputs_.size(), results);
+    if (buffers_.invariant.contains(true)) mark_invariant_work(schedule_.kernels, buffers_, results);
     write_in_place();
     schedule_.buffers = buffers_.all;
     schedule_.output_tensors = outputs_;
@@ -88,30 +77,30 @@ class Scheduler {
 
  private:
   /// An output keeps the order of the input that it replaces, so that a repeated step is planned once.
-  [[nodiscard]] std::optional<Ints> fixed_order(Node tensor) const {
+  [[nodiscard]] Optional<Ints> fixed_order(Node tensor) const {
     if (tensor->op == Op::contiguous && !tensor->attributes.empty()) {
       return canonical_order(tensor->shape, Ints(tensor->attributes));
     }
-    const Node replaced = item(replaced_, tensor->id);
-    if (replaced && replaced->shape == tensor->shape) return item(stored_, replaced->id).order;
+    const Node replaced = replaced_[tensor->id];
+    if (replaced && replaced->shape == tensor->shape) return stored_[replaced->id].order;
     return std::nullopt;
   }
 
-  std::vector<Stage> make_stages() {
-    const std::vector<bool> is_stored = choose_stored(tensors_, outputs_);
-    std::vector<Stage> stages;
+  Vector<Stage> make_stages() {
+    const Vector<bool> is_stored = choose_stored(tensors_, outputs_);
+    Vector<Stage> stages;
     for (int id = 0; id < tensors_.size(); ++id) {
       const Node tensor = tensors_[id];
-      if (!item(is_stored, id) || tensor->op == Op::input) continue;
-      const std::optional<Ints> order = fixed_order(tensor);
-      const StoredTensor* operand = tensor->op == Op::contiguous ? &item(stored_, tensor[0]->id) : nullptr;
+      if (!is_stored[id] || tensor->op == Op::input) continue;
+      const Optional<Ints> order = fixed_order(tensor);
+      const StoredTensor* operand = tensor->op == Op::contiguous ? &stored_[tensor[0]->id] : nullptr;
       if (operand != nullptr && operand->buffer && operand->order == order.value_or(operand->order)) {
-        item(stored_, id) = *operand;
+        stored_[id] = *operand;
       } else if (tensor->shape.product() == 0) {
-        item(stored_, id) = {buffers_.add(tensor.dtype(), 0), row_major(tensor->shape.size())};
+        stored_[id] = {buffers_.add(tensor.dtype(), 0), row_major(tensor->shape.size())};
       } else {
         for (Stage& stage : StageBuilder(buffers_, stored_, tensor, order).build()) {
-          if (const Node replaced = item(replaced_, id)) stage.overwrites = item(stored_, replaced->id).buffer;
+          if (const Node replaced = replaced_[id]) stage.overwrites = stored_[replaced->id].buffer;
           stages.push_back(std::move(stage));
         }
       }
@@ -120,60 +109,61 @@ class Scheduler {
   }
 
   /// This is where fusion saves its memory traffic.
-  void drop_unread_stores(std::vector<Stage>& fused) const {
-    std::vector<bool> needed(buffers_.all.size());
-    for (const StoredTensor& output : schedule_.outputs) item(needed, buffer_id(output.buffer)) = true;
-    for (auto stage = fused.rbegin(); stage != fused.rend(); ++stage) {
-      Kernel& kernel = stage->kernel;
-      std::erase_if(kernel.stores, [&](const Store& store) { return !item(needed, buffer_id(store.buffer())); });
-      for (const Node access : kernel.find(Op::load)) item(needed, buffer_id(access[0])) = true;
+  void drop_unread_stores(Vector<Stage>& fused) const {
+    Vector<bool> needed(buffers_.all.size());
+    for (const StoredTensor& output : schedule_.outputs) needed[buffer_id(output.buffer)] = true;
+    for (int i = fused.size() - 1; i >= 0; --i) {
+      Kernel& kernel = fused[i].kernel;
+      kernel.stores.erase_if([&](const Store& store) { return !needed[buffer_id(store.buffer())]; });
+      for (const Node access : kernel.find(Op::load)) needed[buffer_id(access.buffer())] = true;
       if (kernel.form == Form::reduce && kernel.find(Op::reduce).empty()) keep_as_map(kernel);
     }
   }
 
   /// A kernel whose reductions nobody reads. What is left of it runs either once a row or once a point.
   static void keep_as_map(Kernel& kernel) {
-    const auto inner = [&](const Store& store) { return kernel.is_inner(store); };
-    const auto count = std::count_if(kernel.stores.begin(), kernel.stores.end(), inner);
-    if (count > 0 && count < count_of(kernel.stores)) return;
+    int count = 0;
+    for (const Store& store : kernel.stores) count += kernel.is_inner(store) ? 1 : 0;
+    if (count > 0 && count < kernel.stores.size()) return;
     kernel = {Form::map, count > 0 ? kernel.axes() : kernel.outer, {}, kernel.stores};
   }
 
   void write_in_place() {
-    InPlacePlanner planner(schedule_.kernels, count_of(buffers_.all));
+    InPlacePlanner planner(schedule_.kernels, buffers_.all.size());
     for (const StoredTensor& output : schedule_.outputs) planner.pin(output.buffer);
     Nodes homes(buffers_.all.size());
-    for (std::size_t i = 0; i < outputs_.size(); ++i) {
+    for (int i = 0; i < outputs_.size(); ++i) {
       const int input = computation_.outputs[i].replaces;
       const Node buffer = schedule_.outputs[i].buffer;
-      if (input != Output::nothing && planner.offer(buffer, item(buffers_.all, input))) {
-        item(homes, buffer_id(buffer)) = item(buffers_.all, input);
+      if (input != Output::nothing && planner.offer(buffer, buffers_.all[input])) {
+        homes[buffer_id(buffer)] = buffers_.all[input];
       }
     }
     for (const Node buffer : buffers_.all) {
-      if (buffer_id(buffer) < count_of(inputs_) || buffers_.are_steady({buffer})) planner.pin(buffer);
+      if (buffer_id(buffer) < inputs_.size() || buffers_.are_invariant({buffer})) planner.pin(buffer);
     }
     planner.recycle_temporaries();
     planner.apply();
     for (StoredTensor& output : schedule_.outputs) {
-      if (const Node home = item(homes, buffer_id(output.buffer))) output.buffer = home;
+      if (const Node home = homes[buffer_id(output.buffer)]) output.buffer = home;
     }
   }
 
   const Computation& computation_;
-  const Conditions& conditions_;
+  const CompileOptions& options_;
   const Target& target_;
   Schedule schedule_;
   Graph& tensors_ = *schedule_.tensors;
   Nodes inputs_;
   Nodes outputs_;
-  std::vector<StoredTensor> stored_;  ///< by the id of a tensor
-  Nodes replaced_;                    ///< likewise: the input that it replaces
+  Vector<StoredTensor> stored_;  ///< by the id of a tensor
+  Nodes replaced_;               ///< likewise: the input that it replaces
   Buffers buffers_{*schedule_.graph};
 };
 
-inline Schedule make_schedule(const Computation& computation, const Conditions& conditions) {
-  return Scheduler(computation, conditions).run();
+inline Schedule make_schedule(const Computation& computation, const CompileOptions& options,
+                              Span<const InputLayout> layouts) {
+  return Scheduler(computation, options, layouts).run();
 }
 
 }  // namespace tinygrad::detail

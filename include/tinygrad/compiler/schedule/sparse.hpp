@@ -13,7 +13,7 @@ class SparseSum {
   /// `sum`, or what replaces it.
   static Node rewritten(Node sum) {
     for (int side = 0; sum->op == Op::add && side < 2; ++side) {
-      if (is_sparse(sum[side]) && sum[side]->segment == sum->segment) return SparseSum(sum[side]).onto(sum[1 - side]);
+      if (is_sparse(sum[side]) && sum[side]->region == sum->region) return SparseSum(sum[side]).onto(sum[1 - side]);
     }
     return sum;
   }
@@ -28,7 +28,7 @@ class SparseSum {
            updates * least_ratio <= term->shape.product();
   }
 
-  explicit SparseSum(Node scatter) : scatter_(scatter), axis_(scatter->attributes[1]) {}
+  explicit SparseSum(Node scatter) : scatter_(scatter), axis_(axis_of(scatter)) {}
 
   [[nodiscard]] Node onto(Node dense) const {
     const Node indices = scatter_[1];
@@ -57,7 +57,7 @@ class SparseSum {
 
   [[nodiscard]] Node make(Op op, DType dtype, const Ints& shape, Nodes operands = {},
                           Attributes attributes = {}) const {
-    return scatter_.graph().make(op, {dtype}, std::move(operands), std::move(attributes), shape, scatter_->segment);
+    return scatter_.graph().make(op, {dtype}, std::move(operands), std::move(attributes), shape, scatter_->region);
   }
 
   [[nodiscard]] Node filled(DType dtype, const Ints& shape, Number value) const {

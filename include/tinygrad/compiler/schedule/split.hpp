@@ -3,7 +3,6 @@
 #pragma once
 
 #include <algorithm>
-#include <vector>
 
 #include "tinygrad/compiler/schedule/axes.hpp"
 #include "tinygrad/compiler/schedule/pieces.hpp"
@@ -18,19 +17,19 @@ class ReductionSplitter {
   }
 
   /// The full pieces, and the short last one if there is one.
-  [[nodiscard]] std::vector<Kernel> partial_kernels() const {
+  [[nodiscard]] Vector<Kernel> partial_kernels() const {
     const i64 full = extent_of(split_.axis) / split_.length;
-    std::vector<Kernel> kernels{partial_kernel(0, full, split_.length)};
+    Vector<Kernel> kernels{partial_kernel(0, full, split_.length)};
     if (full < split_.pieces()) kernels.push_back(partial_kernel(full, 1, extent_of(split_.axis) % split_.length));
     return kernels;
   }
 
   [[nodiscard]] Kernel combining_kernel() const {
-    const Node part = make_axis(graph_, static_cast<int>(split_.axis->attributes[0]), split_.parts());
+    const Node part = make_axis(graph_, axis_id(split_.axis), split_.parts());
     Kernel combining{Form::reduce, kernel_.outer, {part}, kernel_.stores};
-    std::erase_if(combining.stores, [&](const Store& store) { return kernel_.is_inner(store); });
+    combining.stores.erase_if([&](const Store& store) { return kernel_.is_inner(store); });
     Rewriter rewriter(graph_);
-    for (std::size_t i = 0; i < sums_.size(); ++i) {
+    for (int i = 0; i < sums_.size(); ++i) {
       rewriter.replace(sums_[i], graph_.make(Op::reduce, sums_[i]->type, {partial(i, part)}, sums_[i]->attributes));
     }
     combining.rewrite(rewriter);
@@ -38,21 +37,21 @@ class ReductionSplitter {
   }
 
  private:
-  [[nodiscard]] Node partial(std::size_t sum, Node part) const {
+  [[nodiscard]] Node partial(int sum, Node part) const {
     return load(partials_[sum], part * volume(kernel_.outer) + flat_index(graph_, kernel_.outer));
   }
 
   [[nodiscard]] Kernel partial_kernel(i64 first, i64 count, i64 length) const {
     const Node piece = make_axis(graph_, kernel_.unused_axis_id(), count);
-    const Node step = make_axis(graph_, static_cast<int>(split_.axis->attributes[0]), length);
+    const Node step = make_axis(graph_, axis_id(split_.axis), length);
     Kernel kernel{kernel_.form, joined(joined(split_.whole, {piece}), kernel_.outer), kernel_.inner, kernel_.stores};
-    std::erase_if(kernel.inner, [&](Node axis) { return contains(split_.whole, axis); });
-    std::replace(kernel.inner.begin(), kernel.inner.end(), split_.axis, step);
-    std::erase_if(kernel.outer, is_constant);
-    std::erase_if(kernel.inner, is_constant);
-    std::erase_if(kernel.stores, [&](const Store& store) { return !kernel_.is_inner(store); });
+    kernel.inner.erase_if([&](Node axis) { return split_.whole.contains(axis); });
+    replace(kernel.inner, split_.axis, step);
+    kernel.outer.erase_if(is_constant);
+    kernel.inner.erase_if(is_constant);
+    kernel.stores.erase_if([&](const Store& store) { return !kernel_.is_inner(store); });
     const Node part = flat_index(graph_, split_.whole) * split_.pieces() + piece + first;
-    for (std::size_t i = 0; i < sums_.size(); ++i) {
+    for (int i = 0; i < sums_.size(); ++i) {
       kernel.stores.push_back({partial(i, part), kernel.inner.empty() ? sums_[i][0] : sums_[i]});
     }
     if (kernel.inner.empty()) kernel.form = Form::map;
@@ -68,10 +67,9 @@ class ReductionSplitter {
 };
 
 /// Appends `kernel`, or the kernels that it splits into, to `kernels`.
-inline void append_split(std::vector<Kernel>& kernels, Kernel kernel, Buffers& buffers, const Target& target,
-                         const ProductTime& time_of) {
+inline void append_split(Vector<Kernel>& kernels, Kernel kernel, Buffers& buffers, const CompileOptions& options) {
   tidy_axes(kernel);
-  while (const std::optional<Split> split = choose_split(kernel, target, time_of)) {
+  while (const Optional<Split> split = choose_split(kernel, options)) {
     const ReductionSplitter splitter(kernel, *split, buffers);
     ensure(split->parts() > 1, "a split makes several parts");
     for (Kernel& partial : splitter.partial_kernels()) kernels.push_back(std::move(partial));

@@ -1,9 +1,6 @@
 // Gives each stored tensor a buffer, an axis order, and the loop nest that fills it: a stage.
 #pragma once
 
-#include <optional>
-#include <vector>
-
 #include "tinygrad/compiler/schedule/elements.hpp"
 #include "tinygrad/compiler/schedule/layout.hpp"
 
@@ -19,8 +16,8 @@ struct Stride {
 
 struct Stage {
   Kernel kernel;
-  std::vector<Stride> strides;
-  int segment = 0;
+  Vector<Stride> strides;
+  int region = 0;
   bool closed = false;  ///< takes part in no fusion
   Node overwrites;      ///< the input buffer that it hopes to write in place
   Nodes tensors;        ///< that it stores, or would but for fusion
@@ -30,36 +27,36 @@ struct Stage {
 struct Buffers {
   Graph& graph;
   Nodes all = {};
-  std::vector<bool> steady = {};  ///< by id: whether it rarely changes from one run to the next
+  Vector<bool> invariant = {};  ///< by id: whether it rarely changes from one run to the next
 
-  Node add(DType dtype, i64 elements, bool is_steady = false) {
-    steady.push_back(is_steady);
-    return all.emplace_back(make_buffer(graph, count_of(all), dtype, elements));
+  Node add(DType dtype, i64 elements, bool is_invariant = false) {
+    invariant.push_back(is_invariant);
+    return all.push_back(make_buffer(graph, all.size(), dtype, elements));
   }
 
-  [[nodiscard]] bool are_steady(const Nodes& some) const {
-    return std::all_of(some.begin(), some.end(), [&](Node buffer) { return item(steady, buffer_id(buffer)); });
+  [[nodiscard]] bool are_invariant(const Nodes& some) const {
+    return all_of(some, [&](Node buffer) { return invariant[buffer_id(buffer)]; });
   }
 };
 
 class StageBuilder {
  public:
   /// `order` is given where the tensor's layout is not free.
-  StageBuilder(Buffers& buffers, std::vector<StoredTensor>& stored, Node tensor, std::optional<Ints> order)
+  StageBuilder(Buffers& buffers, Vector<StoredTensor>& stored, Node tensor, Optional<Ints> order)
       : buffers_(buffers),
         graph_(buffers.graph),
         reader_(graph_, stored),
         tensor_(tensor),
-        result_(item(stored, tensor->id)),
+        result_(stored[tensor->id]),
         order_(order) {}
 
-  std::vector<Stage> build() {
+  Vector<Stage> build() {
     switch (tensor_->op) {
-      case Op::cat: return cat(tensor_->attributes[0]);
+      case Op::cat: return cat(axis_of(tensor_));
       case Op::collective: return collective();
       case Op::reduce: return {reduce()};
-      case Op::scan: return {along_axis(Form::scan, tensor_->attributes[1])};
-      case Op::argsort: return {along_axis(Form::sort, tensor_->attributes[0])};
+      case Op::scan: return {along_axis(Form::scan, axis_of(tensor_))};
+      case Op::argsort: return {along_axis(Form::sort, axis_of(tensor_))};
       case Op::contract: return {contract()};
       case Op::scatter: return scatter();
       default: return {copy_of(tensor_)};
@@ -88,10 +85,12 @@ class StageBuilder {
     Stage made;
     made.kernel = {form, {}, {}, {store}};
     made.tensors = {tensor_};
-    made.segment = tensor_->segment;
+    made.region = tensor_->region;
     made.closed = form != Form::map && form != Form::reduce && form != Form::contraction;
     for (const Node axis : axes) {
-      if (!is_constant(axis)) ((axis->axes & inner) != 0 ? made.kernel.inner : made.kernel.outer).push_back(axis);
+      if (is_constant(axis)) continue;
+      Nodes& loops = (axis->axes & inner) != 0 ? made.kernel.inner : made.kernel.outer;
+      loops.push_back(axis);
     }
     sort_by_stride(made.kernel.outer, store.address());
     return made;
@@ -105,15 +104,15 @@ class StageBuilder {
   }
 
   /// Each operand fills its own part, so joining many costs no more than joining two.
-  std::vector<Stage> cat(i64 axis) {
-    std::vector<Stage> parts;
+  Vector<Stage> cat(i64 axis) {
+    Vector<Stage> parts;
     i64 start = 0;
     for (const Node operand : tensor_->operands) {
       const Nodes at = axes_over(operand->shape);
       const Node value = reader_.read(operand, at);
       if (!result_.buffer) allocate(following_order(value, at));
       Nodes shifted = at;
-      item(shifted, axis) = item(at, axis) + start;
+      shifted[axis] = at[axis] + start;
       parts.push_back(stage(Form::map, at, 0, {target(shifted), value}));
       parts.back().closed = true;
       start += operand->shape[axis];
@@ -122,9 +121,9 @@ class StageBuilder {
   }
 
   /// The operands go to one buffer, in the one order that all ranks agree on, and it is then exchanged in place.
-  std::vector<Stage> collective() {
+  Vector<Stage> collective() {
     order_ = row_major(tensor_->shape.size());
-    std::vector<Stage> stages = tensor_->operands.size() == 1 ? std::vector{copy_of(tensor_[0])} : cat(0);
+    Vector<Stage> stages = tensor_->operands.size() == 1 ? Vector{copy_of(tensor_[0])} : cat(0);
     const Nodes at = axes_over({tensor_->shape.product()});
     const Node slot = load(result_.buffer, at[0]);
     stages.push_back(
@@ -150,32 +149,32 @@ class StageBuilder {
     const Nodes at = axes_over(tensor_->shape);
     const Node value = reader_.read(tensor_[0], at);
     allocate(following_order(value, at));
-    const Node along = item(at, axis);
+    const Node along = at[axis];
     if (is_constant(along)) {
       return stage(Form::map, at, 0, {target(at), form == Form::scan ? value : constant(graph_, {DType::i32, 0})});
     }
-    const Attributes combiner = form == Form::scan ? Attributes{tensor_->attributes[0]} : Attributes{};
+    const Attributes combiner = form == Form::scan ? Attributes{static_cast<i64>(combiner_of(tensor_))} : Attributes{};
     return stage(form, at, along->axes, {target(at), graph_.make(tensor_->op, tensor_->type, {value}, combiner)});
   }
 
   /// A copy of the base, which vanishes when the result takes the base's storage, and then the update.
-  std::vector<Stage> scatter() {
-    const i64 axis = tensor_->attributes[1];
+  Vector<Stage> scatter() {
+    const i64 axis = axis_of(tensor_);
     const Stage base = copy_of(tensor_[0]);
     const Nodes at = axes_over(tensor_[1]->shape);
-    const Place place = with_data_coordinate(at, axis, reader_.read(tensor_[1], at), tensor_->shape[axis]);
+    const MaskedCoordinates place = with_data_coordinate(at, axis, reader_.read(tensor_[1], at), tensor_->shape[axis]);
     const Node slot = target(place.coordinates, place.valid);
     if (slot->op != Op::load) return {base};
     const Node update = reader_.read(tensor_[2], at);
     const Op combiner = combiner_of(tensor_);
-    return {base, stage(Form::scatter, at, item(at, axis)->axes,
+    return {base, stage(Form::scatter, at, at[axis]->axes,
                         {slot, combiner == Op::where ? update : apply(combiner, slot, update)})};
   }
 
   Node index_at(const Subscript& subscript, const Nodes& loops) {
     Node index = index_constant(graph_, subscript.offset);
-    if (subscript.major != Subscript::none) index = index + item(loops, subscript.major) * subscript.step;
-    if (subscript.minor != Subscript::none) index = index + item(loops, subscript.minor) * subscript.dilation;
+    if (subscript.major != Subscript::none) index = index + loops[subscript.major] * subscript.step;
+    if (subscript.minor != Subscript::none) index = index + loops[subscript.minor] * subscript.dilation;
     return index;
   }
 
@@ -185,28 +184,28 @@ class StageBuilder {
     Nodes loops = axes;
     Nodes at;
     Node on_stride = truth(graph_, true);
-    std::vector<Stride> strides;
+    Vector<Stride> strides;
     for (const Subscript& subscript : contraction.subscripts[Contraction::result]) {
       if (subscript.slides == 0) {
         at.push_back(index_at(subscript, loops));
         continue;
       }
       // Loop over the result's elements, and solve for the position that wrote each.
-      const Node axis = make_axis(graph_, static_cast<int>(subscript.major), tensor_->shape[count_of(at)]);
-      const Node tap = item(loops, subscript.minor);
+      const Node axis = make_axis(graph_, static_cast<int>(subscript.major), tensor_->shape[at.size()]);
+      const Node tap = loops[subscript.minor];
       const Node distance = axis - subscript.offset - tap * subscript.dilation;
-      at.push_back(item(axes, subscript.major) = axis);
-      item(loops, subscript.major) = distance / subscript.step;
+      at.push_back(axes[subscript.major] = axis);
+      loops[subscript.major] = distance / subscript.step;
       on_stride = on_stride & equal(distance % subscript.step, 0);
       if (subscript.step > 1) strides.push_back({axis, tap, subscript});
     }
 
     Nodes factors;
     for (int operand = 0; operand < 2; ++operand) {
-      Place place{{}, truth(graph_, true)};
-      for (const Subscript& subscript : item(contraction.subscripts, operand)) {
+      MaskedCoordinates place{{}, truth(graph_, true)};
+      for (const Subscript& subscript : contraction.subscripts[operand]) {
         const Node index = index_at(subscript, loops);
-        place.valid = place.valid & within(index, tensor_[operand]->shape[count_of(place.coordinates)]);
+        place.valid = place.valid & within(index, tensor_[operand]->shape[place.coordinates.size()]);
         if (names_window_loop(contraction, subscript, &Subscript::major)) place.valid = place.valid & on_stride;
         place.coordinates.push_back(index);
       }
@@ -223,7 +222,7 @@ class StageBuilder {
   ElementReader reader_;
   Node tensor_;
   StoredTensor& result_;
-  std::optional<Ints> order_;
+  Optional<Ints> order_;
 };
 
 }  // namespace tinygrad::detail

@@ -3,7 +3,6 @@
 #pragma once
 
 #include <algorithm>
-#include <vector>
 
 #include "tinygrad/ir/geometry.hpp"
 #include "tinygrad/ir/node.hpp"
@@ -19,6 +18,7 @@ struct InlineCost {
 };
 
 /// The one rule for storing against recomputing. `uses` is how often each element is read; costs are bytes moved.
+/// So `exp(x)` that a product reads 512 times is stored, and `x + 1` that two sums read is computed by each.
 inline bool worth_storing(Node node, const InlineCost& cost, double uses) {
   constexpr double bytes_per_instruction = 0.5;
   constexpr double bytes_per_launch = 2000;
@@ -28,7 +28,7 @@ inline bool worth_storing(Node node, const InlineCost& cost, double uses) {
   constexpr int most_depth = 100;
   constexpr int most_sources = 8;  // Three operands of this many still fit any device's arguments.
 
-  if (cost.depth > most_depth || count_of(cost.sources) > most_sources) return true;
+  if (cost.depth > most_depth || cost.sources.size() > most_sources) return true;
   if (cost.work == 0 || uses < 1) return false;
   if (cost.work > most_work || (cost.absorbs && uses > 1)) return true;
   const auto elements = static_cast<double>(node->shape.product());
@@ -52,9 +52,10 @@ inline double reads_of(Node reader, Node operand) {
   // Padding adds elements but no reads.
   const bool pads =
       reader->op == Op::fold || (reader->op == Op::window && reader->shape.size() == operand->shape.size());
-  const i64 own = reader->shape.product();
-  const i64 other = operand->shape.product();
-  return static_cast<double>(info(reader->op).family == Family::stored ? other : pads ? std::min(own, other) : own);
+  const auto own = static_cast<double>(reader->shape.product());
+  const auto other = static_cast<double>(operand->shape.product());
+  if (info(reader->op).family == Family::stored) return other;
+  return pads ? std::min(own, other) : own;
 }
 
 /// Such a cast is as free as a view, and passes its reads on like one. So it is the narrow tensor that gets stored.
@@ -62,23 +63,23 @@ inline bool widens(Node node) { return node->op == Op::cast && bytes_of(node.dty
 
 /// For each node id, how often each element is read; 0 for nodes that no output needs. Elementwise readers that all
 /// lead to one node read each element once between them.
-inline std::vector<double> count_uses(const Graph& graph, const std::vector<bool>& is_output) {
-  std::vector<double> uses(is_output.size());
-  std::vector<Nodes> destinations(uses.size());  // where its elementwise readers lead
+inline Vector<double> count_uses(const Graph& graph, const Vector<bool>& is_output) {
+  Vector<double> uses(is_output.size());
+  Vector<Nodes> destinations(uses.size());  // where its elementwise readers lead
   for (int id = graph.size() - 1; id >= 0; --id) {
     const Node node = graph[id];
-    if (item(is_output, id)) item(uses, id) += 1;
-    if (item(uses, id) == 0) continue;
+    if (is_output[id]) uses[id] += 1;
+    if (uses[id] == 0) continue;
     const Family family = info(node->op).family;
-    const bool leads_on = item(uses, id) == 1 && item(destinations, id).size() == 1;
-    const Node destination = leads_on ? item(destinations, id)[0] : node;
+    const bool leads_on = uses[id] == 1 && destinations[id].size() == 1;
+    const Node destination = leads_on ? destinations[id][0] : node;
     for (const Node operand : node->operands) {
-      Nodes& known = item(destinations, operand->id);
-      if (family == Family::elementwise && contains(known, destination)) continue;
+      Nodes& known = destinations[operand->id];
+      if (family == Family::elementwise && known.contains(destination)) continue;
       // A few are enough to tell, and keep the time linear.
       if (family == Family::elementwise && known.size() < 8) known.push_back(destination);
       const double share = reads_of(node, operand) / static_cast<double>(operand->shape.product());
-      item(uses, operand->id) += (family == Family::view || widens(node) ? item(uses, id) : 1) * share;
+      uses[operand->id] += (family == Family::view || widens(node) ? uses[id] : 1) * share;
     }
   }
   return uses;
@@ -87,37 +88,37 @@ inline std::vector<double> count_uses(const Graph& graph, const std::vector<bool
 inline double own_work(Node node) { return widens(node) ? 0 : info(node->op).work; }
 
 /// For each node id, whether it is stored.
-inline std::vector<bool> choose_stored(const Graph& graph, const Nodes& outputs) {
-  std::vector<bool> is_output(static_cast<std::size_t>(graph.size()));
-  for (const Node output : outputs) item(is_output, output->id) = true;
-  const std::vector<double> uses = count_uses(graph, is_output);
+inline Vector<bool> choose_stored(const Graph& graph, const Nodes& outputs) {
+  Vector<bool> is_output(graph.size());
+  for (const Node output : outputs) is_output[output->id] = true;
+  const Vector<double> uses = count_uses(graph, is_output);
 
-  std::vector<bool> stored = is_output;
-  std::vector<InlineCost> costs(uses.size());
+  Vector<bool> stored = is_output;
+  Vector<InlineCost> costs(uses.size());
   for (int id = 0; id < graph.size(); ++id) {
-    if (item(uses, id) == 0) continue;
+    if (uses[id] == 0) continue;
     const Node node = graph[id];
     InlineCost cost{.work = own_work(node), .sources = {}};
     Nodes counted;
     for (const Node operand : node->operands) {
-      if (info(node->op).family == Family::stored || contains(counted, operand)) continue;
+      if (info(node->op).family == Family::stored || counted.contains(operand)) continue;
       counted.push_back(operand);
-      const InlineCost& part = item(costs, operand->id);
+      const InlineCost& part = costs[operand->id];
       const bool same_size = operand->shape.product() == node->shape.product();
       const bool hoisted = operand->shape.product() == 1 && !same_size;
       cost.work += hoisted ? 0 : part.work;
       cost.depth = std::max(cost.depth, part.depth + 1);
-      cost.absorbs = cost.absorbs || (part.absorbs && same_size && item(uses, operand->id) <= 1);
+      cost.absorbs = cost.absorbs || (part.absorbs && same_size && uses[operand->id] <= 1);
       for (const Node source : part.sources) {
-        if (!contains(cost.sources, source)) cost.sources.push_back(source);
+        if (!cost.sources.contains(source)) cost.sources.push_back(source);
       }
     }
     const bool must = node->op == Op::input || info(node->op).family == Family::stored;
-    if (must || item(is_output, id) || worth_storing(node, cost, item(uses, id))) {
-      item(stored, id) = true;
+    if (must || is_output[id] || worth_storing(node, cost, uses[id])) {
+      stored[id] = true;
       cost = {.sources = {node}, .absorbs = node->op == Op::reduce || node->op == Op::contract};
     }
-    item(costs, id) = std::move(cost);
+    costs[id] = std::move(cost);
   }
   return stored;
 }

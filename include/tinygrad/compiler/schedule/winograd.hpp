@@ -8,16 +8,13 @@
 
 #include <algorithm>
 #include <cmath>
-#include <functional>
-#include <optional>
-#include <vector>
 
 #include "tinygrad/compiler/schedule/stages.hpp"
 #include "tinygrad/ir/products.hpp"
 
 namespace tinygrad::detail {
 
-using Matrix = std::vector<std::vector<double>>;
+using Matrix = Vector<Vector<double>>;
 
 /// The transforms for tiles of 2 or 4 positions. Each has a row for each point; the last point is infinity.
 struct ToomCook {
@@ -28,17 +25,17 @@ struct ToomCook {
 
   explicit ToomCook(i64 positions) {
     // These five lose a quarter of the precision that 0, +-1 and +-2 do.
-    const std::vector<double> points =
-        positions == 2 ? std::vector<double>{0, 1, -1} : std::vector<double>{0, 0.625, -0.625, 1.5, -1.5};
-    for (std::size_t row = 0; row <= points.size(); ++row) {
+    const Vector<double> points =
+        positions == 2 ? Vector<double>{0, 1, -1} : Vector<double>{0, 0.625, -0.625, 1.5, -1.5};
+    for (int row = 0; row <= points.size(); ++row) {
       const bool at_infinity = row == points.size();
       const double point = at_infinity ? 0 : points[row];
-      std::vector<double> others(points.size() + 1);  // the polynomial whose roots are the other points
+      Vector<double> others(points.size() + 1);  // the polynomial whose roots are the other points
       others[0] = 1;
       double value = 1;  // and its value at this one
       for (const double root : points) {
         if (!at_infinity && root == point) continue;
-        for (std::size_t power = others.size(); power-- > 0;)
+        for (int power = others.size(); power-- > 0;)
           others[power] = (power > 0 ? others[power - 1] : 0) - root * others[power];
         value *= at_infinity ? 1 : point - root;
       }
@@ -49,29 +46,31 @@ struct ToomCook {
   }
 
  private:
-  static std::vector<double> powers(double point, i64 count, bool at_infinity, double scale) {
-    std::vector<double> row(static_cast<std::size_t>(count));
+  static Vector<double> powers(double point, i64 count, bool at_infinity, double scale) {
+    Vector<double> row(count);
     row.back() = 1;
-    for (int power = 0; power < count && !at_infinity; ++power) item(row, power) = scale * std::pow(point, power);
+    for (int power = 0; power < count && !at_infinity; ++power) row[power] = scale * std::pow(point, power);
     return row;
   }
 };
 
 /// `matrix`, or its transpose, times each line of a square grid, and then the grid transposed.
 inline Nodes transformed_lines(const Nodes& grid, const Matrix& matrix, bool transposed) {
-  const int inputs = transposed ? count_of(matrix) : count_of(matrix[0]);
-  const int outputs = transposed ? count_of(matrix[0]) : count_of(matrix);
+  const int inputs = transposed ? matrix.size() : matrix[0].size();
+  const int outputs = transposed ? matrix[0].size() : matrix.size();
   Nodes result;
   for (int output = 0; output < outputs; ++output) {
-    for (int line = 0; line < count_of(grid) / inputs; ++line) {
+    for (int line = 0; line < grid.size() / inputs; ++line) {
       Node sum;
       for (int input = inputs - 1; input >= 0; --input) {
-        const double weight = transposed ? item(item(matrix, input), output) : item(item(matrix, output), input);
-        const Node term = item(grid, line * inputs + input);
+        const double weight = transposed ? matrix[input][output] : matrix[output][input];
+        const Node term = grid[line * inputs + input];
         if (weight == 0 || is_literal(term, 0)) continue;
-        sum = !sum          ? term * weight
-              : weight == 1 ? sum + term
-                            : apply(Op::fma, {term, constant_like(term, weight), sum});
+        if (!sum) {
+          sum = term * weight;
+        } else {
+          sum = weight == 1 ? sum + term : apply(Op::fma, {term, constant_like(term, weight), sum});
+        }
       }
       result.push_back(sum ? sum : constant_like(grid[0], 0));
     }
@@ -94,10 +93,10 @@ struct Convolution3x3 {
   Node sum;
   Node image;
   Node other;
-  std::vector<Slide> slides;
+  Vector<Slide> slides;
   bool gives_filter;  ///< the taps are outer axes
 
-  static std::optional<Convolution3x3> find(const Kernel& kernel) {
+  static Optional<Convolution3x3> find(const Kernel& kernel) {
     const Node sum = sum_of_products(kernel);
     if (!sum || sum.dtype() != DType::f32) return std::nullopt;
     for (int choice = 0; choice < 4; ++choice) {
@@ -119,7 +118,9 @@ struct Convolution3x3 {
       if (slide.position == position || slide.tap == tap) return;
     }
     for (const i64 sign : {1, -1}) {
-      if (run_together(reachable({image}), position, sign, tap)) return slides.push_back({position, tap, sign < 0});
+      if (!run_together(reachable({image}), position, sign, tap)) continue;
+      slides.push_back({position, tap, sign < 0});
+      return;
     }
   }
 };
@@ -134,29 +135,28 @@ class WinogradRewriter {
         buffers_(buffers),
         graph_(kernel.graph()) {
     for (const Convolution3x3::Slide& slide : convolution.slides) {
-      tiles_.push_back(make_axis(graph_, static_cast<int>(slide.position->attributes[0]),
-                                 ceil_div(extent_of(slide.position), positions)));
+      tiles_.push_back(make_axis(graph_, axis_id(slide.position), ceil_div(extent_of(slide.position), positions)));
     }
   }
 
-  /// In flops, with a byte of memory traffic worth five. A steady filter is transformed only once.
-  [[nodiscard]] double cost(bool has_steady_filter) const {
+  /// In flops, with a byte of memory traffic worth five. An invariant filter is transformed only once.
+  [[nodiscard]] double cost(bool has_invariant_filter) const {
     constexpr double flops_per_pass = 5 * sizeof(float);
     const auto elements = [&](AxisSet axes) { return static_cast<double>(volume(tiled(kernel_.axes(), axes))); };
     const double passes = 2 * elements(convolution_.image->axes) +
-                          (has_steady_filter ? 1 : 2) * elements(convolution_.other->axes) +
+                          (has_invariant_filter ? 1 : 2) * elements(convolution_.other->axes) +
                           2 * elements(axis_set(kernel_.outer));
     return static_cast<double>(planes()) * (2 * elements(~AxisSet{0}) + flops_per_pass * passes);
   }
 
-  std::vector<Kernel> kernels() {
+  Vector<Kernel> kernels() {
     const bool gives_filter = convolution_.gives_filter;
     const Node plane = make_axis(graph_, kernel_.unused_axis_id(), planes());
-    std::vector<Kernel> made;
+    Vector<Kernel> made;
     Nodes factors;
     for (const Role role : {Role::image, gives_filter ? Role::signal : Role::filter}) {
       const Planes stored =
-          transform(role == Role::image ? convolution_.image : convolution_.other, role, made.emplace_back());
+          transform(role == Role::image ? convolution_.image : convolution_.other, role, made.push_back({}));
       factors.push_back(stored.at(plane));
     }
     const Planes products = add_planes(tiled(kernel_.outer));
@@ -188,12 +188,12 @@ class WinogradRewriter {
 
   /// Those of `axes` that are in `used`, with tiles for positions and without taps.
   [[nodiscard]] Nodes tiled(Nodes axes, AxisSet used = ~AxisSet{0}) const {
-    std::erase_if(axes, [&](Node axis) { return (axis->axes & used) == 0; });
-    for (std::size_t i = 0; i < tiles_.size(); ++i) {
-      std::erase(axes, convolution_.slides[i].tap);
-      std::replace(axes.begin(), axes.end(), convolution_.slides[i].position, tiles_[i]);
+    axes.erase_if([&](Node axis) { return (axis->axes & used) == 0; });
+    for (int i = 0; i < tiles_.size(); ++i) {
+      if (const int tap = axes.find(convolution_.slides[i].tap); tap >= 0) axes.erase(tap);
+      replace(axes, convolution_.slides[i].position, tiles_[i]);
     }
-    std::erase_if(axes, is_constant);
+    axes.erase_if(is_constant);
     return axes;
   }
 
@@ -205,13 +205,12 @@ class WinogradRewriter {
   }
 
   /// Calls `use(place, valid)` for each element of a tile. `place` moves an expression there, and masks its loads.
-  void for_each_element(Role role, const std::function<void(Rewriter&, Node)>& use) const {
-    const i64 side = count_of(matrix_of(role)[0]);
+  void for_each_element(Role role, FunctionRef<void(Rewriter&, Node)> use) const {
+    const i64 side = matrix_of(role)[0].size();
     for (i64 element = 0; element < side * side; ++element) {
       Node valid = truth(graph_, true);
-      Rewriter place(graph_,
-                     [&](Node node) { return node->op == Op::load ? load(node[0], node[1], node[2] & valid) : node; });
-      for (std::size_t i = 0; i < tiles_.size(); ++i) {
+      Rewriter place(graph_, [&](Node node) { return node->op == Op::load ? masked(node, valid) : node; });
+      for (int i = 0; i < tiles_.size(); ++i) {
         const auto [position, tap, reversed] = convolution_.slides[i];
         const i64 offset = i == 0 ? element / side : element % side;
         const i64 tap_number = role == Role::filter ? offset : 0;
@@ -227,7 +226,7 @@ class WinogradRewriter {
 
   Planes transform(Node operand, Role role, Kernel& kernel) {
     Nodes axes = kernel_.axes();
-    if (const Node leader = leading_load(find_in(operand, Op::load), 0)) sort_by_stride(axes, leader[1]);
+    if (const Node leader = leading_load(find_in(operand, Op::load), 0)) sort_by_stride(axes, leader.address());
     Planes stored = add_planes(tiled(axes, operand->axes));
     Nodes grid;
     for_each_element(role, [&](Rewriter& place, Node valid) {
@@ -236,7 +235,7 @@ class WinogradRewriter {
     });
     kernel.outer = stored.axes;
     for (const Node value : transformed(grid, matrix_of(role), false)) {
-      kernel.stores.push_back({stored.at(index_constant(graph_, count_of(kernel.stores))), value});
+      kernel.stores.push_back({stored.at(index_constant(graph_, kernel.stores.size())), value});
     }
     return stored;
   }
@@ -250,7 +249,7 @@ class WinogradRewriter {
     for_each_element(role, [&](Rewriter& place, Node /*valid*/) {
       Kernel epilogue = kernel_;
       epilogue.rewrite(place.replace(convolution_.sum, *next++));
-      kernel.stores.insert(kernel.stores.end(), epilogue.stores.begin(), epilogue.stores.end());
+      kernel.stores.append(epilogue.stores);
     });
     return kernel;
   }
@@ -265,16 +264,16 @@ class WinogradRewriter {
 };
 
 /// `kernel`, or the kernels that do its work in clearly less time.
-inline std::vector<Kernel> with_winograd(const Kernel& kernel, Buffers& buffers) {
+inline Vector<Kernel> with_winograd(const Kernel& kernel, Buffers& buffers) {
   constexpr double least_gain = 1.15;
-  const std::optional<Convolution3x3> convolution = Convolution3x3::find(kernel);
+  const Optional<Convolution3x3> convolution = Convolution3x3::find(kernel);
   if (!convolution) return {kernel};
-  const bool has_steady_filter =
-      !convolution->gives_filter && buffers.are_steady(find_in(convolution->other, Op::buffer));
+  const bool has_invariant_filter =
+      !convolution->gives_filter && buffers.are_invariant(find_in(convolution->other, Op::buffer));
   WinogradRewriter small(kernel, *convolution, 2, buffers);
   WinogradRewriter large(kernel, *convolution, 4, buffers);
-  WinogradRewriter& best = small.cost(has_steady_filter) < large.cost(has_steady_filter) ? small : large;
-  if (best.cost(has_steady_filter) * least_gain > 2 * static_cast<double>(volume(kernel.axes()))) return {kernel};
+  WinogradRewriter& best = small.cost(has_invariant_filter) < large.cost(has_invariant_filter) ? small : large;
+  if (best.cost(has_invariant_filter) * least_gain > 2 * static_cast<double>(volume(kernel.axes()))) return {kernel};
   return best.kernels();
 }
 

@@ -11,6 +11,7 @@
 
 #include "tinygrad/base/hash.hpp"
 #include "tinygrad/base/posix_file.hpp"
+#include "tinygrad/base/text.hpp"
 #include "tinygrad/dist/mpi/mpi_session.hpp"
 
 namespace tinygrad::detail {

@@ -2,37 +2,34 @@
 #pragma once
 
 #include <algorithm>
-#include <unordered_map>
 #include <utility>
-#include <vector>
 
 #include "tinygrad/graph/autograd/rules.hpp"
 
 namespace tinygrad::detail {
 
 /// Sees each gradient that a step makes, and all that it was made from. It may be null.
-using GradientCheck = void (*)(const History& step, const Var& gradient, const std::vector<Var>& sources);
+using GradientCheck = void (*)(const History& step, const Var& gradient, const Vector<Var>& sources);
 
 class ReverseWalk {
  public:
   /// Covers the steps behind `loss` from serial `oldest` on.
   ReverseWalk(const char* caller, const Var& loss, u64 oldest) {
     const auto visit = [&](const Ref<History>& step) {
-      if (step && step->serial >= oldest && states_.try_emplace(step.get()).second) steps_.push_back(step);
+      if (step && step->serial >= oldest && states_.insert(step.get()).is_new) steps_.push_back(step);
     };
     visit(loss.history);
-    for (std::size_t i = 0; i < steps_.size(); ++i) {  // NOLINT(modernize-loop-convert): it grows
+    for (int i = 0; i < steps_.size(); ++i) {  // NOLINT(modernize-loop-convert): it grows
       const History& step = *steps_[i];
       if (step.dead_end != nullptr && step.serial > oldest) fail(caller, step.dead_end);
       if (step.serial < thread_context().recording) fail(caller, leaves_recording);
       for (const Var& input : step.inputs) visit(input.history);
     }
-    std::sort(steps_.begin(), steps_.end(),
-              [](const Ref<History>& a, const Ref<History>& b) { return a->serial < b->serial; });
+    sort(steps_, [](const Ref<History>& a, const Ref<History>& b) { return a->serial < b->serial; });
     if (!steps_.empty()) states_[loss.history.get()].gradient = ops::full(loss.shape(), 1, loss.dtype());
   }
 
-  [[nodiscard]] const std::vector<Ref<History>>& steps() const { return steps_; }
+  [[nodiscard]] const Vector<Ref<History>>& steps() const { return steps_; }
 
   void want(const Ref<History>& step) {
     if (states_.contains(step.get())) states_[step.get()].matters = true;
@@ -45,13 +42,13 @@ class ReverseWalk {
         if (matters(input)) states_[step.get()].matters = true;
       }
     }
-    for (auto step = steps_.rbegin(); step != steps_.rend(); ++step) pass_on(*step, check);
+    for (int i = steps_.size() - 1; i >= 0; --i) pass_on(steps_[i], check);
   }
 
   /// Nothing if it is zero.
   [[nodiscard]] Var gradient(const Ref<History>& step) const {
-    const auto found = states_.find(step.get());
-    return found == states_.end() ? Var() : found->second.gradient;
+    const State* const found = states_.find(step.get());
+    return found == nullptr ? Var() : found->gradient;
   }
 
  private:
@@ -61,16 +58,16 @@ class ReverseWalk {
   };
 
   [[nodiscard]] bool matters(const Var& x) const {
-    const auto found = states_.find(x.history.get());
-    return found != states_.end() && found->second.matters;
+    const State* const found = states_.find(x.history.get());
+    return found != nullptr && found->matters;
   }
 
   void pass_on(const Ref<History>& step, GradientCheck check) {
     const Override differentiated(thread_context().operation, step->operation);
     const Var dy = gradient(step);
     const Var y(step->output, step);
-    for (int operand = 0; dy && operand < count_of(step->inputs); ++operand) {
-      const Var& x = item(step->inputs, operand);
+    for (int operand = 0; dy && operand < step->inputs.size(); ++operand) {
+      const Var& x = step->inputs[operand];
       if (!matters(x)) continue;
       const Backward backward{dy, step->inputs, y, step->attributes, operand};
       Var dx = step->rule ? step->rule(backward) : ops::gradient_of(step->op, backward);
@@ -79,18 +76,23 @@ class ReverseWalk {
       Var& total = states_[x.history.get()].gradient;
       const Var earlier = std::exchange(total, total ? total + dx : dx);
       if (check == nullptr) continue;
-      std::vector<Var> sources = step->inputs;
-      sources.insert(sources.end(), {dy, y, earlier});
+      Vector<Var> sources = step->inputs;
+      sources.append({dy, y, earlier});
       check(*step, total, sources);
     }
   }
 
-  std::vector<Ref<History>> steps_;  ///< oldest first
-  std::unordered_map<const History*, State> states_;
+  Vector<Ref<History>> steps_;  ///< oldest first
+  HashMap<const History*, State> states_;
+};
+
+struct LeafGradient {
+  Ref<History> leaf;
+  Var gradient;
 };
 
 /// The gradient for each leaf behind `loss`. Frees the history, so that the values in it can die.
-inline std::vector<std::pair<Ref<History>, Var>> leaf_gradients(const Var& loss, GradientCheck check) {
+inline Vector<LeafGradient> leaf_gradients(const Var& loss, GradientCheck check) {
   if (!loss.history)
     fail("backward", "the loss depends on no tensor that requires a gradient, or was made under NoGrad");
   ReverseWalk walk("backward", loss, 0);
@@ -98,22 +100,21 @@ inline std::vector<std::pair<Ref<History>, Var>> leaf_gradients(const Var& loss,
     if (step->gradient) walk.want(step);
   }
   walk.run(check);
-  std::vector<std::pair<Ref<History>, Var>> gradients;
+  Vector<LeafGradient> gradients;
   for (const Ref<History>& step : walk.steps()) {
     if (step->gradient) {
-      gradients.emplace_back(step, walk.gradient(step));
+      gradients.push_back({step, walk.gradient(step)});
     } else {
       step->inputs.clear();
       step->output = {};
-      step->rule = nullptr;
+      step->rule = {};
       step->dead_end = "an earlier backward() has freed this history; use gradient() to keep it, or detach()";
     }
   }
   return gradients;
 }
 
-inline std::vector<Var> source_gradients(const Var& loss, const std::vector<Var>& sources,
-                                         GradientCheck check = nullptr) {
+inline Vector<Var> source_gradients(const Var& loss, const Vector<Var>& sources, GradientCheck check = nullptr) {
   u64 oldest = ~u64{0};
   for (const Var& source : sources) {
     if (!source.history)
@@ -123,7 +124,7 @@ inline std::vector<Var> source_gradients(const Var& loss, const std::vector<Var>
   ReverseWalk walk("gradient", loss, oldest);
   for (const Var& source : sources) walk.want(source.history);
   walk.run(check);
-  std::vector<Var> gradients;
+  Vector<Var> gradients;
   for (const Var& source : sources) {
     const Var found = walk.gradient(source.history);
     gradients.push_back(found ? found : ops::zeros_like(source));

@@ -3,32 +3,30 @@
 #pragma once
 
 #include <algorithm>
-#include <functional>
 #include <utility>
-#include <vector>
 
 #include "tinygrad/graph/autograd/backward.hpp"
 #include "tinygrad/graph/ops/neural.hpp"
 
 namespace tinygrad::detail::ops {
 
-using Composition = std::function<Var(const std::vector<Var>&)>;
+using Composition = Closure<Var(const Vector<Var>&)>;
 
 /// `compose(inputs)`, keeping nothing in between for the backward pass. All of that must depend on the first input.
-inline Var recomputed(const Composition& compose, const std::vector<Var>& inputs) {
+inline Var recomputed(const Composition& compose, const Vector<Var>& inputs) {
   const auto rule = [compose](const Backward& step) {
-    std::vector<Var> again = step.x;
+    Vector<Var> again = step.x;
     Var source;
     Var weighted;
     {
       const Override with_history(thread_context().no_grad, false);
-      source = item(again, step.operand) = alias(item(again, step.operand));
+      source = again[step.operand] = alias(again[step.operand]);
       again[0] = contiguous(again[0]);  // Or the scheduler would see the same work twice, and keep the first.
       weighted = sum(compose(again) * step.dy);
     }
     return source_gradients(weighted, {source})[0];
   };
-  std::vector<Var> plain = inputs;
+  Vector<Var> plain = inputs;
   for (Var& input : plain) input = detach(input);
   return with_gradient(compose(plain), inputs, rule);
 }
@@ -47,15 +45,15 @@ inline Var attention_of_any_length(const Var& q, const Var& k, const Var& v, con
     const int along = x.rank() - 1 - from_last;
     return along < 0 || x.shape()[along] == 1 ? x : slice(x, along, start, length);
   };
-  std::vector<Var> results;
+  Vector<Var> results;
   for (i64 start = 0; start < queries; start += block) {
     const i64 count = std::min(block, queries - start);
     // Later keys are hidden from these queries. Dropping them by quarters keeps the kernels few.
     const i64 seen = is_causal ? std::min(round_up(start + count, ceil_div(keys, 4)), keys) : keys;
-    std::vector<Var> inputs{part(q, 1, start, count), part(k, 1, 0, seen), part(v, 1, 0, seen)};
+    Vector<Var> inputs{part(q, 1, start, count), part(k, 1, 0, seen), part(v, 1, 0, seen)};
     if (mask) inputs.push_back(part(part(mask, 1, start, count), 0, 0, seen));
     const Var own = is_causal ? slice(positions, 0, start, count) : Var();
-    const auto attend = [own, factor_type](const std::vector<Var>& x) {
+    const auto attend = [own, factor_type](const Vector<Var>& x) {
       return attention(x[0], x[1], x[2], x.size() > 3 ? x[3] : Var(), own, factor_type);
     };
     results.push_back(recomputed(attend, inputs));

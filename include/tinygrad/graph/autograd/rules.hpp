@@ -4,7 +4,6 @@
 #include <limits>
 #include <numbers>
 #include <utility>
-#include <vector>
 
 #include "tinygrad/graph/ops/contract.hpp"
 #include "tinygrad/graph/ops/gather.hpp"
@@ -47,8 +46,8 @@ inline Var unary_gradient(Op op, const Var& dy, const Var& x, const Var& y) {
 
 inline Var binary_gradient(Op op, const Backward& step) {
   const auto& [dy, x, y, attributes, operand] = step;
-  const Var& own = item(x, operand);
-  const Var& other = item(x, 1 - operand);
+  const Var& own = x[operand];
+  const Var& other = x[1 - operand];
   switch (op) {
     case Op::add: return dy;
     case Op::sub: return operand == 0 ? dy : -dy;
@@ -132,8 +131,8 @@ inline Var scan_gradient(Op combiner, i64 axis, const Var& dy, const Var& x, con
 }
 
 inline Var scatter_gradient(const Backward& step) {
-  const Op combiner = static_cast<Op>(step.attributes[0]);
-  const i64 axis = step.attributes[1];
+  const Op combiner = combiner_in(step.attributes);
+  const i64 axis = axis_in(step.attributes);
   const Var& base = step.x[0];
   const Var& indices = step.x[1];
   const Var& updates = step.x[2];
@@ -160,8 +159,8 @@ inline Var scatter_gradient(const Backward& step) {
 
 inline Var contract_gradient(const Backward& step) {
   Contraction contraction = decode_contraction(step.attributes);
-  std::swap(item(contraction.subscripts, step.operand), contraction.subscripts[Contraction::result]);
-  const Ints& shape = item(step.x, step.operand).shape();
+  std::swap(contraction.subscripts[step.operand], contraction.subscripts[Contraction::result]);
+  const Ints& shape = step.x[step.operand].shape();
   return step.operand == 0 ? contract(step.dy, step.x[1], contraction, shape)
                            : contract(step.x[0], step.dy, contraction, shape);
 }
@@ -175,20 +174,20 @@ inline Var gradient_of(Op op, const Backward& step) {
     case Op::contiguous: return dy;
     case Op::window: return fold(dy, attributes, x[0].shape());
     case Op::fold: return window(dy, decode_windows(attributes), x[0].shape().slice(0, dy.rank()));
-    case Op::gather: return scatter(Op::add, zeros_like(x[0]), attributes[0], x[1], dy);
+    case Op::gather: return scatter(Op::add, zeros_like(x[0]), axis_in(attributes), x[1], dy);
     case Op::scatter: return scatter_gradient(step);
-    case Op::reduce: return reduce_gradient(static_cast<Op>(attributes[0]), dy, x[0], y);
-    case Op::scan: return scan_gradient(static_cast<Op>(attributes[0]), attributes[1], dy, x[0], y);
+    case Op::reduce: return reduce_gradient(combiner_in(attributes), dy, x[0], y);
+    case Op::scan: return scan_gradient(combiner_in(attributes), axis_in(attributes), dy, x[0], y);
     case Op::contract: return contract_gradient(step);
     case Op::permute: {
       Ints inverse(attributes);
-      for (int axis = 0; axis < inverse.size(); ++axis) inverse[item(attributes, axis)] = axis;
+      for (int axis = 0; axis < inverse.size(); ++axis) inverse[attributes[axis]] = axis;
       return permute(dy, inverse);
     }
     case Op::cat: {
       i64 start = 0;
-      for (int i = 0; i < operand; ++i) start += item(x, i).shape()[attributes[0]];
-      return slice(dy, attributes[0], start, item(x, operand).shape()[attributes[0]]);
+      for (int i = 0; i < operand; ++i) start += x[i].shape()[axis_in(attributes)];
+      return slice(dy, axis_in(attributes), start, x[operand].shape()[axis_in(attributes)]);
     }
     default: return x.size() == 1 ? unary_gradient(op, dy, x[0], y) : binary_gradient(op, step);
   }

@@ -3,7 +3,6 @@
 #pragma once
 
 #include <utility>
-#include <vector>
 
 #include "tinygrad/graph/ops/views.hpp"
 
@@ -55,7 +54,7 @@ TINYGRAD_OUTLINE inline DType working_type(DType result, const Var& a, const Var
 }
 
 /// Broadcasts operands that already have the right types.
-TINYGRAD_OUTLINE inline Var elementwise(Op op, DType dtype, std::vector<Var> operands) {
+TINYGRAD_OUTLINE inline Var elementwise(Op op, DType dtype, Vector<Var> operands) {
   Ints shape;
   for (const Var& operand : operands) shape = broadcast_shape(shape, operand.shape());
   for (Var& operand : operands) operand = expand(operand, shape);

@@ -1,8 +1,6 @@
 // Matrix products and einsum, as contractions over labelled axes.
 #pragma once
 
-#include <vector>
-
 #include "tinygrad/graph/ops/reduce.hpp"
 
 namespace tinygrad::detail::ops {
@@ -24,11 +22,11 @@ struct Labelled {
 TINYGRAD_OUTLINE inline Var product(const Labelled& a, const Labelled& b, const Ints& wanted) {
   Ints labels = wanted;
   Contraction contraction{Ints::filled(wanted.size(), 1), {}};
-  for (std::size_t side = 0; side < 2; ++side) {
+  for (int side = 0; side < 2; ++side) {
     const Labelled& operand = side == 0 ? a : b;
     for (int axis = 0; axis < operand.labels.size(); ++axis) {
       const i64 extent = operand.tensor.shape()[axis];
-      Subscript& subscript = contraction.subscripts[side].emplace_back();
+      Subscript& subscript = contraction.subscripts[side].push_back({});
       if (extent == 1) continue;
       if (!labels.contains(operand.labels[axis])) {
         labels.push_back(operand.labels[axis]);
@@ -73,19 +71,19 @@ inline Labelled simplified(Labelled x, const Ints& needed) {
 }
 
 /// Contracts from left to right. The operands have one type.
-inline Var einsum(const std::vector<Labelled>& operands, const Ints& wanted) {
+inline Var einsum(const Vector<Labelled>& operands, const Ints& wanted) {
   // Those of `labels` that the result or an operand from `first` on has.
-  const auto still_needed = [&](const Ints& labels, std::size_t first, const Ints& also = {}) {
+  const auto still_needed = [&](const Ints& labels, int first, const Ints& also = {}) {
     Ints kept;
     for (const i64 label : labels) {
       bool needed = wanted.contains(label) || also.contains(label);
-      for (std::size_t i = first; i < operands.size(); ++i) needed = needed || operands[i].labels.contains(label);
+      for (int i = first; i < operands.size(); ++i) needed = needed || operands[i].labels.contains(label);
       if (needed && !kept.contains(label)) kept.push_back(label);
     }
     return kept;
   };
   Labelled total = simplified(operands[0], still_needed(operands[0].labels, 1));
-  for (std::size_t i = 1; i < operands.size(); ++i) {
+  for (int i = 1; i < operands.size(); ++i) {
     const Labelled next = simplified(operands[i], still_needed(operands[i].labels, i + 1, total.labels));
     Ints kept = still_needed(total.labels, i + 1);
     for (const i64 label : still_needed(next.labels, i + 1)) {

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <utility>
-#include <vector>
 
 #include "tinygrad/graph/ops/contract.hpp"
 
@@ -62,7 +61,7 @@ inline Var conv_transpose(const Var& x, const Var& filter, const Sliding& slidin
 
 /// The windows of a pooling whose result has `shape`, along new last axes. Padding reads 0.
 inline Var pool_windows(const Var& x, const Sliding& sliding, const Ints& shape) {
-  std::vector<Window> windows = whole_axes(x.rank() - sliding.rank());
+  Vector<Window> windows = whole_axes(x.rank() - sliding.rank());
   for (int axis = 0; axis < sliding.rank(); ++axis) {
     windows.push_back({-sliding.before[axis], sliding.steps[axis], sliding.taps[axis], sliding.dilations[axis]});
   }

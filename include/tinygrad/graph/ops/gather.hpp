@@ -2,7 +2,6 @@
 #pragma once
 
 #include <algorithm>
-#include <vector>
 
 #include "tinygrad/graph/ops/statistics.hpp"
 

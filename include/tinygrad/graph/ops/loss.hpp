@@ -20,7 +20,7 @@ inline Var total_loss(const Var& losses, Reduction reduction) {
 /// The element that each label names along `axis`. Its gradient is a comparison, which fuses where a scatter would not.
 inline Var pick(const Var& x, i64 axis, const Var& labels) {
   const auto gradient = [](const Backward& step) {
-    return where(equal(coordinate(step.x[0], step.attributes[0]), step.x[1]), step.dy, 0);
+    return where(equal(coordinate(step.x[0], axis_in(step.attributes)), step.x[1]), step.dy, 0);
   };
   return with_gradient(gather(detach(x), axis, labels), {x, labels}, gradient, {axis});
 }

@@ -18,7 +18,8 @@ struct Promotion {
 
   static constexpr Promotion of(DType dtype, int rank, bool is_number) {
     if (!is_number) return {dtype, rank == 0 ? Strength::scalar_tensor : Strength::tensor};
-    return {is_float(dtype) ? DType::f32 : is_integer(dtype) ? DType::i64 : dtype, Strength::number};
+    if (is_float(dtype)) return {DType::f32, Strength::number};
+    return {is_integer(dtype) ? DType::i64 : dtype, Strength::number};
   }
 
   [[nodiscard]] constexpr Promotion with(Promotion other) const {

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <utility>
-#include <vector>
 
 #include "tinygrad/graph/ops/promotion.hpp"
 #include "tinygrad/graph/value.hpp"
@@ -41,20 +40,20 @@ inline Var along(const Var& vector, i64 axis, int rank) {
 }
 
 /// `positions` has an extent for each axis of `x`.
-TINYGRAD_OUTLINE inline Var window(const Var& x, const std::vector<Window>& windows, Ints positions) {
+TINYGRAD_OUTLINE inline Var window(const Var& x, const Vector<Window>& windows, Ints positions) {
   for (const Window& axis : windows) {
     if (axis.taps > 0) positions.push_back(axis.taps);
   }
   return primitive(Op::window, x.dtype(), positions, {x}, encode(windows));
 }
 
-inline std::vector<Window> whole_axes(int rank) { return std::vector<Window>(static_cast<std::size_t>(rank)); }
+inline Vector<Window> whole_axes(int rank) { return Vector<Window>(rank); }
 
 /// What lies outside `x` reads 0.
 TINYGRAD_OUTLINE inline Var slice(const Var& x, i64 axis, i64 start, i64 length, i64 step = 1) {
   if (start == 0 && step == 1 && length == x.shape()[axis]) return x;
-  std::vector<Window> windows = whole_axes(x.rank());
-  item(windows, axis) = {start, step};
+  Vector<Window> windows = whole_axes(x.rank());
+  windows[axis] = {start, step};
   return window(x, windows, x.shape().with(axis, length));
 }
 
@@ -65,8 +64,8 @@ inline Var flip(Var x, const Ints& axes) {
 
 /// `axis` counts positions, and a new last axis runs over `size` neighbours.
 inline Var unfold(const Var& x, i64 axis, i64 size, i64 step) {
-  std::vector<Window> windows = whole_axes(x.rank());
-  item(windows, axis) = {0, step, size};
+  Vector<Window> windows = whole_axes(x.rank());
+  windows[axis] = {0, step, size};
   return window(x, windows, x.shape().with(axis, (x.shape()[axis] - size) / step + 1));
 }
 
@@ -93,7 +92,7 @@ inline Var diagonal(const Var& x, i64 row_axis, i64 column_axis, i64 offset) {
 }
 
 /// The parts have one type.
-TINYGRAD_OUTLINE inline Var cat(const std::vector<Var>& parts, i64 axis) {
+TINYGRAD_OUTLINE inline Var cat(const Vector<Var>& parts, i64 axis) {
   if (parts.size() == 1) return parts[0];
   Ints shape = parts[0].shape().with(axis, 0);
   for (const Var& part : parts) shape[axis] += part.shape()[axis];

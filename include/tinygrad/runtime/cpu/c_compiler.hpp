@@ -6,11 +6,12 @@
 #include <cstdint>
 #include <string>
 #include <string_view>
-#include <vector>
 
+#include "tinygrad/base/containers.hpp"
 #include "tinygrad/base/error.hpp"
 #include "tinygrad/base/posix_file.hpp"
 #include "tinygrad/base/system.hpp"
+#include "tinygrad/base/text.hpp"
 
 namespace tinygrad::detail {
 
@@ -79,8 +80,8 @@ class ArgumentList {
   }
 
   /// Ends with a null pointer, and is valid until the list changes.
-  [[nodiscard]] std::vector<char*> pointers() {
-    std::vector<char*> starts;
+  [[nodiscard]] Vector<char*> pointers() {
+    Vector<char*> starts;
     for (std::size_t at = 0; at < words_.size(); at = words_.find('\0', at) + 1) starts.push_back(&words_[at]);
     starts.push_back(nullptr);
     return starts;

@@ -9,6 +9,7 @@
 #include "tinygrad/base/error.hpp"
 #include "tinygrad/base/posix_file.hpp"
 #include "tinygrad/base/system.hpp"
+#include "tinygrad/base/text.hpp"
 
 namespace tinygrad::detail {
 

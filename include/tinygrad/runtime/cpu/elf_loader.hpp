@@ -1,7 +1,6 @@
 // Turns a relocatable object into executable memory. It needs no linker and no LLVM, so a warm cache starts neither.
 #pragma once
 
-#include <dlfcn.h>
 #include <sys/mman.h>
 
 #include <algorithm>
@@ -11,6 +10,8 @@
 #include <string_view>
 #include <vector>
 
+#include "tinygrad/base/containers.hpp"
+#include "tinygrad/base/dynamic_loader.hpp"
 #include "tinygrad/base/error.hpp"
 #include "tinygrad/runtime/cpu/elf_file.hpp"
 #include "tinygrad/runtime/cpu/elf_relocation.hpp"
@@ -25,11 +26,9 @@ namespace tinygrad::detail {
 /// none of them, so they are opened here, and stay open.
 inline const void* system_symbol(const std::string& name) {
   for (const char* library : {"libm.so.6", "libgcc_s.so.1"}) {
-    void* const handle = ::dlopen(library, RTLD_NOW | RTLD_LOCAL);
-    if (handle == nullptr) continue;
-    if (const void* address = ::dlsym(handle, name.c_str())) return address;
+    if (const void* address = LibraryHandle(library).find(name.c_str())) return address;
   }
-  if (const void* address = ::dlsym(RTLD_DEFAULT, name.c_str())) return address;
+  if (const void* address = LibraryHandle::find_in_process(name.c_str())) return address;
   fail("kernel loader", "the kernel uses \"", name, "\", which no system library defines");
 }
 

@@ -17,6 +17,7 @@
 #include "tinygrad/base/posix_file.hpp"
 #include "tinygrad/base/system.hpp"
 #include "tinygrad/base/target.hpp"
+#include "tinygrad/base/text.hpp"
 
 namespace tinygrad::detail {
 

@@ -15,7 +15,6 @@
 namespace tinygrad::detail {
 
 inline constexpr std::size_t cache_line_bytes = 64;
-inline constexpr std::size_t huge_page_bytes = std::size_t{2} << 20;
 
 constexpr std::size_t aligned_size(std::size_t bytes, std::size_t alignment) {
   return (bytes + alignment - 1) / alignment * alignment;

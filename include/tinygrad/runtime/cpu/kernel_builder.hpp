@@ -1,13 +1,13 @@
 // C sources in, callable functions out: from the disk cache where it can, else compiled in parallel.
 #pragma once
 
-#include <forward_list>
 #include <mutex>
-#include <span>
 #include <string>
 #include <vector>
 
+#include "tinygrad/base/containers.hpp"
 #include "tinygrad/base/error.hpp"
+#include "tinygrad/base/ints.hpp"
 #include "tinygrad/base/settings.hpp"
 #include "tinygrad/runtime/compile_each.hpp"
 #include "tinygrad/runtime/cpu/compiler_choice.hpp"
@@ -32,22 +32,22 @@ class CpuKernelBuilder {
 
   DiskCache& cache() { return cache_; }
 
-  TINYGRAD_OUTLINE std::vector<Binary> build(std::span<const Source> sources, ThreadPool& pool) {
+  TINYGRAD_OUTLINE std::vector<Binary> build(Span<const Source> sources, ThreadPool& pool) {
     if (sources.empty()) return {};
-    Batch batch{&compilers_.preferred(), sources, std::vector<Unit>(sources.size())};
+    Batch batch{&compilers_.preferred(), sources, Vector<Unit>(sources.size())};
     if (!find_in_cache(batch)) {
       const CCompiler* const preferred = batch.compiler;
       batch.compiler = &compilers_.started();
       if (batch.compiler == preferred || !find_in_cache(batch)) {
-        compile_each(pool, sources.size(), [&](std::size_t index) {
+        compile_each(pool, sources.size(), [&](int index) {
           if (!batch.units[index].from_cache) compile(*batch.compiler, sources[index].text, batch.units[index]);
         });
       }
     }
-    std::vector<Binary> binaries(sources.size());
-    for (std::size_t index = 0; index < sources.size(); ++index) {
+    std::vector<Binary> binaries(static_cast<std::size_t>(sources.size()));
+    for (int index = 0; index < sources.size(); ++index) {
       const Unit& unit = batch.units[index];
-      binaries[index] = {load(unit.object, sources[index].entries), unit.from_cache};
+      item(binaries, index) = {load(unit.object, sources[index].entries), unit.from_cache};
       // Only now, so that an object which does not load is not kept.
       if (!unit.from_cache) cache_.store(unit.key, unit.object);
     }
@@ -63,15 +63,15 @@ class CpuKernelBuilder {
 
   struct Batch {
     const CCompiler* compiler;
-    std::span<const Source> sources;
-    std::vector<Unit> units;  ///< one for each source
+    Span<const Source> sources;
+    Vector<Unit> units;  ///< one for each source
   };
 
   /// Returns whether all were found.
   bool find_in_cache(Batch& batch) const {
     const std::string setup = text_of(batch.compiler->identity(), '\n', cpu_identity_, '\n', flags_, '\n');
     bool complete = true;
-    for (std::size_t index = 0; index < batch.units.size(); ++index) {
+    for (int index = 0; index < batch.units.size(); ++index) {
       Unit& unit = batch.units[index];
       unit.key = text_of(setup, kernel_prelude, batch.sources[index].text);
       unit.object = cache_.load(unit.key);
@@ -91,13 +91,13 @@ class CpuKernelBuilder {
     std::vector<Entry> entries(names.size());
     const std::lock_guard lock(loading_);
     if (format_ == KernelFormat::library) {
-      const LoadedLibrary& library = libraries_.emplace_front(object);
+      const LoadedLibrary& library = libraries_.emplace_back(object);
       for (std::size_t index = 0; index < names.size(); ++index) entries[index] = library.function(names[index]);
       return entries;
     }
 #ifdef __ELF__
     const ElfFile file(object);
-    const LoadedObject& loaded = objects_.emplace_front(file);
+    const LoadedObject& loaded = objects_.emplace_back(file);
     for (std::size_t index = 0; index < names.size(); ++index) entries[index] = loaded.function(file, names[index]);
     return entries;
 #else
@@ -111,9 +111,9 @@ class CpuKernelBuilder {
   CompilerChoice compilers_;
   DiskCache cache_;
   std::mutex loading_;
-  std::forward_list<LoadedLibrary> libraries_;
+  StableVector<LoadedLibrary> libraries_;
 #ifdef __ELF__
-  std::forward_list<LoadedObject> objects_;
+  StableVector<LoadedObject> objects_;
 #endif
 };
 

@@ -1,15 +1,13 @@
 // Compiles in process, through the module that CMake builds from cmake/clang_module/.
 #pragma once
 
-#include <dlfcn.h>
-
 #include <mutex>
 #include <string>
 #include <string_view>
 #include <utility>
 
+#include "tinygrad/base/dynamic_loader.hpp"
 #include "tinygrad/base/error.hpp"
-#include "tinygrad/base/stay_loaded.hpp"
 #include "tinygrad/runtime/cpu/c_compiler.hpp"
 #include "tinygrad/runtime/cpu/clang_module_abi.hpp"
 
@@ -28,14 +26,11 @@ class LibclangCompiler final : public CCompiler {
     if (is_open()) return is_alive_() ? "" : "the process is exiting";
     // The module would bind to the symbols of that other version, and crash.
     if (is_in_process("LLVMContextCreate")) return "the program holds another copy of LLVM";
-    const std::string path = path_.starts_with('/') ? path_ : "./" + path_;  // or dlopen would search for it
-    if (void* const module = ::dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL)) {
-      compile_ = reinterpret_cast<decltype(compile_)>(::dlsym(module, "tinygrad_clang_compile_v1"));
-      is_alive_ = reinterpret_cast<decltype(is_alive_)>(::dlsym(module, "tinygrad_clang_is_alive_v1"));
-    }
-    if (is_open()) return {};
-    const char* const reason = ::dlerror();
-    return reason == nullptr ? "it cannot be loaded" : reason;
+    const LibraryHandle module(path_.starts_with('/') ? path_ : "./" + path_);  // or the loader would search for it
+    if (!module) return module.problem();
+    compile_ = module.find<decltype(tinygrad_clang_compile_v1)>("tinygrad_clang_compile_v1");
+    is_alive_ = module.find<decltype(tinygrad_clang_is_alive_v1)>("tinygrad_clang_is_alive_v1");
+    return is_open() ? "" : "it has no tinygrad_clang_compile_v1, so it is not this library's module";
   }
 
   [[nodiscard]] CompilerOutput compile(const std::string& source, std::string_view flags) const override {
@@ -52,11 +47,7 @@ class LibclangCompiler final : public CCompiler {
  private:
   [[nodiscard]] bool is_open() const { return compile_ != nullptr && is_alive_ != nullptr; }
 
-  static bool is_in_process(const char* symbol) {
-    const bool is_found = ::dlsym(RTLD_DEFAULT, symbol) != nullptr;
-    forget_loader_error();
-    return is_found;
-  }
+  static bool is_in_process(const char* symbol) { return LibraryHandle::find_in_process(symbol) != nullptr; }
 
   static void receive(void* text, const char* bytes, std::size_t size) {
     static_cast<std::string*>(text)->assign(bytes, size);

@@ -1,13 +1,13 @@
 // Turns the bytes of a shared library into callable functions with the system's loader, where there is no ELF.
 #pragma once
 
-#include <dlfcn.h>
 #include <fcntl.h>
 #include <unistd.h>
 
 #include <string>
 #include <string_view>
 
+#include "tinygrad/base/dynamic_loader.hpp"
 #include "tinygrad/base/error.hpp"
 #include "tinygrad/base/posix_file.hpp"
 #include "tinygrad/runtime/cpu/spawned_compiler.hpp"
@@ -17,34 +17,34 @@ namespace tinygrad::detail {
 
 class LoadedLibrary {
  public:
-  /// The file exists only while it is being opened.
-  explicit LoadedLibrary(std::string_view bytes) {
-    const CompilationFiles files;
-    // `dlopen` takes a path that it has seen for the same library, and a temporary folder's name may come again.
-    const std::string path = text_of(files.folder, '/', checksum_text(bytes));
-    const bool written = OpenFile(path, O_WRONLY | O_CREAT).write_all(bytes);
-    if (written) handle_ = ::dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
-    ::unlink(path.c_str());
-    if (!written) fail("TMPDIR", "cannot write ", path);
-    if (handle_ == nullptr) fail("kernel loader", last_error());
-  }
+  explicit LoadedLibrary(std::string_view bytes) : handle_(opened(bytes)) {}
   LoadedLibrary(const LoadedLibrary&) = delete;
   LoadedLibrary& operator=(const LoadedLibrary&) = delete;
-  ~LoadedLibrary() { ::dlclose(handle_); }
+  ~LoadedLibrary() { handle_.close(); }
 
   [[nodiscard]] const void* function(const std::string& name) const {
-    const void* const address = ::dlsym(handle_, name.c_str());
+    const void* const address = handle_.find(name.c_str());
     if (address == nullptr) fail("kernel loader", "the library has no function \"", name, "\"");
     return address;
   }
 
  private:
-  static std::string last_error() {
-    const char* const reason = ::dlerror();
-    return reason == nullptr ? "the library cannot be loaded" : reason;
+  /// The file exists only while it is being opened.
+  static LibraryHandle opened(std::string_view bytes) {
+    const CompilationFiles files;
+    // The loader takes a path that it has seen for the same library, and a temporary folder's name may come again.
+    const std::string path = text_of(files.folder, '/', checksum_text(bytes));
+    if (!OpenFile(path, O_WRONLY | O_CREAT).write_all(bytes)) {
+      ::unlink(path.c_str());
+      fail("TMPDIR", "cannot write ", path);
+    }
+    LibraryHandle handle(path);
+    ::unlink(path.c_str());
+    if (!handle) fail("kernel loader", handle.problem());
+    return handle;
   }
 
-  void* handle_ = nullptr;
+  LibraryHandle handle_;
 };
 
 }  // namespace tinygrad::detail

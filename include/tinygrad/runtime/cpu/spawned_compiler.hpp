@@ -14,10 +14,12 @@
 #include <string_view>
 #include <utility>
 
+#include "tinygrad/base/containers.hpp"
 #include "tinygrad/base/error.hpp"
 #include "tinygrad/base/posix_file.hpp"
 #include "tinygrad/base/settings.hpp"
 #include "tinygrad/base/system.hpp"
+#include "tinygrad/base/text.hpp"
 #include "tinygrad/runtime/cpu/c_compiler.hpp"
 
 namespace tinygrad::detail {
@@ -40,7 +42,7 @@ inline std::string find_program(const std::string& program) {
 
 /// Runs a program with all its output going to the file `log`. Returns how it failed, or nothing if it did not.
 inline std::string run_program(ArgumentList& command, const std::string& log) {
-  const std::vector<char*> words = command.pointers();
+  const Vector<char*> words = command.pointers();
   posix_spawn_file_actions_t files;
   ::posix_spawn_file_actions_init(&files);
   ::posix_spawn_file_actions_addopen(&files, STDIN_FILENO, "/dev/null", O_RDONLY, 0);

@@ -9,8 +9,8 @@
 #include <csignal>
 #include <cstdint>
 #include <new>
-#include <vector>
 
+#include "tinygrad/base/containers.hpp"
 #include "tinygrad/base/error.hpp"
 #include "tinygrad/base/system.hpp"
 #include "tinygrad/runtime/cpu/host_memory.hpp"
@@ -33,7 +33,7 @@ struct PoolJob {
 class ThreadPool {
  public:
   /// `threads` counts the caller. Workers start with the first job that can use them.
-  explicit ThreadPool(int threads) : workers_(static_cast<std::size_t>(std::max(threads - 1, 0))) {
+  explicit ThreadPool(int threads) : workers_(std::max(threads - 1, 0)) {
     zero_in_forked_child(page_.data(), sizeof(Board));
   }
   ThreadPool(const ThreadPool&) = delete;
@@ -44,10 +44,10 @@ class ThreadPool {
     board_.stopping = true;
     board_.round.value += 2;
     board_.round.wake(threads());
-    for (std::size_t worker = 0; worker < board_.started; ++worker) ::pthread_join(workers_[worker], nullptr);
+    for (int worker = 0; worker < board_.started; ++worker) ::pthread_join(workers_[worker], nullptr);
   }
 
-  [[nodiscard]] int threads() const { return static_cast<int>(workers_.size()) + 1; }
+  [[nodiscard]] int threads() const { return workers_.size() + 1; }
 
   /// Returns when every task has run. A caller that finds the workers taken runs its tasks alone.
   void run(const PoolJob& job) {
@@ -72,7 +72,7 @@ class ThreadPool {
     alignas(cache_line_bytes) std::atomic<i64> next_task = 0;
     WatchedWord helpers;  ///< workers that may be reading `job`
     alignas(cache_line_bytes) std::atomic<bool> taken = false;
-    std::size_t started = 0;
+    int started = 0;
   };
 
   /// macOS cannot zero the page, so there a forked child leaves the board alone and has no workers.
@@ -89,7 +89,7 @@ class ThreadPool {
 
   void share(const PoolJob& job, void* scratch) {
     const auto wanted = static_cast<int>(std::min<i64>(job.tasks, threads()) - 1);
-    if (board_.started < static_cast<std::size_t>(wanted)) start_workers(static_cast<std::size_t>(wanted));
+    if (board_.started < wanted) start_workers(wanted);
     board_.job = job;
     board_.next_task.store(0, std::memory_order_relaxed);
     ++board_.round.value;
@@ -128,7 +128,7 @@ class ThreadPool {
   }
 
   /// If the system refuses a thread, the pool goes on with those it has.
-  TINYGRAD_OUTLINE void start_workers(std::size_t count) {
+  TINYGRAD_OUTLINE void start_workers(i64 count) {
     // Workers inherit this mask, which leaves the program's signals to the program's own threads.
     sigset_t blocked;
     sigset_t previous;
@@ -144,7 +144,7 @@ class ThreadPool {
   MappedPages page_{sizeof(Board)};
   Board& board_ = *new (page_.data()) Board;
   ThreadScratch scratch_;
-  std::vector<pthread_t> workers_;
+  Vector<pthread_t> workers_;
   pid_t process_ = ::getpid();
 };
 

@@ -9,7 +9,9 @@
 #include <utility>
 #include <vector>
 
+#include "tinygrad/base/containers.hpp"
 #include "tinygrad/base/error.hpp"
+#include "tinygrad/base/ints.hpp"
 #include "tinygrad/runtime/cuda/cuda_context.hpp"
 #include "tinygrad/runtime/cuda/cuda_launch.hpp"
 #include "tinygrad/runtime/device.hpp"
@@ -19,20 +21,21 @@ namespace tinygrad::detail {
 /// The same order with fewer edges: none twice, which the driver refuses, and no short one that others imply.
 inline Dependencies without_implied_edges(Dependencies dependencies) {
   constexpr std::size_t horizon = 1024;
-  std::vector<std::bitset<horizon>> ancestors(dependencies.size());  // bit d: the launch d places earlier
-  for (std::size_t node = 0; node < dependencies.size(); ++node) {
-    std::vector<int> edges = std::exchange(dependencies[node], {});
-    std::sort(edges.begin(), edges.end());
-    edges.erase(std::unique(edges.begin(), edges.end()), edges.end());
-    for (; !edges.empty(); edges.pop_back()) {
-      const auto earlier = static_cast<std::size_t>(edges.back());
-      ensure(earlier < node, "a launch waits only for earlier ones");
-      if (const std::size_t distance = node - earlier; distance < horizon) {
+  Vector<std::bitset<horizon>> ancestors(count_of(dependencies));  // bit d: the launch d places earlier
+  for (int node = 0; node < ancestors.size(); ++node) {
+    std::vector<int>& kept = item(dependencies, node);
+    Vector<int> edges{Span<const int>(kept)};
+    sort(edges, [](int a, int b) { return a > b; });
+    kept.clear();
+    for (const int earlier : edges) {
+      ensure(earlier >= 0 && earlier < node, "a launch waits only for earlier ones");
+      if (!kept.empty() && kept.back() == earlier) continue;
+      if (const auto distance = static_cast<std::size_t>(node - earlier); distance < horizon) {
         if (ancestors[node][distance]) continue;
         ancestors[node] |= ancestors[earlier] << distance;
         ancestors[node][distance] = true;
       }
-      dependencies[node].push_back(edges.back());
+      kept.push_back(earlier);
     }
   }
   return dependencies;
@@ -66,23 +69,24 @@ class CudaGraph final : public Sequence {
  private:
   struct Instance {
     CudaContext::Object executable;
-    std::vector<CudaPointer> pointers;  ///< the arguments of all launches, end to end
+    Vector<CudaPointer> pointers;  ///< the arguments of all launches, end to end
     u64 last_use = 0;
   };
 
-  TINYGRAD_OUTLINE void build(std::span<const Launch> launches) {
+  TINYGRAD_OUTLINE void build(Span<const Launch> launches) {
     CudaContext::Object graph = context_.create(driver_.create_graph, driver_.destroy_graph, 0U);
     nodes_.resize(launches.size());
-    std::vector<void*> before;
-    for (std::size_t index = 0; index < launches.size(); ++index) {
+    Vector<void*> before;
+    for (int index = 0; index < launches.size(); ++index) {
       before.clear();
-      for (const int earlier : dependencies_[index]) before.push_back(nodes_[static_cast<std::size_t>(earlier)]);
+      for (const int earlier : item(dependencies_, index)) before.push_back(nodes_[earlier]);
       void* const* const edges = before.empty() ? nullptr : before.data();
+      const auto edge_count = static_cast<std::size_t>(before.size());
       if (launches[index].tasks > 0) {
         const CudaLaunch kernel(context_, launches[index]);
-        driver_.add_kernel_node(&nodes_[index], graph.get(), edges, before.size(), &kernel.node());
+        driver_.add_kernel_node(&nodes_[index], graph.get(), edges, edge_count, &kernel.node());
       } else {
-        driver_.add_empty_node(&nodes_[index], graph.get(), edges, before.size());
+        driver_.add_empty_node(&nodes_[index], graph.get(), edges, edge_count);
       }
     }
     graph_pointers_ = wanted_;
@@ -104,11 +108,11 @@ class CudaGraph final : public Sequence {
   }
 
   /// Launches of the instance that are already in the stream keep their addresses.
-  void update(Instance& instance, std::span<const Launch> launches) {
+  void update(Instance& instance, Span<const Launch> launches) {
     ensure(instance.pointers.size() == wanted_.size(), "a sequence keeps its number of arguments");
     const CudaPointer* wanted = wanted_.data();
     CudaPointer* held = instance.pointers.data();
-    for (std::size_t index = 0; index < launches.size(); ++index) {
+    for (int index = 0; index < launches.size(); ++index) {
       const std::size_t count = launches[index].arguments.size();
       if (launches[index].tasks > 0 && !std::equal(wanted, wanted + count, held)) {
         const CudaLaunch kernel(context_, launches[index]);
@@ -125,9 +129,9 @@ class CudaGraph final : public Sequence {
 
   std::mutex mutex_;
   CudaContext::Object graph_;  ///< kept, as updates name its nodes
-  std::vector<void*> nodes_;
-  std::vector<CudaPointer> graph_pointers_;
-  std::vector<CudaPointer> wanted_;
+  Vector<void*> nodes_;
+  Vector<CudaPointer> graph_pointers_;
+  Vector<CudaPointer> wanted_;
   Instance instances_[max_instances];
   u64 clock_ = 0;
 };

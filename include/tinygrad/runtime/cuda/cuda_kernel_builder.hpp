@@ -4,12 +4,13 @@
 #include <cstddef>
 #include <mutex>
 #include <optional>
-#include <span>
 #include <string>
 #include <utility>
 #include <vector>
 
+#include "tinygrad/base/containers.hpp"
 #include "tinygrad/base/error.hpp"
+#include "tinygrad/base/ints.hpp"
 #include "tinygrad/base/settings.hpp"
 #include "tinygrad/runtime/compile_each.hpp"
 #include "tinygrad/runtime/cpu/cpu_count.hpp"
@@ -38,10 +39,10 @@ class CudaKernelBuilder {
 
   DiskCache& cache() { return cache_; }
 
-  TINYGRAD_OUTLINE std::vector<Binary> build(std::span<const Source> sources) {
-    std::vector<Unit> units(sources.size());
-    std::vector<Unit*> missing;
-    for (std::size_t index = 0; index < sources.size(); ++index) {
+  TINYGRAD_OUTLINE std::vector<Binary> build(Span<const Source> sources) {
+    Vector<Unit> units(sources.size());
+    Vector<Unit*> missing;
+    for (int index = 0; index < sources.size(); ++index) {
       Unit& unit = units[index];
       unit.source = &sources[index].text;
       unit.image = cache_.load(setup_ + *unit.source);
@@ -49,16 +50,16 @@ class CudaKernelBuilder {
       unit.compiler = &compiler();
       missing.push_back(&unit);
     }
-    compile_each(pool_, missing.size(), [&](std::size_t index) {
+    compile_each(pool_, missing.size(), [&](int index) {
       Unit& unit = *missing[index];
       unit.image = unit.compiler->build(*unit.source).image;
     });
 
     const CudaContext::Scope scope(context_);
-    std::vector<Binary> binaries(sources.size());
-    for (std::size_t index = 0; index < sources.size(); ++index) {
+    std::vector<Binary> binaries(static_cast<std::size_t>(sources.size()));
+    for (int index = 0; index < sources.size(); ++index) {
       const Unit& unit = units[index];
-      binaries[index] = {load(unit.image, sources[index].entries), unit.compiler == nullptr};
+      item(binaries, index) = {load(unit.image, sources[index].entries), unit.compiler == nullptr};
       // Only now, so that an image which the driver refuses is not kept.
       if (unit.compiler != nullptr) cache_.store(setup_ + *unit.source, unit.image);
     }
@@ -107,7 +108,7 @@ class CudaKernelBuilder {
 
   std::mutex mutex_;
   std::optional<Nvrtc> nvrtc_;
-  std::vector<CudaContext::Object> modules_;
+  Vector<CudaContext::Object> modules_;
 };
 
 }  // namespace tinygrad::detail

@@ -3,7 +3,6 @@
 
 #include <string>
 #include <utility>
-#include <vector>
 
 #include "tinygrad/base/error.hpp"
 #include "tinygrad/base/shared_library.hpp"
@@ -13,7 +12,7 @@ namespace tinygrad::detail {
 
 class CudaLibrary {
  public:
-  CudaLibrary(const std::string& owner, const std::vector<std::string>& paths, const std::string& advice)
+  CudaLibrary(const std::string& owner, const Vector<std::string>& paths, const std::string& advice)
       : owner_(owner), file_(owner, paths, advice) {}
   CudaLibrary(const CudaLibrary&) = delete;
   CudaLibrary& operator=(const CudaLibrary&) = delete;
@@ -37,22 +36,32 @@ class CudaLibrary {
   SharedLibrary file_;
 };
 
-template <class... Parameters>
-class CudaFunction {
+class AnyCudaFunction {
  public:
-  CudaFunction(const CudaLibrary& library, const char* symbol)
-      : library_(&library), symbol_(symbol), function_(library.file().find<int(Parameters...)>(symbol)) {}
+  AnyCudaFunction(const CudaLibrary& library, const char* symbol)
+      : address_(library.file().find<void>(symbol)), library_(&library), symbol_(symbol) {}
 
-  void operator()(Parameters... arguments) const { check(function_(arguments...)); }
-
-  /// For callers that expect some failures, or may not throw.
-  int attempt(Parameters... arguments) const noexcept { return function_(arguments...); }
   void check(int status) const { library_->check(status, symbol_); }
+
+ protected:
+  void* address_;
 
  private:
   const CudaLibrary* library_;
   const char* symbol_;
-  int (*function_)(Parameters...);
+};
+
+template <class... Parameters>
+class CudaFunction : public AnyCudaFunction {
+ public:
+  using AnyCudaFunction::AnyCudaFunction;
+
+  TINYGRAD_INLINE void operator()(Parameters... arguments) const { check(attempt(arguments...)); }
+
+  /// For callers that expect some failures, or may not throw.
+  TINYGRAD_INLINE int attempt(Parameters... arguments) const noexcept {
+    return reinterpret_cast<int (*)(Parameters...)>(address_)(arguments...);
+  }
 };
 
 /// Turns a row of a list in cuda_api.hpp into a member of a `CudaLibrary`.

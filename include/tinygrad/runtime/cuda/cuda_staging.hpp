@@ -5,8 +5,8 @@
 #include <cstddef>
 #include <cstring>
 #include <mutex>
-#include <vector>
 
+#include "tinygrad/base/containers.hpp"
 #include "tinygrad/runtime/cuda/cuda_context.hpp"
 
 namespace tinygrad::detail {
@@ -15,7 +15,7 @@ namespace tinygrad::detail {
 class CudaStaging {
  public:
   static constexpr std::size_t block_bytes = std::size_t{4} << 20;
-  static constexpr std::size_t max_upload_blocks = 16;
+  static constexpr int max_upload_blocks = 16;
 
   explicit CudaStaging(const CudaContext& context) : context_(context), driver_(context.driver) {}
 
@@ -77,11 +77,13 @@ class CudaStaging {
   /// The ring grows only while the host is ahead of the device.
   void advance_ring() {
     if (!ring_.empty()) driver_.record_event(ring_.back().copied.get(), context_.stream());
-    if (ring_.empty() || (ring_.size() < max_upload_blocks && is_in_flight(ring_.front()))) {
+    if (ring_.empty() || (ring_.size() < max_upload_blocks && is_in_flight(ring_[0]))) {
       ring_.push_back(new_block());
     } else {
-      driver_.await_event(ring_.front().copied.get());
-      std::rotate(ring_.begin(), ring_.begin() + 1, ring_.end());
+      driver_.await_event(ring_[0].copied.get());
+      Block oldest = std::move(ring_[0]);
+      ring_.erase(0);
+      ring_.push_back(std::move(oldest));
     }
     used_ = 0;
   }
@@ -90,7 +92,7 @@ class CudaStaging {
   const CudaDriver& driver_;
 
   std::mutex uploading_;
-  std::vector<Block> ring_;         ///< oldest first; the last is being filled
+  Vector<Block> ring_;              ///< oldest first; the last is being filled
   std::size_t used_ = block_bytes;  ///< of the last
 
   std::mutex downloading_;

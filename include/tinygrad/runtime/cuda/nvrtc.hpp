@@ -1,14 +1,13 @@
 // NVIDIA's run-time compiler: CUDA source in, an image that the driver can load out.
 #pragma once
 
-#include <dlfcn.h>
-
 #include <algorithm>
 #include <cstddef>
 #include <memory>
 #include <string>
-#include <vector>
 
+#include "tinygrad/base/containers.hpp"
+#include "tinygrad/base/dynamic_loader.hpp"
 #include "tinygrad/base/error.hpp"
 #include "tinygrad/base/settings.hpp"
 #include "tinygrad/runtime/cuda/cuda_driver.hpp"
@@ -20,16 +19,16 @@ inline constexpr const char* nvrtc_flags[] = {"--std=c++17", "--fmad=false", "--
                                               "--prec-sqrt=true"};
 
 /// Where to look for NVRTC, best first.
-inline std::vector<std::string> nvrtc_paths(const std::string& setting, const CudaProperties& device) {
+inline Vector<std::string> nvrtc_paths(const std::string& setting, const CudaProperties& device) {
   if (!setting.empty()) return {setting};
-  std::vector<std::string> folders = {""};
+  Vector<std::string> folders = {""};
   for (const std::string& toolkit : {environment_text("CUDA_HOME"), environment_text("CUDA_PATH")}) {
     if (!toolkit.empty()) folders.push_back(toolkit + "/lib64/");
   }
-  folders.emplace_back("/usr/local/cuda/lib64/");
+  folders.push_back("/usr/local/cuda/lib64/");
   // What version 13 builds does not load in an older driver, and its oldest target is sm_75.
   const bool takes_13 = device.driver_version >= 13000 && device.architecture >= 75;
-  std::vector<std::string> paths;
+  Vector<std::string> paths;
   for (const std::string name : {"libnvrtc.so.13", "libnvrtc.so.12", "libnvrtc.so"}) {
     if (name.ends_with("13") && !takes_13) continue;
     for (const std::string& folder : folders) paths.push_back(folder + name);
@@ -59,13 +58,13 @@ class Nvrtc final : public CudaLibrary {
     std::string log;
   };
 
-  [[nodiscard]] Output build(const std::string& source, std::vector<const char*> flags = {}) const {
+  [[nodiscard]] Output build(const std::string& source, Vector<const char*> flags = {}) const {
     void* program = nullptr;
     create_program(&program, source.c_str(), "kernel.cu", 0, nullptr, nullptr);
     const auto destroy = [this](void* done) { destroy_program.attempt(&done); };
     const std::unique_ptr<void, decltype(destroy)> cleanup(program, destroy);
 
-    flags.insert(flags.end(), std::begin(nvrtc_flags), std::end(nvrtc_flags));
+    flags.append(nvrtc_flags);
     flags.push_back(target_flag_.c_str());
     if (major_ >= 13) flags.push_back("--no-cache");  // its own cache would hold a second copy of ours
     const int status = compile.attempt(program, static_cast<int>(flags.size()), flags.data());
@@ -93,7 +92,7 @@ class Nvrtc final : public CudaLibrary {
   /// If it is nowhere, the log of the first kernel says so.
   void load_builtins() const {
     const std::string folder = file().path().substr(0, file().path().rfind('/') + 1);
-    ::dlopen(text_of(folder, "libnvrtc-builtins.so.", major_, '.', minor_).c_str(), RTLD_NOW | RTLD_LOCAL);
+    const LibraryHandle builtins(text_of(folder, "libnvrtc-builtins.so.", major_, '.', minor_));
   }
 
   [[nodiscard]] int newest_architecture_up_to(int device) const {

@@ -4,8 +4,8 @@
 #include <span>
 #include <string>
 #include <utility>
-#include <vector>
 
+#include "tinygrad/base/containers.hpp"
 #include "tinygrad/base/error.hpp"
 #include "tinygrad/runtime/device.hpp"
 #include "tinygrad/runtime/metal/framework.hpp"
@@ -91,9 +91,9 @@ class CommandQueue {
   static constexpr int commands_per_batch = 40;
   /// These two bound the staging memory that queued uploads hold. Metal itself blocks at 64 command buffers.
   static constexpr u64 copied_bytes_per_batch = u64{8} << 20;
-  static constexpr std::size_t most_running = 32;
+  static constexpr int most_running = 32;
 
-  [[nodiscard]] u64 open_number() const { return finished_ + running_.size() + 1; }
+  [[nodiscard]] u64 open_number() const { return finished_ + static_cast<u64>(running_.size()) + 1; }
 
   Id use(Address address) {
     block_of(address).last_batch = open_number();
@@ -131,25 +131,25 @@ class CommandQueue {
   }
 
   [[nodiscard]] bool oldest_has_ended() const {
-    return !running_.empty() && runtime_.send<u64>(running_.front().get(), "status") >= status_completed;
+    return !running_.empty() && runtime_.send<u64>(running_[0].get(), "status") >= status_completed;
   }
 
   /// A timeout or a page fault shows nowhere but in the status.
   void retire_oldest() {
-    Id batch = running_.front().get();
+    Id batch = running_[0].get();
     runtime_.send(batch, "waitUntilCompleted");
     if (runtime_.send<u64>(batch, "status") != status_completed && failure_.empty()) {
       failure_ = text_of('"', runtime_.reason(runtime_.send<Id>(batch, "error")), '"');
     }
     last_seconds_ = runtime_.send<double>(batch, "GPUEndTime") - runtime_.send<double>(batch, "GPUStartTime");
-    running_.erase(running_.begin());
+    running_.erase(0);
     ++finished_;
   }
 
   std::string device_name_;
   const objc::Runtime& runtime_;
   Owned queue_;
-  std::vector<Owned> running_;  ///< committed, oldest first
+  Vector<Owned> running_;  ///< committed, oldest first
   u64 finished_ = 0;
   double last_seconds_ = 0;
   std::string failure_;

@@ -4,8 +4,8 @@
 #include <string>
 #include <string_view>
 #include <utility>
-#include <vector>
 
+#include "tinygrad/base/containers.hpp"
 #include "tinygrad/base/settings.hpp"
 #include "tinygrad/base/shared_library.hpp"
 #include "tinygrad/base/target.hpp"
@@ -43,9 +43,9 @@ class Framework {
   [[nodiscard]] const objc::Runtime& runtime() const { return runtime_; }
 
   /// The system's default comes first.
-  [[nodiscard]] std::vector<Owned> gpus() const {
+  [[nodiscard]] Vector<Owned> gpus() const {
     const objc::Pool pool(runtime_);
-    std::vector<Owned> found;
+    Vector<Owned> found;
     Owned preferred(runtime_, metal_.find<Id()>("MTLCreateSystemDefaultDevice")());
     const u64 preferred_id = runtime_.send<u64>(preferred.get(), "registryID");
     if (preferred) found.push_back(std::move(preferred));

@@ -10,6 +10,7 @@
 #include <utility>
 #include <vector>
 
+#include "tinygrad/base/containers.hpp"
 #include "tinygrad/base/error.hpp"
 #include "tinygrad/base/settings.hpp"
 #include "tinygrad/runtime/cpu/cpu_count.hpp"
@@ -144,9 +145,9 @@ class MetalDevice final : public Device {
   static constexpr std::size_t largest_queued_upload = std::size_t{8} << 20;
 
   [[nodiscard]] objc::Owned find_gpu(int index) const {
-    std::vector<objc::Owned> gpus = framework_.gpus();
-    if (static_cast<std::size_t>(index) >= gpus.size()) fail(name_, "there is no such device; Metal has ", gpus.size());
-    return std::move(gpus[static_cast<std::size_t>(index)]);
+    Vector<objc::Owned> gpus = framework_.gpus();
+    if (index >= gpus.size()) fail(name_, "there is no such device; Metal has ", gpus.size());
+    return std::move(gpus[index]);
   }
 
   [[nodiscard]] std::string note_key(const std::string& key) const {

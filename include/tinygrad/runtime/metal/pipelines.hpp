@@ -1,15 +1,15 @@
 // Metal source in, compute pipelines out. Metal keeps its own cache between runs, and offers no binary to store.
 #pragma once
 
-#include <forward_list>
 #include <mutex>
-#include <span>
 #include <string>
 #include <string_view>
 #include <utility>
 #include <vector>
 
+#include "tinygrad/base/containers.hpp"
 #include "tinygrad/base/error.hpp"
+#include "tinygrad/base/ints.hpp"
 #include "tinygrad/runtime/compile_each.hpp"
 #include "tinygrad/runtime/cpu/thread_pool.hpp"
 #include "tinygrad/runtime/device.hpp"
@@ -33,9 +33,9 @@ class PipelineBuilder {
   PipelineBuilder(std::string device_name, const objc::Runtime& runtime, Id gpu, int threads)
       : device_name_(std::move(device_name)), runtime_(runtime), gpu_(gpu), threads_(threads) {}
 
-  TINYGRAD_OUTLINE std::vector<Binary> build(std::span<const Source> sources) {
-    std::vector<Binary> binaries(sources.size());
-    compile_each(threads_, sources.size(), [&](std::size_t index) { binaries[index] = build_one(sources[index]); });
+  TINYGRAD_OUTLINE std::vector<Binary> build(Span<const Source> sources) {
+    std::vector<Binary> binaries(static_cast<std::size_t>(sources.size()));
+    compile_each(threads_, sources.size(), [&](int index) { item(binaries, index) = build_one(sources[index]); });
     return binaries;
   }
 
@@ -47,7 +47,7 @@ class PipelineBuilder {
     for (const std::string& name : source.entries) {
       Pipeline pipeline = link(library, name, source.text);
       const std::lock_guard lock(mutex_);
-      binary.entries.push_back(&pipelines_.emplace_front(std::move(pipeline)));
+      binary.entries.push_back(&pipelines_.emplace_back(std::move(pipeline)));
     }
     return binary;
   }
@@ -88,7 +88,7 @@ class PipelineBuilder {
   Id gpu_;
   ThreadPool threads_;
   std::mutex mutex_;
-  std::forward_list<Pipeline> pipelines_;
+  StableVector<Pipeline> pipelines_;
 };
 
 }  // namespace tinygrad::detail::metal

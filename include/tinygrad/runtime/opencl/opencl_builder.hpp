@@ -1,13 +1,13 @@
 // OpenCL C sources in, kernels out: from binaries in the disk cache where it can, else compiled in parallel.
 #pragma once
 
-#include <span>
 #include <string>
 #include <string_view>
 #include <utility>
 #include <vector>
 
 #include "tinygrad/base/error.hpp"
+#include "tinygrad/base/ints.hpp"
 #include "tinygrad/base/settings.hpp"
 #include "tinygrad/runtime/compile_each.hpp"
 #include "tinygrad/runtime/cpu/cpu_count.hpp"
@@ -32,11 +32,11 @@ class OpenClBuilder {
 
   DiskCache& cache() { return cache_; }
 
-  TINYGRAD_OUTLINE std::vector<Binary> build(void* queue, std::span<const Source> sources) {
+  TINYGRAD_OUTLINE std::vector<Binary> build(void* queue, Span<const Source> sources) {
     if (calls_.is_exiting()) fail(name_, "cannot compile a kernel: the process is exiting");
-    std::vector<Binary> binaries(sources.size());
+    std::vector<Binary> binaries(static_cast<std::size_t>(sources.size()));
     ThreadPool pool(threads_ > 0 ? threads_ : usable_cpus());
-    compile_each(pool, sources.size(), [&](std::size_t index) { binaries[index] = build_one(queue, sources[index]); });
+    compile_each(pool, sources.size(), [&](int index) { item(binaries, index) = build_one(queue, sources[index]); });
     return binaries;
   }
 

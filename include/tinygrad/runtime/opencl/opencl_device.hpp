@@ -8,6 +8,7 @@
 #include <string_view>
 #include <vector>
 
+#include "tinygrad/base/containers.hpp"
 #include "tinygrad/base/error.hpp"
 #include "tinygrad/base/settings.hpp"
 #include "tinygrad/runtime/device.hpp"
@@ -94,13 +95,13 @@ class OpenClDevice final : public Device {
 
   void launch(const Launch& launch) override {
     if (launch.tasks == 0) return;
-    std::vector<TinygradClAddress> arguments(launch.arguments.size());
-    std::transform(launch.arguments.begin(), launch.arguments.end(), arguments.begin(), plain);
+    Vector<TinygradClAddress> arguments;
+    for (const Address& argument : launch.arguments) arguments.push_back(plain(argument));
     const auto groups = static_cast<std::size_t>(launch.tasks);
     const auto threads = static_cast<std::size_t>(launch.threads);
     void* const kernel = const_cast<void*>(launch.entry);
     const std::lock_guard lock(mutex_);
-    check(calls_.launch(queue_, kernel, arguments.data(), arguments.size(), groups, threads), "a launch");
+    check(calls_.launch(queue_, kernel, arguments.data(), launch.arguments.size(), groups, threads), "a launch");
   }
 
   void wait() override {
@@ -112,11 +113,11 @@ class OpenClDevice final : public Device {
   static TinygradClAddress plain(Address address) { return {address.memory, address.offset}; }
 
   [[nodiscard]] OpenClFacts usable_device(int index) const {
-    const std::vector<OpenClFacts> devices = opencl_devices(calls_);
-    if (static_cast<std::size_t>(index) >= devices.size()) {
+    const Vector<OpenClFacts> devices = opencl_devices(calls_);
+    if (index >= devices.size()) {
       fail(name_, "there is no such device: OpenCL has ", devices.size());
     }
-    const OpenClFacts& facts = devices[static_cast<std::size_t>(index)];
+    const OpenClFacts& facts = devices[index];
     if (facts.target.max_threads < 64 || facts.target.shared_bytes < 16 << 10) {
       fail(name_, "kernels need groups of 64 threads with 16384 bytes of local memory, and ", facts.description,
            " allows ", facts.target.max_threads, " with ", facts.target.shared_bytes);

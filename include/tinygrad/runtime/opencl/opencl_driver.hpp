@@ -5,8 +5,8 @@
 #include <string>
 #include <string_view>
 #include <utility>
-#include <vector>
 
+#include "tinygrad/base/containers.hpp"
 #include "tinygrad/base/error.hpp"
 #include "tinygrad/base/settings.hpp"
 #include "tinygrad/base/shared_library.hpp"
@@ -79,10 +79,10 @@ inline Target opencl_target(const TinygradClFacts& facts) {
 }
 
 /// Never empty.
-TINYGRAD_OUTLINE inline std::vector<OpenClFacts> opencl_devices(const TinygradClCalls& calls) {
-  std::vector<OpenClFacts> devices;
+TINYGRAD_OUTLINE inline Vector<OpenClFacts> opencl_devices(const TinygradClCalls& calls) {
+  Vector<OpenClFacts> devices;
   const auto receive = [](void* list, const TinygradClFacts* facts) {
-    static_cast<std::vector<OpenClFacts>*>(list)->push_back({
+    static_cast<Vector<OpenClFacts>*>(list)->push_back({
         .description = text_of(facts->name, " (", facts->platform, ')'),
         .identity = text_of(facts->name, '\n', facts->platform, '\n', facts->version, '\n'),
         .target = opencl_target(*facts),

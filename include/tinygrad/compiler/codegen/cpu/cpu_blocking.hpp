@@ -3,7 +3,6 @@
 
 #include <algorithm>
 #include <limits>
-#include <vector>
 
 #include "tinygrad/base/target.hpp"
 #include "tinygrad/ir/products.hpp"
@@ -11,6 +10,7 @@
 namespace tinygrad::detail {
 
 /// The last inner axis is the run. A segment is a run, or a piece of a long one; a block of k is several segments.
+/// A 3x3 convolution of 64 channels has nine runs of 64, and a block of about 200 takes three of them.
 struct MatmulTiling {
   static constexpr i64 usual_packed_row_tiles = 8;
 
@@ -39,9 +39,9 @@ struct MatmulTiling {
 
 /// A masked row points at zeros, which needs each row to be one stream under one mask.
 inline bool can_read_in_place(const Matmul& matmul, Node run) {
-  if (matmul.a->op != Op::load || depends_on(matmul.a[2], run)) return false;
-  const std::optional<i64> stride = stride_along(matmul.a[1], run);
-  return stride == 1 || (stride && is_true(matmul.a[2]));
+  if (matmul.a->op != Op::load || depends_on(matmul.a.mask(), run)) return false;
+  const Optional<i64> stride = stride_along(matmul.a.address(), run);
+  return stride == 1 || (stride && is_true(matmul.a.mask()));
 }
 
 /// A is read where it lies if its rows are streams, or if it is used too little to repay a copy.
@@ -54,8 +54,9 @@ inline Nodes epilogue_streams(const Kernel& kernel, const Matmul& matmul) {
   const Nodes operands = reachable({matmul.sum});
   Nodes streams;
   for (const Node access : kernel.accesses()) {
-    const bool is_stream = access[1]->axes == axis_set(kernel.outer) && stride_along(access[1], matmul.n.back()) == 1;
-    if (is_stream && !contains(operands, access) && !contains(streams, access)) streams.push_back(access);
+    const bool is_stream =
+        access.address()->axes == axis_set(kernel.outer) && stride_along(access.address(), matmul.n.back()) == 1;
+    if (is_stream && !operands.contains(access) && !streams.contains(access)) streams.push_back(access);
   }
   return streams;
 }
@@ -63,7 +64,7 @@ inline Nodes epilogue_streams(const Kernel& kernel, const Matmul& matmul) {
 /// The largest tile that leaves a register for each vector of B and two for A, and without FMA two for products. Its
 /// rows fit one set of the L1 cache.
 inline void choose_tile(MatmulTiling& tiling, const Matmul& matmul, const Target& target) {
-  tiling.width = std::max(target.vector_bytes / bytes_of(matmul.sum.dtype()), 1);
+  tiling.width = std::max(target.vector_bytes / bytes_of(matmul.sum_type()), 1);
   const i64 needed = ceil_div(volume(matmul.n), tiling.width);
   const i64 usual = target.vector_registers >= 32 ? 4 : 2;
   tiling.vectors = static_cast<int>(needed <= usual + 1 ? needed : usual);
@@ -73,7 +74,7 @@ inline void choose_tile(MatmulTiling& tiling, const Matmul& matmul, const Target
 
 /// A tile's rows of A stay in L1 while the block of B streams from L2. Nearby depths differ by under 5%.
 inline void choose_depth(MatmulTiling& tiling, const Kernel& kernel, const Matmul& matmul, const Target& target) {
-  const i64 bytes = bytes_of(matmul.sum.dtype());
+  const i64 bytes = bytes_of(matmul.operand_type());
   const bool streams =
       reads_in_place(matmul, kernel.inner.back(), tiling.columns()) && lies_along(matmul.a, kernel.inner.back());
   const i64 depth = target.l1_bytes / bytes / (streams ? 14 : 32);
@@ -90,12 +91,12 @@ class TaskChooser {
         column_tiles_(ceil_div(volume(matmul.n), tiling.columns())),
         batches_(volume(matmul.g)),
         steps_(volume(kernel.inner)),
-        epilogue_streams_(count_of(epilogue_streams(kernel, matmul))),
+        epilogue_streams_(epilogue_streams(kernel, matmul).size()),
         in_place_(reads_in_place(matmul, kernel.inner.back(), tiling.columns())),
-        steady_(kernel.steady == Steady::operand_b),
+        invariant_(kernel.invariance == Invariance::operand_b),
         packing_a_(packing_cycles(matmul.a, matmul.m.back(), kernel.inner.back(), tiling.rows, tiling.width)),
         packing_b_(packing_cycles(matmul.b, matmul.n.back(), kernel.inner.back(), tiling.columns(), tiling.width)),
-        cache_elements_(target.l2_bytes / bytes_of(matmul.sum.dtype())),
+        cache_elements_(target.l2_bytes / bytes_of(matmul.operand_type())),
         waiting_threads_(std::max(target.compute_units - 1, 1)) {}
 
   MatmulTiling choose() && {
@@ -120,14 +121,17 @@ class TaskChooser {
 
   static double packing_cycles(Node operand, Node across, Node run, i64 side, int width) {
     const double vectors = real(ceil_div(side, width));
-    const double moving = lies_along(operand, across) ? 2 + vectors
-                          : lies_along(operand, run)  ? 2 + 2 * vectors
-                                                      : 1.5 * real(side);
+    double moving = 1.5 * real(side);  // element by element
+    if (lies_along(operand, across)) {
+      moving = 2 + vectors;
+    } else if (lies_along(operand, run)) {
+      moving = 2 + 2 * vectors;  // transposed in registers
+    }
     return moving + vectors * (work_of(reachable({operand})) - 1) / 2;
   }
 
-  static std::vector<i64> even_pieces(i64 total) {
-    std::vector<i64> sizes;
+  static Vector<i64> even_pieces(i64 total) {
+    Vector<i64> sizes;
     for (i64 pieces = 1; sizes.empty() || sizes.back() > 1; pieces += 1 + pieces / 8) {
       if (sizes.empty() || ceil_div(total, pieces) < sizes.back()) sizes.push_back(ceil_div(total, pieces));
     }
@@ -135,7 +139,7 @@ class TaskChooser {
   }
 
   void consider(const MatmulTiling& tiling) {
-    if ((tiling.shares_a && (in_place_ || steady_)) || (steady_ && !tiling.shares_b)) return;
+    if ((tiling.shares_a && (in_place_ || invariant_)) || (invariant_ && !tiling.shares_b)) return;
     const i64 rows = tiling.task_row_tiles;
     const i64 columns = tiling.task_column_tiles;
     const i64 carried = steps_ > tiling.depth() ? rows * tiling.rows : 0;
@@ -150,8 +154,8 @@ class TaskChooser {
       return fetched + (shared ? (packing + passing * real(side)) / real(all_uses) : packing / real(task_uses));
     };
     const double a = operand(tiling.shares_a, in_place_ ? 0 : packing_a_, tiling.rows, columns, column_tiles_);
-    const double b = steady_ ? operand(false, 0, tiling.columns(), rows, row_tiles_)
-                             : operand(tiling.shares_b, packing_b_, tiling.columns(), rows, row_tiles_);
+    const double b = invariant_ ? operand(false, 0, tiling.columns(), rows, row_tiles_)
+                                : operand(tiling.shares_b, packing_b_, tiling.columns(), rows, row_tiles_);
     // The epilogue's rows come from memory faster the longer they are.
     constexpr double starting_a_row = 40;
     const double epilogue = starting_a_row * real(epilogue_streams_ * tiling.rows) / real(columns);
@@ -162,7 +166,7 @@ class TaskChooser {
     constexpr double task_cycles = 500;
     constexpr double launch_cycles = 4000;
     const double tasks = real(batches_ * ceil_div(row_tiles_, rows) * ceil_div(column_tiles_, columns));
-    const bool launches_twice = !steady_ && (tiling.shares_a || tiling.shares_b);
+    const bool launches_twice = !invariant_ && (tiling.shares_a || tiling.shares_b);
     const double cost =
         cycles * (1 + waiting_threads_ / tasks) + tasks * task_cycles + (launches_twice ? launch_cycles : 0);
     if (cost >= least_cost_) return;
@@ -178,7 +182,7 @@ class TaskChooser {
   i64 steps_;
   i64 epilogue_streams_;
   bool in_place_;
-  bool steady_;
+  bool invariant_;
   double packing_a_;
   double packing_b_;
   i64 cache_elements_;

@@ -7,7 +7,6 @@
 #pragma once
 
 #include <string>
-#include <vector>
 
 #include "tinygrad/compiler/codegen/cpu/lookahead.hpp"
 #include "tinygrad/compiler/codegen/cpu/tile.hpp"
@@ -22,21 +21,20 @@ class MatmulTiler {
         tiling_(tiling),
         program_(program),
         graph_(kernel.graph()),
-        depth_(kernel, tiling),
-        dtype_(matmul.sum.dtype()),
+        k_blocks_(kernel, tiling),
         a_(panels_of(matmul.a, matmul.m, tiling.rows, tiling.shares_a, tiling.packed_row_tiles)),
         b_(panels_of(matmul.b, matmul.n, tiling.columns(), tiling.shares_b, tiling.task_column_tiles)),
         row_pieces_(ceil_div(a_.count(), tiling.task_row_tiles)),
         column_pieces_(ceil_div(b_.count(), tiling.task_column_tiles)) {
     b_.pads_vectors = true;
     if (workspace_elements_ > 0) {
-      const Node workspace =
-          program.arguments.emplace_back(make_buffer(graph_, count_of(program.arguments), dtype_, workspace_elements_));
+      const Node workspace = add_workspace(program, graph_, matmul.operand_type(), workspace_elements_);
       if (tiling.shares_a) a_.buffer = workspace;
       if (tiling.shares_b) b_.buffer = workspace;
     }
-    if (depth_.blocks() > 1) {
-      earlier_sums_ = add_scratch(tiling.task_row_tiles * tiling.task_column_tiles * tiling.rows * tiling.columns());
+    if (k_blocks_.count() > 1) {
+      const i64 task_sums = tiling.task_row_tiles * tiling.task_column_tiles * tiling.rows * tiling.columns();
+      earlier_sums_ = add_scratch(program, graph_, matmul.sum_type(), task_sums);
     }
   }
 
@@ -58,14 +56,12 @@ class MatmulTiler {
     int function;
   };
 
-  static std::vector<TileSpan> spans(i64 total, i64 side) {
-    std::vector<TileSpan> found;
+  static Vector<TileSpan> spans(i64 total, i64 side) {
+    Vector<TileSpan> found;
     if (total >= side) found.push_back({0, total / side - 1, side});
     if (total % side != 0) found.push_back({total / side, total / side, total % side});
     return found;
   }
-
-  Node add_scratch(i64 elements) { return detail::add_scratch(program_, graph_, dtype_, elements); }
 
   /// A first launch packs all of the operand into a workspace, or else each task packs `tiles` of it into scratch.
   [[nodiscard]] Panels panels_of(Node value, const Nodes& axes, i64 side, bool is_shared, i64 tiles) {
@@ -73,20 +69,22 @@ class MatmulTiler {
     if (is_shared) {
       panels.start = workspace_elements_;
       workspace_elements_ +=
-          round_up(volume(matmul_.g) * depth_.blocks() * panels.count() * tiling_.depth() * side + tiling_.width, 16);
+          round_up(volume(matmul_.g) * k_blocks_.count() * panels.count() * tiling_.depth() * side + tiling_.width, 16);
     } else if (tiles > 0) {
-      panels.buffer = add_scratch(tiles * tiling_.depth() * side + tiling_.width);
+      panels.buffer =
+          add_scratch(program_, graph_, matmul_.operand_type(), tiles * tiling_.depth() * side + tiling_.width);
     }
     return panels;
   }
 
   [[nodiscard]] Node shared_panel(const Panels& panels, Node batch, Node block, Node tile) const {
-    return ((batch * depth_.blocks() + block) * panels.count() + tile) * (tiling_.depth() * panels.side) + panels.start;
+    return ((batch * k_blocks_.count() + block) * panels.count() + tile) * (tiling_.depth() * panels.side) +
+           panels.start;
   }
 
   void emit_shared_packing() {
     constexpr i64 task_elements = 32768;
-    std::vector<const Panels*> shared;
+    Vector<const Panels*> shared;
     if (tiling_.shares_a) shared.push_back(&a_);
     if (tiling_.shares_b) shared.push_back(&b_);
     const auto per_task = [&](const Panels* panels) {
@@ -97,15 +95,15 @@ class MatmulTiler {
     for (const Panels* panels : shared) pieces += pieces_of(panels);
 
     FunctionBuilder builder(graph_, "pack");
-    const Node task = builder.task(volume(matmul_.g) * depth_.blocks() * pieces);
-    const Node batch = task / (pieces * depth_.blocks());
-    const Node block = task / pieces % depth_.blocks();
+    const Node task = builder.task(volume(matmul_.g) * k_blocks_.count() * pieces);
+    const Node batch = task / (pieces * k_blocks_.count());
+    const Node block = task / pieces % k_blocks_.count();
     Node piece = task % pieces;
     for (const Panels* panels : shared) {
       const FunctionBuilder::Nest nest(builder);
       builder.when(within(piece, pieces_of(panels)));
       const Node first = builder.declare({piece}, {0, pieces_of(panels) - 1})[0] * per_task(panels);
-      Packer(builder, tiling_, depth_, *panels)
+      Packer(builder, tiling_, k_blocks_, *panels)
           .emit(Point().with_flat(matmul_.g, batch), block, first, minimum(first + per_task(panels), panels->count()),
                 shared_panel(*panels, batch, block, first));
       piece = piece - pieces_of(panels);
@@ -134,18 +132,18 @@ class MatmulTiler {
   void emit_tasks() {
     FunctionBuilder builder(graph_, "run");
     const Node task = builder.task(volume(matmul_.g) * column_pieces_ * row_pieces_);
-    const Round now = round_at(task, builder.loop(depth_.blocks()));
-    const Round next = round_at(task + (now.block + 1) / depth_.blocks(), (now.block + 1) % depth_.blocks());
+    const Round now = round_at(task, builder.loop(k_blocks_.count()));
+    const Round next = round_at(task + (now.block + 1) / k_blocks_.count(), (now.block + 1) % k_blocks_.count());
     const Node bottom = minimum(now.top + tiling_.task_row_tiles, a_.count());
     const Node right = minimum(now.left + tiling_.task_column_tiles, b_.count());
 
     if (!tiling_.shares_b)
-      Packer(builder, tiling_, depth_, b_).emit(now.point, now.block, now.left, right, builder.index(0));
+      Packer(builder, tiling_, k_blocks_, b_).emit(now.point, now.block, now.left, right, builder.index(0));
     const i64 group = row_group();
     const Node first_row = now.top + builder.loop(builder.index(0), (bottom - now.top + (group - 1)) / group) * group;
     const Node end_row = minimum(first_row + group, bottom);
     if (packs_a())
-      Packer(builder, tiling_, depth_, a_).emit(now.point, now.block, first_row, end_row, builder.index(0));
+      Packer(builder, tiling_, k_blocks_, a_).emit(now.point, now.block, first_row, end_row, builder.index(0));
 
     const Node row = first_row + builder.loop(builder.index(0), minimum(bottom - first_row, group));
     const Node column = now.left + builder.loop(builder.index(0), minimum(builder.index(b_.count()) - now.left,
@@ -172,7 +170,7 @@ class MatmulTiler {
   void fetch_next_a(FunctionBuilder& builder, const Round& now, const Round& next, Node row, Node bottom,
                     Node tile) const {
     if (tiling_.shares_a) return;
-    const Lookahead ahead(depth_, tiling_, matmul_.a, matmul_.m,
+    const Lookahead ahead(k_blocks_, tiling_, matmul_.a, matmul_.m,
                           volume(matmul_.g) * volume(matmul_.m) * volume(kernel_.inner));
     for (const bool is_last : {false, true}) {
       const FunctionBuilder::Nest nest(builder);
@@ -187,20 +185,20 @@ class MatmulTiler {
   void fetch_next_b(FunctionBuilder& builder, const Round& next, Node tile) const {
     const i64 tiles = tiling_.task_row_tiles * tiling_.task_column_tiles;
     if (!tiling_.shares_b) {
-      const Lookahead ahead(depth_, tiling_, matmul_.b, matmul_.n,
+      const Lookahead ahead(k_blocks_, tiling_, matmul_.b, matmul_.n,
                             volume(matmul_.g) * volume(matmul_.n) * volume(kernel_.inner));
       return ahead.emit(
           builder,
           {next.point, next.block, next.left * tiling_.columns(), tiling_.task_column_tiles * tiling_.columns()}, tile,
           tiles);
     }
-    if (depth_.blocks() == 1 && row_pieces_ > 1) return;  // The next round mostly has the same block.
-    const i64 line = line_bytes / bytes_of(dtype_);
+    if (k_blocks_.count() == 1 && row_pieces_ > 1) return;  // The next round mostly has the same block.
+    const i64 line = line_bytes / bytes_of(matmul_.operand_type());
     const i64 lines = ceil_div(tiling_.task_column_tiles * tiling_.depth() * tiling_.columns(), line);
     const FunctionBuilder::Nest nest(builder);
     const Node place = shared_panel(b_, next.batch, next.block, next.left) +
                        builder.loop_piece(tile, ceil_div(lines, tiles), lines) * line;
-    builder.prefetch({graph_.make(Op::offset, b_.buffer->type, {b_.buffer, place})}, Fetch::for_later);
+    builder.prefetch({pointer_into(b_.buffer, place)}, Fetch::for_later);
   }
 
   const Kernel& kernel_;
@@ -208,15 +206,14 @@ class MatmulTiler {
   const MatmulTiling& tiling_;
   LoopProgram& program_;
   Graph& graph_;
-  Depth depth_;
-  DType dtype_;
+  KBlocks k_blocks_;
   i64 workspace_elements_ = 0;
   Panels a_;
   Panels b_;
   i64 row_pieces_;
   i64 column_pieces_;
   Node earlier_sums_;
-  std::vector<Variant> variants_;
+  Vector<Variant> variants_;
 };
 
 }  // namespace tinygrad::detail

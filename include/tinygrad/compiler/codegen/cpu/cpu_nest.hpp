@@ -2,9 +2,8 @@
 #pragma once
 
 #include <algorithm>
-#include <vector>
 
-#include "tinygrad/compiler/codegen/cpu/strips.hpp"
+#include "tinygrad/compiler/codegen/cpu/lane_groups.hpp"
 
 namespace tinygrad::detail {
 
@@ -29,9 +28,9 @@ inline i64 task_points_for(const Kernel& kernel) {
 /// The accesses that move through memory with every axis.
 inline Nodes streams_of(const Kernel& kernel, bool along_inner = false) {
   Nodes streams = kernel.accesses();
-  std::erase_if(streams, [&](Node access) {
-    return access[1]->axes != axis_set(kernel.axes()) || !find_in(access[1], Op::to_index).empty() ||
-           stride_along(access[1], (along_inner ? kernel.inner : kernel.outer).back()) != 1;
+  streams.erase_if([&](Node access) {
+    return access.address()->axes != axis_set(kernel.axes()) || !find_in(access.address(), Op::to_index).empty() ||
+           stride_along(access.address(), (along_inner ? kernel.inner : kernel.outer).back()) != 1;
   });
   return streams;
 }
@@ -41,14 +40,14 @@ inline NestTiling choose_nest_tiling(const Kernel& kernel, const Target& target)
   const bool in_any_order = kernel.form == Form::reduce || kernel.form == Form::contraction;
   tiling.along_inner = in_any_order && runs_along_inner(kernel);
   if (tiling.along_inner || !kernel.outer.empty()) tiling.width = lanes_for(kernel, target);
-  const int sums = count_of(kernel.find(Op::reduce));
+  const int sums = kernel.find(Op::reduce).size();
   const int work = work_of(kernel.nodes());
   const bool is_large = volume(kernel.axes()) >= 4096 && tiling.width > 1;
   if (is_large && work > 16 && work <= 100 && kernel.stores.size() <= 8) tiling.vectors = sums > 0 && sums <= 2 ? 4 : 2;
   if (sums > 0 && work <= 16) tiling.vectors = sums > 2 ? 2 : 4;
   constexpr int most_followed_streams = 16;
   tiling.prefetches =
-      kernel.form == Form::map && !kernel.outer.empty() && count_of(streams_of(kernel)) > most_followed_streams;
+      kernel.form == Form::map && !kernel.outer.empty() && streams_of(kernel).size() > most_followed_streams;
   if (tiling.along_inner && !kernel.outer.empty()) tiling.prefetches = pass_count(kernel) > 1 && is_large;
   const bool sums_columns = sums > 0 && !tiling.along_inner && pass_count(kernel) == 1 && volume(kernel.inner) > 16;
   if (sums_columns && extent_of(kernel.outer.back()) > tiling.width * tiling.vectors) {
@@ -70,10 +69,10 @@ class NestTiler {
         program_(program),
         graph_(kernel.graph()),
         builder_(graph_, "run"),
-        pass_stores_(static_cast<std::size_t>(pass_count(kernel))) {
+        pass_stores_(pass_count(kernel)) {
     for (const Store& store : kernel.stores) {
       const bool each_point = kernel.is_inner(store) || kernel.form == Form::scatter;
-      if (each_point && pass_stores_.empty()) pass_stores_.emplace_back();
+      if (each_point && pass_stores_.empty()) pass_stores_.push_back({});
       // Storing only in the last pass lets an output overwrite what earlier passes read.
       (each_point ? pass_stores_.back() : outer_stores_).push_back(store);
     }
@@ -98,79 +97,79 @@ class NestTiler {
   void emit_tasks() {
     const Nodes& axes = kernel_.outer;
     Cut cut = cut_nest(axes, tiling_.task_points);
-    const bool cuts_vector_axis = cut.position + 1 == count_of(axes);
+    const bool cuts_vector_axis = cut.position + 1 == axes.size();
     if (cuts_vector_axis) cut.length = round_up(cut.length, i64{outer_width()} * outer_vectors());
-    const Node cut_axis = item(axes, cut.position);
+    const Node cut_axis = axes[cut.position];
     const Nodes fixed(axes.begin(), axes.begin() + cut.position);
     const i64 pieces = ceil_div(extent_of(cut_axis), cut.length);
 
     const Node task = builder_.task(volume(fixed) * pieces);
     Point point = Point().with_flat(fixed, task / pieces);
-    Stretch stretch{cut_axis, task % pieces, cut.length, outer_width(), outer_vectors()};
+    AxisPiece axis_piece{cut_axis, task % pieces, cut.length, outer_width(), outer_vectors()};
     if (!cuts_vector_axis) {
       point = point.with(cut_axis, builder_.loop_piece(task % pieces, cut.length, extent_of(cut_axis)));
-      point = point.with_loops(builder_, std::span(axes.begin() + cut.position + 1, axes.end() - 1));
-      stretch = {axes.back(), builder_.index(0), extent_of(axes.back()), outer_width(), outer_vectors()};
+      point = point.with_loops(builder_, all_but_last(axes).from(cut.position + 1));
+      axis_piece = {axes.back(), builder_.index(0), extent_of(axes.back()), outer_width(), outer_vectors()};
     }
-    if (tiling_.sweep_rows > 0) return emit_sweeps(point, stretch);
-    stretch.for_each(builder_, point, [this](const Strips& strips) { emit_rows(strips); });
+    if (tiling_.sweep_rows > 0) return emit_sweeps(point, axis_piece);
+    axis_piece.for_each(builder_, point, [this](const LaneGroups& lane_groups) { emit_rows(lane_groups); });
   }
 
   /// Column sums in the order of memory: totals live in scratch, and each sweep across them adds a few rows.
-  void emit_sweeps(const Point& point, const Stretch& stretch) {
-    std::vector<Store> totals;
+  void emit_sweeps(const Point& point, const AxisPiece& axis_piece) {
+    Vector<Store> totals;
     for (const Node sum : sums_) {
-      const Node buffer = add_scratch(program_, graph_, sum.dtype(), stretch.length);
-      totals.push_back({load(buffer, stretch.offset()), start_of(sum)});
+      const Node buffer = add_scratch(program_, graph_, sum.dtype(), axis_piece.length);
+      totals.push_back({load(buffer, axis_piece.offset()), start_of(sum)});
     }
-    stretch.store(builder_, point, totals);
+    axis_piece.store(builder_, point, totals);
     {
       const FunctionBuilder::Nest nest(builder_);
-      const Point above = point.with_loops(builder_, std::span(kernel_.inner.begin(), kernel_.inner.end() - 1));
+      const Point above = point.with_loops(builder_, all_but_last(kernel_.inner));
       const Node sweep = builder_.loop(ceil_div(extent_of(kernel_.inner.back()), tiling_.sweep_rows));
-      stretch.for_each(builder_, above, [&](const Strips& strips) { emit_sweep_step(strips, sweep, totals); });
+      axis_piece.for_each(builder_, above,
+                          [&](const LaneGroups& lane_groups) { emit_sweep_step(lane_groups, sweep, totals); });
     }
     Point finished;
-    for (std::size_t i = 0; i < sums_.size(); ++i) finished = finished.with(sums_[i], totals[i].target);
-    stretch.store(builder_, point, finished(outer_stores_));
+    for (int i = 0; i < sums_.size(); ++i) finished = finished.with(sums_[i], totals[i].target);
+    axis_piece.store(builder_, point, finished(outer_stores_));
   }
 
-  void emit_sweep_step(const Strips& strips, Node sweep, const std::vector<Store>& totals) {
-    std::vector<Nodes> accumulators;
-    for (const Strip& strip : strips) {
+  void emit_sweep_step(const LaneGroups& lane_groups, Node sweep, const Vector<Store>& totals) {
+    Vector<Nodes> accumulators;
+    for (const LaneGroup& lane_group : lane_groups) {
       Nodes so_far;
       for (const Store& total : totals)
-        so_far.push_back(Lanes(graph_, tiling_.width, strip.count).vector(strip.point(total.target)));
+        so_far.push_back(Lanes(graph_, tiling_.width, lane_group.count).vector(lane_group.point(total.target)));
       accumulators.push_back(builder_.declare(so_far));
     }
     {
       const FunctionBuilder::Nest nest(builder_);
       const Node axis = kernel_.inner.back();
       const Node row = builder_.loop_piece(sweep, tiling_.sweep_rows, extent_of(axis));
-      const auto next_sweep = [&](Node access) { return substitute(access[1], axis, row + tiling_.sweep_rows); };
-      if (tiling_.prefetches) emit_prefetch(strips[0], next_sweep);
-      emit_step(with(strips, axis, row), sums_, accumulators, pass_stores_[0], tiling_.width);
+      const auto next_sweep = [&](Node access) { return substitute(access.address(), axis, row + tiling_.sweep_rows); };
+      if (tiling_.prefetches) emit_prefetch(lane_groups[0], next_sweep);
+      emit_step(with(lane_groups, axis, row), sums_, accumulators, pass_stores_[0], tiling_.width);
     }
-    for (std::size_t i = 0; i < strips.size(); ++i) {
-      Lanes lanes(graph_, tiling_.width, strips[i].count);
-      std::vector<Store> kept = strips[i].point(totals);
-      for (std::size_t j = 0; j < kept.size(); ++j) kept[j].value = extract(accumulators[i][j], lanes.lane());
+    for (int i = 0; i < lane_groups.size(); ++i) {
+      Lanes lanes(graph_, tiling_.width, lane_groups[i].count);
+      Vector<Store> kept = lane_groups[i].point(totals);
+      for (int j = 0; j < kept.size(); ++j) kept[j].value = extract(accumulators[i][j], lanes.lane());
       lanes.store(builder_, kept);
     }
   }
 
   /// Everything for some outer points: each pass over the inner axes, then the outer stores.
-  void emit_rows(Strips rows) {
+  void emit_rows(LaneGroups rows) {
     if (tiling_.prefetches && kernel_.form == Form::map)
-      emit_prefetch(rows[0], [this](Node access) { return further_on(access[1]); });
-    for (int pass = 0; pass < count_of(pass_stores_); ++pass) {
+      emit_prefetch(rows[0], [this](Node access) { return further_on(access.address()); });
+    for (int pass = 0; pass < pass_stores_.size(); ++pass) {
       Nodes sums = sums_;
-      std::erase_if(sums, [&](Node sum) { return pass_of(sum[0]) != pass; });
+      sums.erase_if([&](Node sum) { return pass_of(sum[0]) != pass; });
       if (tiling_.along_inner) {
-        emit_pass_along_inner(rows[0], sums, item(pass_stores_, pass),
-                              tiling_.prefetches && pass + 2 == count_of(pass_stores_));
+        emit_pass_along_inner(rows[0], sums, pass_stores_[pass], tiling_.prefetches && pass + 2 == pass_stores_.size());
       } else {
-        emit_pass_along_outer(rows, sums, item(pass_stores_, pass));
+        emit_pass_along_outer(rows, sums, pass_stores_[pass]);
       }
     }
     emit_step(rows, {}, {}, outer_stores_, outer_width());
@@ -182,16 +181,17 @@ class NestTiler {
     for (const Node sum : sums_) {
       const Nodes term = reachable({sum[0]});
       const int pass = pass_of(sum[0]);
-      for (auto node = term.rbegin(); node != term.rend() && pass + 1 < count_of(pass_stores_); ++node) {
-        if (info((*node)->op).work < least_work) continue;
+      for (int i = term.size() - 1; i >= 0 && pass + 1 < pass_stores_.size(); --i) {
+        const Node node = term[i];
+        if (info(node->op).work < least_work) continue;
         const Node row =
-            make_buffer(graph_, count_of(program_.scratch), node->dtype(), volume(kernel_.inner), Space::scratch);
+            make_buffer(graph_, program_.scratch.size(), node.dtype(), volume(kernel_.inner), Space::scratch);
         const Node kept = load(row, flat_index(graph_, kernel_.inner));
-        Point reusing = Point().with(*node, kept);
+        Point reusing = Point().with(node, kept);
         for (const Node each : sums_) reusing = reusing.with(each, each);
         if (reusing(pass_stores_.back()) == pass_stores_.back()) continue;
         pass_stores_.back() = reusing(pass_stores_.back());
-        item(pass_stores_, pass).push_back({kept, *node});
+        pass_stores_[pass].push_back({kept, node});
         program_.scratch.push_back(row);
       }
     }
@@ -209,15 +209,15 @@ class NestTiler {
   /// While the pass before the last computes on a cached row, this row's results and the next row's operands arrive.
   [[nodiscard]] Node wanted_next(Node access) const {
     const Node row = kernel_.outer.back();
-    return contains(kernel_.find(Op::load), access) ? substitute(access[1], row, row + 1) : access[1];
+    return kernel_.find(Op::load).contains(access) ? substitute(access.address(), row, row + 1) : access.address();
   }
 
   /// `ahead` gives the address to ask for in place of an access.
-  void emit_prefetch(const Strip& strip, const std::function<Node(Node)>& ahead) {
+  void emit_prefetch(const LaneGroup& lane_group, FunctionRef<Node(Node)> ahead) {
     Nodes places;
     for (const Node access : streams_of(kernel_, tiling_.along_inner)) {
-      const Node address = Lanes(graph_, tiling_.width, strip.count).at_lane(strip.point(ahead(access)), 0);
-      places.push_back(graph_.make(Op::offset, access[0]->type, {access[0], address}));
+      const Node address = Lanes(graph_, tiling_.width, lane_group.count).at_lane(lane_group.point(ahead(access)), 0);
+      places.push_back(pointer_into(access.buffer(), address));
     }
     builder_.prefetch(places, Fetch::for_later);
   }
@@ -229,27 +229,27 @@ class NestTiler {
     return builder_.declare(starts);
   }
 
-  /// Adds each strip's terms to its accumulators, and performs `stores` for it. As one statement, the strips' long
+  /// Adds each lane group's terms to its accumulators, and performs `stores` for it. As one statement, the groups' long
   /// chains of instructions overlap.
-  void emit_step(const Strips& strips, const Nodes& sums, const std::vector<Nodes>& accumulators,
-                 const std::vector<Store>& stores, int width) {
-    std::vector<Store> writes;
-    for (std::size_t i = 0; i < strips.size(); ++i) {
-      Lanes lanes(graph_, width, strips[i].count);
-      Point point = strips[i].point;
-      for (std::size_t j = 0; j < sums.size(); ++j) {
-        writes.push_back({accumulators[i][j], added(strips[i], sums[j], accumulators[i][j])});
+  void emit_step(const LaneGroups& lane_groups, const Nodes& sums, const Vector<Nodes>& accumulators,
+                 const Vector<Store>& stores, int width) {
+    Vector<Store> writes;
+    for (int i = 0; i < lane_groups.size(); ++i) {
+      Lanes lanes(graph_, width, lane_groups[i].count);
+      Point point = lane_groups[i].point;
+      for (int j = 0; j < sums.size(); ++j) {
+        writes.push_back({accumulators[i][j], added(lane_groups[i], sums[j], accumulators[i][j])});
         if (kernel_.form == Form::scan) point = point.with(sums[j], extract(writes.back().value, lanes.lane()));
       }
       lanes.append_writes(writes, point(stores));
     }
-    write(builder_, writes, count_of(strips));
+    write(builder_, writes, lane_groups.size());
   }
 
-  Node added(const Strip& strip, Node sum, Node accumulator) {
-    Lanes lanes(graph_, tiling_.width, strip.count);
-    const Node term = strip.point(sum[0]);
-    if (!tiling_.along_inner || strip.count == tiling_.width)
+  Node added(const LaneGroup& lane_group, Node sum, Node accumulator) {
+    Lanes lanes(graph_, tiling_.width, lane_group.count);
+    const Node term = lane_group.point(sum[0]);
+    if (!tiling_.along_inner || lane_group.count == tiling_.width)
       return lanes.vector(combined(kernel_.form, sum, extract(accumulator, lanes.lane()), term));
     // Lanes that are joined in the end must not take in what the unused ones hold.
     Lanes whole(graph_, tiling_.width, tiling_.width);
@@ -258,48 +258,48 @@ class NestTiler {
   }
 
   /// Each lane is an outer point with its own accumulator.
-  void emit_pass_along_outer(Strips& rows, const Nodes& sums, const std::vector<Store>& stores) {
+  void emit_pass_along_outer(LaneGroups& rows, const Nodes& sums, const Vector<Store>& stores) {
     constexpr int most_unrolled = 9;
-    std::vector<Nodes> accumulators;
-    for (std::size_t i = 0; i < rows.size(); ++i) accumulators.push_back(declare_accumulators(sums));
+    Vector<Nodes> accumulators;
+    for (int i = 0; i < rows.size(); ++i) accumulators.push_back(declare_accumulators(sums));
     {
       const FunctionBuilder::Nest nest(builder_);
       const bool unroll = tiling_.vectors > 1 && volume(kernel_.inner) <= most_unrolled;
       const Point inner = Point().with_loops(builder_, kernel_.inner, unroll ? most_unrolled : 0);
-      Strips strips = rows;
-      for (const Node axis : kernel_.inner) strips = with(strips, axis, inner(axis));
-      emit_step(strips, sums, accumulators, stores, tiling_.width);
+      LaneGroups lane_groups = rows;
+      for (const Node axis : kernel_.inner) lane_groups = with(lane_groups, axis, inner(axis));
+      emit_step(lane_groups, sums, accumulators, stores, tiling_.width);
     }
-    for (std::size_t i = 0; i < rows.size(); ++i) {
+    for (int i = 0; i < rows.size(); ++i) {
       const Node lane = Lanes(graph_, tiling_.width, rows[i].count).lane();
-      for (std::size_t j = 0; j < sums.size(); ++j)
+      for (int j = 0; j < sums.size(); ++j)
         rows[i].point = rows[i].point.with(sums[j], extract(accumulators[i][j], lane));
     }
   }
 
   /// All lanes belong to one outer point, and are joined at the end.
-  void emit_pass_along_inner(Strip& row, const Nodes& sums, const std::vector<Store>& stores, bool prefetches) {
+  void emit_pass_along_inner(LaneGroup& row, const Nodes& sums, const Vector<Store>& stores, bool prefetches) {
     const Node axis = kernel_.inner.back();
     const int vectors = static_cast<int>(std::clamp<i64>(extent_of(axis) / tiling_.width, 1, tiling_.vectors));
-    std::vector<Nodes> accumulators(static_cast<std::size_t>(vectors));
+    Vector<Nodes> accumulators(vectors);
     for (Nodes& each : accumulators) each = declare_accumulators(sums);
     {
       const FunctionBuilder::Nest nest(builder_);
-      const Point point = row.point.with_loops(builder_, std::span(kernel_.inner.begin(), kernel_.inner.end() - 1));
-      const Stretch whole{axis, builder_.index(0), extent_of(axis), tiling_.width, vectors};
-      whole.for_each(builder_, point, [&](const Strips& strips) {
-        for (std::size_t i = 0; prefetches && i < strips.size(); i += 2)
-          emit_prefetch(strips[i], [&](Node access) { return wanted_next(access); });
-        emit_step(strips, sums, accumulators, stores, tiling_.width);
+      const Point point = row.point.with_loops(builder_, all_but_last(kernel_.inner));
+      const AxisPiece whole{axis, builder_.index(0), extent_of(axis), tiling_.width, vectors};
+      whole.for_each(builder_, point, [&](const LaneGroups& lane_groups) {
+        for (int i = 0; prefetches && i < lane_groups.size(); i += 2)
+          emit_prefetch(lane_groups[i], [&](Node access) { return wanted_next(access); });
+        emit_step(lane_groups, sums, accumulators, stores, tiling_.width);
       });
     }
-    for (std::size_t j = 0; j < sums.size(); ++j) {
+    for (int j = 0; j < sums.size(); ++j) {
       Lanes lanes(graph_, tiling_.width, tiling_.width);
       const auto join = [&](Node a, Node b) {
         return lanes.vector(apply(combiner_of(sums[j]), extract(a, lanes.lane()), extract(b, lanes.lane())));
       };
       Node total = accumulators[0][j];
-      for (std::size_t i = 1; i < accumulators.size(); ++i) total = join(total, accumulators[i][j]);
+      for (int i = 1; i < accumulators.size(); ++i) total = join(total, accumulators[i][j]);
       for (int distance = tiling_.width / 2; distance > 0; distance /= 2) {
         Attributes partners;
         for (int lane = 0; lane < tiling_.width; ++lane) partners.push_back(lane ^ distance);
@@ -315,8 +315,8 @@ class NestTiler {
   Graph& graph_;
   FunctionBuilder builder_;
   Nodes sums_;
-  std::vector<std::vector<Store>> pass_stores_;  ///< for each pass over the inner axes
-  std::vector<Store> outer_stores_;
+  Vector<Vector<Store>> pass_stores_;  ///< for each pass over the inner axes
+  Vector<Store> outer_stores_;
 };
 
 }  // namespace tinygrad::detail

@@ -2,10 +2,8 @@
 #pragma once
 
 #include <algorithm>
-#include <optional>
 #include <string>
 #include <variant>
-#include <vector>
 
 #include "tinygrad/compiler/codegen/cpu/cpu_matmul.hpp"
 #include "tinygrad/compiler/codegen/cpu/sort.hpp"
@@ -17,12 +15,11 @@ namespace tinygrad::detail {
 using CpuTiling = std::variant<NestTiling, MatmulTiling, StencilTiling>;
 
 inline CpuTiling choose_tiling(const Kernel& kernel, const Target& target) {
-  if (const std::optional<Matmul> matmul = as_matmul(kernel)) return choose_matmul_tiling(kernel, *matmul, target);
-  if (const std::optional<Stencil> stencil = as_stencil(kernel)) return choose_stencil_tiling(kernel, *stencil, target);
+  if (const Optional<Matmul> matmul = as_matmul(kernel)) return choose_matmul_tiling(kernel, *matmul, target);
+  if (const Optional<Stencil> stencil = as_stencil(kernel)) return choose_stencil_tiling(kernel, *stencil, target);
   return kernel.form == Form::sort ? NestTiling{} : choose_nest_tiling(kernel, target);
 }
 
-/// The program may have one argument more than the kernel: a workspace.
 inline LoopProgram tile_for_cpu(const Kernel& kernel, const Nodes& arguments, const CpuTiling& tiling) {
   LoopProgram program{arguments, {}, {}};
   if (kernel.form == Form::sort) {

@@ -2,9 +2,6 @@
 // Every load, store and epilogue of every form goes through here.
 #pragma once
 
-#include <unordered_map>
-#include <vector>
-
 #include "tinygrad/compiler/codegen/legalize.hpp"
 #include "tinygrad/compiler/codegen/walk.hpp"
 
@@ -39,14 +36,14 @@ class Lanes {
   }
 
   /// Performs the stores for every lane in use, as one statement.
-  void store(FunctionBuilder& builder, const std::vector<Store>& stores) {
-    std::vector<Store> writes;
+  void store(FunctionBuilder& builder, const Vector<Store>& stores) {
+    Vector<Store> writes;
     append_writes(writes, stores);
     write(builder, writes);
   }
 
   /// The writes of vectors, or of single lanes, that perform `stores`.
-  void append_writes(std::vector<Store>& writes, const std::vector<Store>& stores) {
+  void append_writes(Vector<Store>& writes, const Vector<Store>& stores) {
     for (const Store& store : stores) {
       if (store.target->op != Op::load) continue;  // Its mask has turned false.
       const bool is_bool = store.value.dtype() == DType::boolean;
@@ -84,15 +81,16 @@ class Lanes {
 
   /// One access for all lanes, if they are neighbours under one mask.
   [[nodiscard]] Node contiguous(Node access) const {
-    if (count_ == 1 || stride_along(access[1], lane_) != 1 || depends_on(access[2], lane_)) return {};
-    return graph_.make(Op::load, {access.dtype(), width_}, {access[0], at_lane(access[1], 0), access[2]}, {count_});
+    if (count_ == 1 || stride_along(access.address(), lane_) != 1 || depends_on(access.mask(), lane_)) return {};
+    return graph_.make(Op::load, {access.dtype(), width_},
+                       {access.buffer(), at_lane(access.address(), 0), access.mask()}, {count_});
   }
 
   /// An index as a vector of integers.
   [[nodiscard]] Node index_vector(Node index) const {
     const bool small = index->bounds.low > -(i64{1} << 30) && index->bounds.high < i64{1} << 30;
     const DType dtype = small ? DType::i32 : DType::i64;
-    const std::optional<i64> stride = stride_along(index, lane_);
+    const Optional<i64> stride = stride_along(index, lane_);
     if (!stride) return lane_by_lane(cast(index, dtype));
     return apply(Op::add, spread(cast(at_lane(index, 0), dtype)), ramp(*stride, dtype));
   }
@@ -100,9 +98,9 @@ class Lanes {
   /// Stays a scalar if it is the same in all lanes.
   Node vectorize(Node x) {
     if (!depends_on(x, lane_)) return x;
-    if (const auto found = done_.find(x->id); found != done_.end()) return found->second;
+    if (const Node* const known = done_.find(x->id)) return *known;
     const Node result = vectorize_varying(x);
-    done_.emplace(x->id, result);
+    done_[x->id] = result;
     return result;
   }
 
@@ -126,7 +124,7 @@ class Lanes {
       return pack(x.dtype(), lanes);
     }
     const bool keeps_scalar_condition = x->op == Op::where;
-    for (std::size_t i = keeps_scalar_condition ? 1 : 0; i < operands.size(); ++i) operands[i] = spread(operands[i]);
+    for (int i = keeps_scalar_condition ? 1 : 0; i < operands.size(); ++i) operands[i] = spread(operands[i]);
     return rebuild(graph_, x, std::move(operands));
   }
 
@@ -134,12 +132,12 @@ class Lanes {
   int width_;
   int count_;
   Node lane_;
-  std::unordered_map<int, Node> done_;
+  HashMap<int, Node> done_;
 };
 
 /// Swaps the rows and lanes of a square of vectors, by exchanging ever smaller off-diagonal blocks.
 inline Nodes transposed(Nodes rows) {
-  const int size = count_of(rows);
+  const int size = rows.size();
   for (int block = size / 2; block > 0; block /= 2) {
     Attributes upper;
     Attributes lower;
@@ -149,9 +147,9 @@ inline Nodes transposed(Nodes rows) {
     }
     for (int row = 0; row < size; ++row) {
       if ((row & block) != 0) continue;
-      const Nodes pair{item(rows, row), item(rows, row + block)};
-      item(rows, row) = pair[0].graph().make(Op::shuffle, pair[0]->type, pair, upper);
-      item(rows, row + block) = pair[0].graph().make(Op::shuffle, pair[0]->type, pair, lower);
+      const Nodes pair{rows[row], rows[row + block]};
+      rows[row] = pair[0].graph().make(Op::shuffle, pair[0]->type, pair, upper);
+      rows[row + block] = pair[0].graph().make(Op::shuffle, pair[0]->type, pair, lower);
     }
   }
   return rows;

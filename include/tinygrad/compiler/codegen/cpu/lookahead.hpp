@@ -17,13 +17,15 @@ struct OperandBlock {
 class Lookahead {
  public:
   /// It does nothing for an operand that is small, or that a convolution reads several times over.
-  Lookahead(const Depth& depth, const MatmulTiling& tiling, Node value, Nodes axes, i64 points)
-      : depth_(depth), tiling_(tiling), axes_(std::move(axes)) {
+  Lookahead(const KBlocks& k_blocks, const MatmulTiling& tiling, Node value, Nodes axes, i64 points)
+      : k_blocks_(k_blocks), tiling_(tiling), axes_(std::move(axes)) {
     const Node access = leading_load(find_in(value, Op::load), 0);
-    if (!access || buffer_bytes(access[0]) < tiling.least_fetched_bytes || points > buffer_elements(access[0])) return;
-    along_run_ = stride_along(access[1], depth.run()) == 1;
-    const bool is_indirect = !find_in(access[1], Op::to_index).empty();
-    if (!is_indirect && (along_run_ || stride_along(access[1], axes_.back()) == 1)) access_ = access;
+    if (!access || buffer_bytes(access.buffer()) < tiling.least_fetched_bytes ||
+        points > buffer_elements(access.buffer()))
+      return;
+    along_run_ = stride_along(access.address(), k_blocks.run()) == 1;
+    const bool is_indirect = !find_in(access.address(), Op::to_index).empty();
+    if (!is_indirect && (along_run_ || stride_along(access.address(), axes_.back()) == 1)) access_ = access;
   }
 
   /// Slice number `slice` of `slices`.
@@ -45,13 +47,12 @@ class Lookahead {
     const Node segment = next.block * tiling_.block_segments + row / per_segment;
     const Node position = next.first + (along_run_ ? row % per_segment : across);
     const Point point =
-        depth_.at(next.batch.with_flat(axes_, position), segment, along_run_ ? across : row % per_segment);
-    builder.prefetch({builder.graph().make(Op::offset, access_[0]->type, {access_[0], point(access_[1])})},
-                     Fetch::for_later);
+        k_blocks_.at(next.batch.with_flat(axes_, position), segment, along_run_ ? across : row % per_segment);
+    builder.prefetch({pointer_into(access_.buffer(), point(access_.address()))}, Fetch::for_later);
   }
 
  private:
-  const Depth& depth_;
+  const KBlocks& k_blocks_;
   const MatmulTiling& tiling_;
   Nodes axes_;
   Node access_;

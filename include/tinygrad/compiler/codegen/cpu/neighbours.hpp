@@ -2,21 +2,18 @@
 #pragma once
 
 #include <algorithm>
-#include <vector>
 
 #include "tinygrad/compiler/codegen/cpu/cpu_tiling.hpp"
 
 namespace tinygrad::detail {
 
-/// Out of line: with the vector's growth inlined at each of several calls in a row, GCC 12 loses track of the capacity,
-/// and reports a write past the end on a path that cannot be taken.
 template <class Tiling>
-TINYGRAD_OUTLINE Tiling& append_copy(std::vector<CpuTiling>& tilings, const Tiling& original) {
-  return std::get<Tiling>(tilings.emplace_back(original));
+Tiling& append_copy(Vector<CpuTiling>& tilings, const Tiling& original) {
+  return std::get<Tiling>(tilings.push_back(original));
 }
 
-inline std::vector<CpuTiling> neighbours_of(const Kernel& kernel, const NestTiling& start) {
-  std::vector<CpuTiling> found;
+inline Vector<CpuTiling> neighbours_of(const Kernel& kernel, const NestTiling& start) {
+  Vector<CpuTiling> found;
   const auto next = [&]() -> NestTiling& { return append_copy(found, start); };
   if (kernel.form == Form::sort || start.width == 1) return found;
   next().vectors = std::min(start.vectors * 2, 8);
@@ -31,8 +28,8 @@ inline std::vector<CpuTiling> neighbours_of(const Kernel& kernel, const NestTili
   return found;
 }
 
-inline std::vector<CpuTiling> neighbours_of(const Kernel& kernel, const StencilTiling& start) {
-  std::vector<CpuTiling> found;
+inline Vector<CpuTiling> neighbours_of(const Kernel& kernel, const StencilTiling& start) {
+  Vector<CpuTiling> found;
   const auto next = [&]() -> StencilTiling& { return append_copy(found, start); };
   next().tile = std::min<i64>(start.tile * 2, 14);
   next().tile = ceil_div(start.tile, 2);
@@ -42,8 +39,8 @@ inline std::vector<CpuTiling> neighbours_of(const Kernel& kernel, const StencilT
   return found;
 }
 
-inline std::vector<CpuTiling> neighbours_of(const Kernel& kernel, const MatmulTiling& start) {
-  std::vector<CpuTiling> found;
+inline Vector<CpuTiling> neighbours_of(const Kernel& kernel, const MatmulTiling& start) {
+  Vector<CpuTiling> found;
   const auto next = [&]() -> MatmulTiling& { return append_copy(found, start); };
   const Matmul matmul = as_matmul(kernel).value();
   next().task_row_tiles = std::min(start.task_row_tiles * 2, ceil_div(volume(matmul.m), start.rows));
@@ -57,14 +54,14 @@ inline std::vector<CpuTiling> neighbours_of(const Kernel& kernel, const MatmulTi
   wider.vectors = static_cast<int>(std::min<i64>(start.vectors + 1, ceil_div(volume(matmul.n), start.width)));
   wider.rows = std::max(start.rows * start.vectors / wider.vectors, 1);
 
-  if (kernel.steady == Steady::none) next().shares_b = !start.shares_b;
-  if (kernel.steady == Steady::none && start.packed_row_tiles > 0) next().shares_a = !start.shares_a;
+  if (kernel.invariance == Invariance::none) next().shares_b = !start.shares_b;
+  if (kernel.invariance == Invariance::none && start.packed_row_tiles > 0) next().shares_a = !start.shares_a;
   if (!start.shares_a && can_read_in_place(matmul, kernel.inner.back()))
     next().packed_row_tiles = start.packed_row_tiles > 0 ? 0 : MatmulTiling::usual_packed_row_tiles;
   return found;
 }
 
-inline std::vector<CpuTiling> neighbours(const Kernel& kernel, const CpuTiling& tiling) {
+inline Vector<CpuTiling> neighbours(const Kernel& kernel, const CpuTiling& tiling) {
   return std::visit([&](const auto& start) { return neighbours_of(kernel, start); }, tiling);
 }
 

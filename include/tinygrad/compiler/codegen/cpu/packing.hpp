@@ -2,17 +2,15 @@
 // so padding, strides and conversions are all resolved here.
 #pragma once
 
-#include <vector>
-
 #include "tinygrad/compiler/codegen/cpu/cpu_blocking.hpp"
 #include "tinygrad/compiler/codegen/cpu/cpu_nest.hpp"
 
 namespace tinygrad::detail {
 
 /// Walks the inner axes by segment and block.
-class Depth {
+class KBlocks {
  public:
-  Depth(const Kernel& kernel, const MatmulTiling& tiling)
+  KBlocks(const Kernel& kernel, const MatmulTiling& tiling)
       : tiling_(tiling),
         runs_(kernel.inner.begin(), kernel.inner.end() - 1),
         run_(kernel.inner.back()),
@@ -20,7 +18,7 @@ class Depth {
 
   [[nodiscard]] Node run() const { return run_; }
   [[nodiscard]] i64 segments() const { return volume(runs_) * pieces_; }
-  [[nodiscard]] i64 blocks() const { return ceil_div(segments(), tiling_.block_segments); }
+  [[nodiscard]] i64 count() const { return ceil_div(segments(), tiling_.block_segments); }
 
   /// Opens a loop over the segments of `block`.
   Node loop(FunctionBuilder& builder, Node block) const {
@@ -67,8 +65,8 @@ struct Panels {
 
 class Packer {
  public:
-  Packer(FunctionBuilder& builder, const MatmulTiling& tiling, const Depth& depth, Panels panels)
-      : builder_(builder), tiling_(tiling), depth_(depth), panels_(std::move(panels)) {}
+  Packer(FunctionBuilder& builder, const MatmulTiling& tiling, const KBlocks& k_blocks, Panels panels)
+      : builder_(builder), tiling_(tiling), k_blocks_(k_blocks), panels_(std::move(panels)) {}
 
   /// Packs panels [first, end) of `block`. Panel `first` goes to element `base` of the buffer.
   void emit(const Point& batch, Node block, Node first, Node end, Node base) {
@@ -77,15 +75,16 @@ class Packer {
     first_ = first;
     end_ = end;
     base_ = base;
-    const bool transposes = !lies_along(panels_.value, panels_.axes.back()) && lies_along(panels_.value, depth_.run());
+    const bool transposes =
+        !lies_along(panels_.value, panels_.axes.back()) && lies_along(panels_.value, k_blocks_.run());
     if (transposes && tiling_.segment_length >= tiling_.width) return emit_transposing();
     emit_copying();
   }
 
  private:
-  using PanelBody = std::function<void(Node panel, i64 filled)>;
+  using PanelBody = FunctionRef<void(Node panel, i64 filled)>;
 
-  void for_each_panel(const PanelBody& body) {
+  void for_each_panel(PanelBody body) {
     const i64 full = volume(panels_.axes) / panels_.side;
     if (full > 0) {
       const FunctionBuilder::Nest nest(builder_);
@@ -99,13 +98,13 @@ class Packer {
   }
 
   [[nodiscard]] Node element(Node position, Node segment, Node step) const {
-    return depth_.at(batch_.with_flat(panels_.axes, position), segment, step)(panels_.value);
+    return k_blocks_.at(batch_.with_flat(panels_.axes, position), segment, step)(panels_.value);
   }
 
   /// Writes `vector`, which has `count` positions from `offset` on.
   void write(Node vector, Node panel, Node segment, Node step, i64 offset, i64 count) {
     Lanes lanes(builder_.graph(), tiling_.width, panels_.pads_vectors ? tiling_.width : count);
-    const Node row = (panel - first_) * tiling_.depth() + depth_.start(segment, block_) + step;
+    const Node row = (panel - first_) * tiling_.depth() + k_blocks_.start(segment, block_) + step;
     const Node target = load(panels_.buffer, base_ + row * panels_.side + offset + lanes.lane());
     lanes.store(builder_, {{target, extract(vector, lanes.lane())}});
   }
@@ -125,10 +124,11 @@ class Packer {
     constexpr int unroll = 4;
     const i64 group = even_piece(tiling_.segment_length, source_rows);
     const FunctionBuilder::Nest nest(builder_);
-    const Node segment = depth_.loop(builder_, block_);
+    const Node segment = k_blocks_.loop(builder_, block_);
     const Node start = builder_.loop(ceil_div(tiling_.segment_length, group)) * group;
     for_each_panel([&](Node panel, i64 filled) {
-      copy_step(panel, filled, segment, builder_.loop(start, minimum(start + group, depth_.length(segment)), unroll));
+      copy_step(panel, filled, segment,
+                builder_.loop(start, minimum(start + group, k_blocks_.length(segment)), unroll));
     });
   }
 
@@ -136,8 +136,8 @@ class Packer {
   void emit_transposing() {
     const int width = tiling_.width;
     for_each_panel([&](Node panel, i64 filled) {
-      const Node segment = depth_.loop(builder_, block_);
-      const Node squares = depth_.length(segment) / width;
+      const Node segment = k_blocks_.loop(builder_, block_);
+      const Node squares = k_blocks_.length(segment) / width;
       {
         const FunctionBuilder::Nest nest(builder_);
         const Node step = builder_.loop(builder_.index(0), squares) * width;
@@ -145,8 +145,8 @@ class Packer {
           transpose_square(panel, segment, step, offset, std::min<i64>(width, filled - offset));
         }
       }
-      if (extent_of(depth_.run()) % width == 0) return;
-      copy_step(panel, filled, segment, builder_.loop(squares * width, depth_.length(segment)));
+      if (extent_of(k_blocks_.run()) % width == 0) return;
+      copy_step(panel, filled, segment, builder_.loop(squares * width, k_blocks_.length(segment)));
     });
   }
 
@@ -159,12 +159,12 @@ class Packer {
                                               : constant_like(panels_.value, 0)));
     }
     const Nodes columns = builder_.declare(transposed(rows));
-    for (int i = 0; i < tiling_.width; ++i) write(item(columns, i), panel, segment, step + i, offset, count);
+    for (int i = 0; i < tiling_.width; ++i) write(columns[i], panel, segment, step + i, offset, count);
   }
 
   FunctionBuilder& builder_;
   const MatmulTiling& tiling_;
-  const Depth& depth_;
+  const KBlocks& k_blocks_;
   Panels panels_;
   Point batch_;
   Node block_;

@@ -45,7 +45,7 @@ inline void emit_sort(const Kernel& kernel, LoopProgram& program) {
   const i64 rows_per_task = ceil_div(task_points_for(kernel), 16);
   const Node task = builder.task(ceil_div(rows, rows_per_task));
   const Point row = Point().with_flat(kernel.outer, builder.loop_piece(task, rows_per_task, rows));
-  const auto for_each_element = [&](const std::vector<Store>& stores) {
+  const auto for_each_element = [&](const Vector<Store>& stores) {
     const FunctionBuilder::Nest nest(builder);
     scalar.store(builder, row.with_loops(builder, kernel.inner)(stores));
   };

@@ -8,9 +8,7 @@
 // A sweep step is straight-line code over one tile of each axis, so neighbours share their loads.
 #pragma once
 
-#include <functional>
 #include <span>
-#include <vector>
 
 #include "tinygrad/compiler/codegen/cpu/cpu_nest.hpp"
 #include "tinygrad/ir/products.hpp"
@@ -28,9 +26,9 @@ struct StencilTiling {
 /// Axes along which only the image moves go inside a long sum, so that a weight gradient reads its operands once.
 inline int stencil_task_axes(const Kernel& kernel, const Stencil& stencil) {
   constexpr i64 most_taps = 7;
-  const int count = count_of(kernel.outer) - 2;
+  const int count = kernel.outer.size() - 2;
   if (count == 0 || volume(kernel.inner) <= most_taps * most_taps / 2) return count;
-  const Node last = item(kernel.outer, count - 1);
+  const Node last = kernel.outer[count - 1];
   return !depends_on(stencil.factor, last) && extent_of(last) <= most_taps ? count - 1 : count;
 }
 
@@ -54,7 +52,7 @@ class StencilTiler {
         graph_(kernel.graph()),
         builder_(graph_, "run"),
         rows_(kernel.outer.begin(), kernel.outer.begin() + stencil_task_axes(kernel, stencil)),
-        taps_(kernel.outer.begin() + count_of(rows_), kernel.outer.end() - 2),
+        taps_(kernel.outer.begin() + rows_.size(), kernel.outer.end() - 2),
         totals_(add_scratch(program, graph_, stencil.sum.dtype(), volume(taps_) * tiling.tile * tiling.channels)),
         inside_(truth(graph_, true)) {
     hoist_row_mask(find_in(stencil.image, Op::load)[0][2]);
@@ -64,7 +62,7 @@ class StencilTiler {
     const Node task = builder_.task(ceil_div(volume(rows_), tiling_.task_rows));
     const Point row = Point().with_flat(rows_, builder_.loop_piece(task, tiling_.task_rows, volume(rows_)));
     const Node block = builder_.loop(ceil_div(extent_of(kernel_.outer.back()), tiling_.channels));
-    const Stretch channels{kernel_.outer.back(), block, tiling_.channels, tiling_.width, 1};
+    const AxisPiece channels{kernel_.outer.back(), block, tiling_.channels, tiling_.width, 1};
     for_each_tile(stencil_.slide, [&](const Tile& slide) { emit_tile(row, slide, channels); });
     builder_.finish(program_);
   }
@@ -88,7 +86,7 @@ class StencilTiler {
   }
 
   /// The first and the last tile get code of their own, which lets the bounds of the others decide their masks.
-  void for_each_tile(Node axis, const std::function<void(const Tile&)>& body) {
+  void for_each_tile(Node axis, FunctionRef<void(const Tile&)> body) {
     const i64 size = even_piece(extent_of(axis), tiling_.tile);
     const i64 tiles = ceil_div(extent_of(axis), size);
     const bool masked = depends_on(find_in(stencil_.image, Op::load)[0][2], axis);
@@ -103,28 +101,28 @@ class StencilTiler {
   }
 
   /// In terms of the kernel's axes.
-  [[nodiscard]] Node total(Node place_in_tile, const Stretch& channels) const {
+  [[nodiscard]] Node total(Node place_in_tile, const AxisPiece& channels) const {
     return load(totals_,
                 (flat_index(graph_, taps_) * tiling_.tile + place_in_tile) * tiling_.channels + channels.offset());
   }
 
-  void emit_tile(const Point& row, const Tile& slide, const Stretch& channels) {
-    const auto for_each_total = [&](const std::function<std::vector<Store>(Node)>& stores) {
+  void emit_tile(const Point& row, const Tile& slide, const AxisPiece& channels) {
+    const auto for_each_total = [&](FunctionRef<Vector<Store>(Node)> stores) {
       const FunctionBuilder::Nest nest(builder_);
       const Point tap = row.with_loops(builder_, taps_);
       const Node place = builder_.loop(slide.count);
       channels.store(builder_, tap.with(stencil_.slide, slide.start + place), stores(total(place, channels)));
     };
-    for_each_total([&](Node slot) { return std::vector<Store>{{slot, constant_like(slot, 0)}}; });
+    for_each_total([&](Node slot) { return Vector<Store>{{slot, constant_like(slot, 0)}}; });
     {
       const FunctionBuilder::Nest nest(builder_);
       const Point inner = row.with_loops(builder_, std::span(kernel_.inner.begin(), kernel_.inner.end() - 1));
       for_each_tile(stencil_.run, [&](const Tile& run) {
         const Point tap = inner.with_loops(builder_, taps_);
         builder_.when(tap(inside_));
-        channels.for_each(builder_, tap, [&](const Strips& strips) {
-          if (strips[0].count > 1) emit_prefetch(strips[0], slide, run);
-          emit_step(strips[0], slide, run, channels);
+        channels.for_each(builder_, tap, [&](const LaneGroups& lane_groups) {
+          if (lane_groups[0].count > 1) emit_prefetch(lane_groups[0], slide, run);
+          emit_step(lane_groups[0], slide, run, channels);
         });
       });
     }
@@ -133,41 +131,43 @@ class StencilTiler {
 
   /// A tile's steps sweep many short streams, which the processor does not follow. So each step asks for a share of
   /// the next tile's memory, in address order.
-  void emit_prefetch(const Strip& strip, const Tile& slide, const Tile& run) {
+  void emit_prefetch(const LaneGroup& lane_group, const Tile& slide, const Tile& run) {
     constexpr i64 overlap = 4;  // The present tile already reads about this far into the next.
     const Node channel = kernel_.outer.back();
     const bool slides = extent_of(stencil_.slide) >= extent_of(stencil_.run);
     const Node axis = slides ? stencil_.slide : stencil_.run;
     const i64 count = slides ? slide.count : run.count;
-    const Point corner = strip.point.with(stencil_.slide, slide.start).with(stencil_.run, run.start);
-    const Lanes lanes(graph_, tiling_.width, strip.count);
+    const Point corner = lane_group.point.with(stencil_.slide, slide.start).with(stencil_.run, run.start);
+    const Lanes lanes(graph_, tiling_.width, lane_group.count);
     Nodes places;
     for (const Node access : kernel_.accesses()) {
-      const i64 pixel = stride_along(access[1], axis).value_or(0);
-      if (pixel <= 0 || buffer_bytes(access[0]) < tiling_.least_fetched_bytes || stride_along(access[1], channel) != 1)
+      const i64 pixel = stride_along(access.address(), axis).value_or(0);
+      if (pixel <= 0 || buffer_bytes(access.buffer()) < tiling_.least_fetched_bytes ||
+          stride_along(access.address(), channel) != 1)
         continue;
       const i64 share = count * ceil_div(pixel, extent_of(channel));  // elements for each channel
-      const Node next = lanes.at_lane(corner(access[1] + channel * (share - 1)), 0) + (count + overlap) * pixel;
+      const Node next = lanes.at_lane(corner(access.address() + channel * (share - 1)), 0) + (count + overlap) * pixel;
       for (i64 done = 0; done < share * tiling_.width; done += line_bytes / bytes_of(access.dtype())) {
-        places.push_back(graph_.make(Op::offset, access[0]->type, {access[0], next + done}));
+        places.push_back(pointer_into(access.buffer(), next + done));
       }
     }
     builder_.prefetch(places, Fetch::for_later);
   }
 
-  void emit_step(const Strip& strip, const Tile& slide, const Tile& run, const Stretch& channels) {
-    std::vector<Store> updates;
+  void emit_step(const LaneGroup& lane_group, const Tile& slide, const Tile& run, const AxisPiece& channels) {
+    Vector<Store> updates;
     for (i64 place = 0; place < slide.count; ++place) {
-      const Node slot = strip.point(total(builder_.index(place), channels));
+      const Node slot = lane_group.point(total(builder_.index(place), channels));
       Node sum = slot;
       for (i64 step = 0; step < run.count; ++step) {
-        const Point point = strip.point.with(stencil_.slide, slide.start + place).with(stencil_.run, run.start + step);
+        const Point point =
+            lane_group.point.with(stencil_.slide, slide.start + place).with(stencil_.run, run.start + step);
         const Node image = point(stencil_.image);
         if (!is_literal(image, 0)) sum = fused(image, point(stencil_.factor), sum);
       }
       updates.push_back({slot, sum});
     }
-    Lanes(graph_, tiling_.width, strip.count).store(builder_, updates);
+    Lanes(graph_, tiling_.width, lane_group.count).store(builder_, updates);
   }
 
   const Kernel& kernel_;

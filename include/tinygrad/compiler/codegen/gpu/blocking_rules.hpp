@@ -4,7 +4,6 @@
 #include <algorithm>
 #include <cmath>
 #include <optional>
-#include <span>
 
 #include "tinygrad/compiler/codegen/gpu/gpu_blocking.hpp"
 
@@ -33,9 +32,9 @@ class BlockingRules {
 
   [[nodiscard]] Choice choose() const {
     Choice best{};
-    using Shapes = std::span<const Shape>;
+    using Shapes = Span<const Shape>;
     for (const Shape& shape : units_ == MatrixUnits::none ? Shapes(thread_shapes) : Shapes(warp_shapes)) {
-      const std::optional<Blocking> blocking = completed(shape.blocking);
+      const Optional<Blocking> blocking = completed(shape.blocking);
       const double seconds = blocking ? estimated_seconds(*blocking, shape.speed) : infinity;
       if (blocking && seconds < best.seconds) best = {*blocking, seconds};
     }
@@ -65,7 +64,7 @@ class BlockingRules {
 
   [[nodiscard]] bool has_aligned_lines(Node operand) const {
     for (const Node access : find_in(operand, Op::load)) {
-      for (const Term& term : Sum(access[1]).terms) {
+      for (const Term& term : Sum(access.address()).terms) {
         if (std::abs(term.factor) != 1 && term.factor % widest_access(staged_) != 0) return false;
       }
     }
@@ -78,7 +77,7 @@ class BlockingRules {
   }
 
   /// As deep as the shared memory allows.
-  [[nodiscard]] std::optional<Blocking> completed(Blocking blocking) const {
+  [[nodiscard]] Optional<Blocking> completed(Blocking blocking) const {
     blocking.units = units_;
     blocking.staged = staged_;
     const int most_sums = staged_ == DType::f64 || units_ == MatrixUnits::simdgroup ? 32 : 128;
@@ -96,14 +95,14 @@ class BlockingRules {
     blocking.depth = std::max(power_of_two_from(depth_, blocking.depth), least_depth);
     while (!fits(blocking, target_) && blocking.stages > 2) --blocking.stages;
     while (!fits(blocking, target_) && blocking.depth > least_depth) blocking.depth /= 2;
-    return fits(blocking, target_) ? std::optional(blocking) : std::nullopt;
+    if (!fits(blocking, target_)) return std::nullopt;
+    return blocking;
   }
 
   /// Of the busiest compute unit, which is slower while it has too few threads to hide latencies.
   [[nodiscard]] double estimated_seconds(const Blocking& blocking, double speed) const {
-    const double products_per_second = units_ != MatrixUnits::mma_sync ? 170e9
-                                       : is_narrow_float(staged_)      ? 1400e9
-                                                                       : 600e9;
+    double products_per_second = 170e9;
+    if (units_ == MatrixUnits::mma_sync) products_per_second = is_narrow_float(staged_) ? 1400e9 : 600e9;
     const auto rounds = static_cast<double>(groups_per_unit(blocking));
     const auto depth = static_cast<double>(round_up(depth_, blocking.depth));
     const double arithmetic =
@@ -119,12 +118,5 @@ class BlockingRules {
   DType staged_;
   MatrixUnits units_ = MatrixUnits::none;
 };
-
-/// What the scheduler asks when it weighs cutting a product's depth.
-inline auto product_time_on(const Target& target, bool allows_tf32) {
-  return [=](const Matmul& matmul, i64 parts, i64 depth) {
-    return BlockingRules(matmul, parts, depth, target, allows_tf32).choose().seconds;
-  };
-}
 
 }  // namespace tinygrad::detail

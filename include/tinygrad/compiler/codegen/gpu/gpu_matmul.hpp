@@ -3,7 +3,6 @@
 #pragma once
 
 #include <utility>
-#include <vector>
 
 #include "tinygrad/compiler/codegen/gpu/multiplier.hpp"
 
@@ -39,7 +38,7 @@ class BlockTiler {
 
  private:
   /// Groups that run together take a band of rows, and so share both operands in the cache.
-  Spot place_group() {
+  MatrixIndex place_group() {
     const i64 down = ceil_div(volume(matmul_.m), blocking_.rows);
     const i64 across = ceil_div(volume(matmul_.n), blocking_.columns);
     const int band = largest_divisor(down, 8);
@@ -101,14 +100,14 @@ class BlockTiler {
   [[nodiscard]] bool has_heavy_epilogue() const {
     const Nodes operands = reachable({matmul_.sum});
     for (const Node access : job_.kernel.find(Op::load)) {
-      if (!contains(operands, access) && (access->axes & axis_set(matmul_.m)) != 0) return true;
+      if (!operands.contains(access) && (access->axes & axis_set(matmul_.m)) != 0) return true;
     }
     return work_of(job_.kernel.nodes()) - work_of(operands) > 8;
   }
 
   void emit_epilogue() {
-    multiplier_.for_results(has_heavy_epilogue(), [this](const std::vector<Multiplier::Result>& batch) {
-      std::vector<Store> stores;
+    multiplier_.for_results(has_heavy_epilogue(), [this](const Vector<Multiplier::Result>& batch) {
+      Vector<Store> stores;
       for (const auto& [place, value] : batch) {
         const Node m = corner_.row + place.row;
         const Node n = corner_.column + place.column;
@@ -126,7 +125,7 @@ class BlockTiler {
   ThreadWriter writer_;
   i64 blocks_;
   Point batch_;
-  Spot corner_;
+  MatrixIndex corner_;
   Node thread_;
   StagedOperand a_;
   StagedOperand b_;

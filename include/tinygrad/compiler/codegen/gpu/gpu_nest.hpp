@@ -3,9 +3,8 @@
 #pragma once
 
 #include <algorithm>
-#include <vector>
 
-#include "tinygrad/compiler/codegen/gpu/team.hpp"
+#include "tinygrad/compiler/codegen/gpu/work_item.hpp"
 
 namespace tinygrad::detail {
 
@@ -16,7 +15,7 @@ class GroupTiler {
         kernel_(job.kernel),
         grouping_(grouping),
         writer_(kernel_.graph(), job.name, job.target),
-        team_(job, grouping, writer_),
+        item_(job, grouping, writer_),
         passes_(pass_count(kernel_)) {
     for (const Store& store : kernel_.stores)
       (kernel_.is_inner(store) ? inner_stores_ : outer_stores_).push_back(store);
@@ -30,9 +29,9 @@ class GroupTiler {
 
     if (!outer_stores_.empty()) {
       if (grouping_.sharers > 1 && !inner_stores_.empty() && overwrites_an_operand()) writer_.barrier();
-      writer_.when(equal(team_.sharer, 0));
-      std::vector<Store> stores;
-      for (const Point& point : team_.points) {
+      writer_.when(equal(item_.sharer, 0));
+      Vector<Store> stores;
+      for (const Point& point : item_.points) {
         for (const Store& store : point(outer_stores_)) stores.push_back(store);
       }
       writer_.store(stores);
@@ -44,26 +43,26 @@ class GroupTiler {
   /// One point of the kernel that this thread works on.
   struct Visit {
     Point point;
-    std::size_t owner;  ///< its outer point, by position in the patch
-    Node is_inside;     ///< of the inner axes
+    int owner;       ///< its outer point, by position in the patch
+    Node is_inside;  ///< of the inner axes
   };
 
-  [[nodiscard]] std::vector<Visit> visits(Node first_step, i64 steps) const {
-    std::vector<Visit> found;
+  [[nodiscard]] Vector<Visit> visits(Node first_step, i64 steps) const {
+    Vector<Visit> found;
     for (i64 step = 0; step < steps; ++step) {
       for (int lane = 0; lane < grouping_.inner_width(); ++lane) {
-        const Node position = ((first_step + step) * grouping_.sharers + team_.sharer) * grouping_.inner_width() + lane;
+        const Node position = ((first_step + step) * grouping_.sharers + item_.sharer) * grouping_.inner_width() + lane;
         const Node is_inside = position < volume(kernel_.inner);
-        for (std::size_t owner = 0; owner < team_.points.size(); ++owner)
+        for (int owner = 0; owner < item_.points.size(); ++owner)
           found.push_back(
-              {team_.points[owner].with_flat(kernel_.inner, position).only_if(is_inside), owner, is_inside});
+              {item_.points[owner].with_flat(kernel_.inner, position).only_if(is_inside), owner, is_inside});
       }
     }
     return found;
   }
 
-  static std::vector<Point> points_of(const std::vector<Visit>& visits) {
-    std::vector<Point> points;
+  static Vector<Point> points_of(const Vector<Visit>& visits) {
+    Vector<Point> points;
     points.reserve(visits.size());
     for (const Visit& visit : visits) points.push_back(visit.point);
     return points;
@@ -71,9 +70,9 @@ class GroupTiler {
 
   void emit_pass(int pass) {
     Nodes sums = kernel_.find(Op::reduce);
-    std::erase_if(sums, [&](Node sum) { return pass_of(sum[0]) != pass; });
+    sums.erase_if([&](Node sum) { return pass_of(sum[0]) != pass; });
     Nodes all_sums;  // for each point of the patch in turn
-    for (std::size_t owner = 0; owner < team_.points.size(); ++owner) all_sums = joined(all_sums, sums);
+    for (int owner = 0; owner < item_.points.size(); ++owner) all_sums = joined(all_sums, sums);
     Nodes starts;
     for (const Node sum : all_sums) starts.push_back(start_of(sum));
     const Nodes totals = writer_.hold(starts);
@@ -88,28 +87,28 @@ class GroupTiler {
     const i64 done = rounds * grouping_.unroll;
     emit_steps(visits(writer_.index(done), grouping_.steps(kernel_) - done), sums, totals, is_last);
 
-    team_.join(all_sums, totals, !is_last);
-    for (std::size_t i = 0; i < totals.size(); ++i) {
-      const std::size_t owner = i / sums.size();
-      team_.points[owner] = team_.points[owner].with(all_sums[i], totals[i]);
-      for (std::size_t visit = owner; visit < resident_.size(); visit += team_.points.size())
+    item_.join(all_sums, totals, !is_last);
+    for (int i = 0; i < totals.size(); ++i) {
+      const int owner = i / sums.size();
+      item_.points[owner] = item_.points[owner].with(all_sums[i], totals[i]);
+      for (int visit = owner; visit < resident_.size(); visit += item_.points.size())
         resident_[visit] = resident_[visit].with(all_sums[i], totals[i]);
     }
   }
 
   /// One statement, so that all its loads are under way together, and neighbours share them.
-  void emit_steps(const std::vector<Visit>& visits, const Nodes& sums, const Nodes& totals, bool stores_results) {
+  void emit_steps(const Vector<Visit>& visits, const Nodes& sums, const Nodes& totals, bool stores_results) {
     if (visits.empty()) return;
-    std::vector<Store> stores;
+    Vector<Store> stores;
     for (const Node total : totals) stores.push_back({total, total});
-    for (std::size_t i = 0; i < visits.size(); ++i) {
+    for (int i = 0; i < visits.size(); ++i) {
       const auto& [place, owner, is_inside] = visits[i];
       const Point& point = resident_.empty() ? place : resident_[i];
-      for (std::size_t j = 0; j < sums.size(); ++j) {
+      for (int j = 0; j < sums.size(); ++j) {
         Node& total = stores[owner * sums.size() + j].value;
         total = combined(kernel_.form, sums[j], total, select(is_inside, point(sums[j][0]), start_of(sums[j])));
       }
-      for (const Store& store : stores_results ? inner_stores_ : std::vector<Store>())
+      for (const Store& store : stores_results ? inner_stores_ : Vector<Store>())
         stores.push_back({place(store.target), point(store.value)});
     }
     writer_.store(stores);
@@ -117,8 +116,8 @@ class GroupTiler {
 
   [[nodiscard]] bool overwrites_an_operand() const {
     const Nodes loads = kernel_.find(Op::load);
-    return std::any_of(outer_stores_.begin(), outer_stores_.end(), [&](const Store& store) {
-      return std::any_of(loads.begin(), loads.end(), [&](Node access) { return access[0] == store.buffer(); });
+    return any_of(outer_stores_, [&](const Store& store) {
+      return any_of(loads, [&](Node access) { return access.buffer() == store.buffer(); });
     });
   }
 
@@ -126,11 +125,11 @@ class GroupTiler {
   const Kernel& kernel_;
   const Grouping& grouping_;
   ThreadWriter writer_;
-  Team team_;
+  WorkItem item_;
   int passes_;
-  std::vector<Store> inner_stores_;
-  std::vector<Store> outer_stores_;
-  std::vector<Point> resident_;  ///< all of this thread's visits, if their loads stay in registers
+  Vector<Store> inner_stores_;
+  Vector<Store> outer_stores_;
+  Vector<Point> resident_;  ///< all of this thread's visits, if their loads stay in registers
 };
 
 }  // namespace tinygrad::detail

@@ -2,10 +2,8 @@
 // neighbours.
 #pragma once
 
-#include <optional>
 #include <string>
 #include <variant>
-#include <vector>
 
 #include "tinygrad/compiler/codegen/gpu/blocking_rules.hpp"
 #include "tinygrad/compiler/codegen/gpu/gpu_matmul.hpp"
@@ -18,12 +16,11 @@ namespace tinygrad::detail {
 using GpuTiling = std::variant<Grouping, Blocking>;
 
 inline GpuTiling choose_gpu_tiling(const Kernel& kernel, const Target& target, bool allows_tf32) {
-  if (const std::optional<Matmul> matmul = as_matmul(kernel))
+  if (const Optional<Matmul> matmul = as_matmul(kernel))
     return BlockingRules(*matmul, 1, volume(kernel.inner), target, allows_tf32).choose().blocking;
   return kernel.form == Form::sort ? Grouping{} : GroupingRules(kernel, target).choose();
 }
 
-/// The program may have one argument more than the kernel: a workspace.
 inline LoopProgram tile_for_gpu(const Kernel& kernel, const Nodes& arguments, const GpuTiling& tiling,
                                 const Target& target, const std::string& name) {
   LoopProgram program{arguments, {}, {}};
@@ -55,8 +52,8 @@ inline std::string describe(const GpuTiling& any) {
                  " steps at a time");
 }
 
-inline std::vector<GpuTiling> neighbours_of(const Kernel& kernel, const Target& target, const Grouping& start) {
-  std::vector<GpuTiling> found;
+inline Vector<GpuTiling> neighbours_of(const Kernel& kernel, const Target& target, const Grouping& start) {
+  Vector<GpuTiling> found;
   const bool in_any_order = kernel.form != Form::scan && kernel.form != Form::scatter;
   const Nodes& vector_axes = start.along_inner ? kernel.inner : kernel.outer;
   for (const bool doubles : {true, false}) {
@@ -70,15 +67,15 @@ inline std::vector<GpuTiling> neighbours_of(const Kernel& kernel, const Target& 
       const bool has_work = next.*choice > 0 && next.sharers <= volume(kernel.inner) &&
                             (next.unroll < 2 * next.steps(kernel) || choice != &Grouping::unroll);
       if (has_width && has_work && next.threads() >= 32 && next.unroll <= 32 && fits(next, kernel, target))
-        found.emplace_back(next);
+        found.push_back(next);
     }
   }
-  return kernel.form == Form::sort ? std::vector<GpuTiling>() : found;
+  return kernel.form == Form::sort ? Vector<GpuTiling>() : found;
 }
 
-inline std::vector<GpuTiling> neighbours_of(const Kernel& /*kernel*/, const Target& target, const Blocking& start) {
-  using Choices = std::vector<int Blocking::*>;
-  std::vector<GpuTiling> found;
+inline Vector<GpuTiling> neighbours_of(const Kernel& /*kernel*/, const Target& target, const Blocking& start) {
+  using Choices = Vector<int Blocking::*>;
+  Vector<GpuTiling> found;
   for (const bool doubles : {true, false}) {
     for (const Choices& choices :
          {Choices{&Blocking::rows}, Choices{&Blocking::columns}, Choices{&Blocking::depth},
@@ -86,17 +83,17 @@ inline std::vector<GpuTiling> neighbours_of(const Kernel& /*kernel*/, const Targ
           Choices{&Blocking::rows, &Blocking::tile_rows}, Choices{&Blocking::columns, &Blocking::tile_columns}}) {
       Blocking next = start;
       for (int Blocking::*choice : choices) next.*choice = doubles ? start.*choice * 2 : start.*choice / 2;
-      if (next.depth <= 64 && fits(next, target)) found.emplace_back(next);
+      if (next.depth <= 64 && fits(next, target)) found.push_back(next);
     }
     Blocking next = start;
     next.stages += doubles ? 1 : -1;
-    if (start.units == MatrixUnits::mma_sync && fits(next, target)) found.emplace_back(next);
+    if (start.units == MatrixUnits::mma_sync && fits(next, target)) found.push_back(next);
   }
   return found;
 }
 
 /// The valid tilings one step away.
-inline std::vector<GpuTiling> neighbours(const Kernel& kernel, const Target& target, const GpuTiling& tiling) {
+inline Vector<GpuTiling> neighbours(const Kernel& kernel, const Target& target, const GpuTiling& tiling) {
   return std::visit([&](const auto& start) { return neighbours_of(kernel, target, start); }, tiling);
 }
 

@@ -41,8 +41,7 @@ inline int largest_divisor(i64 extent, i64 most) {
 /// The loads that move with the inner axes.
 inline Nodes inner_loads(const Kernel& kernel) {
   Nodes loads = kernel.find(Op::load);
-  std::erase_if(loads,
-                [&](Node access) { return (access->axes & axis_set(kernel.inner)) == 0 || pass_of(access) > 0; });
+  loads.erase_if([&](Node access) { return (access->axes & axis_set(kernel.inner)) == 0 || pass_of(access) > 0; });
   return loads;
 }
 
@@ -95,20 +94,20 @@ class GroupingRules {
   void choose_patch() {
     chosen_.width = width_along(kernel_.outer.back());
     const i64 spare = volume(kernel_.axes()) / chosen_.width / wanted_threads();
-    if (const std::optional<Stencil> stencil = as_stencil(kernel_)) {
+    if (const Optional<Stencil> stencil = as_stencil(kernel_)) {
       const i64 most = length_ > 64 ? 7 : volume(kernel_.outer) / chosen_.width / (wanted_threads() / 4);
-      chosen_.height_axis = count_of(kernel_.outer) - 2;
+      chosen_.height_axis = kernel_.outer.size() - 2;
       chosen_.height = largest_divisor(extent_of(stencil->slide), std::min<i64>(most, 7));
       return;
     }
     if (kernel_.form != Form::map || work_of(kernel_.nodes()) > 40) return;
     for (const Node access : kernel_.find(Op::load)) {
-      const bool is_transposed =
-          access[1]->axes == axis_set(kernel_.outer) && stride_along(access[1], kernel_.outer.back()) != 1;
-      for (int position = 0; is_transposed && position + 1 < count_of(kernel_.outer); ++position) {
-        if (stride_along(access[1], item(kernel_.outer, position)) != 1) continue;
+      const bool is_transposed = access.address()->axes == axis_set(kernel_.outer) &&
+                                 stride_along(access.address(), kernel_.outer.back()) != 1;
+      for (int position = 0; is_transposed && position + 1 < kernel_.outer.size(); ++position) {
+        if (stride_along(access.address(), kernel_.outer[position]) != 1) continue;
         chosen_.height_axis = position;
-        chosen_.height = largest_divisor(extent_of(item(kernel_.outer, position)), power_of_two_from(4 * spare, 8));
+        chosen_.height = largest_divisor(extent_of(kernel_.outer[position]), power_of_two_from(4 * spare, 8));
       }
     }
   }
@@ -129,7 +128,7 @@ class GroupingRules {
     const int most_threads = chosen_.height > 1 ? usual_threads : 2 * usual_threads;
     while (chosen_.threads() > most_threads) chosen_.sharers /= 2;
 
-    const i64 values_per_step = i64{chosen_.width} * chosen_.height * std::max(count_of(inner_loads(kernel_)), 1);
+    const i64 values_per_step = i64{chosen_.width} * chosen_.height * std::max(inner_loads(kernel_).size(), 1);
     const i64 run = kernel_.inner.empty() ? 1 : extent_of(kernel_.inner.back());
     const bool is_window = chosen_.sharers == 1 && run <= 7;
     chosen_.unroll = is_window ? static_cast<int>(run) : power_of_two_from(8, 32 / values_per_step);
@@ -141,7 +140,7 @@ class GroupingRules {
     chosen_.width = width_along(kernel_.inner.back());
     const i64 rows = volume(kernel_.outer);
     const i64 pieces = length_ / chosen_.width;
-    const i64 values_per_step = i64{chosen_.width} * std::max(count_of(inner_loads(kernel_)), 1);
+    const i64 values_per_step = i64{chosen_.width} * std::max(inner_loads(kernel_).size(), 1);
     const i64 held_steps = std::clamp<i64>(32 / values_per_step, 1, 8);
     // A warp needs no barrier, so in one pass it takes a somewhat longer row alone.
     i64 by_length = ceil_div(pieces, held_steps);

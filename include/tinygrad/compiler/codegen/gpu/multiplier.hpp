@@ -1,15 +1,12 @@
 // Multiplies the blocks in shared memory into each thread's sums: by plain arithmetic, or by a warp's matrix unit.
 #pragma once
 
-#include <functional>
-#include <vector>
-
 #include "tinygrad/compiler/codegen/gpu/staging.hpp"
 
 namespace tinygrad::detail {
 
 /// A place in a matrix.
-struct Spot {
+struct MatrixIndex {
   Node row;
   Node column;
 };
@@ -18,9 +15,9 @@ struct Spot {
 struct FragmentLayout {
   int rows;
   int columns;
-  std::vector<Spot> a;  ///< empty where fragments are loaded whole
-  std::vector<Spot> b;
-  std::vector<Spot> sums;
+  Vector<MatrixIndex> a;  ///< empty where fragments are loaded whole
+  Vector<MatrixIndex> b;
+  Vector<MatrixIndex> sums;
 };
 
 /// From the PTX manual, for m16n8k16 and m16n8k8. Apple documents no layout; this is the one that MLX relies on.
@@ -28,7 +25,7 @@ inline FragmentLayout fragment_layout(const Blocking& blocking, Node lane) {
   if (blocking.units == MatrixUnits::simdgroup) {
     const Node row = lane / 16 * 4 + lane / 2 % 4;
     const Node column = lane / 8 % 2 * 4 + lane % 2 * 2;
-    const std::vector<Spot> pair{{row, column}, {row, column + 1}};
+    const Vector<MatrixIndex> pair{{row, column}, {row, column + 1}};
     return {8, 8, pair, pair, pair};
   }
   const Node quad = lane / 4;
@@ -44,7 +41,7 @@ inline FragmentLayout fragment_layout(const Blocking& blocking, Node lane) {
 class Multiplier {
  public:
   struct Result {
-    Spot place;  ///< in the block
+    MatrixIndex place;  ///< in the block
     Node value;
   };
 
@@ -86,27 +83,27 @@ class Multiplier {
 
   /// Hands over the sums, in batches. In a `rolled` loop over the rows, `use` is written once, and each row's sums move
   /// up in turn; else the compiler would start all rows' loads at once, and run out of registers.
-  void for_results(bool rolled, const std::function<void(const std::vector<Result>&)>& use) {
+  void for_results(bool rolled, FunctionRef<void(const Vector<Result>&)> use) {
     if (!rolled) {
-      for (std::size_t row = 0; row < rows_.size(); ++row) use_row(rows_[row], row * columns_.size(), use);
+      for (int row = 0; row < rows_.size(); ++row) use_row(rows_[row], row * columns_.size(), use);
       return;
     }
     const FunctionBuilder::Nest nest(writer_);
-    use_row(rows_[0] + row_offset(writer_.loop(count_of(rows_), 1)), 0, use);
-    const auto across = static_cast<std::ptrdiff_t>(columns_.size());
+    use_row(rows_[0] + row_offset(writer_.loop(rows_.size(), 1)), 0, use);
+    const int across = columns_.size();
     writer_.assign({sums_.begin(), sums_.end() - across}, {sums_.begin() + across, sums_.end()});
   }
 
  private:
-  void use_row(Node row, std::size_t first_sum, const std::function<void(const std::vector<Result>&)>& use) const {
-    constexpr std::size_t batch = 8;
-    std::vector<Result> results;
-    for (std::size_t i = 0; i < columns_.size(); ++i) {
+  void use_row(Node row, int first_sum, FunctionRef<void(const Vector<Result>&)> use) const {
+    constexpr int batch = 8;
+    Vector<Result> results;
+    for (int i = 0; i < columns_.size(); ++i) {
       const Node sum = sums_[first_sum + i];
       if (!has_units()) results.push_back({{row, columns_[i]}, sum});
-      for (int j = 0; j < count_of(layout_.sums); ++j) {
-        const Spot& spot = item(layout_.sums, j);
-        results.push_back({{row + spot.row, columns_[i] + spot.column}, extract(sum, writer_.index(j))});
+      for (int j = 0; j < layout_.sums.size(); ++j) {
+        const MatrixIndex& element = layout_.sums[j];
+        results.push_back({{row + element.row, columns_[i] + element.column}, extract(sum, writer_.index(j))});
       }
       if (results.size() >= batch || i + 1 == columns_.size()) use(std::exchange(results, {}));
     }
@@ -129,7 +126,7 @@ class Multiplier {
   void place_thread(Node thread) {
     const int down = blocking_.rows / blocking_.tile_rows;
     const int across = blocking_.columns / blocking_.tile_columns;
-    Spot own{thread / across, thread % across};
+    MatrixIndex own{thread / across, thread % across};
     if (down % 4 == 0 && across % 8 == 0)
       own = {thread / 32 / (across / 8) * 4 + thread / 8 % 4, thread / 32 % (across / 8) * 8 + thread % 8};
     const auto positions = [this](Node member, int members, int count) {
@@ -164,7 +161,7 @@ class Multiplier {
     elements = writer_.hold(elements);
     if (!has_units()) return elements;
     Nodes fragments;
-    const auto size = static_cast<std::ptrdiff_t>(elements.size() / positions.size());
+    const int size = elements.size() / positions.size();
     for (auto first = elements.begin(); first != elements.end(); first += size)
       fragments.push_back(pack({first, first + size}));
     return fragments;
@@ -176,11 +173,11 @@ class Multiplier {
     const Node side = (is_a ? lane_ / 8 % 2 : lane_ / 16) * 8;
     const Node deep = (is_a ? lane_ / 16 : lane_ / 8 % 2) * 8 + depth;
     Nodes fragments;
-    for (std::size_t i = 0; i < positions.size(); i += is_a ? 1 : 2) {
+    for (int i = 0; i < positions.size(); i += is_a ? 1 : 2) {
       const Node line = operand.lies_along_depth ? operand.at(stage, positions[i] + side + lane_ % 8, deep)
                                                  : operand.at(stage, positions[i] + side, deep + lane_ % 8);
-      const Node four = writer_.declare({writer_.graph().make(Op::fragments, {DType::u32, 4}, {line[0], line[1]},
-                                                              {operand.lies_along_depth ? 0 : 1})})[0];
+      const Node four = writer_.declare({writer_.graph().make(
+          Op::fragments, {DType::u32, 4}, {line.buffer(), line.address()}, {operand.lies_along_depth ? 0 : 1})})[0];
       const auto part = [&](int j) { return extract(four, writer_.index(j)); };
       fragments = joined(fragments, is_a ? Nodes{four} : Nodes{pack({part(0), part(1)}), pack({part(2), part(3)})});
     }

@@ -1,10 +1,7 @@
 // The GPU tilings of the forms whose inner axis has an order: scan, scatter and sort. None uses an atomic.
 #pragma once
 
-#include <functional>
-#include <vector>
-
-#include "tinygrad/compiler/codegen/gpu/team.hpp"
+#include "tinygrad/compiler/codegen/gpu/work_item.hpp"
 
 namespace tinygrad::detail {
 
@@ -12,21 +9,21 @@ namespace tinygrad::detail {
 inline void emit_scan(const GpuJob& job, const Grouping& grouping) {
   const Kernel& kernel = job.kernel;
   ThreadWriter writer(kernel.graph(), job.name, job.target);
-  Team team(job, grouping, writer);
+  WorkItem item(job, grouping, writer);
   const Node scan = kernel.find(Op::scan)[0];
   const Node total = writer.hold({start_of(scan)})[0];
-  const auto run_along = [&](const std::vector<Store>& results) {
+  const auto run_along = [&](const Vector<Store>& results) {
     const FunctionBuilder::Nest nest(writer);
-    const Node step = writer.loop_piece(team.sharer, grouping.steps(kernel), volume(kernel.inner));
-    const Point point = team.points[0].with_flat(kernel.inner, step);
+    const Node step = writer.loop_piece(item.sharer, grouping.steps(kernel), volume(kernel.inner));
+    const Point point = item.points[0].with_flat(kernel.inner, step);
     const Node running = combined(kernel.form, scan, total, point(scan[0]));
-    std::vector<Store> stores = point.with(scan, running)(results);
+    Vector<Store> stores = point.with(scan, running)(results);
     stores.push_back({total, running});
     writer.store(stores);
   };
   if (grouping.sharers > 1) {
     run_along({});
-    writer.store({{total, team.before(scan, total)}});
+    writer.store({{total, item.before(scan, total)}});
   }
   run_along(kernel.stores);
   writer.finish(job.program);
@@ -36,13 +33,13 @@ inline void emit_scan(const GpuJob& job, const Grouping& grouping) {
 inline void emit_scatter(const GpuJob& job, const Grouping& grouping) {
   const Kernel& kernel = job.kernel;
   ThreadWriter writer(kernel.graph(), job.name, job.target);
-  const Team team(job, grouping, writer);
-  const Point point = team.points[0].with_loops(writer, kernel.inner);
+  const WorkItem item(job, grouping, writer);
+  const Point point = item.points[0].with_loops(writer, kernel.inner);
   Node chosen = writer.index(0);
   for (const Term& term : Sum(kernel.stores[0].address()).terms) {
     if (term.atom->op == Op::to_index) chosen = point(term.atom);
   }
-  writer.when(writer.hold({equal(chosen % grouping.sharers, team.sharer)})[0]);
+  writer.when(writer.hold({equal(chosen % grouping.sharers, item.sharer)})[0]);
   writer.store(point(kernel.stores));
   writer.finish(job.program);
 }
@@ -59,8 +56,7 @@ class SortTiler {
         elements_(volume(job.kernel.axes())),
         key_type_(store_.value[0].dtype()) {
     const DType word = bytes_of(key_type_) == 8 ? DType::i64 : DType::i32;
-    workspace_ = make_buffer(graph_, count_of(job.program.arguments), word, 4 * elements_);
-    job.program.arguments.push_back(workspace_);
+    workspace_ = add_workspace(job.program, graph_, word, 4 * elements_);
   }
 
   void emit() {
@@ -87,7 +83,7 @@ class SortTiler {
     Node place;  ///< in the row
   };
 
-  void emit_round(const std::function<void(ThreadWriter&, const Element&)>& body) {
+  void emit_round(FunctionRef<void(ThreadWriter&, const Element&)> body) {
     constexpr int threads = 64;
     ThreadWriter writer(graph_, text_of(job_.name, "_round", round_), job_.target);
     const Node task = writer.task(ceil_div(elements_, threads));
@@ -107,7 +103,7 @@ class SortTiler {
     return cast(word(round_ - 1, 0, element, place, mask), key_type_);
   }
 
-  [[nodiscard]] std::vector<Store> moved(const Element& element, Node place, Node key, Node position) const {
+  [[nodiscard]] Vector<Store> moved(const Element& element, Node place, Node key, Node position) const {
     return {{word(round_, 0, element, place), cast(key, workspace_.dtype())},
             {word(round_, 1, element, place), cast(position, workspace_.dtype())}};
   }

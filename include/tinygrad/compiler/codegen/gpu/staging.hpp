@@ -1,8 +1,6 @@
 // Brings the blocks of one operand of a product into shared memory. Threads read along whichever axis the operand lies.
 #pragma once
 
-#include <vector>
-
 #include "tinygrad/compiler/codegen/gpu/gpu_blocking.hpp"
 
 namespace tinygrad::detail {
@@ -20,7 +18,7 @@ class StagedOperand {
 
   /// One thread's elements of a block.
   struct Share {
-    std::vector<Point> points;
+    Vector<Point> points;
     Nodes has_depth;  ///< whether each lies within the inner axes
     Nodes places;     ///< within a stage
   };
@@ -29,7 +27,9 @@ class StagedOperand {
       : inner_(job.kernel.inner), blocking_(blocking), writer_(writer), thread_(thread), part_(std::move(part)) {
     if (is_narrow_float(blocking.staged)) part_.value = narrowed(part_.value, blocking.staged);
     const Node leader = leading_load(find_in(part_.value, Op::load), 0);
-    const auto stride = [&](Node axis) { return depends_on(leader, axis) ? mean_stride(leader[1], axis) : infinity; };
+    const auto stride = [&](Node axis) {
+      return depends_on(leader, axis) ? mean_stride(leader.address(), axis) : infinity;
+    };
     lies_along_depth = leader && stride(inner_.back()) < stride(part_.axes.back());
     const Node along = lies_along_depth ? inner_.back() : part_.axes.back();
     if (lies_along(part_.value, along)) {
@@ -60,8 +60,8 @@ class StagedOperand {
     writer_.when(has_share());
     // Both operands are zero past the end, as zero times a stray infinity would not be.
     const bool is_masked = part_.value->op == Op::load;
-    std::vector<Store> stores;
-    for (std::size_t i = 0; i < share.points.size(); ++i) {
+    Vector<Store> stores;
+    for (int i = 0; i < share.points.size(); ++i) {
       const Node value = share.points[i](part_.value);
       stores.push_back({load(buffer_, stage * stage_elements() + share.places[i]),
                         is_masked ? value : select(share.has_depth[i], value, 0)});
@@ -81,8 +81,8 @@ class StagedOperand {
     const Share share = share_of(block);
     const Nodes wholes = sources(share);
     if (wholes.empty()) return put(share, stage);  // Some of this one block is known to be padding.
-    for (int i = 0; i < count_of(wholes); ++i)
-      writer_.copy(load(buffer_, stage * stage_elements() + item(share.places, i * run_)), item(wholes, i));
+    for (int i = 0; i < wholes.size(); ++i)
+      writer_.copy(load(buffer_, stage * stage_elements() + share.places[i * run_]), wholes[i]);
   }
 
   bool lies_along_depth = false;
@@ -121,7 +121,7 @@ class StagedOperand {
   [[nodiscard]] Nodes sources(const Share& share) const {
     // A padded operand is zero wherever its load is masked, which is what a copy gives too.
     Node value = part_.value;
-    if (value->op == Op::where && is_literal(value[2], 0) && value[1]->op == Op::load && value[1][2] == value[0])
+    if (value->op == Op::where && is_literal(value[2], 0) && value[1]->op == Op::load && value[1].mask() == value[0])
       value = value[1];
     if (value->op != Op::load || !lies_along(value, lies_along_depth ? inner_.back() : part_.axes.back())) return {};
     Nodes values;

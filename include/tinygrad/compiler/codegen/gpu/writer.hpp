@@ -4,12 +4,9 @@
 #pragma once
 
 #include <algorithm>
-#include <map>
 #include <numeric>
 #include <string>
-#include <tuple>
 #include <utility>
-#include <vector>
 
 #include "tinygrad/base/target.hpp"
 #include "tinygrad/compiler/codegen/legalize.hpp"
@@ -25,35 +22,46 @@ inline int widest_access(DType dtype) { return std::min(access_bytes / bytes_of(
 /// Scalar accesses that one vector access performs, in the order of its lanes.
 struct AccessRun {
   Node whole;
-  std::vector<int> positions;
+  Vector<int> positions;
 };
 
-inline std::vector<AccessRun> find_runs(const Nodes& accesses) {
-  std::map<std::tuple<int, int, int>, std::map<i64, int>> families;  // by buffer, mask and base, then by offset
-  for (int i = 0; i < count_of(accesses); ++i) {
-    const Node access = item(accesses, i);
+/// Loads that differ only in the constant of their address.
+struct AccessFamily {
+  Vector<i64> offsets;  ///< each once
+  Vector<int> positions;
+};
+
+inline void append_runs(Vector<AccessRun>& runs, const Nodes& accesses, const AccessFamily& family) {
+  const Vector<i64>& offsets = family.offsets;
+  const Vector<int> rising = sorted_positions(offsets.size(), [&](int a, int b) { return offsets[a] < offsets[b]; });
+  for (int next = 0; next < rising.size();) {
+    const i64 offset = offsets[rising[next]];
+    const Node first = accesses[family.positions[rising[next]]];
+    i64 width = std::gcd(i64{widest_access(first.dtype())}, offset);
+    for (const Term& term : Sum(first.address()).terms) width = std::gcd(width, term.factor);
+    while (next + width > rising.size() || offsets[rising[next + width - 1]] != offset + width - 1) width /= 2;
+    AccessRun run{first.graph().make(Op::load, {first.dtype(), static_cast<int>(width)}, first->operands, {width}), {}};
+    for (i64 lane = 0; lane < width; ++lane) run.positions.push_back(family.positions[rising[next++]]);
+    if (width > 1) runs.push_back(std::move(run));
+  }
+}
+
+/// Float loads at 4 i, 4 i + 1, 4 i + 2 and 4 i + 3 are one run. Those from 4 i + 1 on are not aligned, and only the
+/// middle two join.
+inline Vector<AccessRun> find_runs(const Nodes& accesses) {
+  HashMap<Vector<i64>, AccessFamily> families;  // by buffer, mask and the rest of the address
+  for (int i = 0; i < accesses.size(); ++i) {
+    const Node access = accesses[i];
     if (access->op != Op::load) continue;
-    const i64 offset = Sum(access[1]).constant;
-    families[{access[0]->id, access[2]->id, (access[1] - offset)->id}].emplace(offset, i);
+    const i64 offset = Sum(access.address()).constant;
+    AccessFamily& family = families[{access.buffer()->id, access.mask()->id, (access.address() - offset)->id}];
+    if (family.offsets.contains(offset)) continue;
+    family.offsets.push_back(offset);
+    family.positions.push_back(i);
   }
-  std::vector<AccessRun> runs;
-  for (const auto& [family, members] : families) {
-    for (auto next = members.begin(); next != members.end();) {
-      const i64 offset = next->first;
-      const Node first = item(accesses, next->second);
-      i64 width = std::gcd(i64{widest_access(first.dtype())}, offset);
-      for (const Term& term : Sum(first[1]).terms) width = std::gcd(width, term.factor);
-      i64 present = 1;
-      while (members.contains(offset + present)) ++present;
-      while (width > present) width /= 2;
-      AccessRun run{first.graph().make(Op::load, {first.dtype(), static_cast<int>(width)}, first->operands, {width}),
-                    {}};
-      for (i64 lane = 0; lane < width; ++lane) run.positions.push_back((next++)->second);
-      if (width > 1) runs.push_back(std::move(run));
-    }
-  }
-  // The order of the map is that of ids, which says nothing about the kernel.
-  std::sort(runs.begin(), runs.end(), [](const AccessRun& a, const AccessRun& b) { return a.positions < b.positions; });
+  Vector<AccessRun> runs;
+  for (const auto& [key, family] : families) append_runs(runs, accesses, family);
+  sort(runs, [](const AccessRun& a, const AccessRun& b) { return a.positions[0] < b.positions[0]; });
   return runs;
 }
 
@@ -69,7 +77,7 @@ inline Node in_lowest_terms(Node comparison) {
 
 inline Node pack(Nodes lanes) {
   const Node first = lanes[0];
-  const Type type{first.dtype(), count_of(lanes)};
+  const Type type{first.dtype(), lanes.size()};
   return first.graph().make(Op::pack, type, std::move(lanes));
 }
 
@@ -83,7 +91,7 @@ class ThreadWriter : public FunctionBuilder {
   Nodes hold(const Nodes& values) { return values.empty() ? values : declare(with_vector_loads(legal(values))); }
 
   /// Evaluates all values, then writes all targets: variables or loads.
-  void store(const std::vector<Store>& stores) {
+  void store(const Vector<Store>& stores) {
     Nodes targets;
     Nodes values;
     for (const auto& [target, value] : stores) {
@@ -97,21 +105,21 @@ class ThreadWriter : public FunctionBuilder {
     for (const AccessRun& run : find_runs(targets)) {
       Nodes lanes;
       for (const int position : run.positions) {
-        lanes.push_back(item(values, position));
-        item(targets, position) = {};
+        lanes.push_back(values[position]);
+        targets[position] = {};
       }
-      item(targets, run.positions[0]) = run.whole;
-      item(values, run.positions[0]) = pack(lanes);
+      targets[run.positions[0]] = run.whole;
+      values[run.positions[0]] = pack(lanes);
     }
-    std::vector<Store> writes;
-    for (std::size_t i = 0; i < targets.size(); ++i) {
+    Vector<Store> writes;
+    for (int i = 0; i < targets.size(); ++i) {
       if (targets[i] && !is_constant(targets[i])) writes.push_back({targets[i], values[i]});
     }
     write(*this, writes);
   }
 
   /// Reads `loads` at each of `points` now, all at once, and returns points that use what was read.
-  std::vector<Point> with_loads_held(std::vector<Point> points, const Nodes& loads) {
+  Vector<Point> with_loads_held(Vector<Point> points, const Nodes& loads) {
     Nodes values;
     for (const Point& point : points) {
       for (const Node access : loads) values.push_back(point(access));
@@ -132,7 +140,7 @@ class ThreadWriter : public FunctionBuilder {
       wholes.push_back(run.whole);
       if (run.whole->type.lanes * bytes_of(run.whole.dtype()) == access_bytes) bytes += access_bytes;
     }
-    return bytes == count_of(values) * bytes_of(values[0].dtype()) ? wholes : Nodes{};
+    return bytes == values.size() * bytes_of(values[0].dtype()) ? wholes : Nodes{};
   }
 
  private:
@@ -155,8 +163,8 @@ class ThreadWriter : public FunctionBuilder {
     const Nodes nodes = reachable(values);
     Rewriter rewriter(graph());
     for (const AccessRun& run : find_runs(nodes)) {
-      for (int lane = 0; lane < count_of(run.positions); ++lane)
-        rewriter.replace(item(nodes, item(run.positions, lane)), extract(run.whole, index(lane)));
+      for (int lane = 0; lane < run.positions.size(); ++lane)
+        rewriter.replace(nodes[run.positions[lane]], extract(run.whole, index(lane)));
     }
     for (Node& value : values) value = rewriter(value);
     return values;

@@ -2,8 +2,6 @@
 #pragma once
 
 #include <algorithm>
-#include <functional>
-#include <vector>
 
 #include "tinygrad/base/target.hpp"
 #include "tinygrad/compiler/codegen/cpu/lanes.hpp"
@@ -26,20 +24,20 @@ inline int lanes_for(const Kernel& kernel, const Target& target) {
 }
 
 /// One vector's worth of points.
-struct Strip {
+struct LaneGroup {
   Point point;
   i64 count;
 };
 
-using Strips = std::vector<Strip>;
+using LaneGroups = Vector<LaneGroup>;
 
-inline Strips with(Strips strips, Node axis, Node value) {
-  for (Strip& strip : strips) strip.point = strip.point.with(axis, value);
-  return strips;
+inline LaneGroups with(LaneGroups lane_groups, Node axis, Node value) {
+  for (LaneGroup& lane_group : lane_groups) lane_group.point = lane_group.point.with(axis, value);
+  return lane_groups;
 }
 
 /// Piece number `piece` of an axis, whose pieces have `length` points, in groups of `vectors` vectors.
-struct Stretch {
+struct AxisPiece {
   Node axis;
   Node piece;
   i64 length;
@@ -50,32 +48,32 @@ struct Stretch {
   [[nodiscard]] Node offset() const { return axis - piece * length; }
 
   /// A loop over the full groups, and then whatever the last piece has left.
-  void for_each(FunctionBuilder& builder, const Point& point, const std::function<void(const Strips&)>& body) const {
+  void for_each(FunctionBuilder& builder, const Point& point, FunctionRef<void(const LaneGroups&)> body) const {
     const i64 extent = extent_of(axis);
     const i64 step = i64{width} * vectors;
-    const auto strips_from = [&](Node start, i64 points) {
-      Strips strips;
+    const auto groups_from = [&](Node start, i64 points) {
+      LaneGroups lane_groups;
       for (i64 done = 0; done < points; done += width) {
         const i64 count = std::min<i64>(width, points - done);
-        strips.push_back({point.with(axis, start + done + Lanes(builder.graph(), width, count).lane()), count});
+        lane_groups.push_back({point.with(axis, start + done + Lanes(builder.graph(), width, count).lane()), count});
       }
-      return strips;
+      return lane_groups;
     };
     if (extent >= step) {
       const FunctionBuilder::Nest nest(builder);
-      body(strips_from(builder.loop_piece(piece, ceil_div(length, step), extent / step) * step, step));
+      body(groups_from(builder.loop_piece(piece, ceil_div(length, step), extent / step) * step, step));
     }
     if (extent % step != 0) {
       const FunctionBuilder::Nest nest(builder);
       builder.when(equal(piece, (extent - 1) / length));
-      body(strips_from(builder.index(extent / step * step), extent % step));
+      body(groups_from(builder.index(extent / step * step), extent % step));
     }
   }
 
   /// Performs `stores` at each point.
-  void store(FunctionBuilder& builder, const Point& point, const std::vector<Store>& stores) const {
-    Stretch{axis, piece, length, width, 1}.for_each(builder, point, [&](const Strips& strips) {
-      Lanes(builder.graph(), width, strips[0].count).store(builder, strips[0].point(stores));
+  void store(FunctionBuilder& builder, const Point& point, const Vector<Store>& stores) const {
+    AxisPiece{axis, piece, length, width, 1}.for_each(builder, point, [&](const LaneGroups& lane_groups) {
+      Lanes(builder.graph(), width, lane_groups[0].count).store(builder, lane_groups[0].point(stores));
     });
   }
 };

@@ -5,54 +5,54 @@
 #include <bit>
 #include <cmath>
 #include <cstring>
-#include <vector>
+#include <string>
+#include <utility>
 
 #include "tinygrad/base/element.hpp"
 #include "tinygrad/compiler/program/isolated_kernel.hpp"
-#include "tinygrad/engine/run.hpp"
+#include "tinygrad/engine/transfer.hpp"
 
 namespace tinygrad::detail {
 
 class Trial {
  public:
   /// `standard` is the version that the others must agree with.
-  Trial(const OpenDevice& device, const IsolatedKernel& isolated, const CompiledKernel& standard)
+  Trial(const OpenDevice& device, const IsolatedKernel& isolated, const LoadedKernel& standard)
       : device_(device), isolated_(isolated) {
-    const Nodes written = isolated.kernel.written();
     for (const Node argument : isolated.arguments) {
-      const bool holds_numbers = buffer_id(argument) == count_of(isolated.buffers);
-      buffers_.push_back(made_up(argument, holds_numbers));
-      originals_.push_back(contains(written, argument) ? copy_of(*buffers_.back(), device) : nullptr);
+      const GeneratedKernel::Argument& described = standard.generated->arguments[buffer_id(argument)];
+      buffers_.push_back(made_up(argument, described.role == GeneratedKernel::Role::numbers));
+      originals_.push_back(described.is_written ? copy_of(*buffers_.back(), device) : Ref<Buffer>());
     }
     run_once(standard);
-    for (std::size_t i = 0; i < buffers_.size(); ++i) wanted_.push_back(originals_[i] ? contents(i) : Bytes{});
+    for (int i = 0; i < buffers_.size(); ++i) wanted_.push_back(originals_[i] ? contents(i) : Bytes{});
   }
 
   /// Floats may differ as sums in another order do. All else must be equal.
-  bool agrees(const CompiledKernel& version) {
+  bool agrees(const LoadedKernel& version) {
     run_once(version);
-    for (std::size_t i = 0; i < buffers_.size(); ++i) {
+    for (int i = 0; i < buffers_.size(); ++i) {
       if (originals_[i] && !are_close(contents(i), wanted_[i], isolated_.arguments[i].dtype())) return false;
     }
     return true;
   }
 
   /// The best time of each version, over turns that spread a slow spell across them all.
-  std::vector<double> race(const std::vector<const CompiledKernel*>& versions, int turns) {
-    std::vector<double> best(versions.size(), infinity);
+  Vector<double> race(const Vector<const LoadedKernel*>& versions, int turns) {
+    Vector<double> best(versions.size(), infinity);
     for (int turn = 0; turn < turns; ++turn) {
-      for (std::size_t i = 0; i < versions.size(); ++i) best[i] = std::min(best[i], run_once(*versions[i]));
+      for (int i = 0; i < versions.size(); ++i) best[i] = std::min(best[i], run_once(*versions[i]));
     }
     return best;
   }
 
  private:
-  using Bytes = std::vector<std::byte>;
+  using Bytes = std::string;
 
   /// Floats lie in [0.5, 1.5), where most functions are defined; integers are small enough to be indices.
-  [[nodiscard]] std::shared_ptr<Buffer> made_up(Node argument, bool holds_numbers) const {
+  [[nodiscard]] Ref<Buffer> made_up(Node argument, bool holds_numbers) const {
     const DType dtype = argument.dtype();
-    Bytes bytes(static_cast<std::size_t>(buffer_bytes(argument)));
+    Bytes bytes(static_cast<std::size_t>(buffer_bytes(argument)), '\0');
     for (i64 i = 0; i < buffer_elements(argument); ++i) {
       const u64 bits = scramble(static_cast<u64>(i * 64 + buffer_id(argument)));
       const double value =
@@ -62,12 +62,18 @@ class Trial {
     return uploaded(device_, bytes.data(), buffer_bytes(argument));
   }
 
+  static double tolerance_for(DType dtype) {
+    switch (dtype) {
+      case DType::f64: return 1e-11;
+      case DType::f32: return 2e-5;
+      case DType::f16: return 2e-3;
+      default: return 2e-2;
+    }
+  }
+
   static bool are_close(const Bytes& got, const Bytes& wanted, DType dtype) {
     if (got == wanted || !is_float(dtype)) return got == wanted;
-    const double tolerance = dtype == DType::f64   ? 1e-11
-                             : dtype == DType::f32 ? 2e-5
-                             : dtype == DType::f16 ? 2e-3
-                                                   : 2e-2;
+    const double tolerance = tolerance_for(dtype);
     const i64 count = static_cast<i64>(got.size()) / bytes_of(dtype);
     double typical = 0;
     for (i64 i = 0; i < count; ++i) {
@@ -84,35 +90,37 @@ class Trial {
     return true;
   }
 
-  [[nodiscard]] Bytes contents(std::size_t argument) const {
-    Bytes bytes(static_cast<std::size_t>(buffers_[argument]->bytes()));
+  [[nodiscard]] Bytes contents(int argument) const {
+    Bytes bytes(static_cast<std::size_t>(buffers_[argument]->bytes()), '\0');
     device_.runtime->download(bytes.data(), buffers_[argument]->address(), bytes.size());
     return bytes;
   }
 
   /// Starts from the same data each time, and returns seconds.
-  double run_once(const CompiledKernel& version) {
+  double run_once(const LoadedKernel& version) {
     Device& device = *device_.runtime;
-    const std::shared_ptr<Buffer> workspace = new_buffer(device_, version.workspace_bytes);
-    std::vector<Address> arguments;
-    for (std::size_t i = 0; i < buffers_.size(); ++i) {
+    const GeneratedKernel::Argument* const needs = version.generated->workspace();
+    const Ref<Buffer> workspace = new_buffer(device_, needs != nullptr ? needs->bytes : 0);
+    Vector<Address> arguments;
+    for (int i = 0; i < buffers_.size(); ++i) {
       arguments.push_back(buffers_[i]->address());
       if (originals_[i])
         device.copy(arguments[i], originals_[i]->address(), static_cast<std::size_t>(buffers_[i]->bytes()));
     }
-    if (version.workspace_bytes > 0) arguments.push_back(workspace->address());
-    std::vector<Launch> launches;
-    append_launches(launches, {&version, {}}, arguments);
-    const bool prepares = isolated_.kernel.steady == Steady::operand_b && version.workspace_bytes > 0;
-    if (prepares) device.launch(launches[0]);
-    return device.time(std::span(launches).subspan(prepares ? 1 : 0));
+    if (needs != nullptr) arguments.push_back(workspace->address());
+    const bool is_packed_once = isolated_.kernel.invariance == Invariance::operand_b && needs != nullptr;
+    Vector<Launch> launches;
+    if (is_packed_once) version.append_launches(launches, CallKind::pack_weights, arguments);
+    for (const Launch& packing : std::exchange(launches, {})) device.launch(packing);
+    version.append_launches(launches, is_packed_once ? CallKind::multiply_packed : CallKind::whole_kernel, arguments);
+    return device.time(launches);
   }
 
   const OpenDevice& device_;
   const IsolatedKernel& isolated_;
   Bindings buffers_;
   Bindings originals_;  ///< of those that are written
-  std::vector<Bytes> wanted_;
+  Vector<Bytes> wanted_;
 };
 
 }  // namespace tinygrad::detail

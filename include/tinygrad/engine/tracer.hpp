@@ -2,10 +2,7 @@
 // so recording changes nothing outside, and what the callable did can be read off the stand-ins afterwards.
 #pragma once
 
-#include <deque>
 #include <string>
-#include <unordered_map>
-#include <vector>
 
 #include "tinygrad/graph/translate.hpp"
 #include "tinygrad/waist/api.hpp"
@@ -46,7 +43,7 @@ inline void make_leaf(Cell& cell) {
   cell.leaf->gradient = untouched_gradient(cell.content);
 }
 
-class Recorder {
+class Tracer {
  public:
   struct StandIn {
     Port port;
@@ -62,7 +59,7 @@ class Recorder {
   /// What an outside tensor is to another, such as "adam_m" to a parameter.
   struct Role {
     std::string name;
-    const Cell* owner;  ///< may be null
+    const Cell* owner = nullptr;  ///< may be null
   };
 
   /// The stand-in for an argument.
@@ -72,37 +69,39 @@ class Recorder {
 
   /// The cell that the recording uses in place of `cell`.
   const Ref<Cell>& resolve(const Ref<Cell>& cell, bool writes) {
-    auto found = known_.find(cell.get());
-    if (found == known_.end()) {
+    if (!known_.contains(cell.get())) {
       if (cell->recording == thread_context().recording) return cell;
-      found = known_.emplace(cell.get(), &add({.cell = cell}, *cell)).first;
+      StandIn& added = add({.cell = cell}, *cell);
+      known_[cell.get()] = &added;
     }
-    Port& port = found->second->port;
+    StandIn& stand_in = *known_[cell.get()];
+    Port& port = stand_in.port;
     port.last_use = next_serial();
     if (writes) port.first_write = std::min(port.first_write, port.last_use);
-    return found->second->cell;
+    return stand_in.cell;
   }
 
   /// Whether nothing has reached `gradient`. If that depends on the world outside, the answer becomes a condition.
   bool is_untouched(const Ref<Cell>& gradient) {
-    const auto found = known_.find(gradient.get());
-    if (found == known_.end() || gradient->content.value != found->second->placeholder) return gradient->untouched;
-    found->second->port.asked_if_untouched = true;
-    return found->second->port.untouched;
+    StandIn* const* const known = known_.find(gradient.get());
+    if (known == nullptr || gradient->content.value != (*known)->placeholder) return gradient->untouched;
+    Port& port = (*known)->port;
+    port.asked_if_untouched = true;
+    return port.untouched;
   }
 
-  std::deque<StandIn> stand_ins;  ///< in the order of their ports
-  std::vector<Values> realizes;
+  StableVector<StandIn> stand_ins;  ///< in the order of their ports
+  Vector<Values> realizes;
   Values collectives;  ///< since the last realize, which takes them along
   i64 collective_count = 0;
-  std::vector<Check> checks;
-  std::unordered_map<const Cell*, Role> roles;
+  Vector<Check> checks;
+  HashMap<const Cell*, Role> roles;
   Ref<Value> random_key = make_value(Op::number, DType::u64, {}, {}, {0});
   u64 draws = 0;
 
  private:
   StandIn& add(Port port, const Cell& real) {
-    const int position = count_of(stand_ins);
+    const int position = stand_ins.size();
     port.device = real.content.value->device;
     port.requires_grad = real.requires_grad;
     port.tracked = static_cast<bool>(real.content.history);
@@ -110,7 +109,7 @@ class Recorder {
     StandIn& added = stand_ins.emplace_back(
         StandIn{port, Ref<Cell>::make(), make_value(Op::input, real.content.dtype(), real.content.shape())});
     added.placeholder->device = port.device;
-    known_.emplace(added.cell.get(), &added);
+    known_[added.cell.get()] = &added;
     Cell& cell = *added.cell;
     cell.content = Var(added.placeholder);
     cell.requires_grad = real.requires_grad;
@@ -128,7 +127,7 @@ class Recorder {
     return added;
   }
 
-  std::unordered_map<const Cell*, StandIn*> known_;  ///< by the real cell and by the stand-in
+  HashMap<const Cell*, StandIn*> known_;  ///< by the real cell and by the stand-in
 };
 
 }  // namespace tinygrad::detail

@@ -3,17 +3,17 @@
 
 #include <algorithm>
 #include <atomic>
-#include <cctype>
 #include <charconv>
-#include <deque>
-#include <functional>
 #include <memory>
 #include <mutex>
 #include <string>
 #include <vector>
 
 #include "tinygrad/base/settings.hpp"
+#include "tinygrad/base/text.hpp"
+#include "tinygrad/compiler/compile_options.hpp"
 #include "tinygrad/engine/buffer.hpp"
+#include "tinygrad/engine/executable.hpp"
 #include "tinygrad/runtime/cpu/cpu_device.hpp"
 #include "tinygrad/runtime/cuda/cuda_device.hpp"
 #include "tinygrad/runtime/metal/metal_device.hpp"
@@ -22,29 +22,31 @@
 
 namespace tinygrad::detail {
 
+struct DeviceCaches {
+  std::mutex mutex;
+  HashMap<CacheKey, LoadedKernel> kernels;
+  HashMap<CacheKey, Ref<const Executable>> programs;
+  i64 program_key_words = 0;
+};
+
 struct OpenDevice : Placement {
   OpenDevice(std::string usual_name, std::unique_ptr<Device> opened)
       : Placement{std::move(usual_name), opened->target().has_double,
                   opened->target().matrix_units == MatrixUnits::mma_sync},
         runtime(std::move(opened)) {}
 
-  const u64 serial = next_serial();  ///< for keys
   const std::unique_ptr<Device> runtime;
   mutable MemoryPool pool{*runtime};
+  mutable DeviceCaches caches;
 };
 
 inline const OpenDevice& opened(const Placement& placement) { return static_cast<const OpenDevice&>(placement); }
 
-inline std::string in_upper_case(std::string text) {
-  for (char& letter : text) letter = static_cast<char>(std::toupper(static_cast<unsigned char>(letter)));
-  return text;
-}
-
 class DeviceTable {
  public:
   explicit DeviceTable(const Settings& settings) : settings_(settings) {
-    backends_.push_back({"CPU", [] { return std::vector{std::string(detect_host_cpu().vector_unit)}; },
-                         [&settings](int /*index*/) { return std::make_unique<CpuDevice>(settings); }});
+    backends_.emplace_back(Backend{"CPU", [] { return std::vector{std::string(detect_host_cpu().vector_unit)}; },
+                                   [&settings](int /*index*/) { return std::make_unique<CpuDevice>(settings); }});
     add_built_in<OpenClDevice>("CL");
     add_built_in<CudaDevice>("CUDA");
     add_built_in<MetalDevice>("METAL");
@@ -52,13 +54,13 @@ class DeviceTable {
 
   void add(Backend backend) {
     backend.name = in_upper_case(backend.name);
-    const auto is_plain = [](unsigned char letter) { return std::isalnum(letter) != 0 || letter == '_'; };
-    if (backend.name.empty() || !std::all_of(backend.name.begin(), backend.name.end(), is_plain))
+    const auto is_plain = [](char letter) { return is_ascii_alphanumeric(letter) || letter == '_'; };
+    if (backend.name.empty() || !all_of(backend.name, is_plain))
       fail("register_backend", "needs a name of letters, digits and underscores, got \"", backend.name, "\"");
     if (!backend.list || !backend.open) fail("register_backend", backend.name, " needs both `list` and `open`");
     const std::lock_guard lock(mutex_);
     if (find_backend(backend.name) != nullptr) fail("register_backend", "there is already a backend ", backend.name);
-    backends_.push_back(std::move(backend));
+    backends_.emplace_back(std::move(backend));
   }
 
   /// Takes "NAME" or "NAME:N", in any case.
@@ -76,7 +78,7 @@ class DeviceTable {
     for (const OpenDevice& device : open_) {
       if (device.name == usual) return device;
     }
-    if (const int count = count_of(backend->list()); index >= count)
+    if (const int count = static_cast<int>(backend->list().size()); index >= count)
       fail("device", "there is no device \"", name, "\"; ", backend->name, " has ", count, ", counted from 0");
     std::unique_ptr<Device> runtime = backend->open(index);
     if (!runtime) fail(usual, "the backend did not open the device");
@@ -88,7 +90,7 @@ class DeviceTable {
     const std::lock_guard lock(mutex_);
     const Backend* backend = find_backend(in_upper_case(backend_name));
     if (backend == nullptr) return open(backend_name);
-    return open(usual_name(*backend, local_rank % std::max(count_of(backend->list()), 1)));
+    return open(usual_name(*backend, local_rank % std::max(static_cast<int>(backend->list().size()), 1)));
   }
 
   /// If the default is still the backend that the environment names, it becomes this rank's device of that.
@@ -120,7 +122,7 @@ class DeviceTable {
   const OpenDevice& get_default() { return opened_once(default_, settings_.device); }
   void set_default(const OpenDevice& device) { default_ = &device; }
 
-  void for_each_pool(const std::function<void(MemoryPool&)>& action) {
+  void for_each_pool(FunctionRef<void(MemoryPool&)> action) {
     const std::lock_guard lock(mutex_);
     for (const OpenDevice& device : open_) action(device.pool);
   }
@@ -128,14 +130,15 @@ class DeviceTable {
  private:
   template <class Runtime>
   void add_built_in(const char* name) {
-    backends_.push_back({name, [this] { return Runtime::list(settings_); },
-                         [this](int index) { return std::make_unique<Runtime>(index, settings_); }});
+    backends_.emplace_back(Backend{name, [this] { return Runtime::list(settings_); },
+                                   [this](int index) { return std::make_unique<Runtime>(index, settings_); }});
   }
 
   [[nodiscard]] const Backend* find_backend(const std::string& name) const {
-    const auto found =
-        std::find_if(backends_.begin(), backends_.end(), [&](const Backend& each) { return each.name == name; });
-    return found == backends_.end() ? nullptr : &*found;
+    for (const Backend& backend : backends_) {
+      if (backend.name == name) return &backend;
+    }
+    return nullptr;
   }
 
   /// Negative for anything but a whole number.
@@ -155,8 +158,8 @@ class DeviceTable {
 
   const Settings& settings_;
   std::recursive_mutex mutex_;  ///< A user's backend may open another device.
-  std::deque<Backend> backends_;
-  std::deque<OpenDevice> open_;
+  StableVector<Backend> backends_;
+  StableVector<OpenDevice> open_;
   std::atomic<const OpenDevice*> host_{nullptr};
   std::atomic<const OpenDevice*> default_{nullptr};
 };

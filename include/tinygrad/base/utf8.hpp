@@ -1,18 +1,13 @@
-// Names as files spell them: checked for UTF-8, and made fit for an error message.
+// Checks and writes UTF-8.
 #pragma once
 
-#include <span>
+#include <cstddef>
 #include <string>
 #include <string_view>
 
-#include "tinygrad/base/error.hpp"
+#include "tinygrad/base/config.hpp"
 
-namespace tinygrad::detail::io {
-
-inline std::string two_hex_digits(unsigned char byte) {
-  constexpr std::string_view digits = "0123456789abcdef";
-  return {digits[byte / 16], digits[byte % 16]};
-}
+namespace tinygrad::detail {
 
 inline constexpr u64 first_high_surrogate = 0xd800;
 inline constexpr u64 first_low_surrogate = 0xdc00;
@@ -54,21 +49,6 @@ inline void append_utf8(std::string& text, u64 code) {
   for (int i = continuations - 1; i >= 0; --i) text += static_cast<char>(0x80 | (code >> (6 * i) & 0x3f));
 }
 
-/// Without the control characters and stray bytes that would garble a terminal. Beyond `longest` it is abridged.
-TINYGRAD_OUTLINE inline std::string printable(std::string_view text, u64 longest = std::string::npos) {
-  std::string shown;
-  while (!text.empty() && shown.size() < longest) {
-    const auto first = static_cast<unsigned char>(text[0]);
-    const u64 length = utf8_length(text);
-    const bool is_printable = length != 0 && first >= ' ' && first != 0x7f;
-    shown += is_printable ? std::string(text.substr(0, length)) : "\\x" + two_hex_digits(first);
-    text.remove_prefix(is_printable ? length : 1);
-  }
-  return text.empty() ? shown : shown + "...";
-}
-
-inline std::string in_quotes(std::string_view text) { return text_of('"', printable(text, 199), '"'); }
-
 /// Of valid UTF-8.
 inline std::size_t code_points_in(std::string_view text) {
   std::size_t count = 0;
@@ -76,15 +56,4 @@ inline std::size_t code_points_in(std::string_view text) {
   return count;
 }
 
-/// Narrows the `where` of an error: `model.pt: tensor "fc.bias"`.
-TINYGRAD_OUTLINE inline std::string inside(std::string_view where, std::string_view kind, std::string_view name) {
-  return text_of(where, ": ", kind, ' ', in_quotes(name));
-}
-
-TINYGRAD_OUTLINE inline std::string comma_separated(std::span<const i64> numbers) {
-  std::string text;
-  for (const i64 number : numbers) text += text_of(std::string_view(text.empty() ? "" : ", "), number);
-  return text;
-}
-
-}  // namespace tinygrad::detail::io
+}  // namespace tinygrad::detail

@@ -1,16 +1,15 @@
-// One thread's place in a grouping: its patch of outer points, and how it pools results with the patch's other sharers.
+// One thread of a work-group: its patch of outer points, and how it combines results with the threads that share it.
 #pragma once
 
 #include <algorithm>
-#include <vector>
 
 #include "tinygrad/compiler/codegen/gpu/grouping.hpp"
 
 namespace tinygrad::detail {
 
-class Team {
+class WorkItem {
  public:
-  Team(const GpuJob& job, const Grouping& grouping, ThreadWriter& writer)
+  WorkItem(const GpuJob& job, const Grouping& grouping, ThreadWriter& writer)
       : job_(job), grouping_(grouping), writer_(writer), spacing_(grouping.along_inner ? 1 : grouping.patches) {
     const i64 patches = grouping.all_patches(job.kernel);
     const Node task = writer.task(ceil_div(patches, grouping.patches));
@@ -43,7 +42,7 @@ class Team {
       const Nodes buffers = publish(totals);
       const FunctionBuilder::Nest nest(writer_);
       if (!for_all) writer_.when(equal(sharer % (joined * radix), 0));
-      std::vector<Nodes> parts;
+      Vector<Nodes> parts;
       parts.reserve(most_radix);
       for (int part = 0; part < radix; ++part)
         parts.push_back(places(buffers, sharer / (joined * radix) * (joined * radix) + part * joined));
@@ -56,7 +55,7 @@ class Team {
   Node before(Node sum, Node total) {
     const auto earlier = [&](int distance) {
       const Node place = places(publish({total}), sharer - distance)[0];
-      return select(sharer >= distance, load(place[0], place[1], sharer >= distance), start_of(sum));
+      return select(sharer >= distance, load(place.buffer(), place.address(), sharer >= distance), start_of(sum));
     };
     for (int distance = 1; distance < grouping_.sharers; distance *= 2)
       writer_.store({{total, apply(combiner_of(sum), earlier(distance), total)}});
@@ -64,19 +63,24 @@ class Team {
   }
 
   Node sharer;
-  std::vector<Point> points;
+  Vector<Point> points;
 
  private:
   [[nodiscard]] Point point_of(Node patch, int row, int lane) const {
     const Nodes& axes = job_.kernel.outer;
     Point point;
-    for (int position = count_of(axes) - 1; position >= 0; --position) {
-      const bool is_last = position + 1 == count_of(axes);
-      const bool is_tall = !is_last && position == grouping_.height_axis;
-      const i64 side = is_last ? grouping_.outer_width() : is_tall ? grouping_.height : 1;
-      const i64 count = extent_of(item(axes, position)) / side;
-      const int offset = is_last ? lane : is_tall ? row : 0;
-      point = point.with(item(axes, position), (position == 0 ? patch : patch % count) * side + offset);
+    for (int position = axes.size() - 1; position >= 0; --position) {
+      i64 side = 1;  // of a patch along this axis
+      int offset = 0;
+      if (position + 1 == axes.size()) {
+        side = grouping_.outer_width();
+        offset = lane;
+      } else if (position == grouping_.height_axis) {
+        side = grouping_.height;
+        offset = row;
+      }
+      const i64 count = extent_of(axes[position]) / side;
+      point = point.with(axes[position], (position == 0 ? patch : patch % count) * side + offset);
       patch = patch / count;
     }
     return point;
@@ -91,12 +95,11 @@ class Team {
     return bitcast(half(bits >> 32) << 32 | half(bits), x.dtype());
   }
 
-  void combine(const Nodes& sums, const Nodes& totals, const std::vector<Nodes>& parts) {
-    std::vector<Store> stores;
-    for (std::size_t i = 0; i < totals.size(); ++i) {
+  void combine(const Nodes& sums, const Nodes& totals, const Vector<Nodes>& parts) {
+    Vector<Store> stores;
+    for (int i = 0; i < totals.size(); ++i) {
       Node total = parts[0][i];
-      for (std::size_t part = 1; part < parts.size(); ++part)
-        total = apply(combiner_of(sums[i]), total, parts[part][i]);
+      for (int part = 1; part < parts.size(); ++part) total = apply(combiner_of(sums[i]), total, parts[part][i]);
       stores.push_back({totals[i], total});
     }
     writer_.store(stores);
@@ -115,14 +118,12 @@ class Team {
     Nodes& scratch = job_.program.scratch;
     if (!scratch.empty()) writer_.barrier();  // What they hold may still be being read.
     for (const Node value : values) {
-      const auto spare = std::find_if(scratch.begin(), scratch.end(), [&](Node buffer) {
-        return buffer.dtype() == value.dtype() && !contains(buffers, buffer);
-      });
-      buffers.push_back(spare != scratch.end()
-                            ? *spare
-                            : add_scratch(job_.program, writer_.graph(), value.dtype(), grouping_.threads()));
+      const int spare = position_where(
+          scratch, [&](Node buffer) { return buffer.dtype() == value.dtype() && !buffers.contains(buffer); });
+      buffers.push_back(spare >= 0 ? scratch[spare]
+                                   : add_scratch(job_.program, writer_.graph(), value.dtype(), grouping_.threads()));
     }
-    std::vector<Store> stores;
+    Vector<Store> stores;
     for (const Node place : places(buffers, sharer)) stores.push_back({place, values[stores.size()]});
     writer_.store(stores);
     writer_.barrier();

@@ -1,0 +1,100 @@
+// The heart of a matrix product on a CPU: a tile of sums in vector registers, and the loop over one block of k that
+// adds products to them. What becomes of the sums is the caller's matter.
+#pragma once
+
+#include "tinygrad/compiler/codegen/cpu/packing.hpp"
+
+namespace tinygrad::detail {
+
+/// One tile of the result, over one block of k.
+struct Tile {
+  Point batch;
+  Node row;  ///< counted in tiles, as is the column
+  Node column;
+  Node block;
+  Node a_panel;  ///< where each starts in its buffer
+  Node b_panel;
+  i64 rows;
+  i64 columns;
+};
+
+class ProductStep {
+ public:
+  /// `packed_a` is null where A is read in place.
+  ProductStep(const Kernel& kernel, const Matmul& matmul, const MatmulTiling& tiling, Node packed_a, Node packed_b)
+      : matmul_(matmul), tiling_(tiling), k_blocks_(kernel, tiling), packed_a_(packed_a), packed_b_(packed_b) {}
+
+  [[nodiscard]] i64 vectors_of(const Tile& tile) const { return ceil_div(tile.columns, tiling_.width); }
+
+  [[nodiscard]] Point row_of(const Tile& tile, const Operand& row) const {
+    return tile.batch.with_flat(matmul_.m, tile.row * tiling_.rows + row);
+  }
+
+  /// Variables that start at zero: the vectors of the first row, then those of the second, and so on.
+  Nodes declare_sums(FunctionBuilder& builder, const Tile& tile) const {
+    const Node zero = Lanes(builder.graph(), tiling_.width, tiling_.width).spread(constant_like(matmul_.sum, 0));
+    return builder.declare(Nodes(tile.rows * vectors_of(tile), zero));
+  }
+
+  void add_products(FunctionBuilder& builder, const Tile& tile, const Nodes& sums) const {
+    const FunctionBuilder::Nest nest(builder);
+    const auto [step, a] = packed_a_ ? loop_over_packed_a(builder, tile) : loop_over_a_in_place(builder, tile);
+    Lanes lanes(builder.graph(), tiling_.width, tiling_.width);
+    Nodes updated;
+    for (const Node factor : a) {
+      for (i64 vector = 0; vector < vectors_of(tile); ++vector) {
+        const Node b = load(packed_b_, tile.b_panel + step * tiling_.columns() + vector * tiling_.width + lanes.lane());
+        updated.push_back(lanes.vector(fused(factor, b, extract(sums[updated.size()], lanes.lane()))));
+      }
+    }
+    builder.assign(sums, updated);
+  }
+
+ private:
+  static constexpr int unroll = 4;
+
+  /// What the body of the loop over k sees.
+  struct Iteration {
+    Node step;  ///< within the packed block
+    Nodes a;    ///< an element for each row
+  };
+
+  Iteration loop_over_packed_a(FunctionBuilder& builder, const Tile& tile) const {
+    const Node step = builder.loop(builder.index(0), k_blocks_.block_length(tile.block), unroll);
+    Nodes a;
+    for (i64 row = 0; row < tile.rows; ++row) a.push_back(load(packed_a_, tile.a_panel + step * tiling_.rows + row));
+    return {step, a};
+  }
+
+  Iteration loop_over_a_in_place(FunctionBuilder& builder, const Tile& tile) const {
+    const Node zeros = is_true(matmul_.a.mask())
+                           ? Node()
+                           : builder.declare_array(matmul_.operand_type(), tiling_.segment_length, Space::zeros);
+    const Node segment = k_blocks_.loop(builder, tile.block);
+    const Nodes pointers = declare_rows(builder, tile, segment, zeros);
+    const Node step = builder.loop(builder.index(0), k_blocks_.length(segment), unroll);
+    const i64 stride = stride_along(matmul_.a.address(), k_blocks_.run()).value();
+    Nodes a;
+    for (const Node pointer : pointers) a.push_back(load(pointer, step * stride));
+    return {k_blocks_.start(segment, tile.block) + step, a};
+  }
+
+  /// Pointers to the start of a segment in each row of A. A row that lies in the padding points at zeros.
+  Nodes declare_rows(FunctionBuilder& builder, const Tile& tile, Node segment, Node zeros) const {
+    Nodes pointers;
+    for (i64 row = 0; row < tile.rows; ++row) {
+      const Point start = k_blocks_.at(row_of(tile, row), segment, builder.index(0));
+      const Node inside = pointer_into(matmul_.a.buffer(), start(matmul_.a.address()));
+      pointers.push_back(zeros ? select(start(matmul_.a.mask()), inside, zeros) : inside);
+    }
+    return builder.declare(pointers);
+  }
+
+  const Matmul& matmul_;
+  const MatmulTiling& tiling_;
+  KBlocks k_blocks_;
+  Node packed_a_;
+  Node packed_b_;
+};
+
+}  // namespace tinygrad::detail

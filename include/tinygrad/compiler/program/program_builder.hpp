@@ -1,0 +1,207 @@
+// From a schedule to a Program: which kernel each call runs, on what, and where each buffer lies.
+#pragma once
+
+#include <algorithm>
+#include <utility>
+
+#include "tinygrad/compiler/program/generate.hpp"
+#include "tinygrad/compiler/program/program.hpp"
+#include "tinygrad/compiler/schedule/memory.hpp"
+#include "tinygrad/compiler/schedule/schedule.hpp"
+
+namespace tinygrad::detail {
+
+using IsolatedKernels = StableVector<IsolatedKernel>;
+
+/// Is given the distinct kernels of a program, in the order of their first use, and returns one for each.
+using KernelGenerator = FunctionRef<GeneratedKernels(const IsolatedKernels&)>;
+
+class ProgramBuilder {
+ public:
+  ProgramBuilder(const Computation& computation, const CompileOptions& options, Span<const InputLayout> inputs)
+      : alignment_(options.target.is_gpu() ? access_bytes : 1), schedule_(make_schedule(computation, options, inputs)) {
+    program_.inputs = inputs.size();
+    for (const Node buffer : schedule_.buffers) {
+      const bool is_input = buffer_id(buffer) < program_.inputs;
+      add_buffer(buffer.dtype(), buffer_bytes(buffer), is_input ? buffer_id(buffer) : unplaced);
+    }
+    for (int input = 0; input < inputs.size(); ++input) {
+      if (inputs[input].is_invariant) program_.invariant_inputs.push_back(input);
+    }
+    for (int i = 0; i < computation.outputs.size(); ++i) {
+      const StoredTensor& output = schedule_.outputs[i];
+      const int slot = computation.outputs[i].discarded ? -1 : slot_for_result(output.buffer);
+      program_.results.push_back({slot, output.order, buffer_id(output.buffer)});
+    }
+  }
+
+  Program build(KernelGenerator generate_kernels) && {
+    Vector<Call> calls;
+    for (const Kernel& kernel : schedule_.kernels) calls.push_back(isolate(kernel));
+    program_.kernels = generate_kernels(distinct_);
+    ensure(program_.kernels.size() == distinct_.size(), "each kernel is generated");
+
+    Vector<Call> each_run;
+    for (int i = 0; i < calls.size(); ++i) {
+      const Kernel& kernel = schedule_.kernels[i];
+      complete(calls[i], kernel);
+      Vector<Call>& list = kernel.invariance == Invariance::all ? program_.calls : each_run;
+      list.push_back(std::move(calls[i]));
+    }
+    program_.preparation_count = program_.calls.size();
+    append_with_overlap(each_run);
+    place_temporaries();
+    return std::move(program_);
+  }
+
+ private:
+  using Call = Program::Call;
+  using Location = Program::Location;
+
+  /// The slot of a temporary, until memory is planned.
+  static constexpr int unplaced = -1;
+
+  int add_buffer(DType dtype, i64 bytes, int slot = unplaced) {
+    const int id = program_.buffers.size();
+    program_.buffers.push_back({dtype, bytes, {slot, 0, id}});
+    return id;
+  }
+
+  int slot_for_result(Node buffer) {
+    Program::Storage& storage = program_.buffers[buffer_id(buffer)];
+    if (storage.start.slot == unplaced) {
+      program_.new_buffer_bytes.push_back(storage.bytes);
+      storage.start.slot = program_.numbers_slot() + program_.new_buffer_bytes.size();
+    }
+    return storage.start.slot;
+  }
+
+  [[nodiscard]] Location location_in(int buffer, i64 offset = 0) const {
+    const Location& start = program_.buffers[buffer].start;
+    return {start.slot, start.offset + offset, buffer};
+  }
+
+  Location add_numbers(const Vector<i64>& positions) {
+    constexpr i64 word_bytes = sizeof(u64);
+    while (program_.numbers.size() * word_bytes % alignment_ != 0) program_.numbers.push_back(positions[0]);
+    const Location start{program_.numbers_slot(), program_.numbers.size() * word_bytes};
+    program_.numbers.append(positions);
+    return start;
+  }
+
+  /// A call with its tensors and numbers. Its kernel joins the distinct ones if it is new.
+  Call isolate(const Kernel& kernel) {
+    const IsolatedKernel& isolated = distinct_.emplace_back(kernel, alignment_);
+    const auto [position, is_new] = positions_.insert(isolated.key);
+    if (is_new) position = distinct_.size() - 1;
+    Call call{kernel.form == Form::collective ? CallKind::exchange : CallKind::whole_kernel, position, {}};
+    for (const auto [buffer, offset] : isolated.buffers)
+      call.arguments.push_back(location_in(buffer_id(buffer), offset));
+    if (!isolated.numbers.empty()) call.arguments.push_back(add_numbers(isolated.numbers));
+    if (!is_new) distinct_.pop_back();
+    return call;
+  }
+
+  /// Adds what is known only once the kernel is tiled.
+  void complete(Call& call, const Kernel& kernel) {
+    const GeneratedKernel& generated = program_.kernel_of(call);
+    program_.scratch_bytes = std::max(program_.scratch_bytes, generated.scratch_bytes);
+    if (const GeneratedKernel::Argument* workspace = generated.workspace()) {
+      const Location location = location_in(add_buffer(workspace->dtype, workspace->bytes));
+      call.arguments.push_back(location);
+      if (kernel.invariance == Invariance::operand_b) split_off_packing(call, location);
+    }
+    for (const Node buffer : kernel.written()) {
+      if (buffer_id(buffer) < program_.inputs) program_.overwritten_inputs.push_back(buffer_id(buffer));
+    }
+  }
+
+  /// Moves the packing of B to the preparations. Each half is passed the workspace in place of the arguments that only
+  /// the other uses, so that those need not be alive for it.
+  void split_off_packing(Call& product, Location workspace) {
+    Call& packing = program_.calls.push_back({CallKind::pack_weights, product.kernel, product.arguments});
+    product.kind = CallKind::multiply_packed;
+    const IsolatedKernel& isolated = distinct_[product.kernel];
+    const Matmul matmul = as_matmul(isolated.kernel).value();
+    Kernel without_b = isolated.kernel;
+    without_b.rewrite(Rewriter(without_b.graph()).replace(matmul.sum, matmul.a));
+    for (int i = 0; i < isolated.arguments.size(); ++i) {
+      if (!reachable({matmul.b}).contains(isolated.arguments[i])) packing.arguments[i] = workspace;
+      if (!without_b.find(Op::buffer).contains(isolated.arguments[i])) product.arguments[i] = workspace;
+    }
+  }
+
+  /// An exchange starts where it was scheduled, and finishes only before the first call that uses its buffer.
+  void append_with_overlap(const Vector<Call>& calls) {
+    Vector<Call> under_way;
+    for (const Call& call : calls) {
+      for (int i = 0; i < under_way.size();) {
+        const int exchanged = under_way[i].arguments[0].buffer;
+        if (any_of(call.arguments, [&](const Location& argument) { return argument.buffer == exchanged; })) {
+          append_finish(under_way[i]);
+          under_way.erase(i);
+        } else {
+          ++i;
+        }
+      }
+      Call& appended = program_.calls.push_back(call);
+      if (call.kind != CallKind::exchange) continue;
+      appended.kind = CallKind::start_exchange;
+      under_way.push_back(call);
+    }
+    for (const Call& started : under_way) append_finish(started);
+  }
+
+  /// With nothing between them, a start and a finish are one call.
+  void append_finish(const Call& started) {
+    Call& last = program_.calls.back();
+    if (last.kernel == started.kernel) {
+      last.kind = CallKind::exchange;
+    } else {
+      program_.calls.push_back({CallKind::finish_exchange, started.kernel, started.arguments});
+    }
+  }
+
+  [[nodiscard]] Vector<Lifetime> lifetimes_of_temporaries() const {
+    Vector<Lifetime> lifetimes(program_.buffers.size());
+    for (int now = 0; now < program_.calls.size(); ++now) {
+      for (const Location& argument : program_.calls[now].arguments) {
+        if (argument.slot != unplaced) continue;
+        Lifetime& lifetime = lifetimes[argument.buffer];
+        lifetime = {program_.buffers[argument.buffer].bytes, lifetime.first < 0 ? now : lifetime.first, now};
+      }
+    }
+    return lifetimes;
+  }
+
+  /// What the preparations leave for later calls goes in the prepared slot, and all else shares the arena.
+  void place_temporaries() {
+    Vector<Lifetime> lifetimes = lifetimes_of_temporaries();
+    for (int id = 0; id < lifetimes.size(); ++id) {
+      Lifetime& lifetime = lifetimes[id];
+      if (lifetime.first >= program_.preparation_count || lifetime.last < program_.preparation_count) continue;
+      program_.buffers[id].start = {program_.prepared_slot(), program_.prepared_bytes, id};
+      program_.prepared_bytes += round_up(lifetime.bytes, MemoryPlan::alignment);
+      lifetime = {};
+    }
+    const MemoryPlan memory = plan_memory(lifetimes);
+    program_.arena_bytes = memory.bytes;
+    for (Program::Storage& storage : program_.buffers) {
+      Location& start = storage.start;
+      if (start.slot == unplaced) start = {program_.arena_slot(), memory.offsets[start.buffer], start.buffer};
+    }
+    for (Call& call : program_.calls) {
+      for (Location& argument : call.arguments) {
+        if (argument.slot == unplaced) argument = location_in(argument.buffer, argument.offset);
+      }
+    }
+  }
+
+  int alignment_;  ///< of arguments, in bytes
+  Schedule schedule_;
+  IsolatedKernels distinct_;
+  HashMap<Vector<i64>, int> positions_;  ///< in `distinct_`, by key
+  Program program_;
+};
+
+}  // namespace tinygrad::detail

@@ -1,0 +1,36 @@
+// Finds the work that depends only on inputs which rarely change, such as weights in inference. A replay repeats it
+// only after one of them has changed.
+#pragma once
+
+#include <algorithm>
+
+#include "tinygrad/compiler/schedule/stages.hpp"
+#include "tinygrad/ir/products.hpp"
+
+namespace tinygrad::detail {
+
+/// Marks each kernel, and the buffers that invariant kernels write. Results are new in every run, so they never are.
+inline void mark_invariant_work(Vector<Kernel>& kernels, Buffers& buffers, const Nodes& results) {
+  Vector<int> writers(buffers.all.size());
+  for (const Node result : results) ++writers[buffer_id(result)];
+  for (const Kernel& kernel : kernels) {
+    for (const Node buffer : kernel.written()) ++writers[buffer_id(buffer)];
+  }
+  for (Kernel& kernel : kernels) {
+    const auto is_invariant = [&](const Nodes& nodes) {
+      return all_of(nodes, [&](Node node) {
+        return node->op != Op::number && (node->op != Op::load || buffers.are_invariant({node.buffer()}));
+      });
+    };
+    const Nodes written = kernel.written();
+    const bool writes_alone = all_of(written, [&](Node buffer) { return writers[buffer_id(buffer)] == 1; });
+    if (kernel.form == Form::map && writes_alone && is_invariant(kernel.nodes())) {
+      kernel.invariance = Invariance::all;
+      for (const Node buffer : written) buffers.invariant[buffer_id(buffer)] = true;
+    } else if (const Optional<Matmul> matmul = as_matmul(kernel); matmul && is_invariant(reachable({matmul->b}))) {
+      kernel.invariance = Invariance::operand_b;
+    }
+  }
+}
+
+}  // namespace tinygrad::detail
