@@ -14,14 +14,14 @@ target_link_libraries(rank_scenarios PRIVATE tinygrad::compiled tinygrad::mpi)
 
 set(job ${CMAKE_CURRENT_SOURCE_DIR}/job.sh)
 set(tests $<TARGET_FILE:test_distributed>)
-set(double $<TARGET_FILE:double_cuda>)
-set(on_gpus ${CMAKE_COMMAND} -E env TINYGRAD_DEVICE=CUDA TINYGRAD_CUDA_LIBRARY=${double}
-  TINYGRAD_NVRTC_LIBRARY=${double} TINYGRAD_NCCL_LIBRARY=${double})
+set(fake $<TARGET_FILE:fake_cuda>)
+set(on_gpus ${CMAKE_COMMAND} -E env TINYGRAD_DEVICE=CUDA TINYGRAD_CUDA_LIBRARY=${fake}
+  TINYGRAD_NVRTC_LIBRARY=${fake} TINYGRAD_NCCL_LIBRARY=${fake})
 
 add_check(distributed_alone ${job} alone ${tests} --no-skip)
 add_check(distributed_2 ${job} 2 ${tests})
 add_check(distributed_3_over_tcp ${CMAKE_COMMAND} -E env OMPI_MCA_btl=self,tcp ${job} 3 ${tests})
-add_check(distributed_nccl_double ${on_gpus} ${job} 2 ${tests} --test-suite-exclude=long)
+add_check(distributed_nccl_fake ${on_gpus} ${job} 2 ${tests} --test-suite-exclude=long)
 add_check(distributed_gpus ${on_gpus} ${job} gpus $<TARGET_FILE:rank_scenarios>)
 add_check(distributed_endings ${job} endings $<TARGET_FILE:rank_scenarios>)
 add_check(distributed_cores ${job} cores $<TARGET_FILE:rank_scenarios>)

@@ -1,4 +1,4 @@
-# Runs gpu/ on PoCL, on Oclgrind and on both doubles. The suite "long" is left to tests/on-gpu, and to runs by hand.
+# Runs gpu/ on PoCL, on Oclgrind and on both fakes. The suite "long" is left to tests/on-gpu, and to runs by hand.
 
 # The whole models are all in that suite and slow to compile, so test_gpu is built only on request.
 file(GLOB gpu_sources CONFIGURE_DEPENDS gpu/*.cpp)
@@ -28,13 +28,13 @@ if(TARGET tinygrad_opencl)
     "--test-case-exclude=sums*,matrix*,products*,TF32*,convolutions*")
   set_tests_properties(gpu_on_oclgrind PROPERTIES SKIP_RETURN_CODE 77 COST 100)
 endif()
-if(TARGET double_cuda)
-  add_gpu_check(cuda_double ENVIRONMENT TINYGRAD_DEVICE=CUDA
-    TINYGRAD_CUDA_LIBRARY=$<TARGET_FILE:double_cuda> TINYGRAD_NVRTC_LIBRARY=$<TARGET_FILE:double_cuda>)
+if(TARGET fake_cuda)
+  add_gpu_check(cuda_fake ENVIRONMENT TINYGRAD_DEVICE=CUDA
+    TINYGRAD_CUDA_LIBRARY=$<TARGET_FILE:fake_cuda> TINYGRAD_NVRTC_LIBRARY=$<TARGET_FILE:fake_cuda>)
 endif()
-if(TARGET double_metal)
-  add_gpu_check(metal_double ENVIRONMENT TINYGRAD_DEVICE=METAL
-    TINYGRAD_METAL_LIBRARY=$<TARGET_FILE:double_metal> TINYGRAD_DOUBLE_ADDRESS_SPACES=1)
+if(TARGET fake_metal)
+  add_gpu_check(metal_fake ENVIRONMENT TINYGRAD_DEVICE=METAL
+    TINYGRAD_METAL_LIBRARY=$<TARGET_FILE:fake_metal> TINYGRAD_FAKE_ADDRESS_SPACES=1)
 endif()
 
 if(TARGET example_backend)

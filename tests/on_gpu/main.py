@@ -60,7 +60,7 @@ def positive(text: str) -> int:
 def command_line() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="tests/on-gpu", description=__doc__, allow_abbrev=False)
     parser.add_argument("--pack", action="store_true", help=f"only build the programs, and put them in {PACK.name}/")
-    parser.add_argument("--rehearse", action="store_true", help="for a double: short tests and one tiny benchmark")
+    parser.add_argument("--rehearse", action="store_true", help="for a fake: short tests and one tiny benchmark")
     parser.add_argument("--report", type=Path, default=ROOT / "build/gpu-report.md", help="its .log goes beside it")
     parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS, help="default: all")
     parser.add_argument("--groups", nargs="+", default=GROUPS, metavar="FOLDER", help="of tests/; default: %(default)s")

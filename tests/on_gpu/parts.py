@@ -20,7 +20,7 @@ from shards import Shards, run_shards, split
 PARTS = {"smoke": 2, "benchmarks": 8, "tests": 6, "opencl": 2, "sanitizer": 2}
 
 SHORT_CASES = "--test-suite-exclude=long"
-# Each of these takes hundreds of steps of a whole model, and so minutes on a double.
+# Each of these takes hundreds of steps of a whole model, and so minutes on a fake.
 WITHOUT_TRAINING_RUNS = "--test-case-exclude=*trains in flat memory*"
 SANITIZER_TOOLS = ("memcheck", "racecheck")
 WITHOUT_OPENCL = re.compile("no OpenCL driver offers a device|cannot load the OpenCL module")

@@ -1,0 +1,26 @@
+# NVRTC opens any libcuda.so.1 that it finds, so the fake has another name.
+add_library(fake_cuda MODULE driver.cpp nccl.cpp nvrtc.cpp ptx.cpp)
+set_target_properties(fake_cuda PROPERTIES CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON)
+target_compile_definitions(fake_cuda PRIVATE CUDA_FAKE_FOLDER="${CMAKE_CURRENT_SOURCE_DIR}")
+target_link_libraries(fake_cuda PRIVATE fake_support)
+set_source_files_properties(ptx.cpp PROPERTIES COMPILE_OPTIONS "-O2;-fno-sanitize=all")
+
+add_executable(test_cuda test_device.cpp test_fake.cpp)
+target_compile_definitions(test_cuda PRIVATE CUDA_FAKE_LIBRARY="$<TARGET_FILE:fake_cuda>")
+target_link_libraries(test_cuda PRIVATE test_main tinygrad::tinygrad)
+use_precompiled(standard test_cuda)
+add_dependencies(test_cuda fake_cuda)
+add_check(cuda test_cuda)
+
+# Two checks need the toolkit. The first is done when its file has compiled.
+find_path(TINYGRAD_CUDA_INCLUDE_DIR nvrtc.h HINTS ENV CUDA_HOME ENV CUDA_PATH /usr/local/cuda PATH_SUFFIXES include)
+add_executable(cuda_declarations declarations.cpp)
+target_link_libraries(cuda_declarations PRIVATE tinygrad::tinygrad)
+add_check(cuda_declarations cuda_declarations)
+if(TINYGRAD_CUDA_INCLUDE_DIR)
+  target_include_directories(cuda_declarations SYSTEM PRIVATE ${TINYGRAD_CUDA_INCLUDE_DIR})
+  add_check(cuda_nvrtc test_cuda --test-suite=toolkit --no-skip)
+else()
+  add_check(cuda_nvrtc sh -c "exit 77")
+endif()
+set_tests_properties(cuda_declarations cuda_nvrtc PROPERTIES SKIP_RETURN_CODE 77)
