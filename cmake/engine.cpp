@@ -1,2 +1,3 @@
-// The one translation unit of tinygrad::compiled.
-#include "tinygrad/waist/definitions.hpp"
+// The engine, for a program whose other files define TINYGRAD_SEPARATE_COMPILATION. Either form of the header serves.
+#define TINYGRAD_IMPLEMENTATION
+#include "tinygrad.hpp"

@@ -1,6 +1,6 @@
 # Generates single_include/tinygrad.hpp by pasting each of the library's headers where it is first included.
 #
-#   cmake -P cmake/single_include.cmake               writes it
+#   cmake -P cmake/single_include.cmake               writes it, unless it is current
 #   cmake -DCHECK=ON -P cmake/single_include.cmake    fails unless it is current
 #
 # Pasting once is right as long as no header first appears under a condition and later outside it. The engine
@@ -49,14 +49,15 @@ string(CONCAT text
   "#pragma once\n"
   "${expanded}")
 
-if(NOT CHECK)
-  file(WRITE "${output}" "${text}")
-  return()
-endif()
 set(current "")
 if(EXISTS "${output}")
   file(READ "${output}" current)
 endif()
-if(NOT current STREQUAL text)
+if(current STREQUAL text)
+  return()
+endif()
+if(CHECK)
   message(FATAL_ERROR "single_include/tinygrad.hpp is out of date: run `cmake -P cmake/single_include.cmake`")
 endif()
+file(WRITE "${output}" "${text}")
+message(STATUS "Regenerated single_include/tinygrad.hpp")

@@ -1,6 +1,22 @@
 // tinygrad.hpp: tensors with compile-time shapes, autograd, layers and optimizers, on generated kernels.
 #pragma once
 
+// By default, each source file compiles the engine. A program can instead define TINYGRAD_SEPARATE_COMPILATION for all
+// of its files, and TINYGRAD_IMPLEMENTATION in the one that is to hold the engine.
+#if defined(TINYGRAD_IMPLEMENTATION) && !defined(TINYGRAD_SEPARATE_COMPILATION)
+#define TINYGRAD_SEPARATE_COMPILATION
+#endif
+
+#include "tinygrad/base/config.hpp"
+
+// An engine that is compiled only once is worth optimising throughout.
+#ifdef TINYGRAD_IMPLEMENTATION
+#undef TINYGRAD_BEGIN_COLD
+#undef TINYGRAD_END_COLD
+#define TINYGRAD_BEGIN_COLD
+#define TINYGRAD_END_COLD
+#endif
+
 #include "tinygrad/nn/batches.hpp"
 #include "tinygrad/nn/export.hpp"
 #include "tinygrad/nn/files.hpp"
@@ -19,6 +35,7 @@
 #include "tinygrad/tensor/profile.hpp"
 #include "tinygrad/tensor/scoped_settings.hpp"
 
-#ifndef TINYGRAD_SEPARATE_COMPILATION
+// Both ways share this directive, because the single header holds the engine's text in one place only.
+#if defined(TINYGRAD_IMPLEMENTATION) || !defined(TINYGRAD_SEPARATE_COMPILATION)
 #include "tinygrad/waist/header_only.hpp"
 #endif

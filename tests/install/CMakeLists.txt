@@ -9,6 +9,9 @@ add_executable(write_dataset write_dataset.cpp)
 target_include_directories(write_dataset PRIVATE ..)
 
 add_install_check(single_header ${CMAKE_CXX_COMPILER})
+add_install_check(engine_once ${CMAKE_CXX_COMPILER} ${PROJECT_VERSION})
+# The two that optimise the engine take longest, so they start first.
+set_tests_properties(install_single_header install_engine_once PROPERTIES COST 200)
 if(TARGET tinygrad_clang)
   add_install_check(subproject ${PROJECT_VERSION})
 endif()

@@ -15,6 +15,12 @@ fail() {
   exit 1
 }
 
+# Usage: require_no_engine_in OBJECT... Objects that held their own engine would link without one.
+require_no_engine_in() {
+  if LC_ALL=C c++ "$@" -pthread -ldl -o without_engine 2>log; then fail "The engine was compiled into $*."; fi
+  grep -qi 'undefined.*tinygrad::' log || fail "$* did not link, for another reason than the engine: $(<log)"
+}
+
 # Usage: build_consumer WAY [OPTION...]
 # Configures consumer/ afresh. Object files stay, so a second way compiles only what it would compile differently.
 # Clang builds the engine in half of GCC's time.
