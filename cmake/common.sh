@@ -10,6 +10,11 @@ model_packages=(ca-certificates libcli11-dev libcurl4-openssl-dev libssl-dev nlo
 example_packages=("${model_packages[@]}" libpcre2-dev libstb-dev)
 mpi_packages=(libopenmpi-dev openmpi-bin)
 opencl_packages=(ocl-icd-opencl-dev opencl-clhpp-headers)
+cross_packages=(g++-aarch64-linux-gnu qemu-user)
+
+# The CTest labels of the tests that a plain tests/run leaves out, and what only those tests need.
+labels_left_to_ci='^(emulators|install|released|sanitizers)$'
+packages_left_to_ci=(gcc-arm-none-eabi libnewlib-arm-none-eabi oclgrind pkgconf qemu-user)
 
 die() {
   echo "$*" >&2
@@ -45,10 +50,11 @@ install_toolchain() {
   install_packages g++ cmake ninja-build libboost-dev libclang-dev libclang-cpp-dev llvm-dev "$@"
 }
 
+# Installs what a plain tests/run needs, and the packages given.
 install_test_packages() {
-  install_toolchain clang libclang-rt-dev git pkgconf doctest-dev libdlpack-dev zlib1g-dev "${example_packages[@]}" \
-    "${opencl_packages[@]}" pocl-opencl-icd oclgrind libclblast-dev \
-    dataset-fashion-mnist gcc-arm-none-eabi libnewlib-arm-none-eabi qemu-user procps graphviz "${mpi_packages[@]}"
+  install_toolchain clang libclang-rt-dev git python3 doctest-dev libdlpack-dev zlib1g-dev "${example_packages[@]}" \
+    "${opencl_packages[@]}" pocl-opencl-icd libclblast-dev dataset-fashion-mnist procps graphviz \
+    "${mpi_packages[@]}" "$@"
 }
 
 # Usage: launch DEFAULT_RANKS PROGRAM ARGUMENTS... Runs it under mpirun, with as many ranks as `--ranks N` asks for.

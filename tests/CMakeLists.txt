@@ -1,4 +1,5 @@
 # Each folder is one doctest program: target test_FOLDER, CTest name FOLDER. project/ checks the project as a whole.
+# A test with a label that cmake/common.sh lists is left to .ci/run.
 
 find_path(TINYGRAD_DOCTEST_INCLUDE_DIR doctest/doctest.h)
 find_path(TINYGRAD_DLPACK_INCLUDE_DIR dlpack/dlpack.h)
@@ -80,6 +81,15 @@ file(GLOB fuzz_targets CONFIGURE_DEPENDS fuzz/*.cpp)
 add_library(fuzz_targets OBJECT ${fuzz_targets})
 target_link_libraries(fuzz_targets PRIVATE tinygrad::tinygrad)
 
+# No test runs these, so only .ci/run builds them all. The examples among them need published weights.
+add_custom_target(programs_without_tests)
+foreach(program IN ITEMS fuzz_targets example_classify example_finetune example_gpt2)
+  if(TARGET ${program})
+    set_target_properties(${program} PROPERTIES EXCLUDE_FROM_ALL ON)
+    add_dependencies(programs_without_tests ${program})
+  endif()
+endforeach()
+
 # compare-kernels links this into the programs of two commits. The target gives clang-tidy its flags.
 add_library(listing_backend OBJECT EXCLUDE_FROM_ALL listing/listing_backend.cpp)
 target_link_libraries(listing_backend PRIVATE tinygrad::compiled)
@@ -93,10 +103,11 @@ add_subdirectory(distributed)
 add_subdirectory(install)
 add_subdirectory(opencl)
 add_subdirectory(project)
+add_subdirectory(released)
 include(export/checks.cmake)
 include(gpu/checks.cmake)
 
 # On a first run CTest knows no durations, and would leave these for last.
-foreach(slow IN ITEMS compiler models tensor)
+foreach(slow IN ITEMS compiler export models tensor)
   set_tests_properties(${slow} PROPERTIES COST 100)
 endforeach()

@@ -1,4 +1,5 @@
 # Runs gpu/ on PoCL, on Oclgrind and on both fakes. The suite "long" is left to tests/on-gpu, and to runs by hand.
+# The CUDA fake serves every run of the tests; the other stand-ins for a GPU have the label "emulators".
 
 # The whole models are all in that suite and slow to compile, so test_gpu is built only on request.
 file(GLOB gpu_sources CONFIGURE_DEPENDS gpu/*.cpp)
@@ -27,6 +28,7 @@ if(TARGET tinygrad_opencl)
     --source-file=*/forms.cpp --test-suite-exclude=long
     "--test-case-exclude=sums*,matrix*,products*,TF32*,convolutions*")
   set_tests_properties(gpu_on_oclgrind PROPERTIES SKIP_RETURN_CODE 77 COST 100)
+  set_tests_properties(gpu_on_pocl gpu_on_oclgrind PROPERTIES LABELS emulators)
 endif()
 if(TARGET fake_cuda)
   add_gpu_check(cuda_fake ENVIRONMENT TINYGRAD_DEVICE=CUDA
@@ -35,6 +37,7 @@ endif()
 if(TARGET fake_metal)
   add_gpu_check(metal_fake ENVIRONMENT TINYGRAD_DEVICE=METAL
     TINYGRAD_METAL_LIBRARY=$<TARGET_FILE:fake_metal> TINYGRAD_FAKE_ADDRESS_SPACES=1)
+  set_tests_properties(gpu_on_metal_fake PROPERTIES LABELS emulators)
 endif()
 
 if(TARGET example_backend)

@@ -40,3 +40,4 @@ add_outcome_check(opencl_exit_with_work_in_flight 0 "the kernel ran"
 add_outcome_check(opencl_compile_during_exit 0 "the process is exiting" ${scenario} late)
 add_outcome_check(opencl_without_a_driver 1 "no OpenCL driver" env OCL_ICD_VENDORS=/nowhere ${scenario} exit)
 add_outcome_check(oclgrind_finds_a_race 1 "data race" ${with_oclgrind} ${scenario} race)
+set_tests_properties(opencl_on_oclgrind oclgrind_finds_a_race PROPERTIES LABELS emulators)

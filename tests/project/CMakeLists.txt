@@ -43,6 +43,28 @@ if(Python3_FOUND)
   add_check(on_gpu_script ${Python3_EXECUTABLE} -B ${root}/tests/on_gpu/test_on_gpu.py)
 endif()
 
+# The most functions that GCC 12 may emit for a small program at -O0. They stand for its build time.
+set(most_functions_header_only 17500)
+set(most_functions_with_compiled_engine 2000)
+
+# Besides tinygrad::compiled, this is the only build of the engine in a plain tests/run.
+add_executable(line_fit_header_only ${root}/bench/line_fit.cpp)
+target_link_libraries(line_fit_header_only PRIVATE tinygrad::tinygrad)
+add_check(header_only line_fit_header_only)
+add_library(line_fit_with_compiled_engine OBJECT ${root}/bench/line_fit.cpp)
+target_link_libraries(line_fit_with_compiled_engine PRIVATE tinygrad::compiled)
+
+foreach(way IN ITEMS header_only with_compiled_engine)
+  set_target_properties(line_fit_${way} PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
+  if(Python3_FOUND AND CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION MATCHES "^12\\.")
+    add_check(functions_${way} ${Python3_EXECUTABLE} -B ${here}/count_functions.py $<TARGET_OBJECTS:line_fit_${way}>
+      ${most_functions_${way}})
+  else()
+    add_check(functions_${way} sh -c "echo 'Skipped: it needs Python, and its limit holds for GCC 12' && exit 77")
+    set_tests_properties(functions_${way} PROPERTIES SKIP_RETURN_CODE 77)
+  endif()
+endforeach()
+
 file(GLOB mistakes CONFIGURE_DEPENDS ${root}/tests/errors/*.cpp)
 foreach(compiler IN ITEMS g++ clang++)
   set(prelude ${CMAKE_CURRENT_BINARY_DIR}/prelude_${compiler}.hpp)
@@ -63,3 +85,4 @@ target_link_libraries(test_threads PRIVATE test_main tinygrad::compiled)
 # Under GCC's sanitizers fewer expressions are constant, and shape rules must stay so.
 add_check(shapes_under_gcc_sanitizers g++ -std=c++20 -fsyntax-only -fsanitize=address,undefined
   -DTINYGRAD_SEPARATE_COMPILATION -I${root}/include -I${root}/tests ${root}/tests/tensor/semantics.cpp)
+set_tests_properties(shapes_under_gcc_sanitizers PROPERTIES LABELS sanitizers)
