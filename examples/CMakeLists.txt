@@ -56,9 +56,10 @@ endfunction()
 
 add_support(command_line HEADERS CLI/CLI.hpp)
 add_support(download HEADERS curl/curl.h openssl/evp.h LIBRARIES curl crypto)
-add_support(json HEADERS nlohmann/json.hpp)
-add_support(words HEADERS pcre2.h LIBRARIES pcre2-8)
-add_support(tokenizer USES json words)
+add_support(unicode HEADERS unicode/ucnv.h LIBRARIES icuuc)
+add_support(json HEADERS nlohmann/json.hpp USES unicode)
+add_support(words HEADERS unicode/regex.h LIBRARIES icui18n icuuc)
+add_support(tokenizer USES json unicode words)
 add_support(image HEADERS stb/stb_image.h LIBRARIES stb USES json)
 
 add_example(backend)

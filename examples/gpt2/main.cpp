@@ -64,7 +64,7 @@ int generate(const Options& options) {
     times.push_back(Clock::now());
     unread = {token};
   }
-  show(std::string(characters.finish()) + '\n');
+  show(characters.finish() + '\n');
 
   if (std::ssize(times) < options.tokens) {
     std::cerr << "Stopped early: " << (has_ended ? "the model ended the text" : "the context is full") << ".\n";

@@ -4,6 +4,7 @@
 #include <sstream>
 #include <utility>
 
+#include "files.hpp"
 #include "unicode.hpp"
 
 namespace examples {

@@ -5,6 +5,7 @@
 #include <queue>
 #include <utility>
 
+#include "files.hpp"
 #include "json.hpp"
 #include "unicode.hpp"
 #include "words.hpp"
@@ -15,12 +16,12 @@ namespace {
 constexpr std::string_view end_of_text_mark = "<|endoftext|>";
 
 /// The files spell a byte as its Latin-1 character or, if that is invisible, as the next character from U+0100 on.
-std::array<std::string, 256> byte_spellings() {
-  std::array<std::string, 256> spellings;
+std::array<char32_t, 256> byte_spellings() {
+  std::array<char32_t, 256> spellings{};
   char32_t stand_in = 0x100;
   for (char32_t byte = 0; byte < 256; ++byte) {
     const bool is_visible = (byte > 0x20 && byte < 0x7F) || (byte > 0xA0 && byte != 0xAD);
-    append_utf8(spellings[byte], is_visible ? byte : stand_in++);
+    spellings[byte] = is_visible ? byte : stand_in++;
   }
   return spellings;
 }
@@ -50,8 +51,8 @@ Tokenizer::Tokenizer(const std::string& folder) {
 }
 
 Tokenizer::TokensBySpelling Tokenizer::read_vocabulary(const std::string& path) {
-  const std::array<std::string, 256> spellings = byte_spellings();
-  std::unordered_map<std::string_view, char> byte_spelled;
+  const std::array<char32_t, 256> spellings = byte_spellings();
+  std::unordered_map<char32_t, char> byte_spelled;
   for (std::size_t byte = 0; byte < 256; ++byte) byte_spelled[spellings[byte]] = static_cast<char>(byte);
 
   const JsonFile file(path);
@@ -65,8 +66,8 @@ Tokenizer::TokensBySpelling Tokenizer::read_vocabulary(const std::string& path) 
     std::string& bytes = bytes_[static_cast<std::size_t>(*number)];
     if (!bytes.empty()) fail(path, ": two tokens have the number ", *number);
     tokens[spelling] = static_cast<int>(*number);
-    for (std::string_view rest = spelling; !rest.empty(); rest.remove_prefix(first_sequence(rest).size)) {
-      const auto byte = byte_spelled.find(rest.substr(0, first_sequence(rest).size));
+    for (const char32_t character : characters_of(spelling)) {
+      const auto byte = byte_spelled.find(character);
       if (byte == byte_spelled.end()) fail(path, ": \"", spelling, "\" is not a token of a byte-level vocabulary");
       bytes += byte->second;
     }
@@ -76,7 +77,7 @@ Tokenizer::TokensBySpelling Tokenizer::read_vocabulary(const std::string& path) 
     if (!tokens.contains(spelling)) fail(path, ": lacks the token \"", spelling, '"');
     return tokens.at(spelling);
   };
-  for (std::size_t byte = 0; byte < 256; ++byte) token_of_byte_[byte] = required(spellings[byte]);
+  for (std::size_t byte = 0; byte < 256; ++byte) token_of_byte_[byte] = required(utf8_of(spellings[byte]));
   end_of_text_ = required(std::string(end_of_text_mark));
   return tokens;
 }

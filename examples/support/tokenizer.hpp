@@ -1,4 +1,5 @@
-// GPT-2's byte-level BPE. It gives the tokens that Hugging Face's tokenizer gives.
+// GPT-2's byte-level BPE. It gives the tokens that Hugging Face's tokenizer gives, except around letters and numbers
+// that are newer than ICU's version of Unicode.
 #pragma once
 
 #include <array>

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "../../examples/support/command_line.hpp"
+#include "../../examples/support/files.hpp"
 #include "../../examples/support/sampler.hpp"
 #include "../../examples/support/unicode.hpp"
 #include "support/messages.hpp"
@@ -75,11 +76,28 @@ TEST_CASE("a text file reads the same however it was saved") {
   }
 }
 
+TEST_CASE("a long text file keeps the characters that straddle the decoder's blocks") {
+  std::string utf8 = "a";
+  std::string utf16 = "\xFF\xFE\x61\0"s;
+  for (int count = 0; count < 40'000; ++count) {
+    utf8 += "🙂é";
+    utf16 += "\x3D\xD8\x42\xDE\xE9\0"s;
+  }
+  CHECK((read_back(utf8) == utf8));
+  CHECK((read_back(utf16) == utf8));
+}
+
+TEST_CASE("a text file without a byte order mark is UTF-8") {
+  for (const char* text : {"", "a", "+/v8 would be the mark of UTF-7"}) CHECK(read_back(text) == text);
+}
+
 TEST_CASE("a text file in an unknown encoding is refused") {
   using Error = std::runtime_error;
   tests::check_throws<Error>([] { read_back("one\r\ncaf\xE9 noir"); }, {"book.txt", "line 2", "UTF-8"});
   tests::check_throws<Error>([] { read_back("a\0b\0"s); }, {"book.txt", "zero bytes"});
   tests::check_throws<Error>([] { read_back("\xFF\xFE\x3D\xD8"); }, {"book.txt", "inside a character"});
+  tests::check_throws<Error>([] { read_back("\xFF\xFE\n\0\x42\xDE!\0"s); }, {"book.txt", "line 2", "surrogate"});
+  tests::check_throws<Error>([] { read_back("\xE9\0t\0"s); }, {"book.txt", "zero bytes"});
   tests::check_throws<Error>([] { examples::read_text("no such file"); }, {"no such file", "cannot open"});
 }
 

@@ -34,7 +34,7 @@ struct SmallVocabulary {
     for (const auto& [first, last] : {std::pair{U'!', U'~'}, {U'¡', U'¬'}, {U'®', U'Ń'}}) {
       for (char32_t code = first; code <= last; ++code) {
         vocabulary += code == '"' || code == '\\' ? ", \"\\" : ", \"";
-        examples::append_utf8(vocabulary, code);
+        vocabulary += examples::utf8_of(code);
         vocabulary += "\": " + std::to_string(token++);
       }
     }
@@ -76,7 +76,11 @@ TEST_CASE("words: the classes are Unicode's") {
   CHECK(words_of("e\u0301x 👍🏽!") == Texts{"e", "\u0301", "x", " 👍🏽!"});
   CHECK(words_of("a\u3000\u3000b") == Texts{"a", "\u3000", "\u3000", "b"});
   CHECK(words_of("!\u180E!") == Texts{"!\u180E!"});
-  CHECK(words_of("a\U0002EBF0 1\U0001CCF0") == Texts{"a\U0002EBF0", " 1\U0001CCF0"});
+  CHECK(words_of("a\U00031350 1\U0001D2C0") == Texts{"a\U00031350", " 1\U0001D2C0"});  // New in Unicode 15.0.
+}
+
+TEST_CASE("words: a very long run is one word") {
+  for (const char character : {'a', '9', '!', ' '}) CHECK(words_of(std::string(1'000'000, character)).size() == 1);
 }
 
 TEST_CASE_FIXTURE(SmallVocabulary, "tokenizer: merges go by rank, then from the left, and stay within a word") {
