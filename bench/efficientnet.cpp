@@ -165,8 +165,9 @@ int main(int argc, char** argv) {
   CLI::Option* batch = bench::add_number(command_line, "--batch", options.batch, "Images in a step");
   bench::require_compiled(batch, Batches(), "TINYGRAD_BENCH_EFFICIENTNET_BATCHES");
   bench::add_number(command_line, "--steps", options.steps, "Steps to run");
-  CLI::Option* backward = command_line.add_flag("--backward", options.backward, "Also take gradients and update");
-  command_line.add_flag("--eval", options.evaluation, "Evaluation mode in place of training mode");
+  CLI::Option* backward = command_line.add_flag("--backward", options.backward,
+                                                "Also take the gradients and update the weights, at a rate of 0.001");
+  command_line.add_flag("--eval", options.evaluation, "Evaluation mode; BatchNorm still uses the batch's statistics");
   command_line.add_flag("--adam", options.adam, "Adam in place of SGD")->needs(backward);
   command_line.add_flag("--jit", options.replay, "Record the first step, and replay it");
   return bench::run(command_line, argc, argv, [&] { benchmark(options); });

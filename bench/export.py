@@ -9,7 +9,7 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
-from processes import BENCH, BUILD, Command, RunError, output_of, quoted
+from processes import BENCH, BUILD, Command, RunError, add_program_option, output_of, quoted
 from tables import markdown_table
 from timing import WARMUP_STEPS, positive
 
@@ -54,10 +54,11 @@ def compare(options: argparse.Namespace, stem: Path) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(prog="bench/run export", description=__doc__)
     parser.add_argument("--weights", type=Path, required=True, help="a Hugging Face folder of GPT-2")
-    parser.add_argument("--text", type=Path, default=BENCH.parent / "docs/operations.md", help="what it trains on")
-    parser.add_argument("--cc", default="cc", help="the C compiler")
-    parser.add_argument("--rounds", type=positive, default=3, help="turns of each side")
-    parser.add_argument("--program", type=Path, default=BUILD / "examples/export_gpt2", help="the exporter")
+    text = BENCH.parent / "docs/operations.md"
+    parser.add_argument("--text", type=Path, default=text, help="the text to train on (default: %(default)s)")
+    parser.add_argument("--cc", default="cc", help="the C compiler (default: %(default)s)")
+    parser.add_argument("--rounds", type=positive, default=3, help="turns that each side gets (default: %(default)s)")
+    add_program_option(parser, "examples/export_gpt2")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory(dir=BUILD) as folder:  # The state takes 1.5 GB, and /tmp may be in memory.
         compare(options, Path(folder) / "gpt2")

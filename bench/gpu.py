@@ -1,7 +1,7 @@
 """Time workloads on a GPU in this library and in PyTorch, in turns, and print one report.
 
 PyTorch is that of the interpreter which runs this. A side times all its workloads in one process, as starting costs
-more than measuring.
+more than measuring. Our side runs on TINYGRAD_DEVICE, by default CUDA.
 """
 
 import argparse
@@ -12,11 +12,10 @@ import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, fields
-from pathlib import Path
 
 from gpu_results import COPY, OURS_TF32, TORCH, Results, Run, is_stream, large_steps, markdown_report, name_for
 from peer_results import OURS
-from processes import BENCH, BUILD, Command, RunError, output_of
+from processes import BENCH, Command, RunError, add_program_option, output_of
 from timing import positive
 
 OUT_OF_TIME = "the time limit was reached"
@@ -98,13 +97,39 @@ def torch_side(device: str) -> Side:
 
 def command_line() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="bench/run gpu", description=__doc__, allow_abbrev=False)
-    parser.add_argument("workloads", nargs="*", metavar="WORKLOAD", help="default: all, with the large ones")
+    parser.add_argument(
+        "workloads",
+        nargs="*",
+        metavar="WORKLOAD",
+        help="names from `bench/run workloads --list` or `--list-large` (default: all); "
+        "naming any stream_ workload also runs stream_copy, to which it is compared",
+    )
     parser.add_argument("--rounds", type=positive, default=2, help="turns that each side gets (default: %(default)s)")
-    parser.add_argument("--seconds", type=float, default=0.3, help="for each measurement (default: %(default)s)")
-    parser.add_argument("--limit", type=float, default=3600, help="seconds after which it reports what it has")
-    parser.add_argument("--torch", choices=("cuda", "cpu", "none"), default="cuda", help="PyTorch's device")
-    parser.add_argument("--tf32", action="store_true", help="also time our steps with TINYGRAD_TF32=1")
-    parser.add_argument("--program", type=Path, default=BUILD / "bench/workloads", help="our side")
+    parser.add_argument(
+        "--seconds",
+        type=float,
+        default=0.3,
+        help="how long each measurement lasts, with at least five steps (default: %(default)s)",
+    )
+    parser.add_argument(
+        "--limit",
+        type=float,
+        default=3600,
+        help="seconds after which a workload that has not run counts as failed; filling the kernel cache may take a "
+        "third of them, and each side an equal share of the rest (default: %(default)s)",
+    )
+    parser.add_argument(
+        "--torch",
+        choices=("cuda", "cpu", "none"),
+        default="cuda",
+        help="PyTorch's device, or none to time only this library (default: %(default)s)",
+    )
+    parser.add_argument(
+        "--tf32",
+        action="store_true",
+        help="also time our steps with TINYGRAD_TF32=1; the speed-ups remain those of float32",
+    )
+    add_program_option(parser, "bench/workloads")
     return parser
 
 

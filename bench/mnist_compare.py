@@ -2,9 +2,8 @@
 
 import argparse
 import sys
-from pathlib import Path
 
-from processes import BENCH, BUILD, TORCH_ENVIRONMENT, TORCH_LAYOUTS, RunError, peer_python, report_of
+from processes import BENCH, TORCH_ENVIRONMENT, TORCH_LAYOUTS, RunError, add_program_option, peer_python, report_of
 from tables import markdown_table
 
 PASSES = ("forward_ms", "backward_ms")
@@ -12,7 +11,7 @@ PASSES = ("forward_ms", "backward_ms")
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="bench/run mnist", description=__doc__)
-    parser.add_argument("--program", type=Path, default=BUILD / "bench/mnist", help="our side")
+    add_program_option(parser, "bench/mnist")
     program = parser.parse_args().program.resolve()
 
     python = peer_python()

@@ -6,7 +6,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from processes import BENCH, BUILD, TORCH_ENVIRONMENT, Command, RunError, output_of, peer_python
+from processes import BENCH, TORCH_ENVIRONMENT, Command, RunError, add_program_option, output_of, peer_python
 from tables import markdown_table
 from timing import positive
 
@@ -38,10 +38,10 @@ def one_round(options: argparse.Namespace, python: Path, block: str) -> list[flo
 def main() -> None:
     parser = argparse.ArgumentParser(prog="bench/run parallel", description=__doc__)
     parser.add_argument("blocks", nargs="*", default=BLOCKS, help="such as 2.1 (default: all eight)")
-    parser.add_argument("--ranks", type=positive, default=2, help="at most the number of cores")
-    parser.add_argument("--rounds", type=positive, default=3, help="turns of each side; the best counts")
-    parser.add_argument("--tries", type=positive, default=5, help="timed steps in a turn")
-    parser.add_argument("--program", type=Path, default=BUILD / "bench/resnet", help="our side")
+    parser.add_argument("--ranks", type=positive, default=2, help="at most one per core (default: %(default)s)")
+    parser.add_argument("--rounds", type=positive, default=3, help="turns that each side gets (default: %(default)s)")
+    parser.add_argument("--tries", type=positive, default=5, help="timed steps in a turn (default: %(default)s)")
+    add_program_option(parser, "bench/resnet")
     options = parser.parse_args()
 
     python = peer_python()

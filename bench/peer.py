@@ -1,7 +1,7 @@
 """Time workloads in this library and in PyTorch, in turns, and compare their best steps.
 
 Taking turns spreads a noisy machine's slow spells over both sides, and the best step is the one least disturbed.
-PyTorch is installed once, into the user's cache folder.
+PyTorch is installed once, into the user's cache folder. docs/benchmarks.md describes the workloads and the tables.
 """
 
 import argparse
@@ -32,6 +32,7 @@ from processes import (
     TORCH_LAYOUTS,
     Command,
     RunError,
+    add_program_option,
     installed_version,
     output_of,
     peer_python,
@@ -96,12 +97,23 @@ def processor_name() -> str:
 
 def command_line() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="bench/run peer", description=__doc__, allow_abbrev=False)
-    parser.add_argument("workloads", nargs="*", metavar="WORKLOAD", help="default: all but the large ones")
+    parser.add_argument(
+        "workloads",
+        nargs="*",
+        metavar="WORKLOAD",
+        help="names from `bench/run workloads --list` or `--list-large` (default: all but the large ones)",
+    )
     parser.add_argument("--rounds", type=int, default=3, help="turns that each side gets (default: %(default)s)")
-    parser.add_argument("--compile", action="store_true", help="also time PyTorch with torch.compile")
-    parser.add_argument("--tinygrad", action="store_true", help="also time the Python tinygrad, on its CPU backend")
-    parser.add_argument("--program", type=Path, default=BUILD / "bench/workloads", help="our side")
-    parser.add_argument("--json", type=Path, default=BUILD / "peer.json", help="where every timing is written")
+    parser.add_argument("--compile", action="store_true", help="also time torch.compile, in channels_last layout")
+    parser.add_argument(
+        "--tinygrad",
+        action="store_true",
+        help="also time the Python tinygrad, on its CPU backend; its own variables, such as BEAM, apply",
+    )
+    add_program_option(parser, "bench/workloads")
+    parser.add_argument(
+        "--json", type=Path, default=BUILD / "peer.json", help="where every timing is written (default: %(default)s)"
+    )
     return parser
 
 

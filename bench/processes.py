@@ -1,5 +1,6 @@
 """Run the programs that a comparison times, and install the Python libraries that they need."""
 
+import argparse
 import json
 import os
 import shlex
@@ -64,6 +65,12 @@ def installed_version(python: Path, package: str) -> str | None:
     query = f"from importlib.metadata import version; print(version({package!r}))"
     result = subprocess.run([python, "-c", query], capture_output=True, text=True, check=False)
     return result.stdout.strip() if result.returncode == 0 else None
+
+
+def add_program_option(parser: argparse.ArgumentParser, usual: str) -> None:
+    """`usual` is the path of our side's program within the build folder."""
+    description = f"another build of this library's program (default: build/{usual})"
+    parser.add_argument("--program", type=Path, default=BUILD / usual, metavar="FILE", help=description)
 
 
 def peer_python(*, with_tinygrad: bool = False) -> Path:

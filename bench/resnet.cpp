@@ -204,17 +204,22 @@ int main(int argc, char** argv) {
   Options options;
   CLI::App command_line("Times a training step of the first two blocks of each layer of ResNet-50.",
                         "bench/run resnet");
-  command_line.add_option("--block", options.block, "Only this block: 1.1, 1.2, 2.1 and so on to 4.2")
+  command_line
+      .add_option("--block", options.block, "One block, as layer.position: 1.1, 1.2, 2.1 ... 4.2 (default: all)")
       ->type_name("NAME")
       ->check(CLI::IsMember(block_names).description(""));
   CLI::Option* conv_only = command_line.add_flag("--conv", options.conv_only, "Only the 3x3 convolution and its ReLU");
-  command_line.add_flag("--batchnorm", options.batchnorm, "Keep the BatchNorm between those two")->needs(conv_only);
-  command_line.add_flag("--no-updates", options.no_updates, "No SGD or running statistics, but still every gradient");
+  command_line.add_flag("--batchnorm", options.batchnorm, "Keep the BatchNorm between that convolution and its ReLU")
+      ->needs(conv_only);
+  command_line.add_flag("--no-updates", options.no_updates, "No SGD or running statistics; all gradients are stored");
   command_line.add_flag("--half", options.half, "Half activations over float weights");
-  command_line.add_flag("--synced", options.synced, "BatchNorm over all ranks; bench/run takes --ranks N");
-  bench::add_number(command_line, "--steps", options.steps, "Training steps in one replay");
+  command_line.add_flag("--synced", options.synced, "BatchNorm takes its statistics over all ranks");
+  bench::add_number(command_line, "--steps", options.steps, "Training steps in one replay; none is fused with another");
   CLI::Option* batch = bench::add_number(command_line, "--batch", options.batch, "Images in a step");
   bench::require_compiled(batch, Batches(), "TINYGRAD_BENCH_RESNET_BATCHES");
-  bench::add_number(command_line, "--tries", options.tries, "Timed replays, of which the best is reported");
+  bench::add_number(command_line, "--tries", options.tries, "Timed replays, after two untimed; the best is reported");
+  command_line.footer(
+      "bench/run also takes --ranks N (default: 1). It starts N processes, each with a batch of its own,\n"
+      "that average their gradients. A try then takes as long as the slowest process.");
   return bench::run(command_line, argc, argv, [&] { benchmark(options); });
 }

@@ -180,7 +180,22 @@ Options take_options(std::vector<std::string>& arguments) {
   return options;
 }
 
+constexpr const char* usage = R"(Times workloads on TINYGRAD_DEVICE, and prints a line of JSON for each.
+Usage: bench/run workloads NAME... [--seconds S] [--profile] [--without-jit]
+       bench/run workloads --list | --list-large
+
+  --seconds S     How long to measure each workload (default: 1.5)
+  --profile       First print the kernels of one step
+  --without-jit   Build and realize each step anew, in place of replaying it
+  --list          Print the names of the usual workloads
+  --list-large    Print the names of the workloads that are sized for a GPU
+)";
+
 int run(std::vector<std::string> arguments) {
+  if (std::erase(arguments, "--help") + std::erase(arguments, "-h") > 0) {
+    std::fputs(usage, stdout);
+    return 0;
+  }
   bench::Workloads workloads = bench::large_workloads();
   if (arguments.size() == 1 && (arguments[0] == "--list" || arguments[0] == "--list-large")) {
     for (const auto& [name, make] : arguments[0] == "--list" ? steps : workloads) std::puts(name.c_str());
@@ -190,7 +205,7 @@ int run(std::vector<std::string> arguments) {
   const Options options = take_options(arguments);
   const auto is_known = [&](const std::string& name) { return workloads.contains(name); };
   if (arguments.empty() || !std::all_of(arguments.begin(), arguments.end(), is_known)) {
-    std::fputs("Usage: workloads --list | --list-large | NAME... [--seconds S] [--profile] [--without-jit]\n", stderr);
+    std::fputs(usage, stderr);
     return 2;
   }
   int status = 0;

@@ -25,7 +25,7 @@ void require_compiled(CLI::Option* option, std::integer_sequence<int, Compiled..
                       const std::string& setting) {
   std::string list;
   for (const int size : std::set{Compiled...}) list += (list.empty() ? "" : ", ") + std::to_string(size);
-  option->description(option->get_description() + "; compiled: " + list);
+  option->description(option->get_description() + "; compiled: " + list + "; CMake's " + setting + " adds more");
   option->check([=](const std::string& given) -> std::string {
     if (((given == std::to_string(Compiled)) || ...)) return "";
     return given + " is not among the compiled sizes: " + list + ". To add it, run: cmake -B build -D" + setting + "=" +
