@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <initializer_list>
 #include <string>
+#include <vector>
 
 #include "tinygrad/base/containers.hpp"
 #include "tinygrad/base/error.hpp"
@@ -122,6 +123,14 @@ constexpr decltype(auto) item(Container& container, i64 position) {
 template <class Container>
 constexpr int count_of(const Container& container) {
   return static_cast<int>(container.size());
+}
+
+/// Made at its full size, as the code that grows a `std::vector` is most of what one costs to build.
+template <class T>
+std::vector<T> standard_vector(const Vector<T>& list) {
+  std::vector<T> copy(static_cast<std::size_t>(list.size()));
+  for (int i = 0; i < list.size(); ++i) item(copy, i) = list[i];
+  return copy;
 }
 
 /// The element strides of a dense tensor whose axes lie in memory in `order`, outermost first.

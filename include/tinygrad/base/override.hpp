@@ -1,10 +1,11 @@
-// Gives a variable another value until the end of the scope.
+// What happens at the end of a scope.
 #pragma once
 
 #include <utility>
 
 namespace tinygrad::detail {
 
+/// Gives a variable another value until then.
 template <class T>
 class Override {
  public:
@@ -16,6 +17,18 @@ class Override {
  private:
   T& variable_;
   T saved_;
+};
+
+template <class Action>
+class AtScopeEnd {
+ public:
+  explicit AtScopeEnd(Action action) : action_(action) {}
+  AtScopeEnd(const AtScopeEnd&) = delete;
+  AtScopeEnd& operator=(const AtScopeEnd&) = delete;
+  ~AtScopeEnd() { action_(); }
+
+ private:
+  Action action_;
 };
 
 }  // namespace tinygrad::detail

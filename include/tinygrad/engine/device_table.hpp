@@ -4,7 +4,6 @@
 #include <algorithm>
 #include <atomic>
 #include <charconv>
-#include <memory>
 #include <mutex>
 #include <string>
 #include <vector>
@@ -30,67 +29,76 @@ struct DeviceCaches {
 };
 
 struct OpenDevice : Placement {
-  OpenDevice(std::string usual_name, std::unique_ptr<Device> opened)
-      : Placement{std::move(usual_name), opened->target().has_double,
-                  opened->target().matrix_units == MatrixUnits::mma_sync},
-        runtime(std::move(opened)) {}
+  OpenDevice(std::string usual_name, Device& opened)
+      : Placement{std::move(usual_name), opened.target().has_double,
+                  opened.target().matrix_units == MatrixUnits::mma_sync},
+        runtime(&opened) {}
 
-  const std::unique_ptr<Device> runtime;
+  Device* const runtime;
   mutable MemoryPool pool{*runtime};
   mutable DeviceCaches caches;
 };
 
 inline const OpenDevice& opened(const Placement& placement) { return static_cast<const OpenDevice&>(placement); }
 
+/// A `Backend` on the library's own containers.
+struct BackendEntry {
+  std::string name;
+  Closure<Vector<std::string>()> list;
+  Closure<Device*(int index)> open;  ///< The caller owns the device.
+};
+
 class DeviceTable {
  public:
   explicit DeviceTable(const Settings& settings) : settings_(settings) {
-    backends_.emplace_back(Backend{"CPU", [] { return std::vector{std::string(detect_host_cpu().vector_unit)}; },
-                                   [&settings](int /*index*/) { return std::make_unique<CpuDevice>(settings); }});
+    backends_.emplace_back(BackendEntry{"CPU",
+                                        [] { return Vector<std::string>{std::string(detect_host_cpu().vector_unit)}; },
+                                        [&settings](int /*index*/) { return new CpuDevice(settings); }});
     add_built_in<OpenClDevice>("CL");
     add_built_in<CudaDevice>("CUDA");
     add_built_in<MetalDevice>("METAL");
   }
 
-  void add(Backend backend) {
-    backend.name = in_upper_case(backend.name);
+  void add(const Backend& backend) {
+    const std::string name = in_upper_case(backend.name);
     const auto is_plain = [](char letter) { return is_ascii_alphanumeric(letter) || letter == '_'; };
-    if (backend.name.empty() || !all_of(backend.name, is_plain))
-      fail("register_backend", "needs a name of letters, digits and underscores, got \"", backend.name, "\"");
-    if (!backend.list || !backend.open) fail("register_backend", backend.name, " needs both `list` and `open`");
+    if (name.empty() || !all_of(name, is_plain))
+      fail("register_backend", "needs a name of letters, digits and underscores, got \"", name, "\"");
+    if (!backend.list || !backend.open) fail("register_backend", name, " needs both `list` and `open`");
     const std::lock_guard lock(mutex_);
-    if (find_backend(backend.name) != nullptr) fail("register_backend", "there is already a backend ", backend.name);
-    backends_.emplace_back(std::move(backend));
+    if (find_backend(name) != nullptr) fail("register_backend", "there is already a backend ", name);
+    backends_.emplace_back(BackendEntry{name, [list = backend.list] { return Vector<std::string>(list()); },
+                                        [open = backend.open](int index) { return open(index).release(); }});
   }
 
   /// Takes "NAME" or "NAME:N", in any case.
   const OpenDevice& open(const std::string& name) {
     const std::lock_guard lock(mutex_);
     const std::size_t colon = std::min(name.find(':'), name.size());
-    const Backend* backend = find_backend(in_upper_case(name.substr(0, colon)));
+    const BackendEntry* backend = find_backend(in_upper_case(name.substr(0, colon)));
     const int index = colon == name.size() ? 0 : index_in(std::string_view(name).substr(colon + 1));
     if (backend == nullptr || index < 0) {
       std::string known;
-      for (const Backend& each : backends_) known += text_of(known.empty() ? "" : ", ", each.name);
+      for (const BackendEntry& each : backends_) known += text_of(known.empty() ? "" : ", ", each.name);
       fail("device", "there is no device \"", name, "\"; a name is one of ", known, ", with an optional \":N\"");
     }
     const std::string usual = usual_name(*backend, index);
     for (const OpenDevice& device : open_) {
       if (device.name == usual) return device;
     }
-    if (const int count = static_cast<int>(backend->list().size()); index >= count)
+    if (const int count = backend->list().size(); index >= count)
       fail("device", "there is no device \"", name, "\"; ", backend->name, " has ", count, ", counted from 0");
-    std::unique_ptr<Device> runtime = backend->open(index);
-    if (!runtime) fail(usual, "the backend did not open the device");
-    return open_.emplace_back(usual, std::move(runtime));
+    Device* const runtime = backend->open(index);
+    if (runtime == nullptr) fail(usual, "the backend did not open the device");
+    return open_.emplace_back(usual, *runtime);
   }
 
   /// The ranks of a host take a backend's devices in turn.
   const OpenDevice& open_for_rank(const std::string& backend_name, int local_rank) {
     const std::lock_guard lock(mutex_);
-    const Backend* backend = find_backend(in_upper_case(backend_name));
+    const BackendEntry* backend = find_backend(in_upper_case(backend_name));
     if (backend == nullptr) return open(backend_name);
-    return open(usual_name(*backend, local_rank % std::max(static_cast<int>(backend->list().size()), 1)));
+    return open(usual_name(*backend, local_rank % std::max(backend->list().size(), 1)));
   }
 
   /// If the default is still the backend that the environment names, it becomes this rank's device of that.
@@ -104,7 +112,7 @@ class DeviceTable {
   std::vector<DeviceInfo> list() {
     const std::lock_guard lock(mutex_);
     std::vector<DeviceInfo> found;
-    for (const Backend& backend : backends_) {
+    for (const BackendEntry& backend : backends_) {
       try {
         int index = 0;
         for (const std::string& description : backend.list())
@@ -130,12 +138,12 @@ class DeviceTable {
  private:
   template <class Runtime>
   void add_built_in(const char* name) {
-    backends_.emplace_back(Backend{name, [this] { return Runtime::list(settings_); },
-                                   [this](int index) { return std::make_unique<Runtime>(index, settings_); }});
+    backends_.emplace_back(BackendEntry{name, [this] { return Runtime::list(settings_); },
+                                        [this](int index) { return new Runtime(index, settings_); }});
   }
 
-  [[nodiscard]] const Backend* find_backend(const std::string& name) const {
-    for (const Backend& backend : backends_) {
+  [[nodiscard]] const BackendEntry* find_backend(const std::string& name) const {
+    for (const BackendEntry& backend : backends_) {
       if (backend.name == name) return &backend;
     }
     return nullptr;
@@ -147,7 +155,7 @@ class DeviceTable {
     return std::from_chars(text.data(), text.data() + text.size(), index).ptr == text.data() + text.size() ? index : -1;
   }
 
-  static std::string usual_name(const Backend& backend, int index) {
+  static std::string usual_name(const BackendEntry& backend, int index) {
     return index == 0 ? backend.name : text_of(backend.name, ':', index);
   }
 
@@ -158,7 +166,7 @@ class DeviceTable {
 
   const Settings& settings_;
   std::recursive_mutex mutex_;  ///< A user's backend may open another device.
-  StableVector<Backend> backends_;
+  StableVector<BackendEntry> backends_;
   StableVector<OpenDevice> open_;
   std::atomic<const OpenDevice*> host_{nullptr};
   std::atomic<const OpenDevice*> default_{nullptr};

@@ -31,15 +31,15 @@ struct Executable {
 
 /// Builds `kernels` together. Their source is not kept.
 inline Vector<LoadedKernel> load_kernels(Device& device, Vector<GeneratedKernel> kernels) {
-  std::vector<Source> sources;
+  Vector<Source> sources;
   for (GeneratedKernel& kernel : kernels) {
     if (kernel.collective) continue;
-    Source& source = sources.emplace_back();
-    source.text.swap(kernel.source);
-    for (const GeneratedKernel::EntryPoint& entry : kernel.entries) source.entries.push_back(entry.name);
+    Vector<std::string> names;
+    for (const GeneratedKernel::EntryPoint& entry : kernel.entries) names.push_back(entry.name);
+    sources.push_back({std::move(kernel.source), standard_vector(names)});
   }
   const std::vector<Binary> binaries = sources.empty() ? std::vector<Binary>() : device.compile(sources);
-  if (binaries.size() != sources.size())
+  if (count_of(binaries) != sources.size())
     fail(device.name(), "the backend gave ", binaries.size(), " binaries for ", sources.size(), " sources");
   const Binary* next = binaries.data();
   Vector<LoadedKernel> loaded;

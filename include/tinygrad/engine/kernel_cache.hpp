@@ -28,7 +28,8 @@ inline GeneratedKernel generate_for(const OpenDevice& device, const IsolatedKern
   if (current_settings().debug >= 3) {
     Ints tasks;
     for (const GeneratedKernel::EntryPoint& entry : kernel.entries) tasks.push_back(entry.tasks);
-    std::fputs(text_of(kernel.name, ": ", describe_tiling(tiling), ", tasks ", tasks, "\n").c_str(), stderr);
+    std::fputs(text_of(kernel.name, ": ", describe_tiling(options.target, tiling), ", tasks ", tasks, "\n").c_str(),
+               stderr);
   }
   if (current_settings().debug >= 4) std::fprintf(stderr, "%s\n", kernel.source.c_str());
   return kernel;

@@ -20,9 +20,9 @@ struct RunCache {
   void make_sequences(Device& device, const Program& program) {
     for (Calls rest = program.calls_of_each_run(); !rest.empty();) {
       const Calls batch = take_batch(rest);
-      Dependencies dependencies;
-      for (const Vector<int>& waits : dependencies_of(program, batch))
-        dependencies.emplace_back(waits.begin(), waits.end());
+      const Vector<Vector<int>> waits = dependencies_of(program, batch);
+      Dependencies dependencies(static_cast<std::size_t>(waits.size()));
+      for (int i = 0; i < waits.size(); ++i) item(dependencies, i) = standard_vector(waits[i]);
       sequences.emplace_back(batch.size() > 1 ? device.make_sequence(dependencies) : nullptr);
     }
   }

@@ -19,7 +19,7 @@ inline Ref<Buffer> uploaded(const OpenDevice& device, const void* data, i64 byte
   return buffer;
 }
 
-inline bool lies_on(const Buffer& buffer, const OpenDevice& device) { return &buffer.device() == device.runtime.get(); }
+inline bool lies_on(const Buffer& buffer, const OpenDevice& device) { return &buffer.device() == device.runtime; }
 
 /// From any device. Between two that are not the host, the bytes pass through it.
 inline Ref<Buffer> copy_of(const Buffer& original, const OpenDevice& device) {

@@ -131,12 +131,12 @@ class Exporter {
     return {.calls = listing_.size(),
             .functions = program_.kernels.size(),
             .buffers = layout_.buffers.size(),
-            .unused = {step_.unused.begin(), step_.unused.end()},
+            .unused = standard_vector(step_.unused),
             .bytes_unplanned = layout_.bytes_unplanned(),
             .bytes_planned = layout_.state_bytes + layout_.workspace_bytes,
             .state_bytes = layout_.state_bytes,
             .workspace_bytes = layout_.workspace_bytes,
-            .listing = {listing_.begin(), listing_.end()}};
+            .listing = standard_vector(listing_)};
   }
 
  private:

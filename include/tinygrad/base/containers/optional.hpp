@@ -10,7 +10,7 @@ namespace tinygrad::detail {
 template <class T>
 class Optional {
  public:
-  Optional() = default;
+  TINYGRAD_INLINE Optional() = default;
   TINYGRAD_INLINE Optional(std::nullopt_t /*nothing*/) {}
   TINYGRAD_INLINE Optional(T value) : value_(static_cast<T&&>(value)), is_present_(true) {}
 

@@ -70,7 +70,7 @@ class StableVector : public StableVectorBase {
     TINYGRAD_INLINE bool operator!=(const Iterator& other) const { return position != other.position; }
   };
 
-  StableVector() = default;
+  TINYGRAD_INLINE StableVector() = default;
   StableVector(const StableVector& other) : StableVector() {
     for (const T& element : other) emplace_back(element);
   }

@@ -26,7 +26,7 @@ class VectorBase {
   VectorBase& operator=(const VectorBase&) = delete;
 
  protected:
-  VectorBase() = default;
+  TINYGRAD_INLINE VectorBase() = default;
   VectorBase(VectorBase&& other) noexcept { swap_with(other); }
   ~VectorBase() = default;
 
@@ -34,6 +34,13 @@ class VectorBase {
     std::swap(data_, other.data_);
     std::swap(size_, other.size_);
     std::swap(capacity_, other.capacity_);
+  }
+
+  /// `other` may be this vector, or a part of one of its elements.
+  TINYGRAD_OUTLINE void take_from(VectorBase& other, std::size_t stride, erased::Destroy destroy) noexcept {
+    VectorBase taken(std::move(other));
+    swap_with(taken);
+    taken.release(stride, destroy);
   }
 
   /// Makes room for `count` elements in all.
@@ -116,11 +123,12 @@ class VectorBase {
 template <class T>
 class Vector : public VectorBase {
  public:
-  Vector() = default;
-  Vector(const T* first, const T* last) : Vector() { append({first, static_cast<int>(last - first)}); }
-  Vector(std::initializer_list<T> list) : Vector(list.begin(), list.end()) {}
-  explicit Vector(Span<const T> elements) : Vector() { append(elements); }
-  explicit Vector(i64 count) : Vector() { resize(count); }
+  TINYGRAD_INLINE Vector() = default;
+  TINYGRAD_INLINE explicit Vector(Span<const T> elements) : Vector() { append(elements); }
+  TINYGRAD_INLINE Vector(const T* first, const T* last)
+      : Vector(Span<const T>(first, static_cast<int>(last - first))) {}
+  Vector(std::initializer_list<T> list) : Vector(Span<const T>(list)) {}
+  TINYGRAD_INLINE explicit Vector(i64 count) : Vector() { resize(count); }
   Vector(i64 count, const T& value) : Vector() {
     reserve(count);
     while (size_ < count) push_back(value);
@@ -133,9 +141,8 @@ class Vector : public VectorBase {
     swap_with(copy);
     return *this;
   }
-  Vector& operator=(Vector&& other) noexcept {
-    Vector taken(static_cast<Vector&&>(other));
-    swap_with(taken);
+  TINYGRAD_INLINE Vector& operator=(Vector&& other) noexcept {
+    take_from(other, erased::size<T>, erased::destroy<T>);
     return *this;
   }
   ~Vector() { release(erased::size<T>, erased::destroy<T>); }
@@ -174,7 +181,7 @@ class Vector : public VectorBase {
     return *new (open_gap(position, erased::size<T>, erased::relocate<T>)) T(static_cast<T&&>(value));
   }
 
-  void append(Span<const T> elements) {
+  TINYGRAD_INLINE void append(Span<const T> elements) {
     append_copies(elements.data(), elements.size(), erased::size<T>, erased::copy<T>, erased::relocate<T>);
   }
 

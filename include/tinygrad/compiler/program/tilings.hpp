@@ -2,7 +2,6 @@
 #pragma once
 
 #include <string>
-#include <variant>
 
 #include "tinygrad/compiler/codegen/cpu/neighbours.hpp"
 #include "tinygrad/compiler/codegen/gpu/gpu_tiling.hpp"
@@ -10,33 +9,37 @@
 
 namespace tinygrad::detail {
 
-using Tiling = std::variant<CpuTiling, GpuTiling>;
+/// The target says which of the two applies. The defaults are plain loops.
+struct Tiling {
+  CpuTiling cpu = {};
+  GpuTiling gpu = {};
+};
 
 inline Tiling tiling_by_rules(const Kernel& kernel, const CompileOptions& options) {
-  const Target& target = options.target;
-  if (target.is_gpu()) return options.plain_loops ? GpuTiling() : choose_gpu_tiling(kernel, target, options.tf32);
-  return options.plain_loops ? CpuTiling() : choose_tiling(kernel, target);
+  if (options.plain_loops) return {};
+  if (options.target.is_gpu()) return {.gpu = choose_gpu_tiling(kernel, options.target, options.tf32)};
+  return {.cpu = choose_tiling(kernel, options.target)};
 }
 
-inline std::string describe_tiling(const Tiling& tiling) {
-  return std::visit([](const auto& own) { return describe(own); }, tiling);
+inline std::string describe_tiling(const Target& target, const Tiling& tiling) {
+  return target.is_gpu() ? describe(tiling.gpu) : describe(tiling.cpu);
 }
 
 inline Vector<Tiling> tilings_near(const Kernel& kernel, const Target& target, const Tiling& tiling) {
-  const auto widened = [](const auto& found) {
-    Vector<Tiling> tilings;
-    for (const auto& each : found) tilings.push_back(each);
-    return tilings;
-  };
-  if (const auto* own = std::get_if<GpuTiling>(&tiling)) return widened(neighbours(kernel, target, *own));
-  return widened(neighbours(kernel, std::get<CpuTiling>(tiling)));
+  Vector<Tiling> near;
+  if (target.is_gpu()) {
+    for (const GpuTiling& each : neighbours(kernel, target, tiling.gpu)) near.push_back({.gpu = each});
+  } else {
+    for (const CpuTiling& each : neighbours(kernel, tiling.cpu)) near.push_back({.cpu = each});
+  }
+  return near;
 }
 
 /// A GPU's entries take the kernel's `name`, which its vendor's tools show.
 inline LoopProgram tiled(const Kernel& kernel, const Nodes& arguments, const Target& target, const Tiling& tiling,
                          const std::string& name) {
-  if (const auto* own = std::get_if<GpuTiling>(&tiling)) return tile_for_gpu(kernel, arguments, *own, target, name);
-  return tile_for_cpu(kernel, arguments, std::get<CpuTiling>(tiling));
+  if (target.is_gpu()) return tile_for_gpu(kernel, arguments, tiling.gpu, target, name);
+  return tile_for_cpu(kernel, arguments, tiling.cpu);
 }
 
 }  // namespace tinygrad::detail

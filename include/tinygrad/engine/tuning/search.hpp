@@ -50,7 +50,7 @@ class BeamSearch {
     Vector<Version> built;
     Vector<GeneratedKernel> generated;
     for (const std::string& path : paths) {
-      if (!seen_.insert(describe_tiling(follow(path)))) continue;
+      if (!seen_.insert(describe_tiling(target_, follow(path)))) continue;
       built.push_back({path, {}});
       generated.push_back(generate(isolated_, target_, follow(path)));
     }

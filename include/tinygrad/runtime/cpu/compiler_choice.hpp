@@ -2,7 +2,6 @@
 #pragma once
 
 #include <mutex>
-#include <optional>
 #include <string>
 
 #include "tinygrad/base/error.hpp"
@@ -24,7 +23,8 @@ class CompilerChoice {
     if (module_path.empty()) module_path = TINYGRAD_CLANG_MODULE;
 #endif
     // libclang has no linker.
-    if (named_.empty() && !module_path.empty() && format == KernelFormat::object) libclang_.emplace(module_path);
+    if (named_.empty() && !module_path.empty() && format == KernelFormat::object)
+      libclang_ = Ref<LibclangCompiler>::make(module_path);
   }
 
   /// The compiler whose cached kernels to look for. Nothing is loaded or run.
@@ -48,7 +48,8 @@ class CompilerChoice {
     if (libclang_ && libclang_problem_.empty()) {
       chosen_ = &*libclang_;
     } else {
-      chosen_ = &spawned_.emplace(program_to_spawn(), format_);
+      if (!spawned_) spawned_ = Ref<SpawnedCompiler>::make(program_to_spawn(), format_);
+      chosen_ = spawned_.get();
     }
     announce(debug_, text_of("compiler: ", chosen_->name(), libclang_problem_));
     return *chosen_;
@@ -78,8 +79,8 @@ class CompilerChoice {
   KernelFormat format_;
   int debug_;
   std::mutex mutex_;
-  std::optional<LibclangCompiler> libclang_;
-  std::optional<SpawnedCompiler> spawned_;
+  Ref<LibclangCompiler> libclang_;
+  Ref<SpawnedCompiler> spawned_;
   std::string libclang_problem_;
   CCompiler* chosen_ = nullptr;
 };

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <cstring>
-#include <memory>
 #include <span>
 #include <string>
 #include <vector>
@@ -36,7 +35,7 @@ class CpuDevice final : public Device {
 
   /// No other thread may be using the device.
   void set_threads(int count) {
-    pool_ = std::make_unique<ThreadPool>(count);
+    pool_ = Ref<ThreadPool>::make(count);
     host_.target.compute_units = threads();
   }
 
@@ -82,7 +81,7 @@ class CpuDevice final : public Device {
 
   HostCpu host_ = detect_host_cpu();
   CpuKernelBuilder builder_;
-  std::unique_ptr<ThreadPool> pool_;
+  Ref<ThreadPool> pool_;
 };
 
 }  // namespace tinygrad::detail

@@ -8,7 +8,7 @@
 #include <new>
 #include <string>
 #include <string_view>
-#include <vector>
+#include <utility>
 
 #include "tinygrad/base/containers.hpp"
 #include "tinygrad/base/dynamic_loader.hpp"
@@ -36,12 +36,13 @@ inline const void* system_symbol(const std::string& name) {
 struct ObjectLayout {
   static constexpr std::size_t not_loaded = SIZE_MAX;
 
-  std::vector<std::size_t> section_offsets;
+  Vector<std::size_t> section_offsets;
   std::size_t executable_bytes = 0;
   std::size_t bytes = 0;
 
   explicit ObjectLayout(const ElfFile& file)
-      : section_offsets(file.section_count(), not_loaded), bytes(file.symbol_count() * sizeof(Trampoline)) {
+      : section_offsets(static_cast<i64>(file.section_count()), not_loaded),
+        bytes(file.symbol_count() * sizeof(Trampoline)) {
     append_sections(file, SHF_ALLOC);
     executable_bytes = bytes = whole_pages(bytes);
     append_sections(file, SHF_ALLOC | SHF_WRITE);
@@ -52,8 +53,8 @@ struct ObjectLayout {
     for (std::size_t index = 0; index < file.section_count(); ++index) {
       const Elf64_Shdr section = file.section(index);
       if ((section.sh_flags & (SHF_ALLOC | SHF_WRITE)) != access) continue;
-      section_offsets[index] = aligned_size(bytes, std::max<std::size_t>(section.sh_addralign, 1));
-      bytes = section_offsets[index] + section.sh_size;
+      section_offsets[static_cast<i64>(index)] = aligned_size(bytes, std::max<std::size_t>(section.sh_addralign, 1));
+      bytes = section_offsets[static_cast<i64>(index)] + section.sh_size;
     }
   }
 };
@@ -81,10 +82,13 @@ class LoadedObject {
 
  private:
   [[nodiscard]] bool is_loaded(std::size_t section) const {
-    return section < layout_.section_offsets.size() && layout_.section_offsets[section] != ObjectLayout::not_loaded;
+    return std::cmp_less(section, layout_.section_offsets.size()) &&
+           layout_.section_offsets[static_cast<i64>(section)] != ObjectLayout::not_loaded;
   }
 
-  [[nodiscard]] char* start_of(std::size_t section) const { return image_.data() + layout_.section_offsets[section]; }
+  [[nodiscard]] char* start_of(std::size_t section) const {
+    return image_.data() + layout_.section_offsets[static_cast<i64>(section)];
+  }
 
   [[nodiscard]] const void* address_of(const ElfFile& file, const Elf64_Sym& symbol) const {
     if (symbol.st_shndx == SHN_UNDEF) return system_symbol(std::string(file.name(symbol)));

@@ -2,8 +2,8 @@
 #pragma once
 
 #include <cstdint>
-#include <memory>
 #include <string>
+#include <utility>
 
 #include "tinygrad/base/settings.hpp"
 #include "tinygrad/runtime/cuda/cuda_driver.hpp"
@@ -29,12 +29,34 @@ class CudaContext {
     const CudaContext& context_;
   };
 
-  struct Destroy {
-    const CudaContext* context;
-    const CudaFunction<void*>* function;
-    void operator()(void* object) const noexcept { context->clean_up(*function, object); }
+  /// Owns one of the driver's objects, or none.
+  class Object {
+   public:
+    Object() = default;
+    Object(void* object, const CudaContext& context, const CudaFunction<void*>& destroy)
+        : object_(object), context_(&context), destroy_(&destroy) {}
+    Object(Object&& other) noexcept { *this = std::move(other); }
+    Object& operator=(Object&& other) noexcept {
+      reset();
+      object_ = std::exchange(other.object_, nullptr);
+      context_ = other.context_;
+      destroy_ = other.destroy_;
+      return *this;
+    }
+    ~Object() { reset(); }
+
+    [[nodiscard]] void* get() const { return object_; }
+    explicit operator bool() const { return object_ != nullptr; }
+
+    void reset() noexcept {
+      if (object_ != nullptr) context_->clean_up(*destroy_, std::exchange(object_, nullptr));
+    }
+
+   private:
+    void* object_ = nullptr;
+    const CudaContext* context_ = nullptr;
+    const CudaFunction<void*>* destroy_ = nullptr;
   };
-  using Object = std::unique_ptr<void, Destroy>;
 
   CudaContext(const std::string& owner, int index, const Settings& settings)
       : driver(owner, settings), device(driver.properties(index)) {
@@ -61,7 +83,7 @@ class CudaContext {
   [[nodiscard]] Object create(const Make& make, const CudaFunction<void*>& destroy, Arguments... arguments) const {
     void* object = nullptr;
     make(&object, arguments...);
-    return Object(object, Destroy{this, &destroy});
+    return {object, *this, destroy};
   }
 
   [[nodiscard]] Object create_event(unsigned flags) const {

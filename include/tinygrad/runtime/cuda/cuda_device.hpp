@@ -26,9 +26,9 @@ namespace tinygrad::detail {
 class CudaDevice final : public Device {
  public:
   /// A description of each device, in the order of their indices.
-  static std::vector<std::string> list(const Settings& settings) {
+  static Vector<std::string> list(const Settings& settings) {
     const CudaDriver driver("CUDA", settings);
-    std::vector<std::string> descriptions(static_cast<std::size_t>(driver.devices()));
+    Vector<std::string> descriptions(driver.devices());
     int index = 0;
     for (std::string& description : descriptions) description = driver.properties(index++).description();
     return descriptions;
@@ -99,7 +99,7 @@ class CudaDevice final : public Device {
 
   /// The sequence must not outlive the device.
   std::unique_ptr<Sequence> make_sequence(const Dependencies& dependencies) override {
-    return std::make_unique<CudaGraph>(context_, dependencies);
+    return std::unique_ptr<Sequence>(new CudaGraph(context_, dependencies));
   }
 
   double time(std::span<const Launch> launches) override {

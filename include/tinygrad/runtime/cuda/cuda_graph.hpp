@@ -7,7 +7,6 @@
 #include <mutex>
 #include <span>
 #include <utility>
-#include <vector>
 
 #include "tinygrad/base/containers.hpp"
 #include "tinygrad/base/error.hpp"
@@ -19,14 +18,14 @@
 namespace tinygrad::detail {
 
 /// The same order with fewer edges: none twice, which the driver refuses, and no short one that others imply.
-inline Dependencies without_implied_edges(Dependencies dependencies) {
+inline Vector<Vector<int>> without_implied_edges(const Dependencies& dependencies) {
   constexpr std::size_t horizon = 1024;
   Vector<std::bitset<horizon>> ancestors(count_of(dependencies));  // bit d: the launch d places earlier
+  Vector<Vector<int>> fewer(ancestors.size());
   for (int node = 0; node < ancestors.size(); ++node) {
-    std::vector<int>& kept = item(dependencies, node);
-    Vector<int> edges{Span<const int>(kept)};
+    Vector<int>& kept = fewer[node];
+    Vector<int> edges{Span<const int>(item(dependencies, node))};
     sort(edges, [](int a, int b) { return a > b; });
-    kept.clear();
     for (const int earlier : edges) {
       ensure(earlier >= 0 && earlier < node, "a launch waits only for earlier ones");
       if (!kept.empty() && kept.back() == earlier) continue;
@@ -38,7 +37,7 @@ inline Dependencies without_implied_edges(Dependencies dependencies) {
       kept.push_back(earlier);
     }
   }
-  return dependencies;
+  return fewer;
 }
 
 /// Addresses are part of an executable graph, and changing them costs a call for each node. A loop's buffers mostly
@@ -51,7 +50,7 @@ class CudaGraph final : public Sequence {
       : context_(context), driver_(context.driver), dependencies_(without_implied_edges(dependencies)) {}
 
   void launch(std::span<const Launch> launches) override {
-    ensure(launches.size() == dependencies_.size(), "a sequence keeps its length");
+    ensure(count_of(launches) == dependencies_.size(), "a sequence keeps its length");
     if (launches.empty()) return;
     const std::lock_guard lock(mutex_);
     const CudaContext::Scope scope(context_);
@@ -79,7 +78,7 @@ class CudaGraph final : public Sequence {
     Vector<void*> before;
     for (int index = 0; index < launches.size(); ++index) {
       before.clear();
-      for (const int earlier : item(dependencies_, index)) before.push_back(nodes_[earlier]);
+      for (const int earlier : dependencies_[index]) before.push_back(nodes_[earlier]);
       void* const* const edges = before.empty() ? nullptr : before.data();
       const auto edge_count = static_cast<std::size_t>(before.size());
       if (launches[index].tasks > 0) {
@@ -125,7 +124,7 @@ class CudaGraph final : public Sequence {
 
   const CudaContext& context_;
   const CudaDriver& driver_;
-  const Dependencies dependencies_;
+  const Vector<Vector<int>> dependencies_;
 
   std::mutex mutex_;
   CudaContext::Object graph_;  ///< kept, as updates name its nodes

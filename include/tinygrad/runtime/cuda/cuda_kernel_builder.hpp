@@ -3,7 +3,6 @@
 
 #include <cstddef>
 #include <mutex>
-#include <optional>
 #include <string>
 #include <utility>
 #include <vector>
@@ -75,7 +74,7 @@ class CudaKernelBuilder {
 
   const Nvrtc& compiler() {
     const std::lock_guard lock(mutex_);
-    if (!nvrtc_) nvrtc_.emplace(driver_.owner(), nvrtc_setting_, context_.device);
+    if (!nvrtc_) nvrtc_ = Ref<Nvrtc>::make(driver_.owner(), nvrtc_setting_, context_.device);
     return *nvrtc_;
   }
 
@@ -107,7 +106,7 @@ class CudaKernelBuilder {
   ThreadPool pool_;
 
   std::mutex mutex_;
-  std::optional<Nvrtc> nvrtc_;
+  Ref<Nvrtc> nvrtc_;
   Vector<CudaContext::Object> modules_;
 };
 

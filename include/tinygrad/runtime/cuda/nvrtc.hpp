@@ -3,12 +3,12 @@
 
 #include <algorithm>
 #include <cstddef>
-#include <memory>
 #include <string>
 
 #include "tinygrad/base/containers.hpp"
 #include "tinygrad/base/dynamic_loader.hpp"
 #include "tinygrad/base/error.hpp"
+#include "tinygrad/base/override.hpp"
 #include "tinygrad/base/settings.hpp"
 #include "tinygrad/runtime/cuda/cuda_driver.hpp"
 #include "tinygrad/runtime/cuda/cuda_library.hpp"
@@ -61,15 +61,14 @@ class Nvrtc final : public CudaLibrary {
   [[nodiscard]] Output build(const std::string& source, Vector<const char*> flags = {}) const {
     void* program = nullptr;
     create_program(&program, source.c_str(), "kernel.cu", 0, nullptr, nullptr);
-    const auto destroy = [this](void* done) { destroy_program.attempt(&done); };
-    const std::unique_ptr<void, decltype(destroy)> cleanup(program, destroy);
+    const AtScopeEnd cleanup([&] { destroy_program.attempt(&program); });
 
     flags.append(nvrtc_flags);
     flags.push_back(target_flag_.c_str());
     if (major_ >= 13) flags.push_back("--no-cache");  // its own cache would hold a second copy of ours
-    const int status = compile.attempt(program, static_cast<int>(flags.size()), flags.data());
-    std::string messages = output(program, log_size, log);
-    std::erase(messages, '\0');
+    const int status = compile.attempt(program, flags.size(), flags.data());
+    const std::string log_bytes = output(program, log_size, log);
+    const std::string messages = log_bytes.substr(0, log_bytes.find('\0'));
     if (status != cuda_success) {
       fail(owner(), name(), " failed to compile a kernel (", explain(status), "):\n", messages, "\n\n", source);
     }
@@ -98,7 +97,7 @@ class Nvrtc final : public CudaLibrary {
   [[nodiscard]] int newest_architecture_up_to(int device) const {
     int count = 0;
     architecture_count(&count);
-    std::vector<int> known(static_cast<std::size_t>(count));
+    Vector<int> known(count);
     architectures(known.data());
     int newest = 0;
     for (const int each : known) newest = each <= device ? std::max(newest, each) : newest;

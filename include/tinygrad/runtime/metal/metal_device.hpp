@@ -25,9 +25,9 @@ namespace tinygrad::detail {
 
 class MetalDevice final : public Device {
  public:
-  static std::vector<std::string> list(const Settings& settings) {
+  static Vector<std::string> list(const Settings& settings) {
     const metal::Framework framework(settings);
-    std::vector<std::string> descriptions;
+    Vector<std::string> descriptions;
     for (const objc::Owned& gpu : framework.gpus()) {
       descriptions.push_back(metal::GpuFacts(framework.runtime(), gpu.get()).description());
     }

@@ -25,7 +25,7 @@ class Runtime {
 
   /// The types must be exactly the method's: `objc_msgSend` jumps to it with the registers as it finds them.
   template <class Result = void, class... Arguments>
-  Result send(Id receiver, const char* selector, Arguments... arguments) const {
+  TINYGRAD_INLINE Result send(Id receiver, const char* selector, Arguments... arguments) const {
     static_assert((!std::is_same_v<Arguments, int> && ...), "NSInteger and NSUInteger have 64 bits");
     const auto sender = std::is_class_v<Result> ? send_for_struct_ : send_;
     return reinterpret_cast<Result (*)(Id, Selector, Arguments...)>(sender)(receiver, find_selector_(selector),
@@ -34,7 +34,7 @@ class Runtime {
 
   /// For a method that returns BOOL, which is one byte on both processors.
   template <class... Arguments>
-  bool ask(Id receiver, const char* selector, Arguments... arguments) const {
+  TINYGRAD_INLINE bool ask(Id receiver, const char* selector, Arguments... arguments) const {
     return send<signed char>(receiver, selector, arguments...) != 0;
   }
 

@@ -20,8 +20,8 @@ namespace tinygrad::detail {
 
 class OpenClDevice final : public Device {
  public:
-  static std::vector<std::string> list(const Settings& settings) {
-    std::vector<std::string> descriptions;
+  static Vector<std::string> list(const Settings& settings) {
+    Vector<std::string> descriptions;
     for (const OpenClFacts& facts : opencl_devices(opencl_calls(settings))) descriptions.push_back(facts.description);
     return descriptions;
   }

@@ -3,7 +3,6 @@
 
 #include <algorithm>
 #include <string>
-#include <variant>
 
 #include "tinygrad/compiler/codegen/cpu/cpu_matmul.hpp"
 #include "tinygrad/compiler/codegen/cpu/sort.hpp"
@@ -12,31 +11,37 @@
 namespace tinygrad::detail {
 
 /// The default is scalar loops, which the tests compare the tuned ones with.
-using CpuTiling = std::variant<NestTiling, MatmulTiling, StencilTiling>;
+struct CpuTiling {
+  NestTiling nest = {};  ///< unless one of the others is there
+  Optional<MatmulTiling> matmul = {};
+  Optional<StencilTiling> stencil = {};
+};
 
 inline CpuTiling choose_tiling(const Kernel& kernel, const Target& target) {
-  if (const Optional<Matmul> matmul = as_matmul(kernel)) return choose_matmul_tiling(kernel, *matmul, target);
-  if (const Optional<Stencil> stencil = as_stencil(kernel)) return choose_stencil_tiling(kernel, *stencil, target);
-  return kernel.form == Form::sort ? NestTiling{} : choose_nest_tiling(kernel, target);
+  if (const Optional<Matmul> matmul = as_matmul(kernel))
+    return {.matmul = choose_matmul_tiling(kernel, *matmul, target)};
+  if (const Optional<Stencil> stencil = as_stencil(kernel))
+    return {.stencil = choose_stencil_tiling(kernel, *stencil, target)};
+  return {.nest = kernel.form == Form::sort ? NestTiling{} : choose_nest_tiling(kernel, target)};
 }
 
 inline LoopProgram tile_for_cpu(const Kernel& kernel, const Nodes& arguments, const CpuTiling& tiling) {
   LoopProgram program{arguments, {}, {}};
   if (kernel.form == Form::sort) {
     emit_sort(kernel, program);
-  } else if (const auto* blocks = std::get_if<MatmulTiling>(&tiling)) {
-    MatmulTiler(kernel, as_matmul(kernel).value(), *blocks, program).emit();
-  } else if (const auto* sweeps = std::get_if<StencilTiling>(&tiling)) {
-    StencilTiler(kernel, as_stencil(kernel).value(), *sweeps, program).emit();
+  } else if (tiling.matmul) {
+    MatmulTiler(kernel, as_matmul(kernel).value(), *tiling.matmul, program).emit();
+  } else if (tiling.stencil) {
+    StencilTiler(kernel, as_stencil(kernel).value(), *tiling.stencil, program).emit();
   } else {
-    NestTiler(kernel, std::get<NestTiling>(tiling), program).emit();
+    NestTiler(kernel, tiling.nest, program).emit();
   }
   return program;
 }
 
 /// For people. Tilings of one kernel that read the same are the same.
 inline std::string describe(const CpuTiling& any) {
-  if (const auto* tiling = std::get_if<MatmulTiling>(&any)) {
+  if (const Optional<MatmulTiling>& tiling = any.matmul) {
     std::string a_source = "in place";
     if (tiling->packed_row_tiles > 0) a_source = text_of("packed by ", tiling->packed_row_tiles, " tiles");
     if (tiling->shares_a) a_source = "packed once";
@@ -44,11 +49,11 @@ inline std::string describe(const CpuTiling& any) {
                    tiling->segment_length, ", task ", tiling->task_row_tiles, "x", tiling->task_column_tiles,
                    " tiles, A ", a_source, ", B packed ", tiling->shares_b ? "once" : "by each task");
   }
-  if (const auto* tiling = std::get_if<StencilTiling>(&any)) {
+  if (const Optional<StencilTiling>& tiling = any.stencil) {
     return text_of("stencil tile ", tiling->tile, ", ", tiling->channels, " channels, task ", tiling->task_rows,
                    " rows");
   }
-  const auto& tiling = std::get<NestTiling>(any);
+  const NestTiling& tiling = any.nest;
   return text_of(tiling.vectors, "x", tiling.width, " lanes along the last ", tiling.along_inner ? "inner" : "outer",
                  " axis, task ", tiling.task_points, " points",
                  tiling.sweep_rows > 0 ? text_of(", sweeps of ", tiling.sweep_rows, " rows") : "",

@@ -7,14 +7,9 @@
 
 namespace tinygrad::detail {
 
-template <class Tiling>
-Tiling& append_copy(Vector<CpuTiling>& tilings, const Tiling& original) {
-  return std::get<Tiling>(tilings.push_back(original));
-}
-
 inline Vector<CpuTiling> neighbours_of(const Kernel& kernel, const NestTiling& start) {
   Vector<CpuTiling> found;
-  const auto next = [&]() -> NestTiling& { return append_copy(found, start); };
+  const auto next = [&]() -> NestTiling& { return found.push_back({.nest = start}).nest; };
   if (kernel.form == Form::sort || start.width == 1) return found;
   next().vectors = std::min(start.vectors * 2, 8);
   next().vectors = std::max(start.vectors / 2, 1);
@@ -30,7 +25,7 @@ inline Vector<CpuTiling> neighbours_of(const Kernel& kernel, const NestTiling& s
 
 inline Vector<CpuTiling> neighbours_of(const Kernel& kernel, const StencilTiling& start) {
   Vector<CpuTiling> found;
-  const auto next = [&]() -> StencilTiling& { return append_copy(found, start); };
+  const auto next = [&]() -> StencilTiling& { return *found.push_back({.stencil = start}).stencil; };
   next().tile = std::min<i64>(start.tile * 2, 14);
   next().tile = ceil_div(start.tile, 2);
   next().channels = round_up(std::min(start.channels * 2, extent_of(kernel.outer.back())), start.width);
@@ -41,7 +36,7 @@ inline Vector<CpuTiling> neighbours_of(const Kernel& kernel, const StencilTiling
 
 inline Vector<CpuTiling> neighbours_of(const Kernel& kernel, const MatmulTiling& start) {
   Vector<CpuTiling> found;
-  const auto next = [&]() -> MatmulTiling& { return append_copy(found, start); };
+  const auto next = [&]() -> MatmulTiling& { return *found.push_back({.matmul = start}).matmul; };
   const Matmul matmul = as_matmul(kernel).value();
   next().task_row_tiles = std::min(start.task_row_tiles * 2, ceil_div(volume(matmul.m), start.rows));
   next().task_row_tiles = ceil_div(start.task_row_tiles, 2);
@@ -62,7 +57,8 @@ inline Vector<CpuTiling> neighbours_of(const Kernel& kernel, const MatmulTiling&
 }
 
 inline Vector<CpuTiling> neighbours(const Kernel& kernel, const CpuTiling& tiling) {
-  return std::visit([&](const auto& start) { return neighbours_of(kernel, start); }, tiling);
+  if (tiling.matmul) return neighbours_of(kernel, *tiling.matmul);
+  return tiling.stencil ? neighbours_of(kernel, *tiling.stencil) : neighbours_of(kernel, tiling.nest);
 }
 
 }  // namespace tinygrad::detail

@@ -3,7 +3,6 @@
 #pragma once
 
 #include <string>
-#include <variant>
 
 #include "tinygrad/compiler/codegen/gpu/blocking_rules.hpp"
 #include "tinygrad/compiler/codegen/gpu/gpu_matmul.hpp"
@@ -13,40 +12,43 @@
 namespace tinygrad::detail {
 
 /// The default is a thread for each outer point, which the tests compare the tuned ones with.
-using GpuTiling = std::variant<Grouping, Blocking>;
+struct GpuTiling {
+  Grouping grouping = {};  ///< unless there is a blocking
+  Optional<Blocking> blocking = {};
+};
 
 inline GpuTiling choose_gpu_tiling(const Kernel& kernel, const Target& target, bool allows_tf32) {
   if (const Optional<Matmul> matmul = as_matmul(kernel))
-    return BlockingRules(*matmul, 1, volume(kernel.inner), target, allows_tf32).choose().blocking;
-  return kernel.form == Form::sort ? Grouping{} : GroupingRules(kernel, target).choose();
+    return {.blocking = BlockingRules(*matmul, 1, volume(kernel.inner), target, allows_tf32).choose().blocking};
+  return {.grouping = kernel.form == Form::sort ? Grouping{} : GroupingRules(kernel, target).choose()};
 }
 
 inline LoopProgram tile_for_gpu(const Kernel& kernel, const Nodes& arguments, const GpuTiling& tiling,
                                 const Target& target, const std::string& name) {
   LoopProgram program{arguments, {}, {}};
   const GpuJob job{kernel, target, name, program};
-  if (const auto* blocking = std::get_if<Blocking>(&tiling)) {
-    BlockTiler(job, as_matmul(kernel).value(), *blocking).emit();
+  if (tiling.blocking) {
+    BlockTiler(job, as_matmul(kernel).value(), *tiling.blocking).emit();
   } else if (kernel.form == Form::sort) {
     SortTiler(job).emit();
   } else if (kernel.form == Form::scan) {
-    emit_scan(job, std::get<Grouping>(tiling));
+    emit_scan(job, tiling.grouping);
   } else if (kernel.form == Form::scatter) {
-    emit_scatter(job, std::get<Grouping>(tiling));
+    emit_scatter(job, tiling.grouping);
   } else {
-    GroupTiler(job, std::get<Grouping>(tiling)).emit();
+    GroupTiler(job, tiling.grouping).emit();
   }
   return program;
 }
 
 /// For people. Tilings of one kernel that read the same are the same.
 inline std::string describe(const GpuTiling& any) {
-  if (const auto* tiling = std::get_if<Blocking>(&any)) {
+  if (const Optional<Blocking>& tiling = any.blocking) {
     return text_of("block ", tiling->rows, "x", tiling->columns, "x", tiling->depth, ", tile ", tiling->tile_rows, "x",
                    tiling->tile_columns, tiling->units == MatrixUnits::none ? " a thread, " : " a warp, ",
                    tiling->stages, " stages of ", tiling->staged, ", ", tiling->least_groups, " to a unit");
   }
-  const auto& tiling = std::get<Grouping>(any);
+  const Grouping& tiling = any.grouping;
   return text_of(tiling.patches, " patches x ", tiling.sharers, " sharers, ", tiling.height, "x", tiling.width,
                  " points along the last ", tiling.along_inner ? "inner" : "outer", " axis, ", tiling.unroll,
                  " steps at a time");
@@ -67,13 +69,13 @@ inline Vector<GpuTiling> neighbours_of(const Kernel& kernel, const Target& targe
       const bool has_work = next.*choice > 0 && next.sharers <= volume(kernel.inner) &&
                             (next.unroll < 2 * next.steps(kernel) || choice != &Grouping::unroll);
       if (has_width && has_work && next.threads() >= 32 && next.unroll <= 32 && fits(next, kernel, target))
-        found.push_back(next);
+        found.push_back({.grouping = next});
     }
   }
   return kernel.form == Form::sort ? Vector<GpuTiling>() : found;
 }
 
-inline Vector<GpuTiling> neighbours_of(const Kernel& /*kernel*/, const Target& target, const Blocking& start) {
+inline Vector<GpuTiling> neighbours_of(const Target& target, const Blocking& start) {
   using Choices = Vector<int Blocking::*>;
   Vector<GpuTiling> found;
   for (const bool doubles : {true, false}) {
@@ -83,18 +85,18 @@ inline Vector<GpuTiling> neighbours_of(const Kernel& /*kernel*/, const Target& t
           Choices{&Blocking::rows, &Blocking::tile_rows}, Choices{&Blocking::columns, &Blocking::tile_columns}}) {
       Blocking next = start;
       for (int Blocking::*choice : choices) next.*choice = doubles ? start.*choice * 2 : start.*choice / 2;
-      if (next.depth <= 64 && fits(next, target)) found.push_back(next);
+      if (next.depth <= 64 && fits(next, target)) found.push_back({.blocking = next});
     }
     Blocking next = start;
     next.stages += doubles ? 1 : -1;
-    if (start.units == MatrixUnits::mma_sync && fits(next, target)) found.push_back(next);
+    if (start.units == MatrixUnits::mma_sync && fits(next, target)) found.push_back({.blocking = next});
   }
   return found;
 }
 
 /// The valid tilings one step away.
 inline Vector<GpuTiling> neighbours(const Kernel& kernel, const Target& target, const GpuTiling& tiling) {
-  return std::visit([&](const auto& start) { return neighbours_of(kernel, target, start); }, tiling);
+  return tiling.blocking ? neighbours_of(target, *tiling.blocking) : neighbours_of(kernel, target, tiling.grouping);
 }
 
 }  // namespace tinygrad::detail
