@@ -12,10 +12,9 @@
 #include "tinygrad/nn/schedules.hpp"
 #include "tinygrad/nn/sequential.hpp"
 #include "tinygrad/tensor/buckets.hpp"
+#include "tinygrad/tensor/combining.hpp"
 #include "tinygrad/tensor/creation.hpp"
-#include "tinygrad/tensor/einsum.hpp"
 #include "tinygrad/tensor/jit.hpp"
-#include "tinygrad/tensor/joining.hpp"
 #include "tinygrad/tensor/profile.hpp"
 #include "tinygrad/tensor/scoped_settings.hpp"
 

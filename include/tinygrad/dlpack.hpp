@@ -83,7 +83,7 @@ inline Var imported(DLManagedTensor* managed) {
     fail("from_dlpack", "needs host memory, got device type ", static_cast<int>(device));
   const DType dtype = dtype_of(tensor.dtype);
   const Ints extents = shape_of(tensor);
-  if (extents.product() == 0) return ops::zeros(extents, dtype);
+  if (extents.product() == 0) return all_zeros(extents, dtype);
   if (tensor.data == nullptr) fail("from_dlpack", "needs memory for shape ", extents, ", got a null pointer");
 
   const std::byte* first = static_cast<const std::byte*>(tensor.data) + tensor.byte_offset;

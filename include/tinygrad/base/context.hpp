@@ -29,7 +29,7 @@ struct ThreadContext {
   Recorder* recorder = nullptr;        ///< set while `recording` is
   const Settings* settings = nullptr;  ///< overrides the environment's
   i64 bytes_taken = 0;                 ///< for values and buffers, since the thread last looked at its backlog
-  const char* operation = "";          ///< the one that is being lowered or differentiated, as a compiler spells it
+  const char* operation = "";          ///< the name of the one that is being lowered or differentiated
 };
 
 TINYGRAD_SHARED inline ProcessContext& process_context() {

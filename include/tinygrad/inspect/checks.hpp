@@ -1,9 +1,7 @@
 // TINYGRAD_CHECK: conditions on values, tested at once or, in a recording, by each replay.
 #pragma once
 
-#include <algorithm>
 #include <string>
-#include <string_view>
 #include <utility>
 #include <vector>
 
@@ -34,16 +32,6 @@ TINYGRAD_API void check_indices(const char* operation, const Var& indices, i64 l
       text_of(operation, ": an index lies outside [", low, ", ", high, ")"));
 }
 
-/// From a compiler's spelling of an operation's type, such as "[T = op::Real<ops::sqrt>]", the last name
-/// before any second template argument. A plain name stays as it is.
-inline std::string_view operation_name(std::string_view spelling) {
-  if (const std::size_t equals = spelling.find("= "); equals != std::string_view::npos)
-    spelling.remove_prefix(equals + 2);
-  if (spelling.empty()) return "a custom operation";
-  spelling = spelling.substr(0, spelling.find_first_of(",;>]"));
-  return spelling.substr(spelling.rfind(':') + 1);
-}
-
 TINYGRAD_API void check_for_new_nan(const char* role, const char* operation, const Var& result,
                                     std::span<const Var> operands) {
   if (!current_settings().check || !is_float(result.dtype()) || result.numel() == 0) return;
@@ -58,8 +46,9 @@ TINYGRAD_API void check_for_new_nan(const char* role, const char* operation, con
     shapes += text_of(shapes.empty() ? ", from " : " and ", operand.dtype(), operand.shape());
     if (is_float(operand.dtype())) passed = passed | has_nan(operand);
   }
-  require_true(passed, text_of(role, operation_name(operation), ": made a NaN in ", result.dtype(), result.shape(),
-                               *role == '\0' ? shapes : ""));
+  const char* name = *operation == '\0' ? "a custom operation" : operation;
+  require_true(passed,
+               text_of(role, name, ": made a NaN in ", result.dtype(), result.shape(), *role == '\0' ? shapes : ""));
 }
 
 }  // namespace tinygrad::detail

@@ -10,32 +10,20 @@
 #include <numeric>
 #include <span>
 #include <tuple>
-#include <type_traits>
 #include <utility>
 #include <vector>
 
-#include "tinygrad/base/hash.hpp"
-#include "tinygrad/dist/collectives.hpp"
+#include "tinygrad/graph/ops/conventions.hpp"
 #include "tinygrad/tensor/tensor.hpp"
 
 namespace tinygrad {
 namespace detail {
 
 /// Draws from this thread's generator, so a seed or a restored random state gives the same order on any platform.
-inline void shuffle_rows(std::vector<std::size_t>& order) {
-  u64 key = 0;
-  to_host(next_random_key(), &key);
-  key = scramble(key);
-  for (std::size_t left = order.size(); left > 1; --left)
-    std::swap(order[left - 1], order[scramble(key + left * golden_ratio) % left]);
-}
+TINYGRAD_API void shuffle_rows(std::vector<std::size_t>& order);
 
 /// Gives every rank the order that rank 0 has, as their generators may differ.
-inline void agree_on_rows(std::vector<std::size_t>& order, i64 batch_size) {
-  static_assert(sizeof(std::size_t) == sizeof(u64));
-  const Var own = from_host(DType::u64, {count_of(order)}, order.data(), find_device("CPU"));
-  to_host(ops::broadcast(own, 0, text_of("sharding ", order.size(), " rows in batches of ", batch_size)), order.data());
-}
+TINYGRAD_API void agree_on_rows(std::vector<std::size_t>& order, i64 batch_size);
 
 }  // namespace detail
 

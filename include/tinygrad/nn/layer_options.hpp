@@ -28,17 +28,17 @@ struct LayerOptions {
   using Bias = Unless<Weight<Dims...>, Key::no_bias>;
 };
 
-namespace op {
+namespace calls {
 
 template <Key... Allowed>
 struct Layer {
-  static constexpr Syntax syntax{.optional = {Key::dtype, Allowed...}, .operands = 0};
+  static constexpr Syntax syntax{.optional = {Key::dtype, Allowed...}, .least_operands = 0, .operands = 0};
   static constexpr Outcome rule(const Signature& call) {
     return Outcome{}.needs(is_float(call.chosen_dtype()), Problem::needs_floats);
   }
 };
 
-}  // namespace op
+}  // namespace calls
 
 /// A tag that is meant for the layer's operation, or else `absent`.
 template <class Tag>
@@ -75,7 +75,8 @@ Member initial(bool is_learned, const auto& make) {
 
 template <class Member>
 Member filled_with(int value, bool is_learned = true) {
-  return initial<Member>(is_learned, [&](const Ints& extents, DType type) { return ops::full(extents, value, type); });
+  return initial<Member>(is_learned,
+                         [&](const Ints& extents, DType type) { return all_equal_to(extents, type, value); });
 }
 
 /// PyTorch's default: uniform within 1 / sqrt(inputs).

@@ -1,14 +1,16 @@
 // Layers with weights. Members, shapes and initial values are PyTorch's. All take `dtype<T>` for the weights' type.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <tuple>
+#include <type_traits>
 
 #include "tinygrad/nn/layer_options.hpp"
 
 namespace tinygrad {
 namespace detail {
-namespace op {
+namespace calls {
 
 struct Linear : Layer<Key::no_bias> {};
 struct Embedding : Layer<> {};
@@ -18,7 +20,8 @@ struct Convolution : Layer<Key::no_bias, Key::stride, Key::padding, Key::dilatio
 /// The weight of a convolution over `Rank` axes, which has `Whole` channels first and a group's share of `Shared` next.
 template <int Rank, i64 Whole, i64 Shared>
 struct filter {
-  static constexpr Syntax syntax{.required = {Key::kernel, Key::groups, Key::dtype}, .operands = 0};
+  static constexpr Syntax syntax{
+      .required = {Key::kernel, Key::groups, Key::dtype}, .least_operands = 0, .operands = 0};
   static constexpr Outcome rule(const Signature& call) {
     const Ints taps = call.values(Key::kernel);
     const i64 count = std::max<i64>(call.value(Key::groups), 1);
@@ -41,14 +44,14 @@ struct recurrent_step {
   }
 };
 
-}  // namespace op
+}  // namespace calls
 
 namespace typed {
 
 template <int Rank, bool Transposed, i64 In, i64 Out, auto Kernel, auto... Tags>
 class Convolution {
-  using Options = LayerOptions<op::Convolution, Tags...>;
-  using Filter = decltype(check<op::filter<Rank, Transposed ? In : Out, Transposed ? Out : In>,
+  using Options = LayerOptions<calls::Convolution, Tags...>;
+  using Filter = decltype(check<calls::filter<Rank, Transposed ? In : Out, Transposed ? Out : In>,
                                 decltype(kernel_tag<Kernel>()), tag::groups<Options::tags.value(Key::groups, 1)>,
                                 tag::dtype<ElementOf<Options::tags.chosen_dtype()>>>());
   using Bias = typename Options::template Bias<Out>;
@@ -60,7 +63,7 @@ class Convolution {
 
   template <Expr X>
   auto operator()(const X& x) const {
-    using Operation = std::conditional_t<Transposed, op::conv_transpose2d, op::conv2d>;
+    using Operation = std::conditional_t<Transposed, calls::conv_transpose2d, calls::conv2d>;
     constexpr bool is_sound = passed<typename Options::Checked> && passed<Filter>;
     return build<std::conditional_t<is_sound, Operation, Quiet<Operation>>>(
         x, in_type_of<X>(weight), in_type_of<X>(bias), operation_tag(Tags)...);
@@ -70,7 +73,7 @@ class Convolution {
 /// The weights of a cell with `Gates` gates.
 template <i64 Gates, i64 In, i64 Hidden, auto... Tags>
 class RecurrentCell {
-  using Options = LayerOptions<op::RecurrentCell, Tags...>;
+  using Options = LayerOptions<calls::RecurrentCell, Tags...>;
   using Bias = typename Options::template Bias<Gates * Hidden>;
   template <i64 From>
   using Weight = typename Options::template Weight<Gates * Hidden, From>;
@@ -85,11 +88,11 @@ class RecurrentCell {
  protected:
   template <Expr X>
   auto from_input(const X& x) const {
-    return build<op::linear_layer>(x, in_type_of<X>(weight_ih), in_type_of<X>(bias_ih));
+    return build<calls::linear_layer>(x, in_type_of<X>(weight_ih), in_type_of<X>(bias_ih));
   }
   template <Expr H>
   auto from_state(const H& h) const {
-    return build<op::linear_layer>(h, in_type_of<H>(weight_hh), in_type_of<H>(bias_hh));
+    return build<calls::linear_layer>(h, in_type_of<H>(weight_hh), in_type_of<H>(bias_hh));
   }
 };
 
@@ -101,7 +104,7 @@ namespace nn {
 /// Takes `no_bias`.
 template <std::int64_t In, std::int64_t Out, auto... Tags>
 class Linear {
-  using Options = detail::LayerOptions<detail::op::Linear, Tags...>;
+  using Options = detail::LayerOptions<detail::calls::Linear, Tags...>;
   using Weight = typename Options::template Weight<Out, In>;
   using Bias = typename Options::template Bias<Out>;
 
@@ -112,7 +115,7 @@ class Linear {
 
   template <Expr X>
   auto operator()(const X& x) const {
-    return detail::build<detail::op::linear_layer>(x, detail::in_type_of<X>(weight), detail::in_type_of<X>(bias));
+    return detail::build<detail::calls::linear_layer>(x, detail::in_type_of<X>(weight), detail::in_type_of<X>(bias));
   }
 };
 
@@ -135,7 +138,7 @@ struct ConvTranspose2d : detail::typed::Convolution<2, true, In, Out, Kernel, Ta
 
 template <std::int64_t Count, std::int64_t Width, auto... Tags>
 class Embedding {
-  using Weight = typename detail::LayerOptions<detail::op::Embedding, Tags...>::template Weight<Count, Width>;
+  using Weight = typename detail::LayerOptions<detail::calls::Embedding, Tags...>::template Weight<Count, Width>;
 
  public:
   Weight weight = detail::standard_normal<Weight>();
@@ -150,7 +153,7 @@ struct LSTMCell : detail::typed::RecurrentCell<4, In, Hidden, Tags...> {
   /// The next `h` and `c`.
   template <Expr X, Expr H, Expr C>
   auto operator()(const X& x, const H& h, const C& c) const {
-    using Step = decltype(detail::check<detail::op::recurrent_step<In, Hidden>, X, H, C>());
+    using Step = decltype(detail::check<detail::calls::recurrent_step<In, Hidden>, X, H, C>());
     if constexpr (detail::passed<Step>) {
       const auto [input, forget, candidate, output] =
           (this->from_input(x) + this->from_state(h)).chunk(parts<4>, axis<-1>);
@@ -168,7 +171,7 @@ struct GRUCell : detail::typed::RecurrentCell<3, In, Hidden, Tags...> {
   /// The next `h`.
   template <Expr X, Expr H>
   auto operator()(const X& x, const H& h) const {
-    using Step = decltype(detail::check<detail::op::recurrent_step<In, Hidden>, X, H>());
+    using Step = decltype(detail::check<detail::calls::recurrent_step<In, Hidden>, X, H>());
     if constexpr (detail::passed<Step>) {
       const auto [x_reset, x_update, x_candidate] = this->from_input(x).chunk(parts<3>, axis<-1>);
       const auto [h_reset, h_update, h_candidate] = this->from_state(h).chunk(parts<3>, axis<-1>);

@@ -14,15 +14,9 @@ namespace tinygrad {
 class TensorNames {
  public:
   TensorNames() = default;
-  TensorNames(const nn::StateDict& state) : TensorNames(std::initializer_list<nn::StateDict>{state}) {}
-  TensorNames(std::initializer_list<nn::StateDict> states) {
-    for (const nn::StateDict& state : states) {
-      for (const auto& [name, tensor] : state) cells_.push_back({name, detail::cell_of(tensor)});
-    }
-  }
-  TensorNames(std::initializer_list<std::pair<std::string, AnyTensor>> tensors) {
-    for (const auto& [name, tensor] : tensors) cells_.push_back({name, detail::cell_of(tensor)});
-  }
+  TINYGRAD_API TensorNames(const nn::StateDict& state);
+  TINYGRAD_API TensorNames(std::initializer_list<nn::StateDict> states);
+  TINYGRAD_API TensorNames(std::initializer_list<std::pair<std::string, AnyTensor>> tensors);
 
  private:
   friend const std::vector<detail::NamedCell>& named_cells(const TensorNames& names) { return names.cells_; }

@@ -2,53 +2,23 @@
 // The rate and the step count are tensors, so a `jit` replay sees them change.
 #pragma once
 
-#include <array>
-#include <cstddef>
-#include <cstdint>
 #include <functional>
-#include <unordered_set>
 #include <utility>
 #include <vector>
 
 #include "tinygrad/nn/state.hpp"
-#include "tinygrad/nn/transaction.hpp"
 
-TINYGRAD_BEGIN_COLD
 namespace tinygrad {
 namespace detail {
 
-/// One step's values, in float32 or float64. An update rule replaces the weights and the moments.
-struct OptimizerStep {
-  struct Parameter {
-    int position;
-    Var weight;
-    Var gradient;
-    Var m;
-    Var v;
-
-    /// This parameter's element of a vector that has one for each, in the weight's type.
-    [[nodiscard]] Var own(const Var& vector) const {
-      return ops::cast(ops::reshape(ops::slice(vector, 0, position, 1), {}), weight.dtype());
-    }
-  };
-
-  Var lr;
-  Var counts;  ///< for each parameter, how many steps have updated it, with this one
-  std::vector<Parameter> parameters;
-};
+class Transaction;
+struct OptimizerStep;
 
 struct UpdateRule {
   const char* name;
   int moments;
   std::function<void(OptimizerStep&)> apply;
 };
-
-inline void require_within(const char* owner, const char* option, double value, double below = infinity) {
-  const bool is_finite = !Number(value).is_nan() && !Number(value).is_infinite();
-  if (is_finite && value >= 0 && (Number(below).is_infinite() || value < below)) return;
-  fail(owner, option, below == 1 ? " must be at least 0 and below 1" : " must be finite and at least 0", ", got ",
-       value);
-}
 
 struct OptimizerAccess;
 
@@ -65,20 +35,13 @@ class Optimizer {
   Optimizer& operator=(Optimizer&&) = default;
   virtual ~Optimizer() = default;
 
-  void zero_grad() const {
-    for (const AnyTensor& parameter : params_) parameter.zero_grad();
-  }
+  TINYGRAD_API void zero_grad() const;
 
   /// Updates the parameters that have a gradient. The gradients stay readable.
   /// If it throws, nothing has changed.
-  void step() const {
-    detail::Transaction::run(rule_.name, [this](detail::Transaction& transaction) { step_if({}, transaction); });
-  }
+  TINYGRAD_API void step() const;
 
-  void set_lr(double lr) const {
-    detail::require_within(rule_.name, "lr", lr);
-    detail::assign_broadcast(detail::cell_of(lr_), detail::ops::number(lr));
-  }
+  TINYGRAD_API void set_lr(double lr) const;
 
   /// From a scalar tensor, such as an argument of a `jit` function.
   template <Expr E>
@@ -87,104 +50,26 @@ class Optimizer {
   }
 
   /// The current rate, as a new tensor.
-  [[nodiscard]] Tensor<float> lr() const { return lr_.cast(dtype<float>).as<float>(); }
+  [[nodiscard]] TINYGRAD_API Tensor<float> lr() const;
 
   [[nodiscard]] const std::vector<AnyTensor>& params() const { return params_; }
 
  protected:
-  TINYGRAD_OUTLINE Optimizer(const std::vector<AnyTensor>& parameters, double lr, detail::UpdateRule rule)
-      : rule_(std::move(rule)) {
-    using namespace detail;
-    std::unordered_set<const Cell*> seen;
-    DType rate_type = DType::f32;
-    for (const AnyTensor& parameter : parameters) {
-      if (!seen.insert(cell_of(parameter).get()).second) continue;
-      const Var weight = var_of(parameter);
-      if (!is_float(weight.dtype()))
-        fail(rule_.name, "parameter ", params_.size(), " must hold floats, got ", weight.dtype());
-      if (weight.history && !requires_grad(cell_of(parameter))) {
-        fail(rule_.name, "parameter ", params_.size(),
-             " is computed from other tensors; call requires_grad() on it to make it a leaf");
-      }
-      params_.push_back(parameter);
-      rate_type = promote(rate_type, weight.dtype());
-      if (rule_.moments > 0) m_.push_back(stored_zeros(weight.shape(), computed_as(weight.dtype())));
-      if (rule_.moments > 1) v_.push_back(stored_zeros(weight.shape(), computed_as(weight.dtype())));
-    }
-    if (params_.empty()) fail(rule_.name, "got no parameters");
-    require_within(rule_.name, "lr", lr);
-    lr_ = tensor_of<AnyTensor>(ops::cast(ops::number(lr), rate_type));
-    step_ = stored_zeros({}, DType::i64);
-    skipped_ = stored_zeros({count_of(params_)}, DType::i64);
-  }
+  TINYGRAD_API Optimizer(const std::vector<AnyTensor>& parameters, double lr, detail::UpdateRule rule);
 
  private:
   friend class detail::Visitor;
   friend struct detail::OptimizerAccess;
   using Updates = std::vector<std::pair<const AnyTensor*, detail::Var>>;
 
-  void tinygrad_visit(detail::Visitor& visitor) const {
-    visitor("m, v, lr, step, skipped", m_, v_, lr_, step_, skipped_);
-    visitor.borrows(params_);
-  }
-
-  /// Stored before their first use, so that the first step runs the same kernels as the rest.
-  static AnyTensor stored_zeros(const detail::Ints& extents, detail::DType type) {
-    const detail::Var nothing = detail::ops::zeros(extents, type);
-    nothing.value->is_parameter = true;
-    return detail::tensor_of<AnyTensor>(nothing);
-  }
+  TINYGRAD_API void tinygrad_visit(detail::Visitor& visitor) const;
 
   /// Where the scalar `condition` is given and false, the step changes nothing.
-  TINYGRAD_OUTLINE void step_if(const detail::Var& condition, detail::Transaction& transaction) const {
-    using namespace detail;
-    for (const auto& [tensor, value] : updates()) {
-      const Var old = var_of(*tensor);
-      const Var updated = ops::cast(value, old.dtype());
-      transaction.assign(cell_of(*tensor), condition ? ops::where(condition, updated, old) : updated);
-    }
-    if (thread_context().recording != 0) note_roles();
-  }
+  TINYGRAD_API void step_if(const detail::Var& condition, detail::Transaction& transaction) const;
 
-  void note_roles() const {
-    using namespace detail;
-    const auto note = [&](const AnyTensor& tensor, const char* part, const Ref<Cell>& owner = {}) {
-      note_role(cell_of(tensor), text_of(rule_.name, "_", part), owner);
-    };
-    for (std::size_t i = 0; i < m_.size(); ++i) note(m_[i], "m", cell_of(params_[i]));
-    for (std::size_t i = 0; i < v_.size(); ++i) note(v_[i], "v", cell_of(params_[i]));
-    note(lr_, "lr");
-    note(step_, "step");
-    note(skipped_, "skipped");
-  }
+  TINYGRAD_API void note_roles() const;
 
-  [[nodiscard]] Updates updates() const {
-    using namespace detail;
-    OptimizerStep now{var_of(lr_), {}, {}};
-    std::vector<i64> sits_out;
-    for (int i = 0; i < count_of(params_); ++i) {
-      const Ref<Cell>& cell = cell_of(item(params_, i));
-      if (sits_out.emplace_back(has_gradient(cell) ? 0 : 1) == 1) continue;
-      const DType working = computed_as(read(cell).dtype());
-      now.parameters.push_back({i, ops::cast(read(cell), working), read_unrounded(gradient_cell(cell)),
-                                m_.empty() ? Var() : var_of(item(m_, i)), v_.empty() ? Var() : var_of(item(v_, i))});
-    }
-    Updates changes{{&step_, var_of(step_) + 1}};
-    now.counts = ops::cast(changes[0].second - var_of(skipped_), now.lr.dtype());
-    if (now.parameters.size() < params_.size()) {
-      changes.emplace_back(&skipped_,
-                           var_of(skipped_) + from_host(DType::i64, {count_of(sits_out)}, sits_out.data(), nullptr));
-    }
-    rule_.apply(now);
-    for (const OptimizerStep::Parameter& parameter : now.parameters) {
-      const Var before[] = {var_of(item(params_, parameter.position)), parameter.gradient};
-      check_for_new_nan("the step of ", rule_.name, parameter.weight, before);
-      if (parameter.m) changes.emplace_back(&item(m_, parameter.position), parameter.m);
-      if (parameter.v) changes.emplace_back(&item(v_, parameter.position), parameter.v);
-      changes.emplace_back(&item(params_, parameter.position), parameter.weight);
-    }
-    return changes;
-  }
+  [[nodiscard]] TINYGRAD_API Updates updates() const;
 
   detail::UpdateRule rule_;
   std::vector<AnyTensor> params_;
@@ -197,12 +82,4 @@ class Optimizer {
 
 }  // namespace nn::optim
 
-struct detail::OptimizerAccess {
-  static void step_if(const nn::optim::Optimizer& optimizer, const Var& condition, Transaction& transaction) {
-    optimizer.step_if(condition, transaction);
-  }
-  static const AnyTensor& lr(const nn::optim::Optimizer& optimizer) { return optimizer.lr_; }
-};
-
 }  // namespace tinygrad
-TINYGRAD_END_COLD

@@ -1,47 +1,39 @@
 // A module's tensors as a list or by name, and the ways to copy them into another module.
 #pragma once
 
+#include <cstdint>
 #include <functional>
 #include <string>
-#include <unordered_map>
-#include <unordered_set>
 #include <vector>
 
 #include "tinygrad/nn/module.hpp"
-#include "tinygrad/nn/state_loader.hpp"
+#include "tinygrad/nn/state_dict.hpp"
 
 namespace tinygrad {
+namespace nn {
+
+struct LoadOptions {
+  bool strict = true;  ///< missing and unused names are errors; wrong shapes and types always are
+};
+
+struct LoadReport {
+  std::vector<std::string> missing;  ///< in the module but not in the state
+  std::vector<std::string> unused;   ///< in the state but not in the module, or outvoted by a name tied to it
+};
+
+}  // namespace nn
+
 namespace detail {
 
-/// In the order of its members.
-template <class Module>
-std::vector<NamedCell> tensors_of(const Module& module, const std::string& prefix = "") {
-  std::vector<NamedCell> tensors;
-  Visitor([&](const std::string& name, const Ref<Cell>& cell) {
-    tensors.push_back({name, cell});
-  }).visit(prefix, module);
-  return tensors;
-}
-
+/// Takes a visitor through a module, for code that need not know the module's type.
 using ModuleWalk = std::function<void(Visitor)>;
 
+TINYGRAD_API std::vector<AnyTensor> parameters_of(const ModuleWalk& walk);
+TINYGRAD_API nn::StateDict state_dict_of(const ModuleWalk& walk);
+TINYGRAD_API nn::LoadReport load_state(const ModuleWalk& walk, const nn::StateDict& state, nn::LoadOptions options);
+
 /// Points the handles of a module's plain copy at new tensors with the same values.
-TINYGRAD_OUTLINE inline void separate(const ModuleWalk& original, const ModuleWalk& copy) {
-  std::unordered_set<const Ref<Cell>*> original_handles;
-  std::unordered_map<const Cell*, Ref<Cell>> twins;
-  original(Visitor([&](const std::string& /*name*/, const Ref<Cell>& cell) {
-    original_handles.insert(&cell);
-    Ref<Cell>& twin = twins[cell.get()];
-    if (twin) return;
-    twin = make_cell(ops::unshared(detach(read(cell))));
-    if (requires_grad(cell)) set_requires_grad(twin, true);
-  }));
-  const auto redirect = [&](const std::string& name, const Ref<Cell>& cell) {
-    if (original_handles.contains(&cell)) fail("clone", "cannot copy \"", name, "\", which is held by reference");
-    if (twins.contains(cell.get())) const_cast<Ref<Cell>&>(cell) = twins.at(cell.get());  // It belongs to the copy.
-  };
-  copy(Visitor(redirect, redirect));
-}
+TINYGRAD_API void separate(const ModuleWalk& original, const ModuleWalk& copy);
 
 }  // namespace detail
 
@@ -50,27 +42,20 @@ namespace nn {
 /// The tensors that require a gradient, each once, in the order listed.
 template <class... Modules>
 std::vector<AnyTensor> get_parameters(const Modules&... modules) {
-  std::vector<AnyTensor> parameters;
-  std::unordered_set<const detail::Cell*> seen;
-  detail::Visitor visitor([&](const std::string& name, const detail::Ref<detail::Cell>& cell) {
-    if (detail::requires_grad(cell) && seen.insert(cell.get()).second)
-      parameters.push_back(detail::ParameterName::given(name, cell));
-  });
-  (visitor.visit("", modules), ...);
-  return parameters;
+  return detail::parameters_of([&]([[maybe_unused]] detail::Visitor visitor) { (visitor.visit("", modules), ...); });
 }
 
 /// Handles to all tensors, so later updates show in it; `clone` it for a snapshot. Names start with `prefix` and a dot.
 template <class Module>
 StateDict get_state_dict(const Module& module, const std::string& prefix = "") {
-  return detail::state_of(detail::tensors_of(module, prefix));
+  return detail::state_dict_of([&](detail::Visitor visitor) { visitor.visit(prefix, module); });
 }
 
 /// Assigns each tensor of `module` from `state`, converting between float types. If anything does not fit, the error
 /// lists it all and nothing has changed.
 template <class Module>
 LoadReport load_state_dict(const Module& module, const StateDict& state, LoadOptions options = {}) {
-  return detail::StateLoader(detail::tensors_of(module), state).load(options);
+  return detail::load_state([&](detail::Visitor visitor) { visitor.visit("", module); }, state, options);
 }
 
 /// A copy that shares no tensor with `module`, where a plain copy shares them all. Tied tensors stay tied, and an

@@ -42,7 +42,7 @@ class LazyCell {
 class AnyTensor {
  public:
   /// A float scalar holding zero.
-  AnyTensor() : AnyTensor(Tensor<float>()) {}
+  TINYGRAD_API AnyTensor();
 
   /// Shares the value of a tensor, or records an expression.
   template <Expr E>
@@ -55,7 +55,7 @@ class AnyTensor {
     return detail::typed::Access::handle<Tensor<T, Dims...>>(cell_);
   }
 
-  [[nodiscard]] std::vector<std::int64_t> shape() const { return detail::attributes_of(form().shape()); }
+  [[nodiscard]] TINYGRAD_API std::vector<std::int64_t> shape() const;
   [[nodiscard]] std::int64_t numel() const { return form().numel(); }
   /// Such as "float32" or "int64".
   [[nodiscard]] std::string_view dtype_name() const { return detail::info(form().dtype()).name; }
@@ -63,8 +63,7 @@ class AnyTensor {
   /// A new tensor with the element type of `dtype<T>`.
   template <class T>
   [[nodiscard]] AnyTensor cast(detail::tag::dtype<T> /*type*/) const {
-    return detail::tensor_of<AnyTensor>(
-        detail::ops::unshared(detail::ops::cast(detail::ops::alias(lower()), detail::dtype_of<T>())));
+    return detail::tensor_of<AnyTensor>(detail::copy_as(lower(), detail::dtype_of<T>()));
   }
 
   /// The elements in row-major order, converted to `T` as by `cast`.
@@ -88,22 +87,12 @@ class AnyTensor {
   }
 
   [[nodiscard]] Device device() const { return detail::device_of(form()); }
-  AnyTensor to(const Device& device) const {
-    const detail::Var moved = detail::to_device(lower(), detail::placement_of(device));
-    return moved.value == lower().value ? *this : detail::tensor_of<AnyTensor>(moved);
-  }
+  TINYGRAD_API AnyTensor to(const Device& device) const;
 
   /// `source` must have this type and shape.
-  AnyTensor assign(const AnyTensor& source) const {
-    require("assign", source.lower().dtype(), source.lower().shape());
-    detail::assign_broadcast(cell_, source.lower());
-    return *this;
-  }
+  TINYGRAD_API AnyTensor assign(const AnyTensor& source) const;
 
-  AnyTensor realize() const {
-    detail::realize({lower()});
-    return *this;
-  }
+  TINYGRAD_API AnyTensor realize() const;
 
   AnyTensor requires_grad(bool wanted = true) const {
     detail::set_requires_grad(cell_, wanted);
@@ -133,19 +122,12 @@ class AnyTensor {
   [[nodiscard]] detail::Var converted() const {
     static_assert(detail::Element<T>,
                   "a tensor holds float, double, half, bfloat16, bool, std::intN_t or std::uintN_t");
-    return detail::ops::cast(detail::detach(lower()), detail::dtype_of<T>());
+    return detail::read_as(lower(), detail::dtype_of<T>());
   }
 
-  [[nodiscard]] std::string description() const {
-    const std::string& origin = cell_.peek()->origin;
-    return origin.empty() ? "the tensor" : origin;
-  }
+  [[nodiscard]] TINYGRAD_API std::string description() const;
 
-  TINYGRAD_OUTLINE void require(const char* operation, detail::DType type, const detail::Ints& extents) const {
-    const detail::Var own = form();
-    if (own.dtype() == type && own.shape() == extents) return;
-    detail::fail(operation, description(), " is ", own.dtype(), own.shape(), ", not ", type, extents);
-  }
+  TINYGRAD_API void require(const char* operation, detail::DType type, const detail::Ints& extents) const;
 
   detail::LazyCell cell_;
   detail::Ref<std::string> name_;
@@ -157,11 +139,7 @@ namespace detail {
 struct ParameterName {
   static std::string of(const AnyTensor& x) { return x.name_ ? *x.name_ : std::string(); }
 
-  static AnyTensor given(const std::string& name, const Ref<Cell>& cell) {
-    AnyTensor named(cell);
-    *(named.name_ = Ref<std::string>::make()) = name;
-    return named;
-  }
+  TINYGRAD_API static AnyTensor given(const std::string& name, const Ref<Cell>& cell);
 };
 
 /// A handle from a file, whose elements may not have been read yet.
@@ -176,6 +154,8 @@ struct FileTensor {
   static Var form_of(const AnyTensor& x) { return x.form(); }
 };
 
+inline AnyTensor any_tensor(const Ref<Cell>& cell) { return typed::Access::handle<AnyTensor>(cell); }
+inline const Ref<Cell>& cell_of(const AnyTensor& x) { return typed::Access::cell(x); }
 inline Var var_of(const AnyTensor& x) { return typed::Access::lower(x); }
 
 template <class T>

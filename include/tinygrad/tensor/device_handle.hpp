@@ -51,9 +51,7 @@ inline tinygrad::Device device_of(const Var& x) {
 inline const Placement* placement_of(const tinygrad::Device& device) { return device.placement_; }
 
 /// A new tensor that has no device yet, on the default one.
-TINYGRAD_OUTLINE inline Var placed(const Var& x) {
-  return x.value->device != nullptr ? x : to_device(x, default_device());
-}
+TINYGRAD_API Var placed(const Var& x);
 
 }  // namespace detail
 }  // namespace tinygrad

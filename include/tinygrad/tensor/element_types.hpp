@@ -40,9 +40,6 @@ inline constexpr DType nearest_dtype = dtype_of<T>();
 template <class T>
 concept Element = Scalar<T> && std::is_same_v<T, ElementOf<nearest_dtype<T>>>;
 
-/// Whether a value keeps its kind in `to`: floats are never silently cut to integers, nor integers to bools.
-constexpr bool converts_to(DType from, DType to) { return info(from).category <= info(to).category; }
-
 template <Scalar T>
 constexpr Number number_from(T value) {
   if constexpr (NarrowFloat<T>) {

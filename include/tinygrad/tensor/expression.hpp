@@ -1,17 +1,16 @@
-// Expression templates. An operation is a struct with a `syntax`, a constexpr shape `rule` and a `lower` function;
-// `build` checks a call of it and makes a node. Lowering a node calls plain functions, so templates end here.
+// Expression templates. `build` checks a call of one of the operations in calls/ at compile time, and makes a node.
+// Lowering a node calls plain functions, so templates end here.
 #pragma once
 
 #include <boost/hana/basic_tuple.hpp>
 #include <boost/hana/unpack.hpp>
 #include <cstdint>
-#include <initializer_list>
 #include <type_traits>
 #include <utility>
-#include <vector>
 
-#include "tinygrad/graph/ops/arithmetic.hpp"
-#include "tinygrad/tensor/signature.hpp"
+#include "tinygrad/calls/recipe.hpp"
+#include "tinygrad/calls/values.hpp"
+#include "tinygrad/tensor/tags.hpp"
 #include "tinygrad/waist/api.hpp"
 
 namespace tinygrad {
@@ -61,73 +60,8 @@ constexpr void report() {
   }
 }
 
-/// `value` as elements of `type`. A number that an integer type cannot hold throws, but as in PyTorch a small negative
-/// one wraps around in an unsigned type. One that is too large for a float type becomes its largest value.
-TINYGRAD_OUTLINE inline Var stored_as(const char* operation, const Var& value, DType type) {
-  if (!value.weak || !is_integer(type)) return ops::cast(ops::saturated(value, type), type);
-  const Number number = ops::number_of(value);
-  if (is_float(number.dtype)) {
-    const bool fits = !number.is_nan() && number.real() >= static_cast<double>(lowest_integer(type)) &&
-                      number.real() < static_cast<double>(highest_integer(type)) + 1;
-    if (!fits) fail(operation, number.real(), " does not fit in ", type);
-  } else if (number.dtype == DType::u64) {
-    if (!number.fits(type)) fail(operation, static_cast<u64>(number.bits), " does not fit in ", type);
-  } else if (!number.fits(number.bits < 0 ? integer_of(bytes_of(type), true) : type)) {
-    fail(operation, number.bits, " does not fit in ", type);
-  }
-  return ops::cast(value, type);
-}
-
-/// What a lowering is given.
-class Call : public Signature {
- public:
-  Call(const Signature& signature, const Outcome& outcome, std::initializer_list<Var> values)
-      : Signature(signature), result(outcome) {
-    const Argument* argument = arguments.data();
-    for (const Var& each : values) {
-      if (each) (argument->key == Key::label_smoothing ? smoothing : x.emplace_back()) = each;
-      ++argument;
-    }
-  }
-
-  /// Nothing if the operand was left out.
-  Var operator[](int position) const { return position < count_of(x) ? item(x, position) : Var(); }
-
-  /// The same, in the type that the result is computed in.
-  [[nodiscard]] Var working(int position = 0) const {
-    return position < count_of(x) ? ops::cast(item(x, position), computed_as(result.dtype)) : Var();
-  }
-
-  /// An operand that may become the result as it is.
-  [[nodiscard]] Var saturated(int position) const { return ops::saturated(item(x, position), result.dtype); }
-
-  const Outcome& result;
-  std::vector<Var> x;
-  Var smoothing;
-};
-
-struct Recipe {
-  Signature signature;
-  Outcome outcome;
-  Var (*lower)(const Call&);
-  const char* (*spelling)();
-};
-
-template <class Operation>
-const char* spelling_of() {
-  return __PRETTY_FUNCTION__;
-}
-
-/// `values` has one item for each argument, empty for a tag.
-TINYGRAD_OUTLINE inline Var lower(const Recipe& recipe, bool no_grad, std::initializer_list<Var> values) {
-  const Override as_when_written(thread_context().no_grad, no_grad);
-  const Override lowered(thread_context().operation, recipe.spelling());
-  const Var result =
-      ops::unshared(ops::cast(recipe.lower(Call(recipe.signature, recipe.outcome, values)), recipe.outcome.dtype));
-  ensure(result.shape() == recipe.outcome.shape, "an operation gives the shape that its rule promised");
-  check_for_new_nan("", recipe.spelling(), result, {values.begin(), values.size()});
-  return no_grad ? detach(result) : result;
-}
+template <class Tree, class... Unshaped>
+Tree tree_of(const Recipe& recipe, const Unshaped&... arguments);
 
 // Argument-dependent lookup from users' code searches this namespace, so it has no functions but hidden friends.
 namespace typed {
@@ -141,10 +75,12 @@ struct Access {
   static Var lower(const E& x) {
     return x.lower();
   }
-  template <class E>
-  static constexpr int nodes = E::nodes;
-  template <class Handle>
-  static const Ref<Cell>& cell(const Handle& x) {
+  template <class Holder>
+  static const auto& tree(const Holder& x) {
+    return x.tree_;
+  }
+  template <class Holder>
+  static const Ref<Cell>& cell(const Holder& x) {
     return x.cell_;
   }
   template <class Handle>
@@ -153,6 +89,9 @@ struct Access {
   }
 };
 
+// The nodes of an expression's tree. Their types hold no shapes, so that all shapes share their code, Hana's included:
+// that of `(x + 1).relu()` is Branch<calls::relu, Branch<calls::add, Leaf, Leaf>> for any tensor x.
+
 /// An operand that is already in the graph, with its value of that moment.
 struct Leaf {
   static constexpr int nodes = 1;
@@ -160,9 +99,60 @@ struct Leaf {
   Var value;
 };
 
+/// Stands for a tag, as the recipe has all that it says.
 struct NoOperand {
   static constexpr int nodes = 0;
   static Var lower() { return {}; }
+};
+
+template <class Operation, class... Held>
+class Branch {
+ public:
+  static constexpr int nodes = (1 + ... + Held::nodes);
+
+  explicit Branch(const Recipe& recipe, Held... operands) : recipe_(&recipe), operands_(std::move(operands)...) {}
+
+  [[nodiscard]] TINYGRAD_OUTLINE Var lower() const {
+    return boost::hana::unpack(
+        operands_, [this](const Held&... operands) { return lower_call(*recipe_, no_grad_, {operands.lower()...}); });
+  }
+
+ private:
+  const Recipe* recipe_;
+  boost::hana::basic_tuple<Held...> operands_;
+  bool no_grad_ = thread_context().no_grad;
+};
+
+/// All that an expression holds. It is a base, so that what takes an expression need not know its shape. Whatever is
+/// inlined here would be compiled again for each shape.
+template <class Tree>
+class TreeHolder {
+ protected:
+  TINYGRAD_OUTLINE explicit TreeHolder(const Var& value) : tree_{value} {}
+  template <class... Unshaped>
+  TINYGRAD_OUTLINE explicit TreeHolder(const Recipe& recipe, const Unshaped&... arguments)
+      : tree_(tree_of<Tree>(recipe, arguments...)) {}
+  TreeHolder(const TreeHolder&) = default;
+  TreeHolder(TreeHolder&&) noexcept = default;
+  TINYGRAD_OUTLINE ~TreeHolder() = default;
+
+ private:
+  friend Access;
+  Tree tree_;
+};
+
+/// Likewise, all that a tensor holds.
+class CellHolder {
+ protected:
+  explicit CellHolder(Ref<Cell> cell) : cell_(std::move(cell)) {}
+  TINYGRAD_OUTLINE explicit CellHolder(const Var& value) : cell_(make_cell(value)) {}
+  template <class Tree>
+  TINYGRAD_OUTLINE explicit CellHolder(const TreeHolder<Tree>& expression)
+      : cell_(make_cell(Access::tree(expression).lower())) {}
+
+ private:
+  friend Access;
+  Ref<Cell> cell_;
 };
 
 template <class T>
@@ -189,18 +179,17 @@ struct Checked {
 
 template <class Operation, class... Arguments>
 struct Plan : Checked<Operation, Arguments...> {
-  static constexpr Recipe recipe{Signature(Plan::arguments), Plan::outcome, Operation::lower, spelling_of<Operation>};
+  static constexpr Recipe recipe{Operation::name, Signature(Plan::arguments), Plan::outcome, Operation::lower};
 };
-
-/// Stands for the plan of an expression that is already in the graph.
-struct Recorded;
 
 struct assignment {};
 
-template <class Result, class How, class... Held>
-class Expression : public Operations<Expression<Result, How, Held...>, Result> {
+template <class Result, class Tree>
+class Expression : public Operations<Expression<Result, Tree>, Result>, public TreeHolder<Tree> {
  public:
-  explicit Expression(Held... operands) : operands_(std::move(operands)...) {}
+  explicit Expression(const Var& value) : TreeHolder<Tree>(value) {}
+  template <class... Unshaped>
+  explicit Expression(const Recipe& recipe, const Unshaped&... arguments) : TreeHolder<Tree>(recipe, arguments...) {}
   Expression(const Expression&) = default;
   Expression(Expression&&) noexcept = default;
   ~Expression() = default;
@@ -210,27 +199,11 @@ class Expression : public Operations<Expression<Result, How, Held...>, Result> {
   void operator=(const Source& source) const {  // NOLINT(misc-unconventional-assign-operator)
     assign(source);
   }
+  void operator=(const Expression& source) const { assign(source); }  // NOLINT(misc-unconventional-assign-operator)
   template <class Source>
   void assign(const Source& /*source*/) const {
     report<std::conditional_t<true, assignment, Source>, Problem::expressions_cannot_be_assigned_to, Result>();
   }
-
- private:
-  friend Access;
-  static constexpr int nodes = (std::is_same_v<How, Recorded> ? 0 : 1) + (0 + ... + Access::nodes<Held>);
-
-  [[nodiscard]] Var lower() const {
-    return boost::hana::unpack(operands_, [&](const Held&... operands) {
-      if constexpr (std::is_same_v<How, Recorded>) {
-        return Access::lower(operands...);
-      } else {
-        return detail::lower(How::recipe, no_grad_, {Access::lower(operands)...});
-      }
-    });
-  }
-
-  boost::hana::basic_tuple<Held...> operands_;
-  bool no_grad_ = thread_context().no_grad;
 };
 
 template <class T>
@@ -264,22 +237,36 @@ template <class Source>
 using TensorFor =
     decltype(tensor_with_outcome<Source>(std::make_integer_sequence<int, Source::outcome.shape.size()>{}));
 
-template <class T>
-Var var_of(const T& x) {
-  if constexpr (Expr<T>) {
-    return typed::Access::lower(x);
-  } else if constexpr (Scalar<T>) {
-    return ops::number(number_from(x));
-  } else if constexpr (std::is_same_v<T, label_smoothing>) {
-    return ops::number(x.share);
-  } else {
-    return {};
-  }
-}
+inline const Ref<Cell>& cell_of(const typed::CellHolder& x) { return typed::Access::cell(x); }
 
-template <class Handle>
-const Ref<Cell>& cell_of(const Handle& x) {
-  return typed::Access::cell(x);
+// The value of an argument. A tag has none.
+
+inline Var var_of(const typed::CellHolder& x) { return read(cell_of(x)); }
+template <class Tree>
+Var var_of(const typed::TreeHolder<Tree>& x) {
+  return typed::Access::tree(x).lower();
+}
+template <Scalar T>
+Var var_of(T x) {
+  return user_number(number_from(x));
+}
+inline Var var_of(const label_smoothing& x) { return user_number(x.share); }
+inline Var var_of(typed::NoOperand /*tag*/) { return {}; }
+
+// An argument without its shape, or without its values if it is a tag.
+
+inline const typed::CellHolder& unshaped(const typed::CellHolder& x) { return x; }
+template <class Tree>
+const typed::TreeHolder<Tree>& unshaped(const typed::TreeHolder<Tree>& x) {
+  return x;
+}
+template <class T>
+requires(!Expr<T>) auto unshaped([[maybe_unused]] const T& x) {
+  if constexpr (Scalar<T> || std::is_same_v<T, label_smoothing>) {
+    return x;
+  } else {
+    return typed::NoOperand{};
+  }
 }
 
 /// A new tensor, of a type that the caller knows to be right.
@@ -291,21 +278,30 @@ Handle tensor_of(const Var& x) {
 /// `x` as an expression that is lowered once, however often it is used.
 template <Expr E>
 auto recorded(const E& x) {
-  return typed::Expression<TensorOf<E>, typed::Recorded, typed::Leaf>({var_of(x)});
+  return typed::Expression<TensorOf<E>, typed::Leaf>(var_of(x));
 }
 
-/// What a node keeps of an argument. Without a limit on size, the type of `h + f(h)` would double with each layer.
+// What a branch keeps of an unshaped argument.
+
 template <class T>
-auto held(const T& x) {
-  constexpr int most_nodes = 8;
-  if constexpr (!TensorOrNumber<T> && !std::is_same_v<T, label_smoothing>) {
-    return typed::NoOperand{};
-  } else if constexpr (!Expr<T> || TensorHandle<T>) {
-    return typed::Leaf{var_of(x)};
-  } else if constexpr (typed::Access::nodes<T> == 1 || typed::Access::nodes<T> >= most_nodes) {
-    return typed::Leaf{var_of(x)};
+typed::Leaf held(const T& x) {
+  return {var_of(x)};
+}
+inline typed::NoOperand held(typed::NoOperand tag) { return tag; }
+
+/// Without a limit on size, the type of `h + f(h)` would double with each layer.
+inline constexpr int most_nodes = 8;
+
+template <class Tree>
+requires(Tree::nodes < most_nodes) Tree held(const typed::TreeHolder<Tree>& x) { return typed::Access::tree(x); }
+
+/// A call that is to be a leaf joins the graph at once.
+template <class Tree, class... Unshaped>
+Tree tree_of(const Recipe& recipe, const Unshaped&... arguments) {
+  if constexpr (std::is_same_v<Tree, typed::Leaf>) {
+    return {lower_call(recipe, thread_context().no_grad, {var_of(arguments)...})};
   } else {
-    return x;
+    return Tree{recipe, held(arguments)...};
   }
 }
 
@@ -317,16 +313,14 @@ constexpr auto check() {
   return Checked{};
 }
 
+/// Checks a call and makes its expression. Each new shape instantiates this, so it passes the work on at once.
 template <class Operation, class... Arguments>
 auto build(const Arguments&... arguments) {
   using Plan = typed::Plan<Operation, Shown<Arguments>...>;
-  report<Operation, Plan::outcome.problem, Shown<Arguments>...>();
-  if constexpr (Operation::syntax.eager) {
-    return typed::Expression<TensorFor<Plan>, typed::Recorded, typed::Leaf>(
-        {lower(Plan::recipe, thread_context().no_grad, {var_of(arguments)...})});
-  } else {
-    return typed::Expression<TensorFor<Plan>, Plan, decltype(held(arguments))...>{held(arguments)...};
-  }
+  if constexpr (Plan::outcome.problem != Problem::none) report<Operation, Plan::outcome.problem, Shown<Arguments>...>();
+  using Branch = typed::Branch<Operation, decltype(held(unshaped(arguments)))...>;
+  using Tree = std::conditional_t<Operation::syntax.eager, typed::Leaf, Branch>;
+  return typed::Expression<TensorFor<Plan>, Tree>(Plan::recipe, unshaped(arguments)...);
 }
 
 /// The same as a tensor.

@@ -32,9 +32,6 @@ class Training {
 };
 
 namespace detail {
-namespace op {
-struct gradient : backward {};
-}  // namespace op
 
 /// A tuple stays as it is, and anything else becomes one.
 template <class Results>
@@ -53,7 +50,7 @@ auto as_tuple(Results results) {
 template <Expr Loss, Expr... Sources>
 std::tuple<TensorOf<Sources>...> gradient(const Loss& loss, const Sources&... sources) {
   static_assert((detail::TensorHandle<Sources> && ...), "gradient: differentiate by tensors, not by expressions");
-  detail::check<detail::op::gradient, Loss>();
+  detail::check<detail::calls::gradient, Loss>();
   const std::vector<detail::Var> found = detail::gradients_of(detail::var_of(loss), {detail::var_of(sources)...});
   auto next = found.begin();
   return {detail::tensor_of<TensorOf<Sources>>(*next++)...};
@@ -74,7 +71,7 @@ TensorOf<Result> custom_gradient(const Result& result, Rule rule, const Inputs&.
         detail::as_tuple(rule(detail::tensor_of<TensorOf<Result>>(step.dy))));
   };
   return detail::tensor_of<TensorOf<Result>>(
-      detail::with_gradient(detail::ops::unshared(detail::var_of(result)), {detail::var_of(inputs)...}, untyped));
+      detail::with_custom_gradient(detail::var_of(result), {detail::var_of(inputs)...}, untyped));
 }
 
 }  // namespace tinygrad

@@ -9,40 +9,19 @@
 #include <span>
 #include <vector>
 
+#include "tinygrad/calls/uses.hpp"
 #include "tinygrad/tensor/device_handle.hpp"
-#include "tinygrad/tensor/indexing.hpp"
-#include "tinygrad/tensor/losses.hpp"
-#include "tinygrad/tensor/movement.hpp"
-#include "tinygrad/tensor/network.hpp"
-#include "tinygrad/tensor/pointwise.hpp"
-#include "tinygrad/tensor/rearrange.hpp"
-#include "tinygrad/tensor/reductions.hpp"
-#include "tinygrad/tensor/slicing.hpp"
-#include "tinygrad/tensor/windows.hpp"
+#include "tinygrad/tensor/indexing_members.hpp"
+#include "tinygrad/tensor/loss_members.hpp"
+#include "tinygrad/tensor/movement_members.hpp"
+#include "tinygrad/tensor/network_members.hpp"
+#include "tinygrad/tensor/pointwise_members.hpp"
+#include "tinygrad/tensor/reduction_members.hpp"
+#include "tinygrad/tensor/slicing_members.hpp"
+#include "tinygrad/tensor/window_members.hpp"
 
 namespace tinygrad {
 namespace detail {
-namespace op {
-
-struct item {
-  static constexpr Syntax syntax{};
-  static constexpr Outcome rule(const Signature& call) {
-    return call.like().needs(call.shape().product() == 1, Problem::needs_one_element);
-  }
-};
-
-struct backward : item {
-  static constexpr Outcome rule(const Signature& call) {
-    return item::rule(call).needs(is_float(call.dtype()), Problem::needs_floats);
-  }
-};
-
-struct dim {
-  static constexpr Syntax syntax{.required = {Key::axis}};
-  static constexpr Outcome rule(const Signature& call) { return {DType::i64, {call.shape()[call.axis()]}}; }
-};
-
-}  // namespace op
 
 template <class T>
 std::vector<T> elements_of(const Var& x) {
@@ -70,11 +49,8 @@ class Operations<Self, Tensor<T, Dims...>> : public PointwiseMembers<Self>,
   static constexpr std::array<std::int64_t, ndim> shape{Dims...};
   static constexpr std::int64_t numel = (std::int64_t{1} * ... * Dims);
 
-  /// Takes `pattern<"...">`, and `given<"name", Extent>` for the names that split an axis.
-  auto rearrange(auto... options) const { return build<op::rearrange>(self(), options...); }
-
   /// A tensor with this value that later assignments leave alone. Gradients flow back through it.
-  tinygrad_tensor clone() const { return tensor_of<tinygrad_tensor>(ops::unshared(ops::alias(var_of(self())))); }
+  tinygrad_tensor clone() const { return tensor_of<tinygrad_tensor>(copy_as(var_of(self()), dtype_of<T>())); }
 
   /// Computes the value now.
   tinygrad_tensor realize() const {
@@ -84,7 +60,7 @@ class Operations<Self, Tensor<T, Dims...>> : public PointwiseMembers<Self>,
   }
 
   [[nodiscard]] T item() const {
-    check<op::item, Self>();
+    check<calls::item, Self>();
     T element{};
     to_host(var_of(self()), &element);
     return element;
@@ -129,7 +105,7 @@ class Operations<Self, Tensor<T, Dims...>> : public PointwiseMembers<Self>,
 
   /// Adds the gradient of this scalar to each leaf behind it, and frees the history on the way.
   void backward() const {
-    check<op::backward, Self>();
+    check<calls::backward, Self>();
     detail::backward(var_of(self()));
   }
 
@@ -143,7 +119,7 @@ class Operations<Self, Tensor<T, Dims...>> : public PointwiseMembers<Self>,
 /// One extent of `E`. A negative axis counts from the end.
 template <class E, std::int64_t Axis>
 inline constexpr std::int64_t dim =
-    decltype(detail::check<detail::op::dim, TensorOf<E>, detail::tag::axis<Axis>>())::outcome.shape[0];
+    decltype(detail::check<detail::calls::dim, TensorOf<E>, detail::tag::axis<Axis>>())::outcome.shape[0];
 
 /// Prints as NumPy does, long tensors abridged.
 template <class Traits>

@@ -1,7 +1,8 @@
 // C++ operators on tensors and expressions, with a number on either side.
 #pragma once
 
-#include "tinygrad/tensor/pointwise.hpp"
+#include "tinygrad/calls/pointwise.hpp"
+#include "tinygrad/tensor/expression.hpp"
 
 namespace tinygrad {
 namespace detail {
@@ -14,67 +15,67 @@ concept Beside = (Expr<Left> && TensorOrNumber<Right>) || (Scalar<Left> && Expr<
 
 template <class A, detail::Beside<A> B>
 auto operator+(const A& a, const B& b) {
-  return detail::build<detail::op::add>(a, b);
+  return detail::build<detail::calls::add>(a, b);
 }
 template <class A, detail::Beside<A> B>
 auto operator-(const A& a, const B& b) {
-  return detail::build<detail::op::sub>(a, b);
+  return detail::build<detail::calls::sub>(a, b);
 }
 template <class A, detail::Beside<A> B>
 auto operator*(const A& a, const B& b) {
-  return detail::build<detail::op::mul>(a, b);
+  return detail::build<detail::calls::mul>(a, b);
 }
 template <class A, detail::Beside<A> B>
 auto operator/(const A& a, const B& b) {
-  return detail::build<detail::op::div>(a, b);
+  return detail::build<detail::calls::div>(a, b);
 }
 template <class A, detail::Beside<A> B>
 auto operator%(const A& a, const B& b) {
-  return detail::build<detail::op::mod>(a, b);
+  return detail::build<detail::calls::mod>(a, b);
 }
 template <class A, detail::Beside<A> B>
 auto operator&(const A& a, const B& b) {
-  return detail::build<detail::op::bitwise_and>(a, b);
+  return detail::build<detail::calls::bitwise_and>(a, b);
 }
 template <class A, detail::Beside<A> B>
 auto operator|(const A& a, const B& b) {
-  return detail::build<detail::op::bitwise_or>(a, b);
+  return detail::build<detail::calls::bitwise_or>(a, b);
 }
 template <class A, detail::Beside<A> B>
 auto operator^(const A& a, const B& b) {
-  return detail::build<detail::op::bitwise_xor>(a, b);
+  return detail::build<detail::calls::bitwise_xor>(a, b);
 }
 template <class A, detail::Beside<A> B>
 auto operator<<(const A& a, const B& b) {
-  return detail::build<detail::op::lshift>(a, b);
+  return detail::build<detail::calls::lshift>(a, b);
 }
 template <class A, detail::Beside<A> B>
 auto operator>>(const A& a, const B& b) {
-  return detail::build<detail::op::rshift>(a, b);
+  return detail::build<detail::calls::rshift>(a, b);
 }
 template <class A, detail::Beside<A> B>
 auto operator==(const A& a, const B& b) {
-  return detail::build<detail::op::equal>(a, b);
+  return detail::build<detail::calls::equal>(a, b);
 }
 template <class A, detail::Beside<A> B>
 auto operator!=(const A& a, const B& b) {
-  return detail::build<detail::op::not_equal>(a, b);
+  return detail::build<detail::calls::not_equal>(a, b);
 }
 template <class A, detail::Beside<A> B>
 auto operator<(const A& a, const B& b) {
-  return detail::build<detail::op::less>(a, b);
+  return detail::build<detail::calls::less>(a, b);
 }
 template <class A, detail::Beside<A> B>
 auto operator<=(const A& a, const B& b) {
-  return detail::build<detail::op::less_equal>(a, b);
+  return detail::build<detail::calls::less_equal>(a, b);
 }
 template <class A, detail::Beside<A> B>
 auto operator>(const A& a, const B& b) {
-  return detail::build<detail::op::greater>(a, b);
+  return detail::build<detail::calls::greater>(a, b);
 }
 template <class A, detail::Beside<A> B>
 auto operator>=(const A& a, const B& b) {
-  return detail::build<detail::op::greater_equal>(a, b);
+  return detail::build<detail::calls::greater_equal>(a, b);
 }
 
 auto operator-(const Expr auto& x) { return x.neg(); }

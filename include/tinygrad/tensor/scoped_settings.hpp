@@ -27,23 +27,7 @@ class ScopedSettings {
   }
 
  private:
-  static int within(const char* name, int value, int most) {
-    if (value < 0 || value > most)
-      detail::fail("ScopedSettings", name, " needs a whole number from 0 to ", most, ", got ", value);
-    return value;
-  }
-
-  TINYGRAD_OUTLINE static detail::Settings changed(const Changes& changes) {
-    detail::Settings settings = detail::settings_in_force();
-    settings.debug = within("debug", changes.debug.value_or(settings.debug), detail::Settings::most_debug);
-    settings.check = changes.check.value_or(settings.check);
-    settings.noopt = changes.noopt.value_or(settings.noopt);
-    settings.beam = within("beam", changes.beam.value_or(settings.beam), detail::Settings::most_beam);
-    settings.winograd = changes.winograd.value_or(settings.winograd);
-    settings.tf32 = changes.tf32.value_or(settings.tf32);
-    if (changes.device) settings.default_device = detail::placement_of(*changes.device);
-    return settings;
-  }
+  TINYGRAD_API static detail::Settings changed(const Changes& changes);
 
   detail::Settings settings_;
   detail::Override<const detail::Settings*> active_{detail::thread_context().settings, &settings_};

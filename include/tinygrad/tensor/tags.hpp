@@ -1,42 +1,13 @@
 // Tags: the compile-time arguments that decide shapes. Each is an empty value whose type describes it as plain data.
 #pragma once
 
-#include <algorithm>
-#include <cstddef>
-#include <string_view>
+#include <cstdint>
 
-#include "tinygrad/base/ints.hpp"
+#include "tinygrad/calls/argument.hpp"
 #include "tinygrad/tensor/element_types.hpp"
 
 namespace tinygrad {
 namespace detail {
-
-// clang-format off
-enum class Key : std::uint8_t {
-  absent, unknown, tensor, number, label_smoothing,
-  axis, shape, dtype, keepdim, correction, descending, top, diagonal, repeats, channels_last,
-  slice, length, parts, sizes, classes, pattern, given,
-  kernel, stride, padding, output_padding, dilation, groups, ceil_mode, border, interpolation,
-  causal, reduction, exclude_self, no_bias, synced, no_running_stats,
-};
-// clang-format on
-
-/// What is known of one argument at compile time. A tensor's values are its shape.
-struct Argument {
-  Key key = Key::absent;
-  Ints values = {};
-  DType dtype = DType::f32;
-  std::string_view text = {};
-};
-
-/// A string literal as a template argument.
-template <std::size_t Size>
-struct Text {
-  char letters[Size] = {};
-
-  constexpr Text(const char (&literal)[Size]) { std::copy_n(literal, Size, letters); }
-  [[nodiscard]] constexpr std::string_view view() const { return {letters, Size - 1}; }
-};
 
 namespace tag {
 
@@ -44,16 +15,6 @@ template <Key key, i64... Values>
 struct Tag {
   static constexpr Argument argument{key, {Values...}};
 };
-
-// The first value of a slice says which kind it is.
-inline constexpr i64 whole_axis = 0;
-inline constexpr i64 one_position = 1;
-inline constexpr i64 some_positions = 2;
-
-// The values of a `border`, an `interpolation` and a `reduction`.
-enum Border : i64 { mirrored, repeated, wrapped };
-enum Interpolation : i64 { stepwise, linear };
-enum Combination : i64 { each, total, average, product, greatest, least };
 
 // clang-format off
 /// Stands where an optional argument or member is left out.

@@ -6,6 +6,7 @@
 #include <initializer_list>
 #include <iterator>
 #include <memory>
+#include <span>
 #include <type_traits>
 #include <utility>
 
@@ -14,18 +15,6 @@
 
 namespace tinygrad {
 namespace detail {
-namespace op {
-
-struct assign {
-  static constexpr Syntax syntax{.operands = 2};
-  static constexpr Outcome rule(const Signature& call) {
-    return call.like()
-        .needs(broadcasts_to(call.shape(1), call.shape()), Problem::shapes_do_not_broadcast)
-        .needs(converts_to(call.dtype(1), call.dtype()), Problem::would_lose_values_without_cast);
-  }
-};
-
-}  // namespace op
 
 template <class Range>
 using ValueIn = std::remove_cvref_t<std::iter_value_t<decltype(std::begin(std::declval<Range&>()))>>;
@@ -43,55 +32,46 @@ struct NestedList<T, 0> {
   using type = T;
 };
 
+TINYGRAD_API void require_list_length(const Ints& extents, int axis, std::size_t length);
+TINYGRAD_API void require_count(const char* operation, const Ints& extents, std::size_t count);
+
 /// Appends the elements of a nested literal to `next`.
 template <class T, class List>
 void copy_literal(const List& list, const Ints& extents, int depth, T*& next) {
   if constexpr (std::is_same_v<List, T>) {
     *next++ = list;
   } else {
-    if (count_of(list) != extents[depth]) {
-      fail("Tensor", "shape ", extents, " needs lists of ", extents[depth], " along axis ", depth, ", got one of ",
-           list.size());
-    }
+    require_list_length(extents, depth, list.size());
     for (const auto& part : list) copy_literal(part, extents, depth + 1, next);
   }
-}
-
-TINYGRAD_OUTLINE inline void assign_broadcast(const Ref<Cell>& cell, const Var& source) {
-  const Var old = read(cell);
-  assign(cell, ops::unshared(ops::expand(stored_as("assign", source, old.dtype()), old.shape())));
 }
 
 }  // namespace detail
 
 /// Copies of a handle share one value: `assign` changes it for all of them, while `=` rebinds one handle.
 template <class T, std::int64_t... Dims>
-class Tensor : public detail::typed::Operations<Tensor<T, Dims...>, Tensor<T, Dims...>> {
+class Tensor : public detail::typed::Operations<Tensor<T, Dims...>, Tensor<T, Dims...>>,
+               public detail::typed::CellHolder {
   static constexpr detail::DType element = detail::dtype_of<T>();
   static constexpr detail::Ints extents{Dims...};
   static constexpr auto count = static_cast<std::size_t>(Tensor::numel);
 
  public:
   /// Zeros.
-  Tensor() : cell_(detail::make_cell(detail::ops::zeros(extents, element))) {}
+  Tensor() : CellHolder(detail::all_zeros(extents, element)) {}
 
   template <detail::Scalar Number>
   requires(sizeof...(Dims) == 0 && detail::converts_to(detail::dtype_of<Number>(), element)) Tensor(Number value)
-      : cell_(detail::make_cell(detail::stored_as("Tensor", detail::var_of(value), element))) {}
+      : CellHolder(detail::stored_as("Tensor", detail::var_of(value), element)) {}
 
   /// A nested literal. A wrong length throws.
   Tensor(typename detail::NestedList<T, (sizeof...(Dims) > 0 ? sizeof...(Dims) : 1)>::type values) requires(
-      sizeof...(Dims) > 0) {
-    const auto elements = std::make_unique<T[]>(count);
-    T* next = elements.get();
-    detail::copy_literal(values, extents, 0, next);
-    cell_ = detail::make_cell(detail::from_host(element, extents, elements.get()));
-  }
+      sizeof...(Dims) > 0)
+      : CellHolder(from_literal(values)) {}
 
   /// Records an expression in the graph. Nothing runs yet.
-  template <class How, class... Held>
-  Tensor(const detail::typed::Expression<Tensor, How, Held...>& expression)
-      : cell_(detail::make_cell(detail::var_of(expression))) {}
+  template <class Tree>
+  Tensor(const detail::typed::Expression<Tensor, Tree>& expression) : CellHolder(expression) {}
 
   Tensor(const Tensor&) = default;
   Tensor(Tensor&&) noexcept = default;
@@ -144,33 +124,39 @@ class Tensor : public detail::typed::Operations<Tensor<T, Dims...>, Tensor<T, Di
   /// The same for a span, whose length is checked.
   template <class Element, std::size_t Extent, class Owner = std::nullptr_t>
   static Tensor from_blob(std::span<Element, Extent> memory, Owner owner = nullptr) {
-    require_count("Tensor::from_blob", memory.size());
+    detail::require_count("Tensor::from_blob", extents, memory.size());
     return from_blob(memory.data(), std::move(owner));
   }
 
   /// Gives every copy of this handle a new value, broadcast to this shape. Earlier expressions keep the earlier value.
   template <detail::TensorOrNumber Source>
   Tensor assign(const Source& source) const {
-    detail::check<detail::op::assign, Tensor, Source>();
-    detail::assign_broadcast(cell_, detail::var_of(source));
+    detail::check<detail::calls::assign, Tensor, Source>();
+    detail::assign_broadcast(detail::cell_of(*this), detail::var_of(source));
     return *this;
   }
 
-  Tensor& operator+=(const detail::TensorOrNumber auto& other) { return update<detail::op::add>(other); }
-  Tensor& operator-=(const detail::TensorOrNumber auto& other) { return update<detail::op::sub>(other); }
-  Tensor& operator*=(const detail::TensorOrNumber auto& other) { return update<detail::op::mul>(other); }
-  Tensor& operator/=(const detail::TensorOrNumber auto& other) { return update<detail::op::div>(other); }
+  Tensor& operator+=(const detail::TensorOrNumber auto& other) { return update<detail::calls::add>(other); }
+  Tensor& operator-=(const detail::TensorOrNumber auto& other) { return update<detail::calls::sub>(other); }
+  Tensor& operator*=(const detail::TensorOrNumber auto& other) { return update<detail::calls::mul>(other); }
+  Tensor& operator/=(const detail::TensorOrNumber auto& other) { return update<detail::calls::div>(other); }
 
   /// Zeros if nothing has reached it. Assigning to it changes the gradient.
-  [[nodiscard]] Tensor grad() const { return Tensor(detail::gradient_cell(cell_)); }
-  void zero_grad() const { detail::zero_gradient(cell_); }
+  [[nodiscard]] Tensor grad() const { return Tensor(detail::gradient_cell(detail::cell_of(*this))); }
+  void zero_grad() const { detail::zero_gradient(detail::cell_of(*this)); }
 
  private:
   friend detail::typed::Access;
 
-  explicit Tensor(detail::Ref<detail::Cell> cell) : cell_(std::move(cell)) {}
+  explicit Tensor(detail::Ref<detail::Cell> cell) : CellHolder(std::move(cell)) {}
 
-  [[nodiscard]] detail::Var lower() const { return detail::read(cell_); }
+  template <class List>
+  static detail::Var from_literal(const List& values) {
+    const auto elements = std::make_unique<T[]>(count);
+    T* next = elements.get();
+    detail::copy_literal(values, extents, 0, next);
+    return detail::from_host(element, extents, elements.get());
+  }
 
   template <class Operation, class Other>
   Tensor& update(const Other& other) {
@@ -180,12 +166,8 @@ class Tensor : public detail::typed::Operations<Tensor<T, Dims...>, Tensor<T, Di
     return *this;
   }
 
-  static void require_count(const char* operation, std::size_t size) {
-    if (size != count) detail::fail(operation, "shape ", extents, " needs ", count, " values, got ", size);
-  }
-
   static Tensor copied(const T* elements, std::size_t size) {
-    require_count("Tensor::from", size);
+    detail::require_count("Tensor::from", extents, size);
     return detail::tensor_of<Tensor>(detail::from_host(element, extents, elements));
   }
 
@@ -196,11 +178,9 @@ class Tensor : public detail::typed::Operations<Tensor<T, Dims...>, Tensor<T, Di
     }
     return static_cast<T>(static_cast<std::conditional_t<detail::NarrowFloat<T>, float, T>>(value));
   }
-
-  detail::Ref<detail::Cell> cell_;
 };
 
-template <class T, std::int64_t... Dims, class How, class... Held>
-Tensor(const detail::typed::Expression<Tensor<T, Dims...>, How, Held...>&) -> Tensor<T, Dims...>;
+template <class T, std::int64_t... Dims, class Tree>
+Tensor(const detail::typed::Expression<Tensor<T, Dims...>, Tree>&) -> Tensor<T, Dims...>;
 
 }  // namespace tinygrad

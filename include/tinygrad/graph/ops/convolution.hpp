@@ -5,28 +5,9 @@
 #include <vector>
 
 #include "tinygrad/graph/ops/contract.hpp"
+#include "tinygrad/graph/ops/conventions.hpp"
 
 namespace tinygrad::detail::ops {
-
-/// How a window slides over an image. Each list has one item for each spatial axis.
-struct Sliding {
-  Ints taps;
-  Ints steps;
-  Ints dilations;
-  Ints before;  ///< padding
-  Ints after;
-
-  [[nodiscard]] constexpr int rank() const { return taps.size(); }
-  [[nodiscard]] constexpr i64 reach(int axis) const { return (taps[axis] - 1) * dilations[axis] + 1; }
-
-  /// With `partial`, a last window may stick out past the padding if it starts inside the image.
-  [[nodiscard]] constexpr i64 positions(int axis, i64 extent, bool partial = false) const {
-    const i64 room = extent + before[axis] + after[axis] - reach(axis);
-    if (!partial) return detail::floor_div(room, steps[axis]) + 1;
-    const i64 last = ceil_div(room, steps[axis]);
-    return last * steps[axis] >= extent + before[axis] ? last : last + 1;
-  }
-};
 
 /// The three tensors of a convolution, in the order image, filter, result.
 TINYGRAD_OUTLINE inline Contraction convolution(const Ints& filter, const Ints& result, const Sliding& sliding,

@@ -1,14 +1,13 @@
 // Losses, on float32 or float64.
 #pragma once
 
+#include "tinygrad/graph/ops/conventions.hpp"
 #include "tinygrad/graph/ops/gather.hpp"
 #include "tinygrad/graph/ops/neural.hpp"
 
 namespace tinygrad::detail::ops {
 
 enum class Reduction : std::uint8_t { none, sum, mean };
-
-inline constexpr i64 ignored_label = -100;
 
 inline Var mean(const Var& x) { return mean(x, row_major(x.rank()), false); }
 

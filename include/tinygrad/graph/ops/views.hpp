@@ -4,6 +4,7 @@
 #include <utility>
 #include <vector>
 
+#include "tinygrad/graph/ops/conventions.hpp"
 #include "tinygrad/graph/ops/promotion.hpp"
 #include "tinygrad/graph/value.hpp"
 #include "tinygrad/ir/geometry.hpp"
@@ -75,10 +76,6 @@ inline Var repeat(const Var& x, i64 axis, i64 times, bool each_element) {
   const i64 place = each_element ? axis + 1 : axis;
   return reshape(expand(unsqueeze(x, place), x.shape().inserting(place, times)),
                  x.shape().with(axis, x.shape()[axis] * times));
-}
-
-constexpr i64 diagonal_length(i64 rows, i64 columns, i64 offset) {
-  return std::max<i64>(0, offset >= 0 ? std::min(rows, columns - offset) : std::min(rows + offset, columns));
 }
 
 /// The two axes go, and the diagonal becomes the last.

@@ -3,9 +3,8 @@
 
 #include <algorithm>
 
-#include "tinygrad/graph/ops/convolution.hpp"
-#include "tinygrad/graph/ops/gather.hpp"
-#include "tinygrad/tensor/expression.hpp"
+#include "tinygrad/calls/recipe.hpp"
+#include "tinygrad/graph/ops/conventions.hpp"
 
 namespace tinygrad::detail {
 
@@ -47,7 +46,7 @@ constexpr Outcome with_positions(Outcome outcome, const Signature& call, const o
   return outcome;
 }
 
-namespace op {
+namespace calls {
 
 struct Convolving {
   static constexpr ops::Sliding sliding(const Signature& call, Outcome& outcome) {
@@ -67,30 +66,29 @@ struct Convolving {
   }
 
   static constexpr bool ranks_fit(const Signature& call) { return call.rank() == call.rank(1) && call.rank() <= 5; }
-
-  template <auto convolve>
-  static Var lower_with(const Call& call) {
-    Outcome unused;
-    const Var sums = convolve(call[0], call[1], sliding(call, unused), call.value(Key::groups, 1), call.result.shape);
-    return call[2] ? sums + ops::along(call.working(2), 1, call.rank()) : sums;
-  }
 };
 
 struct conv2d : Convolving {
-  static constexpr Syntax syntax{
-      .optional = {Key::stride, Key::padding, Key::dilation, Key::groups}, .operands = 3, .rank = 3, .eager = true};
+  static constexpr const char* name = "conv2d";
+  static constexpr Syntax syntax{.optional = {Key::stride, Key::padding, Key::dilation, Key::groups},
+                                 .least_operands = 2,
+                                 .operands = 3,
+                                 .rank = 3,
+                                 .eager = true};
   static constexpr Outcome rule(const Signature& call) {
     if (!ranks_fit(call)) return call.like().needs(false, Problem::wrong_number_of_axes);
     Outcome outcome = front(call, call.shape(1)[1] * call.value(Key::groups, 1), call.shape(1)[0]);
     const ops::Sliding window = sliding(call, outcome);
     return with_positions(outcome, call, window);
   }
-  static Var lower(const Call& call) { return lower_with<ops::conv>(call); }
+  TINYGRAD_API static Lowering lower;
 };
 
 struct conv_transpose2d : Convolving {
+  static constexpr const char* name = "conv_transpose2d";
   static constexpr Syntax syntax{
       .optional = {Key::stride, Key::padding, Key::dilation, Key::groups, Key::output_padding},
+      .least_operands = 2,
       .operands = 3,
       .rank = 3,
       .eager = true};
@@ -112,7 +110,7 @@ struct conv_transpose2d : Convolving {
     }
     return outcome;
   }
-  static Var lower(const Call& call) { return lower_with<ops::conv_transpose>(call); }
+  TINYGRAD_API static Lowering lower;
 };
 
 /// Over the last `Rank` axes, or as many as `kernel` has values if it has several.
@@ -138,26 +136,33 @@ struct Pooling {
 template <int Rank>
 struct MaxPooling : Pooling<Rank> {
   static constexpr Syntax syntax{.optional = {Key::kernel, Key::stride, Key::padding, Key::dilation, Key::ceil_mode}};
-  static Var lower(const Call& call) {
-    Outcome unused;
-    return ops::max_pool(call[0], Pooling<Rank>::sliding(call, unused), call.result.shape);
-  }
 };
 
 template <int Rank>
 struct AveragePooling : Pooling<Rank> {
   static constexpr Syntax syntax{.optional = {Key::kernel, Key::stride, Key::padding, Key::ceil_mode}};
   static constexpr Outcome rule(const Signature& call) { return Pooling<Rank>::rule(call).as(float_for(call.dtype())); }
-  static Var lower(const Call& call) {
-    Outcome unused;
-    return ops::avg_pool(call.working(), Pooling<Rank>::sliding(call, unused), call.result.shape);
-  }
 };
 
-struct max_pool1d : MaxPooling<1> {};
-struct max_pool2d : MaxPooling<2> {};
-struct avg_pool1d : AveragePooling<1> {};
-struct avg_pool2d : AveragePooling<2> {};
+struct max_pool1d : MaxPooling<1> {
+  static constexpr const char* name = "max_pool1d";
+  TINYGRAD_API static Lowering lower;
+};
+
+struct max_pool2d : MaxPooling<2> {
+  static constexpr const char* name = "max_pool2d";
+  TINYGRAD_API static Lowering lower;
+};
+
+struct avg_pool1d : AveragePooling<1> {
+  static constexpr const char* name = "avg_pool1d";
+  TINYGRAD_API static Lowering lower;
+};
+
+struct avg_pool2d : AveragePooling<2> {
+  static constexpr const char* name = "avg_pool2d";
+  TINYGRAD_API static Lowering lower;
+};
 
 /// Gives the last axes the extents in `shape`, one axis at a time.
 struct Resizing {
@@ -168,61 +173,25 @@ struct Resizing {
         .needs(first >= 0, Problem::wrong_number_of_axes)
         .needs(wanted.product() > 0 && call.shape().slice(first).product() > 0, Problem::axis_is_empty);
   }
-  static Var resize(const Call& call, Var x, Var (*resize_axis)(const Var&, i64, i64)) {
-    for (int i = call.rank() - call.values(Key::shape).size(); i < call.rank(); ++i)
-      x = resize_axis(x, i, call.result.shape[i]);
-    return x;
-  }
 };
 
 struct interpolate : Resizing {
+  static constexpr const char* name = "interpolate";
   static constexpr Syntax syntax{.required = {Key::shape}, .optional = {Key::interpolation}};
   static constexpr bool blends(const Signature& call) { return call.value(Key::interpolation) == tag::linear; }
   static constexpr Outcome rule(const Signature& call) {
     return resized(call, blends(call) ? float_for(call.dtype()) : call.dtype());
   }
-  static Var lower(const Call& call) {
-    return blends(call) ? resize(call, call.working(), ops::resize_linear) : resize(call, call[0], ops::resize_nearest);
-  }
+  TINYGRAD_API static Lowering lower;
 };
 
 struct adaptive_avg_pool2d : Resizing {
+  static constexpr const char* name = "adaptive_avg_pool2d";
   static constexpr Syntax syntax{.required = {Key::shape}};
   static constexpr Outcome rule(const Signature& call) { return resized(call, float_for(call.dtype())); }
-  static Var lower(const Call& call) { return resize(call, call.working(), ops::adaptive_average); }
+  TINYGRAD_API static Lowering lower;
 };
 
-}  // namespace op
+}  // namespace calls
 
-namespace typed {
-
-template <class Self>
-class WindowMembers {
- public:
-  /// Over one to three spatial axes. Options: a bias, `stride`, `padding`, `dilation` and `groups`.
-  auto conv2d(const Expr auto& weight, const auto&... options) const {
-    return build<op::conv2d>(self(), weight, options...);
-  }
-  /// The same options, and `output_padding`.
-  auto conv_transpose2d(const Expr auto& weight, const auto&... options) const {
-    return build<op::conv_transpose2d>(self(), weight, options...);
-  }
-
-  // Options: `kernel` (default: 2), `stride` (default: the kernel), `padding`, `ceil_mode`, and for a maximum
-  // `dilation`.
-  auto max_pool1d(auto... options) const { return build<op::max_pool1d>(self(), options...); }
-  auto max_pool2d(auto... options) const { return build<op::max_pool2d>(self(), options...); }
-  auto avg_pool1d(auto... options) const { return build<op::avg_pool1d>(self(), options...); }
-  auto avg_pool2d(auto... options) const { return build<op::avg_pool2d>(self(), options...); }
-
-  /// Averages the last axes down to `shape<...>`.
-  auto adaptive_avg_pool2d(auto... options) const { return build<op::adaptive_avg_pool2d>(self(), options...); }
-  /// Resizes the last axes to `shape<...>`, by `nearest` (the default) or `bilinear`.
-  auto interpolate(auto... options) const { return build<op::interpolate>(self(), options...); }
-
- private:
-  const Self& self() const { return static_cast<const Self&>(*this); }
-};
-
-}  // namespace typed
 }  // namespace tinygrad::detail

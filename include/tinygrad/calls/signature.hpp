@@ -5,44 +5,12 @@
 #include <initializer_list>
 #include <span>
 
+#include "tinygrad/base/number.hpp"
+#include "tinygrad/calls/argument.hpp"
+#include "tinygrad/calls/problems.hpp"
 #include "tinygrad/graph/ops/promotion.hpp"
-#include "tinygrad/tensor/tags.hpp"
 
 namespace tinygrad::detail {
-
-/// These names are what a compile error says.
-enum class Problem : std::uint8_t {
-  none,
-  unexpected_argument,
-  repeated_tag,
-  missing_tag,
-  wrong_number_of_values_in_tag,
-  tag_value_out_of_range,
-  axis_out_of_range,
-  repeated_axis,
-  axis_is_empty,
-  positions_do_not_fit_in_int,
-  wrong_number_of_axes,
-  needs_one_element,
-  shapes_do_not_broadcast,
-  shapes_differ,
-  types_differ,
-  element_counts_differ,
-  inner_extents_differ,
-  channels_differ,
-  groups_do_not_divide_channels,
-  window_does_not_fit,
-  slice_does_not_fit,
-  needs_floats,
-  needs_integers,
-  needs_integers_or_bools,
-  needs_numbers_not_bools,
-  element_sizes_differ,
-  would_lose_values_without_cast,
-  malformed_pattern,
-  pattern_does_not_fit_shape,
-  expressions_cannot_be_assigned_to,
-};
 
 /// The result of a shape rule. After a problem it is still the best guess, so that one mistake gives one error.
 struct Outcome {
@@ -77,6 +45,7 @@ struct Syntax {
 
   Keys required = {};
   Keys optional = {};
+  int least_operands = 1;
   int operands = 1;    ///< at most
   int rank = 0;        ///< of the first operand, at least
   int axes = 1;        ///< in an `axis` tag, at most
@@ -151,6 +120,7 @@ class Signature {
       if (count(key) > 1 && !unlimited.contains(key)) return Problem::repeated_tag;
     }
     if (operands() > syntax.operands) return Problem::unexpected_argument;
+    if (operands() < syntax.least_operands) return Problem::missing_operand;
     if (!is_complete(syntax)) return rank() < syntax.rank ? Problem::wrong_number_of_axes : Problem::missing_tag;
     return has(Key::axis) ? misuse_of_axes(syntax) : Problem::none;
   }
@@ -208,6 +178,9 @@ constexpr Outcome with_elements(Outcome wanted, i64 count) {
   }
   return wanted.needs(wanted.shape.product() == count, Problem::element_counts_differ);
 }
+
+/// Whether a value keeps its kind in `to`: floats are never silently cut to integers, nor integers to bools.
+constexpr bool converts_to(DType from, DType to) { return info(from).category <= info(to).category; }
 
 // Rules that many operations share.
 constexpr Outcome unchanged(const Signature& call) { return call.like(); }

@@ -3,14 +3,12 @@
 #pragma once
 
 #include <algorithm>
+#include <cstddef>
 #include <string_view>
-#include <vector>
 
-#include "tinygrad/graph/ops/contract.hpp"
-#include "tinygrad/tensor/expression.hpp"
+#include "tinygrad/calls/recipe.hpp"
 
-namespace tinygrad {
-namespace detail {
+namespace tinygrad::detail {
 
 /// A letter's label is its code. The axes of an ellipsis are labelled ..., -2, -1.
 class Formula {
@@ -99,26 +97,14 @@ class Formula {
   std::string_view text_;
 };
 
-namespace op {
+namespace calls {
 
 struct einsum {
+  static constexpr const char* name = "einsum";
   static constexpr Syntax syntax{.required = {Key::pattern}, .operands = Syntax::any, .eager = true};
   static constexpr Outcome rule(const Signature& call) { return Formula(call).outcome(); }
-  static Var lower(const Call& call) {
-    const Formula formula(call);
-    std::vector<ops::Labelled> operands;
-    operands.reserve(call.x.size());
-    for (int i = 0; i < call.operands(); ++i) operands.push_back({call.working(i), formula.operand_labels(i)});
-    return ops::einsum(operands, formula.result_labels());
-  }
+  TINYGRAD_API static Lowering lower;
 };
 
-}  // namespace op
-}  // namespace detail
-
-template <detail::Text Formula>
-auto einsum(const Expr auto&... operands) {
-  return detail::build<detail::op::einsum>(pattern<Formula>, operands...);
-}
-
-}  // namespace tinygrad
+}  // namespace calls
+}  // namespace tinygrad::detail

@@ -8,25 +8,18 @@
 #include <utility>
 #include <vector>
 
-#include "tinygrad/nn/state_dict.hpp"
+#include "tinygrad/graph/ops/arithmetic.hpp"
+#include "tinygrad/nn/definitions/state_renaming.hpp"
+#include "tinygrad/nn/state.hpp"
 
-namespace tinygrad {
-namespace nn {
+namespace tinygrad::detail {
 
-struct LoadOptions {
-  bool strict = true;  ///< missing and unused names are errors; wrong shapes and types always are
-};
-
-struct LoadReport {
-  std::vector<std::string> missing;  ///< in the module but not in the state
-  std::vector<std::string> unused;   ///< in the state but not in the module, or outvoted by a name tied to it
-};
-
-}  // namespace nn
-
-namespace detail {
-
-inline AnyTensor any_tensor(const Ref<Cell>& cell) { return typed::Access::handle<AnyTensor>(cell); }
+/// In the order of the module's members.
+inline std::vector<NamedCell> tensors_of(const ModuleWalk& walk) {
+  std::vector<NamedCell> tensors;
+  walk(Visitor([&](const std::string& name, const Ref<Cell>& cell) { tensors.push_back({name, cell}); }));
+  return tensors;
+}
 
 inline nn::StateDict state_of(const std::vector<NamedCell>& tensors) {
   nn::StateDict state;
@@ -121,5 +114,10 @@ class StateLoader {
   std::string misfits_;
 };
 
-}  // namespace detail
-}  // namespace tinygrad
+TINYGRAD_API nn::StateDict state_dict_of(const ModuleWalk& walk) { return state_of(tensors_of(walk)); }
+
+TINYGRAD_API nn::LoadReport load_state(const ModuleWalk& walk, const nn::StateDict& state, nn::LoadOptions options) {
+  return StateLoader(tensors_of(walk), state).load(options);
+}
+
+}  // namespace tinygrad::detail

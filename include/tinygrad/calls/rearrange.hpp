@@ -4,7 +4,7 @@
 #include <cstddef>
 #include <string_view>
 
-#include "tinygrad/tensor/expression.hpp"
+#include "tinygrad/calls/recipe.hpp"
 
 namespace tinygrad::detail {
 
@@ -94,16 +94,14 @@ struct Rearrangement {
   }
 };
 
-namespace op {
+namespace calls {
 
 struct rearrange {
+  static constexpr const char* name = "rearrange";
   static constexpr Syntax syntax{.required = {Key::pattern}, .optional = {Key::given}};
   static constexpr Outcome rule(const Signature& call) { return Rearrangement(call).outcome; }
-  static Var lower(const Call& call) {
-    const Rearrangement steps(call);
-    return ops::reshape(ops::permute(ops::reshape(call[0], steps.extents), steps.order), call.result.shape);
-  }
+  TINYGRAD_API static Lowering lower;
 };
 
-}  // namespace op
+}  // namespace calls
 }  // namespace tinygrad::detail

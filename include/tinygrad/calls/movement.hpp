@@ -3,18 +3,17 @@
 
 #include <algorithm>
 
-#include "tinygrad/graph/ops/gather.hpp"
-#include "tinygrad/tensor/expression.hpp"
+#include "tinygrad/calls/recipe.hpp"
+#include "tinygrad/graph/ops/conventions.hpp"
 
-namespace tinygrad::detail {
-
-namespace op {
+namespace tinygrad::detail::calls {
 
 struct Reshaping {
-  static Var lower(const Call& call) { return ops::reshape(call[0], call.result.shape); }
+  TINYGRAD_API static Lowering lower;
 };
 
 struct reshape : Reshaping {
+  static constexpr const char* name = "reshape";
   static constexpr Syntax syntax{.required = {Key::shape}};
   static constexpr Outcome rule(const Signature& call) {
     return with_elements({call.dtype(), call.values(Key::shape)}, call.shape().product());
@@ -22,6 +21,7 @@ struct reshape : Reshaping {
 };
 
 struct flatten : Reshaping {
+  static constexpr const char* name = "flatten";
   static constexpr Syntax syntax{.optional = {Key::axis}, .axes = 2};
   static constexpr Outcome rule(const Signature& call) {
     const Ints ends = call.axes({0}) + Ints{call.rank() - 1};
@@ -33,6 +33,7 @@ struct flatten : Reshaping {
 };
 
 struct unflatten : Reshaping {
+  static constexpr const char* name = "unflatten";
   static constexpr Syntax syntax{.required = {Key::axis, Key::shape}};
   static constexpr Outcome rule(const Signature& call) {
     const Outcome part = with_elements({call.dtype(), call.values(Key::shape)}, call.shape()[call.axis()]);
@@ -41,6 +42,7 @@ struct unflatten : Reshaping {
 };
 
 struct squeeze : Reshaping {
+  static constexpr const char* name = "squeeze";
   static constexpr Syntax syntax{.optional = {Key::axis}, .axes = Syntax::any};
   static constexpr Outcome rule(const Signature& call) {
     Ints dropped;
@@ -52,6 +54,7 @@ struct squeeze : Reshaping {
 };
 
 struct unsqueeze : Reshaping {
+  static constexpr const char* name = "unsqueeze";
   static constexpr Syntax syntax{.required = {Key::axis}, .new_axes = 1};
   static constexpr Outcome rule(const Signature& call) {
     return call.like().shaped(call.shape().inserting(call.axis(0, 1), 1));
@@ -59,6 +62,7 @@ struct unsqueeze : Reshaping {
 };
 
 struct expand {
+  static constexpr const char* name = "expand";
   static constexpr Syntax syntax{.required = {Key::shape}};
   static constexpr Outcome rule(const Signature& call) {
     Ints wanted = call.values(Key::shape);
@@ -67,10 +71,11 @@ struct expand {
     }
     return call.like().shaped(wanted).needs(broadcasts_to(call.shape(), wanted), Problem::shapes_do_not_broadcast);
   }
-  static Var lower(const Call& call) { return ops::expand(call[0], call.result.shape); }
+  TINYGRAD_API static Lowering lower;
 };
 
 struct repeat {
+  static constexpr const char* name = "repeat";
   static constexpr Syntax syntax{.required = {Key::shape}};
   static constexpr Outcome rule(const Signature& call) {
     const Ints times = call.values(Key::shape);
@@ -78,76 +83,73 @@ struct repeat {
     for (int i = 0; i < times.size(); ++i) extents[i] *= times[i];
     return call.like().shaped(extents).needs(times.size() >= call.rank(), Problem::wrong_number_of_values_in_tag);
   }
-  static Var lower(const Call& call) {
-    const Ints times = call.values(Key::shape);
-    Var x = ops::reshape(call[0], with_rank(call.shape(), times.size()));
-    for (int i = 0; i < times.size(); ++i) x = ops::repeat(x, i, times[i], false);
-    return x;
-  }
+  TINYGRAD_API static Lowering lower;
 };
 
 struct repeat_interleave {
+  static constexpr const char* name = "repeat_interleave";
   static constexpr Syntax syntax{.required = {Key::repeats}, .optional = {Key::axis}};
   static constexpr Outcome rule(const Signature& call) {
     const Ints from = call.has(Key::axis) ? call.shape() : Ints{call.shape().product()};
     return call.like().shaped(from.with(call.axis(), from[call.axis()] * call.value(Key::repeats)));
   }
-  static Var lower(const Call& call) {
-    return ops::repeat(call.has(Key::axis) ? call[0] : ops::flatten(call[0]), call.axis(), call.value(Key::repeats),
-                       true);
-  }
+  TINYGRAD_API static Lowering lower;
 };
 
 struct permute {
+  static constexpr const char* name = "permute";
   static constexpr Syntax syntax{.required = {Key::axis}, .axes = Syntax::any};
   static constexpr Outcome rule(const Signature& call) {
     const Outcome permuted = call.like().shaped(call.shape().picking(call.axes()));
     return call.axes().size() == call.rank() ? permuted
                                              : call.like().needs(false, Problem::wrong_number_of_values_in_tag);
   }
-  static Var lower(const Call& call) { return ops::permute(call[0], call.axes()); }
+  TINYGRAD_API static Lowering lower;
 };
 
 struct transpose {
+  static constexpr const char* name = "transpose";
   static constexpr Syntax syntax{.optional = {Key::axis}, .rank = 2, .axes = 2};
   static constexpr Outcome rule(const Signature& call) {
     const Ints pair = call.axes({-2, -1});
     const Ints swapped = call.shape().with(pair[0], call.shape()[pair[1]]).with(pair[1], call.shape()[pair[0]]);
     return call.like().shaped(swapped).needs(pair.size() == 2, Problem::wrong_number_of_values_in_tag);
   }
-  static Var lower(const Call& call) { return ops::transpose(call[0], call.axes({-2, -1})[0], call.axes({-2, -1})[1]); }
+  TINYGRAD_API static Lowering lower;
 };
 
 struct flip {
+  static constexpr const char* name = "flip";
   static constexpr Syntax syntax{.optional = {Key::axis}, .axes = Syntax::any};
   static constexpr ShapeRule rule = unchanged;
-  static Var lower(const Call& call) { return ops::flip(call[0], call.axes()); }
+  TINYGRAD_API static Lowering lower;
 };
 
 struct roll {
-  static constexpr Syntax syntax{.optional = {Key::axis}, .operands = 2};
+  static constexpr const char* name = "roll";
+  static constexpr Syntax syntax{.optional = {Key::axis}, .least_operands = 2, .operands = 2};
   static constexpr Outcome rule(const Signature& call) {
     return call.like()
         .needs(is_integer(call.dtype(1)), Problem::needs_integers)
         .needs(call.rank(1) == 0, Problem::needs_one_element);
   }
-  static Var lower(const Call& call) {
-    return ops::reshape(ops::roll(call.has(Key::axis) ? call[0] : ops::flatten(call[0]), call.axis(), call[1]),
-                        call.shape());
-  }
+  TINYGRAD_API static Lowering lower;
 };
 
 struct tril {
+  static constexpr const char* name = "tril";
   static constexpr Syntax syntax{.optional = {Key::diagonal}, .rank = 2};
   static constexpr ShapeRule rule = unchanged;
-  static Var lower(const Call& call) { return ops::triangle(call[0], call.value(Key::diagonal), true); }
+  TINYGRAD_API static Lowering lower;
 };
 
 struct triu : tril {
-  static Var lower(const Call& call) { return ops::triangle(call[0], call.value(Key::diagonal), false); }
+  static constexpr const char* name = "triu";
+  TINYGRAD_API static Lowering lower;
 };
 
 struct diagonal {
+  static constexpr const char* name = "diagonal";
   static constexpr Syntax syntax{.optional = {Key::diagonal, Key::axis}, .rank = 2, .axes = 2};
   static constexpr Outcome rule(const Signature& call) {
     const Ints pair = call.axes({0, 1});
@@ -156,24 +158,22 @@ struct diagonal {
         .shaped(reduced_shape(call.shape(), pair, false) + Ints{extent})
         .needs(pair.size() == 2, Problem::wrong_number_of_values_in_tag);
   }
-  static Var lower(const Call& call) {
-    return ops::diagonal(call[0], call.axes({0, 1})[0], call.axes({0, 1})[1], call.value(Key::diagonal));
-  }
+  TINYGRAD_API static Lowering lower;
 };
 
 struct diag {
+  static constexpr const char* name = "diag";
   static constexpr Syntax syntax{.optional = {Key::diagonal}, .rank = 1};
   static constexpr Outcome rule(const Signature& call) {
     if (call.rank() > 1) return diagonal::rule(call).needs(call.rank() == 2, Problem::wrong_number_of_axes);
     const i64 side = call.shape()[0] + std::max(call.value(Key::diagonal), -call.value(Key::diagonal));
     return call.like().shaped({side, side});
   }
-  static Var lower(const Call& call) {
-    return call.rank() > 1 ? diagonal::lower(call) : ops::diagonal_matrix(call[0], call.value(Key::diagonal));
-  }
+  TINYGRAD_API static Lowering lower;
 };
 
 struct unfold {
+  static constexpr const char* name = "unfold";
   static constexpr Syntax syntax{.required = {Key::axis, Key::length}, .optional = {Key::stride}};
   static constexpr Outcome rule(const Signature& call) {
     const i64 size = call.value(Key::length);
@@ -185,12 +185,11 @@ struct unfold {
         .needs(size > 0 && step > 0, Problem::tag_value_out_of_range)
         .needs(room >= 0, Problem::window_does_not_fit);
   }
-  static Var lower(const Call& call) {
-    return ops::unfold(call[0], call.axis(), call.value(Key::length), call.value(Key::stride, 1));
-  }
+  TINYGRAD_API static Lowering lower;
 };
 
 struct pad {
+  static constexpr const char* name = "pad";
   static constexpr Syntax syntax{.required = {Key::padding}, .optional = {Key::border}, .operands = 2};
   static constexpr Outcome rule(const Signature& call) {
     const Ints pairs = call.values(Key::padding);
@@ -207,12 +206,7 @@ struct pad {
     }
     return padded;
   }
-  static Var lower(const Call& call) {
-    constexpr ops::Border borders[] = {ops::Border::reflect, ops::Border::replicate, ops::Border::circular};
-    const Ints pairs = call.values(Key::padding);
-    if (call.has(Key::border)) return ops::pad_from_inside(call[0], pairs, borders[call.value(Key::border)]);
-    return ops::pad(call[0], pairs, call[1] ? stored_as("pad", call[1], call.dtype()) : Var());
-  }
+  TINYGRAD_API static Lowering lower;
 
  private:
   /// The most that one end of an axis can take, given the width at its other end.
@@ -225,68 +219,19 @@ struct pad {
 };
 
 struct contiguous {
+  static constexpr const char* name = "contiguous";
   static constexpr Syntax syntax{.optional = {Key::channels_last}};
   static constexpr Outcome rule(const Signature& call) {
     return call.like().needs(!call.has(Key::channels_last) || call.rank() >= 2, Problem::wrong_number_of_axes);
   }
-  static Var lower(const Call& call) {
-    return ops::contiguous(call[0], call.has(Key::channels_last) ? channels_last_order(call.rank()) : Ints{});
-  }
+  TINYGRAD_API static Lowering lower;
 };
 
 struct contiguous_backward {
+  static constexpr const char* name = "contiguous_backward";
   static constexpr Syntax syntax{};
   static constexpr ShapeRule rule = unchanged;
-  static Var lower(const Call& call) { return ops::contiguous_backward(call[0]); }
+  TINYGRAD_API static Lowering lower;
 };
 
-}  // namespace op
-
-namespace typed {
-
-template <class Self>
-class MovementMembers {
- public:
-  /// `shape<...>`, in which one extent may be -1.
-  auto reshape(auto... options) const { return build<op::reshape>(self(), options...); }
-  /// Joins all axes, those from `axis<First>` on, or those of `axis<First, Last>`.
-  auto flatten(auto... options) const { return build<op::flatten>(self(), options...); }
-  /// Splits `axis<N>` into `shape<...>`.
-  auto unflatten(auto... options) const { return build<op::unflatten>(self(), options...); }
-  /// Drops those of `axis<...>` (default: all) that have extent 1.
-  auto squeeze(auto... options) const { return build<op::squeeze>(self(), options...); }
-  auto unsqueeze(auto... options) const { return build<op::unsqueeze>(self(), options...); }
-  /// To `shape<...>`, in which -1 keeps an extent.
-  auto expand(auto... options) const { return build<op::expand>(self(), options...); }
-  /// `shape<...>` says how often to repeat each axis.
-  auto repeat(auto... options) const { return build<op::repeat>(self(), options...); }
-  /// Repeats each element `repeats<N>` times along `axis<N>`, or else along the flattened tensor.
-  auto repeat_interleave(auto... options) const { return build<op::repeat_interleave>(self(), options...); }
-  auto permute(auto... options) const { return build<op::permute>(self(), options...); }
-  /// Swaps `axis<A, B>`, by default the last two.
-  auto transpose(auto... options) const { return build<op::transpose>(self(), options...); }
-  auto flip(auto... options) const { return build<op::flip>(self(), options...); }
-  /// Along `axis<N>`, or else along the flattened tensor.
-  auto roll(const TensorOrNumber auto& shift, auto... options) const {
-    return build<op::roll>(self(), shift, options...);
-  }
-  auto tril(auto... options) const { return build<op::tril>(self(), options...); }
-  auto triu(auto... options) const { return build<op::triu>(self(), options...); }
-  /// Number `diagonal<N>` (default: 0) of `axis<A, B>` (default: the first two), as a new last axis.
-  auto diagonal(auto... options) const { return build<op::diagonal>(self(), options...); }
-  /// The matrix with this vector on its `diagonal<N>`, or that diagonal of this matrix.
-  auto diag(auto... options) const { return build<op::diag>(self(), options...); }
-  /// Windows of `length<N>` along `axis<N>`, `stride<N>` apart (default: 1), as a new last axis.
-  auto unfold(auto... options) const { return build<op::unfold>(self(), options...); }
-  /// `padding<left, right, top, bottom, ...>`, and a value (default: 0) or `reflect`, `replicate` or `circular`.
-  auto pad(const auto&... options) const { return build<op::pad>(self(), options...); }
-  /// Stores the value rather than fusing it into its readers; with `channels_last`, in that order.
-  auto contiguous(auto... options) const { return build<op::contiguous>(self(), options...); }
-  auto contiguous_backward() const { return build<op::contiguous_backward>(self()); }
-
- private:
-  const Self& self() const { return static_cast<const Self&>(*this); }
-};
-
-}  // namespace typed
-}  // namespace tinygrad::detail
+}  // namespace tinygrad::detail::calls

@@ -1,0 +1,63 @@
+// Operations on several tensors alike.
+#pragma once
+
+#include "tinygrad/calls/recipe.hpp"
+
+namespace tinygrad::detail::calls {
+
+struct cat {
+  static constexpr const char* name = "cat";
+  static constexpr Syntax syntax{.required = {Key::axis}, .operands = Syntax::any, .eager = true};
+  static constexpr Outcome rule(const Signature& call) {
+    Outcome whole{call.promoted(), call.shape().with(call.axis(), 0)};
+    for (int i = 0; i < call.operands(); ++i) {
+      whole =
+          whole.needs(call.shape(i).with(call.axis(), 0) == call.shape().with(call.axis(), 0), Problem::shapes_differ);
+      whole.shape[call.axis()] += call.shape(i)[call.axis()];
+    }
+    return whole;
+  }
+  TINYGRAD_API static Lowering lower;
+};
+
+struct stack {
+  static constexpr const char* name = "stack";
+  static constexpr Syntax syntax{.required = {Key::axis}, .operands = Syntax::any, .new_axes = 1, .eager = true};
+  static constexpr Outcome rule(const Signature& call) {
+    Outcome whole{call.promoted(), call.shape().inserting(call.axis(0, 1), call.operands())};
+    for (int i = 0; i < call.operands(); ++i)
+      whole = whole.needs(call.shape(i) == call.shape(), Problem::shapes_differ);
+    return whole;
+  }
+  TINYGRAD_API static Lowering lower;
+};
+
+/// This is only checked.
+struct meshgrid {
+  static constexpr const char* name = "meshgrid";
+  static constexpr Syntax syntax{.operands = Syntax::any};
+  static constexpr Outcome rule(const Signature& call) {
+    Outcome grid;
+    for (int i = 0; i < call.operands(); ++i) {
+      grid.shape.push_back(call.shape(i).product());
+      grid = grid.needs(call.rank(i) <= 1, Problem::wrong_number_of_axes);
+    }
+    return grid;
+  }
+};
+
+/// One result of `meshgrid`: a vector spread over `shape<...>`, along the axis of it that `at<N>` names.
+struct grid_coordinate {
+  static constexpr const char* name = "grid_coordinate";
+  static constexpr Syntax syntax{.required = {Key::shape, Key::slice}};
+  static constexpr i64 grid_axis(const Signature& call) { return call.values(Key::slice)[1]; }
+  static constexpr Outcome rule(const Signature& call) {
+    const Outcome grid{call.dtype(), call.values(Key::shape)};
+    if (grid_axis(call) < 0 || grid_axis(call) >= grid.shape.size())
+      return grid.needs(false, Problem::axis_out_of_range);
+    return grid.needs(grid.shape[grid_axis(call)] == call.shape().product(), Problem::element_counts_differ);
+  }
+  TINYGRAD_API static Lowering lower;
+};
+
+}  // namespace tinygrad::detail::calls

@@ -1,0 +1,20 @@
+// The lowerings of calls/einsum.hpp.
+#pragma once
+
+#include <vector>
+
+#include "tinygrad/calls/einsum.hpp"
+#include "tinygrad/calls/lowering/lowered_call.hpp"
+#include "tinygrad/graph/ops/contract.hpp"
+
+namespace tinygrad::detail::calls {
+
+TINYGRAD_API Var einsum::lower(const Call& call) {
+  const Formula formula(call);
+  std::vector<ops::Labelled> operands;
+  operands.reserve(call.x.size());
+  for (int i = 0; i < call.operands(); ++i) operands.push_back({call.working(i), formula.operand_labels(i)});
+  return ops::einsum(operands, formula.result_labels());
+}
+
+}  // namespace tinygrad::detail::calls

@@ -1,0 +1,51 @@
+// The lowerings of calls/losses.hpp.
+#pragma once
+
+#include "tinygrad/calls/losses.hpp"
+#include "tinygrad/calls/lowering/lowered_call.hpp"
+#include "tinygrad/graph/ops/loss.hpp"
+
+namespace tinygrad::detail::calls {
+
+inline ops::Reduction reduction_of(const Call& call) {
+  switch (call.value(Key::reduction, tag::average)) {
+    case tag::each: return ops::Reduction::none;
+    case tag::total: return ops::Reduction::sum;
+    default: return ops::Reduction::mean;
+  }
+}
+
+inline Var element_loss(const Call& call, decltype(&ops::squared_error) function) {
+  const Var losses = function(call.working(0), ops::expand(call.working(1), call.shape()));
+  return ops::total_loss(call[2] ? losses * call.working(2) : losses, reduction_of(call));
+}
+
+inline Var class_loss(const Call& call, i64 class_axis, decltype(&ops::cross_entropy) function) {
+  const Number share = call.smoothing ? ops::number_of(call.smoothing) : Number(0);
+  if (share.is_nan() || share.real() < 0 || share.real() > 1)
+    fail("label_smoothing", "needs a share from 0 to 1, got ", share.real());
+  return function(call.working(), call[1],
+                  {class_axis, reduction_of(call), call.working(2), share.real() > 0 ? call.smoothing : Var()});
+}
+
+TINYGRAD_API Var mse_loss::lower(const Call& call) { return element_loss(call, ops::squared_error); }
+
+TINYGRAD_API Var l1_loss::lower(const Call& call) { return element_loss(call, ops::absolute_error); }
+
+TINYGRAD_API Var binary_crossentropy::lower(const Call& call) { return element_loss(call, ops::binary_cross_entropy); }
+
+TINYGRAD_API Var binary_crossentropy_logits::lower(const Call& call) {
+  return element_loss(call, ops::binary_cross_entropy_logits);
+}
+
+TINYGRAD_API Var cross_entropy::lower(const Call& call) {
+  return class_loss(call, class_axis(call), ops::cross_entropy);
+}
+
+TINYGRAD_API Var sparse_categorical_crossentropy::lower(const Call& call) {
+  return class_loss(call, class_axis(call), ops::cross_entropy);
+}
+
+TINYGRAD_API Var nll_loss::lower(const Call& call) { return class_loss(call, class_axis(call), ops::nll_loss); }
+
+}  // namespace tinygrad::detail::calls

@@ -1,0 +1,51 @@
+// What every lowering is given, and the steps around it.
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "tinygrad/calls/recipe.hpp"
+#include "tinygrad/calls/values.hpp"
+#include "tinygrad/graph/ops/arithmetic.hpp"
+#include "tinygrad/waist/api.hpp"
+
+namespace tinygrad::detail {
+
+class Call : public Signature {
+ public:
+  Call(const Signature& signature, const Outcome& outcome, std::span<const Var> values)
+      : Signature(signature), result(outcome) {
+    const Argument* argument = arguments.data();
+    for (const Var& each : values) {
+      if (each) (argument->key == Key::label_smoothing ? smoothing : x.emplace_back()) = each;
+      ++argument;
+    }
+  }
+
+  /// Nothing if the operand was left out.
+  Var operator[](int position) const { return position < count_of(x) ? item(x, position) : Var(); }
+
+  /// The same, in the type that the result is computed in.
+  [[nodiscard]] Var working(int position = 0) const {
+    return position < count_of(x) ? ops::cast(item(x, position), computed_as(result.dtype)) : Var();
+  }
+
+  /// An operand that may become the result as it is.
+  [[nodiscard]] Var saturated(int position) const { return ops::saturated(item(x, position), result.dtype); }
+
+  const Outcome& result;
+  std::vector<Var> x;
+  Var smoothing;
+};
+
+TINYGRAD_API TINYGRAD_OUTLINE Var lower_call(const Recipe& recipe, bool no_grad, std::span<const Var> values) {
+  const Override as_when_written(thread_context().no_grad, no_grad);
+  const Override lowered(thread_context().operation, recipe.name);
+  const Var result =
+      ops::unshared(ops::cast(recipe.lower(Call(recipe.signature, recipe.outcome, values)), recipe.outcome.dtype));
+  ensure(result.shape() == recipe.outcome.shape, "an operation gives the shape that its rule promised");
+  check_for_new_nan("", recipe.name, result, values);
+  return no_grad ? detach(result) : result;
+}
+
+}  // namespace tinygrad::detail

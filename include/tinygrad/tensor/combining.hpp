@@ -1,0 +1,40 @@
+// The operations that take any number of tensors, and so are functions rather than members.
+#pragma once
+
+#include <tuple>
+#include <utility>
+
+#include "tinygrad/calls/einsum.hpp"
+#include "tinygrad/calls/joining.hpp"
+#include "tinygrad/tensor/expression.hpp"
+
+namespace tinygrad {
+
+/// Joins tensors along the existing `axis<N>`.
+auto cat(auto along, const Expr auto& first, const Expr auto&... rest) {
+  return detail::build<detail::calls::cat>(along, first, rest...);
+}
+
+/// Joins tensors of one shape along the new `axis<N>`.
+auto stack(auto along, const Expr auto& first, const Expr auto&... rest) {
+  return detail::build<detail::calls::stack>(along, first, rest...);
+}
+
+/// A tuple of each vector spread over the grid that they span; vector i runs along axis i.
+template <Expr... Vectors>
+auto meshgrid(const Vectors&... vectors) {
+  detail::check<detail::calls::meshgrid, Vectors...>();
+  using Grid = detail::tag::shape<Vectors::numel...>;
+  return [&]<int... Axes>(std::integer_sequence<int, Axes...>) {
+    return std::tuple{detail::build<detail::calls::grid_coordinate>(vectors, Grid{}, at<Axes>)...};
+  }
+  (std::make_integer_sequence<int, sizeof...(Vectors)>{});
+}
+
+/// With NumPy's notation, as in `einsum<"ij,jk->ik">(a, b)`.
+template <detail::Text Formula>
+auto einsum(const Expr auto&... operands) {
+  return detail::build<detail::calls::einsum>(pattern<Formula>, operands...);
+}
+
+}  // namespace tinygrad
