@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "dice.hpp"
+#include "tinygrad/graph/ops/functions.hpp"
 
 namespace tinygrad::detail {
 namespace {

@@ -17,6 +17,7 @@
 
 #include "golden/stored.hpp"
 #include "support/tensors.hpp"
+#include "tinygrad/graph/ops/reduce.hpp"
 
 /// A test case whose body sees the members of `Comparison`. It fails unless it compares all that is stored for `topic`.
 #define GOLDEN_TOPIC(topic)                                                           \

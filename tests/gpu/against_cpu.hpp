@@ -9,6 +9,11 @@
 #include "compiler/tuning.hpp"
 #include "support/tensors.hpp"
 #include "tinygrad/base/element.hpp"
+#include "tinygrad/graph/ops/convolution.hpp"
+#include "tinygrad/graph/ops/distributions.hpp"
+#include "tinygrad/graph/ops/gather.hpp"
+#include "tinygrad/graph/ops/neural.hpp"
+#include "tinygrad/graph/ops/scan.hpp"
 
 namespace tests {
 

@@ -12,6 +12,7 @@
 #include <vector>
 
 #include "support/tensors.hpp"
+#include "tinygrad/graph/ops/reduce.hpp"
 
 using namespace tinygrad;
 using namespace tests;

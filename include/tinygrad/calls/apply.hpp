@@ -127,7 +127,7 @@ class CheckedCall {
   }
 
  private:
-  [[nodiscard]] Signature signature() const { return Signature(arguments_); }
+  [[nodiscard]] Signature signature() const { return {arguments_.data(), arguments_.data() + arguments_.size()}; }
 
   /// Such as "float32(2, 3) and a number".
   [[nodiscard]] std::string operands_in_words() const {

@@ -33,6 +33,7 @@ template <bool Transposed>
 struct Affine {
   static constexpr Syntax syntax{.least_operands = 2, .operands = 3, .eager = true};
   static constexpr Outcome rule(const Signature& call) {
+    if (Transposed && call.rank(1) != 2) return call.like().needs(false, Problem::wrong_number_of_axes);
     const Outcome product =
         matrix_product(call.promoted(), call.shape(), Transposed ? call.shape(1).picking({1, 0}) : call.shape(1));
     return product.needs(broadcasts_to(call.shape(2), product.shape), Problem::shapes_do_not_broadcast);

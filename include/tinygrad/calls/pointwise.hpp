@@ -6,10 +6,12 @@
 namespace tinygrad::detail {
 
 constexpr Outcome promoted(const Signature& call) {
-  Outcome outcome{call.promoted()};
-  for (int i = 0; i < call.operands(); ++i) outcome.shape = broadcast_shape(outcome.shape, call.shape(i));
-  for (int i = 0; i < call.operands(); ++i) {
-    outcome = outcome.needs(broadcasts_to(call.shape(i), outcome.shape), Problem::shapes_do_not_broadcast);
+  Outcome outcome{call.promoted(), call.shape()};
+  for (int i = 1; i < call.operands(); ++i) {
+    const Ints& other = call.shape(i);
+    if (other.empty() || other == outcome.shape) continue;  // The usual cases, which are quick to compile.
+    outcome.shape = broadcast_shape(outcome.shape, other);
+    outcome = outcome.needs(broadcasts_to(other, outcome.shape), Problem::shapes_do_not_broadcast);
   }
   return outcome;
 }

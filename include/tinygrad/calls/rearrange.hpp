@@ -76,7 +76,7 @@ struct Rearrangement {
  private:
   constexpr void find_extents(const Signature& call, const PatternSide& from) {
     Ints known = Ints::filled(from.count, -1);
-    for (const Argument& argument : call.arguments) {
+    for (const Argument& argument : call) {
       if (argument.key != Key::given) continue;
       const int name = from.find(argument.text);
       outcome = outcome.needs(name >= 0, Problem::unexpected_argument)

@@ -2,8 +2,8 @@
 #pragma once
 
 #include <algorithm>
+#include <cstddef>
 #include <initializer_list>
-#include <span>
 
 #include "tinygrad/base/number.hpp"
 #include "tinygrad/calls/argument.hpp"
@@ -55,17 +55,23 @@ struct Syntax {
 
 class Signature {
  public:
-  constexpr explicit Signature(std::span<const Argument> list) : arguments(list) {}
+  /// Plain pointers, as every step of an iterator would cost the compiler a constexpr call.
+  constexpr Signature(const Argument* first, const Argument* last) : first_(first), last_(last) {}
+  template <std::size_t Count>
+  constexpr explicit Signature(const Argument (&list)[Count]) : Signature(list, list + Count) {}
+
+  [[nodiscard]] constexpr const Argument* begin() const { return first_; }
+  [[nodiscard]] constexpr const Argument* end() const { return last_; }
 
   [[nodiscard]] constexpr int count(Key key) const {
     int found = 0;
-    for (const Argument& argument : arguments) found += argument.key == key ? 1 : 0;
+    for (const Argument& argument : *this) found += argument.key == key ? 1 : 0;
     return found;
   }
   [[nodiscard]] constexpr bool has(Key key) const { return count(key) > 0; }
 
   [[nodiscard]] constexpr const Argument& find(Key key) const {
-    for (const Argument& argument : arguments) {
+    for (const Argument& argument : *this) {
       if (argument.key == key) return argument;
     }
     return missing;
@@ -81,7 +87,7 @@ class Signature {
   // Operands are the tensors and numbers, in order.
   [[nodiscard]] constexpr int operands() const { return count(Key::tensor) + count(Key::number); }
   [[nodiscard]] constexpr const Argument& operand(int position) const {
-    for (const Argument& argument : arguments) {
+    for (const Argument& argument : *this) {
       if ((argument.key == Key::tensor || argument.key == Key::number) && position-- == 0) return argument;
     }
     return missing;
@@ -113,7 +119,7 @@ class Signature {
 
   [[nodiscard]] constexpr Problem misuse_of(const Syntax& syntax) const {
     constexpr Keys unlimited{Key::absent, Key::tensor, Key::number, Key::slice, Key::given};
-    for (const Argument& argument : arguments) {
+    for (const Argument& argument : *this) {
       const Key key = argument.key;
       const bool known = syntax.required.contains(key) || syntax.optional.contains(key);
       if (!known && !Keys{Key::absent, Key::tensor, Key::number}.contains(key)) return Problem::unexpected_argument;
@@ -128,11 +134,9 @@ class Signature {
   /// Whether a rule has what it relies on.
   [[nodiscard]] constexpr bool is_complete(const Syntax& syntax) const {
     Keys missing_keys = syntax.required;
-    for (const Argument& argument : arguments) missing_keys.remove(argument.key);
+    for (const Argument& argument : *this) missing_keys.remove(argument.key);
     return missing_keys.empty() && rank() >= syntax.rank;
   }
-
-  std::span<const Argument> arguments;
 
  private:
   static constexpr Argument missing{};
@@ -150,6 +154,9 @@ class Signature {
     }
     return Problem::none;
   }
+
+  const Argument* first_;
+  const Argument* last_;
 };
 
 using ShapeRule = Outcome (*)(const Signature&);

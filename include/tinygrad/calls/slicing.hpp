@@ -41,7 +41,7 @@ struct slice {
     if (call.count(Key::slice) > call.rank()) return call.like().needs(false, Problem::wrong_number_of_axes);
     Outcome part{call.dtype()};
     int along = 0;
-    for (const Argument& argument : call.arguments) {
+    for (const Argument& argument : call) {
       if (argument.key != Key::slice) continue;
       const Selection selection = select_positions(argument.values, call.shape()[along++]);
       if (argument.values[0] != tag::one_position) part.shape.push_back(selection.count);

@@ -48,10 +48,17 @@ class AnyTensor {
   template <Expr E>
   AnyTensor(const E& x) : cell_(detail::cell_of(TensorOf<E>(x))) {}
 
+  // Out of line, as each list of tensors would compile them again.
+  TINYGRAD_API AnyTensor(const AnyTensor& other);
+  TINYGRAD_API AnyTensor(AnyTensor&& other) noexcept;
+  TINYGRAD_API AnyTensor& operator=(const AnyTensor& other);
+  TINYGRAD_API AnyTensor& operator=(AnyTensor&& other) noexcept;
+  TINYGRAD_API ~AnyTensor();
+
   /// A typed handle to the same tensor. Another type or shape throws.
   template <class T, std::int64_t... Dims>
   [[nodiscard]] Tensor<T, Dims...> as() const {
-    require("as", detail::dtype_of<T>(), {Dims...});
+    require("as", detail::dtype_of<T>(), detail::extents_of<Dims...>);
     return detail::typed::Access::handle<Tensor<T, Dims...>>(cell_);
   }
 

@@ -36,12 +36,13 @@ concept FloatElement = Element<T> && is_float(dtype_of<T>());
 template <std::int64_t... Dims, detail::TensorOrNumber Value, class T = float>
 Tensor<T, Dims...> full(const Value& value, detail::tag::dtype<T> /*type*/ = {}) {
   detail::check<detail::calls::assign, Tensor<double, Dims...>, Value>();
-  return detail::created<Tensor<T, Dims...>>(detail::filled({Dims...}, detail::dtype_of<T>(), detail::var_of(value)));
+  return detail::created<Tensor<T, Dims...>>(
+      detail::filled(detail::extents_of<Dims...>, detail::dtype_of<T>(), detail::var_of(value)));
 }
 
 template <std::int64_t... Dims, class T = float>
 Tensor<T, Dims...> zeros(detail::tag::dtype<T> /*type*/ = {}) {
-  return detail::created<Tensor<T, Dims...>>(detail::all_zeros({Dims...}, detail::dtype_of<T>()));
+  return detail::created<Tensor<T, Dims...>>(detail::all_zeros(detail::extents_of<Dims...>, detail::dtype_of<T>()));
 }
 
 /// Zeros too: a lazy constant costs no more than memory left as it was.
@@ -52,7 +53,8 @@ Tensor<T, Dims...> empty(detail::tag::dtype<T> type = {}) {
 
 template <std::int64_t... Dims, class T = float>
 Tensor<T, Dims...> ones(detail::tag::dtype<T> /*type*/ = {}) {
-  return detail::created<Tensor<T, Dims...>>(detail::all_equal_to({Dims...}, detail::dtype_of<T>(), 1));
+  return detail::created<Tensor<T, Dims...>>(
+      detail::all_equal_to(detail::extents_of<Dims...>, detail::dtype_of<T>(), 1));
 }
 
 template <std::int64_t Rows, std::int64_t Columns = Rows, class T = float>
@@ -90,18 +92,20 @@ Tensor<T, Count> linspace(double first, double last, detail::tag::dtype<T> /*typ
 /// Uniform in [0, 1).
 template <std::int64_t... Dims, detail::FloatElement T = float>
 Tensor<T, Dims...> rand(detail::tag::dtype<T> /*type*/ = {}) {
-  return detail::created<Tensor<T, Dims...>>(detail::unit_uniform({Dims...}, detail::dtype_of<T>()));
+  return detail::created<Tensor<T, Dims...>>(detail::unit_uniform(detail::extents_of<Dims...>, detail::dtype_of<T>()));
 }
 
 /// In [low, high), also after rounding to `T`.
 template <std::int64_t... Dims, detail::FloatElement T = float>
 Tensor<T, Dims...> uniform(double low = 0, double high = 1, detail::tag::dtype<T> /*type*/ = {}) {
-  return detail::created<Tensor<T, Dims...>>(detail::uniform({Dims...}, detail::dtype_of<T>(), low, high));
+  return detail::created<Tensor<T, Dims...>>(
+      detail::uniform(detail::extents_of<Dims...>, detail::dtype_of<T>(), low, high));
 }
 
 template <std::int64_t... Dims, detail::FloatElement T = float>
 Tensor<T, Dims...> normal(double mean = 0, double deviation = 1, detail::tag::dtype<T> /*type*/ = {}) {
-  return detail::created<Tensor<T, Dims...>>(detail::normal({Dims...}, detail::dtype_of<T>(), mean, deviation));
+  return detail::created<Tensor<T, Dims...>>(
+      detail::normal(detail::extents_of<Dims...>, detail::dtype_of<T>(), mean, deviation));
 }
 
 template <std::int64_t... Dims, detail::FloatElement T = float>
@@ -112,7 +116,8 @@ Tensor<T, Dims...> randn(detail::tag::dtype<T> type = {}) {
 /// In [low, high), as `int`.
 template <std::int64_t... Dims, class T = int>
 Tensor<T, Dims...> randint(std::int64_t low, std::int64_t high, detail::tag::dtype<T> /*type*/ = {}) {
-  return detail::created<Tensor<T, Dims...>>(detail::randint({Dims...}, detail::dtype_of<T>(), low, high));
+  return detail::created<Tensor<T, Dims...>>(
+      detail::randint(detail::extents_of<Dims...>, detail::dtype_of<T>(), low, high));
 }
 
 /// 0 to `Count - 1` in random order, as `int`.
@@ -125,19 +130,20 @@ Tensor<T, Count> randperm(detail::tag::dtype<T> /*type*/ = {}) {
 
 template <std::int64_t... Dims, detail::FloatElement T = float>
 Tensor<T, Dims...> glorot_uniform(detail::tag::dtype<T> type = {}) {
-  const double bound = std::sqrt(6 / (detail::fan_in({Dims...}) + detail::fan_out({Dims...})));
+  const double bound =
+      std::sqrt(6 / (detail::fan_in(detail::extents_of<Dims...>) + detail::fan_out(detail::extents_of<Dims...>)));
   return uniform<Dims...>(-bound, bound, type);
 }
 
 template <std::int64_t... Dims, detail::FloatElement T = float>
 Tensor<T, Dims...> kaiming_uniform(detail::tag::dtype<T> type = {}) {
-  const double bound = std::sqrt(6 / detail::fan_in({Dims...}));
+  const double bound = std::sqrt(6 / detail::fan_in(detail::extents_of<Dims...>));
   return uniform<Dims...>(-bound, bound, type);
 }
 
 template <std::int64_t... Dims, detail::FloatElement T = float>
 Tensor<T, Dims...> kaiming_normal(detail::tag::dtype<T> type = {}) {
-  return normal<Dims...>(0, std::sqrt(2 / detail::fan_in({Dims...})), type);
+  return normal<Dims...>(0, std::sqrt(2 / detail::fan_in(detail::extents_of<Dims...>)), type);
 }
 
 // With the shape and the device of another tensor, and by default its type.

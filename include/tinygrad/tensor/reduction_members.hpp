@@ -17,8 +17,8 @@ auto values_and_positions(const E& x, const Options&... options) {
   auto positions = build_tensor<Choice>(source, options...);
   using Checked = typed::Checked<Choice, TensorOf<E>, Shown<Options>...>;
   constexpr i64 along = Signature(Checked::arguments).axis(Choice::default_axis);
-  using Values = TensorFor<typed::Checked<calls::cast, decltype(positions), tag::dtype<typename E::value_type>>>;
-  return std::tuple{tensor_of<Values>(values_at(var_of(source), along, var_of(positions))), std::move(positions)};
+  using Chosen = TensorFor<typed::Checked<calls::cast, decltype(positions), tag::dtype<typename E::value_type>>>;
+  return std::tuple{tensor_of<Chosen>(values_at(var_of(source), along, var_of(positions))), std::move(positions)};
 }
 
 namespace typed {

@@ -32,6 +32,10 @@ struct NestedList<T, 0> {
   using type = T;
 };
 
+/// A constant, where `Ints{Dims...}` would be code in each function that names it.
+template <i64... Dims>
+inline constexpr Ints extents_of{Dims...};
+
 TINYGRAD_API void require_list_length(const Ints& extents, int axis, std::size_t length);
 TINYGRAD_API void require_count(const char* operation, const Ints& extents, std::size_t count);
 

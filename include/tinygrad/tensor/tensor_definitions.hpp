@@ -42,6 +42,12 @@ inline int setting_within(const char* name, int value, int most) {
 
 TINYGRAD_API AnyTensor::AnyTensor() : AnyTensor(Tensor<float>()) {}
 
+TINYGRAD_API AnyTensor::AnyTensor(const AnyTensor& other) = default;
+TINYGRAD_API AnyTensor::AnyTensor(AnyTensor&& other) noexcept = default;
+TINYGRAD_API AnyTensor& AnyTensor::operator=(const AnyTensor& other) = default;
+TINYGRAD_API AnyTensor& AnyTensor::operator=(AnyTensor&& other) noexcept = default;
+TINYGRAD_API AnyTensor::~AnyTensor() = default;
+
 TINYGRAD_API std::vector<std::int64_t> AnyTensor::shape() const {
   const detail::Ints extents = form().shape();
   return {extents.begin(), extents.end()};

@@ -24,7 +24,7 @@ inline Var checked_start(const char* operation, const Var& start, i64 count, i64
 TINYGRAD_API Var slice::lower(const Call& call) {
   Var x = call[0];
   int along = 0;
-  for (const Argument& argument : call.arguments) {
+  for (const Argument& argument : call) {
     if (argument.key != Key::slice) continue;
     const Selection selection = select_positions(argument.values, call.shape()[along]);
     x = ops::slice(x, along++, selection.start, selection.count, selection.step);

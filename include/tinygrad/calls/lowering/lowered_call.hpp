@@ -15,7 +15,7 @@ class Call : public Signature {
  public:
   Call(const Signature& signature, const Outcome& outcome, std::span<const Var> values)
       : Signature(signature), result(outcome) {
-    const Argument* argument = arguments.data();
+    const Argument* argument = begin();
     for (const Var& each : values) {
       if (each) (argument->key == Key::label_smoothing ? smoothing : x.emplace_back()) = each;
       ++argument;
