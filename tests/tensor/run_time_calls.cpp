@@ -25,7 +25,7 @@ using detail::Given;
 using detail::Ints;
 using detail::Key;
 using detail::Operation;
-using detail::operation;
+using detail::operation_of;
 using detail::Problem;
 using detail::user_number;
 using detail::Var;
@@ -60,12 +60,12 @@ Given at_run_time(const T& argument) {
 template <class Described, Problem wanted, class... Arguments>
 void check_mistake(const Arguments&... arguments) {
   static_assert(detail::typed::Checked<Described, Arguments...>::outcome.problem == wanted);
-  check_refused(operation<Described>, wanted, {at_run_time(arguments)...});
+  check_refused(operation_of<Described>, wanted, {at_run_time(arguments)...});
 }
 
 template <class... Described>
 std::vector<Operation> table_of() {
-  return {operation<Described>...};
+  return {operation_of<Described>...};
 }
 
 std::vector<Operation> operations_with_lowerings() {
@@ -156,35 +156,35 @@ TEST_CASE("a call at run time gives what the typed call gives") {
   const Tensor b = randn<5, 3>();
   const Tensor<int, 4> labels{0, 4, 2, 1};
 
-  check_same(applied(operation<calls::add>, {var_of(a), user_number(2)}), a + 2);
-  check_same(applied(operation<calls::div>, {var_of(labels), user_number(2)}), labels / 2);
-  check_same(applied(operation<calls::where>, {var_of(a > 0), var_of(a), user_number(-1)}), (a > 0).where(a, -1));
-  check_same(applied(operation<calls::cast>, {var_of(a), Argument{.key = Key::dtype, .dtype = DType::f16}}),
+  check_same(applied(operation_of<calls::add>, {var_of(a), user_number(2)}), a + 2);
+  check_same(applied(operation_of<calls::div>, {var_of(labels), user_number(2)}), labels / 2);
+  check_same(applied(operation_of<calls::where>, {var_of(a > 0), var_of(a), user_number(-1)}), (a > 0).where(a, -1));
+  check_same(applied(operation_of<calls::cast>, {var_of(a), Argument{.key = Key::dtype, .dtype = DType::f16}}),
              a.cast(dtype<half>));
-  check_same(applied(operation<calls::matmul>, {var_of(a), var_of(b)}), a.matmul(b));
-  check_same(applied(operation<calls::linear>, {var_of(a), var_of(b), Var()}), a.linear(b));
-  check_same(applied(operation<calls::sum>, {var_of(x), {Key::axis, {0, -1}}, {Key::keepdim}}),
+  check_same(applied(operation_of<calls::matmul>, {var_of(a), var_of(b)}), a.matmul(b));
+  check_same(applied(operation_of<calls::linear>, {var_of(a), var_of(b), Var()}), a.linear(b));
+  check_same(applied(operation_of<calls::sum>, {var_of(x), {Key::axis, {0, -1}}, {Key::keepdim}}),
              x.sum(axis<0, -1>, keepdim));
-  check_same(applied(operation<calls::reshape>, {var_of(x), {Key::shape, {-1, 8}}}), x.reshape(shape<-1, 8>));
-  check_same(applied(operation<calls::slice>, {var_of(a), {Key::slice, {detail::tag::some_positions, 1, -1}}}),
+  check_same(applied(operation_of<calls::reshape>, {var_of(x), {Key::shape, {-1, 8}}}), x.reshape(shape<-1, 8>));
+  check_same(applied(operation_of<calls::slice>, {var_of(a), {Key::slice, {detail::tag::some_positions, 1, -1}}}),
              a.slice(range<1, -1>));
   check_same(
-      applied(operation<calls::pad>, {var_of(a), {Key::padding, {1, 2}}, {Key::border, {detail::tag::mirrored}}}),
+      applied(operation_of<calls::pad>, {var_of(a), {Key::padding, {1, 2}}, {Key::border, {detail::tag::mirrored}}}),
       a.pad(padding<1, 2>, reflect));
-  check_same(applied(operation<calls::cat>, {{Key::axis, {1}}, var_of(a), var_of(a)}), cat(axis<1>, a, a));
-  check_same(applied(operation<calls::conv2d>, {var_of(x), var_of(filter), {Key::groups, {3}}, {Key::padding, {1}}}),
+  check_same(applied(operation_of<calls::cat>, {{Key::axis, {1}}, var_of(a), var_of(a)}), cat(axis<1>, a, a));
+  check_same(applied(operation_of<calls::conv2d>, {var_of(x), var_of(filter), {Key::groups, {3}}, {Key::padding, {1}}}),
              x.conv2d(filter, groups<3>, padding<1>));
   check_same(
-      applied(operation<calls::einsum>, {Argument{.key = Key::pattern, .text = "ij,jk->ki"}, var_of(a), var_of(b)}),
+      applied(operation_of<calls::einsum>, {Argument{.key = Key::pattern, .text = "ij,jk->ki"}, var_of(a), var_of(b)}),
       einsum<"ij,jk->ki">(a, b));
-  check_same(applied(operation<calls::cross_entropy>, {var_of(a), var_of(labels), Given::smoothing(0.1)}),
+  check_same(applied(operation_of<calls::cross_entropy>, {var_of(a), var_of(labels), Given::smoothing(0.1)}),
              a.cross_entropy(labels, label_smoothing(0.1)));
 }
 
 TEST_CASE("gradients flow through a call at run time, unless they are turned off") {
   const Tensor x = Tensor<float, 3>{1, 2, 3}.requires_grad();
   const auto total = [&] {
-    return applied(operation<calls::sum>, {detail::apply(operation<calls::square>, {var_of(x)})}).as<float>();
+    return applied(operation_of<calls::sum>, {detail::apply(operation_of<calls::square>, {var_of(x)})}).as<float>();
   };
   total().backward();
   tests::check_values(x.grad(), {2, 4, 6});
@@ -197,12 +197,12 @@ TEST_CASE("a run-time mistake names the operation, the problem and the operands"
   const Var b = var_of(zeros<5, 4>(dtype<half>));
   check_error(
       [&] {
-        detail::apply(operation<calls::matmul>, {a, b});
+        detail::apply(operation_of<calls::matmul>, {a, b});
       },
       {"matmul: the inner extents differ; got float32(2, 3) and float16(5, 4)"});
   check_error(
       [&] {
-        detail::apply(operation<calls::clamp>, {a, b, user_number(1)});
+        detail::apply(operation_of<calls::clamp>, {a, b, user_number(1)});
       },
       {"clamp: the shapes do not broadcast; got float32(2, 3), float16(5, 4) and a number"});
 }
@@ -258,12 +258,12 @@ TEST_CASE("a run-time mistake is the one that the templates report") {
 TEST_CASE("tags that no typed call can spell are refused") {
   const Var a = var_of(zeros<2, 3>());
   constexpr std::int64_t huge = std::int64_t{1} << 40;
-  check_refused(operation<calls::relu>, Problem::unexpected_argument, {{Key::tensor, {2, 3}}});
-  check_refused(operation<calls::topk>, Problem::wrong_number_of_values_in_tag, {a, {Key::top, {1, 2}}});
-  check_refused(operation<calls::slice>, Problem::tag_value_out_of_range, {a, {Key::slice, {7, 0}}});
-  check_refused(operation<calls::pad>, Problem::tag_value_out_of_range,
+  check_refused(operation_of<calls::relu>, Problem::unexpected_argument, {{Key::tensor, {2, 3}}});
+  check_refused(operation_of<calls::topk>, Problem::wrong_number_of_values_in_tag, {a, {Key::top, {1, 2}}});
+  check_refused(operation_of<calls::slice>, Problem::tag_value_out_of_range, {a, {Key::slice, {7, 0}}});
+  check_refused(operation_of<calls::pad>, Problem::tag_value_out_of_range,
                 {a, {Key::padding, {1, 1}}, {Key::border, {3}}});
-  check_refused(operation<calls::reshape>, Problem::tag_value_out_of_range, {a, {Key::shape, {huge, huge}}});
+  check_refused(operation_of<calls::reshape>, Problem::tag_value_out_of_range, {a, {Key::shape, {huge, huge}}});
 }
 
 TEST_CASE("each operation has a name of its own, even one that derives from another") {

@@ -1,7 +1,7 @@
 // Operations on values whose shapes are known only at run time. A call goes through the same syntax, rule and lowering
 // as a typed one, and what would be a compile error there is thrown here:
 //
-//   apply(operation<calls::sum>, {x, {Key::axis, {0, -1}}, {Key::keepdim}})
+//   apply(operation_of<calls::sum>, {x, {Key::axis, {0, -1}}, {Key::keepdim}})
 #pragma once
 
 #include <algorithm>
@@ -35,7 +35,7 @@ constexpr Lowering* lowering_of() {
 }
 
 template <class Described>
-inline constexpr Operation operation{Described::name, Described::syntax, Described::rule, lowering_of<Described>()};
+inline constexpr Operation operation_of{Described::name, Described::syntax, Described::rule, lowering_of<Described>()};
 
 /// One argument of a call: an operand or a tag.
 struct Given {

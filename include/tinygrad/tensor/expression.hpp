@@ -290,10 +290,10 @@ typed::Leaf held(const T& x) {
 inline typed::NoOperand held(typed::NoOperand tag) { return tag; }
 
 /// Without a limit on size, the type of `h + f(h)` would double with each layer.
-inline constexpr int most_nodes = 8;
+inline constexpr int most_held_nodes = 8;
 
 template <class Tree>
-requires(Tree::nodes < most_nodes) Tree held(const typed::TreeHolder<Tree>& x) { return typed::Access::tree(x); }
+requires(Tree::nodes < most_held_nodes) Tree held(const typed::TreeHolder<Tree>& x) { return typed::Access::tree(x); }
 
 /// A call that is to be a leaf joins the graph at once.
 template <class Tree, class... Unshaped>

@@ -22,9 +22,7 @@ TINYGRAD_API void require_count(const char* operation, const Ints& extents, std:
   fail(operation, "shape ", extents, " needs ", extents.product(), " values, got ", count);
 }
 
-TINYGRAD_API TINYGRAD_OUTLINE Var placed(const Var& x) {
-  return x.value->device != nullptr ? x : to_device(x, default_device());
-}
+TINYGRAD_API Var placed(const Var& x) { return x.value->device != nullptr ? x : to_device(x, default_device()); }
 
 TINYGRAD_API AnyTensor ParameterName::given(const std::string& name, const Ref<Cell>& cell) {
   AnyTensor named(cell);
@@ -74,14 +72,13 @@ TINYGRAD_API std::string AnyTensor::description() const {
   return origin.empty() ? "the tensor" : origin;
 }
 
-TINYGRAD_API TINYGRAD_OUTLINE void AnyTensor::require(const char* operation, detail::DType type,
-                                                      const detail::Ints& extents) const {
+TINYGRAD_API void AnyTensor::require(const char* operation, detail::DType type, const detail::Ints& extents) const {
   const detail::Var own = form();
   if (own.dtype() == type && own.shape() == extents) return;
   detail::fail(operation, description(), " is ", own.dtype(), own.shape(), ", not ", type, extents);
 }
 
-TINYGRAD_API TINYGRAD_OUTLINE detail::Settings ScopedSettings::changed(const Changes& changes) {
+TINYGRAD_API detail::Settings ScopedSettings::changed(const Changes& changes) {
   detail::Settings settings = detail::settings_in_force();
   settings.debug =
       detail::setting_within("debug", changes.debug.value_or(settings.debug), detail::Settings::most_debug);

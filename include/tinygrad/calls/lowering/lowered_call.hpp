@@ -38,7 +38,7 @@ class Call : public Signature {
   Var smoothing;
 };
 
-TINYGRAD_API TINYGRAD_OUTLINE Var lower_call(const Recipe& recipe, bool no_grad, std::span<const Var> values) {
+TINYGRAD_API Var lower_call(const Recipe& recipe, bool no_grad, std::span<const Var> values) {
   const Override as_when_written(thread_context().no_grad, no_grad);
   const Override lowered(thread_context().operation, recipe.name);
   const Var result =

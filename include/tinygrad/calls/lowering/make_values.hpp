@@ -18,7 +18,7 @@ namespace tinygrad::detail {
 
 TINYGRAD_API Var user_number(Number value) { return ops::number(value); }
 
-TINYGRAD_API TINYGRAD_OUTLINE Var stored_as(const char* operation, const Var& value, DType type) {
+TINYGRAD_API Var stored_as(const char* operation, const Var& value, DType type) {
   if (!value.weak || !is_integer(type)) return ops::cast(ops::saturated(value, type), type);
   const Number number = ops::number_of(value);
   if (is_float(number.dtype)) {
@@ -41,7 +41,7 @@ TINYGRAD_API Var with_custom_gradient(const Var& result, std::vector<Var> inputs
   return with_gradient(ops::unshared(result), std::move(inputs), std::move(rule));
 }
 
-TINYGRAD_API TINYGRAD_OUTLINE void assign_broadcast(const Ref<Cell>& cell, const Var& source) {
+TINYGRAD_API void assign_broadcast(const Ref<Cell>& cell, const Var& source) {
   const Var old = read(cell);
   assign(cell, ops::unshared(ops::expand(stored_as("assign", source, old.dtype()), old.shape())));
 }

@@ -8,7 +8,7 @@
 namespace tinygrad::detail {
 
 /// The scheduler finds that these are the sums that normalising has already taken.
-TINYGRAD_API TINYGRAD_OUTLINE BatchStatistics batch_statistics(const Var& input) {
+TINYGRAD_API BatchStatistics batch_statistics(const Var& input) {
   const Var x = ops::cast(input, computed_as(float_for(input.dtype())));
   const Ints others = row_major(x.rank()).erasing(1);
   const auto [mean, squared_spread] = ops::normalizing_moments(x, others);
@@ -17,7 +17,7 @@ TINYGRAD_API TINYGRAD_OUTLINE BatchStatistics batch_statistics(const Var& input)
 }
 
 /// The ranks exchange means and variances rather than sums of squares, whose difference would lose digits.
-TINYGRAD_API TINYGRAD_OUTLINE BatchStatistics statistics_of_all_ranks(const Var& input) {
+TINYGRAD_API BatchStatistics statistics_of_all_ranks(const Var& input) {
   const BatchStatistics own = batch_statistics(input);
   const Var both = ops::all_gather(ops::cat({own.mean, own.variance}, 0), ops::purpose_of("a synced BatchNorm", input));
   const Var means = ops::slice(both, 1, 0, 1);
@@ -26,8 +26,8 @@ TINYGRAD_API TINYGRAD_OUTLINE BatchStatistics statistics_of_all_ranks(const Var&
   return {ops::reshape(mean, own.mean.shape()), ops::reshape(variance, own.mean.shape()), own.count * ranks().count};
 }
 
-TINYGRAD_API TINYGRAD_OUTLINE Var normalized_by(const BatchStatistics& batch, const Var& x, double eps,
-                                                const Var& weight, const Var& bias) {
+TINYGRAD_API Var normalized_by(const BatchStatistics& batch, const Var& x, double eps, const Var& weight,
+                               const Var& bias) {
   const DType working = batch.mean.dtype();
   const auto per_channel = [&](const Var& vector) { return ops::along(ops::cast(vector, working), 1, x.rank()); };
   const Var margin = calls::checked_epsilon("normalisation", ops::number(eps));
@@ -35,8 +35,8 @@ TINYGRAD_API TINYGRAD_OUTLINE Var normalized_by(const BatchStatistics& batch, co
   return ops::cast(bias ? scaled + per_channel(bias) : scaled, float_for(x.dtype()));
 }
 
-TINYGRAD_API TINYGRAD_OUTLINE void update_running_statistics(const BatchStatistics& batch, double momentum,
-                                                             const Cells& mean_variance_count) {
+TINYGRAD_API void update_running_statistics(const BatchStatistics& batch, double momentum,
+                                            const Cells& mean_variance_count) {
   if (Number(momentum).is_nan() || momentum < 0 || momentum > 1)
     fail("BatchNorm", "momentum must be from 0 to 1, got ", momentum);
   const Override no_history(thread_context().no_grad, true);

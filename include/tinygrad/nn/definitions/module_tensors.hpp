@@ -23,7 +23,7 @@ TINYGRAD_API std::vector<AnyTensor> parameters_of(const ModuleWalk& walk) {
   return parameters;
 }
 
-TINYGRAD_API TINYGRAD_OUTLINE void separate(const ModuleWalk& original, const ModuleWalk& copy) {
+TINYGRAD_API void separate(const ModuleWalk& original, const ModuleWalk& copy) {
   std::unordered_set<const Ref<Cell>*> original_handles;
   std::unordered_map<const Cell*, Ref<Cell>> twins;
   original(Visitor([&](const std::string& /*name*/, const Ref<Cell>& cell) {

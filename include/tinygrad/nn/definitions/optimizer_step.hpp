@@ -59,8 +59,7 @@ struct OptimizerAccess {
 
 namespace nn::optim {
 
-TINYGRAD_API TINYGRAD_OUTLINE Optimizer::Optimizer(const std::vector<AnyTensor>& parameters, double lr,
-                                                   detail::UpdateRule rule)
+TINYGRAD_API Optimizer::Optimizer(const std::vector<AnyTensor>& parameters, double lr, detail::UpdateRule rule)
     : rule_(std::move(rule)) {
   using namespace detail;
   std::unordered_set<const Cell*> seen;
@@ -106,8 +105,7 @@ TINYGRAD_API void Optimizer::tinygrad_visit(detail::Visitor& visitor) const {
   visitor.borrows(params_);
 }
 
-TINYGRAD_API TINYGRAD_OUTLINE void Optimizer::step_if(const detail::Var& condition,
-                                                      detail::Transaction& transaction) const {
+TINYGRAD_API void Optimizer::step_if(const detail::Var& condition, detail::Transaction& transaction) const {
   using namespace detail;
   for (const auto& [tensor, value] : updates()) {
     const Var old = var_of(*tensor);

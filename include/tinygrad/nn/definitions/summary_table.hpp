@@ -40,7 +40,7 @@ inline std::string aligned_rows(const std::vector<SummaryRow>& rows) {
   return text;
 }
 
-TINYGRAD_API TINYGRAD_OUTLINE std::string summary_of(const ModuleWalk& walk) {
+TINYGRAD_API std::string summary_of(const ModuleWalk& walk) {
   std::vector<SummaryRow> rows{{"tensor", "type", "shape", "count", ""}};
   std::unordered_map<const Cell*, std::string> seen;
   i64 trained = 0;
