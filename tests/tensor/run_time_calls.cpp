@@ -38,7 +38,7 @@ AnyTensor applied(const Operation& called, std::initializer_list<Given> given) {
 }
 
 Problem problem_of(const Operation& called, std::initializer_list<Given> given) {
-  return CheckedCall(called, {given.begin(), given.size()}).outcome().problem;
+  return CheckedCall(called, given).outcome().problem;
 }
 
 void check_refused(const Operation& called, Problem wanted, std::initializer_list<Given> given) {
@@ -277,7 +277,7 @@ TEST_CASE("a random call is either refused or lowered to what its rule promises"
     for (int round = 0; round < 300; ++round) {
       const std::vector<Given> given = random.arguments_for(each.syntax);
       try {
-        const CheckedCall call(each, {given.data(), given.size()});
+        const CheckedCall call(each, given);
         if (call.outcome().problem != Problem::none) continue;
         const Var result = call.lower();
         CHECK((result.dtype() == call.outcome().dtype && result.shape() == call.outcome().shape));

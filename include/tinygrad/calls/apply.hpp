@@ -6,10 +6,7 @@
 
 #include <algorithm>
 #include <cmath>
-#include <initializer_list>
-#include <span>
 #include <string>
-#include <vector>
 
 #include "tinygrad/calls/problems.hpp"
 #include "tinygrad/calls/recipe.hpp"
@@ -105,7 +102,7 @@ inline Problem malformation_of(const Given& given) {
 /// A call at run time, with what its rule says of it.
 class CheckedCall {
  public:
-  CheckedCall(const Operation& called, std::span<const Given> given) : operation_(called) {
+  CheckedCall(const Operation& called, Span<const Given> given) : operation_(called) {
     for (const Given& each : given) {
       arguments_.push_back(each.argument);
       values_.push_back(each.value);
@@ -127,7 +124,7 @@ class CheckedCall {
   }
 
  private:
-  [[nodiscard]] Signature signature() const { return {arguments_.data(), arguments_.data() + arguments_.size()}; }
+  [[nodiscard]] Signature signature() const { return {arguments_.begin(), arguments_.end()}; }
 
   /// Such as "float32(2, 3) and a number".
   [[nodiscard]] std::string operands_in_words() const {
@@ -141,15 +138,11 @@ class CheckedCall {
   }
 
   Operation operation_;
-  std::vector<Argument> arguments_;
-  std::vector<Var> values_;
+  Vector<Argument> arguments_;
+  Vector<Var> values_;
   Outcome outcome_;
 };
 
-inline Var apply(const Operation& called, std::span<const Given> given) { return CheckedCall(called, given).lower(); }
-
-inline Var apply(const Operation& called, std::initializer_list<Given> given) {
-  return CheckedCall(called, std::span<const Given>(given.begin(), given.size())).lower();
-}
+inline Var apply(const Operation& called, Span<const Given> given) { return CheckedCall(called, given).lower(); }
 
 }  // namespace tinygrad::detail

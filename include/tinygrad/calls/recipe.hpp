@@ -3,9 +3,6 @@
 // engine never parse.
 #pragma once
 
-#include <initializer_list>
-#include <span>
-
 #include "tinygrad/calls/signature.hpp"
 #include "tinygrad/graph/value.hpp"
 
@@ -24,10 +21,6 @@ struct Recipe {
 };
 
 /// Adds a call to the graph. `values` has one item for each argument, empty for a tag.
-TINYGRAD_API Var lower_call(const Recipe& recipe, bool no_grad, std::span<const Var> values);
-
-inline Var lower_call(const Recipe& recipe, bool no_grad, std::initializer_list<Var> values) {
-  return lower_call(recipe, no_grad, std::span<const Var>(values.begin(), values.size()));
-}
+TINYGRAD_API Var lower_call(const Recipe& recipe, bool no_grad, Span<const Var> values);
 
 }  // namespace tinygrad::detail

@@ -1,8 +1,6 @@
 // New values and conversions. Unlike an operation, each is told the type and shape of its result.
 #pragma once
 
-#include <vector>
-
 #include "tinygrad/graph/value.hpp"
 
 namespace tinygrad::detail {
@@ -34,7 +32,7 @@ TINYGRAD_API Var read_as(const Var& x, DType type);
 TINYGRAD_API Var copy_as(const Var& x, DType type);
 /// The elements at `positions` along `axis`, which a sort or a running extreme has found.
 TINYGRAD_API Var values_at(const Var& x, i64 axis, const Var& positions);
-TINYGRAD_API Var with_custom_gradient(const Var& result, std::vector<Var> inputs, GradientRule rule);
+TINYGRAD_API Var with_custom_gradient(const Var& result, Vector<Var> inputs, GradientRule rule);
 
 /// Gives `cell` the value of `source`, in the cell's own type and shape.
 TINYGRAD_API void assign_broadcast(const Ref<Cell>& cell, const Var& source);

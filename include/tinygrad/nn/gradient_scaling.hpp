@@ -51,10 +51,10 @@ class LossScaler {
   friend class detail::Visitor;
   TINYGRAD_API void tinygrad_visit(detail::Visitor& visitor) const;
 
-  TINYGRAD_API void step_all(const std::vector<const Optimizer*>& optimizers);
+  TINYGRAD_API void step_all(detail::Span<const Optimizer* const> optimizers);
 
   /// Returns the largest magnitude among the gradients then, or NaN if there is one.
-  TINYGRAD_API detail::Var unscale_all(const std::vector<const Optimizer*>& optimizers,
+  TINYGRAD_API detail::Var unscale_all(detail::Span<const Optimizer* const> optimizers,
                                        detail::Transaction& transaction) const;
 
   /// Bad batches drive the scale down although it is not to blame. So it has a floor, and where it only shrinks
@@ -64,7 +64,7 @@ class LossScaler {
   Options options_;
   Tensor<float> scale_;
   Tensor<int> good_steps_;
-  std::vector<const Optimizer*> unscaled_;
+  detail::Vector<const Optimizer*> unscaled_;
 };
 
 }  // namespace optim

@@ -10,7 +10,7 @@
 namespace tinygrad {
 namespace detail {
 
-TINYGRAD_API std::string summary_of(const ModuleWalk& walk);
+TINYGRAD_API std::string summary_of(ModuleWalk walk);
 
 }  // namespace detail
 

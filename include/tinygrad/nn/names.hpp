@@ -4,7 +4,6 @@
 #include <initializer_list>
 #include <string>
 #include <utility>
-#include <vector>
 
 #include "tinygrad/nn/state.hpp"
 
@@ -19,9 +18,9 @@ class TensorNames {
   TINYGRAD_API TensorNames(std::initializer_list<std::pair<std::string, AnyTensor>> tensors);
 
  private:
-  friend const std::vector<detail::NamedCell>& named_cells(const TensorNames& names) { return names.cells_; }
+  friend const detail::Vector<detail::NamedCell>& named_cells(const TensorNames& names) { return names.cells_; }
 
-  std::vector<detail::NamedCell> cells_;
+  detail::Vector<detail::NamedCell> cells_;
 };
 
 }  // namespace tinygrad

@@ -2,8 +2,6 @@
 // The rate and the step count are tensors, so a `jit` replay sees them change.
 #pragma once
 
-#include <functional>
-#include <utility>
 #include <vector>
 
 #include "tinygrad/nn/state.hpp"
@@ -17,7 +15,7 @@ struct OptimizerStep;
 struct UpdateRule {
   const char* name;
   int moments;
-  std::function<void(OptimizerStep&)> apply;
+  Closure<void(OptimizerStep&)> apply;
 };
 
 struct OptimizerAccess;
@@ -60,7 +58,11 @@ class Optimizer {
  private:
   friend class detail::Visitor;
   friend struct detail::OptimizerAccess;
-  using Updates = std::vector<std::pair<const AnyTensor*, detail::Var>>;
+
+  struct Update {
+    const AnyTensor* tensor;
+    detail::Var value;
+  };
 
   TINYGRAD_API void tinygrad_visit(detail::Visitor& visitor) const;
 
@@ -69,7 +71,7 @@ class Optimizer {
 
   TINYGRAD_API void note_roles() const;
 
-  [[nodiscard]] TINYGRAD_API Updates updates() const;
+  [[nodiscard]] TINYGRAD_API detail::Vector<Update> updates() const;
 
   detail::UpdateRule rule_;
   std::vector<AnyTensor> params_;

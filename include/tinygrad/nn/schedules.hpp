@@ -2,7 +2,6 @@
 #pragma once
 
 #include <cstdint>
-#include <functional>
 
 #include "tinygrad/nn/optimizer.hpp"
 
@@ -18,7 +17,7 @@ class Schedule {
  protected:
   /// Both are given the number of steps taken and a rate, which have one float type.
   struct Curve {
-    using Function = std::function<detail::Var(const detail::Var& steps, const detail::Var& rate)>;
+    using Function = detail::Closure<detail::Var(const detail::Var& steps, const detail::Var& rate)>;
     Function rate;  ///< from the optimizer's first rate
     Function next;  ///< from the rate a step earlier, whatever that was
   };

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <cstdint>
-#include <functional>
 #include <string>
 #include <vector>
 
@@ -26,14 +25,14 @@ struct LoadReport {
 namespace detail {
 
 /// Takes a visitor through a module, for code that need not know the module's type.
-using ModuleWalk = std::function<void(Visitor)>;
+using ModuleWalk = FunctionRef<void(Visitor)>;
 
-TINYGRAD_API std::vector<AnyTensor> parameters_of(const ModuleWalk& walk);
-TINYGRAD_API nn::StateDict state_dict_of(const ModuleWalk& walk);
-TINYGRAD_API nn::LoadReport load_state(const ModuleWalk& walk, const nn::StateDict& state, nn::LoadOptions options);
+TINYGRAD_API std::vector<AnyTensor> parameters_of(ModuleWalk walk);
+TINYGRAD_API nn::StateDict state_dict_of(ModuleWalk walk);
+TINYGRAD_API nn::LoadReport load_state(ModuleWalk walk, const nn::StateDict& state, nn::LoadOptions options);
 
 /// Points the handles of a module's plain copy at new tensors with the same values.
-TINYGRAD_API void separate(const ModuleWalk& original, const ModuleWalk& copy);
+TINYGRAD_API void separate(ModuleWalk original, ModuleWalk copy);
 
 }  // namespace detail
 

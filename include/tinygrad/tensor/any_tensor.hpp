@@ -166,7 +166,7 @@ inline const Ref<Cell>& cell_of(const AnyTensor& x) { return typed::Access::cell
 inline Var var_of(const AnyTensor& x) { return typed::Access::lower(x); }
 
 template <class T>
-void collect_values(std::vector<Var>& values, const T& x) {
+void collect_values(Vector<Var>& values, const T& x) {
   if constexpr (std::is_convertible_v<T, AnyTensor>) {
     values.push_back(var_of(x));
   } else if constexpr (requires { x.second; }) {
@@ -183,7 +183,7 @@ void collect_values(std::vector<Var>& values, const T& x) {
 /// Computes tensors, lists of them and state dicts now, in one schedule.
 template <class... Tensors>
 void realize(const Tensors&... tensors) {
-  std::vector<detail::Var> values;
+  detail::Vector<detail::Var> values;
   (detail::collect_values(values, tensors), ...);
   detail::realize(values);
 }

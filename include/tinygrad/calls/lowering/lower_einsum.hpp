@@ -1,8 +1,6 @@
 // The lowerings of calls/einsum.hpp.
 #pragma once
 
-#include <vector>
-
 #include "tinygrad/calls/einsum.hpp"
 #include "tinygrad/calls/lowering/lowered_call.hpp"
 #include "tinygrad/graph/ops/contract.hpp"
@@ -11,7 +9,7 @@ namespace tinygrad::detail::calls {
 
 TINYGRAD_API Var einsum::lower(const Call& call) {
   const Formula formula(call);
-  std::vector<ops::Labelled> operands;
+  Vector<ops::Labelled> operands;
   operands.reserve(call.x.size());
   for (int i = 0; i < call.operands(); ++i) operands.push_back({call.working(i), formula.operand_labels(i)});
   return ops::einsum(operands, formula.result_labels());

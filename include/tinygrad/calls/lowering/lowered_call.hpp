@@ -1,9 +1,6 @@
 // What every lowering is given, and the steps around it.
 #pragma once
 
-#include <span>
-#include <vector>
-
 #include "tinygrad/calls/recipe.hpp"
 #include "tinygrad/calls/values.hpp"
 #include "tinygrad/graph/ops/arithmetic.hpp"
@@ -13,32 +10,32 @@ namespace tinygrad::detail {
 
 class Call : public Signature {
  public:
-  Call(const Signature& signature, const Outcome& outcome, std::span<const Var> values)
+  Call(const Signature& signature, const Outcome& outcome, Span<const Var> values)
       : Signature(signature), result(outcome) {
     const Argument* argument = begin();
     for (const Var& each : values) {
-      if (each) (argument->key == Key::label_smoothing ? smoothing : x.emplace_back()) = each;
+      if (each) (argument->key == Key::label_smoothing ? smoothing : x.push_back({})) = each;
       ++argument;
     }
   }
 
   /// Nothing if the operand was left out.
-  Var operator[](int position) const { return position < count_of(x) ? item(x, position) : Var(); }
+  Var operator[](int position) const { return position < x.size() ? x[position] : Var(); }
 
   /// The same, in the type that the result is computed in.
   [[nodiscard]] Var working(int position = 0) const {
-    return position < count_of(x) ? ops::cast(item(x, position), computed_as(result.dtype)) : Var();
+    return position < x.size() ? ops::cast(x[position], computed_as(result.dtype)) : Var();
   }
 
   /// An operand that may become the result as it is.
-  [[nodiscard]] Var saturated(int position) const { return ops::saturated(item(x, position), result.dtype); }
+  [[nodiscard]] Var saturated(int position) const { return ops::saturated(x[position], result.dtype); }
 
   const Outcome& result;
-  std::vector<Var> x;
+  Vector<Var> x;
   Var smoothing;
 };
 
-TINYGRAD_API Var lower_call(const Recipe& recipe, bool no_grad, std::span<const Var> values) {
+TINYGRAD_API Var lower_call(const Recipe& recipe, bool no_grad, Span<const Var> values) {
   const Override as_when_written(thread_context().no_grad, no_grad);
   const Override lowered(thread_context().operation, recipe.name);
   const Var result =

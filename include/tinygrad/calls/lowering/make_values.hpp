@@ -6,7 +6,6 @@
 #include <cstdint>
 #include <type_traits>
 #include <utility>
-#include <vector>
 
 #include "tinygrad/base/half.hpp"
 #include "tinygrad/calls/values.hpp"
@@ -37,7 +36,7 @@ TINYGRAD_API Var read_as(const Var& x, DType type) { return ops::cast(detach(x),
 TINYGRAD_API Var copy_as(const Var& x, DType type) { return ops::unshared(ops::cast(ops::alias(x), type)); }
 TINYGRAD_API Var values_at(const Var& x, i64 axis, const Var& positions) { return ops::gather(x, axis, positions); }
 
-TINYGRAD_API Var with_custom_gradient(const Var& result, std::vector<Var> inputs, GradientRule rule) {
+TINYGRAD_API Var with_custom_gradient(const Var& result, Vector<Var> inputs, GradientRule rule) {
   return with_gradient(ops::unshared(result), std::move(inputs), std::move(rule));
 }
 
@@ -134,7 +133,7 @@ TINYGRAD_API Var arange(i64 count, DType type, Number start, Number step) {
 /// Worked out on the host: a float32 has too few digits, and not every device has float64.
 inline Var whole_linspace(i64 count, DType type, double first, double last, double step) {
   for (const double end : {first, last}) stored_as("linspace", ops::number(end), type);  // Throws if it does not fit.
-  std::vector<i64> values;
+  Vector<i64> values;
   for (i64 i = 0; i < count; ++i) {
     const bool is_in_front = i < std::max<i64>(count / 2, 1);
     const double value =

@@ -3,8 +3,6 @@
 
 #include <initializer_list>
 #include <string>
-#include <unordered_map>
-#include <unordered_set>
 #include <utility>
 #include <vector>
 
@@ -14,18 +12,18 @@
 namespace tinygrad {
 namespace detail {
 
-TINYGRAD_API std::vector<AnyTensor> parameters_of(const ModuleWalk& walk) {
+TINYGRAD_API std::vector<AnyTensor> parameters_of(ModuleWalk walk) {
   std::vector<AnyTensor> parameters;
-  std::unordered_set<const Cell*> seen;
+  HashSet<const Cell*> seen;
   walk(Visitor([&](const std::string& name, const Ref<Cell>& cell) {
-    if (requires_grad(cell) && seen.insert(cell.get()).second) parameters.push_back(ParameterName::given(name, cell));
+    if (requires_grad(cell) && seen.insert(cell.get())) parameters.push_back(ParameterName::given(name, cell));
   }));
   return parameters;
 }
 
-TINYGRAD_API void separate(const ModuleWalk& original, const ModuleWalk& copy) {
-  std::unordered_set<const Ref<Cell>*> original_handles;
-  std::unordered_map<const Cell*, Ref<Cell>> twins;
+TINYGRAD_API void separate(ModuleWalk original, ModuleWalk copy) {
+  HashSet<const Ref<Cell>*> original_handles;
+  HashMap<const Cell*, Ref<Cell>> twins;
   original(Visitor([&](const std::string& /*name*/, const Ref<Cell>& cell) {
     original_handles.insert(&cell);
     Ref<Cell>& twin = twins[cell.get()];

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <cstddef>
-#include <unordered_set>
 #include <utility>
 #include <vector>
 
@@ -31,7 +30,7 @@ struct OptimizerStep {
 
   Var lr;
   Var counts;  ///< for each parameter, how many steps have updated it, with this one
-  std::vector<Parameter> parameters;
+  Vector<Parameter> parameters;
 };
 
 inline void require_within(const char* owner, const char* option, double value, double below = infinity) {
@@ -62,10 +61,10 @@ namespace nn::optim {
 TINYGRAD_API Optimizer::Optimizer(const std::vector<AnyTensor>& parameters, double lr, detail::UpdateRule rule)
     : rule_(std::move(rule)) {
   using namespace detail;
-  std::unordered_set<const Cell*> seen;
+  HashSet<const Cell*> seen;
   DType rate_type = DType::f32;
   for (const AnyTensor& parameter : parameters) {
-    if (!seen.insert(cell_of(parameter).get()).second) continue;
+    if (!seen.insert(cell_of(parameter).get())) continue;
     const Var weight = var_of(parameter);
     if (!is_float(weight.dtype()))
       fail(rule_.name, "parameter ", params_.size(), " must hold floats, got ", weight.dtype());
@@ -127,30 +126,30 @@ TINYGRAD_API void Optimizer::note_roles() const {
   note(skipped_, "skipped");
 }
 
-TINYGRAD_API Optimizer::Updates Optimizer::updates() const {
+TINYGRAD_API detail::Vector<Optimizer::Update> Optimizer::updates() const {
   using namespace detail;
   OptimizerStep now{var_of(lr_), {}, {}};
-  std::vector<i64> sits_out;
+  Vector<i64> sits_out;
   for (int i = 0; i < count_of(params_); ++i) {
     const Ref<Cell>& cell = cell_of(item(params_, i));
-    if (sits_out.emplace_back(has_gradient(cell) ? 0 : 1) == 1) continue;
+    if (sits_out.push_back(has_gradient(cell) ? 0 : 1) == 1) continue;
     const DType working = computed_as(read(cell).dtype());
     now.parameters.push_back({i, ops::cast(read(cell), working), read_unrounded(gradient_cell(cell)),
                               m_.empty() ? Var() : var_of(item(m_, i)), v_.empty() ? Var() : var_of(item(v_, i))});
   }
-  Updates changes{{&step_, var_of(step_) + 1}};
-  now.counts = ops::cast(changes[0].second - var_of(skipped_), now.lr.dtype());
-  if (now.parameters.size() < params_.size()) {
-    changes.emplace_back(&skipped_,
-                         var_of(skipped_) + from_host(DType::i64, {count_of(sits_out)}, sits_out.data(), nullptr));
+  Vector<Update> changes{{&step_, var_of(step_) + 1}};
+  now.counts = ops::cast(changes[0].value - var_of(skipped_), now.lr.dtype());
+  if (now.parameters.size() < count_of(params_)) {
+    changes.push_back(
+        {&skipped_, var_of(skipped_) + from_host(DType::i64, {sits_out.size()}, sits_out.data(), nullptr)});
   }
   rule_.apply(now);
   for (const OptimizerStep::Parameter& parameter : now.parameters) {
     const Var before[] = {var_of(item(params_, parameter.position)), parameter.gradient};
     check_for_new_nan("the step of ", rule_.name, parameter.weight, before);
-    if (parameter.m) changes.emplace_back(&item(m_, parameter.position), parameter.m);
-    if (parameter.v) changes.emplace_back(&item(v_, parameter.position), parameter.v);
-    changes.emplace_back(&item(params_, parameter.position), parameter.weight);
+    if (parameter.m) changes.push_back({&item(m_, parameter.position), parameter.m});
+    if (parameter.v) changes.push_back({&item(v_, parameter.position), parameter.v});
+    changes.push_back({&item(params_, parameter.position), parameter.weight});
   }
   return changes;
 }

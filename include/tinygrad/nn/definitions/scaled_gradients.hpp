@@ -3,7 +3,6 @@
 
 #include <algorithm>
 #include <limits>
-#include <unordered_set>
 #include <vector>
 
 #include "tinygrad/graph/ops/reduce.hpp"
@@ -16,10 +15,10 @@ namespace detail {
 /// The gradients that something has reached, each once.
 inline Cells gradient_cells(const std::vector<AnyTensor>& parameters) {
   Cells cells;
-  std::unordered_set<const Cell*> seen;
+  HashSet<const Cell*> seen;
   for (const AnyTensor& parameter : parameters) {
     const Ref<Cell>& cell = cell_of(parameter);
-    if (has_gradient(cell) && seen.insert(cell.get()).second) cells.push_back(gradient_cell(cell));
+    if (has_gradient(cell) && seen.insert(cell.get())) cells.push_back(gradient_cell(cell));
   }
   return cells;
 }
@@ -64,7 +63,7 @@ TINYGRAD_API LossScaler::LossScaler(const Options& options) : options_(options),
 }
 
 TINYGRAD_API void LossScaler::unscale(const Optimizer& optimizer) {
-  if (detail::contains(unscaled_, &optimizer)) return;
+  if (unscaled_.contains(&optimizer)) return;
   detail::scale_gradients(detail::gradient_cells(optimizer.params()), 1 / detail::var_of(scale_));
   unscaled_.push_back(&optimizer);
 }
@@ -75,7 +74,7 @@ TINYGRAD_API void LossScaler::tinygrad_visit(detail::Visitor& visitor) const {
   visitor("scale, good_steps", scale_, good_steps_);
 }
 
-TINYGRAD_API void LossScaler::step_all(const std::vector<const Optimizer*>& optimizers) {
+TINYGRAD_API void LossScaler::step_all(detail::Span<const Optimizer* const> optimizers) {
   using namespace detail;
   Transaction::run("LossScaler", [&](Transaction& transaction) {
     const Var largest = unscale_all(optimizers, transaction);
@@ -86,7 +85,7 @@ TINYGRAD_API void LossScaler::step_all(const std::vector<const Optimizer*>& opti
   unscaled_.clear();
 }
 
-TINYGRAD_API detail::Var LossScaler::unscale_all(const std::vector<const Optimizer*>& optimizers,
+TINYGRAD_API detail::Var LossScaler::unscale_all(detail::Span<const Optimizer* const> optimizers,
                                                  detail::Transaction& transaction) const {
   using namespace detail;
   std::vector<AnyTensor> parameters;
@@ -94,7 +93,7 @@ TINYGRAD_API detail::Var LossScaler::unscale_all(const std::vector<const Optimiz
   for (const Optimizer* optimizer : optimizers) {
     for (const AnyTensor& parameter : optimizer->params()) {
       parameters.push_back(parameter);
-      if (!contains(unscaled_, optimizer)) still_scaled.push_back(parameter);
+      if (!unscaled_.contains(optimizer)) still_scaled.push_back(parameter);
     }
   }
   const Var inverse = 1 / var_of(scale_);

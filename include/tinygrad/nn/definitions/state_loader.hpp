@@ -4,9 +4,7 @@
 #include <cstddef>
 #include <cstring>
 #include <string>
-#include <unordered_map>
 #include <utility>
-#include <vector>
 
 #include "tinygrad/graph/ops/arithmetic.hpp"
 #include "tinygrad/nn/definitions/state_renaming.hpp"
@@ -15,13 +13,13 @@
 namespace tinygrad::detail {
 
 /// In the order of the module's members.
-inline std::vector<NamedCell> tensors_of(const ModuleWalk& walk) {
-  std::vector<NamedCell> tensors;
+inline Vector<NamedCell> tensors_of(ModuleWalk walk) {
+  Vector<NamedCell> tensors;
   walk(Visitor([&](const std::string& name, const Ref<Cell>& cell) { tensors.push_back({name, cell}); }));
   return tensors;
 }
 
-inline nn::StateDict state_of(const std::vector<NamedCell>& tensors) {
+inline nn::StateDict state_of(const Vector<NamedCell>& tensors) {
   nn::StateDict state;
   for (const NamedCell& tensor : tensors) {
     if (!state.emplace(tensor.name, any_tensor(tensor.cell)).second)
@@ -34,7 +32,7 @@ inline nn::StateDict state_of(const std::vector<NamedCell>& tensors) {
 class StateLoader {
  public:
   /// `listed` has the module's tensors in the order of its members.
-  StateLoader(const std::vector<NamedCell>& listed, const nn::StateDict& given) : listed_(listed), given_(given) {
+  StateLoader(const Vector<NamedCell>& listed, const nn::StateDict& given) : listed_(listed), given_(given) {
     const nn::StateDict own = state_of(listed);
     // Tied tensors need only one of their names. As in PyTorch, the one listed last decides.
     for (const NamedCell& tensor : listed) {
@@ -63,7 +61,7 @@ class StateLoader {
     if (!problems.empty()) fail("load_state_dict", origin(), " does not fit the module:", problems);
 
     // The state may hold the module's own tensors under other names, so all are read before any is assigned.
-    std::vector<std::pair<Ref<Cell>, Var>> assignments;
+    Vector<std::pair<Ref<Cell>, Var>> assignments;
     for (const NamedCell& tensor : listed_) {
       if (!given_.contains(tensor.name)) continue;
       if (const NamedCell& deciding = *deciding_.at(tensor.cell.get()); &deciding != &tensor) {
@@ -72,7 +70,7 @@ class StateLoader {
       }
       const Var target = read(tensor.cell);
       const Var source = to_device(value_for(tensor), target.value->device);
-      assignments.emplace_back(tensor.cell, ops::unshared(ops::cast(source, target.dtype())));
+      assignments.push_back({tensor.cell, ops::unshared(ops::cast(source, target.dtype()))});
     }
     for (const auto& [cell, value] : assignments) {
       value.value->is_parameter = true;
@@ -107,16 +105,16 @@ class StateLoader {
                  "\" are tied in the module but differ in ", origin(), "; both now hold \"", deciding.name, '"'));
   }
 
-  const std::vector<NamedCell>& listed_;
+  const Vector<NamedCell>& listed_;
   const nn::StateDict& given_;
-  std::unordered_map<const Cell*, const NamedCell*> deciding_;  // for each tensor that the state has a value for
+  HashMap<const Cell*, const NamedCell*> deciding_;  // for each tensor that the state has a value for
   nn::LoadReport report_;
   std::string misfits_;
 };
 
-TINYGRAD_API nn::StateDict state_dict_of(const ModuleWalk& walk) { return state_of(tensors_of(walk)); }
+TINYGRAD_API nn::StateDict state_dict_of(ModuleWalk walk) { return state_of(tensors_of(walk)); }
 
-TINYGRAD_API nn::LoadReport load_state(const ModuleWalk& walk, const nn::StateDict& state, nn::LoadOptions options) {
+TINYGRAD_API nn::LoadReport load_state(ModuleWalk walk, const nn::StateDict& state, nn::LoadOptions options) {
   return StateLoader(tensors_of(walk), state).load(options);
 }
 
