@@ -92,9 +92,9 @@ class Comparison : public Inputs {
     if (wanted.empty()) return;
 
     using namespace tinygrad::detail;
-    std::vector<Var> sources;
+    Vector<Var> sources;
     for (const auto& entry : wanted) sources.push_back(var_of(sources_.at(entry.first)));
-    const std::vector<Var> gradients = gradients_of(weighted_sum(results), sources);
+    const Vector<Var> gradients = gradients_of(weighted_sum(results), sources);
     auto gradient = gradients.begin();
     for (const auto& entry : wanted) expect("gradient." + entry.first, tensor_of<tinygrad::AnyTensor>(*gradient++));
   }

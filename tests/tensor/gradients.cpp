@@ -55,10 +55,10 @@ struct Function {
   /// The gradients of the weighted sum by all inputs, end to end.
   [[nodiscard]] AnyTensor derivative() const {
     const AnyTensor y = evaluate();
-    std::vector<Var> sources;
+    detail::Vector<Var> sources;
     for (const AnyTensor& x : inputs) sources.push_back(detail::var_of(x));
     const Var loss = detail::ops::sum(detail::var_of(y) * shaped_like(detail::var_of(y), weights_for(y)));
-    std::vector<Var> gradients = detail::gradients_of(loss, sources);
+    detail::Vector<Var> gradients = detail::gradients_of(loss, sources);
     for (Var& each : gradients) each = detail::ops::flatten(each);
     return detail::tensor_of<AnyTensor>(detail::ops::cat(gradients, 0));
   }

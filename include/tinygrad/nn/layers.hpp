@@ -65,7 +65,7 @@ class Convolution {
   auto operator()(const X& x) const {
     using Operation = std::conditional_t<Transposed, calls::conv_transpose2d, calls::conv2d>;
     constexpr bool is_sound = passed<typename Options::Checked> && passed<Filter>;
-    return build<std::conditional_t<is_sound, Operation, Quiet<Operation>>>(
+    return build<std::conditional_t<is_sound, Operation, calls::Quiet<Operation>>>(
         x, in_type_of<X>(weight), in_type_of<X>(bias), operation_tag(Tags)...);
   }
 };

@@ -83,5 +83,4 @@ class Optimizer {
 };
 
 }  // namespace nn::optim
-
 }  // namespace tinygrad

@@ -45,16 +45,21 @@ struct Report {
   static_assert(sizeof(Mistake) > 0);  // NOLINT(bugprone-sizeof-expression)
 };
 
+namespace calls {
+
 struct AlreadyReported {};
 
-/// An operation whose mistakes follow from one that has been reported.
+/// An operation whose mistakes follow from one that has been reported. It is not in `detail` itself, which
+/// would then be searched by argument-dependent lookup on the expressions that name it.
 template <class Operation>
 struct Quiet : Operation, AlreadyReported {};
+
+}  // namespace calls
 
 template <class Operation, Problem problem, class... Arguments>
 constexpr void report() {
   if constexpr (problem != Problem::none) {
-    if constexpr (!std::is_base_of_v<AlreadyReported, Operation>) {
+    if constexpr (!std::is_base_of_v<calls::AlreadyReported, Operation>) {
       [[maybe_unused]] const Report<mistake<Operation, problem, Arguments...>> here{};
     }
   }

@@ -14,9 +14,9 @@ auto pieces_of(const E& x, const Options&... /*options*/) {
   static constexpr Signature call(decltype(check<Cutting, E, Options...>())::arguments);
   const auto whole = recorded(x);
   return [&]<i64... Pieces>(std::integer_sequence<i64, Pieces...>) {
-    return std::tuple{
-        build<Quiet<calls::piece>>(whole, tag::axis<call.axis()>{},
-                                   tag::range<Cutting::start(call, Pieces), Cutting::start(call, Pieces + 1)>{})...};
+    return std::tuple{build<calls::Quiet<calls::piece>>(
+        whole, tag::axis<call.axis()>{},
+        tag::range<Cutting::start(call, Pieces), Cutting::start(call, Pieces + 1)>{})...};
   }
   (std::make_integer_sequence<i64, Cutting::pieces(call)>{});
 }
