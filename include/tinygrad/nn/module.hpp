@@ -2,7 +2,6 @@
 #pragma once
 
 #include <cstddef>
-#include <functional>
 #include <string>
 #include <string_view>
 #include <tuple>
@@ -25,7 +24,7 @@ namespace tinygrad::detail {
 /// Calls an action with the dotted name and the handle of each tensor, in the order listed.
 class Visitor {
  public:
-  using Action = std::function<void(const std::string&, const Ref<Cell>&)>;
+  using Action = Closure<void(const std::string&, const Ref<Cell>&)>;
 
   explicit Visitor(Action on_member, Action on_borrowed = {})
       : action_(std::move(on_member)), on_borrowed_(std::move(on_borrowed)) {}

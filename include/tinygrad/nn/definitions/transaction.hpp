@@ -1,10 +1,6 @@
 // Assignments that happen all together or not at all, such as those of an optimizer's step.
 #pragma once
 
-#include <functional>
-#include <utility>
-#include <vector>
-
 #include "tinygrad/waist/api.hpp"
 
 TINYGRAD_BEGIN_COLD
@@ -14,7 +10,7 @@ namespace tinygrad::detail {
 class Transaction {
  public:
   /// Outside a recording, this computes what `body` assigns at once. If either throws, every tensor is as it was.
-  static void run(const char* operation, const std::function<void(Transaction&)>& body) {
+  static void run(const char* operation, FunctionRef<void(Transaction&)> body) {
     const Override no_history(thread_context().no_grad, true);
     const auto in_one_piece = without_backlog();
     Transaction transaction;
@@ -53,7 +49,7 @@ class Transaction {
     }
   }
 
-  std::vector<Change> changes_;
+  Vector<Change> changes_;
 };
 
 }  // namespace tinygrad::detail

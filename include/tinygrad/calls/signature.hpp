@@ -2,47 +2,15 @@
 #pragma once
 
 #include <algorithm>
+#include <cstddef>
 #include <initializer_list>
-#include <span>
 
+#include "tinygrad/base/number.hpp"
+#include "tinygrad/calls/argument.hpp"
+#include "tinygrad/calls/problems.hpp"
 #include "tinygrad/graph/ops/promotion.hpp"
-#include "tinygrad/tensor/tags.hpp"
 
 namespace tinygrad::detail {
-
-/// These names are what a compile error says.
-enum class Problem : std::uint8_t {
-  none,
-  unexpected_argument,
-  repeated_tag,
-  missing_tag,
-  wrong_number_of_values_in_tag,
-  tag_value_out_of_range,
-  axis_out_of_range,
-  repeated_axis,
-  axis_is_empty,
-  positions_do_not_fit_in_int,
-  wrong_number_of_axes,
-  needs_one_element,
-  shapes_do_not_broadcast,
-  shapes_differ,
-  types_differ,
-  element_counts_differ,
-  inner_extents_differ,
-  channels_differ,
-  groups_do_not_divide_channels,
-  window_does_not_fit,
-  slice_does_not_fit,
-  needs_floats,
-  needs_integers,
-  needs_integers_or_bools,
-  needs_numbers_not_bools,
-  element_sizes_differ,
-  would_lose_values_without_cast,
-  malformed_pattern,
-  pattern_does_not_fit_shape,
-  expressions_cannot_be_assigned_to,
-};
 
 /// The result of a shape rule. After a problem it is still the best guess, so that one mistake gives one error.
 struct Outcome {
@@ -77,6 +45,7 @@ struct Syntax {
 
   Keys required = {};
   Keys optional = {};
+  int least_operands = 1;
   int operands = 1;    ///< at most
   int rank = 0;        ///< of the first operand, at least
   int axes = 1;        ///< in an `axis` tag, at most
@@ -86,17 +55,23 @@ struct Syntax {
 
 class Signature {
  public:
-  constexpr explicit Signature(std::span<const Argument> list) : arguments(list) {}
+  /// Plain pointers, as every step of an iterator would cost the compiler a constexpr call.
+  constexpr Signature(const Argument* first, const Argument* last) : first_(first), last_(last) {}
+  template <std::size_t Count>
+  constexpr explicit Signature(const Argument (&list)[Count]) : Signature(list, list + Count) {}
+
+  [[nodiscard]] constexpr const Argument* begin() const { return first_; }
+  [[nodiscard]] constexpr const Argument* end() const { return last_; }
 
   [[nodiscard]] constexpr int count(Key key) const {
     int found = 0;
-    for (const Argument& argument : arguments) found += argument.key == key ? 1 : 0;
+    for (const Argument& argument : *this) found += argument.key == key ? 1 : 0;
     return found;
   }
   [[nodiscard]] constexpr bool has(Key key) const { return count(key) > 0; }
 
   [[nodiscard]] constexpr const Argument& find(Key key) const {
-    for (const Argument& argument : arguments) {
+    for (const Argument& argument : *this) {
       if (argument.key == key) return argument;
     }
     return missing;
@@ -112,7 +87,7 @@ class Signature {
   // Operands are the tensors and numbers, in order.
   [[nodiscard]] constexpr int operands() const { return count(Key::tensor) + count(Key::number); }
   [[nodiscard]] constexpr const Argument& operand(int position) const {
-    for (const Argument& argument : arguments) {
+    for (const Argument& argument : *this) {
       if ((argument.key == Key::tensor || argument.key == Key::number) && position-- == 0) return argument;
     }
     return missing;
@@ -144,13 +119,14 @@ class Signature {
 
   [[nodiscard]] constexpr Problem misuse_of(const Syntax& syntax) const {
     constexpr Keys unlimited{Key::absent, Key::tensor, Key::number, Key::slice, Key::given};
-    for (const Argument& argument : arguments) {
+    for (const Argument& argument : *this) {
       const Key key = argument.key;
       const bool known = syntax.required.contains(key) || syntax.optional.contains(key);
       if (!known && !Keys{Key::absent, Key::tensor, Key::number}.contains(key)) return Problem::unexpected_argument;
       if (count(key) > 1 && !unlimited.contains(key)) return Problem::repeated_tag;
     }
     if (operands() > syntax.operands) return Problem::unexpected_argument;
+    if (operands() < syntax.least_operands) return Problem::missing_operand;
     if (!is_complete(syntax)) return rank() < syntax.rank ? Problem::wrong_number_of_axes : Problem::missing_tag;
     return has(Key::axis) ? misuse_of_axes(syntax) : Problem::none;
   }
@@ -158,11 +134,9 @@ class Signature {
   /// Whether a rule has what it relies on.
   [[nodiscard]] constexpr bool is_complete(const Syntax& syntax) const {
     Keys missing_keys = syntax.required;
-    for (const Argument& argument : arguments) missing_keys.remove(argument.key);
+    for (const Argument& argument : *this) missing_keys.remove(argument.key);
     return missing_keys.empty() && rank() >= syntax.rank;
   }
-
-  std::span<const Argument> arguments;
 
  private:
   static constexpr Argument missing{};
@@ -180,6 +154,9 @@ class Signature {
     }
     return Problem::none;
   }
+
+  const Argument* first_;
+  const Argument* last_;
 };
 
 using ShapeRule = Outcome (*)(const Signature&);
@@ -208,6 +185,9 @@ constexpr Outcome with_elements(Outcome wanted, i64 count) {
   }
   return wanted.needs(wanted.shape.product() == count, Problem::element_counts_differ);
 }
+
+/// Whether a value keeps its kind in `to`: floats are never silently cut to integers, nor integers to bools.
+constexpr bool converts_to(DType from, DType to) { return info(from).category <= info(to).category; }
 
 // Rules that many operations share.
 constexpr Outcome unchanged(const Signature& call) { return call.like(); }

@@ -4,29 +4,20 @@
 #include <cstddef>
 #include <cstring>
 #include <string>
-#include <unordered_map>
 #include <utility>
-#include <vector>
 
-#include "tinygrad/nn/state_dict.hpp"
+#include "tinygrad/graph/ops/arithmetic.hpp"
+#include "tinygrad/nn/definitions/state_renaming.hpp"
+#include "tinygrad/nn/state.hpp"
 
-namespace tinygrad {
-namespace nn {
+namespace tinygrad::detail {
 
-struct LoadOptions {
-  bool strict = true;  ///< missing and unused names are errors; wrong shapes and types always are
-};
-
-struct LoadReport {
-  std::vector<std::string> missing;  ///< in the module but not in the state
-  std::vector<std::string> unused;   ///< in the state but not in the module, or outvoted by a name tied to it
-};
-
-}  // namespace nn
-
-namespace detail {
-
-inline AnyTensor any_tensor(const Ref<Cell>& cell) { return typed::Access::handle<AnyTensor>(cell); }
+/// In the order of the module's members.
+inline Vector<NamedCell> tensors_of(ModuleWalk walk) {
+  Vector<NamedCell> tensors;
+  walk(Visitor([&](const std::string& name, const Ref<Cell>& cell) { tensors.push_back({name, cell}); }));
+  return tensors;
+}
 
 inline nn::StateDict state_of(const Vector<NamedCell>& tensors) {
   nn::StateDict state;
@@ -70,7 +61,7 @@ class StateLoader {
     if (!problems.empty()) fail("load_state_dict", origin(), " does not fit the module:", problems);
 
     // The state may hold the module's own tensors under other names, so all are read before any is assigned.
-    std::vector<std::pair<Ref<Cell>, Var>> assignments;
+    Vector<std::pair<Ref<Cell>, Var>> assignments;
     for (const NamedCell& tensor : listed_) {
       if (!given_.contains(tensor.name)) continue;
       if (const NamedCell& deciding = *deciding_.at(tensor.cell.get()); &deciding != &tensor) {
@@ -79,7 +70,7 @@ class StateLoader {
       }
       const Var target = read(tensor.cell);
       const Var source = to_device(value_for(tensor), target.value->device);
-      assignments.emplace_back(tensor.cell, ops::unshared(ops::cast(source, target.dtype())));
+      assignments.push_back({tensor.cell, ops::unshared(ops::cast(source, target.dtype()))});
     }
     for (const auto& [cell, value] : assignments) {
       value.value->is_parameter = true;
@@ -116,10 +107,15 @@ class StateLoader {
 
   const Vector<NamedCell>& listed_;
   const nn::StateDict& given_;
-  std::unordered_map<const Cell*, const NamedCell*> deciding_;  // for each tensor that the state has a value for
+  HashMap<const Cell*, const NamedCell*> deciding_;  // for each tensor that the state has a value for
   nn::LoadReport report_;
   std::string misfits_;
 };
 
-}  // namespace detail
-}  // namespace tinygrad
+TINYGRAD_API nn::StateDict state_dict_of(ModuleWalk walk) { return state_of(tensors_of(walk)); }
+
+TINYGRAD_API nn::LoadReport load_state(ModuleWalk walk, const nn::StateDict& state, nn::LoadOptions options) {
+  return StateLoader(tensors_of(walk), state).load(options);
+}
+
+}  // namespace tinygrad::detail
