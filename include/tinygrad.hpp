@@ -7,16 +7,6 @@
 #define TINYGRAD_SEPARATE_COMPILATION
 #endif
 
-#include "tinygrad/base/config.hpp"
-
-// An engine that is compiled only once is worth optimising throughout.
-#ifdef TINYGRAD_IMPLEMENTATION
-#undef TINYGRAD_BEGIN_COLD
-#undef TINYGRAD_END_COLD
-#define TINYGRAD_BEGIN_COLD
-#define TINYGRAD_END_COLD
-#endif
-
 #include "tinygrad/nn/batches.hpp"
 #include "tinygrad/nn/export.hpp"
 #include "tinygrad/nn/files.hpp"
@@ -36,5 +26,5 @@
 
 // Both ways share this directive, because the single header holds the engine's text in one place only.
 #if defined(TINYGRAD_IMPLEMENTATION) || !defined(TINYGRAD_SEPARATE_COMPILATION)
-#include "tinygrad/waist/header_only.hpp"
+#include "tinygrad/waist/definitions.hpp"
 #endif

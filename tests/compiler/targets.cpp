@@ -1,4 +1,4 @@
-// The scheduler and the tilings without a device: how their work grows, and the machine code of the main tile.
+// The compiler without a device: how its work grows, and the machine code of the main tile.
 #include <doctest/doctest.h>
 
 #include <cstdlib>
@@ -6,13 +6,11 @@
 #include <string>
 #include <vector>
 
+#include "support/computation.hpp"
 #include "support/sandbox.hpp"
-#include "tinygrad/compiler/program/generate.hpp"
-#include "tinygrad/compiler/schedule/schedule.hpp"
 #include "tinygrad/graph/ops/neural.hpp"
-#include "tinygrad/graph/translate.hpp"
-#include "tinygrad/runtime/cpu/c_compiler.hpp"
-#include "tinygrad/runtime/cpu/spawned_compiler.hpp"
+#include "tinygrad/runtime/cpu/toolchain/c_compiler.hpp"
+#include "tinygrad/runtime/cpu/toolchain/spawned_compiler.hpp"
 
 namespace tinygrad::detail {
 namespace {
@@ -21,15 +19,13 @@ Var placeholder(const Ints& extents) { return Var(make_value(Op::input, DType::f
 
 /// `build` makes a graph from placeholders.
 template <class Build>
-Schedule schedule_of(const Build& build, const Target& target = {}) {
+CompilerInput input_from(const Build& build) {
   const Override recording(thread_context().recording, next_serial());
-  const Values roots{build().value};
-  Translator graph(thread_context().recording);
-  graph.append(roots);
-  graph.computation.outputs.push_back({graph.step_of(roots[0])});
-  Conditions conditions{.input_orders = {}, .target = target};
-  for (const Link input : graph.inputs) conditions.input_orders.push_back(row_major((*input)->shape.size()));
-  return make_schedule(graph.computation, conditions);
+  return CompilerInput({build().value});
+}
+
+Var dense_layer() {
+  return ops::relu(ops::matmul(placeholder({768, 1024}), placeholder({1024, 1024})) + placeholder({1024}));
 }
 
 struct Machine {
@@ -73,23 +69,19 @@ TEST_CASE("the main tile keeps all its vectors in registers on each instruction 
   };
   for (const Machine& machine : machines) {
     CAPTURE(machine.flags);
-    const auto layer = [] {
-      return ops::relu(ops::matmul(placeholder({768, 1024}), placeholder({1024, 1024})) + placeholder({1024}));
-    };
-    const Schedule schedule = schedule_of(layer, machine.target);
-    REQUIRE(schedule.kernels.size() == 1);
-    const IsolatedKernel isolated(schedule.kernels[0]);
-    const CpuTiling tiling = choose_tiling(isolated.kernel, machine.target);
-    CompiledKernel compiled;
+    const CompilerInput layer = input_from(dense_layer);
+    const Program program = layer.program({.target = machine.target});
+    REQUIRE(program.kernels.size() == 1);
     const tests::TemporaryFolder folder;
-    std::ofstream(folder / "tile.c") << kernel_prelude << generate(isolated, machine.target, tiling, compiled).text;
+    std::ofstream(folder / "tile.c") << kernel_prelude << program.kernels[0]->source;
     const std::string command = text_of("clang -S ", kernel_flags, ' ', machine.flags, " -o '", folder / "tile.s",
                                         "' '", folder / "tile.c", "'");
     REQUIRE(std::system(command.c_str()) == 0);
 
     int products = 0;
     const std::vector<std::string> loop = hottest_block(folder / "tile.s", machine, products);
-    const auto& tile = std::get<MatmulTiling>(tiling);
+    const MatmulTiling tile =
+        choose_tiling(layer.schedule({.target = machine.target}).kernels[0], machine.target).matmul.value();
     CHECK(tile.rows * tile.vectors >= machine.target.vector_registers / 2);
     CHECK(products >= tile.rows * tile.vectors);
     for (const std::string& line : loop) CHECK_MESSAGE(line.find(machine.stack) == std::string::npos, line);
@@ -99,15 +91,10 @@ TEST_CASE("the main tile keeps all its vectors in registers on each instruction 
 TEST_CASE("a narrow product has a task for each of many threads") {
   const Target target{.vector_bytes = 32, .has_fma = true, .compute_units = 64};
   for (const i64 depth : {768, 3072}) {
-    const Schedule schedule = schedule_of(
-        [&] {
-          return ops::matmul(placeholder({256, depth}), placeholder({depth, 768}));
-        },
-        target);
-    const IsolatedKernel isolated(schedule.kernels[0]);
-    CompiledKernel compiled;
-    generate(isolated, target, choose_tiling(isolated.kernel, target), compiled);
-    CHECK(compiled.tasks.back() >= 128);
+    const CompilerInput product = input_from([&] {
+      return ops::matmul(placeholder({256, depth}), placeholder({depth, 768}));
+    });
+    CHECK(product.program({.target = target}).kernels[0]->entries.back().tasks >= 128);
   }
 }
 
@@ -119,9 +106,34 @@ TEST_CASE("the scheduler makes nodes in proportion to the graph") {
         x = x + ops::gelu(ops::matmul(ops::standardize(x, {1}, 1e-5), placeholder({32, 32})));
       return x;
     };
-    return schedule_of(network).graph->size();
+    return input_from(network).schedule({}).graph->size();
   };
   CHECK(nodes_for(300) <= 11 * nodes_for(30));
+}
+
+TEST_CASE("a program depends on its options, and on no setting") {
+  const CompilerInput layer = input_from(dense_layer);
+  const auto source_for = [&](const CompileOptions& options) { return layer.program(options).kernels[0]->source; };
+  const std::string usual = source_for({});
+  CHECK(source_for({.plain_loops = true}) != usual);
+  CHECK(source_for({.target = {.language = Language::cuda}}).find("__global__") != std::string::npos);
+
+  const Settings others{.noopt = true, .target = Target{.vector_bytes = 64}};
+  const Override<const Settings*> scope(thread_context().settings, &others);
+  CHECK(source_for({}) == usual);
+}
+
+TEST_CASE("the packing of an invariant operand is a call of its own, before those of each run") {
+  CompilerInput layer = input_from(dense_layer);
+  layer.layouts[1].is_invariant = true;
+  const Program program = layer.program({});
+  REQUIRE(program.preparations().size() == 1);
+  REQUIRE(program.calls_of_each_run().size() == 1);
+  CHECK(program.preparations()[0].kind == CallKind::pack_weights);
+  CHECK(program.calls_of_each_run()[0].kind == CallKind::multiply_packed);
+  REQUIRE(program.kernels[0]->workspace() != nullptr);
+  CHECK(program.calls_of_each_run()[0].arguments.back().slot == program.prepared_slot());
+  CHECK(program.prepared_bytes >= 1024 * 1024 * 4);
 }
 
 }  // namespace tinygrad::detail

@@ -5,7 +5,7 @@
 #include <utility>
 
 #include "tinygrad/base/context.hpp"
-#include "tinygrad/base/ref.hpp"
+#include "tinygrad/base/override.hpp"
 #include "tinygrad/base/settings.hpp"
 #include "tinygrad/engine/engine_state.hpp"
 

@@ -4,7 +4,7 @@
 #include <string>
 
 #include "support/messages.hpp"
-#include "tinygrad/compiler/schedule/schedule.hpp"
+#include "tinygrad/compiler/compile.hpp"
 
 namespace tinygrad::detail {
 namespace {
@@ -22,7 +22,7 @@ struct LastStep {
     for (const i64 position : {0, 1})
       computation.append(Op::input, position == 0 ? DType::f32 : DType::i32, 0, {2, 3}, {}, {&position, 1});
     computation.outputs.push_back({computation.append(op, dtype, 0, shape, operands, attributes)});
-    make_schedule(computation, {.input_orders = {{0, 1}, {0, 1}}});
+    compile(computation, {}, {{{0, 1}}, {{0, 1}}});
   }
 };
 

@@ -16,7 +16,7 @@
 #include "tinygrad/base/error.hpp"
 #include "tinygrad/base/posix_file.hpp"
 #include "tinygrad/base/settings.hpp"
-#include "tinygrad/runtime/disk_cache.hpp"
+#include "tinygrad/runtime/building/disk_cache.hpp"
 
 namespace simt {
 namespace {

@@ -1,7 +1,6 @@
 // Which products the matrix units get. Values cannot show that, so this looks at the tilings.
 #include "against_cpu.hpp"
-#include "tinygrad/engine/plan.hpp"
-#include "tinygrad/graph/translate.hpp"
+#include "support/computation.hpp"
 
 using namespace tinygrad;
 
@@ -12,17 +11,12 @@ std::vector<bool> use_of_matrix_units(const std::vector<AnyTensor>& results) {
   using namespace detail;
   Values roots;
   for (const AnyTensor& result : results) roots.push_back(var_of(result).value);
-  Translator graph;
-  graph.append(roots);
-  for (const Ref<Value>& root : roots) graph.computation.outputs.push_back({graph.step_of(root)});
-  Conditions conditions = conditions_on(opened(*placement_of(tests::gpu())));
-  for (const Link input : graph.inputs) conditions.input_orders.push_back((*input)->buffer->order);
-
+  const CompileOptions options{.target = tests::gpu_target()};
+  const Schedule schedule = CompilerInput(roots).schedule(options);
   std::vector<bool> uses;
-  const Schedule schedule = make_schedule(graph.computation, conditions);
   for (const Kernel& kernel : schedule.kernels) {
-    if (!as_matmul(kernel)) continue;
-    uses.push_back(std::get<Blocking>(choose_gpu_tiling(kernel, conditions.target, false)).units != MatrixUnits::none);
+    if (as_matmul(kernel))
+      uses.push_back(tiling_by_rules(kernel, options).gpu.blocking.value().units != MatrixUnits::none);
   }
   return uses;
 }

@@ -1,9 +1,8 @@
 // The tilings that a search may reach, and the waits between a replay's launches.
 #include "against_cpu.hpp"
+#include "support/computation.hpp"
 #include "tinygrad/compiler/program/dependencies.hpp"
-#include "tinygrad/compiler/schedule/schedule.hpp"
-#include "tinygrad/engine/search.hpp"
-#include "tinygrad/graph/translate.hpp"
+#include "tinygrad/engine/building/search.hpp"
 
 namespace tinygrad::detail {
 namespace {
@@ -15,27 +14,19 @@ void check_neighbours(const Var& result) {
   const OpenDevice& device = opened(*placement_of(tests::gpu()));
   Target target = tests::gpu_target();
   target.compute_units = 1;
-  const Values roots{result.value};
-  Translator graph;
-  graph.append(roots);
-  graph.computation.outputs.push_back({graph.step_of(roots[0])});
-  Conditions conditions{.input_orders = {}, .target = target, .product_time = product_time_on(target, false)};
-  for (const Link input : graph.inputs) conditions.input_orders.push_back((*input)->buffer->order);
-  const Schedule schedule = make_schedule(graph.computation, conditions);
+  const CompileOptions options{.target = target};
+  const Schedule schedule = CompilerInput({result.value}).schedule(options);
   const IsolatedKernel isolated(schedule.kernels[0], access_bytes);
 
-  std::vector<Tiling> tilings = tilings_near(isolated.kernel, target, tiling_by_rules(isolated.kernel, target, {}));
+  Vector<Tiling> tilings = tilings_near(isolated.kernel, target, tiling_by_rules(isolated.kernel, options));
   REQUIRE(tilings.size() >= 4);
-  tilings.emplace_back(GpuTiling());
-  std::vector<CompiledKernel> kernels(tilings.size());
-  std::vector<Source> sources;
-  for (std::size_t i = 0; i < tilings.size(); ++i)
-    sources.push_back(generate(isolated, target, tilings[i], kernels[i]));
-  const std::vector<Binary> binaries = device.runtime->compile(sources);
-  for (std::size_t i = 0; i < tilings.size(); ++i) kernels[i].entries = binaries[i].entries;
+  tilings.push_back({});
+  Vector<GeneratedKernel> generated;
+  for (const Tiling& tiling : tilings) generated.push_back(generate(isolated, target, tiling));
+  const Vector<LoadedKernel> kernels = load_kernels(*device.runtime, generated);
   Trial trial(device, isolated, kernels.back());
-  for (std::size_t i = 0; i + 1 < tilings.size(); ++i)
-    CHECK_MESSAGE(trial.agrees(kernels[i]), describe_tiling(tilings[i]));
+  for (int i = 0; i + 1 < tilings.size(); ++i)
+    CHECK_MESSAGE(trial.agrees(kernels[i]), describe_tiling(target, tilings[i]));
 }
 
 }  // namespace
@@ -59,14 +50,16 @@ TEST_CASE("a search changes no exact result") {
 }
 
 TEST_CASE("a launch waits for those that wrote what it uses, or use what it writes") {
-  CompiledKernel copy;
-  copy.arguments = {{DType::u8, 100, false}, {DType::u8, 100, true}};
-  copy.entries = {nullptr};
-  const std::vector<Program::Call> calls{
-      {&copy, {{0, 0}, {1, 0}}},  {&copy, {{0, 0}, {1, 100}}}, {&copy, {{1, 50}, {2, 0}}},
-      {&copy, {{3, 0}, {0, 99}}}, {&copy, {{2, 0}, {1, 0}}},   {&copy, {{3, 0}, {3, 100}}},
-  };
-  CHECK(dependencies_of(calls) == Dependencies{{}, {}, {0, 1}, {0, 1}, {2, 0, 2}, {}});
+  constexpr auto tensor = GeneratedKernel::Role::tensor;
+  GeneratedKernel copy;
+  copy.arguments = {{tensor, DType::u8, 100, false}, {tensor, DType::u8, 100, true}};
+  copy.entries = {{"copy", 1}};
+  Program program;
+  program.kernels = {Ref<const GeneratedKernel>::make(copy)};
+  const Vector<Vector<Program::Location>> arguments{{{0, 0}, {1, 0}},  {{0, 0}, {1, 100}}, {{1, 50}, {2, 0}},
+                                                    {{3, 0}, {0, 99}}, {{2, 0}, {1, 0}},   {{3, 0}, {3, 100}}};
+  for (const Vector<Program::Location>& each : arguments) program.calls.push_back({CallKind::whole_kernel, 0, each});
+  CHECK(dependencies_of(program, program.calls) == Vector<Vector<int>>{{}, {}, {0, 1}, {0, 1}, {2, 0, 2}, {}});
 }
 
 }  // namespace tinygrad::detail

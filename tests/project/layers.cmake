@@ -1,57 +1,100 @@
-# Fails if a header under ROOT/include/tinygrad includes one from a layer that it may not use, or a standard
-# header that waist/standard_headers.hpp lacks.
+# Fails if a header under ROOT/include/tinygrad includes one from a layer that it may not use, shares its name with
+# another, or breaks the rule for what a header-only program builds cold.
 cmake_minimum_required(VERSION 3.21)
 
-# What each layer may include, besides base/ and itself: whole layers, or single headers.
+# What each folder may include, besides base/ and itself: folders, or single headers. The deepest folder here applies.
 set(base_uses "")
 set(ir_uses "")
-set(ops_uses ir)
-set(autograd_uses ir ops)
-set(schedule_uses ir)
-set(codegen_uses ir)
-set(render_uses ir)
+set(graph_uses ir)
+set(compiler_uses ir)
+set(compiler/schedule_uses ir compiler/compile_options.hpp compiler/codegen/gpu/blocking_rules.hpp)
+set(compiler/codegen_uses ir)
+set(compiler/render_uses ir)
 set(runtime_uses "")
 set(io_uses "")
-set(engine_uses ir ops autograd schedule codegen render runtime io)
-set(tensor_uses ir ops autograd waist/api.hpp)
-set(nn_uses ${tensor_uses} tensor io)
+set(engine_uses ir graph compiler runtime waist/api.hpp)
+set(jit_uses ${engine_uses} engine)
+set(export_uses ${jit_uses} jit io)
+set(inspect_uses ${jit_uses} jit io)
+set(dist_uses ${jit_uses})
+set(calls_uses ir graph waist/api.hpp)
+set(tensor_uses ${calls_uses} calls)
+set(nn_uses ${tensor_uses} tensor io dist/collectives.hpp)
+set(waist_uses graph/value.hpp io)
 set(models_uses "") # and the public header, like any other program
+# These two gather the definitions of all layers.
+set(may_include_anything waist/definitions.hpp engine/engine.hpp)
 
-set(library "${ROOT}/include/tinygrad")
-file(GLOB_RECURSE headers RELATIVE "${library}" "${library}/*")
-if(NOT headers)
-  message(FATAL_ERROR "there are no headers in ${library}")
-endif()
+# What runs once for each new graph, kernel or file, or spends its time in a driver.
+set(cold_folders ir compiler engine/building runtime/building runtime/cpu/toolchain runtime/cuda runtime/metal
+  runtime/opencl export inspect)
 
-file(STRINGS "${library}/engine/standard_headers.hpp" listed)
-list(APPEND listed "#include <thread>") # which only distributed.hpp brings in
-foreach(header IN LISTS headers)
-  file(STRINGS "${library}/${header}" directives REGEX "^#include <[a-z_]+>$")
-  list(REMOVE_ITEM directives ${listed} "#include <metal_stdlib>") # which is in a kernel's text
-  if(directives)
-    message(SEND_ERROR "${header}: add `${directives}` to waist/standard_headers.hpp")
-  endif()
-endforeach()
+# Sets `result` to whether `path` is one of the remaining arguments, or lies in one.
+function(lies_in result path)
+  set(${result} FALSE PARENT_SCOPE)
+  foreach(place IN LISTS ARGN)
+    cmake_path(IS_PREFIX place "${path}" is_inside)
+    if(is_inside)
+      set(${result} TRUE PARENT_SCOPE)
+    endif()
+  endforeach()
+endfunction()
 
-# Optional headers lie beside the layers, and build on all of <tinygrad.hpp>.
-list(FILTER headers INCLUDE REGEX "/")
-
-foreach(header IN LISTS headers)
-  string(REGEX MATCH "^[^/]+" layer "${header}")
-  if(NOT DEFINED ${layer}_uses)
+function(check_includes header)
+  cmake_path(GET header PARENT_PATH layer)
+  while(layer AND NOT DEFINED ${layer}_uses)
+    cmake_path(GET layer PARENT_PATH layer)
+  endwhile()
+  if(NOT layer)
     message(SEND_ERROR "${header} belongs to no layer that this test knows")
   endif()
-  set(allowed base ${layer} ${${layer}_uses})
 
   file(STRINGS "${library}/${header}" directives REGEX "^ *# *include *(\"|<tinygrad)")
   if(layer STREQUAL models)
     list(REMOVE_ITEM directives "#include <tinygrad.hpp>")
   endif()
   foreach(directive IN LISTS directives)
-    if(directive MATCHES "\\.\\./" OR NOT directive MATCHES "^#include \"tinygrad/(([^/]+)/[^\"]+)\"")
+    if(directive MATCHES "\\.\\./" OR NOT directive MATCHES "^#include \"tinygrad/([^/]+/[^\"]+)\"")
       message(SEND_ERROR "${header}: write `${directive}` as #include \"tinygrad/LAYER/...\"")
-    elseif(NOT CMAKE_MATCH_1 IN_LIST allowed AND NOT CMAKE_MATCH_2 IN_LIST allowed)
-      message(SEND_ERROR "${header} may not include ${CMAKE_MATCH_1}")
+      continue()
+    endif()
+    set(included ${CMAKE_MATCH_1})
+    lies_in(is_allowed ${included} base ${layer} ${${layer}_uses})
+    if(NOT is_allowed)
+      message(SEND_ERROR "${header} may not include ${included}")
     endif()
   endforeach()
+endfunction()
+
+# A header that was first included between the two marks would be cold too, so they come after all includes.
+function(check_cold_marks header)
+  file(READ "${library}/${header}" text)
+  lies_in(is_cold ${header} ${cold_folders})
+  if(is_cold AND text MATCHES "\nnamespace ")
+    if(NOT text MATCHES "\nTINYGRAD_BEGIN_COLD\nnamespace .*\nTINYGRAD_END_COLD\n")
+      message(SEND_ERROR "${header}: put TINYGRAD_BEGIN_COLD and TINYGRAD_END_COLD around its namespace")
+    endif()
+  elseif(text MATCHES "\nTINYGRAD_BEGIN_COLD")
+    message(SEND_ERROR "${header} is marked cold, but its folder is not")
+  endif()
+endfunction()
+
+set(library "${ROOT}/include/tinygrad")
+file(GLOB_RECURSE headers RELATIVE "${library}" "${library}/*.hpp")
+if(NOT headers)
+  message(FATAL_ERROR "there are no headers in ${library}")
+endif()
+
+foreach(header IN LISTS headers)
+  cmake_path(GET header FILENAME name)
+  if(DEFINED first_named_${name})
+    message(SEND_ERROR "${header} and ${first_named_${name}} have the same name")
+  endif()
+  set(first_named_${name} ${header})
+
+  # Optional headers lie beside the layers, and build on all of <tinygrad.hpp>.
+  if(header MATCHES "/" AND NOT header IN_LIST may_include_anything)
+    check_includes(${header})
+  endif()
+  check_cold_marks(${header})
 endforeach()

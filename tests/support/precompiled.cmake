@@ -5,7 +5,8 @@ foreach(kind IN ITEMS standard tensors)
   add_library(precompiled_${kind} OBJECT EXCLUDE_FROM_ALL ${CMAKE_CURRENT_BINARY_DIR}/empty.cpp)
   target_link_libraries(precompiled_${kind} PRIVATE test_main tinygrad::tinygrad)
   target_precompile_headers(precompiled_${kind} PRIVATE
-    <doctest/doctest.h> <filesystem> <fstream> <sstream> <thread> <tinygrad/waist/standard_headers.hpp>)
+    <doctest/doctest.h> <filesystem> <fstream> <sstream> <thread> <algorithm> <chrono> <cmath> <functional> <map>
+    <memory> <mutex> <string> <vector>)
 endforeach()
 target_compile_definitions(precompiled_tensors PRIVATE TINYGRAD_SEPARATE_COMPILATION)
 target_precompile_headers(precompiled_tensors PRIVATE <tinygrad.hpp>)

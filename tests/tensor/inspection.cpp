@@ -12,7 +12,7 @@
 #include "support/sandbox.hpp"
 #include "support/tensors.hpp"
 #include "tinygrad/io/json.hpp"
-#include "tinygrad/runtime/compile_each.hpp"
+#include "tinygrad/runtime/building/compile_each.hpp"
 
 using namespace tinygrad;
 using namespace tests;

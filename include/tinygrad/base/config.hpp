@@ -24,9 +24,9 @@
 // For one-line forwarders, which would otherwise each be a function in a build that does not optimise.
 #define TINYGRAD_INLINE __attribute__((always_inline))
 
-// Code between these is barely optimised, because it runs too seldom to repay the build time. A standard header must
-// not be first included there, or the program's own use of it would be slow as well.
-#if !defined(__OPTIMIZE__) || defined(__OPTIMIZE_SIZE__)
+// Code between these is barely optimised in a header-only build, because it runs too seldom to repay the build time.
+// They enclose all but the includes of each header in the folders that tests/project/layers.cmake calls cold.
+#if defined(TINYGRAD_SEPARATE_COMPILATION) || !defined(__OPTIMIZE__) || defined(__OPTIMIZE_SIZE__)
 #define TINYGRAD_BEGIN_COLD
 #define TINYGRAD_END_COLD
 #elif defined(__clang__)

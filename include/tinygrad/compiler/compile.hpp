@@ -4,6 +4,7 @@
 
 #include "tinygrad/compiler/program/program_builder.hpp"
 
+TINYGRAD_BEGIN_COLD
 namespace tinygrad::detail {
 
 /// With kernels from the caller, who may take them from a cache, search for their tilings, or write them as an export.
@@ -25,3 +26,4 @@ inline Program compile(const Computation& computation, const CompileOptions& opt
 }
 
 }  // namespace tinygrad::detail
+TINYGRAD_END_COLD

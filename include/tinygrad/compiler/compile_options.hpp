@@ -4,6 +4,7 @@
 #include "tinygrad/base/ints.hpp"
 #include "tinygrad/base/target.hpp"
 
+TINYGRAD_BEGIN_COLD
 namespace tinygrad::detail {
 
 struct CompileOptions {
@@ -31,3 +32,4 @@ struct CacheKey {
 };
 
 }  // namespace tinygrad::detail
+TINYGRAD_END_COLD

@@ -7,7 +7,6 @@
 #include "tinygrad/engine/placing.hpp"
 #include "tinygrad/engine/tracer.hpp"
 #include "tinygrad/graph/autograd/backward.hpp"
-#include "tinygrad/inspect/checks.hpp"
 
 namespace tinygrad::detail {
 

@@ -1,27 +1,11 @@
 // From a computation to what a device can run, cached by structure.
 #pragma once
 
-#include <chrono>
 #include <mutex>
-#include <utility>
 
-#include "tinygrad/engine/kernel_cache.hpp"
+#include "tinygrad/engine/building/kernel_cache.hpp"
 
 namespace tinygrad::detail {
-
-inline Ref<const Executable> make_executable(const OpenDevice& device, const Computation& computation,
-                                             const CompileOptions& options, Span<const InputLayout> inputs) {
-  const auto start = std::chrono::steady_clock::now();
-  Executable made;
-  made.program = compile(computation, options, inputs, [&](const IsolatedKernels& wanted) {
-    made.kernels = cached_kernels(device, wanted, options);
-    GeneratedKernels generated;
-    for (const LoadedKernel* kernel : made.kernels) generated.push_back(kernel->generated);
-    return generated;
-  });
-  report_time(nullptr, *device.runtime, seconds_since(start));
-  return Ref<const Executable>::make(std::move(made));
-}
 
 inline Vector<InputLayout> layouts_of(const Bindings& inputs) {
   Vector<InputLayout> layouts;

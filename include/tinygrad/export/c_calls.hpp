@@ -6,6 +6,7 @@
 #include "tinygrad/export/c_kernels.hpp"
 #include "tinygrad/export/state_layout.hpp"
 
+TINYGRAD_BEGIN_COLD
 namespace tinygrad::detail {
 
 inline constexpr std::string_view c_stopwatch = R"c(
@@ -125,3 +126,4 @@ class CallWriter {
 };
 
 }  // namespace tinygrad::detail
+TINYGRAD_END_COLD

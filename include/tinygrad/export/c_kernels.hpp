@@ -3,9 +3,10 @@
 
 #include <string>
 
-#include "tinygrad/engine/kernel_cache.hpp"
+#include "tinygrad/engine/building/kernel_cache.hpp"
 #include "tinygrad/export/c_names.hpp"
 
+TINYGRAD_BEGIN_COLD
 namespace tinygrad::detail {
 
 /// What the functions need before them, besides their own prelude. $0 is the most threads.
@@ -148,3 +149,4 @@ class ExportedKernels {
 };
 
 }  // namespace tinygrad::detail
+TINYGRAD_END_COLD

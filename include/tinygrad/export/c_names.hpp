@@ -8,6 +8,7 @@
 #include "tinygrad/base/error.hpp"
 #include "tinygrad/base/text.hpp"
 
+TINYGRAD_BEGIN_COLD
 namespace tinygrad::detail {
 
 /// Its letters and digits, with one underscore for each stretch between them. It starts with a letter or with `stem`.
@@ -76,3 +77,4 @@ class Identifiers {
 };
 
 }  // namespace tinygrad::detail
+TINYGRAD_END_COLD

@@ -10,6 +10,7 @@
 #include "tinygrad/base/element.hpp"
 #include "tinygrad/export/c_calls.hpp"
 
+TINYGRAD_BEGIN_COLD
 namespace tinygrad::detail {
 
 /// Narrow floats are written as their bits. Others read back as the same bits, except for the payload of a NaN.
@@ -57,3 +58,4 @@ inline EmbeddedValues embed_values(const ExportLayout& layout, bool whole_state,
 }
 
 }  // namespace tinygrad::detail
+TINYGRAD_END_COLD

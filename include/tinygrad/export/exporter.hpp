@@ -15,6 +15,7 @@
 #include "tinygrad/io/safetensors.hpp"
 #include "tinygrad/io/save_together.hpp"
 
+TINYGRAD_BEGIN_COLD
 namespace tinygrad::detail {
 
 /// $0 is the export's name, $1 its macros' prefix, $2 and $3 the sizes, $4 how to load, $5 the parameters' shapes, $6
@@ -281,3 +282,4 @@ TINYGRAD_API ExportReport export_recorded(const ExportRequest& request, const Ce
 }
 
 }  // namespace tinygrad::detail
+TINYGRAD_END_COLD

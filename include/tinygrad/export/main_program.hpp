@@ -6,6 +6,7 @@
 #include "tinygrad/base/text.hpp"
 #include "tinygrad/export/c_calls.hpp"
 
+TINYGRAD_BEGIN_COLD
 namespace tinygrad::detail {
 
 /// $0 is the export's name, $1 its macros' prefix, $2 the number of arguments, $3 the bytes of each and of each result,
@@ -123,3 +124,4 @@ inline std::string main_program(const std::string& name, Span<const ExportedBuff
 }
 
 }  // namespace tinygrad::detail
+TINYGRAD_END_COLD

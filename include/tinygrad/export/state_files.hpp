@@ -8,6 +8,7 @@
 #include "tinygrad/export/state_layout.hpp"
 #include "tinygrad/io/dtype_names.hpp"
 
+TINYGRAD_BEGIN_COLD
 namespace tinygrad::detail {
 
 /// Reads a file's JSON header. In the source it comes after the table `Entries` and the constants that size it.
@@ -319,3 +320,4 @@ static const struct Entry {
 }
 
 }  // namespace tinygrad::detail
+TINYGRAD_END_COLD

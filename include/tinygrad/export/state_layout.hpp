@@ -7,6 +7,7 @@
 #include "tinygrad/compiler/schedule/memory.hpp"
 #include "tinygrad/export/step.hpp"
 
+TINYGRAD_BEGIN_COLD
 namespace tinygrad::detail {
 
 struct ExportedBuffer {
@@ -170,3 +171,4 @@ class ExportLayout {
 };
 
 }  // namespace tinygrad::detail
+TINYGRAD_END_COLD

@@ -7,6 +7,7 @@
 #include "tinygrad/export/c_names.hpp"
 #include "tinygrad/jit/labels.hpp"
 
+TINYGRAD_BEGIN_COLD
 namespace tinygrad::detail {
 
 /// A tensor that the step needs besides its arguments.
@@ -213,3 +214,4 @@ class StepRecorder {
 };
 
 }  // namespace tinygrad::detail
+TINYGRAD_END_COLD

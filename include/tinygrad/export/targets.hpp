@@ -7,6 +7,7 @@
 #include "tinygrad/base/error.hpp"
 #include "tinygrad/base/target.hpp"
 
+TINYGRAD_BEGIN_COLD
 namespace tinygrad::detail {
 
 struct ExportTarget {
@@ -38,3 +39,4 @@ inline ExportTarget export_target(std::string_view name, const Target& host) {
 }
 
 }  // namespace tinygrad::detail
+TINYGRAD_END_COLD

@@ -9,6 +9,7 @@
 #include "tinygrad/graph/ops/functions.hpp"
 #include "tinygrad/graph/ops/reduce.hpp"
 
+TINYGRAD_BEGIN_COLD
 namespace tinygrad::detail {
 
 inline void require_true(const Var& passed, std::string message) {
@@ -53,3 +54,4 @@ TINYGRAD_API void check_for_new_nan(const char* role, const char* operation, con
 }
 
 }  // namespace tinygrad::detail
+TINYGRAD_END_COLD

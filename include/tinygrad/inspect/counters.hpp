@@ -11,6 +11,7 @@
 #include "tinygrad/runtime/notices.hpp"
 #include "tinygrad/waist/api.hpp"
 
+TINYGRAD_BEGIN_COLD
 namespace tinygrad {
 
 TINYGRAD_API Counters counters() {
@@ -67,3 +68,4 @@ TINYGRAD_API void show_notices() { print_notices(); }
 
 }  // namespace detail
 }  // namespace tinygrad
+TINYGRAD_END_COLD

@@ -8,6 +8,7 @@
 #include "tinygrad/io/messages.hpp"
 #include "tinygrad/jit/labels.hpp"
 
+TINYGRAD_BEGIN_COLD
 namespace tinygrad::detail {
 
 /// Graphviz reads escapes and HTML entities even between quotes. Each of `lines` shows as the text that it is.
@@ -141,3 +142,4 @@ TINYGRAD_API std::string draw_recorded(const Vector<NamedCell>& names, const Cel
 }
 
 }  // namespace tinygrad::detail
+TINYGRAD_END_COLD

@@ -9,6 +9,7 @@
 #include "tinygrad/base/element.hpp"
 #include "tinygrad/engine/host.hpp"
 
+TINYGRAD_BEGIN_COLD
 namespace tinygrad::detail {
 
 inline double rounded_to(double x, DType dtype) {
@@ -186,3 +187,4 @@ TINYGRAD_API std::string to_text(const Var& x) {
 }
 
 }  // namespace tinygrad::detail
+TINYGRAD_END_COLD

@@ -11,6 +11,7 @@
 #include "tinygrad/base/system.hpp"
 #include "tinygrad/engine/observer.hpp"
 
+TINYGRAD_BEGIN_COLD
 namespace tinygrad::detail {
 
 class Timings final : public TimeObserver {
@@ -82,3 +83,4 @@ class Timings final : public TimeObserver {
 };
 
 }  // namespace tinygrad::detail
+TINYGRAD_END_COLD

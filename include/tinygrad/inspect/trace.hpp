@@ -10,6 +10,7 @@
 #include "tinygrad/io/json.hpp"
 #include "tinygrad/io/messages.hpp"
 
+TINYGRAD_BEGIN_COLD
 namespace tinygrad::detail {
 
 inline double microseconds(double seconds) { return std::floor(seconds * 1e9) / 1e3; }
@@ -43,3 +44,4 @@ inline std::string trace_text(const Timings& timings) {
 }
 
 }  // namespace tinygrad::detail
+TINYGRAD_END_COLD

@@ -6,6 +6,7 @@
 #include "tinygrad/base/collective.hpp"
 #include "tinygrad/ir/op.hpp"
 
+TINYGRAD_BEGIN_COLD
 namespace tinygrad::detail {
 
 /// Equal collectives of one recording differ in `position`, so that no rank merges two that another keeps apart.
@@ -24,3 +25,4 @@ inline Collective decode_collective(const Attributes& words, DType dtype, i64 el
 }
 
 }  // namespace tinygrad::detail
+TINYGRAD_END_COLD

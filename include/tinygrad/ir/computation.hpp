@@ -5,6 +5,7 @@
 
 #include "tinygrad/ir/verify.hpp"
 
+TINYGRAD_BEGIN_COLD
 namespace tinygrad::detail {
 
 struct Output {
@@ -101,3 +102,4 @@ inline Decoded decode(Graph& graph, const Computation& computation, FunctionRef<
 }
 
 }  // namespace tinygrad::detail
+TINYGRAD_END_COLD

@@ -7,6 +7,7 @@
 #include "tinygrad/base/ints.hpp"
 #include "tinygrad/ir/op.hpp"
 
+TINYGRAD_BEGIN_COLD
 namespace tinygrad::detail {
 
 /// Along one axis, position p and tap t read element `start + p * step + t * dilation`, or 0 outside the operand.
@@ -91,3 +92,4 @@ TINYGRAD_OUTLINE inline Contraction decode_contraction(Span<const i64> words) {
 }
 
 }  // namespace tinygrad::detail
+TINYGRAD_END_COLD

@@ -8,6 +8,7 @@
 
 #include "tinygrad/ir/node.hpp"
 
+TINYGRAD_BEGIN_COLD
 namespace tinygrad::detail {
 
 inline Node index_constant(Graph& graph, i64 value) { return constant(graph, {DType::index, value}); }
@@ -213,3 +214,4 @@ TINYGRAD_OUTLINE inline Nodes delinearize(Node address, const Ints& shape, const
 }
 
 }  // namespace tinygrad::detail
+TINYGRAD_END_COLD

@@ -8,6 +8,7 @@
 
 #include "tinygrad/ir/scalar.hpp"
 
+TINYGRAD_BEGIN_COLD
 namespace tinygrad::detail {
 
 enum class Form : std::uint8_t {
@@ -254,3 +255,4 @@ inline int work_of(const Nodes& nodes) {
 }
 
 }  // namespace tinygrad::detail
+TINYGRAD_END_COLD

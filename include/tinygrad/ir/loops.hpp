@@ -6,6 +6,7 @@
 
 #include "tinygrad/ir/scalar.hpp"
 
+TINYGRAD_BEGIN_COLD
 namespace tinygrad::detail {
 
 enum class Fetch : std::uint8_t { for_writing, for_later };
@@ -173,3 +174,4 @@ class FunctionBuilder {
 };
 
 }  // namespace tinygrad::detail
+TINYGRAD_END_COLD

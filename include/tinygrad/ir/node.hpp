@@ -8,6 +8,7 @@
 #include "tinygrad/base/ints.hpp"
 #include "tinygrad/ir/op.hpp"
 
+TINYGRAD_BEGIN_COLD
 namespace tinygrad::detail {
 
 class Graph;
@@ -217,3 +218,4 @@ TINYGRAD_OUTLINE inline Nodes reachable(const Nodes& roots) {
 }
 
 }  // namespace tinygrad::detail
+TINYGRAD_END_COLD

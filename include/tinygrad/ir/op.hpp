@@ -7,6 +7,7 @@
 #include "tinygrad/base/containers.hpp"
 #include "tinygrad/base/number.hpp"
 
+TINYGRAD_BEGIN_COLD
 namespace tinygrad::detail {
 
 // clang-format off
@@ -178,3 +179,4 @@ constexpr Number identity_of(Op combiner, DType dtype) {
 }
 
 }  // namespace tinygrad::detail
+TINYGRAD_END_COLD

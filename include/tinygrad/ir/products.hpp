@@ -5,6 +5,7 @@
 
 #include "tinygrad/ir/kernel.hpp"
 
+TINYGRAD_BEGIN_COLD
 namespace tinygrad::detail {
 
 /// The one `reduce` node of a contraction, if it sums a product of floats.
@@ -80,3 +81,4 @@ TINYGRAD_OUTLINE inline Optional<Stencil> as_stencil(const Kernel& kernel) {
 }
 
 }  // namespace tinygrad::detail
+TINYGRAD_END_COLD

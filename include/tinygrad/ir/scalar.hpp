@@ -7,6 +7,7 @@
 
 #include "tinygrad/ir/index.hpp"
 
+TINYGRAD_BEGIN_COLD
 namespace tinygrad::detail {
 
 inline Node constant_like(Node x, Number value) { return constant(x.graph(), value.as(x.dtype())); }
@@ -253,3 +254,4 @@ TINYGRAD_OUTLINE inline Node substitute(Node x, Node axis, const Operand& value)
 }
 
 }  // namespace tinygrad::detail
+TINYGRAD_END_COLD

@@ -7,6 +7,7 @@
 #include "tinygrad/ir/geometry.hpp"
 #include "tinygrad/ir/node.hpp"
 
+TINYGRAD_BEGIN_COLD
 namespace tinygrad::detail {
 
 class TensorVerifier {
@@ -160,3 +161,4 @@ class TensorVerifier {
 };
 
 }  // namespace tinygrad::detail
+TINYGRAD_END_COLD

@@ -7,6 +7,7 @@
 #include "tinygrad/engine/generator.hpp"
 #include "tinygrad/engine/host.hpp"
 #include "tinygrad/export/exporter.hpp"
+#include "tinygrad/inspect/checks.hpp"
 #include "tinygrad/inspect/counters.hpp"
 #include "tinygrad/inspect/graphviz.hpp"
 #include "tinygrad/inspect/print.hpp"

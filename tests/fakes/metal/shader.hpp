@@ -11,7 +11,7 @@
 
 #include "tinygrad/base/error.hpp"
 #include "tinygrad/base/posix_file.hpp"
-#include "tinygrad/runtime/cpu/spawned_compiler.hpp"
+#include "tinygrad/runtime/cpu/toolchain/spawned_compiler.hpp"
 
 namespace metal_fake {
 

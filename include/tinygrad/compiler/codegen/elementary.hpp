@@ -7,6 +7,7 @@
 
 #include "tinygrad/ir/scalar.hpp"
 
+TINYGRAD_BEGIN_COLD
 namespace tinygrad::detail {
 
 inline Node fused(Node a, const Operand& b, const Operand& c) {
@@ -193,3 +194,4 @@ inline Node narrow(Node x, DType dtype) {
 }
 
 }  // namespace tinygrad::detail
+TINYGRAD_END_COLD

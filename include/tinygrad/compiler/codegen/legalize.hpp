@@ -3,6 +3,7 @@
 
 #include "tinygrad/compiler/codegen/elementary.hpp"
 
+TINYGRAD_BEGIN_COLD
 namespace tinygrad::detail {
 
 inline Node saturating_cast(Node x, DType dtype) {
@@ -103,3 +104,4 @@ inline Node legal_node(Node node) {
 inline Node legalize(Node x) { return Rewriter(x.graph(), legal_node)(x); }
 
 }  // namespace tinygrad::detail
+TINYGRAD_END_COLD

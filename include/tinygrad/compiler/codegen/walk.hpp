@@ -7,6 +7,7 @@
 #include "tinygrad/ir/kernel.hpp"
 #include "tinygrad/ir/loops.hpp"
 
+TINYGRAD_BEGIN_COLD
 namespace tinygrad::detail {
 
 /// Values for a kernel's axes.
@@ -103,3 +104,4 @@ inline Node add_scratch(LoopProgram& program, Graph& graph, DType dtype, i64 ele
 }
 
 }  // namespace tinygrad::detail
+TINYGRAD_END_COLD

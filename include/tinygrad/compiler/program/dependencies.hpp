@@ -4,6 +4,7 @@
 
 #include "tinygrad/compiler/program/program.hpp"
 
+TINYGRAD_BEGIN_COLD
 namespace tinygrad::detail {
 
 class DependencyFinder {
@@ -53,3 +54,4 @@ inline Vector<Vector<int>> dependencies_of(const Program& program, Calls calls) 
 }
 
 }  // namespace tinygrad::detail
+TINYGRAD_END_COLD

@@ -10,6 +10,7 @@
 #include "tinygrad/compiler/render/render.hpp"
 #include "tinygrad/ir/collective_attributes.hpp"
 
+TINYGRAD_BEGIN_COLD
 namespace tinygrad::detail {
 
 /// Such as "contraction_15488x64_over_3x96".
@@ -82,3 +83,4 @@ inline GeneratedKernel generate(const IsolatedKernel& isolated, const Target& ta
 }
 
 }  // namespace tinygrad::detail
+TINYGRAD_END_COLD

@@ -7,6 +7,7 @@
 #include "tinygrad/base/collective.hpp"
 #include "tinygrad/base/ints.hpp"
 
+TINYGRAD_BEGIN_COLD
 namespace tinygrad::detail {
 
 struct GeneratedKernel {
@@ -48,3 +49,4 @@ struct GeneratedKernel {
 using GeneratedKernels = Vector<Ref<const GeneratedKernel>>;
 
 }  // namespace tinygrad::detail
+TINYGRAD_END_COLD

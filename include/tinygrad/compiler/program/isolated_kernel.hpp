@@ -6,6 +6,7 @@
 
 #include "tinygrad/ir/kernel.hpp"
 
+TINYGRAD_BEGIN_COLD
 namespace tinygrad::detail {
 
 /// A kernel copied into a graph of its own, with axes, buffers and numbers counted from 0 in order of use.
@@ -96,3 +97,4 @@ class IsolatedKernel {
 };
 
 }  // namespace tinygrad::detail
+TINYGRAD_END_COLD

@@ -6,6 +6,7 @@
 
 #include "tinygrad/compiler/program/generated_kernel.hpp"
 
+TINYGRAD_BEGIN_COLD
 namespace tinygrad::detail {
 
 enum class CallKind : std::uint8_t {
@@ -84,3 +85,4 @@ inline Calls take_batch(Calls& calls) {
 }
 
 }  // namespace tinygrad::detail
+TINYGRAD_END_COLD

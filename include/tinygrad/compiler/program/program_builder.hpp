@@ -9,6 +9,7 @@
 #include "tinygrad/compiler/schedule/memory.hpp"
 #include "tinygrad/compiler/schedule/schedule.hpp"
 
+TINYGRAD_BEGIN_COLD
 namespace tinygrad::detail {
 
 using IsolatedKernels = StableVector<IsolatedKernel>;
@@ -205,3 +206,4 @@ class ProgramBuilder {
 };
 
 }  // namespace tinygrad::detail
+TINYGRAD_END_COLD

@@ -7,6 +7,7 @@
 #include "tinygrad/compiler/codegen/gpu/gpu_tiling.hpp"
 #include "tinygrad/compiler/compile_options.hpp"
 
+TINYGRAD_BEGIN_COLD
 namespace tinygrad::detail {
 
 /// The target says which of the two applies. The defaults are plain loops.
@@ -43,3 +44,4 @@ inline LoopProgram tiled(const Kernel& kernel, const Nodes& arguments, const Tar
 }
 
 }  // namespace tinygrad::detail
+TINYGRAD_END_COLD

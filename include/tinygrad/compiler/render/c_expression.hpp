@@ -6,6 +6,7 @@
 #include "tinygrad/compiler/render/prelude.hpp"
 #include "tinygrad/ir/loops.hpp"
 
+TINYGRAD_BEGIN_COLD
 namespace tinygrad::detail {
 
 inline std::string c_buffer_name(Node buffer) {
@@ -225,3 +226,4 @@ class ExpressionPrinter {
 };
 
 }  // namespace tinygrad::detail
+TINYGRAD_END_COLD

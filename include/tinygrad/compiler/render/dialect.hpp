@@ -7,6 +7,7 @@
 
 #include "tinygrad/base/target.hpp"
 
+TINYGRAD_BEGIN_COLD
 namespace tinygrad::detail {
 
 struct Dialect {
@@ -222,3 +223,4 @@ inline const Dialect& dialect_of(Language language) {
 }
 
 }  // namespace tinygrad::detail
+TINYGRAD_END_COLD

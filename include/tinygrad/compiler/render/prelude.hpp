@@ -8,6 +8,7 @@
 #include "tinygrad/compiler/render/dialect.hpp"
 #include "tinygrad/ir/scalar.hpp"
 
+TINYGRAD_BEGIN_COLD
 namespace tinygrad::detail {
 
 /// Narrow floats are only moved, so they are their bits. A vector of bools is a mask of 0 and -1.
@@ -181,3 +182,4 @@ class Prelude {
 };
 
 }  // namespace tinygrad::detail
+TINYGRAD_END_COLD

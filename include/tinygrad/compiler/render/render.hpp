@@ -7,6 +7,7 @@
 
 #include "tinygrad/compiler/render/c_expression.hpp"
 
+TINYGRAD_BEGIN_COLD
 namespace tinygrad::detail {
 
 /// Calls `action` for each statement in `body`, however deep.
@@ -293,3 +294,4 @@ inline std::string render(const LoopProgram& program, Language language) {
 }
 
 }  // namespace tinygrad::detail
+TINYGRAD_END_COLD

@@ -4,6 +4,7 @@
 
 #include "tinygrad/ir/products.hpp"
 
+TINYGRAD_BEGIN_COLD
 namespace tinygrad::detail {
 
 inline void merge_axes(Kernel& kernel, Nodes& axes) {
@@ -59,3 +60,4 @@ inline void tidy_axes(Kernel& kernel) {
 }
 
 }  // namespace tinygrad::detail
+TINYGRAD_END_COLD

@@ -5,6 +5,7 @@
 #include "tinygrad/ir/geometry.hpp"
 #include "tinygrad/ir/scalar.hpp"
 
+TINYGRAD_BEGIN_COLD
 namespace tinygrad::detail {
 
 struct StoredTensor {
@@ -169,3 +170,4 @@ class ElementReader {
 };
 
 }  // namespace tinygrad::detail
+TINYGRAD_END_COLD

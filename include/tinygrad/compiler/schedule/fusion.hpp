@@ -8,6 +8,7 @@
 #include "tinygrad/base/target.hpp"
 #include "tinygrad/compiler/schedule/stages.hpp"
 
+TINYGRAD_BEGIN_COLD
 namespace tinygrad::detail {
 
 /// Whether one task can keep a point's inner loop in cache, and sum it without losing precision.
@@ -185,3 +186,4 @@ inline Vector<Stage> fuse(Vector<Stage> stages, const Buffers& buffers, int inpu
 }
 
 }  // namespace tinygrad::detail
+TINYGRAD_END_COLD

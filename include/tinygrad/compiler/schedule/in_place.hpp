@@ -3,6 +3,7 @@
 
 #include "tinygrad/ir/kernel.hpp"
 
+TINYGRAD_BEGIN_COLD
 namespace tinygrad::detail {
 
 class InPlacePlanner {
@@ -85,3 +86,4 @@ class InPlacePlanner {
 };
 
 }  // namespace tinygrad::detail
+TINYGRAD_END_COLD

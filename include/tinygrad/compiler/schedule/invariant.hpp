@@ -7,6 +7,7 @@
 #include "tinygrad/compiler/schedule/stages.hpp"
 #include "tinygrad/ir/products.hpp"
 
+TINYGRAD_BEGIN_COLD
 namespace tinygrad::detail {
 
 /// Marks each kernel, and the buffers that invariant kernels write. Results are new in every run, so they never are.
@@ -34,3 +35,4 @@ inline void mark_invariant_work(Vector<Kernel>& kernels, Buffers& buffers, const
 }
 
 }  // namespace tinygrad::detail
+TINYGRAD_END_COLD

@@ -6,6 +6,7 @@
 #include "tinygrad/ir/geometry.hpp"
 #include "tinygrad/ir/kernel.hpp"
 
+TINYGRAD_BEGIN_COLD
 namespace tinygrad::detail {
 
 /// Fewer channels than this do not fill a vector, as in the first layer of an image network.
@@ -113,3 +114,4 @@ inline Ints following_order(Node value, const Nodes& coordinates) {
 }
 
 }  // namespace tinygrad::detail
+TINYGRAD_END_COLD

@@ -5,6 +5,7 @@
 
 #include "tinygrad/base/ints.hpp"
 
+TINYGRAD_BEGIN_COLD
 namespace tinygrad::detail {
 
 /// A temporary is needed from the start of step `first` to the end of step `last`.
@@ -96,3 +97,4 @@ inline MemoryPlan plan_memory(const Vector<Lifetime>& lifetimes) {
 }
 
 }  // namespace tinygrad::detail
+TINYGRAD_END_COLD

@@ -6,6 +6,7 @@
 
 #include "tinygrad/compiler/schedule/stages.hpp"
 
+TINYGRAD_BEGIN_COLD
 namespace tinygrad::detail {
 
 /// Restricts `axis` to `first + step * i`.
@@ -59,3 +60,4 @@ inline Vector<Kernel> split_into_phases(const Stage& stage) {
 }
 
 }  // namespace tinygrad::detail
+TINYGRAD_END_COLD

@@ -9,6 +9,7 @@
 #include "tinygrad/compiler/schedule/fusion.hpp"
 #include "tinygrad/ir/products.hpp"
 
+TINYGRAD_BEGIN_COLD
 namespace tinygrad::detail {
 
 /// Each piece takes one value of the inner axes `whole`, `length` values of `axis`, and all of the others.
@@ -125,3 +126,4 @@ inline Optional<Split> choose_split(const Kernel& kernel, const CompileOptions& 
 }
 
 }  // namespace tinygrad::detail
+TINYGRAD_END_COLD

@@ -14,6 +14,7 @@
 #include "tinygrad/compiler/schedule/winograd.hpp"
 #include "tinygrad/ir/computation.hpp"
 
+TINYGRAD_BEGIN_COLD
 namespace tinygrad::detail {
 
 struct Schedule {
@@ -167,3 +168,4 @@ inline Schedule make_schedule(const Computation& computation, const CompileOptio
 }
 
 }  // namespace tinygrad::detail
+TINYGRAD_END_COLD

@@ -3,6 +3,7 @@
 
 #include "tinygrad/ir/kernel.hpp"
 
+TINYGRAD_BEGIN_COLD
 namespace tinygrad::detail {
 
 /// Rewrites `dense + scatter_add(zeros, indices, updates)`, as in the gradient of a tied embedding, into a scatter into
@@ -73,3 +74,4 @@ class SparseSum {
 };
 
 }  // namespace tinygrad::detail
+TINYGRAD_END_COLD

@@ -7,6 +7,7 @@
 #include "tinygrad/compiler/schedule/axes.hpp"
 #include "tinygrad/compiler/schedule/pieces.hpp"
 
+TINYGRAD_BEGIN_COLD
 namespace tinygrad::detail {
 
 class ReductionSplitter {
@@ -80,3 +81,4 @@ inline void append_split(Vector<Kernel>& kernels, Kernel kernel, Buffers& buffer
 }
 
 }  // namespace tinygrad::detail
+TINYGRAD_END_COLD

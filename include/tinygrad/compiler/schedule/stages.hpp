@@ -4,6 +4,7 @@
 #include "tinygrad/compiler/schedule/elements.hpp"
 #include "tinygrad/compiler/schedule/layout.hpp"
 
+TINYGRAD_BEGIN_COLD
 namespace tinygrad::detail {
 
 /// In the input gradient of a strided convolution, `tap` counts for `axis` only where `step` divides
@@ -226,3 +227,4 @@ class StageBuilder {
 };
 
 }  // namespace tinygrad::detail
+TINYGRAD_END_COLD

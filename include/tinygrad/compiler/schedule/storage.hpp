@@ -7,6 +7,7 @@
 #include "tinygrad/ir/geometry.hpp"
 #include "tinygrad/ir/node.hpp"
 
+TINYGRAD_BEGIN_COLD
 namespace tinygrad::detail {
 
 /// What it takes to evaluate one element of a tensor from stored tensors.
@@ -124,3 +125,4 @@ inline Vector<bool> choose_stored(const Graph& graph, const Nodes& outputs) {
 }
 
 }  // namespace tinygrad::detail
+TINYGRAD_END_COLD

@@ -3,6 +3,7 @@
 
 #include "tinygrad/ir/kernel.hpp"
 
+TINYGRAD_BEGIN_COLD
 namespace tinygrad::detail {
 
 /// The first `inputs` of `buffers` are given, and `results` are handed back. This comes before buffers are shared.
@@ -24,3 +25,4 @@ inline void verify_kernels(const Vector<Kernel>& kernels, const Nodes& buffers, 
 }
 
 }  // namespace tinygrad::detail
+TINYGRAD_END_COLD

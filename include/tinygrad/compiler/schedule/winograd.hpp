@@ -12,6 +12,7 @@
 #include "tinygrad/compiler/schedule/stages.hpp"
 #include "tinygrad/ir/products.hpp"
 
+TINYGRAD_BEGIN_COLD
 namespace tinygrad::detail {
 
 using Matrix = Vector<Vector<double>>;
@@ -278,3 +279,4 @@ inline Vector<Kernel> with_winograd(const Kernel& kernel, Buffers& buffers) {
 }
 
 }  // namespace tinygrad::detail
+TINYGRAD_END_COLD

@@ -11,8 +11,8 @@
 #include "tinygrad/runtime/cpu/cpu_count.hpp"
 #include "tinygrad/runtime/cpu/host_cpu.hpp"
 #include "tinygrad/runtime/cpu/host_memory.hpp"
-#include "tinygrad/runtime/cpu/kernel_builder.hpp"
 #include "tinygrad/runtime/cpu/thread_pool.hpp"
+#include "tinygrad/runtime/cpu/toolchain/kernel_builder.hpp"
 #include "tinygrad/runtime/device.hpp"
 #include "tinygrad/runtime/notices.hpp"
 

@@ -4,6 +4,9 @@
 
 #include <cstddef>
 
+#include "tinygrad/base/config.hpp"
+
+TINYGRAD_BEGIN_COLD
 namespace tinygrad::detail {
 
 using CudaPointer = unsigned long long;
@@ -110,3 +113,4 @@ TINYGRAD_CUDA_CONSTANTS(TINYGRAD_CUDA_CONSTANT)
 using NvrtcErrorText = const char*(int);
 
 }  // namespace tinygrad::detail
+TINYGRAD_END_COLD

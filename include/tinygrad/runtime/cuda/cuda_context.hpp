@@ -9,6 +9,7 @@
 #include "tinygrad/runtime/cuda/cuda_driver.hpp"
 #include "tinygrad/runtime/device.hpp"
 
+TINYGRAD_BEGIN_COLD
 namespace tinygrad::detail {
 
 inline CudaPointer cuda_pointer(Address address) {
@@ -113,3 +114,4 @@ class CudaContext {
 };
 
 }  // namespace tinygrad::detail
+TINYGRAD_END_COLD

@@ -21,6 +21,7 @@
 #include "tinygrad/runtime/device.hpp"
 #include "tinygrad/runtime/notices.hpp"
 
+TINYGRAD_BEGIN_COLD
 namespace tinygrad::detail {
 
 class CudaDevice final : public Device {
@@ -161,3 +162,4 @@ class CudaDevice final : public Device {
 };
 
 }  // namespace tinygrad::detail
+TINYGRAD_END_COLD

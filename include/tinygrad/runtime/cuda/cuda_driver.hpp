@@ -8,6 +8,7 @@
 #include "tinygrad/base/settings.hpp"
 #include "tinygrad/runtime/cuda/cuda_library.hpp"
 
+TINYGRAD_BEGIN_COLD
 namespace tinygrad::detail {
 
 struct CudaProperties {
@@ -76,3 +77,4 @@ class CudaDriver final : public CudaLibrary {
 };
 
 }  // namespace tinygrad::detail
+TINYGRAD_END_COLD

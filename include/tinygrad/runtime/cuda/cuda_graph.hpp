@@ -15,6 +15,7 @@
 #include "tinygrad/runtime/cuda/cuda_launch.hpp"
 #include "tinygrad/runtime/device.hpp"
 
+TINYGRAD_BEGIN_COLD
 namespace tinygrad::detail {
 
 /// The same order with fewer edges: none twice, which the driver refuses, and no short one that others imply.
@@ -136,3 +137,4 @@ class CudaGraph final : public Sequence {
 };
 
 }  // namespace tinygrad::detail
+TINYGRAD_END_COLD

@@ -11,14 +11,15 @@
 #include "tinygrad/base/error.hpp"
 #include "tinygrad/base/ints.hpp"
 #include "tinygrad/base/settings.hpp"
-#include "tinygrad/runtime/compile_each.hpp"
+#include "tinygrad/runtime/building/compile_each.hpp"
+#include "tinygrad/runtime/building/disk_cache.hpp"
 #include "tinygrad/runtime/cpu/cpu_count.hpp"
 #include "tinygrad/runtime/cpu/thread_pool.hpp"
 #include "tinygrad/runtime/cuda/cuda_context.hpp"
 #include "tinygrad/runtime/cuda/nvrtc.hpp"
 #include "tinygrad/runtime/device.hpp"
-#include "tinygrad/runtime/disk_cache.hpp"
 
+TINYGRAD_BEGIN_COLD
 namespace tinygrad::detail {
 
 /// Thread-safe. The functions stay loaded as long as the builder lives.
@@ -111,3 +112,4 @@ class CudaKernelBuilder {
 };
 
 }  // namespace tinygrad::detail
+TINYGRAD_END_COLD

@@ -8,6 +8,7 @@
 #include "tinygrad/runtime/cuda/cuda_context.hpp"
 #include "tinygrad/runtime/device.hpp"
 
+TINYGRAD_BEGIN_COLD
 namespace tinygrad::detail {
 
 class CudaLaunch {
@@ -50,3 +51,4 @@ class CudaLaunch {
 };
 
 }  // namespace tinygrad::detail
+TINYGRAD_END_COLD

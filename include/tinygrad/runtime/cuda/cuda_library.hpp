@@ -8,6 +8,7 @@
 #include "tinygrad/base/shared_library.hpp"
 #include "tinygrad/runtime/cuda/cuda_api.hpp"
 
+TINYGRAD_BEGIN_COLD
 namespace tinygrad::detail {
 
 class CudaLibrary {
@@ -68,3 +69,4 @@ class CudaFunction : public AnyCudaFunction {
 #define TINYGRAD_CUDA_MEMBER(name, symbol, ...) const CudaFunction<__VA_ARGS__> name{*this, #symbol};
 
 }  // namespace tinygrad::detail
+TINYGRAD_END_COLD

@@ -9,6 +9,7 @@
 #include "tinygrad/base/containers.hpp"
 #include "tinygrad/runtime/cuda/cuda_context.hpp"
 
+TINYGRAD_BEGIN_COLD
 namespace tinygrad::detail {
 
 /// Thread-safe. Callers hold a `CudaContext::Scope`.
@@ -100,3 +101,4 @@ class CudaStaging {
 };
 
 }  // namespace tinygrad::detail
+TINYGRAD_END_COLD

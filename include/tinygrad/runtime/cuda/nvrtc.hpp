@@ -13,6 +13,7 @@
 #include "tinygrad/runtime/cuda/cuda_driver.hpp"
 #include "tinygrad/runtime/cuda/cuda_library.hpp"
 
+TINYGRAD_BEGIN_COLD
 namespace tinygrad::detail {
 
 inline constexpr const char* nvrtc_flags[] = {"--std=c++17", "--fmad=false", "--ftz=false", "--prec-div=true",
@@ -115,3 +116,4 @@ class Nvrtc final : public CudaLibrary {
 };
 
 }  // namespace tinygrad::detail
+TINYGRAD_END_COLD

@@ -11,6 +11,7 @@
 #include "tinygrad/runtime/metal/framework.hpp"
 #include "tinygrad/runtime/metal/pipelines.hpp"
 
+TINYGRAD_BEGIN_COLD
 namespace tinygrad::detail::metal {
 
 /// What `Address::memory` points to. A batch holds a reference of its own to each buffer that it uses.
@@ -163,3 +164,4 @@ class CommandQueue {
 };
 
 }  // namespace tinygrad::detail::metal
+TINYGRAD_END_COLD

@@ -11,6 +11,7 @@
 #include "tinygrad/base/target.hpp"
 #include "tinygrad/runtime/metal/objc.hpp"
 
+TINYGRAD_BEGIN_COLD
 namespace tinygrad::detail::metal {
 
 using objc::Id;
@@ -100,3 +101,4 @@ struct GpuFacts {
 };
 
 }  // namespace tinygrad::detail::metal
+TINYGRAD_END_COLD

@@ -13,14 +13,15 @@
 #include "tinygrad/base/containers.hpp"
 #include "tinygrad/base/error.hpp"
 #include "tinygrad/base/settings.hpp"
+#include "tinygrad/runtime/building/disk_cache.hpp"
 #include "tinygrad/runtime/cpu/cpu_count.hpp"
 #include "tinygrad/runtime/device.hpp"
-#include "tinygrad/runtime/disk_cache.hpp"
 #include "tinygrad/runtime/metal/command_queue.hpp"
 #include "tinygrad/runtime/metal/framework.hpp"
 #include "tinygrad/runtime/metal/pipelines.hpp"
 #include "tinygrad/runtime/notices.hpp"
 
+TINYGRAD_BEGIN_COLD
 namespace tinygrad::detail {
 
 class MetalDevice final : public Device {
@@ -228,3 +229,4 @@ class MetalDevice final : public Device {
 };
 
 }  // namespace tinygrad::detail
+TINYGRAD_END_COLD

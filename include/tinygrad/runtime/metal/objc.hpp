@@ -8,6 +8,7 @@
 #include "tinygrad/base/config.hpp"
 #include "tinygrad/base/shared_library.hpp"
 
+TINYGRAD_BEGIN_COLD
 namespace tinygrad::detail::objc {
 
 /// An object or a class. A message to null does nothing and returns zero.
@@ -119,3 +120,4 @@ class Owned {
 };
 
 }  // namespace tinygrad::detail::objc
+TINYGRAD_END_COLD

@@ -10,11 +10,12 @@
 #include "tinygrad/base/containers.hpp"
 #include "tinygrad/base/error.hpp"
 #include "tinygrad/base/ints.hpp"
-#include "tinygrad/runtime/compile_each.hpp"
+#include "tinygrad/runtime/building/compile_each.hpp"
 #include "tinygrad/runtime/cpu/thread_pool.hpp"
 #include "tinygrad/runtime/device.hpp"
 #include "tinygrad/runtime/metal/framework.hpp"
 
+TINYGRAD_BEGIN_COLD
 namespace tinygrad::detail::metal {
 
 /// Even safe math fuses a product with a sum, and no compile option says otherwise.
@@ -92,3 +93,4 @@ class PipelineBuilder {
 };
 
 }  // namespace tinygrad::detail::metal
+TINYGRAD_END_COLD

@@ -10,6 +10,7 @@
 
 #include "tinygrad/runtime/opencl/khronos.hpp"
 
+TINYGRAD_BEGIN_COLD
 namespace tinygrad::detail::opencl {
 
 class ExitGuard {
@@ -66,3 +67,4 @@ class ExitGuard {
 };
 
 }  // namespace tinygrad::detail::opencl
+TINYGRAD_END_COLD

@@ -9,6 +9,7 @@
 #include "tinygrad/runtime/opencl/platforms.hpp"
 #include "tinygrad/runtime/opencl/queue.hpp"
 
+TINYGRAD_BEGIN_COLD
 namespace tinygrad::detail::opencl {
 
 /// Turns exceptions into statuses. The bindings throw theirs only in a program that has asked them to.
@@ -79,3 +80,4 @@ inline constexpr TinygradClCalls linked_calls{
 };
 
 }  // namespace tinygrad::detail::opencl
+TINYGRAD_END_COLD

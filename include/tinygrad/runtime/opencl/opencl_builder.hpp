@@ -9,13 +9,14 @@
 #include "tinygrad/base/error.hpp"
 #include "tinygrad/base/ints.hpp"
 #include "tinygrad/base/settings.hpp"
-#include "tinygrad/runtime/compile_each.hpp"
+#include "tinygrad/runtime/building/compile_each.hpp"
+#include "tinygrad/runtime/building/disk_cache.hpp"
 #include "tinygrad/runtime/cpu/cpu_count.hpp"
 #include "tinygrad/runtime/cpu/thread_pool.hpp"
 #include "tinygrad/runtime/device.hpp"
-#include "tinygrad/runtime/disk_cache.hpp"
 #include "tinygrad/runtime/opencl/opencl_driver.hpp"
 
+TINYGRAD_BEGIN_COLD
 namespace tinygrad::detail {
 
 class OpenClBuilder {
@@ -96,3 +97,4 @@ class OpenClBuilder {
 };
 
 }  // namespace tinygrad::detail
+TINYGRAD_END_COLD

@@ -16,6 +16,7 @@
 #include "tinygrad/runtime/opencl/opencl_builder.hpp"
 #include "tinygrad/runtime/opencl/opencl_driver.hpp"
 
+TINYGRAD_BEGIN_COLD
 namespace tinygrad::detail {
 
 class OpenClDevice final : public Device {
@@ -143,3 +144,4 @@ class OpenClDevice final : public Device {
 };
 
 }  // namespace tinygrad::detail
+TINYGRAD_END_COLD

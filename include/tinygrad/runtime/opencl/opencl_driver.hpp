@@ -17,6 +17,7 @@
 #include "tinygrad/runtime/opencl/linked_calls.hpp"
 #endif
 
+TINYGRAD_BEGIN_COLD
 namespace tinygrad::detail {
 
 inline const TinygradClCalls& opencl_calls([[maybe_unused]] const Settings& settings) {
@@ -102,3 +103,4 @@ TINYGRAD_OUTLINE inline Vector<OpenClFacts> opencl_devices(const TinygradClCalls
 }
 
 }  // namespace tinygrad::detail
+TINYGRAD_END_COLD

@@ -9,6 +9,7 @@
 #include "tinygrad/runtime/opencl/khronos.hpp"
 #include "tinygrad/runtime/opencl/opencl_abi.hpp"
 
+TINYGRAD_BEGIN_COLD
 namespace tinygrad::detail::opencl {
 
 /// GPUs come first. It keeps away from the bindings' default objects, whose destructors corrupt Oclgrind's heap.
@@ -63,3 +64,4 @@ inline cl_int list_devices(void (*receive)(void* context, const TinygradClFacts*
 }
 
 }  // namespace tinygrad::detail::opencl
+TINYGRAD_END_COLD

@@ -16,6 +16,7 @@
 #include "tinygrad/runtime/opencl/opencl_abi.hpp"
 #include "tinygrad/runtime/opencl/platforms.hpp"
 
+TINYGRAD_BEGIN_COLD
 namespace tinygrad::detail::opencl {
 
 struct Program {
@@ -174,3 +175,4 @@ class Queue {
 };
 
 }  // namespace tinygrad::detail::opencl
+TINYGRAD_END_COLD

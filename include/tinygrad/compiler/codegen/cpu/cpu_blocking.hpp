@@ -7,6 +7,7 @@
 #include "tinygrad/base/target.hpp"
 #include "tinygrad/ir/products.hpp"
 
+TINYGRAD_BEGIN_COLD
 namespace tinygrad::detail {
 
 /// The last inner axis is the run. A segment is a run, or a piece of a long one; a block of k is several segments.
@@ -197,3 +198,4 @@ inline MatmulTiling choose_matmul_tiling(const Kernel& kernel, const Matmul& mat
 }
 
 }  // namespace tinygrad::detail
+TINYGRAD_END_COLD

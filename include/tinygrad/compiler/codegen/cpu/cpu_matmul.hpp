@@ -11,6 +11,7 @@
 #include "tinygrad/compiler/codegen/cpu/lookahead.hpp"
 #include "tinygrad/compiler/codegen/cpu/tile.hpp"
 
+TINYGRAD_BEGIN_COLD
 namespace tinygrad::detail {
 
 class MatmulTiler {
@@ -217,3 +218,4 @@ class MatmulTiler {
 };
 
 }  // namespace tinygrad::detail
+TINYGRAD_END_COLD

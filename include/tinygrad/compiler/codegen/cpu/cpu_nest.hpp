@@ -5,6 +5,7 @@
 
 #include "tinygrad/compiler/codegen/cpu/lane_groups.hpp"
 
+TINYGRAD_BEGIN_COLD
 namespace tinygrad::detail {
 
 /// The choices for one loop nest. The defaults are plain loops.
@@ -320,3 +321,4 @@ class NestTiler {
 };
 
 }  // namespace tinygrad::detail
+TINYGRAD_END_COLD

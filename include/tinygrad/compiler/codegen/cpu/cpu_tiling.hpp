@@ -8,6 +8,7 @@
 #include "tinygrad/compiler/codegen/cpu/sort.hpp"
 #include "tinygrad/compiler/codegen/cpu/stencil.hpp"
 
+TINYGRAD_BEGIN_COLD
 namespace tinygrad::detail {
 
 /// The default is scalar loops, which the tests compare the tuned ones with.
@@ -61,3 +62,4 @@ inline std::string describe(const CpuTiling& any) {
 }
 
 }  // namespace tinygrad::detail
+TINYGRAD_END_COLD

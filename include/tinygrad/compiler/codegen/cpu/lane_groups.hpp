@@ -6,6 +6,7 @@
 #include "tinygrad/base/target.hpp"
 #include "tinygrad/compiler/codegen/cpu/lanes.hpp"
 
+TINYGRAD_BEGIN_COLD
 namespace tinygrad::detail {
 
 inline constexpr i64 line_bytes = 64;
@@ -79,3 +80,4 @@ struct AxisPiece {
 };
 
 }  // namespace tinygrad::detail
+TINYGRAD_END_COLD

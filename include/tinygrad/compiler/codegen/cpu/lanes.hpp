@@ -5,6 +5,7 @@
 #include "tinygrad/compiler/codegen/legalize.hpp"
 #include "tinygrad/compiler/codegen/walk.hpp"
 
+TINYGRAD_BEGIN_COLD
 namespace tinygrad::detail {
 
 /// The C library has these for scalars only. Compilers turn those that have an instruction back into vectors.
@@ -156,3 +157,4 @@ inline Nodes transposed(Nodes rows) {
 }
 
 }  // namespace tinygrad::detail
+TINYGRAD_END_COLD

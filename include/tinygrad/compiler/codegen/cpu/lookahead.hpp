@@ -4,6 +4,7 @@
 
 #include "tinygrad/compiler/codegen/cpu/packing.hpp"
 
+TINYGRAD_BEGIN_COLD
 namespace tinygrad::detail {
 
 /// Positions [first, first + count) of an operand's axes, over one block of k.
@@ -60,3 +61,4 @@ class Lookahead {
 };
 
 }  // namespace tinygrad::detail
+TINYGRAD_END_COLD

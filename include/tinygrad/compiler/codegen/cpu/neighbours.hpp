@@ -5,6 +5,7 @@
 
 #include "tinygrad/compiler/codegen/cpu/cpu_tiling.hpp"
 
+TINYGRAD_BEGIN_COLD
 namespace tinygrad::detail {
 
 inline Vector<CpuTiling> neighbours_of(const Kernel& kernel, const NestTiling& start) {
@@ -62,3 +63,4 @@ inline Vector<CpuTiling> neighbours(const Kernel& kernel, const CpuTiling& tilin
 }
 
 }  // namespace tinygrad::detail
+TINYGRAD_END_COLD

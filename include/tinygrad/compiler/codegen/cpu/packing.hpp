@@ -5,6 +5,7 @@
 #include "tinygrad/compiler/codegen/cpu/cpu_blocking.hpp"
 #include "tinygrad/compiler/codegen/cpu/cpu_nest.hpp"
 
+TINYGRAD_BEGIN_COLD
 namespace tinygrad::detail {
 
 /// Walks the inner axes by segment and block.
@@ -174,3 +175,4 @@ class Packer {
 };
 
 }  // namespace tinygrad::detail
+TINYGRAD_END_COLD

@@ -4,6 +4,7 @@
 
 #include "tinygrad/compiler/codegen/cpu/packing.hpp"
 
+TINYGRAD_BEGIN_COLD
 namespace tinygrad::detail {
 
 /// One tile of the result, over one block of k.
@@ -98,3 +99,4 @@ class ProductStep {
 };
 
 }  // namespace tinygrad::detail
+TINYGRAD_END_COLD

@@ -3,6 +3,7 @@
 
 #include "tinygrad/compiler/codegen/cpu/cpu_nest.hpp"
 
+TINYGRAD_BEGIN_COLD
 namespace tinygrad::detail {
 
 /// Merges neighbouring sorted runs of `length` positions from `from` into `to`.
@@ -60,3 +61,4 @@ inline void emit_sort(const Kernel& kernel, LoopProgram& program) {
 }
 
 }  // namespace tinygrad::detail
+TINYGRAD_END_COLD

@@ -13,6 +13,7 @@
 #include "tinygrad/compiler/codegen/cpu/cpu_nest.hpp"
 #include "tinygrad/ir/products.hpp"
 
+TINYGRAD_BEGIN_COLD
 namespace tinygrad::detail {
 
 struct StencilTiling {
@@ -183,3 +184,4 @@ class StencilTiler {
 };
 
 }  // namespace tinygrad::detail
+TINYGRAD_END_COLD

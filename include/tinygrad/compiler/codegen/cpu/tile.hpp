@@ -6,6 +6,7 @@
 
 #include "tinygrad/compiler/codegen/cpu/product_step.hpp"
 
+TINYGRAD_BEGIN_COLD
 namespace tinygrad::detail {
 
 /// Tiles `first` to `last` along one side, each `size` long: the full ones, or the short one at the end.
@@ -127,3 +128,4 @@ class TileWriter {
 };
 
 }  // namespace tinygrad::detail
+TINYGRAD_END_COLD

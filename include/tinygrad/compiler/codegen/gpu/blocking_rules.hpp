@@ -7,6 +7,7 @@
 
 #include "tinygrad/compiler/codegen/gpu/gpu_blocking.hpp"
 
+TINYGRAD_BEGIN_COLD
 namespace tinygrad::detail {
 
 class BlockingRules {
@@ -120,3 +121,4 @@ class BlockingRules {
 };
 
 }  // namespace tinygrad::detail
+TINYGRAD_END_COLD

@@ -5,6 +5,7 @@
 
 #include "tinygrad/compiler/codegen/gpu/grouping.hpp"
 
+TINYGRAD_BEGIN_COLD
 namespace tinygrad::detail {
 
 /// A group multiplies `rows x depth` of A by `depth x columns` of B at a time. Each of its members, a thread or with
@@ -64,3 +65,4 @@ inline Node narrowed(Node x, DType dtype) {
 }
 
 }  // namespace tinygrad::detail
+TINYGRAD_END_COLD

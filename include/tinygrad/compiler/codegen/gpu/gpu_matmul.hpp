@@ -6,6 +6,7 @@
 
 #include "tinygrad/compiler/codegen/gpu/multiplier.hpp"
 
+TINYGRAD_BEGIN_COLD
 namespace tinygrad::detail {
 
 class BlockTiler {
@@ -133,3 +134,4 @@ class BlockTiler {
 };
 
 }  // namespace tinygrad::detail
+TINYGRAD_END_COLD

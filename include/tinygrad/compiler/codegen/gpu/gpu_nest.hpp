@@ -6,6 +6,7 @@
 
 #include "tinygrad/compiler/codegen/gpu/work_item.hpp"
 
+TINYGRAD_BEGIN_COLD
 namespace tinygrad::detail {
 
 class GroupTiler {
@@ -133,3 +134,4 @@ class GroupTiler {
 };
 
 }  // namespace tinygrad::detail
+TINYGRAD_END_COLD

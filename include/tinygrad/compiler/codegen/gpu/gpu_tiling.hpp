@@ -9,6 +9,7 @@
 #include "tinygrad/compiler/codegen/gpu/gpu_nest.hpp"
 #include "tinygrad/compiler/codegen/gpu/ordered.hpp"
 
+TINYGRAD_BEGIN_COLD
 namespace tinygrad::detail {
 
 /// The default is a thread for each outer point, which the tests compare the tuned ones with.
@@ -100,3 +101,4 @@ inline Vector<GpuTiling> neighbours(const Kernel& kernel, const Target& target, 
 }
 
 }  // namespace tinygrad::detail
+TINYGRAD_END_COLD

@@ -7,6 +7,7 @@
 #include "tinygrad/compiler/codegen/gpu/writer.hpp"
 #include "tinygrad/ir/products.hpp"
 
+TINYGRAD_BEGIN_COLD
 namespace tinygrad::detail {
 
 /// A thread takes a patch of outer points, alone or with other sharers. The defaults are a thread for each point.
@@ -168,3 +169,4 @@ class GroupingRules {
 };
 
 }  // namespace tinygrad::detail
+TINYGRAD_END_COLD

@@ -3,6 +3,7 @@
 
 #include "tinygrad/compiler/codegen/gpu/staging.hpp"
 
+TINYGRAD_BEGIN_COLD
 namespace tinygrad::detail {
 
 /// A place in a matrix.
@@ -196,3 +197,4 @@ class Multiplier {
 };
 
 }  // namespace tinygrad::detail
+TINYGRAD_END_COLD

@@ -3,6 +3,7 @@
 
 #include "tinygrad/compiler/codegen/gpu/work_item.hpp"
 
+TINYGRAD_BEGIN_COLD
 namespace tinygrad::detail {
 
 /// Each sharer totals a stretch of the row, learns what comes before it, and runs along its stretch again.
@@ -153,3 +154,4 @@ class SortTiler {
 };
 
 }  // namespace tinygrad::detail
+TINYGRAD_END_COLD

@@ -3,6 +3,7 @@
 
 #include "tinygrad/compiler/codegen/gpu/gpu_blocking.hpp"
 
+TINYGRAD_BEGIN_COLD
 namespace tinygrad::detail {
 
 class StagedOperand {
@@ -139,3 +140,4 @@ class StagedOperand {
 };
 
 }  // namespace tinygrad::detail
+TINYGRAD_END_COLD

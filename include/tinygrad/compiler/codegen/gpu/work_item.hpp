@@ -5,6 +5,7 @@
 
 #include "tinygrad/compiler/codegen/gpu/grouping.hpp"
 
+TINYGRAD_BEGIN_COLD
 namespace tinygrad::detail {
 
 class WorkItem {
@@ -138,3 +139,4 @@ class WorkItem {
 };
 
 }  // namespace tinygrad::detail
+TINYGRAD_END_COLD

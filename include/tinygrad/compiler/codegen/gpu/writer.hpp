@@ -12,6 +12,7 @@
 #include "tinygrad/compiler/codegen/legalize.hpp"
 #include "tinygrad/compiler/codegen/walk.hpp"
 
+TINYGRAD_BEGIN_COLD
 namespace tinygrad::detail {
 
 /// The widest access of a thread. Arguments and scratch start at multiples of it.
@@ -182,3 +183,4 @@ struct GpuJob {
 };
 
 }  // namespace tinygrad::detail
+TINYGRAD_END_COLD

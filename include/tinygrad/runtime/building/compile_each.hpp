@@ -15,6 +15,7 @@
 #include "tinygrad/base/settings.hpp"
 #include "tinygrad/runtime/cpu/thread_pool.hpp"
 
+TINYGRAD_BEGIN_COLD
 namespace tinygrad::detail {
 
 /// One line on standard error, which appears after a while, rewrites itself, and leaves nothing behind.
@@ -73,3 +74,4 @@ TINYGRAD_OUTLINE inline void compile_each(ThreadPool& pool, int count, FunctionR
 }
 
 }  // namespace tinygrad::detail
+TINYGRAD_END_COLD

@@ -12,6 +12,7 @@
 #include "tinygrad/compiler/program/isolated_kernel.hpp"
 #include "tinygrad/engine/transfer.hpp"
 
+TINYGRAD_BEGIN_COLD
 namespace tinygrad::detail {
 
 class Trial {
@@ -124,3 +125,4 @@ class Trial {
 };
 
 }  // namespace tinygrad::detail
+TINYGRAD_END_COLD

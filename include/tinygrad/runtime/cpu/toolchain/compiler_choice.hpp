@@ -6,11 +6,12 @@
 
 #include "tinygrad/base/error.hpp"
 #include "tinygrad/base/settings.hpp"
-#include "tinygrad/runtime/cpu/c_compiler.hpp"
-#include "tinygrad/runtime/cpu/libclang_compiler.hpp"
-#include "tinygrad/runtime/cpu/spawned_compiler.hpp"
+#include "tinygrad/runtime/cpu/toolchain/c_compiler.hpp"
+#include "tinygrad/runtime/cpu/toolchain/libclang_compiler.hpp"
+#include "tinygrad/runtime/cpu/toolchain/spawned_compiler.hpp"
 #include "tinygrad/runtime/notices.hpp"
 
+TINYGRAD_BEGIN_COLD
 namespace tinygrad::detail {
 
 /// Thread-safe. It chooses at first use, so a program that compiles nothing needs no compiler.
@@ -86,3 +87,4 @@ class CompilerChoice {
 };
 
 }  // namespace tinygrad::detail
+TINYGRAD_END_COLD

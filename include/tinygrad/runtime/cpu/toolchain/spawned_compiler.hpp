@@ -20,8 +20,9 @@
 #include "tinygrad/base/settings.hpp"
 #include "tinygrad/base/system.hpp"
 #include "tinygrad/base/text.hpp"
-#include "tinygrad/runtime/cpu/c_compiler.hpp"
+#include "tinygrad/runtime/cpu/toolchain/c_compiler.hpp"
 
+TINYGRAD_BEGIN_COLD
 namespace tinygrad::detail {
 
 inline bool is_executable_file(const std::string& path) {
@@ -125,3 +126,4 @@ class SpawnedCompiler final : public CCompiler {
 };
 
 }  // namespace tinygrad::detail
+TINYGRAD_END_COLD

@@ -23,6 +23,7 @@
 #include "tinygrad/base/system.hpp"
 #include "tinygrad/base/text.hpp"
 
+TINYGRAD_BEGIN_COLD
 namespace tinygrad::detail {
 
 /// The folder that `Settings::cache` stands for; empty for none.
@@ -157,3 +158,4 @@ class DiskCache {
 };
 
 }  // namespace tinygrad::detail
+TINYGRAD_END_COLD

@@ -10,9 +10,10 @@
 #include "tinygrad/base/dynamic_loader.hpp"
 #include "tinygrad/base/error.hpp"
 #include "tinygrad/base/posix_file.hpp"
-#include "tinygrad/runtime/cpu/spawned_compiler.hpp"
-#include "tinygrad/runtime/disk_cache.hpp"
+#include "tinygrad/runtime/building/disk_cache.hpp"
+#include "tinygrad/runtime/cpu/toolchain/spawned_compiler.hpp"
 
+TINYGRAD_BEGIN_COLD
 namespace tinygrad::detail {
 
 class LoadedLibrary {
@@ -48,3 +49,4 @@ class LoadedLibrary {
 };
 
 }  // namespace tinygrad::detail
+TINYGRAD_END_COLD

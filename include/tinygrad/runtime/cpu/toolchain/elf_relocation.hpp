@@ -9,6 +9,7 @@
 #ifdef __ELF__
 #include <elf.h>
 
+TINYGRAD_BEGIN_COLD
 namespace tinygrad::detail {
 
 /// Every symbol that needs one gets a trampoline. System libraries lie beyond the range of a branch, so calls go
@@ -87,4 +88,5 @@ inline void apply_relocation(std::uint32_t type, char* place, i64 target) {
 }
 
 }  // namespace tinygrad::detail
+TINYGRAD_END_COLD
 #endif

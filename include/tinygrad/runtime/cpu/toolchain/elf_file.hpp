@@ -9,6 +9,7 @@
 #ifdef __ELF__
 #include <elf.h>
 
+TINYGRAD_BEGIN_COLD
 namespace tinygrad::detail {
 
 /// A view: the bytes must outlive it.
@@ -65,4 +66,5 @@ class ElfFile {
 };
 
 }  // namespace tinygrad::detail
+TINYGRAD_END_COLD
 #endif

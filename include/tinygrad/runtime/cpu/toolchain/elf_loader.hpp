@@ -13,13 +13,14 @@
 #include "tinygrad/base/containers.hpp"
 #include "tinygrad/base/dynamic_loader.hpp"
 #include "tinygrad/base/error.hpp"
-#include "tinygrad/runtime/cpu/elf_file.hpp"
-#include "tinygrad/runtime/cpu/elf_relocation.hpp"
 #include "tinygrad/runtime/cpu/host_memory.hpp"
+#include "tinygrad/runtime/cpu/toolchain/elf_file.hpp"
+#include "tinygrad/runtime/cpu/toolchain/elf_relocation.hpp"
 
 #ifdef __ELF__
 #include <elf.h>
 
+TINYGRAD_BEGIN_COLD
 namespace tinygrad::detail {
 
 /// Finds what kernels call: libm, libc behind it, and the compiler's support routines. The program may have linked
@@ -131,4 +132,5 @@ class LoadedObject {
 };
 
 }  // namespace tinygrad::detail
+TINYGRAD_END_COLD
 #endif

@@ -1,14 +1,16 @@
 // The compiler's source of kernels in a running program: each distinct kernel is generated and built once.
 #pragma once
 
+#include <chrono>
 #include <cstdio>
 #include <mutex>
 #include <utility>
 
 #include "tinygrad/compiler/compile.hpp"
-#include "tinygrad/engine/tuning/search.hpp"
-#include "tinygrad/runtime/compile_each.hpp"
+#include "tinygrad/engine/building/search.hpp"
+#include "tinygrad/runtime/building/compile_each.hpp"
 
+TINYGRAD_BEGIN_COLD
 namespace tinygrad::detail {
 
 /// By the rules or, with a beam, by timing on `device`.
@@ -67,4 +69,19 @@ inline Vector<const LoadedKernel*> cached_kernels(const OpenDevice& device, cons
   return found;
 }
 
+inline Ref<const Executable> make_executable(const OpenDevice& device, const Computation& computation,
+                                             const CompileOptions& options, Span<const InputLayout> inputs) {
+  const auto start = std::chrono::steady_clock::now();
+  Executable made;
+  made.program = compile(computation, options, inputs, [&](const IsolatedKernels& wanted) {
+    made.kernels = cached_kernels(device, wanted, options);
+    GeneratedKernels generated;
+    for (const LoadedKernel* kernel : made.kernels) generated.push_back(kernel->generated);
+    return generated;
+  });
+  report_time(nullptr, *device.runtime, seconds_since(start));
+  return Ref<const Executable>::make(std::move(made));
+}
+
 }  // namespace tinygrad::detail
+TINYGRAD_END_COLD

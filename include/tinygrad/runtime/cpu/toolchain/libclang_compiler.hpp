@@ -8,9 +8,10 @@
 
 #include "tinygrad/base/dynamic_loader.hpp"
 #include "tinygrad/base/error.hpp"
-#include "tinygrad/runtime/cpu/c_compiler.hpp"
 #include "tinygrad/runtime/cpu/clang_module_abi.hpp"
+#include "tinygrad/runtime/cpu/toolchain/c_compiler.hpp"
 
+TINYGRAD_BEGIN_COLD
 namespace tinygrad::detail {
 
 class LibclangCompiler final : public CCompiler {
@@ -60,3 +61,4 @@ class LibclangCompiler final : public CCompiler {
 };
 
 }  // namespace tinygrad::detail
+TINYGRAD_END_COLD

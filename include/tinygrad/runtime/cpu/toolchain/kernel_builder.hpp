@@ -9,15 +9,16 @@
 #include "tinygrad/base/error.hpp"
 #include "tinygrad/base/ints.hpp"
 #include "tinygrad/base/settings.hpp"
-#include "tinygrad/runtime/compile_each.hpp"
-#include "tinygrad/runtime/cpu/compiler_choice.hpp"
-#include "tinygrad/runtime/cpu/elf_loader.hpp"
+#include "tinygrad/runtime/building/compile_each.hpp"
+#include "tinygrad/runtime/building/disk_cache.hpp"
 #include "tinygrad/runtime/cpu/host_cpu.hpp"
-#include "tinygrad/runtime/cpu/library_loader.hpp"
 #include "tinygrad/runtime/cpu/thread_pool.hpp"
+#include "tinygrad/runtime/cpu/toolchain/compiler_choice.hpp"
+#include "tinygrad/runtime/cpu/toolchain/elf_loader.hpp"
+#include "tinygrad/runtime/cpu/toolchain/library_loader.hpp"
 #include "tinygrad/runtime/device.hpp"
-#include "tinygrad/runtime/disk_cache.hpp"
 
+TINYGRAD_BEGIN_COLD
 namespace tinygrad::detail {
 
 /// Thread-safe. The functions stay loaded as long as the builder lives.
@@ -118,3 +119,4 @@ class CpuKernelBuilder {
 };
 
 }  // namespace tinygrad::detail
+TINYGRAD_END_COLD

@@ -5,8 +5,9 @@
 #include <utility>
 
 #include "tinygrad/compiler/program/generate.hpp"
-#include "tinygrad/engine/tuning/trial.hpp"
+#include "tinygrad/engine/building/trial.hpp"
 
+TINYGRAD_BEGIN_COLD
 namespace tinygrad::detail {
 
 /// A tiling is known by its path from the rules' choice, a letter for each neighbour taken. So whatever is read back
@@ -103,3 +104,4 @@ class BeamSearch {
 };
 
 }  // namespace tinygrad::detail
+TINYGRAD_END_COLD

@@ -13,6 +13,7 @@
 #include "tinygrad/base/system.hpp"
 #include "tinygrad/base/text.hpp"
 
+TINYGRAD_BEGIN_COLD
 namespace tinygrad::detail {
 
 /// Understood by GCC and Clang alike, so nobody has to run `cc` to learn which it is. `char` is unsigned
@@ -92,3 +93,4 @@ class ArgumentList {
 };
 
 }  // namespace tinygrad::detail
+TINYGRAD_END_COLD
