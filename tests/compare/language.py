@@ -2,7 +2,8 @@
 
 import random
 import re
-from collections.abc import Iterator
+import unicodedata
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import torch
@@ -32,10 +33,18 @@ def texts_to_encode(generator: random.Random) -> list[str]:
     return [*texts, *(fragment * 20_000 for fragment in ("a", " ", "\n", "9", "日", "ab")), PROSE.read_text()]
 
 
+def newer_characters(encode: Callable[[str], list[int]]) -> dict[int, str]:
+    """Maps to U+FFFD the letters and numbers that Hugging Face knows but this system does not, as Python tells."""
+    [contraction] = encode("'s")  # It stays one token after a letter or a number, but not after a mark.
+    unassigned = (chr(code) for code in range(0x40000) if unicodedata.category(chr(code)) == "Cn")
+    return {ord(c): "\ufffd" for c in unassigned if encode(f"{c}'s")[-1] == contraction}
+
+
 def tokenizer(ours: Ours) -> Iterator[Result]:
     theirs = AutoTokenizer.from_pretrained(REPOSITORY).backend_tokenizer
     generator = random.Random(0)
-    texts = texts_to_encode(generator)
+    newer = newer_characters(lambda text: theirs.encode(text).ids)
+    texts = [text.translate(newer) for text in texts_to_encode(generator)]
     (ours.folder / "texts").write_bytes(b"".join(text.encode() + SEPARATOR for text in texts))
     lines = ours.job("encode").splitlines()
     wrong = sum(
