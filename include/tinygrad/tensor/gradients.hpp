@@ -50,8 +50,8 @@ std::tuple<TensorOf<Sources>...> gradient(const Loss& loss, const Sources&... so
   static_assert((detail::TensorHandle<Sources> && ...), "gradient: differentiate by tensors, not by expressions");
   detail::check<detail::calls::gradient, Loss>();
   const detail::Vector<detail::Var> found = detail::gradients_of(detail::var_of(loss), {detail::var_of(sources)...});
-  auto next = found.begin();
-  return {detail::tensor_of<TensorOf<Sources>>(*next++)...};
+  auto next = [&found, position = 0]() mutable { return found[position++]; };
+  return {detail::tensor_of<TensorOf<Sources>>(next())...};
 }
 
 /// The value of `result`, with `rule` in place of its own gradient. `rule(dy)` is given the gradient of the result,

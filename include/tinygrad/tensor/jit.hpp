@@ -89,8 +89,8 @@ class Replayer {
     static_assert(is_replayable<Returned<Tensors...>>(),
                   "jit: the callable returns nothing, a tensor or a tuple of tensors");
     const auto callable = [this](const Cells& stand_ins) -> Cells {
-      [[maybe_unused]] auto next = stand_ins.begin();
-      std::tuple<Tensors...> handles{Access::handle<Tensors>(*next++)...};
+      [[maybe_unused]] auto next = [&stand_ins, position = 0]() mutable { return stand_ins[position++]; };
+      std::tuple<Tensors...> handles{Access::handle<Tensors>(next())...};
       if constexpr (std::is_void_v<Returned<Tensors...>> || !is_replayable<Returned<Tensors...>>()) {
         std::apply(*callable_, handles);
         return {};

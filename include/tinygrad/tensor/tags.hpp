@@ -7,9 +7,7 @@
 #include "tinygrad/tensor/element_types.hpp"
 
 namespace tinygrad {
-namespace detail {
-
-namespace tag {
+namespace detail::tag {
 
 template <Key key, i64... Values>
 struct Tag {
@@ -70,8 +68,7 @@ struct given {
   static constexpr Argument argument{.key = Key::given, .values = {Extent}, .text = Name.view()};
 };
 
-}  // namespace tag
-}  // namespace detail
+}  // namespace detail::tag
 
 // clang-format off
 template <std::int64_t... Axes> inline constexpr detail::tag::axis<Axes...> axis{};
