@@ -15,6 +15,7 @@
 #include "tinygrad/io/safetensors.hpp"
 #include "tinygrad/io/save_together.hpp"
 
+TINYGRAD_BEGIN_COLD
 namespace tinygrad::detail {
 
 /// $0 is the export's name, $1 its macros' prefix, $2 and $3 the sizes, $4 how to load, $5 the parameters' shapes, $6
@@ -131,12 +132,12 @@ class Exporter {
     return {.calls = listing_.size(),
             .functions = program_.kernels.size(),
             .buffers = layout_.buffers.size(),
-            .unused = {step_.unused.begin(), step_.unused.end()},
+            .unused = standard_vector(step_.unused),
             .bytes_unplanned = layout_.bytes_unplanned(),
             .bytes_planned = layout_.state_bytes + layout_.workspace_bytes,
             .state_bytes = layout_.state_bytes,
             .workspace_bytes = layout_.workspace_bytes,
-            .listing = {listing_.begin(), listing_.end()}};
+            .listing = standard_vector(listing_)};
   }
 
  private:
@@ -281,3 +282,4 @@ TINYGRAD_API ExportReport export_recorded(const ExportRequest& request, const Ce
 }
 
 }  // namespace tinygrad::detail
+TINYGRAD_END_COLD

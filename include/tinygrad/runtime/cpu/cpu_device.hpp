@@ -2,7 +2,6 @@
 #pragma once
 
 #include <cstring>
-#include <memory>
 #include <span>
 #include <string>
 #include <vector>
@@ -12,8 +11,8 @@
 #include "tinygrad/runtime/cpu/cpu_count.hpp"
 #include "tinygrad/runtime/cpu/host_cpu.hpp"
 #include "tinygrad/runtime/cpu/host_memory.hpp"
-#include "tinygrad/runtime/cpu/kernel_builder.hpp"
 #include "tinygrad/runtime/cpu/thread_pool.hpp"
+#include "tinygrad/runtime/cpu/toolchain/kernel_builder.hpp"
 #include "tinygrad/runtime/device.hpp"
 #include "tinygrad/runtime/notices.hpp"
 
@@ -36,7 +35,7 @@ class CpuDevice final : public Device {
 
   /// No other thread may be using the device.
   void set_threads(int count) {
-    pool_ = std::make_unique<ThreadPool>(count);
+    pool_ = Ref<ThreadPool>::make(count);
     host_.target.compute_units = threads();
   }
 
@@ -82,7 +81,7 @@ class CpuDevice final : public Device {
 
   HostCpu host_ = detect_host_cpu();
   CpuKernelBuilder builder_;
-  std::unique_ptr<ThreadPool> pool_;
+  Ref<ThreadPool> pool_;
 };
 
 }  // namespace tinygrad::detail

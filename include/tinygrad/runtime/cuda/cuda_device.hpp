@@ -21,14 +21,15 @@
 #include "tinygrad/runtime/device.hpp"
 #include "tinygrad/runtime/notices.hpp"
 
+TINYGRAD_BEGIN_COLD
 namespace tinygrad::detail {
 
 class CudaDevice final : public Device {
  public:
   /// A description of each device, in the order of their indices.
-  static std::vector<std::string> list(const Settings& settings) {
+  static Vector<std::string> list(const Settings& settings) {
     const CudaDriver driver("CUDA", settings);
-    std::vector<std::string> descriptions(static_cast<std::size_t>(driver.devices()));
+    Vector<std::string> descriptions(driver.devices());
     int index = 0;
     for (std::string& description : descriptions) description = driver.properties(index++).description();
     return descriptions;
@@ -99,7 +100,7 @@ class CudaDevice final : public Device {
 
   /// The sequence must not outlive the device.
   std::unique_ptr<Sequence> make_sequence(const Dependencies& dependencies) override {
-    return std::make_unique<CudaGraph>(context_, dependencies);
+    return std::unique_ptr<Sequence>(new CudaGraph(context_, dependencies));
   }
 
   double time(std::span<const Launch> launches) override {
@@ -161,3 +162,4 @@ class CudaDevice final : public Device {
 };
 
 }  // namespace tinygrad::detail
+TINYGRAD_END_COLD

@@ -3,7 +3,6 @@
 
 #include <cstddef>
 #include <mutex>
-#include <optional>
 #include <string>
 #include <utility>
 #include <vector>
@@ -12,14 +11,15 @@
 #include "tinygrad/base/error.hpp"
 #include "tinygrad/base/ints.hpp"
 #include "tinygrad/base/settings.hpp"
-#include "tinygrad/runtime/compile_each.hpp"
+#include "tinygrad/runtime/building/compile_each.hpp"
+#include "tinygrad/runtime/building/disk_cache.hpp"
 #include "tinygrad/runtime/cpu/cpu_count.hpp"
 #include "tinygrad/runtime/cpu/thread_pool.hpp"
 #include "tinygrad/runtime/cuda/cuda_context.hpp"
 #include "tinygrad/runtime/cuda/nvrtc.hpp"
 #include "tinygrad/runtime/device.hpp"
-#include "tinygrad/runtime/disk_cache.hpp"
 
+TINYGRAD_BEGIN_COLD
 namespace tinygrad::detail {
 
 /// Thread-safe. The functions stay loaded as long as the builder lives.
@@ -75,7 +75,7 @@ class CudaKernelBuilder {
 
   const Nvrtc& compiler() {
     const std::lock_guard lock(mutex_);
-    if (!nvrtc_) nvrtc_.emplace(driver_.owner(), nvrtc_setting_, context_.device);
+    if (!nvrtc_) nvrtc_ = Ref<Nvrtc>::make(driver_.owner(), nvrtc_setting_, context_.device);
     return *nvrtc_;
   }
 
@@ -107,8 +107,9 @@ class CudaKernelBuilder {
   ThreadPool pool_;
 
   std::mutex mutex_;
-  std::optional<Nvrtc> nvrtc_;
+  Ref<Nvrtc> nvrtc_;
   Vector<CudaContext::Object> modules_;
 };
 
 }  // namespace tinygrad::detail
+TINYGRAD_END_COLD

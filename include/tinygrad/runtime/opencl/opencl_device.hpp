@@ -16,12 +16,13 @@
 #include "tinygrad/runtime/opencl/opencl_builder.hpp"
 #include "tinygrad/runtime/opencl/opencl_driver.hpp"
 
+TINYGRAD_BEGIN_COLD
 namespace tinygrad::detail {
 
 class OpenClDevice final : public Device {
  public:
-  static std::vector<std::string> list(const Settings& settings) {
-    std::vector<std::string> descriptions;
+  static Vector<std::string> list(const Settings& settings) {
+    Vector<std::string> descriptions;
     for (const OpenClFacts& facts : opencl_devices(opencl_calls(settings))) descriptions.push_back(facts.description);
     return descriptions;
   }
@@ -143,3 +144,4 @@ class OpenClDevice final : public Device {
 };
 
 }  // namespace tinygrad::detail
+TINYGRAD_END_COLD

@@ -2,16 +2,16 @@
 #pragma once
 
 #include <mutex>
-#include <optional>
 #include <string>
 
 #include "tinygrad/base/error.hpp"
 #include "tinygrad/base/settings.hpp"
-#include "tinygrad/runtime/cpu/c_compiler.hpp"
-#include "tinygrad/runtime/cpu/libclang_compiler.hpp"
-#include "tinygrad/runtime/cpu/spawned_compiler.hpp"
+#include "tinygrad/runtime/cpu/toolchain/c_compiler.hpp"
+#include "tinygrad/runtime/cpu/toolchain/libclang_compiler.hpp"
+#include "tinygrad/runtime/cpu/toolchain/spawned_compiler.hpp"
 #include "tinygrad/runtime/notices.hpp"
 
+TINYGRAD_BEGIN_COLD
 namespace tinygrad::detail {
 
 /// Thread-safe. It chooses at first use, so a program that compiles nothing needs no compiler.
@@ -24,7 +24,8 @@ class CompilerChoice {
     if (module_path.empty()) module_path = TINYGRAD_CLANG_MODULE;
 #endif
     // libclang has no linker.
-    if (named_.empty() && !module_path.empty() && format == KernelFormat::object) libclang_.emplace(module_path);
+    if (named_.empty() && !module_path.empty() && format == KernelFormat::object)
+      libclang_ = Ref<LibclangCompiler>::make(module_path);
   }
 
   /// The compiler whose cached kernels to look for. Nothing is loaded or run.
@@ -48,7 +49,8 @@ class CompilerChoice {
     if (libclang_ && libclang_problem_.empty()) {
       chosen_ = &*libclang_;
     } else {
-      chosen_ = &spawned_.emplace(program_to_spawn(), format_);
+      if (!spawned_) spawned_ = Ref<SpawnedCompiler>::make(program_to_spawn(), format_);
+      chosen_ = spawned_.get();
     }
     announce(debug_, text_of("compiler: ", chosen_->name(), libclang_problem_));
     return *chosen_;
@@ -78,10 +80,11 @@ class CompilerChoice {
   KernelFormat format_;
   int debug_;
   std::mutex mutex_;
-  std::optional<LibclangCompiler> libclang_;
-  std::optional<SpawnedCompiler> spawned_;
+  Ref<LibclangCompiler> libclang_;
+  Ref<SpawnedCompiler> spawned_;
   std::string libclang_problem_;
   CCompiler* chosen_ = nullptr;
 };
 
 }  // namespace tinygrad::detail
+TINYGRAD_END_COLD

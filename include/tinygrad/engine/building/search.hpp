@@ -5,8 +5,9 @@
 #include <utility>
 
 #include "tinygrad/compiler/program/generate.hpp"
-#include "tinygrad/engine/tuning/trial.hpp"
+#include "tinygrad/engine/building/trial.hpp"
 
+TINYGRAD_BEGIN_COLD
 namespace tinygrad::detail {
 
 /// A tiling is known by its path from the rules' choice, a letter for each neighbour taken. So whatever is read back
@@ -50,7 +51,7 @@ class BeamSearch {
     Vector<Version> built;
     Vector<GeneratedKernel> generated;
     for (const std::string& path : paths) {
-      if (!seen_.insert(describe_tiling(follow(path)))) continue;
+      if (!seen_.insert(describe_tiling(target_, follow(path)))) continue;
       built.push_back({path, {}});
       generated.push_back(generate(isolated_, target_, follow(path)));
     }
@@ -103,3 +104,4 @@ class BeamSearch {
 };
 
 }  // namespace tinygrad::detail
+TINYGRAD_END_COLD
