@@ -191,14 +191,13 @@ void check_sweep(const std::vector<OfOne>& functions) {
   if (dtype_of<T>() == DType::f64 && !default_device()->has_double) return;
   const std::vector<T> arguments = sweep<T>();
   const Var x = vector_of(arguments);
-  std::vector<Var> results;
-  results.reserve(functions.size());
+  Vector<Var> results;
   for (const OfOne& each : functions) results.push_back(each.function(x));
   detail::realize(results);
 
   for (std::size_t i = 0; i < functions.size(); ++i) {
     const OfOne& function = functions[i];
-    const std::vector<T> got = elements_of<T>(results[i]);
+    const std::vector<T> got = elements_of<T>(results[static_cast<i64>(i)]);
     double worst = 0;
     T worst_at = 0;
     for (std::size_t j = 0; j < got.size(); ++j) {

@@ -103,6 +103,22 @@ TEST_CASE("reading a loss before backward repeats no product") {
 
 TEST_CASE("a steady jit step neither compiles nor allocates") { check_steady(jit(Trainer())); }
 
+TEST_CASE("a replay updates a tensor in place, unless something else still holds its value") {
+  const Tensor total = ones<1024>().realize();
+  auto add_one = jit([&] { total.assign(total + 1); });
+  const auto memory = [&] { return detail::read(detail::cell_of(total)).value->buffer.get(); };
+  add_one();
+  const void* const first = memory();
+  add_one();
+  CHECK(memory() == first);
+
+  const Tensor before = total.clone();
+  add_one();
+  CHECK(memory() != first);
+  CHECK(before.to_vector() == std::vector(1024, 3.0F));
+  CHECK(total.to_vector() == std::vector(1024, 4.0F));
+}
+
 TEST_CASE("a loop without jit stops compiling and does not grow") { check_steady(Trainer()); }
 
 TEST_CASE("an embedding costs its rows, and a cumulative sum its length") {

@@ -50,9 +50,9 @@ class RandomGraph {
   }
 
   /// The last value, some earlier ones, and mostly the gradients of all inputs.
-  std::vector<Var> outputs() {
+  Vector<Var> outputs() {
     const Var last = made_.back().var;
-    std::vector<Var> chosen{last};
+    Vector<Var> chosen{last};
     for (const Made& each : made_) {
       if (dice_.one_in(5)) chosen.push_back(each.var);
     }
@@ -90,7 +90,7 @@ class RandomGraph {
     }
     const Ref<Cell> cell = make_cell(data);
     set_requires_grad(cell, true);
-    return inputs_.emplace_back(read(cell));
+    return inputs_.push_back(read(cell));
   }
 
   /// Large values are scaled down by a power of two, which loses nothing.
@@ -246,7 +246,7 @@ class RandomGraph {
   }
 
   Dice dice_;
-  std::vector<Var> inputs_;
+  Vector<Var> inputs_;
   std::vector<Made> made_;
 };
 

@@ -13,7 +13,7 @@ void check_graph(i64 seed, void (RandomGraph::*grow)()) {
   CAPTURE(seed);
   RandomGraph graph(seed);
   (graph.*grow)();
-  const std::vector<Var> outputs = graph.outputs();
+  const Vector<Var> outputs = graph.outputs();
   for (const Var& output : outputs) graph.evaluate(output.value);
 
   const tests::Tuning tuning(tests::settings_for(seed));

@@ -26,12 +26,12 @@ class RandomProgram {
       add_tensor(dtype, dice_.among(shapes));
     }
     for (i64 count = dice_.between(2, 5); count > 0; --count) {
-      statements_.push_back({dice_.between(0, i64{1} << 40), dice_.between(0, count_of(tensors_) - 1), !dice_.one_in(4),
-                             dice_.one_in(5)});
+      statements_.push_back(
+          {dice_.between(0, i64{1} << 40), dice_.between(0, tensors_.size() - 1), !dice_.one_in(4), dice_.one_in(5)});
     }
     for (const Ref<Cell>& tensor : tensors_) {
       const bool is_passed = dice_.one_in(2);
-      argument_of_.push_back(is_passed ? count_of(arguments_) : -1);
+      argument_of_.push_back(is_passed ? arguments_.size() : -1);
       if (is_passed) arguments_.push_back(tensor);
     }
     mixes_routes_ = dice_.one_in(6);
@@ -39,21 +39,21 @@ class RandomProgram {
 
   /// Results and old values are read only at the end, so a later round must leave them alone.
   void check() {
-    const std::shared_ptr<Recordings> recordings = make_recordings();
+    const Ref<RecordingCache> recordings = make_recording_cache();
     const auto body = [this](const Cells& arguments) { return run(arguments); };
     for (int round = 0; round < 3; ++round) {
       CAPTURE(round);
-      const i64 chosen = dice_.between(0, count_of(tensors_) - 1);
-      if (dice_.one_in(2)) kept_.emplace_back(read(item(tensors_, chosen)), item(expected_, chosen));
+      const i64 chosen = dice_.between(0, tensors_.size() - 1);
+      if (dice_.one_in(2)) kept_.emplace_back(read(tensors_[chosen]), item(expected_, chosen));
       try {
         expect(replays_ ? call_recorded(*recordings, arguments_, body) : body(arguments_));
       } catch (const Error& error) {  // Then nothing has changed.
         CHECK(mixes_routes_);
         tests::check_mentions(error.what(), {"in two ways"});
       }
-      if (dice_.one_in(2)) check_equal(read(item(tensors_, chosen)), item(expected_, chosen));
+      if (dice_.one_in(2)) check_equal(read(tensors_[chosen]), item(expected_, chosen));
     }
-    for (std::size_t i = 0; i < tensors_.size(); ++i) check_equal(read(tensors_[i]), expected_[i]);
+    for (int i = 0; i < tensors_.size(); ++i) check_equal(read(tensors_[i]), item(expected_, i));
     for (const auto& [value, wanted] : kept_) check_equal(value, wanted);
   }
 
@@ -94,7 +94,7 @@ class RandomProgram {
 
   Var value_of(const Statement& statement, const std::function<Var(i64 tensor, bool as_argument)>& read_tensor) const {
     const auto any_tensor = [&](Dice& dice) {
-      const i64 tensor = dice.between(0, count_of(tensors_) - 1);
+      const i64 tensor = dice.between(0, tensors_.size() - 1);
       return read_tensor(tensor, !mixes_routes_ || dice.one_in(2));
     };
     return RandomExpression(statement.seed, any_tensor).like(read_tensor(statement.target, true));
@@ -103,7 +103,7 @@ class RandomProgram {
   [[nodiscard]] Cells run(const Cells& arguments) const {
     const auto handle = [&](i64 tensor, bool as_argument) {
       const int position = item(argument_of_, tensor);
-      return as_argument && position >= 0 ? item(arguments, position) : item(tensors_, tensor);
+      return as_argument && position >= 0 ? arguments[position] : tensors_[tensor];
     };
     Cells results;
     for (const Statement& statement : statements_) {

@@ -129,7 +129,7 @@ class Evaluator {
       case Op::gather: return (*x[0])(point.with(value.attributes[0], (*x[1])(point).bits));
       case Op::window: return (*x[0])(under_window(point, decode_windows(value.attributes)));
       case Op::permute:
-        for (int i = 0; i < point.size(); ++i) source[item(value.attributes, i)] = point[i];
+        for (int i = 0; i < point.size(); ++i) source[value.attributes[i]] = point[i];
         return (*x[0])(source);
       case Op::expand:
         for (int i = 0; i < point.size(); ++i) source[i] %= x[0]->extents[i];
@@ -141,9 +141,9 @@ class Evaluator {
     return evaluate_scalar(value.op, value.dtype, scalars);
   }
 
-  static Ints under_window(const Ints& point, const std::vector<Window>& windows) {
+  static Ints under_window(const Ints& point, const Vector<Window>& windows) {
     Ints source;
-    int next_tap = count_of(windows);
+    int next_tap = windows.size();
     for (const Window& window : windows) {
       const i64 tap = window.taps > 0 ? point[next_tap++] : 0;
       source.push_back(window.start + point[source.size()] * window.step + tap * window.dilation);
@@ -152,8 +152,8 @@ class Evaluator {
   }
 
   /// The extra axes of a fold are only ever summed, so all terms go to their first position.
-  static Array folded(Array result, const Array& x, const std::vector<Window>& windows) {
-    const Ints first = Ints::filled(result.extents.size() - count_of(windows), 0);
+  static Array folded(Array result, const Array& x, const Vector<Window>& windows) {
+    const Ints first = Ints::filled(result.extents.size() - windows.size(), 0);
     for_each_point(x.extents,
                    [&](const Ints& point) { result.combine(Op::add, under_window(point, windows) + first, x(point)); });
     return result;
@@ -203,7 +203,7 @@ class Evaluator {
     for_each_point(contraction.loops, [&](const Ints& loops) {
       const auto point_in = [&](int tensor) {
         Ints point;
-        for (const Subscript& each : item(contraction.subscripts, tensor)) {
+        for (const Subscript& each : contraction.subscripts[tensor]) {
           const auto loop = [&](i64 which) { return which == Subscript::none ? 0 : loops[which]; };
           point.push_back(each.offset + each.step * loop(each.major) + each.dilation * loop(each.minor));
         }

@@ -21,7 +21,7 @@ i64 evaluate_index(Node x, const Ints& point) {
   if (x->op == Op::axis) return point[given[0]];
   if (x->op == Op::affine) {
     i64 total = given.back();
-    for (int i = 0; i < count_of(x->operands); ++i) total += item(given, i) * evaluate_index(x[i], point);
+    for (int i = 0; i < x->operands.size(); ++i) total += given[i] * evaluate_index(x[i], point);
     return total;
   }
   // Kernels divide without a sign.
@@ -50,7 +50,7 @@ class RandomIndices {
 
   Sample index(int depth) {
     const i64 which = dice_.between(0, axis_count - 1);
-    if (depth == 0) return {item(axes_, which), point[which]};
+    if (depth == 0) return {axes_[which], point[which]};
     const Sample a = index(depth - 1);
     const Sample b = index(dice_.one_in(2) ? 0 : depth - 1);
     const i64 c = divisor();
@@ -135,7 +135,7 @@ TEST_CASE("each scalar rule keeps the bits, for zeros, infinities and NaN too") 
       const auto dtype = dice.among<DType>({DType::f32, DType::i32, DType::boolean});
       if (!accepts(rule.op, dtype)) continue;
       Nodes operands{random_operand(graph, dice, rule.op == Op::where ? DType::boolean : dtype)};
-      while (count_of(operands) < info(rule.op).arity) operands.push_back(random_operand(graph, dice, dtype));
+      while (operands.size() < info(rule.op).arity) operands.push_back(random_operand(graph, dice, dtype));
       const Node rewritten = rule.apply(operands);
       if (!rewritten) continue;
       ++fired;

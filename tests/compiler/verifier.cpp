@@ -62,7 +62,7 @@ TEST_CASE("the verifier refuses a kernel that reads what nothing wrote, or write
   const Nodes buffers{make_buffer(graph, 0, DType::f32, 1), make_buffer(graph, 1, DType::f32, 1)};
   const auto copying = [&](int from, int to) {
     const Node first = index_constant(graph, 0);
-    const Kernel copy{Form::map, {}, {}, {{load(item(buffers, to), first), load(item(buffers, from), first)}}};
+    const Kernel copy{Form::map, {}, {}, {{load(buffers[to], first), load(buffers[from], first)}}};
     return [&buffers, copy] { verify_kernels({copy}, buffers, 1, {buffers[1]}); };
   };
   CHECK_NOTHROW(copying(0, 1)());

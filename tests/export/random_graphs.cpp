@@ -15,7 +15,7 @@ namespace {
 Var made_again(const Ref<Value>& value, std::unordered_map<const Value*, Var>& made) {
   if (value->buffer) return Var(value);
   if (const auto known = made.find(value.get()); known != made.end()) return known->second;
-  std::vector<Var> operands;
+  Vector<Var> operands;
   for (const Ref<Value>& operand : value->operands) operands.push_back(made_again(operand, made));
   return made[value.get()] = Var(make_value(value->op, value->dtype, value->shape, operands, value->attributes));
 }
@@ -24,7 +24,7 @@ void check_graph(i64 seed) {
   CAPTURE(seed);
   RandomGraph graph(seed);
   seed % 3 == 0 ? graph.grow_like_a_network() : graph.grow_freely();
-  const std::vector<Var> outputs = graph.outputs();
+  const Vector<Var> outputs = graph.outputs();
   const auto step = [&](const Cells& /*arguments*/) {
     std::unordered_map<const Value*, Var> made;
     Cells results;

@@ -52,7 +52,7 @@ inline tinygrad::detail::Var whole_numbers(const tinygrad::detail::Ints& shape,
   return from_host(dtype, shape, bytes.data());
 }
 
-using Vars = std::vector<tinygrad::detail::Var>;
+using Vars = tinygrad::detail::Vector<tinygrad::detail::Var>;
 
 /// Runs `compute` on the CPU, and on the GPU as it is and as if it had one compute unit, which makes small tensors
 /// take the tilings of large ones.
