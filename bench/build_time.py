@@ -76,8 +76,8 @@ def median_and_range(samples: list[float]) -> list[str]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="bench/run build_time", description=__doc__)
-    parser.add_argument("--compiler", default="g++")
-    parser.add_argument("--rounds", type=int, default=3, choices=range(1, 10), metavar="N")
+    parser.add_argument("--compiler", default="g++", help="for both sides (default: g++)")
+    parser.add_argument("--rounds", type=int, default=3, choices=range(1, 10), metavar="N", help="default: 3")
     parser.add_argument("--source", type=Path, default=BENCH / "line_fit.cpp", help="our side")
     parser.add_argument("--python", type=Path, help="an interpreter that has PyTorch already")
     options = parser.parse_args()

@@ -111,7 +111,7 @@ void broadcast_state(const Module& module, int root = 0) {
   }
   values = exchange_in_buckets({Collective::Kind::broadcast, root, purpose}, values);
   for (int i = 0; i < cells.size(); ++i) {
-    values[i].value->is_parameter = true;
+    values[i].value->mark_as_weight();
     assign(cells[i], values[i]);
   }
   if (thread_context().recording == 0) detail::realize(values);

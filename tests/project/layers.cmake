@@ -17,17 +17,19 @@ set(jit_uses ${engine_uses} engine)
 set(export_uses ${jit_uses} jit io)
 set(inspect_uses ${jit_uses} jit io)
 set(dist_uses ${jit_uses})
-set(calls_uses ir graph waist/api.hpp)
-set(tensor_uses ${calls_uses} calls)
-set(nn_uses ${tensor_uses} tensor io dist/collectives.hpp)
+set(calls_uses graph/value.hpp graph/ops/promotion.hpp graph/ops/conventions.hpp)
+set(calls/lowering_uses ir graph calls waist/api.hpp)
+set(tensor_uses calls waist/api.hpp)
+set(nn_uses ${tensor_uses} tensor graph/ops/conventions.hpp)
+set(nn/definitions_uses ${nn_uses} nn graph io dist/collectives.hpp)
 set(waist_uses graph/value.hpp io)
 set(models_uses "") # and the public header, like any other program
 # These two gather the definitions of all layers.
 set(may_include_anything waist/definitions.hpp engine/engine.hpp)
 
-# What runs once for each new graph, kernel or file, or spends its time in a driver.
-set(cold_folders ir compiler engine/building runtime/building runtime/cpu/toolchain runtime/cuda runtime/metal
-  runtime/opencl export inspect)
+# What a replay on the CPU does not run.
+set(cold_folders ir graph/ops graph/autograd calls/lowering compiler engine/building runtime/building
+  runtime/cpu/toolchain runtime/cuda runtime/metal runtime/opencl export inspect nn/definitions)
 
 # Sets `result` to whether `path` is one of the remaining arguments, or lies in one.
 function(lies_in result path)

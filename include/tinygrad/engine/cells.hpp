@@ -64,7 +64,8 @@ TINYGRAD_API void move_cell(const Ref<Cell>& cell, const Placement& device) {
   if (thread_context().recording != 0) fail("move_to", "cannot be called while jit records");
   Cell& target = cell_in_use(cell, true);
   const Var moved = to_device(target.requires_grad ? detach(target.content) : target.content, &device);
-  if (target.content.value->is_parameter) moved.value->is_parameter = true;
+  if (target.content.value->is_stored_first) moved.value->is_stored_first = true;
+  if (target.content.value->is_weight) moved.value->is_weight = true;
   if (target.leaf) move_cell(target.leaf->gradient, device);
   if (!target.requires_grad) target.content.history = moved.history;
   target.content.value = moved.value;
@@ -75,7 +76,7 @@ TINYGRAD_API void set_requires_grad(const Ref<Cell>& cell, bool wanted) {
   if (wanted) {
     if (!is_float(target.content.dtype())) fail("requires_grad", "needs a float tensor, got ", target.content.dtype());
     make_leaf(target);
-    target.content.value->is_parameter = true;
+    target.content.value->mark_as_weight();
   }
   target.requires_grad = wanted;
   target.content.history = wanted ? target.leaf : Ref<History>();

@@ -13,18 +13,18 @@ namespace tinygrad::detail {
 /// One schedule's worth of work, from reading the graph to handing out the buffers.
 class Realization {
  public:
-  /// With `parameters_first`, and lazy parameters on the way to `roots`, this realizes only those.
-  Realization(const OpenDevice& device, const Values& roots, bool parameters_first) : device_(device) {
+  /// With `may_stop_early`, and values on the way to `roots` that are stored first, this realizes only those.
+  Realization(const OpenDevice& device, const Values& roots, bool may_stop_early) : device_(device) {
     upload_numbers(roots);
     std::unique_lock lock(engine().graph_mutex);
     Translator graph = translated(roots, lock);
-    if (parameters_first) {
+    if (may_stop_early) {
       for (const Link link : graph.lazy) {
-        if (link->is_parameter) parameters_.push_back(link.reference());
+        if (link->is_stored_first) stored_first_.push_back(link.reference());
       }
-      if (!parameters_.empty()) graph = translated(parameters_, lock);
+      if (!stored_first_.empty()) graph = translated(stored_first_, lock);
     }
-    add_outputs(graph, parameters_.empty() ? roots : parameters_);
+    add_outputs(graph, stored_first_.empty() ? roots : stored_first_);
     for (const Link input : graph.inputs) {
       if (!lies_on(*input->buffer, device)) strays_.push_back({inputs_.size(), input.reference()});
       inputs_.push_back(input->buffer);
@@ -53,10 +53,10 @@ class Realization {
 
   /// Returns whether the roots are done.
   bool compute() {
-    if (outputs_.empty()) return parameters_.empty();
+    if (outputs_.empty()) return stored_first_.empty();
     for (const auto& [position, value] : strays_) bring(*value, inputs_[position], device_);
     results_ = run(device_, *cached_executable(device_, computation_, inputs_), inputs_, numbers_);
-    return parameters_.empty();
+    return stored_first_.empty();
   }
 
  private:
@@ -107,7 +107,7 @@ class Realization {
   };
 
   const OpenDevice& device_;
-  Values parameters_;
+  Values stored_first_;
   Values outputs_;
   Computation computation_;
   Bindings inputs_;

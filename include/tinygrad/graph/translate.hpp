@@ -38,12 +38,22 @@ class LazyWalk {
     for (int i = start; i < lazy.size(); ++i) {
       for (const Ref<Value>& operand : lazy[i]->operands) visit(operand);
     }
-    sort(Span<Link>(lazy).from(start), [](Link a, Link b) { return a->serial < b->serial; });
+    sort_from(start, [](const Value& value) { return value.serial; });
   }
 
   Vector<Link> lazy;  ///< operands first
 
  protected:
+  /// Each time is looked up once, as the values of a large graph lie far apart in memory.
+  void sort_from(int start, FunctionRef<u64(const Value&)> time_of) {
+    const Vector<Link> unsorted(Span<const Link>(lazy).from(start));
+    Vector<u64> times;
+    times.reserve(unsorted.size());
+    for (const Link value : unsorted) times.push_back(time_of(*value.get()));
+    for (const int position : sorted_positions(times.size(), [&](int a, int b) { return times[a] < times[b]; }))
+      lazy[start++] = unsorted[position];
+  }
+
   u64 recording_;
   HashMap<const Value*, int> steps_;  ///< has each value that was met, and its step once that is written
 
@@ -103,8 +113,7 @@ class Translator : public LazyWalk {
       if (value->op == Op::collective) last_collective = time;
       moved[value.get()] = time;
     }
-    if (moved.empty()) return;
-    sort(Span<Link>(lazy).from(start), [&](Link a, Link b) { return time_of(a.get()) < time_of(b.get()); });
+    if (!moved.empty()) sort_from(start, [&](const Value& value) { return time_of(&value); });
   }
 
   void write(const Value& value, int region) {

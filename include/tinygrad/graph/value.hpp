@@ -34,10 +34,13 @@ struct Value {
   bool was_computed = false;  ///< as a step on the way to other values
 
   // Hints, which change no result.
-  std::atomic<u64> replaces{0};           ///< the serial of the value that its cell held before
-  std::atomic<bool> pending{false};       ///< assigned, and waiting for the thread's next realize
-  std::atomic<bool> is_parameter{false};  ///< stored at first use rather than fused into its reader
-  std::atomic<bool> is_urgent{false};     ///< computed as soon as its operands are, not where it was written
+  std::atomic<u64> replaces{0};              ///< the serial of the value that its cell held before
+  std::atomic<bool> pending{false};          ///< assigned, and waiting for the thread's next realize
+  std::atomic<bool> is_stored_first{false};  ///< before its first reader, rather than fused into it
+  std::atomic<bool> is_weight{false};        ///< it rarely changes, so a replay may keep a packed copy
+  std::atomic<bool> is_urgent{false};        ///< computed as soon as its operands are, not where it was written
+
+  void mark_as_weight() { is_stored_first = is_weight = true; }
 };
 
 /// A value and how gradients flow back from it: what the untyped operations take and return.

@@ -29,9 +29,8 @@ TINYGRAD_API void check_all(const Var& conditions, const char* message) {
 TINYGRAD_API void check_indices(const char* operation, const Var& indices, i64 low, i64 high) {
   if (!current_settings().check || indices.numel() == 0) return;
   const Var wide = ops::cast(indices, DType::i64);
-  require_true(
-      ops::all((wide >= (indices.dtype() == DType::u64 ? 0 : low)) & (wide < high), row_major(wide.rank()), false),
-      text_of(operation, ": an index lies outside [", low, ", ", high, ")"));
+  check_all((wide >= (indices.dtype() == DType::u64 ? 0 : low)) & (wide < high),
+            text_of(operation, ": an index lies outside [", low, ", ", high, ")").c_str());
 }
 
 TINYGRAD_API void check_for_new_nan(const char* role, const char* operation, const Var& result,

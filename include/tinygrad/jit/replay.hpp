@@ -152,7 +152,7 @@ class Replay {
       const int position = recording_.inputs[i].port;
       if (position == Recording::none || assigned[position] || inputs[i]->may_change) continue;
       const Port& port = recording_.ports[position];
-      if (port.kind != Port::Kind::captured || !(port.requires_grad || values[i]->is_parameter)) continue;
+      if (port.kind != Port::Kind::captured || !(port.requires_grad || values[i]->is_weight)) continue;
       weights.push_back(i);
       bytes += inputs[i]->bytes();
     }

@@ -64,7 +64,7 @@ Member initial(bool is_learned, const auto& make) {
   if constexpr (Expr<Member>) {
     constexpr Argument type = typed::Describe<Member>::argument;
     const Var start = placed(make(type.values, type.dtype));
-    start.value->is_parameter = true;
+    start.value->mark_as_weight();
     auto member = tensor_of<Member>(start);
     if (is_learned) set_requires_grad(cell_of(member), true);
     return member;

@@ -183,8 +183,9 @@ struct Checked {
 };
 
 template <class Operation, class... Arguments>
-struct Plan : Checked<Operation, Arguments...> {
-  static constexpr Recipe recipe{Operation::name, Signature(Plan::arguments), Plan::outcome, Operation::lower};
+struct CheckedRecipe : Checked<Operation, Arguments...> {
+  static constexpr Recipe recipe{Operation::name, Signature(CheckedRecipe::arguments), CheckedRecipe::outcome,
+                                 Operation::lower};
 };
 
 struct assignment {};
@@ -321,11 +322,12 @@ constexpr auto check() {
 /// Checks a call and makes its expression. Each new shape instantiates this, so it passes the work on at once.
 template <class Operation, class... Arguments>
 auto build(const Arguments&... arguments) {
-  using Plan = typed::Plan<Operation, Shown<Arguments>...>;
-  if constexpr (Plan::outcome.problem != Problem::none) report<Operation, Plan::outcome.problem, Shown<Arguments>...>();
+  using CheckedRecipe = typed::CheckedRecipe<Operation, Shown<Arguments>...>;
+  if constexpr (CheckedRecipe::outcome.problem != Problem::none)
+    report<Operation, CheckedRecipe::outcome.problem, Shown<Arguments>...>();
   using Branch = typed::Branch<Operation, decltype(held(unshaped(arguments)))...>;
   using Tree = std::conditional_t<Operation::syntax.eager, typed::Leaf, Branch>;
-  return typed::Expression<TensorFor<Plan>, Tree>(Plan::recipe, unshaped(arguments)...);
+  return typed::Expression<TensorFor<CheckedRecipe>, Tree>(CheckedRecipe::recipe, unshaped(arguments)...);
 }
 
 /// The same as a tensor.

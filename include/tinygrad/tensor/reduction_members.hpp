@@ -70,7 +70,7 @@ class ReductionMembers {
   auto with_mean(auto... options) const {
     const auto x = recorded(self());
     auto spread = build_tensor<Spread>(x, options...);
-    using Mean = typed::Plan<calls::mean_beside_variance, TensorOf<Self>, decltype(options)...>;
+    using Mean = typed::CheckedRecipe<calls::mean_beside_variance, TensorOf<Self>, decltype(options)...>;
     return std::tuple{spread,
                       tensor_of<decltype(spread)>(lower_call(Mean::recipe, thread_context().no_grad, {var_of(x)}))};
   }

@@ -5,6 +5,7 @@
 #include "tinygrad/calls/lowering/lowered_call.hpp"
 #include "tinygrad/graph/ops/contract.hpp"
 
+TINYGRAD_BEGIN_COLD
 namespace tinygrad::detail::calls {
 
 TINYGRAD_API Var einsum::lower(const Call& call) {
@@ -16,3 +17,4 @@ TINYGRAD_API Var einsum::lower(const Call& call) {
 }
 
 }  // namespace tinygrad::detail::calls
+TINYGRAD_END_COLD

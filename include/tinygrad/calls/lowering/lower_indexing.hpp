@@ -5,6 +5,7 @@
 #include "tinygrad/calls/lowering/lowered_call.hpp"
 #include "tinygrad/graph/ops/gather.hpp"
 
+TINYGRAD_BEGIN_COLD
 namespace tinygrad::detail::calls {
 
 /// The second operand, counted from the front of the chosen axis.
@@ -54,3 +55,4 @@ TINYGRAD_API Var one_hot::lower(const Call& call) {
 }
 
 }  // namespace tinygrad::detail::calls
+TINYGRAD_END_COLD

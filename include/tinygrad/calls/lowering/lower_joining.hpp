@@ -4,6 +4,7 @@
 #include "tinygrad/calls/joining.hpp"
 #include "tinygrad/calls/lowering/lowered_call.hpp"
 
+TINYGRAD_BEGIN_COLD
 namespace tinygrad::detail::calls {
 
 TINYGRAD_API Var cat::lower(const Call& call) {
@@ -23,3 +24,4 @@ TINYGRAD_API Var grid_coordinate::lower(const Call& call) {
 }
 
 }  // namespace tinygrad::detail::calls
+TINYGRAD_END_COLD

@@ -5,6 +5,7 @@
 #include "tinygrad/calls/lowering/lowered_call.hpp"
 #include "tinygrad/graph/ops/loss.hpp"
 
+TINYGRAD_BEGIN_COLD
 namespace tinygrad::detail::calls {
 
 inline ops::Reduction reduction_of(const Call& call) {
@@ -49,3 +50,4 @@ TINYGRAD_API Var sparse_categorical_crossentropy::lower(const Call& call) {
 TINYGRAD_API Var nll_loss::lower(const Call& call) { return class_loss(call, class_axis(call), ops::nll_loss); }
 
 }  // namespace tinygrad::detail::calls
+TINYGRAD_END_COLD

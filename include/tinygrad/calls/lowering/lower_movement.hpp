@@ -5,6 +5,7 @@
 #include "tinygrad/calls/movement.hpp"
 #include "tinygrad/graph/ops/gather.hpp"
 
+TINYGRAD_BEGIN_COLD
 namespace tinygrad::detail::calls {
 
 TINYGRAD_API Var Reshaping::lower(const Call& call) { return ops::reshape(call[0], call.result.shape); }
@@ -66,3 +67,4 @@ TINYGRAD_API Var contiguous::lower(const Call& call) {
 TINYGRAD_API Var contiguous_backward::lower(const Call& call) { return ops::contiguous_backward(call[0]); }
 
 }  // namespace tinygrad::detail::calls
+TINYGRAD_END_COLD

@@ -6,6 +6,7 @@
 #include "tinygrad/graph/autograd/long_attention.hpp"
 #include "tinygrad/graph/ops/distributions.hpp"
 
+TINYGRAD_BEGIN_COLD
 namespace tinygrad::detail::calls {
 
 /// `eps`, unless it is a number that could make a variance negative.
@@ -52,3 +53,4 @@ TINYGRAD_API Var multinomial::lower(const Call& call) {
 }
 
 }  // namespace tinygrad::detail::calls
+TINYGRAD_END_COLD

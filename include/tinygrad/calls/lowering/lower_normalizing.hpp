@@ -5,6 +5,7 @@
 #include "tinygrad/calls/lowering/lowered_call.hpp"
 #include "tinygrad/calls/normalizing.hpp"
 
+TINYGRAD_BEGIN_COLD
 namespace tinygrad::detail::calls {
 
 inline Var epsilon_of(const Call& call) { return checked_epsilon("normalisation", call[1]); }
@@ -62,3 +63,4 @@ TINYGRAD_API Var batch_norm_inference::lower(const Call& call) {
 }
 
 }  // namespace tinygrad::detail::calls
+TINYGRAD_END_COLD

@@ -5,6 +5,7 @@
 #include "tinygrad/calls/pointwise.hpp"
 #include "tinygrad/graph/ops/functions.hpp"
 
+TINYGRAD_BEGIN_COLD
 namespace tinygrad::detail::calls {
 
 /// A number that `type` cannot hold is a harmless upper bound if it is positive, and a harmless lower one if it is
@@ -136,3 +137,4 @@ TINYGRAD_API Var bitcast::lower(const Call& call) {
 }
 
 }  // namespace tinygrad::detail::calls
+TINYGRAD_END_COLD

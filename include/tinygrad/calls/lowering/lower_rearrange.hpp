@@ -4,6 +4,7 @@
 #include "tinygrad/calls/lowering/lowered_call.hpp"
 #include "tinygrad/calls/rearrange.hpp"
 
+TINYGRAD_BEGIN_COLD
 namespace tinygrad::detail::calls {
 
 TINYGRAD_API Var rearrange::lower(const Call& call) {
@@ -12,3 +13,4 @@ TINYGRAD_API Var rearrange::lower(const Call& call) {
 }
 
 }  // namespace tinygrad::detail::calls
+TINYGRAD_END_COLD

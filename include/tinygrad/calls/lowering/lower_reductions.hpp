@@ -7,6 +7,7 @@
 #include "tinygrad/graph/ops/neural.hpp"
 #include "tinygrad/graph/ops/scan.hpp"
 
+TINYGRAD_BEGIN_COLD
 namespace tinygrad::detail::calls {
 
 TINYGRAD_API Var sum::lower(const Call& call) { return ops::sum(call[0], call.axes(), call.has(Key::keepdim)); }
@@ -77,3 +78,4 @@ TINYGRAD_API Var topk::lower(const Call& call) {
 }
 
 }  // namespace tinygrad::detail::calls
+TINYGRAD_END_COLD

@@ -5,6 +5,7 @@
 #include "tinygrad/calls/slicing.hpp"
 #include "tinygrad/graph/ops/gather.hpp"
 
+TINYGRAD_BEGIN_COLD
 namespace tinygrad::detail::calls {
 
 /// An integer start must fit; a tensor is treated like an index.
@@ -49,3 +50,4 @@ TINYGRAD_API Var piece::lower(const Call& call) {
 }
 
 }  // namespace tinygrad::detail::calls
+TINYGRAD_END_COLD

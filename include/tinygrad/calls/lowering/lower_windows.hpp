@@ -6,6 +6,7 @@
 #include "tinygrad/graph/ops/convolution.hpp"
 #include "tinygrad/graph/ops/gather.hpp"
 
+TINYGRAD_BEGIN_COLD
 namespace tinygrad::detail::calls {
 
 /// The rule has already reported what is wrong with it.
@@ -56,3 +57,4 @@ TINYGRAD_API Var adaptive_avg_pool2d::lower(const Call& call) {
 }
 
 }  // namespace tinygrad::detail::calls
+TINYGRAD_END_COLD

@@ -6,6 +6,7 @@
 #include "tinygrad/graph/ops/arithmetic.hpp"
 #include "tinygrad/waist/api.hpp"
 
+TINYGRAD_BEGIN_COLD
 namespace tinygrad::detail {
 
 class Call : public Signature {
@@ -46,3 +47,4 @@ TINYGRAD_API Var lower_call(const Recipe& recipe, bool no_grad, Span<const Var> 
 }
 
 }  // namespace tinygrad::detail
+TINYGRAD_END_COLD

@@ -7,12 +7,14 @@
 #include <type_traits>
 #include <utility>
 
+#include "tinygrad/base/element.hpp"
 #include "tinygrad/base/half.hpp"
 #include "tinygrad/calls/values.hpp"
 #include "tinygrad/graph/ops/distributions.hpp"
 #include "tinygrad/graph/ops/gather.hpp"
 #include "tinygrad/waist/api.hpp"
 
+TINYGRAD_BEGIN_COLD
 namespace tinygrad::detail {
 
 TINYGRAD_API Var user_number(Number value) { return ops::number(value); }
@@ -67,22 +69,12 @@ inline void require_ends_fit(const char* operation, DType type, double first, do
 }
 
 /// The value of type `T` just below that which `value` rounds to.
-template <class T, class Bits>
-double next_below(double value) {
-  constexpr Bits sign = Bits{1} << (8 * sizeof(Bits) - 1);
-  const auto bits = std::bit_cast<Bits>(
-      static_cast<T>(static_cast<std::conditional_t<(sizeof(T) < sizeof(float)), float, T>>(value)));
-  const bool is_positive = bits != 0 && bits < sign;
-  return std::bit_cast<T>(static_cast<Bits>(is_positive ? bits - 1 : (bits | sign) + 1));
-}
-
 inline double next_below(double value, DType type) {
-  switch (type) {
-    case DType::f16: return next_below<half, std::uint16_t>(value);
-    case DType::bf16: return next_below<bfloat16, std::uint16_t>(value);
-    case DType::f32: return next_below<float, std::uint32_t>(value);
-    default: return next_below<double, std::uint64_t>(value);
-  }
+  const u64 sign = u64{1} << (8 * bytes_of(type) - 1);
+  u64 bits = 0;
+  set_element(&bits, type, 0, value);
+  bits = bits != 0 && bits < sign ? bits - 1 : (bits | sign) + 1;
+  return element_at(&bits, type, 0).real();
 }
 
 /// Rounding could carry a draw up to `high`, so it stops just below.
@@ -155,3 +147,4 @@ TINYGRAD_API Var linspace(i64 count, DType type, double first, double last) {
 }
 
 }  // namespace tinygrad::detail
+TINYGRAD_END_COLD

@@ -6,6 +6,7 @@
 
 #include "tinygrad/graph/autograd/rules.hpp"
 
+TINYGRAD_BEGIN_COLD
 namespace tinygrad::detail {
 
 /// Sees each gradient that a step makes, and all that it was made from. It may be null.
@@ -133,3 +134,4 @@ inline Vector<Var> source_gradients(const Var& loss, const Vector<Var>& sources,
 }
 
 }  // namespace tinygrad::detail
+TINYGRAD_END_COLD

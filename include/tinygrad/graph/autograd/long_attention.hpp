@@ -8,6 +8,7 @@
 #include "tinygrad/graph/autograd/backward.hpp"
 #include "tinygrad/graph/ops/neural.hpp"
 
+TINYGRAD_BEGIN_COLD
 namespace tinygrad::detail::ops {
 
 using Composition = Closure<Var(const Vector<Var>&)>;
@@ -62,3 +63,4 @@ inline Var attention_of_any_length(const Var& q, const Var& k, const Var& v, con
 }
 
 }  // namespace tinygrad::detail::ops
+TINYGRAD_END_COLD

@@ -9,6 +9,7 @@
 #include "tinygrad/graph/ops/gather.hpp"
 #include "tinygrad/graph/ops/scan.hpp"
 
+TINYGRAD_BEGIN_COLD
 namespace tinygrad::detail::ops {
 
 inline Var unary_gradient(Op op, const Var& dy, const Var& x, const Var& y) {
@@ -194,3 +195,4 @@ inline Var gradient_of(Op op, const Backward& step) {
 }
 
 }  // namespace tinygrad::detail::ops
+TINYGRAD_END_COLD

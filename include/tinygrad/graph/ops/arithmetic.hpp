@@ -6,6 +6,7 @@
 
 #include "tinygrad/graph/ops/views.hpp"
 
+TINYGRAD_BEGIN_COLD
 namespace tinygrad::detail {
 namespace ops {
 
@@ -200,3 +201,4 @@ inline Var diagonal_matrix(const Var& vector, i64 offset) {
 
 }  // namespace ops
 }  // namespace tinygrad::detail
+TINYGRAD_END_COLD

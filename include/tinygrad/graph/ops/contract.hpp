@@ -3,6 +3,7 @@
 
 #include "tinygrad/graph/ops/reduce.hpp"
 
+TINYGRAD_BEGIN_COLD
 namespace tinygrad::detail::ops {
 
 /// Narrow floats are multiplied, summed and returned as float32, so that a bias is added before rounding.
@@ -98,3 +99,4 @@ inline Var einsum(const Vector<Labelled>& operands, const Ints& wanted) {
 }
 
 }  // namespace tinygrad::detail::ops
+TINYGRAD_END_COLD

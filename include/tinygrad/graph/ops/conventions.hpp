@@ -5,6 +5,7 @@
 
 #include "tinygrad/base/ints.hpp"
 
+TINYGRAD_BEGIN_COLD
 namespace tinygrad::detail::ops {
 
 /// How a window slides over an image. Each list has one item for each spatial axis.
@@ -34,3 +35,4 @@ constexpr i64 diagonal_length(i64 rows, i64 columns, i64 offset) {
 inline constexpr i64 ignored_label = -100;
 
 }  // namespace tinygrad::detail::ops
+TINYGRAD_END_COLD

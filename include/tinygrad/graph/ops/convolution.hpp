@@ -6,6 +6,7 @@
 #include "tinygrad/graph/ops/contract.hpp"
 #include "tinygrad/graph/ops/conventions.hpp"
 
+TINYGRAD_BEGIN_COLD
 namespace tinygrad::detail::ops {
 
 /// The three tensors of a convolution, in the order image, filter, result.
@@ -79,3 +80,4 @@ inline Var avg_pool(const Var& x, const Sliding& sliding, const Ints& shape) {
 }
 
 }  // namespace tinygrad::detail::ops
+TINYGRAD_END_COLD

@@ -7,6 +7,7 @@
 
 #include "tinygrad/graph/ops/reduce.hpp"
 
+TINYGRAD_BEGIN_COLD
 namespace tinygrad::detail::ops {
 
 /// 64 bits for each element, from position `first` of the key's sequence on.
@@ -60,3 +61,4 @@ inline Var multinomial(const Var& weights, const Var& key) {
 }
 
 }  // namespace tinygrad::detail::ops
+TINYGRAD_END_COLD

@@ -6,6 +6,7 @@
 
 #include "tinygrad/graph/ops/arithmetic.hpp"
 
+TINYGRAD_BEGIN_COLD
 namespace tinygrad::detail::ops {
 
 template <Op op>
@@ -168,3 +169,4 @@ inline Var celu(const Var& x, const Var& alpha) { return exponential_unit(x, alp
 inline Var selu(const Var& x) { return elu(x, 1.6732632423543772) * 1.0507009873554805; }
 
 }  // namespace tinygrad::detail::ops
+TINYGRAD_END_COLD

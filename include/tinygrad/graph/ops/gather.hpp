@@ -5,6 +5,7 @@
 
 #include "tinygrad/graph/ops/statistics.hpp"
 
+TINYGRAD_BEGIN_COLD
 namespace tinygrad::detail::ops {
 
 /// A negative index counts from the end.
@@ -116,15 +117,15 @@ inline Var resize_linear(const Var& x, i64 axis, i64 size) {
   return take(x, axis, left) * (1 - weight) + take(x, axis, minimum(left + 1, extent - 1)) * weight;
 }
 
-/// Averages one axis down to `size` stretches, which may overlap.
+/// Averages one axis down to `size` windows, which may overlap.
 inline Var adaptive_average(const Var& x, i64 axis, i64 size) {
   const i64 extent = x.shape()[axis];
   if (extent % size == 0)
     return mean(reshape(x, x.shape().with(axis, extent / size).inserting(axis, size)), {axis + 1}, false);
   const i64 longest = ceil_div(extent, size) + 1;
-  const Var stretch = reshape(iota(size, DType::i64), {size, 1});
-  const Var start = binary(Op::div, stretch * extent, size);
-  const Var end = binary(Op::div, (stretch + 1) * extent + (size - 1), size);
+  const Var window_number = reshape(iota(size, DType::i64), {size, 1});
+  const Var start = binary(Op::div, window_number * extent, size);
+  const Var end = binary(Op::div, (window_number + 1) * extent + (size - 1), size);
   const Var places = start + iota(longest);
   const Var terms = take(x, axis, flatten(where(places < end, places, -1)));
   const Var totals = sum(reshape(terms, x.shape().with(axis, longest).inserting(axis, size)), {axis + 1}, false);
@@ -132,3 +133,4 @@ inline Var adaptive_average(const Var& x, i64 axis, i64 size) {
 }
 
 }  // namespace tinygrad::detail::ops
+TINYGRAD_END_COLD

@@ -5,6 +5,7 @@
 #include "tinygrad/graph/ops/gather.hpp"
 #include "tinygrad/graph/ops/neural.hpp"
 
+TINYGRAD_BEGIN_COLD
 namespace tinygrad::detail::ops {
 
 enum class Reduction : std::uint8_t { none, sum, mean };
@@ -88,3 +89,4 @@ inline Var squared_error(const Var& x, const Var& targets) { return square(x - t
 inline Var absolute_error(const Var& x, const Var& targets) { return abs(x - targets); }
 
 }  // namespace tinygrad::detail::ops
+TINYGRAD_END_COLD

@@ -6,6 +6,7 @@
 #include "tinygrad/graph/ops/contract.hpp"
 #include "tinygrad/graph/ops/statistics.hpp"
 
+TINYGRAD_BEGIN_COLD
 namespace tinygrad::detail::ops {
 
 /// With `may_be_empty`, a row that is all -infinity gives zeros rather than NaN.
@@ -111,3 +112,4 @@ inline Var attention(const Var& q, const Var& k, const Var& v, const Var& mask, 
 }
 
 }  // namespace tinygrad::detail::ops
+TINYGRAD_END_COLD

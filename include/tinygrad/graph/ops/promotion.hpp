@@ -7,6 +7,7 @@
 #include "tinygrad/base/dtype.hpp"
 #include "tinygrad/base/ints.hpp"
 
+TINYGRAD_BEGIN_COLD
 namespace tinygrad::detail {
 
 /// A weaker operand changes the result's type only if it is of a higher category.
@@ -55,3 +56,4 @@ constexpr Ints reduced_shape(const Ints& shape, const Ints& axes, bool keep) {
 }
 
 }  // namespace tinygrad::detail
+TINYGRAD_END_COLD

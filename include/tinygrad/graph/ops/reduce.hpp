@@ -3,6 +3,7 @@
 
 #include "tinygrad/graph/ops/functions.hpp"
 
+TINYGRAD_BEGIN_COLD
 namespace tinygrad::detail::ops {
 
 /// Without `keep` the reduced axes are dropped.
@@ -105,3 +106,4 @@ inline Var argsort(const Var& x, i64 axis, bool falling) {
 }
 
 }  // namespace tinygrad::detail::ops
+TINYGRAD_END_COLD

@@ -3,6 +3,7 @@
 
 #include "tinygrad/graph/ops/reduce.hpp"
 
+TINYGRAD_BEGIN_COLD
 namespace tinygrad::detail::ops {
 
 /// `x` has a type that `combiner` accepts.
@@ -65,3 +66,4 @@ inline Var running_extreme_position(Op combiner, const Var& x, i64 axis) {
 }
 
 }  // namespace tinygrad::detail::ops
+TINYGRAD_END_COLD

@@ -5,6 +5,7 @@
 
 #include "tinygrad/graph/ops/reduce.hpp"
 
+TINYGRAD_BEGIN_COLD
 namespace tinygrad::detail::ops {
 
 inline i64 count_over(const Var& x, const Ints& axes) { return x.shape().picking(axes).product(); }
@@ -74,3 +75,4 @@ inline Var variance(const Var& x, const Ints& axes, bool keep, i64 correction) {
 }
 
 }  // namespace tinygrad::detail::ops
+TINYGRAD_END_COLD

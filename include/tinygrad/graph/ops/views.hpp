@@ -8,6 +8,7 @@
 #include "tinygrad/graph/value.hpp"
 #include "tinygrad/ir/geometry.hpp"
 
+TINYGRAD_BEGIN_COLD
 namespace tinygrad::detail::ops {
 
 TINYGRAD_OUTLINE inline Var reshape(const Var& x, const Ints& shape) {
@@ -112,3 +113,4 @@ inline Var contiguous_backward(const Var& x) {
 }
 
 }  // namespace tinygrad::detail::ops
+TINYGRAD_END_COLD

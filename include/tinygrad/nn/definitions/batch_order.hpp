@@ -9,6 +9,7 @@
 #include "tinygrad/dist/collectives.hpp"
 #include "tinygrad/nn/batches.hpp"
 
+TINYGRAD_BEGIN_COLD
 namespace tinygrad::detail {
 
 TINYGRAD_API void shuffle_rows(std::vector<std::size_t>& order) {
@@ -26,3 +27,4 @@ TINYGRAD_API void agree_on_rows(std::vector<std::size_t>& order, i64 batch_size)
 }
 
 }  // namespace tinygrad::detail
+TINYGRAD_END_COLD

@@ -5,6 +5,7 @@
 #include "tinygrad/dist/collectives.hpp"
 #include "tinygrad/nn/normalization.hpp"
 
+TINYGRAD_BEGIN_COLD
 namespace tinygrad::detail {
 
 /// The scheduler finds that these are the sums that normalising has already taken.
@@ -52,3 +53,4 @@ TINYGRAD_API void update_running_statistics(const BatchStatistics& batch, double
 }
 
 }  // namespace tinygrad::detail
+TINYGRAD_END_COLD

@@ -8,6 +8,7 @@
 
 #include "tinygrad/nn/files.hpp"
 
+TINYGRAD_BEGIN_COLD
 namespace tinygrad {
 namespace detail {
 
@@ -73,3 +74,4 @@ TINYGRAD_API void save_npy(const AnyTensor& x, const std::string& path) {
 }
 
 }  // namespace tinygrad
+TINYGRAD_END_COLD

@@ -9,6 +9,7 @@
 #include "tinygrad/graph/ops/views.hpp"
 #include "tinygrad/nn/names.hpp"
 
+TINYGRAD_BEGIN_COLD
 namespace tinygrad {
 namespace detail {
 
@@ -54,3 +55,4 @@ TINYGRAD_API TensorNames::TensorNames(std::initializer_list<std::pair<std::strin
 }
 
 }  // namespace tinygrad
+TINYGRAD_END_COLD

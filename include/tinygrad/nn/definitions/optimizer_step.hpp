@@ -43,7 +43,7 @@ inline void require_within(const char* owner, const char* option, double value, 
 /// Stored before their first use, so that the first step runs the same kernels as the rest.
 inline AnyTensor stored_zeros(const Ints& extents, DType type) {
   const Var nothing = ops::zeros(extents, type);
-  nothing.value->is_parameter = true;
+  nothing.value->is_stored_first = true;
   return tensor_of<AnyTensor>(nothing);
 }
 

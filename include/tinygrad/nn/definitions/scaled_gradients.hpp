@@ -9,6 +9,7 @@
 #include "tinygrad/nn/definitions/optimizer_step.hpp"
 #include "tinygrad/nn/gradient_scaling.hpp"
 
+TINYGRAD_BEGIN_COLD
 namespace tinygrad {
 namespace detail {
 
@@ -127,3 +128,4 @@ TINYGRAD_API void LossScaler::adjust_scale(const detail::Var& largest_gradient,
 
 }  // namespace nn
 }  // namespace tinygrad
+TINYGRAD_END_COLD

@@ -9,6 +9,7 @@
 #include "tinygrad/nn/definitions/optimizer_step.hpp"
 #include "tinygrad/nn/schedules.hpp"
 
+TINYGRAD_BEGIN_COLD
 namespace tinygrad {
 namespace detail {
 
@@ -116,3 +117,4 @@ TINYGRAD_API Schedule::Curve OneCycleLR::curve(const Options& options) {
 
 }  // namespace nn::optim
 }  // namespace tinygrad
+TINYGRAD_END_COLD

@@ -10,6 +10,7 @@
 #include "tinygrad/nn/definitions/state_renaming.hpp"
 #include "tinygrad/nn/state.hpp"
 
+TINYGRAD_BEGIN_COLD
 namespace tinygrad::detail {
 
 /// In the order of the module's members.
@@ -73,7 +74,7 @@ class StateLoader {
       assignments.push_back({tensor.cell, ops::unshared(ops::cast(source, target.dtype()))});
     }
     for (const auto& [cell, value] : assignments) {
-      value.value->is_parameter = true;
+      value.value->mark_as_weight();
       assign(cell, value);
     }
     return std::move(report_);
@@ -119,3 +120,4 @@ TINYGRAD_API nn::LoadReport load_state(ModuleWalk walk, const nn::StateDict& sta
 }
 
 }  // namespace tinygrad::detail
+TINYGRAD_END_COLD

@@ -8,6 +8,7 @@
 
 #include "tinygrad/nn/state_dict.hpp"
 
+TINYGRAD_BEGIN_COLD
 namespace tinygrad {
 namespace detail {
 
@@ -107,3 +108,4 @@ TINYGRAD_API StateDict StateDict::within(const std::string& prefix) const {
 
 }  // namespace nn
 }  // namespace tinygrad
+TINYGRAD_END_COLD

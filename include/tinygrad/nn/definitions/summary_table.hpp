@@ -10,6 +10,7 @@
 #include "tinygrad/io/messages.hpp"
 #include "tinygrad/nn/inspect.hpp"
 
+TINYGRAD_BEGIN_COLD
 namespace tinygrad::detail {
 
 inline std::string with_commas(i64 count) {
@@ -60,3 +61,4 @@ TINYGRAD_API std::string summary_of(ModuleWalk walk) {
 }
 
 }  // namespace tinygrad::detail
+TINYGRAD_END_COLD

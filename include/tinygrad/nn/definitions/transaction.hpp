@@ -3,8 +3,8 @@
 
 #include "tinygrad/waist/api.hpp"
 
-TINYGRAD_BEGIN_COLD
 
+TINYGRAD_BEGIN_COLD
 namespace tinygrad::detail {
 
 class Transaction {

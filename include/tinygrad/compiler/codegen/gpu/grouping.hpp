@@ -154,7 +154,7 @@ class GroupingRules {
     chosen_.unroll = static_cast<int>(held_steps);
   }
 
-  /// The sharers of a scan each take a stretch of it. Those of a scatter each own some of the places.
+  /// The sharers of a scan each take a part of it. Those of a scatter each own some of the places.
   void share_in_order() {
     const i64 rows = volume(kernel_.outer);
     chosen_.along_inner = kernel_.form == Form::scan && runs_along_inner(kernel_);

@@ -6,7 +6,7 @@
 TINYGRAD_BEGIN_COLD
 namespace tinygrad::detail {
 
-/// Each sharer totals a stretch of the row, learns what comes before it, and runs along its stretch again.
+/// Each sharer totals a part of the row, learns what comes before it, and runs along its part again.
 inline void emit_scan(const GpuJob& job, const Grouping& grouping) {
   const Kernel& kernel = job.kernel;
   ThreadWriter writer(kernel.graph(), job.name, job.target);
