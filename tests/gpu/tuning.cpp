@@ -2,7 +2,7 @@
 #include "against_cpu.hpp"
 #include "support/computation.hpp"
 #include "tinygrad/compiler/program/dependencies.hpp"
-#include "tinygrad/engine/building/search.hpp"
+#include "tinygrad/engine/search.hpp"
 
 namespace tinygrad::detail {
 namespace {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "tinygrad/compiler/compile.hpp"
-#include "tinygrad/engine/buffer.hpp"
+#include "tinygrad/engine/running/buffer.hpp"
 #include "tinygrad/graph/translate.hpp"
 
 namespace tinygrad::detail {

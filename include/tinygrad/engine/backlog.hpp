@@ -8,6 +8,7 @@
 
 #include "tinygrad/engine/realize.hpp"
 
+TINYGRAD_BEGIN_COLD
 namespace tinygrad::detail {
 
 /// Those of `candidates` that the program still holds, and that are far smaller than what only lazy values keep alive
@@ -78,3 +79,4 @@ inline void add_to_backlog(const Var& content) {
 }
 
 }  // namespace tinygrad::detail
+TINYGRAD_END_COLD

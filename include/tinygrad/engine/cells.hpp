@@ -8,6 +8,7 @@
 #include "tinygrad/engine/tracer.hpp"
 #include "tinygrad/graph/autograd/backward.hpp"
 
+TINYGRAD_BEGIN_COLD
 namespace tinygrad::detail {
 
 inline void require_handle(const Ref<Cell>& cell) {
@@ -143,3 +144,4 @@ TINYGRAD_API void realize(const Vector<Var>& values) {
 }
 
 }  // namespace tinygrad::detail
+TINYGRAD_END_COLD

@@ -11,14 +11,15 @@
 #include "tinygrad/base/settings.hpp"
 #include "tinygrad/base/text.hpp"
 #include "tinygrad/compiler/compile_options.hpp"
-#include "tinygrad/engine/buffer.hpp"
-#include "tinygrad/engine/executable.hpp"
+#include "tinygrad/engine/running/buffer.hpp"
+#include "tinygrad/engine/running/executable.hpp"
 #include "tinygrad/runtime/cpu/cpu_device.hpp"
 #include "tinygrad/runtime/cuda/cuda_device.hpp"
 #include "tinygrad/runtime/metal/metal_device.hpp"
 #include "tinygrad/runtime/opencl/opencl_device.hpp"
 #include "tinygrad/waist/api.hpp"
 
+TINYGRAD_BEGIN_COLD
 namespace tinygrad::detail {
 
 struct DeviceCaches {
@@ -173,3 +174,4 @@ class DeviceTable {
 };
 
 }  // namespace tinygrad::detail
+TINYGRAD_END_COLD

@@ -11,6 +11,7 @@
 #include "tinygrad/graph/value.hpp"
 #include "tinygrad/runtime/group.hpp"
 
+TINYGRAD_BEGIN_COLD
 namespace tinygrad::detail {
 
 using WeakValues = Vector<WeakRef<Value>>;
@@ -109,3 +110,4 @@ inline void append_pruning(WeakValues& list, const Ref<Value>& value, bool (*sti
 }
 
 }  // namespace tinygrad::detail
+TINYGRAD_END_COLD

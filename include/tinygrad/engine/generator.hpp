@@ -3,6 +3,7 @@
 
 #include "tinygrad/engine/cells.hpp"
 
+TINYGRAD_BEGIN_COLD
 namespace tinygrad::detail {
 
 inline void publish_random_state(EngineThread& thread) {
@@ -37,6 +38,7 @@ TINYGRAD_API Ref<Cell> random_state_cell() {
 }
 
 }  // namespace tinygrad::detail
+TINYGRAD_END_COLD
 
 TINYGRAD_API void tinygrad::manual_seed(std::uint64_t seed) {
   if (detail::thread_context().recording != 0) detail::fail("manual_seed", "cannot be called while jit records");

@@ -8,6 +8,7 @@
 #include "tinygrad/engine/realize.hpp"
 #include "tinygrad/waist/api.hpp"
 
+TINYGRAD_BEGIN_COLD
 namespace tinygrad::detail {
 
 inline Var realized(DType dtype, const Ints& shape, Ref<Buffer> buffer, const Placement* device) {
@@ -86,3 +87,4 @@ TINYGRAD_API std::shared_ptr<const void> host_view(const Var& x) {
 }
 
 }  // namespace tinygrad::detail
+TINYGRAD_END_COLD

@@ -9,6 +9,7 @@
 #include "tinygrad/compiler/program/generated_kernel.hpp"
 #include "tinygrad/runtime/device.hpp"
 
+TINYGRAD_BEGIN_COLD
 namespace tinygrad::detail {
 
 class TimeObserver {
@@ -35,3 +36,4 @@ inline void print_kernel_time(const GeneratedKernel& kernel, double seconds) {
 }
 
 }  // namespace tinygrad::detail
+TINYGRAD_END_COLD

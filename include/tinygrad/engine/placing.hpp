@@ -7,6 +7,7 @@
 
 #include "tinygrad/engine/host.hpp"
 
+TINYGRAD_BEGIN_COLD
 namespace tinygrad::detail {
 
 TINYGRAD_API const Placement* find_device(const std::string& name) { return &engine().devices.open(name); }
@@ -63,3 +64,4 @@ TINYGRAD_API Var to_device(const Var& x, const Placement* device) {
 }
 
 }  // namespace tinygrad::detail
+TINYGRAD_END_COLD

@@ -3,8 +3,9 @@
 
 #include <mutex>
 
-#include "tinygrad/engine/building/kernel_cache.hpp"
+#include "tinygrad/engine/kernel_cache.hpp"
 
+TINYGRAD_BEGIN_COLD
 namespace tinygrad::detail {
 
 inline Vector<InputLayout> layouts_of(const Bindings& inputs) {
@@ -44,3 +45,4 @@ inline Ref<const Executable> cached_executable(const OpenDevice& device, const C
 }
 
 }  // namespace tinygrad::detail
+TINYGRAD_END_COLD

@@ -5,9 +5,10 @@
 #include <utility>
 
 #include "tinygrad/engine/program_cache.hpp"
-#include "tinygrad/engine/run.hpp"
+#include "tinygrad/engine/running/run.hpp"
 #include "tinygrad/graph/outputs.hpp"
 
+TINYGRAD_BEGIN_COLD
 namespace tinygrad::detail {
 
 /// One schedule's worth of work, from reading the graph to handing out the buffers.
@@ -178,3 +179,4 @@ inline Bindings buffers_of(Span<const Link> values, const Placement* fallback = 
 }
 
 }  // namespace tinygrad::detail
+TINYGRAD_END_COLD

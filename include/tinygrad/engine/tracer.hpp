@@ -7,6 +7,7 @@
 #include "tinygrad/graph/translate.hpp"
 #include "tinygrad/waist/api.hpp"
 
+TINYGRAD_BEGIN_COLD
 namespace tinygrad::detail {
 
 /// Where a replay finds a cell.
@@ -131,3 +132,4 @@ class Tracer {
 };
 
 }  // namespace tinygrad::detail
+TINYGRAD_END_COLD

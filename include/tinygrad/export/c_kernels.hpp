@@ -3,7 +3,7 @@
 
 #include <string>
 
-#include "tinygrad/engine/building/kernel_cache.hpp"
+#include "tinygrad/engine/kernel_cache.hpp"
 #include "tinygrad/export/c_names.hpp"
 
 TINYGRAD_BEGIN_COLD

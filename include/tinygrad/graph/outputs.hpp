@@ -5,6 +5,7 @@
 
 #include "tinygrad/graph/translate.hpp"
 
+TINYGRAD_BEGIN_COLD
 namespace tinygrad::detail {
 
 class OutputChooser {
@@ -61,3 +62,4 @@ class OutputChooser {
 };
 
 }  // namespace tinygrad::detail
+TINYGRAD_END_COLD

@@ -6,6 +6,7 @@
 #include "tinygrad/graph/value.hpp"
 #include "tinygrad/ir/computation.hpp"
 
+TINYGRAD_BEGIN_COLD
 namespace tinygrad::detail {
 
 using Values = Vector<Ref<Value>>;
@@ -133,3 +134,4 @@ class Translator : public LazyWalk {
 };
 
 }  // namespace tinygrad::detail
+TINYGRAD_END_COLD

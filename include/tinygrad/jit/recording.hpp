@@ -5,7 +5,7 @@
 #include <mutex>
 #include <string>
 
-#include "tinygrad/engine/run.hpp"
+#include "tinygrad/engine/running/run.hpp"
 #include "tinygrad/engine/tracer.hpp"
 
 namespace tinygrad::detail {

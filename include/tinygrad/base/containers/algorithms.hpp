@@ -8,6 +8,7 @@
 #include "tinygrad/base/containers/function.hpp"
 #include "tinygrad/base/containers/vector.hpp"
 
+TINYGRAD_BEGIN_COLD
 namespace tinygrad::detail {
 
 /// The position of the first element that satisfies `holds`, or -1.
@@ -76,3 +77,4 @@ void sort(List&& elements, const Less& comes_before) {
 }
 
 }  // namespace tinygrad::detail
+TINYGRAD_END_COLD

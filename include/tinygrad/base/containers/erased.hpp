@@ -9,6 +9,7 @@
 
 #include "tinygrad/base/config.hpp"
 
+TINYGRAD_BEGIN_COLD
 namespace tinygrad::detail::erased {
 
 using Destroy = void (*)(void* object) noexcept;
@@ -52,3 +53,4 @@ template <class T>
 inline constexpr std::size_t size = sizeof(T);  // NOLINT(bugprone-sizeof-expression)
 
 }  // namespace tinygrad::detail::erased
+TINYGRAD_END_COLD

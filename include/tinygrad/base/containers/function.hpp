@@ -5,6 +5,7 @@
 
 #include "tinygrad/base/containers/ref.hpp"
 
+TINYGRAD_BEGIN_COLD
 namespace tinygrad::detail {
 
 template <class Signature>
@@ -56,3 +57,4 @@ class Closure : private FunctionRef<Signature> {
 };
 
 }  // namespace tinygrad::detail
+TINYGRAD_END_COLD

@@ -11,6 +11,7 @@
 #include "tinygrad/base/error.hpp"
 #include "tinygrad/base/hash.hpp"
 
+TINYGRAD_BEGIN_COLD
 namespace tinygrad::detail {
 
 /// Finds the positions of things by their hashes, with open addressing. The things themselves are kept elsewhere.
@@ -137,3 +138,4 @@ class HashSet {
 };
 
 }  // namespace tinygrad::detail
+TINYGRAD_END_COLD

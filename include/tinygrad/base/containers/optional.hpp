@@ -5,6 +5,7 @@
 
 #include "tinygrad/base/error.hpp"
 
+TINYGRAD_BEGIN_COLD
 namespace tinygrad::detail {
 
 template <class T>
@@ -35,3 +36,4 @@ class Optional {
 };
 
 }  // namespace tinygrad::detail
+TINYGRAD_END_COLD

@@ -9,6 +9,7 @@
 
 #include "tinygrad/base/containers/erased.hpp"
 
+TINYGRAD_BEGIN_COLD
 namespace tinygrad::detail {
 
 /// What precedes a shared object in its allocation.
@@ -140,3 +141,4 @@ class WeakRef : public AnyWeakRef {
 };
 
 }  // namespace tinygrad::detail
+TINYGRAD_END_COLD

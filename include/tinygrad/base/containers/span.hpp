@@ -7,6 +7,7 @@
 
 #include "tinygrad/base/config.hpp"
 
+TINYGRAD_BEGIN_COLD
 namespace tinygrad::detail {
 
 template <class T>
@@ -43,3 +44,4 @@ class Span {
 };
 
 }  // namespace tinygrad::detail
+TINYGRAD_END_COLD

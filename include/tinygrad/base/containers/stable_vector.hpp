@@ -8,6 +8,7 @@
 
 #include "tinygrad/base/containers/vector.hpp"
 
+TINYGRAD_BEGIN_COLD
 namespace tinygrad::detail {
 
 class StableVectorBase {
@@ -101,3 +102,4 @@ class StableVector : public StableVectorBase {
 };
 
 }  // namespace tinygrad::detail
+TINYGRAD_END_COLD

@@ -13,6 +13,7 @@
 #include "tinygrad/base/containers/erased.hpp"
 #include "tinygrad/base/containers/span.hpp"
 
+TINYGRAD_BEGIN_COLD
 namespace tinygrad::detail {
 
 /// Each function that takes a `stride` is given the bytes of one element.
@@ -216,3 +217,4 @@ class Vector : public VectorBase {
 };
 
 }  // namespace tinygrad::detail
+TINYGRAD_END_COLD

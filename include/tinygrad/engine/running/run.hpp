@@ -7,8 +7,8 @@
 #include <utility>
 
 #include "tinygrad/compiler/program/dependencies.hpp"
-#include "tinygrad/engine/prepared.hpp"
-#include "tinygrad/engine/transfer.hpp"
+#include "tinygrad/engine/running/prepared.hpp"
+#include "tinygrad/engine/running/transfer.hpp"
 
 namespace tinygrad::detail {
 

@@ -5,7 +5,7 @@
 #include <utility>
 
 #include "tinygrad/compiler/program/program.hpp"
-#include "tinygrad/engine/buffer.hpp"
+#include "tinygrad/engine/running/buffer.hpp"
 
 namespace tinygrad::detail {
 

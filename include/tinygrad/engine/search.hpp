@@ -5,7 +5,7 @@
 #include <utility>
 
 #include "tinygrad/compiler/program/generate.hpp"
-#include "tinygrad/engine/building/trial.hpp"
+#include "tinygrad/engine/trial.hpp"
 
 TINYGRAD_BEGIN_COLD
 namespace tinygrad::detail {

@@ -7,7 +7,7 @@
 #include <utility>
 
 #include "tinygrad/compiler/compile.hpp"
-#include "tinygrad/engine/building/search.hpp"
+#include "tinygrad/engine/search.hpp"
 #include "tinygrad/runtime/building/compile_each.hpp"
 
 TINYGRAD_BEGIN_COLD

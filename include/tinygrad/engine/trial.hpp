@@ -10,7 +10,7 @@
 
 #include "tinygrad/base/element.hpp"
 #include "tinygrad/compiler/program/isolated_kernel.hpp"
-#include "tinygrad/engine/transfer.hpp"
+#include "tinygrad/engine/running/transfer.hpp"
 
 TINYGRAD_BEGIN_COLD
 namespace tinygrad::detail {
