@@ -9,7 +9,7 @@ namespace {
 constexpr std::string_view changed_file = "was rewritten or truncated after it was opened";
 
 /// As if the file were a large one.
-std::vector<Array> deferred_arrays(const std::string& path) {
+Vector<Array> deferred_arrays(const std::string& path) {
   return io::read_safetensors(io::Source::open(path), path, 0).arrays;
 }
 
@@ -21,7 +21,7 @@ void write_old_file(const std::string& path, const std::string& contents) {
 
 TEST_CASE("changing files: what was read does not depend on the file") {
   const TemporaryFolder folder;
-  const auto check_reader = [&](const char* name, io::Contents (*read)(const std::string&), std::size_t count) {
+  const auto check_reader = [&](const char* name, io::Contents (*read)(const std::string&), int count) {
     write_file(folder / "x", read_file(fixture(name)));
     const io::Contents contents = read(folder / "x");
     write_file(folder / "x", "");
@@ -36,7 +36,7 @@ TEST_CASE("changing files: what was read does not depend on the file") {
 TEST_CASE("changing files: a deferred read survives a save over the file, and its deletion") {
   const TemporaryFolder folder;
   write_file(folder / "x", read_file(fixture("types.safetensors")));
-  const std::vector<Array> arrays = deferred_arrays(folder / "x");
+  const Vector<Array> arrays = deferred_arrays(folder / "x");
   io::write_safetensors(folder / "x", {});
   fs::remove(folder / "x");
   for (const Array& array : arrays) array.deferred->finish();
@@ -48,7 +48,7 @@ TEST_CASE("changing files: a deferred read never takes the bytes of a rewritten 
   const std::string original = read_file(fixture("types.safetensors"));
   for (const std::string& replacement : {std::string(original.size(), '\1'), std::string()}) {
     write_old_file(folder / "x", original);
-    const std::vector<Array> arrays = deferred_arrays(folder / "x");
+    const Vector<Array> arrays = deferred_arrays(folder / "x");
     arrays[0].deferred->finish();
     write_file(folder / "x", replacement);
 
@@ -63,7 +63,7 @@ TEST_CASE("changing files: a deferred read never takes the bytes of a rewritten 
 TEST_CASE("changing files: a deferred read makes bools 0 or 1") {
   const TemporaryFolder folder;
   write_file(folder / "x", safetensors_of(R"({"b":{"dtype":"BOOL","shape":[3],"data_offsets":[0,3]}})", "\0\2\1"s));
-  const Array array = deferred_arrays(folder / "x").at(0);
+  const Array array = first_of(deferred_arrays(folder / "x"));
   array.deferred->finish();
   CHECK(raw(array) == "\0\1\1"s);
 }
@@ -77,7 +77,7 @@ TEST_CASE("changing files: a file that is larger than memory can be opened, and 
                                      part, ',', terabyte, "]}}");
   write_file(folder / "x", safetensors_of(header, "abc"));
   fs::resize_file(folder / "x", 8 + header.size() + terabyte);
-  const Array array = io::read_safetensors(folder / "x").arrays.at(0);
+  const Array array = first_of(io::read_safetensors(folder / "x").arrays);
   array.deferred->finish();
   CHECK((raw(array) == "abc" + std::string(part - 3, '\0')));
 }

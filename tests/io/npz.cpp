@@ -6,7 +6,7 @@
 namespace io_test {
 namespace {
 
-std::vector<Array> parse_npz(const std::string& file) { return io::read_npz(in_memory(file), memory).arrays; }
+Vector<Array> parse_npz(const std::string& file) { return io::read_npz(in_memory(file), memory).arrays; }
 
 void check_npz_refused(const std::string& file, std::string_view cause) {
   check_refused([&] { parse_npz(file); }, memory, cause);

@@ -5,7 +5,7 @@
 namespace io_test {
 namespace {
 
-std::vector<Array> parse(const std::string& header, const std::string& data) {
+Vector<Array> parse(const std::string& header, const std::string& data) {
   return io::read_safetensors(in_memory(safetensors_of(header, data)), memory).arrays;
 }
 
@@ -36,7 +36,7 @@ TEST_CASE("safetensors: data is shared where it is aligned and copied where it i
   std::string header = object(entry("w", "3", "0,12"));
   for (int padding = 0; padding < 4; ++padding, header += ' ') {
     const io::Bytes file = in_memory(safetensors_of(header, raw<float>({1, 2, 3})));
-    const Array array = io::read_safetensors(file, memory).arrays.at(0);
+    const Array array = first_of(io::read_safetensors(file, memory).arrays);
     check_floats(array, {3}, {1, 2, 3});
     CHECK((array.data.get() == file.data.get() + 8 + header.size()) == (header.size() % 4 == 0));
   }
@@ -117,7 +117,7 @@ TEST_CASE("safetensors: limits") {
 
 TEST_CASE("safetensors: what is written is read back in order and without a copy") {
   const TemporaryFolder folder;
-  std::vector<Array> arrays{array_of("odd \"\\\n\0\u00e4"s, DType::u8, {3}, "abc"), {"empty", DType::f32, {0}, {}}};
+  Vector<Array> arrays{array_of("odd \"\\\n\0\u00e4"s, DType::u8, {3}, "abc"), {"empty", DType::f32, {0}, {}}};
   for (const Array& array : io::read_safetensors(fixture("types.safetensors")).arrays) arrays.push_back(array);
   io::write_safetensors(folder / "w", arrays);
 
@@ -125,7 +125,7 @@ TEST_CASE("safetensors: what is written is read back in order and without a copy
   CHECK(file.view().substr(8).starts_with(R"({"__metadata__":{"format":"pt"},)"));
   const auto read = io::read_safetensors(file, memory).arrays;
   REQUIRE(names_of(read) == names_of(arrays));
-  for (u64 i = 0; i < arrays.size(); ++i) {
+  for (int i = 0; i < arrays.size(); ++i) {
     CHECK(read[i].dtype == arrays[i].dtype);
     CHECK(read[i].shape == arrays[i].shape);
     CHECK(raw(read[i]) == raw(arrays[i]));
@@ -139,7 +139,7 @@ TEST_CASE("safetensors: what is written is read back in order and without a copy
 TEST_CASE("safetensors: names that could not be read back are not written") {
   const TemporaryFolder folder;
   const auto check_names_refused = [&](const Names& names, std::string_view cause) {
-    std::vector<Array> arrays;
+    Vector<Array> arrays;
     for (const std::string& name : names) arrays.push_back(array_of(name, DType::u8, {}, "x"));
     check_refused([&] { io::write_safetensors(folder / "w", arrays); }, folder / "w", cause);
   };

@@ -81,8 +81,8 @@ TEST_CASE("shards: an index and shards that disagree") {
   shards.check_index_refused(R"("a.weight": "1", "a.weight": "2")", "occurs twice");
 
   io::write_safetensors(shards.outer / "model/stale",
-                        std::vector{array_of("a.bias", DType::f32, {}, raw<float>({9})),
-                                    array_of("b.weight", DType::f32, {}, raw<float>({7}))});
+                        Vector<Array>{array_of("a.bias", DType::f32, {}, raw<float>({9})),
+                                      array_of("b.weight", DType::f32, {}, raw<float>({7}))});
   const io::Contents contents = shards.read(R"("b.weight": "stale", "a.bias": "1")");
   check_floats(named(contents.arrays, "a.bias"), {2}, counting(2));
   CHECK(data_left_out(contents) == Names{"a.bias.<in stale>"});

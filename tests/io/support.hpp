@@ -26,9 +26,10 @@ using tests::write_file;
 using tinygrad::detail::DType;
 using tinygrad::detail::i64;
 using tinygrad::detail::text_of;
+using tinygrad::detail::Vector;
 using Floats = std::vector<float>;
 using Names = std::vector<std::string>;
-using Shape = std::vector<i64>;
+using Shape = Vector<i64>;
 
 inline std::string fixture(const std::string& name) { return fs::path(__FILE__).parent_path() / "files" / name; }
 
@@ -85,14 +86,19 @@ inline void check_floats(const Array& array, const Shape& shape, const Floats& v
   CHECK(elements_of<float>(array) == values);
 }
 
-inline Names names_of(const std::vector<Array>& arrays) {
+inline Names names_of(const Vector<Array>& arrays) {
   Names names;
-  names.reserve(arrays.size());
+  names.reserve(static_cast<std::size_t>(arrays.size()));
   for (const Array& array : arrays) names.push_back(array.name);
   return names;
 }
 
-inline const Array& named(const std::vector<Array>& arrays, const std::string& name) {
+inline Array first_of(const Vector<Array>& arrays) {
+  REQUIRE(!arrays.empty());
+  return arrays[0];
+}
+
+inline const Array& named(const Vector<Array>& arrays, const std::string& name) {
   for (const Array& array : arrays) {
     if (array.name == name) return array;
   }
@@ -136,7 +142,7 @@ inline std::string zero_to_five(DType dtype) {
 }
 
 /// For the fixtures called "types": each array is named after its element type.
-inline void check_types(const std::vector<Array>& arrays, std::size_t count) {
+inline void check_types(const Vector<Array>& arrays, int count) {
   CHECK(arrays.size() == count);
   for (const Array& array : arrays) {
     INFO("array ", array.name);

@@ -13,8 +13,8 @@ TEST_CASE("torch: a training framework's checkpoint, in every protocol") {
     REQUIRE(names_of(contents.arrays) == Names{"state_dict.w", "attributes.w", "attributes.inner.w", "default.7.0",
                                                "counter.w", "user.w", "history.0", "queue.0", "pair.1"});
     check_floats(contents.arrays[0], {2, 3}, counting(6));
-    for (u64 i = 1; i < contents.arrays.size(); ++i)
-      check_floats(contents.arrays[i], {static_cast<i64>(i)}, counting(i));
+    for (int i = 1; i < contents.arrays.size(); ++i)
+      check_floats(contents.arrays[i], {i}, counting(static_cast<u64>(i)));
     CHECK(data_left_out(contents) == Names{});
     check_left_out(contents, "epoch", "is an integer, not a tensor", false);
     check_left_out(contents, "arguments", "argparse.Namespace", false);

@@ -31,19 +31,20 @@ TEST_CASE("old torch: every element type, among storages that cannot be read") {
 TEST_CASE("old torch: the spellings of Python 2 and of PyTorch before 0.4.1") {
   const io::Contents contents = io::read_torch(fixture("old_spellings.pt"));
   REQUIRE(names_of(contents.arrays) == Names{"matrix", "parameter", "variable", "by_class"});
-  for (u64 i = 0; i < 3; ++i) check_floats(contents.arrays[i], {2, 3}, counting(6));
+  for (int i = 0; i < 3; ++i) check_floats(contents.arrays[i], {2, 3}, counting(6));
   check_floats(contents.arrays[3], {2}, {2, 5});
   CHECK(data_left_out(contents) == Names{});
 }
 
 TEST_CASE("old torch: a storage may be part of another") {
   const auto part = [](i64 start, i64 length) { return old_storage(tuple("U\1p" + integer(start) + integer(length))); };
-  check_floats(read_old(sequence_of(view(1, {2}, {1}, part(1, 3)))).arrays.at(0), {2}, {2, 3});
+  check_floats(first_of(read_old(sequence_of(view(1, {2}, {1}, part(1, 3)))).arrays), {2}, {2, 3});
   check_old_refused(sequence_of(view(0, {3}, {1}, part(1, 2))), "reaches beyond the 2 elements");
   check_old_refused(sequence_of(view(0, {1}, {1}, part(3, 2))), "needs 20 bytes, but the file has 16");
 
   const std::string no_axes = tuple(part(4, 0) + integer(0) + "))");
-  check_floats(read_old(sequence_of(global("torch._utils", "_rebuild_tensor") + no_axes + 'R')).arrays.at(0), {0}, {});
+  check_floats(first_of(read_old(sequence_of(global("torch._utils", "_rebuild_tensor") + no_axes + 'R')).arrays), {0},
+               {});
 }
 
 TEST_CASE("old torch: a pickle may be longer than the first look at it") {

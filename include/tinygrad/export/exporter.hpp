@@ -2,9 +2,7 @@
 #pragma once
 
 #include <algorithm>
-#include <span>
 #include <string>
-#include <vector>
 
 #include "tinygrad/base/posix_file.hpp"
 #include "tinygrad/base/text.hpp"
@@ -123,7 +121,7 @@ class Exporter {
     const std::string header = header_text();
     create_parent_folders(path_.stem, 0777);  // Saving reports what is wrong.
     io::FileSet files;
-    const auto add = [&](const std::string& path, std::span<const std::string_view> parts) { files.add(path, parts); };
+    const auto add = [&](const std::string& path, Span<const std::string_view> parts) { files.add(path, parts); };
     const std::string_view texts[] = {source, header};
     add(path_.stem + ".c", {&texts[0], 1});
     add(path_.stem + ".h", {&texts[1], 1});
@@ -168,8 +166,8 @@ class Exporter {
     }
   }
 
-  [[nodiscard]] std::vector<io::Array> arrays() const {
-    std::vector<io::Array> arrays;
+  [[nodiscard]] Vector<io::Array> arrays() const {
+    Vector<io::Array> arrays;
     for (const KeptTensor& tensor : step_.kept) {
       if (tensor.is_literal) continue;
       arrays.push_back({tensor.keys[0],

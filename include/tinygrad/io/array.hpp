@@ -4,8 +4,8 @@
 #include <cstddef>
 #include <memory>
 #include <string>
-#include <vector>
 
+#include "tinygrad/base/containers.hpp"
 #include "tinygrad/base/dtype.hpp"
 
 namespace tinygrad::detail::io {
@@ -22,7 +22,7 @@ class DeferredRead {
 struct Array {
   std::string name;
   DType dtype = DType::f32;
-  std::vector<i64> shape;
+  Vector<i64> shape;
   /// Row-major, in native byte order, aligned to the element size, bools 0 or 1.
   /// It owns its memory or keeps a file mapping alive, and other arrays may share it.
   std::shared_ptr<const std::byte> data;
@@ -44,8 +44,8 @@ struct Omission {
 };
 
 struct Contents {
-  std::vector<Array> arrays;
-  std::vector<Omission> omissions;
+  Vector<Array> arrays;
+  Vector<Omission> omissions;
 };
 
 }  // namespace tinygrad::detail::io

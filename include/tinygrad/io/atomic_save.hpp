@@ -8,11 +8,11 @@
 
 #include <cerrno>
 #include <cstdio>
-#include <span>
 #include <string>
 #include <string_view>
 #include <utility>
 
+#include "tinygrad/base/containers.hpp"
 #include "tinygrad/io/descriptor.hpp"
 
 namespace tinygrad::detail::io {
@@ -34,7 +34,7 @@ inline std::string follow_links(const std::string& path) {
   fail(path, "cannot save: too many levels of symbolic links");
 }
 
-inline void write_all(const Descriptor& file, std::span<const std::string_view> parts, std::string_view path) {
+inline void write_all(const Descriptor& file, Span<const std::string_view> parts, std::string_view path) {
   for (const std::string_view part : parts) {
     if (!file.write_all(part)) fail_with_errno(path, "write");
   }
@@ -78,7 +78,7 @@ inline void flush_folder_of(const std::string& path) {
 /// New contents for `path`, on the disk under a temporary name. Whatever has that name is deleted with this.
 class StagedFile {
  public:
-  StagedFile(std::string path, std::span<const std::string_view> parts) : path_(std::move(path)) {
+  StagedFile(std::string path, Span<const std::string_view> parts) : path_(std::move(path)) {
     struct stat old = {};
     const bool exists = ::stat(path_.c_str(), &old) == 0;
     if (exists && S_ISDIR(old.st_mode)) fail(path_, "is a folder, not a file");
@@ -125,7 +125,7 @@ class StagedFile {
   std::string temporary_;
 };
 
-inline void save_atomically(const std::string& path, std::span<const std::string_view> parts) {
+inline void save_atomically(const std::string& path, Span<const std::string_view> parts) {
   StagedFile file(path, parts);
   if (!file.is_waiting()) return;
   file.move_into_place();

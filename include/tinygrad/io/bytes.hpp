@@ -41,13 +41,18 @@ struct Allocation {
 /// From this size on it asks for huge pages, or most of the time of a read would go to page faults.
 inline constexpr u64 large_block_bytes = 2 * huge_page_bytes;
 
+/// Takes over what `mmap` returned.
+inline Bytes owning_pages(void* start, u64 size, bool is_mapped) {
+  const auto unmap = [size](std::byte* memory) { ::munmap(memory, size); };
+  return {{static_cast<std::byte*>(start), unmap}, size, is_mapped};
+}
+
 /// Whole pages that cost nothing until they are touched, even if they would not all fit in memory.
 inline Allocation allocate_pages(u64 size, std::string_view where) {
   void* start = ::mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
   if (start == MAP_FAILED) fail(where, "there is no memory for ", size, " bytes");
   prefer_huge_pages(start, size);
-  const auto unmap = [size](std::byte* memory) { ::munmap(memory, size); };
-  return {static_cast<char*>(start), {{static_cast<std::byte*>(start), unmap}, size}};
+  return {static_cast<char*>(start), owning_pages(start, size, /*is_mapped=*/false)};
 }
 
 inline Allocation allocate_bytes(u64 size, std::string_view where) {

@@ -4,12 +4,12 @@
 
 #include <memory>
 #include <mutex>
-#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
 #include <utility>
 
+#include "tinygrad/base/containers.hpp"
 #include "tinygrad/io/source.hpp"
 #include "tinygrad/io/stored_array.hpp"
 
@@ -29,7 +29,7 @@ class DeferredElements final : public DeferredRead {
     Allocation destination;
   };
 
-  explicit DeferredElements(Task task) : task_(std::move(task)) {}
+  explicit DeferredElements(Task task) : task_(Ref<Task>::make(std::move(task))) {}
 
   void finish() override {
     const std::lock_guard lock(mutex_);
@@ -41,12 +41,12 @@ class DeferredElements final : public DeferredRead {
       task_->file.read_into(task_->offset, elements);
       if (task_->is_bool) make_0_or_1(elements);
     }
-    task_.reset();  // The file closes with the last of its tasks.
+    task_ = {};  // The file closes with the last of its tasks.
   }
 
  private:
   std::mutex mutex_;
-  std::optional<Task> task_;
+  Ref<Task> task_;  ///< empty once it is done
 };
 
 /// For row-major, little-endian elements at `offset` in an open file.

@@ -4,6 +4,7 @@
 #include <optional>
 #include <string_view>
 
+#include "tinygrad/base/containers.hpp"
 #include "tinygrad/base/dtype.hpp"
 
 namespace tinygrad::detail::io {
@@ -34,7 +35,7 @@ inline constexpr DTypeNames dtype_names[] = {
 
 using NameColumn = std::string_view DTypeNames::*;
 
-inline std::optional<DType> dtype_named(NameColumn format, std::string_view name) {
+inline Optional<DType> dtype_named(NameColumn format, std::string_view name) {
   for (const DTypeNames& row : dtype_names) {
     if (!name.empty() && row.*format == name) return row.dtype;
   }

@@ -9,11 +9,11 @@ namespace tinygrad::detail::io {
 /// The safetensors library draws the line at the same place.
 inline constexpr u64 max_header_bytes = 100'000'000;
 
-inline constexpr u64 max_nesting = 100;
-inline constexpr u64 max_rank = 64;  // as in NumPy
-inline constexpr u64 max_arrays = 1'000'000;
-inline constexpr u64 max_pickle_objects = 10'000'000;
-inline constexpr u64 max_shards = 10'000;
+inline constexpr int max_nesting = 100;
+inline constexpr int max_rank = 64;  // as in NumPy
+inline constexpr int max_arrays = 1'000'000;
+inline constexpr int max_pickle_objects = 10'000'000;
+inline constexpr int max_shards = 10'000;
 
 /// Real keys are numbers; a huge one would be hashed again for every tensor.
 inline constexpr u64 max_storage_key_bytes = 255;

@@ -20,8 +20,7 @@ inline Bytes map_file(const std::string& path) {
   if (size == 0) return {};
   void* start = ::mmap(nullptr, size, PROT_READ, MAP_PRIVATE, file.number(), 0);
   if (start == MAP_FAILED) fail_with_errno(path, "map into memory");
-  const auto unmap = [size](std::byte* memory) { ::munmap(memory, size); };
-  return {{static_cast<std::byte*>(start), unmap}, size, true};
+  return owning_pages(start, size, /*is_mapped=*/true);
 }
 
 /// Lets go of a long run's mapped pages as it goes, so that a file whose arrays must be copied is not in memory twice.

@@ -1,10 +1,10 @@
 // Names as files spell them, made fit for an error message.
 #pragma once
 
-#include <span>
 #include <string>
 #include <string_view>
 
+#include "tinygrad/base/containers.hpp"
 #include "tinygrad/base/error.hpp"
 #include "tinygrad/base/utf8.hpp"
 
@@ -35,7 +35,7 @@ TINYGRAD_OUTLINE inline std::string inside(std::string_view where, std::string_v
   return text_of(where, ": ", kind, ' ', in_quotes(name));
 }
 
-TINYGRAD_OUTLINE inline std::string comma_separated(std::span<const i64> numbers) {
+TINYGRAD_OUTLINE inline std::string comma_separated(Span<const i64> numbers) {
   std::string text;
   for (const i64 number : numbers) text += text_of(std::string_view(text.empty() ? "" : ", "), number);
   return text;

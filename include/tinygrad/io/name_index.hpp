@@ -4,8 +4,8 @@
 #include <optional>
 #include <string>
 #include <string_view>
-#include <unordered_map>
 
+#include "tinygrad/base/containers.hpp"
 #include "tinygrad/io/limits.hpp"
 #include "tinygrad/io/messages.hpp"
 
@@ -14,22 +14,22 @@ namespace tinygrad::detail::io {
 class NameIndex {
  public:
   TINYGRAD_OUTLINE void add(std::string_view name, std::string_view where) {
-    const u64 position = positions_.size();
+    const int position = positions_.size();
     if (position == max_arrays) fail(where, "has more names than the limit of ", max_arrays);
-    if (!positions_.try_emplace(std::string(name), position).second) {
-      fail(where, "the name ", in_quotes(name), " occurs twice");
-    }
+    const auto insertion = positions_.insert(std::string(name));
+    if (!insertion.is_new) fail(where, "the name ", in_quotes(name), " occurs twice");
+    insertion.value = position;
   }
 
   /// How many names were added before this one.
-  TINYGRAD_OUTLINE std::optional<u64> find(std::string_view name) const {
-    const auto found = positions_.find(std::string(name));
-    if (found == positions_.end()) return std::nullopt;
-    return found->second;
+  TINYGRAD_OUTLINE Optional<int> find(std::string_view name) const {
+    const int* const found = positions_.find(std::string(name));
+    if (found == nullptr) return std::nullopt;
+    return *found;
   }
 
  private:
-  std::unordered_map<std::string, u64> positions_;
+  HashMap<std::string, int> positions_;
 };
 
 }  // namespace tinygrad::detail::io

@@ -1,11 +1,10 @@
 // NumPy's npy: a magic string, a version, a header that is a Python dict literal, then one array's bytes.
 #pragma once
 
-#include <optional>
 #include <string>
 #include <string_view>
-#include <vector>
 
+#include "tinygrad/base/containers.hpp"
 #include "tinygrad/io/atomic_save.hpp"
 #include "tinygrad/io/dtype_names.hpp"
 #include "tinygrad/io/format.hpp"
@@ -21,7 +20,7 @@ namespace npy {
 struct Header {
   std::string descr;  ///< byte order, kind and size, as in "<f4"
   Order order = Order::row_major;
-  std::vector<i64> shape;
+  Vector<i64> shape;
   bool has_fields = false;  ///< the elements are structures, and the rest of the header was not read
   u64 data_offset = 0;
 };
@@ -44,8 +43,8 @@ inline bool next(Scanner& scanner, std::string_view closer) {
   return false;
 }
 
-inline std::vector<i64> read_shape(Scanner& scanner) {
-  std::vector<i64> shape;
+inline Vector<i64> read_shape(Scanner& scanner) {
+  Vector<i64> shape;
   scanner.expect("(");
   for (bool more = !scanner.accept(")"); more; more = next(scanner, ")")) {
     if (shape.size() == max_rank) fail(scanner.where(), "has more axes than the limit of ", max_rank);
@@ -113,9 +112,7 @@ inline std::string_view kind_and_size(const Header& header) {
 }
 
 /// Nothing if no tensor has the elements' type.
-inline std::optional<DType> dtype_of(const Header& header) {
-  return dtype_named(&DTypeNames::npy, kind_and_size(header));
-}
+inline Optional<DType> dtype_of(const Header& header) { return dtype_named(&DTypeNames::npy, kind_and_size(header)); }
 
 /// For a header that has no `dtype_of`.
 inline std::string why_unreadable(const Header& header) {
@@ -129,7 +126,7 @@ inline std::string why_unreadable(const Header& header) {
 
 /// Like NumPy, this ignores whatever follows the elements.
 inline Array read_elements(const Source& file, const Header& header, std::string_view where) {
-  const std::optional<DType> dtype = dtype_of(header);
+  const Optional<DType> dtype = dtype_of(header);
   if (!dtype) fail(where, why_unreadable(header));
   const u64 count = checked_byte_count(*dtype, header.shape, where);
   const StoredArray stored{

@@ -2,12 +2,11 @@
 #pragma once
 
 #include <algorithm>
-#include <optional>
 #include <string>
 #include <string_view>
 #include <utility>
-#include <vector>
 
+#include "tinygrad/base/containers.hpp"
 #include "tinygrad/io/limits.hpp"
 #include "tinygrad/io/pickle_objects.hpp"
 #include "tinygrad/io/pickle_opcodes.hpp"
@@ -16,7 +15,8 @@
 
 namespace tinygrad::detail::io::pickle {
 
-/// The stack machine that a pickle is a program for.
+/// The stack machine that a pickle is a program for. It is given at most `max_header_bytes`, and each value on the
+/// stack or in the memo costs a byte, so their counts fit an `int`.
 class Machine {
  public:
   Machine(const Bytes& bytes, std::string_view where) : cursor_(bytes.view(), where, "the pickle"), where_(where) {
@@ -36,24 +36,24 @@ class Machine {
   }
 
  private:
-  static constexpr Id unset = ~Id{0};
+  static constexpr Id unset = -1;
 
   void execute(Opcode opcode) {
     switch (opcode) {
       case Opcode::proto: take(1); return;
       case Opcode::frame: take(8); return;
       case Opcode::readonly_buffer: return;
-      case Opcode::mark: return marks_.push_back(static_cast<Id>(stack_.size()));
+      case Opcode::mark: marks_.push_back(stack_.size()); return;
       case Opcode::pop: return pop_value_or_mark();
       case Opcode::pop_mark: return drop(pop_mark());
-      case Opcode::dup: return stack_.push_back(stack_[start_of_top(1)]);
+      case Opcode::dup: return push(stack_[start_of_top(1)]);
 
       case Opcode::none:
       case Opcode::newfalse:
       case Opcode::newtrue:
-      case Opcode::next_buffer: return stack_.push_back(nothing);
-      case Opcode::binfloat: take(8); return stack_.push_back(nothing);
-      case Opcode::decimal_float: take_line(); return stack_.push_back(nothing);
+      case Opcode::next_buffer: return push(nothing);
+      case Opcode::binfloat: take(8); return push(nothing);
+      case Opcode::decimal_float: take_line(); return push(nothing);
       case Opcode::decimal_int:
       case Opcode::decimal_long: return push_decimal(take_line());
       case Opcode::binint1: return push_integer(static_cast<i64>(number(1)));
@@ -94,7 +94,7 @@ class Machine {
       case Opcode::put: return remember(slot_in_line());
       case Opcode::binput: return remember(number(1));
       case Opcode::long_binput: return remember(number(4));
-      case Opcode::memoize: return remember(memo_.size());
+      case Opcode::memoize: return remember(static_cast<u64>(memo_.size()));
       case Opcode::get: return recall(slot_in_line());
       case Opcode::binget: return recall(number(1));
       case Opcode::long_binget: return recall(number(4));
@@ -149,28 +149,30 @@ class Machine {
 
   // The stack.
 
-  u64 count_above_mark() const { return stack_.size() - (marks_.empty() ? 0 : marks_.back()); }
+  int count_above_mark() const { return stack_.size() - (marks_.empty() ? 0 : marks_.back()); }
 
   /// The stack position of the first of the top `count` values. Those below the latest mark are out of reach.
-  u64 start_of_top(u64 count) const {
+  int start_of_top(int count) const {
     if (count > count_above_mark()) malformed("an opcode lacks its operands");
     return stack_.size() - count;
   }
 
+  void push(Id id) { stack_.push_back(id); }
+
   /// The value that has `depth` others above it.
-  Id peek(u64 depth) const { return stack_[start_of_top(depth + 1)]; }
+  Id peek(int depth) const { return stack_[start_of_top(depth + 1)]; }
 
   Object& checked(Id id, Kind kind) {
     if (result_[id].kind != kind) malformed("an opcode has an operand of the wrong type");
     return result_.objects[id];
   }
 
-  void drop(u64 count) { stack_.resize(start_of_top(count)); }
+  void drop(int count) { stack_.resize(start_of_top(count)); }
 
   /// Returns how many values lie above the mark.
-  u64 pop_mark() {
+  int pop_mark() {
     if (marks_.empty()) malformed("an opcode lacks its mark");
-    const u64 count = count_above_mark();
+    const int count = count_above_mark();
     marks_.pop_back();
     return count;
   }
@@ -184,20 +186,18 @@ class Machine {
       fail(where_, "the pickle has more objects than the limit of ", max_pickle_objects);
     }
     result_.objects.push_back(std::move(object));
-    return static_cast<Id>(result_.objects.size() - 1);
+    return result_.objects.size() - 1;
   }
 
-  TINYGRAD_OUTLINE void push_integer(i64 value) { stack_.push_back(add({.kind = Kind::integer, .number = value})); }
-  TINYGRAD_OUTLINE void push_text(Kind kind, std::string_view text) {
-    stack_.push_back(add({.kind = kind, .text = text}));
-  }
+  TINYGRAD_OUTLINE void push_integer(i64 value) { push(add({.kind = Kind::integer, .number = value})); }
+  TINYGRAD_OUTLINE void push_text(Kind kind, std::string_view text) { push(add({.kind = kind, .text = text})); }
 
   /// Two's complement, `width` bytes wide.
   void push_signed(u64 width) {
     if (width == 0) return push_integer(0);
     if (width > 8) {
       take(width);
-      return stack_.push_back(nothing);
+      return push(nothing);
     }
     const u64 unused_bits = 64 - 8 * width;
     push_integer(static_cast<i64>(number(width) << unused_bits) >> unused_bits);
@@ -206,8 +206,8 @@ class Machine {
   void push_decimal(std::string_view digits) {
     if (digits.ends_with('L')) digits.remove_suffix(1);
     const bool is_bool = digits == "00" || digits == "01";
-    const std::optional<i64> value = number_spelled(digits);
-    if (is_bool || !value) return stack_.push_back(nothing);
+    const Optional<i64> value = number_spelled(digits);
+    if (is_bool || !value) return push(nothing);
     push_integer(*value);
   }
 
@@ -222,25 +222,25 @@ class Machine {
     if (decoded_bytes_ > max_header_bytes) {
       fail(where_, "the pickle's names take more bytes than the limit of ", max_header_bytes);
     }
-    return result_.decoded_texts.emplace_front(std::move(text));
+    return result_.decoded_texts.emplace_back(std::move(text));
   }
 
   // Containers.
 
-  TINYGRAD_OUTLINE void move_top_into(Object& container, u64 count) {
+  TINYGRAD_OUTLINE void move_top_into(Object& container, int count) {
     if (container.kind == Kind::dict && count % 2 != 0) malformed("a key has no value");
-    for (u64 i = start_of_top(count); i < stack_.size(); ++i) container.items.push_back(stack_[i]);
+    for (int i = start_of_top(count); i < stack_.size(); ++i) container.items.push_back(stack_[i]);
     drop(count);
   }
 
-  TINYGRAD_OUTLINE void collect(Kind kind, u64 count) {
+  TINYGRAD_OUTLINE void collect(Kind kind, int count) {
     Object container{.kind = kind};
     move_top_into(container, count);
-    stack_.push_back(add(std::move(container)));
+    push(add(std::move(container)));
   }
 
   /// A container of another class, such as an OrderedDict, is made by a call and then filled like a plain one.
-  void extend(Kind kind, u64 count) {
+  void extend(Kind kind, int count) {
     Id target = peek(count);
     if (result_[target].kind == Kind::call) {
       if (result_[target].items[filling] == nothing) {
@@ -255,7 +255,7 @@ class Machine {
   // The memo.
 
   u64 slot_in_line() {
-    const std::optional<i64> slot = number_spelled(take_line());
+    const Optional<i64> slot = number_spelled(take_line());
     if (!slot) malformed("a memo slot is not a number");
     return static_cast<u64>(*slot);
   }
@@ -263,13 +263,15 @@ class Machine {
   void remember(u64 slot) {
     // Picklers number the slots in order, so this bound keeps the memo small and refuses none of theirs.
     if (slot > position() + 0xff) malformed("a memo slot is out of range");
-    if (slot >= memo_.size()) memo_.resize(slot + 1, unset);
-    memo_[slot] = peek(0);
+    const auto place = static_cast<int>(slot);
+    while (memo_.size() <= place) memo_.push_back(unset);
+    memo_[place] = peek(0);
   }
 
   void recall(u64 slot) {
-    if (slot >= memo_.size() || memo_[slot] == unset) malformed("a memo slot is read before it is set");
-    stack_.push_back(memo_[slot]);
+    const Id id = slot < static_cast<u64>(memo_.size()) ? memo_[static_cast<int>(slot)] : unset;
+    if (id == unset) malformed("a memo slot is read before it is set");
+    push(id);
   }
 
   // Globals and calls.
@@ -295,12 +297,12 @@ class Machine {
     checked(peek(0), Kind::tuple);
     const Id call = add({.kind = Kind::call, .skips_init = skips_init, .items = {peek(1), peek(0), nothing, nothing}});
     drop(2);
-    stack_.push_back(call);
+    push(call);
   }
 
   /// The class and then its arguments lie above the mark.
   void record_obj() {
-    const u64 count = pop_mark();
+    const int count = pop_mark();
     if (count == 0) malformed("an opcode lacks its operands");
     collect(Kind::tuple, count - 1);
     record_call(false);
@@ -318,7 +320,7 @@ class Machine {
     const Id target = peek(1);
     const Id earlier = checked(target, Kind::call).items[state];
     if (earlier != nothing) {  // Both are kept, as either may hold a tensor.
-      stack_.push_back(earlier);
+      push(earlier);
       collect(Kind::tuple, 2);
     }
     result_.objects[target].items[state] = peek(0);
@@ -329,9 +331,9 @@ class Machine {
   std::string_view where_;
   Pickle result_;
   u64 decoded_bytes_ = 0;
-  std::vector<Id> stack_;
-  std::vector<Id> marks_;  // heights of the stack
-  std::vector<Id> memo_;
+  Vector<Id> stack_;
+  Vector<int> marks_;  // heights of the stack
+  Vector<Id> memo_;
 };
 
 /// Reads the pickle that `bytes` start with.

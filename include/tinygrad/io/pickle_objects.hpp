@@ -3,16 +3,15 @@
 #pragma once
 
 #include <cstdint>
-#include <forward_list>
 #include <string>
 #include <string_view>
-#include <vector>
 
+#include "tinygrad/base/containers.hpp"
 #include "tinygrad/io/bytes.hpp"
 
 namespace tinygrad::detail::io::pickle {
 
-using Id = std::uint32_t;
+using Id = int;
 
 /// One object stands for all that are of the kind `ignored`, so a long list of floats costs little.
 inline constexpr Id nothing = 0;
@@ -42,25 +41,25 @@ struct Object {
   bool skips_init = false;  ///< a call of a class's `__new__` alone
   i64 number = 0;
   std::string_view text = {};
-  std::vector<Id> items = {};
+  Vector<Id> items = {};
 };
 
 struct Pickle {
-  std::vector<Object> objects = std::vector<Object>(1);  ///< starts with `nothing`
+  Vector<Object> objects = Vector<Object>(1);  ///< starts with `nothing`
   Id root = nothing;
   u64 size = 0;  ///< in bytes, up to where it ends
 
   // What the objects' texts point into.
   Bytes bytes;
-  std::forward_list<std::string> decoded_texts;
+  StableVector<std::string> decoded_texts;
 
   const Object& operator[](Id id) const { return objects[id]; }
 
   /// `nothing` beyond the last.
-  static Id id_in(const Object& container, u64 position) {
+  static Id id_in(const Object& container, int position) {
     return position < container.items.size() ? container.items[position] : nothing;
   }
-  const Object& item(const Object& container, u64 position) const { return objects[id_in(container, position)]; }
+  const Object& item(const Object& container, int position) const { return objects[id_in(container, position)]; }
 };
 
 }  // namespace tinygrad::detail::io::pickle

@@ -3,10 +3,10 @@
 
 #include <unistd.h>
 
-#include <functional>
 #include <string>
 #include <string_view>
 
+#include "tinygrad/base/containers.hpp"
 #include "tinygrad/io/atomic_save.hpp"
 #include "tinygrad/io/mapping.hpp"
 #include "tinygrad/io/npz.hpp"
@@ -18,19 +18,20 @@
 namespace tinygrad::detail::io {
 
 /// Reads one of `count` files.
-using FileReader = std::function<Contents(const std::string& path, u64 count)>;
+using FileReader = FunctionRef<Contents(const std::string& path, u64 count)>;
 
-inline Contents read_shards(const ShardIndex& index, const std::string& path, const FileReader& read_file) {
+inline Contents read_shards(const ShardIndex& index, const std::string& path, FileReader read_file) {
   // Links are not resolved: in Hugging Face's cache, the index and each shard beside it link to files named by hash.
   const std::string folder = folder_of(path);
   for (const std::string& shard : index.shards()) {
     const std::string action = "find its shard " + in_quotes(shard);
     if (::access((folder + shard).c_str(), F_OK) != 0) fail_with_errno(path, action);
   }
-  return index.read([&](const std::string& shard) { return read_file(folder + shard, index.shards().size()); });
+  const auto count = static_cast<u64>(index.shards().size());
+  return index.read([&](const std::string& shard) { return read_file(folder + shard, count); });
 }
 
-inline Contents read_file_or_shards(const std::string& path, std::string_view wanted, const FileReader& read_file) {
+inline Contents read_file_or_shards(const std::string& path, std::string_view wanted, FileReader read_file) {
   const Source file = Source::open(path);
   const bool is_index = format_of(file.head().view()) == json_format;
   Contents contents = is_index ? read_shards(ShardIndex(file, wanted, path), path, read_file) : read_file(path, 1);

@@ -1,13 +1,11 @@
 // Safetensors: eight bytes that give a header's length, the header in JSON, then every tensor's bytes with no gaps.
 #pragma once
 
-#include <algorithm>
-#include <span>
 #include <string>
 #include <string_view>
 #include <utility>
-#include <vector>
 
+#include "tinygrad/base/containers.hpp"
 #include "tinygrad/io/atomic_save.hpp"
 #include "tinygrad/io/deferred.hpp"
 #include "tinygrad/io/dtype_names.hpp"
@@ -35,8 +33,8 @@ struct Entry {
   std::string unreadable = {};  ///< why it is left out, if it is
 };
 
-inline std::vector<i64> read_numbers(Scanner& scanner) {
-  std::vector<i64> numbers;
+inline Vector<i64> read_numbers(Scanner& scanner) {
+  Vector<i64> numbers;
   for (bool more = json::open(scanner, "[", "]"); more; more = json::next(scanner, "]")) {
     if (numbers.size() == max_rank) fail(scanner.where(), "has more axes than the limit of ", max_rank);
     numbers.push_back(scanner.whole_number());
@@ -47,8 +45,8 @@ inline std::vector<i64> read_numbers(Scanner& scanner) {
 inline Entry read_entry(Scanner& scanner, const std::string& name, u64 data_size) {
   const std::string where = inside(scanner.where(), "tensor", name);
   std::string type;
-  std::vector<i64> shape;
-  std::vector<i64> offsets;
+  Vector<i64> shape;
+  Vector<i64> offsets;
   NameIndex fields;
   for (bool more = json::open(scanner, "{", "}"); more; more = json::next(scanner, "}")) {
     const std::string field = json::read_key(scanner);
@@ -72,7 +70,7 @@ inline Entry read_entry(Scanner& scanner, const std::string& name, u64 data_size
   }
   const Range range{static_cast<u64>(offsets[0]), static_cast<u64>(offsets[1])};
   const Float8* float8 = float8_named(type);
-  const std::optional<DType> dtype = float8 != nullptr ? DType::u8 : dtype_named(&DTypeNames::safetensors, type);
+  const Optional<DType> dtype = float8 != nullptr ? DType::u8 : dtype_named(&DTypeNames::safetensors, type);
   const u64 covered = range.end - range.begin;
   const u64 needed = dtype ? checked_byte_count(*dtype, shape, where) : covered;
   if (needed != covered) {
@@ -88,10 +86,10 @@ inline Entry read_entry(Scanner& scanner, const std::string& name, u64 data_size
 }
 
 /// The format forbids overlaps and gaps, and either is a sign of damage.
-inline void check_coverage(const std::vector<Entry>& entries, u64 data_size, std::string_view where) {
-  std::vector<const Entry*> in_order(entries.size());
-  for (u64 i = 0; i < entries.size(); ++i) in_order[i] = &entries[i];
-  std::sort(in_order.begin(), in_order.end(), [](const Entry* a, const Entry* b) {
+inline void check_coverage(const Vector<Entry>& entries, u64 data_size, std::string_view where) {
+  Vector<const Entry*> in_order(entries.size());
+  for (int i = 0; i < entries.size(); ++i) in_order[i] = &entries[i];
+  sort(in_order, [](const Entry* a, const Entry* b) {
     return a->range.begin != b->range.begin ? a->range.begin < b->range.begin : a->range.end < b->range.end;
   });
   u64 covered = 0;
@@ -105,9 +103,9 @@ inline void check_coverage(const std::vector<Entry>& entries, u64 data_size, std
   if (covered != data_size) fail(where, "the last ", data_size - covered, " bytes belong to no tensor");
 }
 
-inline std::vector<Entry> read_entries(std::string_view header, u64 data_size, std::string_view where) {
+inline Vector<Entry> read_entries(std::string_view header, u64 data_size, std::string_view where) {
   if (!is_utf8(header)) fail(where, "the header is not valid UTF-8");
-  std::vector<Entry> entries;
+  Vector<Entry> entries;
   NameIndex names;
   Scanner scanner(header, where);
   for (bool more = json::open(scanner, "{", "}"); more; more = json::next(scanner, "}")) {
@@ -166,7 +164,7 @@ inline Contents read_safetensors(const Source& file, std::string_view where, u64
 
 /// `save` takes what `save_atomically` does.
 template <class Save = decltype(&save_atomically)>
-void write_safetensors(const std::string& path, std::span<const Array> arrays, Save save = &save_atomically) {
+void write_safetensors(const std::string& path, Span<const Array> arrays, Save save = &save_atomically) {
   NameIndex names;
   for (const Array& array : arrays) {
     safetensors::require_name(array.name, path);
@@ -174,11 +172,11 @@ void write_safetensors(const std::string& path, std::span<const Array> arrays, S
   }
 
   // With the widest elements first, every tensor is aligned and there are no gaps.
-  std::vector<std::string_view> parts(1);  // the header's place
-  std::vector<safetensors::Range> ranges(arrays.size());
+  Vector<std::string_view> parts(1);  // the header's place
+  Vector<safetensors::Range> ranges(arrays.size());
   u64 offset = 0;
   for (int width = 8; width > 0; width /= 2) {
-    for (u64 i = 0; i < arrays.size(); ++i) {
+    for (int i = 0; i < arrays.size(); ++i) {
       if (bytes_of(arrays[i].dtype) != width) continue;
       parts.push_back(checked_bytes(arrays[i], inside(path, "tensor", arrays[i].name)));
       ranges[i] = {offset, offset + parts.back().size()};
@@ -188,7 +186,7 @@ void write_safetensors(const std::string& path, std::span<const Array> arrays, S
 
   // Hugging Face's loaders ask which framework's conventions the weights follow.
   std::string header = R"({"__metadata__":{"format":"pt"})";
-  for (u64 i = 0; i < arrays.size(); ++i) header += ',' + safetensors::entry_text(arrays[i], ranges[i]);
+  for (int i = 0; i < arrays.size(); ++i) header += ',' + safetensors::entry_text(arrays[i], ranges[i]);
   header += '}';
   constexpr u64 data_alignment = 64;
   while ((8 + header.size()) % data_alignment != 0) header += ' ';
@@ -199,7 +197,7 @@ void write_safetensors(const std::string& path, std::span<const Array> arrays, S
   std::string start;
   append_little_endian(start, header.size(), 8);
   start += header;
-  parts.front() = start;
+  parts[0] = start;
   save(path, parts);
 }
 

@@ -8,12 +8,10 @@
 #include <cerrno>
 #include <cstddef>
 #include <cstdio>
-#include <deque>
-#include <span>
 #include <string>
 #include <string_view>
-#include <vector>
 
+#include "tinygrad/base/containers.hpp"
 #include "tinygrad/io/atomic_save.hpp"
 
 namespace tinygrad::detail::io {
@@ -55,10 +53,10 @@ inline bool swap_files(const std::string& source, const std::string& target) {
 class FileSet {
  public:
   /// Writes the bytes beside `path`, which does not change yet.
-  void add(const std::string& path, std::span<const std::string_view> parts) { files_.emplace_back(path, parts); }
+  void add(const std::string& path, Span<const std::string_view> parts) { files_.emplace_back(path, parts); }
 
   void commit() && {
-    std::vector<Placed> placed;
+    Vector<Placed> placed;
     placed.reserve(files_.size());
     try {
       for (StagedFile& file : files_) {
@@ -94,7 +92,7 @@ class FileSet {
     }
   }
 
-  std::deque<StagedFile> files_;
+  StableVector<StagedFile> files_;
 };
 
 }  // namespace tinygrad::detail::io

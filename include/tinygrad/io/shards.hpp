@@ -1,13 +1,11 @@
 // Models that are split over several files. An index in JSON says under "weight_map" which file has each tensor.
 #pragma once
 
-#include <functional>
-#include <optional>
 #include <string>
 #include <string_view>
 #include <utility>
-#include <vector>
 
+#include "tinygrad/base/containers.hpp"
 #include "tinygrad/io/array.hpp"
 #include "tinygrad/io/json.hpp"
 #include "tinygrad/io/name_index.hpp"
@@ -18,7 +16,7 @@ namespace tinygrad::detail::io {
 class ShardIndex {
  public:
   /// Reads the file with a name that `shards()` lists.
-  using ShardReader = std::function<Contents(const std::string& shard)>;
+  using ShardReader = FunctionRef<Contents(const std::string& shard)>;
 
   /// `wanted` is how errors call the file that was expected, should this JSON be no index.
   ShardIndex(const Source& file, std::string_view wanted, std::string_view where) : where_(where) {
@@ -45,37 +43,37 @@ class ShardIndex {
   }
 
   /// Plain file names, each once.
-  const std::vector<std::string>& shards() const { return shards_; }
+  const Vector<std::string>& shards() const { return shards_; }
 
   /// The tensors of all shards, even those that the index does not list. Where several have a name, the index decides.
-  Contents read(const ShardReader& read_shard) const {
+  Contents read(ShardReader read_shard) const {
     Contents all;
     NameIndex unlisted;
-    std::vector<char> is_found(tensors_.size());
-    for (u64 shard = 0; shard < shards_.size(); ++shard) {
+    Vector<bool> is_found(tensors_.size());
+    for (int shard = 0; shard < shards_.size(); ++shard) {
       Contents part = read_shard(shards_[shard]);
       for (Array& array : part.arrays) {
-        const std::optional<u64> listed = names_.find(array.name);
+        const Optional<int> listed = names_.find(array.name);
         if (listed && tensors_[*listed].shard != shard) {
           all.omissions.push_back({text_of(array.name, ".<in ", shards_[shard], '>'), "is a copy in the wrong shard"});
           continue;
         }
-        if (listed) is_found[*listed] = 1;
+        if (listed) is_found[*listed] = true;
         if (!listed) unlisted.add(array.name, where_);
         all.arrays.push_back(std::move(array));
       }
       for (Omission& omission : part.omissions) {
-        const std::optional<u64> listed = names_.find(omission.name);
+        const Optional<int> listed = names_.find(omission.name);
         const bool belongs_here = listed && tensors_[*listed].shard == shard;
-        if (belongs_here) is_found[*listed] = 1;
+        if (belongs_here) is_found[*listed] = true;
         if (belongs_here || omission.is_data) all.omissions.push_back(std::move(omission));
       }
       if (all.arrays.size() + all.omissions.size() > max_arrays) {
         fail(where_, "its shards have more names than the limit of ", max_arrays);
       }
     }
-    for (u64 i = 0; i < tensors_.size(); ++i) {
-      if (is_found[i] != 0) continue;
+    for (int i = 0; i < tensors_.size(); ++i) {
+      if (is_found[i]) continue;
       fail(inside(where_, "tensor", tensors_[i].name), "is missing from its shard ",
            in_quotes(shards_[tensors_[i].shard]));
     }
@@ -85,7 +83,7 @@ class ShardIndex {
  private:
   struct Tensor {
     std::string name;
-    u64 shard;  ///< a position in `shards_`
+    int shard;  ///< a position in `shards_`
   };
 
   void read_map(Scanner& scanner) {
@@ -97,8 +95,8 @@ class ShardIndex {
   }
 
   /// An index is a stranger's file, and must not make the reader open anything outside its folder.
-  u64 position_of_shard(const std::string& shard) {
-    if (const std::optional<u64> position = shard_names_.find(shard)) return *position;
+  int position_of_shard(const std::string& shard) {
+    if (const Optional<int> position = shard_names_.find(shard)) return *position;
     const bool has_separator = shard.find_first_of(std::string_view("/\\\0", 3)) != std::string::npos;
     if (has_separator || shard.empty() || shard == "." || shard == "..") {
       fail(where_, "the shard ", in_quotes(shard), " is not a plain file name; shards must lie beside their index");
@@ -111,9 +109,9 @@ class ShardIndex {
 
   std::string where_;
   NameIndex names_;  // of `tensors_`
-  std::vector<Tensor> tensors_;
+  Vector<Tensor> tensors_;
   NameIndex shard_names_;  // of `shards_`
-  std::vector<std::string> shards_;
+  Vector<std::string> shards_;
 };
 
 }  // namespace tinygrad::detail::io

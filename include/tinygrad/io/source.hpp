@@ -9,11 +9,11 @@
 #include <algorithm>
 #include <cerrno>
 #include <ctime>
-#include <memory>
 #include <span>
 #include <string>
 #include <utility>
 
+#include "tinygrad/base/containers.hpp"
 #include "tinygrad/io/bytes.hpp"
 #include "tinygrad/io/descriptor.hpp"
 
@@ -83,11 +83,11 @@ class Source {
 
   static Source open(const std::string& path) {
     Source source({});
-    source.file_ = std::make_shared<InputFile>(path);
+    source.file_ = Ref<const InputFile>::make(path);
     return source;
   }
 
-  bool is_in_memory() const { return file_ == nullptr; }
+  bool is_in_memory() const { return !file_; }
   u64 size() const { return is_in_memory() ? bytes_.size : file_->size(); }
 
   /// A slice of what is in memory, or a copy of part of the file.
@@ -126,7 +126,7 @@ class Source {
 
  private:
   Bytes bytes_;
-  std::shared_ptr<const InputFile> file_;
+  Ref<const InputFile> file_;
 };
 
 }  // namespace tinygrad::detail::io

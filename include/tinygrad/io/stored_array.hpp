@@ -6,8 +6,8 @@
 #include <string>
 #include <string_view>
 #include <utility>
-#include <vector>
 
+#include "tinygrad/base/containers.hpp"
 #include "tinygrad/io/array.hpp"
 #include "tinygrad/io/bytes.hpp"
 #include "tinygrad/io/float8.hpp"
@@ -20,7 +20,7 @@ namespace tinygrad::detail::io {
 inline u64 element_size(DType dtype) { return static_cast<u64>(bytes_of(dtype)); }
 
 /// Once this has accepted a shape, no product of its extents overflows, even if one of them is 0.
-inline u64 checked_byte_count(DType dtype, std::span<const i64> shape, std::string_view where) {
+inline u64 checked_byte_count(DType dtype, Span<const i64> shape, std::string_view where) {
   if (shape.size() > max_rank) fail(where, "has ", shape.size(), " axes; the limit is ", max_rank);
   i64 count = bytes_of(dtype);
   bool is_empty = false;
@@ -44,9 +44,9 @@ inline std::string_view checked_bytes(const Array& array, std::string_view where
 
 struct StoredArray {
   DType dtype = DType::f32;
-  std::vector<i64> shape;
-  std::vector<i64> strides;  ///< in elements
-  Bytes bytes;               ///< from the first element on
+  Vector<i64> shape;
+  Vector<i64> strides;  ///< in elements
+  Bytes bytes;          ///< from the first element on
   bool is_big_endian = false;
   const Float8* float8 = nullptr;  ///< if the elements are of that type; `dtype` is then uint8
 };
@@ -54,11 +54,11 @@ struct StoredArray {
 enum class Order : std::uint8_t { row_major, column_major };
 
 /// For a shape that `checked_byte_count` has accepted.
-inline std::vector<i64> dense_strides(std::span<const i64> shape, Order order) {
-  std::vector<i64> strides(shape.size());
+inline Vector<i64> dense_strides(Span<const i64> shape, Order order) {
+  Vector<i64> strides(shape.size());
   i64 stride = 1;
-  for (u64 i = 0; i < shape.size(); ++i) {
-    const u64 axis = order == Order::column_major ? i : shape.size() - 1 - i;
+  for (int i = 0; i < shape.size(); ++i) {
+    const int axis = order == Order::column_major ? i : shape.size() - 1 - i;
     strides[axis] = stride;
     stride *= shape[axis];
   }
@@ -75,7 +75,7 @@ inline u64 checked_byte_count(const StoredArray& stored, std::string_view where)
 
   const u64 available = stored.bytes.size / element_size(stored.dtype);
   u64 last = 0;
-  for (u64 axis = 0; axis < stored.shape.size() && last < available; ++axis) {
+  for (int axis = 0; axis < stored.shape.size() && last < available; ++axis) {
     if (stored.strides[axis] < 0) fail(where, "strides (", comma_separated(stored.strides), ") are negative");
     i64 reach = 0;
     const bool overflows = __builtin_mul_overflow(stored.shape[axis] - 1, stored.strides[axis], &reach);
@@ -90,12 +90,12 @@ inline u64 checked_byte_count(const StoredArray& stored, std::string_view where)
 
 /// The trailing axes whose elements lie one after another, and can be copied as one.
 struct Run {
-  u64 first_axis;
+  int first_axis;
   u64 bytes;
 };
 
 inline Run contiguous_run(const StoredArray& stored) {
-  u64 axis = stored.shape.size();
+  int axis = stored.shape.size();
   i64 elements = 1;
   while (axis > 0 && (stored.shape[axis - 1] == 1 || stored.strides[axis - 1] == elements)) {
     elements *= stored.shape[--axis];
@@ -116,7 +116,7 @@ inline void copy_row_major(const StoredArray& stored, std::span<char> destinatio
   i64 source = 0;
   for (u64 done = 0; done < destination.size(); done += run.bytes) {
     copy_out(stored.bytes, static_cast<u64>(source) * size, run.bytes, &destination[done]);
-    for (u64 axis = run.first_axis; axis-- > 0;) {
+    for (int axis = run.first_axis; axis-- > 0;) {
       if (++index[axis] < stored.shape[axis]) {
         source += stored.strides[axis];
         break;

@@ -4,6 +4,7 @@
 #include <optional>
 #include <string_view>
 
+#include "tinygrad/base/containers.hpp"
 #include "tinygrad/io/limits.hpp"
 #include "tinygrad/io/source.hpp"
 
@@ -26,7 +27,7 @@ inline u64 tar_member_size(std::string_view header, std::string_view where) {
 }
 
 /// Looks among the first `max_tar_members`. What it returns lies within the file.
-inline std::optional<TarMember> find_tar_member(const Source& file, std::string_view name, std::string_view where) {
+inline Optional<TarMember> find_tar_member(const Source& file, std::string_view name, std::string_view where) {
   constexpr u64 block = 512;
   u64 offset = 0;
   for (u64 count = 0; count < max_tar_members; ++count) {

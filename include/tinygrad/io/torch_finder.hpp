@@ -6,8 +6,8 @@
 #include <string>
 #include <string_view>
 #include <utility>
-#include <vector>
 
+#include "tinygrad/base/containers.hpp"
 #include "tinygrad/io/name_index.hpp"
 #include "tinygrad/io/torch_reach.hpp"
 #include "tinygrad/io/torch_tensor.hpp"
@@ -21,8 +21,8 @@ struct NamedTensor {
 
 /// None of it refers to the pickle.
 struct Findings {
-  std::vector<NamedTensor> tensors;
-  std::vector<Omission> omissions;
+  Vector<NamedTensor> tensors;
+  Vector<Omission> omissions;
 };
 
 class TensorFinder {
@@ -44,7 +44,7 @@ class TensorFinder {
       skipped.omission.is_data = reach_.claim(skipped.id);
       findings.omissions.push_back(std::move(skipped.omission));
     }
-    for (u64 i = 0; i < tensors_.size(); ++i) {
+    for (int i = 0; i < tensors_.size(); ++i) {
       NamedTensor& tensor = tensors_[i];
       const bool has_more = reach_.claim(tensor_ids_[i]);
       if (tensor.record.unreadable.empty()) {
@@ -68,7 +68,7 @@ class TensorFinder {
   /// How a member is reached from its container.
   struct Step {
     const Object* key;  ///< null in a sequence
-    u64 position;
+    int position;
   };
 
   struct Skipped {
@@ -100,12 +100,12 @@ class TensorFinder {
   }
 
   void visit_members(const Members& members, u64 depth) {
-    const std::vector<Id>& items = members.holder->items;
+    const Vector<Id>& items = members.holder->items;
     if (!items.empty() && depth == max_nesting) {
       fail(where_, "containers are circular, or their nesting exceeds the limit of ", max_nesting);
     }
-    const u64 count = members.style == Members::Style::keyed ? items.size() / 2 : items.size();
-    for (u64 position = 0; position < count; ++position) {
+    const int count = members.style == Members::Style::keyed ? items.size() / 2 : items.size();
+    for (int position = 0; position < count; ++position) {
       const Object& item = objects_[items[position]];
       if (members.style == Members::Style::keyed) {
         visit_entry(items[2 * position], items[2 * position + 1], position, depth);
@@ -118,7 +118,7 @@ class TensorFinder {
     }
   }
 
-  void visit_entry(Id key, Id value, u64 position, u64 depth) {
+  void visit_entry(Id key, Id value, int position, u64 depth) {
     path_[depth] = {&objects_[key], position};
     if (reach_.leads_to_tensor(key)) skip(key, depth + 1, "has a tensor in its key");
     if (gives_name(objects_[key]) || !reach_.leads_to_tensor(value)) return visit(value, depth + 1);
@@ -134,7 +134,7 @@ class TensorFinder {
     TensorRecord record = decoder.decode(id);
     reach_.set_accounted_for(decoder.storage_used());
 
-    if (const std::optional<u64> earlier = names_.find(name)) {
+    if (const Optional<int> earlier = names_.find(name)) {
       if (tensor_ids_[*earlier] == id) return;
       tensors_[*earlier].record.unreadable = "is the name of several tensors, once the keys are joined with dots";
       return;
@@ -153,7 +153,7 @@ class TensorFinder {
   void note_setting(const Object& object, u64 depth) {
     if (path_[depth - 1].key == nullptr || notes_left_ == 0) return;
     --notes_left_;
-    if (const std::optional<std::string> name = name_within(depth, max_noted_name_bytes)) {
+    if (const Optional<std::string> name = name_within(depth, max_noted_name_bytes)) {
       settings_.push_back({*name, text_of("is ", description_of(objects_, object), ", not a tensor"), false});
     }
   }
@@ -196,7 +196,7 @@ class TensorFinder {
     return step.key->kind == Kind::integer ? text_of(step.key->number) : std::string(step.key->text);
   }
 
-  std::optional<std::string> name_within(u64 depth, u64 most_bytes) const {
+  Optional<std::string> name_within(u64 depth, u64 most_bytes) const {
     std::string name;
     for (u64 level = 0; level < depth; ++level) {
       if (path_[level].key != nullptr && path_[level].key->text.size() > most_bytes) return std::nullopt;
@@ -208,7 +208,7 @@ class TensorFinder {
   }
 
   std::string name_at(u64 depth) {
-    std::optional<std::string> name = name_within(depth, name_bytes_left_);
+    Optional<std::string> name = name_within(depth, name_bytes_left_);
     if (!name) fail(where_, "the names take more bytes than the limit of ", max_header_bytes);
     name_bytes_left_ -= name->size();
     return std::move(*name);
@@ -226,11 +226,11 @@ class TensorFinder {
   Step path_[max_nesting] = {};
 
   NameIndex names_;  // of `tensors_`
-  std::vector<NamedTensor> tensors_;
-  std::vector<Id> tensor_ids_;
-  std::vector<Skipped> skipped_;             // what leads to tensors but cannot be looked into
-  std::vector<Skipped> classed_containers_;  // which may have attributes besides their members
-  std::vector<Omission> settings_;
+  Vector<NamedTensor> tensors_;
+  Vector<Id> tensor_ids_;
+  Vector<Skipped> skipped_;             // what leads to tensors but cannot be looked into
+  Vector<Skipped> classed_containers_;  // which may have attributes besides their members
+  Vector<Omission> settings_;
 };
 
 inline Findings find_tensors(const Pickle& objects, std::string_view where, const KeyedTensors& keyed = {}) {

@@ -3,8 +3,8 @@
 #pragma once
 
 #include <cstdint>
-#include <vector>
 
+#include "tinygrad/base/containers.hpp"
 #include "tinygrad/io/torch_values.hpp"
 
 namespace tinygrad::detail::io::checkpoint {
@@ -23,7 +23,7 @@ class Reach {
   /// Whether `start` leads to stored elements that nothing accounts for yet. From now on it does.
   bool claim(Id start) {
     bool has_elements = false;
-    std::vector<Id> waiting{start};
+    Vector<Id> waiting{start};
     while (!waiting.empty()) {
       const Id id = waiting.back();
       waiting.pop_back();
@@ -45,14 +45,14 @@ class Reach {
   /// One reference to an object, in a list of all the references to it.
   struct Reference {
     Id holder;
-    Id next;  ///< 0 after the last
+    int next;  ///< 0 after the last
   };
 
   /// Spreads outwards from the tensors, against the direction of the references.
   void find_holders() {
-    std::vector<Id> first_reference(marks_.size());
-    std::vector<Reference> references(1);
-    std::vector<Id> waiting;
+    Vector<int> first_reference(marks_.size());
+    Vector<Reference> references(1);
+    Vector<Id> waiting;
     for (Id id = 0; id < marks_.size(); ++id) {
       if (is_tensor(objects_, objects_[id])) {
         marks_[id] = holds;
@@ -61,13 +61,13 @@ class Reach {
       for (const Id item : objects_[id].items) {
         if (objects_[item].items.empty()) continue;
         references.push_back({id, first_reference[item]});
-        first_reference[item] = static_cast<Id>(references.size() - 1);
+        first_reference[item] = references.size() - 1;
       }
     }
     while (!waiting.empty()) {
       const Id id = waiting.back();
       waiting.pop_back();
-      for (Id next = first_reference[id]; next != 0; next = references[next].next) {
+      for (int next = first_reference[id]; next != 0; next = references[next].next) {
         const Id holder = references[next].holder;
         if (marks_[holder] == 0) waiting.push_back(holder);
         marks_[holder] = holds;
@@ -76,7 +76,7 @@ class Reach {
   }
 
   const Pickle& objects_;
-  std::vector<std::uint8_t> marks_;
+  Vector<std::uint8_t> marks_;
 };
 
 }  // namespace tinygrad::detail::io::checkpoint

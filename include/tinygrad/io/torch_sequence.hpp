@@ -5,8 +5,8 @@
 #include <string>
 #include <string_view>
 #include <utility>
-#include <vector>
 
+#include "tinygrad/base/containers.hpp"
 #include "tinygrad/io/format.hpp"
 #include "tinygrad/io/pickle.hpp"
 #include "tinygrad/io/torch_storages.hpp"
@@ -28,14 +28,14 @@ class StorageMentions {
   }
 
   const Object& of(std::string_view key, std::string_view where) const {
-    const std::optional<u64> position = keys_.find(key);
+    const Optional<int> position = keys_.find(key);
     if (!position) fail(where, "is damaged: it has the storage ", in_quotes(key), ", which nothing refers to");
     return *mentions_[*position];
   }
 
  private:
   NameIndex keys_;
-  std::vector<const Object*> mentions_;
+  Vector<const Object*> mentions_;
 };
 
 inline Description describe_sequence(const Source& file, std::string_view where) {

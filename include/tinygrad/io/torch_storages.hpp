@@ -1,21 +1,19 @@
 // From the tensors that a checkpoint describes to arrays, whichever way the file keeps their storages.
 #pragma once
 
-#include <functional>
 #include <optional>
 #include <string>
 #include <string_view>
-#include <unordered_map>
 #include <utility>
-#include <vector>
 
+#include "tinygrad/base/containers.hpp"
 #include "tinygrad/io/source.hpp"
 #include "tinygrad/io/torch_finder.hpp"
 
 namespace tinygrad::detail::io::checkpoint {
 
 /// The bytes of the storage with a key; nothing if the file lacks it.
-using StorageReader = std::function<std::optional<Bytes>(const std::string& key)>;
+using StorageReader = Closure<Optional<Bytes>(const std::string& key)>;
 
 /// Reads a storage once, however many tensors view it.
 class Storages {
@@ -46,21 +44,20 @@ class Storages {
 
  private:
   const Bytes& with_key(const std::string& key, std::string_view where) {
-    if (const auto found = read_.find(key); found != read_.end()) return found->second;
-    const std::optional<Bytes> storage = reader_(key);
+    if (const Bytes* const found = read_.find(key)) return *found;
+    const Optional<Bytes> storage = reader_(key);
     if (!storage) fail(where, "its storage ", in_quotes(key), " is missing from the file");
     bytes_read_ += storage->size;
     return read_[key] = *storage;
   }
 
   const StorageReader& reader_;
-  std::unordered_map<std::string, Bytes> read_;
+  HashMap<std::string, Bytes> read_;
   u64 bytes_read_ = 0;
 };
 
 /// Zero strides let a few bytes stand for any amount, so all copies are added up before the first is made.
-inline void require_modest_copies(const std::vector<StoredArray>& views, u64 stored, u64 allowance,
-                                  std::string_view where) {
+inline void require_modest_copies(const Vector<StoredArray>& views, u64 stored, u64 allowance, std::string_view where) {
   u64 to_copy = 0;
   for (const StoredArray& view : views) {
     const bool may_be_copied = !has_native_layout(view) || view.dtype == DType::boolean || view.float8 != nullptr;
@@ -79,8 +76,8 @@ struct Description {
 };
 
 inline Contents read_described(Description description, u64 allowance, std::string_view where) {
-  const std::vector<NamedTensor>& tensors = description.findings.tensors;
-  std::vector<StoredArray> views;
+  const Vector<NamedTensor>& tensors = description.findings.tensors;
+  Vector<StoredArray> views;
   views.reserve(tensors.size());
   {
     Storages storages(description.read_storage);
@@ -95,7 +92,7 @@ inline Contents read_described(Description description, u64 allowance, std::stri
 
   Contents contents{{}, std::move(description.findings.omissions)};
   contents.arrays.reserve(tensors.size());
-  for (u64 i = 0; i < tensors.size(); ++i) {
+  for (int i = 0; i < tensors.size(); ++i) {
     // Letting go of each view frees a storage as soon as the last copy has been made from it.
     contents.arrays.push_back(to_array(tensors[i].name, std::exchange(views[i], {}), where));
   }
@@ -120,8 +117,8 @@ class StoragesInSequence {
     return place.size;
   }
 
-  std::optional<Bytes> operator()(const std::string& key) const {
-    const std::optional<u64> position = keys_.find(key);
+  Optional<Bytes> operator()(const std::string& key) const {
+    const Optional<int> position = keys_.find(key);
     if (!position) return std::nullopt;
     return file_.read_aligned(places_[*position].offset, places_[*position].size);
   }
@@ -134,7 +131,7 @@ class StoragesInSequence {
 
   Source file_;
   NameIndex keys_;
-  std::vector<Place> places_;
+  Vector<Place> places_;
 };
 
 }  // namespace tinygrad::detail::io::checkpoint

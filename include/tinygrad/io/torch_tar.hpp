@@ -2,12 +2,11 @@
 // object, with a key in place of each tensor. "tensors" describes those, and "storages" has their elements.
 #pragma once
 
-#include <optional>
 #include <string>
 #include <string_view>
 #include <utility>
-#include <vector>
 
+#include "tinygrad/base/containers.hpp"
 #include "tinygrad/io/pickle.hpp"
 #include "tinygrad/io/tar.hpp"
 #include "tinygrad/io/torch_storages.hpp"
@@ -42,7 +41,7 @@ class TarReader {
   [[noreturn]] void damaged(std::string_view cause) const { fail(where_, "is damaged: ", cause); }
 
   void enter(std::string_view name) {
-    const std::optional<TarMember> member = find_tar_member(file_, name, where_);
+    const Optional<TarMember> member = find_tar_member(file_, name, where_);
     if (!member) {
       fail(where_, "is a tar archive with no member ", in_quotes(name),
            ", not a PyTorch checkpoint; if there is one inside, unpack it first");
@@ -68,23 +67,23 @@ class TarReader {
     return number;
   }
 
-  std::vector<i64> next_numbers(u64 count) {
-    const Bytes bytes = file_.read_claimed(offset_, 8 * count, where_, "a tensor's description");
+  Vector<i64> next_numbers(int count) {
+    const Bytes bytes = file_.read_claimed(offset_, 8 * static_cast<u64>(count), where_, "a tensor's description");
     offset_ += bytes.size;
     Cursor cursor(bytes.view(), where_, "a tensor's description");
-    std::vector<i64> numbers(count);
+    Vector<i64> numbers(count);
     for (i64& number : numbers) number = static_cast<i64>(cursor.number(8));
     return numbers;
   }
 
-  std::string key_in(const Pickle& objects, const Object& tuple, u64 position) const {
+  std::string key_in(const Pickle& objects, const Object& tuple, int position) const {
     const Object& key = objects.item(tuple, position);
     if (key.kind != Kind::integer) damaged("a key is not an integer");
     return text_of(key.number);
   }
 
   Storage storage_with_key(const std::string& key) const {
-    const std::optional<u64> position = keys_.find(key);
+    const Optional<int> position = keys_.find(key);
     if (!position) damaged(text_of("the storage ", key, " is missing"));
     return known_[*position];
   }
@@ -99,7 +98,7 @@ class TarReader {
     const Pickle entry = next_pickle();
     const std::string key = key_in(entry, entry[entry.root], 0);
     const std::string_view storage_class = entry.item(entry[entry.root], 2).text;
-    const std::optional<DType> dtype = dtype_of_storage(storage_class);
+    const Optional<DType> dtype = dtype_of_storage(storage_class);
     if (!dtype) fail(where_, "has a storage of the unknown class ", in_quotes(storage_class));
     add(key, {*dtype, {key, 0, storages_.add(key, storage_class, offset_, where_)}});
   }
@@ -122,8 +121,8 @@ class TarReader {
     const u64 rank = static_cast<u64>(next_numbers(1)[0]) & 0xffffffff;  // The upper half is arbitrary.
     if (rank > max_rank) fail(where_, "a tensor has more axes than the limit of ", max_rank);
     TensorRecord& tensor = tensors_[key_in(entry, keys, 0)];
-    tensor.shape = next_numbers(rank);
-    tensor.strides = next_numbers(rank);
+    tensor.shape = next_numbers(static_cast<int>(rank));
+    tensor.strides = next_numbers(static_cast<int>(rank));
     tensor.offset = next_numbers(1)[0];
     if (entry.item(keys, 1).kind == Kind::ignored) {
       tensor.unreadable = "is a tensor without a storage";
@@ -142,7 +141,7 @@ class TarReader {
   u64 pickled_bytes_ = 0;
   StoragesInSequence storages_;
   NameIndex keys_;  // of `known_`
-  std::vector<Storage> known_;
+  Vector<Storage> known_;
   KeyedTensors tensors_;
 };
 

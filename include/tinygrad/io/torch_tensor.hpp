@@ -1,12 +1,10 @@
 // What the pickle of one tensor says, in each of the ways that PyTorch has had of saying it.
 #pragma once
 
-#include <optional>
 #include <string>
 #include <string_view>
-#include <unordered_map>
-#include <vector>
 
+#include "tinygrad/base/containers.hpp"
 #include "tinygrad/io/dtype_names.hpp"
 #include "tinygrad/io/omissions.hpp"
 #include "tinygrad/io/stored_array.hpp"
@@ -15,7 +13,7 @@
 namespace tinygrad::detail::io::checkpoint {
 
 /// Nothing if no tensor has its elements. Those of an untyped storage are bytes.
-inline std::optional<DType> dtype_of_storage(std::string_view storage_class) {
+inline Optional<DType> dtype_of_storage(std::string_view storage_class) {
   if (storage_class.ends_with("UntypedStorage")) return DType::u8;
   return dtype_named(&DTypeNames::torch_storage, storage_class);
 }
@@ -31,7 +29,7 @@ inline u64 storage_bytes(std::string_view storage_class, i64 length, std::string
       {"torch.QUInt8Storage", 1},       {"torch.QInt32Storage", 4},         {"torch.QUInt4x2Storage", 1},
       {"torch.QUInt2x4Storage", 1},
   };
-  if (const std::optional<DType> dtype = dtype_of_storage(storage_class)) {
+  if (const Optional<DType> dtype = dtype_of_storage(storage_class)) {
     return checked_byte_count(*dtype, {&length, 1}, where);
   }
   for (const Unreadable& other : others) {
@@ -55,12 +53,12 @@ struct TensorRecord {
   const Float8* float8 = nullptr;  ///< as in `StoredArray`
   StorageRange storage = {};
   i64 offset = 0;  ///< in elements
-  std::vector<i64> shape = {};
-  std::vector<i64> strides = {};
+  Vector<i64> shape = {};
+  Vector<i64> strides = {};
 };
 
 /// The tensors that a tar archive describes outside its pickle, by key.
-using KeyedTensors = std::unordered_map<std::string, TensorRecord>;
+using KeyedTensors = HashMap<std::string, TensorRecord>;
 
 /// Before PyTorch 0.4 there were no scalars, and a tensor without axes was an empty one.
 inline void mend_old_empty_tensor(TensorRecord& tensor) {
@@ -103,31 +101,31 @@ class TensorDecoder {
  private:
   [[noreturn]] void malformed() const { fail(where_, "is not described as torch.save describes a tensor"); }
 
-  const Object& item(const Object& container, u64 position, Kind kind) const {
+  const Object& item(const Object& container, int position, Kind kind) const {
     const Object& found = objects_.item(container, position);
     if (found.kind != kind) malformed();
     return found;
   }
 
-  i64 integer(const Object& container, u64 position) const { return item(container, position, Kind::integer).number; }
+  i64 integer(const Object& container, int position) const { return item(container, position, Kind::integer).number; }
 
-  std::vector<i64> integers(const Object& sequence) const {
+  Vector<i64> integers(const Object& sequence) const {
     const bool is_size = maker_of(objects_, sequence) == "torch.Size";
     const Object& tuple = is_size ? objects_.item(objects_.item(sequence, pickle::arguments), 0) : sequence;
     if (!is_sequence(tuple)) malformed();
     if (tuple.items.size() > max_rank) fail(where_, "has more axes than the limit of ", max_rank);
-    std::vector<i64> numbers(tuple.items.size());
-    for (u64 i = 0; i < numbers.size(); ++i) numbers[i] = integer(tuple, i);
+    Vector<i64> numbers(tuple.items.size());
+    for (int i = 0; i < numbers.size(); ++i) numbers[i] = integer(tuple, i);
     return numbers;
   }
 
   TensorRecord decode_keyed(Id id) {
     constexpr u64 longest_key = 20;  // it is an address, in decimal
     const std::string_view key = objects_.item(objects_[id], 0).text;
-    const auto found = key.size() <= longest_key ? keyed_.find(std::string(key)) : keyed_.end();
-    if (found == keyed_.end()) return {.unreadable = "is a storage, not a tensor"};
+    const TensorRecord* const found = key.size() <= longest_key ? keyed_.find(std::string(key)) : nullptr;
+    if (found == nullptr) return {.unreadable = "is a storage, not a tensor"};
     storage_used_ = id;
-    return found->second;
+    return *found;
   }
 
   TensorRecord decode_call(std::string_view maker, const Object& arguments) {
@@ -174,7 +172,7 @@ class TensorDecoder {
 
   /// `name` is that of a storage class or a dtype.
   static TensorRecord with_type(std::string_view name) {
-    if (const std::optional<DType> dtype = dtype_of_storage(name)) return {.dtype = *dtype};
+    if (const Optional<DType> dtype = dtype_of_storage(name)) return {.dtype = *dtype};
     if (const Float8* float8 = float8_named(name)) return {.dtype = DType::u8, .float8 = float8};
     for (const DTypeNames& row : dtype_names) {
       if (name == text_of("torch.", row.dtype)) return {.dtype = row.dtype};

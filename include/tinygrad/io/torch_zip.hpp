@@ -6,6 +6,7 @@
 #include <string>
 #include <string_view>
 
+#include "tinygrad/base/containers.hpp"
 #include "tinygrad/io/pickle.hpp"
 #include "tinygrad/io/torch_storages.hpp"
 #include "tinygrad/io/zip.hpp"
@@ -22,13 +23,13 @@ inline const ZipEntry& find_pickle(const ZipArchive& archive, std::string_view w
   fail(where, "is a zip archive with no data.pkl, not a PyTorch checkpoint");
 }
 
-inline std::optional<Bytes> extract_named(const ZipArchive& archive, std::string_view name) {
-  const std::optional<u64> position = archive.find(name);
+inline Optional<Bytes> extract_named(const ZipArchive& archive, std::string_view name) {
+  const Optional<int> position = archive.find(name);
   if (!position) return std::nullopt;
   return archive.extract(archive.entries()[*position]);
 }
 
-inline bool says_big_endian(const std::optional<Bytes>& order, std::string_view where) {
+inline bool says_big_endian(const Optional<Bytes>& order, std::string_view where) {
   if (!order || order->view() == "little") return false;
   if (order->view() != "big") fail(where, "unknown byte order ", in_quotes(order->view()));
   return true;

@@ -3,12 +3,11 @@
 #pragma once
 
 #include <algorithm>
-#include <optional>
 #include <string>
 #include <string_view>
 #include <utility>
-#include <vector>
 
+#include "tinygrad/base/containers.hpp"
 #include "tinygrad/io/bytes.hpp"
 #include "tinygrad/io/crc32.hpp"
 #include "tinygrad/io/limits.hpp"
@@ -47,13 +46,15 @@ class ZipArchive {
       names_.add(entry.name, where_);
       entries_.push_back(entry);
     }
-    if (entries_.size() != directory.entries) damaged("its directory does not have the declared number of entries");
+    if (static_cast<u64>(entries_.size()) != directory.entries) {
+      damaged("its directory does not have the declared number of entries");
+    }
   }
 
-  const std::vector<ZipEntry>& entries() const { return entries_; }
+  const Vector<ZipEntry>& entries() const { return entries_; }
 
   /// The position in `entries()`.
-  std::optional<u64> find(std::string_view name) const { return names_.find(name); }
+  Optional<int> find(std::string_view name) const { return names_.find(name); }
 
   /// A checked copy that does not depend on the file.
   Bytes extract(const ZipEntry& entry) const {
@@ -185,7 +186,7 @@ class ZipArchive {
   Source file_;
   std::string_view where_;
   Bytes directory_;  // which the entries' names point into
-  std::vector<ZipEntry> entries_;
+  Vector<ZipEntry> entries_;
   NameIndex names_;
   bool has_checksums_ = false;  // after `torch.serialization.set_crc32_options(False)`, every one is 0
 };

@@ -166,7 +166,7 @@ TINYGRAD_API io::Contents map_safetensors_file(const std::string& path);
 TINYGRAD_API io::Contents read_torch_file(const std::string& path);
 TINYGRAD_API io::Contents read_npz_file(const std::string& path);
 TINYGRAD_API io::Array read_npy_file(const std::string& path);
-TINYGRAD_API void write_safetensors_file(const std::string& path, const std::vector<io::Array>& arrays);
+TINYGRAD_API void write_safetensors_file(const std::string& path, Span<const io::Array> arrays);
 TINYGRAD_API void write_npy_file(const std::string& path, const io::Array& array);
 /// A line on stderr about data that a load passed over.
 TINYGRAD_API void warn(const std::string& line);

@@ -3,8 +3,8 @@
 
 #include <cstdio>
 #include <string>
-#include <vector>
 
+#include "tinygrad/base/containers.hpp"
 #include "tinygrad/io/read.hpp"
 #include "tinygrad/waist/api.hpp"
 
@@ -32,7 +32,7 @@ TINYGRAD_API io::Contents read_torch_file(const std::string& path) { return repo
 TINYGRAD_API io::Contents read_npz_file(const std::string& path) { return reported(io::read_npz(path), path); }
 TINYGRAD_API io::Array read_npy_file(const std::string& path) { return io::read_npy(path); }
 
-TINYGRAD_API void write_safetensors_file(const std::string& path, const std::vector<io::Array>& arrays) {
+TINYGRAD_API void write_safetensors_file(const std::string& path, Span<const io::Array> arrays) {
   io::write_safetensors(path, arrays);
 }
 

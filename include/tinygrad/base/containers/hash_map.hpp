@@ -47,8 +47,10 @@ class HashIndex {
 
   static std::uint32_t tag_of(u64 hash) { return static_cast<std::uint32_t>(hash * golden_ratio >> 32); }
 
-  [[nodiscard]] i64 slot_number(std::uint32_t tag, std::uint32_t probes) const {
-    return (tag + probes) & static_cast<std::uint32_t>(slots_.size() - 1);
+  /// The steps grow by one, which reaches every slot. With equal steps, names from a file that merely start near each
+  /// other would form one long run, and take quadratic time.
+  [[nodiscard]] i64 slot_number(std::uint32_t tag, i64 probes) const {
+    return (tag + probes * (probes + 1) / 2) & (slots_.size() - 1);
   }
 
   void place(Slot added) {
@@ -84,6 +86,17 @@ class HashMap {
     Mapped& value;
     bool is_new;
   };
+
+  TINYGRAD_INLINE HashMap() = default;
+  HashMap(const HashMap& other) = default;
+  HashMap(HashMap&& other) noexcept = default;
+  /// By value, so that a copy that throws cannot leave the new entries with the old index.
+  HashMap& operator=(HashMap other) noexcept {
+    entries_ = std::move(other.entries_);
+    index_ = std::move(other.index_);
+    return *this;
+  }
+  ~HashMap() = default;
 
   [[nodiscard]] TINYGRAD_INLINE int size() const { return entries_.size(); }
   [[nodiscard]] TINYGRAD_INLINE bool empty() const { return entries_.empty(); }

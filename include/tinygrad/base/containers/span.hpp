@@ -20,8 +20,11 @@ class Span {
   TINYGRAD_INLINE constexpr Span(const std::initializer_list<std::remove_const_t<T>>& list)
       : Span(list.begin(), static_cast<int>(list.size())) {}
 
+  /// Pointers to arrays convert only if the elements are alike, so derived objects cannot be viewed as their bases.
   template <class Container>
-  requires requires(Container& whole, T* first) { first = whole.data(); }
+  requires requires(Container& whole, T (*all)[], std::remove_pointer_t<decltype(whole.data())> (*given)[]) {
+    all = given;
+  }
   // NOLINTNEXTLINE(bugprone-forwarding-reference-overload): for a span it does what the copy constructor does
   TINYGRAD_INLINE constexpr Span(Container&& whole) : Span(whole.data(), static_cast<int>(whole.size())) {}
 

@@ -91,6 +91,7 @@ class StableVector : public StableVectorBase {
   /// Builds `T{parts...}` in its place. That constructor may not add to this list.
   template <class... Parts>
   T& emplace_back(Parts&&... parts) {
+    static_assert(alignof(T) <= __STDCPP_DEFAULT_NEW_ALIGNMENT__);
     T* const added = new (next_place(erased::size<T>)) T{static_cast<Parts&&>(parts)...};
     ++size_;
     return *added;

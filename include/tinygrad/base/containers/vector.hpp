@@ -158,7 +158,10 @@ class Vector : public VectorBase {
   TINYGRAD_INLINE T& operator[](i64 position) { return static_cast<T*>(data_)[position]; }
   TINYGRAD_INLINE const T& operator[](i64 position) const { return static_cast<const T*>(data_)[position]; }
 
-  TINYGRAD_INLINE void reserve(i64 count) { grow(count, erased::size<T>, erased::relocate<T>); }
+  TINYGRAD_INLINE void reserve(i64 count) {
+    static_assert(alignof(T) <= __STDCPP_DEFAULT_NEW_ALIGNMENT__);
+    grow(count, erased::size<T>, erased::relocate<T>);
+  }
   TINYGRAD_INLINE void clear() { truncate(0, erased::size<T>, erased::destroy<T>); }
   TINYGRAD_INLINE void pop_back() { truncate(size_ - 1, erased::size<T>, erased::destroy<T>); }
   TINYGRAD_INLINE void erase(int position) {

@@ -4,7 +4,6 @@
 #include <cstddef>
 #include <memory>
 #include <string>
-#include <vector>
 
 #include "tinygrad/nn/files.hpp"
 
@@ -41,7 +40,7 @@ namespace nn {
 
 TINYGRAD_API void safe_save(const StateDict& state, const std::string& path) {
   realize(state);
-  std::vector<detail::io::Array> arrays;
+  detail::Vector<detail::io::Array> arrays;
   for (const auto& [name, tensor] : state) arrays.push_back(detail::array_of(name, detail::var_of(tensor)));
   detail::write_safetensors_file(path, arrays);
 }
