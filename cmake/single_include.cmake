@@ -10,7 +10,21 @@ cmake_minimum_required(VERSION 3.21)
 if(NOT DEFINED ROOT)
   cmake_path(GET CMAKE_CURRENT_LIST_DIR PARENT_PATH ROOT)
 endif()
-set(output "${ROOT}/single_include/tinygrad.hpp")
+
+function(write_generated path text)
+  set(current "")
+  if(EXISTS "${ROOT}/${path}")
+    file(READ "${ROOT}/${path}" current)
+  endif()
+  if(current STREQUAL text)
+    return()
+  endif()
+  if(CHECK)
+    message(FATAL_ERROR "${path} is out of date: run `cmake -P cmake/single_include.cmake`")
+  endif()
+  file(WRITE "${ROOT}/${path}" "${text}")
+  message(STATUS "Regenerated ${path}")
+endfunction()
 
 # Sets `expanded` to the text of `header` with its includes pasted in; to nothing if it has been pasted before.
 # C++ is full of semicolons and brackets, so the text is always quoted and never treated as a list.
@@ -40,6 +54,7 @@ function(expand header)
   set(expanded "${done}${rest}" PARENT_SCOPE)
 endfunction()
 
+include("${CMAKE_CURRENT_LIST_DIR}/embed_c.cmake")
 expand(tinygrad.hpp)
 string(REGEX REPLACE "\n\n\n+" "\n\n" expanded "${expanded}")
 file(READ "${ROOT}/LICENSE" license)
@@ -48,16 +63,4 @@ string(CONCAT text
   "/*\n${license}*/\n"
   "#pragma once\n"
   "${expanded}")
-
-set(current "")
-if(EXISTS "${output}")
-  file(READ "${output}" current)
-endif()
-if(current STREQUAL text)
-  return()
-endif()
-if(CHECK)
-  message(FATAL_ERROR "single_include/tinygrad.hpp is out of date: run `cmake -P cmake/single_include.cmake`")
-endif()
-file(WRITE "${output}" "${text}")
-message(STATUS "Regenerated single_include/tinygrad.hpp")
+write_generated(single_include/tinygrad.hpp "${text}")

@@ -27,9 +27,10 @@ set(models_uses "") # and the public header, like any other program
 # These two gather the definitions of all layers.
 set(may_include_anything waist/definitions.hpp engine/engine.hpp)
 
-# What a replay on the CPU does not run.
-set(cold_folders ir graph/ops graph/autograd calls/lowering compiler engine/building runtime/building
-  runtime/cpu/toolchain runtime/cuda runtime/metal runtime/opencl export inspect nn/definitions)
+# What a replay on the CPU does not run, or hardly.
+set(cold_folders base/containers ir graph calls/lowering compiler engine runtime/building runtime/cpu/toolchain
+  runtime/cuda runtime/metal runtime/opencl export inspect nn/definitions)
+set(hot_within_cold engine/running graph/value.hpp)
 
 # Sets `result` to whether `path` is one of the remaining arguments, or lies in one.
 function(lies_in result path)
@@ -72,7 +73,8 @@ endfunction()
 function(check_cold_marks header)
   file(READ "${library}/${header}" text)
   lies_in(is_cold ${header} ${cold_folders})
-  if(is_cold AND text MATCHES "\nnamespace ")
+  lies_in(is_hot ${header} ${hot_within_cold})
+  if(is_cold AND NOT is_hot AND text MATCHES "\nnamespace ")
     if(NOT text MATCHES "\nTINYGRAD_BEGIN_COLD\nnamespace .*\nTINYGRAD_END_COLD\n")
       message(SEND_ERROR "${header}: put TINYGRAD_BEGIN_COLD and TINYGRAD_END_COLD around its namespace")
     endif()

@@ -9,31 +9,6 @@
 TINYGRAD_BEGIN_COLD
 namespace tinygrad::detail {
 
-inline constexpr std::string_view c_stopwatch = R"c(
-struct watch { double elapsed, start; };
-
-static double milliseconds(void) {
-  struct timespec now;
-  timespec_get(&now, TIME_UTC);
-  return (double)now.tv_sec * 1e3 + (double)now.tv_nsec / 1e6;
-}
-)c";
-
-/// Printing stays outside the times.
-inline constexpr std::string_view c_laps = R"c(
-static struct watch start_watch(void) {
-  printf("%10s %10s  %s\n", "elapsed ms", "own ms", "kernel");
-  return (struct watch){0, milliseconds()};
-}
-
-static void lap(struct watch* watch, const char* kernel) {
-  const double own = milliseconds() - watch->start;
-  watch->elapsed += own;
-  printf("%10.3f %10.3f  %s\n", watch->elapsed, own, kernel);
-  watch->start = milliseconds();
-}
-)c";
-
 /// The array that holds a tensor's first value in the source.
 inline std::string embedded_name(const ExportedBuffer& buffer) { return "Data_" + buffer.name; }
 

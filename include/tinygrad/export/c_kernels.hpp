@@ -5,46 +5,10 @@
 
 #include "tinygrad/engine/kernel_cache.hpp"
 #include "tinygrad/export/c_names.hpp"
+#include "tinygrad/export/c_pieces.hpp"
 
 TINYGRAD_BEGIN_COLD
 namespace tinygrad::detail {
-
-/// What the functions need before them, besides their own prelude. $0 is the most threads.
-inline constexpr std::string_view c_kernel_settings = R"c(
-#ifdef __FAST_MATH__
-#error "these kernels rely on exact rounding, infinities and NaN: build this file without -ffast-math"
-#endif
-
-/* A product and a sum fuse only where a kernel says so. */
-#if defined(__clang__)
-#pragma STDC FP_CONTRACT $1
-#elif defined(__GNUC__)
-#pragma GCC optimize("fp-contract=off", "no-trapping-math")
-#else
-#pragma STDC FP_CONTRACT OFF
-#endif
-
-/* All functions of a kernel take all its buffers, and a variable may lose its last use when an index folds. */
-#if defined(__GNUC__)
-#pragma GCC diagnostic ignored "-Wunused-parameter"
-#pragma GCC diagnostic ignored "-Wunused-variable"
-#pragma GCC diagnostic ignored "-Wunused-const-variable"
-#endif
-
-#ifdef _OPENMP
-#include <omp.h>
-#define THREADS (omp_get_max_threads() < $0 ? omp_get_max_threads() : $0)
-#define IN_PARALLEL _Pragma("omp parallel for schedule(dynamic) num_threads(THREADS)")
-#define THREAD ((size_t)omp_get_thread_num())
-#else
-#define IN_PARALLEL
-#define THREAD 0
-#endif
-
-typedef int8_t i8; typedef int16_t i16; typedef int32_t i32; typedef int64_t i64;
-typedef uint8_t u8; typedef uint16_t u16; typedef uint32_t u32; typedef uint64_t u64;
-typedef float f32; typedef double f64;
-)c";
 
 inline std::string c_element_type(DType dtype) { return c_type({dtype == DType::boolean ? DType::u8 : dtype}); }
 
@@ -74,9 +38,8 @@ class ExportedKernels {
 
   /// The source of the kernels of `program`, in the order of their first calls.
   [[nodiscard]] std::string text(const Program& program) const {
-    std::string text =
-        spelled(c_kernel_settings, {text_of(options_.target.compute_units), is_portable() ? "OFF" : "ON"});
-    text += prelude_.text();
+    std::string text = text_of("#define MOST_THREADS ", options_.target.compute_units, "\n#define KERNELS_FUSE ",
+                               is_portable() ? 0 : 1, '\n', c_pieces::kernel_settings, prelude_.text());
     HashSet<int> done;
     for (const Program::Call& call : program.calls) {
       if (done.insert(call.kernel)) text += program.kernel_of(call).source;

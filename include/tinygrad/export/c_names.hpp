@@ -41,6 +41,17 @@ inline std::string c_string_literal(std::string_view text) {
   return literal + '"';
 }
 
+/// A piece of export/c/ with `name` in place of the `model` that starts the names of an export's functions.
+inline std::string named_for(std::string_view name, std::string_view piece) {
+  constexpr std::string_view placeholder = "model_";
+  std::string text;
+  for (std::size_t at = piece.find(placeholder); at != std::string_view::npos; at = piece.find(placeholder)) {
+    text += text_of(piece.substr(0, at), name, '_');
+    piece.remove_prefix(at + placeholder.size());
+  }
+  return text_of(text, piece);
+}
+
 /// Hands out each identifier once. All are in lower case, which keeps them clear of most macros.
 class Identifiers {
  public:

@@ -7,8 +7,9 @@
 #include "tinygrad/base/posix_file.hpp"
 #include "tinygrad/base/text.hpp"
 #include "tinygrad/export/embedding.hpp"
+#include "tinygrad/export/entry_table.hpp"
+#include "tinygrad/export/export_path.hpp"
 #include "tinygrad/export/main_program.hpp"
-#include "tinygrad/export/state_files.hpp"
 #include "tinygrad/export/targets.hpp"
 #include "tinygrad/io/safetensors.hpp"
 #include "tinygrad/io/save_together.hpp"
@@ -58,29 +59,6 @@ inline constexpr std::string_view c_file_includes = R"c(#include <stdio.h>
 #error "safetensors are little-endian: export with Weights::embedded for this processor"
 #endif
 )c";
-
-/// Where an export goes, and what it is called in C.
-struct ExportPath {
-  explicit ExportPath(const std::string& given) : stem(given) {
-    if (stem.ends_with(".c") || stem.ends_with(".h")) stem.resize(stem.size() - 2);
-    file = stem.substr(io::folder_of(stem).size());
-    const auto cannot_be_included = [](char c) {
-      return static_cast<unsigned char>(c) < ' ' || std::string_view("\"'\\?*").find(c) != std::string_view::npos;
-    };
-    if (!any_of(file, is_ascii_alphanumeric) || any_of(file, cannot_be_included))
-      fail("export_c", "needs a path that ends in a name for C, such as \"out/model\", got ", io::in_quotes(given));
-    // The export includes these, some by way of others, and "features" is a likely name for a network.
-    for (const char* header : {"alloca", "endian", "features", "math", "omp", "stdarg", "stdbool", "stddef", "stdint",
-                               "stdio", "stdlib", "string", "strings", "time"}) {
-      if (file == header) fail("export_c", file, ".h would hide the C library's header; choose another name");
-    }
-    name = as_identifier(file, "model");
-  }
-
-  std::string stem;  ///< the path without a suffix
-  std::string file;  ///< its last part
-  std::string name;
-};
 
 /// Compiles the step as `jit` would, but with every output in row-major order.
 inline Program compile_row_major(const ExportedStep& step, const CompileOptions& options,
@@ -229,17 +207,12 @@ class Exporter {
         embed_values(layout_, embeds(), [&](int buffer) { return preparation.uses(buffer) || step.uses(buffer); });
 
     const bool has_laps = request_.timing && !listing_.empty();
-    const bool prepares = program_.preparation_count > 0;
     std::string text = text_of(opening(), kernels_.text(program_), embedded.arrays,
-                               has_laps || request_.main ? c_stopwatch : "", has_laps ? c_laps : "");
+                               has_laps || request_.main ? c_pieces::stopwatch : "", has_laps ? c_pieces::laps : "");
     text += text_of("\n", signature(), " {\n", step.text(), "}\n");
-    if (prepares) text += text_of("\nstatic void prepare(void* state) {\n", preparation.text(), "}\n");
-    if (embeds()) {
-      text += spelled(c_load_without_files, {path_.name, embedded.loading + (prepares ? "  prepare(state);\n" : "")});
-    } else {
-      text += text_of(c_entry_table(layout_, step_.unused), c_header_reader);
-      text += spelled(c_load_and_save, {path_.name, prepares ? "  if (error == 0) prepare(state);\n" : ""});
-    }
+    text += text_of("\nstatic void prepare(void* state) {\n", embedded.loading, preparation.text(), "}\n");
+    if (!embeds()) text += text_of(c_entry_table(layout_, step_.unused), c_pieces::header_reader);
+    text += named_for(path_.name, embeds() ? c_pieces::load_embedded : c_pieces::load_and_save);
     if (request_.main)
       text += main_program(path_.name, parameters(), argument_count(), request_.weights, path_.file + ".safetensors");
     return text;

@@ -3,7 +3,6 @@
 
 #include "tinygrad/waist/api.hpp"
 
-
 TINYGRAD_BEGIN_COLD
 namespace tinygrad::detail {
 
