@@ -23,7 +23,8 @@ fuzz::io::Contents made_up_shard(const std::string& name) {
 
 extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
   using namespace fuzz;
-  try_reader(as_text(data, size),
-             [](const io::Bytes& file) { return io::ShardIndex(file, "a model", file_name).read(made_up_shard); });
+  try_reader(as_text(data, size), [](const io::Bytes& file) {
+    return io::ShardIndex(file, "a model", file_name).read([](const std::string& name) { return made_up_shard(name); });
+  });
   return 0;
 }

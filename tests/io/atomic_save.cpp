@@ -131,7 +131,7 @@ TEST_CASE("save: a pipe is written to, not replaced") {
   const io::Descriptor reader(::open(path.c_str(), O_RDONLY | O_NONBLOCK), path, "open");
   save(path, "abc");
   std::string received(3, '\0');
-  CHECK(::read(reader.number(), received.data(), received.size()) == 3);
+  CHECK(::read(reader.descriptor(), received.data(), received.size()) == 3);
   CHECK(received == "abc");
   CHECK(fs::is_fifo(path));
 }

@@ -46,7 +46,7 @@ TEST_CASE("safetensors: a header's length may spell the magic of another format"
   for (const u64 length : {u64{'<'}, u64{'{'}, u64{0x0280}, u64{0x088b1f}}) {
     std::string header = object(entry("w", "", "0,4"));
     header.resize(length, ' ');
-    check_floats(parse(header, raw<float>({7})).at(0), {}, {7});
+    check_floats(parse(header, raw<float>({7}))[0], {}, {7});
   }
 }
 
@@ -58,7 +58,7 @@ TEST_CASE("safetensors: blanks, escapes, unknown fields and any order of fields 
 }
 
 TEST_CASE("safetensors: any byte but 0 is true") {
-  CHECK(raw(parse(object(entry("b", "4", "0,4", "BOOL")), "\0\1\2\xff"s).at(0)) == "\0\1\1\1"s);
+  CHECK(raw(parse(object(entry("b", "4", "0,4", "BOOL")), "\0\1\2\xff"s)[0]) == "\0\1\1\1"s);
 }
 
 TEST_CASE("safetensors: tensors must match their bytes") {

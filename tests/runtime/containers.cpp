@@ -24,7 +24,8 @@ struct Tracked {
   static inline int alive = 0;
   static inline int copies_until_failure = -1;
 
-  explicit Tracked(i64 given = 0) : number(given) { ++alive; }
+  Tracked() : Tracked(0) {}
+  explicit Tracked(i64 given) : number(given) { ++alive; }
   Tracked(const Tracked& other) : number(other.number) {
     if (copies_until_failure >= 0 && copies_until_failure-- == 0) throw std::runtime_error("copy");
     ++alive;

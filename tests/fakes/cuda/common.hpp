@@ -7,6 +7,7 @@
 #include "tinygrad/base/error.hpp"
 #include "tinygrad/base/posix_file.hpp"
 #include "tinygrad/base/settings.hpp"
+#include "tinygrad/base/text.hpp"
 #include "tinygrad/runtime/cuda/cuda_api.hpp"
 
 #define FAKE_EXPORT extern "C" __attribute__((visibility("default")))

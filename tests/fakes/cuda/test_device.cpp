@@ -26,7 +26,7 @@ struct Chain {
 }  // namespace
 
 TEST_CASE("devices are listed, named and described") {
-  const std::vector<std::string> descriptions = CudaDevice::list(fake_settings());
+  const Vector<std::string> descriptions = CudaDevice::list(fake_settings());
   REQUIRE(descriptions.size() == 2);
   check_mentions(descriptions[1], {"fake 1", "sm_90", "4 multiprocessors"});
   Gpu first;
@@ -63,7 +63,7 @@ TEST_CASE("a missing driver, device or compiler is named") {
 
 TEST_CASE("NVRTC is chosen to suit the driver and the device") {
   const auto first_choice = [](int architecture, int driver) {
-    return nvrtc_paths("", {.model = "", .architecture = architecture, .driver_version = driver}).front();
+    return nvrtc_paths("", {.model = "", .architecture = architecture, .driver_version = driver})[0];
   };
   CHECK(first_choice(90, 13000) == "libnvrtc.so.13");
   CHECK(first_choice(90, 12040) == "libnvrtc.so.12");
@@ -227,12 +227,12 @@ TEST_CASE("time runs the launches after earlier work") {
 }
 
 TEST_CASE("implied and repeated edges are dropped") {
-  CHECK(without_implied_edges({{}, {0, 0}, {0}, {0, 2, 1}, {0, 3}}) == Dependencies{{}, {0}, {0}, {2, 1}, {3}});
+  CHECK(without_implied_edges({{}, {0, 0}, {0}, {0, 2, 1}, {0, 3}}) == Vector<Vector<int>>{{}, {0}, {0}, {2, 1}, {3}});
   Dependencies distant(2000);
   distant[1] = {0};
   distant[1998] = {1};
   distant[1999] = {0, 0, 1998};
-  CHECK(without_implied_edges(distant)[1999] == std::vector{1998, 0});
+  CHECK(without_implied_edges(distant)[1999] == Vector<int>{1998, 0});
 }
 
 TEST_CASE("a graph follows changing addresses, and reuses instances when they cycle") {

@@ -35,7 +35,7 @@ TEST_CASE("a missing library is named") {
 }
 
 TEST_CASE_FIXTURE(Fake, "the default GPU comes first, and only Apple's have warps and matrix units") {
-  CHECK(MetalDevice::list(fake_settings()) ==
+  CHECK(standard_vector(MetalDevice::list(fake_settings())) ==
         std::vector<std::string>{"Apple GPU fake, 4096 MiB", "Mac2 GPU fake, 4096 MiB"});
   const MetalDevice apple(0, fake_settings());
   const MetalDevice other(1, fake_settings());

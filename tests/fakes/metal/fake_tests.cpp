@@ -54,7 +54,7 @@ struct Kernels : Fake {
 struct Messages : Fake {
   metal::Framework framework{fake_settings()};
   const objc::Runtime& objc = framework.runtime();
-  std::vector<Owned> gpus = framework.gpus();
+  tinygrad::detail::Vector<Owned> gpus = framework.gpus();
   Id gpu = gpus[0].get();
 
   Owned new_buffer(Id owner, u64 bytes) {

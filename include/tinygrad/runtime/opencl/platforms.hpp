@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "tinygrad/base/config.hpp"
 #include "tinygrad/runtime/opencl/khronos.hpp"
 #include "tinygrad/runtime/opencl/opencl_abi.hpp"
 
