@@ -28,9 +28,11 @@ set(models_uses "") # and the public header, like any other program
 set(may_include_anything waist/definitions.hpp engine/engine.hpp)
 
 # What a replay on the CPU does not run, or hardly.
-set(cold_folders base/containers ir graph calls/lowering compiler engine runtime/building runtime/cpu/toolchain
+set(cold_folders ir graph calls/lowering compiler engine runtime/building runtime/cpu/toolchain
   runtime/cuda runtime/metal runtime/opencl export inspect nn/definitions)
 set(hot_within_cold engine/running graph/value.hpp)
+# A container's template is cold, as it is built for each type of element, and the base that they all share is hot.
+set(partly_cold_folder base/containers)
 
 # Sets `result` to whether `path` is one of the remaining arguments, or lies in one.
 function(lies_in result path)
@@ -74,11 +76,12 @@ function(check_cold_marks header)
   file(READ "${library}/${header}" text)
   lies_in(is_cold ${header} ${cold_folders})
   lies_in(is_hot ${header} ${hot_within_cold})
+  lies_in(is_partly_cold ${header} ${partly_cold_folder})
   if(is_cold AND NOT is_hot AND text MATCHES "\nnamespace ")
     if(NOT text MATCHES "\nTINYGRAD_BEGIN_COLD\nnamespace .*\nTINYGRAD_END_COLD\n")
       message(SEND_ERROR "${header}: put TINYGRAD_BEGIN_COLD and TINYGRAD_END_COLD around its namespace")
     endif()
-  elseif(text MATCHES "\nTINYGRAD_BEGIN_COLD")
+  elseif(NOT is_partly_cold AND text MATCHES "\nTINYGRAD_BEGIN_COLD")
     message(SEND_ERROR "${header} is marked cold, but its folder is not")
   endif()
 endfunction()

@@ -9,7 +9,6 @@
 
 #include "tinygrad/base/config.hpp"
 
-TINYGRAD_BEGIN_COLD
 namespace tinygrad::detail::erased {
 
 using Destroy = void (*)(void* object) noexcept;
@@ -53,4 +52,3 @@ template <class T>
 inline constexpr std::size_t size = sizeof(T);  // NOLINT(bugprone-sizeof-expression)
 
 }  // namespace tinygrad::detail::erased
-TINYGRAD_END_COLD

@@ -11,7 +11,6 @@
 #include "tinygrad/base/error.hpp"
 #include "tinygrad/base/hash.hpp"
 
-TINYGRAD_BEGIN_COLD
 namespace tinygrad::detail {
 
 /// Finds the positions of things by their hashes, with open addressing. The things themselves are kept elsewhere.
@@ -74,6 +73,7 @@ class HashIndex {
   Vector<Slot> slots_;  ///< A power of two of them, at most half in use.
 };
 
+TINYGRAD_BEGIN_COLD
 /// A key is anything that `hash_of` takes.
 template <class Key, class Mapped>
 class HashMap {
@@ -149,6 +149,6 @@ class HashSet {
  private:
   HashMap<Key, bool> keys_;
 };
+TINYGRAD_END_COLD
 
 }  // namespace tinygrad::detail
-TINYGRAD_END_COLD

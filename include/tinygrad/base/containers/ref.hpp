@@ -9,7 +9,6 @@
 
 #include "tinygrad/base/containers/erased.hpp"
 
-TINYGRAD_BEGIN_COLD
 namespace tinygrad::detail {
 
 /// What precedes a shared object in its allocation.
@@ -141,4 +140,3 @@ class WeakRef : public AnyWeakRef {
 };
 
 }  // namespace tinygrad::detail
-TINYGRAD_END_COLD

@@ -7,7 +7,6 @@
 
 #include "tinygrad/base/config.hpp"
 
-TINYGRAD_BEGIN_COLD
 namespace tinygrad::detail {
 
 template <class T>
@@ -47,4 +46,3 @@ class Span {
 };
 
 }  // namespace tinygrad::detail
-TINYGRAD_END_COLD

@@ -8,7 +8,6 @@
 
 #include "tinygrad/base/containers/vector.hpp"
 
-TINYGRAD_BEGIN_COLD
 namespace tinygrad::detail {
 
 class StableVectorBase {
@@ -58,6 +57,7 @@ class StableVectorBase {
   Vector<void*> blocks_;
 };
 
+TINYGRAD_BEGIN_COLD
 template <class T>
 class StableVector : public StableVectorBase {
  public:
@@ -101,6 +101,6 @@ class StableVector : public StableVectorBase {
   void pop_back() { (*this)[--size_].~T(); }
   TINYGRAD_INLINE void clear() { release(erased::size<T>, erased::destroy<T>); }
 };
+TINYGRAD_END_COLD
 
 }  // namespace tinygrad::detail
-TINYGRAD_END_COLD

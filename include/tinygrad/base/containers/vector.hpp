@@ -13,7 +13,6 @@
 #include "tinygrad/base/containers/erased.hpp"
 #include "tinygrad/base/containers/span.hpp"
 
-TINYGRAD_BEGIN_COLD
 namespace tinygrad::detail {
 
 /// Each function that takes a `stride` is given the bytes of one element.
@@ -120,6 +119,7 @@ class VectorBase {
   }
 };
 
+TINYGRAD_BEGIN_COLD
 /// Moving an element must not throw. Growing moves the elements, as in `std::vector`.
 template <class T>
 class Vector : public VectorBase {
@@ -218,6 +218,6 @@ class Vector : public VectorBase {
     return equal;
   }
 };
+TINYGRAD_END_COLD
 
 }  // namespace tinygrad::detail
-TINYGRAD_END_COLD
