@@ -150,7 +150,6 @@ using u64 = std::uint64_t;
 
 }  // namespace tinygrad::detail
 
-TINYGRAD_BEGIN_COLD
 namespace tinygrad::detail::erased {
 
 using Destroy = void (*)(void* object) noexcept;
@@ -194,9 +193,7 @@ template <class T>
 inline constexpr std::size_t size = sizeof(T);  // NOLINT(bugprone-sizeof-expression)
 
 }  // namespace tinygrad::detail::erased
-TINYGRAD_END_COLD
 
-TINYGRAD_BEGIN_COLD
 namespace tinygrad::detail {
 
 /// What precedes a shared object in its allocation.
@@ -328,7 +325,6 @@ class WeakRef : public AnyWeakRef {
 };
 
 }  // namespace tinygrad::detail
-TINYGRAD_END_COLD
 
 TINYGRAD_BEGIN_COLD
 namespace tinygrad::detail {
@@ -405,7 +401,6 @@ TINYGRAD_END_COLD
 #include <initializer_list>
 #include <type_traits>
 
-TINYGRAD_BEGIN_COLD
 namespace tinygrad::detail {
 
 template <class T>
@@ -445,9 +440,7 @@ class Span {
 };
 
 }  // namespace tinygrad::detail
-TINYGRAD_END_COLD
 
-TINYGRAD_BEGIN_COLD
 namespace tinygrad::detail {
 
 /// Each function that takes a `stride` is given the bytes of one element.
@@ -554,6 +547,7 @@ class VectorBase {
   }
 };
 
+TINYGRAD_BEGIN_COLD
 /// Moving an element must not throw. Growing moves the elements, as in `std::vector`.
 template <class T>
 class Vector : public VectorBase {
@@ -652,9 +646,9 @@ class Vector : public VectorBase {
     return equal;
   }
 };
+TINYGRAD_END_COLD
 
 }  // namespace tinygrad::detail
-TINYGRAD_END_COLD
 
 TINYGRAD_BEGIN_COLD
 namespace tinygrad::detail {
@@ -746,7 +740,6 @@ TINYGRAD_END_COLD
 #include <type_traits>
 #include <utility>
 
-TINYGRAD_BEGIN_COLD
 namespace tinygrad::detail {
 
 class StableVectorBase {
@@ -796,6 +789,7 @@ class StableVectorBase {
   Vector<void*> blocks_;
 };
 
+TINYGRAD_BEGIN_COLD
 template <class T>
 class StableVector : public StableVectorBase {
  public:
@@ -839,9 +833,9 @@ class StableVector : public StableVectorBase {
   void pop_back() { (*this)[--size_].~T(); }
   TINYGRAD_INLINE void clear() { release(erased::size<T>, erased::destroy<T>); }
 };
+TINYGRAD_END_COLD
 
 }  // namespace tinygrad::detail
-TINYGRAD_END_COLD
 
 // ---- tinygrad/base/error.hpp ----
 
@@ -992,7 +986,6 @@ TINYGRAD_INLINE inline u64 hash_of(Integer number) {
 
 }  // namespace tinygrad::detail
 
-TINYGRAD_BEGIN_COLD
 namespace tinygrad::detail {
 
 /// Finds the positions of things by their hashes, with open addressing. The things themselves are kept elsewhere.
@@ -1055,6 +1048,7 @@ class HashIndex {
   Vector<Slot> slots_;  ///< A power of two of them, at most half in use.
 };
 
+TINYGRAD_BEGIN_COLD
 /// A key is anything that `hash_of` takes.
 template <class Key, class Mapped>
 class HashMap {
@@ -1130,9 +1124,9 @@ class HashSet {
  private:
   HashMap<Key, bool> keys_;
 };
+TINYGRAD_END_COLD
 
 }  // namespace tinygrad::detail
-TINYGRAD_END_COLD
 
 // ---- tinygrad/base/containers/optional.hpp ----
 
@@ -23788,7 +23782,7 @@ class MetalDevice final : public Device {
 
   [[nodiscard]] objc::Owned find_gpu(int index) const {
     Vector<objc::Owned> gpus = framework_.gpus();
-    if (index >= gpus.size()) fail(name_, "there is no such device; Metal has ", gpus.size());
+    if (index < 0 || index >= gpus.size()) fail(name_, "there is no such device; Metal has ", gpus.size());
     return std::move(gpus[index]);
   }
 
@@ -24648,7 +24642,7 @@ class OpenClDevice final : public Device {
 
   [[nodiscard]] OpenClFacts usable_device(int index) const {
     const Vector<OpenClFacts> devices = opencl_devices(calls_);
-    if (index >= devices.size()) {
+    if (index < 0 || index >= devices.size()) {
       fail(name_, "there is no such device: OpenCL has ", devices.size());
     }
     const OpenClFacts& facts = devices[index];

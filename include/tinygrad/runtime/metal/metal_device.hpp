@@ -147,7 +147,7 @@ class MetalDevice final : public Device {
 
   [[nodiscard]] objc::Owned find_gpu(int index) const {
     Vector<objc::Owned> gpus = framework_.gpus();
-    if (index >= gpus.size()) fail(name_, "there is no such device; Metal has ", gpus.size());
+    if (index < 0 || index >= gpus.size()) fail(name_, "there is no such device; Metal has ", gpus.size());
     return std::move(gpus[index]);
   }
 

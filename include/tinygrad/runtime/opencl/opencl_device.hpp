@@ -115,7 +115,7 @@ class OpenClDevice final : public Device {
 
   [[nodiscard]] OpenClFacts usable_device(int index) const {
     const Vector<OpenClFacts> devices = opencl_devices(calls_);
-    if (index >= devices.size()) {
+    if (index < 0 || index >= devices.size()) {
       fail(name_, "there is no such device: OpenCL has ", devices.size());
     }
     const OpenClFacts& facts = devices[index];
