@@ -44,7 +44,7 @@ if(Python3_FOUND)
 endif()
 
 # The most functions that GCC 12 may emit for a small program at -O0. They stand for its build time.
-set(most_functions_header_only 17500)
+set(most_functions_header_only 5500)
 set(most_functions_with_compiled_engine 2000)
 
 # Besides tinygrad::compiled, this is the only build of the engine in a plain tests/run.

@@ -57,22 +57,23 @@ struct Bounds {
   i64 high = 0;
 };
 
+/// What a walk reads comes first, so that it fetches one cache line of each node.
 struct NodeData {
   Op op = Op::constant;
   Type type;
   Nodes operands;
-  Attributes attributes;
-  Ints shape;      ///< of a tensor; empty inside kernels
-  int region = 0;  ///< of a tensor: each `realize` in a recording starts another, and no kernel spans two
+  mutable u64 mark = 0;  ///< of the last walk that met it
 
-  // Derived from the above.
+  // Derived from the others.
   int id = 0;          ///< above the ids of its operands
   int reductions = 0;  ///< how deep `reduce` nodes nest in it
   AxisSet axes = 0;    ///< those it depends on
   Bounds bounds = {};  ///< of an index, both included
   Graph* graph = nullptr;
 
-  mutable u64 mark = 0;  ///< of the last walk that met it
+  Attributes attributes;
+  int region = 0;  ///< of a tensor: each `realize` in a recording starts another, and no kernel spans two
+  Ints shape;      ///< of a tensor; empty inside kernels
 };
 
 inline DType Node::dtype() const { return data_->type.dtype; }
@@ -92,7 +93,12 @@ class Graph {
   /// Interns exactly this node. The builders in index.hpp and scalar.hpp simplify first.
   TINYGRAD_OUTLINE Node make(Op op, Type type, Nodes operands = {}, Attributes attributes = {}, const Ints& shape = {},
                              int region = 0) {
-    NodeData data{op, type, std::move(operands), std::move(attributes), shape, region};
+    NodeData data{.op = op,
+                  .type = type,
+                  .operands = std::move(operands),
+                  .attributes = std::move(attributes),
+                  .region = region,
+                  .shape = shape};
     HashIndex::Search search{hash_of_node(data)};
     for (int id = index_.next_candidate(search); id >= 0; id = index_.next_candidate(search)) {
       if (are_equal(nodes_[id], data)) return Node(&nodes_[id]);
