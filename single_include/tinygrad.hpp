@@ -1388,6 +1388,85 @@ TINYGRAD_END_COLD
 #include <cstddef>
 #include <initializer_list>
 
+// ---- tinygrad/base/bounds.hpp ----
+
+// Bounded axes: the bound is in a tensor's type, and the length is known only at run time.
+
+#include <algorithm>
+#include <cstdint>
+
+namespace tinygrad {
+namespace detail {
+
+/// A type holds `upto<N>` as this plus N. That is no extent of any tensor, and errors still show N.
+inline constexpr i64 bound_mark = 1'000'000'000'000'000'000;
+
+constexpr bool is_bounded(i64 extent) { return extent > bound_mark && extent - bound_mark <= INT32_MAX; }
+
+template <i64 Bound>
+constexpr i64 marked_bound() {
+  static_assert(Bound > 0 && Bound <= INT32_MAX, "upto: a bound is at least 1, and fits in an int");
+  return bound_mark + std::clamp<i64>(Bound, 1, INT32_MAX);
+}
+
+}  // namespace detail
+
+/// Stands for an extent from 0 to `Bound` that is known only at run time.
+template <std::int64_t Bound>
+inline constexpr std::int64_t upto = detail::marked_bound<Bound>();
+
+/// N for `upto<N>`. A fixed extent is its own bound.
+constexpr std::int64_t bound_of(std::int64_t extent) {
+  return detail::is_bounded(extent) ? extent - detail::bound_mark : extent;
+}
+
+namespace detail {
+
+/// The extent in memory. One of 1 would broadcast, so a bounded axis has room for two elements at least.
+constexpr i64 room_for(i64 extent) { return is_bounded(extent) ? std::max<i64>(bound_of(extent), 2) : extent; }
+
+constexpr Ints room_for(Ints extents) {
+  for (i64& extent : extents) extent = room_for(extent);
+  return extents;
+}
+
+constexpr bool has_bounds(const Ints& extents) {
+  bool found = false;
+  for (const i64 extent : extents) found = found || is_bounded(extent);
+  return found;
+}
+
+/// A type's shape, with `upto<N>` spelled out.
+TINYGRAD_OUTLINE inline std::string shape_in_words(const Ints& extents) {
+  std::string text = "(";
+  for (const i64 extent : extents) {
+    if (text.size() > 1) text += ", ";
+    text += is_bounded(extent) ? text_of("upto<", bound_of(extent), ">") : text_of(extent);
+  }
+  return text + ")";
+}
+
+/// The real extent of one axis of a value.
+struct Length {
+  static constexpr int known = -1;
+
+  i64 bound = 0;
+  i64 value = 0;     ///< if it is known
+  u64 serial = 0;    ///< the same for axes that share one length, and 0 for a fixed extent
+  int slot = known;  ///< while `jit` records: where each replay will put it
+
+  static Length fixed(i64 extent) { return {extent, extent}; }
+  [[nodiscard]] bool varies() const { return serial != 0; }
+
+  friend bool operator==(const Length&, const Length&) = default;
+};
+
+/// One for each axis, or none if no axis is bounded.
+using Lengths = Vector<Length>;
+
+}  // namespace detail
+}  // namespace tinygrad
+
 // ---- tinygrad/base/number.hpp ----
 
 // A C++ number of any type, held without loss, and its conversion to an element type.
@@ -1606,6 +1685,7 @@ struct Argument {
   Ints values = {};
   DType dtype = DType::f32;
   std::string_view text = {};
+  unsigned bounded = 0;  ///< a bit for each of `values` that stands for a bounded extent
 };
 
 /// A string literal as a template argument.
@@ -1656,6 +1736,7 @@ enum class Problem : std::uint8_t {
   axis_is_empty,
   positions_do_not_fit_in_int,
   wrong_number_of_axes,
+  needs_fixed_extent,
   needs_one_element,
   shapes_do_not_broadcast,
   shapes_differ,
@@ -1692,6 +1773,7 @@ constexpr const char* in_words(Problem problem) {
     case Problem::axis_is_empty: return "an axis has no elements";
     case Problem::positions_do_not_fit_in_int: return "the positions do not fit in an int";
     case Problem::wrong_number_of_axes: return "an operand has the wrong number of axes";
+    case Problem::needs_fixed_extent: return "an axis must have a fixed extent, not a bounded one";
     case Problem::needs_one_element: return "an operand must be a single element";
     case Problem::shapes_do_not_broadcast: return "the shapes do not broadcast";
     case Problem::shapes_differ: return "the shapes differ";
@@ -1763,6 +1845,18 @@ constexpr Ints broadcast_shape(const Ints& a, const Ints& b) {
 
 constexpr bool broadcasts_to(const Ints& from, const Ints& to) { return broadcast_shape(from, to) == to; }
 
+/// Where a reshape of `from` into `to` puts `axis`, or -1 if it splits or joins that axis.
+constexpr int axis_after_reshape(const Ints& from, int axis, const Ints& to) {
+  i64 before = 1;
+  for (const i64 extent : from.slice(0, axis)) before *= std::max<i64>(extent, 1);
+  i64 passed = 1;
+  for (int place = 0; place < to.size(); ++place) {
+    if (passed == before && to[place] == from[axis]) return place;
+    passed *= std::max<i64>(to[place], 1);
+  }
+  return -1;
+}
+
 /// `shape` after reducing `axes`.
 constexpr Ints reduced_shape(const Ints& shape, const Ints& axes, bool keep) {
   Ints result;
@@ -1816,12 +1910,14 @@ struct Syntax {
   int axes = 1;        ///< in an `axis` tag, at most
   int new_axes = 0;    ///< an `axis` tag counts the axes of a result with this many more
   bool eager = false;  ///< joins the graph where it is written, as it has effects or is too costly to lower twice
+  bool takes_upto = false;  ///< its rule gets `upto<N>` as it is written, where any other gets a plain extent
 };
 
 class Signature {
  public:
   /// Plain pointers, as every step of an iterator would cost the compiler a constexpr call.
-  constexpr Signature(const Argument* first, const Argument* last) : first_(first), last_(last) {}
+  constexpr Signature(const Argument* first, const Argument* last, bool is_probe = false)
+      : first_(first), last_(last), is_probe_(is_probe) {}
   template <std::size_t Count>
   constexpr explicit Signature(const Argument (&list)[Count]) : Signature(list, list + Count) {}
 
@@ -1862,6 +1958,16 @@ class Signature {
   [[nodiscard]] constexpr int rank(int position = 0) const { return shape(position).size(); }
   [[nodiscard]] constexpr bool is_number(int position) const { return operand(position).key == Key::number; }
   [[nodiscard]] constexpr Outcome like(int position = 0) const { return {dtype(position), shape(position)}; }
+
+  /// Whether any of `some` axes of an operand is bounded.
+  [[nodiscard]] constexpr bool is_bounded(const Ints& some, int position = 0) const {
+    unsigned wanted = 0;
+    for (const i64 each : some) wanted |= each >= 0 ? 1U << each : 0;
+    return (operand(position).bounded & wanted) != 0;
+  }
+
+  /// Whether `part` is at most `whole`. Either may be bounded, and its bound then decides.
+  [[nodiscard]] constexpr bool fits(i64 part, i64 whole) const { return is_probe_ || part <= whole; }
 
   /// The type that operands `first` to `last` mix to.
   [[nodiscard]] constexpr DType promoted(int first = 0, int last = Syntax::any) const {
@@ -1922,11 +2028,13 @@ class Signature {
 
   const Argument* first_;
   const Argument* last_;
+  bool is_probe_;  ///< bounded axes have made-up extents, which tell them from fixed ones
 };
 
 using ShapeRule = Outcome (*)(const Signature&);
 
-constexpr Outcome outcome_of(const Signature& call, const Syntax& syntax, ShapeRule rule) {
+/// For a call without `upto`.
+constexpr Outcome plain_outcome_of(const Signature& call, const Syntax& syntax, ShapeRule rule) {
   Outcome outcome = call.is_complete(syntax) ? rule(call) : call.like();
   for (i64& extent : outcome.shape) {
     if (extent < 0 && outcome.problem == Problem::none) outcome.problem = Problem::tag_value_out_of_range;
@@ -1953,6 +2061,11 @@ constexpr Outcome with_elements(Outcome wanted, i64 count) {
 
 /// Whether a value keeps its kind in `to`: floats are never silently cut to integers, nor integers to bools.
 constexpr bool converts_to(DType from, DType to) { return info(from).category <= info(to).category; }
+
+/// `outcome`, unless one of `some` axes of an operand is bounded.
+constexpr Outcome with_fixed(const Outcome& outcome, const Signature& call, const Ints& some, int position = 0) {
+  return call.is_bounded(some, position) ? Outcome{outcome.dtype, outcome.shape, Problem::needs_fixed_extent} : outcome;
+}
 
 // Rules that many operations share.
 constexpr Outcome unchanged(const Signature& call) { return call.like(); }
@@ -1983,7 +2096,7 @@ struct gradient : backward {
 
 struct dim {
   static constexpr const char* name = "dim";
-  static constexpr Syntax syntax{.required = {Key::axis}};
+  static constexpr Syntax syntax{.required = {Key::axis}, .takes_upto = true};
   static constexpr Outcome rule(const Signature& call) { return {DType::i64, {call.shape()[call.axis()]}}; }
 };
 
@@ -2185,10 +2298,11 @@ __attribute__((visibility("hidden"))) inline const bool stays_loaded = keep_libr
 namespace tinygrad::detail {
 
 class Tracer;
+struct LengthLog;
 struct Settings;
 
 // The version keeps libraries built against different releases from sharing state.
-inline namespace v1 {
+inline namespace v2 {
 
 struct ProcessContext {
   std::atomic<u64> next_serial{1};  ///< orders values, histories and recordings by creation
@@ -2202,6 +2316,7 @@ struct ThreadContext {
   bool defers_backlog = false;
   u64 recording = 0;                   ///< the serial of the `jit` recording under way, or 0
   Tracer* tracer = nullptr;            ///< set while `recording` is
+  LengthLog* lengths = nullptr;        ///< likewise
   const Settings* settings = nullptr;  ///< overrides the environment's
   i64 bytes_taken = 0;                 ///< for values and buffers, since the thread last looked at its backlog
   const char* operation = "";          ///< the name of the one that is being lowered or differentiated
@@ -2217,7 +2332,7 @@ TINYGRAD_SHARED inline ThreadContext& thread_context() {
   return context;
 }
 
-}  // namespace v1
+}  // namespace v2
 
 /// While it lives, this thread computes nothing unasked, as that would cut up a step that is half assigned.
 inline Override<bool> without_backlog() { return {thread_context().defers_backlog, true}; }
@@ -2264,7 +2379,7 @@ namespace tinygrad::detail {
 
 // clang-format off
 enum class Op : std::uint8_t {
-  input, constant, number, iota,
+  input, constant, number, length, iota,
   neg, abs, sqrt, exp, expm1, log, log2, log10, log1p,
   sin, cos, tan, asin, acos, atan, sinh, cosh, tanh, asinh, acosh, atanh, erf,
   floor, ceil, trunc, round, bit_not, cast, bitcast,
@@ -2302,6 +2417,7 @@ inline constexpr OpInfo op_table[] = {
     {Op::input, "input", Family::source, 0},        // its position among the inputs
     {Op::constant, "constant", Family::source, 0},  // Number::bits; a literal in the generated code
     {Op::number, "number", Family::source, 0},      // Number::bits, later a position; passed at run time
+    {Op::length, "length", Family::source, 0},      // a Length; a computation has a number in its place
     {Op::iota, "iota", Family::source, 0},          // 0, 1, 2, ... along its only axis
 
     {Op::neg, "neg", Family::elementwise, 1, Accepts::numbers, 1},
@@ -2443,7 +2559,8 @@ struct History;
 struct Value {
   Op op = Op::input;
   DType dtype = DType::f32;
-  Ints shape;
+  Ints shape;       ///< in memory, which a bounded axis need not fill
+  Lengths lengths;  ///< The elements beyond them are padding, and hold anything.
   Attributes attributes;
   u64 serial = next_serial();                  ///< above the serials of its operands
   u64 recording = thread_context().recording;  ///< the `jit` recording that made it, or 0
@@ -2487,7 +2604,31 @@ struct Var {
   [[nodiscard]] const Ints& shape() const { return value->shape; }
   [[nodiscard]] int rank() const { return shape().size(); }
   [[nodiscard]] i64 numel() const { return shape().product(); }
+
+  [[nodiscard]] const Lengths& lengths() const { return value->lengths; }
+  [[nodiscard]] bool is_bounded() const { return !lengths().empty(); }
+  [[nodiscard]] Length length(i64 axis) const { return is_bounded() ? lengths()[axis] : Length::fixed(shape()[axis]); }
 };
+
+/// `shape` as a type has it, with `upto<N>` on the bounded axes.
+TINYGRAD_OUTLINE inline Ints shape_with_bounds(Ints shape, const Lengths& lengths) {
+  for (int axis = 0; axis < lengths.size(); ++axis) {
+    if (lengths[axis].varies()) shape[axis] = bound_mark + lengths[axis].bound;
+  }
+  return shape;
+}
+inline Ints shape_with_bounds(const Var& x) { return shape_with_bounds(x.shape(), x.lengths()); }
+
+/// The extents without padding.
+TINYGRAD_OUTLINE inline Ints real_shape(const Var& x) {
+  Ints shape = x.shape();
+  for (int axis = 0; axis < x.lengths().size(); ++axis) {
+    if (x.length(axis).slot != Length::known)
+      fail("jit", "a length cannot be read on the host while recording, as a replay may have another; use extent()");
+    shape[axis] = x.length(axis).value;
+  }
+  return shape;
+}
 
 /// What a gradient rule is given. It returns the gradient of `x[operand]`, or nothing if that is zero.
 struct Backward {
@@ -2500,6 +2641,8 @@ struct Backward {
 
 using GradientRule = Closure<Var(const Backward&)>;
 
+inline constexpr const char* has_escaped =
+    "a value that was recorded has escaped; return it, or assign it to a tensor made outside the callable";
 inline constexpr const char* leaves_recording =
     "gradients cannot flow out of a jit recording; detach the tensor, or compute it inside";
 
@@ -2567,12 +2710,6 @@ TINYGRAD_OUTLINE inline Var with_history(Ref<Value> output, Op op, Vector<Var> i
   history->output = output;
   history->rule = std::move(rule);
   return Var(std::move(output), std::move(history));
-}
-
-TINYGRAD_OUTLINE inline Var primitive(Op op, DType dtype, const Ints& shape, Vector<Var> inputs,
-                                      Attributes attributes = {}) {
-  auto value = make_value(op, dtype, shape, inputs, attributes);
-  return with_history(std::move(value), op, std::move(inputs), std::move(attributes));
 }
 
 /// Gives a composition its own gradient, where the composed one would be unstable or wasteful.
@@ -2684,10 +2821,12 @@ namespace detail {
 
 using Cells = Vector<Ref<Cell>>;
 
-// Data. Host memory is row-major.
+// Data. Host memory is row-major, and has no padding.
 TINYGRAD_API const Placement* default_device();
 TINYGRAD_API Var from_host(DType dtype, const Ints& shape, const void* data,
                            const Placement* device = default_device());
+/// `extents` has bounded ones, and `data` has the shape `real`.
+TINYGRAD_API Var bounded_from_host(DType dtype, const Ints& extents, const Ints& real, const void* data);
 /// Without a copy. `unchanging` promises that the memory stays as it is for as long as `owner` lives.
 TINYGRAD_API Var wrap_host(DType dtype, const Ints& shape, const void* data, std::shared_ptr<const void> owner,
                            bool unchanging);
@@ -2864,6 +3003,111 @@ TINYGRAD_API Var placed(const Var& x);
 // `lower` that adds it to the graph. The lowerings are defined in lowering/, which programs that link the compiled
 // engine never parse.
 
+// ---- tinygrad/calls/outcome.hpp ----
+
+// Runs a shape rule. No rule computes with `upto<N>`: for a call that has any, it runs once with each such axis at its
+// bound, and once with a made-up extent, a probe. Where a probe comes out, the result is bounded too. With the probe 37,
+// `Tensor<float, upto<32>, 8>` plus `Tensor<float, 32, 8>` fails in the second run, and its transpose gives (8, 37).
+
+namespace tinygrad::detail {
+
+constexpr bool holds_extents(const Argument& argument) {
+  return argument.key == Key::tensor || argument.key == Key::shape || argument.key == Key::given;
+}
+
+constexpr bool has_bounds(const Signature& call) {
+  for (const Argument& argument : call) {
+    for (int i = 0; i < argument.values.count; ++i) {
+      if (argument.values.items[i] > bound_mark && holds_extents(argument)) return has_bounds(argument.values);
+    }
+  }
+  return false;
+}
+
+/// `argument` with each `upto<N>` replaced by what `extent_for` makes of it.
+template <class Decoder>
+constexpr Argument decoded(Argument argument, const Decoder& extent_for) {
+  for (int i = 0; holds_extents(argument) && i < argument.values.size(); ++i) {
+    if (!is_bounded(argument.values[i])) continue;
+    argument.values[i] = extent_for(argument.values[i]);
+    argument.bounded |= 1U << i;
+  }
+  return argument;
+}
+
+constexpr Argument at_bounds(const Argument& argument) {
+  return decoded(argument, [](i64 extent) { return room_for(extent); });
+}
+
+class BoundedCall {
+ public:
+  constexpr explicit BoundedCall(const Signature& call) : call_(call), arguments_(new Argument[count()]) {
+    for (const Argument& argument : call) {
+      for (const i64 value : argument.values) {
+        if (holds_extents(argument) && is_bounded(value) && !bounds_.contains(value)) add_probe(value);
+      }
+    }
+  }
+  BoundedCall(const BoundedCall&) = delete;
+  BoundedCall& operator=(const BoundedCall&) = delete;
+  constexpr ~BoundedCall() { delete[] arguments_; }
+
+  constexpr Outcome outcome(const Syntax& syntax, ShapeRule rule) {
+    for (std::size_t i = 0; i < count(); ++i) arguments_[i] = at_bounds(call_.begin()[i]);
+    Outcome result = plain_outcome_of({arguments_, arguments_ + count()}, syntax, rule);
+    const auto probe_for = [this](i64 extent) { return probes_[bounds_.find(extent)]; };
+    for (std::size_t i = 0; i < count(); ++i) arguments_[i] = decoded(call_.begin()[i], probe_for);
+    const Outcome probed = plain_outcome_of({arguments_, arguments_ + count(), true}, syntax, rule);
+
+    result = result.needs(false, probed.problem).needs(probed.shape.size() == result.shape.size(), Problem::needs_fixed_extent);
+    for (int axis = 0; axis < result.shape.size(); ++axis) {
+      if (result.shape[axis] == probed.shape[axis]) continue;
+      const int probe = probes_.find(probed.shape[axis]);
+      const bool is_passed_on = probe >= 0 && room_for(bounds_[probe]) == result.shape[axis];
+      if (is_passed_on) result.shape[axis] = bounds_[probe];
+      result = result.needs(is_passed_on, Problem::needs_fixed_extent);
+    }
+    return result;
+  }
+
+ private:
+  [[nodiscard]] constexpr std::size_t count() const { return static_cast<std::size_t>(call_.end() - call_.begin()); }
+
+  /// A prime, so that no axis can be split into it, and one that is nowhere else in the call.
+  constexpr void add_probe(i64 bound) {
+    i64 probe = room_for(bound) + 1;
+    while (!is_prime(probe) || is_in_use(probe)) ++probe;
+    bounds_.push_back(bound);
+    probes_.push_back(probe);
+  }
+
+  static constexpr bool is_prime(i64 number) {
+    for (i64 factor = 2; factor * factor <= number; ++factor) {
+      if (number % factor == 0) return false;
+    }
+    return true;
+  }
+
+  [[nodiscard]] constexpr bool is_in_use(i64 number) const {
+    for (const Argument& argument : call_) {
+      if (argument.values.contains(number)) return true;
+    }
+    return probes_.contains(number);
+  }
+
+  Signature call_;
+  Argument* arguments_;  ///< No container of the library is constexpr, and `std::vector` is slow to evaluate.
+  Ints bounds_;
+  Ints probes_;
+};
+
+constexpr Outcome outcome_of(const Signature& call, const Syntax& syntax, ShapeRule rule) {
+  if (syntax.takes_upto || !has_bounds(call)) return plain_outcome_of(call, syntax, rule);
+  return BoundedCall(call).outcome(syntax, rule);
+}
+
+}  // namespace tinygrad::detail
+
 namespace tinygrad::detail {
 
 class Call;
@@ -2885,10 +3129,11 @@ TINYGRAD_API Var lower_call(const Recipe& recipe, bool no_grad, Span<const Var> 
 
 namespace tinygrad::detail {
 
-/// Whether `part` has the rank of `whole`, and is no larger on any axis but `exempt`.
-constexpr bool lies_within(const Ints& part, const Ints& whole, i64 exempt) {
-  bool within = part.size() == whole.size();
-  for (int i = 0; within && i < part.size(); ++i) within = i == exempt || part[i] <= whole[i];
+/// Whether operand `part` has the rank of operand `whole`, and is no larger on any axis but `exempt`.
+constexpr bool lies_within(const Signature& call, int part, int whole, i64 exempt) {
+  bool within = call.rank(part) == call.rank(whole);
+  for (int i = 0; within && i < call.rank(part); ++i)
+    within = i == exempt || call.fits(call.shape(part)[i], call.shape(whole)[i]);
   return within;
 }
 
@@ -2912,7 +3157,7 @@ struct gather {
     return call.like()
         .shaped(call.shape(1))
         .needs(is_integer(call.dtype(1)), Problem::needs_integers)
-        .needs(lies_within(call.shape(1), call.shape(), call.axis()), Problem::shapes_differ);
+        .needs(lies_within(call, 1, 0, call.axis()), Problem::shapes_differ);
   }
   TINYGRAD_API static Lowering lower;
 };
@@ -2923,7 +3168,7 @@ struct scatter {
   static constexpr Outcome rule(const Signature& call) {
     return gather::rule(call)
         .shaped(call.shape())
-        .needs(call.rank(2) == 0 || lies_within(call.shape(1), call.shape(2), -1), Problem::shapes_differ)
+        .needs(call.rank(2) == 0 || lies_within(call, 1, 2, -1), Problem::shapes_differ)
         .needs(converts_to(call.dtype(2), call.dtype()), Problem::would_lose_values_without_cast);
   }
   TINYGRAD_API static Lowering lower;
@@ -2983,7 +3228,10 @@ namespace tinygrad::detail {
 /// A number of the user's, as an operand.
 TINYGRAD_API Var user_number(Number value);
 
+/// A bounded axis has length 0.
 TINYGRAD_API Var all_zeros(const Ints& extents, DType type);
+/// With the lengths of `model`, and in row-major order the first of `elements`, which has its shape in memory.
+TINYGRAD_API Var shaped_like(const Var& model, const Var& elements);
 TINYGRAD_API Var all_equal_to(const Ints& extents, DType type, int value);
 /// `element` is broadcast to `extents`.
 TINYGRAD_API Var filled(const Ints& extents, DType type, const Var& element);
@@ -3009,7 +3257,7 @@ TINYGRAD_API Var copy_as(const Var& x, DType type);
 TINYGRAD_API Var values_at(const Var& x, i64 axis, const Var& positions);
 TINYGRAD_API Var with_custom_gradient(const Var& result, Vector<Var> inputs, GradientRule rule);
 
-/// Gives `cell` the value of `source`, in the cell's own type and shape.
+/// Gives `cell` the value of `source`, in the cell's own type and shape. It takes the lengths that `source` has.
 TINYGRAD_API void assign_broadcast(const Ref<Cell>& cell, const Var& source);
 
 }  // namespace tinygrad::detail
@@ -3747,6 +3995,14 @@ class LossMembers {
 namespace tinygrad::detail::calls {
 
 struct Reshaping {
+  /// `outcome`, unless it splits a bounded axis or joins it to another.
+  static constexpr Outcome keeping_bounds(const Signature& call, Outcome outcome) {
+    for (int axis = 0; axis < call.rank(); ++axis) {
+      if (call.is_bounded({axis}))
+        outcome = outcome.needs(axis_after_reshape(call.shape(), axis, outcome.shape) >= 0, Problem::needs_fixed_extent);
+    }
+    return outcome;
+  }
   TINYGRAD_API static Lowering lower;
 };
 
@@ -3754,7 +4010,7 @@ struct reshape : Reshaping {
   static constexpr const char* name = "reshape";
   static constexpr Syntax syntax{.required = {Key::shape}};
   static constexpr Outcome rule(const Signature& call) {
-    return with_elements({call.dtype(), call.values(Key::shape)}, call.shape().product());
+    return keeping_bounds(call, with_elements({call.dtype(), call.values(Key::shape)}, call.shape().product()));
   }
 };
 
@@ -3807,7 +4063,12 @@ struct expand {
     for (int back = 1; back <= std::min(wanted.size(), call.rank()); ++back) {
       if (wanted[wanted.size() - back] == -1) wanted[wanted.size() - back] = call.shape()[call.rank() - back];
     }
-    return call.like().shaped(wanted).needs(broadcasts_to(call.shape(), wanted), Problem::shapes_do_not_broadcast);
+    // A new bounded axis would have no length.
+    const unsigned kept = call.operand(0).bounded << std::max(wanted.size() - call.rank(), 0);
+    return call.like()
+        .shaped(wanted)
+        .needs(broadcasts_to(call.shape(), wanted), Problem::shapes_do_not_broadcast)
+        .needs((call.find(Key::shape).bounded & ~kept) == 0, Problem::needs_fixed_extent);
   }
   TINYGRAD_API static Lowering lower;
 };
@@ -3819,7 +4080,10 @@ struct repeat {
     const Ints times = call.values(Key::shape);
     Ints extents = with_rank(call.shape(), times.size());
     for (int i = 0; i < times.size(); ++i) extents[i] *= times[i];
-    return call.like().shaped(extents).needs(times.size() >= call.rank(), Problem::wrong_number_of_values_in_tag);
+    return call.like()
+        .shaped(extents)
+        .needs(times.size() >= call.rank(), Problem::wrong_number_of_values_in_tag)
+        .needs(call.find(Key::shape).bounded == 0, Problem::needs_fixed_extent);
   }
   TINYGRAD_API static Lowering lower;
 };
@@ -3867,7 +4131,8 @@ struct roll {
   static constexpr const char* name = "roll";
   static constexpr Syntax syntax{.optional = {Key::axis}, .least_operands = 2, .operands = 2};
   static constexpr Outcome rule(const Signature& call) {
-    return call.like()
+    const bool flattens = !call.has(Key::axis) && call.rank() > 1;
+    return with_fixed(call.like(), call, flattens ? call.axes() : Ints{})
         .needs(is_integer(call.dtype(1)), Problem::needs_integers)
         .needs(call.rank(1) == 0, Problem::needs_one_element);
   }
@@ -3892,7 +4157,7 @@ struct diagonal {
   static constexpr Outcome rule(const Signature& call) {
     const Ints pair = call.axes({0, 1});
     const i64 extent = ops::diagonal_length(call.shape()[pair[0]], call.shape()[pair[1]], call.value(Key::diagonal));
-    return call.like()
+    return with_fixed(call.like(), call, pair)
         .shaped(reduced_shape(call.shape(), pair, false) + Ints{extent})
         .needs(pair.size() == 2, Problem::wrong_number_of_values_in_tag);
   }
@@ -3905,7 +4170,7 @@ struct diag {
   static constexpr Outcome rule(const Signature& call) {
     if (call.rank() > 1) return diagonal::rule(call).needs(call.rank() == 2, Problem::wrong_number_of_axes);
     const i64 side = call.shape()[0] + std::max(call.value(Key::diagonal), -call.value(Key::diagonal));
-    return call.like().shaped({side, side});
+    return with_fixed(call.like().shaped({side, side}), call, {0});
   }
   TINYGRAD_API static Lowering lower;
 };
@@ -3917,7 +4182,7 @@ struct unfold {
     const i64 size = call.value(Key::length);
     const i64 step = call.value(Key::stride, 1);
     const i64 room = call.shape()[call.axis()] - size;
-    return call.like()
+    return with_fixed(call.like(), call, {call.axis()})
         .shaped(call.shape().with(call.axis(), room / std::max<i64>(step, 1) + 1) + Ints{size})
         .needs(call.values(Key::stride, {1}).size() == 1, Problem::wrong_number_of_values_in_tag)
         .needs(size > 0 && step > 0, Problem::tag_value_out_of_range)
@@ -3939,6 +4204,7 @@ struct pad {
     for (int i = 0; i < pairs.size() && i < 2 * call.rank(); ++i) {
       const int along = call.rank() - 1 - i / 2;
       padded.shape[along] += pairs[i];
+      if (pairs[i] != 0) padded = with_fixed(padded, call, {along});
       const i64 opposite = pairs[i % 2 == 0 ? i + 1 : i - 1];
       padded = padded.needs(pairs[i] <= widest(call, call.shape()[along], opposite), Problem::window_does_not_fit);
     }
@@ -4207,6 +4473,7 @@ struct scaled_dot_product_attention {
         matrix_product(type, call.shape(), batch_of(keys) + keys.picking({keys.size() - 1, keys.size() - 2}));
     return matrix_product(type, scores.shape, for_each_head(call.shape(2), scores.shape))
         .needs(scores.problem == Problem::none, scores.problem)
+        .needs(!call.is_bounded({call.rank() - 1}) && !call.is_bounded({call.rank(2) - 1}, 2), Problem::needs_fixed_extent)
         .needs(broadcasts_to(call.shape(3), scores.shape), Problem::shapes_do_not_broadcast)
         .needs(!is_integer(call.dtype(3)), Problem::needs_floats)
         .needs(!call.has(Key::number), Problem::unexpected_argument);
@@ -4764,7 +5031,7 @@ struct topk : sort {
   static constexpr Outcome rule(const Signature& call) {
     return sort::rule(call)
         .shaped(call.shape().with(call.axis(-1), call.value(Key::top)))
-        .needs(call.value(Key::top) <= call.shape()[call.axis(-1)], Problem::slice_does_not_fit);
+        .needs(call.fits(call.value(Key::top), call.shape()[call.axis(-1)]), Problem::slice_does_not_fit);
   }
   TINYGRAD_API static Lowering lower;
 };
@@ -4851,6 +5118,57 @@ class ReductionMembers {
 #include <tuple>
 #include <utility>
 
+// ---- tinygrad/calls/bounding.hpp ----
+
+// Operations that make an axis bounded or fixed, or ask for its length.
+
+namespace tinygrad::detail::calls {
+
+struct first {
+  static constexpr const char* name = "first";
+  static constexpr Syntax syntax{
+      .required = {Key::axis}, .least_operands = 2, .operands = 2, .rank = 1, .eager = true, .takes_upto = true};
+  static constexpr Outcome rule(const Signature& call) {
+    const i64 bound = bound_of(call.shape()[call.axis()]);
+    return call.like()
+        .shaped(call.shape().with(call.axis(), bound_mark + std::clamp<i64>(bound, 1, INT32_MAX)))
+        .needs(is_integer(call.dtype(1)), Problem::needs_integers)
+        .needs(call.rank(1) == 0, Problem::needs_one_element)
+        .needs(bound > 0, Problem::axis_is_empty)
+        .needs(bound <= INT32_MAX, Problem::positions_do_not_fit_in_int);
+  }
+  TINYGRAD_API static Lowering lower;
+};
+
+struct padded {
+  static constexpr const char* name = "padded";
+  static constexpr Syntax syntax{.operands = 2, .takes_upto = true};
+  static constexpr Outcome rule(const Signature& call) {
+    Outcome whole = call.like().needs(call.rank(1) == 0, Problem::needs_one_element);
+    for (i64& each : whole.shape) each = bound_of(each);
+    return whole;
+  }
+  TINYGRAD_API static Lowering lower;
+};
+
+struct extent {
+  static constexpr const char* name = "extent";
+  static constexpr Syntax syntax{.required = {Key::axis}, .rank = 1, .eager = true, .takes_upto = true};
+  static constexpr Outcome rule(const Signature& call) {
+    const bool fits = bound_of(call.shape()[call.axis()]) <= INT32_MAX;
+    return Outcome{DType::i32}.needs(fits, Problem::positions_do_not_fit_in_int);
+  }
+  TINYGRAD_API static Lowering lower;
+};
+
+struct positions : extent {
+  static constexpr const char* name = "positions";
+  static constexpr Outcome rule(const Signature& call) { return extent::rule(call).shaped({call.shape()[call.axis()]}); }
+  TINYGRAD_API static Lowering lower;
+};
+
+}  // namespace tinygrad::detail::calls
+
 // ---- tinygrad/calls/slicing.hpp ----
 
 // Parts of a tensor along its axes: at positions known at compile time, or of a static length at a run-time position.
@@ -4896,6 +5214,7 @@ struct slice {
     for (const Argument& argument : call) {
       if (argument.key != Key::slice) continue;
       const Selection selection = select_positions(argument.values, call.shape()[along++]);
+      if (argument.values[0] == tag::some_positions) part = with_fixed(part, call, {along - 1});
       if (argument.values[0] != tag::one_position) part.shape.push_back(selection.count);
       part = part.needs(selection.problem == Problem::none, selection.problem);
     }
@@ -4913,7 +5232,7 @@ struct narrow {
         .shaped(call.shape().with(call.axis(), call.value(Key::length)))
         .needs(is_integer(call.dtype(1)), Problem::needs_integers)
         .needs(call.rank(1) == 0, Problem::needs_one_element)
-        .needs(call.value(Key::length) <= call.shape()[call.axis()], Problem::slice_does_not_fit);
+        .needs(call.fits(call.value(Key::length), call.shape()[call.axis()]), Problem::slice_does_not_fit);
   }
   TINYGRAD_API static Lowering lower;
 };
@@ -4927,7 +5246,7 @@ struct with_slice {
         .needs(is_integer(call.dtype(1)), Problem::needs_integers)
         .needs(call.rank(1) == 0, Problem::needs_one_element)
         .needs(call.shape(2) == call.shape().with(call.axis(), count), Problem::shapes_differ)
-        .needs(count <= call.shape()[call.axis()], Problem::slice_does_not_fit)
+        .needs(call.fits(count, call.shape()[call.axis()]), Problem::slice_does_not_fit)
         .needs(converts_to(call.dtype(2), call.dtype()), Problem::would_lose_values_without_cast);
   }
   TINYGRAD_API static Lowering lower;
@@ -4945,7 +5264,7 @@ struct split {
     return total;
   }
   static constexpr Outcome rule(const Signature& call) {
-    Outcome whole = call.like();
+    Outcome whole = with_fixed(call.like(), call, {call.axis()});
     for (const i64 size : call.values(Key::sizes)) whole = whole.needs(size >= 0, Problem::tag_value_out_of_range);
     return whole.needs(start(call, pieces(call)) == call.shape()[call.axis()], Problem::element_counts_differ);
   }
@@ -4963,7 +5282,7 @@ struct chunk {
                                : ceil_div(call.shape()[call.axis()], start(call, 1));
   }
   static constexpr Outcome rule(const Signature& call) {
-    return call.like().needs(call.value(Key::parts) > 0, Problem::tag_value_out_of_range);
+    return with_fixed(call.like(), call, {call.axis()}).needs(call.value(Key::parts) > 0, Problem::tag_value_out_of_range);
   }
 };
 
@@ -5014,6 +5333,15 @@ class SlicingMembers {
   auto with_slice(auto along, const TensorOrNumber auto& start, const Expr auto& update) const {
     return build<calls::with_slice>(self(), along, start, update);
   }
+  /// The first `count` elements along `axis<N>`, which becomes bounded. `count` is an integer or a scalar integer tensor.
+  auto first(auto along, const TensorOrNumber auto& count) const { return build<calls::first>(self(), along, count); }
+  /// With each bounded axis fixed at its bound. The new elements hold a number, by default 0.
+  auto padded(const auto&... fill) const { return build<calls::padded>(self(), fill...); }
+  /// The real extent of `axis<N>`, as a scalar `int` tensor.
+  auto extent(auto along) const { return build_tensor<calls::extent>(self(), along); }
+  /// 0, 1, 2, ... for each element along `axis<N>`, as `int`.
+  auto positions(auto along) const { return build_tensor<calls::positions>(self(), along); }
+
   /// A tuple of `parts<N>` pieces along `axis<N>`, by default the first.
   auto chunk(auto... options) const { return pieces_of<calls::chunk>(self(), options...); }
   /// A tuple of pieces with `sizes<...>` along `axis<N>`, by default the first.
@@ -5071,7 +5399,7 @@ constexpr Outcome with_positions(Outcome outcome, const Signature& call, const o
     const i64 positions =
         sliding.positions(i, call.shape()[call.rank() - sliding.rank() + i], call.has(Key::ceil_mode));
     outcome.shape.push_back(std::max<i64>(positions, 1));
-    outcome = outcome.needs(positions > 0, Problem::window_does_not_fit);
+    outcome = with_fixed(outcome, call, {call.rank() - sliding.rank() + i}).needs(positions > 0, Problem::window_does_not_fit);
   }
   return outcome;
 }
@@ -5087,6 +5415,7 @@ struct Convolving {
   static constexpr Outcome front(const Signature& call, i64 inputs, i64 outputs) {
     const i64 count = call.value(Key::groups, 1);
     return Outcome{call.promoted(0, 1), {call.shape()[0], outputs}}
+        .needs(!call.is_bounded(Ints::counting(1, call.rank())) && call.operand(1).bounded == 0, Problem::needs_fixed_extent)
         .needs(call.promoted(0, 1) != DType::boolean, Problem::needs_numbers_not_bools)
         .needs(count > 0 && call.shape(1)[0] % count == 0, Problem::groups_do_not_divide_channels)
         .needs(call.shape()[1] == inputs, Problem::channels_differ)
@@ -5201,6 +5530,7 @@ struct Resizing {
     const int first = call.rank() - wanted.size();
     return Outcome{type, call.shape().slice(0, first) + wanted}
         .needs(first >= 0, Problem::wrong_number_of_axes)
+        .needs(!call.is_bounded(Ints::counting(first, call.rank())) && call.find(Key::shape).bounded == 0, Problem::needs_fixed_extent)
         .needs(wanted.product() > 0 && call.shape().slice(first).product() > 0, Problem::axis_is_empty);
   }
 };
@@ -5265,8 +5595,15 @@ template <class T>
 std::vector<T> elements_of(const Var& x) {
   return reporting_lack_of_memory("to_vector", [&] {
     const auto elements = std::static_pointer_cast<const T[]>(host_view(x));
-    return std::vector<T>(elements.get(), elements.get() + x.numel());
+    return std::vector<T>(elements.get(), elements.get() + real_shape(x).product());
   });
+}
+
+inline void copy_elements(const Var& x, void* destination, std::size_t count) {
+  const Ints extents = real_shape(x);
+  if (count != static_cast<std::size_t>(extents.product()))
+    fail("copy_to", "shape ", extents, " has ", extents.product(), " values, but the destination holds ", count);
+  to_host(x, destination);
 }
 
 namespace typed {
@@ -5285,7 +5622,7 @@ class Operations<Self, Tensor<T, Dims...>> : public PointwiseMembers<Self>,
   using value_type = T;
   static constexpr std::size_t ndim = sizeof...(Dims);
   static constexpr std::array<std::int64_t, ndim> shape{Dims...};
-  static constexpr std::int64_t numel = (std::int64_t{1} * ... * Dims);
+  static constexpr std::int64_t numel = (std::int64_t{1} * ... * bound_of(Dims));  ///< at most
 
   /// A tensor with this value that later assignments leave alone. Gradients flow back through it.
   tinygrad_tensor clone() const { return tensor_of<tinygrad_tensor>(copy_as(var_of(self()), dtype_of<T>())); }
@@ -5307,16 +5644,10 @@ class Operations<Self, Tensor<T, Dims...>> : public PointwiseMembers<Self>,
   /// Row-major.
   [[nodiscard]] std::vector<T> to_vector() const { return elements_of<T>(var_of(self())); }
 
-  /// Row-major. `destination` must have exactly `numel` elements.
-  void copy_to(std::span<T> destination) const {
-    if (destination.size() != static_cast<std::size_t>(numel)) {
-      fail("copy_to", "shape ", Ints{Dims...}, " has ", numel, " values, but the destination holds ",
-           destination.size());
-    }
-    to_host(var_of(self()), destination.data());
-  }
+  /// Row-major. `destination` must have exactly as many elements.
+  void copy_to(std::span<T> destination) const { copy_elements(var_of(self()), destination.data(), destination.size()); }
 
-  /// The `numel` elements in row-major host memory, without a copy where they already lie so. They stay as they are
+  /// The elements in row-major host memory, without a copy where they already lie so. They stay as they are
   /// for as long as the pointer lives.
   [[nodiscard]] std::shared_ptr<const T[]> data() const {
     return std::static_pointer_cast<const T[]>(host_view(var_of(self())));
@@ -5477,6 +5808,18 @@ inline constexpr Ints extents_of{Dims...};
 TINYGRAD_API void require_list_length(const Ints& extents, int axis, std::size_t length);
 TINYGRAD_API void require_count(const char* operation, const Ints& extents, std::size_t count);
 
+/// Any integer, so that a list of lengths may mix `int` and `std::size_t`.
+struct GivenLength {
+  template <std::integral Integer>
+  GivenLength(Integer given) : value(static_cast<i64>(given)) {}
+  i64 value;
+};
+
+/// `extents` with the next of `lengths` for each bounded one, which it must not exceed.
+TINYGRAD_API Ints with_given_lengths(const Ints& extents, const Ints& lengths);
+/// For `Tensor::from`.
+TINYGRAD_API Var copied(DType type, const Ints& extents, const Ints& lengths, const void* elements, std::size_t count);
+
 /// Appends the elements of a nested literal to `next`.
 template <class T, class List>
 void copy_literal(const List& list, const Ints& extents, int depth, T*& next) {
@@ -5497,9 +5840,10 @@ class Tensor : public detail::typed::Operations<Tensor<T, Dims...>, Tensor<T, Di
   static constexpr detail::DType element = detail::dtype_of<T>();
   static constexpr detail::Ints extents{Dims...};
   static constexpr auto count = static_cast<std::size_t>(Tensor::numel);
+  static constexpr std::size_t bounded_axes = (std::size_t{0} + ... + (detail::is_bounded(Dims) ? 1 : 0));
 
  public:
-  /// Zeros.
+  /// Zeros. A bounded axis has length 0.
   Tensor() : CellHolder(detail::all_zeros(extents, element)) {}
 
   template <detail::Scalar Number>
@@ -5524,7 +5868,7 @@ class Tensor : public detail::typed::Operations<Tensor<T, Dims...>, Tensor<T, Di
   ~Tensor() {
     static_assert(detail::Element<T>,
                   "a tensor holds float, double, half, bfloat16, bool, std::intN_t or std::uintN_t");
-    static_assert(((Dims >= 0) && ...), "extents are not negative: every shape is fixed at compile time");
+    static_assert(((Dims >= 0) && ...), "extents are not negative; for one that is known only at run time, write upto<N>");
     static_assert(sizeof...(Dims) <= detail::Ints::capacity, "a tensor has at most 12 axes");
   }
 
@@ -5539,26 +5883,24 @@ class Tensor : public detail::typed::Operations<Tensor<T, Dims...>, Tensor<T, Di
   /// Copies row-major host data. A wrong length throws.
   template <detail::NumberRange Range = std::initializer_list<T>>
   static Tensor from(Range&& values) {
-    using Given = detail::ValueIn<Range>;
-    static_assert(detail::converts_to(detail::dtype_of<Given>(), element),
-                  "from: these values would not keep their kind");
-    if constexpr (std::is_same_v<Given, T> && requires { std::data(values) + std::size(values); }) {
-      return copied(std::data(values), std::size(values));
-    } else {
-      const auto elements = std::make_unique<T[]>(count);
-      std::size_t size = 0;
-      for (const Given value : values) {
-        if (size < count) elements[size] = converted(value);
-        ++size;
-      }
-      return copied(elements.get(), size);
-    }
+    static_assert(bounded_axes == 0, "from: give a length for each bounded axis, as in from(values, {batch, length})");
+    return from_range(values, {});
+  }
+
+  /// The same with a length for each bounded axis. `values` has no padding.
+  template <detail::NumberRange Range = std::initializer_list<T>, std::size_t Count>
+  static Tensor from(Range&& values, const detail::GivenLength (&lengths)[Count]) {
+    static_assert(Count == bounded_axes, "from: give one length for each bounded axis");
+    detail::Ints given;
+    for (const detail::GivenLength& length : lengths) given.push_back(length.value);
+    return from_range(values, given);
   }
 
   /// Wraps row-major host memory without a copy. The library never writes it, and it must stay unchanged until what
   /// depends on it is realized. `owner`, such as a smart pointer, lives for as long as the memory is needed.
   template <class Owner = std::nullptr_t>
   static Tensor from_blob(const T* memory, Owner owner = nullptr) {
+    static_assert(bounded_axes == 0, "from_blob: needs fixed extents; use from, or first");
     auto kept = std::make_shared<Owner>(std::move(owner));
     return detail::tensor_of<Tensor>(detail::wrap_host(element, extents, memory, std::move(kept), false));
   }
@@ -5594,6 +5936,7 @@ class Tensor : public detail::typed::Operations<Tensor<T, Dims...>, Tensor<T, Di
 
   template <class List>
   static detail::Var from_literal(const List& values) {
+    static_assert(bounded_axes == 0, "Tensor: a literal needs fixed extents; use from, or first");
     const auto elements = std::make_unique<T[]>(count);
     T* next = elements.get();
     detail::copy_literal(values, extents, 0, next);
@@ -5608,9 +5951,23 @@ class Tensor : public detail::typed::Operations<Tensor<T, Dims...>, Tensor<T, Di
     return *this;
   }
 
-  static Tensor copied(const T* elements, std::size_t size) {
-    detail::require_count("Tensor::from", extents, size);
-    return detail::tensor_of<Tensor>(detail::from_host(element, extents, elements));
+  template <class Range>
+  static Tensor from_range(Range& values, const detail::Ints& lengths) {
+    using Given = detail::ValueIn<Range>;
+    static_assert(detail::converts_to(detail::dtype_of<Given>(), element),
+                  "from: these values would not keep their kind");
+    if constexpr (std::is_same_v<Given, T> && requires { std::data(values) + std::size(values); }) {
+      return detail::tensor_of<Tensor>(detail::copied(element, extents, lengths, std::data(values), std::size(values)));
+    } else {
+      const auto wanted = static_cast<std::size_t>(detail::with_given_lengths(extents, lengths).product());
+      const auto elements = std::make_unique<T[]>(wanted);
+      std::size_t size = 0;
+      for (const Given value : values) {
+        if (size < wanted) elements[size] = converted(value);
+        ++size;
+      }
+      return detail::tensor_of<Tensor>(detail::copied(element, extents, lengths, elements.get(), size));
+    }
   }
 
   template <class Given>
@@ -5886,7 +6243,7 @@ class AnyTensor {
   }
 
   [[nodiscard]] TINYGRAD_API std::vector<std::int64_t> shape() const;
-  [[nodiscard]] std::int64_t numel() const { return form().numel(); }
+  [[nodiscard]] std::int64_t numel() const { return detail::real_shape(form()).product(); }
   /// Such as "float32" or "int64".
   [[nodiscard]] std::string_view dtype_name() const { return detail::info(form().dtype()).name; }
 
@@ -5912,7 +6269,7 @@ class AnyTensor {
   /// The only element, whatever the rank. More or fewer throw.
   template <class T>
   [[nodiscard]] T item() const {
-    if (numel() != 1) detail::fail("item", "needs one element, but ", description(), " has shape ", form().shape());
+    if (numel() != 1) detail::fail("item", "needs one element, but ", description(), " has shape ", detail::real_shape(form()));
     return data<T>()[0];
   }
 
@@ -6755,13 +7112,17 @@ constexpr double fan_out(const Ints& extents) { return static_cast<double>(exten
 
 template <class Result>
 Result created(const Var& x) {
+  static_assert(!has_bounds(typed::Describe<Result>::argument.values),
+                "a new tensor needs fixed extents; for a bounded one, use first or a function such as zeros_like");
   return tensor_of<Result>(placed(x));
 }
 
-/// The new tensor `made`, on the device of the expression `model`.
-template <class E, class Model, class Result>
-Result created_like(const typed::Operations<E, Model>& model, const Result& made) {
-  return tensor_of<Result>(to_device(var_of(made), var_of(static_cast<const E&>(model)).value->device));
+/// The new tensor `made`, with the lengths and on the device of the expression `model`.
+template <class E, class Own, i64... Dims, class Made>
+auto created_like(const typed::Operations<E, Tensor<Own, Dims...>>& model, const Made& made) {
+  const Var given = var_of(static_cast<const E&>(model));
+  return tensor_of<Tensor<typename Made::value_type, Dims...>>(
+      shaped_like(given, to_device(var_of(made), given.value->device)));
 }
 
 template <class T>
@@ -6886,33 +7247,33 @@ Tensor<T, Dims...> kaiming_normal(detail::tag::dtype<T> type = {}) {
 
 template <class E, class Own, std::int64_t... Dims, class T = Own>
 auto zeros_like(const detail::typed::Operations<E, Tensor<Own, Dims...>>& x, detail::tag::dtype<T> type = {}) {
-  return detail::created_like(x, zeros<Dims...>(type));
+  return detail::created_like(x, zeros<detail::room_for(Dims)...>(type));
 }
 
 template <class E, class Own, std::int64_t... Dims, class T = Own>
 auto empty_like(const detail::typed::Operations<E, Tensor<Own, Dims...>>& x, detail::tag::dtype<T> type = {}) {
-  return detail::created_like(x, empty<Dims...>(type));
+  return detail::created_like(x, empty<detail::room_for(Dims)...>(type));
 }
 
 template <class E, class Own, std::int64_t... Dims, class T = Own>
 auto ones_like(const detail::typed::Operations<E, Tensor<Own, Dims...>>& x, detail::tag::dtype<T> type = {}) {
-  return detail::created_like(x, ones<Dims...>(type));
+  return detail::created_like(x, ones<detail::room_for(Dims)...>(type));
 }
 
 template <class E, class Own, std::int64_t... Dims, class T = Own>
 auto full_like(const detail::typed::Operations<E, Tensor<Own, Dims...>>& x, const detail::TensorOrNumber auto& value,
                detail::tag::dtype<T> type = {}) {
-  return detail::created_like(x, full<Dims...>(value, type));
+  return detail::created_like(x, full<detail::room_for(Dims)...>(value, type));
 }
 
 template <class E, class Own, std::int64_t... Dims, class T = Own>
 auto rand_like(const detail::typed::Operations<E, Tensor<Own, Dims...>>& x, detail::tag::dtype<T> type = {}) {
-  return detail::created_like(x, rand<Dims...>(type));
+  return detail::created_like(x, rand<detail::room_for(Dims)...>(type));
 }
 
 template <class E, class Own, std::int64_t... Dims, class T = Own>
 auto randn_like(const detail::typed::Operations<E, Tensor<Own, Dims...>>& x, detail::tag::dtype<T> type = {}) {
-  return detail::created_like(x, randn<Dims...>(type));
+  return detail::created_like(x, randn<detail::room_for(Dims)...>(type));
 }
 
 }  // namespace tinygrad
@@ -7212,7 +7573,7 @@ struct Normalizing {
   static constexpr i64 channel_axis(const Signature& call) { return ChannelAxis < 0 ? call.rank() - 1 : ChannelAxis; }
   static constexpr Outcome rule(const Signature& call) {
     const Ints channels{call.shape()[channel_axis(call)]};
-    Outcome outcome = as_floats(call).needs(call.rank(1) == 0, Problem::needs_one_element);
+    Outcome outcome = with_fixed(as_floats(call), call, {channel_axis(call)}).needs(call.rank(1) == 0, Problem::needs_one_element);
     for (int i = 2; i < call.operands(); ++i)
       outcome = outcome.needs(call.shape(i) == channels, Problem::channels_differ);
     return outcome;
@@ -7274,7 +7635,7 @@ struct RMSNorm : Layer<> {};
 struct BatchStatistics {
   Var mean;
   Var variance;
-  i64 count;
+  Var count;
 };
 
 TINYGRAD_API BatchStatistics batch_statistics(const Var& input);
@@ -7813,6 +8174,7 @@ class Formula {
       result = result.needs(!labels.contains(invalid), Problem::malformed_pattern)
                    .needs(labels.size() == extents.size(), Problem::pattern_does_not_fit_shape);
       for (int i = 0; i < labels.size(); ++i) {
+        if (labels.find(labels[i]) < i) result = with_fixed(result, call_, {labels.find(labels[i]), i}, operand);
         const bool broadcasts = extents[i] == 1 || extents[i] == extent_of(labels[i]);
         result =
             result.needs(broadcasts && extents[i] == extents[labels.find(labels[i])], Problem::inner_extents_differ);
@@ -7886,6 +8248,7 @@ struct cat {
       whole =
           whole.needs(call.shape(i).with(call.axis(), 0) == call.shape().with(call.axis(), 0), Problem::shapes_differ);
       whole.shape[call.axis()] += call.shape(i)[call.axis()];
+      whole = with_fixed(whole, call, {call.axis()}, i);
     }
     return whole;
   }
@@ -7912,7 +8275,7 @@ struct meshgrid {
     Outcome grid;
     for (int i = 0; i < call.operands(); ++i) {
       grid.shape.push_back(call.shape(i).product());
-      grid = grid.needs(call.rank(i) <= 1, Problem::wrong_number_of_axes);
+      grid = with_fixed(grid, call, {0}, i).needs(call.rank(i) <= 1, Problem::wrong_number_of_axes);
     }
     return grid;
   }
@@ -7952,7 +8315,7 @@ auto meshgrid(const Vectors&... vectors) {
   detail::check<detail::calls::meshgrid, Vectors...>();
   using Grid = detail::tag::shape<Vectors::numel...>;
   return [&]<int... Axes>(std::integer_sequence<int, Axes...>) {
-    return std::tuple{detail::build<detail::calls::grid_coordinate>(vectors, Grid{}, at<Axes>)...};
+    return std::tuple{detail::build<detail::calls::Quiet<detail::calls::grid_coordinate>>(vectors, Grid{}, at<Axes>)...};
   }
   (std::make_integer_sequence<int, sizeof...(Vectors)>{});
 }
@@ -8154,9 +8517,42 @@ class ScopedSettings {
 
 // Defines everything that calls/ declares.
 
-// ---- tinygrad/calls/lowering/lower_einsum.hpp ----
+// ---- tinygrad/calls/lowering/lower_bounding.hpp ----
 
-// The lowerings of calls/einsum.hpp.
+// The lowerings of calls/bounding.hpp.
+
+// ---- tinygrad/base/element.hpp ----
+
+// Single elements of any type in host memory.
+
+#include <bit>
+#include <cstddef>
+#include <cstring>
+
+namespace tinygrad::detail {
+
+inline Number element_at(const void* data, DType dtype, i64 position) {
+  u64 raw = 0;
+  std::memcpy(&raw, static_cast<const std::byte*>(data) + position * bytes_of(dtype),
+              static_cast<std::size_t>(bytes_of(dtype)));
+  switch (dtype) {
+    case DType::f16: return static_cast<float>(std::bit_cast<half>(static_cast<std::uint16_t>(raw)));
+    case DType::bf16: return static_cast<float>(std::bit_cast<bfloat16>(static_cast<std::uint16_t>(raw)));
+    case DType::f32: return std::bit_cast<float>(static_cast<std::uint32_t>(raw));
+    case DType::f64: return std::bit_cast<double>(raw);
+    default: return Number(raw).as(dtype);
+  }
+}
+
+inline bool is_finite(Number x) { return (x.bits & highest_of(DType::i64).bits) < Number(infinity).bits; }
+
+inline void set_element(void* data, DType dtype, i64 position, Number value) {
+  const auto single = static_cast<float>(value.real());
+  const Number narrow(DType::u16, dtype == DType::f16 ? half(single).bits : bfloat16(single).bits);
+  (is_narrow_float(dtype) ? narrow : value.as(dtype)).write(static_cast<std::byte*>(data) + position * bytes_of(dtype));
+}
+
+}  // namespace tinygrad::detail
 
 // ---- tinygrad/calls/lowering/lowered_call.hpp ----
 
@@ -8172,6 +8568,12 @@ class ScopedSettings {
 // ---- tinygrad/graph/ops/views.hpp ----
 
 // Operations that only move elements. Axes are not negative and shapes are right: the typed layer has checked them.
+
+#include <utility>
+
+// ---- tinygrad/graph/lengths.hpp ----
+
+// The lengths of bounded axes: what must hold between them, and which ones a primitive passes on to its result.
 
 #include <utility>
 
@@ -8270,6 +8672,186 @@ TINYGRAD_OUTLINE inline Contraction decode_contraction(Span<const i64> words) {
 TINYGRAD_END_COLD
 
 TINYGRAD_BEGIN_COLD
+namespace tinygrad::detail {
+
+struct LengthCondition {
+  enum class Relation : std::uint8_t { equal, at_most };
+
+  Length left;
+  Relation relation;
+  Length right;
+  const char* operation;
+
+  /// Throws unless it holds for these values of the two sides.
+  void enforce(i64 a, i64 b) const {
+    if (relation == Relation::equal ? a == b : a <= b) return;
+    if (relation == Relation::equal) fail(operation, "bounded axes that meet need one length, got ", a, " and ", b);
+    if (!left.varies()) fail(operation, "needs a length of at least ", a, ", got ", b);
+    fail(operation, "needs a length of at most ", b, ", got ", a);
+  }
+};
+
+/// What `jit` notes about the lengths that it cannot know while recording. Each replay works them out and checks them
+/// before it changes anything.
+struct LengthLog {
+  /// A length that a scalar tensor holds.
+  struct Computed {
+    Length length;
+    Ref<Value> source;
+  };
+
+  Length add_unknown(i64 bound) { return {.bound = bound, .serial = next_serial(), .slot = slots++}; }
+
+  int slots = 0;
+  Vector<Computed> computed;
+  Vector<LengthCondition> conditions;
+};
+
+inline Length known_length(i64 value, i64 bound) { return {bound, value, next_serial()}; }
+
+/// At once, or else in each replay.
+inline void require_lengths(const Length& left, LengthCondition::Relation relation, const Length& right) {
+  if (left.varies() && left.serial == right.serial) return;
+  const char* const lowered = thread_context().operation;
+  const LengthCondition condition{left, relation, right, *lowered != '\0' ? lowered : "tensor"};
+  if (left.slot == Length::known && right.slot == Length::known) return condition.enforce(left.value, right.value);
+
+  LengthLog* const log = thread_context().lengths;
+  if (log == nullptr || std::max(left.serial, right.serial) < thread_context().recording) fail("jit", has_escaped);
+  const auto is_the_same = [&](const LengthCondition& earlier) {
+    return earlier.left == left && earlier.relation == relation && earlier.right == right;
+  };
+  if (!any_of(log->conditions, is_the_same)) log->conditions.push_back(condition);
+}
+
+inline void require_at_most(const Length& length, const Length& most) {
+  require_lengths(length, LengthCondition::Relation::at_most, most);
+}
+inline void require_at_least(const Length& length, i64 least) { require_at_most(Length::fixed(least), length); }
+
+/// Works out the lengths of a primitive's result. A fixed axis that meets a bounded one takes its length.
+class LengthRule {
+ public:
+  static Lengths of(Op op, const Ints& shape, const Vector<Var>& x, const Attributes& attributes) {
+    if (!any_of(x, [](const Var& operand) { return operand.is_bounded(); })) return {};
+    LengthRule rule(shape);
+    rule.follow(op, x, attributes);
+    return without_fixed(std::move(rule.lengths_));
+  }
+
+  /// Nothing if none of `lengths` varies.
+  static Lengths without_fixed(Lengths lengths) {
+    if (!any_of(lengths, [](const Length& length) { return length.varies(); })) lengths.clear();
+    return lengths;
+  }
+
+ private:
+  explicit LengthRule(const Ints& shape) : shape_(shape) {
+    for (const i64 extent : shape) lengths_.push_back(Length::fixed(extent));
+  }
+
+  static void meet(Length& own, const Length& other) {
+    if (!other.varies()) return;
+    if (own.varies()) return require_lengths(own, LengthCondition::Relation::equal, other);
+    own = other;
+  }
+
+  void follow(Op op, const Vector<Var>& x, const Attributes& attributes) {
+    switch (op) {
+      case Op::reshape: return follow_reshape(x[0]);
+      case Op::window:
+      case Op::fold: return follow_windows(op, x[0], decode_windows(attributes));
+      case Op::contract: return follow_contraction(x, decode_contraction(attributes));
+      case Op::gather: return follow_axes(x[1]);
+      case Op::scatter: return follow_axes(x[0]);
+      case Op::permute:
+        for (int axis = 0; axis < shape_.size(); ++axis) meet(lengths_[axis], x[0].length(attributes[axis]));
+        return;
+      default:
+        for (const Var& operand : x) follow_axes(operand);
+    }
+  }
+
+  /// An axis that has been reduced has no length.
+  void follow_axes(const Var& x) {
+    for (int axis = 0; axis < x.lengths().size(); ++axis) {
+      if (shape_[axis] == x.shape()[axis]) meet(lengths_[axis], x.length(axis));
+    }
+  }
+
+  void follow_reshape(const Var& x) {
+    for (int axis = 0; axis < x.rank(); ++axis) {
+      if (!x.length(axis).varies()) continue;
+      const int place = axis_after_reshape(x.shape(), axis, shape_);
+      ensure(place >= 0, "a reshape keeps bounded axes whole");
+      lengths_[place] = x.length(axis);
+    }
+  }
+
+  /// An axis stays bounded if it is left as it is, or is shifted toward its end. Any other window on it is fixed, and
+  /// reads 0 beyond the length.
+  void follow_windows(Op op, const Var& x, const Vector<Window>& windows) {
+    for (int axis = 0; axis < windows.size(); ++axis) {
+      const Window& window = windows[axis];
+      const bool looks_back = op == Op::window ? window.start <= 0 : window.start == 0;
+      if (looks_back && window.step == 1 && window.taps == 0 && shape_[axis] == x.shape()[axis]) {
+        meet(lengths_[axis], x.length(axis));
+      } else {
+        ensure(op == Op::window || !x.length(axis).varies(), "a fold leaves bounded axes as they are");
+      }
+    }
+  }
+
+  void follow_contraction(const Vector<Var>& x, const Contraction& contraction) {
+    Lengths loops(contraction.loops.size());
+    for (int operand = 0; operand < 2; ++operand) {
+      for (int axis = 0; axis < x[operand].rank(); ++axis) {
+        if (!x[operand].length(axis).varies()) continue;
+        const Subscript& subscript = contraction.subscripts[operand][axis];
+        ensure(subscript.minor == Subscript::none, "one loop runs along a bounded axis");
+        meet(loops[subscript.major], x[operand].length(axis));
+      }
+    }
+    for (int axis = 0; axis < shape_.size(); ++axis) {
+      const i64 loop = contraction.subscripts[Contraction::result][axis].major;
+      if (loop != Subscript::none) meet(lengths_[axis], loops[loop]);
+    }
+  }
+
+  const Ints& shape_;
+  Lengths lengths_;
+};
+
+/// A value with `lengths`, whatever those of its operands are.
+TINYGRAD_OUTLINE inline Var primitive(Op op, DType dtype, const Ints& shape, Vector<Var> inputs, Attributes attributes,
+                                      Lengths lengths) {
+  auto value = make_value(op, dtype, shape, inputs, attributes);
+  value->lengths = std::move(lengths);
+  return with_history(std::move(value), op, std::move(inputs), std::move(attributes));
+}
+
+TINYGRAD_OUTLINE inline Var primitive(Op op, DType dtype, const Ints& shape, Vector<Var> inputs,
+                                      Attributes attributes = {}) {
+  Lengths lengths = LengthRule::of(op, shape, inputs, attributes);
+  return primitive(op, dtype, shape, std::move(inputs), std::move(attributes), std::move(lengths));
+}
+
+/// A length as a scalar `int`.
+inline Var scalar_of(const Length& length) {
+  if (!length.varies()) return Var(make_value(Op::constant, DType::i32, {}, {}, {length.value}));
+  const Attributes attributes{length.bound, length.value, static_cast<i64>(length.serial), length.slot};
+  return Var(make_value(Op::length, DType::i32, {}, {}, attributes));
+}
+
+inline Length length_in(const Value& scalar) {
+  const Attributes& given = scalar.attributes;
+  return {given[0], given[1], static_cast<u64>(given[2]), static_cast<int>(given[3])};
+}
+
+}  // namespace tinygrad::detail
+TINYGRAD_END_COLD
+
+TINYGRAD_BEGIN_COLD
 namespace tinygrad::detail::ops {
 
 TINYGRAD_OUTLINE inline Var reshape(const Var& x, const Ints& shape) {
@@ -8277,14 +8859,58 @@ TINYGRAD_OUTLINE inline Var reshape(const Var& x, const Ints& shape) {
   return shape == x.shape() ? Var(x.value, x.history) : primitive(Op::reshape, x.dtype(), shape, {x});
 }
 
-TINYGRAD_OUTLINE inline Var expand(const Var& x, const Ints& shape) {
+/// The same elements in memory, of which `lengths` are real. Those must not be padding in `x`.
+TINYGRAD_OUTLINE inline Var with_lengths(const Var& x, Lengths lengths) {
+  lengths = LengthRule::without_fixed(std::move(lengths));
+  return lengths == x.lengths() ? x : primitive(Op::reshape, x.dtype(), x.shape(), {x}, {}, std::move(lengths));
+}
+
+/// One for each axis, also if none is bounded.
+inline Lengths all_lengths(const Var& x) {
+  Lengths lengths;
+  for (int axis = 0; axis < x.rank(); ++axis) lengths.push_back(x.length(axis));
+  return lengths;
+}
+
+inline Var with_length(const Var& x, i64 axis, const Length& length) {
+  if (!length.varies()) return x;
+  Lengths lengths = all_lengths(x);
+  lengths[axis] = length;
+  return with_lengths(x, std::move(lengths));
+}
+
+/// The axes that it widens take their lengths from `lengths`.
+TINYGRAD_OUTLINE inline Var expand(const Var& x, const Ints& shape, const Lengths& lengths = {}) {
   if (shape == x.shape()) return Var(x.value, x.history);
   ensure(broadcasts_to(x.shape(), shape), "only axes of extent 1 are expanded");
-  if (x.value->op != Op::constant || x.history)
-    return primitive(Op::expand, x.dtype(), shape, {reshape(x, with_rank(x.shape(), shape.size()))});
-  Var larger(make_value(Op::constant, x.dtype(), shape, {}, x.value->attributes));
-  larger.value->device = x.value->device;
-  return larger;
+  if (x.value->op == Op::constant && !x.history && !x.is_bounded() && (lengths.empty() || x.numel() == 1)) {
+    Var larger(make_value(Op::constant, x.dtype(), shape, {}, x.value->attributes));
+    larger.value->device = x.value->device;
+    larger.value->lengths = lengths;
+    return larger;
+  }
+  const Var source = reshape(x, with_rank(x.shape(), shape.size()));
+  if (lengths.empty()) return primitive(Op::expand, x.dtype(), shape, {source});
+  Lengths own = lengths;
+  for (int axis = 0; axis < shape.size(); ++axis) {
+    if (source.shape()[axis] != 1) own[axis] = source.length(axis);
+  }
+  return primitive(Op::expand, x.dtype(), shape, {source}, {}, LengthRule::without_fixed(std::move(own)));
+}
+
+inline Var expand_like(const Var& x, const Var& model) { return expand(x, model.shape(), model.lengths()); }
+
+/// The lengths that broadcasting `operands` to `shape` gives: on each axis, the first that is bounded.
+TINYGRAD_OUTLINE inline Lengths broadcast_lengths(const Vector<Var>& operands, const Ints& shape) {
+  Lengths lengths;
+  for (const Var& x : operands) {
+    for (int axis = 0; axis < x.lengths().size(); ++axis) {
+      while (lengths.size() < shape.size()) lengths.push_back(Length::fixed(shape[lengths.size()]));
+      Length& common = lengths[shape.size() - x.rank() + axis];
+      if (!common.varies() && x.length(axis).varies()) common = x.length(axis);
+    }
+  }
+  return lengths;
 }
 
 TINYGRAD_OUTLINE inline Var permute(const Var& x, const Ints& order) {
@@ -8320,9 +8946,24 @@ TINYGRAD_OUTLINE inline Var slice(const Var& x, i64 axis, i64 start, i64 length,
   return window(x, windows, x.shape().with(axis, length));
 }
 
-inline Var flip(Var x, const Ints& axes) {
-  for (const i64 axis : axes) x = slice(x, axis, x.shape()[axis] - 1, x.shape()[axis], -1);
+/// `x` with the fixed extent `extent` along `axis`, and zeros beyond its length.
+inline Var padded_along(const Var& x, i64 axis, i64 extent) {
+  if (!x.length(axis).varies()) return slice(x, axis, 0, extent);
+  Lengths lengths = x.lengths();
+  lengths[axis] = Length::fixed(extent);
+  return primitive(Op::window, x.dtype(), x.shape().with(axis, extent), {x}, encode(whole_axes(x.rank())),
+                   LengthRule::without_fixed(std::move(lengths)));
+}
+
+/// `x` with each bounded axis at its bound, and zeros beyond the lengths.
+inline Var padded(Var x) {
+  for (int axis = 0; axis < x.rank(); ++axis) x = padded_along(x, axis, x.length(axis).bound);
   return x;
+}
+
+/// The first elements along `axis`, which has room for `length`.
+inline Var first(const Var& x, i64 axis, const Length& length) {
+  return with_length(padded_along(x, axis, room_for(bound_mark + length.bound)), axis, length);
 }
 
 /// `axis` counts positions, and a new last axis runs over `size` neighbours.
@@ -8391,20 +9032,31 @@ TINYGRAD_OUTLINE inline Var cast(const Var& x, DType dtype) {
 }
 
 inline Var bitcast(const Var& x, DType dtype) {
-  return x.dtype() == dtype ? detach(x) : Var(make_value(Op::bitcast, dtype, x.shape(), {x}));
+  return x.dtype() == dtype ? detach(x) : primitive(Op::bitcast, dtype, x.shape(), {detach(x)});
 }
 
 inline Var full(const Ints& shape, const Var& value, DType dtype) { return expand(cast(value, dtype), shape); }
 inline Var zeros(const Ints& shape, DType dtype) { return Var(make_value(Op::constant, dtype, shape, {}, {0})); }
-inline Var zeros_like(const Var& x) { return zeros(x.shape(), x.dtype()); }
+inline Var zeros_like(const Var& x) { return primitive(Op::constant, x.dtype(), x.shape(), {}, {0}, x.lengths()); }
+inline Var full_like(const Var& x, const Var& value, DType dtype) { return expand_like(cast(value, dtype), x); }
 inline Var literal(Number value) { return Var::weak_scalar(Op::constant, value); }
 
 inline Var iota(i64 count, DType dtype = DType::i32) {
   return Var(make_value(Op::iota, Number(count).fits(dtype) ? dtype : DType::i64, {count}));
 }
 
-/// The coordinate along `axis`, shaped to broadcast against `x`.
-inline Var coordinate(const Var& x, i64 axis) { return along(iota(x.shape()[axis]), axis, x.rank()); }
+/// 0, 1, 2, ... for each element along `axis` of `x`.
+inline Var positions_along(const Var& x, i64 axis, DType dtype = DType::i32) {
+  return with_length(iota(x.shape()[axis], dtype), 0, x.length(axis));
+}
+
+/// The same, shaped to broadcast against `x`.
+inline Var coordinate(const Var& x, i64 axis) { return along(positions_along(x, axis), axis, x.rank()); }
+
+/// The real extent of `axis`: one of the library's own constants if it is fixed, and else a scalar `int`.
+inline Var extent_along(const Var& x, i64 axis) {
+  return x.length(axis).varies() ? scalar_of(x.length(axis)) : Var(x.shape()[axis]);
+}
 
 inline Promotion promotion_of(const Var& x) { return Promotion::of(x.dtype(), x.rank(), x.weak); }
 inline DType result_type(const Var& a, const Var& b) { return promotion_of(a).with(promotion_of(b)).dtype; }
@@ -8428,7 +9080,8 @@ TINYGRAD_OUTLINE inline DType working_type(DType result, const Var& a, const Var
 TINYGRAD_OUTLINE inline Var elementwise(Op op, DType dtype, Vector<Var> operands) {
   Ints shape;
   for (const Var& operand : operands) shape = broadcast_shape(shape, operand.shape());
-  for (Var& operand : operands) operand = expand(operand, shape);
+  const Lengths lengths = broadcast_lengths(operands, shape);
+  for (Var& operand : operands) operand = expand(operand, shape, lengths);
   return primitive(op, dtype, shape, std::move(operands));
 }
 
@@ -8556,6 +9209,38 @@ inline Var pad(const Var& x, const Ints& pairs, const Var& value = {}) {
   return value ? where(padded(full(x.shape(), true, DType::boolean)), padded(x), cast(value, x.dtype())) : padded(x);
 }
 
+/// `x` with each bounded axis at its bound, and `value` beyond the lengths.
+inline Var padded(const Var& x, const Var& value) {
+  return where(padded(full_like(x, true, DType::boolean)), padded(x), cast(value, x.dtype()));
+}
+
+/// How many real elements lie along `axes`: one of the library's own constants if they are fixed.
+inline Var count_over(const Var& x, const Ints& axes) {
+  i64 fixed = 1;
+  Var varying;
+  for (const i64 axis : axes) {
+    if (!x.length(axis).varies()) {
+      fixed *= x.shape()[axis];
+      continue;
+    }
+    const Var length = cast(scalar_of(x.length(axis)), DType::i64);
+    varying = varying ? varying * length : length;
+  }
+  return varying ? varying * fixed : Var(fixed);
+}
+
+/// For each element of a tensor of `shape` and `lengths`, its position among the real ones in row-major order.
+inline Var real_positions(const Ints& shape, const Lengths& lengths, DType dtype = DType::i32) {
+  if (lengths.empty()) return reshape(iota(shape.product(), dtype), shape);
+  if (!Number(shape.product()).fits(dtype)) dtype = DType::i64;
+  Var positions = zeros({}, dtype);
+  for (int axis = 0; axis < shape.size(); ++axis) {
+    const Var counting = with_length(iota(shape[axis], dtype), 0, lengths[axis]);
+    positions = positions * cast(scalar_of(lengths[axis]), dtype) + along(counting, axis, shape.size());
+  }
+  return positions;
+}
+
 /// Keeps the elements of the last two axes on and below, or else on and above, diagonal number `offset`.
 inline Var triangle(const Var& x, i64 offset, bool lower) {
   const Var distance = coordinate(x, x.rank() - 1) - coordinate(x, x.rank() - 2);
@@ -8603,18 +9288,74 @@ class Call : public Signature {
   Var smoothing;
 };
 
+/// A lowering sees the extents that its operands have in memory.
+inline Var lowered(const Recipe& recipe, Span<const Var> values) {
+  const Outcome& outcome = recipe.outcome;
+  if (!has_bounds(recipe.signature) && !has_bounds(outcome.shape))
+    return recipe.lower(Call(recipe.signature, outcome, values));
+  Vector<Argument> arguments;
+  for (const Argument& argument : recipe.signature) arguments.push_back(at_bounds(argument));
+  return recipe.lower(Call({arguments.begin(), arguments.end()}, outcome.shaped(room_for(outcome.shape)), values));
+}
+
 TINYGRAD_API Var lower_call(const Recipe& recipe, bool no_grad, Span<const Var> values) {
   const Override as_when_written(thread_context().no_grad, no_grad);
-  const Override lowered(thread_context().operation, recipe.name);
-  const Var result =
-      ops::unshared(ops::cast(recipe.lower(Call(recipe.signature, recipe.outcome, values)), recipe.outcome.dtype));
-  ensure(result.shape() == recipe.outcome.shape, "an operation gives the shape that its rule promised");
+  const Override named(thread_context().operation, recipe.name);
+  const Var result = ops::unshared(ops::cast(lowered(recipe, values), recipe.outcome.dtype));
+  ensure(shape_with_bounds(result) == recipe.outcome.shape, "an operation gives the shape that its rule promised");
   check_for_new_nan("", recipe.name, result, values);
   return no_grad ? detach(result) : result;
 }
 
 }  // namespace tinygrad::detail
 TINYGRAD_END_COLD
+
+TINYGRAD_BEGIN_COLD
+namespace tinygrad::detail::calls {
+
+/// The length that the scalar integer `count` holds, which must be from 0 to `bound`. Outside a recording a tensor is
+/// read at once.
+inline Length length_from(const Var& count, i64 bound) {
+  Length length;
+  if (count.value->op == Op::length) {
+    length = length_in(*count.value);
+  } else if (count.weak || count.value->op == Op::constant) {
+    length = known_length(ops::number_of(count).bits, bound);
+  } else if (LengthLog* const log = thread_context().lengths) {
+    const int earlier = position_where(log->computed, [&](const auto& each) { return each.source == count.value; });
+    length = (earlier >= 0 ? log->computed[earlier] : log->computed.push_back({log->add_unknown(bound), count.value})).length;
+  } else {
+    u64 element = 0;
+    to_host(count, &element);
+    length = known_length(element_at(&element, count.dtype(), 0).bits, bound);
+  }
+  require_at_least(length, 0);
+  require_at_most(length, Length::fixed(bound));
+  length.bound = bound;
+  return length;
+}
+
+TINYGRAD_API Var first::lower(const Call& call) {
+  const Length whole = call[0].length(call.axis());
+  const Length length = length_from(call[1], whole.bound);
+  require_at_most(length, whole);
+  return ops::first(call[0], call.axis(), length);
+}
+
+TINYGRAD_API Var padded::lower(const Call& call) {
+  return call[1] ? ops::padded(call[0], stored_as("padded", call[1], call.dtype())) : ops::padded(call[0]);
+}
+
+TINYGRAD_API Var extent::lower(const Call& call) { return scalar_of(call[0].length(call.axis())); }
+
+TINYGRAD_API Var positions::lower(const Call& call) { return ops::positions_along(call[0], call.axis()); }
+
+}  // namespace tinygrad::detail::calls
+TINYGRAD_END_COLD
+
+// ---- tinygrad/calls/lowering/lower_einsum.hpp ----
+
+// The lowerings of calls/einsum.hpp.
 
 // ---- tinygrad/graph/ops/contract.hpp ----
 
@@ -8699,7 +9440,7 @@ inline Var isclose(const Var& a, const Var& b, const Var& rtol, const Var& atol)
 }
 
 inline Var whole_power(const Var& base, u64 exponent) {
-  if (exponent == 0) return with_zero_gradient(full(base.shape(), 1, base.dtype()), base);
+  if (exponent == 0) return with_zero_gradient(full_like(base, 1, base.dtype()), base);
   if (exponent == 1) return base;
   const Var half_way = square(whole_power(base, exponent / 2));
   return exponent % 2 == 0 ? half_way : half_way * base;
@@ -8741,8 +9482,8 @@ inline Var pow(const Var& a, const Var& b) {
 
 inline Var copysign(const Var& size, const Var& source) {
   const Var negative = bitcast(source, integer_of(bytes_of(source.dtype()), true)) < 0;
-  return with_gradient(
-      where(negative, -abs(size), abs(size)), {expand(size, broadcast_shape(size.shape(), source.shape())), source},
+  const Var result = where(negative, -abs(size), abs(size));
+  return with_gradient(result, {expand_like(size, result), source},
       [](const Backward& step) { return step.operand == 0 ? step.dy * sign(step.x[0]) * sign(step.y) : Var(); });
 }
 
@@ -8866,8 +9607,12 @@ inline Var logsumexp(const Var& x, const Ints& axes, bool keep) {
 /// The position among `axes`, counted row-major, shaped to broadcast against `x`.
 inline Var position_among(const Var& x, const Ints& axes) {
   Ints shape = Ints::filled(x.rank(), 1);
-  for (const i64 axis : axes) shape[axis] = x.shape()[axis];
-  return reshape(iota(shape.product()), shape);
+  Lengths lengths(x.lengths().size(), Length::fixed(1));
+  for (const i64 axis : axes) {
+    shape[axis] = x.shape()[axis];
+    if (x.is_bounded()) lengths[axis] = x.length(axis);
+  }
+  return real_positions(shape, LengthRule::without_fixed(std::move(lengths)));
 }
 
 /// Where `x`, of any type, equals its maximum or minimum `extreme`, which any NaN is.
@@ -9032,19 +9777,17 @@ TINYGRAD_END_COLD
 TINYGRAD_BEGIN_COLD
 namespace tinygrad::detail::ops {
 
-inline i64 count_over(const Var& x, const Ints& axes) { return x.shape().picking(axes).product(); }
-
 /// `average`, which was worked out from `x` without history, with the gradient of a mean.
 inline Var as_mean_of(const Var& average, const Var& x, const Ints& axes) {
   const auto gradient = [](const Backward& step) {
-    return expand(step.dy / count_over(step.x[0], Ints(step.attributes)), step.x[0].shape());
+    return expand_like(step.dy / count_over(step.x[0], Ints(step.attributes)), step.x[0]);
   };
   return with_gradient(cast(average, x.dtype()), {x}, gradient, attributes_of(axes));
 }
 
 /// Summed in float64. Where no wider type is at hand, a second pass adds the mean of what the first one left over.
 inline Var mean(const Var& x, const Ints& axes, bool keep = true) {
-  const i64 count = count_over(x, axes);
+  const Var count = count_over(x, axes);
   const Var terms = widened(detach(x));
   Var average = sum(terms, axes) / count;
   if (!can_widen(x)) {
@@ -9094,7 +9837,8 @@ inline Moments normalizing_moments(const Var& x, const Ints& axes) {
 
 /// Perhaps in a wider type, whose root is right even if the variance is out of range for that of `x`.
 inline Var variance(const Var& x, const Ints& axes, bool keep, i64 correction) {
-  const i64 count = std::max<i64>(count_over(x, axes) - correction, 0);
+  const Var all = count_over(x, axes);
+  const Var count = all.weak ? Var(std::max<i64>(number_of(all).bits - correction, 0)) : maximum(all - correction, 0);
   return reshape(moments(x, axes).squared_spread / count, reduced_shape(x.shape(), axes, keep));
 }
 
@@ -9104,12 +9848,12 @@ TINYGRAD_END_COLD
 TINYGRAD_BEGIN_COLD
 namespace tinygrad::detail::ops {
 
-/// A negative index counts from the end.
-inline Var from_end(const Var& indices, i64 extent) {
+/// A negative index counts from the end of `axis` of `x`.
+inline Var from_end(const Var& indices, const Var& x, i64 axis) {
   if (!is_signed(indices.dtype())) return indices;
-  const Var wide =
-      cast(indices, bytes_of(indices.dtype()) <= 4 && Number(extent).fits(DType::i32) ? DType::i32 : DType::i64);
-  return where(wide < 0, wide + extent, wide);
+  const bool is_narrow = bytes_of(indices.dtype()) <= 4 && Number(x.shape()[axis]).fits(DType::i32);
+  const Var wide = cast(indices, is_narrow ? DType::i32 : DType::i64);
+  return where(wide < 0, wide + extent_along(x, axis), wide);
 }
 
 /// `indices` has the rank of `x`, and is no larger on the other axes.
@@ -9130,7 +9874,7 @@ inline Var scatter(Op combiner, const Var& base, i64 axis, const Var& indices, c
 /// The same, except that an element which is written to loses its own value.
 inline Var scatter_excluding_base(Op combiner, const Var& base, i64 axis, const Var& indices, const Var& updates) {
   const auto blanked = [&](Number blank) {
-    return scatter(Op::where, base, axis, indices, full(updates.shape(), literal(blank), base.dtype()));
+    return scatter(Op::where, base, axis, indices, full_like(updates, literal(blank), base.dtype()));
   };
   Var result = scatter(combiner, blanked(identity_of(combiner, base.dtype())), axis, indices, updates);
   if (!result.history || (combiner != Op::max && combiner != Op::min)) return result;
@@ -9141,32 +9885,67 @@ inline Var scatter_excluding_base(Op combiner, const Var& base, i64 axis, const 
 
 /// A vector of indices along `axis`, repeated over the other axes of `x`.
 inline Var spread_indices(const Var& x, i64 axis, const Var& vector) {
-  return expand(along(vector, axis, x.rank()), x.shape().with(axis, vector.numel()));
+  Lengths lengths = x.lengths();
+  if (x.is_bounded()) lengths[axis] = vector.length(0);
+  return expand(along(vector, axis, x.rank()), x.shape().with(axis, vector.numel()),
+                LengthRule::without_fixed(std::move(lengths)));
 }
 
 inline Var take(const Var& x, i64 axis, const Var& vector) { return gather(x, axis, spread_indices(x, axis, vector)); }
 
+/// Bounded axes cannot be flattened, so the table is spread over them instead. Its gradient is not.
+inline Var rows_for_bounded(const Var& table, const Var& indices) {
+  const Ints shape = indices.shape() + table.shape().slice(1);
+  Lengths lengths = all_lengths(indices);
+  for (int axis = 1; axis < table.rank(); ++axis) lengths.push_back(table.length(axis));
+  const Ints ones = Ints::filled(indices.rank() - 1, 1);
+  const Var spread_table = expand(reshape(detach(table), table.shape().slice(0, 1) + ones + table.shape().slice(1)),
+                                  shape.with(0, table.shape()[0]));
+  const Var places = expand(reshape(indices, indices.shape() + Ints::filled(table.rank() - 1, 1)), shape, lengths);
+
+  const auto gradient = [](const Backward& step) {
+    const Var& source = step.x[0];
+    const Var all_indices = flatten(padded(cast(step.x[1], DType::i64), -1));
+    Var updates = step.dy;
+    for (int axis = 0; axis < step.x[1].rank(); ++axis) updates = padded_along(updates, axis, updates.length(axis).bound);
+    return scatter(Op::add, zeros_like(source), 0, spread_indices(source, 0, all_indices),
+                   reshape(updates, source.shape().with(0, all_indices.numel())));
+  };
+  return with_gradient(gather(spread_table, 0, places), {table, indices}, gradient);
+}
+
 inline Var rows(const Var& table, const Var& indices) {
+  if (indices.is_bounded()) return rows_for_bounded(table, indices);
   return reshape(take(table, 0, flatten(indices)), indices.shape() + table.shape().slice(1));
 }
 
-inline Var run_from(const Var& start, i64 length, i64 extent) {
-  return iota(length, DType::i64) + cast(from_end(start.weak ? cast(start, DType::i64) : start, extent), DType::i64);
+/// `start` as an index along `axis` of `x`.
+inline Var start_along(const Var& x, i64 axis, const Var& start) {
+  return cast(from_end(start.weak ? cast(start, DType::i64) : start, x, axis), DType::i64);
 }
 
 inline Var narrow(const Var& x, i64 axis, const Var& start, i64 length) {
-  return take(x, axis, run_from(start, length, x.shape()[axis]));
+  return take(x, axis, iota(length, DType::i64) + start_along(x, axis, start));
 }
 
 inline Var with_slice(const Var& x, i64 axis, const Var& start, const Var& update) {
-  const Var indices = spread_indices(x, axis, run_from(start, update.shape()[axis], x.shape()[axis]));
-  return scatter(Op::where, x, axis, indices, cast(update, x.dtype()));
+  const Var places = positions_along(update, axis, DType::i64) + start_along(x, axis, start);
+  return scatter(Op::where, x, axis, spread_indices(x, axis, places), cast(update, x.dtype()));
+}
+
+inline Var flip(Var x, const Ints& axes) {
+  for (const i64 axis : axes) {
+    const i64 extent = x.shape()[axis];
+    x = x.length(axis).varies() ? take(x, axis, extent_along(x, axis) - 1 - positions_along(x, axis))
+                                : slice(x, axis, extent - 1, extent, -1);
+  }
+  return x;
 }
 
 inline Var roll(const Var& x, i64 axis, const Var& shift) {
-  const i64 extent = x.shape()[axis];
-  return extent == 0 ? x
-                     : take(x, axis, from_end(iota(extent, DType::i64) - mod(cast(shift, DType::i64), extent), extent));
+  if (x.shape()[axis] == 0) return x;
+  const Var sources = positions_along(x, axis, DType::i64) - mod(cast(shift, DType::i64), extent_along(x, axis));
+  return take(x, axis, from_end(sources, x, axis));
 }
 
 inline Var one_hot(const Var& labels, i64 classes) {
@@ -9234,18 +10013,35 @@ TINYGRAD_END_COLD
 TINYGRAD_BEGIN_COLD
 namespace tinygrad::detail::calls {
 
+/// Throws unless `part` is no longer than `whole` on any axis but `exempt`.
+inline void require_within(const Var& part, const Var& whole, i64 exempt) {
+  for (int axis = 0; axis < part.rank(); ++axis) {
+    if (axis != exempt) require_at_most(part.length(axis), whole.length(axis));
+  }
+}
+
 /// The second operand, counted from the front of the chosen axis.
 inline Var checked_indices(const char* operation, const Call& call) {
   const i64 extent = call.shape()[call.axis()];
   check_indices(operation, call[1], -extent, extent);
-  return ops::from_end(call[1], extent);
+  Var indices = ops::from_end(call[1], call[0], call.axis());
+  if (call[0].length(call.axis()).varies()) {
+    const Var is_inside = (indices >= 0) & (indices < ops::extent_along(call[0], call.axis()));
+    check_all(is_inside, text_of(operation, ": an index lies beyond the length of its axis").c_str());
+  }
+  if (call.has(Key::axis)) require_within(indices, call[0], call.axis());
+  return indices;
 }
 
 /// The corner of the source that the indices cover.
 inline Var scattered_updates(const Call& call) {
   Var source = stored_as("scatter", call[2], call.dtype());
-  for (int i = 0; i < call.rank(2); ++i) source = ops::slice(source, i, 0, call.shape(1)[i]);
-  return ops::expand(source, call.shape(1));
+  if (source.rank() == 0) return ops::expand_like(source, call[1]);
+  require_within(call[1], source, -1);
+  for (int axis = 0; axis < source.rank(); ++axis) {
+    if (source.length(axis) != call[1].length(axis)) source = ops::padded_along(source, axis, call.shape(1)[axis]);
+  }
+  return ops::with_lengths(source, call[1].lengths());
 }
 
 TINYGRAD_API Var subscript::lower(const Call& call) { return ops::rows(call[0], checked_indices("operator[]", call)); }
@@ -9271,7 +10067,7 @@ TINYGRAD_API Var scatter_reduce::lower(const Call& call) {
   };
   Var total = combined(call.working(), ops::cast(scattered_updates(call), computed_as(call.dtype())));
   if (call.value(Key::reduction) != tag::average) return total;
-  const Var count = combined(ops::full(call.shape(), 1, DType::i32), ops::full(call.shape(1), 1, DType::i32));
+  const Var count = combined(ops::full_like(call[0], 1, DType::i32), ops::full_like(call[1], 1, DType::i32));
   return is_float(call.dtype()) ? total / count : ops::floor_div(total, count);
 }
 
@@ -9346,7 +10142,7 @@ inline Var log_softmax(const Var& x, i64 axis) {
 }
 
 /// One over the standard deviation, with `eps` added to the variance.
-inline Var reciprocal_deviation_of(const Moments& moments, i64 count, const Var& eps) {
+inline Var reciprocal_deviation_of(const Moments& moments, const Var& count, const Var& eps) {
   const Var& spread = moments.squared_spread;
   return cast(rsqrt(spread / count + cast(eps, spread.dtype())), moments.mean.dtype());
 }
@@ -9357,7 +10153,7 @@ inline Var standardize_gradient(const Backward& step) {
   const Ints axes(step.attributes);
   const Var& x = step.x[0];
   const Var& scale = step.x[2];
-  const i64 count = count_over(x, axes);
+  const Var count = count_over(x, axes);
   const Moments statistics = normalizing_moments(x, axes);
   const Var reciprocal_deviation = reciprocal_deviation_of(statistics, count, step.x[1]);
   const Var centred = x - statistics.mean;
@@ -9465,14 +10261,14 @@ inline Var weighted(const Var& log_probabilities, const ClassLoss& loss) {
 
 /// A label that is neither a class nor ignored makes the loss NaN.
 inline Var nll_loss(const Var& log_probabilities, const Var& given_labels, const ClassLoss& loss) {
-  const i64 classes = log_probabilities.shape()[loss.axis];
+  const Var classes = extent_along(log_probabilities, loss.axis);
   const Var wide = unsqueeze(cast(given_labels, DType::i64), loss.axis);
   const Var valid = (wide >= 0) & (wide < classes);
   const Var labels = cast(where(valid, wide, -1), DType::i32);
   const Var ignored = is_signed(given_labels.dtype()) ? equal(wide, ignored_label) : Var(false);
   const Var counted = cast(where(valid, 1, where(ignored, 0, not_a_number)), log_probabilities.dtype());
   const Var weights =
-      loss.weights ? counted * reshape(take(loss.weights, 0, flatten(labels)), labels.shape()) : counted;
+      loss.weights ? counted * rows(loss.weights, labels) : counted;
 
   Var losses = -pick(log_probabilities, loss.axis, labels) * weights;
   if (loss.smoothing) {
@@ -9490,7 +10286,10 @@ inline Var cross_entropy(const Var& logits, const Var& targets, const ClassLoss&
   Var shares = cast(targets, logits.dtype());
   if (loss.smoothing) {
     const double smoothing = number_of(loss.smoothing).real();
-    shares = shares * number(1 - smoothing) + number(smoothing / static_cast<double>(logits.shape()[loss.axis]));
+    const Var classes = extent_along(logits, loss.axis);
+    const Var spread = classes.weak ? number(smoothing / number_of(classes).real())
+                                    : cast(loss.smoothing, logits.dtype()) / classes;
+    shares = shares * number(1 - smoothing) + spread;
   }
   return total_loss(-sum(weighted(log_probabilities, loss) * shares, {loss.axis}, false), loss.reduction);
 }
@@ -9529,7 +10328,7 @@ inline ops::Reduction reduction_of(const Call& call) {
 }
 
 inline Var element_loss(const Call& call, decltype(&ops::squared_error) function) {
-  const Var losses = function(call.working(0), ops::expand(call.working(1), call.shape()));
+  const Var losses = function(call.working(0), ops::expand_like(call.working(1), call[0]));
   return ops::total_loss(call[2] ? losses * call.working(2) : losses, reduction_of(call));
 }
 
@@ -9679,12 +10478,12 @@ inline Var scan_by_blocks(Op combiner, const Var& x, i64 axis) {
   if (length <= 4 * block) return scan(combiner, x, axis);
 
   const i64 blocks = ceil_div(length, block);
-  const Var padded = slice(x, axis, 0, blocks * block);
-  const Var within = scan(combiner, reshape(padded, x.shape().with(axis, block).inserting(axis, blocks)), axis + 1);
+  const Var whole = padded_along(x, axis, blocks * block);
+  const Var within = scan(combiner, reshape(whole, x.shape().with(axis, block).inserting(axis, blocks)), axis + 1);
   const Var totals = scan_by_blocks(combiner, slice(within, axis + 1, block - 1, 1), axis);
   const Var identity = literal(identity_of(combiner, x.dtype()));
   const Var earlier = where(coordinate(totals, axis) > 0, slice(totals, axis, -1, blocks), identity);
-  return slice(reshape(binary(combiner, within, earlier), padded.shape()), axis, 0, length);
+  return with_length(slice(reshape(binary(combiner, within, earlier), whole.shape()), axis, 0, length), axis, x.length(axis));
 }
 
 /// `totals`, which were worked out from `x` without history, with the gradient of a plain scan.
@@ -9791,7 +10590,7 @@ inline Var fold(const Var& windows, const Attributes& attributes, const Ints& sh
   for (const Window& axis : decode_windows(attributes)) {
     if (axis.taps > 0) with_overlaps.push_back(axis.overlap());
   }
-  const Var terms(make_value(Op::fold, windows.dtype(), with_overlaps, {windows}, attributes));
+  const Var terms = primitive(Op::fold, windows.dtype(), with_overlaps, {detach(windows)}, attributes);
   const Ints overlaps = Ints::counting(shape.size(), with_overlaps.size());
   return with_history((overlaps.empty() ? terms : sum(terms, overlaps, false)).value, Op::fold, {windows}, attributes);
 }
@@ -9816,7 +10615,7 @@ inline Var product_of_others(const Var& factor, const Var& nonzero, const Var& c
 }
 
 inline Var reduce_gradient(Op combiner, const Var& dy, const Var& x, const Var& y) {
-  if (combiner == Op::add) return expand(dy, x.shape());
+  if (combiner == Op::add) return expand_like(dy, x);
   Ints axes;
   for (int axis = 0; axis < x.rank(); ++axis) {
     if (x.shape()[axis] != y.shape()[axis]) axes.push_back(axis);
@@ -9883,6 +10682,14 @@ inline Var contract_gradient(const Backward& step) {
   const Ints& shape = step.x[step.operand].shape();
   return step.operand == 0 ? contract(step.dy, step.x[1], contraction, shape)
                            : contract(step.x[0], step.dy, contraction, shape);
+}
+
+/// `dx` with the lengths of `x`, whose gradient it is. Where `x` goes on beyond those of `dx`, it had no effect.
+inline Var with_lengths_of(const Var& x, Var dx) {
+  for (int axis = 0; axis < x.rank(); ++axis) {
+    if (!x.length(axis).varies() && dx.length(axis).varies()) dx = padded_along(dx, axis, x.shape()[axis]);
+  }
+  return with_lengths(dx, x.lengths());
 }
 
 inline Var gradient_of(Op op, const Backward& step) {
@@ -9984,6 +10791,7 @@ class ReverseWalk {
       Var dx = step->rule ? step->rule(backward) : ops::gradient_of(step->op, backward);
       if (!dx) dx = ops::zeros_like(x);
       ensure(dx.shape() == x.shape() && dx.dtype() == x.dtype(), "a gradient has the shape and type of its tensor");
+      if (x.is_bounded() || dx.is_bounded()) dx = ops::with_lengths_of(x, dx);
       Var& total = states_[x.history.get()].gradient;
       const Var earlier = std::exchange(total, total ? total + dx : dx);
       if (check == nullptr) continue;
@@ -10078,7 +10886,7 @@ inline Var attention_of_any_length(const Var& q, const Var& k, const Var& v, con
   const i64 keys = k.shape()[k.rank() - 2];
   // Read from memory, the positions leave the blocks' kernels alike.
   const Var positions = !is_causal ? Var() : queries < 4 * block ? iota(queries) : contiguous(iota(queries));
-  if (queries < 4 * block || keys < block) return attention(q, k, v, mask, positions, factor_type);
+  if (queries < 4 * block || keys < block || q.is_bounded() || k.is_bounded()) return attention(q, k, v, mask, positions, factor_type);
 
   const auto part = [](const Var& x, int from_last, i64 start, i64 length) {
     const int along = x.rank() - 1 - from_last;
@@ -10114,9 +10922,9 @@ TINYGRAD_END_COLD
 TINYGRAD_BEGIN_COLD
 namespace tinygrad::detail::ops {
 
-/// 64 bits for each element, from position `first` of the key's sequence on.
-inline Var random_bits(const Var& key, const Ints& shape, i64 first = 0) {
-  return binary(Op::random_bits, key, reshape(iota(shape.product(), DType::u64), shape) + first);
+/// 64 bits for each real element, from position `first` of the key's sequence on.
+inline Var random_bits(const Var& key, const Ints& shape, i64 first = 0, const Lengths& lengths = {}) {
+  return binary(Op::random_bits, key, real_positions(shape, lengths, DType::u64) + first);
 }
 
 /// In [0, 1), from the low `digits` of `bits`.
@@ -10130,8 +10938,8 @@ constexpr int digits_in(DType dtype) {
 }
 
 /// In [0, 1) also after rounding to `dtype`, but still in the type that `dtype` is computed in.
-inline Var rand(const Var& key, const Ints& shape, DType dtype) {
-  return fraction(random_bits(key, shape), digits_in(dtype), computed_as(dtype));
+inline Var rand(const Var& key, const Ints& shape, DType dtype, const Lengths& lengths = {}) {
+  return fraction(random_bits(key, shape, 0, lengths), digits_in(dtype), computed_as(dtype));
 }
 
 /// By the Box-Muller transform, in the type that `dtype` is computed in.
@@ -10150,7 +10958,7 @@ inline Var randint(const Var& key, const Ints& shape, i64 low, i64 high) {
 
 inline Var dropout(const Var& x, const Var& probability, const Var& key) {
   const double p = number_of(probability).real();
-  return where(rand(key, x.shape(), DType::f32) >= probability, x, 0) * number(p < 1 ? 1 / (1 - p) : 0);
+  return where(rand(key, x.shape(), DType::f32, x.lengths()) >= probability, x, 0) * number(p < 1 ? 1 / (1 - p) : 0);
 }
 
 /// One index along the last axis for each row: the first of exponential clocks that run at the rates in `weights`.
@@ -10159,9 +10967,9 @@ inline Var multinomial(const Var& weights, const Var& key) {
   const Ints last{weights.rank() - 1};
   const Var peak = max(detach(weights), last);
   const Var is_distribution = (min(detach(weights), last) >= 0) & (peak > 0) & (peak < infinity);
-  const Var wait = -log1p(-(rand(key, weights.shape(), DType::f32) * (1 - 0x1p-23) + 0x1p-25));
+  const Var wait = -log1p(-(rand(key, weights.shape(), DType::f32, weights.lengths()) * (1 - 0x1p-23) + 0x1p-25));
   // As shares of the largest, no weights overflow or vanish in the division.
-  return where(is_distribution, argmax(weights / peak / wait, last, true), weights.shape().back());
+  return where(is_distribution, argmax(weights / peak / wait, last, true), extent_along(weights, last[0]));
 }
 
 }  // namespace tinygrad::detail::ops
@@ -10207,8 +11015,9 @@ TINYGRAD_API Var dropout::lower(const Call& call) {
 }
 
 TINYGRAD_API Var multinomial::lower(const Call& call) {
+  require_at_least(call[0].length(call.rank() - 1), 1);
   Var drawn = ops::multinomial(ops::cast(call[0], computed_as(call.dtype())), next_random_key());
-  check_all(drawn < call.shape().back(),
+  check_all(drawn < ops::extent_along(call[0], call.rank() - 1),
             "multinomial: needs weights that are finite and at least 0, with one above 0 in each row");
   return drawn;
 }
@@ -10261,11 +11070,25 @@ TINYGRAD_API Var instance_norm::lower(const Call& call) {
   return ops::standardize(call.working(), Ints::counting(2, call.rank()), epsilon_of(call));
 }
 
+/// Throws unless at least two real elements lie along `axes`.
+inline void require_several(const Var& x, const Ints& axes) {
+  i64 fixed = 1;
+  Lengths varying;
+  for (const i64 axis : axes) {
+    if (x.length(axis).varies()) varying.push_back(x.length(axis));
+    if (!x.length(axis).varies()) fixed *= x.shape()[axis];
+  }
+  if (fixed == 1 && varying.size() > 1)
+    varying = {length_from(ops::count_over(x, axes), x.shape().picking(axes).product())};
+  for (const Length& length : varying) require_at_least(length, fixed == 1 ? 2 : 1);
+}
+
 TINYGRAD_API Var batch_norm::lower(const Call& call) {
   const Ints others = row_major(call.rank()).erasing(1);
   if (call.shape().picking(others).product() < 2) {
     fail("BatchNorm", "needs more than one value in each channel to take statistics, got shape ", call.shape());
   }
+  require_several(call[0], others);
   return standardized(call, channel_axis(call), others);
 }
 
@@ -10456,13 +11279,19 @@ TINYGRAD_API Var any::lower(const Call& call) { return ops::any(call[0], call.ax
 
 TINYGRAD_API Var all::lower(const Call& call) { return ops::all(call[0], call.axes(), call.has(Key::keepdim)); }
 
-TINYGRAD_API Var max::lower(const Call& call) { return ops::max(call[0], call.axes(), call.has(Key::keepdim)); }
+/// No elements have no extreme.
+inline Var extreme(const Call& call, decltype(&ops::max) find) {
+  for (const i64 axis : call.axes()) require_at_least(call[0].length(axis), 1);
+  return find(call[0], call.axes(), call.has(Key::keepdim));
+}
 
-TINYGRAD_API Var min::lower(const Call& call) { return ops::min(call[0], call.axes(), call.has(Key::keepdim)); }
+TINYGRAD_API Var max::lower(const Call& call) { return extreme(call, ops::max); }
 
-TINYGRAD_API Var argmax::lower(const Call& call) { return ops::argmax(call[0], call.axes(), call.has(Key::keepdim)); }
+TINYGRAD_API Var min::lower(const Call& call) { return extreme(call, ops::min); }
 
-TINYGRAD_API Var argmin::lower(const Call& call) { return ops::argmin(call[0], call.axes(), call.has(Key::keepdim)); }
+TINYGRAD_API Var argmax::lower(const Call& call) { return extreme(call, ops::argmax); }
+
+TINYGRAD_API Var argmin::lower(const Call& call) { return extreme(call, ops::argmin); }
 
 TINYGRAD_API Var var::lower(const Call& call) {
   return ops::variance(call.working(), call.axes(), call.has(Key::keepdim), call.value(Key::correction, 1));
@@ -10504,7 +11333,8 @@ TINYGRAD_API Var sort::lower(const Call& call) {
 }
 
 TINYGRAD_API Var topk::lower(const Call& call) {
-  return ops::slice(ops::argsort(call[0], call.axis(-1), true), call.axis(-1), 0, call.value(Key::top));
+  require_at_least(call[0].length(call.axis(-1)), call.value(Key::top));
+  return ops::padded_along(ops::argsort(call[0], call.axis(-1), true), call.axis(-1), call.value(Key::top));
 }
 
 }  // namespace tinygrad::detail::calls
@@ -10517,18 +11347,42 @@ TINYGRAD_END_COLD
 TINYGRAD_BEGIN_COLD
 namespace tinygrad::detail::calls {
 
-/// An integer start must fit; a tensor is treated like an index.
-inline Var checked_start(const char* operation, const Var& start, i64 count, i64 extent) {
+/// Throws unless `count` elements from `start` on fit in an axis of `length`, of which at least one is bounded.
+inline void require_room(i64 start, const Length& count, const Length& length) {
+  if (start < 0) {
+    require_at_least(length, -start);
+    require_at_most(count, Length::fixed(-start));
+  } else if (!count.varies()) {
+    require_at_least(length, start + count.value);
+  } else if (!length.varies()) {
+    require_at_most(count, Length::fixed(length.value - start));
+  } else {
+    require_at_most(length_from(scalar_of(count) + ops::number(start), length.bound), length);
+  }
+}
+
+/// Where `count` elements start along `axis` of `x`. An integer must fit; a tensor is treated like an index.
+inline Var checked_start(const char* operation, const Var& start, const Length& count, const Var& x, i64 axis) {
+  const Length length = x.length(axis);
+  const bool varies = count.varies() || length.varies();
   if (!start.weak) {
-    check_indices(operation, ops::from_end(start, extent), 0, extent - count + 1);
+    const Var first = ops::from_end(start, x, axis);
+    if (varies) {
+      const Var fits = (first >= 0) & (first <= scalar_of(length) - scalar_of(count));
+      check_all(fits, text_of(operation, ": the elements do not fit in their axis").c_str());
+    } else {
+      check_indices(operation, first, 0, length.bound - count.bound + 1);
+    }
     return start;
   }
   const Number written = ops::number_of(start);
-  const i64 first = written.bits < 0 ? written.bits + extent : written.bits;
-  if (!written.fits(DType::i64) || first < 0 || first > extent - count) {
-    fail(operation, count, " elements from position ", written.bits, " do not fit in an axis of extent ", extent);
+  const i64 first = written.bits < 0 ? written.bits + length.bound : written.bits;
+  const i64 least = count.varies() ? 0 : count.value;
+  if (!written.fits(DType::i64) || first < 0 || first > length.bound - least) {
+    fail(operation, least, " elements from position ", written.bits, " do not fit in an axis of extent ", length.bound);
   }
-  return ops::number(first);
+  if (varies) require_room(written.bits, count, length);
+  return ops::number(length.varies() ? written.bits : first);
 }
 
 TINYGRAD_API Var slice::lower(const Call& call) {
@@ -10536,21 +11390,30 @@ TINYGRAD_API Var slice::lower(const Call& call) {
   int along = 0;
   for (const Argument& argument : call) {
     if (argument.key != Key::slice) continue;
-    const Selection selection = select_positions(argument.values, call.shape()[along]);
-    x = ops::slice(x, along++, selection.start, selection.count, selection.step);
+    const int axis = along++;
+    if (argument.values[0] == tag::one_position && x.length(axis).varies()) {
+      x = ops::narrow(x, axis, checked_start("slice", argument.values[1], Length::fixed(1), x, axis), 1);
+      continue;
+    }
+    const Selection selection = select_positions(argument.values, call.shape()[axis]);
+    x = ops::slice(x, axis, selection.start, selection.count, selection.step);
   }
   return ops::reshape(x, call.result.shape);
 }
 
 TINYGRAD_API Var narrow::lower(const Call& call) {
   const i64 count = call.value(Key::length);
-  return ops::narrow(call[0], call.axis(), checked_start("narrow", call[1], count, call.shape()[call.axis()]), count);
+  const Var start = checked_start("narrow", call[1], Length::fixed(count), call[0], call.axis());
+  return ops::narrow(call[0], call.axis(), start, count);
 }
 
 TINYGRAD_API Var with_slice::lower(const Call& call) {
   const i64 along = call.axis();
-  return ops::with_slice(call[0], along,
-                         checked_start("with_slice", call[1], call.shape(2)[along], call.shape()[along]), call[2]);
+  for (int axis = 0; axis < call.rank(); ++axis) {
+    if (axis != along) require_lengths(call[0].length(axis), LengthCondition::Relation::equal, call[2].length(axis));
+  }
+  return ops::with_slice(call[0], along, checked_start("with_slice", call[1], call[2].length(along), call[0], along),
+                         call[2]);
 }
 
 TINYGRAD_API Var piece::lower(const Call& call) {
@@ -10710,39 +11573,6 @@ TINYGRAD_END_COLD
 #include <type_traits>
 #include <utility>
 
-// ---- tinygrad/base/element.hpp ----
-
-// Single elements of any type in host memory.
-
-#include <bit>
-#include <cstddef>
-#include <cstring>
-
-namespace tinygrad::detail {
-
-inline Number element_at(const void* data, DType dtype, i64 position) {
-  u64 raw = 0;
-  std::memcpy(&raw, static_cast<const std::byte*>(data) + position * bytes_of(dtype),
-              static_cast<std::size_t>(bytes_of(dtype)));
-  switch (dtype) {
-    case DType::f16: return static_cast<float>(std::bit_cast<half>(static_cast<std::uint16_t>(raw)));
-    case DType::bf16: return static_cast<float>(std::bit_cast<bfloat16>(static_cast<std::uint16_t>(raw)));
-    case DType::f32: return std::bit_cast<float>(static_cast<std::uint32_t>(raw));
-    case DType::f64: return std::bit_cast<double>(raw);
-    default: return Number(raw).as(dtype);
-  }
-}
-
-inline bool is_finite(Number x) { return (x.bits & highest_of(DType::i64).bits) < Number(infinity).bits; }
-
-inline void set_element(void* data, DType dtype, i64 position, Number value) {
-  const auto single = static_cast<float>(value.real());
-  const Number narrow(DType::u16, dtype == DType::f16 ? half(single).bits : bfloat16(single).bits);
-  (is_narrow_float(dtype) ? narrow : value.as(dtype)).write(static_cast<std::byte*>(data) + position * bytes_of(dtype));
-}
-
-}  // namespace tinygrad::detail
-
 TINYGRAD_BEGIN_COLD
 namespace tinygrad::detail {
 
@@ -10773,10 +11603,24 @@ TINYGRAD_API Var with_custom_gradient(const Var& result, Vector<Var> inputs, Gra
 
 TINYGRAD_API void assign_broadcast(const Ref<Cell>& cell, const Var& source) {
   const Var old = read(cell);
-  assign(cell, ops::unshared(ops::expand(stored_as("assign", source, old.dtype()), old.shape())));
+  assign(cell, ops::unshared(ops::expand_like(stored_as("assign", source, old.dtype()), old)));
 }
 
-TINYGRAD_API Var all_zeros(const Ints& extents, DType type) { return ops::zeros(extents, type); }
+TINYGRAD_API Var all_zeros(const Ints& extents, DType type) {
+  Var zeros = ops::zeros(room_for(extents), type);
+  for (int axis = 0; has_bounds(extents) && axis < extents.size(); ++axis) {
+    const i64 extent = extents[axis];
+    zeros.value->lengths.push_back(is_bounded(extent) ? known_length(0, bound_of(extent)) : Length::fixed(extent));
+  }
+  return zeros;
+}
+
+TINYGRAD_API Var shaped_like(const Var& model, const Var& elements) {
+  if (!model.is_bounded()) return elements;
+  if (elements.value->op == Op::constant) return ops::with_lengths(elements, model.lengths());
+  const Var places = ops::real_positions(model.shape(), model.lengths());
+  return ops::rows(ops::flatten(elements), places);
+}
 TINYGRAD_API Var all_equal_to(const Ints& extents, DType type, int value) { return ops::full(extents, value, type); }
 
 TINYGRAD_API Var filled(const Ints& extents, DType type, const Var& element) {
@@ -11080,6 +11924,8 @@ struct Bounds {
   i64 high = 0;
 };
 
+inline constexpr i64 no_length = -1;
+
 /// What a walk reads comes first, so that it fetches one cache line of each node.
 struct NodeData {
   Op op = Op::constant;
@@ -11097,6 +11943,9 @@ struct NodeData {
   Attributes attributes;
   int region = 0;  ///< of a tensor: each `realize` in a recording starts another, and no kernel spans two
   Ints shape;      ///< of a tensor; empty inside kernels
+  /// Of a tensor with bounded axes: for each axis, the position of the number that is its length, or `no_length`.
+  /// The elements beyond a length are padding, and hold anything.
+  Attributes lengths;
 };
 
 inline DType Node::dtype() const { return data_->type.dtype; }
@@ -11115,13 +11964,14 @@ class Graph {
 
   /// Interns exactly this node. The builders in index.hpp and scalar.hpp simplify first.
   TINYGRAD_OUTLINE Node make(Op op, Type type, Nodes operands = {}, Attributes attributes = {}, const Ints& shape = {},
-                             int region = 0) {
+                             int region = 0, const Attributes& lengths = {}) {
     NodeData data{.op = op,
                   .type = type,
                   .operands = std::move(operands),
                   .attributes = std::move(attributes),
                   .region = region,
-                  .shape = shape};
+                  .shape = shape,
+ .lengths = lengths};
     HashIndex::Search search{hash_of_node(data)};
     for (int id = index_.next_candidate(search); id >= 0; id = index_.next_candidate(search)) {
       if (are_equal(nodes_[id], data)) return Node(&nodes_[id]);
@@ -11142,7 +11992,7 @@ class Graph {
  private:
   static bool are_equal(const NodeData& a, const NodeData& b) {
     return a.op == b.op && a.type == b.type && a.operands == b.operands && a.attributes == b.attributes &&
-           a.shape == b.shape && a.region == b.region;
+           a.shape == b.shape && a.region == b.region && a.lengths == b.lengths;
   }
 
   static u64 hash_of_node(const NodeData& data) {
@@ -11197,6 +12047,14 @@ inline Node constant(Graph& graph, Number number) {
   return graph.make(Op::constant, {number.dtype}, {}, {number.bits});
 }
 inline bool is_constant(Node x) { return x->op == Op::constant; }
+
+/// Another way to make `tensor`, with its type, shape, region and lengths.
+inline Node remade(Node tensor, Op op, Nodes operands, Attributes attributes = {}) {
+  return tensor.graph().make(op, tensor->type, std::move(operands), std::move(attributes), tensor->shape,
+                             tensor->region, tensor->lengths);
+}
+
+inline i64 length_position(Node tensor, i64 axis) { return tensor->lengths.empty() ? no_length : tensor->lengths[axis]; }
 
 // Attributes by name. op_table says which operation has which.
 inline Number number_of(Node literal) { return {literal.dtype(), literal->attributes[0]}; }
@@ -11734,6 +12592,17 @@ struct Store {
   friend bool operator==(const Store&, const Store&) = default;
 };
 
+/// Says that the points from `count` on along `axis` may be skipped: they store only padding, and add nothing to a sum.
+/// A kernel is right without its limits. The count of an inner axis may depend on outer axes, and may be negative.
+struct Limit {
+  Node axis;
+  Node count;
+
+  friend bool operator==(const Limit&, const Limit&) = default;
+};
+
+using Limits = Vector<Limit>;
+
 inline AxisSet axis_set(const Nodes& axes) {
   AxisSet set = 0;
   for (const Node axis : axes) set |= axis->axes;
@@ -11788,6 +12657,7 @@ struct Kernel {
   Nodes outer;
   Nodes inner;
   Vector<Store> stores;
+  Limits limits = {};
   Invariance invariance = Invariance::none;
   int group = 0;  ///< in its schedule
 
@@ -11809,6 +12679,7 @@ struct Kernel {
       roots.push_back(store.value);
       roots.append(store.target->operands);
     }
+    for (const Limit& limit : limits) roots.push_back(limit.count);
     return reachable(roots);
   }
 
@@ -11828,10 +12699,39 @@ struct Kernel {
     return buffers;
   }
 
-  /// A store whose mask turns false is dropped.
+  /// A store whose mask turns false is dropped, and so is a limit whose axis turns into anything else.
   TINYGRAD_OUTLINE void rewrite(Rewriter& rewriter) {
     for (Store& store : stores) store = {rewriter(store.target), rewriter(store.value)};
     stores.erase_if([](const Store& store) { return store.target->op != Op::load; });
+    for (Limit& limit : limits) limit = {rewriter(limit.axis), rewriter(limit.count)};
+    limits.erase_if([](const Limit& limit) { return limit.axis->op != Op::axis; });
+  }
+
+  [[nodiscard]] TINYGRAD_OUTLINE Limits limits_on(const Nodes& some) const {
+    Limits found = limits;
+    found.erase_if([&](const Limit& limit) { return !some.contains(limit.axis); });
+    return found;
+  }
+  [[nodiscard]] bool is_limited(const Nodes& some) const { return !limits_on(some).empty(); }
+
+  /// Where a loop over `axis` may stop.
+  [[nodiscard]] TINYGRAD_OUTLINE Node end_of(Node axis) const {
+    const Limits found = limits_on({axis});
+    return found.empty() ? index_constant(graph(), extent_of(axis)) : found[0].count;
+  }
+
+  /// Whether a point is within the limits on `some` of the axes.
+  [[nodiscard]] TINYGRAD_OUTLINE Node is_live(const Nodes& some) const {
+    Node live = truth(graph(), true);
+    for (const Limit& limit : limits_on(some)) live = live & (limit.axis < limit.count);
+    return live;
+  }
+
+  /// How many positions of the loop nest over `some` of the axes reach to its last live point.
+  [[nodiscard]] TINYGRAD_OUTLINE Node live_span(const Nodes& some) const {
+    Node last = index_constant(graph(), 0);
+    for (const Node axis : some) last = last * extent_of(axis) + end_of(axis) - 1;
+    return last + 1;
   }
 
   [[nodiscard]] int unused_axis_id() const { return std::countr_one(axis_set(axes())); }
@@ -12022,9 +12922,10 @@ class IsolatedKernel {
 
   [[nodiscard]] Vector<i64> written_out() const {
     Vector<i64> words{static_cast<i64>(kernel.form), kernel.invariance == Invariance::operand_b, kernel.outer.size(),
-                      kernel.inner.size(), kernel.stores.size()};
+                      kernel.inner.size(), kernel.stores.size(), kernel.limits.size()};
     Nodes roots = kernel.axes();
     for (const Store& store : kernel.stores) roots.append({store.target, store.value});
+    for (const Limit& limit : kernel.limits) roots.append({limit.axis, limit.count});
     // The graph also holds what was made on the way, such as addresses before their offsets were taken off.
     Vector<i64> positions(graph_.size());
     for (const Node node : reachable(roots)) {
@@ -12067,33 +12968,10 @@ TINYGRAD_END_COLD
 #include <algorithm>
 #include <string>
 
-// ---- tinygrad/compiler/codegen/cpu/cpu_matmul.hpp ----
+// ---- tinygrad/compiler/codegen/cpu/compact_rows.hpp ----
 
-// The CPU tiling of a contraction: matrix products and all three directions of convolution.
-//
-//   task (batch, row tiles, column tiles)
-//     for each block of k:  pack B, unless a first launch packed all of it
-//       for each group of row tiles:  pack A, unless it is read in place or a first launch packed it
-//         for each row tile, for each column tile:  prefetch a slice of what comes next; tile
-
-#include <string>
-
-// ---- tinygrad/compiler/codegen/cpu/lookahead.hpp ----
-
-// Fetches the next block of a matrix product's operand into cache, a slice before each tile of the present one, so
-// that waiting for memory overlaps with the products.
-
-// ---- tinygrad/compiler/codegen/cpu/packing.hpp ----
-
-// Copies an operand of a matrix product into panels that a tile reads front to back. The operand is any expression,
-// so padding, strides and conversions are all resolved here.
-
-// ---- tinygrad/compiler/codegen/cpu/cpu_blocking.hpp ----
-
-// How a matrix product is cut up on a CPU: register tiles inside cache blocks inside tasks. Rules pick the numbers.
-
-#include <algorithm>
-#include <limits>
+// Numbers the rows of a matrix product so that those within its limits come first. Twenty sentences of five tokens
+// then fill whole tiles, and share each block of weights, rather than being twenty products of five rows.
 
 // ---- tinygrad/ir/products.hpp ----
 
@@ -12152,6 +13030,13 @@ TINYGRAD_OUTLINE inline Optional<Matmul> as_matmul(const Kernel& kernel) {
   return matmul;
 }
 
+/// The loads of `x` but for those of scalars, such as a length.
+inline Nodes moving_loads(Node x) {
+  Nodes loads = find_in(x, Op::load);
+  loads.erase_if([](Node access) { return access->axes == 0; });
+  return loads;
+}
+
 /// A contraction whose operands both lie along the channels, its last outer axis, as in a depthwise convolution.
 struct Stencil {
   Node sum;
@@ -12167,7 +13052,7 @@ TINYGRAD_OUTLINE inline Optional<Stencil> as_stencil(const Kernel& kernel) {
   Stencil stencil{sum, sum[0][0], sum[0][1], kernel.outer.end()[-2], kernel.inner.back()};
   if (depends_on(stencil.factor, stencil.slide)) std::swap(stencil.image, stencil.factor);
   for (const Node operand : {stencil.image, stencil.factor}) {
-    const Nodes loads = find_in(operand, Op::load);
+    const Nodes loads = moving_loads(operand);
     const Node channel = kernel.outer.back();
     if (loads.size() != 1 || stride_along(loads[0].address(), channel) != 1 || depends_on(loads[0].mask(), channel))
       return std::nullopt;
@@ -12178,6 +13063,73 @@ TINYGRAD_OUTLINE inline Optional<Stencil> as_stencil(const Kernel& kernel) {
 
 }  // namespace tinygrad::detail
 TINYGRAD_END_COLD
+
+TINYGRAD_BEGIN_COLD
+namespace tinygrad::detail {
+
+/// `kernel` with one axis for all its rows, if limits leave gaps among them and A is read a row at a time.
+inline Kernel with_compact_rows(Kernel kernel) {
+  const Matmul matmul = as_matmul(kernel).value();
+  const Nodes& axes = matmul.m;
+  const bool has_gaps = kernel.is_limited({axes.begin() + 1, axes.end()});
+  if (!has_gaps || !lies_along(matmul.a, kernel.inner.back()) || !Number(volume(axes)).fits(DType::i32)) return kernel;
+
+  Graph& graph = kernel.graph();
+  const auto as_index = [&](Node integer, i64 extent) {
+    return graph.make(Op::to_index, {DType::index}, {integer}, {extent});
+  };
+  const auto count_of = [&](Node axis) { return cast(kernel.end_of(axis), DType::u32); };
+  Node live_rows = constant(graph, Number(1).as(DType::u32));
+  for (const Node axis : axes) live_rows = live_rows * count_of(axis);
+
+  // The last tile may have rows to spare. They stand for the last point of the nest, which is then padding.
+  const Node row = make_axis(graph, kernel.unused_axis_id(), volume(axes));
+  const Node is_live = cast(row, DType::u32) < live_rows;
+  Rewriter rewriter(graph);
+  Node rest = cast(row, DType::u32);
+  for (int i = axes.size() - 1; i >= 0; --i) {
+    const Node axis = axes[i];
+    const Node coordinate = i == 0 ? rest : apply(Op::rem, rest, count_of(axis));
+    rewriter.replace(axis, as_index(select(is_live, coordinate, extent_of(axis) - 1), extent_of(axis)));
+    rest = divide(rest, count_of(axis));
+  }
+  kernel.rewrite(rewriter);
+  replace(kernel.outer, axes[0], row);
+  kernel.outer.erase_if([&](Node axis) { return axes.contains(axis); });
+  kernel.limits.push_back({row, as_index(live_rows, volume(axes) + 1)});
+  return kernel;
+}
+
+}  // namespace tinygrad::detail
+TINYGRAD_END_COLD
+
+// ---- tinygrad/compiler/codegen/cpu/cpu_matmul.hpp ----
+
+// The CPU tiling of a contraction: matrix products and all three directions of convolution.
+//
+//   task (batch, row tiles, column tiles)
+//     for each block of k:  pack B, unless a first launch packed all of it
+//       for each group of row tiles:  pack A, unless it is read in place or a first launch packed it
+//         for each row tile, for each column tile:  prefetch a slice of what comes next; tile
+
+#include <string>
+
+// ---- tinygrad/compiler/codegen/cpu/lookahead.hpp ----
+
+// Fetches the next block of a matrix product's operand into cache, a slice before each tile of the present one, so
+// that waiting for memory overlaps with the products.
+
+// ---- tinygrad/compiler/codegen/cpu/packing.hpp ----
+
+// Copies an operand of a matrix product into panels that a tile reads front to back. The operand is any expression,
+// so padding, strides and conversions are all resolved here.
+
+// ---- tinygrad/compiler/codegen/cpu/cpu_blocking.hpp ----
+
+// How a matrix product is cut up on a CPU: register tiles inside cache blocks inside tasks. Rules pick the numbers.
+
+#include <algorithm>
+#include <limits>
 
 TINYGRAD_BEGIN_COLD
 namespace tinygrad::detail {
@@ -12260,8 +13212,8 @@ class TaskChooser {
  public:
   TaskChooser(const Kernel& kernel, const Matmul& matmul, const MatmulTiling& tiling, const Target& target)
       : best_(tiling),
-        row_tiles_(ceil_div(volume(matmul.m), tiling.rows)),
-        column_tiles_(ceil_div(volume(matmul.n), tiling.columns())),
+        row_tiles_(ceil_div(usual_count(kernel, matmul.m), tiling.rows)),
+        column_tiles_(ceil_div(usual_count(kernel, matmul.n), tiling.columns())),
         batches_(volume(matmul.g)),
         steps_(volume(kernel.inner)),
         epilogue_streams_(epilogue_streams(kernel, matmul).size()),
@@ -12290,6 +13242,12 @@ class TaskChooser {
   }
 
  private:
+  /// Tasks that suit a short length serve a long one nearly as well, while large ones would leave threads idle.
+  static i64 usual_count(const Kernel& kernel, const Nodes& axes) {
+    constexpr i64 short_length = 192;
+    return kernel.is_limited(axes) ? std::min(volume(axes), short_length) : volume(axes);
+  }
+
   static double real(i64 count) { return static_cast<double>(count); }
 
   static double packing_cycles(Node operand, Node across, Node run, i64 side, int width) {
@@ -12381,6 +13339,8 @@ TINYGRAD_END_COLD
 // ---- tinygrad/compiler/codegen/cpu/lane_groups.hpp ----
 
 // What the CPU tilings walk a kernel with: an axis cut into vectors.
+
+#include <cmath>
 
 #include <algorithm>
 
@@ -12813,7 +13773,7 @@ class FunctionBuilder {
   }
 
   /// Loops over piece number `piece` of 0, ..., total - 1.
-  Node loop_piece(Node piece, i64 length, i64 total) {
+  Node loop_piece(Node piece, i64 length, const Operand& total) {
     return loop(piece * length, minimum(piece * length + length, total));
   }
 
@@ -12903,6 +13863,17 @@ class Point {
     Point point = *this;
     for (const Node axis : axes) {
       point = point.with(axis, builder.loop(extent_of(axis), static_cast<int>(std::min<i64>(unroll, extent_of(axis)))));
+    }
+    return point;
+  }
+
+  /// The same, with each loop ending at its limit in `kernel`.
+  [[nodiscard]] Point with_live_loops(FunctionBuilder& builder, const Kernel& kernel, Span<const Node> axes,
+                                      int unroll = 0) const {
+    Point point = *this;
+    for (const Node axis : axes) {
+      const auto unrolled = static_cast<int>(std::min<i64>(unroll, extent_of(axis)));
+      point = point.with(axis, builder.loop(builder.index(0), point(kernel.end_of(axis)), unrolled));
     }
     return point;
   }
@@ -13147,6 +14118,17 @@ inline int lanes_for(const Kernel& kernel, const Target& target) {
   return std::max(target.vector_bytes / (is_mostly_wide ? 8 : 4), 1);
 }
 
+/// Makes the function an entry with `count` tasks, and gives the number of each. Threads take runs of neighbouring
+/// tasks, and limits leave only the first ones with work. So the tasks of a kernel that has limits are interleaved.
+inline Node start_tasks(FunctionBuilder& builder, const Kernel& kernel, i64 count) {
+  if (!kernel.is_limited(kernel.outer)) return builder.task(count);
+  const auto side = static_cast<i64>(std::sqrt(static_cast<double>(count)));
+  const Node task = builder.task(round_up(count, side));
+  const Node interleaved = task % side * ceil_div(count, side) + task / side;
+  builder.when(interleaved < count);
+  return builder.declare({interleaved}, {0, count - 1})[0];
+}
+
 /// One vector's worth of points.
 struct LaneGroup {
   Point point;
@@ -13167,6 +14149,7 @@ struct AxisPiece {
   i64 length;
   int width;
   int vectors;
+  Node end = {};  ///< of the points that are needed, if that is not all
 
   /// The axis, counted from the start of the piece.
   [[nodiscard]] Node offset() const { return axis - piece * length; }
@@ -13183,20 +14166,22 @@ struct AxisPiece {
       }
       return lane_groups;
     };
+    const Node needed = end ? point(end) : builder.index(extent);
     if (extent >= step) {
       const FunctionBuilder::Nest nest(builder);
-      body(groups_from(builder.loop_piece(piece, ceil_div(length, step), extent / step) * step, step));
+      const Node groups = minimum((needed + (step - 1)) / step, extent / step);
+      body(groups_from(builder.loop_piece(piece, ceil_div(length, step), groups) * step, step));
     }
     if (extent % step != 0) {
       const FunctionBuilder::Nest nest(builder);
-      builder.when(equal(piece, (extent - 1) / length));
+      builder.when(equal(piece, (extent - 1) / length) & (needed > extent / step * step));
       body(groups_from(builder.index(extent / step * step), extent % step));
     }
   }
 
   /// Performs `stores` at each point.
   void store(FunctionBuilder& builder, const Point& point, const Vector<Store>& stores) const {
-    AxisPiece{axis, piece, length, width, 1}.for_each(builder, point, [&](const LaneGroups& lane_groups) {
+    AxisPiece{axis, piece, length, width, 1, end}.for_each(builder, point, [&](const LaneGroups& lane_groups) {
       Lanes(builder.graph(), width, lane_groups[0].count).store(builder, lane_groups[0].point(stores));
     });
   }
@@ -13271,6 +14256,9 @@ class NestTiler {
         graph_(kernel.graph()),
         builder_(graph_, "run"),
         pass_stores_(pass_count(kernel)) {
+    // The lanes of a vector cannot stop at different places.
+    if (!tiling.along_inner && !kernel.outer.empty())
+      kernel_.limits.erase_if([&](const Limit& limit) { return depends_on(limit.count, kernel.outer.back()); });
     for (const Store& store : kernel.stores) {
       const bool each_point = kernel.is_inner(store) || kernel.form == Form::scatter;
       if (each_point && pass_stores_.empty()) pass_stores_.push_back({});
@@ -13304,14 +14292,16 @@ class NestTiler {
     const Nodes fixed(axes.begin(), axes.begin() + cut.position);
     const i64 pieces = ceil_div(extent_of(cut_axis), cut.length);
 
-    const Node task = builder_.task(volume(fixed) * pieces);
+    const Node task = start_tasks(builder_, kernel_, volume(fixed) * pieces);
     Point point = Point().with_flat(fixed, task / pieces);
+    builder_.when(point(kernel_.is_live(fixed)));
     AxisPiece axis_piece{cut_axis, task % pieces, cut.length, outer_width(), outer_vectors()};
     if (!cuts_vector_axis) {
-      point = point.with(cut_axis, builder_.loop_piece(task % pieces, cut.length, extent_of(cut_axis)));
-      point = point.with_loops(builder_, all_but_last(axes).from(cut.position + 1));
+      point = point.with(cut_axis, builder_.loop_piece(task % pieces, cut.length, kernel_.end_of(cut_axis)));
+      point = point.with_live_loops(builder_, kernel_, all_but_last(axes).from(cut.position + 1));
       axis_piece = {axes.back(), builder_.index(0), extent_of(axes.back()), outer_width(), outer_vectors()};
     }
+    axis_piece.end = kernel_.end_of(axes.back());
     if (tiling_.sweep_rows > 0) return emit_sweeps(point, axis_piece);
     axis_piece.for_each(builder_, point, [this](const LaneGroups& lane_groups) { emit_rows(lane_groups); });
   }
@@ -13326,8 +14316,9 @@ class NestTiler {
     axis_piece.store(builder_, point, totals);
     {
       const FunctionBuilder::Nest nest(builder_);
-      const Point above = point.with_loops(builder_, all_but_last(kernel_.inner));
-      const Node sweep = builder_.loop(ceil_div(extent_of(kernel_.inner.back()), tiling_.sweep_rows));
+      const Point above = point.with_live_loops(builder_, kernel_, all_but_last(kernel_.inner));
+      const Node rows = above(kernel_.end_of(kernel_.inner.back()));
+      const Node sweep = builder_.loop(builder_.index(0), (rows + (tiling_.sweep_rows - 1)) / tiling_.sweep_rows);
       axis_piece.for_each(builder_, above,
                           [&](const LaneGroups& lane_groups) { emit_sweep_step(lane_groups, sweep, totals); });
     }
@@ -13466,7 +14457,7 @@ class NestTiler {
     {
       const FunctionBuilder::Nest nest(builder_);
       const bool unroll = tiling_.vectors > 1 && volume(kernel_.inner) <= most_unrolled;
-      const Point inner = Point().with_loops(builder_, kernel_.inner, unroll ? most_unrolled : 0);
+      const Point inner = rows[0].point.with_live_loops(builder_, kernel_, kernel_.inner, unroll ? most_unrolled : 0);
       LaneGroups lane_groups = rows;
       for (const Node axis : kernel_.inner) lane_groups = with(lane_groups, axis, inner(axis));
       emit_step(lane_groups, sums, accumulators, stores, tiling_.width);
@@ -13486,8 +14477,8 @@ class NestTiler {
     for (Nodes& each : accumulators) each = declare_accumulators(sums);
     {
       const FunctionBuilder::Nest nest(builder_);
-      const Point point = row.point.with_loops(builder_, all_but_last(kernel_.inner));
-      const AxisPiece whole{axis, builder_.index(0), extent_of(axis), tiling_.width, vectors};
+      const Point point = row.point.with_live_loops(builder_, kernel_, all_but_last(kernel_.inner));
+      const AxisPiece whole{axis, builder_.index(0), extent_of(axis), tiling_.width, vectors, kernel_.end_of(axis)};
       whole.for_each(builder_, point, [&](const LaneGroups& lane_groups) {
         for (int i = 0; prefetches && i < lane_groups.size(); i += 2)
           emit_prefetch(lane_groups[i], [&](Node access) { return wanted_next(access); });
@@ -13510,7 +14501,7 @@ class NestTiler {
     }
   }
 
-  const Kernel& kernel_;
+  Kernel kernel_;
   NestTiling tiling_;
   LoopProgram& program_;
   Graph& graph_;
@@ -13530,7 +14521,8 @@ namespace tinygrad::detail {
 class KBlocks {
  public:
   KBlocks(const Kernel& kernel, const MatmulTiling& tiling)
-      : tiling_(tiling),
+      : kernel_(kernel),
+        tiling_(tiling),
         runs_(kernel.inner.begin(), kernel.inner.end() - 1),
         run_(kernel.inner.back()),
         pieces_(ceil_div(extent_of(run_), tiling.segment_length)) {}
@@ -13544,13 +14536,24 @@ class KBlocks {
     return builder.loop_piece(block, tiling_.block_segments, segments());
   }
 
-  [[nodiscard]] Node length(Node segment) const {
-    return minimum(segment % pieces_ * -tiling_.segment_length + extent_of(run_), tiling_.segment_length);
+  /// Whether limits leave gaps between the steps that a packed block holds.
+  [[nodiscard]] bool is_limited() const { return kernel_.is_limited(kernel_.inner); }
+
+  /// The steps of a segment that are within the limits.
+  [[nodiscard]] Node length(const Point& batch, Node segment) const {
+    const Node left = segment % pieces_ * -tiling_.segment_length + batch(kernel_.end_of(run_));
+    const Node steps = minimum(left, tiling_.segment_length);
+    return select(batch.with_flat(runs_, segment / pieces_)(kernel_.is_live(runs_)) & (steps > 0), steps, 0);
   }
 
-  /// The steps in all of `block`, which lie side by side once packed.
+  /// False if all of `block` is beyond the limits.
+  [[nodiscard]] Node may_be_live(const Point& batch, Node block) const {
+    return pieces_ > 1 ? length(batch, block) > 0 : block * tiling_.block_segments < batch(kernel_.live_span(runs_));
+  }
+
+  /// The steps in all of `block`, which lie side by side once packed, unless there are limits.
   [[nodiscard]] Node block_length(Node block) const {
-    if (pieces_ > 1) return length(block);
+    if (pieces_ > 1) return length({}, block);
     return minimum(block * -tiling_.block_segments + segments(), tiling_.block_segments) * tiling_.segment_length;
   }
 
@@ -13564,6 +14567,7 @@ class KBlocks {
   }
 
  private:
+  const Kernel& kernel_;
   const MatmulTiling& tiling_;
   Nodes runs_;
   Node run_;
@@ -13647,7 +14651,7 @@ class Packer {
     const Node start = builder_.loop(ceil_div(tiling_.segment_length, group)) * group;
     for_each_panel([&](Node panel, i64 filled) {
       copy_step(panel, filled, segment,
-                builder_.loop(start, minimum(start + group, k_blocks_.length(segment)), unroll));
+                builder_.loop(start, minimum(start + group, k_blocks_.length(batch_, segment)), unroll));
     });
   }
 
@@ -13656,7 +14660,7 @@ class Packer {
     const int width = tiling_.width;
     for_each_panel([&](Node panel, i64 filled) {
       const Node segment = k_blocks_.loop(builder_, block_);
-      const Node squares = k_blocks_.length(segment) / width;
+      const Node squares = k_blocks_.length(batch_, segment) / width;
       {
         const FunctionBuilder::Nest nest(builder_);
         const Node step = builder_.loop(builder_.index(0), squares) * width;
@@ -13664,8 +14668,8 @@ class Packer {
           transpose_square(panel, segment, step, offset, std::min<i64>(width, filled - offset));
         }
       }
-      if (extent_of(k_blocks_.run()) % width == 0) return;
-      copy_step(panel, filled, segment, builder_.loop(squares * width, k_blocks_.length(segment)));
+      if (extent_of(k_blocks_.run()) % width == 0 && !k_blocks_.is_limited()) return;
+      copy_step(panel, filled, segment, builder_.loop(squares * width, k_blocks_.length(batch_, segment)));
     });
   }
 
@@ -13823,7 +14827,10 @@ class ProductStep {
   };
 
   Iteration loop_over_packed_a(FunctionBuilder& builder, const Tile& tile) const {
-    const Node step = builder.loop(builder.index(0), k_blocks_.block_length(tile.block), unroll);
+    const Node segment = k_blocks_.is_limited() ? k_blocks_.loop(builder, tile.block) : Node();
+    const Node steps = segment ? k_blocks_.length(tile.batch, segment) : k_blocks_.block_length(tile.block);
+    Node step = builder.loop(builder.index(0), steps, unroll);
+    if (segment) step = step + k_blocks_.start(segment, tile.block);
     Nodes a;
     for (i64 row = 0; row < tile.rows; ++row) a.push_back(load(packed_a_, tile.a_panel + step * tiling_.rows + row));
     return {step, a};
@@ -13835,7 +14842,7 @@ class ProductStep {
                            : builder.declare_array(matmul_.operand_type(), tiling_.segment_length, Space::zeros);
     const Node segment = k_blocks_.loop(builder, tile.block);
     const Nodes pointers = declare_rows(builder, tile, segment, zeros);
-    const Node step = builder.loop(builder.index(0), k_blocks_.length(segment), unroll);
+    const Node step = builder.loop(builder.index(0), k_blocks_.length(tile.batch, segment), unroll);
     const i64 stride = stride_along(matmul_.a.address(), k_blocks_.run()).value();
     Nodes a;
     for (const Node pointer : pointers) a.push_back(load(pointer, step * stride));
@@ -14054,6 +15061,11 @@ class MatmulTiler {
     return panels;
   }
 
+  /// The panels that reach to the last point within the limits.
+  [[nodiscard]] Node live_count(const Panels& panels) const {
+    return (kernel_.live_span(panels.axes) + (panels.side - 1)) / panels.side;
+  }
+
   [[nodiscard]] Node shared_panel(const Panels& panels, Node batch, Node block, Node tile) const {
     return ((batch * k_blocks_.count() + block) * panels.count() + tile) * (tiling_.depth() * panels.side) +
            panels.start;
@@ -14075,13 +15087,17 @@ class MatmulTiler {
     const Node task = builder.task(volume(matmul_.g) * k_blocks_.count() * pieces);
     const Node batch = task / (pieces * k_blocks_.count());
     const Node block = task / pieces % k_blocks_.count();
+    const Point point = Point().with_flat(matmul_.g, batch);
+    const bool serves_any_limits = kernel_.invariance == Invariance::operand_b;
+    if (!serves_any_limits) builder.when(point(kernel_.is_live(matmul_.g)) & k_blocks_.may_be_live(point, block));
     Node piece = task % pieces;
     for (const Panels* panels : shared) {
       const FunctionBuilder::Nest nest(builder);
       builder.when(within(piece, pieces_of(panels)));
       const Node first = builder.declare({piece}, {0, pieces_of(panels) - 1})[0] * per_task(panels);
+      const Node end = serves_any_limits ? builder.index(panels->count()) : live_count(*panels);
       Packer(builder, tiling_, k_blocks_, *panels)
-          .emit(Point().with_flat(matmul_.g, batch), block, first, minimum(first + per_task(panels), panels->count()),
+          .emit(point, block, first, minimum(first + per_task(panels), end),
                 shared_panel(*panels, batch, block, first));
       piece = piece - pieces_of(panels);
     }
@@ -14109,10 +15125,14 @@ class MatmulTiler {
   void emit_tasks() {
     FunctionBuilder builder(graph_, "run");
     const Node task = builder.task(volume(matmul_.g) * column_pieces_ * row_pieces_);
+    const Round start = round_at(task, builder.index(0));
+    builder.when(start.point(kernel_.is_live(matmul_.g)) & (start.top < live_count(a_)) & (start.left < live_count(b_)));
     const Round now = round_at(task, builder.loop(k_blocks_.count()));
+    // The first block starts the sums, and the last one runs the epilogue.
+    builder.when(k_blocks_.may_be_live(now.point, now.block) | equal(now.block, 0) | equal(now.block, k_blocks_.count() - 1));
     const Round next = round_at(task + (now.block + 1) / k_blocks_.count(), (now.block + 1) % k_blocks_.count());
-    const Node bottom = minimum(now.top + tiling_.task_row_tiles, a_.count());
-    const Node right = minimum(now.left + tiling_.task_column_tiles, b_.count());
+    const Node bottom = minimum(now.top + tiling_.task_row_tiles, live_count(a_));
+    const Node right = minimum(now.left + tiling_.task_column_tiles, live_count(b_));
 
     if (!tiling_.shares_b)
       Packer(builder, tiling_, k_blocks_, b_).emit(now.point, now.block, now.left, right, builder.index(0));
@@ -14123,7 +15143,7 @@ class MatmulTiler {
       Packer(builder, tiling_, k_blocks_, a_).emit(now.point, now.block, first_row, end_row, builder.index(0));
 
     const Node row = first_row + builder.loop(builder.index(0), minimum(bottom - first_row, group));
-    const Node column = now.left + builder.loop(builder.index(0), minimum(builder.index(b_.count()) - now.left,
+    const Node column = now.left + builder.loop(builder.index(0), minimum(live_count(b_) - now.left,
                                                                           tiling_.task_column_tiles));
     const Node tile_in_round = (row - now.top) * tiling_.task_column_tiles + column - now.left;
     fetch_next_b(builder, next, tile_in_round);
@@ -14241,8 +15261,9 @@ inline void emit_sort(const Kernel& kernel, LoopProgram& program) {
   Lanes scalar(graph, 1, 1);
   const i64 rows = volume(kernel.outer);
   const i64 rows_per_task = ceil_div(task_points_for(kernel), 16);
-  const Node task = builder.task(ceil_div(rows, rows_per_task));
+  const Node task = start_tasks(builder, kernel, ceil_div(rows, rows_per_task));
   const Point row = Point().with_flat(kernel.outer, builder.loop_piece(task, rows_per_task, rows));
+  builder.when(row(kernel.is_live(kernel.outer)));
   const auto for_each_element = [&](const Vector<Store>& stores) {
     const FunctionBuilder::Nest nest(builder);
     scalar.store(builder, row.with_loops(builder, kernel.inner)(stores));
@@ -14316,12 +15337,15 @@ class StencilTiler {
         taps_(kernel.outer.begin() + rows_.size(), kernel.outer.end() - 2),
         totals_(add_scratch(program, graph_, stencil.sum.dtype(), volume(taps_) * tiling.tile * tiling.channels)),
         inside_(truth(graph_, true)) {
-    hoist_row_mask(find_in(stencil.image, Op::load)[0][2]);
+    // Only the rows have values where the inner loops start.
+    kernel_.limits.erase_if([&](const Limit& limit) { return (limit.count->axes & ~axis_set(rows_)) != 0; });
+    hoist_row_mask(moving_loads(stencil.image)[0].mask());
   }
 
   void emit() {
-    const Node task = builder_.task(ceil_div(volume(rows_), tiling_.task_rows));
+    const Node task = start_tasks(builder_, kernel_, ceil_div(volume(rows_), tiling_.task_rows));
     const Point row = Point().with_flat(rows_, builder_.loop_piece(task, tiling_.task_rows, volume(rows_)));
+    builder_.when(row(kernel_.is_live(rows_)));
     const Node block = builder_.loop(ceil_div(extent_of(kernel_.outer.back()), tiling_.channels));
     const AxisPiece channels{kernel_.outer.back(), block, tiling_.channels, tiling_.width, 1};
     for_each_tile(stencil_.slide, [&](const Tile& slide) { emit_tile(row, slide, channels); });
@@ -14350,7 +15374,7 @@ class StencilTiler {
   void for_each_tile(Node axis, FunctionRef<void(const Tile&)> body) {
     const i64 size = even_piece(extent_of(axis), tiling_.tile);
     const i64 tiles = ceil_div(extent_of(axis), size);
-    const bool masked = depends_on(find_in(stencil_.image, Op::load)[0][2], axis);
+    const bool masked = depends_on(moving_loads(stencil_.image)[0].mask(), axis);
     const i64 first = masked && tiles > 1 ? 1 : 0;
     const i64 end = masked || extent_of(axis) % size != 0 ? tiles - 1 : tiles;
     for (const auto& [from, to] : {std::pair(i64{0}, first), {first, end}, {end, tiles}}) {
@@ -14377,7 +15401,7 @@ class StencilTiler {
     for_each_total([&](Node slot) { return Vector<Store>{{slot, constant_like(slot, 0)}}; });
     {
       const FunctionBuilder::Nest nest(builder_);
-      const Point inner = row.with_loops(builder_, std::span(kernel_.inner.begin(), kernel_.inner.end() - 1));
+      const Point inner = row.with_live_loops(builder_, kernel_, all_but_last(kernel_.inner));
       for_each_tile(stencil_.run, [&](const Tile& run) {
         const Point tap = inner.with_loops(builder_, taps_);
         builder_.when(tap(inside_));
@@ -14431,7 +15455,7 @@ class StencilTiler {
     Lanes(graph_, tiling_.width, lane_group.count).store(builder_, updates);
   }
 
-  const Kernel& kernel_;
+  Kernel kernel_;
   Stencil stencil_;
   StencilTiling tiling_;
   LoopProgram& program_;
@@ -14469,7 +15493,8 @@ inline LoopProgram tile_for_cpu(const Kernel& kernel, const Nodes& arguments, co
   if (kernel.form == Form::sort) {
     emit_sort(kernel, program);
   } else if (tiling.matmul) {
-    MatmulTiler(kernel, as_matmul(kernel).value(), *tiling.matmul, program).emit();
+    const Kernel compact = with_compact_rows(kernel);
+    MatmulTiler(compact, as_matmul(compact).value(), *tiling.matmul, program).emit();
   } else if (tiling.stencil) {
     StencilTiler(kernel, as_stencil(kernel).value(), *tiling.stencil, program).emit();
   } else {
@@ -17550,6 +18575,14 @@ struct MaskedCoordinates {
   Node valid;
 };
 
+/// How many elements along `axis` of `tensor` are not padding, as an index in `graph`.
+inline Node length_along(Graph& graph, Node tensor, i64 axis) {
+  const i64 position = length_position(tensor, axis);
+  if (position == no_length) return index_constant(graph, tensor->shape[axis]);
+  const Node number = graph.make(Op::number, {DType::i64}, {}, {position});
+  return graph.make(Op::to_index, {DType::index}, {number}, {tensor->shape[axis] + 1});
+}
+
 /// Only the axes that a reshape really regroups meet in a division. Reading (6, 5) at (i, j) reads the
 /// (2, 3, 5) that it was made from at (i / 3, i % 3, j).
 inline Nodes through_reshape(Graph& graph, const Nodes& coordinates, const Ints& from, const Ints& to) {
@@ -17581,6 +18614,9 @@ inline MaskedCoordinates through_window(Node view, const Nodes& at) {
     if (window.taps > 0) coordinate = coordinate + at[tap++] * window.dilation;
     place.coordinates.push_back(coordinate);
     place.valid = place.valid & within(coordinate, shape[axis]);
+    // Along an axis that stays bounded, padding is read only into padding.
+    if (length_position(view, axis) == no_length && length_position(view[0], axis) != no_length)
+      place.valid = place.valid & (coordinate < length_along(coordinate.graph(), view[0], axis));
   }
   return place;
 }
@@ -17612,11 +18648,12 @@ inline MaskedCoordinates through_fold(Node view, const Nodes& at) {
   return place;
 }
 
-/// Uses an integer read from a tensor as a coordinate below `extent`.
-inline MaskedCoordinates with_data_coordinate(Nodes coordinates, i64 axis, Node integer, i64 extent) {
+/// Uses an integer that was read from a tensor as the coordinate along `axis` of `indexed`.
+inline MaskedCoordinates with_data_coordinate(Nodes coordinates, i64 axis, Node integer, Node indexed) {
+  Graph& graph = integer.graph();
   const Node wide = cast(cast(integer, DType::i64), DType::u64);
-  const Node valid = wide < extent;
-  coordinates[axis] = wide.graph().make(Op::to_index, {DType::index}, {select(valid, wide, 0)}, {extent});
+  const Node valid = wide < cast(length_along(graph, indexed, axis), DType::u64);
+  coordinates[axis] = graph.make(Op::to_index, {DType::index}, {select(valid, wide, 0)}, {indexed->shape[axis]});
   return {coordinates, valid};
 }
 
@@ -17684,7 +18721,7 @@ class ElementReader {
       case Op::gather: {
         const i64 axis = axis_of(tensor);
         const MaskedCoordinates place =
-            with_data_coordinate(at, axis, read(tensor[1], at, mask), tensor[0]->shape[axis]);
+            with_data_coordinate(at, axis, read(tensor[1], at, mask), tensor[0]);
         return read_if_valid(tensor[0], place, mask);
       }
       default: break;
@@ -17753,8 +18790,8 @@ inline bool is_depthwise_filter(const Contraction& contraction, const Vector<Sub
 /// `x` stored in `order`. For a GPU's matrix units, a narrow float stays narrow.
 inline Node in_order(Node x, const Ints& order, const Target& target) {
   if (target.is_gpu() && x->op == Op::cast && is_narrow_float(x[0].dtype()))
-    return x.graph().make(Op::cast, x->type, {in_order(x[0], order, target)}, {}, x->shape, x->region);
-  return x.graph().make(Op::contiguous, x->type, {x}, {order.begin(), order.end()}, x->shape, x->region);
+    return remade(x, Op::cast, {in_order(x[0], order, target)});
+  return remade(x, Op::contiguous, {x}, {order.begin(), order.end()});
 }
 
 /// A copy of `image` with its padding written out; `subscripts` then need none.
@@ -17771,8 +18808,8 @@ inline Node padded_image(Node image, const Ints& loops, Vector<Subscript>& subsc
     windows[axis].start = std::exchange(subscript.offset, 0);
   }
   if (shape == image->shape && encode(windows) == encode(Vector<Window>(windows.size()))) return image;
-  const Node padded = image.graph().make(Op::window, image->type, {image}, encode(windows), shape, image->region);
-  return image.graph().make(Op::contiguous, image->type, {padded}, {}, shape, image->region);
+  const Node padded = image.graph().make(Op::window, image->type, {image}, encode(windows), shape, image->region, image->lengths);
+  return remade(padded, Op::contiguous, {padded});
 }
 
 /// Tiles read an image in place if the padding mask is constant along its last axis. So images are asked for with
@@ -17797,7 +18834,7 @@ inline Node with_convolution_layouts(Node node, const Target& target) {
     image = image->shape[1] < few_channels ? padded_image(image, contraction.loops, subscripts)
                                            : in_order(image, channels_last_order(rank), target);
   }
-  return node.graph().make(Op::contract, node->type, operands, encode(contraction), node->shape, node->region);
+  return remade(node, Op::contract, operands, encode(contraction));
 }
 
 /// The order in which `value` reads its leading operand. `coordinates` holds an axis, or 0, for each tensor axis.
@@ -17886,6 +18923,24 @@ class StageBuilder {
     return axes;
   }
 
+  /// The limits of a loop nest that has the axes `at` of `tensor`.
+  [[nodiscard]] Limits limits_of(Node tensor, const Nodes& at) const {
+    Limits limits;
+    for (int axis = 0; axis < at.size(); ++axis) {
+      if (length_position(tensor, axis) != no_length) limits.push_back({at[axis], length_along(graph_, tensor, axis)});
+    }
+    return limits;
+  }
+
+  /// Whether a point is within those of `limits` that are on `axes`.
+  [[nodiscard]] Node is_within(const Limits& limits, AxisSet axes) const {
+    Node live = truth(graph_, true);
+    for (const auto [axis, count] : limits) {
+      if ((axis->axes & axes) != 0) live = live & (axis < count);
+    }
+    return live;
+  }
+
   void allocate(const Ints& preferred_order) {
     result_.order = canonical_order(tensor_->shape, order_.value_or(preferred_order));
     result_.buffer = buffers_.add(tensor_.dtype(), tensor_->shape.product());
@@ -17896,9 +18951,9 @@ class StageBuilder {
   }
 
   /// Those of `axes` that are in `inner` become the inner axes, and the rest follow the target's order.
-  [[nodiscard]] Stage stage(Form form, const Nodes& axes, AxisSet inner, Store store) const {
+  [[nodiscard]] Stage stage(Form form, const Nodes& axes, AxisSet inner, Store store, const Limits& limits) const {
     Stage made;
-    made.kernel = {form, {}, {}, {store}};
+    made.kernel = {form, {}, {}, {store}, limits};
     made.tensors = {tensor_};
     made.region = tensor_->region;
     made.closed = form != Form::map && form != Form::reduce && form != Form::contraction;
@@ -17915,7 +18970,7 @@ class StageBuilder {
     const Nodes at = axes_over(source->shape);
     const Node value = reader_.read(source, at);
     allocate(following_order(value, at));
-    return stage(Form::map, at, 0, {target(at), value});
+    return stage(Form::map, at, 0, {target(at), value}, limits_of(tensor_, at));
   }
 
   /// Each operand fills its own part, so joining many costs no more than joining two.
@@ -17928,7 +18983,7 @@ class StageBuilder {
       if (!result_.buffer) allocate(following_order(value, at));
       Nodes shifted = at;
       shifted[axis] = at[axis] + start;
-      parts.push_back(stage(Form::map, at, 0, {target(shifted), value}));
+      parts.push_back(stage(Form::map, at, 0, {target(shifted), value}, limits_of(tensor_, at)));
       parts.back().closed = true;
       start += operand->shape[axis];
     }
@@ -17942,34 +18997,42 @@ class StageBuilder {
     const Nodes at = axes_over({tensor_->shape.product()});
     const Node slot = load(result_.buffer, at[0]);
     stages.push_back(
-        stage(Form::collective, at, 0, {slot, graph_.make(Op::collective, slot->type, {slot}, tensor_->attributes)}));
+        stage(Form::collective, at, 0, {slot, graph_.make(Op::collective, slot->type, {slot}, tensor_->attributes)}, {}));
     return stages;
   }
 
-  Stage reduction(Form form, const Nodes& axes, Node place, Node value, Op combiner) {
+  Stage reduction(Form form, const Nodes& axes, Node place, Node value, Op combiner, const Limits& limits) {
     const AxisSet inner = axis_set(axes) & ~place->axes;
-    if (inner == 0) return stage(Form::map, axes, 0, {place, value});
+    if (inner == 0) return stage(Form::map, axes, 0, {place, value}, limits);
     return stage(form, axes, inner,
-                 {place, graph_.make(Op::reduce, value->type, {value}, {static_cast<i64>(combiner)})});
+                 {place, graph_.make(Op::reduce, value->type, {value}, {static_cast<i64>(combiner)})}, limits);
   }
 
   Stage reduce() {
     const Nodes at = axes_over(tensor_[0]->shape);
     const Node value = reader_.read(tensor_[0], at);
     allocate(following_order(value, at));
-    return reduction(Form::reduce, at, target(at), value, combiner_of(tensor_));
+    const Limits limits = limits_of(tensor_[0], at);
+    const Op combiner = combiner_of(tensor_);
+    const Node term = select(is_within(limits, ~target(at)->axes), value, identity_of(combiner, value.dtype()));
+    return reduction(Form::reduce, at, target(at), term, combiner, limits);
   }
 
   Stage along_axis(Form form, i64 axis) {
     const Nodes at = axes_over(tensor_->shape);
-    const Node value = reader_.read(tensor_[0], at);
+    Node value = reader_.read(tensor_[0], at);
     allocate(following_order(value, at));
     const Node along = at[axis];
+    const Limits limits = limits_of(tensor_, at);
     if (is_constant(along)) {
-      return stage(Form::map, at, 0, {target(at), form == Form::scan ? value : constant(graph_, {DType::i32, 0})});
+      const Node only = form == Form::scan ? value : constant(graph_, {DType::i32, 0});
+      return stage(Form::map, at, 0, {target(at), only}, limits);
     }
+    // A stable sort leaves padding with the highest key at the end. A scan never looks ahead into it.
+    if (form == Form::sort) value = select(is_within(limits, along->axes), value, highest_of(value.dtype()));
     const Attributes combiner = form == Form::scan ? Attributes{static_cast<i64>(combiner_of(tensor_))} : Attributes{};
-    return stage(form, at, along->axes, {target(at), graph_.make(tensor_->op, tensor_->type, {value}, combiner)});
+    const Node result = graph_.make(tensor_->op, tensor_->type, {value}, combiner);
+    return stage(form, at, along->axes, {target(at), result}, limits);
   }
 
   /// A copy of the base, which vanishes when the result takes the base's storage, and then the update.
@@ -17977,13 +19040,14 @@ class StageBuilder {
     const i64 axis = axis_of(tensor_);
     const Stage base = copy_of(tensor_[0]);
     const Nodes at = axes_over(tensor_[1]->shape);
-    const MaskedCoordinates place = with_data_coordinate(at, axis, reader_.read(tensor_[1], at), tensor_->shape[axis]);
-    const Node slot = target(place.coordinates, place.valid);
+    const MaskedCoordinates place = with_data_coordinate(at, axis, reader_.read(tensor_[1], at), tensor_);
+    const Limits limits = limits_of(tensor_[1], at);
+    const Node slot = target(place.coordinates, place.valid & is_within(limits, axis_set(at)));
     if (slot->op != Op::load) return {base};
     const Node update = reader_.read(tensor_[2], at);
     const Op combiner = combiner_of(tensor_);
     return {base, stage(Form::scatter, at, at[axis]->axes,
-                        {slot, combiner == Op::where ? update : apply(combiner, slot, update)})};
+                        {slot, combiner == Op::where ? update : apply(combiner, slot, update)}, limits)};
   }
 
   Node index_at(const Subscript& subscript, const Nodes& loops) {
@@ -17991,6 +19055,21 @@ class StageBuilder {
     if (subscript.major != Subscript::none) index = index + loops[subscript.major] * subscript.step;
     if (subscript.minor != Subscript::none) index = index + loops[subscript.minor] * subscript.dilation;
     return index;
+  }
+
+  /// A bounded axis of an operand or of the result is subscripted by one loop alone.
+  [[nodiscard]] Limits loop_limits(const Contraction& contraction, const Nodes& loops) const {
+    Limits limits;
+    for (const int role : {Contraction::result, 0, 1}) {
+      const Node tensor = role == Contraction::result ? tensor_ : tensor_[role];
+      for (int axis = 0; axis < tensor->lengths.size(); ++axis) {
+        if (tensor->lengths[axis] == no_length) continue;
+        const Node loop = loops[contraction.subscripts[role][axis].major];
+        if (!any_of(limits, [&](const Limit& known) { return known.axis == loop; }))
+          limits.push_back({loop, length_along(graph_, tensor, axis)});
+      }
+    }
+    return limits;
   }
 
   Stage contract() {
@@ -18027,7 +19106,9 @@ class StageBuilder {
       factors.push_back(reader_.read(tensor_[operand], place));
     }
     allocate(contraction_order(contraction, tensor_->shape));
-    Stage made = reduction(Form::contraction, axes, target(at), factors[0] * factors[1], Op::add);
+    const Limits limits = loop_limits(contraction, axes);
+    for (Node& factor : factors) factor = select(is_within(limits, ~target(at)->axes), factor, 0);
+    Stage made = reduction(Form::contraction, axes, target(at), factors[0] * factors[1], Op::add, limits);
     made.strides = std::move(strides);
     return made;
   }
@@ -18150,7 +19231,7 @@ class SparseSum {
  public:
   /// `sum`, or what replaces it.
   static Node rewritten(Node sum) {
-    for (int side = 0; sum->op == Op::add && side < 2; ++side) {
+    for (int side = 0; sum->op == Op::add && sum->lengths.empty() && side < 2; ++side) {
       if (is_sparse(sum[side]) && sum[side]->region == sum->region) return SparseSum(sum[side]).onto(sum[1 - side]);
     }
     return sum;
@@ -18161,6 +19242,7 @@ class SparseSum {
   static bool is_sparse(Node term) {
     constexpr i64 least_ratio = 4;
     if (term->op != Op::scatter || combiner_of(term) != Op::add || !is_literal(term[0], 0)) return false;
+    if (!term->lengths.empty() || !term[1]->lengths.empty()) return false;
     const i64 updates = term[2]->shape.product();
     return term[1]->op == Op::expand && Number(updates).fits(DType::i32) &&
            updates * least_ratio <= term->shape.product();
@@ -18232,6 +19314,7 @@ inline void merge_axes(Kernel& kernel, Nodes& axes) {
   for (int i = axes.size() - 1; i > 0; --i) {
     const Node high = axes[i - 1];
     const Node low = axes[i];
+    if (kernel.is_limited({high, low})) continue;
     if (!run_together(joined(kernel.nodes(), kernel.accesses()), high, extent_of(low), low)) continue;
     const Node both = make_axis(kernel.graph(), kernel.unused_axis_id(), extent_of(high) * extent_of(low));
     kernel.rewrite(Rewriter(kernel.graph()).replace(high, constant_like(high, 0)).replace(low, both));
@@ -18249,6 +19332,7 @@ inline bool split_an_axis(Kernel& kernel, Nodes& axes) {
       const i64 length = divisor_of(node) / factor;
       const bool aligned = length > 1 && length * factor == divisor_of(node);
       if (!aligned || !axes.contains(axis) || extent_of(axis) <= length || extent_of(axis) % length != 0) continue;
+      if (kernel.is_limited({axis})) continue;
       const Node high = make_axis(kernel.graph(), axis_id(axis), extent_of(axis) / length);
       const Node low = make_axis(kernel.graph(), kernel.unused_axis_id(), length);
       kernel.rewrite(Rewriter(kernel.graph()).replace(axis, high * length + low));
@@ -18357,7 +19441,7 @@ class Fuser {
 
   /// `guest` with its axes replaced so that its dense address `own` becomes `wanted`. For a guest that runs over
   /// i < 12 with `own` = i, and a host that stores to `wanted` = 4 * row + column, i becomes 4 * row + column.
-  static Store laid_over(const Kernel& guest, Node own, Node wanted) {
+  static Kernel laid_over(Kernel guest, Node own, Node wanted) {
     Ints shape;
     Ints strides;
     const Nodes axes = guest.axes();
@@ -18368,27 +19452,36 @@ class Fuser {
     const Nodes coordinates = delinearize(wanted, shape, strides);
     Rewriter rewriter(guest.graph());
     for (int i = 0; i < axes.size(); ++i) rewriter.replace(axes[i], coordinates[i]);
-    return {rewriter(guest.stores[0].target), rewriter(guest.stores[0].value)};
+    guest.rewrite(rewriter);
+    return guest;
+  }
+
+  /// Otherwise one of two stages would skip points that the other needs.
+  static bool skip_alike(const Limits& a, const Limits& b) {
+    return a.size() == b.size() && all_of(a, [&](const Limit& limit) { return b.contains(limit); });
   }
 
   /// A map runs once for each outer point or, except after a contraction, once for each point.
   bool join_map(Kernel& host, const Kernel& guest) const {
     const bool per_row = volume(guest.outer) == volume(host.outer);
     if (!per_row && (host.form != Form::reduce || volume(guest.outer) != volume(host.axes()))) return false;
+    const Limits limits = host.limits_on(per_row ? host.outer : host.axes());
+    if (limits.size() != guest.limits.size()) return false;
     Nodes tried;
     for (const Node access : host.accesses()) {
       if (tried.contains(access.address()) || !is_dense(access.address(), per_row ? host.outer : host.axes())) continue;
       tried.push_back(access.address());
-      if (adopt(host, host, laid_over(guest, guest.stores[0].address(), access.address()))) return true;
+      const Kernel laid = laid_over(guest, guest.stores[0].address(), access.address());
+      if (skip_alike(limits, laid.limits) && adopt(host, host, laid.stores[0])) return true;
     }
     return false;
   }
 
   bool join_reduce(Kernel& host, const Kernel& guest) const {
-    if (volume(guest.axes()) != volume(host.axes())) return false;
+    if (volume(guest.axes()) != volume(host.axes()) || guest.limits.size() != host.limits.size()) return false;
     const auto shared = [&](Node axis) { return host.axes().contains(axis); };
     const Nodes own_axes = guest.axes();
-    if (all_of(own_axes, shared) && adopt_reduction(host, guest.stores[0])) return true;
+    if (all_of(own_axes, shared) && adopt_reduction(host, guest)) return true;
     const Node own = leading_load(guest.find(Op::load), axis_set(own_axes));
     if (!own || !is_dense(own.address(), own_axes)) return false;
     for (const Node access : host.accesses()) {
@@ -18399,8 +19492,10 @@ class Fuser {
   }
 
   /// The axes that the result does not depend on must be the host's inner axes. A map takes them on.
-  bool adopt_reduction(Kernel& host, const Store& store) const {
-    Kernel regrouped{Form::reduce, {}, {}, host.stores};
+  bool adopt_reduction(Kernel& host, const Kernel& guest) const {
+    if (!skip_alike(host.limits, guest.limits)) return false;
+    const Store& store = guest.stores[0];
+    Kernel regrouped{Form::reduce, {}, {}, host.stores, host.limits};
     for (const Node axis : host.axes()) {
       Nodes& loops = depends_on(store.target, axis) ? regrouped.outer : regrouped.inner;
       loops.push_back(axis);
@@ -18621,13 +19716,26 @@ class ReductionSplitter {
     combining.stores.erase_if([&](const Store& store) { return kernel_.is_inner(store); });
     Rewriter rewriter(graph_);
     for (int i = 0; i < sums_.size(); ++i) {
-      rewriter.replace(sums_[i], graph_.make(Op::reduce, sums_[i]->type, {partial(i, part)}, sums_[i]->attributes));
+      const Node term = select(is_made(part), partial(i, part), identity_of(combiner_of(sums_[i]), sums_[i].dtype()));
+      rewriter.replace(sums_[i], graph_.make(Op::reduce, sums_[i]->type, {term}, sums_[i]->attributes));
     }
     combining.rewrite(rewriter);
+    combining.limits = kernel_.limits_on(kernel_.outer);
+    const Node parts = (kernel_.live_span(split_.whole) - 1) * split_.pieces() + live_pieces();
+    if (!is_constant(parts)) combining.limits.push_back({part, parts});
     return combining;
   }
 
  private:
+  [[nodiscard]] Node live_pieces() const { return (kernel_.end_of(split_.axis) + (split_.length - 1)) / split_.length; }
+
+  /// A part that lies beyond a limit may have been skipped.
+  [[nodiscard]] Node is_made(Node part) const {
+    Rewriter here(graph_);
+    bind_flat(here, split_.whole, part / split_.pieces());
+    return here(kernel_.is_live(split_.whole)) & (part % split_.pieces() < live_pieces());
+  }
+
   [[nodiscard]] Node partial(int sum, Node part) const {
     return load(partials_[sum], part * volume(kernel_.outer) + flat_index(graph_, kernel_.outer));
   }
@@ -18647,6 +19755,12 @@ class ReductionSplitter {
     }
     if (kernel.inner.empty()) kernel.form = Form::map;
     kernel.rewrite(Rewriter(graph_).replace(split_.axis, (piece + first) * split_.length + step));
+    kernel.limits = kernel_.limits;
+    if (kernel.limits.erase_if([&](const Limit& limit) { return limit.axis == split_.axis; }) > 0) {
+      const Node left = kernel_.end_of(split_.axis) - (piece + first) * split_.length;
+      if (!is_constant(piece)) kernel.limits.push_back({piece, minimum(live_pieces(), count)});
+      if (!is_constant(step)) kernel.limits.push_back({step, minimum(left, length)});
+    }
     return kernel;
   }
 
@@ -18931,7 +20045,9 @@ struct Convolution3x3 {
     for (int choice = 0; choice < 4; ++choice) {
       Convolution3x3 found{sum, sum[0][choice % 2], sum[0][1 - choice % 2], {}, choice >= 2};
       for (const Node outer : kernel.outer) {
-        for (const Node inner : kernel.inner) found.try_slide(outer, inner);
+        for (const Node inner : kernel.inner) {
+          if (!kernel.is_limited({outer, inner})) found.try_slide(outer, inner);
+        }
       }
       if (found.slides.size() == 2) return found;
     }
@@ -18986,7 +20102,7 @@ class WinogradRewriter {
     for (const Role role : {Role::image, gives_filter ? Role::signal : Role::filter}) {
       const Planes stored =
           transform(role == Role::image ? convolution_.image : convolution_.other, role, made.push_back({}));
-      factors.push_back(stored.at(plane));
+      factors.push_back(select(kernel_.is_live(kernel_.inner), stored.at(plane), 0));
     }
     const Planes products = add_planes(tiled(kernel_.outer));
     const Node sum =
@@ -18994,6 +20110,7 @@ class WinogradRewriter {
     made.push_back(
         {Form::contraction, joined({plane}, products.axes), tiled(kernel_.inner), {{products.at(plane), sum}}});
     made.push_back(transform_back(products, gives_filter ? Role::filter : Role::signal));
+    for (Kernel& kernel : made) kernel.limits = kernel_.limits_on(kernel.axes());
     return made;
   }
 
@@ -19134,6 +20251,7 @@ class TensorVerifier {
     verifier.require(row.arity < 0 ? !tensor->operands.empty() : row.arity == tensor->operands.size(),
                      "has the right number of operands");
     for (const i64 extent : tensor->shape) verifier.require(extent >= 0, "has no negative extent");
+    verifier.lengths();
     if (row.family == Family::source) verifier.source();
     if (row.family == Family::elementwise) verifier.elementwise();
     if (row.family == Family::view) verifier.view();
@@ -19148,6 +20266,13 @@ class TensorVerifier {
     std::string operands;
     for (const Node operand : x_->operands) operands += text_of(" ", operand.dtype(), operand->shape);
     broken(text_of("every ", info(x_->op).name, " ", rule, ", but one makes ", x_.dtype(), shape_, " of", operands));
+  }
+
+  /// An axis of extent 1 gets no loop, so a bounded one has room for two elements at least.
+  void lengths() const {
+    require(x_->lengths.empty() || x_->lengths.size() == shape_.size(), "has a length for each axis, or none");
+    for (int axis = 0; axis < shape_.size(); ++axis)
+      require(length_position(x_, axis) == no_length || shape_[axis] > 1, "has room on its bounded axes");
   }
 
   void source() const {
@@ -19298,9 +20423,10 @@ struct Computation {
   friend bool operator==(const Computation&, const Computation&) = default;
 
   /// Appends a step whose operands are earlier steps, and returns its position.
-  int append(Op op, DType dtype, int region, const Ints& shape, Span<const i64> operands, Span<const i64> attributes) {
+  int append(Op op, DType dtype, int region, const Ints& shape, Span<const i64> operands, Span<const i64> attributes,
+ Span<const i64> lengths = {}) {
     words.append({static_cast<i64>(op), static_cast<i64>(dtype), region});
-    for (const Span<const i64> list : {Span<const i64>(shape), operands, attributes}) {
+    for (const Span<const i64> list : {Span<const i64>(shape), operands, attributes, lengths}) {
       words.push_back(list.size());
       words.append(list);
     }
@@ -19311,13 +20437,13 @@ struct Computation {
 /// What is left of an operation that has an operand or a result without elements, or nothing if it has none.
 /// Kernels therefore never meet an empty loop or buffer.
 inline Node without_empty_tensors(Graph& graph, Node node) {
-  const auto filled = [&](Number value) { return graph.make(Op::constant, node->type, {}, {value.bits}, node->shape); };
+  const auto filled = [&](Number value) { return graph.make(Op::constant, node->type, {}, {value.bits}, node->shape, 0, node->lengths); };
   if (node->shape.product() == 0) return node->op == Op::input ? Node() : filled(0);
   Nodes operands = node->operands;
   if (operands.erase_if([](Node operand) { return operand->shape.product() == 0; }) == 0) return {};
   switch (node->op) {
     case Op::cat:
-    case Op::collective: return graph.make(node->op, node->type, operands, node->attributes, node->shape, node->region);
+    case Op::collective: return remade(node, node->op, operands, node->attributes);
     case Op::scatter: return node[0];
     case Op::reduce: return filled(identity_of(combiner_of(node), node.dtype()));
     default: return filled(0);
@@ -19352,8 +20478,9 @@ inline Decoded decode(Graph& graph, const Computation& computation, FunctionRef<
     Nodes operands;
     for (const i64 step : take(take(1)[0])) operands.push_back(earlier(step));
     const Span<const i64> attributes = take(take(1)[0]);
+    const Span<const i64> lengths = take(take(1)[0]);
     const Node node = graph.make(static_cast<Op>(head[0]), {static_cast<DType>(head[1])}, std::move(operands),
-                                 {attributes.begin(), attributes.end()}, shape, static_cast<int>(head[2]));
+                                 {attributes.begin(), attributes.end()}, shape, static_cast<int>(head[2]), {lengths.begin(), lengths.end()});
     TensorVerifier::verify(node);
     if (node->op == Op::input) {
       ensure(position_of(node) == decoded.inputs.size(), "the inputs of a computation are numbered in order");
@@ -19364,6 +20491,7 @@ inline Decoded decode(Graph& graph, const Computation& computation, FunctionRef<
     const Node simpler = without_empty_tensors(graph, node);
     steps.push_back(simpler ? simpler : rule(node));
     ensure(steps.back()->type == node->type && steps.back()->shape == shape, "a rewrite keeps type and shape");
+    ensure(steps.back()->lengths == node->lengths, "a rewrite keeps lengths");
     for (int id = first_new; id < graph.size(); ++id) TensorVerifier::verify(graph[id]);
   }
   for (const Output& output : computation.outputs) {
@@ -19480,7 +20608,7 @@ class Scheduler {
       Kernel& kernel = fused[i].kernel;
       kernel.stores.erase_if([&](const Store& store) { return !needed[buffer_id(store.buffer())]; });
       for (const Node access : kernel.find(Op::load)) needed[buffer_id(access.buffer())] = true;
-      if (kernel.form == Form::reduce && kernel.find(Op::reduce).empty()) keep_as_map(kernel);
+      if (kernel.form == Form::reduce && !kernel.stores.empty() && kernel.find(Op::reduce).empty()) keep_as_map(kernel);
     }
   }
 
@@ -19489,7 +20617,8 @@ class Scheduler {
     int count = 0;
     for (const Store& store : kernel.stores) count += kernel.is_inner(store) ? 1 : 0;
     if (count > 0 && count < kernel.stores.size()) return;
-    kernel = {Form::map, count > 0 ? kernel.axes() : kernel.outer, {}, kernel.stores};
+    const Nodes axes = count > 0 ? kernel.axes() : kernel.outer;
+    kernel = {Form::map, axes, {}, kernel.stores, kernel.limits_on(axes)};
   }
 
   void write_in_place() {
@@ -24930,7 +26059,7 @@ TINYGRAD_OUTLINE State& start_for_thread(State*& slot) {
   return *slot;
 }
 
-inline namespace v1 {
+inline namespace v2 {
 
 struct Engine {
   const Settings settings = settings_from_environment();
@@ -24975,7 +26104,7 @@ TINYGRAD_SHARED inline WeakValues& thread_backlog() {
   return backlog != nullptr ? *backlog : start_for_thread(backlog);
 }
 
-}  // namespace v1
+}  // namespace v2
 
 inline const Settings& current_settings() {
   const Settings* scoped = thread_context().settings;
@@ -25700,19 +26829,19 @@ class LazyWalk {
 
   void visit(const Ref<Value>& value) {
     if (is_input(*value) || !steps_.insert(value.get()).is_new) return;
-    if (value->recording != recording_) {
-      fail("jit",
-           "a value that was recorded has escaped; return it, or assign it to a tensor made outside the callable");
-    }
+    if (value->recording != recording_) fail("jit", has_escaped);
     lazy.push_back(Link(value));
   }
 };
 
 class Translator : public LazyWalk {
  public:
-  /// In a `recording` numbers are literals, all but `random_key`.
-  explicit Translator(u64 recording = 0, const Value* random_key = nullptr)
-      : LazyWalk(recording), random_key_(random_key) {}
+  /// In a `recording` numbers are literals, all but `random_key`, which is number 0, and lengths. `equal_slots` may give
+  /// for each slot of a length the one that stands for all that equal it.
+  explicit Translator(u64 recording = 0, const Value* random_key = nullptr, Span<const int> equal_slots = {})
+      : LazyWalk(recording), random_key_(random_key), equal_slots_(equal_slots) {
+    if (recording != 0) numbers.push_back(0);
+  }
 
   /// Writes out what `roots` need and earlier calls have not.
   void append(const Values& roots, int region = 0) {
@@ -25725,15 +26854,28 @@ class Translator : public LazyWalk {
   int step_of(const Ref<Value>& value) {
     const auto [step, is_new] = steps_.insert(value.get());
     if (is_new) {
-      step = computation.append(Op::input, value->dtype, 0, value->shape, {}, {inputs.size()});
+      step = computation.append(Op::input, value->dtype, 0, value->shape, {}, {inputs.size()}, positions_of(value->lengths));
       inputs.push_back(Link(value));
     }
     return step;
   }
 
+  /// Among the numbers.
+  Vector<i64> positions_of(const Lengths& lengths) {
+    Vector<i64> positions;
+    for (const Length& length : lengths) positions.push_back(position_of(length));
+    return positions;
+  }
+
   Computation computation;
   Vector<Link> inputs;  ///< by position
   Vector<u64> numbers;  ///< by position, as the bytes of an element
+  /// In a recording, the numbers that each replay takes from the slots of its lengths.
+  struct UnknownNumber {
+    int position;
+    int slot;
+  };
+  Vector<UnknownNumber> unknown_numbers;
 
  private:
   /// Moves each up to just after its last operand, from `start` on. Urgent collectives keep their order.
@@ -25752,19 +26894,43 @@ class Translator : public LazyWalk {
     if (!moved.empty()) sort_from(start, [&](const Value& value) { return time_of(&value); });
   }
 
+  i64 position_of(const Length& length) {
+    if (!length.varies()) return no_length;
+    const bool is_known = length.slot == Length::known;
+    if (!is_known && (recording_ == 0 || length.serial < recording_)) fail("jit", has_escaped);
+    const int slot = is_known || equal_slots_.empty() ? length.slot : equal_slots_[length.slot];
+    const auto [position, is_new] = length_positions_.insert(is_known ? static_cast<i64>(length.serial) : -slot);
+    if (!is_new) return position;
+    position = numbers.size();
+    numbers.push_back(static_cast<u64>(length.value));
+    if (!is_known) unknown_numbers.push_back({position, slot});
+    return position;
+  }
+
+  /// The position of a value that is passed at run time, or -1.
+  i64 number_for(const Value& value) {
+    if (value.op == Op::length) return position_of(length_in(value));
+    if (value.op != Op::number) return -1;
+    if (recording_ != 0) return &value == random_key_ ? 0 : -1;
+    number_in(value).write(&numbers.push_back(0));
+    return numbers.size() - 1;
+  }
+
   void write(const Value& value, int region) {
-    operands_.clear();
-    for (const Ref<Value>& operand : value.operands) operands_.push_back(step_of(operand));
-    if (value.op != Op::number || (recording_ != 0 && &value != random_key_)) {
-      const Op op = value.op == Op::number ? Op::constant : value.op;
-      steps_[&value] = computation.append(op, value.dtype, region, value.shape, operands_, value.attributes);
+    if (const i64 position = number_for(value); position >= 0) {
+      steps_[&value] = computation.append(Op::number, value.dtype, region, value.shape, {}, {position});
       return;
     }
-    steps_[&value] = computation.append(Op::number, value.dtype, region, value.shape, {}, {numbers.size()});
-    number_in(value).write(&numbers.push_back(0));
+    operands_.clear();
+    for (const Ref<Value>& operand : value.operands) operands_.push_back(step_of(operand));
+    const Op op = value.op == Op::number ? Op::constant : value.op;
+    steps_[&value] = computation.append(op, value.dtype, region, value.shape, operands_, value.attributes,
+                                        positions_of(value.lengths));
   }
 
   const Value* random_key_;
+  Span<const int> equal_slots_;
+  HashMap<i64, int> length_positions_;  ///< by serial, or by negated slot
   Vector<i64> operands_;
 };
 
@@ -26095,8 +27261,9 @@ TINYGRAD_END_COLD
 TINYGRAD_BEGIN_COLD
 namespace tinygrad::detail {
 
-inline Var realized(DType dtype, const Ints& shape, Ref<Buffer> buffer, const Placement* device) {
+inline Var realized(DType dtype, const Ints& shape, Ref<Buffer> buffer, const Placement* device, Lengths lengths = {}) {
   Ref<Value> value = make_value(Op::input, dtype, shape);
+  value->lengths = std::move(lengths);
   value->device = device;
   value->buffer = std::move(buffer);
   return Var(std::move(value));
@@ -26106,6 +27273,51 @@ TINYGRAD_API Var from_host(DType dtype, const Ints& shape, const void* data, con
   const OpenDevice& home = device != nullptr ? opened(*device) : engine().devices.host();
   return realized(dtype, shape, uploaded(home, data, shape.product() * bytes_of(dtype), row_major(shape.size())),
                   device);
+}
+
+/// Host memory with the strides of its axes, in elements.
+template <class Byte>
+struct Strided {
+  Byte* first;
+  Ints strides;
+};
+
+inline void copy_strided(const Ints& extents, int element_bytes, const Strided<std::byte>& to,
+                         const Strided<const std::byte>& from) {
+  if (extents.product() == 0) return;
+  int axes = extents.size();
+  i64 run = 1;  // Neighbours on both sides are copied together.
+  for (; axes > 0 && (extents[axes - 1] == 1 || (to.strides[axes - 1] == run && from.strides[axes - 1] == run)); --axes)
+    run *= extents[axes - 1];
+  Ints at = Ints::filled(axes, 0);
+  i64 target = 0;
+  i64 source = 0;
+  for (i64 left = extents.product(); left > 0; left -= run) {
+    std::memcpy(to.first + target * element_bytes, from.first + source * element_bytes,
+                static_cast<std::size_t>(run * element_bytes));
+    for (int axis = axes - 1; axis >= 0; --axis) {
+      const i64 step = ++at[axis] < extents[axis] ? 1 : 1 - std::exchange(at[axis], 0);
+      target += step * to.strides[axis];
+      source += step * from.strides[axis];
+      if (at[axis] > 0) break;
+    }
+  }
+}
+
+/// The buffer stays on the host until a run needs it elsewhere.
+TINYGRAD_API Var bounded_from_host(DType dtype, const Ints& extents, const Ints& real, const void* data) {
+  const Ints shape = room_for(extents);
+  const Ints order = row_major(shape.size());
+  Ref<Buffer> buffer = new_buffer(engine().devices.host(), shape.product() * bytes_of(dtype));
+  buffer->order = order;
+  copy_strided(real, bytes_of(dtype), {static_cast<std::byte*>(buffer->address().memory), strides_of(shape, order)},
+               {static_cast<const std::byte*>(data), strides_of(real, order)});
+  Lengths lengths;
+  for (int axis = 0; axis < shape.size(); ++axis) {
+    const i64 extent = extents[axis];
+    lengths.push_back(is_bounded(extent) ? known_length(real[axis], bound_of(extent)) : Length::fixed(extent));
+  }
+  return realized(dtype, shape, std::move(buffer), default_device(), std::move(lengths));
 }
 
 TINYGRAD_API Var wrap_host(DType dtype, const Ints& shape, const void* data, std::shared_ptr<const void> owner,
@@ -26128,27 +27340,23 @@ inline Ref<Buffer> buffer_to_read(const Var& x) {
   return buffers_of({Link(x.value)})[0];
 }
 
-inline void copy_row_major(const Var& x, const Buffer& buffer, std::byte* to) {
-  const auto bytes = static_cast<std::size_t>(buffer.bytes());
-  if (bytes == 0) return;
-  if (buffer.order == row_major(x.rank())) return buffer.device().download(to, buffer.address(), bytes);
-  const Ref<Buffer> copy = new_buffer(engine().devices.host(), buffer.bytes());
-  auto* const stored = static_cast<std::byte*>(copy->address().memory);
-  buffer.device().download(stored, buffer.address(), bytes);
+/// Whether the real elements of `x` lie at the start of `buffer`, in row-major order.
+inline bool is_row_major(const Var& x, const Buffer& buffer) {
+  return buffer.order == row_major(x.rank()) && (!x.is_bounded() || real_shape(x).slice(1) == x.shape().slice(1));
+}
 
-  const Ints& shape = x.shape();
-  const Ints strides = strides_of(shape, buffer.order);
-  const int size = bytes_of(x.dtype());
-  Ints at = Ints::filled(shape.size(), 0);
-  i64 offset = 0;
-  for (const std::byte* end = to + bytes; to != end; to += size) {
-    std::memcpy(to, stored + offset * size, static_cast<std::size_t>(size));
-    for (int axis = shape.size() - 1; axis >= 0; --axis) {
-      offset += strides[axis];
-      if (++at[axis] < shape[axis]) break;
-      offset -= std::exchange(at[axis], 0) * strides[axis];
-    }
-  }
+inline void copy_row_major(const Var& x, const Buffer& buffer, std::byte* to) {
+  const Ints real = real_shape(x);
+  const auto bytes = static_cast<std::size_t>(real.product() * bytes_of(x.dtype()));
+  if (bytes == 0) return;
+  if (is_row_major(x, buffer)) return buffer.device().download(to, buffer.address(), bytes);
+
+  const OpenDevice& host = engine().devices.host();
+  const Ref<Buffer> copy = lies_on(buffer, host) ? Ref<Buffer>() : new_buffer(host, buffer.bytes());
+  if (copy) buffer.device().download(copy->address().memory, buffer.address(), static_cast<std::size_t>(buffer.bytes()));
+  const auto* const stored = static_cast<const std::byte*>((copy ? *copy : buffer).address().memory);
+  copy_strided(real, bytes_of(x.dtype()), {to, strides_of(real, row_major(x.rank()))},
+               {stored, strides_of(x.shape(), buffer.order)});
 }
 
 TINYGRAD_API void to_host(const Var& x, void* data) {
@@ -26163,8 +27371,8 @@ inline std::shared_ptr<const void> shared_with_user(const Ref<Buffer>& buffer) {
 TINYGRAD_API std::shared_ptr<const void> host_view(const Var& x) {
   Ref<Buffer> buffer = buffer_to_read(x);
   const OpenDevice& host = engine().devices.host();
-  if (buffer->order != row_major(x.rank()) || !lies_on(*buffer, host)) {
-    const Ref<Buffer> stored = std::exchange(buffer, new_buffer(host, buffer->bytes()));
+  if (!is_row_major(x, *buffer) || !lies_on(*buffer, host)) {
+    const Ref<Buffer> stored = std::exchange(buffer, new_buffer(host, real_shape(x).product() * bytes_of(x.dtype())));
     copy_row_major(x, *stored, static_cast<std::byte*>(buffer->address().memory));
   }
   return shared_with_user(buffer);
@@ -26193,6 +27401,7 @@ inline Ref<Value> recipe_of(const Value& value) {
   if (value.buffer || value.op == Op::input || any_of(value.operands, is_placed)) return {};
   Ref<Value> copy = make_value(value.op, value.dtype, value.shape, {}, value.attributes);
   copy->operands = value.operands;
+  copy->lengths = value.lengths;
   return copy;
 }
 
@@ -26202,7 +27411,7 @@ inline Ref<Value> recorded_on(const Var& x, const Placement& device) {
     fail("jit", "a function runs on one device, so what it computes on ", x.value->device->name, " cannot move to ",
          device.name, " inside it; move its arguments or its results");
   }
-  return make_value(Op::reshape, x.dtype(), x.shape(), {x});
+  return primitive(Op::reshape, x.dtype(), x.shape(), {detach(x)}).value;
 }
 
 inline Ref<Value> value_on(const Var& x, const Placement* device) {
@@ -26212,7 +27421,7 @@ inline Ref<Value> value_on(const Var& x, const Placement* device) {
     moved->device = device;
     return moved;
   }
-  moved = realized(x.dtype(), x.shape(), buffer_to_read(x), device).value;
+  moved = realized(x.dtype(), x.shape(), buffer_to_read(x), device, x.lengths()).value;
   Ref<Buffer> buffer = moved->buffer;
   if (device != nullptr) bring(*moved, buffer, opened(*device));
   moved->is_borrowed = buffer->may_change;
@@ -26266,6 +27475,7 @@ inline Ref<Cell> untouched_gradient(const Var& owner) {
   auto gradient = Ref<Cell>::make();
   gradient->content = Var(make_value(Op::constant, owner.dtype(), owner.shape(), {}, {0}));
   gradient->content.value->device = owner.value->device;
+  gradient->content.value->lengths = owner.lengths();
   gradient->untouched = true;
   return gradient;
 }
@@ -26328,6 +27538,7 @@ class Tracer {
   Values collectives;  ///< since the last realize, which takes them along
   i64 collective_count = 0;
   Vector<Check> checks;
+  LengthLog lengths;
   HashMap<const Cell*, Role> roles;
   Ref<Value> random_key = make_value(Op::number, DType::u64, {}, {}, {0});
   u64 draws = 0;
@@ -26342,6 +27553,8 @@ class Tracer {
     StandIn& added = stand_ins.emplace_back(
         StandIn{port, Ref<Cell>::make(), make_value(Op::input, real.content.dtype(), real.content.shape())});
     added.placeholder->device = port.device;
+    for (const Length& length : real.content.lengths())
+      added.placeholder->lengths.push_back(length.varies() ? lengths.add_unknown(length.bound) : length);
     known_[added.cell.get()] = &added;
     Cell& cell = *added.cell;
     cell.content = Var(added.placeholder);
@@ -26392,6 +27605,8 @@ inline void set_value(Cell& cell, const Ref<Value>& value) {
   cell.content.value = value;
   cell.unrounded = {};
   cell.untouched = false;
+  if (!value->lengths.empty() && cell.leaf && cell.leaf->gradient->untouched)
+    cell.leaf->gradient = untouched_gradient(cell.content);
 }
 
 TINYGRAD_API void assign(const Ref<Cell>& cell, const Var& given) {
@@ -26399,6 +27614,8 @@ TINYGRAD_API void assign(const Ref<Cell>& cell, const Var& given) {
   Value& old = *target.content.value;
   const Var content = old.device != nullptr ? to_device(given, old.device) : given;
   ensure(old.dtype == content.dtype() && old.shape == content.shape(), "an assignment keeps type and shape");
+  if (const Ints own = shape_with_bounds(target.content); own != shape_with_bounds(content))
+    fail("assign", "a tensor of shape ", shape_in_words(own), " cannot take one of ", shape_in_words(shape_with_bounds(content)));
   if (thread_context().recording == 0 && &old != content.value.get()) {
     content.value->replaces = old.pending.exchange(false) ? old.replaces.load() : old.serial;
     set_pending(content.value);
@@ -26527,6 +27744,8 @@ TINYGRAD_API const Placement* device_for_rank(const std::string& backend, int lo
 }
 
 TINYGRAD_API Var exchange(const Collective& collective, const Vector<Var>& parts, bool is_urgent) {
+  if (any_of(parts, [](const Var& part) { return part.is_bounded(); }))
+    fail(collective.name(), "needs fixed extents, as ranks may have different lengths; use padded()");
   Ints shape = parts[0].shape();
   for (int i = 1; i < parts.size(); ++i) shape[0] += parts[i].shape()[0];
   Tracer* tracer = thread_context().tracer;
@@ -26600,15 +27819,11 @@ TINYGRAD_API void tinygrad::manual_seed(std::uint64_t seed) {
 #include <algorithm>
 #include <string>
 
-// ---- tinygrad/export/embedding.hpp ----
+// ---- tinygrad/export/c_lengths.hpp ----
 
-// Tensors' values as C arrays, and the loading of a state from them.
+// The lengths of an exported step: its parameters for them, and the lines that work them out and check them.
 
-#include <algorithm>
-#include <cstddef>
-#include <memory>
 #include <string>
-#include <string_view>
 
 // ---- tinygrad/export/c_calls.hpp ----
 
@@ -26731,7 +27946,8 @@ enum Failure {
   WrongType,
   WrongShape,
   Unread,
-  Unwritten
+  Unwritten,
+  BadLength
 };
 
 /* An error holds its kind and the entry at fault, which is -1 for none. */
@@ -27065,9 +28281,10 @@ const char* model_error(int error, const char** tensor) {
                                     "a tensor has the wrong type",
                                     "a tensor has the wrong shape",
                                     "reading failed, and the state is partly overwritten",
-                                    "the file cannot be written"};
+                                    "the file cannot be written",
+ "a length is out of range, or differs from one that it meets"};
   if (tensor != NULL) *tensor = error >= 16 && error / 16 <= EntryCount ? Entries[error / 16 - 1].name : NULL;
-  return error >= 0 && error % 16 <= Unwritten ? causes[error % 16] : "not an error of this export";
+  return error >= 0 && error % 16 <= BadLength ? causes[error % 16] : "not an error of this export";
 }
 )c";
 
@@ -27082,6 +28299,7 @@ int model_save(const void* state, const char* safetensors_path) { return 1; }
 
 const char* model_error(int error, const char** tensor) {
   if (tensor != NULL) *tensor = NULL;
+  if (error == 11) return "a length is out of range, or differs from one that it meets";
   return error == 0 ? "no error" : "the weights are embedded, so no file is read or written";
 }
 )c";
@@ -27182,6 +28400,27 @@ int main(int argc, char** argv) {
 }
 )c";
 
+inline constexpr std::string_view padding = R"c(
+/* `to_room` and `from_room` are the extents in memory. */
+static void Copy_real_elements(char* to, const int64_t* to_room, const char* from, const int64_t* from_room,
+                               const int64_t* extents, int rank, size_t element_bytes) {
+  size_t to_step = element_bytes;
+  size_t from_step = element_bytes;
+  bool is_dense = true;
+  for (int axis = 1; axis < rank; ++axis) {
+    to_step *= (size_t)to_room[axis];
+    from_step *= (size_t)from_room[axis];
+    is_dense = is_dense && to_room[axis] == from_room[axis];
+  }
+  if (extents[0] == 0 || to_step == 0 || from_step == 0) return;
+  if (is_dense) memcpy(to, from, (size_t)extents[0] * to_step);
+  for (size_t i = 0; !is_dense && i < (size_t)extents[0]; ++i) {
+    Copy_real_elements(to + i * to_step, to_room + 1, from + i * from_step, from_room + 1, extents + 1, rank - 1,
+                       element_bytes);
+  }
+}
+)c";
+
 inline constexpr std::string_view stopwatch = R"c(
 struct watch {
   double elapsed, start;
@@ -27226,13 +28465,15 @@ class ExportedKernels {
     return kind == CallKind::pack_weights ? kernel.name + "_prepare" : kernel.name;
   }
 
-  /// The source of the kernels of `program`, in the order of their first calls.
-  [[nodiscard]] std::string text(const Program& program) const {
+  /// The source of the kernels of `programs`, in the order of their first calls.
+  [[nodiscard]] std::string text(const Vector<const Program*>& programs) const {
     std::string text = text_of("#define MOST_THREADS ", options_.target.compute_units, "\n#define KERNELS_FUSE ",
                                is_portable() ? 0 : 1, '\n', c_pieces::kernel_settings, prelude_.text());
-    HashSet<int> done;
-    for (const Program::Call& call : program.calls) {
-      if (done.insert(call.kernel)) text += program.kernel_of(call).source;
+    HashSet<std::string> done;
+    for (const Program* program : programs) {
+      for (const Program::Call& call : program->calls) {
+        if (done.insert(program->kernel_of(call).name)) text += program->kernel_of(call).source;
+      }
     }
     return text;
   }
@@ -27331,6 +28572,136 @@ TINYGRAD_END_COLD
 #include <mutex>
 #include <string>
 
+// ---- tinygrad/jit/length_plan.hpp ----
+
+// How a replay finds the lengths of its bounded axes, and checks them, before it runs its step.
+
+#include <algorithm>
+
+namespace tinygrad::detail {
+
+/// The numbers that a recorded computation is run with. The first is the random key.
+struct RecordedNumbers {
+  Vector<u64> known;
+  Vector<Translator::UnknownNumber> unknown;
+
+  [[nodiscard]] Vector<u64> filled_in(u64 random_key, const Lengths& slots) const {
+    Vector<u64> numbers = known;
+    numbers[0] = random_key;
+    for (const auto [position, slot] : unknown) numbers[position] = static_cast<u64>(slots[slot].value);
+    return numbers;
+  }
+};
+
+struct LengthPlan {
+  /// A length that a tensor from outside brings along.
+  struct Given {
+    int slot;
+    int port;
+    int axis;
+  };
+
+  /// Computes lengths that tensors hold. One that is computed from a tensor of such a length needs a later round.
+  struct Round {
+    Computation computation;  ///< with an output for each of `lengths`
+    int inputs = 0;           ///< It takes this many of the recording's inputs.
+    RecordedNumbers numbers;
+    Lengths lengths;
+    Vector<DType> types;
+    Vector<LengthCondition> conditions;  ///< that can be checked after it
+  };
+
+  int slots = 0;
+  Vector<Given> given;
+  Vector<LengthCondition> conditions;  ///< among those
+  Vector<Round> rounds;
+};
+
+/// Reads a LengthPlan off a Tracer whose callable has returned. The caller holds the graph lock.
+class LengthPlanner {
+ public:
+  explicit LengthPlanner(const Tracer& tracer)
+      : tracer_(tracer), log_(tracer.lengths), round_of_(log_.slots, before_all) {
+    plan.slots = log_.slots;
+    for (int port = 0; port < tracer.stand_ins.size(); ++port) {
+      const Lengths& lengths = tracer.stand_ins[port].placeholder->lengths;
+      for (int axis = 0; axis < lengths.size(); ++axis) {
+        if (lengths[axis].varies()) plan.given.push_back({lengths[axis].slot, port, axis});
+      }
+    }
+    Vector<Values> sources;
+    for (const auto& [length, source] : log_.computed) {
+      const int round = round_of_[length.slot] = last_round_behind(source) + 1;
+      if (round == sources.size()) {
+        sources.push_back({});
+        plan.rounds.push_back({});
+      }
+      sources[round].push_back(source);
+      plan.rounds[round].lengths.push_back(length);
+      plan.rounds[round].types.push_back(source->dtype);
+    }
+    for (int round = 0; round < sources.size(); ++round) translate(plan.rounds[round], sources[round]);
+    for (const LengthCondition& condition : log_.conditions) {
+      const int round = std::max(round_of(condition.left), round_of(condition.right));
+      (round == before_all ? plan.conditions : plan.rounds[round].conditions).push_back(condition);
+    }
+  }
+
+  /// For each slot, the first of those that are checked to equal it. Kernels fuse only if they share their lengths.
+  [[nodiscard]] Vector<int> equal_slots() const {
+    Vector<int> first;
+    for (int slot = 0; slot < log_.slots; ++slot) first.push_back(slot);
+    for (const auto& [left, relation, right, operation] : log_.conditions) {
+      if (relation != LengthCondition::Relation::equal || std::min(left.slot, right.slot) == Length::known) continue;
+      const int a = first[left.slot];
+      const int b = first[right.slot];
+      replace(first, std::max(a, b), std::min(a, b));
+    }
+    return first;
+  }
+
+  LengthPlan plan;
+  Values inputs;  ///< of the rounds, by position
+
+ private:
+  static constexpr int before_all = -1;
+
+  [[nodiscard]] int round_of(const Length& length) const {
+    return length.slot == Length::known ? before_all : round_of_[length.slot];
+  }
+
+  [[nodiscard]] int last_round_behind(const Ref<Value>& source) const {
+    const Values roots{source};
+    LazyWalk walk(thread_context().recording);
+    walk.visit_all(roots);
+    int last = before_all;
+    for (const Link value : walk.lazy) {
+      if (value->op == Op::collective) fail("jit", "a length cannot depend on other ranks; pass it as an argument");
+      if (value->op == Op::length) last = std::max(last, round_of(length_in(*value.get())));
+      for (const Length& length : value->lengths) last = std::max(last, round_of(length));
+    }
+    return last;
+  }
+
+  void translate(LengthPlan::Round& round, const Values& sources) {
+    const Values earlier = inputs;
+    Translator graph(thread_context().recording, tracer_.random_key.get());
+    for (const Ref<Value>& input : earlier) graph.step_of(input);
+    graph.append(sources);
+    for (const Ref<Value>& source : sources) graph.computation.outputs.push_back({graph.step_of(source)});
+    for (int i = earlier.size(); i < graph.inputs.size(); ++i) inputs.push_back(graph.inputs[i].reference());
+    round.computation = std::move(graph.computation);
+    round.inputs = inputs.size();
+    round.numbers = {graph.numbers, graph.unknown_numbers};
+  }
+
+  const Tracer& tracer_;
+  const LengthLog& log_;
+  Vector<int> round_of_;  ///< by slot
+};
+
+}  // namespace tinygrad::detail
+
 namespace tinygrad::detail {
 
 struct Recording {
@@ -27345,7 +28716,9 @@ struct Recording {
   struct TensorType {
     DType dtype;
     Ints shape;
+    Lengths lengths;
     const Placement* device = nullptr;  ///< of an output
+    Vector<i64> length_positions = {};  ///< of an output, among the numbers
   };
 
   /// What a replay does to the cell behind a port.
@@ -27371,7 +28744,9 @@ struct Recording {
   Vector<TensorType> arguments;
   Vector<Port> ports;
   Vector<Input> inputs;
+  LengthPlan lengths;
   Computation computation;
+  RecordedNumbers numbers;
   Vector<TensorType> outputs;
   int returned = 0;  ///< the first outputs are the callable's results
   Vector<Effect> effects;
@@ -27386,6 +28761,11 @@ struct Recording {
 
   std::mutex mutex;
   HashMap<CacheKey, Compiled> programs;  ///< by the orders of the inputs
+
+  /// The arguments, and then the results.
+  [[nodiscard]] const TensorType& parameter(int position) const {
+    return position < arguments.size() ? arguments[position] : outputs[position - arguments.size()];
+  }
 
   /// For a program that is not bound to tensors.
   [[nodiscard]] Vector<InputLayout> row_major_inputs() const {
@@ -27415,7 +28795,7 @@ class RecordingWriter {
  private:
   int add_output(const Ref<Value>& value) {
     outputs_.push_back(value);
-    recording_.outputs.push_back({value->dtype, value->shape, value->device});
+    recording_.outputs.push_back({value->dtype, value->shape, value->lengths, value->device});
     return outputs_.size() - 1;
   }
 
@@ -27443,13 +28823,20 @@ class RecordingWriter {
 
   void translate() {
     const std::lock_guard lock(engine().graph_mutex);
-    Translator graph(thread_context().recording, tracer_.random_key.get());
+    LengthPlanner lengths(tracer_);
+    const Vector<int> equal_slots = lengths.equal_slots();
+    recording_.lengths = std::move(lengths.plan);
+    Translator graph(thread_context().recording, tracer_.random_key.get(), equal_slots);
+    for (const Ref<Value>& input : lengths.inputs) graph.step_of(input);
     for (const Values& roots : tracer_.realizes) graph.append(roots, recording_.last_region++);
     Values last_roots = outputs_;
     last_roots.append(tracer_.collectives);
     graph.append(last_roots, recording_.last_region);
     Vector<Output>& outputs = graph.computation.outputs;
-    for (const Ref<Value>& output : outputs_) outputs.push_back({graph.step_of(output)});
+    for (int i = 0; i < outputs_.size(); ++i) {
+      outputs.push_back({graph.step_of(outputs_[i])});
+      recording_.outputs[i].length_positions = graph.positions_of(outputs_[i]->lengths);
+    }
     const auto keep = [&](const Values& roots) {
       for (const Ref<Value>& root : roots) outputs.push_back({.step = graph.step_of(root), .discarded = true});
     };
@@ -27473,6 +28860,7 @@ class RecordingWriter {
         outputs[effect.output].replaces = input_of_port[effect.port];
     }
     recording_.computation = std::move(graph.computation);
+    recording_.numbers = {graph.numbers, graph.unknown_numbers};
   }
 
   Recording& recording_;
@@ -27485,10 +28873,11 @@ inline Ref<Recording> record(const Cells& arguments, const TracedCall& callable)
   const Override serial(thread_context().recording, next_serial());
   Tracer tracer;
   const Override active(thread_context().tracer, &tracer);
+  const Override logging(thread_context().lengths, &tracer.lengths);
   Cells stand_ins;
   for (const Ref<Cell>& argument : arguments) {
-    recording->arguments.push_back({argument->content.dtype(), argument->content.shape()});
-    stand_ins.push_back(tracer.add_argument(stand_ins.size(), argument));
+    const Var& given = stand_ins.push_back(tracer.add_argument(stand_ins.size(), argument))->content;
+    recording->arguments.push_back({given.dtype(), given.shape(), given.lengths()});
   }
   RecordingWriter(*recording, tracer).write(callable(stand_ins));
   return recording;
@@ -27594,6 +28983,7 @@ class StepRecorder {
     });
     follow_ports();
     refuse_aliases();
+    refuse_bounded_state();
     for (int port = 0; port < uses_.size(); ++port) take_port(port);
     take_other_inputs();
     if (recording().draws > 0) take_random_state();
@@ -27623,6 +29013,7 @@ class StepRecorder {
     const Var given = read(example);
     const Var blank(make_value(Op::input, given.dtype(), given.shape()));
     blank.value->device = given.value->device;
+    blank.value->lengths = given.lengths();
     Ref<Cell> cell = make_cell(blank);
     if (requires_grad(example)) set_requires_grad(cell, true);
     return cell;
@@ -27666,6 +29057,19 @@ class StepRecorder {
       if (is_new || (!use.is_changed() && !uses_[twin].is_changed())) continue;
       fail("export_c", "the step changes a gradient, and also captures a handle to it; call grad() inside the step");
     }
+  }
+
+  void refuse_bounded_state() {
+    for (const LengthPlan::Given& given : recording().lengths.given) {
+      if (cell_at(given.port) != nullptr) refuse_bounded(labels_.of_port(recording(), given.port));
+    }
+    for (const Recording::Input& input : recording().inputs) {
+      if (input.value && !input.value->lengths.empty()) refuse_bounded("data of the step");
+    }
+  }
+
+  [[noreturn]] static void refuse_bounded(const std::string& what) {
+    fail("export_c", what, " has a bounded axis, which only arguments and results can; keep it padded(), and use first()");
   }
 
   void take_port(int position) {
@@ -27775,6 +29179,23 @@ struct ExportedBuffer {
   const KeptTensor* tensor = nullptr;
 };
 
+/// In which of an export's buffers those of one program lie.
+struct PlacedProgram {
+  const Program* program;
+  Vector<int> buffers;  ///< by the program's buffer
+  int numbers = -1;
+  bool has_own_numbers = false;  ///< or else its only number is the random key, which it reads from the state
+
+  [[nodiscard]] int buffer_at(const Program::Location& place) const {
+    return place.slot == program->numbers_slot() ? numbers : buffers[place.buffer];
+  }
+  /// In bytes, from the start of that buffer.
+  [[nodiscard]] i64 offset_at(const Program::Location& place) const {
+    if (place.slot == program->numbers_slot()) return has_own_numbers ? place.offset : 0;
+    return place.offset - program->buffers[place.buffer].start.offset;
+  }
+};
+
 class ExportLayout {
  public:
   using Home = ExportedBuffer::Home;
@@ -27787,7 +29208,8 @@ class ExportLayout {
   };
 
   /// All inputs and outputs of `program` are row-major. With `embeds`, what never changes stays in the source.
-  ExportLayout(const ExportedStep& step, const Program& program, bool embeds, i64 threads, Identifiers& identifiers)
+  /// `rounds` are the programs that compute lengths.
+  ExportLayout(const ExportedStep& step, const Program& program, const Vector<Program>& rounds, bool embeds, i64 threads, Identifiers& identifiers)
       : step_(step), program_(program), identifiers_(identifiers), of_program_(program.buffers.size(), none) {
     add_parameters();
     for (const KeptTensor& tensor : step.kept) add_kept(tensor, embeds);
@@ -27795,19 +29217,15 @@ class ExportLayout {
     take(workspace_bytes, program.arena_bytes);
     bind_outputs();
     add_temporaries();
-    scratch_start = take(workspace_bytes, program.scratch_bytes * threads);
+    main = with_numbers(program, of_program_);
+    i64 scratch_bytes = program.scratch_bytes;
+    for (const Program& round : rounds) {
+      add_round(round);
+      scratch_bytes = std::max(scratch_bytes, round.scratch_bytes);
+    }
+    scratch_start = take(workspace_bytes, scratch_bytes * threads);
     state_bytes = std::max(state_bytes, alignment);
     workspace_bytes = std::max(workspace_bytes, alignment);
-  }
-
-  /// The buffer in which an argument of a call lies.
-  [[nodiscard]] int buffer_at(const Program::Location& place) const {
-    return place.slot == program_.numbers_slot() ? random_state : of_program_[place.buffer];
-  }
-
-  /// In bytes, from the start of that buffer. The only number of a recording is its random key.
-  [[nodiscard]] i64 offset_at(const Program::Location& place) const {
-    return place.slot == program_.numbers_slot() ? 0 : place.offset - program_.buffers[place.buffer].start.offset;
   }
 
   [[nodiscard]] i64 bytes_unplanned() const {
@@ -27817,6 +29235,9 @@ class ExportLayout {
 
   Vector<ExportedBuffer> buffers;  ///< the arguments, the results, the kept tensors, and then the rest
   Vector<Copy> copies;             ///< in order
+  Vector<int> padded;              ///< for each argument and result, where the kernels have it if it is bounded, or `none`
+  PlacedProgram main = {};
+  Vector<PlacedProgram> length_rounds;
   int random_state = none;
   i64 state_bytes = 0;
   i64 workspace_bytes = 0;
@@ -27844,8 +29265,34 @@ class ExportLayout {
     };
     add_each("arg", recording.arguments, recording.arguments.size());
     add_each("result", recording.outputs, recording.returned);
-    for (const auto& [input, position] : step_.arguments) of_program_[input] = position;
-    for (int i = 0; i < recording.returned; ++i) destinations_.push_back({i, recording.arguments.size() + i});
+    for (int i = 0; i < recording.arguments.size() + recording.returned; ++i) {
+      const ExportedBuffer given = buffers[i];
+      const bool is_bounded = !recording.parameter(i).lengths.empty();
+      padded.push_back(is_bounded ? add_to_workspace("padded_" + given.name, given.dtype, given.bytes) : none);
+    }
+    const auto home_of = [&](int parameter) { return padded[parameter] != none ? padded[parameter] : parameter; };
+    for (const auto& [input, position] : step_.arguments) of_program_[input] = home_of(position);
+    for (int i = 0; i < recording.returned; ++i) destinations_.push_back({i, home_of(recording.arguments.size() + i)});
+  }
+
+  PlacedProgram with_numbers(const Program& program, Vector<int> placed) {
+    const bool takes_lengths = any_of(program.numbers, [](i64 position) { return position > 0; });
+    if (!takes_lengths) return {&program, std::move(placed), random_state};
+    const int numbers = add_to_workspace("numbers", DType::u64, program.numbers.size() * i64{sizeof(u64)});
+    return {&program, std::move(placed), numbers, true};
+  }
+
+  void add_round(const Program& round) {
+    const i64 arena = take(workspace_bytes, round.arena_bytes);
+    Vector<int> placed;
+    for (const auto& [dtype, bytes, start] : round.buffers) {
+      const bool is_input = placed.size() < round.inputs;
+      const std::string name = is_input ? "" : text_of("t", temporaries_++);
+      placed.push_back(is_input                           ? of_program_[placed.size()]
+                       : start.slot == round.arena_slot() ? add(name, dtype, bytes, Home::workspace, arena + start.offset)
+                                                          : add_to_workspace(name, dtype, bytes));
+    }
+    length_rounds.push_back(with_numbers(round, std::move(placed)));
   }
 
   void add_kept(const KeptTensor& tensor, bool embeds) {
@@ -27936,16 +29383,20 @@ inline std::string embedded_name(const ExportedBuffer& buffer) { return "Data_" 
 /// Writes the body of one function, which has `state` and, if it needs it, `workspace`.
 class CallWriter {
  public:
-  CallWriter(const Program& program, const ExportLayout& layout)
-      : program_(program), layout_(layout), is_used_(layout.buffers.size()) {}
+  explicit CallWriter(const ExportLayout& layout) : layout_(layout), is_used_(layout.buffers.size()) {}
+
+  void add_line(const std::string& line) { body_ += text_of("  ", line, "\n"); }
+
+  /// The identifier of a buffer, which is then declared.
+  const std::string& name_of(int buffer) { return use(buffer).name; }
 
   /// Returns the text of each.
-  Vector<std::string> add_calls(Calls calls, bool timed) {
+  Vector<std::string> add_calls(const PlacedProgram& placed, Calls calls, bool timed) {
     Vector<std::string> listing;
     if (timed && !calls.empty()) body_ += "  struct watch watch = start_watch();\n";
     for (const Program::Call& call : calls) {
-      const std::string function = ExportedKernels::function_of(program_.kernel_of(call), call.kind);
-      listing.push_back(text_of(function, "(", comma_separated(arguments_of(call)), ")"));
+      const std::string function = ExportedKernels::function_of(placed.program->kernel_of(call), call.kind);
+      listing.push_back(text_of(function, "(", comma_separated(arguments_of(placed, call)), ")"));
       body_ += text_of("  ", listing.back(), ";\n");
       if (timed) body_ += text_of("  lap(&watch, \"", function, "\");\n");
     }
@@ -27980,12 +29431,13 @@ class CallWriter {
     return layout_.buffers[buffer];
   }
 
-  Vector<std::string> arguments_of(const Program::Call& call) {
+  Vector<std::string> arguments_of(const PlacedProgram& placed, const Program::Call& call) {
+    const GeneratedKernel& kernel = placed.program->kernel_of(call);
     Vector<std::string> arguments;
     for (int i = 0; i < call.arguments.size(); ++i) {
-      const ExportedBuffer& buffer = use(layout_.buffer_at(call.arguments[i]));
-      const GeneratedKernel::Argument& parameter = program_.kernel_of(call).arguments[i];
-      const i64 start = layout_.offset_at(call.arguments[i]) / bytes_of(buffer.dtype);
+      const ExportedBuffer& buffer = use(placed.buffer_at(call.arguments[i]));
+      const GeneratedKernel::Argument& parameter = kernel.arguments[i];
+      const i64 start = placed.offset_at(call.arguments[i]) / bytes_of(buffer.dtype);
       // A kernel takes bools as bytes, and each half of a prepared one gets any buffer for those that it does not use.
       const bool is_cast =
           parameter.dtype != buffer.dtype || (buffer.dtype == DType::boolean && buffer.home == Home::parameter);
@@ -27993,7 +29445,7 @@ class CallWriter {
           is_cast ? text_of("(", parameter.is_written ? "" : "const ", c_element_type(parameter.dtype), "*)") : "";
       arguments.push_back(text_of(cast, buffer.name, start == 0 ? "" : text_of(" + ", start)));
     }
-    if (program_.kernel_of(call).scratch_bytes == 0) return arguments;
+    if (kernel.scratch_bytes == 0) return arguments;
     const bool only_packs = call.kind == CallKind::pack_weights;
     uses_scratch_ = uses_scratch_ || !only_packs;
     arguments.push_back(only_packs ? "(char*)state" : "scratch");
@@ -28014,7 +29466,6 @@ class CallWriter {
                    " */\n");
   }
 
-  const Program& program_;
   const ExportLayout& layout_;
   Vector<bool> is_used_;
   bool uses_scratch_ = false;
@@ -28023,6 +29474,132 @@ class CallWriter {
 
 }  // namespace tinygrad::detail
 TINYGRAD_END_COLD
+
+TINYGRAD_BEGIN_COLD
+namespace tinygrad::detail {
+
+class LengthWriter {
+ public:
+  LengthWriter(const Recording& recording, const ExportLayout& layout, CallWriter& body)
+      : recording_(recording), plan_(recording.lengths), layout_(layout), body_(body) {}
+
+  /// Such a step returns an error code.
+  static bool has_lengths(const Recording& recording) {
+    const auto is_bounded = [](const Recording::TensorType& type) { return !type.lengths.empty(); };
+    return recording.lengths.slots > 0 || any_of(recording.outputs, is_bounded);
+  }
+
+  /// Each bounded axis of a parameter has one of its own after it. The capital keeps it clear of other identifiers.
+  static std::string parameter_name(const ExportedBuffer& tensor, int axis) {
+    return text_of(tensor.name, "_Length", axis);
+  }
+
+  /// All that comes before the step's own calls. Nothing in the state has changed by its end.
+  void add_opening() {
+    if (plan_.slots > 0) body_.add_line(text_of("int64_t Lengths[", plan_.slots, "];"));
+    for (const auto [slot, port, axis] : plan_.given) {
+      const Port& own = recording_.ports[port];
+      const int argument = own.kind == Port::Kind::gradient ? recording_.ports[own.position].position : own.position;
+      const std::string name = parameter_name(layout_.buffers[argument], axis);
+      add_refusal(text_of(name, " < 0 || ", name, " > ", recording_.arguments[argument].lengths[axis].bound));
+      body_.add_line(text_of("Lengths[", slot, "] = ", name, ";"));
+    }
+    add_checks(plan_.conditions);
+    for (int argument = 0; argument < recording_.arguments.size(); ++argument) add_copy(argument);
+    for (int i = 0; i < plan_.rounds.size(); ++i) add_round(plan_.rounds[i], layout_.length_rounds[i]);
+    add_numbers(layout_.main, recording_.numbers);
+  }
+
+  void add_ending() {
+    for (int i = 0; i < recording_.returned; ++i) {
+      const int result = recording_.arguments.size() + i;
+      const Lengths& lengths = recording_.outputs[i].lengths;
+      add_copy(result);
+      for (int axis = 0; axis < lengths.size(); ++axis) {
+        const std::string name = parameter_name(layout_.buffers[result], axis);
+        if (lengths[axis].varies()) body_.add_line(text_of("if (", name, ") *", name, " = ", text(lengths[axis]), ";"));
+      }
+    }
+    body_.add_line("return 0;");
+  }
+
+ private:
+  static constexpr int bad_length = 11;  // as in c/header_reader.c and c/load_embedded.c
+
+  static std::string text(const Length& length) {
+    return length.slot == Length::known ? text_of(length.value) : text_of("Lengths[", length.slot, "]");
+  }
+
+  static std::string array(const Vector<std::string>& elements) {
+    return text_of("(const int64_t[]){", comma_separated(elements), "}");
+  }
+
+  void add_refusal(const std::string& condition) {
+    body_.add_line(text_of("if (", condition, ") return ", bad_length, ";"));
+  }
+
+  void add_checks(const Vector<LengthCondition>& conditions) {
+    for (const auto& [left, relation, right, operation] : conditions)
+      add_refusal(text_of(text(left), relation == LengthCondition::Relation::equal ? " != " : " > ", text(right)));
+  }
+
+  /// Of a bounded argument into the workspace, or of a bounded result out of it.
+  void add_copy(int parameter) {
+    if (layout_.padded[parameter] == ExportLayout::none) return;
+    const Recording::TensorType& type = recording_.parameter(parameter);
+    Vector<std::string> real;
+    Vector<std::string> room;
+    for (int axis = 0; axis < type.shape.size(); ++axis) {
+      real.push_back(text(type.lengths[axis]));
+      room.push_back(text_of(type.shape[axis]));
+    }
+    const std::string callers = text_of(body_.name_of(parameter), ", ", array(real));
+    const std::string own = text_of(body_.name_of(layout_.padded[parameter]), ", ", array(room));
+    const bool is_argument = parameter < recording_.arguments.size();
+    body_.add_line(text_of("Copy_real_elements((char*)", is_argument ? own : callers, ", (const char*)",
+                           is_argument ? callers : own, ", ", array(real), ", ", real.size(), ", ", bytes_of(type.dtype),
+                           ");"));
+  }
+
+  void add_numbers(const PlacedProgram& placed, const RecordedNumbers& numbers) {
+    for (int word = 0; placed.has_own_numbers && word < placed.program->numbers.size(); ++word) {
+      const i64 position = placed.program->numbers[word];
+      std::string value = position == 0 ? "*" + body_.name_of(layout_.random_state) : text_of(numbers.known[position]);
+      for (const auto [unknown, slot] : numbers.unknown) {
+        if (unknown == position) value = text_of("(u64)Lengths[", slot, "]");
+      }
+      body_.add_line(text_of(body_.name_of(placed.numbers), "[", word, "] = ", value, ";"));
+    }
+  }
+
+  void add_round(const LengthPlan::Round& round, const PlacedProgram& placed) {
+    add_numbers(placed, round.numbers);
+    body_.add_calls(placed, placed.program->calls, false);
+    for (int i = 0; i < round.lengths.size(); ++i) {
+      const int result = placed.buffers[placed.program->results[i].buffer];
+      body_.add_line(text_of(text(round.lengths[i]), " = (int64_t)*", body_.name_of(result), ";"));
+    }
+    add_checks(round.conditions);
+  }
+
+  const Recording& recording_;
+  const LengthPlan& plan_;
+  const ExportLayout& layout_;
+  CallWriter& body_;
+};
+
+}  // namespace tinygrad::detail
+TINYGRAD_END_COLD
+
+// ---- tinygrad/export/embedding.hpp ----
+
+// Tensors' values as C arrays, and the loading of a state from them.
+
+#include <algorithm>
+#include <cstddef>
+#include <memory>
+#include <string>
+#include <string_view>
 
 TINYGRAD_BEGIN_COLD
 namespace tinygrad::detail {
@@ -29880,10 +31457,21 @@ inline Program compile_row_major(const ExportedStep& step, const CompileOptions&
       Output& output = computation.outputs[i];
       if (output.discarded || program.results[i].order == wanted) continue;
       output.step = computation.append(Op::contiguous, type.dtype, recording.last_region, type.shape, {output.step},
-                                       attributes_of(wanted));
+                                       attributes_of(wanted), type.length_positions);
     }
     if (computation.steps == steps) return program;
   }
+}
+
+inline Vector<Program> compile_length_rounds(const Recording& recording, const CompileOptions& options,
+                                             ExportedKernels& kernels) {
+  const Vector<InputLayout> inputs = recording.row_major_inputs();
+  Vector<Program> programs;
+  for (const LengthPlan::Round& round : recording.lengths.rounds) {
+    programs.push_back(compile(round.computation, options, Span<const InputLayout>(inputs).first(round.inputs),
+                               [&](const IsolatedKernels& isolated) { return kernels.generate(isolated); }));
+  }
+  return programs;
 }
 
 class Exporter {
@@ -29895,7 +31483,8 @@ class Exporter {
         identifiers_(reserved_identifiers()),
         kernels_(engine().devices.host(), options, identifiers_),
         program_(compile_row_major(step_, options, input_layouts(), kernels_)),
-        layout_(step_, program_, embeds(), target.target.compute_units, identifiers_) {}
+        length_rounds_(compile_length_rounds(*step_.recording, options, kernels_)),
+        layout_(step_, program_, length_rounds_, embeds(), target.target.compute_units, identifiers_) {}
 
   /// The files replace those of an earlier export all together, or not at all.
   ExportReport write() && {
@@ -29923,6 +31512,7 @@ class Exporter {
 
  private:
   [[nodiscard]] bool embeds() const { return request_.weights == Weights::embedded; }
+  [[nodiscard]] bool has_lengths() const { return LengthWriter::has_lengths(*step_.recording); }
   [[nodiscard]] int argument_count() const { return step_.recording->arguments.size(); }
   [[nodiscard]] Span<const ExportedBuffer> parameters() const {
     const int count = argument_count() + step_.recording->returned;
@@ -29969,10 +31559,15 @@ class Exporter {
   }
 
   [[nodiscard]] std::string signature() const {
-    std::string text = text_of("void ", path_.name, "_run(void* state, void* workspace");
+    std::string text = text_of(has_lengths() ? "int " : "void ", path_.name, "_run(void* state, void* workspace");
     for (int i = 0; i < parameters().size(); ++i) {
       const ExportedBuffer& parameter = layout_.buffers[i];
       text += text_of(i < argument_count() ? ", const " : ", ", public_type(parameter.dtype), "* ", parameter.name);
+      const Lengths& lengths = step_.recording->parameter(i).lengths;
+      for (int axis = 0; axis < lengths.size(); ++axis) {
+        if (lengths[axis].varies())
+          text += text_of(i < argument_count() ? ", int64_t " : ", int64_t* ", LengthWriter::parameter_name(parameter, axis));
+      }
     }
     return text + ")";
   }
@@ -29980,9 +31575,13 @@ class Exporter {
   [[nodiscard]] std::string header_text() const {
     std::string shapes;
     for (int i = 0; i < parameters().size(); ++i) {
-      const Recording& recording = *step_.recording;
-      const auto& type = i < argument_count() ? recording.arguments[i] : recording.outputs[i - argument_count()];
-      shapes += text_of("\n     ", layout_.buffers[i].name, ": ", type.dtype, type.shape);
+      const Recording::TensorType& type = step_.recording->parameter(i);
+      shapes += text_of("\n     ", layout_.buffers[i].name, ": ", type.dtype,
+                        shape_in_words(shape_with_bounds(type.shape, type.lengths)));
+    }
+    if (has_lengths()) {
+      shapes += "\n   No tensor has padding, and a result needs room for its real elements. Its lengths may be null."
+                "\n   Returns 0, or an error if a length does not fit; nothing has changed then.";
     }
     const char* loading = embeds() ? "The weights are embedded: loading takes a null path, and saving fails."
                                    : "A file that does not fit leaves the state as it was.";
@@ -30003,17 +31602,23 @@ class Exporter {
   }
 
   std::string source_text() {
-    CallWriter preparation(program_, layout_);
-    preparation.add_calls(program_.preparations(), false);
-    CallWriter step(program_, layout_);
-    listing_ = step.add_calls(program_.calls_of_each_run(), request_.timing);
+    CallWriter preparation(layout_);
+    preparation.add_calls(layout_.main, program_.preparations(), false);
+    CallWriter step(layout_);
+    LengthWriter lengths(*step_.recording, layout_, step);
+    lengths.add_opening();
+    listing_ = step.add_calls(layout_.main, program_.calls_of_each_run(), request_.timing);
     step.add_ending(step_.recording->draws);
+    if (has_lengths()) lengths.add_ending();
+    Vector<const Program*> programs{&program_};
+    for (const Program& round : length_rounds_) programs.push_back(&round);
     const EmbeddedValues embedded =
         embed_values(layout_, embeds(), [&](int buffer) { return preparation.uses(buffer) || step.uses(buffer); });
 
     const bool has_laps = request_.timing && !listing_.empty();
-    std::string text = text_of(opening(), kernels_.text(program_), embedded.arrays,
+    std::string text = text_of(opening(), kernels_.text(programs), embedded.arrays,
                                has_laps || request_.main ? c_pieces::stopwatch : "", has_laps ? c_pieces::laps : "");
+    if (any_of(layout_.padded, [](int buffer) { return buffer != ExportLayout::none; })) text += c_pieces::padding;
     text += text_of("\n", signature(), " {\n", step.text(), "}\n");
     text += text_of("\nstatic void prepare(void* state) {\n", embedded.loading, preparation.text(), "}\n");
     if (!embeds()) text += text_of(c_entry_table(layout_, step_.unused), c_pieces::header_reader);
@@ -30030,6 +31635,7 @@ class Exporter {
   Identifiers identifiers_;
   ExportedKernels kernels_;
   Program program_;
+  Vector<Program> length_rounds_;
   ExportLayout layout_;
   Vector<std::string> listing_;
 };
@@ -30045,6 +31651,8 @@ TINYGRAD_API ExportReport export_recorded(const ExportRequest& request, const Ce
   if (request.threads > 0) target.target.compute_units = request.threads;
 
   ExportedStep step = StepRecorder(request.names).record(arguments, callable);
+  if (request.main && LengthWriter::has_lengths(*step.recording))
+    fail("export_c", "`main` reads arguments of one size, so it cannot run a step with bounded axes");
   Values first_values;
   for (const KeptTensor& tensor : step.kept) {
     if (request.weights != Weights::none) first_values.push_back(tensor.value);
@@ -30102,12 +31710,12 @@ TINYGRAD_API void check_for_new_nan(const char* role, const char* operation, con
     const bool is_moved = operand.value->device != nullptr && operand.value->device != result.value->device;
     if (is_moved || operand.value == result.value || (operand.weak && ops::number_of(operand).is_nan())) return;
     if (operand.weak) continue;
-    shapes += text_of(shapes.empty() ? ", from " : " and ", operand.dtype(), operand.shape());
+    shapes += text_of(shapes.empty() ? ", from " : " and ", operand.dtype(), shape_in_words(shape_with_bounds(operand)));
     if (is_float(operand.dtype())) passed = passed | has_nan(operand);
   }
   const char* name = *operation == '\0' ? "a custom operation" : operation;
   require_true(passed,
-               text_of(role, name, ": made a NaN in ", result.dtype(), result.shape(), *role == '\0' ? shapes : ""));
+               text_of(role, name, ": made a NaN in ", result.dtype(), shape_in_words(shape_with_bounds(result)), *role == '\0' ? shapes : ""));
 }
 
 }  // namespace tinygrad::detail
@@ -30636,7 +32244,8 @@ class TensorPrinter {
 TINYGRAD_API std::string to_text(const Var& x) {
   const std::shared_ptr<const void> data = host_view(x);
   if (x.rank() == 0) return scalar_text(element_at(data.get(), x.dtype(), 0), x.dtype());
-  return x.numel() == 0 ? "[]" : TensorPrinter(data.get(), x.dtype(), x.shape()).text();
+  const Ints shape = real_shape(x);
+  return shape.product() == 0 ? "[]" : TensorPrinter(data.get(), x.dtype(), shape).text();
 }
 
 }  // namespace tinygrad::detail
@@ -30665,7 +32274,8 @@ class Replay {
       return false;
     for (int i = 0; i < arguments_.size(); ++i) {
       const Var& given = arguments_[i]->content;
-      if (given.dtype() != recording_.arguments[i].dtype || given.shape() != recording_.arguments[i].shape)
+      const Recording::TensorType& type = recording_.arguments[i];
+      if (given.dtype() != type.dtype || shape_with_bounds(given) != shape_with_bounds(type.shape, type.lengths))
         return false;
     }
     return all_of(recording_.ports, [&](const Port& port) {
@@ -30684,6 +32294,7 @@ class Replay {
     const Vector<Link> values = input_values();
     Bindings inputs = buffers_of(values, &device_);
     for (int i = 0; i < inputs.size(); ++i) bring(*values[i].get(), inputs[i], device_);
+    if (recording_.lengths.slots > 0) find_lengths(inputs);
     auto& [executable, cache] = compiled_for(values, inputs);
     for (const int position : executable->program.overwritten_inputs) {
       // A failed check must leave the tensors as they were.
@@ -30692,7 +32303,7 @@ class Replay {
     }
     if (recording_.checks.empty()) drop_unread_gradients();
     const u64 random_key = recording_.draws > 0 ? advance_random_state(recording_.draws) : 0;
-    outputs_ = detail::run(device_, *executable, std::move(inputs), {random_key}, &cache);
+    outputs_ = detail::run(device_, *executable, std::move(inputs), recording_.numbers.filled_in(random_key, lengths_), &cache);
 
     for (const Recording::Check& check : recording_.checks) {
       bool holds = false;
@@ -30717,6 +32328,34 @@ class Replay {
   [[nodiscard]] Cell* find(const Port& port) const {
     if (port.kind != Port::Kind::gradient) return tensor_at(port).get();
     return owner_of(port)->leaf ? owner_of(port)->leaf->gradient.get() : nullptr;
+  }
+
+  [[nodiscard]] Length resolved(const Length& recorded) const {
+    if (recorded.slot == Length::known) return recorded;
+    return {recorded.bound, lengths_[recorded.slot].value, lengths_[recorded.slot].serial};
+  }
+
+  void enforce(const Vector<LengthCondition>& conditions) const {
+    for (const LengthCondition& each : conditions) each.enforce(resolved(each.left).value, resolved(each.right).value);
+  }
+
+  void find_lengths(const Bindings& inputs) {
+    const LengthPlan& plan = recording_.lengths;
+    lengths_.resize(plan.slots);
+    for (const auto [slot, port, axis] : plan.given) lengths_[slot] = value_at(recording_.ports[port])->lengths[axis];
+    enforce(plan.conditions);
+    for (const LengthPlan::Round& round : plan.rounds) {
+      const Bindings own(inputs.begin(), inputs.begin() + round.inputs);
+      const u64 random_key = recording_.draws > 0 ? advance_random_state(0) : 0;
+      const Bindings found = detail::run(device_, *cached_executable(device_, round.computation, own), own,
+                                         round.numbers.filled_in(random_key, lengths_));
+      for (int i = 0; i < found.size(); ++i) {
+        u64 element = 0;
+        found[i]->device().download(&element, found[i]->address(), static_cast<std::size_t>(found[i]->bytes()));
+        lengths_[round.lengths[i].slot] = known_length(element_at(&element, round.types[i], 0).bits, round.lengths[i].bound);
+      }
+      enforce(round.conditions);
+    }
   }
 
   /// A gradient that the step discards without reading gives its memory to the new one.
@@ -30802,8 +32441,10 @@ class Replay {
   }
 
   [[nodiscard]] Var output(int position) const {
-    const auto& [dtype, shape, device] = recording_.outputs[position];
-    return realized(dtype, shape, outputs_[position], device);
+    const Recording::TensorType& type = recording_.outputs[position];
+    Lengths lengths = type.lengths;
+    for (Length& length : lengths) length = resolved(length);
+    return realized(type.dtype, type.shape, outputs_[position], type.device, std::move(lengths));
   }
 
   void apply(const Recording::Effect& effect) const {
@@ -30824,6 +32465,7 @@ class Replay {
   const OpenDevice& device_;
   const Cells& arguments_;
   Cells absent_gradients_;  ///< zeros, for tensors that have never had one
+  Lengths lengths_;  ///< by slot
   Bindings outputs_;
 };
 
@@ -30948,18 +32590,33 @@ TINYGRAD_API BatchStatistics batch_statistics(const Var& input) {
   const Var x = ops::cast(input, computed_as(float_for(input.dtype())));
   const Ints others = row_major(x.rank()).erasing(1);
   const auto [mean, squared_spread] = ops::normalizing_moments(x, others);
-  const i64 count = ops::count_over(x, others);
+  const Var count = ops::count_over(x, others);
   return {mean, ops::cast(squared_spread / count, x.dtype()), count};
+}
+
+/// For ranks whose batches differ in length, and may be empty.
+inline BatchStatistics weighted_over_ranks(const BatchStatistics& own, const std::string& purpose) {
+  const Var count = ops::full_like(own.mean, own.count, own.mean.dtype());
+  const Var sent = ops::where(count > 0, ops::cat({own.mean, own.variance, count}, 0), 0);
+  const Var all = ops::all_gather(sent, purpose);
+  const Var means = ops::slice(all, 1, 0, 1);
+  const Var counts = ops::slice(all, 1, 2, 1);
+  const Var total = ops::sum(counts, {0});
+  const Var mean = ops::sum(means * counts, {0}) / total;
+  const Var variance = ops::sum((ops::slice(all, 1, 1, 1) + ops::square(means - mean)) * counts, {0}) / total;
+  const Ints& shape = own.mean.shape();
+  return {ops::reshape(mean, shape), ops::reshape(variance, shape), ops::reshape(total, shape)};
 }
 
 /// The ranks exchange means and variances rather than sums of squares, whose difference would lose digits.
 TINYGRAD_API BatchStatistics statistics_of_all_ranks(const Var& input) {
   const BatchStatistics own = batch_statistics(input);
+  if (input.is_bounded()) return weighted_over_ranks(own, ops::purpose_of("a synced BatchNorm", input));
   const Var both = ops::all_gather(ops::cat({own.mean, own.variance}, 0), ops::purpose_of("a synced BatchNorm", input));
   const Var means = ops::slice(both, 1, 0, 1);
   const Var mean = ops::mean(means, {0});
   const Var variance = ops::mean(ops::slice(both, 1, 1, 1) + ops::square(means - mean), {0});
-  return {ops::reshape(mean, own.mean.shape()), ops::reshape(variance, own.mean.shape()), own.count * ranks().count};
+  return {ops::reshape(mean, own.mean.shape()), ops::reshape(variance, own.mean.shape()), ops::number_of(own.count).bits * ranks().count};
 }
 
 TINYGRAD_API Var normalized_by(const BatchStatistics& batch, const Var& x, double eps, const Var& weight,
@@ -30976,14 +32633,15 @@ TINYGRAD_API void update_running_statistics(const BatchStatistics& batch, double
   if (Number(momentum).is_nan() || momentum < 0 || momentum > 1)
     fail("BatchNorm", "momentum must be from 0 to 1, got ", momentum);
   const Override no_history(thread_context().no_grad, true);
-  const auto count = static_cast<double>(batch.count);
+  const double fixed_count = batch.count.weak ? ops::number_of(batch.count).real() : 0;
+  const Var unbiasing = batch.count.weak ? Var(fixed_count / (fixed_count - 1)) : batch.count / (batch.count - 1);
   const auto move_toward = [&](const Ref<Cell>& cell, const Var& latest) {
     const Var old = read(cell);
     const Var kept = ops::cast(old, computed_as(old.dtype())) * ops::number(1 - momentum);
     assign(cell, ops::cast(kept + ops::flatten(latest) * ops::number(momentum), old.dtype()));
   };
   move_toward(mean_variance_count[0], batch.mean);
-  move_toward(mean_variance_count[1], batch.variance * (count / (count - 1)));
+  move_toward(mean_variance_count[1], batch.variance * unbiasing);
   assign(mean_variance_count[2], read(mean_variance_count[2]) + 1);
 }
 
@@ -31022,8 +32680,8 @@ inline nn::StateDict state_from_file(const io::Contents& contents, const std::st
 }
 
 inline io::Array array_of(const std::string& name, const Var& x) {
-  return {
-      name, x.dtype(), {x.shape().begin(), x.shape().end()}, std::static_pointer_cast<const std::byte>(host_view(x))};
+  const Ints shape = real_shape(x);
+  return {name, x.dtype(), {shape.begin(), shape.end()}, std::static_pointer_cast<const std::byte>(host_view(x))};
 }
 
 }  // namespace detail
@@ -31764,7 +33422,7 @@ class StateLoader {
       }
       const Var target = read(tensor.cell);
       const Var source = to_device(value_for(tensor), target.value->device);
-      assignments.push_back({tensor.cell, ops::unshared(ops::cast(source, target.dtype()))});
+      assignments.push_back({tensor.cell, ops::unshared(ops::cast(with_bounds_of(target, source), target.dtype()))});
     }
     for (const auto& [cell, value] : assignments) {
       value.value->mark_as_weight();
@@ -31777,17 +33435,40 @@ class StateLoader {
   [[nodiscard]] std::string origin() const { return given_.path.empty() ? "the state" : given_.path; }
   [[nodiscard]] Var value_for(const NamedCell& tensor) const { return detach(var_of(given_.at(tensor.name))); }
 
+  static bool can_hold(const Var& target, const Var& source) {
+    const Ints given = real_shape(source);
+    bool fits = target.rank() == given.size();
+    for (int axis = 0; fits && axis < given.size(); ++axis) {
+      const Length length = target.length(axis);
+      fits = length.varies() ? given[axis] <= length.bound : given[axis] == length.bound;
+    }
+    return fits;
+  }
+
+  /// A file holds only the real elements of a bounded tensor.
+  static Var with_bounds_of(const Var& target, Var source) {
+    const Ints given = real_shape(source);
+    for (int axis = 0; axis < given.size(); ++axis) {
+      const Length length = target.length(axis);
+      source = length.varies() ? ops::first(source, axis, known_length(given[axis], length.bound))
+                               : ops::padded_along(source, axis, given[axis]);
+    }
+    return source;
+  }
+
   void compare(const std::string& name, const Var& target, const Var& source) {
     const bool converts = target.dtype() == source.dtype() || (is_float(target.dtype()) && is_float(source.dtype()));
-    if (converts && target.shape() == source.shape()) return;
+    if (converts && can_hold(target, source)) return;
     misfits_ += text_of("\n  ", converts ? "wrong shape: " : "wrong type: ", name, " needs ", target.dtype(),
-                        target.shape(), ", got ", source.dtype(), source.shape());
+                        shape_in_words(shape_with_bounds(target)), ", got ", source.dtype(), real_shape(source));
   }
 
   static bool have_same_elements(const Var& a, const Var& b) {
-    if (a.value == b.value || a.numel() == 0) return true;
+    const Ints shape = real_shape(a);
+    if (shape != real_shape(b)) return false;
+    if (a.value == b.value || shape.product() == 0) return true;
     const DType common = promote(a.dtype(), b.dtype());
-    const auto bytes = static_cast<std::size_t>(a.numel() * bytes_of(common));
+    const auto bytes = static_cast<std::size_t>(shape.product() * bytes_of(common));
     return std::memcmp(host_view(ops::cast(a, common)).get(), host_view(ops::cast(b, common)).get(), bytes) == 0;
   }
 
@@ -32040,6 +33721,24 @@ TINYGRAD_API void require_count(const char* operation, const Ints& extents, std:
   fail(operation, "shape ", extents, " needs ", extents.product(), " values, got ", count);
 }
 
+TINYGRAD_API Ints with_given_lengths(const Ints& extents, const Ints& lengths) {
+  Ints real = extents;
+  int next = 0;
+  for (int axis = 0; axis < real.size(); ++axis) {
+    if (!is_bounded(extents[axis])) continue;
+    real[axis] = lengths[next++];
+    if (real[axis] < 0 || real[axis] > bound_of(extents[axis]))
+      fail("Tensor::from", "axis ", axis, " of shape ", shape_in_words(extents), " cannot have length ", real[axis]);
+  }
+  return real;
+}
+
+TINYGRAD_API Var copied(DType type, const Ints& extents, const Ints& lengths, const void* elements, std::size_t count) {
+  const Ints real = with_given_lengths(extents, lengths);
+  require_count("Tensor::from", real, count);
+  return has_bounds(extents) ? bounded_from_host(type, extents, real, elements) : from_host(type, extents, elements);
+}
+
 TINYGRAD_API Var placed(const Var& x) { return x.value->device != nullptr ? x : to_device(x, default_device()); }
 
 TINYGRAD_API AnyTensor ParameterName::given(const std::string& name, const Ref<Cell>& cell) {
@@ -32065,7 +33764,7 @@ TINYGRAD_API AnyTensor& AnyTensor::operator=(AnyTensor&& other) noexcept = defau
 TINYGRAD_API AnyTensor::~AnyTensor() = default;
 
 TINYGRAD_API std::vector<std::int64_t> AnyTensor::shape() const {
-  const detail::Ints extents = form().shape();
+  const detail::Ints extents = detail::real_shape(form());
   return {extents.begin(), extents.end()};
 }
 
@@ -32075,7 +33774,7 @@ TINYGRAD_API AnyTensor AnyTensor::to(const Device& device) const {
 }
 
 TINYGRAD_API AnyTensor AnyTensor::assign(const AnyTensor& source) const {
-  require("assign", source.lower().dtype(), source.lower().shape());
+  require("assign", source.lower().dtype(), detail::shape_with_bounds(source.lower()));
   detail::assign_broadcast(cell_, source.lower());
   return *this;
 }
@@ -32092,8 +33791,10 @@ TINYGRAD_API std::string AnyTensor::description() const {
 
 TINYGRAD_API void AnyTensor::require(const char* operation, detail::DType type, const detail::Ints& extents) const {
   const detail::Var own = form();
-  if (own.dtype() == type && own.shape() == extents) return;
-  detail::fail(operation, description(), " is ", own.dtype(), own.shape(), ", not ", type, extents);
+  const detail::Ints own_extents = detail::shape_with_bounds(own);
+  if (own.dtype() == type && own_extents == extents) return;
+  detail::fail(operation, description(), " is ", own.dtype(), detail::shape_in_words(own_extents), ", not ", type,
+               detail::shape_in_words(extents));
 }
 
 TINYGRAD_API detail::Settings ScopedSettings::changed(const Changes& changes) {

@@ -95,8 +95,8 @@ inline Var imported(DLManagedTensor* managed) {
 
 /// Everything that an exported tensor points to.
 struct Exported {
-  explicit Exported(const Var& x)
-      : memory(host_view(x)), extents(x.shape().begin(), x.shape().end()), strides(row_major_strides(x.shape())) {
+  Exported(const Var& x, const Ints& shape)
+      : memory(host_view(x)), extents(shape.begin(), shape.end()), strides(row_major_strides(shape)) {
     managed.dl_tensor = {
         const_cast<void*>(memory.get()), {kDLCPU, 0}, x.rank(), type_of(x.dtype()), extents.data(), strides.data(), 0};
     managed.manager_ctx = this;
@@ -114,7 +114,8 @@ struct Exported {
 /// The present value of `x`, row-major, without a copy where it already lies so. The receiver calls the deleter once,
 /// and must not write to the memory. Until then it stays as it is, whatever is assigned to `x`.
 [[nodiscard]] inline DLManagedTensor* to_dlpack(const AnyTensor& x) {
-  return &(new detail::dlpack::Exported(detail::var_of(x)))->managed;
+  const detail::Var value = detail::var_of(x);
+  return &(new detail::dlpack::Exported(value, detail::real_shape(value)))->managed;
 }
 
 /// With whatever type and shape `managed` has. Takes ownership, even if it throws: the deleter is called once, when the

@@ -10,10 +10,11 @@
 namespace tinygrad::detail {
 
 class Tracer;
+struct LengthLog;
 struct Settings;
 
 // The version keeps libraries built against different releases from sharing state.
-inline namespace v1 {
+inline namespace v2 {
 
 struct ProcessContext {
   std::atomic<u64> next_serial{1};  ///< orders values, histories and recordings by creation
@@ -27,6 +28,7 @@ struct ThreadContext {
   bool defers_backlog = false;
   u64 recording = 0;                   ///< the serial of the `jit` recording under way, or 0
   Tracer* tracer = nullptr;            ///< set while `recording` is
+  LengthLog* lengths = nullptr;        ///< likewise
   const Settings* settings = nullptr;  ///< overrides the environment's
   i64 bytes_taken = 0;                 ///< for values and buffers, since the thread last looked at its backlog
   const char* operation = "";          ///< the name of the one that is being lowered or differentiated
@@ -42,7 +44,7 @@ TINYGRAD_SHARED inline ThreadContext& thread_context() {
   return context;
 }
 
-}  // namespace v1
+}  // namespace v2
 
 /// While it lives, this thread computes nothing unasked, as that would cut up a step that is half assigned.
 inline Override<bool> without_backlog() { return {thread_context().defers_backlog, true}; }

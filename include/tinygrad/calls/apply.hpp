@@ -38,7 +38,7 @@ inline constexpr Operation operation_of{Described::name, Described::syntax, Desc
 struct Given {
   /// A tensor, or a number from `user_number`. An empty value is an operand that is left out.
   Given(const Var& operand) : value(operand) {
-    if (operand) argument = {operand.weak ? Key::number : Key::tensor, operand.shape(), operand.dtype()};
+    if (operand) argument = {operand.weak ? Key::number : Key::tensor, shape_with_bounds(operand), operand.dtype()};
   }
 
   /// `{Key::stride, {2, 2}}` is `stride<2, 2>`.
@@ -61,7 +61,7 @@ struct Given {
 inline bool can_be_multiplied(const Ints& values) {
   constexpr double most = 0x1p60;
   double product = 1;
-  for (const i64 value : values) product *= std::max(std::abs(static_cast<double>(value)), 1.0);
+  for (const i64 value : values) product *= std::max(std::abs(static_cast<double>(bound_of(value))), 1.0);
   return product <= most;
 }
 
@@ -132,7 +132,7 @@ class CheckedCall {
     std::string text = call.operands() == 0 ? "no operand" : "";
     for (int i = 0; i < call.operands(); ++i) {
       if (i > 0) text += i == call.operands() - 1 ? " and " : ", ";
-      text += call.is_number(i) ? "a number" : text_of(call.dtype(i), call.shape(i));
+      text += call.is_number(i) ? "a number" : text_of(call.dtype(i), shape_in_words(call.shape(i)));
     }
     return text;
   }

@@ -26,6 +26,7 @@ struct Argument {
   Ints values = {};
   DType dtype = DType::f32;
   std::string_view text = {};
+  unsigned bounded = 0;  ///< a bit for each of `values` that stands for a bounded extent
 };
 
 /// A string literal as a template argument.

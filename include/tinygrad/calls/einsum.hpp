@@ -51,6 +51,7 @@ class Formula {
       result = result.needs(!labels.contains(invalid), Problem::malformed_pattern)
                    .needs(labels.size() == extents.size(), Problem::pattern_does_not_fit_shape);
       for (int i = 0; i < labels.size(); ++i) {
+        if (labels.find(labels[i]) < i) result = with_fixed(result, call_, {labels.find(labels[i]), i}, operand);
         const bool broadcasts = extents[i] == 1 || extents[i] == extent_of(labels[i]);
         result =
             result.needs(broadcasts && extents[i] == extents[labels.find(labels[i])], Problem::inner_extents_differ);

@@ -5,10 +5,11 @@
 
 namespace tinygrad::detail {
 
-/// Whether `part` has the rank of `whole`, and is no larger on any axis but `exempt`.
-constexpr bool lies_within(const Ints& part, const Ints& whole, i64 exempt) {
-  bool within = part.size() == whole.size();
-  for (int i = 0; within && i < part.size(); ++i) within = i == exempt || part[i] <= whole[i];
+/// Whether operand `part` has the rank of operand `whole`, and is no larger on any axis but `exempt`.
+constexpr bool lies_within(const Signature& call, int part, int whole, i64 exempt) {
+  bool within = call.rank(part) == call.rank(whole);
+  for (int i = 0; within && i < call.rank(part); ++i)
+    within = i == exempt || call.fits(call.shape(part)[i], call.shape(whole)[i]);
   return within;
 }
 
@@ -32,7 +33,7 @@ struct gather {
     return call.like()
         .shaped(call.shape(1))
         .needs(is_integer(call.dtype(1)), Problem::needs_integers)
-        .needs(lies_within(call.shape(1), call.shape(), call.axis()), Problem::shapes_differ);
+        .needs(lies_within(call, 1, 0, call.axis()), Problem::shapes_differ);
   }
   TINYGRAD_API static Lowering lower;
 };
@@ -43,7 +44,7 @@ struct scatter {
   static constexpr Outcome rule(const Signature& call) {
     return gather::rule(call)
         .shaped(call.shape())
-        .needs(call.rank(2) == 0 || lies_within(call.shape(1), call.shape(2), -1), Problem::shapes_differ)
+        .needs(call.rank(2) == 0 || lies_within(call, 1, 2, -1), Problem::shapes_differ)
         .needs(converts_to(call.dtype(2), call.dtype()), Problem::would_lose_values_without_cast);
   }
   TINYGRAD_API static Lowering lower;

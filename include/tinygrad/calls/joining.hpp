@@ -14,6 +14,7 @@ struct cat {
       whole =
           whole.needs(call.shape(i).with(call.axis(), 0) == call.shape().with(call.axis(), 0), Problem::shapes_differ);
       whole.shape[call.axis()] += call.shape(i)[call.axis()];
+      whole = with_fixed(whole, call, {call.axis()}, i);
     }
     return whole;
   }
@@ -40,7 +41,7 @@ struct meshgrid {
     Outcome grid;
     for (int i = 0; i < call.operands(); ++i) {
       grid.shape.push_back(call.shape(i).product());
-      grid = grid.needs(call.rank(i) <= 1, Problem::wrong_number_of_axes);
+      grid = with_fixed(grid, call, {0}, i).needs(call.rank(i) <= 1, Problem::wrong_number_of_axes);
     }
     return grid;
   }

@@ -9,6 +9,15 @@
 namespace tinygrad::detail::calls {
 
 struct Reshaping {
+  /// `outcome`, unless it splits a bounded axis or joins it to another.
+  static constexpr Outcome keeping_bounds(const Signature& call, Outcome outcome) {
+    for (int axis = 0; axis < call.rank(); ++axis) {
+      if (call.is_bounded({axis}))
+        outcome =
+            outcome.needs(axis_after_reshape(call.shape(), axis, outcome.shape) >= 0, Problem::needs_fixed_extent);
+    }
+    return outcome;
+  }
   TINYGRAD_API static Lowering lower;
 };
 
@@ -16,7 +25,7 @@ struct reshape : Reshaping {
   static constexpr const char* name = "reshape";
   static constexpr Syntax syntax{.required = {Key::shape}};
   static constexpr Outcome rule(const Signature& call) {
-    return with_elements({call.dtype(), call.values(Key::shape)}, call.shape().product());
+    return keeping_bounds(call, with_elements({call.dtype(), call.values(Key::shape)}, call.shape().product()));
   }
 };
 
@@ -69,7 +78,12 @@ struct expand {
     for (int back = 1; back <= std::min(wanted.size(), call.rank()); ++back) {
       if (wanted[wanted.size() - back] == -1) wanted[wanted.size() - back] = call.shape()[call.rank() - back];
     }
-    return call.like().shaped(wanted).needs(broadcasts_to(call.shape(), wanted), Problem::shapes_do_not_broadcast);
+    // A new bounded axis would have no length.
+    const unsigned kept = call.operand(0).bounded << std::max(wanted.size() - call.rank(), 0);
+    return call.like()
+        .shaped(wanted)
+        .needs(broadcasts_to(call.shape(), wanted), Problem::shapes_do_not_broadcast)
+        .needs((call.find(Key::shape).bounded & ~kept) == 0, Problem::needs_fixed_extent);
   }
   TINYGRAD_API static Lowering lower;
 };
@@ -81,7 +95,10 @@ struct repeat {
     const Ints times = call.values(Key::shape);
     Ints extents = with_rank(call.shape(), times.size());
     for (int i = 0; i < times.size(); ++i) extents[i] *= times[i];
-    return call.like().shaped(extents).needs(times.size() >= call.rank(), Problem::wrong_number_of_values_in_tag);
+    return call.like()
+        .shaped(extents)
+        .needs(times.size() >= call.rank(), Problem::wrong_number_of_values_in_tag)
+        .needs(call.find(Key::shape).bounded == 0, Problem::needs_fixed_extent);
   }
   TINYGRAD_API static Lowering lower;
 };
@@ -129,7 +146,8 @@ struct roll {
   static constexpr const char* name = "roll";
   static constexpr Syntax syntax{.optional = {Key::axis}, .least_operands = 2, .operands = 2};
   static constexpr Outcome rule(const Signature& call) {
-    return call.like()
+    const bool flattens = !call.has(Key::axis) && call.rank() > 1;
+    return with_fixed(call.like(), call, flattens ? call.axes() : Ints{})
         .needs(is_integer(call.dtype(1)), Problem::needs_integers)
         .needs(call.rank(1) == 0, Problem::needs_one_element);
   }
@@ -154,7 +172,7 @@ struct diagonal {
   static constexpr Outcome rule(const Signature& call) {
     const Ints pair = call.axes({0, 1});
     const i64 extent = ops::diagonal_length(call.shape()[pair[0]], call.shape()[pair[1]], call.value(Key::diagonal));
-    return call.like()
+    return with_fixed(call.like(), call, pair)
         .shaped(reduced_shape(call.shape(), pair, false) + Ints{extent})
         .needs(pair.size() == 2, Problem::wrong_number_of_values_in_tag);
   }
@@ -167,7 +185,7 @@ struct diag {
   static constexpr Outcome rule(const Signature& call) {
     if (call.rank() > 1) return diagonal::rule(call).needs(call.rank() == 2, Problem::wrong_number_of_axes);
     const i64 side = call.shape()[0] + std::max(call.value(Key::diagonal), -call.value(Key::diagonal));
-    return call.like().shaped({side, side});
+    return with_fixed(call.like().shaped({side, side}), call, {0});
   }
   TINYGRAD_API static Lowering lower;
 };
@@ -179,7 +197,7 @@ struct unfold {
     const i64 size = call.value(Key::length);
     const i64 step = call.value(Key::stride, 1);
     const i64 room = call.shape()[call.axis()] - size;
-    return call.like()
+    return with_fixed(call.like(), call, {call.axis()})
         .shaped(call.shape().with(call.axis(), room / std::max<i64>(step, 1) + 1) + Ints{size})
         .needs(call.values(Key::stride, {1}).size() == 1, Problem::wrong_number_of_values_in_tag)
         .needs(size > 0 && step > 0, Problem::tag_value_out_of_range)
@@ -201,6 +219,7 @@ struct pad {
     for (int i = 0; i < pairs.size() && i < 2 * call.rank(); ++i) {
       const int along = call.rank() - 1 - i / 2;
       padded.shape[along] += pairs[i];
+      if (pairs[i] != 0) padded = with_fixed(padded, call, {along});
       const i64 opposite = pairs[i % 2 == 0 ? i + 1 : i - 1];
       padded = padded.needs(pairs[i] <= widest(call, call.shape()[along], opposite), Problem::window_does_not_fit);
     }

@@ -71,6 +71,8 @@ struct scaled_dot_product_attention {
         matrix_product(type, call.shape(), batch_of(keys) + keys.picking({keys.size() - 1, keys.size() - 2}));
     return matrix_product(type, scores.shape, for_each_head(call.shape(2), scores.shape))
         .needs(scores.problem == Problem::none, scores.problem)
+        .needs(!call.is_bounded({call.rank() - 1}) && !call.is_bounded({call.rank(2) - 1}, 2),
+               Problem::needs_fixed_extent)
         .needs(broadcasts_to(call.shape(3), scores.shape), Problem::shapes_do_not_broadcast)
         .needs(!is_integer(call.dtype(3)), Problem::needs_floats)
         .needs(!call.has(Key::number), Problem::unexpected_argument);

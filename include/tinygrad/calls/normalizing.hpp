@@ -13,7 +13,8 @@ struct Normalizing {
   static constexpr i64 channel_axis(const Signature& call) { return ChannelAxis < 0 ? call.rank() - 1 : ChannelAxis; }
   static constexpr Outcome rule(const Signature& call) {
     const Ints channels{call.shape()[channel_axis(call)]};
-    Outcome outcome = as_floats(call).needs(call.rank(1) == 0, Problem::needs_one_element);
+    Outcome outcome =
+        with_fixed(as_floats(call), call, {channel_axis(call)}).needs(call.rank(1) == 0, Problem::needs_one_element);
     for (int i = 2; i < call.operands(); ++i)
       outcome = outcome.needs(call.shape(i) == channels, Problem::channels_differ);
     return outcome;

@@ -19,6 +19,7 @@ enum class Problem : std::uint8_t {
   axis_is_empty,
   positions_do_not_fit_in_int,
   wrong_number_of_axes,
+  needs_fixed_extent,
   needs_one_element,
   shapes_do_not_broadcast,
   shapes_differ,
@@ -55,6 +56,7 @@ constexpr const char* in_words(Problem problem) {
     case Problem::axis_is_empty: return "an axis has no elements";
     case Problem::positions_do_not_fit_in_int: return "the positions do not fit in an int";
     case Problem::wrong_number_of_axes: return "an operand has the wrong number of axes";
+    case Problem::needs_fixed_extent: return "an axis must have a fixed extent, not a bounded one";
     case Problem::needs_one_element: return "an operand must be a single element";
     case Problem::shapes_do_not_broadcast: return "the shapes do not broadcast";
     case Problem::shapes_differ: return "the shapes differ";

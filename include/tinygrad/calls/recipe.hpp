@@ -3,7 +3,7 @@
 // engine never parse.
 #pragma once
 
-#include "tinygrad/calls/signature.hpp"
+#include "tinygrad/calls/outcome.hpp"
 #include "tinygrad/graph/value.hpp"
 
 namespace tinygrad::detail {

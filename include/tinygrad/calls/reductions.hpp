@@ -183,7 +183,7 @@ struct topk : sort {
   static constexpr Outcome rule(const Signature& call) {
     return sort::rule(call)
         .shaped(call.shape().with(call.axis(-1), call.value(Key::top)))
-        .needs(call.value(Key::top) <= call.shape()[call.axis(-1)], Problem::slice_does_not_fit);
+        .needs(call.fits(call.value(Key::top), call.shape()[call.axis(-1)]), Problem::slice_does_not_fit);
   }
   TINYGRAD_API static Lowering lower;
 };

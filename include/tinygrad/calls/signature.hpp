@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <initializer_list>
 
+#include "tinygrad/base/bounds.hpp"
 #include "tinygrad/base/number.hpp"
 #include "tinygrad/calls/argument.hpp"
 #include "tinygrad/calls/problems.hpp"
@@ -46,17 +47,19 @@ struct Syntax {
   Keys required = {};
   Keys optional = {};
   int least_operands = 1;
-  int operands = 1;    ///< at most
-  int rank = 0;        ///< of the first operand, at least
-  int axes = 1;        ///< in an `axis` tag, at most
-  int new_axes = 0;    ///< an `axis` tag counts the axes of a result with this many more
-  bool eager = false;  ///< joins the graph where it is written, as it has effects or is too costly to lower twice
+  int operands = 1;         ///< at most
+  int rank = 0;             ///< of the first operand, at least
+  int axes = 1;             ///< in an `axis` tag, at most
+  int new_axes = 0;         ///< an `axis` tag counts the axes of a result with this many more
+  bool eager = false;       ///< joins the graph where it is written, as it has effects or is too costly to lower twice
+  bool takes_upto = false;  ///< its rule gets `upto<N>` as it is written, where any other gets a plain extent
 };
 
 class Signature {
  public:
   /// Plain pointers, as every step of an iterator would cost the compiler a constexpr call.
-  constexpr Signature(const Argument* first, const Argument* last) : first_(first), last_(last) {}
+  constexpr Signature(const Argument* first, const Argument* last, bool is_probe = false)
+      : first_(first), last_(last), is_probe_(is_probe) {}
   template <std::size_t Count>
   constexpr explicit Signature(const Argument (&list)[Count]) : Signature(list, list + Count) {}
 
@@ -97,6 +100,16 @@ class Signature {
   [[nodiscard]] constexpr int rank(int position = 0) const { return shape(position).size(); }
   [[nodiscard]] constexpr bool is_number(int position) const { return operand(position).key == Key::number; }
   [[nodiscard]] constexpr Outcome like(int position = 0) const { return {dtype(position), shape(position)}; }
+
+  /// Whether any of `some` axes of an operand is bounded.
+  [[nodiscard]] constexpr bool is_bounded(const Ints& some, int position = 0) const {
+    unsigned wanted = 0;
+    for (const i64 each : some) wanted |= each >= 0 ? 1U << each : 0;
+    return (operand(position).bounded & wanted) != 0;
+  }
+
+  /// Whether `part` is at most `whole`. Either may be bounded, and its bound then decides.
+  [[nodiscard]] constexpr bool fits(i64 part, i64 whole) const { return is_probe_ || part <= whole; }
 
   /// The type that operands `first` to `last` mix to.
   [[nodiscard]] constexpr DType promoted(int first = 0, int last = Syntax::any) const {
@@ -157,11 +170,13 @@ class Signature {
 
   const Argument* first_;
   const Argument* last_;
+  bool is_probe_;  ///< bounded axes have made-up extents, which tell them from fixed ones
 };
 
 using ShapeRule = Outcome (*)(const Signature&);
 
-constexpr Outcome outcome_of(const Signature& call, const Syntax& syntax, ShapeRule rule) {
+/// For a call without `upto`.
+constexpr Outcome plain_outcome_of(const Signature& call, const Syntax& syntax, ShapeRule rule) {
   Outcome outcome = call.is_complete(syntax) ? rule(call) : call.like();
   for (i64& extent : outcome.shape) {
     if (extent < 0 && outcome.problem == Problem::none) outcome.problem = Problem::tag_value_out_of_range;
@@ -188,6 +203,11 @@ constexpr Outcome with_elements(Outcome wanted, i64 count) {
 
 /// Whether a value keeps its kind in `to`: floats are never silently cut to integers, nor integers to bools.
 constexpr bool converts_to(DType from, DType to) { return info(from).category <= info(to).category; }
+
+/// `outcome`, unless one of `some` axes of an operand is bounded.
+constexpr Outcome with_fixed(const Outcome& outcome, const Signature& call, const Ints& some, int position = 0) {
+  return call.is_bounded(some, position) ? Outcome{outcome.dtype, outcome.shape, Problem::needs_fixed_extent} : outcome;
+}
 
 // Rules that many operations share.
 constexpr Outcome unchanged(const Signature& call) { return call.like(); }

@@ -44,6 +44,7 @@ struct slice {
     for (const Argument& argument : call) {
       if (argument.key != Key::slice) continue;
       const Selection selection = select_positions(argument.values, call.shape()[along++]);
+      if (argument.values[0] == tag::some_positions) part = with_fixed(part, call, {along - 1});
       if (argument.values[0] != tag::one_position) part.shape.push_back(selection.count);
       part = part.needs(selection.problem == Problem::none, selection.problem);
     }
@@ -61,7 +62,7 @@ struct narrow {
         .shaped(call.shape().with(call.axis(), call.value(Key::length)))
         .needs(is_integer(call.dtype(1)), Problem::needs_integers)
         .needs(call.rank(1) == 0, Problem::needs_one_element)
-        .needs(call.value(Key::length) <= call.shape()[call.axis()], Problem::slice_does_not_fit);
+        .needs(call.fits(call.value(Key::length), call.shape()[call.axis()]), Problem::slice_does_not_fit);
   }
   TINYGRAD_API static Lowering lower;
 };
@@ -75,7 +76,7 @@ struct with_slice {
         .needs(is_integer(call.dtype(1)), Problem::needs_integers)
         .needs(call.rank(1) == 0, Problem::needs_one_element)
         .needs(call.shape(2) == call.shape().with(call.axis(), count), Problem::shapes_differ)
-        .needs(count <= call.shape()[call.axis()], Problem::slice_does_not_fit)
+        .needs(call.fits(count, call.shape()[call.axis()]), Problem::slice_does_not_fit)
         .needs(converts_to(call.dtype(2), call.dtype()), Problem::would_lose_values_without_cast);
   }
   TINYGRAD_API static Lowering lower;
@@ -93,7 +94,7 @@ struct split {
     return total;
   }
   static constexpr Outcome rule(const Signature& call) {
-    Outcome whole = call.like();
+    Outcome whole = with_fixed(call.like(), call, {call.axis()});
     for (const i64 size : call.values(Key::sizes)) whole = whole.needs(size >= 0, Problem::tag_value_out_of_range);
     return whole.needs(start(call, pieces(call)) == call.shape()[call.axis()], Problem::element_counts_differ);
   }
@@ -111,7 +112,8 @@ struct chunk {
                                : ceil_div(call.shape()[call.axis()], start(call, 1));
   }
   static constexpr Outcome rule(const Signature& call) {
-    return call.like().needs(call.value(Key::parts) > 0, Problem::tag_value_out_of_range);
+    return with_fixed(call.like(), call, {call.axis()})
+        .needs(call.value(Key::parts) > 0, Problem::tag_value_out_of_range);
   }
 };
 

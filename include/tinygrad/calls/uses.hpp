@@ -26,7 +26,7 @@ struct gradient : backward {
 
 struct dim {
   static constexpr const char* name = "dim";
-  static constexpr Syntax syntax{.required = {Key::axis}};
+  static constexpr Syntax syntax{.required = {Key::axis}, .takes_upto = true};
   static constexpr Outcome rule(const Signature& call) { return {DType::i64, {call.shape()[call.axis()]}}; }
 };
 

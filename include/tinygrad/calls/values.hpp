@@ -8,7 +8,10 @@ namespace tinygrad::detail {
 /// A number of the user's, as an operand.
 TINYGRAD_API Var user_number(Number value);
 
+/// A bounded axis has length 0.
 TINYGRAD_API Var all_zeros(const Ints& extents, DType type);
+/// With the lengths of `model`, and in row-major order the first of `elements`, which has its shape in memory.
+TINYGRAD_API Var shaped_like(const Var& model, const Var& elements);
 TINYGRAD_API Var all_equal_to(const Ints& extents, DType type, int value);
 /// `element` is broadcast to `extents`.
 TINYGRAD_API Var filled(const Ints& extents, DType type, const Var& element);
@@ -34,7 +37,7 @@ TINYGRAD_API Var copy_as(const Var& x, DType type);
 TINYGRAD_API Var values_at(const Var& x, i64 axis, const Var& positions);
 TINYGRAD_API Var with_custom_gradient(const Var& result, Vector<Var> inputs, GradientRule rule);
 
-/// Gives `cell` the value of `source`, in the cell's own type and shape.
+/// Gives `cell` the value of `source`, in the cell's own type and shape. It takes the lengths that `source` has.
 TINYGRAD_API void assign_broadcast(const Ref<Cell>& cell, const Var& source);
 
 }  // namespace tinygrad::detail

@@ -41,7 +41,8 @@ constexpr Outcome with_positions(Outcome outcome, const Signature& call, const o
     const i64 positions =
         sliding.positions(i, call.shape()[call.rank() - sliding.rank() + i], call.has(Key::ceil_mode));
     outcome.shape.push_back(std::max<i64>(positions, 1));
-    outcome = outcome.needs(positions > 0, Problem::window_does_not_fit);
+    outcome = with_fixed(outcome, call, {call.rank() - sliding.rank() + i})
+                  .needs(positions > 0, Problem::window_does_not_fit);
   }
   return outcome;
 }
@@ -57,6 +58,8 @@ struct Convolving {
   static constexpr Outcome front(const Signature& call, i64 inputs, i64 outputs) {
     const i64 count = call.value(Key::groups, 1);
     return Outcome{call.promoted(0, 1), {call.shape()[0], outputs}}
+        .needs(!call.is_bounded(Ints::counting(1, call.rank())) && call.operand(1).bounded == 0,
+               Problem::needs_fixed_extent)
         .needs(call.promoted(0, 1) != DType::boolean, Problem::needs_numbers_not_bools)
         .needs(count > 0 && call.shape(1)[0] % count == 0, Problem::groups_do_not_divide_channels)
         .needs(call.shape()[1] == inputs, Problem::channels_differ)
@@ -171,6 +174,8 @@ struct Resizing {
     const int first = call.rank() - wanted.size();
     return Outcome{type, call.shape().slice(0, first) + wanted}
         .needs(first >= 0, Problem::wrong_number_of_axes)
+        .needs(!call.is_bounded(Ints::counting(first, call.rank())) && call.find(Key::shape).bounded == 0,
+               Problem::needs_fixed_extent)
         .needs(wanted.product() > 0 && call.shape().slice(first).product() > 0, Problem::axis_is_empty);
   }
 };

@@ -29,6 +29,8 @@ TINYGRAD_API const Placement* device_for_rank(const std::string& backend, int lo
 }
 
 TINYGRAD_API Var exchange(const Collective& collective, const Vector<Var>& parts, bool is_urgent) {
+  if (any_of(parts, [](const Var& part) { return part.is_bounded(); }))
+    fail(collective.name(), "needs fixed extents, as ranks may have different lengths; use padded()");
   Ints shape = parts[0].shape();
   for (int i = 1; i < parts.size(); ++i) shape[0] += parts[i].shape()[0];
   Tracer* tracer = thread_context().tracer;

@@ -34,6 +34,8 @@ inline void set_value(Cell& cell, const Ref<Value>& value) {
   cell.content.value = value;
   cell.unrounded = {};
   cell.untouched = false;
+  if (!value->lengths.empty() && cell.leaf && cell.leaf->gradient->untouched)
+    cell.leaf->gradient = untouched_gradient(cell.content);
 }
 
 TINYGRAD_API void assign(const Ref<Cell>& cell, const Var& given) {
@@ -41,6 +43,9 @@ TINYGRAD_API void assign(const Ref<Cell>& cell, const Var& given) {
   Value& old = *target.content.value;
   const Var content = old.device != nullptr ? to_device(given, old.device) : given;
   ensure(old.dtype == content.dtype() && old.shape == content.shape(), "an assignment keeps type and shape");
+  if (const Ints own = shape_with_bounds(target.content); own != shape_with_bounds(content))
+    fail("assign", "a tensor of shape ", shape_in_words(own), " cannot take one of ",
+         shape_in_words(shape_with_bounds(content)));
   if (thread_context().recording == 0 && &old != content.value.get()) {
     content.value->replaces = old.pending.exchange(false) ? old.replaces.load() : old.serial;
     set_pending(content.value);

@@ -29,7 +29,7 @@ TINYGRAD_OUTLINE State& start_for_thread(State*& slot) {
   return *slot;
 }
 
-inline namespace v1 {
+inline namespace v2 {
 
 struct Engine {
   const Settings settings = settings_from_environment();
@@ -74,7 +74,7 @@ TINYGRAD_SHARED inline WeakValues& thread_backlog() {
   return backlog != nullptr ? *backlog : start_for_thread(backlog);
 }
 
-}  // namespace v1
+}  // namespace v2
 
 inline const Settings& current_settings() {
   const Settings* scoped = thread_context().settings;

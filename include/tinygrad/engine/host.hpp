@@ -11,8 +11,9 @@
 TINYGRAD_BEGIN_COLD
 namespace tinygrad::detail {
 
-inline Var realized(DType dtype, const Ints& shape, Ref<Buffer> buffer, const Placement* device) {
+inline Var realized(DType dtype, const Ints& shape, Ref<Buffer> buffer, const Placement* device, Lengths lengths = {}) {
   Ref<Value> value = make_value(Op::input, dtype, shape);
+  value->lengths = std::move(lengths);
   value->device = device;
   value->buffer = std::move(buffer);
   return Var(std::move(value));
@@ -22,6 +23,51 @@ TINYGRAD_API Var from_host(DType dtype, const Ints& shape, const void* data, con
   const OpenDevice& home = device != nullptr ? opened(*device) : engine().devices.host();
   return realized(dtype, shape, uploaded(home, data, shape.product() * bytes_of(dtype), row_major(shape.size())),
                   device);
+}
+
+/// Host memory with the strides of its axes, in elements.
+template <class Byte>
+struct Strided {
+  Byte* first;
+  Ints strides;
+};
+
+inline void copy_strided(const Ints& extents, int element_bytes, const Strided<std::byte>& to,
+                         const Strided<const std::byte>& from) {
+  if (extents.product() == 0) return;
+  int axes = extents.size();
+  i64 run = 1;  // Neighbours on both sides are copied together.
+  for (; axes > 0 && (extents[axes - 1] == 1 || (to.strides[axes - 1] == run && from.strides[axes - 1] == run)); --axes)
+    run *= extents[axes - 1];
+  Ints at = Ints::filled(axes, 0);
+  i64 target = 0;
+  i64 source = 0;
+  for (i64 left = extents.product(); left > 0; left -= run) {
+    std::memcpy(to.first + target * element_bytes, from.first + source * element_bytes,
+                static_cast<std::size_t>(run * element_bytes));
+    for (int axis = axes - 1; axis >= 0; --axis) {
+      const i64 step = ++at[axis] < extents[axis] ? 1 : 1 - std::exchange(at[axis], 0);
+      target += step * to.strides[axis];
+      source += step * from.strides[axis];
+      if (at[axis] > 0) break;
+    }
+  }
+}
+
+/// The buffer stays on the host until a run needs it elsewhere.
+TINYGRAD_API Var bounded_from_host(DType dtype, const Ints& extents, const Ints& real, const void* data) {
+  const Ints shape = room_for(extents);
+  const Ints order = row_major(shape.size());
+  Ref<Buffer> buffer = new_buffer(engine().devices.host(), shape.product() * bytes_of(dtype));
+  buffer->order = order;
+  copy_strided(real, bytes_of(dtype), {static_cast<std::byte*>(buffer->address().memory), strides_of(shape, order)},
+               {static_cast<const std::byte*>(data), strides_of(real, order)});
+  Lengths lengths;
+  for (int axis = 0; axis < shape.size(); ++axis) {
+    const i64 extent = extents[axis];
+    lengths.push_back(is_bounded(extent) ? known_length(real[axis], bound_of(extent)) : Length::fixed(extent));
+  }
+  return realized(dtype, shape, std::move(buffer), default_device(), std::move(lengths));
 }
 
 TINYGRAD_API Var wrap_host(DType dtype, const Ints& shape, const void* data, std::shared_ptr<const void> owner,
@@ -44,27 +90,24 @@ inline Ref<Buffer> buffer_to_read(const Var& x) {
   return buffers_of({Link(x.value)})[0];
 }
 
-inline void copy_row_major(const Var& x, const Buffer& buffer, std::byte* to) {
-  const auto bytes = static_cast<std::size_t>(buffer.bytes());
-  if (bytes == 0) return;
-  if (buffer.order == row_major(x.rank())) return buffer.device().download(to, buffer.address(), bytes);
-  const Ref<Buffer> copy = new_buffer(engine().devices.host(), buffer.bytes());
-  auto* const stored = static_cast<std::byte*>(copy->address().memory);
-  buffer.device().download(stored, buffer.address(), bytes);
+/// Whether the real elements of `x` lie at the start of `buffer`, in row-major order.
+inline bool is_row_major(const Var& x, const Buffer& buffer) {
+  return buffer.order == row_major(x.rank()) && (!x.is_bounded() || real_shape(x).slice(1) == x.shape().slice(1));
+}
 
-  const Ints& shape = x.shape();
-  const Ints strides = strides_of(shape, buffer.order);
-  const int size = bytes_of(x.dtype());
-  Ints at = Ints::filled(shape.size(), 0);
-  i64 offset = 0;
-  for (const std::byte* end = to + bytes; to != end; to += size) {
-    std::memcpy(to, stored + offset * size, static_cast<std::size_t>(size));
-    for (int axis = shape.size() - 1; axis >= 0; --axis) {
-      offset += strides[axis];
-      if (++at[axis] < shape[axis]) break;
-      offset -= std::exchange(at[axis], 0) * strides[axis];
-    }
-  }
+inline void copy_row_major(const Var& x, const Buffer& buffer, std::byte* to) {
+  const Ints real = real_shape(x);
+  const auto bytes = static_cast<std::size_t>(real.product() * bytes_of(x.dtype()));
+  if (bytes == 0) return;
+  if (is_row_major(x, buffer)) return buffer.device().download(to, buffer.address(), bytes);
+
+  const OpenDevice& host = engine().devices.host();
+  const Ref<Buffer> copy = lies_on(buffer, host) ? Ref<Buffer>() : new_buffer(host, buffer.bytes());
+  if (copy)
+    buffer.device().download(copy->address().memory, buffer.address(), static_cast<std::size_t>(buffer.bytes()));
+  const auto* const stored = static_cast<const std::byte*>((copy ? *copy : buffer).address().memory);
+  copy_strided(real, bytes_of(x.dtype()), {to, strides_of(real, row_major(x.rank()))},
+               {stored, strides_of(x.shape(), buffer.order)});
 }
 
 TINYGRAD_API void to_host(const Var& x, void* data) {
@@ -79,8 +122,8 @@ inline std::shared_ptr<const void> shared_with_user(const Ref<Buffer>& buffer) {
 TINYGRAD_API std::shared_ptr<const void> host_view(const Var& x) {
   Ref<Buffer> buffer = buffer_to_read(x);
   const OpenDevice& host = engine().devices.host();
-  if (buffer->order != row_major(x.rank()) || !lies_on(*buffer, host)) {
-    const Ref<Buffer> stored = std::exchange(buffer, new_buffer(host, buffer->bytes()));
+  if (!is_row_major(x, *buffer) || !lies_on(*buffer, host)) {
+    const Ref<Buffer> stored = std::exchange(buffer, new_buffer(host, real_shape(x).product() * bytes_of(x.dtype())));
     copy_row_major(x, *stored, static_cast<std::byte*>(buffer->address().memory));
   }
   return shared_with_user(buffer);

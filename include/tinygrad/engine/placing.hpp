@@ -27,6 +27,7 @@ inline Ref<Value> recipe_of(const Value& value) {
   if (value.buffer || value.op == Op::input || any_of(value.operands, is_placed)) return {};
   Ref<Value> copy = make_value(value.op, value.dtype, value.shape, {}, value.attributes);
   copy->operands = value.operands;
+  copy->lengths = value.lengths;
   return copy;
 }
 
@@ -36,7 +37,7 @@ inline Ref<Value> recorded_on(const Var& x, const Placement& device) {
     fail("jit", "a function runs on one device, so what it computes on ", x.value->device->name, " cannot move to ",
          device.name, " inside it; move its arguments or its results");
   }
-  return make_value(Op::reshape, x.dtype(), x.shape(), {x});
+  return primitive(Op::reshape, x.dtype(), x.shape(), {detach(x)}).value;
 }
 
 inline Ref<Value> value_on(const Var& x, const Placement* device) {
@@ -46,7 +47,7 @@ inline Ref<Value> value_on(const Var& x, const Placement* device) {
     moved->device = device;
     return moved;
   }
-  moved = realized(x.dtype(), x.shape(), buffer_to_read(x), device).value;
+  moved = realized(x.dtype(), x.shape(), buffer_to_read(x), device, x.lengths()).value;
   Ref<Buffer> buffer = moved->buffer;
   if (device != nullptr) bring(*moved, buffer, opened(*device));
   moved->is_borrowed = buffer->may_change;

@@ -34,6 +34,7 @@ inline Ref<Cell> untouched_gradient(const Var& owner) {
   auto gradient = Ref<Cell>::make();
   gradient->content = Var(make_value(Op::constant, owner.dtype(), owner.shape(), {}, {0}));
   gradient->content.value->device = owner.value->device;
+  gradient->content.value->lengths = owner.lengths();
   gradient->untouched = true;
   return gradient;
 }
@@ -96,6 +97,7 @@ class Tracer {
   Values collectives;  ///< since the last realize, which takes them along
   i64 collective_count = 0;
   Vector<Check> checks;
+  LengthLog lengths;
   HashMap<const Cell*, Role> roles;
   Ref<Value> random_key = make_value(Op::number, DType::u64, {}, {}, {0});
   u64 draws = 0;
@@ -110,6 +112,8 @@ class Tracer {
     StandIn& added = stand_ins.emplace_back(
         StandIn{port, Ref<Cell>::make(), make_value(Op::input, real.content.dtype(), real.content.shape())});
     added.placeholder->device = port.device;
+    for (const Length& length : real.content.lengths())
+      added.placeholder->lengths.push_back(length.varies() ? lengths.add_unknown(length.bound) : length);
     known_[added.cell.get()] = &added;
     Cell& cell = *added.cell;
     cell.content = Var(added.placeholder);

@@ -15,16 +15,20 @@ inline std::string embedded_name(const ExportedBuffer& buffer) { return "Data_" 
 /// Writes the body of one function, which has `state` and, if it needs it, `workspace`.
 class CallWriter {
  public:
-  CallWriter(const Program& program, const ExportLayout& layout)
-      : program_(program), layout_(layout), is_used_(layout.buffers.size()) {}
+  explicit CallWriter(const ExportLayout& layout) : layout_(layout), is_used_(layout.buffers.size()) {}
+
+  void add_line(const std::string& line) { body_ += text_of("  ", line, "\n"); }
+
+  /// The identifier of a buffer, which is then declared.
+  const std::string& name_of(int buffer) { return use(buffer).name; }
 
   /// Returns the text of each.
-  Vector<std::string> add_calls(Calls calls, bool timed) {
+  Vector<std::string> add_calls(const PlacedProgram& placed, Calls calls, bool timed) {
     Vector<std::string> listing;
     if (timed && !calls.empty()) body_ += "  struct watch watch = start_watch();\n";
     for (const Program::Call& call : calls) {
-      const std::string function = ExportedKernels::function_of(program_.kernel_of(call), call.kind);
-      listing.push_back(text_of(function, "(", comma_separated(arguments_of(call)), ")"));
+      const std::string function = ExportedKernels::function_of(placed.program->kernel_of(call), call.kind);
+      listing.push_back(text_of(function, "(", comma_separated(arguments_of(placed, call)), ")"));
       body_ += text_of("  ", listing.back(), ";\n");
       if (timed) body_ += text_of("  lap(&watch, \"", function, "\");\n");
     }
@@ -59,12 +63,13 @@ class CallWriter {
     return layout_.buffers[buffer];
   }
 
-  Vector<std::string> arguments_of(const Program::Call& call) {
+  Vector<std::string> arguments_of(const PlacedProgram& placed, const Program::Call& call) {
+    const GeneratedKernel& kernel = placed.program->kernel_of(call);
     Vector<std::string> arguments;
     for (int i = 0; i < call.arguments.size(); ++i) {
-      const ExportedBuffer& buffer = use(layout_.buffer_at(call.arguments[i]));
-      const GeneratedKernel::Argument& parameter = program_.kernel_of(call).arguments[i];
-      const i64 start = layout_.offset_at(call.arguments[i]) / bytes_of(buffer.dtype);
+      const ExportedBuffer& buffer = use(placed.buffer_at(call.arguments[i]));
+      const GeneratedKernel::Argument& parameter = kernel.arguments[i];
+      const i64 start = placed.offset_at(call.arguments[i]) / bytes_of(buffer.dtype);
       // A kernel takes bools as bytes, and each half of a prepared one gets any buffer for those that it does not use.
       const bool is_cast =
           parameter.dtype != buffer.dtype || (buffer.dtype == DType::boolean && buffer.home == Home::parameter);
@@ -72,7 +77,7 @@ class CallWriter {
           is_cast ? text_of("(", parameter.is_written ? "" : "const ", c_element_type(parameter.dtype), "*)") : "";
       arguments.push_back(text_of(cast, buffer.name, start == 0 ? "" : text_of(" + ", start)));
     }
-    if (program_.kernel_of(call).scratch_bytes == 0) return arguments;
+    if (kernel.scratch_bytes == 0) return arguments;
     const bool only_packs = call.kind == CallKind::pack_weights;
     uses_scratch_ = uses_scratch_ || !only_packs;
     arguments.push_back(only_packs ? "(char*)state" : "scratch");
@@ -93,7 +98,6 @@ class CallWriter {
                    " */\n");
   }
 
-  const Program& program_;
   const ExportLayout& layout_;
   Vector<bool> is_used_;
   bool uses_scratch_ = false;

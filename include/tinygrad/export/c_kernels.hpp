@@ -36,13 +36,15 @@ class ExportedKernels {
     return kind == CallKind::pack_weights ? kernel.name + "_prepare" : kernel.name;
   }
 
-  /// The source of the kernels of `program`, in the order of their first calls.
-  [[nodiscard]] std::string text(const Program& program) const {
+  /// The source of the kernels of `programs`, in the order of their first calls.
+  [[nodiscard]] std::string text(const Vector<const Program*>& programs) const {
     std::string text = text_of("#define MOST_THREADS ", options_.target.compute_units, "\n#define KERNELS_FUSE ",
                                is_portable() ? 0 : 1, '\n', c_pieces::kernel_settings, prelude_.text());
-    HashSet<int> done;
-    for (const Program::Call& call : program.calls) {
-      if (done.insert(call.kernel)) text += program.kernel_of(call).source;
+    HashSet<std::string> done;
+    for (const Program* program : programs) {
+      for (const Program::Call& call : program->calls) {
+        if (done.insert(program->kernel_of(call).name)) text += program->kernel_of(call).source;
+      }
     }
     return text;
   }

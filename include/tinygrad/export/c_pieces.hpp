@@ -19,7 +19,8 @@ enum Failure {
   WrongType,
   WrongShape,
   Unread,
-  Unwritten
+  Unwritten,
+  BadLength
 };
 
 /* An error holds its kind and the entry at fault, which is -1 for none. */
@@ -353,9 +354,10 @@ const char* model_error(int error, const char** tensor) {
                                     "a tensor has the wrong type",
                                     "a tensor has the wrong shape",
                                     "reading failed, and the state is partly overwritten",
-                                    "the file cannot be written"};
+                                    "the file cannot be written",
+ "a length is out of range, or differs from one that it meets"};
   if (tensor != NULL) *tensor = error >= 16 && error / 16 <= EntryCount ? Entries[error / 16 - 1].name : NULL;
-  return error >= 0 && error % 16 <= Unwritten ? causes[error % 16] : "not an error of this export";
+  return error >= 0 && error % 16 <= BadLength ? causes[error % 16] : "not an error of this export";
 }
 )c";
 
@@ -370,6 +372,7 @@ int model_save(const void* state, const char* safetensors_path) { return 1; }
 
 const char* model_error(int error, const char** tensor) {
   if (tensor != NULL) *tensor = NULL;
+  if (error == 11) return "a length is out of range, or differs from one that it meets";
   return error == 0 ? "no error" : "the weights are embedded, so no file is read or written";
 }
 )c";
@@ -467,6 +470,27 @@ int main(int argc, char** argv) {
   for (int i = 0; i < given; ++i) fclose(files[i]);
   for (int i = 0; i < Blocks; ++i) free(memory[i]);
   return 0;
+}
+)c";
+
+inline constexpr std::string_view padding = R"c(
+/* `to_room` and `from_room` are the extents in memory. */
+static void Copy_real_elements(char* to, const int64_t* to_room, const char* from, const int64_t* from_room,
+                               const int64_t* extents, int rank, size_t element_bytes) {
+  size_t to_step = element_bytes;
+  size_t from_step = element_bytes;
+  bool is_dense = true;
+  for (int axis = 1; axis < rank; ++axis) {
+    to_step *= (size_t)to_room[axis];
+    from_step *= (size_t)from_room[axis];
+    is_dense = is_dense && to_room[axis] == from_room[axis];
+  }
+  if (extents[0] == 0 || to_step == 0 || from_step == 0) return;
+  if (is_dense) memcpy(to, from, (size_t)extents[0] * to_step);
+  for (size_t i = 0; !is_dense && i < (size_t)extents[0]; ++i) {
+    Copy_real_elements(to + i * to_step, to_room + 1, from + i * from_step, from_room + 1, extents + 1, rank - 1,
+                       element_bytes);
+  }
 }
 )c";
 

@@ -6,6 +6,7 @@
 
 #include "tinygrad/base/posix_file.hpp"
 #include "tinygrad/base/text.hpp"
+#include "tinygrad/export/c_lengths.hpp"
 #include "tinygrad/export/embedding.hpp"
 #include "tinygrad/export/entry_table.hpp"
 #include "tinygrad/export/export_path.hpp"
@@ -75,10 +76,21 @@ inline Program compile_row_major(const ExportedStep& step, const CompileOptions&
       Output& output = computation.outputs[i];
       if (output.discarded || program.results[i].order == wanted) continue;
       output.step = computation.append(Op::contiguous, type.dtype, recording.last_region, type.shape, {output.step},
-                                       attributes_of(wanted));
+                                       attributes_of(wanted), type.length_positions);
     }
     if (computation.steps == steps) return program;
   }
+}
+
+inline Vector<Program> compile_length_rounds(const Recording& recording, const CompileOptions& options,
+                                             ExportedKernels& kernels) {
+  const Vector<InputLayout> inputs = recording.row_major_inputs();
+  Vector<Program> programs;
+  for (const LengthPlan::Round& round : recording.lengths.rounds) {
+    programs.push_back(compile(round.computation, options, Span<const InputLayout>(inputs).first(round.inputs),
+                               [&](const IsolatedKernels& isolated) { return kernels.generate(isolated); }));
+  }
+  return programs;
 }
 
 class Exporter {
@@ -90,7 +102,8 @@ class Exporter {
         identifiers_(reserved_identifiers()),
         kernels_(engine().devices.host(), options, identifiers_),
         program_(compile_row_major(step_, options, input_layouts(), kernels_)),
-        layout_(step_, program_, embeds(), target.target.compute_units, identifiers_) {}
+        length_rounds_(compile_length_rounds(*step_.recording, options, kernels_)),
+        layout_(step_, program_, length_rounds_, embeds(), target.target.compute_units, identifiers_) {}
 
   /// The files replace those of an earlier export all together, or not at all.
   ExportReport write() && {
@@ -118,6 +131,7 @@ class Exporter {
 
  private:
   [[nodiscard]] bool embeds() const { return request_.weights == Weights::embedded; }
+  [[nodiscard]] bool has_lengths() const { return LengthWriter::has_lengths(*step_.recording); }
   [[nodiscard]] int argument_count() const { return step_.recording->arguments.size(); }
   [[nodiscard]] Span<const ExportedBuffer> parameters() const {
     const int count = argument_count() + step_.recording->returned;
@@ -164,10 +178,16 @@ class Exporter {
   }
 
   [[nodiscard]] std::string signature() const {
-    std::string text = text_of("void ", path_.name, "_run(void* state, void* workspace");
+    std::string text = text_of(has_lengths() ? "int " : "void ", path_.name, "_run(void* state, void* workspace");
     for (int i = 0; i < parameters().size(); ++i) {
       const ExportedBuffer& parameter = layout_.buffers[i];
       text += text_of(i < argument_count() ? ", const " : ", ", public_type(parameter.dtype), "* ", parameter.name);
+      const Lengths& lengths = step_.recording->parameter(i).lengths;
+      for (int axis = 0; axis < lengths.size(); ++axis) {
+        if (lengths[axis].varies())
+          text += text_of(i < argument_count() ? ", int64_t " : ", int64_t* ",
+                          LengthWriter::parameter_name(parameter, axis));
+      }
     }
     return text + ")";
   }
@@ -175,9 +195,14 @@ class Exporter {
   [[nodiscard]] std::string header_text() const {
     std::string shapes;
     for (int i = 0; i < parameters().size(); ++i) {
-      const Recording& recording = *step_.recording;
-      const auto& type = i < argument_count() ? recording.arguments[i] : recording.outputs[i - argument_count()];
-      shapes += text_of("\n     ", layout_.buffers[i].name, ": ", type.dtype, type.shape);
+      const Recording::TensorType& type = step_.recording->parameter(i);
+      shapes += text_of("\n     ", layout_.buffers[i].name, ": ", type.dtype,
+                        shape_in_words(shape_with_bounds(type.shape, type.lengths)));
+    }
+    if (has_lengths()) {
+      shapes +=
+          "\n   No tensor has padding, and a result needs room for its real elements. Its lengths may be null."
+          "\n   Returns 0, or an error if a length does not fit; nothing has changed then.";
     }
     const char* loading = embeds() ? "The weights are embedded: loading takes a null path, and saving fails."
                                    : "A file that does not fit leaves the state as it was.";
@@ -198,17 +223,23 @@ class Exporter {
   }
 
   std::string source_text() {
-    CallWriter preparation(program_, layout_);
-    preparation.add_calls(program_.preparations(), false);
-    CallWriter step(program_, layout_);
-    listing_ = step.add_calls(program_.calls_of_each_run(), request_.timing);
+    CallWriter preparation(layout_);
+    preparation.add_calls(layout_.main, program_.preparations(), false);
+    CallWriter step(layout_);
+    LengthWriter lengths(*step_.recording, layout_, step);
+    lengths.add_opening();
+    listing_ = step.add_calls(layout_.main, program_.calls_of_each_run(), request_.timing);
     step.add_ending(step_.recording->draws);
+    if (has_lengths()) lengths.add_ending();
+    Vector<const Program*> programs{&program_};
+    for (const Program& round : length_rounds_) programs.push_back(&round);
     const EmbeddedValues embedded =
         embed_values(layout_, embeds(), [&](int buffer) { return preparation.uses(buffer) || step.uses(buffer); });
 
     const bool has_laps = request_.timing && !listing_.empty();
-    std::string text = text_of(opening(), kernels_.text(program_), embedded.arrays,
+    std::string text = text_of(opening(), kernels_.text(programs), embedded.arrays,
                                has_laps || request_.main ? c_pieces::stopwatch : "", has_laps ? c_pieces::laps : "");
+    if (any_of(layout_.padded, [](int buffer) { return buffer != ExportLayout::none; })) text += c_pieces::padding;
     text += text_of("\n", signature(), " {\n", step.text(), "}\n");
     text += text_of("\nstatic void prepare(void* state) {\n", embedded.loading, preparation.text(), "}\n");
     if (!embeds()) text += text_of(c_entry_table(layout_, step_.unused), c_pieces::header_reader);
@@ -225,6 +256,7 @@ class Exporter {
   Identifiers identifiers_;
   ExportedKernels kernels_;
   Program program_;
+  Vector<Program> length_rounds_;
   ExportLayout layout_;
   Vector<std::string> listing_;
 };
@@ -240,6 +272,8 @@ TINYGRAD_API ExportReport export_recorded(const ExportRequest& request, const Ce
   if (request.threads > 0) target.target.compute_units = request.threads;
 
   ExportedStep step = StepRecorder(request.names).record(arguments, callable);
+  if (request.main && LengthWriter::has_lengths(*step.recording))
+    fail("export_c", "`main` reads arguments of one size, so it cannot run a step with bounded axes");
   Values first_values;
   for (const KeptTensor& tensor : step.kept) {
     if (request.weights != Weights::none) first_values.push_back(tensor.value);

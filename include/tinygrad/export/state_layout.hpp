@@ -21,6 +21,23 @@ struct ExportedBuffer {
   const KeptTensor* tensor = nullptr;
 };
 
+/// In which of an export's buffers those of one program lie.
+struct PlacedProgram {
+  const Program* program;
+  Vector<int> buffers;  ///< by the program's buffer
+  int numbers = -1;
+  bool has_own_numbers = false;  ///< or else its only number is the random key, which it reads from the state
+
+  [[nodiscard]] int buffer_at(const Program::Location& place) const {
+    return place.slot == program->numbers_slot() ? numbers : buffers[place.buffer];
+  }
+  /// In bytes, from the start of that buffer.
+  [[nodiscard]] i64 offset_at(const Program::Location& place) const {
+    if (place.slot == program->numbers_slot()) return has_own_numbers ? place.offset : 0;
+    return place.offset - program->buffers[place.buffer].start.offset;
+  }
+};
+
 class ExportLayout {
  public:
   using Home = ExportedBuffer::Home;
@@ -33,7 +50,9 @@ class ExportLayout {
   };
 
   /// All inputs and outputs of `program` are row-major. With `embeds`, what never changes stays in the source.
-  ExportLayout(const ExportedStep& step, const Program& program, bool embeds, i64 threads, Identifiers& identifiers)
+  /// `rounds` are the programs that compute lengths.
+  ExportLayout(const ExportedStep& step, const Program& program, const Vector<Program>& rounds, bool embeds,
+               i64 threads, Identifiers& identifiers)
       : step_(step), program_(program), identifiers_(identifiers), of_program_(program.buffers.size(), none) {
     add_parameters();
     for (const KeptTensor& tensor : step.kept) add_kept(tensor, embeds);
@@ -41,19 +60,15 @@ class ExportLayout {
     take(workspace_bytes, program.arena_bytes);
     bind_outputs();
     add_temporaries();
-    scratch_start = take(workspace_bytes, program.scratch_bytes * threads);
+    main = with_numbers(program, of_program_);
+    i64 scratch_bytes = program.scratch_bytes;
+    for (const Program& round : rounds) {
+      add_round(round);
+      scratch_bytes = std::max(scratch_bytes, round.scratch_bytes);
+    }
+    scratch_start = take(workspace_bytes, scratch_bytes * threads);
     state_bytes = std::max(state_bytes, alignment);
     workspace_bytes = std::max(workspace_bytes, alignment);
-  }
-
-  /// The buffer in which an argument of a call lies.
-  [[nodiscard]] int buffer_at(const Program::Location& place) const {
-    return place.slot == program_.numbers_slot() ? random_state : of_program_[place.buffer];
-  }
-
-  /// In bytes, from the start of that buffer. The only number of a recording is its random key.
-  [[nodiscard]] i64 offset_at(const Program::Location& place) const {
-    return place.slot == program_.numbers_slot() ? 0 : place.offset - program_.buffers[place.buffer].start.offset;
   }
 
   [[nodiscard]] i64 bytes_unplanned() const {
@@ -63,6 +78,9 @@ class ExportLayout {
 
   Vector<ExportedBuffer> buffers;  ///< the arguments, the results, the kept tensors, and then the rest
   Vector<Copy> copies;             ///< in order
+  Vector<int> padded;  ///< for each argument and result, where the kernels have it if it is bounded, or `none`
+  PlacedProgram main = {};
+  Vector<PlacedProgram> length_rounds;
   int random_state = none;
   i64 state_bytes = 0;
   i64 workspace_bytes = 0;
@@ -90,8 +108,35 @@ class ExportLayout {
     };
     add_each("arg", recording.arguments, recording.arguments.size());
     add_each("result", recording.outputs, recording.returned);
-    for (const auto& [input, position] : step_.arguments) of_program_[input] = position;
-    for (int i = 0; i < recording.returned; ++i) destinations_.push_back({i, recording.arguments.size() + i});
+    for (int i = 0; i < recording.arguments.size() + recording.returned; ++i) {
+      const ExportedBuffer given = buffers[i];
+      const bool is_bounded = !recording.parameter(i).lengths.empty();
+      padded.push_back(is_bounded ? add_to_workspace("padded_" + given.name, given.dtype, given.bytes) : none);
+    }
+    const auto home_of = [&](int parameter) { return padded[parameter] != none ? padded[parameter] : parameter; };
+    for (const auto& [input, position] : step_.arguments) of_program_[input] = home_of(position);
+    for (int i = 0; i < recording.returned; ++i) destinations_.push_back({i, home_of(recording.arguments.size() + i)});
+  }
+
+  PlacedProgram with_numbers(const Program& program, Vector<int> placed) {
+    const bool takes_lengths = any_of(program.numbers, [](i64 position) { return position > 0; });
+    if (!takes_lengths) return {&program, std::move(placed), random_state};
+    const int numbers = add_to_workspace("numbers", DType::u64, program.numbers.size() * i64{sizeof(u64)});
+    return {&program, std::move(placed), numbers, true};
+  }
+
+  void add_round(const Program& round) {
+    const i64 arena = take(workspace_bytes, round.arena_bytes);
+    Vector<int> placed;
+    for (const auto& [dtype, bytes, start] : round.buffers) {
+      const bool is_input = placed.size() < round.inputs;
+      const std::string name = is_input ? "" : text_of("t", temporaries_++);
+      placed.push_back(is_input ? of_program_[placed.size()]
+                       : start.slot == round.arena_slot()
+                           ? add(name, dtype, bytes, Home::workspace, arena + start.offset)
+                           : add_to_workspace(name, dtype, bytes));
+    }
+    length_rounds.push_back(with_numbers(round, std::move(placed)));
   }
 
   void add_kept(const KeptTensor& tensor, bool embeds) {

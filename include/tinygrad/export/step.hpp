@@ -49,6 +49,7 @@ class StepRecorder {
     });
     follow_ports();
     refuse_aliases();
+    refuse_bounded_state();
     for (int port = 0; port < uses_.size(); ++port) take_port(port);
     take_other_inputs();
     if (recording().draws > 0) take_random_state();
@@ -78,6 +79,7 @@ class StepRecorder {
     const Var given = read(example);
     const Var blank(make_value(Op::input, given.dtype(), given.shape()));
     blank.value->device = given.value->device;
+    blank.value->lengths = given.lengths();
     Ref<Cell> cell = make_cell(blank);
     if (requires_grad(example)) set_requires_grad(cell, true);
     return cell;
@@ -121,6 +123,20 @@ class StepRecorder {
       if (is_new || (!use.is_changed() && !uses_[twin].is_changed())) continue;
       fail("export_c", "the step changes a gradient, and also captures a handle to it; call grad() inside the step");
     }
+  }
+
+  void refuse_bounded_state() {
+    for (const LengthPlan::Given& given : recording().lengths.given) {
+      if (cell_at(given.port) != nullptr) refuse_bounded(labels_.of_port(recording(), given.port));
+    }
+    for (const Recording::Input& input : recording().inputs) {
+      if (input.value && !input.value->lengths.empty()) refuse_bounded("data of the step");
+    }
+  }
+
+  [[noreturn]] static void refuse_bounded(const std::string& what) {
+    fail("export_c", what,
+         " has a bounded axis, which only arguments and results can; keep it padded(), and use first()");
   }
 
   void take_port(int position) {

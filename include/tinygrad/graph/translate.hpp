@@ -3,7 +3,7 @@
 
 #include <algorithm>
 
-#include "tinygrad/graph/value.hpp"
+#include "tinygrad/graph/lengths.hpp"
 #include "tinygrad/ir/computation.hpp"
 
 TINYGRAD_BEGIN_COLD
@@ -65,19 +65,19 @@ class LazyWalk {
 
   void visit(const Ref<Value>& value) {
     if (is_input(*value) || !steps_.insert(value.get()).is_new) return;
-    if (value->recording != recording_) {
-      fail("jit",
-           "a value that was recorded has escaped; return it, or assign it to a tensor made outside the callable");
-    }
+    if (value->recording != recording_) fail("jit", has_escaped);
     lazy.push_back(Link(value));
   }
 };
 
 class Translator : public LazyWalk {
  public:
-  /// In a `recording` numbers are literals, all but `random_key`.
-  explicit Translator(u64 recording = 0, const Value* random_key = nullptr)
-      : LazyWalk(recording), random_key_(random_key) {}
+  /// In a `recording` numbers are literals, all but `random_key`, which is number 0, and lengths. `equal_slots` may
+  /// give for each slot of a length the one that stands for all that equal it.
+  explicit Translator(u64 recording = 0, const Value* random_key = nullptr, Span<const int> equal_slots = {})
+      : LazyWalk(recording), random_key_(random_key), equal_slots_(equal_slots) {
+    if (recording != 0) numbers.push_back(0);
+  }
 
   /// Writes out what `roots` need and earlier calls have not.
   void append(const Values& roots, int region = 0) {
@@ -90,15 +90,29 @@ class Translator : public LazyWalk {
   int step_of(const Ref<Value>& value) {
     const auto [step, is_new] = steps_.insert(value.get());
     if (is_new) {
-      step = computation.append(Op::input, value->dtype, 0, value->shape, {}, {inputs.size()});
+      step = computation.append(Op::input, value->dtype, 0, value->shape, {}, {inputs.size()},
+                                positions_of(value->lengths));
       inputs.push_back(Link(value));
     }
     return step;
   }
 
+  /// Among the numbers.
+  Vector<i64> positions_of(const Lengths& lengths) {
+    Vector<i64> positions;
+    for (const Length& length : lengths) positions.push_back(position_of(length));
+    return positions;
+  }
+
   Computation computation;
   Vector<Link> inputs;  ///< by position
   Vector<u64> numbers;  ///< by position, as the bytes of an element
+  /// In a recording, the numbers that each replay takes from the slots of its lengths.
+  struct UnknownNumber {
+    int position;
+    int slot;
+  };
+  Vector<UnknownNumber> unknown_numbers;
 
  private:
   /// Moves each up to just after its last operand, from `start` on. Urgent collectives keep their order.
@@ -117,19 +131,43 @@ class Translator : public LazyWalk {
     if (!moved.empty()) sort_from(start, [&](const Value& value) { return time_of(&value); });
   }
 
+  i64 position_of(const Length& length) {
+    if (!length.varies()) return no_length;
+    const bool is_known = length.slot == Length::known;
+    if (!is_known && (recording_ == 0 || length.serial < recording_)) fail("jit", has_escaped);
+    const int slot = is_known || equal_slots_.empty() ? length.slot : equal_slots_[length.slot];
+    const auto [position, is_new] = length_positions_.insert(is_known ? static_cast<i64>(length.serial) : -slot);
+    if (!is_new) return position;
+    position = numbers.size();
+    numbers.push_back(static_cast<u64>(length.value));
+    if (!is_known) unknown_numbers.push_back({position, slot});
+    return position;
+  }
+
+  /// The position of a value that is passed at run time, or -1.
+  i64 number_for(const Value& value) {
+    if (value.op == Op::length) return position_of(length_in(value));
+    if (value.op != Op::number) return -1;
+    if (recording_ != 0) return &value == random_key_ ? 0 : -1;
+    number_in(value).write(&numbers.push_back(0));
+    return numbers.size() - 1;
+  }
+
   void write(const Value& value, int region) {
-    operands_.clear();
-    for (const Ref<Value>& operand : value.operands) operands_.push_back(step_of(operand));
-    if (value.op != Op::number || (recording_ != 0 && &value != random_key_)) {
-      const Op op = value.op == Op::number ? Op::constant : value.op;
-      steps_[&value] = computation.append(op, value.dtype, region, value.shape, operands_, value.attributes);
+    if (const i64 position = number_for(value); position >= 0) {
+      steps_[&value] = computation.append(Op::number, value.dtype, region, value.shape, {}, {position});
       return;
     }
-    steps_[&value] = computation.append(Op::number, value.dtype, region, value.shape, {}, {numbers.size()});
-    number_in(value).write(&numbers.push_back(0));
+    operands_.clear();
+    for (const Ref<Value>& operand : value.operands) operands_.push_back(step_of(operand));
+    const Op op = value.op == Op::number ? Op::constant : value.op;
+    steps_[&value] = computation.append(op, value.dtype, region, value.shape, operands_, value.attributes,
+                                        positions_of(value.lengths));
   }
 
   const Value* random_key_;
+  Span<const int> equal_slots_;
+  HashMap<i64, int> length_positions_;  ///< by serial, or by negated slot
   Vector<i64> operands_;
 };
 

@@ -4,6 +4,7 @@
 #include <atomic>
 #include <utility>
 
+#include "tinygrad/base/bounds.hpp"
 #include "tinygrad/base/context.hpp"
 #include "tinygrad/base/ints.hpp"
 #include "tinygrad/base/placement.hpp"
@@ -19,7 +20,8 @@ struct History;
 struct Value {
   Op op = Op::input;
   DType dtype = DType::f32;
-  Ints shape;
+  Ints shape;       ///< in memory, which a bounded axis need not fill
+  Lengths lengths;  ///< The elements beyond them are padding, and hold anything.
   Attributes attributes;
   u64 serial = next_serial();                  ///< above the serials of its operands
   u64 recording = thread_context().recording;  ///< the `jit` recording that made it, or 0
@@ -63,7 +65,31 @@ struct Var {
   [[nodiscard]] const Ints& shape() const { return value->shape; }
   [[nodiscard]] int rank() const { return shape().size(); }
   [[nodiscard]] i64 numel() const { return shape().product(); }
+
+  [[nodiscard]] const Lengths& lengths() const { return value->lengths; }
+  [[nodiscard]] bool is_bounded() const { return !lengths().empty(); }
+  [[nodiscard]] Length length(i64 axis) const { return is_bounded() ? lengths()[axis] : Length::fixed(shape()[axis]); }
 };
+
+/// `shape` as a type has it, with `upto<N>` on the bounded axes.
+TINYGRAD_OUTLINE inline Ints shape_with_bounds(Ints shape, const Lengths& lengths) {
+  for (int axis = 0; axis < lengths.size(); ++axis) {
+    if (lengths[axis].varies()) shape[axis] = bound_mark + lengths[axis].bound;
+  }
+  return shape;
+}
+inline Ints shape_with_bounds(const Var& x) { return shape_with_bounds(x.shape(), x.lengths()); }
+
+/// The extents without padding.
+TINYGRAD_OUTLINE inline Ints real_shape(const Var& x) {
+  Ints shape = x.shape();
+  for (int axis = 0; axis < x.lengths().size(); ++axis) {
+    if (x.length(axis).slot != Length::known)
+      fail("jit", "a length cannot be read on the host while recording, as a replay may have another; use extent()");
+    shape[axis] = x.length(axis).value;
+  }
+  return shape;
+}
 
 /// What a gradient rule is given. It returns the gradient of `x[operand]`, or nothing if that is zero.
 struct Backward {
@@ -76,6 +102,8 @@ struct Backward {
 
 using GradientRule = Closure<Var(const Backward&)>;
 
+inline constexpr const char* has_escaped =
+    "a value that was recorded has escaped; return it, or assign it to a tensor made outside the callable";
 inline constexpr const char* leaves_recording =
     "gradients cannot flow out of a jit recording; detach the tensor, or compute it inside";
 
@@ -143,12 +171,6 @@ TINYGRAD_OUTLINE inline Var with_history(Ref<Value> output, Op op, Vector<Var> i
   history->output = output;
   history->rule = std::move(rule);
   return Var(std::move(output), std::move(history));
-}
-
-TINYGRAD_OUTLINE inline Var primitive(Op op, DType dtype, const Ints& shape, Vector<Var> inputs,
-                                      Attributes attributes = {}) {
-  auto value = make_value(op, dtype, shape, inputs, attributes);
-  return with_history(std::move(value), op, std::move(inputs), std::move(attributes));
 }
 
 /// Gives a composition its own gradient, where the composed one would be unstable or wasteful.

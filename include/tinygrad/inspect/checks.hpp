@@ -44,12 +44,13 @@ TINYGRAD_API void check_for_new_nan(const char* role, const char* operation, con
     const bool is_moved = operand.value->device != nullptr && operand.value->device != result.value->device;
     if (is_moved || operand.value == result.value || (operand.weak && ops::number_of(operand).is_nan())) return;
     if (operand.weak) continue;
-    shapes += text_of(shapes.empty() ? ", from " : " and ", operand.dtype(), operand.shape());
+    shapes +=
+        text_of(shapes.empty() ? ", from " : " and ", operand.dtype(), shape_in_words(shape_with_bounds(operand)));
     if (is_float(operand.dtype())) passed = passed | has_nan(operand);
   }
   const char* name = *operation == '\0' ? "a custom operation" : operation;
-  require_true(passed,
-               text_of(role, name, ": made a NaN in ", result.dtype(), result.shape(), *role == '\0' ? shapes : ""));
+  require_true(passed, text_of(role, name, ": made a NaN in ", result.dtype(),
+                               shape_in_words(shape_with_bounds(result)), *role == '\0' ? shapes : ""));
 }
 
 }  // namespace tinygrad::detail

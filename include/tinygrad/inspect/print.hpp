@@ -183,7 +183,8 @@ class TensorPrinter {
 TINYGRAD_API std::string to_text(const Var& x) {
   const std::shared_ptr<const void> data = host_view(x);
   if (x.rank() == 0) return scalar_text(element_at(data.get(), x.dtype(), 0), x.dtype());
-  return x.numel() == 0 ? "[]" : TensorPrinter(data.get(), x.dtype(), x.shape()).text();
+  const Ints shape = real_shape(x);
+  return shape.product() == 0 ? "[]" : TensorPrinter(data.get(), x.dtype(), shape).text();
 }
 
 }  // namespace tinygrad::detail

@@ -25,9 +25,10 @@ struct Computation {
   friend bool operator==(const Computation&, const Computation&) = default;
 
   /// Appends a step whose operands are earlier steps, and returns its position.
-  int append(Op op, DType dtype, int region, const Ints& shape, Span<const i64> operands, Span<const i64> attributes) {
+  int append(Op op, DType dtype, int region, const Ints& shape, Span<const i64> operands, Span<const i64> attributes,
+             Span<const i64> lengths = {}) {
     words.append({static_cast<i64>(op), static_cast<i64>(dtype), region});
-    for (const Span<const i64> list : {Span<const i64>(shape), operands, attributes}) {
+    for (const Span<const i64> list : {Span<const i64>(shape), operands, attributes, lengths}) {
       words.push_back(list.size());
       words.append(list);
     }
@@ -38,13 +39,15 @@ struct Computation {
 /// What is left of an operation that has an operand or a result without elements, or nothing if it has none.
 /// Kernels therefore never meet an empty loop or buffer.
 inline Node without_empty_tensors(Graph& graph, Node node) {
-  const auto filled = [&](Number value) { return graph.make(Op::constant, node->type, {}, {value.bits}, node->shape); };
+  const auto filled = [&](Number value) {
+    return graph.make(Op::constant, node->type, {}, {value.bits}, node->shape, 0, node->lengths);
+  };
   if (node->shape.product() == 0) return node->op == Op::input ? Node() : filled(0);
   Nodes operands = node->operands;
   if (operands.erase_if([](Node operand) { return operand->shape.product() == 0; }) == 0) return {};
   switch (node->op) {
     case Op::cat:
-    case Op::collective: return graph.make(node->op, node->type, operands, node->attributes, node->shape, node->region);
+    case Op::collective: return remade(node, node->op, operands, node->attributes);
     case Op::scatter: return node[0];
     case Op::reduce: return filled(identity_of(combiner_of(node), node.dtype()));
     default: return filled(0);
@@ -79,8 +82,10 @@ inline Decoded decode(Graph& graph, const Computation& computation, FunctionRef<
     Nodes operands;
     for (const i64 step : take(take(1)[0])) operands.push_back(earlier(step));
     const Span<const i64> attributes = take(take(1)[0]);
+    const Span<const i64> lengths = take(take(1)[0]);
     const Node node = graph.make(static_cast<Op>(head[0]), {static_cast<DType>(head[1])}, std::move(operands),
-                                 {attributes.begin(), attributes.end()}, shape, static_cast<int>(head[2]));
+                                 {attributes.begin(), attributes.end()}, shape, static_cast<int>(head[2]),
+                                 {lengths.begin(), lengths.end()});
     TensorVerifier::verify(node);
     if (node->op == Op::input) {
       ensure(position_of(node) == decoded.inputs.size(), "the inputs of a computation are numbered in order");
@@ -91,6 +96,7 @@ inline Decoded decode(Graph& graph, const Computation& computation, FunctionRef<
     const Node simpler = without_empty_tensors(graph, node);
     steps.push_back(simpler ? simpler : rule(node));
     ensure(steps.back()->type == node->type && steps.back()->shape == shape, "a rewrite keeps type and shape");
+    ensure(steps.back()->lengths == node->lengths, "a rewrite keeps lengths");
     for (int id = first_new; id < graph.size(); ++id) TensorVerifier::verify(graph[id]);
   }
   for (const Output& output : computation.outputs) {

@@ -36,6 +36,17 @@ struct Store {
   friend bool operator==(const Store&, const Store&) = default;
 };
 
+/// Says that the points from `count` on along `axis` may be skipped: they store only padding, and add nothing to a sum.
+/// A kernel is right without its limits. The count of an inner axis may depend on outer axes, and may be negative.
+struct Limit {
+  Node axis;
+  Node count;
+
+  friend bool operator==(const Limit&, const Limit&) = default;
+};
+
+using Limits = Vector<Limit>;
+
 inline AxisSet axis_set(const Nodes& axes) {
   AxisSet set = 0;
   for (const Node axis : axes) set |= axis->axes;
@@ -90,6 +101,7 @@ struct Kernel {
   Nodes outer;
   Nodes inner;
   Vector<Store> stores;
+  Limits limits = {};
   Invariance invariance = Invariance::none;
   int group = 0;  ///< in its schedule
 
@@ -111,6 +123,7 @@ struct Kernel {
       roots.push_back(store.value);
       roots.append(store.target->operands);
     }
+    for (const Limit& limit : limits) roots.push_back(limit.count);
     return reachable(roots);
   }
 
@@ -130,10 +143,39 @@ struct Kernel {
     return buffers;
   }
 
-  /// A store whose mask turns false is dropped.
+  /// A store whose mask turns false is dropped, and so is a limit whose axis turns into anything else.
   TINYGRAD_OUTLINE void rewrite(Rewriter& rewriter) {
     for (Store& store : stores) store = {rewriter(store.target), rewriter(store.value)};
     stores.erase_if([](const Store& store) { return store.target->op != Op::load; });
+    for (Limit& limit : limits) limit = {rewriter(limit.axis), rewriter(limit.count)};
+    limits.erase_if([](const Limit& limit) { return limit.axis->op != Op::axis; });
+  }
+
+  [[nodiscard]] TINYGRAD_OUTLINE Limits limits_on(const Nodes& some) const {
+    Limits found = limits;
+    found.erase_if([&](const Limit& limit) { return !some.contains(limit.axis); });
+    return found;
+  }
+  [[nodiscard]] bool is_limited(const Nodes& some) const { return !limits_on(some).empty(); }
+
+  /// Where a loop over `axis` may stop.
+  [[nodiscard]] TINYGRAD_OUTLINE Node end_of(Node axis) const {
+    const Limits found = limits_on({axis});
+    return found.empty() ? index_constant(graph(), extent_of(axis)) : found[0].count;
+  }
+
+  /// Whether a point is within the limits on `some` of the axes.
+  [[nodiscard]] TINYGRAD_OUTLINE Node is_live(const Nodes& some) const {
+    Node live = truth(graph(), true);
+    for (const Limit& limit : limits_on(some)) live = live & (limit.axis < limit.count);
+    return live;
+  }
+
+  /// How many positions of the loop nest over `some` of the axes reach to its last live point.
+  [[nodiscard]] TINYGRAD_OUTLINE Node live_span(const Nodes& some) const {
+    Node last = index_constant(graph(), 0);
+    for (const Node axis : some) last = last * extent_of(axis) + end_of(axis) - 1;
+    return last + 1;
   }
 
   [[nodiscard]] int unused_axis_id() const { return std::countr_one(axis_set(axes())); }

@@ -113,7 +113,7 @@ class FunctionBuilder {
   }
 
   /// Loops over piece number `piece` of 0, ..., total - 1.
-  Node loop_piece(Node piece, i64 length, i64 total) {
+  Node loop_piece(Node piece, i64 length, const Operand& total) {
     return loop(piece * length, minimum(piece * length + length, total));
   }
 

@@ -57,6 +57,8 @@ struct Bounds {
   i64 high = 0;
 };
 
+inline constexpr i64 no_length = -1;
+
 /// What a walk reads comes first, so that it fetches one cache line of each node.
 struct NodeData {
   Op op = Op::constant;
@@ -74,6 +76,9 @@ struct NodeData {
   Attributes attributes;
   int region = 0;  ///< of a tensor: each `realize` in a recording starts another, and no kernel spans two
   Ints shape;      ///< of a tensor; empty inside kernels
+  /// Of a tensor with bounded axes: for each axis, the position of the number that is its length, or `no_length`.
+  /// The elements beyond a length are padding, and hold anything.
+  Attributes lengths;
 };
 
 inline DType Node::dtype() const { return data_->type.dtype; }
@@ -92,13 +97,14 @@ class Graph {
 
   /// Interns exactly this node. The builders in index.hpp and scalar.hpp simplify first.
   TINYGRAD_OUTLINE Node make(Op op, Type type, Nodes operands = {}, Attributes attributes = {}, const Ints& shape = {},
-                             int region = 0) {
+                             int region = 0, const Attributes& lengths = {}) {
     NodeData data{.op = op,
                   .type = type,
                   .operands = std::move(operands),
                   .attributes = std::move(attributes),
                   .region = region,
-                  .shape = shape};
+                  .shape = shape,
+                  .lengths = lengths};
     HashIndex::Search search{hash_of_node(data)};
     for (int id = index_.next_candidate(search); id >= 0; id = index_.next_candidate(search)) {
       if (are_equal(nodes_[id], data)) return Node(&nodes_[id]);
@@ -119,7 +125,7 @@ class Graph {
  private:
   static bool are_equal(const NodeData& a, const NodeData& b) {
     return a.op == b.op && a.type == b.type && a.operands == b.operands && a.attributes == b.attributes &&
-           a.shape == b.shape && a.region == b.region;
+           a.shape == b.shape && a.region == b.region && a.lengths == b.lengths;
   }
 
   static u64 hash_of_node(const NodeData& data) {
@@ -174,6 +180,16 @@ inline Node constant(Graph& graph, Number number) {
   return graph.make(Op::constant, {number.dtype}, {}, {number.bits});
 }
 inline bool is_constant(Node x) { return x->op == Op::constant; }
+
+/// Another way to make `tensor`, with its type, shape, region and lengths.
+inline Node remade(Node tensor, Op op, Nodes operands, Attributes attributes = {}) {
+  return tensor.graph().make(op, tensor->type, std::move(operands), std::move(attributes), tensor->shape,
+                             tensor->region, tensor->lengths);
+}
+
+inline i64 length_position(Node tensor, i64 axis) {
+  return tensor->lengths.empty() ? no_length : tensor->lengths[axis];
+}
 
 // Attributes by name. op_table says which operation has which.
 inline Number number_of(Node literal) { return {literal.dtype(), literal->attributes[0]}; }

@@ -12,7 +12,7 @@ namespace tinygrad::detail {
 
 // clang-format off
 enum class Op : std::uint8_t {
-  input, constant, number, iota,
+  input, constant, number, length, iota,
   neg, abs, sqrt, exp, expm1, log, log2, log10, log1p,
   sin, cos, tan, asin, acos, atan, sinh, cosh, tanh, asinh, acosh, atanh, erf,
   floor, ceil, trunc, round, bit_not, cast, bitcast,
@@ -50,6 +50,7 @@ inline constexpr OpInfo op_table[] = {
     {Op::input, "input", Family::source, 0},        // its position among the inputs
     {Op::constant, "constant", Family::source, 0},  // Number::bits; a literal in the generated code
     {Op::number, "number", Family::source, 0},      // Number::bits, later a position; passed at run time
+    {Op::length, "length", Family::source, 0},      // a Length; a computation has a number in its place
     {Op::iota, "iota", Family::source, 0},          // 0, 1, 2, ... along its only axis
 
     {Op::neg, "neg", Family::elementwise, 1, Accepts::numbers, 1},

@@ -56,6 +56,13 @@ TINYGRAD_OUTLINE inline Optional<Matmul> as_matmul(const Kernel& kernel) {
   return matmul;
 }
 
+/// The loads of `x` but for those of scalars, such as a length.
+inline Nodes moving_loads(Node x) {
+  Nodes loads = find_in(x, Op::load);
+  loads.erase_if([](Node access) { return access->axes == 0; });
+  return loads;
+}
+
 /// A contraction whose operands both lie along the channels, its last outer axis, as in a depthwise convolution.
 struct Stencil {
   Node sum;
@@ -71,7 +78,7 @@ TINYGRAD_OUTLINE inline Optional<Stencil> as_stencil(const Kernel& kernel) {
   Stencil stencil{sum, sum[0][0], sum[0][1], kernel.outer.end()[-2], kernel.inner.back()};
   if (depends_on(stencil.factor, stencil.slide)) std::swap(stencil.image, stencil.factor);
   for (const Node operand : {stencil.image, stencil.factor}) {
-    const Nodes loads = find_in(operand, Op::load);
+    const Nodes loads = moving_loads(operand);
     const Node channel = kernel.outer.back();
     if (loads.size() != 1 || stride_along(loads[0].address(), channel) != 1 || depends_on(loads[0].mask(), channel))
       return std::nullopt;

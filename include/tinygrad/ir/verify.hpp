@@ -19,6 +19,7 @@ class TensorVerifier {
     verifier.require(row.arity < 0 ? !tensor->operands.empty() : row.arity == tensor->operands.size(),
                      "has the right number of operands");
     for (const i64 extent : tensor->shape) verifier.require(extent >= 0, "has no negative extent");
+    verifier.lengths();
     if (row.family == Family::source) verifier.source();
     if (row.family == Family::elementwise) verifier.elementwise();
     if (row.family == Family::view) verifier.view();
@@ -33,6 +34,13 @@ class TensorVerifier {
     std::string operands;
     for (const Node operand : x_->operands) operands += text_of(" ", operand.dtype(), operand->shape);
     broken(text_of("every ", info(x_->op).name, " ", rule, ", but one makes ", x_.dtype(), shape_, " of", operands));
+  }
+
+  /// An axis of extent 1 gets no loop, so a bounded one has room for two elements at least.
+  void lengths() const {
+    require(x_->lengths.empty() || x_->lengths.size() == shape_.size(), "has a length for each axis, or none");
+    for (int axis = 0; axis < shape_.size(); ++axis)
+      require(length_position(x_, axis) == no_length || shape_[axis] > 1, "has room on its bounded axes");
   }
 
   void source() const {

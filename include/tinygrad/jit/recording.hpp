@@ -6,7 +6,7 @@
 #include <string>
 
 #include "tinygrad/engine/running/run.hpp"
-#include "tinygrad/engine/tracer.hpp"
+#include "tinygrad/jit/length_plan.hpp"
 
 namespace tinygrad::detail {
 
@@ -22,7 +22,9 @@ struct Recording {
   struct TensorType {
     DType dtype;
     Ints shape;
+    Lengths lengths;
     const Placement* device = nullptr;  ///< of an output
+    Vector<i64> length_positions = {};  ///< of an output, among the numbers
   };
 
   /// What a replay does to the cell behind a port.
@@ -48,7 +50,9 @@ struct Recording {
   Vector<TensorType> arguments;
   Vector<Port> ports;
   Vector<Input> inputs;
+  LengthPlan lengths;
   Computation computation;
+  RecordedNumbers numbers;
   Vector<TensorType> outputs;
   int returned = 0;  ///< the first outputs are the callable's results
   Vector<Effect> effects;
@@ -63,6 +67,11 @@ struct Recording {
 
   std::mutex mutex;
   HashMap<CacheKey, Compiled> programs;  ///< by the orders of the inputs
+
+  /// The arguments, and then the results.
+  [[nodiscard]] const TensorType& parameter(int position) const {
+    return position < arguments.size() ? arguments[position] : outputs[position - arguments.size()];
+  }
 
   /// For a program that is not bound to tensors.
   [[nodiscard]] Vector<InputLayout> row_major_inputs() const {
@@ -92,7 +101,7 @@ class RecordingWriter {
  private:
   int add_output(const Ref<Value>& value) {
     outputs_.push_back(value);
-    recording_.outputs.push_back({value->dtype, value->shape, value->device});
+    recording_.outputs.push_back({value->dtype, value->shape, value->lengths, value->device});
     return outputs_.size() - 1;
   }
 
@@ -120,13 +129,20 @@ class RecordingWriter {
 
   void translate() {
     const std::lock_guard lock(engine().graph_mutex);
-    Translator graph(thread_context().recording, tracer_.random_key.get());
+    LengthPlanner lengths(tracer_);
+    const Vector<int> equal_slots = lengths.equal_slots();
+    recording_.lengths = std::move(lengths.plan);
+    Translator graph(thread_context().recording, tracer_.random_key.get(), equal_slots);
+    for (const Ref<Value>& input : lengths.inputs) graph.step_of(input);
     for (const Values& roots : tracer_.realizes) graph.append(roots, recording_.last_region++);
     Values last_roots = outputs_;
     last_roots.append(tracer_.collectives);
     graph.append(last_roots, recording_.last_region);
     Vector<Output>& outputs = graph.computation.outputs;
-    for (const Ref<Value>& output : outputs_) outputs.push_back({graph.step_of(output)});
+    for (int i = 0; i < outputs_.size(); ++i) {
+      outputs.push_back({graph.step_of(outputs_[i])});
+      recording_.outputs[i].length_positions = graph.positions_of(outputs_[i]->lengths);
+    }
     const auto keep = [&](const Values& roots) {
       for (const Ref<Value>& root : roots) outputs.push_back({.step = graph.step_of(root), .discarded = true});
     };
@@ -150,6 +166,7 @@ class RecordingWriter {
         outputs[effect.output].replaces = input_of_port[effect.port];
     }
     recording_.computation = std::move(graph.computation);
+    recording_.numbers = {graph.numbers, graph.unknown_numbers};
   }
 
   Recording& recording_;
@@ -162,10 +179,11 @@ inline Ref<Recording> record(const Cells& arguments, const TracedCall& callable)
   const Override serial(thread_context().recording, next_serial());
   Tracer tracer;
   const Override active(thread_context().tracer, &tracer);
+  const Override logging(thread_context().lengths, &tracer.lengths);
   Cells stand_ins;
   for (const Ref<Cell>& argument : arguments) {
-    recording->arguments.push_back({argument->content.dtype(), argument->content.shape()});
-    stand_ins.push_back(tracer.add_argument(stand_ins.size(), argument));
+    const Var& given = stand_ins.push_back(tracer.add_argument(stand_ins.size(), argument))->content;
+    recording->arguments.push_back({given.dtype(), given.shape(), given.lengths()});
   }
   RecordingWriter(*recording, tracer).write(callable(stand_ins));
   return recording;

@@ -23,7 +23,8 @@ class Replay {
       return false;
     for (int i = 0; i < arguments_.size(); ++i) {
       const Var& given = arguments_[i]->content;
-      if (given.dtype() != recording_.arguments[i].dtype || given.shape() != recording_.arguments[i].shape)
+      const Recording::TensorType& type = recording_.arguments[i];
+      if (given.dtype() != type.dtype || shape_with_bounds(given) != shape_with_bounds(type.shape, type.lengths))
         return false;
     }
     return all_of(recording_.ports, [&](const Port& port) {
@@ -42,6 +43,7 @@ class Replay {
     const Vector<Link> values = input_values();
     Bindings inputs = buffers_of(values, &device_);
     for (int i = 0; i < inputs.size(); ++i) bring(*values[i].get(), inputs[i], device_);
+    if (recording_.lengths.slots > 0) find_lengths(inputs);
     auto& [executable, cache] = compiled_for(values, inputs);
     for (const int position : executable->program.overwritten_inputs) {
       // A failed check must leave the tensors as they were.
@@ -50,7 +52,8 @@ class Replay {
     }
     if (recording_.checks.empty()) drop_unread_gradients();
     const u64 random_key = recording_.draws > 0 ? advance_random_state(recording_.draws) : 0;
-    outputs_ = detail::run(device_, *executable, std::move(inputs), {random_key}, &cache);
+    outputs_ = detail::run(device_, *executable, std::move(inputs), recording_.numbers.filled_in(random_key, lengths_),
+                           &cache);
 
     for (const Recording::Check& check : recording_.checks) {
       bool holds = false;
@@ -75,6 +78,35 @@ class Replay {
   [[nodiscard]] Cell* find(const Port& port) const {
     if (port.kind != Port::Kind::gradient) return tensor_at(port).get();
     return owner_of(port)->leaf ? owner_of(port)->leaf->gradient.get() : nullptr;
+  }
+
+  [[nodiscard]] Length resolved(const Length& recorded) const {
+    if (recorded.slot == Length::known) return recorded;
+    return {recorded.bound, lengths_[recorded.slot].value, lengths_[recorded.slot].serial};
+  }
+
+  void enforce(const Vector<LengthCondition>& conditions) const {
+    for (const LengthCondition& each : conditions) each.enforce(resolved(each.left).value, resolved(each.right).value);
+  }
+
+  void find_lengths(const Bindings& inputs) {
+    const LengthPlan& plan = recording_.lengths;
+    lengths_.resize(plan.slots);
+    for (const auto [slot, port, axis] : plan.given) lengths_[slot] = value_at(recording_.ports[port])->lengths[axis];
+    enforce(plan.conditions);
+    for (const LengthPlan::Round& round : plan.rounds) {
+      const Bindings own(inputs.begin(), inputs.begin() + round.inputs);
+      const u64 random_key = recording_.draws > 0 ? advance_random_state(0) : 0;
+      const Bindings found = detail::run(device_, *cached_executable(device_, round.computation, own), own,
+                                         round.numbers.filled_in(random_key, lengths_));
+      for (int i = 0; i < found.size(); ++i) {
+        u64 element = 0;
+        found[i]->device().download(&element, found[i]->address(), static_cast<std::size_t>(found[i]->bytes()));
+        lengths_[round.lengths[i].slot] =
+            known_length(element_at(&element, round.types[i], 0).bits, round.lengths[i].bound);
+      }
+      enforce(round.conditions);
+    }
   }
 
   /// A gradient that the step discards without reading gives its memory to the new one.
@@ -160,8 +192,10 @@ class Replay {
   }
 
   [[nodiscard]] Var output(int position) const {
-    const auto& [dtype, shape, device] = recording_.outputs[position];
-    return realized(dtype, shape, outputs_[position], device);
+    const Recording::TensorType& type = recording_.outputs[position];
+    Lengths lengths = type.lengths;
+    for (Length& length : lengths) length = resolved(length);
+    return realized(type.dtype, type.shape, outputs_[position], type.device, std::move(lengths));
   }
 
   void apply(const Recording::Effect& effect) const {
@@ -182,6 +216,7 @@ class Replay {
   const OpenDevice& device_;
   const Cells& arguments_;
   Cells absent_gradients_;  ///< zeros, for tensors that have never had one
+  Lengths lengths_;         ///< by slot
   Bindings outputs_;
 };
 

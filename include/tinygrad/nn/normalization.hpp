@@ -21,7 +21,7 @@ struct RMSNorm : Layer<> {};
 struct BatchStatistics {
   Var mean;
   Var variance;
-  i64 count;
+  Var count;
 };
 
 TINYGRAD_API BatchStatistics batch_statistics(const Var& input);

@@ -63,7 +63,7 @@ class AnyTensor {
   }
 
   [[nodiscard]] TINYGRAD_API std::vector<std::int64_t> shape() const;
-  [[nodiscard]] std::int64_t numel() const { return form().numel(); }
+  [[nodiscard]] std::int64_t numel() const { return detail::real_shape(form()).product(); }
   /// Such as "float32" or "int64".
   [[nodiscard]] std::string_view dtype_name() const { return detail::info(form().dtype()).name; }
 
@@ -89,7 +89,8 @@ class AnyTensor {
   /// The only element, whatever the rank. More or fewer throw.
   template <class T>
   [[nodiscard]] T item() const {
-    if (numel() != 1) detail::fail("item", "needs one element, but ", description(), " has shape ", form().shape());
+    if (numel() != 1)
+      detail::fail("item", "needs one element, but ", description(), " has shape ", detail::real_shape(form()));
     return data<T>()[0];
   }
 

@@ -26,7 +26,8 @@ auto meshgrid(const Vectors&... vectors) {
   detail::check<detail::calls::meshgrid, Vectors...>();
   using Grid = detail::tag::shape<Vectors::numel...>;
   return [&]<int... Axes>(std::integer_sequence<int, Axes...>) {
-    return std::tuple{detail::build<detail::calls::grid_coordinate>(vectors, Grid{}, at<Axes>)...};
+    return std::tuple{
+        detail::build<detail::calls::Quiet<detail::calls::grid_coordinate>>(vectors, Grid{}, at<Axes>)...};
   }
   (std::make_integer_sequence<int, sizeof...(Vectors)>{});
 }

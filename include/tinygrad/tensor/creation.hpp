@@ -19,13 +19,17 @@ constexpr double fan_out(const Ints& extents) { return static_cast<double>(exten
 
 template <class Result>
 Result created(const Var& x) {
+  static_assert(!has_bounds(typed::Describe<Result>::argument.values),
+                "a new tensor needs fixed extents; for a bounded one, use first or a function such as zeros_like");
   return tensor_of<Result>(placed(x));
 }
 
-/// The new tensor `made`, on the device of the expression `model`.
-template <class E, class Model, class Result>
-Result created_like(const typed::Operations<E, Model>& model, const Result& made) {
-  return tensor_of<Result>(to_device(var_of(made), var_of(static_cast<const E&>(model)).value->device));
+/// The new tensor `made`, with the lengths and on the device of the expression `model`.
+template <class E, class Own, i64... Dims, class Made>
+auto created_like(const typed::Operations<E, Tensor<Own, Dims...>>& model, const Made& made) {
+  const Var given = var_of(static_cast<const E&>(model));
+  return tensor_of<Tensor<typename Made::value_type, Dims...>>(
+      shaped_like(given, to_device(var_of(made), given.value->device)));
 }
 
 template <class T>
@@ -150,33 +154,33 @@ Tensor<T, Dims...> kaiming_normal(detail::tag::dtype<T> type = {}) {
 
 template <class E, class Own, std::int64_t... Dims, class T = Own>
 auto zeros_like(const detail::typed::Operations<E, Tensor<Own, Dims...>>& x, detail::tag::dtype<T> type = {}) {
-  return detail::created_like(x, zeros<Dims...>(type));
+  return detail::created_like(x, zeros<detail::room_for(Dims)...>(type));
 }
 
 template <class E, class Own, std::int64_t... Dims, class T = Own>
 auto empty_like(const detail::typed::Operations<E, Tensor<Own, Dims...>>& x, detail::tag::dtype<T> type = {}) {
-  return detail::created_like(x, empty<Dims...>(type));
+  return detail::created_like(x, empty<detail::room_for(Dims)...>(type));
 }
 
 template <class E, class Own, std::int64_t... Dims, class T = Own>
 auto ones_like(const detail::typed::Operations<E, Tensor<Own, Dims...>>& x, detail::tag::dtype<T> type = {}) {
-  return detail::created_like(x, ones<Dims...>(type));
+  return detail::created_like(x, ones<detail::room_for(Dims)...>(type));
 }
 
 template <class E, class Own, std::int64_t... Dims, class T = Own>
 auto full_like(const detail::typed::Operations<E, Tensor<Own, Dims...>>& x, const detail::TensorOrNumber auto& value,
                detail::tag::dtype<T> type = {}) {
-  return detail::created_like(x, full<Dims...>(value, type));
+  return detail::created_like(x, full<detail::room_for(Dims)...>(value, type));
 }
 
 template <class E, class Own, std::int64_t... Dims, class T = Own>
 auto rand_like(const detail::typed::Operations<E, Tensor<Own, Dims...>>& x, detail::tag::dtype<T> type = {}) {
-  return detail::created_like(x, rand<Dims...>(type));
+  return detail::created_like(x, rand<detail::room_for(Dims)...>(type));
 }
 
 template <class E, class Own, std::int64_t... Dims, class T = Own>
 auto randn_like(const detail::typed::Operations<E, Tensor<Own, Dims...>>& x, detail::tag::dtype<T> type = {}) {
-  return detail::created_like(x, randn<Dims...>(type));
+  return detail::created_like(x, randn<detail::room_for(Dims)...>(type));
 }
 
 }  // namespace tinygrad

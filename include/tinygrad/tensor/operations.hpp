@@ -27,8 +27,15 @@ template <class T>
 std::vector<T> elements_of(const Var& x) {
   return reporting_lack_of_memory("to_vector", [&] {
     const auto elements = std::static_pointer_cast<const T[]>(host_view(x));
-    return std::vector<T>(elements.get(), elements.get() + x.numel());
+    return std::vector<T>(elements.get(), elements.get() + real_shape(x).product());
   });
+}
+
+inline void copy_elements(const Var& x, void* destination, std::size_t count) {
+  const Ints extents = real_shape(x);
+  if (count != static_cast<std::size_t>(extents.product()))
+    fail("copy_to", "shape ", extents, " has ", extents.product(), " values, but the destination holds ", count);
+  to_host(x, destination);
 }
 
 namespace typed {
@@ -47,7 +54,7 @@ class Operations<Self, Tensor<T, Dims...>> : public PointwiseMembers<Self>,
   using value_type = T;
   static constexpr std::size_t ndim = sizeof...(Dims);
   static constexpr std::array<std::int64_t, ndim> shape{Dims...};
-  static constexpr std::int64_t numel = (std::int64_t{1} * ... * Dims);
+  static constexpr std::int64_t numel = (std::int64_t{1} * ... * bound_of(Dims));  ///< at most
 
   /// A tensor with this value that later assignments leave alone. Gradients flow back through it.
   tinygrad_tensor clone() const { return tensor_of<tinygrad_tensor>(copy_as(var_of(self()), dtype_of<T>())); }
@@ -69,16 +76,12 @@ class Operations<Self, Tensor<T, Dims...>> : public PointwiseMembers<Self>,
   /// Row-major.
   [[nodiscard]] std::vector<T> to_vector() const { return elements_of<T>(var_of(self())); }
 
-  /// Row-major. `destination` must have exactly `numel` elements.
+  /// Row-major. `destination` must have exactly as many elements.
   void copy_to(std::span<T> destination) const {
-    if (destination.size() != static_cast<std::size_t>(numel)) {
-      fail("copy_to", "shape ", Ints{Dims...}, " has ", numel, " values, but the destination holds ",
-           destination.size());
-    }
-    to_host(var_of(self()), destination.data());
+    copy_elements(var_of(self()), destination.data(), destination.size());
   }
 
-  /// The `numel` elements in row-major host memory, without a copy where they already lie so. They stay as they are
+  /// The elements in row-major host memory, without a copy where they already lie so. They stay as they are
   /// for as long as the pointer lives.
   [[nodiscard]] std::shared_ptr<const T[]> data() const {
     return std::static_pointer_cast<const T[]>(host_view(var_of(self())));

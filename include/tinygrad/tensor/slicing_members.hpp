@@ -4,6 +4,7 @@
 #include <tuple>
 #include <utility>
 
+#include "tinygrad/calls/bounding.hpp"
 #include "tinygrad/calls/slicing.hpp"
 #include "tinygrad/tensor/expression.hpp"
 
@@ -36,6 +37,16 @@ class SlicingMembers {
   auto with_slice(auto along, const TensorOrNumber auto& start, const Expr auto& update) const {
     return build<calls::with_slice>(self(), along, start, update);
   }
+  /// The first `count` elements along `axis<N>`, which becomes bounded. `count` is an integer or a scalar integer
+  /// tensor.
+  auto first(auto along, const TensorOrNumber auto& count) const { return build<calls::first>(self(), along, count); }
+  /// With each bounded axis fixed at its bound. The new elements hold a number, by default 0.
+  auto padded(const auto&... fill) const { return build<calls::padded>(self(), fill...); }
+  /// The real extent of `axis<N>`, as a scalar `int` tensor.
+  auto extent(auto along) const { return build_tensor<calls::extent>(self(), along); }
+  /// 0, 1, 2, ... for each element along `axis<N>`, as `int`.
+  auto positions(auto along) const { return build_tensor<calls::positions>(self(), along); }
+
   /// A tuple of `parts<N>` pieces along `axis<N>`, by default the first.
   auto chunk(auto... options) const { return pieces_of<calls::chunk>(self(), options...); }
   /// A tuple of pieces with `sizes<...>` along `axis<N>`, by default the first.

@@ -39,6 +39,18 @@ inline constexpr Ints extents_of{Dims...};
 TINYGRAD_API void require_list_length(const Ints& extents, int axis, std::size_t length);
 TINYGRAD_API void require_count(const char* operation, const Ints& extents, std::size_t count);
 
+/// Any integer, so that a list of lengths may mix `int` and `std::size_t`.
+struct GivenLength {
+  template <std::integral Integer>
+  GivenLength(Integer given) : value(static_cast<i64>(given)) {}
+  i64 value;
+};
+
+/// `extents` with the next of `lengths` for each bounded one, which it must not exceed.
+TINYGRAD_API Ints with_given_lengths(const Ints& extents, const Ints& lengths);
+/// For `Tensor::from`.
+TINYGRAD_API Var copied(DType type, const Ints& extents, const Ints& lengths, const void* elements, std::size_t count);
+
 /// Appends the elements of a nested literal to `next`.
 template <class T, class List>
 void copy_literal(const List& list, const Ints& extents, int depth, T*& next) {
@@ -59,9 +71,10 @@ class Tensor : public detail::typed::Operations<Tensor<T, Dims...>, Tensor<T, Di
   static constexpr detail::DType element = detail::dtype_of<T>();
   static constexpr detail::Ints extents{Dims...};
   static constexpr auto count = static_cast<std::size_t>(Tensor::numel);
+  static constexpr std::size_t bounded_axes = (std::size_t{0} + ... + (detail::is_bounded(Dims) ? 1 : 0));
 
  public:
-  /// Zeros.
+  /// Zeros. A bounded axis has length 0.
   Tensor() : CellHolder(detail::all_zeros(extents, element)) {}
 
   template <detail::Scalar Number>
@@ -86,7 +99,8 @@ class Tensor : public detail::typed::Operations<Tensor<T, Dims...>, Tensor<T, Di
   ~Tensor() {
     static_assert(detail::Element<T>,
                   "a tensor holds float, double, half, bfloat16, bool, std::intN_t or std::uintN_t");
-    static_assert(((Dims >= 0) && ...), "extents are not negative: every shape is fixed at compile time");
+    static_assert(((Dims >= 0) && ...),
+                  "extents are not negative; for one that is known only at run time, write upto<N>");
     static_assert(sizeof...(Dims) <= detail::Ints::capacity, "a tensor has at most 12 axes");
   }
 
@@ -101,26 +115,24 @@ class Tensor : public detail::typed::Operations<Tensor<T, Dims...>, Tensor<T, Di
   /// Copies row-major host data. A wrong length throws.
   template <detail::NumberRange Range = std::initializer_list<T>>
   static Tensor from(Range&& values) {
-    using Given = detail::ValueIn<Range>;
-    static_assert(detail::converts_to(detail::dtype_of<Given>(), element),
-                  "from: these values would not keep their kind");
-    if constexpr (std::is_same_v<Given, T> && requires { std::data(values) + std::size(values); }) {
-      return copied(std::data(values), std::size(values));
-    } else {
-      const auto elements = std::make_unique<T[]>(count);
-      std::size_t size = 0;
-      for (const Given value : values) {
-        if (size < count) elements[size] = converted(value);
-        ++size;
-      }
-      return copied(elements.get(), size);
-    }
+    static_assert(bounded_axes == 0, "from: give a length for each bounded axis, as in from(values, {batch, length})");
+    return from_range(values, {});
+  }
+
+  /// The same with a length for each bounded axis. `values` has no padding.
+  template <detail::NumberRange Range = std::initializer_list<T>, std::size_t Count>
+  static Tensor from(Range&& values, const detail::GivenLength (&lengths)[Count]) {
+    static_assert(Count == bounded_axes, "from: give one length for each bounded axis");
+    detail::Ints given;
+    for (const detail::GivenLength& length : lengths) given.push_back(length.value);
+    return from_range(values, given);
   }
 
   /// Wraps row-major host memory without a copy. The library never writes it, and it must stay unchanged until what
   /// depends on it is realized. `owner`, such as a smart pointer, lives for as long as the memory is needed.
   template <class Owner = std::nullptr_t>
   static Tensor from_blob(const T* memory, Owner owner = nullptr) {
+    static_assert(bounded_axes == 0, "from_blob: needs fixed extents; use from, or first");
     auto kept = std::make_shared<Owner>(std::move(owner));
     return detail::tensor_of<Tensor>(detail::wrap_host(element, extents, memory, std::move(kept), false));
   }
@@ -156,6 +168,7 @@ class Tensor : public detail::typed::Operations<Tensor<T, Dims...>, Tensor<T, Di
 
   template <class List>
   static detail::Var from_literal(const List& values) {
+    static_assert(bounded_axes == 0, "Tensor: a literal needs fixed extents; use from, or first");
     const auto elements = std::make_unique<T[]>(count);
     T* next = elements.get();
     detail::copy_literal(values, extents, 0, next);
@@ -170,9 +183,23 @@ class Tensor : public detail::typed::Operations<Tensor<T, Dims...>, Tensor<T, Di
     return *this;
   }
 
-  static Tensor copied(const T* elements, std::size_t size) {
-    detail::require_count("Tensor::from", extents, size);
-    return detail::tensor_of<Tensor>(detail::from_host(element, extents, elements));
+  template <class Range>
+  static Tensor from_range(Range& values, const detail::Ints& lengths) {
+    using Given = detail::ValueIn<Range>;
+    static_assert(detail::converts_to(detail::dtype_of<Given>(), element),
+                  "from: these values would not keep their kind");
+    if constexpr (std::is_same_v<Given, T> && requires { std::data(values) + std::size(values); }) {
+      return detail::tensor_of<Tensor>(detail::copied(element, extents, lengths, std::data(values), std::size(values)));
+    } else {
+      const auto wanted = static_cast<std::size_t>(detail::with_given_lengths(extents, lengths).product());
+      const auto elements = std::make_unique<T[]>(wanted);
+      std::size_t size = 0;
+      for (const Given value : values) {
+        if (size < wanted) elements[size] = converted(value);
+        ++size;
+      }
+      return detail::tensor_of<Tensor>(detail::copied(element, extents, lengths, elements.get(), size));
+    }
   }
 
   template <class Given>

@@ -22,6 +22,24 @@ TINYGRAD_API void require_count(const char* operation, const Ints& extents, std:
   fail(operation, "shape ", extents, " needs ", extents.product(), " values, got ", count);
 }
 
+TINYGRAD_API Ints with_given_lengths(const Ints& extents, const Ints& lengths) {
+  Ints real = extents;
+  int next = 0;
+  for (int axis = 0; axis < real.size(); ++axis) {
+    if (!is_bounded(extents[axis])) continue;
+    real[axis] = lengths[next++];
+    if (real[axis] < 0 || real[axis] > bound_of(extents[axis]))
+      fail("Tensor::from", "axis ", axis, " of shape ", shape_in_words(extents), " cannot have length ", real[axis]);
+  }
+  return real;
+}
+
+TINYGRAD_API Var copied(DType type, const Ints& extents, const Ints& lengths, const void* elements, std::size_t count) {
+  const Ints real = with_given_lengths(extents, lengths);
+  require_count("Tensor::from", real, count);
+  return has_bounds(extents) ? bounded_from_host(type, extents, real, elements) : from_host(type, extents, elements);
+}
+
 TINYGRAD_API Var placed(const Var& x) { return x.value->device != nullptr ? x : to_device(x, default_device()); }
 
 TINYGRAD_API AnyTensor ParameterName::given(const std::string& name, const Ref<Cell>& cell) {
@@ -47,7 +65,7 @@ TINYGRAD_API AnyTensor& AnyTensor::operator=(AnyTensor&& other) noexcept = defau
 TINYGRAD_API AnyTensor::~AnyTensor() = default;
 
 TINYGRAD_API std::vector<std::int64_t> AnyTensor::shape() const {
-  const detail::Ints extents = form().shape();
+  const detail::Ints extents = detail::real_shape(form());
   return {extents.begin(), extents.end()};
 }
 
@@ -57,7 +75,7 @@ TINYGRAD_API AnyTensor AnyTensor::to(const Device& device) const {
 }
 
 TINYGRAD_API AnyTensor AnyTensor::assign(const AnyTensor& source) const {
-  require("assign", source.lower().dtype(), source.lower().shape());
+  require("assign", source.lower().dtype(), detail::shape_with_bounds(source.lower()));
   detail::assign_broadcast(cell_, source.lower());
   return *this;
 }
@@ -74,8 +92,10 @@ TINYGRAD_API std::string AnyTensor::description() const {
 
 TINYGRAD_API void AnyTensor::require(const char* operation, detail::DType type, const detail::Ints& extents) const {
   const detail::Var own = form();
-  if (own.dtype() == type && own.shape() == extents) return;
-  detail::fail(operation, description(), " is ", own.dtype(), own.shape(), ", not ", type, extents);
+  const detail::Ints own_extents = detail::shape_with_bounds(own);
+  if (own.dtype() == type && own_extents == extents) return;
+  detail::fail(operation, description(), " is ", own.dtype(), detail::shape_in_words(own_extents), ", not ", type,
+               detail::shape_in_words(extents));
 }
 
 TINYGRAD_API detail::Settings ScopedSettings::changed(const Changes& changes) {

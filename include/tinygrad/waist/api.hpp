@@ -58,10 +58,12 @@ namespace detail {
 
 using Cells = Vector<Ref<Cell>>;
 
-// Data. Host memory is row-major.
+// Data. Host memory is row-major, and has no padding.
 TINYGRAD_API const Placement* default_device();
 TINYGRAD_API Var from_host(DType dtype, const Ints& shape, const void* data,
                            const Placement* device = default_device());
+/// `extents` has bounded ones, and `data` has the shape `real`.
+TINYGRAD_API Var bounded_from_host(DType dtype, const Ints& extents, const Ints& real, const void* data);
 /// Without a copy. `unchanging` promises that the memory stays as it is for as long as `owner` lives.
 TINYGRAD_API Var wrap_host(DType dtype, const Ints& shape, const void* data, std::shared_ptr<const void> owner,
                            bool unchanging);

@@ -17,7 +17,7 @@ inline ops::Reduction reduction_of(const Call& call) {
 }
 
 inline Var element_loss(const Call& call, decltype(&ops::squared_error) function) {
-  const Var losses = function(call.working(0), ops::expand(call.working(1), call.shape()));
+  const Var losses = function(call.working(0), ops::expand_like(call.working(1), call[0]));
   return ops::total_loss(call[2] ? losses * call.working(2) : losses, reduction_of(call));
 }
 

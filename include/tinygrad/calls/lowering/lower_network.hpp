@@ -46,8 +46,9 @@ TINYGRAD_API Var dropout::lower(const Call& call) {
 }
 
 TINYGRAD_API Var multinomial::lower(const Call& call) {
+  require_at_least(call[0].length(call.rank() - 1), 1);
   Var drawn = ops::multinomial(ops::cast(call[0], computed_as(call.dtype())), next_random_key());
-  check_all(drawn < call.shape().back(),
+  check_all(drawn < ops::extent_along(call[0], call.rank() - 1),
             "multinomial: needs weights that are finite and at least 0, with one above 0 in each row");
   return drawn;
 }

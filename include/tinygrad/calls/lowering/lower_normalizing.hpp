@@ -1,6 +1,7 @@
 // The lowerings of calls/normalizing.hpp.
 #pragma once
 
+#include "tinygrad/calls/lowering/lower_bounding.hpp"
 #include "tinygrad/calls/lowering/lower_network.hpp"
 #include "tinygrad/calls/lowering/lowered_call.hpp"
 #include "tinygrad/calls/normalizing.hpp"
@@ -46,11 +47,25 @@ TINYGRAD_API Var instance_norm::lower(const Call& call) {
   return ops::standardize(call.working(), Ints::counting(2, call.rank()), epsilon_of(call));
 }
 
+/// Throws unless at least two real elements lie along `axes`.
+inline void require_several(const Var& x, const Ints& axes) {
+  i64 fixed = 1;
+  Lengths varying;
+  for (const i64 axis : axes) {
+    if (x.length(axis).varies()) varying.push_back(x.length(axis));
+    if (!x.length(axis).varies()) fixed *= x.shape()[axis];
+  }
+  if (fixed == 1 && varying.size() > 1)
+    varying = {length_from(ops::count_over(x, axes), x.shape().picking(axes).product())};
+  for (const Length& length : varying) require_at_least(length, fixed == 1 ? 2 : 1);
+}
+
 TINYGRAD_API Var batch_norm::lower(const Call& call) {
   const Ints others = row_major(call.rank()).erasing(1);
   if (call.shape().picking(others).product() < 2) {
     fail("BatchNorm", "needs more than one value in each channel to take statistics, got shape ", call.shape());
   }
+  require_several(call[0], others);
   return standardized(call, channel_axis(call), others);
 }
 

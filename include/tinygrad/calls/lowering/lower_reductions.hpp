@@ -26,13 +26,19 @@ TINYGRAD_API Var any::lower(const Call& call) { return ops::any(call[0], call.ax
 
 TINYGRAD_API Var all::lower(const Call& call) { return ops::all(call[0], call.axes(), call.has(Key::keepdim)); }
 
-TINYGRAD_API Var max::lower(const Call& call) { return ops::max(call[0], call.axes(), call.has(Key::keepdim)); }
+/// No elements have no extreme.
+inline Var extreme(const Call& call, decltype(&ops::max) find) {
+  for (const i64 axis : call.axes()) require_at_least(call[0].length(axis), 1);
+  return find(call[0], call.axes(), call.has(Key::keepdim));
+}
 
-TINYGRAD_API Var min::lower(const Call& call) { return ops::min(call[0], call.axes(), call.has(Key::keepdim)); }
+TINYGRAD_API Var max::lower(const Call& call) { return extreme(call, ops::max); }
 
-TINYGRAD_API Var argmax::lower(const Call& call) { return ops::argmax(call[0], call.axes(), call.has(Key::keepdim)); }
+TINYGRAD_API Var min::lower(const Call& call) { return extreme(call, ops::min); }
 
-TINYGRAD_API Var argmin::lower(const Call& call) { return ops::argmin(call[0], call.axes(), call.has(Key::keepdim)); }
+TINYGRAD_API Var argmax::lower(const Call& call) { return extreme(call, ops::argmax); }
+
+TINYGRAD_API Var argmin::lower(const Call& call) { return extreme(call, ops::argmin); }
 
 TINYGRAD_API Var var::lower(const Call& call) {
   return ops::variance(call.working(), call.axes(), call.has(Key::keepdim), call.value(Key::correction, 1));
@@ -74,7 +80,8 @@ TINYGRAD_API Var sort::lower(const Call& call) {
 }
 
 TINYGRAD_API Var topk::lower(const Call& call) {
-  return ops::slice(ops::argsort(call[0], call.axis(-1), true), call.axis(-1), 0, call.value(Key::top));
+  require_at_least(call[0].length(call.axis(-1)), call.value(Key::top));
+  return ops::padded_along(ops::argsort(call[0], call.axis(-1), true), call.axis(-1), call.value(Key::top));
 }
 
 }  // namespace tinygrad::detail::calls

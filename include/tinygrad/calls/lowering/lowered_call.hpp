@@ -36,12 +36,21 @@ class Call : public Signature {
   Var smoothing;
 };
 
+/// A lowering sees the extents that its operands have in memory.
+inline Var lowered(const Recipe& recipe, Span<const Var> values) {
+  const Outcome& outcome = recipe.outcome;
+  if (!has_bounds(recipe.signature) && !has_bounds(outcome.shape))
+    return recipe.lower(Call(recipe.signature, outcome, values));
+  Vector<Argument> arguments;
+  for (const Argument& argument : recipe.signature) arguments.push_back(at_bounds(argument));
+  return recipe.lower(Call({arguments.begin(), arguments.end()}, outcome.shaped(room_for(outcome.shape)), values));
+}
+
 TINYGRAD_API Var lower_call(const Recipe& recipe, bool no_grad, Span<const Var> values) {
   const Override as_when_written(thread_context().no_grad, no_grad);
-  const Override lowered(thread_context().operation, recipe.name);
-  const Var result =
-      ops::unshared(ops::cast(recipe.lower(Call(recipe.signature, recipe.outcome, values)), recipe.outcome.dtype));
-  ensure(result.shape() == recipe.outcome.shape, "an operation gives the shape that its rule promised");
+  const Override named(thread_context().operation, recipe.name);
+  const Var result = ops::unshared(ops::cast(lowered(recipe, values), recipe.outcome.dtype));
+  ensure(shape_with_bounds(result) == recipe.outcome.shape, "an operation gives the shape that its rule promised");
   check_for_new_nan("", recipe.name, result, values);
   return no_grad ? detach(result) : result;
 }

@@ -1,6 +1,7 @@
 // Defines everything that calls/ declares.
 #pragma once
 
+#include "tinygrad/calls/lowering/lower_bounding.hpp"
 #include "tinygrad/calls/lowering/lower_einsum.hpp"
 #include "tinygrad/calls/lowering/lower_indexing.hpp"
 #include "tinygrad/calls/lowering/lower_joining.hpp"

@@ -44,10 +44,24 @@ TINYGRAD_API Var with_custom_gradient(const Var& result, Vector<Var> inputs, Gra
 
 TINYGRAD_API void assign_broadcast(const Ref<Cell>& cell, const Var& source) {
   const Var old = read(cell);
-  assign(cell, ops::unshared(ops::expand(stored_as("assign", source, old.dtype()), old.shape())));
+  assign(cell, ops::unshared(ops::expand_like(stored_as("assign", source, old.dtype()), old)));
 }
 
-TINYGRAD_API Var all_zeros(const Ints& extents, DType type) { return ops::zeros(extents, type); }
+TINYGRAD_API Var all_zeros(const Ints& extents, DType type) {
+  Var zeros = ops::zeros(room_for(extents), type);
+  for (int axis = 0; has_bounds(extents) && axis < extents.size(); ++axis) {
+    const i64 extent = extents[axis];
+    zeros.value->lengths.push_back(is_bounded(extent) ? known_length(0, bound_of(extent)) : Length::fixed(extent));
+  }
+  return zeros;
+}
+
+TINYGRAD_API Var shaped_like(const Var& model, const Var& elements) {
+  if (!model.is_bounded()) return elements;
+  if (elements.value->op == Op::constant) return ops::with_lengths(elements, model.lengths());
+  const Var places = ops::real_positions(model.shape(), model.lengths());
+  return ops::rows(ops::flatten(elements), places);
+}
 TINYGRAD_API Var all_equal_to(const Ints& extents, DType type, int value) { return ops::full(extents, value, type); }
 
 TINYGRAD_API Var filled(const Ints& extents, DType type, const Var& element) {

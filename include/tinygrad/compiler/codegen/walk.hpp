@@ -38,6 +38,17 @@ class Point {
     return point;
   }
 
+  /// The same, with each loop ending at its limit in `kernel`.
+  [[nodiscard]] Point with_live_loops(FunctionBuilder& builder, const Kernel& kernel, Span<const Node> axes,
+                                      int unroll = 0) const {
+    Point point = *this;
+    for (const Node axis : axes) {
+      const auto unrolled = static_cast<int>(std::min<i64>(unroll, extent_of(axis)));
+      point = point.with(axis, builder.loop(builder.index(0), point(kernel.end_of(axis)), unrolled));
+    }
+    return point;
+  }
+
   /// Where `valid` is false, the point lies outside the kernel: it touches no memory, and its values mean nothing.
   [[nodiscard]] Point only_if(Node valid) const {
     Point point = *this;

@@ -11,6 +11,7 @@ inline void merge_axes(Kernel& kernel, Nodes& axes) {
   for (int i = axes.size() - 1; i > 0; --i) {
     const Node high = axes[i - 1];
     const Node low = axes[i];
+    if (kernel.is_limited({high, low})) continue;
     if (!run_together(joined(kernel.nodes(), kernel.accesses()), high, extent_of(low), low)) continue;
     const Node both = make_axis(kernel.graph(), kernel.unused_axis_id(), extent_of(high) * extent_of(low));
     kernel.rewrite(Rewriter(kernel.graph()).replace(high, constant_like(high, 0)).replace(low, both));
@@ -28,6 +29,7 @@ inline bool split_an_axis(Kernel& kernel, Nodes& axes) {
       const i64 length = divisor_of(node) / factor;
       const bool aligned = length > 1 && length * factor == divisor_of(node);
       if (!aligned || !axes.contains(axis) || extent_of(axis) <= length || extent_of(axis) % length != 0) continue;
+      if (kernel.is_limited({axis})) continue;
       const Node high = make_axis(kernel.graph(), axis_id(axis), extent_of(axis) / length);
       const Node low = make_axis(kernel.graph(), kernel.unused_axis_id(), length);
       kernel.rewrite(Rewriter(kernel.graph()).replace(axis, high * length + low));

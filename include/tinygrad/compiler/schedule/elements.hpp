@@ -19,6 +19,14 @@ struct MaskedCoordinates {
   Node valid;
 };
 
+/// How many elements along `axis` of `tensor` are not padding, as an index in `graph`.
+inline Node length_along(Graph& graph, Node tensor, i64 axis) {
+  const i64 position = length_position(tensor, axis);
+  if (position == no_length) return index_constant(graph, tensor->shape[axis]);
+  const Node number = graph.make(Op::number, {DType::i64}, {}, {position});
+  return graph.make(Op::to_index, {DType::index}, {number}, {tensor->shape[axis] + 1});
+}
+
 /// Only the axes that a reshape really regroups meet in a division. Reading (6, 5) at (i, j) reads the
 /// (2, 3, 5) that it was made from at (i / 3, i % 3, j).
 inline Nodes through_reshape(Graph& graph, const Nodes& coordinates, const Ints& from, const Ints& to) {
@@ -50,6 +58,9 @@ inline MaskedCoordinates through_window(Node view, const Nodes& at) {
     if (window.taps > 0) coordinate = coordinate + at[tap++] * window.dilation;
     place.coordinates.push_back(coordinate);
     place.valid = place.valid & within(coordinate, shape[axis]);
+    // Along an axis that stays bounded, padding is read only into padding.
+    if (length_position(view, axis) == no_length && length_position(view[0], axis) != no_length)
+      place.valid = place.valid & (coordinate < length_along(coordinate.graph(), view[0], axis));
   }
   return place;
 }
@@ -81,11 +92,12 @@ inline MaskedCoordinates through_fold(Node view, const Nodes& at) {
   return place;
 }
 
-/// Uses an integer read from a tensor as a coordinate below `extent`.
-inline MaskedCoordinates with_data_coordinate(Nodes coordinates, i64 axis, Node integer, i64 extent) {
+/// Uses an integer that was read from a tensor as the coordinate along `axis` of `indexed`.
+inline MaskedCoordinates with_data_coordinate(Nodes coordinates, i64 axis, Node integer, Node indexed) {
+  Graph& graph = integer.graph();
   const Node wide = cast(cast(integer, DType::i64), DType::u64);
-  const Node valid = wide < extent;
-  coordinates[axis] = wide.graph().make(Op::to_index, {DType::index}, {select(valid, wide, 0)}, {extent});
+  const Node valid = wide < cast(length_along(graph, indexed, axis), DType::u64);
+  coordinates[axis] = graph.make(Op::to_index, {DType::index}, {select(valid, wide, 0)}, {indexed->shape[axis]});
   return {coordinates, valid};
 }
 
@@ -152,8 +164,7 @@ class ElementReader {
       case Op::fold: return read_if_valid(tensor[0], through_fold(tensor, at), mask);
       case Op::gather: {
         const i64 axis = axis_of(tensor);
-        const MaskedCoordinates place =
-            with_data_coordinate(at, axis, read(tensor[1], at, mask), tensor[0]->shape[axis]);
+        const MaskedCoordinates place = with_data_coordinate(at, axis, read(tensor[1], at, mask), tensor[0]);
         return read_if_valid(tensor[0], place, mask);
       }
       default: break;

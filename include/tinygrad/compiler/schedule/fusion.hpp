@@ -67,7 +67,7 @@ class Fuser {
 
   /// `guest` with its axes replaced so that its dense address `own` becomes `wanted`. For a guest that runs over
   /// i < 12 with `own` = i, and a host that stores to `wanted` = 4 * row + column, i becomes 4 * row + column.
-  static Store laid_over(const Kernel& guest, Node own, Node wanted) {
+  static Kernel laid_over(Kernel guest, Node own, Node wanted) {
     Ints shape;
     Ints strides;
     const Nodes axes = guest.axes();
@@ -78,27 +78,36 @@ class Fuser {
     const Nodes coordinates = delinearize(wanted, shape, strides);
     Rewriter rewriter(guest.graph());
     for (int i = 0; i < axes.size(); ++i) rewriter.replace(axes[i], coordinates[i]);
-    return {rewriter(guest.stores[0].target), rewriter(guest.stores[0].value)};
+    guest.rewrite(rewriter);
+    return guest;
+  }
+
+  /// Otherwise one of two stages would skip points that the other needs.
+  static bool skip_alike(const Limits& a, const Limits& b) {
+    return a.size() == b.size() && all_of(a, [&](const Limit& limit) { return b.contains(limit); });
   }
 
   /// A map runs once for each outer point or, except after a contraction, once for each point.
   bool join_map(Kernel& host, const Kernel& guest) const {
     const bool per_row = volume(guest.outer) == volume(host.outer);
     if (!per_row && (host.form != Form::reduce || volume(guest.outer) != volume(host.axes()))) return false;
+    const Limits limits = host.limits_on(per_row ? host.outer : host.axes());
+    if (limits.size() != guest.limits.size()) return false;
     Nodes tried;
     for (const Node access : host.accesses()) {
       if (tried.contains(access.address()) || !is_dense(access.address(), per_row ? host.outer : host.axes())) continue;
       tried.push_back(access.address());
-      if (adopt(host, host, laid_over(guest, guest.stores[0].address(), access.address()))) return true;
+      const Kernel laid = laid_over(guest, guest.stores[0].address(), access.address());
+      if (skip_alike(limits, laid.limits) && adopt(host, host, laid.stores[0])) return true;
     }
     return false;
   }
 
   bool join_reduce(Kernel& host, const Kernel& guest) const {
-    if (volume(guest.axes()) != volume(host.axes())) return false;
+    if (volume(guest.axes()) != volume(host.axes()) || guest.limits.size() != host.limits.size()) return false;
     const auto shared = [&](Node axis) { return host.axes().contains(axis); };
     const Nodes own_axes = guest.axes();
-    if (all_of(own_axes, shared) && adopt_reduction(host, guest.stores[0])) return true;
+    if (all_of(own_axes, shared) && adopt_reduction(host, guest)) return true;
     const Node own = leading_load(guest.find(Op::load), axis_set(own_axes));
     if (!own || !is_dense(own.address(), own_axes)) return false;
     for (const Node access : host.accesses()) {
@@ -109,8 +118,10 @@ class Fuser {
   }
 
   /// The axes that the result does not depend on must be the host's inner axes. A map takes them on.
-  bool adopt_reduction(Kernel& host, const Store& store) const {
-    Kernel regrouped{Form::reduce, {}, {}, host.stores};
+  bool adopt_reduction(Kernel& host, const Kernel& guest) const {
+    if (!skip_alike(host.limits, guest.limits)) return false;
+    const Store& store = guest.stores[0];
+    Kernel regrouped{Form::reduce, {}, {}, host.stores, host.limits};
     for (const Node axis : host.axes()) {
       Nodes& loops = depends_on(store.target, axis) ? regrouped.outer : regrouped.inner;
       loops.push_back(axis);

@@ -51,8 +51,8 @@ inline bool is_depthwise_filter(const Contraction& contraction, const Vector<Sub
 /// `x` stored in `order`. For a GPU's matrix units, a narrow float stays narrow.
 inline Node in_order(Node x, const Ints& order, const Target& target) {
   if (target.is_gpu() && x->op == Op::cast && is_narrow_float(x[0].dtype()))
-    return x.graph().make(Op::cast, x->type, {in_order(x[0], order, target)}, {}, x->shape, x->region);
-  return x.graph().make(Op::contiguous, x->type, {x}, {order.begin(), order.end()}, x->shape, x->region);
+    return remade(x, Op::cast, {in_order(x[0], order, target)});
+  return remade(x, Op::contiguous, {x}, {order.begin(), order.end()});
 }
 
 /// A copy of `image` with its padding written out; `subscripts` then need none.
@@ -69,8 +69,9 @@ inline Node padded_image(Node image, const Ints& loops, Vector<Subscript>& subsc
     windows[axis].start = std::exchange(subscript.offset, 0);
   }
   if (shape == image->shape && encode(windows) == encode(Vector<Window>(windows.size()))) return image;
-  const Node padded = image.graph().make(Op::window, image->type, {image}, encode(windows), shape, image->region);
-  return image.graph().make(Op::contiguous, image->type, {padded}, {}, shape, image->region);
+  const Node padded =
+      image.graph().make(Op::window, image->type, {image}, encode(windows), shape, image->region, image->lengths);
+  return remade(padded, Op::contiguous, {padded});
 }
 
 /// Tiles read an image in place if the padding mask is constant along its last axis. So images are asked for with
@@ -95,7 +96,7 @@ inline Node with_convolution_layouts(Node node, const Target& target) {
     image = image->shape[1] < few_channels ? padded_image(image, contraction.loops, subscripts)
                                            : in_order(image, channels_last_order(rank), target);
   }
-  return node.graph().make(Op::contract, node->type, operands, encode(contraction), node->shape, node->region);
+  return remade(node, Op::contract, operands, encode(contraction));
 }
 
 /// The order in which `value` reads its leading operand. `coordinates` holds an axis, or 0, for each tensor axis.

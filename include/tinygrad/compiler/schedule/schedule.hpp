@@ -117,7 +117,7 @@ class Scheduler {
       Kernel& kernel = fused[i].kernel;
       kernel.stores.erase_if([&](const Store& store) { return !needed[buffer_id(store.buffer())]; });
       for (const Node access : kernel.find(Op::load)) needed[buffer_id(access.buffer())] = true;
-      if (kernel.form == Form::reduce && kernel.find(Op::reduce).empty()) keep_as_map(kernel);
+      if (kernel.form == Form::reduce && !kernel.stores.empty() && kernel.find(Op::reduce).empty()) keep_as_map(kernel);
     }
   }
 
@@ -126,7 +126,8 @@ class Scheduler {
     int count = 0;
     for (const Store& store : kernel.stores) count += kernel.is_inner(store) ? 1 : 0;
     if (count > 0 && count < kernel.stores.size()) return;
-    kernel = {Form::map, count > 0 ? kernel.axes() : kernel.outer, {}, kernel.stores};
+    const Nodes axes = count > 0 ? kernel.axes() : kernel.outer;
+    kernel = {Form::map, axes, {}, kernel.stores, kernel.limits_on(axes)};
   }
 
   void write_in_place() {

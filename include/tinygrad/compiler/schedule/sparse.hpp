@@ -13,7 +13,7 @@ class SparseSum {
  public:
   /// `sum`, or what replaces it.
   static Node rewritten(Node sum) {
-    for (int side = 0; sum->op == Op::add && side < 2; ++side) {
+    for (int side = 0; sum->op == Op::add && sum->lengths.empty() && side < 2; ++side) {
       if (is_sparse(sum[side]) && sum[side]->region == sum->region) return SparseSum(sum[side]).onto(sum[1 - side]);
     }
     return sum;
@@ -24,6 +24,7 @@ class SparseSum {
   static bool is_sparse(Node term) {
     constexpr i64 least_ratio = 4;
     if (term->op != Op::scatter || combiner_of(term) != Op::add || !is_literal(term[0], 0)) return false;
+    if (!term->lengths.empty() || !term[1]->lengths.empty()) return false;
     const i64 updates = term[2]->shape.product();
     return term[1]->op == Op::expand && Number(updates).fits(DType::i32) &&
            updates * least_ratio <= term->shape.product();

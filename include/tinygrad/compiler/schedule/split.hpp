@@ -31,13 +31,26 @@ class ReductionSplitter {
     combining.stores.erase_if([&](const Store& store) { return kernel_.is_inner(store); });
     Rewriter rewriter(graph_);
     for (int i = 0; i < sums_.size(); ++i) {
-      rewriter.replace(sums_[i], graph_.make(Op::reduce, sums_[i]->type, {partial(i, part)}, sums_[i]->attributes));
+      const Node term = select(is_made(part), partial(i, part), identity_of(combiner_of(sums_[i]), sums_[i].dtype()));
+      rewriter.replace(sums_[i], graph_.make(Op::reduce, sums_[i]->type, {term}, sums_[i]->attributes));
     }
     combining.rewrite(rewriter);
+    combining.limits = kernel_.limits_on(kernel_.outer);
+    const Node parts = (kernel_.live_span(split_.whole) - 1) * split_.pieces() + live_pieces();
+    if (!is_constant(parts)) combining.limits.push_back({part, parts});
     return combining;
   }
 
  private:
+  [[nodiscard]] Node live_pieces() const { return (kernel_.end_of(split_.axis) + (split_.length - 1)) / split_.length; }
+
+  /// A part that lies beyond a limit may have been skipped.
+  [[nodiscard]] Node is_made(Node part) const {
+    Rewriter here(graph_);
+    bind_flat(here, split_.whole, part / split_.pieces());
+    return here(kernel_.is_live(split_.whole)) & (part % split_.pieces() < live_pieces());
+  }
+
   [[nodiscard]] Node partial(int sum, Node part) const {
     return load(partials_[sum], part * volume(kernel_.outer) + flat_index(graph_, kernel_.outer));
   }
@@ -57,6 +70,12 @@ class ReductionSplitter {
     }
     if (kernel.inner.empty()) kernel.form = Form::map;
     kernel.rewrite(Rewriter(graph_).replace(split_.axis, (piece + first) * split_.length + step));
+    kernel.limits = kernel_.limits;
+    if (kernel.limits.erase_if([&](const Limit& limit) { return limit.axis == split_.axis; }) > 0) {
+      const Node left = kernel_.end_of(split_.axis) - (piece + first) * split_.length;
+      if (!is_constant(piece)) kernel.limits.push_back({piece, minimum(live_pieces(), count)});
+      if (!is_constant(step)) kernel.limits.push_back({step, minimum(left, length)});
+    }
     return kernel;
   }
 

@@ -72,6 +72,24 @@ class StageBuilder {
     return axes;
   }
 
+  /// The limits of a loop nest that has the axes `at` of `tensor`.
+  [[nodiscard]] Limits limits_of(Node tensor, const Nodes& at) const {
+    Limits limits;
+    for (int axis = 0; axis < at.size(); ++axis) {
+      if (length_position(tensor, axis) != no_length) limits.push_back({at[axis], length_along(graph_, tensor, axis)});
+    }
+    return limits;
+  }
+
+  /// Whether a point is within those of `limits` that are on `axes`.
+  [[nodiscard]] Node is_within(const Limits& limits, AxisSet axes) const {
+    Node live = truth(graph_, true);
+    for (const auto [axis, count] : limits) {
+      if ((axis->axes & axes) != 0) live = live & (axis < count);
+    }
+    return live;
+  }
+
   void allocate(const Ints& preferred_order) {
     result_.order = canonical_order(tensor_->shape, order_.value_or(preferred_order));
     result_.buffer = buffers_.add(tensor_.dtype(), tensor_->shape.product());
@@ -82,9 +100,9 @@ class StageBuilder {
   }
 
   /// Those of `axes` that are in `inner` become the inner axes, and the rest follow the target's order.
-  [[nodiscard]] Stage stage(Form form, const Nodes& axes, AxisSet inner, Store store) const {
+  [[nodiscard]] Stage stage(Form form, const Nodes& axes, AxisSet inner, Store store, const Limits& limits) const {
     Stage made;
-    made.kernel = {form, {}, {}, {store}};
+    made.kernel = {form, {}, {}, {store}, limits};
     made.tensors = {tensor_};
     made.region = tensor_->region;
     made.closed = form != Form::map && form != Form::reduce && form != Form::contraction;
@@ -101,7 +119,7 @@ class StageBuilder {
     const Nodes at = axes_over(source->shape);
     const Node value = reader_.read(source, at);
     allocate(following_order(value, at));
-    return stage(Form::map, at, 0, {target(at), value});
+    return stage(Form::map, at, 0, {target(at), value}, limits_of(tensor_, at));
   }
 
   /// Each operand fills its own part, so joining many costs no more than joining two.
@@ -114,7 +132,7 @@ class StageBuilder {
       if (!result_.buffer) allocate(following_order(value, at));
       Nodes shifted = at;
       shifted[axis] = at[axis] + start;
-      parts.push_back(stage(Form::map, at, 0, {target(shifted), value}));
+      parts.push_back(stage(Form::map, at, 0, {target(shifted), value}, limits_of(tensor_, at)));
       parts.back().closed = true;
       start += operand->shape[axis];
     }
@@ -127,35 +145,43 @@ class StageBuilder {
     Vector<Stage> stages = tensor_->operands.size() == 1 ? Vector{copy_of(tensor_[0])} : cat(0);
     const Nodes at = axes_over({tensor_->shape.product()});
     const Node slot = load(result_.buffer, at[0]);
-    stages.push_back(
-        stage(Form::collective, at, 0, {slot, graph_.make(Op::collective, slot->type, {slot}, tensor_->attributes)}));
+    stages.push_back(stage(Form::collective, at, 0,
+                           {slot, graph_.make(Op::collective, slot->type, {slot}, tensor_->attributes)}, {}));
     return stages;
   }
 
-  Stage reduction(Form form, const Nodes& axes, Node place, Node value, Op combiner) {
+  Stage reduction(Form form, const Nodes& axes, Node place, Node value, Op combiner, const Limits& limits) {
     const AxisSet inner = axis_set(axes) & ~place->axes;
-    if (inner == 0) return stage(Form::map, axes, 0, {place, value});
+    if (inner == 0) return stage(Form::map, axes, 0, {place, value}, limits);
     return stage(form, axes, inner,
-                 {place, graph_.make(Op::reduce, value->type, {value}, {static_cast<i64>(combiner)})});
+                 {place, graph_.make(Op::reduce, value->type, {value}, {static_cast<i64>(combiner)})}, limits);
   }
 
   Stage reduce() {
     const Nodes at = axes_over(tensor_[0]->shape);
     const Node value = reader_.read(tensor_[0], at);
     allocate(following_order(value, at));
-    return reduction(Form::reduce, at, target(at), value, combiner_of(tensor_));
+    const Limits limits = limits_of(tensor_[0], at);
+    const Op combiner = combiner_of(tensor_);
+    const Node term = select(is_within(limits, ~target(at)->axes), value, identity_of(combiner, value.dtype()));
+    return reduction(Form::reduce, at, target(at), term, combiner, limits);
   }
 
   Stage along_axis(Form form, i64 axis) {
     const Nodes at = axes_over(tensor_->shape);
-    const Node value = reader_.read(tensor_[0], at);
+    Node value = reader_.read(tensor_[0], at);
     allocate(following_order(value, at));
     const Node along = at[axis];
+    const Limits limits = limits_of(tensor_, at);
     if (is_constant(along)) {
-      return stage(Form::map, at, 0, {target(at), form == Form::scan ? value : constant(graph_, {DType::i32, 0})});
+      const Node only = form == Form::scan ? value : constant(graph_, {DType::i32, 0});
+      return stage(Form::map, at, 0, {target(at), only}, limits);
     }
+    // A stable sort leaves padding with the highest key at the end. A scan never looks ahead into it.
+    if (form == Form::sort) value = select(is_within(limits, along->axes), value, highest_of(value.dtype()));
     const Attributes combiner = form == Form::scan ? Attributes{static_cast<i64>(combiner_of(tensor_))} : Attributes{};
-    return stage(form, at, along->axes, {target(at), graph_.make(tensor_->op, tensor_->type, {value}, combiner)});
+    const Node result = graph_.make(tensor_->op, tensor_->type, {value}, combiner);
+    return stage(form, at, along->axes, {target(at), result}, limits);
   }
 
   /// A copy of the base, which vanishes when the result takes the base's storage, and then the update.
@@ -163,13 +189,14 @@ class StageBuilder {
     const i64 axis = axis_of(tensor_);
     const Stage base = copy_of(tensor_[0]);
     const Nodes at = axes_over(tensor_[1]->shape);
-    const MaskedCoordinates place = with_data_coordinate(at, axis, reader_.read(tensor_[1], at), tensor_->shape[axis]);
-    const Node slot = target(place.coordinates, place.valid);
+    const MaskedCoordinates place = with_data_coordinate(at, axis, reader_.read(tensor_[1], at), tensor_);
+    const Limits limits = limits_of(tensor_[1], at);
+    const Node slot = target(place.coordinates, place.valid & is_within(limits, axis_set(at)));
     if (slot->op != Op::load) return {base};
     const Node update = reader_.read(tensor_[2], at);
     const Op combiner = combiner_of(tensor_);
     return {base, stage(Form::scatter, at, at[axis]->axes,
-                        {slot, combiner == Op::where ? update : apply(combiner, slot, update)})};
+                        {slot, combiner == Op::where ? update : apply(combiner, slot, update)}, limits)};
   }
 
   Node index_at(const Subscript& subscript, const Nodes& loops) {
@@ -177,6 +204,21 @@ class StageBuilder {
     if (subscript.major != Subscript::none) index = index + loops[subscript.major] * subscript.step;
     if (subscript.minor != Subscript::none) index = index + loops[subscript.minor] * subscript.dilation;
     return index;
+  }
+
+  /// A bounded axis of an operand or of the result is subscripted by one loop alone.
+  [[nodiscard]] Limits loop_limits(const Contraction& contraction, const Nodes& loops) const {
+    Limits limits;
+    for (const int role : {Contraction::result, 0, 1}) {
+      const Node tensor = role == Contraction::result ? tensor_ : tensor_[role];
+      for (int axis = 0; axis < tensor->lengths.size(); ++axis) {
+        if (tensor->lengths[axis] == no_length) continue;
+        const Node loop = loops[contraction.subscripts[role][axis].major];
+        if (!any_of(limits, [&](const Limit& known) { return known.axis == loop; }))
+          limits.push_back({loop, length_along(graph_, tensor, axis)});
+      }
+    }
+    return limits;
   }
 
   Stage contract() {
@@ -213,7 +255,9 @@ class StageBuilder {
       factors.push_back(reader_.read(tensor_[operand], place));
     }
     allocate(contraction_order(contraction, tensor_->shape));
-    Stage made = reduction(Form::contraction, axes, target(at), factors[0] * factors[1], Op::add);
+    const Limits limits = loop_limits(contraction, axes);
+    for (Node& factor : factors) factor = select(is_within(limits, ~target(at)->axes), factor, 0);
+    Stage made = reduction(Form::contraction, axes, target(at), factors[0] * factors[1], Op::add, limits);
     made.strides = std::move(strides);
     return made;
   }

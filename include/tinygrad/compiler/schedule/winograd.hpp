@@ -103,7 +103,9 @@ struct Convolution3x3 {
     for (int choice = 0; choice < 4; ++choice) {
       Convolution3x3 found{sum, sum[0][choice % 2], sum[0][1 - choice % 2], {}, choice >= 2};
       for (const Node outer : kernel.outer) {
-        for (const Node inner : kernel.inner) found.try_slide(outer, inner);
+        for (const Node inner : kernel.inner) {
+          if (!kernel.is_limited({outer, inner})) found.try_slide(outer, inner);
+        }
       }
       if (found.slides.size() == 2) return found;
     }
@@ -158,7 +160,7 @@ class WinogradRewriter {
     for (const Role role : {Role::image, gives_filter ? Role::signal : Role::filter}) {
       const Planes stored =
           transform(role == Role::image ? convolution_.image : convolution_.other, role, made.push_back({}));
-      factors.push_back(stored.at(plane));
+      factors.push_back(select(kernel_.is_live(kernel_.inner), stored.at(plane), 0));
     }
     const Planes products = add_planes(tiled(kernel_.outer));
     const Node sum =
@@ -166,6 +168,7 @@ class WinogradRewriter {
     made.push_back(
         {Form::contraction, joined({plane}, products.axes), tiled(kernel_.inner), {{products.at(plane), sum}}});
     made.push_back(transform_back(products, gives_filter ? Role::filter : Role::signal));
+    for (Kernel& kernel : made) kernel.limits = kernel_.limits_on(kernel.axes());
     return made;
   }
 

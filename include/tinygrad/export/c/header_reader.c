@@ -11,7 +11,8 @@ enum Failure {
   WrongType,
   WrongShape,
   Unread,
-  Unwritten
+  Unwritten,
+  BadLength
 };
 
 /* An error holds its kind and the entry at fault, which is -1 for none. */

@@ -11,5 +11,6 @@ int model_save(const void* state, const char* safetensors_path) { return 1; }
 
 const char* model_error(int error, const char** tensor) {
   if (tensor != NULL) *tensor = NULL;
+  if (error == 11) return "a length is out of range, or differs from one that it meets";
   return error == 0 ? "no error" : "the weights are embedded, so no file is read or written";
 }

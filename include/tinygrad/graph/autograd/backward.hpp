@@ -74,6 +74,7 @@ class ReverseWalk {
       Var dx = step->rule ? step->rule(backward) : ops::gradient_of(step->op, backward);
       if (!dx) dx = ops::zeros_like(x);
       ensure(dx.shape() == x.shape() && dx.dtype() == x.dtype(), "a gradient has the shape and type of its tensor");
+      if (x.is_bounded() || dx.is_bounded()) dx = ops::with_lengths_of(x, dx);
       Var& total = states_[x.history.get()].gradient;
       const Var earlier = std::exchange(total, total ? total + dx : dx);
       if (check == nullptr) continue;

@@ -40,7 +40,8 @@ inline Var attention_of_any_length(const Var& q, const Var& k, const Var& v, con
   const i64 keys = k.shape()[k.rank() - 2];
   // Read from memory, the positions leave the blocks' kernels alike.
   const Var positions = !is_causal ? Var() : queries < 4 * block ? iota(queries) : contiguous(iota(queries));
-  if (queries < 4 * block || keys < block) return attention(q, k, v, mask, positions, factor_type);
+  if (queries < 4 * block || keys < block || q.is_bounded() || k.is_bounded())
+    return attention(q, k, v, mask, positions, factor_type);
 
   const auto part = [](const Var& x, int from_last, i64 start, i64 length) {
     const int along = x.rank() - 1 - from_last;

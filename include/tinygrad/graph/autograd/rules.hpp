@@ -72,7 +72,7 @@ inline Var fold(const Var& windows, const Attributes& attributes, const Ints& sh
   for (const Window& axis : decode_windows(attributes)) {
     if (axis.taps > 0) with_overlaps.push_back(axis.overlap());
   }
-  const Var terms(make_value(Op::fold, windows.dtype(), with_overlaps, {windows}, attributes));
+  const Var terms = primitive(Op::fold, windows.dtype(), with_overlaps, {detach(windows)}, attributes);
   const Ints overlaps = Ints::counting(shape.size(), with_overlaps.size());
   return with_history((overlaps.empty() ? terms : sum(terms, overlaps, false)).value, Op::fold, {windows}, attributes);
 }
@@ -97,7 +97,7 @@ inline Var product_of_others(const Var& factor, const Var& nonzero, const Var& c
 }
 
 inline Var reduce_gradient(Op combiner, const Var& dy, const Var& x, const Var& y) {
-  if (combiner == Op::add) return expand(dy, x.shape());
+  if (combiner == Op::add) return expand_like(dy, x);
   Ints axes;
   for (int axis = 0; axis < x.rank(); ++axis) {
     if (x.shape()[axis] != y.shape()[axis]) axes.push_back(axis);
@@ -164,6 +164,14 @@ inline Var contract_gradient(const Backward& step) {
   const Ints& shape = step.x[step.operand].shape();
   return step.operand == 0 ? contract(step.dy, step.x[1], contraction, shape)
                            : contract(step.x[0], step.dy, contraction, shape);
+}
+
+/// `dx` with the lengths of `x`, whose gradient it is. Where `x` goes on beyond those of `dx`, it had no effect.
+inline Var with_lengths_of(const Var& x, Var dx) {
+  for (int axis = 0; axis < x.rank(); ++axis) {
+    if (!x.length(axis).varies() && dx.length(axis).varies()) dx = padded_along(dx, axis, x.shape()[axis]);
+  }
+  return with_lengths(dx, x.lengths());
 }
 
 inline Var gradient_of(Op op, const Backward& step) {

@@ -21,20 +21,31 @@ TINYGRAD_OUTLINE inline Var cast(const Var& x, DType dtype) {
 }
 
 inline Var bitcast(const Var& x, DType dtype) {
-  return x.dtype() == dtype ? detach(x) : Var(make_value(Op::bitcast, dtype, x.shape(), {x}));
+  return x.dtype() == dtype ? detach(x) : primitive(Op::bitcast, dtype, x.shape(), {detach(x)});
 }
 
 inline Var full(const Ints& shape, const Var& value, DType dtype) { return expand(cast(value, dtype), shape); }
 inline Var zeros(const Ints& shape, DType dtype) { return Var(make_value(Op::constant, dtype, shape, {}, {0})); }
-inline Var zeros_like(const Var& x) { return zeros(x.shape(), x.dtype()); }
+inline Var zeros_like(const Var& x) { return primitive(Op::constant, x.dtype(), x.shape(), {}, {0}, x.lengths()); }
+inline Var full_like(const Var& x, const Var& value, DType dtype) { return expand_like(cast(value, dtype), x); }
 inline Var literal(Number value) { return Var::weak_scalar(Op::constant, value); }
 
 inline Var iota(i64 count, DType dtype = DType::i32) {
   return Var(make_value(Op::iota, Number(count).fits(dtype) ? dtype : DType::i64, {count}));
 }
 
-/// The coordinate along `axis`, shaped to broadcast against `x`.
-inline Var coordinate(const Var& x, i64 axis) { return along(iota(x.shape()[axis]), axis, x.rank()); }
+/// 0, 1, 2, ... for each element along `axis` of `x`.
+inline Var positions_along(const Var& x, i64 axis, DType dtype = DType::i32) {
+  return with_length(iota(x.shape()[axis], dtype), 0, x.length(axis));
+}
+
+/// The same, shaped to broadcast against `x`.
+inline Var coordinate(const Var& x, i64 axis) { return along(positions_along(x, axis), axis, x.rank()); }
+
+/// The real extent of `axis`: one of the library's own constants if it is fixed, and else a scalar `int`.
+inline Var extent_along(const Var& x, i64 axis) {
+  return x.length(axis).varies() ? scalar_of(x.length(axis)) : Var(x.shape()[axis]);
+}
 
 inline Promotion promotion_of(const Var& x) { return Promotion::of(x.dtype(), x.rank(), x.weak); }
 inline DType result_type(const Var& a, const Var& b) { return promotion_of(a).with(promotion_of(b)).dtype; }
@@ -58,7 +69,8 @@ TINYGRAD_OUTLINE inline DType working_type(DType result, const Var& a, const Var
 TINYGRAD_OUTLINE inline Var elementwise(Op op, DType dtype, Vector<Var> operands) {
   Ints shape;
   for (const Var& operand : operands) shape = broadcast_shape(shape, operand.shape());
-  for (Var& operand : operands) operand = expand(operand, shape);
+  const Lengths lengths = broadcast_lengths(operands, shape);
+  for (Var& operand : operands) operand = expand(operand, shape, lengths);
   return primitive(op, dtype, shape, std::move(operands));
 }
 
@@ -184,6 +196,38 @@ inline Var pad(const Var& x, const Ints& pairs, const Var& value = {}) {
     return y;
   };
   return value ? where(padded(full(x.shape(), true, DType::boolean)), padded(x), cast(value, x.dtype())) : padded(x);
+}
+
+/// `x` with each bounded axis at its bound, and `value` beyond the lengths.
+inline Var padded(const Var& x, const Var& value) {
+  return where(padded(full_like(x, true, DType::boolean)), padded(x), cast(value, x.dtype()));
+}
+
+/// How many real elements lie along `axes`: one of the library's own constants if they are fixed.
+inline Var count_over(const Var& x, const Ints& axes) {
+  i64 fixed = 1;
+  Var varying;
+  for (const i64 axis : axes) {
+    if (!x.length(axis).varies()) {
+      fixed *= x.shape()[axis];
+      continue;
+    }
+    const Var length = cast(scalar_of(x.length(axis)), DType::i64);
+    varying = varying ? varying * length : length;
+  }
+  return varying ? varying * fixed : Var(fixed);
+}
+
+/// For each element of a tensor of `shape` and `lengths`, its position among the real ones in row-major order.
+inline Var real_positions(const Ints& shape, const Lengths& lengths, DType dtype = DType::i32) {
+  if (lengths.empty()) return reshape(iota(shape.product(), dtype), shape);
+  if (!Number(shape.product()).fits(dtype)) dtype = DType::i64;
+  Var positions = zeros({}, dtype);
+  for (int axis = 0; axis < shape.size(); ++axis) {
+    const Var counting = with_length(iota(shape[axis], dtype), 0, lengths[axis]);
+    positions = positions * cast(scalar_of(lengths[axis]), dtype) + along(counting, axis, shape.size());
+  }
+  return positions;
 }
 
 /// Keeps the elements of the last two axes on and below, or else on and above, diagonal number `offset`.

@@ -10,9 +10,9 @@
 TINYGRAD_BEGIN_COLD
 namespace tinygrad::detail::ops {
 
-/// 64 bits for each element, from position `first` of the key's sequence on.
-inline Var random_bits(const Var& key, const Ints& shape, i64 first = 0) {
-  return binary(Op::random_bits, key, reshape(iota(shape.product(), DType::u64), shape) + first);
+/// 64 bits for each real element, from position `first` of the key's sequence on.
+inline Var random_bits(const Var& key, const Ints& shape, i64 first = 0, const Lengths& lengths = {}) {
+  return binary(Op::random_bits, key, real_positions(shape, lengths, DType::u64) + first);
 }
 
 /// In [0, 1), from the low `digits` of `bits`.
@@ -26,8 +26,8 @@ constexpr int digits_in(DType dtype) {
 }
 
 /// In [0, 1) also after rounding to `dtype`, but still in the type that `dtype` is computed in.
-inline Var rand(const Var& key, const Ints& shape, DType dtype) {
-  return fraction(random_bits(key, shape), digits_in(dtype), computed_as(dtype));
+inline Var rand(const Var& key, const Ints& shape, DType dtype, const Lengths& lengths = {}) {
+  return fraction(random_bits(key, shape, 0, lengths), digits_in(dtype), computed_as(dtype));
 }
 
 /// By the Box-Muller transform, in the type that `dtype` is computed in.
@@ -46,7 +46,7 @@ inline Var randint(const Var& key, const Ints& shape, i64 low, i64 high) {
 
 inline Var dropout(const Var& x, const Var& probability, const Var& key) {
   const double p = number_of(probability).real();
-  return where(rand(key, x.shape(), DType::f32) >= probability, x, 0) * number(p < 1 ? 1 / (1 - p) : 0);
+  return where(rand(key, x.shape(), DType::f32, x.lengths()) >= probability, x, 0) * number(p < 1 ? 1 / (1 - p) : 0);
 }
 
 /// One index along the last axis for each row: the first of exponential clocks that run at the rates in `weights`.
@@ -55,9 +55,9 @@ inline Var multinomial(const Var& weights, const Var& key) {
   const Ints last{weights.rank() - 1};
   const Var peak = max(detach(weights), last);
   const Var is_distribution = (min(detach(weights), last) >= 0) & (peak > 0) & (peak < infinity);
-  const Var wait = -log1p(-(rand(key, weights.shape(), DType::f32) * (1 - 0x1p-23) + 0x1p-25));
+  const Var wait = -log1p(-(rand(key, weights.shape(), DType::f32, weights.lengths()) * (1 - 0x1p-23) + 0x1p-25));
   // As shares of the largest, no weights overflow or vanish in the division.
-  return where(is_distribution, argmax(weights / peak / wait, last, true), weights.shape().back());
+  return where(is_distribution, argmax(weights / peak / wait, last, true), extent_along(weights, last[0]));
 }
 
 }  // namespace tinygrad::detail::ops

@@ -74,7 +74,7 @@ inline Var isclose(const Var& a, const Var& b, const Var& rtol, const Var& atol)
 }
 
 inline Var whole_power(const Var& base, u64 exponent) {
-  if (exponent == 0) return with_zero_gradient(full(base.shape(), 1, base.dtype()), base);
+  if (exponent == 0) return with_zero_gradient(full_like(base, 1, base.dtype()), base);
   if (exponent == 1) return base;
   const Var half_way = square(whole_power(base, exponent / 2));
   return exponent % 2 == 0 ? half_way : half_way * base;
@@ -116,9 +116,10 @@ inline Var pow(const Var& a, const Var& b) {
 
 inline Var copysign(const Var& size, const Var& source) {
   const Var negative = bitcast(source, integer_of(bytes_of(source.dtype()), true)) < 0;
-  return with_gradient(
-      where(negative, -abs(size), abs(size)), {expand(size, broadcast_shape(size.shape(), source.shape())), source},
-      [](const Backward& step) { return step.operand == 0 ? step.dy * sign(step.x[0]) * sign(step.y) : Var(); });
+  const Var result = where(negative, -abs(size), abs(size));
+  return with_gradient(result, {expand_like(size, result), source}, [](const Backward& step) {
+    return step.operand == 0 ? step.dy * sign(step.x[0]) * sign(step.y) : Var();
+  });
 }
 
 /// Exact at both ends.

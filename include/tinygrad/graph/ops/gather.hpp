@@ -8,12 +8,12 @@
 TINYGRAD_BEGIN_COLD
 namespace tinygrad::detail::ops {
 
-/// A negative index counts from the end.
-inline Var from_end(const Var& indices, i64 extent) {
+/// A negative index counts from the end of `axis` of `x`.
+inline Var from_end(const Var& indices, const Var& x, i64 axis) {
   if (!is_signed(indices.dtype())) return indices;
-  const Var wide =
-      cast(indices, bytes_of(indices.dtype()) <= 4 && Number(extent).fits(DType::i32) ? DType::i32 : DType::i64);
-  return where(wide < 0, wide + extent, wide);
+  const bool is_narrow = bytes_of(indices.dtype()) <= 4 && Number(x.shape()[axis]).fits(DType::i32);
+  const Var wide = cast(indices, is_narrow ? DType::i32 : DType::i64);
+  return where(wide < 0, wide + extent_along(x, axis), wide);
 }
 
 /// `indices` has the rank of `x`, and is no larger on the other axes.
@@ -34,7 +34,7 @@ inline Var scatter(Op combiner, const Var& base, i64 axis, const Var& indices, c
 /// The same, except that an element which is written to loses its own value.
 inline Var scatter_excluding_base(Op combiner, const Var& base, i64 axis, const Var& indices, const Var& updates) {
   const auto blanked = [&](Number blank) {
-    return scatter(Op::where, base, axis, indices, full(updates.shape(), literal(blank), base.dtype()));
+    return scatter(Op::where, base, axis, indices, full_like(updates, literal(blank), base.dtype()));
   };
   Var result = scatter(combiner, blanked(identity_of(combiner, base.dtype())), axis, indices, updates);
   if (!result.history || (combiner != Op::max && combiner != Op::min)) return result;
@@ -45,32 +45,68 @@ inline Var scatter_excluding_base(Op combiner, const Var& base, i64 axis, const 
 
 /// A vector of indices along `axis`, repeated over the other axes of `x`.
 inline Var spread_indices(const Var& x, i64 axis, const Var& vector) {
-  return expand(along(vector, axis, x.rank()), x.shape().with(axis, vector.numel()));
+  Lengths lengths = x.lengths();
+  if (x.is_bounded()) lengths[axis] = vector.length(0);
+  return expand(along(vector, axis, x.rank()), x.shape().with(axis, vector.numel()),
+                LengthRule::without_fixed(std::move(lengths)));
 }
 
 inline Var take(const Var& x, i64 axis, const Var& vector) { return gather(x, axis, spread_indices(x, axis, vector)); }
 
+/// Bounded axes cannot be flattened, so the table is spread over them instead. Its gradient is not.
+inline Var rows_for_bounded(const Var& table, const Var& indices) {
+  const Ints shape = indices.shape() + table.shape().slice(1);
+  Lengths lengths = all_lengths(indices);
+  for (int axis = 1; axis < table.rank(); ++axis) lengths.push_back(table.length(axis));
+  const Ints ones = Ints::filled(indices.rank() - 1, 1);
+  const Var spread_table = expand(reshape(detach(table), table.shape().slice(0, 1) + ones + table.shape().slice(1)),
+                                  shape.with(0, table.shape()[0]));
+  const Var places = expand(reshape(indices, indices.shape() + Ints::filled(table.rank() - 1, 1)), shape, lengths);
+
+  const auto gradient = [](const Backward& step) {
+    const Var& source = step.x[0];
+    const Var all_indices = flatten(padded(cast(step.x[1], DType::i64), -1));
+    Var updates = step.dy;
+    for (int axis = 0; axis < step.x[1].rank(); ++axis)
+      updates = padded_along(updates, axis, updates.length(axis).bound);
+    return scatter(Op::add, zeros_like(source), 0, spread_indices(source, 0, all_indices),
+                   reshape(updates, source.shape().with(0, all_indices.numel())));
+  };
+  return with_gradient(gather(spread_table, 0, places), {table, indices}, gradient);
+}
+
 inline Var rows(const Var& table, const Var& indices) {
+  if (indices.is_bounded()) return rows_for_bounded(table, indices);
   return reshape(take(table, 0, flatten(indices)), indices.shape() + table.shape().slice(1));
 }
 
-inline Var run_from(const Var& start, i64 length, i64 extent) {
-  return iota(length, DType::i64) + cast(from_end(start.weak ? cast(start, DType::i64) : start, extent), DType::i64);
+/// `start` as an index along `axis` of `x`.
+inline Var start_along(const Var& x, i64 axis, const Var& start) {
+  return cast(from_end(start.weak ? cast(start, DType::i64) : start, x, axis), DType::i64);
 }
 
 inline Var narrow(const Var& x, i64 axis, const Var& start, i64 length) {
-  return take(x, axis, run_from(start, length, x.shape()[axis]));
+  return take(x, axis, iota(length, DType::i64) + start_along(x, axis, start));
 }
 
 inline Var with_slice(const Var& x, i64 axis, const Var& start, const Var& update) {
-  const Var indices = spread_indices(x, axis, run_from(start, update.shape()[axis], x.shape()[axis]));
-  return scatter(Op::where, x, axis, indices, cast(update, x.dtype()));
+  const Var places = positions_along(update, axis, DType::i64) + start_along(x, axis, start);
+  return scatter(Op::where, x, axis, spread_indices(x, axis, places), cast(update, x.dtype()));
+}
+
+inline Var flip(Var x, const Ints& axes) {
+  for (const i64 axis : axes) {
+    const i64 extent = x.shape()[axis];
+    x = x.length(axis).varies() ? take(x, axis, extent_along(x, axis) - 1 - positions_along(x, axis))
+                                : slice(x, axis, extent - 1, extent, -1);
+  }
+  return x;
 }
 
 inline Var roll(const Var& x, i64 axis, const Var& shift) {
-  const i64 extent = x.shape()[axis];
-  return extent == 0 ? x
-                     : take(x, axis, from_end(iota(extent, DType::i64) - mod(cast(shift, DType::i64), extent), extent));
+  if (x.shape()[axis] == 0) return x;
+  const Var sources = positions_along(x, axis, DType::i64) - mod(cast(shift, DType::i64), extent_along(x, axis));
+  return take(x, axis, from_end(sources, x, axis));
 }
 
 inline Var one_hot(const Var& labels, i64 classes) {

@@ -39,14 +39,13 @@ inline Var weighted(const Var& log_probabilities, const ClassLoss& loss) {
 
 /// A label that is neither a class nor ignored makes the loss NaN.
 inline Var nll_loss(const Var& log_probabilities, const Var& given_labels, const ClassLoss& loss) {
-  const i64 classes = log_probabilities.shape()[loss.axis];
+  const Var classes = extent_along(log_probabilities, loss.axis);
   const Var wide = unsqueeze(cast(given_labels, DType::i64), loss.axis);
   const Var valid = (wide >= 0) & (wide < classes);
   const Var labels = cast(where(valid, wide, -1), DType::i32);
   const Var ignored = is_signed(given_labels.dtype()) ? equal(wide, ignored_label) : Var(false);
   const Var counted = cast(where(valid, 1, where(ignored, 0, not_a_number)), log_probabilities.dtype());
-  const Var weights =
-      loss.weights ? counted * reshape(take(loss.weights, 0, flatten(labels)), labels.shape()) : counted;
+  const Var weights = loss.weights ? counted * rows(loss.weights, labels) : counted;
 
   Var losses = -pick(log_probabilities, loss.axis, labels) * weights;
   if (loss.smoothing) {
@@ -64,7 +63,10 @@ inline Var cross_entropy(const Var& logits, const Var& targets, const ClassLoss&
   Var shares = cast(targets, logits.dtype());
   if (loss.smoothing) {
     const double smoothing = number_of(loss.smoothing).real();
-    shares = shares * number(1 - smoothing) + number(smoothing / static_cast<double>(logits.shape()[loss.axis]));
+    const Var classes = extent_along(logits, loss.axis);
+    const Var spread =
+        classes.weak ? number(smoothing / number_of(classes).real()) : cast(loss.smoothing, logits.dtype()) / classes;
+    shares = shares * number(1 - smoothing) + spread;
   }
   return total_loss(-sum(weighted(log_probabilities, loss) * shares, {loss.axis}, false), loss.reduction);
 }

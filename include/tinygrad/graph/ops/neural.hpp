@@ -29,7 +29,7 @@ inline Var log_softmax(const Var& x, i64 axis) {
 }
 
 /// One over the standard deviation, with `eps` added to the variance.
-inline Var reciprocal_deviation_of(const Moments& moments, i64 count, const Var& eps) {
+inline Var reciprocal_deviation_of(const Moments& moments, const Var& count, const Var& eps) {
   const Var& spread = moments.squared_spread;
   return cast(rsqrt(spread / count + cast(eps, spread.dtype())), moments.mean.dtype());
 }
@@ -40,7 +40,7 @@ inline Var standardize_gradient(const Backward& step) {
   const Ints axes(step.attributes);
   const Var& x = step.x[0];
   const Var& scale = step.x[2];
-  const i64 count = count_over(x, axes);
+  const Var count = count_over(x, axes);
   const Moments statistics = normalizing_moments(x, axes);
   const Var reciprocal_deviation = reciprocal_deviation_of(statistics, count, step.x[1]);
   const Var centred = x - statistics.mean;

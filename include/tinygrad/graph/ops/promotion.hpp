@@ -46,6 +46,18 @@ constexpr Ints broadcast_shape(const Ints& a, const Ints& b) {
 
 constexpr bool broadcasts_to(const Ints& from, const Ints& to) { return broadcast_shape(from, to) == to; }
 
+/// Where a reshape of `from` into `to` puts `axis`, or -1 if it splits or joins that axis.
+constexpr int axis_after_reshape(const Ints& from, int axis, const Ints& to) {
+  i64 before = 1;
+  for (const i64 extent : from.slice(0, axis)) before *= std::max<i64>(extent, 1);
+  i64 passed = 1;
+  for (int place = 0; place < to.size(); ++place) {
+    if (passed == before && to[place] == from[axis]) return place;
+    passed *= std::max<i64>(to[place], 1);
+  }
+  return -1;
+}
+
 /// `shape` after reducing `axes`.
 constexpr Ints reduced_shape(const Ints& shape, const Ints& axes, bool keep) {
   Ints result;

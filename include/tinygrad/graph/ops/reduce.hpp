@@ -73,8 +73,12 @@ inline Var logsumexp(const Var& x, const Ints& axes, bool keep) {
 /// The position among `axes`, counted row-major, shaped to broadcast against `x`.
 inline Var position_among(const Var& x, const Ints& axes) {
   Ints shape = Ints::filled(x.rank(), 1);
-  for (const i64 axis : axes) shape[axis] = x.shape()[axis];
-  return reshape(iota(shape.product()), shape);
+  Lengths lengths(x.lengths().size(), Length::fixed(1));
+  for (const i64 axis : axes) {
+    shape[axis] = x.shape()[axis];
+    if (x.is_bounded()) lengths[axis] = x.length(axis);
+  }
+  return real_positions(shape, LengthRule::without_fixed(std::move(lengths)));
 }
 
 /// Where `x`, of any type, equals its maximum or minimum `extreme`, which any NaN is.

@@ -19,12 +19,13 @@ inline Var scan_by_blocks(Op combiner, const Var& x, i64 axis) {
   if (length <= 4 * block) return scan(combiner, x, axis);
 
   const i64 blocks = ceil_div(length, block);
-  const Var padded = slice(x, axis, 0, blocks * block);
-  const Var within = scan(combiner, reshape(padded, x.shape().with(axis, block).inserting(axis, blocks)), axis + 1);
+  const Var whole = padded_along(x, axis, blocks * block);
+  const Var within = scan(combiner, reshape(whole, x.shape().with(axis, block).inserting(axis, blocks)), axis + 1);
   const Var totals = scan_by_blocks(combiner, slice(within, axis + 1, block - 1, 1), axis);
   const Var identity = literal(identity_of(combiner, x.dtype()));
   const Var earlier = where(coordinate(totals, axis) > 0, slice(totals, axis, -1, blocks), identity);
-  return slice(reshape(binary(combiner, within, earlier), padded.shape()), axis, 0, length);
+  return with_length(slice(reshape(binary(combiner, within, earlier), whole.shape()), axis, 0, length), axis,
+                     x.length(axis));
 }
 
 /// `totals`, which were worked out from `x` without history, with the gradient of a plain scan.

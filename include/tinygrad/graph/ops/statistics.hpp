@@ -8,19 +8,17 @@
 TINYGRAD_BEGIN_COLD
 namespace tinygrad::detail::ops {
 
-inline i64 count_over(const Var& x, const Ints& axes) { return x.shape().picking(axes).product(); }
-
 /// `average`, which was worked out from `x` without history, with the gradient of a mean.
 inline Var as_mean_of(const Var& average, const Var& x, const Ints& axes) {
   const auto gradient = [](const Backward& step) {
-    return expand(step.dy / count_over(step.x[0], Ints(step.attributes)), step.x[0].shape());
+    return expand_like(step.dy / count_over(step.x[0], Ints(step.attributes)), step.x[0]);
   };
   return with_gradient(cast(average, x.dtype()), {x}, gradient, attributes_of(axes));
 }
 
 /// Summed in float64. Where no wider type is at hand, a second pass adds the mean of what the first one left over.
 inline Var mean(const Var& x, const Ints& axes, bool keep = true) {
-  const i64 count = count_over(x, axes);
+  const Var count = count_over(x, axes);
   const Var terms = widened(detach(x));
   Var average = sum(terms, axes) / count;
   if (!can_widen(x)) {
@@ -70,7 +68,8 @@ inline Moments normalizing_moments(const Var& x, const Ints& axes) {
 
 /// Perhaps in a wider type, whose root is right even if the variance is out of range for that of `x`.
 inline Var variance(const Var& x, const Ints& axes, bool keep, i64 correction) {
-  const i64 count = std::max<i64>(count_over(x, axes) - correction, 0);
+  const Var all = count_over(x, axes);
+  const Var count = all.weak ? Var(std::max<i64>(number_of(all).bits - correction, 0)) : maximum(all - correction, 0);
   return reshape(moments(x, axes).squared_spread / count, reduced_shape(x.shape(), axes, keep));
 }
 

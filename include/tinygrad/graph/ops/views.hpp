@@ -3,9 +3,9 @@
 
 #include <utility>
 
+#include "tinygrad/graph/lengths.hpp"
 #include "tinygrad/graph/ops/conventions.hpp"
 #include "tinygrad/graph/ops/promotion.hpp"
-#include "tinygrad/graph/value.hpp"
 #include "tinygrad/ir/geometry.hpp"
 
 TINYGRAD_BEGIN_COLD
@@ -16,14 +16,58 @@ TINYGRAD_OUTLINE inline Var reshape(const Var& x, const Ints& shape) {
   return shape == x.shape() ? Var(x.value, x.history) : primitive(Op::reshape, x.dtype(), shape, {x});
 }
 
-TINYGRAD_OUTLINE inline Var expand(const Var& x, const Ints& shape) {
+/// The same elements in memory, of which `lengths` are real. Those must not be padding in `x`.
+TINYGRAD_OUTLINE inline Var with_lengths(const Var& x, Lengths lengths) {
+  lengths = LengthRule::without_fixed(std::move(lengths));
+  return lengths == x.lengths() ? x : primitive(Op::reshape, x.dtype(), x.shape(), {x}, {}, std::move(lengths));
+}
+
+/// One for each axis, also if none is bounded.
+inline Lengths all_lengths(const Var& x) {
+  Lengths lengths;
+  for (int axis = 0; axis < x.rank(); ++axis) lengths.push_back(x.length(axis));
+  return lengths;
+}
+
+inline Var with_length(const Var& x, i64 axis, const Length& length) {
+  if (!length.varies()) return x;
+  Lengths lengths = all_lengths(x);
+  lengths[axis] = length;
+  return with_lengths(x, std::move(lengths));
+}
+
+/// The axes that it widens take their lengths from `lengths`.
+TINYGRAD_OUTLINE inline Var expand(const Var& x, const Ints& shape, const Lengths& lengths = {}) {
   if (shape == x.shape()) return Var(x.value, x.history);
   ensure(broadcasts_to(x.shape(), shape), "only axes of extent 1 are expanded");
-  if (x.value->op != Op::constant || x.history)
-    return primitive(Op::expand, x.dtype(), shape, {reshape(x, with_rank(x.shape(), shape.size()))});
-  Var larger(make_value(Op::constant, x.dtype(), shape, {}, x.value->attributes));
-  larger.value->device = x.value->device;
-  return larger;
+  if (x.value->op == Op::constant && !x.history && !x.is_bounded() && (lengths.empty() || x.numel() == 1)) {
+    Var larger(make_value(Op::constant, x.dtype(), shape, {}, x.value->attributes));
+    larger.value->device = x.value->device;
+    larger.value->lengths = lengths;
+    return larger;
+  }
+  const Var source = reshape(x, with_rank(x.shape(), shape.size()));
+  if (lengths.empty()) return primitive(Op::expand, x.dtype(), shape, {source});
+  Lengths own = lengths;
+  for (int axis = 0; axis < shape.size(); ++axis) {
+    if (source.shape()[axis] != 1) own[axis] = source.length(axis);
+  }
+  return primitive(Op::expand, x.dtype(), shape, {source}, {}, LengthRule::without_fixed(std::move(own)));
+}
+
+inline Var expand_like(const Var& x, const Var& model) { return expand(x, model.shape(), model.lengths()); }
+
+/// The lengths that broadcasting `operands` to `shape` gives: on each axis, the first that is bounded.
+TINYGRAD_OUTLINE inline Lengths broadcast_lengths(const Vector<Var>& operands, const Ints& shape) {
+  Lengths lengths;
+  for (const Var& x : operands) {
+    for (int axis = 0; axis < x.lengths().size(); ++axis) {
+      while (lengths.size() < shape.size()) lengths.push_back(Length::fixed(shape[lengths.size()]));
+      Length& common = lengths[shape.size() - x.rank() + axis];
+      if (!common.varies() && x.length(axis).varies()) common = x.length(axis);
+    }
+  }
+  return lengths;
 }
 
 TINYGRAD_OUTLINE inline Var permute(const Var& x, const Ints& order) {
@@ -59,9 +103,24 @@ TINYGRAD_OUTLINE inline Var slice(const Var& x, i64 axis, i64 start, i64 length,
   return window(x, windows, x.shape().with(axis, length));
 }
 
-inline Var flip(Var x, const Ints& axes) {
-  for (const i64 axis : axes) x = slice(x, axis, x.shape()[axis] - 1, x.shape()[axis], -1);
+/// `x` with the fixed extent `extent` along `axis`, and zeros beyond its length.
+inline Var padded_along(const Var& x, i64 axis, i64 extent) {
+  if (!x.length(axis).varies()) return slice(x, axis, 0, extent);
+  Lengths lengths = x.lengths();
+  lengths[axis] = Length::fixed(extent);
+  return primitive(Op::window, x.dtype(), x.shape().with(axis, extent), {x}, encode(whole_axes(x.rank())),
+                   LengthRule::without_fixed(std::move(lengths)));
+}
+
+/// `x` with each bounded axis at its bound, and zeros beyond the lengths.
+inline Var padded(Var x) {
+  for (int axis = 0; axis < x.rank(); ++axis) x = padded_along(x, axis, x.length(axis).bound);
   return x;
+}
+
+/// The first elements along `axis`, which has room for `length`.
+inline Var first(const Var& x, i64 axis, const Length& length) {
+  return with_length(padded_along(x, axis, room_for(bound_mark + length.bound)), axis, length);
 }
 
 /// `axis` counts positions, and a new last axis runs over `size` neighbours.

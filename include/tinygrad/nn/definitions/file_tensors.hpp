@@ -31,8 +31,8 @@ inline nn::StateDict state_from_file(const io::Contents& contents, const std::st
 }
 
 inline io::Array array_of(const std::string& name, const Var& x) {
-  return {
-      name, x.dtype(), {x.shape().begin(), x.shape().end()}, std::static_pointer_cast<const std::byte>(host_view(x))};
+  const Ints shape = real_shape(x);
+  return {name, x.dtype(), {shape.begin(), shape.end()}, std::static_pointer_cast<const std::byte>(host_view(x))};
 }
 
 }  // namespace detail

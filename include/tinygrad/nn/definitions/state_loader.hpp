@@ -71,7 +71,7 @@ class StateLoader {
       }
       const Var target = read(tensor.cell);
       const Var source = to_device(value_for(tensor), target.value->device);
-      assignments.push_back({tensor.cell, ops::unshared(ops::cast(source, target.dtype()))});
+      assignments.push_back({tensor.cell, ops::unshared(ops::cast(with_bounds_of(target, source), target.dtype()))});
     }
     for (const auto& [cell, value] : assignments) {
       value.value->mark_as_weight();
@@ -84,17 +84,40 @@ class StateLoader {
   [[nodiscard]] std::string origin() const { return given_.path.empty() ? "the state" : given_.path; }
   [[nodiscard]] Var value_for(const NamedCell& tensor) const { return detach(var_of(given_.at(tensor.name))); }
 
+  static bool can_hold(const Var& target, const Var& source) {
+    const Ints given = real_shape(source);
+    bool fits = target.rank() == given.size();
+    for (int axis = 0; fits && axis < given.size(); ++axis) {
+      const Length length = target.length(axis);
+      fits = length.varies() ? given[axis] <= length.bound : given[axis] == length.bound;
+    }
+    return fits;
+  }
+
+  /// A file holds only the real elements of a bounded tensor.
+  static Var with_bounds_of(const Var& target, Var source) {
+    const Ints given = real_shape(source);
+    for (int axis = 0; axis < given.size(); ++axis) {
+      const Length length = target.length(axis);
+      source = length.varies() ? ops::first(source, axis, known_length(given[axis], length.bound))
+                               : ops::padded_along(source, axis, given[axis]);
+    }
+    return source;
+  }
+
   void compare(const std::string& name, const Var& target, const Var& source) {
     const bool converts = target.dtype() == source.dtype() || (is_float(target.dtype()) && is_float(source.dtype()));
-    if (converts && target.shape() == source.shape()) return;
+    if (converts && can_hold(target, source)) return;
     misfits_ += text_of("\n  ", converts ? "wrong shape: " : "wrong type: ", name, " needs ", target.dtype(),
-                        target.shape(), ", got ", source.dtype(), source.shape());
+                        shape_in_words(shape_with_bounds(target)), ", got ", source.dtype(), real_shape(source));
   }
 
   static bool have_same_elements(const Var& a, const Var& b) {
-    if (a.value == b.value || a.numel() == 0) return true;
+    const Ints shape = real_shape(a);
+    if (shape != real_shape(b)) return false;
+    if (a.value == b.value || shape.product() == 0) return true;
     const DType common = promote(a.dtype(), b.dtype());
-    const auto bytes = static_cast<std::size_t>(a.numel() * bytes_of(common));
+    const auto bytes = static_cast<std::size_t>(shape.product() * bytes_of(common));
     return std::memcmp(host_view(ops::cast(a, common)).get(), host_view(ops::cast(b, common)).get(), bytes) == 0;
   }
 

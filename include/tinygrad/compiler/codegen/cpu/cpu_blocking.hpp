@@ -88,8 +88,8 @@ class TaskChooser {
  public:
   TaskChooser(const Kernel& kernel, const Matmul& matmul, const MatmulTiling& tiling, const Target& target)
       : best_(tiling),
-        row_tiles_(ceil_div(volume(matmul.m), tiling.rows)),
-        column_tiles_(ceil_div(volume(matmul.n), tiling.columns())),
+        row_tiles_(ceil_div(usual_count(kernel, matmul.m), tiling.rows)),
+        column_tiles_(ceil_div(usual_count(kernel, matmul.n), tiling.columns())),
         batches_(volume(matmul.g)),
         steps_(volume(kernel.inner)),
         epilogue_streams_(epilogue_streams(kernel, matmul).size()),
@@ -118,6 +118,12 @@ class TaskChooser {
   }
 
  private:
+  /// Tasks that suit a short length serve a long one nearly as well, while large ones would leave threads idle.
+  static i64 usual_count(const Kernel& kernel, const Nodes& axes) {
+    constexpr i64 short_length = 192;
+    return kernel.is_limited(axes) ? std::min(volume(axes), short_length) : volume(axes);
+  }
+
   static double real(i64 count) { return static_cast<double>(count); }
 
   static double packing_cycles(Node operand, Node across, Node run, i64 side, int width) {

@@ -78,6 +78,11 @@ class MatmulTiler {
     return panels;
   }
 
+  /// The panels that reach to the last point within the limits.
+  [[nodiscard]] Node live_count(const Panels& panels) const {
+    return (kernel_.live_span(panels.axes) + (panels.side - 1)) / panels.side;
+  }
+
   [[nodiscard]] Node shared_panel(const Panels& panels, Node batch, Node block, Node tile) const {
     return ((batch * k_blocks_.count() + block) * panels.count() + tile) * (tiling_.depth() * panels.side) +
            panels.start;
@@ -99,13 +104,17 @@ class MatmulTiler {
     const Node task = builder.task(volume(matmul_.g) * k_blocks_.count() * pieces);
     const Node batch = task / (pieces * k_blocks_.count());
     const Node block = task / pieces % k_blocks_.count();
+    const Point point = Point().with_flat(matmul_.g, batch);
+    const bool serves_any_limits = kernel_.invariance == Invariance::operand_b;
+    if (!serves_any_limits) builder.when(point(kernel_.is_live(matmul_.g)) & k_blocks_.may_be_live(point, block));
     Node piece = task % pieces;
     for (const Panels* panels : shared) {
       const FunctionBuilder::Nest nest(builder);
       builder.when(within(piece, pieces_of(panels)));
       const Node first = builder.declare({piece}, {0, pieces_of(panels) - 1})[0] * per_task(panels);
+      const Node end = serves_any_limits ? builder.index(panels->count()) : live_count(*panels);
       Packer(builder, tiling_, k_blocks_, *panels)
-          .emit(Point().with_flat(matmul_.g, batch), block, first, minimum(first + per_task(panels), panels->count()),
+          .emit(point, block, first, minimum(first + per_task(panels), end),
                 shared_panel(*panels, batch, block, first));
       piece = piece - pieces_of(panels);
     }
@@ -133,10 +142,16 @@ class MatmulTiler {
   void emit_tasks() {
     FunctionBuilder builder(graph_, "run");
     const Node task = builder.task(volume(matmul_.g) * column_pieces_ * row_pieces_);
+    const Round start = round_at(task, builder.index(0));
+    builder.when(start.point(kernel_.is_live(matmul_.g)) & (start.top < live_count(a_)) &
+                 (start.left < live_count(b_)));
     const Round now = round_at(task, builder.loop(k_blocks_.count()));
+    // The first block starts the sums, and the last one runs the epilogue.
+    builder.when(k_blocks_.may_be_live(now.point, now.block) | equal(now.block, 0) |
+                 equal(now.block, k_blocks_.count() - 1));
     const Round next = round_at(task + (now.block + 1) / k_blocks_.count(), (now.block + 1) % k_blocks_.count());
-    const Node bottom = minimum(now.top + tiling_.task_row_tiles, a_.count());
-    const Node right = minimum(now.left + tiling_.task_column_tiles, b_.count());
+    const Node bottom = minimum(now.top + tiling_.task_row_tiles, live_count(a_));
+    const Node right = minimum(now.left + tiling_.task_column_tiles, live_count(b_));
 
     if (!tiling_.shares_b)
       Packer(builder, tiling_, k_blocks_, b_).emit(now.point, now.block, now.left, right, builder.index(0));
@@ -147,8 +162,8 @@ class MatmulTiler {
       Packer(builder, tiling_, k_blocks_, a_).emit(now.point, now.block, first_row, end_row, builder.index(0));
 
     const Node row = first_row + builder.loop(builder.index(0), minimum(bottom - first_row, group));
-    const Node column = now.left + builder.loop(builder.index(0), minimum(builder.index(b_.count()) - now.left,
-                                                                          tiling_.task_column_tiles));
+    const Node column =
+        now.left + builder.loop(builder.index(0), minimum(live_count(b_) - now.left, tiling_.task_column_tiles));
     const Node tile_in_round = (row - now.top) * tiling_.task_column_tiles + column - now.left;
     fetch_next_b(builder, next, tile_in_round);
     fetch_next_a(builder, now, next, first_row + group, bottom,

@@ -71,6 +71,9 @@ class NestTiler {
         graph_(kernel.graph()),
         builder_(graph_, "run"),
         pass_stores_(pass_count(kernel)) {
+    // The lanes of a vector cannot stop at different places.
+    if (!tiling.along_inner && !kernel.outer.empty())
+      kernel_.limits.erase_if([&](const Limit& limit) { return depends_on(limit.count, kernel.outer.back()); });
     for (const Store& store : kernel.stores) {
       const bool each_point = kernel.is_inner(store) || kernel.form == Form::scatter;
       if (each_point && pass_stores_.empty()) pass_stores_.push_back({});
@@ -104,14 +107,16 @@ class NestTiler {
     const Nodes fixed(axes.begin(), axes.begin() + cut.position);
     const i64 pieces = ceil_div(extent_of(cut_axis), cut.length);
 
-    const Node task = builder_.task(volume(fixed) * pieces);
+    const Node task = start_tasks(builder_, kernel_, volume(fixed) * pieces);
     Point point = Point().with_flat(fixed, task / pieces);
+    builder_.when(point(kernel_.is_live(fixed)));
     AxisPiece axis_piece{cut_axis, task % pieces, cut.length, outer_width(), outer_vectors()};
     if (!cuts_vector_axis) {
-      point = point.with(cut_axis, builder_.loop_piece(task % pieces, cut.length, extent_of(cut_axis)));
-      point = point.with_loops(builder_, all_but_last(axes).from(cut.position + 1));
+      point = point.with(cut_axis, builder_.loop_piece(task % pieces, cut.length, kernel_.end_of(cut_axis)));
+      point = point.with_live_loops(builder_, kernel_, all_but_last(axes).from(cut.position + 1));
       axis_piece = {axes.back(), builder_.index(0), extent_of(axes.back()), outer_width(), outer_vectors()};
     }
+    axis_piece.end = kernel_.end_of(axes.back());
     if (tiling_.sweep_rows > 0) return emit_sweeps(point, axis_piece);
     axis_piece.for_each(builder_, point, [this](const LaneGroups& lane_groups) { emit_rows(lane_groups); });
   }
@@ -126,8 +131,9 @@ class NestTiler {
     axis_piece.store(builder_, point, totals);
     {
       const FunctionBuilder::Nest nest(builder_);
-      const Point above = point.with_loops(builder_, all_but_last(kernel_.inner));
-      const Node sweep = builder_.loop(ceil_div(extent_of(kernel_.inner.back()), tiling_.sweep_rows));
+      const Point above = point.with_live_loops(builder_, kernel_, all_but_last(kernel_.inner));
+      const Node rows = above(kernel_.end_of(kernel_.inner.back()));
+      const Node sweep = builder_.loop(builder_.index(0), (rows + (tiling_.sweep_rows - 1)) / tiling_.sweep_rows);
       axis_piece.for_each(builder_, above,
                           [&](const LaneGroups& lane_groups) { emit_sweep_step(lane_groups, sweep, totals); });
     }
@@ -266,7 +272,7 @@ class NestTiler {
     {
       const FunctionBuilder::Nest nest(builder_);
       const bool unroll = tiling_.vectors > 1 && volume(kernel_.inner) <= most_unrolled;
-      const Point inner = Point().with_loops(builder_, kernel_.inner, unroll ? most_unrolled : 0);
+      const Point inner = rows[0].point.with_live_loops(builder_, kernel_, kernel_.inner, unroll ? most_unrolled : 0);
       LaneGroups lane_groups = rows;
       for (const Node axis : kernel_.inner) lane_groups = with(lane_groups, axis, inner(axis));
       emit_step(lane_groups, sums, accumulators, stores, tiling_.width);
@@ -286,8 +292,8 @@ class NestTiler {
     for (Nodes& each : accumulators) each = declare_accumulators(sums);
     {
       const FunctionBuilder::Nest nest(builder_);
-      const Point point = row.point.with_loops(builder_, all_but_last(kernel_.inner));
-      const AxisPiece whole{axis, builder_.index(0), extent_of(axis), tiling_.width, vectors};
+      const Point point = row.point.with_live_loops(builder_, kernel_, all_but_last(kernel_.inner));
+      const AxisPiece whole{axis, builder_.index(0), extent_of(axis), tiling_.width, vectors, kernel_.end_of(axis)};
       whole.for_each(builder_, point, [&](const LaneGroups& lane_groups) {
         for (int i = 0; prefetches && i < lane_groups.size(); i += 2)
           emit_prefetch(lane_groups[i], [&](Node access) { return wanted_next(access); });
@@ -310,7 +316,7 @@ class NestTiler {
     }
   }
 
-  const Kernel& kernel_;
+  Kernel kernel_;
   NestTiling tiling_;
   LoopProgram& program_;
   Graph& graph_;

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <string>
 
+#include "tinygrad/compiler/codegen/cpu/compact_rows.hpp"
 #include "tinygrad/compiler/codegen/cpu/cpu_matmul.hpp"
 #include "tinygrad/compiler/codegen/cpu/sort.hpp"
 #include "tinygrad/compiler/codegen/cpu/stencil.hpp"
@@ -31,7 +32,8 @@ inline LoopProgram tile_for_cpu(const Kernel& kernel, const Nodes& arguments, co
   if (kernel.form == Form::sort) {
     emit_sort(kernel, program);
   } else if (tiling.matmul) {
-    MatmulTiler(kernel, as_matmul(kernel).value(), *tiling.matmul, program).emit();
+    const Kernel compact = with_compact_rows(kernel);
+    MatmulTiler(compact, as_matmul(compact).value(), *tiling.matmul, program).emit();
   } else if (tiling.stencil) {
     StencilTiler(kernel, as_stencil(kernel).value(), *tiling.stencil, program).emit();
   } else {

@@ -1,6 +1,8 @@
 // What the CPU tilings walk a kernel with: an axis cut into vectors.
 #pragma once
 
+#include <cmath>
+
 #include <algorithm>
 
 #include "tinygrad/base/target.hpp"
@@ -24,6 +26,17 @@ inline int lanes_for(const Kernel& kernel, const Target& target) {
   return std::max(target.vector_bytes / (is_mostly_wide ? 8 : 4), 1);
 }
 
+/// Makes the function an entry with `count` tasks, and gives the number of each. Threads take runs of neighbouring
+/// tasks, and limits leave only the first ones with work. So the tasks of a kernel that has limits are interleaved.
+inline Node start_tasks(FunctionBuilder& builder, const Kernel& kernel, i64 count) {
+  if (!kernel.is_limited(kernel.outer)) return builder.task(count);
+  const auto side = static_cast<i64>(std::sqrt(static_cast<double>(count)));
+  const Node task = builder.task(round_up(count, side));
+  const Node interleaved = task % side * ceil_div(count, side) + task / side;
+  builder.when(interleaved < count);
+  return builder.declare({interleaved}, {0, count - 1})[0];
+}
+
 /// One vector's worth of points.
 struct LaneGroup {
   Point point;
@@ -44,6 +57,7 @@ struct AxisPiece {
   i64 length;
   int width;
   int vectors;
+  Node end = {};  ///< of the points that are needed, if that is not all
 
   /// The axis, counted from the start of the piece.
   [[nodiscard]] Node offset() const { return axis - piece * length; }
@@ -60,20 +74,22 @@ struct AxisPiece {
       }
       return lane_groups;
     };
+    const Node needed = end ? point(end) : builder.index(extent);
     if (extent >= step) {
       const FunctionBuilder::Nest nest(builder);
-      body(groups_from(builder.loop_piece(piece, ceil_div(length, step), extent / step) * step, step));
+      const Node groups = minimum((needed + (step - 1)) / step, extent / step);
+      body(groups_from(builder.loop_piece(piece, ceil_div(length, step), groups) * step, step));
     }
     if (extent % step != 0) {
       const FunctionBuilder::Nest nest(builder);
-      builder.when(equal(piece, (extent - 1) / length));
+      builder.when(equal(piece, (extent - 1) / length) & (needed > extent / step * step));
       body(groups_from(builder.index(extent / step * step), extent % step));
     }
   }
 
   /// Performs `stores` at each point.
   void store(FunctionBuilder& builder, const Point& point, const Vector<Store>& stores) const {
-    AxisPiece{axis, piece, length, width, 1}.for_each(builder, point, [&](const LaneGroups& lane_groups) {
+    AxisPiece{axis, piece, length, width, 1, end}.for_each(builder, point, [&](const LaneGroups& lane_groups) {
       Lanes(builder.graph(), width, lane_groups[0].count).store(builder, lane_groups[0].point(stores));
     });
   }

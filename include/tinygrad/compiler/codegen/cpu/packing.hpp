@@ -12,7 +12,8 @@ namespace tinygrad::detail {
 class KBlocks {
  public:
   KBlocks(const Kernel& kernel, const MatmulTiling& tiling)
-      : tiling_(tiling),
+      : kernel_(kernel),
+        tiling_(tiling),
         runs_(kernel.inner.begin(), kernel.inner.end() - 1),
         run_(kernel.inner.back()),
         pieces_(ceil_div(extent_of(run_), tiling.segment_length)) {}
@@ -26,13 +27,24 @@ class KBlocks {
     return builder.loop_piece(block, tiling_.block_segments, segments());
   }
 
-  [[nodiscard]] Node length(Node segment) const {
-    return minimum(segment % pieces_ * -tiling_.segment_length + extent_of(run_), tiling_.segment_length);
+  /// Whether limits leave gaps between the steps that a packed block holds.
+  [[nodiscard]] bool is_limited() const { return kernel_.is_limited(kernel_.inner); }
+
+  /// The steps of a segment that are within the limits.
+  [[nodiscard]] Node length(const Point& batch, Node segment) const {
+    const Node left = segment % pieces_ * -tiling_.segment_length + batch(kernel_.end_of(run_));
+    const Node steps = minimum(left, tiling_.segment_length);
+    return select(batch.with_flat(runs_, segment / pieces_)(kernel_.is_live(runs_)) & (steps > 0), steps, 0);
   }
 
-  /// The steps in all of `block`, which lie side by side once packed.
+  /// False if all of `block` is beyond the limits.
+  [[nodiscard]] Node may_be_live(const Point& batch, Node block) const {
+    return pieces_ > 1 ? length(batch, block) > 0 : block * tiling_.block_segments < batch(kernel_.live_span(runs_));
+  }
+
+  /// The steps in all of `block`, which lie side by side once packed, unless there are limits.
   [[nodiscard]] Node block_length(Node block) const {
-    if (pieces_ > 1) return length(block);
+    if (pieces_ > 1) return length({}, block);
     return minimum(block * -tiling_.block_segments + segments(), tiling_.block_segments) * tiling_.segment_length;
   }
 
@@ -46,6 +58,7 @@ class KBlocks {
   }
 
  private:
+  const Kernel& kernel_;
   const MatmulTiling& tiling_;
   Nodes runs_;
   Node run_;
@@ -129,7 +142,7 @@ class Packer {
     const Node start = builder_.loop(ceil_div(tiling_.segment_length, group)) * group;
     for_each_panel([&](Node panel, i64 filled) {
       copy_step(panel, filled, segment,
-                builder_.loop(start, minimum(start + group, k_blocks_.length(segment)), unroll));
+                builder_.loop(start, minimum(start + group, k_blocks_.length(batch_, segment)), unroll));
     });
   }
 
@@ -138,7 +151,7 @@ class Packer {
     const int width = tiling_.width;
     for_each_panel([&](Node panel, i64 filled) {
       const Node segment = k_blocks_.loop(builder_, block_);
-      const Node squares = k_blocks_.length(segment) / width;
+      const Node squares = k_blocks_.length(batch_, segment) / width;
       {
         const FunctionBuilder::Nest nest(builder_);
         const Node step = builder_.loop(builder_.index(0), squares) * width;
@@ -146,8 +159,8 @@ class Packer {
           transpose_square(panel, segment, step, offset, std::min<i64>(width, filled - offset));
         }
       }
-      if (extent_of(k_blocks_.run()) % width == 0) return;
-      copy_step(panel, filled, segment, builder_.loop(squares * width, k_blocks_.length(segment)));
+      if (extent_of(k_blocks_.run()) % width == 0 && !k_blocks_.is_limited()) return;
+      copy_step(panel, filled, segment, builder_.loop(squares * width, k_blocks_.length(batch_, segment)));
     });
   }
 

@@ -61,7 +61,10 @@ class ProductStep {
   };
 
   Iteration loop_over_packed_a(FunctionBuilder& builder, const Tile& tile) const {
-    const Node step = builder.loop(builder.index(0), k_blocks_.block_length(tile.block), unroll);
+    const Node segment = k_blocks_.is_limited() ? k_blocks_.loop(builder, tile.block) : Node();
+    const Node steps = segment ? k_blocks_.length(tile.batch, segment) : k_blocks_.block_length(tile.block);
+    Node step = builder.loop(builder.index(0), steps, unroll);
+    if (segment) step = step + k_blocks_.start(segment, tile.block);
     Nodes a;
     for (i64 row = 0; row < tile.rows; ++row) a.push_back(load(packed_a_, tile.a_panel + step * tiling_.rows + row));
     return {step, a};
@@ -73,7 +76,7 @@ class ProductStep {
                            : builder.declare_array(matmul_.operand_type(), tiling_.segment_length, Space::zeros);
     const Node segment = k_blocks_.loop(builder, tile.block);
     const Nodes pointers = declare_rows(builder, tile, segment, zeros);
-    const Node step = builder.loop(builder.index(0), k_blocks_.length(segment), unroll);
+    const Node step = builder.loop(builder.index(0), k_blocks_.length(tile.batch, segment), unroll);
     const i64 stride = stride_along(matmul_.a.address(), k_blocks_.run()).value();
     Nodes a;
     for (const Node pointer : pointers) a.push_back(load(pointer, step * stride));

@@ -44,8 +44,9 @@ inline void emit_sort(const Kernel& kernel, LoopProgram& program) {
   Lanes scalar(graph, 1, 1);
   const i64 rows = volume(kernel.outer);
   const i64 rows_per_task = ceil_div(task_points_for(kernel), 16);
-  const Node task = builder.task(ceil_div(rows, rows_per_task));
+  const Node task = start_tasks(builder, kernel, ceil_div(rows, rows_per_task));
   const Point row = Point().with_flat(kernel.outer, builder.loop_piece(task, rows_per_task, rows));
+  builder.when(row(kernel.is_live(kernel.outer)));
   const auto for_each_element = [&](const Vector<Store>& stores) {
     const FunctionBuilder::Nest nest(builder);
     scalar.store(builder, row.with_loops(builder, kernel.inner)(stores));

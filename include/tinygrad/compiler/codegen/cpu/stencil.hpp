@@ -56,12 +56,15 @@ class StencilTiler {
         taps_(kernel.outer.begin() + rows_.size(), kernel.outer.end() - 2),
         totals_(add_scratch(program, graph_, stencil.sum.dtype(), volume(taps_) * tiling.tile * tiling.channels)),
         inside_(truth(graph_, true)) {
-    hoist_row_mask(find_in(stencil.image, Op::load)[0][2]);
+    // Only the rows have values where the inner loops start.
+    kernel_.limits.erase_if([&](const Limit& limit) { return (limit.count->axes & ~axis_set(rows_)) != 0; });
+    hoist_row_mask(moving_loads(stencil.image)[0].mask());
   }
 
   void emit() {
-    const Node task = builder_.task(ceil_div(volume(rows_), tiling_.task_rows));
+    const Node task = start_tasks(builder_, kernel_, ceil_div(volume(rows_), tiling_.task_rows));
     const Point row = Point().with_flat(rows_, builder_.loop_piece(task, tiling_.task_rows, volume(rows_)));
+    builder_.when(row(kernel_.is_live(rows_)));
     const Node block = builder_.loop(ceil_div(extent_of(kernel_.outer.back()), tiling_.channels));
     const AxisPiece channels{kernel_.outer.back(), block, tiling_.channels, tiling_.width, 1};
     for_each_tile(stencil_.slide, [&](const Tile& slide) { emit_tile(row, slide, channels); });
@@ -90,7 +93,7 @@ class StencilTiler {
   void for_each_tile(Node axis, FunctionRef<void(const Tile&)> body) {
     const i64 size = even_piece(extent_of(axis), tiling_.tile);
     const i64 tiles = ceil_div(extent_of(axis), size);
-    const bool masked = depends_on(find_in(stencil_.image, Op::load)[0][2], axis);
+    const bool masked = depends_on(moving_loads(stencil_.image)[0].mask(), axis);
     const i64 first = masked && tiles > 1 ? 1 : 0;
     const i64 end = masked || extent_of(axis) % size != 0 ? tiles - 1 : tiles;
     for (const auto& [from, to] : {std::pair(i64{0}, first), {first, end}, {end, tiles}}) {
@@ -117,7 +120,7 @@ class StencilTiler {
     for_each_total([&](Node slot) { return Vector<Store>{{slot, constant_like(slot, 0)}}; });
     {
       const FunctionBuilder::Nest nest(builder_);
-      const Point inner = row.with_loops(builder_, std::span(kernel_.inner.begin(), kernel_.inner.end() - 1));
+      const Point inner = row.with_live_loops(builder_, kernel_, all_but_last(kernel_.inner));
       for_each_tile(stencil_.run, [&](const Tile& run) {
         const Point tap = inner.with_loops(builder_, taps_);
         builder_.when(tap(inside_));
@@ -171,7 +174,7 @@ class StencilTiler {
     Lanes(graph_, tiling_.width, lane_group.count).store(builder_, updates);
   }
 
-  const Kernel& kernel_;
+  Kernel kernel_;
   Stencil stencil_;
   StencilTiling tiling_;
   LoopProgram& program_;
