@@ -32,7 +32,7 @@ struct Tracked {
   }
   Tracked(Tracked&& other) noexcept : number(std::exchange(other.number, -1)) { ++alive; }
   Tracked& operator=(Tracked other) noexcept {
-    number = other.number;
+    std::swap(number, other.number);
     return *this;
   }
   ~Tracked() { alive -= home == this ? 1 : 0; }
@@ -46,6 +46,7 @@ struct Tracked {
 template <class List>
 std::vector<i64> numbers_in(const List& list) {
   std::vector<i64> numbers;
+  numbers.reserve(static_cast<std::size_t>(list.size()));
   for (const auto& element : list) numbers.push_back(static_cast<i64>(element));
   return numbers;
 }

@@ -8,6 +8,7 @@
 #include <mutex>
 #include <vector>
 
+#include "tinygrad/base/config.hpp"
 #include "tinygrad/runtime/opencl/khronos.hpp"
 
 TINYGRAD_BEGIN_COLD
