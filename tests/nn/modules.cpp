@@ -248,3 +248,14 @@ TEST_CASE("a replay that keeps what it made of the weights notices a change to a
     check_same(infer(), net(x), float_rounding);
   }
 }
+
+TEST_CASE("tags give a layer's settings their first values, and the layer stays an aggregate") {
+  nn::Sequential<nn::BatchNorm<2, nn::eps(1e-3), no_bias, nn::momentum(0.01)>> chain;
+  auto& norm = std::get<0>(chain.layers);
+  CHECK(norm.eps == 1e-3);
+  CHECK(norm.momentum == 0.01);
+  CHECK(nn::LayerNorm<2>{{.eps = 1e-12}}.eps == 1e-12);
+  CHECK(nn::RMSNorm<2, nn::eps(0.5)>{.eps = 0.25}.eps == 0.25);
+  CHECK(nn::RMSNorm<2>{Pair{}, 0.25}.eps == 0.25);
+  CHECK(nn::InstanceNorm<2>{.eps = 0.25}.eps == 0.25);
+}

@@ -17,6 +17,7 @@ enum class Key : std::uint8_t {
   slice, length, parts, sizes, classes, pattern, given,
   kernel, stride, padding, output_padding, dilation, groups, ceil_mode, border, interpolation,
   causal, reduction, exclude_self, no_bias, synced, no_running_stats,
+  eps, momentum, dropout, num_layers, bidirectional, batch_first, relu, interleaved,
 };
 // clang-format on
 

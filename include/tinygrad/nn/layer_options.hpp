@@ -4,6 +4,7 @@
 #include <cmath>
 #include <type_traits>
 
+#include "tinygrad/nn/layer_tags.hpp"
 #include "tinygrad/nn/module.hpp"
 #include "tinygrad/tensor/creation.hpp"
 
@@ -26,6 +27,22 @@ struct LayerOptions {
 
   template <i64... Dims>
   using Bias = Unless<Weight<Dims...>, Key::no_bias>;
+
+  /// `Tag` if it is given and `absent` otherwise, to hand on to a layer inside this one.
+  template <class Tag>
+  static constexpr std::conditional_t<tags.has(Tag::argument.key), Tag, tag::absent> if_given{};
+
+  /// Likewise the type of the weights. One that has been refused is not handed on, to be refused again.
+  static constexpr tag::dtype<ElementOf<passed<Checked> ? tags.chosen_dtype() : DType::f32>> weight_type{};
+
+  template <class Setting>
+  static consteval double setting(double fallback) {
+    [[maybe_unused]] const auto take = [&]<class Tag>([[maybe_unused]] const Tag& given) {
+      if constexpr (std::is_same_v<Tag, Setting>) fallback = given.value;
+    };
+    (take(Tags), ...);
+    return fallback;
+  }
 };
 
 namespace calls {

@@ -10,10 +10,10 @@ namespace tinygrad {
 namespace detail {
 namespace calls {
 
-struct BatchNorm : Layer<Key::no_bias, Key::no_running_stats, Key::synced> {};
-struct LayerNorm : Layer<Key::no_bias> {};
-struct GroupNorm : Layer<Key::no_bias> {};
-struct RMSNorm : Layer<> {};
+struct BatchNorm : Layer<Key::no_bias, Key::no_running_stats, Key::synced, Key::eps, Key::momentum> {};
+struct LayerNorm : Layer<Key::no_bias, Key::eps> {};
+struct GroupNorm : Layer<Key::no_bias, Key::eps> {};
+struct RMSNorm : Layer<Key::eps> {};
 
 }  // namespace calls
 
@@ -47,7 +47,7 @@ class ScaleAndShift {
  public:
   Vector weight = filled_with<Vector>(1);
   Bias bias = filled_with<Bias>(0);
-  double eps = 1e-5;
+  double eps = Options::template setting<tag::eps>(1e-5);
   TINYGRAD_MODULE(ScaleAndShift, weight, bias);
 };
 
@@ -58,7 +58,7 @@ namespace nn {
 
 /// Over every axis but the channels, axis 1. Under `Training` it uses the batch's statistics and updates the running
 /// ones; otherwise it uses those. With `no_running_stats` it always uses the batch's. With `synced` the batch is that
-/// of all ranks. Also takes `no_bias`.
+/// of all ranks. Also takes `no_bias`, `eps` and `momentum`.
 template <std::int64_t Channels, auto... Tags>
 class BatchNorm : public detail::typed::ScaleAndShift<detail::calls::BatchNorm, Channels, Tags...> {
   using Base = detail::typed::ScaleAndShift<detail::calls::BatchNorm, Channels, Tags...>;
@@ -72,7 +72,7 @@ class BatchNorm : public detail::typed::ScaleAndShift<detail::calls::BatchNorm, 
   Statistic running_mean = detail::filled_with<Statistic>(0, false);
   Statistic running_var = detail::filled_with<Statistic>(1, false);
   Running<Tensor<std::int64_t>> num_batches_tracked;
-  double momentum = 0.1;
+  double momentum = Base::Options::template setting<detail::tag::momentum>(0.1);
   TINYGRAD_MODULE(BatchNorm, weight, bias, running_mean, running_var, num_batches_tracked);
 
   auto operator()(const Expr auto& input) const {
@@ -107,7 +107,7 @@ class BatchNorm : public detail::typed::ScaleAndShift<detail::calls::BatchNorm, 
   }
 };
 
-/// Over the last axis. Takes `no_bias`.
+/// Over the last axis. Takes `no_bias` and `eps`.
 template <std::int64_t Width, auto... Tags>
 struct LayerNorm : detail::typed::ScaleAndShift<detail::calls::LayerNorm, Width, Tags...> {
   auto operator()(const Expr auto& x) const {
@@ -115,7 +115,7 @@ struct LayerNorm : detail::typed::ScaleAndShift<detail::calls::LayerNorm, Width,
   }
 };
 
-/// Takes `no_bias`.
+/// Takes `no_bias` and `eps`.
 template <std::int64_t Groups, std::int64_t Channels, auto... Tags>
 struct GroupNorm : detail::typed::ScaleAndShift<detail::calls::GroupNorm, Channels, Tags...> {
   auto operator()(const Expr auto& x) const {
@@ -123,14 +123,15 @@ struct GroupNorm : detail::typed::ScaleAndShift<detail::calls::GroupNorm, Channe
   }
 };
 
-/// Over the last axis.
+/// Over the last axis. Takes `eps`.
 template <std::int64_t Width, auto... Tags>
 class RMSNorm {
-  using Weight = typename detail::LayerOptions<detail::calls::RMSNorm, Tags...>::template Weight<Width>;
+  using Options = detail::LayerOptions<detail::calls::RMSNorm, Tags...>;
+  using Weight = typename Options::template Weight<Width>;
 
  public:
   Weight weight = detail::filled_with<Weight>(1);
-  double eps = 1e-6;
+  double eps = Options::template setting<detail::tag::eps>(1e-6);
   TINYGRAD_MODULE(RMSNorm, weight);
 
   auto operator()(const Expr auto& x) const { return detail::build<detail::calls::rms_norm>(x, eps, weight); }
