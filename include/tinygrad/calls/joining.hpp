@@ -32,6 +32,21 @@ struct stack {
   TINYGRAD_API static Lowering lower;
 };
 
+/// `cat` or `stack` of `repeats<N>` tensors of one type. One operand stands for them all, so that checking the call
+/// costs the same for any count.
+template <class Joining>
+struct of_array : Joining {
+  static constexpr Syntax syntax{.required = {Key::axis, Key::repeats}, .new_axes = Joining::syntax.new_axes};
+  static constexpr Outcome rule(const Signature& call) {
+    Outcome whole = Joining::rule(call);
+    whole.shape[call.axis(0, syntax.new_axes)] *= call.value(Key::repeats);
+    return whole.needs(call.value(Key::repeats) > 0, Problem::missing_operand);
+  }
+};
+
+/// Adds a call that has passed the rule of `of_array` to the graph, as the call with each of `pieces` written out.
+TINYGRAD_API Var lower_array(const Recipe& recipe, Span<const Var> pieces);
+
 /// This is only checked.
 struct meshgrid {
   static constexpr const char* name = "meshgrid";

@@ -1,6 +1,8 @@
 // The operations that take any number of tensors, and so are functions rather than members.
 #pragma once
 
+#include <array>
+#include <cstddef>
 #include <tuple>
 #include <utility>
 
@@ -9,6 +11,20 @@
 #include "tinygrad/tensor/expression.hpp"
 
 namespace tinygrad {
+namespace detail {
+
+template <class Joining, class Along, Expr E, std::size_t Count>
+auto join_array(const std::array<E, Count>& pieces) {
+  using Operation = calls::of_array<Joining>;
+  using Repeats = tag::repeats<i64{Count}>;
+  using Result = TensorFor<decltype(check<Operation, Along, E, Repeats>())>;
+  Vector<Var> values;
+  for (const E& each : pieces) values.push_back(var_of(each));
+  return typed::Expression<Result, typed::Leaf>(
+      calls::lower_array(typed::CheckedRecipe<Operation, Shown<Along>, TensorOf<E>, Repeats>::recipe, values));
+}
+
+}  // namespace detail
 
 /// Joins tensors along the existing `axis<N>`.
 auto cat(auto along, const Expr auto& first, const Expr auto&... rest) {
@@ -18,6 +34,18 @@ auto cat(auto along, const Expr auto& first, const Expr auto&... rest) {
 /// Joins tensors of one shape along the new `axis<N>`.
 auto stack(auto along, const Expr auto& first, const Expr auto&... rest) {
   return detail::build<detail::calls::stack>(along, first, rest...);
+}
+
+// The same for an array, whose length costs no compile time.
+
+template <class Along, Expr E, std::size_t Count>
+auto cat(Along /*along*/, const std::array<E, Count>& pieces) {
+  return detail::join_array<detail::calls::cat, Along>(pieces);
+}
+
+template <class Along, Expr E, std::size_t Count>
+auto stack(Along /*along*/, const std::array<E, Count>& pieces) {
+  return detail::join_array<detail::calls::stack, Along>(pieces);
 }
 
 /// A tuple of each vector spread over the grid that they span; vector i runs along axis i.

@@ -14,9 +14,19 @@ TINYGRAD_API Var cat::lower(const Call& call) {
 }
 
 TINYGRAD_API Var stack::lower(const Call& call) {
+  const i64 along = call.axis(0, 1);
   Vector<Var> pieces = call.x;
-  for (Var& each : pieces) each = ops::unsqueeze(ops::cast(each, call.result.dtype), call.axis(0, 1));
-  return ops::cat(pieces, call.axis(0, 1));
+  for (Var& each : pieces) each = ops::unsqueeze(ops::cast(each, call.result.dtype), along);
+  return ops::cat(pieces, along);
+}
+
+TINYGRAD_API Var lower_array(const Recipe& recipe, Span<const Var> pieces) {
+  Vector<Argument> arguments(pieces.size(), recipe.signature.operand(0));
+  arguments.push_back(recipe.signature.find(Key::axis));
+  Vector<Var> values(pieces);
+  values.push_back({});
+  return lower_call({recipe.name, {arguments.begin(), arguments.end()}, recipe.outcome, recipe.lower},
+                    thread_context().no_grad, values);
 }
 
 TINYGRAD_API Var grid_coordinate::lower(const Call& call) {
