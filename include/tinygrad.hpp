@@ -15,6 +15,7 @@
 #include "tinygrad/nn/layers.hpp"
 #include "tinygrad/nn/normalization.hpp"
 #include "tinygrad/nn/optimizers.hpp"
+#include "tinygrad/nn/recurrent.hpp"
 #include "tinygrad/nn/schedules.hpp"
 #include "tinygrad/nn/sequential.hpp"
 #include "tinygrad/tensor/buckets.hpp"

@@ -3,7 +3,6 @@
 
 #include <algorithm>
 #include <cstdint>
-#include <tuple>
 #include <type_traits>
 
 #include "tinygrad/nn/layer_options.hpp"
@@ -14,7 +13,6 @@ namespace calls {
 
 struct Linear : Layer<Key::no_bias> {};
 struct Embedding : Layer<> {};
-struct RecurrentCell : Layer<Key::no_bias> {};
 struct Convolution : Layer<Key::no_bias, Key::stride, Key::padding, Key::dilation, Key::groups, Key::output_padding> {};
 
 /// The weight of a convolution over `Rank` axes, which has `Whole` channels first and a group's share of `Shared` next.
@@ -29,18 +27,6 @@ struct filter {
                    Ints{Whole, Shared / count} + (taps.size() == Rank ? taps : Ints::filled(Rank, taps[0]))}
         .needs(taps.size() == 1 || taps.size() == Rank, Problem::wrong_number_of_values_in_tag)
         .needs(Whole % count == 0 && Shared % count == 0, Problem::groups_do_not_divide_channels);
-  }
-};
-
-/// Operands: the input, and each state. States are not broadcast.
-template <i64 In, i64 Hidden>
-struct recurrent_step {
-  static constexpr Syntax syntax{.operands = 3, .rank = 1};
-  static constexpr Outcome rule(const Signature& call) {
-    Outcome next{call.dtype(), call.shape().with(call.rank() - 1, Hidden)};
-    next = next.needs(call.shape().back() == In, Problem::inner_extents_differ);
-    for (int i = 1; i < call.operands(); ++i) next = next.needs(call.shape(i) == next.shape, Problem::shapes_differ);
-    return next;
   }
 };
 
@@ -67,32 +53,6 @@ class Convolution {
     constexpr bool is_sound = passed<typename Options::Checked> && passed<Filter>;
     return build<std::conditional_t<is_sound, Operation, calls::Quiet<Operation>>>(
         x, in_type_of<X>(weight), in_type_of<X>(bias), operation_tag(Tags)...);
-  }
-};
-
-/// The weights of a cell with `Gates` gates.
-template <i64 Gates, i64 In, i64 Hidden, auto... Tags>
-class RecurrentCell {
-  using Options = LayerOptions<calls::RecurrentCell, Tags...>;
-  using Bias = typename Options::template Bias<Gates * Hidden>;
-  template <i64 From>
-  using Weight = typename Options::template Weight<Gates * Hidden, From>;
-
- public:
-  Weight<In> weight_ih = scaled_uniform<Weight<In>>(Hidden);
-  Weight<Hidden> weight_hh = scaled_uniform<Weight<Hidden>>(Hidden);
-  Bias bias_ih = scaled_uniform<Bias>(Hidden);
-  Bias bias_hh = scaled_uniform<Bias>(Hidden);
-  TINYGRAD_MODULE(RecurrentCell, weight_ih, weight_hh, bias_ih, bias_hh);
-
- protected:
-  template <Expr X>
-  auto from_input(const X& x) const {
-    return build<calls::linear_layer>(x, in_type_of<X>(weight_ih), in_type_of<X>(bias_ih));
-  }
-  template <Expr H>
-  auto from_state(const H& h) const {
-    return build<calls::linear_layer>(h, in_type_of<H>(weight_hh), in_type_of<H>(bias_hh));
   }
 };
 
@@ -145,42 +105,6 @@ class Embedding {
   TINYGRAD_MODULE(Embedding, weight);
 
   auto operator()(const Expr auto& indices) const { return weight[indices]; }
-};
-
-/// Takes `no_bias`.
-template <std::int64_t In, std::int64_t Hidden, auto... Tags>
-struct LSTMCell : detail::typed::RecurrentCell<4, In, Hidden, Tags...> {
-  /// The next `h` and `c`.
-  template <Expr X, Expr H, Expr C>
-  auto operator()(const X& x, const H& h, const C& c) const {
-    using Step = decltype(detail::check<detail::calls::recurrent_step<In, Hidden>, X, H, C>());
-    if constexpr (detail::passed<Step>) {
-      const auto [input, forget, candidate, output] =
-          (this->from_input(x) + this->from_state(h)).chunk(parts<4>, axis<-1>);
-      const Tensor next_c = forget.sigmoid() * c + input.sigmoid() * candidate.tanh();
-      return std::tuple{Tensor(output.sigmoid() * next_c.tanh()), next_c};
-    } else {
-      return std::tuple<detail::TensorFor<Step>, detail::TensorFor<Step>>();
-    }
-  }
-};
-
-/// Takes `no_bias`.
-template <std::int64_t In, std::int64_t Hidden, auto... Tags>
-struct GRUCell : detail::typed::RecurrentCell<3, In, Hidden, Tags...> {
-  /// The next `h`.
-  template <Expr X, Expr H>
-  auto operator()(const X& x, const H& h) const {
-    using Step = decltype(detail::check<detail::calls::recurrent_step<In, Hidden>, X, H>());
-    if constexpr (detail::passed<Step>) {
-      const auto [x_reset, x_update, x_candidate] = this->from_input(x).chunk(parts<3>, axis<-1>);
-      const auto [h_reset, h_update, h_candidate] = this->from_state(h).chunk(parts<3>, axis<-1>);
-      const Tensor candidate = (x_candidate + (x_reset + h_reset).sigmoid() * h_candidate).tanh();
-      return Tensor(candidate + (x_update + h_update).sigmoid() * (h - candidate));
-    } else {
-      return detail::TensorFor<Step>();
-    }
-  }
 };
 
 }  // namespace nn

@@ -11,5 +11,6 @@
 #include "tinygrad/nn/definitions/state_loader.hpp"
 #include "tinygrad/nn/definitions/state_renaming.hpp"
 #include "tinygrad/nn/definitions/summary_table.hpp"
+#include "tinygrad/nn/definitions/time_loop.hpp"
 #include "tinygrad/nn/definitions/update_rules.hpp"
 #include "tinygrad/tensor/tensor_definitions.hpp"
