@@ -7,6 +7,7 @@
 #define TINYGRAD_SEPARATE_COMPILATION
 #endif
 
+#include "tinygrad/nn/attention_layers.hpp"
 #include "tinygrad/nn/batches.hpp"
 #include "tinygrad/nn/export.hpp"
 #include "tinygrad/nn/files.hpp"

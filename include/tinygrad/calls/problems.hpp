@@ -27,6 +27,8 @@ enum class Problem : std::uint8_t {
   inner_extents_differ,
   channels_differ,
   groups_do_not_divide_channels,
+  heads_do_not_divide_width,
+  width_is_odd,
   window_does_not_fit,
   slice_does_not_fit,
   needs_floats,
@@ -63,6 +65,8 @@ constexpr const char* in_words(Problem problem) {
     case Problem::inner_extents_differ: return "the inner extents differ";
     case Problem::channels_differ: return "the numbers of channels differ";
     case Problem::groups_do_not_divide_channels: return "the groups do not divide the channels";
+    case Problem::heads_do_not_divide_width: return "the heads do not divide the width";
+    case Problem::width_is_odd: return "the width is odd";
     case Problem::window_does_not_fit: return "the window does not fit";
     case Problem::slice_does_not_fit: return "the slice does not fit";
     case Problem::needs_floats: return "an operand must hold floats";

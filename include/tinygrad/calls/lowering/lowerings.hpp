@@ -11,6 +11,7 @@
 #include "tinygrad/calls/lowering/lower_pointwise.hpp"
 #include "tinygrad/calls/lowering/lower_rearrange.hpp"
 #include "tinygrad/calls/lowering/lower_reductions.hpp"
+#include "tinygrad/calls/lowering/lower_rotary.hpp"
 #include "tinygrad/calls/lowering/lower_slicing.hpp"
 #include "tinygrad/calls/lowering/lower_windows.hpp"
 #include "tinygrad/calls/lowering/make_values.hpp"
