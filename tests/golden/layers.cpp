@@ -17,7 +17,7 @@ Layer with_eps(Layer layer) {
 }
 
 /// One `jit` function serves both modes, and must notice the change.
-nn::StateDict trained_then_used(const nn::BatchNorm<3>& layer, const Tensor<float, 2, 3, 4>& input, Mode mode) {
+nn::StateDict trained_then_used(const auto& layer, const Tensor<float, 2, 3, 4>& input, Mode mode) {
   const Tensor<float, 2, 3, 4> output;
   const auto forward = mode([&] { output.assign(layer(input)); });
   nn::StateDict results = nn::get_state_dict(layer);
@@ -42,6 +42,8 @@ GOLDEN_TOPIC(layers_with_weights) {
   COMPARE(loaded(nn::GRUCell<4, 2>())(x, h));
   COMPARE(loaded(nn::GRUCell<4, 2, no_bias>())(x, h));
   COMPARE(loaded(nn::LSTMCell<4, 2>())(x, h, c));
+  COMPARE(loaded(nn::RNNCell<4, 2>())(x, h));
+  COMPARE(loaded(nn::RNNCell<4, 2, nn::relu, no_bias>())(x, h));
   COMPARE(loaded(nn::Conv1d<3, 2, 2, padding<1>, dilation<2>>())(cube));
   COMPARE(loaded(nn::Conv2d<2, 2, kernel<2, 3>, stride<1, 2>, padding<0, 1>, groups<2>, no_bias>())(planes));
   COMPARE(loaded(nn::Conv3d<2, 3, kernel<2, 3, 1>, stride<1, 2, 1>, padding<0, 1, 0>>())(volume));
@@ -57,6 +59,10 @@ GOLDEN_TOPIC(normalisation_layers) {
   COMPARE(loaded(with_eps(nn::RMSNorm<4>()))(cube));
   COMPARE(loaded(nn::GroupNorm<1, 3>())(faint));
   COMPARE(loaded(with_eps(nn::GroupNorm<2, 4>()))(cube.transpose()));
+  COMPARE(loaded(nn::LayerNorm<4, nn::eps(0.1)>())(cube));
+  COMPARE(loaded(nn::RMSNorm<4, nn::eps(0.1)>())(cube));
+  COMPARE(loaded(nn::GroupNorm<1, 3, nn::eps(0.1)>())(cube));
+  COMPARE(loaded(nn::BatchNorm<3, nn::momentum(0.3), nn::eps(0.1)>())(cube));
   COMPARE(nn::InstanceNorm<3>()(faint));
   COMPARE(with_eps(nn::InstanceNorm<3>())(cube));
   COMPARE(loaded(with_eps(nn::BatchNorm<3>()))(cube));
@@ -72,6 +78,7 @@ GOLDEN_TOPIC(running_statistics) {
     quick.momentum = 0.3;
     COMPARE(trained_then_used(loaded(nn::BatchNorm<3>()), cube, mode));
     COMPARE(trained_then_used(loaded(quick), cube, mode));
+    COMPARE(trained_then_used(loaded(nn::BatchNorm<3, nn::momentum(0.4)>()), cube, mode));
   });
 }
 

@@ -13,6 +13,8 @@ layer("loaded(nn::Embedding<5, 4>())(positions)", nn.Embedding(5, 4), positions)
 layer("loaded(nn::GRUCell<4, 2>())(x, h)", nn.GRUCell(4, 2), x, h)
 layer("loaded(nn::GRUCell<4, 2, no_bias>())(x, h)", nn.GRUCell(4, 2, bias=False), x, h)
 layer("loaded(nn::LSTMCell<4, 2>())(x, h, c)", nn.LSTMCell(4, 2), x, (h, c))
+layer("loaded(nn::RNNCell<4, 2>())(x, h)", nn.RNNCell(4, 2), x, h)
+layer("loaded(nn::RNNCell<4, 2, nn::relu, no_bias>())(x, h)", nn.RNNCell(4, 2, False, "relu"), x, h)
 layer("loaded(nn::Conv1d<3, 2, 2, padding<1>, dilation<2>>())(cube)", nn.Conv1d(3, 2, 2, padding=1, dilation=2), cube)
 layer(
     "loaded(nn::Conv2d<2, 2, kernel<2, 3>, stride<1, 2>, padding<0, 1>, groups<2>, no_bias>())(planes)",
@@ -43,6 +45,10 @@ layer("loaded(nn::RMSNorm<4>())(faint)", nn.RMSNorm(4, 1e-6), faint)
 layer("loaded(with_eps(nn::RMSNorm<4>()))(cube)", nn.RMSNorm(4, 0.1), cube)
 layer("loaded(nn::GroupNorm<1, 3>())(faint)", nn.GroupNorm(1, 3), faint)
 layer("loaded(with_eps(nn::GroupNorm<2, 4>()))(cube.transpose())", nn.GroupNorm(2, 4, 0.1), cube.mT)
+layer("loaded(nn::LayerNorm<4, nn::eps(0.1)>())(cube)", nn.LayerNorm(4, 0.1), cube)
+layer("loaded(nn::RMSNorm<4, nn::eps(0.1)>())(cube)", nn.RMSNorm(4, 0.1), cube)
+layer("loaded(nn::GroupNorm<1, 3, nn::eps(0.1)>())(cube)", nn.GroupNorm(1, 3, 0.1), cube)
+layer("loaded(nn::BatchNorm<3, nn::momentum(0.3), nn::eps(0.1)>())(cube)", nn.BatchNorm1d(3, 0.1, 0.3).eval(), cube)
 layer("nn::InstanceNorm<3>()(faint)", nn.InstanceNorm1d(3), faint)
 layer("with_eps(nn::InstanceNorm<3>())(cube)", nn.InstanceNorm1d(3, 0.1), cube)
 layer("loaded(with_eps(nn::BatchNorm<3>()))(cube)", nn.BatchNorm1d(3, 0.1).eval(), cube)
@@ -50,7 +56,11 @@ layer("loaded(nn::BatchNorm<3, no_running_stats>())(faint)", nn.BatchNorm1d(3, t
 layer("loaded(nn::BatchNorm<3>())(cube)", nn.BatchNorm1d(3).train(), cube)
 
 case = Topic("running_statistics")
-for expression, momentum in {"nn::BatchNorm<3>()": 0.1, "quick": 0.3}.items():
+for expression, momentum in {
+    "nn::BatchNorm<3>()": 0.1,
+    "quick": 0.3,
+    "nn::BatchNorm<3, nn::momentum(0.4)>()": 0.4,
+}.items():
     name = f"trained_then_used(loaded({expression}), cube, mode)"
     module = nn.BatchNorm1d(3, momentum=momentum)
     case.randomize(name, module)

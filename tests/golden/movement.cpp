@@ -1,4 +1,5 @@
 // Operations that move, cut, join or index elements, against movement.py.
+#include <array>
 #include <tinygrad.hpp>
 
 #include "golden/comparison.hpp"
@@ -68,6 +69,9 @@ GOLDEN_TOPIC(slices) {
   COMPARE(x.split(sizes<1, 3>, axis<-1>));
   COMPARE(cat(axis<1>, x, whole, y));
   COMPARE(stack(axis<1>, x, y));
+  COMPARE(cat(axis<-1>, std::array{x, y, x}));
+  COMPARE(stack(axis<-1>, std::array{x, y, x}));
+  COMPARE(stack(axis<0>, std::array{x}));
   COMPARE(meshgrid(row, x.slice(all, at<1>), row));
 }
 
