@@ -13,6 +13,7 @@
 #include "tinygrad/nn/files.hpp"
 #include "tinygrad/nn/gradient_scaling.hpp"
 #include "tinygrad/nn/inspect.hpp"
+#include "tinygrad/nn/key_value_cache.hpp"
 #include "tinygrad/nn/layers.hpp"
 #include "tinygrad/nn/normalization.hpp"
 #include "tinygrad/nn/optimizers.hpp"

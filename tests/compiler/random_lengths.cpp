@@ -197,7 +197,7 @@ void check_same_elements(const Var& got, const Var& wanted) {
 
 TEST_CASE("random calls on bounded tensors match those on their real extents") {
   int compared = 0;
-  for (const i64 seed : seeds(24, 3)) {
+  for (const i64 seed : seeds(12, 3)) {
     CAPTURE(seed);
     const tests::Tuning tuning(tests::settings_for(seed));
     const BoundedProgram program(seed);

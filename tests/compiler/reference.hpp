@@ -68,9 +68,9 @@ inline double error_of(const Array& got, const Array& wanted) {
 
 /// Realizes `x`.
 inline Array read_back(const Var& x) {
-  Array array(x.dtype(), x.shape());
+  Array array(x.dtype(), real_shape(x));
   const std::shared_ptr<const void> data = host_view(x);
-  for (i64 i = 0; i < x.numel(); ++i)
+  for (i64 i = 0; i < array.extents.product(); ++i)
     item(array.elements, i) = precise(element_at(data.get(), x.dtype(), i), x.dtype());
   return array;
 }

@@ -33,7 +33,7 @@ inline Values values_of(const tinygrad::AnyTensor& x) {
   Values values;
   const auto read_if_held = [&]<class T>(T /*element*/) {
     const auto* first = static_cast<const T*>(memory.get());
-    for (i64 i = 0; dtype_of<T>() == value.dtype() && i < value.numel(); ++i) {
+    for (i64 i = 0; dtype_of<T>() == value.dtype() && i < x.numel(); ++i) {
       values.push_back(static_cast<double>(first[i]));
     }
   };

@@ -141,7 +141,7 @@ class RandomCalls {
 
   Given tag(Key key) {
     constexpr const char* patterns[] = {"a b -> b a", "(a b) c -> a b c", "ij,jk->ik", "...i->i...", "ii", "", "(->,"};
-    if (key == Key::label_smoothing) return Given::smoothing(0.1);
+    if (key == Key::label_smoothing || key == Key::score_scale) return Given::setting(key, 0.1);
     const Ints values = integers(one_in(2) ? 1 : between(0, 4), one_in(4) ? -3 : 0, 3);
     return Argument{key, values, element_type(), key == Key::given ? "a" : patterns[between(0, 6)]};
   }
@@ -177,7 +177,8 @@ TEST_CASE("a call at run time gives what the typed call gives") {
   check_same(
       applied(operation_of<calls::einsum>, {Argument{.key = Key::pattern, .text = "ij,jk->ki"}, var_of(a), var_of(b)}),
       einsum<"ij,jk->ki">(a, b));
-  check_same(applied(operation_of<calls::cross_entropy>, {var_of(a), var_of(labels), Given::smoothing(0.1)}),
+  check_same(applied(operation_of<calls::cross_entropy>,
+                     {var_of(a), var_of(labels), Given::setting(Key::label_smoothing, 0.1)}),
              a.cross_entropy(labels, label_smoothing(0.1)));
 }
 

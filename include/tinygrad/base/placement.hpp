@@ -14,6 +14,7 @@ struct Placement {
   std::string name;
   bool has_double = true;
   bool multiplies_narrow_floats = false;  ///< faster than float32
+  bool fuses_attention = false;
 };
 
 /// The device of a result whose operands are on `a` and `b`.

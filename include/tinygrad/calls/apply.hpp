@@ -47,9 +47,10 @@ struct Given {
   /// Any other tag, such as `Argument{.key = Key::pattern, .text = "ij->ji"}`. The text must outlive the call.
   Given(const Argument& tag) : argument(tag) {}
 
-  static Given smoothing(double share) {
-    Given option(Key::label_smoothing);
-    option.value = user_number(share);
+  /// `label_smoothing` or `score_scale`.
+  static Given setting(Key key, double amount) {
+    Given option(key);
+    option.value = user_number(amount);
     return option;
   }
 
@@ -76,6 +77,7 @@ inline Problem malformation_of(const Given& given) {
   switch (given.argument.key) {
     case Key::tensor:
     case Key::number:
+    case Key::score_scale:
     case Key::label_smoothing: return given.value ? Problem::none : Problem::unexpected_argument;
     case Key::dtype: return given.argument.dtype < DType::index ? Problem::none : Problem::tag_value_out_of_range;
     case Key::border: return one_within(tag::mirrored, tag::wrapped);

@@ -12,7 +12,7 @@ namespace tinygrad::detail {
 
 // clang-format off
 enum class Key : std::uint8_t {
-  absent, unknown, tensor, number, label_smoothing,
+  absent, unknown, tensor, number, label_smoothing, score_scale,
   axis, shape, dtype, keepdim, correction, descending, top, diagonal, repeats, channels_last,
   slice, length, parts, sizes, classes, pattern, given,
   kernel, stride, padding, output_padding, dilation, groups, ceil_mode, border, interpolation,

@@ -53,7 +53,7 @@ struct linear_layer : Affine<true> {
 struct scaled_dot_product_attention {
   static constexpr const char* name = "scaled_dot_product_attention";
   static constexpr Syntax syntax{
-      .optional = {Key::causal}, .least_operands = 3, .operands = 4, .rank = 2, .eager = true};
+      .optional = {Key::causal, Key::score_scale}, .least_operands = 3, .operands = 4, .rank = 2, .eager = true};
 
   /// `shared` with its heads repeated up to those of `queries`, where each serves a group of them.
   static constexpr Ints for_each_head(const Ints& shared, const Ints& queries) {

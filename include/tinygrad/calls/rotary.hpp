@@ -18,7 +18,7 @@ struct rotary_embedding {
   static constexpr Outcome rule(const Signature& call) {
     const Ints rows = call.shape().slice(0, call.rank() - 1);
     // Positions of shape (batch, length) must not pass for (heads, length) where those extents happen to be equal.
-    return call.like()
+    return with_fixed(call.like(), call, {call.rank() - 1})
         .needs(is_float(call.dtype()), Problem::needs_floats)
         .needs(call.shape().back() == 2 * call.shape(2).product(), Problem::channels_differ)
         .needs(is_integer(call.dtype(1)), Problem::needs_integers)

@@ -32,7 +32,7 @@ struct DeviceCaches {
 struct OpenDevice : Placement {
   OpenDevice(std::string usual_name, Device& opened)
       : Placement{std::move(usual_name), opened.target().has_double,
-                  opened.target().matrix_units == MatrixUnits::mma_sync},
+                  opened.target().matrix_units == MatrixUnits::mma_sync, !opened.target().is_gpu()},
         runtime(&opened) {}
 
   Device* const runtime;

@@ -64,7 +64,14 @@ inline void require_at_most(const Length& length, const Length& most) {
 }
 inline void require_at_least(const Length& length, i64 least) { require_at_most(Length::fixed(least), length); }
 
-/// Works out the lengths of a primitive's result. A fixed axis that meets a bounded one takes its length.
+/// A fixed axis that meets a bounded one takes its length, and two bounded ones must agree.
+inline void meet(Length& own, const Length& other) {
+  if (!other.varies()) return;
+  if (own.varies()) return require_lengths(own, LengthCondition::Relation::equal, other);
+  own = other;
+}
+
+/// Works out the lengths of a primitive's result.
 class LengthRule {
  public:
   static Lengths of(Op op, const Ints& shape, const Vector<Var>& x, const Attributes& attributes) {
@@ -83,12 +90,6 @@ class LengthRule {
  private:
   explicit LengthRule(const Ints& shape) : shape_(shape) {
     for (const i64 extent : shape) lengths_.push_back(Length::fixed(extent));
-  }
-
-  static void meet(Length& own, const Length& other) {
-    if (!other.varies()) return;
-    if (own.varies()) return require_lengths(own, LengthCondition::Relation::equal, other);
-    own = other;
   }
 
   void follow(Op op, const Vector<Var>& x, const Attributes& attributes) {

@@ -18,11 +18,12 @@ enum class Form : std::uint8_t {
   scan,         ///< a `scan` node runs along the inner axis
   scatter,      ///< stores go where data says, in the order of the inner axes
   sort,         ///< an `argsort` node orders the inner axis
+  attention,    ///< `attention` nodes, which say what the inner axes are
   collective,   ///< no code: the ranks exchange its one buffer in place
 };
 
 inline constexpr std::string_view form_names[] = {"map",     "reduce", "contraction", "scan",
-                                                  "scatter", "sort",   "collective"};
+                                                  "scatter", "sort",   "attention",   "collective"};
 
 /// How much of a kernel is invariant from one run to the next, as work on weights is in inference.
 enum class Invariance : std::uint8_t { none, operand_b, all };

@@ -19,7 +19,7 @@ enum class Op : std::uint8_t {
   add, sub, mul, div, rem, pow, max, min, logaddexp, gate, bit_and, bit_or, bit_xor, shl, shr,
   less, less_equal, equal, random_bits, where, fma,
   reshape, permute, expand, window, fold, gather,
-  contiguous, cat, reduce, scan, contract, scatter, argsort, collective,
+  contiguous, cat, reduce, scan, contract, scatter, argsort, attention, collective,
   axis, affine, index_div, index_mod, to_index, buffer, offset, load, variable, pack, extract, shuffle,
   exchange, fragments, matrix_fma,
 };
@@ -119,6 +119,7 @@ inline constexpr OpInfo op_table[] = {
     {Op::contract, "contract", Family::stored, 2},       // a Contraction
     {Op::scatter, "scatter", Family::stored, 3},         // the combining Op (`where` replaces), the axis
     {Op::argsort, "argsort", Family::stored, 1},         // the axis; stable and rising
+    {Op::attention, "attention", Family::stored, -1},    // see attention_primitive.hpp
     {Op::collective, "collective", Family::stored, -1},  // a Collective, on the operands joined along axis 0
 
     {Op::axis, "axis", Family::kernel, 0},            // its id, lowest and highest value

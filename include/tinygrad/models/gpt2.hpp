@@ -93,7 +93,8 @@ struct TransformerBlock {
 
 }  // namespace detail
 
-/// From tokens (batch, length) to the logits of each next token, (batch, length, vocabulary).
+/// From tokens (batch, length), of which either may be bounded, to the logits of each next token, (batch, length,
+/// vocabulary).
 template <GPT2Config Config = gpt2_small, class T = float>
 class GPT2 {
   static constexpr bool heads_fit = Config.heads > 0 && Config.width % Config.heads == 0;
@@ -102,7 +103,7 @@ class GPT2 {
   template <Expr Tokens>
   static constexpr bool can_read() {
     constexpr bool is_batch = Tokens::ndim == 2;
-    constexpr bool fits = !is_batch || Tokens::shape.back() <= Config.context;
+    constexpr bool fits = !is_batch || bound_of(Tokens::shape.back()) <= Config.context;
     static_assert(is_batch, "GPT2: tokens have the shape (batch, length)");
     static_assert(fits, "GPT2: there are more tokens than the context holds");
     return heads_fit && is_batch && fits;
@@ -147,14 +148,19 @@ class GPT2 {
       const auto attend = [](const auto& q, const auto& k, const auto& v) {
         return q.scaled_dot_product_attention(k, v, causal);
       };
-      x = x + wpe.weight.slice(range<0, dim<Tokens, 1>>);
+      constexpr std::int64_t most = bound_of(dim<Tokens, 1>);
+      if constexpr (most == dim<Tokens, 1>) {
+        x = x + wpe.weight.slice(range<0, most>);
+      } else {
+        x = x + wpe(x.positions(axis<1>));
+      }
       for (const auto& block : h) x = block(x, attend);
     }
     return Tensor(ln_f(x));
   }
 
   /// The same for tokens that start at `position`, an integer or a scalar integer tensor. They see the earlier ones
-  /// in `cache`, and are written into it. The caller keeps a tensor `position` within the context.
+  /// in `cache`, and are written into it. Tokens beyond the context throw.
   template <Expr Tokens, std::int64_t Batch, class Position>
   auto hidden(const Tokens& tokens, const Cache<Batch>& cache, const Position& position) const {
     if constexpr (std::is_signed_v<Position>) {
@@ -162,18 +168,13 @@ class GPT2 {
     }
     if (cache.keys.size() < h.size() || cache.values.size() < h.size())
       throw Error("GPT2: the cache has fewer layers than the model's " + std::to_string(h.size()));
-    constexpr std::int64_t count = dim<Tokens, 1>;
-    const Device device = wte.weight.device();
-    const Tensor visible =
-        arange<Config.context>().to(device) <= (arange<count>().to(device) + position).unsqueeze(axis<1>);
-    Tensor x = wte(tokens) + wpe.weight.narrow(axis<0>, position, length<count>);
+    Tensor x = wte(tokens) + wpe(tokens.positions(axis<1>) + position);
     for (std::size_t layer = 0; layer < h.size(); ++layer) {
-      const auto& keys = cache.keys[layer];
-      const auto& values = cache.values[layer];
+      const nn::KeyValueCache<Batch, Config.heads, Config.context, Config.width / Config.heads, T> past{
+          cache.keys[layer], cache.values[layer]};
       x = h[layer](x, [&](const auto& q, const auto& k, const auto& v) {
-        keys.assign(keys.with_slice(axis<2>, position, k));
-        values.assign(values.with_slice(axis<2>, position, v));
-        return q.scaled_dot_product_attention(keys, values, visible);
+        const auto [keys, values] = past.update(position, k, v);
+        return q.scaled_dot_product_attention(keys, values, causal_lower_right);
       });
     }
     return Tensor(ln_f(x));

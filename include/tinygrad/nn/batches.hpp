@@ -1,4 +1,4 @@
-// Cuts data in host memory into batches of one static size. The last is padded, and each says how many rows are real.
+// Cuts data in host memory into batches of one type. The last is short if its size is bounded, and else padded.
 #pragma once
 
 #include <algorithm>
@@ -45,11 +45,12 @@ class Samples {
 
   [[nodiscard]] std::size_t size() const { return values_.size() / row_size; }
 
-  /// The given rows, and then filler up to `Size` rows.
+  /// The given rows, and then filler up to `Size` rows unless that is bounded.
   template <std::int64_t Size>
   [[nodiscard]] Tensor<T, Size, Dims...> take(std::span<const std::size_t> rows) const {
-    constexpr std::size_t total = static_cast<std::size_t>(Size) * row_size;
-    if (detail::count_of(rows) > Size) detail::fail("samples", rows.size(), " rows do not fit in a batch of ", Size);
+    if (detail::count_of(rows) > bound_of(Size))
+      detail::fail("samples", rows.size(), " rows do not fit in a batch of ", bound_of(Size));
+    const std::size_t total = (detail::is_bounded(Size) ? rows.size() : static_cast<std::size_t>(Size)) * row_size;
     const auto batch = std::make_unique<T[]>(total);
     T* next = batch.get();
     for (const std::size_t row : rows) {
@@ -57,7 +58,11 @@ class Samples {
       next = std::copy_n(values_.data() + row * row_size, row_size, next);
     }
     std::fill(next, batch.get() + total, filler_);
-    return Tensor<T, Size, Dims...>::from(std::span(batch.get(), total));
+    if constexpr (detail::is_bounded(Size)) {
+      return Tensor<T, Size, Dims...>::from(std::span(batch.get(), total), {rows.size()});
+    } else {
+      return Tensor<T, Size, Dims...>::from(std::span(batch.get(), total));
+    }
   }
 
  private:
@@ -85,7 +90,7 @@ auto labels(Range&& values) {
 template <std::int64_t Size, class... Columns>
 class Batches {
   static_assert(sizeof...(Columns) > 0, "batches: a batch has at least one column");
-  static constexpr auto rows = static_cast<std::size_t>(Size);
+  static constexpr auto rows = static_cast<std::size_t>(bound_of(Size));
 
  public:
   explicit Batches(const Columns&... columns) : columns_(columns...), order_(std::get<0>(columns_).size()) {
@@ -109,7 +114,7 @@ class Batches {
   [[nodiscard]] Batches sharded() const {
     Batches pass = *this;
     pass.ranks_ = detail::ranks();
-    if (pass.ranks_.count > 1) detail::agree_on_rows(pass.order_, Size);
+    if (pass.ranks_.count > 1) detail::agree_on_rows(pass.order_, bound_of(Size));
     return pass;
   }
 
@@ -166,6 +171,7 @@ class Batches {
   bool drops_last_ = false;
 };
 
+/// With `upto<128>` for the size, the last batch has no filler.
 /// `for (auto [x, y, count] : nn::batches<128>(nn::samples<28, 28>(pixels), nn::labels(digits)).shuffled())`
 template <std::int64_t Size, class... Columns>
 Batches<Size, Columns...> batches(const Columns&... columns) {

@@ -257,6 +257,7 @@ Var var_of(T x) {
   return user_number(number_from(x));
 }
 inline Var var_of(const label_smoothing& x) { return user_number(x.share); }
+inline Var var_of(const score_scale& x) { return user_number(x.factor); }
 inline Var var_of(typed::NoOperand /*tag*/) { return {}; }
 
 // An argument without its shape, or without its values if it is a tag.
@@ -268,7 +269,7 @@ const typed::TreeHolder<Tree>& unshaped(const typed::TreeHolder<Tree>& x) {
 }
 template <class T>
 requires(!Expr<T>) auto unshaped([[maybe_unused]] const T& x) {
-  if constexpr (Scalar<T> || std::is_same_v<T, label_smoothing>) {
+  if constexpr (Scalar<T> || std::is_same_v<T, label_smoothing> || std::is_same_v<T, score_scale>) {
     return x;
   } else {
     return typed::NoOperand{};

@@ -16,8 +16,9 @@ class NetworkMembers {
     return build<calls::linear>(self(), weight, bias...);
   }
 
-  /// Options: a mask (true attends; floats are added to the scores) and `causal`. Keys and values may have fewer heads
-  /// (axis -3) than the queries; each then serves a group of neighbouring ones.
+  /// Options: a mask (true attends; floats are added to the scores), `score_scale`, and `causal` or
+  /// `causal_lower_right`. Keys and values may have fewer heads (axis -3) than the queries; each then serves a group of
+  /// neighbouring ones.
   auto scaled_dot_product_attention(const Expr auto& keys, const Expr auto& values, const auto&... options) const {
     return build<calls::scaled_dot_product_attention>(self(), keys, values, options...);
   }

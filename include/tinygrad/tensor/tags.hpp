@@ -42,6 +42,7 @@ struct descending : Tag<Key::descending> {};
 struct channels_last : Tag<Key::channels_last> {};
 struct ceil_mode : Tag<Key::ceil_mode> {};
 struct causal : Tag<Key::causal> {};
+struct causal_lower_right : Tag<Key::causal, 1> {};
 struct exclude_self : Tag<Key::exclude_self> {};
 struct no_bias : Tag<Key::no_bias> {};
 struct synced : Tag<Key::synced> {};
@@ -100,6 +101,7 @@ inline constexpr detail::tag::descending descending{};
 inline constexpr detail::tag::channels_last channels_last{};
 inline constexpr detail::tag::ceil_mode ceil_mode{};
 inline constexpr detail::tag::causal causal{};
+inline constexpr detail::tag::causal_lower_right causal_lower_right{};
 inline constexpr detail::tag::exclude_self exclude_self{};
 inline constexpr detail::tag::no_bias no_bias{};
 inline constexpr detail::tag::no_running_stats no_running_stats{};
@@ -126,6 +128,13 @@ struct label_smoothing {
 
   explicit constexpr label_smoothing(double amount) : share(amount) {}
   double share;
+};
+
+/// An option of attention: what multiplies the scores, in place of one over the root of the channels.
+struct score_scale {
+  static constexpr detail::Argument argument{.key = detail::Key::score_scale};
+  explicit constexpr score_scale(double amount) : factor(amount) {}
+  double factor;
 };
 
 }  // namespace tinygrad

@@ -22,11 +22,11 @@ inline Var element_loss(const Call& call, decltype(&ops::squared_error) function
 }
 
 inline Var class_loss(const Call& call, i64 class_axis, decltype(&ops::cross_entropy) function) {
-  const Number share = call.smoothing ? ops::number_of(call.smoothing) : Number(0);
+  const Number share = call.setting ? ops::number_of(call.setting) : Number(0);
   if (share.is_nan() || share.real() < 0 || share.real() > 1)
     fail("label_smoothing", "needs a share from 0 to 1, got ", share.real());
   return function(call.working(), call[1],
-                  {class_axis, reduction_of(call), call.working(2), share.real() > 0 ? call.smoothing : Var()});
+                  {class_axis, reduction_of(call), call.working(2), share.real() > 0 ? call.setting : Var()});
 }
 
 TINYGRAD_API Var mse_loss::lower(const Call& call) { return element_loss(call, ops::squared_error); }

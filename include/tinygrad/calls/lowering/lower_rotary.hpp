@@ -31,7 +31,7 @@ TINYGRAD_API Var rotary_embedding::lower(const Call& call) {
   const Var x = call.working();
   const int last = x.rank() - 1;
   Var positions = ops::cast(call[1], DType::i64);
-  if (positions.rank() == 0) positions = positions + ops::iota(x.shape()[last - 1], DType::i64);
+  if (positions.rank() == 0) positions = positions + ops::positions_along(x, last - 1, DType::i64);
   positions = ops::reshape(positions, with_rank(positions.shape() + Ints{1}, x.rank()));
 
   // Read with a sign, what is left of a turn lies between -pi and pi.

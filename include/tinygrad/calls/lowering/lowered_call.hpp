@@ -15,7 +15,7 @@ class Call : public Signature {
       : Signature(signature), result(outcome) {
     const Argument* argument = begin();
     for (const Var& each : values) {
-      if (each) (argument->key == Key::label_smoothing ? smoothing : x.push_back({})) = each;
+      if (each) (argument->key == Key::tensor || argument->key == Key::number ? x.push_back({}) : setting) = each;
       ++argument;
     }
   }
@@ -33,7 +33,7 @@ class Call : public Signature {
 
   const Outcome& result;
   Vector<Var> x;
-  Var smoothing;
+  Var setting;  ///< the number in an option such as `label_smoothing`
 };
 
 /// A lowering sees the extents that its operands have in memory.

@@ -62,6 +62,13 @@ inline Node exp_f32(Node x) {
   return select(vanishes, 0.0, (excess + 1.0) * power_of_two(half_of_it) * power_of_two(exponent - half_of_it));
 }
 
+/// e^x for x <= 0, as a softmax needs it. What is lost beside its largest term is 0, so that no product is subnormal.
+inline Node softmax_exp_f32(Node x) {
+  const auto [exponent, excess] = split_exponential(x);
+  const Node scale = power_of_two(exponent);
+  return select(x < -70.0, 0.0, fused(excess, scale, scale));
+}
+
 /// 1 + e^-x, the reciprocal of the sigmoid, in half the instructions: a tiny power is lost in the sum, and a huge one
 /// may have a relative error of 2e-6 and overflow from x = -88.4 on.
 inline Node one_plus_exp_of_minus_f32(Node x) {

@@ -24,6 +24,17 @@ inline std::string kernel_name(const Kernel& kernel) {
   return kernel.inner.empty() ? name : name + "_over_" + extents(kernel.inner);
 }
 
+/// Of the products alone, and as if no block were masked.
+inline i64 attention_flops(const Kernel& kernel) {
+  const Attention attention(kernel);
+  const i64 channels = extent_of(attention.channel);
+  const i64 value_channels = extent_of(attention.value_channel);
+  i64 depth = channels + value_channels;
+  for (const Store& store : gives_gradients(kernel) ? kernel.stores : Vector<Store>())
+    depth += attention_result_of(store.value) == AttentionResult::value_gradient ? value_channels : channels;
+  return 2 * volume(kernel.outer) * extent_of(attention.query) * extent_of(attention.key) * depth;
+}
+
 inline void estimate_cost(const Kernel& kernel, GeneratedKernel& generated) {
   const auto points_of = [&](Node node) {
     return volume((node->axes & axis_set(kernel.inner)) != 0 && pass_of(node) == 0 ? kernel.axes() : kernel.outer);
@@ -35,6 +46,7 @@ inline void estimate_cost(const Kernel& kernel, GeneratedKernel& generated) {
     const bool is_arithmetic = info(node->op).family == Family::elementwise && node->op != Op::cast;
     if (is_arithmetic && is_float(node.dtype())) generated.flops += points_of(node);
   }
+  if (kernel.form == Form::attention) generated.flops = attention_flops(kernel);
 }
 
 /// All but the source.

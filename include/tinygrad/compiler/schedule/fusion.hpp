@@ -28,7 +28,8 @@ class Fuser {
     for (const Node access : loads) earliest = std::max(earliest, users_of(access.buffer()).last_writer);
 
     const Node largest = leading_load(loads, 0);
-    const int sibling = largest ? users_of(largest.buffer()).last_reader : -1;
+    const bool attends = stage.kernel.form == Form::attention;
+    const int sibling = attends ? last_attention_ : largest ? users_of(largest.buffer()).last_reader : -1;
     int home = -1;
     for (const int candidate : {earliest, sibling}) {
       if (home < 0 && candidate >= std::max(earliest, 0) && join(kernels_[candidate], stage)) home = candidate;
@@ -40,6 +41,7 @@ class Fuser {
     } else {
       kernels_[home].tensors.push_back(stage.tensors[0]);
     }
+    if (attends) last_attention_ = home;
     users_of(written).last_writer = home;
     for (const Node access : loads)
       users_of(access.buffer()).last_reader = std::max(users_of(access.buffer()).last_reader, home);
@@ -59,10 +61,27 @@ class Fuser {
   }
 
   bool join(Stage& host, const Stage& guest) const {
+    if (guest.kernel.form == Form::attention)
+      return host.region == guest.region && join_attention(host.kernel, guest.kernel);
     if (host.closed || guest.closed || host.region != guest.region || !guest.strides.empty()) return false;
     if (guest.kernel.form == Form::map) return join_map(host.kernel, guest.kernel);
     const bool can_reduce = host.kernel.form != Form::contraction && host.strides.empty();
     return guest.kernel.form == Form::reduce && can_reduce && join_reduce(host.kernel, guest.kernel);
+  }
+
+  /// All three gradients together take five products, and a task for each head. With fewer heads than threads, that of
+  /// the queries gets a kernel of its own: that takes seven products, but tasks can then share a head.
+  bool join_attention(Kernel& host, const Kernel& guest) const {
+    const Node result = guest.stores[0].value;
+    if (host.form != Form::attention || host.stores[0].value->operands != result->operands) return false;
+    if (host.stores[0].value->attributes[1] != result->attributes[1] || !skip_alike(host.limits, guest.limits))
+      return false;
+    if (target_of(host, attention_result_of(result))) return false;
+    const bool has_queries =
+        target_of(host, AttentionResult::query_gradient) || target_of(guest, AttentionResult::query_gradient);
+    if (has_queries && volume(host.outer) < target_.compute_units) return false;
+    host.stores.append(guest.stores);
+    return true;
   }
 
   /// `guest` with its axes replaced so that its dense address `own` becomes `wanted`. For a guest that runs over
@@ -172,6 +191,7 @@ class Fuser {
   const Target& target_;
   Vector<Stage> kernels_;
   Vector<Users> users_;
+  int last_attention_ = -1;
 };
 
 /// Small maps of the inputs alone, such as an optimizer's step count, go first, so that nothing has to wait for them.

@@ -3,6 +3,7 @@
 
 #include "tinygrad/compiler/schedule/elements.hpp"
 #include "tinygrad/compiler/schedule/layout.hpp"
+#include "tinygrad/ir/attention_primitive.hpp"
 
 TINYGRAD_BEGIN_COLD
 namespace tinygrad::detail {
@@ -60,6 +61,7 @@ class StageBuilder {
       case Op::argsort: return {along_axis(Form::sort, axis_of(tensor_))};
       case Op::contract: return {contract()};
       case Op::scatter: return scatter();
+      case Op::attention: return {attention()};
       default: return {copy_of(tensor_)};
     }
   }
@@ -260,6 +262,40 @@ class StageBuilder {
     Stage made = reduction(Form::contraction, axes, target(at), factors[0] * factors[1], Op::add, limits);
     made.strides = std::move(strides);
     return made;
+  }
+
+  Stage attention() {
+    const Node queries = tensor_[AttentionOperand::queries];
+    const Node keys = tensor_[AttentionOperand::keys];
+    const int rank = queries->shape.size();
+    const i64 value_channels = tensor_[AttentionOperand::values]->shape.back();
+    const Nodes axes = axes_over(queries->shape.slice(0, rank - 2));
+    const Node query = make_axis(graph_, rank - 2, queries->shape[rank - 2]);
+    const Node key = make_axis(graph_, rank - 1, keys->shape[rank - 2]);
+    const Node channel = make_axis(graph_, rank, queries->shape.back());
+    const Node value_channel = make_axis(graph_, rank + 1, value_channels);
+    const Nodes inner{query, key, channel, value_channel};
+
+    const Nodes of_query = joined(axes, {query, channel});
+    const Nodes of_key = joined(axes, {key, channel});
+    const Nodes of_value = joined(axes, {key, value_channel});
+    const Nodes of_output = joined(axes, {query, value_channel});
+    const Nodes of_row = joined(axes, {query, index_constant(graph_, 0)});
+    const Nodes places[] = {of_query,  of_key,    of_value, {},    joined(axes, {query, key}),
+                            of_output, of_output, of_row,   of_row};
+    Nodes operands(AttentionOperand::count, constant(graph_, Number(0).as(DType::f32)));
+    for (int i = 0; i < tensor_->operands.size(); ++i) operands[i] = reader_.read(tensor_[i], places[i]);
+    operands.append(inner);
+    operands.append({length_along(graph_, queries, rank - 2), length_along(graph_, keys, rank - 2)});
+
+    // A gradient lies in memory as its operand does, and the other results as the queries do.
+    const auto result = static_cast<int>(attention_result_of(tensor_));
+    const int model = std::max(result - static_cast<int>(AttentionResult::query_gradient), 0);
+    allocate(following_order(operands[model], places[model]));
+    const Nodes results[] = {of_output, of_row, of_row, of_query, of_key, of_value};
+    const Node value = graph_.make(Op::attention, tensor_->type, operands, tensor_->attributes);
+    return stage(Form::attention, joined(axes, inner), axis_set(inner), {target(results[result]), value},
+                 limits_of(tensor_, axes));
   }
 
   Buffers& buffers_;

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "tinygrad/ir/attention_primitive.hpp"
 #include "tinygrad/ir/geometry.hpp"
 #include "tinygrad/ir/node.hpp"
 
@@ -50,6 +51,12 @@ inline double reads_of(Node reader, Node operand) {
     return static_cast<double>(operand->shape.product());
   }
   if (reader->op == Op::contract) return static_cast<double>(decode_contraction(reader->attributes).loops.product());
+  if (reader->op == Op::attention &&
+      (operand == reader[AttentionOperand::keys] || operand == reader[AttentionOperand::values])) {
+    constexpr i64 usual_query_block = 128;
+    const Ints& queries = reader[AttentionOperand::queries]->shape;
+    return static_cast<double>(operand->shape.product() * ceil_div(queries[queries.size() - 2], usual_query_block));
+  }
   // Padding adds elements but no reads.
   const bool pads =
       reader->op == Op::fold || (reader->op == Op::window && reader->shape.size() == operand->shape.size());

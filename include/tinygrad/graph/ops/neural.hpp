@@ -5,6 +5,7 @@
 
 #include "tinygrad/graph/ops/contract.hpp"
 #include "tinygrad/graph/ops/statistics.hpp"
+#include "tinygrad/ir/attention_primitive.hpp"
 
 TINYGRAD_BEGIN_COLD
 namespace tinygrad::detail::ops {
@@ -96,18 +97,33 @@ inline Var with_rounded_gradient(const Var& x, DType dtype) {
   return with_gradient(x, {x}, [dtype](const Backward& step) { return rounded_to(step.dy, dtype); });
 }
 
-/// `mask` may be missing, bool (true attends) or added to the scores. If there are `positions`, one for each query, a
-/// query sees no key after its own. The products take the weights, and the gradient of the scores, as `factor_type`.
+/// How attention weighs its keys, besides by a mask.
+struct Scoring {
+  Var scale;  ///< a number
+  Causality causality;
+  DType factor_type;  ///< as which the products take the weights, and the gradient of the scores
+};
+
+/// For each query, the last key that it sees, or nothing if it sees all.
+inline Var last_visible_keys(const Var& q, const Var& k, Causality causality) {
+  if (causality == Causality::none) return {};
+  const Var own = positions_along(q, q.rank() - 2);
+  if (causality == Causality::upper_left) return own;
+  return own + scalar_of(k.length(k.rank() - 2)) - scalar_of(q.length(q.rank() - 2));
+}
+
+/// `mask` may be missing, bool (true attends) or added to the scores. `positions` are from `last_visible_keys`.
 inline Var attention(const Var& q, const Var& k, const Var& v, const Var& mask, const Var& positions,
-                     DType factor_type) {
-  const double scale = 1 / std::sqrt(static_cast<double>(q.shape().back()));
-  Var scores = with_rounded_gradient(grouped_matmul(q, k, true), factor_type) * scale;
+                     const Scoring& scoring) {
+  const DType factor_type = scoring.factor_type;
+  Var scores = with_rounded_gradient(grouped_matmul(q, k, true), factor_type) * scoring.scale;
   const int last = scores.rank() - 1;
   if (positions)
     scores = where(coordinate(scores, last) <= along(positions, last - 1, scores.rank()), scores, -infinity);
   if (mask)
     scores = mask.dtype() == DType::boolean ? where(mask, scores, -infinity) : scores + cast(mask, scores.dtype());
-  const Var weights = rounded_to(softmax(scores, scores.rank() - 1, static_cast<bool>(mask)), factor_type);
+  const bool may_see_nothing = mask || scoring.causality == Causality::lower_right;
+  const Var weights = rounded_to(softmax(scores, last, may_see_nothing), factor_type);
   return grouped_matmul(weights, q.shape()[q.rank() - 2] == 1 ? visible_rows(v, mask) : v, false);
 }
 

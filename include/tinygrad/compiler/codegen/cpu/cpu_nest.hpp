@@ -301,18 +301,10 @@ class NestTiler {
       });
     }
     for (int j = 0; j < sums.size(); ++j) {
-      Lanes lanes(graph_, tiling_.width, tiling_.width);
-      const auto join = [&](Node a, Node b) {
-        return lanes.vector(apply(combiner_of(sums[j]), extract(a, lanes.lane()), extract(b, lanes.lane())));
-      };
+      const Op combiner = combiner_of(sums[j]);
       Node total = accumulators[0][j];
-      for (int i = 1; i < accumulators.size(); ++i) total = join(total, accumulators[i][j]);
-      for (int distance = tiling_.width / 2; distance > 0; distance /= 2) {
-        Attributes partners;
-        for (int lane = 0; lane < tiling_.width; ++lane) partners.push_back(lane ^ distance);
-        total = join(total, graph_.make(Op::shuffle, total->type, {total, total}, partners));
-      }
-      row.point = row.point.with(sums[j], builder_.declare({extract(total, builder_.index(0))})[0]);
+      for (int i = 1; i < accumulators.size(); ++i) total = combine_vectors(combiner, total, accumulators[i][j]);
+      row.point = row.point.with(sums[j], builder_.declare({across_lanes(combiner, total)})[0]);
     }
   }
 

@@ -4,6 +4,8 @@
 #include <algorithm>
 #include <string>
 
+#include "tinygrad/compiler/codegen/cpu/attention_backward.hpp"
+#include "tinygrad/compiler/codegen/cpu/attention_forward.hpp"
 #include "tinygrad/compiler/codegen/cpu/compact_rows.hpp"
 #include "tinygrad/compiler/codegen/cpu/cpu_matmul.hpp"
 #include "tinygrad/compiler/codegen/cpu/sort.hpp"
@@ -17,9 +19,11 @@ struct CpuTiling {
   NestTiling nest = {};  ///< unless one of the others is there
   Optional<MatmulTiling> matmul = {};
   Optional<StencilTiling> stencil = {};
+  Optional<AttentionTiling> attention = {};
 };
 
 inline CpuTiling choose_tiling(const Kernel& kernel, const Target& target) {
+  if (kernel.form == Form::attention) return {.attention = choose_attention_tiling(kernel, target)};
   if (const Optional<Matmul> matmul = as_matmul(kernel))
     return {.matmul = choose_matmul_tiling(kernel, *matmul, target)};
   if (const Optional<Stencil> stencil = as_stencil(kernel))
@@ -27,10 +31,18 @@ inline CpuTiling choose_tiling(const Kernel& kernel, const Target& target) {
   return {.nest = kernel.form == Form::sort ? NestTiling{} : choose_nest_tiling(kernel, target)};
 }
 
+inline void emit_attention(const Kernel& kernel, const AttentionTiling& tiling, LoopProgram& program) {
+  if (gives_gradients(kernel)) return AttentionBackward(kernel, tiling, program).emit();
+  if (tiling.by_rows) return AttentionByRows(kernel, tiling, program).emit();
+  AttentionForward(kernel, tiling, program).emit();
+}
+
 inline LoopProgram tile_for_cpu(const Kernel& kernel, const Nodes& arguments, const CpuTiling& tiling) {
   LoopProgram program{arguments, {}, {}};
   if (kernel.form == Form::sort) {
     emit_sort(kernel, program);
+  } else if (kernel.form == Form::attention) {
+    emit_attention(kernel, tiling.attention.value_or({}), program);
   } else if (tiling.matmul) {
     const Kernel compact = with_compact_rows(kernel);
     MatmulTiler(compact, as_matmul(compact).value(), *tiling.matmul, program).emit();
@@ -55,6 +67,11 @@ inline std::string describe(const CpuTiling& any) {
   if (const Optional<StencilTiling>& tiling = any.stencil) {
     return text_of("stencil tile ", tiling->tile, ", ", tiling->channels, " channels, task ", tiling->task_rows,
                    " rows");
+  }
+  if (const Optional<AttentionTiling>& tiling = any.attention) {
+    if (tiling->by_rows) return "a query at a time";
+    return text_of("tile ", tiling->rows, "x", tiling->tile_queries(), ", blocks of ", tiling->query_block(),
+                   " queries and ", tiling->key_block, " keys");
   }
   const NestTiling& tiling = any.nest;
   return text_of(tiling.vectors, "x", tiling.width, " lanes along the last ", tiling.along_inner ? "inner" : "outer",

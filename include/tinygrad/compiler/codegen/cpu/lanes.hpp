@@ -136,6 +136,24 @@ class Lanes {
   HashMap<int, Node> done_;
 };
 
+/// `combiner` of two whole vectors.
+inline Node combine_vectors(Op combiner, Node a, Node b) {
+  Lanes lanes(a.graph(), a->type.lanes, a->type.lanes);
+  return lanes.vector(apply(combiner, extract(a, lanes.lane()), extract(b, lanes.lane())));
+}
+
+/// `combiner` of all the lanes of `vector`, as a scalar.
+inline Node across_lanes(Op combiner, Node vector) {
+  const int width = vector->type.lanes;
+  for (int distance = width / 2; distance > 0; distance /= 2) {
+    Attributes partners;
+    for (int lane = 0; lane < width; ++lane) partners.push_back(lane ^ distance);
+    vector =
+        combine_vectors(combiner, vector, vector.graph().make(Op::shuffle, vector->type, {vector, vector}, partners));
+  }
+  return extract(vector, index_constant(vector.graph(), 0));
+}
+
 /// Swaps the rows and lanes of a square of vectors, by exchanging ever smaller off-diagonal blocks.
 inline Nodes transposed(Nodes rows) {
   const int size = rows.size();

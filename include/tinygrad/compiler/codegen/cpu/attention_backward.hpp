@@ -1,0 +1,222 @@
+// The gradients of attention on a CPU. The weights are computed again, a block at a time, and no sum is shared by
+// tasks.
+//
+//   task (batch; and a block of queries or a range of keys, if only their gradients are wanted)
+//     for each block of queries, for each block of keys:
+//       for each tile of queries:  weights; slopes = weights * (values . dy - output . dy); dq += slopes * keys
+//       dv += weights * dy; dk += slopes * queries
+#pragma once
+
+#include "tinygrad/compiler/codegen/cpu/attention_tiles.hpp"
+
+TINYGRAD_BEGIN_COLD
+namespace tinygrad::detail {
+
+class AttentionBackward : AttentionTiles {
+ public:
+  AttentionBackward(const Kernel& kernel, const AttentionTiling& tiling, LoopProgram& program)
+      : AttentionTiles(kernel, tiling, program),
+        query_target_(target_of(kernel, AttentionResult::query_gradient)),
+        key_range_(round_up(std::min(extent_of(attention_.key), query_target_ ? INT64_MAX : 4 * tiling.key_block),
+                            tiling.key_block)),
+        turned_dy_(scratch(tiling.query_block() * extent_of(attention_.value_channel))),
+        weights_(scratch(tiling.query_block() * tiling.key_block)),
+        slopes_(scratch(tiling.query_block() * tiling.key_block)),
+        peaks_(scratch(tiling.query_block())),
+        reciprocals_(scratch(tiling.query_block())),
+        mean_slopes_(scratch(tiling.query_block())),
+        query_sums_(query_target_ ? scratch(tiling.query_block() * extent_of(attention_.channel)) : Node()) {
+    add_key_gradient(AttentionResult::key_gradient, slopes_, scaled_queries(), attention_.channel);
+    add_key_gradient(AttentionResult::value_gradient, weights_, attention_[Operand::output_gradient],
+                     attention_.value_channel);
+  }
+
+  void emit() {
+    const i64 query_blocks = ceil_div(extent_of(attention_.query), tiling_.query_block());
+    const bool by_queries = key_gradients_.empty();
+    const Node piece = start_task(by_queries ? query_blocks : ceil_div(extent_of(attention_.key), key_range_));
+    const Node first_key = by_queries ? builder_.index(0) : piece * key_range_;
+    const Block range{first_key, minimum(attention_.key_count - first_key, key_range_)};
+    for (const KeyGradient& each : key_gradients_) {
+      const Node rows = (range.count + (tiling_.rows - 1)) / tiling_.rows * tiling_.rows;
+      fill(each.sums, rows * in_whole_vectors(each.channel_axis), 0);
+    }
+    {
+      const FunctionBuilder::Nest nest(builder_);
+      emit_query_block(query_block(by_queries ? piece : builder_.loop(query_blocks)), range);
+    }
+    for (const KeyGradient& each : key_gradients_) store(each, range);
+    builder_.finish(program_);
+  }
+
+ private:
+  /// That of the keys or of the values: for each key, the sum over the queries of a factor times a row of `source`.
+  struct KeyGradient {
+    Node target;
+    Node factors;
+    Node source;
+    Node channel_axis;
+    Node rows;  ///< of `source`, for a block of queries
+    Node sums;
+  };
+
+  void add_key_gradient(AttentionResult result, Node factors, Node source, Node channel_axis) {
+    const Node target = target_of(kernel_, result);
+    if (!target) return;
+    const i64 row = in_whole_vectors(channel_axis);
+    key_gradients_.push_back(
+        {target, factors, source, channel_axis, scratch(tiling_.query_block() * row), scratch(key_range_ * row)});
+  }
+
+  [[nodiscard]] Node of_score(Node buffer, Node key, Node query) const {
+    return turned(buffer, tiling_.key_block, key, query);
+  }
+  [[nodiscard]] Node query_sum(Node channel, Node query) const {
+    return turned(query_sums_, extent_of(attention_.channel), channel, query);
+  }
+
+  void emit_query_block(const Block& queries, const Block& range) {
+    const Node key_end = minimum(key_end_for(queries.first + queries.count), range.first + range.count);
+    builder_.when(query_target_ ? queries.count > 0 : (queries.count > 0) & (key_end > range.first));
+    bring_in(queries);
+    {
+      const FunctionBuilder::Nest nest(builder_);
+      const Block keys = loop_over_keys(range.first, key_end);
+      const Node reach = builder_.declare({builder_.index(0)}, {0, tiling_.key_block})[0];
+      {
+        const FunctionBuilder::Nest tiles(builder_);
+        const Node tile = loop_over_tiles(queries);
+        const Node count = visible_keys(queries.first + tile, keys);
+        builder_.assign({reach}, {select(count > reach, count, reach)});
+        emit_tile(queries, tile, keys, count);
+      }
+      for (const KeyGradient& each : key_gradients_) add_to(each, queries, keys.first - range.first, reach);
+    }
+    if (!query_target_) return;
+    turn_out(query_target_, attention_.channel, queries,
+             [&](Node channel, Node query) { return query_sum(channel, query) * attention_[Operand::scale]; });
+  }
+
+  void bring_in(const Block& queries) {
+    const Node dy = attention_[Operand::output_gradient];
+    const i64 depth = extent_of(attention_.value_channel);
+    turn_in(turned_dy_, dy * attention_[Operand::output], attention_.value_channel, queries);
+    {
+      const FunctionBuilder::Nest nest(builder_);
+      const Node tile = loop_over_tiles(queries);
+      const Nodes sums = declare_columns([&](Node /*column*/) { return real(0); });
+      {
+        const FunctionBuilder::Nest channels(builder_);
+        const Node channel = builder_.loop(depth);
+        write_columns([&](int vector, Node column) {
+          return Vector<Store>{
+              {sums[vector], in_lane(sums[vector]) + turned(turned_dy_, depth, channel, tile + column)}};
+        });
+      }
+      write_columns([&](int vector, Node column) {
+        return Vector<Store>{{load(mean_slopes_, tile + column), in_lane(sums[vector])}};
+      });
+    }
+    {
+      const FunctionBuilder::Nest nest(builder_);
+      const Node query = builder_.loop(builder_.index(0), in_whole_tiles(queries));
+      const Point point =
+          at(attention_.query, queries.first + query, builder_.index(0), {}).only_if(query < queries.count);
+      builder_.assign(
+          {load(peaks_, query), load(reciprocals_, query)},
+          {legalize(point(attention_[Operand::peak])), legalize(point(attention_[Operand::reciprocal_total]))});
+    }
+    turn_in(turned_dy_, dy, attention_.value_channel, queries);
+    turn_in(turned_queries_, scaled_queries(), attention_.channel, queries);
+    for (const KeyGradient& each : key_gradients_)
+      copy_rows(each.rows, each.source, attention_.query, each.channel_axis, queries.first, queries.count);
+    if (query_target_) fill(query_sums_, in_whole_tiles(queries) * extent_of(attention_.channel), 0);
+  }
+
+  void emit_tile(const Block& queries, Node tile, const Block& keys, Node count) {
+    multiply_along_channels([&](Node key, Node column) { return of_score(weights_, key, tile + column); },
+                            [&](Node key, Node channel) { return key_element(key, channel); }, count, turned_queries_,
+                            attention_.channel, tile);
+    multiply_along_channels([&](Node key, Node column) { return of_score(slopes_, key, tile + column); },
+                            [&](Node key, Node channel) { return value_element(key, channel); }, count, turned_dy_,
+                            attention_.value_channel, tile);
+    {
+      const FunctionBuilder::Nest nest(builder_);
+      const Node key = builder_.loop(builder_.index(0), count);
+      write_columns([&](int /*vector*/, Node column) {
+        const Node query = tile + column;
+        const Node score = score_of(of_score(weights_, key, query), queries.first + tile, column, keys, key);
+        const Node weight = softmax_exp_f32(score - load(peaks_, query)) * load(reciprocals_, query);
+        const Node slope = weight * (of_score(slopes_, key, query) - load(mean_slopes_, query));
+        return Vector<Store>{{of_score(weights_, key, query), weight}, {of_score(slopes_, key, query), slope}};
+      });
+    }
+    if (!key_gradients_.empty()) {
+      const FunctionBuilder::Nest nest(builder_);
+      const Node key = builder_.loop(count, (keys.count + (tiling_.rows - 1)) / tiling_.rows * tiling_.rows);
+      write_columns([&](int /*vector*/, Node column) {
+        return Vector<Store>{{of_score(weights_, key, tile + column), real(0)},
+                             {of_score(slopes_, key, tile + column), real(0)}};
+      });
+    }
+    if (!query_target_) return;
+    builder_.when(count > 0);
+    multiply_for_channels({[&] { return builder_.loop(builder_.index(0), count, unroll); },
+                           [&](Node channel, Node key) { return key_element(key, channel); },
+                           [&](Node key, Node column) { return of_score(slopes_, key, tile + column); },
+                           [&](Node channel, Node column, Node sum) {
+                             const Node place = query_sum(channel, tile + column);
+                             return Store{place, place + sum};
+                           }},
+                          attention_.channel);
+  }
+
+  /// For `count` keys from `first` on, which counts within the task's range.
+  void add_to(const KeyGradient& gradient, const Block& queries, Node first, Node count) {
+    const i64 row = in_whole_vectors(gradient.channel_axis);
+    const auto steps = [&] {
+      const Node tile = loop_over_tiles(queries);
+      return tile + builder_.loop(builder_.index(0), minimum(queries.count - tile, tiling_.tile_queries()), unroll);
+    };
+    const auto factor = [&](Node key, Node query) { return of_score(gradient.factors, key, query); };
+    const auto element = [&](Node query, Node channel) { return load(gradient.rows, query * row + channel); };
+    const auto finish = [&](Node key, Node channel, Node sum) {
+      const Node place = load(gradient.sums, (first + key) * row + channel);
+      return Store{place, place + sum};
+    };
+    const auto emit_columns = [&](i64 first_vector, i64 tiles, i64 vectors) {
+      if (tiles == 0) return;
+      const FunctionBuilder::Nest nest(builder_);
+      const Node channel = (builder_.loop(tiles) * vectors + first_vector) * tiling_.width;
+      multiply({steps, factor, element, finish}, loop_over_key_tiles(count), tiling_.rows, channel, vectors);
+    };
+    const i64 vectors = row / tiling_.width;
+    emit_columns(0, vectors / 2, 2);
+    emit_columns(vectors / 2 * 2, vectors % 2, 1);
+  }
+
+  void store(const KeyGradient& gradient, const Block& range) {
+    const FunctionBuilder::Nest nest(builder_);
+    const Node key = builder_.loop(builder_.index(0), range.count);
+    for_each_vector(gradient.channel_axis, [&](Node start, i64 channels) {
+      Lanes some = lanes(channels);
+      const Node channel = start + some.lane();
+      const Node place = at(attention_.key, range.first + key, gradient.channel_axis, channel)(gradient.target);
+      some.store(builder_, {{place, load(gradient.sums, key * in_whole_vectors(gradient.channel_axis) + channel)}});
+    });
+  }
+
+  Node query_target_;
+  i64 key_range_;  ///< of a task
+  Node turned_dy_;
+  Node weights_;
+  Node slopes_;  ///< the gradient of the scores
+  Node peaks_;
+  Node reciprocals_;
+  Node mean_slopes_;  ///< output . dy
+  Node query_sums_;
+  Vector<KeyGradient> key_gradients_;
+};
+
+}  // namespace tinygrad::detail
+TINYGRAD_END_COLD

@@ -1,0 +1,39 @@
+// What a decoder keeps of the tokens that it has read.
+#pragma once
+
+#include <cstdint>
+#include <tuple>
+
+#include "tinygrad/nn/module.hpp"
+#include "tinygrad/tensor/tensor.hpp"
+
+namespace tinygrad::nn {
+
+/// The keys and values of one attention layer, for up to `Context` tokens. Copies share them.
+template <std::int64_t Batch, std::int64_t Heads, std::int64_t Context, std::int64_t Channels, class T = float>
+struct KeyValueCache {
+  using Past = Tensor<T, Batch, Heads, Context, Channels>;
+  using Filled = Tensor<T, Batch, Heads, upto<Context>, Channels>;
+
+  Past keys;
+  Past values;
+  TINYGRAD_MODULE(KeyValueCache, keys, values);
+
+  /// Writes those of some tokens from `position` on, which is an integer or a scalar integer tensor. Returns all up to
+  /// the last of them, which their queries attend over with `causal_lower_right`.
+  std::tuple<Filled, Filled> update(const detail::TensorOrNumber auto& position, const Expr auto& new_keys,
+                                    const Expr auto& new_values) const {
+    keys.first(axis<2>, position);  // Throws for a negative position, which `with_slice` would count from the end.
+    const Tensor added = new_keys;
+    const Tensor all_keys = keys.with_slice(axis<2>, position, added);
+    const Tensor all_values = values.with_slice(axis<2>, position, new_values);
+    const Tensor end = added.extent(axis<2>) + position;
+    std::tuple<Filled, Filled> filled{all_keys.first(axis<2>, end), all_values.first(axis<2>, end)};
+    // Last, so that an error above leaves the cache as it was.
+    keys.assign(all_keys);
+    values.assign(all_values);
+    return filled;
+  }
+};
+
+}  // namespace tinygrad::nn
