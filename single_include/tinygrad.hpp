@@ -21297,6 +21297,7 @@ class LibclangCompiler final : public CCompiler {
   }
 
   [[nodiscard]] CompilerOutput compile(const std::string& source, std::string_view flags) const override {
+    require_room();
     ArgumentList arguments;
     arguments.add_each(flags);
     // ThreadSanitizer cannot see LLVM's own atomics, and would report races between parallel compilations.
@@ -21309,6 +21310,9 @@ class LibclangCompiler final : public CCompiler {
 
  private:
   [[nodiscard]] bool is_open() const { return compile_ != nullptr && is_alive_ != nullptr; }
+
+  /// LLVM ends the process where it gets no memory. So this throws unless there is room for any kernel's compilation.
+  static void require_room() { const MappedPages room(std::size_t{128} << 20); }
 
   static bool is_in_process(const char* symbol) { return LibraryHandle::find_in_process(symbol) != nullptr; }
 

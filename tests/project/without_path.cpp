@@ -1,5 +1,6 @@
 // A program of its own, because it asks whether the process has loaded LLVM.
 #include <doctest/doctest.h>
+#include <sys/resource.h>
 
 #include <string>
 
@@ -28,4 +29,20 @@ TEST_CASE("libclang builds a kernel with nothing on PATH, and only a cache miss 
   CHECK(!llvm_is_loaded());
   CHECK(runs("2", false));
   CHECK(llvm_is_loaded());
+}
+
+TEST_CASE("a compilation that finds no memory throws, where LLVM would end the process") {
+  const tests::TemporaryFolder cache;
+  CHECK(tests::child_succeeded(tests::start_child([&] {
+    tests::CpuDevice device(tests::settings_for("", cache.path()));
+    tests::build(device, tests::kernel("*x = 1;"));
+    const rlimit nothing_more{0, RLIM_INFINITY};
+    ::setrlimit(RLIMIT_AS, &nothing_more);
+    try {
+      tests::build(device, tests::kernel("*x = 2;"));
+    } catch (const tinygrad::Error& error) {
+      return std::string(error.what()).find("out of memory") != std::string::npos;
+    }
+    return false;
+  })));
 }

@@ -9,6 +9,7 @@
 #include "tinygrad/base/dynamic_loader.hpp"
 #include "tinygrad/base/error.hpp"
 #include "tinygrad/runtime/cpu/clang_module_abi.hpp"
+#include "tinygrad/runtime/cpu/host_memory.hpp"
 #include "tinygrad/runtime/cpu/toolchain/c_compiler.hpp"
 
 TINYGRAD_BEGIN_COLD
@@ -35,6 +36,7 @@ class LibclangCompiler final : public CCompiler {
   }
 
   [[nodiscard]] CompilerOutput compile(const std::string& source, std::string_view flags) const override {
+    require_room();
     ArgumentList arguments;
     arguments.add_each(flags);
     // ThreadSanitizer cannot see LLVM's own atomics, and would report races between parallel compilations.
@@ -47,6 +49,9 @@ class LibclangCompiler final : public CCompiler {
 
  private:
   [[nodiscard]] bool is_open() const { return compile_ != nullptr && is_alive_ != nullptr; }
+
+  /// LLVM ends the process where it gets no memory. So this throws unless there is room for any kernel's compilation.
+  static void require_room() { const MappedPages room(std::size_t{128} << 20); }
 
   static bool is_in_process(const char* symbol) { return LibraryHandle::find_in_process(symbol) != nullptr; }
 
