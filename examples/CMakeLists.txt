@@ -60,6 +60,7 @@ add_support(unicode HEADERS unicode/ucnv.h LIBRARIES icuuc)
 add_support(json HEADERS nlohmann/json.hpp USES unicode)
 add_support(words HEADERS unicode/regex.h LIBRARIES icui18n icuuc)
 add_support(tokenizer USES json unicode words)
+add_support(word_pieces HEADERS unicode/normalizer2.h LIBRARIES icuuc USES unicode)
 add_support(image HEADERS stb/stb_image.h LIBRARIES stb USES json)
 
 add_example(backend)
@@ -67,6 +68,7 @@ add_example(mnist)
 add_example(gpt2 command_line download tokenizer)
 add_example(finetune command_line download tokenizer)
 add_example(classify command_line download image)
+add_example(embed command_line download json word_pieces)
 add_example(export_gpt2 command_line download tokenizer)
 add_example(export_gru command_line)
 if(TARGET tinygrad::mpi)
@@ -84,5 +86,5 @@ set_property(SOURCE gpt2/main.cpp finetune/main.cpp export_gpt2/main.cpp
   PROPERTY COMPILE_DEFINITIONS EXAMPLES_GPT2_CONFIG=gpt2_${TINYGRAD_GPT2_SIZE})
 # These run once, or only record what kernels then do, so optimising them would only slow the build.
 set_property(SOURCE support/command_line.cpp support/download.cpp backend/main.cpp gpt2/main.cpp
-  finetune/main.cpp classify/main.cpp export_gpt2/main.cpp export_gru/main.cpp train_parallel/main.cpp
+  finetune/main.cpp classify/main.cpp embed/main.cpp export_gpt2/main.cpp export_gru/main.cpp train_parallel/main.cpp
   PROPERTY COMPILE_OPTIONS -O0)
