@@ -12,6 +12,7 @@ from importlib.metadata import version
 from pathlib import Path
 
 import language
+import sentences
 import torch
 import vision
 from common import Ours, Result
@@ -20,6 +21,8 @@ COMPARISONS: dict[str, Callable[[Ours], Iterator[Result]]] = {
     "tokenizer": language.tokenizer,
     "gpt2": language.gpt2,
     "finetune": language.finetune,
+    "word_pieces": sentences.word_pieces,
+    "minilm": sentences.minilm,
     "resnet50": vision.resnet50,
     "efficientnet": vision.efficientnet,
     "shapes": vision.shapes,

@@ -12,6 +12,7 @@
 #include <tinygrad/models/resnet.hpp>
 #include <vector>
 
+#include "../../examples/support/bert_folder.hpp"
 #include "../../examples/support/gpt2_folder.hpp"
 #include "../../examples/support/image.hpp"
 #include "../../examples/support/reader.hpp"
@@ -28,13 +29,18 @@ constexpr std::int64_t gpt2_length = 100;
 constexpr std::int64_t gpt2_prompt = 80;
 
 /// A line of tokens for each text in "texts".
-void encode(const std::string& folder) {
-  const examples::Tokenizer tokenizer(examples::gpt2_folder({}));
+void print_tokens(const auto& tokenizer, const std::string& folder) {
   std::ifstream texts(folder + "/texts");
   for (std::string text; std::getline(texts, text, separator);) {
     for (const int token : tokenizer.encode(text)) std::cout << token << ' ';
     std::cout << '\n';
   }
+}
+
+void encode(const std::string& folder) { print_tokens(examples::Tokenizer(examples::gpt2_folder({})), folder); }
+
+void word_pieces(const std::string& folder) {
+  print_tokens(examples::WordPieces(examples::minilm_folder({}) + "/vocab.txt"), folder);
 }
 
 /// A text for each line of "tokens", streamed as the gpt2 example does.
@@ -62,6 +68,16 @@ void gpt2(const std::string& folder) {
   }
   using Cached = Tensor<float, gpt2_length - gpt2_prompt + 1, examples::GPT2::config.vocabulary>;
   nn::safe_save({{"whole", model(tokens)}, {"cached", Cached::from(cached)}}, folder + "/outputs");
+}
+
+/// The states and the pooler's output for pairs of sentences.
+void minilm(const std::string& folder) {
+  const NoGrad no_grad;
+  const nn::StateDict inputs = nn::safe_load(folder + "/inputs");
+  const auto input = [&](const std::string& name) { return inputs.at(name).as<std::int64_t, 3, 48>(); };
+  const examples::MiniLM model = examples::load_bert(examples::minilm_folder({}));
+  const Tensor states = model(input("input_ids"), input("attention_mask"), input("token_type_ids"));
+  nn::safe_save({{"states", states}, {"pooled", model.pooled(states)}}, folder + "/outputs");
 }
 
 /// The input and the logits for each file in "images".
@@ -131,6 +147,8 @@ const std::map<std::string, void (*)(const std::string&)> jobs = {
     {"encode", encode},
     {"decode", decode},
     {"gpt2", gpt2},
+    {"word_pieces", word_pieces},
+    {"minilm", minilm},
     {"resnet50", resnet50},
     {"tf_efficientnet_b0", training_step<models::EfficientNet<0>>},
     {"tf_efficientnet_b2", training_step<models::EfficientNet<2>>},
