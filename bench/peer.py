@@ -1,7 +1,7 @@
-"""Time workloads in this library and in PyTorch, in turns, and compare their best steps.
+"""Time workloads in this library and in PyTorch or ONNX Runtime, in turns, and compare their best steps.
 
 Taking turns spreads a noisy machine's slow spells over both sides, and the best step is the one least disturbed.
-PyTorch is installed once, into the user's cache folder. docs/benchmarks.md describes the workloads and the tables.
+The peers are installed once, into the user's cache folder. docs/benchmarks.md describes the workloads and the tables.
 """
 
 import argparse
@@ -10,19 +10,22 @@ import os
 import platform
 import sys
 import tempfile
-from dataclasses import dataclass, field, fields
+from dataclasses import MISSING, dataclass, field, fields
 from pathlib import Path
 
 from peer_results import (
     COMPILED_TORCH,
+    ONNX_RUNTIME,
     OURS,
     PYTHON_TINYGRAD,
+    SHORT_CACHE,
     Comparison,
     Results,
     Runs,
     Timing,
     json_report,
     markdown_report,
+    sequence_report,
     torch_side,
 )
 from processes import (
@@ -39,6 +42,9 @@ from processes import (
     report_of,
 )
 
+IN_ONNX_RUNTIME = ("minilm_stream", "whisper_encoder")
+LONG_CACHE_WORKLOAD, SHORT_CACHE_WORKLOAD = "cache_8192", "cache_64"  # The second is the peer of the first.
+
 
 @dataclass(frozen=True)
 class Side:
@@ -48,12 +54,15 @@ class Side:
     command: Command
     cache_variable: str | None = None  # Where it is told to keep its kernels, if it compiles any.
     environment: dict[str, str] = field(default_factory=dict)
+    workload: str | None = None  # What it runs in place of the one that is compared.
 
     def time(self, workload: str, caches: Path) -> Timing:
         if self.name != OURS:
-            workload = workload.removesuffix("_zero_grad")  # Only our side has that variant.
+            workload = self.workload or workload.removesuffix("_zero_grad")  # Only our side has that variant.
         cache = {self.cache_variable: str(caches / self.cache_variable)} if self.cache_variable else {}
-        figures, _ = report_of([*self.command, workload], [f.name for f in fields(Timing)], self.environment | cache)
+        required = [figure.name for figure in fields(Timing) if figure.default is MISSING]
+        optional = [figure.name for figure in fields(Timing) if figure.default is not MISSING]
+        figures, _ = report_of([*self.command, workload], required, self.environment | cache, optional)
         return Timing(**figures)
 
 
@@ -66,6 +75,16 @@ def chosen_sides(program: Path, python: Path, *, with_compile: bool, with_tinygr
     if with_tinygrad:
         sides.append(Side(PYTHON_TINYGRAD, [python, BENCH / "peer_tinygrad.py"], "CACHEDB"))
     return sides
+
+
+def sequence_sides(workload: str, program: Path, python: Path) -> list[Side]:
+    if workload == LONG_CACHE_WORKLOAD:
+        peer = Side(SHORT_CACHE, [program], "TINYGRAD_CACHE", workload=SHORT_CACHE_WORKLOAD)
+    elif workload in IN_ONNX_RUNTIME:
+        peer = Side(ONNX_RUNTIME, [python, "-B", BENCH / "peer_onnx.py"], "PEER_ONNX_MODELS")
+    else:
+        peer = Side(torch_side("eager"), [python, BENCH / "peer_torch.py"], None, TORCH_ENVIRONMENT)
+    return [Side(OURS, [program], "TINYGRAD_CACHE"), peer]
 
 
 def compare(workload: str, sides: list[Side], rounds: int) -> Comparison:
@@ -101,7 +120,8 @@ def command_line() -> argparse.ArgumentParser:
         "workloads",
         nargs="*",
         metavar="WORKLOAD",
-        help="names from `bench/run workloads --list` or `--list-large` (default: all but the large ones)",
+        help="names from `bench/run workloads --list`, `--list-sequences` or `--list-large` "
+        "(default: all but the large ones)",
     )
     parser.add_argument("--rounds", type=int, default=3, help="turns that each side gets (default: %(default)s)")
     parser.add_argument("--compile", action="store_true", help="also time torch.compile, in channels_last layout")
@@ -127,25 +147,32 @@ def main() -> None:
 
     program = args.program.resolve()
     usual = output_of([program, "--list"]).split()
-    known = usual + output_of([program, "--list-large"]).split()
+    sequences = [name for name in output_of([program, "--list-sequences"]).split() if name != SHORT_CACHE_WORKLOAD]
+    known = usual + sequences + output_of([program, "--list-large"]).split()
     for workload in args.workloads:
         if workload not in known:
             parser.error(f"there is no workload {workload}; choose from {', '.join(known)}")
 
-    python = peer_python(with_tinygrad=args.tinygrad)
+    workloads = args.workloads or usual + sequences
+    with_onnx = any(workload in IN_ONNX_RUNTIME for workload in workloads)
+    python = peer_python(with_tinygrad=args.tinygrad, with_onnx=with_onnx)
     sides = chosen_sides(program, python, with_compile=args.compile, with_tinygrad=args.tinygrad)
     machine = {"processor": processor_name(), "cpus": len(os.sched_getaffinity(0))}
-    packages = ["torch", "tinygrad"] if args.tinygrad else ["torch"]
+    packages = ["torch", *(["onnxruntime"] if with_onnx else []), *(["tinygrad"] if args.tinygrad else [])]
     versions = {package: installed_version(python, package) for package in packages}
 
     results: Results = {}
-    for workload in args.workloads or usual:
-        results[workload] = compare(workload, sides, args.rounds)
+    for workload in workloads:
+        turns = sequence_sides(workload, program, python) if workload in sequences else sides
+        results[workload] = compare(workload, turns, args.rounds)
         # Written as it grows, so that an interrupted run keeps what it finished.
         args.json.write_text(json.dumps({**machine, **versions, "workloads": json_report(results)}, indent=2) + "\n")
 
     libraries = ", ".join(f"{name} {version}" for name, version in versions.items())
-    print(f"{machine['processor']}, {machine['cpus']} CPUs, {libraries}\n\n{markdown_report(results)}", flush=True)
+    print(f"{machine['processor']}, {machine['cpus']} CPUs, {libraries}")
+    for report, is_for_sequences in ((markdown_report, False), (sequence_report, True)):
+        if part := {name: runs for name, runs in results.items() if (name in sequences) == is_for_sequences}:
+            print(f"\n{report(part)}", flush=True)
     print(f"Every round is in {args.json}", file=sys.stderr)
     failures = [runs.failure for comparison in results.values() for runs in comparison.values() if runs.failure]
     if failures:

@@ -8,6 +8,8 @@ from tables import markdown_table
 
 OURS = "tinygrad.hpp"
 PYTHON_TINYGRAD = "Python tinygrad"
+ONNX_RUNTIME = "ONNX Runtime"
+SHORT_CACHE = "a cache of 64"
 
 
 def torch_side(mode: str) -> str:
@@ -26,6 +28,10 @@ class Timing:
     min_ms: float
     first_step_s: float
     peak_rss_mb: float
+    # Only this library counts its kernels: those that a step runs, and those compiled in and after the first step.
+    kernels: float | None = None
+    first_compiles: float | None = None
+    later_compiles: float | None = None
 
 
 @dataclass
@@ -36,6 +42,8 @@ class Runs:
     rounds: list[Timing] = field(default_factory=list)
     failure: str | None = None
 
+
+COSTS = (("peak_rss_mb", "MiB", "{:.0f}"), ("first_step_s", "s", "{:.3g}"))  # Figure, unit and format.
 
 Comparison = dict[str, Runs]  # By side.
 Results = dict[str, Comparison]  # By workload.
@@ -85,7 +93,7 @@ def cost_cells(comparison: Comparison) -> dict[str, str]:
     """Peak memory, then the first step. PyTorch gets the lower figure of its two layouts."""
     torch = [comparison[side] for side in UNCOMPILED_TORCH]
     cells = {}
-    for figure, unit, form in (("peak_rss_mb", "MiB", "{:.0f}"), ("first_step_s", "s", "{:.3g}")):
+    for figure, unit, form in COSTS:
         for side, runs in comparison.items():
             if side in UNCOMPILED_TORCH:
                 cells[f"PyTorch {unit}"] = cell(lowest(figure, torch), form)
@@ -105,8 +113,50 @@ def markdown_report(results: Results) -> str:
     return "\n\n".join(paragraphs)
 
 
+def peers_in(comparison: Comparison) -> list[str]:
+    return [side for side in comparison if side not in (OURS, PYTHON_TINYGRAD)]
+
+
+def sequence_cells(comparison: Comparison) -> dict[str, str]:
+    """These workloads have one peer each, but not all the same."""
+    [peer] = peers_in(comparison)
+    ours, theirs = [comparison[OURS]], [comparison[peer]]
+    return {
+        "peer": peer,
+        "ours ms": cell(lowest("min_ms", ours), "{:.5g}"),
+        "peer ms": cell(lowest("min_ms", theirs), "{:.5g}"),
+        "speed-up": cell(speedup(comparison, [peer]), "{:.2f}x"),
+        "kernels run": cell(lowest("kernels", ours), "{:.0f}"),
+        "compiled first": cell(lowest("first_compiles", ours, empty_cache=True), "{:.0f}"),
+        "compiled later": cell(lowest("later_compiles", ours, empty_cache=True), "{:.0f}"),
+    }
+
+
+def sequence_cost_cells(comparison: Comparison) -> dict[str, str]:
+    ours, theirs = [comparison[OURS]], [comparison[side] for side in peers_in(comparison)]
+    cells = {}
+    for figure, unit, form in COSTS:
+        cells[f"ours {unit}, empty"] = cell(lowest(figure, ours, empty_cache=True), form)
+        cells[f"ours {unit}, warm"] = cell(lowest(figure, ours), form)
+        cells[f"peer {unit}"] = cell(lowest(figure, theirs), form)
+    return cells
+
+
+def sequence_report(results: Results) -> str:
+    paragraphs = [
+        "Sequences: best step, our kernels in a step, and those compiled in the first step and after it.",
+        table_of({workload: sequence_cells(comparison) for workload, comparison in results.items()}),
+        "Sequences: peak resident memory (MiB) and first step (s).",
+        table_of({workload: sequence_cost_cells(comparison) for workload, comparison in results.items()}),
+    ]
+    return "\n\n".join(paragraphs)
+
+
 def json_report(results: Results) -> dict[str, object]:
     return {
-        workload: {"speedup": speedup(comparison), "sides": {side: asdict(runs) for side, runs in comparison.items()}}
+        workload: {
+            "speedup": speedup(comparison, peers_in(comparison)),
+            "sides": {side: asdict(runs) for side, runs in comparison.items()},
+        }
         for workload, comparison in results.items()
     }

@@ -48,13 +48,13 @@ def output_of(command: Command, environment: Mapping[str, str] | None = None) ->
 
 
 def report_of(
-    command: Command, names: Sequence[str], environment: Mapping[str, str] | None = None
+    command: Command, names: Sequence[str], environment: Mapping[str, str] | None = None, optional: Sequence[str] = ()
 ) -> tuple[dict[str, float], str]:
-    """The figures `names` from the JSON line that ends the program's output, and the text before that line."""
+    """The figures `names`, and any of `optional`, from the JSON line that ends the output, and the text before it."""
     text, _, last_line = output_of(command, environment).rstrip().rpartition("\n")
     try:
         report = json.loads(last_line)
-        return {name: float(report[name]) for name in names}, text
+        return {name: float(report[name]) for name in (*names, *(name for name in optional if name in report))}, text
     except (ValueError, KeyError, TypeError) as error:
         raise RunError(f"{quoted(command)} did not end with a JSON line that has {', '.join(names)}") from error
 
@@ -73,11 +73,12 @@ def add_program_option(parser: argparse.ArgumentParser, usual: str) -> None:
     parser.add_argument("--program", type=Path, default=BUILD / usual, metavar="FILE", help=description)
 
 
-def peer_python(*, with_tinygrad: bool = False) -> Path:
+def peer_python(*, with_tinygrad: bool = False, with_onnx: bool = False) -> Path:
     """The interpreter of a virtual environment in the user's cache folder, after installing what it lacks."""
     folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "tinygrad-peer"
     python = folder / "bin" / "python"
-    missing = [package for package in ("torch", "numpy") if installed_version(python, package) is None]
+    packages = ["torch", "numpy", *(["onnx", "onnxscript", "onnxruntime"] if with_onnx else [])]
+    missing = [package for package in packages if installed_version(python, package) is None]
     if with_tinygrad and installed_version(python, "tinygrad") != TINYGRAD_VERSION:
         missing.append(f"tinygrad=={TINYGRAD_VERSION}")
     if missing:

@@ -5,9 +5,23 @@ import io
 import json
 import sys
 import unittest
+from dataclasses import replace
+from pathlib import Path
 
-from peer import Side, compare
-from peer_results import COMPILED_TORCH, OURS, PYTHON_TINYGRAD, UNCOMPILED_TORCH, Comparison, cost_cells, step_cells
+from peer import Side, compare, sequence_sides
+from peer_results import (
+    COMPILED_TORCH,
+    ONNX_RUNTIME,
+    OURS,
+    PYTHON_TINYGRAD,
+    SHORT_CACHE,
+    UNCOMPILED_TORCH,
+    Comparison,
+    cost_cells,
+    sequence_cells,
+    sequence_cost_cells,
+    step_cells,
+)
 
 EAGER, CHANNELS_LAST = UNCOMPILED_TORCH
 
@@ -21,7 +35,8 @@ if "STAND_IN_CACHE" in os.environ and not (cache := pathlib.Path(os.environ["STA
     cache.touch()
     first_step_s = 9
 print("other output")
-print(json.dumps({"ms": 2 * ms, "min_ms": ms, "first_step_s": first_step_s, "peak_rss_mb": 100 * ms}))
+counts = {"kernels": 40, "first_compiles": 7, "later_compiles": 0} if "STAND_IN_CACHE" in os.environ else {}
+print(json.dumps({"ms": 2 * ms, "min_ms": ms, "first_step_s": first_step_s, "peak_rss_mb": 100 * ms} | counts))
 """
 
 
@@ -52,6 +67,14 @@ class PeerTest(unittest.TestCase):
     def test_a_variant_meets_the_plain_workload(self) -> None:
         sides = [side(OURS, 2, "work_zero_grad"), side(EAGER, 5), side(CHANNELS_LAST, 4)]
         self.assertEqual(step_cells(compared(*sides, workload="work_zero_grad"))["speed-up"], "2.00x")
+
+    def test_a_sequence_workload_has_one_peer_and_counts_our_kernels(self) -> None:
+        peers = {"minilm_stream": ONNX_RUNTIME, "lstm_loop": EAGER, "cache_8192": SHORT_CACHE}
+        for workload, peer in peers.items():
+            self.assertEqual([chosen.name for chosen in sequence_sides(workload, Path(), Path())], [OURS, peer])
+        comparison = compared(side(OURS, 2), replace(side(SHORT_CACHE, 3, "short"), workload="short"))
+        self.assertEqual(list(sequence_cells(comparison).values()), [SHORT_CACHE, "2", "3", "1.50x", "40", "7", "0"])
+        self.assertEqual(list(sequence_cost_cells(comparison).values()), ["200", "200", "300", "9", "1", "1"])
 
     def test_a_failed_side_is_named_and_gives_no_speedup(self) -> None:
         failures = {

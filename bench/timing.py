@@ -23,19 +23,21 @@ def add_timing_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--seconds", type=float, default=MIN_SECONDS, help="how long to measure (default: %(default)s)")
 
 
-def measure(step: Step, wait: Step | None, steps: int | None, least_seconds: float) -> dict[str, float]:
+def measure(
+    step: Step, wait: Step | None, steps: int | None, least_seconds: float, first_step: Step | None = None
+) -> dict[str, float]:
     """`wait` returns when the device is idle. It is None if `step` leaves nothing running."""
 
-    def seconds() -> float:
+    def seconds(action: Step = step) -> float:
         start = time.perf_counter()
-        step()
+        action()
         if wait:
             wait()
         return time.perf_counter() - start
 
     if wait:
         wait()
-    warmup = [seconds() for _ in range(WARMUP_STEPS)]
+    warmup = [seconds(first_step or step), *(seconds() for _ in range(WARMUP_STEPS - 1))]
     deadline = time.perf_counter() + (0 if steps else least_seconds)
     times = [seconds() for _ in range(steps or MIN_STEPS)]
     while time.perf_counter() < deadline:

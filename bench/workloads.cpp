@@ -1,7 +1,9 @@
 // Our side of `bench/run peer` and `gpu`: the workloads of peer_torch.py. Inputs are made before the clock starts.
 #include <algorithm>
+#include <cinttypes>
 #include <cstdio>
 #include <exception>
+#include <map>
 #include <sstream>
 #include <stdexcept>
 #include <string>
@@ -145,11 +147,20 @@ void report(const std::string& name, const bench::Workload& workload, const Opti
     workload.step();
     device.synchronize();
   };
+  std::int64_t first_compiles = 0;
+  const Step first_step = [&] {
+    (workload.first_request ? workload.first_request : workload.step)();
+    device.synchronize();
+    first_compiles = counters().compiles;
+  };
   device.synchronize();
-  const bench::Timing timing = bench::measure(step, options.seconds);
+  reset_counters();
+  const bench::Timing timing = bench::measure(first_step, step, options.seconds);
+  const std::int64_t later_compiles = counters().compiles - first_compiles;
   reset_counters();
   step();
-  if (counters().kernels == 0) throw std::runtime_error("a step runs no kernel, so its time means nothing");
+  const std::int64_t kernels = counters().kernels;
+  if (kernels == 0) throw std::runtime_error("a step runs no kernel, so its time means nothing");
   if (options.profiles) {
     const Profile profile;
     step();
@@ -157,6 +168,8 @@ void report(const std::string& name, const bench::Workload& workload, const Opti
   }
   std::printf(R"({"workload": "%s", "ms": %.6g, "min_ms": %.6g, "first_step_s": %.4f, "peak_rss_mb": %ld, )",
               name.c_str(), timing.median_ms, timing.best_ms, timing.first_step_seconds, timing.peak_rss_mb);
+  std::printf(R"("kernels": %)" PRId64 R"(, "first_compiles": %)" PRId64 R"(, "later_compiles": %)" PRId64 ", ",
+              kernels, first_compiles, later_compiles);
   std::printf("\"flops\": %.0f, \"bytes\": %.0f}\n", workload.flops, workload.bytes);
 }
 
@@ -182,13 +195,14 @@ Options take_options(std::vector<std::string>& arguments) {
 
 constexpr const char* usage = R"(Times workloads on TINYGRAD_DEVICE, and prints a line of JSON for each.
 Usage: bench/run workloads NAME... [--seconds S] [--profile] [--without-jit]
-       bench/run workloads --list | --list-large
+       bench/run workloads --list | --list-sequences | --list-large
 
-  --seconds S     How long to measure each workload (default: 1.5)
-  --profile       First print the kernels of one step
-  --without-jit   Build and realize each step anew, in place of replaying it
-  --list          Print the names of the usual workloads
-  --list-large    Print the names of the workloads that are sized for a GPU
+  --seconds S        How long to measure each workload (default: 1.5)
+  --profile          First print the kernels of one step
+  --without-jit      Build and realize each step anew, in place of replaying it
+  --list             Print the names of the usual workloads
+  --list-sequences   Print the names of the workloads on sequences
+  --list-large       Print the names of the workloads that are sized for a GPU
 )";
 
 int run(std::vector<std::string> arguments) {
@@ -196,12 +210,14 @@ int run(std::vector<std::string> arguments) {
     std::fputs(usage, stdout);
     return 0;
   }
-  bench::Workloads workloads = bench::large_workloads();
-  if (arguments.size() == 1 && (arguments[0] == "--list" || arguments[0] == "--list-large")) {
-    for (const auto& [name, make] : arguments[0] == "--list" ? steps : workloads) std::puts(name.c_str());
+  const std::map<std::string, bench::Workloads> lists{
+      {"--list", steps}, {"--list-sequences", bench::sequence_workloads()}, {"--list-large", bench::large_workloads()}};
+  if (arguments.size() == 1 && lists.contains(arguments[0])) {
+    for (const auto& [name, make] : lists.at(arguments[0])) std::puts(name.c_str());
     return 0;
   }
-  workloads.insert(steps.begin(), steps.end());
+  bench::Workloads workloads;
+  for (const auto& [option, list] : lists) workloads.insert(list.begin(), list.end());
   const Options options = take_options(arguments);
   const auto is_known = [&](const std::string& name) { return workloads.contains(name); };
   if (arguments.empty() || !std::all_of(arguments.begin(), arguments.end(), is_known)) {

@@ -44,11 +44,12 @@ struct Timing {
   long peak_rss_mb;
 };
 
-inline Timing measure(const Step& step, double least_seconds) {
+/// `first_step` is timed on its own, and is the first of the warm-up steps.
+inline Timing measure(const Step& first_step, const Step& step, double least_seconds) {
   constexpr int warmup_steps = 3;
   constexpr std::size_t least_steps = 5;
 
-  const double first = seconds_of(step);
+  const double first = seconds_of(first_step);
   for (int i = 1; i < warmup_steps; ++i) step();
   std::vector<double> times;
   for (double total = 0; times.size() < least_steps || total < least_seconds;)

@@ -16,14 +16,18 @@ struct Workload {
       : step(std::move(body)), flops(flop_count), bytes(byte_count) {}
 
   Step step;
-  double flops;  ///< of one step, if it is judged by its arithmetic
-  double bytes;  ///< the fewest that one step must read and write, if it is judged by its bandwidth
+  Step first_request;  ///< if a step serves many: the first of them alone, which stands for the first step
+  double flops;        ///< of one step, if it is judged by its arithmetic
+  double bytes;        ///< the fewest that one step must read and write, if it is judged by its bandwidth
 };
 
 using Workloads = std::map<std::string, std::function<Workload()>>;
 
 /// At sizes that fill a GPU.
 Workloads large_workloads();
+
+/// Run-time lengths, attention and recurrence.
+Workloads sequence_workloads();
 
 inline bool replays = true;
 
