@@ -149,6 +149,11 @@ Step train_on_series(const auto& model, auto outputs_of) {
   return train([=] { return (outputs_of(x) - y).square().mean(); }, optimizer.params(), [=] { optimizer.step(); });
 }
 
+Step lstm_layer() {
+  const nn::LSTM<256, 256, nn::num_layers<2>> lstm;
+  return train_on_series(lstm, [lstm](const Series& x) { return std::get<0>(lstm(x)); });
+}
+
 /// As a user would write it, one step after another through both layers.
 Step lstm_loop() {
   const std::array<nn::LSTMCell<256, 256>, 2> cells;
@@ -173,8 +178,13 @@ Step lstm_loop() {
 
 Workloads sequence_workloads() {
   return {
-      {"minilm_stream", minilm_stream},       {"cache_8192", long_cache},           {"cache_64", short_cache},
-      {"causal_attention", causal_attention}, {"whisper_encoder", whisper_encoder}, {"lstm_loop", lstm_loop},
+      {"minilm_stream", minilm_stream},
+      {"cache_8192", long_cache},
+      {"cache_64", short_cache},
+      {"causal_attention", causal_attention},
+      {"whisper_encoder", whisper_encoder},
+      {"lstm_layer", lstm_layer},
+      {"lstm_loop", lstm_loop},
   };
 }
 
