@@ -7,6 +7,7 @@
 #define TINYGRAD_SEPARATE_COMPILATION
 #endif
 
+#include "tinygrad/nn/attention_layers.hpp"
 #include "tinygrad/nn/batches.hpp"
 #include "tinygrad/nn/export.hpp"
 #include "tinygrad/nn/files.hpp"
@@ -15,6 +16,7 @@
 #include "tinygrad/nn/layers.hpp"
 #include "tinygrad/nn/normalization.hpp"
 #include "tinygrad/nn/optimizers.hpp"
+#include "tinygrad/nn/recurrent.hpp"
 #include "tinygrad/nn/schedules.hpp"
 #include "tinygrad/nn/sequential.hpp"
 #include "tinygrad/tensor/buckets.hpp"

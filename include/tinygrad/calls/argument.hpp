@@ -17,6 +17,7 @@ enum class Key : std::uint8_t {
   slice, length, parts, sizes, classes, pattern, given,
   kernel, stride, padding, output_padding, dilation, groups, ceil_mode, border, interpolation,
   causal, reduction, exclude_self, no_bias, synced, no_running_stats,
+  eps, momentum, dropout, num_layers, bidirectional, batch_first, relu, interleaved,
 };
 // clang-format on
 
@@ -26,6 +27,7 @@ struct Argument {
   Ints values = {};
   DType dtype = DType::f32;
   std::string_view text = {};
+  unsigned bounded = 0;  ///< a bit for each of `values` that stands for a bounded extent
 };
 
 /// A string literal as a template argument.

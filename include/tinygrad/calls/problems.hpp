@@ -19,6 +19,7 @@ enum class Problem : std::uint8_t {
   axis_is_empty,
   positions_do_not_fit_in_int,
   wrong_number_of_axes,
+  needs_fixed_extent,
   needs_one_element,
   shapes_do_not_broadcast,
   shapes_differ,
@@ -27,6 +28,8 @@ enum class Problem : std::uint8_t {
   inner_extents_differ,
   channels_differ,
   groups_do_not_divide_channels,
+  heads_do_not_divide_width,
+  width_is_odd,
   window_does_not_fit,
   slice_does_not_fit,
   needs_floats,
@@ -55,6 +58,7 @@ constexpr const char* in_words(Problem problem) {
     case Problem::axis_is_empty: return "an axis has no elements";
     case Problem::positions_do_not_fit_in_int: return "the positions do not fit in an int";
     case Problem::wrong_number_of_axes: return "an operand has the wrong number of axes";
+    case Problem::needs_fixed_extent: return "an axis must have a fixed extent, not a bounded one";
     case Problem::needs_one_element: return "an operand must be a single element";
     case Problem::shapes_do_not_broadcast: return "the shapes do not broadcast";
     case Problem::shapes_differ: return "the shapes differ";
@@ -63,6 +67,8 @@ constexpr const char* in_words(Problem problem) {
     case Problem::inner_extents_differ: return "the inner extents differ";
     case Problem::channels_differ: return "the numbers of channels differ";
     case Problem::groups_do_not_divide_channels: return "the groups do not divide the channels";
+    case Problem::heads_do_not_divide_width: return "the heads do not divide the width";
+    case Problem::width_is_odd: return "the width is odd";
     case Problem::window_does_not_fit: return "the window does not fit";
     case Problem::slice_does_not_fit: return "the slice does not fit";
     case Problem::needs_floats: return "an operand must hold floats";
