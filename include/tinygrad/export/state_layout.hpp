@@ -54,10 +54,10 @@ class ExportLayout {
   ExportLayout(const ExportedStep& step, const Program& program, const Vector<Program>& rounds, bool embeds,
                i64 threads, Identifiers& identifiers)
       : step_(step), program_(program), identifiers_(identifiers), of_program_(program.buffers.size(), none) {
+    take(workspace_bytes, program.arena_bytes);  // First, as temporaries keep the offsets that they have in it.
     add_parameters();
     for (const KeptTensor& tensor : step.kept) add_kept(tensor, embeds);
     prepared_start_ = take(state_bytes, program.prepared_bytes);
-    take(workspace_bytes, program.arena_bytes);
     bind_outputs();
     add_temporaries();
     main = with_numbers(program, of_program_);
