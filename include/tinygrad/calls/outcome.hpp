@@ -15,7 +15,7 @@ constexpr bool holds_extents(const Argument& argument) {
 constexpr bool has_bounds(const Signature& call) {
   for (const Argument& argument : call) {
     for (int i = 0; i < argument.values.count; ++i) {
-      if (argument.values.items[i] > bound_mark && holds_extents(argument)) return has_bounds(argument.values);
+      if (argument.values.items[i] > bound_mark && has_bounds(argument.values)) return true;
     }
   }
   return false;
@@ -50,6 +50,11 @@ class BoundedCall {
   constexpr ~BoundedCall() { delete[] arguments_; }
 
   constexpr Outcome outcome(const Syntax& syntax, ShapeRule rule) {
+    for (const Argument& argument : call_) {
+      // A tag such as `classes<upto<8>>` would make an axis that has no length.
+      if (!holds_extents(argument) && has_bounds(argument.values))
+        return call_.like().needs(false, Problem::needs_fixed_extent);
+    }
     for (std::size_t i = 0; i < count(); ++i) arguments_[i] = at_bounds(call_.begin()[i]);
     Outcome result = plain_outcome_of({arguments_, arguments_ + count()}, syntax, rule);
     const auto probe_for = [this](i64 extent) { return probes_[bounds_.find(extent)]; };

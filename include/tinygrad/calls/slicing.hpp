@@ -105,11 +105,11 @@ struct chunk {
   static constexpr const char* name = "chunk";
   static constexpr Syntax syntax{.required = {Key::parts}, .optional = {Key::axis}, .rank = 1};
   static constexpr i64 start(const Signature& call, i64 piece) {
-    return piece * ceil_div(call.shape()[call.axis()], std::max<i64>(call.value(Key::parts), 1));
+    return piece * ceil_div(bound_of(call.shape()[call.axis()]), std::max<i64>(call.value(Key::parts), 1));
   }
   static constexpr i64 pieces(const Signature& call) {
     return start(call, 1) == 0 ? std::max<i64>(call.value(Key::parts), 1)
-                               : ceil_div(call.shape()[call.axis()], start(call, 1));
+                               : ceil_div(bound_of(call.shape()[call.axis()]), start(call, 1));
   }
   static constexpr Outcome rule(const Signature& call) {
     return with_fixed(call.like(), call, {call.axis()})

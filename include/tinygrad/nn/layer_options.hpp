@@ -80,6 +80,7 @@ template <class Member>
 Member initial(bool is_learned, const auto& make) {
   if constexpr (Expr<Member>) {
     constexpr Argument type = typed::Describe<Member>::argument;
+    [[maybe_unused]] const NewTensor<has_bounds(type.values)> checked{};
     const Var start = placed(make(type.values, type.dtype));
     start.value->mark_as_weight();
     auto member = tensor_of<Member>(start);

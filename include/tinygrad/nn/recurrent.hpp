@@ -67,11 +67,13 @@ template <i64 In, i64 Out, bool BatchFirst, int States, class State>
 struct recurrent_sequence {
   static constexpr Syntax syntax{.operands = 1 + States, .rank = 2};
   static constexpr Outcome rule(const Signature& call) {
-    Outcome outputs = Outcome{call.dtype(), call.shape().with(call.rank() - 1, Out)}
+    const int time_axis = time_axis_of(call.rank(), BatchFirst);
+    // The loop over time unrolls, so its number of steps is fixed.
+    Outcome outputs = with_fixed({call.dtype(), call.shape().with(call.rank() - 1, Out)}, call, {time_axis})
                           .needs(call.rank() <= 3, Problem::wrong_number_of_axes)
                           .needs(is_float(call.dtype()), Problem::needs_floats)
                           .needs(call.shape().back() == In, Problem::inner_extents_differ)
-                          .needs(call.shape()[time_axis_of(call.rank(), BatchFirst)] != 0, Problem::axis_is_empty)
+                          .needs(call.shape()[time_axis] != 0, Problem::axis_is_empty)
                           .needs(call.operands() == 1 || call.operands() == 1 + States, Problem::missing_operand);
     for (int i = 1; i < call.operands(); ++i) {
       outputs = outputs.needs(call.shape(i) == State::rule(call).shape, Problem::shapes_differ)

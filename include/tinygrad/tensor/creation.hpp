@@ -17,10 +17,16 @@ constexpr double fan_in(const Ints& extents) {
 }
 constexpr double fan_out(const Ints& extents) { return static_cast<double>(extents.erasing(1).product()); }
 
+/// Its argument is no shape, so that a layer with several such tensors gives one error.
+template <bool HasBounds>
+struct NewTensor {
+  static_assert(!HasBounds,
+                "a new tensor needs fixed extents; for a bounded one, use first or a function such as zeros_like");
+};
+
 template <class Result>
 Result created(const Var& x) {
-  static_assert(!has_bounds(typed::Describe<Result>::argument.values),
-                "a new tensor needs fixed extents; for a bounded one, use first or a function such as zeros_like");
+  [[maybe_unused]] const NewTensor<has_bounds(typed::Describe<Result>::argument.values)> checked{};
   return tensor_of<Result>(placed(x));
 }
 
