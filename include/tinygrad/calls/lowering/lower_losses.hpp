@@ -21,10 +21,19 @@ inline Var element_loss(const Call& call, decltype(&ops::squared_error) function
   return ops::total_loss(call[2] ? losses * call.working(2) : losses, reduction_of(call));
 }
 
+/// Labels pick from the scores and the weights as indices do, which would not compare their lengths.
+inline void require_label_lengths(const Call& call, i64 class_axis) {
+  constexpr auto equal = LengthCondition::Relation::equal;
+  for (int axis = 0; axis < call.rank(1); ++axis)
+    require_lengths(call[0].length(axis < class_axis ? axis : axis + 1), equal, call[1].length(axis));
+  if (call[2]) require_lengths(call[0].length(class_axis), equal, call[2].length(0));
+}
+
 inline Var class_loss(const Call& call, i64 class_axis, decltype(&ops::cross_entropy) function) {
   const Number share = call.setting ? ops::number_of(call.setting) : Number(0);
   if (share.is_nan() || share.real() < 0 || share.real() > 1)
     fail("label_smoothing", "needs a share from 0 to 1, got ", share.real());
+  if (!is_float(call.dtype(1))) require_label_lengths(call, class_axis);
   return function(call.working(), call[1],
                   {class_axis, reduction_of(call), call.working(2), share.real() > 0 ? call.setting : Var()});
 }
