@@ -87,6 +87,19 @@ TEST_CASE("with synced statistics the weights are one process's, and the same bi
 
 TEST_CASE("and so without jit" * doctest::test_suite("long")) { check_training(false, 3); }
 
+TEST_CASE("synced statistics weigh each rank by the length of its batch, which may be 0") {
+  const Training training;
+  const Tensor whole = linspace<4>(0, 3).square().unsqueeze(axis<1>);
+  // The last rank has three rows, the one before it one, and any other none.
+  const int from_last = world().size() - 1 - world().rank();
+  const int count = world().size() == 1 ? 4 : std::max(3 - 2 * from_last, 0);
+  const auto own_rows = [&](const auto& x) { return Tensor(x.roll(-3 * from_last, axis<0>).first(axis<0>, count)); };
+  const nn::BatchNorm<1, synced> norm;
+  const nn::BatchNorm<1> alone;
+  check_same(norm(own_rows(whole)), own_rows(alone(whole)), float_rounding);
+  check_same(nn::get_state_dict(norm), nn::get_state_dict(alone), float_rounding);
+}
+
 TEST_CASE("by default each rank has its own statistics") {
   const Training training;
   const nn::BatchNorm<2> norm;
