@@ -55,7 +55,7 @@ void decode(const std::string& folder) {
   }
 }
 
-/// Logits from one pass, and from the cache: after a prompt of more than one chunk, then token by token.
+/// Logits from one pass, and from the cache: after a prompt, then token by token.
 void gpt2(const std::string& folder) {
   const NoGrad no_grad;
   const Tensor tokens = nn::safe_load(folder + "/inputs").at("tokens").as<int, 1, gpt2_length>();

@@ -23,7 +23,7 @@ namespace {
 
 constexpr models::GPT2Config tiny{.layers = 2, .heads = 2, .width = 16, .vocabulary = 23, .context = 12};
 using Model = models::GPT2<tiny>;
-using Reader = examples::Reader<Model, 4>;
+using Reader = examples::Reader<Model>;
 using Trainer = examples::Trainer<Model, 1, 12>;
 using Tokens = Tensor<int, 1, 12>;
 
@@ -85,7 +85,7 @@ TEST_CASE("gpt2: the cache gives the logits of the full pass, and a second posit
   CHECK_THROWS_AS(Model(-1), Error);
 }
 
-TEST_CASE("gpt2: a prompt of any length is read in chunks, up to the end of the context") {
+TEST_CASE("gpt2: a prompt of any length is read through the cache, up to the end of the context") {
   const NoGrad no_grad;
   const Model model = sensitive_model();
   const std::vector<float> expected = floats_of(model(tokens_from(0)));
@@ -102,6 +102,24 @@ TEST_CASE("gpt2: a prompt of any length is read in chunks, up to the end of the 
     CHECK(reader.room() == 0);
     CHECK_THROWS_AS(reader.read(std::span(text).first(1)), std::runtime_error);
   }
+}
+
+TEST_CASE("gpt2: one recording takes batches of any size and length, and a replay refuses to overfill the cache") {
+  const NoGrad no_grad;
+  const Model model = sensitive_model();
+  using Prompts = Tensor<int, upto<2>, upto<12>>;
+  const auto forward = jit([&](const Prompts& tokens) { return model(tokens); });
+  const std::vector<float> expected = floats_of(model(tokens_from(0)));
+  CHECK(relative_error(floats_of(forward(Prompts::from(std::span(text).first(12), {1, 12}))), expected) < 1e-5);
+  reset_counters();
+  const std::vector<float> both = forward(Prompts::from({9, 9, 9, 3, 1, 4}, {2, 3})).to_vector();
+  CHECK(counters().compiles == 0);
+  CHECK(relative_error(row_of(both, 5), row_of(expected, 2)) < 1e-5);
+
+  const Model::Cache<> cache(model);
+  const auto read = jit([&](const Tensor<int>& position) { return model(Tensor<int, 1, 1>(), cache, position); });
+  tests::check_throws<Error>([&] { read(12); }, {"at most 12, got 13"});
+  CHECK(floats_of(cache.keys[0]) == floats_of(Model::Cache<>::Past()));
 }
 
 TEST_CASE("gpt2: it runs in half and bfloat16") {
