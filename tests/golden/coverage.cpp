@@ -23,12 +23,13 @@ bool is_exempt_section(const std::string& section) {
 std::vector<std::string> exempt_names() {
   return names_in_code(
       // Types, and their facts at compile time.
-      "half bfloat16 Expr TensorOf dim value_type E::shape ndim numel AnyTensor as dtype_name Error Optimizer Schedule "
+      "half bfloat16 Expr TensorOf dim value_type E::shape ndim numel upto bound_of AnyTensor as dtype_name Error "
+      "Optimizer Schedule "
       // These move or share values as they are.
       "realize = item copy_to std::cout x from_blob data "
       // Switches, and the making of modules.
       "manual_seed Training NoGrad tracks_grad TINYGRAD_MODULE get_parameters "
-      // Host data in static shapes, which PyTorch has no need of.
+      // Host data in the shapes of types, which PyTorch has no need of.
       "batches samples labels Batches Samples with_bucket "
       // It takes several processes, and distributed/ compares it with one.
       "synced");
