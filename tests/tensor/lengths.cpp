@@ -199,6 +199,15 @@ TEST_CASE("lengths: losses and statistics divide by the real count") {
   });
 }
 
+TEST_CASE("lengths: one that ends inside a vector or a tile keeps the rest out of sums and products") {
+  const Tensor fixed = (arange<3 * 37>() % 7).cast(dtype<float>).reshape(shape<3, 37>);
+  const Tensor x = before_nans<1>(fixed);
+  const Tensor row = before_nans<0>(fixed.slice(at<0>)).realize();
+  check_same(x.sum(axis<1>), fixed.sum(axis<1>));
+  check_same(x.matmul(row), fixed.matmul(fixed.slice(at<0>)));
+  check_same(x.matmul(x.transpose()), fixed.matmul(fixed.transpose()));
+}
+
 TEST_CASE("lengths: layers take a bounded batch or sequence") {
   manual_seed(0);
   const Tensor leaf = randn<3, 2, 4>().requires_grad();
