@@ -132,8 +132,8 @@ TEST_CASE("the packing of an invariant operand is a call of its own, before thos
   CHECK(program.preparations()[0].kind == CallKind::pack_weights);
   CHECK(program.calls_of_each_run()[0].kind == CallKind::multiply_packed);
   REQUIRE(program.kernels[0]->workspace() != nullptr);
-  CHECK(program.calls_of_each_run()[0].arguments.back().slot == program.prepared_slot());
-  CHECK(program.prepared_bytes >= 1024 * 1024 * 4);
+  CHECK(program.calls_of_each_run()[0].arguments.back().slot == program.first_prepared_slot());
+  CHECK(program.buffers[program.prepared[0].buffer].bytes >= 1024 * 1024 * 4);
 }
 
 }  // namespace tinygrad::detail

@@ -13,6 +13,7 @@
 #include "tinygrad/compiler/compile_options.hpp"
 #include "tinygrad/engine/running/buffer.hpp"
 #include "tinygrad/engine/running/executable.hpp"
+#include "tinygrad/engine/running/prepared.hpp"
 #include "tinygrad/runtime/cpu/cpu_device.hpp"
 #include "tinygrad/runtime/cuda/cuda_device.hpp"
 #include "tinygrad/runtime/metal/metal_device.hpp"
@@ -38,6 +39,7 @@ struct OpenDevice : Placement {
   Device* const runtime;
   mutable MemoryPool pool{*runtime};
   mutable DeviceCaches caches;
+  mutable PreparedStore prepared;
 };
 
 inline const OpenDevice& opened(const Placement& placement) { return static_cast<const OpenDevice&>(placement); }

@@ -109,7 +109,7 @@ class Trial {
         device.copy(arguments[i], originals_[i]->address(), static_cast<std::size_t>(buffers_[i]->bytes()));
     }
     if (needs != nullptr) arguments.push_back(workspace->address());
-    const bool is_packed_once = isolated_.kernel.invariance == Invariance::operand_b && needs != nullptr;
+    const bool is_packed_once = isolated_.kernel.packs_b_apart() && needs != nullptr;
     Vector<Launch> launches;
     if (is_packed_once) version.append_launches(launches, CallKind::pack_weights, arguments);
     for (const Launch& packing : std::exchange(launches, {})) device.launch(packing);

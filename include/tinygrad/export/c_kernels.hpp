@@ -61,7 +61,7 @@ class ExportedKernels {
     for (const Function& function : loops.functions) identifiers_.reserve(kernel.name + "_" + function.name);
 
     kernel.source = Renderer(loops, prelude_, kernel.name + "_").functions();
-    if (isolated.kernel.invariance == Invariance::operand_b && kernel.workspace() != nullptr) {
+    if (isolated.kernel.packs_b_apart() && kernel.workspace() != nullptr) {
       identifiers_.reserve(function_of(kernel, CallKind::pack_weights));
       kernel.source += caller(loops, kernel, CallKind::pack_weights) + caller(loops, kernel, CallKind::multiply_packed);
     } else {

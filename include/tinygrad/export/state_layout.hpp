@@ -56,7 +56,6 @@ class ExportLayout {
       : step_(step), program_(program), identifiers_(identifiers), of_program_(program.buffers.size(), none) {
     add_parameters();
     for (const KeptTensor& tensor : step.kept) add_kept(tensor, embeds);
-    prepared_start_ = take(state_bytes, program.prepared_bytes);
     take(workspace_bytes, program.arena_bytes);
     bind_outputs();
     add_temporaries();
@@ -188,9 +187,7 @@ class ExportLayout {
         const std::string& label = labels[place.buffer];
         const std::string name = label.empty() ? text_of("t", temporaries_++) : label;
         int& buffer = of_program_[place.buffer];
-        if (start.slot == program_.prepared_slot()) {
-          buffer = add(name, dtype, bytes, Home::state, prepared_start_ + start.offset);
-        } else if (call < program_.preparation_count) {  // Loading has no workspace.
+        if (call < program_.preparation_count) {  // Loading has no workspace.
           buffer = add(name, dtype, bytes, Home::state, take(state_bytes, bytes));
         } else {
           buffer = add(name, dtype, bytes, Home::workspace, start.offset);
@@ -211,7 +208,6 @@ class ExportLayout {
   Vector<int> of_program_;  ///< by the program's buffer
   Vector<Destination> destinations_;
   Vector<Lifetime> sharing_;  ///< the buffers in the arena, as if all were needed at once
-  i64 prepared_start_ = 0;
   int temporaries_ = 0;
 };
 

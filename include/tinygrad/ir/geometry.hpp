@@ -22,6 +22,31 @@ struct Window {
   [[nodiscard]] constexpr i64 overlap() const { return dilation == 1 ? ceil_div(taps, step) : taps; }
 };
 
+/// Neighbouring positions along one axis.
+struct AxisRange {
+  i64 axis = 0;
+  i64 start = 0;
+  i64 count = 0;
+
+  [[nodiscard]] i64 end() const { return start + count; }
+  [[nodiscard]] bool overlaps(const AxisRange& other) const { return start < other.end() && other.start < end(); }
+  friend bool operator==(const AxisRange&, const AxisRange&) = default;
+};
+
+/// What `windows` take of a tensor of shape `whole`, if their result, of shape `part`, lies within it along one axis.
+inline Optional<AxisRange> range_of_slice(const Vector<Window>& windows, const Ints& whole, const Ints& part) {
+  Optional<AxisRange> range;
+  for (int axis = 0; axis < windows.size(); ++axis) {
+    const Window& window = windows[axis];
+    if (window.taps != 0 || window.step != 1 || window.start < 0 || window.start + part[axis] > whole[axis])
+      return std::nullopt;
+    if (part[axis] == whole[axis]) continue;
+    if (range) return std::nullopt;
+    range = AxisRange{axis, window.start, part[axis]};
+  }
+  return range;
+}
+
 /// One axis of a tensor in a contraction: its index is `offset + step * loop[major] + dilation * loop[minor]`.
 struct Subscript {
   static constexpr i64 none = -1;

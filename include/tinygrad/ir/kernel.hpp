@@ -104,7 +104,11 @@ struct Kernel {
   Vector<Store> stores;
   Limits limits = {};
   Invariance invariance = Invariance::none;
-  int group = 0;  ///< in its schedule
+  int group = 0;      ///< in its schedule
+  int shared_b = -1;  ///< the same for the products of a schedule that have one B, if they are several
+
+  /// Whether B is packed by a launch of its own, for this kernel and others or for many runs.
+  [[nodiscard]] bool packs_b_apart() const { return invariance == Invariance::operand_b || shared_b >= 0; }
 
   [[nodiscard]] Graph& graph() const { return stores[0].target.graph(); }
   [[nodiscard]] Nodes axes() const { return joined(outer, inner); }

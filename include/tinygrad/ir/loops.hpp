@@ -48,6 +48,7 @@ struct LoopProgram {
   Nodes scratch;               ///< buffers that each running task has to itself
   Vector<Function> functions;  ///< each calls only earlier ones
   Node workspace = {};         ///< the argument, if any, that the tiling has added to the kernel's own
+  Ints workspace_format = {};  ///< what decides where a packed B has each element
 };
 
 /// Where each scratch buffer starts, and last how many bytes they take together.

@@ -56,6 +56,12 @@ TINYGRAD_OUTLINE inline Optional<Matmul> as_matmul(const Kernel& kernel) {
   return matmul;
 }
 
+/// B alone, as a loop nest over the batch, the columns and the depth. Its store only serves to hold B.
+inline Kernel operand_b_of(const Kernel& kernel, const Matmul& matmul) {
+  const Node any_place = find_in(matmul.b, Op::load)[0];
+  return {Form::map, joined(matmul.g, matmul.n), kernel.inner, {{any_place, matmul.b}}};
+}
+
 /// The loads of `x` but for those of scalars, such as a length.
 inline Nodes moving_loads(Node x) {
   Nodes loads = find_in(x, Op::load);

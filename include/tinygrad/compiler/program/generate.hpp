@@ -66,6 +66,7 @@ inline GeneratedKernel describe_kernel(const IsolatedKernel& isolated, const Loo
     const bool is_written = role == Role::workspace || written.contains(buffer);
     generated.arguments.push_back({role, buffer.dtype(), buffer_bytes(buffer), is_written});
   }
+  generated.workspace_format = loops.workspace_format;
   generated.scratch_bytes = scratch_offsets(loops).back();
   estimate_cost(isolated.kernel, generated);
   return generated;

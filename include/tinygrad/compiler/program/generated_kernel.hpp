@@ -34,6 +34,7 @@ struct GeneratedKernel {
   Vector<Argument> arguments;
   Vector<EntryPoint> entries;  ///< in the order of their launches
   int threads = 1;
+  Ints workspace_format;
   i64 scratch_bytes = 0;
   i64 flops = 0;
   i64 bytes = 0;

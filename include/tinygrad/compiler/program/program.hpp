@@ -11,7 +11,7 @@ namespace tinygrad::detail {
 
 enum class CallKind : std::uint8_t {
   whole_kernel,
-  pack_weights,     ///< the first entry of a product, which packs its invariant operand into the workspace
+  pack_weights,     ///< the first entry of a product, which packs B into the workspace
   multiply_packed,  ///< its other entries
   exchange,         ///< a collective from start to finish
   start_exchange,   ///< a collective that later calls overlap with
@@ -47,19 +47,26 @@ struct Program {
     int buffer;
   };
 
-  // The slots are the inputs, then these three, then the new buffers for results.
+  /// A buffer that the preparations leave for each run. Programs share those that have one recipe and the same inputs.
+  struct Prepared {
+    int buffer;
+    Vector<i64> recipe;  ///< says how it is made from those inputs, in words of no one program
+    Vector<int> inputs;
+  };
+
+  // The slots are the inputs, then these two, then the new buffers for results, and then the prepared ones.
   int inputs = 0;
   [[nodiscard]] int arena_slot() const { return inputs; }
-  [[nodiscard]] int prepared_slot() const { return inputs + 1; }
-  [[nodiscard]] int numbers_slot() const { return inputs + 2; }
+  [[nodiscard]] int numbers_slot() const { return inputs + 1; }
+  [[nodiscard]] int first_prepared_slot() const { return numbers_slot() + 1 + new_buffer_bytes.size(); }
 
   GeneratedKernels kernels;  ///< each distinct one once
   [[nodiscard]] const GeneratedKernel& kernel_of(const Call& call) const { return *kernels[call.kernel]; }
 
-  /// The first `preparation_count` calls fill the prepared slot, which stays valid until an invariant input changes.
+  /// The first `preparation_count` calls fill the prepared buffers, which stay valid until their inputs change.
   Vector<Call> calls;
   int preparation_count = 0;
-  Vector<int> invariant_inputs;
+  Vector<Prepared> prepared;
   [[nodiscard]] Span<const Call> preparations() const { return Span<const Call>(calls).first(preparation_count); }
   [[nodiscard]] Span<const Call> calls_of_each_run() const { return Span<const Call>(calls).from(preparation_count); }
 
@@ -69,7 +76,6 @@ struct Program {
   Vector<int> overwritten_inputs;
   Vector<i64> numbers;  ///< which of the run's numbers goes in each word of the numbers slot
   i64 arena_bytes = 0;
-  i64 prepared_bytes = 0;
   i64 scratch_bytes = 0;  ///< the most that a task needs
 };
 

@@ -26,9 +26,6 @@ class ProgramBuilder {
       const bool is_input = buffer_id(buffer) < program_.inputs;
       add_buffer(buffer.dtype(), buffer_bytes(buffer), is_input ? buffer_id(buffer) : unplaced);
     }
-    for (int input = 0; input < inputs.size(); ++input) {
-      if (inputs[input].is_invariant) program_.invariant_inputs.push_back(input);
-    }
     for (int i = 0; i < computation.outputs.size(); ++i) {
       const StoredTensor& output = schedule_.outputs[i];
       const int slot = computation.outputs[i].discarded ? -1 : slot_for_result(output.buffer);
@@ -45,7 +42,8 @@ class ProgramBuilder {
     Vector<Call> each_run;
     for (int i = 0; i < calls.size(); ++i) {
       const Kernel& kernel = schedule_.kernels[i];
-      complete(calls[i], kernel);
+      complete(calls[i], kernel, each_run);
+      if (kernel.invariance == Invariance::all) note_recipes(calls[i]);
       Vector<Call>& list = kernel.invariance == Invariance::all ? program_.calls : each_run;
       list.push_back(std::move(calls[i]));
     }
@@ -104,32 +102,93 @@ class ProgramBuilder {
   }
 
   /// Adds what is known only once the kernel is tiled.
-  void complete(Call& call, const Kernel& kernel) {
+  void complete(Call& call, const Kernel& kernel, Vector<Call>& each_run) {
     const GeneratedKernel& generated = program_.kernel_of(call);
     program_.scratch_bytes = std::max(program_.scratch_bytes, generated.scratch_bytes);
     if (const GeneratedKernel::Argument* workspace = generated.workspace()) {
-      const Location location = location_in(add_buffer(workspace->dtype, workspace->bytes));
-      call.arguments.push_back(location);
-      if (kernel.invariance == Invariance::operand_b) split_off_packing(call, location);
+      if (kernel.packs_b_apart()) {
+        split_off_packing(call, kernel, kernel.invariance == Invariance::operand_b ? program_.calls : each_run);
+      } else {
+        call.arguments.push_back(location_in(add_buffer(workspace->dtype, workspace->bytes)));
+      }
     }
     for (const Node buffer : kernel.written()) {
       if (buffer_id(buffer) < program_.inputs) program_.overwritten_inputs.push_back(buffer_id(buffer));
     }
   }
 
-  /// Moves the packing of B to the preparations. Each half is passed the workspace in place of the arguments that only
-  /// the other uses, so that those need not be alive for it.
-  void split_off_packing(Call& product, Location workspace) {
-    Call& packing = program_.calls.push_back({CallKind::pack_weights, product.kernel, product.arguments});
-    product.kind = CallKind::multiply_packed;
+  /// Appends the packing of B to `calls`, unless an earlier product has packed it alike. Each half is passed the
+  /// workspace in place of the arguments that only the other uses, so that those need not be alive for it.
+  void split_off_packing(Call& product, const Kernel& kernel, Vector<Call>& calls) {
+    const GeneratedKernel& generated = program_.kernel_of(product);
+    Vector<i64> key{kernel.shared_b};
+    key.append(generated.workspace_format);
+    const auto [buffer, is_new] = packed_.insert(key);
+    const bool packs = is_new || kernel.shared_b < 0;
+    if (packs) buffer = add_buffer(generated.workspace()->dtype, generated.workspace()->bytes);
+    const Location workspace = location_in(buffer);
+    product.arguments.push_back(workspace);
+
     const IsolatedKernel& isolated = distinct_[product.kernel];
     const Matmul matmul = as_matmul(isolated.kernel).value();
+    if (packs) {
+      Call& packing = calls.push_back({CallKind::pack_weights, product.kernel, product.arguments});
+      for (int i = 0; i < isolated.arguments.size(); ++i) {
+        if (!reachable({matmul.b}).contains(isolated.arguments[i])) packing.arguments[i] = workspace;
+      }
+      if (kernel.invariance == Invariance::operand_b) note_packing_recipe(packing, isolated.kernel, matmul);
+    }
+    product.kind = CallKind::multiply_packed;
     Kernel without_b = isolated.kernel;
     without_b.rewrite(Rewriter(without_b.graph()).replace(matmul.sum, matmul.a));
+    const Nodes used = without_b.find(Op::buffer);
     for (int i = 0; i < isolated.arguments.size(); ++i) {
-      if (!reachable({matmul.b}).contains(isolated.arguments[i])) packing.arguments[i] = workspace;
-      if (!without_b.find(Op::buffer).contains(isolated.arguments[i])) product.arguments[i] = workspace;
+      if (!used.contains(isolated.arguments[i])) product.arguments[i] = workspace;
     }
+  }
+
+  /// Appends to `made` where one of the tensors that it is made from comes from.
+  void add_source(Program::Prepared& made, int buffer, i64 offset) const {
+    const Program::Prepared* const earlier = recipes_.find(buffer);
+    made.recipe.append({offset, earlier != nullptr ? earlier->recipe.size() : 0});
+    if (earlier == nullptr) {
+      ensure(buffer < program_.inputs, "a preparation reads only inputs and earlier preparations");
+      made.inputs.push_back(buffer);
+      return;
+    }
+    made.recipe.append(earlier->recipe);
+    made.inputs.append(earlier->inputs);
+  }
+
+  void note_recipes(const Call& call) {
+    const Vector<GeneratedKernel::Argument>& arguments = program_.kernel_of(call).arguments;
+    Program::Prepared made{-1, distinct_[call.kernel].key, {}};
+    for (int i = 0; i < arguments.size(); ++i) {
+      if (!arguments[i].is_written) add_source(made, call.arguments[i].buffer, call.arguments[i].offset);
+    }
+    for (int i = 0; i < arguments.size(); ++i) {
+      if (!arguments[i].is_written) continue;
+      Program::Prepared& own = recipes_[call.arguments[i].buffer] = made;
+      own.buffer = call.arguments[i].buffer;
+      own.recipe.append({i, call.arguments[i].offset, program_.buffers[own.buffer].bytes});
+    }
+  }
+
+  /// It leaves out A and the epilogue, so that products with any number of rows share it.
+  void note_packing_recipe(const Call& packing, const Kernel& kernel, const Matmul& matmul) {
+    const int workspace = packing.arguments.back().buffer;
+    if (find_in(matmul.b, Op::load).empty()) {
+      recipes_[workspace] = {workspace, distinct_[packing.kernel].key, {}};
+    } else {
+      const IsolatedKernel b(operand_b_of(kernel, matmul));
+      Program::Prepared made{workspace, b.key, {}};
+      for (const auto [argument, offset] : b.buffers) {
+        const Location& source = packing.arguments[buffer_id(argument)];
+        add_source(made, source.buffer, source.offset + offset);
+      }
+      recipes_[workspace] = std::move(made);
+    }
+    recipes_[workspace].recipe.append(program_.kernel_of(packing).workspace_format);
   }
 
   /// An exchange starts where it was scheduled, and finishes only before the first call that uses its buffer.
@@ -175,14 +234,14 @@ class ProgramBuilder {
     return lifetimes;
   }
 
-  /// What the preparations leave for later calls goes in the prepared slot, and all else shares the arena.
+  /// What the preparations leave for later calls gets a slot of its own, and all else shares the arena.
   void place_temporaries() {
     Vector<Lifetime> lifetimes = lifetimes_of_temporaries();
     for (int id = 0; id < lifetimes.size(); ++id) {
       Lifetime& lifetime = lifetimes[id];
       if (lifetime.first >= program_.preparation_count || lifetime.last < program_.preparation_count) continue;
-      program_.buffers[id].start = {program_.prepared_slot(), program_.prepared_bytes, id};
-      program_.prepared_bytes += round_up(lifetime.bytes, MemoryPlan::alignment);
+      program_.buffers[id].start = {program_.first_prepared_slot() + program_.prepared.size(), 0, id};
+      program_.prepared.push_back(recipes_.at(id));
       lifetime = {};
     }
     const MemoryPlan memory = plan_memory(lifetimes);
@@ -201,7 +260,9 @@ class ProgramBuilder {
   int alignment_;  ///< of arguments, in bytes
   Schedule schedule_;
   IsolatedKernels distinct_;
-  HashMap<Vector<i64>, int> positions_;  ///< in `distinct_`, by key
+  HashMap<Vector<i64>, int> positions_;      ///< in `distinct_`, by key
+  HashMap<Vector<i64>, int> packed_;         ///< the workspace, by `shared_b` and format
+  HashMap<int, Program::Prepared> recipes_;  ///< by buffer, for all that the preparations write
   Program program_;
 };
 

@@ -95,6 +95,15 @@ inline MaskedCoordinates through_fold(Node view, const Nodes& at) {
 /// Uses an integer that was read from a tensor as the coordinate along `axis` of `indexed`.
 inline MaskedCoordinates with_data_coordinate(Nodes coordinates, i64 axis, Node integer, Node indexed) {
   Graph& graph = integer.graph();
+  // Positions that come straight from an `iota` stay affine.
+  if (integer.dtype() == DType::i64 &&
+      (is_constant(integer) || (integer->op == Op::cast && integer[0].dtype() == DType::index))) {
+    const Node index = is_constant(integer) ? index_constant(graph, number_of(integer).bits) : integer[0];
+    if (index->bounds.low >= 0 && index->bounds.high < indexed->shape[axis]) {
+      coordinates[axis] = index;
+      return {coordinates, index < length_along(graph, indexed, axis)};
+    }
+  }
   const Node wide = cast(cast(integer, DType::i64), DType::u64);
   const Node valid = wide < cast(length_along(graph, indexed, axis), DType::u64);
   coordinates[axis] = graph.make(Op::to_index, {DType::index}, {select(valid, wide, 0)}, {indexed->shape[axis]});

@@ -1,5 +1,5 @@
 // Finds the work that depends only on inputs which rarely change, such as weights in inference. A replay repeats it
-// only after one of them has changed.
+// only after one of them has changed. Also finds the operands that many products of one run share.
 #pragma once
 
 #include <algorithm>
@@ -31,6 +31,33 @@ inline void mark_invariant_work(Vector<Kernel>& kernels, Buffers& buffers, const
     } else if (const Optional<Matmul> matmul = as_matmul(kernel); matmul && is_invariant(reachable({matmul->b}))) {
       kernel.invariance = Invariance::operand_b;
     }
+  }
+}
+
+/// Sets `shared_b`, as for the weights of an unrolled loop. This comes before buffers are shared, so that equal
+/// expressions have equal values.
+inline void mark_shared_operands(Vector<Kernel>& kernels) {
+  constexpr int least_uses = 3;
+  HashMap<Vector<i64>, Vector<Kernel*>> users;
+  for (Kernel& kernel : kernels) {
+    const Optional<Matmul> matmul = as_matmul(kernel);
+    if (!matmul || find_in(matmul->b, Op::load).empty()) continue;
+    const Nodes axes = operand_b_of(kernel, *matmul).axes();
+    if (kernel.is_limited(axes)) continue;
+    Vector<i64> key{matmul->g.size(), matmul->n.size()};
+    Rewriter renamed(kernel.graph());
+    for (int id = 0; id < axes.size(); ++id) {
+      renamed.replace(axes[id], make_axis(kernel.graph(), id, extent_of(axes[id])));
+      key.push_back(extent_of(axes[id]));
+    }
+    key.push_back(renamed(matmul->b)->id);
+    users[key].push_back(&kernel);
+  }
+  int number = 0;
+  for (const auto& [key, sharers] : users) {
+    if (sharers.size() < (sharers[0]->invariance == Invariance::operand_b ? 2 : least_uses)) continue;
+    for (Kernel* kernel : sharers) kernel->shared_b = number;
+    ++number;
   }
 }
 

@@ -7,6 +7,7 @@
 #include "tinygrad/compiler/schedule/in_place.hpp"
 #include "tinygrad/compiler/schedule/invariant.hpp"
 #include "tinygrad/compiler/schedule/phases.hpp"
+#include "tinygrad/compiler/schedule/slices.hpp"
 #include "tinygrad/compiler/schedule/sparse.hpp"
 #include "tinygrad/compiler/schedule/split.hpp"
 #include "tinygrad/compiler/schedule/storage.hpp"
@@ -33,7 +34,9 @@ class Scheduler {
  public:
   Scheduler(const Computation& computation, const CompileOptions& options, Span<const InputLayout> layouts)
       : computation_(computation), options_(options), target_(options.target) {
-    const auto rewritten = [&](Node node) { return with_convolution_layouts(SparseSum::rewritten(node), target_); };
+    const auto rewritten = [&](Node node) {
+      return with_convolution_layouts(SparseSum::rewritten(past_other_slices(node)), target_);
+    };
     auto [inputs, outputs] = decode(tensors_, computation, rewritten);
     inputs_ = std::move(inputs);
     outputs_ = std::move(outputs);
@@ -70,6 +73,7 @@ class Scheduler {
     for (const StoredTensor& output : schedule_.outputs) results.push_back(output.buffer);
     verify_kernels(schedule_.kernels, buffers_.all, inputs_.size(), results);
     if (buffers_.invariant.contains(true)) mark_invariant_work(schedule_.kernels, buffers_, results);
+    if (!target_.is_gpu()) mark_shared_operands(schedule_.kernels);
     write_in_place();
     schedule_.buffers = buffers_.all;
     schedule_.output_tensors = outputs_;

@@ -120,14 +120,14 @@ inline Ref<Buffer> numbers_buffer(const OpenDevice& device, const Program& progr
 inline Bindings run(const OpenDevice& device, const Executable& executable, Bindings slots, Span<const u64> numbers,
                     RunCache* cache = nullptr) {
   const Program& program = executable.program;
-  slots.reserve(slots.size() + 3 + program.new_buffer_bytes.size());
+  slots.reserve(program.first_prepared_slot() + program.prepared.size());
   slots.push_back(program.arena_bytes > 0 ? new_buffer(device, program.arena_bytes) : Ref<Buffer>());
-  const bool has_preparations = cache != nullptr && program.preparation_count > 0;
-  const Ref<Buffer> prepared = has_preparations ? cache->prepared.find(program, slots) : Ref<Buffer>();
-  const bool prepares = has_preparations && !prepared;
-  slots.push_back(prepares ? new_buffer(device, program.prepared_bytes) : prepared);
   slots.push_back(numbers_buffer(device, program, numbers));
   for (const i64 bytes : program.new_buffer_bytes) slots.push_back(new_buffer(device, bytes));
+  if (!program.prepared.empty()) slots.append(cache->prepared.find(program, slots, device.prepared));
+  const bool prepares = slots.size() < program.first_prepared_slot() + program.prepared.size();
+  for (int i = 0; prepares && i < program.prepared.size(); ++i)
+    slots.push_back(new_buffer(device, program.buffers[program.prepared[i].buffer].bytes));
 
   Bindings results;
   for (const Program::Result& result : program.results) {
@@ -140,7 +140,7 @@ inline Bindings run(const OpenDevice& device, const Executable& executable, Bind
   if (prepares) launcher.launch(program.preparations(), nullptr);
   launcher.launch(program.calls_of_each_run(), cache);
 
-  if (prepares) cache->prepared.keep(program, slots, slots[program.prepared_slot()]);
+  if (prepares) cache->prepared.keep(program, slots, device.prepared);
   for (const int input : program.overwritten_inputs) slots[input]->version = next_serial();
   for (int i = 0; i < results.size(); ++i) {
     if (results[i] && results[i]->order != program.results[i].order) results[i]->order = program.results[i].order;

@@ -4,7 +4,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "tinygrad/graph/autograd/rules.hpp"
+#include "tinygrad/graph/autograd/gradient_sum.hpp"
 
 TINYGRAD_BEGIN_COLD
 namespace tinygrad::detail {
@@ -27,7 +27,7 @@ class ReverseWalk {
       for (const Var& input : step.inputs) visit(input.history);
     }
     sort(steps_, [](const Ref<History>& a, const Ref<History>& b) { return a->serial < b->serial; });
-    if (!steps_.empty()) states_[loss.history.get()].gradient = ops::full(loss.shape(), 1, loss.dtype());
+    if (!steps_.empty()) states_[loss.history.get()].gradient.add(ops::full(loss.shape(), 1, loss.dtype()));
   }
 
   [[nodiscard]] const Vector<Ref<History>>& steps() const { return steps_; }
@@ -39,8 +39,10 @@ class ReverseWalk {
   /// Works out the gradient of each wanted step, and of nothing that does not lead to one.
   void run(GradientCheck check) {
     for (const Ref<History>& step : steps_) {
-      for (const Var& input : step->inputs) {
-        if (matters(input)) states_[step.get()].matters = true;
+      for (int operand = 0; operand < step->inputs.size(); ++operand) {
+        if (!matters(step->inputs[operand])) continue;
+        states_[step.get()].matters = true;
+        states_[step->inputs[operand].history.get()].gradient.expect(*step, operand);
       }
     }
     for (int i = steps_.size() - 1; i >= 0; --i) pass_on(steps_[i], check);
@@ -49,13 +51,13 @@ class ReverseWalk {
   /// Nothing if it is zero.
   [[nodiscard]] Var gradient(const Ref<History>& step) const {
     const State* const found = states_.find(step.get());
-    return found == nullptr ? Var() : found->gradient;
+    return found == nullptr ? Var() : found->gradient.total();
   }
 
  private:
   struct State {
     bool matters = false;
-    Var gradient;
+    GradientSum gradient;
   };
 
   [[nodiscard]] bool matters(const Var& x) const {
@@ -65,22 +67,26 @@ class ReverseWalk {
 
   void pass_on(const Ref<History>& step, GradientCheck check) {
     const Override differentiated(thread_context().operation, step->operation);
+    states_[step.get()].gradient.finish();
     const Var dy = gradient(step);
     const Var y(step->output, step);
     for (int operand = 0; dy && operand < step->inputs.size(); ++operand) {
       const Var& x = step->inputs[operand];
       if (!matters(x)) continue;
+      GradientSum& sum = states_[x.history.get()].gradient;
+      // A check names the step that made a NaN, so it needs each step's own share.
+      if (check == nullptr && sum.defer(*step, operand, dy)) continue;
       const Backward backward{dy, step->inputs, y, step->attributes, operand};
       Var dx = step->rule ? step->rule(backward) : ops::gradient_of(step->op, backward);
       if (!dx) dx = ops::zeros_like(x);
       ensure(dx.shape() == x.shape() && dx.dtype() == x.dtype(), "a gradient has the shape and type of its tensor");
       if (x.is_bounded() || dx.is_bounded()) dx = ops::with_lengths_of(x, dx);
-      Var& total = states_[x.history.get()].gradient;
-      const Var earlier = std::exchange(total, total ? total + dx : dx);
+      const Var earlier = sum.total();
+      sum.add(dx);
       if (check == nullptr) continue;
       Vector<Var> sources = step->inputs;
       sources.append({dy, y, earlier});
-      check(*step, total, sources);
+      check(*step, sum.total(), sources);
     }
   }
 

@@ -85,12 +85,21 @@ inline Var start_along(const Var& x, i64 axis, const Var& start) {
   return cast(from_end(start.weak ? cast(start, DType::i64) : start, x, axis), DType::i64);
 }
 
+/// In a recording a number is a literal, so each start would get kernels of its own. As a window it is only an offset
+/// into memory, which kernels share.
+inline bool is_fixed_start(const Var& x, i64 axis, const Var& start) {
+  return start.weak && thread_context().recording != 0 && !x.length(axis).varies();
+}
+
 inline Var narrow(const Var& x, i64 axis, const Var& start, i64 length) {
+  if (is_fixed_start(x, axis, start)) return slice(x, axis, number_of(start).bits, length);
   return take(x, axis, iota(length, DType::i64) + start_along(x, axis, start));
 }
 
 inline Var with_slice(const Var& x, i64 axis, const Var& start, const Var& update) {
-  const Var places = positions_along(update, axis, DType::i64) + start_along(x, axis, start);
+  const Var places = is_fixed_start(x, axis, start) && !update.length(axis).varies()
+                         ? slice(iota(x.shape()[axis], DType::i64), 0, number_of(start).bits, update.shape()[axis])
+                         : positions_along(update, axis, DType::i64) + start_along(x, axis, start);
   return scatter(Op::where, x, axis, spread_indices(x, axis, places), cast(update, x.dtype()));
 }
 

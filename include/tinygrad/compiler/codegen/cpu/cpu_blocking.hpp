@@ -94,7 +94,7 @@ class TaskChooser {
         steps_(volume(kernel.inner)),
         epilogue_streams_(epilogue_streams(kernel, matmul).size()),
         in_place_(reads_in_place(matmul, kernel.inner.back(), tiling.columns())),
-        invariant_(kernel.invariance == Invariance::operand_b),
+        invariant_(kernel.packs_b_apart()),
         packing_a_(packing_cycles(matmul.a, matmul.m.back(), kernel.inner.back(), tiling.rows, tiling.width)),
         packing_b_(packing_cycles(matmul.b, matmul.n.back(), kernel.inner.back(), tiling.columns(), tiling.width)),
         cache_elements_(target.l2_bytes / bytes_of(matmul.operand_type())),

@@ -30,6 +30,8 @@ class MatmulTiler {
     b_.pads_vectors = true;
     if (workspace_elements_ > 0) {
       const Node workspace = add_workspace(program, graph_, matmul.operand_type(), workspace_elements_);
+      program.workspace_format = {matmul.g.size(), tiling.width, tiling.columns(), tiling.segment_length,
+                                  tiling.block_segments};
       if (tiling.shares_a) a_.buffer = workspace;
       if (tiling.shares_b) b_.buffer = workspace;
     }
@@ -105,7 +107,7 @@ class MatmulTiler {
     const Node batch = task / (pieces * k_blocks_.count());
     const Node block = task / pieces % k_blocks_.count();
     const Point point = Point().with_flat(matmul_.g, batch);
-    const bool serves_any_limits = kernel_.invariance == Invariance::operand_b;
+    const bool serves_any_limits = kernel_.packs_b_apart();
     if (!serves_any_limits) builder.when(point(kernel_.is_live(matmul_.g)) & k_blocks_.may_be_live(point, block));
     Node piece = task % pieces;
     for (const Panels* panels : shared) {

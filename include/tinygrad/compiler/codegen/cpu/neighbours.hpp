@@ -50,8 +50,8 @@ inline Vector<CpuTiling> neighbours_of(const Kernel& kernel, const MatmulTiling&
   wider.vectors = static_cast<int>(std::min<i64>(start.vectors + 1, ceil_div(volume(matmul.n), start.width)));
   wider.rows = std::max(start.rows * start.vectors / wider.vectors, 1);
 
-  if (kernel.invariance == Invariance::none) next().shares_b = !start.shares_b;
-  if (kernel.invariance == Invariance::none && start.packed_row_tiles > 0) next().shares_a = !start.shares_a;
+  if (!kernel.packs_b_apart()) next().shares_b = !start.shares_b;
+  if (!kernel.packs_b_apart() && start.packed_row_tiles > 0) next().shares_a = !start.shares_a;
   if (!start.shares_a && can_read_in_place(matmul, kernel.inner.back()))
     next().packed_row_tiles = start.packed_row_tiles > 0 ? 0 : MatmulTiling::usual_packed_row_tiles;
   return found;
