@@ -138,12 +138,35 @@ class MatmulTiler {
             task / row_pieces_ % column_pieces_ * tiling_.task_column_tiles};
   }
 
+  /// The number of this task, and that of the next if it is not simply one more.
+  struct Turn {
+    Node task;
+    Node next;
+  };
+
+  /// Where a limit leaves only some pieces of rows, their tasks are spread evenly over all, and keep their order.
+  Turn start_task(FunctionBuilder& builder) const {
+    const i64 tasks = volume(matmul_.g) * column_pieces_ * row_pieces_;
+    const Node task = builder.task(tasks);
+    if (!kernel_.is_limited(matmul_.m) || !Number(tasks).fits(DType::i32)) return {task, {}};
+    const auto wide = [](Node index) { return cast(index, DType::i64); };
+    const Node pieces = wide((live_count(a_) + (tiling_.task_row_tiles - 1)) / tiling_.task_row_tiles);
+    const Node number = divide(wide(task) * pieces, row_pieces_);
+    builder.when(number < divide(wide(task + 1) * pieces, row_pieces_));
+    const auto among_all = [&](Node live) {
+      const Node place = divide(live, pieces) * row_pieces_ + apply(Op::rem, live, pieces);
+      return graph_.make(Op::to_index, {DType::index}, {select(place < tasks, place, 0)}, {tasks});
+    };
+    const Nodes found = builder.declare({among_all(number), among_all(number + 1)}, {0, tasks - 1});
+    return {found[0], found[1]};
+  }
+
   [[nodiscard]] bool packs_a() const { return a_.buffer && !tiling_.shares_a; }
   [[nodiscard]] i64 row_group() const { return packs_a() ? tiling_.packed_row_tiles : 1; }
 
   void emit_tasks() {
     FunctionBuilder builder(graph_, "run");
-    const Node task = builder.task(volume(matmul_.g) * column_pieces_ * row_pieces_);
+    const auto [task, next_task] = start_task(builder);
     const Round start = round_at(task, builder.index(0));
     builder.when(start.point(kernel_.is_live(matmul_.g)) & (start.top < live_count(a_)) &
                  (start.left < live_count(b_)));
@@ -151,7 +174,9 @@ class MatmulTiler {
     // The first block starts the sums, and the last one runs the epilogue.
     builder.when(k_blocks_.may_be_live(now.point, now.block) | equal(now.block, 0) |
                  equal(now.block, k_blocks_.count() - 1));
-    const Round next = round_at(task + (now.block + 1) / k_blocks_.count(), (now.block + 1) % k_blocks_.count());
+    const Node moves_on = (now.block + 1) / k_blocks_.count();
+    const Round next = round_at(next_task ? select(moves_on > 0, next_task, task) : task + moves_on,
+                                (now.block + 1) % k_blocks_.count());
     const Node bottom = minimum(now.top + tiling_.task_row_tiles, live_count(a_));
     const Node right = minimum(now.left + tiling_.task_column_tiles, live_count(b_));
 
