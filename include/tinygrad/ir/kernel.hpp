@@ -183,6 +183,19 @@ struct Kernel {
     return last + 1;
   }
 
+  /// False if all the `count` positions from `first` on, of the loop nest over `some` of the axes, are beyond a limit.
+  [[nodiscard]] TINYGRAD_OUTLINE Node has_live_point(const Nodes& some, Node first, i64 count) const {
+    Node live = truth(graph(), true);
+    i64 period = volume(some);
+    for (const Node axis : some) {
+      const i64 stride = period / extent_of(axis);
+      const Node wraps = axis == some[0] ? truth(graph(), false) : first % period + count > period;
+      if (is_limited({axis})) live = live & ((first % period < end_of(axis) * stride) | wraps);
+      period = stride;
+    }
+    return live;
+  }
+
   [[nodiscard]] int unused_axis_id() const { return std::countr_one(axis_set(axes())); }
 };
 

@@ -24,6 +24,9 @@ class BlockTiler {
         multiplier_(blocking, writer_, thread_, a_, b_, matmul.sum.dtype()) {}
 
   void emit() {
+    const Kernel& kernel = job_.kernel;
+    writer_.when(batch_(kernel.is_live(matmul_.g)) & kernel.has_live_point(matmul_.m, corner_.row, blocking_.rows) &
+                 kernel.has_live_point(matmul_.n, corner_.column, blocking_.columns));
     const bool copies = blocking_.stages > 2 && blocking_.depth > blocking_.step() && blocks_ >= blocking_.stages &&
                         a_.can_be_copied(blocks_) && b_.can_be_copied(blocks_);
     for (StagedOperand* operand : {&a_, &b_})

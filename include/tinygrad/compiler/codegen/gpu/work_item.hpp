@@ -19,7 +19,12 @@ class WorkItem {
     const Node patch =
         task * grouping.patches + (grouping.along_inner ? thread_ / grouping.sharers : thread_ % grouping.patches);
     // Threads without a patch must still reach the barriers.
-    if (grouping.sharers == 1) writer.when(patch < patches);
+    const Kernel& kernel = job.kernel;
+    if (grouping.sharers == 1) {
+      writer.when((patch < patches) & point_of(patch, 0, 0)(kernel.is_live(kernel.outer)));
+    } else if (patches == volume(kernel.outer)) {
+      writer.when(kernel.has_live_point(kernel.outer, task * grouping.patches, grouping.patches));
+    }
     for (int row = 0; row < grouping.height; ++row) {
       for (int lane = 0; lane < grouping.outer_width(); ++lane) {
         const Point point = point_of(patch, row, lane);
