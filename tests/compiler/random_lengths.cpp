@@ -82,7 +82,8 @@ class BoundedProgram {
     return values;
   }
 
-  /// Some of the results, and the gradients of a loss that weighs each element of every result differently.
+  /// A sum and a product along bounded axes, some of the results, and the gradients of a loss that weighs each element
+  /// of every result differently.
   [[nodiscard]] Vector<Var> run(std::vector<Var> values) const {
     Vector<Var> sources;
     for (Var& x : values) {
@@ -90,7 +91,7 @@ class BoundedProgram {
     }
     const Training training;
     Var loss = ops::sum(values[3]);
-    Vector<Var> results;
+    Vector<Var> results{ops::sum(ops::exp(values[0]), {0, 1})};
     for (const RandomCall& call : calls_) {
       const Var& y = values.emplace_back(call.on(values).lower());
       if (values.size() % 3 == 1) results.push_back(y);
@@ -98,6 +99,7 @@ class BoundedProgram {
       if (y.history) loss = loss + ops::sum(y * weights);
     }
     results.append(gradients_of(loss, sources));
+    results.push_back(ops::matmul(ops::transpose(values[0]), values[0]));
     return results;
   }
 

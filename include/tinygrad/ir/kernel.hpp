@@ -104,7 +104,11 @@ struct Kernel {
   Vector<Store> stores;
   Limits limits = {};
   Invariance invariance = Invariance::none;
-  int group = 0;  ///< in its schedule
+  int group = 0;      ///< in its schedule
+  int shared_b = -1;  ///< the same for the products of a schedule that have one B, if they are several
+
+  /// Whether B is packed by a launch of its own, for this kernel and others or for many runs.
+  [[nodiscard]] bool packs_b_apart() const { return invariance == Invariance::operand_b || shared_b >= 0; }
 
   [[nodiscard]] Graph& graph() const { return stores[0].target.graph(); }
   [[nodiscard]] Nodes axes() const { return joined(outer, inner); }
@@ -177,6 +181,19 @@ struct Kernel {
     Node last = index_constant(graph(), 0);
     for (const Node axis : some) last = last * extent_of(axis) + end_of(axis) - 1;
     return last + 1;
+  }
+
+  /// False if all the `count` positions from `first` on, of the loop nest over `some` of the axes, are beyond a limit.
+  [[nodiscard]] TINYGRAD_OUTLINE Node has_live_point(const Nodes& some, Node first, i64 count) const {
+    Node live = truth(graph(), true);
+    i64 period = volume(some);
+    for (const Node axis : some) {
+      const i64 stride = period / extent_of(axis);
+      const Node wraps = axis == some[0] ? truth(graph(), false) : first % period + count > period;
+      if (is_limited({axis})) live = live & ((first % period < end_of(axis) * stride) | wraps);
+      period = stride;
+    }
+    return live;
   }
 
   [[nodiscard]] int unused_axis_id() const { return std::countr_one(axis_set(axes())); }

@@ -62,7 +62,9 @@ TINYGRAD_API void update_running_statistics(const BatchStatistics& batch, double
   const auto move_toward = [&](const Ref<Cell>& cell, const Var& latest) {
     const Var old = read(cell);
     const Var kept = ops::cast(old, computed_as(old.dtype())) * ops::number(1 - momentum);
-    assign(cell, ops::cast(kept + ops::flatten(latest) * ops::number(momentum), old.dtype()));
+    const Var moved = ops::cast(kept + ops::flatten(latest) * ops::number(momentum), old.dtype());
+    // How many values all ranks have together is known only once the step runs.
+    assign(cell, batch.count.weak ? moved : ops::where(ops::flatten(batch.count) > 1, moved, old));
   };
   move_toward(mean_variance_count[0], batch.mean);
   move_toward(mean_variance_count[1], batch.variance * unbiasing);
