@@ -34,27 +34,44 @@ SOFTWARE.
 #define TINYGRAD_SEPARATE_COMPILATION
 #endif
 
-// ---- tinygrad/nn/batches.hpp ----
+// ---- tinygrad/nn/attention_layers.hpp ----
 
-// Cuts data in host memory into batches of one static size. The last is padded, and each says how many rows are real.
+// The layers of transformers: attention with its projections, and rotary embeddings of positions.
 
-#include <algorithm>
-#include <concepts>
-#include <cstddef>
 #include <cstdint>
-#include <iterator>
-#include <memory>
-#include <numeric>
-#include <span>
-#include <tuple>
-#include <utility>
-#include <vector>
+#include <type_traits>
 
-// ---- tinygrad/graph/ops/conventions.hpp ----
+// ---- tinygrad/calls/rotary.hpp ----
 
-// What the compositions share with code that never sees the graph, such as the shape rules.
+// The operation of rotary embeddings, which turns each pair of channels by an angle that grows with the position.
+
+// ---- tinygrad/calls/recipe.hpp ----
+
+// An operation is a struct in the namespace `calls`, with a `name`, a `syntax`, a constexpr shape `rule` and a function
+// `lower` that adds it to the graph. The lowerings are defined in lowering/, which programs that link the compiled
+// engine never parse.
+
+// ---- tinygrad/calls/outcome.hpp ----
+
+// Runs a shape rule. No rule computes with `upto<N>`: for a call that has any, it runs once with each such axis at its
+// bound, and once with a made-up extent, a probe. Where a probe comes out, the result is bounded too. With the probe
+// 37, `Tensor<float, upto<32>, 8>` plus `Tensor<float, 32, 8>` fails in the second run, and its transpose gives (8,
+// 37).
+
+// ---- tinygrad/calls/signature.hpp ----
+
+// A call's arguments as plain data, which shape rules read at compile time and lowerings again at run time.
 
 #include <algorithm>
+#include <cstddef>
+#include <initializer_list>
+
+// ---- tinygrad/base/bounds.hpp ----
+
+// Bounded axes: the bound is in a tensor's type, and the length is known only at run time.
+
+#include <algorithm>
+#include <cstdint>
 
 // ---- tinygrad/base/ints.hpp ----
 
@@ -1319,82 +1336,6 @@ constexpr Ints canonical_order(const Ints& shape, const Ints& order) {
 
 }  // namespace tinygrad::detail
 
-TINYGRAD_BEGIN_COLD
-namespace tinygrad::detail::ops {
-
-/// How a window slides over an image. Each list has one item for each spatial axis.
-struct Sliding {
-  Ints taps;
-  Ints steps;
-  Ints dilations;
-  Ints before;  ///< padding
-  Ints after;
-
-  [[nodiscard]] constexpr int rank() const { return taps.size(); }
-  [[nodiscard]] constexpr i64 reach(int axis) const { return (taps[axis] - 1) * dilations[axis] + 1; }
-
-  /// With `partial`, a last window may stick out past the padding if it starts inside the image.
-  [[nodiscard]] constexpr i64 positions(int axis, i64 extent, bool partial = false) const {
-    const i64 room = extent + before[axis] + after[axis] - reach(axis);
-    if (!partial) return detail::floor_div(room, steps[axis]) + 1;
-    const i64 last = ceil_div(room, steps[axis]);
-    return last * steps[axis] >= extent + before[axis] ? last : last + 1;
-  }
-};
-
-constexpr i64 diagonal_length(i64 rows, i64 columns, i64 offset) {
-  return std::max<i64>(0, offset >= 0 ? std::min(rows, columns - offset) : std::min(rows + offset, columns));
-}
-
-inline constexpr i64 ignored_label = -100;
-
-}  // namespace tinygrad::detail::ops
-TINYGRAD_END_COLD
-
-// ---- tinygrad/tensor/tensor.hpp ----
-
-// The tensor: a handle to a lazy value, whose element type and shape are part of its type.
-
-#include <cstddef>
-#include <cstdint>
-#include <initializer_list>
-#include <iterator>
-#include <memory>
-#include <span>
-#include <type_traits>
-#include <utility>
-
-// ---- tinygrad/tensor/operations.hpp ----
-
-// The base of tensors and expressions: their compile-time facts, every family of operations, and reading back.
-
-#include <array>
-#include <cstddef>
-#include <cstdint>
-#include <iosfwd>
-#include <memory>
-#include <span>
-#include <vector>
-
-// ---- tinygrad/calls/uses.hpp ----
-
-// Uses of a tensor that give no new value, and so are only checked.
-
-// ---- tinygrad/calls/signature.hpp ----
-
-// A call's arguments as plain data, which shape rules read at compile time and lowerings again at run time.
-
-#include <algorithm>
-#include <cstddef>
-#include <initializer_list>
-
-// ---- tinygrad/base/bounds.hpp ----
-
-// Bounded axes: the bound is in a tensor's type, and the length is known only at run time.
-
-#include <algorithm>
-#include <cstdint>
-
 namespace tinygrad {
 namespace detail {
 
@@ -1671,11 +1612,12 @@ namespace tinygrad::detail {
 
 // clang-format off
 enum class Key : std::uint8_t {
-  absent, unknown, tensor, number, label_smoothing,
+  absent, unknown, tensor, number, label_smoothing, score_scale,
   axis, shape, dtype, keepdim, correction, descending, top, diagonal, repeats, channels_last,
   slice, length, parts, sizes, classes, pattern, given,
   kernel, stride, padding, output_padding, dilation, groups, ceil_mode, border, interpolation,
   causal, reduction, exclude_self, no_bias, synced, no_running_stats,
+  eps, momentum, dropout, num_layers, bidirectional, batch_first, relu, interleaved,
 };
 // clang-format on
 
@@ -1745,6 +1687,8 @@ enum class Problem : std::uint8_t {
   inner_extents_differ,
   channels_differ,
   groups_do_not_divide_channels,
+  heads_do_not_divide_width,
+  width_is_odd,
   window_does_not_fit,
   slice_does_not_fit,
   needs_floats,
@@ -1782,6 +1726,8 @@ constexpr const char* in_words(Problem problem) {
     case Problem::inner_extents_differ: return "the inner extents differ";
     case Problem::channels_differ: return "the numbers of channels differ";
     case Problem::groups_do_not_divide_channels: return "the groups do not divide the channels";
+    case Problem::heads_do_not_divide_width: return "the heads do not divide the width";
+    case Problem::width_is_odd: return "the width is odd";
     case Problem::window_does_not_fit: return "the window does not fit";
     case Problem::slice_does_not_fit: return "the slice does not fit";
     case Problem::needs_floats: return "an operand must hold floats";
@@ -1905,11 +1851,11 @@ struct Syntax {
   Keys required = {};
   Keys optional = {};
   int least_operands = 1;
-  int operands = 1;    ///< at most
-  int rank = 0;        ///< of the first operand, at least
-  int axes = 1;        ///< in an `axis` tag, at most
-  int new_axes = 0;    ///< an `axis` tag counts the axes of a result with this many more
-  bool eager = false;  ///< joins the graph where it is written, as it has effects or is too costly to lower twice
+  int operands = 1;         ///< at most
+  int rank = 0;             ///< of the first operand, at least
+  int axes = 1;             ///< in an `axis` tag, at most
+  int new_axes = 0;         ///< an `axis` tag counts the axes of a result with this many more
+  bool eager = false;       ///< joins the graph where it is written, as it has effects or is too costly to lower twice
   bool takes_upto = false;  ///< its rule gets `upto<N>` as it is written, where any other gets a plain extent
 };
 
@@ -2073,100 +2019,108 @@ constexpr Outcome as_floats(const Signature& call) { return call.like().as(float
 
 }  // namespace tinygrad::detail
 
-namespace tinygrad::detail::calls {
-
-struct item {
-  static constexpr const char* name = "item";
-  static constexpr Syntax syntax{};
-  static constexpr Outcome rule(const Signature& call) {
-    return call.like().needs(call.shape().product() == 1, Problem::needs_one_element);
-  }
-};
-
-struct backward : item {
-  static constexpr const char* name = "backward";
-  static constexpr Outcome rule(const Signature& call) {
-    return item::rule(call).needs(is_float(call.dtype()), Problem::needs_floats);
-  }
-};
-
-struct gradient : backward {
-  static constexpr const char* name = "gradient";
-};
-
-struct dim {
-  static constexpr const char* name = "dim";
-  static constexpr Syntax syntax{.required = {Key::axis}, .takes_upto = true};
-  static constexpr Outcome rule(const Signature& call) { return {DType::i64, {call.shape()[call.axis()]}}; }
-};
-
-struct assign {
-  static constexpr const char* name = "assign";
-  static constexpr Syntax syntax{.least_operands = 2, .operands = 2};
-  static constexpr Outcome rule(const Signature& call) {
-    return call.like()
-        .needs(broadcasts_to(call.shape(1), call.shape()), Problem::shapes_do_not_broadcast)
-        .needs(converts_to(call.dtype(1), call.dtype()), Problem::would_lose_values_without_cast);
-  }
-};
-
-}  // namespace tinygrad::detail::calls
-
-// ---- tinygrad/tensor/device_handle.hpp ----
-
-// Where tensors live and kernels run.
-
-#include <string>
-#include <vector>
-
-// ---- tinygrad/waist/api.hpp ----
-
-// The narrow waist: all that tensors and layers know of the engine. engine.hpp defines it, inline or in one library.
-
-#include <cstddef>
-#include <cstdint>
-#include <memory>
-#include <string>
-#include <vector>
-
-// ---- tinygrad/base/collective.hpp ----
-
-// What the ranks of a job do together to one buffer each, in place.
-
-#include <cstdint>
-#include <string>
-#include <string_view>
-
 namespace tinygrad::detail {
 
-struct Collective {
-  enum class Kind : std::uint8_t {
-    all_reduce,  ///< a sum, of elements of 4 or 8 bytes
-    broadcast,
-    all_gather,  ///< the buffer has a part for each rank
-  };
+constexpr bool holds_extents(const Argument& argument) {
+  return argument.key == Key::tensor || argument.key == Key::shape || argument.key == Key::given;
+}
 
-  Kind kind = Kind::all_reduce;
-  int root = 0;
-  /// Lines that say what it is for. Ranks compare them, and an error shows those that differ.
-  std::string purpose = {};
-  DType dtype = DType::f32;
-  i64 elements = 0;
-
-  [[nodiscard]] i64 bytes() const { return elements * bytes_of(dtype); }
-
-  [[nodiscard]] std::string_view name() const {
-    return kind == Kind::all_reduce ? "all_reduce" : kind == Kind::broadcast ? "broadcast" : "all_gather";
+constexpr bool has_bounds(const Signature& call) {
+  for (const Argument& argument : call) {
+    for (int i = 0; i < argument.values.count; ++i) {
+      if (argument.values.items[i] > bound_mark && has_bounds(argument.values)) return true;
+    }
   }
+  return false;
+}
+
+/// `argument` with each `upto<N>` replaced by what `extent_for` makes of it.
+template <class Decoder>
+constexpr Argument decoded(Argument argument, const Decoder& extent_for) {
+  for (int i = 0; holds_extents(argument) && i < argument.values.size(); ++i) {
+    if (!is_bounded(argument.values[i])) continue;
+    argument.values[i] = extent_for(argument.values[i]);
+    argument.bounded |= 1U << i;
+  }
+  return argument;
+}
+
+constexpr Argument at_bounds(const Argument& argument) {
+  return decoded(argument, [](i64 extent) { return room_for(extent); });
+}
+
+class BoundedCall {
+ public:
+  constexpr explicit BoundedCall(const Signature& call) : call_(call), arguments_(new Argument[count()]) {
+    for (const Argument& argument : call) {
+      for (const i64 value : argument.values) {
+        if (holds_extents(argument) && is_bounded(value) && !bounds_.contains(value)) add_probe(value);
+      }
+    }
+  }
+  BoundedCall(const BoundedCall&) = delete;
+  BoundedCall& operator=(const BoundedCall&) = delete;
+  constexpr ~BoundedCall() { delete[] arguments_; }
+
+  constexpr Outcome outcome(const Syntax& syntax, ShapeRule rule) {
+    for (const Argument& argument : call_) {
+      // A tag such as `classes<upto<8>>` would make an axis that has no length.
+      if (!holds_extents(argument) && has_bounds(argument.values))
+        return call_.like().needs(false, Problem::needs_fixed_extent);
+    }
+    for (std::size_t i = 0; i < count(); ++i) arguments_[i] = at_bounds(call_.begin()[i]);
+    Outcome result = plain_outcome_of({arguments_, arguments_ + count()}, syntax, rule);
+    const auto probe_for = [this](i64 extent) { return probes_[bounds_.find(extent)]; };
+    for (std::size_t i = 0; i < count(); ++i) arguments_[i] = decoded(call_.begin()[i], probe_for);
+    const Outcome probed = plain_outcome_of({arguments_, arguments_ + count(), true}, syntax, rule);
+
+    result = result.needs(false, probed.problem)
+                 .needs(probed.shape.size() == result.shape.size(), Problem::needs_fixed_extent);
+    for (int axis = 0; axis < result.shape.size(); ++axis) {
+      if (result.shape[axis] == probed.shape[axis]) continue;
+      const int probe = probes_.find(probed.shape[axis]);
+      const bool is_passed_on = probe >= 0 && room_for(bounds_[probe]) == result.shape[axis];
+      if (is_passed_on) result.shape[axis] = bounds_[probe];
+      result = result.needs(is_passed_on, Problem::needs_fixed_extent);
+    }
+    return result;
+  }
+
+ private:
+  [[nodiscard]] constexpr std::size_t count() const { return static_cast<std::size_t>(call_.end() - call_.begin()); }
+
+  /// A prime, so that no axis can be split into it, and one that is nowhere else in the call.
+  constexpr void add_probe(i64 bound) {
+    i64 probe = room_for(bound) + 1;
+    while (!is_prime(probe) || is_in_use(probe)) ++probe;
+    bounds_.push_back(bound);
+    probes_.push_back(probe);
+  }
+
+  static constexpr bool is_prime(i64 number) {
+    for (i64 factor = 2; factor * factor <= number; ++factor) {
+      if (number % factor == 0) return false;
+    }
+    return true;
+  }
+
+  [[nodiscard]] constexpr bool is_in_use(i64 number) const {
+    for (const Argument& argument : call_) {
+      if (argument.values.contains(number)) return true;
+    }
+    return probes_.contains(number);
+  }
+
+  Signature call_;
+  Argument* arguments_;  ///< No container of the library is constexpr, and `std::vector` is slow to evaluate.
+  Ints bounds_;
+  Ints probes_;
 };
 
-/// A process's place in its job.
-struct Ranks {
-  int own = 0;
-  int count = 1;
-
-  friend bool operator==(const Ranks&, const Ranks&) = default;
-};
+constexpr Outcome outcome_of(const Signature& call, const Syntax& syntax, ShapeRule rule) {
+  if (syntax.takes_upto || !has_bounds(call)) return plain_outcome_of(call, syntax, rule);
+  return BoundedCall(call).outcome(syntax, rule);
+}
 
 }  // namespace tinygrad::detail
 
@@ -2356,6 +2310,7 @@ struct Placement {
   std::string name;
   bool has_double = true;
   bool multiplies_narrow_floats = false;  ///< faster than float32
+  bool fuses_attention = false;
 };
 
 /// The device of a result whose operands are on `a` and `b`.
@@ -2386,7 +2341,7 @@ enum class Op : std::uint8_t {
   add, sub, mul, div, rem, pow, max, min, logaddexp, gate, bit_and, bit_or, bit_xor, shl, shr,
   less, less_equal, equal, random_bits, where, fma,
   reshape, permute, expand, window, fold, gather,
-  contiguous, cat, reduce, scan, contract, scatter, argsort, collective,
+  contiguous, cat, reduce, scan, contract, scatter, argsort, attention, collective,
   axis, affine, index_div, index_mod, to_index, buffer, offset, load, variable, pack, extract, shuffle,
   exchange, fragments, matrix_fma,
 };
@@ -2486,6 +2441,7 @@ inline constexpr OpInfo op_table[] = {
     {Op::contract, "contract", Family::stored, 2},       // a Contraction
     {Op::scatter, "scatter", Family::stored, 3},         // the combining Op (`where` replaces), the axis
     {Op::argsort, "argsort", Family::stored, 1},         // the axis; stable and rising
+    {Op::attention, "attention", Family::stored, -1},    // see attention_primitive.hpp
     {Op::collective, "collective", Family::stored, -1},  // a Collective, on the operands joined along axis 0
 
     {Op::axis, "axis", Family::kernel, 0},            // its id, lowest and highest value
@@ -2721,6 +2677,507 @@ TINYGRAD_OUTLINE inline Var with_gradient(const Var& result, Vector<Var> inputs,
 inline Var detach(const Var& x) { return Var(x.value); }
 
 inline Attributes attributes_of(const Ints& list) { return {list.begin(), list.end()}; }
+
+}  // namespace tinygrad::detail
+
+namespace tinygrad::detail {
+
+class Call;
+using Lowering = Var(const Call&);
+
+/// A call that has passed its rule. For a typed call this is a constant, so a program holds no rule's code, and only
+/// the lowerings that it uses.
+struct Recipe {
+  const char* name;
+  Signature signature;
+  Outcome outcome;
+  Lowering* lower;
+};
+
+/// Adds a call to the graph. `values` has one item for each argument, empty for a tag.
+TINYGRAD_API Var lower_call(const Recipe& recipe, bool no_grad, Span<const Var> values);
+
+}  // namespace tinygrad::detail
+
+namespace tinygrad::detail::calls {
+
+/// How far each of `pairs` pairs turns from one position to the next, as a uint64 in which 2^64 is a whole turn.
+/// Multiplying that by a position drops the whole turns exactly, where a float32 angle at position 100,000 would be off
+/// in its third decimal. Not every device has float64.
+TINYGRAD_API Var turns_per_position(i64 pairs, double base);
+
+/// Operands: the input (..., length, width), either the first position or all of them, and `turns_per_position`.
+struct rotary_embedding {
+  static constexpr const char* name = "rotary_embedding";
+  static constexpr Syntax syntax{
+      .optional = {Key::interleaved}, .least_operands = 3, .operands = 3, .rank = 2, .eager = true};
+  static constexpr Outcome rule(const Signature& call) {
+    const Ints rows = call.shape().slice(0, call.rank() - 1);
+    // Positions of shape (batch, length) must not pass for (heads, length) where those extents happen to be equal.
+    return with_fixed(call.like(), call, {call.rank() - 1})
+        .needs(is_float(call.dtype()), Problem::needs_floats)
+        .needs(call.shape().back() == 2 * call.shape(2).product(), Problem::channels_differ)
+        .needs(is_integer(call.dtype(1)), Problem::needs_integers)
+        .needs(call.rank(1) <= 1 || call.rank(1) == rows.size(), Problem::wrong_number_of_axes)
+        .needs(broadcasts_to(call.shape(1), rows), Problem::shapes_do_not_broadcast);
+  }
+  TINYGRAD_API static Lowering lower;
+};
+
+}  // namespace tinygrad::detail::calls
+
+// ---- tinygrad/nn/layers.hpp ----
+
+// Layers with weights. Members, shapes and initial values are PyTorch's. All take `dtype<T>` for the weights' type.
+
+#include <algorithm>
+#include <cstdint>
+#include <type_traits>
+
+// ---- tinygrad/nn/layer_options.hpp ----
+
+// What layers share: reading their tags, and making and using their parameters.
+
+#include <cmath>
+#include <type_traits>
+
+// ---- tinygrad/nn/layer_tags.hpp ----
+
+// The tags that only layers take. They are in `nn`, where their names cannot clash with those of a program that says
+// `using namespace tinygrad`.
+
+#include <cstdint>
+
+// ---- tinygrad/tensor/tags.hpp ----
+
+// Tags: the compile-time arguments that decide shapes. Each is an empty value whose type describes it as plain data.
+
+#include <cstdint>
+
+// ---- tinygrad/tensor/element_types.hpp ----
+
+// The C++ types that tensors hold, and their run-time names.
+
+#include <cstddef>
+#include <cstdint>
+#include <tuple>
+#include <type_traits>
+
+// ---- tinygrad/base/half.hpp ----
+
+// The 16-bit float types as the host sees them: storage that converts to and from `float`.
+
+#include <bit>
+#include <cstdint>
+
+namespace tinygrad {
+
+/// IEEE 754 binary16. Conversion rounds to the nearest value, ties to even.
+struct half {
+  std::uint16_t bits = 0;
+
+  constexpr half() = default;
+  constexpr half(float value) {
+    const auto word = std::bit_cast<std::uint32_t>(value);
+    const std::uint32_t size = word & 0x7fffffff;
+    std::uint32_t rounded = 0;
+    if (size >= 0x47800000) {
+      rounded = size > 0x7f800000 ? 0x7e00 : 0x7c00;
+    } else if (size < 0x38800000) {  // At 0.5 a float's last bit is worth one subnormal step.
+      rounded = std::bit_cast<std::uint32_t>(std::bit_cast<float>(size) + 0.5F) - 0x3f000000;
+    } else {
+      rounded = (size - 0x38000000 + 0xfff + (size >> 13 & 1)) >> 13;
+    }
+    bits = static_cast<std::uint16_t>(rounded | (word >> 16 & 0x8000));
+  }
+
+  constexpr operator float() const {
+    const std::uint32_t size = bits & 0x7fffU;
+    const std::uint32_t normal = (size << 13) + (size >= 0x7c00 ? 0x70000000U : 0x38000000U);
+    const float magnitude = size < 0x400 ? static_cast<float>(size) * 0x1p-24F : std::bit_cast<float>(normal);
+    return std::bit_cast<float>(std::bit_cast<std::uint32_t>(magnitude) | (bits & 0x8000U) << 16);
+  }
+};
+
+/// The upper half of a `float`. Conversion rounds to the nearest value, ties to even.
+struct bfloat16 {
+  std::uint16_t bits = 0;
+
+  constexpr bfloat16() = default;
+  constexpr bfloat16(float value) {
+    const auto word = std::bit_cast<std::uint32_t>(value);
+    const bool is_nan = (word & 0x7fffffff) > 0x7f800000;
+    bits = static_cast<std::uint16_t>(is_nan ? 0x7fc0 : (word + 0x7fff + (word >> 16 & 1)) >> 16);
+  }
+
+  constexpr operator float() const { return std::bit_cast<float>(std::uint32_t{bits} << 16); }
+};
+
+}  // namespace tinygrad
+
+namespace tinygrad::detail {
+
+/// In the order of DType.
+using ElementTypes = std::tuple<bool, std::int8_t, std::int16_t, std::int32_t, std::int64_t, std::uint8_t,
+                                std::uint16_t, std::uint32_t, std::uint64_t, half, bfloat16, float, double>;
+
+template <DType type>
+using ElementOf = std::tuple_element_t<static_cast<std::size_t>(type), ElementTypes>;
+
+template <class T>
+concept NarrowFloat = std::is_same_v<T, half> || std::is_same_v<T, bfloat16>;
+
+/// A C++ number.
+template <class T>
+concept Scalar = std::is_arithmetic_v<T> || NarrowFloat<T>;
+
+/// Means something only for a `Scalar`, but takes any type, so that a tensor of another gives just one error.
+template <class T>
+constexpr DType dtype_of() {
+  if (NarrowFloat<T>) return std::is_same_v<T, half> ? DType::f16 : DType::bf16;
+  if (std::is_floating_point_v<T>) return sizeof(T) == 4 ? DType::f32 : DType::f64;
+  return std::is_same_v<T, bool> ? DType::boolean : integer_of(sizeof(T), std::is_signed_v<T>);
+}
+
+template <class T>
+inline constexpr DType nearest_dtype = dtype_of<T>();
+
+/// A type that a tensor can hold. `char` and `long double`, for example, are numbers but not elements.
+template <class T>
+concept Element = Scalar<T> && std::is_same_v<T, ElementOf<nearest_dtype<T>>>;
+
+template <Scalar T>
+constexpr Number number_from(T value) {
+  if constexpr (NarrowFloat<T>) {
+    return static_cast<float>(value);
+  } else {
+    return value;
+  }
+}
+
+}  // namespace tinygrad::detail
+
+namespace tinygrad {
+namespace detail::tag {
+
+template <Key key, i64... Values>
+struct Tag {
+  static constexpr Argument argument{key, {Values...}};
+};
+
+// clang-format off
+/// Stands where an optional argument or member is left out.
+struct absent : Tag<Key::absent> {};
+template <i64... V> struct axis : Tag<Key::axis, V...> {};
+template <i64... V> struct shape : Tag<Key::shape, V...> {};
+template <i64... V> struct sizes : Tag<Key::sizes, V...> {};
+template <i64... V> struct kernel : Tag<Key::kernel, V...> {};
+template <i64... V> struct stride : Tag<Key::stride, V...> {};
+template <i64... V> struct padding : Tag<Key::padding, V...> {};
+template <i64... V> struct output_padding : Tag<Key::output_padding, V...> {};
+template <i64... V> struct dilation : Tag<Key::dilation, V...> {};
+template <i64... V> struct range : Tag<Key::slice, some_positions, V...> {};
+template <i64 V> struct at : Tag<Key::slice, one_position, V> {};
+template <i64 V> struct groups : Tag<Key::groups, V> {};
+template <i64 V> struct correction : Tag<Key::correction, V> {};
+template <i64 V> struct top : Tag<Key::top, V> {};
+template <i64 V> struct diagonal : Tag<Key::diagonal, V> {};
+template <i64 V> struct repeats : Tag<Key::repeats, V> {};
+template <i64 V> struct length : Tag<Key::length, V> {};
+template <i64 V> struct parts : Tag<Key::parts, V> {};
+template <i64 V> struct classes : Tag<Key::classes, V> {};
+template <Combination V> struct reduction : Tag<Key::reduction, V> {};
+struct all : Tag<Key::slice, whole_axis> {};
+struct keepdim : Tag<Key::keepdim> {};
+struct descending : Tag<Key::descending> {};
+struct channels_last : Tag<Key::channels_last> {};
+struct ceil_mode : Tag<Key::ceil_mode> {};
+struct causal : Tag<Key::causal> {};
+struct causal_lower_right : Tag<Key::causal, 1> {};
+struct exclude_self : Tag<Key::exclude_self> {};
+struct no_bias : Tag<Key::no_bias> {};
+struct synced : Tag<Key::synced> {};
+struct no_running_stats : Tag<Key::no_running_stats> {};
+struct reflect : Tag<Key::border, mirrored> {};
+struct replicate : Tag<Key::border, repeated> {};
+struct circular : Tag<Key::border, wrapped> {};
+struct nearest : Tag<Key::interpolation, stepwise> {};
+struct bilinear : Tag<Key::interpolation, linear> {};
+// clang-format on
+
+template <Element T>
+struct dtype {
+  static constexpr Argument argument{.key = Key::dtype, .dtype = dtype_of<T>()};
+};
+
+template <Text Pattern>
+struct pattern {
+  static constexpr Argument argument{.key = Key::pattern, .text = Pattern.view()};
+};
+
+template <Text Name, i64 Extent>
+struct given {
+  static constexpr Argument argument{.key = Key::given, .values = {Extent}, .text = Name.view()};
+};
+
+}  // namespace detail::tag
+
+// clang-format off
+template <std::int64_t... Axes> inline constexpr detail::tag::axis<Axes...> axis{};
+template <std::int64_t... Extents> inline constexpr detail::tag::shape<Extents...> shape{};
+template <std::int64_t... Extents> inline constexpr detail::tag::sizes<Extents...> sizes{};
+template <std::int64_t... Taps> inline constexpr detail::tag::kernel<Taps...> kernel{};
+template <std::int64_t... Steps> inline constexpr detail::tag::stride<Steps...> stride{};
+template <std::int64_t... Widths> inline constexpr detail::tag::padding<Widths...> padding{};
+template <std::int64_t... Widths> inline constexpr detail::tag::output_padding<Widths...> output_padding{};
+template <std::int64_t... Steps> inline constexpr detail::tag::dilation<Steps...> dilation{};
+template <std::int64_t... StartStopStep> inline constexpr detail::tag::range<StartStopStep...> range{};
+template <std::int64_t Position> inline constexpr detail::tag::at<Position> at{};
+template <std::int64_t Count> inline constexpr detail::tag::groups<Count> groups{};
+template <std::int64_t Count> inline constexpr detail::tag::correction<Count> correction{};
+template <std::int64_t Count> inline constexpr detail::tag::top<Count> top{};
+template <std::int64_t Offset> inline constexpr detail::tag::diagonal<Offset> diagonal{};
+template <std::int64_t Count> inline constexpr detail::tag::repeats<Count> repeats{};
+template <std::int64_t Count> inline constexpr detail::tag::length<Count> length{};
+template <std::int64_t Count> inline constexpr detail::tag::parts<Count> parts{};
+template <std::int64_t Count> inline constexpr detail::tag::classes<Count> classes{};
+template <detail::Element T> inline constexpr detail::tag::dtype<T> dtype{};
+template <detail::Text Pattern> inline constexpr detail::tag::pattern<Pattern> pattern{};
+template <detail::Text Name, std::int64_t Extent> inline constexpr detail::tag::given<Name, Extent> given{};
+// clang-format on
+
+inline constexpr detail::tag::all all{};
+inline constexpr detail::tag::keepdim keepdim{};
+inline constexpr detail::tag::descending descending{};
+inline constexpr detail::tag::channels_last channels_last{};
+inline constexpr detail::tag::ceil_mode ceil_mode{};
+inline constexpr detail::tag::causal causal{};
+inline constexpr detail::tag::causal_lower_right causal_lower_right{};
+inline constexpr detail::tag::exclude_self exclude_self{};
+inline constexpr detail::tag::no_bias no_bias{};
+inline constexpr detail::tag::no_running_stats no_running_stats{};
+inline constexpr detail::tag::synced synced{};
+inline constexpr detail::tag::reflect reflect{};
+inline constexpr detail::tag::replicate replicate{};
+inline constexpr detail::tag::circular circular{};
+inline constexpr detail::tag::nearest nearest{};
+inline constexpr detail::tag::bilinear bilinear{};
+
+/// Losses take `none`, `sum` and `mean`; `scatter_reduce` takes all but `none`.
+namespace reduction {
+inline constexpr detail::tag::reduction<detail::tag::each> none{};
+inline constexpr detail::tag::reduction<detail::tag::total> sum{};
+inline constexpr detail::tag::reduction<detail::tag::average> mean{};
+inline constexpr detail::tag::reduction<detail::tag::product> prod{};
+inline constexpr detail::tag::reduction<detail::tag::greatest> max{};
+inline constexpr detail::tag::reduction<detail::tag::least> min{};
+}  // namespace reduction
+
+/// An option of `cross_entropy`: the share of each target that is spread evenly over all classes.
+struct label_smoothing {
+  static constexpr detail::Argument argument{.key = detail::Key::label_smoothing};
+
+  explicit constexpr label_smoothing(double amount) : share(amount) {}
+  double share;
+};
+
+/// An option of attention: what multiplies the scores, in place of one over the root of the channels.
+struct score_scale {
+  static constexpr detail::Argument argument{.key = detail::Key::score_scale};
+  explicit constexpr score_scale(double amount) : factor(amount) {}
+  double factor;
+};
+
+}  // namespace tinygrad
+
+namespace tinygrad {
+namespace detail::tag {
+
+/// Gives a public member of a layer its first value. No rule sees that value.
+template <Key key>
+struct Setting : Tag<key> {
+  double value = 0;
+};
+
+// clang-format off
+struct eps : Setting<Key::eps> {};
+struct momentum : Setting<Key::momentum> {};
+struct dropout : Setting<Key::dropout> {};
+template <i64 V> struct num_layers : Tag<Key::num_layers, V> {};
+struct bidirectional : Tag<Key::bidirectional> {};
+struct batch_first : Tag<Key::batch_first> {};
+struct relu : Tag<Key::relu> {};
+struct interleaved : Tag<Key::interleaved> {};
+// clang-format on
+
+}  // namespace detail::tag
+
+namespace nn {
+
+// These are functions, as in `LayerNorm<384, eps(1e-12)>`, because Clang 14 takes no double as a template argument.
+constexpr detail::tag::eps eps(double value) { return {{{}, value}}; }
+constexpr detail::tag::momentum momentum(double value) { return {{{}, value}}; }
+constexpr detail::tag::dropout dropout(double probability) { return {{{}, probability}}; }
+
+template <std::int64_t Count>
+inline constexpr detail::tag::num_layers<Count> num_layers{};
+inline constexpr detail::tag::bidirectional bidirectional{};
+inline constexpr detail::tag::batch_first batch_first{};
+inline constexpr detail::tag::relu relu{};
+inline constexpr detail::tag::interleaved interleaved{};
+
+}  // namespace nn
+}  // namespace tinygrad
+
+// ---- tinygrad/nn/module.hpp ----
+
+// What makes a struct a module: a list of its members, through which the library reaches every tensor by name.
+
+#include <cstddef>
+#include <string>
+#include <string_view>
+#include <tuple>
+#include <type_traits>
+#include <utility>
+#include <vector>
+
+// ---- tinygrad/tensor/any_tensor.hpp ----
+
+// A handle whose element type and shape are known only at run time, for lists of parameters and for files.
+
+#include <cstdint>
+#include <iosfwd>
+#include <iterator>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <type_traits>
+#include <utility>
+#include <vector>
+
+// ---- tinygrad/tensor/tensor.hpp ----
+
+// The tensor: a handle to a lazy value, whose element type and shape are part of its type.
+
+#include <cstddef>
+#include <cstdint>
+#include <initializer_list>
+#include <iterator>
+#include <memory>
+#include <span>
+#include <type_traits>
+#include <utility>
+
+// ---- tinygrad/tensor/operations.hpp ----
+
+// The base of tensors and expressions: their compile-time facts, every family of operations, and reading back.
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <iosfwd>
+#include <memory>
+#include <span>
+#include <vector>
+
+// ---- tinygrad/calls/uses.hpp ----
+
+// Uses of a tensor that give no new value, and so are only checked.
+
+namespace tinygrad::detail::calls {
+
+struct item {
+  static constexpr const char* name = "item";
+  static constexpr Syntax syntax{};
+  static constexpr Outcome rule(const Signature& call) {
+    return call.like().needs(call.shape().product() == 1, Problem::needs_one_element);
+  }
+};
+
+struct backward : item {
+  static constexpr const char* name = "backward";
+  static constexpr Outcome rule(const Signature& call) {
+    return item::rule(call).needs(is_float(call.dtype()), Problem::needs_floats);
+  }
+};
+
+struct gradient : backward {
+  static constexpr const char* name = "gradient";
+};
+
+struct dim {
+  static constexpr const char* name = "dim";
+  static constexpr Syntax syntax{.required = {Key::axis}, .takes_upto = true};
+  static constexpr Outcome rule(const Signature& call) { return {DType::i64, {call.shape()[call.axis()]}}; }
+};
+
+struct assign {
+  static constexpr const char* name = "assign";
+  static constexpr Syntax syntax{.least_operands = 2, .operands = 2};
+  static constexpr Outcome rule(const Signature& call) {
+    return call.like()
+        .needs(broadcasts_to(call.shape(1), call.shape()), Problem::shapes_do_not_broadcast)
+        .needs(converts_to(call.dtype(1), call.dtype()), Problem::would_lose_values_without_cast);
+  }
+};
+
+}  // namespace tinygrad::detail::calls
+
+// ---- tinygrad/tensor/device_handle.hpp ----
+
+// Where tensors live and kernels run.
+
+#include <string>
+#include <vector>
+
+// ---- tinygrad/waist/api.hpp ----
+
+// The narrow waist: all that tensors and layers know of the engine. engine.hpp defines it, inline or in one library.
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <vector>
+
+// ---- tinygrad/base/collective.hpp ----
+
+// What the ranks of a job do together to one buffer each, in place.
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+namespace tinygrad::detail {
+
+struct Collective {
+  enum class Kind : std::uint8_t {
+    all_reduce,  ///< a sum, of elements of 4 or 8 bytes
+    broadcast,
+    all_gather,  ///< the buffer has a part for each rank
+  };
+
+  Kind kind = Kind::all_reduce;
+  int root = 0;
+  /// Lines that say what it is for. Ranks compare them, and an error shows those that differ.
+  std::string purpose = {};
+  DType dtype = DType::f32;
+  i64 elements = 0;
+
+  [[nodiscard]] i64 bytes() const { return elements * bytes_of(dtype); }
+
+  [[nodiscard]] std::string_view name() const {
+    return kind == Kind::all_reduce ? "all_reduce" : kind == Kind::broadcast ? "broadcast" : "all_gather";
+  }
+};
+
+/// A process's place in its job.
+struct Ranks {
+  int own = 0;
+  int count = 1;
+
+  friend bool operator==(const Ranks&, const Ranks&) = default;
+};
 
 }  // namespace tinygrad::detail
 
@@ -2997,136 +3454,6 @@ TINYGRAD_API Var placed(const Var& x);
 
 // Reading and writing at the positions that an integer tensor gives.
 
-// ---- tinygrad/calls/recipe.hpp ----
-
-// An operation is a struct in the namespace `calls`, with a `name`, a `syntax`, a constexpr shape `rule` and a function
-// `lower` that adds it to the graph. The lowerings are defined in lowering/, which programs that link the compiled
-// engine never parse.
-
-// ---- tinygrad/calls/outcome.hpp ----
-
-// Runs a shape rule. No rule computes with `upto<N>`: for a call that has any, it runs once with each such axis at its
-// bound, and once with a made-up extent, a probe. Where a probe comes out, the result is bounded too. With the probe 37,
-// `Tensor<float, upto<32>, 8>` plus `Tensor<float, 32, 8>` fails in the second run, and its transpose gives (8, 37).
-
-namespace tinygrad::detail {
-
-constexpr bool holds_extents(const Argument& argument) {
-  return argument.key == Key::tensor || argument.key == Key::shape || argument.key == Key::given;
-}
-
-constexpr bool has_bounds(const Signature& call) {
-  for (const Argument& argument : call) {
-    for (int i = 0; i < argument.values.count; ++i) {
-      if (argument.values.items[i] > bound_mark && holds_extents(argument)) return has_bounds(argument.values);
-    }
-  }
-  return false;
-}
-
-/// `argument` with each `upto<N>` replaced by what `extent_for` makes of it.
-template <class Decoder>
-constexpr Argument decoded(Argument argument, const Decoder& extent_for) {
-  for (int i = 0; holds_extents(argument) && i < argument.values.size(); ++i) {
-    if (!is_bounded(argument.values[i])) continue;
-    argument.values[i] = extent_for(argument.values[i]);
-    argument.bounded |= 1U << i;
-  }
-  return argument;
-}
-
-constexpr Argument at_bounds(const Argument& argument) {
-  return decoded(argument, [](i64 extent) { return room_for(extent); });
-}
-
-class BoundedCall {
- public:
-  constexpr explicit BoundedCall(const Signature& call) : call_(call), arguments_(new Argument[count()]) {
-    for (const Argument& argument : call) {
-      for (const i64 value : argument.values) {
-        if (holds_extents(argument) && is_bounded(value) && !bounds_.contains(value)) add_probe(value);
-      }
-    }
-  }
-  BoundedCall(const BoundedCall&) = delete;
-  BoundedCall& operator=(const BoundedCall&) = delete;
-  constexpr ~BoundedCall() { delete[] arguments_; }
-
-  constexpr Outcome outcome(const Syntax& syntax, ShapeRule rule) {
-    for (std::size_t i = 0; i < count(); ++i) arguments_[i] = at_bounds(call_.begin()[i]);
-    Outcome result = plain_outcome_of({arguments_, arguments_ + count()}, syntax, rule);
-    const auto probe_for = [this](i64 extent) { return probes_[bounds_.find(extent)]; };
-    for (std::size_t i = 0; i < count(); ++i) arguments_[i] = decoded(call_.begin()[i], probe_for);
-    const Outcome probed = plain_outcome_of({arguments_, arguments_ + count(), true}, syntax, rule);
-
-    result = result.needs(false, probed.problem).needs(probed.shape.size() == result.shape.size(), Problem::needs_fixed_extent);
-    for (int axis = 0; axis < result.shape.size(); ++axis) {
-      if (result.shape[axis] == probed.shape[axis]) continue;
-      const int probe = probes_.find(probed.shape[axis]);
-      const bool is_passed_on = probe >= 0 && room_for(bounds_[probe]) == result.shape[axis];
-      if (is_passed_on) result.shape[axis] = bounds_[probe];
-      result = result.needs(is_passed_on, Problem::needs_fixed_extent);
-    }
-    return result;
-  }
-
- private:
-  [[nodiscard]] constexpr std::size_t count() const { return static_cast<std::size_t>(call_.end() - call_.begin()); }
-
-  /// A prime, so that no axis can be split into it, and one that is nowhere else in the call.
-  constexpr void add_probe(i64 bound) {
-    i64 probe = room_for(bound) + 1;
-    while (!is_prime(probe) || is_in_use(probe)) ++probe;
-    bounds_.push_back(bound);
-    probes_.push_back(probe);
-  }
-
-  static constexpr bool is_prime(i64 number) {
-    for (i64 factor = 2; factor * factor <= number; ++factor) {
-      if (number % factor == 0) return false;
-    }
-    return true;
-  }
-
-  [[nodiscard]] constexpr bool is_in_use(i64 number) const {
-    for (const Argument& argument : call_) {
-      if (argument.values.contains(number)) return true;
-    }
-    return probes_.contains(number);
-  }
-
-  Signature call_;
-  Argument* arguments_;  ///< No container of the library is constexpr, and `std::vector` is slow to evaluate.
-  Ints bounds_;
-  Ints probes_;
-};
-
-constexpr Outcome outcome_of(const Signature& call, const Syntax& syntax, ShapeRule rule) {
-  if (syntax.takes_upto || !has_bounds(call)) return plain_outcome_of(call, syntax, rule);
-  return BoundedCall(call).outcome(syntax, rule);
-}
-
-}  // namespace tinygrad::detail
-
-namespace tinygrad::detail {
-
-class Call;
-using Lowering = Var(const Call&);
-
-/// A call that has passed its rule. For a typed call this is a constant, so a program holds no rule's code, and only
-/// the lowerings that it uses.
-struct Recipe {
-  const char* name;
-  Signature signature;
-  Outcome outcome;
-  Lowering* lower;
-};
-
-/// Adds a call to the graph. `values` has one item for each argument, empty for a tag.
-TINYGRAD_API Var lower_call(const Recipe& recipe, bool no_grad, Span<const Var> values);
-
-}  // namespace tinygrad::detail
-
 namespace tinygrad::detail {
 
 /// Whether operand `part` has the rank of operand `whole`, and is no larger on any axis but `exempt`.
@@ -3261,239 +3588,6 @@ TINYGRAD_API Var with_custom_gradient(const Var& result, Vector<Var> inputs, Gra
 TINYGRAD_API void assign_broadcast(const Ref<Cell>& cell, const Var& source);
 
 }  // namespace tinygrad::detail
-
-// ---- tinygrad/tensor/tags.hpp ----
-
-// Tags: the compile-time arguments that decide shapes. Each is an empty value whose type describes it as plain data.
-
-#include <cstdint>
-
-// ---- tinygrad/tensor/element_types.hpp ----
-
-// The C++ types that tensors hold, and their run-time names.
-
-#include <cstddef>
-#include <cstdint>
-#include <tuple>
-#include <type_traits>
-
-// ---- tinygrad/base/half.hpp ----
-
-// The 16-bit float types as the host sees them: storage that converts to and from `float`.
-
-#include <bit>
-#include <cstdint>
-
-namespace tinygrad {
-
-/// IEEE 754 binary16. Conversion rounds to the nearest value, ties to even.
-struct half {
-  std::uint16_t bits = 0;
-
-  constexpr half() = default;
-  constexpr half(float value) {
-    const auto word = std::bit_cast<std::uint32_t>(value);
-    const std::uint32_t size = word & 0x7fffffff;
-    std::uint32_t rounded = 0;
-    if (size >= 0x47800000) {
-      rounded = size > 0x7f800000 ? 0x7e00 : 0x7c00;
-    } else if (size < 0x38800000) {  // At 0.5 a float's last bit is worth one subnormal step.
-      rounded = std::bit_cast<std::uint32_t>(std::bit_cast<float>(size) + 0.5F) - 0x3f000000;
-    } else {
-      rounded = (size - 0x38000000 + 0xfff + (size >> 13 & 1)) >> 13;
-    }
-    bits = static_cast<std::uint16_t>(rounded | (word >> 16 & 0x8000));
-  }
-
-  constexpr operator float() const {
-    const std::uint32_t size = bits & 0x7fffU;
-    const std::uint32_t normal = (size << 13) + (size >= 0x7c00 ? 0x70000000U : 0x38000000U);
-    const float magnitude = size < 0x400 ? static_cast<float>(size) * 0x1p-24F : std::bit_cast<float>(normal);
-    return std::bit_cast<float>(std::bit_cast<std::uint32_t>(magnitude) | (bits & 0x8000U) << 16);
-  }
-};
-
-/// The upper half of a `float`. Conversion rounds to the nearest value, ties to even.
-struct bfloat16 {
-  std::uint16_t bits = 0;
-
-  constexpr bfloat16() = default;
-  constexpr bfloat16(float value) {
-    const auto word = std::bit_cast<std::uint32_t>(value);
-    const bool is_nan = (word & 0x7fffffff) > 0x7f800000;
-    bits = static_cast<std::uint16_t>(is_nan ? 0x7fc0 : (word + 0x7fff + (word >> 16 & 1)) >> 16);
-  }
-
-  constexpr operator float() const { return std::bit_cast<float>(std::uint32_t{bits} << 16); }
-};
-
-}  // namespace tinygrad
-
-namespace tinygrad::detail {
-
-/// In the order of DType.
-using ElementTypes = std::tuple<bool, std::int8_t, std::int16_t, std::int32_t, std::int64_t, std::uint8_t,
-                                std::uint16_t, std::uint32_t, std::uint64_t, half, bfloat16, float, double>;
-
-template <DType type>
-using ElementOf = std::tuple_element_t<static_cast<std::size_t>(type), ElementTypes>;
-
-template <class T>
-concept NarrowFloat = std::is_same_v<T, half> || std::is_same_v<T, bfloat16>;
-
-/// A C++ number.
-template <class T>
-concept Scalar = std::is_arithmetic_v<T> || NarrowFloat<T>;
-
-/// Means something only for a `Scalar`, but takes any type, so that a tensor of another gives just one error.
-template <class T>
-constexpr DType dtype_of() {
-  if (NarrowFloat<T>) return std::is_same_v<T, half> ? DType::f16 : DType::bf16;
-  if (std::is_floating_point_v<T>) return sizeof(T) == 4 ? DType::f32 : DType::f64;
-  return std::is_same_v<T, bool> ? DType::boolean : integer_of(sizeof(T), std::is_signed_v<T>);
-}
-
-template <class T>
-inline constexpr DType nearest_dtype = dtype_of<T>();
-
-/// A type that a tensor can hold. `char` and `long double`, for example, are numbers but not elements.
-template <class T>
-concept Element = Scalar<T> && std::is_same_v<T, ElementOf<nearest_dtype<T>>>;
-
-template <Scalar T>
-constexpr Number number_from(T value) {
-  if constexpr (NarrowFloat<T>) {
-    return static_cast<float>(value);
-  } else {
-    return value;
-  }
-}
-
-}  // namespace tinygrad::detail
-
-namespace tinygrad {
-namespace detail::tag {
-
-template <Key key, i64... Values>
-struct Tag {
-  static constexpr Argument argument{key, {Values...}};
-};
-
-// clang-format off
-/// Stands where an optional argument or member is left out.
-struct absent : Tag<Key::absent> {};
-template <i64... V> struct axis : Tag<Key::axis, V...> {};
-template <i64... V> struct shape : Tag<Key::shape, V...> {};
-template <i64... V> struct sizes : Tag<Key::sizes, V...> {};
-template <i64... V> struct kernel : Tag<Key::kernel, V...> {};
-template <i64... V> struct stride : Tag<Key::stride, V...> {};
-template <i64... V> struct padding : Tag<Key::padding, V...> {};
-template <i64... V> struct output_padding : Tag<Key::output_padding, V...> {};
-template <i64... V> struct dilation : Tag<Key::dilation, V...> {};
-template <i64... V> struct range : Tag<Key::slice, some_positions, V...> {};
-template <i64 V> struct at : Tag<Key::slice, one_position, V> {};
-template <i64 V> struct groups : Tag<Key::groups, V> {};
-template <i64 V> struct correction : Tag<Key::correction, V> {};
-template <i64 V> struct top : Tag<Key::top, V> {};
-template <i64 V> struct diagonal : Tag<Key::diagonal, V> {};
-template <i64 V> struct repeats : Tag<Key::repeats, V> {};
-template <i64 V> struct length : Tag<Key::length, V> {};
-template <i64 V> struct parts : Tag<Key::parts, V> {};
-template <i64 V> struct classes : Tag<Key::classes, V> {};
-template <Combination V> struct reduction : Tag<Key::reduction, V> {};
-struct all : Tag<Key::slice, whole_axis> {};
-struct keepdim : Tag<Key::keepdim> {};
-struct descending : Tag<Key::descending> {};
-struct channels_last : Tag<Key::channels_last> {};
-struct ceil_mode : Tag<Key::ceil_mode> {};
-struct causal : Tag<Key::causal> {};
-struct exclude_self : Tag<Key::exclude_self> {};
-struct no_bias : Tag<Key::no_bias> {};
-struct synced : Tag<Key::synced> {};
-struct no_running_stats : Tag<Key::no_running_stats> {};
-struct reflect : Tag<Key::border, mirrored> {};
-struct replicate : Tag<Key::border, repeated> {};
-struct circular : Tag<Key::border, wrapped> {};
-struct nearest : Tag<Key::interpolation, stepwise> {};
-struct bilinear : Tag<Key::interpolation, linear> {};
-// clang-format on
-
-template <Element T>
-struct dtype {
-  static constexpr Argument argument{.key = Key::dtype, .dtype = dtype_of<T>()};
-};
-
-template <Text Pattern>
-struct pattern {
-  static constexpr Argument argument{.key = Key::pattern, .text = Pattern.view()};
-};
-
-template <Text Name, i64 Extent>
-struct given {
-  static constexpr Argument argument{.key = Key::given, .values = {Extent}, .text = Name.view()};
-};
-
-}  // namespace detail::tag
-
-// clang-format off
-template <std::int64_t... Axes> inline constexpr detail::tag::axis<Axes...> axis{};
-template <std::int64_t... Extents> inline constexpr detail::tag::shape<Extents...> shape{};
-template <std::int64_t... Extents> inline constexpr detail::tag::sizes<Extents...> sizes{};
-template <std::int64_t... Taps> inline constexpr detail::tag::kernel<Taps...> kernel{};
-template <std::int64_t... Steps> inline constexpr detail::tag::stride<Steps...> stride{};
-template <std::int64_t... Widths> inline constexpr detail::tag::padding<Widths...> padding{};
-template <std::int64_t... Widths> inline constexpr detail::tag::output_padding<Widths...> output_padding{};
-template <std::int64_t... Steps> inline constexpr detail::tag::dilation<Steps...> dilation{};
-template <std::int64_t... StartStopStep> inline constexpr detail::tag::range<StartStopStep...> range{};
-template <std::int64_t Position> inline constexpr detail::tag::at<Position> at{};
-template <std::int64_t Count> inline constexpr detail::tag::groups<Count> groups{};
-template <std::int64_t Count> inline constexpr detail::tag::correction<Count> correction{};
-template <std::int64_t Count> inline constexpr detail::tag::top<Count> top{};
-template <std::int64_t Offset> inline constexpr detail::tag::diagonal<Offset> diagonal{};
-template <std::int64_t Count> inline constexpr detail::tag::repeats<Count> repeats{};
-template <std::int64_t Count> inline constexpr detail::tag::length<Count> length{};
-template <std::int64_t Count> inline constexpr detail::tag::parts<Count> parts{};
-template <std::int64_t Count> inline constexpr detail::tag::classes<Count> classes{};
-template <detail::Element T> inline constexpr detail::tag::dtype<T> dtype{};
-template <detail::Text Pattern> inline constexpr detail::tag::pattern<Pattern> pattern{};
-template <detail::Text Name, std::int64_t Extent> inline constexpr detail::tag::given<Name, Extent> given{};
-// clang-format on
-
-inline constexpr detail::tag::all all{};
-inline constexpr detail::tag::keepdim keepdim{};
-inline constexpr detail::tag::descending descending{};
-inline constexpr detail::tag::channels_last channels_last{};
-inline constexpr detail::tag::ceil_mode ceil_mode{};
-inline constexpr detail::tag::causal causal{};
-inline constexpr detail::tag::exclude_self exclude_self{};
-inline constexpr detail::tag::no_bias no_bias{};
-inline constexpr detail::tag::no_running_stats no_running_stats{};
-inline constexpr detail::tag::synced synced{};
-inline constexpr detail::tag::reflect reflect{};
-inline constexpr detail::tag::replicate replicate{};
-inline constexpr detail::tag::circular circular{};
-inline constexpr detail::tag::nearest nearest{};
-inline constexpr detail::tag::bilinear bilinear{};
-
-/// Losses take `none`, `sum` and `mean`; `scatter_reduce` takes all but `none`.
-namespace reduction {
-inline constexpr detail::tag::reduction<detail::tag::each> none{};
-inline constexpr detail::tag::reduction<detail::tag::total> sum{};
-inline constexpr detail::tag::reduction<detail::tag::average> mean{};
-inline constexpr detail::tag::reduction<detail::tag::product> prod{};
-inline constexpr detail::tag::reduction<detail::tag::greatest> max{};
-inline constexpr detail::tag::reduction<detail::tag::least> min{};
-}  // namespace reduction
-
-/// An option of `cross_entropy`: the share of each target that is spread evenly over all classes.
-struct label_smoothing {
-  static constexpr detail::Argument argument{.key = detail::Key::label_smoothing};
-
-  explicit constexpr label_smoothing(double amount) : share(amount) {}
-  double share;
-};
-
-}  // namespace tinygrad
 
 namespace tinygrad {
 
@@ -3739,6 +3833,7 @@ Var var_of(T x) {
   return user_number(number_from(x));
 }
 inline Var var_of(const label_smoothing& x) { return user_number(x.share); }
+inline Var var_of(const score_scale& x) { return user_number(x.factor); }
 inline Var var_of(typed::NoOperand /*tag*/) { return {}; }
 
 // An argument without its shape, or without its values if it is a tag.
@@ -3750,7 +3845,7 @@ const typed::TreeHolder<Tree>& unshaped(const typed::TreeHolder<Tree>& x) {
 }
 template <class T>
 requires(!Expr<T>) auto unshaped([[maybe_unused]] const T& x) {
-  if constexpr (Scalar<T> || std::is_same_v<T, label_smoothing>) {
+  if constexpr (Scalar<T> || std::is_same_v<T, label_smoothing> || std::is_same_v<T, score_scale>) {
     return x;
   } else {
     return typed::NoOperand{};
@@ -3992,6 +4087,44 @@ class LossMembers {
 
 #include <algorithm>
 
+// ---- tinygrad/graph/ops/conventions.hpp ----
+
+// What the compositions share with code that never sees the graph, such as the shape rules.
+
+#include <algorithm>
+
+TINYGRAD_BEGIN_COLD
+namespace tinygrad::detail::ops {
+
+/// How a window slides over an image. Each list has one item for each spatial axis.
+struct Sliding {
+  Ints taps;
+  Ints steps;
+  Ints dilations;
+  Ints before;  ///< padding
+  Ints after;
+
+  [[nodiscard]] constexpr int rank() const { return taps.size(); }
+  [[nodiscard]] constexpr i64 reach(int axis) const { return (taps[axis] - 1) * dilations[axis] + 1; }
+
+  /// With `partial`, a last window may stick out past the padding if it starts inside the image.
+  [[nodiscard]] constexpr i64 positions(int axis, i64 extent, bool partial = false) const {
+    const i64 room = extent + before[axis] + after[axis] - reach(axis);
+    if (!partial) return detail::floor_div(room, steps[axis]) + 1;
+    const i64 last = ceil_div(room, steps[axis]);
+    return last * steps[axis] >= extent + before[axis] ? last : last + 1;
+  }
+};
+
+constexpr i64 diagonal_length(i64 rows, i64 columns, i64 offset) {
+  return std::max<i64>(0, offset >= 0 ? std::min(rows, columns - offset) : std::min(rows + offset, columns));
+}
+
+inline constexpr i64 ignored_label = -100;
+
+}  // namespace tinygrad::detail::ops
+TINYGRAD_END_COLD
+
 namespace tinygrad::detail::calls {
 
 struct Reshaping {
@@ -3999,7 +4132,8 @@ struct Reshaping {
   static constexpr Outcome keeping_bounds(const Signature& call, Outcome outcome) {
     for (int axis = 0; axis < call.rank(); ++axis) {
       if (call.is_bounded({axis}))
-        outcome = outcome.needs(axis_after_reshape(call.shape(), axis, outcome.shape) >= 0, Problem::needs_fixed_extent);
+        outcome =
+            outcome.needs(axis_after_reshape(call.shape(), axis, outcome.shape) >= 0, Problem::needs_fixed_extent);
     }
     return outcome;
   }
@@ -4455,7 +4589,7 @@ struct linear_layer : Affine<true> {
 struct scaled_dot_product_attention {
   static constexpr const char* name = "scaled_dot_product_attention";
   static constexpr Syntax syntax{
-      .optional = {Key::causal}, .least_operands = 3, .operands = 4, .rank = 2, .eager = true};
+      .optional = {Key::causal, Key::score_scale}, .least_operands = 3, .operands = 4, .rank = 2, .eager = true};
 
   /// `shared` with its heads repeated up to those of `queries`, where each serves a group of them.
   static constexpr Ints for_each_head(const Ints& shared, const Ints& queries) {
@@ -4473,7 +4607,8 @@ struct scaled_dot_product_attention {
         matrix_product(type, call.shape(), batch_of(keys) + keys.picking({keys.size() - 1, keys.size() - 2}));
     return matrix_product(type, scores.shape, for_each_head(call.shape(2), scores.shape))
         .needs(scores.problem == Problem::none, scores.problem)
-        .needs(!call.is_bounded({call.rank() - 1}) && !call.is_bounded({call.rank(2) - 1}, 2), Problem::needs_fixed_extent)
+        .needs(!call.is_bounded({call.rank() - 1}) && !call.is_bounded({call.rank(2) - 1}, 2),
+               Problem::needs_fixed_extent)
         .needs(broadcasts_to(call.shape(3), scores.shape), Problem::shapes_do_not_broadcast)
         .needs(!is_integer(call.dtype(3)), Problem::needs_floats)
         .needs(!call.has(Key::number), Problem::unexpected_argument);
@@ -4531,8 +4666,9 @@ class NetworkMembers {
     return build<calls::linear>(self(), weight, bias...);
   }
 
-  /// Options: a mask (true attends; floats are added to the scores) and `causal`. Keys and values may have fewer heads
-  /// (axis -3) than the queries; each then serves a group of neighbouring ones.
+  /// Options: a mask (true attends; floats are added to the scores), `score_scale`, and `causal` or
+  /// `causal_lower_right`. Keys and values may have fewer heads (axis -3) than the queries; each then serves a group of
+  /// neighbouring ones.
   auto scaled_dot_product_attention(const Expr auto& keys, const Expr auto& values, const auto&... options) const {
     return build<calls::scaled_dot_product_attention>(self(), keys, values, options...);
   }
@@ -5163,7 +5299,9 @@ struct extent {
 
 struct positions : extent {
   static constexpr const char* name = "positions";
-  static constexpr Outcome rule(const Signature& call) { return extent::rule(call).shaped({call.shape()[call.axis()]}); }
+  static constexpr Outcome rule(const Signature& call) {
+    return extent::rule(call).shaped({call.shape()[call.axis()]});
+  }
   TINYGRAD_API static Lowering lower;
 };
 
@@ -5275,14 +5413,15 @@ struct chunk {
   static constexpr const char* name = "chunk";
   static constexpr Syntax syntax{.required = {Key::parts}, .optional = {Key::axis}, .rank = 1};
   static constexpr i64 start(const Signature& call, i64 piece) {
-    return piece * ceil_div(call.shape()[call.axis()], std::max<i64>(call.value(Key::parts), 1));
+    return piece * ceil_div(bound_of(call.shape()[call.axis()]), std::max<i64>(call.value(Key::parts), 1));
   }
   static constexpr i64 pieces(const Signature& call) {
     return start(call, 1) == 0 ? std::max<i64>(call.value(Key::parts), 1)
-                               : ceil_div(call.shape()[call.axis()], start(call, 1));
+                               : ceil_div(bound_of(call.shape()[call.axis()]), start(call, 1));
   }
   static constexpr Outcome rule(const Signature& call) {
-    return with_fixed(call.like(), call, {call.axis()}).needs(call.value(Key::parts) > 0, Problem::tag_value_out_of_range);
+    return with_fixed(call.like(), call, {call.axis()})
+        .needs(call.value(Key::parts) > 0, Problem::tag_value_out_of_range);
   }
 };
 
@@ -5333,7 +5472,8 @@ class SlicingMembers {
   auto with_slice(auto along, const TensorOrNumber auto& start, const Expr auto& update) const {
     return build<calls::with_slice>(self(), along, start, update);
   }
-  /// The first `count` elements along `axis<N>`, which becomes bounded. `count` is an integer or a scalar integer tensor.
+  /// The first `count` elements along `axis<N>`, which becomes bounded. `count` is an integer or a scalar integer
+  /// tensor.
   auto first(auto along, const TensorOrNumber auto& count) const { return build<calls::first>(self(), along, count); }
   /// With each bounded axis fixed at its bound. The new elements hold a number, by default 0.
   auto padded(const auto&... fill) const { return build<calls::padded>(self(), fill...); }
@@ -5399,7 +5539,8 @@ constexpr Outcome with_positions(Outcome outcome, const Signature& call, const o
     const i64 positions =
         sliding.positions(i, call.shape()[call.rank() - sliding.rank() + i], call.has(Key::ceil_mode));
     outcome.shape.push_back(std::max<i64>(positions, 1));
-    outcome = with_fixed(outcome, call, {call.rank() - sliding.rank() + i}).needs(positions > 0, Problem::window_does_not_fit);
+    outcome = with_fixed(outcome, call, {call.rank() - sliding.rank() + i})
+                  .needs(positions > 0, Problem::window_does_not_fit);
   }
   return outcome;
 }
@@ -5415,7 +5556,8 @@ struct Convolving {
   static constexpr Outcome front(const Signature& call, i64 inputs, i64 outputs) {
     const i64 count = call.value(Key::groups, 1);
     return Outcome{call.promoted(0, 1), {call.shape()[0], outputs}}
-        .needs(!call.is_bounded(Ints::counting(1, call.rank())) && call.operand(1).bounded == 0, Problem::needs_fixed_extent)
+        .needs(!call.is_bounded(Ints::counting(1, call.rank())) && call.operand(1).bounded == 0,
+               Problem::needs_fixed_extent)
         .needs(call.promoted(0, 1) != DType::boolean, Problem::needs_numbers_not_bools)
         .needs(count > 0 && call.shape(1)[0] % count == 0, Problem::groups_do_not_divide_channels)
         .needs(call.shape()[1] == inputs, Problem::channels_differ)
@@ -5530,7 +5672,8 @@ struct Resizing {
     const int first = call.rank() - wanted.size();
     return Outcome{type, call.shape().slice(0, first) + wanted}
         .needs(first >= 0, Problem::wrong_number_of_axes)
-        .needs(!call.is_bounded(Ints::counting(first, call.rank())) && call.find(Key::shape).bounded == 0, Problem::needs_fixed_extent)
+        .needs(!call.is_bounded(Ints::counting(first, call.rank())) && call.find(Key::shape).bounded == 0,
+               Problem::needs_fixed_extent)
         .needs(wanted.product() > 0 && call.shape().slice(first).product() > 0, Problem::axis_is_empty);
   }
 };
@@ -5645,7 +5788,9 @@ class Operations<Self, Tensor<T, Dims...>> : public PointwiseMembers<Self>,
   [[nodiscard]] std::vector<T> to_vector() const { return elements_of<T>(var_of(self())); }
 
   /// Row-major. `destination` must have exactly as many elements.
-  void copy_to(std::span<T> destination) const { copy_elements(var_of(self()), destination.data(), destination.size()); }
+  void copy_to(std::span<T> destination) const {
+    copy_elements(var_of(self()), destination.data(), destination.size());
+  }
 
   /// The elements in row-major host memory, without a copy where they already lie so. They stay as they are
   /// for as long as the pointer lives.
@@ -5868,7 +6013,8 @@ class Tensor : public detail::typed::Operations<Tensor<T, Dims...>, Tensor<T, Di
   ~Tensor() {
     static_assert(detail::Element<T>,
                   "a tensor holds float, double, half, bfloat16, bool, std::intN_t or std::uintN_t");
-    static_assert(((Dims >= 0) && ...), "extents are not negative; for one that is known only at run time, write upto<N>");
+    static_assert(((Dims >= 0) && ...),
+                  "extents are not negative; for one that is known only at run time, write upto<N>");
     static_assert(sizeof...(Dims) <= detail::Ints::capacity, "a tensor has at most 12 axes");
   }
 
@@ -5986,215 +6132,6 @@ Tensor(const detail::typed::Expression<Tensor<T, Dims...>, Tree>&) -> Tensor<T, 
 
 namespace tinygrad {
 namespace detail {
-
-/// Draws from this thread's generator, so a seed or a restored random state gives the same order on any platform.
-TINYGRAD_API void shuffle_rows(std::vector<std::size_t>& order);
-
-/// Gives every rank the order that rank 0 has, as their generators may differ.
-TINYGRAD_API void agree_on_rows(std::vector<std::size_t>& order, i64 batch_size);
-
-}  // namespace detail
-
-namespace nn {
-
-/// A view of rows of shape `Dims` that lie one after another.
-template <class T, std::int64_t... Dims>
-class Samples {
-  static constexpr auto row_size = static_cast<std::size_t>(detail::Ints{Dims...}.product());
-
- public:
-  /// `filler` fills the rows that a short batch lacks.
-  explicit Samples(std::span<const T> values, T filler = {}) : values_(values), filler_(filler) {
-    static_assert(((Dims > 0) && ...), "samples: a sample has at least one value");
-    if (values.size() % row_size != 0) {
-      detail::fail("samples", values.size(), " values are not a whole number of rows of shape ", detail::Ints{Dims...});
-    }
-  }
-
-  [[nodiscard]] std::size_t size() const { return values_.size() / row_size; }
-
-  /// The given rows, and then filler up to `Size` rows.
-  template <std::int64_t Size>
-  [[nodiscard]] Tensor<T, Size, Dims...> take(std::span<const std::size_t> rows) const {
-    constexpr std::size_t total = static_cast<std::size_t>(Size) * row_size;
-    if (detail::count_of(rows) > Size) detail::fail("samples", rows.size(), " rows do not fit in a batch of ", Size);
-    const auto batch = std::make_unique<T[]>(total);
-    T* next = batch.get();
-    for (const std::size_t row : rows) {
-      if (row >= size()) detail::fail("samples", "there is no row ", row, " among ", size());
-      next = std::copy_n(values_.data() + row * row_size, row_size, next);
-    }
-    std::fill(next, batch.get() + total, filler_);
-    return Tensor<T, Size, Dims...>::from(std::span(batch.get(), total));
-  }
-
- private:
-  std::span<const T> values_;
-  T filler_;
-};
-
-/// `values`, which must outlive the result, as rows of shape `Dims`.
-template <std::int64_t... Dims, class Range, class T = std::iter_value_t<decltype(std::begin(std::declval<Range&>()))>>
-Samples<T, Dims...> samples(Range&& values, std::type_identity_t<T> filler = {}) {
-  static_assert(std::ranges::borrowed_range<Range>,
-                "samples: the values must outlive the view, so they cannot be a temporary");
-  return Samples<T, Dims...>(values, filler);
-}
-
-/// The same with -100 for filler: the label that losses ignore and no prediction equals.
-template <std::int64_t... Dims, class Range>
-auto labels(Range&& values) {
-  static_assert(std::signed_integral<std::iter_value_t<decltype(std::begin(values))>>,
-                "labels: losses ignore the filler -100 only in a signed integer; use nn::samples for other targets");
-  return samples<Dims...>(std::forward<Range>(values), detail::ops::ignored_label);
-}
-
-/// One pass over samples. Each batch is a tuple of a tensor for each column, and then the number of real rows.
-template <std::int64_t Size, class... Columns>
-class Batches {
-  static_assert(sizeof...(Columns) > 0, "batches: a batch has at least one column");
-  static constexpr auto rows = static_cast<std::size_t>(Size);
-
- public:
-  explicit Batches(const Columns&... columns) : columns_(columns...), order_(std::get<0>(columns_).size()) {
-    static_assert(Size > 0, "batches: a batch has at least one row");
-    for (const std::size_t count : {columns.size()...}) {
-      if (count != order_.size())
-        detail::fail("batches", "one column has ", order_.size(), " rows and another has ", count);
-    }
-    std::iota(order_.begin(), order_.end(), std::size_t{0});
-  }
-
-  /// The same rows in a new random order.
-  [[nodiscard]] Batches shuffled() const {
-    Batches pass = *this;
-    detail::shuffle_rows(pass.order_);
-    return ranks_.count > 1 ? pass.sharded() : pass;
-  }
-
-  /// This rank's share. The rows are dealt out in turn, in the order that rank 0 has, and every rank gets as many
-  /// batches as the others. All ranks must call it, and `shuffled` on its result, together.
-  [[nodiscard]] Batches sharded() const {
-    Batches pass = *this;
-    pass.ranks_ = detail::ranks();
-    if (pass.ranks_.count > 1) detail::agree_on_rows(pass.order_, Size);
-    return pass;
-  }
-
-  /// Without a short last batch, whose filler would count in batch statistics.
-  [[nodiscard]] Batches drop_last() const {
-    Batches pass = *this;
-    pass.drops_last_ = true;
-    return pass;
-  }
-
-  /// How many batches there are.
-  [[nodiscard]] std::size_t size() const {
-    return (order_.size() + (drops_last_ ? 0 : rows_of_all() - 1)) / rows_of_all();
-  }
-
-  auto operator[](std::size_t position) const {
-    if (position >= size()) detail::fail("batches", "there is no batch ", position, " among ", size());
-    const std::size_t end = std::min((position + 1) * rows_of_all(), order_.size());
-    std::vector<std::size_t> chosen;
-    for (std::size_t i = position * rows_of_all() + static_cast<std::size_t>(ranks_.own); i < end;
-         i += static_cast<std::size_t>(ranks_.count))
-      chosen.push_back(order_[i]);
-    return std::apply(
-        [&](const Columns&... each) {
-          return std::tuple{each.template take<Size>(chosen)..., detail::count_of(chosen)};
-        },
-        columns_);
-  }
-
-  class Iterator {
-   public:
-    Iterator(const Batches& pass, std::size_t position) : pass_(&pass), position_(position) {}
-    auto operator*() const { return (*pass_)[position_]; }
-    Iterator& operator++() {
-      ++position_;
-      return *this;
-    }
-    bool operator==(const Iterator&) const = default;
-
-   private:
-    const Batches* pass_;
-    std::size_t position_;
-  };
-
-  [[nodiscard]] Iterator begin() const { return {*this, 0}; }
-  [[nodiscard]] Iterator end() const { return {*this, size()}; }
-
- private:
-  [[nodiscard]] std::size_t rows_of_all() const { return rows * static_cast<std::size_t>(ranks_.count); }
-
-  std::tuple<Columns...> columns_;
-  std::vector<std::size_t> order_;
-  detail::Ranks ranks_;  ///< that share the rows
-  bool drops_last_ = false;
-};
-
-/// `for (auto [x, y, count] : nn::batches<128>(nn::samples<28, 28>(pixels), nn::labels(digits)).shuffled())`
-template <std::int64_t Size, class... Columns>
-Batches<Size, Columns...> batches(const Columns&... columns) {
-  return Batches<Size, Columns...>(columns...);
-}
-
-}  // namespace nn
-}  // namespace tinygrad
-
-// ---- tinygrad/nn/export.hpp ----
-
-// `export_c`: a step as standalone C.
-
-#include <concepts>
-#include <string>
-#include <utility>
-
-// ---- tinygrad/nn/names.hpp ----
-
-// Names for the tensors that a step captures.
-
-#include <initializer_list>
-#include <string>
-#include <utility>
-
-// ---- tinygrad/nn/state.hpp ----
-
-// A module's tensors as a list or by name, and the ways to copy them into another module.
-
-#include <cstdint>
-#include <string>
-#include <vector>
-
-// ---- tinygrad/nn/module.hpp ----
-
-// What makes a struct a module: a list of its members, through which the library reaches every tensor by name.
-
-#include <cstddef>
-#include <string>
-#include <string_view>
-#include <tuple>
-#include <type_traits>
-#include <utility>
-#include <vector>
-
-// ---- tinygrad/tensor/any_tensor.hpp ----
-
-// A handle whose element type and shape are known only at run time, for lists of parameters and for files.
-
-#include <cstdint>
-#include <iosfwd>
-#include <iterator>
-#include <memory>
-#include <string>
-#include <string_view>
-#include <type_traits>
-#include <utility>
-#include <vector>
-
-namespace tinygrad {
-namespace detail {
 struct FileTensor;
 struct ParameterName;
 
@@ -6269,7 +6206,8 @@ class AnyTensor {
   /// The only element, whatever the rank. More or fewer throw.
   template <class T>
   [[nodiscard]] T item() const {
-    if (numel() != 1) detail::fail("item", "needs one element, but ", description(), " has shape ", detail::real_shape(form()));
+    if (numel() != 1)
+      detail::fail("item", "needs one element, but ", description(), " has shape ", detail::real_shape(form()));
     return data<T>()[0];
   }
 
@@ -6437,6 +6375,782 @@ class Visitor {
 };
 
 }  // namespace tinygrad::detail
+
+// ---- tinygrad/tensor/creation.hpp ----
+
+// New tensors. They hold `float` unless noted; `dtype<T>` as the last argument picks another type.
+
+#include <algorithm>
+#include <cmath>
+#include <concepts>
+#include <cstdint>
+
+namespace tinygrad {
+namespace detail {
+
+/// The inputs, and the outputs, that each element of a weight of shape (out, in, ...) is connected with.
+constexpr double fan_in(const Ints& extents) {
+  return static_cast<double>(std::max<i64>(extents.slice(1).product(), 1));
+}
+constexpr double fan_out(const Ints& extents) { return static_cast<double>(extents.erasing(1).product()); }
+
+/// Its argument is no shape, so that a layer with several such tensors gives one error.
+template <bool HasBounds>
+struct NewTensor {
+  static_assert(!HasBounds,
+                "a new tensor needs fixed extents; for a bounded one, use first or a function such as zeros_like");
+};
+
+template <class Result>
+Result created(const Var& x) {
+  [[maybe_unused]] const NewTensor<has_bounds(typed::Describe<Result>::argument.values)> checked{};
+  return tensor_of<Result>(placed(x));
+}
+
+/// The new tensor `made`, with the lengths and on the device of the expression `model`.
+template <class E, class Own, i64... Dims, class Made>
+auto created_like(const typed::Operations<E, Tensor<Own, Dims...>>& model, const Made& made) {
+  const Var given = var_of(static_cast<const E&>(model));
+  return tensor_of<Tensor<typename Made::value_type, Dims...>>(
+      shaped_like(given, to_device(var_of(made), given.value->device)));
+}
+
+template <class T>
+concept FloatElement = Element<T> && is_float(dtype_of<T>());
+
+}  // namespace detail
+
+template <std::int64_t... Dims, detail::TensorOrNumber Value, class T = float>
+Tensor<T, Dims...> full(const Value& value, detail::tag::dtype<T> /*type*/ = {}) {
+  detail::check<detail::calls::assign, Tensor<double, Dims...>, Value>();
+  return detail::created<Tensor<T, Dims...>>(
+      detail::filled(detail::extents_of<Dims...>, detail::dtype_of<T>(), detail::var_of(value)));
+}
+
+template <std::int64_t... Dims, class T = float>
+Tensor<T, Dims...> zeros(detail::tag::dtype<T> /*type*/ = {}) {
+  return detail::created<Tensor<T, Dims...>>(detail::all_zeros(detail::extents_of<Dims...>, detail::dtype_of<T>()));
+}
+
+/// Zeros too: a lazy constant costs no more than memory left as it was.
+template <std::int64_t... Dims, class T = float>
+Tensor<T, Dims...> empty(detail::tag::dtype<T> type = {}) {
+  return zeros<Dims...>(type);
+}
+
+template <std::int64_t... Dims, class T = float>
+Tensor<T, Dims...> ones(detail::tag::dtype<T> /*type*/ = {}) {
+  return detail::created<Tensor<T, Dims...>>(
+      detail::all_equal_to(detail::extents_of<Dims...>, detail::dtype_of<T>(), 1));
+}
+
+template <std::int64_t Rows, std::int64_t Columns = Rows, class T = float>
+Tensor<T, Rows, Columns> eye(detail::tag::dtype<T> /*type*/ = {}) {
+  return detail::created<Tensor<T, Rows, Columns>>(detail::identity_matrix(Rows, Columns, detail::dtype_of<T>()));
+}
+
+/// `start`, `start + step` and so on, as `int`.
+template <std::int64_t Count, detail::Scalar Start = int, detail::Scalar Step = int, class T = int>
+Tensor<T, Count> arange(Start start = 0, Step step = 1, detail::tag::dtype<T> /*type*/ = {}) {
+  static_assert(detail::FloatElement<T> || (std::integral<Start> && std::integral<Step>),
+                "arange: fractions need dtype<float>");
+  return detail::created<Tensor<T, Count>>(
+      detail::arange(Count, detail::dtype_of<T>(), detail::number_from(start), detail::number_from(step)));
+}
+
+template <std::int64_t Count, detail::Scalar Start, class T>
+Tensor<T, Count> arange(Start start, detail::tag::dtype<T> type) {
+  return arange<Count>(start, 1, type);
+}
+
+template <std::int64_t Count, class T>
+Tensor<T, Count> arange(detail::tag::dtype<T> type) {
+  return arange<Count>(0, 1, type);
+}
+
+/// Both ends are included.
+template <std::int64_t Count, class T = float>
+Tensor<T, Count> linspace(double first, double last, detail::tag::dtype<T> /*type*/ = {}) {
+  return detail::created<Tensor<T, Count>>(detail::linspace(Count, detail::dtype_of<T>(), first, last));
+}
+
+// A random value is drawn once, where it is written, from this thread's generator.
+
+/// Uniform in [0, 1).
+template <std::int64_t... Dims, detail::FloatElement T = float>
+Tensor<T, Dims...> rand(detail::tag::dtype<T> /*type*/ = {}) {
+  return detail::created<Tensor<T, Dims...>>(detail::unit_uniform(detail::extents_of<Dims...>, detail::dtype_of<T>()));
+}
+
+/// In [low, high), also after rounding to `T`.
+template <std::int64_t... Dims, detail::FloatElement T = float>
+Tensor<T, Dims...> uniform(double low = 0, double high = 1, detail::tag::dtype<T> /*type*/ = {}) {
+  return detail::created<Tensor<T, Dims...>>(
+      detail::uniform(detail::extents_of<Dims...>, detail::dtype_of<T>(), low, high));
+}
+
+template <std::int64_t... Dims, detail::FloatElement T = float>
+Tensor<T, Dims...> normal(double mean = 0, double deviation = 1, detail::tag::dtype<T> /*type*/ = {}) {
+  return detail::created<Tensor<T, Dims...>>(
+      detail::normal(detail::extents_of<Dims...>, detail::dtype_of<T>(), mean, deviation));
+}
+
+template <std::int64_t... Dims, detail::FloatElement T = float>
+Tensor<T, Dims...> randn(detail::tag::dtype<T> type = {}) {
+  return normal<Dims...>(0, 1, type);
+}
+
+/// In [low, high), as `int`.
+template <std::int64_t... Dims, class T = int>
+Tensor<T, Dims...> randint(std::int64_t low, std::int64_t high, detail::tag::dtype<T> /*type*/ = {}) {
+  return detail::created<Tensor<T, Dims...>>(
+      detail::randint(detail::extents_of<Dims...>, detail::dtype_of<T>(), low, high));
+}
+
+/// 0 to `Count - 1` in random order, as `int`.
+template <std::int64_t Count, class T = int>
+Tensor<T, Count> randperm(detail::tag::dtype<T> /*type*/ = {}) {
+  return detail::created<Tensor<T, Count>>(detail::randperm(Count, detail::dtype_of<T>()));
+}
+
+// Initialisers for a weight of shape (out, in, ...). Kaiming's have gain sqrt(2).
+
+template <std::int64_t... Dims, detail::FloatElement T = float>
+Tensor<T, Dims...> glorot_uniform(detail::tag::dtype<T> type = {}) {
+  const double bound =
+      std::sqrt(6 / (detail::fan_in(detail::extents_of<Dims...>) + detail::fan_out(detail::extents_of<Dims...>)));
+  return uniform<Dims...>(-bound, bound, type);
+}
+
+template <std::int64_t... Dims, detail::FloatElement T = float>
+Tensor<T, Dims...> kaiming_uniform(detail::tag::dtype<T> type = {}) {
+  const double bound = std::sqrt(6 / detail::fan_in(detail::extents_of<Dims...>));
+  return uniform<Dims...>(-bound, bound, type);
+}
+
+template <std::int64_t... Dims, detail::FloatElement T = float>
+Tensor<T, Dims...> kaiming_normal(detail::tag::dtype<T> type = {}) {
+  return normal<Dims...>(0, std::sqrt(2 / detail::fan_in(detail::extents_of<Dims...>)), type);
+}
+
+// With the shape and the device of another tensor, and by default its type.
+
+template <class E, class Own, std::int64_t... Dims, class T = Own>
+auto zeros_like(const detail::typed::Operations<E, Tensor<Own, Dims...>>& x, detail::tag::dtype<T> type = {}) {
+  return detail::created_like(x, zeros<detail::room_for(Dims)...>(type));
+}
+
+template <class E, class Own, std::int64_t... Dims, class T = Own>
+auto empty_like(const detail::typed::Operations<E, Tensor<Own, Dims...>>& x, detail::tag::dtype<T> type = {}) {
+  return detail::created_like(x, empty<detail::room_for(Dims)...>(type));
+}
+
+template <class E, class Own, std::int64_t... Dims, class T = Own>
+auto ones_like(const detail::typed::Operations<E, Tensor<Own, Dims...>>& x, detail::tag::dtype<T> type = {}) {
+  return detail::created_like(x, ones<detail::room_for(Dims)...>(type));
+}
+
+template <class E, class Own, std::int64_t... Dims, class T = Own>
+auto full_like(const detail::typed::Operations<E, Tensor<Own, Dims...>>& x, const detail::TensorOrNumber auto& value,
+               detail::tag::dtype<T> type = {}) {
+  return detail::created_like(x, full<detail::room_for(Dims)...>(value, type));
+}
+
+template <class E, class Own, std::int64_t... Dims, class T = Own>
+auto rand_like(const detail::typed::Operations<E, Tensor<Own, Dims...>>& x, detail::tag::dtype<T> type = {}) {
+  return detail::created_like(x, rand<detail::room_for(Dims)...>(type));
+}
+
+template <class E, class Own, std::int64_t... Dims, class T = Own>
+auto randn_like(const detail::typed::Operations<E, Tensor<Own, Dims...>>& x, detail::tag::dtype<T> type = {}) {
+  return detail::created_like(x, randn<detail::room_for(Dims)...>(type));
+}
+
+}  // namespace tinygrad
+
+namespace tinygrad::detail {
+
+template <class Checked>
+inline constexpr bool passed = Checked::outcome.problem == Problem::none;
+
+/// The tags of a layer. `Layer` has a `syntax` for them, and names the layer in errors.
+template <class Layer, auto... Tags>
+struct LayerOptions {
+  using Checked = decltype(check<Layer, std::remove_cv_t<decltype(Tags)>...>());
+  static constexpr Signature tags{Checked::arguments};
+
+  template <i64... Dims>
+  using Weight = Tensor<ElementOf<tags.chosen_dtype()>, Dims...>;
+
+  template <class Member, Key key>
+  using Unless = std::conditional_t<tags.has(key), tag::absent, Member>;
+
+  template <i64... Dims>
+  using Bias = Unless<Weight<Dims...>, Key::no_bias>;
+
+  /// `Tag` if it is given and `absent` otherwise, to hand on to a layer inside this one.
+  template <class Tag>
+  static constexpr std::conditional_t<tags.has(Tag::argument.key), Tag, tag::absent> if_given{};
+
+  /// Likewise the type of the weights. One that has been refused is not handed on, to be refused again.
+  static constexpr tag::dtype<ElementOf<passed<Checked> ? tags.chosen_dtype() : DType::f32>> weight_type{};
+
+  template <class Setting>
+  static consteval double setting(double fallback) {
+    [[maybe_unused]] const auto take = [&]<class Tag>([[maybe_unused]] const Tag& given) {
+      if constexpr (std::is_same_v<Tag, Setting>) fallback = given.value;
+    };
+    (take(Tags), ...);
+    return fallback;
+  }
+};
+
+namespace calls {
+
+template <Key... Allowed>
+struct Layer {
+  static constexpr Syntax syntax{.optional = {Key::dtype, Allowed...}, .least_operands = 0, .operands = 0};
+  static constexpr Outcome rule(const Signature& call) {
+    return Outcome{}.needs(is_float(call.chosen_dtype()), Problem::needs_floats);
+  }
+};
+
+}  // namespace calls
+
+/// A tag that is meant for the layer's operation, or else `absent`.
+template <class Tag>
+constexpr auto operation_tag(Tag /*tag*/) {
+  constexpr Key key = typed::Describe<Tag>::argument.key;
+  constexpr bool is_for_weights = key == Key::dtype || key == Key::no_bias;
+  return std::conditional_t<is_for_weights, tag::absent, Tag>{};
+}
+
+/// A plain integer stands for `kernel<N>`.
+template <auto Value>
+constexpr auto kernel_tag() {
+  if constexpr (std::is_integral_v<decltype(Value)>) {
+    return tag::kernel<Value>{};
+  } else {
+    return std::remove_cv_t<decltype(Value)>{};
+  }
+}
+
+/// A tensor that starts as `make(shape, dtype)`, unless it is absent.
+template <class Member>
+Member initial(bool is_learned, const auto& make) {
+  if constexpr (Expr<Member>) {
+    constexpr Argument type = typed::Describe<Member>::argument;
+    [[maybe_unused]] const NewTensor<has_bounds(type.values)> checked{};
+    const Var start = placed(make(type.values, type.dtype));
+    start.value->mark_as_weight();
+    auto member = tensor_of<Member>(start);
+    if (is_learned) set_requires_grad(cell_of(member), true);
+    return member;
+  } else {
+    return {};
+  }
+}
+
+template <class Member>
+Member filled_with(int value, bool is_learned = true) {
+  return initial<Member>(is_learned,
+                         [&](const Ints& extents, DType type) { return all_equal_to(extents, type, value); });
+}
+
+/// PyTorch's default: uniform within 1 / sqrt(inputs).
+template <class Member>
+Member scaled_uniform(double inputs) {
+  const double bound = inputs > 0 ? 1 / std::sqrt(inputs) : 0;
+  return initial<Member>(true, [&](const Ints& extents, DType type) { return uniform(extents, type, -bound, bound); });
+}
+
+template <class Member>
+Member standard_normal() {
+  return initial<Member>(true, [](const Ints& extents, DType type) { return normal(extents, type, 0, 1); });
+}
+
+/// A parameter in the float type of the input `X`. This is what lets half activations run over float weights.
+template <Expr X, class Member>
+auto in_type_of(const Member& member) {
+  using T = typename X::value_type;
+  if constexpr (Expr<Member> && FloatElement<T>) {
+    return member.cast(tag::dtype<T>{});
+  } else {
+    return member;
+  }
+}
+
+}  // namespace tinygrad::detail
+
+namespace tinygrad {
+namespace detail {
+namespace calls {
+
+struct Linear : Layer<Key::no_bias> {};
+struct Embedding : Layer<> {};
+struct Convolution : Layer<Key::no_bias, Key::stride, Key::padding, Key::dilation, Key::groups, Key::output_padding> {};
+
+/// The weight of a convolution over `Rank` axes, which has `Whole` channels first and a group's share of `Shared` next.
+template <int Rank, i64 Whole, i64 Shared>
+struct filter {
+  static constexpr Syntax syntax{
+      .required = {Key::kernel, Key::groups, Key::dtype}, .least_operands = 0, .operands = 0};
+  static constexpr Outcome rule(const Signature& call) {
+    const Ints taps = call.values(Key::kernel);
+    const i64 count = std::max<i64>(call.value(Key::groups), 1);
+    return Outcome{call.chosen_dtype(),
+                   Ints{Whole, Shared / count} + (taps.size() == Rank ? taps : Ints::filled(Rank, taps[0]))}
+        .needs(taps.size() == 1 || taps.size() == Rank, Problem::wrong_number_of_values_in_tag)
+        .needs(Whole % count == 0 && Shared % count == 0, Problem::groups_do_not_divide_channels);
+  }
+};
+
+}  // namespace calls
+
+namespace typed {
+
+template <int Rank, bool Transposed, i64 In, i64 Out, auto Kernel, auto... Tags>
+class Convolution {
+  using Options = LayerOptions<calls::Convolution, Tags...>;
+  using Filter = decltype(check<calls::filter<Rank, Transposed ? In : Out, Transposed ? Out : In>,
+                                decltype(kernel_tag<Kernel>()), tag::groups<Options::tags.value(Key::groups, 1)>,
+                                tag::dtype<ElementOf<Options::tags.chosen_dtype()>>>());
+  using Bias = typename Options::template Bias<Out>;
+
+ public:
+  TensorFor<Filter> weight = scaled_uniform<TensorFor<Filter>>(fan_in(Filter::outcome.shape));
+  Bias bias = scaled_uniform<Bias>(fan_in(Filter::outcome.shape));
+  TINYGRAD_MODULE(Convolution, weight, bias);
+
+  template <Expr X>
+  auto operator()(const X& x) const {
+    using Operation = std::conditional_t<Transposed, calls::conv_transpose2d, calls::conv2d>;
+    constexpr bool is_sound = passed<typename Options::Checked> && passed<Filter>;
+    return build<std::conditional_t<is_sound, Operation, calls::Quiet<Operation>>>(
+        x, in_type_of<X>(weight), in_type_of<X>(bias), operation_tag(Tags)...);
+  }
+};
+
+}  // namespace typed
+}  // namespace detail
+
+namespace nn {
+
+/// Takes `no_bias`.
+template <std::int64_t In, std::int64_t Out, auto... Tags>
+class Linear {
+  using Options = detail::LayerOptions<detail::calls::Linear, Tags...>;
+  using Weight = typename Options::template Weight<Out, In>;
+  using Bias = typename Options::template Bias<Out>;
+
+ public:
+  Weight weight = detail::scaled_uniform<Weight>(In);
+  Bias bias = detail::scaled_uniform<Bias>(In);
+  TINYGRAD_MODULE(Linear, weight, bias);
+
+  template <Expr X>
+  auto operator()(const X& x) const {
+    return detail::build<detail::calls::linear_layer>(x, detail::in_type_of<X>(weight), detail::in_type_of<X>(bias));
+  }
+};
+
+// `Kernel` is an integer or `kernel<...>`. They take `no_bias` and the tags of `conv2d` or `conv_transpose2d`.
+
+template <std::int64_t In, std::int64_t Out, auto Kernel, auto... Tags>
+struct Conv1d : detail::typed::Convolution<1, false, In, Out, Kernel, Tags...> {};
+
+template <std::int64_t In, std::int64_t Out, auto Kernel, auto... Tags>
+struct Conv2d : detail::typed::Convolution<2, false, In, Out, Kernel, Tags...> {};
+
+template <std::int64_t In, std::int64_t Out, auto Kernel, auto... Tags>
+struct Conv3d : detail::typed::Convolution<3, false, In, Out, Kernel, Tags...> {};
+
+template <std::int64_t In, std::int64_t Out, auto Kernel, auto... Tags>
+struct ConvTranspose1d : detail::typed::Convolution<1, true, In, Out, Kernel, Tags...> {};
+
+template <std::int64_t In, std::int64_t Out, auto Kernel, auto... Tags>
+struct ConvTranspose2d : detail::typed::Convolution<2, true, In, Out, Kernel, Tags...> {};
+
+template <std::int64_t Count, std::int64_t Width, auto... Tags>
+class Embedding {
+  using Weight = typename detail::LayerOptions<detail::calls::Embedding, Tags...>::template Weight<Count, Width>;
+
+ public:
+  Weight weight = detail::standard_normal<Weight>();
+  TINYGRAD_MODULE(Embedding, weight);
+
+  auto operator()(const Expr auto& indices) const { return weight[indices]; }
+};
+
+}  // namespace nn
+}  // namespace tinygrad
+
+namespace tinygrad {
+namespace detail::calls {
+
+template <i64 Width, i64 Heads>
+struct MultiheadAttention : Layer<Key::no_bias, Key::batch_first> {
+  static constexpr Outcome rule(const Signature& call) {
+    return Layer::rule(call).needs(Heads > 0 && Width % Heads == 0, Problem::heads_do_not_divide_width);
+  }
+};
+
+/// Operands: the queries, the keys and the values.
+template <i64 Width, bool BatchFirst>
+struct multihead_attention {
+  static constexpr Syntax syntax{.least_operands = 3, .operands = 3, .rank = 2};
+  static constexpr Outcome rule(const Signature& call) {
+    const int batch_axis = BatchFirst ? 0 : 1;
+    Outcome attended{float_for(call.promoted()), call.shape().with(call.rank() - 1, Width)};
+    if (call.rank() > 3 || call.rank(1) != call.rank()) return attended.needs(false, Problem::wrong_number_of_axes);
+    for (int i = 0; i < 3; ++i) attended = attended.needs(is_float(call.dtype(i)), Problem::needs_floats);
+    return attended.needs(call.shape().back() == Width && call.shape(1).back() == Width, Problem::inner_extents_differ)
+        .needs(call.shape(2) == call.shape(1), Problem::shapes_differ)
+        .needs(call.rank() == 2 || call.shape(1)[batch_axis] == call.shape()[batch_axis], Problem::shapes_differ);
+  }
+};
+
+/// Operands: the input, and perhaps a mask. Floats there are more likely meant as keys, whose values are missing.
+template <i64 Width>
+struct self_attention {
+  static constexpr Syntax syntax{.operands = 2, .rank = 2};
+  static constexpr Outcome rule(const Signature& call) {
+    return Outcome{float_for(call.dtype()), call.shape().with(call.rank() - 1, Width)}
+        .needs(call.rank() <= 3, Problem::wrong_number_of_axes)
+        .needs(is_float(call.dtype()), Problem::needs_floats)
+        .needs(call.shape().back() == Width, Problem::inner_extents_differ)
+        .needs(call.operands() == 1 || !is_float(call.dtype(1)), Problem::missing_operand);
+  }
+};
+
+template <i64 Width>
+struct RotaryEmbedding {
+  static constexpr Syntax syntax{.optional = {Key::interleaved}, .least_operands = 0, .operands = 0};
+  static constexpr Outcome rule(const Signature& /*call*/) {
+    return Outcome{}.needs(Width % 2 == 0, Problem::width_is_odd);
+  }
+};
+
+}  // namespace detail::calls
+
+namespace nn {
+
+/// Inputs are (length, batch, Width), (batch, length, Width) with `batch_first`, or (length, Width). Also takes
+/// `no_bias`.
+///
+/// The options of a call go to `scaled_dot_product_attention`. So a mask broadcasts to (batch, Heads, queries, keys) in
+/// either layout, and is true where a query attends: the opposite of the masks of PyTorch's layer.
+template <std::int64_t Width, std::int64_t Heads, auto... Tags>
+class MultiheadAttention {
+  using Options = detail::LayerOptions<detail::calls::MultiheadAttention<Width, Heads>, Tags...>;
+  using Weight = typename Options::template Weight<3 * Width, Width>;
+  using Bias = typename Options::template Bias<3 * Width>;
+  using Output = Linear<Width, Width, Options::weight_type, Options::template if_given<detail::tag::no_bias>>;
+  static constexpr bool is_batch_first = Options::tags.has(detail::Key::batch_first);
+
+ public:
+  /// For the queries, the keys and the values in turn. Its bound is Glorot's: sqrt(6 / (Width + 3 * Width)).
+  Weight in_proj_weight = detail::scaled_uniform<Weight>(4.0 * Width / 6);
+  Bias in_proj_bias = detail::filled_with<Bias>(0);
+  Output out_proj{.bias = detail::filled_with<decltype(Output::bias)>(0)};
+  TINYGRAD_MODULE(MultiheadAttention, in_proj_weight, in_proj_bias, out_proj);
+
+  template <Expr Q, Expr K, Expr V>
+  auto operator()(const Q& queries, const K& keys, const V& values, const auto&... options) const {
+    using Checked = decltype(detail::check<detail::calls::multihead_attention<Width, is_batch_first>, Q, K, V>());
+    if constexpr (detail::passed<Checked> && detail::passed<typename Options::Checked>) {
+      return attend(projected<0, 1>(queries), projected<1, 2>(keys), projected<2, 3>(values), options...);
+    } else {
+      return detail::TensorFor<Checked>();
+    }
+  }
+
+  /// Self-attention, with one product for all three projections. A mask must be of bools here.
+  template <Expr X, class... Given>
+  requires((0 + ... + int{Expr<Given>}) < 2) auto operator()(const X& x, const Given&... options) const {
+    using Checked = decltype(detail::check<detail::calls::self_attention<Width>, X,
+                                           std::conditional_t<Expr<Given>, Given, detail::tag::absent>...>());
+    if constexpr (detail::passed<Checked> && detail::passed<typename Options::Checked>) {
+      const auto [queries, keys, values] = projected<0, 3>(x).split(sizes<Width, Width, Width>, axis<-1>);
+      return attend(queries, keys, values, options...);
+    } else {
+      return detail::TensorFor<Checked>();
+    }
+  }
+
+ private:
+  /// By the projections from number `First` up to `Last`.
+  template <int First, int Last, Expr X>
+  auto projected(const X& x) const {
+    const auto rows_of = []<class Member>(const Member& member) {
+      if constexpr (Expr<Member>) {
+        return detail::in_type_of<X>(member.slice(range<First * Width, Last * Width>));
+      } else {
+        return member;
+      }
+    };
+    return detail::build<detail::calls::linear_layer>(x, rows_of(in_proj_weight), rows_of(in_proj_bias));
+  }
+
+  auto attend(const auto& queries, const auto& keys, const auto& values, const auto&... options) const {
+    return out_proj(joined(by_head(queries).scaled_dot_product_attention(by_head(keys), by_head(values), options...)));
+  }
+
+  /// To (batch, head, length, channel), or the same without a batch.
+  template <Expr X>
+  static auto by_head(const X& x) {
+    const auto heads = x.unflatten(axis<-1>, shape<Heads, Width / Heads>);
+    if constexpr (X::ndim == 3 && !is_batch_first) {
+      return heads.permute(axis<1, 2, 0, 3>);
+    } else {
+      return heads.transpose(axis<-3, -2>);
+    }
+  }
+
+  /// Undoes `by_head`.
+  template <Expr X>
+  static auto joined(const X& heads) {
+    if constexpr (X::ndim == 4 && !is_batch_first) {
+      return heads.permute(axis<2, 0, 1, 3>).flatten(axis<-2>);
+    } else {
+      return heads.transpose(axis<-3, -2>).flatten(axis<-2>);
+    }
+  }
+};
+
+/// Turns pair i of the last axis by `position * base^(-2 i / Width)`. The pairs are (i, i + Width / 2), as in Hugging
+/// Face's Llama, or (2 i, 2 i + 1) with `interleaved`.
+template <std::int64_t Width, auto... Tags>
+class RotaryEmbedding {
+  using Options = detail::LayerOptions<detail::calls::RotaryEmbedding<Width>, Tags...>;
+
+ public:
+  RotaryEmbedding() : RotaryEmbedding(10000) {}
+  explicit RotaryEmbedding(double base) : turns_(detail::calls::turns_per_position(Width / 2, base)) {}
+  TINYGRAD_MODULE(RotaryEmbedding);
+
+  /// `x` is (..., length, Width). An integer or a scalar tensor is the position of its first row. Any other tensor has
+  /// the position of each row: it is (length), or has an axis for each of those of `x` but the last.
+  template <detail::TensorOrNumber Positions = int>
+  auto operator()(const Expr auto& x, const Positions& positions = 0) const {
+    using namespace detail;
+    using Turns = typed::Expression<Tensor<std::uint64_t, Width / 2>, typed::Leaf>;
+    using Operation = std::conditional_t<passed<typename Options::Checked>, calls::rotary_embedding,
+                                         calls::Quiet<calls::rotary_embedding>>;
+    return build<Operation>(x, positions, Turns(turns_), Options::template if_given<tag::interleaved>);
+  }
+
+ private:
+  detail::Var turns_;  ///< made once, so that the calls in one step can share their sines and cosines
+};
+
+}  // namespace nn
+}  // namespace tinygrad
+
+// ---- tinygrad/nn/batches.hpp ----
+
+// Cuts data in host memory into batches of one type. The last is short if its size is bounded, and else padded.
+
+#include <algorithm>
+#include <concepts>
+#include <cstddef>
+#include <cstdint>
+#include <iterator>
+#include <memory>
+#include <numeric>
+#include <span>
+#include <tuple>
+#include <utility>
+#include <vector>
+
+namespace tinygrad {
+namespace detail {
+
+/// Draws from this thread's generator, so a seed or a restored random state gives the same order on any platform.
+TINYGRAD_API void shuffle_rows(std::vector<std::size_t>& order);
+
+/// Gives every rank the order that rank 0 has, as their generators may differ.
+TINYGRAD_API void agree_on_rows(std::vector<std::size_t>& order, i64 batch_size);
+
+}  // namespace detail
+
+namespace nn {
+
+/// A view of rows of shape `Dims` that lie one after another.
+template <class T, std::int64_t... Dims>
+class Samples {
+  static constexpr auto row_size = static_cast<std::size_t>(detail::Ints{Dims...}.product());
+
+ public:
+  /// `filler` fills the rows that a short batch lacks.
+  explicit Samples(std::span<const T> values, T filler = {}) : values_(values), filler_(filler) {
+    static_assert(((Dims > 0) && ...), "samples: a sample has at least one value");
+    if (values.size() % row_size != 0) {
+      detail::fail("samples", values.size(), " values are not a whole number of rows of shape ", detail::Ints{Dims...});
+    }
+  }
+
+  [[nodiscard]] std::size_t size() const { return values_.size() / row_size; }
+
+  /// The given rows, and then filler up to `Size` rows unless that is bounded.
+  template <std::int64_t Size>
+  [[nodiscard]] Tensor<T, Size, Dims...> take(std::span<const std::size_t> rows) const {
+    if (detail::count_of(rows) > bound_of(Size))
+      detail::fail("samples", rows.size(), " rows do not fit in a batch of ", bound_of(Size));
+    const std::size_t total = (detail::is_bounded(Size) ? rows.size() : static_cast<std::size_t>(Size)) * row_size;
+    const auto batch = std::make_unique<T[]>(total);
+    T* next = batch.get();
+    for (const std::size_t row : rows) {
+      if (row >= size()) detail::fail("samples", "there is no row ", row, " among ", size());
+      next = std::copy_n(values_.data() + row * row_size, row_size, next);
+    }
+    std::fill(next, batch.get() + total, filler_);
+    if constexpr (detail::is_bounded(Size)) {
+      return Tensor<T, Size, Dims...>::from(std::span(batch.get(), total), {rows.size()});
+    } else {
+      return Tensor<T, Size, Dims...>::from(std::span(batch.get(), total));
+    }
+  }
+
+ private:
+  std::span<const T> values_;
+  T filler_;
+};
+
+/// `values`, which must outlive the result, as rows of shape `Dims`.
+template <std::int64_t... Dims, class Range, class T = std::iter_value_t<decltype(std::begin(std::declval<Range&>()))>>
+Samples<T, Dims...> samples(Range&& values, std::type_identity_t<T> filler = {}) {
+  static_assert(std::ranges::borrowed_range<Range>,
+                "samples: the values must outlive the view, so they cannot be a temporary");
+  return Samples<T, Dims...>(values, filler);
+}
+
+/// The same with -100 for filler: the label that losses ignore and no prediction equals.
+template <std::int64_t... Dims, class Range>
+auto labels(Range&& values) {
+  static_assert(std::signed_integral<std::iter_value_t<decltype(std::begin(values))>>,
+                "labels: losses ignore the filler -100 only in a signed integer; use nn::samples for other targets");
+  return samples<Dims...>(std::forward<Range>(values), detail::ops::ignored_label);
+}
+
+/// One pass over samples. Each batch is a tuple of a tensor for each column, and then the number of real rows.
+template <std::int64_t Size, class... Columns>
+class Batches {
+  static_assert(sizeof...(Columns) > 0, "batches: a batch has at least one column");
+  static constexpr auto rows = static_cast<std::size_t>(bound_of(Size));
+
+ public:
+  explicit Batches(const Columns&... columns) : columns_(columns...), order_(std::get<0>(columns_).size()) {
+    static_assert(Size > 0, "batches: a batch has at least one row");
+    for (const std::size_t count : {columns.size()...}) {
+      if (count != order_.size())
+        detail::fail("batches", "one column has ", order_.size(), " rows and another has ", count);
+    }
+    std::iota(order_.begin(), order_.end(), std::size_t{0});
+  }
+
+  /// The same rows in a new random order.
+  [[nodiscard]] Batches shuffled() const {
+    Batches pass = *this;
+    detail::shuffle_rows(pass.order_);
+    return ranks_.count > 1 ? pass.sharded() : pass;
+  }
+
+  /// This rank's share. The rows are dealt out in turn, in the order that rank 0 has, and every rank gets as many
+  /// batches as the others. All ranks must call it, and `shuffled` on its result, together.
+  [[nodiscard]] Batches sharded() const {
+    Batches pass = *this;
+    pass.ranks_ = detail::ranks();
+    if (pass.ranks_.count > 1) detail::agree_on_rows(pass.order_, bound_of(Size));
+    return pass;
+  }
+
+  /// Without a short last batch, whose filler would count in batch statistics.
+  [[nodiscard]] Batches drop_last() const {
+    Batches pass = *this;
+    pass.drops_last_ = true;
+    return pass;
+  }
+
+  /// How many batches there are.
+  [[nodiscard]] std::size_t size() const {
+    return (order_.size() + (drops_last_ ? 0 : rows_of_all() - 1)) / rows_of_all();
+  }
+
+  auto operator[](std::size_t position) const {
+    if (position >= size()) detail::fail("batches", "there is no batch ", position, " among ", size());
+    const std::size_t end = std::min((position + 1) * rows_of_all(), order_.size());
+    std::vector<std::size_t> chosen;
+    for (std::size_t i = position * rows_of_all() + static_cast<std::size_t>(ranks_.own); i < end;
+         i += static_cast<std::size_t>(ranks_.count))
+      chosen.push_back(order_[i]);
+    return std::apply(
+        [&](const Columns&... each) {
+          return std::tuple{each.template take<Size>(chosen)..., detail::count_of(chosen)};
+        },
+        columns_);
+  }
+
+  class Iterator {
+   public:
+    Iterator(const Batches& pass, std::size_t position) : pass_(&pass), position_(position) {}
+    auto operator*() const { return (*pass_)[position_]; }
+    Iterator& operator++() {
+      ++position_;
+      return *this;
+    }
+    bool operator==(const Iterator&) const = default;
+
+   private:
+    const Batches* pass_;
+    std::size_t position_;
+  };
+
+  [[nodiscard]] Iterator begin() const { return {*this, 0}; }
+  [[nodiscard]] Iterator end() const { return {*this, size()}; }
+
+ private:
+  [[nodiscard]] std::size_t rows_of_all() const { return rows * static_cast<std::size_t>(ranks_.count); }
+
+  std::tuple<Columns...> columns_;
+  std::vector<std::size_t> order_;
+  detail::Ranks ranks_;  ///< that share the rows
+  bool drops_last_ = false;
+};
+
+/// With `upto<128>` for the size, the last batch has no filler.
+/// `for (auto [x, y, count] : nn::batches<128>(nn::samples<28, 28>(pixels), nn::labels(digits)).shuffled())`
+template <std::int64_t Size, class... Columns>
+Batches<Size, Columns...> batches(const Columns&... columns) {
+  return Batches<Size, Columns...>(columns...);
+}
+
+}  // namespace nn
+}  // namespace tinygrad
+
+// ---- tinygrad/nn/export.hpp ----
+
+// `export_c`: a step as standalone C.
+
+#include <concepts>
+#include <string>
+#include <utility>
+
+// ---- tinygrad/nn/names.hpp ----
+
+// Names for the tensors that a step captures.
+
+#include <initializer_list>
+#include <string>
+#include <utility>
+
+// ---- tinygrad/nn/state.hpp ----
+
+// A module's tensors as a list or by name, and the ways to copy them into another module.
+
+#include <cstdint>
+#include <string>
+#include <vector>
 
 // ---- tinygrad/nn/state_dict.hpp ----
 
@@ -7076,482 +7790,43 @@ std::string summary(const Module& module) {
 }  // namespace nn
 }  // namespace tinygrad
 
-// ---- tinygrad/nn/layers.hpp ----
+// ---- tinygrad/nn/key_value_cache.hpp ----
 
-// Layers with weights. Members, shapes and initial values are PyTorch's. All take `dtype<T>` for the weights' type.
+// What a decoder keeps of the tokens that it has read.
 
-#include <algorithm>
 #include <cstdint>
 #include <tuple>
-#include <type_traits>
 
-// ---- tinygrad/nn/layer_options.hpp ----
+namespace tinygrad::nn {
 
-// What layers share: reading their tags, and making and using their parameters.
+/// The keys and values of one attention layer, for up to `Context` tokens. Copies share them.
+template <std::int64_t Batch, std::int64_t Heads, std::int64_t Context, std::int64_t Channels, class T = float>
+struct KeyValueCache {
+  using Past = Tensor<T, Batch, Heads, Context, Channels>;
+  using Filled = Tensor<T, Batch, Heads, upto<Context>, Channels>;
 
-#include <cmath>
-#include <type_traits>
+  Past keys;
+  Past values;
+  TINYGRAD_MODULE(KeyValueCache, keys, values);
 
-// ---- tinygrad/tensor/creation.hpp ----
-
-// New tensors. They hold `float` unless noted; `dtype<T>` as the last argument picks another type.
-
-#include <algorithm>
-#include <cmath>
-#include <concepts>
-#include <cstdint>
-
-namespace tinygrad {
-namespace detail {
-
-/// The inputs, and the outputs, that each element of a weight of shape (out, in, ...) is connected with.
-constexpr double fan_in(const Ints& extents) {
-  return static_cast<double>(std::max<i64>(extents.slice(1).product(), 1));
-}
-constexpr double fan_out(const Ints& extents) { return static_cast<double>(extents.erasing(1).product()); }
-
-template <class Result>
-Result created(const Var& x) {
-  static_assert(!has_bounds(typed::Describe<Result>::argument.values),
-                "a new tensor needs fixed extents; for a bounded one, use first or a function such as zeros_like");
-  return tensor_of<Result>(placed(x));
-}
-
-/// The new tensor `made`, with the lengths and on the device of the expression `model`.
-template <class E, class Own, i64... Dims, class Made>
-auto created_like(const typed::Operations<E, Tensor<Own, Dims...>>& model, const Made& made) {
-  const Var given = var_of(static_cast<const E&>(model));
-  return tensor_of<Tensor<typename Made::value_type, Dims...>>(
-      shaped_like(given, to_device(var_of(made), given.value->device)));
-}
-
-template <class T>
-concept FloatElement = Element<T> && is_float(dtype_of<T>());
-
-}  // namespace detail
-
-template <std::int64_t... Dims, detail::TensorOrNumber Value, class T = float>
-Tensor<T, Dims...> full(const Value& value, detail::tag::dtype<T> /*type*/ = {}) {
-  detail::check<detail::calls::assign, Tensor<double, Dims...>, Value>();
-  return detail::created<Tensor<T, Dims...>>(
-      detail::filled(detail::extents_of<Dims...>, detail::dtype_of<T>(), detail::var_of(value)));
-}
-
-template <std::int64_t... Dims, class T = float>
-Tensor<T, Dims...> zeros(detail::tag::dtype<T> /*type*/ = {}) {
-  return detail::created<Tensor<T, Dims...>>(detail::all_zeros(detail::extents_of<Dims...>, detail::dtype_of<T>()));
-}
-
-/// Zeros too: a lazy constant costs no more than memory left as it was.
-template <std::int64_t... Dims, class T = float>
-Tensor<T, Dims...> empty(detail::tag::dtype<T> type = {}) {
-  return zeros<Dims...>(type);
-}
-
-template <std::int64_t... Dims, class T = float>
-Tensor<T, Dims...> ones(detail::tag::dtype<T> /*type*/ = {}) {
-  return detail::created<Tensor<T, Dims...>>(
-      detail::all_equal_to(detail::extents_of<Dims...>, detail::dtype_of<T>(), 1));
-}
-
-template <std::int64_t Rows, std::int64_t Columns = Rows, class T = float>
-Tensor<T, Rows, Columns> eye(detail::tag::dtype<T> /*type*/ = {}) {
-  return detail::created<Tensor<T, Rows, Columns>>(detail::identity_matrix(Rows, Columns, detail::dtype_of<T>()));
-}
-
-/// `start`, `start + step` and so on, as `int`.
-template <std::int64_t Count, detail::Scalar Start = int, detail::Scalar Step = int, class T = int>
-Tensor<T, Count> arange(Start start = 0, Step step = 1, detail::tag::dtype<T> /*type*/ = {}) {
-  static_assert(detail::FloatElement<T> || (std::integral<Start> && std::integral<Step>),
-                "arange: fractions need dtype<float>");
-  return detail::created<Tensor<T, Count>>(
-      detail::arange(Count, detail::dtype_of<T>(), detail::number_from(start), detail::number_from(step)));
-}
-
-template <std::int64_t Count, detail::Scalar Start, class T>
-Tensor<T, Count> arange(Start start, detail::tag::dtype<T> type) {
-  return arange<Count>(start, 1, type);
-}
-
-template <std::int64_t Count, class T>
-Tensor<T, Count> arange(detail::tag::dtype<T> type) {
-  return arange<Count>(0, 1, type);
-}
-
-/// Both ends are included.
-template <std::int64_t Count, class T = float>
-Tensor<T, Count> linspace(double first, double last, detail::tag::dtype<T> /*type*/ = {}) {
-  return detail::created<Tensor<T, Count>>(detail::linspace(Count, detail::dtype_of<T>(), first, last));
-}
-
-// A random value is drawn once, where it is written, from this thread's generator.
-
-/// Uniform in [0, 1).
-template <std::int64_t... Dims, detail::FloatElement T = float>
-Tensor<T, Dims...> rand(detail::tag::dtype<T> /*type*/ = {}) {
-  return detail::created<Tensor<T, Dims...>>(detail::unit_uniform(detail::extents_of<Dims...>, detail::dtype_of<T>()));
-}
-
-/// In [low, high), also after rounding to `T`.
-template <std::int64_t... Dims, detail::FloatElement T = float>
-Tensor<T, Dims...> uniform(double low = 0, double high = 1, detail::tag::dtype<T> /*type*/ = {}) {
-  return detail::created<Tensor<T, Dims...>>(
-      detail::uniform(detail::extents_of<Dims...>, detail::dtype_of<T>(), low, high));
-}
-
-template <std::int64_t... Dims, detail::FloatElement T = float>
-Tensor<T, Dims...> normal(double mean = 0, double deviation = 1, detail::tag::dtype<T> /*type*/ = {}) {
-  return detail::created<Tensor<T, Dims...>>(
-      detail::normal(detail::extents_of<Dims...>, detail::dtype_of<T>(), mean, deviation));
-}
-
-template <std::int64_t... Dims, detail::FloatElement T = float>
-Tensor<T, Dims...> randn(detail::tag::dtype<T> type = {}) {
-  return normal<Dims...>(0, 1, type);
-}
-
-/// In [low, high), as `int`.
-template <std::int64_t... Dims, class T = int>
-Tensor<T, Dims...> randint(std::int64_t low, std::int64_t high, detail::tag::dtype<T> /*type*/ = {}) {
-  return detail::created<Tensor<T, Dims...>>(
-      detail::randint(detail::extents_of<Dims...>, detail::dtype_of<T>(), low, high));
-}
-
-/// 0 to `Count - 1` in random order, as `int`.
-template <std::int64_t Count, class T = int>
-Tensor<T, Count> randperm(detail::tag::dtype<T> /*type*/ = {}) {
-  return detail::created<Tensor<T, Count>>(detail::randperm(Count, detail::dtype_of<T>()));
-}
-
-// Initialisers for a weight of shape (out, in, ...). Kaiming's have gain sqrt(2).
-
-template <std::int64_t... Dims, detail::FloatElement T = float>
-Tensor<T, Dims...> glorot_uniform(detail::tag::dtype<T> type = {}) {
-  const double bound =
-      std::sqrt(6 / (detail::fan_in(detail::extents_of<Dims...>) + detail::fan_out(detail::extents_of<Dims...>)));
-  return uniform<Dims...>(-bound, bound, type);
-}
-
-template <std::int64_t... Dims, detail::FloatElement T = float>
-Tensor<T, Dims...> kaiming_uniform(detail::tag::dtype<T> type = {}) {
-  const double bound = std::sqrt(6 / detail::fan_in(detail::extents_of<Dims...>));
-  return uniform<Dims...>(-bound, bound, type);
-}
-
-template <std::int64_t... Dims, detail::FloatElement T = float>
-Tensor<T, Dims...> kaiming_normal(detail::tag::dtype<T> type = {}) {
-  return normal<Dims...>(0, std::sqrt(2 / detail::fan_in(detail::extents_of<Dims...>)), type);
-}
-
-// With the shape and the device of another tensor, and by default its type.
-
-template <class E, class Own, std::int64_t... Dims, class T = Own>
-auto zeros_like(const detail::typed::Operations<E, Tensor<Own, Dims...>>& x, detail::tag::dtype<T> type = {}) {
-  return detail::created_like(x, zeros<detail::room_for(Dims)...>(type));
-}
-
-template <class E, class Own, std::int64_t... Dims, class T = Own>
-auto empty_like(const detail::typed::Operations<E, Tensor<Own, Dims...>>& x, detail::tag::dtype<T> type = {}) {
-  return detail::created_like(x, empty<detail::room_for(Dims)...>(type));
-}
-
-template <class E, class Own, std::int64_t... Dims, class T = Own>
-auto ones_like(const detail::typed::Operations<E, Tensor<Own, Dims...>>& x, detail::tag::dtype<T> type = {}) {
-  return detail::created_like(x, ones<detail::room_for(Dims)...>(type));
-}
-
-template <class E, class Own, std::int64_t... Dims, class T = Own>
-auto full_like(const detail::typed::Operations<E, Tensor<Own, Dims...>>& x, const detail::TensorOrNumber auto& value,
-               detail::tag::dtype<T> type = {}) {
-  return detail::created_like(x, full<detail::room_for(Dims)...>(value, type));
-}
-
-template <class E, class Own, std::int64_t... Dims, class T = Own>
-auto rand_like(const detail::typed::Operations<E, Tensor<Own, Dims...>>& x, detail::tag::dtype<T> type = {}) {
-  return detail::created_like(x, rand<detail::room_for(Dims)...>(type));
-}
-
-template <class E, class Own, std::int64_t... Dims, class T = Own>
-auto randn_like(const detail::typed::Operations<E, Tensor<Own, Dims...>>& x, detail::tag::dtype<T> type = {}) {
-  return detail::created_like(x, randn<detail::room_for(Dims)...>(type));
-}
-
-}  // namespace tinygrad
-
-namespace tinygrad::detail {
-
-template <class Checked>
-inline constexpr bool passed = Checked::outcome.problem == Problem::none;
-
-/// The tags of a layer. `Layer` has a `syntax` for them, and names the layer in errors.
-template <class Layer, auto... Tags>
-struct LayerOptions {
-  using Checked = decltype(check<Layer, std::remove_cv_t<decltype(Tags)>...>());
-  static constexpr Signature tags{Checked::arguments};
-
-  template <i64... Dims>
-  using Weight = Tensor<ElementOf<tags.chosen_dtype()>, Dims...>;
-
-  template <class Member, Key key>
-  using Unless = std::conditional_t<tags.has(key), tag::absent, Member>;
-
-  template <i64... Dims>
-  using Bias = Unless<Weight<Dims...>, Key::no_bias>;
-};
-
-namespace calls {
-
-template <Key... Allowed>
-struct Layer {
-  static constexpr Syntax syntax{.optional = {Key::dtype, Allowed...}, .least_operands = 0, .operands = 0};
-  static constexpr Outcome rule(const Signature& call) {
-    return Outcome{}.needs(is_float(call.chosen_dtype()), Problem::needs_floats);
+  /// Writes those of some tokens from `position` on, which is an integer or a scalar integer tensor. Returns all up to
+  /// the last of them, which their queries attend over with `causal_lower_right`.
+  std::tuple<Filled, Filled> update(const detail::TensorOrNumber auto& position, const Expr auto& new_keys,
+                                    const Expr auto& new_values) const {
+    keys.first(axis<2>, position);  // Throws for a negative position, which `with_slice` would count from the end.
+    const Tensor added = new_keys;
+    const Tensor all_keys = keys.with_slice(axis<2>, position, added);
+    const Tensor all_values = values.with_slice(axis<2>, position, new_values);
+    const Tensor end = added.extent(axis<2>) + position;
+    std::tuple<Filled, Filled> filled{all_keys.first(axis<2>, end), all_values.first(axis<2>, end)};
+    // Last, so that an error above leaves the cache as it was.
+    keys.assign(all_keys);
+    values.assign(all_values);
+    return filled;
   }
 };
 
-}  // namespace calls
-
-/// A tag that is meant for the layer's operation, or else `absent`.
-template <class Tag>
-constexpr auto operation_tag(Tag /*tag*/) {
-  constexpr Key key = typed::Describe<Tag>::argument.key;
-  constexpr bool is_for_weights = key == Key::dtype || key == Key::no_bias;
-  return std::conditional_t<is_for_weights, tag::absent, Tag>{};
-}
-
-/// A plain integer stands for `kernel<N>`.
-template <auto Value>
-constexpr auto kernel_tag() {
-  if constexpr (std::is_integral_v<decltype(Value)>) {
-    return tag::kernel<Value>{};
-  } else {
-    return std::remove_cv_t<decltype(Value)>{};
-  }
-}
-
-/// A tensor that starts as `make(shape, dtype)`, unless it is absent.
-template <class Member>
-Member initial(bool is_learned, const auto& make) {
-  if constexpr (Expr<Member>) {
-    constexpr Argument type = typed::Describe<Member>::argument;
-    const Var start = placed(make(type.values, type.dtype));
-    start.value->mark_as_weight();
-    auto member = tensor_of<Member>(start);
-    if (is_learned) set_requires_grad(cell_of(member), true);
-    return member;
-  } else {
-    return {};
-  }
-}
-
-template <class Member>
-Member filled_with(int value, bool is_learned = true) {
-  return initial<Member>(is_learned,
-                         [&](const Ints& extents, DType type) { return all_equal_to(extents, type, value); });
-}
-
-/// PyTorch's default: uniform within 1 / sqrt(inputs).
-template <class Member>
-Member scaled_uniform(double inputs) {
-  const double bound = inputs > 0 ? 1 / std::sqrt(inputs) : 0;
-  return initial<Member>(true, [&](const Ints& extents, DType type) { return uniform(extents, type, -bound, bound); });
-}
-
-template <class Member>
-Member standard_normal() {
-  return initial<Member>(true, [](const Ints& extents, DType type) { return normal(extents, type, 0, 1); });
-}
-
-/// A parameter in the float type of the input `X`. This is what lets half activations run over float weights.
-template <Expr X, class Member>
-auto in_type_of(const Member& member) {
-  using T = typename X::value_type;
-  if constexpr (Expr<Member> && FloatElement<T>) {
-    return member.cast(tag::dtype<T>{});
-  } else {
-    return member;
-  }
-}
-
-}  // namespace tinygrad::detail
-
-namespace tinygrad {
-namespace detail {
-namespace calls {
-
-struct Linear : Layer<Key::no_bias> {};
-struct Embedding : Layer<> {};
-struct RecurrentCell : Layer<Key::no_bias> {};
-struct Convolution : Layer<Key::no_bias, Key::stride, Key::padding, Key::dilation, Key::groups, Key::output_padding> {};
-
-/// The weight of a convolution over `Rank` axes, which has `Whole` channels first and a group's share of `Shared` next.
-template <int Rank, i64 Whole, i64 Shared>
-struct filter {
-  static constexpr Syntax syntax{
-      .required = {Key::kernel, Key::groups, Key::dtype}, .least_operands = 0, .operands = 0};
-  static constexpr Outcome rule(const Signature& call) {
-    const Ints taps = call.values(Key::kernel);
-    const i64 count = std::max<i64>(call.value(Key::groups), 1);
-    return Outcome{call.chosen_dtype(),
-                   Ints{Whole, Shared / count} + (taps.size() == Rank ? taps : Ints::filled(Rank, taps[0]))}
-        .needs(taps.size() == 1 || taps.size() == Rank, Problem::wrong_number_of_values_in_tag)
-        .needs(Whole % count == 0 && Shared % count == 0, Problem::groups_do_not_divide_channels);
-  }
-};
-
-/// Operands: the input, and each state. States are not broadcast.
-template <i64 In, i64 Hidden>
-struct recurrent_step {
-  static constexpr Syntax syntax{.operands = 3, .rank = 1};
-  static constexpr Outcome rule(const Signature& call) {
-    Outcome next{call.dtype(), call.shape().with(call.rank() - 1, Hidden)};
-    next = next.needs(call.shape().back() == In, Problem::inner_extents_differ);
-    for (int i = 1; i < call.operands(); ++i) next = next.needs(call.shape(i) == next.shape, Problem::shapes_differ);
-    return next;
-  }
-};
-
-}  // namespace calls
-
-namespace typed {
-
-template <int Rank, bool Transposed, i64 In, i64 Out, auto Kernel, auto... Tags>
-class Convolution {
-  using Options = LayerOptions<calls::Convolution, Tags...>;
-  using Filter = decltype(check<calls::filter<Rank, Transposed ? In : Out, Transposed ? Out : In>,
-                                decltype(kernel_tag<Kernel>()), tag::groups<Options::tags.value(Key::groups, 1)>,
-                                tag::dtype<ElementOf<Options::tags.chosen_dtype()>>>());
-  using Bias = typename Options::template Bias<Out>;
-
- public:
-  TensorFor<Filter> weight = scaled_uniform<TensorFor<Filter>>(fan_in(Filter::outcome.shape));
-  Bias bias = scaled_uniform<Bias>(fan_in(Filter::outcome.shape));
-  TINYGRAD_MODULE(Convolution, weight, bias);
-
-  template <Expr X>
-  auto operator()(const X& x) const {
-    using Operation = std::conditional_t<Transposed, calls::conv_transpose2d, calls::conv2d>;
-    constexpr bool is_sound = passed<typename Options::Checked> && passed<Filter>;
-    return build<std::conditional_t<is_sound, Operation, calls::Quiet<Operation>>>(
-        x, in_type_of<X>(weight), in_type_of<X>(bias), operation_tag(Tags)...);
-  }
-};
-
-/// The weights of a cell with `Gates` gates.
-template <i64 Gates, i64 In, i64 Hidden, auto... Tags>
-class RecurrentCell {
-  using Options = LayerOptions<calls::RecurrentCell, Tags...>;
-  using Bias = typename Options::template Bias<Gates * Hidden>;
-  template <i64 From>
-  using Weight = typename Options::template Weight<Gates * Hidden, From>;
-
- public:
-  Weight<In> weight_ih = scaled_uniform<Weight<In>>(Hidden);
-  Weight<Hidden> weight_hh = scaled_uniform<Weight<Hidden>>(Hidden);
-  Bias bias_ih = scaled_uniform<Bias>(Hidden);
-  Bias bias_hh = scaled_uniform<Bias>(Hidden);
-  TINYGRAD_MODULE(RecurrentCell, weight_ih, weight_hh, bias_ih, bias_hh);
-
- protected:
-  template <Expr X>
-  auto from_input(const X& x) const {
-    return build<calls::linear_layer>(x, in_type_of<X>(weight_ih), in_type_of<X>(bias_ih));
-  }
-  template <Expr H>
-  auto from_state(const H& h) const {
-    return build<calls::linear_layer>(h, in_type_of<H>(weight_hh), in_type_of<H>(bias_hh));
-  }
-};
-
-}  // namespace typed
-}  // namespace detail
-
-namespace nn {
-
-/// Takes `no_bias`.
-template <std::int64_t In, std::int64_t Out, auto... Tags>
-class Linear {
-  using Options = detail::LayerOptions<detail::calls::Linear, Tags...>;
-  using Weight = typename Options::template Weight<Out, In>;
-  using Bias = typename Options::template Bias<Out>;
-
- public:
-  Weight weight = detail::scaled_uniform<Weight>(In);
-  Bias bias = detail::scaled_uniform<Bias>(In);
-  TINYGRAD_MODULE(Linear, weight, bias);
-
-  template <Expr X>
-  auto operator()(const X& x) const {
-    return detail::build<detail::calls::linear_layer>(x, detail::in_type_of<X>(weight), detail::in_type_of<X>(bias));
-  }
-};
-
-// `Kernel` is an integer or `kernel<...>`. They take `no_bias` and the tags of `conv2d` or `conv_transpose2d`.
-
-template <std::int64_t In, std::int64_t Out, auto Kernel, auto... Tags>
-struct Conv1d : detail::typed::Convolution<1, false, In, Out, Kernel, Tags...> {};
-
-template <std::int64_t In, std::int64_t Out, auto Kernel, auto... Tags>
-struct Conv2d : detail::typed::Convolution<2, false, In, Out, Kernel, Tags...> {};
-
-template <std::int64_t In, std::int64_t Out, auto Kernel, auto... Tags>
-struct Conv3d : detail::typed::Convolution<3, false, In, Out, Kernel, Tags...> {};
-
-template <std::int64_t In, std::int64_t Out, auto Kernel, auto... Tags>
-struct ConvTranspose1d : detail::typed::Convolution<1, true, In, Out, Kernel, Tags...> {};
-
-template <std::int64_t In, std::int64_t Out, auto Kernel, auto... Tags>
-struct ConvTranspose2d : detail::typed::Convolution<2, true, In, Out, Kernel, Tags...> {};
-
-template <std::int64_t Count, std::int64_t Width, auto... Tags>
-class Embedding {
-  using Weight = typename detail::LayerOptions<detail::calls::Embedding, Tags...>::template Weight<Count, Width>;
-
- public:
-  Weight weight = detail::standard_normal<Weight>();
-  TINYGRAD_MODULE(Embedding, weight);
-
-  auto operator()(const Expr auto& indices) const { return weight[indices]; }
-};
-
-/// Takes `no_bias`.
-template <std::int64_t In, std::int64_t Hidden, auto... Tags>
-struct LSTMCell : detail::typed::RecurrentCell<4, In, Hidden, Tags...> {
-  /// The next `h` and `c`.
-  template <Expr X, Expr H, Expr C>
-  auto operator()(const X& x, const H& h, const C& c) const {
-    using Step = decltype(detail::check<detail::calls::recurrent_step<In, Hidden>, X, H, C>());
-    if constexpr (detail::passed<Step>) {
-      const auto [input, forget, candidate, output] =
-          (this->from_input(x) + this->from_state(h)).chunk(parts<4>, axis<-1>);
-      const Tensor next_c = forget.sigmoid() * c + input.sigmoid() * candidate.tanh();
-      return std::tuple{Tensor(output.sigmoid() * next_c.tanh()), next_c};
-    } else {
-      return std::tuple<detail::TensorFor<Step>, detail::TensorFor<Step>>();
-    }
-  }
-};
-
-/// Takes `no_bias`.
-template <std::int64_t In, std::int64_t Hidden, auto... Tags>
-struct GRUCell : detail::typed::RecurrentCell<3, In, Hidden, Tags...> {
-  /// The next `h`.
-  template <Expr X, Expr H>
-  auto operator()(const X& x, const H& h) const {
-    using Step = decltype(detail::check<detail::calls::recurrent_step<In, Hidden>, X, H>());
-    if constexpr (detail::passed<Step>) {
-      const auto [x_reset, x_update, x_candidate] = this->from_input(x).chunk(parts<3>, axis<-1>);
-      const auto [h_reset, h_update, h_candidate] = this->from_state(h).chunk(parts<3>, axis<-1>);
-      const Tensor candidate = (x_candidate + (x_reset + h_reset).sigmoid() * h_candidate).tanh();
-      return Tensor(candidate + (x_update + h_update).sigmoid() * (h - candidate));
-    } else {
-      return detail::TensorFor<Step>();
-    }
-  }
-};
-
-}  // namespace nn
-}  // namespace tinygrad
+}  // namespace tinygrad::nn
 
 // ---- tinygrad/nn/normalization.hpp ----
 
@@ -7573,7 +7848,8 @@ struct Normalizing {
   static constexpr i64 channel_axis(const Signature& call) { return ChannelAxis < 0 ? call.rank() - 1 : ChannelAxis; }
   static constexpr Outcome rule(const Signature& call) {
     const Ints channels{call.shape()[channel_axis(call)]};
-    Outcome outcome = with_fixed(as_floats(call), call, {channel_axis(call)}).needs(call.rank(1) == 0, Problem::needs_one_element);
+    Outcome outcome =
+        with_fixed(as_floats(call), call, {channel_axis(call)}).needs(call.rank(1) == 0, Problem::needs_one_element);
     for (int i = 2; i < call.operands(); ++i)
       outcome = outcome.needs(call.shape(i) == channels, Problem::channels_differ);
     return outcome;
@@ -7624,10 +7900,10 @@ namespace tinygrad {
 namespace detail {
 namespace calls {
 
-struct BatchNorm : Layer<Key::no_bias, Key::no_running_stats, Key::synced> {};
-struct LayerNorm : Layer<Key::no_bias> {};
-struct GroupNorm : Layer<Key::no_bias> {};
-struct RMSNorm : Layer<> {};
+struct BatchNorm : Layer<Key::no_bias, Key::no_running_stats, Key::synced, Key::eps, Key::momentum> {};
+struct LayerNorm : Layer<Key::no_bias, Key::eps> {};
+struct GroupNorm : Layer<Key::no_bias, Key::eps> {};
+struct RMSNorm : Layer<Key::eps> {};
 
 }  // namespace calls
 
@@ -7661,7 +7937,7 @@ class ScaleAndShift {
  public:
   Vector weight = filled_with<Vector>(1);
   Bias bias = filled_with<Bias>(0);
-  double eps = 1e-5;
+  double eps = Options::template setting<tag::eps>(1e-5);
   TINYGRAD_MODULE(ScaleAndShift, weight, bias);
 };
 
@@ -7672,7 +7948,7 @@ namespace nn {
 
 /// Over every axis but the channels, axis 1. Under `Training` it uses the batch's statistics and updates the running
 /// ones; otherwise it uses those. With `no_running_stats` it always uses the batch's. With `synced` the batch is that
-/// of all ranks. Also takes `no_bias`.
+/// of all ranks. Also takes `no_bias`, `eps` and `momentum`.
 template <std::int64_t Channels, auto... Tags>
 class BatchNorm : public detail::typed::ScaleAndShift<detail::calls::BatchNorm, Channels, Tags...> {
   using Base = detail::typed::ScaleAndShift<detail::calls::BatchNorm, Channels, Tags...>;
@@ -7686,7 +7962,7 @@ class BatchNorm : public detail::typed::ScaleAndShift<detail::calls::BatchNorm, 
   Statistic running_mean = detail::filled_with<Statistic>(0, false);
   Statistic running_var = detail::filled_with<Statistic>(1, false);
   Running<Tensor<std::int64_t>> num_batches_tracked;
-  double momentum = 0.1;
+  double momentum = Base::Options::template setting<detail::tag::momentum>(0.1);
   TINYGRAD_MODULE(BatchNorm, weight, bias, running_mean, running_var, num_batches_tracked);
 
   auto operator()(const Expr auto& input) const {
@@ -7721,7 +7997,7 @@ class BatchNorm : public detail::typed::ScaleAndShift<detail::calls::BatchNorm, 
   }
 };
 
-/// Over the last axis. Takes `no_bias`.
+/// Over the last axis. Takes `no_bias` and `eps`.
 template <std::int64_t Width, auto... Tags>
 struct LayerNorm : detail::typed::ScaleAndShift<detail::calls::LayerNorm, Width, Tags...> {
   auto operator()(const Expr auto& x) const {
@@ -7729,7 +8005,7 @@ struct LayerNorm : detail::typed::ScaleAndShift<detail::calls::LayerNorm, Width,
   }
 };
 
-/// Takes `no_bias`.
+/// Takes `no_bias` and `eps`.
 template <std::int64_t Groups, std::int64_t Channels, auto... Tags>
 struct GroupNorm : detail::typed::ScaleAndShift<detail::calls::GroupNorm, Channels, Tags...> {
   auto operator()(const Expr auto& x) const {
@@ -7737,14 +8013,15 @@ struct GroupNorm : detail::typed::ScaleAndShift<detail::calls::GroupNorm, Channe
   }
 };
 
-/// Over the last axis.
+/// Over the last axis. Takes `eps`.
 template <std::int64_t Width, auto... Tags>
 class RMSNorm {
-  using Weight = typename detail::LayerOptions<detail::calls::RMSNorm, Tags...>::template Weight<Width>;
+  using Options = detail::LayerOptions<detail::calls::RMSNorm, Tags...>;
+  using Weight = typename Options::template Weight<Width>;
 
  public:
   Weight weight = detail::filled_with<Weight>(1);
-  double eps = 1e-6;
+  double eps = Options::template setting<detail::tag::eps>(1e-6);
   TINYGRAD_MODULE(RMSNorm, weight);
 
   auto operator()(const Expr auto& x) const { return detail::build<detail::calls::rms_norm>(x, eps, weight); }
@@ -7883,6 +8160,297 @@ class LAMB : public Optimizer {
 };
 
 }  // namespace nn::optim
+}  // namespace tinygrad
+
+// ---- tinygrad/nn/recurrent.hpp ----
+
+// Recurrent layers: cells, which take one step, and networks, which run cells over a whole sequence. Names, shapes and
+// initial values are PyTorch's.
+
+#include <algorithm>
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <string>
+#include <tuple>
+#include <type_traits>
+
+namespace tinygrad {
+namespace detail {
+namespace calls {
+
+struct RecurrentCell : Layer<Key::no_bias> {};
+struct RNNCell : Layer<Key::no_bias, Key::relu> {};
+
+template <Key... Own>
+struct RecurrentNetwork
+    : Layer<Key::no_bias, Key::num_layers, Key::bidirectional, Key::batch_first, Key::dropout, Own...> {
+  static constexpr Outcome rule(const Signature& call) {
+    return Layer<>::rule(call).needs(call.value(Key::num_layers, 1) > 0, Problem::tag_value_out_of_range);
+  }
+};
+
+struct LSTM : RecurrentNetwork<> {
+  static constexpr int states = 2;
+};
+struct GRU : RecurrentNetwork<> {
+  static constexpr int states = 1;
+};
+struct RNN : RecurrentNetwork<Key::relu> {
+  static constexpr int states = 1;
+};
+
+/// Operands: the input, and each state. States are not broadcast.
+template <i64 In, i64 Hidden>
+struct recurrent_step {
+  static constexpr Syntax syntax{.operands = 3, .rank = 1};
+  static constexpr Outcome rule(const Signature& call) {
+    Outcome next{call.dtype(), call.shape().with(call.rank() - 1, Hidden)};
+    next = next.needs(call.shape().back() == In, Problem::inner_extents_differ);
+    for (int i = 1; i < call.operands(); ++i) next = next.needs(call.shape(i) == next.shape, Problem::shapes_differ);
+    return next;
+  }
+};
+
+/// The input of a network is (time, batch, in), (batch, time, in) with `batch_first`, or (time, in).
+constexpr int time_axis_of(int rank, bool is_batch_first) { return is_batch_first && rank == 3 ? 1 : 0; }
+
+/// What a network of `Cells` cells keeps from one step to the next. The operand is its input.
+template <i64 Cells, i64 Hidden, bool BatchFirst>
+struct recurrent_state {
+  static constexpr Syntax syntax{.rank = 2};
+  static constexpr Outcome rule(const Signature& call) {
+    const Ints one_step = call.shape().erasing(time_axis_of(call.rank(), BatchFirst));
+    return {call.dtype(), Ints{Cells} + one_step.slice(0, one_step.size() - 1) + Ints{Hidden}};
+  }
+};
+
+/// Operands: the input, and either no state or all `States` of them, which follow the rule `State`.
+template <i64 In, i64 Out, bool BatchFirst, int States, class State>
+struct recurrent_sequence {
+  static constexpr Syntax syntax{.operands = 1 + States, .rank = 2};
+  static constexpr Outcome rule(const Signature& call) {
+    const int time_axis = time_axis_of(call.rank(), BatchFirst);
+    // The loop over time unrolls, so its number of steps is fixed.
+    Outcome outputs = with_fixed({call.dtype(), call.shape().with(call.rank() - 1, Out)}, call, {time_axis})
+                          .needs(call.rank() <= 3, Problem::wrong_number_of_axes)
+                          .needs(is_float(call.dtype()), Problem::needs_floats)
+                          .needs(call.shape().back() == In, Problem::inner_extents_differ)
+                          .needs(call.shape()[time_axis] != 0, Problem::axis_is_empty)
+                          .needs(call.operands() == 1 || call.operands() == 1 + States, Problem::missing_operand);
+    for (int i = 1; i < call.operands(); ++i) {
+      outputs = outputs.needs(call.shape(i) == State::rule(call).shape, Problem::shapes_differ)
+                    .needs(call.dtype(i) == call.dtype(), Problem::types_differ);
+    }
+    return outputs;
+  }
+};
+
+}  // namespace calls
+
+enum class CellKind : std::uint8_t { lstm, gru, tanh, relu };
+
+/// The biases may be missing.
+struct CellWeights {
+  Var weight_ih;
+  Var weight_hh;
+  Var bias_ih;
+  Var bias_hh;
+};
+
+/// A network without its types.
+struct Recurrence {
+  CellKind kind;
+  int directions;
+  int time_axis;
+  double dropout;
+  Vector<CellWeights> cells;  ///< layer by layer, each forward and then in reverse
+};
+
+/// The outputs of all steps, and then each final state. Without `initial` states, they start as zeros.
+TINYGRAD_API Vector<Var> run_over_time(const Recurrence& network, const Var& x, Span<const Var> initial);
+
+namespace typed {
+
+/// The weights of a cell with `Gates` gates.
+template <class Layer, i64 Gates, i64 In, i64 Hidden, auto... Tags>
+class RecurrentCell {
+  using Options = LayerOptions<Layer, Tags...>;
+  using Bias = typename Options::template Bias<Gates * Hidden>;
+  template <i64 From>
+  using Weight = typename Options::template Weight<Gates * Hidden, From>;
+
+ public:
+  Weight<In> weight_ih = scaled_uniform<Weight<In>>(Hidden);
+  Weight<Hidden> weight_hh = scaled_uniform<Weight<Hidden>>(Hidden);
+  Bias bias_ih = scaled_uniform<Bias>(Hidden);
+  Bias bias_hh = scaled_uniform<Bias>(Hidden);
+  TINYGRAD_MODULE(RecurrentCell, weight_ih, weight_hh, bias_ih, bias_hh);
+
+ protected:
+  template <Expr X>
+  auto from_input(const X& x) const {
+    return build<calls::linear_layer>(x, in_type_of<X>(weight_ih), in_type_of<X>(bias_ih));
+  }
+  template <Expr H>
+  auto from_state(const H& h) const {
+    return build<calls::linear_layer>(h, in_type_of<H>(weight_hh), in_type_of<H>(bias_hh));
+  }
+};
+
+template <class Layer, template <i64, i64, auto...> class Cell, CellKind kind, i64 In, i64 Hidden, auto... Tags>
+class RecurrentNetwork {
+  using Options = LayerOptions<Layer, Tags...>;
+  static constexpr bool is_batch_first = Options::tags.has(Key::batch_first);
+  static constexpr bool is_rectified = kind == CellKind::tanh && Options::tags.has(Key::relu);
+  static constexpr int directions = Options::tags.has(Key::bidirectional) ? 2 : 1;
+  static constexpr i64 layer_count = std::max<i64>(Options::tags.value(Key::num_layers, 1), 1);
+
+  template <i64 From>
+  using CellFrom = Cell<From, Hidden, Options::weight_type, Options::template if_given<tag::no_bias>,
+                        std::conditional_t<is_rectified, tag::relu, tag::absent>{}>;
+
+ public:
+  /// Of the outputs of each layer but the last, under `Training`.
+  double dropout = Options::template setting<tag::dropout>(0);
+
+  /// The outputs of all steps, and then each final state.
+  template <Expr X, Expr... Initial>
+  auto operator()(const X& x, const Initial&... initial) const {
+    using StateRule = calls::recurrent_state<layer_count * directions, Hidden, is_batch_first>;
+    using Rule = calls::recurrent_sequence<In, directions * Hidden, is_batch_first, Layer::states, StateRule>;
+    using Outputs = TensorFor<decltype(check<Rule, X, Initial...>())>;
+    using State = TensorFor<Checked<StateRule, TensorOf<X>>>;
+    const Vector<Var> results = run_over_time(untyped(int{X::ndim}), var_of(x), Vector<Var>{var_of(initial)...});
+    if constexpr (Layer::states == 2) {
+      return std::tuple{tensor_of<Outputs>(results[0]), tensor_of<State>(results[1]), tensor_of<State>(results[2])};
+    } else {
+      return std::tuple{tensor_of<Outputs>(results[0]), tensor_of<State>(results[1])};
+    }
+  }
+
+  /// The cell with the weights of one layer. Direction 1 is the reverse one.
+  template <i64 Number, int Direction = 0>
+  [[nodiscard]] const auto& cell() const {
+    static_assert(Number >= 0 && Number < layer_count && Direction >= 0 && Direction < directions,
+                  "cell: the network has no such layer or direction");
+    if constexpr (Number == 0) {
+      return item(first_layer_, Direction);
+    } else {
+      return item(later_layers_, (Number - 1) * directions + Direction);
+    }
+  }
+
+ private:
+  friend class detail::Visitor;
+
+  void tinygrad_visit(Visitor& visitor) const {
+    int position = 0;
+    for_each_cell([&](const auto& each) {
+      const std::string suffix = text_of("_l", position / directions, position % directions == 1 ? "_reverse" : "");
+      visitor.visit("weight_ih" + suffix, each.weight_ih);
+      visitor.visit("weight_hh" + suffix, each.weight_hh);
+      visitor.visit("bias_ih" + suffix, each.bias_ih);
+      visitor.visit("bias_hh" + suffix, each.bias_hh);
+      ++position;
+    });
+  }
+
+  [[nodiscard]] Recurrence untyped(int rank) const {
+    Recurrence network{
+        is_rectified ? CellKind::relu : kind, directions, calls::time_axis_of(rank, is_batch_first), dropout, {}};
+    for_each_cell([&](const auto& each) {
+      network.cells.push_back({var_of(each.weight_ih), var_of(each.weight_hh), var_of(unshaped(each.bias_ih)),
+                               var_of(unshaped(each.bias_hh))});
+    });
+    return network;
+  }
+
+  void for_each_cell(const auto& action) const {
+    for (const auto& each : first_layer_) action(each);
+    for (const auto& each : later_layers_) action(each);
+  }
+
+  std::array<CellFrom<In>, std::size_t{directions}> first_layer_;
+  std::array<CellFrom<directions * Hidden>, std::size_t{(layer_count - 1) * directions}> later_layers_;
+};
+
+}  // namespace typed
+}  // namespace detail
+
+namespace nn {
+
+/// Takes `no_bias`.
+template <std::int64_t In, std::int64_t Hidden, auto... Tags>
+struct LSTMCell : detail::typed::RecurrentCell<detail::calls::RecurrentCell, 4, In, Hidden, Tags...> {
+  /// The next `h` and `c`.
+  template <Expr X, Expr H, Expr C>
+  auto operator()(const X& x, const H& h, const C& c) const {
+    using Step = decltype(detail::check<detail::calls::recurrent_step<In, Hidden>, X, H, C>());
+    if constexpr (detail::passed<Step>) {
+      const auto [input, forget, candidate, output] =
+          (this->from_input(x) + this->from_state(h)).chunk(parts<4>, axis<-1>);
+      const Tensor next_c = forget.sigmoid() * c + input.sigmoid() * candidate.tanh();
+      return std::tuple{Tensor(output.sigmoid() * next_c.tanh()), next_c};
+    } else {
+      return std::tuple<detail::TensorFor<Step>, detail::TensorFor<Step>>();
+    }
+  }
+};
+
+/// Takes `no_bias`.
+template <std::int64_t In, std::int64_t Hidden, auto... Tags>
+struct GRUCell : detail::typed::RecurrentCell<detail::calls::RecurrentCell, 3, In, Hidden, Tags...> {
+  /// The next `h`.
+  template <Expr X, Expr H>
+  auto operator()(const X& x, const H& h) const {
+    using Step = decltype(detail::check<detail::calls::recurrent_step<In, Hidden>, X, H>());
+    if constexpr (detail::passed<Step>) {
+      const auto [x_reset, x_update, x_candidate] = this->from_input(x).chunk(parts<3>, axis<-1>);
+      const auto [h_reset, h_update, h_candidate] = this->from_state(h).chunk(parts<3>, axis<-1>);
+      const Tensor candidate = (x_candidate + (x_reset + h_reset).sigmoid() * h_candidate).tanh();
+      return Tensor(candidate + (x_update + h_update).sigmoid() * (h - candidate));
+    } else {
+      return detail::TensorFor<Step>();
+    }
+  }
+};
+
+/// Takes `no_bias`, and `relu` in place of tanh.
+template <std::int64_t In, std::int64_t Hidden, auto... Tags>
+struct RNNCell : detail::typed::RecurrentCell<detail::calls::RNNCell, 1, In, Hidden, Tags...> {
+  /// The next `h`.
+  template <Expr X, Expr H>
+  auto operator()(const X& x, const H& h) const {
+    using Step = decltype(detail::check<detail::calls::recurrent_step<In, Hidden>, X, H>());
+    if constexpr (!detail::passed<Step>) {
+      return detail::TensorFor<Step>();
+    } else if constexpr (detail::LayerOptions<detail::calls::RNNCell, Tags...>::tags.has(detail::Key::relu)) {
+      return Tensor((this->from_input(x) + this->from_state(h)).relu());
+    } else {
+      return Tensor((this->from_input(x) + this->from_state(h)).tanh());
+    }
+  }
+};
+
+// The networks take `num_layers<N>`, `bidirectional`, `batch_first`, `dropout(p)` and `no_bias`.
+
+/// `auto [y, h, c] = lstm(x)`, or `lstm(x, h, c)` to go on from a state.
+template <std::int64_t In, std::int64_t Hidden, auto... Tags>
+struct LSTM
+    : detail::typed::RecurrentNetwork<detail::calls::LSTM, LSTMCell, detail::CellKind::lstm, In, Hidden, Tags...> {};
+
+/// `auto [y, h] = gru(x)`, or `gru(x, h)`.
+template <std::int64_t In, std::int64_t Hidden, auto... Tags>
+struct GRU : detail::typed::RecurrentNetwork<detail::calls::GRU, GRUCell, detail::CellKind::gru, In, Hidden, Tags...> {
+};
+
+/// Is called like `GRU`. Also takes `relu`, in place of tanh.
+template <std::int64_t In, std::int64_t Hidden, auto... Tags>
+struct RNN : detail::typed::RecurrentNetwork<detail::calls::RNN, RNNCell, detail::CellKind::tanh, In, Hidden, Tags...> {
+};
+
+}  // namespace nn
 }  // namespace tinygrad
 
 // ---- tinygrad/nn/schedules.hpp ----
@@ -8119,6 +8687,8 @@ auto with_bucket(std::int64_t count, auto&& body) {
 
 // The operations that take any number of tensors, and so are functions rather than members.
 
+#include <array>
+#include <cstddef>
 #include <tuple>
 #include <utility>
 
@@ -8267,6 +8837,21 @@ struct stack {
   TINYGRAD_API static Lowering lower;
 };
 
+/// `cat` or `stack` of `repeats<N>` tensors of one type. One operand stands for them all, so that checking the call
+/// costs the same for any count.
+template <class Joining>
+struct of_array : Joining {
+  static constexpr Syntax syntax{.required = {Key::axis, Key::repeats}, .new_axes = Joining::syntax.new_axes};
+  static constexpr Outcome rule(const Signature& call) {
+    Outcome whole = Joining::rule(call);
+    whole.shape[call.axis(0, syntax.new_axes)] *= call.value(Key::repeats);
+    return whole.needs(call.value(Key::repeats) > 0, Problem::missing_operand);
+  }
+};
+
+/// Adds a call that has passed the rule of `of_array` to the graph, as the call with each of `pieces` written out.
+TINYGRAD_API Var lower_array(const Recipe& recipe, Span<const Var> pieces);
+
 /// This is only checked.
 struct meshgrid {
   static constexpr const char* name = "meshgrid";
@@ -8298,6 +8883,20 @@ struct grid_coordinate {
 }  // namespace tinygrad::detail::calls
 
 namespace tinygrad {
+namespace detail {
+
+template <class Joining, class Along, Expr E, std::size_t Count>
+auto join_array(const std::array<E, Count>& pieces) {
+  using Operation = calls::of_array<Joining>;
+  using Repeats = tag::repeats<i64{Count}>;
+  using Result = TensorFor<decltype(check<Operation, Along, E, Repeats>())>;
+  Vector<Var> values;
+  for (const E& each : pieces) values.push_back(var_of(each));
+  return typed::Expression<Result, typed::Leaf>(
+      calls::lower_array(typed::CheckedRecipe<Operation, Shown<Along>, TensorOf<E>, Repeats>::recipe, values));
+}
+
+}  // namespace detail
 
 /// Joins tensors along the existing `axis<N>`.
 auto cat(auto along, const Expr auto& first, const Expr auto&... rest) {
@@ -8309,13 +8908,26 @@ auto stack(auto along, const Expr auto& first, const Expr auto&... rest) {
   return detail::build<detail::calls::stack>(along, first, rest...);
 }
 
+// The same for an array, whose length costs no compile time.
+
+template <class Along, Expr E, std::size_t Count>
+auto cat(Along /*along*/, const std::array<E, Count>& pieces) {
+  return detail::join_array<detail::calls::cat, Along>(pieces);
+}
+
+template <class Along, Expr E, std::size_t Count>
+auto stack(Along /*along*/, const std::array<E, Count>& pieces) {
+  return detail::join_array<detail::calls::stack, Along>(pieces);
+}
+
 /// A tuple of each vector spread over the grid that they span; vector i runs along axis i.
 template <Expr... Vectors>
 auto meshgrid(const Vectors&... vectors) {
   detail::check<detail::calls::meshgrid, Vectors...>();
   using Grid = detail::tag::shape<Vectors::numel...>;
   return [&]<int... Axes>(std::integer_sequence<int, Axes...>) {
-    return std::tuple{detail::build<detail::calls::Quiet<detail::calls::grid_coordinate>>(vectors, Grid{}, at<Axes>)...};
+    return std::tuple{
+        detail::build<detail::calls::Quiet<detail::calls::grid_coordinate>>(vectors, Grid{}, at<Axes>)...};
   }
   (std::make_integer_sequence<int, sizeof...(Vectors)>{});
 }
@@ -8599,6 +9211,31 @@ struct Window {
   [[nodiscard]] constexpr i64 overlap() const { return dilation == 1 ? ceil_div(taps, step) : taps; }
 };
 
+/// Neighbouring positions along one axis.
+struct AxisRange {
+  i64 axis = 0;
+  i64 start = 0;
+  i64 count = 0;
+
+  [[nodiscard]] i64 end() const { return start + count; }
+  [[nodiscard]] bool overlaps(const AxisRange& other) const { return start < other.end() && other.start < end(); }
+  friend bool operator==(const AxisRange&, const AxisRange&) = default;
+};
+
+/// What `windows` take of a tensor of shape `whole`, if their result, of shape `part`, lies within it along one axis.
+inline Optional<AxisRange> range_of_slice(const Vector<Window>& windows, const Ints& whole, const Ints& part) {
+  Optional<AxisRange> range;
+  for (int axis = 0; axis < windows.size(); ++axis) {
+    const Window& window = windows[axis];
+    if (window.taps != 0 || window.step != 1 || window.start < 0 || window.start + part[axis] > whole[axis])
+      return std::nullopt;
+    if (part[axis] == whole[axis]) continue;
+    if (range) return std::nullopt;
+    range = AxisRange{axis, window.start, part[axis]};
+  }
+  return range;
+}
+
 /// One axis of a tensor in a contraction: its index is `offset + step * loop[major] + dilation * loop[minor]`.
 struct Subscript {
   static constexpr i64 none = -1;
@@ -8729,7 +9366,14 @@ inline void require_at_most(const Length& length, const Length& most) {
 }
 inline void require_at_least(const Length& length, i64 least) { require_at_most(Length::fixed(least), length); }
 
-/// Works out the lengths of a primitive's result. A fixed axis that meets a bounded one takes its length.
+/// A fixed axis that meets a bounded one takes its length, and two bounded ones must agree.
+inline void meet(Length& own, const Length& other) {
+  if (!other.varies()) return;
+  if (own.varies()) return require_lengths(own, LengthCondition::Relation::equal, other);
+  own = other;
+}
+
+/// Works out the lengths of a primitive's result.
 class LengthRule {
  public:
   static Lengths of(Op op, const Ints& shape, const Vector<Var>& x, const Attributes& attributes) {
@@ -8748,12 +9392,6 @@ class LengthRule {
  private:
   explicit LengthRule(const Ints& shape) : shape_(shape) {
     for (const i64 extent : shape) lengths_.push_back(Length::fixed(extent));
-  }
-
-  static void meet(Length& own, const Length& other) {
-    if (!other.varies()) return;
-    if (own.varies()) return require_lengths(own, LengthCondition::Relation::equal, other);
-    own = other;
   }
 
   void follow(Op op, const Vector<Var>& x, const Attributes& attributes) {
@@ -9267,7 +9905,7 @@ class Call : public Signature {
       : Signature(signature), result(outcome) {
     const Argument* argument = begin();
     for (const Var& each : values) {
-      if (each) (argument->key == Key::label_smoothing ? smoothing : x.push_back({})) = each;
+      if (each) (argument->key == Key::tensor || argument->key == Key::number ? x.push_back({}) : setting) = each;
       ++argument;
     }
   }
@@ -9285,7 +9923,7 @@ class Call : public Signature {
 
   const Outcome& result;
   Vector<Var> x;
-  Var smoothing;
+  Var setting;  ///< the number in an option such as `label_smoothing`
 };
 
 /// A lowering sees the extents that its operands have in memory.
@@ -9323,7 +9961,8 @@ inline Length length_from(const Var& count, i64 bound) {
     length = known_length(ops::number_of(count).bits, bound);
   } else if (LengthLog* const log = thread_context().lengths) {
     const int earlier = position_where(log->computed, [&](const auto& each) { return each.source == count.value; });
-    length = (earlier >= 0 ? log->computed[earlier] : log->computed.push_back({log->add_unknown(bound), count.value})).length;
+    length = (earlier >= 0 ? log->computed[earlier] : log->computed.push_back({log->add_unknown(bound), count.value}))
+                 .length;
   } else {
     u64 element = 0;
     to_host(count, &element);
@@ -9483,8 +10122,9 @@ inline Var pow(const Var& a, const Var& b) {
 inline Var copysign(const Var& size, const Var& source) {
   const Var negative = bitcast(source, integer_of(bytes_of(source.dtype()), true)) < 0;
   const Var result = where(negative, -abs(size), abs(size));
-  return with_gradient(result, {expand_like(size, result), source},
-      [](const Backward& step) { return step.operand == 0 ? step.dy * sign(step.x[0]) * sign(step.y) : Var(); });
+  return with_gradient(result, {expand_like(size, result), source}, [](const Backward& step) {
+    return step.operand == 0 ? step.dy * sign(step.x[0]) * sign(step.y) : Var();
+  });
 }
 
 /// Exact at both ends.
@@ -9907,7 +10547,8 @@ inline Var rows_for_bounded(const Var& table, const Var& indices) {
     const Var& source = step.x[0];
     const Var all_indices = flatten(padded(cast(step.x[1], DType::i64), -1));
     Var updates = step.dy;
-    for (int axis = 0; axis < step.x[1].rank(); ++axis) updates = padded_along(updates, axis, updates.length(axis).bound);
+    for (int axis = 0; axis < step.x[1].rank(); ++axis)
+      updates = padded_along(updates, axis, updates.length(axis).bound);
     return scatter(Op::add, zeros_like(source), 0, spread_indices(source, 0, all_indices),
                    reshape(updates, source.shape().with(0, all_indices.numel())));
   };
@@ -9924,12 +10565,21 @@ inline Var start_along(const Var& x, i64 axis, const Var& start) {
   return cast(from_end(start.weak ? cast(start, DType::i64) : start, x, axis), DType::i64);
 }
 
+/// In a recording a number is a literal, so each start would get kernels of its own. As a window it is only an offset
+/// into memory, which kernels share.
+inline bool is_fixed_start(const Var& x, i64 axis, const Var& start) {
+  return start.weak && thread_context().recording != 0 && !x.length(axis).varies();
+}
+
 inline Var narrow(const Var& x, i64 axis, const Var& start, i64 length) {
+  if (is_fixed_start(x, axis, start)) return slice(x, axis, number_of(start).bits, length);
   return take(x, axis, iota(length, DType::i64) + start_along(x, axis, start));
 }
 
 inline Var with_slice(const Var& x, i64 axis, const Var& start, const Var& update) {
-  const Var places = positions_along(update, axis, DType::i64) + start_along(x, axis, start);
+  const Var places = is_fixed_start(x, axis, start) && !update.length(axis).varies()
+                         ? slice(iota(x.shape()[axis], DType::i64), 0, number_of(start).bits, update.shape()[axis])
+                         : positions_along(update, axis, DType::i64) + start_along(x, axis, start);
   return scatter(Op::where, x, axis, spread_indices(x, axis, places), cast(update, x.dtype()));
 }
 
@@ -10093,9 +10743,19 @@ TINYGRAD_API Var cat::lower(const Call& call) {
 }
 
 TINYGRAD_API Var stack::lower(const Call& call) {
+  const i64 along = call.axis(0, 1);
   Vector<Var> pieces = call.x;
-  for (Var& each : pieces) each = ops::unsqueeze(ops::cast(each, call.result.dtype), call.axis(0, 1));
-  return ops::cat(pieces, call.axis(0, 1));
+  for (Var& each : pieces) each = ops::unsqueeze(ops::cast(each, call.result.dtype), along);
+  return ops::cat(pieces, along);
+}
+
+TINYGRAD_API Var lower_array(const Recipe& recipe, Span<const Var> pieces) {
+  Vector<Argument> arguments(pieces.size(), recipe.signature.operand(0));
+  arguments.push_back(recipe.signature.find(Key::axis));
+  Vector<Var> values(pieces);
+  values.push_back({});
+  return lower_call({recipe.name, {arguments.begin(), arguments.end()}, recipe.outcome, recipe.lower},
+                    thread_context().no_grad, values);
 }
 
 TINYGRAD_API Var grid_coordinate::lower(const Call& call) {
@@ -10119,1728 +10779,10 @@ TINYGRAD_END_COLD
 
 #include <cmath>
 
-TINYGRAD_BEGIN_COLD
-namespace tinygrad::detail::ops {
+// ---- tinygrad/ir/attention_primitive.hpp ----
 
-/// With `may_be_empty`, a row that is all -infinity gives zeros rather than NaN.
-inline Var softmax(const Var& x, i64 axis, bool may_be_empty = false) {
-  const Var peak = max(detach(x), {axis});
-  const Var is_empty = may_be_empty ? equal(peak, -infinity) : Var(false);
-  const Var weights = exp(detach(x) - where(is_empty, 0, peak));
-  const auto gradient = [](const Backward& step) {
-    return step.y * (step.dy - sum(step.dy * step.y, Ints(step.attributes)));
-  };
-  return with_gradient(weights * where(is_empty, 0, reciprocal(sum(weights, {axis}))), {x}, gradient, {axis});
-}
-
-inline Var log_softmax(const Var& x, i64 axis) {
-  const Var shifted = detach(x) - max(detach(x), {axis});
-  const auto gradient = [](const Backward& step) {
-    return step.dy - exp(step.y) * sum(step.dy, Ints(step.attributes));
-  };
-  return with_gradient(shifted - log(sum(exp(shifted), {axis})), {x}, gradient, {axis});
-}
-
-/// One over the standard deviation, with `eps` added to the variance.
-inline Var reciprocal_deviation_of(const Moments& moments, const Var& count, const Var& eps) {
-  const Var& spread = moments.squared_spread;
-  return cast(rsqrt(spread / count + cast(eps, spread.dtype())), moments.mean.dtype());
-}
-
-/// The operands are x, epsilon, a scale and a shift. Where those two do not vary over the axes, as in batch
-/// normalisation, the sums for their gradients are the two that the gradient of x needs.
-inline Var standardize_gradient(const Backward& step) {
-  const Ints axes(step.attributes);
-  const Var& x = step.x[0];
-  const Var& scale = step.x[2];
-  const Var count = count_over(x, axes);
-  const Moments statistics = normalizing_moments(x, axes);
-  const Var reciprocal_deviation = reciprocal_deviation_of(statistics, count, step.x[1]);
-  const Var centred = x - statistics.mean;
-  const bool is_uniform = scale.shape().picking(axes).product() == 1;
-  const Var dy = is_uniform ? step.dy : step.dy * scale;
-  const Var total = sum(dy, axes);
-  const Var moment = sum(dy * centred, axes);
-  if (step.operand == 1) return sum(moment * (is_uniform ? scale : 1) * whole_power(reciprocal_deviation, 3)) * -0.5;
-  if (step.operand == 2) return sum_to((is_uniform ? moment : step.dy * centred) * reciprocal_deviation, scale.shape());
-  if (step.operand == 3) return sum_to(is_uniform ? total : step.dy, step.x[3].shape());
-  const Var projected = dy - total / count - centred * (moment * square(reciprocal_deviation) / count);
-  return projected * (is_uniform ? reciprocal_deviation * scale : reciprocal_deviation);
-}
-
-/// Zero mean and unit variance over `axes`, and then a scale and a shift that have one shape and the rank of `x`.
-inline Var standardize(const Var& x, const Ints& axes, const Var& eps, Var scale = {}, Var shift = {}) {
-  if (!scale) scale = full(Ints::filled(x.rank(), 1), 1, x.dtype());
-  if (!shift) shift = zeros_like(scale);
-  const Var margin = reshape(cast(eps, x.dtype()), {});
-  const Var plain = detach(x);
-  const Moments statistics = normalizing_moments(plain, axes);
-  const Var factor = reciprocal_deviation_of(statistics, count_over(x, axes), detach(margin)) * detach(scale);
-  const Var result = elementwise(Op::fma, x.dtype(), {plain - statistics.mean, factor, detach(shift)});
-  return with_gradient(result, {x, margin, scale, shift}, standardize_gradient, attributes_of(axes));
-}
-
-/// Each head of `shared` serves a group of neighbouring heads of `x`.
-inline Var grouped_matmul(const Var& x, const Var& shared, bool transposed) {
-  const i64 heads = x.rank() > 2 ? x.shape()[x.rank() - 3] : 1;
-  const i64 groups = shared.rank() > 2 ? shared.shape()[shared.rank() - 3] : 1;
-  if (groups <= 1 || groups >= heads) return matmul(x, shared, transposed);
-  const Ints split = x.shape().with(x.rank() - 3, heads / groups).inserting(x.rank() - 3, groups);
-  const Var result = matmul(reshape(x, split), unsqueeze(shared, shared.rank() - 2), transposed);
-  return reshape(result, result.shape().with(result.rank() - 3, heads).erasing(result.rank() - 4));
-}
-
-/// `values` with zeros in the rows that a bool mask hides from a single query, so that those are never read.
-inline Var visible_rows(const Var& values, const Var& mask) {
-  if (!mask || mask.dtype() != DType::boolean || mask.rank() == 0) return values;
-  const Ints by_row = mask.shape().slice(0, mask.rank() - 2) + Ints{mask.shape().back(), 1};
-  return broadcasts_to(by_row, values.shape()) ? where(reshape(mask, by_row), values, 0) : values;
-}
-
-/// `x` rounded to `dtype` and widened again, so that a product can take it in that type. Its gradient is not rounded.
-inline Var rounded_to(const Var& x, DType dtype) {
-  if (dtype == x.dtype()) return x;
-  return with_gradient(cast(cast(detach(x), dtype), x.dtype()), {x}, [](const Backward& step) { return step.dy; });
-}
-
-/// `x` as it is, with its gradient rounded likewise.
-inline Var with_rounded_gradient(const Var& x, DType dtype) {
-  if (dtype == x.dtype()) return x;
-  return with_gradient(x, {x}, [dtype](const Backward& step) { return rounded_to(step.dy, dtype); });
-}
-
-/// `mask` may be missing, bool (true attends) or added to the scores. If there are `positions`, one for each query, a
-/// query sees no key after its own. The products take the weights, and the gradient of the scores, as `factor_type`.
-inline Var attention(const Var& q, const Var& k, const Var& v, const Var& mask, const Var& positions,
-                     DType factor_type) {
-  const double scale = 1 / std::sqrt(static_cast<double>(q.shape().back()));
-  Var scores = with_rounded_gradient(grouped_matmul(q, k, true), factor_type) * scale;
-  const int last = scores.rank() - 1;
-  if (positions)
-    scores = where(coordinate(scores, last) <= along(positions, last - 1, scores.rank()), scores, -infinity);
-  if (mask)
-    scores = mask.dtype() == DType::boolean ? where(mask, scores, -infinity) : scores + cast(mask, scores.dtype());
-  const Var weights = rounded_to(softmax(scores, scores.rank() - 1, static_cast<bool>(mask)), factor_type);
-  return grouped_matmul(weights, q.shape()[q.rank() - 2] == 1 ? visible_rows(v, mask) : v, false);
-}
-
-}  // namespace tinygrad::detail::ops
-TINYGRAD_END_COLD
-
-TINYGRAD_BEGIN_COLD
-namespace tinygrad::detail::ops {
-
-enum class Reduction : std::uint8_t { none, sum, mean };
-
-inline Var mean(const Var& x) { return mean(x, row_major(x.rank()), false); }
-
-inline Var total_loss(const Var& losses, Reduction reduction) {
-  if (reduction == Reduction::none) return losses;
-  return reduction == Reduction::sum ? sum(losses) : mean(losses);
-}
-
-/// The element that each label names along `axis`. Its gradient is a comparison, which fuses where a scatter would not.
-inline Var pick(const Var& x, i64 axis, const Var& labels) {
-  const auto gradient = [](const Backward& step) {
-    return where(equal(coordinate(step.x[0], axis_in(step.attributes)), step.x[1]), step.dy, 0);
-  };
-  return with_gradient(gather(detach(x), axis, labels), {x, labels}, gradient, {axis});
-}
-
-struct ClassLoss {
-  i64 axis = 0;
-  Reduction reduction = Reduction::mean;
-  Var weights;    ///< one for each class, or missing
-  Var smoothing;  ///< a number, or missing
-};
-
-inline Var weighted(const Var& log_probabilities, const ClassLoss& loss) {
-  return loss.weights ? log_probabilities * along(loss.weights, loss.axis, log_probabilities.rank())
-                      : log_probabilities;
-}
-
-/// A label that is neither a class nor ignored makes the loss NaN.
-inline Var nll_loss(const Var& log_probabilities, const Var& given_labels, const ClassLoss& loss) {
-  const Var classes = extent_along(log_probabilities, loss.axis);
-  const Var wide = unsqueeze(cast(given_labels, DType::i64), loss.axis);
-  const Var valid = (wide >= 0) & (wide < classes);
-  const Var labels = cast(where(valid, wide, -1), DType::i32);
-  const Var ignored = is_signed(given_labels.dtype()) ? equal(wide, ignored_label) : Var(false);
-  const Var counted = cast(where(valid, 1, where(ignored, 0, not_a_number)), log_probabilities.dtype());
-  const Var weights =
-      loss.weights ? counted * rows(loss.weights, labels) : counted;
-
-  Var losses = -pick(log_probabilities, loss.axis, labels) * weights;
-  if (loss.smoothing) {
-    const Var spread = where(valid, mean(weighted(log_probabilities, loss), {loss.axis}), 0);
-    losses = losses * number(1 - number_of(loss.smoothing).real()) - spread * loss.smoothing;
-  }
-  const Var total = total_loss(reshape(losses, given_labels.shape()), loss.reduction);
-  return loss.reduction == Reduction::mean ? total / mean(weights) : total;
-}
-
-/// `targets` holds labels, or a probability for each class.
-inline Var cross_entropy(const Var& logits, const Var& targets, const ClassLoss& loss) {
-  const Var log_probabilities = log_softmax(logits, loss.axis);
-  if (!is_float(targets.dtype())) return nll_loss(log_probabilities, targets, loss);
-  Var shares = cast(targets, logits.dtype());
-  if (loss.smoothing) {
-    const double smoothing = number_of(loss.smoothing).real();
-    const Var classes = extent_along(logits, loss.axis);
-    const Var spread = classes.weak ? number(smoothing / number_of(classes).real())
-                                    : cast(loss.smoothing, logits.dtype()) / classes;
-    shares = shares * number(1 - smoothing) + spread;
-  }
-  return total_loss(-sum(weighted(log_probabilities, loss) * shares, {loss.axis}, false), loss.reduction);
-}
-
-/// As in PyTorch, logarithms stop at -100 and the gradient stays finite at 0 and 1.
-inline Var binary_cross_entropy(const Var& probabilities, const Var& targets) {
-  static constexpr auto log_of = [](const Var& p) { return maximum(log(p), -100); };
-  static constexpr auto log_of_rest = [](const Var& p) { return maximum(log1p(-p), -100); };
-  const auto gradient = [](const Backward& step) {
-    const Var& p = step.x[0];
-    return step.dy * (step.operand == 0 ? (p - step.x[1]) / maximum(p * (1 - p), 1e-12) : log_of_rest(p) - log_of(p));
-  };
-  const Var p = detach(probabilities);
-  return with_gradient((targets - 1) * log_of_rest(p) - targets * log_of(p), {probabilities, targets}, gradient);
-}
-
-inline Var binary_cross_entropy_logits(const Var& logits, const Var& targets) {
-  return (targets - 1) * logsigmoid(-logits) - targets * logsigmoid(logits);
-}
-
-inline Var squared_error(const Var& x, const Var& targets) { return square(x - targets); }
-inline Var absolute_error(const Var& x, const Var& targets) { return abs(x - targets); }
-
-}  // namespace tinygrad::detail::ops
-TINYGRAD_END_COLD
-
-TINYGRAD_BEGIN_COLD
-namespace tinygrad::detail::calls {
-
-inline ops::Reduction reduction_of(const Call& call) {
-  switch (call.value(Key::reduction, tag::average)) {
-    case tag::each: return ops::Reduction::none;
-    case tag::total: return ops::Reduction::sum;
-    default: return ops::Reduction::mean;
-  }
-}
-
-inline Var element_loss(const Call& call, decltype(&ops::squared_error) function) {
-  const Var losses = function(call.working(0), ops::expand_like(call.working(1), call[0]));
-  return ops::total_loss(call[2] ? losses * call.working(2) : losses, reduction_of(call));
-}
-
-inline Var class_loss(const Call& call, i64 class_axis, decltype(&ops::cross_entropy) function) {
-  const Number share = call.smoothing ? ops::number_of(call.smoothing) : Number(0);
-  if (share.is_nan() || share.real() < 0 || share.real() > 1)
-    fail("label_smoothing", "needs a share from 0 to 1, got ", share.real());
-  return function(call.working(), call[1],
-                  {class_axis, reduction_of(call), call.working(2), share.real() > 0 ? call.smoothing : Var()});
-}
-
-TINYGRAD_API Var mse_loss::lower(const Call& call) { return element_loss(call, ops::squared_error); }
-
-TINYGRAD_API Var l1_loss::lower(const Call& call) { return element_loss(call, ops::absolute_error); }
-
-TINYGRAD_API Var binary_crossentropy::lower(const Call& call) { return element_loss(call, ops::binary_cross_entropy); }
-
-TINYGRAD_API Var binary_crossentropy_logits::lower(const Call& call) {
-  return element_loss(call, ops::binary_cross_entropy_logits);
-}
-
-TINYGRAD_API Var cross_entropy::lower(const Call& call) {
-  return class_loss(call, class_axis(call), ops::cross_entropy);
-}
-
-TINYGRAD_API Var sparse_categorical_crossentropy::lower(const Call& call) {
-  return class_loss(call, class_axis(call), ops::cross_entropy);
-}
-
-TINYGRAD_API Var nll_loss::lower(const Call& call) { return class_loss(call, class_axis(call), ops::nll_loss); }
-
-}  // namespace tinygrad::detail::calls
-TINYGRAD_END_COLD
-
-// ---- tinygrad/calls/lowering/lower_movement.hpp ----
-
-// The lowerings of calls/movement.hpp.
-
-TINYGRAD_BEGIN_COLD
-namespace tinygrad::detail::calls {
-
-TINYGRAD_API Var Reshaping::lower(const Call& call) { return ops::reshape(call[0], call.result.shape); }
-
-TINYGRAD_API Var expand::lower(const Call& call) { return ops::expand(call[0], call.result.shape); }
-
-TINYGRAD_API Var repeat::lower(const Call& call) {
-  const Ints times = call.values(Key::shape);
-  Var x = ops::reshape(call[0], with_rank(call.shape(), times.size()));
-  for (int i = 0; i < times.size(); ++i) x = ops::repeat(x, i, times[i], false);
-  return x;
-}
-
-TINYGRAD_API Var repeat_interleave::lower(const Call& call) {
-  return ops::repeat(call.has(Key::axis) ? call[0] : ops::flatten(call[0]), call.axis(), call.value(Key::repeats),
-                     true);
-}
-
-TINYGRAD_API Var permute::lower(const Call& call) { return ops::permute(call[0], call.axes()); }
-
-TINYGRAD_API Var transpose::lower(const Call& call) {
-  return ops::transpose(call[0], call.axes({-2, -1})[0], call.axes({-2, -1})[1]);
-}
-
-TINYGRAD_API Var flip::lower(const Call& call) { return ops::flip(call[0], call.axes()); }
-
-TINYGRAD_API Var roll::lower(const Call& call) {
-  return ops::reshape(ops::roll(call.has(Key::axis) ? call[0] : ops::flatten(call[0]), call.axis(), call[1]),
-                      call.shape());
-}
-
-TINYGRAD_API Var tril::lower(const Call& call) { return ops::triangle(call[0], call.value(Key::diagonal), true); }
-
-TINYGRAD_API Var triu::lower(const Call& call) { return ops::triangle(call[0], call.value(Key::diagonal), false); }
-
-TINYGRAD_API Var diagonal::lower(const Call& call) {
-  return ops::diagonal(call[0], call.axes({0, 1})[0], call.axes({0, 1})[1], call.value(Key::diagonal));
-}
-
-TINYGRAD_API Var diag::lower(const Call& call) {
-  return call.rank() > 1 ? diagonal::lower(call) : ops::diagonal_matrix(call[0], call.value(Key::diagonal));
-}
-
-TINYGRAD_API Var unfold::lower(const Call& call) {
-  return ops::unfold(call[0], call.axis(), call.value(Key::length), call.value(Key::stride, 1));
-}
-
-TINYGRAD_API Var pad::lower(const Call& call) {
-  constexpr ops::Border borders[] = {ops::Border::reflect, ops::Border::replicate, ops::Border::circular};
-  const Ints pairs = call.values(Key::padding);
-  if (call.has(Key::border)) return ops::pad_from_inside(call[0], pairs, borders[call.value(Key::border)]);
-  return ops::pad(call[0], pairs, call[1] ? stored_as("pad", call[1], call.dtype()) : Var());
-}
-
-TINYGRAD_API Var contiguous::lower(const Call& call) {
-  return ops::contiguous(call[0], call.has(Key::channels_last) ? channels_last_order(call.rank()) : Ints{});
-}
-
-TINYGRAD_API Var contiguous_backward::lower(const Call& call) { return ops::contiguous_backward(call[0]); }
-
-}  // namespace tinygrad::detail::calls
-TINYGRAD_END_COLD
-
-// ---- tinygrad/calls/lowering/lower_network.hpp ----
-
-// The lowerings of calls/network.hpp.
-
-// ---- tinygrad/graph/autograd/long_attention.hpp ----
-
-// Attention over long sequences, a block of queries at a time. Only one block's scores exist at once, and the backward
-// pass computes them again, so memory grows with the length and not with its square.
-
-#include <algorithm>
-#include <utility>
-
-// ---- tinygrad/graph/autograd/backward.hpp ----
-
-// Reverse-mode differentiation: a walk over history, from the newest step to the oldest.
-
-#include <algorithm>
-#include <utility>
-
-// ---- tinygrad/graph/autograd/rules.hpp ----
-
-// The gradient of each primitive. Rules are written in ordinary operations, so they can be differentiated again.
-
-#include <limits>
-#include <numbers>
-#include <utility>
-
-// ---- tinygrad/graph/ops/scan.hpp ----
-
-// Running totals and extremes along one axis.
-
-TINYGRAD_BEGIN_COLD
-namespace tinygrad::detail::ops {
-
-/// `x` has a type that `combiner` accepts.
-inline Var scan(Op combiner, const Var& x, i64 axis) {
-  return primitive(Op::scan, x.dtype(), x.shape(), {x}, {static_cast<i64>(combiner), axis});
-}
-
-/// Scans each block of floats, and then the blocks' totals. That gives threads work, and keeps rounding errors from
-/// piling up, for which float32 needs shorter blocks.
-inline Var scan_by_blocks(Op combiner, const Var& x, i64 axis) {
-  const i64 block = x.dtype() == DType::f64 ? 512 : 16;
-  const i64 length = x.shape()[axis];
-  if (length <= 4 * block) return scan(combiner, x, axis);
-
-  const i64 blocks = ceil_div(length, block);
-  const Var whole = padded_along(x, axis, blocks * block);
-  const Var within = scan(combiner, reshape(whole, x.shape().with(axis, block).inserting(axis, blocks)), axis + 1);
-  const Var totals = scan_by_blocks(combiner, slice(within, axis + 1, block - 1, 1), axis);
-  const Var identity = literal(identity_of(combiner, x.dtype()));
-  const Var earlier = where(coordinate(totals, axis) > 0, slice(totals, axis, -1, blocks), identity);
-  return with_length(slice(reshape(binary(combiner, within, earlier), whole.shape()), axis, 0, length), axis, x.length(axis));
-}
-
-/// `totals`, which were worked out from `x` without history, with the gradient of a plain scan.
-inline Var as_scan_of(const Var& totals, Op combiner, const Var& x, i64 axis) {
-  return with_history(cast(totals, x.dtype()).value, Op::scan, {x}, {static_cast<i64>(combiner), axis});
-}
-
-/// Any type. As in PyTorch, float32 runs in float64.
-inline Var cumsum(const Var& x, i64 axis) {
-  const DType result = total_for(x.dtype());
-  const Var terms = cast(x, computed_as(result));
-  if (!is_float(result)) return scan(Op::add, terms, axis);
-  return cast(as_scan_of(scan_by_blocks(Op::add, widened(detach(terms)), axis), Op::add, terms, axis), result);
-}
-
-inline Var logcumsumexp(const Var& x, i64 axis) {
-  return as_scan_of(scan_by_blocks(Op::logaddexp, widened(detach(x)), axis), Op::logaddexp, x, axis);
-}
-
-/// What rounding has taken from each of the running products of `factors`, as a share of it.
-inline Var rounding_of_products(const Var& products, const Var& factors, i64 axis) {
-  const Var earlier = where(coordinate(products, axis) > 0, slice(products, axis, -1, products.shape()[axis]), 1);
-  const Var lost = elementwise(Op::fma, products.dtype(), {earlier, factors, -products}) / products;
-  return cumsum(where(isfinite(lost), lost, 0), axis);
-}
-
-/// Any type. Blocks would not help: each product rounds in any order, and a block could overflow after a zero.
-inline Var cumprod(const Var& x, i64 axis) {
-  const Var factors = cast(x, computed_as(total_for(x.dtype())));
-  Var products = scan(Op::mul, widened(detach(factors)), axis);
-  if (products.dtype() == DType::f32) products = products * (rounding_of_products(products, detach(factors), axis) + 1);
-  return as_scan_of(products, Op::mul, factors, axis);
-}
-
-/// Where the running maximum or minimum of any type was last seen.
-inline Var running_extreme_position(Op combiner, const Var& x, i64 axis) {
-  const Var values = cast(detach(x), x.dtype() == DType::boolean ? DType::i32 : computed_as(x.dtype()));
-  return scan(Op::max, where(reaches(values, scan(combiner, values, axis)), coordinate(x, axis), 0), axis);
-}
-
-}  // namespace tinygrad::detail::ops
-TINYGRAD_END_COLD
-
-TINYGRAD_BEGIN_COLD
-namespace tinygrad::detail::ops {
-
-inline Var unary_gradient(Op op, const Var& dy, const Var& x, const Var& y) {
-  switch (op) {
-    case Op::neg: return -dy;
-    case Op::abs: return dy * sign(x);
-    case Op::sqrt: return dy / (y * 2);
-    case Op::exp: return dy * y;
-    case Op::expm1: return dy * exp(x);
-    case Op::log: return dy / x;
-    case Op::log2: return dy / (x * std::numbers::ln2);
-    case Op::log10: return dy / (x * std::numbers::ln10);
-    case Op::log1p: return dy / (x + 1);
-    case Op::sin: return dy * function<Op::cos>(x);
-    case Op::cos: return -dy * function<Op::sin>(x);
-    case Op::tan: return dy * (square(y) + 1);
-    case Op::asin: return dy / sqrt((1 - x) * (1 + x));
-    case Op::acos: return -dy / sqrt((1 - x) * (1 + x));
-    case Op::atan: return dy / (square(x) + 1);
-    case Op::sinh: return dy * function<Op::cosh>(x);
-    case Op::cosh: return dy * function<Op::sinh>(x);
-    case Op::tanh: return dy * (1 - square(y));
-    case Op::asinh: return dy / sqrt(square(x) + 1);
-    case Op::acosh: return dy / sqrt((x - 1) * (x + 1));
-    case Op::atanh: return dy / ((1 - x) * (1 + x));
-    case Op::erf: return dy * exp(-square(x)) * (2 * std::numbers::inv_sqrtpi);
-    case Op::floor:
-    case Op::ceil:
-    case Op::trunc:
-    case Op::round: return {};
-    case Op::cast: return cast(dy, x.dtype());
-    default: broken(text_of(info(op).name, " has no gradient"));
-  }
-}
-
-inline Var binary_gradient(Op op, const Backward& step) {
-  const auto& [dy, x, y, attributes, operand] = step;
-  const Var& own = x[operand];
-  const Var& other = x[1 - operand];
-  switch (op) {
-    case Op::add: return dy;
-    case Op::sub: return operand == 0 ? dy : -dy;
-    case Op::mul: return dy * other;
-    case Op::div: return operand == 0 ? dy / x[1] : -dy * (y / x[1]);
-    case Op::rem: return operand == 0 ? dy : -dy * function<Op::round>((x[0] - y) / x[1]);
-    case Op::max: return where(own < other, 0, where(equal(own, other), dy * 0.5, dy));
-    case Op::min: return where(own > other, 0, where(equal(own, other), dy * 0.5, dy));
-    case Op::logaddexp: return dy * sigmoid(own - other);
-    case Op::gate: return operand == 0 ? dy * sigmoid(x[1]) : dy * (x[0] * (sigmoid(x[1]) * (1 - sigmoid(x[1]))));
-    case Op::pow:
-      if (operand == 0) return where(equal(x[1], 0), 0, dy * (x[1] * binary(Op::pow, x[0], x[1] - 1)));
-      return where(equal(x[0], 0) & (x[1] >= 0), 0, dy * (y * log(x[0])));
-    default: broken(text_of(info(op).name, " has no gradient"));
-  }
-}
-
-/// Adds each element of `windows` to the element of a tensor of `shape` that it was read from.
-inline Var fold(const Var& windows, const Attributes& attributes, const Ints& shape) {
-  Ints with_overlaps = shape;
-  for (const Window& axis : decode_windows(attributes)) {
-    if (axis.taps > 0) with_overlaps.push_back(axis.overlap());
-  }
-  const Var terms = primitive(Op::fold, windows.dtype(), with_overlaps, {detach(windows)}, attributes);
-  const Ints overlaps = Ints::counting(shape.size(), with_overlaps.size());
-  return with_history((overlaps.empty() ? terms : sum(terms, overlaps, false)).value, Op::fold, {windows}, attributes);
-}
-
-// A product's gradient divides by each factor, so factors that are zero are taken out and counted. They come back as a
-// sum, which is still zero but gives the second derivative what it needs.
-
-inline Var nonzero_factors(const Var& x) { return where(equal(x, 0), 1, x); }
-inline Var zero_factors(const Var& x) { return where(equal(x, 0), x, 0); }
-
-/// Zero even if `x` has overflowed.
-inline Var times_zero(const Var& x, const Var& zero) { return where(isfinite(x), x, 0) * zero; }
-
-/// `nonzero` times as many zeros as `count` says, whose sum is `zeros`.
-inline Var with_zeros(const Var& nonzero, const Var& count, const Var& zeros) {
-  return where(equal(count, 0), nonzero, where(equal(count, 1), times_zero(nonzero, zeros), 0));
-}
-
-/// For each factor, the product of the others. The other arguments are totals over all the factors.
-inline Var product_of_others(const Var& factor, const Var& nonzero, const Var& count, const Var& zeros) {
-  return with_zeros(nonzero / nonzero_factors(factor), count - equal(factor, 0), zeros - zero_factors(factor));
-}
-
-inline Var reduce_gradient(Op combiner, const Var& dy, const Var& x, const Var& y) {
-  if (combiner == Op::add) return expand_like(dy, x);
-  Ints axes;
-  for (int axis = 0; axis < x.rank(); ++axis) {
-    if (x.shape()[axis] != y.shape()[axis]) axes.push_back(axis);
-  }
-  if (combiner == Op::mul) {
-    return dy *
-           product_of_others(x, prod(nonzero_factors(x), axes), sum(equal(x, 0), axes), sum(zero_factors(x), axes));
-  }
-  const Var wins = reaches(x, y);
-  return where(wins, dy / sum(cast(wins, dy.dtype()), axes), 0);
-}
-
-inline Var scan_gradient(Op combiner, i64 axis, const Var& dy, const Var& x, const Var& y) {
-  const auto from_here_on = [&](const Var& terms) { return flip(cumsum(flip(terms, {axis}), axis), {axis}); };
-  if (combiner == Op::add) return from_here_on(dy);
-  if (combiner == Op::mul) {
-    const Var terms = dy * cumprod(nonzero_factors(x), axis);
-    const Var count = cumsum(equal(x, 0), axis);
-    const Var zeros = cumsum(zero_factors(x), axis);
-    const Var own_share = times_zero(from_here_on(where(equal(count, 2), terms, 0)), zero_factors(x));
-    return where(equal(x, 0), from_here_on(with_zeros(terms, count - 1, zeros)) - own_share,
-                 from_here_on(with_zeros(terms, count, zeros)) / nonzero_factors(x));
-  }
-  ensure(combiner == Op::logaddexp, "running extremes take their gradient through a gather");
-  // The sum of dy[j] * exp(x[i] - y[j]) over j >= i, in logarithms, for each sign of dy.
-  const auto part = [&](const Var& size) {
-    const Var counts = (size > 0) & (y > -infinity);
-    const Var terms = where(counts, log(where(counts, size, 1)) - y, -std::numeric_limits<float>::max());
-    return exp(x + flip(logcumsumexp(flip(terms, {axis}), axis), {axis}));
-  };
-  return part(dy) - part(-dy);
-}
-
-inline Var scatter_gradient(const Backward& step) {
-  const Op combiner = combiner_in(step.attributes);
-  const i64 axis = axis_in(step.attributes);
-  const Var& base = step.x[0];
-  const Var& indices = step.x[1];
-  const Var& updates = step.x[2];
-  const bool of_base = step.operand == 0;
-  const Var& own = of_base ? base : updates;
-  const auto at_own = [&](const Var& result) { return of_base ? result : gather(result, axis, indices); };
-  const auto total = [&](const Var& in_base, const Var& in_updates) {
-    return scatter(Op::add, cast(in_base, base.dtype()), axis, indices, cast(in_updates, base.dtype()));
-  };
-  switch (combiner) {
-    case Op::where: return of_base ? scatter(Op::where, step.dy, axis, indices, zeros_like(updates)) : at_own(step.dy);
-    case Op::add: return at_own(step.dy);
-    case Op::mul: {
-      const Var nonzero = scatter(Op::mul, nonzero_factors(base), axis, indices, nonzero_factors(updates));
-      return at_own(step.dy) * product_of_others(own, at_own(nonzero), at_own(total(equal(base, 0), equal(updates, 0))),
-                                                 at_own(total(zero_factors(base), zero_factors(updates))));
-    }
-    default: {
-      const Var winners = total(equal(base, step.y), equal(updates, gather(step.y, axis, indices)));
-      return where(equal(own, at_own(step.y)), at_own(step.dy / winners), 0);
-    }
-  }
-}
-
-inline Var contract_gradient(const Backward& step) {
-  Contraction contraction = decode_contraction(step.attributes);
-  std::swap(contraction.subscripts[step.operand], contraction.subscripts[Contraction::result]);
-  const Ints& shape = step.x[step.operand].shape();
-  return step.operand == 0 ? contract(step.dy, step.x[1], contraction, shape)
-                           : contract(step.x[0], step.dy, contraction, shape);
-}
-
-/// `dx` with the lengths of `x`, whose gradient it is. Where `x` goes on beyond those of `dx`, it had no effect.
-inline Var with_lengths_of(const Var& x, Var dx) {
-  for (int axis = 0; axis < x.rank(); ++axis) {
-    if (!x.length(axis).varies() && dx.length(axis).varies()) dx = padded_along(dx, axis, x.shape()[axis]);
-  }
-  return with_lengths(dx, x.lengths());
-}
-
-inline Var gradient_of(Op op, const Backward& step) {
-  const auto& [dy, x, y, attributes, operand] = step;
-  switch (op) {
-    case Op::where: return operand == 1 ? where(x[0], dy, 0) : where(x[0], 0, dy);
-    case Op::reshape: return reshape(dy, x[0].shape());
-    case Op::expand: return sum_to(dy, x[0].shape());
-    case Op::contiguous: return dy;
-    case Op::window: return fold(dy, attributes, x[0].shape());
-    case Op::fold: return window(dy, decode_windows(attributes), x[0].shape().slice(0, dy.rank()));
-    case Op::gather: return scatter(Op::add, zeros_like(x[0]), axis_in(attributes), x[1], dy);
-    case Op::scatter: return scatter_gradient(step);
-    case Op::reduce: return reduce_gradient(combiner_in(attributes), dy, x[0], y);
-    case Op::scan: return scan_gradient(combiner_in(attributes), axis_in(attributes), dy, x[0], y);
-    case Op::contract: return contract_gradient(step);
-    case Op::permute: {
-      Ints inverse(attributes);
-      for (int axis = 0; axis < inverse.size(); ++axis) inverse[attributes[axis]] = axis;
-      return permute(dy, inverse);
-    }
-    case Op::cat: {
-      i64 start = 0;
-      for (int i = 0; i < operand; ++i) start += x[i].shape()[axis_in(attributes)];
-      return slice(dy, axis_in(attributes), start, x[operand].shape()[axis_in(attributes)]);
-    }
-    default: return x.size() == 1 ? unary_gradient(op, dy, x[0], y) : binary_gradient(op, step);
-  }
-}
-
-}  // namespace tinygrad::detail::ops
-TINYGRAD_END_COLD
-
-TINYGRAD_BEGIN_COLD
-namespace tinygrad::detail {
-
-/// Sees each gradient that a step makes, and all that it was made from. It may be null.
-using GradientCheck = void (*)(const History& step, const Var& gradient, const Vector<Var>& sources);
-
-class ReverseWalk {
- public:
-  /// Covers the steps behind `loss` from serial `oldest` on.
-  ReverseWalk(const char* caller, const Var& loss, u64 oldest) {
-    const auto visit = [&](const Ref<History>& step) {
-      if (step && step->serial >= oldest && states_.insert(step.get()).is_new) steps_.push_back(step);
-    };
-    visit(loss.history);
-    for (int i = 0; i < steps_.size(); ++i) {  // NOLINT(modernize-loop-convert): it grows
-      const History& step = *steps_[i];
-      if (step.dead_end != nullptr && step.serial > oldest) fail(caller, step.dead_end);
-      if (step.serial < thread_context().recording) fail(caller, leaves_recording);
-      for (const Var& input : step.inputs) visit(input.history);
-    }
-    sort(steps_, [](const Ref<History>& a, const Ref<History>& b) { return a->serial < b->serial; });
-    if (!steps_.empty()) states_[loss.history.get()].gradient = ops::full(loss.shape(), 1, loss.dtype());
-  }
-
-  [[nodiscard]] const Vector<Ref<History>>& steps() const { return steps_; }
-
-  void want(const Ref<History>& step) {
-    if (states_.contains(step.get())) states_[step.get()].matters = true;
-  }
-
-  /// Works out the gradient of each wanted step, and of nothing that does not lead to one.
-  void run(GradientCheck check) {
-    for (const Ref<History>& step : steps_) {
-      for (const Var& input : step->inputs) {
-        if (matters(input)) states_[step.get()].matters = true;
-      }
-    }
-    for (int i = steps_.size() - 1; i >= 0; --i) pass_on(steps_[i], check);
-  }
-
-  /// Nothing if it is zero.
-  [[nodiscard]] Var gradient(const Ref<History>& step) const {
-    const State* const found = states_.find(step.get());
-    return found == nullptr ? Var() : found->gradient;
-  }
-
- private:
-  struct State {
-    bool matters = false;
-    Var gradient;
-  };
-
-  [[nodiscard]] bool matters(const Var& x) const {
-    const State* const found = states_.find(x.history.get());
-    return found != nullptr && found->matters;
-  }
-
-  void pass_on(const Ref<History>& step, GradientCheck check) {
-    const Override differentiated(thread_context().operation, step->operation);
-    const Var dy = gradient(step);
-    const Var y(step->output, step);
-    for (int operand = 0; dy && operand < step->inputs.size(); ++operand) {
-      const Var& x = step->inputs[operand];
-      if (!matters(x)) continue;
-      const Backward backward{dy, step->inputs, y, step->attributes, operand};
-      Var dx = step->rule ? step->rule(backward) : ops::gradient_of(step->op, backward);
-      if (!dx) dx = ops::zeros_like(x);
-      ensure(dx.shape() == x.shape() && dx.dtype() == x.dtype(), "a gradient has the shape and type of its tensor");
-      if (x.is_bounded() || dx.is_bounded()) dx = ops::with_lengths_of(x, dx);
-      Var& total = states_[x.history.get()].gradient;
-      const Var earlier = std::exchange(total, total ? total + dx : dx);
-      if (check == nullptr) continue;
-      Vector<Var> sources = step->inputs;
-      sources.append({dy, y, earlier});
-      check(*step, total, sources);
-    }
-  }
-
-  Vector<Ref<History>> steps_;  ///< oldest first
-  HashMap<const History*, State> states_;
-};
-
-struct LeafGradient {
-  Ref<History> leaf;
-  Var gradient;
-};
-
-/// The gradient for each leaf behind `loss`. Frees the history, so that the values in it can die.
-inline Vector<LeafGradient> leaf_gradients(const Var& loss, GradientCheck check) {
-  if (!loss.history)
-    fail("backward", "the loss depends on no tensor that requires a gradient, or was made under NoGrad");
-  ReverseWalk walk("backward", loss, 0);
-  for (const Ref<History>& step : walk.steps()) {
-    if (step->gradient) walk.want(step);
-  }
-  walk.run(check);
-  Vector<LeafGradient> gradients;
-  for (const Ref<History>& step : walk.steps()) {
-    if (step->gradient) {
-      gradients.push_back({step, walk.gradient(step)});
-    } else {
-      step->inputs.clear();
-      step->output = {};
-      step->rule = {};
-      step->dead_end = "an earlier backward() has freed this history; use gradient() to keep it, or detach()";
-    }
-  }
-  return gradients;
-}
-
-inline Vector<Var> source_gradients(const Var& loss, const Vector<Var>& sources, GradientCheck check = nullptr) {
-  u64 oldest = ~u64{0};
-  for (const Var& source : sources) {
-    if (!source.history)
-      fail("gradient", "a tensor to differentiate by does not track gradients; call requires_grad() first");
-    oldest = std::min(oldest, source.history->serial);
-  }
-  ReverseWalk walk("gradient", loss, oldest);
-  for (const Var& source : sources) walk.want(source.history);
-  walk.run(check);
-  Vector<Var> gradients;
-  for (const Var& source : sources) {
-    const Var found = walk.gradient(source.history);
-    gradients.push_back(found ? found : ops::zeros_like(source));
-  }
-  return gradients;
-}
-
-}  // namespace tinygrad::detail
-TINYGRAD_END_COLD
-
-TINYGRAD_BEGIN_COLD
-namespace tinygrad::detail::ops {
-
-using Composition = Closure<Var(const Vector<Var>&)>;
-
-/// `compose(inputs)`, keeping nothing in between for the backward pass. All of that must depend on the first input.
-inline Var recomputed(const Composition& compose, const Vector<Var>& inputs) {
-  const auto rule = [compose](const Backward& step) {
-    Vector<Var> again = step.x;
-    Var source;
-    Var weighted;
-    {
-      const Override with_history(thread_context().no_grad, false);
-      source = again[step.operand] = alias(again[step.operand]);
-      again[0] = contiguous(again[0]);  // Or the scheduler would see the same work twice, and keep the first.
-      weighted = sum(compose(again) * step.dy);
-    }
-    return source_gradients(weighted, {source})[0];
-  };
-  Vector<Var> plain = inputs;
-  for (Var& input : plain) input = detach(input);
-  return with_gradient(compose(plain), inputs, rule);
-}
-
-/// `mask` and `factor_type` are as for `attention`.
-inline Var attention_of_any_length(const Var& q, const Var& k, const Var& v, const Var& mask, bool is_causal,
-                                   DType factor_type) {
-  constexpr i64 block = 256;
-  const i64 queries = q.shape()[q.rank() - 2];
-  const i64 keys = k.shape()[k.rank() - 2];
-  // Read from memory, the positions leave the blocks' kernels alike.
-  const Var positions = !is_causal ? Var() : queries < 4 * block ? iota(queries) : contiguous(iota(queries));
-  if (queries < 4 * block || keys < block || q.is_bounded() || k.is_bounded()) return attention(q, k, v, mask, positions, factor_type);
-
-  const auto part = [](const Var& x, int from_last, i64 start, i64 length) {
-    const int along = x.rank() - 1 - from_last;
-    return along < 0 || x.shape()[along] == 1 ? x : slice(x, along, start, length);
-  };
-  Vector<Var> results;
-  for (i64 start = 0; start < queries; start += block) {
-    const i64 count = std::min(block, queries - start);
-    // Later keys are hidden from these queries. Dropping them by quarters keeps the kernels few.
-    const i64 seen = is_causal ? std::min(round_up(start + count, ceil_div(keys, 4)), keys) : keys;
-    Vector<Var> inputs{part(q, 1, start, count), part(k, 1, 0, seen), part(v, 1, 0, seen)};
-    if (mask) inputs.push_back(part(part(mask, 1, start, count), 0, 0, seen));
-    const Var own = is_causal ? slice(positions, 0, start, count) : Var();
-    const auto attend = [own, factor_type](const Vector<Var>& x) {
-      return attention(x[0], x[1], x[2], x.size() > 3 ? x[3] : Var(), own, factor_type);
-    };
-    results.push_back(recomputed(attend, inputs));
-  }
-  return cat(results, results[0].rank() - 2);
-}
-
-}  // namespace tinygrad::detail::ops
-TINYGRAD_END_COLD
-
-// ---- tinygrad/graph/ops/distributions.hpp ----
-
-// Random tensors. Each element is a function of a key and its position alone, so it is the same on every device,
-// for any number of threads and however often it is recomputed.
-
-#include <cmath>
-#include <numbers>
-
-TINYGRAD_BEGIN_COLD
-namespace tinygrad::detail::ops {
-
-/// 64 bits for each real element, from position `first` of the key's sequence on.
-inline Var random_bits(const Var& key, const Ints& shape, i64 first = 0, const Lengths& lengths = {}) {
-  return binary(Op::random_bits, key, real_positions(shape, lengths, DType::u64) + first);
-}
-
-/// In [0, 1), from the low `digits` of `bits`.
-inline Var fraction(const Var& bits, int digits, DType dtype) {
-  const Var whole = cast(bits, digits < 32 ? DType::i32 : DType::i64) & ((i64{1} << digits) - 1);
-  return cast(whole, dtype) * std::ldexp(1.0, -digits);
-}
-
-constexpr int digits_in(DType dtype) {
-  return dtype == DType::f64 ? 53 : dtype == DType::f32 ? 24 : dtype == DType::f16 ? 11 : 8;
-}
-
-/// In [0, 1) also after rounding to `dtype`, but still in the type that `dtype` is computed in.
-inline Var rand(const Var& key, const Ints& shape, DType dtype, const Lengths& lengths = {}) {
-  return fraction(random_bits(key, shape, 0, lengths), digits_in(dtype), computed_as(dtype));
-}
-
-/// By the Box-Muller transform, in the type that `dtype` is computed in.
-inline Var randn(const Var& key, const Ints& shape, DType dtype) {
-  const DType real = computed_as(dtype);
-  const Var bits = random_bits(key, shape);
-  const Var more_bits = real == DType::f64 ? random_bits(key, shape, shape.product()) : bits >> 32;
-  const Var radius = sqrt(log(1 - fraction(bits, digits_in(real), real)) * -2);
-  return radius * function<Op::cos>(fraction(more_bits, digits_in(real), real) * (2 * std::numbers::pi));
-}
-
-inline Var randint(const Var& key, const Ints& shape, i64 low, i64 high) {
-  const Var span = number(static_cast<u64>(high) - static_cast<u64>(low));
-  return cast(fmod(random_bits(key, shape), span), DType::i64) + number(low);
-}
-
-inline Var dropout(const Var& x, const Var& probability, const Var& key) {
-  const double p = number_of(probability).real();
-  return where(rand(key, x.shape(), DType::f32, x.lengths()) >= probability, x, 0) * number(p < 1 ? 1 / (1 - p) : 0);
-}
-
-/// One index along the last axis for each row: the first of exponential clocks that run at the rates in `weights`.
-/// A row that is no distribution gives its length, which is no position in it.
-inline Var multinomial(const Var& weights, const Var& key) {
-  const Ints last{weights.rank() - 1};
-  const Var peak = max(detach(weights), last);
-  const Var is_distribution = (min(detach(weights), last) >= 0) & (peak > 0) & (peak < infinity);
-  const Var wait = -log1p(-(rand(key, weights.shape(), DType::f32, weights.lengths()) * (1 - 0x1p-23) + 0x1p-25));
-  // As shares of the largest, no weights overflow or vanish in the division.
-  return where(is_distribution, argmax(weights / peak / wait, last, true), extent_along(weights, last[0]));
-}
-
-}  // namespace tinygrad::detail::ops
-TINYGRAD_END_COLD
-
-TINYGRAD_BEGIN_COLD
-namespace tinygrad::detail::calls {
-
-/// `eps`, unless it is a number that could make a variance negative.
-inline Var checked_epsilon(const char* operation, const Var& eps) {
-  if (!eps.weak) return eps;
-  const Number value = ops::number_of(eps);
-  if (value.is_nan() || value.real() < 0) fail(operation, "eps must be at least 0, got ", value.real());
-  return eps;
-}
-
-inline Var affine(const Call& call, bool is_transposed) {
-  const Var product = ops::matmul(call[0], call[1], is_transposed);
-  return call[2] ? product + call.working(2) : product;
-}
-
-TINYGRAD_API Var matmul::lower(const Call& call) { return ops::matmul(call[0], call[1]); }
-
-TINYGRAD_API Var linear::lower(const Call& call) { return affine(call, false); }
-
-TINYGRAD_API Var linear_layer::lower(const Call& call) { return affine(call, true); }
-
-TINYGRAD_API Var scaled_dot_product_attention::lower(const Call& call) {
-  const Placement* device = call[0].value->device;
-  const bool stays_narrow = device != nullptr && device->multiplies_narrow_floats;
-  return ops::attention_of_any_length(call.working(0), call.working(1), call.working(2), call[3], call.has(Key::causal),
-                                      stays_narrow ? call.result.dtype : computed_as(call.result.dtype));
-}
-
-TINYGRAD_API Var layernorm::lower(const Call& call) {
-  return ops::standardize(call.working(), call.axes({-1}), call[1] ? checked_epsilon("layernorm", call[1]) : 1e-5);
-}
-
-TINYGRAD_API Var dropout::lower(const Call& call) {
-  const Number p = ops::number_of(call[1]);
-  if (p.is_nan() || p.real() < 0 || p.real() > 1) fail("dropout", "needs a probability from 0 to 1, got ", p.real());
-  return thread_context().training && p.real() > 0 ? ops::dropout(call[0], call[1], next_random_key()) : call[0];
-}
-
-TINYGRAD_API Var multinomial::lower(const Call& call) {
-  require_at_least(call[0].length(call.rank() - 1), 1);
-  Var drawn = ops::multinomial(ops::cast(call[0], computed_as(call.dtype())), next_random_key());
-  check_all(drawn < ops::extent_along(call[0], call.rank() - 1),
-            "multinomial: needs weights that are finite and at least 0, with one above 0 in each row");
-  return drawn;
-}
-
-}  // namespace tinygrad::detail::calls
-TINYGRAD_END_COLD
-
-// ---- tinygrad/calls/lowering/lower_normalizing.hpp ----
-
-// The lowerings of calls/normalizing.hpp.
-
-TINYGRAD_BEGIN_COLD
-namespace tinygrad::detail::calls {
-
-inline Var epsilon_of(const Call& call) { return checked_epsilon("normalisation", call[1]); }
-
-inline Var per_channel(const Call& call, i64 channel_axis, const Var& vector) {
-  return ops::along(ops::cast(vector, computed_as(call.result.dtype)), channel_axis, call.rank());
-}
-
-inline Var standardized(const Call& call, i64 channel_axis, const Ints& axes) {
-  return ops::standardize(call.working(), axes, epsilon_of(call), per_channel(call, channel_axis, call[2]),
-                          call[3] ? per_channel(call, channel_axis, call[3]) : Var());
-}
-
-inline Var scaled_and_shifted(const Call& call, i64 channel_axis, const Var& x) {
-  const Var scaled = x * per_channel(call, channel_axis, call[2]);
-  return call[3] ? scaled + per_channel(call, channel_axis, call[3]) : scaled;
-}
-
-TINYGRAD_API Var layer_norm::lower(const Call& call) {
-  return standardized(call, channel_axis(call), {call.rank() - 1});
-}
-
-TINYGRAD_API Var rms_norm::lower(const Call& call) {
-  const Var x = call.working();
-  return scaled_and_shifted(call, channel_axis(call),
-                            x * ops::rsqrt(ops::mean(ops::square(x), {call.rank() - 1}) + epsilon_of(call)));
-}
-
-TINYGRAD_API Var group_norm::lower(const Call& call) {
-  const i64 count = call.value(Key::groups);
-  const Var grouped = ops::reshape(call.working(), call.shape().with(1, call.shape()[1] / count).inserting(1, count));
-  return scaled_and_shifted(
-      call, channel_axis(call),
-      ops::reshape(ops::standardize(grouped, Ints::counting(2, grouped.rank()), epsilon_of(call)), call.shape()));
-}
-
-TINYGRAD_API Var instance_norm::lower(const Call& call) {
-  return ops::standardize(call.working(), Ints::counting(2, call.rank()), epsilon_of(call));
-}
-
-/// Throws unless at least two real elements lie along `axes`.
-inline void require_several(const Var& x, const Ints& axes) {
-  i64 fixed = 1;
-  Lengths varying;
-  for (const i64 axis : axes) {
-    if (x.length(axis).varies()) varying.push_back(x.length(axis));
-    if (!x.length(axis).varies()) fixed *= x.shape()[axis];
-  }
-  if (fixed == 1 && varying.size() > 1)
-    varying = {length_from(ops::count_over(x, axes), x.shape().picking(axes).product())};
-  for (const Length& length : varying) require_at_least(length, fixed == 1 ? 2 : 1);
-}
-
-TINYGRAD_API Var batch_norm::lower(const Call& call) {
-  const Ints others = row_major(call.rank()).erasing(1);
-  if (call.shape().picking(others).product() < 2) {
-    fail("BatchNorm", "needs more than one value in each channel to take statistics, got shape ", call.shape());
-  }
-  require_several(call[0], others);
-  return standardized(call, channel_axis(call), others);
-}
-
-TINYGRAD_API Var batch_norm_inference::lower(const Call& call) {
-  const auto spread = [&](int position) { return per_channel(call, channel_axis(call), call[position]); };
-  const int last = call.operands() - 1;
-  const Var scale = spread(2) * ops::rsqrt(spread(last) + epsilon_of(call));
-  const Var scaled = (call.working() - spread(last - 1)) * scale;
-  return last == 5 ? scaled + spread(3) : scaled;
-}
-
-}  // namespace tinygrad::detail::calls
-TINYGRAD_END_COLD
-
-// ---- tinygrad/calls/lowering/lower_pointwise.hpp ----
-
-// The lowerings of calls/pointwise.hpp.
-
-TINYGRAD_BEGIN_COLD
-namespace tinygrad::detail::calls {
-
-/// A number that `type` cannot hold is a harmless upper bound if it is positive, and a harmless lower one if it is
-/// negative. The other way round it would become the result, so it throws.
-inline void require_reachable(const char* operation, const Var& bound, DType type, bool is_upper) {
-  if (!ops::overflows(bound, type)) return;
-  const double value = ops::number_of(bound).real();
-  if ((value < 0) == is_upper) fail(operation, value, " does not fit in ", type);
-}
-
-TINYGRAD_API Var add::lower(const Call& call) { return ops::add(call[0], call[1]); }
-TINYGRAD_API Var mul::lower(const Call& call) { return ops::mul(call[0], call[1]); }
-TINYGRAD_API Var pow::lower(const Call& call) { return ops::pow(call[0], call[1]); }
-TINYGRAD_API Var sub::lower(const Call& call) { return ops::sub(call[0], call[1]); }
-TINYGRAD_API Var mod::lower(const Call& call) { return ops::mod(call[0], call[1]); }
-TINYGRAD_API Var fmod::lower(const Call& call) { return ops::fmod(call[0], call[1]); }
-TINYGRAD_API Var floor_div::lower(const Call& call) { return ops::floor_div(call[0], call[1]); }
-TINYGRAD_API Var div::lower(const Call& call) { return ops::div(call[0], call[1]); }
-TINYGRAD_API Var neg::lower(const Call& call) { return ops::neg(call[0]); }
-TINYGRAD_API Var abs::lower(const Call& call) { return ops::abs(call[0]); }
-TINYGRAD_API Var sign::lower(const Call& call) { return ops::sign(call[0]); }
-TINYGRAD_API Var square::lower(const Call& call) { return ops::square(call[0]); }
-TINYGRAD_API Var floor::lower(const Call& call) { return ops::to_whole<Op::floor>(call[0]); }
-TINYGRAD_API Var ceil::lower(const Call& call) { return ops::to_whole<Op::ceil>(call[0]); }
-TINYGRAD_API Var trunc::lower(const Call& call) { return ops::to_whole<Op::trunc>(call[0]); }
-TINYGRAD_API Var round::lower(const Call& call) { return ops::to_whole<Op::round>(call[0]); }
-
-TINYGRAD_API Var bitwise_and::lower(const Call& call) { return ops::bitwise_and(call[0], call[1]); }
-TINYGRAD_API Var bitwise_or::lower(const Call& call) { return ops::bitwise_or(call[0], call[1]); }
-TINYGRAD_API Var bitwise_xor::lower(const Call& call) { return ops::bitwise_xor(call[0], call[1]); }
-TINYGRAD_API Var bitwise_not::lower(const Call& call) { return ops::bitwise_not(call[0]); }
-TINYGRAD_API Var lshift::lower(const Call& call) { return ops::lshift(call[0], call[1]); }
-TINYGRAD_API Var rshift::lower(const Call& call) { return ops::rshift(call[0], call[1]); }
-
-TINYGRAD_API Var equal::lower(const Call& call) { return ops::equal(call[0], call[1]); }
-TINYGRAD_API Var not_equal::lower(const Call& call) { return ops::not_equal(call[0], call[1]); }
-TINYGRAD_API Var less::lower(const Call& call) { return ops::less(call[0], call[1]); }
-TINYGRAD_API Var less_equal::lower(const Call& call) { return ops::less_equal(call[0], call[1]); }
-TINYGRAD_API Var greater::lower(const Call& call) { return ops::greater(call[0], call[1]); }
-TINYGRAD_API Var greater_equal::lower(const Call& call) { return ops::greater_equal(call[0], call[1]); }
-TINYGRAD_API Var logical_not::lower(const Call& call) { return ops::logical_not(call[0]); }
-TINYGRAD_API Var isnan::lower(const Call& call) { return ops::isnan(call[0]); }
-TINYGRAD_API Var isinf::lower(const Call& call) { return ops::isinf(call[0]); }
-TINYGRAD_API Var isfinite::lower(const Call& call) { return ops::isfinite(call[0]); }
-TINYGRAD_API Var isclose::lower(const Call& call) { return ops::isclose(call[0], call[1], call[2], call[3]); }
-
-TINYGRAD_API Var reciprocal::lower(const Call& call) { return ops::reciprocal(call.working()); }
-TINYGRAD_API Var sqrt::lower(const Call& call) { return ops::sqrt(call.working()); }
-TINYGRAD_API Var rsqrt::lower(const Call& call) { return ops::rsqrt(call.working()); }
-TINYGRAD_API Var exp::lower(const Call& call) { return ops::exp(call.working()); }
-TINYGRAD_API Var exp2::lower(const Call& call) { return ops::exp2(call.working()); }
-TINYGRAD_API Var expm1::lower(const Call& call) { return ops::expm1(call.working()); }
-TINYGRAD_API Var log::lower(const Call& call) { return ops::log(call.working()); }
-TINYGRAD_API Var log2::lower(const Call& call) { return ops::log2(call.working()); }
-TINYGRAD_API Var log10::lower(const Call& call) { return ops::log10(call.working()); }
-TINYGRAD_API Var log1p::lower(const Call& call) { return ops::log1p(call.working()); }
-TINYGRAD_API Var tanh::lower(const Call& call) { return ops::tanh(call.working()); }
-TINYGRAD_API Var sin::lower(const Call& call) { return ops::function<Op::sin>(call.working()); }
-TINYGRAD_API Var cos::lower(const Call& call) { return ops::function<Op::cos>(call.working()); }
-TINYGRAD_API Var tan::lower(const Call& call) { return ops::function<Op::tan>(call.working()); }
-TINYGRAD_API Var asin::lower(const Call& call) { return ops::function<Op::asin>(call.working()); }
-TINYGRAD_API Var acos::lower(const Call& call) { return ops::function<Op::acos>(call.working()); }
-TINYGRAD_API Var atan::lower(const Call& call) { return ops::function<Op::atan>(call.working()); }
-TINYGRAD_API Var sinh::lower(const Call& call) { return ops::function<Op::sinh>(call.working()); }
-TINYGRAD_API Var cosh::lower(const Call& call) { return ops::function<Op::cosh>(call.working()); }
-TINYGRAD_API Var asinh::lower(const Call& call) { return ops::function<Op::asinh>(call.working()); }
-TINYGRAD_API Var acosh::lower(const Call& call) { return ops::function<Op::acosh>(call.working()); }
-TINYGRAD_API Var atanh::lower(const Call& call) { return ops::function<Op::atanh>(call.working()); }
-TINYGRAD_API Var erf::lower(const Call& call) { return ops::function<Op::erf>(call.working()); }
-TINYGRAD_API Var copysign::lower(const Call& call) { return ops::copysign(call.working(0), call.working(1)); }
-TINYGRAD_API Var logaddexp::lower(const Call& call) { return ops::logaddexp(call.working(0), call.working(1)); }
-TINYGRAD_API Var lerp::lower(const Call& call) { return ops::lerp(call.working(0), call.working(1), call.working(2)); }
-
-TINYGRAD_API Var relu::lower(const Call& call) { return ops::relu(call[0]); }
-TINYGRAD_API Var relu6::lower(const Call& call) { return ops::relu6(call[0]); }
-TINYGRAD_API Var sigmoid::lower(const Call& call) { return ops::sigmoid(call.working()); }
-TINYGRAD_API Var logsigmoid::lower(const Call& call) { return ops::logsigmoid(call.working()); }
-TINYGRAD_API Var hardsigmoid::lower(const Call& call) { return ops::hardsigmoid(call.working()); }
-TINYGRAD_API Var hardswish::lower(const Call& call) { return ops::hardswish(call.working()); }
-TINYGRAD_API Var silu::lower(const Call& call) { return ops::silu(call.working()); }
-TINYGRAD_API Var gelu::lower(const Call& call) { return ops::gelu(call.working()); }
-TINYGRAD_API Var gelu_erf::lower(const Call& call) { return ops::gelu_erf(call.working()); }
-TINYGRAD_API Var quick_gelu::lower(const Call& call) { return ops::quick_gelu(call.working()); }
-TINYGRAD_API Var mish::lower(const Call& call) { return ops::mish(call.working()); }
-TINYGRAD_API Var selu::lower(const Call& call) { return ops::selu(call.working()); }
-TINYGRAD_API Var softsign::lower(const Call& call) { return ops::softsign(call.working()); }
-TINYGRAD_API Var elu::lower(const Call& call) { return ops::elu(call.working(0), call.working(1)); }
-TINYGRAD_API Var celu::lower(const Call& call) { return ops::celu(call.working(0), call.working(1)); }
-TINYGRAD_API Var softplus::lower(const Call& call) { return ops::softplus(call.working(0), call.working(1)); }
-TINYGRAD_API Var leaky_relu::lower(const Call& call) { return ops::leaky_relu(call.working(0), call.working(1)); }
-TINYGRAD_API Var hardtanh::lower(const Call& call) {
-  return ops::hardtanh(call.working(0), call.working(1), call.working(2));
-}
-
-TINYGRAD_API Var detach::lower(const Call& call) { return detail::detach(call[0]); }
-
-TINYGRAD_API Var maximum::lower(const Call& call) {
-  require_reachable("maximum", call[1], call.result.dtype, false);
-  return ops::overflows(call[1], call.result.dtype) ? call[0] : ops::maximum(call[0], call.saturated(1));
-}
-
-TINYGRAD_API Var minimum::lower(const Call& call) {
-  require_reachable("minimum", call[1], call.result.dtype, true);
-  return ops::overflows(call[1], call.result.dtype) ? call[0] : ops::minimum(call[0], call.saturated(1));
-}
-
-TINYGRAD_API Var clamp::lower(const Call& call) {
-  require_reachable("clamp", call[1], call.result.dtype, false);
-  require_reachable("clamp", call[2], call.result.dtype, true);
-  return ops::clamp(call[0], call.saturated(1), call.saturated(2));
-}
-
-TINYGRAD_API Var where::lower(const Call& call) {
-  const auto branch = [&](int position) {
-    const Var x = call.saturated(position);
-    return ops::overflows(x, call.result.dtype) ? stored_as("where", x, call.result.dtype) : x;
-  };
-  return ops::where(call[0], branch(1), branch(2));
-}
-
-TINYGRAD_API Var masked_fill::lower(const Call& call) {
-  return ops::masked_fill(call[0], call[1], stored_as("masked_fill", call[2], call.dtype()));
-}
-
-TINYGRAD_API Var cast::lower(const Call& call) { return call[0]; }
-
-TINYGRAD_API Var bitcast::lower(const Call& call) {
-  return call.dtype() == DType::boolean ? call[0] : ops::bitcast(call[0], call.result.dtype);
-}
-
-}  // namespace tinygrad::detail::calls
-TINYGRAD_END_COLD
-
-// ---- tinygrad/calls/lowering/lower_rearrange.hpp ----
-
-// The lowerings of calls/rearrange.hpp.
-
-TINYGRAD_BEGIN_COLD
-namespace tinygrad::detail::calls {
-
-TINYGRAD_API Var rearrange::lower(const Call& call) {
-  const Rearrangement steps(call);
-  return ops::reshape(ops::permute(ops::reshape(call[0], steps.extents), steps.order), call.result.shape);
-}
-
-}  // namespace tinygrad::detail::calls
-TINYGRAD_END_COLD
-
-// ---- tinygrad/calls/lowering/lower_reductions.hpp ----
-
-// The lowerings of calls/reductions.hpp.
-
-TINYGRAD_BEGIN_COLD
-namespace tinygrad::detail::calls {
-
-TINYGRAD_API Var sum::lower(const Call& call) { return ops::sum(call[0], call.axes(), call.has(Key::keepdim)); }
-
-TINYGRAD_API Var prod::lower(const Call& call) { return ops::prod(call[0], call.axes(), call.has(Key::keepdim)); }
-
-TINYGRAD_API Var mean::lower(const Call& call) {
-  return ops::mean(call.working(), call.axes(), call.has(Key::keepdim));
-}
-
-TINYGRAD_API Var logsumexp::lower(const Call& call) {
-  return ops::logsumexp(call.working(), call.axes(), call.has(Key::keepdim));
-}
-
-TINYGRAD_API Var any::lower(const Call& call) { return ops::any(call[0], call.axes(), call.has(Key::keepdim)); }
-
-TINYGRAD_API Var all::lower(const Call& call) { return ops::all(call[0], call.axes(), call.has(Key::keepdim)); }
-
-/// No elements have no extreme.
-inline Var extreme(const Call& call, decltype(&ops::max) find) {
-  for (const i64 axis : call.axes()) require_at_least(call[0].length(axis), 1);
-  return find(call[0], call.axes(), call.has(Key::keepdim));
-}
-
-TINYGRAD_API Var max::lower(const Call& call) { return extreme(call, ops::max); }
-
-TINYGRAD_API Var min::lower(const Call& call) { return extreme(call, ops::min); }
-
-TINYGRAD_API Var argmax::lower(const Call& call) { return extreme(call, ops::argmax); }
-
-TINYGRAD_API Var argmin::lower(const Call& call) { return extreme(call, ops::argmin); }
-
-TINYGRAD_API Var var::lower(const Call& call) {
-  return ops::variance(call.working(), call.axes(), call.has(Key::keepdim), call.value(Key::correction, 1));
-}
-
-TINYGRAD_API Var standard_deviation::lower(const Call& call) { return ops::root(var::lower(call)); }
-
-TINYGRAD_API Var mean_beside_variance::lower(const Call& call) { return mean::lower(call); }
-
-TINYGRAD_API Var norm::lower(const Call& call) {
-  return ops::norm(call.working(), call.axes(), call.has(Key::keepdim), call[1] ? call[1] : 2);
-}
-
-TINYGRAD_API Var normalize::lower(const Call& call) {
-  const Var x = call.working();
-  return x / ops::maximum(ops::norm(x, call.axes({1}), true, call[1] ? call[1] : 2), call[2] ? call[2] : 1e-12);
-}
-
-TINYGRAD_API Var softmax::lower(const Call& call) { return ops::softmax(call.working(), call.axis(-1)); }
-
-TINYGRAD_API Var log_softmax::lower(const Call& call) { return ops::log_softmax(call.working(), call.axis(-1)); }
-
-TINYGRAD_API Var cumsum::lower(const Call& call) { return ops::cumsum(call[0], call.axis()); }
-
-TINYGRAD_API Var cumprod::lower(const Call& call) { return ops::cumprod(call[0], call.axis()); }
-
-TINYGRAD_API Var logcumsumexp::lower(const Call& call) { return ops::logcumsumexp(call.working(), call.axis()); }
-
-TINYGRAD_API Var cummax::lower(const Call& call) {
-  return ops::running_extreme_position(Op::max, call[0], call.axis());
-}
-
-TINYGRAD_API Var cummin::lower(const Call& call) {
-  return ops::running_extreme_position(Op::min, call[0], call.axis());
-}
-
-TINYGRAD_API Var sort::lower(const Call& call) {
-  return ops::argsort(call[0], call.axis(-1), call.has(Key::descending));
-}
-
-TINYGRAD_API Var topk::lower(const Call& call) {
-  require_at_least(call[0].length(call.axis(-1)), call.value(Key::top));
-  return ops::padded_along(ops::argsort(call[0], call.axis(-1), true), call.axis(-1), call.value(Key::top));
-}
-
-}  // namespace tinygrad::detail::calls
-TINYGRAD_END_COLD
-
-// ---- tinygrad/calls/lowering/lower_slicing.hpp ----
-
-// The lowerings of calls/slicing.hpp.
-
-TINYGRAD_BEGIN_COLD
-namespace tinygrad::detail::calls {
-
-/// Throws unless `count` elements from `start` on fit in an axis of `length`, of which at least one is bounded.
-inline void require_room(i64 start, const Length& count, const Length& length) {
-  if (start < 0) {
-    require_at_least(length, -start);
-    require_at_most(count, Length::fixed(-start));
-  } else if (!count.varies()) {
-    require_at_least(length, start + count.value);
-  } else if (!length.varies()) {
-    require_at_most(count, Length::fixed(length.value - start));
-  } else {
-    require_at_most(length_from(scalar_of(count) + ops::number(start), length.bound), length);
-  }
-}
-
-/// Where `count` elements start along `axis` of `x`. An integer must fit; a tensor is treated like an index.
-inline Var checked_start(const char* operation, const Var& start, const Length& count, const Var& x, i64 axis) {
-  const Length length = x.length(axis);
-  const bool varies = count.varies() || length.varies();
-  if (!start.weak) {
-    const Var first = ops::from_end(start, x, axis);
-    if (varies) {
-      const Var fits = (first >= 0) & (first <= scalar_of(length) - scalar_of(count));
-      check_all(fits, text_of(operation, ": the elements do not fit in their axis").c_str());
-    } else {
-      check_indices(operation, first, 0, length.bound - count.bound + 1);
-    }
-    return start;
-  }
-  const Number written = ops::number_of(start);
-  const i64 first = written.bits < 0 ? written.bits + length.bound : written.bits;
-  const i64 least = count.varies() ? 0 : count.value;
-  if (!written.fits(DType::i64) || first < 0 || first > length.bound - least) {
-    fail(operation, least, " elements from position ", written.bits, " do not fit in an axis of extent ", length.bound);
-  }
-  if (varies) require_room(written.bits, count, length);
-  return ops::number(length.varies() ? written.bits : first);
-}
-
-TINYGRAD_API Var slice::lower(const Call& call) {
-  Var x = call[0];
-  int along = 0;
-  for (const Argument& argument : call) {
-    if (argument.key != Key::slice) continue;
-    const int axis = along++;
-    if (argument.values[0] == tag::one_position && x.length(axis).varies()) {
-      x = ops::narrow(x, axis, checked_start("slice", argument.values[1], Length::fixed(1), x, axis), 1);
-      continue;
-    }
-    const Selection selection = select_positions(argument.values, call.shape()[axis]);
-    x = ops::slice(x, axis, selection.start, selection.count, selection.step);
-  }
-  return ops::reshape(x, call.result.shape);
-}
-
-TINYGRAD_API Var narrow::lower(const Call& call) {
-  const i64 count = call.value(Key::length);
-  const Var start = checked_start("narrow", call[1], Length::fixed(count), call[0], call.axis());
-  return ops::narrow(call[0], call.axis(), start, count);
-}
-
-TINYGRAD_API Var with_slice::lower(const Call& call) {
-  const i64 along = call.axis();
-  for (int axis = 0; axis < call.rank(); ++axis) {
-    if (axis != along) require_lengths(call[0].length(axis), LengthCondition::Relation::equal, call[2].length(axis));
-  }
-  return ops::with_slice(call[0], along, checked_start("with_slice", call[1], call[2].length(along), call[0], along),
-                         call[2]);
-}
-
-TINYGRAD_API Var piece::lower(const Call& call) {
-  const Selection chosen = selection(call);
-  return ops::slice(call[0], call.axis(), chosen.start, chosen.count, chosen.step);
-}
-
-}  // namespace tinygrad::detail::calls
-TINYGRAD_END_COLD
-
-// ---- tinygrad/calls/lowering/lower_windows.hpp ----
-
-// The lowerings of calls/windows.hpp.
-
-// ---- tinygrad/graph/ops/convolution.hpp ----
-
-// Convolution and pooling over the last one to three axes.
-
-#include <utility>
-
-TINYGRAD_BEGIN_COLD
-namespace tinygrad::detail::ops {
-
-/// The three tensors of a convolution, in the order image, filter, result.
-TINYGRAD_OUTLINE inline Contraction convolution(const Ints& filter, const Ints& result, const Sliding& sliding,
-                                                i64 groups) {
-  enum Loop : i64 { batch, group, out_channel, in_channel, first_position };
-  const i64 outputs = filter[0] / groups;
-  const Subscript output_channel{group, outputs, out_channel};
-  Contraction contraction{Ints{result[0], groups, outputs, filter[1]} + result.slice(2) + sliding.taps, {}};
-  auto& [of_image, of_filter, of_result] = contraction.subscripts;
-  of_image = {{batch}, {group, filter[1], in_channel}};
-  of_filter = {output_channel, {in_channel}};
-  of_result = {{batch}, output_channel};
-  for (int axis = 0; axis < sliding.rank(); ++axis) {
-    const i64 position = first_position + axis;
-    const i64 tap = position + sliding.rank();
-    of_image.push_back({position, sliding.steps[axis], tap, sliding.dilations[axis], -sliding.before[axis], 1});
-    of_filter.push_back({tap});
-    of_result.push_back({position});
-  }
-  return contraction;
-}
-
-inline Var conv(const Var& x, const Var& filter, const Sliding& sliding, i64 groups, const Ints& shape) {
-  return contract(x, filter, convolution(filter.shape(), shape, sliding, groups), shape);
-}
-
-/// The input gradient of `conv`.
-inline Var conv_transpose(const Var& x, const Var& filter, const Sliding& sliding, i64 groups, const Ints& shape) {
-  Contraction contraction = convolution(filter.shape(), x.shape(), sliding, groups);
-  std::swap(contraction.subscripts[0], contraction.subscripts[Contraction::result]);
-  return contract(x, filter, contraction, shape);
-}
-
-/// The windows of a pooling whose result has `shape`, along new last axes. Padding reads 0.
-inline Var pool_windows(const Var& x, const Sliding& sliding, const Ints& shape) {
-  Vector<Window> windows = whole_axes(x.rank() - sliding.rank());
-  for (int axis = 0; axis < sliding.rank(); ++axis) {
-    windows.push_back({-sliding.before[axis], sliding.steps[axis], sliding.taps[axis], sliding.dilations[axis]});
-  }
-  return window(x, windows, shape);
-}
-
-/// The gradient goes to the first of equal elements, and never to the padding.
-inline Var max_pool(const Var& x, const Sliding& sliding, const Ints& shape) {
-  const Ints taps = Ints::counting(x.rank(), x.rank() + sliding.rank());
-  const Var inside = pool_windows(full(x.shape(), true, DType::boolean), sliding, shape);
-  const Var windows = where(inside, pool_windows(x, sliding, shape), cast(literal(lowest_of(x.dtype())), x.dtype()));
-  const auto to_winner = [](const Backward& step) {
-    const Ints axes(step.attributes);
-    const Var positions = position_among(step.x[0], axes);
-    const DType small = positions.numel() < 256 ? DType::u8 : DType::i32;
-    const Var winner = contiguous(cast(first_true(reaches(step.x[0], step.y) & step.x[1], axes, true), small));
-    return where(equal(winner, positions), step.dy, 0);
-  };
-  return reshape(with_gradient(max(detach(windows), taps), {windows, inside}, to_winner, attributes_of(taps)), shape);
-}
-
-/// Padding counts toward the average; what a partial window has beyond it does not.
-inline Var avg_pool(const Var& x, const Sliding& sliding, const Ints& shape) {
-  const Var totals = sum(pool_windows(x, sliding, shape), Ints::counting(x.rank(), x.rank() + sliding.rank()), false);
-  Var count = cast(1, DType::i32);
-  for (int i = 0; i < sliding.rank(); ++i) {
-    const int axis = x.rank() - sliding.rank() + i;
-    const i64 padded = x.shape()[axis] + sliding.before[i] + sliding.after[i];
-    const bool all_whole = sliding.positions(i, x.shape()[axis]) == shape[axis];
-    count = count * (all_whole ? Var(sliding.taps[i])
-                               : minimum(padded - coordinate(totals, axis) * sliding.steps[i], sliding.taps[i]));
-  }
-  return totals / count;
-}
-
-}  // namespace tinygrad::detail::ops
-TINYGRAD_END_COLD
-
-TINYGRAD_BEGIN_COLD
-namespace tinygrad::detail::calls {
-
-/// The rule has already reported what is wrong with it.
-template <class Operation>
-ops::Sliding window_of(const Call& call) {
-  Outcome unused;
-  return Operation::sliding(call, unused);
-}
-
-inline Var convolved(const Call& call, decltype(&ops::conv) convolve) {
-  const Var sums =
-      convolve(call[0], call[1], window_of<Convolving>(call), call.value(Key::groups, 1), call.result.shape);
-  return call[2] ? sums + ops::along(call.working(2), 1, call.rank()) : sums;
-}
-
-inline Var resize(const Call& call, Var x, Var (*resize_axis)(const Var&, i64, i64)) {
-  for (int i = call.rank() - call.values(Key::shape).size(); i < call.rank(); ++i)
-    x = resize_axis(x, i, call.result.shape[i]);
-  return x;
-}
-
-TINYGRAD_API Var conv2d::lower(const Call& call) { return convolved(call, ops::conv); }
-
-TINYGRAD_API Var conv_transpose2d::lower(const Call& call) { return convolved(call, ops::conv_transpose); }
-
-TINYGRAD_API Var max_pool1d::lower(const Call& call) {
-  return ops::max_pool(call[0], window_of<max_pool1d>(call), call.result.shape);
-}
-
-TINYGRAD_API Var max_pool2d::lower(const Call& call) {
-  return ops::max_pool(call[0], window_of<max_pool2d>(call), call.result.shape);
-}
-
-TINYGRAD_API Var avg_pool1d::lower(const Call& call) {
-  return ops::avg_pool(call.working(), window_of<avg_pool1d>(call), call.result.shape);
-}
-
-TINYGRAD_API Var avg_pool2d::lower(const Call& call) {
-  return ops::avg_pool(call.working(), window_of<avg_pool2d>(call), call.result.shape);
-}
-
-TINYGRAD_API Var interpolate::lower(const Call& call) {
-  return blends(call) ? resize(call, call.working(), ops::resize_linear) : resize(call, call[0], ops::resize_nearest);
-}
-
-TINYGRAD_API Var adaptive_avg_pool2d::lower(const Call& call) {
-  return resize(call, call.working(), ops::adaptive_average);
-}
-
-}  // namespace tinygrad::detail::calls
-TINYGRAD_END_COLD
-
-// ---- tinygrad/calls/lowering/make_values.hpp ----
-
-// Defines what calls/values.hpp declares.
-
-#include <algorithm>
-#include <bit>
-#include <cstdint>
-#include <type_traits>
-#include <utility>
-
-TINYGRAD_BEGIN_COLD
-namespace tinygrad::detail {
-
-TINYGRAD_API Var user_number(Number value) { return ops::number(value); }
-
-TINYGRAD_API Var stored_as(const char* operation, const Var& value, DType type) {
-  if (!value.weak || !is_integer(type)) return ops::cast(ops::saturated(value, type), type);
-  const Number number = ops::number_of(value);
-  if (is_float(number.dtype)) {
-    const bool fits = !number.is_nan() && number.real() >= static_cast<double>(lowest_integer(type)) &&
-                      number.real() < static_cast<double>(highest_integer(type)) + 1;
-    if (!fits) fail(operation, number.real(), " does not fit in ", type);
-  } else if (number.dtype == DType::u64) {
-    if (!number.fits(type)) fail(operation, static_cast<u64>(number.bits), " does not fit in ", type);
-  } else if (!number.fits(number.bits < 0 ? integer_of(bytes_of(type), true) : type)) {
-    fail(operation, number.bits, " does not fit in ", type);
-  }
-  return ops::cast(value, type);
-}
-
-TINYGRAD_API Var read_as(const Var& x, DType type) { return ops::cast(detach(x), type); }
-TINYGRAD_API Var copy_as(const Var& x, DType type) { return ops::unshared(ops::cast(ops::alias(x), type)); }
-TINYGRAD_API Var values_at(const Var& x, i64 axis, const Var& positions) { return ops::gather(x, axis, positions); }
-
-TINYGRAD_API Var with_custom_gradient(const Var& result, Vector<Var> inputs, GradientRule rule) {
-  return with_gradient(ops::unshared(result), std::move(inputs), std::move(rule));
-}
-
-TINYGRAD_API void assign_broadcast(const Ref<Cell>& cell, const Var& source) {
-  const Var old = read(cell);
-  assign(cell, ops::unshared(ops::expand_like(stored_as("assign", source, old.dtype()), old)));
-}
-
-TINYGRAD_API Var all_zeros(const Ints& extents, DType type) {
-  Var zeros = ops::zeros(room_for(extents), type);
-  for (int axis = 0; has_bounds(extents) && axis < extents.size(); ++axis) {
-    const i64 extent = extents[axis];
-    zeros.value->lengths.push_back(is_bounded(extent) ? known_length(0, bound_of(extent)) : Length::fixed(extent));
-  }
-  return zeros;
-}
-
-TINYGRAD_API Var shaped_like(const Var& model, const Var& elements) {
-  if (!model.is_bounded()) return elements;
-  if (elements.value->op == Op::constant) return ops::with_lengths(elements, model.lengths());
-  const Var places = ops::real_positions(model.shape(), model.lengths());
-  return ops::rows(ops::flatten(elements), places);
-}
-TINYGRAD_API Var all_equal_to(const Ints& extents, DType type, int value) { return ops::full(extents, value, type); }
-
-TINYGRAD_API Var filled(const Ints& extents, DType type, const Var& element) {
-  return ops::unshared(ops::expand(stored_as("full", element, type), extents));
-}
-
-TINYGRAD_API Var identity_matrix(i64 rows, i64 columns, DType type) {
-  return ops::cast(ops::equal(ops::unsqueeze(ops::iota(rows), 1), ops::iota(columns)), type);
-}
-
-TINYGRAD_API Var unit_uniform(const Ints& extents, DType type) {
-  return ops::cast(ops::rand(next_random_key(), extents, type), type);
-}
-
-/// Throws unless the float type `type` holds both ends, and the one that it is computed in holds `step`.
-inline void require_ends_fit(const char* operation, DType type, double first, double last, double step) {
-  if (exceeds(first, type) || exceeds(last, type) || exceeds(step, computed_as(type)))
-    fail(operation, "the range from ", first, " to ", last, " does not fit in ", type);
-}
-
-/// The value of type `T` just below that which `value` rounds to.
-inline double next_below(double value, DType type) {
-  const u64 sign = u64{1} << (8 * bytes_of(type) - 1);
-  u64 bits = 0;
-  set_element(&bits, type, 0, value);
-  bits = bits != 0 && bits < sign ? bits - 1 : (bits | sign) + 1;
-  return element_at(&bits, type, 0).real();
-}
-
-/// Rounding could carry a draw up to `high`, so it stops just below.
-TINYGRAD_API Var uniform(const Ints& extents, DType type, double low, double high) {
-  if (!(low <= high)) fail("uniform", "needs low <= high, got ", low, " and ", high);
-  if (Number(high - low).is_infinite()) fail("uniform", "needs a finite range, got ", low, " to ", high);
-  require_ends_fit("uniform", type, low, high, high - low);
-  const Var drawn = ops::rand(next_random_key(), extents, type) * ops::number(high - low) + ops::number(low);
-  return ops::cast(ops::minimum(drawn, ops::number(std::max(next_below(high, type), low))), type);
-}
-
-TINYGRAD_API Var normal(const Ints& extents, DType type, double mean, double deviation) {
-  if (!(deviation >= 0)) fail("normal", "needs a standard deviation of 0 or more, got ", deviation);
-  return ops::cast(ops::randn(next_random_key(), extents, type) * ops::number(deviation) + ops::number(mean), type);
-}
-
-/// Throws unless `type` holds every integer from `first` to `last` exactly.
-inline void require_range_fits(const char* operation, DType type, i64 first, i64 last) {
-  const auto fits = [type](i64 value) {
-    if (!is_float(type)) return Number(value).fits(type);
-    const i64 most = i64{1} << ops::digits_in(type);
-    return value >= -most && value <= most;
-  };
-  if (!fits(first) || !fits(last)) fail(operation, "the range from ", first, " to ", last, " does not fit in ", type);
-}
-
-TINYGRAD_API Var randint(const Ints& extents, DType type, i64 low, i64 high) {
-  if (low >= high) fail("randint", "needs low < high, got ", low, " and ", high);
-  require_range_fits("randint", type, low, high - 1);
-  return ops::cast(ops::randint(next_random_key(), extents, low, high), type);
-}
-
-TINYGRAD_API Var randperm(i64 count, DType type) {
-  if (count > 0) require_range_fits("randperm", type, 0, count - 1);
-  return ops::cast(ops::argsort(ops::random_bits(next_random_key(), {count}), 0, false), type);
-}
-
-/// Floats are worked out in double precision only for `double`, as not every device has it.
-TINYGRAD_API Var arange(i64 count, DType type, Number start, Number step) {
-  if (!is_float(type) && bytes_of(type) < 8 && count > 0) {
-    const u64 distance = static_cast<u64>(step.bits) * static_cast<u64>(count - 1);
-    require_range_fits("arange", type, start.bits, static_cast<i64>(static_cast<u64>(start.bits) + distance));
-  }
-  const DType working = is_float(type) ? computed_as(type) : DType::i64;
-  return ops::cast(ops::cast(ops::iota(count), working) * ops::number(step) + ops::number(start), type);
-}
-
-/// Worked out on the host: a float32 has too few digits, and not every device has float64.
-inline Var whole_linspace(i64 count, DType type, double first, double last, double step) {
-  for (const double end : {first, last}) stored_as("linspace", ops::number(end), type);  // Throws if it does not fit.
-  Vector<i64> values;
-  for (i64 i = 0; i < count; ++i) {
-    const bool is_in_front = i < std::max<i64>(count / 2, 1);
-    const double value =
-        is_in_front ? first + step * static_cast<double>(i) : last - step * static_cast<double>(count - 1 - i);
-    values.push_back(Number(value).as(type).bits);
-  }
-  return ops::cast(from_host(DType::i64, {count}, values.data()), type);
-}
-
-TINYGRAD_API Var linspace(i64 count, DType type, double first, double last) {
-  const double gap = count > 1 ? (last - first) / static_cast<double>(count - 1) : 0;
-  if (!is_float(type) && count > 0) return whole_linspace(count, type, first, last, gap);
-  if (count > 0) require_ends_fit("linspace", type, first, last, gap);
-  const Var position = ops::cast(ops::iota(count), computed_as(float_for(type)));
-  const Var step = ops::number(gap);
-  const Var from_last = ops::number(last) - (count - 1 - position) * step;  // So that both ends are exact.
-  return ops::cast(ops::where(position < std::max<i64>(count / 2, 1), position * step + ops::number(first), from_last),
-                   type);
-}
-
-}  // namespace tinygrad::detail
-TINYGRAD_END_COLD
-
-// ---- tinygrad/dist/exchange.hpp ----
-
-// Collectives in the graph. Every rank must make the same ones in the same order, so none is ever left lazy or dropped.
-
-#include <string>
-
-// ---- tinygrad/engine/cells.hpp ----
-
-// Reading and assigning tensors, and the gradients that leaves collect.
-
-#include <utility>
-
-// ---- tinygrad/engine/backlog.hpp ----
-
-// A lazy tensor keeps all that it is made from. So a loop that adds up a count, and reads it only at the end, would
-// keep every batch. Now and then such tensors are therefore computed without being asked for.
-
-#include <mutex>
-#include <new>
-#include <utility>
-
-// ---- tinygrad/engine/realize.hpp ----
-
-// Gives lazy values their buffers.
-
-#include <mutex>
-#include <utility>
-
-// ---- tinygrad/engine/program_cache.hpp ----
-
-// From a computation to what a device can run, cached by structure.
-
-#include <mutex>
-
-// ---- tinygrad/engine/kernel_cache.hpp ----
-
-// The compiler's source of kernels in a running program: each distinct kernel is generated and built once.
-
-#include <chrono>
-#include <cstdio>
-#include <mutex>
-#include <utility>
-
-// ---- tinygrad/compiler/compile.hpp ----
-
-// The compiler: a computation goes in, and a Program with the source of its kernels comes out. It reads no setting,
-// device or cache, so equal arguments give equal programs.
-
-// ---- tinygrad/compiler/program/program_builder.hpp ----
-
-// From a schedule to a Program: which kernel each call runs, on what, and where each buffer lies.
-
-#include <algorithm>
-#include <utility>
-
-// ---- tinygrad/compiler/program/generate.hpp ----
-
-// A kernel and a tiling to source text, and to all that launching it needs.
-
-#include <algorithm>
-#include <string>
-
-// ---- tinygrad/compiler/program/generated_kernel.hpp ----
-
-// What a program knows of a kernel: how to call it, what it costs, and its source.
-
-#include <cstdint>
-#include <string>
-
-TINYGRAD_BEGIN_COLD
-namespace tinygrad::detail {
-
-struct GeneratedKernel {
-  enum class Role : std::uint8_t {
-    tensor,     ///< a part of one of the schedule's buffers
-    numbers,    ///< the run's numbers that the kernel uses, a word each
-    workspace,  ///< memory that the first entry fills for the others
-  };
-
-  struct Argument {
-    Role role;
-    DType dtype;
-    i64 bytes;
-    bool is_written;
-  };
-
-  /// A function of the source that is launched.
-  struct EntryPoint {
-    std::string name;
-    i64 tasks;
-  };
-
-  std::string name;  ///< its form and extents
-  Vector<Argument> arguments;
-  Vector<EntryPoint> entries;  ///< in the order of their launches
-  int threads = 1;
-  i64 scratch_bytes = 0;
-  i64 flops = 0;
-  i64 bytes = 0;
-  std::string source;
-  Optional<Collective> collective;  ///< in place of entries and source
-
-  /// Null if it needs none.
-  [[nodiscard]] const Argument* workspace() const {
-    return arguments.back().role == Role::workspace ? &arguments.back() : nullptr;
-  }
-};
-
-using GeneratedKernels = Vector<Ref<const GeneratedKernel>>;
-
-}  // namespace tinygrad::detail
-TINYGRAD_END_COLD
-
-// ---- tinygrad/compiler/program/isolated_kernel.hpp ----
-
-// Kernels are known by content, so each distinct one is built once, wherever it is used.
-
-#include <algorithm>
-#include <utility>
+// Attention as one primitive, which stores no scores. Each of its results is a node of its own, and the nodes that
+// share their operands become one kernel.
 
 // ---- tinygrad/ir/kernel.hpp ----
 
@@ -11971,7 +10913,7 @@ class Graph {
                   .attributes = std::move(attributes),
                   .region = region,
                   .shape = shape,
- .lengths = lengths};
+                  .lengths = lengths};
     HashIndex::Search search{hash_of_node(data)};
     for (int id = index_.next_candidate(search); id >= 0; id = index_.next_candidate(search)) {
       if (are_equal(nodes_[id], data)) return Node(&nodes_[id]);
@@ -12054,7 +10996,9 @@ inline Node remade(Node tensor, Op op, Nodes operands, Attributes attributes = {
                              tensor->region, tensor->lengths);
 }
 
-inline i64 length_position(Node tensor, i64 axis) { return tensor->lengths.empty() ? no_length : tensor->lengths[axis]; }
+inline i64 length_position(Node tensor, i64 axis) {
+  return tensor->lengths.empty() ? no_length : tensor->lengths[axis];
+}
 
 // Attributes by name. op_table says which operation has which.
 inline Number number_of(Node literal) { return {literal.dtype(), literal->attributes[0]}; }
@@ -12574,11 +11518,12 @@ enum class Form : std::uint8_t {
   scan,         ///< a `scan` node runs along the inner axis
   scatter,      ///< stores go where data says, in the order of the inner axes
   sort,         ///< an `argsort` node orders the inner axis
+  attention,    ///< `attention` nodes, which say what the inner axes are
   collective,   ///< no code: the ranks exchange its one buffer in place
 };
 
 inline constexpr std::string_view form_names[] = {"map",     "reduce", "contraction", "scan",
-                                                  "scatter", "sort",   "collective"};
+                                                  "scatter", "sort",   "attention",   "collective"};
 
 /// How much of a kernel is invariant from one run to the next, as work on weights is in inference.
 enum class Invariance : std::uint8_t { none, operand_b, all };
@@ -12659,7 +11604,11 @@ struct Kernel {
   Vector<Store> stores;
   Limits limits = {};
   Invariance invariance = Invariance::none;
-  int group = 0;  ///< in its schedule
+  int group = 0;      ///< in its schedule
+  int shared_b = -1;  ///< the same for the products of a schedule that have one B, if they are several
+
+  /// Whether B is packed by a launch of its own, for this kernel and others or for many runs.
+  [[nodiscard]] bool packs_b_apart() const { return invariance == Invariance::operand_b || shared_b >= 0; }
 
   [[nodiscard]] Graph& graph() const { return stores[0].target.graph(); }
   [[nodiscard]] Nodes axes() const { return joined(outer, inner); }
@@ -12732,6 +11681,19 @@ struct Kernel {
     Node last = index_constant(graph(), 0);
     for (const Node axis : some) last = last * extent_of(axis) + end_of(axis) - 1;
     return last + 1;
+  }
+
+  /// False if all the `count` positions from `first` on, of the loop nest over `some` of the axes, are beyond a limit.
+  [[nodiscard]] TINYGRAD_OUTLINE Node has_live_point(const Nodes& some, Node first, i64 count) const {
+    Node live = truth(graph(), true);
+    i64 period = volume(some);
+    for (const Node axis : some) {
+      const i64 stride = period / extent_of(axis);
+      const Node wraps = axis == some[0] ? truth(graph(), false) : first % period + count > period;
+      if (is_limited({axis})) live = live & ((first % period < end_of(axis) * stride) | wraps);
+      period = stride;
+    }
+    return live;
   }
 
   [[nodiscard]] int unused_axis_id() const { return std::countr_one(axis_set(axes())); }
@@ -12858,6 +11820,2146 @@ TINYGRAD_END_COLD
 TINYGRAD_BEGIN_COLD
 namespace tinygrad::detail {
 
+/// The first attribute. A weight is `exp(score - peak) * reciprocal_total`: one logarithm of both would lose the total
+/// beside a mask of -1e9.
+enum class AttentionResult : std::uint8_t {
+  output,
+  peak,
+  reciprocal_total,
+  query_gradient,
+  key_gradient,
+  value_gradient
+};
+
+/// The second attribute: which query sees which key as its last.
+enum class Causality : std::uint8_t {
+  none,
+  upper_left,   ///< the first sees the first
+  lower_right,  ///< the last sees the last
+};
+
+inline AttentionResult attention_result_of(Node node) { return static_cast<AttentionResult>(node->attributes[0]); }
+
+/// The operands of the primitive, which share their batch axes. Only a gradient has the last four.
+struct AttentionOperand {
+  enum : int {
+    queries,  ///< (..., query, channel)
+    keys,     ///< (..., key, channel)
+    values,   ///< (..., key, value channel)
+    scale,    ///< a scalar
+    mask,     ///< (..., query, key): true attends, and floats are added to the scores
+    output_gradient,
+    output,
+    peak,  ///< (..., query, 1), like the next
+    reciprocal_total,
+    count,
+  };
+};
+
+/// What an attention kernel computes. Its nodes have an expression for each operand, and then the other members here.
+/// An axis of extent 1 is the constant 0.
+struct Attention {
+  explicit Attention(const Kernel& kernel) : Attention(kernel.stores[0].value) {}
+
+  Node operator[](int operand) const { return node[operand]; }
+
+  Node node;
+  Node query;
+  Node key;
+  Node channel;
+  Node value_channel;
+  Node query_count;
+  Node key_count;
+  Causality causality;
+
+ private:
+  explicit Attention(Node any)
+      : node(any),
+        query(any[AttentionOperand::count]),
+        key(any[AttentionOperand::count + 1]),
+        channel(any[AttentionOperand::count + 2]),
+        value_channel(any[AttentionOperand::count + 3]),
+        query_count(any[AttentionOperand::count + 4]),
+        key_count(any[AttentionOperand::count + 5]),
+        causality(static_cast<Causality>(any->attributes[1])) {}
+};
+
+/// Where `kernel` stores `result`, or nothing if it does not.
+inline Node target_of(const Kernel& kernel, AttentionResult result) {
+  for (const Store& store : kernel.stores) {
+    if (attention_result_of(store.value) == result) return store.target;
+  }
+  return {};
+}
+
+inline bool gives_gradients(const Kernel& kernel) {
+  return attention_result_of(kernel.stores[0].value) >= AttentionResult::query_gradient;
+}
+
+}  // namespace tinygrad::detail
+TINYGRAD_END_COLD
+
+TINYGRAD_BEGIN_COLD
+namespace tinygrad::detail::ops {
+
+/// With `may_be_empty`, a row that is all -infinity gives zeros rather than NaN.
+inline Var softmax(const Var& x, i64 axis, bool may_be_empty = false) {
+  const Var peak = max(detach(x), {axis});
+  const Var is_empty = may_be_empty ? equal(peak, -infinity) : Var(false);
+  const Var weights = exp(detach(x) - where(is_empty, 0, peak));
+  const auto gradient = [](const Backward& step) {
+    return step.y * (step.dy - sum(step.dy * step.y, Ints(step.attributes)));
+  };
+  return with_gradient(weights * where(is_empty, 0, reciprocal(sum(weights, {axis}))), {x}, gradient, {axis});
+}
+
+inline Var log_softmax(const Var& x, i64 axis) {
+  const Var shifted = detach(x) - max(detach(x), {axis});
+  const auto gradient = [](const Backward& step) {
+    return step.dy - exp(step.y) * sum(step.dy, Ints(step.attributes));
+  };
+  return with_gradient(shifted - log(sum(exp(shifted), {axis})), {x}, gradient, {axis});
+}
+
+/// One over the standard deviation, with `eps` added to the variance.
+inline Var reciprocal_deviation_of(const Moments& moments, const Var& count, const Var& eps) {
+  const Var& spread = moments.squared_spread;
+  return cast(rsqrt(spread / count + cast(eps, spread.dtype())), moments.mean.dtype());
+}
+
+/// The operands are x, epsilon, a scale and a shift. Where those two do not vary over the axes, as in batch
+/// normalisation, the sums for their gradients are the two that the gradient of x needs.
+inline Var standardize_gradient(const Backward& step) {
+  const Ints axes(step.attributes);
+  const Var& x = step.x[0];
+  const Var& scale = step.x[2];
+  const Var count = count_over(x, axes);
+  const Moments statistics = normalizing_moments(x, axes);
+  const Var reciprocal_deviation = reciprocal_deviation_of(statistics, count, step.x[1]);
+  const Var centred = x - statistics.mean;
+  const bool is_uniform = scale.shape().picking(axes).product() == 1;
+  const Var dy = is_uniform ? step.dy : step.dy * scale;
+  const Var total = sum(dy, axes);
+  const Var moment = sum(dy * centred, axes);
+  if (step.operand == 1) return sum(moment * (is_uniform ? scale : 1) * whole_power(reciprocal_deviation, 3)) * -0.5;
+  if (step.operand == 2) return sum_to((is_uniform ? moment : step.dy * centred) * reciprocal_deviation, scale.shape());
+  if (step.operand == 3) return sum_to(is_uniform ? total : step.dy, step.x[3].shape());
+  const Var projected = dy - total / count - centred * (moment * square(reciprocal_deviation) / count);
+  return projected * (is_uniform ? reciprocal_deviation * scale : reciprocal_deviation);
+}
+
+/// Zero mean and unit variance over `axes`, and then a scale and a shift that have one shape and the rank of `x`.
+inline Var standardize(const Var& x, const Ints& axes, const Var& eps, Var scale = {}, Var shift = {}) {
+  if (!scale) scale = full(Ints::filled(x.rank(), 1), 1, x.dtype());
+  if (!shift) shift = zeros_like(scale);
+  const Var margin = reshape(cast(eps, x.dtype()), {});
+  const Var plain = detach(x);
+  const Moments statistics = normalizing_moments(plain, axes);
+  const Var factor = reciprocal_deviation_of(statistics, count_over(x, axes), detach(margin)) * detach(scale);
+  const Var result = elementwise(Op::fma, x.dtype(), {plain - statistics.mean, factor, detach(shift)});
+  return with_gradient(result, {x, margin, scale, shift}, standardize_gradient, attributes_of(axes));
+}
+
+/// Each head of `shared` serves a group of neighbouring heads of `x`.
+inline Var grouped_matmul(const Var& x, const Var& shared, bool transposed) {
+  const i64 heads = x.rank() > 2 ? x.shape()[x.rank() - 3] : 1;
+  const i64 groups = shared.rank() > 2 ? shared.shape()[shared.rank() - 3] : 1;
+  if (groups <= 1 || groups >= heads) return matmul(x, shared, transposed);
+  const Ints split = x.shape().with(x.rank() - 3, heads / groups).inserting(x.rank() - 3, groups);
+  const Var result = matmul(reshape(x, split), unsqueeze(shared, shared.rank() - 2), transposed);
+  return reshape(result, result.shape().with(result.rank() - 3, heads).erasing(result.rank() - 4));
+}
+
+/// `values` with zeros in the rows that a bool mask hides from a single query, so that those are never read.
+inline Var visible_rows(const Var& values, const Var& mask) {
+  if (!mask || mask.dtype() != DType::boolean || mask.rank() == 0) return values;
+  const Ints by_row = mask.shape().slice(0, mask.rank() - 2) + Ints{mask.shape().back(), 1};
+  return broadcasts_to(by_row, values.shape()) ? where(reshape(mask, by_row), values, 0) : values;
+}
+
+/// `x` rounded to `dtype` and widened again, so that a product can take it in that type. Its gradient is not rounded.
+inline Var rounded_to(const Var& x, DType dtype) {
+  if (dtype == x.dtype()) return x;
+  return with_gradient(cast(cast(detach(x), dtype), x.dtype()), {x}, [](const Backward& step) { return step.dy; });
+}
+
+/// `x` as it is, with its gradient rounded likewise.
+inline Var with_rounded_gradient(const Var& x, DType dtype) {
+  if (dtype == x.dtype()) return x;
+  return with_gradient(x, {x}, [dtype](const Backward& step) { return rounded_to(step.dy, dtype); });
+}
+
+/// How attention weighs its keys, besides by a mask.
+struct Scoring {
+  Var scale;  ///< a number
+  Causality causality;
+  DType factor_type;  ///< as which the products take the weights, and the gradient of the scores
+};
+
+/// For each query, the last key that it sees, or nothing if it sees all.
+inline Var last_visible_keys(const Var& q, const Var& k, Causality causality) {
+  if (causality == Causality::none) return {};
+  const Var own = positions_along(q, q.rank() - 2);
+  if (causality == Causality::upper_left) return own;
+  return own + scalar_of(k.length(k.rank() - 2)) - scalar_of(q.length(q.rank() - 2));
+}
+
+/// `mask` may be missing, bool (true attends) or added to the scores. `positions` are from `last_visible_keys`.
+inline Var attention(const Var& q, const Var& k, const Var& v, const Var& mask, const Var& positions,
+                     const Scoring& scoring) {
+  const DType factor_type = scoring.factor_type;
+  Var scores = with_rounded_gradient(grouped_matmul(q, k, true), factor_type) * scoring.scale;
+  const int last = scores.rank() - 1;
+  if (positions)
+    scores = where(coordinate(scores, last) <= along(positions, last - 1, scores.rank()), scores, -infinity);
+  if (mask)
+    scores = mask.dtype() == DType::boolean ? where(mask, scores, -infinity) : scores + cast(mask, scores.dtype());
+  const bool may_see_nothing = mask || scoring.causality == Causality::lower_right;
+  const Var weights = rounded_to(softmax(scores, last, may_see_nothing), factor_type);
+  return grouped_matmul(weights, q.shape()[q.rank() - 2] == 1 ? visible_rows(v, mask) : v, false);
+}
+
+}  // namespace tinygrad::detail::ops
+TINYGRAD_END_COLD
+
+TINYGRAD_BEGIN_COLD
+namespace tinygrad::detail::ops {
+
+enum class Reduction : std::uint8_t { none, sum, mean };
+
+inline Var mean(const Var& x) { return mean(x, row_major(x.rank()), false); }
+
+inline Var total_loss(const Var& losses, Reduction reduction) {
+  if (reduction == Reduction::none) return losses;
+  return reduction == Reduction::sum ? sum(losses) : mean(losses);
+}
+
+/// The element that each label names along `axis`. Its gradient is a comparison, which fuses where a scatter would not.
+inline Var pick(const Var& x, i64 axis, const Var& labels) {
+  const auto gradient = [](const Backward& step) {
+    return where(equal(coordinate(step.x[0], axis_in(step.attributes)), step.x[1]), step.dy, 0);
+  };
+  return with_gradient(gather(detach(x), axis, labels), {x, labels}, gradient, {axis});
+}
+
+struct ClassLoss {
+  i64 axis = 0;
+  Reduction reduction = Reduction::mean;
+  Var weights;    ///< one for each class, or missing
+  Var smoothing;  ///< a number, or missing
+};
+
+inline Var weighted(const Var& log_probabilities, const ClassLoss& loss) {
+  return loss.weights ? log_probabilities * along(loss.weights, loss.axis, log_probabilities.rank())
+                      : log_probabilities;
+}
+
+/// A label that is neither a class nor ignored makes the loss NaN.
+inline Var nll_loss(const Var& log_probabilities, const Var& given_labels, const ClassLoss& loss) {
+  const Var classes = extent_along(log_probabilities, loss.axis);
+  const Var wide = unsqueeze(cast(given_labels, DType::i64), loss.axis);
+  const Var valid = (wide >= 0) & (wide < classes);
+  const Var labels = cast(where(valid, wide, -1), DType::i32);
+  const Var ignored = is_signed(given_labels.dtype()) ? equal(wide, ignored_label) : Var(false);
+  const Var counted = cast(where(valid, 1, where(ignored, 0, not_a_number)), log_probabilities.dtype());
+  const Var weights = loss.weights ? counted * rows(loss.weights, labels) : counted;
+
+  Var losses = -pick(log_probabilities, loss.axis, labels) * weights;
+  if (loss.smoothing) {
+    const Var spread = where(valid, mean(weighted(log_probabilities, loss), {loss.axis}), 0);
+    losses = losses * number(1 - number_of(loss.smoothing).real()) - spread * loss.smoothing;
+  }
+  const Var total = total_loss(reshape(losses, given_labels.shape()), loss.reduction);
+  return loss.reduction == Reduction::mean ? total / mean(weights) : total;
+}
+
+/// `targets` holds labels, or a probability for each class.
+inline Var cross_entropy(const Var& logits, const Var& targets, const ClassLoss& loss) {
+  const Var log_probabilities = log_softmax(logits, loss.axis);
+  if (!is_float(targets.dtype())) return nll_loss(log_probabilities, targets, loss);
+  Var shares = cast(targets, logits.dtype());
+  if (loss.smoothing) {
+    const double smoothing = number_of(loss.smoothing).real();
+    const Var classes = extent_along(logits, loss.axis);
+    const Var spread =
+        classes.weak ? number(smoothing / number_of(classes).real()) : cast(loss.smoothing, logits.dtype()) / classes;
+    shares = shares * number(1 - smoothing) + spread;
+  }
+  return total_loss(-sum(weighted(log_probabilities, loss) * shares, {loss.axis}, false), loss.reduction);
+}
+
+/// As in PyTorch, logarithms stop at -100 and the gradient stays finite at 0 and 1.
+inline Var binary_cross_entropy(const Var& probabilities, const Var& targets) {
+  static constexpr auto log_of = [](const Var& p) { return maximum(log(p), -100); };
+  static constexpr auto log_of_rest = [](const Var& p) { return maximum(log1p(-p), -100); };
+  const auto gradient = [](const Backward& step) {
+    const Var& p = step.x[0];
+    return step.dy * (step.operand == 0 ? (p - step.x[1]) / maximum(p * (1 - p), 1e-12) : log_of_rest(p) - log_of(p));
+  };
+  const Var p = detach(probabilities);
+  return with_gradient((targets - 1) * log_of_rest(p) - targets * log_of(p), {probabilities, targets}, gradient);
+}
+
+inline Var binary_cross_entropy_logits(const Var& logits, const Var& targets) {
+  return (targets - 1) * logsigmoid(-logits) - targets * logsigmoid(logits);
+}
+
+inline Var squared_error(const Var& x, const Var& targets) { return square(x - targets); }
+inline Var absolute_error(const Var& x, const Var& targets) { return abs(x - targets); }
+
+}  // namespace tinygrad::detail::ops
+TINYGRAD_END_COLD
+
+TINYGRAD_BEGIN_COLD
+namespace tinygrad::detail::calls {
+
+inline ops::Reduction reduction_of(const Call& call) {
+  switch (call.value(Key::reduction, tag::average)) {
+    case tag::each: return ops::Reduction::none;
+    case tag::total: return ops::Reduction::sum;
+    default: return ops::Reduction::mean;
+  }
+}
+
+inline Var element_loss(const Call& call, decltype(&ops::squared_error) function) {
+  const Var losses = function(call.working(0), ops::expand_like(call.working(1), call[0]));
+  return ops::total_loss(call[2] ? losses * call.working(2) : losses, reduction_of(call));
+}
+
+/// Labels pick from the scores and the weights as indices do, which would not compare their lengths.
+inline void require_label_lengths(const Call& call, i64 class_axis) {
+  constexpr auto equal = LengthCondition::Relation::equal;
+  for (int axis = 0; axis < call.rank(1); ++axis)
+    require_lengths(call[0].length(axis < class_axis ? axis : axis + 1), equal, call[1].length(axis));
+  if (call[2]) require_lengths(call[0].length(class_axis), equal, call[2].length(0));
+}
+
+inline Var class_loss(const Call& call, i64 class_axis, decltype(&ops::cross_entropy) function) {
+  const Number share = call.setting ? ops::number_of(call.setting) : Number(0);
+  if (share.is_nan() || share.real() < 0 || share.real() > 1)
+    fail("label_smoothing", "needs a share from 0 to 1, got ", share.real());
+  if (!is_float(call.dtype(1))) require_label_lengths(call, class_axis);
+  return function(call.working(), call[1],
+                  {class_axis, reduction_of(call), call.working(2), share.real() > 0 ? call.setting : Var()});
+}
+
+TINYGRAD_API Var mse_loss::lower(const Call& call) { return element_loss(call, ops::squared_error); }
+
+TINYGRAD_API Var l1_loss::lower(const Call& call) { return element_loss(call, ops::absolute_error); }
+
+TINYGRAD_API Var binary_crossentropy::lower(const Call& call) { return element_loss(call, ops::binary_cross_entropy); }
+
+TINYGRAD_API Var binary_crossentropy_logits::lower(const Call& call) {
+  return element_loss(call, ops::binary_cross_entropy_logits);
+}
+
+TINYGRAD_API Var cross_entropy::lower(const Call& call) {
+  return class_loss(call, class_axis(call), ops::cross_entropy);
+}
+
+TINYGRAD_API Var sparse_categorical_crossentropy::lower(const Call& call) {
+  return class_loss(call, class_axis(call), ops::cross_entropy);
+}
+
+TINYGRAD_API Var nll_loss::lower(const Call& call) { return class_loss(call, class_axis(call), ops::nll_loss); }
+
+}  // namespace tinygrad::detail::calls
+TINYGRAD_END_COLD
+
+// ---- tinygrad/calls/lowering/lower_movement.hpp ----
+
+// The lowerings of calls/movement.hpp.
+
+TINYGRAD_BEGIN_COLD
+namespace tinygrad::detail::calls {
+
+TINYGRAD_API Var Reshaping::lower(const Call& call) { return ops::reshape(call[0], call.result.shape); }
+
+TINYGRAD_API Var expand::lower(const Call& call) { return ops::expand(call[0], call.result.shape); }
+
+TINYGRAD_API Var repeat::lower(const Call& call) {
+  const Ints times = call.values(Key::shape);
+  Var x = ops::reshape(call[0], with_rank(call.shape(), times.size()));
+  for (int i = 0; i < times.size(); ++i) x = ops::repeat(x, i, times[i], false);
+  return x;
+}
+
+TINYGRAD_API Var repeat_interleave::lower(const Call& call) {
+  return ops::repeat(call.has(Key::axis) ? call[0] : ops::flatten(call[0]), call.axis(), call.value(Key::repeats),
+                     true);
+}
+
+TINYGRAD_API Var permute::lower(const Call& call) { return ops::permute(call[0], call.axes()); }
+
+TINYGRAD_API Var transpose::lower(const Call& call) {
+  return ops::transpose(call[0], call.axes({-2, -1})[0], call.axes({-2, -1})[1]);
+}
+
+TINYGRAD_API Var flip::lower(const Call& call) { return ops::flip(call[0], call.axes()); }
+
+TINYGRAD_API Var roll::lower(const Call& call) {
+  return ops::reshape(ops::roll(call.has(Key::axis) ? call[0] : ops::flatten(call[0]), call.axis(), call[1]),
+                      call.shape());
+}
+
+TINYGRAD_API Var tril::lower(const Call& call) { return ops::triangle(call[0], call.value(Key::diagonal), true); }
+
+TINYGRAD_API Var triu::lower(const Call& call) { return ops::triangle(call[0], call.value(Key::diagonal), false); }
+
+TINYGRAD_API Var diagonal::lower(const Call& call) {
+  return ops::diagonal(call[0], call.axes({0, 1})[0], call.axes({0, 1})[1], call.value(Key::diagonal));
+}
+
+TINYGRAD_API Var diag::lower(const Call& call) {
+  return call.rank() > 1 ? diagonal::lower(call) : ops::diagonal_matrix(call[0], call.value(Key::diagonal));
+}
+
+TINYGRAD_API Var unfold::lower(const Call& call) {
+  return ops::unfold(call[0], call.axis(), call.value(Key::length), call.value(Key::stride, 1));
+}
+
+TINYGRAD_API Var pad::lower(const Call& call) {
+  constexpr ops::Border borders[] = {ops::Border::reflect, ops::Border::replicate, ops::Border::circular};
+  const Ints pairs = call.values(Key::padding);
+  if (call.has(Key::border)) return ops::pad_from_inside(call[0], pairs, borders[call.value(Key::border)]);
+  return ops::pad(call[0], pairs, call[1] ? stored_as("pad", call[1], call.dtype()) : Var());
+}
+
+TINYGRAD_API Var contiguous::lower(const Call& call) {
+  return ops::contiguous(call[0], call.has(Key::channels_last) ? channels_last_order(call.rank()) : Ints{});
+}
+
+TINYGRAD_API Var contiguous_backward::lower(const Call& call) { return ops::contiguous_backward(call[0]); }
+
+}  // namespace tinygrad::detail::calls
+TINYGRAD_END_COLD
+
+// ---- tinygrad/calls/lowering/lower_network.hpp ----
+
+// The lowerings of calls/network.hpp.
+
+// ---- tinygrad/graph/autograd/fused_attention.hpp ----
+
+// Attention as one primitive, for the devices that have a kernel for it. The composition in ops/neural.hpp serves all
+// else: other devices, float64, the gradient of a mask, and second derivatives.
+
+// ---- tinygrad/graph/autograd/long_attention.hpp ----
+
+// Attention over long sequences, a block of queries at a time. Only one block's scores exist at once, and the backward
+// pass computes them again, so memory grows with the length and not with its square.
+
+#include <algorithm>
+#include <utility>
+
+// ---- tinygrad/graph/autograd/backward.hpp ----
+
+// Reverse-mode differentiation: a walk over history, from the newest step to the oldest.
+
+#include <algorithm>
+#include <utility>
+
+// ---- tinygrad/graph/autograd/gradient_sum.hpp ----
+
+// Adds up the gradient of one tensor. An unrolled loop brings it in many small parts, and adding each to the total
+// would pass over the whole tensor each time. So slices are joined instead, and the products of a weight become one.
+
+// ---- tinygrad/graph/autograd/rules.hpp ----
+
+// The gradient of each primitive. Rules are written in ordinary operations, so they can be differentiated again.
+
+#include <limits>
+#include <numbers>
+#include <utility>
+
+// ---- tinygrad/graph/ops/scan.hpp ----
+
+// Running totals and extremes along one axis.
+
+TINYGRAD_BEGIN_COLD
+namespace tinygrad::detail::ops {
+
+/// `x` has a type that `combiner` accepts.
+inline Var scan(Op combiner, const Var& x, i64 axis) {
+  return primitive(Op::scan, x.dtype(), x.shape(), {x}, {static_cast<i64>(combiner), axis});
+}
+
+/// Scans each block of floats, and then the blocks' totals. That gives threads work, and keeps rounding errors from
+/// piling up, for which float32 needs shorter blocks.
+inline Var scan_by_blocks(Op combiner, const Var& x, i64 axis) {
+  const i64 block = x.dtype() == DType::f64 ? 512 : 16;
+  const i64 length = x.shape()[axis];
+  if (length <= 4 * block) return scan(combiner, x, axis);
+
+  const i64 blocks = ceil_div(length, block);
+  const Var whole = padded_along(x, axis, blocks * block);
+  const Var within = scan(combiner, reshape(whole, x.shape().with(axis, block).inserting(axis, blocks)), axis + 1);
+  const Var totals = scan_by_blocks(combiner, slice(within, axis + 1, block - 1, 1), axis);
+  const Var identity = literal(identity_of(combiner, x.dtype()));
+  const Var earlier = where(coordinate(totals, axis) > 0, slice(totals, axis, -1, blocks), identity);
+  return with_length(slice(reshape(binary(combiner, within, earlier), whole.shape()), axis, 0, length), axis,
+                     x.length(axis));
+}
+
+/// `totals`, which were worked out from `x` without history, with the gradient of a plain scan.
+inline Var as_scan_of(const Var& totals, Op combiner, const Var& x, i64 axis) {
+  return with_history(cast(totals, x.dtype()).value, Op::scan, {x}, {static_cast<i64>(combiner), axis});
+}
+
+/// Any type. As in PyTorch, float32 runs in float64.
+inline Var cumsum(const Var& x, i64 axis) {
+  const DType result = total_for(x.dtype());
+  const Var terms = cast(x, computed_as(result));
+  if (!is_float(result)) return scan(Op::add, terms, axis);
+  return cast(as_scan_of(scan_by_blocks(Op::add, widened(detach(terms)), axis), Op::add, terms, axis), result);
+}
+
+inline Var logcumsumexp(const Var& x, i64 axis) {
+  return as_scan_of(scan_by_blocks(Op::logaddexp, widened(detach(x)), axis), Op::logaddexp, x, axis);
+}
+
+/// What rounding has taken from each of the running products of `factors`, as a share of it.
+inline Var rounding_of_products(const Var& products, const Var& factors, i64 axis) {
+  const Var earlier = where(coordinate(products, axis) > 0, slice(products, axis, -1, products.shape()[axis]), 1);
+  const Var lost = elementwise(Op::fma, products.dtype(), {earlier, factors, -products}) / products;
+  return cumsum(where(isfinite(lost), lost, 0), axis);
+}
+
+/// Any type. Blocks would not help: each product rounds in any order, and a block could overflow after a zero.
+inline Var cumprod(const Var& x, i64 axis) {
+  const Var factors = cast(x, computed_as(total_for(x.dtype())));
+  Var products = scan(Op::mul, widened(detach(factors)), axis);
+  if (products.dtype() == DType::f32) products = products * (rounding_of_products(products, detach(factors), axis) + 1);
+  return as_scan_of(products, Op::mul, factors, axis);
+}
+
+/// Where the running maximum or minimum of any type was last seen.
+inline Var running_extreme_position(Op combiner, const Var& x, i64 axis) {
+  const Var values = cast(detach(x), x.dtype() == DType::boolean ? DType::i32 : computed_as(x.dtype()));
+  return scan(Op::max, where(reaches(values, scan(combiner, values, axis)), coordinate(x, axis), 0), axis);
+}
+
+}  // namespace tinygrad::detail::ops
+TINYGRAD_END_COLD
+
+TINYGRAD_BEGIN_COLD
+namespace tinygrad::detail::ops {
+
+inline Var unary_gradient(Op op, const Var& dy, const Var& x, const Var& y) {
+  switch (op) {
+    case Op::neg: return -dy;
+    case Op::abs: return dy * sign(x);
+    case Op::sqrt: return dy / (y * 2);
+    case Op::exp: return dy * y;
+    case Op::expm1: return dy * exp(x);
+    case Op::log: return dy / x;
+    case Op::log2: return dy / (x * std::numbers::ln2);
+    case Op::log10: return dy / (x * std::numbers::ln10);
+    case Op::log1p: return dy / (x + 1);
+    case Op::sin: return dy * function<Op::cos>(x);
+    case Op::cos: return -dy * function<Op::sin>(x);
+    case Op::tan: return dy * (square(y) + 1);
+    case Op::asin: return dy / sqrt((1 - x) * (1 + x));
+    case Op::acos: return -dy / sqrt((1 - x) * (1 + x));
+    case Op::atan: return dy / (square(x) + 1);
+    case Op::sinh: return dy * function<Op::cosh>(x);
+    case Op::cosh: return dy * function<Op::sinh>(x);
+    case Op::tanh: return dy * (1 - square(y));
+    case Op::asinh: return dy / sqrt(square(x) + 1);
+    case Op::acosh: return dy / sqrt((x - 1) * (x + 1));
+    case Op::atanh: return dy / ((1 - x) * (1 + x));
+    case Op::erf: return dy * exp(-square(x)) * (2 * std::numbers::inv_sqrtpi);
+    case Op::floor:
+    case Op::ceil:
+    case Op::trunc:
+    case Op::round: return {};
+    case Op::cast: return cast(dy, x.dtype());
+    default: broken(text_of(info(op).name, " has no gradient"));
+  }
+}
+
+inline Var binary_gradient(Op op, const Backward& step) {
+  const auto& [dy, x, y, attributes, operand] = step;
+  const Var& own = x[operand];
+  const Var& other = x[1 - operand];
+  switch (op) {
+    case Op::add: return dy;
+    case Op::sub: return operand == 0 ? dy : -dy;
+    case Op::mul: return dy * other;
+    case Op::div: return operand == 0 ? dy / x[1] : -dy * (y / x[1]);
+    case Op::rem: return operand == 0 ? dy : -dy * function<Op::round>((x[0] - y) / x[1]);
+    case Op::max: return where(own < other, 0, where(equal(own, other), dy * 0.5, dy));
+    case Op::min: return where(own > other, 0, where(equal(own, other), dy * 0.5, dy));
+    case Op::logaddexp: return dy * sigmoid(own - other);
+    case Op::gate: return operand == 0 ? dy * sigmoid(x[1]) : dy * (x[0] * (sigmoid(x[1]) * (1 - sigmoid(x[1]))));
+    case Op::pow:
+      if (operand == 0) return where(equal(x[1], 0), 0, dy * (x[1] * binary(Op::pow, x[0], x[1] - 1)));
+      return where(equal(x[0], 0) & (x[1] >= 0), 0, dy * (y * log(x[0])));
+    default: broken(text_of(info(op).name, " has no gradient"));
+  }
+}
+
+/// Adds each element of `windows` to the element of a tensor of `shape` that it was read from.
+inline Var fold(const Var& windows, const Attributes& attributes, const Ints& shape) {
+  Ints with_overlaps = shape;
+  for (const Window& axis : decode_windows(attributes)) {
+    if (axis.taps > 0) with_overlaps.push_back(axis.overlap());
+  }
+  const Var terms = primitive(Op::fold, windows.dtype(), with_overlaps, {detach(windows)}, attributes);
+  const Ints overlaps = Ints::counting(shape.size(), with_overlaps.size());
+  return with_history((overlaps.empty() ? terms : sum(terms, overlaps, false)).value, Op::fold, {windows}, attributes);
+}
+
+// A product's gradient divides by each factor, so factors that are zero are taken out and counted. They come back as a
+// sum, which is still zero but gives the second derivative what it needs.
+
+inline Var nonzero_factors(const Var& x) { return where(equal(x, 0), 1, x); }
+inline Var zero_factors(const Var& x) { return where(equal(x, 0), x, 0); }
+
+/// Zero even if `x` has overflowed.
+inline Var times_zero(const Var& x, const Var& zero) { return where(isfinite(x), x, 0) * zero; }
+
+/// `nonzero` times as many zeros as `count` says, whose sum is `zeros`.
+inline Var with_zeros(const Var& nonzero, const Var& count, const Var& zeros) {
+  return where(equal(count, 0), nonzero, where(equal(count, 1), times_zero(nonzero, zeros), 0));
+}
+
+/// For each factor, the product of the others. The other arguments are totals over all the factors.
+inline Var product_of_others(const Var& factor, const Var& nonzero, const Var& count, const Var& zeros) {
+  return with_zeros(nonzero / nonzero_factors(factor), count - equal(factor, 0), zeros - zero_factors(factor));
+}
+
+inline Var reduce_gradient(Op combiner, const Var& dy, const Var& x, const Var& y) {
+  if (combiner == Op::add) return expand_like(dy, x);
+  Ints axes;
+  for (int axis = 0; axis < x.rank(); ++axis) {
+    if (x.shape()[axis] != y.shape()[axis]) axes.push_back(axis);
+  }
+  if (combiner == Op::mul) {
+    return dy *
+           product_of_others(x, prod(nonzero_factors(x), axes), sum(equal(x, 0), axes), sum(zero_factors(x), axes));
+  }
+  const Var wins = reaches(x, y);
+  return where(wins, dy / sum(cast(wins, dy.dtype()), axes), 0);
+}
+
+inline Var scan_gradient(Op combiner, i64 axis, const Var& dy, const Var& x, const Var& y) {
+  const auto from_here_on = [&](const Var& terms) { return flip(cumsum(flip(terms, {axis}), axis), {axis}); };
+  if (combiner == Op::add) return from_here_on(dy);
+  if (combiner == Op::mul) {
+    const Var terms = dy * cumprod(nonzero_factors(x), axis);
+    const Var count = cumsum(equal(x, 0), axis);
+    const Var zeros = cumsum(zero_factors(x), axis);
+    const Var own_share = times_zero(from_here_on(where(equal(count, 2), terms, 0)), zero_factors(x));
+    return where(equal(x, 0), from_here_on(with_zeros(terms, count - 1, zeros)) - own_share,
+                 from_here_on(with_zeros(terms, count, zeros)) / nonzero_factors(x));
+  }
+  ensure(combiner == Op::logaddexp, "running extremes take their gradient through a gather");
+  // The sum of dy[j] * exp(x[i] - y[j]) over j >= i, in logarithms, for each sign of dy.
+  const auto part = [&](const Var& size) {
+    const Var counts = (size > 0) & (y > -infinity);
+    const Var terms = where(counts, log(where(counts, size, 1)) - y, -std::numeric_limits<float>::max());
+    return exp(x + flip(logcumsumexp(flip(terms, {axis}), axis), {axis}));
+  };
+  return part(dy) - part(-dy);
+}
+
+inline Var scatter_gradient(const Backward& step) {
+  const Op combiner = combiner_in(step.attributes);
+  const i64 axis = axis_in(step.attributes);
+  const Var& base = step.x[0];
+  const Var& indices = step.x[1];
+  const Var& updates = step.x[2];
+  const bool of_base = step.operand == 0;
+  const Var& own = of_base ? base : updates;
+  const auto at_own = [&](const Var& result) { return of_base ? result : gather(result, axis, indices); };
+  const auto total = [&](const Var& in_base, const Var& in_updates) {
+    return scatter(Op::add, cast(in_base, base.dtype()), axis, indices, cast(in_updates, base.dtype()));
+  };
+  switch (combiner) {
+    case Op::where: return of_base ? scatter(Op::where, step.dy, axis, indices, zeros_like(updates)) : at_own(step.dy);
+    case Op::add: return at_own(step.dy);
+    case Op::mul: {
+      const Var nonzero = scatter(Op::mul, nonzero_factors(base), axis, indices, nonzero_factors(updates));
+      return at_own(step.dy) * product_of_others(own, at_own(nonzero), at_own(total(equal(base, 0), equal(updates, 0))),
+                                                 at_own(total(zero_factors(base), zero_factors(updates))));
+    }
+    default: {
+      const Var winners = total(equal(base, step.y), equal(updates, gather(step.y, axis, indices)));
+      return where(equal(own, at_own(step.y)), at_own(step.dy / winners), 0);
+    }
+  }
+}
+
+inline Var contract_gradient(const Backward& step) {
+  Contraction contraction = decode_contraction(step.attributes);
+  std::swap(contraction.subscripts[step.operand], contraction.subscripts[Contraction::result]);
+  const Ints& shape = step.x[step.operand].shape();
+  return step.operand == 0 ? contract(step.dy, step.x[1], contraction, shape)
+                           : contract(step.x[0], step.dy, contraction, shape);
+}
+
+/// `dx` with the lengths of `x`, whose gradient it is. Where `x` goes on beyond those of `dx`, it had no effect.
+inline Var with_lengths_of(const Var& x, Var dx) {
+  for (int axis = 0; axis < x.rank(); ++axis) {
+    if (!x.length(axis).varies() && dx.length(axis).varies()) dx = padded_along(dx, axis, x.shape()[axis]);
+  }
+  return with_lengths(dx, x.lengths());
+}
+
+inline Var gradient_of(Op op, const Backward& step) {
+  const auto& [dy, x, y, attributes, operand] = step;
+  switch (op) {
+    case Op::where: return operand == 1 ? where(x[0], dy, 0) : where(x[0], 0, dy);
+    case Op::reshape: return reshape(dy, x[0].shape());
+    case Op::expand: return sum_to(dy, x[0].shape());
+    case Op::contiguous: return dy;
+    case Op::window: return fold(dy, attributes, x[0].shape());
+    case Op::fold: return window(dy, decode_windows(attributes), x[0].shape().slice(0, dy.rank()));
+    case Op::gather: return scatter(Op::add, zeros_like(x[0]), axis_in(attributes), x[1], dy);
+    case Op::scatter: return scatter_gradient(step);
+    case Op::reduce: return reduce_gradient(combiner_in(attributes), dy, x[0], y);
+    case Op::scan: return scan_gradient(combiner_in(attributes), axis_in(attributes), dy, x[0], y);
+    case Op::contract: return contract_gradient(step);
+    case Op::permute: {
+      Ints inverse(attributes);
+      for (int axis = 0; axis < inverse.size(); ++axis) inverse[attributes[axis]] = axis;
+      return permute(dy, inverse);
+    }
+    case Op::cat: {
+      i64 start = 0;
+      for (int i = 0; i < operand; ++i) start += x[i].shape()[axis_in(attributes)];
+      return slice(dy, axis_in(attributes), start, x[operand].shape()[axis_in(attributes)]);
+    }
+    default: return x.size() == 1 ? unary_gradient(op, dy, x[0], y) : binary_gradient(op, step);
+  }
+}
+
+}  // namespace tinygrad::detail::ops
+TINYGRAD_END_COLD
+
+TINYGRAD_BEGIN_COLD
+namespace tinygrad::detail {
+
+class GradientSum {
+ public:
+  /// Counts a step that reads the tensor as `operand`. All are counted before any gradient arrives.
+  void expect(const History& step, int operand) {
+    expected_slices_ += range_taken_by(step) ? 1 : 0;
+    expected_products_ += is_thin_product(step, operand) ? 1 : 0;
+  }
+
+  /// Returns whether it keeps this step's share for later. It then needs no gradient rule.
+  bool defer(const History& step, int operand, const Var& dy) {
+    constexpr int least_products = 4;
+    if (const Optional<AxisRange> range = expected_slices_ > 1 ? range_taken_by(step) : std::nullopt) {
+      slices_.push_back({*range, dy});
+    } else if (expected_products_ >= least_products && is_thin_product(step, operand)) {
+      products_.push_back({step.attributes, operand, step.inputs[1 - operand], dy});
+    } else {
+      return false;
+    }
+    tensor_ = step.inputs[operand];
+    return true;
+  }
+
+  void add(const Var& dx) { total_ = total_ ? total_ + dx : dx; }
+
+  /// Adds what was deferred.
+  void finish() {
+    while (!slices_.empty()) add(ops::with_lengths_of(tensor_, take_joined_slices()));
+    while (!products_.empty()) add(ops::with_lengths_of(tensor_, take_stacked_products()));
+    tensor_ = {};
+  }
+
+  /// Nothing if it is zero.
+  [[nodiscard]] const Var& total() const { return total_; }
+
+ private:
+  struct Slice {
+    AxisRange range;
+    Var gradient;
+  };
+
+  struct Product {
+    Attributes attributes;
+    int operand;
+    Var other;
+    Var dy;
+
+    [[nodiscard]] bool stacks_with(const Product& next) const {
+      return attributes == next.attributes && operand == next.operand && are_alike(other, next.other) &&
+             are_alike(dy, next.dy);
+    }
+    static bool are_alike(const Var& a, const Var& b) { return a.shape() == b.shape() && a.lengths() == b.lengths(); }
+  };
+
+  static Optional<AxisRange> range_taken_by(const History& step) {
+    if (step.op != Op::window) return std::nullopt;
+    const Var& x = step.inputs[0];
+    const Var y(step.output);
+    for (int axis = 0; axis < x.rank(); ++axis) {
+      if (x.length(axis).varies() != y.length(axis).varies()) return std::nullopt;
+    }
+    return y.numel() > 0 ? range_of_slice(decode_windows(step.attributes), x.shape(), y.shape()) : std::nullopt;
+  }
+
+  /// One whose other tensors are cheaper to copy than the gradient of `operand` is to add. A convolution is not
+  /// stacked.
+  static bool is_thin_product(const History& step, int operand) {
+    if (step.op != Op::contract) return false;
+    const Var& other = step.inputs[1 - operand];
+    const Contraction contraction = decode_contraction(step.attributes);
+    for (const Vector<Subscript>& subscripts : contraction.subscripts) {
+      const auto is_window = [](const Subscript& subscript) { return subscript.minor != Subscript::none; };
+      if (any_of(subscripts, is_window) || subscripts.size() == Ints::capacity) return false;
+    }
+    return contraction.loops.size() < Ints::capacity &&
+           other.numel() + step.output->shape.product() < 2 * step.inputs[operand].numel();
+  }
+
+  /// As many as lie side by side along one axis, with zeros between them.
+  Var take_joined_slices() {
+    sort(slices_, [](const Slice& a, const Slice& b) { return a.range.start < b.range.start; });
+    const i64 axis = slices_[0].range.axis;
+    Vector<Var> parts;
+    AxisRange last{axis, 0, 0};
+    const auto fill_up_to = [&](i64 position) {
+      if (position > last.end()) parts.push_back(ops::slice(ops::zeros_like(tensor_), axis, 0, position - last.end()));
+    };
+    slices_.erase_if([&](const Slice& slice) {
+      if (slice.range == last) {
+        parts.back() = parts.back() + slice.gradient;
+        return true;
+      }
+      if (slice.range.axis != axis || slice.range.start < last.end()) return false;
+      fill_up_to(slice.range.start);
+      parts.push_back(slice.gradient);
+      last = slice.range;
+      return true;
+    });
+    fill_up_to(tensor_.shape()[axis]);
+    return ops::cat(parts, axis);
+  }
+
+  /// The products that are like the newest, as one with a loop over them.
+  Var take_stacked_products() {
+    const Product model = products_[0];
+    Vector<Var> others;
+    Vector<Var> dys;
+    for (int i = products_.size() - 1; i >= 0; --i) {  // oldest first, as the loop's own results are joined
+      if (!model.stacks_with(products_[i])) continue;
+      others.push_back(ops::unsqueeze(products_[i].other, 0));
+      dys.push_back(ops::unsqueeze(products_[i].dy, 0));
+    }
+    products_.erase_if([&](const Product& product) { return model.stacks_with(product); });
+
+    Contraction contraction = decode_contraction(model.attributes);
+    std::swap(contraction.subscripts[model.operand], contraction.subscripts[Contraction::result]);
+    for (const int side : {0, 1}) contraction.subscripts[side].insert(0, {contraction.loops.size()});
+    contraction.loops.push_back(others.size());
+    const Var other = ops::cat(others, 0);
+    const Var dy = ops::cat(dys, 0);
+    return ops::contract(model.operand == 0 ? dy : other, model.operand == 0 ? other : dy, contraction,
+                         tensor_.shape());
+  }
+
+  Var total_;
+  Var tensor_;  ///< while anything is deferred
+  int expected_slices_ = 0;
+  int expected_products_ = 0;
+  Vector<Slice> slices_;
+  Vector<Product> products_;
+};
+
+}  // namespace tinygrad::detail
+TINYGRAD_END_COLD
+
+TINYGRAD_BEGIN_COLD
+namespace tinygrad::detail {
+
+/// Sees each gradient that a step makes, and all that it was made from. It may be null.
+using GradientCheck = void (*)(const History& step, const Var& gradient, const Vector<Var>& sources);
+
+class ReverseWalk {
+ public:
+  /// Covers the steps behind `loss` from serial `oldest` on.
+  ReverseWalk(const char* caller, const Var& loss, u64 oldest) {
+    const auto visit = [&](const Ref<History>& step) {
+      if (step && step->serial >= oldest && states_.insert(step.get()).is_new) steps_.push_back(step);
+    };
+    visit(loss.history);
+    for (int i = 0; i < steps_.size(); ++i) {  // NOLINT(modernize-loop-convert): it grows
+      const History& step = *steps_[i];
+      if (step.dead_end != nullptr && step.serial > oldest) fail(caller, step.dead_end);
+      if (step.serial < thread_context().recording) fail(caller, leaves_recording);
+      for (const Var& input : step.inputs) visit(input.history);
+    }
+    sort(steps_, [](const Ref<History>& a, const Ref<History>& b) { return a->serial < b->serial; });
+    if (!steps_.empty()) states_[loss.history.get()].gradient.add(ops::full(loss.shape(), 1, loss.dtype()));
+  }
+
+  [[nodiscard]] const Vector<Ref<History>>& steps() const { return steps_; }
+
+  void want(const Ref<History>& step) {
+    if (states_.contains(step.get())) states_[step.get()].matters = true;
+  }
+
+  /// Works out the gradient of each wanted step, and of nothing that does not lead to one.
+  void run(GradientCheck check) {
+    for (const Ref<History>& step : steps_) {
+      for (int operand = 0; operand < step->inputs.size(); ++operand) {
+        if (!matters(step->inputs[operand])) continue;
+        states_[step.get()].matters = true;
+        states_[step->inputs[operand].history.get()].gradient.expect(*step, operand);
+      }
+    }
+    for (int i = steps_.size() - 1; i >= 0; --i) pass_on(steps_[i], check);
+  }
+
+  /// Nothing if it is zero.
+  [[nodiscard]] Var gradient(const Ref<History>& step) const {
+    const State* const found = states_.find(step.get());
+    return found == nullptr ? Var() : found->gradient.total();
+  }
+
+ private:
+  struct State {
+    bool matters = false;
+    GradientSum gradient;
+  };
+
+  [[nodiscard]] bool matters(const Var& x) const {
+    const State* const found = states_.find(x.history.get());
+    return found != nullptr && found->matters;
+  }
+
+  void pass_on(const Ref<History>& step, GradientCheck check) {
+    const Override differentiated(thread_context().operation, step->operation);
+    states_[step.get()].gradient.finish();
+    const Var dy = gradient(step);
+    const Var y(step->output, step);
+    for (int operand = 0; dy && operand < step->inputs.size(); ++operand) {
+      const Var& x = step->inputs[operand];
+      if (!matters(x)) continue;
+      GradientSum& sum = states_[x.history.get()].gradient;
+      // A check names the step that made a NaN, so it needs each step's own share.
+      if (check == nullptr && sum.defer(*step, operand, dy)) continue;
+      const Backward backward{dy, step->inputs, y, step->attributes, operand};
+      Var dx = step->rule ? step->rule(backward) : ops::gradient_of(step->op, backward);
+      if (!dx) dx = ops::zeros_like(x);
+      ensure(dx.shape() == x.shape() && dx.dtype() == x.dtype(), "a gradient has the shape and type of its tensor");
+      if (x.is_bounded() || dx.is_bounded()) dx = ops::with_lengths_of(x, dx);
+      const Var earlier = sum.total();
+      sum.add(dx);
+      if (check == nullptr) continue;
+      Vector<Var> sources = step->inputs;
+      sources.append({dy, y, earlier});
+      check(*step, sum.total(), sources);
+    }
+  }
+
+  Vector<Ref<History>> steps_;  ///< oldest first
+  HashMap<const History*, State> states_;
+};
+
+struct LeafGradient {
+  Ref<History> leaf;
+  Var gradient;
+};
+
+/// The gradient for each leaf behind `loss`. Frees the history, so that the values in it can die.
+inline Vector<LeafGradient> leaf_gradients(const Var& loss, GradientCheck check) {
+  if (!loss.history)
+    fail("backward", "the loss depends on no tensor that requires a gradient, or was made under NoGrad");
+  ReverseWalk walk("backward", loss, 0);
+  for (const Ref<History>& step : walk.steps()) {
+    if (step->gradient) walk.want(step);
+  }
+  walk.run(check);
+  Vector<LeafGradient> gradients;
+  for (const Ref<History>& step : walk.steps()) {
+    if (step->gradient) {
+      gradients.push_back({step, walk.gradient(step)});
+    } else {
+      step->inputs.clear();
+      step->output = {};
+      step->rule = {};
+      step->dead_end = "an earlier backward() has freed this history; use gradient() to keep it, or detach()";
+    }
+  }
+  return gradients;
+}
+
+inline Vector<Var> source_gradients(const Var& loss, const Vector<Var>& sources, GradientCheck check = nullptr) {
+  u64 oldest = ~u64{0};
+  for (const Var& source : sources) {
+    if (!source.history)
+      fail("gradient", "a tensor to differentiate by does not track gradients; call requires_grad() first");
+    oldest = std::min(oldest, source.history->serial);
+  }
+  ReverseWalk walk("gradient", loss, oldest);
+  for (const Var& source : sources) walk.want(source.history);
+  walk.run(check);
+  Vector<Var> gradients;
+  for (const Var& source : sources) {
+    const Var found = walk.gradient(source.history);
+    gradients.push_back(found ? found : ops::zeros_like(source));
+  }
+  return gradients;
+}
+
+}  // namespace tinygrad::detail
+TINYGRAD_END_COLD
+
+TINYGRAD_BEGIN_COLD
+namespace tinygrad::detail::ops {
+
+using Composition = Closure<Var(const Vector<Var>&)>;
+
+/// The gradient of `compose(inputs)` by one of them, from running it again. All of it must depend on the first input.
+inline Var gradient_by_recomputing(const Composition& compose, Vector<Var> inputs, int operand, const Var& dy) {
+  Var source;
+  Var weighted;
+  {
+    const Override with_history(thread_context().no_grad, false);
+    source = inputs[operand] = alias(inputs[operand]);
+    inputs[0] = contiguous(inputs[0]);  // Or the scheduler would see the same work twice, and keep the first.
+    weighted = sum(compose(inputs) * dy);
+  }
+  return source_gradients(weighted, {source})[0];
+}
+
+/// `compose(inputs)`, keeping nothing in between for the backward pass.
+inline Var recomputed(const Composition& compose, const Vector<Var>& inputs) {
+  const auto rule = [compose](const Backward& step) {
+    return gradient_by_recomputing(compose, step.x, step.operand, step.dy);
+  };
+  Vector<Var> plain = inputs;
+  for (Var& input : plain) input = detach(input);
+  return with_gradient(compose(plain), inputs, rule);
+}
+
+/// `mask` is as for `attention`.
+inline Var attention_of_any_length(const Var& q, const Var& k, const Var& v, const Var& mask, const Scoring& scoring) {
+  constexpr i64 block = 256;
+  const i64 queries = q.shape()[q.rank() - 2];
+  const i64 keys = k.shape()[k.rank() - 2];
+  Var positions = last_visible_keys(q, k, scoring.causality);
+  const bool has_lengths = q.length(q.rank() - 2).varies() || k.length(k.rank() - 2).varies();
+  if (queries < 4 * block || keys < block || has_lengths) return attention(q, k, v, mask, positions, scoring);
+
+  const bool is_causal = static_cast<bool>(positions);
+  const i64 diagonal = scoring.causality == Causality::lower_right ? keys - queries : 0;
+  // Read from memory, the positions leave the blocks' kernels alike.
+  if (is_causal) positions = contiguous(positions);
+  const auto part = [](const Var& x, int from_last, i64 start, i64 length) {
+    const int along = x.rank() - 1 - from_last;
+    return along < 0 || x.shape()[along] == 1 ? x : slice(x, along, start, length);
+  };
+  Vector<Var> results;
+  for (i64 start = 0; start < queries; start += block) {
+    const i64 count = std::min(block, queries - start);
+    // Later keys are hidden from these queries. Dropping them by quarters keeps the kernels few.
+    const i64 seen = is_causal ? std::clamp<i64>(round_up(start + count + diagonal, ceil_div(keys, 4)), 1, keys) : keys;
+    Vector<Var> inputs{part(q, 1, start, count), part(k, 1, 0, seen), part(v, 1, 0, seen)};
+    if (mask) inputs.push_back(part(part(mask, 1, start, count), 0, 0, seen));
+    const Var own = is_causal ? slice(positions, 0, start, count) : Var();
+    const auto attend = [own, scoring](const Vector<Var>& x) {
+      return attention(x[0], x[1], x[2], x.size() > 3 ? x[3] : Var(), own, scoring);
+    };
+    results.push_back(recomputed(attend, inputs));
+  }
+  return cat(results, results[0].rank() - 2);
+}
+
+}  // namespace tinygrad::detail::ops
+TINYGRAD_END_COLD
+
+TINYGRAD_BEGIN_COLD
+namespace tinygrad::detail::ops {
+
+/// The operands of the primitive up to the mask, spread over the batch axes of a result of `shape`.
+inline Vector<Var> attention_operands(const Var& q, const Var& k, const Var& v, const Var& mask, const Var& scale,
+                                      const Ints& shape) {
+  const int rank = shape.size();
+  const int heads = rank - 3;
+  const DType mask_type = mask && mask.dtype() != DType::boolean ? DType::f32 : DType::boolean;
+  Vector<Var> operands{q, k, v, cast(mask ? mask : true, mask_type)};
+  Lengths batch;
+  for (int axis = 0; axis < rank - 2; ++axis) batch.push_back(Length::fixed(shape[axis]));
+  for (Var& x : operands) {
+    x = reshape(x, with_rank(x.shape(), rank));
+    const bool is_grouped = heads >= 0 && x.shape()[heads] > 1 && x.shape()[heads] < shape[heads];
+    if (is_grouped) x = repeat(x, heads, shape[heads] / x.shape()[heads], true);
+    for (int axis = 0; axis < batch.size(); ++axis) meet(batch[axis], x.length(axis));
+  }
+  Length queries = operands[0].length(rank - 2);
+  Length keys = operands[1].length(rank - 2);
+  meet(keys, operands[2].length(rank - 2));
+  meet(queries, operands[3].length(rank - 2));
+  meet(keys, operands[3].length(rank - 1));
+
+  const auto spread = [&](const Var& x, const Ints& extents, const Length& rows, const Length& columns) {
+    Lengths lengths = batch;
+    lengths.append({rows, columns});
+    lengths = LengthRule::without_fixed(std::move(lengths));
+    return with_lengths(expand(x, shape.slice(0, rank - 2) + extents, lengths), lengths);
+  };
+  for (int i = 0; i < 3; ++i) {
+    const Var& x = operands[i];
+    operands[i] = spread(x, x.shape().slice(rank - 2), i == 0 ? queries : keys, x.length(rank - 1));
+  }
+  operands[3] = spread(operands[3], {shape[rank - 2], k.shape()[k.rank() - 2]}, queries, keys);
+  operands.insert(AttentionOperand::scale, cast(scale, DType::f32));
+  return operands;
+}
+
+/// Without history. The result has the lengths of `model`, and its shape but for `channels`.
+inline Var attention_result(AttentionResult result, Vector<Var> operands, Causality causality, const Var& model,
+                            i64 channels) {
+  for (Var& operand : operands) operand = detach(operand);
+  Lengths lengths = model.lengths();
+  if (model.is_bounded()) lengths.back() = Length::fixed(channels);
+  return primitive(Op::attention, DType::f32, model.shape().with(model.rank() - 1, channels), std::move(operands),
+                   {static_cast<i64>(result), static_cast<i64>(causality)}, std::move(lengths));
+}
+
+/// `statistics` are the peak and the reciprocal total. Differentiating the result goes through the composition.
+inline Var attention_gradient(const Backward& step, const Vector<Var>& statistics, const Scoring& scoring) {
+  const int operand = step.operand;
+  Vector<Var> inputs = step.x;
+  inputs.push_back(step.dy);
+  Vector<Var> operands = inputs;
+  operands.push_back(step.y);
+  operands.append(statistics);
+  const auto result = static_cast<AttentionResult>(static_cast<int>(AttentionResult::query_gradient) + operand);
+  const Var gradient =
+      attention_result(result, operands, scoring.causality, step.x[operand], step.x[operand].shape().back());
+
+  const auto attend = [scoring](const Vector<Var>& x) {
+    return attention_of_any_length(x[0], x[1], x[2], x[AttentionOperand::mask], scoring);
+  };
+  const auto differentiate = [attend, operand](const Vector<Var>& x) {
+    return gradient_by_recomputing(attend, x, operand, x[AttentionOperand::output_gradient]);
+  };
+  return with_gradient(gradient, inputs, [differentiate](const Backward& second) {
+    return gradient_by_recomputing(differentiate, second.x, second.operand, second.dy);
+  });
+}
+
+/// The result has `shape`. `mask` is as for `attention`.
+inline Var scaled_dot_product_attention(const Var& q, const Var& k, const Var& v, const Var& mask,
+                                        const Scoring& scoring, const Ints& shape) {
+  const Placement* device = nullptr;
+  for (const Var& x : {q, k, v}) device = device != nullptr ? device : x.value->device;
+  const bool learns_mask = mask && mask.history && !thread_context().no_grad;
+  const bool is_empty = q.numel() == 0 || k.numel() == 0 || v.numel() == 0;
+  if (device == nullptr || !device->fuses_attention || q.dtype() != DType::f32 || learns_mask || is_empty)
+    return attention_of_any_length(q, k, v, mask, scoring);
+
+  const Vector<Var> operands = attention_operands(q, k, v, mask, scoring.scale, shape);
+  const auto result = [&](AttentionResult which, i64 channels) {
+    return attention_result(which, operands, scoring.causality, operands[AttentionOperand::queries], channels);
+  };
+  const Var output = result(AttentionResult::output, shape.back());
+  const Vector<Var> statistics{result(AttentionResult::peak, 1), result(AttentionResult::reciprocal_total, 1)};
+  return with_gradient(output, operands, [statistics, scoring](const Backward& step) {
+    return attention_gradient(step, statistics, scoring);
+  });
+}
+
+}  // namespace tinygrad::detail::ops
+TINYGRAD_END_COLD
+
+// ---- tinygrad/graph/ops/distributions.hpp ----
+
+// Random tensors. Each element is a function of a key and its position alone, so it is the same on every device,
+// for any number of threads and however often it is recomputed.
+
+#include <cmath>
+#include <numbers>
+
+TINYGRAD_BEGIN_COLD
+namespace tinygrad::detail::ops {
+
+/// 64 bits for each real element, from position `first` of the key's sequence on.
+inline Var random_bits(const Var& key, const Ints& shape, i64 first = 0, const Lengths& lengths = {}) {
+  return binary(Op::random_bits, key, real_positions(shape, lengths, DType::u64) + first);
+}
+
+/// In [0, 1), from the low `digits` of `bits`.
+inline Var fraction(const Var& bits, int digits, DType dtype) {
+  const Var whole = cast(bits, digits < 32 ? DType::i32 : DType::i64) & ((i64{1} << digits) - 1);
+  return cast(whole, dtype) * std::ldexp(1.0, -digits);
+}
+
+constexpr int digits_in(DType dtype) {
+  return dtype == DType::f64 ? 53 : dtype == DType::f32 ? 24 : dtype == DType::f16 ? 11 : 8;
+}
+
+/// In [0, 1) also after rounding to `dtype`, but still in the type that `dtype` is computed in.
+inline Var rand(const Var& key, const Ints& shape, DType dtype, const Lengths& lengths = {}) {
+  return fraction(random_bits(key, shape, 0, lengths), digits_in(dtype), computed_as(dtype));
+}
+
+/// By the Box-Muller transform, in the type that `dtype` is computed in.
+inline Var randn(const Var& key, const Ints& shape, DType dtype) {
+  const DType real = computed_as(dtype);
+  const Var bits = random_bits(key, shape);
+  const Var more_bits = real == DType::f64 ? random_bits(key, shape, shape.product()) : bits >> 32;
+  const Var radius = sqrt(log(1 - fraction(bits, digits_in(real), real)) * -2);
+  return radius * function<Op::cos>(fraction(more_bits, digits_in(real), real) * (2 * std::numbers::pi));
+}
+
+inline Var randint(const Var& key, const Ints& shape, i64 low, i64 high) {
+  const Var span = number(static_cast<u64>(high) - static_cast<u64>(low));
+  return cast(fmod(random_bits(key, shape), span), DType::i64) + number(low);
+}
+
+inline Var dropout(const Var& x, const Var& probability, const Var& key) {
+  const double p = number_of(probability).real();
+  return where(rand(key, x.shape(), DType::f32, x.lengths()) >= probability, x, 0) * number(p < 1 ? 1 / (1 - p) : 0);
+}
+
+/// One index along the last axis for each row: the first of exponential clocks that run at the rates in `weights`.
+/// A row that is no distribution gives its length, which is no position in it.
+inline Var multinomial(const Var& weights, const Var& key) {
+  const Ints last{weights.rank() - 1};
+  const Var peak = max(detach(weights), last);
+  const Var is_distribution = (min(detach(weights), last) >= 0) & (peak > 0) & (peak < infinity);
+  const Var wait = -log1p(-(rand(key, weights.shape(), DType::f32, weights.lengths()) * (1 - 0x1p-23) + 0x1p-25));
+  // As shares of the largest, no weights overflow or vanish in the division.
+  return where(is_distribution, argmax(weights / peak / wait, last, true), extent_along(weights, last[0]));
+}
+
+}  // namespace tinygrad::detail::ops
+TINYGRAD_END_COLD
+
+TINYGRAD_BEGIN_COLD
+namespace tinygrad::detail::calls {
+
+/// `eps`, unless it is a number that could make a variance negative.
+inline Var checked_epsilon(const char* operation, const Var& eps) {
+  if (!eps.weak) return eps;
+  const Number value = ops::number_of(eps);
+  if (value.is_nan() || value.real() < 0) fail(operation, "eps must be at least 0, got ", value.real());
+  return eps;
+}
+
+inline Var affine(const Call& call, bool is_transposed) {
+  const Var product = ops::matmul(call[0], call[1], is_transposed);
+  return call[2] ? product + call.working(2) : product;
+}
+
+TINYGRAD_API Var matmul::lower(const Call& call) { return ops::matmul(call[0], call[1]); }
+
+TINYGRAD_API Var linear::lower(const Call& call) { return affine(call, false); }
+
+TINYGRAD_API Var linear_layer::lower(const Call& call) { return affine(call, true); }
+
+TINYGRAD_API Var scaled_dot_product_attention::lower(const Call& call) {
+  const Placement* device = call[0].value->device;
+  const bool stays_narrow = device != nullptr && device->multiplies_narrow_floats;
+  const DType factor_type = stays_narrow ? call.result.dtype : computed_as(call.result.dtype);
+  const Var scale = call.setting ? call.setting : Var(1 / std::sqrt(static_cast<double>(call.shape().back())));
+  const Causality causality = !call.has(Key::causal)         ? Causality::none
+                              : call.value(Key::causal) == 0 ? Causality::upper_left
+                                                             : Causality::lower_right;
+  return ops::scaled_dot_product_attention(call.working(0), call.working(1), call.working(2), call[3],
+                                           {scale, causality, factor_type}, call.result.shape);
+}
+
+TINYGRAD_API Var layernorm::lower(const Call& call) {
+  return ops::standardize(call.working(), call.axes({-1}), call[1] ? checked_epsilon("layernorm", call[1]) : 1e-5);
+}
+
+TINYGRAD_API Var dropout::lower(const Call& call) {
+  const Number p = ops::number_of(call[1]);
+  if (p.is_nan() || p.real() < 0 || p.real() > 1) fail("dropout", "needs a probability from 0 to 1, got ", p.real());
+  return thread_context().training && p.real() > 0 ? ops::dropout(call[0], call[1], next_random_key()) : call[0];
+}
+
+TINYGRAD_API Var multinomial::lower(const Call& call) {
+  require_at_least(call[0].length(call.rank() - 1), 1);
+  Var drawn = ops::multinomial(ops::cast(call[0], computed_as(call.dtype())), next_random_key());
+  check_all(drawn < ops::extent_along(call[0], call.rank() - 1),
+            "multinomial: needs weights that are finite and at least 0, with one above 0 in each row");
+  return drawn;
+}
+
+}  // namespace tinygrad::detail::calls
+TINYGRAD_END_COLD
+
+// ---- tinygrad/calls/lowering/lower_normalizing.hpp ----
+
+// The lowerings of calls/normalizing.hpp.
+
+TINYGRAD_BEGIN_COLD
+namespace tinygrad::detail::calls {
+
+inline Var epsilon_of(const Call& call) { return checked_epsilon("normalisation", call[1]); }
+
+inline Var per_channel(const Call& call, i64 channel_axis, const Var& vector) {
+  return ops::along(ops::cast(vector, computed_as(call.result.dtype)), channel_axis, call.rank());
+}
+
+inline Var standardized(const Call& call, i64 channel_axis, const Ints& axes) {
+  return ops::standardize(call.working(), axes, epsilon_of(call), per_channel(call, channel_axis, call[2]),
+                          call[3] ? per_channel(call, channel_axis, call[3]) : Var());
+}
+
+inline Var scaled_and_shifted(const Call& call, i64 channel_axis, const Var& x) {
+  const Var scaled = x * per_channel(call, channel_axis, call[2]);
+  return call[3] ? scaled + per_channel(call, channel_axis, call[3]) : scaled;
+}
+
+TINYGRAD_API Var layer_norm::lower(const Call& call) {
+  return standardized(call, channel_axis(call), {call.rank() - 1});
+}
+
+TINYGRAD_API Var rms_norm::lower(const Call& call) {
+  const Var x = call.working();
+  return scaled_and_shifted(call, channel_axis(call),
+                            x * ops::rsqrt(ops::mean(ops::square(x), {call.rank() - 1}) + epsilon_of(call)));
+}
+
+TINYGRAD_API Var group_norm::lower(const Call& call) {
+  const i64 count = call.value(Key::groups);
+  const Var grouped = ops::reshape(call.working(), call.shape().with(1, call.shape()[1] / count).inserting(1, count));
+  return scaled_and_shifted(
+      call, channel_axis(call),
+      ops::reshape(ops::standardize(grouped, Ints::counting(2, grouped.rank()), epsilon_of(call)), call.shape()));
+}
+
+TINYGRAD_API Var instance_norm::lower(const Call& call) {
+  return ops::standardize(call.working(), Ints::counting(2, call.rank()), epsilon_of(call));
+}
+
+/// Throws unless at least two real elements lie along `axes`.
+inline void require_several(const Var& x, const Ints& axes) {
+  i64 fixed = 1;
+  Lengths varying;
+  for (const i64 axis : axes) {
+    if (x.length(axis).varies()) varying.push_back(x.length(axis));
+    if (!x.length(axis).varies()) fixed *= x.shape()[axis];
+  }
+  if (fixed == 1 && varying.size() > 1)
+    varying = {length_from(ops::count_over(x, axes), x.shape().picking(axes).product())};
+  for (const Length& length : varying) require_at_least(length, fixed == 1 ? 2 : 1);
+}
+
+TINYGRAD_API Var batch_norm::lower(const Call& call) {
+  const Ints others = row_major(call.rank()).erasing(1);
+  if (call.shape().picking(others).product() < 2) {
+    fail("BatchNorm", "needs more than one value in each channel to take statistics, got shape ", call.shape());
+  }
+  require_several(call[0], others);
+  return standardized(call, channel_axis(call), others);
+}
+
+TINYGRAD_API Var batch_norm_inference::lower(const Call& call) {
+  const auto spread = [&](int position) { return per_channel(call, channel_axis(call), call[position]); };
+  const int last = call.operands() - 1;
+  const Var scale = spread(2) * ops::rsqrt(spread(last) + epsilon_of(call));
+  const Var scaled = (call.working() - spread(last - 1)) * scale;
+  return last == 5 ? scaled + spread(3) : scaled;
+}
+
+}  // namespace tinygrad::detail::calls
+TINYGRAD_END_COLD
+
+// ---- tinygrad/calls/lowering/lower_pointwise.hpp ----
+
+// The lowerings of calls/pointwise.hpp.
+
+TINYGRAD_BEGIN_COLD
+namespace tinygrad::detail::calls {
+
+/// A number that `type` cannot hold is a harmless upper bound if it is positive, and a harmless lower one if it is
+/// negative. The other way round it would become the result, so it throws.
+inline void require_reachable(const char* operation, const Var& bound, DType type, bool is_upper) {
+  if (!ops::overflows(bound, type)) return;
+  const double value = ops::number_of(bound).real();
+  if ((value < 0) == is_upper) fail(operation, value, " does not fit in ", type);
+}
+
+TINYGRAD_API Var add::lower(const Call& call) { return ops::add(call[0], call[1]); }
+TINYGRAD_API Var mul::lower(const Call& call) { return ops::mul(call[0], call[1]); }
+TINYGRAD_API Var pow::lower(const Call& call) { return ops::pow(call[0], call[1]); }
+TINYGRAD_API Var sub::lower(const Call& call) { return ops::sub(call[0], call[1]); }
+TINYGRAD_API Var mod::lower(const Call& call) { return ops::mod(call[0], call[1]); }
+TINYGRAD_API Var fmod::lower(const Call& call) { return ops::fmod(call[0], call[1]); }
+TINYGRAD_API Var floor_div::lower(const Call& call) { return ops::floor_div(call[0], call[1]); }
+TINYGRAD_API Var div::lower(const Call& call) { return ops::div(call[0], call[1]); }
+TINYGRAD_API Var neg::lower(const Call& call) { return ops::neg(call[0]); }
+TINYGRAD_API Var abs::lower(const Call& call) { return ops::abs(call[0]); }
+TINYGRAD_API Var sign::lower(const Call& call) { return ops::sign(call[0]); }
+TINYGRAD_API Var square::lower(const Call& call) { return ops::square(call[0]); }
+TINYGRAD_API Var floor::lower(const Call& call) { return ops::to_whole<Op::floor>(call[0]); }
+TINYGRAD_API Var ceil::lower(const Call& call) { return ops::to_whole<Op::ceil>(call[0]); }
+TINYGRAD_API Var trunc::lower(const Call& call) { return ops::to_whole<Op::trunc>(call[0]); }
+TINYGRAD_API Var round::lower(const Call& call) { return ops::to_whole<Op::round>(call[0]); }
+
+TINYGRAD_API Var bitwise_and::lower(const Call& call) { return ops::bitwise_and(call[0], call[1]); }
+TINYGRAD_API Var bitwise_or::lower(const Call& call) { return ops::bitwise_or(call[0], call[1]); }
+TINYGRAD_API Var bitwise_xor::lower(const Call& call) { return ops::bitwise_xor(call[0], call[1]); }
+TINYGRAD_API Var bitwise_not::lower(const Call& call) { return ops::bitwise_not(call[0]); }
+TINYGRAD_API Var lshift::lower(const Call& call) { return ops::lshift(call[0], call[1]); }
+TINYGRAD_API Var rshift::lower(const Call& call) { return ops::rshift(call[0], call[1]); }
+
+TINYGRAD_API Var equal::lower(const Call& call) { return ops::equal(call[0], call[1]); }
+TINYGRAD_API Var not_equal::lower(const Call& call) { return ops::not_equal(call[0], call[1]); }
+TINYGRAD_API Var less::lower(const Call& call) { return ops::less(call[0], call[1]); }
+TINYGRAD_API Var less_equal::lower(const Call& call) { return ops::less_equal(call[0], call[1]); }
+TINYGRAD_API Var greater::lower(const Call& call) { return ops::greater(call[0], call[1]); }
+TINYGRAD_API Var greater_equal::lower(const Call& call) { return ops::greater_equal(call[0], call[1]); }
+TINYGRAD_API Var logical_not::lower(const Call& call) { return ops::logical_not(call[0]); }
+TINYGRAD_API Var isnan::lower(const Call& call) { return ops::isnan(call[0]); }
+TINYGRAD_API Var isinf::lower(const Call& call) { return ops::isinf(call[0]); }
+TINYGRAD_API Var isfinite::lower(const Call& call) { return ops::isfinite(call[0]); }
+TINYGRAD_API Var isclose::lower(const Call& call) { return ops::isclose(call[0], call[1], call[2], call[3]); }
+
+TINYGRAD_API Var reciprocal::lower(const Call& call) { return ops::reciprocal(call.working()); }
+TINYGRAD_API Var sqrt::lower(const Call& call) { return ops::sqrt(call.working()); }
+TINYGRAD_API Var rsqrt::lower(const Call& call) { return ops::rsqrt(call.working()); }
+TINYGRAD_API Var exp::lower(const Call& call) { return ops::exp(call.working()); }
+TINYGRAD_API Var exp2::lower(const Call& call) { return ops::exp2(call.working()); }
+TINYGRAD_API Var expm1::lower(const Call& call) { return ops::expm1(call.working()); }
+TINYGRAD_API Var log::lower(const Call& call) { return ops::log(call.working()); }
+TINYGRAD_API Var log2::lower(const Call& call) { return ops::log2(call.working()); }
+TINYGRAD_API Var log10::lower(const Call& call) { return ops::log10(call.working()); }
+TINYGRAD_API Var log1p::lower(const Call& call) { return ops::log1p(call.working()); }
+TINYGRAD_API Var tanh::lower(const Call& call) { return ops::tanh(call.working()); }
+TINYGRAD_API Var sin::lower(const Call& call) { return ops::function<Op::sin>(call.working()); }
+TINYGRAD_API Var cos::lower(const Call& call) { return ops::function<Op::cos>(call.working()); }
+TINYGRAD_API Var tan::lower(const Call& call) { return ops::function<Op::tan>(call.working()); }
+TINYGRAD_API Var asin::lower(const Call& call) { return ops::function<Op::asin>(call.working()); }
+TINYGRAD_API Var acos::lower(const Call& call) { return ops::function<Op::acos>(call.working()); }
+TINYGRAD_API Var atan::lower(const Call& call) { return ops::function<Op::atan>(call.working()); }
+TINYGRAD_API Var sinh::lower(const Call& call) { return ops::function<Op::sinh>(call.working()); }
+TINYGRAD_API Var cosh::lower(const Call& call) { return ops::function<Op::cosh>(call.working()); }
+TINYGRAD_API Var asinh::lower(const Call& call) { return ops::function<Op::asinh>(call.working()); }
+TINYGRAD_API Var acosh::lower(const Call& call) { return ops::function<Op::acosh>(call.working()); }
+TINYGRAD_API Var atanh::lower(const Call& call) { return ops::function<Op::atanh>(call.working()); }
+TINYGRAD_API Var erf::lower(const Call& call) { return ops::function<Op::erf>(call.working()); }
+TINYGRAD_API Var copysign::lower(const Call& call) { return ops::copysign(call.working(0), call.working(1)); }
+TINYGRAD_API Var logaddexp::lower(const Call& call) { return ops::logaddexp(call.working(0), call.working(1)); }
+TINYGRAD_API Var lerp::lower(const Call& call) { return ops::lerp(call.working(0), call.working(1), call.working(2)); }
+
+TINYGRAD_API Var relu::lower(const Call& call) { return ops::relu(call[0]); }
+TINYGRAD_API Var relu6::lower(const Call& call) { return ops::relu6(call[0]); }
+TINYGRAD_API Var sigmoid::lower(const Call& call) { return ops::sigmoid(call.working()); }
+TINYGRAD_API Var logsigmoid::lower(const Call& call) { return ops::logsigmoid(call.working()); }
+TINYGRAD_API Var hardsigmoid::lower(const Call& call) { return ops::hardsigmoid(call.working()); }
+TINYGRAD_API Var hardswish::lower(const Call& call) { return ops::hardswish(call.working()); }
+TINYGRAD_API Var silu::lower(const Call& call) { return ops::silu(call.working()); }
+TINYGRAD_API Var gelu::lower(const Call& call) { return ops::gelu(call.working()); }
+TINYGRAD_API Var gelu_erf::lower(const Call& call) { return ops::gelu_erf(call.working()); }
+TINYGRAD_API Var quick_gelu::lower(const Call& call) { return ops::quick_gelu(call.working()); }
+TINYGRAD_API Var mish::lower(const Call& call) { return ops::mish(call.working()); }
+TINYGRAD_API Var selu::lower(const Call& call) { return ops::selu(call.working()); }
+TINYGRAD_API Var softsign::lower(const Call& call) { return ops::softsign(call.working()); }
+TINYGRAD_API Var elu::lower(const Call& call) { return ops::elu(call.working(0), call.working(1)); }
+TINYGRAD_API Var celu::lower(const Call& call) { return ops::celu(call.working(0), call.working(1)); }
+TINYGRAD_API Var softplus::lower(const Call& call) { return ops::softplus(call.working(0), call.working(1)); }
+TINYGRAD_API Var leaky_relu::lower(const Call& call) { return ops::leaky_relu(call.working(0), call.working(1)); }
+TINYGRAD_API Var hardtanh::lower(const Call& call) {
+  return ops::hardtanh(call.working(0), call.working(1), call.working(2));
+}
+
+TINYGRAD_API Var detach::lower(const Call& call) { return detail::detach(call[0]); }
+
+TINYGRAD_API Var maximum::lower(const Call& call) {
+  require_reachable("maximum", call[1], call.result.dtype, false);
+  return ops::overflows(call[1], call.result.dtype) ? call[0] : ops::maximum(call[0], call.saturated(1));
+}
+
+TINYGRAD_API Var minimum::lower(const Call& call) {
+  require_reachable("minimum", call[1], call.result.dtype, true);
+  return ops::overflows(call[1], call.result.dtype) ? call[0] : ops::minimum(call[0], call.saturated(1));
+}
+
+TINYGRAD_API Var clamp::lower(const Call& call) {
+  require_reachable("clamp", call[1], call.result.dtype, false);
+  require_reachable("clamp", call[2], call.result.dtype, true);
+  return ops::clamp(call[0], call.saturated(1), call.saturated(2));
+}
+
+TINYGRAD_API Var where::lower(const Call& call) {
+  const auto branch = [&](int position) {
+    const Var x = call.saturated(position);
+    return ops::overflows(x, call.result.dtype) ? stored_as("where", x, call.result.dtype) : x;
+  };
+  return ops::where(call[0], branch(1), branch(2));
+}
+
+TINYGRAD_API Var masked_fill::lower(const Call& call) {
+  return ops::masked_fill(call[0], call[1], stored_as("masked_fill", call[2], call.dtype()));
+}
+
+TINYGRAD_API Var cast::lower(const Call& call) { return call[0]; }
+
+TINYGRAD_API Var bitcast::lower(const Call& call) {
+  return call.dtype() == DType::boolean ? call[0] : ops::bitcast(call[0], call.result.dtype);
+}
+
+}  // namespace tinygrad::detail::calls
+TINYGRAD_END_COLD
+
+// ---- tinygrad/calls/lowering/lower_rearrange.hpp ----
+
+// The lowerings of calls/rearrange.hpp.
+
+TINYGRAD_BEGIN_COLD
+namespace tinygrad::detail::calls {
+
+TINYGRAD_API Var rearrange::lower(const Call& call) {
+  const Rearrangement steps(call);
+  return ops::reshape(ops::permute(ops::reshape(call[0], steps.extents), steps.order), call.result.shape);
+}
+
+}  // namespace tinygrad::detail::calls
+TINYGRAD_END_COLD
+
+// ---- tinygrad/calls/lowering/lower_reductions.hpp ----
+
+// The lowerings of calls/reductions.hpp.
+
+TINYGRAD_BEGIN_COLD
+namespace tinygrad::detail::calls {
+
+TINYGRAD_API Var sum::lower(const Call& call) { return ops::sum(call[0], call.axes(), call.has(Key::keepdim)); }
+
+TINYGRAD_API Var prod::lower(const Call& call) { return ops::prod(call[0], call.axes(), call.has(Key::keepdim)); }
+
+TINYGRAD_API Var mean::lower(const Call& call) {
+  return ops::mean(call.working(), call.axes(), call.has(Key::keepdim));
+}
+
+TINYGRAD_API Var logsumexp::lower(const Call& call) {
+  return ops::logsumexp(call.working(), call.axes(), call.has(Key::keepdim));
+}
+
+TINYGRAD_API Var any::lower(const Call& call) { return ops::any(call[0], call.axes(), call.has(Key::keepdim)); }
+
+TINYGRAD_API Var all::lower(const Call& call) { return ops::all(call[0], call.axes(), call.has(Key::keepdim)); }
+
+/// No elements have no extreme.
+inline Var extreme(const Call& call, decltype(&ops::max) find) {
+  for (const i64 axis : call.axes()) require_at_least(call[0].length(axis), 1);
+  return find(call[0], call.axes(), call.has(Key::keepdim));
+}
+
+TINYGRAD_API Var max::lower(const Call& call) { return extreme(call, ops::max); }
+
+TINYGRAD_API Var min::lower(const Call& call) { return extreme(call, ops::min); }
+
+TINYGRAD_API Var argmax::lower(const Call& call) { return extreme(call, ops::argmax); }
+
+TINYGRAD_API Var argmin::lower(const Call& call) { return extreme(call, ops::argmin); }
+
+TINYGRAD_API Var var::lower(const Call& call) {
+  return ops::variance(call.working(), call.axes(), call.has(Key::keepdim), call.value(Key::correction, 1));
+}
+
+TINYGRAD_API Var standard_deviation::lower(const Call& call) { return ops::root(var::lower(call)); }
+
+TINYGRAD_API Var mean_beside_variance::lower(const Call& call) { return mean::lower(call); }
+
+TINYGRAD_API Var norm::lower(const Call& call) {
+  return ops::norm(call.working(), call.axes(), call.has(Key::keepdim), call[1] ? call[1] : 2);
+}
+
+TINYGRAD_API Var normalize::lower(const Call& call) {
+  const Var x = call.working();
+  return x / ops::maximum(ops::norm(x, call.axes({1}), true, call[1] ? call[1] : 2), call[2] ? call[2] : 1e-12);
+}
+
+TINYGRAD_API Var softmax::lower(const Call& call) { return ops::softmax(call.working(), call.axis(-1)); }
+
+TINYGRAD_API Var log_softmax::lower(const Call& call) { return ops::log_softmax(call.working(), call.axis(-1)); }
+
+TINYGRAD_API Var cumsum::lower(const Call& call) { return ops::cumsum(call[0], call.axis()); }
+
+TINYGRAD_API Var cumprod::lower(const Call& call) { return ops::cumprod(call[0], call.axis()); }
+
+TINYGRAD_API Var logcumsumexp::lower(const Call& call) { return ops::logcumsumexp(call.working(), call.axis()); }
+
+TINYGRAD_API Var cummax::lower(const Call& call) {
+  return ops::running_extreme_position(Op::max, call[0], call.axis());
+}
+
+TINYGRAD_API Var cummin::lower(const Call& call) {
+  return ops::running_extreme_position(Op::min, call[0], call.axis());
+}
+
+TINYGRAD_API Var sort::lower(const Call& call) {
+  return ops::argsort(call[0], call.axis(-1), call.has(Key::descending));
+}
+
+TINYGRAD_API Var topk::lower(const Call& call) {
+  require_at_least(call[0].length(call.axis(-1)), call.value(Key::top));
+  return ops::padded_along(ops::argsort(call[0], call.axis(-1), true), call.axis(-1), call.value(Key::top));
+}
+
+}  // namespace tinygrad::detail::calls
+TINYGRAD_END_COLD
+
+// ---- tinygrad/calls/lowering/lower_rotary.hpp ----
+
+// The lowering of calls/rotary.hpp.
+
+#include <cmath>
+#include <limits>
+#include <numbers>
+
+TINYGRAD_BEGIN_COLD
+namespace tinygrad::detail::calls {
+
+inline constexpr double radians_per_turn = 2 * std::numbers::pi;
+inline constexpr double whole_turn = 0x1p64;
+
+TINYGRAD_API Var turns_per_position(i64 pairs, double base) {
+  if (Number(base).is_nan() || base < 1 || base > std::numeric_limits<double>::max())
+    fail("RotaryEmbedding", "the base must be finite and at least 1, got ", base);
+  Vector<u64> turns(pairs);
+  for (i64 pair = 0; pair < pairs; ++pair) {
+    const double radians = std::pow(base, -static_cast<double>(pair) / static_cast<double>(pairs));
+    turns[pair] = static_cast<u64>(radians / radians_per_turn * whole_turn);
+  }
+  // With no device of its own, the table follows the input.
+  return from_host(DType::u64, {pairs}, turns.data(), nullptr);
+}
+
+TINYGRAD_API Var rotary_embedding::lower(const Call& call) {
+  const Var x = call.working();
+  const int last = x.rank() - 1;
+  Var positions = ops::cast(call[1], DType::i64);
+  if (positions.rank() == 0) positions = positions + ops::positions_along(x, last - 1, DType::i64);
+  positions = ops::reshape(positions, with_rank(positions.shape() + Ints{1}, x.rank()));
+
+  // Read with a sign, what is left of a turn lies between -pi and pi.
+  const Var part_of_turn = ops::bitcast(ops::bitcast(positions, DType::u64) * call[2], DType::i64);
+  const Var angles = ops::cast(part_of_turn, x.dtype()) * (radians_per_turn / whole_turn);
+
+  // The pair (a, b) lies along a new axis, and becomes (a, b) cos + (-b, a) sin.
+  const int pair_axis = call.has(Key::interleaved) ? last + 1 : last;
+  const Var pairs = ops::reshape(x, x.shape().with(last, call[2].numel()).inserting(pair_axis, 2));
+  const Var cosines = ops::unsqueeze(ops::function<Op::cos>(angles), pair_axis);
+  const Var sines = ops::unsqueeze(ops::function<Op::sin>(angles), pair_axis);
+  const Var signed_sines = ops::where(ops::equal(ops::coordinate(pairs, pair_axis), 0), -sines, sines);
+  return ops::reshape(pairs * cosines + ops::flip(pairs, {pair_axis}) * signed_sines, x.shape());
+}
+
+}  // namespace tinygrad::detail::calls
+TINYGRAD_END_COLD
+
+// ---- tinygrad/calls/lowering/lower_slicing.hpp ----
+
+// The lowerings of calls/slicing.hpp.
+
+TINYGRAD_BEGIN_COLD
+namespace tinygrad::detail::calls {
+
+/// Throws unless `count` elements from `start` on fit in an axis of `length`, of which at least one is bounded.
+inline void require_room(i64 start, const Length& count, const Length& length) {
+  if (start < 0) {
+    require_at_least(length, -start);
+    require_at_most(count, Length::fixed(-start));
+  } else if (!count.varies()) {
+    require_at_least(length, start + count.value);
+  } else if (!length.varies()) {
+    require_at_most(count, Length::fixed(length.value - start));
+  } else {
+    require_at_most(length_from(scalar_of(count) + ops::number(start), length.bound), length);
+  }
+}
+
+/// Where `count` elements start along `axis` of `x`. An integer must fit; a tensor is treated like an index.
+inline Var checked_start(const char* operation, const Var& start, const Length& count, const Var& x, i64 axis) {
+  const Length length = x.length(axis);
+  const bool varies = count.varies() || length.varies();
+  if (!start.weak) {
+    const Var first = ops::from_end(start, x, axis);
+    if (varies) {
+      const Var fits = (first >= 0) & (first <= scalar_of(length) - scalar_of(count));
+      check_all(fits, text_of(operation, ": the elements do not fit in their axis").c_str());
+    } else {
+      check_indices(operation, first, 0, length.bound - count.bound + 1);
+    }
+    return start;
+  }
+  const Number written = ops::number_of(start);
+  const i64 first = written.bits < 0 ? written.bits + length.bound : written.bits;
+  const i64 least = count.varies() ? 0 : count.value;
+  if (!written.fits(DType::i64) || first < 0 || first > length.bound - least) {
+    fail(operation, least, " elements from position ", written.bits, " do not fit in an axis of extent ", length.bound);
+  }
+  if (varies) require_room(written.bits, count, length);
+  return ops::number(length.varies() ? written.bits : first);
+}
+
+TINYGRAD_API Var slice::lower(const Call& call) {
+  Var x = call[0];
+  int along = 0;
+  for (const Argument& argument : call) {
+    if (argument.key != Key::slice) continue;
+    const int axis = along++;
+    if (argument.values[0] == tag::one_position && x.length(axis).varies()) {
+      x = ops::narrow(x, axis, checked_start("slice", argument.values[1], Length::fixed(1), x, axis), 1);
+      continue;
+    }
+    const Selection selection = select_positions(argument.values, call.shape()[axis]);
+    x = ops::slice(x, axis, selection.start, selection.count, selection.step);
+  }
+  return ops::reshape(x, call.result.shape);
+}
+
+TINYGRAD_API Var narrow::lower(const Call& call) {
+  const i64 count = call.value(Key::length);
+  const Var start = checked_start("narrow", call[1], Length::fixed(count), call[0], call.axis());
+  return ops::narrow(call[0], call.axis(), start, count);
+}
+
+TINYGRAD_API Var with_slice::lower(const Call& call) {
+  const i64 along = call.axis();
+  for (int axis = 0; axis < call.rank(); ++axis) {
+    if (axis != along) require_lengths(call[0].length(axis), LengthCondition::Relation::equal, call[2].length(axis));
+  }
+  return ops::with_slice(call[0], along, checked_start("with_slice", call[1], call[2].length(along), call[0], along),
+                         call[2]);
+}
+
+TINYGRAD_API Var piece::lower(const Call& call) {
+  const Selection chosen = selection(call);
+  return ops::slice(call[0], call.axis(), chosen.start, chosen.count, chosen.step);
+}
+
+}  // namespace tinygrad::detail::calls
+TINYGRAD_END_COLD
+
+// ---- tinygrad/calls/lowering/lower_windows.hpp ----
+
+// The lowerings of calls/windows.hpp.
+
+// ---- tinygrad/graph/ops/convolution.hpp ----
+
+// Convolution and pooling over the last one to three axes.
+
+#include <utility>
+
+TINYGRAD_BEGIN_COLD
+namespace tinygrad::detail::ops {
+
+/// The three tensors of a convolution, in the order image, filter, result.
+TINYGRAD_OUTLINE inline Contraction convolution(const Ints& filter, const Ints& result, const Sliding& sliding,
+                                                i64 groups) {
+  enum Loop : i64 { batch, group, out_channel, in_channel, first_position };
+  const i64 outputs = filter[0] / groups;
+  const Subscript output_channel{group, outputs, out_channel};
+  Contraction contraction{Ints{result[0], groups, outputs, filter[1]} + result.slice(2) + sliding.taps, {}};
+  auto& [of_image, of_filter, of_result] = contraction.subscripts;
+  of_image = {{batch}, {group, filter[1], in_channel}};
+  of_filter = {output_channel, {in_channel}};
+  of_result = {{batch}, output_channel};
+  for (int axis = 0; axis < sliding.rank(); ++axis) {
+    const i64 position = first_position + axis;
+    const i64 tap = position + sliding.rank();
+    of_image.push_back({position, sliding.steps[axis], tap, sliding.dilations[axis], -sliding.before[axis], 1});
+    of_filter.push_back({tap});
+    of_result.push_back({position});
+  }
+  return contraction;
+}
+
+inline Var conv(const Var& x, const Var& filter, const Sliding& sliding, i64 groups, const Ints& shape) {
+  return contract(x, filter, convolution(filter.shape(), shape, sliding, groups), shape);
+}
+
+/// The input gradient of `conv`.
+inline Var conv_transpose(const Var& x, const Var& filter, const Sliding& sliding, i64 groups, const Ints& shape) {
+  Contraction contraction = convolution(filter.shape(), x.shape(), sliding, groups);
+  std::swap(contraction.subscripts[0], contraction.subscripts[Contraction::result]);
+  return contract(x, filter, contraction, shape);
+}
+
+/// The windows of a pooling whose result has `shape`, along new last axes. Padding reads 0.
+inline Var pool_windows(const Var& x, const Sliding& sliding, const Ints& shape) {
+  Vector<Window> windows = whole_axes(x.rank() - sliding.rank());
+  for (int axis = 0; axis < sliding.rank(); ++axis) {
+    windows.push_back({-sliding.before[axis], sliding.steps[axis], sliding.taps[axis], sliding.dilations[axis]});
+  }
+  return window(x, windows, shape);
+}
+
+/// The gradient goes to the first of equal elements, and never to the padding.
+inline Var max_pool(const Var& x, const Sliding& sliding, const Ints& shape) {
+  const Ints taps = Ints::counting(x.rank(), x.rank() + sliding.rank());
+  const Var inside = pool_windows(full(x.shape(), true, DType::boolean), sliding, shape);
+  const Var windows = where(inside, pool_windows(x, sliding, shape), cast(literal(lowest_of(x.dtype())), x.dtype()));
+  const auto to_winner = [](const Backward& step) {
+    const Ints axes(step.attributes);
+    const Var positions = position_among(step.x[0], axes);
+    const DType small = positions.numel() < 256 ? DType::u8 : DType::i32;
+    const Var winner = contiguous(cast(first_true(reaches(step.x[0], step.y) & step.x[1], axes, true), small));
+    return where(equal(winner, positions), step.dy, 0);
+  };
+  return reshape(with_gradient(max(detach(windows), taps), {windows, inside}, to_winner, attributes_of(taps)), shape);
+}
+
+/// Padding counts toward the average; what a partial window has beyond it does not.
+inline Var avg_pool(const Var& x, const Sliding& sliding, const Ints& shape) {
+  const Var totals = sum(pool_windows(x, sliding, shape), Ints::counting(x.rank(), x.rank() + sliding.rank()), false);
+  Var count = cast(1, DType::i32);
+  for (int i = 0; i < sliding.rank(); ++i) {
+    const int axis = x.rank() - sliding.rank() + i;
+    const i64 padded = x.shape()[axis] + sliding.before[i] + sliding.after[i];
+    const bool all_whole = sliding.positions(i, x.shape()[axis]) == shape[axis];
+    count = count * (all_whole ? Var(sliding.taps[i])
+                               : minimum(padded - coordinate(totals, axis) * sliding.steps[i], sliding.taps[i]));
+  }
+  return totals / count;
+}
+
+}  // namespace tinygrad::detail::ops
+TINYGRAD_END_COLD
+
+TINYGRAD_BEGIN_COLD
+namespace tinygrad::detail::calls {
+
+/// The rule has already reported what is wrong with it.
+template <class Operation>
+ops::Sliding window_of(const Call& call) {
+  Outcome unused;
+  return Operation::sliding(call, unused);
+}
+
+inline Var convolved(const Call& call, decltype(&ops::conv) convolve) {
+  const Var sums =
+      convolve(call[0], call[1], window_of<Convolving>(call), call.value(Key::groups, 1), call.result.shape);
+  return call[2] ? sums + ops::along(call.working(2), 1, call.rank()) : sums;
+}
+
+inline Var resize(const Call& call, Var x, Var (*resize_axis)(const Var&, i64, i64)) {
+  for (int i = call.rank() - call.values(Key::shape).size(); i < call.rank(); ++i)
+    x = resize_axis(x, i, call.result.shape[i]);
+  return x;
+}
+
+TINYGRAD_API Var conv2d::lower(const Call& call) { return convolved(call, ops::conv); }
+
+TINYGRAD_API Var conv_transpose2d::lower(const Call& call) { return convolved(call, ops::conv_transpose); }
+
+TINYGRAD_API Var max_pool1d::lower(const Call& call) {
+  return ops::max_pool(call[0], window_of<max_pool1d>(call), call.result.shape);
+}
+
+TINYGRAD_API Var max_pool2d::lower(const Call& call) {
+  return ops::max_pool(call[0], window_of<max_pool2d>(call), call.result.shape);
+}
+
+TINYGRAD_API Var avg_pool1d::lower(const Call& call) {
+  return ops::avg_pool(call.working(), window_of<avg_pool1d>(call), call.result.shape);
+}
+
+TINYGRAD_API Var avg_pool2d::lower(const Call& call) {
+  return ops::avg_pool(call.working(), window_of<avg_pool2d>(call), call.result.shape);
+}
+
+TINYGRAD_API Var interpolate::lower(const Call& call) {
+  return blends(call) ? resize(call, call.working(), ops::resize_linear) : resize(call, call[0], ops::resize_nearest);
+}
+
+TINYGRAD_API Var adaptive_avg_pool2d::lower(const Call& call) {
+  return resize(call, call.working(), ops::adaptive_average);
+}
+
+}  // namespace tinygrad::detail::calls
+TINYGRAD_END_COLD
+
+// ---- tinygrad/calls/lowering/make_values.hpp ----
+
+// Defines what calls/values.hpp declares.
+
+#include <algorithm>
+#include <bit>
+#include <cstdint>
+#include <type_traits>
+#include <utility>
+
+TINYGRAD_BEGIN_COLD
+namespace tinygrad::detail {
+
+TINYGRAD_API Var user_number(Number value) { return ops::number(value); }
+
+TINYGRAD_API Var stored_as(const char* operation, const Var& value, DType type) {
+  if (!value.weak || !is_integer(type)) return ops::cast(ops::saturated(value, type), type);
+  const Number number = ops::number_of(value);
+  if (is_float(number.dtype)) {
+    const bool fits = !number.is_nan() && number.real() >= static_cast<double>(lowest_integer(type)) &&
+                      number.real() < static_cast<double>(highest_integer(type)) + 1;
+    if (!fits) fail(operation, number.real(), " does not fit in ", type);
+  } else if (number.dtype == DType::u64) {
+    if (!number.fits(type)) fail(operation, static_cast<u64>(number.bits), " does not fit in ", type);
+  } else if (!number.fits(number.bits < 0 ? integer_of(bytes_of(type), true) : type)) {
+    fail(operation, number.bits, " does not fit in ", type);
+  }
+  return ops::cast(value, type);
+}
+
+TINYGRAD_API Var read_as(const Var& x, DType type) { return ops::cast(detach(x), type); }
+TINYGRAD_API Var copy_as(const Var& x, DType type) { return ops::unshared(ops::cast(ops::alias(x), type)); }
+TINYGRAD_API Var values_at(const Var& x, i64 axis, const Var& positions) { return ops::gather(x, axis, positions); }
+
+TINYGRAD_API Var with_custom_gradient(const Var& result, Vector<Var> inputs, GradientRule rule) {
+  return with_gradient(ops::unshared(result), std::move(inputs), std::move(rule));
+}
+
+TINYGRAD_API void assign_broadcast(const Ref<Cell>& cell, const Var& source) {
+  const Var old = read(cell);
+  assign(cell, ops::unshared(ops::expand_like(stored_as("assign", source, old.dtype()), old)));
+}
+
+TINYGRAD_API Var all_zeros(const Ints& extents, DType type) {
+  Var zeros = ops::zeros(room_for(extents), type);
+  for (int axis = 0; has_bounds(extents) && axis < extents.size(); ++axis) {
+    const i64 extent = extents[axis];
+    zeros.value->lengths.push_back(is_bounded(extent) ? known_length(0, bound_of(extent)) : Length::fixed(extent));
+  }
+  return zeros;
+}
+
+TINYGRAD_API Var shaped_like(const Var& model, const Var& elements) {
+  if (!model.is_bounded()) return elements;
+  if (elements.value->op == Op::constant) return ops::with_lengths(elements, model.lengths());
+  const Var places = ops::real_positions(model.shape(), model.lengths());
+  return ops::rows(ops::flatten(elements), places);
+}
+TINYGRAD_API Var all_equal_to(const Ints& extents, DType type, int value) { return ops::full(extents, value, type); }
+
+TINYGRAD_API Var filled(const Ints& extents, DType type, const Var& element) {
+  return ops::unshared(ops::expand(stored_as("full", element, type), extents));
+}
+
+TINYGRAD_API Var identity_matrix(i64 rows, i64 columns, DType type) {
+  return ops::cast(ops::equal(ops::unsqueeze(ops::iota(rows), 1), ops::iota(columns)), type);
+}
+
+TINYGRAD_API Var unit_uniform(const Ints& extents, DType type) {
+  return ops::cast(ops::rand(next_random_key(), extents, type), type);
+}
+
+/// Throws unless the float type `type` holds both ends, and the one that it is computed in holds `step`.
+inline void require_ends_fit(const char* operation, DType type, double first, double last, double step) {
+  if (exceeds(first, type) || exceeds(last, type) || exceeds(step, computed_as(type)))
+    fail(operation, "the range from ", first, " to ", last, " does not fit in ", type);
+}
+
+/// The value of type `T` just below that which `value` rounds to.
+inline double next_below(double value, DType type) {
+  const u64 sign = u64{1} << (8 * bytes_of(type) - 1);
+  u64 bits = 0;
+  set_element(&bits, type, 0, value);
+  bits = bits != 0 && bits < sign ? bits - 1 : (bits | sign) + 1;
+  return element_at(&bits, type, 0).real();
+}
+
+/// Rounding could carry a draw up to `high`, so it stops just below.
+TINYGRAD_API Var uniform(const Ints& extents, DType type, double low, double high) {
+  if (!(low <= high)) fail("uniform", "needs low <= high, got ", low, " and ", high);
+  if (Number(high - low).is_infinite()) fail("uniform", "needs a finite range, got ", low, " to ", high);
+  require_ends_fit("uniform", type, low, high, high - low);
+  const Var drawn = ops::rand(next_random_key(), extents, type) * ops::number(high - low) + ops::number(low);
+  return ops::cast(ops::minimum(drawn, ops::number(std::max(next_below(high, type), low))), type);
+}
+
+TINYGRAD_API Var normal(const Ints& extents, DType type, double mean, double deviation) {
+  if (!(deviation >= 0)) fail("normal", "needs a standard deviation of 0 or more, got ", deviation);
+  return ops::cast(ops::randn(next_random_key(), extents, type) * ops::number(deviation) + ops::number(mean), type);
+}
+
+/// Throws unless `type` holds every integer from `first` to `last` exactly.
+inline void require_range_fits(const char* operation, DType type, i64 first, i64 last) {
+  const auto fits = [type](i64 value) {
+    if (!is_float(type)) return Number(value).fits(type);
+    const i64 most = i64{1} << ops::digits_in(type);
+    return value >= -most && value <= most;
+  };
+  if (!fits(first) || !fits(last)) fail(operation, "the range from ", first, " to ", last, " does not fit in ", type);
+}
+
+TINYGRAD_API Var randint(const Ints& extents, DType type, i64 low, i64 high) {
+  if (low >= high) fail("randint", "needs low < high, got ", low, " and ", high);
+  require_range_fits("randint", type, low, high - 1);
+  return ops::cast(ops::randint(next_random_key(), extents, low, high), type);
+}
+
+TINYGRAD_API Var randperm(i64 count, DType type) {
+  if (count > 0) require_range_fits("randperm", type, 0, count - 1);
+  return ops::cast(ops::argsort(ops::random_bits(next_random_key(), {count}), 0, false), type);
+}
+
+/// Floats are worked out in double precision only for `double`, as not every device has it.
+TINYGRAD_API Var arange(i64 count, DType type, Number start, Number step) {
+  if (!is_float(type) && bytes_of(type) < 8 && count > 0) {
+    const u64 distance = static_cast<u64>(step.bits) * static_cast<u64>(count - 1);
+    require_range_fits("arange", type, start.bits, static_cast<i64>(static_cast<u64>(start.bits) + distance));
+  }
+  const DType working = is_float(type) ? computed_as(type) : DType::i64;
+  return ops::cast(ops::cast(ops::iota(count), working) * ops::number(step) + ops::number(start), type);
+}
+
+/// Worked out on the host: a float32 has too few digits, and not every device has float64.
+inline Var whole_linspace(i64 count, DType type, double first, double last, double step) {
+  for (const double end : {first, last}) stored_as("linspace", ops::number(end), type);  // Throws if it does not fit.
+  Vector<i64> values;
+  for (i64 i = 0; i < count; ++i) {
+    const bool is_in_front = i < std::max<i64>(count / 2, 1);
+    const double value =
+        is_in_front ? first + step * static_cast<double>(i) : last - step * static_cast<double>(count - 1 - i);
+    values.push_back(Number(value).as(type).bits);
+  }
+  return ops::cast(from_host(DType::i64, {count}, values.data()), type);
+}
+
+TINYGRAD_API Var linspace(i64 count, DType type, double first, double last) {
+  const double gap = count > 1 ? (last - first) / static_cast<double>(count - 1) : 0;
+  if (!is_float(type) && count > 0) return whole_linspace(count, type, first, last, gap);
+  if (count > 0) require_ends_fit("linspace", type, first, last, gap);
+  const Var position = ops::cast(ops::iota(count), computed_as(float_for(type)));
+  const Var step = ops::number(gap);
+  const Var from_last = ops::number(last) - (count - 1 - position) * step;  // So that both ends are exact.
+  return ops::cast(ops::where(position < std::max<i64>(count / 2, 1), position * step + ops::number(first), from_last),
+                   type);
+}
+
+}  // namespace tinygrad::detail
+TINYGRAD_END_COLD
+
+// ---- tinygrad/dist/exchange.hpp ----
+
+// Collectives in the graph. Every rank must make the same ones in the same order, so none is ever left lazy or dropped.
+
+#include <string>
+
+// ---- tinygrad/engine/cells.hpp ----
+
+// Reading and assigning tensors, and the gradients that leaves collect.
+
+#include <utility>
+
+// ---- tinygrad/engine/backlog.hpp ----
+
+// A lazy tensor keeps all that it is made from. So a loop that adds up a count, and reads it only at the end, would
+// keep every batch. Now and then such tensors are therefore computed without being asked for.
+
+#include <mutex>
+#include <new>
+#include <utility>
+
+// ---- tinygrad/engine/realize.hpp ----
+
+// Gives lazy values their buffers.
+
+#include <mutex>
+#include <utility>
+
+// ---- tinygrad/engine/program_cache.hpp ----
+
+// From a computation to what a device can run, cached by structure.
+
+#include <mutex>
+
+// ---- tinygrad/engine/kernel_cache.hpp ----
+
+// The compiler's source of kernels in a running program: each distinct kernel is generated and built once.
+
+#include <chrono>
+#include <cstdio>
+#include <mutex>
+#include <utility>
+
+// ---- tinygrad/compiler/compile.hpp ----
+
+// The compiler: a computation goes in, and a Program with the source of its kernels comes out. It reads no setting,
+// device or cache, so equal arguments give equal programs.
+
+// ---- tinygrad/compiler/program/program_builder.hpp ----
+
+// From a schedule to a Program: which kernel each call runs, on what, and where each buffer lies.
+
+#include <algorithm>
+#include <utility>
+
+// ---- tinygrad/compiler/program/generate.hpp ----
+
+// A kernel and a tiling to source text, and to all that launching it needs.
+
+#include <algorithm>
+#include <string>
+
+// ---- tinygrad/compiler/program/generated_kernel.hpp ----
+
+// What a program knows of a kernel: how to call it, what it costs, and its source.
+
+#include <cstdint>
+#include <string>
+
+TINYGRAD_BEGIN_COLD
+namespace tinygrad::detail {
+
+struct GeneratedKernel {
+  enum class Role : std::uint8_t {
+    tensor,     ///< a part of one of the schedule's buffers
+    numbers,    ///< the run's numbers that the kernel uses, a word each
+    workspace,  ///< memory that the first entry fills for the others
+  };
+
+  struct Argument {
+    Role role;
+    DType dtype;
+    i64 bytes;
+    bool is_written;
+  };
+
+  /// A function of the source that is launched.
+  struct EntryPoint {
+    std::string name;
+    i64 tasks;
+  };
+
+  std::string name;  ///< its form and extents
+  Vector<Argument> arguments;
+  Vector<EntryPoint> entries;  ///< in the order of their launches
+  int threads = 1;
+  Ints workspace_format;
+  i64 scratch_bytes = 0;
+  i64 flops = 0;
+  i64 bytes = 0;
+  std::string source;
+  Optional<Collective> collective;  ///< in place of entries and source
+
+  /// Null if it needs none.
+  [[nodiscard]] const Argument* workspace() const {
+    return arguments.back().role == Role::workspace ? &arguments.back() : nullptr;
+  }
+};
+
+using GeneratedKernels = Vector<Ref<const GeneratedKernel>>;
+
+}  // namespace tinygrad::detail
+TINYGRAD_END_COLD
+
+// ---- tinygrad/compiler/program/isolated_kernel.hpp ----
+
+// Kernels are known by content, so each distinct one is built once, wherever it is used.
+
+#include <algorithm>
+#include <utility>
+
+TINYGRAD_BEGIN_COLD
+namespace tinygrad::detail {
+
 /// A kernel copied into a graph of its own, with axes, buffers and numbers counted from 0 in order of use.
 class IsolatedKernel {
  public:
@@ -12921,8 +14023,8 @@ class IsolatedKernel {
   }
 
   [[nodiscard]] Vector<i64> written_out() const {
-    Vector<i64> words{static_cast<i64>(kernel.form), kernel.invariance == Invariance::operand_b, kernel.outer.size(),
-                      kernel.inner.size(), kernel.stores.size(), kernel.limits.size()};
+    Vector<i64> words{static_cast<i64>(kernel.form), kernel.packs_b_apart(), kernel.outer.size(),
+                      kernel.inner.size(),           kernel.stores.size(),   kernel.limits.size()};
     Nodes roots = kernel.axes();
     for (const Store& store : kernel.stores) roots.append({store.target, store.value});
     for (const Limit& limit : kernel.limits) roots.append({limit.axis, limit.count});
@@ -12968,371 +14070,24 @@ TINYGRAD_END_COLD
 #include <algorithm>
 #include <string>
 
-// ---- tinygrad/compiler/codegen/cpu/compact_rows.hpp ----
+// ---- tinygrad/compiler/codegen/cpu/attention_backward.hpp ----
 
-// Numbers the rows of a matrix product so that those within its limits come first. Twenty sentences of five tokens
-// then fill whole tiles, and share each block of weights, rather than being twenty products of five rows.
-
-// ---- tinygrad/ir/products.hpp ----
-
-// The shapes of contraction that have tilings of their own, recognised by which operand moves along which axis.
-
-#include <utility>
-
-TINYGRAD_BEGIN_COLD
-namespace tinygrad::detail {
-
-/// The one `reduce` node of a contraction, if it sums a product of floats.
-inline Node sum_of_products(const Kernel& kernel) {
-  if (kernel.form != Form::contraction || kernel.outer.empty()) return {};
-  const Nodes sums = kernel.find(Op::reduce);
-  return sums.size() == 1 && sums[0][0]->op == Op::mul && is_float(sums[0].dtype()) ? sums[0] : Node();
-}
-
-/// Whether neighbours along `axis` are neighbours in the largest tensor that `operand` reads, under one mask.
-TINYGRAD_OUTLINE inline bool lies_along(Node operand, Node axis) {
-  const Node leader = leading_load(find_in(operand, Op::load), 0);
-  return leader && stride_along(leader.address(), axis) == 1 && !depends_on(leader.mask(), axis);
-}
-
-/// A contraction as a batch of matrix products: `sum[g, m, n]` adds `a[g, m, k] * b[g, k, n]` over the inner axes.
-struct Matmul {
-  Node sum;
-  Node a;
-  Node b;  ///< the operand that moves along the result's last axis
-  Nodes g;
-  Nodes m;
-  Nodes n;
-
-  /// In which the operands are packed and multiplied.
-  [[nodiscard]] DType operand_type() const { return a.dtype(); }
-  [[nodiscard]] DType sum_type() const { return sum.dtype(); }
-};
-
-/// Nothing for a contraction with too little reuse to gain from tiles, such as a matrix-vector product or a stencil.
-TINYGRAD_OUTLINE inline Optional<Matmul> as_matmul(const Kernel& kernel) {
-  constexpr i64 least_side = 4;
-  const Node sum = sum_of_products(kernel);
-  if (!sum) return std::nullopt;
-  Matmul matmul{sum, sum[0][0], sum[0][1], {}, {}, {}};
-  if (depends_on(matmul.a, kernel.outer.back())) std::swap(matmul.a, matmul.b);
-  for (const Node axis : kernel.outer) {
-    if (!depends_on(matmul.b, axis)) {
-      matmul.m.push_back(axis);
-    } else if (depends_on(matmul.a, axis)) {
-      matmul.g.push_back(axis);
-    } else {
-      matmul.n.push_back(axis);
-    }
-  }
-  const bool reuses = volume(matmul.m) >= least_side && volume(matmul.n) >= least_side;
-  if (!reuses || matmul.n.back() != kernel.outer.back()) return std::nullopt;
-  return matmul;
-}
-
-/// The loads of `x` but for those of scalars, such as a length.
-inline Nodes moving_loads(Node x) {
-  Nodes loads = find_in(x, Op::load);
-  loads.erase_if([](Node access) { return access->axes == 0; });
-  return loads;
-}
-
-/// A contraction whose operands both lie along the channels, its last outer axis, as in a depthwise convolution.
-struct Stencil {
-  Node sum;
-  Node image;   ///< moves along both axes below
-  Node factor;  ///< moves along the run, but not the slide axis
-  Node slide;   ///< the outer axis before the channels
-  Node run;     ///< the last inner axis
-};
-
-TINYGRAD_OUTLINE inline Optional<Stencil> as_stencil(const Kernel& kernel) {
-  const Node sum = sum_of_products(kernel);
-  if (!sum || kernel.outer.size() < 2) return std::nullopt;
-  Stencil stencil{sum, sum[0][0], sum[0][1], kernel.outer.end()[-2], kernel.inner.back()};
-  if (depends_on(stencil.factor, stencil.slide)) std::swap(stencil.image, stencil.factor);
-  for (const Node operand : {stencil.image, stencil.factor}) {
-    const Nodes loads = moving_loads(operand);
-    const Node channel = kernel.outer.back();
-    if (loads.size() != 1 || stride_along(loads[0].address(), channel) != 1 || depends_on(loads[0].mask(), channel))
-      return std::nullopt;
-  }
-  if (depends_on(stencil.factor, stencil.slide)) return std::nullopt;
-  return stencil;
-}
-
-}  // namespace tinygrad::detail
-TINYGRAD_END_COLD
-
-TINYGRAD_BEGIN_COLD
-namespace tinygrad::detail {
-
-/// `kernel` with one axis for all its rows, if limits leave gaps among them and A is read a row at a time.
-inline Kernel with_compact_rows(Kernel kernel) {
-  const Matmul matmul = as_matmul(kernel).value();
-  const Nodes& axes = matmul.m;
-  const bool has_gaps = kernel.is_limited({axes.begin() + 1, axes.end()});
-  if (!has_gaps || !lies_along(matmul.a, kernel.inner.back()) || !Number(volume(axes)).fits(DType::i32)) return kernel;
-
-  Graph& graph = kernel.graph();
-  const auto as_index = [&](Node integer, i64 extent) {
-    return graph.make(Op::to_index, {DType::index}, {integer}, {extent});
-  };
-  const auto count_of = [&](Node axis) { return cast(kernel.end_of(axis), DType::u32); };
-  Node live_rows = constant(graph, Number(1).as(DType::u32));
-  for (const Node axis : axes) live_rows = live_rows * count_of(axis);
-
-  // The last tile may have rows to spare. They stand for the last point of the nest, which is then padding.
-  const Node row = make_axis(graph, kernel.unused_axis_id(), volume(axes));
-  const Node is_live = cast(row, DType::u32) < live_rows;
-  Rewriter rewriter(graph);
-  Node rest = cast(row, DType::u32);
-  for (int i = axes.size() - 1; i >= 0; --i) {
-    const Node axis = axes[i];
-    const Node coordinate = i == 0 ? rest : apply(Op::rem, rest, count_of(axis));
-    rewriter.replace(axis, as_index(select(is_live, coordinate, extent_of(axis) - 1), extent_of(axis)));
-    rest = divide(rest, count_of(axis));
-  }
-  kernel.rewrite(rewriter);
-  replace(kernel.outer, axes[0], row);
-  kernel.outer.erase_if([&](Node axis) { return axes.contains(axis); });
-  kernel.limits.push_back({row, as_index(live_rows, volume(axes) + 1)});
-  return kernel;
-}
-
-}  // namespace tinygrad::detail
-TINYGRAD_END_COLD
-
-// ---- tinygrad/compiler/codegen/cpu/cpu_matmul.hpp ----
-
-// The CPU tiling of a contraction: matrix products and all three directions of convolution.
+// The gradients of attention on a CPU. The weights are computed again, a block at a time, and no sum is shared by
+// tasks.
 //
-//   task (batch, row tiles, column tiles)
-//     for each block of k:  pack B, unless a first launch packed all of it
-//       for each group of row tiles:  pack A, unless it is read in place or a first launch packed it
-//         for each row tile, for each column tile:  prefetch a slice of what comes next; tile
+//   task (batch; and a block of queries or a range of keys, if only their gradients are wanted)
+//     for each block of queries, for each block of keys:
+//       for each tile of queries:  weights; slopes = weights * (values . dy - output . dy); dq += slopes * keys
+//       dv += weights * dy; dk += slopes * queries
 
-#include <string>
+// ---- tinygrad/compiler/codegen/cpu/attention_tiles.hpp ----
 
-// ---- tinygrad/compiler/codegen/cpu/lookahead.hpp ----
+// Attention by tiles of queries, with a query in each lane. Scores lie in scratch memory as (key, query), so a softmax
+// runs down its columns and never joins lanes, and keys and values are read one element at a time, as they lie.
 
-// Fetches the next block of a matrix product's operand into cache, a slice before each tile of the present one, so
-// that waiting for memory overlaps with the products.
+// ---- tinygrad/compiler/codegen/cpu/attention_writer.hpp ----
 
-// ---- tinygrad/compiler/codegen/cpu/packing.hpp ----
-
-// Copies an operand of a matrix product into panels that a tile reads front to back. The operand is any expression,
-// so padding, strides and conversions are all resolved here.
-
-// ---- tinygrad/compiler/codegen/cpu/cpu_blocking.hpp ----
-
-// How a matrix product is cut up on a CPU: register tiles inside cache blocks inside tasks. Rules pick the numbers.
-
-#include <algorithm>
-#include <limits>
-
-TINYGRAD_BEGIN_COLD
-namespace tinygrad::detail {
-
-/// The last inner axis is the run. A segment is a run, or a piece of a long one; a block of k is several segments.
-/// A 3x3 convolution of 64 channels has nine runs of 64, and a block of about 200 takes three of them.
-struct MatmulTiling {
-  static constexpr i64 usual_packed_row_tiles = 8;
-
-  int width = 1;    ///< lanes in a vector
-  int rows = 1;     ///< of a tile
-  int vectors = 1;  ///< across a tile
-  i64 segment_length = 1;
-  i64 block_segments = 1;
-  i64 task_row_tiles = 1;
-  i64 task_column_tiles = 1;
-  i64 packed_row_tiles = 0;     ///< how much of A is packed at a time; 0 reads it in place
-  i64 least_fetched_bytes = 0;  ///< a smaller operand is not prefetched
-  bool shares_a = false;        ///< a first launch packs all of A, rather than each task its own part
-  bool shares_b = false;        ///< likewise for B
-
-  [[nodiscard]] i64 columns() const { return i64{width} * vectors; }
-  [[nodiscard]] i64 depth() const { return segment_length * block_segments; }
-
-  /// Cuts k into even blocks of about `most` steps or fewer.
-  void set_depth(const Kernel& kernel, i64 most) {
-    const i64 run = extent_of(kernel.inner.back());
-    segment_length = run <= most ? run : std::min(round_up(even_piece(run, most), width), run);
-    block_segments = run <= most ? even_piece(volume(kernel.inner) / run, most / run) : 1;
-  }
-};
-
-/// A masked row points at zeros, which needs each row to be one stream under one mask.
-inline bool can_read_in_place(const Matmul& matmul, Node run) {
-  if (matmul.a->op != Op::load || depends_on(matmul.a.mask(), run)) return false;
-  const Optional<i64> stride = stride_along(matmul.a.address(), run);
-  return stride == 1 || (stride && is_true(matmul.a.mask()));
-}
-
-/// A is read where it lies if its rows are streams, or if it is used too little to repay a copy.
-inline bool reads_in_place(const Matmul& matmul, Node run, i64 tile_columns) {
-  return can_read_in_place(matmul, run) && (lies_along(matmul.a, run) || volume(matmul.n) <= 2 * tile_columns);
-}
-
-/// The places that the epilogue loads and stores for each result, along rows of memory.
-inline Nodes epilogue_streams(const Kernel& kernel, const Matmul& matmul) {
-  const Nodes operands = reachable({matmul.sum});
-  Nodes streams;
-  for (const Node access : kernel.accesses()) {
-    const bool is_stream =
-        access.address()->axes == axis_set(kernel.outer) && stride_along(access.address(), matmul.n.back()) == 1;
-    if (is_stream && !operands.contains(access) && !streams.contains(access)) streams.push_back(access);
-  }
-  return streams;
-}
-
-/// The largest tile that leaves a register for each vector of B and two for A, and without FMA two for products. Its
-/// rows fit one set of the L1 cache.
-inline void choose_tile(MatmulTiling& tiling, const Matmul& matmul, const Target& target) {
-  tiling.width = std::max(target.vector_bytes / bytes_of(matmul.sum_type()), 1);
-  const i64 needed = ceil_div(volume(matmul.n), tiling.width);
-  const i64 usual = target.vector_registers >= 32 ? 4 : 2;
-  tiling.vectors = static_cast<int>(needed <= usual + 1 ? needed : usual);
-  const int fitting = (target.vector_registers - (target.has_fma ? 2 : 4) - tiling.vectors) / tiling.vectors;
-  tiling.rows = static_cast<int>(even_piece(volume(matmul.m), std::min({fitting, 6, std::max(target.l1_ways - 2, 4)})));
-}
-
-/// A tile's rows of A stay in L1 while the block of B streams from L2. Nearby depths differ by under 5%.
-inline void choose_depth(MatmulTiling& tiling, const Kernel& kernel, const Matmul& matmul, const Target& target) {
-  const i64 bytes = bytes_of(matmul.operand_type());
-  const bool streams =
-      reads_in_place(matmul, kernel.inner.back(), tiling.columns()) && lies_along(matmul.a, kernel.inner.back());
-  const i64 depth = target.l1_bytes / bytes / (streams ? 14 : 32);
-  tiling.set_depth(kernel, depth);
-}
-
-/// Weighs the ways to cut a product into tasks. Costs are cycles for one step of k, measured on one AVX2 processor;
-/// only their ratios matter.
-class TaskChooser {
- public:
-  TaskChooser(const Kernel& kernel, const Matmul& matmul, const MatmulTiling& tiling, const Target& target)
-      : best_(tiling),
-        row_tiles_(ceil_div(usual_count(kernel, matmul.m), tiling.rows)),
-        column_tiles_(ceil_div(usual_count(kernel, matmul.n), tiling.columns())),
-        batches_(volume(matmul.g)),
-        steps_(volume(kernel.inner)),
-        epilogue_streams_(epilogue_streams(kernel, matmul).size()),
-        in_place_(reads_in_place(matmul, kernel.inner.back(), tiling.columns())),
-        invariant_(kernel.invariance == Invariance::operand_b),
-        packing_a_(packing_cycles(matmul.a, matmul.m.back(), kernel.inner.back(), tiling.rows, tiling.width)),
-        packing_b_(packing_cycles(matmul.b, matmul.n.back(), kernel.inner.back(), tiling.columns(), tiling.width)),
-        cache_elements_(target.l2_bytes / bytes_of(matmul.operand_type())),
-        waiting_threads_(std::max(target.compute_units - 1, 1)) {}
-
-  MatmulTiling choose() && {
-    MatmulTiling candidate = best_;
-    for (const i64 rows : even_pieces(row_tiles_)) {
-      for (const i64 columns : even_pieces(column_tiles_)) {
-        candidate.task_row_tiles = rows;
-        candidate.task_column_tiles = columns;
-        candidate.packed_row_tiles = in_place_ ? 0 : even_piece(rows, MatmulTiling::usual_packed_row_tiles);
-        for (const int sharing : {0, 1, 2, 3}) {
-          candidate.shares_a = sharing >= 2;
-          candidate.shares_b = sharing % 2 == 1;
-          consider(candidate);
-        }
-      }
-    }
-    return best_;
-  }
-
- private:
-  /// Tasks that suit a short length serve a long one nearly as well, while large ones would leave threads idle.
-  static i64 usual_count(const Kernel& kernel, const Nodes& axes) {
-    constexpr i64 short_length = 192;
-    return kernel.is_limited(axes) ? std::min(volume(axes), short_length) : volume(axes);
-  }
-
-  static double real(i64 count) { return static_cast<double>(count); }
-
-  static double packing_cycles(Node operand, Node across, Node run, i64 side, int width) {
-    const double vectors = real(ceil_div(side, width));
-    double moving = 1.5 * real(side);  // element by element
-    if (lies_along(operand, across)) {
-      moving = 2 + vectors;
-    } else if (lies_along(operand, run)) {
-      moving = 2 + 2 * vectors;  // transposed in registers
-    }
-    return moving + vectors * (work_of(reachable({operand})) - 1) / 2;
-  }
-
-  static Vector<i64> even_pieces(i64 total) {
-    Vector<i64> sizes;
-    for (i64 pieces = 1; sizes.empty() || sizes.back() > 1; pieces += 1 + pieces / 8) {
-      if (sizes.empty() || ceil_div(total, pieces) < sizes.back()) sizes.push_back(ceil_div(total, pieces));
-    }
-    return sizes;
-  }
-
-  void consider(const MatmulTiling& tiling) {
-    if ((tiling.shares_a && (in_place_ || invariant_)) || (invariant_ && !tiling.shares_b)) return;
-    const i64 rows = tiling.task_row_tiles;
-    const i64 columns = tiling.task_column_tiles;
-    const i64 carried = steps_ > tiling.depth() ? rows * tiling.rows : 0;
-    const bool stays_cached = (tiling.depth() + carried) * columns * tiling.columns() <= cache_elements_ * 6 / 10;
-    if (!stays_cached && (rows > 1 || columns > 1)) return;
-
-    // An element that comes from beyond L2 costs a little even when prefetched, and much more in a pass of its own.
-    constexpr double fetching = 0.2;
-    constexpr double passing = 0.8;
-    const auto operand = [&](bool shared, double packing, i64 side, i64 task_uses, i64 all_uses) {
-      const double fetched = fetching * real(side) / real(task_uses);
-      return fetched + (shared ? (packing + passing * real(side)) / real(all_uses) : packing / real(task_uses));
-    };
-    const double a = operand(tiling.shares_a, in_place_ ? 0 : packing_a_, tiling.rows, columns, column_tiles_);
-    const double b = invariant_ ? operand(false, 0, tiling.columns(), rows, row_tiles_)
-                                : operand(tiling.shares_b, packing_b_, tiling.columns(), rows, row_tiles_);
-    // The epilogue's rows come from memory faster the longer they are.
-    constexpr double starting_a_row = 40;
-    const double epilogue = starting_a_row * real(epilogue_streams_ * tiling.rows) / real(columns);
-    const double cycles = ((tiling.rows * tiling.vectors / 2.0 + a + b) * real(steps_) + epilogue) *
-                          real(batches_ * row_tiles_ * column_tiles_);
-
-    // Threads wait for the last task, and each task and launch has its price.
-    constexpr double task_cycles = 500;
-    constexpr double launch_cycles = 4000;
-    const double tasks = real(batches_ * ceil_div(row_tiles_, rows) * ceil_div(column_tiles_, columns));
-    const bool launches_twice = !invariant_ && (tiling.shares_a || tiling.shares_b);
-    const double cost =
-        cycles * (1 + waiting_threads_ / tasks) + tasks * task_cycles + (launches_twice ? launch_cycles : 0);
-    if (cost >= least_cost_) return;
-    least_cost_ = cost;
-    best_ = tiling;
-  }
-
-  MatmulTiling best_;
-  double least_cost_ = std::numeric_limits<double>::max();
-  i64 row_tiles_;
-  i64 column_tiles_;
-  i64 batches_;
-  i64 steps_;
-  i64 epilogue_streams_;
-  bool in_place_;
-  bool invariant_;
-  double packing_a_;
-  double packing_b_;
-  i64 cache_elements_;
-  int waiting_threads_;
-};
-
-inline MatmulTiling choose_matmul_tiling(const Kernel& kernel, const Matmul& matmul, const Target& target) {
-  MatmulTiling tiling{.least_fetched_bytes = target.l2_bytes};
-  choose_tile(tiling, matmul, target);
-  choose_depth(tiling, kernel, matmul, target);
-  return TaskChooser(kernel, matmul, tiling, target).choose();
-}
-
-}  // namespace tinygrad::detail
-TINYGRAD_END_COLD
-
-// ---- tinygrad/compiler/codegen/cpu/cpu_nest.hpp ----
-
-// The CPU tiling of maps, reductions, scans and scatters: tasks over the outer axes, and one axis in vectors.
+// What the CPU tilings of attention share: which keys a query sees, and moving operands into scratch memory.
 
 #include <algorithm>
 
@@ -13414,6 +14169,13 @@ inline Node exp_f32(Node x) {
   const auto [exponent, excess] = split_exponential(select(vanishes, 0.0, at_most(x, 89)));
   const Node half_of_it = exponent >> 1;  // Two factors reach subnormals and infinity.
   return select(vanishes, 0.0, (excess + 1.0) * power_of_two(half_of_it) * power_of_two(exponent - half_of_it));
+}
+
+/// e^x for x <= 0, as a softmax needs it. What is lost beside its largest term is 0, so that no product is subnormal.
+inline Node softmax_exp_f32(Node x) {
+  const auto [exponent, excess] = split_exponential(x);
+  const Node scale = power_of_two(exponent);
+  return select(x < -70.0, 0.0, fused(excess, scale, scale));
 }
 
 /// 1 + e^-x, the reciprocal of the sigmoid, in half the instructions: a tiny power is lost in the sum, and a huge one
@@ -13708,6 +14470,7 @@ struct LoopProgram {
   Nodes scratch;               ///< buffers that each running task has to itself
   Vector<Function> functions;  ///< each calls only earlier ones
   Node workspace = {};         ///< the argument, if any, that the tiling has added to the kernel's own
+  Ints workspace_format = {};  ///< what decides where a packed B has each element
 };
 
 /// Where each scratch buffer starts, and last how many bytes they take together.
@@ -14077,6 +14840,24 @@ class Lanes {
   HashMap<int, Node> done_;
 };
 
+/// `combiner` of two whole vectors.
+inline Node combine_vectors(Op combiner, Node a, Node b) {
+  Lanes lanes(a.graph(), a->type.lanes, a->type.lanes);
+  return lanes.vector(apply(combiner, extract(a, lanes.lane()), extract(b, lanes.lane())));
+}
+
+/// `combiner` of all the lanes of `vector`, as a scalar.
+inline Node across_lanes(Op combiner, Node vector) {
+  const int width = vector->type.lanes;
+  for (int distance = width / 2; distance > 0; distance /= 2) {
+    Attributes partners;
+    for (int lane = 0; lane < width; ++lane) partners.push_back(lane ^ distance);
+    vector =
+        combine_vectors(combiner, vector, vector.graph().make(Op::shuffle, vector->type, {vector, vector}, partners));
+  }
+  return extract(vector, index_constant(vector.graph(), 0));
+}
+
 /// Swaps the rows and lanes of a square of vectors, by exchanging ever smaller off-diagonal blocks.
 inline Nodes transposed(Nodes rows) {
   const int size = rows.size();
@@ -14189,6 +14970,1196 @@ struct AxisPiece {
 
 }  // namespace tinygrad::detail
 TINYGRAD_END_COLD
+
+TINYGRAD_BEGIN_COLD
+namespace tinygrad::detail {
+
+/// The defaults are scalar loops.
+struct AttentionTiling {
+  int width = 1;         ///< lanes in a vector
+  int vectors = 1;       ///< across a tile
+  int rows = 1;          ///< of a tile of sums in registers
+  i64 query_tiles = 1;   ///< in a block of queries
+  i64 key_block = 16;    ///< a multiple of `rows`
+  bool by_rows = false;  ///< each query goes alone, with vectors along its channels
+
+  [[nodiscard]] i64 tile_queries() const { return i64{width} * vectors; }
+  [[nodiscard]] i64 query_block() const { return query_tiles * tile_queries(); }
+};
+
+inline AttentionTiling choose_attention_tiling(const Kernel& kernel, const Target& target) {
+  const Attention attention(kernel);
+  const i64 queries = extent_of(attention.query);
+  AttentionTiling tiling{.width = std::max(target.vector_bytes / 4, 1)};
+  tiling.vectors = queries > tiling.width ? 2 : 1;
+  tiling.rows = target.vector_registers >= 32 ? 8 : target.has_fma ? 6 : 4;
+  // A block of keys and one of values about fill the first cache, and a block of queries repays copying them.
+  const i64 usual_keys = std::max<i64>(target.l1_bytes / 1024 * 3, tiling.rows);
+  tiling.key_block = round_up(std::min({usual_keys, i64{96}, extent_of(attention.key)}), tiling.rows);
+  const i64 usual_queries = std::min<i64>(target.l2_bytes / 256, gives_gradients(kernel) ? 128 : 256);
+  tiling.query_tiles = even_piece(ceil_div(queries, tiling.tile_queries()), usual_queries / tiling.tile_queries());
+  tiling.by_rows = !gives_gradients(kernel) && 2 * queries < tiling.width;
+  return tiling;
+}
+
+class AttentionWriter {
+ protected:
+  using Operand = AttentionOperand;
+
+  AttentionWriter(const Kernel& kernel, const AttentionTiling& tiling, LoopProgram& program)
+      : kernel_(kernel),
+        attention_(kernel),
+        tiling_(tiling),
+        program_(program),
+        graph_(kernel.graph()),
+        builder_(graph_, "run") {}
+
+  /// Makes `pieces` tasks for each point of the batch, and returns the number of this one's piece.
+  Node start_task(i64 pieces) {
+    const Node task = start_tasks(builder_, kernel_, volume(kernel_.outer) * pieces);
+    batch_ = Point().with_flat(kernel_.outer, task / pieces);
+    builder_.when(batch_(kernel_.is_live(kernel_.outer)));
+    key_count_ = has_mask() && !depends_on(attention_[Operand::mask], attention_.query) ? end_of_visible_keys()
+                                                                                        : attention_.key_count;
+    return task % pieces;
+  }
+
+  Node scratch(i64 elements) { return add_scratch(program_, graph_, DType::f32, elements); }
+  [[nodiscard]] Node real(double value) const { return constant(graph_, Number(value).as(DType::f32)); }
+  [[nodiscard]] Lanes lanes(i64 count) const { return {graph_, tiling_.width, count}; }
+  [[nodiscard]] Node lane() const { return lanes(tiling_.width).lane(); }
+  [[nodiscard]] i64 in_whole_vectors(Node axis) const { return round_up(extent_of(axis), tiling_.width); }
+  [[nodiscard]] Node scaled_queries() const { return attention_[Operand::queries] * attention_[Operand::scale]; }
+
+  /// This task's point, with values for two of the inner axes.
+  [[nodiscard]] Point at(Node axis, Node value, Node other_axis, Node other_value) const {
+    const Point point = is_constant(axis) ? batch_ : batch_.with(axis, value);
+    return is_constant(other_axis) ? point : point.with(other_axis, other_value);
+  }
+
+  /// A loop over the whole vectors of `axis`, and then the short one.
+  void for_each_vector(Node axis, FunctionRef<void(Node start, i64 count)> body) {
+    const i64 whole = extent_of(axis) / tiling_.width;
+    if (whole > 0) {
+      const FunctionBuilder::Nest nest(builder_);
+      body(builder_.loop(whole) * tiling_.width, tiling_.width);
+    }
+    if (const i64 rest = extent_of(axis) % tiling_.width; rest > 0) body(builder_.index(whole * tiling_.width), rest);
+  }
+
+  /// Copies `count` rows of `source` from `first` on into `buffer`, each filled up to whole vectors with zeros.
+  void copy_rows(Node buffer, Node source, Node row_axis, Node channel_axis, Node first, Node count) {
+    const FunctionBuilder::Nest nest(builder_);
+    const Node row = builder_.loop(builder_.index(0), count);
+    for_each_vector(channel_axis, [&](Node start, i64 channels) {
+      Lanes some = lanes(channels);
+      const Node vector = some.vector(at(row_axis, first + row, channel_axis, start + some.lane())(source), 0);
+      const Node place = load(buffer, row * in_whole_vectors(channel_axis) + start + lane());
+      lanes(tiling_.width).store(builder_, {{place, extract(vector, lane())}});
+    });
+  }
+
+  [[nodiscard]] bool has_mask() const {
+    const Node mask = attention_[Operand::mask];
+    return mask.dtype() != DType::boolean || !is_true(mask);
+  }
+
+  /// What the mask adds to a score.
+  [[nodiscard]] Node bias_at(Node query, Node key) const {
+    const Node mask = at(attention_.query, query, attention_.key, key)(attention_[Operand::mask]);
+    return mask.dtype() == DType::boolean ? select(mask, real(0), -infinity) : mask;
+  }
+
+  /// The keys from this one on are hidden from all queries before `query_end`.
+  [[nodiscard]] Node key_end_for(Node query_end) const {
+    return attention_.causality == Causality::none ? key_count_ : minimum(key_count_, query_end + diagonal());
+  }
+
+  /// `product` as a score. `bias` counts only if there is a mask.
+  [[nodiscard]] Node masked_score(Node product, Node bias, Node query, Node key) const {
+    const Node score = has_mask() ? select(equal(bias, -infinity), bias, product + bias) : product;
+    return attention_.causality == Causality::none ? score : select(key <= query + diagonal(), score, -infinity);
+  }
+
+  /// What the gradients need, if the kernel stores it.
+  void store_statistics(Node query, Node shift, Node reciprocal) {
+    const Point point = at(attention_.query, query, builder_.index(0), {});
+    Vector<Store> stores;
+    if (const Node target = target_of(kernel_, AttentionResult::peak)) stores.push_back({point(target), shift});
+    if (const Node target = target_of(kernel_, AttentionResult::reciprocal_total))
+      stores.push_back({point(target), reciprocal});
+    write(builder_, stores);
+  }
+
+  /// Unlike `Op::max` it passes over NaN, which reaches the result through its weight.
+  static Node larger(Node peak, Node score) { return select(peak < score, score, peak); }
+  // A query that sees no key gives zeros.
+  static Node shift_for(Node peak) { return select(equal(peak, -infinity), 0.0, peak); }
+  static Node reciprocal_of(Node total) { return select(equal(total, 0.0), total, divide(1.0, total)); }
+
+  const Kernel& kernel_;
+  const Attention attention_;
+  const AttentionTiling& tiling_;
+  LoopProgram& program_;
+  Graph& graph_;
+  FunctionBuilder builder_;
+
+ private:
+  [[nodiscard]] Node diagonal() const {
+    return attention_.causality == Causality::lower_right ? attention_.key_count - attention_.query_count
+                                                          : builder_.index(0);
+  }
+
+  /// For a mask that is the same for all queries, as that of padded sentences is.
+  Node end_of_visible_keys() {
+    const Node end = builder_.declare({builder_.index(0)}, {0, extent_of(attention_.key)})[0];
+    const FunctionBuilder::Nest nest(builder_);
+    const Node key = builder_.loop(builder_.index(0), attention_.key_count);
+    const Node is_hidden = legalize(equal(bias_at(builder_.index(0), key), -infinity));
+    builder_.assign({end}, {select(is_hidden, end, key + 1)});
+    return end;
+  }
+
+  Point batch_;
+  Node key_count_;  ///< without those at the end that no query sees
+};
+
+}  // namespace tinygrad::detail
+TINYGRAD_END_COLD
+
+TINYGRAD_BEGIN_COLD
+namespace tinygrad::detail {
+
+class AttentionTiles : protected AttentionWriter {
+ protected:
+  using Element = FunctionRef<Node(Node, Node)>;
+
+  /// The queries, or the keys, from `first` on.
+  struct Block {
+    Node first;
+    Node count;
+  };
+
+  /// Sums of `left(row, step) * right(step, column)`. `steps` opens the loops and gives the step, and `finish` says
+  /// what to store for a row, a column and their sum.
+  struct Product {
+    FunctionRef<Node()> steps;
+    Element left;
+    Element right;
+    FunctionRef<Store(Node, Node, Node)> finish;
+  };
+
+  AttentionTiles(const Kernel& kernel, const AttentionTiling& tiling, LoopProgram& program)
+      : AttentionWriter(kernel, tiling, program),
+        turned_queries_(scratch(tiling.query_block() * extent_of(attention_.channel))),
+        keys_(scratch(tiling.key_block * in_whole_vectors(attention_.channel))),
+        values_(scratch(tiling.key_block * in_whole_vectors(attention_.value_channel))),
+        biases_(has_mask() ? scratch(tiling.key_block * tiling.tile_queries()) : Node()) {}
+
+  [[nodiscard]] Block query_block(Node number) const {
+    const Node first = number * tiling_.query_block();
+    return {first, minimum(attention_.query_count - first, tiling_.query_block())};
+  }
+
+  /// Opens a loop over the tiles of `queries`, and gives the first query of each, counted within the block.
+  Node loop_over_tiles(const Block& queries) {
+    const i64 side = tiling_.tile_queries();
+    return builder_.loop(builder_.index(0), (queries.count + (side - 1)) / side) * side;
+  }
+
+  /// Opens a loop over the blocks of keys in [begin, end), and copies each with its values.
+  Block loop_over_keys(Node begin, Node end) {
+    const i64 size = tiling_.key_block;
+    const Node first = begin + builder_.loop(builder_.index(0), (end - begin + (size - 1)) / size) * size;
+    const Block block{first, minimum(end - first, size)};
+    copy_rows(keys_, attention_[Operand::keys], attention_.key, attention_.channel, block.first, block.count);
+    copy_rows(values_, attention_[Operand::values], attention_.key, attention_.value_channel, block.first, block.count);
+    return block;
+  }
+
+  [[nodiscard]] Node key_element(Node key, Node channel) const {
+    return load(keys_, key * in_whole_vectors(attention_.channel) + channel);
+  }
+  [[nodiscard]] Node value_element(Node key, Node channel) const {
+    return load(values_, key * in_whole_vectors(attention_.value_channel) + channel);
+  }
+
+  /// In a buffer that has `depth` rows for each tile of queries.
+  [[nodiscard]] Node turned(Node buffer, i64 depth, Node row, Node query) const {
+    const i64 side = tiling_.tile_queries();
+    return load(buffer, (query / side * depth + row) * side + query % side);
+  }
+
+  /// The place in its tile of the query in each lane of vector number `vector`.
+  [[nodiscard]] Node column_of(int vector) const { return lane() + vector * tiling_.width; }
+
+  /// A variable for each vector of a tile.
+  Nodes declare_columns(FunctionRef<Node(Node column)> start) {
+    Nodes starts;
+    for (int vector = 0; vector < tiling_.vectors; ++vector)
+      starts.push_back(lanes(tiling_.width).vector(start(column_of(vector))));
+    return builder_.declare(starts);
+  }
+
+  /// One statement for all the vectors of a tile. A target is a place in memory, or one of `declare_columns`.
+  void write_columns(FunctionRef<Vector<Store>(int vector, Node column)> stores) {
+    Vector<Store> writes;
+    for (int vector = 0; vector < tiling_.vectors; ++vector) {
+      Lanes whole = lanes(tiling_.width);
+      for (const Store& store : stores(vector, column_of(vector))) {
+        if (store.target->op == Op::variable) writes.push_back({store.target, whole.vector(store.value)});
+        whole.append_writes(writes, {store});
+      }
+    }
+    write(builder_, writes, tiling_.vectors);
+  }
+
+  [[nodiscard]] Node in_lane(Node variable) const { return extract(variable, lane()); }
+
+  /// Fills `buffer` with `source`, which has a row of channels for each query. Squares are turned in registers.
+  void turn_in(Node buffer, Node source, Node channel_axis, const Block& queries) {
+    const FunctionBuilder::Nest nest(builder_);
+    const Node tile = loop_over_tiles(queries);
+    const Node first = tile + builder_.loop(tiling_.vectors) * tiling_.width;
+    for_each_vector(channel_axis, [&](Node start, i64 channels) {
+      Nodes rows;
+      for (int row = 0; row < tiling_.width; ++row) {
+        Lanes some = lanes(channels);
+        const Node query = queries.first + first + row;
+        const Point point = at(attention_.query, query, channel_axis, start + some.lane());
+        rows.push_back(some.vector(point.only_if(query < attention_.query_count)(source)));
+      }
+      const Nodes columns = builder_.declare(transposed(rows));
+      Vector<Store> stores;
+      for (int i = 0; i < channels; ++i)
+        stores.push_back({turned(buffer, extent_of(channel_axis), start + i, first + lane()), in_lane(columns[i])});
+      lanes(tiling_.width).store(builder_, stores);
+    });
+  }
+
+  /// The other way: stores `value(channel, query)` to `target`.
+  void turn_out(Node target, Node channel_axis, const Block& queries, Element value) {
+    const FunctionBuilder::Nest nest(builder_);
+    const Node tile = loop_over_tiles(queries);
+    const Node first = tile + builder_.loop(tiling_.vectors) * tiling_.width;
+    for_each_vector(channel_axis, [&](Node start, i64 channels) {
+      Nodes columns;
+      for (int i = 0; i < tiling_.width; ++i)
+        columns.push_back(lanes(tiling_.width).vector(i < channels ? value(start + i, first + lane()) : real(0)));
+      const Nodes rows = builder_.declare(transposed(columns));
+      for (int row = 0; row < tiling_.width; ++row) {
+        const FunctionBuilder::Nest each(builder_);
+        Lanes some = lanes(channels);
+        builder_.when(first + row < queries.count);
+        const Point point = at(attention_.query, queries.first + first + row, channel_axis, start + some.lane());
+        some.store(builder_, {{point(target), extract(rows[row], some.lane())}});
+      }
+    });
+  }
+
+  /// How many keys of the block reach to the last one that the tile from query `first` on sees. Works out the biases.
+  Node visible_keys(Node first, const Block& keys) {
+    Node count = minimum(key_end_for(first + tiling_.tile_queries()) - keys.first, keys.count);
+    if (has_mask()) count = without_hidden_end(first, {keys.first, count});
+    return builder_.declare({select(count > 0, count, 0)}, {0, tiling_.key_block})[0];
+  }
+
+  /// `product` as the score of a key of the block, for a column of the tile from query `first` on.
+  [[nodiscard]] Node score_of(Node product, Node first, Node column, const Block& keys, Node key) const {
+    return masked_score(product, biases_ ? bias_place(key, column) : Node(), first + column, keys.first + key);
+  }
+
+  /// One tile of sums in registers.
+  void multiply(const Product& product, Node first_row, i64 rows, Node first_column, i64 vectors) {
+    Lanes whole = lanes(tiling_.width);
+    const Nodes sums = builder_.declare(Nodes(rows * vectors, whole.spread(real(0))));
+    const auto row_of = [&](int sum) { return first_row + sum / vectors; };
+    const auto column_at = [&](int sum) { return first_column + sum % vectors * tiling_.width + lane(); };
+    {
+      const FunctionBuilder::Nest nest(builder_);
+      const Node step = product.steps();
+      Nodes updated;
+      for (int i = 0; i < sums.size(); ++i)
+        updated.push_back(
+            whole.vector(fused(product.left(row_of(i), step), product.right(step, column_at(i)), in_lane(sums[i]))));
+      builder_.assign(sums, updated);
+    }
+    Vector<Store> stores;
+    for (int i = 0; i < sums.size(); ++i) stores.push_back(product.finish(row_of(i), column_at(i), in_lane(sums[i])));
+    whole.store(builder_, stores);
+  }
+
+  /// Opens a loop that gives the first of each tile's rows, for `count` keys and a few more.
+  Node loop_over_key_tiles(Node count) {
+    return builder_.loop(builder_.index(0), (count + (tiling_.rows - 1)) / tiling_.rows) * tiling_.rows;
+  }
+
+  /// Stores at `place(key, column)` the sum over the channels of `rows(key, channel)` times the tile of `buffer`.
+  void multiply_along_channels(Element place, Element rows, Node count, Node buffer, Node channel_axis, Node tile) {
+    const i64 depth = extent_of(channel_axis);
+    const FunctionBuilder::Nest nest(builder_);
+    multiply({[&] { return builder_.loop(depth, unroll); }, rows,
+              [&](Node channel, Node column) { return turned(buffer, depth, channel, tile + column); },
+              [&](Node key, Node column, Node sum) {
+                return Store{place(key, column), sum};
+              }},
+             loop_over_key_tiles(count), tiling_.rows, builder_.index(0), tiling_.vectors);
+  }
+
+  /// With a row for each channel. The rows go in tiles of nearly one height, as a flat one would wait for its sums.
+  void multiply_for_channels(const Product& product, Node channel_axis) {
+    const i64 tiles = ceil_div(extent_of(channel_axis), tiling_.rows);
+    const i64 height = extent_of(channel_axis) / tiles;
+    const i64 taller = extent_of(channel_axis) % tiles;
+    const auto emit_tiles = [&](i64 first, i64 count, i64 rows) {
+      const FunctionBuilder::Nest nest(builder_);
+      if (count > 0) multiply(product, builder_.loop(count) * rows + first, rows, builder_.index(0), tiling_.vectors);
+    };
+    emit_tiles(0, taller, height + 1);
+    emit_tiles(taller * (height + 1), tiles - taller, height);
+  }
+
+  /// Sets the first `count` elements of `buffer`, and those up to a whole vector.
+  void fill(Node buffer, Node count, double value) {
+    const FunctionBuilder::Nest nest(builder_);
+    const Node start = builder_.loop(builder_.index(0), (count + (tiling_.width - 1)) / tiling_.width) * tiling_.width;
+    lanes(tiling_.width).store(builder_, {{load(buffer, start + lane()), real(value)}});
+  }
+
+  /// The queries of a block, and those up to a whole tile.
+  [[nodiscard]] Node in_whole_tiles(const Block& queries) const {
+    return (queries.count + (tiling_.tile_queries() - 1)) / tiling_.tile_queries() * tiling_.tile_queries();
+  }
+
+  static constexpr int unroll = 4;
+
+  Node turned_queries_;  ///< scaled
+
+ private:
+  [[nodiscard]] Node bias_place(Node key, Node column) const {
+    return load(biases_, key * tiling_.tile_queries() + column);
+  }
+
+  Node without_hidden_end(Node first, const Block& keys) {
+    const Nodes ends = declare_columns([&](Node /*column*/) { return constant(graph_, {DType::i32, 0}); });
+    {
+      const FunctionBuilder::Nest nest(builder_);
+      const Node key = builder_.loop(builder_.index(0), keys.count);
+      write_columns([&](int vector, Node column) {
+        const Node bias = bias_at(minimum(first + column, attention_.query_count - 1), keys.first + key);
+        const Node end = select(equal(bias, -infinity), in_lane(ends[vector]), cast(key + 1, DType::i32));
+        return Vector<Store>{{bias_place(key, column), bias}, {ends[vector], end}};
+      });
+    }
+    Node furthest = ends[0];
+    for (int vector = 1; vector < ends.size(); ++vector) furthest = combine_vectors(Op::max, furthest, ends[vector]);
+    return graph_.make(Op::to_index, {DType::index}, {across_lanes(Op::max, furthest)}, {tiling_.key_block + 1});
+  }
+
+  Node keys_;
+  Node values_;
+  Node biases_;
+};
+
+}  // namespace tinygrad::detail
+TINYGRAD_END_COLD
+
+TINYGRAD_BEGIN_COLD
+namespace tinygrad::detail {
+
+class AttentionBackward : AttentionTiles {
+ public:
+  AttentionBackward(const Kernel& kernel, const AttentionTiling& tiling, LoopProgram& program)
+      : AttentionTiles(kernel, tiling, program),
+        query_target_(target_of(kernel, AttentionResult::query_gradient)),
+        key_range_(round_up(std::min(extent_of(attention_.key), query_target_ ? INT64_MAX : 4 * tiling.key_block),
+                            tiling.key_block)),
+        turned_dy_(scratch(tiling.query_block() * extent_of(attention_.value_channel))),
+        weights_(scratch(tiling.query_block() * tiling.key_block)),
+        slopes_(scratch(tiling.query_block() * tiling.key_block)),
+        peaks_(scratch(tiling.query_block())),
+        reciprocals_(scratch(tiling.query_block())),
+        mean_slopes_(scratch(tiling.query_block())),
+        query_sums_(query_target_ ? scratch(tiling.query_block() * extent_of(attention_.channel)) : Node()) {
+    add_key_gradient(AttentionResult::key_gradient, slopes_, scaled_queries(), attention_.channel);
+    add_key_gradient(AttentionResult::value_gradient, weights_, attention_[Operand::output_gradient],
+                     attention_.value_channel);
+  }
+
+  void emit() {
+    const i64 query_blocks = ceil_div(extent_of(attention_.query), tiling_.query_block());
+    const bool by_queries = key_gradients_.empty();
+    const Node piece = start_task(by_queries ? query_blocks : ceil_div(extent_of(attention_.key), key_range_));
+    const Node first_key = by_queries ? builder_.index(0) : piece * key_range_;
+    const Block range{first_key, minimum(attention_.key_count - first_key, key_range_)};
+    for (const KeyGradient& each : key_gradients_) {
+      const Node rows = (range.count + (tiling_.rows - 1)) / tiling_.rows * tiling_.rows;
+      fill(each.sums, rows * in_whole_vectors(each.channel_axis), 0);
+    }
+    {
+      const FunctionBuilder::Nest nest(builder_);
+      emit_query_block(query_block(by_queries ? piece : builder_.loop(query_blocks)), range);
+    }
+    for (const KeyGradient& each : key_gradients_) store(each, range);
+    builder_.finish(program_);
+  }
+
+ private:
+  /// That of the keys or of the values: for each key, the sum over the queries of a factor times a row of `source`.
+  struct KeyGradient {
+    Node target;
+    Node factors;
+    Node source;
+    Node channel_axis;
+    Node rows;  ///< of `source`, for a block of queries
+    Node sums;
+  };
+
+  void add_key_gradient(AttentionResult result, Node factors, Node source, Node channel_axis) {
+    const Node target = target_of(kernel_, result);
+    if (!target) return;
+    const i64 row = in_whole_vectors(channel_axis);
+    key_gradients_.push_back(
+        {target, factors, source, channel_axis, scratch(tiling_.query_block() * row), scratch(key_range_ * row)});
+  }
+
+  [[nodiscard]] Node of_score(Node buffer, Node key, Node query) const {
+    return turned(buffer, tiling_.key_block, key, query);
+  }
+  [[nodiscard]] Node query_sum(Node channel, Node query) const {
+    return turned(query_sums_, extent_of(attention_.channel), channel, query);
+  }
+
+  void emit_query_block(const Block& queries, const Block& range) {
+    const Node key_end = minimum(key_end_for(queries.first + queries.count), range.first + range.count);
+    builder_.when(query_target_ ? queries.count > 0 : (queries.count > 0) & (key_end > range.first));
+    bring_in(queries);
+    {
+      const FunctionBuilder::Nest nest(builder_);
+      const Block keys = loop_over_keys(range.first, key_end);
+      const Node reach = builder_.declare({builder_.index(0)}, {0, tiling_.key_block})[0];
+      {
+        const FunctionBuilder::Nest tiles(builder_);
+        const Node tile = loop_over_tiles(queries);
+        const Node count = visible_keys(queries.first + tile, keys);
+        builder_.assign({reach}, {select(count > reach, count, reach)});
+        emit_tile(queries, tile, keys, count);
+      }
+      for (const KeyGradient& each : key_gradients_) add_to(each, queries, keys.first - range.first, reach);
+    }
+    if (!query_target_) return;
+    turn_out(query_target_, attention_.channel, queries,
+             [&](Node channel, Node query) { return query_sum(channel, query) * attention_[Operand::scale]; });
+  }
+
+  void bring_in(const Block& queries) {
+    const Node dy = attention_[Operand::output_gradient];
+    const i64 depth = extent_of(attention_.value_channel);
+    turn_in(turned_dy_, dy * attention_[Operand::output], attention_.value_channel, queries);
+    {
+      const FunctionBuilder::Nest nest(builder_);
+      const Node tile = loop_over_tiles(queries);
+      const Nodes sums = declare_columns([&](Node /*column*/) { return real(0); });
+      {
+        const FunctionBuilder::Nest channels(builder_);
+        const Node channel = builder_.loop(depth);
+        write_columns([&](int vector, Node column) {
+          return Vector<Store>{
+              {sums[vector], in_lane(sums[vector]) + turned(turned_dy_, depth, channel, tile + column)}};
+        });
+      }
+      write_columns([&](int vector, Node column) {
+        return Vector<Store>{{load(mean_slopes_, tile + column), in_lane(sums[vector])}};
+      });
+    }
+    {
+      const FunctionBuilder::Nest nest(builder_);
+      const Node query = builder_.loop(builder_.index(0), in_whole_tiles(queries));
+      const Point point =
+          at(attention_.query, queries.first + query, builder_.index(0), {}).only_if(query < queries.count);
+      builder_.assign(
+          {load(peaks_, query), load(reciprocals_, query)},
+          {legalize(point(attention_[Operand::peak])), legalize(point(attention_[Operand::reciprocal_total]))});
+    }
+    turn_in(turned_dy_, dy, attention_.value_channel, queries);
+    turn_in(turned_queries_, scaled_queries(), attention_.channel, queries);
+    for (const KeyGradient& each : key_gradients_)
+      copy_rows(each.rows, each.source, attention_.query, each.channel_axis, queries.first, queries.count);
+    if (query_target_) fill(query_sums_, in_whole_tiles(queries) * extent_of(attention_.channel), 0);
+  }
+
+  void emit_tile(const Block& queries, Node tile, const Block& keys, Node count) {
+    multiply_along_channels([&](Node key, Node column) { return of_score(weights_, key, tile + column); },
+                            [&](Node key, Node channel) { return key_element(key, channel); }, count, turned_queries_,
+                            attention_.channel, tile);
+    multiply_along_channels([&](Node key, Node column) { return of_score(slopes_, key, tile + column); },
+                            [&](Node key, Node channel) { return value_element(key, channel); }, count, turned_dy_,
+                            attention_.value_channel, tile);
+    {
+      const FunctionBuilder::Nest nest(builder_);
+      const Node key = builder_.loop(builder_.index(0), count);
+      write_columns([&](int /*vector*/, Node column) {
+        const Node query = tile + column;
+        const Node score = score_of(of_score(weights_, key, query), queries.first + tile, column, keys, key);
+        const Node weight = softmax_exp_f32(score - load(peaks_, query)) * load(reciprocals_, query);
+        const Node slope = weight * (of_score(slopes_, key, query) - load(mean_slopes_, query));
+        return Vector<Store>{{of_score(weights_, key, query), weight}, {of_score(slopes_, key, query), slope}};
+      });
+    }
+    if (!key_gradients_.empty()) {
+      const FunctionBuilder::Nest nest(builder_);
+      const Node key = builder_.loop(count, (keys.count + (tiling_.rows - 1)) / tiling_.rows * tiling_.rows);
+      write_columns([&](int /*vector*/, Node column) {
+        return Vector<Store>{{of_score(weights_, key, tile + column), real(0)},
+                             {of_score(slopes_, key, tile + column), real(0)}};
+      });
+    }
+    if (!query_target_) return;
+    builder_.when(count > 0);
+    multiply_for_channels({[&] { return builder_.loop(builder_.index(0), count, unroll); },
+                           [&](Node channel, Node key) { return key_element(key, channel); },
+                           [&](Node key, Node column) { return of_score(slopes_, key, tile + column); },
+                           [&](Node channel, Node column, Node sum) {
+                             const Node place = query_sum(channel, tile + column);
+                             return Store{place, place + sum};
+                           }},
+                          attention_.channel);
+  }
+
+  /// For `count` keys from `first` on, which counts within the task's range.
+  void add_to(const KeyGradient& gradient, const Block& queries, Node first, Node count) {
+    const i64 row = in_whole_vectors(gradient.channel_axis);
+    const auto steps = [&] {
+      const Node tile = loop_over_tiles(queries);
+      return tile + builder_.loop(builder_.index(0), minimum(queries.count - tile, tiling_.tile_queries()), unroll);
+    };
+    const auto factor = [&](Node key, Node query) { return of_score(gradient.factors, key, query); };
+    const auto element = [&](Node query, Node channel) { return load(gradient.rows, query * row + channel); };
+    const auto finish = [&](Node key, Node channel, Node sum) {
+      const Node place = load(gradient.sums, (first + key) * row + channel);
+      return Store{place, place + sum};
+    };
+    const auto emit_columns = [&](i64 first_vector, i64 tiles, i64 vectors) {
+      if (tiles == 0) return;
+      const FunctionBuilder::Nest nest(builder_);
+      const Node channel = (builder_.loop(tiles) * vectors + first_vector) * tiling_.width;
+      multiply({steps, factor, element, finish}, loop_over_key_tiles(count), tiling_.rows, channel, vectors);
+    };
+    const i64 vectors = row / tiling_.width;
+    emit_columns(0, vectors / 2, 2);
+    emit_columns(vectors / 2 * 2, vectors % 2, 1);
+  }
+
+  void store(const KeyGradient& gradient, const Block& range) {
+    const FunctionBuilder::Nest nest(builder_);
+    const Node key = builder_.loop(builder_.index(0), range.count);
+    for_each_vector(gradient.channel_axis, [&](Node start, i64 channels) {
+      Lanes some = lanes(channels);
+      const Node channel = start + some.lane();
+      const Node place = at(attention_.key, range.first + key, gradient.channel_axis, channel)(gradient.target);
+      some.store(builder_, {{place, load(gradient.sums, key * in_whole_vectors(gradient.channel_axis) + channel)}});
+    });
+  }
+
+  Node query_target_;
+  i64 key_range_;  ///< of a task
+  Node turned_dy_;
+  Node weights_;
+  Node slopes_;  ///< the gradient of the scores
+  Node peaks_;
+  Node reciprocals_;
+  Node mean_slopes_;  ///< output . dy
+  Node query_sums_;
+  Vector<KeyGradient> key_gradients_;
+};
+
+}  // namespace tinygrad::detail
+TINYGRAD_END_COLD
+
+// ---- tinygrad/compiler/codegen/cpu/attention_forward.hpp ----
+
+// The output of attention on a CPU, by an online softmax (Milakov and Gimelshein, 2018; Dao et al., 2022).
+//
+//   task (batch, block of queries)
+//     for each block of keys, for each tile of queries that sees any of them:
+//       scores; their peak; weights; sums = sums * exp(old peak - peak) + weights * values
+//     output = sums / total of the weights
+
+TINYGRAD_BEGIN_COLD
+namespace tinygrad::detail {
+
+class AttentionForward : AttentionTiles {
+ public:
+  AttentionForward(const Kernel& kernel, const AttentionTiling& tiling, LoopProgram& program)
+      : AttentionTiles(kernel, tiling, program),
+        scores_(scratch(tiling.key_block * tiling.tile_queries())),
+        sums_(scratch(tiling.query_block() * extent_of(attention_.value_channel))),
+        peaks_(scratch(tiling.query_block())),
+        totals_(scratch(tiling.query_block())) {}
+
+  void emit() {
+    const i64 blocks = ceil_div(extent_of(attention_.query), tiling_.query_block());
+    // Later causal queries see more keys, and long tasks are best started first.
+    const Block queries = query_block(start_task(blocks) * -1 + (blocks - 1));
+    builder_.when(queries.count > 0);
+    turn_in(turned_queries_, scaled_queries(), attention_.channel, queries);
+    fill(sums_, in_whole_tiles(queries) * extent_of(attention_.value_channel), 0);
+    fill(peaks_, in_whole_tiles(queries), -infinity);
+    fill(totals_, in_whole_tiles(queries), 0);
+    {
+      const FunctionBuilder::Nest nest(builder_);
+      const Block keys = loop_over_keys(builder_.index(0), key_end_for(queries.first + queries.count));
+      attend(queries, loop_over_tiles(queries), keys);
+    }
+    store_results(queries);
+    builder_.finish(program_);
+  }
+
+ private:
+  [[nodiscard]] Node score_place(Node key, Node column) const {
+    return load(scores_, key * tiling_.tile_queries() + column);
+  }
+  [[nodiscard]] Node sum_place(Node channel, Node query) const {
+    return turned(sums_, extent_of(attention_.value_channel), channel, query);
+  }
+
+  void attend(const Block& queries, Node tile, const Block& keys) {
+    const Node count = visible_keys(queries.first + tile, keys);
+    builder_.when(count > 0);
+    multiply_along_channels([&](Node key, Node column) { return score_place(key, column); },
+                            [&](Node key, Node channel) { return key_element(key, channel); }, count, turned_queries_,
+                            attention_.channel, tile);
+
+    const Nodes peaks = declare_columns([&](Node column) { return load(peaks_, tile + column); });
+    for_each_key(count, [&](Node key, int vector, Node column) {
+      const Node score = score_of(score_place(key, column), queries.first + tile, column, keys, key);
+      return Vector<Store>{{score_place(key, column), score}, {peaks[vector], larger(in_lane(peaks[vector]), score)}};
+    });
+    const auto of_column = [&](const Nodes& variables, Node column) {
+      return in_lane(variables[lanes(tiling_.width).at_lane(column, 0)->bounds.low / tiling_.width]);
+    };
+    const Nodes shifts = declare_columns([&](Node column) { return shift_for(of_column(peaks, column)); });
+    const Nodes decays = declare_columns(
+        [&](Node column) { return softmax_exp_f32(load(peaks_, tile + column) - of_column(shifts, column)); });
+
+    const Nodes totals = declare_columns([&](Node /*column*/) { return real(0); });
+    for_each_key(count, [&](Node key, int vector, Node column) {
+      const Node weight = softmax_exp_f32(score_place(key, column) - in_lane(shifts[vector]));
+      return Vector<Store>{{score_place(key, column), weight}, {totals[vector], in_lane(totals[vector]) + weight}};
+    });
+    write_columns([&](int vector, Node column) {
+      const Node total = load(totals_, tile + column);
+      return Vector<Store>{{load(peaks_, tile + column), in_lane(peaks[vector])},
+                           {total, fused(total, in_lane(decays[vector]), in_lane(totals[vector]))}};
+    });
+
+    multiply_for_channels({[&] { return builder_.loop(builder_.index(0), count, unroll); },
+                           [&](Node channel, Node key) { return value_element(key, channel); },
+                           [&](Node key, Node column) { return score_place(key, column); },
+                           [&](Node channel, Node column, Node sum) {
+                             const Node place = sum_place(channel, tile + column);
+                             return Store{place, fused(place, of_column(decays, column), sum)};
+                           }},
+                          attention_.value_channel);
+  }
+
+  void for_each_key(Node count, FunctionRef<Vector<Store>(Node key, int vector, Node column)> stores) {
+    const FunctionBuilder::Nest nest(builder_);
+    const Node key = builder_.loop(builder_.index(0), count, 2);
+    write_columns([&](int vector, Node column) { return stores(key, vector, column); });
+  }
+
+  void store_results(const Block& queries) {
+    {
+      const FunctionBuilder::Nest nest(builder_);
+      const Node tile = loop_over_tiles(queries);
+      write_columns([&](int /*vector*/, Node column) {
+        const Node total = load(totals_, tile + column);
+        return Vector<Store>{{total, reciprocal_of(total)}};
+      });
+    }
+    if (const Node output = target_of(kernel_, AttentionResult::output)) {
+      turn_out(output, attention_.value_channel, queries,
+               [&](Node channel, Node query) { return sum_place(channel, query) * load(totals_, query); });
+    }
+    const FunctionBuilder::Nest nest(builder_);
+    const Node query = builder_.loop(builder_.index(0), queries.count);
+    store_statistics(queries.first + query, shift_for(load(peaks_, query)), load(totals_, query));
+  }
+
+  Node scores_;  ///< and then the weights
+  Node sums_;
+  Node peaks_;
+  Node totals_;  ///< and in the end their reciprocals
+};
+
+/// For fewer queries than would fill a vector, as in decoding. Each reads the keys and the values where they lie.
+class AttentionByRows : AttentionWriter {
+ public:
+  AttentionByRows(const Kernel& kernel, const AttentionTiling& tiling, LoopProgram& program)
+      : AttentionWriter(kernel, tiling, program),
+        query_(scratch(in_whole_vectors(attention_.channel))),
+        scores_(scratch(extent_of(attention_.key) + tiling.width)) {}
+
+  void emit() {
+    const Node query = start_task(extent_of(attention_.query));
+    builder_.when(query < attention_.query_count);
+    const Node end = key_end_for(query + 1);
+    const Node count = builder_.declare({select(end > 0, end, 0)}, {0, extent_of(attention_.key)})[0];
+    copy_rows(query_, scaled_queries(), attention_.query, attention_.channel, query, builder_.index(1));
+    const Node shift = builder_.declare({shift_for(emit_scores(query, count))})[0];
+    const Node reciprocal = builder_.declare({reciprocal_of(emit_weights(count, shift))})[0];
+    store_statistics(query, shift, reciprocal);
+    constexpr i64 most_vectors = 8;
+    const i64 group = most_vectors * tiling_.width;
+    const Node output = target_of(kernel_, AttentionResult::output);
+    for (i64 first = 0; output && first < extent_of(attention_.value_channel); first += group) {
+      const i64 channels = std::min(group, extent_of(attention_.value_channel) - first);
+      emit_sums(output, query, count, reciprocal, first, channels);
+    }
+    builder_.finish(program_);
+  }
+
+ private:
+  /// Returns their peak.
+  Node emit_scores(Node query, Node count) {
+    const Node peak = builder_.declare({real(-infinity)})[0];
+    const FunctionBuilder::Nest nest(builder_);
+    const Node key = builder_.loop(builder_.index(0), count);
+    Lanes whole = lanes(tiling_.width);
+    const Node sum = builder_.declare({whole.spread(real(0))})[0];
+    for_each_vector(attention_.channel, [&](Node start, i64 channels) {
+      Lanes some = lanes(channels);
+      const Point point = at(attention_.key, key, attention_.channel, start + some.lane());
+      const Node element = extract(some.vector(point(attention_[Operand::keys]), 0), lane());
+      builder_.assign({sum}, {whole.vector(fused(load(query_, start + lane()), element, extract(sum, lane())))});
+    });
+    const Node bias = has_mask() ? legalize(bias_at(query, key)) : Node();
+    const Node score = masked_score(across_lanes(Op::add, sum), bias, query, key);
+    builder_.assign({load(scores_, key), peak}, {score, larger(peak, score)});
+    return peak;
+  }
+
+  /// Returns their total.
+  Node emit_weights(Node count, Node shift) {
+    Lanes whole = lanes(tiling_.width);
+    whole.store(builder_, {{load(scores_, count + lane()), real(-infinity)}});
+    const Node total = builder_.declare({whole.spread(real(0))})[0];
+    const FunctionBuilder::Nest nest(builder_);
+    const Node first = builder_.loop(builder_.index(0), (count + (tiling_.width - 1)) / tiling_.width) * tiling_.width;
+    const Node place = load(scores_, first + lane());
+    const Node weight = softmax_exp_f32(place - shift);
+    Vector<Store> writes{{total, whole.vector(extract(total, lane()) + weight)}};
+    whole.append_writes(writes, {{place, weight}});
+    write(builder_, writes);
+    return across_lanes(Op::add, total);
+  }
+
+  void emit_sums(Node output, Node query, Node count, Node reciprocal, i64 first, i64 channels) {
+    const auto lanes_of = [&](int vector) {
+      return lanes(std::min<i64>(channels - i64{vector} * tiling_.width, tiling_.width));
+    };
+    const auto channel_of = [&](int vector) { return lanes_of(vector).lane() + (first + i64{vector} * tiling_.width); };
+    const Nodes sums = builder_.declare(Nodes(ceil_div(channels, tiling_.width), lanes_of(0).spread(real(0))));
+    {
+      const FunctionBuilder::Nest nest(builder_);
+      const Node key = builder_.loop(builder_.index(0), count);
+      const Node weight = load(scores_, key);
+      if (has_mask()) builder_.when(~equal(weight, 0.0));  // The rows that a mask hides may hold anything.
+      Nodes updated;
+      for (int i = 0; i < sums.size(); ++i) {
+        const Node value =
+            at(attention_.key, key, attention_.value_channel, channel_of(i))(attention_[Operand::values]);
+        updated.push_back(lanes_of(i).vector(fused(weight, value, extract(sums[i], lanes_of(i).lane()))));
+      }
+      builder_.assign(sums, updated);
+    }
+    for (int i = 0; i < sums.size(); ++i) {
+      const Node place = at(attention_.query, query, attention_.value_channel, channel_of(i))(output);
+      lanes_of(i).store(builder_, {{place, extract(sums[i], lanes_of(i).lane()) * reciprocal}});
+    }
+  }
+
+  Node query_;   ///< scaled
+  Node scores_;  ///< and then the weights
+};
+
+}  // namespace tinygrad::detail
+TINYGRAD_END_COLD
+
+// ---- tinygrad/compiler/codegen/cpu/compact_rows.hpp ----
+
+// Numbers the rows of a matrix product so that those within its limits come first. Twenty sentences of five tokens
+// then fill whole tiles, and share each block of weights, rather than being twenty products of five rows.
+
+// ---- tinygrad/ir/products.hpp ----
+
+// The shapes of contraction that have tilings of their own, recognised by which operand moves along which axis.
+
+#include <utility>
+
+TINYGRAD_BEGIN_COLD
+namespace tinygrad::detail {
+
+/// The one `reduce` node of a contraction, if it sums a product of floats.
+inline Node sum_of_products(const Kernel& kernel) {
+  if (kernel.form != Form::contraction || kernel.outer.empty()) return {};
+  const Nodes sums = kernel.find(Op::reduce);
+  return sums.size() == 1 && sums[0][0]->op == Op::mul && is_float(sums[0].dtype()) ? sums[0] : Node();
+}
+
+/// Whether neighbours along `axis` are neighbours in the largest tensor that `operand` reads, under one mask.
+TINYGRAD_OUTLINE inline bool lies_along(Node operand, Node axis) {
+  const Node leader = leading_load(find_in(operand, Op::load), 0);
+  return leader && stride_along(leader.address(), axis) == 1 && !depends_on(leader.mask(), axis);
+}
+
+/// A contraction as a batch of matrix products: `sum[g, m, n]` adds `a[g, m, k] * b[g, k, n]` over the inner axes.
+struct Matmul {
+  Node sum;
+  Node a;
+  Node b;  ///< the operand that moves along the result's last axis
+  Nodes g;
+  Nodes m;
+  Nodes n;
+
+  /// In which the operands are packed and multiplied.
+  [[nodiscard]] DType operand_type() const { return a.dtype(); }
+  [[nodiscard]] DType sum_type() const { return sum.dtype(); }
+};
+
+/// Nothing for a contraction with too little reuse to gain from tiles, such as a matrix-vector product or a stencil.
+TINYGRAD_OUTLINE inline Optional<Matmul> as_matmul(const Kernel& kernel) {
+  constexpr i64 least_side = 4;
+  const Node sum = sum_of_products(kernel);
+  if (!sum) return std::nullopt;
+  Matmul matmul{sum, sum[0][0], sum[0][1], {}, {}, {}};
+  if (depends_on(matmul.a, kernel.outer.back())) std::swap(matmul.a, matmul.b);
+  for (const Node axis : kernel.outer) {
+    if (!depends_on(matmul.b, axis)) {
+      matmul.m.push_back(axis);
+    } else if (depends_on(matmul.a, axis)) {
+      matmul.g.push_back(axis);
+    } else {
+      matmul.n.push_back(axis);
+    }
+  }
+  const bool reuses = volume(matmul.m) >= least_side && volume(matmul.n) >= least_side;
+  if (!reuses || matmul.n.back() != kernel.outer.back()) return std::nullopt;
+  return matmul;
+}
+
+/// B alone, as a loop nest over the batch, the columns and the depth. Its store only serves to hold B.
+inline Kernel operand_b_of(const Kernel& kernel, const Matmul& matmul) {
+  const Node any_place = find_in(matmul.b, Op::load)[0];
+  return {Form::map, joined(matmul.g, matmul.n), kernel.inner, {{any_place, matmul.b}}};
+}
+
+/// The loads of `x` but for those of scalars, such as a length.
+inline Nodes moving_loads(Node x) {
+  Nodes loads = find_in(x, Op::load);
+  loads.erase_if([](Node access) { return access->axes == 0; });
+  return loads;
+}
+
+/// A contraction whose operands both lie along the channels, its last outer axis, as in a depthwise convolution.
+struct Stencil {
+  Node sum;
+  Node image;   ///< moves along both axes below
+  Node factor;  ///< moves along the run, but not the slide axis
+  Node slide;   ///< the outer axis before the channels
+  Node run;     ///< the last inner axis
+};
+
+TINYGRAD_OUTLINE inline Optional<Stencil> as_stencil(const Kernel& kernel) {
+  const Node sum = sum_of_products(kernel);
+  if (!sum || kernel.outer.size() < 2) return std::nullopt;
+  Stencil stencil{sum, sum[0][0], sum[0][1], kernel.outer.end()[-2], kernel.inner.back()};
+  if (depends_on(stencil.factor, stencil.slide)) std::swap(stencil.image, stencil.factor);
+  for (const Node operand : {stencil.image, stencil.factor}) {
+    const Nodes loads = moving_loads(operand);
+    const Node channel = kernel.outer.back();
+    if (loads.size() != 1 || stride_along(loads[0].address(), channel) != 1 || depends_on(loads[0].mask(), channel))
+      return std::nullopt;
+  }
+  if (depends_on(stencil.factor, stencil.slide)) return std::nullopt;
+  return stencil;
+}
+
+}  // namespace tinygrad::detail
+TINYGRAD_END_COLD
+
+TINYGRAD_BEGIN_COLD
+namespace tinygrad::detail {
+
+/// `kernel` with one axis for all its rows, if limits leave gaps among them and A is read a row at a time.
+inline Kernel with_compact_rows(Kernel kernel) {
+  const Matmul matmul = as_matmul(kernel).value();
+  const Nodes& axes = matmul.m;
+  const bool has_gaps = kernel.is_limited({axes.begin() + 1, axes.end()});
+  if (!has_gaps || !lies_along(matmul.a, kernel.inner.back()) || !Number(volume(axes)).fits(DType::i32)) return kernel;
+
+  Graph& graph = kernel.graph();
+  const auto as_index = [&](Node integer, i64 extent) {
+    return graph.make(Op::to_index, {DType::index}, {integer}, {extent});
+  };
+  const auto count_of = [&](Node axis) { return cast(kernel.end_of(axis), DType::u32); };
+  Node live_rows = constant(graph, Number(1).as(DType::u32));
+  for (const Node axis : axes) live_rows = live_rows * count_of(axis);
+
+  // The last tile may have rows to spare. They stand for the last point of the nest, which is then padding.
+  const Node row = make_axis(graph, kernel.unused_axis_id(), volume(axes));
+  const Node is_live = cast(row, DType::u32) < live_rows;
+  Rewriter rewriter(graph);
+  Node rest = cast(row, DType::u32);
+  for (int i = axes.size() - 1; i >= 0; --i) {
+    const Node axis = axes[i];
+    const Node coordinate = i == 0 ? rest : apply(Op::rem, rest, count_of(axis));
+    rewriter.replace(axis, as_index(select(is_live, coordinate, extent_of(axis) - 1), extent_of(axis)));
+    rest = divide(rest, count_of(axis));
+  }
+  kernel.rewrite(rewriter);
+  replace(kernel.outer, axes[0], row);
+  kernel.outer.erase_if([&](Node axis) { return axes.contains(axis); });
+  kernel.limits.push_back({row, as_index(live_rows, volume(axes) + 1)});
+  return kernel;
+}
+
+}  // namespace tinygrad::detail
+TINYGRAD_END_COLD
+
+// ---- tinygrad/compiler/codegen/cpu/cpu_matmul.hpp ----
+
+// The CPU tiling of a contraction: matrix products and all three directions of convolution.
+//
+//   task (batch, row tiles, column tiles)
+//     for each block of k:  pack B, unless a first launch packed all of it
+//       for each group of row tiles:  pack A, unless it is read in place or a first launch packed it
+//         for each row tile, for each column tile:  prefetch a slice of what comes next; tile
+
+#include <string>
+
+// ---- tinygrad/compiler/codegen/cpu/lookahead.hpp ----
+
+// Fetches the next block of a matrix product's operand into cache, a slice before each tile of the present one, so
+// that waiting for memory overlaps with the products.
+
+// ---- tinygrad/compiler/codegen/cpu/packing.hpp ----
+
+// Copies an operand of a matrix product into panels that a tile reads front to back. The operand is any expression,
+// so padding, strides and conversions are all resolved here.
+
+// ---- tinygrad/compiler/codegen/cpu/cpu_blocking.hpp ----
+
+// How a matrix product is cut up on a CPU: register tiles inside cache blocks inside tasks. Rules pick the numbers.
+
+#include <algorithm>
+#include <limits>
+
+TINYGRAD_BEGIN_COLD
+namespace tinygrad::detail {
+
+/// The last inner axis is the run. A segment is a run, or a piece of a long one; a block of k is several segments.
+/// A 3x3 convolution of 64 channels has nine runs of 64, and a block of about 200 takes three of them.
+struct MatmulTiling {
+  static constexpr i64 usual_packed_row_tiles = 8;
+
+  int width = 1;    ///< lanes in a vector
+  int rows = 1;     ///< of a tile
+  int vectors = 1;  ///< across a tile
+  i64 segment_length = 1;
+  i64 block_segments = 1;
+  i64 task_row_tiles = 1;
+  i64 task_column_tiles = 1;
+  i64 packed_row_tiles = 0;     ///< how much of A is packed at a time; 0 reads it in place
+  i64 least_fetched_bytes = 0;  ///< a smaller operand is not prefetched
+  bool shares_a = false;        ///< a first launch packs all of A, rather than each task its own part
+  bool shares_b = false;        ///< likewise for B
+
+  [[nodiscard]] i64 columns() const { return i64{width} * vectors; }
+  [[nodiscard]] i64 depth() const { return segment_length * block_segments; }
+
+  /// Cuts k into even blocks of about `most` steps or fewer.
+  void set_depth(const Kernel& kernel, i64 most) {
+    const i64 run = extent_of(kernel.inner.back());
+    segment_length = run <= most ? run : std::min(round_up(even_piece(run, most), width), run);
+    block_segments = run <= most ? even_piece(volume(kernel.inner) / run, most / run) : 1;
+  }
+};
+
+/// A masked row points at zeros, which needs each row to be one stream under one mask.
+inline bool can_read_in_place(const Matmul& matmul, Node run) {
+  if (matmul.a->op != Op::load || depends_on(matmul.a.mask(), run)) return false;
+  const Optional<i64> stride = stride_along(matmul.a.address(), run);
+  return stride == 1 || (stride && is_true(matmul.a.mask()));
+}
+
+/// A is read where it lies if its rows are streams, or if it is used too little to repay a copy.
+inline bool reads_in_place(const Matmul& matmul, Node run, i64 tile_columns) {
+  return can_read_in_place(matmul, run) && (lies_along(matmul.a, run) || volume(matmul.n) <= 2 * tile_columns);
+}
+
+/// The places that the epilogue loads and stores for each result, along rows of memory.
+inline Nodes epilogue_streams(const Kernel& kernel, const Matmul& matmul) {
+  const Nodes operands = reachable({matmul.sum});
+  Nodes streams;
+  for (const Node access : kernel.accesses()) {
+    const bool is_stream =
+        access.address()->axes == axis_set(kernel.outer) && stride_along(access.address(), matmul.n.back()) == 1;
+    if (is_stream && !operands.contains(access) && !streams.contains(access)) streams.push_back(access);
+  }
+  return streams;
+}
+
+/// The largest tile that leaves a register for each vector of B and two for A, and without FMA two for products. Its
+/// rows fit one set of the L1 cache.
+inline void choose_tile(MatmulTiling& tiling, const Matmul& matmul, const Target& target) {
+  tiling.width = std::max(target.vector_bytes / bytes_of(matmul.sum_type()), 1);
+  const i64 needed = ceil_div(volume(matmul.n), tiling.width);
+  const i64 usual = target.vector_registers >= 32 ? 4 : 2;
+  tiling.vectors = static_cast<int>(needed <= usual + 1 ? needed : usual);
+  const int fitting = (target.vector_registers - (target.has_fma ? 2 : 4) - tiling.vectors) / tiling.vectors;
+  tiling.rows = static_cast<int>(even_piece(volume(matmul.m), std::min({fitting, 6, std::max(target.l1_ways - 2, 4)})));
+}
+
+/// A tile's rows of A stay in L1 while the block of B streams from L2. Nearby depths differ by under 5%.
+inline void choose_depth(MatmulTiling& tiling, const Kernel& kernel, const Matmul& matmul, const Target& target) {
+  const i64 bytes = bytes_of(matmul.operand_type());
+  const bool streams =
+      reads_in_place(matmul, kernel.inner.back(), tiling.columns()) && lies_along(matmul.a, kernel.inner.back());
+  const i64 depth = target.l1_bytes / bytes / (streams ? 14 : 32);
+  tiling.set_depth(kernel, depth);
+}
+
+/// Weighs the ways to cut a product into tasks. Costs are cycles for one step of k, measured on one AVX2 processor;
+/// only their ratios matter.
+class TaskChooser {
+ public:
+  TaskChooser(const Kernel& kernel, const Matmul& matmul, const MatmulTiling& tiling, const Target& target)
+      : best_(tiling),
+        row_tiles_(ceil_div(usual_count(kernel, matmul.m), tiling.rows)),
+        column_tiles_(ceil_div(usual_count(kernel, matmul.n), tiling.columns())),
+        batches_(volume(matmul.g)),
+        steps_(volume(kernel.inner)),
+        epilogue_streams_(epilogue_streams(kernel, matmul).size()),
+        in_place_(reads_in_place(matmul, kernel.inner.back(), tiling.columns())),
+        invariant_(kernel.packs_b_apart()),
+        packing_a_(packing_cycles(matmul.a, matmul.m.back(), kernel.inner.back(), tiling.rows, tiling.width)),
+        packing_b_(packing_cycles(matmul.b, matmul.n.back(), kernel.inner.back(), tiling.columns(), tiling.width)),
+        cache_elements_(target.l2_bytes / bytes_of(matmul.operand_type())),
+        waiting_threads_(std::max(target.compute_units - 1, 1)) {}
+
+  MatmulTiling choose() && {
+    MatmulTiling candidate = best_;
+    for (const i64 rows : even_pieces(row_tiles_)) {
+      for (const i64 columns : even_pieces(column_tiles_)) {
+        candidate.task_row_tiles = rows;
+        candidate.task_column_tiles = columns;
+        candidate.packed_row_tiles = in_place_ ? 0 : even_piece(rows, MatmulTiling::usual_packed_row_tiles);
+        for (const int sharing : {0, 1, 2, 3}) {
+          candidate.shares_a = sharing >= 2;
+          candidate.shares_b = sharing % 2 == 1;
+          consider(candidate);
+        }
+      }
+    }
+    return best_;
+  }
+
+ private:
+  /// Tasks that suit a short length serve a long one nearly as well, while large ones would leave threads idle.
+  static i64 usual_count(const Kernel& kernel, const Nodes& axes) {
+    constexpr i64 short_length = 192;
+    return kernel.is_limited(axes) ? std::min(volume(axes), short_length) : volume(axes);
+  }
+
+  static double real(i64 count) { return static_cast<double>(count); }
+
+  static double packing_cycles(Node operand, Node across, Node run, i64 side, int width) {
+    const double vectors = real(ceil_div(side, width));
+    double moving = 1.5 * real(side);  // element by element
+    if (lies_along(operand, across)) {
+      moving = 2 + vectors;
+    } else if (lies_along(operand, run)) {
+      moving = 2 + 2 * vectors;  // transposed in registers
+    }
+    return moving + vectors * (work_of(reachable({operand})) - 1) / 2;
+  }
+
+  static Vector<i64> even_pieces(i64 total) {
+    Vector<i64> sizes;
+    for (i64 pieces = 1; sizes.empty() || sizes.back() > 1; pieces += 1 + pieces / 8) {
+      if (sizes.empty() || ceil_div(total, pieces) < sizes.back()) sizes.push_back(ceil_div(total, pieces));
+    }
+    return sizes;
+  }
+
+  void consider(const MatmulTiling& tiling) {
+    if ((tiling.shares_a && (in_place_ || invariant_)) || (invariant_ && !tiling.shares_b)) return;
+    const i64 rows = tiling.task_row_tiles;
+    const i64 columns = tiling.task_column_tiles;
+    const i64 carried = steps_ > tiling.depth() ? rows * tiling.rows : 0;
+    const bool stays_cached = (tiling.depth() + carried) * columns * tiling.columns() <= cache_elements_ * 6 / 10;
+    if (!stays_cached && (rows > 1 || columns > 1)) return;
+
+    // An element that comes from beyond L2 costs a little even when prefetched, and much more in a pass of its own.
+    constexpr double fetching = 0.2;
+    constexpr double passing = 0.8;
+    const auto operand = [&](bool shared, double packing, i64 side, i64 task_uses, i64 all_uses) {
+      const double fetched = fetching * real(side) / real(task_uses);
+      return fetched + (shared ? (packing + passing * real(side)) / real(all_uses) : packing / real(task_uses));
+    };
+    const double a = operand(tiling.shares_a, in_place_ ? 0 : packing_a_, tiling.rows, columns, column_tiles_);
+    const double b = invariant_ ? operand(false, 0, tiling.columns(), rows, row_tiles_)
+                                : operand(tiling.shares_b, packing_b_, tiling.columns(), rows, row_tiles_);
+    // The epilogue's rows come from memory faster the longer they are.
+    constexpr double starting_a_row = 40;
+    const double epilogue = starting_a_row * real(epilogue_streams_ * tiling.rows) / real(columns);
+    const double cycles = ((tiling.rows * tiling.vectors / 2.0 + a + b) * real(steps_) + epilogue) *
+                          real(batches_ * row_tiles_ * column_tiles_);
+
+    // Threads wait for the last task, and each task and launch has its price.
+    constexpr double task_cycles = 500;
+    constexpr double launch_cycles = 4000;
+    const double tasks = real(batches_ * ceil_div(row_tiles_, rows) * ceil_div(column_tiles_, columns));
+    const bool launches_twice = !invariant_ && (tiling.shares_a || tiling.shares_b);
+    const double cost =
+        cycles * (1 + waiting_threads_ / tasks) + tasks * task_cycles + (launches_twice ? launch_cycles : 0);
+    if (cost >= least_cost_) return;
+    least_cost_ = cost;
+    best_ = tiling;
+  }
+
+  MatmulTiling best_;
+  double least_cost_ = std::numeric_limits<double>::max();
+  i64 row_tiles_;
+  i64 column_tiles_;
+  i64 batches_;
+  i64 steps_;
+  i64 epilogue_streams_;
+  bool in_place_;
+  bool invariant_;
+  double packing_a_;
+  double packing_b_;
+  i64 cache_elements_;
+  int waiting_threads_;
+};
+
+inline MatmulTiling choose_matmul_tiling(const Kernel& kernel, const Matmul& matmul, const Target& target) {
+  MatmulTiling tiling{.least_fetched_bytes = target.l2_bytes};
+  choose_tile(tiling, matmul, target);
+  choose_depth(tiling, kernel, matmul, target);
+  return TaskChooser(kernel, matmul, tiling, target).choose();
+}
+
+}  // namespace tinygrad::detail
+TINYGRAD_END_COLD
+
+// ---- tinygrad/compiler/codegen/cpu/cpu_nest.hpp ----
+
+// The CPU tiling of maps, reductions, scans and scatters: tasks over the outer axes, and one axis in vectors.
+
+#include <algorithm>
 
 TINYGRAD_BEGIN_COLD
 namespace tinygrad::detail {
@@ -14486,18 +16457,10 @@ class NestTiler {
       });
     }
     for (int j = 0; j < sums.size(); ++j) {
-      Lanes lanes(graph_, tiling_.width, tiling_.width);
-      const auto join = [&](Node a, Node b) {
-        return lanes.vector(apply(combiner_of(sums[j]), extract(a, lanes.lane()), extract(b, lanes.lane())));
-      };
+      const Op combiner = combiner_of(sums[j]);
       Node total = accumulators[0][j];
-      for (int i = 1; i < accumulators.size(); ++i) total = join(total, accumulators[i][j]);
-      for (int distance = tiling_.width / 2; distance > 0; distance /= 2) {
-        Attributes partners;
-        for (int lane = 0; lane < tiling_.width; ++lane) partners.push_back(lane ^ distance);
-        total = join(total, graph_.make(Op::shuffle, total->type, {total, total}, partners));
-      }
-      row.point = row.point.with(sums[j], builder_.declare({extract(total, builder_.index(0))})[0]);
+      for (int i = 1; i < accumulators.size(); ++i) total = combine_vectors(combiner, total, accumulators[i][j]);
+      row.point = row.point.with(sums[j], builder_.declare({across_lanes(combiner, total)})[0]);
     }
   }
 
@@ -15013,6 +16976,8 @@ class MatmulTiler {
     b_.pads_vectors = true;
     if (workspace_elements_ > 0) {
       const Node workspace = add_workspace(program, graph_, matmul.operand_type(), workspace_elements_);
+      program.workspace_format = {matmul.g.size(), tiling.width, tiling.columns(), tiling.segment_length,
+                                  tiling.block_segments};
       if (tiling.shares_a) a_.buffer = workspace;
       if (tiling.shares_b) b_.buffer = workspace;
     }
@@ -15088,7 +17053,7 @@ class MatmulTiler {
     const Node batch = task / (pieces * k_blocks_.count());
     const Node block = task / pieces % k_blocks_.count();
     const Point point = Point().with_flat(matmul_.g, batch);
-    const bool serves_any_limits = kernel_.invariance == Invariance::operand_b;
+    const bool serves_any_limits = kernel_.packs_b_apart();
     if (!serves_any_limits) builder.when(point(kernel_.is_live(matmul_.g)) & k_blocks_.may_be_live(point, block));
     Node piece = task % pieces;
     for (const Panels* panels : shared) {
@@ -15119,18 +17084,45 @@ class MatmulTiler {
             task / row_pieces_ % column_pieces_ * tiling_.task_column_tiles};
   }
 
+  /// The number of this task, and that of the next if it is not simply one more.
+  struct Turn {
+    Node task;
+    Node next;
+  };
+
+  /// Where a limit leaves only some pieces of rows, their tasks are spread evenly over all, and keep their order.
+  Turn start_task(FunctionBuilder& builder) const {
+    const i64 tasks = volume(matmul_.g) * column_pieces_ * row_pieces_;
+    const Node task = builder.task(tasks);
+    if (!kernel_.is_limited(matmul_.m) || !Number(tasks).fits(DType::i32)) return {task, {}};
+    const auto wide = [](Node index) { return cast(index, DType::i64); };
+    const Node pieces = wide((live_count(a_) + (tiling_.task_row_tiles - 1)) / tiling_.task_row_tiles);
+    const Node number = divide(wide(task) * pieces, row_pieces_);
+    builder.when(number < divide(wide(task + 1) * pieces, row_pieces_));
+    const auto among_all = [&](Node live) {
+      const Node place = divide(live, pieces) * row_pieces_ + apply(Op::rem, live, pieces);
+      return graph_.make(Op::to_index, {DType::index}, {select(place < tasks, place, 0)}, {tasks});
+    };
+    const Nodes found = builder.declare({among_all(number), among_all(number + 1)}, {0, tasks - 1});
+    return {found[0], found[1]};
+  }
+
   [[nodiscard]] bool packs_a() const { return a_.buffer && !tiling_.shares_a; }
   [[nodiscard]] i64 row_group() const { return packs_a() ? tiling_.packed_row_tiles : 1; }
 
   void emit_tasks() {
     FunctionBuilder builder(graph_, "run");
-    const Node task = builder.task(volume(matmul_.g) * column_pieces_ * row_pieces_);
+    const auto [task, next_task] = start_task(builder);
     const Round start = round_at(task, builder.index(0));
-    builder.when(start.point(kernel_.is_live(matmul_.g)) & (start.top < live_count(a_)) & (start.left < live_count(b_)));
+    builder.when(start.point(kernel_.is_live(matmul_.g)) & (start.top < live_count(a_)) &
+                 (start.left < live_count(b_)));
     const Round now = round_at(task, builder.loop(k_blocks_.count()));
     // The first block starts the sums, and the last one runs the epilogue.
-    builder.when(k_blocks_.may_be_live(now.point, now.block) | equal(now.block, 0) | equal(now.block, k_blocks_.count() - 1));
-    const Round next = round_at(task + (now.block + 1) / k_blocks_.count(), (now.block + 1) % k_blocks_.count());
+    builder.when(k_blocks_.may_be_live(now.point, now.block) | equal(now.block, 0) |
+                 equal(now.block, k_blocks_.count() - 1));
+    const Node moves_on = (now.block + 1) / k_blocks_.count();
+    const Round next = round_at(next_task ? select(moves_on > 0, next_task, task) : task + moves_on,
+                                (now.block + 1) % k_blocks_.count());
     const Node bottom = minimum(now.top + tiling_.task_row_tiles, live_count(a_));
     const Node right = minimum(now.left + tiling_.task_column_tiles, live_count(b_));
 
@@ -15143,8 +17135,8 @@ class MatmulTiler {
       Packer(builder, tiling_, k_blocks_, a_).emit(now.point, now.block, first_row, end_row, builder.index(0));
 
     const Node row = first_row + builder.loop(builder.index(0), minimum(bottom - first_row, group));
-    const Node column = now.left + builder.loop(builder.index(0), minimum(live_count(b_) - now.left,
-                                                                          tiling_.task_column_tiles));
+    const Node column =
+        now.left + builder.loop(builder.index(0), minimum(live_count(b_) - now.left, tiling_.task_column_tiles));
     const Node tile_in_round = (row - now.top) * tiling_.task_column_tiles + column - now.left;
     fetch_next_b(builder, next, tile_in_round);
     fetch_next_a(builder, now, next, first_row + group, bottom,
@@ -15478,9 +17470,11 @@ struct CpuTiling {
   NestTiling nest = {};  ///< unless one of the others is there
   Optional<MatmulTiling> matmul = {};
   Optional<StencilTiling> stencil = {};
+  Optional<AttentionTiling> attention = {};
 };
 
 inline CpuTiling choose_tiling(const Kernel& kernel, const Target& target) {
+  if (kernel.form == Form::attention) return {.attention = choose_attention_tiling(kernel, target)};
   if (const Optional<Matmul> matmul = as_matmul(kernel))
     return {.matmul = choose_matmul_tiling(kernel, *matmul, target)};
   if (const Optional<Stencil> stencil = as_stencil(kernel))
@@ -15488,10 +17482,18 @@ inline CpuTiling choose_tiling(const Kernel& kernel, const Target& target) {
   return {.nest = kernel.form == Form::sort ? NestTiling{} : choose_nest_tiling(kernel, target)};
 }
 
+inline void emit_attention(const Kernel& kernel, const AttentionTiling& tiling, LoopProgram& program) {
+  if (gives_gradients(kernel)) return AttentionBackward(kernel, tiling, program).emit();
+  if (tiling.by_rows) return AttentionByRows(kernel, tiling, program).emit();
+  AttentionForward(kernel, tiling, program).emit();
+}
+
 inline LoopProgram tile_for_cpu(const Kernel& kernel, const Nodes& arguments, const CpuTiling& tiling) {
   LoopProgram program{arguments, {}, {}};
   if (kernel.form == Form::sort) {
     emit_sort(kernel, program);
+  } else if (kernel.form == Form::attention) {
+    emit_attention(kernel, tiling.attention.value_or({}), program);
   } else if (tiling.matmul) {
     const Kernel compact = with_compact_rows(kernel);
     MatmulTiler(compact, as_matmul(compact).value(), *tiling.matmul, program).emit();
@@ -15516,6 +17518,11 @@ inline std::string describe(const CpuTiling& any) {
   if (const Optional<StencilTiling>& tiling = any.stencil) {
     return text_of("stencil tile ", tiling->tile, ", ", tiling->channels, " channels, task ", tiling->task_rows,
                    " rows");
+  }
+  if (const Optional<AttentionTiling>& tiling = any.attention) {
+    if (tiling->by_rows) return "a query at a time";
+    return text_of("tile ", tiling->rows, "x", tiling->tile_queries(), ", blocks of ", tiling->query_block(),
+                   " queries and ", tiling->key_block, " keys");
   }
   const NestTiling& tiling = any.nest;
   return text_of(tiling.vectors, "x", tiling.width, " lanes along the last ", tiling.along_inner ? "inner" : "outer",
@@ -15572,14 +17579,15 @@ inline Vector<CpuTiling> neighbours_of(const Kernel& kernel, const MatmulTiling&
   wider.vectors = static_cast<int>(std::min<i64>(start.vectors + 1, ceil_div(volume(matmul.n), start.width)));
   wider.rows = std::max(start.rows * start.vectors / wider.vectors, 1);
 
-  if (kernel.invariance == Invariance::none) next().shares_b = !start.shares_b;
-  if (kernel.invariance == Invariance::none && start.packed_row_tiles > 0) next().shares_a = !start.shares_a;
+  if (!kernel.packs_b_apart()) next().shares_b = !start.shares_b;
+  if (!kernel.packs_b_apart() && start.packed_row_tiles > 0) next().shares_a = !start.shares_a;
   if (!start.shares_a && can_read_in_place(matmul, kernel.inner.back()))
     next().packed_row_tiles = start.packed_row_tiles > 0 ? 0 : MatmulTiling::usual_packed_row_tiles;
   return found;
 }
 
 inline Vector<CpuTiling> neighbours(const Kernel& kernel, const CpuTiling& tiling) {
+  if (tiling.attention) return {};
   if (tiling.matmul) return neighbours_of(kernel, *tiling.matmul);
   return tiling.stencil ? neighbours_of(kernel, *tiling.stencil) : neighbours_of(kernel, tiling.nest);
 }
@@ -16509,6 +18517,9 @@ class BlockTiler {
         multiplier_(blocking, writer_, thread_, a_, b_, matmul.sum.dtype()) {}
 
   void emit() {
+    const Kernel& kernel = job_.kernel;
+    writer_.when(batch_(kernel.is_live(matmul_.g)) & kernel.has_live_point(matmul_.m, corner_.row, blocking_.rows) &
+                 kernel.has_live_point(matmul_.n, corner_.column, blocking_.columns));
     const bool copies = blocking_.stages > 2 && blocking_.depth > blocking_.step() && blocks_ >= blocking_.stages &&
                         a_.can_be_copied(blocks_) && b_.can_be_copied(blocks_);
     for (StagedOperand* operand : {&a_, &b_})
@@ -16648,7 +18659,12 @@ class WorkItem {
     const Node patch =
         task * grouping.patches + (grouping.along_inner ? thread_ / grouping.sharers : thread_ % grouping.patches);
     // Threads without a patch must still reach the barriers.
-    if (grouping.sharers == 1) writer.when(patch < patches);
+    const Kernel& kernel = job.kernel;
+    if (grouping.sharers == 1) {
+      writer.when((patch < patches) & point_of(patch, 0, 0)(kernel.is_live(kernel.outer)));
+    } else if (patches == volume(kernel.outer)) {
+      writer.when(kernel.has_live_point(kernel.outer, task * grouping.patches, grouping.patches));
+    }
     for (int row = 0; row < grouping.height; ++row) {
       for (int lane = 0; lane < grouping.outer_width(); ++lane) {
         const Point point = point_of(patch, row, lane);
@@ -17075,6 +19091,7 @@ inline GpuTiling choose_gpu_tiling(const Kernel& kernel, const Target& target, b
 inline LoopProgram tile_for_gpu(const Kernel& kernel, const Nodes& arguments, const GpuTiling& tiling,
                                 const Target& target, const std::string& name) {
   LoopProgram program{arguments, {}, {}};
+  ensure(kernel.form != Form::attention, "a GPU gets attention as a composition");
   const GpuJob job{kernel, target, name, program};
   if (tiling.blocking) {
     BlockTiler(job, as_matmul(kernel).value(), *tiling.blocking).emit();
@@ -18200,6 +20217,17 @@ inline std::string kernel_name(const Kernel& kernel) {
   return kernel.inner.empty() ? name : name + "_over_" + extents(kernel.inner);
 }
 
+/// Of the products alone, and as if no block were masked.
+inline i64 attention_flops(const Kernel& kernel) {
+  const Attention attention(kernel);
+  const i64 channels = extent_of(attention.channel);
+  const i64 value_channels = extent_of(attention.value_channel);
+  i64 depth = channels + value_channels;
+  for (const Store& store : gives_gradients(kernel) ? kernel.stores : Vector<Store>())
+    depth += attention_result_of(store.value) == AttentionResult::value_gradient ? value_channels : channels;
+  return 2 * volume(kernel.outer) * extent_of(attention.query) * extent_of(attention.key) * depth;
+}
+
 inline void estimate_cost(const Kernel& kernel, GeneratedKernel& generated) {
   const auto points_of = [&](Node node) {
     return volume((node->axes & axis_set(kernel.inner)) != 0 && pass_of(node) == 0 ? kernel.axes() : kernel.outer);
@@ -18211,6 +20239,7 @@ inline void estimate_cost(const Kernel& kernel, GeneratedKernel& generated) {
     const bool is_arithmetic = info(node->op).family == Family::elementwise && node->op != Op::cast;
     if (is_arithmetic && is_float(node.dtype())) generated.flops += points_of(node);
   }
+  if (kernel.form == Form::attention) generated.flops = attention_flops(kernel);
 }
 
 /// All but the source.
@@ -18230,6 +20259,7 @@ inline GeneratedKernel describe_kernel(const IsolatedKernel& isolated, const Loo
     const bool is_written = role == Role::workspace || written.contains(buffer);
     generated.arguments.push_back({role, buffer.dtype(), buffer_bytes(buffer), is_written});
   }
+  generated.workspace_format = loops.workspace_format;
   generated.scratch_bytes = scratch_offsets(loops).back();
   estimate_cost(isolated.kernel, generated);
   return generated;
@@ -18273,7 +20303,7 @@ namespace tinygrad::detail {
 
 enum class CallKind : std::uint8_t {
   whole_kernel,
-  pack_weights,     ///< the first entry of a product, which packs its invariant operand into the workspace
+  pack_weights,     ///< the first entry of a product, which packs B into the workspace
   multiply_packed,  ///< its other entries
   exchange,         ///< a collective from start to finish
   start_exchange,   ///< a collective that later calls overlap with
@@ -18309,19 +20339,26 @@ struct Program {
     int buffer;
   };
 
-  // The slots are the inputs, then these three, then the new buffers for results.
+  /// A buffer that the preparations leave for each run. Programs share those that have one recipe and the same inputs.
+  struct Prepared {
+    int buffer;
+    Vector<i64> recipe;  ///< says how it is made from those inputs, in words of no one program
+    Vector<int> inputs;
+  };
+
+  // The slots are the inputs, then these two, then the new buffers for results, and then the prepared ones.
   int inputs = 0;
   [[nodiscard]] int arena_slot() const { return inputs; }
-  [[nodiscard]] int prepared_slot() const { return inputs + 1; }
-  [[nodiscard]] int numbers_slot() const { return inputs + 2; }
+  [[nodiscard]] int numbers_slot() const { return inputs + 1; }
+  [[nodiscard]] int first_prepared_slot() const { return numbers_slot() + 1 + new_buffer_bytes.size(); }
 
   GeneratedKernels kernels;  ///< each distinct one once
   [[nodiscard]] const GeneratedKernel& kernel_of(const Call& call) const { return *kernels[call.kernel]; }
 
-  /// The first `preparation_count` calls fill the prepared slot, which stays valid until an invariant input changes.
+  /// The first `preparation_count` calls fill the prepared buffers, which stay valid until their inputs change.
   Vector<Call> calls;
   int preparation_count = 0;
-  Vector<int> invariant_inputs;
+  Vector<Prepared> prepared;
   [[nodiscard]] Span<const Call> preparations() const { return Span<const Call>(calls).first(preparation_count); }
   [[nodiscard]] Span<const Call> calls_of_each_run() const { return Span<const Call>(calls).from(preparation_count); }
 
@@ -18331,7 +20368,6 @@ struct Program {
   Vector<int> overwritten_inputs;
   Vector<i64> numbers;  ///< which of the run's numbers goes in each word of the numbers slot
   i64 arena_bytes = 0;
-  i64 prepared_bytes = 0;
   i64 scratch_bytes = 0;  ///< the most that a task needs
 };
 
@@ -18525,6 +20561,7 @@ class InPlacePlanner {
 
   /// Each element must be read only by the point that writes it, and in a contraction only by the epilogue.
   static bool reads_only_what_it_writes(const Kernel& kernel, Node output, Node input) {
+    if (kernel.form == Form::attention) return false;
     Nodes addresses;
     for (const Store& store : kernel.stores) {
       if (store.buffer() == output) addresses.push_back(store.address());
@@ -18548,7 +20585,7 @@ TINYGRAD_END_COLD
 // ---- tinygrad/compiler/schedule/invariant.hpp ----
 
 // Finds the work that depends only on inputs which rarely change, such as weights in inference. A replay repeats it
-// only after one of them has changed.
+// only after one of them has changed. Also finds the operands that many products of one run share.
 
 #include <algorithm>
 
@@ -18651,6 +20688,15 @@ inline MaskedCoordinates through_fold(Node view, const Nodes& at) {
 /// Uses an integer that was read from a tensor as the coordinate along `axis` of `indexed`.
 inline MaskedCoordinates with_data_coordinate(Nodes coordinates, i64 axis, Node integer, Node indexed) {
   Graph& graph = integer.graph();
+  // Positions that come straight from an `iota` stay affine.
+  if (integer.dtype() == DType::i64 &&
+      (is_constant(integer) || (integer->op == Op::cast && integer[0].dtype() == DType::index))) {
+    const Node index = is_constant(integer) ? index_constant(graph, number_of(integer).bits) : integer[0];
+    if (index->bounds.low >= 0 && index->bounds.high < indexed->shape[axis]) {
+      coordinates[axis] = index;
+      return {coordinates, index < length_along(graph, indexed, axis)};
+    }
+  }
   const Node wide = cast(cast(integer, DType::i64), DType::u64);
   const Node valid = wide < cast(length_along(graph, indexed, axis), DType::u64);
   coordinates[axis] = graph.make(Op::to_index, {DType::index}, {select(valid, wide, 0)}, {indexed->shape[axis]});
@@ -18720,8 +20766,7 @@ class ElementReader {
       case Op::fold: return read_if_valid(tensor[0], through_fold(tensor, at), mask);
       case Op::gather: {
         const i64 axis = axis_of(tensor);
-        const MaskedCoordinates place =
-            with_data_coordinate(at, axis, read(tensor[1], at, mask), tensor[0]);
+        const MaskedCoordinates place = with_data_coordinate(at, axis, read(tensor[1], at, mask), tensor[0]);
         return read_if_valid(tensor[0], place, mask);
       }
       default: break;
@@ -18808,7 +20853,8 @@ inline Node padded_image(Node image, const Ints& loops, Vector<Subscript>& subsc
     windows[axis].start = std::exchange(subscript.offset, 0);
   }
   if (shape == image->shape && encode(windows) == encode(Vector<Window>(windows.size()))) return image;
-  const Node padded = image.graph().make(Op::window, image->type, {image}, encode(windows), shape, image->region, image->lengths);
+  const Node padded =
+      image.graph().make(Op::window, image->type, {image}, encode(windows), shape, image->region, image->lengths);
   return remade(padded, Op::contiguous, {padded});
 }
 
@@ -18911,6 +20957,7 @@ class StageBuilder {
       case Op::argsort: return {along_axis(Form::sort, axis_of(tensor_))};
       case Op::contract: return {contract()};
       case Op::scatter: return scatter();
+      case Op::attention: return {attention()};
       default: return {copy_of(tensor_)};
     }
   }
@@ -18996,8 +21043,8 @@ class StageBuilder {
     Vector<Stage> stages = tensor_->operands.size() == 1 ? Vector{copy_of(tensor_[0])} : cat(0);
     const Nodes at = axes_over({tensor_->shape.product()});
     const Node slot = load(result_.buffer, at[0]);
-    stages.push_back(
-        stage(Form::collective, at, 0, {slot, graph_.make(Op::collective, slot->type, {slot}, tensor_->attributes)}, {}));
+    stages.push_back(stage(Form::collective, at, 0,
+                           {slot, graph_.make(Op::collective, slot->type, {slot}, tensor_->attributes)}, {}));
     return stages;
   }
 
@@ -19113,6 +21160,40 @@ class StageBuilder {
     return made;
   }
 
+  Stage attention() {
+    const Node queries = tensor_[AttentionOperand::queries];
+    const Node keys = tensor_[AttentionOperand::keys];
+    const int rank = queries->shape.size();
+    const i64 value_channels = tensor_[AttentionOperand::values]->shape.back();
+    const Nodes axes = axes_over(queries->shape.slice(0, rank - 2));
+    const Node query = make_axis(graph_, rank - 2, queries->shape[rank - 2]);
+    const Node key = make_axis(graph_, rank - 1, keys->shape[rank - 2]);
+    const Node channel = make_axis(graph_, rank, queries->shape.back());
+    const Node value_channel = make_axis(graph_, rank + 1, value_channels);
+    const Nodes inner{query, key, channel, value_channel};
+
+    const Nodes of_query = joined(axes, {query, channel});
+    const Nodes of_key = joined(axes, {key, channel});
+    const Nodes of_value = joined(axes, {key, value_channel});
+    const Nodes of_output = joined(axes, {query, value_channel});
+    const Nodes of_row = joined(axes, {query, index_constant(graph_, 0)});
+    const Nodes places[] = {of_query,  of_key,    of_value, {},    joined(axes, {query, key}),
+                            of_output, of_output, of_row,   of_row};
+    Nodes operands(AttentionOperand::count, constant(graph_, Number(0).as(DType::f32)));
+    for (int i = 0; i < tensor_->operands.size(); ++i) operands[i] = reader_.read(tensor_[i], places[i]);
+    operands.append(inner);
+    operands.append({length_along(graph_, queries, rank - 2), length_along(graph_, keys, rank - 2)});
+
+    // A gradient lies in memory as its operand does, and the other results as the queries do.
+    const auto result = static_cast<int>(attention_result_of(tensor_));
+    const int model = std::max(result - static_cast<int>(AttentionResult::query_gradient), 0);
+    allocate(following_order(operands[model], places[model]));
+    const Nodes results[] = {of_output, of_row, of_row, of_query, of_key, of_value};
+    const Node value = graph_.make(Op::attention, tensor_->type, operands, tensor_->attributes);
+    return stage(Form::attention, joined(axes, inner), axis_set(inner), {target(results[result]), value},
+                 limits_of(tensor_, axes));
+  }
+
   Buffers& buffers_;
   Graph& graph_;
   ElementReader reader_;
@@ -19148,6 +21229,33 @@ inline void mark_invariant_work(Vector<Kernel>& kernels, Buffers& buffers, const
     } else if (const Optional<Matmul> matmul = as_matmul(kernel); matmul && is_invariant(reachable({matmul->b}))) {
       kernel.invariance = Invariance::operand_b;
     }
+  }
+}
+
+/// Sets `shared_b`, as for the weights of an unrolled loop. This comes before buffers are shared, so that equal
+/// expressions have equal values.
+inline void mark_shared_operands(Vector<Kernel>& kernels) {
+  constexpr int least_uses = 3;
+  HashMap<Vector<i64>, Vector<Kernel*>> users;
+  for (Kernel& kernel : kernels) {
+    const Optional<Matmul> matmul = as_matmul(kernel);
+    if (!matmul || find_in(matmul->b, Op::load).empty()) continue;
+    const Nodes axes = operand_b_of(kernel, *matmul).axes();
+    if (kernel.is_limited(axes)) continue;
+    Vector<i64> key{matmul->g.size(), matmul->n.size()};
+    Rewriter renamed(kernel.graph());
+    for (int id = 0; id < axes.size(); ++id) {
+      renamed.replace(axes[id], make_axis(kernel.graph(), id, extent_of(axes[id])));
+      key.push_back(extent_of(axes[id]));
+    }
+    key.push_back(renamed(matmul->b)->id);
+    users[key].push_back(&kernel);
+  }
+  int number = 0;
+  for (const auto& [key, sharers] : users) {
+    if (sharers.size() < (sharers[0]->invariance == Invariance::operand_b ? 2 : least_uses)) continue;
+    for (Kernel* kernel : sharers) kernel->shared_b = number;
+    ++number;
   }
 }
 
@@ -19212,6 +21320,50 @@ inline Vector<Kernel> split_into_phases(const Stage& stage) {
     kernels = std::move(finer);
   }
   return kernels;
+}
+
+}  // namespace tinygrad::detail
+TINYGRAD_END_COLD
+
+// ---- tinygrad/compiler/schedule/slices.hpp ----
+
+// Reads a slice past the writes to other slices. A loop that collects its outputs with `with_slice` then never reads an
+// older state of them, so each write happens in place, and the gradient of each output is a slice of one tensor.
+
+TINYGRAD_BEGIN_COLD
+namespace tinygrad::detail {
+
+/// The positions that `indices` name, if a `with_slice` at a fixed start made them for `indexed`.
+inline Optional<AxisRange> range_named_by(Node indices, i64 axis, Node indexed) {
+  if (indices->shape.with(axis, 0) != indexed->shape.with(axis, 0)) return std::nullopt;
+  Node vector = indices->op == Op::expand ? indices[0] : indices;
+  if (vector->shape.product() != indices->shape[axis] || vector->shape[axis] != indices->shape[axis])
+    return std::nullopt;
+  if (vector->op == Op::reshape) vector = vector[0];
+  if (vector->op != Op::window || vector[0]->op != Op::iota) return std::nullopt;
+  const Optional<AxisRange> range = range_of_slice(decode_windows(vector->attributes), vector[0]->shape, vector->shape);
+  if (!range) return std::nullopt;
+  return AxisRange{axis, range->start, range->count};
+}
+
+/// `read`, or the same read from an earlier tensor.
+inline Node past_other_slices(Node read) {
+  if ((read->op != Op::window && read->op != Op::gather) || read[0]->op != Op::scatter) return read;
+  const Optional<AxisRange> wanted =
+      read->op == Op::gather ? range_named_by(read[1], axis_of(read), read[0])
+                             : range_of_slice(decode_windows(read->attributes), read[0]->shape, read->shape);
+  if (!wanted) return read;
+  Nodes operands = read->operands;
+  for (Node& source = operands[0]; source->op == Op::scatter && axis_of(source) == wanted->axis; source = source[0]) {
+    const Optional<AxisRange> written = range_named_by(source[1], wanted->axis, source);
+    if (!written) break;
+    const bool is_whole_update = combiner_of(source) == Op::where && *written == *wanted &&
+                                 source->lengths == read->lengths && source[1]->lengths == read->lengths &&
+                                 source[2]->lengths == read->lengths;
+    if (is_whole_update) return source[2];
+    if (written->overlaps(*wanted)) break;
+  }
+  return remade(read, read->op, std::move(operands), read->attributes);
 }
 
 }  // namespace tinygrad::detail
@@ -19402,7 +21554,8 @@ class Fuser {
     for (const Node access : loads) earliest = std::max(earliest, users_of(access.buffer()).last_writer);
 
     const Node largest = leading_load(loads, 0);
-    const int sibling = largest ? users_of(largest.buffer()).last_reader : -1;
+    const bool attends = stage.kernel.form == Form::attention;
+    const int sibling = attends ? last_attention_ : largest ? users_of(largest.buffer()).last_reader : -1;
     int home = -1;
     for (const int candidate : {earliest, sibling}) {
       if (home < 0 && candidate >= std::max(earliest, 0) && join(kernels_[candidate], stage)) home = candidate;
@@ -19414,6 +21567,7 @@ class Fuser {
     } else {
       kernels_[home].tensors.push_back(stage.tensors[0]);
     }
+    if (attends) last_attention_ = home;
     users_of(written).last_writer = home;
     for (const Node access : loads)
       users_of(access.buffer()).last_reader = std::max(users_of(access.buffer()).last_reader, home);
@@ -19433,10 +21587,27 @@ class Fuser {
   }
 
   bool join(Stage& host, const Stage& guest) const {
+    if (guest.kernel.form == Form::attention)
+      return host.region == guest.region && join_attention(host.kernel, guest.kernel);
     if (host.closed || guest.closed || host.region != guest.region || !guest.strides.empty()) return false;
     if (guest.kernel.form == Form::map) return join_map(host.kernel, guest.kernel);
     const bool can_reduce = host.kernel.form != Form::contraction && host.strides.empty();
     return guest.kernel.form == Form::reduce && can_reduce && join_reduce(host.kernel, guest.kernel);
+  }
+
+  /// All three gradients together take five products, and a task for each head. With fewer heads than threads, that of
+  /// the queries gets a kernel of its own: that takes seven products, but tasks can then share a head.
+  bool join_attention(Kernel& host, const Kernel& guest) const {
+    const Node result = guest.stores[0].value;
+    if (host.form != Form::attention || host.stores[0].value->operands != result->operands) return false;
+    if (host.stores[0].value->attributes[1] != result->attributes[1] || !skip_alike(host.limits, guest.limits))
+      return false;
+    if (target_of(host, attention_result_of(result))) return false;
+    const bool has_queries =
+        target_of(host, AttentionResult::query_gradient) || target_of(guest, AttentionResult::query_gradient);
+    if (has_queries && volume(host.outer) < target_.compute_units) return false;
+    host.stores.append(guest.stores);
+    return true;
   }
 
   /// `guest` with its axes replaced so that its dense address `own` becomes `wanted`. For a guest that runs over
@@ -19546,6 +21717,7 @@ class Fuser {
   const Target& target_;
   Vector<Stage> kernels_;
   Vector<Users> users_;
+  int last_attention_ = -1;
 };
 
 /// Small maps of the inputs alone, such as an optimizer's step count, go first, so that nothing has to wait for them.
@@ -19837,6 +22009,12 @@ inline double reads_of(Node reader, Node operand) {
     return static_cast<double>(operand->shape.product());
   }
   if (reader->op == Op::contract) return static_cast<double>(decode_contraction(reader->attributes).loops.product());
+  if (reader->op == Op::attention &&
+      (operand == reader[AttentionOperand::keys] || operand == reader[AttentionOperand::values])) {
+    constexpr i64 usual_query_block = 128;
+    const Ints& queries = reader[AttentionOperand::queries]->shape;
+    return static_cast<double>(operand->shape.product() * ceil_div(queries[queries.size() - 2], usual_query_block));
+  }
   // Padding adds elements but no reads.
   const bool pads =
       reader->op == Op::fold || (reader->op == Op::window && reader->shape.size() == operand->shape.size());
@@ -20313,6 +22491,7 @@ class TensorVerifier {
       case Op::cat: return parts(axis_at(0));
       case Op::collective: return;
       case Op::contract: return contraction();
+      case Op::attention: return attention();
       case Op::reduce: combiner(); return require(expands_to(shape_, from), "shrinks axes only to 1");
       case Op::contiguous: require(attributes_.empty() || is_order(from), "names each axis once"); break;
       case Op::argsort: require(axis_at(0) >= 0 && is_integer(x_[0].dtype()), "sorts integers"); break;
@@ -20395,6 +22574,26 @@ class TensorVerifier {
     }
   }
 
+  void attention() const {
+    const int rank = shape_.size();
+    const bool is_gradient = attributes_.size() == 2 && attention_result_of(x_) >= AttentionResult::query_gradient;
+    const int operands = is_gradient ? AttentionOperand::count : AttentionOperand::output_gradient;
+    require(attributes_.size() == 2 && x_->operands.size() == operands && rank >= 2 && x_.dtype() == DType::f32,
+            "has the operands for its result");
+    const Ints batch = shape_.slice(0, rank - 2);
+    const i64 query_count = x_[AttentionOperand::queries]->shape[rank - 2];
+    const i64 key_count = x_[AttentionOperand::keys]->shape[rank - 2];
+    const Ints queries = batch + Ints{query_count, x_[AttentionOperand::queries]->shape.back()};
+    const Ints keys = queries.with(rank - 2, key_count);
+    const Ints values = keys.with(rank - 1, x_[AttentionOperand::values]->shape.back());
+    const Ints output = values.with(rank - 2, query_count);
+    const Ints row = queries.with(rank - 1, 1);
+    const Ints of_operands[] = {queries, keys, values, {}, queries.with(rank - 1, key_count), output, output, row, row};
+    const Ints of_results[] = {output, row, row, queries, keys, values};
+    for (int i = 0; i < operands; ++i) require(x_[i]->shape == of_operands[i], "has operands that fit together");
+    require(shape_ == of_results[static_cast<int>(attention_result_of(x_))], "has the shape of its result");
+  }
+
   Node x_;
   const Ints& shape_;
   const Attributes& attributes_;
@@ -20424,7 +22623,7 @@ struct Computation {
 
   /// Appends a step whose operands are earlier steps, and returns its position.
   int append(Op op, DType dtype, int region, const Ints& shape, Span<const i64> operands, Span<const i64> attributes,
- Span<const i64> lengths = {}) {
+             Span<const i64> lengths = {}) {
     words.append({static_cast<i64>(op), static_cast<i64>(dtype), region});
     for (const Span<const i64> list : {Span<const i64>(shape), operands, attributes, lengths}) {
       words.push_back(list.size());
@@ -20437,7 +22636,9 @@ struct Computation {
 /// What is left of an operation that has an operand or a result without elements, or nothing if it has none.
 /// Kernels therefore never meet an empty loop or buffer.
 inline Node without_empty_tensors(Graph& graph, Node node) {
-  const auto filled = [&](Number value) { return graph.make(Op::constant, node->type, {}, {value.bits}, node->shape, 0, node->lengths); };
+  const auto filled = [&](Number value) {
+    return graph.make(Op::constant, node->type, {}, {value.bits}, node->shape, 0, node->lengths);
+  };
   if (node->shape.product() == 0) return node->op == Op::input ? Node() : filled(0);
   Nodes operands = node->operands;
   if (operands.erase_if([](Node operand) { return operand->shape.product() == 0; }) == 0) return {};
@@ -20480,7 +22681,8 @@ inline Decoded decode(Graph& graph, const Computation& computation, FunctionRef<
     const Span<const i64> attributes = take(take(1)[0]);
     const Span<const i64> lengths = take(take(1)[0]);
     const Node node = graph.make(static_cast<Op>(head[0]), {static_cast<DType>(head[1])}, std::move(operands),
-                                 {attributes.begin(), attributes.end()}, shape, static_cast<int>(head[2]), {lengths.begin(), lengths.end()});
+                                 {attributes.begin(), attributes.end()}, shape, static_cast<int>(head[2]),
+                                 {lengths.begin(), lengths.end()});
     TensorVerifier::verify(node);
     if (node->op == Op::input) {
       ensure(position_of(node) == decoded.inputs.size(), "the inputs of a computation are numbered in order");
@@ -20524,7 +22726,9 @@ class Scheduler {
  public:
   Scheduler(const Computation& computation, const CompileOptions& options, Span<const InputLayout> layouts)
       : computation_(computation), options_(options), target_(options.target) {
-    const auto rewritten = [&](Node node) { return with_convolution_layouts(SparseSum::rewritten(node), target_); };
+    const auto rewritten = [&](Node node) {
+      return with_convolution_layouts(SparseSum::rewritten(past_other_slices(node)), target_);
+    };
     auto [inputs, outputs] = decode(tensors_, computation, rewritten);
     inputs_ = std::move(inputs);
     outputs_ = std::move(outputs);
@@ -20561,6 +22765,7 @@ class Scheduler {
     for (const StoredTensor& output : schedule_.outputs) results.push_back(output.buffer);
     verify_kernels(schedule_.kernels, buffers_.all, inputs_.size(), results);
     if (buffers_.invariant.contains(true)) mark_invariant_work(schedule_.kernels, buffers_, results);
+    if (!target_.is_gpu()) mark_shared_operands(schedule_.kernels);
     write_in_place();
     schedule_.buffers = buffers_.all;
     schedule_.output_tensors = outputs_;
@@ -20679,9 +22884,6 @@ class ProgramBuilder {
       const bool is_input = buffer_id(buffer) < program_.inputs;
       add_buffer(buffer.dtype(), buffer_bytes(buffer), is_input ? buffer_id(buffer) : unplaced);
     }
-    for (int input = 0; input < inputs.size(); ++input) {
-      if (inputs[input].is_invariant) program_.invariant_inputs.push_back(input);
-    }
     for (int i = 0; i < computation.outputs.size(); ++i) {
       const StoredTensor& output = schedule_.outputs[i];
       const int slot = computation.outputs[i].discarded ? -1 : slot_for_result(output.buffer);
@@ -20698,7 +22900,8 @@ class ProgramBuilder {
     Vector<Call> each_run;
     for (int i = 0; i < calls.size(); ++i) {
       const Kernel& kernel = schedule_.kernels[i];
-      complete(calls[i], kernel);
+      complete(calls[i], kernel, each_run);
+      if (kernel.invariance == Invariance::all) note_recipes(calls[i]);
       Vector<Call>& list = kernel.invariance == Invariance::all ? program_.calls : each_run;
       list.push_back(std::move(calls[i]));
     }
@@ -20757,32 +22960,93 @@ class ProgramBuilder {
   }
 
   /// Adds what is known only once the kernel is tiled.
-  void complete(Call& call, const Kernel& kernel) {
+  void complete(Call& call, const Kernel& kernel, Vector<Call>& each_run) {
     const GeneratedKernel& generated = program_.kernel_of(call);
     program_.scratch_bytes = std::max(program_.scratch_bytes, generated.scratch_bytes);
     if (const GeneratedKernel::Argument* workspace = generated.workspace()) {
-      const Location location = location_in(add_buffer(workspace->dtype, workspace->bytes));
-      call.arguments.push_back(location);
-      if (kernel.invariance == Invariance::operand_b) split_off_packing(call, location);
+      if (kernel.packs_b_apart()) {
+        split_off_packing(call, kernel, kernel.invariance == Invariance::operand_b ? program_.calls : each_run);
+      } else {
+        call.arguments.push_back(location_in(add_buffer(workspace->dtype, workspace->bytes)));
+      }
     }
     for (const Node buffer : kernel.written()) {
       if (buffer_id(buffer) < program_.inputs) program_.overwritten_inputs.push_back(buffer_id(buffer));
     }
   }
 
-  /// Moves the packing of B to the preparations. Each half is passed the workspace in place of the arguments that only
-  /// the other uses, so that those need not be alive for it.
-  void split_off_packing(Call& product, Location workspace) {
-    Call& packing = program_.calls.push_back({CallKind::pack_weights, product.kernel, product.arguments});
-    product.kind = CallKind::multiply_packed;
+  /// Appends the packing of B to `calls`, unless an earlier product has packed it alike. Each half is passed the
+  /// workspace in place of the arguments that only the other uses, so that those need not be alive for it.
+  void split_off_packing(Call& product, const Kernel& kernel, Vector<Call>& calls) {
+    const GeneratedKernel& generated = program_.kernel_of(product);
+    Vector<i64> key{kernel.shared_b};
+    key.append(generated.workspace_format);
+    const auto [buffer, is_new] = packed_.insert(key);
+    const bool packs = is_new || kernel.shared_b < 0;
+    if (packs) buffer = add_buffer(generated.workspace()->dtype, generated.workspace()->bytes);
+    const Location workspace = location_in(buffer);
+    product.arguments.push_back(workspace);
+
     const IsolatedKernel& isolated = distinct_[product.kernel];
     const Matmul matmul = as_matmul(isolated.kernel).value();
+    if (packs) {
+      Call& packing = calls.push_back({CallKind::pack_weights, product.kernel, product.arguments});
+      for (int i = 0; i < isolated.arguments.size(); ++i) {
+        if (!reachable({matmul.b}).contains(isolated.arguments[i])) packing.arguments[i] = workspace;
+      }
+      if (kernel.invariance == Invariance::operand_b) note_packing_recipe(packing, isolated.kernel, matmul);
+    }
+    product.kind = CallKind::multiply_packed;
     Kernel without_b = isolated.kernel;
     without_b.rewrite(Rewriter(without_b.graph()).replace(matmul.sum, matmul.a));
+    const Nodes used = without_b.find(Op::buffer);
     for (int i = 0; i < isolated.arguments.size(); ++i) {
-      if (!reachable({matmul.b}).contains(isolated.arguments[i])) packing.arguments[i] = workspace;
-      if (!without_b.find(Op::buffer).contains(isolated.arguments[i])) product.arguments[i] = workspace;
+      if (!used.contains(isolated.arguments[i])) product.arguments[i] = workspace;
     }
+  }
+
+  /// Appends to `made` where one of the tensors that it is made from comes from.
+  void add_source(Program::Prepared& made, int buffer, i64 offset) const {
+    const Program::Prepared* const earlier = recipes_.find(buffer);
+    made.recipe.append({offset, earlier != nullptr ? earlier->recipe.size() : 0});
+    if (earlier == nullptr) {
+      ensure(buffer < program_.inputs, "a preparation reads only inputs and earlier preparations");
+      made.inputs.push_back(buffer);
+      return;
+    }
+    made.recipe.append(earlier->recipe);
+    made.inputs.append(earlier->inputs);
+  }
+
+  void note_recipes(const Call& call) {
+    const Vector<GeneratedKernel::Argument>& arguments = program_.kernel_of(call).arguments;
+    Program::Prepared made{-1, distinct_[call.kernel].key, {}};
+    for (int i = 0; i < arguments.size(); ++i) {
+      if (!arguments[i].is_written) add_source(made, call.arguments[i].buffer, call.arguments[i].offset);
+    }
+    for (int i = 0; i < arguments.size(); ++i) {
+      if (!arguments[i].is_written) continue;
+      Program::Prepared& own = recipes_[call.arguments[i].buffer] = made;
+      own.buffer = call.arguments[i].buffer;
+      own.recipe.append({i, call.arguments[i].offset, program_.buffers[own.buffer].bytes});
+    }
+  }
+
+  /// It leaves out A and the epilogue, so that products with any number of rows share it.
+  void note_packing_recipe(const Call& packing, const Kernel& kernel, const Matmul& matmul) {
+    const int workspace = packing.arguments.back().buffer;
+    if (find_in(matmul.b, Op::load).empty()) {
+      recipes_[workspace] = {workspace, distinct_[packing.kernel].key, {}};
+    } else {
+      const IsolatedKernel b(operand_b_of(kernel, matmul));
+      Program::Prepared made{workspace, b.key, {}};
+      for (const auto [argument, offset] : b.buffers) {
+        const Location& source = packing.arguments[buffer_id(argument)];
+        add_source(made, source.buffer, source.offset + offset);
+      }
+      recipes_[workspace] = std::move(made);
+    }
+    recipes_[workspace].recipe.append(program_.kernel_of(packing).workspace_format);
   }
 
   /// An exchange starts where it was scheduled, and finishes only before the first call that uses its buffer.
@@ -20828,14 +23092,14 @@ class ProgramBuilder {
     return lifetimes;
   }
 
-  /// What the preparations leave for later calls goes in the prepared slot, and all else shares the arena.
+  /// What the preparations leave for later calls gets a slot of its own, and all else shares the arena.
   void place_temporaries() {
     Vector<Lifetime> lifetimes = lifetimes_of_temporaries();
     for (int id = 0; id < lifetimes.size(); ++id) {
       Lifetime& lifetime = lifetimes[id];
       if (lifetime.first >= program_.preparation_count || lifetime.last < program_.preparation_count) continue;
-      program_.buffers[id].start = {program_.prepared_slot(), program_.prepared_bytes, id};
-      program_.prepared_bytes += round_up(lifetime.bytes, MemoryPlan::alignment);
+      program_.buffers[id].start = {program_.first_prepared_slot() + program_.prepared.size(), 0, id};
+      program_.prepared.push_back(recipes_.at(id));
       lifetime = {};
     }
     const MemoryPlan memory = plan_memory(lifetimes);
@@ -20854,7 +23118,9 @@ class ProgramBuilder {
   int alignment_;  ///< of arguments, in bytes
   Schedule schedule_;
   IsolatedKernels distinct_;
-  HashMap<Vector<i64>, int> positions_;  ///< in `distinct_`, by key
+  HashMap<Vector<i64>, int> positions_;      ///< in `distinct_`, by key
+  HashMap<Vector<i64>, int> packed_;         ///< the workspace, by `shared_b` and format
+  HashMap<int, Program::Prepared> recipes_;  ///< by buffer, for all that the preparations write
   Program program_;
 };
 
@@ -21283,6 +23549,109 @@ inline Vector<LoadedKernel> load_kernels(Device& device, Vector<GeneratedKernel>
   }
   return loaded;
 }
+
+}  // namespace tinygrad::detail
+
+// ---- tinygrad/engine/running/prepared.hpp ----
+
+// What programs have made of their invariant inputs, such as packed weights.
+
+#include <mutex>
+#include <utility>
+
+namespace tinygrad::detail {
+
+/// No two buffers, and no two states of one, have the same version.
+inline Vector<u64> versions_of(const Program::Prepared& prepared, const Bindings& inputs) {
+  Vector<u64> versions;
+  for (const int input : prepared.inputs) versions.push_back(inputs[input]->version);
+  return versions;
+}
+
+/// Lets the programs of a device share their prepared buffers. It keeps none alive.
+class PreparedStore {
+ public:
+  /// Null unless some program holds it.
+  Ref<Buffer> find(const Program::Prepared& prepared, const Bindings& inputs) {
+    const std::lock_guard lock(mutex_);
+    return find_among(made_[prepared.recipe], versions_of(prepared, inputs));
+  }
+
+  /// Returns `contents`, or an equal buffer that was there before.
+  Ref<Buffer> add(const Program::Prepared& prepared, const Bindings& inputs, const Ref<Buffer>& contents) {
+    const std::lock_guard lock(mutex_);
+    Vector<Made>& alike = made_[prepared.recipe];
+    Vector<u64> versions = versions_of(prepared, inputs);
+    if (Ref<Buffer> earlier = find_among(alike, versions)) return earlier;
+    alike.erase_if([](const Made& each) { return each.contents.expired(); });
+    alike.push_back({std::move(versions), WeakRef<Buffer>(contents)});
+    return contents;
+  }
+
+ private:
+  struct Made {
+    Vector<u64> versions;
+    WeakRef<Buffer> contents;
+  };
+
+  static Ref<Buffer> find_among(const Vector<Made>& alike, const Vector<u64>& versions) {
+    for (const Made& each : alike) {
+      if (Ref<Buffer> contents = each.versions == versions ? each.contents.lock() : Ref<Buffer>()) return contents;
+    }
+    return {};
+  }
+
+  std::mutex mutex_;
+  HashMap<Vector<i64>, Vector<Made>> made_;  ///< by recipe
+};
+
+/// The prepared buffers of one program.
+class PreparedCache {
+ public:
+  /// None unless all are there for these inputs as they are now.
+  Bindings find(const Program& program, const Bindings& inputs, PreparedStore& store) {
+    const std::lock_guard lock(mutex_);
+    if (!contents_.empty() && are_current(program, inputs)) return contents_;
+    Bindings shared;
+    for (const Program::Prepared& prepared : program.prepared) {
+      if (Ref<Buffer> found = store.find(prepared, inputs)) shared.push_back(std::move(found));
+    }
+    hold(program, inputs, shared.size() == program.prepared.size() ? std::move(shared) : Bindings());
+    return contents_;
+  }
+
+  /// `slots` are those of a run that has made them.
+  void keep(const Program& program, const Bindings& slots, PreparedStore& store) {
+    Bindings kept;
+    for (const Program::Prepared& prepared : program.prepared) {
+      if (any_of(prepared.inputs, [&](int input) { return slots[input]->may_change; })) return;
+      kept.push_back(store.add(prepared, slots, slots[program.first_prepared_slot() + kept.size()]));
+    }
+    const std::lock_guard lock(mutex_);
+    hold(program, slots, std::move(kept));
+  }
+
+ private:
+  [[nodiscard]] bool are_current(const Program& program, const Bindings& inputs) const {
+    const u64* version = versions_.data();
+    for (const Program::Prepared& prepared : program.prepared) {
+      for (const int input : prepared.inputs) {
+        if (*version++ != inputs[input]->version) return false;
+      }
+    }
+    return true;
+  }
+
+  void hold(const Program& program, const Bindings& inputs, Bindings contents) {
+    contents_ = std::move(contents);
+    versions_.clear();
+    for (const Program::Prepared& prepared : program.prepared) versions_.append(versions_of(prepared, inputs));
+  }
+
+  std::mutex mutex_;
+  Vector<u64> versions_;
+  Bindings contents_;
+};
 
 }  // namespace tinygrad::detail
 
@@ -25825,12 +28194,13 @@ struct DeviceCaches {
 struct OpenDevice : Placement {
   OpenDevice(std::string usual_name, Device& opened)
       : Placement{std::move(usual_name), opened.target().has_double,
-                  opened.target().matrix_units == MatrixUnits::mma_sync},
+                  opened.target().matrix_units == MatrixUnits::mma_sync, !opened.target().is_gpu()},
         runtime(&opened) {}
 
   Device* const runtime;
   mutable MemoryPool pool{*runtime};
   mutable DeviceCaches caches;
+  mutable PreparedStore prepared;
 };
 
 inline const OpenDevice& opened(const Placement& placement) { return static_cast<const OpenDevice&>(placement); }
@@ -26283,7 +28653,7 @@ class Trial {
         device.copy(arguments[i], originals_[i]->address(), static_cast<std::size_t>(buffers_[i]->bytes()));
     }
     if (needs != nullptr) arguments.push_back(workspace->address());
-    const bool is_packed_once = isolated_.kernel.invariance == Invariance::operand_b && needs != nullptr;
+    const bool is_packed_once = isolated_.kernel.packs_b_apart() && needs != nullptr;
     Vector<Launch> launches;
     if (is_packed_once) version.append_launches(launches, CallKind::pack_weights, arguments);
     for (const Launch& packing : std::exchange(launches, {})) device.launch(packing);
@@ -26584,44 +28954,6 @@ inline Vector<Vector<int>> dependencies_of(const Program& program, Calls calls) 
 }  // namespace tinygrad::detail
 TINYGRAD_END_COLD
 
-// ---- tinygrad/engine/running/prepared.hpp ----
-
-// What a program has made of its invariant inputs, such as packed weights: a cache keyed by their buffers and versions.
-
-#include <mutex>
-#include <utility>
-
-namespace tinygrad::detail {
-
-class PreparedCache {
- public:
-  /// Null unless it was made from these inputs as they are now.
-  Ref<Buffer> find(const Program& program, const Bindings& inputs) {
-    const std::lock_guard lock(mutex_);
-    for (int i = 0; contents_ && i < sources_.size(); ++i) {
-      if (sources_[i] != inputs[program.invariant_inputs[i]]->version) contents_ = {};
-    }
-    return contents_;
-  }
-
-  void keep(const Program& program, const Bindings& inputs, Ref<Buffer> contents) {
-    const std::lock_guard lock(mutex_);
-    sources_.clear();
-    for (const int position : program.invariant_inputs) {
-      if (inputs[position]->may_change) contents = {};
-      sources_.push_back(inputs[position]->version);
-    }
-    contents_ = std::move(contents);
-  }
-
- private:
-  std::mutex mutex_;
-  Vector<u64> sources_;  ///< the version of each invariant input
-  Ref<Buffer> contents_;
-};
-
-}  // namespace tinygrad::detail
-
 namespace tinygrad::detail {
 
 /// What a program that is run again and again keeps from one run to the next.
@@ -26732,14 +29064,14 @@ inline Ref<Buffer> numbers_buffer(const OpenDevice& device, const Program& progr
 inline Bindings run(const OpenDevice& device, const Executable& executable, Bindings slots, Span<const u64> numbers,
                     RunCache* cache = nullptr) {
   const Program& program = executable.program;
-  slots.reserve(slots.size() + 3 + program.new_buffer_bytes.size());
+  slots.reserve(program.first_prepared_slot() + program.prepared.size());
   slots.push_back(program.arena_bytes > 0 ? new_buffer(device, program.arena_bytes) : Ref<Buffer>());
-  const bool has_preparations = cache != nullptr && program.preparation_count > 0;
-  const Ref<Buffer> prepared = has_preparations ? cache->prepared.find(program, slots) : Ref<Buffer>();
-  const bool prepares = has_preparations && !prepared;
-  slots.push_back(prepares ? new_buffer(device, program.prepared_bytes) : prepared);
   slots.push_back(numbers_buffer(device, program, numbers));
   for (const i64 bytes : program.new_buffer_bytes) slots.push_back(new_buffer(device, bytes));
+  if (!program.prepared.empty()) slots.append(cache->prepared.find(program, slots, device.prepared));
+  const bool prepares = slots.size() < program.first_prepared_slot() + program.prepared.size();
+  for (int i = 0; prepares && i < program.prepared.size(); ++i)
+    slots.push_back(new_buffer(device, program.buffers[program.prepared[i].buffer].bytes));
 
   Bindings results;
   for (const Program::Result& result : program.results) {
@@ -26752,7 +29084,7 @@ inline Bindings run(const OpenDevice& device, const Executable& executable, Bind
   if (prepares) launcher.launch(program.preparations(), nullptr);
   launcher.launch(program.calls_of_each_run(), cache);
 
-  if (prepares) cache->prepared.keep(program, slots, slots[program.prepared_slot()]);
+  if (prepares) cache->prepared.keep(program, slots, device.prepared);
   for (const int input : program.overwritten_inputs) slots[input]->version = next_serial();
   for (int i = 0; i < results.size(); ++i) {
     if (results[i] && results[i]->order != program.results[i].order) results[i]->order = program.results[i].order;
@@ -26840,8 +29172,8 @@ class LazyWalk {
 
 class Translator : public LazyWalk {
  public:
-  /// In a `recording` numbers are literals, all but `random_key`, which is number 0, and lengths. `equal_slots` may give
-  /// for each slot of a length the one that stands for all that equal it.
+  /// In a `recording` numbers are literals, all but `random_key`, which is number 0, and lengths. `equal_slots` may
+  /// give for each slot of a length the one that stands for all that equal it.
   explicit Translator(u64 recording = 0, const Value* random_key = nullptr, Span<const int> equal_slots = {})
       : LazyWalk(recording), random_key_(random_key), equal_slots_(equal_slots) {
     if (recording != 0) numbers.push_back(0);
@@ -26858,7 +29190,8 @@ class Translator : public LazyWalk {
   int step_of(const Ref<Value>& value) {
     const auto [step, is_new] = steps_.insert(value.get());
     if (is_new) {
-      step = computation.append(Op::input, value->dtype, 0, value->shape, {}, {inputs.size()}, positions_of(value->lengths));
+      step = computation.append(Op::input, value->dtype, 0, value->shape, {}, {inputs.size()},
+                                positions_of(value->lengths));
       inputs.push_back(Link(value));
     }
     return step;
@@ -27357,7 +29690,8 @@ inline void copy_row_major(const Var& x, const Buffer& buffer, std::byte* to) {
 
   const OpenDevice& host = engine().devices.host();
   const Ref<Buffer> copy = lies_on(buffer, host) ? Ref<Buffer>() : new_buffer(host, buffer.bytes());
-  if (copy) buffer.device().download(copy->address().memory, buffer.address(), static_cast<std::size_t>(buffer.bytes()));
+  if (copy)
+    buffer.device().download(copy->address().memory, buffer.address(), static_cast<std::size_t>(buffer.bytes()));
   const auto* const stored = static_cast<const std::byte*>((copy ? *copy : buffer).address().memory);
   copy_strided(real, bytes_of(x.dtype()), {to, strides_of(real, row_major(x.rank()))},
                {stored, strides_of(x.shape(), buffer.order)});
@@ -27619,7 +29953,8 @@ TINYGRAD_API void assign(const Ref<Cell>& cell, const Var& given) {
   const Var content = old.device != nullptr ? to_device(given, old.device) : given;
   ensure(old.dtype == content.dtype() && old.shape == content.shape(), "an assignment keeps type and shape");
   if (const Ints own = shape_with_bounds(target.content); own != shape_with_bounds(content))
-    fail("assign", "a tensor of shape ", shape_in_words(own), " cannot take one of ", shape_in_words(shape_with_bounds(content)));
+    fail("assign", "a tensor of shape ", shape_in_words(own), " cannot take one of ",
+         shape_in_words(shape_with_bounds(content)));
   if (thread_context().recording == 0 && &old != content.value.get()) {
     content.value->replaces = old.pending.exchange(false) ? old.replaces.load() : old.serial;
     set_pending(content.value);
@@ -28286,7 +30621,7 @@ const char* model_error(int error, const char** tensor) {
                                     "a tensor has the wrong shape",
                                     "reading failed, and the state is partly overwritten",
                                     "the file cannot be written",
- "a length is out of range, or differs from one that it meets"};
+                                    "a length is out of range, or differs from one that it meets"};
   if (tensor != NULL) *tensor = error >= 16 && error / 16 <= EntryCount ? Entries[error / 16 - 1].name : NULL;
   return error >= 0 && error % 16 <= BadLength ? causes[error % 16] : "not an error of this export";
 }
@@ -28494,7 +30829,7 @@ class ExportedKernels {
     for (const Function& function : loops.functions) identifiers_.reserve(kernel.name + "_" + function.name);
 
     kernel.source = Renderer(loops, prelude_, kernel.name + "_").functions();
-    if (isolated.kernel.invariance == Invariance::operand_b && kernel.workspace() != nullptr) {
+    if (isolated.kernel.packs_b_apart() && kernel.workspace() != nullptr) {
       identifiers_.reserve(function_of(kernel, CallKind::pack_weights));
       kernel.source += caller(loops, kernel, CallKind::pack_weights) + caller(loops, kernel, CallKind::multiply_packed);
     } else {
@@ -29073,7 +31408,8 @@ class StepRecorder {
   }
 
   [[noreturn]] static void refuse_bounded(const std::string& what) {
-    fail("export_c", what, " has a bounded axis, which only arguments and results can; keep it padded(), and use first()");
+    fail("export_c", what,
+         " has a bounded axis, which only arguments and results can; keep it padded(), and use first()");
   }
 
   void take_port(int position) {
@@ -29213,12 +31549,12 @@ class ExportLayout {
 
   /// All inputs and outputs of `program` are row-major. With `embeds`, what never changes stays in the source.
   /// `rounds` are the programs that compute lengths.
-  ExportLayout(const ExportedStep& step, const Program& program, const Vector<Program>& rounds, bool embeds, i64 threads, Identifiers& identifiers)
+  ExportLayout(const ExportedStep& step, const Program& program, const Vector<Program>& rounds, bool embeds,
+               i64 threads, Identifiers& identifiers)
       : step_(step), program_(program), identifiers_(identifiers), of_program_(program.buffers.size(), none) {
+    take(workspace_bytes, program.arena_bytes);  // First, as temporaries keep the offsets that they have in it.
     add_parameters();
     for (const KeptTensor& tensor : step.kept) add_kept(tensor, embeds);
-    prepared_start_ = take(state_bytes, program.prepared_bytes);
-    take(workspace_bytes, program.arena_bytes);
     bind_outputs();
     add_temporaries();
     main = with_numbers(program, of_program_);
@@ -29239,7 +31575,7 @@ class ExportLayout {
 
   Vector<ExportedBuffer> buffers;  ///< the arguments, the results, the kept tensors, and then the rest
   Vector<Copy> copies;             ///< in order
-  Vector<int> padded;              ///< for each argument and result, where the kernels have it if it is bounded, or `none`
+  Vector<int> padded;  ///< for each argument and result, where the kernels have it if it is bounded, or `none`
   PlacedProgram main = {};
   Vector<PlacedProgram> length_rounds;
   int random_state = none;
@@ -29292,9 +31628,10 @@ class ExportLayout {
     for (const auto& [dtype, bytes, start] : round.buffers) {
       const bool is_input = placed.size() < round.inputs;
       const std::string name = is_input ? "" : text_of("t", temporaries_++);
-      placed.push_back(is_input                           ? of_program_[placed.size()]
-                       : start.slot == round.arena_slot() ? add(name, dtype, bytes, Home::workspace, arena + start.offset)
-                                                          : add_to_workspace(name, dtype, bytes));
+      placed.push_back(is_input ? of_program_[placed.size()]
+                       : start.slot == round.arena_slot()
+                           ? add(name, dtype, bytes, Home::workspace, arena + start.offset)
+                           : add_to_workspace(name, dtype, bytes));
     }
     length_rounds.push_back(with_numbers(round, std::move(placed)));
   }
@@ -29348,9 +31685,7 @@ class ExportLayout {
         const std::string& label = labels[place.buffer];
         const std::string name = label.empty() ? text_of("t", temporaries_++) : label;
         int& buffer = of_program_[place.buffer];
-        if (start.slot == program_.prepared_slot()) {
-          buffer = add(name, dtype, bytes, Home::state, prepared_start_ + start.offset);
-        } else if (call < program_.preparation_count) {  // Loading has no workspace.
+        if (call < program_.preparation_count) {  // Loading has no workspace.
           buffer = add(name, dtype, bytes, Home::state, take(state_bytes, bytes));
         } else {
           buffer = add(name, dtype, bytes, Home::workspace, start.offset);
@@ -29371,7 +31706,6 @@ class ExportLayout {
   Vector<int> of_program_;  ///< by the program's buffer
   Vector<Destination> destinations_;
   Vector<Lifetime> sharing_;  ///< the buffers in the arena, as if all were needed at once
-  i64 prepared_start_ = 0;
   int temporaries_ = 0;
 };
 
@@ -29561,8 +31895,8 @@ class LengthWriter {
     const std::string own = text_of(body_.name_of(layout_.padded[parameter]), ", ", array(room));
     const bool is_argument = parameter < recording_.arguments.size();
     body_.add_line(text_of("Copy_real_elements((char*)", is_argument ? own : callers, ", (const char*)",
-                           is_argument ? callers : own, ", ", array(real), ", ", real.size(), ", ", bytes_of(type.dtype),
-                           ");"));
+                           is_argument ? callers : own, ", ", array(real), ", ", real.size(), ", ",
+                           bytes_of(type.dtype), ");"));
   }
 
   void add_numbers(const PlacedProgram& placed, const RecordedNumbers& numbers) {
@@ -31570,7 +33904,8 @@ class Exporter {
       const Lengths& lengths = step_.recording->parameter(i).lengths;
       for (int axis = 0; axis < lengths.size(); ++axis) {
         if (lengths[axis].varies())
-          text += text_of(i < argument_count() ? ", int64_t " : ", int64_t* ", LengthWriter::parameter_name(parameter, axis));
+          text += text_of(i < argument_count() ? ", int64_t " : ", int64_t* ",
+                          LengthWriter::parameter_name(parameter, axis));
       }
     }
     return text + ")";
@@ -31584,8 +33919,9 @@ class Exporter {
                         shape_in_words(shape_with_bounds(type.shape, type.lengths)));
     }
     if (has_lengths()) {
-      shapes += "\n   No tensor has padding, and a result needs room for its real elements. Its lengths may be null."
-                "\n   Returns 0, or an error if a length does not fit; nothing has changed then.";
+      shapes +=
+          "\n   No tensor has padding, and a result needs room for its real elements. Its lengths may be null."
+          "\n   Returns 0, or an error if a length does not fit; nothing has changed then.";
     }
     const char* loading = embeds() ? "The weights are embedded: loading takes a null path, and saving fails."
                                    : "A file that does not fit leaves the state as it was.";
@@ -31714,12 +34050,13 @@ TINYGRAD_API void check_for_new_nan(const char* role, const char* operation, con
     const bool is_moved = operand.value->device != nullptr && operand.value->device != result.value->device;
     if (is_moved || operand.value == result.value || (operand.weak && ops::number_of(operand).is_nan())) return;
     if (operand.weak) continue;
-    shapes += text_of(shapes.empty() ? ", from " : " and ", operand.dtype(), shape_in_words(shape_with_bounds(operand)));
+    shapes +=
+        text_of(shapes.empty() ? ", from " : " and ", operand.dtype(), shape_in_words(shape_with_bounds(operand)));
     if (is_float(operand.dtype())) passed = passed | has_nan(operand);
   }
   const char* name = *operation == '\0' ? "a custom operation" : operation;
-  require_true(passed,
-               text_of(role, name, ": made a NaN in ", result.dtype(), shape_in_words(shape_with_bounds(result)), *role == '\0' ? shapes : ""));
+  require_true(passed, text_of(role, name, ": made a NaN in ", result.dtype(),
+                               shape_in_words(shape_with_bounds(result)), *role == '\0' ? shapes : ""));
 }
 
 }  // namespace tinygrad::detail
@@ -32307,7 +34644,8 @@ class Replay {
     }
     if (recording_.checks.empty()) drop_unread_gradients();
     const u64 random_key = recording_.draws > 0 ? advance_random_state(recording_.draws) : 0;
-    outputs_ = detail::run(device_, *executable, std::move(inputs), recording_.numbers.filled_in(random_key, lengths_), &cache);
+    outputs_ = detail::run(device_, *executable, std::move(inputs), recording_.numbers.filled_in(random_key, lengths_),
+                           &cache);
 
     for (const Recording::Check& check : recording_.checks) {
       bool holds = false;
@@ -32356,7 +34694,8 @@ class Replay {
       for (int i = 0; i < found.size(); ++i) {
         u64 element = 0;
         found[i]->device().download(&element, found[i]->address(), static_cast<std::size_t>(found[i]->bytes()));
-        lengths_[round.lengths[i].slot] = known_length(element_at(&element, round.types[i], 0).bits, round.lengths[i].bound);
+        lengths_[round.lengths[i].slot] =
+            known_length(element_at(&element, round.types[i], 0).bits, round.lengths[i].bound);
       }
       enforce(round.conditions);
     }
@@ -32469,7 +34808,7 @@ class Replay {
   const OpenDevice& device_;
   const Cells& arguments_;
   Cells absent_gradients_;  ///< zeros, for tensors that have never had one
-  Lengths lengths_;  ///< by slot
+  Lengths lengths_;         ///< by slot
   Bindings outputs_;
 };
 
@@ -32620,7 +34959,8 @@ TINYGRAD_API BatchStatistics statistics_of_all_ranks(const Var& input) {
   const Var means = ops::slice(both, 1, 0, 1);
   const Var mean = ops::mean(means, {0});
   const Var variance = ops::mean(ops::slice(both, 1, 1, 1) + ops::square(means - mean), {0});
-  return {ops::reshape(mean, own.mean.shape()), ops::reshape(variance, own.mean.shape()), ops::number_of(own.count).bits * ranks().count};
+  return {ops::reshape(mean, own.mean.shape()), ops::reshape(variance, own.mean.shape()),
+          ops::number_of(own.count).bits * ranks().count};
 }
 
 TINYGRAD_API Var normalized_by(const BatchStatistics& batch, const Var& x, double eps, const Var& weight,
@@ -32642,7 +34982,9 @@ TINYGRAD_API void update_running_statistics(const BatchStatistics& batch, double
   const auto move_toward = [&](const Ref<Cell>& cell, const Var& latest) {
     const Var old = read(cell);
     const Var kept = ops::cast(old, computed_as(old.dtype())) * ops::number(1 - momentum);
-    assign(cell, ops::cast(kept + ops::flatten(latest) * ops::number(momentum), old.dtype()));
+    const Var moved = ops::cast(kept + ops::flatten(latest) * ops::number(momentum), old.dtype());
+    // How many values all ranks have together is known only once the step runs.
+    assign(cell, batch.count.weak ? moved : ops::where(ops::flatten(batch.count) > 1, moved, old));
   };
   move_toward(mean_variance_count[0], batch.mean);
   move_toward(mean_variance_count[1], batch.variance * unbiasing);
@@ -33557,6 +35899,301 @@ TINYGRAD_API std::string summary_of(ModuleWalk walk) {
   }));
   return text_of(aligned_rows(rows), with_commas(trained), " parameters and ", with_commas(others),
                  " other values, in ", with_commas(bytes), " bytes\n");
+}
+
+}  // namespace tinygrad::detail
+TINYGRAD_END_COLD
+
+// ---- tinygrad/nn/definitions/time_loop.hpp ----
+
+// The loop over time of LSTM, GRU and RNN, which unrolls into the graph. Inside it, time is axis 0.
+
+// ---- tinygrad/calls/apply.hpp ----
+
+// Operations on values whose shapes are known only at run time. A call goes through the same syntax, rule and lowering
+// as a typed one, and what would be a compile error there is thrown here:
+//
+//   apply(operation_of<calls::sum>, {x, {Key::axis, {0, -1}}, {Key::keepdim}})
+
+#include <algorithm>
+#include <cmath>
+#include <string>
+
+namespace tinygrad::detail {
+
+/// An operation as a value, such as for a table. Only those that a program names are compiled into it.
+struct Operation {
+  const char* name;
+  Syntax syntax;
+  ShapeRule rule;
+  Lowering* lower;  ///< null for one that is only checked, such as `split`
+};
+
+template <class Described>
+constexpr Lowering* lowering_of() {
+  if constexpr (requires { Described::lower; }) {
+    return Described::lower;
+  } else {
+    return nullptr;
+  }
+}
+
+template <class Described>
+inline constexpr Operation operation_of{Described::name, Described::syntax, Described::rule, lowering_of<Described>()};
+
+/// One argument of a call: an operand or a tag.
+struct Given {
+  /// A tensor, or a number from `user_number`. An empty value is an operand that is left out.
+  Given(const Var& operand) : value(operand) {
+    if (operand) argument = {operand.weak ? Key::number : Key::tensor, shape_with_bounds(operand), operand.dtype()};
+  }
+
+  /// `{Key::stride, {2, 2}}` is `stride<2, 2>`.
+  Given(Key key, const Ints& values = {}) : argument{key, values} {}
+
+  /// Any other tag, such as `Argument{.key = Key::pattern, .text = "ij->ji"}`. The text must outlive the call.
+  Given(const Argument& tag) : argument(tag) {}
+
+  /// `label_smoothing` or `score_scale`.
+  static Given setting(Key key, double amount) {
+    Given option(key);
+    option.value = user_number(amount);
+    return option;
+  }
+
+  Argument argument;
+  Var value;
+};
+
+/// Rules multiply a tag's values. An overflow would stop a compilation, but would pass unnoticed at run time.
+inline bool can_be_multiplied(const Ints& values) {
+  constexpr double most = 0x1p60;
+  double product = 1;
+  for (const i64 value : values) product *= std::max(std::abs(static_cast<double>(bound_of(value))), 1.0);
+  return product <= most;
+}
+
+/// What the type of a tag rules out, so that no rule checks it.
+inline Problem malformation_of(const Given& given) {
+  const Ints& values = given.argument.values;
+  const auto one_within = [&](i64 least, i64 most) {
+    if (values.size() != 1) return Problem::wrong_number_of_values_in_tag;
+    const bool fits = values[0] >= least && values[0] <= most && can_be_multiplied(values);
+    return fits ? Problem::none : Problem::tag_value_out_of_range;
+  };
+  switch (given.argument.key) {
+    case Key::tensor:
+    case Key::number:
+    case Key::score_scale:
+    case Key::label_smoothing: return given.value ? Problem::none : Problem::unexpected_argument;
+    case Key::dtype: return given.argument.dtype < DType::index ? Problem::none : Problem::tag_value_out_of_range;
+    case Key::border: return one_within(tag::mirrored, tag::wrapped);
+    case Key::interpolation: return one_within(tag::stepwise, tag::linear);
+    case Key::reduction: return one_within(tag::each, tag::least);
+    case Key::groups:
+    case Key::correction:
+    case Key::top:
+    case Key::diagonal:
+    case Key::repeats:
+    case Key::length:
+    case Key::parts:
+    case Key::classes:
+    case Key::given: return one_within(lowest_of(DType::i64).bits, highest_of(DType::i64).bits);
+    case Key::slice:
+      if (values[0] < tag::whole_axis || values[0] > tag::some_positions) return Problem::tag_value_out_of_range;
+      if (values.empty() || (values[0] == tag::one_position && values.size() != 2))
+        return Problem::wrong_number_of_values_in_tag;
+      return Problem::none;
+    default: return can_be_multiplied(values) ? Problem::none : Problem::tag_value_out_of_range;
+  }
+}
+
+/// A call at run time, with what its rule says of it.
+class CheckedCall {
+ public:
+  CheckedCall(const Operation& called, Span<const Given> given) : operation_(called) {
+    for (const Given& each : given) {
+      arguments_.push_back(each.argument);
+      values_.push_back(each.value);
+      outcome_ = outcome_.needs(false, malformation_of(each));
+    }
+    if (outcome_.problem != Problem::none) return;
+    outcome_ = outcome_of(signature(), called.syntax, called.rule);
+  }
+
+  /// The result's type and shape, or the problem. Finding it adds nothing to the graph.
+  [[nodiscard]] const Outcome& outcome() const { return outcome_; }
+
+  /// Adds the call to the graph, or throws its problem.
+  [[nodiscard]] Var lower() const {
+    if (outcome_.problem != Problem::none)
+      fail(operation_.name, in_words(outcome_.problem), "; got ", operands_in_words());
+    ensure(operation_.lower != nullptr, "an operation that is only checked is not applied");
+    return lower_call({operation_.name, signature(), outcome_, operation_.lower}, thread_context().no_grad, values_);
+  }
+
+ private:
+  [[nodiscard]] Signature signature() const { return {arguments_.begin(), arguments_.end()}; }
+
+  /// Such as "float32(2, 3) and a number".
+  [[nodiscard]] std::string operands_in_words() const {
+    const Signature call = signature();
+    std::string text = call.operands() == 0 ? "no operand" : "";
+    for (int i = 0; i < call.operands(); ++i) {
+      if (i > 0) text += i == call.operands() - 1 ? " and " : ", ";
+      text += call.is_number(i) ? "a number" : text_of(call.dtype(i), shape_in_words(call.shape(i)));
+    }
+    return text;
+  }
+
+  Operation operation_;
+  Vector<Argument> arguments_;
+  Vector<Var> values_;
+  Outcome outcome_;
+};
+
+inline Var apply(const Operation& called, Span<const Given> given) { return CheckedCall(called, given).lower(); }
+
+}  // namespace tinygrad::detail
+
+TINYGRAD_BEGIN_COLD
+namespace tinygrad::detail {
+namespace time_loop {
+
+inline Var row(const Var& x, i64 position) { return ops::reshape(ops::slice(x, 0, position, 1), x.shape().erasing(0)); }
+
+inline Var stacked(Vector<Var> rows) {
+  for (Var& each : rows) each = ops::unsqueeze(each, 0);
+  return ops::cat(rows, 0);
+}
+
+inline Var plus_bias(const Var& x, const Var& bias) { return bias ? x + bias : x; }
+
+/// What a cell carries from one step to the next. Only an LSTM has `c`.
+struct State {
+  Var h;
+  Var c;
+};
+
+/// One layer in one direction, for activations of `type`. With a narrow type, the gates and `c` are float32.
+class Sweep {
+ public:
+  Sweep(CellKind kind, const CellWeights& weights, DType type)
+      : kind_(kind),
+        type_(type),
+        hidden_(weights.weight_hh.shape().back()),
+        weight_ih_(rounded(weights.weight_ih)),
+        weight_hh_(rounded(weights.weight_hh)),
+        input_bias_(rounded(weights.bias_ih)),
+        state_bias_(rounded(weights.bias_hh)) {
+    // A bias that is added to all steps at once gets its gradient from one sum. A GRU gates the one of its state.
+    if (kind == CellKind::gru || !state_bias_) return;
+    input_bias_ = input_bias_ + state_bias_;
+    state_bias_ = {};
+  }
+
+  /// Every step's `h`, in the order of `x`. Leaves the last state in `state`, which may start empty.
+  Var run(const Var& x, bool is_reversed, State& state) const {
+    const Var from_inputs = plus_bias(ops::matmul(x, weight_ih_, true), input_bias_);
+    if (!state.h) state = zero_state(row(from_inputs, 0));
+    const i64 steps = x.shape()[0];
+    Vector<Var> outputs(steps);
+    for (i64 done = 0; done < steps; ++done) {
+      const i64 time = is_reversed ? steps - 1 - done : done;
+      state = next(row(from_inputs, time), state);
+      outputs[time] = state.h = ops::cast(state.h, type_);
+    }
+    return stacked(outputs);
+  }
+
+ private:
+  [[nodiscard]] Var rounded(const Var& weight) const {
+    return weight ? ops::cast(ops::cast(weight, type_), computed_as(type_)) : weight;
+  }
+
+  [[nodiscard]] Var gate(const Var& gates, i64 number) const {
+    return ops::slice(gates, gates.rank() - 1, number * hidden_, hidden_);
+  }
+
+  /// Stored like any later state, so that the first step needs no kernels of its own.
+  [[nodiscard]] State zero_state(const Var& gates) const {
+    const Var zeros = ops::zeros_like(gate(gates, 0));
+    return {ops::contiguous(ops::cast(zeros, type_)), kind_ == CellKind::lstm ? ops::contiguous(zeros) : Var()};
+  }
+
+  [[nodiscard]] State next(const Var& from_input, const State& state) const {
+    const Var from_state = plus_bias(ops::matmul(state.h, weight_hh_, true), state_bias_);
+    switch (kind_) {
+      case CellKind::lstm: return next_of_lstm(from_input + from_state, state.c);
+      case CellKind::gru: return {next_of_gru(from_input, from_state, state.h), {}};
+      case CellKind::tanh: return {ops::tanh(from_input + from_state), {}};
+      default: return {ops::relu(from_input + from_state), {}};
+    }
+  }
+
+  [[nodiscard]] State next_of_lstm(const Var& gates, const Var& c) const {
+    const Var input = ops::sigmoid(gate(gates, 0));
+    const Var forget = ops::sigmoid(gate(gates, 1));
+    const Var candidate = ops::tanh(gate(gates, 2));
+    const Var output = ops::sigmoid(gate(gates, 3));
+    const Var next_c = forget * c + input * candidate;
+    return {output * ops::tanh(next_c), next_c};
+  }
+
+  [[nodiscard]] Var next_of_gru(const Var& from_input, const Var& from_state, const Var& h) const {
+    const Var reset = ops::sigmoid(gate(from_input, 0) + gate(from_state, 0));
+    const Var update = ops::sigmoid(gate(from_input, 1) + gate(from_state, 1));
+    const Var candidate = ops::tanh(gate(from_input, 2) + reset * gate(from_state, 2));
+    return candidate + update * (h - candidate);
+  }
+
+  CellKind kind_;
+  DType type_;
+  i64 hidden_;
+  Var weight_ih_;
+  Var weight_hh_;
+  Var input_bias_;
+  Var state_bias_;
+};
+
+inline const char* name_of(CellKind kind) {
+  if (kind == CellKind::lstm) return "LSTM";
+  return kind == CellKind::gru ? "GRU" : "RNN";
+}
+
+}  // namespace time_loop
+
+TINYGRAD_API Vector<Var> run_over_time(const Recurrence& network, const Var& x, Span<const Var> initial) {
+  using time_loop::row;
+  const char* name = time_loop::name_of(network.kind);
+  const Override named(thread_context().operation, name);
+  if (Number(network.dropout).is_nan() || network.dropout < 0 || network.dropout > 1)
+    fail(name, "dropout must be from 0 to 1, got ", network.dropout);
+
+  Var sequence = ops::transpose(x, 0, network.time_axis);
+  Vector<Var> last_h;
+  Vector<Var> last_c;
+  for (int first = 0; first < network.cells.size(); first += network.directions) {
+    if (first > 0) sequence = apply(operation_of<calls::dropout>, {sequence, user_number(network.dropout)});
+    Vector<Var> by_direction;
+    for (int cell = first; cell < first + network.directions; ++cell) {
+      time_loop::State state;
+      if (!initial.empty()) state.h = row(initial[0], cell);
+      if (initial.size() == 2) state.c = row(initial[1], cell);
+      const time_loop::Sweep sweep(network.kind, network.cells[cell], x.dtype());
+      by_direction.push_back(sweep.run(sequence, cell > first, state));
+      last_h.push_back(state.h);
+      if (state.c) last_c.push_back(ops::cast(state.c, x.dtype()));
+    }
+    sequence = ops::cat(by_direction, x.rank() - 1);
+  }
+
+  Vector<Var> results{ops::transpose(sequence, 0, network.time_axis), time_loop::stacked(last_h)};
+  if (!last_c.empty()) results.push_back(time_loop::stacked(last_c));
+  Vector<Var> operands(initial);
+  operands.push_back(x);
+  check_for_new_nan("", name, results[0], operands);
+  return results;
 }
 
 }  // namespace tinygrad::detail

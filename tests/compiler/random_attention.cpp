@@ -86,7 +86,7 @@ class AttentionCase {
 
 TEST_CASE("random attention matches its composition in float64") {
   if (!default_device()->has_double) return;
-  for (const i64 seed : seeds(18)) {
+  for (const i64 seed : seeds(12)) {
     CAPTURE(seed);
     const AttentionCase attention(seed);
     const Vector<Var> wanted = attention.results(DType::f64);

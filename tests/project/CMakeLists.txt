@@ -45,7 +45,7 @@ endif()
 
 # The most functions that GCC 12 may emit for a small program at -O0. They stand for its build time.
 set(most_functions_header_only 5500)
-set(most_functions_with_compiled_engine 2000)
+set(most_functions_with_compiled_engine 900)
 
 # Besides tinygrad::compiled, this is the only build of the engine in a plain tests/run.
 add_executable(line_fit_header_only ${root}/bench/line_fit.cpp)

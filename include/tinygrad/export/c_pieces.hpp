@@ -355,7 +355,7 @@ const char* model_error(int error, const char** tensor) {
                                     "a tensor has the wrong shape",
                                     "reading failed, and the state is partly overwritten",
                                     "the file cannot be written",
- "a length is out of range, or differs from one that it meets"};
+                                    "a length is out of range, or differs from one that it meets"};
   if (tensor != NULL) *tensor = error >= 16 && error / 16 <= EntryCount ? Entries[error / 16 - 1].name : NULL;
   return error >= 0 && error % 16 <= BadLength ? causes[error % 16] : "not an error of this export";
 }
