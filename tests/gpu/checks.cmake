@@ -19,6 +19,11 @@ function(add_gpu_check name)
   add_check(gpu_on_${name} ${CMAKE_COMMAND} -E env ${given_ENVIRONMENT} ${given_THROUGH}
     $<TARGET_FILE:test_gpu_short> --test-suite-exclude=long ${given_ARGUMENTS})
   set_tests_properties(gpu_on_${name} PROPERTIES COST 100)
+  if(name MATCHES "_fake$")
+    add_check(lengths_on_${name} ${CMAKE_COMMAND} -E env ${given_ENVIRONMENT}
+      $<TARGET_FILE:test_tensor> --source-file=*/lengths.cpp)
+    set_tests_properties(lengths_on_${name} PROPERTIES LABELS emulators)
+  endif()
 endfunction()
 
 if(TARGET tinygrad_opencl)

@@ -168,9 +168,7 @@ class BERT {
 
   /// What BERT's classifiers read: from states to a function of each row's first, (batch, width).
   auto pooled(const Expr auto& states) const {
-    // A sum, since a bounded axis cannot be sliced.
-    const Tensor is_first = (states.positions(axis<1>) == 0).unsqueeze(axis<-1>);
-    return Tensor(pooler.dense(is_first.where(states, 0).sum(axis<1>)).tanh());
+    return Tensor(pooler.dense(states.slice(all, at<0>)).tanh());
   }
 
   /// Loads a Hugging Face checkpoint. If the encoder is under "bert.", the rest is a task's head, and is passed over.
