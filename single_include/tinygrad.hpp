@@ -7814,10 +7814,9 @@ struct KeyValueCache {
   std::tuple<Filled, Filled> update(const detail::TensorOrNumber auto& position, const Expr auto& new_keys,
                                     const Expr auto& new_values) const {
     keys.first(axis<2>, position);  // Throws for a negative position, which `with_slice` would count from the end.
-    const Tensor added = new_keys;
-    const Tensor all_keys = keys.with_slice(axis<2>, position, added);
+    const Tensor all_keys = keys.with_slice(axis<2>, position, new_keys);
     const Tensor all_values = values.with_slice(axis<2>, position, new_values);
-    const Tensor end = added.extent(axis<2>) + position;
+    const Tensor end = new_keys.extent(axis<2>) + position;
     std::tuple<Filled, Filled> filled{all_keys.first(axis<2>, end), all_values.first(axis<2>, end)};
     // Last, so that an error above leaves the cache as it was.
     keys.assign(all_keys);
@@ -11999,7 +11998,7 @@ struct Scoring {
 /// For each query, the last key that it sees, or nothing if it sees all.
 inline Var last_visible_keys(const Var& q, const Var& k, Causality causality) {
   if (causality == Causality::none) return {};
-  const Var own = positions_along(q, q.rank() - 2);
+  Var own = positions_along(q, q.rank() - 2);
   if (causality == Causality::upper_left) return own;
   return own + scalar_of(k.length(k.rank() - 2)) - scalar_of(q.length(q.rank() - 2));
 }

@@ -173,7 +173,7 @@ class BoundedProgram {
 Vector<Var> results_of(const std::function<Vector<Var>()>& run) {
   manual_seed(1);
   try {
-    const Vector<Var> results = run();
+    Vector<Var> results = run();
     detail::realize(results);
     return results;
   } catch (const Error& error) {

@@ -67,10 +67,11 @@ TEST_CASE("lengths are arguments and results, and one that does not fit is an er
     return std::tuple{(x * w - w.mean()).first(axis<1>, count), calls.assign(calls + 1)};
   };
   write_file(folder / "caller.c", caller_with_lengths);
+  const std::string build_and_run =
+      "cd " + folder.path() + " && gcc -march=native" + strict + sanitized + "caller.c model.c -lm && ./a.out";
   for (const char* target : {"native", "portable"}) {
     export_c(step, {.path = folder / "model", .target = target, .weights = Weights::embedded}, Matrix(), Row(), 0);
-    CHECK(output_of("cd " + folder.path() + " && gcc -march=native" + strict + sanitized +
-                    "caller.c model.c -lm && ./a.out") ==
+    CHECK(output_of(build_and_run) ==
           "call 1: 2x2 -1 2 2 8\n"
           "call 2: 0x3\n"
           "error 11\nerror 11\nerror 11\nerror 11\nerror 11\n"

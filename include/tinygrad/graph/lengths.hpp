@@ -3,6 +3,7 @@
 
 #include <utility>
 
+#include "tinygrad/graph/ops/promotion.hpp"
 #include "tinygrad/graph/value.hpp"
 #include "tinygrad/ir/geometry.hpp"
 

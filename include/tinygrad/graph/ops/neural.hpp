@@ -107,7 +107,7 @@ struct Scoring {
 /// For each query, the last key that it sees, or nothing if it sees all.
 inline Var last_visible_keys(const Var& q, const Var& k, Causality causality) {
   if (causality == Causality::none) return {};
-  const Var own = positions_along(q, q.rank() - 2);
+  Var own = positions_along(q, q.rank() - 2);
   if (causality == Causality::upper_left) return own;
   return own + scalar_of(k.length(k.rank() - 2)) - scalar_of(q.length(q.rank() - 2));
 }
