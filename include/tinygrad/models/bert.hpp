@@ -167,9 +167,7 @@ class BERT {
   }
 
   /// What BERT's classifiers read: from states to a function of each row's first, (batch, width).
-  auto pooled(const Expr auto& states) const {
-    return Tensor(pooler.dense(states.slice(all, at<0>)).tanh());
-  }
+  auto pooled(const Expr auto& states) const { return Tensor(pooler.dense(states.slice(all, at<0>)).tanh()); }
 
   /// Loads a Hugging Face checkpoint. If the encoder is under "bert.", the rest is a task's head, and is passed over.
   /// Some tasks have no pooler, and ours then stays as it is.

@@ -8,6 +8,7 @@
 #include "tinygrad/calls/lowering/lowered_call.hpp"
 #include "tinygrad/calls/rotary.hpp"
 #include "tinygrad/graph/ops/functions.hpp"
+#include "tinygrad/graph/ops/gather.hpp"
 
 TINYGRAD_BEGIN_COLD
 namespace tinygrad::detail::calls {
