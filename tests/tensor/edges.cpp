@@ -109,3 +109,9 @@ TEST_CASE("nor does an element that a scatter excludes") {
   check_values(updates.grad(), {0.5, 0.5});
   check_values(base.grad(), {0, 1});
 }
+
+TEST_CASE("the relative tolerance of isclose is a share of its argument, as in PyTorch") {
+  const Tensor<float, 4> x{1, 2, -1, -2};
+  const Tensor<float, 4> reference{2, 1, -2, -1};
+  check_values(x.isclose(reference, 0.5, 0).cast(dtype<float>), {1, 0, 1, 0});
+}
