@@ -1,5 +1,7 @@
 #include "unicode.hpp"
 
+#include <unicode/bytestream.h>
+#include <unicode/normalizer2.h>
 #include <unicode/ucnv.h>
 #include <unicode/unistr.h>
 
@@ -7,6 +9,7 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <utility>
 
 #include "files.hpp"
 #include "icu.hpp"
@@ -63,14 +66,6 @@ namespace {
 
 constexpr std::string_view byte_order_mark = "\uFEFF";
 
-std::string with_unix_line_ends(std::string_view text) {
-  std::string result;
-  for (std::size_t at = 0; at < text.size(); ++at) {
-    if (text.substr(at, 2) != "\r\n") result += text[at] == '\r' ? '\n' : text[at];
-  }
-  return result;
-}
-
 /// Throws if `decoder` stopped at an error. `text` is what it had decoded until then.
 void require_decoded(const Decoder& decoder, std::string_view encoding, std::string_view text,
                      std::string_view origin) {
@@ -86,6 +81,17 @@ void require_decoded(const Decoder& decoder, std::string_view encoding, std::str
 }
 
 }  // namespace
+
+std::string with_unix_line_ends(std::string_view text) {
+  std::string result;
+  for (std::size_t at = text.find('\r'); at != std::string_view::npos; at = text.find('\r')) {
+    result += text.substr(0, at);
+    text.remove_prefix(at + 1);
+    if (!text.starts_with('\n')) result += '\n';
+  }
+  result += text;
+  return result;
+}
 
 std::string read_text(const std::string& path) {
   const std::string bytes = read_file(path);
@@ -123,6 +129,18 @@ std::u32string characters_of(std::string_view text) {
     characters += static_cast<char32_t>(units.char32At(at));
   }
   return characters;
+}
+
+std::string composed(std::string_view text) {
+  if (!std::in_range<std::int32_t>(text.size())) fail("ICU cannot normalise more than 2 GB of text");
+  UErrorCode status = U_ZERO_ERROR;
+  const icu::Normalizer2* const composer = icu::Normalizer2::getNFCInstance(status);
+  require_success(status, "load its normal forms");
+  std::string result;
+  icu::StringByteSink<std::string> sink(&result);
+  composer->normalizeUTF8(0, text, sink, nullptr, status);
+  require_success(status, "normalise the text");
+  return result;
 }
 
 Utf8Stream::Utf8Stream() : decoder_(std::make_unique<Decoder>("UTF-8", UCNV_TO_U_CALLBACK_SUBSTITUTE)) {

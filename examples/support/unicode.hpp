@@ -10,13 +10,22 @@ namespace examples {
 /// A file in UTF-8, or in UTF-16 with a byte order mark, as UTF-8 without a mark and with "\n" between lines.
 std::string read_text(const std::string& path);
 
+/// Each "\r\n" and each lone "\r" becomes "\n".
+std::string with_unix_line_ends(std::string_view text);
+
 /// `origin` names the text in the error.
 void require_utf8(std::string_view text, std::string_view origin);
+
+/// Whether a byte of UTF-8 is any but the first of its character.
+inline bool continues_character(char byte) { return (byte & 0xC0) == 0x80; }
 
 std::string utf8_of(char32_t character);
 
 /// `text` must be UTF-8.
 std::u32string characters_of(std::string_view text);
+
+/// Unicode's normal form C, in which a letter and its accent are one character if there is one. `text` must be UTF-8.
+std::string composed(std::string_view text);
 
 class Decoder;
 
