@@ -67,7 +67,7 @@ endforeach()
 if(TARGET test_examples)
   target_include_directories(test_examples SYSTEM PRIVATE ${TINYGRAD_CLI11_INCLUDE_DIR})
   target_link_libraries(test_examples PRIVATE ZLIB::ZLIB support_command_line support_download support_image
-    support_tokenizer support_word_pieces)
+    support_conversation support_sampler support_tokenizer support_word_pieces)
 endif()
 if(TARGET test_models)
   target_link_libraries(test_models PRIVATE support_json support_word_pieces)

@@ -51,7 +51,8 @@ int generate(const Options& options) {
   std::vector<int> unread = tokens_of(options.prompt, tokenizer);
   Reader reader(load_gpt2(folder));
   const std::int64_t seed = options.seed.value_or(std::random_device()());
-  Sampler sample(options.temperature, options.top_k, seed);
+  // With a top-k, weights are doubles, so the tokens of a seed do not depend on how a faster exponential rounds.
+  Sampler sample(options.temperature, options.top_k == 0 ? tokenizer.size() : options.top_k, seed);
 
   show(options.prompt);
   Utf8Stream characters;

@@ -7,6 +7,7 @@
 #include <cstdint>
 #include <numeric>
 #include <random>
+#include <span>
 #include <vector>
 
 #include "files.hpp"
@@ -28,26 +29,44 @@ inline std::vector<std::size_t> highest(const std::vector<float>& scores, std::s
   return order;
 }
 
+/// Applies the temperature, then top-k, then top-p, as Hugging Face's transformers does.
 class Sampler {
  public:
-  /// A temperature of 0 always takes the likeliest token. A `top_k` of 0 allows every token.
-  Sampler(double temperature, std::int64_t top_k, std::int64_t seed)
-      : temperature_(temperature), top_k_(static_cast<std::size_t>(top_k)), random_(static_cast<std::uint64_t>(seed)) {}
+  /// A temperature of 0 always takes the likeliest token. A `top_k` of 0 allows every token. `top_p` keeps the fewest
+  /// of the likeliest tokens whose chances add up to at least that much.
+  Sampler(double temperature, std::int64_t top_k, std::int64_t seed, double top_p = 1);
 
-  int operator()(const std::vector<float>& logits) {
-    if (temperature_ == 0) return static_cast<int>(highest(logits, 1)[0]);
-    const std::vector<std::size_t> allowed = highest(logits, top_k_ == 0 ? logits.size() : top_k_);
-    std::vector<double> weights;
-    weights.reserve(allowed.size());
-    for (const std::size_t token : allowed)
-      weights.push_back(std::exp((logits[token] - logits[allowed[0]]) / temperature_));
-    return static_cast<int>(allowed[std::discrete_distribution<std::size_t>(weights.begin(), weights.end())(random_)]);
-  }
+  /// Throws unless all the logits are finite.
+  int operator()(std::span<const float> logits);
 
  private:
+  struct Candidate {
+    float logit;
+    int token;
+
+    /// The likelier comes first, and the earlier among equals.
+    bool operator<(const Candidate& other) const {
+      return logit != other.logit ? logit > other.logit : token < other.token;
+    }
+  };
+  class Ranking;
+
+  void find_peaks(std::span<const float> logits);
+  std::span<Candidate> gather(std::span<const float> logits, float least);
+  std::span<Candidate> likeliest(std::span<const float> logits, std::size_t count);
+  double weigh(std::span<const float> logits, float peak);
+  int draw_among_top_k(std::span<const float> logits);
+  int draw_among_all(std::span<const float> logits);
+
   double temperature_;
   std::size_t top_k_;
+  double top_p_;
   std::mt19937_64 random_;
+
+  // Kept between calls only to save allocating them.
+  std::vector<float> peaks_;    ///< the highest logit of each block
+  std::vector<float> weights_;  ///< by token
+  std::vector<Candidate> candidates_;
 };
 
 }  // namespace examples

@@ -118,7 +118,7 @@ TEST_CASE("sampling follows the temperature, within the top k") {
   CHECK(disagreements == 0);
   CHECK(counts[1] + counts[3] == 4000);
   CHECK(std::abs(counts[1] - 1000) < 110);  // Four standard deviations.
-  tests::check_throws<std::runtime_error>([&] { sample({0, NAN}); }, {"not finite"});
+  tests::check_throws<std::runtime_error>([&] { sample(std::vector{0.F, NAN}); }, {"not finite"});
 }
 
 TEST_CASE_FIXTURE(Command, "options reach their variables as typed") {
