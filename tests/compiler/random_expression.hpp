@@ -9,6 +9,7 @@
 #include "dice.hpp"
 #include "tinygrad/graph/ops/convolution.hpp"
 #include "tinygrad/graph/ops/gather.hpp"
+#include "tinygrad/graph/ops/ranking.hpp"
 #include "tinygrad/graph/ops/scan.hpp"
 #include "tinygrad/waist/api.hpp"
 

@@ -13,6 +13,7 @@
 #include "tinygrad/graph/ops/convolution.hpp"
 #include "tinygrad/graph/ops/gather.hpp"
 #include "tinygrad/graph/ops/neural.hpp"
+#include "tinygrad/graph/ops/ranking.hpp"
 #include "tinygrad/graph/ops/scan.hpp"
 
 namespace tinygrad::detail {

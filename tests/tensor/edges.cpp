@@ -1,8 +1,11 @@
 // Operands at the edge of what makes sense: no elements, numbers beyond their type, weights that are no distribution.
 #include <doctest/doctest.h>
+#include <algorithm>
 
 #include <cfloat>
+#include <numeric>
 #include <tinygrad.hpp>
+#include <vector>
 
 #include "support/tensors.hpp"
 
@@ -114,4 +117,26 @@ TEST_CASE("the relative tolerance of isclose is a share of its argument, as in P
   const Tensor<float, 4> x{1, 2, -1, -2};
   const Tensor<float, 4> reference{2, 1, -2, -1};
   check_values(x.isclose(reference, 0.5, 0).cast(dtype<float>), {1, 0, 1, 0});
+}
+
+TEST_CASE("topk of a long axis gives the first of a stable sort, also with ties, NaN and padding") {
+  const auto check_top = [](const auto& x, auto along, const std::vector<float>& row) {
+    std::vector<int> order(row.size());
+    std::iota(order.begin(), order.end(), 0);
+    const auto key = [&](int i) { return std::isnan(row.begin()[i]) ? infinite : double{row.begin()[i]}; };
+    std::ranges::stable_sort(order, [&](int a, int b) { return key(a) > key(b); });
+    check_values(std::get<1>(x.topk(top<7>, along)), {order.begin(), order.begin() + 7});
+  };
+  constexpr std::size_t count = 5003;
+  std::vector<float> tied(count);
+  std::vector<float> rising(count);
+  for (std::size_t i = 0; i < count; ++i) {
+    tied[i] = i % 2000 == 1999 ? not_a_number : static_cast<float>(i * 7919 % 1201 / 2);
+    rising[i] = static_cast<float>(i) - 9000;
+  }
+  for (const std::vector<float>& row : {tied, rising, std::vector<float>(count, -inf)}) {
+    check_top(Tensor<float, count, 1>::from(row), axis<0>, row);
+    for (const int length : {7, 4100})
+      check_top(Tensor<float, count>::from(row).first(axis<0>, length), axis<0>, {row.begin(), row.begin() + length});
+  }
 }

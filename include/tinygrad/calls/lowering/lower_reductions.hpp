@@ -5,6 +5,7 @@
 #include "tinygrad/calls/reductions.hpp"
 #include "tinygrad/graph/ops/gather.hpp"
 #include "tinygrad/graph/ops/neural.hpp"
+#include "tinygrad/graph/ops/ranking.hpp"
 #include "tinygrad/graph/ops/scan.hpp"
 
 TINYGRAD_BEGIN_COLD
@@ -81,7 +82,7 @@ TINYGRAD_API Var sort::lower(const Call& call) {
 
 TINYGRAD_API Var topk::lower(const Call& call) {
   require_at_least(call[0].length(call.axis(-1)), call.value(Key::top));
-  return ops::padded_along(ops::argsort(call[0], call.axis(-1), true), call.axis(-1), call.value(Key::top));
+  return ops::positions_of_least(ops::sort_keys(call[0], true), call.axis(-1), call.value(Key::top));
 }
 
 }  // namespace tinygrad::detail::calls

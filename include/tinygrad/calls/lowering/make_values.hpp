@@ -12,6 +12,7 @@
 #include "tinygrad/calls/values.hpp"
 #include "tinygrad/graph/ops/distributions.hpp"
 #include "tinygrad/graph/ops/gather.hpp"
+#include "tinygrad/graph/ops/ranking.hpp"
 #include "tinygrad/waist/api.hpp"
 
 TINYGRAD_BEGIN_COLD

@@ -97,17 +97,5 @@ inline Var argmin(const Var& x, const Ints& axes, bool keep) {
   return first_true(reaches(x, min(detach(x), axes)), axes, keep);
 }
 
-/// Any type. Stable; NaN is greater than all else.
-inline Var argsort(const Var& x, i64 axis, bool falling) {
-  Var keys = cast(detach(x), x.dtype() == DType::boolean ? DType::i32 : computed_as(x.dtype()));
-  if (is_float(keys.dtype())) {
-    // Flipping the magnitude of negative floats makes their bits rise with them. Adding 0 turns -0 into 0.
-    const Var bits = bitcast(keys + 0, integer_of(bytes_of(keys.dtype()), true));
-    const Var highest = literal(highest_of(bits.dtype()));
-    keys = where(isnan(keys), highest, where(bits < 0, bits ^ highest, bits));
-  }
-  return primitive(Op::argsort, DType::i32, x.shape(), {falling ? ~keys : keys}, {axis});
-}
-
 }  // namespace tinygrad::detail::ops
 TINYGRAD_END_COLD
