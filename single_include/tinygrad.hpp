@@ -2310,7 +2310,7 @@ struct Placement {
   std::string name;
   bool has_double = true;
   bool multiplies_narrow_floats = false;  ///< faster than float32
-  bool fuses_attention = false;
+  bool is_cpu = false;                    ///< so it has kernels for attention and for products of quantised operands
 };
 
 /// The device of a result whose operands are on `a` and `b`.
@@ -2337,11 +2337,12 @@ enum class Op : std::uint8_t {
   input, constant, number, length, iota,
   neg, abs, sqrt, exp, expm1, log, log2, log10, log1p,
   sin, cos, tan, asin, acos, atan, sinh, cosh, tanh, asinh, acosh, atanh, erf,
-  floor, ceil, trunc, round, bit_not, cast, bitcast,
+  floor, ceil, trunc, round, bit_not, cast, bitcast, recompute,
   add, sub, mul, div, rem, pow, max, min, logaddexp, gate, bit_and, bit_or, bit_xor, shl, shr,
   less, less_equal, equal, random_bits, where, fma,
+  dot_bytes, dot_signed_bytes, dot_byte_pairs, dot_shorts, add_shorts,
   reshape, permute, expand, window, fold, gather,
-  contiguous, cat, reduce, scan, contract, scatter, argsort, attention, collective,
+  contiguous, cat, reduce, scan, contract, scatter, argsort, attention, block_product, collective,
   axis, affine, index_div, index_mod, to_index, buffer, offset, load, variable, pack, extract, shuffle,
   exchange, fragments, matrix_fma,
 };
@@ -2404,6 +2405,8 @@ inline constexpr OpInfo op_table[] = {
     {Op::bit_not, "not", Family::elementwise, 1, Accepts::bits, 1},
     {Op::cast, "cast", Family::elementwise, 1, Accepts::any, 1},
     {Op::bitcast, "bitcast", Family::elementwise, 1, Accepts::any, 0},
+    // Its operand, which each reader computes anew from stored tensors. No part of that is ever written out whole.
+    {Op::recompute, "recompute", Family::elementwise, 1},
 
     {Op::add, "add", Family::elementwise, 2, Accepts::numbers, 1},
     {Op::sub, "sub", Family::elementwise, 2, Accepts::numbers, 1},
@@ -2426,6 +2429,13 @@ inline constexpr OpInfo op_table[] = {
     {Op::random_bits, "random_bits", Family::elementwise, 2, Accepts::integers, 100},  // of a key and a counter
     {Op::where, "where", Family::elementwise, 3, Accepts::any, 1},
     {Op::fma, "fma", Family::elementwise, 3, Accepts::floats, 1},
+    // A CPU's kernels alone have these, on words of four bytes or two shorts. Only the first operand of `dot_bytes` and
+    // of `dot_byte_pairs` has no sign. A third is added to the sum of the products. No sum may overflow.
+    {Op::dot_bytes, "dot_bytes", Family::elementwise, 3, Accepts::integers, 1},
+    {Op::dot_signed_bytes, "dot_signed_bytes", Family::elementwise, 3, Accepts::integers, 1},
+    {Op::dot_byte_pairs, "dot_byte_pairs", Family::elementwise, 2, Accepts::integers, 1},  // a short from each pair
+    {Op::dot_shorts, "dot_shorts", Family::elementwise, 2, Accepts::integers, 1},
+    {Op::add_shorts, "add_shorts", Family::elementwise, 2, Accepts::integers, 1},
 
     {Op::reshape, "reshape", Family::view, 1},
     {Op::permute, "permute", Family::view, 1},  // for each axis, the operand's axis
@@ -2434,15 +2444,16 @@ inline constexpr OpInfo op_table[] = {
     {Op::fold, "fold", Family::view, 1, Accepts::any, 2},      // the same; undoes a window
     {Op::gather, "gather", Family::view, 2, Accepts::any, 4},  // the axis; an index out of range reads 0
 
-    {Op::contiguous, "contiguous", Family::stored, 1},   // an axis order, or nothing for any
-    {Op::cat, "cat", Family::stored, -1},                // the axis
-    {Op::reduce, "reduce", Family::stored, 1},           // the combining Op; over the axes that shrink to 1
-    {Op::scan, "scan", Family::stored, 1},               // the combining Op, the axis
-    {Op::contract, "contract", Family::stored, 2},       // a Contraction
-    {Op::scatter, "scatter", Family::stored, 3},         // the combining Op (`where` replaces), the axis
-    {Op::argsort, "argsort", Family::stored, 1},         // the axis; stable and rising
-    {Op::attention, "attention", Family::stored, -1},    // see attention_primitive.hpp
-    {Op::collective, "collective", Family::stored, -1},  // a Collective, on the operands joined along axis 0
+    {Op::contiguous, "contiguous", Family::stored, 1},        // an axis order, or nothing for any
+    {Op::cat, "cat", Family::stored, -1},                     // the axis
+    {Op::reduce, "reduce", Family::stored, 1},                // the combining Op; over the axes that shrink to 1
+    {Op::scan, "scan", Family::stored, 1},                    // the combining Op, the axis
+    {Op::contract, "contract", Family::stored, 2},            // a Contraction
+    {Op::scatter, "scatter", Family::stored, 3},              // the combining Op (`where` replaces), the axis
+    {Op::argsort, "argsort", Family::stored, 1},              // the axis; stable and rising
+    {Op::attention, "attention", Family::stored, -1},         // see attention_primitive.hpp
+    {Op::block_product, "block_product", Family::stored, 6},  // see block_product.hpp
+    {Op::collective, "collective", Family::stored, -1},       // a Collective, on the operands joined along axis 0
 
     {Op::axis, "axis", Family::kernel, 0},            // its id, lowest and highest value
     {Op::affine, "affine", Family::kernel, -1},       // a coefficient for each operand, then the constant
@@ -2484,6 +2495,8 @@ inline Op combiner_in(const Attributes& attributes) { return static_cast<Op>(att
 inline i64 axis_in(const Attributes& attributes) { return attributes.back(); }
 
 constexpr bool is_comparison(Op op) { return op == Op::less || op == Op::less_equal || op == Op::equal; }
+
+constexpr bool is_integer_dot(Op op) { return op >= Op::dot_bytes && op <= Op::dot_shorts; }
 
 constexpr bool accepts(Op op, DType dtype) {
   switch (info(op).accepts) {
@@ -3189,6 +3202,10 @@ struct Ranks {
 #include <memory>
 #include <string>
 
+namespace tinygrad::detail::quant {
+struct StoredBlocks;
+}
+
 namespace tinygrad::detail::io {
 
 /// Elements that are still in their file.
@@ -3198,6 +3215,9 @@ class DeferredRead {
 
   /// Reads them, unless that has been done. Any thread may call this.
   virtual void finish() = 0;
+
+  /// What they are decoded from, if it is a tensor of a GGUF file.
+  [[nodiscard]] virtual const quant::StoredBlocks* blocks() const { return nullptr; }
 };
 
 struct Array {
@@ -3287,6 +3307,8 @@ TINYGRAD_API Var bounded_from_host(DType dtype, const Ints& extents, const Ints&
 /// Without a copy. `unchanging` promises that the memory stays as it is for as long as `owner` lives.
 TINYGRAD_API Var wrap_host(DType dtype, const Ints& shape, const void* data, std::shared_ptr<const void> owner,
                            bool unchanging);
+/// Zeros. On a CPU each page of them takes memory only once it is written.
+TINYGRAD_API Var zeros_on_demand(DType dtype, const Ints& shape);
 TINYGRAD_API void to_host(const Var& x, void* data);
 /// The value of `x` in host memory, without a copy where it already lies there in row-major order.
 TINYGRAD_API std::shared_ptr<const void> host_view(const Var& x);
@@ -3300,6 +3322,14 @@ TINYGRAD_API void assign(const Ref<Cell>& cell, const Var& content);
 /// A narrow gradient that is scaled down would vanish, so its cell keeps the float32 `content` too, until it changes.
 TINYGRAD_API void assign_rounded(const Ref<Cell>& cell, const Var& content);
 TINYGRAD_API Var read_unrounded(const Ref<Cell>& cell);
+struct Replacement {
+  Ref<Cell> cell;
+  Var content;
+  bool requires_grad = false;
+};
+using Replacements = Vector<Replacement>;
+/// Gives each cell a weight of any type and shape. One that changes either loses its gradient.
+TINYGRAD_API void replace_contents(const Replacements& replacements);
 TINYGRAD_API void set_requires_grad(const Ref<Cell>& cell, bool wanted);
 TINYGRAD_API bool requires_grad(const Ref<Cell>& cell);
 TINYGRAD_API Ref<Cell> gradient_cell(const Ref<Cell>& cell);
@@ -6148,6 +6178,9 @@ class LazyCell {
 
   /// Only for what does not depend on the elements.
   [[nodiscard]] const Ref<Cell>& peek() const { return cell_; }
+  [[nodiscard]] const io::DeferredRead* deferred() const { return deferred_.get(); }
+
+  u64 first_serial = 0;  ///< of the value that the file gave it
 
  private:
   Ref<Cell> cell_;
@@ -6272,12 +6305,21 @@ struct FileTensor {
   static AnyTensor of(const Ref<Cell>& cell, const std::shared_ptr<io::DeferredRead>& deferred) {
     AnyTensor x(cell);
     x.cell_ = LazyCell(cell, deferred);
+    x.cell_.first_serial = cell->content.value->serial;
     return x;
   }
 
   /// The type and shape of any tensor, without reading a file.
   static Var form_of(const AnyTensor& x) { return x.form(); }
+
+  /// Null unless `x` comes from a GGUF file, and has not been assigned since.
+  static const quant::StoredBlocks* blocks_of(const AnyTensor& x) {
+    const io::DeferredRead* const deferred = x.cell_.deferred();
+    return deferred != nullptr && x.form().value->serial == x.cell_.first_serial ? deferred->blocks() : nullptr;
+  }
 };
+
+TINYGRAD_API AnyTensor tensor_from_file(const io::Array& array, const std::string& path);
 
 inline AnyTensor any_tensor(const Ref<Cell>& cell) { return typed::Access::handle<AnyTensor>(cell); }
 inline const Ref<Cell>& cell_of(const AnyTensor& x) { return typed::Access::cell(x); }
@@ -6318,6 +6360,8 @@ void realize(const Tensors&... tensors) {
 
 namespace tinygrad::detail {
 
+struct Adoption;
+
 /// Calls an action with the dotted name and the handle of each tensor, in the order listed.
 class Visitor {
  public:
@@ -6332,6 +6376,11 @@ class Visitor {
     for (const AnyTensor& tensor : tensors) on_borrowed_(path_, cell_of(tensor));
   }
 
+  /// A tensor that the module has in some of its forms only, and that has no elements in the others.
+  void visit_unless_empty(std::string_view name, const Ref<Cell>& cell) const {
+    if (visits_empty || read(cell).numel() > 0) action_(path_to(name), cell);
+  }
+
   /// `names` holds a name for each member, between commas.
   template <class... Members>
   void operator()([[maybe_unused]] std::string_view names, const Members&... members) {
@@ -6340,7 +6389,10 @@ class Visitor {
 
   template <class Member>
   void visit(std::string_view name, const Member& member) {
-    const Override inside(path_, path_.empty() || name.empty() ? text_of(path_, name) : text_of(path_, '.', name));
+    const Override inside(path_, path_to(name));
+    if constexpr (requires { member.tinygrad_adopt(path_, *adoption); }) {
+      if (adoption != nullptr) return member.tinygrad_adopt(path_, *adoption);
+    }
     if constexpr (TensorHandle<Member> || std::is_same_v<Member, AnyTensor>) {
       action_(path_, cell_of(member));
     } else if constexpr (requires { member.tinygrad_visit(*this); }) {
@@ -6361,7 +6413,14 @@ class Visitor {
     }
   }
 
+  bool visits_empty = false;
+  Adoption* adoption = nullptr;  ///< in a load; members that have a `tinygrad_adopt` then get this, and no visit
+
  private:
+  [[nodiscard]] std::string path_to(std::string_view name) const {
+    return path_.empty() || name.empty() ? text_of(path_, name) : text_of(path_, '.', name);
+  }
+
   static std::string_view take_name(std::string_view& names) {
     names.remove_prefix(names.find_first_not_of(", "));
     const std::string_view name = names.substr(0, names.find_first_of(", "));
@@ -7152,6 +7211,13 @@ Batches<Size, Columns...> batches(const Columns&... columns) {
 #include <string>
 #include <vector>
 
+// ---- tinygrad/nn/adoption.hpp ----
+
+// How a member whose types and shapes follow a state, such as a quantised weight, takes part in a load. It first says
+// what it takes and what is wrong. Only if all of the state fits do its conversions run.
+
+#include <string>
+
 // ---- tinygrad/nn/state_dict.hpp ----
 
 // Tensors by name, and the ways to choose and rename them before they are loaded.
@@ -7195,6 +7261,36 @@ class StateDict : public std::map<std::string, AnyTensor> {
 };
 
 }  // namespace tinygrad::nn
+
+namespace tinygrad::detail {
+
+struct Adoption {
+  /// Null if the state has no such tensor.
+  const AnyTensor* take(const std::string& name) {
+    const auto found = state.find(name);
+    if (found == state.end()) return nullptr;
+    taken.insert(name);
+    return &found->second;
+  }
+
+  /// Whether `given` has floats of this shape. If not, that is a misfit.
+  bool fits_floats(const std::string& name, const AnyTensor& given, const Ints& shape) {
+    const Var form = FileTensor::form_of(given);
+    if (is_float(form.dtype()) && shape_with_bounds(form) == shape) return true;
+    misfits += text_of("\n  wrong ", is_float(form.dtype()) ? "shape: " : "type: ", name, " needs floats of shape ",
+                       shape, ", got ", form.dtype(), shape_in_words(shape_with_bounds(form)));
+    return false;
+  }
+
+  const nn::StateDict& state;
+  HashSet<std::string> taken = {};
+  Vector<std::string> missing = {};
+  std::string misfits = {};  ///< a line for each
+  Vector<Closure<Replacements()>> conversions = {};
+  Replacements if_absent = {};  ///< remove the optional tensors that the state lacks, unless it is only a part
+};
+
+}  // namespace tinygrad::detail
 
 namespace tinygrad {
 namespace nn {
@@ -7259,9 +7355,11 @@ Module clone(const Module& module) {
 /// optimizer's own state moves when it is given here, as it is a module. If memory runs out, some have moved.
 template <class Module>
 void move_to(const Module& module, const Device& device) {
-  detail::Visitor([&](const std::string& /*name*/, const detail::Ref<detail::Cell>& cell) {
+  detail::Visitor visitor([&](const std::string& /*name*/, const detail::Ref<detail::Cell>& cell) {
     detail::move_cell(cell, *detail::placement_of(device));
-  }).visit("", module);
+  });
+  visitor.visits_empty = true;
+  visitor.visit("", module);
 }
 
 /// This thread's generator, which saves and loads like a module.
@@ -7797,6 +7895,18 @@ std::string summary(const Module& module) {
 #include <cstdint>
 #include <tuple>
 
+namespace tinygrad::detail {
+
+/// Zeros, which take memory only where they are written.
+template <class Handle>
+Handle unwritten() {
+  constexpr Argument type = typed::Describe<Handle>::argument;
+  if constexpr (has_bounds(type.values)) return Handle();
+  return tensor_of<Handle>(zeros_on_demand(type.dtype, type.values));
+}
+
+}  // namespace tinygrad::detail
+
 namespace tinygrad::nn {
 
 /// The keys and values of one attention layer, for up to `Context` tokens. Copies share them.
@@ -7805,8 +7915,8 @@ struct KeyValueCache {
   using Past = Tensor<T, Batch, Heads, Context, Channels>;
   using Filled = Tensor<T, Batch, Heads, upto<Context>, Channels>;
 
-  Past keys;
-  Past values;
+  Past keys = detail::unwritten<Past>();
+  Past values = detail::unwritten<Past>();
   TINYGRAD_MODULE(KeyValueCache, keys, values);
 
   /// Writes those of some tokens from `position` on, which is an integer or a scalar integer tensor. Returns all up to
@@ -8995,6 +9105,14 @@ enum class MatrixUnits : std::uint8_t {
   simdgroup,  ///< Metal from family Apple7 on
 };
 
+/// How a CPU's vectors multiply and sum bytes.
+enum class IntegerDots : std::uint8_t {
+  portable,      ///< with shifts and products of 32 bits
+  byte_pairs,    ///< AVX2 and AVX-512: two bytes without a sign by two with one, into 16 bits
+  mixed_bytes,   ///< AVX-VNNI and AVX-512 VNNI: four by four of the same, into 32 bits
+  signed_bytes,  ///< NEON's `sdot`: four by four with a sign
+};
+
 /// The defaults describe plain SSE2.
 struct Target {
   // A CPU.
@@ -9016,6 +9134,9 @@ struct Target {
   int warp = 0;                      ///< threads that can exchange registers: 32, or 0 if none can
   i64 shared_bytes = i64{32} << 10;  ///< for a group; at least 16 KiB
   MatrixUnits matrix_units = MatrixUnits::none;
+
+  // A CPU again. New fields go last, as users may list the fields in order.
+  IntegerDots integer_dots = IntegerDots::portable;
 
   [[nodiscard]] bool is_gpu() const { return language != Language::c; }
 
@@ -10270,18 +10391,6 @@ inline Var argmin(const Var& x, const Ints& axes, bool keep) {
   return first_true(reaches(x, min(detach(x), axes)), axes, keep);
 }
 
-/// Any type. Stable; NaN is greater than all else.
-inline Var argsort(const Var& x, i64 axis, bool falling) {
-  Var keys = cast(detach(x), x.dtype() == DType::boolean ? DType::i32 : computed_as(x.dtype()));
-  if (is_float(keys.dtype())) {
-    // Flipping the magnitude of negative floats makes their bits rise with them. Adding 0 turns -0 into 0.
-    const Var bits = bitcast(keys + 0, integer_of(bytes_of(keys.dtype()), true));
-    const Var highest = literal(highest_of(bits.dtype()));
-    keys = where(isnan(keys), highest, where(bits < 0, bits ^ highest, bits));
-  }
-  return primitive(Op::argsort, DType::i32, x.shape(), {falling ? ~keys : keys}, {axis});
-}
-
 }  // namespace tinygrad::detail::ops
 TINYGRAD_END_COLD
 
@@ -11433,6 +11542,11 @@ TINYGRAD_OUTLINE inline Node load(Node pointer, Node address, Node mask = {}) {
   return graph.make(Op::load, {pointer.dtype()}, {pointer, address, mask ? mask : truth(graph, true)}, {1});
 }
 
+/// The four bytes from the one that `access` loads on, as an int32 whose lowest byte that is. Only for a CPU's tilings.
+inline Node word_at(Node access) {
+  return access.graph().make(Op::load, {DType::i32}, {access.buffer(), access.address(), access.mask()}, {1});
+}
+
 /// A pointer to the element at `address`.
 inline Node pointer_into(Node buffer, Node address) {
   return buffer.graph().make(Op::offset, buffer->type, {buffer, address});
@@ -11511,18 +11625,22 @@ TINYGRAD_BEGIN_COLD
 namespace tinygrad::detail {
 
 enum class Form : std::uint8_t {
-  map,          ///< no inner axes
-  reduce,       ///< `reduce` nodes combine over the inner axes, in as many passes as they nest
-  contraction,  ///< a reduce whose one `reduce` node sums a product
-  scan,         ///< a `scan` node runs along the inner axis
-  scatter,      ///< stores go where data says, in the order of the inner axes
-  sort,         ///< an `argsort` node orders the inner axis
-  attention,    ///< `attention` nodes, which say what the inner axes are
-  collective,   ///< no code: the ranks exchange its one buffer in place
+  map,            ///< no inner axes
+  reduce,         ///< `reduce` nodes combine over the inner axes, in as many passes as they nest
+  contraction,    ///< a reduce whose one `reduce` node sums a product
+  scan,           ///< a `scan` node runs along the inner axis
+  scatter,        ///< stores go where data says, in the order of the inner axes
+  sort,           ///< an `argsort` node orders the inner axis
+  attention,      ///< `attention` nodes, which say what the inner axes are
+  block_product,  ///< one `block_product` node, which says what the inner axes are
+  collective,     ///< no code: the ranks exchange its one buffer in place
 };
 
-inline constexpr std::string_view form_names[] = {"map",     "reduce", "contraction", "scan",
-                                                  "scatter", "sort",   "attention",   "collective"};
+inline constexpr std::string_view form_names[] = {"map",  "reduce",    "contraction",   "scan",      "scatter",
+                                                  "sort", "attention", "block_product", "collective"};
+
+/// Whether the kernel is one product and an epilogue.
+constexpr bool multiplies(Form form) { return form == Form::contraction || form == Form::block_product; }
 
 /// How much of a kernel is invariant from one run to the next, as work on weights is in inference.
 enum class Invariance : std::uint8_t { none, operand_b, all };
@@ -12511,6 +12629,7 @@ inline Var gradient_of(Op op, const Backward& step) {
     case Op::where: return operand == 1 ? where(x[0], dy, 0) : where(x[0], 0, dy);
     case Op::reshape: return reshape(dy, x[0].shape());
     case Op::expand: return sum_to(dy, x[0].shape());
+    case Op::recompute:
     case Op::contiguous: return dy;
     case Op::window: return fold(dy, attributes, x[0].shape());
     case Op::fold: return window(dy, decode_windows(attributes), x[0].shape().slice(0, dy.rank()));
@@ -12953,7 +13072,7 @@ inline Var scaled_dot_product_attention(const Var& q, const Var& k, const Var& v
   for (const Var& x : {q, k, v}) device = device != nullptr ? device : x.value->device;
   const bool learns_mask = mask && mask.history && !thread_context().no_grad;
   const bool is_empty = q.numel() == 0 || k.numel() == 0 || v.numel() == 0;
-  if (device == nullptr || !device->fuses_attention || q.dtype() != DType::f32 || learns_mask || is_empty)
+  if (device == nullptr || !device->is_cpu || q.dtype() != DType::f32 || learns_mask || is_empty)
     return attention_of_any_length(q, k, v, mask, scoring);
 
   const Vector<Var> operands = attention_operands(q, k, v, mask, scoring.scale, shape);
@@ -13324,6 +13443,58 @@ TINYGRAD_END_COLD
 
 // The lowerings of calls/reductions.hpp.
 
+// ---- tinygrad/graph/ops/ranking.hpp ----
+
+// The order of the elements along an axis: of all of them, or of the first few. Both are stable.
+
+#include <cmath>
+
+TINYGRAD_BEGIN_COLD
+namespace tinygrad::detail::ops {
+
+/// Integers that rise in the wanted order of `x`, which has any type. NaN is greater than all else.
+inline Var sort_keys(const Var& x, bool falling) {
+  Var keys = cast(detach(x), x.dtype() == DType::boolean ? DType::i32 : computed_as(x.dtype()));
+  if (is_float(keys.dtype())) {
+    // Flipping the magnitude of negative floats makes their bits rise with them. Adding 0 turns -0 into 0.
+    const Var bits = bitcast(keys + 0, integer_of(bytes_of(keys.dtype()), true));
+    const Var highest = literal(highest_of(bits.dtype()));
+    keys = where(isnan(keys), highest, where(bits < 0, bits ^ highest, bits));
+  }
+  return falling ? ~keys : keys;
+}
+
+inline Var rising_order(const Var& keys, i64 axis) {
+  return primitive(Op::argsort, DType::i32, keys.shape(), {keys}, {axis});
+}
+
+inline Var argsort(const Var& x, i64 axis, bool falling) { return rising_order(sort_keys(x, falling), axis); }
+
+/// The first `count` of `rising_order`. Cut into chunks, the axis has them all in the `count` chunks whose least keys
+/// come first. So the best 5 of 50,000 take one pass, and then the same search among 500 chunks and among 500 keys.
+inline Var positions_of_least(const Var& keys, i64 axis, i64 count) {
+  constexpr i64 least_chunk = 4;
+  const i64 extent = keys.shape()[axis];
+  const auto chunk = static_cast<i64>(std::bit_floor(static_cast<u64>(std::sqrt(extent / std::max<i64>(count, 1)))));
+  if (chunk < least_chunk || count == 0 || keys.rank() == Ints::capacity)
+    return padded_along(rising_order(keys, axis), axis, count);
+
+  const i64 chunks = ceil_div(extent, chunk);
+  Var whole = padded_along(keys, axis, chunks * chunk);
+  if (keys.length(axis).varies() || extent % chunk != 0)
+    whole = where(coordinate(whole, axis) < extent_along(keys, axis), whole, literal(highest_of(keys.dtype())));
+  const Var least = min(reshape(whole, whole.shape().with(axis, chunks).inserting(axis + 1, chunk)), {axis + 1}, false);
+  const Var chosen = positions_of_least(least, axis, count);
+  // In the order of the axis, so that ties among their keys still go to the earlier.
+  const Var starts = unsqueeze(gather(chosen, axis, rising_order(chosen, axis)) * chunk, axis + 1);
+  const Var candidates =
+      reshape(starts + along(iota(chunk), axis + 1, starts.rank()), whole.shape().with(axis, count * chunk));
+  return gather(candidates, axis, positions_of_least(gather(whole, axis, candidates), axis, count));
+}
+
+}  // namespace tinygrad::detail::ops
+TINYGRAD_END_COLD
+
 TINYGRAD_BEGIN_COLD
 namespace tinygrad::detail::calls {
 
@@ -13398,7 +13569,7 @@ TINYGRAD_API Var sort::lower(const Call& call) {
 
 TINYGRAD_API Var topk::lower(const Call& call) {
   require_at_least(call[0].length(call.axis(-1)), call.value(Key::top));
-  return ops::padded_along(ops::argsort(call[0], call.axis(-1), true), call.axis(-1), call.value(Key::top));
+  return ops::positions_of_least(ops::sort_keys(call[0], true), call.axis(-1), call.value(Key::top));
 }
 
 }  // namespace tinygrad::detail::calls
@@ -14377,6 +14548,7 @@ inline Node legal_form(Node x) {
   const bool single = x.dtype() == DType::f32;
   switch (x->op) {
     case Op::cast: return legal_cast(x[0], x.dtype());
+    case Op::recompute: return x[0];
     case Op::abs: return magnitude(x[0]);
     case Op::exp: return single ? exp_f32(x[0]) : x;
     case Op::expm1: return single ? expm1_f32(x[0]) : x;
@@ -14711,6 +14883,9 @@ TINYGRAD_END_COLD
 TINYGRAD_BEGIN_COLD
 namespace tinygrad::detail {
 
+/// The highest bit of each byte of a word. Flipping it adds or takes away 128.
+inline constexpr auto sign_bits = static_cast<std::int32_t>(0x80808080);
+
 /// The C library has these for scalars only. Compilers turn those that have an instruction back into vectors.
 inline bool is_lane_by_lane(Node x) {
   const bool library_function = info(x->op).accepts == Accepts::floats && x->op != Op::fma && x->op != Op::sqrt;
@@ -14730,7 +14905,7 @@ class Lanes {
   [[nodiscard]] Node at_lane(Node x, int lane) const { return count_ == 1 ? x : substitute(x, lane_, lane); }
 
   /// All lanes of `scalar`.
-  Node vector(Node scalar) { return spread(vectorize(legalize(scalar))); }
+  Node vector(Node scalar) { return spread(vectorize(legalize_lanes(scalar))); }
 
   /// The same, with `filler` in the unused lanes.
   Node vector(Node scalar, Number filler) {
@@ -14767,6 +14942,14 @@ class Lanes {
   [[nodiscard]] Node spread(Node x) const { return x->type.lanes == width_ ? x : pack(x.dtype(), {x}); }
 
  private:
+  /// Whole vectors of halves are left for the renderer to widen, as most processors have an instruction for that.
+  [[nodiscard]] Node legalize_lanes(Node scalar) const {
+    return Rewriter(graph_, [this](Node node) {
+      const bool widens = node->op == Op::cast && node[0].dtype() == DType::f16 && node.dtype() == DType::f32;
+      return widens && node[0]->op == Op::load && contiguous(node[0]) ? node : legal_node(node);
+    })(scalar);
+  }
+
   [[nodiscard]] Node pack(DType dtype, Nodes lanes) const {
     return graph_.make(Op::pack, {dtype, width_}, std::move(lanes));
   }
@@ -15800,12 +15983,17 @@ TINYGRAD_END_COLD
 TINYGRAD_BEGIN_COLD
 namespace tinygrad::detail {
 
-/// The one `reduce` node of a contraction, if it sums a product of floats.
+/// The one `reduce` node of a contraction, if it sums a product of floats or of words of small integers.
 inline Node sum_of_products(const Kernel& kernel) {
   if (kernel.form != Form::contraction || kernel.outer.empty()) return {};
   const Nodes sums = kernel.find(Op::reduce);
-  return sums.size() == 1 && sums[0][0]->op == Op::mul && is_float(sums[0].dtype()) ? sums[0] : Node();
+  if (sums.size() != 1) return {};
+  const Node term = sums[0][0];
+  return (term->op == Op::mul && is_float(term.dtype())) || is_integer_dot(term->op) ? sums[0] : Node();
 }
+
+/// Such an operand, as quantised weights are, is packed only a block at a time.
+inline bool is_recomputed(Node operand) { return !find_in(operand, Op::recompute).empty(); }
 
 /// Whether neighbours along `axis` are neighbours in the largest tensor that `operand` reads, under one mask.
 TINYGRAD_OUTLINE inline bool lies_along(Node operand, Node axis) {
@@ -15927,21 +16115,219 @@ inline Kernel with_compact_rows(Kernel kernel) {
 }  // namespace tinygrad::detail
 TINYGRAD_END_COLD
 
-// ---- tinygrad/compiler/codegen/cpu/cpu_matmul.hpp ----
+// ---- tinygrad/compiler/codegen/cpu/cpu_block_product.hpp ----
 
-// The CPU tiling of a contraction: matrix products and all three directions of convolution.
+// The CPU tiling of a product of quantised operands.
 //
-//   task (batch, row tiles, column tiles)
-//     for each block of k:  pack B, unless a first launch packed all of it
-//       for each group of row tiles:  pack A, unless it is read in place or a first launch packed it
-//         for each row tile, for each column tile:  prefetch a slice of what comes next; tile
+//   task (column tiles, row tiles)
+//     for each column tile:  unpack its weights into scratch, unless there is only one row tile
+//       for each row tile:  a step for each group of codes;  the epilogue
 
-#include <string>
+#include <algorithm>
 
-// ---- tinygrad/compiler/codegen/cpu/lookahead.hpp ----
+// ---- tinygrad/compiler/codegen/cpu/block_step.hpp ----
 
-// Fetches the next block of a matrix product's operand into cache, a slice before each tile of the present one, so
-// that waiting for memory overlaps with the products.
+// The heart of a product of quantised operands: what one group of codes adds to a tile of sums in registers. A lane is
+// a column, so nothing is summed across lanes.
+
+// ---- tinygrad/ir/block_product.hpp ----
+
+// The product of quantised activations and quantised weights. Both are small integers, called codes, in groups that
+// share a scale. The codes of a group are multiplied and summed as integers, and the groups are summed as floats.
+
+TINYGRAD_BEGIN_COLD
+namespace tinygrad::detail {
+
+/// A weight is `scale * code + offset` or, if there are no offsets, `scale * (code - 2^(bits - 1))`. The attributes are
+/// `bits` and whether there are offsets. The result is (..., column).
+struct BlockOperand {
+  enum : int {
+    codes,   ///< (..., group, code): int8, stored in row-major order
+    scales,  ///< (..., group)
+    /// (..., group): the sum of a group's codes, times its scale if there are offsets, and else times -2^(bits - 1)
+    totals,
+    weight_words,    ///< (column, group, code / 4): four codes without a sign, the first in the lowest byte
+    weight_scales,   ///< (column, group)
+    weight_offsets,  ///< (column, group)
+    count,
+  };
+};
+
+inline constexpr int codes_per_word = 4;
+
+/// The number of columns is a multiple of this, which is whole vectors on any CPU.
+inline constexpr i64 block_columns = 16;
+
+/// What a kernel of this form computes. Its node has an expression for each operand, and then the two inner axes.
+struct BlockProduct {
+  explicit BlockProduct(const Kernel& kernel)
+      : node(kernel.find(Op::block_product)[0]),
+        group(node[BlockOperand::count]),
+        code(node[BlockOperand::count + 1]),
+        bits(static_cast<int>(node->attributes[0])),
+        has_offsets(node->attributes[1] != 0) {
+    for (const Node axis : kernel.outer) {
+      Nodes& side = depends_on(node[BlockOperand::codes], axis) ? rows : columns;
+      side.push_back(axis);
+    }
+  }
+
+  Node operator[](int operand) const { return node[operand]; }
+  [[nodiscard]] int words() const { return static_cast<int>(extent_of(code)) / codes_per_word; }
+
+  Node node;
+  Node group;  ///< the constant 0 if there is only one
+  Node code;
+  int bits;
+  bool has_offsets;
+  Nodes rows;
+  Nodes columns;
+};
+
+}  // namespace tinygrad::detail
+TINYGRAD_END_COLD
+
+TINYGRAD_BEGIN_COLD
+namespace tinygrad::detail {
+
+/// The weights of one group in one vector of columns, as a tile multiplies them. Each is an expression of the lane.
+struct GroupWeights {
+  Nodes words;
+  Node scale;
+  Node offset;
+};
+
+class BlockStep {
+ public:
+  BlockStep(const BlockProduct& product, IntegerDots dots, int width)
+      : product_(product), dots_(dots), lanes_(product.node.graph(), width, width) {}
+
+  /// `point` has the group and the column. Sums of 16 bits cannot take codes of 8, which go as two digits of 4.
+  [[nodiscard]] GroupWeights weights_at(const Point& point) const {
+    GroupWeights weights{
+        {}, point(product_[BlockOperand::weight_scales]), point(product_[BlockOperand::weight_offsets])};
+    for (int digit = 0; digit < digits(); ++digit) {
+      for (int step = 0; step < product_.words(); ++step) {
+        Node word = at_word(point, step)(product_[BlockOperand::weight_words]);
+        if (digits() > 1) word = (word >> (digit * digit_bits)) & 0x0f0f0f0f;
+        weights.words.push_back(takes_signed_codes() ? word ^ sign_bits : word);
+      }
+    }
+    return weights;
+  }
+
+  [[nodiscard]] int words_per_group() const { return digits() * product_.words(); }
+
+  /// `rows` have the group and a row each. `sums` are the vectors of the first row, then of the second, and so on.
+  void add_group(FunctionBuilder& builder, const Vector<Point>& rows, const Vector<GroupWeights>& columns,
+                 const Nodes& sums) {
+    const Tile tile{builder, rows, columns};
+    const Nodes dots = declare(tile, [&](const Point& row, const GroupWeights& /*weights*/, int /*place*/) {
+      const bool starts_at_zero = product_.has_offsets || takes_signed_codes();
+      return starts_at_zero ? constant(builder.graph(), {DType::i32, 0}) : row(product_[BlockOperand::totals]);
+    });
+    if (dots_ == IntegerDots::byte_pairs) {
+      for (int first = 0; first < words_per_group(); first += run_length()) add_run_of_pairs(tile, dots, first);
+    } else {
+      add_words(tile, dots);
+    }
+    update(tile, sums, [&](const Point& row, const GroupWeights& weights, int place) {
+      const Node scale = row(product_[BlockOperand::scales]) * weights.scale;
+      const Node sum = fused(cast(in_lane(dots[place]), DType::f32), scale, in_lane(sums[place]));
+      return product_.has_offsets ? fused(row(product_[BlockOperand::totals]), weights.offset, sum) : sum;
+    });
+  }
+
+ private:
+  static constexpr int digit_bits = 4;
+
+  struct Tile {
+    FunctionBuilder& builder;
+    const Vector<Point>& rows;
+    const Vector<GroupWeights>& columns;
+  };
+  using TileValue = FunctionRef<Node(const Point& row, const GroupWeights& weights, int place)>;
+
+  [[nodiscard]] int digits() const { return dots_ == IntegerDots::byte_pairs && product_.bits == 8 ? 2 : 1; }
+
+  /// Smaller codes read the same with a sign or without.
+  [[nodiscard]] bool takes_signed_codes() const { return dots_ == IntegerDots::signed_bytes && product_.bits == 8; }
+
+  /// How many words' products fit in 16 bits: each adds two, of at most 128 times the largest code.
+  [[nodiscard]] int run_length() const { return std::min(128 >> (product_.bits / digits()), product_.words()); }
+
+  [[nodiscard]] Point at_word(const Point& point, int step) const {
+    return point.with(product_.code, constant_like(product_.code, step * codes_per_word));
+  }
+
+  [[nodiscard]] Node activations(const Point& row, int step) const {
+    return word_at(at_word(row, step % product_.words())(product_[BlockOperand::codes]));
+  }
+
+  [[nodiscard]] Node in_lane(Node variable) const { return extract(variable, lanes_.lane()); }
+
+  Nodes vectors_of(const Tile& tile, TileValue value) {
+    Nodes vectors;
+    for (const Point& row : tile.rows) {
+      for (const GroupWeights& weights : tile.columns)
+        vectors.push_back(lanes_.vector(value(row, weights, vectors.size())));
+    }
+    return vectors;
+  }
+
+  Nodes declare(const Tile& tile, TileValue value) { return tile.builder.declare(vectors_of(tile, value)); }
+
+  void update(const Tile& tile, const Nodes& variables, TileValue value) {
+    tile.builder.assign(variables, vectors_of(tile, value));
+  }
+
+  void add_words(const Tile& tile, const Nodes& dots) {
+    const Op dot = dots_ == IntegerDots::signed_bytes ? Op::dot_signed_bytes : Op::dot_bytes;
+    for (int step = 0; step < product_.words(); ++step) {
+      update(tile, dots, [&](const Point& row, const GroupWeights& weights, int place) {
+        return apply(dot, {weights.words[step], activations(row, step), in_lane(dots[place])});
+      });
+    }
+  }
+
+  /// Adds up in halves of lanes for as long as that cannot overflow, and only then widens.
+  void add_run_of_pairs(const Tile& tile, const Nodes& dots, int first) {
+    const auto products = [&](const Point& row, const GroupWeights& weights, int step) {
+      return apply(Op::dot_byte_pairs, weights.words[step], activations(row, step));
+    };
+    const Nodes pairs = declare(tile, [&](const Point& row, const GroupWeights& weights, int /*place*/) {
+      return products(row, weights, first);
+    });
+    for (int step = first + 1; step < first + run_length(); ++step) {
+      update(tile, pairs, [&](const Point& row, const GroupWeights& weights, int place) {
+        return apply(Op::add_shorts, in_lane(pairs[place]), products(row, weights, step));
+      });
+    }
+    const int worth_of_digit = 0x00010001 << (first / product_.words() * digit_bits);
+    update(tile, dots, [&](const Point& /*row*/, const GroupWeights& /*weights*/, int place) {
+      return in_lane(dots[place]) + apply(Op::dot_shorts, in_lane(pairs[place]), worth_of_digit);
+    });
+  }
+
+  const BlockProduct& product_;
+  IntegerDots dots_;
+  Lanes lanes_;
+};
+
+}  // namespace tinygrad::detail
+TINYGRAD_END_COLD
+
+// ---- tinygrad/compiler/codegen/cpu/tile.hpp ----
+
+// The innermost function of a matrix product: a tile of sums in registers, over one block of k. It adds the earlier
+// blocks' sums, and then keeps the total or, after the last block, runs the epilogue.
+
+#include <algorithm>
+
+// ---- tinygrad/compiler/codegen/cpu/product_step.hpp ----
+
+// The heart of a matrix product on a CPU: a tile of sums in vector registers, and the loop over one block of k that
+// adds products to them. What becomes of the sums is the caller's matter.
 
 // ---- tinygrad/compiler/codegen/cpu/packing.hpp ----
 
@@ -15963,6 +16349,7 @@ namespace tinygrad::detail {
 struct MatmulTiling {
   static constexpr i64 usual_packed_row_tiles = 8;
 
+  IntegerDots dots = IntegerDots::portable;
   int width = 1;    ///< lanes in a vector
   int rows = 1;     ///< of a tile
   int vectors = 1;  ///< across a tile
@@ -16010,6 +16397,12 @@ inline Nodes epilogue_streams(const Kernel& kernel, const Matmul& matmul) {
   return streams;
 }
 
+/// x86 multiplies bytes without a sign by bytes with one. So A gets 128 added, and a further row of sums takes that
+/// out.
+inline bool shifts_a(const Matmul& matmul, const MatmulTiling& tiling) {
+  return matmul.sum[0]->op == Op::dot_signed_bytes && tiling.dots == IntegerDots::mixed_bytes;
+}
+
 /// The largest tile that leaves a register for each vector of B and two for A, and without FMA two for products. Its
 /// rows fit one set of the L1 cache.
 inline void choose_tile(MatmulTiling& tiling, const Matmul& matmul, const Target& target) {
@@ -16017,7 +16410,9 @@ inline void choose_tile(MatmulTiling& tiling, const Matmul& matmul, const Target
   const i64 needed = ceil_div(volume(matmul.n), tiling.width);
   const i64 usual = target.vector_registers >= 32 ? 4 : 2;
   tiling.vectors = static_cast<int>(needed <= usual + 1 ? needed : usual);
-  const int fitting = (target.vector_registers - (target.has_fma ? 2 : 4) - tiling.vectors) / tiling.vectors;
+  const int spare = target.has_fma ? 2 : 4;
+  const int fitting =
+      (target.vector_registers - spare - tiling.vectors) / tiling.vectors - int{shifts_a(matmul, tiling)};
   tiling.rows = static_cast<int>(even_piece(volume(matmul.m), std::min({fitting, 6, std::max(target.l1_ways - 2, 4)})));
 }
 
@@ -16043,6 +16438,8 @@ class TaskChooser {
         epilogue_streams_(epilogue_streams(kernel, matmul).size()),
         in_place_(reads_in_place(matmul, kernel.inner.back(), tiling.columns())),
         invariant_(kernel.packs_b_apart()),
+        may_share_a_(!in_place_ && !invariant_ && !is_recomputed(matmul.a)),
+        may_share_b_(!is_recomputed(matmul.b)),
         packing_a_(packing_cycles(matmul.a, matmul.m.back(), kernel.inner.back(), tiling.rows, tiling.width)),
         packing_b_(packing_cycles(matmul.b, matmul.n.back(), kernel.inner.back(), tiling.columns(), tiling.width)),
         cache_elements_(target.l2_bytes / bytes_of(matmul.operand_type())),
@@ -16094,7 +16491,7 @@ class TaskChooser {
   }
 
   void consider(const MatmulTiling& tiling) {
-    if ((tiling.shares_a && (in_place_ || invariant_)) || (invariant_ && !tiling.shares_b)) return;
+    if ((tiling.shares_a && !may_share_a_) || (tiling.shares_b ? !may_share_b_ : invariant_)) return;
     const i64 rows = tiling.task_row_tiles;
     const i64 columns = tiling.task_column_tiles;
     const i64 carried = steps_ > tiling.depth() ? rows * tiling.rows : 0;
@@ -16138,6 +16535,8 @@ class TaskChooser {
   i64 epilogue_streams_;
   bool in_place_;
   bool invariant_;
+  bool may_share_a_;
+  bool may_share_b_;
   double packing_a_;
   double packing_b_;
   i64 cache_elements_;
@@ -16145,7 +16544,7 @@ class TaskChooser {
 };
 
 inline MatmulTiling choose_matmul_tiling(const Kernel& kernel, const Matmul& matmul, const Target& target) {
-  MatmulTiling tiling{.least_fetched_bytes = target.l2_bytes};
+  MatmulTiling tiling{.dots = target.integer_dots, .least_fetched_bytes = target.l2_bytes};
   choose_tile(tiling, matmul, target);
   choose_depth(tiling, kernel, matmul, target);
   return TaskChooser(kernel, matmul, tiling, target).choose();
@@ -16664,77 +17063,6 @@ TINYGRAD_END_COLD
 TINYGRAD_BEGIN_COLD
 namespace tinygrad::detail {
 
-/// Positions [first, first + count) of an operand's axes, over one block of k.
-struct OperandBlock {
-  Point batch;
-  Node block;
-  Node first;
-  i64 count;
-};
-
-class Lookahead {
- public:
-  /// It does nothing for an operand that is small, or that a convolution reads several times over.
-  Lookahead(const KBlocks& k_blocks, const MatmulTiling& tiling, Node value, Nodes axes, i64 points)
-      : k_blocks_(k_blocks), tiling_(tiling), axes_(std::move(axes)) {
-    const Node access = leading_load(find_in(value, Op::load), 0);
-    if (!access || buffer_bytes(access.buffer()) < tiling.least_fetched_bytes ||
-        points > buffer_elements(access.buffer()))
-      return;
-    along_run_ = stride_along(access.address(), k_blocks.run()) == 1;
-    const bool is_indirect = !find_in(access.address(), Op::to_index).empty();
-    if (!is_indirect && (along_run_ || stride_along(access.address(), axes_.back()) == 1)) access_ = access;
-  }
-
-  /// Slice number `slice` of `slices`.
-  void emit(FunctionBuilder& builder, const OperandBlock& next, Node slice, i64 slices) const {
-    if (!access_) return;
-    constexpr i64 most_lines_at_once = 24;
-    const i64 line = line_bytes / bytes_of(access_.dtype());
-    const i64 rows = along_run_ ? next.count * tiling_.block_segments : tiling_.depth();
-    const i64 row_lines = ceil_div(along_run_ ? tiling_.segment_length : next.count, line);
-    // The processor follows a long row by itself, where asking for all of it at once would stall.
-    const i64 lines =
-        rows * row_lines > most_lines_at_once * slices ? ceil_div(most_lines_at_once * slices, rows) : row_lines;
-    const i64 pieces = std::min(lines, ceil_div(slices, rows));  // of a row
-
-    const FunctionBuilder::Nest nest(builder);
-    const Node row = builder.loop_piece(slice / pieces, ceil_div(rows, slices / pieces), rows);
-    const Node across = builder.loop_piece(slice % pieces, ceil_div(lines, pieces), lines) * line;
-    const i64 per_segment = along_run_ ? next.count : tiling_.segment_length;
-    const Node segment = next.block * tiling_.block_segments + row / per_segment;
-    const Node position = next.first + (along_run_ ? row % per_segment : across);
-    const Point point =
-        k_blocks_.at(next.batch.with_flat(axes_, position), segment, along_run_ ? across : row % per_segment);
-    builder.prefetch({pointer_into(access_.buffer(), point(access_.address()))}, Fetch::for_later);
-  }
-
- private:
-  const KBlocks& k_blocks_;
-  const MatmulTiling& tiling_;
-  Nodes axes_;
-  Node access_;
-  bool along_run_ = false;  ///< memory runs along k rather than along the positions
-};
-
-}  // namespace tinygrad::detail
-TINYGRAD_END_COLD
-
-// ---- tinygrad/compiler/codegen/cpu/tile.hpp ----
-
-// The innermost function of a matrix product: a tile of sums in registers, over one block of k. It adds the earlier
-// blocks' sums, and then keeps the total or, after the last block, runs the epilogue.
-
-#include <algorithm>
-
-// ---- tinygrad/compiler/codegen/cpu/product_step.hpp ----
-
-// The heart of a matrix product on a CPU: a tile of sums in vector registers, and the loop over one block of k that
-// adds products to them. What becomes of the sums is the caller's matter.
-
-TINYGRAD_BEGIN_COLD
-namespace tinygrad::detail {
-
 /// One tile of the result, over one block of k.
 struct Tile {
   Point batch;
@@ -16761,26 +17089,21 @@ class ProductStep {
 
   /// Variables that start at zero: the vectors of the first row, then those of the second, and so on.
   Nodes declare_sums(FunctionBuilder& builder, const Tile& tile) const {
-    const Node zero = Lanes(builder.graph(), tiling_.width, tiling_.width).spread(constant_like(matmul_.sum, 0));
-    return builder.declare(Nodes(tile.rows * vectors_of(tile), zero));
+    return builder.declare(Nodes(tile.rows * vectors_of(tile), zero_vector(builder)));
   }
 
-  void add_products(FunctionBuilder& builder, const Tile& tile, const Nodes& sums) const {
-    const FunctionBuilder::Nest nest(builder);
-    const auto [step, a] = packed_a_ ? loop_over_packed_a(builder, tile) : loop_over_a_in_place(builder, tile);
-    Lanes lanes(builder.graph(), tiling_.width, tiling_.width);
-    Nodes updated;
-    for (const Node factor : a) {
-      for (i64 vector = 0; vector < vectors_of(tile); ++vector) {
-        const Node b = load(packed_b_, tile.b_panel + step * tiling_.columns() + vector * tiling_.width + lanes.lane());
-        updated.push_back(lanes.vector(fused(factor, b, extract(sums[updated.size()], lanes.lane()))));
-      }
-    }
-    builder.assign(sums, updated);
+  void add_products(FunctionBuilder& builder, const Tile& tile, Nodes sums) const {
+    if (!shifts_a(matmul_, tiling_)) return add_rows(builder, tile, sums);
+    const Nodes excess = builder.declare(Nodes(vectors_of(tile), zero_vector(builder)));
+    add_rows(builder, tile, joined(sums, excess));
+    Nodes exact;
+    for (const Node sum : sums) exact.push_back(combine_vectors(Op::sub, sum, excess[exact.size() % excess.size()]));
+    builder.assign(std::move(sums), exact);
   }
 
  private:
-  static constexpr int unroll = 4;
+  /// A compiler would regroup the plain additions of unrolled steps, and run out of registers.
+  [[nodiscard]] int unroll() const { return matmul_.sum[0]->op == Op::dot_shorts ? 1 : 4; }
 
   /// What the body of the loop over k sees.
   struct Iteration {
@@ -16788,10 +17111,37 @@ class ProductStep {
     Nodes a;    ///< an element for each row
   };
 
+  [[nodiscard]] Node zero_vector(const FunctionBuilder& builder) const {
+    return Lanes(builder.graph(), tiling_.width, tiling_.width).spread(constant_like(matmul_.sum, 0));
+  }
+
+  [[nodiscard]] Node multiplied_and_added(Node a, Node b, Node sum) const {
+    const Node term = matmul_.sum[0];
+    if (shifts_a(matmul_, tiling_)) return apply(Op::dot_bytes, {a, b, sum});
+    if (term->op == Op::mul) return fused(a, b, sum);
+    if (term[0] != matmul_.a) std::swap(a, b);
+    return term->op == Op::dot_shorts ? sum + apply(term->op, a, b) : apply(term->op, {a, b, sum});
+  }
+
+  void add_rows(FunctionBuilder& builder, const Tile& tile, const Nodes& sums) const {
+    const FunctionBuilder::Nest nest(builder);
+    auto [step, a] = packed_a_ ? loop_over_packed_a(builder, tile) : loop_over_a_in_place(builder, tile);
+    if (shifts_a(matmul_, tiling_)) a.push_back(constant_like(matmul_.a, sign_bits));
+    Lanes lanes(builder.graph(), tiling_.width, tiling_.width);
+    Nodes updated;
+    for (const Node factor : a) {
+      for (i64 vector = 0; vector < vectors_of(tile); ++vector) {
+        const Node b = load(packed_b_, tile.b_panel + step * tiling_.columns() + vector * tiling_.width + lanes.lane());
+        updated.push_back(lanes.vector(multiplied_and_added(factor, b, extract(sums[updated.size()], lanes.lane()))));
+      }
+    }
+    builder.assign(sums, updated);
+  }
+
   Iteration loop_over_packed_a(FunctionBuilder& builder, const Tile& tile) const {
     const Node segment = k_blocks_.is_limited() ? k_blocks_.loop(builder, tile.block) : Node();
     const Node steps = segment ? k_blocks_.length(tile.batch, segment) : k_blocks_.block_length(tile.block);
-    Node step = builder.loop(builder.index(0), steps, unroll);
+    Node step = builder.loop(builder.index(0), steps, unroll());
     if (segment) step = step + k_blocks_.start(segment, tile.block);
     Nodes a;
     for (i64 row = 0; row < tile.rows; ++row) a.push_back(load(packed_a_, tile.a_panel + step * tiling_.rows + row));
@@ -16804,7 +17154,7 @@ class ProductStep {
                            : builder.declare_array(matmul_.operand_type(), tiling_.segment_length, Space::zeros);
     const Node segment = k_blocks_.loop(builder, tile.block);
     const Nodes pointers = declare_rows(builder, tile, segment, zeros);
-    const Node step = builder.loop(builder.index(0), k_blocks_.length(tile.batch, segment), unroll);
+    const Node step = builder.loop(builder.index(0), k_blocks_.length(tile.batch, segment), unroll());
     const i64 stride = stride_along(matmul_.a.address(), k_blocks_.run()).value();
     Nodes a;
     for (const Node pointer : pointers) a.push_back(load(pointer, step * stride));
@@ -16843,6 +17193,22 @@ struct TileSpan {
 
   [[nodiscard]] Node has(Node tile) const { return (tile >= first) & (tile <= last); }
 };
+
+inline Vector<TileSpan> tile_spans(i64 total, i64 side) {
+  Vector<TileSpan> found;
+  if (total >= side) found.push_back({0, total / side - 1, side});
+  if (total % side != 0) found.push_back({total / side, total / side, total % side});
+  return found;
+}
+
+/// A tile's vectors, laid side by side in `buffer` from `start` on.
+inline Vector<Store> spilled(const Nodes& sums, Node buffer, Node start, const Lanes& lanes) {
+  Vector<Store> stores;
+  for (const Node sum : sums)
+    stores.push_back(
+        {load(buffer, start + stores.size() * sum->type.lanes + lanes.lane()), extract(sum, lanes.lane())});
+  return stores;
+}
 
 class TileWriter {
  public:
@@ -16893,16 +17259,6 @@ class TileWriter {
     const FunctionBuilder::Nest nest(builder);
     builder.when(equal(tile.block, k_blocks_.count() - 1));
     builder.prefetch(places);
-  }
-
-  /// The tile's vectors, laid side by side in `buffer` from `start` on.
-  [[nodiscard]] Vector<Store> spilled(const Nodes& sums, Node buffer, Node start, const Lanes& lanes) const {
-    Vector<Store> stores;
-    for (const Node sum : sums) {
-      stores.push_back(
-          {load(buffer, start + stores.size() * tiling_.width + lanes.lane()), extract(sum, lanes.lane())});
-    }
-    return stores;
   }
 
   /// Leaves a block open that only the last block of k enters.
@@ -16959,6 +17315,290 @@ TINYGRAD_END_COLD
 TINYGRAD_BEGIN_COLD
 namespace tinygrad::detail {
 
+/// The defaults are scalar loops.
+struct BlockTiling {
+  IntegerDots dots = IntegerDots::portable;
+  int width = 1;    ///< lanes in a vector
+  int rows = 1;     ///< of a tile
+  int vectors = 1;  ///< side by side in a tile
+  int streams = 1;  ///< A tile has that many vectors in each of this many equal parts of the columns.
+  i64 task_row_tiles = 1;
+  i64 task_column_tiles = 1;
+
+  [[nodiscard]] i64 side() const { return i64{width} * vectors; }
+};
+
+/// Tasks of about `wanted` tiles, as many for each thread.
+inline i64 tiles_per_task(i64 tiles, i64 wanted, i64 threads) {
+  return ceil_div(tiles, round_up(ceil_div(tiles, std::max<i64>(wanted, 1)), threads));
+}
+
+/// The sizes were measured on one AVX2 processor, but for the tiles of 32 registers.
+inline BlockTiling choose_block_tiling(const Kernel& kernel, const Target& target) {
+  const BlockProduct product(kernel);
+  const i64 rows = volume(product.rows);
+  const i64 columns = volume(product.columns);
+  const i64 depth = volume(kernel.inner);
+  BlockTiling tiling{.dots = target.integer_dots, .width = std::max(target.vector_bytes / 4, 1)};
+  const int panel_vectors = std::min(static_cast<int>(block_columns) / tiling.width, 4);
+  tiling.vectors = std::max(panel_vectors, 2);
+  const int sums = target.vector_registers >= 32 ? 12 : 8;
+  tiling.rows = static_cast<int>(even_piece(rows, sums / tiling.vectors));
+
+  // With one row tile the weights come from memory, which gives two long streams faster than one.
+  constexpr i64 least_streamed_weights = i64{1} << 21;
+  if (rows == tiling.rows) tiling.vectors = panel_vectors;
+  if (rows == 1 && columns * depth >= least_streamed_weights && columns % (2 * block_columns) == 0) tiling.streams = 2;
+
+  const i64 task_activations = 2 * target.l2_bytes;
+  const i64 task_weights = i64{1} << (rows == tiling.rows ? 16 : 17);
+  const i64 tile_columns = tiling.side() * tiling.streams;
+  tiling.task_row_tiles = tiles_per_task(ceil_div(rows, tiling.rows), task_activations / depth / tiling.rows, 1);
+  tiling.task_column_tiles =
+      tiles_per_task(ceil_div(columns, tile_columns), task_weights / depth / tile_columns, target.compute_units);
+  return tiling;
+}
+
+class BlockProductTiler {
+ public:
+  BlockProductTiler(const Kernel& kernel, const BlockTiling& tiling, LoopProgram& program)
+      : kernel_(kernel),
+        product_(kernel),
+        tiling_(tiling),
+        program_(program),
+        graph_(kernel.graph()),
+        step_(product_, tiling.dots, tiling.width),
+        lanes_(graph_, tiling.width, tiling.width),
+        row_tiles_(ceil_div(volume(product_.rows), tiling.rows)),
+        stream_columns_(volume(product_.columns) / tiling.streams) {
+    if (row_tiles_ == 1) return;
+    const i64 scales = extent_of(product_.group) * tiling.side();
+    words_ = add_scratch(program, graph_, DType::i32, scales * step_.words_per_group());
+    scales_ = add_scratch(program, graph_, DType::f32, scales);
+    if (product_.has_offsets) offsets_ = add_scratch(program, graph_, DType::f32, scales);
+  }
+
+  /// Neighbouring tasks share their weights, and so the rows beyond a limit leave each thread the same work.
+  void emit() {
+    FunctionBuilder builder(graph_, "run");
+    const i64 row_pieces = ceil_div(row_tiles_, tiling_.task_row_tiles);
+    const i64 column_tiles = ceil_div(stream_columns_, tiling_.side());
+    const Node task = builder.task(row_pieces * ceil_div(column_tiles, tiling_.task_column_tiles));
+    const Node live_tiles = (kernel_.live_span(product_.rows) + (tiling_.rows - 1)) / tiling_.rows;
+    builder.when(task % row_pieces * tiling_.task_row_tiles < live_tiles);
+    const Node column = builder.loop_piece(task / row_pieces, tiling_.task_column_tiles, column_tiles);
+    for (const TileSpan& columns : tile_spans(stream_columns_, tiling_.side())) {
+      const FunctionBuilder::Nest with_columns(builder);
+      builder.when(columns.has(column));
+      if (words_) builder.call(emit_unpacking(columns), {column});
+      const Node row = builder.loop_piece(task % row_pieces, tiling_.task_row_tiles, live_tiles);
+      builder.when(kernel_.has_live_point(product_.rows, row * tiling_.rows, tiling_.rows));
+      for (const TileSpan& rows : tile_spans(volume(product_.rows), tiling_.rows)) {
+        const FunctionBuilder::Nest with_rows(builder);
+        builder.when(rows.has(row));
+        builder.call(emit_tile(rows, columns), {row, column});
+      }
+    }
+    builder.finish(program_);
+  }
+
+ private:
+  /// The rows, or the columns, from `first` on.
+  struct Range {
+    Node first;
+    i64 count;
+  };
+
+  [[nodiscard]] Point at_group(Node group) const {
+    return is_constant(product_.group) ? Point() : Point().with(product_.group, group);
+  }
+
+  /// One for each vector of `columns`, as the operands have them. Also asks for those that lie some way further on.
+  Vector<GroupWeights> stored_weights(FunctionBuilder& builder, Node group, const Range& columns) const {
+    constexpr i64 words_ahead = 256;
+    constexpr i64 factors_ahead = 64;
+    Vector<GroupWeights> vectors;
+    for (i64 offset = 0; offset < columns.count; offset += tiling_.width) {
+      const Point point = at_group(group).with_flat(product_.columns, columns.first + offset + lanes_.lane());
+      const GroupWeights& weights = vectors.push_back(step_.weights_at(point));
+      if (offset % block_columns != 0 || tiling_.width == 1) continue;
+      Nodes lines;
+      for (const Node access : reachable(joined(weights.words, {weights.scale}))) {
+        if (access->op != Op::load) continue;
+        const i64 ahead = access.dtype() == DType::i32 ? words_ahead : factors_ahead;
+        lines.push_back(pointer_into(access.buffer(), lanes_.at_lane(access.address(), 0) + ahead));
+      }
+      builder.prefetch(lines, Fetch::for_later);
+    }
+    return vectors;
+  }
+
+  /// The same, as scratch has them.
+  [[nodiscard]] Vector<GroupWeights> unpacked_weights(Node group, const Range& columns) const {
+    Vector<GroupWeights> vectors;
+    for (i64 offset = 0; offset < columns.count; offset += tiling_.width) {
+      const auto place = [&](Node buffer, Node line) {
+        return buffer ? load(buffer, line * tiling_.side() + offset + lanes_.lane()) : Node();
+      };
+      GroupWeights& places = vectors.push_back({{}, place(scales_, group), place(offsets_, group)});
+      for (int word = 0; word < step_.words_per_group(); ++word)
+        places.words.push_back(place(words_, group * step_.words_per_group() + word));
+    }
+    return vectors;
+  }
+
+  int emit_unpacking(const TileSpan& span) {
+    FunctionBuilder builder(graph_, text_of("unpack_", span.size));
+    const Range columns{builder.parameter(span.first, span.last) * tiling_.side(), span.size};
+    const Node group = builder.loop(extent_of(product_.group));
+    const Vector<GroupWeights> weights = stored_weights(builder, group, columns);
+    const Vector<GroupWeights> places = unpacked_weights(group, columns);
+    for (int i = 0; i < weights.size(); ++i) {
+      Vector<Store> stores{{places[i].scale, weights[i].scale}};
+      if (offsets_) stores.push_back({places[i].offset, weights[i].offset});
+      for (int word = 0; word < step_.words_per_group(); ++word)
+        stores.push_back({places[i].words[word], weights[i].words[word]});
+      lanes_.store(builder, stores);
+    }
+    return builder.finish(program_);
+  }
+
+  int emit_tile(const TileSpan& row_span, const TileSpan& column_span) {
+    FunctionBuilder builder(graph_, text_of("tile_", row_span.size, "x", column_span.size));
+    const Range rows{builder.parameter(row_span.first, row_span.last) * tiling_.rows, row_span.size};
+    const Node first_column = builder.parameter(column_span.first, column_span.last) * tiling_.side();
+    const auto columns_of = [&](int stream) {
+      return Range{first_column + stream * stream_columns_, column_span.size};
+    };
+    const Node zero = lanes_.spread(constant_like(product_.node, 0));
+    Vector<Nodes> sums(tiling_.streams);
+    for (Nodes& own : sums) own = builder.declare(Nodes(rows.count * column_span.size / tiling_.width, zero));
+    {
+      const FunctionBuilder::Nest nest(builder);
+      const Node group = builder.loop(extent_of(product_.group));
+      Vector<Point> points;
+      for (i64 row = 0; row < rows.count; ++row)
+        points.push_back(at_group(group).with_flat(product_.rows, rows.first + row));
+      for (int stream = 0; stream < tiling_.streams; ++stream) {
+        const Range columns = columns_of(stream);
+        step_.add_group(builder, points,
+                        words_ ? unpacked_weights(group, columns) : stored_weights(builder, group, columns),
+                        sums[stream]);
+      }
+    }
+    for (int stream = 0; stream < tiling_.streams; ++stream)
+      emit_epilogue(builder, sums[stream], rows, columns_of(stream));
+    return builder.finish(program_);
+  }
+
+  void emit_epilogue(FunctionBuilder& builder, const Nodes& sums, const Range& rows, const Range& columns) {
+    const Node array = builder.declare_array(DType::f32, rows.count * columns.count);
+    lanes_.store(builder, spilled(sums, array, builder.index(0), lanes_));
+    const FunctionBuilder::Nest nest(builder);
+    const Node row = builder.loop(rows.count);
+    for (i64 offset = 0; offset < columns.count; offset += tiling_.width) {
+      const Node column = lanes_.lane() + offset;
+      const Point point =
+          Point().with_flat(product_.rows, rows.first + row).with_flat(product_.columns, columns.first + column);
+      lanes_.store(builder, point.with(product_.node, load(array, row * columns.count + column))(kernel_.stores));
+    }
+  }
+
+  const Kernel& kernel_;
+  const BlockProduct product_;
+  const BlockTiling& tiling_;
+  LoopProgram& program_;
+  Graph& graph_;
+  BlockStep step_;
+  Lanes lanes_;
+  i64 row_tiles_;
+  i64 stream_columns_;
+  Node words_;  ///< in scratch, like the next two; null where tiles read the weights as they lie
+  Node scales_;
+  Node offsets_;
+};
+
+}  // namespace tinygrad::detail
+TINYGRAD_END_COLD
+
+// ---- tinygrad/compiler/codegen/cpu/cpu_matmul.hpp ----
+
+// The CPU tiling of a contraction: matrix products and all three directions of convolution.
+//
+//   task (batch, row tiles, column tiles)
+//     for each block of k:  pack B, unless a first launch packed all of it
+//       for each group of row tiles:  pack A, unless it is read in place or a first launch packed it
+//         for each row tile, for each column tile:  prefetch a slice of what comes next; tile
+
+#include <string>
+
+// ---- tinygrad/compiler/codegen/cpu/lookahead.hpp ----
+
+// Fetches the next block of a matrix product's operand into cache, a slice before each tile of the present one, so
+// that waiting for memory overlaps with the products.
+
+TINYGRAD_BEGIN_COLD
+namespace tinygrad::detail {
+
+/// Positions [first, first + count) of an operand's axes, over one block of k.
+struct OperandBlock {
+  Point batch;
+  Node block;
+  Node first;
+  i64 count;
+};
+
+class Lookahead {
+ public:
+  /// It does nothing for an operand that is small, or that a convolution reads several times over.
+  Lookahead(const KBlocks& k_blocks, const MatmulTiling& tiling, Node value, Nodes axes, i64 points)
+      : k_blocks_(k_blocks), tiling_(tiling), axes_(std::move(axes)) {
+    const Node access = leading_load(find_in(value, Op::load), 0);
+    if (!access || buffer_bytes(access.buffer()) < tiling.least_fetched_bytes ||
+        points > buffer_elements(access.buffer()))
+      return;
+    along_run_ = stride_along(access.address(), k_blocks.run()) == 1;
+    const bool is_indirect = !find_in(access.address(), Op::to_index).empty();
+    if (!is_indirect && (along_run_ || stride_along(access.address(), axes_.back()) == 1)) access_ = access;
+  }
+
+  /// Slice number `slice` of `slices`.
+  void emit(FunctionBuilder& builder, const OperandBlock& next, Node slice, i64 slices) const {
+    if (!access_) return;
+    constexpr i64 most_lines_at_once = 24;
+    const i64 line = line_bytes / bytes_of(access_.dtype());
+    const i64 rows = along_run_ ? next.count * tiling_.block_segments : tiling_.depth();
+    const i64 row_lines = ceil_div(along_run_ ? tiling_.segment_length : next.count, line);
+    // The processor follows a long row by itself, where asking for all of it at once would stall.
+    const i64 lines =
+        rows * row_lines > most_lines_at_once * slices ? ceil_div(most_lines_at_once * slices, rows) : row_lines;
+    const i64 pieces = std::min(lines, ceil_div(slices, rows));  // of a row
+
+    const FunctionBuilder::Nest nest(builder);
+    const Node row = builder.loop_piece(slice / pieces, ceil_div(rows, slices / pieces), rows);
+    const Node across = builder.loop_piece(slice % pieces, ceil_div(lines, pieces), lines) * line;
+    const i64 per_segment = along_run_ ? next.count : tiling_.segment_length;
+    const Node segment = next.block * tiling_.block_segments + row / per_segment;
+    const Node position = next.first + (along_run_ ? row % per_segment : across);
+    const Point point =
+        k_blocks_.at(next.batch.with_flat(axes_, position), segment, along_run_ ? across : row % per_segment);
+    builder.prefetch({pointer_into(access_.buffer(), point(access_.address()))}, Fetch::for_later);
+  }
+
+ private:
+  const KBlocks& k_blocks_;
+  const MatmulTiling& tiling_;
+  Nodes axes_;
+  Node access_;
+  bool along_run_ = false;  ///< memory runs along k rather than along the positions
+};
+
+}  // namespace tinygrad::detail
+TINYGRAD_END_COLD
+
+TINYGRAD_BEGIN_COLD
+namespace tinygrad::detail {
+
 class MatmulTiler {
  public:
   MatmulTiler(const Kernel& kernel, const Matmul& matmul, const MatmulTiling& tiling, LoopProgram& program)
@@ -16968,7 +17608,8 @@ class MatmulTiler {
         program_(program),
         graph_(kernel.graph()),
         k_blocks_(kernel, tiling),
-        a_(panels_of(matmul.a, matmul.m, tiling.rows, tiling.shares_a, tiling.packed_row_tiles)),
+        a_(panels_of(shifts_a(matmul, tiling) ? matmul.a ^ sign_bits : matmul.a, matmul.m, tiling.rows, tiling.shares_a,
+                     tiling.packed_row_tiles)),
         b_(panels_of(matmul.b, matmul.n, tiling.columns(), tiling.shares_b, tiling.task_column_tiles)),
         row_pieces_(ceil_div(a_.count(), tiling.task_row_tiles)),
         column_pieces_(ceil_div(b_.count(), tiling.task_column_tiles)) {
@@ -16989,8 +17630,8 @@ class MatmulTiler {
   void emit() {
     if (workspace_elements_ > 0) emit_shared_packing();
     const TileWriter writer(kernel_, matmul_, tiling_, a_.buffer, b_.buffer, earlier_sums_);
-    for (const TileSpan& rows : spans(volume(matmul_.m), tiling_.rows)) {
-      for (const TileSpan& columns : spans(volume(matmul_.n), tiling_.columns())) {
+    for (const TileSpan& rows : tile_spans(volume(matmul_.m), tiling_.rows)) {
+      for (const TileSpan& columns : tile_spans(volume(matmul_.n), tiling_.columns())) {
         variants_.push_back({rows, columns, writer.emit(rows, columns, program_)});
       }
     }
@@ -17003,13 +17644,6 @@ class MatmulTiler {
     TileSpan columns;
     int function;
   };
-
-  static Vector<TileSpan> spans(i64 total, i64 side) {
-    Vector<TileSpan> found;
-    if (total >= side) found.push_back({0, total / side - 1, side});
-    if (total % side != 0) found.push_back({total / side, total / side, total % side});
-    return found;
-  }
 
   /// A first launch packs all of the operand into a workspace, or else each task packs `tiles` of it into scratch.
   [[nodiscard]] Panels panels_of(Node value, const Nodes& axes, i64 side, bool is_shared, i64 tiles) {
@@ -17470,10 +18104,12 @@ struct CpuTiling {
   Optional<MatmulTiling> matmul = {};
   Optional<StencilTiling> stencil = {};
   Optional<AttentionTiling> attention = {};
+  Optional<BlockTiling> blocks = {};
 };
 
 inline CpuTiling choose_tiling(const Kernel& kernel, const Target& target) {
   if (kernel.form == Form::attention) return {.attention = choose_attention_tiling(kernel, target)};
+  if (kernel.form == Form::block_product) return {.blocks = choose_block_tiling(kernel, target)};
   if (const Optional<Matmul> matmul = as_matmul(kernel))
     return {.matmul = choose_matmul_tiling(kernel, *matmul, target)};
   if (const Optional<Stencil> stencil = as_stencil(kernel))
@@ -17493,6 +18129,8 @@ inline LoopProgram tile_for_cpu(const Kernel& kernel, const Nodes& arguments, co
     emit_sort(kernel, program);
   } else if (kernel.form == Form::attention) {
     emit_attention(kernel, tiling.attention.value_or({}), program);
+  } else if (kernel.form == Form::block_product) {
+    BlockProductTiler(kernel, tiling.blocks.value_or({}), program).emit();
   } else if (tiling.matmul) {
     const Kernel compact = with_compact_rows(kernel);
     MatmulTiler(compact, as_matmul(compact).value(), *tiling.matmul, program).emit();
@@ -17522,6 +18160,10 @@ inline std::string describe(const CpuTiling& any) {
     if (tiling->by_rows) return "a query at a time";
     return text_of("tile ", tiling->rows, "x", tiling->tile_queries(), ", blocks of ", tiling->query_block(),
                    " queries and ", tiling->key_block, " keys");
+  }
+  if (const Optional<BlockTiling>& tiling = any.blocks) {
+    return text_of("tile ", tiling->rows, "x", tiling->side(), " in ", tiling->streams, " streams, task ",
+                   tiling->task_row_tiles, "x", tiling->task_column_tiles, " tiles");
   }
   const NestTiling& tiling = any.nest;
   return text_of(tiling.vectors, "x", tiling.width, " lanes along the last ", tiling.along_inner ? "inner" : "outer",
@@ -17578,15 +18220,16 @@ inline Vector<CpuTiling> neighbours_of(const Kernel& kernel, const MatmulTiling&
   wider.vectors = static_cast<int>(std::min<i64>(start.vectors + 1, ceil_div(volume(matmul.n), start.width)));
   wider.rows = std::max(start.rows * start.vectors / wider.vectors, 1);
 
-  if (!kernel.packs_b_apart()) next().shares_b = !start.shares_b;
-  if (!kernel.packs_b_apart() && start.packed_row_tiles > 0) next().shares_a = !start.shares_a;
+  const bool may_share = !kernel.packs_b_apart() && !is_recomputed(matmul.sum);
+  if (may_share) next().shares_b = !start.shares_b;
+  if (may_share && start.packed_row_tiles > 0) next().shares_a = !start.shares_a;
   if (!start.shares_a && can_read_in_place(matmul, kernel.inner.back()))
     next().packed_row_tiles = start.packed_row_tiles > 0 ? 0 : MatmulTiling::usual_packed_row_tiles;
   return found;
 }
 
 inline Vector<CpuTiling> neighbours(const Kernel& kernel, const CpuTiling& tiling) {
-  if (tiling.attention) return {};
+  if (tiling.attention || tiling.blocks) return {};
   if (tiling.matmul) return neighbours_of(kernel, *tiling.matmul);
   return tiling.stencil ? neighbours_of(kernel, *tiling.stencil) : neighbours_of(kernel, tiling.nest);
 }
@@ -19090,7 +19733,8 @@ inline GpuTiling choose_gpu_tiling(const Kernel& kernel, const Target& target, b
 inline LoopProgram tile_for_gpu(const Kernel& kernel, const Nodes& arguments, const GpuTiling& tiling,
                                 const Target& target, const std::string& name) {
   LoopProgram program{arguments, {}, {}};
-  ensure(kernel.form != Form::attention, "a GPU gets attention as a composition");
+  ensure(kernel.form != Form::attention && kernel.form != Form::block_product,
+         "a GPU gets attention and quantised products as compositions");
   const GpuJob job{kernel, target, name, program};
   if (tiling.blocking) {
     BlockTiler(job, as_matmul(kernel).value(), *tiling.blocking).emit();
@@ -19286,8 +19930,9 @@ struct Dialect {
   bool prefers_narrow_indices = true;             ///< registers may have only 32 bits
 
   // For CPUs.
-  std::string_view subroutine = {};  ///< what a function starts with
-  std::string_view prefetch = {};    ///< the pointer, 1 if for writing, how near a cache
+  std::string_view subroutine = {};       ///< what a function starts with
+  std::string_view prefetch = {};         ///< the pointer, 1 if for writing, how near a cache
+  std::string_view word_definition = {};  ///< of WORD_AT, which reads four bytes as an int32
 
   // Vectors.
   std::string_view vector_type = {};     ///< its name, its element's, the lanes, the bytes, the element's own name
@@ -19334,6 +19979,9 @@ inline constexpr Dialect c_dialect{
     .prefers_narrow_indices = false,
     .subroutine = "static __attribute__((noinline)) void",  // A tile then has the registers to itself.
     .prefetch = "__builtin_prefetch($0, $1, $2);",
+    .word_definition =
+        "typedef i32 any_word __attribute__((may_alias, aligned(1)));\n"
+        "#define WORD_AT(p) (*(const any_word*)(p))\n",
     .vector_type = "typedef $1 $0 __attribute__((vector_size($2 * sizeof($1)), aligned(sizeof($1))));\n",
     .vector_literal = "(($0){$1})",
     .zero = "($0){0}",
@@ -19350,6 +19998,7 @@ inline constexpr Dialect portable_c_dialect{
     .bitcast_definition = c_dialect.bitcast_definition,
     .unroll = {},
     .subroutine = "static void",
+    .word_definition = "#define WORD_AT(p) ((u8)(p)[0] + (u8)(p)[1] * 256 + (u8)(p)[2] * 65536 + (p)[3] * 16777216)\n",
 };
 
 inline constexpr Dialect opencl_dialect{
@@ -19488,6 +20137,73 @@ inline const Dialect& dialect_of(Language language) {
 }  // namespace tinygrad::detail
 TINYGRAD_END_COLD
 
+// ---- tinygrad/compiler/render/instructions.hpp ----
+
+// Operations for which some CPUs have an instruction that no compiler finds in plain C. Each is spelled in assembly,
+// whose names are the same for all compilers, and in arithmetic for wherever the C compiler lacks the instruction set.
+
+#include <string_view>
+
+TINYGRAD_BEGIN_COLD
+namespace tinygrad::detail {
+
+/// Its operands are `a`, `b` and perhaps `sum`.
+struct Instruction {
+  Op op;
+  int vector_bytes;
+  std::string_view condition;  ///< for the preprocessor
+  std::string_view assembly;   ///< %0 is the result and any `sum`, %1 is `a`, and %2 is `b`
+  std::string_view registers;  ///< the constraint
+};
+
+inline constexpr Instruction instructions[] = {
+    {Op::dot_bytes, 64, "defined(__AVX512VNNI__)", "vpdpbusd %2, %1, %0", "v"},
+    {Op::dot_bytes, 32, "defined(__AVXVNNI__)", "%{vex%} vpdpbusd %2, %1, %0", "x"},
+    {Op::dot_signed_bytes, 16, "defined(__ARM_FEATURE_DOTPROD)", "sdot %0.4s, %1.16b, %2.16b", "w"},
+    {Op::dot_byte_pairs, 64, "defined(__AVX512BW__)", "vpmaddubsw %2, %1, %0", "v"},
+    {Op::dot_byte_pairs, 32, "defined(__AVX2__)", "vpmaddubsw %2, %1, %0", "x"},
+    {Op::dot_shorts, 64, "defined(__AVX512BW__)", "vpmaddwd %2, %1, %0", "v"},
+    {Op::dot_shorts, 32, "defined(__AVX2__)", "vpmaddwd %2, %1, %0", "x"},
+    {Op::add_shorts, 64, "defined(__AVX512BW__)", "vpaddw %2, %1, %0", "v"},
+    {Op::add_shorts, 32, "defined(__AVX2__)", "vpaddw %2, %1, %0", "x"},
+};
+
+/// The parts are the type of the result, the name, the operands' type, the assembly and the constraint.
+inline constexpr std::string_view in_assembly[] = {
+    R"(static inline $0 $1($2 a) { $0 y; __asm__("$3" : "=$4"(y) : "$4"(a)); return y; })",
+    R"(static inline $0 $1($2 a, $2 b) { $0 y; __asm__("$3" : "=$4"(y) : "$4"(a), "$4"(b)); return y; })",
+    R"(static inline $0 $1($2 a, $2 b, $0 y) { __asm__("$3" : "+$4"(y) : "$4"(a), "$4"(b)); return y; })",
+};
+
+/// Moves the exponent's bias, twice for infinity and NaN. A subnormal gets a leading 1, which is then subtracted.
+inline constexpr std::string_view widening_of_halves =
+    "#define WHERE_EXPONENT(words, x, exponent, bits) ((words)((x & 0x7c00) == exponent) & bits)\n"
+    "#define WIDEN(floats, words, x) (floats)((x & 0x8000) << 16 | (words)((floats)(((x & 0x7fff) << 13) + 0x38000000 "
+    "+ WHERE_EXPONENT(words, x, 0x7c00, 0x38000000) + WHERE_EXPONENT(words, x, 0, 0x800000)) "
+    "- (floats)WHERE_EXPONENT(words, x, 0, 0x38800000)))\n";
+
+/// What the portable forms are made of. They serve scalars and vectors alike.
+inline constexpr std::string_view parts_of_words =
+    "#define BYTE(x, i) ((x) >> 8 * i & 255)\n"
+    "#define SIGNED_BYTE(x, i) ((BYTE(x, i) ^ 128) - 128)\n"
+    "#define LOW_SHORT(x) ((((x) & 65535) ^ 32768) - 32768)\n"
+    "#define SHORTS(low, high) (((low) & 65535) + (high) * 65536)\n"
+    "#define BYTE_PAIR(kind, a, b, i) (kind(a, i) * SIGNED_BYTE(b, i) + kind(a, (i + 1)) * SIGNED_BYTE(b, (i + 1)))\n";
+
+constexpr std::string_view portable_form(Op op) {
+  switch (op) {
+    case Op::dot_bytes: return "((sum) + BYTE_PAIR(BYTE, a, b, 0) + BYTE_PAIR(BYTE, a, b, 2))";
+    case Op::dot_signed_bytes: return "((sum) + BYTE_PAIR(SIGNED_BYTE, a, b, 0) + BYTE_PAIR(SIGNED_BYTE, a, b, 2))";
+    case Op::dot_byte_pairs: return "SHORTS(BYTE_PAIR(BYTE, a, b, 0), BYTE_PAIR(BYTE, a, b, 2))";
+    case Op::dot_shorts: return "(LOW_SHORT(a) * LOW_SHORT(b) + ((a) >> 16) * ((b) >> 16))";
+    case Op::add_shorts: return "SHORTS(LOW_SHORT(a) + LOW_SHORT(b), ((a) >> 16) + ((b) >> 16))";
+    default: return "";
+  }
+}
+
+}  // namespace tinygrad::detail
+TINYGRAD_END_COLD
+
 TINYGRAD_BEGIN_COLD
 namespace tinygrad::detail {
 
@@ -19593,6 +20309,47 @@ class Prelude {
     return macro("sqrt_" + c_type(type), "(a)", spellings, spelled(dialect.vector_literal, {c_type(type), lanes}));
   }
 
+  /// From a vector of halves to one of floats.
+  std::string widening(int lanes) {
+    const std::string floats = type({DType::f32, lanes});
+    const std::string words = type({DType::u32, lanes});
+    type({DType::i16, lanes});
+    Vector<Spelling> spellings;
+    if (lanes == 8) spellings.push_back({"defined(__F16C__)", "__builtin_ia32_vcvtph2ps256((i16x8)(a))"});
+    if (lanes == 16)
+      spellings.push_back(
+          {"defined(__AVX512F__)", "__builtin_ia32_vcvtph2ps512_mask((i16x16)(a), (f32x16){0}, -1, 4)"});
+    if (lanes == 4) {
+      spellings.push_back(
+          {"defined(__aarch64__)",
+           spelled(in_assembly[0], {floats, "widen_" + floats, type({DType::f16, lanes}), "fcvtl %0.4s, %1.4h", "w"}),
+           true});
+    }
+    define(widening_of_halves);
+    return macro("widen_" + floats, "(a)", spellings,
+                 text_of("WIDEN(", floats, ", ", words, ", __builtin_convertvector(a, ", words, "))"));
+  }
+
+  /// One of the operations in instructions.hpp, on words.
+  std::string instruction(Op op, int lanes) {
+    const std::string words = type({DType::i32, lanes});
+    const std::string name = text_of(info(op).name, "_", words);
+    const int arity = info(op).arity;
+    Vector<Spelling> spellings;
+    for (const Instruction& each : instructions) {
+      if (each.op != op || each.vector_bytes != 4 * lanes) continue;
+      spellings.push_back({std::string(each.condition),
+                           spelled(in_assembly[arity - 1], {words, name, words, each.assembly, each.registers}), true});
+    }
+    define(parts_of_words);
+    return macro(name, arity == 3 ? "(a, b, sum)" : "(a, b)", spellings, portable_form(op));
+  }
+
+  std::string word_at(const std::string& pointer) {
+    define(dialect.word_definition);
+    return text_of("WORD_AT(", pointer, ")");
+  }
+
   std::string bitcast(const std::string& value, DType from, DType to) {
     define(dialect.bitcast_definition);
     return spelled(dialect.bitcast, {type({to}), type({from}), value, builtin_type(to)});
@@ -19616,6 +20373,7 @@ class Prelude {
   struct Spelling {
     std::string condition;  ///< for the preprocessor
     std::string text;
+    bool is_function = false;  ///< the text defines one in place of the macro
   };
 
   static int bits_of(Type type) { return 8 * bytes_of(type.dtype) * type.lanes; }
@@ -19631,7 +20389,8 @@ class Prelude {
     const std::string head = text_of("#define ", name, parameters, " ");
     std::string choices;
     for (const Spelling& each : spellings)
-      choices += text_of(choices.empty() ? "#if " : "#elif ", each.condition, "\n", head, each.text, "\n");
+      choices += text_of(choices.empty() ? "#if " : "#elif ", each.condition, "\n", each.is_function ? "" : head,
+                         each.text, "\n");
     const std::string last = text_of(head, fallback, "\n");
     define(choices.empty() ? last : text_of(choices, "#else\n", last, "#endif\n"));
     return name;
@@ -19732,7 +20491,7 @@ class ExpressionPrinter {
         return text_of(prelude_.intrinsic("load_fragments"), is_transposing(node_) ? "_transposed(" : "(", pointer(),
                        ")");
       case Op::matrix_fma: return called(prelude_.intrinsic("mma_" + float_name(factor_type_of(node_))));
-      default: return operation();
+      default: return portable_form(node_->op).empty() ? operation() : called(prelude_.instruction(node_->op, lanes()));
     }
   }
 
@@ -19791,6 +20550,7 @@ class ExpressionPrinter {
   }
 
   [[nodiscard]] std::string load() const {
+    if (bytes_of(node_.dtype()) > bytes_of(node_.buffer().dtype())) return prelude_.word_at(pointer());
     std::string text = element("const ");
     if (is_partial()) {
       Vector<std::string> elements;
@@ -19826,8 +20586,9 @@ class ExpressionPrinter {
     return to.lanes == 1 ? text_of("(", type, ")", value) : text_of("__builtin_convertvector(", value, ", ", type, ")");
   }
 
-  /// Only a language that converts narrow floats itself is left with such casts.
+  /// Only a CPU's vectors of halves, and a language that converts narrow floats itself, are left with such casts.
   std::string cast() {
+    if (node_[0].dtype() == DType::f16 && !prelude_.dialect.is_for_gpus()) return called(prelude_.widening(lanes()));
     if (is_narrow_float(node_.dtype())) return called(prelude_.intrinsic("narrow_" + float_name(node_.dtype())));
     if (is_narrow_float(node_[0].dtype())) return called(prelude_.intrinsic("widen_" + float_name(node_[0].dtype())));
     return converted(x_[0], node_[0]->type, node_->type);
@@ -20239,6 +21000,7 @@ inline void estimate_cost(const Kernel& kernel, GeneratedKernel& generated) {
     if (is_arithmetic && is_float(node.dtype())) generated.flops += points_of(node);
   }
   if (kernel.form == Form::attention) generated.flops = attention_flops(kernel);
+  if (kernel.form == Form::block_product) generated.flops = 2 * volume(kernel.axes());
 }
 
 /// All but the source.
@@ -20491,6 +21253,140 @@ TINYGRAD_END_COLD
 #include <memory>
 #include <span>
 
+// ---- tinygrad/compiler/schedule/byte_products.hpp ----
+
+// Rewrites a matrix product of 8-bit integers so that each step of its depth takes a word of several, which one
+// instruction multiplies and sums. It then gets the tiles that a product of floats does.
+
+// ---- tinygrad/compiler/schedule/axes.hpp ----
+
+// Reshapes a kernel's loop nest without changing what it computes: as few axes as possible, each moving through
+// memory by a constant stride wherever a split can make it so.
+
+TINYGRAD_BEGIN_COLD
+namespace tinygrad::detail {
+
+inline void merge_axes(Kernel& kernel, Nodes& axes) {
+  for (int i = axes.size() - 1; i > 0; --i) {
+    const Node high = axes[i - 1];
+    const Node low = axes[i];
+    if (kernel.is_limited({high, low})) continue;
+    if (!run_together(joined(kernel.nodes(), kernel.accesses()), high, extent_of(low), low)) continue;
+    const Node both = make_axis(kernel.graph(), kernel.unused_axis_id(), extent_of(high) * extent_of(low));
+    kernel.rewrite(Rewriter(kernel.graph()).replace(high, constant_like(high, 0)).replace(low, both));
+    axes[i - 1] = both;
+    axes.erase(i);
+  }
+}
+
+/// Splits one of `axes` at a place where some index divides it.
+inline bool split_an_axis(Kernel& kernel, Nodes& axes) {
+  if (kernel.axes().size() >= Kernel::most_axes - 4) return false;
+  for (const Node node : kernel.nodes()) {
+    if (node->op != Op::index_div && node->op != Op::index_mod) continue;
+    for (const auto [axis, factor] : Sum(node[0]).terms) {
+      const i64 length = divisor_of(node) / factor;
+      const bool aligned = length > 1 && length * factor == divisor_of(node);
+      if (!aligned || !axes.contains(axis) || extent_of(axis) <= length || extent_of(axis) % length != 0) continue;
+      if (kernel.is_limited({axis})) continue;
+      const Node high = make_axis(kernel.graph(), axis_id(axis), extent_of(axis) / length);
+      const Node low = make_axis(kernel.graph(), kernel.unused_axis_id(), length);
+      kernel.rewrite(Rewriter(kernel.graph()).replace(axis, high * length + low));
+      const int place = axes.find(axis);
+      axes[place] = low;
+      axes.insert(place, high);
+      return true;
+    }
+  }
+  return false;
+}
+
+/// Orders a reduction's inner axes by the operand that is read in place.
+inline void order_inner_axes(Kernel& kernel) {
+  const Optional<Matmul> matmul = as_matmul(kernel);
+  const Nodes loads = matmul ? find_in(matmul->a, Op::load) : kernel.find(Op::load);
+  if (const Node leader = leading_load(loads, axis_set(kernel.inner))) sort_by_stride(kernel.inner, leader.address());
+}
+
+inline void tidy_axes(Kernel& kernel) {
+  merge_axes(kernel, kernel.outer);
+  while (split_an_axis(kernel, kernel.outer)) {
+  }
+  merge_axes(kernel, kernel.outer);
+  if (kernel.form != Form::reduce && kernel.form != Form::contraction) return;
+  while (split_an_axis(kernel, kernel.inner)) {
+  }
+  order_inner_axes(kernel);
+  merge_axes(kernel, kernel.inner);
+}
+
+}  // namespace tinygrad::detail
+TINYGRAD_END_COLD
+
+TINYGRAD_BEGIN_COLD
+namespace tinygrad::detail {
+
+/// int8 or uint8 if all values of `factor` are of that type.
+inline Optional<DType> byte_type_of(Node factor) {
+  if (is_integer(factor.dtype()) && bytes_of(factor.dtype()) == 1) return factor.dtype();
+  if (factor.dtype() != DType::i32) return std::nullopt;
+  if (factor->op == Op::where && is_literal(factor[2], 0)) return byte_type_of(factor[1]);
+  return factor->op == Op::cast ? byte_type_of(factor[0]) : std::nullopt;
+}
+
+/// The values of `factor` at `count` neighbours along `run`, side by side in word number `word`.
+inline Node word_of(Node factor, Node run, Node word, int count) {
+  const int bits = 32 / count;
+  Node packed;
+  for (int i = 0; i < count; ++i) {
+    const Node place = word * count + i;
+    const Node is_inside = place < extent_of(run);
+    Rewriter here(run.graph(), [&](Node node) { return node->op == Op::load ? masked(node, is_inside) : node; });
+    const Node value = select(is_inside, cast(here.replace(run, place)(factor), DType::i32), 0);
+    const Node field = value & ((1 << bits) - 1);
+    packed = i == 0 ? field : packed | (field << (i * bits));
+  }
+  return packed;
+}
+
+/// The target's best operation for factors of which `with_sign` have a sign. Shorts hold bytes of either kind.
+inline Op dot_for(int with_sign, IntegerDots dots) {
+  if (with_sign == 1 && dots == IntegerDots::mixed_bytes) return Op::dot_bytes;
+  const bool takes_bytes = dots == IntegerDots::mixed_bytes || dots == IntegerDots::signed_bytes;
+  return with_sign == 2 && takes_bytes ? Op::dot_signed_bytes : Op::dot_shorts;
+}
+
+/// Any other kernel comes back as it is.
+inline Kernel with_bytes_in_words(Kernel kernel, const Target& target) {
+  const Nodes sums = kernel.form == Form::contraction ? kernel.find(Op::reduce) : Nodes();
+  if (sums.size() != 1 || sums[0][0]->op != Op::mul) return kernel;
+  Nodes factors = sums[0][0]->operands;
+  if (!byte_type_of(factors[0]) || !byte_type_of(factors[1])) return kernel;
+  const auto has_sign = [](Node factor) { return is_signed(*byte_type_of(factor)); };
+  if (has_sign(factors[0])) std::swap(factors[0], factors[1]);
+  const Op dot = dot_for(int{has_sign(factors[0])} + int{has_sign(factors[1])}, target.integer_dots);
+  const int count = dot == Op::dot_shorts ? 2 : 4;
+
+  Node run = kernel.inner[0];
+  for (const Node axis : kernel.inner) run = extent_of(axis) > extent_of(run) ? axis : run;
+  if (extent_of(run) <= count) return kernel;
+  Graph& graph = kernel.graph();
+  const Node word = make_axis(graph, axis_id(run), ceil_div(extent_of(run), count));
+  Nodes operands{word_of(factors[0], run, word, count), word_of(factors[1], run, word, count)};
+  if (info(dot).arity == 3) operands.push_back(constant_like(operands[0], 0));
+  const Node sum = graph.make(Op::reduce, {DType::i32}, {apply(dot, operands)}, sums[0]->attributes);
+
+  Kernel packed = kernel;
+  packed.rewrite(Rewriter(graph).replace(sums[0], cast(sum, sums[0].dtype())));
+  packed.limits.erase_if([&](const Limit& limit) { return limit.axis == run; });
+  replace(packed.inner, run, word);
+  tidy_axes(packed);
+  return as_matmul(packed) ? packed : kernel;
+}
+
+}  // namespace tinygrad::detail
+TINYGRAD_END_COLD
+
 // ---- tinygrad/compiler/schedule/in_place.hpp ----
 
 // Lets a tensor take over the buffer of one that it replaces, where nothing can still read the old contents.
@@ -20568,7 +21464,7 @@ class InPlacePlanner {
     for (const Node access : kernel.find(Op::load)) {
       if (access.buffer() == input && addresses != Nodes{access.address()}) return false;
     }
-    for (const Node sum : kernel.form == Form::contraction ? kernel.find(Op::reduce) : Nodes{}) {
+    for (const Node sum : kernel.find(kernel.form == Form::contraction ? Op::reduce : Op::block_product)) {
       if (reachable({sum}).contains(input)) return false;
     }
     return true;
@@ -20957,6 +21853,7 @@ class StageBuilder {
       case Op::contract: return {contract()};
       case Op::scatter: return scatter();
       case Op::attention: return {attention()};
+      case Op::block_product: return {block_product()};
       default: return {copy_of(tensor_)};
     }
   }
@@ -21002,7 +21899,7 @@ class StageBuilder {
     made.kernel = {form, {}, {}, {store}, limits};
     made.tensors = {tensor_};
     made.region = tensor_->region;
-    made.closed = form != Form::map && form != Form::reduce && form != Form::contraction;
+    made.closed = form != Form::map && form != Form::reduce && !multiplies(form);
     for (const Node axis : axes) {
       if (is_constant(axis)) continue;
       Nodes& loops = (axis->axes & inner) != 0 ? made.kernel.inner : made.kernel.outer;
@@ -21193,6 +22090,26 @@ class StageBuilder {
                  limits_of(tensor_, axes));
   }
 
+  Stage block_product() {
+    const Nodes at = axes_over(tensor_->shape);
+    const Ints& codes = tensor_[BlockOperand::codes]->shape;
+    const Node group = make_axis(graph_, at.size(), codes[at.size() - 1]);
+    const Node code = make_axis(graph_, at.size() + 1, codes.back());
+    const Nodes by_row = joined({at.begin(), at.end() - 1}, {group});
+    const Nodes by_column{at.back(), group};
+    const Nodes places[] = {
+        joined(by_row, {code}), by_row, by_row, joined(by_column, {code / codes_per_word}), by_column, by_column};
+    Nodes operands;
+    for (int i = 0; i < BlockOperand::count; ++i) operands.push_back(reader_.read(tensor_[i], places[i]));
+    const Node first = operands[BlockOperand::codes];
+    ensure(first->op == Op::load && stride_along(first.address(), code) == 1, "codes lie side by side in memory");
+    operands.append({group, code});
+    allocate(row_major(at.size()));
+    const Node value = graph_.make(Op::block_product, tensor_->type, operands, tensor_->attributes);
+    return stage(Form::block_product, joined(at, {group, code}), axis_set({group, code}), {target(at), value},
+                 limits_of(tensor_, at));
+  }
+
   Buffers& buffers_;
   Graph& graph_;
   ElementReader reader_;
@@ -21225,8 +22142,8 @@ inline void mark_invariant_work(Vector<Kernel>& kernels, Buffers& buffers, const
     if (kernel.form == Form::map && writes_alone && is_invariant(kernel.nodes())) {
       kernel.invariance = Invariance::all;
       for (const Node buffer : written) buffers.invariant[buffer_id(buffer)] = true;
-    } else if (const Optional<Matmul> matmul = as_matmul(kernel); matmul && is_invariant(reachable({matmul->b}))) {
-      kernel.invariance = Invariance::operand_b;
+    } else if (const Optional<Matmul> matmul = as_matmul(kernel); matmul && !is_recomputed(matmul->b)) {
+      if (is_invariant(reachable({matmul->b}))) kernel.invariance = Invariance::operand_b;
     }
   }
 }
@@ -21238,7 +22155,7 @@ inline void mark_shared_operands(Vector<Kernel>& kernels) {
   HashMap<Vector<i64>, Vector<Kernel*>> users;
   for (Kernel& kernel : kernels) {
     const Optional<Matmul> matmul = as_matmul(kernel);
-    if (!matmul || find_in(matmul->b, Op::load).empty()) continue;
+    if (!matmul || find_in(matmul->b, Op::load).empty() || is_recomputed(matmul->b)) continue;
     const Nodes axes = operand_b_of(kernel, *matmul).axes();
     if (kernel.is_limited(axes)) continue;
     Vector<i64> key{matmul->g.size(), matmul->n.size()};
@@ -21453,71 +22370,6 @@ TINYGRAD_END_COLD
 
 #include <algorithm>
 
-// ---- tinygrad/compiler/schedule/axes.hpp ----
-
-// Reshapes a kernel's loop nest without changing what it computes: as few axes as possible, each moving through
-// memory by a constant stride wherever a split can make it so.
-
-TINYGRAD_BEGIN_COLD
-namespace tinygrad::detail {
-
-inline void merge_axes(Kernel& kernel, Nodes& axes) {
-  for (int i = axes.size() - 1; i > 0; --i) {
-    const Node high = axes[i - 1];
-    const Node low = axes[i];
-    if (kernel.is_limited({high, low})) continue;
-    if (!run_together(joined(kernel.nodes(), kernel.accesses()), high, extent_of(low), low)) continue;
-    const Node both = make_axis(kernel.graph(), kernel.unused_axis_id(), extent_of(high) * extent_of(low));
-    kernel.rewrite(Rewriter(kernel.graph()).replace(high, constant_like(high, 0)).replace(low, both));
-    axes[i - 1] = both;
-    axes.erase(i);
-  }
-}
-
-/// Splits one of `axes` at a place where some index divides it.
-inline bool split_an_axis(Kernel& kernel, Nodes& axes) {
-  if (kernel.axes().size() >= Kernel::most_axes - 4) return false;
-  for (const Node node : kernel.nodes()) {
-    if (node->op != Op::index_div && node->op != Op::index_mod) continue;
-    for (const auto [axis, factor] : Sum(node[0]).terms) {
-      const i64 length = divisor_of(node) / factor;
-      const bool aligned = length > 1 && length * factor == divisor_of(node);
-      if (!aligned || !axes.contains(axis) || extent_of(axis) <= length || extent_of(axis) % length != 0) continue;
-      if (kernel.is_limited({axis})) continue;
-      const Node high = make_axis(kernel.graph(), axis_id(axis), extent_of(axis) / length);
-      const Node low = make_axis(kernel.graph(), kernel.unused_axis_id(), length);
-      kernel.rewrite(Rewriter(kernel.graph()).replace(axis, high * length + low));
-      const int place = axes.find(axis);
-      axes[place] = low;
-      axes.insert(place, high);
-      return true;
-    }
-  }
-  return false;
-}
-
-/// Orders a reduction's inner axes by the operand that is read in place.
-inline void order_inner_axes(Kernel& kernel) {
-  const Optional<Matmul> matmul = as_matmul(kernel);
-  const Nodes loads = matmul ? find_in(matmul->a, Op::load) : kernel.find(Op::load);
-  if (const Node leader = leading_load(loads, axis_set(kernel.inner))) sort_by_stride(kernel.inner, leader.address());
-}
-
-inline void tidy_axes(Kernel& kernel) {
-  merge_axes(kernel, kernel.outer);
-  while (split_an_axis(kernel, kernel.outer)) {
-  }
-  merge_axes(kernel, kernel.outer);
-  if (kernel.form != Form::reduce && kernel.form != Form::contraction) return;
-  while (split_an_axis(kernel, kernel.inner)) {
-  }
-  order_inner_axes(kernel);
-  merge_axes(kernel, kernel.inner);
-}
-
-}  // namespace tinygrad::detail
-TINYGRAD_END_COLD
-
 // ---- tinygrad/compiler/schedule/pieces.hpp ----
 
 // Chooses whether a long reduction is cut into pieces, and where. That depends on shapes and options alone.
@@ -21590,7 +22442,7 @@ class Fuser {
       return host.region == guest.region && join_attention(host.kernel, guest.kernel);
     if (host.closed || guest.closed || host.region != guest.region || !guest.strides.empty()) return false;
     if (guest.kernel.form == Form::map) return join_map(host.kernel, guest.kernel);
-    const bool can_reduce = host.kernel.form != Form::contraction && host.strides.empty();
+    const bool can_reduce = !multiplies(host.kernel.form) && host.strides.empty();
     return guest.kernel.form == Form::reduce && can_reduce && join_reduce(host.kernel, guest.kernel);
   }
 
@@ -21702,7 +22554,7 @@ class Fuser {
   [[nodiscard]] bool fits(const Kernel& kernel) const {
     constexpr int most_nodes = 500;
     constexpr int spare_buffers = 2;  // for numbers and a workspace
-    const int most_work = kernel.form == Form::contraction ? 120 : 600;
+    const int most_work = multiplies(kernel.form) ? 120 : 600;
     const Nodes nodes = kernel.nodes();
     int work = 0;
     int buffers = 0;
@@ -22014,6 +22866,7 @@ inline double reads_of(Node reader, Node operand) {
     const Ints& queries = reader[AttentionOperand::queries]->shape;
     return static_cast<double>(operand->shape.product() * ceil_div(queries[queries.size() - 2], usual_query_block));
   }
+  if (reader->op == Op::block_product) return static_cast<double>(operand->shape.product() * reader->shape.back());
   // Padding adds elements but no reads.
   const bool pads =
       reader->op == Op::fold || (reader->op == Op::window && reader->shape.size() == operand->shape.size());
@@ -22052,12 +22905,25 @@ inline Vector<double> count_uses(const Graph& graph, const Vector<bool>& is_outp
 
 inline double own_work(Node node) { return widens(node) ? 0 : info(node->op).work; }
 
+/// For each node id, whether a `recompute` is made of it.
+inline Vector<bool> find_recomputed(const Graph& graph) {
+  Vector<bool> is_recomputed(graph.size());
+  for (int id = graph.size() - 1; id >= 0; --id) {
+    const Node node = graph[id];
+    if (node->op == Op::recompute) is_recomputed[id] = true;
+    if (!is_recomputed[id] || info(node->op).family == Family::stored) continue;
+    for (const Node operand : node->operands) is_recomputed[operand->id] = true;
+  }
+  return is_recomputed;
+}
+
 /// For each node id, whether it is stored.
 inline Vector<bool> choose_stored(const Graph& graph, const Nodes& outputs) {
   Vector<bool> is_output(graph.size());
   for (const Node output : outputs) is_output[output->id] = true;
   const Vector<double> uses = count_uses(graph, is_output);
 
+  const Vector<bool> is_recomputed = find_recomputed(graph);
   Vector<bool> stored = is_output;
   Vector<InlineCost> costs(uses.size());
   for (int id = 0; id < graph.size(); ++id) {
@@ -22079,10 +22945,11 @@ inline Vector<bool> choose_stored(const Graph& graph, const Nodes& outputs) {
       }
     }
     const bool must = node->op == Op::input || info(node->op).family == Family::stored;
-    if (must || is_output[id] || worth_storing(node, cost, uses[id])) {
+    if (must || is_output[id] || (!is_recomputed[id] && worth_storing(node, cost, uses[id]))) {
       stored[id] = true;
       cost = {.sources = {node}, .absorbs = node->op == Op::reduce || node->op == Op::contract};
     }
+    if (node->op == Op::recompute) cost.work = 0;  // Otherwise a view of it would be stored in its place.
     costs[id] = std::move(cost);
   }
   return stored;
@@ -22484,6 +23351,7 @@ class TensorVerifier {
   }
 
   void stored() const {
+    if (x_->op == Op::block_product) return block_product();
     const Ints& from = x_[0]->shape;
     require(x_.dtype() == (x_->op == Op::argsort ? DType::i32 : x_[0].dtype()), "has the right type");
     switch (x_->op) {
@@ -22591,6 +23459,24 @@ class TensorVerifier {
     const Ints of_results[] = {output, row, row, queries, keys, values};
     for (int i = 0; i < operands; ++i) require(x_[i]->shape == of_operands[i], "has operands that fit together");
     require(shape_ == of_results[static_cast<int>(attention_result_of(x_))], "has the shape of its result");
+  }
+
+  void block_product() const {
+    const Ints& codes = x_[BlockOperand::codes]->shape;
+    require(attributes_.size() == 2 && !shape_.empty() && codes.size() == shape_.size() + 1, "has groups of codes");
+    require(codes.back() % codes_per_word == 0 && shape_.back() % block_columns == 0, "has whole words and vectors");
+    const Ints by_row = shape_.with(shape_.size() - 1, codes[codes.size() - 2]);
+    const Ints by_column{shape_.back(), by_row.back()};
+    const Ints shapes[] = {by_row + Ints{codes.back()},
+                           by_row,
+                           by_row,
+                           by_column + Ints{codes.back() / codes_per_word},
+                           by_column,
+                           by_column};
+    const DType totals = attributes_[1] != 0 ? DType::f32 : DType::i32;
+    const DType types[] = {DType::i8, DType::f32, totals, DType::i32, DType::f32, DType::f32};
+    for (int i = 0; i < BlockOperand::count; ++i)
+      require(x_[i]->shape == shapes[i] && x_[i].dtype() == types[i], "has operands that fit together");
   }
 
   Node x_;
@@ -22755,6 +23641,7 @@ class Scheduler {
       const bool may_transform =
           options_.winograd && !options_.plain_loops && !target_.is_gpu() && stage.strides.empty();
       for (Kernel& part : may_transform ? with_winograd(stage.kernel, buffers_) : split_into_phases(stage)) {
+        if (!options_.plain_loops && !target_.is_gpu()) part = with_bytes_in_words(std::move(part), target_);
         append_split(schedule_.kernels, std::move(part), buffers_, options_);
       }
       for (Kernel& kernel : Span<Kernel>(schedule_.kernels).from(first)) kernel.group = schedule_.groups.size();
@@ -22812,7 +23699,9 @@ class Scheduler {
       Kernel& kernel = fused[i].kernel;
       kernel.stores.erase_if([&](const Store& store) { return !needed[buffer_id(store.buffer())]; });
       for (const Node access : kernel.find(Op::load)) needed[buffer_id(access.buffer())] = true;
-      if (kernel.form == Form::reduce && !kernel.stores.empty() && kernel.find(Op::reduce).empty()) keep_as_map(kernel);
+      if (kernel.stores.empty()) continue;
+      if (kernel.form == Form::reduce && kernel.find(Op::reduce).empty()) keep_as_map(kernel);
+      if (kernel.form == Form::block_product && kernel.find(Op::block_product).empty()) keep_as_map(kernel);
     }
   }
 
@@ -23247,6 +24136,192 @@ TINYGRAD_OUTLINE inline i64 leading_number(std::string_view text) {
 #include <mutex>
 #include <utility>
 
+// ---- tinygrad/runtime/cpu/host_memory.hpp ----
+
+// Host memory: blocks for tensors, and whole pages for code and scratch.
+
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+#include <cstdlib>
+
+// ---- tinygrad/base/system.hpp ----
+
+// The system calls that Linux and macOS spell differently.
+
+#include <pthread.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#ifdef __APPLE__
+#include <crt_externs.h>
+#include <sys/sysctl.h>
+#else
+#include <linux/futex.h>
+#include <sched.h>
+#include <sys/syscall.h>
+#endif
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <ctime>
+#include <string>
+
+namespace tinygrad::detail {
+
+inline constexpr std::size_t huge_page_bytes = std::size_t{2} << 20;
+
+inline i64 cpus_online() { return std::max<i64>(::sysconf(_SC_NPROCESSORS_ONLN), 1); }
+
+#ifdef __APPLE__
+
+inline constexpr bool is_macos = true;
+
+// What libc++ builds `std::atomic::wait` on. No header declares them.
+extern "C" int __ulock_wait(std::uint32_t operation, void* word, std::uint64_t value, std::uint32_t microseconds);
+extern "C" int __ulock_wake(std::uint32_t operation, void* word, std::uint64_t value);
+inline constexpr std::uint32_t ulock_compare_and_wait = 1;
+inline constexpr std::uint32_t ulock_wake_all = 0x100;
+
+inline void sleep_while_equal(void* word, std::uint32_t value) { __ulock_wait(ulock_compare_and_wait, word, value, 0); }
+inline void wake_sleepers(void* word, int most) {
+  __ulock_wake(ulock_compare_and_wait | (most > 1 ? ulock_wake_all : 0), word, 0);
+}
+
+inline u64 thread_number() {
+  u64 number = 0;
+  ::pthread_threadid_np(nullptr, &number);
+  return number;
+}
+
+inline char** environment_block() { return *::_NSGetEnviron(); }
+inline timespec time_of_last_change(const struct stat& status) { return status.st_mtimespec; }
+inline void prefer_huge_pages(void* /*pages*/, std::size_t /*bytes*/) {}
+inline void avoid_huge_pages(void* /*pages*/, std::size_t /*bytes*/) {}
+inline void zero_in_forked_child(void* /*pages*/, std::size_t /*bytes*/) {}
+inline i64 cpus_in_affinity_mask() { return cpus_online(); }
+
+/// 0 if there is none. Some have 32 bits, which fill the low half.
+inline i64 system_number(const char* name) {
+  i64 number = 0;
+  std::size_t bytes = sizeof number;
+  return ::sysctlbyname(name, &number, &bytes, nullptr, 0) == 0 ? number : 0;
+}
+
+inline std::string system_text(const char* name) {
+  char text[256] = {};
+  std::size_t bytes = sizeof text - 1;
+  return ::sysctlbyname(name, text, &bytes, nullptr, 0) == 0 ? text : "";
+}
+
+#else
+
+inline constexpr bool is_macos = false;
+
+/// Returns at once if the 32-bit word holds another value, and may return early.
+inline void sleep_while_equal(void* word, std::uint32_t value) {
+  ::syscall(SYS_futex, word, FUTEX_WAIT_PRIVATE, value, nullptr);
+}
+inline void wake_sleepers(void* word, int most) { ::syscall(SYS_futex, word, FUTEX_WAKE_PRIVATE, most); }
+
+/// No other running thread of any process has the same.
+inline u64 thread_number() { return static_cast<u64>(::syscall(SYS_gettid)); }
+
+inline char** environment_block() { return environ; }
+inline timespec time_of_last_change(const struct stat& status) { return status.st_mtim; }
+inline void prefer_huge_pages(void* pages, std::size_t bytes) { ::madvise(pages, bytes, MADV_HUGEPAGE); }
+inline void avoid_huge_pages(void* pages, std::size_t bytes) { ::madvise(pages, bytes, MADV_NOHUGEPAGE); }
+inline void zero_in_forked_child(void* pages, std::size_t bytes) { ::madvise(pages, bytes, MADV_WIPEONFORK); }
+
+inline i64 cpus_in_affinity_mask() {
+  cpu_set_t mask[8];  // room for 8192 CPUs, the most that Linux supports
+  return ::sched_getaffinity(0, sizeof mask, mask) == 0 ? CPU_COUNT_S(sizeof mask, mask) : cpus_online();
+}
+
+#endif
+
+}  // namespace tinygrad::detail
+
+namespace tinygrad::detail {
+
+inline constexpr std::size_t cache_line_bytes = 64;
+
+constexpr std::size_t aligned_size(std::size_t bytes, std::size_t alignment) {
+  return (bytes + alignment - 1) / alignment * alignment;
+}
+
+inline std::size_t whole_pages(std::size_t bytes) {
+  return aligned_size(bytes, static_cast<std::size_t>(::sysconf(_SC_PAGESIZE)));
+}
+
+/// Zero-filled and writable; null when there is no room.
+inline char* map_pages(std::size_t bytes) {
+  void* pages = ::mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  return pages == MAP_FAILED ? nullptr : static_cast<char*>(pages);
+}
+
+/// Owns zero-filled pages.
+class MappedPages {
+ public:
+  explicit MappedPages(std::size_t bytes) : data_(map_pages(bytes)), bytes_(bytes) {
+    if (data_ == nullptr) fail("CPU", "out of memory: needs ", bytes, " bytes");
+  }
+  MappedPages(const MappedPages&) = delete;
+  MappedPages& operator=(const MappedPages&) = delete;
+  ~MappedPages() { ::munmap(data_, bytes_); }
+
+  [[nodiscard]] char* data() const { return data_; }
+
+ private:
+  char* data_;
+  std::size_t bytes_;
+};
+
+/// The system backs only aligned ranges with huge pages, so this maps more than it needs and cuts off both ends.
+inline void* map_huge_pages(std::size_t bytes) {
+  const std::size_t kept = whole_pages(bytes);
+  char* const pages = map_pages(kept + huge_page_bytes);
+  if (pages == nullptr) return nullptr;
+  const auto start = reinterpret_cast<std::uintptr_t>(pages);
+  const std::size_t lead = aligned_size(start, huge_page_bytes) - start;
+  if (lead != 0) ::munmap(pages, lead);
+  ::munmap(pages + lead + kept, huge_page_bytes - lead);
+  prefer_huge_pages(pages + lead, kept);
+  return pages + lead;
+}
+
+/// Blocks that all began on a huge page would compete for the same cache sets, so they start at staggered offsets.
+inline constexpr std::size_t stagger_steps = 16;
+inline constexpr std::size_t stagger_bytes = 4096 + 5 * cache_line_bytes;
+
+/// Aligned to a cache line; null when there is no room.
+inline void* allocate_host_block(std::size_t bytes) {
+  if (bytes > PTRDIFF_MAX) return nullptr;
+  if (bytes >= huge_page_bytes) {
+    static std::atomic<std::size_t> blocks{0};
+    char* const pages = static_cast<char*>(map_huge_pages(bytes + stagger_steps * stagger_bytes));
+    return pages == nullptr ? nullptr : pages + blocks++ % stagger_steps * stagger_bytes;
+  }
+  return std::aligned_alloc(cache_line_bytes, aligned_size(bytes == 0 ? 1 : bytes, cache_line_bytes));
+}
+
+inline void release_host_block(void* block, std::size_t bytes) noexcept {
+  if (block == nullptr) return;
+  if (bytes >= huge_page_bytes) {
+    ::munmap(static_cast<char*>(block) - reinterpret_cast<std::uintptr_t>(block) % huge_page_bytes,
+             bytes + stagger_steps * stagger_bytes);
+  } else {
+    std::free(block);
+  }
+}
+
+}  // namespace tinygrad::detail
+
 // ---- tinygrad/runtime/device.hpp ----
 
 // What a backend provides: allocate, copy, compile, launch and wait. Every member may be called from any thread.
@@ -23468,9 +24543,14 @@ class Buffer {
         device_(host),
         memory_(const_cast<void*>(memory)),
         bytes_(size),
-        owner_(std::move(owner)) {
+        owner_(std::move(owner)),
+        is_writable_(false) {
     thread_context().bytes_taken += size;
   }
+
+  /// Pages of the host that are its own, and that lie outside the pool.
+  Buffer(Device& host, const std::shared_ptr<MappedPages>& pages, i64 size, const Ints& axis_order)
+      : order(axis_order), device_(host), memory_(pages->data()), bytes_(size), owner_(pages) {}
 
   Buffer(const Buffer&) = delete;
   Buffer& operator=(const Buffer&) = delete;
@@ -23481,7 +24561,7 @@ class Buffer {
   [[nodiscard]] Address address(i64 offset = 0) const { return {memory_, static_cast<std::size_t>(offset)}; }
   [[nodiscard]] Device& device() const { return device_; }
   [[nodiscard]] i64 bytes() const { return bytes_; }
-  [[nodiscard]] bool is_writable() const { return pool_ != nullptr; }
+  [[nodiscard]] bool is_writable() const { return is_writable_; }
 
   Ints order;                   ///< of the axes in memory, outermost first
   u64 version = next_serial();  ///< new with each write in place, and shared with no other buffer
@@ -23493,6 +24573,7 @@ class Buffer {
   void* memory_;
   i64 bytes_;
   std::shared_ptr<const void> owner_;
+  bool is_writable_ = true;
 };
 
 using Bindings = Vector<Ref<Buffer>>;
@@ -23743,103 +24824,6 @@ inline void create_parent_folders(const std::string& path, mode_t mode) {
 
 }  // namespace tinygrad::detail
 
-// ---- tinygrad/base/system.hpp ----
-
-// The system calls that Linux and macOS spell differently.
-
-#include <pthread.h>
-#include <sys/mman.h>
-#include <sys/stat.h>
-#include <unistd.h>
-
-#ifdef __APPLE__
-#include <crt_externs.h>
-#include <sys/sysctl.h>
-#else
-#include <linux/futex.h>
-#include <sched.h>
-#include <sys/syscall.h>
-#endif
-
-#include <algorithm>
-#include <cstddef>
-#include <cstdint>
-#include <ctime>
-#include <string>
-
-namespace tinygrad::detail {
-
-inline constexpr std::size_t huge_page_bytes = std::size_t{2} << 20;
-
-inline i64 cpus_online() { return std::max<i64>(::sysconf(_SC_NPROCESSORS_ONLN), 1); }
-
-#ifdef __APPLE__
-
-inline constexpr bool is_macos = true;
-
-// What libc++ builds `std::atomic::wait` on. No header declares them.
-extern "C" int __ulock_wait(std::uint32_t operation, void* word, std::uint64_t value, std::uint32_t microseconds);
-extern "C" int __ulock_wake(std::uint32_t operation, void* word, std::uint64_t value);
-inline constexpr std::uint32_t ulock_compare_and_wait = 1;
-inline constexpr std::uint32_t ulock_wake_all = 0x100;
-
-inline void sleep_while_equal(void* word, std::uint32_t value) { __ulock_wait(ulock_compare_and_wait, word, value, 0); }
-inline void wake_sleepers(void* word, int most) {
-  __ulock_wake(ulock_compare_and_wait | (most > 1 ? ulock_wake_all : 0), word, 0);
-}
-
-inline u64 thread_number() {
-  u64 number = 0;
-  ::pthread_threadid_np(nullptr, &number);
-  return number;
-}
-
-inline char** environment_block() { return *::_NSGetEnviron(); }
-inline timespec time_of_last_change(const struct stat& status) { return status.st_mtimespec; }
-inline void prefer_huge_pages(void* /*pages*/, std::size_t /*bytes*/) {}
-inline void zero_in_forked_child(void* /*pages*/, std::size_t /*bytes*/) {}
-inline i64 cpus_in_affinity_mask() { return cpus_online(); }
-
-/// 0 if there is none. Some have 32 bits, which fill the low half.
-inline i64 system_number(const char* name) {
-  i64 number = 0;
-  std::size_t bytes = sizeof number;
-  return ::sysctlbyname(name, &number, &bytes, nullptr, 0) == 0 ? number : 0;
-}
-
-inline std::string system_text(const char* name) {
-  char text[256] = {};
-  std::size_t bytes = sizeof text - 1;
-  return ::sysctlbyname(name, text, &bytes, nullptr, 0) == 0 ? text : "";
-}
-
-#else
-
-inline constexpr bool is_macos = false;
-
-/// Returns at once if the 32-bit word holds another value, and may return early.
-inline void sleep_while_equal(void* word, std::uint32_t value) {
-  ::syscall(SYS_futex, word, FUTEX_WAIT_PRIVATE, value, nullptr);
-}
-inline void wake_sleepers(void* word, int most) { ::syscall(SYS_futex, word, FUTEX_WAKE_PRIVATE, most); }
-
-/// No other running thread of any process has the same.
-inline u64 thread_number() { return static_cast<u64>(::syscall(SYS_gettid)); }
-
-inline char** environment_block() { return environ; }
-inline timespec time_of_last_change(const struct stat& status) { return status.st_mtim; }
-inline void prefer_huge_pages(void* pages, std::size_t bytes) { ::madvise(pages, bytes, MADV_HUGEPAGE); }
-inline void zero_in_forked_child(void* pages, std::size_t bytes) { ::madvise(pages, bytes, MADV_WIPEONFORK); }
-
-inline i64 cpus_in_affinity_mask() {
-  cpu_set_t mask[8];  // room for 8192 CPUs, the most that Linux supports
-  return ::sched_getaffinity(0, sizeof mask, mask) == 0 ? CPU_COUNT_S(sizeof mask, mask) : cpus_online();
-}
-
-#endif
-
-}  // namespace tinygrad::detail
-
 namespace tinygrad::detail {
 
 inline constexpr i64 no_cpu_quota = std::numeric_limits<i64>::max();
@@ -23930,21 +24914,33 @@ inline std::string host_identity() {
   return identity;
 }
 
+/// Not every compiler's `__builtin_cpu_supports` knows of it.
+inline bool has_avx_vnni() {
+  unsigned features = 0;
+  unsigned unused = 0;
+  return __get_cpuid_count(7, 1, &features, &unused, &unused, &unused) != 0 && (features >> 4 & 1) != 0;
+}
+
 // The flags after -march=native overrule a compiler that sees another processor than we do, as it does under Valgrind.
 inline HostCpu host_instruction_set() {
   __builtin_cpu_init();
   const bool avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
   const bool avx512 = avx2 && __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512vl") &&
                       __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq");
+  const bool vnni = avx512 ? __builtin_cpu_supports("avx512vnni") != 0 : has_avx_vnni();
+  const IntegerDots dots = vnni ? IntegerDots::mixed_bytes : IntegerDots::byte_pairs;
   if (avx512) {
     // Without the preference, compilers split 64-byte vectors in two on Intel cores, and tiles spill.
     return {"AVX-512",
             "-march=native -mfma -mavx512f -mavx512vl -mavx512bw -mavx512dq -mprefer-vector-width=512",
-            {.vector_bytes = 64, .vector_registers = 32, .has_fma = true},
+            {.vector_bytes = 64, .vector_registers = 32, .has_fma = true, .integer_dots = dots},
             host_identity()};
   }
   if (avx2) {
-    return {"AVX2", "-march=native -mavx2 -mfma -mno-avx512f", {.vector_bytes = 32, .has_fma = true}, host_identity()};
+    return {"AVX2",
+            "-march=native -mavx2 -mfma -mno-avx512f",
+            {.vector_bytes = 32, .has_fma = true, .integer_dots = dots},
+            host_identity()};
   }
   return {"SSE2", "-march=native -mno-avx", {}, host_identity()};
 }
@@ -23953,7 +24949,10 @@ inline HostCpu host_instruction_set() {
 
 // For this architecture compilers assume the first Apple processor, which has all that kernels use.
 inline HostCpu host_instruction_set() {
-  return {"NEON", "-arch arm64", {.vector_registers = 32, .has_fma = true}, system_text("machdep.cpu.brand_string")};
+  return {"NEON",
+          "-arch arm64",
+          {.vector_registers = 32, .has_fma = true, .integer_dots = IntegerDots::signed_bytes},
+          system_text("machdep.cpu.brand_string")};
 }
 
 #else
@@ -23964,7 +24963,12 @@ inline std::string host_identity() {
 }
 
 inline HostCpu host_instruction_set() {
-  return {"NEON", "-mcpu=native", {.vector_registers = 32, .has_fma = true, .l1_ways = 4}, host_identity()};
+  HostCpu host{"NEON", "-mcpu=native", {.vector_registers = 32, .has_fma = true, .l1_ways = 4}, host_identity()};
+  if ((::getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0) {
+    host.flags = "-march=armv8.2-a+dotprod";  // For a processor that it does not know, "native" would leave this out.
+    host.target.integer_dots = IntegerDots::signed_bytes;
+  }
+  return host;
 }
 
 #endif
@@ -24000,93 +25004,6 @@ inline HostCpu detect_host_cpu() {
   read_cache_sizes("/sys/devices/system/cpu/cpu0/cache", host.target);
 #endif
   return host;
-}
-
-}  // namespace tinygrad::detail
-
-// ---- tinygrad/runtime/cpu/host_memory.hpp ----
-
-// Host memory: blocks for tensors, and whole pages for code and scratch.
-
-#include <sys/mman.h>
-#include <unistd.h>
-
-#include <atomic>
-#include <cstddef>
-#include <cstdint>
-#include <cstdlib>
-
-namespace tinygrad::detail {
-
-inline constexpr std::size_t cache_line_bytes = 64;
-
-constexpr std::size_t aligned_size(std::size_t bytes, std::size_t alignment) {
-  return (bytes + alignment - 1) / alignment * alignment;
-}
-
-inline std::size_t whole_pages(std::size_t bytes) {
-  return aligned_size(bytes, static_cast<std::size_t>(::sysconf(_SC_PAGESIZE)));
-}
-
-/// Zero-filled and writable; null when there is no room.
-inline char* map_pages(std::size_t bytes) {
-  void* pages = ::mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-  return pages == MAP_FAILED ? nullptr : static_cast<char*>(pages);
-}
-
-/// Owns zero-filled pages.
-class MappedPages {
- public:
-  explicit MappedPages(std::size_t bytes) : data_(map_pages(bytes)), bytes_(bytes) {
-    if (data_ == nullptr) fail("CPU", "out of memory: needs ", bytes, " bytes");
-  }
-  MappedPages(const MappedPages&) = delete;
-  MappedPages& operator=(const MappedPages&) = delete;
-  ~MappedPages() { ::munmap(data_, bytes_); }
-
-  [[nodiscard]] char* data() const { return data_; }
-
- private:
-  char* data_;
-  std::size_t bytes_;
-};
-
-/// The system backs only aligned ranges with huge pages, so this maps more than it needs and cuts off both ends.
-inline void* map_huge_pages(std::size_t bytes) {
-  const std::size_t kept = whole_pages(bytes);
-  char* const pages = map_pages(kept + huge_page_bytes);
-  if (pages == nullptr) return nullptr;
-  const auto start = reinterpret_cast<std::uintptr_t>(pages);
-  const std::size_t lead = aligned_size(start, huge_page_bytes) - start;
-  if (lead != 0) ::munmap(pages, lead);
-  ::munmap(pages + lead + kept, huge_page_bytes - lead);
-  prefer_huge_pages(pages + lead, kept);
-  return pages + lead;
-}
-
-/// Blocks that all began on a huge page would compete for the same cache sets, so they start at staggered offsets.
-inline constexpr std::size_t stagger_steps = 16;
-inline constexpr std::size_t stagger_bytes = 4096 + 5 * cache_line_bytes;
-
-/// Aligned to a cache line; null when there is no room.
-inline void* allocate_host_block(std::size_t bytes) {
-  if (bytes > PTRDIFF_MAX) return nullptr;
-  if (bytes >= huge_page_bytes) {
-    static std::atomic<std::size_t> blocks{0};
-    char* const pages = static_cast<char*>(map_huge_pages(bytes + stagger_steps * stagger_bytes));
-    return pages == nullptr ? nullptr : pages + blocks++ % stagger_steps * stagger_bytes;
-  }
-  return std::aligned_alloc(cache_line_bytes, aligned_size(bytes == 0 ? 1 : bytes, cache_line_bytes));
-}
-
-inline void release_host_block(void* block, std::size_t bytes) noexcept {
-  if (block == nullptr) return;
-  if (bytes >= huge_page_bytes) {
-    ::munmap(static_cast<char*>(block) - reinterpret_cast<std::uintptr_t>(block) % huge_page_bytes,
-             bytes + stagger_steps * stagger_bytes);
-  } else {
-    std::free(block);
-  }
 }
 
 }  // namespace tinygrad::detail
@@ -29304,8 +30221,13 @@ class OutputChooser {
   static constexpr long is_root = -1;
 
   void consider(Link value) {
-    const bool is_stored = released_[value.get()] == is_root ||
-                           (!dies(value) && (is_computed_again(*value.get()) || is_needed_by_backward(*value.get())));
+    const bool is_recomputed = value->op == Op::recompute || recomputed_.contains(value.get());
+    if (is_recomputed && info(value->op).family != Family::stored) {
+      for (const Ref<Value>& operand : value->operands) recomputed_.insert(operand.get());
+    }
+    const bool is_stored =
+        released_[value.get()] == is_root ||
+        (!dies(value) && !is_recomputed && (is_computed_again(*value.get()) || is_needed_by_backward(*value.get())));
     if (is_stored) newest_first_.push_back(value);
     if (!is_stored && !dies(value)) return;
     for (const Ref<Value>& operand : value->operands) {
@@ -29326,6 +30248,7 @@ class OutputChooser {
   bool reads_loss_;
   i64 most_elements_ = i64{1} << 20;      ///< of a value that is stored unasked, unless an input is larger
   HashMap<const Value*, long> released_;  ///< how many references to each value this realize lets go
+  HashSet<const Value*> recomputed_;      ///< what a `recompute` is made of
   Vector<Link> newest_first_;
 };
 
@@ -29668,6 +30591,19 @@ TINYGRAD_API Var wrap_host(DType dtype, const Ints& shape, const void* data, std
   return wrapped;
 }
 
+TINYGRAD_API Var zeros_on_demand(DType dtype, const Ints& shape) {
+  const OpenDevice& host = engine().devices.host();
+  const i64 bytes = shape.product() * bytes_of(dtype);
+  if (default_device() != &host || thread_context().recording != 0 || bytes == 0) {
+    Var zeros(make_value(Op::constant, dtype, shape, {}, {0}));
+    zeros.value->device = default_device();
+    return zeros;
+  }
+  const auto pages = std::make_shared<MappedPages>(static_cast<std::size_t>(bytes));
+  avoid_huge_pages(pages->data(), static_cast<std::size_t>(bytes));
+  return realized(dtype, shape, Ref<Buffer>::make(*host.runtime, pages, bytes, row_major(shape.size())), &host);
+}
+
 inline Ref<Buffer> buffer_to_read(const Var& x) {
   if (thread_context().recording != 0) {
     fail("jit",
@@ -29797,6 +30733,8 @@ struct Port {
   Ref<Cell> cell;    ///< if captured
 
   // What the recording took for granted. Other answers need another recording.
+  DType dtype = DType::f32;
+  Ints shape = {};
   const Placement* device = nullptr;
   bool requires_grad = false;
   bool tracked = false;
@@ -29883,6 +30821,8 @@ class Tracer {
  private:
   StandIn& add(Port port, const Cell& real) {
     const int position = stand_ins.size();
+    port.dtype = real.content.dtype();
+    port.shape = real.content.shape();
     port.device = real.content.value->device;
     port.requires_grad = real.requires_grad;
     port.tracked = static_cast<bool>(real.content.history);
@@ -29972,6 +30912,21 @@ TINYGRAD_API void assign_rounded(const Ref<Cell>& cell, const Var& content) {
 TINYGRAD_API Var read_unrounded(const Ref<Cell>& cell) {
   const Cell& source = cell_in_use(cell);
   return source.unrounded ? Var(source.unrounded) : ops::cast(source.content, computed_as(source.content.dtype()));
+}
+
+TINYGRAD_API void replace_contents(const Replacements& replacements) {
+  if (thread_context().recording != 0)
+    fail("jit", "a quantised layer cannot be made, loaded or converted while recording");
+  Vector<Var> contents;  // All are on their devices before any cell changes.
+  for (const Replacement& each : replacements)
+    contents.push_back(to_device(each.content, each.cell->content.value->device));
+  for (int i = 0; i < contents.size(); ++i) {
+    Cell& cell = *replacements[i].cell;
+    if (cell.content.dtype() != contents[i].dtype() || cell.content.shape() != contents[i].shape()) cell.leaf = {};
+    contents[i].value->mark_as_weight();
+    set_value(cell, contents[i].value);
+    set_requires_grad(replacements[i].cell, replacements[i].requires_grad);
+  }
 }
 
 TINYGRAD_API void move_cell(const Ref<Cell>& cell, const Placement& device) {
@@ -32444,11 +33399,36 @@ struct ExportTarget {
 /// Caches are those of common processors. Without vectors they are kept small, as they also size the workspace.
 inline constexpr ExportTarget export_targets[] = {
     {"sse2", "", {.compute_units = 8}},
-    {"avx2", " -march=x86-64-v3", {.vector_bytes = 32, .has_fma = true, .compute_units = 8}},
+    {"avx2",
+     " -march=x86-64-v3",
+     {.vector_bytes = 32, .has_fma = true, .compute_units = 8, .integer_dots = IntegerDots::byte_pairs}},
+    {"avx2-vnni",
+     " -march=x86-64-v3 -mavxvnni",
+     {.vector_bytes = 32, .has_fma = true, .compute_units = 8, .integer_dots = IntegerDots::mixed_bytes}},
     {"avx512",
      " -march=x86-64-v4 -mprefer-vector-width=512",
-     {.vector_bytes = 64, .vector_registers = 32, .has_fma = true, .l2_bytes = 1 << 20, .compute_units = 8}},
+     {.vector_bytes = 64,
+      .vector_registers = 32,
+      .has_fma = true,
+      .l2_bytes = 1 << 20,
+      .compute_units = 8,
+      .integer_dots = IntegerDots::byte_pairs}},
+    {"avx512-vnni",
+     " -march=x86-64-v4 -mavx512vnni -mprefer-vector-width=512",
+     {.vector_bytes = 64,
+      .vector_registers = 32,
+      .has_fma = true,
+      .l2_bytes = 1 << 20,
+      .compute_units = 8,
+      .integer_dots = IntegerDots::mixed_bytes}},
     {"neon", "", {.vector_registers = 32, .has_fma = true, .l1_ways = 4, .compute_units = 8}},
+    {"neon-dotprod",
+     " -march=armv8.2-a+dotprod",
+     {.vector_registers = 32,
+      .has_fma = true,
+      .l1_ways = 4,
+      .compute_units = 8,
+      .integer_dots = IntegerDots::signed_bytes}},
     {"portable", "", {.vector_bytes = 0, .l1_bytes = 8 << 10, .l2_bytes = 8 << 10}},
 };
 
@@ -32877,16 +33857,21 @@ inline Bytes map_file(const std::string& path) {
   return owning_pages(start, size, /*is_mapped=*/true);
 }
 
+/// Gives back the memory of a mapped range that has been copied. Reading it again still works.
+inline void release_pages(const Bytes& source, u64 offset, u64 count) {
+  if (!source.is_mapped) return;
+  const std::byte* start = source.data.get() + offset;
+  const u64 into_page = reinterpret_cast<std::uintptr_t>(start) % static_cast<u64>(::sysconf(_SC_PAGESIZE));
+  ::madvise(const_cast<std::byte*>(start - into_page), into_page + count, MADV_DONTNEED);
+}
+
 /// Lets go of a long run's mapped pages as it goes, so that a file whose arrays must be copied is not in memory twice.
 inline void copy_out(const Bytes& source, u64 offset, u64 count, char* destination) {
   constexpr u64 piece = u64{1} << 20;
   for (u64 done = 0; done < count; done += piece) {
-    const std::byte* start = source.data.get() + offset + done;
     const u64 size = std::min(piece, count - done);
-    std::memcpy(destination + done, start, size);
-    if (!source.is_mapped || count < piece) continue;
-    const u64 into_page = reinterpret_cast<std::uintptr_t>(start) % static_cast<u64>(::sysconf(_SC_PAGESIZE));
-    ::madvise(const_cast<std::byte*>(start - into_page), into_page + size, MADV_DONTNEED);
+    std::memcpy(destination + done, source.data.get() + offset + done, size);
+    if (count >= piece) release_pages(source, offset + done, size);
   }
 }
 
@@ -33111,6 +34096,7 @@ namespace tinygrad::detail::io {
 
 // Each is worded to follow "is" in an error.
 inline constexpr std::string_view safetensors_format = "a safetensors file";
+inline constexpr std::string_view gguf_format = "a GGUF file";
 inline constexpr std::string_view npy_format = "an npy file";
 inline constexpr std::string_view zip_format = "a zip archive (npz or PyTorch checkpoint)";
 inline constexpr std::string_view torch_sequence_format = "a PyTorch checkpoint in the format from before 1.6";
@@ -33138,7 +34124,7 @@ inline constexpr Signature signatures[] = {
     {11, torch_magic, torch_sequence_format},                  // 4 and 5
     {257, "ustar", tar_format},
     {0, "\x1f\x8b\x08", "a gzip file (unpack it first)"},
-    {0, "GGUF", "a GGUF file"},
+    {0, "GGUF", gguf_format},
     {0, "\x89HDF", "an HDF5 file"},
 };
 
@@ -34622,6 +35608,7 @@ class Replay {
       const Cell* cell = find(port);
       if (port.kind == Port::Kind::gradient)
         return !port.asked_if_untouched || port.untouched == (cell == nullptr || cell->untouched);
+      if (cell->content.dtype() != port.dtype || cell->content.shape() != port.shape) return false;
       // A tensor that had no device, such as an optimizer's moment, takes this one at its first update.
       const Placement* place = cell->content.value->device;
       if (place != port.device && (port.device != nullptr || place != &device_)) return false;
@@ -35005,7 +35992,7 @@ TINYGRAD_BEGIN_COLD
 namespace tinygrad {
 namespace detail {
 
-inline AnyTensor tensor_from_file(const io::Array& array, const std::string& path) {
+TINYGRAD_API AnyTensor tensor_from_file(const io::Array& array, const std::string& path) {
   const std::string origin = array.name.empty() ? path : text_of('"', array.name, "\" in ", path);
   if (array.shape.size() > Ints::capacity)
     fail(origin, "has ", array.shape.size(), " axes; a tensor has at most ", Ints::capacity);
@@ -35094,18 +36081,22 @@ TINYGRAD_API std::vector<AnyTensor> parameters_of(ModuleWalk walk) {
 TINYGRAD_API void separate(ModuleWalk original, ModuleWalk copy) {
   HashSet<const Ref<Cell>*> original_handles;
   HashMap<const Cell*, Ref<Cell>> twins;
-  original(Visitor([&](const std::string& /*name*/, const Ref<Cell>& cell) {
+  Visitor twinning([&](const std::string& /*name*/, const Ref<Cell>& cell) {
     original_handles.insert(&cell);
     Ref<Cell>& twin = twins[cell.get()];
     if (twin) return;
     twin = make_cell(ops::unshared(detach(read(cell))));
     if (requires_grad(cell)) set_requires_grad(twin, true);
-  }));
+  });
+  twinning.visits_empty = true;
+  original(twinning);
   const auto redirect = [&](const std::string& name, const Ref<Cell>& cell) {
     if (original_handles.contains(&cell)) fail("clone", "cannot copy \"", name, "\", which is held by reference");
     if (twins.contains(cell.get())) const_cast<Ref<Cell>&>(cell) = twins.at(cell.get());  // It belongs to the copy.
   };
-  copy(Visitor(redirect, redirect));
+  Visitor redirecting(redirect, redirect);
+  redirecting.visits_empty = true;
+  copy(redirecting);
 }
 
 }  // namespace detail
@@ -35710,9 +36701,11 @@ TINYGRAD_BEGIN_COLD
 namespace tinygrad::detail {
 
 /// In the order of the module's members.
-inline Vector<NamedCell> tensors_of(ModuleWalk walk) {
+inline Vector<NamedCell> tensors_of(ModuleWalk walk, Adoption* adoption = nullptr) {
   Vector<NamedCell> tensors;
-  walk(Visitor([&](const std::string& name, const Ref<Cell>& cell) { tensors.push_back({name, cell}); }));
+  Visitor visitor([&](const std::string& name, const Ref<Cell>& cell) { tensors.push_back({name, cell}); });
+  visitor.adoption = adoption;
+  walk(visitor);
   return tensors;
 }
 
@@ -35728,14 +36721,16 @@ inline nn::StateDict state_of(const Vector<NamedCell>& tensors) {
 /// Compares a state with a module's own, and gathers every difference before anything changes.
 class StateLoader {
  public:
-  /// `listed` has the module's tensors in the order of its members.
-  StateLoader(const Vector<NamedCell>& listed, const nn::StateDict& given) : listed_(listed), given_(given) {
+  /// `listed` has the module's tensors in the order of its members, but for those that `adoption` speaks for.
+  StateLoader(const Vector<NamedCell>& listed, const Adoption& adoption)
+      : listed_(listed), adoption_(adoption), given_(adoption.state), misfits_(adoption.misfits) {
     const nn::StateDict own = state_of(listed);
     // Tied tensors need only one of their names. As in PyTorch, the one listed last decides.
     for (const NamedCell& tensor : listed) {
-      if (given.contains(tensor.name)) deciding_[tensor.cell.get()] = &tensor;
+      if (given_.contains(tensor.name)) deciding_[tensor.cell.get()] = &tensor;
     }
-    for (const auto& [name, source] : given) {
+    for (const auto& [name, source] : given_) {
+      if (adoption.taken.contains(name)) continue;
       if (const auto target = own.find(name); target == own.end()) {
         report_.unused.push_back(name);
       } else {
@@ -35747,6 +36742,7 @@ class StateLoader {
       const bool optional = name == "num_batches_tracked" || name.ends_with(".num_batches_tracked");
       if (!deciding_.contains(cell_of(target).get()) && !optional) report_.missing.push_back(name);
     }
+    for (const std::string& name : adoption.missing) report_.missing.push_back(name);
   }
 
   nn::LoadReport load(nn::LoadOptions options) && {
@@ -35769,6 +36765,9 @@ class StateLoader {
       const Var source = to_device(value_for(tensor), target.value->device);
       assignments.push_back({tensor.cell, ops::unshared(ops::cast(with_bounds_of(target, source), target.dtype()))});
     }
+    Replacements replacements = options.strict ? adoption_.if_absent : Replacements();
+    for (const Closure<Replacements()>& conversion : adoption_.conversions) replacements.append(conversion());
+    replace_contents(replacements);
     for (const auto& [cell, value] : assignments) {
       value.value->mark_as_weight();
       assign(cell, value);
@@ -35826,6 +36825,7 @@ class StateLoader {
   }
 
   const Vector<NamedCell>& listed_;
+  const Adoption& adoption_;
   const nn::StateDict& given_;
   HashMap<const Cell*, const NamedCell*> deciding_;  // for each tensor that the state has a value for
   nn::LoadReport report_;
@@ -35835,7 +36835,9 @@ class StateLoader {
 TINYGRAD_API nn::StateDict state_dict_of(ModuleWalk walk) { return state_of(tensors_of(walk)); }
 
 TINYGRAD_API nn::LoadReport load_state(ModuleWalk walk, const nn::StateDict& state, nn::LoadOptions options) {
-  return StateLoader(tensors_of(walk), state).load(options);
+  Adoption adoption{state};
+  const Vector<NamedCell> listed = tensors_of(walk, &adoption);
+  return StateLoader(listed, adoption).load(options);
 }
 
 }  // namespace tinygrad::detail

@@ -13,6 +13,7 @@ using detail::Backend;
 using detail::Binary;
 using detail::Dependencies;
 using detail::Entry;
+using detail::IntegerDots;
 using detail::Language;
 using detail::Launch;
 using detail::MatrixUnits;

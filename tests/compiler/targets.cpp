@@ -1,5 +1,6 @@
 // The compiler without a device: how its work grows, and the machine code of the main tile.
 #include <doctest/doctest.h>
+#include <algorithm>
 
 #include <cstdlib>
 #include <fstream>
@@ -8,14 +9,17 @@
 
 #include "support/computation.hpp"
 #include "support/sandbox.hpp"
+#include "tinygrad/engine/engine_state.hpp"
+#include "tinygrad/export/targets.hpp"
 #include "tinygrad/graph/ops/neural.hpp"
+#include "tinygrad/quant/quantized_ops.hpp"
 #include "tinygrad/runtime/cpu/toolchain/c_compiler.hpp"
 #include "tinygrad/runtime/cpu/toolchain/spawned_compiler.hpp"
 
 namespace tinygrad::detail {
 namespace {
 
-Var placeholder(const Ints& extents) { return Var(make_value(Op::input, DType::f32, extents)); }
+Var placeholder(const Ints& extents, DType dtype = DType::f32) { return Var(make_value(Op::input, dtype, extents)); }
 
 /// `build` makes a graph from placeholders.
 template <class Build>
@@ -36,13 +40,19 @@ struct Machine {
 };
 
 /// The lines of the basic block that has the most products.
-std::vector<std::string> hottest_block(const std::string& path, const Machine& machine, int& products) {
-  std::ifstream assembly(path);
+std::vector<std::string> hottest_block(const GeneratedKernel& kernel, const Machine& machine, int& products) {
+  const tests::TemporaryFolder folder;
+  std::ofstream(folder / "tile.c") << kernel_prelude << kernel.source;
+  const std::string command =
+      text_of("clang -S ", kernel_flags, ' ', machine.flags, " -o '", folder / "tile.s", "' '", folder / "tile.c", "'");
+  REQUIRE(std::system(command.c_str()) == 0);
+
+  std::ifstream assembly(folder / "tile.s");
   std::vector<std::string> hottest;
   std::vector<std::string> block;
   int count = 0;
   for (std::string line; std::getline(assembly, line);) {
-    if (!line.starts_with('\t') && !line.starts_with(' ')) {
+    if (!line.empty() && !line.starts_with('\t') && !line.starts_with(' ')) {
       if (count > products) hottest = block;
       products = std::max(products, std::exchange(count, 0));
       block.clear();
@@ -72,19 +82,56 @@ TEST_CASE("the main tile keeps all its vectors in registers on each instruction 
     const CompilerInput layer = input_from(dense_layer);
     const Program program = layer.program({.target = machine.target});
     REQUIRE(program.kernels.size() == 1);
-    const tests::TemporaryFolder folder;
-    std::ofstream(folder / "tile.c") << kernel_prelude << program.kernels[0]->source;
-    const std::string command = text_of("clang -S ", kernel_flags, ' ', machine.flags, " -o '", folder / "tile.s",
-                                        "' '", folder / "tile.c", "'");
-    REQUIRE(std::system(command.c_str()) == 0);
-
     int products = 0;
-    const std::vector<std::string> loop = hottest_block(folder / "tile.s", machine, products);
+    const std::vector<std::string> loop = hottest_block(*program.kernels[0], machine, products);
     const MatmulTiling tile =
         choose_tiling(layer.schedule({.target = machine.target}).kernels[0], machine.target).matmul.value();
     CHECK(tile.rows * tile.vectors >= machine.target.vector_registers / 2);
     CHECK(products >= tile.rows * tile.vectors);
     for (const std::string& line : loop) CHECK_MESSAGE(line.find(machine.stack) == std::string::npos, line);
+  }
+}
+
+TEST_CASE("integer tiles use each instruction set's own dot product, and keep their sums in registers" *
+          doctest::skip(find_program("clang").empty())) {
+  const auto quantized_layer = [] {
+    const quant::Encoding& encoding = quant::encoding_of(nn::WeightFormat::q4_0);
+    const quant::PackedShapes shapes(encoding, 1024, 1024);
+    const Var x = placeholder({96, 1024});
+    x.value->device = &engine().devices.host();
+    return quant::quantized_product(
+        x, {placeholder(shapes.codes, DType::i32), placeholder(shapes.scales, DType::f16), {}}, encoding, 1024, true);
+  };
+  const auto layer_of_bytes = [] {
+    return ops::matmul(placeholder({96, 1024}, DType::i8), placeholder({1024, 1024}, DType::i8));
+  };
+  struct Case {
+    std::string target;
+    std::string for_blocks;
+    std::string for_bytes;
+  };
+  for (const Case& each : {Case{"avx2", "vpmaddubsw", "vpmaddwd"},
+                           {"avx512", "vpmaddubsw", "vpmaddwd"},
+                           {"avx2-vnni", "vpdpbusd", "vpdpbusd"},
+                           {"avx512-vnni", "vpdpbusd", "vpdpbusd"},
+                           {"neon-dotprod", "sdot", "sdot"}}) {
+    CAPTURE(each.target);
+    const ExportTarget known = export_target(each.target, {});
+    const bool is_arm = each.target.starts_with("neon");
+    Machine machine{text_of("--target=", is_arm ? "aarch64" : "x86_64", "-linux-gnu", known.flags), known.target,
+                    each.for_blocks, is_arm ? "[sp" : "(%rsp)"};
+    const auto check_loop = [&](const CompilerInput& layer, int products_per_spill) {
+      int products = 0;
+      const std::vector<std::string> loop =
+          hottest_block(*layer.program({.target = known.target}).kernels.back(), machine, products);
+      const auto spills = std::ranges::count_if(
+          loop, [&](const std::string& line) { return line.find(machine.stack) != std::string::npos; });
+      CHECK(products >= 8);
+      CHECK(spills * products_per_spill <= products);
+    };
+    check_loop(input_from(quantized_layer), 2);  // The sums of floats, which a group updates once, may lie in memory.
+    machine.product = each.for_bytes;
+    check_loop(input_from(layer_of_bytes), 1000);
   }
 }
 

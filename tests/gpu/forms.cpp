@@ -1,5 +1,6 @@
 // Each form of kernel, at sizes that reach each path of its tiling: whole vectors and ragged edges, one group and many.
 #include "against_cpu.hpp"
+#include "support/quantized.hpp"
 
 namespace tinygrad::detail {
 namespace {
@@ -203,6 +204,25 @@ TEST_CASE("plain loops give the same") {
         return Vars{ops::max(ops::matmul(whole_numbers({9, 30}), whole_numbers({30, 12})), {1})};
       },
       {}, settings);
+}
+
+TEST_CASE("quantised layers multiply, pass on gradients and give rows") {
+  check_against_cpu(
+      [] {
+        Vars results;
+        for (const nn::WeightFormat format : {nn::WeightFormat::q8_0, nn::WeightFormat::q5_k, nn::WeightFormat::q6_k}) {
+          const quant::PackedMatrix matrix =
+              quant::packed(*FileTensor::blocks_of(tests::random_blocks(format, 24, 256)));
+          const quant::Encoding& encoding = quant::encoding_of(format);
+          const i64 rows = format == nn::WeightFormat::q5_k ? 9 : 1;
+          const Var x(from_host(DType::f32, {rows, 256}, tests::activations(rows, 256).data()).value,
+                      Ref<History>::make());
+          results.append(with_gradients(quant::quantized_product(x, matrix, encoding, 24, true), {x}));
+          results.push_back(ops::rows(quant::Unpacked(matrix, encoding, 24).weights(), ops::iota(3) * 11));
+        }
+        return results;
+      },
+      tests::sum_of_products);
 }
 
 }  // namespace tinygrad::detail

@@ -23,7 +23,8 @@ set(tensor_uses calls waist/api.hpp)
 set(nn_uses ${tensor_uses} tensor graph/ops/conventions.hpp)
 set(nn/definitions_uses ${nn_uses} nn graph io dist/collectives.hpp)
 set(waist_uses graph/value.hpp io)
-set(models_uses "") # and the public header, like any other program
+set(quant_uses ir graph io waist/api.hpp) # and the public header
+set(models_uses io/json.hpp io/source.hpp) # and the public headers, like any other program
 # These two gather the definitions of all layers.
 set(may_include_anything waist/definitions.hpp engine/engine.hpp)
 
@@ -55,8 +56,8 @@ function(check_includes header)
   endif()
 
   file(STRINGS "${library}/${header}" directives REGEX "^ *# *include *(\"|<tinygrad)")
-  if(layer STREQUAL models)
-    list(REMOVE_ITEM directives "#include <tinygrad.hpp>")
+  if(layer MATCHES "^(models|quant)$")
+    list(REMOVE_ITEM directives "#include <tinygrad.hpp>" "#include <tinygrad/gguf.hpp>")
   endif()
   foreach(directive IN LISTS directives)
     if(directive MATCHES "\\.\\./" OR NOT directive MATCHES "^#include \"tinygrad/([^/]+/[^\"]+)\"")

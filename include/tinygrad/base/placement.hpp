@@ -14,7 +14,7 @@ struct Placement {
   std::string name;
   bool has_double = true;
   bool multiplies_narrow_floats = false;  ///< faster than float32
-  bool fuses_attention = false;
+  bool is_cpu = false;                    ///< so it has kernels for attention and for products of quantised operands
 };
 
 /// The device of a result whose operands are on `a` and `b`.

@@ -53,6 +53,7 @@ inline u64 thread_number() {
 inline char** environment_block() { return *::_NSGetEnviron(); }
 inline timespec time_of_last_change(const struct stat& status) { return status.st_mtimespec; }
 inline void prefer_huge_pages(void* /*pages*/, std::size_t /*bytes*/) {}
+inline void avoid_huge_pages(void* /*pages*/, std::size_t /*bytes*/) {}
 inline void zero_in_forked_child(void* /*pages*/, std::size_t /*bytes*/) {}
 inline i64 cpus_in_affinity_mask() { return cpus_online(); }
 
@@ -85,6 +86,7 @@ inline u64 thread_number() { return static_cast<u64>(::syscall(SYS_gettid)); }
 inline char** environment_block() { return environ; }
 inline timespec time_of_last_change(const struct stat& status) { return status.st_mtim; }
 inline void prefer_huge_pages(void* pages, std::size_t bytes) { ::madvise(pages, bytes, MADV_HUGEPAGE); }
+inline void avoid_huge_pages(void* pages, std::size_t bytes) { ::madvise(pages, bytes, MADV_NOHUGEPAGE); }
 inline void zero_in_forked_child(void* pages, std::size_t bytes) { ::madvise(pages, bytes, MADV_WIPEONFORK); }
 
 inline i64 cpus_in_affinity_mask() {

@@ -16,6 +16,14 @@ enum class MatrixUnits : std::uint8_t {
   simdgroup,  ///< Metal from family Apple7 on
 };
 
+/// How a CPU's vectors multiply and sum bytes.
+enum class IntegerDots : std::uint8_t {
+  portable,      ///< with shifts and products of 32 bits
+  byte_pairs,    ///< AVX2 and AVX-512: two bytes without a sign by two with one, into 16 bits
+  mixed_bytes,   ///< AVX-VNNI and AVX-512 VNNI: four by four of the same, into 32 bits
+  signed_bytes,  ///< NEON's `sdot`: four by four with a sign
+};
+
 /// The defaults describe plain SSE2.
 struct Target {
   // A CPU.
@@ -37,6 +45,9 @@ struct Target {
   int warp = 0;                      ///< threads that can exchange registers: 32, or 0 if none can
   i64 shared_bytes = i64{32} << 10;  ///< for a group; at least 16 KiB
   MatrixUnits matrix_units = MatrixUnits::none;
+
+  // A CPU again. New fields go last, as users may list the fields in order.
+  IntegerDots integer_dots = IntegerDots::portable;
 
   [[nodiscard]] bool is_gpu() const { return language != Language::c; }
 

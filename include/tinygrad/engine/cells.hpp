@@ -66,6 +66,21 @@ TINYGRAD_API Var read_unrounded(const Ref<Cell>& cell) {
   return source.unrounded ? Var(source.unrounded) : ops::cast(source.content, computed_as(source.content.dtype()));
 }
 
+TINYGRAD_API void replace_contents(const Replacements& replacements) {
+  if (thread_context().recording != 0)
+    fail("jit", "a quantised layer cannot be made, loaded or converted while recording");
+  Vector<Var> contents;  // All are on their devices before any cell changes.
+  for (const Replacement& each : replacements)
+    contents.push_back(to_device(each.content, each.cell->content.value->device));
+  for (int i = 0; i < contents.size(); ++i) {
+    Cell& cell = *replacements[i].cell;
+    if (cell.content.dtype() != contents[i].dtype() || cell.content.shape() != contents[i].shape()) cell.leaf = {};
+    contents[i].value->mark_as_weight();
+    set_value(cell, contents[i].value);
+    set_requires_grad(replacements[i].cell, replacements[i].requires_grad);
+  }
+}
+
 TINYGRAD_API void move_cell(const Ref<Cell>& cell, const Placement& device) {
   if (thread_context().recording != 0) fail("move_to", "cannot be called while jit records");
   Cell& target = cell_in_use(cell, true);

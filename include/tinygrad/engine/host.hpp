@@ -82,6 +82,19 @@ TINYGRAD_API Var wrap_host(DType dtype, const Ints& shape, const void* data, std
   return wrapped;
 }
 
+TINYGRAD_API Var zeros_on_demand(DType dtype, const Ints& shape) {
+  const OpenDevice& host = engine().devices.host();
+  const i64 bytes = shape.product() * bytes_of(dtype);
+  if (default_device() != &host || thread_context().recording != 0 || bytes == 0) {
+    Var zeros(make_value(Op::constant, dtype, shape, {}, {0}));
+    zeros.value->device = default_device();
+    return zeros;
+  }
+  const auto pages = std::make_shared<MappedPages>(static_cast<std::size_t>(bytes));
+  avoid_huge_pages(pages->data(), static_cast<std::size_t>(bytes));
+  return realized(dtype, shape, Ref<Buffer>::make(*host.runtime, pages, bytes, row_major(shape.size())), &host);
+}
+
 inline Ref<Buffer> buffer_to_read(const Var& x) {
   if (thread_context().recording != 0) {
     fail("jit",

@@ -19,6 +19,8 @@ struct Port {
   Ref<Cell> cell;    ///< if captured
 
   // What the recording took for granted. Other answers need another recording.
+  DType dtype = DType::f32;
+  Ints shape = {};
   const Placement* device = nullptr;
   bool requires_grad = false;
   bool tracked = false;
@@ -105,6 +107,8 @@ class Tracer {
  private:
   StandIn& add(Port port, const Cell& real) {
     const int position = stand_ins.size();
+    port.dtype = real.content.dtype();
+    port.shape = real.content.shape();
     port.device = real.content.value->device;
     port.requires_grad = real.requires_grad;
     port.tracked = static_cast<bool>(real.content.history);

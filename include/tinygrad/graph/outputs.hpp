@@ -36,8 +36,13 @@ class OutputChooser {
   static constexpr long is_root = -1;
 
   void consider(Link value) {
-    const bool is_stored = released_[value.get()] == is_root ||
-                           (!dies(value) && (is_computed_again(*value.get()) || is_needed_by_backward(*value.get())));
+    const bool is_recomputed = value->op == Op::recompute || recomputed_.contains(value.get());
+    if (is_recomputed && info(value->op).family != Family::stored) {
+      for (const Ref<Value>& operand : value->operands) recomputed_.insert(operand.get());
+    }
+    const bool is_stored =
+        released_[value.get()] == is_root ||
+        (!dies(value) && !is_recomputed && (is_computed_again(*value.get()) || is_needed_by_backward(*value.get())));
     if (is_stored) newest_first_.push_back(value);
     if (!is_stored && !dies(value)) return;
     for (const Ref<Value>& operand : value->operands) {
@@ -58,6 +63,7 @@ class OutputChooser {
   bool reads_loss_;
   i64 most_elements_ = i64{1} << 20;      ///< of a value that is stored unasked, unless an input is larger
   HashMap<const Value*, long> released_;  ///< how many references to each value this realize lets go
+  HashSet<const Value*> recomputed_;      ///< what a `recompute` is made of
   Vector<Link> newest_first_;
 };
 

@@ -8,6 +8,10 @@
 #include "tinygrad/base/containers.hpp"
 #include "tinygrad/base/dtype.hpp"
 
+namespace tinygrad::detail::quant {
+struct StoredBlocks;
+}
+
 namespace tinygrad::detail::io {
 
 /// Elements that are still in their file.
@@ -17,6 +21,9 @@ class DeferredRead {
 
   /// Reads them, unless that has been done. Any thread may call this.
   virtual void finish() = 0;
+
+  /// What they are decoded from, if it is a tensor of a GGUF file.
+  [[nodiscard]] virtual const quant::StoredBlocks* blocks() const { return nullptr; }
 };
 
 struct Array {

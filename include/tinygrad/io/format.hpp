@@ -9,6 +9,7 @@ namespace tinygrad::detail::io {
 
 // Each is worded to follow "is" in an error.
 inline constexpr std::string_view safetensors_format = "a safetensors file";
+inline constexpr std::string_view gguf_format = "a GGUF file";
 inline constexpr std::string_view npy_format = "an npy file";
 inline constexpr std::string_view zip_format = "a zip archive (npz or PyTorch checkpoint)";
 inline constexpr std::string_view torch_sequence_format = "a PyTorch checkpoint in the format from before 1.6";
@@ -36,7 +37,7 @@ inline constexpr Signature signatures[] = {
     {11, torch_magic, torch_sequence_format},                  // 4 and 5
     {257, "ustar", tar_format},
     {0, "\x1f\x8b\x08", "a gzip file (unpack it first)"},
-    {0, "GGUF", "a GGUF file"},
+    {0, "GGUF", gguf_format},
     {0, "\x89HDF", "an HDF5 file"},
 };
 

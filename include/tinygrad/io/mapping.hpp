@@ -23,16 +23,21 @@ inline Bytes map_file(const std::string& path) {
   return owning_pages(start, size, /*is_mapped=*/true);
 }
 
+/// Gives back the memory of a mapped range that has been copied. Reading it again still works.
+inline void release_pages(const Bytes& source, u64 offset, u64 count) {
+  if (!source.is_mapped) return;
+  const std::byte* start = source.data.get() + offset;
+  const u64 into_page = reinterpret_cast<std::uintptr_t>(start) % static_cast<u64>(::sysconf(_SC_PAGESIZE));
+  ::madvise(const_cast<std::byte*>(start - into_page), into_page + count, MADV_DONTNEED);
+}
+
 /// Lets go of a long run's mapped pages as it goes, so that a file whose arrays must be copied is not in memory twice.
 inline void copy_out(const Bytes& source, u64 offset, u64 count, char* destination) {
   constexpr u64 piece = u64{1} << 20;
   for (u64 done = 0; done < count; done += piece) {
-    const std::byte* start = source.data.get() + offset + done;
     const u64 size = std::min(piece, count - done);
-    std::memcpy(destination + done, start, size);
-    if (!source.is_mapped || count < piece) continue;
-    const u64 into_page = reinterpret_cast<std::uintptr_t>(start) % static_cast<u64>(::sysconf(_SC_PAGESIZE));
-    ::madvise(const_cast<std::byte*>(start - into_page), into_page + size, MADV_DONTNEED);
+    std::memcpy(destination + done, source.data.get() + offset + done, size);
+    if (count >= piece) release_pages(source, offset + done, size);
   }
 }
 

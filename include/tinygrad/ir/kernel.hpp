@@ -12,18 +12,22 @@ TINYGRAD_BEGIN_COLD
 namespace tinygrad::detail {
 
 enum class Form : std::uint8_t {
-  map,          ///< no inner axes
-  reduce,       ///< `reduce` nodes combine over the inner axes, in as many passes as they nest
-  contraction,  ///< a reduce whose one `reduce` node sums a product
-  scan,         ///< a `scan` node runs along the inner axis
-  scatter,      ///< stores go where data says, in the order of the inner axes
-  sort,         ///< an `argsort` node orders the inner axis
-  attention,    ///< `attention` nodes, which say what the inner axes are
-  collective,   ///< no code: the ranks exchange its one buffer in place
+  map,            ///< no inner axes
+  reduce,         ///< `reduce` nodes combine over the inner axes, in as many passes as they nest
+  contraction,    ///< a reduce whose one `reduce` node sums a product
+  scan,           ///< a `scan` node runs along the inner axis
+  scatter,        ///< stores go where data says, in the order of the inner axes
+  sort,           ///< an `argsort` node orders the inner axis
+  attention,      ///< `attention` nodes, which say what the inner axes are
+  block_product,  ///< one `block_product` node, which says what the inner axes are
+  collective,     ///< no code: the ranks exchange its one buffer in place
 };
 
-inline constexpr std::string_view form_names[] = {"map",     "reduce", "contraction", "scan",
-                                                  "scatter", "sort",   "attention",   "collective"};
+inline constexpr std::string_view form_names[] = {"map",  "reduce",    "contraction",   "scan",      "scatter",
+                                                  "sort", "attention", "block_product", "collective"};
+
+/// Whether the kernel is one product and an epilogue.
+constexpr bool multiplies(Form form) { return form == Form::contraction || form == Form::block_product; }
 
 /// How much of a kernel is invariant from one run to the next, as work on weights is in inference.
 enum class Invariance : std::uint8_t { none, operand_b, all };

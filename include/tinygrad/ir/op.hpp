@@ -15,11 +15,12 @@ enum class Op : std::uint8_t {
   input, constant, number, length, iota,
   neg, abs, sqrt, exp, expm1, log, log2, log10, log1p,
   sin, cos, tan, asin, acos, atan, sinh, cosh, tanh, asinh, acosh, atanh, erf,
-  floor, ceil, trunc, round, bit_not, cast, bitcast,
+  floor, ceil, trunc, round, bit_not, cast, bitcast, recompute,
   add, sub, mul, div, rem, pow, max, min, logaddexp, gate, bit_and, bit_or, bit_xor, shl, shr,
   less, less_equal, equal, random_bits, where, fma,
+  dot_bytes, dot_signed_bytes, dot_byte_pairs, dot_shorts, add_shorts,
   reshape, permute, expand, window, fold, gather,
-  contiguous, cat, reduce, scan, contract, scatter, argsort, attention, collective,
+  contiguous, cat, reduce, scan, contract, scatter, argsort, attention, block_product, collective,
   axis, affine, index_div, index_mod, to_index, buffer, offset, load, variable, pack, extract, shuffle,
   exchange, fragments, matrix_fma,
 };
@@ -82,6 +83,8 @@ inline constexpr OpInfo op_table[] = {
     {Op::bit_not, "not", Family::elementwise, 1, Accepts::bits, 1},
     {Op::cast, "cast", Family::elementwise, 1, Accepts::any, 1},
     {Op::bitcast, "bitcast", Family::elementwise, 1, Accepts::any, 0},
+    // Its operand, which each reader computes anew from stored tensors. No part of that is ever written out whole.
+    {Op::recompute, "recompute", Family::elementwise, 1},
 
     {Op::add, "add", Family::elementwise, 2, Accepts::numbers, 1},
     {Op::sub, "sub", Family::elementwise, 2, Accepts::numbers, 1},
@@ -104,6 +107,13 @@ inline constexpr OpInfo op_table[] = {
     {Op::random_bits, "random_bits", Family::elementwise, 2, Accepts::integers, 100},  // of a key and a counter
     {Op::where, "where", Family::elementwise, 3, Accepts::any, 1},
     {Op::fma, "fma", Family::elementwise, 3, Accepts::floats, 1},
+    // A CPU's kernels alone have these, on words of four bytes or two shorts. Only the first operand of `dot_bytes` and
+    // of `dot_byte_pairs` has no sign. A third is added to the sum of the products. No sum may overflow.
+    {Op::dot_bytes, "dot_bytes", Family::elementwise, 3, Accepts::integers, 1},
+    {Op::dot_signed_bytes, "dot_signed_bytes", Family::elementwise, 3, Accepts::integers, 1},
+    {Op::dot_byte_pairs, "dot_byte_pairs", Family::elementwise, 2, Accepts::integers, 1},  // a short from each pair
+    {Op::dot_shorts, "dot_shorts", Family::elementwise, 2, Accepts::integers, 1},
+    {Op::add_shorts, "add_shorts", Family::elementwise, 2, Accepts::integers, 1},
 
     {Op::reshape, "reshape", Family::view, 1},
     {Op::permute, "permute", Family::view, 1},  // for each axis, the operand's axis
@@ -112,15 +122,16 @@ inline constexpr OpInfo op_table[] = {
     {Op::fold, "fold", Family::view, 1, Accepts::any, 2},      // the same; undoes a window
     {Op::gather, "gather", Family::view, 2, Accepts::any, 4},  // the axis; an index out of range reads 0
 
-    {Op::contiguous, "contiguous", Family::stored, 1},   // an axis order, or nothing for any
-    {Op::cat, "cat", Family::stored, -1},                // the axis
-    {Op::reduce, "reduce", Family::stored, 1},           // the combining Op; over the axes that shrink to 1
-    {Op::scan, "scan", Family::stored, 1},               // the combining Op, the axis
-    {Op::contract, "contract", Family::stored, 2},       // a Contraction
-    {Op::scatter, "scatter", Family::stored, 3},         // the combining Op (`where` replaces), the axis
-    {Op::argsort, "argsort", Family::stored, 1},         // the axis; stable and rising
-    {Op::attention, "attention", Family::stored, -1},    // see attention_primitive.hpp
-    {Op::collective, "collective", Family::stored, -1},  // a Collective, on the operands joined along axis 0
+    {Op::contiguous, "contiguous", Family::stored, 1},        // an axis order, or nothing for any
+    {Op::cat, "cat", Family::stored, -1},                     // the axis
+    {Op::reduce, "reduce", Family::stored, 1},                // the combining Op; over the axes that shrink to 1
+    {Op::scan, "scan", Family::stored, 1},                    // the combining Op, the axis
+    {Op::contract, "contract", Family::stored, 2},            // a Contraction
+    {Op::scatter, "scatter", Family::stored, 3},              // the combining Op (`where` replaces), the axis
+    {Op::argsort, "argsort", Family::stored, 1},              // the axis; stable and rising
+    {Op::attention, "attention", Family::stored, -1},         // see attention_primitive.hpp
+    {Op::block_product, "block_product", Family::stored, 6},  // see block_product.hpp
+    {Op::collective, "collective", Family::stored, -1},       // a Collective, on the operands joined along axis 0
 
     {Op::axis, "axis", Family::kernel, 0},            // its id, lowest and highest value
     {Op::affine, "affine", Family::kernel, -1},       // a coefficient for each operand, then the constant
@@ -162,6 +173,8 @@ inline Op combiner_in(const Attributes& attributes) { return static_cast<Op>(att
 inline i64 axis_in(const Attributes& attributes) { return attributes.back(); }
 
 constexpr bool is_comparison(Op op) { return op == Op::less || op == Op::less_equal || op == Op::equal; }
+
+constexpr bool is_integer_dot(Op op) { return op >= Op::dot_bytes && op <= Op::dot_shorts; }
 
 constexpr bool accepts(Op op, DType dtype) {
   switch (info(op).accepts) {

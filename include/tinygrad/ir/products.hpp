@@ -8,12 +8,17 @@
 TINYGRAD_BEGIN_COLD
 namespace tinygrad::detail {
 
-/// The one `reduce` node of a contraction, if it sums a product of floats.
+/// The one `reduce` node of a contraction, if it sums a product of floats or of words of small integers.
 inline Node sum_of_products(const Kernel& kernel) {
   if (kernel.form != Form::contraction || kernel.outer.empty()) return {};
   const Nodes sums = kernel.find(Op::reduce);
-  return sums.size() == 1 && sums[0][0]->op == Op::mul && is_float(sums[0].dtype()) ? sums[0] : Node();
+  if (sums.size() != 1) return {};
+  const Node term = sums[0][0];
+  return (term->op == Op::mul && is_float(term.dtype())) || is_integer_dot(term->op) ? sums[0] : Node();
 }
+
+/// Such an operand, as quantised weights are, is packed only a block at a time.
+inline bool is_recomputed(Node operand) { return !find_in(operand, Op::recompute).empty(); }
 
 /// Whether neighbours along `axis` are neighbours in the largest tensor that `operand` reads, under one mask.
 TINYGRAD_OUTLINE inline bool lies_along(Node operand, Node axis) {

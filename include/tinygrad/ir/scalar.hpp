@@ -182,6 +182,11 @@ TINYGRAD_OUTLINE inline Node load(Node pointer, Node address, Node mask = {}) {
   return graph.make(Op::load, {pointer.dtype()}, {pointer, address, mask ? mask : truth(graph, true)}, {1});
 }
 
+/// The four bytes from the one that `access` loads on, as an int32 whose lowest byte that is. Only for a CPU's tilings.
+inline Node word_at(Node access) {
+  return access.graph().make(Op::load, {DType::i32}, {access.buffer(), access.address(), access.mask()}, {1});
+}
+
 /// A pointer to the element at `address`.
 inline Node pointer_into(Node buffer, Node address) {
   return buffer.graph().make(Op::offset, buffer->type, {buffer, address});

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "tinygrad/ir/attention_primitive.hpp"
+#include "tinygrad/ir/block_product.hpp"
 #include "tinygrad/ir/geometry.hpp"
 #include "tinygrad/ir/node.hpp"
 
@@ -76,6 +77,7 @@ class TensorVerifier {
   }
 
   void stored() const {
+    if (x_->op == Op::block_product) return block_product();
     const Ints& from = x_[0]->shape;
     require(x_.dtype() == (x_->op == Op::argsort ? DType::i32 : x_[0].dtype()), "has the right type");
     switch (x_->op) {
@@ -183,6 +185,24 @@ class TensorVerifier {
     const Ints of_results[] = {output, row, row, queries, keys, values};
     for (int i = 0; i < operands; ++i) require(x_[i]->shape == of_operands[i], "has operands that fit together");
     require(shape_ == of_results[static_cast<int>(attention_result_of(x_))], "has the shape of its result");
+  }
+
+  void block_product() const {
+    const Ints& codes = x_[BlockOperand::codes]->shape;
+    require(attributes_.size() == 2 && !shape_.empty() && codes.size() == shape_.size() + 1, "has groups of codes");
+    require(codes.back() % codes_per_word == 0 && shape_.back() % block_columns == 0, "has whole words and vectors");
+    const Ints by_row = shape_.with(shape_.size() - 1, codes[codes.size() - 2]);
+    const Ints by_column{shape_.back(), by_row.back()};
+    const Ints shapes[] = {by_row + Ints{codes.back()},
+                           by_row,
+                           by_row,
+                           by_column + Ints{codes.back() / codes_per_word},
+                           by_column,
+                           by_column};
+    const DType totals = attributes_[1] != 0 ? DType::f32 : DType::i32;
+    const DType types[] = {DType::i8, DType::f32, totals, DType::i32, DType::f32, DType::f32};
+    for (int i = 0; i < BlockOperand::count; ++i)
+      require(x_[i]->shape == shapes[i] && x_[i].dtype() == types[i], "has operands that fit together");
   }
 
   Node x_;

@@ -31,6 +31,7 @@ class Replay {
       const Cell* cell = find(port);
       if (port.kind == Port::Kind::gradient)
         return !port.asked_if_untouched || port.untouched == (cell == nullptr || cell->untouched);
+      if (cell->content.dtype() != port.dtype || cell->content.shape() != port.shape) return false;
       // A tensor that had no device, such as an optimizer's moment, takes this one at its first update.
       const Placement* place = cell->content.value->device;
       if (place != port.device && (port.device != nullptr || place != &device_)) return false;

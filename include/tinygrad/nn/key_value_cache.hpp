@@ -7,6 +7,18 @@
 #include "tinygrad/nn/module.hpp"
 #include "tinygrad/tensor/tensor.hpp"
 
+namespace tinygrad::detail {
+
+/// Zeros, which take memory only where they are written.
+template <class Handle>
+Handle unwritten() {
+  constexpr Argument type = typed::Describe<Handle>::argument;
+  if constexpr (has_bounds(type.values)) return Handle();
+  return tensor_of<Handle>(zeros_on_demand(type.dtype, type.values));
+}
+
+}  // namespace tinygrad::detail
+
 namespace tinygrad::nn {
 
 /// The keys and values of one attention layer, for up to `Context` tokens. Copies share them.
@@ -15,8 +27,8 @@ struct KeyValueCache {
   using Past = Tensor<T, Batch, Heads, Context, Channels>;
   using Filled = Tensor<T, Batch, Heads, upto<Context>, Channels>;
 
-  Past keys;
-  Past values;
+  Past keys = detail::unwritten<Past>();
+  Past values = detail::unwritten<Past>();
   TINYGRAD_MODULE(KeyValueCache, keys, values);
 
   /// Writes those of some tokens from `position` on, which is an integer or a scalar integer tensor. Returns all up to

@@ -21,6 +21,8 @@
 
 namespace tinygrad::detail {
 
+struct Adoption;
+
 /// Calls an action with the dotted name and the handle of each tensor, in the order listed.
 class Visitor {
  public:
@@ -35,6 +37,11 @@ class Visitor {
     for (const AnyTensor& tensor : tensors) on_borrowed_(path_, cell_of(tensor));
   }
 
+  /// A tensor that the module has in some of its forms only, and that has no elements in the others.
+  void visit_unless_empty(std::string_view name, const Ref<Cell>& cell) const {
+    if (visits_empty || read(cell).numel() > 0) action_(path_to(name), cell);
+  }
+
   /// `names` holds a name for each member, between commas.
   template <class... Members>
   void operator()([[maybe_unused]] std::string_view names, const Members&... members) {
@@ -43,7 +50,10 @@ class Visitor {
 
   template <class Member>
   void visit(std::string_view name, const Member& member) {
-    const Override inside(path_, path_.empty() || name.empty() ? text_of(path_, name) : text_of(path_, '.', name));
+    const Override inside(path_, path_to(name));
+    if constexpr (requires { member.tinygrad_adopt(path_, *adoption); }) {
+      if (adoption != nullptr) return member.tinygrad_adopt(path_, *adoption);
+    }
     if constexpr (TensorHandle<Member> || std::is_same_v<Member, AnyTensor>) {
       action_(path_, cell_of(member));
     } else if constexpr (requires { member.tinygrad_visit(*this); }) {
@@ -64,7 +74,14 @@ class Visitor {
     }
   }
 
+  bool visits_empty = false;
+  Adoption* adoption = nullptr;  ///< in a load; members that have a `tinygrad_adopt` then get this, and no visit
+
  private:
+  [[nodiscard]] std::string path_to(std::string_view name) const {
+    return path_.empty() || name.empty() ? text_of(path_, name) : text_of(path_, '.', name);
+  }
+
   static std::string_view take_name(std::string_view& names) {
     names.remove_prefix(names.find_first_not_of(", "));
     const std::string_view name = names.substr(0, names.find_first_of(", "));

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "tinygrad/nn/adoption.hpp"
 #include "tinygrad/nn/module.hpp"
 #include "tinygrad/nn/state_dict.hpp"
 
@@ -71,9 +72,11 @@ Module clone(const Module& module) {
 /// optimizer's own state moves when it is given here, as it is a module. If memory runs out, some have moved.
 template <class Module>
 void move_to(const Module& module, const Device& device) {
-  detail::Visitor([&](const std::string& /*name*/, const detail::Ref<detail::Cell>& cell) {
+  detail::Visitor visitor([&](const std::string& /*name*/, const detail::Ref<detail::Cell>& cell) {
     detail::move_cell(cell, *detail::placement_of(device));
-  }).visit("", module);
+  });
+  visitor.visits_empty = true;
+  visitor.visit("", module);
 }
 
 /// This thread's generator, which saves and loads like a module.

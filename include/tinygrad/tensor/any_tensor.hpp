@@ -31,6 +31,9 @@ class LazyCell {
 
   /// Only for what does not depend on the elements.
   [[nodiscard]] const Ref<Cell>& peek() const { return cell_; }
+  [[nodiscard]] const io::DeferredRead* deferred() const { return deferred_.get(); }
+
+  u64 first_serial = 0;  ///< of the value that the file gave it
 
  private:
   Ref<Cell> cell_;
@@ -155,12 +158,21 @@ struct FileTensor {
   static AnyTensor of(const Ref<Cell>& cell, const std::shared_ptr<io::DeferredRead>& deferred) {
     AnyTensor x(cell);
     x.cell_ = LazyCell(cell, deferred);
+    x.cell_.first_serial = cell->content.value->serial;
     return x;
   }
 
   /// The type and shape of any tensor, without reading a file.
   static Var form_of(const AnyTensor& x) { return x.form(); }
+
+  /// Null unless `x` comes from a GGUF file, and has not been assigned since.
+  static const quant::StoredBlocks* blocks_of(const AnyTensor& x) {
+    const io::DeferredRead* const deferred = x.cell_.deferred();
+    return deferred != nullptr && x.form().value->serial == x.cell_.first_serial ? deferred->blocks() : nullptr;
+  }
 };
+
+TINYGRAD_API AnyTensor tensor_from_file(const io::Array& array, const std::string& path);
 
 inline AnyTensor any_tensor(const Ref<Cell>& cell) { return typed::Access::handle<AnyTensor>(cell); }
 inline const Ref<Cell>& cell_of(const AnyTensor& x) { return typed::Access::cell(x); }

@@ -67,6 +67,8 @@ TINYGRAD_API Var bounded_from_host(DType dtype, const Ints& extents, const Ints&
 /// Without a copy. `unchanging` promises that the memory stays as it is for as long as `owner` lives.
 TINYGRAD_API Var wrap_host(DType dtype, const Ints& shape, const void* data, std::shared_ptr<const void> owner,
                            bool unchanging);
+/// Zeros. On a CPU each page of them takes memory only once it is written.
+TINYGRAD_API Var zeros_on_demand(DType dtype, const Ints& shape);
 TINYGRAD_API void to_host(const Var& x, void* data);
 /// The value of `x` in host memory, without a copy where it already lies there in row-major order.
 TINYGRAD_API std::shared_ptr<const void> host_view(const Var& x);
@@ -80,6 +82,14 @@ TINYGRAD_API void assign(const Ref<Cell>& cell, const Var& content);
 /// A narrow gradient that is scaled down would vanish, so its cell keeps the float32 `content` too, until it changes.
 TINYGRAD_API void assign_rounded(const Ref<Cell>& cell, const Var& content);
 TINYGRAD_API Var read_unrounded(const Ref<Cell>& cell);
+struct Replacement {
+  Ref<Cell> cell;
+  Var content;
+  bool requires_grad = false;
+};
+using Replacements = Vector<Replacement>;
+/// Gives each cell a weight of any type and shape. One that changes either loses its gradient.
+TINYGRAD_API void replace_contents(const Replacements& replacements);
 TINYGRAD_API void set_requires_grad(const Ref<Cell>& cell, bool wanted);
 TINYGRAD_API bool requires_grad(const Ref<Cell>& cell);
 TINYGRAD_API Ref<Cell> gradient_cell(const Ref<Cell>& cell);

@@ -69,6 +69,7 @@ inline Node legal_form(Node x) {
   const bool single = x.dtype() == DType::f32;
   switch (x->op) {
     case Op::cast: return legal_cast(x[0], x.dtype());
+    case Op::recompute: return x[0];
     case Op::abs: return magnitude(x[0]);
     case Op::exp: return single ? exp_f32(x[0]) : x;
     case Op::expm1: return single ? expm1_f32(x[0]) : x;

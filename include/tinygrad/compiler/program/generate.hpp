@@ -47,6 +47,7 @@ inline void estimate_cost(const Kernel& kernel, GeneratedKernel& generated) {
     if (is_arithmetic && is_float(node.dtype())) generated.flops += points_of(node);
   }
   if (kernel.form == Form::attention) generated.flops = attention_flops(kernel);
+  if (kernel.form == Form::block_product) generated.flops = 2 * volume(kernel.axes());
 }
 
 /// All but the source.

@@ -74,7 +74,7 @@ class ExpressionPrinter {
         return text_of(prelude_.intrinsic("load_fragments"), is_transposing(node_) ? "_transposed(" : "(", pointer(),
                        ")");
       case Op::matrix_fma: return called(prelude_.intrinsic("mma_" + float_name(factor_type_of(node_))));
-      default: return operation();
+      default: return portable_form(node_->op).empty() ? operation() : called(prelude_.instruction(node_->op, lanes()));
     }
   }
 
@@ -133,6 +133,7 @@ class ExpressionPrinter {
   }
 
   [[nodiscard]] std::string load() const {
+    if (bytes_of(node_.dtype()) > bytes_of(node_.buffer().dtype())) return prelude_.word_at(pointer());
     std::string text = element("const ");
     if (is_partial()) {
       Vector<std::string> elements;
@@ -168,8 +169,9 @@ class ExpressionPrinter {
     return to.lanes == 1 ? text_of("(", type, ")", value) : text_of("__builtin_convertvector(", value, ", ", type, ")");
   }
 
-  /// Only a language that converts narrow floats itself is left with such casts.
+  /// Only a CPU's vectors of halves, and a language that converts narrow floats itself, are left with such casts.
   std::string cast() {
+    if (node_[0].dtype() == DType::f16 && !prelude_.dialect.is_for_gpus()) return called(prelude_.widening(lanes()));
     if (is_narrow_float(node_.dtype())) return called(prelude_.intrinsic("narrow_" + float_name(node_.dtype())));
     if (is_narrow_float(node_[0].dtype())) return called(prelude_.intrinsic("widen_" + float_name(node_[0].dtype())));
     return converted(x_[0], node_[0]->type, node_->type);

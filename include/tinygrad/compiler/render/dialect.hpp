@@ -23,8 +23,9 @@ struct Dialect {
   bool prefers_narrow_indices = true;             ///< registers may have only 32 bits
 
   // For CPUs.
-  std::string_view subroutine = {};  ///< what a function starts with
-  std::string_view prefetch = {};    ///< the pointer, 1 if for writing, how near a cache
+  std::string_view subroutine = {};       ///< what a function starts with
+  std::string_view prefetch = {};         ///< the pointer, 1 if for writing, how near a cache
+  std::string_view word_definition = {};  ///< of WORD_AT, which reads four bytes as an int32
 
   // Vectors.
   std::string_view vector_type = {};     ///< its name, its element's, the lanes, the bytes, the element's own name
@@ -71,6 +72,9 @@ inline constexpr Dialect c_dialect{
     .prefers_narrow_indices = false,
     .subroutine = "static __attribute__((noinline)) void",  // A tile then has the registers to itself.
     .prefetch = "__builtin_prefetch($0, $1, $2);",
+    .word_definition =
+        "typedef i32 any_word __attribute__((may_alias, aligned(1)));\n"
+        "#define WORD_AT(p) (*(const any_word*)(p))\n",
     .vector_type = "typedef $1 $0 __attribute__((vector_size($2 * sizeof($1)), aligned(sizeof($1))));\n",
     .vector_literal = "(($0){$1})",
     .zero = "($0){0}",
@@ -87,6 +91,7 @@ inline constexpr Dialect portable_c_dialect{
     .bitcast_definition = c_dialect.bitcast_definition,
     .unroll = {},
     .subroutine = "static void",
+    .word_definition = "#define WORD_AT(p) ((u8)(p)[0] + (u8)(p)[1] * 256 + (u8)(p)[2] * 65536 + (p)[3] * 16777216)\n",
 };
 
 inline constexpr Dialect opencl_dialect{

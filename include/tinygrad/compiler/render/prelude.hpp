@@ -6,6 +6,7 @@
 #include <string>
 
 #include "tinygrad/compiler/render/dialect.hpp"
+#include "tinygrad/compiler/render/instructions.hpp"
 #include "tinygrad/ir/scalar.hpp"
 
 TINYGRAD_BEGIN_COLD
@@ -113,6 +114,47 @@ class Prelude {
     return macro("sqrt_" + c_type(type), "(a)", spellings, spelled(dialect.vector_literal, {c_type(type), lanes}));
   }
 
+  /// From a vector of halves to one of floats.
+  std::string widening(int lanes) {
+    const std::string floats = type({DType::f32, lanes});
+    const std::string words = type({DType::u32, lanes});
+    type({DType::i16, lanes});
+    Vector<Spelling> spellings;
+    if (lanes == 8) spellings.push_back({"defined(__F16C__)", "__builtin_ia32_vcvtph2ps256((i16x8)(a))"});
+    if (lanes == 16)
+      spellings.push_back(
+          {"defined(__AVX512F__)", "__builtin_ia32_vcvtph2ps512_mask((i16x16)(a), (f32x16){0}, -1, 4)"});
+    if (lanes == 4) {
+      spellings.push_back(
+          {"defined(__aarch64__)",
+           spelled(in_assembly[0], {floats, "widen_" + floats, type({DType::f16, lanes}), "fcvtl %0.4s, %1.4h", "w"}),
+           true});
+    }
+    define(widening_of_halves);
+    return macro("widen_" + floats, "(a)", spellings,
+                 text_of("WIDEN(", floats, ", ", words, ", __builtin_convertvector(a, ", words, "))"));
+  }
+
+  /// One of the operations in instructions.hpp, on words.
+  std::string instruction(Op op, int lanes) {
+    const std::string words = type({DType::i32, lanes});
+    const std::string name = text_of(info(op).name, "_", words);
+    const int arity = info(op).arity;
+    Vector<Spelling> spellings;
+    for (const Instruction& each : instructions) {
+      if (each.op != op || each.vector_bytes != 4 * lanes) continue;
+      spellings.push_back({std::string(each.condition),
+                           spelled(in_assembly[arity - 1], {words, name, words, each.assembly, each.registers}), true});
+    }
+    define(parts_of_words);
+    return macro(name, arity == 3 ? "(a, b, sum)" : "(a, b)", spellings, portable_form(op));
+  }
+
+  std::string word_at(const std::string& pointer) {
+    define(dialect.word_definition);
+    return text_of("WORD_AT(", pointer, ")");
+  }
+
   std::string bitcast(const std::string& value, DType from, DType to) {
     define(dialect.bitcast_definition);
     return spelled(dialect.bitcast, {type({to}), type({from}), value, builtin_type(to)});
@@ -136,6 +178,7 @@ class Prelude {
   struct Spelling {
     std::string condition;  ///< for the preprocessor
     std::string text;
+    bool is_function = false;  ///< the text defines one in place of the macro
   };
 
   static int bits_of(Type type) { return 8 * bytes_of(type.dtype) * type.lanes; }
@@ -151,7 +194,8 @@ class Prelude {
     const std::string head = text_of("#define ", name, parameters, " ");
     std::string choices;
     for (const Spelling& each : spellings)
-      choices += text_of(choices.empty() ? "#if " : "#elif ", each.condition, "\n", head, each.text, "\n");
+      choices += text_of(choices.empty() ? "#if " : "#elif ", each.condition, "\n", each.is_function ? "" : head,
+                         each.text, "\n");
     const std::string last = text_of(head, fallback, "\n");
     define(choices.empty() ? last : text_of(choices, "#else\n", last, "#endif\n"));
     return name;

@@ -65,7 +65,7 @@ class Fuser {
       return host.region == guest.region && join_attention(host.kernel, guest.kernel);
     if (host.closed || guest.closed || host.region != guest.region || !guest.strides.empty()) return false;
     if (guest.kernel.form == Form::map) return join_map(host.kernel, guest.kernel);
-    const bool can_reduce = host.kernel.form != Form::contraction && host.strides.empty();
+    const bool can_reduce = !multiplies(host.kernel.form) && host.strides.empty();
     return guest.kernel.form == Form::reduce && can_reduce && join_reduce(host.kernel, guest.kernel);
   }
 
@@ -177,7 +177,7 @@ class Fuser {
   [[nodiscard]] bool fits(const Kernel& kernel) const {
     constexpr int most_nodes = 500;
     constexpr int spare_buffers = 2;  // for numbers and a workspace
-    const int most_work = kernel.form == Form::contraction ? 120 : 600;
+    const int most_work = multiplies(kernel.form) ? 120 : 600;
     const Nodes nodes = kernel.nodes();
     int work = 0;
     int buffers = 0;

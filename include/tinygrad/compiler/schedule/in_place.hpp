@@ -76,7 +76,7 @@ class InPlacePlanner {
     for (const Node access : kernel.find(Op::load)) {
       if (access.buffer() == input && addresses != Nodes{access.address()}) return false;
     }
-    for (const Node sum : kernel.form == Form::contraction ? kernel.find(Op::reduce) : Nodes{}) {
+    for (const Node sum : kernel.find(kernel.form == Form::contraction ? Op::reduce : Op::block_product)) {
       if (reachable({sum}).contains(input)) return false;
     }
     return true;

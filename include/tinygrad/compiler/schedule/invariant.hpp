@@ -28,8 +28,8 @@ inline void mark_invariant_work(Vector<Kernel>& kernels, Buffers& buffers, const
     if (kernel.form == Form::map && writes_alone && is_invariant(kernel.nodes())) {
       kernel.invariance = Invariance::all;
       for (const Node buffer : written) buffers.invariant[buffer_id(buffer)] = true;
-    } else if (const Optional<Matmul> matmul = as_matmul(kernel); matmul && is_invariant(reachable({matmul->b}))) {
-      kernel.invariance = Invariance::operand_b;
+    } else if (const Optional<Matmul> matmul = as_matmul(kernel); matmul && !is_recomputed(matmul->b)) {
+      if (is_invariant(reachable({matmul->b}))) kernel.invariance = Invariance::operand_b;
     }
   }
 }
@@ -41,7 +41,7 @@ inline void mark_shared_operands(Vector<Kernel>& kernels) {
   HashMap<Vector<i64>, Vector<Kernel*>> users;
   for (Kernel& kernel : kernels) {
     const Optional<Matmul> matmul = as_matmul(kernel);
-    if (!matmul || find_in(matmul->b, Op::load).empty()) continue;
+    if (!matmul || find_in(matmul->b, Op::load).empty() || is_recomputed(matmul->b)) continue;
     const Nodes axes = operand_b_of(kernel, *matmul).axes();
     if (kernel.is_limited(axes)) continue;
     Vector<i64> key{matmul->g.size(), matmul->n.size()};

@@ -4,6 +4,7 @@
 #include <memory>
 #include <span>
 
+#include "tinygrad/compiler/schedule/byte_products.hpp"
 #include "tinygrad/compiler/schedule/in_place.hpp"
 #include "tinygrad/compiler/schedule/invariant.hpp"
 #include "tinygrad/compiler/schedule/phases.hpp"
@@ -64,6 +65,7 @@ class Scheduler {
       const bool may_transform =
           options_.winograd && !options_.plain_loops && !target_.is_gpu() && stage.strides.empty();
       for (Kernel& part : may_transform ? with_winograd(stage.kernel, buffers_) : split_into_phases(stage)) {
+        if (!options_.plain_loops && !target_.is_gpu()) part = with_bytes_in_words(std::move(part), target_);
         append_split(schedule_.kernels, std::move(part), buffers_, options_);
       }
       for (Kernel& kernel : Span<Kernel>(schedule_.kernels).from(first)) kernel.group = schedule_.groups.size();
@@ -121,7 +123,9 @@ class Scheduler {
       Kernel& kernel = fused[i].kernel;
       kernel.stores.erase_if([&](const Store& store) { return !needed[buffer_id(store.buffer())]; });
       for (const Node access : kernel.find(Op::load)) needed[buffer_id(access.buffer())] = true;
-      if (kernel.form == Form::reduce && !kernel.stores.empty() && kernel.find(Op::reduce).empty()) keep_as_map(kernel);
+      if (kernel.stores.empty()) continue;
+      if (kernel.form == Form::reduce && kernel.find(Op::reduce).empty()) keep_as_map(kernel);
+      if (kernel.form == Form::block_product && kernel.find(Op::block_product).empty()) keep_as_map(kernel);
     }
   }
 

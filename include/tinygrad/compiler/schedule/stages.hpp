@@ -4,6 +4,7 @@
 #include "tinygrad/compiler/schedule/elements.hpp"
 #include "tinygrad/compiler/schedule/layout.hpp"
 #include "tinygrad/ir/attention_primitive.hpp"
+#include "tinygrad/ir/block_product.hpp"
 
 TINYGRAD_BEGIN_COLD
 namespace tinygrad::detail {
@@ -62,6 +63,7 @@ class StageBuilder {
       case Op::contract: return {contract()};
       case Op::scatter: return scatter();
       case Op::attention: return {attention()};
+      case Op::block_product: return {block_product()};
       default: return {copy_of(tensor_)};
     }
   }
@@ -107,7 +109,7 @@ class StageBuilder {
     made.kernel = {form, {}, {}, {store}, limits};
     made.tensors = {tensor_};
     made.region = tensor_->region;
-    made.closed = form != Form::map && form != Form::reduce && form != Form::contraction;
+    made.closed = form != Form::map && form != Form::reduce && !multiplies(form);
     for (const Node axis : axes) {
       if (is_constant(axis)) continue;
       Nodes& loops = (axis->axes & inner) != 0 ? made.kernel.inner : made.kernel.outer;
@@ -296,6 +298,26 @@ class StageBuilder {
     const Node value = graph_.make(Op::attention, tensor_->type, operands, tensor_->attributes);
     return stage(Form::attention, joined(axes, inner), axis_set(inner), {target(results[result]), value},
                  limits_of(tensor_, axes));
+  }
+
+  Stage block_product() {
+    const Nodes at = axes_over(tensor_->shape);
+    const Ints& codes = tensor_[BlockOperand::codes]->shape;
+    const Node group = make_axis(graph_, at.size(), codes[at.size() - 1]);
+    const Node code = make_axis(graph_, at.size() + 1, codes.back());
+    const Nodes by_row = joined({at.begin(), at.end() - 1}, {group});
+    const Nodes by_column{at.back(), group};
+    const Nodes places[] = {
+        joined(by_row, {code}), by_row, by_row, joined(by_column, {code / codes_per_word}), by_column, by_column};
+    Nodes operands;
+    for (int i = 0; i < BlockOperand::count; ++i) operands.push_back(reader_.read(tensor_[i], places[i]));
+    const Node first = operands[BlockOperand::codes];
+    ensure(first->op == Op::load && stride_along(first.address(), code) == 1, "codes lie side by side in memory");
+    operands.append({group, code});
+    allocate(row_major(at.size()));
+    const Node value = graph_.make(Op::block_product, tensor_->type, operands, tensor_->attributes);
+    return stage(Form::block_product, joined(at, {group, code}), axis_set({group, code}), {target(at), value},
+                 limits_of(tensor_, at));
   }
 
   Buffers& buffers_;

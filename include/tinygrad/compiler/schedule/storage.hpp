@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "tinygrad/ir/attention_primitive.hpp"
+#include "tinygrad/ir/block_product.hpp"
 #include "tinygrad/ir/geometry.hpp"
 #include "tinygrad/ir/node.hpp"
 
@@ -57,6 +58,7 @@ inline double reads_of(Node reader, Node operand) {
     const Ints& queries = reader[AttentionOperand::queries]->shape;
     return static_cast<double>(operand->shape.product() * ceil_div(queries[queries.size() - 2], usual_query_block));
   }
+  if (reader->op == Op::block_product) return static_cast<double>(operand->shape.product() * reader->shape.back());
   // Padding adds elements but no reads.
   const bool pads =
       reader->op == Op::fold || (reader->op == Op::window && reader->shape.size() == operand->shape.size());
@@ -95,12 +97,25 @@ inline Vector<double> count_uses(const Graph& graph, const Vector<bool>& is_outp
 
 inline double own_work(Node node) { return widens(node) ? 0 : info(node->op).work; }
 
+/// For each node id, whether a `recompute` is made of it.
+inline Vector<bool> find_recomputed(const Graph& graph) {
+  Vector<bool> is_recomputed(graph.size());
+  for (int id = graph.size() - 1; id >= 0; --id) {
+    const Node node = graph[id];
+    if (node->op == Op::recompute) is_recomputed[id] = true;
+    if (!is_recomputed[id] || info(node->op).family == Family::stored) continue;
+    for (const Node operand : node->operands) is_recomputed[operand->id] = true;
+  }
+  return is_recomputed;
+}
+
 /// For each node id, whether it is stored.
 inline Vector<bool> choose_stored(const Graph& graph, const Nodes& outputs) {
   Vector<bool> is_output(graph.size());
   for (const Node output : outputs) is_output[output->id] = true;
   const Vector<double> uses = count_uses(graph, is_output);
 
+  const Vector<bool> is_recomputed = find_recomputed(graph);
   Vector<bool> stored = is_output;
   Vector<InlineCost> costs(uses.size());
   for (int id = 0; id < graph.size(); ++id) {
@@ -122,10 +137,11 @@ inline Vector<bool> choose_stored(const Graph& graph, const Nodes& outputs) {
       }
     }
     const bool must = node->op == Op::input || info(node->op).family == Family::stored;
-    if (must || is_output[id] || worth_storing(node, cost, uses[id])) {
+    if (must || is_output[id] || (!is_recomputed[id] && worth_storing(node, cost, uses[id]))) {
       stored[id] = true;
       cost = {.sources = {node}, .absorbs = node->op == Op::reduce || node->op == Op::contract};
     }
+    if (node->op == Op::recompute) cost.work = 0;  // Otherwise a view of it would be stored in its place.
     costs[id] = std::move(cost);
   }
   return stored;

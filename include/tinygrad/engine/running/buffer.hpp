@@ -9,6 +9,7 @@
 
 #include "tinygrad/base/context.hpp"
 #include "tinygrad/base/ints.hpp"
+#include "tinygrad/runtime/cpu/host_memory.hpp"
 #include "tinygrad/runtime/device.hpp"
 
 namespace tinygrad::detail {
@@ -114,9 +115,14 @@ class Buffer {
         device_(host),
         memory_(const_cast<void*>(memory)),
         bytes_(size),
-        owner_(std::move(owner)) {
+        owner_(std::move(owner)),
+        is_writable_(false) {
     thread_context().bytes_taken += size;
   }
+
+  /// Pages of the host that are its own, and that lie outside the pool.
+  Buffer(Device& host, const std::shared_ptr<MappedPages>& pages, i64 size, const Ints& axis_order)
+      : order(axis_order), device_(host), memory_(pages->data()), bytes_(size), owner_(pages) {}
 
   Buffer(const Buffer&) = delete;
   Buffer& operator=(const Buffer&) = delete;
@@ -127,7 +133,7 @@ class Buffer {
   [[nodiscard]] Address address(i64 offset = 0) const { return {memory_, static_cast<std::size_t>(offset)}; }
   [[nodiscard]] Device& device() const { return device_; }
   [[nodiscard]] i64 bytes() const { return bytes_; }
-  [[nodiscard]] bool is_writable() const { return pool_ != nullptr; }
+  [[nodiscard]] bool is_writable() const { return is_writable_; }
 
   Ints order;                   ///< of the axes in memory, outermost first
   u64 version = next_serial();  ///< new with each write in place, and shared with no other buffer
@@ -139,6 +145,7 @@ class Buffer {
   void* memory_;
   i64 bytes_;
   std::shared_ptr<const void> owner_;
+  bool is_writable_ = true;
 };
 
 using Bindings = Vector<Ref<Buffer>>;

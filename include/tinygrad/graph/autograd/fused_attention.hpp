@@ -83,7 +83,7 @@ inline Var scaled_dot_product_attention(const Var& q, const Var& k, const Var& v
   for (const Var& x : {q, k, v}) device = device != nullptr ? device : x.value->device;
   const bool learns_mask = mask && mask.history && !thread_context().no_grad;
   const bool is_empty = q.numel() == 0 || k.numel() == 0 || v.numel() == 0;
-  if (device == nullptr || !device->fuses_attention || q.dtype() != DType::f32 || learns_mask || is_empty)
+  if (device == nullptr || !device->is_cpu || q.dtype() != DType::f32 || learns_mask || is_empty)
     return attention_of_any_length(q, k, v, mask, scoring);
 
   const Vector<Var> operands = attention_operands(q, k, v, mask, scoring.scale, shape);

@@ -180,6 +180,7 @@ inline Var gradient_of(Op op, const Backward& step) {
     case Op::where: return operand == 1 ? where(x[0], dy, 0) : where(x[0], 0, dy);
     case Op::reshape: return reshape(dy, x[0].shape());
     case Op::expand: return sum_to(dy, x[0].shape());
+    case Op::recompute:
     case Op::contiguous: return dy;
     case Op::window: return fold(dy, attributes, x[0].shape());
     case Op::fold: return window(dy, decode_windows(attributes), x[0].shape().slice(0, dy.rank()));

@@ -11,7 +11,7 @@ TINYGRAD_BEGIN_COLD
 namespace tinygrad {
 namespace detail {
 
-inline AnyTensor tensor_from_file(const io::Array& array, const std::string& path) {
+TINYGRAD_API AnyTensor tensor_from_file(const io::Array& array, const std::string& path) {
   const std::string origin = array.name.empty() ? path : text_of('"', array.name, "\" in ", path);
   if (array.shape.size() > Ints::capacity)
     fail(origin, "has ", array.shape.size(), " axes; a tensor has at most ", Ints::capacity);

@@ -25,18 +25,22 @@ TINYGRAD_API std::vector<AnyTensor> parameters_of(ModuleWalk walk) {
 TINYGRAD_API void separate(ModuleWalk original, ModuleWalk copy) {
   HashSet<const Ref<Cell>*> original_handles;
   HashMap<const Cell*, Ref<Cell>> twins;
-  original(Visitor([&](const std::string& /*name*/, const Ref<Cell>& cell) {
+  Visitor twinning([&](const std::string& /*name*/, const Ref<Cell>& cell) {
     original_handles.insert(&cell);
     Ref<Cell>& twin = twins[cell.get()];
     if (twin) return;
     twin = make_cell(ops::unshared(detach(read(cell))));
     if (requires_grad(cell)) set_requires_grad(twin, true);
-  }));
+  });
+  twinning.visits_empty = true;
+  original(twinning);
   const auto redirect = [&](const std::string& name, const Ref<Cell>& cell) {
     if (original_handles.contains(&cell)) fail("clone", "cannot copy \"", name, "\", which is held by reference");
     if (twins.contains(cell.get())) const_cast<Ref<Cell>&>(cell) = twins.at(cell.get());  // It belongs to the copy.
   };
-  copy(Visitor(redirect, redirect));
+  Visitor redirecting(redirect, redirect);
+  redirecting.visits_empty = true;
+  copy(redirecting);
 }
 
 }  // namespace detail

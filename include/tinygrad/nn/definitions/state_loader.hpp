@@ -14,9 +14,11 @@ TINYGRAD_BEGIN_COLD
 namespace tinygrad::detail {
 
 /// In the order of the module's members.
-inline Vector<NamedCell> tensors_of(ModuleWalk walk) {
+inline Vector<NamedCell> tensors_of(ModuleWalk walk, Adoption* adoption = nullptr) {
   Vector<NamedCell> tensors;
-  walk(Visitor([&](const std::string& name, const Ref<Cell>& cell) { tensors.push_back({name, cell}); }));
+  Visitor visitor([&](const std::string& name, const Ref<Cell>& cell) { tensors.push_back({name, cell}); });
+  visitor.adoption = adoption;
+  walk(visitor);
   return tensors;
 }
 
@@ -32,14 +34,16 @@ inline nn::StateDict state_of(const Vector<NamedCell>& tensors) {
 /// Compares a state with a module's own, and gathers every difference before anything changes.
 class StateLoader {
  public:
-  /// `listed` has the module's tensors in the order of its members.
-  StateLoader(const Vector<NamedCell>& listed, const nn::StateDict& given) : listed_(listed), given_(given) {
+  /// `listed` has the module's tensors in the order of its members, but for those that `adoption` speaks for.
+  StateLoader(const Vector<NamedCell>& listed, const Adoption& adoption)
+      : listed_(listed), adoption_(adoption), given_(adoption.state), misfits_(adoption.misfits) {
     const nn::StateDict own = state_of(listed);
     // Tied tensors need only one of their names. As in PyTorch, the one listed last decides.
     for (const NamedCell& tensor : listed) {
-      if (given.contains(tensor.name)) deciding_[tensor.cell.get()] = &tensor;
+      if (given_.contains(tensor.name)) deciding_[tensor.cell.get()] = &tensor;
     }
-    for (const auto& [name, source] : given) {
+    for (const auto& [name, source] : given_) {
+      if (adoption.taken.contains(name)) continue;
       if (const auto target = own.find(name); target == own.end()) {
         report_.unused.push_back(name);
       } else {
@@ -51,6 +55,7 @@ class StateLoader {
       const bool optional = name == "num_batches_tracked" || name.ends_with(".num_batches_tracked");
       if (!deciding_.contains(cell_of(target).get()) && !optional) report_.missing.push_back(name);
     }
+    for (const std::string& name : adoption.missing) report_.missing.push_back(name);
   }
 
   nn::LoadReport load(nn::LoadOptions options) && {
@@ -73,6 +78,9 @@ class StateLoader {
       const Var source = to_device(value_for(tensor), target.value->device);
       assignments.push_back({tensor.cell, ops::unshared(ops::cast(with_bounds_of(target, source), target.dtype()))});
     }
+    Replacements replacements = options.strict ? adoption_.if_absent : Replacements();
+    for (const Closure<Replacements()>& conversion : adoption_.conversions) replacements.append(conversion());
+    replace_contents(replacements);
     for (const auto& [cell, value] : assignments) {
       value.value->mark_as_weight();
       assign(cell, value);
@@ -130,6 +138,7 @@ class StateLoader {
   }
 
   const Vector<NamedCell>& listed_;
+  const Adoption& adoption_;
   const nn::StateDict& given_;
   HashMap<const Cell*, const NamedCell*> deciding_;  // for each tensor that the state has a value for
   nn::LoadReport report_;
@@ -139,7 +148,9 @@ class StateLoader {
 TINYGRAD_API nn::StateDict state_dict_of(ModuleWalk walk) { return state_of(tensors_of(walk)); }
 
 TINYGRAD_API nn::LoadReport load_state(ModuleWalk walk, const nn::StateDict& state, nn::LoadOptions options) {
-  return StateLoader(tensors_of(walk), state).load(options);
+  Adoption adoption{state};
+  const Vector<NamedCell> listed = tensors_of(walk, &adoption);
+  return StateLoader(listed, adoption).load(options);
 }
 
 }  // namespace tinygrad::detail

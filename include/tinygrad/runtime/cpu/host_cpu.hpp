@@ -46,21 +46,33 @@ inline std::string host_identity() {
   return identity;
 }
 
+/// Not every compiler's `__builtin_cpu_supports` knows of it.
+inline bool has_avx_vnni() {
+  unsigned features = 0;
+  unsigned unused = 0;
+  return __get_cpuid_count(7, 1, &features, &unused, &unused, &unused) != 0 && (features >> 4 & 1) != 0;
+}
+
 // The flags after -march=native overrule a compiler that sees another processor than we do, as it does under Valgrind.
 inline HostCpu host_instruction_set() {
   __builtin_cpu_init();
   const bool avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
   const bool avx512 = avx2 && __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512vl") &&
                       __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq");
+  const bool vnni = avx512 ? __builtin_cpu_supports("avx512vnni") != 0 : has_avx_vnni();
+  const IntegerDots dots = vnni ? IntegerDots::mixed_bytes : IntegerDots::byte_pairs;
   if (avx512) {
     // Without the preference, compilers split 64-byte vectors in two on Intel cores, and tiles spill.
     return {"AVX-512",
             "-march=native -mfma -mavx512f -mavx512vl -mavx512bw -mavx512dq -mprefer-vector-width=512",
-            {.vector_bytes = 64, .vector_registers = 32, .has_fma = true},
+            {.vector_bytes = 64, .vector_registers = 32, .has_fma = true, .integer_dots = dots},
             host_identity()};
   }
   if (avx2) {
-    return {"AVX2", "-march=native -mavx2 -mfma -mno-avx512f", {.vector_bytes = 32, .has_fma = true}, host_identity()};
+    return {"AVX2",
+            "-march=native -mavx2 -mfma -mno-avx512f",
+            {.vector_bytes = 32, .has_fma = true, .integer_dots = dots},
+            host_identity()};
   }
   return {"SSE2", "-march=native -mno-avx", {}, host_identity()};
 }
@@ -69,7 +81,10 @@ inline HostCpu host_instruction_set() {
 
 // For this architecture compilers assume the first Apple processor, which has all that kernels use.
 inline HostCpu host_instruction_set() {
-  return {"NEON", "-arch arm64", {.vector_registers = 32, .has_fma = true}, system_text("machdep.cpu.brand_string")};
+  return {"NEON",
+          "-arch arm64",
+          {.vector_registers = 32, .has_fma = true, .integer_dots = IntegerDots::signed_bytes},
+          system_text("machdep.cpu.brand_string")};
 }
 
 #else
@@ -80,7 +95,12 @@ inline std::string host_identity() {
 }
 
 inline HostCpu host_instruction_set() {
-  return {"NEON", "-mcpu=native", {.vector_registers = 32, .has_fma = true, .l1_ways = 4}, host_identity()};
+  HostCpu host{"NEON", "-mcpu=native", {.vector_registers = 32, .has_fma = true, .l1_ways = 4}, host_identity()};
+  if ((::getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0) {
+    host.flags = "-march=armv8.2-a+dotprod";  // For a processor that it does not know, "native" would leave this out.
+    host.target.integer_dots = IntegerDots::signed_bytes;
+  }
+  return host;
 }
 
 #endif

@@ -15,6 +15,7 @@ namespace tinygrad::detail {
 struct MatmulTiling {
   static constexpr i64 usual_packed_row_tiles = 8;
 
+  IntegerDots dots = IntegerDots::portable;
   int width = 1;    ///< lanes in a vector
   int rows = 1;     ///< of a tile
   int vectors = 1;  ///< across a tile
@@ -62,6 +63,12 @@ inline Nodes epilogue_streams(const Kernel& kernel, const Matmul& matmul) {
   return streams;
 }
 
+/// x86 multiplies bytes without a sign by bytes with one. So A gets 128 added, and a further row of sums takes that
+/// out.
+inline bool shifts_a(const Matmul& matmul, const MatmulTiling& tiling) {
+  return matmul.sum[0]->op == Op::dot_signed_bytes && tiling.dots == IntegerDots::mixed_bytes;
+}
+
 /// The largest tile that leaves a register for each vector of B and two for A, and without FMA two for products. Its
 /// rows fit one set of the L1 cache.
 inline void choose_tile(MatmulTiling& tiling, const Matmul& matmul, const Target& target) {
@@ -69,7 +76,9 @@ inline void choose_tile(MatmulTiling& tiling, const Matmul& matmul, const Target
   const i64 needed = ceil_div(volume(matmul.n), tiling.width);
   const i64 usual = target.vector_registers >= 32 ? 4 : 2;
   tiling.vectors = static_cast<int>(needed <= usual + 1 ? needed : usual);
-  const int fitting = (target.vector_registers - (target.has_fma ? 2 : 4) - tiling.vectors) / tiling.vectors;
+  const int spare = target.has_fma ? 2 : 4;
+  const int fitting =
+      (target.vector_registers - spare - tiling.vectors) / tiling.vectors - int{shifts_a(matmul, tiling)};
   tiling.rows = static_cast<int>(even_piece(volume(matmul.m), std::min({fitting, 6, std::max(target.l1_ways - 2, 4)})));
 }
 
@@ -95,6 +104,8 @@ class TaskChooser {
         epilogue_streams_(epilogue_streams(kernel, matmul).size()),
         in_place_(reads_in_place(matmul, kernel.inner.back(), tiling.columns())),
         invariant_(kernel.packs_b_apart()),
+        may_share_a_(!in_place_ && !invariant_ && !is_recomputed(matmul.a)),
+        may_share_b_(!is_recomputed(matmul.b)),
         packing_a_(packing_cycles(matmul.a, matmul.m.back(), kernel.inner.back(), tiling.rows, tiling.width)),
         packing_b_(packing_cycles(matmul.b, matmul.n.back(), kernel.inner.back(), tiling.columns(), tiling.width)),
         cache_elements_(target.l2_bytes / bytes_of(matmul.operand_type())),
@@ -146,7 +157,7 @@ class TaskChooser {
   }
 
   void consider(const MatmulTiling& tiling) {
-    if ((tiling.shares_a && (in_place_ || invariant_)) || (invariant_ && !tiling.shares_b)) return;
+    if ((tiling.shares_a && !may_share_a_) || (tiling.shares_b ? !may_share_b_ : invariant_)) return;
     const i64 rows = tiling.task_row_tiles;
     const i64 columns = tiling.task_column_tiles;
     const i64 carried = steps_ > tiling.depth() ? rows * tiling.rows : 0;
@@ -190,6 +201,8 @@ class TaskChooser {
   i64 epilogue_streams_;
   bool in_place_;
   bool invariant_;
+  bool may_share_a_;
+  bool may_share_b_;
   double packing_a_;
   double packing_b_;
   i64 cache_elements_;
@@ -197,7 +210,7 @@ class TaskChooser {
 };
 
 inline MatmulTiling choose_matmul_tiling(const Kernel& kernel, const Matmul& matmul, const Target& target) {
-  MatmulTiling tiling{.least_fetched_bytes = target.l2_bytes};
+  MatmulTiling tiling{.dots = target.integer_dots, .least_fetched_bytes = target.l2_bytes};
   choose_tile(tiling, matmul, target);
   choose_depth(tiling, kernel, matmul, target);
   return TaskChooser(kernel, matmul, tiling, target).choose();

@@ -23,7 +23,8 @@ class MatmulTiler {
         program_(program),
         graph_(kernel.graph()),
         k_blocks_(kernel, tiling),
-        a_(panels_of(matmul.a, matmul.m, tiling.rows, tiling.shares_a, tiling.packed_row_tiles)),
+        a_(panels_of(shifts_a(matmul, tiling) ? matmul.a ^ sign_bits : matmul.a, matmul.m, tiling.rows, tiling.shares_a,
+                     tiling.packed_row_tiles)),
         b_(panels_of(matmul.b, matmul.n, tiling.columns(), tiling.shares_b, tiling.task_column_tiles)),
         row_pieces_(ceil_div(a_.count(), tiling.task_row_tiles)),
         column_pieces_(ceil_div(b_.count(), tiling.task_column_tiles)) {
@@ -44,8 +45,8 @@ class MatmulTiler {
   void emit() {
     if (workspace_elements_ > 0) emit_shared_packing();
     const TileWriter writer(kernel_, matmul_, tiling_, a_.buffer, b_.buffer, earlier_sums_);
-    for (const TileSpan& rows : spans(volume(matmul_.m), tiling_.rows)) {
-      for (const TileSpan& columns : spans(volume(matmul_.n), tiling_.columns())) {
+    for (const TileSpan& rows : tile_spans(volume(matmul_.m), tiling_.rows)) {
+      for (const TileSpan& columns : tile_spans(volume(matmul_.n), tiling_.columns())) {
         variants_.push_back({rows, columns, writer.emit(rows, columns, program_)});
       }
     }
@@ -58,13 +59,6 @@ class MatmulTiler {
     TileSpan columns;
     int function;
   };
-
-  static Vector<TileSpan> spans(i64 total, i64 side) {
-    Vector<TileSpan> found;
-    if (total >= side) found.push_back({0, total / side - 1, side});
-    if (total % side != 0) found.push_back({total / side, total / side, total % side});
-    return found;
-  }
 
   /// A first launch packs all of the operand into a workspace, or else each task packs `tiles` of it into scratch.
   [[nodiscard]] Panels panels_of(Node value, const Nodes& axes, i64 side, bool is_shared, i64 tiles) {

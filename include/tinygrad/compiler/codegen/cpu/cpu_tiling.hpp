@@ -7,6 +7,7 @@
 #include "tinygrad/compiler/codegen/cpu/attention_backward.hpp"
 #include "tinygrad/compiler/codegen/cpu/attention_forward.hpp"
 #include "tinygrad/compiler/codegen/cpu/compact_rows.hpp"
+#include "tinygrad/compiler/codegen/cpu/cpu_block_product.hpp"
 #include "tinygrad/compiler/codegen/cpu/cpu_matmul.hpp"
 #include "tinygrad/compiler/codegen/cpu/sort.hpp"
 #include "tinygrad/compiler/codegen/cpu/stencil.hpp"
@@ -20,10 +21,12 @@ struct CpuTiling {
   Optional<MatmulTiling> matmul = {};
   Optional<StencilTiling> stencil = {};
   Optional<AttentionTiling> attention = {};
+  Optional<BlockTiling> blocks = {};
 };
 
 inline CpuTiling choose_tiling(const Kernel& kernel, const Target& target) {
   if (kernel.form == Form::attention) return {.attention = choose_attention_tiling(kernel, target)};
+  if (kernel.form == Form::block_product) return {.blocks = choose_block_tiling(kernel, target)};
   if (const Optional<Matmul> matmul = as_matmul(kernel))
     return {.matmul = choose_matmul_tiling(kernel, *matmul, target)};
   if (const Optional<Stencil> stencil = as_stencil(kernel))
@@ -43,6 +46,8 @@ inline LoopProgram tile_for_cpu(const Kernel& kernel, const Nodes& arguments, co
     emit_sort(kernel, program);
   } else if (kernel.form == Form::attention) {
     emit_attention(kernel, tiling.attention.value_or({}), program);
+  } else if (kernel.form == Form::block_product) {
+    BlockProductTiler(kernel, tiling.blocks.value_or({}), program).emit();
   } else if (tiling.matmul) {
     const Kernel compact = with_compact_rows(kernel);
     MatmulTiler(compact, as_matmul(compact).value(), *tiling.matmul, program).emit();
@@ -72,6 +77,10 @@ inline std::string describe(const CpuTiling& any) {
     if (tiling->by_rows) return "a query at a time";
     return text_of("tile ", tiling->rows, "x", tiling->tile_queries(), ", blocks of ", tiling->query_block(),
                    " queries and ", tiling->key_block, " keys");
+  }
+  if (const Optional<BlockTiling>& tiling = any.blocks) {
+    return text_of("tile ", tiling->rows, "x", tiling->side(), " in ", tiling->streams, " streams, task ",
+                   tiling->task_row_tiles, "x", tiling->task_column_tiles, " tiles");
   }
   const NestTiling& tiling = any.nest;
   return text_of(tiling.vectors, "x", tiling.width, " lanes along the last ", tiling.along_inner ? "inner" : "outer",

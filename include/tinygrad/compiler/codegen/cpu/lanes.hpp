@@ -8,6 +8,9 @@
 TINYGRAD_BEGIN_COLD
 namespace tinygrad::detail {
 
+/// The highest bit of each byte of a word. Flipping it adds or takes away 128.
+inline constexpr auto sign_bits = static_cast<std::int32_t>(0x80808080);
+
 /// The C library has these for scalars only. Compilers turn those that have an instruction back into vectors.
 inline bool is_lane_by_lane(Node x) {
   const bool library_function = info(x->op).accepts == Accepts::floats && x->op != Op::fma && x->op != Op::sqrt;
@@ -27,7 +30,7 @@ class Lanes {
   [[nodiscard]] Node at_lane(Node x, int lane) const { return count_ == 1 ? x : substitute(x, lane_, lane); }
 
   /// All lanes of `scalar`.
-  Node vector(Node scalar) { return spread(vectorize(legalize(scalar))); }
+  Node vector(Node scalar) { return spread(vectorize(legalize_lanes(scalar))); }
 
   /// The same, with `filler` in the unused lanes.
   Node vector(Node scalar, Number filler) {
@@ -64,6 +67,14 @@ class Lanes {
   [[nodiscard]] Node spread(Node x) const { return x->type.lanes == width_ ? x : pack(x.dtype(), {x}); }
 
  private:
+  /// Whole vectors of halves are left for the renderer to widen, as most processors have an instruction for that.
+  [[nodiscard]] Node legalize_lanes(Node scalar) const {
+    return Rewriter(graph_, [this](Node node) {
+      const bool widens = node->op == Op::cast && node[0].dtype() == DType::f16 && node.dtype() == DType::f32;
+      return widens && node[0]->op == Op::load && contiguous(node[0]) ? node : legal_node(node);
+    })(scalar);
+  }
+
   [[nodiscard]] Node pack(DType dtype, Nodes lanes) const {
     return graph_.make(Op::pack, {dtype, width_}, std::move(lanes));
   }

@@ -50,15 +50,16 @@ inline Vector<CpuTiling> neighbours_of(const Kernel& kernel, const MatmulTiling&
   wider.vectors = static_cast<int>(std::min<i64>(start.vectors + 1, ceil_div(volume(matmul.n), start.width)));
   wider.rows = std::max(start.rows * start.vectors / wider.vectors, 1);
 
-  if (!kernel.packs_b_apart()) next().shares_b = !start.shares_b;
-  if (!kernel.packs_b_apart() && start.packed_row_tiles > 0) next().shares_a = !start.shares_a;
+  const bool may_share = !kernel.packs_b_apart() && !is_recomputed(matmul.sum);
+  if (may_share) next().shares_b = !start.shares_b;
+  if (may_share && start.packed_row_tiles > 0) next().shares_a = !start.shares_a;
   if (!start.shares_a && can_read_in_place(matmul, kernel.inner.back()))
     next().packed_row_tiles = start.packed_row_tiles > 0 ? 0 : MatmulTiling::usual_packed_row_tiles;
   return found;
 }
 
 inline Vector<CpuTiling> neighbours(const Kernel& kernel, const CpuTiling& tiling) {
-  if (tiling.attention) return {};
+  if (tiling.attention || tiling.blocks) return {};
   if (tiling.matmul) return neighbours_of(kernel, *tiling.matmul);
   return tiling.stencil ? neighbours_of(kernel, *tiling.stencil) : neighbours_of(kernel, tiling.nest);
 }

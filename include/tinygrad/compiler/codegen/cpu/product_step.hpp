@@ -33,26 +33,21 @@ class ProductStep {
 
   /// Variables that start at zero: the vectors of the first row, then those of the second, and so on.
   Nodes declare_sums(FunctionBuilder& builder, const Tile& tile) const {
-    const Node zero = Lanes(builder.graph(), tiling_.width, tiling_.width).spread(constant_like(matmul_.sum, 0));
-    return builder.declare(Nodes(tile.rows * vectors_of(tile), zero));
+    return builder.declare(Nodes(tile.rows * vectors_of(tile), zero_vector(builder)));
   }
 
-  void add_products(FunctionBuilder& builder, const Tile& tile, const Nodes& sums) const {
-    const FunctionBuilder::Nest nest(builder);
-    const auto [step, a] = packed_a_ ? loop_over_packed_a(builder, tile) : loop_over_a_in_place(builder, tile);
-    Lanes lanes(builder.graph(), tiling_.width, tiling_.width);
-    Nodes updated;
-    for (const Node factor : a) {
-      for (i64 vector = 0; vector < vectors_of(tile); ++vector) {
-        const Node b = load(packed_b_, tile.b_panel + step * tiling_.columns() + vector * tiling_.width + lanes.lane());
-        updated.push_back(lanes.vector(fused(factor, b, extract(sums[updated.size()], lanes.lane()))));
-      }
-    }
-    builder.assign(sums, updated);
+  void add_products(FunctionBuilder& builder, const Tile& tile, Nodes sums) const {
+    if (!shifts_a(matmul_, tiling_)) return add_rows(builder, tile, sums);
+    const Nodes excess = builder.declare(Nodes(vectors_of(tile), zero_vector(builder)));
+    add_rows(builder, tile, joined(sums, excess));
+    Nodes exact;
+    for (const Node sum : sums) exact.push_back(combine_vectors(Op::sub, sum, excess[exact.size() % excess.size()]));
+    builder.assign(std::move(sums), exact);
   }
 
  private:
-  static constexpr int unroll = 4;
+  /// A compiler would regroup the plain additions of unrolled steps, and run out of registers.
+  [[nodiscard]] int unroll() const { return matmul_.sum[0]->op == Op::dot_shorts ? 1 : 4; }
 
   /// What the body of the loop over k sees.
   struct Iteration {
@@ -60,10 +55,37 @@ class ProductStep {
     Nodes a;    ///< an element for each row
   };
 
+  [[nodiscard]] Node zero_vector(const FunctionBuilder& builder) const {
+    return Lanes(builder.graph(), tiling_.width, tiling_.width).spread(constant_like(matmul_.sum, 0));
+  }
+
+  [[nodiscard]] Node multiplied_and_added(Node a, Node b, Node sum) const {
+    const Node term = matmul_.sum[0];
+    if (shifts_a(matmul_, tiling_)) return apply(Op::dot_bytes, {a, b, sum});
+    if (term->op == Op::mul) return fused(a, b, sum);
+    if (term[0] != matmul_.a) std::swap(a, b);
+    return term->op == Op::dot_shorts ? sum + apply(term->op, a, b) : apply(term->op, {a, b, sum});
+  }
+
+  void add_rows(FunctionBuilder& builder, const Tile& tile, const Nodes& sums) const {
+    const FunctionBuilder::Nest nest(builder);
+    auto [step, a] = packed_a_ ? loop_over_packed_a(builder, tile) : loop_over_a_in_place(builder, tile);
+    if (shifts_a(matmul_, tiling_)) a.push_back(constant_like(matmul_.a, sign_bits));
+    Lanes lanes(builder.graph(), tiling_.width, tiling_.width);
+    Nodes updated;
+    for (const Node factor : a) {
+      for (i64 vector = 0; vector < vectors_of(tile); ++vector) {
+        const Node b = load(packed_b_, tile.b_panel + step * tiling_.columns() + vector * tiling_.width + lanes.lane());
+        updated.push_back(lanes.vector(multiplied_and_added(factor, b, extract(sums[updated.size()], lanes.lane()))));
+      }
+    }
+    builder.assign(sums, updated);
+  }
+
   Iteration loop_over_packed_a(FunctionBuilder& builder, const Tile& tile) const {
     const Node segment = k_blocks_.is_limited() ? k_blocks_.loop(builder, tile.block) : Node();
     const Node steps = segment ? k_blocks_.length(tile.batch, segment) : k_blocks_.block_length(tile.block);
-    Node step = builder.loop(builder.index(0), steps, unroll);
+    Node step = builder.loop(builder.index(0), steps, unroll());
     if (segment) step = step + k_blocks_.start(segment, tile.block);
     Nodes a;
     for (i64 row = 0; row < tile.rows; ++row) a.push_back(load(packed_a_, tile.a_panel + step * tiling_.rows + row));
@@ -76,7 +98,7 @@ class ProductStep {
                            : builder.declare_array(matmul_.operand_type(), tiling_.segment_length, Space::zeros);
     const Node segment = k_blocks_.loop(builder, tile.block);
     const Nodes pointers = declare_rows(builder, tile, segment, zeros);
-    const Node step = builder.loop(builder.index(0), k_blocks_.length(tile.batch, segment), unroll);
+    const Node step = builder.loop(builder.index(0), k_blocks_.length(tile.batch, segment), unroll());
     const i64 stride = stride_along(matmul_.a.address(), k_blocks_.run()).value();
     Nodes a;
     for (const Node pointer : pointers) a.push_back(load(pointer, step * stride));

@@ -18,6 +18,22 @@ struct TileSpan {
   [[nodiscard]] Node has(Node tile) const { return (tile >= first) & (tile <= last); }
 };
 
+inline Vector<TileSpan> tile_spans(i64 total, i64 side) {
+  Vector<TileSpan> found;
+  if (total >= side) found.push_back({0, total / side - 1, side});
+  if (total % side != 0) found.push_back({total / side, total / side, total % side});
+  return found;
+}
+
+/// A tile's vectors, laid side by side in `buffer` from `start` on.
+inline Vector<Store> spilled(const Nodes& sums, Node buffer, Node start, const Lanes& lanes) {
+  Vector<Store> stores;
+  for (const Node sum : sums)
+    stores.push_back(
+        {load(buffer, start + stores.size() * sum->type.lanes + lanes.lane()), extract(sum, lanes.lane())});
+  return stores;
+}
+
 class TileWriter {
  public:
   /// `a` is null where A is read in place, and `earlier_sums` where there is one block.
@@ -67,16 +83,6 @@ class TileWriter {
     const FunctionBuilder::Nest nest(builder);
     builder.when(equal(tile.block, k_blocks_.count() - 1));
     builder.prefetch(places);
-  }
-
-  /// The tile's vectors, laid side by side in `buffer` from `start` on.
-  [[nodiscard]] Vector<Store> spilled(const Nodes& sums, Node buffer, Node start, const Lanes& lanes) const {
-    Vector<Store> stores;
-    for (const Node sum : sums) {
-      stores.push_back(
-          {load(buffer, start + stores.size() * tiling_.width + lanes.lane()), extract(sum, lanes.lane())});
-    }
-    return stores;
   }
 
   /// Leaves a block open that only the last block of k enters.

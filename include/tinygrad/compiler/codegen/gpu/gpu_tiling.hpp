@@ -27,7 +27,8 @@ inline GpuTiling choose_gpu_tiling(const Kernel& kernel, const Target& target, b
 inline LoopProgram tile_for_gpu(const Kernel& kernel, const Nodes& arguments, const GpuTiling& tiling,
                                 const Target& target, const std::string& name) {
   LoopProgram program{arguments, {}, {}};
-  ensure(kernel.form != Form::attention, "a GPU gets attention as a composition");
+  ensure(kernel.form != Form::attention && kernel.form != Form::block_product,
+         "a GPU gets attention and quantised products as compositions");
   const GpuJob job{kernel, target, name, program};
   if (tiling.blocking) {
     BlockTiler(job, as_matmul(kernel).value(), *tiling.blocking).emit();
