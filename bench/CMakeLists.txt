@@ -26,6 +26,8 @@ add_benchmark(workloads EXCLUDE_FROM_ALL)
 target_sources(bench_workloads PRIVATE large_workloads.cpp sequence_workloads.cpp)
 add_benchmark(scheduling EXCLUDE_FROM_ALL)
 add_benchmark(line_fit EXCLUDE_FROM_ALL)
+include(../cmake/llama_programs.cmake)
+add_llama_programs(bench llm llm.cpp)
 
 find_path(TINYGRAD_CLBLAST_INCLUDE_DIR clblast.h)
 find_library(TINYGRAD_CLBLAST_LIBRARY clblast)

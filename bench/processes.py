@@ -20,6 +20,7 @@ TORCH_LAYOUTS = ("eager", "channels_last")
 TORCH_ENVIRONMENT = {"GLIBC_TUNABLES": "glibc.malloc.mmap_max=0:glibc.malloc.trim_threshold=17179869184"}
 
 TINYGRAD_VERSION = "0.14.0"  # Its API changes from release to release.
+LLAMA_CPP_VERSION = "0.3.38"  # Likewise.
 
 Command = Sequence[str | Path]
 
@@ -73,14 +74,21 @@ def add_program_option(parser: argparse.ArgumentParser, usual: str) -> None:
     parser.add_argument("--program", type=Path, default=BUILD / usual, metavar="FILE", help=description)
 
 
-def peer_python(*, with_tinygrad: bool = False, with_onnx: bool = False) -> Path:
+def user_cache() -> Path:
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+
+
+def peer_python(*, with_tinygrad: bool = False, with_onnx: bool = False, with_llama: bool = False) -> Path:
     """The interpreter of a virtual environment in the user's cache folder, after installing what it lacks."""
-    folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "tinygrad-peer"
+    folder = user_cache() / "tinygrad-peer"
     python = folder / "bin" / "python"
     packages = ["torch", "numpy", *(["onnx", "onnxscript", "onnxruntime"] if with_onnx else [])]
+    packages += ["gguf", "huggingface_hub", "safetensors"] if with_llama else []
     missing = [package for package in packages if installed_version(python, package) is None]
     if with_tinygrad and installed_version(python, "tinygrad") != TINYGRAD_VERSION:
         missing.append(f"tinygrad=={TINYGRAD_VERSION}")
+    if with_llama and installed_version(python, "llama-cpp-python") != LLAMA_CPP_VERSION:
+        missing.append(f"llama-cpp-python=={LLAMA_CPP_VERSION}")
     if missing:
         print(f"Installing {', '.join(missing)} into {folder}", file=sys.stderr)
         if installed_version(python, "pip") is None:

@@ -24,12 +24,12 @@ die() {
 # Installs those of the Debian packages that are missing. Elsewhere it leaves CMake to say what it lacks.
 install_packages() {
   command -v dpkg-query >/dev/null || return 0
-  local package missing=() as_root=()
+  local package installed missing=() as_root=()
+  installed=$(dpkg-query --show --showformat='${db:Status-Status} ${Package}\n' "$@" 2>/dev/null) || true
   for package in "$@"; do
     # curl's variants conflict, so installing this one would remove another that serves as well.
     if [[ $package == libcurl4-openssl-dev ]] && command -v curl-config >/dev/null; then continue; fi
-    [[ $(dpkg-query --show --showformat='${db:Status-Status} ' "$package" 2>/dev/null) =~ (^| )installed ]] ||
-      missing+=("$package")
+    [[ $'\n'$installed$'\n' == *$'\n'"installed $package"$'\n'* ]] || missing+=("$package")
   done
   ((${#missing[@]} > 0)) || return 0
 
@@ -97,3 +97,19 @@ build_targets() {
   configure
   cmake --build "$build" --parallel "${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)}" --target "$@"
 } >&2 </dev/null
+
+# Usage: program_for_llama TARGET SIZES. Prints the path of TARGET's program for one size of Llama. TARGET itself, which
+# is for the first size that CMake knows, must have been built; the others are built here.
+program_for_llama() {
+  local known target=$1 folder=${1%%_*}
+  known=$(sed -n 's/^TINYGRAD_LLAMA_SIZES:[A-Z]*=//p' "$build/CMakeCache.txt")
+  if [[ ";$known;" != *";$2;"* ]]; then
+    echo "Building for a model of these sizes, which happens only once" >&2
+    cmake -S "$root" -B "$build" "-DTINYGRAD_LLAMA_SIZES:STRING=$known;$2" >/dev/null </dev/null || return
+  fi
+  if [[ $2 != "${known%%;*}" ]]; then
+    target+=_$2
+    build_targets "$target" || return
+  fi
+  echo "$build/${folder/example/examples}/${target#*_}"
+}

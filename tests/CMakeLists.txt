@@ -83,7 +83,7 @@ target_link_libraries(fuzz_targets PRIVATE tinygrad::tinygrad)
 
 # No test runs these, so only .ci/run builds them all. The examples among them need published weights.
 add_custom_target(programs_without_tests)
-foreach(program IN ITEMS fuzz_targets example_classify example_embed example_finetune example_gpt2)
+foreach(program IN ITEMS fuzz_targets bench_llm example_chat example_classify example_embed example_finetune example_gpt2)
   if(TARGET ${program})
     set_target_properties(${program} PROPERTIES EXCLUDE_FROM_ALL ON)
     add_dependencies(programs_without_tests ${program})
@@ -106,8 +106,9 @@ add_subdirectory(project)
 add_subdirectory(released)
 include(export/checks.cmake)
 include(gpu/checks.cmake)
+include(quantized/checks.cmake)
 
 # On a first run CTest knows no durations, and would leave these for last.
-foreach(slow IN ITEMS compiler export models tensor)
+foreach(slow IN ITEMS compiler export models quantized tensor)
   set_tests_properties(${slow} PROPERTIES COST 100)
 endforeach()
