@@ -27,7 +27,7 @@ def program_for(model: Path) -> Path:
 
 def speed_row(model: Path, peer: Command, threads: int, rounds: int) -> list[str]:
     """Each of llama.cpp's settings is tried once. Later rounds repeat those that were best at either test."""
-    ours = [program_for(model), "time", model]
+    ours: Command = [program_for(model), "time", model]
     our_runs: list[dict[str, float]] = []
     their_runs: dict[tuple[str, ...], list[dict[str, float]]] = {}
 

@@ -40,7 +40,7 @@ def load(path: Path, threads: int, *, flash_attention: bool = True, repacking: b
 def rate(model: llama_cpp.Llama, tokens: list[int], at_once: int) -> float:
     """Tokens a second from an empty cache, through the C interface, as llama-bench measures it."""
     pieces = [(llama_cpp.llama_token * at_once)(*tokens[i : i + at_once]) for i in range(0, len(tokens), at_once)]
-    llama_cpp.llama_memory_clear(llama_cpp.llama_get_memory(model.ctx), False)  # noqa: FBT003
+    llama_cpp.llama_memory_clear(llama_cpp.llama_get_memory(model.ctx), False)
     start = time.perf_counter()
     for piece in pieces:
         if llama_cpp.llama_decode(model.ctx, llama_cpp.llama_batch_get_one(piece, at_once)) != 0:
@@ -61,7 +61,7 @@ def logits_of(model: llama_cpp.Llama, tokens: list[int]) -> np.ndarray:
     wanted = (ctypes.c_int8 * len(tokens))(*[1] * len(tokens))
     batch = llama_cpp.llama_batch_get_one(given, len(tokens))
     batch.logits = wanted
-    llama_cpp.llama_memory_clear(llama_cpp.llama_get_memory(model.ctx), False)  # noqa: FBT003
+    llama_cpp.llama_memory_clear(llama_cpp.llama_get_memory(model.ctx), False)
     if llama_cpp.llama_decode(model.ctx, batch) != 0:
         raise RuntimeError("llama_decode failed")
     return np.ctypeslib.as_array(llama_cpp.llama_get_logits(model.ctx), (len(tokens), model.n_vocab())).copy()
