@@ -50,11 +50,21 @@ inline Var pool_windows(const Var& x, const Sliding& sliding, const Ints& shape)
   return window(x, windows, shape);
 }
 
+/// Which taps of the windows of a pooling are not padding.
+inline Var taps_inside(const Var& x, const Sliding& sliding, const Ints& shape) {
+  return pool_windows(full(x.shape(), true, DType::boolean), sliding, shape);
+}
+
+/// The windows with padding that no element is less than.
+inline Var max_pool_windows(const Var& x, const Var& inside, const Sliding& sliding, const Ints& shape) {
+  return where(inside, pool_windows(x, sliding, shape), cast(literal(lowest_of(x.dtype())), x.dtype()));
+}
+
 /// The gradient goes to the first of equal elements, and never to the padding.
 inline Var max_pool(const Var& x, const Sliding& sliding, const Ints& shape) {
   const Ints taps = Ints::counting(x.rank(), x.rank() + sliding.rank());
-  const Var inside = pool_windows(full(x.shape(), true, DType::boolean), sliding, shape);
-  const Var windows = where(inside, pool_windows(x, sliding, shape), cast(literal(lowest_of(x.dtype())), x.dtype()));
+  const Var inside = taps_inside(x, sliding, shape);
+  const Var windows = max_pool_windows(x, inside, sliding, shape);
   const auto to_winner = [](const Backward& step) {
     const Ints axes(step.attributes);
     const Var positions = position_among(step.x[0], axes);
@@ -63,6 +73,17 @@ inline Var max_pool(const Var& x, const Sliding& sliding, const Ints& shape) {
     return where(equal(winner, positions), step.dy, 0);
   };
   return reshape(with_gradient(max(detach(windows), taps), {windows, inside}, to_winner, attributes_of(taps)), shape);
+}
+
+/// The position of each winner of `max_pool` in its own image, counted row-major over the pooled axes. A window that
+/// has only padding gives the size of the image.
+inline Var max_pool_positions(const Var& x, const Sliding& sliding, const Ints& shape) {
+  const Ints taps = Ints::counting(x.rank(), x.rank() + sliding.rank());
+  const Var inside = taps_inside(x, sliding, shape);
+  const Var windows = max_pool_windows(detach(x), inside, sliding, shape);
+  const Ints image = x.shape().slice(x.rank() - sliding.rank());
+  const Var positions = pool_windows(real_positions(image, {}), sliding, shape.slice(x.rank() - sliding.rank()));
+  return min(where(reaches(windows, max(windows, taps)) & inside, positions, image.product()), taps, false);
 }
 
 /// Padding counts toward the average; what a partial window has beyond it does not.

@@ -159,6 +159,7 @@ inline Var hardtanh(const Var& x, const Var& low, const Var& high) {
 }
 inline Var relu6(const Var& x) { return hardtanh(x, 0, 6); }
 inline Var hardsigmoid(const Var& x) { return relu6(x + 3) / 6; }
+inline Var hardsigmoid(const Var& x, const Var& alpha, const Var& beta) { return clamp(x * alpha + beta, 0, 1); }
 inline Var hardswish(const Var& x) { return x * hardsigmoid(x); }
 
 /// The inner `where` keeps an overflow in the branch not taken out of the gradient.
@@ -167,7 +168,8 @@ inline Var exponential_unit(const Var& x, const Var& height, const Var& width) {
 }
 inline Var elu(const Var& x, const Var& alpha) { return exponential_unit(x, alpha, 1); }
 inline Var celu(const Var& x, const Var& alpha) { return exponential_unit(x, alpha, alpha); }
-inline Var selu(const Var& x) { return elu(x, 1.6732632423543772) * 1.0507009873554805; }
+inline Var selu(const Var& x, const Var& alpha, const Var& gamma) { return elu(x, alpha) * gamma; }
+inline Var selu(const Var& x) { return selu(x, 1.6732632423543772, 1.0507009873554805); }
 
 }  // namespace tinygrad::detail::ops
 TINYGRAD_END_COLD
