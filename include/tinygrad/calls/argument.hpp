@@ -15,7 +15,7 @@ enum class Key : std::uint8_t {
   absent, unknown, tensor, number, label_smoothing, score_scale,
   axis, shape, dtype, keepdim, correction, descending, top, diagonal, repeats, channels_last,
   slice, length, parts, sizes, classes, pattern, given,
-  kernel, stride, padding, output_padding, dilation, groups, ceil_mode, border, interpolation,
+  kernel, stride, padding, output_padding, dilation, groups, ceil_mode, border, interpolation, align_corners,
   causal, reduction, exclude_self, no_bias, synced, no_running_stats,
   eps, momentum, dropout, num_layers, bidirectional, batch_first, relu, interleaved,
 };
@@ -50,7 +50,7 @@ inline constexpr i64 some_positions = 2;
 
 // The values of a `border`, an `interpolation` and a `reduction`.
 enum Border : i64 { mirrored, repeated, wrapped };
-enum Interpolation : i64 { stepwise, linear };
+enum Interpolation : i64 { stepwise, linear, cubic };
 enum Combination : i64 { each, total, average, product, greatest, least };
 
 }  // namespace tag

@@ -39,6 +39,15 @@ struct Pointwise {
   static constexpr ShapeRule rule = typing;
 };
 
+/// Takes both of its constants, or neither.
+template <Text Name>
+struct WithTwoConstants : Pointwise<Name, 1, to_floats> {
+  static constexpr Syntax syntax{.operands = 3};
+  static constexpr Outcome rule(const Signature& call) {
+    return to_floats(call).needs(call.operands() != 2, Problem::missing_operand);
+  }
+};
+
 // clang-format off
 // Arithmetic.
 struct add : Pointwise<"add", 2, promoted> { TINYGRAD_API static Lowering lower; };
@@ -117,14 +126,14 @@ struct relu : Pointwise<"relu", 1, of_numbers> { TINYGRAD_API static Lowering lo
 struct relu6 : Pointwise<"relu6", 1, of_numbers> { TINYGRAD_API static Lowering lower; };
 struct sigmoid : Pointwise<"sigmoid", 1, to_floats> { TINYGRAD_API static Lowering lower; };
 struct logsigmoid : Pointwise<"logsigmoid", 1, to_floats> { TINYGRAD_API static Lowering lower; };
-struct hardsigmoid : Pointwise<"hardsigmoid", 1, to_floats> { TINYGRAD_API static Lowering lower; };
+struct hardsigmoid : WithTwoConstants<"hardsigmoid"> { TINYGRAD_API static Lowering lower; };
 struct hardswish : Pointwise<"hardswish", 1, to_floats> { TINYGRAD_API static Lowering lower; };
 struct silu : Pointwise<"silu", 1, to_floats> { TINYGRAD_API static Lowering lower; };
 struct gelu : Pointwise<"gelu", 1, to_floats> { TINYGRAD_API static Lowering lower; };
 struct gelu_erf : Pointwise<"gelu_erf", 1, to_floats> { TINYGRAD_API static Lowering lower; };
 struct quick_gelu : Pointwise<"quick_gelu", 1, to_floats> { TINYGRAD_API static Lowering lower; };
 struct mish : Pointwise<"mish", 1, to_floats> { TINYGRAD_API static Lowering lower; };
-struct selu : Pointwise<"selu", 1, to_floats> { TINYGRAD_API static Lowering lower; };
+struct selu : WithTwoConstants<"selu"> { TINYGRAD_API static Lowering lower; };
 struct softsign : Pointwise<"softsign", 1, to_floats> { TINYGRAD_API static Lowering lower; };
 struct elu : Pointwise<"elu", 2, to_floats> { TINYGRAD_API static Lowering lower; };
 struct celu : Pointwise<"celu", 2, to_floats> { TINYGRAD_API static Lowering lower; };

@@ -1,4 +1,4 @@
-// Operations on images: convolution, pooling and resizing.
+// Operations on images: convolution, pooling, resizing and sampling.
 #pragma once
 
 #include <algorithm>
@@ -157,6 +157,18 @@ struct max_pool2d : MaxPooling<2> {
   TINYGRAD_API static Lowering lower;
 };
 
+/// Gives the positions of the maxima.
+struct max_pool2d_with_indices : MaxPooling<2> {
+  static constexpr const char* name = "max_pool2d_with_indices";
+  static constexpr Outcome rule(const Signature& call) {
+    Outcome outcome = MaxPooling<2>::rule(call);
+    const int first = std::max(call.rank() - sliding(call, outcome).rank(), 0);
+    return outcome.as(DType::i32)
+        .needs(Number(call.shape().slice(first).product()).fits(DType::i32), Problem::positions_do_not_fit_in_int);
+  }
+  TINYGRAD_API static Lowering lower;
+};
+
 struct avg_pool1d : AveragePooling<1> {
   static constexpr const char* name = "avg_pool1d";
   TINYGRAD_API static Lowering lower;
@@ -182,10 +194,11 @@ struct Resizing {
 
 struct interpolate : Resizing {
   static constexpr const char* name = "interpolate";
-  static constexpr Syntax syntax{.required = {Key::shape}, .optional = {Key::interpolation}};
-  static constexpr bool blends(const Signature& call) { return call.value(Key::interpolation) == tag::linear; }
+  static constexpr Syntax syntax{.required = {Key::shape}, .optional = {Key::interpolation, Key::align_corners}};
+  static constexpr bool blends(const Signature& call) { return call.value(Key::interpolation) != tag::stepwise; }
   static constexpr Outcome rule(const Signature& call) {
-    return resized(call, blends(call) ? float_for(call.dtype()) : call.dtype());
+    return resized(call, blends(call) ? float_for(call.dtype()) : call.dtype())
+        .needs(blends(call) || !call.has(Key::align_corners), Problem::unexpected_argument);
   }
   TINYGRAD_API static Lowering lower;
 };
@@ -194,6 +207,43 @@ struct adaptive_avg_pool2d : Resizing {
   static constexpr const char* name = "adaptive_avg_pool2d";
   static constexpr Syntax syntax{.required = {Key::shape}};
   static constexpr Outcome rule(const Signature& call) { return resized(call, float_for(call.dtype())); }
+  TINYGRAD_API static Lowering lower;
+};
+
+struct max_unpool2d : Resizing {
+  static constexpr const char* name = "max_unpool2d";
+  static constexpr Syntax syntax{
+      .required = {Key::shape}, .least_operands = 2, .operands = 2, .rank = 2, .eager = true};
+  static constexpr Outcome rule(const Signature& call) {
+    return resized(call, call.dtype())
+        .needs(call.values(Key::shape).size() == 2, Problem::wrong_number_of_values_in_tag)
+        .needs(is_integer(call.dtype(1)), Problem::needs_integers)
+        .needs(call.shape(1) == call.shape(), Problem::shapes_differ);
+  }
+  TINYGRAD_API static Lowering lower;
+};
+
+struct grid_sample {
+  static constexpr const char* name = "grid_sample";
+  static constexpr Syntax syntax{.optional = {Key::interpolation, Key::border, Key::align_corners},
+                                 .least_operands = 2,
+                                 .operands = 2,
+                                 .rank = 4,
+                                 .eager = true};
+  static constexpr Outcome rule(const Signature& call) {
+    const int rank = call.rank();
+    const int most_axes = call.value(Key::interpolation) == tag::cubic ? 4 : 5;
+    if (call.rank(1) != rank) return as_floats(call).needs(false, Problem::wrong_number_of_axes);
+    const Ints& grid = call.shape(1);
+    return Outcome{float_for(call.promoted()), call.shape().slice(0, 2) + grid.slice(1, rank - 1)}
+        .needs(rank <= most_axes, Problem::wrong_number_of_axes)
+        .needs(!call.is_bounded(Ints::counting(2, rank)) && !call.is_bounded(Ints::counting(1, rank), 1),
+               Problem::needs_fixed_extent)
+        .needs(is_float(call.dtype(1)), Problem::needs_floats)
+        .needs(grid[0] == call.shape()[0] && grid.back() == rank - 2, Problem::shapes_differ)
+        .needs(call.shape().slice(2).product() > 0, Problem::axis_is_empty)
+        .needs(call.value(Key::border) != tag::wrapped, Problem::unexpected_argument);
+  }
   TINYGRAD_API static Lowering lower;
 };
 

@@ -48,6 +48,8 @@ class PointwiseMembers {
   auto sigmoid() const { return build<calls::sigmoid>(self()); }
   auto logsigmoid() const { return build<calls::logsigmoid>(self()); }
   auto hardsigmoid() const { return build<calls::hardsigmoid>(self()); }
+  /// `alpha * x + beta`, clamped to between 0 and 1.
+  auto hardsigmoid(double alpha, double beta) const { return build<calls::hardsigmoid>(self(), alpha, beta); }
   auto hardswish() const { return build<calls::hardswish>(self()); }
   auto silu() const { return build<calls::silu>(self()); }
   auto swish() const { return silu(); }
@@ -57,6 +59,8 @@ class PointwiseMembers {
   auto quick_gelu() const { return build<calls::quick_gelu>(self()); }
   auto mish() const { return build<calls::mish>(self()); }
   auto selu() const { return build<calls::selu>(self()); }
+  /// `gamma * x.elu(alpha)`.
+  auto selu(double alpha, double gamma) const { return build<calls::selu>(self(), alpha, gamma); }
   auto softsign() const { return build<calls::softsign>(self()); }
   auto elu(double alpha = 1) const { return build<calls::elu>(self(), alpha); }
   auto celu(double alpha = 1) const { return build<calls::celu>(self(), alpha); }

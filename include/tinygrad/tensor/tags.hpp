@@ -52,6 +52,8 @@ struct replicate : Tag<Key::border, repeated> {};
 struct circular : Tag<Key::border, wrapped> {};
 struct nearest : Tag<Key::interpolation, stepwise> {};
 struct bilinear : Tag<Key::interpolation, linear> {};
+struct bicubic : Tag<Key::interpolation, cubic> {};
+struct align_corners : Tag<Key::align_corners> {};
 // clang-format on
 
 template <Element T>
@@ -111,6 +113,8 @@ inline constexpr detail::tag::replicate replicate{};
 inline constexpr detail::tag::circular circular{};
 inline constexpr detail::tag::nearest nearest{};
 inline constexpr detail::tag::bilinear bilinear{};
+inline constexpr detail::tag::bicubic bicubic{};
+inline constexpr detail::tag::align_corners align_corners{};
 
 /// Losses take `none`, `sum` and `mean`; `scatter_reduce` takes all but `none`.
 namespace reduction {

@@ -83,14 +83,19 @@ TINYGRAD_API Var relu::lower(const Call& call) { return ops::relu(call[0]); }
 TINYGRAD_API Var relu6::lower(const Call& call) { return ops::relu6(call[0]); }
 TINYGRAD_API Var sigmoid::lower(const Call& call) { return ops::sigmoid(call.working()); }
 TINYGRAD_API Var logsigmoid::lower(const Call& call) { return ops::logsigmoid(call.working()); }
-TINYGRAD_API Var hardsigmoid::lower(const Call& call) { return ops::hardsigmoid(call.working()); }
+TINYGRAD_API Var hardsigmoid::lower(const Call& call) {
+  return call[1] ? ops::hardsigmoid(call.working(0), call.working(1), call.working(2))
+                 : ops::hardsigmoid(call.working());
+}
 TINYGRAD_API Var hardswish::lower(const Call& call) { return ops::hardswish(call.working()); }
 TINYGRAD_API Var silu::lower(const Call& call) { return ops::silu(call.working()); }
 TINYGRAD_API Var gelu::lower(const Call& call) { return ops::gelu(call.working()); }
 TINYGRAD_API Var gelu_erf::lower(const Call& call) { return ops::gelu_erf(call.working()); }
 TINYGRAD_API Var quick_gelu::lower(const Call& call) { return ops::quick_gelu(call.working()); }
 TINYGRAD_API Var mish::lower(const Call& call) { return ops::mish(call.working()); }
-TINYGRAD_API Var selu::lower(const Call& call) { return ops::selu(call.working()); }
+TINYGRAD_API Var selu::lower(const Call& call) {
+  return call[1] ? ops::selu(call.working(0), call.working(1), call.working(2)) : ops::selu(call.working());
+}
 TINYGRAD_API Var softsign::lower(const Call& call) { return ops::softsign(call.working()); }
 TINYGRAD_API Var elu::lower(const Call& call) { return ops::elu(call.working(0), call.working(1)); }
 TINYGRAD_API Var celu::lower(const Call& call) { return ops::celu(call.working(0), call.working(1)); }

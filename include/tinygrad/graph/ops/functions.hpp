@@ -159,7 +159,7 @@ inline Var hardtanh(const Var& x, const Var& low, const Var& high) {
 }
 inline Var relu6(const Var& x) { return hardtanh(x, 0, 6); }
 inline Var hardsigmoid(const Var& x) { return relu6(x + 3) / 6; }
-inline Var hardsigmoid(const Var& x, const Var& alpha, const Var& beta) { return clamp(x * alpha + beta, 0, 1); }
+inline Var hardsigmoid(const Var& x, const Var& alpha, const Var& beta) { return hardtanh(x * alpha + beta, 0, 1); }
 inline Var hardswish(const Var& x) { return x * hardsigmoid(x); }
 
 /// The inner `where` keeps an overflow in the branch not taken out of the gradient.

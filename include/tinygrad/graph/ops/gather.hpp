@@ -122,6 +122,19 @@ inline Var one_hot(const Var& labels, i64 classes) {
   return cast(equal(unsqueeze(cast(labels, DType::i64), labels.rank()), iota(classes)), DType::i32);
 }
 
+/// Gives the last axes of `x` the extents `image`. Each element goes to its index among those axes, counted row-major,
+/// and the rest are zeros.
+inline Var unpool(const Var& x, const Var& indices, const Ints& image) {
+  const int axis = x.rank() - image.size();
+  const Ints front = x.shape().slice(0, axis);
+  Lengths lengths;
+  for (int i = 0; i < axis; ++i) meet(lengths.push_back(x.length(i)), indices.length(i));
+  lengths.push_back(Length::fixed(image.product()));
+  const Var blank = with_lengths(zeros(front + Ints{image.product()}, x.dtype()), lengths);
+  const Ints flat = front + Ints{x.shape().slice(axis).product()};
+  return reshape(scatter(Op::where, blank, axis, reshape(indices, flat), reshape(x, flat)), front + image);
+}
+
 enum class Border : std::uint8_t { reflect, replicate, circular };
 
 /// `pairs` as for `pad`.
