@@ -144,6 +144,7 @@ GOLDEN_TOPIC(activations) {
   COMPARE(kinks.celu());
   COMPARE(kinks.celu(2));
   COMPARE(kinks.selu());
+  COMPARE(kinks.selu(2, 0.75));
   COMPARE(kinks.gelu());
   COMPARE(kinks.gelu_erf());
   COMPARE(kinks.quick_gelu());
@@ -153,6 +154,7 @@ GOLDEN_TOPIC(activations) {
   COMPARE(kinks.sigmoid());
   COMPARE(kinks.logsigmoid());
   COMPARE(kinks.hardsigmoid());
+  COMPARE(kinks.hardsigmoid(0.25, 0.375));
   COMPARE(kinks.hardswish());
   COMPARE(kinks.hardtanh());
   COMPARE(kinks.hardtanh(-2.5, 3));

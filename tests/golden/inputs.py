@@ -43,3 +43,7 @@ mask = given("mask", torch.tensor([[1, 0, 1], [0, 0, 0], [1, 1, 1], [0, 1, 0], [
 labels = given("labels", torch.tensor([[2, 0, -100, 1], [1, 1, 2, -100]]))
 class_weights = given("class_weights", torch.tensor([0.5, 2, 1.25]))
 soft = leaf("soft", torch.randn(2, 3, 4).softmax(1))
+
+# Eighths, so that float32 holds their places exactly. Some lie on a pixel, halfway between two, or far outside.
+flat_grid = leaf("flat_grid", torch.randint(-11, 12, (2, 4, 7, 2)) / 8 * torch.tensor([1, 1, 1, 3]).view(4, 1, 1))
+deep_grid = leaf("deep_grid", torch.randint(-11, 12, (1, 3, 2, 4, 3)) / 8 * torch.tensor([1, 1, 1, 3]).view(4, 1))

@@ -84,6 +84,9 @@ struct Inputs {
   tinygrad::Tensor<std::int64_t, 2, 4> labels = input("labels").as<std::int64_t, 2, 4>();
   Floats<3> class_weights = input("class_weights").as<float, 3>();
   Floats<2, 3, 4> soft = input("soft").as<float, 2, 3, 4>();
+
+  Floats<2, 4, 7, 2> flat_grid = input("flat_grid").as<float, 2, 4, 7, 2>();
+  Floats<1, 3, 2, 4, 3> deep_grid = input("deep_grid").as<float, 1, 3, 2, 4, 3>();
 };
 
 }  // namespace tests::golden

@@ -235,6 +235,9 @@ TEST_CASE("gradients of windows") {
   CHECK_GRADIENT(image.max_pool1d(stride<1>) * image.avg_pool1d(), image);
   CHECK_GRADIENT(image.adaptive_avg_pool2d(shape<3, 1>), image);
   CHECK_GRADIENT(image.interpolate(shape<3, 5>, nearest) * image.interpolate(shape<3, 5>, bilinear), image);
+  const Tensor grid = input<1, 2, 2, 2>(4);
+  CHECK_GRADIENT_TWICE(image.grid_sample(grid * 1.5), image, grid);
+  CHECK_GRADIENT(image.grid_sample(grid * 4, bicubic, reflect), image, grid);
 }
 
 TEST_CASE("gradients of losses") {

@@ -92,7 +92,8 @@ std::vector<Operation> operations_with_lowerings() {
       calls::piece, calls::rearrange, calls::subscript, calls::gather, calls::scatter, calls::scatter_add,
       calls::scatter_reduce, calls::one_hot, calls::cat, calls::stack, calls::grid_coordinate, calls::conv2d,
       calls::conv_transpose2d, calls::max_pool1d, calls::max_pool2d, calls::avg_pool1d, calls::avg_pool2d,
-      calls::interpolate, calls::adaptive_avg_pool2d, calls::matmul, calls::linear, calls::linear_layer,
+      calls::max_pool2d_with_indices, calls::max_unpool2d, calls::grid_sample, calls::interpolate,
+      calls::adaptive_avg_pool2d, calls::matmul, calls::linear, calls::linear_layer,
       calls::scaled_dot_product_attention, calls::layernorm, calls::dropout, calls::multinomial, calls::mse_loss,
       calls::l1_loss, calls::binary_crossentropy, calls::binary_crossentropy_logits, calls::cross_entropy,
       calls::sparse_categorical_crossentropy, calls::nll_loss, calls::einsum, calls::layer_norm, calls::rms_norm,
@@ -174,6 +175,20 @@ TEST_CASE("a call at run time gives what the typed call gives") {
   check_same(applied(operation_of<calls::cat>, {{Key::axis, {1}}, var_of(a), var_of(a)}), cat(axis<1>, a, a));
   check_same(applied(operation_of<calls::conv2d>, {var_of(x), var_of(filter), {Key::groups, {3}}, {Key::padding, {1}}}),
              x.conv2d(filter, groups<3>, padding<1>));
+  check_same(applied(operation_of<calls::selu>, {var_of(a), user_number(2), user_number(3)}), a.selu(2, 3));
+  check_same(applied(operation_of<calls::hardsigmoid>, {var_of(a), user_number(0.2), user_number(0.5)}),
+             a.hardsigmoid(0.2, 0.5));
+  const Given cubic{Key::interpolation, {detail::tag::cubic}};
+  check_same(applied(operation_of<calls::interpolate>, {var_of(x), {Key::shape, {5, 3}}, cubic, {Key::align_corners}}),
+             x.interpolate(shape<5, 3>, bicubic, align_corners));
+  const Tensor grid = randn<2, 1, 5, 2>();
+  check_same(applied(operation_of<calls::grid_sample>,
+                     {var_of(x), var_of(grid), cubic, {Key::border, {detail::tag::mirrored}}}),
+             x.grid_sample(grid, bicubic, reflect));
+  const auto [maxima, indices] = x.max_pool2d_with_indices();
+  check_same(applied(operation_of<calls::max_pool2d_with_indices>, {var_of(x)}), indices);
+  check_same(applied(operation_of<calls::max_unpool2d>, {var_of(maxima), var_of(indices), {Key::shape, {4, 4}}}),
+             maxima.max_unpool2d(indices, shape<4, 4>));
   check_same(
       applied(operation_of<calls::einsum>, {Argument{.key = Key::pattern, .text = "ij,jk->ki"}, var_of(a), var_of(b)}),
       einsum<"ij,jk->ki">(a, b));
@@ -249,6 +264,21 @@ TEST_CASE("a run-time mistake is the one that the templates report") {
   check_mistake<calls::conv2d, Problem::channels_differ>(image, Tensor<float, 4, 2, 3, 3>());
   check_mistake<calls::conv2d, Problem::groups_do_not_divide_channels>(image, Tensor<float, 4, 1, 3, 3>(), groups<3>);
   check_mistake<calls::max_pool2d, Problem::window_does_not_fit>(image, kernel<9>);
+  check_mistake<calls::max_pool2d_with_indices, Problem::positions_do_not_fit_in_int>(Tensor<float, 65536, 65536>());
+  check_mistake<calls::max_unpool2d, Problem::needs_integers>(a, a, shape<4, 6>);
+  check_mistake<calls::max_unpool2d, Problem::shapes_differ>(b, whole, shape<4, 6>);
+  check_mistake<calls::max_unpool2d, Problem::wrong_number_of_values_in_tag>(a, whole, shape<6>);
+  check_mistake<calls::interpolate, Problem::unexpected_argument>(image, shape<4, 4>, align_corners);
+  check_mistake<calls::grid_sample, Problem::wrong_number_of_axes>(image, a);
+  check_mistake<calls::grid_sample, Problem::wrong_number_of_axes>(Tensor<float, 1, 1, 2, 2, 2>(),
+                                                                   Tensor<float, 1, 1, 1, 1, 3>(), bicubic);
+  check_mistake<calls::grid_sample, Problem::shapes_differ>(image, Tensor<float, 1, 4, 4, 3>());
+  check_mistake<calls::grid_sample, Problem::shapes_differ>(image, Tensor<float, 2, 4, 4, 2>());
+  check_mistake<calls::grid_sample, Problem::needs_floats>(image, Tensor<int, 1, 4, 4, 2>());
+  check_mistake<calls::grid_sample, Problem::needs_fixed_extent>(image, Tensor<float, 1, upto<4>, 4, 2>());
+  check_mistake<calls::grid_sample, Problem::axis_is_empty>(Tensor<float, 1, 3, 0, 8>(), Tensor<float, 1, 4, 4, 2>());
+  check_mistake<calls::grid_sample, Problem::unexpected_argument>(image, Tensor<float, 1, 4, 4, 2>(), circular);
+  check_mistake<calls::selu, Problem::missing_operand>(a, 2);
   check_mistake<calls::dropout, Problem::needs_floats>(whole, 0.5);
   check_mistake<calls::layer_norm, Problem::channels_differ>(b, 1e-5, three);
   check_mistake<calls::mse_loss, Problem::shapes_differ>(a, three);
