@@ -78,11 +78,12 @@ def user_cache() -> Path:
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
 
 
-def peer_python(*, with_tinygrad: bool = False, with_onnx: bool = False, with_llama: bool = False) -> Path:
+def peer_python(*, with_tinygrad: bool = False, with_onnx: bool = False, with_onnx_files: bool = False, with_llama: bool = False) -> Path:
     """The interpreter of a virtual environment in the user's cache folder, after installing what it lacks."""
     folder = user_cache() / "tinygrad-peer"
     python = folder / "bin" / "python"
-    packages = ["torch", "numpy", *(["onnx", "onnxscript", "onnxruntime"] if with_onnx else [])]
+    packages = ["torch", "numpy", *(["onnx", "onnxscript", "onnxruntime"] if with_onnx or with_onnx_files else [])]
+    packages += ["huggingface_hub", "safetensors", "torchvision", "transformers"] if with_onnx_files else []
     packages += ["gguf", "huggingface_hub", "safetensors"] if with_llama else []
     missing = [package for package in packages if installed_version(python, package) is None]
     if with_tinygrad and installed_version(python, "tinygrad") != TINYGRAD_VERSION:

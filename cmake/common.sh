@@ -7,7 +7,7 @@ build=$root/build
 
 # What every example with published weights needs, and what they need between them.
 model_packages=(ca-certificates libcli11-dev libcurl4-openssl-dev libssl-dev nlohmann-json3-dev)
-example_packages=("${model_packages[@]}" libicu-dev libstb-dev)
+example_packages=("${model_packages[@]}" libicu-dev libprotozero-dev libstb-dev)
 mpi_packages=(libopenmpi-dev openmpi-bin)
 opencl_packages=(ocl-icd-opencl-dev opencl-clhpp-headers)
 cross_packages=(g++-aarch64-linux-gnu qemu-user)

@@ -78,6 +78,11 @@ add_example(classify command_line download image)
 add_example(embed command_line download json word_pieces)
 add_example(export_gpt2 command_line download tokenizer)
 add_example(export_gru command_line)
+find_path(TINYGRAD_PROTOZERO_INCLUDE_DIR protozero/pbf_reader.hpp)
+if(TINYGRAD_PROTOZERO_INCLUDE_DIR)
+  add_example(onnx command_line)
+  target_include_directories(example_onnx SYSTEM PRIVATE ${TINYGRAD_PROTOZERO_INCLUDE_DIR})
+endif()
 if(TARGET support_conversation AND TARGET support_download)
   include(../cmake/llama_programs.cmake)
   add_llama_programs(example chat chat/main.cpp support_command_line support_conversation support_download support_sampler)
@@ -98,6 +103,7 @@ set_property(SOURCE gpt2/main.cpp finetune/main.cpp export_gpt2/main.cpp
 # These run once, or only record what kernels then do, so optimising them would only slow the build.
 set_property(SOURCE support/command_line.cpp support/download.cpp backend/main.cpp gpt2/main.cpp
   finetune/main.cpp classify/main.cpp embed/main.cpp export_gpt2/main.cpp export_gru/main.cpp train_parallel/main.cpp
+  onnx/main.cpp
   PROPERTY COMPILE_OPTIONS -O0)
 # These run once for each message of a chat.
 set_property(SOURCE ${jinja_sources} support/conversation.cpp support/chat_folder.cpp PROPERTY COMPILE_OPTIONS -O0)

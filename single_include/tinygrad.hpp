@@ -1615,7 +1615,7 @@ enum class Key : std::uint8_t {
   absent, unknown, tensor, number, label_smoothing, score_scale,
   axis, shape, dtype, keepdim, correction, descending, top, diagonal, repeats, channels_last,
   slice, length, parts, sizes, classes, pattern, given,
-  kernel, stride, padding, output_padding, dilation, groups, ceil_mode, border, interpolation,
+  kernel, stride, padding, output_padding, dilation, groups, ceil_mode, border, interpolation, align_corners,
   causal, reduction, exclude_self, no_bias, synced, no_running_stats,
   eps, momentum, dropout, num_layers, bidirectional, batch_first, relu, interleaved,
 };
@@ -1650,7 +1650,7 @@ inline constexpr i64 some_positions = 2;
 
 // The values of a `border`, an `interpolation` and a `reduction`.
 enum Border : i64 { mirrored, repeated, wrapped };
-enum Interpolation : i64 { stepwise, linear };
+enum Interpolation : i64 { stepwise, linear, cubic };
 enum Combination : i64 { each, total, average, product, greatest, least };
 
 }  // namespace tag
@@ -2916,6 +2916,8 @@ struct replicate : Tag<Key::border, repeated> {};
 struct circular : Tag<Key::border, wrapped> {};
 struct nearest : Tag<Key::interpolation, stepwise> {};
 struct bilinear : Tag<Key::interpolation, linear> {};
+struct bicubic : Tag<Key::interpolation, cubic> {};
+struct align_corners : Tag<Key::align_corners> {};
 // clang-format on
 
 template <Element T>
@@ -2975,6 +2977,8 @@ inline constexpr detail::tag::replicate replicate{};
 inline constexpr detail::tag::circular circular{};
 inline constexpr detail::tag::nearest nearest{};
 inline constexpr detail::tag::bilinear bilinear{};
+inline constexpr detail::tag::bicubic bicubic{};
+inline constexpr detail::tag::align_corners align_corners{};
 
 /// Losses take `none`, `sum` and `mean`; `scatter_reduce` takes all but `none`.
 namespace reduction {
@@ -4765,6 +4769,15 @@ struct Pointwise {
   static constexpr ShapeRule rule = typing;
 };
 
+/// Takes both of its constants, or neither.
+template <Text Name>
+struct WithTwoConstants : Pointwise<Name, 1, to_floats> {
+  static constexpr Syntax syntax{.operands = 3};
+  static constexpr Outcome rule(const Signature& call) {
+    return to_floats(call).needs(call.operands() != 2, Problem::missing_operand);
+  }
+};
+
 // clang-format off
 // Arithmetic.
 struct add : Pointwise<"add", 2, promoted> { TINYGRAD_API static Lowering lower; };
@@ -4843,14 +4856,14 @@ struct relu : Pointwise<"relu", 1, of_numbers> { TINYGRAD_API static Lowering lo
 struct relu6 : Pointwise<"relu6", 1, of_numbers> { TINYGRAD_API static Lowering lower; };
 struct sigmoid : Pointwise<"sigmoid", 1, to_floats> { TINYGRAD_API static Lowering lower; };
 struct logsigmoid : Pointwise<"logsigmoid", 1, to_floats> { TINYGRAD_API static Lowering lower; };
-struct hardsigmoid : Pointwise<"hardsigmoid", 1, to_floats> { TINYGRAD_API static Lowering lower; };
+struct hardsigmoid : WithTwoConstants<"hardsigmoid"> { TINYGRAD_API static Lowering lower; };
 struct hardswish : Pointwise<"hardswish", 1, to_floats> { TINYGRAD_API static Lowering lower; };
 struct silu : Pointwise<"silu", 1, to_floats> { TINYGRAD_API static Lowering lower; };
 struct gelu : Pointwise<"gelu", 1, to_floats> { TINYGRAD_API static Lowering lower; };
 struct gelu_erf : Pointwise<"gelu_erf", 1, to_floats> { TINYGRAD_API static Lowering lower; };
 struct quick_gelu : Pointwise<"quick_gelu", 1, to_floats> { TINYGRAD_API static Lowering lower; };
 struct mish : Pointwise<"mish", 1, to_floats> { TINYGRAD_API static Lowering lower; };
-struct selu : Pointwise<"selu", 1, to_floats> { TINYGRAD_API static Lowering lower; };
+struct selu : WithTwoConstants<"selu"> { TINYGRAD_API static Lowering lower; };
 struct softsign : Pointwise<"softsign", 1, to_floats> { TINYGRAD_API static Lowering lower; };
 struct elu : Pointwise<"elu", 2, to_floats> { TINYGRAD_API static Lowering lower; };
 struct celu : Pointwise<"celu", 2, to_floats> { TINYGRAD_API static Lowering lower; };
@@ -4927,6 +4940,8 @@ class PointwiseMembers {
   auto sigmoid() const { return build<calls::sigmoid>(self()); }
   auto logsigmoid() const { return build<calls::logsigmoid>(self()); }
   auto hardsigmoid() const { return build<calls::hardsigmoid>(self()); }
+  /// `alpha * x + beta`, clamped to between 0 and 1.
+  auto hardsigmoid(double alpha, double beta) const { return build<calls::hardsigmoid>(self(), alpha, beta); }
   auto hardswish() const { return build<calls::hardswish>(self()); }
   auto silu() const { return build<calls::silu>(self()); }
   auto swish() const { return silu(); }
@@ -4936,6 +4951,8 @@ class PointwiseMembers {
   auto quick_gelu() const { return build<calls::quick_gelu>(self()); }
   auto mish() const { return build<calls::mish>(self()); }
   auto selu() const { return build<calls::selu>(self()); }
+  /// `gamma * x.elu(alpha)`.
+  auto selu(double alpha, double gamma) const { return build<calls::selu>(self(), alpha, gamma); }
   auto softsign() const { return build<calls::softsign>(self()); }
   auto elu(double alpha = 1) const { return build<calls::elu>(self(), alpha); }
   auto celu(double alpha = 1) const { return build<calls::celu>(self(), alpha); }
@@ -5528,9 +5545,12 @@ class SlicingMembers {
 
 // The members that every tensor and expression has for calls/windows.hpp.
 
+#include <tuple>
+#include <utility>
+
 // ---- tinygrad/calls/windows.hpp ----
 
-// Operations on images: convolution, pooling and resizing.
+// Operations on images: convolution, pooling, resizing and sampling.
 
 #include <algorithm>
 
@@ -5685,6 +5705,18 @@ struct max_pool2d : MaxPooling<2> {
   TINYGRAD_API static Lowering lower;
 };
 
+/// Gives the positions of the maxima.
+struct max_pool2d_with_indices : MaxPooling<2> {
+  static constexpr const char* name = "max_pool2d_with_indices";
+  static constexpr Outcome rule(const Signature& call) {
+    Outcome outcome = MaxPooling<2>::rule(call);
+    const int first = std::max(call.rank() - sliding(call, outcome).rank(), 0);
+    return outcome.as(DType::i32)
+        .needs(Number(call.shape().slice(first).product()).fits(DType::i32), Problem::positions_do_not_fit_in_int);
+  }
+  TINYGRAD_API static Lowering lower;
+};
+
 struct avg_pool1d : AveragePooling<1> {
   static constexpr const char* name = "avg_pool1d";
   TINYGRAD_API static Lowering lower;
@@ -5710,10 +5742,11 @@ struct Resizing {
 
 struct interpolate : Resizing {
   static constexpr const char* name = "interpolate";
-  static constexpr Syntax syntax{.required = {Key::shape}, .optional = {Key::interpolation}};
-  static constexpr bool blends(const Signature& call) { return call.value(Key::interpolation) == tag::linear; }
+  static constexpr Syntax syntax{.required = {Key::shape}, .optional = {Key::interpolation, Key::align_corners}};
+  static constexpr bool blends(const Signature& call) { return call.value(Key::interpolation) != tag::stepwise; }
   static constexpr Outcome rule(const Signature& call) {
-    return resized(call, blends(call) ? float_for(call.dtype()) : call.dtype());
+    return resized(call, blends(call) ? float_for(call.dtype()) : call.dtype())
+        .needs(blends(call) || !call.has(Key::align_corners), Problem::unexpected_argument);
   }
   TINYGRAD_API static Lowering lower;
 };
@@ -5722,6 +5755,43 @@ struct adaptive_avg_pool2d : Resizing {
   static constexpr const char* name = "adaptive_avg_pool2d";
   static constexpr Syntax syntax{.required = {Key::shape}};
   static constexpr Outcome rule(const Signature& call) { return resized(call, float_for(call.dtype())); }
+  TINYGRAD_API static Lowering lower;
+};
+
+struct max_unpool2d : Resizing {
+  static constexpr const char* name = "max_unpool2d";
+  static constexpr Syntax syntax{
+      .required = {Key::shape}, .least_operands = 2, .operands = 2, .rank = 2, .eager = true};
+  static constexpr Outcome rule(const Signature& call) {
+    return resized(call, call.dtype())
+        .needs(call.values(Key::shape).size() == 2, Problem::wrong_number_of_values_in_tag)
+        .needs(is_integer(call.dtype(1)), Problem::needs_integers)
+        .needs(call.shape(1) == call.shape(), Problem::shapes_differ);
+  }
+  TINYGRAD_API static Lowering lower;
+};
+
+struct grid_sample {
+  static constexpr const char* name = "grid_sample";
+  static constexpr Syntax syntax{.optional = {Key::interpolation, Key::border, Key::align_corners},
+                                 .least_operands = 2,
+                                 .operands = 2,
+                                 .rank = 4,
+                                 .eager = true};
+  static constexpr Outcome rule(const Signature& call) {
+    const int rank = call.rank();
+    const int most_axes = call.value(Key::interpolation) == tag::cubic ? 4 : 5;
+    if (call.rank(1) != rank) return as_floats(call).needs(false, Problem::wrong_number_of_axes);
+    const Ints& grid = call.shape(1);
+    return Outcome{float_for(call.promoted()), call.shape().slice(0, 2) + grid.slice(1, rank - 1)}
+        .needs(rank <= most_axes, Problem::wrong_number_of_axes)
+        .needs(!call.is_bounded(Ints::counting(2, rank)) && !call.is_bounded(Ints::counting(1, rank), 1),
+               Problem::needs_fixed_extent)
+        .needs(is_float(call.dtype(1)), Problem::needs_floats)
+        .needs(grid[0] == call.shape()[0] && grid.back() == rank - 2, Problem::shapes_differ)
+        .needs(call.shape().slice(2).product() > 0, Problem::axis_is_empty)
+        .needs(call.value(Key::border) != tag::wrapped, Problem::unexpected_argument);
+  }
   TINYGRAD_API static Lowering lower;
 };
 
@@ -5750,10 +5820,29 @@ class WindowMembers {
   auto avg_pool1d(auto... options) const { return build<calls::avg_pool1d>(self(), options...); }
   auto avg_pool2d(auto... options) const { return build<calls::avg_pool2d>(self(), options...); }
 
+  /// The maxima, and the position of each in its own image.
+  auto max_pool2d_with_indices(auto... options) const {
+    const auto x = recorded(self());
+    auto positions = build_tensor<calls::max_pool2d_with_indices>(x, options...);
+    using Maxima = CheckedRecipe<calls::max_pool2d, TensorOf<Self>, decltype(options)...>;  // Reports nothing again.
+    return std::tuple{tensor_of<TensorFor<Maxima>>(lower_call(Maxima::recipe, thread_context().no_grad, {var_of(x)})),
+                      std::move(positions)};
+  }
+  /// Images of `shape<H, W>` that have these elements at `indices`, and zeros elsewhere.
+  auto max_unpool2d(const Expr auto& indices, auto... options) const {
+    return build<calls::max_unpool2d>(self(), indices, options...);
+  }
+
   /// Averages the last axes down to `shape<...>`.
   auto adaptive_avg_pool2d(auto... options) const { return build<calls::adaptive_avg_pool2d>(self(), options...); }
-  /// Resizes the last axes to `shape<...>`, by `nearest` (the default) or `bilinear`.
+  /// Resizes the last axes to `shape<...>`, by `nearest` (the default), `bilinear` or `bicubic`. The last two take
+  /// `align_corners`.
   auto interpolate(auto... options) const { return build<calls::interpolate>(self(), options...); }
+  /// Reads each image at the coordinates in `grid`. Options: `nearest`, `bilinear` (the default) or `bicubic`;
+  /// `replicate` or `reflect` (default: zeros outside); and `align_corners`.
+  auto grid_sample(const Expr auto& grid, auto... options) const {
+    return build<calls::grid_sample>(self(), grid, options...);
+  }
 
  private:
   const Self& self() const { return static_cast<const Self&>(*this); }
@@ -10284,6 +10373,7 @@ inline Var hardtanh(const Var& x, const Var& low, const Var& high) {
 }
 inline Var relu6(const Var& x) { return hardtanh(x, 0, 6); }
 inline Var hardsigmoid(const Var& x) { return relu6(x + 3) / 6; }
+inline Var hardsigmoid(const Var& x, const Var& alpha, const Var& beta) { return hardtanh(x * alpha + beta, 0, 1); }
 inline Var hardswish(const Var& x) { return x * hardsigmoid(x); }
 
 /// The inner `where` keeps an overflow in the branch not taken out of the gradient.
@@ -10292,7 +10382,8 @@ inline Var exponential_unit(const Var& x, const Var& height, const Var& width) {
 }
 inline Var elu(const Var& x, const Var& alpha) { return exponential_unit(x, alpha, 1); }
 inline Var celu(const Var& x, const Var& alpha) { return exponential_unit(x, alpha, alpha); }
-inline Var selu(const Var& x) { return elu(x, 1.6732632423543772) * 1.0507009873554805; }
+inline Var selu(const Var& x, const Var& alpha, const Var& gamma) { return elu(x, alpha) * gamma; }
+inline Var selu(const Var& x) { return selu(x, 1.6732632423543772, 1.0507009873554805); }
 
 }  // namespace tinygrad::detail::ops
 TINYGRAD_END_COLD
@@ -10708,6 +10799,19 @@ inline Var roll(const Var& x, i64 axis, const Var& shift) {
 
 inline Var one_hot(const Var& labels, i64 classes) {
   return cast(equal(unsqueeze(cast(labels, DType::i64), labels.rank()), iota(classes)), DType::i32);
+}
+
+/// Gives the last axes of `x` the extents `image`. Each element goes to its index among those axes, counted row-major,
+/// and the rest are zeros.
+inline Var unpool(const Var& x, const Var& indices, const Ints& image) {
+  const int axis = x.rank() - image.size();
+  const Ints front = x.shape().slice(0, axis);
+  Lengths lengths;
+  for (int i = 0; i < axis; ++i) meet(lengths.push_back(x.length(i)), indices.length(i));
+  lengths.push_back(Length::fixed(image.product()));
+  const Var blank = with_lengths(zeros(front + Ints{image.product()}, x.dtype()), lengths);
+  const Ints flat = front + Ints{x.shape().slice(axis).product()};
+  return reshape(scatter(Op::where, blank, axis, reshape(indices, flat), reshape(x, flat)), front + image);
 }
 
 enum class Border : std::uint8_t { reflect, replicate, circular };
@@ -13368,14 +13472,19 @@ TINYGRAD_API Var relu::lower(const Call& call) { return ops::relu(call[0]); }
 TINYGRAD_API Var relu6::lower(const Call& call) { return ops::relu6(call[0]); }
 TINYGRAD_API Var sigmoid::lower(const Call& call) { return ops::sigmoid(call.working()); }
 TINYGRAD_API Var logsigmoid::lower(const Call& call) { return ops::logsigmoid(call.working()); }
-TINYGRAD_API Var hardsigmoid::lower(const Call& call) { return ops::hardsigmoid(call.working()); }
+TINYGRAD_API Var hardsigmoid::lower(const Call& call) {
+  return call[1] ? ops::hardsigmoid(call.working(0), call.working(1), call.working(2))
+                 : ops::hardsigmoid(call.working());
+}
 TINYGRAD_API Var hardswish::lower(const Call& call) { return ops::hardswish(call.working()); }
 TINYGRAD_API Var silu::lower(const Call& call) { return ops::silu(call.working()); }
 TINYGRAD_API Var gelu::lower(const Call& call) { return ops::gelu(call.working()); }
 TINYGRAD_API Var gelu_erf::lower(const Call& call) { return ops::gelu_erf(call.working()); }
 TINYGRAD_API Var quick_gelu::lower(const Call& call) { return ops::quick_gelu(call.working()); }
 TINYGRAD_API Var mish::lower(const Call& call) { return ops::mish(call.working()); }
-TINYGRAD_API Var selu::lower(const Call& call) { return ops::selu(call.working()); }
+TINYGRAD_API Var selu::lower(const Call& call) {
+  return call[1] ? ops::selu(call.working(0), call.working(1), call.working(2)) : ops::selu(call.working());
+}
 TINYGRAD_API Var softsign::lower(const Call& call) { return ops::softsign(call.working()); }
 TINYGRAD_API Var elu::lower(const Call& call) { return ops::elu(call.working(0), call.working(1)); }
 TINYGRAD_API Var celu::lower(const Call& call) { return ops::celu(call.working(0), call.working(1)); }
@@ -13712,6 +13821,8 @@ TINYGRAD_END_COLD
 
 // The lowerings of calls/windows.hpp.
 
+#include <algorithm>
+
 // ---- tinygrad/graph/ops/convolution.hpp ----
 
 // Convolution and pooling over the last one to three axes.
@@ -13762,11 +13873,21 @@ inline Var pool_windows(const Var& x, const Sliding& sliding, const Ints& shape)
   return window(x, windows, shape);
 }
 
+/// Which taps of the windows of a pooling are not padding.
+inline Var taps_inside(const Var& x, const Sliding& sliding, const Ints& shape) {
+  return pool_windows(full(x.shape(), true, DType::boolean), sliding, shape);
+}
+
+/// The windows with padding that no element is less than.
+inline Var max_pool_windows(const Var& x, const Var& inside, const Sliding& sliding, const Ints& shape) {
+  return where(inside, pool_windows(x, sliding, shape), cast(literal(lowest_of(x.dtype())), x.dtype()));
+}
+
 /// The gradient goes to the first of equal elements, and never to the padding.
 inline Var max_pool(const Var& x, const Sliding& sliding, const Ints& shape) {
   const Ints taps = Ints::counting(x.rank(), x.rank() + sliding.rank());
-  const Var inside = pool_windows(full(x.shape(), true, DType::boolean), sliding, shape);
-  const Var windows = where(inside, pool_windows(x, sliding, shape), cast(literal(lowest_of(x.dtype())), x.dtype()));
+  const Var inside = taps_inside(x, sliding, shape);
+  const Var windows = max_pool_windows(x, inside, sliding, shape);
   const auto to_winner = [](const Backward& step) {
     const Ints axes(step.attributes);
     const Var positions = position_among(step.x[0], axes);
@@ -13775,6 +13896,17 @@ inline Var max_pool(const Var& x, const Sliding& sliding, const Ints& shape) {
     return where(equal(winner, positions), step.dy, 0);
   };
   return reshape(with_gradient(max(detach(windows), taps), {windows, inside}, to_winner, attributes_of(taps)), shape);
+}
+
+/// The position of each winner of `max_pool` in its own image, counted row-major over the pooled axes. A window that
+/// has only padding gives the size of the image.
+inline Var max_pool_positions(const Var& x, const Sliding& sliding, const Ints& shape) {
+  const Ints taps = Ints::counting(x.rank(), x.rank() + sliding.rank());
+  const Var inside = taps_inside(x, sliding, shape);
+  const Var windows = max_pool_windows(detach(x), inside, sliding, shape);
+  const Ints image = x.shape().slice(x.rank() - sliding.rank());
+  const Var positions = pool_windows(real_positions(image, {}), sliding, shape.slice(x.rank() - sliding.rank()));
+  return min(where(reaches(windows, max(windows, taps)) & inside, positions, image.product()), taps, false);
 }
 
 /// Padding counts toward the average; what a partial window has beyond it does not.
@@ -13789,6 +13921,175 @@ inline Var avg_pool(const Var& x, const Sliding& sliding, const Ints& shape) {
                                : minimum(padded - coordinate(totals, axis) * sliding.steps[i], sliding.taps[i]));
   }
   return totals / count;
+}
+
+}  // namespace tinygrad::detail::ops
+TINYGRAD_END_COLD
+
+// ---- tinygrad/graph/ops/resampling.hpp ----
+
+// Reading float32 or float64 tensors between their elements. A place is a coordinate at which element i lies at i, and
+// its taps are the elements around it. Each result is a weighted sum of taps, so its gradient is a single scatter.
+
+#include <algorithm>
+#include <cmath>
+#include <cstdint>
+
+TINYGRAD_BEGIN_COLD
+namespace tinygrad::detail::ops {
+
+enum class Interpolation : std::uint8_t { nearest, linear, cubic };
+enum class Outside : std::uint8_t { zeros, border, reflection };
+
+struct Sampling {
+  Interpolation interpolation = Interpolation::linear;
+  Outside outside = Outside::zeros;
+  bool aligns_corners = false;  ///< -1 and 1 are the centres of the end elements, rather than their outer edges
+};
+
+struct Filter {
+  Interpolation interpolation = Interpolation::linear;  ///< linear or cubic
+  double cubic_coefficient = -0.75;
+  double stretch = 1;             ///< Above 1 the filter is that much wider, and its weights are scaled to sum to 1.
+  bool excludes_outside = false;  ///< Taps beyond the axis leave their weight to the rest, rather than read its edge.
+};
+
+/// How many taps lie on each side of a place.
+inline i64 reach_of(const Filter& filter) {
+  const double radius = filter.interpolation == Interpolation::cubic ? 2 : 1;
+  return static_cast<i64>(std::ceil(radius * std::max(filter.stretch, 1.0)));
+}
+
+/// How far each tap lies beyond the floor of its place.
+inline Var tap_offsets(const Filter& filter) { return iota(2 * reach_of(filter)) - (reach_of(filter) - 1); }
+
+/// Their sum is 1 unless the filter is stretched. A tap's side of the place comes from its offset, as `abs` would have
+/// no gradient at a whole place.
+inline Var tap_weights(const Var& places, const Var& offsets, const Filter& filter) {
+  const Var fraction = places - to_whole<Op::floor>(detach(places));
+  const Var steps = cast(offsets, places.dtype());
+  const double stretch = std::max(filter.stretch, 1.0);
+  if (filter.interpolation == Interpolation::linear) {
+    const Var height = where(offsets <= 0, (stretch + steps) - fraction, (stretch - steps) + fraction);
+    return where(height < 0, 0, height);
+  }
+  // Keys' cubic convolution kernel.
+  const double a = filter.cubic_coefficient;
+  const Var distance = where(offsets <= 0, fraction - steps, steps - fraction) / stretch;
+  const Var inner = (distance * (a + 2) - (a + 3)) * square(distance) + 1;
+  const Var outer = (distance - 1) * square(distance - 2) * a;
+  return where(distance <= 1, inner, where(distance >= 2, 0, outer));
+}
+
+/// Moves the places whose taps all lie beyond the axis nearer to it, so that their positions cannot overflow.
+inline Var near_axis(const Var& places, i64 extent, const Filter& filter) {
+  return hardtanh(places, -reach_of(filter) - 1, extent + reach_of(filter));
+}
+
+/// Leaves room for the taps beyond the ends.
+inline DType position_type(i64 extent) { return Number(2 * extent).fits(DType::i32) ? DType::i32 : DType::i64; }
+
+/// Resamples `axis` of `x` at `places`, a vector of the type of `x`, as ONNX's Resize does. Other axes may be bounded.
+inline Var resampled(const Var& x, i64 axis, const Var& places, const Filter& filter) {
+  ensure(filter.interpolation != Interpolation::nearest, "a filter is linear or cubic");
+  const i64 extent = x.shape()[axis];
+  const Var offsets = along(tap_offsets(filter), 0, 2);
+  const Var near = near_axis(places, extent, filter);
+  Var positions = cast(to_whole<Op::floor>(near), position_type(extent)) + offsets;
+  Var weights = tap_weights(near, offsets, filter);
+  if (filter.excludes_outside) {
+    weights = where((positions >= 0) & (positions < extent), weights, 0);
+  } else {
+    positions = minimum(maximum(positions, 0), extent - 1);
+  }
+  if (filter.excludes_outside || filter.stretch > 1) {
+    const Var total = sum(weights, {0});
+    weights = weights / where(equal(total, 0), 1, total);
+  }
+
+  // Both tables are (tap, place), and are stored, as every line of `x` reads them.
+  const Ints by_tap = x.shape().with(axis, places.numel()).inserting(axis, offsets.numel());
+  const Var taps = reshape(take(x, axis, flatten(contiguous(positions))), by_tap);
+  const Ints table = weights.shape() + Ints::filled(x.rank() - 1 - static_cast<int>(axis), 1);
+  return sum(taps * reshape(contiguous(weights), table), {axis}, false);
+}
+
+/// The places that a grid's coordinates, which run from -1 to 1, stand for.
+inline Var places_of(const Var& coordinates, i64 extent, const Sampling& sampling) {
+  if (sampling.aligns_corners) return (coordinates + 1) * (static_cast<double>(extent - 1) / 2);
+  return (coordinates + 1) * (static_cast<double>(extent) / 2) - 0.5;
+}
+
+/// Where `places` read, unless what lies outside is zeros. As in PyTorch, no gradient passes at the end elements.
+inline Var moved_inside(Var places, i64 extent, const Sampling& sampling) {
+  if (sampling.outside == Outside::zeros) return places;
+  if (sampling.outside == Outside::reflection && extent > 1) {
+    const double mirror = sampling.aligns_corners ? 0 : -0.5;
+    const i64 period = 2 * (sampling.aligns_corners ? extent - 1 : extent);
+    const Var distance = places - mirror;
+    places = abs(distance - to_whole<Op::round>(detach(distance) / period) * period) + mirror;
+  }
+  return hardtanh(places, 0, extent - 1);
+}
+
+/// The taps along one axis of a grid. Both members broadcast against the coordinates.
+struct GridTaps {
+  Var places;   ///< whole numbers, or NaN
+  Var weights;  ///< nothing for the nearest element
+};
+
+/// The taps lie along `tap_axis`, on which `coordinates` has extent 1.
+inline GridTaps grid_taps(const Var& coordinates, i64 extent, i64 tap_axis, const Sampling& sampling) {
+  const Filter filter{.interpolation = sampling.interpolation};
+  const bool is_cubic = sampling.interpolation == Interpolation::cubic;
+  // As in PyTorch, a cubic filter stays where it is, and each of its taps is moved instead.
+  Var places = places_of(coordinates, extent, sampling);
+  if (!is_cubic) places = moved_inside(places, extent, sampling);
+  if (sampling.outside != Outside::reflection) places = near_axis(places, extent, filter);
+  if (sampling.interpolation == Interpolation::nearest) return {to_whole<Op::round>(detach(places)), {}};
+  const Var offsets = along(tap_offsets(filter), tap_axis, coordinates.rank());
+  const Var taps = to_whole<Op::floor>(detach(places)) + offsets;
+  return {is_cubic ? moved_inside(taps, extent, sampling) : taps, tap_weights(places, offsets, filter)};
+}
+
+/// As ONNX's GridSample and PyTorch's grid_sample; `nearest` rounds halves to even. `x` is (batch, channel, one to
+/// three spatial axes), and `grid` is (batch, the result's spatial axes, a coordinate for each, innermost first). The
+/// batch and the channels may be bounded.
+inline Var grid_sample(const Var& x, const Var& grid, const Sampling& sampling) {
+  const int spatial = x.rank() - 2;
+  const Ints result_extents = grid.shape().slice(1, grid.rank() - 1);
+  const i64 image_size = x.shape().slice(2).product();
+  Length batch = x.length(0);
+  meet(batch, grid.length(0));
+
+  // What follows is (batch, channel, an axis of taps for each spatial axis, point).
+  const Ints by_point = Ints{x.shape()[0]} + Ints::filled(1 + spatial, 1) + Ints{result_extents.product()};
+  const Var points = cast(with_length(grid, 0, batch), x.dtype());
+  Var positions;
+  Var is_inside;
+  Var weights;
+  for (int i = 0; i < spatial; ++i) {
+    const i64 extent = x.shape()[2 + i];
+    const Var coordinates = reshape(slice(points, grid.rank() - 1, spatial - 1 - i, 1), by_point);
+    const GridTaps taps = grid_taps(coordinates, extent, 2 + i, sampling);
+    const Var own = cast(taps.places, position_type(image_size));
+    const Var fits = (taps.places >= 0) & (taps.places < extent);
+    positions = positions ? positions * extent + own : own;
+    is_inside = is_inside ? is_inside & fits : fits;
+    weights = weights ? weights * taps.weights : taps.weights;
+  }
+
+  const Ints front = x.shape().slice(0, 2);
+  const Ints by_tap = positions.shape().with(1, front[1]);
+  const i64 reads = by_tap.slice(2).product();
+  const Var indices = expand(reshape(where(is_inside, positions, -1), {front[0], 1, reads}), front + Ints{reads},
+                             LengthRule::without_fixed({batch, x.length(1), Length::fixed(reads)}));
+  const Var values = gather(reshape(x, front + Ints{image_size}), 2, indices);
+  if (weights)
+    return reshape(sum(reshape(values, by_tap) * weights, Ints::counting(2, 2 + spatial)), front + result_extents);
+  // The nearest element gives the grid a gradient of zero, rather than none.
+  const auto to_values = [](const Backward& step) { return step.operand == 0 ? step.dy : Var(); };
+  return reshape(with_gradient(values, {values, grid}, to_values), front + result_extents);
 }
 
 }  // namespace tinygrad::detail::ops
@@ -13816,6 +14117,31 @@ inline Var resize(const Call& call, Var x, Var (*resize_axis)(const Var&, i64, i
   return x;
 }
 
+/// Linear unless the call says otherwise.
+inline ops::Interpolation interpolation_of(const Call& call) {
+  using ops::Interpolation;
+  constexpr Interpolation by_tag[] = {Interpolation::nearest, Interpolation::linear, Interpolation::cubic};
+  return by_tag[call.value(Key::interpolation, tag::linear)];
+}
+
+/// Where the `size` elements of a resized axis lie among the `extent` old ones. Only the division rounds.
+inline Var resized_places(i64 extent, i64 size, bool aligns_corners, DType dtype) {
+  const Var positions = ops::iota(size, DType::i64);
+  if (aligns_corners) return ops::cast(positions * (extent - 1), dtype) / std::max<i64>(size - 1, 1);
+  return ops::cast((positions * 2 + 1) * extent - size, dtype) / (2 * size);
+}
+
+/// The axes that change. Inner axes cost the most for each element, so they are resized while the tensor is smallest.
+inline Ints resizing_order(const Ints& from, const Ints& to) {
+  Ints shrinking;
+  Ints growing;
+  for (int axis = 0; axis < from.size(); ++axis) {
+    if (to[axis] < from[axis]) shrinking.push_back(axis);
+    if (to[axis] > from[axis]) growing = growing.inserting(0, axis);
+  }
+  return shrinking + growing;
+}
+
 TINYGRAD_API Var conv2d::lower(const Call& call) { return convolved(call, ops::conv); }
 
 TINYGRAD_API Var conv_transpose2d::lower(const Call& call) { return convolved(call, ops::conv_transpose); }
@@ -13828,6 +14154,10 @@ TINYGRAD_API Var max_pool2d::lower(const Call& call) {
   return ops::max_pool(call[0], window_of<max_pool2d>(call), call.result.shape);
 }
 
+TINYGRAD_API Var max_pool2d_with_indices::lower(const Call& call) {
+  return ops::max_pool_positions(call[0], window_of<max_pool2d>(call), call.result.shape);
+}
+
 TINYGRAD_API Var avg_pool1d::lower(const Call& call) {
   return ops::avg_pool(call.working(), window_of<avg_pool1d>(call), call.result.shape);
 }
@@ -13837,11 +14167,35 @@ TINYGRAD_API Var avg_pool2d::lower(const Call& call) {
 }
 
 TINYGRAD_API Var interpolate::lower(const Call& call) {
-  return blends(call) ? resize(call, call.working(), ops::resize_linear) : resize(call, call[0], ops::resize_nearest);
+  if (!blends(call)) return resize(call, call[0], ops::resize_nearest);
+  const ops::Filter filter{.interpolation = interpolation_of(call)};
+  const bool aligns_corners = call.has(Key::align_corners);
+  if (filter.interpolation == ops::Interpolation::linear && !aligns_corners)
+    return resize(call, call.working(), ops::resize_linear);
+  Var x = call.working();
+  for (const i64 axis : resizing_order(x.shape(), call.result.shape)) {
+    const i64 extent = x.shape()[axis];
+    const i64 size = call.result.shape[axis];
+    x = ops::resampled(x, axis, resized_places(extent, size, aligns_corners, x.dtype()), filter);
+  }
+  return x;
 }
 
 TINYGRAD_API Var adaptive_avg_pool2d::lower(const Call& call) {
   return resize(call, call.working(), ops::adaptive_average);
+}
+
+TINYGRAD_API Var max_unpool2d::lower(const Call& call) {
+  const Ints image = call.values(Key::shape);
+  check_indices(name, call[1], 0, image.product());
+  return ops::unpool(call[0], call[1], image);
+}
+
+TINYGRAD_API Var grid_sample::lower(const Call& call) {
+  ops::Sampling sampling{.interpolation = interpolation_of(call), .aligns_corners = call.has(Key::align_corners)};
+  if (call.has(Key::border))
+    sampling.outside = call.value(Key::border) == tag::mirrored ? ops::Outside::reflection : ops::Outside::border;
+  return ops::grid_sample(call.working(0), call.working(1), sampling);
 }
 
 }  // namespace tinygrad::detail::calls
@@ -36989,7 +37343,7 @@ inline Problem malformation_of(const Given& given) {
     case Key::label_smoothing: return given.value ? Problem::none : Problem::unexpected_argument;
     case Key::dtype: return given.argument.dtype < DType::index ? Problem::none : Problem::tag_value_out_of_range;
     case Key::border: return one_within(tag::mirrored, tag::wrapped);
-    case Key::interpolation: return one_within(tag::stepwise, tag::linear);
+    case Key::interpolation: return one_within(tag::stepwise, tag::cubic);
     case Key::reduction: return one_within(tag::each, tag::least);
     case Key::groups:
     case Key::correction:

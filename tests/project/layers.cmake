@@ -24,6 +24,7 @@ set(nn_uses ${tensor_uses} tensor graph/ops/conventions.hpp)
 set(nn/definitions_uses ${nn_uses} nn graph io dist/collectives.hpp)
 set(waist_uses graph/value.hpp io)
 set(quant_uses ir graph io waist/api.hpp) # and the public header
+set(onnx_uses ir graph calls io waist/api.hpp) # likewise
 set(models_uses io/json.hpp io/source.hpp) # and the public headers, like any other program
 # These two gather the definitions of all layers.
 set(may_include_anything waist/definitions.hpp engine/engine.hpp)
@@ -56,7 +57,7 @@ function(check_includes header)
   endif()
 
   file(STRINGS "${library}/${header}" directives REGEX "^ *# *include *(\"|<tinygrad)")
-  if(layer MATCHES "^(models|quant)$")
+  if(layer MATCHES "^(models|onnx|quant)$")
     list(REMOVE_ITEM directives "#include <tinygrad.hpp>" "#include <tinygrad/gguf.hpp>")
   endif()
   foreach(directive IN LISTS directives)

@@ -15,13 +15,13 @@ namespace detail {
 
 template <class Joining, class Along, Expr E, std::size_t Count>
 auto join_array(const std::array<E, Count>& pieces) {
-  using Operation = calls::of_array<Joining>;
+  using Joined = calls::of_array<Joining>;
   using Repeats = tag::repeats<i64{Count}>;
-  using Result = TensorFor<decltype(check<Operation, Along, E, Repeats>())>;
+  using Result = TensorFor<decltype(check<Joined, Along, E, Repeats>())>;
   Vector<Var> values;
   for (const E& each : pieces) values.push_back(var_of(each));
   return typed::Expression<Result, typed::Leaf>(
-      calls::lower_array(typed::CheckedRecipe<Operation, Shown<Along>, TensorOf<E>, Repeats>::recipe, values));
+      calls::lower_array(typed::CheckedRecipe<Joined, Shown<Along>, TensorOf<E>, Repeats>::recipe, values));
 }
 
 }  // namespace detail
