@@ -145,6 +145,8 @@ def main():
     )
     written("stages", *({"x": floats(2, 6), "shape": np.array(shape)} for shape in ([3, 4], [4, 3], [3, 4])))
     written("control", *({"x": floats(3, 2), "choice": np.array(choice)} for choice in (True, False)))
+    sizes = ((2, 3), (1, 2), (4, 5))
+    written("joined", *({"x": floats(*size, 6), "places": np.array([1, -1, -2])} for size in sizes), weights={"matrix": floats(6, 6)})
     beside = {"save_as_external_data": True, "location": "external.data", "size_threshold": 0}
     written("external", {"x": floats(2, 3)}, weights={"w": floats(3, 3), "b": floats(3)}, **beside)
     for name in ("unsupported", "cycle", "absurd", "recursive", "noise"):

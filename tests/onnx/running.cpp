@@ -59,6 +59,12 @@ TEST_CASE("onnx: with bounds one compilation serves all sizes, from either of Py
   }
 }
 
+TEST_CASE("onnx: bounds pass through a reshape that joins axes") {
+  const nn::OnnxRunner model = onnx_model("joined", {.bounds = {{"batch", 4}, {"length", 5}}});
+  for (const int number : {0, 1, 2}) OnnxCase("joined", number).check(model);
+  for (const auto& [dimension, planned] : model.dimensions()) CHECK_MESSAGE(planned.is_bounded, planned.reason);
+}
+
 TEST_CASE("onnx: a model takes bounded tensors inside jit") {
   const nn::OnnxRunner model = onnx_model("classifier");
   using Images = Tensor<float, upto<4>, 2, 6, 6>;

@@ -59,6 +59,7 @@ struct Recording {
   Vector<Check> checks;
   u64 draws = 0;
   int last_region = 0;
+  i64 most_packed_bytes = 0;
 
   struct Compiled {
     Ref<const Executable> executable;

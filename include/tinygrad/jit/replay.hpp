@@ -170,9 +170,8 @@ class Replay {
     return compiled;
   }
 
-  /// The captured weights of a step that does not train. A large model is not worth holding twice, and has none.
+  /// The captured weights of a step that does not train, unless they are too many.
   [[nodiscard]] Vector<int> invariant_inputs(const Vector<Link>& values, const Bindings& inputs) const {
-    constexpr i64 most_bytes = i64{128} << 20;
     Vector<bool> assigned(recording_.ports.size());
     for (const Recording::Effect& effect : recording_.effects) {
       const Port& port = recording_.ports[effect.port];
@@ -189,7 +188,7 @@ class Replay {
       weights.push_back(i);
       bytes += inputs[i]->bytes();
     }
-    return bytes > 0 && bytes <= most_bytes ? weights : Vector<int>();
+    return bytes > 0 && bytes <= recording_.most_packed_bytes ? weights : Vector<int>();
   }
 
   [[nodiscard]] Var output(int position) const {
@@ -223,21 +222,28 @@ class Replay {
 
 class RecordingCache {
  public:
+  explicit RecordingCache(i64 most_packed_bytes) : most_packed_bytes_(most_packed_bytes) {}
+
   /// Threads that need the same recording wait for the first to make it.
   Recording& fitting(const Cells& arguments, const TracedCall& callable) {
     const std::lock_guard lock(mutex_);
     for (const Ref<Recording>& recording : all_) {
       if (Replay(*recording, arguments).fits()) return *recording;
     }
-    return *all_.push_back(record(arguments, callable));
+    Recording& made = *all_.push_back(record(arguments, callable));
+    made.most_packed_bytes = most_packed_bytes_;
+    return made;
   }
 
  private:
+  i64 most_packed_bytes_;
   std::mutex mutex_;
   Vector<Ref<Recording>> all_;
 };
 
-TINYGRAD_API Ref<RecordingCache> make_recording_cache() { return Ref<RecordingCache>::make(); }
+TINYGRAD_API Ref<RecordingCache> make_recording_cache(i64 most_packed_bytes) {
+  return Ref<RecordingCache>::make(most_packed_bytes);
+}
 
 TINYGRAD_API Cells call_recorded(RecordingCache& recordings, const Cells& arguments, const TracedCall& callable) {
   for (const Ref<Cell>& argument : arguments) require_handle(argument);

@@ -167,8 +167,10 @@ class Interpreter final : public Run {
       for (const int input : node.inputs) inputs.push_back(value(input));
       NodeCall call(*this, node, std::move(inputs));
       check_bounded_axes(call);
+      const JoinedAxes batch = node.definition->bounded == Bounded::joined ? JoinedAxes() : joined_batch_of(call);
       const Var first = node.definition->lower(call);
       call.outputs[0] = Patterns::better_than(first, call);
+      if (batch.count > 1) call.outputs[0] = with_joined_axes(call, call.outputs[0], batch);
       for (int i = 0; i < node.outputs.size(); ++i) {
         if (!call.wants(i)) continue;
         call.require(static_cast<bool>(call.outputs[i]), "cannot give its output ", i);
@@ -183,15 +185,12 @@ class Interpreter final : public Run {
 
   void check_bounded_axes(const NodeCall& call) const {
     const Bounded allowed = call.node.definition->bounded;
-    const std::string_view type = call.node.type;
-    const bool knows_joins =
-        type == "Reshape" || type == "Shape" || type == "Gemm" || type == "Transpose" || type == "Identity";
     for (int i = 0; i < call.inputs.size(); ++i) {
       const Var& x = call.inputs[i];
       if (!x || !x.is_bounded()) continue;
-      call.require((knows_joins && i == 0) || !joined_axes.contains(x.value.get()),
-                   "cannot take an axis that joins a bounded one and another");
-      for (int axis = allowed == Bounded::batch ? 1 : 0; allowed != Bounded::any && axis < x.rank(); ++axis)
+      call.require(allowed != Bounded::joined || i == 0 || joined_axes_of(call, x).count == 1,
+                   takes_joined_axes);
+      for (int axis = allowed == Bounded::batch ? 1 : 0; allowed < Bounded::any && axis < x.rank(); ++axis)
         call.require(!x.length(axis).varies(), "needs a fixed extent on axis ", axis, " of its input ", i);
     }
   }

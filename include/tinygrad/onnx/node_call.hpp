@@ -19,6 +19,14 @@ inline constexpr double max_elements = 0x1p36;
 /// Thrown in a recording by a node that needs a computed tensor on the host.
 struct NeedsValue {};
 
+/// Neighbouring axes that the model sees as one.
+struct JoinedAxes {
+  int first = 0;
+  int count = 1;
+
+  friend bool operator==(const JoinedAxes&, const JoinedAxes&) = default;
+};
+
 /// What a node may ask of the run that it is part of.
 class Run {
  public:
@@ -38,9 +46,7 @@ class Run {
   bool may_compute = false;  ///< whether the host can wait for a tensor's elements
   bool has_drawn = false;    ///< from the library's generator
   Folder folder;
-  /// A bounded axis cannot be joined to others. So where a Reshape asks for that at the front, the axes stay apart, and
-  /// this has how many of them the model sees as one.
-  HashMap<const Value*, int> joined_axes;
+  HashMap<const Value*, JoinedAxes> joined_axes;
 };
 
 /// A call of one of the library's operations, checked by its own rule.
@@ -213,7 +219,13 @@ class NodeCall {
 };
 
 /// Which axes of an operator's inputs may be bounded.
-enum class Bounded : std::uint8_t { none, batch, any };
+enum class Bounded : std::uint8_t {
+  none,
+  batch,
+  any,
+  elementwise,  ///< any, and joined axes at the front pass by themselves
+  joined,       ///< any, and its rule knows of joined axes in its first input
+};
 
 struct Operator {
   static constexpr int any = 1 << 20;

@@ -12,6 +12,9 @@
 
 namespace tinygrad::detail::onnx {
 
+/// Of weights. Their packed copy is most often the only one in memory, as the file's pages can be dropped.
+inline constexpr i64 most_packed_bytes = i64{1} << 30;
+
 struct Input {
   int value;
   Var tensor;
@@ -63,7 +66,7 @@ class StagePlans {
 
   struct Plan {
     Vector<i64> key;
-    Ref<RecordingCache> recordings = make_recording_cache();
+    Ref<RecordingCache> recordings = make_recording_cache(most_packed_bytes);
     // Set by its first recording.
     int end = absent;
     Crossing results = {};

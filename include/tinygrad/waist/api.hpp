@@ -121,7 +121,8 @@ TINYGRAD_API void show_notices();
 // Replay. One RecordingCache serves one callable.
 class RecordingCache;
 using TracedCall = Closure<Cells(const Cells&)>;
-TINYGRAD_API Ref<RecordingCache> make_recording_cache();
+/// Replays keep a packed copy of weights of up to `most_packed_bytes`. A larger model is not worth holding twice.
+TINYGRAD_API Ref<RecordingCache> make_recording_cache(i64 most_packed_bytes = i64{128} << 20);
 TINYGRAD_API Cells call_recorded(RecordingCache& recordings, const Cells& arguments, const TracedCall& callable);
 
 // Export and drawing.

@@ -25,7 +25,7 @@ inline void mark_invariant_work(Vector<Kernel>& kernels, Buffers& buffers, const
     };
     const Nodes written = kernel.written();
     const bool writes_alone = all_of(written, [&](Node buffer) { return writers[buffer_id(buffer)] == 1; });
-    if (kernel.form == Form::map && writes_alone && is_invariant(kernel.nodes())) {
+    if ((kernel.form == Form::map || kernel.form == Form::reduce) && writes_alone && is_invariant(kernel.nodes())) {
       kernel.invariance = Invariance::all;
       for (const Node buffer : written) buffers.invariant[buffer_id(buffer)] = true;
     } else if (const Optional<Matmul> matmul = as_matmul(kernel); matmul && !is_recomputed(matmul->b)) {

@@ -22,8 +22,29 @@ inline Var taken(const Var& x, i64 axis, const Var& indices) {
                       before + indices.shape() + after);
 }
 
+/// Input 1 counts through the real elements of the first `count` axes, which lie farther apart in memory.
+inline Var taken_from_joined(const NodeCall& call, Var x, int count) {
+  call.require(is_integer(call[1].dtype()), "needs integers as indices, got ", call[1].dtype());
+  Var total = ops::full({}, 1, DType::i64);
+  for (int axis = 0; axis < count; ++axis) total = total * ops::extent_along(x, axis);
+  Var rest = ops::where(call[1] < 0, call[1] + total, call[1]);
+  call.run.check((rest >= 0) & (rest < total), "an index lies outside axis 0");
+  Var place = 0;
+  for (int axis = count - 1; axis >= 0; --axis) {
+    const Var extent = ops::cast(ops::extent_along(x, axis), rest.dtype());
+    place = place + ops::binary(Op::rem, rest, extent) * x.shape().slice(axis + 1, count).product();
+    rest = ops::binary(Op::div, rest, extent);
+  }
+  for (int axis = 0; axis < count; ++axis) x = ops::padded_along(x, axis, x.shape()[axis]);
+  return taken(ops::reshape(x, Ints{x.shape().slice(0, count).product()} + x.shape().slice(count)), 0, place);
+}
+
 inline Var gather(NodeCall& call) {
   const Var x = call[0];
+  if (const auto [first, count] = joined_axes_of(call, x); count > 1) {
+    call.require(first == 0 && call.integer("axis", 0) == 0, takes_joined_axes);
+    return taken_from_joined(call, x, count);
+  }
   const i64 axis = call.axis(call.integer("axis", 0), x.rank());
   const Var indices = call.positions(call[1], x, axis);
   // One known position is a slice, which reads whole vectors.
@@ -137,7 +158,7 @@ inline Var reverse_sequence(NodeCall& call) {
 
 // clang-format off
 inline constexpr Operator indexing_operators[] = {
-    {"Gather", 1, 2, 2, 1, Bounded::any, "axis:i", gather},
+    {"Gather", 1, 2, 2, 1, Bounded::joined, "axis:i", gather},
     {"GatherElements", 11, 2, 2, 1, Bounded::any, "axis:i", gather_elements},
     {"GatherND", 11, 2, 2, 1, Bounded::any, "batch_dims:i@12", gather_nd},
     {"OneHot", 9, 3, 3, 1, Bounded::any, "axis:i", one_hot, inputs_from(1)},

@@ -17,11 +17,11 @@ inline Var matrix_product(const Var& a, const Var& b) {
 
 /// `multiply` gets the two matrices once they are transposed as the node says.
 inline Var gemm_with(NodeCall& call, const Var& a, const Var& b, Product multiply) {
-  const int joined = joined_axes_of(call, call[0]);
-  call.require(a.rank() == joined + 1 && b.rank() == 2, "needs two matrices, got shapes ", a.shape(), " and ",
+  const JoinedAxes joined = joined_axes_of(call, call[0]);
+  call.require(a.rank() == joined.count + 1 && b.rank() == 2, "needs two matrices, got shapes ", a.shape(), " and ",
                b.shape());
-  call.require(joined == 1 || (!call.flag("transA") && (!call[2] || call[2].rank() < 2)),
-               "takes apart an axis that joins a bounded one and another");
+  call.require(joined.count == 1 || (joined.first == 0 && !call.flag("transA") && (!call[2] || call[2].rank() < 2)),
+               takes_joined_axes);
   Var result = multiply(call.flag("transA") ? ops::transpose(a) : a, call.flag("transB") ? ops::transpose(b) : b);
   const auto times = [&](const Var& x, std::string_view name) {
     return call.real(name, 1) == 1 ? x : x * call.real(name, 1);
@@ -130,7 +130,7 @@ inline constexpr Operator product_operators[] = {
      "is_causal:i kv_num_heads:i q_num_heads:i qk_matmul_output_mode:i=0|1|2|3 scale:f softcap:f softmax_precision:T",
      attention, 1U << 3},
     {"Einsum", 12, 1, 16, 1, Bounded::any, "equation:s", einsum},
-    {"Gemm", 7, 2, 3, 1, Bounded::any, "alpha:f beta:f transA:i transB:i",
+    {"Gemm", 7, 2, 3, 1, Bounded::joined, "alpha:f beta:f transA:i transB:i",
      [](NodeCall& call) { return gemm_with(call, call[0], call[1], [](const Var& a, const Var& b) { return matrix_product(a, b); }); }},
     {"MatMul", 1, 2, 2, 1, Bounded::any, "", [](NodeCall& call) { return matrix_product(call[0], call[1]); }},
     {"RotaryEmbedding", 23, 3, 4, 1, Bounded::any, "interleaved:i num_heads:i rotary_embedding_dim:i", rotary_embedding,

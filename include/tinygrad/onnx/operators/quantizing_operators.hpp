@@ -48,8 +48,14 @@ inline Var dequantize_linear(NodeCall& call) {
 
 inline Var dynamic_quantize_linear(NodeCall& call) {
   const Var x = detach(call[0]);
-  const Var low = ops::minimum(ops::min(x, row_major(x.rank()), false), 0);
-  const Var high = ops::maximum(ops::max(x, row_major(x.rank()), false), 0);
+  call.require(x.dtype() == DType::f32, "needs float32, got ", x.dtype());
+  // Integers compare in one instruction. With a sign, the bits of the highest float are greatest; without, the lowest's.
+  const auto farthest = [&](DType bits, i64 zero) {
+    const Var greatest = ops::max(ops::bitcast(x, bits), row_major(x.rank()), false);
+    return ops::bitcast(ops::maximum(greatest, ops::full({}, zero, bits)), DType::f32);
+  };
+  const Var low = farthest(DType::u32, 0x80000000);
+  const Var high = farthest(DType::i32, 0);
   const Var scale = ops::where(ops::equal(high, low), 1, (high - low) / 255);
   const Var zero = saturated(-low / scale, {}, DType::u8);
   call.also(1, scale);

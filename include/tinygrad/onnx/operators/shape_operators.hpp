@@ -3,45 +3,9 @@
 
 #include <cmath>
 
-#include "tinygrad/onnx/node_call.hpp"
+#include "tinygrad/onnx/joined_axes.hpp"
 
 namespace tinygrad::detail::onnx {
-
-inline Element product_of(const Vector<Element>& extents, int first, int last) {
-  Element product{1};
-  for (int i = first; i < last; ++i) product = product * extents[i];
-  return product;
-}
-
-inline Vector<Element> extents_of(const Var& x) {
-  Vector<Element> extents;
-  for (int axis = 0; axis < x.rank(); ++axis) extents.push_back(Element::of(x.length(axis)));
-  return extents;
-}
-
-inline int joined_axes_of(const NodeCall& call, const Var& x) {
-  const int* const count = call.run.joined_axes.find(x.value.get());
-  return count != nullptr ? *count : 1;
-}
-
-/// `x`, of which the model sees the first `count` axes as one.
-inline Var with_joined_axes(const NodeCall& call, const Var& x, int count) {
-  if (count == 1 && joined_axes_of(call, x) == 1) return x;
-  Var own = primitive(Op::reshape, x.dtype(), x.shape(), {x});
-  call.run.folder.note(own, {});  // That keeps it alive, and its address its own.
-  if (count > 1) call.run.joined_axes[own.value.get()] = count;
-  return own;
-}
-
-/// As the model sees them.
-inline Vector<Element> seen_extents(const NodeCall& call, const Var& x) {
-  Vector<Element> extents = extents_of(x);
-  for (int joined = joined_axes_of(call, x); joined > 1; --joined) {
-    extents[0] = extents[0] * extents[1];
-    extents.erase(1);
-  }
-  return extents;
-}
 
 /// A vector of int64.
 inline Var tensor_of_extents(const NodeCall& call, const Vector<Element>& extents) {
@@ -61,7 +25,7 @@ inline Lengths lengths_for(const Vector<Element>& extents) {
   Lengths lengths;
   Vector<i64> bounds;
   for (const Element& extent : extents) {
-    NodeCall::require(!extent.varies() || extent.is_one_length(), "makes one axis of a bounded axis and another");
+    NodeCall::require(!extent.varies() || extent.is_one_length(), joins_a_bounded_axis);
     lengths.push_back(extent.varies() ? extent.lengths[0] : Length::fixed(extent.number.as(DType::i64).bits));
     bounds.push_back(lengths.back().bound);
   }
@@ -70,22 +34,11 @@ inline Lengths lengths_for(const Vector<Element>& extents) {
 }
 
 inline Var reshaped(const NodeCall& call, const Var& x, Vector<Element> wanted) {
-  int joined = 1;
-  if (!wanted.empty() && wanted[0].varies() && !wanted[0].is_one_length()) {
-    const Vector<Element> own = extents_of(x);
-    while (joined <= own.size() && !is_same(product_of(own, 0, joined), wanted[0])) ++joined;
-    call.require(joined <= own.size(), "makes one axis of a bounded axis and another");
-    wanted.erase(0);
-    for (int axis = 0; axis < joined; ++axis) wanted.insert(axis, own[axis]);
-  }
+  const JoinedAxes joined = take_apart(wanted, extents_of(x));
   const Lengths lengths = lengths_for(wanted);
-  const Var result =
-      checked<calls::reshape>(x, Given(Key::shape, [&] {
-                                Ints extents;
-                                for (const Length& length : lengths)
-                                  extents.push_back(length.varies() ? bound_mark + length.bound : length.bound);
-                                return extents;
-                              }()));
+  Ints extents;
+  for (const Length& length : lengths) extents.push_back(length.varies() ? bound_mark + length.bound : length.bound);
+  const Var result = checked<calls::reshape>(x, Given(Key::shape, extents));
   for (int axis = 0; axis < result.rank(); ++axis)
     call.require(result.length(axis).serial == lengths[axis].serial, "gives a bounded axis another's length");
   return with_joined_axes(call, result, joined);
@@ -109,7 +62,7 @@ inline Var reshape(NodeCall& call) {
 }
 
 inline Var flatten(NodeCall& call) {
-  const Vector<Element> own = extents_of(call[0]);
+  const Vector<Element> own = seen_extents(call, call[0]);
   const i64 written = call.integer("axis", 1);
   const auto axis = static_cast<int>(written == own.size() ? written : call.axis(written, own.size()));
   return reshaped(call, call[0], {product_of(own, 0, axis), product_of(own, axis, own.size())});
@@ -140,14 +93,16 @@ inline Var unsqueeze(NodeCall& call) {
 }
 
 inline Var transpose(NodeCall& call) {
-  const int joined = joined_axes_of(call, call[0]);
+  const JoinedAxes joined = joined_axes_of(call, call[0]);
   Vector<i64> reversed;
-  for (int axis = call[0].rank() - joined; axis >= 0; --axis) reversed.push_back(axis);
-  const Ints seen = call.axes(call.integers("perm", reversed), reversed.size());
-  call.require(joined == 1 || (!seen.empty() && seen[0] == 0), "moves an axis that joins a bounded one and another");
-  Ints order = row_major(joined - 1);
-  for (const i64 axis : seen) order.push_back(axis + joined - 1);
-  return with_joined_axes(call, checked<calls::permute>(call[0], Given(Key::axis, order)), joined);
+  for (int axis = call[0].rank() - joined.count; axis >= 0; --axis) reversed.push_back(axis);
+  Ints order;
+  JoinedAxes moved = joined;
+  for (const i64 axis : call.axes(call.integers("perm", reversed), reversed.size())) {
+    if (axis == joined.first) moved.first = order.size();
+    order = order + Ints::counting(axis > joined.first ? axis + joined.count - 1 : axis, axis < joined.first ? axis + 1 : axis + joined.count);
+  }
+  return with_joined_axes(call, checked<calls::permute>(call[0], Given(Key::axis, order)), moved);
 }
 
 inline Var shape(NodeCall& call) {
@@ -227,15 +182,15 @@ inline constexpr Operator shape_operators[] = {
     {"ConstantOfShape", 9, 1, 1, 1, Bounded::any, "value:t", constant_of_shape},
     {"Expand", 8, 2, 2, 1, Bounded::any, "", [](NodeCall& call) { return expanded(call[0], call.extents(call[1])); }},
     {"EyeLike", 9, 1, 1, 1, Bounded::any, "dtype:T k:i", eye_like},
-    {"Flatten", 1, 1, 1, 1, Bounded::any, "axis:i", flatten},
+    {"Flatten", 1, 1, 1, 1, Bounded::joined, "axis:i", flatten},
     {"Range", 11, 3, 3, 1, Bounded::any, "", range, inputs_from(0)},
-    {"Reshape", 5, 2, 2, 1, Bounded::any, "allowzero:i@14", reshape},
-    {"Shape", 1, 1, 1, 1, Bounded::any, "start:i@15 end:i@15", shape},
+    {"Reshape", 5, 2, 2, 1, Bounded::joined, "allowzero:i@14", reshape},
+    {"Shape", 1, 1, 1, 1, Bounded::joined, "start:i@15 end:i@15", shape},
     {"Size", 1, 1, 1, 1, Bounded::any, "", [](NodeCall& call) {
        return ops::reshape(tensor_of_extents(call, {product_of(extents_of(call[0]), 0, call[0].rank())}), {});
      }},
     {"Squeeze", 1, 1, 2, 1, Bounded::any, "axes:I@1-12", squeeze},
-    {"Transpose", 1, 1, 1, 1, Bounded::any, "perm:I", transpose},
+    {"Transpose", 1, 1, 1, 1, Bounded::joined, "perm:I", transpose},
     {"Unsqueeze", 1, 1, 2, 1, Bounded::any, "axes:I@1-12", unsqueeze},
 };
 // clang-format on

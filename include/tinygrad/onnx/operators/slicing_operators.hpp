@@ -134,7 +134,7 @@ inline Var tile(NodeCall& call) {
     if (x.shape()[axis] == 1) {
       spread[axis] = times[axis];
     } else if (!is_same(times[axis], {1})) {
-      call.require(!times[axis].varies() && !x.length(axis).varies(), "makes one axis of a bounded axis and another");
+      call.require(!times[axis].varies() && !x.length(axis).varies(), joins_a_bounded_axis);
       call.shape(Ints{x.numel(), times[axis].number.bits});
       x = ops::repeat(x, axis, times[axis].number.bits, false);
     }

@@ -39,6 +39,15 @@ struct MatmulTiling {
   }
 };
 
+/// Whether steps along `run` read neighbours in memory: one element each, or the bytes that make up a word.
+inline bool runs_along(Node operand, Node run) {
+  if (lies_along(operand, run)) return true;
+  const Nodes loads = find_in(operand, Op::load);
+  return !loads.empty() && all_of(loads, [&](Node load) {
+    return bytes_of(load.dtype()) == 1 && stride_along(load.address(), run) == loads.size() && !depends_on(load.mask(), run);
+  });
+}
+
 /// A masked row points at zeros, which needs each row to be one stream under one mask.
 inline bool can_read_in_place(const Matmul& matmul, Node run) {
   if (matmul.a->op != Op::load || depends_on(matmul.a.mask(), run)) return false;
@@ -80,6 +89,9 @@ inline void choose_tile(MatmulTiling& tiling, const Matmul& matmul, const Target
   const int fitting =
       (target.vector_registers - spare - tiling.vectors) / tiling.vectors - int{shifts_a(matmul, tiling)};
   tiling.rows = static_cast<int>(even_piece(volume(matmul.m), std::min({fitting, 6, std::max(target.l1_ways - 2, 4)})));
+  // A last tile of one row waits for its own sums, and takes as long as four rows. That matters among few tiles.
+  constexpr i64 few_rows = 100;
+  if (tiling.rows == 6 && volume(matmul.m) % 6 == 1 && volume(matmul.m) % 5 != 1 && volume(matmul.m) < few_rows) tiling.rows = 5;
 }
 
 /// A tile's rows of A stay in L1 while the block of B streams from L2. Nearby depths differ by under 5%.
@@ -142,7 +154,7 @@ class TaskChooser {
     double moving = 1.5 * real(side);  // element by element
     if (lies_along(operand, across)) {
       moving = 2 + vectors;
-    } else if (lies_along(operand, run)) {
+    } else if (runs_along(operand, run)) {
       moving = 2 + 2 * vectors;  // transposed in registers
     }
     return moving + vectors * (work_of(reachable({operand})) - 1) / 2;

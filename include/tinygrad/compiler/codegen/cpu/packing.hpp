@@ -90,7 +90,7 @@ class Packer {
     end_ = end;
     base_ = base;
     const bool transposes =
-        !lies_along(panels_.value, panels_.axes.back()) && lies_along(panels_.value, k_blocks_.run());
+        !lies_along(panels_.value, panels_.axes.back()) && runs_along(panels_.value, k_blocks_.run());
     if (transposes && tiling_.segment_length >= tiling_.width) return emit_transposing();
     emit_copying();
   }
