@@ -188,8 +188,7 @@ class Interpreter final : public Run {
     for (int i = 0; i < call.inputs.size(); ++i) {
       const Var& x = call.inputs[i];
       if (!x || !x.is_bounded()) continue;
-      call.require(allowed != Bounded::joined || i == 0 || joined_axes_of(call, x).count == 1,
-                   takes_joined_axes);
+      call.require(allowed != Bounded::joined || i == 0 || joined_axes_of(call, x).count == 1, takes_joined_axes);
       for (int axis = allowed == Bounded::batch ? 1 : 0; allowed < Bounded::any && axis < x.rank(); ++axis)
         call.require(!x.length(axis).varies(), "needs a fixed extent on axis ", axis, " of its input ", i);
     }

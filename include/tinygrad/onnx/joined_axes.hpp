@@ -1,5 +1,5 @@
-// A bounded axis cannot be made one with another, as a Reshape to (batch * heads, ...) asks. So the axes stay apart, and
-// the run notes which of them the model sees as one.
+// A bounded axis cannot be made one with another, as a Reshape to (batch * heads, ...) asks. So the axes stay apart,
+// and the run notes which of them the model sees as one.
 #pragma once
 
 #include <algorithm>
@@ -48,7 +48,8 @@ inline Vector<Element> seen_extents(const NodeCall& call, const Var& x) {
 
 /// Takes apart the first of `wanted` that is a product with a length, into the extents of `own` that it comes from.
 inline JoinedAxes take_apart(Vector<Element>& wanted, const Vector<Element>& own) {
-  const int first = position_where(wanted, [](const Element& extent) { return extent.varies() && !extent.is_one_length(); });
+  const int first =
+      position_where(wanted, [](const Element& extent) { return extent.varies() && !extent.is_one_length(); });
   if (first < 0) return {};
   int next = 0;
   while (next < own.size() && !is_same(product_of(own, 0, next), product_of(wanted, 0, first))) ++next;
@@ -75,15 +76,20 @@ inline JoinedAxes joined_batch_of(const NodeCall& call) {
   const int seen_rank = x.rank() - joined.count + 1;
   const auto fits = [&](const Var& other) {
     if (!other) return true;
-    if (joined_axes_of(call, other).count == 1) return other.rank() < seen_rank || (other.rank() == seen_rank && other.shape()[0] == 1);
+    if (joined_axes_of(call, other).count == 1)
+      return other.rank() < seen_rank || (other.rank() == seen_rank && other.shape()[0] == 1);
     return joined_axes_of(call, other) == joined && other.rank() == x.rank();
   };
   const std::string_view type = call.node.type;
   const i64 axis = call.integer("axis", call.node.opset < 13 ? 1 : -1);
-  const bool is_along_rows = (type == "Softmax" || type == "LayerNormalization") && axis < 0 && axis > -seen_rank && !call.wants(1) && !call.wants(2);
+  const bool is_along_rows = (type == "Softmax" || type == "LayerNormalization") && axis < 0 && axis > -seen_rank &&
+                             !call.wants(1) && !call.wants(2);
   const bool is_product = type == "MatMul" && seen_rank > 2 && call[0].rank() > 1 && call[1].rank() > 1;
-  const bool is_linear = type == "MatMul" && leader == 0 && seen_rank == 2 && call[1].rank() == 2 && !call[1].is_bounded();
-  const bool passes = is_linear || (all_of(call.inputs, fits) && (call.node.definition->bounded == Bounded::elementwise || is_along_rows || is_product));
+  const bool is_linear =
+      type == "MatMul" && leader == 0 && seen_rank == 2 && call[1].rank() == 2 && !call[1].is_bounded();
+  const bool passes =
+      is_linear || (all_of(call.inputs, fits) &&
+                    (call.node.definition->bounded == Bounded::elementwise || is_along_rows || is_product));
   call.require(joined.first == 0 && passes, takes_joined_axes);
   return joined;
 }

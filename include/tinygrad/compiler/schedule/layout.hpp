@@ -48,15 +48,22 @@ inline bool is_depthwise_filter(const Contraction& contraction, const Vector<Sub
          contraction.loops[subscripts[1].major] == 1 && contraction.loops[subscripts[0].major] >= few_channels;
 }
 
-/// `x` stored in `order`. For a GPU's matrix units, a narrow float stays narrow.
+inline bool widens_bytes(Node x) { return x->op == Op::cast && x.dtype() == DType::i32 && bytes_of(x[0].dtype()) == 1; }
+
+/// `x` stored in `order`. Bytes stay bytes for the dot products, and a narrow float stays narrow for a GPU's matrix
+/// units.
 inline Node in_order(Node x, const Ints& order, const Target& target) {
-  if (target.is_gpu() && x->op == Op::cast && is_narrow_float(x[0].dtype()))
+  if (widens_bytes(x) || (target.is_gpu() && x->op == Op::cast && is_narrow_float(x[0].dtype())))
     return remade(x, Op::cast, {in_order(x[0], order, target)});
   return remade(x, Op::contiguous, {x}, {order.begin(), order.end()});
 }
 
 /// A copy of `image` with its padding written out; `subscripts` then need none.
 inline Node padded_image(Node image, const Ints& loops, Vector<Subscript>& subscripts) {
+  if (widens_bytes(image)) {
+    const Node bytes = padded_image(image[0], loops, subscripts);
+    return image.graph().make(Op::cast, image->type, {bytes}, {}, bytes->shape, image->region, image->lengths);
+  }
   Ints shape = image->shape;
   Vector<Window> windows(subscripts.size());
   for (int axis = 0; axis < shape.size(); ++axis) {

@@ -49,7 +49,8 @@ inline Var dequantize_linear(NodeCall& call) {
 inline Var dynamic_quantize_linear(NodeCall& call) {
   const Var x = detach(call[0]);
   call.require(x.dtype() == DType::f32, "needs float32, got ", x.dtype());
-  // Integers compare in one instruction. With a sign, the bits of the highest float are greatest; without, the lowest's.
+  // Integers compare in one instruction. With a sign, the bits of the highest float are greatest; without, the
+  // lowest's.
   const auto farthest = [&](DType bits, i64 zero) {
     const Var greatest = ops::max(ops::bitcast(x, bits), row_major(x.rank()), false);
     return ops::bitcast(ops::maximum(greatest, ops::full({}, zero, bits)), DType::f32);
@@ -103,18 +104,22 @@ inline Var integer_matmul(const NodeCall& call, const Var& a, const Var& b, cons
   return ops::reshape(sums, b.rank() == 1 ? shape.erasing(shape.size() - 1) : shape);
 }
 
-/// Padding stands for the image's zero point, so the terms that take it out are convolutions too.
+/// Padding stands for the image's zero point, so it is written out unless that is 0.
 inline Var integer_convolution(const NodeCall& call, const Var& x, const Var& filter, const Var& x_zero,
                                const Var& filter_zero) {
-  const Var image = widened_bytes(x);
   const Var weights = widened_bytes(filter);
   const Var of_image = zero_point(call, x_zero);
   call.require(!of_image || of_image.rank() == 0, "needs one zero point for its image");
+  ops::Sliding sliding = sliding_over(call, x, taps_of(x, filter));
+  Ints pairs;
+  for (int i = sliding.rank() - 1; of_image && i >= 0; --i)
+    pairs = pairs + Ints{std::exchange(sliding.before[i], 0), std::exchange(sliding.after[i], 0)};
+  const Var image = widened_bytes(of_image ? ops::pad(x, pairs, ops::cast(of_image, x.dtype())) : x);
   const auto with_filter = [&](const Var& own) {
-    const Var sums = convolution(call, image, own, {});
+    const Var sums = convolved<calls::conv2d>(call, image, own, {}, sliding);
     if (!of_image) return sums;
-    const Var inside = ops::full(image.shape().with(0, 1).with(1, call.integer("group", 1)), 1, DType::i32);
-    return sums - of_image * convolution(call, inside, ops::reduce(Op::add, own, {1}, true, DType::i32), {});
+    const Var totals = ops::reduce(Op::add, own, Ints::counting(1, own.rank()), false, DType::i32);
+    return sums - of_image * ops::along(totals, 1, x.rank());
   };
   Var sums = with_filter(weights);
   const Var of_filter = zero_point(call, filter_zero);

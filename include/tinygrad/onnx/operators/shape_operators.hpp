@@ -100,7 +100,8 @@ inline Var transpose(NodeCall& call) {
   JoinedAxes moved = joined;
   for (const i64 axis : call.axes(call.integers("perm", reversed), reversed.size())) {
     if (axis == joined.first) moved.first = order.size();
-    order = order + Ints::counting(axis > joined.first ? axis + joined.count - 1 : axis, axis < joined.first ? axis + 1 : axis + joined.count);
+    order = order + Ints::counting(axis > joined.first ? axis + joined.count - 1 : axis,
+                                   axis < joined.first ? axis + 1 : axis + joined.count);
   }
   return with_joined_axes(call, checked<calls::permute>(call[0], Given(Key::axis, order)), moved);
 }

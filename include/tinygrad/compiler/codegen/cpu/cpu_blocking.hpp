@@ -44,7 +44,8 @@ inline bool runs_along(Node operand, Node run) {
   if (lies_along(operand, run)) return true;
   const Nodes loads = find_in(operand, Op::load);
   return !loads.empty() && all_of(loads, [&](Node load) {
-    return bytes_of(load.dtype()) == 1 && stride_along(load.address(), run) == loads.size() && !depends_on(load.mask(), run);
+    return bytes_of(load.dtype()) == 1 && stride_along(load.address(), run) == loads.size() &&
+           !depends_on(load.mask(), run);
   });
 }
 
@@ -91,7 +92,8 @@ inline void choose_tile(MatmulTiling& tiling, const Matmul& matmul, const Target
   tiling.rows = static_cast<int>(even_piece(volume(matmul.m), std::min({fitting, 6, std::max(target.l1_ways - 2, 4)})));
   // A last tile of one row waits for its own sums, and takes as long as four rows. That matters among few tiles.
   constexpr i64 few_rows = 100;
-  if (tiling.rows == 6 && volume(matmul.m) % 6 == 1 && volume(matmul.m) % 5 != 1 && volume(matmul.m) < few_rows) tiling.rows = 5;
+  if (tiling.rows == 6 && volume(matmul.m) % 6 == 1 && volume(matmul.m) % 5 != 1 && volume(matmul.m) < few_rows)
+    tiling.rows = 5;
 }
 
 /// A tile's rows of A stay in L1 while the block of B streams from L2. Nearby depths differ by under 5%.
