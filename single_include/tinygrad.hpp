@@ -3365,7 +3365,8 @@ TINYGRAD_API void show_notices();
 // Replay. One RecordingCache serves one callable.
 class RecordingCache;
 using TracedCall = Closure<Cells(const Cells&)>;
-TINYGRAD_API Ref<RecordingCache> make_recording_cache();
+/// Replays keep a packed copy of weights of up to `most_packed_bytes`. A larger model is not worth holding twice.
+TINYGRAD_API Ref<RecordingCache> make_recording_cache(i64 most_packed_bytes = i64{128} << 20);
 TINYGRAD_API Cells call_recorded(RecordingCache& recordings, const Cells& arguments, const TracedCall& callable);
 
 // Export and drawing.
@@ -9085,13 +9086,13 @@ namespace detail {
 
 template <class Joining, class Along, Expr E, std::size_t Count>
 auto join_array(const std::array<E, Count>& pieces) {
-  using Operation = calls::of_array<Joining>;
+  using Joined = calls::of_array<Joining>;
   using Repeats = tag::repeats<i64{Count}>;
-  using Result = TensorFor<decltype(check<Operation, Along, E, Repeats>())>;
+  using Result = TensorFor<decltype(check<Joined, Along, E, Repeats>())>;
   Vector<Var> values;
   for (const E& each : pieces) values.push_back(var_of(each));
   return typed::Expression<Result, typed::Leaf>(
-      calls::lower_array(typed::CheckedRecipe<Operation, Shown<Along>, TensorOf<E>, Repeats>::recipe, values));
+      calls::lower_array(typed::CheckedRecipe<Joined, Shown<Along>, TensorOf<E>, Repeats>::recipe, values));
 }
 
 }  // namespace detail
@@ -16727,6 +16728,16 @@ struct MatmulTiling {
   }
 };
 
+/// Whether steps along `run` read neighbours in memory: one element each, or the bytes that make up a word.
+inline bool runs_along(Node operand, Node run) {
+  if (lies_along(operand, run)) return true;
+  const Nodes loads = find_in(operand, Op::load);
+  return !loads.empty() && all_of(loads, [&](Node load) {
+    return bytes_of(load.dtype()) == 1 && stride_along(load.address(), run) == loads.size() &&
+           !depends_on(load.mask(), run);
+  });
+}
+
 /// A masked row points at zeros, which needs each row to be one stream under one mask.
 inline bool can_read_in_place(const Matmul& matmul, Node run) {
   if (matmul.a->op != Op::load || depends_on(matmul.a.mask(), run)) return false;
@@ -16768,6 +16779,10 @@ inline void choose_tile(MatmulTiling& tiling, const Matmul& matmul, const Target
   const int fitting =
       (target.vector_registers - spare - tiling.vectors) / tiling.vectors - int{shifts_a(matmul, tiling)};
   tiling.rows = static_cast<int>(even_piece(volume(matmul.m), std::min({fitting, 6, std::max(target.l1_ways - 2, 4)})));
+  // A last tile of one row waits for its own sums, and takes as long as four rows. That matters among few tiles.
+  constexpr i64 few_rows = 100;
+  if (tiling.rows == 6 && volume(matmul.m) % 6 == 1 && volume(matmul.m) % 5 != 1 && volume(matmul.m) < few_rows)
+    tiling.rows = 5;
 }
 
 /// A tile's rows of A stay in L1 while the block of B streams from L2. Nearby depths differ by under 5%.
@@ -16830,7 +16845,7 @@ class TaskChooser {
     double moving = 1.5 * real(side);  // element by element
     if (lies_along(operand, across)) {
       moving = 2 + vectors;
-    } else if (lies_along(operand, run)) {
+    } else if (runs_along(operand, run)) {
       moving = 2 + 2 * vectors;  // transposed in registers
     }
     return moving + vectors * (work_of(reachable({operand})) - 1) / 2;
@@ -17314,7 +17329,7 @@ class Packer {
     end_ = end;
     base_ = base;
     const bool transposes =
-        !lies_along(panels_.value, panels_.axes.back()) && lies_along(panels_.value, k_blocks_.run());
+        !lies_along(panels_.value, panels_.axes.back()) && runs_along(panels_.value, k_blocks_.run());
     if (transposes && tiling_.segment_length >= tiling_.width) return emit_transposing();
     emit_copying();
   }
@@ -22081,15 +22096,22 @@ inline bool is_depthwise_filter(const Contraction& contraction, const Vector<Sub
          contraction.loops[subscripts[1].major] == 1 && contraction.loops[subscripts[0].major] >= few_channels;
 }
 
-/// `x` stored in `order`. For a GPU's matrix units, a narrow float stays narrow.
+inline bool widens_bytes(Node x) { return x->op == Op::cast && x.dtype() == DType::i32 && bytes_of(x[0].dtype()) == 1; }
+
+/// `x` stored in `order`. Bytes stay bytes for the dot products, and a narrow float stays narrow for a GPU's matrix
+/// units.
 inline Node in_order(Node x, const Ints& order, const Target& target) {
-  if (target.is_gpu() && x->op == Op::cast && is_narrow_float(x[0].dtype()))
+  if (widens_bytes(x) || (target.is_gpu() && x->op == Op::cast && is_narrow_float(x[0].dtype())))
     return remade(x, Op::cast, {in_order(x[0], order, target)});
   return remade(x, Op::contiguous, {x}, {order.begin(), order.end()});
 }
 
 /// A copy of `image` with its padding written out; `subscripts` then need none.
 inline Node padded_image(Node image, const Ints& loops, Vector<Subscript>& subscripts) {
+  if (widens_bytes(image)) {
+    const Node bytes = padded_image(image[0], loops, subscripts);
+    return image.graph().make(Op::cast, image->type, {bytes}, {}, bytes->shape, image->region, image->lengths);
+  }
   Ints shape = image->shape;
   Vector<Window> windows(subscripts.size());
   for (int axis = 0; axis < shape.size(); ++axis) {
@@ -22493,7 +22515,7 @@ inline void mark_invariant_work(Vector<Kernel>& kernels, Buffers& buffers, const
     };
     const Nodes written = kernel.written();
     const bool writes_alone = all_of(written, [&](Node buffer) { return writers[buffer_id(buffer)] == 1; });
-    if (kernel.form == Form::map && writes_alone && is_invariant(kernel.nodes())) {
+    if ((kernel.form == Form::map || kernel.form == Form::reduce) && writes_alone && is_invariant(kernel.nodes())) {
       kernel.invariance = Invariance::all;
       for (const Node buffer : written) buffers.invariant[buffer_id(buffer)] = true;
     } else if (const Optional<Matmul> matmul = as_matmul(kernel); matmul && !is_recomputed(matmul->b)) {
@@ -32400,6 +32422,7 @@ struct Recording {
   Vector<Check> checks;
   u64 draws = 0;
   int last_region = 0;
+  i64 most_packed_bytes = 0;
 
   struct Compiled {
     Ref<const Executable> executable;
@@ -36101,9 +36124,8 @@ class Replay {
     return compiled;
   }
 
-  /// The captured weights of a step that does not train. A large model is not worth holding twice, and has none.
+  /// The captured weights of a step that does not train, unless they are too many.
   [[nodiscard]] Vector<int> invariant_inputs(const Vector<Link>& values, const Bindings& inputs) const {
-    constexpr i64 most_bytes = i64{128} << 20;
     Vector<bool> assigned(recording_.ports.size());
     for (const Recording::Effect& effect : recording_.effects) {
       const Port& port = recording_.ports[effect.port];
@@ -36120,7 +36142,7 @@ class Replay {
       weights.push_back(i);
       bytes += inputs[i]->bytes();
     }
-    return bytes > 0 && bytes <= most_bytes ? weights : Vector<int>();
+    return bytes > 0 && bytes <= recording_.most_packed_bytes ? weights : Vector<int>();
   }
 
   [[nodiscard]] Var output(int position) const {
@@ -36154,21 +36176,28 @@ class Replay {
 
 class RecordingCache {
  public:
+  explicit RecordingCache(i64 most_packed_bytes) : most_packed_bytes_(most_packed_bytes) {}
+
   /// Threads that need the same recording wait for the first to make it.
   Recording& fitting(const Cells& arguments, const TracedCall& callable) {
     const std::lock_guard lock(mutex_);
     for (const Ref<Recording>& recording : all_) {
       if (Replay(*recording, arguments).fits()) return *recording;
     }
-    return *all_.push_back(record(arguments, callable));
+    Recording& made = *all_.push_back(record(arguments, callable));
+    made.most_packed_bytes = most_packed_bytes_;
+    return made;
   }
 
  private:
+  i64 most_packed_bytes_;
   std::mutex mutex_;
   Vector<Ref<Recording>> all_;
 };
 
-TINYGRAD_API Ref<RecordingCache> make_recording_cache() { return Ref<RecordingCache>::make(); }
+TINYGRAD_API Ref<RecordingCache> make_recording_cache(i64 most_packed_bytes) {
+  return Ref<RecordingCache>::make(most_packed_bytes);
+}
 
 TINYGRAD_API Cells call_recorded(RecordingCache& recordings, const Cells& arguments, const TracedCall& callable) {
   for (const Ref<Cell>& argument : arguments) require_handle(argument);
