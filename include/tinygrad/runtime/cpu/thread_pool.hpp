@@ -63,16 +63,25 @@ class ThreadPool {
   }
 
  private:
+  /// A stretch of a job's tasks. Each thread starts on the same share of every job, and so finds in its own cache much
+  /// of what the last kernel wrote.
+  struct Share {
+    alignas(cache_line_bytes) std::atomic<i64> next = 0;
+    i64 end = 0;
+  };
+  static constexpr int most_shares = 16;  // Each thread looks into all of them.
+
   /// All that the threads share. It starts as zeros, and lives in a page that `fork` zeroes in the child,
   /// which so finds a free pool with no workers, and starts its own.
   struct Board {
     alignas(cache_line_bytes) WatchedWord round;  ///< odd while `job` is open to workers
     PoolJob job;
     std::atomic<bool> stopping = false;
-    alignas(cache_line_bytes) std::atomic<i64> next_task = 0;
-    WatchedWord helpers;  ///< workers that may be reading `job`
+    Share shares[most_shares];
+    alignas(cache_line_bytes) WatchedWord helpers;  ///< workers that may be reading `job`
     alignas(cache_line_bytes) std::atomic<bool> taken = false;
     int started = 0;
+    std::atomic<int> numbered = 0;  ///< workers
   };
 
   /// macOS cannot zero the page, so there a forked child leaves the board alone and has no workers.
@@ -91,38 +100,52 @@ class ThreadPool {
     const auto wanted = static_cast<int>(std::min<i64>(job.tasks, threads()) - 1);
     if (board_.started < wanted) start_workers(wanted);
     board_.job = job;
-    board_.next_task.store(0, std::memory_order_relaxed);
+    for (int i = 0, count = shares_of(job); i < count; ++i) {
+      board_.shares[i].next.store(job.tasks * i / count, std::memory_order_relaxed);
+      board_.shares[i].end = job.tasks * (i + 1) / count;
+    }
     ++board_.round.value;
     board_.round.wake(wanted);
-    take_tasks(job, scratch);
+    take_tasks(job, scratch, 0);
     // Closing the round turns latecomers away, so a worker that gets no CPU holds nobody up.
     ++board_.round.value;
     for (std::uint32_t left = board_.helpers.value; left != 0;) left = board_.helpers.await_change(left);
   }
 
-  /// Takes runs of neighbouring tasks, which share cache lines and prefetches. Runs shrink so that all end together.
-  void take_tasks(const PoolJob& job, void* scratch) {
-    i64 first = board_.next_task.load(std::memory_order_relaxed);
-    while (first < job.tasks) {
-      const i64 end = first + std::max<i64>((job.tasks - first) / (3 * threads()), 1);
-      if (!board_.next_task.compare_exchange_weak(first, end, std::memory_order_relaxed)) continue;
-      for (; first < end; ++first) call(job, first, scratch);
+  [[nodiscard]] int shares_of(const PoolJob& job) const {
+    return static_cast<int>(std::min<i64>(job.tasks, std::min(threads(), most_shares)));
+  }
+
+  /// Takes runs of neighbouring tasks, which share cache lines and prefetches, from the thread's own share and then
+  /// from the others. Runs shrink so that all end together.
+  void take_tasks(const PoolJob& job, void* scratch, int thread) {
+    const int count = shares_of(job);
+    const i64 runs = 3 * ceil_div(threads(), count);
+    for (int turn = 0; turn < count; ++turn) {
+      Share& share = board_.shares[(thread + turn) % count];
+      i64 first = share.next.load(std::memory_order_relaxed);
+      while (first < share.end) {
+        const i64 end = first + std::max<i64>((share.end - first) / runs, 1);
+        if (!share.next.compare_exchange_weak(first, end, std::memory_order_relaxed)) continue;
+        for (; first < end; ++first) call(job, first, scratch);
+      }
     }
   }
 
-  void help(std::uint32_t round) {
+  void help(std::uint32_t round, int thread) {
     ++board_.helpers.value;
     if (board_.round.value == round) {
       const PoolJob job = board_.job;
-      if (void* scratch = scratch_.reserve(job.scratch_bytes)) take_tasks(job, scratch);
+      if (void* scratch = scratch_.reserve(job.scratch_bytes)) take_tasks(job, scratch, thread);
     }
     if (--board_.helpers.value == 0) board_.helpers.wake(1);
   }
 
   static void* work(void* owner) {
     ThreadPool& pool = *static_cast<ThreadPool*>(owner);
+    const int thread = ++pool.board_.numbered;
     for (std::uint32_t round = 0; !pool.board_.stopping; round = pool.board_.round.await_change(round)) {
-      if (round % 2 == 1) pool.help(round);
+      if (round % 2 == 1) pool.help(round, thread);
     }
     return nullptr;
   }
