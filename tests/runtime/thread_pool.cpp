@@ -51,9 +51,9 @@ bool is_asleep(pid_t thread) {
 }  // namespace
 
 TEST_CASE("the pool runs every task once") {
-  for (const int threads : {1, 2, 5}) {
+  for (const int threads : {1, 2, 5, 19}) {
     ThreadPool pool(threads);
-    for (const i64 tasks : {0, 1, 2, 3, 1000}) CHECK(runs_each_task_once(pool, tasks));
+    for (const i64 tasks : {0, 1, 2, 3, 17, 1000}) CHECK(runs_each_task_once(pool, tasks));
   }
 }
 

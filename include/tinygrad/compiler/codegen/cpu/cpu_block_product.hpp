@@ -32,7 +32,7 @@ inline i64 tiles_per_task(i64 tiles, i64 wanted, i64 threads) {
   return ceil_div(tiles, round_up(ceil_div(tiles, std::max<i64>(wanted, 1)), threads));
 }
 
-/// The sizes were measured on one AVX2 processor, but for the tiles of 32 registers.
+/// The sizes were measured on one processor with AVX2, and one with AVX-512 VNNI.
 inline BlockTiling choose_block_tiling(const Kernel& kernel, const Target& target) {
   const BlockProduct product(kernel);
   const i64 rows = volume(product.rows);

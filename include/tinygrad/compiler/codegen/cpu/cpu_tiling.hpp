@@ -71,7 +71,7 @@ inline std::string describe(const CpuTiling& any) {
   }
   if (const Optional<StencilTiling>& tiling = any.stencil) {
     return text_of("stencil tile ", tiling->tile, ", ", tiling->channels, " channels, task ", tiling->task_rows,
-                   " rows");
+                   " rows", tiling->in_registers ? ", in registers" : "");
   }
   if (const Optional<AttentionTiling>& tiling = any.attention) {
     if (tiling->by_rows) return "a query at a time";

@@ -5,7 +5,8 @@
 //       for each inner point but the run, for each tile of the run:  sweep the channels, adding to totals in scratch
 //       epilogue
 //
-// A sweep step is straight-line code over one tile of each axis, so neighbours share their loads.
+// A small window needs no scratch: there the channels go outside the inner points, and the totals stay in registers.
+// A step is straight-line code over one tile of each axis, so neighbours share their loads.
 #pragma once
 
 #include <span>
@@ -22,6 +23,7 @@ struct StencilTiling {
   i64 channels = 1;  ///< in a block
   i64 task_rows = 1;
   i64 least_fetched_bytes = 0;  ///< a smaller tensor is not prefetched
+  bool in_registers = false;
 };
 
 /// Axes along which only the image moves go inside a long sum, so that a weight gradient reads its operands once.
@@ -35,7 +37,10 @@ inline int stencil_task_axes(const Kernel& kernel, const Stencil& stencil) {
 
 inline StencilTiling choose_stencil_tiling(const Kernel& kernel, const Stencil& stencil, const Target& target) {
   constexpr i64 least_task_products = 1 << 17;
-  StencilTiling tiling{.width = lanes_for(kernel, target), .least_fetched_bytes = target.l2_bytes};
+  constexpr i64 largest_window = 16;  // A larger one spends its time on products either way.
+  // A tensor that the last cache still holds comes sooner without prefetching.
+  StencilTiling tiling{.width = lanes_for(kernel, target), .least_fetched_bytes = 8 * target.l2_bytes};
+  tiling.in_registers = volume(kernel.inner) <= largest_window;
   const i64 channels = extent_of(kernel.outer.back());
   tiling.channels = round_up(even_piece(channels, target.l1_bytes / 200), tiling.width);
   const i64 rows = volume({kernel.outer.begin(), kernel.outer.begin() + stencil_task_axes(kernel, stencil)});
@@ -67,7 +72,10 @@ class StencilTiler {
     builder_.when(row(kernel_.is_live(rows_)));
     const Node block = builder_.loop(ceil_div(extent_of(kernel_.outer.back()), tiling_.channels));
     const AxisPiece channels{kernel_.outer.back(), block, tiling_.channels, tiling_.width, 1};
-    for_each_tile(stencil_.slide, [&](const Tile& slide) { emit_tile(row, slide, channels); });
+    for_each_tile(stencil_.slide, [&](const Tile& slide) {
+      if (!tiling_.in_registers) return emit_sweeps(row, slide, channels);
+      channels.for_each(builder_, row, [&](const LaneGroups& lane_groups) { emit_window(lane_groups[0], slide); });
+    });
     builder_.finish(program_);
   }
 
@@ -110,7 +118,29 @@ class StencilTiler {
                 (flat_index(graph_, taps_) * tiling_.tile + place_in_tile) * tiling_.channels + channels.offset());
   }
 
-  void emit_tile(const Point& row, const Tile& slide, const AxisPiece& channels) {
+  void emit_window(const LaneGroup& lane_group, const Tile& slide) {
+    Lanes lanes(graph_, tiling_.width, lane_group.count);
+    const Nodes sums = builder_.declare(Nodes(slide.count, lanes.spread(constant_like(stencil_.sum, 0))));
+    const auto sum_at = [&](i64 place) { return extract(sums[place], lanes.lane()); };
+    {
+      const FunctionBuilder::Nest nest(builder_);
+      const Point inner = lane_group.point.with_live_loops(builder_, kernel_, all_but_last(kernel_.inner));
+      for_each_tile(stencil_.run, [&](const Tile& run) {
+        builder_.when(inner(inside_));
+        if (lane_group.count > 1) emit_prefetch({inner, lane_group.count}, slide, run);
+        Nodes updated;
+        for (i64 place = 0; place < slide.count; ++place)
+          updated.push_back(lanes.vector(plus_run(sum_at(place), inner.with(stencil_.slide, slide.start + place), run)));
+        builder_.assign(sums, updated);
+      });
+    }
+    for (i64 place = 0; place < slide.count; ++place) {
+      const Point point = lane_group.point.with(stencil_.slide, slide.start + place);
+      lanes.store(builder_, point.with(stencil_.sum, sum_at(place))(kernel_.stores));
+    }
+  }
+
+  void emit_sweeps(const Point& row, const Tile& slide, const AxisPiece& channels) {
     const auto for_each_total = [&](FunctionRef<Vector<Store>(Node)> stores) {
       const FunctionBuilder::Nest nest(builder_);
       const Point tap = row.with_loops(builder_, taps_);
@@ -162,16 +192,19 @@ class StencilTiler {
     Vector<Store> updates;
     for (i64 place = 0; place < slide.count; ++place) {
       const Node slot = lane_group.point(total(builder_.index(place), channels));
-      Node sum = slot;
-      for (i64 step = 0; step < run.count; ++step) {
-        const Point point =
-            lane_group.point.with(stencil_.slide, slide.start + place).with(stencil_.run, run.start + step);
-        const Node image = point(stencil_.image);
-        if (!is_literal(image, 0)) sum = fused(image, point(stencil_.factor), sum);
-      }
-      updates.push_back({slot, sum});
+      updates.push_back({slot, plus_run(slot, lane_group.point.with(stencil_.slide, slide.start + place), run)});
     }
     Lanes(graph_, tiling_.width, lane_group.count).store(builder_, updates);
+  }
+
+  /// `sum` and the products of one tile of the run.
+  [[nodiscard]] Node plus_run(Node sum, const Point& start, const Tile& run) const {
+    for (i64 step = 0; step < run.count; ++step) {
+      const Point point = start.with(stencil_.run, run.start + step);
+      const Node image = point(stencil_.image);
+      if (!is_literal(image, 0)) sum = fused(image, point(stencil_.factor), sum);
+    }
+    return sum;
   }
 
   Kernel kernel_;
