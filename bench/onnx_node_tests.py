@@ -22,11 +22,11 @@ import onnxruntime
 import safetensors.numpy
 from onnx import numpy_helper
 from processes import BENCH, add_program_option, output_of, user_cache
-from tables import markdown_table
 
 WHEEL = "onnx==1.20.1"  # Later ones carry no tests.
 TABLE = BENCH.parent / "docs" / "onnx-operators.md"
 RANDOM = re.compile(r"test_(bernoulli|training_dropout)(?!_zero_ratio)")
+NARROW_TYPE = re.compile(r"the type (float[48]|u?int[24]$).*")
 FILE_TYPES = {"BOOL": "bool", "BF16": "bfloat16"} | {
     f"{kind[0].upper()}{bits}": f"{kind}{bits}" for kind in ("float", "int", "uint") for bits in (8, 16, 32, 64)
 }
@@ -88,7 +88,7 @@ def difference(got: dict[str, np.ndarray], expected: dict[str, np.ndarray]) -> s
 def peer_misses(model: Path, inputs: dict[str, np.ndarray], expected: dict[str, np.ndarray]) -> bool:
     try:
         results = onnxruntime.InferenceSession(model).run(None, inputs)
-    except Exception:  # noqa: BLE001 - Its errors have no common base.
+    except Exception:  # Its errors have no common base.
         return False
     return bool(difference(dict(zip(expected, results, strict=True)), expected))
 
@@ -119,7 +119,9 @@ def run_test(program: Path, folder: Path) -> Result:
         return Result(folder.name, operator, Outcome.PASSED)
     if RANDOM.match(folder.name):
         return Result(folder.name, operator, Outcome.RANDOM)
-    return Result(folder.name, operator, Outcome.DISPUTED if peer_misses(model, inputs, expected) else Outcome.WRONG, detail)
+    return Result(
+        folder.name, operator, Outcome.DISPUTED if peer_misses(model, inputs, expected) else Outcome.WRONG, detail
+    )
 
 
 def causes(results: list[Result]) -> str:
@@ -127,9 +129,9 @@ def causes(results: list[Result]) -> str:
     for result in results:
         listed = result.detail.splitlines()[1:] or [result.detail.partition('": ')[2] or result.detail]
         if result.outcome is Outcome.REFUSED:
-            found |= {re.sub(r"the type (float[48]|u?int[24]$).*", "types of 8-bit floats or fewer bits", line.strip()) for line in listed}
+            found |= {NARROW_TYPE.sub("8-bit floats, and types of fewer bits", line.strip()) for line in listed}
         elif result.outcome is not Outcome.PASSED:
-            found.add(f"some {result.outcome.value}")
+            found.add(f"they {result.outcome.value}")
     return "; ".join(sorted(found))
 
 
@@ -146,15 +148,15 @@ def manual_page(results: list[Result], summary: str) -> str:
         elif all(re.search(rf"the operator (\S+\.)?{operator}\b", result.detail) for result in own):
             missing.append(operator)
         else:
-            rows.append([operator, f"{passed} of {len(own)}", causes(own)])
+            rows.append(f"| {operator} | {passed} of {len(own)} | {causes(own)} |")
     return "\n\n".join(
         [
             "# ONNX operators",
-            f"`bench/run onnx_nodes` writes this page from the node tests of `{WHEEL}`. {summary}",
+            textwrap.fill(f"`bench/run onnx_nodes` writes this page from the node tests of `{WHEEL}`. {summary}", 120),
             "## All tests pass",
             textwrap.fill(", ".join(whole) + ".", 120),
             "## Supported in part",
-            markdown_table(["operator", "tests that pass", "the others"], rows),
+            "\n".join(["| operator | tests that pass | the others |", "|---|--:|---|", *rows]),
             "## Not supported",
             textwrap.fill(", ".join(missing) + ".", 120) + "\n",
         ]
@@ -175,7 +177,8 @@ def main() -> None:
                 print(f"{result.name}: {result.outcome.name.lower()}: {' '.join(result.detail.split())}", flush=True)
             results.append(result)
     counts = collections.Counter(result.outcome for result in results)
-    summary = f"Of {len(results):,}, " + ", ".join(f"{counts[each]:,} {each.value}" for each in Outcome if counts[each]) + "."
+    shares = ", ".join(f"{counts[outcome]:,} {outcome.value}" for outcome in Outcome if counts[outcome])
+    summary = f"Of {len(results):,}, {shares}."
     print(summary)
     if counts[Outcome.WRONG] or counts[Outcome.CRASHED]:
         sys.exit(1)

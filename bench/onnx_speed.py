@@ -13,7 +13,7 @@ from pathlib import Path
 
 import numpy as np
 import safetensors.numpy
-from processes import BENCH, RunError, add_program_option, output_of, report_of, user_cache
+from processes import BENCH, Command, RunError, add_program_option, output_of, report_of, user_cache
 from tables import markdown_table
 from timing import positive
 
@@ -44,9 +44,11 @@ def compare(path: Path, program: Path, threads: int, rounds: int) -> Comparison:
     with tempfile.TemporaryDirectory() as folder:
         ours, theirs = Path(folder, "ours"), Path(folder, "theirs")
         for _ in range(rounds):
-            text = output_of([program, *files, "--output", ours, "--seconds", "1.5"], {"TINYGRAD_THREADS": str(threads)})
+            text = output_of(
+                [program, *files, "--output", ours, "--seconds", "1.5"], {"TINYGRAD_THREADS": str(threads)}
+            )
             first, median = map(float, re.findall(r"^(?:first result after|median) ([\d.]+)", text, re.MULTILINE))
-            peer = [sys.executable, "-B", BENCH / "peer_onnx_file.py", "--threads", str(threads)]
+            peer: Command = [sys.executable, "-B", BENCH / "peer_onnx_file.py", "--threads", str(threads)]
             found.theirs_ms = min(found.theirs_ms, report_of([*peer, *files, "--output", theirs], ["ms"])[0]["ms"])
             found.ours_ms, found.first_result_s = min(found.ours_ms, median), min(found.first_result_s, first)
         results = safetensors.numpy.load_file(ours)

@@ -78,7 +78,9 @@ def user_cache() -> Path:
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
 
 
-def peer_python(*, with_tinygrad: bool = False, with_onnx: bool = False, with_onnx_files: bool = False, with_llama: bool = False) -> Path:
+def peer_python(
+    *, with_tinygrad: bool = False, with_onnx: bool = False, with_onnx_files: bool = False, with_llama: bool = False
+) -> Path:
     """The interpreter of a virtual environment in the user's cache folder, after installing what it lacks."""
     folder = user_cache() / "tinygrad-peer"
     python = folder / "bin" / "python"

@@ -69,7 +69,14 @@ class Encoder(nn.Module):
 
 def export(model, name, inputs, **options):
     path = FILES / f"{name}.onnx"
-    torch.onnx.export(model.eval(), tuple(map(torch.tensor, inputs.values())), path, input_names=[*inputs], output_names=["y"], **options)
+    torch.onnx.export(
+        model.eval(),
+        tuple(map(torch.tensor, inputs.values())),
+        path,
+        input_names=[*inputs],
+        output_names=["y"],
+        **options,
+    )
     exported = onnx.load(path)
     graph = exported.graph
     for part in (graph, *graph.node, *graph.value_info, *graph.input, *graph.output, *graph.initializer):
@@ -97,7 +104,15 @@ def encoders():
 
 def classifier():
     """With the losses of five steps of SGD, and the first gradient of the images."""
-    model = nn.Sequential(nn.Conv2d(2, 4, 3, padding=1), nn.BatchNorm2d(4), nn.ReLU6(), nn.MaxPool2d(2), nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(4, 3))
+    model = nn.Sequential(
+        nn.Conv2d(2, 4, 3, padding=1),
+        nn.BatchNorm2d(4),
+        nn.ReLU6(),
+        nn.MaxPool2d(2),
+        nn.AdaptiveAvgPool2d(1),
+        nn.Flatten(),
+        nn.Linear(4, 3),
+    )
     model(torch.randn(8, 2, 6, 6))
     cases = [{"images": floats(*shape)} for shape in ((4, 2, 6, 6), (2, 2, 6, 6), (3, 2, 8, 6))]
     axes = {"images": {0: "batch", 2: "height"}}
@@ -122,7 +137,11 @@ def main():
     encoders()
     classifier()
     image, rows = floats(2, 4, 5, 6), floats(3, 2, 4)
-    recurrent = {f"{kind}_{part}": floats(2, gates * 3, size) for kind, gates in (("lstm", 4), ("gru", 3)) for part, size in (("w", 4), ("r", 3))}
+    recurrent = {
+        f"{kind}_{part}": floats(2, gates * 3, size)
+        for kind, gates in (("lstm", 4), ("gru", 3))
+        for part, size in (("w", 4), ("r", 3))
+    }
     written(
         "operators",
         {"x": rows, "image": image, "places": integers(-3, 3, 3, 2), "grid": floats(2, 3, 3, 2)},
@@ -146,7 +165,11 @@ def main():
     written("stages", *({"x": floats(2, 6), "shape": np.array(shape)} for shape in ([3, 4], [4, 3], [3, 4])))
     written("control", *({"x": floats(3, 2), "choice": np.array(choice)} for choice in (True, False)))
     sizes = ((2, 3), (1, 2), (4, 5))
-    written("joined", *({"x": floats(*size, 6), "places": np.array([1, -1, -2])} for size in sizes), weights={"matrix": floats(6, 6)})
+    written(
+        "joined",
+        *({"x": floats(*size, 6), "places": np.array([1, -1, -2])} for size in sizes),
+        weights={"matrix": floats(6, 6)},
+    )
     beside = {"save_as_external_data": True, "location": "external.data", "size_threshold": 0}
     written("external", {"x": floats(2, 3)}, weights={"w": floats(3, 3), "b": floats(3)}, **beside)
     for name in ("unsupported", "cycle", "absurd", "recursive", "noise"):
