@@ -17702,7 +17702,7 @@ inline i64 tiles_per_task(i64 tiles, i64 wanted, i64 threads) {
   return ceil_div(tiles, round_up(ceil_div(tiles, std::max<i64>(wanted, 1)), threads));
 }
 
-/// The sizes were measured on one AVX2 processor, but for the tiles of 32 registers.
+/// The sizes were measured on one processor with AVX2, and one with AVX-512 VNNI.
 inline BlockTiling choose_block_tiling(const Kernel& kernel, const Target& target) {
   const BlockProduct product(kernel);
   const i64 rows = volume(product.rows);
@@ -18284,7 +18284,8 @@ TINYGRAD_END_COLD
 //       for each inner point but the run, for each tile of the run:  sweep the channels, adding to totals in scratch
 //       epilogue
 //
-// A sweep step is straight-line code over one tile of each axis, so neighbours share their loads.
+// A small window needs no scratch: there the channels go outside the inner points, and the totals stay in registers.
+// A step is straight-line code over one tile of each axis, so neighbours share their loads.
 
 #include <span>
 
@@ -18297,6 +18298,7 @@ struct StencilTiling {
   i64 channels = 1;  ///< in a block
   i64 task_rows = 1;
   i64 least_fetched_bytes = 0;  ///< a smaller tensor is not prefetched
+  bool in_registers = false;
 };
 
 /// Axes along which only the image moves go inside a long sum, so that a weight gradient reads its operands once.
@@ -18310,7 +18312,10 @@ inline int stencil_task_axes(const Kernel& kernel, const Stencil& stencil) {
 
 inline StencilTiling choose_stencil_tiling(const Kernel& kernel, const Stencil& stencil, const Target& target) {
   constexpr i64 least_task_products = 1 << 17;
-  StencilTiling tiling{.width = lanes_for(kernel, target), .least_fetched_bytes = target.l2_bytes};
+  constexpr i64 largest_window = 16;  // A larger one spends its time on products either way.
+  // A tensor that the last cache still holds comes sooner without prefetching.
+  StencilTiling tiling{.width = lanes_for(kernel, target), .least_fetched_bytes = 8 * target.l2_bytes};
+  tiling.in_registers = volume(kernel.inner) <= largest_window;
   const i64 channels = extent_of(kernel.outer.back());
   tiling.channels = round_up(even_piece(channels, target.l1_bytes / 200), tiling.width);
   const i64 rows = volume({kernel.outer.begin(), kernel.outer.begin() + stencil_task_axes(kernel, stencil)});
@@ -18342,7 +18347,10 @@ class StencilTiler {
     builder_.when(row(kernel_.is_live(rows_)));
     const Node block = builder_.loop(ceil_div(extent_of(kernel_.outer.back()), tiling_.channels));
     const AxisPiece channels{kernel_.outer.back(), block, tiling_.channels, tiling_.width, 1};
-    for_each_tile(stencil_.slide, [&](const Tile& slide) { emit_tile(row, slide, channels); });
+    for_each_tile(stencil_.slide, [&](const Tile& slide) {
+      if (!tiling_.in_registers) return emit_sweeps(row, slide, channels);
+      channels.for_each(builder_, row, [&](const LaneGroups& lane_groups) { emit_window(lane_groups[0], slide); });
+    });
     builder_.finish(program_);
   }
 
@@ -18385,7 +18393,29 @@ class StencilTiler {
                 (flat_index(graph_, taps_) * tiling_.tile + place_in_tile) * tiling_.channels + channels.offset());
   }
 
-  void emit_tile(const Point& row, const Tile& slide, const AxisPiece& channels) {
+  void emit_window(const LaneGroup& lane_group, const Tile& slide) {
+    Lanes lanes(graph_, tiling_.width, lane_group.count);
+    const Nodes sums = builder_.declare(Nodes(slide.count, lanes.spread(constant_like(stencil_.sum, 0))));
+    const auto sum_at = [&](i64 place) { return extract(sums[place], lanes.lane()); };
+    {
+      const FunctionBuilder::Nest nest(builder_);
+      const Point inner = lane_group.point.with_live_loops(builder_, kernel_, all_but_last(kernel_.inner));
+      for_each_tile(stencil_.run, [&](const Tile& run) {
+        builder_.when(inner(inside_));
+        if (lane_group.count > 1) emit_prefetch({inner, lane_group.count}, slide, run);
+        Nodes updated;
+        for (i64 place = 0; place < slide.count; ++place)
+          updated.push_back(lanes.vector(plus_run(sum_at(place), inner.with(stencil_.slide, slide.start + place), run)));
+        builder_.assign(sums, updated);
+      });
+    }
+    for (i64 place = 0; place < slide.count; ++place) {
+      const Point point = lane_group.point.with(stencil_.slide, slide.start + place);
+      lanes.store(builder_, point.with(stencil_.sum, sum_at(place))(kernel_.stores));
+    }
+  }
+
+  void emit_sweeps(const Point& row, const Tile& slide, const AxisPiece& channels) {
     const auto for_each_total = [&](FunctionRef<Vector<Store>(Node)> stores) {
       const FunctionBuilder::Nest nest(builder_);
       const Point tap = row.with_loops(builder_, taps_);
@@ -18437,16 +18467,19 @@ class StencilTiler {
     Vector<Store> updates;
     for (i64 place = 0; place < slide.count; ++place) {
       const Node slot = lane_group.point(total(builder_.index(place), channels));
-      Node sum = slot;
-      for (i64 step = 0; step < run.count; ++step) {
-        const Point point =
-            lane_group.point.with(stencil_.slide, slide.start + place).with(stencil_.run, run.start + step);
-        const Node image = point(stencil_.image);
-        if (!is_literal(image, 0)) sum = fused(image, point(stencil_.factor), sum);
-      }
-      updates.push_back({slot, sum});
+      updates.push_back({slot, plus_run(slot, lane_group.point.with(stencil_.slide, slide.start + place), run)});
     }
     Lanes(graph_, tiling_.width, lane_group.count).store(builder_, updates);
+  }
+
+  /// `sum` and the products of one tile of the run.
+  [[nodiscard]] Node plus_run(Node sum, const Point& start, const Tile& run) const {
+    for (i64 step = 0; step < run.count; ++step) {
+      const Point point = start.with(stencil_.run, run.start + step);
+      const Node image = point(stencil_.image);
+      if (!is_literal(image, 0)) sum = fused(image, point(stencil_.factor), sum);
+    }
+    return sum;
   }
 
   Kernel kernel_;
@@ -18523,7 +18556,7 @@ inline std::string describe(const CpuTiling& any) {
   }
   if (const Optional<StencilTiling>& tiling = any.stencil) {
     return text_of("stencil tile ", tiling->tile, ", ", tiling->channels, " channels, task ", tiling->task_rows,
-                   " rows");
+                   " rows", tiling->in_registers ? ", in registers" : "");
   }
   if (const Optional<AttentionTiling>& tiling = any.attention) {
     if (tiling->by_rows) return "a query at a time";
@@ -25609,16 +25642,25 @@ class ThreadPool {
   }
 
  private:
+  /// A stretch of a job's tasks. Each thread starts on the same share of every job, and so finds in its own cache much
+  /// of what the last kernel wrote.
+  struct Share {
+    alignas(cache_line_bytes) std::atomic<i64> next = 0;
+    i64 end = 0;
+  };
+  static constexpr int most_shares = 16;  // Each thread looks into all of them.
+
   /// All that the threads share. It starts as zeros, and lives in a page that `fork` zeroes in the child,
   /// which so finds a free pool with no workers, and starts its own.
   struct Board {
     alignas(cache_line_bytes) WatchedWord round;  ///< odd while `job` is open to workers
     PoolJob job;
     std::atomic<bool> stopping = false;
-    alignas(cache_line_bytes) std::atomic<i64> next_task = 0;
-    WatchedWord helpers;  ///< workers that may be reading `job`
+    Share shares[most_shares];
+    alignas(cache_line_bytes) WatchedWord helpers;  ///< workers that may be reading `job`
     alignas(cache_line_bytes) std::atomic<bool> taken = false;
     int started = 0;
+    std::atomic<int> numbered = 0;  ///< workers
   };
 
   /// macOS cannot zero the page, so there a forked child leaves the board alone and has no workers.
@@ -25637,38 +25679,52 @@ class ThreadPool {
     const auto wanted = static_cast<int>(std::min<i64>(job.tasks, threads()) - 1);
     if (board_.started < wanted) start_workers(wanted);
     board_.job = job;
-    board_.next_task.store(0, std::memory_order_relaxed);
+    for (int i = 0, count = shares_of(job); i < count; ++i) {
+      board_.shares[i].next.store(job.tasks * i / count, std::memory_order_relaxed);
+      board_.shares[i].end = job.tasks * (i + 1) / count;
+    }
     ++board_.round.value;
     board_.round.wake(wanted);
-    take_tasks(job, scratch);
+    take_tasks(job, scratch, 0);
     // Closing the round turns latecomers away, so a worker that gets no CPU holds nobody up.
     ++board_.round.value;
     for (std::uint32_t left = board_.helpers.value; left != 0;) left = board_.helpers.await_change(left);
   }
 
-  /// Takes runs of neighbouring tasks, which share cache lines and prefetches. Runs shrink so that all end together.
-  void take_tasks(const PoolJob& job, void* scratch) {
-    i64 first = board_.next_task.load(std::memory_order_relaxed);
-    while (first < job.tasks) {
-      const i64 end = first + std::max<i64>((job.tasks - first) / (3 * threads()), 1);
-      if (!board_.next_task.compare_exchange_weak(first, end, std::memory_order_relaxed)) continue;
-      for (; first < end; ++first) call(job, first, scratch);
+  [[nodiscard]] int shares_of(const PoolJob& job) const {
+    return static_cast<int>(std::min<i64>(job.tasks, std::min(threads(), most_shares)));
+  }
+
+  /// Takes runs of neighbouring tasks, which share cache lines and prefetches, from the thread's own share and then
+  /// from the others. Runs shrink so that all end together.
+  void take_tasks(const PoolJob& job, void* scratch, int thread) {
+    const int count = shares_of(job);
+    const i64 runs = 3 * ceil_div(threads(), count);
+    for (int turn = 0; turn < count; ++turn) {
+      Share& share = board_.shares[(thread + turn) % count];
+      i64 first = share.next.load(std::memory_order_relaxed);
+      while (first < share.end) {
+        const i64 end = first + std::max<i64>((share.end - first) / runs, 1);
+        if (!share.next.compare_exchange_weak(first, end, std::memory_order_relaxed)) continue;
+        for (; first < end; ++first) call(job, first, scratch);
+      }
     }
   }
 
-  void help(std::uint32_t round) {
+  void help(std::uint32_t round, int thread) {
     ++board_.helpers.value;
     if (board_.round.value == round) {
       const PoolJob job = board_.job;
-      if (void* scratch = scratch_.reserve(job.scratch_bytes)) take_tasks(job, scratch);
+      if (void* scratch = scratch_.reserve(job.scratch_bytes)) take_tasks(job, scratch, thread);
     }
     if (--board_.helpers.value == 0) board_.helpers.wake(1);
   }
 
   static void* work(void* owner) {
     ThreadPool& pool = *static_cast<ThreadPool*>(owner);
+    const int thread = ++pool.board_.numbered;
     for (std::uint32_t round = 0; !pool.board_.stopping; round = pool.board_.round.await_change(round)) {
-      if (round % 2 == 1) pool.help(round);
+      if (round % 2 == 1) pool.help(round, thread);
     }
     return nullptr;
   }

@@ -254,7 +254,7 @@ class OnnxRunner {
         shape.push_back(extent < 0 ? bounds_.find(name)->second : extent);
       }
       const detail::Var x =
-          detail::ops::zeros(detail::onnx::NodeCall::shape(shape), *detail::onnx::element_type(declared.type).dtype);
+          detail::ops::zeros(detail::onnx::checked_shape(shape), *detail::onnx::element_type(declared.type).dtype);
       zeros.emplace(declared.name, detail::any_tensor(detail::make_cell(x)));
     }
     return zeros;

@@ -1,6 +1,7 @@
 // Each form of kernel, at sizes that reach each path of its tiling: whole vectors and ragged edges, one group and many.
 #include "against_cpu.hpp"
 #include "support/quantized.hpp"
+#include "tinygrad/graph/ops/ranking.hpp"
 
 namespace tinygrad::detail {
 namespace {

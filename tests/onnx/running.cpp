@@ -51,7 +51,7 @@ TEST_CASE("onnx: with bounds one compilation serves all sizes, from either of Py
   for (const std::string name : {"encoder_torchscript", "encoder_dynamo"}) {
     INFO(name);
     const nn::OnnxRunner model = onnx_model(name, {.bounds = {{"batch", 4}, {"length", 12}}});
-    for (const auto& [dimension, planned] : model.dimensions()) CHECK_MESSAGE(planned.is_bounded, planned.reason);
+    for (const auto& named : model.dimensions()) CHECK_MESSAGE(named.second.is_bounded, named.second.reason);
     OnnxCase(name).check(model);
     const std::int64_t compiles = counters().compiles;
     for (const int number : {1, 2, 3}) OnnxCase(name, number).check(model);
@@ -62,7 +62,7 @@ TEST_CASE("onnx: with bounds one compilation serves all sizes, from either of Py
 TEST_CASE("onnx: bounds pass through a reshape that joins axes") {
   const nn::OnnxRunner model = onnx_model("joined", {.bounds = {{"batch", 4}, {"length", 5}}});
   for (const int number : {0, 1, 2}) OnnxCase("joined", number).check(model);
-  for (const auto& [dimension, planned] : model.dimensions()) CHECK_MESSAGE(planned.is_bounded, planned.reason);
+  for (const auto& named : model.dimensions()) CHECK_MESSAGE(named.second.is_bounded, named.second.reason);
 }
 
 TEST_CASE("onnx: a model takes bounded tensors inside jit") {

@@ -162,16 +162,16 @@ TEST_CASE("config.json is read in its older spelling, and what Llama cannot foll
     check_error([&] { from_folder(folder / "."); }, {"config.json", cause});
   };
   check_refused("\"llama3\"", "\"yarn\"", "\"yarn\"");
-  check_refused("\"llama\"", "\"gemma\"", "\"gemma\"");
-  check_refused("\"silu\"", "\"gelu\"", "\"gelu\"");
-  check_refused("\"llama\"", "\"mistral\", \"sliding_window\": 16", "sliding window of 16");
-  check_refused("\"llama\"", "\"llama\", \"partial_rotary_factor\": 0.5", "partial_rotary_factor");
-  check_refused("\"num_attention_heads\": 4", "\"num_attention_heads\": 2", "2 heads");
-  check_refused("\"tie_word_embeddings\": true", "\"tie_word_embeddings\": false", "no lm_head.weight");
-  check_refused("\"rms_norm_eps\": 0.01", "\"rms_norm_eps\": \"small\"", "must be a number");
+  check_refused(R"("llama")", R"("gemma")", R"("gemma")");
+  check_refused(R"("silu")", R"("gelu")", R"("gelu")");
+  check_refused(R"("llama")", R"("mistral", "sliding_window": 16)", "sliding window of 16");
+  check_refused(R"("llama")", R"("llama", "partial_rotary_factor": 0.5)", "partial_rotary_factor");
+  check_refused(R"("num_attention_heads": 4)", R"("num_attention_heads": 2)", "2 heads");
+  check_refused(R"("tie_word_embeddings": true)", R"("tie_word_embeddings": false)", "no lm_head.weight");
+  check_refused(R"("rms_norm_eps": 0.01)", R"("rms_norm_eps": "small")", "must be a number");
   check_refused("}", "", "malformed JSON");
 
-  copy_with(folder, "\"rope_parameters\"", "\"rope_theta\": 1e2, \"rope_scaling\"");
+  copy_with(folder, R"("rope_parameters")", R"("rope_theta": 1e2, "rope_scaling")");
   check_same(stored_part(from_folder(folder / ".")(tokens_of("llama"))), expected("llama").at("logits"), in_floats);
 }
 

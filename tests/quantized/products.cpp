@@ -76,7 +76,7 @@ void check_widening() {
     each.bits = static_cast<std::uint16_t>(wanted.size());
     const int exponent = each.bits >> 10 & 31;
     const int fraction = each.bits & 1023;
-    const double beyond = fraction == 0 ? infinity : not_a_number;
+    const double beyond = (fraction == 0 ? 1.0 : 0.0) * infinity;  // or NaN
     const double size =
         exponent == 31 ? beyond : std::ldexp(fraction + (exponent > 0 ? 1024 : 0), std::max(exponent, 1) - 25);
     wanted.push_back(each.bits >= 0x8000 ? -size : size);

@@ -131,7 +131,7 @@ TEST_CASE("topk of a long axis gives the first of a stable sort, also with ties,
   std::vector<float> tied(count);
   std::vector<float> rising(count);
   for (std::size_t i = 0; i < count; ++i) {
-    tied[i] = i % 2000 == 1999 ? not_a_number : static_cast<float>(i * 7919 % 1201 / 2);
+    tied[i] = i % 2000 == 1999 ? not_a_number : static_cast<float>(i * 7919 % 601);
     rising[i] = static_cast<float>(i) - 9000;
   }
   for (const std::vector<float>& row : {tied, rising, std::vector<float>(count, -inf)}) {

@@ -83,7 +83,7 @@ class GgufLlama {
       : tensors_(tensors), metadata_(metadata), family_(metadata.get<std::string>("general.architecture")) {
     if (family_ != "llama" && family_ != "qwen2")
       fail(tensors.path, "has the architecture ", tinygrad::detail::io::in_quotes(family_),
-           ", not \"llama\" or \"qwen2\"");
+           R"(, not "llama" or "qwen2")");
     if (size("expert_count", 0) > 1) fail(tensors.path, "is a mixture of experts, which Llama cannot run");
   }
 

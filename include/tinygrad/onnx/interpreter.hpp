@@ -125,8 +125,8 @@ class Interpreter final : public Run {
   }
 
   Vector<Var> evaluate(const Graph& graph, const Vector<Var>& inputs) override {
-    NodeCall::require(inputs.size() == graph.inputs.size(), "has a graph of ", graph.inputs.size(),
-                      " inputs, where it needs ", inputs.size());
+    require(inputs.size() == graph.inputs.size(), "has a graph of ", graph.inputs.size(), " inputs, where it needs ",
+            inputs.size());
     count_node();
     for (int i = 0; i < inputs.size(); ++i) bind(graph.inputs[i], inputs[i]);
     for (const Node& node : graph.nodes) step(node);
@@ -139,8 +139,7 @@ class Interpreter final : public Run {
     const std::string whole = text_of(start_.model.path, ": ", current_->description(), ": ", message);
     if (conditions.numel() == 0) return;
     if (const Ref<const Known> known = folder.known(conditions)) {
-      return NodeCall::require(all_of(known->elements, [](const Element& each) { return each.number.bits != 0; }),
-                               message);
+      return require(all_of(known->elements, [](const Element& each) { return each.number.bits != 0; }), message);
     }
     if (!defers_ && !may_compute) return check_all(conditions, whole.c_str());
     const Check check{ops::all(conditions, row_major(conditions.rank()), false), whole};
@@ -157,7 +156,7 @@ class Interpreter final : public Run {
   Vector<Check> checks;
 
  private:
-  void count_node() { NodeCall::require(++nodes_ <= max_nodes, "unrolls to more than ", max_nodes, " nodes"); }
+  void count_node() { require(++nodes_ <= max_nodes, "unrolls to more than ", max_nodes, " nodes"); }
 
   void step(const Node& node) {
     const Override running(current_, &node);
@@ -173,7 +172,7 @@ class Interpreter final : public Run {
       if (batch.count > 1) call.outputs[0] = with_joined_axes(call, call.outputs[0], batch);
       for (int i = 0; i < node.outputs.size(); ++i) {
         if (!call.wants(i)) continue;
-        call.require(static_cast<bool>(call.outputs[i]), "cannot give its output ", i);
+        require(static_cast<bool>(call.outputs[i]), "cannot give its output ", i);
         bind(node.outputs[i], settled(call.outputs[i]));
       }
     } catch (const BadData&) {
@@ -183,20 +182,20 @@ class Interpreter final : public Run {
     }
   }
 
-  void check_bounded_axes(const NodeCall& call) const {
+  static void check_bounded_axes(const NodeCall& call) {
     const Bounded allowed = call.node.definition->bounded;
     for (int i = 0; i < call.inputs.size(); ++i) {
       const Var& x = call.inputs[i];
       if (!x || !x.is_bounded()) continue;
-      call.require(allowed != Bounded::joined || i == 0 || joined_axes_of(call, x).count == 1, takes_joined_axes);
+      require(allowed != Bounded::joined || i == 0 || joined_axes_of(call, x).count == 1, takes_joined_axes);
       for (int axis = allowed == Bounded::batch ? 1 : 0; allowed < Bounded::any && axis < x.rank(); ++axis)
-        call.require(!x.length(axis).varies(), "needs a fixed extent on axis ", axis, " of its input ", i);
+        require(!x.length(axis).varies(), "needs a fixed extent on axis ", axis, " of its input ", i);
     }
   }
 
   /// A result as later nodes get it: a tensor rather than a C++ number, and a constant if the host can work it out.
   Var settled(Var x) {
-    NodeCall::shape(x.shape());
+    checked_shape(x.shape());
     x.weak = false;
     const bool is_computed = !x.value->operands.empty() && !x.history;
     const Ref<const Known> known = is_computed ? folder.known(x) : Ref<const Known>();

@@ -58,7 +58,7 @@ inline JoinedAxes take_apart(Vector<Element>& wanted, const Vector<Element>& own
   int count = 0;
   for (; rest.varies(); ++next) {
     const Optional<Element> quotient = next < own.size() ? exact_quotient(rest, own[next]) : Optional<Element>();
-    NodeCall::require(static_cast<bool>(quotient), joins_a_bounded_axis);
+    require(static_cast<bool>(quotient), joins_a_bounded_axis);
     rest = *quotient;
     wanted.insert(first + count++, own[next]);
   }
@@ -90,7 +90,7 @@ inline JoinedAxes joined_batch_of(const NodeCall& call) {
   const bool passes =
       is_linear || (all_of(call.inputs, fits) &&
                     (call.node.definition->bounded == Bounded::elementwise || is_along_rows || is_product));
-  call.require(joined.first == 0 && passes, takes_joined_axes);
+  require(joined.first == 0 && passes, takes_joined_axes);
   return joined;
 }
 

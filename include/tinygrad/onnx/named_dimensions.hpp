@@ -49,7 +49,7 @@ inline Var without_padding(const Var& x) {
 
 class NamedDimensions {
  public:
-  NamedDimensions(const LinkedModel& model, const Sizes& bounds) : model_(model), passing_(bounds) {}
+  NamedDimensions(const LinkedModel& model, Sizes bounds) : model_(model), passing_(std::move(bounds)) {}
 
   /// The bounds that the graph lets pass, as far as is known.
   Sizes passing() const {
@@ -135,7 +135,7 @@ class NamedDimensions {
         for (const i64 extent : extents[i])
           lengths.push_back(is_bounded(extent) ? known_length(bound_of(extent), bound_of(extent))
                                                : Length::fixed(extent));
-        const Ints shape = NodeCall::shape(room_for(extents[i]));
+        const Ints shape = checked_shape(room_for(extents[i]));
         trial.bind(inputs[i].value,
                    primitive(Op::input, inputs[i].tensor.dtype(), shape, {}, {}, LengthRule::without_fixed(lengths)));
       }

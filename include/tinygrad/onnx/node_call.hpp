@@ -10,11 +10,9 @@
 #include "tinygrad/graph/ops/reduce.hpp"
 #include "tinygrad/onnx/folding.hpp"
 #include "tinygrad/onnx/linked_model.hpp"
+#include "tinygrad/onnx/requirements.hpp"
 
 namespace tinygrad::detail::onnx {
-
-/// Of any tensor in a run. A larger one is a mistake in the file or in an input.
-inline constexpr double max_elements = 0x1p36;
 
 /// Thrown in a recording by a node that needs a computed tensor on the host.
 struct NeedsValue {};
@@ -62,12 +60,6 @@ class NodeCall {
  public:
   NodeCall(Run& part_of, const Node& called, Vector<Var> given)
       : run(part_of), node(called), inputs(std::move(given)), outputs(called.outputs.size()) {}
-
-  [[noreturn]] static void refuse(const auto&... parts) { throw Error(text_of(parts...)); }
-
-  static void require(bool holds, const auto&... parts) {
-    if (!holds) refuse(parts...);
-  }
 
   /// Empty if it is left out.
   Var operator[](int position) const { return position < inputs.size() ? inputs[position] : Var(); }
@@ -121,21 +113,6 @@ class NodeCall {
     return integer(name, 0) != 0 ? *element_type(integer(name)).dtype : usual;
   }
 
-  /// Counted from the front.
-  static i64 axis(i64 written, int rank) {
-    require(written >= -rank && written < rank, "has no axis ", written, " among ", rank);
-    return written < 0 ? written + rank : written;
-  }
-
-  static Ints axes(const Vector<i64>& written, int rank) {
-    Ints counted;
-    for (const i64 each : written) {
-      require(!counted.contains(axis(each, rank)), "names axis ", each, " twice");
-      counted.push_back(axis(each, rank));
-    }
-    return counted;
-  }
-
   // Inputs on the host. If one has to be computed, the model is cut into stages here.
 
   /// All of its elements, however many. Later stages are planned without regard to them.
@@ -181,19 +158,6 @@ class NodeCall {
     for (const Number value : numbers((*this)[position])) values.push_back(value.as(DType::i64).bits);
     return values;
   }
-
-  /// `values` as extents, which kernels can multiply without overflow.
-  static Ints shape(const Vector<i64>& values) {
-    double elements = 1;
-    for (const i64 extent : values) {
-      require(extent >= 0, "has the negative extent ", extent);
-      elements *= std::max(static_cast<double>(extent), 1.0);
-    }
-    require(elements <= max_elements, "would make a tensor of ", elements, " elements; the limit is 2^36");
-    return Ints(values);
-  }
-
-  static Ints shape(const Ints& extents) { return shape(Vector<i64>(extents.begin(), extents.end())); }
 
   /// A tensor of these numbers, which later nodes can fold.
   template <class T>

@@ -249,7 +249,7 @@ class Patterns {
     if (softmax == nullptr) return {};
     const Var plain = run_.value(softmax->inputs[0]);
     const int rank = plain.rank();
-    if (rank < 3 || NodeCall::axis(call_of(*softmax).integer("axis", softmax->opset < 13 ? 1 : -1), rank) != rank - 1)
+    if (rank < 3 || axis_from_front(call_of(*softmax).integer("axis", softmax->opset < 13 ? 1 : -1), rank) != rank - 1)
       return {};
     const auto [q, k, scale, mask] = scores(input(*softmax, 0));
     const Var v = call_[1];
@@ -275,7 +275,7 @@ class Patterns {
     if (node == nullptr) return {};
     const NodeCall call = call_of(*node);
     const bool has_fit_scales =
-        call[1].numel() == 1 || (axis >= 0 && call.axis(call.integer("axis", 1), call[0].rank()) == axis);
+        call[1].numel() == 1 || (axis >= 0 && axis_from_front(call.integer("axis", 1), call[0].rank()) == axis);
     if (bytes_of(call[0].dtype()) != 1 || call.integer("block_size", 0) != 0 || !has_fit_scales) return {};
     return {call[0], scalar_or_vector(call[1]), call[2]};
   }

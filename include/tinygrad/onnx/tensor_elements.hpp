@@ -10,6 +10,7 @@
 #include <string_view>
 
 #include "tinygrad/base/element.hpp"
+#include "tinygrad/base/ints.hpp"
 #include "tinygrad/io/array.hpp"
 #include "tinygrad/io/mapping.hpp"
 #include "tinygrad/io/stored_array.hpp"

@@ -34,8 +34,8 @@ struct RoundedActivations {
 /// Views of a packed matrix, which have a row for each of its rows and for those that fill up its last panel.
 class Unpacked {
  public:
-  Unpacked(const PackedMatrix& matrix, const Encoding& encoding, i64 rows)
-      : matrix_(matrix), encoding_(encoding), rows_(rows) {}
+  Unpacked(PackedMatrix matrix, const Encoding& encoding, i64 rows)
+      : matrix_(std::move(matrix)), encoding_(encoding), rows_(rows) {}
 
   /// float32 (row, column)
   [[nodiscard]] Var weights() const {

@@ -9,13 +9,13 @@ inline constexpr i64 max_iterations = 10'000;
 
 inline bool is_true(const NodeCall& call, const Var& condition) {
   const Ref<const Known> known = call.data_of(condition);
-  call.require(known->elements.size() == 1, "needs a condition of one element");
+  require(known->elements.size() == 1, "needs a condition of one element");
   return known->elements[0].number.real() != 0;
 }
 
 inline Var all_outputs(NodeCall& call, const Vector<Var>& results) {
-  call.require(results.size() >= call.outputs.size(), "has ", call.outputs.size(), " outputs, but its graph gives ",
-               results.size());
+  require(results.size() >= call.outputs.size(), "has ", call.outputs.size(), " outputs, but its graph gives ",
+          results.size());
   for (int i = 0; i < results.size(); ++i) call.also(i, results[i]);
   return results[0];
 }
@@ -31,8 +31,8 @@ inline Var stacked(const NodeCall& call, Vector<Var> parts, int output, i64 axis
     const ValueProto& declared = item(call.attribute("body").proto->graph[0].outputs, output);
     Vector<i64> extents;
     for (const DimensionProto& dimension : declared.shape) extents.push_back(std::max<i64>(dimension.extent, 0));
-    const Ints shape = call.shape(extents);
-    return ops::zeros(shape.inserting(call.axis(axis, shape.size() + 1), 0),
+    const Ints shape = checked_shape(extents);
+    return ops::zeros(shape.inserting(axis_from_front(axis, shape.size() + 1), 0),
                       element_type(declared.type).dtype.value_or(DType::f32));
   }
   for (Var& part : parts) part = checked<calls::unsqueeze>(part, along(axis));
@@ -42,13 +42,13 @@ inline Var stacked(const NodeCall& call, Vector<Var> parts, int output, i64 axis
 inline Var loop(NodeCall& call) {
   const Graph& body = *call.attribute("body").graph;
   const int carried = call.inputs.size() - 2;
-  call.require(carried >= 0 && body.outputs.size() > carried, "has a body with too few outputs");
+  require(carried >= 0 && body.outputs.size() > carried, "has a body with too few outputs");
   const i64 count = call[0] ? call.whole_number(0) : highest_of(DType::i64).bits;
   Vector<Var> state{call[1] ? call[1] : ops::cast(true, DType::boolean)};
   for (int i = 0; i < carried; ++i) state.push_back(call.ranked(2 + i, 0));
   Vector<Vector<Var>> collected(body.outputs.size() - 1 - carried);
   for (i64 iteration = 0; iteration < count && is_true(call, state[0]); ++iteration) {
-    call.require(iteration < max_iterations, "runs for more than ", max_iterations, " iterations");
+    require(iteration < max_iterations, "runs for more than ", max_iterations, " iterations");
     Vector<Var> inputs{ops::cast(iteration, DType::i64)};
     inputs.append(state);
     const Vector<Var> results = call.run.evaluate(body, inputs);
@@ -65,22 +65,22 @@ inline Var loop(NodeCall& call) {
 inline Var scan(NodeCall& call) {
   const Graph& body = *call.attribute("body").graph;
   const i64 scanned = call.integer("num_scan_inputs");
-  call.require(scanned >= 1 && scanned <= call.inputs.size() && body.outputs.size() >= call.inputs.size() - scanned,
-               "has a num_scan_inputs that does not fit");
+  require(scanned >= 1 && scanned <= call.inputs.size() && body.outputs.size() >= call.inputs.size() - scanned,
+          "has a num_scan_inputs that does not fit");
   const int carried = call.inputs.size() - static_cast<int>(scanned);
   const auto listed = [&](std::string_view name, i64 count) {
-    const Vector<i64> values = call.integers(name, Vector<i64>(count));
-    call.require(values.size() == count, "needs ", count, " ", name);
+    Vector<i64> values = call.integers(name, Vector<i64>(count));
+    require(values.size() == count, "needs ", count, " ", name);
     return values;
   };
   Vector<Vector<Var>> collected(body.outputs.size() - carried);
   Vector<Var> sequences;
   for (int i = 0; i < scanned; ++i) {
     const Var x = call.ranked(carried + i, 1);
-    const i64 axis = call.axis(listed("scan_input_axes", scanned)[i], x.rank());
+    const i64 axis = axis_from_front(listed("scan_input_axes", scanned)[i], x.rank());
     const Var moved = ops::permute(x, Ints{axis} + row_major(x.rank()).erasing(axis));
     sequences.push_back(listed("scan_input_directions", scanned)[i] != 0 ? ops::flip(moved, {0}) : moved);
-    call.require(
+    require(
         moved.shape()[0] == sequences[0].shape()[0] && !moved.length(0).varies() && moved.shape()[0] <= max_iterations,
         "needs inputs of one fixed length, of at most ", max_iterations);
   }

@@ -17,8 +17,7 @@ Var binary(NodeCall& call) {
   Var result = call[0];
   for (int i = 1; i < call.inputs.size(); ++i) {
     const Var next = call.ranked(i, 0);
-    call.require(next.dtype() == call[0].dtype(), "needs inputs of one type, got ", call[0].dtype(), " and ",
-                 next.dtype());
+    require(next.dtype() == call[0].dtype(), "needs inputs of one type, got ", call[0].dtype(), " and ", next.dtype());
     result = checked<Operation>(result, next);
   }
   return result;
@@ -87,7 +86,7 @@ inline constexpr Operator elementwise_operators[] = {
     {"BitwiseOr", 18, 2, 2, 1, Bounded::elementwise, "", binary<calls::bitwise_or>},
     {"BitwiseXor", 18, 2, 2, 1, Bounded::elementwise, "", binary<calls::bitwise_xor>},
     {"Cast", 6, 1, 1, 1, Bounded::elementwise, cast_attributes, [](NodeCall& call) {
-       call.require(call.integer("to") != 0, "needs a type to cast to");
+       require(call.integer("to") != 0, "needs a type to cast to");
        return ops::cast(call[0], call.type("to", DType::f32));
      }},
     {"CastLike", 15, 2, 2, 1, Bounded::any, cast_attributes.substr(5),

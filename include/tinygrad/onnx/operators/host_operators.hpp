@@ -40,15 +40,15 @@ inline Var non_zero(NodeCall& call) {
 
 inline Var compress(NodeCall& call) {
   const Var x = call.has("axis") ? call[0] : ops::flatten(call[0]);
-  const i64 axis = call.axis(call.integer("axis", 0), x.rank());
+  const i64 axis = axis_from_front(call.integer("axis", 0), x.rank());
   const Vector<i64> positions = true_positions(call, call.ranked(1, 1, 1));
-  call.require(positions.empty() || positions.back() < x.shape()[axis], "has a condition that is longer than its axis");
+  require(positions.empty() || positions.back() < x.shape()[axis], "has a condition that is longer than its axis");
   return ops::take(x, axis, positions_tensor({positions.size()}, positions));
 }
 
 inline Var unique(NodeCall& call) {
   const Var x = call.has("axis") ? call[0] : ops::flatten(call[0]);
-  const i64 axis = call.axis(call.integer("axis", 0), x.rank());
+  const i64 axis = axis_from_front(call.integer("axis", 0), x.rank());
   const Ref<const Known> data = call.data_of(ops::permute(x, Ints{axis} + row_major(x.rank()).erasing(axis)));
   const i64 width = data->shape.slice(1).product();
   const auto is_before = [&](i64 a, i64 b) {
@@ -109,8 +109,8 @@ inline Var non_max_suppression(NodeCall& call) {
   const Ref<const Known> boxes = call.data_of(call.ranked(0, 3, 3));
   const Ref<const Known> scores = call.data_of(call.ranked(1, 3, 3));
   const i64 count = scores->shape[2];
-  call.require(boxes->shape == Ints{scores->shape[0], count, 4}, "has boxes of shape ", boxes->shape,
-               " for scores of shape ", scores->shape);
+  require(boxes->shape == Ints{scores->shape[0], count, 4}, "has boxes of shape ", boxes->shape,
+          " for scores of shape ", scores->shape);
   const auto setting = [&](int position, double usual) {
     return call[position] ? call.number(call[position]).real() : usual;
   };

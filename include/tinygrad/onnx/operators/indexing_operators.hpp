@@ -24,7 +24,7 @@ inline Var taken(const Var& x, i64 axis, const Var& indices) {
 
 /// Input 1 counts through the real elements of the first `count` axes, which lie farther apart in memory.
 inline Var taken_from_joined(const NodeCall& call, Var x, int count) {
-  call.require(is_integer(call[1].dtype()), "needs integers as indices, got ", call[1].dtype());
+  require(is_integer(call[1].dtype()), "needs integers as indices, got ", call[1].dtype());
   Var total = ops::full({}, 1, DType::i64);
   for (int axis = 0; axis < count; ++axis) total = total * ops::extent_along(x, axis);
   Var rest = ops::where(call[1] < 0, call[1] + total, call[1]);
@@ -42,10 +42,10 @@ inline Var taken_from_joined(const NodeCall& call, Var x, int count) {
 inline Var gather(NodeCall& call) {
   const Var x = call[0];
   if (const auto [first, count] = joined_axes_of(call, x); count > 1) {
-    call.require(first == 0 && call.integer("axis", 0) == 0, takes_joined_axes);
+    require(first == 0 && call.integer("axis", 0) == 0, takes_joined_axes);
     return taken_from_joined(call, x, count);
   }
-  const i64 axis = call.axis(call.integer("axis", 0), x.rank());
+  const i64 axis = axis_from_front(call.integer("axis", 0), x.rank());
   const Var indices = call.positions(call[1], x, axis);
   // One known position is a slice, which reads whole vectors.
   if (const Ref<const Known> known = call.run.folder.known(indices);
@@ -55,7 +55,7 @@ inline Var gather(NodeCall& call) {
 }
 
 inline Var gather_elements(NodeCall& call) {
-  const i64 axis = call.axis(call.integer("axis", 0), call[0].rank());
+  const i64 axis = axis_from_front(call.integer("axis", 0), call[0].rank());
   return checked<calls::gather>(call[0], call.positions(call[1], call[0], axis), along(axis));
 }
 
@@ -64,8 +64,8 @@ inline Var flat_positions(const NodeCall& call, const Var& x, i64 first) {
   const Var indices = call.ranked(1, 1);
   const int last = indices.rank() - 1;
   const i64 count = indices.shape()[last];
-  call.require(!indices.length(last).varies() && count >= 1 && first + count <= x.rank(), "has indices of ", count,
-               " coordinates for shape ", x.shape());
+  require(!indices.length(last).varies() && count >= 1 && first + count <= x.rank(), "has indices of ", count,
+          " coordinates for shape ", x.shape());
   Var flat;
   for (i64 i = 0; i < count; ++i) {
     const Var own =
@@ -78,10 +78,10 @@ inline Var flat_positions(const NodeCall& call, const Var& x, i64 first) {
 inline Var gather_nd(NodeCall& call) {
   const i64 batch_axes = call.integer("batch_dims", 0);
   const Ints batch = call[0].shape().slice(0, batch_axes);
-  call.require(batch_axes >= 0 && batch_axes < call[1].rank() && batch == call[1].shape().slice(0, batch_axes),
-               "has batch_dims that its inputs do not share");
-  call.require(batch_axes == 0 || (!call[0].is_bounded() && !call[1].is_bounded()),
-               "cannot take bounded axes with batch_dims");
+  require(batch_axes >= 0 && batch_axes < call[1].rank() && batch == call[1].shape().slice(0, batch_axes),
+          "has batch_dims that its inputs do not share");
+  require(batch_axes == 0 || (!call[0].is_bounded() && !call[1].is_bounded()),
+          "cannot take bounded axes with batch_dims");
   Var flat = flat_positions(call, call[0], batch_axes);
   const i64 indexed = batch_axes + call[1].shape().back();
   const Ints& extents = call[0].shape();
@@ -98,8 +98,8 @@ inline Var gather_nd(NodeCall& call) {
 
 inline Var scattered(const NodeCall& call, const Var& base, i64 axis, const Var& indices, const Var& updates) {
   const std::string_view reduction = call.text("reduction", "none");
-  call.require(updates.shape() == indices.shape() && updates.dtype() == base.dtype(),
-               "needs an update of its data's type for each index");
+  require(updates.shape() == indices.shape() && updates.dtype() == base.dtype(),
+          "needs an update of its data's type for each index");
   if (reduction == "none") return checked<calls::scatter>(base, indices, updates, along(axis));
   const i64 combination = reduction == "add"   ? tag::total
                           : reduction == "mul" ? tag::product
@@ -109,7 +109,7 @@ inline Var scattered(const NodeCall& call, const Var& base, i64 axis, const Var&
 }
 
 inline Var scatter_elements(NodeCall& call) {
-  const i64 axis = call.axis(call.integer("axis", 0), call[0].rank());
+  const i64 axis = axis_from_front(call.integer("axis", 0), call[0].rank());
   return scattered(call, call[0], axis, call.positions(call[1], call[0], axis), call[2]);
 }
 
@@ -117,8 +117,8 @@ inline Var scatter_nd(NodeCall& call) {
   const Var flat = flat_positions(call, call[0], 0);
   const Ints& extents = call[0].shape();
   const Ints each = extents.slice(call[1].shape().back());
-  call.require(call[2].shape() == flat.shape() + each, "needs updates of shape ", flat.shape() + each, ", got ",
-               call[2].shape());
+  require(call[2].shape() == flat.shape() + each, "needs updates of shape ", flat.shape() + each, ", got ",
+          call[2].shape());
   const Var rows = ops::reshape(call[0], Ints{extents.slice(0, call[1].shape().back()).product()} + each);
   const Var updates = ops::reshape(call[2], Ints{flat.numel()} + each);
   return ops::reshape(scattered(call, rows, 0, ops::spread_indices(rows, 0, ops::flatten(flat)), updates), extents);
@@ -127,7 +127,7 @@ inline Var scatter_nd(NodeCall& call) {
 inline Var tensor_scatter(NodeCall& call) {
   const Var past = call.ranked(0, 2);
   const Var update = call.ranked(1, past.rank(), past.rank());
-  const i64 axis = call.axis(call.integer("axis", -2), past.rank());
+  const i64 axis = axis_from_front(call.integer("axis", -2), past.rank());
   Var places = ops::coordinate(update, axis);
   if (call[2]) places = checked<calls::add>(places, ops::along(call[2], 0, past.rank()));
   if (call.text("mode", "linear") == "circular") places = ops::mod(places, past.shape()[axis]);
@@ -135,9 +135,9 @@ inline Var tensor_scatter(NodeCall& call) {
 }
 
 inline Var one_hot(NodeCall& call) {
-  const i64 depth = call.shape(Ints{call.whole_number(1)})[0];
-  const i64 axis = call.axis(call.integer("axis", -1), call[0].rank() + 1);
-  call.require(call[2].shape() == Ints{2}, "needs two values, for off and on");
+  const i64 depth = checked_shape(Ints{call.whole_number(1)})[0];
+  const i64 axis = axis_from_front(call.integer("axis", -1), call[0].rank() + 1);
+  require(call[2].shape() == Ints{2}, "needs two values, for off and on");
   const Var indices = ops::unsqueeze(ops::cast(call[0], DType::i64), axis);
   const Var is_on =
       ops::equal(ops::where(indices < 0, indices + depth, indices), ops::along(ops::iota(depth), axis, indices.rank()));
@@ -146,9 +146,9 @@ inline Var one_hot(NodeCall& call) {
 
 inline Var reverse_sequence(NodeCall& call) {
   const Var x = call.ranked(0, 2);
-  const i64 time = call.axis(call.integer("time_axis", 0), 2);
-  call.require(call.integer("batch_axis", 1) == 1 - time, "needs its time and its batch on the first two axes");
-  call.require(call[1].shape() == Ints{x.shape()[1 - time]}, "needs a length for each of the batch");
+  const i64 time = axis_from_front(call.integer("time_axis", 0), 2);
+  require(call.integer("batch_axis", 1) == 1 - time, "needs its time and its batch on the first two axes");
+  require(call[1].shape() == Ints{x.shape()[1 - time]}, "needs a length for each of the batch");
   const Var lengths = ops::along(call[1], 1 - time, x.rank());
   const Var place = ops::coordinate(x, time);
   return ops::gather(

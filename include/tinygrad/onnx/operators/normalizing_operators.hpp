@@ -11,19 +11,19 @@ inline Var epsilon_of(const NodeCall& call) { return call.real("epsilon", 1e-5);
 
 /// Input 0, in float32 or in any wider type that it has or that `stash_type` asks for.
 inline Var precise_input(const NodeCall& call) {
-  call.require(is_float(call[0].dtype()), "needs floats, got ", call[0].dtype());
+  require(is_float(call[0].dtype()), "needs floats, got ", call[0].dtype());
   return ops::cast(call[0], promote(computed_as(call[0].dtype()), call.type("stash_type", DType::f32)));
 }
 
 inline Ints normalized_axes(const NodeCall& call) {
-  return Ints::counting(call.axis(call.integer("axis", -1), call[0].rank()), call[0].rank());
+  return Ints::counting(axis_from_front(call.integer("axis", -1), call[0].rank()), call[0].rank());
 }
 
 /// `scale` and `shift`, which may be missing, broadcast to `x`.
 inline Var layer_normalized(const Var& x, const Ints& axes, const Var& epsilon, const Var& scale, const Var& shift) {
   const auto fitted = [&](const Var& factor) {
-    NodeCall::require(broadcasts_to(factor.shape(), x.shape()), "has a scale or bias of shape ", factor.shape(),
-                      " for shape ", x.shape());
+    require(broadcasts_to(factor.shape(), x.shape()), "has a scale or bias of shape ", factor.shape(), " for shape ",
+            x.shape());
     return ops::reshape(ops::cast(factor, x.dtype()), with_rank(factor.shape(), x.rank()));
   };
   const bool are_alike = !shift || shift.shape() == scale.shape();
@@ -54,7 +54,7 @@ inline Var batch_normalization(NodeCall& call) {
   const Var x = call[0].rank() == 1 ? ops::unsqueeze(call[0], 1) : call[0];
   const auto finished = [&](const Var& y) { return ops::reshape(ops::cast(y, x.dtype()), call[0].shape()); };
   if (!call.flag("training_mode")) {
-    call.require(!call.wants(1) && !call.wants(2), "gives statistics only with training_mode, from opset 14 on");
+    require(!call.wants(1) && !call.wants(2), "gives statistics only with training_mode, from opset 14 on");
     return finished(checked<calls::batch_norm_inference>(x, epsilon_of(call), call[1], call[2], call[3], call[4]));
   }
   const Var y = checked<calls::batch_norm>(x, epsilon_of(call), call[1], call[2]);
@@ -72,7 +72,7 @@ inline Var batch_normalization(NodeCall& call) {
 inline Var group_normalization(NodeCall& call) {
   const i64 groups = call.integer("num_groups");
   const i64 channels = call.ranked(0, 2).shape()[1];
-  call.require(groups > 0 && channels % groups == 0, "cannot make ", groups, " groups of ", channels, " channels");
+  require(groups > 0 && channels % groups == 0, "cannot make ", groups, " groups of ", channels, " channels");
   const auto by_channel = [&](int position) {
     return call.node.opset < 21 ? ops::repeat(call.ranked(position, 1, 1), 0, channels / groups, true) : call[position];
   };
@@ -84,8 +84,7 @@ inline Var group_normalization(NodeCall& call) {
 inline Var instance_normalization(NodeCall& call) {
   const Var x = precise_input(call);
   const Ints channels{call.ranked(0, 3).shape()[1]};
-  call.require(call[1].shape() == channels && call[2].shape() == channels, "needs a scale and a bias of shape ",
-               channels);
+  require(call[1].shape() == channels && call[2].shape() == channels, "needs a scale and a bias of shape ", channels);
   return ops::cast(layer_normalized(x, Ints::counting(2, x.rank()), epsilon_of(call), ops::along(call[1], 1, x.rank()),
                                     ops::along(call[2], 1, x.rank())),
                    call[0].dtype());
@@ -93,20 +92,20 @@ inline Var instance_normalization(NodeCall& call) {
 
 inline Var mean_variance_normalization(NodeCall& call) {
   const Var x = precise_input(call);
-  const Ints axes = call.axes(call.integers("axes", {0, 2, 3}), x.rank());
+  const Ints axes = axes_from_front(call.integers("axes", {0, 2, 3}), x.rank());
   return ops::cast((x - ops::mean(x, axes)) / (ops::root(ops::variance(x, axes, true, 0)) + 1e-9), call[0].dtype());
 }
 
 inline Var lp_normalization(NodeCall& call) {
   const Var x = precise_input(call);
-  const Var norm = ops::norm(x, {call.axis(call.integer("axis", -1), x.rank())}, true, call.integer("p", 2));
+  const Var norm = ops::norm(x, {axis_from_front(call.integer("axis", -1), x.rank())}, true, call.integer("p", 2));
   return ops::cast(x / ops::where(ops::equal(norm, 0), 1, norm), call[0].dtype());
 }
 
 inline Var local_response_normalization(NodeCall& call) {
   const Var x = precise_input(call);
   const i64 size = call.integer("size");
-  call.require(size > 0 && size <= INT32_MAX && x.rank() >= 2, "needs channels, and a size of at least 1");
+  require(size > 0 && size <= INT32_MAX && x.rank() >= 2, "needs channels, and a size of at least 1");
   Vector<Window> windows = ops::whole_axes(x.rank());
   windows[1] = {-((size - 1) / 2), 1, size};
   const Var squares = ops::sum(ops::window(ops::square(x), windows, x.shape()), {x.rank()}, false);

@@ -11,17 +11,17 @@ namespace tinygrad::detail::onnx {
 using Product = FunctionRef<Var(const Var& a, const Var& b)>;
 
 inline Var matrix_product(const Var& a, const Var& b) {
-  NodeCall::require(a.dtype() == b.dtype(), "needs inputs of one type, got ", a.dtype(), " and ", b.dtype());
+  require(a.dtype() == b.dtype(), "needs inputs of one type, got ", a.dtype(), " and ", b.dtype());
   return checked<calls::matmul>(a, b);
 }
 
 /// `multiply` gets the two matrices once they are transposed as the node says.
 inline Var gemm_with(NodeCall& call, const Var& a, const Var& b, Product multiply) {
   const JoinedAxes joined = joined_axes_of(call, call[0]);
-  call.require(a.rank() == joined.count + 1 && b.rank() == 2, "needs two matrices, got shapes ", a.shape(), " and ",
-               b.shape());
-  call.require(joined.count == 1 || (joined.first == 0 && !call.flag("transA") && (!call[2] || call[2].rank() < 2)),
-               takes_joined_axes);
+  require(a.rank() == joined.count + 1 && b.rank() == 2, "needs two matrices, got shapes ", a.shape(), " and ",
+          b.shape());
+  require(joined.count == 1 || (joined.first == 0 && !call.flag("transA") && (!call[2] || call[2].rank() < 2)),
+          takes_joined_axes);
   Var result = multiply(call.flag("transA") ? ops::transpose(a) : a, call.flag("transB") ? ops::transpose(b) : b);
   const auto times = [&](const Var& x, std::string_view name) {
     return call.real(name, 1) == 1 ? x : x * call.real(name, 1);
@@ -39,8 +39,7 @@ inline Var einsum(NodeCall& call) {
 
 /// The library's attention gives zeros for a query that sees no key. A softmax gives NaN, unless the model guards it.
 inline Var attended(const Var& q, const Var& k, const Var& v, const Var& mask, double scale, bool is_guarded) {
-  const Var result =
-      checked<calls::scaled_dot_product_attention>(q, k, v, mask, Given::setting(Key::score_scale, scale));
+  Var result = checked<calls::scaled_dot_product_attention>(q, k, v, mask, Given::setting(Key::score_scale, scale));
   if (!mask || is_guarded) return result;
   const Var spread = ops::reshape(detach(mask), with_rank(mask.shape(), result.rank()));
   const Var sees = mask.dtype() == DType::boolean ? spread : ops::not_equal(spread, -infinity);
@@ -49,9 +48,9 @@ inline Var attended(const Var& q, const Var& k, const Var& v, const Var& mask, d
 
 /// (batch, heads, length, channels), from that or from (batch, length, heads * channels).
 inline Var by_head(const NodeCall& call, int position, std::string_view heads) {
-  const Var x = call.ranked(position, 3, 4);
-  call.require(x.rank() == 3 || call.integer(heads, x.shape()[1]) == x.shape()[1], "has a ", heads,
-               " that its input does not have");
+  Var x = call.ranked(position, 3, 4);
+  require(x.rank() == 3 || call.integer(heads, x.shape()[1]) == x.shape()[1], "has a ", heads,
+          " that its input does not have");
   if (x.rank() == 4) return x;
   return ops::transpose(checked<calls::unflatten>(x, along(2), Given(Key::shape, {call.integer(heads), -1})), 1, 2);
 }
@@ -105,11 +104,10 @@ inline Var rotary_embedding(NodeCall& call) {
   const Var x = by_head(call, 0, "num_heads");
   const i64 channels = x.shape().back();
   const i64 turned = call.integer("rotary_embedding_dim", 0) != 0 ? call.integer("rotary_embedding_dim") : channels;
-  call.require(turned > 0 && turned <= channels && turned % 2 == 0, "cannot turn ", turned, " of ", channels,
-               " channels");
+  require(turned > 0 && turned <= channels && turned % 2 == 0, "cannot turn ", turned, " of ", channels, " channels");
   const auto table = [&](int position) {
     const Var given = call.ranked(position, call[3] ? 2 : 3, call[3] ? 2 : 3);
-    call.require(given.shape().back() >= turned / 2, "needs ", turned / 2, " sines and cosines for each position");
+    require(given.shape().back() >= turned / 2, "needs ", turned / 2, " sines and cosines for each position");
     const Var rows = call[3] ? taken(given, 0, call.positions(call.ranked(3, 2, 2), given, 0)) : given;
     return ops::unsqueeze(ops::slice(rows, 2, 0, turned / 2), 1);
   };

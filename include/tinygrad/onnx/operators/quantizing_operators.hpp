@@ -12,17 +12,17 @@ inline Var spread_parameter(const NodeCall& call, const Var& parameter) {
   const Var x = call[0];
   const i64 block = call.integer("block_size", 0);
   if (parameter.numel() == 1 && block == 0) return ops::reshape(parameter, {});
-  const i64 axis = call.axis(call.integer("axis", 1), x.rank());
+  const i64 axis = axis_from_front(call.integer("axis", 1), x.rank());
   const Ints wanted = block > 0 ? x.shape().with(axis, ceil_div(x.shape()[axis], block)) : Ints{x.shape()[axis]};
-  call.require(block >= 0 && parameter.shape() == wanted, "needs scales and zero points of shape ", wanted, ", got ",
-               parameter.shape());
+  require(block >= 0 && parameter.shape() == wanted, "needs scales and zero points of shape ", wanted, ", got ",
+          parameter.shape());
   if (block == 0) return ops::along(parameter, axis, x.rank());
   return ops::slice(ops::repeat(parameter, axis, std::min(block, x.shape()[axis]), true), axis, 0, x.shape()[axis]);
 }
 
 /// `steps` rounded to even, moved by `zero` and held within the range of `dtype`.
 inline Var saturated(const Var& steps, const Var& zero, DType dtype) {
-  NodeCall::require(is_integer(dtype) && bytes_of(dtype) <= 2, "cannot quantise to ", dtype);
+  require(is_integer(dtype) && bytes_of(dtype) <= 2, "cannot quantise to ", dtype);
   Var whole = ops::to_whole<Op::round>(ops::cast(detach(steps), DType::f32));
   if (zero) whole = checked<calls::add>(whole, ops::cast(zero, DType::f32));
   return ops::cast(ops::minimum(ops::maximum(whole, lowest_of(dtype).real()), highest_of(dtype).real()), dtype);
@@ -30,7 +30,7 @@ inline Var saturated(const Var& steps, const Var& zero, DType dtype) {
 
 inline Var quantize_linear(NodeCall& call) {
   const DType dtype = call[2] ? call[2].dtype() : call.type("output_dtype", DType::u8);
-  call.require(call.type("output_dtype", dtype) == dtype, "has an output_dtype that its zero point does not have");
+  require(call.type("output_dtype", dtype) == dtype, "has an output_dtype that its zero point does not have");
   const DType precision = call.type("precision", call[1].dtype());
   const Var steps =
       checked<calls::div>(ops::cast(call[0], precision), ops::cast(spread_parameter(call, call[1]), precision));
@@ -38,7 +38,7 @@ inline Var quantize_linear(NodeCall& call) {
 }
 
 inline Var dequantize_linear(NodeCall& call) {
-  call.require(is_integer(call[0].dtype()), "needs integers, got ", call[0].dtype());
+  require(is_integer(call[0].dtype()), "needs integers, got ", call[0].dtype());
   Var steps = ops::cast(call[0], DType::i32);
   if (call[2]) steps = checked<calls::sub>(steps, ops::cast(spread_parameter(call, call[2]), DType::i32));
   const Var values =
@@ -48,7 +48,7 @@ inline Var dequantize_linear(NodeCall& call) {
 
 inline Var dynamic_quantize_linear(NodeCall& call) {
   const Var x = detach(call[0]);
-  call.require(x.dtype() == DType::f32, "needs float32, got ", x.dtype());
+  require(x.dtype() == DType::f32, "needs float32, got ", x.dtype());
   // Integers compare in one instruction. With a sign, the bits of the highest float are greatest; without, the
   // lowest's.
   const auto farthest = [&](DType bits, i64 zero) {
@@ -65,7 +65,7 @@ inline Var dynamic_quantize_linear(NodeCall& call) {
 }
 
 inline Var widened_bytes(const Var& x) {
-  NodeCall::require(is_integer(x.dtype()) && bytes_of(x.dtype()) == 1, "needs int8 or uint8, got ", x.dtype());
+  require(is_integer(x.dtype()) && bytes_of(x.dtype()) == 1, "needs int8 or uint8, got ", x.dtype());
   return ops::cast(x, DType::i32);
 }
 
@@ -109,14 +109,14 @@ inline Var integer_convolution(const NodeCall& call, const Var& x, const Var& fi
                                const Var& filter_zero) {
   const Var weights = widened_bytes(filter);
   const Var of_image = zero_point(call, x_zero);
-  call.require(!of_image || of_image.rank() == 0, "needs one zero point for its image");
+  require(!of_image || of_image.rank() == 0, "needs one zero point for its image");
   ops::Sliding sliding = sliding_over(call, x, taps_of(x, filter));
   Ints pairs;
   for (int i = sliding.rank() - 1; of_image && i >= 0; --i)
     pairs = pairs + Ints{std::exchange(sliding.before[i], 0), std::exchange(sliding.after[i], 0)};
   const Var image = widened_bytes(of_image ? ops::pad(x, pairs, ops::cast(of_image, x.dtype())) : x);
   const auto with_filter = [&](const Var& own) {
-    const Var sums = convolved<calls::conv2d>(call, image, own, {}, sliding);
+    Var sums = convolved<calls::conv2d>(call, image, own, {}, sliding);
     if (!of_image) return sums;
     const Var totals = ops::reduce(Op::add, own, Ints::counting(1, own.rank()), false, DType::i32);
     return sums - of_image * ops::along(totals, 1, x.rank());

@@ -16,12 +16,12 @@ inline Var random_key(const NodeCall& call) {
 }
 
 inline Ints drawn_shape(const NodeCall& call) {
-  return call[0] ? call[0].shape() : call.shape(call.attribute("shape").proto->integers);
+  return call[0] ? call[0].shape() : checked_shape(call.attribute("shape").proto->integers);
 }
 
 inline DType drawn_type(const NodeCall& call) {
   const DType dtype = call.type("dtype", call[0] ? call[0].dtype() : DType::f32);
-  call.require(is_float(dtype), "draws floats, not ", dtype);
+  require(is_float(dtype), "draws floats, not ", dtype);
   return dtype;
 }
 
@@ -42,8 +42,8 @@ inline Var bernoulli(NodeCall& call) {
 
 inline Var multinomial(NodeCall& call) {
   const Var logits = ops::unsqueeze(ops::cast(call.ranked(0, 2, 2), DType::f32), 1);
-  const Var weights =
-      ops::expand(checked<calls::softmax>(logits), call.shape(logits.shape().with(1, call.integer("sample_size", 1))));
+  const Var weights = ops::expand(checked<calls::softmax>(logits),
+                                  checked_shape(logits.shape().with(1, call.integer("sample_size", 1))));
   return ops::cast(ops::reshape(ops::multinomial(weights, random_key(call)), weights.shape().slice(0, 2)),
                    call.type("dtype", DType::i32));
 }
@@ -52,7 +52,7 @@ inline Var multinomial(NodeCall& call) {
 inline Var dropout(NodeCall& call) {
   const Var x = call[0];
   const double ratio = !call[2] || call.number(call[2]).bits == 0 ? 0 : call[1] ? call.number(call[1]).real() : 0.5;
-  call.require(ratio >= 0 && ratio < 1, "needs a ratio from 0 to below 1, got ", ratio);
+  require(ratio >= 0 && ratio < 1, "needs a ratio from 0 to below 1, got ", ratio);
   const Var kept = ratio == 0 ? ops::full_like(x, true, DType::boolean)
                               : ops::rand(random_key(call), x.shape(), DType::f32, x.lengths()) >= ratio;
   call.also(1, call.node.opset < 10 ? ops::cast(kept, x.dtype()) : kept);

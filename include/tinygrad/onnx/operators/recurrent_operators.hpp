@@ -42,9 +42,9 @@ class Recurrence {
         x_(time_first(given.ranked(0, 3, 3))),
         width_(given.ranked(2, 3, 3).shape()[2]),
         activations_per_direction_(usual_activations.size()) {
-    call.require(!x_.length(0).varies() && x_.shape()[0] > 0 && x_.shape()[0] <= most_steps,
-                 "needs a fixed time axis of 1 to ", most_steps, " steps");
-    call.require(call.integer("hidden_size", width_) == width_, "has a hidden_size that its weights do not have");
+    require(!x_.length(0).varies() && x_.shape()[0] > 0 && x_.shape()[0] <= most_steps,
+            "needs a fixed time axis of 1 to ", most_steps, " steps");
+    require(call.integer("hidden_size", width_) == width_, "has a hidden_size that its weights do not have");
     require_shape(1, {directions_, gates * width_, x_.shape()[2]});
     require_shape(2, {directions_, gates * width_, width_});
     require_shape(3, {directions_, 2 * gates * width_});
@@ -99,14 +99,14 @@ class Recurrence {
   [[nodiscard]] Var time_first(const Var& x) const { return is_batch_first_ ? ops::transpose(x, 0, 1) : x; }
 
   void require_shape(int position, const Ints& shape) const {
-    call.require(!call[position] || call[position].shape() == shape, "input ", position, " needs shape ", shape);
+    require(!call[position] || call[position].shape() == shape, "input ", position, " needs shape ", shape);
   }
 
   void read_activations(const Vector<std::string_view>& usual) {
     Vector<std::string_view> names = usual;
     if (directions_ == 2) names.append(usual);
     if (call.has("activations")) names = call.attribute("activations").proto->texts;
-    call.require(names.size() >= directions_ * usual.size(), "needs ", directions_ * usual.size(), " activations");
+    require(names.size() >= directions_ * usual.size(), "needs ", directions_ * usual.size(), " activations");
     int taken[2] = {0, 0};
     const auto next = [&](int which, double fallback) {
       const Attribute* const values = call.node.find(which == 0 ? "activation_alpha" : "activation_beta");
@@ -123,11 +123,11 @@ class Recurrence {
   }
 
   [[nodiscard]] Var first_state(int position) const {
-    const Var zeros = expanded(ops::zeros({}, computed_as(x_.dtype())), {Element::of(x_.length(1)), {width_}});
+    Var zeros = expanded(ops::zeros({}, computed_as(x_.dtype())), {Element::of(x_.length(1)), {width_}});
     if (!call[position]) return zeros;
     const Var all = time_first(ops::cast(call.ranked(position, 3, 3), zeros.dtype()));
-    call.require(shape_with_bounds(all) == Ints{directions_} + shape_with_bounds(zeros), "input ", position,
-                 " has the wrong shape ", all.shape());
+    require(shape_with_bounds(all) == Ints{directions_} + shape_with_bounds(zeros), "input ", position,
+            " has the wrong shape ", all.shape());
     return ops::reshape(ops::slice(all, 0, direction_, 1), zeros.shape());
   }
 

@@ -10,7 +10,7 @@ namespace tinygrad::detail::onnx {
 using Reducer = Var (*)(const Var& x, const Ints& axes, bool keep);
 
 inline Ints reduced_axes(const NodeCall& call) {
-  const Ints axes = call.axes(call.list("axes", 1), call[0].rank());
+  const Ints axes = axes_from_front(call.list("axes", 1), call[0].rank());
   return axes.empty() && !call.flag("noop_with_empty_axes") ? row_major(call[0].rank()) : axes;
 }
 
@@ -38,7 +38,7 @@ inline Var least(const Var& x, const Ints& axes, bool keep) {
 
 template <class Operation>
 Var extreme_position(NodeCall& call) {
-  const i64 axis = call.axis(call.integer("axis", 0), call[0].rank());
+  const i64 axis = axis_from_front(call.integer("axis", 0), call[0].rank());
   const bool takes_last = call.flag("select_last_index");
   Var position = checked<Operation>(takes_last ? ops::flip(call[0], {axis}) : call[0], along(axis),
                                     Given(call.flag("keepdims", true) ? Key::keepdim : Key::absent));
@@ -51,7 +51,7 @@ template <Var (*function)(const Var&, i64)>
 Var along_one_axis(NodeCall& call) {
   const Var x = call[0];
   const bool flattens = call.node.opset < 13;
-  const i64 axis = call.axis(call.integer("axis", flattens ? 1 : -1), x.rank());
+  const i64 axis = axis_from_front(call.integer("axis", flattens ? 1 : -1), x.rank());
   if (!flattens || axis == x.rank() - 1) return function(x, axis);
   return ops::reshape(function(checked<calls::flatten>(x, along(axis)), axis), x.shape());
 }
@@ -67,7 +67,7 @@ inline Var hardmax(const Var& x, i64 axis) {
 }
 
 inline Var running_sum(NodeCall& call) {
-  const i64 axis = call.axis(call.whole_number(1), call[0].rank());
+  const i64 axis = axis_from_front(call.whole_number(1), call[0].rank());
   const auto in_direction = [&](const Var& x) { return call.flag("reverse") ? ops::flip(x, {axis}) : x; };
   Var terms = in_direction(call[0]);
   if (call.flag("exclusive")) terms = ops::slice(terms, axis, -1, terms.shape()[axis]);
@@ -77,10 +77,10 @@ inline Var running_sum(NodeCall& call) {
 /// Its results are always sorted, which `sorted` = 0 allows.
 inline Var top_k(NodeCall& call) {
   const Var x = call[0];
-  const i64 axis = call.axis(call.integer("axis", -1), x.rank());
+  const i64 axis = axis_from_front(call.integer("axis", -1), x.rank());
   const i64 count = call[1] ? call.whole_number(1) : call.integer("k");
-  call.require(count >= 0 && count <= x.shape()[axis] && !x.length(axis).varies(), "cannot take ", count,
-               " along axis ", axis, " of shape ", shape_in_words(shape_with_bounds(x)));
+  require(count >= 0 && count <= x.shape()[axis] && !x.length(axis).varies(), "cannot take ", count, " along axis ",
+          axis, " of shape ", shape_in_words(shape_with_bounds(x)));
   const Var positions = ops::positions_of_least(ops::sort_keys(x, call.flag("largest", true)), axis, count);
   call.also(1, ops::cast(positions, DType::i64));
   return ops::gather(x, axis, positions);

@@ -55,29 +55,29 @@ inline void keep_aspect_ratio(Vector<ResizedAxis>& axes, std::string_view policy
 inline Vector<ResizedAxis> resized_axes(const NodeCall& call) {
   const Var x = call.ranked(0, 1);
   const bool is_old = call.node.opset < 11;
-  const Ints axes = call.has("axes") ? call.axes(call.integers("axes"), x.rank()) : row_major(x.rank());
+  const Ints axes = call.has("axes") ? axes_from_front(call.integers("axes"), x.rank()) : row_major(x.rank());
   const Vector<double> scales =
       call.has("scales") ? call.attribute("scales").proto->reals : reals_of(call, call[is_old ? 1 : 2]);
   const Vector<Element> sizes = call[3] ? call.extents(call[3]) : Vector<Element>();
   const bool crops = call.text("coordinate_transformation_mode", "") == "tf_crop_and_resize";
   const Vector<double> region = crops ? reals_of(call, call[1]) : Vector<double>();
-  call.require(!axes.empty() && scales.size() + sizes.size() == axes.size() && (scales.empty() || sizes.empty()),
-               "needs either a scale or a size for each of ", axes.size(), " axes");
-  call.require(!crops || region.size() == 2 * axes.size(), "needs a start and an end of its region for each axis");
+  require(!axes.empty() && scales.size() + sizes.size() == axes.size() && (scales.empty() || sizes.empty()),
+          "needs either a scale or a size for each of ", axes.size(), " axes");
+  require(!crops || region.size() == 2 * axes.size(), "needs a start and an end of its region for each axis");
 
   Vector<ResizedAxis> all;
   for (int i = 0; i < axes.size(); ++i) {
     ResizedAxis& each = all.push_back({axes[i], x.shape()[axes[i]], x.shape()[axes[i]]});
     if (crops) each.start = static_cast<float>(region[i]), each.end = static_cast<float>(region[i + axes.size()]);
     if (sizes.empty()) {
-      call.require(scales[i] > 0 && scales[i] * static_cast<double>(each.extent) < 0x1p24, "cannot scale an extent of ",
-                   each.extent, " by ", scales[i]);
+      require(scales[i] > 0 && scales[i] * static_cast<double>(each.extent) < 0x1p24, "cannot scale an extent of ",
+              each.extent, " by ", scales[i]);
       each.scale = static_cast<float>(scales[i]);
       each.size = static_cast<i64>(each.scale * static_cast<float>(each.extent));
     } else if (!is_same(sizes[i], Element::of(x.length(each.axis)))) {
       each.size = sizes[i].number.bits;
-      call.require(!sizes[i].varies() && each.size >= 0 && each.size < 1 << 24 && each.extent > 0,
-                   "cannot resize an extent of ", each.extent, " to ", each.size);
+      require(!sizes[i].varies() && each.size >= 0 && each.size < 1 << 24 && each.extent > 0,
+              "cannot resize an extent of ", each.extent, " to ", each.size);
       each.scale = static_cast<float>(each.size) / static_cast<float>(each.extent);
     }
   }
@@ -114,8 +114,8 @@ inline Var resize(NodeCall& call) {
   Var is_outside;
   for (const ResizedAxis& each : resized_axes(call)) {
     if (each.scale == 1 && each.start == 0 && each.end == 1) continue;
-    call.require(!x.length(each.axis).varies() && each.extent > 0, "resizes a bounded or an empty axis");
-    call.shape(x.shape().with(each.axis, each.size));
+    require(!x.length(each.axis).varies() && each.extent > 0, "resizes a bounded or an empty axis");
+    checked_shape(x.shape().with(each.axis, each.size));
     Vector<float> places;
     for (i64 position = 0; position < each.size; ++position) places.push_back(each.source(position, mapping));
     const Var sources = call.constant(mode == "nearest" ? DType::f32 : x.dtype(), {each.size}, places);
@@ -136,9 +136,8 @@ inline Var resize(NodeCall& call) {
 inline Var grid_sample(NodeCall& call) {
   const Var x = call.ranked(0, 3, 5);
   const Var grid = call.ranked(1, x.rank(), x.rank());
-  call.require(
-      grid.shape()[0] == x.shape()[0] && grid.shape().back() == x.rank() - 2 && x.shape().slice(2).product() > 0,
-      "cannot sample shape ", x.shape(), " at a grid of shape ", grid.shape());
+  require(grid.shape()[0] == x.shape()[0] && grid.shape().back() == x.rank() - 2 && x.shape().slice(2).product() > 0,
+          "cannot sample shape ", x.shape(), " at a grid of shape ", grid.shape());
   const std::string_view mode = call.text("mode", "linear");
   const std::string_view outside = call.text("padding_mode", "zeros");
   const ops::Sampling sampling{mode == "nearest"         ? ops::Interpolation::nearest
@@ -154,10 +153,10 @@ inline Var grid_sample(NodeCall& call) {
 
 inline Var affine_grid(NodeCall& call) {
   const Var theta = call.working(0);
-  const Ints size = call.shape(call.list("size", 1));
+  const Ints size = checked_shape(call.list("size", 1));
   const int rank = size.size() - 2;
-  call.require(rank >= 2 && theta.shape() == Ints{size[0], rank, rank + 1}, "has a theta of shape ", theta.shape(),
-               " for size ", size);
+  require(rank >= 2 && theta.shape() == Ints{size[0], rank, rank + 1}, "has a theta of shape ", theta.shape(),
+          " for size ", size);
   const auto column = [&](int which) {
     return ops::reshape(ops::slice(theta, 2, which, 1), Ints{size[0]} + Ints::filled(rank, 1) + Ints{rank});
   };
@@ -175,8 +174,8 @@ inline Var affine_grid(NodeCall& call) {
 inline Var bin_weights(const NodeCall& call, const Known& regions, int corner, i64 bins, i64 extent) {
   const bool is_centred =
       call.text("coordinate_transformation_mode", call.node.opset < 16 ? "" : "half_pixel") == "half_pixel";
-  const Ints shape = call.shape(Ints{regions.shape[0], bins, extent});
-  call.require(shape.product() < 1 << 28, "has too many regions or bins");
+  const Ints shape = checked_shape(Ints{regions.shape[0], bins, extent});
+  require(shape.product() < 1 << 28, "has too many regions or bins");
   Vector<float> weights(shape.product());
   for (i64 region = 0; region < shape[0]; ++region) {
     const auto edge = [&](int which) {
@@ -184,10 +183,11 @@ inline Var bin_weights(const NodeCall& call, const Known& regions, int corner, i
              (is_centred ? 0.5 : 0);
     };
     const double width =
-        std::max(edge(corner + 2) - edge(corner), is_centred ? -infinity : 1.0) / static_cast<double>(bins);
+        std::max(edge(corner + 2) - edge(corner), is_centred ? std::numeric_limits<double>::lowest() : 1.0) /
+        static_cast<double>(bins);
     const double samples =
         call.integer("sampling_ratio", 0) > 0 ? static_cast<double>(call.integer("sampling_ratio")) : std::ceil(width);
-    call.require(samples < 1 << 16, "needs ", samples, " samples in a bin");
+    require(samples < 1 << 16, "needs ", samples, " samples in a bin");
     for (i64 bin = 0; bin < bins; ++bin) {
       for (int sample = 0; sample < samples; ++sample) {
         const double place = edge(corner) + width * (static_cast<double>(bin) + (sample + 0.5) / samples);
@@ -206,8 +206,8 @@ inline Var bin_weights(const NodeCall& call, const Known& regions, int corner, i
 inline Var roi_align(NodeCall& call) {
   const Var x = ops::cast(call.ranked(0, 4, 4), computed_as(call[0].dtype()));
   const Ref<const Known> regions = call.data_of(call.ranked(1, 2, 2));
-  call.require(regions->shape[1] == 4 && call[2].shape() == Ints{regions->shape[0]} && x.numel() > 0,
-               "needs four corners and an image for each region");
+  require(regions->shape[1] == 4 && call[2].shape() == Ints{regions->shape[0]} && x.numel() > 0,
+          "needs four corners and an image for each region");
   const Var images = ops::rows(x, call.positions(call[2], x, 0));
   const Var by_row = bin_weights(call, *regions, 1, call.integer("output_height", 1), x.shape()[2]);
   const Var by_column = bin_weights(call, *regions, 0, call.integer("output_width", 1), x.shape()[3]);

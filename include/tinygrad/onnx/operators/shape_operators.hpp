@@ -25,11 +25,11 @@ inline Lengths lengths_for(const Vector<Element>& extents) {
   Lengths lengths;
   Vector<i64> bounds;
   for (const Element& extent : extents) {
-    NodeCall::require(!extent.varies() || extent.is_one_length(), joins_a_bounded_axis);
+    require(!extent.varies() || extent.is_one_length(), joins_a_bounded_axis);
     lengths.push_back(extent.varies() ? extent.lengths[0] : Length::fixed(extent.number.as(DType::i64).bits));
     bounds.push_back(lengths.back().bound);
   }
-  NodeCall::shape(bounds);
+  checked_shape(bounds);
   return lengths;
 }
 
@@ -40,7 +40,7 @@ inline Var reshaped(const NodeCall& call, const Var& x, Vector<Element> wanted) 
   for (const Length& length : lengths) extents.push_back(length.varies() ? bound_mark + length.bound : length.bound);
   const Var result = checked<calls::reshape>(x, Given(Key::shape, extents));
   for (int axis = 0; axis < result.rank(); ++axis)
-    call.require(result.length(axis).serial == lengths[axis].serial, "gives a bounded axis another's length");
+    require(result.length(axis).serial == lengths[axis].serial, "gives a bounded axis another's length");
   return with_joined_axes(call, result, joined);
 }
 
@@ -49,13 +49,13 @@ inline Var reshape(NodeCall& call) {
   Vector<Element> wanted = call.extents(call[1]);
   int open = -1;
   for (int axis = 0; axis < wanted.size(); ++axis) {
-    if (wanted[axis].number.bits == 0 && !call.flag("allowzero")) wanted[axis] = own[call.axis(axis, own.size())];
+    if (wanted[axis].number.bits == 0 && !call.flag("allowzero")) wanted[axis] = own[axis_from_front(axis, own.size())];
     if (wanted[axis].number.bits == -1 && !wanted[axis].varies() && open < 0) wanted[open = axis] = {1};
   }
   if (open >= 0) {
     const Optional<Element> rest = exact_quotient(product_of(own, 0, own.size()), product_of(wanted, 0, wanted.size()));
-    call.require(static_cast<bool>(rest), "finds no extent for its -1 in shape ",
-                 shape_in_words(shape_with_bounds(call[0])));
+    require(static_cast<bool>(rest), "finds no extent for its -1 in shape ",
+            shape_in_words(shape_with_bounds(call[0])));
     wanted[open] = *rest;
   }
   return reshaped(call, call[0], wanted);
@@ -64,27 +64,27 @@ inline Var reshape(NodeCall& call) {
 inline Var flatten(NodeCall& call) {
   const Vector<Element> own = seen_extents(call, call[0]);
   const i64 written = call.integer("axis", 1);
-  const auto axis = static_cast<int>(written == own.size() ? written : call.axis(written, own.size()));
+  const auto axis = static_cast<int>(written == own.size() ? written : axis_from_front(written, own.size()));
   return reshaped(call, call[0], {product_of(own, 0, axis), product_of(own, axis, own.size())});
 }
 
 inline Var squeeze(NodeCall& call) {
   const Var x = call[0];
-  Ints dropped = call.axes(call.list("axes", 1), x.rank());
+  Ints dropped = axes_from_front(call.list("axes", 1), x.rank());
   if (dropped.empty()) {
-    call.require(!x.is_bounded(), "would drop a bounded axis whenever its length is 1");
+    require(!x.is_bounded(), "would drop a bounded axis whenever its length is 1");
     for (int axis = 0; axis < x.rank(); ++axis) {
       if (x.shape()[axis] == 1) dropped.push_back(axis);
     }
   }
   for (const i64 axis : dropped)
-    call.require(x.shape()[axis] == 1, "cannot drop axis ", axis, " of shape ", shape_in_words(shape_with_bounds(x)));
+    require(x.shape()[axis] == 1, "cannot drop axis ", axis, " of shape ", shape_in_words(shape_with_bounds(x)));
   return ops::reshape(x, reduced_shape(x.shape(), dropped, false));
 }
 
 inline Var unsqueeze(NodeCall& call) {
   const Vector<i64> written = call.list("axes", 1);
-  const Ints added = call.axes(written, call[0].rank() + written.size());
+  const Ints added = axes_from_front(written, call[0].rank() + written.size());
   Ints extents = call[0].shape();
   for (int axis = 0; axis < call[0].rank() + added.size(); ++axis) {
     if (added.contains(axis)) extents = extents.inserting(axis, 1);
@@ -98,7 +98,7 @@ inline Var transpose(NodeCall& call) {
   for (int axis = call[0].rank() - joined.count; axis >= 0; --axis) reversed.push_back(axis);
   Ints order;
   JoinedAxes moved = joined;
-  for (const i64 axis : call.axes(call.integers("perm", reversed), reversed.size())) {
+  for (const i64 axis : axes_from_front(call.integers("perm", reversed), reversed.size())) {
     if (axis == joined.first) moved.first = order.size();
     order = order + Ints::counting(axis > joined.first ? axis + joined.count - 1 : axis,
                                    axis < joined.first ? axis + 1 : axis + joined.count);
@@ -126,25 +126,24 @@ inline Var expanded(const Var& x, const Vector<Element>& extents) {
     const Length own = source.length(axis);
     Length& wanted = lengths[axis];
     if (!wanted.varies() && wanted.bound == 1) wanted = own;
-    NodeCall::require(source.shape()[axis] == 1 || (own.bound == wanted.bound && own.varies() == wanted.varies()),
-                      "cannot expand axis ", axis, " of shape ", shape_in_words(shape_with_bounds(source)), " to ",
-                      wanted.bound);
+    require(source.shape()[axis] == 1 || (own.bound == wanted.bound && own.varies() == wanted.varies()),
+            "cannot expand axis ", axis, " of shape ", shape_in_words(shape_with_bounds(source)), " to ", wanted.bound);
     if (own.varies()) meet(wanted, own);
     shape.push_back(wanted.varies() ? room_for(bound_mark + wanted.bound) : wanted.bound);
   }
-  return ops::expand(source, NodeCall::shape(shape), LengthRule::without_fixed(std::move(lengths)));
+  return ops::expand(source, checked_shape(shape), LengthRule::without_fixed(std::move(lengths)));
 }
 
 inline Var constant_of_shape(NodeCall& call) {
   if (!call.has("value")) return expanded(ops::zeros({}, DType::f32), call.extents(call[0]));
   const io::Array& value = call.attribute("value").tensor;
-  call.require(io::byte_count(value) == io::element_size(value.dtype), "needs a value of one element");
+  require(io::byte_count(value) == io::element_size(value.dtype), "needs a value of one element");
   return expanded(ops::cast(ops::literal(element_at(value.data.get(), value.dtype, 0)), value.dtype),
                   call.extents(call[0]));
 }
 
 inline Var constant(NodeCall& call) {
-  call.require(call.node.attributes.size() == 1, "needs one value");
+  require(call.node.attributes.size() == 1, "needs one value");
   const AttributeProto& value = *call.node.attributes[0].proto;
   switch (value.kind) {
     case AttributeKind::real: return call.constant(DType::f32, {}, value.reals);
@@ -165,8 +164,8 @@ inline Var range(NodeCall& call) {
   }
   const double span = call.number(call[1]).real() - start.real();
   const double count = std::ceil(Number(span / step.real()).as(dtype == DType::f32 ? dtype : DType::f64).real());
-  call.require(step.real() != 0 && count <= max_elements, "cannot count from ", start.real(), " in ", count,
-               " steps of ", step.real());
+  require(step.real() != 0 && count <= max_elements, "cannot count from ", start.real(), " in ", count, " steps of ",
+          step.real());
   const Var steps = ops::cast(ops::iota(static_cast<i64>(std::max(count, 0.0)), DType::i64), dtype);
   return ops::cast(steps * ops::literal(step) + ops::literal(start), dtype);
 }

@@ -17,9 +17,9 @@ inline Var fourier_transform(const Var& x, i64 bins, bool is_inverse) {
   const int last = x.rank() - 1;
   const i64 length = x.shape()[last - 1];
   const i64 parts = x.shape()[last];
-  NodeCall::require(is_float(x.dtype()) && (parts == 1 || parts == 2), "needs floats with a last axis of 1 or 2, got ",
-                    x.dtype(), x.shape());
-  NodeCall::require(length >= 1 && length <= longest, "needs a length from 1 to ", longest, ", got ", length);
+  require(is_float(x.dtype()) && (parts == 1 || parts == 2), "needs floats with a last axis of 1 or 2, got ", x.dtype(),
+          x.shape());
+  require(length >= 1 && length <= longest, "needs a length from 1 to ", longest, ", got ", length);
   const Var steps = ops::mod(ops::unsqueeze(ops::iota(length), 1) * ops::iota(bins), length);
   const Var turns =
       ops::cast(ops::iota(length), x.value->device == nullptr || x.value->device->has_double ? DType::f64 : DType::f32);
@@ -41,10 +41,10 @@ inline Var fourier_transform(const Var& x, i64 bins, bool is_inverse) {
 inline Var dft(NodeCall& call) {
   const Var x = ops::cast(call.ranked(0, 2), computed_as(call[0].dtype()));
   const i64 axis =
-      call.axis(call[2] ? call.whole_number(2) : call.integer("axis", call.node.opset < 20 ? 1 : -2), x.rank());
-  call.require(axis < x.rank() - 1, "cannot transform the axis of the real and imaginary parts");
-  call.require(!call.flag("inverse") || !call.flag("onesided"), "cannot be both inverse and onesided");
-  const i64 length = call.shape(Ints{call[1] ? call.whole_number(1) : x.shape()[axis]})[0];
+      axis_from_front(call[2] ? call.whole_number(2) : call.integer("axis", call.node.opset < 20 ? 1 : -2), x.rank());
+  require(axis < x.rank() - 1, "cannot transform the axis of the real and imaginary parts");
+  require(!call.flag("inverse") || !call.flag("onesided"), "cannot be both inverse and onesided");
+  const i64 length = checked_shape(Ints{call[1] ? call.whole_number(1) : x.shape()[axis]})[0];
   const Var moved = ops::transpose(ops::slice(x, axis, 0, length), axis, x.rank() - 2);
   const Var result = fourier_transform(moved, call.flag("onesided") ? length / 2 + 1 : length, call.flag("inverse"));
   return ops::cast(ops::transpose(result, axis, x.rank() - 2), call[0].dtype());
@@ -64,7 +64,7 @@ inline Var stft(NodeCall& call) {
 
 /// a - b cos(x) + c cos(2 x), over one turn.
 inline Var cosine_window(const NodeCall& call, double a, double b, double c) {
-  const i64 size = call.shape(Ints{call.whole_number(0)})[0];
+  const i64 size = checked_shape(Ints{call.whole_number(0)})[0];
   const auto period = static_cast<double>(call.flag("periodic", true) ? size : size - 1);
   const DType dtype = call.type("output_datatype", DType::f32);
   const Var x = ops::cast(ops::iota(size), computed_as(float_for(dtype))) * (2 * std::numbers::pi / period);

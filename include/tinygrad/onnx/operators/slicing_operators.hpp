@@ -10,8 +10,8 @@ inline Var sliced(const Var& x, i64 axis, i64 start, const Element& end, i64 ste
   const Length length = x.length(axis);
   const i64 extent = length.bound;
   if (end.varies()) {
-    NodeCall::require(start == 0 && step == 1 && end.is_one_length(), "needs a fixed number where it gets a length");
-    NodeCall::require(end.lengths[0].bound <= extent, "may take more than the ", extent, " elements of axis ", axis);
+    require(start == 0 && step == 1 && end.is_one_length(), "needs a fixed number where it gets a length");
+    require(end.lengths[0].bound <= extent, "may take more than the ", extent, " elements of axis ", axis);
     require_at_most(end.lengths[0], length);
     return end.lengths[0].serial == length.serial ? x : ops::first(x, axis, end.lengths[0]);
   }
@@ -19,10 +19,10 @@ inline Var sliced(const Var& x, i64 axis, i64 start, const Element& end, i64 ste
   if (length.varies()) {
     if (start == 0 && step == 1 && stop >= extent) return x;
     const bool takes_last = start == -1 && stop >= extent;
-    NodeCall::require(step == 1 && (takes_last || (start == 0 && stop == 1)), "cuts a bounded axis");
+    require(step == 1 && (takes_last || (start == 0 && stop == 1)), "cuts a bounded axis");
     return checked<calls::narrow>(x, Var(start), along(axis), Given(Key::length, {1}));
   }
-  NodeCall::require(step != 0, "has a step of 0");
+  require(step != 0, "has a step of 0");
   const auto within = [&](i64 place) { return std::clamp<i64>(place, -extent - 1, extent + 1); };
   // Unlike in Python, a start before the front is the front even when going backward.
   const Selection chosen =
@@ -36,49 +36,50 @@ inline Var slice(NodeCall& call) {
   Vector<Element> ends = call[2] ? call.extents(call[2]) : Vector<Element>();
   for (const i64 end : call.integers("ends")) ends.push_back({end});
   const Vector<i64> written = call.list("axes", 3);
-  const Ints axes = written.empty() ? row_major(starts.size()) : call.axes(written, x.rank());
+  const Ints axes = written.empty() ? row_major(starts.size()) : axes_from_front(written, x.rank());
   const Vector<i64> steps = call[4] ? call.list("steps", 4) : Vector<i64>(starts.size(), 1);
-  call.require(ends.size() == starts.size() && axes.size() == starts.size() && steps.size() == starts.size(),
-               "needs as many ends, axes and steps as starts");
-  for (int i = 0; i < starts.size(); ++i) x = sliced(x, call.axis(axes[i], x.rank()), starts[i], ends[i], steps[i]);
+  require(ends.size() == starts.size() && axes.size() == starts.size() && steps.size() == starts.size(),
+          "needs as many ends, axes and steps as starts");
+  for (int i = 0; i < starts.size(); ++i)
+    x = sliced(x, axis_from_front(axes[i], x.rank()), starts[i], ends[i], steps[i]);
   return x;
 }
 
 inline Var concatenated(const Vector<Var>& parts, i64 axis) {
   Vector<Var> real;
   for (const Var& part : parts) {
-    NodeCall::require(part && part.dtype() == parts[0].dtype(), "needs parts of one type");
+    require(part && part.dtype() == parts[0].dtype(), "needs parts of one type");
     // The rule looks for each operand from the first on, so it checks them in pairs.
     if (!real.empty()) checked<calls::cat>(along(axis), parts[0], part);
     real.push_back(part);
   }
-  return ops::cat(real, NodeCall::axis(axis, parts[0].rank()));
+  return ops::cat(real, axis_from_front(axis, parts[0].rank()));
 }
 
 inline Var split(NodeCall& call) {
   const Var x = call[0];
-  const i64 axis = call.axis(call.integer("axis", 0), x.rank());
+  const i64 axis = axis_from_front(call.integer("axis", 0), x.rank());
   const i64 extent = x.shape()[axis];
   const i64 count = call.outputs.size();
-  call.require(!x.length(axis).varies(), "cuts a bounded axis");
-  call.require(call.integer("num_outputs", count) == count, "has ", count, " outputs, which num_outputs must be");
+  require(!x.length(axis).varies(), "cuts a bounded axis");
+  require(call.integer("num_outputs", count) == count, "has ", count, " outputs, which num_outputs must be");
   Vector<i64> sizes = call.list("split", 1);
   for (i64 left = extent, even = sizes.empty() ? count : 0; even > 0; --even)
     left -= sizes.push_back(std::min(left, ceil_div(extent, count)));
-  call.require(sizes.size() == count, "needs a size for each of its ", count, " outputs");
+  require(sizes.size() == count, "needs a size for each of its ", count, " outputs");
   i64 start = 0;
   for (int i = 0; i < count; start += sizes[i++]) {
-    call.require(sizes[i] >= 0 && sizes[i] <= extent - start, "needs sizes that add up to ", extent);
+    require(sizes[i] >= 0 && sizes[i] <= extent - start, "needs sizes that add up to ", extent);
     call.also(i, ops::slice(x, axis, start, sizes[i]));
   }
-  call.require(start == extent, "needs sizes that add up to ", extent);
+  require(start == extent, "needs sizes that add up to ", extent);
   return call.outputs[0];
 }
 
 /// Positions `before` ahead of the axis to `after` beyond it, mapped back into it.
 inline Var padded_from_inside(const Var& x, i64 axis, i64 before, i64 after, std::string_view mode) {
   const i64 extent = x.shape()[axis];
-  NodeCall::require(extent > 0, "cannot pad an empty axis with its own elements");
+  require(extent > 0, "cannot pad an empty axis with its own elements");
   const Var place = ops::iota(extent + before + after, DType::i64) - before;
   if (mode == "edge" || extent == 1) return ops::take(x, axis, ops::clamp(place, 0, extent - 1));
   if (mode == "wrap") return ops::take(x, axis, ops::mod(place, extent));
@@ -88,8 +89,8 @@ inline Var padded_from_inside(const Var& x, i64 axis, i64 before, i64 after, std
 inline Var pad(NodeCall& call) {
   Var x = call[0];
   const Vector<i64> widths = call.list("pads", 1);
-  const Ints axes = call[3] ? call.axes(call.list("axes", 3), x.rank()) : row_major(x.rank());
-  call.require(widths.size() == 2 * axes.size(), "needs two pads for each of ", axes.size(), " axes");
+  const Ints axes = call[3] ? axes_from_front(call.list("axes", 3), x.rank()) : row_major(x.rank());
+  require(widths.size() == 2 * axes.size(), "needs two pads for each of ", axes.size(), " axes");
   const std::string_view mode = call.text("mode", "constant");
   Var value = call.has("value")                ? Var(call.real("value", 0))
               : call[2] && call[2].numel() > 0 ? checked<calls::reshape>(call[2], Given(Key::shape))
@@ -102,9 +103,9 @@ inline Var pad(NodeCall& call) {
     const i64 before = widths[i];
     const i64 after = widths[i + axes.size()];
     if (before == 0 && after == 0) continue;
-    call.require(!x.length(axis).varies(), "pads a bounded axis");
-    call.require(Number(before).fits(DType::i32) && Number(after).fits(DType::i32), "has pads beyond 2^31");
-    call.shape(x.shape().with(axis, x.shape()[axis] + before + after));
+    require(!x.length(axis).varies(), "pads a bounded axis");
+    require(Number(before).fits(DType::i32) && Number(after).fits(DType::i32), "has pads beyond 2^31");
+    checked_shape(x.shape().with(axis, x.shape()[axis] + before + after));
     if (mode == "constant") {
       x = ops::pad(x, Ints::filled(2 * (x.rank() - 1 - static_cast<int>(axis)), 0) + Ints{before, after}, value);
       continue;
@@ -118,9 +119,9 @@ inline Var pad(NodeCall& call) {
 
 inline Var center_crop_pad(NodeCall& call) {
   Var x = call[0];
-  const Ints axes = call.has("axes") ? call.axes(call.integers("axes"), x.rank()) : row_major(x.rank());
-  const Ints wanted = call.shape(call.list("shape", 1));
-  call.require(wanted.size() == axes.size(), "needs an extent for each of ", axes.size(), " axes");
+  const Ints axes = call.has("axes") ? axes_from_front(call.integers("axes"), x.rank()) : row_major(x.rank());
+  const Ints wanted = checked_shape(call.list("shape", 1));
+  require(wanted.size() == axes.size(), "needs an extent for each of ", axes.size(), " axes");
   for (int i = 0; i < axes.size(); ++i) x = ops::slice(x, axes[i], (x.shape()[axes[i]] - wanted[i]) / 2, wanted[i]);
   return x;
 }
@@ -128,14 +129,14 @@ inline Var center_crop_pad(NodeCall& call) {
 inline Var tile(NodeCall& call) {
   Var x = call[0];
   const Vector<Element> times = call.extents(call[1]);
-  call.require(times.size() == x.rank(), "needs a count for each of ", x.rank(), " axes");
+  require(times.size() == x.rank(), "needs a count for each of ", x.rank(), " axes");
   Vector<Element> spread(times.size(), Element{1});
   for (int axis = 0; axis < x.rank(); ++axis) {
     if (x.shape()[axis] == 1) {
       spread[axis] = times[axis];
     } else if (!is_same(times[axis], {1})) {
-      call.require(!times[axis].varies() && !x.length(axis).varies(), joins_a_bounded_axis);
-      call.shape(Ints{x.numel(), times[axis].number.bits});
+      require(!times[axis].varies() && !x.length(axis).varies(), joins_a_bounded_axis);
+      checked_shape(Ints{x.numel(), times[axis].number.bits});
       x = ops::repeat(x, axis, times[axis].number.bits, false);
     }
   }
@@ -149,14 +150,13 @@ inline Var trilu(NodeCall& call) {
 
 inline i64 block_size_of(const NodeCall& call) {
   const i64 size = call.integer("blocksize");
-  call.require(size > 0 && size < 1 << 15, "has the blocksize ", size);
+  require(size > 0 && size < 1 << 15, "has the blocksize ", size);
   return size;
 }
 
 /// Through a view of `parts`, whose axes then go in `order`. The batch stays first.
 inline Var regrouped(const Var& x, const Ints& parts, const Ints& order, const Ints& extents) {
-  NodeCall::require(parts.product() == x.shape().slice(1).product(), "has a blocksize that does not divide shape ",
-                    x.shape());
+  require(parts.product() == x.shape().slice(1).product(), "has a blocksize that does not divide shape ", x.shape());
   const Ints batch{x.shape()[0]};
   return ops::reshape(ops::permute(ops::reshape(x, batch + parts), order), batch + extents);
 }

@@ -11,18 +11,18 @@ namespace tinygrad::detail::onnx {
 inline Ints window_list(const NodeCall& call, std::string_view name, int count, i64 least) {
   const Vector<i64> values = call.integers(name, Vector<i64>(count, least));
   const bool fit = all_of(values, [&](i64 value) { return value >= least && value < 1 << 24; });
-  call.require(values.size() == count && fit, "needs ", count, " ", name, " from ", least, " to 2^24");
+  require(values.size() == count && fit, "needs ", count, " ", name, " from ", least, " to 2^24");
   return Ints(values);
 }
 
 /// Without what `auto_pad` adds.
 inline ops::Sliding sliding_with(const NodeCall& call, const Ints& taps) {
   const int rank = taps.size();
-  call.require(!call.has("kernel_shape") || window_list(call, "kernel_shape", rank, 1) == taps,
-               "has a kernel_shape that its weight does not have");
+  require(!call.has("kernel_shape") || window_list(call, "kernel_shape", rank, 1) == taps,
+          "has a kernel_shape that its weight does not have");
   const Ints pads = window_list(call, "pads", 2 * rank, 0);
-  call.require(call.text("auto_pad", "NOTSET") == "NOTSET" || pads == Ints::filled(2 * rank, 0),
-               "has both pads and auto_pad");
+  require(call.text("auto_pad", "NOTSET") == "NOTSET" || pads == Ints::filled(2 * rank, 0),
+          "has both pads and auto_pad");
   return {taps, window_list(call, "strides", rank, 1), window_list(call, "dilations", rank, 1), pads.slice(0, rank),
           pads.slice(rank)};
 }
@@ -55,8 +55,8 @@ Var convolved(const NodeCall& call, const Var& x, const Var& filter, const Var& 
 }
 
 inline Ints taps_of(const Var& x, const Var& filter) {
-  NodeCall::require(x.rank() >= 3 && x.rank() <= 5 && filter.rank() == x.rank(),
-                    "needs an image and a weight of 3 to 5 axes, got shapes ", x.shape(), " and ", filter.shape());
+  require(x.rank() >= 3 && x.rank() <= 5 && filter.rank() == x.rank(),
+          "needs an image and a weight of 3 to 5 axes, got shapes ", x.shape(), " and ", filter.shape());
   return filter.shape().slice(2);
 }
 
@@ -67,10 +67,9 @@ inline Var convolution(const NodeCall& call, const Var& x, const Var& filter, co
 inline Var transposed_convolution(NodeCall& call) {
   ops::Sliding sliding = sliding_with(call, taps_of(call[0], call[1]));
   const Ints added = window_list(call, "output_padding", sliding.rank(), 0);
-  Ints wanted = call.shape(call.integers("output_shape"));
+  Ints wanted = checked_shape(call.integers("output_shape"));
   if (wanted.size() == call[0].rank()) wanted = wanted.slice(2);
-  call.require(wanted.empty() || wanted.size() == sliding.rank(), "needs an output_shape of ", sliding.rank(),
-               " extents");
+  require(wanted.empty() || wanted.size() == sliding.rank(), "needs an output_shape of ", sliding.rank(), " extents");
   for (int i = 0; i < sliding.rank(); ++i) {
     const i64 extent = call[0].shape()[2 + i];
     if (!wanted.empty() || pads_to_same(call)) {
@@ -90,12 +89,12 @@ struct Pooling {
                              window_list(call, "kernel_shape", call.ranked(0, 3, 5).rank() - 2, 1))),
         shape(call[0].shape()),
         taps(Ints::counting(shape.size(), shape.size() + sliding.rank())) {
-    call.require(call.has("kernel_shape"), "needs the attribute kernel_shape");
+    require(call.has("kernel_shape"), "needs the attribute kernel_shape");
     for (int i = 0; i < sliding.rank(); ++i) {
       shape[2 + i] = sliding.positions(i, shape[2 + i], call.flag("ceil_mode") && !pads_to_same(call));
-      call.require(shape[2 + i] > 0, "has a window that does not fit in shape ", call[0].shape());
+      require(shape[2 + i] > 0, "has a window that does not fit in shape ", call[0].shape());
     }
-    call.shape(shape + sliding.taps);
+    checked_shape(shape + sliding.taps);
   }
 
   [[nodiscard]] Var sums(const Var& x) const { return ops::sum(ops::pool_windows(x, sliding, shape), taps, false); }
@@ -155,19 +154,18 @@ inline Var max_unpool(NodeCall& call) {
   Ints shape = x.shape();
   for (int i = 0; i < sliding.rank(); ++i)
     shape[2 + i] = (shape[2 + i] - 1) * sliding.steps[i] + sliding.taps[i] - sliding.before[i] - sliding.after[i];
-  shape = call[2] ? call.shape(call.list("output_shape", 2)) : call.shape(shape);
+  shape = call[2] ? checked_shape(call.list("output_shape", 2)) : checked_shape(shape);
   const Var flat = ops::zeros({shape.product()}, x.dtype());
-  call.require(call[1].shape() == x.shape(), "needs an index for each element");
+  require(call[1].shape() == x.shape(), "needs an index for each element");
   return ops::reshape(
       checked<calls::scatter>(flat, call.positions(ops::flatten(call[1]), flat, 0), ops::flatten(x), along(0)), shape);
 }
 
 inline Var col2im(NodeCall& call) {
   const Var x = call.ranked(0, 3, 3);
-  const Ints image = call.shape(call.list("image_shape", 1));
-  const ops::Sliding sliding = sliding_with(call, call.shape(call.list("block_shape", 2)));
-  call.require(sliding.rank() == image.size() && sliding.taps.product() > 0,
-               "needs a block with as many axes as its image");
+  const Ints image = checked_shape(call.list("image_shape", 1));
+  const ops::Sliding sliding = sliding_with(call, checked_shape(call.list("block_shape", 2)));
+  require(sliding.rank() == image.size() && sliding.taps.product() > 0, "needs a block with as many axes as its image");
   const Ints front{x.shape()[0], x.shape()[1] / sliding.taps.product()};
   Ints positions;
   Vector<Window> windows = ops::whole_axes(2);

@@ -12,6 +12,7 @@
 
 #include "tinygrad/base/containers.hpp"
 #include "tinygrad/base/error.hpp"
+#include "tinygrad/base/ints.hpp"
 #include "tinygrad/base/system.hpp"
 #include "tinygrad/runtime/cpu/host_memory.hpp"
 #include "tinygrad/runtime/cpu/subnormals.hpp"
