@@ -264,7 +264,8 @@ TEST_CASE("a step that C cannot repeat is refused, and nothing is written") {
   refuses([&](const Vector& x) { export_c(harmless, usual, x); }, usual, "while jit records");
   refuses(harmless, {.path = usual.path, .names = {{"w", w}, {"w", frozen}}}, "two tensors are named \"w\"");
   refuses(harmless, {.path = usual.path, .names = {{"\xff", frozen}}}, "must be UTF-8");
-  refuses(harmless, {.path = usual.path, .target = "z80"}, "native, sse2, avx2, avx512, neon, portable");
+  refuses(harmless, {.path = usual.path, .target = "z80"},
+          "native, sse2, avx2, avx2-vnni, avx512, avx512-vnni, neon, neon-dotprod, portable");
   refuses(harmless, {.path = usual.path, .threads = -1}, "threads");
   refuses(harmless, {.path = folder / ""}, "ends in a name");
   refuses(harmless, {.path = folder / "a\"b"}, "ends in a name");
