@@ -112,7 +112,7 @@ TEST_CASE("products of bytes are exact") { check_byte_products(); }
 TEST_CASE("a product of bytes sums only the real part of a bounded axis") {
   using Rows = Tensor<std::int8_t, 8, upto<40>>;
   const Tensor x = Rows::from(std::vector<std::int8_t>(8 * 40, -3), {40}).first(axis<1>, 13).cast(dtype<int>);
-  tests::check_values(x.matmul(x.transpose()), Values(64, 9 * 13));
+  tests::check_values(x.matmul(x.transpose()), tests::Values(64, 9 * 13));
 }
 
 TEST_CASE("vectors of halves widen exactly") { check_widening(); }
