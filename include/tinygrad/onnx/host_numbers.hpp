@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "tinygrad/base/bounds.hpp"
+#include "tinygrad/base/half.hpp"
 #include "tinygrad/base/number.hpp"
 #include "tinygrad/ir/op.hpp"
 

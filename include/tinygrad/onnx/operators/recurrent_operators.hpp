@@ -3,6 +3,7 @@
 
 #include <utility>
 
+#include "tinygrad/graph/ops/contract.hpp"
 #include "tinygrad/graph/ops/functions.hpp"
 #include "tinygrad/onnx/operators/slicing_operators.hpp"
 

@@ -130,7 +130,8 @@ class StencilTiler {
         if (lane_group.count > 1) emit_prefetch({inner, lane_group.count}, slide, run);
         Nodes updated;
         for (i64 place = 0; place < slide.count; ++place)
-          updated.push_back(lanes.vector(plus_run(sum_at(place), inner.with(stencil_.slide, slide.start + place), run)));
+          updated.push_back(
+              lanes.vector(plus_run(sum_at(place), inner.with(stencil_.slide, slide.start + place), run)));
         builder_.assign(sums, updated);
       });
     }
