@@ -54,6 +54,14 @@ TEST_CASE("onnx: external data comes only from files beside the model") {
   check_error(load, {"not a file beside the model"});
   write_file(path, model.replace(model.find("external.data"), 13, "../outer.data"));
   check_error(load, {"../outer.data", "not a file beside the model"});
+
+  // Without a location, a model in the current folder leaves an empty path.
+  for (std::size_t key = 0; (key = model.find("location")) != std::string::npos;) model[key] = 'v';
+  write_file(path, model);
+  const std::filesystem::path before = std::filesystem::current_path();
+  std::filesystem::current_path(folder / "models");
+  check_error([] { nn::OnnxRunner{"external.onnx"}; }, {"not a file beside the model"});
+  std::filesystem::current_path(before);
 }
 
 TEST_CASE("onnx: a wrong input is named, with what is wanted") {

@@ -144,11 +144,14 @@ class ElementsReader {
     const fs::path name = fs::path(location).lexically_normal();
     const fs::path path = fs::path(path_).replace_filename(name);
     std::error_code unused;
-    const fs::path folder = fs::weakly_canonical(fs::absolute(path), unused).parent_path();
+    const auto resolved = [&](const fs::path& given) {
+      return fs::weakly_canonical(fs::absolute(given, unused), unused);
+    };
+    const fs::path folder = resolved(path).parent_path();
     const bool is_plain =
         name.has_filename() && !name.has_parent_path() && location.find('\0') == std::string_view::npos;
-    if (!is_plain || (folder != fs::weakly_canonical(fs::absolute(path).parent_path(), unused) &&
-                      folder != fs::weakly_canonical(fs::absolute(path_), unused).parent_path()))
+    if (!is_plain ||
+        (folder != resolved(fs::absolute(path_, unused).parent_path()) && folder != resolved(path_).parent_path()))
       fail(where, "has its data in ", io::in_quotes(location), ", which is not a file beside the model");
     if (!fs::is_regular_file(path, unused))
       fail(where, "has its data in ", io::in_quotes(location), ", which is missing");
