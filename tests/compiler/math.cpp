@@ -1,5 +1,5 @@
 // Every function against the C library in long double, over all exponents and the special values. The bounds are
-// those that docs/operations.md states.
+// those that docs/accuracy.md states.
 #include <doctest/doctest.h>
 
 #include <algorithm>
@@ -12,6 +12,7 @@
 
 #include "dice.hpp"
 #include "tinygrad/graph/ops/functions.hpp"
+#include "tuning.hpp"
 
 namespace tinygrad::detail {
 namespace {
@@ -162,6 +163,9 @@ std::vector<T> sweep() {
     for (const T mantissa : mantissas)
       values.insert(values.end(), {std::ldexp(mantissa, exponent), -std::ldexp(mantissa, exponent)});
   }
+  // Here a sine or a cosine nearly vanishes, and a tangent nearly does not exist.
+  for (i64 turns = 1; turns < 1 << 21; turns += 1 + turns / 64)
+    values.push_back(static_cast<T>(static_cast<Exact>(turns) * std::numbers::pi_v<Exact> / 2));
   return values;
 }
 
@@ -262,6 +266,20 @@ TEST_CASE("the C library's functions are within their stated errors") {
   check_sweep<double>(library_functions());
   check_pairs<float>(functions_of_two());
   check_pairs<double>(functions_of_two());
+}
+
+TEST_CASE("a function gives the same bits in a vector as alone") {
+  const auto results = [](bool plain_loops) {
+    Settings settings;
+    settings.noopt = plain_loops;
+    const tests::Tuning tuning(settings);
+    const Var x = vector_of(sweep<float>());
+    Vector<Var> bits;
+    for (const Var& y : {ops::function<Op::sin>(x), ops::function<Op::asinh>(x), ops::pow(x, x), ops::fmod(x, 3)})
+      bits.push_back(ops::bitcast(ops::where(ops::isnan(y), 0, y), DType::i32));
+    return elements_of<int>(ops::cat(bits, 0));
+  };
+  CHECK(results(true) == results(false));
 }
 
 TEST_CASE("activations are within their stated errors") {

@@ -18,6 +18,7 @@ inline Number evaluate_real(Op op, double a, double b) {
     case Op::abs: return std::abs(a);
     case Op::sqrt: return std::sqrt(a);
     case Op::exp: return std::exp(a);
+    case Op::exp2: return std::exp2(a);
     case Op::expm1: return std::expm1(a);
     case Op::log: return std::log(a);
     case Op::log1p: return std::log1p(a);

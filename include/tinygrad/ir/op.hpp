@@ -13,7 +13,7 @@ namespace tinygrad::detail {
 // clang-format off
 enum class Op : std::uint8_t {
   input, constant, number, length, iota,
-  neg, abs, sqrt, exp, expm1, log, log2, log10, log1p,
+  neg, abs, sqrt, exp, exp2, expm1, log, log2, log10, log1p,
   sin, cos, tan, asin, acos, atan, sinh, cosh, tanh, asinh, acosh, atanh, erf,
   floor, ceil, trunc, round, bit_not, cast, bitcast, recompute,
   add, sub, mul, div, rem, pow, max, min, logaddexp, gate, bit_and, bit_or, bit_xor, shl, shr,
@@ -21,7 +21,7 @@ enum class Op : std::uint8_t {
   dot_bytes, dot_signed_bytes, dot_byte_pairs, dot_shorts, add_shorts,
   reshape, permute, expand, window, fold, gather,
   contiguous, cat, reduce, scan, contract, scatter, argsort, attention, block_product, collective,
-  axis, affine, index_div, index_mod, to_index, buffer, offset, load, variable, pack, extract, shuffle,
+  axis, affine, index_div, index_mod, to_index, buffer, offset, load, variable, pack, extract, shuffle, or_library,
   exchange, fragments, matrix_fma,
 };
 // clang-format on
@@ -58,6 +58,7 @@ inline constexpr OpInfo op_table[] = {
     {Op::abs, "fabs", Family::elementwise, 1, Accepts::floats, 1},
     {Op::sqrt, "sqrt", Family::elementwise, 1, Accepts::floats, 10},
     {Op::exp, "exp", Family::elementwise, 1, Accepts::floats, 20},
+    {Op::exp2, "exp2", Family::elementwise, 1, Accepts::floats, 20},
     {Op::expm1, "expm1", Family::elementwise, 1, Accepts::floats, 24},
     {Op::log, "log", Family::elementwise, 1, Accepts::floats, 30},
     {Op::log2, "log2", Family::elementwise, 1, Accepts::floats, 30},
@@ -145,6 +146,8 @@ inline constexpr OpInfo op_table[] = {
     {Op::pack, "pack", Family::kernel, -1},         // one operand fills all lanes; missing lanes are 0
     {Op::extract, "extract", Family::kernel, 2},    // a vector's lane
     {Op::shuffle, "shuffle", Family::kernel, 2},    // for each lane, its place in the joined operands
+    // An Op of the C library. The first operand or, where that is NaN, this function of the others.
+    {Op::or_library, "or_library", Family::kernel, -1},
 
     // All threads of a warp evaluate these together.
     {Op::exchange, "exchange", Family::kernel, 1},    // the bits in which the number of the giving thread differs

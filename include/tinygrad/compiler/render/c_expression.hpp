@@ -69,6 +69,7 @@ class ExpressionPrinter {
       case Op::where: return where();
       case Op::fma: return called(prelude_.fma(node_->type));
       case Op::sqrt: return lanes() > 1 ? called(prelude_.square_root(node_->type)) : operation();
+      case Op::or_library: return or_library();
       case Op::exchange: return spelled(prelude_.dialect.exchange, {x_[0], text_of(exchange_distance(node_))});
       case Op::fragments:
         return text_of(prelude_.intrinsic("load_fragments"), is_transposing(node_) ? "_transposed(" : "(", pointer(),
@@ -194,6 +195,15 @@ class ExpressionPrinter {
     const std::string bits = prelude_.type(mask_for(node_.dtype()));
     const std::string mask = converted(x_[0], node_[0]->type, mask_for(node_.dtype()));
     return text_of("(", type_, ")((", mask, " & (", bits, ")", x_[1], ") | (~", mask, " & (", bits, ")", x_[2], "))");
+  }
+
+  std::string or_library() {
+    Vector<std::string> arguments;
+    for (int i = 1; i < x_.size(); ++i) arguments.push_back(lanes() > 1 ? text_of("(", x_[i], ")[lane]") : x_[i]);
+    const std::string call = text_of(prelude_.function(static_cast<Op>(node_->attributes[0]), node_.dtype()), "(",
+                                     comma_separated(arguments), ")");
+    if (lanes() == 1) return text_of("(", x_[0], " == ", x_[0], " ? ", x_[0], " : ", call, ")");
+    return text_of(prelude_.replacing_nan(node_->type), "(", x_[0], ", ", call, ")");
   }
 
   std::string operation() {

@@ -114,6 +114,19 @@ class Prelude {
     return macro("sqrt_" + c_type(type), "(a)", spellings, spelled(dialect.vector_literal, {c_type(type), lanes}));
   }
 
+  /// Of a vector, and of an expression in `lane` that is evaluated only for the lanes that are NaN. They are rare.
+  std::string replacing_nan(Type floats) {
+    const std::string name = "replacing_nan_" + c_type(floats);
+    std::string any;
+    for (int lane = 0; lane < floats.lanes; ++lane) any += text_of(lane == 0 ? "" : " | ", "is_nan[", lane, "]");
+    const std::string mask = type({integer_of(bytes_of(floats.dtype), true), floats.lanes});
+    const std::string body =
+        text_of("__extension__({ ", type(floats), " kept = (x); const ", mask, " is_nan = kept != kept; ",
+                "if (__builtin_expect((", any, ") != 0, 0)) for (int lane = 0; lane < ", floats.lanes,
+                "; ++lane) if (is_nan[lane]) kept[lane] = (other); kept; })");
+    return macro(name, "(x, other)", {}, body);
+  }
+
   /// From a vector of halves to one of floats.
   std::string widening(int lanes) {
     const std::string floats = type({DType::f32, lanes});

@@ -210,7 +210,8 @@ class Renderer {
   static bool repeats(Node reader, int operand) {
     if (reader->op == Op::load) return elements_touched(reader) < reader->type.lanes;
     if (reader->op == Op::where) return operand == 0 && reader[0]->type.lanes > 1;
-    return reader->op == Op::min || (reader->op == Op::pack && reader->operands.size() == 1);
+    return reader->op == Op::min || reader->op == Op::or_library ||
+           (reader->op == Op::pack && reader->operands.size() == 1);
   }
 
   /// What `roots` need, operands first, taking from each strand of the assignment in turn.

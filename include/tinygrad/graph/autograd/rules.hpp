@@ -5,7 +5,7 @@
 #include <numbers>
 #include <utility>
 
-#include "tinygrad/graph/ops/contract.hpp"
+#include "tinygrad/graph/ops/folding.hpp"
 #include "tinygrad/graph/ops/gather.hpp"
 #include "tinygrad/graph/ops/scan.hpp"
 
@@ -18,6 +18,7 @@ inline Var unary_gradient(Op op, const Var& dy, const Var& x, const Var& y) {
     case Op::abs: return dy * sign(x);
     case Op::sqrt: return dy / (y * 2);
     case Op::exp: return dy * y;
+    case Op::exp2: return dy * (y * std::numbers::ln2);
     case Op::expm1: return dy * exp(x);
     case Op::log: return dy / x;
     case Op::log2: return dy / (x * std::numbers::ln2);
@@ -64,17 +65,6 @@ inline Var binary_gradient(Op op, const Backward& step) {
       return where(equal(x[0], 0) & (x[1] >= 0), 0, dy * (y * log(x[0])));
     default: broken(text_of(info(op).name, " has no gradient"));
   }
-}
-
-/// Adds each element of `windows` to the element of a tensor of `shape` that it was read from.
-inline Var fold(const Var& windows, const Attributes& attributes, const Ints& shape) {
-  Ints with_overlaps = shape;
-  for (const Window& axis : decode_windows(attributes)) {
-    if (axis.taps > 0) with_overlaps.push_back(axis.overlap());
-  }
-  const Var terms = primitive(Op::fold, windows.dtype(), with_overlaps, {detach(windows)}, attributes);
-  const Ints overlaps = Ints::counting(shape.size(), with_overlaps.size());
-  return with_history((overlaps.empty() ? terms : sum(terms, overlaps, false)).value, Op::fold, {windows}, attributes);
 }
 
 // A product's gradient divides by each factor, so factors that are zero are taken out and counted. They come back as a
@@ -162,8 +152,8 @@ inline Var contract_gradient(const Backward& step) {
   Contraction contraction = decode_contraction(step.attributes);
   std::swap(contraction.subscripts[step.operand], contraction.subscripts[Contraction::result]);
   const Ints& shape = step.x[step.operand].shape();
-  return step.operand == 0 ? contract(step.dy, step.x[1], contraction, shape)
-                           : contract(step.x[0], step.dy, contraction, shape);
+  return step.operand == 0 ? contract_or_fold(step.dy, step.x[1], contraction, shape)
+                           : contract_or_fold(step.x[0], step.dy, contraction, shape);
 }
 
 /// `dx` with the lengths of `x`, whose gradient it is. Where `x` goes on beyond those of `dx`, it had no effect.

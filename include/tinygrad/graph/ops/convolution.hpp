@@ -3,8 +3,9 @@
 
 #include <utility>
 
-#include "tinygrad/graph/ops/contract.hpp"
 #include "tinygrad/graph/ops/conventions.hpp"
+#include "tinygrad/graph/ops/folding.hpp"
+#include "tinygrad/graph/ops/gather.hpp"
 
 TINYGRAD_BEGIN_COLD
 namespace tinygrad::detail::ops {
@@ -30,15 +31,23 @@ TINYGRAD_OUTLINE inline Contraction convolution(const Ints& filter, const Ints& 
   return contraction;
 }
 
-inline Var conv(const Var& x, const Var& filter, const Sliding& sliding, i64 groups, const Ints& shape) {
-  return contract(x, filter, convolution(filter.shape(), shape, sliding, groups), shape);
-}
-
 /// The input gradient of `conv`.
 inline Var conv_transpose(const Var& x, const Var& filter, const Sliding& sliding, i64 groups, const Ints& shape) {
   Contraction contraction = convolution(filter.shape(), x.shape(), sliding, groups);
   std::swap(contraction.subscripts[0], contraction.subscripts[Contraction::result]);
-  return contract(x, filter, contraction, shape);
+  return contract_or_fold(x, filter, contraction, shape);
+}
+
+/// With steps of 1 it is the transposed convolution with the flipped filter, which has a way for few channels.
+inline Var conv(const Var& x, const Var& filter, const Sliding& sliding, i64 groups, const Ints& shape) {
+  const Var direct = contract(x, filter, convolution(filter.shape(), shape, sliding, groups), shape);
+  const bool slides_by_one = sliding.steps.product() == 1 && sliding.taps.product() > 1;
+  if (groups > 1 || !slides_by_one || !narrows(x.shape()[1], shape[1])) return direct;
+  Sliding backward = sliding;
+  for (int axis = 0; axis < sliding.rank(); ++axis)
+    backward.before[axis] = sliding.reach(axis) - 1 - sliding.before[axis];
+  const Var flipped = flip(transpose(detach(filter), 0, 1), Ints::counting(2, filter.rank()));
+  return in_place_of(direct, conv_transpose(detach(x), flipped, backward, 1, shape));
 }
 
 /// The windows of a pooling whose result has `shape`, along new last axes. Padding reads 0.

@@ -24,7 +24,7 @@ inline Var logaddexp(const Var& a, const Var& b) { return binary(Op::logaddexp, 
 
 inline Var reciprocal(const Var& x) { return 1 / x; }
 inline Var rsqrt(const Var& x) { return 1 / sqrt(x); }
-inline Var exp2(const Var& x) { return binary(Op::pow, 2, x); }
+inline Var exp2(const Var& x) { return function<Op::exp2>(x); }
 inline Var log2(const Var& x) { return function<Op::log2>(x); }
 inline Var log10(const Var& x) { return function<Op::log10>(x); }
 

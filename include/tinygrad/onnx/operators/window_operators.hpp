@@ -1,7 +1,6 @@
 // ONNX's convolutions and poolings.
 #pragma once
 
-#include "tinygrad/graph/autograd/rules.hpp"
 #include "tinygrad/graph/ops/convolution.hpp"
 #include "tinygrad/onnx/operators/reducing_operators.hpp"
 

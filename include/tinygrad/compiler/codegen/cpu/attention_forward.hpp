@@ -157,7 +157,7 @@ class AttentionByRows : AttentionWriter {
       const Node element = extract(some.vector(point(attention_[Operand::keys]), 0), lane());
       builder_.assign({sum}, {whole.vector(fused(load(query_, start + lane()), element, extract(sum, lane())))});
     });
-    const Node bias = has_mask() ? legalize(bias_at(query, key)) : Node();
+    const Node bias = has_mask() ? with_formulas(legalize(bias_at(query, key))) : Node();
     const Node score = masked_score(across_lanes(Op::add, sum), bias, query, key);
     builder_.assign({load(scores_, key), peak}, {score, larger(peak, score)});
     return peak;

@@ -150,7 +150,7 @@ class AttentionWriter {
     const Node end = builder_.declare({builder_.index(0)}, {0, extent_of(attention_.key)})[0];
     const FunctionBuilder::Nest nest(builder_);
     const Node key = builder_.loop(builder_.index(0), attention_.key_count);
-    const Node is_hidden = legalize(equal(bias_at(builder_.index(0), key), -infinity));
+    const Node is_hidden = with_formulas(legalize(equal(bias_at(builder_.index(0), key), -infinity)));
     builder_.assign({end}, {select(is_hidden, end, key + 1)});
     return end;
   }

@@ -11,6 +11,7 @@
 #include "tinygrad/compiler/codegen/cpu/cpu_matmul.hpp"
 #include "tinygrad/compiler/codegen/cpu/sort.hpp"
 #include "tinygrad/compiler/codegen/cpu/stencil.hpp"
+#include "tinygrad/compiler/codegen/cpu/transposition.hpp"
 
 TINYGRAD_BEGIN_COLD
 namespace tinygrad::detail {
@@ -22,6 +23,7 @@ struct CpuTiling {
   Optional<StencilTiling> stencil = {};
   Optional<AttentionTiling> attention = {};
   Optional<BlockTiling> blocks = {};
+  Optional<TranspositionTiling> transposition = {};
 };
 
 inline CpuTiling choose_tiling(const Kernel& kernel, const Target& target) {
@@ -31,6 +33,8 @@ inline CpuTiling choose_tiling(const Kernel& kernel, const Target& target) {
     return {.matmul = choose_matmul_tiling(kernel, *matmul, target)};
   if (const Optional<Stencil> stencil = as_stencil(kernel))
     return {.stencil = choose_stencil_tiling(kernel, *stencil, target)};
+  if (const Optional<TranspositionTiling> tiling = choose_transposition_tiling(kernel, target))
+    return {.transposition = tiling};
   return {.nest = kernel.form == Form::sort ? NestTiling{} : choose_nest_tiling(kernel, target)};
 }
 
@@ -53,6 +57,8 @@ inline LoopProgram tile_for_cpu(const Kernel& kernel, const Nodes& arguments, co
     MatmulTiler(compact, as_matmul(compact).value(), *tiling.matmul, program).emit();
   } else if (tiling.stencil) {
     StencilTiler(kernel, as_stencil(kernel).value(), *tiling.stencil, program).emit();
+  } else if (tiling.transposition) {
+    TranspositionTiler(kernel, *tiling.transposition, program).emit();
   } else {
     NestTiler(kernel, tiling.nest, program).emit();
   }
@@ -82,6 +88,8 @@ inline std::string describe(const CpuTiling& any) {
     return text_of("tile ", tiling->rows, "x", tiling->side(), " in ", tiling->streams, " streams, task ",
                    tiling->task_row_tiles, "x", tiling->task_column_tiles, " tiles");
   }
+  if (const Optional<TranspositionTiling>& tiling = any.transposition)
+    return text_of("transposed in blocks of ", tiling->rows, "x", tiling->columns);
   const NestTiling& tiling = any.nest;
   return text_of(tiling.vectors, "x", tiling.width, " lanes along the last ", tiling.along_inner ? "inner" : "outer",
                  " axis, task ", tiling.task_points, " points",

@@ -2,6 +2,7 @@
 // Every load, store and epilogue of every form goes through here.
 #pragma once
 
+#include "tinygrad/compiler/codegen/cpu/library_functions.hpp"
 #include "tinygrad/compiler/codegen/legalize.hpp"
 #include "tinygrad/compiler/codegen/walk.hpp"
 
@@ -17,6 +18,9 @@ inline bool is_lane_by_lane(Node x) {
   return library_function || x->op == Op::rem || (x->op == Op::div && is_integer(x.dtype()));
 }
 
+/// Every lane and every kernel of a CPU goes through this, so that a function gives the same bits in all of them.
+inline Node with_formulas(Node legal) { return Rewriter(legal.graph(), usual::with_formula)(legal); }
+
 /// Vectors of `width` lanes, of which the first `count` are in use. The others touch no memory and hold anything.
 class Lanes {
  public:
@@ -30,7 +34,7 @@ class Lanes {
   [[nodiscard]] Node at_lane(Node x, int lane) const { return count_ == 1 ? x : substitute(x, lane_, lane); }
 
   /// All lanes of `scalar`.
-  Node vector(Node scalar) { return spread(vectorize(legalize_lanes(scalar))); }
+  Node vector(Node scalar) { return spread(vectorize(with_formulas(legalize_lanes(scalar)))); }
 
   /// The same, with `filler` in the unused lanes.
   Node vector(Node scalar, Number filler) {
@@ -51,7 +55,7 @@ class Lanes {
     for (const Store& store : stores) {
       if (store.target->op != Op::load) continue;  // Its mask has turned false.
       const bool is_bool = store.value.dtype() == DType::boolean;
-      const Node target = legalize(is_bool ? as_bytes(store.target) : store.target);
+      const Node target = with_formulas(legalize(is_bool ? as_bytes(store.target) : store.target));
       const Node value = vector(is_bool ? cast(store.value, DType::u8) : store.value);
       if (const Node whole = contiguous(target)) {
         writes.push_back({whole, value});
@@ -137,6 +141,7 @@ class Lanes {
     }
     const bool keeps_scalar_condition = x->op == Op::where;
     for (int i = keeps_scalar_condition ? 1 : 0; i < operands.size(); ++i) operands[i] = spread(operands[i]);
+    if (x->op == Op::or_library) return graph_.make(x->op, {x.dtype(), width_}, std::move(operands), x->attributes);
     return rebuild(graph_, x, std::move(operands));
   }
 

@@ -59,7 +59,7 @@ inline Vector<CpuTiling> neighbours_of(const Kernel& kernel, const MatmulTiling&
 }
 
 inline Vector<CpuTiling> neighbours(const Kernel& kernel, const CpuTiling& tiling) {
-  if (tiling.attention || tiling.blocks) return {};
+  if (tiling.attention || tiling.blocks || tiling.transposition) return {};
   if (tiling.matmul) return neighbours_of(kernel, *tiling.matmul);
   return tiling.stencil ? neighbours_of(kernel, *tiling.stencil) : neighbours_of(kernel, tiling.nest);
 }
