@@ -2335,7 +2335,7 @@ namespace tinygrad::detail {
 // clang-format off
 enum class Op : std::uint8_t {
   input, constant, number, length, iota,
-  neg, abs, sqrt, exp, expm1, log, log2, log10, log1p,
+  neg, abs, sqrt, exp, exp2, expm1, log, log2, log10, log1p,
   sin, cos, tan, asin, acos, atan, sinh, cosh, tanh, asinh, acosh, atanh, erf,
   floor, ceil, trunc, round, bit_not, cast, bitcast, recompute,
   add, sub, mul, div, rem, pow, max, min, logaddexp, gate, bit_and, bit_or, bit_xor, shl, shr,
@@ -2343,7 +2343,7 @@ enum class Op : std::uint8_t {
   dot_bytes, dot_signed_bytes, dot_byte_pairs, dot_shorts, add_shorts,
   reshape, permute, expand, window, fold, gather,
   contiguous, cat, reduce, scan, contract, scatter, argsort, attention, block_product, collective,
-  axis, affine, index_div, index_mod, to_index, buffer, offset, load, variable, pack, extract, shuffle,
+  axis, affine, index_div, index_mod, to_index, buffer, offset, load, variable, pack, extract, shuffle, or_library,
   exchange, fragments, matrix_fma,
 };
 // clang-format on
@@ -2380,6 +2380,7 @@ inline constexpr OpInfo op_table[] = {
     {Op::abs, "fabs", Family::elementwise, 1, Accepts::floats, 1},
     {Op::sqrt, "sqrt", Family::elementwise, 1, Accepts::floats, 10},
     {Op::exp, "exp", Family::elementwise, 1, Accepts::floats, 20},
+    {Op::exp2, "exp2", Family::elementwise, 1, Accepts::floats, 20},
     {Op::expm1, "expm1", Family::elementwise, 1, Accepts::floats, 24},
     {Op::log, "log", Family::elementwise, 1, Accepts::floats, 30},
     {Op::log2, "log2", Family::elementwise, 1, Accepts::floats, 30},
@@ -2467,6 +2468,8 @@ inline constexpr OpInfo op_table[] = {
     {Op::pack, "pack", Family::kernel, -1},         // one operand fills all lanes; missing lanes are 0
     {Op::extract, "extract", Family::kernel, 2},    // a vector's lane
     {Op::shuffle, "shuffle", Family::kernel, 2},    // for each lane, its place in the joined operands
+    // An Op of the C library. The first operand or, where that is NaN, this function of the others.
+    {Op::or_library, "or_library", Family::kernel, -1},
 
     // All threads of a warp evaluate these together.
     {Op::exchange, "exchange", Family::kernel, 1},    // the bits in which the number of the giving thread differs
@@ -9828,17 +9831,6 @@ inline Var repeat(const Var& x, i64 axis, i64 times, bool each_element) {
                  x.shape().with(axis, x.shape()[axis] * times));
 }
 
-/// The two axes go, and the diagonal becomes the last.
-inline Var diagonal(const Var& x, i64 row_axis, i64 column_axis, i64 offset) {
-  const i64 rows = x.shape()[row_axis];
-  const i64 columns = x.shape()[column_axis];
-  const Ints others = reduced_shape(row_major(x.rank()), {row_axis, column_axis}, false);
-  const Var flat =
-      reshape(permute(x, others + Ints{row_axis, column_axis}), x.shape().picking(others) + Ints{rows * columns});
-  return slice(flat, others.size(), offset >= 0 ? offset : -offset * columns, diagonal_length(rows, columns, offset),
-               columns + 1);
-}
-
 /// The parts have one type.
 TINYGRAD_OUTLINE inline Var cat(const Vector<Var>& parts, i64 axis) {
   if (parts.size() == 1) return parts[0];
@@ -10095,6 +10087,26 @@ inline Var triangle(const Var& x, i64 offset, bool lower) {
   return where(lower ? distance <= offset : distance >= offset, x, zeros({}, x.dtype()));
 }
 
+/// The two axes go, and the diagonal becomes the last. The gradient is a mask, where the slice's would divide each
+/// index.
+inline Var diagonal(const Var& x, i64 row_axis, i64 column_axis, i64 offset) {
+  const i64 rows = x.shape()[row_axis];
+  const i64 columns = x.shape()[column_axis];
+  const Ints others = reduced_shape(row_major(x.rank()), {row_axis, column_axis}, false);
+  const Var matrices = permute(x, others + Ints{row_axis, column_axis});
+  const Var flat = reshape(detach(matrices), x.shape().picking(others) + Ints{rows * columns});
+  const Var elements = slice(flat, others.size(), offset >= 0 ? offset : -offset * columns,
+                             diagonal_length(rows, columns, offset), columns + 1);
+  const auto onto_diagonal = [](const Backward& step) {
+    const Var& whole = step.x[0];
+    const int row = whole.rank() - 2;
+    const i64 shift = step.attributes[0];
+    const Var by_row = unsqueeze(slice(step.dy, row, std::min<i64>(shift, 0), whole.shape()[row]), row + 1);
+    return where(equal(coordinate(whole, row + 1) - coordinate(whole, row), shift), by_row, 0);
+  };
+  return with_gradient(elements, {matrices}, onto_diagonal, {offset});
+}
+
 /// The square matrix that has `vector` on diagonal number `offset`, and zeros elsewhere.
 inline Var diagonal_matrix(const Var& vector, i64 offset) {
   const i64 side = vector.numel() + std::abs(offset);
@@ -10239,7 +10251,7 @@ inline Var logaddexp(const Var& a, const Var& b) { return binary(Op::logaddexp, 
 
 inline Var reciprocal(const Var& x) { return 1 / x; }
 inline Var rsqrt(const Var& x) { return 1 / sqrt(x); }
-inline Var exp2(const Var& x) { return binary(Op::pow, 2, x); }
+inline Var exp2(const Var& x) { return function<Op::exp2>(x); }
 inline Var log2(const Var& x) { return function<Op::log2>(x); }
 inline Var log10(const Var& x) { return function<Op::log10>(x); }
 
@@ -12493,6 +12505,89 @@ TINYGRAD_END_COLD
 #include <numbers>
 #include <utility>
 
+// ---- tinygrad/graph/ops/overlap_add.hpp ----
+
+// Overlap-add, which undoes a window, and the transposed convolutions that are quickest by way of it.
+
+TINYGRAD_BEGIN_COLD
+namespace tinygrad::detail::ops {
+
+/// Adds each element of `windows` to the element of a tensor of `shape` that it was read from.
+inline Var fold(const Var& windows, const Attributes& attributes, const Ints& shape) {
+  Ints with_overlaps = shape;
+  for (const Window& axis : decode_windows(attributes)) {
+    if (axis.taps > 0) with_overlaps.push_back(axis.overlap());
+  }
+  const Var terms = primitive(Op::fold, windows.dtype(), with_overlaps, {detach(windows)}, attributes);
+  const Ints overlaps = Ints::counting(shape.size(), with_overlaps.size());
+  return with_history((overlaps.empty() ? terms : sum(terms, overlaps, false)).value, Op::fold, {windows}, attributes);
+}
+
+/// A transposed convolution as a plain product that gives each position's window, and then a `fold` of those.
+inline Var folded_product(const Var& a, const Var& b, Contraction contraction, const Ints& shape) {
+  const Vector<Subscript> wanted = contraction.subscripts[Contraction::result];
+  Vector<Window> windows(wanted.size());
+  Vector<Subscript> subscripts = wanted;
+  Ints extents = shape;
+  Ints covered = shape;  // In whole steps from the first tap on, so that the fold's kernel divides no index.
+  Ints positions;
+  for (int axis = 0; axis < shape.size(); ++axis) {
+    const Subscript& sliding = wanted[axis];
+    if (sliding.slides == 0) continue;
+    const Window& window = windows[axis] = {0, sliding.step, contraction.loops[sliding.minor], sliding.dilation};
+    subscripts[axis] = {sliding.major};
+    subscripts.push_back({sliding.minor});
+    extents[axis] = contraction.loops[sliding.major];
+    extents.push_back(window.taps);
+    covered[axis] = round_up((extents[axis] - 1) * window.step + (window.taps - 1) * window.dilation + 1, window.step);
+    positions.push_back(axis);
+  }
+  // The product's columns are the channels and the taps, so those lie together.
+  const Ints order = Ints{0} + positions + Ints{1} + Ints::counting(shape.size(), extents.size());
+  Ints inverse = order;
+  contraction.subscripts[Contraction::result].clear();
+  for (int place = 0; place < order.size(); ++place) {
+    contraction.subscripts[Contraction::result].push_back(subscripts[order[place]]);
+    inverse[order[place]] = place;
+  }
+  const Var products = permute(contract(a, b, contraction, extents.picking(order)), inverse);
+  Var result = contiguous(fold(products, encode(windows), covered), row_major(shape.size()));
+  for (const i64 axis : positions) result = slice(result, axis, -wanted[axis].offset, shape[axis]);
+  return result;
+}
+
+/// The value of `quicker`, with the gradient of the contraction `direct`, which it equals.
+inline Var in_place_of(const Var& direct, const Var& quicker) {
+  if (!direct.history) return quicker;
+  return with_history(quicker.value, Op::contract, direct.history->inputs, direct.history->attributes);
+}
+
+/// Whether a convolution has so few channels in its result that a kernel with those as columns would waste most of each
+/// vector, and sums over enough to pay for a second pass.
+constexpr bool narrows(i64 summed_channels, i64 result_channels) {
+  return summed_channels >= 16 && result_channels < 8;
+}
+
+/// `contract`, for a result that may be an image under a sliding window. The compiler would give each phase of its
+/// strides a kernel, which is slow if they are many.
+inline Var contract_or_fold(const Var& a, const Var& b, const Contraction& contraction, const Ints& shape) {
+  constexpr i64 most_phases = 16;
+  i64 phases = 1;
+  i64 taps = 1;
+  for (const Subscript& subscript : contraction.subscripts[Contraction::result]) {
+    if (subscript.slides == 0) continue;
+    phases *= subscript.step;
+    taps *= contraction.loops[subscript.minor];
+  }
+  const Var direct = contract(a, b, contraction, shape);
+  const bool folds = phases > most_phases || (taps > 1 && narrows(a.shape()[1], shape[1]));
+  if (!folds || a.numel() == 0 || b.numel() == 0 || direct.numel() == 0) return direct;
+  return in_place_of(direct, folded_product(detach(a), detach(b), contraction, shape));
+}
+
+}  // namespace tinygrad::detail::ops
+TINYGRAD_END_COLD
+
 // ---- tinygrad/graph/ops/scan.hpp ----
 
 // Running totals and extremes along one axis.
@@ -12572,6 +12667,7 @@ inline Var unary_gradient(Op op, const Var& dy, const Var& x, const Var& y) {
     case Op::abs: return dy * sign(x);
     case Op::sqrt: return dy / (y * 2);
     case Op::exp: return dy * y;
+    case Op::exp2: return dy * (y * std::numbers::ln2);
     case Op::expm1: return dy * exp(x);
     case Op::log: return dy / x;
     case Op::log2: return dy / (x * std::numbers::ln2);
@@ -12618,17 +12714,6 @@ inline Var binary_gradient(Op op, const Backward& step) {
       return where(equal(x[0], 0) & (x[1] >= 0), 0, dy * (y * log(x[0])));
     default: broken(text_of(info(op).name, " has no gradient"));
   }
-}
-
-/// Adds each element of `windows` to the element of a tensor of `shape` that it was read from.
-inline Var fold(const Var& windows, const Attributes& attributes, const Ints& shape) {
-  Ints with_overlaps = shape;
-  for (const Window& axis : decode_windows(attributes)) {
-    if (axis.taps > 0) with_overlaps.push_back(axis.overlap());
-  }
-  const Var terms = primitive(Op::fold, windows.dtype(), with_overlaps, {detach(windows)}, attributes);
-  const Ints overlaps = Ints::counting(shape.size(), with_overlaps.size());
-  return with_history((overlaps.empty() ? terms : sum(terms, overlaps, false)).value, Op::fold, {windows}, attributes);
 }
 
 // A product's gradient divides by each factor, so factors that are zero are taken out and counted. They come back as a
@@ -12716,8 +12801,8 @@ inline Var contract_gradient(const Backward& step) {
   Contraction contraction = decode_contraction(step.attributes);
   std::swap(contraction.subscripts[step.operand], contraction.subscripts[Contraction::result]);
   const Ints& shape = step.x[step.operand].shape();
-  return step.operand == 0 ? contract(step.dy, step.x[1], contraction, shape)
-                           : contract(step.x[0], step.dy, contraction, shape);
+  return step.operand == 0 ? contract_or_fold(step.dy, step.x[1], contraction, shape)
+                           : contract_or_fold(step.x[0], step.dy, contraction, shape);
 }
 
 /// `dx` with the lengths of `x`, whose gradient it is. Where `x` goes on beyond those of `dx`, it had no effect.
@@ -13854,15 +13939,23 @@ TINYGRAD_OUTLINE inline Contraction convolution(const Ints& filter, const Ints& 
   return contraction;
 }
 
-inline Var conv(const Var& x, const Var& filter, const Sliding& sliding, i64 groups, const Ints& shape) {
-  return contract(x, filter, convolution(filter.shape(), shape, sliding, groups), shape);
-}
-
 /// The input gradient of `conv`.
 inline Var conv_transpose(const Var& x, const Var& filter, const Sliding& sliding, i64 groups, const Ints& shape) {
   Contraction contraction = convolution(filter.shape(), x.shape(), sliding, groups);
   std::swap(contraction.subscripts[0], contraction.subscripts[Contraction::result]);
-  return contract(x, filter, contraction, shape);
+  return contract_or_fold(x, filter, contraction, shape);
+}
+
+/// With steps of 1 it is the transposed convolution with the flipped filter, which has a way for few channels.
+inline Var conv(const Var& x, const Var& filter, const Sliding& sliding, i64 groups, const Ints& shape) {
+  const Var direct = contract(x, filter, convolution(filter.shape(), shape, sliding, groups), shape);
+  const bool slides_by_one = sliding.steps.product() == 1 && sliding.taps.product() > 1;
+  if (groups > 1 || !slides_by_one || !narrows(x.shape()[1], shape[1])) return direct;
+  Sliding backward = sliding;
+  for (int axis = 0; axis < sliding.rank(); ++axis)
+    backward.before[axis] = sliding.reach(axis) - 1 - sliding.before[axis];
+  const Var flipped = flip(transpose(detach(filter), 0, 1), Ints::counting(2, filter.rank()));
+  return in_place_of(direct, conv_transpose(detach(x), flipped, backward, 1, shape));
 }
 
 /// The windows of a pooling whose result has `shape`, along new last axes. Padding reads 0.
@@ -14629,9 +14722,14 @@ TINYGRAD_END_COLD
 // Vectorisation. A tiling writes scalar expressions over one more axis, the lane; this turns them into vectors.
 // Every load, store and epilogue of every form goes through here.
 
-// ---- tinygrad/compiler/codegen/legalize.hpp ----
+// ---- tinygrad/compiler/codegen/cpu/library_functions.hpp ----
 
-// Rewrites what C lacks or leaves undefined into what it has, so that a renderer only has to print.
+// The C library's functions, which it has for scalars only, spelled out in arithmetic for a CPU's vectors. A formula
+// serves the usual arguments, and gives NaN for the rest, which `Op::or_library` then leaves to the library.
+// Coefficients are least-squares fits. Every result is within 4 units in the last place.
+
+#include <initializer_list>
+#include <numbers>
 
 // ---- tinygrad/compiler/codegen/elementary.hpp ----
 
@@ -14836,6 +14934,288 @@ inline Node narrow(Node x, DType dtype) {
 
 }  // namespace tinygrad::detail
 TINYGRAD_END_COLD
+
+TINYGRAD_BEGIN_COLD
+namespace tinygrad::detail::usual {
+
+inline bool is_single(Node x) { return x.dtype() == DType::f32; }
+inline Node only_if(Node condition, Node value) { return select(condition, value, not_a_number); }
+inline Node root(Node x) { return apply(Op::sqrt, Nodes{x}); }
+
+/// The nearest integer to a number of modest size, as a float and in the low bits of an integer as wide.
+struct Rounded {
+  Node whole;
+  Node low_bits;
+};
+
+inline Rounded rounded(Node x) {
+  const double rounder = is_single(x) ? 0x1.8p23 : 0x1.8p52;
+  return {(x + rounder) - rounder, bits_of(x + rounder)};
+}
+
+// Exponentials and logarithms.
+
+inline Node two_to_the(const Rounded& exponent) {
+  return is_single(exponent.whole) ? power_of_two(exponent.low_bits)
+                                   : bitcast((exponent.low_bits + 1023) << 52, DType::f64);
+}
+
+// ln 2 in two parts, the first of 32 bits.
+inline constexpr double wide_ln2_high = 0x1.62e42feep-1;
+inline constexpr double wide_ln2_low = 0x1.a39ef35793c76p-33;
+
+/// e^x = scale * (1 + excess)
+struct Power {
+  Node scale;
+  Node excess;
+};
+
+/// For an x whose power is a normal number.
+inline Power split_power(Node x) {
+  if (is_single(x)) {
+    const auto [exponent, excess] = split_exponential(x);
+    return {power_of_two(exponent), excess};
+  }
+  const Rounded exponent = rounded(x * std::numbers::log2e);
+  const Node r = fused(exponent.whole, -wide_ln2_low, fused(exponent.whole, -wide_ln2_high, x));
+  const Node tail =
+      polynomial(r, {0.5, 0.16666666666666677, 0.04166666666666668, 0.008333333333321438, 0.001388888888887744,
+                     0.00019841269886592484, 2.4801587340638526e-05, 2.7557243748122972e-06, 2.7557259175141023e-07,
+                     2.5109197234105762e-08, 2.0919514554191514e-09});
+  return {two_to_the(exponent), fused(r * r, tail, r)};
+}
+
+inline Node has_normal_power(Node x) { return magnitude(x) < (is_single(x) ? 87 : 708); }
+
+/// Masks ask for many results of 0, so those are usual too.
+inline Node exp(Node x) {
+  const auto [scale, excess] = split_power(x);
+  return select(x < -746.0, 0.0, only_if(has_normal_power(x), fused(excess, scale, scale)));
+}
+
+inline Node expm1(Node x) {
+  const auto [scale, excess] = split_power(x);
+  return select(equal(x, 0.0), x, only_if(has_normal_power(x), fused(excess, scale, scale - 1.0)));
+}
+
+/// Exact for whole numbers.
+inline Node exp2(Node x) {
+  const Rounded exponent = rounded(x);
+  const auto [scale, excess] = split_power((x - exponent.whole) * std::numbers::ln2);
+  const Node power = fused(excess, scale, scale) * two_to_the(exponent);
+  return select(x < -1076.0, 0.0, only_if(magnitude(x) < (is_single(x) ? 125 : 1021), power));
+}
+
+inline Node log(Node x) {
+  if (is_single(x)) return log_f32(x);
+  constexpr i64 root_half = 0x3fe6a09e667f3bcd;
+  constexpr i64 bits_of_one = i64{1023} << 52;
+  // As in `split_logarithm`. The exponent becomes a double by lying in the low bits of 2^52.
+  const Node bits = bitcast(x, DType::u64) + (bits_of_one - root_half);
+  const Node exponent = bitcast((bits >> 52) | (i64{0x433} << 52), DType::f64) - (0x1p52 + 1023);
+  const Node f = bitcast((bits & ((i64{1} << 52) - 1)) + root_half, DType::f64) - 1.0;
+  const Node s = divide(f, f + 2.0);
+  const Node series = s * s *
+                      polynomial(s * s, {0.6666666666666725, 0.39999999999462227, 0.2857142873368712, 0.222221993327319,
+                                         0.18183530062350892, 0.15314821253489347, 0.14789113686223437});
+  const Node logarithm = fused(exponent, wide_ln2_high, fused(exponent, wide_ln2_low, fused(s, series - f, f)));
+  return only_if((x >= 0x1p-1022) & (x < infinity), logarithm);
+}
+
+/// Adds what the rounding of 1 + x has lost.
+inline Node log1p(Node x) {
+  const Node sum = x + 1.0;
+  return select(equal(sum, 1.0), x, log(sum) + divide(x - (sum - 1.0), sum));
+}
+
+/// For float32, by way of float64, as the exponent multiplies the logarithm's error.
+inline Node pow(Node base, Node exponent) {
+  return cast(exp(log(cast(base, DType::f64)) * cast(exponent, DType::f64)), DType::f32);
+}
+
+/// For float64, in the way of `erf_f32`.
+inline Node erf(Node x) {
+  const Node size = at_most(magnitude(x), 6);
+  const Node near =
+      size * polynomial(size * size, {1.1283791670955126, -0.37612638903183454, 0.11283791670942442,
+                                      -0.02686617064289931, 0.005223977604689966, -0.0008548325870703971,
+                                      0.00012055292035174393, -1.4924685750072198e-05, 1.6446833684025832e-06,
+                                      -1.6204216644959769e-07, 1.370256913134439e-08, -7.764805895007783e-10});
+  const Node log_of_rest = polynomial(
+      size - 1.0, {-1.8496055099332482, -2.6389675142347886, -0.8431072563587313, -0.04156109803984376,
+                   0.010033825346646178, -0.0019779023534827866, 0.0002373214495591093, 2.6281199600814773e-05,
+                   -2.7166609509699406e-05, 9.62107994057386e-06, -2.0742835896663624e-06, 1.5567823816993102e-07,
+                   8.916648336521601e-08, -4.799140860729681e-08, 1.3493134228676486e-08, -2.513933300683208e-09,
+                   3.1067114966103573e-10, -2.316390721918692e-11, 7.890419981731615e-13});
+  return with_sign_of(select(size >= 1.0, constant_like(x, 1) - exp(log_of_rest), near), x);
+}
+
+// Hyperbolic functions.
+
+inline Node sinh(Node x) {
+  const Node grown = expm1(magnitude(x));
+  return with_sign_of((grown + divide(grown, grown + 1.0)) * 0.5, x);
+}
+
+inline Node cosh(Node x) {
+  const Node power = exp(magnitude(x));
+  return fused(power, 0.5, divide(0.5, power));
+}
+
+inline Node tanh(Node x) {
+  const Node grown = expm1(at_most(magnitude(x), 20) * 2.0);
+  return with_sign_of(divide(grown, grown + 2.0), x);
+}
+
+/// A square that overflows makes the quotient NaN.
+inline Node asinh(Node x) { return with_sign_of(log1p(magnitude(x) + divide(x * x, root(x * x + 1.0) + 1.0)), x); }
+
+inline Node acosh(Node x) {
+  const Node excess = x - 1.0;
+  return only_if(x >= 1.0, log1p(excess + root(excess * (x + 1.0))));
+}
+
+inline Node atanh(Node x) {
+  const Node size = magnitude(x);
+  return only_if(size < 1.0, with_sign_of(log1p(divide(size * 2.0, constant_like(x, 1) - size)) * 0.5, x));
+}
+
+// Trigonometry.
+
+/// x + x^3 * (the polynomial in x^2), which keeps the sign of a zero.
+inline Node odd_polynomial(Node x, std::initializer_list<double> coefficients) {
+  return select(equal(x, 0.0), x, fused(x * (x * x), polynomial(x * x, coefficients), x));
+}
+
+/// An angle is a number of right angles, and a rest of at most half of one.
+struct Angle {
+  Node right_angles;  ///< in its low bits
+  Node sine;          ///< of the rest
+  Node cosine;
+  Node is_usual;
+};
+
+/// Subtracts in float64, and a right angle in parts of 33 bits, whose products with a count below 2^20 are exact.
+inline Angle split_angle(Node x) {
+  const Node wide = cast(x, DType::f64);
+  const Rounded count = rounded(wide * (2 * std::numbers::inv_pi));
+  Node rest = fused(count.whole, -0x1.0b4611a6p-34, fused(count.whole, -0x1.921fb544p+0, wide));
+  if (is_single(x)) {
+    rest = cast(rest, DType::f32);
+    return {cast(count.low_bits, DType::i32), odd_polynomial(rest, {-0.166666538, 0.00833212025, -0.000195108267}),
+            polynomial(rest * rest, {1, -0.5, 0.0416666456, -0.00138873106, 2.44325529e-05}), magnitude(x) < 0x1p20};
+  }
+  rest = fused(count.whole, -0x1.3198a2e037073p-69, rest);
+  const Node has_all_digits = magnitude(rest) >= magnitude(x) * 0x1p-60;
+  return {count.low_bits,
+          odd_polynomial(rest, {-0.1666666666666663, 0.008333333333321903, -0.0001984126982943917,
+                                2.755731357400289e-06, -2.505074084968086e-08, 1.5895850296066635e-10}),
+          polynomial(rest * rest, {1.0, -0.5, 0.04166666666666659, -0.0013888888888872334, 2.48015872884534e-05,
+                                   -2.755731407532637e-07, 2.087568785168629e-09, -1.1357910264424929e-11}),
+          (magnitude(x) < 0x1p20) & has_all_digits};
+}
+
+/// The sine of `x` and so many right angles more.
+inline Node turned_sine(Node x, int more) {
+  const Angle angle = split_angle(x);
+  const Node turns = angle.right_angles + more;
+  const Node size = select(equal(turns & 1, 0), angle.sine, angle.cosine);
+  const Node sign_bit = (turns & 2) << (8 * bytes_of(x.dtype()) - 2);
+  return only_if(angle.is_usual, bitcast(bits_of(size) ^ sign_bit, x.dtype()));
+}
+
+/// For float32. In float64 the rest has been rounded twice, and the quotient would come too near the bound.
+inline Node tan(Node x) {
+  const Angle angle = split_angle(x);
+  const Node is_even = equal(angle.right_angles & 1, 0);
+  const Node rise = select(is_even, angle.sine, angle.cosine * -1.0);
+  return only_if(angle.is_usual, divide(rise, select(is_even, angle.cosine, angle.sine)));
+}
+
+/// The arc tangent of rise / run, neither of which is negative.
+inline Node angle_of_slope(Node rise, Node run) {
+  const Node is_steep = rise > run;
+  const Node slope = divide(select(is_steep, run, rise), select(is_steep, rise, run));
+  const Node gentle =
+      is_single(rise)
+          ? odd_polynomial(slope, {-0.333332986, 0.199985281, -0.14264001, 0.10950847, -0.083993949, 0.0578865893,
+                                   -0.0311060715, 0.0108757121, -0.00178487471})
+          : odd_polynomial(
+                slope, {-0.33333333333333104,  0.19999999999955434,   -0.14285714282744041,    0.11111111010877768,
+                        -0.09090907057553181,  0.07692280361254776,   -0.06666407612759002,    0.05880545678973267,
+                        -0.05253586409947306,  0.047225202892425155,  -0.04219627843195766,    0.036649848784964516,
+                        -0.029914810668820947, 0.021996579433223837,  -0.013910186009619152,   0.007202436010291938,
+                        -0.002887569914969593, 0.0008321313399837703, -0.00015231151364224744, 1.3237928322601228e-05});
+  return select(is_steep, constant_like(rise, std::numbers::pi / 2) - gentle, gentle);
+}
+
+/// The root of 1 - x^2, from whichever form loses less.
+inline Node other_side(Node x) {
+  const Node one = constant_like(x, 1);
+  const Node gap = one - magnitude(x);
+  return root(select(gap < 0.5, gap * 2.0 - gap * gap, one - x * x));
+}
+
+inline Node atan(Node x) { return with_sign_of(angle_of_slope(magnitude(x), constant_like(x, 1)), x); }
+inline Node asin(Node x) { return with_sign_of(angle_of_slope(magnitude(x), other_side(x)), x); }
+
+inline Node acos(Node x) {
+  const Node acute = angle_of_slope(other_side(x), magnitude(x));
+  return select(x < 0.0, constant_like(x, std::numbers::pi) - acute, acute);
+}
+
+/// For float32. In float64 a quotient below 2^28 has the right whole part, and the remainder is exact.
+inline Node fmod(Node dividend, Node divisor) {
+  const Node a = cast(magnitude(dividend), DType::f64);
+  const Node b = cast(magnitude(divisor), DType::f64);
+  const Node quotient = divide(a, b);
+  const Node nearest = rounded(quotient).whole;
+  const Node rest = fused(nearest * -1.0, b, a);
+  const Node remainder = only_if(quotient < 0x1p28, select(rest < 0.0, rest + b, rest));
+  return with_sign_of(cast(remainder, DType::f32), dividend);
+}
+
+/// Nothing if `x` has no formula here.
+inline Node formula_for(Node x) {
+  const bool single = is_single(x);
+  switch (x->op) {
+    case Op::exp: return exp(x[0]);
+    case Op::exp2: return exp2(x[0]);
+    case Op::expm1: return expm1(x[0]);
+    case Op::log: return log(x[0]);
+    case Op::log1p: return log1p(x[0]);
+    case Op::erf: return erf(x[0]);
+    case Op::sin: return turned_sine(x[0], 0);
+    case Op::cos: return turned_sine(x[0], 1);
+    case Op::tan: return single ? tan(x[0]) : Node();
+    case Op::asin: return asin(x[0]);
+    case Op::acos: return acos(x[0]);
+    case Op::atan: return atan(x[0]);
+    case Op::sinh: return sinh(x[0]);
+    case Op::cosh: return cosh(x[0]);
+    case Op::tanh: return tanh(x[0]);
+    case Op::asinh: return asinh(x[0]);
+    case Op::acosh: return acosh(x[0]);
+    case Op::atanh: return atanh(x[0]);
+    case Op::pow: return single ? pow(x[0], x[1]) : Node();
+    case Op::rem: return single ? fmod(x[0], x[1]) : Node();
+    default: return {};
+  }
+}
+
+/// `x` is legal, so the float32 functions of elementary.hpp are gone.
+inline Node with_formula(Node x) {
+  const Node formula = is_float(x.dtype()) && x->type.lanes == 1 ? formula_for(x) : Node();
+  if (!formula) return x;
+  return x.graph().make(Op::or_library, x->type, joined({formula}, x->operands), {static_cast<i64>(x->op)});
+}
+
+}  // namespace tinygrad::detail::usual
+TINYGRAD_END_COLD
+
+// ---- tinygrad/compiler/codegen/legalize.hpp ----
+
+// Rewrites what C lacks or leaves undefined into what it has, so that a renderer only has to print.
 
 TINYGRAD_BEGIN_COLD
 namespace tinygrad::detail {
@@ -15247,6 +15627,9 @@ inline bool is_lane_by_lane(Node x) {
   return library_function || x->op == Op::rem || (x->op == Op::div && is_integer(x.dtype()));
 }
 
+/// Every lane and every kernel of a CPU goes through this, so that a function gives the same bits in all of them.
+inline Node with_formulas(Node legal) { return Rewriter(legal.graph(), usual::with_formula)(legal); }
+
 /// Vectors of `width` lanes, of which the first `count` are in use. The others touch no memory and hold anything.
 class Lanes {
  public:
@@ -15260,7 +15643,7 @@ class Lanes {
   [[nodiscard]] Node at_lane(Node x, int lane) const { return count_ == 1 ? x : substitute(x, lane_, lane); }
 
   /// All lanes of `scalar`.
-  Node vector(Node scalar) { return spread(vectorize(legalize_lanes(scalar))); }
+  Node vector(Node scalar) { return spread(vectorize(with_formulas(legalize_lanes(scalar)))); }
 
   /// The same, with `filler` in the unused lanes.
   Node vector(Node scalar, Number filler) {
@@ -15281,7 +15664,7 @@ class Lanes {
     for (const Store& store : stores) {
       if (store.target->op != Op::load) continue;  // Its mask has turned false.
       const bool is_bool = store.value.dtype() == DType::boolean;
-      const Node target = legalize(is_bool ? as_bytes(store.target) : store.target);
+      const Node target = with_formulas(legalize(is_bool ? as_bytes(store.target) : store.target));
       const Node value = vector(is_bool ? cast(store.value, DType::u8) : store.value);
       if (const Node whole = contiguous(target)) {
         writes.push_back({whole, value});
@@ -15367,6 +15750,7 @@ class Lanes {
     }
     const bool keeps_scalar_condition = x->op == Op::where;
     for (int i = keeps_scalar_condition ? 1 : 0; i < operands.size(); ++i) operands[i] = spread(operands[i]);
+    if (x->op == Op::or_library) return graph_.make(x->op, {x.dtype(), width_}, std::move(operands), x->attributes);
     return rebuild(graph_, x, std::move(operands));
   }
 
@@ -15652,7 +16036,7 @@ class AttentionWriter {
     const Node end = builder_.declare({builder_.index(0)}, {0, extent_of(attention_.key)})[0];
     const FunctionBuilder::Nest nest(builder_);
     const Node key = builder_.loop(builder_.index(0), attention_.key_count);
-    const Node is_hidden = legalize(equal(bias_at(builder_.index(0), key), -infinity));
+    const Node is_hidden = with_formulas(legalize(equal(bias_at(builder_.index(0), key), -infinity)));
     builder_.assign({end}, {select(is_hidden, end, key + 1)});
     return end;
   }
@@ -16271,7 +16655,7 @@ class AttentionByRows : AttentionWriter {
       const Node element = extract(some.vector(point(attention_[Operand::keys]), 0), lane());
       builder_.assign({sum}, {whole.vector(fused(load(query_, start + lane()), element, extract(sum, lane())))});
     });
-    const Node bias = has_mask() ? legalize(bias_at(query, key)) : Node();
+    const Node bias = has_mask() ? with_formulas(legalize(bias_at(query, key))) : Node();
     const Node score = masked_score(across_lanes(Op::add, sum), bias, query, key);
     builder_.assign({load(scores_, key), peak}, {score, larger(peak, score)});
     return peak;
@@ -18212,31 +18596,66 @@ TINYGRAD_END_COLD
 
 // ---- tinygrad/compiler/codegen/cpu/sort.hpp ----
 
-// The CPU tiling of a sort: each task takes rows, and sorts each by a stable, bottom-up merge of positions.
+// The CPU tiling of a sort: each task takes rows, and sorts each by a stable, bottom-up merge.
 
 TINYGRAD_BEGIN_COLD
 namespace tinygrad::detail {
 
-/// Merges neighbouring sorted runs of `length` positions from `from` into `to`.
-inline void emit_merge_pass(FunctionBuilder& builder, Node keys, Node from, Node to, i64 length) {
-  const i64 size = buffer_elements(keys);
-  const FunctionBuilder::Nest nest(builder);
-  const Node start = builder.loop(ceil_div(size, 2 * length)) * (2 * length);
-  const Node middle = minimum(start + length, size);
-  const Node end = minimum(start + 2 * length, size);
-  const Nodes cursors = builder.declare({start, middle}, {0, size});
-  const Node place = builder.loop(start, end);
+/// A row in scratch. Keys move with their positions, so that a merge waits for one load in each step, not two.
+struct SortedRuns {
+  Node keys;
+  Node positions;
+};
 
-  const auto position_at = [&](Node cursor) { return load(from, minimum(cursor, size - 1)); };
-  const auto key_at = [&](Node cursor) {
-    return load(keys, builder.graph().make(Op::to_index, {DType::index}, {position_at(cursor)}, {size}));
-  };
-  const Node left = cursors[0];
-  const Node right = cursors[1];
-  const Node take_left = (right >= end) | ((left < middle) & (key_at(left) <= key_at(right)));
-  builder.assign({load(to, place), left, right},
-                 {select(take_left, position_at(left), position_at(right)), select(take_left, left + 1, left),
-                  select(take_left, right, right + 1)});
+/// The writes that move the element at `left`, or else the one at `right`, to `place`.
+inline Vector<Store> moved(const SortedRuns& from, const SortedRuns& to, Node take_left, Node left, Node right,
+                           Node place) {
+  const auto chosen = [&](Node buffer) { return select(take_left, load(buffer, left), load(buffer, right)); };
+  return {{load(to.keys, place), chosen(from.keys)}, {load(to.positions, place), chosen(from.positions)}};
+}
+
+/// Merges each whole pair of runs from both ends at once. The two chains overlap, and neither can run out of a run.
+inline void emit_whole_merges(FunctionBuilder& builder, const SortedRuns& from, const SortedRuns& to, i64 length) {
+  const i64 size = buffer_elements(from.keys);
+  if (size < 2 * length) return;
+  const FunctionBuilder::Nest nest(builder);
+  const Node start = builder.loop(size / (2 * length)) * (2 * length);
+  const Node last = start + (2 * length - 1);
+  // How many each end has taken from the run that it prefers on a tie.
+  const Nodes taken = builder.declare({builder.index(0), builder.index(0)}, {0, length});
+  const Node step = builder.loop(length);
+
+  const Node low_left = start + taken[0];
+  const Node low_right = start + length + step - taken[0];
+  const Node high_right = last - taken[1];
+  const Node high_left = last - length - step + taken[1];
+  const Node low_takes_left = load(from.keys, low_left) <= load(from.keys, low_right);
+  const Node high_takes_left = load(from.keys, high_left) > load(from.keys, high_right);
+  Vector<Store> writes = moved(from, to, low_takes_left, low_left, low_right, start + step);
+  writes.append(moved(from, to, high_takes_left, high_left, high_right, last - step));
+  writes.append({{taken[0], select(low_takes_left, taken[0] + 1, taken[0])},
+                 {taken[1], select(high_takes_left, taken[1], taken[1] + 1)}});
+  write(builder, writes);
+}
+
+/// Merges what the whole pairs leave: one run, or a run and a shorter one.
+inline void emit_last_merge(FunctionBuilder& builder, const SortedRuns& from, const SortedRuns& to, i64 length) {
+  const i64 size = buffer_elements(from.keys);
+  const i64 start = size / (2 * length) * (2 * length);
+  if (start == size) return;
+  const FunctionBuilder::Nest nest(builder);
+  const i64 middle = std::min(start + length, size);
+  const Nodes cursors = builder.declare({builder.index(start), builder.index(middle)}, {0, size});
+  const Node place = builder.loop(builder.index(start), builder.index(size));
+
+  const Node left = minimum(cursors[0], size - 1);
+  const Node right = minimum(cursors[1], size - 1);
+  const Node take_left =
+      (cursors[1] >= size) | ((cursors[0] < middle) & (load(from.keys, left) <= load(from.keys, right)));
+  Vector<Store> writes = moved(from, to, take_left, left, right, place);
+  writes.append({{cursors[0], select(take_left, cursors[0] + 1, cursors[0])},
+                 {cursors[1], select(take_left, cursors[1], cursors[1] + 1)}});
+  write(builder, writes);
 }
 
 inline void emit_sort(const Kernel& kernel, LoopProgram& program) {
@@ -18244,12 +18663,12 @@ inline void emit_sort(const Kernel& kernel, LoopProgram& program) {
   const Store& store = kernel.stores[0];
   const Node axis = kernel.inner[0];
   const Node key = store.value[0];
-  for (const DType dtype : {key.dtype(), DType::i32, DType::i32}) {
-    add_scratch(program, graph, dtype, extent_of(axis));
-  }
-  const Node keys = program.scratch[0];
-  Node positions = program.scratch[1];
-  Node spare = program.scratch[2];
+  const auto new_runs = [&] {
+    return SortedRuns{add_scratch(program, graph, key.dtype(), extent_of(axis)),
+                      add_scratch(program, graph, DType::i32, extent_of(axis))};
+  };
+  SortedRuns runs = new_runs();
+  SortedRuns spare = new_runs();
 
   FunctionBuilder builder(graph, "run");
   Lanes scalar(graph, 1, 1);
@@ -18263,12 +18682,13 @@ inline void emit_sort(const Kernel& kernel, LoopProgram& program) {
     scalar.store(builder, row.with_loops(builder, kernel.inner)(stores));
   };
 
-  for_each_element({{load(keys, axis), key}, {load(positions, axis), cast(axis, DType::i32)}});
+  for_each_element({{load(runs.keys, axis), key}, {load(runs.positions, axis), cast(axis, DType::i32)}});
   for (i64 length = 1; length < extent_of(axis); length *= 2) {
-    emit_merge_pass(builder, keys, positions, spare, length);
-    std::swap(positions, spare);
+    emit_whole_merges(builder, runs, spare, length);
+    emit_last_merge(builder, runs, spare, length);
+    std::swap(runs, spare);
   }
-  for_each_element({{store.target, load(positions, axis)}});
+  for_each_element({{store.target, load(runs.positions, axis)}});
   builder.finish(program);
 }
 
@@ -18498,6 +18918,133 @@ class StencilTiler {
 }  // namespace tinygrad::detail
 TINYGRAD_END_COLD
 
+// ---- tinygrad/compiler/codegen/cpu/transposition.hpp ----
+
+// The CPU tiling of a map that reads some operands across the order in which it writes. A task transposes a block of
+// each into scratch, by squares of vectors, so that it uses whole cache lines on both sides.
+
+#include <algorithm>
+
+TINYGRAD_BEGIN_COLD
+namespace tinygrad::detail {
+
+struct Transposition {
+  Node rows;     ///< the axis along which `crosswise` lie in memory
+  Node columns;  ///< the last axis
+  Nodes crosswise;
+};
+
+struct TranspositionTiling {
+  int width = 1;
+  i64 rows = 1;  ///< in a block; like `columns`, a multiple of `width`
+  i64 columns = 1;
+};
+
+/// Nothing unless both axes are at least `width` long.
+inline Optional<Transposition> as_transposition(const Kernel& kernel, int width) {
+  if (kernel.form != Form::map || !kernel.limits.empty() || kernel.outer.size() < 2 || width == 1) return std::nullopt;
+  const Node columns = kernel.outer.back();
+  for (const Node rows : all_but_last(kernel.outer)) {
+    Nodes loads = kernel.find(Op::load);
+    loads.erase_if([&](Node access) {
+      return access.dtype() == DType::boolean || !is_true(access.mask()) ||
+             !find_in(access.address(), Op::to_index).empty() || stride_along(access.address(), rows) != 1 ||
+             stride_along(access.address(), columns).value_or(0) < width;
+    });
+    if (!loads.empty() && std::min(extent_of(rows), extent_of(columns)) >= width)
+      return Transposition{rows, columns, loads};
+  }
+  return std::nullopt;
+}
+
+/// Nothing where plain loops do as well, or where the squares would cost more to compile than they save.
+inline Optional<TranspositionTiling> choose_transposition_tiling(const Kernel& kernel, const Target& target) {
+  constexpr int most_operands = 2;
+  const int width = lanes_for(kernel, target);
+  const Optional<Transposition> found = as_transposition(kernel, width);
+  if (!found || found->crosswise.size() > most_operands || volume(kernel.outer) < target.l1_bytes) return std::nullopt;
+  const auto side = [&](Node axis, i64 most) { return round_up(even_piece(extent_of(axis), most), width); };
+  return TranspositionTiling{width, side(found->rows, 64), side(found->columns, 64)};
+}
+
+class TranspositionTiler {
+ public:
+  TranspositionTiler(const Kernel& kernel, const TranspositionTiling& tiling, LoopProgram& program)
+      : kernel_(kernel),
+        axes_(as_transposition(kernel, tiling.width).value()),
+        tiling_(tiling),
+        program_(program),
+        builder_(kernel.graph(), "run") {}
+
+  void emit() {
+    Nodes others = kernel_.outer;
+    others.erase_if([this](Node axis) { return axis == axes_.rows || axis == axes_.columns; });
+    const i64 down = ceil_div(extent_of(axes_.rows), tiling_.rows);
+    const i64 across = ceil_div(extent_of(axes_.columns), tiling_.columns);
+    const Node task = builder_.task(volume(others) * down * across);
+    const Point point = Point().with_flat(others, task / (down * across));
+    row_block_ = task / across % down;
+    column_block_ = task % across;
+
+    Point from_scratch;
+    for (const Node access : axes_.crosswise) {
+      const Node block =
+          add_scratch(program_, kernel_.graph(), access.dtype(), (tiling_.width + tiling_.rows) * pitch());
+      emit_squares(point, access, block);
+      from_scratch = from_scratch.with(access, load(block, place_of(axes_.rows, axes_.columns)));
+    }
+    const Node row = builder_.loop_piece(row_block_, tiling_.rows, extent_of(axes_.rows));
+    AxisPiece{axes_.columns, column_block_, tiling_.columns, tiling_.width, 1}.store(
+        builder_, point.with(axes_.rows, row), from_scratch(kernel_.stores));
+    builder_.finish(program_);
+  }
+
+ private:
+  // The last square along an axis steps back to fit, perhaps out of its block. So scratch has a margin before both
+  // axes.
+
+  [[nodiscard]] i64 pitch() const { return tiling_.width + tiling_.columns; }
+
+  [[nodiscard]] Node place_of(Node row, Node column) const {
+    return (row - row_block_ * tiling_.rows + tiling_.width) * pitch() + column - column_block_ * tiling_.columns +
+           tiling_.width;
+  }
+
+  /// Opens a loop over the squares of a block along `axis`, and gives where each starts.
+  Node square_starts(Node axis, Node block, i64 length) {
+    const int width = tiling_.width;
+    const Node square = builder_.loop_piece(block, length / width, ceil_div(extent_of(axis), width));
+    return minimum(square * width, extent_of(axis) - width);
+  }
+
+  void emit_squares(const Point& point, Node access, Node block) {
+    const FunctionBuilder::Nest nest(builder_);
+    const Node column = square_starts(axes_.columns, column_block_, tiling_.columns);
+    const Node row = square_starts(axes_.rows, row_block_, tiling_.rows);
+    Lanes lanes(kernel_.graph(), tiling_.width, tiling_.width);
+    Nodes vectors;
+    for (int i = 0; i < tiling_.width; ++i)
+      vectors.push_back(
+          lanes.vector(point.with(axes_.rows, row + lanes.lane()).with(axes_.columns, column + i)(access)));
+    vectors = transposed(vectors);
+    Vector<Store> stores;
+    for (int i = 0; i < tiling_.width; ++i)
+      stores.push_back({load(block, place_of(row + i, column + lanes.lane())), extract(vectors[i], lanes.lane())});
+    lanes.store(builder_, stores);
+  }
+
+  const Kernel& kernel_;
+  Transposition axes_;
+  TranspositionTiling tiling_;
+  LoopProgram& program_;
+  FunctionBuilder builder_;
+  Node row_block_;
+  Node column_block_;
+};
+
+}  // namespace tinygrad::detail
+TINYGRAD_END_COLD
+
 TINYGRAD_BEGIN_COLD
 namespace tinygrad::detail {
 
@@ -18508,6 +19055,7 @@ struct CpuTiling {
   Optional<StencilTiling> stencil = {};
   Optional<AttentionTiling> attention = {};
   Optional<BlockTiling> blocks = {};
+  Optional<TranspositionTiling> transposition = {};
 };
 
 inline CpuTiling choose_tiling(const Kernel& kernel, const Target& target) {
@@ -18517,6 +19065,8 @@ inline CpuTiling choose_tiling(const Kernel& kernel, const Target& target) {
     return {.matmul = choose_matmul_tiling(kernel, *matmul, target)};
   if (const Optional<Stencil> stencil = as_stencil(kernel))
     return {.stencil = choose_stencil_tiling(kernel, *stencil, target)};
+  if (const Optional<TranspositionTiling> tiling = choose_transposition_tiling(kernel, target))
+    return {.transposition = tiling};
   return {.nest = kernel.form == Form::sort ? NestTiling{} : choose_nest_tiling(kernel, target)};
 }
 
@@ -18539,6 +19089,8 @@ inline LoopProgram tile_for_cpu(const Kernel& kernel, const Nodes& arguments, co
     MatmulTiler(compact, as_matmul(compact).value(), *tiling.matmul, program).emit();
   } else if (tiling.stencil) {
     StencilTiler(kernel, as_stencil(kernel).value(), *tiling.stencil, program).emit();
+  } else if (tiling.transposition) {
+    TranspositionTiler(kernel, *tiling.transposition, program).emit();
   } else {
     NestTiler(kernel, tiling.nest, program).emit();
   }
@@ -18568,6 +19120,8 @@ inline std::string describe(const CpuTiling& any) {
     return text_of("tile ", tiling->rows, "x", tiling->side(), " in ", tiling->streams, " streams, task ",
                    tiling->task_row_tiles, "x", tiling->task_column_tiles, " tiles");
   }
+  if (const Optional<TranspositionTiling>& tiling = any.transposition)
+    return text_of("transposed in blocks of ", tiling->rows, "x", tiling->columns);
   const NestTiling& tiling = any.nest;
   return text_of(tiling.vectors, "x", tiling.width, " lanes along the last ", tiling.along_inner ? "inner" : "outer",
                  " axis, task ", tiling.task_points, " points",
@@ -18632,7 +19186,7 @@ inline Vector<CpuTiling> neighbours_of(const Kernel& kernel, const MatmulTiling&
 }
 
 inline Vector<CpuTiling> neighbours(const Kernel& kernel, const CpuTiling& tiling) {
-  if (tiling.attention || tiling.blocks) return {};
+  if (tiling.attention || tiling.blocks || tiling.transposition) return {};
   if (tiling.matmul) return neighbours_of(kernel, *tiling.matmul);
   return tiling.stencil ? neighbours_of(kernel, *tiling.stencil) : neighbours_of(kernel, tiling.nest);
 }
@@ -20712,6 +21266,19 @@ class Prelude {
     return macro("sqrt_" + c_type(type), "(a)", spellings, spelled(dialect.vector_literal, {c_type(type), lanes}));
   }
 
+  /// Of a vector, and of an expression in `lane` that is evaluated only for the lanes that are NaN. They are rare.
+  std::string replacing_nan(Type floats) {
+    const std::string name = "replacing_nan_" + c_type(floats);
+    std::string any;
+    for (int lane = 0; lane < floats.lanes; ++lane) any += text_of(lane == 0 ? "" : " | ", "is_nan[", lane, "]");
+    const std::string mask = type({integer_of(bytes_of(floats.dtype), true), floats.lanes});
+    const std::string body =
+        text_of("__extension__({ ", type(floats), " kept = (x); const ", mask, " is_nan = kept != kept; ",
+                "if (__builtin_expect((", any, ") != 0, 0)) for (int lane = 0; lane < ", floats.lanes,
+                "; ++lane) if (is_nan[lane]) kept[lane] = (other); kept; })");
+    return macro(name, "(x, other)", {}, body);
+  }
+
   /// From a vector of halves to one of floats.
   std::string widening(int lanes) {
     const std::string floats = type({DType::f32, lanes});
@@ -20889,6 +21456,7 @@ class ExpressionPrinter {
       case Op::where: return where();
       case Op::fma: return called(prelude_.fma(node_->type));
       case Op::sqrt: return lanes() > 1 ? called(prelude_.square_root(node_->type)) : operation();
+      case Op::or_library: return or_library();
       case Op::exchange: return spelled(prelude_.dialect.exchange, {x_[0], text_of(exchange_distance(node_))});
       case Op::fragments:
         return text_of(prelude_.intrinsic("load_fragments"), is_transposing(node_) ? "_transposed(" : "(", pointer(),
@@ -21014,6 +21582,15 @@ class ExpressionPrinter {
     const std::string bits = prelude_.type(mask_for(node_.dtype()));
     const std::string mask = converted(x_[0], node_[0]->type, mask_for(node_.dtype()));
     return text_of("(", type_, ")((", mask, " & (", bits, ")", x_[1], ") | (~", mask, " & (", bits, ")", x_[2], "))");
+  }
+
+  std::string or_library() {
+    Vector<std::string> arguments;
+    for (int i = 1; i < x_.size(); ++i) arguments.push_back(lanes() > 1 ? text_of("(", x_[i], ")[lane]") : x_[i]);
+    const std::string call = text_of(prelude_.function(static_cast<Op>(node_->attributes[0]), node_.dtype()), "(",
+                                     comma_separated(arguments), ")");
+    if (lanes() == 1) return text_of("(", x_[0], " == ", x_[0], " ? ", x_[0], " : ", call, ")");
+    return text_of(prelude_.replacing_nan(node_->type), "(", x_[0], ", ", call, ")");
   }
 
   std::string operation() {
@@ -21253,7 +21830,8 @@ class Renderer {
   static bool repeats(Node reader, int operand) {
     if (reader->op == Op::load) return elements_touched(reader) < reader->type.lanes;
     if (reader->op == Op::where) return operand == 0 && reader[0]->type.lanes > 1;
-    return reader->op == Op::min || (reader->op == Op::pack && reader->operands.size() == 1);
+    return reader->op == Op::min || reader->op == Op::or_library ||
+           (reader->op == Op::pack && reader->operands.size() == 1);
   }
 
   /// What `roots` need, operands first, taking from each strand of the assignment in turn.

@@ -5,8 +5,8 @@
 #include <numbers>
 #include <utility>
 
-#include "tinygrad/graph/ops/folding.hpp"
 #include "tinygrad/graph/ops/gather.hpp"
+#include "tinygrad/graph/ops/overlap_add.hpp"
 #include "tinygrad/graph/ops/scan.hpp"
 
 TINYGRAD_BEGIN_COLD

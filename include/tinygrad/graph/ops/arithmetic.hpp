@@ -236,6 +236,26 @@ inline Var triangle(const Var& x, i64 offset, bool lower) {
   return where(lower ? distance <= offset : distance >= offset, x, zeros({}, x.dtype()));
 }
 
+/// The two axes go, and the diagonal becomes the last. The gradient is a mask, where the slice's would divide each
+/// index.
+inline Var diagonal(const Var& x, i64 row_axis, i64 column_axis, i64 offset) {
+  const i64 rows = x.shape()[row_axis];
+  const i64 columns = x.shape()[column_axis];
+  const Ints others = reduced_shape(row_major(x.rank()), {row_axis, column_axis}, false);
+  const Var matrices = permute(x, others + Ints{row_axis, column_axis});
+  const Var flat = reshape(detach(matrices), x.shape().picking(others) + Ints{rows * columns});
+  const Var elements = slice(flat, others.size(), offset >= 0 ? offset : -offset * columns,
+                             diagonal_length(rows, columns, offset), columns + 1);
+  const auto onto_diagonal = [](const Backward& step) {
+    const Var& whole = step.x[0];
+    const int row = whole.rank() - 2;
+    const i64 shift = step.attributes[0];
+    const Var by_row = unsqueeze(slice(step.dy, row, std::min<i64>(shift, 0), whole.shape()[row]), row + 1);
+    return where(equal(coordinate(whole, row + 1) - coordinate(whole, row), shift), by_row, 0);
+  };
+  return with_gradient(elements, {matrices}, onto_diagonal, {offset});
+}
+
 /// The square matrix that has `vector` on diagonal number `offset`, and zeros elsewhere.
 inline Var diagonal_matrix(const Var& vector, i64 offset) {
   const i64 side = vector.numel() + std::abs(offset);

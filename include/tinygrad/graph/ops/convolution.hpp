@@ -4,8 +4,8 @@
 #include <utility>
 
 #include "tinygrad/graph/ops/conventions.hpp"
-#include "tinygrad/graph/ops/folding.hpp"
 #include "tinygrad/graph/ops/gather.hpp"
+#include "tinygrad/graph/ops/overlap_add.hpp"
 
 TINYGRAD_BEGIN_COLD
 namespace tinygrad::detail::ops {

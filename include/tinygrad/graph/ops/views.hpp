@@ -137,17 +137,6 @@ inline Var repeat(const Var& x, i64 axis, i64 times, bool each_element) {
                  x.shape().with(axis, x.shape()[axis] * times));
 }
 
-/// The two axes go, and the diagonal becomes the last.
-inline Var diagonal(const Var& x, i64 row_axis, i64 column_axis, i64 offset) {
-  const i64 rows = x.shape()[row_axis];
-  const i64 columns = x.shape()[column_axis];
-  const Ints others = reduced_shape(row_major(x.rank()), {row_axis, column_axis}, false);
-  const Var flat =
-      reshape(permute(x, others + Ints{row_axis, column_axis}), x.shape().picking(others) + Ints{rows * columns});
-  return slice(flat, others.size(), offset >= 0 ? offset : -offset * columns, diagonal_length(rows, columns, offset),
-               columns + 1);
-}
-
 /// The parts have one type.
 TINYGRAD_OUTLINE inline Var cat(const Vector<Var>& parts, i64 axis) {
   if (parts.size() == 1) return parts[0];

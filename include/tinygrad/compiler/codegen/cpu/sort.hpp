@@ -1,4 +1,4 @@
-// The CPU tiling of a sort: each task takes rows, and sorts each by a stable, bottom-up merge of positions.
+// The CPU tiling of a sort: each task takes rows, and sorts each by a stable, bottom-up merge.
 #pragma once
 
 #include "tinygrad/compiler/codegen/cpu/cpu_nest.hpp"
@@ -6,26 +6,61 @@
 TINYGRAD_BEGIN_COLD
 namespace tinygrad::detail {
 
-/// Merges neighbouring sorted runs of `length` positions from `from` into `to`.
-inline void emit_merge_pass(FunctionBuilder& builder, Node keys, Node from, Node to, i64 length) {
-  const i64 size = buffer_elements(keys);
-  const FunctionBuilder::Nest nest(builder);
-  const Node start = builder.loop(ceil_div(size, 2 * length)) * (2 * length);
-  const Node middle = minimum(start + length, size);
-  const Node end = minimum(start + 2 * length, size);
-  const Nodes cursors = builder.declare({start, middle}, {0, size});
-  const Node place = builder.loop(start, end);
+/// A row in scratch. Keys move with their positions, so that a merge waits for one load in each step, not two.
+struct SortedRuns {
+  Node keys;
+  Node positions;
+};
 
-  const auto position_at = [&](Node cursor) { return load(from, minimum(cursor, size - 1)); };
-  const auto key_at = [&](Node cursor) {
-    return load(keys, builder.graph().make(Op::to_index, {DType::index}, {position_at(cursor)}, {size}));
-  };
-  const Node left = cursors[0];
-  const Node right = cursors[1];
-  const Node take_left = (right >= end) | ((left < middle) & (key_at(left) <= key_at(right)));
-  builder.assign({load(to, place), left, right},
-                 {select(take_left, position_at(left), position_at(right)), select(take_left, left + 1, left),
-                  select(take_left, right, right + 1)});
+/// The writes that move the element at `left`, or else the one at `right`, to `place`.
+inline Vector<Store> moved(const SortedRuns& from, const SortedRuns& to, Node take_left, Node left, Node right,
+                           Node place) {
+  const auto chosen = [&](Node buffer) { return select(take_left, load(buffer, left), load(buffer, right)); };
+  return {{load(to.keys, place), chosen(from.keys)}, {load(to.positions, place), chosen(from.positions)}};
+}
+
+/// Merges each whole pair of runs from both ends at once. The two chains overlap, and neither can run out of a run.
+inline void emit_whole_merges(FunctionBuilder& builder, const SortedRuns& from, const SortedRuns& to, i64 length) {
+  const i64 size = buffer_elements(from.keys);
+  if (size < 2 * length) return;
+  const FunctionBuilder::Nest nest(builder);
+  const Node start = builder.loop(size / (2 * length)) * (2 * length);
+  const Node last = start + (2 * length - 1);
+  // How many each end has taken from the run that it prefers on a tie.
+  const Nodes taken = builder.declare({builder.index(0), builder.index(0)}, {0, length});
+  const Node step = builder.loop(length);
+
+  const Node low_left = start + taken[0];
+  const Node low_right = start + length + step - taken[0];
+  const Node high_right = last - taken[1];
+  const Node high_left = last - length - step + taken[1];
+  const Node low_takes_left = load(from.keys, low_left) <= load(from.keys, low_right);
+  const Node high_takes_left = load(from.keys, high_left) > load(from.keys, high_right);
+  Vector<Store> writes = moved(from, to, low_takes_left, low_left, low_right, start + step);
+  writes.append(moved(from, to, high_takes_left, high_left, high_right, last - step));
+  writes.append({{taken[0], select(low_takes_left, taken[0] + 1, taken[0])},
+                 {taken[1], select(high_takes_left, taken[1], taken[1] + 1)}});
+  write(builder, writes);
+}
+
+/// Merges what the whole pairs leave: one run, or a run and a shorter one.
+inline void emit_last_merge(FunctionBuilder& builder, const SortedRuns& from, const SortedRuns& to, i64 length) {
+  const i64 size = buffer_elements(from.keys);
+  const i64 start = size / (2 * length) * (2 * length);
+  if (start == size) return;
+  const FunctionBuilder::Nest nest(builder);
+  const i64 middle = std::min(start + length, size);
+  const Nodes cursors = builder.declare({builder.index(start), builder.index(middle)}, {0, size});
+  const Node place = builder.loop(builder.index(start), builder.index(size));
+
+  const Node left = minimum(cursors[0], size - 1);
+  const Node right = minimum(cursors[1], size - 1);
+  const Node take_left =
+      (cursors[1] >= size) | ((cursors[0] < middle) & (load(from.keys, left) <= load(from.keys, right)));
+  Vector<Store> writes = moved(from, to, take_left, left, right, place);
+  writes.append({{cursors[0], select(take_left, cursors[0] + 1, cursors[0])},
+                 {cursors[1], select(take_left, cursors[1], cursors[1] + 1)}});
+  write(builder, writes);
 }
 
 inline void emit_sort(const Kernel& kernel, LoopProgram& program) {
@@ -33,12 +68,12 @@ inline void emit_sort(const Kernel& kernel, LoopProgram& program) {
   const Store& store = kernel.stores[0];
   const Node axis = kernel.inner[0];
   const Node key = store.value[0];
-  for (const DType dtype : {key.dtype(), DType::i32, DType::i32}) {
-    add_scratch(program, graph, dtype, extent_of(axis));
-  }
-  const Node keys = program.scratch[0];
-  Node positions = program.scratch[1];
-  Node spare = program.scratch[2];
+  const auto new_runs = [&] {
+    return SortedRuns{add_scratch(program, graph, key.dtype(), extent_of(axis)),
+                      add_scratch(program, graph, DType::i32, extent_of(axis))};
+  };
+  SortedRuns runs = new_runs();
+  SortedRuns spare = new_runs();
 
   FunctionBuilder builder(graph, "run");
   Lanes scalar(graph, 1, 1);
@@ -52,12 +87,13 @@ inline void emit_sort(const Kernel& kernel, LoopProgram& program) {
     scalar.store(builder, row.with_loops(builder, kernel.inner)(stores));
   };
 
-  for_each_element({{load(keys, axis), key}, {load(positions, axis), cast(axis, DType::i32)}});
+  for_each_element({{load(runs.keys, axis), key}, {load(runs.positions, axis), cast(axis, DType::i32)}});
   for (i64 length = 1; length < extent_of(axis); length *= 2) {
-    emit_merge_pass(builder, keys, positions, spare, length);
-    std::swap(positions, spare);
+    emit_whole_merges(builder, runs, spare, length);
+    emit_last_merge(builder, runs, spare, length);
+    std::swap(runs, spare);
   }
-  for_each_element({{store.target, load(positions, axis)}});
+  for_each_element({{store.target, load(runs.positions, axis)}});
   builder.finish(program);
 }
 
