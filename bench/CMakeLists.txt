@@ -64,6 +64,13 @@ foreach(name IN ITEMS resnet efficientnet)
   target_include_directories(bench_${name} SYSTEM PRIVATE ${TINYGRAD_CLI11_INCLUDE_DIR})
 endforeach()
 
+add_executable(bench_operations EXCLUDE_FROM_ALL
+  operations/main.cpp operations/elementwise.cpp operations/along_axes.cpp operations/products.cpp)
+set_target_properties(bench_operations PROPERTIES OUTPUT_NAME operations)
+target_link_libraries(bench_operations PRIVATE tinygrad::compiled)
+target_compile_options(bench_operations PRIVATE -Wno-shadow)  # A case's arguments are named after its operands.
+target_include_directories(bench_operations SYSTEM PRIVATE ${TINYGRAD_CLI11_INCLUDE_DIR})
+
 if(TARGET tinygrad::mpi)
   target_link_libraries(bench_resnet PRIVATE tinygrad::mpi)
 endif()
