@@ -12579,7 +12579,7 @@ inline Var contract_or_fold(const Var& a, const Var& b, const Contraction& contr
     phases *= subscript.step;
     taps *= contraction.loops[subscript.minor];
   }
-  const Var direct = contract(a, b, contraction, shape);
+  Var direct = contract(a, b, contraction, shape);
   const bool folds = phases > most_phases || (taps > 1 && narrows(a.shape()[1], shape[1]));
   if (!folds || a.numel() == 0 || b.numel() == 0 || direct.numel() == 0) return direct;
   return in_place_of(direct, folded_product(detach(a), detach(b), contraction, shape));
@@ -13948,7 +13948,7 @@ inline Var conv_transpose(const Var& x, const Var& filter, const Sliding& slidin
 
 /// With steps of 1 it is the transposed convolution with the flipped filter, which has a way for few channels.
 inline Var conv(const Var& x, const Var& filter, const Sliding& sliding, i64 groups, const Ints& shape) {
-  const Var direct = contract(x, filter, convolution(filter.shape(), shape, sliding, groups), shape);
+  Var direct = contract(x, filter, convolution(filter.shape(), shape, sliding, groups), shape);
   const bool slides_by_one = sliding.steps.product() == 1 && sliding.taps.product() > 1;
   if (groups > 1 || !slides_by_one || !narrows(x.shape()[1], shape[1])) return direct;
   Sliding backward = sliding;

@@ -65,7 +65,7 @@ void time_and_print(const Case& timed, double seconds) {
   }
   if (!tracks_grad(first)) return;
   Tensors arguments = timed.operands;
-  const AnyTensor from_above =
+  const auto from_above =
       detail::tensor_of<AnyTensor>(detail::ops::contiguous(detail::ops::full(result.shape(), 0.5, result.dtype())));
   tinygrad::realize(Tensors{from_above});
   arguments.push_back(from_above);

@@ -15,7 +15,7 @@ namespace {
 Var small_numbers(Dice& dice, const Ints& shape, DType dtype = DType::f32) {
   std::vector<float> values(static_cast<std::size_t>(shape.product()));
   for (float& value : values) value = static_cast<float>(dice.between(-9, 9));
-  const Var made = ops::cast(from_host(DType::f32, shape, values.data()), dtype);
+  Var made = ops::cast(from_host(DType::f32, shape, values.data()), dtype);
   detail::realize({made});
   return made;
 }
@@ -73,7 +73,7 @@ struct OddConvolution {
 };
 
 Var leaf_of(const Var& x) {
-  AnyTensor tensor = tensor_of<AnyTensor>(x);
+  auto tensor = tensor_of<AnyTensor>(x);
   return var_of(tensor.requires_grad());
 }
 

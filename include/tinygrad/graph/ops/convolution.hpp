@@ -40,7 +40,7 @@ inline Var conv_transpose(const Var& x, const Var& filter, const Sliding& slidin
 
 /// With steps of 1 it is the transposed convolution with the flipped filter, which has a way for few channels.
 inline Var conv(const Var& x, const Var& filter, const Sliding& sliding, i64 groups, const Ints& shape) {
-  const Var direct = contract(x, filter, convolution(filter.shape(), shape, sliding, groups), shape);
+  Var direct = contract(x, filter, convolution(filter.shape(), shape, sliding, groups), shape);
   const bool slides_by_one = sliding.steps.product() == 1 && sliding.taps.product() > 1;
   if (groups > 1 || !slides_by_one || !narrows(x.shape()[1], shape[1])) return direct;
   Sliding backward = sliding;

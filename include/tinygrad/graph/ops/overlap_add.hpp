@@ -73,7 +73,7 @@ inline Var contract_or_fold(const Var& a, const Var& b, const Contraction& contr
     phases *= subscript.step;
     taps *= contraction.loops[subscript.minor];
   }
-  const Var direct = contract(a, b, contraction, shape);
+  Var direct = contract(a, b, contraction, shape);
   const bool folds = phases > most_phases || (taps > 1 && narrows(a.shape()[1], shape[1]));
   if (!folds || a.numel() == 0 || b.numel() == 0 || direct.numel() == 0) return direct;
   return in_place_of(direct, folded_product(detach(a), detach(b), contraction, shape));
