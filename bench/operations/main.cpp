@@ -1,6 +1,6 @@
 // Times each public operation alone, and then with its gradient, under jit. Each line of output is a JSON object.
-#include <cstdio>
-#include <regex>
+#include <iomanip>
+#include <iostream>
 #include <string>
 #include <tinygrad.hpp>
 
@@ -34,14 +34,12 @@ double replay_ms(const std::function<Tensors(const Tensors&)>& step, const Tenso
   return bench::measure(replay, replay, seconds).median_ms;
 }
 
-bool tracks_grad(const AnyTensor& x) { return static_cast<bool>(detail::var_of(x).history); }
-
 /// The first result and its gradients. The last of `given` is the gradient that comes from above.
 Tensors with_gradients(const Case& timed, const Tensors& given) {
   Tensors results{timed.results(given).front()};
   detail::Vector<detail::Var> sources;
   for (const AnyTensor& operand : given) {
-    if (tracks_grad(operand)) sources.push_back(detail::var_of(operand));
+    if (operand.tracks_grad()) sources.push_back(detail::var_of(operand));
   }
   const detail::Var weighted = detail::var_of(results[0]) * detail::var_of(given.back());
   for (const detail::Var& each : detail::gradients_of(detail::ops::sum(weighted), sources))
@@ -54,16 +52,15 @@ void time_and_print(const Case& timed, double seconds) {
   const AnyTensor first = timed.results(timed.operands).front();
   const detail::Var result = detail::var_of(first);
   const auto print = [&](const char* pass, double ms) {
-    std::printf(R"({"expression": "%s", "size": "%s", "pass": "%s", "elements": %lld, "ms": %.6f})"
-                "\n",
-                std::regex_replace(timed.expression, std::regex("\""), "\\\"").c_str(), timed.size.c_str(), pass,
-                static_cast<long long>(result.numel()), ms);
+    std::cout << R"({"expression": )" << std::quoted(timed.expression) << R"(, "size": )" << std::quoted(timed.size)
+              << R"(, "pass": )" << std::quoted(pass) << R"(, "elements": )" << result.numel() << R"(, "ms": )" << ms
+              << "}\n";
   };
   {
     const tinygrad::NoGrad no_grad;
     print("forward", replay_ms(timed.results, timed.operands, seconds));
   }
-  if (!tracks_grad(first)) return;
+  if (!first.tracks_grad()) return;
   Tensors arguments = timed.operands;
   const auto from_above =
       detail::tensor_of<AnyTensor>(detail::ops::contiguous(detail::ops::full(result.shape(), 0.5, result.dtype())));
