@@ -23,7 +23,7 @@ function(compile_sizes name setting always pattern help)
 endfunction()
 
 add_benchmark(workloads EXCLUDE_FROM_ALL)
-target_sources(bench_workloads PRIVATE large_workloads.cpp sequence_workloads.cpp)
+target_sources(bench_workloads PRIVATE large_workloads.cpp mixed_workloads.cpp sequence_workloads.cpp)
 add_benchmark(scheduling EXCLUDE_FROM_ALL)
 add_benchmark(line_fit EXCLUDE_FROM_ALL)
 include(../cmake/llama_programs.cmake)

@@ -4,6 +4,7 @@
 #include <tinygrad.hpp>
 #include <vector>
 
+#include "support/transformer_block.hpp"
 #include "support/workload.hpp"
 
 using namespace tinygrad;
@@ -65,34 +66,13 @@ Step embedding() {
   return train([=] { return (table[tokens] * upstream).sum(); }, {table});
 }
 
-/// Unlike those of models::GPT2, these layers keep float weights and compute in the type of their input.
-struct MixedBlock {
-  nn::LayerNorm<width> attention_norm;
-  nn::Linear<width, 3 * width> qkv;
-  nn::Linear<width, width> merge;
-  nn::LayerNorm<width> mlp_norm;
-  nn::Linear<width, 4 * width> widen;
-  nn::Linear<4 * width, width> narrow;
-  TINYGRAD_MODULE(MixedBlock, attention_norm, qkv, merge, mlp_norm, widen, narrow);
-
-  using Activations = Tensor<bfloat16, 8, 1024, width>;
-
-  Activations operator()(const Activations& x) const {
-    const Tensor heads = qkv(attention_norm(x)).rearrange(pattern<"b t (h c) -> b h t c">, given<"h", 3 * head_count>);
-    const auto [queries, keys, values] = heads.chunk(parts<3>, axis<1>);
-    const Tensor attended = queries.scaled_dot_product_attention(keys, values, causal);
-    const Tensor mixed = x + merge(attended.rearrange(pattern<"b h t c -> b t (h c)">));
-    return mixed + narrow(widen(mlp_norm(mixed)).gelu());
-  }
-};
-
 Step mixed_transformer() {
-  const std::vector<MixedBlock> blocks(layers);
+  const std::vector<TransformerBlock<width, head_count>> blocks(layers);
   const Tensor input = Tensor(randn<8, 1024, width>().cast(dtype<bfloat16>)).realize();
   const nn::optim::Adam optimizer(nn::get_parameters(blocks), {.lr = 1e-4});
   const auto loss = [=] {
-    MixedBlock::Activations x = input;
-    for (const MixedBlock& block : blocks) x = block(x);
+    Tensor<bfloat16, 8, 1024, width> x = input;
+    for (const auto& block : blocks) x = block(x, causal);
     return Tensor(x.cast(dtype<float>).square().mean());
   };
   return train(loss, optimizer.params(), [=] { optimizer.step(); });

@@ -120,10 +120,11 @@ def command_line() -> argparse.ArgumentParser:
         "workloads",
         nargs="*",
         metavar="WORKLOAD",
-        help="names from `bench/run workloads --list`, `--list-sequences` or `--list-large` "
-        "(default: all but the large ones)",
+        help="names from `bench/run workloads --list`, `--list-bfloat16`, `--list-sequences` or "
+        "`--list-large` (default: those of --list and --list-sequences)",
     )
     parser.add_argument("--rounds", type=int, default=3, help="turns that each side gets (default: %(default)s)")
+    parser.add_argument("--bfloat16", action="store_true", help="also time the workloads in mixed precision")
     parser.add_argument("--compile", action="store_true", help="also time torch.compile, in channels_last layout")
     parser.add_argument(
         "--tinygrad",
@@ -148,12 +149,13 @@ def main() -> None:
     program = args.program.resolve()
     usual = output_of([program, "--list"]).split()
     sequences = [name for name in output_of([program, "--list-sequences"]).split() if name != SHORT_CACHE_WORKLOAD]
-    known = usual + sequences + output_of([program, "--list-large"]).split()
+    mixed = output_of([program, "--list-bfloat16"]).split()
+    known = usual + mixed + sequences + output_of([program, "--list-large"]).split()
     for workload in args.workloads:
         if workload not in known:
             parser.error(f"there is no workload {workload}; choose from {', '.join(known)}")
 
-    workloads = args.workloads or usual + sequences
+    workloads = (args.workloads or usual + sequences) + (mixed if args.bfloat16 else [])
     with_onnx = any(workload in IN_ONNX_RUNTIME for workload in workloads)
     python = peer_python(with_tinygrad=args.tinygrad, with_onnx=with_onnx)
     sides = chosen_sides(program, python, with_compile=args.compile, with_tinygrad=args.tinygrad)

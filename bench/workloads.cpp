@@ -42,21 +42,6 @@ Step mnist() {
   return train(loss, {conv1, conv2, dense});
 }
 
-/// Block `Index` of ResNet-50's layer `Layer`, both counted from 1.
-template <int Layer, int Index>
-Step resnet_block() {
-  constexpr std::int64_t width = 32 << Layer;
-  constexpr std::int64_t side = 112 >> Layer;
-  constexpr std::int64_t step = Index == 1 && Layer > 1 ? 2 : 1;
-  constexpr std::int64_t in = width * (Index == 1 ? step : 4);
-
-  const models::Bottleneck<in, width, step> block;
-  const Tensor x = images<batch, in, side * step>().requires_grad();
-  const Tensor upstream = images<batch, 4 * width, side>();
-  const nn::optim::SGD optimizer(nn::get_parameters(block), {.lr = 1e-3});
-  return train([=] { return (block(x) * upstream).sum(); }, nn::get_parameters(block, x), [=] { optimizer.step(); });
-}
-
 Step resnet50_infer() {
   const models::ResNet<50> model;
   realize(nn::get_state_dict(model));
@@ -117,14 +102,6 @@ Step tiny() {
 
 const bench::Workloads steps = {
     {"mnist", mnist},
-    {"resnet_1_1", resnet_block<1, 1>},
-    {"resnet_1_2", resnet_block<1, 2>},
-    {"resnet_2_1", resnet_block<2, 1>},
-    {"resnet_2_2", resnet_block<2, 2>},
-    {"resnet_3_1", resnet_block<3, 1>},
-    {"resnet_3_2", resnet_block<3, 2>},
-    {"resnet_4_1", resnet_block<4, 1>},
-    {"resnet_4_2", resnet_block<4, 2>},
     {"resnet50_infer", resnet50_infer},
     {"efficientnet_forward", efficientnet<false>},
     {"efficientnet_train", efficientnet<true>},
@@ -195,12 +172,13 @@ Options take_options(std::vector<std::string>& arguments) {
 
 constexpr const char* usage = R"(Times workloads on TINYGRAD_DEVICE, and prints a line of JSON for each.
 Usage: bench/run workloads NAME... [--seconds S] [--profile] [--without-jit]
-       bench/run workloads --list | --list-sequences | --list-large
+       bench/run workloads --list | --list-bfloat16 | --list-sequences | --list-large
 
   --seconds S        How long to measure each workload (default: 1.5)
   --profile          First print the kernels of one step
   --without-jit      Build and realize each step anew, in place of replaying it
   --list             Print the names of the usual workloads
+  --list-bfloat16    Print the names of those of them that also run in mixed precision
   --list-sequences   Print the names of the workloads on sequences
   --list-large       Print the names of the workloads that are sized for a GPU
 )";
@@ -210,8 +188,10 @@ int run(std::vector<std::string> arguments) {
     std::fputs(usage, stdout);
     return 0;
   }
+  bench::Workloads usual = bench::float_twins();
+  usual.insert(steps.begin(), steps.end());
   const std::map<std::string, bench::Workloads> lists{
-      {"--list", steps}, {"--list-sequences", bench::sequence_workloads()}, {"--list-large", bench::large_workloads()}};
+      {"--list", usual}, {"--list-bfloat16", bench::mixed_workloads()}, {"--list-sequences", bench::sequence_workloads()}, {"--list-large", bench::large_workloads()}};
   if (arguments.size() == 1 && lists.contains(arguments[0])) {
     for (const auto& [name, make] : lists.at(arguments[0])) std::puts(name.c_str());
     return 0;

@@ -23,6 +23,12 @@ struct Workload {
 
 using Workloads = std::map<std::string, std::function<Workload()>>;
 
+/// With bfloat16 activations over float weights.
+Workloads mixed_workloads();
+
+/// The same networks in float, but for GPT-2, which models::GPT2 serves.
+Workloads float_twins();
+
 /// At sizes that fill a GPU.
 Workloads large_workloads();
 

@@ -101,5 +101,25 @@ TEST_CASE("random attention matches its composition in float64") {
   }
 }
 
+TEST_CASE("random attention in pairs of bfloat16 is within a few roundings of float64") {
+  if (!default_device()->is_cpu) return;
+  for (const i64 seed : seeds(8)) {
+    CAPTURE(seed);
+    const AttentionCase attention(seed);
+    const Vector<Var> wanted = attention.results(DType::f64);
+    Target target = tests::settings_for(seed).target.value_or(engine().devices.host().runtime->target());
+    target.has_bfloat16_dots = true;
+    if (seed % 4 == 1) target.compute_units = 64;
+    const tests::Tuning tuning({.target = target});
+    const Vector<Var> got = attention.results(DType::bf16);
+    for (int i = 0; i < got.size(); ++i) {
+      CAPTURE(i);
+      // The weights, the gradient of the output and the result are each rounded to 8 bits.
+      CHECK(reference::error_of(reference::read_back(ops::cast(got[i], DType::f64)), reference::read_back(wanted[i])) <
+            3 * 0x1p-8);
+    }
+  }
+}
+
 }  // namespace
 }  // namespace tinygrad::detail

@@ -11,7 +11,9 @@
 #include "support/sandbox.hpp"
 #include "tinygrad/engine/engine_state.hpp"
 #include "tinygrad/export/targets.hpp"
-#include "tinygrad/graph/ops/neural.hpp"
+#include "tinygrad/graph/autograd/backward.hpp"
+#include "tinygrad/graph/autograd/fused_attention.hpp"
+#include "tinygrad/graph/ops/convolution.hpp"
 #include "tinygrad/quant/quantized_ops.hpp"
 #include "tinygrad/runtime/cpu/toolchain/c_compiler.hpp"
 #include "tinygrad/runtime/cpu/toolchain/spawned_compiler.hpp"
@@ -132,6 +134,49 @@ TEST_CASE("integer tiles use each instruction set's own dot product, and keep th
     check_loop(input_from(quantized_layer), 2);  // The sums of floats, which a group updates once, may lie in memory.
     machine.product = each.for_bytes;
     check_loop(input_from(layer_of_bytes), 1000);
+  }
+}
+
+TEST_CASE("products, convolutions and attention of bfloat16 run on its dot products, in both passes" *
+          doctest::skip(find_program("clang").empty())) {
+  const auto with_gradients = [](const Ints& first, const Ints& second, const auto& forward) {
+    const Override recording(thread_context().recording, next_serial());
+    Vector<Var> leaves;
+    for (const Ints& shape : {first, second}) {
+      leaves.push_back(Var(placeholder(shape, DType::bf16).value, Ref<History>::make()));
+      leaves.back().value->device = &engine().devices.host();
+    }
+    const Var y = ops::cast(forward(ops::cast(leaves[0], DType::f32), ops::cast(leaves[1], DType::f32)), DType::bf16);
+    Values results{y.value};
+    for (const Var& each : source_gradients(ops::sum(y * placeholder(y.shape(), DType::bf16)), leaves))
+      results.push_back(each.value);
+    return CompilerInput(results);
+  };
+  const ops::Sliding sliding{{3, 3}, {1, 1}, {1, 1}, {1, 1}, {1, 1}};
+  const CompilerInput layers[] = {
+      with_gradients({96, 512}, {512, 256}, [](const Var& x, const Var& w) { return ops::matmul(x, w); }),
+      with_gradients({2, 64, 6, 6}, {64, 64, 3, 3},
+                     [&](const Var& x, const Var& w) { return ops::conv(x, w, sliding, 1, x.shape()); }),
+      with_gradients({8, 256, 64}, {8, 256, 64}, [](const Var& q, const Var& k) {
+        return ops::scaled_dot_product_attention(q, k, k, {}, {0.125, Causality::none, DType::f32}, q.shape());
+      })};
+  for (const bool is_arm : {false, true}) {
+    const ExportTarget known = export_target(is_arm ? "neon-bf16" : "avx512-bf16", {});
+    const Machine machine{text_of("--target=", is_arm ? "aarch64" : "x86_64", "-linux-gnu", known.flags), known.target,
+                          is_arm ? "bfdot" : "vdpbf16ps", is_arm ? "[sp" : "(%rsp)"};
+    int checked = 0;
+    for (const CompilerInput& layer : layers) {
+      for (const Ref<const GeneratedKernel>& kernel : layer.program({.target = known.target}).kernels) {
+        if (!kernel->name.starts_with("contraction") && !kernel->name.starts_with("attention")) continue;
+        INFO(known.name, ": ", kernel->name);
+        int products = 0;
+        for (const std::string& line : hottest_block(*kernel, machine, products))
+          CHECK_MESSAGE(line.find(machine.stack) == std::string::npos, line);
+        CHECK(products >= 16);
+        ++checked;
+      }
+    }
+    CHECK(checked == 8);
   }
 }
 

@@ -25,12 +25,12 @@ class Tuning {
 inline tinygrad::detail::Settings settings_for(std::int64_t seed) {
   using namespace tinygrad::detail;
   Settings settings;
-  const Target cramped{.l1_bytes = 1 << 10, .l2_bytes = 8 << 10};
+  const Target cramped{.l1_bytes = 1 << 10, .l2_bytes = 8 << 10, .has_bfloat16_dots = true};
   switch (seed % 6) {
     case 0: settings.noopt = true; break;
     case 1: settings.target = cramped; break;
     case 2:
-      settings.target = Target{.vector_bytes = 64, .vector_registers = 32, .l1_bytes = 2 << 10, .l2_bytes = 32 << 10};
+      settings.target = Target{.vector_bytes = 64, .vector_registers = 32, .l1_bytes = 2 << 10, .l2_bytes = 32 << 10, .has_bfloat16_dots = true};
       break;
     case 3:
       settings.target = Target{.vector_bytes = 32, .has_fma = true, .l1_bytes = 2 << 10, .l2_bytes = 16 << 10};

@@ -265,7 +265,7 @@ TEST_CASE("a step that C cannot repeat is refused, and nothing is written") {
   refuses(harmless, {.path = usual.path, .names = {{"w", w}, {"w", frozen}}}, "two tensors are named \"w\"");
   refuses(harmless, {.path = usual.path, .names = {{"\xff", frozen}}}, "must be UTF-8");
   refuses(harmless, {.path = usual.path, .target = "z80"},
-          "native, sse2, avx2, avx2-vnni, avx512, avx512-vnni, neon, neon-dotprod, portable");
+          "native, sse2, avx2, avx2-vnni, avx512, avx512-vnni, avx512-bf16, neon, neon-dotprod, neon-bf16, portable");
   refuses(harmless, {.path = usual.path, .threads = -1}, "threads");
   refuses(harmless, {.path = folder / ""}, "ends in a name");
   refuses(harmless, {.path = folder / "a\"b"}, "ends in a name");

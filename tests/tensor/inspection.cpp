@@ -6,6 +6,7 @@
 #include <chrono>
 #include <cstdlib>
 #include <functional>
+#include <regex>
 #include <string>
 #include <thread>
 
@@ -94,6 +95,33 @@ TEST_CASE("a long compile shows progress on a terminal, and nowhere else") {
   for (char c = 0; ::read(terminal, &c, 1) == 1;) shown += c;
   ::close(terminal);
   CHECK(shown == "\rtinygrad: compiling kernels 1/3\x1b[K\rtinygrad: compiling kernels 2/3\x1b[K\r\x1b[K");
+}
+
+TEST_CASE("a profile names each kernel apart, and the operations that it came from") {
+  const Tensor x = ones<43>().realize();
+  const Tensor weights = ones<43, 47>().realize().requires_grad();
+  const nn::optim::SGD optimizer(nn::get_parameters(weights), {.lr = 0.1});
+  const Profile profile;
+  x.exp().realize();
+  x.sin().realize();
+  const Tensor y = ones<53, 43>().realize().matmul(weights).relu().realize();
+  y.square().sum().backward();
+  optimizer.step();
+  const std::string table = std::regex_replace(profile.table(), std::regex(" +"), " ");
+  check_mentions(table, {"kernel from\n", "map_43 exp\n", "map_43#2 sin\n", "53x47_over_43 matmul + relu\n",
+                         "matmul gradient", "SGD"});
+}
+
+TEST_CASE("a product counts the same arithmetic in any float type") {
+  const auto flops_with = [](const auto& weights) {
+    const Tensor x = ones<64, 128>().realize();
+    reset_counters();
+    x.cast(dtype<bfloat16>).matmul(weights).realize();
+    return static_cast<double>(counters().flops);
+  };
+  const double products = 2 * 64 * 128 * 256;
+  CHECK(flops_with(ones<128, 256>().realize()) == doctest::Approx(products).epsilon(0.02));
+  CHECK(flops_with(ones<128, 256>(dtype<bfloat16>).realize()) == doctest::Approx(products).epsilon(0.02));
 }
 
 TEST_CASE("a trace is JSON with an event for each run of a kernel") {

@@ -32,6 +32,7 @@ struct ThreadContext {
   const Settings* settings = nullptr;  ///< overrides the environment's
   i64 bytes_taken = 0;                 ///< for values and buffers, since the thread last looked at its backlog
   const char* operation = "";          ///< the name of the one that is being lowered or differentiated
+  bool differentiates = false;
 };
 
 TINYGRAD_SHARED inline ProcessContext& process_context() {

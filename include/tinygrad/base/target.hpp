@@ -48,7 +48,9 @@ struct Target {
 
   // A CPU again. New fields go last, as users may list the fields in order.
   IntegerDots integer_dots = IntegerDots::portable;
+  bool has_bfloat16_dots = false;  ///< `vdpbf16ps` or `bfdot`, which multiply and sum pairs
 
+  [[nodiscard]] bool multiplies_bfloat16() const { return has_bfloat16_dots && vector_bytes > 0; }
   [[nodiscard]] bool is_gpu() const { return language != Language::c; }
 
   friend bool operator==(const Target&, const Target&) = default;

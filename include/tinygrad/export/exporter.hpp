@@ -69,7 +69,7 @@ inline Program compile_row_major(const ExportedStep& step, const CompileOptions&
   while (true) {
     Program program = compile(computation, options, inputs,
                               [&](const IsolatedKernels& isolated) { return kernels.generate(isolated); });
-    const int steps = computation.steps;
+    const int steps = computation.steps();
     for (int i = 0; i < recording.outputs.size(); ++i) {
       const Recording::TensorType& type = recording.outputs[i];
       const Ints wanted = row_major(type.shape.size());
@@ -78,7 +78,7 @@ inline Program compile_row_major(const ExportedStep& step, const CompileOptions&
       output.step = computation.append(Op::contiguous, type.dtype, recording.last_region, type.shape, {output.step},
                                        attributes_of(wanted), type.length_positions);
     }
-    if (computation.steps == steps) return program;
+    if (computation.steps() == steps) return program;
   }
 }
 

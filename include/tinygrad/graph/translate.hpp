@@ -163,6 +163,7 @@ class Translator : public LazyWalk {
     const Op op = value.op == Op::number ? Op::constant : value.op;
     steps_[&value] = computation.append(op, value.dtype, region, value.shape, operands_, value.attributes,
                                         positions_of(value.lengths));
+    computation.origins.back() = value.origin;
   }
 
   const Value* random_key_;

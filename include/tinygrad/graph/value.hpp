@@ -7,6 +7,7 @@
 #include "tinygrad/base/bounds.hpp"
 #include "tinygrad/base/context.hpp"
 #include "tinygrad/base/ints.hpp"
+#include "tinygrad/base/origin.hpp"
 #include "tinygrad/base/placement.hpp"
 #include "tinygrad/ir/op.hpp"
 
@@ -25,6 +26,7 @@ struct Value {
   Attributes attributes;
   u64 serial = next_serial();                  ///< above the serials of its operands
   u64 recording = thread_context().recording;  ///< the `jit` recording that made it, or 0
+  Origin origin{thread_context().operation, thread_context().differentiates};
 
   const Placement* device = nullptr;
   bool is_borrowed = false;  ///< it wraps the user's memory

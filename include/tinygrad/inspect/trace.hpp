@@ -37,7 +37,7 @@ inline std::string trace_text(const Timings& timings) {
       text += R"(,"cat":"compiler","name":"schedule and compile"})";
     } else {
       text += text_of(R"(,"cat":"kernel","name":)", io::json::string_literal(event.kernel->name),
-                      R"(,"args":{"flops":)", event.kernel->flops, R"(,"bytes":)", event.kernel->bytes, "}}");
+                      R"(,"args":{"from":)", io::json::string_literal(timings.origin_of(event)), R"(,"flops":)", event.kernel->flops, R"(,"bytes":)", event.kernel->bytes, "}}");
     }
   }
   return text + "\n]}\n";

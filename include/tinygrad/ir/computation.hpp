@@ -3,6 +3,7 @@
 
 #include <span>
 
+#include "tinygrad/base/origin.hpp"
 #include "tinygrad/ir/verify.hpp"
 
 TINYGRAD_BEGIN_COLD
@@ -20,9 +21,9 @@ struct Output {
 struct Computation {
   Vector<i64> words;
   Vector<Output> outputs;
-  int steps = 0;
+  Vector<Origin> origins;  ///< by step; no part of a key, as they change no kernel
 
-  friend bool operator==(const Computation&, const Computation&) = default;
+  [[nodiscard]] int steps() const { return origins.size(); }
 
   /// Appends a step whose operands are earlier steps, and returns its position.
   int append(Op op, DType dtype, int region, const Ints& shape, Span<const i64> operands, Span<const i64> attributes,
@@ -32,7 +33,8 @@ struct Computation {
       words.push_back(list.size());
       words.append(list);
     }
-    return steps++;
+    origins.push_back({});
+    return steps() - 1;
   }
 };
 
@@ -58,6 +60,7 @@ inline Node without_empty_tensors(Graph& graph, Node node) {
 struct Decoded {
   Nodes inputs;   ///< by position
   Nodes outputs;  ///< a rewrite may leave one that is an input, or the same as another
+  Vector<Origin> origins;  ///< by the id of a node
 };
 
 /// Verifies each step as it is written, and all that `rule`, which returns each node or its replacement, makes of it.
@@ -98,6 +101,7 @@ inline Decoded decode(Graph& graph, const Computation& computation, FunctionRef<
     ensure(steps.back()->type == node->type && steps.back()->shape == shape, "a rewrite keeps type and shape");
     ensure(steps.back()->lengths == node->lengths, "a rewrite keeps lengths");
     for (int id = first_new; id < graph.size(); ++id) TensorVerifier::verify(graph[id]);
+    while (decoded.origins.size() < graph.size()) decoded.origins.push_back(computation.origins[steps.size() - 1]);
   }
   for (const Output& output : computation.outputs) {
     ensure(output.replaces >= Output::nothing && output.replaces < decoded.inputs.size(),

@@ -18,11 +18,11 @@ enum class Op : std::uint8_t {
   floor, ceil, trunc, round, bit_not, cast, bitcast, recompute,
   add, sub, mul, div, rem, pow, max, min, logaddexp, gate, bit_and, bit_or, bit_xor, shl, shr,
   less, less_equal, equal, random_bits, where, fma,
-  dot_bytes, dot_signed_bytes, dot_byte_pairs, dot_shorts, add_shorts,
+  dot_bytes, dot_signed_bytes, dot_byte_pairs, dot_shorts, dot_bfloat16, add_shorts,
   reshape, permute, expand, window, fold, gather,
   contiguous, cat, reduce, scan, contract, scatter, argsort, attention, block_product, collective,
-  axis, affine, index_div, index_mod, to_index, buffer, offset, load, variable, pack, extract, shuffle, or_library,
-  exchange, fragments, matrix_fma,
+  axis, affine, index_div, index_mod, to_index, buffer, offset, load, variable, pack, extract, shuffle, word,
+  or_library, convert_half, exchange, fragments, matrix_fma,
 };
 // clang-format on
 
@@ -114,6 +114,7 @@ inline constexpr OpInfo op_table[] = {
     {Op::dot_signed_bytes, "dot_signed_bytes", Family::elementwise, 3, Accepts::integers, 1},
     {Op::dot_byte_pairs, "dot_byte_pairs", Family::elementwise, 2, Accepts::integers, 1},  // a short from each pair
     {Op::dot_shorts, "dot_shorts", Family::elementwise, 2, Accepts::integers, 1},
+    {Op::dot_bfloat16, "dot_bfloat16", Family::elementwise, 3, Accepts::floats, 1},  // a float's bits hold each pair
     {Op::add_shorts, "add_shorts", Family::elementwise, 2, Accepts::integers, 1},
 
     {Op::reshape, "reshape", Family::view, 1},
@@ -146,8 +147,11 @@ inline constexpr OpInfo op_table[] = {
     {Op::pack, "pack", Family::kernel, -1},         // one operand fills all lanes; missing lanes are 0
     {Op::extract, "extract", Family::kernel, 2},    // a vector's lane
     {Op::shuffle, "shuffle", Family::kernel, 2},    // for each lane, its place in the joined operands
+    {Op::word, "word", Family::kernel, -1, Accepts::any, 1},  // narrow operands side by side, the first lowest
     // An Op of the C library. The first operand or, where that is NaN, this function of the others.
     {Op::or_library, "or_library", Family::kernel, -1},
+    // The first operand to or from half, by an instruction. Where there is none, the second, which is the same.
+    {Op::convert_half, "convert_half", Family::kernel, 2},
 
     // All threads of a warp evaluate these together.
     {Op::exchange, "exchange", Family::kernel, 1},    // the bits in which the number of the giving thread differs
@@ -177,7 +181,7 @@ inline i64 axis_in(const Attributes& attributes) { return attributes.back(); }
 
 constexpr bool is_comparison(Op op) { return op == Op::less || op == Op::less_equal || op == Op::equal; }
 
-constexpr bool is_integer_dot(Op op) { return op >= Op::dot_bytes && op <= Op::dot_shorts; }
+constexpr bool is_dot(Op op) { return op >= Op::dot_bytes && op <= Op::dot_bfloat16; }
 
 constexpr bool accepts(Op op, DType dtype) {
   switch (info(op).accepts) {

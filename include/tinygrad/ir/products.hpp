@@ -3,18 +3,18 @@
 
 #include <utility>
 
-#include "tinygrad/ir/kernel.hpp"
+#include "tinygrad/ir/words.hpp"
 
 TINYGRAD_BEGIN_COLD
 namespace tinygrad::detail {
 
-/// The one `reduce` node of a contraction, if it sums a product of floats or of words of small integers.
+/// The one `reduce` node of a contraction, if it sums a product of floats or of words of narrow values.
 inline Node sum_of_products(const Kernel& kernel) {
   if (kernel.form != Form::contraction || kernel.outer.empty()) return {};
   const Nodes sums = kernel.find(Op::reduce);
   if (sums.size() != 1) return {};
   const Node term = sums[0][0];
-  return (term->op == Op::mul && is_float(term.dtype())) || is_integer_dot(term->op) ? sums[0] : Node();
+  return (term->op == Op::mul && is_float(term.dtype())) || is_dot(term->op) ? sums[0] : Node();
 }
 
 /// Such an operand, as quantised weights are, is packed only a block at a time.
@@ -24,6 +24,13 @@ inline bool is_recomputed(Node operand) { return !find_in(operand, Op::recompute
 TINYGRAD_OUTLINE inline bool lies_along(Node operand, Node axis) {
   const Node leader = leading_load(find_in(operand, Op::load), 0);
   return leader && stride_along(leader.address(), axis) == 1 && !depends_on(leader.mask(), axis);
+}
+
+/// The same, or each step along `run` takes a word of neighbours.
+inline bool runs_along(Node operand, Node run) {
+  const Node leader = leading_load(find_in(operand, Op::load), 0);
+  const bool takes_words = leader && stride_along(leader.address(), run) == parts_of(operand);
+  return lies_along(operand, run) || (takes_words && !depends_on(leader.mask(), run));
 }
 
 /// A contraction as a batch of matrix products: `sum[g, m, n]` adds `a[g, m, k] * b[g, k, n]` over the inner axes.

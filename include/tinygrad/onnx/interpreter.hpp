@@ -162,6 +162,7 @@ class Interpreter final : public Run {
     const Override running(current_, &node);
     try {
       count_node();
+      const Override named(thread_context().operation, node.definition->name.data());
       Vector<Var> inputs;
       for (const int input : node.inputs) inputs.push_back(value(input));
       NodeCall call(*this, node, std::move(inputs));

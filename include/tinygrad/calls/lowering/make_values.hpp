@@ -74,6 +74,7 @@ TINYGRAD_API Var identity_matrix(i64 rows, i64 columns, DType type) {
 }
 
 TINYGRAD_API Var unit_uniform(const Ints& extents, DType type) {
+  const Override<const char*> named(thread_context().operation, "rand");
   return ops::cast(ops::rand(next_random_key(), extents, type), type);
 }
 
@@ -94,6 +95,7 @@ inline double next_below(double value, DType type) {
 
 /// Rounding could carry a draw up to `high`, so it stops just below.
 TINYGRAD_API Var uniform(const Ints& extents, DType type, double low, double high) {
+  const Override<const char*> named(thread_context().operation, "uniform");
   if (!(low <= high)) fail("uniform", "needs low <= high, got ", low, " and ", high);
   if (Number(high - low).is_infinite()) fail("uniform", "needs a finite range, got ", low, " to ", high);
   require_ends_fit("uniform", type, low, high, high - low);
@@ -102,6 +104,7 @@ TINYGRAD_API Var uniform(const Ints& extents, DType type, double low, double hig
 }
 
 TINYGRAD_API Var normal(const Ints& extents, DType type, double mean, double deviation) {
+  const Override<const char*> named(thread_context().operation, "normal");
   if (!(deviation >= 0)) fail("normal", "needs a standard deviation of 0 or more, got ", deviation);
   return ops::cast(ops::randn(next_random_key(), extents, type) * ops::number(deviation) + ops::number(mean), type);
 }
@@ -117,12 +120,14 @@ inline void require_range_fits(const char* operation, DType type, i64 first, i64
 }
 
 TINYGRAD_API Var randint(const Ints& extents, DType type, i64 low, i64 high) {
+  const Override<const char*> named(thread_context().operation, "randint");
   if (low >= high) fail("randint", "needs low < high, got ", low, " and ", high);
   require_range_fits("randint", type, low, high - 1);
   return ops::cast(ops::randint(next_random_key(), extents, low, high), type);
 }
 
 TINYGRAD_API Var randperm(i64 count, DType type) {
+  const Override<const char*> named(thread_context().operation, "randperm");
   if (count > 0) require_range_fits("randperm", type, 0, count - 1);
   return ops::cast(ops::argsort(ops::random_bits(next_random_key(), {count}), 0, false), type);
 }

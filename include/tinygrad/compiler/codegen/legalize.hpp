@@ -51,6 +51,16 @@ inline Node legal_extreme(Op op, Node a, Node b) {
   return select(take_b, b, a);
 }
 
+inline Node legal_word(Node word) {
+  const int bytes = bytes_of(word[0].dtype());
+  Node bits;
+  for (int i = 0; i < word->operands.size(); ++i) {
+    const Node field = cast(bitcast(word[i], integer_of(bytes, false)), DType::u32);
+    bits = i == 0 ? field : bits | (field << (8 * bytes * i));
+  }
+  return bitcast(bits, word.dtype());
+}
+
 inline Node legal_form(Node x);
 
 inline Node legal_logaddexp(Node a, Node b) {
@@ -69,6 +79,7 @@ inline Node legal_form(Node x) {
   const bool single = x.dtype() == DType::f32;
   switch (x->op) {
     case Op::cast: return legal_cast(x[0], x.dtype());
+    case Op::word: return legal_word(x);
     case Op::recompute: return x[0];
     case Op::abs: return magnitude(x[0]);
     case Op::exp: return single ? exp_f32(x[0]) : x;

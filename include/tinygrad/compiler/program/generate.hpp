@@ -36,15 +36,22 @@ inline i64 attention_flops(const Kernel& kernel) {
 }
 
 inline void estimate_cost(const Kernel& kernel, GeneratedKernel& generated) {
+  // Work on one operand of a product counts once for each of its elements, and not for each use.
   const auto points_of = [&](Node node) {
-    return volume((node->axes & axis_set(kernel.inner)) != 0 && pass_of(node) == 0 ? kernel.axes() : kernel.outer);
+    Nodes axes = pass_of(node) == 0 ? kernel.axes() : kernel.outer;
+    axes.erase_if([&](Node axis) { return !depends_on(node, axis); });
+    return volume(axes);
   };
   for (const Node node : kernel.nodes()) {
     if (node->op == Op::buffer)
       generated.bytes += std::min(buffer_elements(node), volume(kernel.axes())) * bytes_of(node.dtype());
     if (node->op == Op::reduce || node->op == Op::scan) generated.flops += volume(kernel.axes());
-    const bool is_arithmetic = info(node->op).family == Family::elementwise && node->op != Op::cast;
-    if (is_arithmetic && is_float(node.dtype())) generated.flops += points_of(node);
+    const bool only_moves = node->op == Op::cast || info(node->op).work == 0;
+    if (is_dot(node->op)) {
+      generated.flops += (2 * parts_of(node[0]) - 1) * volume(kernel.axes());
+    } else if (info(node->op).family == Family::elementwise && !only_moves && is_float(node.dtype())) {
+      generated.flops += points_of(node);
+    }
   }
   if (kernel.form == Form::attention) generated.flops = attention_flops(kernel);
   if (kernel.form == Form::block_product) generated.flops = 2 * volume(kernel.axes());

@@ -40,6 +40,7 @@ struct Program {
     CallKind kind;
     int kernel;  ///< by position in `kernels`
     Vector<Location> arguments;
+    int origin = 0;  ///< by position in `origins`
   };
   struct Result {
     int slot;  ///< -1 if discarded
@@ -62,6 +63,8 @@ struct Program {
 
   GeneratedKernels kernels;  ///< each distinct one once
   [[nodiscard]] const GeneratedKernel& kernel_of(const Call& call) const { return *kernels[call.kernel]; }
+
+  Vector<std::string> origins;  ///< such as "conv2d + relu"
 
   /// The first `preparation_count` calls fill the prepared buffers, which stay valid until their inputs change.
   Vector<Call> calls;

@@ -22,6 +22,7 @@ class ProgramBuilder {
   ProgramBuilder(const Computation& computation, const CompileOptions& options, Span<const InputLayout> inputs)
       : alignment_(options.target.is_gpu() ? access_bytes : 1), schedule_(make_schedule(computation, options, inputs)) {
     program_.inputs = inputs.size();
+    program_.origins = std::move(schedule_.origins);
     for (const Node buffer : schedule_.buffers) {
       const bool is_input = buffer_id(buffer) < program_.inputs;
       add_buffer(buffer.dtype(), buffer_bytes(buffer), is_input ? buffer_id(buffer) : unplaced);
@@ -93,7 +94,7 @@ class ProgramBuilder {
     const IsolatedKernel& isolated = distinct_.emplace_back(kernel, alignment_);
     const auto [position, is_new] = positions_.insert(isolated.key);
     if (is_new) position = distinct_.size() - 1;
-    Call call{kernel.form == Form::collective ? CallKind::exchange : CallKind::whole_kernel, position, {}};
+    Call call{kernel.form == Form::collective ? CallKind::exchange : CallKind::whole_kernel, position, {}, kernel.group};
     for (const auto [buffer, offset] : isolated.buffers)
       call.arguments.push_back(location_in(buffer_id(buffer), offset));
     if (!isolated.numbers.empty()) call.arguments.push_back(add_numbers(isolated.numbers));
@@ -132,7 +133,7 @@ class ProgramBuilder {
     const IsolatedKernel& isolated = distinct_[product.kernel];
     const Matmul matmul = as_matmul(isolated.kernel).value();
     if (packs) {
-      Call& packing = calls.push_back({CallKind::pack_weights, product.kernel, product.arguments});
+      Call& packing = calls.push_back({CallKind::pack_weights, product.kernel, product.arguments, product.origin});
       for (int i = 0; i < isolated.arguments.size(); ++i) {
         if (!reachable({matmul.b}).contains(isolated.arguments[i])) packing.arguments[i] = workspace;
       }
@@ -218,7 +219,7 @@ class ProgramBuilder {
     if (last.kernel == started.kernel) {
       last.kind = CallKind::exchange;
     } else {
-      program_.calls.push_back({CallKind::finish_exchange, started.kernel, started.arguments});
+      program_.calls.push_back({CallKind::finish_exchange, started.kernel, started.arguments, started.origin});
     }
   }
 

@@ -70,12 +70,13 @@ class ExpressionPrinter {
       case Op::fma: return called(prelude_.fma(node_->type));
       case Op::sqrt: return lanes() > 1 ? called(prelude_.square_root(node_->type)) : operation();
       case Op::or_library: return or_library();
+      case Op::convert_half: return lanes() == 1 ? x_[1] : called(prelude_.half_conversion(node_->type));
       case Op::exchange: return spelled(prelude_.dialect.exchange, {x_[0], text_of(exchange_distance(node_))});
       case Op::fragments:
         return text_of(prelude_.intrinsic("load_fragments"), is_transposing(node_) ? "_transposed(" : "(", pointer(),
                        ")");
       case Op::matrix_fma: return called(prelude_.intrinsic("mma_" + float_name(factor_type_of(node_))));
-      default: return portable_form(node_->op).empty() ? operation() : called(prelude_.instruction(node_->op, lanes()));
+      default: return portable_form(node_->op).empty() ? operation() : called(prelude_.instruction(node_->op, node_->type));
     }
   }
 
@@ -170,9 +171,8 @@ class ExpressionPrinter {
     return to.lanes == 1 ? text_of("(", type, ")", value) : text_of("__builtin_convertvector(", value, ", ", type, ")");
   }
 
-  /// Only a CPU's vectors of halves, and a language that converts narrow floats itself, are left with such casts.
+  /// Only a language that converts narrow floats itself is left with such casts.
   std::string cast() {
-    if (node_[0].dtype() == DType::f16 && !prelude_.dialect.is_for_gpus()) return called(prelude_.widening(lanes()));
     if (is_narrow_float(node_.dtype())) return called(prelude_.intrinsic("narrow_" + float_name(node_.dtype())));
     if (is_narrow_float(node_[0].dtype())) return called(prelude_.intrinsic("widen_" + float_name(node_[0].dtype())));
     return converted(x_[0], node_[0]->type, node_->type);

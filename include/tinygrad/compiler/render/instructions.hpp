@@ -26,23 +26,33 @@ inline constexpr Instruction instructions[] = {
     {Op::dot_byte_pairs, 32, "defined(__AVX2__)", "vpmaddubsw %2, %1, %0", "x"},
     {Op::dot_shorts, 64, "defined(__AVX512BW__)", "vpmaddwd %2, %1, %0", "v"},
     {Op::dot_shorts, 32, "defined(__AVX2__)", "vpmaddwd %2, %1, %0", "x"},
+    {Op::dot_bfloat16, 64, "defined(__AVX512BF16__)", "vdpbf16ps %2, %1, %0", "v"},
+    {Op::dot_bfloat16, 16, "defined(__ARM_FEATURE_BF16_VECTOR_ARITHMETIC)", "bfdot %0.4s, %1.8h, %2.8h", "w"},
     {Op::add_shorts, 64, "defined(__AVX512BW__)", "vpaddw %2, %1, %0", "v"},
     {Op::add_shorts, 32, "defined(__AVX2__)", "vpaddw %2, %1, %0", "x"},
 };
 
 /// The parts are the type of the result, the name, the operands' type, the assembly and the constraint.
 inline constexpr std::string_view in_assembly[] = {
-    R"(static inline $0 $1($2 a) { $0 y; __asm__("$3" : "=$4"(y) : "$4"(a)); return y; })",
     R"(static inline $0 $1($2 a, $2 b) { $0 y; __asm__("$3" : "=$4"(y) : "$4"(a), "$4"(b)); return y; })",
     R"(static inline $0 $1($2 a, $2 b, $0 y) { __asm__("$3" : "+$4"(y) : "$4"(a), "$4"(b)); return y; })",
 };
 
-/// Moves the exponent's bias, twice for infinity and NaN. A subnormal gets a leading 1, which is then subtracted.
-inline constexpr std::string_view widening_of_halves =
-    "#define WHERE_EXPONENT(words, x, exponent, bits) ((words)((x & 0x7c00) == exponent) & bits)\n"
-    "#define WIDEN(floats, words, x) (floats)((x & 0x8000) << 16 | (words)((floats)(((x & 0x7fff) << 13) + 0x38000000 "
-    "+ WHERE_EXPONENT(words, x, 0x7c00, 0x38000000) + WHERE_EXPONENT(words, x, 0, 0x800000)) "
-    "- (floats)WHERE_EXPONENT(words, x, 0, 0x38800000)))\n";
+/// Of the vector `a`. The parts are the type of the result, that of `a`, and that of as many shorts.
+struct HalfConversion {
+  int lanes;
+  std::string_view condition;  ///< for the preprocessor
+  std::string_view widening;
+  std::string_view narrowing;  ///< to the nearest, and on a tie to the even one
+};
+
+inline constexpr HalfConversion half_conversions[] = {
+    {16, "defined(__AVX512F__)", "__builtin_ia32_vcvtph2ps512_mask(($2)(a), ($0){0}, -1, 4)",
+     "($0)__builtin_ia32_vcvtps2ph512_mask(a, 0, ($2){0}, -1)"},
+    {8, "defined(__F16C__)", "__builtin_ia32_vcvtph2ps256(($2)(a))", "($0)__builtin_ia32_vcvtps2ph256(a, 0)"},
+    {4, "defined(__aarch64__)", R"(__extension__({ $0 y; __asm__("fcvtl %0.4s, %1.4h" : "=w"(y) : "w"(a)); y; }))",
+     R"(__extension__({ $0 y; __asm__("fcvtn %0.4h, %1.4s" : "=w"(y) : "w"(a)); y; }))"},
+};
 
 /// What the portable forms are made of. They serve scalars and vectors alike.
 inline constexpr std::string_view parts_of_words =
@@ -52,12 +62,16 @@ inline constexpr std::string_view parts_of_words =
     "#define SHORTS(low, high) (((low) & 65535) + (high) * 65536)\n"
     "#define BYTE_PAIR(kind, a, b, i) (kind(a, i) * SIGNED_BYTE(b, i) + kind(a, (i + 1)) * SIGNED_BYTE(b, (i + 1)))\n";
 
+/// The parts are the type of the operands, and that of their bits.
 constexpr std::string_view portable_form(Op op) {
   switch (op) {
     case Op::dot_bytes: return "((sum) + BYTE_PAIR(BYTE, a, b, 0) + BYTE_PAIR(BYTE, a, b, 2))";
     case Op::dot_signed_bytes: return "((sum) + BYTE_PAIR(SIGNED_BYTE, a, b, 0) + BYTE_PAIR(SIGNED_BYTE, a, b, 2))";
     case Op::dot_byte_pairs: return "SHORTS(BYTE_PAIR(BYTE, a, b, 0), BYTE_PAIR(BYTE, a, b, 2))";
     case Op::dot_shorts: return "(LOW_SHORT(a) * LOW_SHORT(b) + ((a) >> 16) * ((b) >> 16))";
+    case Op::dot_bfloat16:
+      return "((sum) + ($0)(($1)(a) & 0xffff0000) * ($0)(($1)(b) & 0xffff0000) + "
+             "($0)(($1)(a) << 16) * ($0)(($1)(b) << 16))";
     case Op::add_shorts: return "SHORTS(LOW_SHORT(a) + LOW_SHORT(b), ((a) >> 16) + ((b) >> 16))";
     default: return "";
   }

@@ -127,40 +127,36 @@ class Prelude {
     return macro(name, "(x, other)", {}, body);
   }
 
-  /// From a vector of halves to one of floats.
-  std::string widening(int lanes) {
-    const std::string floats = type({DType::f32, lanes});
-    const std::string words = type({DType::u32, lanes});
-    type({DType::i16, lanes});
+  /// Of a vector of floats or halves, which gives one of type `to`, and of the same result in arithmetic.
+  std::string half_conversion(Type to) {
+    const bool widens = to.dtype == DType::f32;
+    const std::string name = text_of(widens ? "widen_" : "narrow_", type(to));
+    const std::string shorts = type({DType::i16, to.lanes});
+    const std::string from = type({widens ? DType::f16 : DType::f32, to.lanes});
     Vector<Spelling> spellings;
-    if (lanes == 8) spellings.push_back({"defined(__F16C__)", "__builtin_ia32_vcvtph2ps256((i16x8)(a))"});
-    if (lanes == 16)
+    for (const HalfConversion& each : half_conversions) {
+      if (each.lanes != to.lanes) continue;
       spellings.push_back(
-          {"defined(__AVX512F__)", "__builtin_ia32_vcvtph2ps512_mask((i16x16)(a), (f32x16){0}, -1, 4)"});
-    if (lanes == 4) {
-      spellings.push_back(
-          {"defined(__aarch64__)",
-           spelled(in_assembly[0], {floats, "widen_" + floats, type({DType::f16, lanes}), "fcvtl %0.4s, %1.4h", "w"}),
-           true});
+          {std::string(each.condition), spelled(widens ? each.widening : each.narrowing, {type(to), from, shorts})});
     }
-    define(widening_of_halves);
-    return macro("widen_" + floats, "(a)", spellings,
-                 text_of("WIDEN(", floats, ", ", words, ", __builtin_convertvector(a, ", words, "))"));
+    return macro(name, "(a, in_arithmetic)", spellings, "(in_arithmetic)");
   }
 
   /// One of the operations in instructions.hpp, on words.
-  std::string instruction(Op op, int lanes) {
-    const std::string words = type({DType::i32, lanes});
+  std::string instruction(Op op, Type result) {
+    const int lanes = result.lanes;
+    const std::string words = type(result);
     const std::string name = text_of(info(op).name, "_", words);
     const int arity = info(op).arity;
     Vector<Spelling> spellings;
     for (const Instruction& each : instructions) {
       if (each.op != op || each.vector_bytes != 4 * lanes) continue;
       spellings.push_back({std::string(each.condition),
-                           spelled(in_assembly[arity - 1], {words, name, words, each.assembly, each.registers}), true});
+                           spelled(in_assembly[arity - 2], {words, name, words, each.assembly, each.registers}), true});
     }
     define(parts_of_words);
-    return macro(name, arity == 3 ? "(a, b, sum)" : "(a, b)", spellings, portable_form(op));
+    return macro(name, arity == 3 ? "(a, b, sum)" : "(a, b)", spellings,
+                 spelled(portable_form(op), {words, type({DType::u32, lanes})}));
   }
 
   std::string word_at(const std::string& pointer) {

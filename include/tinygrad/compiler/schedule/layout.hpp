@@ -50,11 +50,10 @@ inline bool is_depthwise_filter(const Contraction& contraction, const Vector<Sub
 
 inline bool widens_bytes(Node x) { return x->op == Op::cast && x.dtype() == DType::i32 && bytes_of(x[0].dtype()) == 1; }
 
-/// `x` stored in `order`. Bytes stay bytes for the dot products, and a narrow float stays narrow for a GPU's matrix
-/// units.
-inline Node in_order(Node x, const Ints& order, const Target& target) {
-  if (widens_bytes(x) || (target.is_gpu() && x->op == Op::cast && is_narrow_float(x[0].dtype())))
-    return remade(x, Op::cast, {in_order(x[0], order, target)});
+/// `x` stored in `order`. Bytes and narrow floats stay narrow.
+inline Node in_order(Node x, const Ints& order) {
+  if (widens_bytes(x) || (x->op == Op::cast && is_narrow_float(x[0].dtype())))
+    return remade(x, Op::cast, {in_order(x[0], order)});
   return remade(x, Op::contiguous, {x}, {order.begin(), order.end()});
 }
 
@@ -94,14 +93,14 @@ inline Node with_convolution_layouts(Node node, const Target& target) {
     if (subscripts.empty()) continue;
     const int rank = image->shape.size();
     if (is_depthwise_filter(contraction, subscripts)) {
-      image = in_order(image, filters_last_order(rank), target);
+      image = in_order(image, filters_last_order(rank));
     } else if (target.is_gpu() && names_window_loop(contraction, subscripts.back(), &Subscript::minor) &&
                image->shape[1] >= few_channels) {
-      image = in_order(image, channels_last_order(rank), target);
+      image = in_order(image, channels_last_order(rank));
     }
     if (!names_window_loop(contraction, subscripts.back(), &Subscript::major)) continue;
     image = image->shape[1] < few_channels ? padded_image(image, contraction.loops, subscripts)
-                                           : in_order(image, channels_last_order(rank), target);
+                                           : in_order(image, channels_last_order(rank));
   }
   return remade(node, Op::contract, operands, encode(contraction));
 }

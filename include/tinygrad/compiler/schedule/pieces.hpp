@@ -30,7 +30,7 @@ inline i64 cpu_piece_size(const Kernel& kernel, const Target& target) {
   const i64 length = volume(kernel.inner);
   if (const Optional<Matmul> matmul = as_matmul(kernel)) {
     // Tasks need many results each to repay their packing, and more so if both operands are packed.
-    const i64 wanted_results = target.l2_bytes / (lies_along(matmul->a, kernel.inner.back()) ? 16 : 1);
+    const i64 wanted_results = target.l2_bytes / (runs_along(matmul->a, kernel.inner.back()) ? 16 : 1);
     const i64 parts = std::min(wanted_tasks, wanted_results / results);
     // Adding up pieces this deep costs nothing that shows, and lets tasks be both many and wide.
     constexpr i64 free_depth = 4096;

@@ -4,9 +4,9 @@
 #include <memory>
 #include <span>
 
-#include "tinygrad/compiler/schedule/byte_products.hpp"
 #include "tinygrad/compiler/schedule/in_place.hpp"
 #include "tinygrad/compiler/schedule/invariant.hpp"
+#include "tinygrad/compiler/schedule/origins.hpp"
 #include "tinygrad/compiler/schedule/phases.hpp"
 #include "tinygrad/compiler/schedule/slices.hpp"
 #include "tinygrad/compiler/schedule/sparse.hpp"
@@ -14,6 +14,7 @@
 #include "tinygrad/compiler/schedule/storage.hpp"
 #include "tinygrad/compiler/schedule/verify_kernel.hpp"
 #include "tinygrad/compiler/schedule/winograd.hpp"
+#include "tinygrad/compiler/schedule/word_products.hpp"
 #include "tinygrad/ir/computation.hpp"
 
 TINYGRAD_BEGIN_COLD
@@ -24,6 +25,8 @@ struct Schedule {
   Vector<Kernel> kernels;
   Nodes buffers;                 ///< by id; the inputs come first
   Vector<StoredTensor> outputs;  ///< in an input's buffer if written in place, or if equal to that input
+
+  Vector<std::string> origins;  ///< by group: the operations that it carries out
 
   // For a drawing.
   Ref<Graph> tensors = Ref<Graph>::make();
@@ -38,9 +41,10 @@ class Scheduler {
     const auto rewritten = [&](Node node) {
       return with_convolution_layouts(SparseSum::rewritten(past_other_slices(node)), target_);
     };
-    auto [inputs, outputs] = decode(tensors_, computation, rewritten);
+    auto [inputs, outputs, origins] = decode(tensors_, computation, rewritten);
     inputs_ = std::move(inputs);
     outputs_ = std::move(outputs);
+    origins_ = std::move(origins);
     ensure(inputs_.size() == layouts.size(), "each input has an axis order");
     stored_.resize(tensors_.size());
     replaced_.resize(stored_.size());
@@ -64,12 +68,13 @@ class Scheduler {
       const int first = schedule_.kernels.size();
       const bool may_transform =
           options_.winograd && !options_.plain_loops && !target_.is_gpu() && stage.strides.empty();
-      for (Kernel& part : may_transform ? with_winograd(stage.kernel, buffers_) : split_into_phases(stage)) {
-        if (!options_.plain_loops && !target_.is_gpu()) part = with_bytes_in_words(std::move(part), target_);
+      for (Kernel& part : may_transform ? with_winograd(stage.kernel, buffers_, target_) : split_into_phases(stage)) {
+        if (!options_.plain_loops && !target_.is_gpu()) part = with_factors_in_words(part, target_);
         append_split(schedule_.kernels, std::move(part), buffers_, options_);
       }
       for (Kernel& kernel : Span<Kernel>(schedule_.kernels).from(first)) kernel.group = schedule_.groups.size();
       schedule_.groups.push_back(stage.tensors);
+      schedule_.origins.push_back(origin_text(computed_for(stage.tensors, stored_), origins_));
     }
     Nodes results;
     for (const StoredTensor& output : schedule_.outputs) results.push_back(output.buffer);
@@ -168,6 +173,7 @@ class Scheduler {
   Nodes outputs_;
   Vector<StoredTensor> stored_;  ///< by the id of a tensor
   Nodes replaced_;               ///< likewise: the input that it replaces
+  Vector<Origin> origins_;  ///< likewise
   Buffers buffers_{*schedule_.graph};
 };
 

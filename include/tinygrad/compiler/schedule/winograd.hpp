@@ -10,7 +10,7 @@
 #include <cmath>
 
 #include "tinygrad/compiler/schedule/stages.hpp"
-#include "tinygrad/ir/products.hpp"
+#include "tinygrad/compiler/schedule/word_products.hpp"
 
 TINYGRAD_BEGIN_COLD
 namespace tinygrad::detail {
@@ -268,7 +268,7 @@ class WinogradRewriter {
 };
 
 /// `kernel`, or the kernels that do its work in clearly less time.
-inline Vector<Kernel> with_winograd(const Kernel& kernel, Buffers& buffers) {
+inline Vector<Kernel> with_winograd(const Kernel& kernel, Buffers& buffers, const Target& target) {
   constexpr double least_gain = 1.15;
   const Optional<Convolution3x3> convolution = Convolution3x3::find(kernel);
   if (!convolution) return {kernel};
@@ -277,7 +277,10 @@ inline Vector<Kernel> with_winograd(const Kernel& kernel, Buffers& buffers) {
   WinogradRewriter small(kernel, *convolution, 2, buffers);
   WinogradRewriter large(kernel, *convolution, 4, buffers);
   WinogradRewriter& best = small.cost(has_invariant_filter) < large.cost(has_invariant_filter) ? small : large;
-  if (best.cost(has_invariant_filter) * least_gain > 2 * static_cast<double>(volume(kernel.axes()))) return {kernel};
+  // The transforms are of floats, so they forgo the double rate of bfloat16.
+  const Optional<Dot> dot = dot_for(kernel, target);
+  const double direct_cost = 2 * static_cast<double>(volume(kernel.axes())) / (dot ? dot->parts() : 1);
+  if (best.cost(has_invariant_filter) * least_gain > direct_cost) return {kernel};
   return best.kernels();
 }
 

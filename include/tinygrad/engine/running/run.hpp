@@ -51,6 +51,10 @@ class Launcher {
     return slots_[argument.slot]->address(argument.offset);
   }
 
+  [[nodiscard]] const std::string& origin_of(const Program::Call& call) const {
+    return executable_.program.origins[call.origin];
+  }
+
   void launch_kernels(Calls calls, Sequence* sequence) {
     int arguments = 0;
     for (const Program::Call& call : calls) arguments += call.arguments.size();
@@ -64,7 +68,7 @@ class Launcher {
       for (const Program::Location& argument : call.arguments) addresses.push_back(address_of(argument));
       kernel.append_launches(launches, call.kind, Span<const Address>(addresses).last(call.arguments.size()));
       if (is_timed_) {
-        report_time(kernel.generated.get(), device_, device_.time(launches));
+        report_time(kernel.generated.get(), origin_of(call), device_, device_.time(launches));
         launches.clear();
       }
       if (call.kind == CallKind::pack_weights) continue;
@@ -96,7 +100,7 @@ class Launcher {
       if (overlaps) return;
     }
     std::exchange(under_way, nullptr)->finish();
-    if (is_timed_) report_time(&kernel, device_, seconds_since(start));
+    if (is_timed_) report_time(&kernel, origin_of(call), device_, seconds_since(start));
   }
 
   Device& device_;

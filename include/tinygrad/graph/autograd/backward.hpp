@@ -67,6 +67,7 @@ class ReverseWalk {
 
   void pass_on(const Ref<History>& step, GradientCheck check) {
     const Override differentiated(thread_context().operation, step->operation);
+    const Override backward_pass(thread_context().differentiates, true);
     states_[step.get()].gradient.finish();
     const Var dy = gradient(step);
     const Var y(step->output, step);

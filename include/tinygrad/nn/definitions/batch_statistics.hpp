@@ -2,6 +2,7 @@
 #pragma once
 
 #include "tinygrad/calls/lowering/lower_network.hpp"
+#include "tinygrad/calls/normalizing.hpp"
 #include "tinygrad/dist/collectives.hpp"
 #include "tinygrad/nn/normalization.hpp"
 
@@ -10,6 +11,7 @@ namespace tinygrad::detail {
 
 /// The scheduler finds that these are the sums that normalising has already taken.
 TINYGRAD_API BatchStatistics batch_statistics(const Var& input) {
+  const Override named(thread_context().operation, calls::batch_norm::name);
   const Var x = ops::cast(input, computed_as(float_for(input.dtype())));
   const Ints others = row_major(x.rank()).erasing(1);
   const auto [mean, squared_spread] = ops::normalizing_moments(x, others);
@@ -33,6 +35,7 @@ inline BatchStatistics weighted_over_ranks(const BatchStatistics& own, const std
 
 /// The ranks exchange means and variances rather than sums of squares, whose difference would lose digits.
 TINYGRAD_API BatchStatistics statistics_of_all_ranks(const Var& input) {
+  const Override named(thread_context().operation, calls::batch_norm::name);
   const BatchStatistics own = batch_statistics(input);
   if (input.is_bounded()) return weighted_over_ranks(own, ops::purpose_of("a synced BatchNorm", input));
   const Var both = ops::all_gather(ops::cat({own.mean, own.variance}, 0), ops::purpose_of("a synced BatchNorm", input));
@@ -45,6 +48,7 @@ TINYGRAD_API BatchStatistics statistics_of_all_ranks(const Var& input) {
 
 TINYGRAD_API Var normalized_by(const BatchStatistics& batch, const Var& x, double eps, const Var& weight,
                                const Var& bias) {
+  const Override named(thread_context().operation, calls::batch_norm::name);
   const DType working = batch.mean.dtype();
   const auto per_channel = [&](const Var& vector) { return ops::along(ops::cast(vector, working), 1, x.rank()); };
   const Var margin = calls::checked_epsilon("normalisation", ops::number(eps));
@@ -56,6 +60,7 @@ TINYGRAD_API void update_running_statistics(const BatchStatistics& batch, double
                                             const Cells& mean_variance_count) {
   if (Number(momentum).is_nan() || momentum < 0 || momentum > 1)
     fail("BatchNorm", "momentum must be from 0 to 1, got ", momentum);
+  const Override named(thread_context().operation, calls::batch_norm::name);
   const Override no_history(thread_context().no_grad, true);
   const double fixed_count = batch.count.weak ? ops::number_of(batch.count).real() : 0;
   const Var unbiasing = batch.count.weak ? Var(fixed_count / (fixed_count - 1)) : batch.count / (batch.count - 1);

@@ -38,6 +38,7 @@ inline void scale_gradients(const Cells& gradients, const Var& factor) {
 namespace nn {
 
 TINYGRAD_API Tensor<float> clip_grad_norm(const std::vector<AnyTensor>& parameters, double max_norm) {
+  const detail::Override<const char*> named(detail::thread_context().operation, "clip_grad_norm");
   using namespace detail;
   if (Number(max_norm).is_nan() || max_norm < 0) fail("clip_grad_norm", "max_norm must be at least 0, got ", max_norm);
   const Cells gradients = gradient_cells(parameters);

@@ -11,6 +11,7 @@ class Transaction {
   /// Outside a recording, this computes what `body` assigns at once. If either throws, every tensor is as it was.
   static void run(const char* operation, FunctionRef<void(Transaction&)> body) {
     const Override no_history(thread_context().no_grad, true);
+    const Override named(thread_context().operation, operation);
     const auto in_one_piece = without_backlog();
     Transaction transaction;
     try {

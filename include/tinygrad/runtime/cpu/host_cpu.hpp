@@ -53,6 +53,16 @@ inline bool has_avx_vnni() {
   return __get_cpuid_count(7, 1, &features, &unused, &unused, &unused) != 0 && (features >> 4 & 1) != 0;
 }
 
+/// Intel's cores with matrix units (AMX) have `vdpbf16ps` too, but multiply faster in float.
+inline bool has_fast_bfloat16_dots() {
+  unsigned features = 0;
+  unsigned matrix_features = 0;
+  unsigned unused = 0;
+  __get_cpuid_count(7, 0, &unused, &unused, &unused, &matrix_features);
+  __get_cpuid_count(7, 1, &features, &unused, &unused, &unused);
+  return (features >> 5 & 1) != 0 && (matrix_features >> 22 & 1) == 0;
+}
+
 // The flags after -march=native overrule a compiler that sees another processor than we do, as it does under Valgrind.
 inline HostCpu host_instruction_set() {
   __builtin_cpu_init();
@@ -65,7 +75,7 @@ inline HostCpu host_instruction_set() {
     // Without the preference, compilers split 64-byte vectors in two on Intel cores, and tiles spill.
     return {"AVX-512",
             "-march=native -mfma -mavx512f -mavx512vl -mavx512bw -mavx512dq -mprefer-vector-width=512",
-            {.vector_bytes = 64, .vector_registers = 32, .has_fma = true, .integer_dots = dots},
+            {.vector_bytes = 64, .vector_registers = 32, .has_fma = true, .integer_dots = dots, .has_bfloat16_dots = has_fast_bfloat16_dots()},
             host_identity()};
   }
   if (avx2) {
@@ -99,6 +109,9 @@ inline HostCpu host_instruction_set() {
   if ((::getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0) {
     host.flags = "-march=armv8.2-a+dotprod";  // For a processor that it does not know, "native" would leave this out.
     host.target.integer_dots = IntegerDots::signed_bytes;
+    constexpr unsigned long bfloat16_bit = 1 << 14;  // HWCAP2_BF16, which older C libraries lack
+    host.target.has_bfloat16_dots = (::getauxval(AT_HWCAP2) & bfloat16_bit) != 0;
+    if (host.target.has_bfloat16_dots) host.flags = "-march=armv8.2-a+dotprod+bf16";
   }
   return host;
 }

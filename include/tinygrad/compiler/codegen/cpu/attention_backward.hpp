@@ -19,16 +19,20 @@ class AttentionBackward : AttentionTiles {
         query_target_(target_of(kernel, AttentionResult::query_gradient)),
         key_range_(round_up(std::min(extent_of(attention_.key), query_target_ ? INT64_MAX : 4 * tiling.key_block),
                             tiling.key_block)),
+        keys_(add_key_rows(Operand::keys, attention_.channel)),
+        values_(add_key_rows(Operand::values, attention_.value_channel)),
+        keys_for_slopes_(query_target_ ? add_key_rows(Operand::keys, attention_.key) : Rows()),
         turned_dy_(scratch(tiling.query_block() * extent_of(attention_.value_channel))),
         weights_(scratch(tiling.query_block() * tiling.key_block)),
         slopes_(scratch(tiling.query_block() * tiling.key_block)),
+        paired_slopes_(query_target_ && tiling.in_pairs ? scratch(tiling.tile_queries() * tiling.key_block) : Node()),
         peaks_(scratch(tiling.query_block())),
         reciprocals_(scratch(tiling.query_block())),
         mean_slopes_(scratch(tiling.query_block())),
         query_sums_(query_target_ ? scratch(tiling.query_block() * extent_of(attention_.channel)) : Node()) {
-    add_key_gradient(AttentionResult::key_gradient, slopes_, scaled_queries(), attention_.channel);
+    add_key_gradient(AttentionResult::key_gradient, slopes_, scaled_queries(), attention_.channel, remaining_scale());
     add_key_gradient(AttentionResult::value_gradient, weights_, attention_[Operand::output_gradient],
-                     attention_.value_channel);
+                     attention_.value_channel, real(1));
   }
 
   void emit() {
@@ -39,7 +43,7 @@ class AttentionBackward : AttentionTiles {
     const Block range{first_key, minimum(attention_.key_count - first_key, key_range_)};
     for (const KeyGradient& each : key_gradients_) {
       const Node rows = (range.count + (tiling_.rows - 1)) / tiling_.rows * tiling_.rows;
-      fill(each.sums, rows * in_whole_vectors(each.channel_axis), 0);
+      fill(each.sums, rows * in_whole_vectors(each.rows.channel_axis), 0);
     }
     {
       const FunctionBuilder::Nest nest(builder_);
@@ -50,22 +54,20 @@ class AttentionBackward : AttentionTiles {
   }
 
  private:
-  /// That of the keys or of the values: for each key, the sum over the queries of a factor times a row of `source`.
+  /// That of the keys or of the values: for each key, the sum over the queries of a factor times one of the rows.
   struct KeyGradient {
     Node target;
     Node factors;
-    Node source;
-    Node channel_axis;
-    Node rows;  ///< of `source`, for a block of queries
+    Rows rows;  ///< for a block of queries
+    Node scale;
     Node sums;
   };
 
-  void add_key_gradient(AttentionResult result, Node factors, Node source, Node channel_axis) {
+  void add_key_gradient(AttentionResult result, Node factors, Node source, Node channel_axis, Node scale) {
     const Node target = target_of(kernel_, result);
     if (!target) return;
-    const i64 row = in_whole_vectors(channel_axis);
-    key_gradients_.push_back(
-        {target, factors, source, channel_axis, scratch(tiling_.query_block() * row), scratch(key_range_ * row)});
+    const Rows rows = add_rows(source, attention_.query, channel_axis, attention_.query, tiling_.query_block());
+    key_gradients_.push_back({target, factors, rows, scale, scratch(key_range_ * in_whole_vectors(channel_axis))});
   }
 
   [[nodiscard]] Node of_score(Node buffer, Node key, Node query) const {
@@ -126,20 +128,17 @@ class AttentionBackward : AttentionTiles {
           {load(peaks_, query), load(reciprocals_, query)},
           {legalize(point(attention_[Operand::peak])), legalize(point(attention_[Operand::reciprocal_total]))});
     }
-    turn_in(turned_dy_, dy, attention_.value_channel, queries);
-    turn_in(turned_queries_, scaled_queries(), attention_.channel, queries);
-    for (const KeyGradient& each : key_gradients_)
-      copy_rows(each.rows, each.source, attention_.query, each.channel_axis, queries.first, queries.count);
+    turn_factor_in(turned_dy_, dy, attention_.value_channel, queries);
+    turn_factor_in(turned_queries_, scaled_queries(), attention_.channel, queries);
+    for (const KeyGradient& each : key_gradients_) copy_in(each.rows, queries);
     if (query_target_) fill(query_sums_, in_whole_tiles(queries) * extent_of(attention_.channel), 0);
   }
 
   void emit_tile(const Block& queries, Node tile, const Block& keys, Node count) {
-    multiply_along_channels([&](Node key, Node column) { return of_score(weights_, key, tile + column); },
-                            [&](Node key, Node channel) { return key_element(key, channel); }, count, turned_queries_,
-                            attention_.channel, tile);
-    multiply_along_channels([&](Node key, Node column) { return of_score(slopes_, key, tile + column); },
-                            [&](Node key, Node channel) { return value_element(key, channel); }, count, turned_dy_,
-                            attention_.value_channel, tile);
+    const auto weights = [&](Node key, Node column) { return of_score(weights_, key, tile + column); };
+    const auto slopes = [&](Node key, Node column) { return of_score(slopes_, key, tile + column); };
+    multiply_along_channels(weights, keys_, count, turned_queries_, tile);
+    multiply_along_channels(slopes, values_, count, turned_dy_, tile);
     {
       const FunctionBuilder::Nest nest(builder_);
       const Node key = builder_.loop(builder_.index(0), count);
@@ -161,9 +160,12 @@ class AttentionBackward : AttentionTiles {
     }
     if (!query_target_) return;
     builder_.when(count > 0);
-    multiply_for_channels({[&] { return builder_.loop(builder_.index(0), count, unroll); },
-                           [&](Node channel, Node key) { return key_element(key, channel); },
-                           [&](Node key, Node column) { return of_score(slopes_, key, tile + column); },
+    const auto factors = [&](Node step, Node column) {
+      return paired_slopes_ ? load(paired_slopes_, step * tiling_.tile_queries() + column) : slopes(step, column);
+    };
+    if (paired_slopes_) pair_up_keys(factors, slopes, count);
+    multiply_for_channels({[&] { return builder_.loop(builder_.index(0), steps_for(count), unroll); },
+                           [&](Node channel, Node step) { return element_of(keys_for_slopes_, step, channel); }, factors,
                            [&](Node channel, Node column, Node sum) {
                              const Node place = query_sum(channel, tile + column);
                              return Store{place, place + sum};
@@ -171,15 +173,34 @@ class AttentionBackward : AttentionTiles {
                           attention_.channel);
   }
 
+  /// The pairs of a tile's queries take the first half of each row, for `count` keys and a few more.
+  void pair_up_queries(Node factors, const Block& queries, Node count) {
+    const FunctionBuilder::Nest nest(builder_);
+    const Node tile = loop_over_tiles(queries);
+    const Node first_key = loop_over_key_tiles(count);
+    const Node key = first_key + builder_.loop(tiling_.rows);
+    Lanes pairs = lanes(tiling_.tile_queries() / 2);
+    const Node query = tile + pairs.lane() * 2;
+    const Node pair =
+        pair_of(of_score(factors, key, query), of_score(factors, key, query + 1), query + 1 < queries.count);
+    pairs.store(builder_, {{of_score(factors, key, tile + pairs.lane()), pair}});
+  }
+
   /// For `count` keys from `first` on, which counts within the task's range.
   void add_to(const KeyGradient& gradient, const Block& queries, Node first, Node count) {
-    const i64 row = in_whole_vectors(gradient.channel_axis);
+    if (tiling_.in_pairs) pair_up_queries(gradient.factors, queries, count);
+    const i64 row = in_whole_vectors(gradient.rows.channel_axis);
+    const i64 side = tiling_.tile_queries();
+    const i64 tile_steps = side / tiling_.step_length();
     const auto steps = [&] {
       const Node tile = loop_over_tiles(queries);
-      return tile + builder_.loop(builder_.index(0), minimum(queries.count - tile, tiling_.tile_queries()), unroll);
+      const Node step = builder_.loop(builder_.index(0), steps_for(minimum(queries.count - tile, side)), unroll);
+      return tile / tiling_.step_length() + step;
     };
-    const auto factor = [&](Node key, Node query) { return of_score(gradient.factors, key, query); };
-    const auto element = [&](Node query, Node channel) { return load(gradient.rows, query * row + channel); };
+    const auto factor = [&](Node key, Node step) {
+      return of_score(gradient.factors, key, step / tile_steps * side + step % tile_steps);
+    };
+    const auto element = [&](Node step, Node channel) { return element_of(gradient.rows, step, channel); };
     const auto finish = [&](Node key, Node channel, Node sum) {
       const Node place = load(gradient.sums, (first + key) * row + channel);
       return Store{place, place + sum};
@@ -198,19 +219,24 @@ class AttentionBackward : AttentionTiles {
   void store(const KeyGradient& gradient, const Block& range) {
     const FunctionBuilder::Nest nest(builder_);
     const Node key = builder_.loop(builder_.index(0), range.count);
-    for_each_vector(gradient.channel_axis, [&](Node start, i64 channels) {
+    const Node channel_axis = gradient.rows.channel_axis;
+    for_each_vector(channel_axis, [&](Node start, i64 channels) {
       Lanes some = lanes(channels);
       const Node channel = start + some.lane();
-      const Node place = at(attention_.key, range.first + key, gradient.channel_axis, channel)(gradient.target);
-      some.store(builder_, {{place, load(gradient.sums, key * in_whole_vectors(gradient.channel_axis) + channel)}});
+      const Node place = at(attention_.key, range.first + key, channel_axis, channel)(gradient.target);
+      some.store(builder_, {{place, load(gradient.sums, key * in_whole_vectors(channel_axis) + channel) * gradient.scale}});
     });
   }
 
   Node query_target_;
   i64 key_range_;  ///< of a task
+  Rows keys_;
+  Rows values_;
+  Rows keys_for_slopes_;
   Node turned_dy_;
   Node weights_;
   Node slopes_;  ///< the gradient of the scores
+  Node paired_slopes_;  ///< of one tile
   Node peaks_;
   Node reciprocals_;
   Node mean_slopes_;  ///< output . dy

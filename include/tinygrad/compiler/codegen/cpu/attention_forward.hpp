@@ -15,6 +15,8 @@ class AttentionForward : AttentionTiles {
  public:
   AttentionForward(const Kernel& kernel, const AttentionTiling& tiling, LoopProgram& program)
       : AttentionTiles(kernel, tiling, program),
+        keys_(add_key_rows(Operand::keys, attention_.channel)),
+        values_(add_key_rows(Operand::values, attention_.key)),
         scores_(scratch(tiling.key_block * tiling.tile_queries())),
         sums_(scratch(tiling.query_block() * extent_of(attention_.value_channel))),
         peaks_(scratch(tiling.query_block())),
@@ -25,7 +27,7 @@ class AttentionForward : AttentionTiles {
     // Later causal queries see more keys, and long tasks are best started first.
     const Block queries = query_block(start_task(blocks) * -1 + (blocks - 1));
     builder_.when(queries.count > 0);
-    turn_in(turned_queries_, scaled_queries(), attention_.channel, queries);
+    turn_factor_in(turned_queries_, scaled_queries(), attention_.channel, queries);
     fill(sums_, in_whole_tiles(queries) * extent_of(attention_.value_channel), 0);
     fill(peaks_, in_whole_tiles(queries), -infinity);
     fill(totals_, in_whole_tiles(queries), 0);
@@ -49,9 +51,8 @@ class AttentionForward : AttentionTiles {
   void attend(const Block& queries, Node tile, const Block& keys) {
     const Node count = visible_keys(queries.first + tile, keys);
     builder_.when(count > 0);
-    multiply_along_channels([&](Node key, Node column) { return score_place(key, column); },
-                            [&](Node key, Node channel) { return key_element(key, channel); }, count, turned_queries_,
-                            attention_.channel, tile);
+    const auto scores = [&](Node key, Node column) { return score_place(key, column); };
+    multiply_along_channels(scores, keys_, count, turned_queries_, tile);
 
     const Nodes peaks = declare_columns([&](Node column) { return load(peaks_, tile + column); });
     for_each_key(count, [&](Node key, int vector, Node column) {
@@ -76,9 +77,9 @@ class AttentionForward : AttentionTiles {
                            {total, fused(total, in_lane(decays[vector]), in_lane(totals[vector]))}};
     });
 
-    multiply_for_channels({[&] { return builder_.loop(builder_.index(0), count, unroll); },
-                           [&](Node channel, Node key) { return value_element(key, channel); },
-                           [&](Node key, Node column) { return score_place(key, column); },
+    if (tiling_.in_pairs) pair_up_keys(scores, scores, count);
+    multiply_for_channels({[&] { return builder_.loop(builder_.index(0), steps_for(count), unroll); },
+                           [&](Node channel, Node step) { return element_of(values_, step, channel); }, scores,
                            [&](Node channel, Node column, Node sum) {
                              const Node place = sum_place(channel, tile + column);
                              return Store{place, fused(place, of_column(decays, column), sum)};
@@ -110,6 +111,8 @@ class AttentionForward : AttentionTiles {
     store_statistics(queries.first + query, shift_for(load(peaks_, query)), load(totals_, query));
   }
 
+  Rows keys_;
+  Rows values_;
   Node scores_;  ///< and then the weights
   Node sums_;
   Node peaks_;
@@ -157,7 +160,7 @@ class AttentionByRows : AttentionWriter {
       const Node element = extract(some.vector(point(attention_[Operand::keys]), 0), lane());
       builder_.assign({sum}, {whole.vector(fused(load(query_, start + lane()), element, extract(sum, lane())))});
     });
-    const Node bias = has_mask() ? with_formulas(legalize(bias_at(query, key))) : Node();
+    const Node bias = has_mask() ? legalize_for_cpu(bias_at(query, key)) : Node();
     const Node score = masked_score(across_lanes(Op::add, sum), bias, query, key);
     builder_.assign({load(scores_, key), peak}, {score, larger(peak, score)});
     return peak;

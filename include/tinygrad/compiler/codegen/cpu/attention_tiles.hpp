@@ -1,5 +1,6 @@
 // Attention by tiles of queries, with a query in each lane. Scores lie in scratch memory as (key, query), so a softmax
 // runs down its columns and never joins lanes, and keys and values are read one element at a time, as they lie.
+// Where the products take bfloat16 in pairs, each element of their factors is a word of two neighbouring terms.
 #pragma once
 
 #include "tinygrad/compiler/codegen/cpu/attention_writer.hpp"
@@ -26,12 +27,77 @@ class AttentionTiles : protected AttentionWriter {
     FunctionRef<Store(Node, Node, Node)> finish;
   };
 
+  /// A block of rows of `source` in scratch, as the factor of a product that sums along `depth`, one of its two axes.
+  struct Rows {
+    Node source;
+    Node row_axis;
+    Node channel_axis;
+    Node depth;
+    Node buffer;
+  };
+
   AttentionTiles(const Kernel& kernel, const AttentionTiling& tiling, LoopProgram& program)
       : AttentionWriter(kernel, tiling, program),
         turned_queries_(scratch(tiling.query_block() * extent_of(attention_.channel))),
-        keys_(scratch(tiling.key_block * in_whole_vectors(attention_.channel))),
-        values_(scratch(tiling.key_block * in_whole_vectors(attention_.value_channel))),
         biases_(has_mask() ? scratch(tiling.key_block * tiling.tile_queries()) : Node()) {}
+
+  /// The axis that counts a product's steps along `axis`.
+  [[nodiscard]] Node steps_along(Node axis) const { return tiling_.in_pairs ? word_axis(axis, 2) : axis; }
+  [[nodiscard]] Node steps_for(Node count) const {
+    return (count + (tiling_.step_length() - 1)) / tiling_.step_length();
+  }
+
+  /// What those steps take of `source`, up to `end`.
+  [[nodiscard]] Node factor_along(Node axis, Node source, const detail::Operand& end) const {
+    return tiling_.in_pairs ? words_along(axis, cast(before_widening(source), DType::bf16), end, DType::f32) : source;
+  }
+
+  /// Room for `count` rows.
+  Rows add_rows(Node source, Node row_axis, Node channel_axis, Node depth, i64 count) {
+    return {source, row_axis, channel_axis, depth, scratch(count * in_whole_vectors(channel_axis))};
+  }
+
+  /// The rows of the keys or the values, which `loop_over_keys` copies.
+  Rows add_key_rows(int operand, Node depth) {
+    const Node source = attention_[operand];
+    const Node channel_axis = operand == Operand::keys ? attention_.channel : attention_.value_channel;
+    for (const Rows& rows : key_rows_) {
+      if (rows.source == source && rows.channel_axis == channel_axis && !tiling_.in_pairs) return rows;
+    }
+    return key_rows_.push_back(add_rows(source, attention_.key, channel_axis, depth, tiling_.key_block));
+  }
+
+  void copy_in(const Rows& rows, const Block& block) {
+    if (rows.depth == rows.row_axis) {
+      copy_rows(rows.buffer, factor_along(rows.depth, rows.source, block.first + block.count), steps_along(rows.depth),
+                rows.channel_axis, block.first / tiling_.step_length(), steps_for(block.count));
+    } else {
+      copy_rows(rows.buffer, factor_along(rows.depth, rows.source, extent_of(rows.depth)), rows.row_axis,
+                steps_along(rows.depth), block.first, block.count);
+    }
+  }
+
+  /// The coordinate along the depth counts steps.
+  [[nodiscard]] Node element_of(const Rows& rows, Node row, Node channel) const {
+    const Node channels = rows.depth == rows.row_axis ? rows.channel_axis : steps_along(rows.depth);
+    return load(rows.buffer, row * in_whole_vectors(channels) + channel);
+  }
+
+  /// Two floats as one step takes them. The second counts only if `has_second`.
+  [[nodiscard]] Node pair_of(Node first, Node second, Node has_second) const {
+    const Nodes parts{cast(first, DType::bf16), cast(select(has_second, second, 0), DType::bf16)};
+    return graph_.make(Op::word, {DType::f32}, parts);
+  }
+
+  /// Puts the pairs of a tile's first `count` rows `from(key, column)` at `to(step, column)`.
+  void pair_up_keys(Element to, Element from, Node count) {
+    const FunctionBuilder::Nest nest(builder_);
+    const Node step = builder_.loop(builder_.index(0), steps_for(count));
+    const Node key = step * 2;
+    write_columns([&](int /*vector*/, Node column) {
+      return Vector<Store>{{to(step, column), pair_of(from(key, column), from(key + 1, column), key + 1 < count)}};
+    });
+  }
 
   [[nodiscard]] Block query_block(Node number) const {
     const Node first = number * tiling_.query_block();
@@ -44,21 +110,13 @@ class AttentionTiles : protected AttentionWriter {
     return builder_.loop(builder_.index(0), (queries.count + (side - 1)) / side) * side;
   }
 
-  /// Opens a loop over the blocks of keys in [begin, end), and copies each with its values.
+  /// Opens a loop over the blocks of keys in [begin, end), and copies the rows of each.
   Block loop_over_keys(Node begin, Node end) {
     const i64 size = tiling_.key_block;
     const Node first = begin + builder_.loop(builder_.index(0), (end - begin + (size - 1)) / size) * size;
     const Block block{first, minimum(end - first, size)};
-    copy_rows(keys_, attention_[Operand::keys], attention_.key, attention_.channel, block.first, block.count);
-    copy_rows(values_, attention_[Operand::values], attention_.key, attention_.value_channel, block.first, block.count);
+    for (const Rows& rows : key_rows_) copy_in(rows, block);
     return block;
-  }
-
-  [[nodiscard]] Node key_element(Node key, Node channel) const {
-    return load(keys_, key * in_whole_vectors(attention_.channel) + channel);
-  }
-  [[nodiscard]] Node value_element(Node key, Node channel) const {
-    return load(values_, key * in_whole_vectors(attention_.value_channel) + channel);
   }
 
   /// In a buffer that has `depth` rows for each tile of queries.
@@ -114,6 +172,11 @@ class AttentionTiles : protected AttentionWriter {
     });
   }
 
+  /// The same for a factor of `multiply_along_channels`.
+  void turn_factor_in(Node buffer, Node source, Node channel_axis, const Block& queries) {
+    turn_in(buffer, factor_along(channel_axis, source, extent_of(channel_axis)), steps_along(channel_axis), queries);
+  }
+
   /// The other way: stores `value(channel, query)` to `target`.
   void turn_out(Node target, Node channel_axis, const Block& queries, Element value) {
     const FunctionBuilder::Nest nest(builder_);
@@ -143,7 +206,7 @@ class AttentionTiles : protected AttentionWriter {
 
   /// `product` as the score of a key of the block, for a column of the tile from query `first` on.
   [[nodiscard]] Node score_of(Node product, Node first, Node column, const Block& keys, Node key) const {
-    return masked_score(product, biases_ ? bias_place(key, column) : Node(), first + column, keys.first + key);
+    return masked_score(product * remaining_scale(), biases_ ? bias_place(key, column) : Node(), first + column, keys.first + key);
   }
 
   /// One tile of sums in registers.
@@ -156,9 +219,10 @@ class AttentionTiles : protected AttentionWriter {
       const FunctionBuilder::Nest nest(builder_);
       const Node step = product.steps();
       Nodes updated;
-      for (int i = 0; i < sums.size(); ++i)
-        updated.push_back(
-            whole.vector(fused(product.left(row_of(i), step), product.right(step, column_at(i)), in_lane(sums[i]))));
+      for (int i = 0; i < sums.size(); ++i) {
+        const Nodes operands{product.left(row_of(i), step), product.right(step, column_at(i)), in_lane(sums[i])};
+        updated.push_back(whole.vector(apply(tiling_.in_pairs ? Op::dot_bfloat16 : Op::fma, operands)));
+      }
       builder_.assign(sums, updated);
     }
     Vector<Store> stores;
@@ -171,11 +235,12 @@ class AttentionTiles : protected AttentionWriter {
     return builder_.loop(builder_.index(0), (count + (tiling_.rows - 1)) / tiling_.rows) * tiling_.rows;
   }
 
-  /// Stores at `place(key, column)` the sum over the channels of `rows(key, channel)` times the tile of `buffer`.
-  void multiply_along_channels(Element place, Element rows, Node count, Node buffer, Node channel_axis, Node tile) {
-    const i64 depth = extent_of(channel_axis);
+  /// Stores at `place(key, column)` the sum over the channels of `count` of the `rows` times the tile of `buffer`.
+  void multiply_along_channels(Element place, const Rows& rows, Node count, Node buffer, Node tile) {
+    const i64 depth = extent_of(steps_along(rows.channel_axis));
     const FunctionBuilder::Nest nest(builder_);
-    multiply({[&] { return builder_.loop(depth, unroll); }, rows,
+    multiply({[&] { return builder_.loop(depth, unroll); },
+ [&](Node key, Node channel) { return element_of(rows, key, channel); },
               [&](Node channel, Node column) { return turned(buffer, depth, channel, tile + column); },
               [&](Node key, Node column, Node sum) {
                 return Store{place(key, column), sum};
@@ -233,8 +298,7 @@ class AttentionTiles : protected AttentionWriter {
     return graph_.make(Op::to_index, {DType::index}, {across_lanes(Op::max, furthest)}, {tiling_.key_block + 1});
   }
 
-  Node keys_;
-  Node values_;
+  Vector<Rows> key_rows_;
   Node biases_;
 };
 

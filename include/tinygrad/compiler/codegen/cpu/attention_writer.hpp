@@ -17,7 +17,9 @@ struct AttentionTiling {
   i64 query_tiles = 1;   ///< in a block of queries
   i64 key_block = 16;    ///< a multiple of `rows`
   bool by_rows = false;  ///< each query goes alone, with vectors along its channels
+  bool in_pairs = false;  ///< each step of a product takes a word of two bfloat16
 
+  [[nodiscard]] int step_length() const { return in_pairs ? 2 : 1; }
   [[nodiscard]] i64 tile_queries() const { return i64{width} * vectors; }
   [[nodiscard]] i64 query_block() const { return query_tiles * tile_queries(); }
 };
@@ -34,6 +36,12 @@ inline AttentionTiling choose_attention_tiling(const Kernel& kernel, const Targe
   const i64 usual_queries = std::min<i64>(target.l2_bytes / 256, gives_gradients(kernel) ? 128 : 256);
   tiling.query_tiles = even_piece(ceil_div(queries, tiling.tile_queries()), usual_queries / tiling.tile_queries());
   tiling.by_rows = !gives_gradients(kernel) && 2 * queries < tiling.width;
+  const auto is_narrow = [&](int operand) { return holds_bfloat16(attention[operand]); };
+  const auto has_two_words = [](Node axis) { return extent_of(axis) > 2; };
+  tiling.in_pairs =
+      target.multiplies_bfloat16() && !tiling.by_rows && is_narrow(AttentionOperand::queries) &&
+      is_narrow(AttentionOperand::keys) && is_narrow(AttentionOperand::values) &&
+      all_of(Nodes{attention.query, attention.key, attention.channel, attention.value_channel}, has_two_words);
   return tiling;
 }
 
@@ -64,7 +72,12 @@ class AttentionWriter {
   [[nodiscard]] Lanes lanes(i64 count) const { return {graph_, tiling_.width, count}; }
   [[nodiscard]] Node lane() const { return lanes(tiling_.width).lane(); }
   [[nodiscard]] i64 in_whole_vectors(Node axis) const { return round_up(extent_of(axis), tiling_.width); }
-  [[nodiscard]] Node scaled_queries() const { return attention_[Operand::queries] * attention_[Operand::scale]; }
+
+  // Scaled queries would not fit bfloat16. In pairs it is their products that are scaled.
+  [[nodiscard]] Node scaled_queries() const {
+    return attention_[Operand::queries] * (tiling_.in_pairs ? real(1) : attention_[Operand::scale]);
+  }
+  [[nodiscard]] Node remaining_scale() const { return tiling_.in_pairs ? attention_[Operand::scale] : real(1); }
 
   /// This task's point, with values for two of the inner axes.
   [[nodiscard]] Point at(Node axis, Node value, Node other_axis, Node other_value) const {
@@ -150,7 +163,7 @@ class AttentionWriter {
     const Node end = builder_.declare({builder_.index(0)}, {0, extent_of(attention_.key)})[0];
     const FunctionBuilder::Nest nest(builder_);
     const Node key = builder_.loop(builder_.index(0), attention_.key_count);
-    const Node is_hidden = with_formulas(legalize(equal(bias_at(builder_.index(0), key), -infinity)));
+    const Node is_hidden = legalize_for_cpu(equal(bias_at(builder_.index(0), key), -infinity));
     builder_.assign({end}, {select(is_hidden, end, key + 1)});
     return end;
   }

@@ -12,7 +12,7 @@ inline Kernel with_compact_rows(Kernel kernel) {
   const Matmul matmul = as_matmul(kernel).value();
   const Nodes& axes = matmul.m;
   const bool has_gaps = kernel.is_limited({axes.begin() + 1, axes.end()});
-  if (!has_gaps || !lies_along(matmul.a, kernel.inner.back()) || !Number(volume(axes)).fits(DType::i32)) return kernel;
+  if (!has_gaps || !runs_along(matmul.a, kernel.inner.back()) || !Number(volume(axes)).fits(DType::i32)) return kernel;
 
   Graph& graph = kernel.graph();
   const auto as_index = [&](Node integer, i64 extent) {

@@ -39,14 +39,9 @@ struct MatmulTiling {
   }
 };
 
-/// Whether steps along `run` read neighbours in memory: one element each, or the bytes that make up a word.
-inline bool runs_along(Node operand, Node run) {
-  if (lies_along(operand, run)) return true;
-  const Nodes loads = find_in(operand, Op::load);
-  return !loads.empty() && all_of(loads, [&](Node load) {
-    return bytes_of(load.dtype()) == 1 && stride_along(load.address(), run) == loads.size() &&
-           !depends_on(load.mask(), run);
-  });
+/// Whether a packed A keeps each of its rows in one piece, which takes no transposing.
+inline bool packs_by_rows(const Matmul& matmul, Node run) {
+  return runs_along(matmul.a, run) && !lies_along(matmul.a, matmul.m.back());
 }
 
 /// A masked row points at zeros, which needs each row to be one stream under one mask.
@@ -99,10 +94,7 @@ inline void choose_tile(MatmulTiling& tiling, const Matmul& matmul, const Target
 /// A tile's rows of A stay in L1 while the block of B streams from L2. Nearby depths differ by under 5%.
 inline void choose_depth(MatmulTiling& tiling, const Kernel& kernel, const Matmul& matmul, const Target& target) {
   const i64 bytes = bytes_of(matmul.operand_type());
-  const bool streams =
-      reads_in_place(matmul, kernel.inner.back(), tiling.columns()) && lies_along(matmul.a, kernel.inner.back());
-  const i64 depth = target.l1_bytes / bytes / (streams ? 14 : 32);
-  tiling.set_depth(kernel, depth);
+  tiling.set_depth(kernel, target.l1_bytes / bytes / (runs_along(matmul.a, kernel.inner.back()) ? 14 : 32));
 }
 
 /// Weighs the ways to cut a product into tasks. Costs are cycles for one step of k, measured on one AVX2 processor;
@@ -117,10 +109,12 @@ class TaskChooser {
         steps_(volume(kernel.inner)),
         epilogue_streams_(epilogue_streams(kernel, matmul).size()),
         in_place_(reads_in_place(matmul, kernel.inner.back(), tiling.columns())),
+        by_rows_(packs_by_rows(matmul, kernel.inner.back())),
         invariant_(kernel.packs_b_apart()),
         may_share_a_(!in_place_ && !invariant_ && !is_recomputed(matmul.a)),
         may_share_b_(!is_recomputed(matmul.b)),
-        packing_a_(packing_cycles(matmul.a, matmul.m.back(), kernel.inner.back(), tiling.rows, tiling.width)),
+        packing_a_(by_rows_ ? real(tiling.rows * (3 + work_of(reachable({matmul.a})))) / (2 * tiling.width)
+                            : packing_cycles(matmul.a, matmul.m.back(), kernel.inner.back(), tiling.rows, tiling.width)),
         packing_b_(packing_cycles(matmul.b, matmul.n.back(), kernel.inner.back(), tiling.columns(), tiling.width)),
         cache_elements_(target.l2_bytes / bytes_of(matmul.operand_type())),
         waiting_threads_(std::max(target.compute_units - 1, 1)) {}
@@ -131,7 +125,7 @@ class TaskChooser {
       for (const i64 columns : even_pieces(column_tiles_)) {
         candidate.task_row_tiles = rows;
         candidate.task_column_tiles = columns;
-        candidate.packed_row_tiles = in_place_ ? 0 : even_piece(rows, MatmulTiling::usual_packed_row_tiles);
+        candidate.packed_row_tiles = in_place_ ? 0 : even_piece(rows, by_rows_ ? 1 : MatmulTiling::usual_packed_row_tiles);
         for (const int sharing : {0, 1, 2, 3}) {
           candidate.shares_a = sharing >= 2;
           candidate.shares_b = sharing % 2 == 1;
@@ -214,6 +208,7 @@ class TaskChooser {
   i64 steps_;
   i64 epilogue_streams_;
   bool in_place_;
+  bool by_rows_;
   bool invariant_;
   bool may_share_a_;
   bool may_share_b_;

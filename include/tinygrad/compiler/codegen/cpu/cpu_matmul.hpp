@@ -28,6 +28,7 @@ class MatmulTiler {
         b_(panels_of(matmul.b, matmul.n, tiling.columns(), tiling.shares_b, tiling.task_column_tiles)),
         row_pieces_(ceil_div(a_.count(), tiling.task_row_tiles)),
         column_pieces_(ceil_div(b_.count(), tiling.task_column_tiles)) {
+    a_.by_rows = packs_by_rows(matmul, k_blocks_.run());
     b_.pads_vectors = true;
     if (workspace_elements_ > 0) {
       const Node workspace = add_workspace(program, graph_, matmul.operand_type(), workspace_elements_);

@@ -82,7 +82,7 @@ inline std::string describe(const CpuTiling& any) {
   if (const Optional<AttentionTiling>& tiling = any.attention) {
     if (tiling->by_rows) return "a query at a time";
     return text_of("tile ", tiling->rows, "x", tiling->tile_queries(), ", blocks of ", tiling->query_block(),
-                   " queries and ", tiling->key_block, " keys");
+                   " queries and ", tiling->key_block, " keys", tiling->in_pairs ? ", in pairs" : "");
   }
   if (const Optional<BlockTiling>& tiling = any.blocks) {
     return text_of("tile ", tiling->rows, "x", tiling->side(), " in ", tiling->streams, " streams, task ",

@@ -5,6 +5,7 @@
 #include "tinygrad/compiler/codegen/cpu/library_functions.hpp"
 #include "tinygrad/compiler/codegen/legalize.hpp"
 #include "tinygrad/compiler/codegen/walk.hpp"
+#include "tinygrad/ir/words.hpp"
 
 TINYGRAD_BEGIN_COLD
 namespace tinygrad::detail {
@@ -14,12 +15,22 @@ inline constexpr auto sign_bits = static_cast<std::int32_t>(0x80808080);
 
 /// The C library has these for scalars only. Compilers turn those that have an instruction back into vectors.
 inline bool is_lane_by_lane(Node x) {
-  const bool library_function = info(x->op).accepts == Accepts::floats && x->op != Op::fma && x->op != Op::sqrt;
+  const bool has_instruction = x->op == Op::fma || x->op == Op::sqrt || x->op == Op::dot_bfloat16;
+  const bool library_function = info(x->op).accepts == Accepts::floats && !has_instruction;
   return library_function || x->op == Op::rem || (x->op == Op::div && is_integer(x.dtype()));
 }
 
 /// Every lane and every kernel of a CPU goes through this, so that a function gives the same bits in all of them.
-inline Node with_formulas(Node legal) { return Rewriter(legal.graph(), usual::with_formula)(legal); }
+/// The operands of `node` are legal already.
+inline Node legal_for_cpu(Node node) {
+  const Node legal = legal_node(node);
+  if (legal == node) return usual::with_formula(node);
+  Rewriter with_formulas(node.graph(), usual::with_formula);
+  for (const Node operand : node->operands) with_formulas.replace(operand, operand);
+  return with_formulas(legal);
+}
+
+inline Node legalize_for_cpu(Node x) { return Rewriter(x.graph(), legal_for_cpu)(x); }
 
 /// Vectors of `width` lanes, of which the first `count` are in use. The others touch no memory and hold anything.
 class Lanes {
@@ -34,7 +45,7 @@ class Lanes {
   [[nodiscard]] Node at_lane(Node x, int lane) const { return count_ == 1 ? x : substitute(x, lane_, lane); }
 
   /// All lanes of `scalar`.
-  Node vector(Node scalar) { return spread(vectorize(with_formulas(legalize_lanes(scalar)))); }
+  Node vector(Node scalar) { return spread(vectorize(legalize_lanes(scalar))); }
 
   /// The same, with `filler` in the unused lanes.
   Node vector(Node scalar, Number filler) {
@@ -55,7 +66,7 @@ class Lanes {
     for (const Store& store : stores) {
       if (store.target->op != Op::load) continue;  // Its mask has turned false.
       const bool is_bool = store.value.dtype() == DType::boolean;
-      const Node target = with_formulas(legalize(is_bool ? as_bytes(store.target) : store.target));
+      const Node target = legalize_for_cpu(is_bool ? as_bytes(store.target) : store.target);
       const Node value = vector(is_bool ? cast(store.value, DType::u8) : store.value);
       if (const Node whole = contiguous(target)) {
         writes.push_back({whole, value});
@@ -71,11 +82,15 @@ class Lanes {
   [[nodiscard]] Node spread(Node x) const { return x->type.lanes == width_ ? x : pack(x.dtype(), {x}); }
 
  private:
-  /// Whole vectors of halves are left for the renderer to widen, as most processors have an instruction for that.
+  /// Words that lie in memory as they are stay whole, and halves are converted by an instruction where there is one.
   [[nodiscard]] Node legalize_lanes(Node scalar) const {
     return Rewriter(graph_, [this](Node node) {
-      const bool widens = node->op == Op::cast && node[0].dtype() == DType::f16 && node.dtype() == DType::f32;
-      return widens && node[0]->op == Op::load && contiguous(node[0]) ? node : legal_node(node);
+      if (const Node words = node->op == Op::word ? contiguous_words(node) : Node()) return extract(words, lane_);
+      const Node legal = legal_for_cpu(node);
+      const auto converts = [&](DType from, DType to) { return node[0].dtype() == from && node.dtype() == to; };
+      if (node->op == Op::cast && (converts(DType::f16, DType::f32) || converts(DType::f32, DType::f16)))
+        return graph_.make(Op::convert_half, node->type, {node[0], legal});
+      return legal;
     })(scalar);
   }
 
@@ -102,6 +117,40 @@ class Lanes {
                        {access.buffer(), at_lane(access.address(), 0), access.mask()}, {count_});
   }
 
+  /// The same for words, if the parts of all lanes are neighbours.
+  [[nodiscard]] Node contiguous_words(Node word) const {
+    const Node first = word[0];
+    const int parts = parts_of(word);
+    if (count_ == 1 || first->op != Op::load || stride_along(first.address(), lane_) != parts) return {};
+    for (int i = 0; i < parts; ++i) {
+      if (depends_on(first.mask(), lane_) || word[i] != load(first.buffer(), first.address() + i, first.mask()))
+        return {};
+    }
+    const Node all = graph_.make(Op::load, {first.dtype(), parts * width_},
+                                 {first.buffer(), at_lane(first.address(), 0), first.mask()}, {i64{parts} * count_});
+    return graph_.make(Op::bitcast, {word.dtype(), width_}, {all});
+  }
+
+  /// Lanes that run backward or skip every other element are picked from the vectors at the two ends of their span.
+  [[nodiscard]] Node loaded(Node access) const {
+    if (const Node whole = contiguous(access)) return whole;
+    const i64 stride = stride_along(access.address(), lane_).value_or(0);
+    const i64 span = std::abs(stride) * (count_ - 1) + 1;
+    if (span < width_ || span > 2 * width_ || depends_on(access.mask(), lane_))
+      return lane_by_lane(access);
+    const Node lowest = at_lane(access.address(), stride > 0 ? 0 : count_ - 1);
+    const Type type{access.dtype(), width_};
+    Nodes ends;
+    for (const i64 start : {i64{0}, span - width_})
+      ends.push_back(graph_.make(Op::load, type, {access.buffer(), lowest + start, access.mask()}, {width_}));
+    Attributes places(width_);
+    for (int lane = 0; lane < count_; ++lane) {
+      const i64 place = stride * (stride > 0 ? lane : lane - count_ + 1);
+      places[lane] = place < width_ ? place : place + 2 * width_ - span;
+    }
+    return graph_.make(Op::shuffle, type, ends, places);
+  }
+
   /// An index as a vector of integers.
   [[nodiscard]] Node index_vector(Node index) const {
     const bool small = index->bounds.low > -(i64{1} << 30) && index->bounds.high < i64{1} << 30;
@@ -122,7 +171,7 @@ class Lanes {
 
   Node vectorize_varying(Node x) {
     if (x->op == Op::extract) return x[1] == lane_ ? x[0] : lane_by_lane(x);
-    if (x->op == Op::load) return contiguous(x) ? contiguous(x) : lane_by_lane(x);
+    if (x->op == Op::load) return loaded(x);
     if (x[0].dtype() == DType::index) {
       const Node integers = index_vector(x[0]);
       if (x->op == Op::cast) return cast(integers, x.dtype());
@@ -141,7 +190,8 @@ class Lanes {
     }
     const bool keeps_scalar_condition = x->op == Op::where;
     for (int i = keeps_scalar_condition ? 1 : 0; i < operands.size(); ++i) operands[i] = spread(operands[i]);
-    if (x->op == Op::or_library) return graph_.make(x->op, {x.dtype(), width_}, std::move(operands), x->attributes);
+    if (info(x->op).family == Family::kernel)
+      return graph_.make(x->op, {x.dtype(), width_}, std::move(operands), x->attributes);
     return rebuild(graph_, x, std::move(operands));
   }
 

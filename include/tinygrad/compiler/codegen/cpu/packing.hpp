@@ -54,8 +54,14 @@ class KBlocks {
   }
 
   [[nodiscard]] Point at(const Point& point, Node segment, Node step) const {
-    return point.with_flat(runs_, segment / pieces_).with(run_, segment % pieces_ * tiling_.segment_length + step);
+    return at(point, segment).with(run_, segment % pieces_ * tiling_.segment_length + step);
   }
+
+  /// The run of a segment in vectors, and the point that it starts from.
+  [[nodiscard]] AxisPiece vectors_of(Node segment) const {
+    return {run_, segment % pieces_, tiling_.segment_length, tiling_.width, 1, kernel_.end_of(run_)};
+  }
+  [[nodiscard]] Point at(const Point& point, Node segment) const { return point.with_flat(runs_, segment / pieces_); }
 
  private:
   const Kernel& kernel_;
@@ -73,6 +79,7 @@ struct Panels {
   Node buffer = {};
   i64 start = 0;              ///< in the buffer
   bool pads_vectors = false;  ///< tiles read whole vectors, so a short one is filled with zeros
+  bool by_rows = false;       ///< a panel holds all the steps of one position, and then those of the next
 
   [[nodiscard]] i64 count() const { return ceil_div(volume(axes), side); }
 };
@@ -89,6 +96,7 @@ class Packer {
     first_ = first;
     end_ = end;
     base_ = base;
+    if (panels_.by_rows) return emit_rows();
     const bool transposes =
         !lies_along(panels_.value, panels_.axes.back()) && runs_along(panels_.value, k_blocks_.run());
     if (transposes && tiling_.segment_length >= tiling_.width) return emit_transposing();
@@ -130,6 +138,16 @@ class Packer {
       const Node value = element(panel * panels_.side + offset + lanes.lane(), segment, step);
       write(panels_.pads_vectors ? lanes.vector(value, 0) : lanes.vector(value), panel, segment, step, offset, count);
     }
+  }
+
+  void emit_rows() {
+    const FunctionBuilder::Nest nest(builder_);
+    const Node row = builder_.loop(first_ * panels_.side, minimum(end_ * panels_.side, volume(panels_.axes)));
+    const Node segment = k_blocks_.loop(builder_, block_);
+    const AxisPiece steps = k_blocks_.vectors_of(segment);
+    const Node start = base_ + (row - first_ * panels_.side) * tiling_.depth() + k_blocks_.start(segment, block_);
+    steps.store(builder_, k_blocks_.at(batch_.with_flat(panels_.axes, row), segment),
+                {{load(panels_.buffer, start + steps.offset()), panels_.value}});
   }
 
   /// A few source rows at a time, so that reads run along memory while a panel's coordinates are worked out once.

@@ -88,7 +88,9 @@ class ProductStep {
     Node step = builder.loop(builder.index(0), steps, unroll());
     if (segment) step = step + k_blocks_.start(segment, tile.block);
     Nodes a;
-    for (i64 row = 0; row < tile.rows; ++row) a.push_back(load(packed_a_, tile.a_panel + step * tiling_.rows + row));
+    const bool by_rows = packs_by_rows(matmul_, k_blocks_.run());
+    for (i64 row = 0; row < tile.rows; ++row)
+      a.push_back(load(packed_a_, tile.a_panel + (by_rows ? step + row * tiling_.depth() : step * tiling_.rows + row)));
     return {step, a};
   }
 
