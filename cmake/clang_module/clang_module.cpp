@@ -5,7 +5,11 @@
 #include <clang/Frontend/CompilerInstance.h>
 #include <clang/Frontend/TextDiagnosticPrinter.h>
 #include <clang/Tooling/Tooling.h>
+#include <llvm-c/Core.h>
+#include <llvm-c/TargetMachine.h>
+#include <llvm-c/Transforms/PassBuilder.h>
 #include <llvm/Config/llvm-config.h>
+#include <llvm/IR/Module.h>
 #include <llvm/Support/TargetSelect.h>
 #include <llvm/Support/VirtualFileSystem.h>
 
@@ -25,18 +29,63 @@ constexpr const char* source_path = "/kernel.c";
 
 std::atomic<bool> alive = true;
 
-class EmitObjectInMemory final : public clang::EmitObjAction {
+// From version 18 on, it would end the process wherever a second run could still find something.
+#if LLVM_VERSION_MAJOR >= 18
+#define COMBINE "instcombine<no-verify-fixpoint>"
+#else
+#define COMBINE "instcombine"
+#endif
+
+/// Kernels arrive tiled and in vectors, so these few give code as fast as that of -O2, in far less time.
+constexpr const char* passes =
+    "cgscc(inline),function(sroa,early-cse<memssa>,reassociate,simplifycfg," COMBINE ",loop-mssa(loop-rotate,licm),"
+    "jump-threading,correlated-propagation,gvn,loop-unroll<O2;no-runtime;no-partial>,sroa,slp-vectorizer,"
+    "vector-combine," COMBINE ",loop-mssa(licm),simplifycfg)";
+
+struct Results {
+  std::string object;
+  std::string log;
+};
+
+/// Takes the message from LLVM.
+std::string owned(char* message, void (*dispose)(char*) = LLVMDisposeMessage) {
+  const std::unique_ptr<char, void (*)(char*)> owner(message, dispose);
+  return message != nullptr ? message : "";
+}
+
+/// Through LLVM's C interface, which stays the same from version to version. Each function names its own processor.
+Results machine_code_of(LLVMModuleRef module) {
+  LLVMTargetRef target = nullptr;
+  char* problem = nullptr;
+  if (LLVMGetTargetFromTriple(LLVMGetTarget(module), &target, &problem) != 0) return {"", owned(problem)};
+  const std::unique_ptr<LLVMOpaqueTargetMachine, void (*)(LLVMTargetMachineRef)> machine(
+      LLVMCreateTargetMachine(target, LLVMGetTarget(module), "", "", LLVMCodeGenLevelDefault, LLVMRelocPIC,
+                              LLVMCodeModelDefault),
+      LLVMDisposeTargetMachine);
+  const std::unique_ptr<LLVMOpaquePassBuilderOptions, void (*)(LLVMPassBuilderOptionsRef)> options(
+      LLVMCreatePassBuilderOptions(), LLVMDisposePassBuilderOptions);
+  if (LLVMErrorRef error = LLVMRunPasses(module, passes, machine.get(), options.get()))
+    return {"", owned(LLVMGetErrorMessage(error), LLVMDisposeErrorMessage)};
+
+  LLVMMemoryBufferRef bytes = nullptr;
+  if (LLVMTargetMachineEmitToMemoryBuffer(machine.get(), module, LLVMObjectFile, &problem, &bytes) != 0)
+    return {"", owned(problem)};
+  const std::unique_ptr<LLVMOpaqueMemoryBuffer, void (*)(LLVMMemoryBufferRef)> owner(bytes, LLVMDisposeMemoryBuffer);
+  return {{LLVMGetBufferStart(bytes), LLVMGetBufferSize(bytes)}, ""};
+}
+
+class EmitObjectInMemory final : public clang::EmitLLVMOnlyAction {
  public:
-  explicit EmitObjectInMemory(llvm::SmallVectorImpl<char>& object) : object_(object) {}
+  explicit EmitObjectInMemory(Results& results) : results_(results) {}
 
  protected:
-  bool BeginInvocation(clang::CompilerInstance& compiler) override {
-    compiler.setOutputStream(std::make_unique<llvm::raw_svector_ostream>(object_));
-    return true;
+  void EndSourceFileAction() override {
+    EmitLLVMOnlyAction::EndSourceFileAction();
+    if (const std::unique_ptr<llvm::Module> module = takeModule()) results_ = machine_code_of(llvm::wrap(module.get()));
   }
 
  private:
-  llvm::SmallVectorImpl<char>& object_;
+  Results& results_;
 };
 
 void start_llvm() {
@@ -55,12 +104,14 @@ llvm::IntrusiveRefCntPtr<clang::FileManager> files_holding(const char* source) {
 
 std::vector<std::string> command_line(const char* const* flags) {
   // With carets, Clang writes its count of errors to the program's standard error.
-  std::vector<std::string> words{"clang", "-c", source_path, "-fno-caret-diagnostics"};
+  std::vector<std::string> words{"clang", "-c", source_path, "-fno-caret-diagnostics", "-Xclang", "-disable-llvm-passes", "-Xclang", "-disable-lifetime-markers"};
   while (*flags != nullptr) words.emplace_back(*flags++);
   return words;
 }
 
-bool compile(const char* source, const char* const* flags, llvm::SmallVectorImpl<char>& object, std::string& log) {
+Results compile(const char* source, const char* const* flags) {
+  Results results;
+  std::string log;
   llvm::raw_string_ostream log_stream(log);
 #if LLVM_VERSION_MAJOR >= 21
   clang::DiagnosticOptions options;
@@ -71,9 +122,10 @@ bool compile(const char* source, const char* const* flags, llvm::SmallVectorImpl
 #endif
   clang::TextDiagnosticPrinter printer(log_stream, options);
   const auto files = files_holding(source);
-  clang::tooling::ToolInvocation job(command_line(flags), std::make_unique<EmitObjectInMemory>(object), files.get());
+  clang::tooling::ToolInvocation job(command_line(flags), std::make_unique<EmitObjectInMemory>(results), files.get());
   job.setDiagnosticConsumer(&printer);
-  return job.run() && printer.getNumErrors() == 0;
+  const bool is_built = job.run() && printer.getNumErrors() == 0;
+  return {is_built ? results.object : "", log_stream.str() + results.log};
 }
 
 }  // namespace
@@ -83,10 +135,9 @@ void tinygrad_clang_compile_v1(const char* source, const char* const* flags, Tin
   static std::once_flag started;
   std::call_once(started, start_llvm);
 
-  llvm::SmallVector<char, 0> bytes;
-  std::string diagnostics;
-  if (compile(source, flags, bytes, diagnostics)) sink(object, bytes.data(), bytes.size());
-  sink(log, diagnostics.data(), diagnostics.size());
+  const Results results = compile(source, flags);
+  if (!results.object.empty()) sink(object, results.object.data(), results.object.size());
+  sink(log, results.log.data(), results.log.size());
 }
 
 bool tinygrad_clang_is_alive_v1() { return alive; }

@@ -3,6 +3,7 @@
 #include <doctest/doctest.h>
 
 #include <algorithm>
+#include <filesystem>
 #include <fstream>
 #include <sstream>
 #include <string>
@@ -69,6 +70,28 @@ TEST_CASE("every public name has PyTorch's values") {
     const bool is_public = std::ranges::any_of(names, [&](const PublicName& entry) { return entry.name == exempt; });
     CHECK_MESSAGE(is_public, "docs/api.md no longer has the exempt name ", exempt);
   }
+}
+
+TEST_CASE("the benchmark of operations times every operation that does work of its own") {
+  std::vector<std::string> expressions;
+  for (const auto& file : std::filesystem::directory_iterator(folder() / "../../bench/operations")) {
+    std::ifstream source(file.path());
+    for (std::string line; std::getline(source, line);) {
+      const std::size_t start = line.find("), ") + 3;
+      if (line.starts_with("  TIME((")) expressions.push_back(line.substr(start, line.size() - start - 2));
+    }
+  }
+  std::ifstream index(folder() / "../../docs/api.md");
+  std::string untimed;
+  for (const auto& [section, name] : public_names(index)) {
+    const auto times_it = [&name = name](const std::string& expression) { return uses(expression, name, false); };
+    if (section == "Operations" && !std::ranges::any_of(expressions, times_it)) untimed += name + " ";
+  }
+  // Other spellings of timed operations, plain views, and what PyTorch has no need of.
+  CHECK(untimed ==
+        "add sub mul div mod neg eq ne allclose bitwise_and bitwise_or bitwise_xor bitwise_not logical_not lshift "
+        "rshift clip swish reshape unflatten squeeze permute rearrange contiguous contiguous_backward split meshgrid "
+        "first padded extent positions sequential ");
 }
 
 TEST_CASE("every stored topic has a test") {

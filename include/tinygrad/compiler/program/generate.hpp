@@ -42,9 +42,15 @@ inline void estimate_cost(const Kernel& kernel, GeneratedKernel& generated) {
     axes.erase_if([&](Node axis) { return !depends_on(node, axis); });
     return volume(axes);
   };
+  const Nodes accesses = kernel.accesses();
   for (const Node node : kernel.nodes()) {
-    if (node->op == Op::buffer)
-      generated.bytes += std::min(buffer_elements(node), volume(kernel.axes())) * bytes_of(node.dtype());
+    if (node->op == Op::buffer) {
+      Nodes places;
+      for (const Node access : accesses) {
+        if (access.buffer() == node && !places.contains(access.address())) places.push_back(access.address());
+      }
+      generated.bytes += std::min(buffer_elements(node), places.size() * volume(kernel.axes())) * bytes_of(node.dtype());
+    }
     if (node->op == Op::reduce || node->op == Op::scan) generated.flops += volume(kernel.axes());
     const bool only_moves = node->op == Op::cast || info(node->op).work == 0;
     if (is_dot(node->op)) {

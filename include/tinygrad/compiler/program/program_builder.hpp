@@ -41,12 +41,17 @@ class ProgramBuilder {
     ensure(program_.kernels.size() == distinct_.size(), "each kernel is generated");
 
     Vector<Call> each_run;
+    const Chain* chain = schedule_.chains.begin();
     for (int i = 0; i < calls.size(); ++i) {
       const Kernel& kernel = schedule_.kernels[i];
       complete(calls[i], kernel, each_run);
       if (kernel.invariance == Invariance::all) note_recipes(calls[i]);
-      Vector<Call>& list = kernel.invariance == Invariance::all ? program_.calls : each_run;
-      list.push_back(std::move(calls[i]));
+      if (chain == schedule_.chains.end() || i < chain->first) {
+        (kernel.invariance == Invariance::all ? program_.calls : each_run).push_back(std::move(calls[i]));
+      } else if (i + 1 == chain->first + chain->count) {
+        append_bands(each_run, Span<Call>(calls).from(chain->first).first(chain->count), chain->bands);
+        ++chain;
+      }
     }
     program_.preparation_count = program_.calls.size();
     append_with_overlap(each_run);
@@ -95,11 +100,22 @@ class ProgramBuilder {
     const auto [position, is_new] = positions_.insert(isolated.key);
     if (is_new) position = distinct_.size() - 1;
     Call call{kernel.form == Form::collective ? CallKind::exchange : CallKind::whole_kernel, position, {}, kernel.group};
-    for (const auto [buffer, offset] : isolated.buffers)
-      call.arguments.push_back(location_in(buffer_id(buffer), offset));
+    for (const auto [buffer, offset] : isolated.buffers) {
+      Location& argument = call.arguments.push_back(location_in(buffer_id(buffer), offset));
+      if (buffer != schedule_.buffers[buffer_id(buffer)]) argument.band_bytes = buffer_bytes(buffer);
+    }
     if (!isolated.numbers.empty()) call.arguments.push_back(add_numbers(isolated.numbers));
     if (!is_new) distinct_.pop_back();
     return call;
+  }
+
+  static void append_bands(Vector<Call>& calls, Span<Call> chain, i64 bands) {
+    for (i64 band = 0; band < bands; ++band) {
+      for (Call& call : chain) {
+        calls.push_back(call);
+        for (Location& argument : call.arguments) argument.offset += argument.band_bytes;
+      }
+    }
   }
 
   /// Adds what is known only once the kernel is tiled.

@@ -64,6 +64,7 @@ class Fuser {
     if (guest.kernel.form == Form::attention)
       return host.region == guest.region && join_attention(host.kernel, guest.kernel);
     if (host.closed || guest.closed || host.region != guest.region || !guest.strides.empty()) return false;
+    if (host.kernel.form == Form::scan && (target_.is_gpu() || guest.kernel.form != Form::map)) return false;
     if (guest.kernel.form == Form::map) return join_map(host.kernel, guest.kernel);
     const bool can_reduce = !multiplies(host.kernel.form) && host.strides.empty();
     return guest.kernel.form == Form::reduce && can_reduce && join_reduce(host.kernel, guest.kernel);
@@ -106,10 +107,11 @@ class Fuser {
     return a.size() == b.size() && all_of(a, [&](const Limit& limit) { return b.contains(limit); });
   }
 
-  /// A map runs once for each outer point or, except after a contraction, once for each point.
+  /// A map runs once for each outer point or, except after a contraction, once for each point. A scan has
+  /// results only for each point.
   bool join_map(Kernel& host, const Kernel& guest) const {
-    const bool per_row = volume(guest.outer) == volume(host.outer);
-    if (!per_row && (host.form != Form::reduce || volume(guest.outer) != volume(host.axes()))) return false;
+    const bool per_row = host.form != Form::scan && volume(guest.outer) == volume(host.outer);
+    if (!per_row && (multiplies(host.form) || volume(guest.outer) != volume(host.axes()))) return false;
     const Limits limits = host.limits_on(per_row ? host.outer : host.axes());
     if (limits.size() != guest.limits.size()) return false;
     Nodes tried;

@@ -9,16 +9,18 @@
 TINYGRAD_BEGIN_COLD
 namespace tinygrad::detail {
 
-/// The tensors that the kernel of `results` computes, in the order in which they were made.
-inline Nodes computed_for(const Nodes& results, const Vector<StoredTensor>& stored) {
+/// The tensors that the kernel of `results` computes, in the order in which they were made. Views, casts and what a
+/// gradient computes again are left out.
+inline Nodes computed_for(const Nodes& results, const Vector<StoredTensor>& stored, const Vector<Origin>& origins) {
   const u64 mark = results[0].graph().new_mark();
   Nodes found = results;
   for (int i = 0; i < found.size(); ++i) {
     for (const Node operand : found[i]->operands) {
-      if (!stored[operand->id].buffer && std::exchange(operand->mark, mark) != mark) found.push_back(operand);
+      const bool is_of_same_pass = origins[operand->id].is_gradient == origins[found[i]->id].is_gradient;
+      if (!stored[operand->id].buffer && is_of_same_pass && std::exchange(operand->mark, mark) != mark) found.push_back(operand);
     }
   }
-  found.erase_if([&](Node tensor) { return info(tensor->op).work == 0 && !results.contains(tensor); });
+  found.erase_if([&](Node tensor) { return (info(tensor->op).work == 0 || tensor->op == Op::cast) && !results.contains(tensor); });
   sort(found, [](Node a, Node b) { return a->id < b->id; });
   return found;
 }

@@ -4,6 +4,7 @@
 #include <memory>
 #include <span>
 
+#include "tinygrad/compiler/schedule/bands.hpp"
 #include "tinygrad/compiler/schedule/in_place.hpp"
 #include "tinygrad/compiler/schedule/invariant.hpp"
 #include "tinygrad/compiler/schedule/origins.hpp"
@@ -23,6 +24,7 @@ namespace tinygrad::detail {
 struct Schedule {
   Ref<Graph> graph = Ref<Graph>::make();  ///< owns every node below
   Vector<Kernel> kernels;
+  Vector<Chain> chains;
   Nodes buffers;                 ///< by id; the inputs come first
   Vector<StoredTensor> outputs;  ///< in an input's buffer if written in place, or if equal to that input
 
@@ -74,7 +76,7 @@ class Scheduler {
       }
       for (Kernel& kernel : Span<Kernel>(schedule_.kernels).from(first)) kernel.group = schedule_.groups.size();
       schedule_.groups.push_back(stage.tensors);
-      schedule_.origins.push_back(origin_text(computed_for(stage.tensors, stored_), origins_));
+      schedule_.origins.push_back(origin_text(computed_for(stage.tensors, stored_, origins_), origins_));
     }
     Nodes results;
     for (const StoredTensor& output : schedule_.outputs) results.push_back(output.buffer);
@@ -82,6 +84,7 @@ class Scheduler {
     if (buffers_.invariant.contains(true)) mark_invariant_work(schedule_.kernels, buffers_, results);
     if (!target_.is_gpu()) mark_shared_operands(schedule_.kernels);
     write_in_place();
+    if (!options_.plain_loops && !target_.is_gpu()) plan_bands();
     schedule_.buffers = buffers_.all;
     schedule_.output_tensors = outputs_;
     return std::move(schedule_);
@@ -130,6 +133,7 @@ class Scheduler {
       for (const Node access : kernel.find(Op::load)) needed[buffer_id(access.buffer())] = true;
       if (kernel.stores.empty()) continue;
       if (kernel.form == Form::reduce && kernel.find(Op::reduce).empty()) keep_as_map(kernel);
+      if (kernel.form == Form::scan && kernel.find(Op::scan).empty()) keep_as_map(kernel);
       if (kernel.form == Form::block_product && kernel.find(Op::block_product).empty()) keep_as_map(kernel);
     }
   }
@@ -162,6 +166,12 @@ class Scheduler {
     for (StoredTensor& output : schedule_.outputs) {
       if (const Node home = homes[buffer_id(output.buffer)]) output.buffer = home;
     }
+  }
+
+  void plan_bands() {
+    Nodes kept(buffers_.all.begin(), buffers_.all.begin() + inputs_.size());
+    for (const StoredTensor& output : schedule_.outputs) kept.push_back(output.buffer);
+    schedule_.chains = BandPlanner(schedule_.kernels, buffers_, kept, target_).plan();
   }
 
   const Computation& computation_;

@@ -109,7 +109,7 @@ class StageBuilder {
     made.kernel = {form, {}, {}, {store}, limits};
     made.tensors = {tensor_};
     made.region = tensor_->region;
-    made.closed = form != Form::map && form != Form::reduce && !multiplies(form);
+    made.closed = form != Form::map && form != Form::reduce && form != Form::scan && !multiplies(form);
     for (const Node axis : axes) {
       if (is_constant(axis)) continue;
       Nodes& loops = (axis->axes & inner) != 0 ? made.kernel.inner : made.kernel.outer;

@@ -165,8 +165,8 @@ class WinogradRewriter {
     const Planes products = add_planes(tiled(kernel_.outer));
     const Node sum =
         graph_.make(Op::reduce, convolution_.sum->type, {factors[0] * factors[1]}, convolution_.sum->attributes);
-    made.push_back(
-        {Form::contraction, joined({plane}, products.axes), tiled(kernel_.inner), {{products.at(plane), sum}}});
+    made.push_back({Form::contraction, joined(joined(products.above, {plane}), products.axes), tiled(kernel_.inner),
+                    {{products.at(plane), sum}}});
     made.push_back(transform_back(products, gives_filter ? Role::filter : Role::signal));
     for (Kernel& kernel : made) kernel.limits = kernel_.limits_on(kernel.axes());
     return made;
@@ -178,10 +178,14 @@ class WinogradRewriter {
   /// One dense tensor for each pair of points.
   struct Planes {
     Node buffer;
+    Nodes above;  ///< each of whose points has all the planes to itself
     Nodes axes;
     i64 stride;
 
-    [[nodiscard]] Node at(Node plane) const { return load(buffer, plane * stride + flat_index(buffer.graph(), axes)); }
+    [[nodiscard]] Node at(Node plane) const {
+      const Node start = flat_index(buffer.graph(), above) * (buffer_elements(buffer) / volume(above));
+      return load(buffer, start + plane * stride + flat_index(buffer.graph(), axes));
+    }
   };
 
   [[nodiscard]] i64 planes() const { return (positions_ + 2) * (positions_ + 2); }
@@ -201,11 +205,18 @@ class WinogradRewriter {
     return axes;
   }
 
-  /// Planes an odd number of cache lines apart fall into different sets.
-  Planes add_planes(const Nodes& axes) {
+  /// Planes an odd number of cache lines apart fall into different sets. An image of many tiles keeps its planes
+  /// together, so that the kernels can run in bands of images.
+  Planes add_planes(Nodes axes) {
     constexpr i64 line = 16;
+    constexpr i64 many_tiles = 128;
+    Nodes above;
+    if (volume(tiles_) >= many_tiles && axes.size() > 1 && axes[1] == tiles_[0] && axes[0] != tiles_[1]) {
+      above = {axes[0]};
+      axes.erase(0);
+    }
     const i64 stride = round_up(volume(axes), 2 * line) + line;
-    return {buffers_.add(DType::f32, planes() * stride), axes, stride};
+    return {buffers_.add(DType::f32, volume(above) * planes() * stride), above, axes, stride};
   }
 
   /// Calls `use(place, valid)` for each element of a tile. `place` moves an expression there, and masks its loads.
@@ -237,7 +248,7 @@ class WinogradRewriter {
       const Node element = place(operand);
       grid.push_back(element->op == Op::load ? element : select(valid, element, 0));
     });
-    kernel.outer = stored.axes;
+    kernel.outer = joined(stored.above, stored.axes);
     for (const Node value : transformed(grid, matrix_of(role), false)) {
       kernel.stores.push_back({stored.at(index_constant(graph_, kernel.stores.size())), value});
     }
@@ -248,7 +259,7 @@ class WinogradRewriter {
     Nodes grid;
     for (i64 plane = 0; plane < planes(); ++plane) grid.push_back(products.at(index_constant(graph_, plane)));
     const Nodes sums = transformed(grid, matrix_of(role), true);
-    Kernel kernel{Form::map, products.axes, {}, {}};
+    Kernel kernel{Form::map, joined(products.above, products.axes), {}, {}};
     auto next = sums.begin();
     for_each_element(role, [&](Rewriter& place, Node /*valid*/) {
       Kernel epilogue = kernel_;

@@ -114,6 +114,11 @@ inline Var flip(Var x, const Ints& axes) {
 
 inline Var roll(const Var& x, i64 axis, const Var& shift) {
   if (x.shape()[axis] == 0) return x;
+  if (is_fixed_start(x, axis, shift)) {
+    const i64 extent = x.shape()[axis];
+    const i64 wrapped = (number_of(shift).bits % extent + extent) % extent;
+    return cat({slice(x, axis, extent - wrapped, wrapped), slice(x, axis, 0, extent - wrapped)}, axis);
+  }
   const Var sources = positions_along(x, axis, DType::i64) - mod(cast(shift, DType::i64), extent_along(x, axis));
   return take(x, axis, from_end(sources, x, axis));
 }

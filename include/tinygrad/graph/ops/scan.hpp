@@ -38,7 +38,11 @@ inline Var cumsum(const Var& x, i64 axis) {
   const DType result = total_for(x.dtype());
   const Var terms = cast(x, computed_as(result));
   if (!is_float(result)) return scan(Op::add, terms, axis);
-  return cast(as_scan_of(scan_by_blocks(Op::add, widened(detach(terms)), axis), Op::add, terms, axis), result);
+  // Many lines give threads work by themselves, and float64 has digits to spare for float32.
+  constexpr i64 many_lines = 32;
+  const bool goes_whole = can_widen(terms) && x.numel() >= many_lines * x.shape()[axis];
+  const Var totals = (goes_whole ? scan : scan_by_blocks)(Op::add, widened(detach(terms)), axis);
+  return cast(as_scan_of(totals, Op::add, terms, axis), result);
 }
 
 inline Var logcumsumexp(const Var& x, i64 axis) {

@@ -138,6 +138,7 @@ inline void read_cache_sizes(const std::string& folder, Target& target) {
 
 inline HostCpu detect_host_cpu() {
   HostCpu host = host_instruction_set();
+  if (getenv("FAKE")) host.target.has_bfloat16_dots = true;  // FAKE
 #ifdef __APPLE__
   // Level 0 is the fastest kind of core. Several of them share one second-level cache.
   const i64 l1_bytes = system_number("hw.perflevel0.l1dcachesize");

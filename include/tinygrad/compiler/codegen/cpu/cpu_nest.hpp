@@ -43,6 +43,12 @@ inline NestTiling choose_nest_tiling(const Kernel& kernel, const Target& target)
   if (tiling.along_inner || !kernel.outer.empty()) tiling.width = lanes_for(kernel, target);
   const int sums = kernel.find(Op::reduce).size();
   const int work = work_of(kernel.nodes());
+  // Along an axis that must go in order and lies along memory, vectors across it would be filled lane by lane.
+  constexpr int light_work = 24;
+  if (!in_any_order && !kernel.inner.empty() && runs_along_inner(kernel) && work <= light_work) {
+    tiling.width = 1;
+    tiling.vectors = kernel.form == Form::scan && !kernel.outer.empty() ? 2 : 1;
+  }
   const bool is_large = volume(kernel.axes()) >= 4096 && tiling.width > 1;
   if (is_large && work > 16 && work <= 100 && kernel.stores.size() <= 8) tiling.vectors = sums > 0 && sums <= 2 ? 4 : 2;
   if (sums > 0 && work <= 16) tiling.vectors = sums > 2 ? 2 : 4;
@@ -117,6 +123,7 @@ class NestTiler {
       axis_piece = {axes.back(), builder_.index(0), extent_of(axes.back()), outer_width(), outer_vectors()};
     }
     axis_piece.end = kernel_.end_of(axes.back());
+    axis_piece.interior = interior_of(kernel_, axes.back());
     if (tiling_.sweep_rows > 0) return emit_sweeps(point, axis_piece);
     axis_piece.for_each(builder_, point, [this](const LaneGroups& lane_groups) { emit_rows(lane_groups); });
   }
@@ -293,7 +300,7 @@ class NestTiler {
     {
       const FunctionBuilder::Nest nest(builder_);
       const Point point = row.point.with_live_loops(builder_, kernel_, all_but_last(kernel_.inner));
-      const AxisPiece whole{axis, builder_.index(0), extent_of(axis), tiling_.width, vectors, kernel_.end_of(axis)};
+      const AxisPiece whole{axis, builder_.index(0), extent_of(axis), tiling_.width, vectors, kernel_.end_of(axis), interior_of(kernel_, axis)};
       whole.for_each(builder_, point, [&](const LaneGroups& lane_groups) {
         for (int i = 0; prefetches && i < lane_groups.size(); i += 2)
           emit_prefetch(lane_groups[i], [&](Node access) { return wanted_next(access); });

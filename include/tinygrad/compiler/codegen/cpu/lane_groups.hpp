@@ -37,6 +37,22 @@ inline Node start_tasks(FunctionBuilder& builder, const Kernel& kernel, i64 coun
   return builder.declare({interleaved}, {0, count - 1})[0];
 }
 
+/// The points of `axis` at which no load is in the padding because of that axis alone.
+inline Bounds interior_of(const Kernel& kernel, Node axis) {
+  Bounds interior = axis->bounds;
+  Nodes masks;
+  for (const Node access : kernel.find(Op::load)) masks.push_back(access.mask());
+  for (const Node test : reachable(masks)) {
+    if (test->op != Op::less || test[0].dtype() != DType::index) continue;
+    const Sum difference(test[0]);
+    if (difference.terms.size() != 1 || difference.terms[0].atom != axis) continue;
+    const i64 factor = difference.terms[0].factor;
+    if (factor > 0) interior.high = std::min(interior.high, (-difference.constant - 1) / factor);
+    if (factor < 0) interior.low = std::max(interior.low, difference.constant / -factor + 1);
+  }
+  return interior;
+}
+
 /// One vector's worth of points.
 struct LaneGroup {
   Point point;
@@ -58,6 +74,7 @@ struct AxisPiece {
   int width;
   int vectors;
   Node end = {};  ///< of the points that are needed, if that is not all
+  Optional<Bounds> interior = {};  ///< gets code of its own, whose bounds decide the masks
 
   /// The axis, counted from the start of the piece.
   [[nodiscard]] Node offset() const { return axis - piece * length; }
@@ -78,7 +95,19 @@ struct AxisPiece {
     if (extent >= step) {
       const FunctionBuilder::Nest nest(builder);
       const Node groups = minimum((needed + (step - 1)) / step, extent / step);
-      body(groups_from(builder.loop_piece(piece, ceil_div(length, step), groups) * step, step));
+      const Node group = builder.loop_piece(piece, ceil_div(length, step), groups);
+      const Bounds inner = interior ? Bounds{ceil_div(interior->low, step), (interior->high + 1) / step - 1} : Bounds();
+      const i64 inner_count = inner.high - inner.low + 1;
+      if (interior && width > 1 && inner_count < extent / step && 2 * inner_count >= extent / step) {
+        const Node is_inner = (group >= inner.low) & (group <= inner.high);
+        {
+          const FunctionBuilder::Nest inside(builder);
+          builder.when(is_inner);
+          body(groups_from(builder.declare({group}, inner)[0] * step, step));
+        }
+        builder.when(~is_inner);
+      }
+      body(groups_from(group * step, step));
     }
     if (extent % step != 0) {
       const FunctionBuilder::Nest nest(builder);

@@ -153,14 +153,13 @@ class Packer {
   /// A few source rows at a time, so that reads run along memory while a panel's coordinates are worked out once.
   void emit_copying() {
     constexpr i64 source_rows = 8;
-    constexpr int unroll = 4;
     const i64 group = even_piece(tiling_.segment_length, source_rows);
     const FunctionBuilder::Nest nest(builder_);
     const Node segment = k_blocks_.loop(builder_, block_);
     const Node start = builder_.loop(ceil_div(tiling_.segment_length, group)) * group;
     for_each_panel([&](Node panel, i64 filled) {
       copy_step(panel, filled, segment,
-                builder_.loop(start, minimum(start + group, k_blocks_.length(batch_, segment)), unroll));
+                builder_.loop(start, minimum(start + group, k_blocks_.length(batch_, segment))));
     });
   }
 

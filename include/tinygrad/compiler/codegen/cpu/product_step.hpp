@@ -31,6 +31,13 @@ class ProductStep {
     return tile.batch.with_flat(matmul_.m, tile.row * tiling_.rows + row);
   }
 
+  /// A short tile at the end of a long side does too little of the work to repay the time for compiling it unrolled.
+  [[nodiscard]] bool is_rare(const Tile& tile) const {
+    constexpr i64 many_tiles = 6;
+    return (tile.rows < tiling_.rows && volume(matmul_.m) > many_tiles * tiling_.rows) ||
+           (tile.columns < tiling_.columns() && volume(matmul_.n) > many_tiles * tiling_.columns());
+  }
+
   /// Variables that start at zero: the vectors of the first row, then those of the second, and so on.
   Nodes declare_sums(FunctionBuilder& builder, const Tile& tile) const {
     return builder.declare(Nodes(tile.rows * vectors_of(tile), zero_vector(builder)));
@@ -47,7 +54,9 @@ class ProductStep {
 
  private:
   /// A compiler would regroup the plain additions of unrolled steps, and run out of registers.
-  [[nodiscard]] int unroll() const { return matmul_.sum[0]->op == Op::dot_shorts ? 1 : 4; }
+  [[nodiscard]] int unroll(const Tile& tile) const {
+    return matmul_.sum[0]->op == Op::dot_shorts || is_rare(tile) ? 1 : 4;
+  }
 
   /// What the body of the loop over k sees.
   struct Iteration {
@@ -85,7 +94,7 @@ class ProductStep {
   Iteration loop_over_packed_a(FunctionBuilder& builder, const Tile& tile) const {
     const Node segment = k_blocks_.is_limited() ? k_blocks_.loop(builder, tile.block) : Node();
     const Node steps = segment ? k_blocks_.length(tile.batch, segment) : k_blocks_.block_length(tile.block);
-    Node step = builder.loop(builder.index(0), steps, unroll());
+    Node step = builder.loop(builder.index(0), steps, unroll(tile));
     if (segment) step = step + k_blocks_.start(segment, tile.block);
     Nodes a;
     const bool by_rows = packs_by_rows(matmul_, k_blocks_.run());
@@ -100,7 +109,7 @@ class ProductStep {
                            : builder.declare_array(matmul_.operand_type(), tiling_.segment_length, Space::zeros);
     const Node segment = k_blocks_.loop(builder, tile.block);
     const Nodes pointers = declare_rows(builder, tile, segment, zeros);
-    const Node step = builder.loop(builder.index(0), k_blocks_.length(tile.batch, segment), unroll());
+    const Node step = builder.loop(builder.index(0), k_blocks_.length(tile.batch, segment), unroll(tile));
     const i64 stride = stride_along(matmul_.a.address(), k_blocks_.run()).value();
     Nodes a;
     for (const Node pointer : pointers) a.push_back(load(pointer, step * stride));

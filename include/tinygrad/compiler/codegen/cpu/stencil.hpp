@@ -38,8 +38,8 @@ inline int stencil_task_axes(const Kernel& kernel, const Stencil& stencil) {
 inline StencilTiling choose_stencil_tiling(const Kernel& kernel, const Stencil& stencil, const Target& target) {
   constexpr i64 least_task_products = 1 << 17;
   constexpr i64 largest_window = 16;  // A larger one spends its time on products either way.
-  // A tensor that the last cache still holds comes sooner without prefetching.
-  StencilTiling tiling{.width = lanes_for(kernel, target), .least_fetched_bytes = 8 * target.l2_bytes};
+  // A tensor that the last cache still holds comes sooner without prefetching. A band may be part of a larger one.
+  StencilTiling tiling{.width = lanes_for(kernel, target), .least_fetched_bytes = (kernel.is_band ? 1 : 8) * target.l2_bytes};
   tiling.in_registers = volume(kernel.inner) <= largest_window;
   const i64 channels = extent_of(kernel.outer.back());
   tiling.channels = round_up(even_piece(channels, target.l1_bytes / 200), tiling.width);

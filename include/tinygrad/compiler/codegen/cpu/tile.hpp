@@ -112,7 +112,7 @@ class TileWriter {
     whole.store(builder, spilled(sums, array, builder.index(0), whole));
 
     const bool light = work_of(kernel_.nodes()) - work_of(reachable({matmul_.sum})) <= most_unrolled_work;
-    const Node row = builder.loop(tile.rows, light ? static_cast<int>(tile.rows) : 1);
+    const Node row = builder.loop(tile.rows, light && !step_.is_rare(tile) ? static_cast<int>(tile.rows) : 1);
     for (i64 offset = 0; offset < tile.columns; offset += tiling_.width) {
       Lanes lanes(graph_, tiling_.width, std::min<i64>(tiling_.width, tile.columns - offset));
       const Node sum = load(array, row * (step_.vectors_of(tile) * tiling_.width) + offset + lanes.lane());
