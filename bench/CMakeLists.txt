@@ -42,7 +42,7 @@ if(BUILD_TESTING)
   add_test(NAME bench_mnist COMMAND bench_mnist)
   set_tests_properties(bench_mnist PROPERTIES
     ENVIRONMENT TINYGRAD_CACHE=${PROJECT_BINARY_DIR}/kernel-cache TIMEOUT 900
-    PASS_REGULAR_EXPRESSION "kernel\n.*\"forward_ms\": [0-9].*\"backward_ms\": [0-9]")
+    PASS_REGULAR_EXPRESSION "kernel +from\n.*\"forward_ms\": [0-9].*\"backward_ms\": [0-9]")
 
   find_package(Python3 3.11 QUIET COMPONENTS Interpreter)
   if(Python3_FOUND)

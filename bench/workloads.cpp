@@ -190,8 +190,10 @@ int run(std::vector<std::string> arguments) {
   }
   bench::Workloads usual = bench::float_twins();
   usual.insert(steps.begin(), steps.end());
-  const std::map<std::string, bench::Workloads> lists{
-      {"--list", usual}, {"--list-bfloat16", bench::mixed_workloads()}, {"--list-sequences", bench::sequence_workloads()}, {"--list-large", bench::large_workloads()}};
+  const std::map<std::string, bench::Workloads> lists{{"--list", usual},
+                                                      {"--list-bfloat16", bench::mixed_workloads()},
+                                                      {"--list-sequences", bench::sequence_workloads()},
+                                                      {"--list-large", bench::large_workloads()}};
   if (arguments.size() == 1 && lists.contains(arguments[0])) {
     for (const auto& [name, make] : lists.at(arguments[0])) std::puts(name.c_str());
     return 0;

@@ -2274,6 +2274,7 @@ struct ThreadContext {
   const Settings* settings = nullptr;  ///< overrides the environment's
   i64 bytes_taken = 0;                 ///< for values and buffers, since the thread last looked at its backlog
   const char* operation = "";          ///< the name of the one that is being lowered or differentiated
+  bool differentiates = false;
 };
 
 TINYGRAD_SHARED inline ProcessContext& process_context() {
@@ -2292,6 +2293,19 @@ TINYGRAD_SHARED inline ThreadContext& thread_context() {
 inline Override<bool> without_backlog() { return {thread_context().defers_backlog, true}; }
 
 inline u64 next_serial() { return process_context().next_serial.fetch_add(1, std::memory_order_relaxed); }
+
+}  // namespace tinygrad::detail
+
+// ---- tinygrad/base/origin.hpp ----
+
+// Where a value came from, in the user's words.
+
+namespace tinygrad::detail {
+
+struct Origin {
+  const char* operation = "";  ///< lives as long as the process
+  bool is_gradient = false;
+};
 
 }  // namespace tinygrad::detail
 
@@ -2340,11 +2354,11 @@ enum class Op : std::uint8_t {
   floor, ceil, trunc, round, bit_not, cast, bitcast, recompute,
   add, sub, mul, div, rem, pow, max, min, logaddexp, gate, bit_and, bit_or, bit_xor, shl, shr,
   less, less_equal, equal, random_bits, where, fma,
-  dot_bytes, dot_signed_bytes, dot_byte_pairs, dot_shorts, add_shorts,
+  dot_bytes, dot_signed_bytes, dot_byte_pairs, dot_shorts, dot_bfloat16, add_shorts,
   reshape, permute, expand, window, fold, gather,
   contiguous, cat, reduce, scan, contract, scatter, argsort, attention, block_product, collective,
-  axis, affine, index_div, index_mod, to_index, buffer, offset, load, variable, pack, extract, shuffle, or_library,
-  exchange, fragments, matrix_fma,
+  axis, affine, index_div, index_mod, to_index, buffer, offset, load, variable, pack, extract, shuffle, word,
+  or_library, convert_half, exchange, fragments, matrix_fma,
 };
 // clang-format on
 
@@ -2436,6 +2450,7 @@ inline constexpr OpInfo op_table[] = {
     {Op::dot_signed_bytes, "dot_signed_bytes", Family::elementwise, 3, Accepts::integers, 1},
     {Op::dot_byte_pairs, "dot_byte_pairs", Family::elementwise, 2, Accepts::integers, 1},  // a short from each pair
     {Op::dot_shorts, "dot_shorts", Family::elementwise, 2, Accepts::integers, 1},
+    {Op::dot_bfloat16, "dot_bfloat16", Family::elementwise, 3, Accepts::floats, 1},  // a float's bits hold each pair
     {Op::add_shorts, "add_shorts", Family::elementwise, 2, Accepts::integers, 1},
 
     {Op::reshape, "reshape", Family::view, 1},
@@ -2460,16 +2475,19 @@ inline constexpr OpInfo op_table[] = {
     {Op::affine, "affine", Family::kernel, -1},       // a coefficient for each operand, then the constant
     {Op::index_div, "index_div", Family::kernel, 1},  // the divisor; the operand is never negative
     {Op::index_mod, "index_mod", Family::kernel, 1},
-    {Op::to_index, "to_index", Family::kernel, 1},  // an extent; the operand lies within it
-    {Op::buffer, "buffer", Family::kernel, 0},      // its id, element count and Space
-    {Op::offset, "offset", Family::kernel, 2},      // a pointer moved by an index
-    {Op::load, "load", Family::kernel, 3},          // elements touched; of a pointer, an index and a mask
-    {Op::variable, "variable", Family::kernel, 0},  // its id, lowest and highest value
-    {Op::pack, "pack", Family::kernel, -1},         // one operand fills all lanes; missing lanes are 0
-    {Op::extract, "extract", Family::kernel, 2},    // a vector's lane
-    {Op::shuffle, "shuffle", Family::kernel, 2},    // for each lane, its place in the joined operands
+    {Op::to_index, "to_index", Family::kernel, 1},            // an extent; the operand lies within it
+    {Op::buffer, "buffer", Family::kernel, 0},                // its id, element count and Space
+    {Op::offset, "offset", Family::kernel, 2},                // a pointer moved by an index
+    {Op::load, "load", Family::kernel, 3},                    // elements touched; of a pointer, an index and a mask
+    {Op::variable, "variable", Family::kernel, 0},            // its id, lowest and highest value
+    {Op::pack, "pack", Family::kernel, -1},                   // one operand fills all lanes; missing lanes are 0
+    {Op::extract, "extract", Family::kernel, 2},              // a vector's lane
+    {Op::shuffle, "shuffle", Family::kernel, 2},              // for each lane, its place in the joined operands
+    {Op::word, "word", Family::kernel, -1, Accepts::any, 1},  // narrow operands side by side, the first lowest
     // An Op of the C library. The first operand or, where that is NaN, this function of the others.
     {Op::or_library, "or_library", Family::kernel, -1},
+    // The first operand to or from half, by an instruction. Where there is none, the second, which is the same.
+    {Op::convert_half, "convert_half", Family::kernel, 2},
 
     // All threads of a warp evaluate these together.
     {Op::exchange, "exchange", Family::kernel, 1},    // the bits in which the number of the giving thread differs
@@ -2499,7 +2517,7 @@ inline i64 axis_in(const Attributes& attributes) { return attributes.back(); }
 
 constexpr bool is_comparison(Op op) { return op == Op::less || op == Op::less_equal || op == Op::equal; }
 
-constexpr bool is_integer_dot(Op op) { return op >= Op::dot_bytes && op <= Op::dot_shorts; }
+constexpr bool is_dot(Op op) { return op >= Op::dot_bytes && op <= Op::dot_bfloat16; }
 
 constexpr bool accepts(Op op, DType dtype) {
   switch (info(op).accepts) {
@@ -2536,6 +2554,7 @@ struct Value {
   Attributes attributes;
   u64 serial = next_serial();                  ///< above the serials of its operands
   u64 recording = thread_context().recording;  ///< the `jit` recording that made it, or 0
+  Origin origin{thread_context().operation, thread_context().differentiates};
 
   const Placement* device = nullptr;
   bool is_borrowed = false;  ///< it wraps the user's memory
@@ -9230,7 +9249,9 @@ struct Target {
 
   // A CPU again. New fields go last, as users may list the fields in order.
   IntegerDots integer_dots = IntegerDots::portable;
+  bool has_bfloat16_dots = false;  ///< `vdpbf16ps` or `bfdot`, which multiply and sum pairs
 
+  [[nodiscard]] bool multiplies_bfloat16() const { return has_bfloat16_dots && vector_bytes > 0; }
   [[nodiscard]] bool is_gpu() const { return language != Language::c; }
 
   friend bool operator==(const Target&, const Target&) = default;
@@ -10111,7 +10132,9 @@ inline Var diagonal(const Var& x, i64 row_axis, i64 column_axis, i64 offset) {
 inline Var diagonal_matrix(const Var& vector, i64 offset) {
   const i64 side = vector.numel() + std::abs(offset);
   const Var by_column = expand(slice(vector, 0, -std::max<i64>(offset, 0), side), {side, side});
-  return triangle(triangle(by_column, offset, true), offset, false);
+  const auto gradient = [](const Backward& step) { return diagonal(step.dy, 0, 1, step.attributes[0]); };
+  return with_gradient(triangle(triangle(detach(by_column), offset, true), offset, false), {vector}, gradient,
+                       {offset});
 }
 
 }  // namespace ops
@@ -10806,6 +10829,11 @@ inline Var flip(Var x, const Ints& axes) {
 
 inline Var roll(const Var& x, i64 axis, const Var& shift) {
   if (x.shape()[axis] == 0) return x;
+  if (is_fixed_start(x, axis, shift)) {
+    const i64 extent = x.shape()[axis];
+    const i64 wrapped = (number_of(shift).bits % extent + extent) % extent;
+    return cat({slice(x, axis, extent - wrapped, wrapped), slice(x, axis, 0, extent - wrapped)}, axis);
+  }
   const Var sources = positions_along(x, axis, DType::i64) - mod(cast(shift, DType::i64), extent_along(x, axis));
   return take(x, axis, from_end(sources, x, axis));
 }
@@ -11838,8 +11866,9 @@ struct Kernel {
   Vector<Store> stores;
   Limits limits = {};
   Invariance invariance = Invariance::none;
-  int group = 0;      ///< in its schedule
-  int shared_b = -1;  ///< the same for the products of a schedule that have one B, if they are several
+  int group = 0;         ///< in its schedule
+  int shared_b = -1;     ///< the same for the products of a schedule that have one B, if they are several
+  bool is_band = false;  ///< it runs once for each of several parts of its tensors
 
   /// Whether B is packed by a launch of its own, for this kernel and others or for many runs.
   [[nodiscard]] bool packs_b_apart() const { return invariance == Invariance::operand_b || shared_b >= 0; }
@@ -12627,7 +12656,11 @@ inline Var cumsum(const Var& x, i64 axis) {
   const DType result = total_for(x.dtype());
   const Var terms = cast(x, computed_as(result));
   if (!is_float(result)) return scan(Op::add, terms, axis);
-  return cast(as_scan_of(scan_by_blocks(Op::add, widened(detach(terms)), axis), Op::add, terms, axis), result);
+  // Many lines give threads work by themselves, and float64 has digits to spare for float32.
+  constexpr i64 many_lines = 32;
+  const bool goes_whole = can_widen(terms) && x.numel() >= many_lines * x.shape()[axis];
+  const Var totals = (goes_whole ? scan : scan_by_blocks)(Op::add, widened(detach(terms)), axis);
+  return cast(as_scan_of(totals, Op::add, terms, axis), result);
 }
 
 inline Var logcumsumexp(const Var& x, i64 axis) {
@@ -12749,17 +12782,29 @@ inline Var reduce_gradient(Op combiner, const Var& dy, const Var& x, const Var& 
   return where(wins, dy / sum(cast(wins, dy.dtype()), axes), 0);
 }
 
+inline Var sums_from_here_on(const Var& terms, i64 axis) { return flip(cumsum(flip(terms, {axis}), axis), {axis}); }
+
+inline Var cumprod_gradient(i64 axis, const Var& dy, const Var& x) {
+  const Var terms = dy * cumprod(nonzero_factors(x), axis);
+  const Var place = coordinate(x, axis);
+  const Var first_zero = first_true(equal(x, 0), {axis}, true);
+  const Var second_zero = first_true(equal(x, 0) & (place > first_zero), {axis}, true);
+  const Var at_first_zero = sum(where((place >= first_zero) & (place < second_zero), terms, 0), {axis});
+  const Var value = where(place < first_zero, sums_from_here_on(where(place < first_zero, terms, 0), axis) / x,
+                          where(equal(place, first_zero), at_first_zero, 0));
+
+  // The same again, with the zeros as sums. That takes four more scans, which only a second derivative computes.
+  const Var count = cumsum(equal(x, 0), axis);
+  const Var zeros = cumsum(zero_factors(x), axis);
+  const Var own_share = times_zero(sums_from_here_on(where(equal(count, 2), terms, 0), axis), zero_factors(x));
+  const Var smooth = where(equal(x, 0), sums_from_here_on(with_zeros(terms, count - 1, zeros), axis) - own_share,
+                           sums_from_here_on(with_zeros(terms, count, zeros), axis) / nonzero_factors(x));
+  return with_gradient(value, {smooth}, [](const Backward& step) { return step.dy; });
+}
+
 inline Var scan_gradient(Op combiner, i64 axis, const Var& dy, const Var& x, const Var& y) {
-  const auto from_here_on = [&](const Var& terms) { return flip(cumsum(flip(terms, {axis}), axis), {axis}); };
-  if (combiner == Op::add) return from_here_on(dy);
-  if (combiner == Op::mul) {
-    const Var terms = dy * cumprod(nonzero_factors(x), axis);
-    const Var count = cumsum(equal(x, 0), axis);
-    const Var zeros = cumsum(zero_factors(x), axis);
-    const Var own_share = times_zero(from_here_on(where(equal(count, 2), terms, 0)), zero_factors(x));
-    return where(equal(x, 0), from_here_on(with_zeros(terms, count - 1, zeros)) - own_share,
-                 from_here_on(with_zeros(terms, count, zeros)) / nonzero_factors(x));
-  }
+  if (combiner == Op::add) return sums_from_here_on(dy, axis);
+  if (combiner == Op::mul) return cumprod_gradient(axis, dy, x);
   ensure(combiner == Op::logaddexp, "running extremes take their gradient through a gather");
   // The sum of dy[j] * exp(x[i] - y[j]) over j >= i, in logarithms, for each sign of dy.
   const auto part = [&](const Var& size) {
@@ -13043,6 +13088,7 @@ class ReverseWalk {
 
   void pass_on(const Ref<History>& step, GradientCheck check) {
     const Override differentiated(thread_context().operation, step->operation);
+    const Override backward_pass(thread_context().differentiates, true);
     states_[step.get()].gradient.finish();
     const Var dy = gradient(step);
     const Var y(step->output, step);
@@ -14364,6 +14410,7 @@ TINYGRAD_API Var identity_matrix(i64 rows, i64 columns, DType type) {
 }
 
 TINYGRAD_API Var unit_uniform(const Ints& extents, DType type) {
+  const Override<const char*> named(thread_context().operation, "rand");
   return ops::cast(ops::rand(next_random_key(), extents, type), type);
 }
 
@@ -14384,6 +14431,7 @@ inline double next_below(double value, DType type) {
 
 /// Rounding could carry a draw up to `high`, so it stops just below.
 TINYGRAD_API Var uniform(const Ints& extents, DType type, double low, double high) {
+  const Override<const char*> named(thread_context().operation, "uniform");
   if (!(low <= high)) fail("uniform", "needs low <= high, got ", low, " and ", high);
   if (Number(high - low).is_infinite()) fail("uniform", "needs a finite range, got ", low, " to ", high);
   require_ends_fit("uniform", type, low, high, high - low);
@@ -14392,6 +14440,7 @@ TINYGRAD_API Var uniform(const Ints& extents, DType type, double low, double hig
 }
 
 TINYGRAD_API Var normal(const Ints& extents, DType type, double mean, double deviation) {
+  const Override<const char*> named(thread_context().operation, "normal");
   if (!(deviation >= 0)) fail("normal", "needs a standard deviation of 0 or more, got ", deviation);
   return ops::cast(ops::randn(next_random_key(), extents, type) * ops::number(deviation) + ops::number(mean), type);
 }
@@ -14407,12 +14456,14 @@ inline void require_range_fits(const char* operation, DType type, i64 first, i64
 }
 
 TINYGRAD_API Var randint(const Ints& extents, DType type, i64 low, i64 high) {
+  const Override<const char*> named(thread_context().operation, "randint");
   if (low >= high) fail("randint", "needs low < high, got ", low, " and ", high);
   require_range_fits("randint", type, low, high - 1);
   return ops::cast(ops::randint(next_random_key(), extents, low, high), type);
 }
 
 TINYGRAD_API Var randperm(i64 count, DType type) {
+  const Override<const char*> named(thread_context().operation, "randperm");
   if (count > 0) require_range_fits("randperm", type, 0, count - 1);
   return ops::cast(ops::argsort(ops::random_bits(next_random_key(), {count}), 0, false), type);
 }
@@ -14641,7 +14692,7 @@ class IsolatedKernel {
   }
 
   [[nodiscard]] Vector<i64> written_out() const {
-    Vector<i64> words{static_cast<i64>(kernel.form), kernel.packs_b_apart(), kernel.outer.size(),
+    Vector<i64> words{static_cast<i64>(kernel.form), kernel.packs_b_apart(), kernel.is_band,      kernel.outer.size(),
                       kernel.inner.size(),           kernel.stores.size(),   kernel.limits.size()};
     Nodes roots = kernel.axes();
     for (const Store& store : kernel.stores) roots.append({store.target, store.value});
@@ -14702,6 +14753,7 @@ TINYGRAD_END_COLD
 
 // Attention by tiles of queries, with a query in each lane. Scores lie in scratch memory as (key, query), so a softmax
 // runs down its columns and never joins lanes, and keys and values are read one element at a time, as they lie.
+// Where the products take bfloat16 in pairs, each element of their factors is a word of two neighbouring terms.
 
 // ---- tinygrad/compiler/codegen/cpu/attention_writer.hpp ----
 
@@ -15265,6 +15317,16 @@ inline Node legal_extreme(Op op, Node a, Node b) {
   return select(take_b, b, a);
 }
 
+inline Node legal_word(Node word) {
+  const int bytes = bytes_of(word[0].dtype());
+  Node bits;
+  for (int i = 0; i < word->operands.size(); ++i) {
+    const Node field = cast(bitcast(word[i], integer_of(bytes, false)), DType::u32);
+    bits = i == 0 ? field : bits | (field << (8 * bytes * i));
+  }
+  return bitcast(bits, word.dtype());
+}
+
 inline Node legal_form(Node x);
 
 inline Node legal_logaddexp(Node a, Node b) {
@@ -15283,6 +15345,7 @@ inline Node legal_form(Node x) {
   const bool single = x.dtype() == DType::f32;
   switch (x->op) {
     case Op::cast: return legal_cast(x[0], x.dtype());
+    case Op::word: return legal_word(x);
     case Op::recompute: return x[0];
     case Op::abs: return magnitude(x[0]);
     case Op::exp: return single ? exp_f32(x[0]) : x;
@@ -15615,6 +15678,50 @@ inline Node add_scratch(LoopProgram& program, Graph& graph, DType dtype, i64 ele
 }  // namespace tinygrad::detail
 TINYGRAD_END_COLD
 
+// ---- tinygrad/ir/words.hpp ----
+
+// Narrow values side by side in words of 32 bits, which is how a CPU's dot products take their factors.
+
+TINYGRAD_BEGIN_COLD
+namespace tinygrad::detail {
+
+/// `x` in the narrower type that it was cast from, or else as it is.
+inline Node before_widening(Node x) {
+  if (x->op == Op::where && is_literal(x[2], 0)) {
+    const Node kept = before_widening(x[1]);
+    return kept->op == Op::load && kept.mask() == x[0] ? kept : select(x[0], kept, 0);
+  }
+  return x->op == Op::cast && bytes_of(x[0].dtype()) < bytes_of(x.dtype()) ? x[0] : x;
+}
+
+inline bool holds_bfloat16(Node x) { return before_widening(x).dtype() == DType::bf16; }
+
+/// How many values `x` holds.
+inline int parts_of(Node x) { return x->op == Op::word ? x->operands.size() : 1; }
+
+/// The axis that counts words of `parts` neighbours along `axis`. It takes the place of `axis`, and its id.
+inline Node word_axis(Node axis, int parts) {
+  return make_axis(axis.graph(), axis_id(axis), ceil_div(extent_of(axis), parts));
+}
+
+/// The values of `part` at neighbours along `axis`, as a word of `dtype` that moves along `word_axis`. Those from
+/// `end` on are zeros, and are not read.
+inline Node words_along(Node axis, Node part, const Operand& end, DType dtype) {
+  const int count = bytes_of(dtype) / bytes_of(part.dtype());
+  Nodes parts;
+  for (int i = 0; i < count; ++i) {
+    const Node place = word_axis(axis, count) * count + i;
+    const Node is_inside = place < end;
+    Rewriter here(axis.graph(), [&](Node node) { return node->op == Op::load ? masked(node, is_inside) : node; });
+    const Node value = here.replace(axis, place)(part);
+    parts.push_back(value->op == Op::load ? value : select(is_inside, value, 0));
+  }
+  return axis.graph().make(Op::word, {dtype}, parts);
+}
+
+}  // namespace tinygrad::detail
+TINYGRAD_END_COLD
+
 TINYGRAD_BEGIN_COLD
 namespace tinygrad::detail {
 
@@ -15623,12 +15730,22 @@ inline constexpr auto sign_bits = static_cast<std::int32_t>(0x80808080);
 
 /// The C library has these for scalars only. Compilers turn those that have an instruction back into vectors.
 inline bool is_lane_by_lane(Node x) {
-  const bool library_function = info(x->op).accepts == Accepts::floats && x->op != Op::fma && x->op != Op::sqrt;
+  const bool has_instruction = x->op == Op::fma || x->op == Op::sqrt || x->op == Op::dot_bfloat16;
+  const bool library_function = info(x->op).accepts == Accepts::floats && !has_instruction;
   return library_function || x->op == Op::rem || (x->op == Op::div && is_integer(x.dtype()));
 }
 
 /// Every lane and every kernel of a CPU goes through this, so that a function gives the same bits in all of them.
-inline Node with_formulas(Node legal) { return Rewriter(legal.graph(), usual::with_formula)(legal); }
+/// The operands of `node` are legal already.
+inline Node legal_for_cpu(Node node) {
+  const Node legal = legal_node(node);
+  if (legal == node) return usual::with_formula(node);
+  Rewriter with_formulas(node.graph(), usual::with_formula);
+  for (const Node operand : node->operands) with_formulas.replace(operand, operand);
+  return with_formulas(legal);
+}
+
+inline Node legalize_for_cpu(Node x) { return Rewriter(x.graph(), legal_for_cpu)(x); }
 
 /// Vectors of `width` lanes, of which the first `count` are in use. The others touch no memory and hold anything.
 class Lanes {
@@ -15643,7 +15760,7 @@ class Lanes {
   [[nodiscard]] Node at_lane(Node x, int lane) const { return count_ == 1 ? x : substitute(x, lane_, lane); }
 
   /// All lanes of `scalar`.
-  Node vector(Node scalar) { return spread(vectorize(with_formulas(legalize_lanes(scalar)))); }
+  Node vector(Node scalar) { return spread(vectorize(legalize_lanes(scalar))); }
 
   /// The same, with `filler` in the unused lanes.
   Node vector(Node scalar, Number filler) {
@@ -15664,7 +15781,7 @@ class Lanes {
     for (const Store& store : stores) {
       if (store.target->op != Op::load) continue;  // Its mask has turned false.
       const bool is_bool = store.value.dtype() == DType::boolean;
-      const Node target = with_formulas(legalize(is_bool ? as_bytes(store.target) : store.target));
+      const Node target = legalize_for_cpu(is_bool ? as_bytes(store.target) : store.target);
       const Node value = vector(is_bool ? cast(store.value, DType::u8) : store.value);
       if (const Node whole = contiguous(target)) {
         writes.push_back({whole, value});
@@ -15680,11 +15797,15 @@ class Lanes {
   [[nodiscard]] Node spread(Node x) const { return x->type.lanes == width_ ? x : pack(x.dtype(), {x}); }
 
  private:
-  /// Whole vectors of halves are left for the renderer to widen, as most processors have an instruction for that.
+  /// Words that lie in memory as they are stay whole, and halves are converted by an instruction where there is one.
   [[nodiscard]] Node legalize_lanes(Node scalar) const {
     return Rewriter(graph_, [this](Node node) {
-      const bool widens = node->op == Op::cast && node[0].dtype() == DType::f16 && node.dtype() == DType::f32;
-      return widens && node[0]->op == Op::load && contiguous(node[0]) ? node : legal_node(node);
+      if (const Node words = node->op == Op::word ? contiguous_words(node) : Node()) return extract(words, lane_);
+      const Node legal = legal_for_cpu(node);
+      const auto converts = [&](DType from, DType to) { return node[0].dtype() == from && node.dtype() == to; };
+      if (node->op == Op::cast && (converts(DType::f16, DType::f32) || converts(DType::f32, DType::f16)))
+        return graph_.make(Op::convert_half, node->type, {node[0], legal});
+      return legal;
     })(scalar);
   }
 
@@ -15711,6 +15832,39 @@ class Lanes {
                        {access.buffer(), at_lane(access.address(), 0), access.mask()}, {count_});
   }
 
+  /// The same for words, if the parts of all lanes are neighbours.
+  [[nodiscard]] Node contiguous_words(Node word) const {
+    const Node first = word[0];
+    const int parts = parts_of(word);
+    if (count_ == 1 || first->op != Op::load || stride_along(first.address(), lane_) != parts) return {};
+    for (int i = 0; i < parts; ++i) {
+      if (depends_on(first.mask(), lane_) || word[i] != load(first.buffer(), first.address() + i, first.mask()))
+        return {};
+    }
+    const Node all = graph_.make(Op::load, {first.dtype(), parts * width_},
+                                 {first.buffer(), at_lane(first.address(), 0), first.mask()}, {i64{parts} * count_});
+    return graph_.make(Op::bitcast, {word.dtype(), width_}, {all});
+  }
+
+  /// Lanes that run backward or skip every other element are picked from the vectors at the two ends of their span.
+  [[nodiscard]] Node loaded(Node access) const {
+    if (const Node whole = contiguous(access)) return whole;
+    const i64 stride = stride_along(access.address(), lane_).value_or(0);
+    const i64 span = std::abs(stride) * (count_ - 1) + 1;
+    if (span < width_ || span > 2 * width_ || depends_on(access.mask(), lane_)) return lane_by_lane(access);
+    const Node lowest = at_lane(access.address(), stride > 0 ? 0 : count_ - 1);
+    const Type type{access.dtype(), width_};
+    Nodes ends;
+    for (const i64 start : {i64{0}, span - width_})
+      ends.push_back(graph_.make(Op::load, type, {access.buffer(), lowest + start, access.mask()}, {width_}));
+    Attributes places(width_);
+    for (int lane = 0; lane < count_; ++lane) {
+      const i64 place = stride * (stride > 0 ? lane : lane - count_ + 1);
+      places[lane] = place < width_ ? place : place + 2 * width_ - span;
+    }
+    return graph_.make(Op::shuffle, type, ends, places);
+  }
+
   /// An index as a vector of integers.
   [[nodiscard]] Node index_vector(Node index) const {
     const bool small = index->bounds.low > -(i64{1} << 30) && index->bounds.high < i64{1} << 30;
@@ -15731,7 +15885,7 @@ class Lanes {
 
   Node vectorize_varying(Node x) {
     if (x->op == Op::extract) return x[1] == lane_ ? x[0] : lane_by_lane(x);
-    if (x->op == Op::load) return contiguous(x) ? contiguous(x) : lane_by_lane(x);
+    if (x->op == Op::load) return loaded(x);
     if (x[0].dtype() == DType::index) {
       const Node integers = index_vector(x[0]);
       if (x->op == Op::cast) return cast(integers, x.dtype());
@@ -15750,7 +15904,8 @@ class Lanes {
     }
     const bool keeps_scalar_condition = x->op == Op::where;
     for (int i = keeps_scalar_condition ? 1 : 0; i < operands.size(); ++i) operands[i] = spread(operands[i]);
-    if (x->op == Op::or_library) return graph_.make(x->op, {x.dtype(), width_}, std::move(operands), x->attributes);
+    if (info(x->op).family == Family::kernel)
+      return graph_.make(x->op, {x.dtype(), width_}, std::move(operands), x->attributes);
     return rebuild(graph_, x, std::move(operands));
   }
 
@@ -15831,6 +15986,22 @@ inline Node start_tasks(FunctionBuilder& builder, const Kernel& kernel, i64 coun
   return builder.declare({interleaved}, {0, count - 1})[0];
 }
 
+/// The points of `axis` at which no load is in the padding because of that axis alone.
+inline Bounds interior_of(const Kernel& kernel, Node axis) {
+  Bounds interior = axis->bounds;
+  Nodes masks;
+  for (const Node access : kernel.find(Op::load)) masks.push_back(access.mask());
+  for (const Node test : reachable(masks)) {
+    if (test->op != Op::less || test[0].dtype() != DType::index) continue;
+    const Sum difference(test[0]);
+    if (difference.terms.size() != 1 || difference.terms[0].atom != axis) continue;
+    const i64 factor = difference.terms[0].factor;
+    if (factor > 0) interior.high = std::min(interior.high, (-difference.constant - 1) / factor);
+    if (factor < 0) interior.low = std::max(interior.low, difference.constant / -factor + 1);
+  }
+  return interior;
+}
+
 /// One vector's worth of points.
 struct LaneGroup {
   Point point;
@@ -15851,7 +16022,8 @@ struct AxisPiece {
   i64 length;
   int width;
   int vectors;
-  Node end = {};  ///< of the points that are needed, if that is not all
+  Node end = {};                   ///< of the points that are needed, if that is not all
+  Optional<Bounds> interior = {};  ///< gets code of its own, whose bounds decide the masks
 
   /// The axis, counted from the start of the piece.
   [[nodiscard]] Node offset() const { return axis - piece * length; }
@@ -15872,7 +16044,19 @@ struct AxisPiece {
     if (extent >= step) {
       const FunctionBuilder::Nest nest(builder);
       const Node groups = minimum((needed + (step - 1)) / step, extent / step);
-      body(groups_from(builder.loop_piece(piece, ceil_div(length, step), groups) * step, step));
+      const Node group = builder.loop_piece(piece, ceil_div(length, step), groups);
+      const Bounds inner = interior ? Bounds{ceil_div(interior->low, step), (interior->high + 1) / step - 1} : Bounds();
+      const i64 inner_count = inner.high - inner.low + 1;
+      if (interior && width > 1 && inner_count < extent / step && 2 * inner_count >= extent / step) {
+        const Node is_inner = (group >= inner.low) & (group <= inner.high);
+        {
+          const FunctionBuilder::Nest inside(builder);
+          builder.when(is_inner);
+          body(groups_from(builder.declare({group}, inner)[0] * step, step));
+        }
+        builder.when(~is_inner);
+      }
+      body(groups_from(group * step, step));
     }
     if (extent % step != 0) {
       const FunctionBuilder::Nest nest(builder);
@@ -15897,13 +16081,15 @@ namespace tinygrad::detail {
 
 /// The defaults are scalar loops.
 struct AttentionTiling {
-  int width = 1;         ///< lanes in a vector
-  int vectors = 1;       ///< across a tile
-  int rows = 1;          ///< of a tile of sums in registers
-  i64 query_tiles = 1;   ///< in a block of queries
-  i64 key_block = 16;    ///< a multiple of `rows`
-  bool by_rows = false;  ///< each query goes alone, with vectors along its channels
+  int width = 1;          ///< lanes in a vector
+  int vectors = 1;        ///< across a tile
+  int rows = 1;           ///< of a tile of sums in registers
+  i64 query_tiles = 1;    ///< in a block of queries
+  i64 key_block = 16;     ///< a multiple of `rows`
+  bool by_rows = false;   ///< each query goes alone, with vectors along its channels
+  bool in_pairs = false;  ///< each step of a product takes a word of two bfloat16
 
+  [[nodiscard]] int step_length() const { return in_pairs ? 2 : 1; }
   [[nodiscard]] i64 tile_queries() const { return i64{width} * vectors; }
   [[nodiscard]] i64 query_block() const { return query_tiles * tile_queries(); }
 };
@@ -15920,6 +16106,12 @@ inline AttentionTiling choose_attention_tiling(const Kernel& kernel, const Targe
   const i64 usual_queries = std::min<i64>(target.l2_bytes / 256, gives_gradients(kernel) ? 128 : 256);
   tiling.query_tiles = even_piece(ceil_div(queries, tiling.tile_queries()), usual_queries / tiling.tile_queries());
   tiling.by_rows = !gives_gradients(kernel) && 2 * queries < tiling.width;
+  const auto is_narrow = [&](int operand) { return holds_bfloat16(attention[operand]); };
+  const auto has_two_words = [](Node axis) { return extent_of(axis) > 2; };
+  tiling.in_pairs =
+      target.multiplies_bfloat16() && !tiling.by_rows && is_narrow(AttentionOperand::queries) &&
+      is_narrow(AttentionOperand::keys) && is_narrow(AttentionOperand::values) &&
+      all_of(Nodes{attention.query, attention.key, attention.channel, attention.value_channel}, has_two_words);
   return tiling;
 }
 
@@ -15950,7 +16142,12 @@ class AttentionWriter {
   [[nodiscard]] Lanes lanes(i64 count) const { return {graph_, tiling_.width, count}; }
   [[nodiscard]] Node lane() const { return lanes(tiling_.width).lane(); }
   [[nodiscard]] i64 in_whole_vectors(Node axis) const { return round_up(extent_of(axis), tiling_.width); }
-  [[nodiscard]] Node scaled_queries() const { return attention_[Operand::queries] * attention_[Operand::scale]; }
+
+  // Scaled queries would not fit bfloat16. In pairs it is their products that are scaled.
+  [[nodiscard]] Node scaled_queries() const {
+    return attention_[Operand::queries] * (tiling_.in_pairs ? real(1) : attention_[Operand::scale]);
+  }
+  [[nodiscard]] Node remaining_scale() const { return tiling_.in_pairs ? attention_[Operand::scale] : real(1); }
 
   /// This task's point, with values for two of the inner axes.
   [[nodiscard]] Point at(Node axis, Node value, Node other_axis, Node other_value) const {
@@ -16036,7 +16233,7 @@ class AttentionWriter {
     const Node end = builder_.declare({builder_.index(0)}, {0, extent_of(attention_.key)})[0];
     const FunctionBuilder::Nest nest(builder_);
     const Node key = builder_.loop(builder_.index(0), attention_.key_count);
-    const Node is_hidden = with_formulas(legalize(equal(bias_at(builder_.index(0), key), -infinity)));
+    const Node is_hidden = legalize_for_cpu(equal(bias_at(builder_.index(0), key), -infinity));
     builder_.assign({end}, {select(is_hidden, end, key + 1)});
     return end;
   }
@@ -16070,12 +16267,77 @@ class AttentionTiles : protected AttentionWriter {
     FunctionRef<Store(Node, Node, Node)> finish;
   };
 
+  /// A block of rows of `source` in scratch, as the factor of a product that sums along `depth`, one of its two axes.
+  struct Rows {
+    Node source;
+    Node row_axis;
+    Node channel_axis;
+    Node depth;
+    Node buffer;
+  };
+
   AttentionTiles(const Kernel& kernel, const AttentionTiling& tiling, LoopProgram& program)
       : AttentionWriter(kernel, tiling, program),
         turned_queries_(scratch(tiling.query_block() * extent_of(attention_.channel))),
-        keys_(scratch(tiling.key_block * in_whole_vectors(attention_.channel))),
-        values_(scratch(tiling.key_block * in_whole_vectors(attention_.value_channel))),
         biases_(has_mask() ? scratch(tiling.key_block * tiling.tile_queries()) : Node()) {}
+
+  /// The axis that counts a product's steps along `axis`.
+  [[nodiscard]] Node steps_along(Node axis) const { return tiling_.in_pairs ? word_axis(axis, 2) : axis; }
+  [[nodiscard]] Node steps_for(Node count) const {
+    return (count + (tiling_.step_length() - 1)) / tiling_.step_length();
+  }
+
+  /// What those steps take of `source`, up to `end`.
+  [[nodiscard]] Node factor_along(Node axis, Node source, const detail::Operand& end) const {
+    return tiling_.in_pairs ? words_along(axis, cast(before_widening(source), DType::bf16), end, DType::f32) : source;
+  }
+
+  /// Room for `count` rows.
+  Rows add_rows(Node source, Node row_axis, Node channel_axis, Node depth, i64 count) {
+    return {source, row_axis, channel_axis, depth, scratch(count * in_whole_vectors(channel_axis))};
+  }
+
+  /// The rows of the keys or the values, which `loop_over_keys` copies.
+  Rows add_key_rows(int operand, Node depth) {
+    const Node source = attention_[operand];
+    const Node channel_axis = operand == Operand::keys ? attention_.channel : attention_.value_channel;
+    for (const Rows& rows : key_rows_) {
+      if (rows.source == source && rows.channel_axis == channel_axis && !tiling_.in_pairs) return rows;
+    }
+    return key_rows_.push_back(add_rows(source, attention_.key, channel_axis, depth, tiling_.key_block));
+  }
+
+  void copy_in(const Rows& rows, const Block& block) {
+    if (rows.depth == rows.row_axis) {
+      copy_rows(rows.buffer, factor_along(rows.depth, rows.source, block.first + block.count), steps_along(rows.depth),
+                rows.channel_axis, block.first / tiling_.step_length(), steps_for(block.count));
+    } else {
+      copy_rows(rows.buffer, factor_along(rows.depth, rows.source, extent_of(rows.depth)), rows.row_axis,
+                steps_along(rows.depth), block.first, block.count);
+    }
+  }
+
+  /// The coordinate along the depth counts steps.
+  [[nodiscard]] Node element_of(const Rows& rows, Node row, Node channel) const {
+    const Node channels = rows.depth == rows.row_axis ? rows.channel_axis : steps_along(rows.depth);
+    return load(rows.buffer, row * in_whole_vectors(channels) + channel);
+  }
+
+  /// Two floats as one step takes them. The second counts only if `has_second`.
+  [[nodiscard]] Node pair_of(Node first, Node second, Node has_second) const {
+    const Nodes parts{cast(first, DType::bf16), cast(select(has_second, second, 0), DType::bf16)};
+    return graph_.make(Op::word, {DType::f32}, parts);
+  }
+
+  /// Puts the pairs of a tile's first `count` rows `from(key, column)` at `to(step, column)`.
+  void pair_up_keys(Element to, Element from, Node count) {
+    const FunctionBuilder::Nest nest(builder_);
+    const Node step = builder_.loop(builder_.index(0), steps_for(count));
+    const Node key = step * 2;
+    write_columns([&](int /*vector*/, Node column) {
+      return Vector<Store>{{to(step, column), pair_of(from(key, column), from(key + 1, column), key + 1 < count)}};
+    });
+  }
 
   [[nodiscard]] Block query_block(Node number) const {
     const Node first = number * tiling_.query_block();
@@ -16088,21 +16350,13 @@ class AttentionTiles : protected AttentionWriter {
     return builder_.loop(builder_.index(0), (queries.count + (side - 1)) / side) * side;
   }
 
-  /// Opens a loop over the blocks of keys in [begin, end), and copies each with its values.
+  /// Opens a loop over the blocks of keys in [begin, end), and copies the rows of each.
   Block loop_over_keys(Node begin, Node end) {
     const i64 size = tiling_.key_block;
     const Node first = begin + builder_.loop(builder_.index(0), (end - begin + (size - 1)) / size) * size;
     const Block block{first, minimum(end - first, size)};
-    copy_rows(keys_, attention_[Operand::keys], attention_.key, attention_.channel, block.first, block.count);
-    copy_rows(values_, attention_[Operand::values], attention_.key, attention_.value_channel, block.first, block.count);
+    for (const Rows& rows : key_rows_) copy_in(rows, block);
     return block;
-  }
-
-  [[nodiscard]] Node key_element(Node key, Node channel) const {
-    return load(keys_, key * in_whole_vectors(attention_.channel) + channel);
-  }
-  [[nodiscard]] Node value_element(Node key, Node channel) const {
-    return load(values_, key * in_whole_vectors(attention_.value_channel) + channel);
   }
 
   /// In a buffer that has `depth` rows for each tile of queries.
@@ -16158,6 +16412,11 @@ class AttentionTiles : protected AttentionWriter {
     });
   }
 
+  /// The same for a factor of `multiply_along_channels`.
+  void turn_factor_in(Node buffer, Node source, Node channel_axis, const Block& queries) {
+    turn_in(buffer, factor_along(channel_axis, source, extent_of(channel_axis)), steps_along(channel_axis), queries);
+  }
+
   /// The other way: stores `value(channel, query)` to `target`.
   void turn_out(Node target, Node channel_axis, const Block& queries, Element value) {
     const FunctionBuilder::Nest nest(builder_);
@@ -16187,7 +16446,8 @@ class AttentionTiles : protected AttentionWriter {
 
   /// `product` as the score of a key of the block, for a column of the tile from query `first` on.
   [[nodiscard]] Node score_of(Node product, Node first, Node column, const Block& keys, Node key) const {
-    return masked_score(product, biases_ ? bias_place(key, column) : Node(), first + column, keys.first + key);
+    return masked_score(product * remaining_scale(), biases_ ? bias_place(key, column) : Node(), first + column,
+                        keys.first + key);
   }
 
   /// One tile of sums in registers.
@@ -16200,9 +16460,10 @@ class AttentionTiles : protected AttentionWriter {
       const FunctionBuilder::Nest nest(builder_);
       const Node step = product.steps();
       Nodes updated;
-      for (int i = 0; i < sums.size(); ++i)
-        updated.push_back(
-            whole.vector(fused(product.left(row_of(i), step), product.right(step, column_at(i)), in_lane(sums[i]))));
+      for (int i = 0; i < sums.size(); ++i) {
+        const Nodes operands{product.left(row_of(i), step), product.right(step, column_at(i)), in_lane(sums[i])};
+        updated.push_back(whole.vector(apply(tiling_.in_pairs ? Op::dot_bfloat16 : Op::fma, operands)));
+      }
       builder_.assign(sums, updated);
     }
     Vector<Store> stores;
@@ -16215,11 +16476,12 @@ class AttentionTiles : protected AttentionWriter {
     return builder_.loop(builder_.index(0), (count + (tiling_.rows - 1)) / tiling_.rows) * tiling_.rows;
   }
 
-  /// Stores at `place(key, column)` the sum over the channels of `rows(key, channel)` times the tile of `buffer`.
-  void multiply_along_channels(Element place, Element rows, Node count, Node buffer, Node channel_axis, Node tile) {
-    const i64 depth = extent_of(channel_axis);
+  /// Stores at `place(key, column)` the sum over the channels of `count` of the `rows` times the tile of `buffer`.
+  void multiply_along_channels(Element place, const Rows& rows, Node count, Node buffer, Node tile) {
+    const i64 depth = extent_of(steps_along(rows.channel_axis));
     const FunctionBuilder::Nest nest(builder_);
-    multiply({[&] { return builder_.loop(depth, unroll); }, rows,
+    multiply({[&] { return builder_.loop(depth, unroll); },
+              [&](Node key, Node channel) { return element_of(rows, key, channel); },
               [&](Node channel, Node column) { return turned(buffer, depth, channel, tile + column); },
               [&](Node key, Node column, Node sum) {
                 return Store{place(key, column), sum};
@@ -16277,8 +16539,7 @@ class AttentionTiles : protected AttentionWriter {
     return graph_.make(Op::to_index, {DType::index}, {across_lanes(Op::max, furthest)}, {tiling_.key_block + 1});
   }
 
-  Node keys_;
-  Node values_;
+  Vector<Rows> key_rows_;
   Node biases_;
 };
 
@@ -16295,16 +16556,20 @@ class AttentionBackward : AttentionTiles {
         query_target_(target_of(kernel, AttentionResult::query_gradient)),
         key_range_(round_up(std::min(extent_of(attention_.key), query_target_ ? INT64_MAX : 4 * tiling.key_block),
                             tiling.key_block)),
+        keys_(add_key_rows(Operand::keys, attention_.channel)),
+        values_(add_key_rows(Operand::values, attention_.value_channel)),
+        keys_for_slopes_(query_target_ ? add_key_rows(Operand::keys, attention_.key) : Rows()),
         turned_dy_(scratch(tiling.query_block() * extent_of(attention_.value_channel))),
         weights_(scratch(tiling.query_block() * tiling.key_block)),
         slopes_(scratch(tiling.query_block() * tiling.key_block)),
+        paired_slopes_(query_target_ && tiling.in_pairs ? scratch(tiling.tile_queries() * tiling.key_block) : Node()),
         peaks_(scratch(tiling.query_block())),
         reciprocals_(scratch(tiling.query_block())),
         mean_slopes_(scratch(tiling.query_block())),
         query_sums_(query_target_ ? scratch(tiling.query_block() * extent_of(attention_.channel)) : Node()) {
-    add_key_gradient(AttentionResult::key_gradient, slopes_, scaled_queries(), attention_.channel);
+    add_key_gradient(AttentionResult::key_gradient, slopes_, scaled_queries(), attention_.channel, remaining_scale());
     add_key_gradient(AttentionResult::value_gradient, weights_, attention_[Operand::output_gradient],
-                     attention_.value_channel);
+                     attention_.value_channel, real(1));
   }
 
   void emit() {
@@ -16315,7 +16580,7 @@ class AttentionBackward : AttentionTiles {
     const Block range{first_key, minimum(attention_.key_count - first_key, key_range_)};
     for (const KeyGradient& each : key_gradients_) {
       const Node rows = (range.count + (tiling_.rows - 1)) / tiling_.rows * tiling_.rows;
-      fill(each.sums, rows * in_whole_vectors(each.channel_axis), 0);
+      fill(each.sums, rows * in_whole_vectors(each.rows.channel_axis), 0);
     }
     {
       const FunctionBuilder::Nest nest(builder_);
@@ -16326,22 +16591,20 @@ class AttentionBackward : AttentionTiles {
   }
 
  private:
-  /// That of the keys or of the values: for each key, the sum over the queries of a factor times a row of `source`.
+  /// That of the keys or of the values: for each key, the sum over the queries of a factor times one of the rows.
   struct KeyGradient {
     Node target;
     Node factors;
-    Node source;
-    Node channel_axis;
-    Node rows;  ///< of `source`, for a block of queries
+    Rows rows;  ///< for a block of queries
+    Node scale;
     Node sums;
   };
 
-  void add_key_gradient(AttentionResult result, Node factors, Node source, Node channel_axis) {
+  void add_key_gradient(AttentionResult result, Node factors, Node source, Node channel_axis, Node scale) {
     const Node target = target_of(kernel_, result);
     if (!target) return;
-    const i64 row = in_whole_vectors(channel_axis);
-    key_gradients_.push_back(
-        {target, factors, source, channel_axis, scratch(tiling_.query_block() * row), scratch(key_range_ * row)});
+    const Rows rows = add_rows(source, attention_.query, channel_axis, attention_.query, tiling_.query_block());
+    key_gradients_.push_back({target, factors, rows, scale, scratch(key_range_ * in_whole_vectors(channel_axis))});
   }
 
   [[nodiscard]] Node of_score(Node buffer, Node key, Node query) const {
@@ -16402,20 +16665,17 @@ class AttentionBackward : AttentionTiles {
           {load(peaks_, query), load(reciprocals_, query)},
           {legalize(point(attention_[Operand::peak])), legalize(point(attention_[Operand::reciprocal_total]))});
     }
-    turn_in(turned_dy_, dy, attention_.value_channel, queries);
-    turn_in(turned_queries_, scaled_queries(), attention_.channel, queries);
-    for (const KeyGradient& each : key_gradients_)
-      copy_rows(each.rows, each.source, attention_.query, each.channel_axis, queries.first, queries.count);
+    turn_factor_in(turned_dy_, dy, attention_.value_channel, queries);
+    turn_factor_in(turned_queries_, scaled_queries(), attention_.channel, queries);
+    for (const KeyGradient& each : key_gradients_) copy_in(each.rows, queries);
     if (query_target_) fill(query_sums_, in_whole_tiles(queries) * extent_of(attention_.channel), 0);
   }
 
   void emit_tile(const Block& queries, Node tile, const Block& keys, Node count) {
-    multiply_along_channels([&](Node key, Node column) { return of_score(weights_, key, tile + column); },
-                            [&](Node key, Node channel) { return key_element(key, channel); }, count, turned_queries_,
-                            attention_.channel, tile);
-    multiply_along_channels([&](Node key, Node column) { return of_score(slopes_, key, tile + column); },
-                            [&](Node key, Node channel) { return value_element(key, channel); }, count, turned_dy_,
-                            attention_.value_channel, tile);
+    const auto weights = [&](Node key, Node column) { return of_score(weights_, key, tile + column); };
+    const auto slopes = [&](Node key, Node column) { return of_score(slopes_, key, tile + column); };
+    multiply_along_channels(weights, keys_, count, turned_queries_, tile);
+    multiply_along_channels(slopes, values_, count, turned_dy_, tile);
     {
       const FunctionBuilder::Nest nest(builder_);
       const Node key = builder_.loop(builder_.index(0), count);
@@ -16437,25 +16697,48 @@ class AttentionBackward : AttentionTiles {
     }
     if (!query_target_) return;
     builder_.when(count > 0);
-    multiply_for_channels({[&] { return builder_.loop(builder_.index(0), count, unroll); },
-                           [&](Node channel, Node key) { return key_element(key, channel); },
-                           [&](Node key, Node column) { return of_score(slopes_, key, tile + column); },
-                           [&](Node channel, Node column, Node sum) {
-                             const Node place = query_sum(channel, tile + column);
-                             return Store{place, place + sum};
-                           }},
-                          attention_.channel);
+    const auto factors = [&](Node step, Node column) {
+      return paired_slopes_ ? load(paired_slopes_, step * tiling_.tile_queries() + column) : slopes(step, column);
+    };
+    if (paired_slopes_) pair_up_keys(factors, slopes, count);
+    multiply_for_channels(
+        {[&] { return builder_.loop(builder_.index(0), steps_for(count), unroll); },
+         [&](Node channel, Node step) { return element_of(keys_for_slopes_, step, channel); }, factors,
+         [&](Node channel, Node column, Node sum) {
+           const Node place = query_sum(channel, tile + column);
+           return Store{place, place + sum};
+         }},
+        attention_.channel);
+  }
+
+  /// The pairs of a tile's queries take the first half of each row, for `count` keys and a few more.
+  void pair_up_queries(Node factors, const Block& queries, Node count) {
+    const FunctionBuilder::Nest nest(builder_);
+    const Node tile = loop_over_tiles(queries);
+    const Node first_key = loop_over_key_tiles(count);
+    const Node key = first_key + builder_.loop(tiling_.rows);
+    Lanes pairs = lanes(tiling_.tile_queries() / 2);
+    const Node query = tile + pairs.lane() * 2;
+    const Node pair =
+        pair_of(of_score(factors, key, query), of_score(factors, key, query + 1), query + 1 < queries.count);
+    pairs.store(builder_, {{of_score(factors, key, tile + pairs.lane()), pair}});
   }
 
   /// For `count` keys from `first` on, which counts within the task's range.
   void add_to(const KeyGradient& gradient, const Block& queries, Node first, Node count) {
-    const i64 row = in_whole_vectors(gradient.channel_axis);
+    if (tiling_.in_pairs) pair_up_queries(gradient.factors, queries, count);
+    const i64 row = in_whole_vectors(gradient.rows.channel_axis);
+    const i64 side = tiling_.tile_queries();
+    const i64 tile_steps = side / tiling_.step_length();
     const auto steps = [&] {
       const Node tile = loop_over_tiles(queries);
-      return tile + builder_.loop(builder_.index(0), minimum(queries.count - tile, tiling_.tile_queries()), unroll);
+      const Node step = builder_.loop(builder_.index(0), steps_for(minimum(queries.count - tile, side)), unroll);
+      return tile / tiling_.step_length() + step;
     };
-    const auto factor = [&](Node key, Node query) { return of_score(gradient.factors, key, query); };
-    const auto element = [&](Node query, Node channel) { return load(gradient.rows, query * row + channel); };
+    const auto factor = [&](Node key, Node step) {
+      return of_score(gradient.factors, key, step / tile_steps * side + step % tile_steps);
+    };
+    const auto element = [&](Node step, Node channel) { return element_of(gradient.rows, step, channel); };
     const auto finish = [&](Node key, Node channel, Node sum) {
       const Node place = load(gradient.sums, (first + key) * row + channel);
       return Store{place, place + sum};
@@ -16474,19 +16757,25 @@ class AttentionBackward : AttentionTiles {
   void store(const KeyGradient& gradient, const Block& range) {
     const FunctionBuilder::Nest nest(builder_);
     const Node key = builder_.loop(builder_.index(0), range.count);
-    for_each_vector(gradient.channel_axis, [&](Node start, i64 channels) {
+    const Node channel_axis = gradient.rows.channel_axis;
+    for_each_vector(channel_axis, [&](Node start, i64 channels) {
       Lanes some = lanes(channels);
       const Node channel = start + some.lane();
-      const Node place = at(attention_.key, range.first + key, gradient.channel_axis, channel)(gradient.target);
-      some.store(builder_, {{place, load(gradient.sums, key * in_whole_vectors(gradient.channel_axis) + channel)}});
+      const Node place = at(attention_.key, range.first + key, channel_axis, channel)(gradient.target);
+      some.store(builder_,
+                 {{place, load(gradient.sums, key * in_whole_vectors(channel_axis) + channel) * gradient.scale}});
     });
   }
 
   Node query_target_;
   i64 key_range_;  ///< of a task
+  Rows keys_;
+  Rows values_;
+  Rows keys_for_slopes_;
   Node turned_dy_;
   Node weights_;
-  Node slopes_;  ///< the gradient of the scores
+  Node slopes_;         ///< the gradient of the scores
+  Node paired_slopes_;  ///< of one tile
   Node peaks_;
   Node reciprocals_;
   Node mean_slopes_;  ///< output . dy
@@ -16513,6 +16802,8 @@ class AttentionForward : AttentionTiles {
  public:
   AttentionForward(const Kernel& kernel, const AttentionTiling& tiling, LoopProgram& program)
       : AttentionTiles(kernel, tiling, program),
+        keys_(add_key_rows(Operand::keys, attention_.channel)),
+        values_(add_key_rows(Operand::values, attention_.key)),
         scores_(scratch(tiling.key_block * tiling.tile_queries())),
         sums_(scratch(tiling.query_block() * extent_of(attention_.value_channel))),
         peaks_(scratch(tiling.query_block())),
@@ -16523,7 +16814,7 @@ class AttentionForward : AttentionTiles {
     // Later causal queries see more keys, and long tasks are best started first.
     const Block queries = query_block(start_task(blocks) * -1 + (blocks - 1));
     builder_.when(queries.count > 0);
-    turn_in(turned_queries_, scaled_queries(), attention_.channel, queries);
+    turn_factor_in(turned_queries_, scaled_queries(), attention_.channel, queries);
     fill(sums_, in_whole_tiles(queries) * extent_of(attention_.value_channel), 0);
     fill(peaks_, in_whole_tiles(queries), -infinity);
     fill(totals_, in_whole_tiles(queries), 0);
@@ -16547,9 +16838,8 @@ class AttentionForward : AttentionTiles {
   void attend(const Block& queries, Node tile, const Block& keys) {
     const Node count = visible_keys(queries.first + tile, keys);
     builder_.when(count > 0);
-    multiply_along_channels([&](Node key, Node column) { return score_place(key, column); },
-                            [&](Node key, Node channel) { return key_element(key, channel); }, count, turned_queries_,
-                            attention_.channel, tile);
+    const auto scores = [&](Node key, Node column) { return score_place(key, column); };
+    multiply_along_channels(scores, keys_, count, turned_queries_, tile);
 
     const Nodes peaks = declare_columns([&](Node column) { return load(peaks_, tile + column); });
     for_each_key(count, [&](Node key, int vector, Node column) {
@@ -16574,9 +16864,9 @@ class AttentionForward : AttentionTiles {
                            {total, fused(total, in_lane(decays[vector]), in_lane(totals[vector]))}};
     });
 
-    multiply_for_channels({[&] { return builder_.loop(builder_.index(0), count, unroll); },
-                           [&](Node channel, Node key) { return value_element(key, channel); },
-                           [&](Node key, Node column) { return score_place(key, column); },
+    if (tiling_.in_pairs) pair_up_keys(scores, scores, count);
+    multiply_for_channels({[&] { return builder_.loop(builder_.index(0), steps_for(count), unroll); },
+                           [&](Node channel, Node step) { return element_of(values_, step, channel); }, scores,
                            [&](Node channel, Node column, Node sum) {
                              const Node place = sum_place(channel, tile + column);
                              return Store{place, fused(place, of_column(decays, column), sum)};
@@ -16608,6 +16898,8 @@ class AttentionForward : AttentionTiles {
     store_statistics(queries.first + query, shift_for(load(peaks_, query)), load(totals_, query));
   }
 
+  Rows keys_;
+  Rows values_;
   Node scores_;  ///< and then the weights
   Node sums_;
   Node peaks_;
@@ -16655,7 +16947,7 @@ class AttentionByRows : AttentionWriter {
       const Node element = extract(some.vector(point(attention_[Operand::keys]), 0), lane());
       builder_.assign({sum}, {whole.vector(fused(load(query_, start + lane()), element, extract(sum, lane())))});
     });
-    const Node bias = has_mask() ? with_formulas(legalize(bias_at(query, key))) : Node();
+    const Node bias = has_mask() ? legalize_for_cpu(bias_at(query, key)) : Node();
     const Node score = masked_score(across_lanes(Op::add, sum), bias, query, key);
     builder_.assign({load(scores_, key), peak}, {score, larger(peak, score)});
     return peak;
@@ -16722,13 +17014,13 @@ TINYGRAD_END_COLD
 TINYGRAD_BEGIN_COLD
 namespace tinygrad::detail {
 
-/// The one `reduce` node of a contraction, if it sums a product of floats or of words of small integers.
+/// The one `reduce` node of a contraction, if it sums a product of floats or of words of narrow values.
 inline Node sum_of_products(const Kernel& kernel) {
   if (kernel.form != Form::contraction || kernel.outer.empty()) return {};
   const Nodes sums = kernel.find(Op::reduce);
   if (sums.size() != 1) return {};
   const Node term = sums[0][0];
-  return (term->op == Op::mul && is_float(term.dtype())) || is_integer_dot(term->op) ? sums[0] : Node();
+  return (term->op == Op::mul && is_float(term.dtype())) || is_dot(term->op) ? sums[0] : Node();
 }
 
 /// Such an operand, as quantised weights are, is packed only a block at a time.
@@ -16738,6 +17030,13 @@ inline bool is_recomputed(Node operand) { return !find_in(operand, Op::recompute
 TINYGRAD_OUTLINE inline bool lies_along(Node operand, Node axis) {
   const Node leader = leading_load(find_in(operand, Op::load), 0);
   return leader && stride_along(leader.address(), axis) == 1 && !depends_on(leader.mask(), axis);
+}
+
+/// The same, or each step along `run` takes a word of neighbours.
+inline bool runs_along(Node operand, Node run) {
+  const Node leader = leading_load(find_in(operand, Op::load), 0);
+  const bool takes_words = leader && stride_along(leader.address(), run) == parts_of(operand);
+  return lies_along(operand, run) || (takes_words && !depends_on(leader.mask(), run));
 }
 
 /// A contraction as a batch of matrix products: `sum[g, m, n]` adds `a[g, m, k] * b[g, k, n]` over the inner axes.
@@ -16823,7 +17122,7 @@ inline Kernel with_compact_rows(Kernel kernel) {
   const Matmul matmul = as_matmul(kernel).value();
   const Nodes& axes = matmul.m;
   const bool has_gaps = kernel.is_limited({axes.begin() + 1, axes.end()});
-  if (!has_gaps || !lies_along(matmul.a, kernel.inner.back()) || !Number(volume(axes)).fits(DType::i32)) return kernel;
+  if (!has_gaps || !runs_along(matmul.a, kernel.inner.back()) || !Number(volume(axes)).fits(DType::i32)) return kernel;
 
   Graph& graph = kernel.graph();
   const auto as_index = [&](Node integer, i64 extent) {
@@ -17112,14 +17411,9 @@ struct MatmulTiling {
   }
 };
 
-/// Whether steps along `run` read neighbours in memory: one element each, or the bytes that make up a word.
-inline bool runs_along(Node operand, Node run) {
-  if (lies_along(operand, run)) return true;
-  const Nodes loads = find_in(operand, Op::load);
-  return !loads.empty() && all_of(loads, [&](Node load) {
-    return bytes_of(load.dtype()) == 1 && stride_along(load.address(), run) == loads.size() &&
-           !depends_on(load.mask(), run);
-  });
+/// Whether a packed A keeps each of its rows in one piece, which takes no transposing.
+inline bool packs_by_rows(const Matmul& matmul, Node run) {
+  return runs_along(matmul.a, run) && !lies_along(matmul.a, matmul.m.back());
 }
 
 /// A masked row points at zeros, which needs each row to be one stream under one mask.
@@ -17172,10 +17466,7 @@ inline void choose_tile(MatmulTiling& tiling, const Matmul& matmul, const Target
 /// A tile's rows of A stay in L1 while the block of B streams from L2. Nearby depths differ by under 5%.
 inline void choose_depth(MatmulTiling& tiling, const Kernel& kernel, const Matmul& matmul, const Target& target) {
   const i64 bytes = bytes_of(matmul.operand_type());
-  const bool streams =
-      reads_in_place(matmul, kernel.inner.back(), tiling.columns()) && lies_along(matmul.a, kernel.inner.back());
-  const i64 depth = target.l1_bytes / bytes / (streams ? 14 : 32);
-  tiling.set_depth(kernel, depth);
+  tiling.set_depth(kernel, target.l1_bytes / bytes / (runs_along(matmul.a, kernel.inner.back()) ? 14 : 32));
 }
 
 /// Weighs the ways to cut a product into tasks. Costs are cycles for one step of k, measured on one AVX2 processor;
@@ -17190,10 +17481,13 @@ class TaskChooser {
         steps_(volume(kernel.inner)),
         epilogue_streams_(epilogue_streams(kernel, matmul).size()),
         in_place_(reads_in_place(matmul, kernel.inner.back(), tiling.columns())),
+        by_rows_(packs_by_rows(matmul, kernel.inner.back())),
         invariant_(kernel.packs_b_apart()),
         may_share_a_(!in_place_ && !invariant_ && !is_recomputed(matmul.a)),
         may_share_b_(!is_recomputed(matmul.b)),
-        packing_a_(packing_cycles(matmul.a, matmul.m.back(), kernel.inner.back(), tiling.rows, tiling.width)),
+        packing_a_(by_rows_
+                       ? real(tiling.rows * (3 + work_of(reachable({matmul.a})))) / (2 * tiling.width)
+                       : packing_cycles(matmul.a, matmul.m.back(), kernel.inner.back(), tiling.rows, tiling.width)),
         packing_b_(packing_cycles(matmul.b, matmul.n.back(), kernel.inner.back(), tiling.columns(), tiling.width)),
         cache_elements_(target.l2_bytes / bytes_of(matmul.operand_type())),
         waiting_threads_(std::max(target.compute_units - 1, 1)) {}
@@ -17204,7 +17498,8 @@ class TaskChooser {
       for (const i64 columns : even_pieces(column_tiles_)) {
         candidate.task_row_tiles = rows;
         candidate.task_column_tiles = columns;
-        candidate.packed_row_tiles = in_place_ ? 0 : even_piece(rows, MatmulTiling::usual_packed_row_tiles);
+        candidate.packed_row_tiles =
+            in_place_ ? 0 : even_piece(rows, by_rows_ ? 1 : MatmulTiling::usual_packed_row_tiles);
         for (const int sharing : {0, 1, 2, 3}) {
           candidate.shares_a = sharing >= 2;
           candidate.shares_b = sharing % 2 == 1;
@@ -17287,6 +17582,7 @@ class TaskChooser {
   i64 steps_;
   i64 epilogue_streams_;
   bool in_place_;
+  bool by_rows_;
   bool invariant_;
   bool may_share_a_;
   bool may_share_b_;
@@ -17350,6 +17646,15 @@ inline NestTiling choose_nest_tiling(const Kernel& kernel, const Target& target)
   if (tiling.along_inner || !kernel.outer.empty()) tiling.width = lanes_for(kernel, target);
   const int sums = kernel.find(Op::reduce).size();
   const int work = work_of(kernel.nodes());
+  // Along an axis that must go in order and lies along memory, vectors across it would be filled lane by lane.
+  // That pays only for much work, or where scalars would branch.
+  constexpr int light_work = 24;
+  const auto compares = [](Node scan) { return combiner_of(scan) == Op::max || combiner_of(scan) == Op::min; };
+  if (!in_any_order && !any_of(kernel.find(Op::scan), compares) && !kernel.inner.empty() && runs_along_inner(kernel) &&
+      work <= light_work) {
+    tiling.width = 1;
+    tiling.vectors = kernel.form == Form::scan && !kernel.outer.empty() ? 2 : 1;
+  }
   const bool is_large = volume(kernel.axes()) >= 4096 && tiling.width > 1;
   if (is_large && work > 16 && work <= 100 && kernel.stores.size() <= 8) tiling.vectors = sums > 0 && sums <= 2 ? 4 : 2;
   if (sums > 0 && work <= 16) tiling.vectors = sums > 2 ? 2 : 4;
@@ -17424,6 +17729,7 @@ class NestTiler {
       axis_piece = {axes.back(), builder_.index(0), extent_of(axes.back()), outer_width(), outer_vectors()};
     }
     axis_piece.end = kernel_.end_of(axes.back());
+    axis_piece.interior = interior_of(kernel_, axes.back());
     if (tiling_.sweep_rows > 0) return emit_sweeps(point, axis_piece);
     axis_piece.for_each(builder_, point, [this](const LaneGroups& lane_groups) { emit_rows(lane_groups); });
   }
@@ -17600,7 +17906,8 @@ class NestTiler {
     {
       const FunctionBuilder::Nest nest(builder_);
       const Point point = row.point.with_live_loops(builder_, kernel_, all_but_last(kernel_.inner));
-      const AxisPiece whole{axis, builder_.index(0), extent_of(axis), tiling_.width, vectors, kernel_.end_of(axis)};
+      const AxisPiece whole{axis,    builder_.index(0),    extent_of(axis),           tiling_.width,
+                            vectors, kernel_.end_of(axis), interior_of(kernel_, axis)};
       whole.for_each(builder_, point, [&](const LaneGroups& lane_groups) {
         for (int i = 0; prefetches && i < lane_groups.size(); i += 2)
           emit_prefetch(lane_groups[i], [&](Node access) { return wanted_next(access); });
@@ -17677,8 +17984,14 @@ class KBlocks {
   }
 
   [[nodiscard]] Point at(const Point& point, Node segment, Node step) const {
-    return point.with_flat(runs_, segment / pieces_).with(run_, segment % pieces_ * tiling_.segment_length + step);
+    return at(point, segment).with(run_, segment % pieces_ * tiling_.segment_length + step);
   }
+
+  /// The run of a segment in vectors, and the point that it starts from.
+  [[nodiscard]] AxisPiece vectors_of(Node segment) const {
+    return {run_, segment % pieces_, tiling_.segment_length, tiling_.width, 1, kernel_.end_of(run_)};
+  }
+  [[nodiscard]] Point at(const Point& point, Node segment) const { return point.with_flat(runs_, segment / pieces_); }
 
  private:
   const Kernel& kernel_;
@@ -17696,6 +18009,7 @@ struct Panels {
   Node buffer = {};
   i64 start = 0;              ///< in the buffer
   bool pads_vectors = false;  ///< tiles read whole vectors, so a short one is filled with zeros
+  bool by_rows = false;       ///< a panel holds all the steps of one position, and then those of the next
 
   [[nodiscard]] i64 count() const { return ceil_div(volume(axes), side); }
 };
@@ -17712,6 +18026,7 @@ class Packer {
     first_ = first;
     end_ = end;
     base_ = base;
+    if (panels_.by_rows) return emit_rows();
     const bool transposes =
         !lies_along(panels_.value, panels_.axes.back()) && runs_along(panels_.value, k_blocks_.run());
     if (transposes && tiling_.segment_length >= tiling_.width) return emit_transposing();
@@ -17755,17 +18070,26 @@ class Packer {
     }
   }
 
+  void emit_rows() {
+    const FunctionBuilder::Nest nest(builder_);
+    const Node row = builder_.loop(first_ * panels_.side, minimum(end_ * panels_.side, volume(panels_.axes)));
+    const Node segment = k_blocks_.loop(builder_, block_);
+    const AxisPiece steps = k_blocks_.vectors_of(segment);
+    const Node start = base_ + (row - first_ * panels_.side) * tiling_.depth() + k_blocks_.start(segment, block_);
+    steps.store(builder_, k_blocks_.at(batch_.with_flat(panels_.axes, row), segment),
+                {{load(panels_.buffer, start + steps.offset()), panels_.value}});
+  }
+
   /// A few source rows at a time, so that reads run along memory while a panel's coordinates are worked out once.
   void emit_copying() {
     constexpr i64 source_rows = 8;
-    constexpr int unroll = 4;
     const i64 group = even_piece(tiling_.segment_length, source_rows);
     const FunctionBuilder::Nest nest(builder_);
     const Node segment = k_blocks_.loop(builder_, block_);
     const Node start = builder_.loop(ceil_div(tiling_.segment_length, group)) * group;
     for_each_panel([&](Node panel, i64 filled) {
       copy_step(panel, filled, segment,
-                builder_.loop(start, minimum(start + group, k_blocks_.length(batch_, segment)), unroll));
+                builder_.loop(start, minimum(start + group, k_blocks_.length(batch_, segment))));
     });
   }
 
@@ -17840,6 +18164,13 @@ class ProductStep {
     return tile.batch.with_flat(matmul_.m, tile.row * tiling_.rows + row);
   }
 
+  /// A short tile at the end of a long side does too little of the work to repay the time for compiling it unrolled.
+  [[nodiscard]] bool is_rare(const Tile& tile) const {
+    constexpr i64 many_tiles = 6;
+    return (tile.rows < tiling_.rows && volume(matmul_.m) > many_tiles * tiling_.rows) ||
+           (tile.columns < tiling_.columns() && volume(matmul_.n) > many_tiles * tiling_.columns());
+  }
+
   /// Variables that start at zero: the vectors of the first row, then those of the second, and so on.
   Nodes declare_sums(FunctionBuilder& builder, const Tile& tile) const {
     return builder.declare(Nodes(tile.rows * vectors_of(tile), zero_vector(builder)));
@@ -17856,7 +18187,9 @@ class ProductStep {
 
  private:
   /// A compiler would regroup the plain additions of unrolled steps, and run out of registers.
-  [[nodiscard]] int unroll() const { return matmul_.sum[0]->op == Op::dot_shorts ? 1 : 4; }
+  [[nodiscard]] int unroll(const Tile& tile) const {
+    return matmul_.sum[0]->op == Op::dot_shorts || is_rare(tile) ? 1 : 4;
+  }
 
   /// What the body of the loop over k sees.
   struct Iteration {
@@ -17894,10 +18227,12 @@ class ProductStep {
   Iteration loop_over_packed_a(FunctionBuilder& builder, const Tile& tile) const {
     const Node segment = k_blocks_.is_limited() ? k_blocks_.loop(builder, tile.block) : Node();
     const Node steps = segment ? k_blocks_.length(tile.batch, segment) : k_blocks_.block_length(tile.block);
-    Node step = builder.loop(builder.index(0), steps, unroll());
+    Node step = builder.loop(builder.index(0), steps, unroll(tile));
     if (segment) step = step + k_blocks_.start(segment, tile.block);
     Nodes a;
-    for (i64 row = 0; row < tile.rows; ++row) a.push_back(load(packed_a_, tile.a_panel + step * tiling_.rows + row));
+    const bool by_rows = packs_by_rows(matmul_, k_blocks_.run());
+    for (i64 row = 0; row < tile.rows; ++row)
+      a.push_back(load(packed_a_, tile.a_panel + (by_rows ? step + row * tiling_.depth() : step * tiling_.rows + row)));
     return {step, a};
   }
 
@@ -17907,7 +18242,7 @@ class ProductStep {
                            : builder.declare_array(matmul_.operand_type(), tiling_.segment_length, Space::zeros);
     const Node segment = k_blocks_.loop(builder, tile.block);
     const Nodes pointers = declare_rows(builder, tile, segment, zeros);
-    const Node step = builder.loop(builder.index(0), k_blocks_.length(tile.batch, segment), unroll());
+    const Node step = builder.loop(builder.index(0), k_blocks_.length(tile.batch, segment), unroll(tile));
     const i64 stride = stride_along(matmul_.a.address(), k_blocks_.run()).value();
     Nodes a;
     for (const Node pointer : pointers) a.push_back(load(pointer, step * stride));
@@ -18041,7 +18376,7 @@ class TileWriter {
     whole.store(builder, spilled(sums, array, builder.index(0), whole));
 
     const bool light = work_of(kernel_.nodes()) - work_of(reachable({matmul_.sum})) <= most_unrolled_work;
-    const Node row = builder.loop(tile.rows, light ? static_cast<int>(tile.rows) : 1);
+    const Node row = builder.loop(tile.rows, light && !step_.is_rare(tile) ? static_cast<int>(tile.rows) : 1);
     for (i64 offset = 0; offset < tile.columns; offset += tiling_.width) {
       Lanes lanes(graph_, tiling_.width, std::min<i64>(tiling_.width, tile.columns - offset));
       const Node sum = load(array, row * (step_.vectors_of(tile) * tiling_.width) + offset + lanes.lane());
@@ -18310,16 +18645,22 @@ class Lookahead {
     if (!access || buffer_bytes(access.buffer()) < tiling.least_fetched_bytes ||
         points > buffer_elements(access.buffer()))
       return;
-    along_run_ = stride_along(access.address(), k_blocks.run()) == 1;
+    along_run_ = runs_along(value, k_blocks.run());
     const bool is_indirect = !find_in(access.address(), Op::to_index).empty();
-    if (!is_indirect && (along_run_ || stride_along(access.address(), axes_.back()) == 1)) access_ = access;
+    if (is_indirect || (!along_run_ && stride_along(access.address(), axes_.back()) != 1)) return;
+    // The parts of a word are neighbours along k, or else come from a row each.
+    const bool spans_rows = value->op == Op::word && !along_run_;
+    for (const Node part : spans_rows ? value->operands : Nodes{access}) {
+      if (const Node source = leading_load(find_in(part, Op::load), 0)) accesses_.push_back(source);
+    }
+    step_bytes_ = bytes_of(access.dtype()) * (along_run_ ? parts_of(value) : 1);
   }
 
   /// Slice number `slice` of `slices`.
   void emit(FunctionBuilder& builder, const OperandBlock& next, Node slice, i64 slices) const {
-    if (!access_) return;
+    if (accesses_.empty()) return;
     constexpr i64 most_lines_at_once = 24;
-    const i64 line = line_bytes / bytes_of(access_.dtype());
+    const i64 line = line_bytes / step_bytes_;
     const i64 rows = along_run_ ? next.count * tiling_.block_segments : tiling_.depth();
     const i64 row_lines = ceil_div(along_run_ ? tiling_.segment_length : next.count, line);
     // The processor follows a long row by itself, where asking for all of it at once would stall.
@@ -18335,14 +18676,17 @@ class Lookahead {
     const Node position = next.first + (along_run_ ? row % per_segment : across);
     const Point point =
         k_blocks_.at(next.batch.with_flat(axes_, position), segment, along_run_ ? across : row % per_segment);
-    builder.prefetch({pointer_into(access_.buffer(), point(access_.address()))}, Fetch::for_later);
+    Nodes places;
+    for (const Node access : accesses_) places.push_back(pointer_into(access.buffer(), point(access.address())));
+    builder.prefetch(places, Fetch::for_later);
   }
 
  private:
   const KBlocks& k_blocks_;
   const MatmulTiling& tiling_;
   Nodes axes_;
-  Node access_;
+  Nodes accesses_;
+  int step_bytes_ = 1;      ///< along memory
   bool along_run_ = false;  ///< memory runs along k rather than along the positions
 };
 
@@ -18366,6 +18710,7 @@ class MatmulTiler {
         b_(panels_of(matmul.b, matmul.n, tiling.columns(), tiling.shares_b, tiling.task_column_tiles)),
         row_pieces_(ceil_div(a_.count(), tiling.task_row_tiles)),
         column_pieces_(ceil_div(b_.count(), tiling.task_column_tiles)) {
+    a_.by_rows = packs_by_rows(matmul, k_blocks_.run());
     b_.pads_vectors = true;
     if (workspace_elements_ > 0) {
       const Node workspace = add_workspace(program, graph_, matmul.operand_type(), workspace_elements_);
@@ -18596,7 +18941,8 @@ TINYGRAD_END_COLD
 
 // ---- tinygrad/compiler/codegen/cpu/sort.hpp ----
 
-// The CPU tiling of a sort: each task takes rows, and sorts each by a stable, bottom-up merge.
+// The CPU tiling of a sort: each task takes rows, and sorts each by a stable, bottom-up merge. In a short
+// row each key counts those that come before it instead, which takes more steps, but in vectors.
 
 TINYGRAD_BEGIN_COLD
 namespace tinygrad::detail {
@@ -18658,7 +19004,30 @@ inline void emit_last_merge(FunctionBuilder& builder, const SortedRuns& from, co
   write(builder, writes);
 }
 
-inline void emit_sort(const Kernel& kernel, LoopProgram& program) {
+/// Fills `ranks` with the place of each of `keys` along `axis`.
+inline void emit_counting(FunctionBuilder& builder, Node keys, Node ranks, Node axis, int width) {
+  const AxisPiece whole{axis, builder.index(0), extent_of(axis), width, 1};
+  whole.for_each(builder, {}, [&](const LaneGroups& lane_groups) {
+    Lanes lanes(builder.graph(), width, lane_groups[0].count);
+    const Node position = lane_groups[0].point(axis);
+    const Node first = lanes.at_lane(position, 0);
+    const Nodes kept = builder.declare({lanes.vector(load(keys, position)), lanes.vector(constant_like(ranks, 0))});
+    const Node own = extract(kept[0], lanes.lane());
+    const Node rank = extract(kept[1], lanes.lane());
+    // Outside the vector's own stretch, a tie goes the same way in all lanes.
+    const Node ends[] = {builder.index(0), first, first + lane_groups[0].count, builder.index(extent_of(axis))};
+    for (int stretch = 0; stretch < 3; ++stretch) {
+      const FunctionBuilder::Nest nest(builder);
+      const Node other = builder.loop(ends[stretch], ends[stretch + 1]);
+      const Node key = load(keys, other);
+      const Node comes_before[] = {key <= own, (key < own) | (equal(key, own) & (other < position)), key < own};
+      builder.assign({kept[1]}, {lanes.vector(rank + cast(comes_before[stretch], DType::i32))});
+    }
+    lanes.store(builder, {{load(ranks, position), rank}});
+  });
+}
+
+inline void emit_sort(const Kernel& kernel, int width, LoopProgram& program) {
   Graph& graph = kernel.graph();
   const Store& store = kernel.stores[0];
   const Node axis = kernel.inner[0];
@@ -18682,11 +19051,19 @@ inline void emit_sort(const Kernel& kernel, LoopProgram& program) {
     scalar.store(builder, row.with_loops(builder, kernel.inner)(stores));
   };
 
-  for_each_element({{load(runs.keys, axis), key}, {load(runs.positions, axis), cast(axis, DType::i32)}});
-  for (i64 length = 1; length < extent_of(axis); length *= 2) {
-    emit_whole_merges(builder, runs, spare, length);
-    emit_last_merge(builder, runs, spare, length);
-    std::swap(runs, spare);
+  constexpr i64 most_counted_vectors = 16;
+  if (width > 1 && extent_of(axis) <= most_counted_vectors * width) {
+    for_each_element({{load(runs.keys, axis), key}});
+    emit_counting(builder, runs.keys, spare.positions, axis, width);
+    const Node rank = graph.make(Op::to_index, {DType::index}, {load(spare.positions, axis)}, {extent_of(axis)});
+    for_each_element({{load(runs.positions, rank), cast(axis, DType::i32)}});
+  } else {
+    for_each_element({{load(runs.keys, axis), key}, {load(runs.positions, axis), cast(axis, DType::i32)}});
+    for (i64 length = 1; length < extent_of(axis); length *= 2) {
+      emit_whole_merges(builder, runs, spare, length);
+      emit_last_merge(builder, runs, spare, length);
+      std::swap(runs, spare);
+    }
   }
   for_each_element({{store.target, load(runs.positions, axis)}});
   builder.finish(program);
@@ -18733,8 +19110,9 @@ inline int stencil_task_axes(const Kernel& kernel, const Stencil& stencil) {
 inline StencilTiling choose_stencil_tiling(const Kernel& kernel, const Stencil& stencil, const Target& target) {
   constexpr i64 least_task_products = 1 << 17;
   constexpr i64 largest_window = 16;  // A larger one spends its time on products either way.
-  // A tensor that the last cache still holds comes sooner without prefetching.
-  StencilTiling tiling{.width = lanes_for(kernel, target), .least_fetched_bytes = 8 * target.l2_bytes};
+  // A tensor that the last cache still holds comes sooner without prefetching. A band may be part of a larger one.
+  StencilTiling tiling{.width = lanes_for(kernel, target),
+                       .least_fetched_bytes = (kernel.is_band ? 1 : 8) * target.l2_bytes};
   tiling.in_registers = volume(kernel.inner) <= largest_window;
   const i64 channels = extent_of(kernel.outer.back());
   tiling.channels = round_up(even_piece(channels, target.l1_bytes / 200), tiling.width);
@@ -19067,7 +19445,8 @@ inline CpuTiling choose_tiling(const Kernel& kernel, const Target& target) {
     return {.stencil = choose_stencil_tiling(kernel, *stencil, target)};
   if (const Optional<TranspositionTiling> tiling = choose_transposition_tiling(kernel, target))
     return {.transposition = tiling};
-  return {.nest = kernel.form == Form::sort ? NestTiling{} : choose_nest_tiling(kernel, target)};
+  return {.nest = kernel.form == Form::sort ? NestTiling{.width = lanes_for(kernel, target)}
+                                            : choose_nest_tiling(kernel, target)};
 }
 
 inline void emit_attention(const Kernel& kernel, const AttentionTiling& tiling, LoopProgram& program) {
@@ -19079,7 +19458,7 @@ inline void emit_attention(const Kernel& kernel, const AttentionTiling& tiling, 
 inline LoopProgram tile_for_cpu(const Kernel& kernel, const Nodes& arguments, const CpuTiling& tiling) {
   LoopProgram program{arguments, {}, {}};
   if (kernel.form == Form::sort) {
-    emit_sort(kernel, program);
+    emit_sort(kernel, tiling.nest.width, program);
   } else if (kernel.form == Form::attention) {
     emit_attention(kernel, tiling.attention.value_or({}), program);
   } else if (kernel.form == Form::block_product) {
@@ -19114,7 +19493,7 @@ inline std::string describe(const CpuTiling& any) {
   if (const Optional<AttentionTiling>& tiling = any.attention) {
     if (tiling->by_rows) return "a query at a time";
     return text_of("tile ", tiling->rows, "x", tiling->tile_queries(), ", blocks of ", tiling->query_block(),
-                   " queries and ", tiling->key_block, " keys");
+                   " queries and ", tiling->key_block, " keys", tiling->in_pairs ? ", in pairs" : "");
   }
   if (const Optional<BlockTiling>& tiling = any.blocks) {
     return text_of("tile ", tiling->rows, "x", tiling->side(), " in ", tiling->streams, " streams, task ",
@@ -21121,23 +21500,33 @@ inline constexpr Instruction instructions[] = {
     {Op::dot_byte_pairs, 32, "defined(__AVX2__)", "vpmaddubsw %2, %1, %0", "x"},
     {Op::dot_shorts, 64, "defined(__AVX512BW__)", "vpmaddwd %2, %1, %0", "v"},
     {Op::dot_shorts, 32, "defined(__AVX2__)", "vpmaddwd %2, %1, %0", "x"},
+    {Op::dot_bfloat16, 64, "defined(__AVX512BF16__)", "vdpbf16ps %2, %1, %0", "v"},
+    {Op::dot_bfloat16, 16, "defined(__ARM_FEATURE_BF16_VECTOR_ARITHMETIC)", "bfdot %0.4s, %1.8h, %2.8h", "w"},
     {Op::add_shorts, 64, "defined(__AVX512BW__)", "vpaddw %2, %1, %0", "v"},
     {Op::add_shorts, 32, "defined(__AVX2__)", "vpaddw %2, %1, %0", "x"},
 };
 
 /// The parts are the type of the result, the name, the operands' type, the assembly and the constraint.
 inline constexpr std::string_view in_assembly[] = {
-    R"(static inline $0 $1($2 a) { $0 y; __asm__("$3" : "=$4"(y) : "$4"(a)); return y; })",
     R"(static inline $0 $1($2 a, $2 b) { $0 y; __asm__("$3" : "=$4"(y) : "$4"(a), "$4"(b)); return y; })",
     R"(static inline $0 $1($2 a, $2 b, $0 y) { __asm__("$3" : "+$4"(y) : "$4"(a), "$4"(b)); return y; })",
 };
 
-/// Moves the exponent's bias, twice for infinity and NaN. A subnormal gets a leading 1, which is then subtracted.
-inline constexpr std::string_view widening_of_halves =
-    "#define WHERE_EXPONENT(words, x, exponent, bits) ((words)((x & 0x7c00) == exponent) & bits)\n"
-    "#define WIDEN(floats, words, x) (floats)((x & 0x8000) << 16 | (words)((floats)(((x & 0x7fff) << 13) + 0x38000000 "
-    "+ WHERE_EXPONENT(words, x, 0x7c00, 0x38000000) + WHERE_EXPONENT(words, x, 0, 0x800000)) "
-    "- (floats)WHERE_EXPONENT(words, x, 0, 0x38800000)))\n";
+/// Of the vector `a`. The parts are the type of the result, that of `a`, and that of as many shorts.
+struct HalfConversion {
+  int lanes;
+  std::string_view condition;  ///< for the preprocessor
+  std::string_view widening;
+  std::string_view narrowing;  ///< to the nearest, and on a tie to the even one
+};
+
+inline constexpr HalfConversion half_conversions[] = {
+    {16, "defined(__AVX512F__)", "__builtin_ia32_vcvtph2ps512_mask(($2)(a), ($0){0}, -1, 4)",
+     "($0)__builtin_ia32_vcvtps2ph512_mask(a, 0, ($2){0}, -1)"},
+    {8, "defined(__F16C__)", "__builtin_ia32_vcvtph2ps256(($2)(a))", "($0)__builtin_ia32_vcvtps2ph256(a, 0)"},
+    {4, "defined(__aarch64__)", R"(__extension__({ $0 y; __asm__("fcvtl %0.4s, %1.4h" : "=w"(y) : "w"(a)); y; }))",
+     R"(__extension__({ $0 y; __asm__("fcvtn %0.4h, %1.4s" : "=w"(y) : "w"(a)); y; }))"},
+};
 
 /// What the portable forms are made of. They serve scalars and vectors alike.
 inline constexpr std::string_view parts_of_words =
@@ -21147,12 +21536,16 @@ inline constexpr std::string_view parts_of_words =
     "#define SHORTS(low, high) (((low) & 65535) + (high) * 65536)\n"
     "#define BYTE_PAIR(kind, a, b, i) (kind(a, i) * SIGNED_BYTE(b, i) + kind(a, (i + 1)) * SIGNED_BYTE(b, (i + 1)))\n";
 
+/// The parts are the type of the operands, and that of their bits.
 constexpr std::string_view portable_form(Op op) {
   switch (op) {
     case Op::dot_bytes: return "((sum) + BYTE_PAIR(BYTE, a, b, 0) + BYTE_PAIR(BYTE, a, b, 2))";
     case Op::dot_signed_bytes: return "((sum) + BYTE_PAIR(SIGNED_BYTE, a, b, 0) + BYTE_PAIR(SIGNED_BYTE, a, b, 2))";
     case Op::dot_byte_pairs: return "SHORTS(BYTE_PAIR(BYTE, a, b, 0), BYTE_PAIR(BYTE, a, b, 2))";
     case Op::dot_shorts: return "(LOW_SHORT(a) * LOW_SHORT(b) + ((a) >> 16) * ((b) >> 16))";
+    case Op::dot_bfloat16:
+      return "((sum) + ($0)(($1)(a) & 0xffff0000) * ($0)(($1)(b) & 0xffff0000) + "
+             "($0)(($1)(a) << 16) * ($0)(($1)(b) << 16))";
     case Op::add_shorts: return "SHORTS(LOW_SHORT(a) + LOW_SHORT(b), ((a) >> 16) + ((b) >> 16))";
     default: return "";
   }
@@ -21279,40 +21672,36 @@ class Prelude {
     return macro(name, "(x, other)", {}, body);
   }
 
-  /// From a vector of halves to one of floats.
-  std::string widening(int lanes) {
-    const std::string floats = type({DType::f32, lanes});
-    const std::string words = type({DType::u32, lanes});
-    type({DType::i16, lanes});
+  /// Of a vector of floats or halves, which gives one of type `to`, and of the same result in arithmetic.
+  std::string half_conversion(Type to) {
+    const bool widens = to.dtype == DType::f32;
+    const std::string name = text_of(widens ? "widen_" : "narrow_", type(to));
+    const std::string shorts = type({DType::i16, to.lanes});
+    const std::string from = type({widens ? DType::f16 : DType::f32, to.lanes});
     Vector<Spelling> spellings;
-    if (lanes == 8) spellings.push_back({"defined(__F16C__)", "__builtin_ia32_vcvtph2ps256((i16x8)(a))"});
-    if (lanes == 16)
+    for (const HalfConversion& each : half_conversions) {
+      if (each.lanes != to.lanes) continue;
       spellings.push_back(
-          {"defined(__AVX512F__)", "__builtin_ia32_vcvtph2ps512_mask((i16x16)(a), (f32x16){0}, -1, 4)"});
-    if (lanes == 4) {
-      spellings.push_back(
-          {"defined(__aarch64__)",
-           spelled(in_assembly[0], {floats, "widen_" + floats, type({DType::f16, lanes}), "fcvtl %0.4s, %1.4h", "w"}),
-           true});
+          {std::string(each.condition), spelled(widens ? each.widening : each.narrowing, {type(to), from, shorts})});
     }
-    define(widening_of_halves);
-    return macro("widen_" + floats, "(a)", spellings,
-                 text_of("WIDEN(", floats, ", ", words, ", __builtin_convertvector(a, ", words, "))"));
+    return macro(name, "(a, in_arithmetic)", spellings, "(in_arithmetic)");
   }
 
   /// One of the operations in instructions.hpp, on words.
-  std::string instruction(Op op, int lanes) {
-    const std::string words = type({DType::i32, lanes});
+  std::string instruction(Op op, Type result) {
+    const int lanes = result.lanes;
+    const std::string words = type(result);
     const std::string name = text_of(info(op).name, "_", words);
     const int arity = info(op).arity;
     Vector<Spelling> spellings;
     for (const Instruction& each : instructions) {
       if (each.op != op || each.vector_bytes != 4 * lanes) continue;
       spellings.push_back({std::string(each.condition),
-                           spelled(in_assembly[arity - 1], {words, name, words, each.assembly, each.registers}), true});
+                           spelled(in_assembly[arity - 2], {words, name, words, each.assembly, each.registers}), true});
     }
     define(parts_of_words);
-    return macro(name, arity == 3 ? "(a, b, sum)" : "(a, b)", spellings, portable_form(op));
+    return macro(name, arity == 3 ? "(a, b, sum)" : "(a, b)", spellings,
+                 spelled(portable_form(op), {words, type({DType::u32, lanes})}));
   }
 
   std::string word_at(const std::string& pointer) {
@@ -21457,12 +21846,14 @@ class ExpressionPrinter {
       case Op::fma: return called(prelude_.fma(node_->type));
       case Op::sqrt: return lanes() > 1 ? called(prelude_.square_root(node_->type)) : operation();
       case Op::or_library: return or_library();
+      case Op::convert_half: return lanes() == 1 ? x_[1] : called(prelude_.half_conversion(node_->type));
       case Op::exchange: return spelled(prelude_.dialect.exchange, {x_[0], text_of(exchange_distance(node_))});
       case Op::fragments:
         return text_of(prelude_.intrinsic("load_fragments"), is_transposing(node_) ? "_transposed(" : "(", pointer(),
                        ")");
       case Op::matrix_fma: return called(prelude_.intrinsic("mma_" + float_name(factor_type_of(node_))));
-      default: return portable_form(node_->op).empty() ? operation() : called(prelude_.instruction(node_->op, lanes()));
+      default:
+        return portable_form(node_->op).empty() ? operation() : called(prelude_.instruction(node_->op, node_->type));
     }
   }
 
@@ -21557,9 +21948,8 @@ class ExpressionPrinter {
     return to.lanes == 1 ? text_of("(", type, ")", value) : text_of("__builtin_convertvector(", value, ", ", type, ")");
   }
 
-  /// Only a CPU's vectors of halves, and a language that converts narrow floats itself, are left with such casts.
+  /// Only a language that converts narrow floats itself is left with such casts.
   std::string cast() {
-    if (node_[0].dtype() == DType::f16 && !prelude_.dialect.is_for_gpus()) return called(prelude_.widening(lanes()));
     if (is_narrow_float(node_.dtype())) return called(prelude_.intrinsic("narrow_" + float_name(node_.dtype())));
     if (is_narrow_float(node_[0].dtype())) return called(prelude_.intrinsic("widen_" + float_name(node_[0].dtype())));
     return converted(x_[0], node_[0]->type, node_->type);
@@ -21970,15 +22360,29 @@ inline i64 attention_flops(const Kernel& kernel) {
 }
 
 inline void estimate_cost(const Kernel& kernel, GeneratedKernel& generated) {
+  // Work on one operand of a product counts once for each of its elements, and not for each use.
   const auto points_of = [&](Node node) {
-    return volume((node->axes & axis_set(kernel.inner)) != 0 && pass_of(node) == 0 ? kernel.axes() : kernel.outer);
+    Nodes axes = pass_of(node) == 0 ? kernel.axes() : kernel.outer;
+    axes.erase_if([&](Node axis) { return !depends_on(node, axis); });
+    return volume(axes);
   };
+  const Nodes accesses = kernel.accesses();
   for (const Node node : kernel.nodes()) {
-    if (node->op == Op::buffer)
-      generated.bytes += std::min(buffer_elements(node), volume(kernel.axes())) * bytes_of(node.dtype());
+    if (node->op == Op::buffer) {
+      Nodes places;
+      for (const Node access : accesses) {
+        if (access.buffer() == node && !places.contains(access.address())) places.push_back(access.address());
+      }
+      generated.bytes +=
+          std::min(buffer_elements(node), places.size() * volume(kernel.axes())) * bytes_of(node.dtype());
+    }
     if (node->op == Op::reduce || node->op == Op::scan) generated.flops += volume(kernel.axes());
-    const bool is_arithmetic = info(node->op).family == Family::elementwise && node->op != Op::cast;
-    if (is_arithmetic && is_float(node.dtype())) generated.flops += points_of(node);
+    const bool only_moves = node->op == Op::cast || info(node->op).work == 0;
+    if (is_dot(node->op)) {
+      generated.flops += (2 * parts_of(node[0]) - 1) * volume(kernel.axes());
+    } else if (info(node->op).family == Family::elementwise && !only_moves && is_float(node.dtype())) {
+      generated.flops += points_of(node);
+    }
   }
   if (kernel.form == Form::attention) generated.flops = attention_flops(kernel);
   if (kernel.form == Form::block_product) generated.flops = 2 * volume(kernel.axes());
@@ -22063,7 +22467,8 @@ struct Program {
   struct Location {
     int slot;
     i64 offset;
-    int buffer = -1;  ///< in which it lies, unless it is among the numbers
+    int buffer = -1;     ///< in which it lies, unless it is among the numbers
+    i64 band_bytes = 0;  ///< by which it has moved since the call for the band before
   };
   struct Storage {
     DType dtype;
@@ -22074,6 +22479,7 @@ struct Program {
     CallKind kind;
     int kernel;  ///< by position in `kernels`
     Vector<Location> arguments;
+    int origin = 0;  ///< by position in `origins`
   };
   struct Result {
     int slot;  ///< -1 if discarded
@@ -22096,6 +22502,8 @@ struct Program {
 
   GeneratedKernels kernels;  ///< each distinct one once
   [[nodiscard]] const GeneratedKernel& kernel_of(const Call& call) const { return *kernels[call.kernel]; }
+
+  Vector<std::string> origins;  ///< such as "conv2d + relu"
 
   /// The first `preparation_count` calls fill the prepared buffers, which stay valid until their inputs change.
   Vector<Call> calls;
@@ -22234,236 +22642,16 @@ TINYGRAD_END_COLD
 #include <memory>
 #include <span>
 
-// ---- tinygrad/compiler/schedule/byte_products.hpp ----
+// ---- tinygrad/compiler/schedule/bands.hpp ----
 
-// Rewrites a matrix product of 8-bit integers so that each step of its depth takes a word of several, which one
-// instruction multiplies and sums. It then gets the tiles that a product of floats does.
-
-// ---- tinygrad/compiler/schedule/axes.hpp ----
-
-// Reshapes a kernel's loop nest without changing what it computes: as few axes as possible, each moving through
-// memory by a constant stride wherever a split can make it so.
-
-TINYGRAD_BEGIN_COLD
-namespace tinygrad::detail {
-
-inline void merge_axes(Kernel& kernel, Nodes& axes) {
-  for (int i = axes.size() - 1; i > 0; --i) {
-    const Node high = axes[i - 1];
-    const Node low = axes[i];
-    if (kernel.is_limited({high, low})) continue;
-    if (!run_together(joined(kernel.nodes(), kernel.accesses()), high, extent_of(low), low)) continue;
-    const Node both = make_axis(kernel.graph(), kernel.unused_axis_id(), extent_of(high) * extent_of(low));
-    kernel.rewrite(Rewriter(kernel.graph()).replace(high, constant_like(high, 0)).replace(low, both));
-    axes[i - 1] = both;
-    axes.erase(i);
-  }
-}
-
-/// Splits one of `axes` at a place where some index divides it.
-inline bool split_an_axis(Kernel& kernel, Nodes& axes) {
-  if (kernel.axes().size() >= Kernel::most_axes - 4) return false;
-  for (const Node node : kernel.nodes()) {
-    if (node->op != Op::index_div && node->op != Op::index_mod) continue;
-    for (const auto [axis, factor] : Sum(node[0]).terms) {
-      const i64 length = divisor_of(node) / factor;
-      const bool aligned = length > 1 && length * factor == divisor_of(node);
-      if (!aligned || !axes.contains(axis) || extent_of(axis) <= length || extent_of(axis) % length != 0) continue;
-      if (kernel.is_limited({axis})) continue;
-      const Node high = make_axis(kernel.graph(), axis_id(axis), extent_of(axis) / length);
-      const Node low = make_axis(kernel.graph(), kernel.unused_axis_id(), length);
-      kernel.rewrite(Rewriter(kernel.graph()).replace(axis, high * length + low));
-      const int place = axes.find(axis);
-      axes[place] = low;
-      axes.insert(place, high);
-      return true;
-    }
-  }
-  return false;
-}
-
-/// Orders a reduction's inner axes by the operand that is read in place.
-inline void order_inner_axes(Kernel& kernel) {
-  const Optional<Matmul> matmul = as_matmul(kernel);
-  const Nodes loads = matmul ? find_in(matmul->a, Op::load) : kernel.find(Op::load);
-  if (const Node leader = leading_load(loads, axis_set(kernel.inner))) sort_by_stride(kernel.inner, leader.address());
-}
-
-inline void tidy_axes(Kernel& kernel) {
-  merge_axes(kernel, kernel.outer);
-  while (split_an_axis(kernel, kernel.outer)) {
-  }
-  merge_axes(kernel, kernel.outer);
-  if (kernel.form != Form::reduce && kernel.form != Form::contraction) return;
-  while (split_an_axis(kernel, kernel.inner)) {
-  }
-  order_inner_axes(kernel);
-  merge_axes(kernel, kernel.inner);
-}
-
-}  // namespace tinygrad::detail
-TINYGRAD_END_COLD
-
-TINYGRAD_BEGIN_COLD
-namespace tinygrad::detail {
-
-/// int8 or uint8 if all values of `factor` are of that type.
-inline Optional<DType> byte_type_of(Node factor) {
-  if (is_integer(factor.dtype()) && bytes_of(factor.dtype()) == 1) return factor.dtype();
-  if (factor.dtype() != DType::i32) return std::nullopt;
-  if (factor->op == Op::where && is_literal(factor[2], 0)) return byte_type_of(factor[1]);
-  return factor->op == Op::cast ? byte_type_of(factor[0]) : std::nullopt;
-}
-
-/// The values of `factor` at `count` neighbours along `run`, side by side in word number `word`.
-inline Node word_of(Node factor, Node run, Node word, int count) {
-  const int bits = 32 / count;
-  Node packed;
-  for (int i = 0; i < count; ++i) {
-    const Node place = word * count + i;
-    const Node is_inside = place < extent_of(run);
-    Rewriter here(run.graph(), [&](Node node) { return node->op == Op::load ? masked(node, is_inside) : node; });
-    const Node value = select(is_inside, cast(here.replace(run, place)(factor), DType::i32), 0);
-    const Node field = value & ((1 << bits) - 1);
-    packed = i == 0 ? field : packed | (field << (i * bits));
-  }
-  return packed;
-}
-
-/// The target's best operation for factors of which `with_sign` have a sign. Shorts hold bytes of either kind.
-inline Op dot_for(int with_sign, IntegerDots dots) {
-  if (with_sign == 1 && dots == IntegerDots::mixed_bytes) return Op::dot_bytes;
-  const bool takes_bytes = dots == IntegerDots::mixed_bytes || dots == IntegerDots::signed_bytes;
-  return with_sign == 2 && takes_bytes ? Op::dot_signed_bytes : Op::dot_shorts;
-}
-
-/// Any other kernel comes back as it is.
-inline Kernel with_bytes_in_words(Kernel kernel, const Target& target) {
-  const Nodes sums = kernel.form == Form::contraction ? kernel.find(Op::reduce) : Nodes();
-  if (sums.size() != 1 || sums[0][0]->op != Op::mul) return kernel;
-  Nodes factors = sums[0][0]->operands;
-  if (!byte_type_of(factors[0]) || !byte_type_of(factors[1])) return kernel;
-  const auto has_sign = [](Node factor) { return is_signed(*byte_type_of(factor)); };
-  if (has_sign(factors[0])) std::swap(factors[0], factors[1]);
-  const Op dot = dot_for(int{has_sign(factors[0])} + int{has_sign(factors[1])}, target.integer_dots);
-  const int count = dot == Op::dot_shorts ? 2 : 4;
-
-  Node run = kernel.inner[0];
-  for (const Node axis : kernel.inner) run = extent_of(axis) > extent_of(run) ? axis : run;
-  if (extent_of(run) <= count) return kernel;
-  Graph& graph = kernel.graph();
-  const Node word = make_axis(graph, axis_id(run), ceil_div(extent_of(run), count));
-  Nodes operands{word_of(factors[0], run, word, count), word_of(factors[1], run, word, count)};
-  if (info(dot).arity == 3) operands.push_back(constant_like(operands[0], 0));
-  const Node sum = graph.make(Op::reduce, {DType::i32}, {apply(dot, operands)}, sums[0]->attributes);
-
-  Kernel packed = kernel;
-  packed.rewrite(Rewriter(graph).replace(sums[0], cast(sum, sums[0].dtype())));
-  packed.limits.erase_if([&](const Limit& limit) { return limit.axis == run; });
-  replace(packed.inner, run, word);
-  tidy_axes(packed);
-  return as_matmul(packed) ? packed : kernel;
-}
-
-}  // namespace tinygrad::detail
-TINYGRAD_END_COLD
-
-// ---- tinygrad/compiler/schedule/in_place.hpp ----
-
-// Lets a tensor take over the buffer of one that it replaces, where nothing can still read the old contents.
-
-TINYGRAD_BEGIN_COLD
-namespace tinygrad::detail {
-
-class InPlacePlanner {
- public:
-  InPlacePlanner(Vector<Kernel>& kernels, int buffer_count) : kernels_(kernels), uses_(buffer_count) {
-    for (int position = 0; position < kernels.size(); ++position) {
-      const Kernel& kernel = kernels[position];
-      for (const Node access : kernel.find(Op::load)) use(access.buffer()).last_reader = position;
-      for (const Store& store : kernel.stores) {
-        if (use(store.buffer()).first_writer < 0) use(store.buffer()).first_writer = position;
-      }
-    }
-  }
-
-  /// Keeps the contents of `input` to the end.
-  void pin(Node input) { use(input).taken = true; }
-
-  /// Returns whether `output` now lives in `input`.
-  bool offer(Node output, Node input) {
-    const int writer = use(output).first_writer;
-    if (writer < 0 || use(output).home || use(input).taken || use(input).last_reader > writer) return false;
-    if (output->type != input->type || buffer_elements(output) != buffer_elements(input)) return false;
-    if (!reads_only_what_it_writes(kernels_[writer], output, input)) return false;
-    use(output).home = use(input).home ? use(input).home : input;
-    return use(input).taken = true;
-  }
-
-  /// Writing over an operand that dies spares fetching the lines that are about to be overwritten.
-  void recycle_temporaries() {
-    for (int position = 0; position < kernels_.size(); ++position) {
-      const Kernel& kernel = kernels_[position];
-      const Nodes loads = kernel.find(Op::load);
-      for (const Node output : kernel.written()) {
-        if (use(output).taken || use(output).first_writer != position) continue;
-        for (const Node access : loads) {
-          if (use(access.buffer()).first_writer < position && offer(output, access.buffer())) break;
-        }
-      }
-    }
-  }
-
-  /// Renames the buffers, and drops the stores that then copy an element onto itself.
-  void apply() {
-    for (Kernel& kernel : kernels_) {
-      Rewriter rename(kernel.graph(),
-                      [&](Node node) { return node->op == Op::buffer && use(node).home ? use(node).home : node; });
-      kernel.rewrite(rename);
-      kernel.stores.erase_if([](const Store& store) { return store.target == store.value; });
-    }
-    kernels_.erase_if([](const Kernel& kernel) { return kernel.stores.empty(); });
-  }
-
- private:
-  struct Use {
-    int first_writer = -1;
-    int last_reader = -1;
-    bool taken = false;
-    Node home;
-  };
-
-  Use& use(Node buffer) { return uses_[buffer_id(buffer)]; }
-
-  /// Each element must be read only by the point that writes it, and in a contraction only by the epilogue.
-  static bool reads_only_what_it_writes(const Kernel& kernel, Node output, Node input) {
-    if (kernel.form == Form::attention) return false;
-    Nodes addresses;
-    for (const Store& store : kernel.stores) {
-      if (store.buffer() == output) addresses.push_back(store.address());
-    }
-    for (const Node access : kernel.find(Op::load)) {
-      if (access.buffer() == input && addresses != Nodes{access.address()}) return false;
-    }
-    for (const Node sum : kernel.find(kernel.form == Form::contraction ? Op::reduce : Op::block_product)) {
-      if (reachable({sum}).contains(input)) return false;
-    }
-    return true;
-  }
-
-  Vector<Kernel>& kernels_;
-  Vector<Use> uses_;
-};
-
-}  // namespace tinygrad::detail
-TINYGRAD_END_COLD
-
-// ---- tinygrad/compiler/schedule/invariant.hpp ----
-
-// Finds the work that depends only on inputs which rarely change, such as weights in inference. A replay repeats it
-// only after one of them has changed. Also finds the operands that many products of one run share.
+// Runs a chain of kernels band by band, so that each finds in the CPU's caches what the one before has left there.
+// A band is a part of the outermost axis, such as one image of a batch. So a depthwise convolution takes its input
+// straight from the normalisation before it, and the statistics after it never go to memory for theirs.
+//
+//   for each band:  for each kernel of the chain:  run it on that band
 
 #include <algorithm>
+#include <numeric>
 
 // ---- tinygrad/compiler/schedule/stages.hpp ----
 
@@ -22710,11 +22898,10 @@ inline bool is_depthwise_filter(const Contraction& contraction, const Vector<Sub
 
 inline bool widens_bytes(Node x) { return x->op == Op::cast && x.dtype() == DType::i32 && bytes_of(x[0].dtype()) == 1; }
 
-/// `x` stored in `order`. Bytes stay bytes for the dot products, and a narrow float stays narrow for a GPU's matrix
-/// units.
-inline Node in_order(Node x, const Ints& order, const Target& target) {
-  if (widens_bytes(x) || (target.is_gpu() && x->op == Op::cast && is_narrow_float(x[0].dtype())))
-    return remade(x, Op::cast, {in_order(x[0], order, target)});
+/// `x` stored in `order`. Bytes and narrow floats stay narrow.
+inline Node in_order(Node x, const Ints& order) {
+  if (widens_bytes(x) || (x->op == Op::cast && is_narrow_float(x[0].dtype())))
+    return remade(x, Op::cast, {in_order(x[0], order)});
   return remade(x, Op::contiguous, {x}, {order.begin(), order.end()});
 }
 
@@ -22754,14 +22941,14 @@ inline Node with_convolution_layouts(Node node, const Target& target) {
     if (subscripts.empty()) continue;
     const int rank = image->shape.size();
     if (is_depthwise_filter(contraction, subscripts)) {
-      image = in_order(image, filters_last_order(rank), target);
+      image = in_order(image, filters_last_order(rank));
     } else if (target.is_gpu() && names_window_loop(contraction, subscripts.back(), &Subscript::minor) &&
                image->shape[1] >= few_channels) {
-      image = in_order(image, channels_last_order(rank), target);
+      image = in_order(image, channels_last_order(rank));
     }
     if (!names_window_loop(contraction, subscripts.back(), &Subscript::major)) continue;
     image = image->shape[1] < few_channels ? padded_image(image, contraction.loops, subscripts)
-                                           : in_order(image, channels_last_order(rank), target);
+                                           : in_order(image, channels_last_order(rank));
   }
   return remade(node, Op::contract, operands, encode(contraction));
 }
@@ -22887,7 +23074,7 @@ class StageBuilder {
     made.kernel = {form, {}, {}, {store}, limits};
     made.tensors = {tensor_};
     made.region = tensor_->region;
-    made.closed = form != Form::map && form != Form::reduce && !multiplies(form);
+    made.closed = form != Form::map && form != Form::reduce && form != Form::scan && !multiplies(form);
     for (const Node axis : axes) {
       if (is_constant(axis)) continue;
       Nodes& loops = (axis->axes & inner) != 0 ? made.kernel.inner : made.kernel.outer;
@@ -23112,6 +23299,326 @@ TINYGRAD_END_COLD
 TINYGRAD_BEGIN_COLD
 namespace tinygrad::detail {
 
+/// Neighbouring kernels, each written for the first band. One that names a buffer with fewer elements than that has
+/// moves on by as many for each band.
+struct Chain {
+  int first;
+  int count;
+  i64 bands;
+};
+
+/// Whether each step of `axis` has its own equal slice of the buffer. No access lies outside a buffer, so what holds
+/// the first and the last step to their slices holds all of them.
+inline bool is_sliced_by(Node access, Node axis) {
+  return stride_along(access.address(), axis).value_or(0) * extent_of(axis) == buffer_elements(access.buffer()) &&
+         !depends_on(access.mask(), axis);
+}
+
+/// How a kernel uses memory as its outermost axis moves.
+class Streaming {
+ public:
+  explicit Streaming(const Kernel& kernel) : accesses(kernel.accesses()), written(kernel.written()) {
+    const bool is_plain = kernel.form == Form::map || kernel.form == Form::reduce || kernel.form == Form::contraction;
+    if (!is_plain || kernel.outer.empty() || kernel.invariance == Invariance::all || !kernel.limits.empty()) return;
+    const Node outermost = kernel.outer[0];
+    Rewriter unmoved(kernel.graph());
+    Nodes sliced;
+    for (const Node access : accesses) {
+      const bool is_sliced = is_sliced_by(access, outermost);
+      if (is_sliced) unmoved.replace(access, substitute(access, outermost, 0));
+      if (!is_sliced || sliced.contains(access.buffer())) continue;
+      sliced.push_back(access.buffer());
+      sliced_bytes += buffer_bytes(access.buffer());
+    }
+    for (const Node buffer : kernel.find(Op::buffer)) other_bytes += sliced.contains(buffer) ? 0 : buffer_bytes(buffer);
+    for (const Store& store : kernel.stores) {
+      if (depends_on(unmoved(store.target), outermost) || depends_on(unmoved(store.value), outermost)) return;
+    }
+    const Optional<Matmul> matmul = as_matmul(kernel);
+    if (!matmul || !kernel.packs_b_apart() || !depends_on(matmul->b, outermost)) axis = outermost;
+  }
+
+  Nodes accesses;
+  Nodes written;
+  Node axis;  ///< nothing unless the bands of this axis differ only in their slices
+  i64 sliced_bytes = 0;
+  i64 other_bytes = 0;
+};
+
+/// Gathers the kernels of one chain, and those that it passes over, which then run after it.
+class ChainBuilder {
+ public:
+  explicit ChainBuilder(i64 cached_bytes) : cached_bytes_(cached_bytes) {}
+
+  /// Returns whether the kernel has joined.
+  bool offer(const Kernel& kernel, const Streaming& streaming) {
+    const bool joins = gains(streaming) && may_join(kernel, streaming);
+    for (const Node access : streaming.accesses) {
+      Use& use = (joins ? inside_ : passed_)[buffer_id(access.buffer())];
+      use.is_written = use.is_written || streaming.written.contains(access.buffer());
+      use.is_sliced = use.is_sliced && joins && is_sliced_by(access, streaming.axis);
+    }
+    if (!joins) return false;
+    most_bands_ = std::gcd(most_bands_, extent_of(streaming.axis));
+    largest_bytes_ = std::max(largest_bytes_, streaming.sliced_bytes);
+    return true;
+  }
+
+  /// The fewest that about fit the caches.
+  [[nodiscard]] i64 bands() const {
+    i64 count = std::clamp<i64>(ceil_div(2 * largest_bytes_, 3 * cached_bytes_), 2, most_bands_);
+    while (most_bands_ % count != 0) ++count;
+    return count;
+  }
+
+  [[nodiscard]] bool is_sliced_throughout(Node buffer) const { return inside_.at(buffer_id(buffer)).is_sliced; }
+
+ private:
+  struct Use {
+    bool is_written = false;
+    bool is_sliced = true;
+  };
+
+  /// It streams more than the caches hold, reads little else again for each band, and shares a stream with the chain.
+  [[nodiscard]] bool gains(const Streaming& streaming) const {
+    constexpr i64 least_bands = 4;
+    constexpr i64 least_ratio = 16;
+    constexpr i64 most_excess = 4;
+    if (!streaming.axis) return false;
+    const i64 bands = std::gcd(most_bands_, extent_of(streaming.axis));
+    const i64 bytes = std::max(largest_bytes_, streaming.sliced_bytes);
+    if (streaming.sliced_bytes <= cached_bytes_ || streaming.other_bytes * least_ratio > streaming.sliced_bytes ||
+        bands < least_bands || bytes / bands > most_excess * cached_bytes_)
+      return false;
+    return inside_.empty() || any_of(streaming.accesses, [&](Node access) {
+             return inside_.contains(buffer_id(access.buffer())) && 2 * buffer_bytes(access.buffer()) > cached_bytes_;
+           });
+  }
+
+  [[nodiscard]] bool may_join(const Kernel& kernel, const Streaming& streaming) const {
+    return all_of(streaming.accesses, [&](Node access) {
+      const Node buffer = access.buffer();
+      const bool writes = streaming.written.contains(buffer);
+      if (const Use* other = passed_.find(buffer_id(buffer)); other != nullptr && (writes || other->is_written))
+        return false;
+      const Use* const earlier = inside_.find(buffer_id(buffer));
+      if (!writes && (earlier == nullptr || !earlier->is_written)) return true;
+      // A sum may also read what the first band has left for good, as the pivot of a variance.
+      const bool is_in_first_band = kernel.form == Form::reduce && !writes &&
+                                    access.address()->bounds.high < buffer_elements(buffer) / extent_of(streaming.axis);
+      return (earlier == nullptr || earlier->is_sliced) && (is_sliced_by(access, streaming.axis) || is_in_first_band);
+    });
+  }
+
+  i64 cached_bytes_;
+  i64 most_bands_ = 0;
+  i64 largest_bytes_ = 0;
+  HashMap<int, Use> inside_;  ///< by the id of a buffer
+  HashMap<int, Use> passed_;  ///< likewise
+};
+
+/// This comes after buffers are shared. The kernels of a band add the same terms in the same order as the whole ones.
+class BandPlanner {
+ public:
+  /// `kept` are the buffers that outlive a run.
+  BandPlanner(Vector<Kernel>& kernels, Buffers& buffers, const Nodes& kept, const Target& target)
+      : kernels_(kernels),
+        buffers_(buffers),
+        users_(buffers.all.size()),
+        cached_bytes_(4 * target.l2_bytes * target.compute_units) {
+    for (const Node buffer : kept) ++users_[buffer_id(buffer)];
+    for (const Kernel& kernel : kernels) {
+      for (const Node buffer : kernel.find(Op::buffer)) ++users_[buffer_id(buffer)];
+      next_shared_b_ = std::max(next_shared_b_, kernel.shared_b + 1);
+    }
+  }
+
+  Vector<Chain> plan() && {
+    Vector<Chain> chains;
+    for (int first = 0; first < kernels_.size(); ++first) {
+      if (const Optional<Chain> chain = chain_from(first)) first += chains.push_back(*chain).count - 1;
+    }
+    return chains;
+  }
+
+ private:
+  Optional<Chain> chain_from(int first) {
+    constexpr int most_passed = 8;
+    const auto is_large = [&](Node buffer) { return 2 * buffer_bytes(buffer) > cached_bytes_; };
+    if (!any_of(kernels_[first].find(Op::buffer), is_large)) return std::nullopt;
+    ChainBuilder builder(cached_bytes_);
+    Vector<Kernel> members;
+    Vector<Kernel> passed;
+    for (const Kernel& kernel : Span<const Kernel>(kernels_).from(first)) {
+      if (passed.size() == most_passed || kernel.form == Form::collective) break;
+      (builder.offer(kernel, Streaming(kernel)) ? members : passed).push_back(kernel);
+      if (members.empty()) break;
+    }
+    if (members.size() < 2) return std::nullopt;
+
+    const Chain chain{first, members.size(), builder.bands()};
+    const HashMap<int, Node> slices = slices_for(members, builder, chain.bands);
+    for (Kernel& member : members) {
+      const Kernel whole = std::exchange(member, first_band_of(member, slices, chain.bands));
+      if (!is_tiled_alike(whole, member)) return std::nullopt;
+    }
+    for (const Vector<Kernel>* list : {&members, &passed}) {
+      for (const Kernel& kernel : *list) kernels_[first++] = kernel;
+    }
+    return chain;
+  }
+
+  /// By the id of each buffer. One that only the chain uses shrinks to a band, and so never leaves the caches.
+  HashMap<int, Node> slices_for(const Vector<Kernel>& members, const ChainBuilder& builder, i64 bands) {
+    HashMap<int, int> uses;
+    HashMap<int, Node> slices;
+    for (const Kernel& member : members) {
+      for (const Node buffer : member.find(Op::buffer)) {
+        const int id = buffer_id(buffer);
+        const i64 elements = buffer_elements(buffer) / bands;
+        const bool is_private = ++uses[id] == users_[id] && builder.is_sliced_throughout(buffer);
+        slices[id] = is_private ? buffers_.add(buffer.dtype(), elements)
+                                : make_buffer(buffer.graph(), id, buffer.dtype(), elements);
+      }
+    }
+    users_.resize(buffers_.all.size());
+    return slices;
+  }
+
+  Kernel first_band_of(Kernel kernel, const HashMap<int, Node>& slices, i64 bands) {
+    const Node whole = kernel.outer[0];
+    const Optional<Matmul> matmul = as_matmul(kernel);
+    if (matmul && kernel.shared_b < 0 && !depends_on(matmul->b, whole) && !is_recomputed(matmul->b) &&
+        !find_in(matmul->b, Op::load).empty())
+      kernel.shared_b = next_shared_b_++;
+    Rewriter sliced(kernel.graph(), [&](Node node) {
+      if (node->op != Op::load || !is_sliced_by(node, whole)) return node;
+      return load(slices.at(buffer_id(node.buffer())), node.address(), node.mask());
+    });
+    kernel.rewrite(sliced);
+    kernel.outer[0] = make_axis(kernel.graph(), axis_id(whole), extent_of(whole) / bands);
+    kernel.rewrite(Rewriter(kernel.graph()).replace(whole, kernel.outer[0]));
+    kernel.outer.erase_if(is_constant);
+    kernel.is_band = true;
+    return kernel;
+  }
+
+  /// Otherwise the number of threads, which sizes the bands, could change the order of a sum.
+  static bool is_tiled_alike(const Kernel& whole, const Kernel& band) {
+    return !as_matmul(whole) == !as_matmul(band) && !as_stencil(whole) == !as_stencil(band) &&
+           runs_along_inner(whole) == runs_along_inner(band);
+  }
+
+  Vector<Kernel>& kernels_;
+  Buffers& buffers_;
+  Vector<int> users_;  ///< by the id of a buffer
+  i64 cached_bytes_;   ///< a modest share of the last cache, whose size a virtual machine does not tell
+  int next_shared_b_ = 0;
+};
+
+}  // namespace tinygrad::detail
+TINYGRAD_END_COLD
+
+// ---- tinygrad/compiler/schedule/in_place.hpp ----
+
+// Lets a tensor take over the buffer of one that it replaces, where nothing can still read the old contents.
+
+TINYGRAD_BEGIN_COLD
+namespace tinygrad::detail {
+
+class InPlacePlanner {
+ public:
+  InPlacePlanner(Vector<Kernel>& kernels, int buffer_count) : kernels_(kernels), uses_(buffer_count) {
+    for (int position = 0; position < kernels.size(); ++position) {
+      const Kernel& kernel = kernels[position];
+      for (const Node access : kernel.find(Op::load)) use(access.buffer()).last_reader = position;
+      for (const Store& store : kernel.stores) {
+        if (use(store.buffer()).first_writer < 0) use(store.buffer()).first_writer = position;
+      }
+    }
+  }
+
+  /// Keeps the contents of `input` to the end.
+  void pin(Node input) { use(input).taken = true; }
+
+  /// Returns whether `output` now lives in `input`.
+  bool offer(Node output, Node input) {
+    const int writer = use(output).first_writer;
+    if (writer < 0 || use(output).home || use(input).taken || use(input).last_reader > writer) return false;
+    if (output->type != input->type || buffer_elements(output) != buffer_elements(input)) return false;
+    if (!reads_only_what_it_writes(kernels_[writer], output, input)) return false;
+    use(output).home = use(input).home ? use(input).home : input;
+    return use(input).taken = true;
+  }
+
+  /// Writing over an operand that dies spares fetching the lines that are about to be overwritten.
+  void recycle_temporaries() {
+    for (int position = 0; position < kernels_.size(); ++position) {
+      const Kernel& kernel = kernels_[position];
+      const Nodes loads = kernel.find(Op::load);
+      for (const Node output : kernel.written()) {
+        if (use(output).taken || use(output).first_writer != position) continue;
+        for (const Node access : loads) {
+          if (use(access.buffer()).first_writer < position && offer(output, access.buffer())) break;
+        }
+      }
+    }
+  }
+
+  /// Renames the buffers, and drops the stores that then copy an element onto itself.
+  void apply() {
+    for (Kernel& kernel : kernels_) {
+      Rewriter rename(kernel.graph(),
+                      [&](Node node) { return node->op == Op::buffer && use(node).home ? use(node).home : node; });
+      kernel.rewrite(rename);
+      kernel.stores.erase_if([](const Store& store) { return store.target == store.value; });
+    }
+    kernels_.erase_if([](const Kernel& kernel) { return kernel.stores.empty(); });
+  }
+
+ private:
+  struct Use {
+    int first_writer = -1;
+    int last_reader = -1;
+    bool taken = false;
+    Node home;
+  };
+
+  Use& use(Node buffer) { return uses_[buffer_id(buffer)]; }
+
+  /// Each element must be read only by the point that writes it, and in a contraction only by the epilogue.
+  static bool reads_only_what_it_writes(const Kernel& kernel, Node output, Node input) {
+    if (kernel.form == Form::attention) return false;
+    Nodes addresses;
+    for (const Store& store : kernel.stores) {
+      if (store.buffer() == output) addresses.push_back(store.address());
+    }
+    for (const Node access : kernel.find(Op::load)) {
+      if (access.buffer() == input && addresses != Nodes{access.address()}) return false;
+    }
+    for (const Node sum : kernel.find(kernel.form == Form::contraction ? Op::reduce : Op::block_product)) {
+      if (reachable({sum}).contains(input)) return false;
+    }
+    return true;
+  }
+
+  Vector<Kernel>& kernels_;
+  Vector<Use> uses_;
+};
+
+}  // namespace tinygrad::detail
+TINYGRAD_END_COLD
+
+// ---- tinygrad/compiler/schedule/invariant.hpp ----
+
+// Finds the work that depends only on inputs which rarely change, such as weights in inference. A replay repeats it
+// only after one of them has changed. Also finds the operands that many products of one run share.
+
+#include <algorithm>
+
+TINYGRAD_BEGIN_COLD
+namespace tinygrad::detail {
+
 /// Marks each kernel, and the buffers that invariant kernels write. Results are new in every run, so they never are.
 inline void mark_invariant_work(Vector<Kernel>& kernels, Buffers& buffers, const Nodes& results) {
   Vector<int> writers(buffers.all.size());
@@ -23161,6 +23668,52 @@ inline void mark_shared_operands(Vector<Kernel>& kernels) {
     for (Kernel* kernel : sharers) kernel->shared_b = number;
     ++number;
   }
+}
+
+}  // namespace tinygrad::detail
+TINYGRAD_END_COLD
+
+// ---- tinygrad/compiler/schedule/origins.hpp ----
+
+// Says which of the user's operations a kernel carries out, for profiles.
+
+#include <string>
+
+TINYGRAD_BEGIN_COLD
+namespace tinygrad::detail {
+
+/// The tensors that the kernel of `results` computes, in the order in which they were made. Views, casts and what a
+/// gradient computes again are left out.
+inline Nodes computed_for(const Nodes& results, const Vector<StoredTensor>& stored, const Vector<Origin>& origins) {
+  const u64 mark = results[0].graph().new_mark();
+  Nodes found = results;
+  for (int i = 0; i < found.size(); ++i) {
+    for (const Node operand : found[i]->operands) {
+      const bool is_of_same_pass = origins[operand->id].is_gradient == origins[found[i]->id].is_gradient;
+      if (!stored[operand->id].buffer && is_of_same_pass && std::exchange(operand->mark, mark) != mark)
+        found.push_back(operand);
+    }
+  }
+  found.erase_if(
+      [&](Node tensor) { return (info(tensor->op).work == 0 || tensor->op == Op::cast) && !results.contains(tensor); });
+  sort(found, [](Node a, Node b) { return a->id < b->id; });
+  return found;
+}
+
+/// Such as "conv2d + relu". `origins` are by the id of a tensor.
+inline std::string origin_text(const Nodes& tensors, const Vector<Origin>& origins) {
+  constexpr int most_named = 5;
+  Vector<std::string> names;
+  std::string text;
+  for (const Node tensor : tensors) {
+    const auto [operation, is_gradient] = origins[tensor->id];
+    const std::string name = text_of(operation, is_gradient ? " gradient" : "");
+    if (*operation == '\0' || names.contains(name)) continue;
+    if (names.size() == most_named) return text + " + ...";
+    text += text_of(names.empty() ? "" : " + ", name);
+    names.push_back(name);
+  }
+  return text;
 }
 
 }  // namespace tinygrad::detail
@@ -23358,6 +23911,71 @@ TINYGRAD_END_COLD
 
 #include <algorithm>
 
+// ---- tinygrad/compiler/schedule/axes.hpp ----
+
+// Reshapes a kernel's loop nest without changing what it computes: as few axes as possible, each moving through
+// memory by a constant stride wherever a split can make it so.
+
+TINYGRAD_BEGIN_COLD
+namespace tinygrad::detail {
+
+inline void merge_axes(Kernel& kernel, Nodes& axes) {
+  for (int i = axes.size() - 1; i > 0; --i) {
+    const Node high = axes[i - 1];
+    const Node low = axes[i];
+    if (kernel.is_limited({high, low})) continue;
+    if (!run_together(joined(kernel.nodes(), kernel.accesses()), high, extent_of(low), low)) continue;
+    const Node both = make_axis(kernel.graph(), kernel.unused_axis_id(), extent_of(high) * extent_of(low));
+    kernel.rewrite(Rewriter(kernel.graph()).replace(high, constant_like(high, 0)).replace(low, both));
+    axes[i - 1] = both;
+    axes.erase(i);
+  }
+}
+
+/// Splits one of `axes` at a place where some index divides it.
+inline bool split_an_axis(Kernel& kernel, Nodes& axes) {
+  if (kernel.axes().size() >= Kernel::most_axes - 4) return false;
+  for (const Node node : kernel.nodes()) {
+    if (node->op != Op::index_div && node->op != Op::index_mod) continue;
+    for (const auto [axis, factor] : Sum(node[0]).terms) {
+      const i64 length = divisor_of(node) / factor;
+      const bool aligned = length > 1 && length * factor == divisor_of(node);
+      if (!aligned || !axes.contains(axis) || extent_of(axis) <= length || extent_of(axis) % length != 0) continue;
+      if (kernel.is_limited({axis})) continue;
+      const Node high = make_axis(kernel.graph(), axis_id(axis), extent_of(axis) / length);
+      const Node low = make_axis(kernel.graph(), kernel.unused_axis_id(), length);
+      kernel.rewrite(Rewriter(kernel.graph()).replace(axis, high * length + low));
+      const int place = axes.find(axis);
+      axes[place] = low;
+      axes.insert(place, high);
+      return true;
+    }
+  }
+  return false;
+}
+
+/// Orders a reduction's inner axes by the operand that is read in place.
+inline void order_inner_axes(Kernel& kernel) {
+  const Optional<Matmul> matmul = as_matmul(kernel);
+  const Nodes loads = matmul ? find_in(matmul->a, Op::load) : kernel.find(Op::load);
+  if (const Node leader = leading_load(loads, axis_set(kernel.inner))) sort_by_stride(kernel.inner, leader.address());
+}
+
+inline void tidy_axes(Kernel& kernel) {
+  merge_axes(kernel, kernel.outer);
+  while (split_an_axis(kernel, kernel.outer)) {
+  }
+  merge_axes(kernel, kernel.outer);
+  if (kernel.form != Form::reduce && kernel.form != Form::contraction) return;
+  while (split_an_axis(kernel, kernel.inner)) {
+  }
+  order_inner_axes(kernel);
+  merge_axes(kernel, kernel.inner);
+}
+
+}  // namespace tinygrad::detail
+TINYGRAD_END_COLD
+
 // ---- tinygrad/compiler/schedule/pieces.hpp ----
 
 // Chooses whether a long reduction is cut into pieces, and where. That depends on shapes and options alone.
@@ -23429,6 +24047,7 @@ class Fuser {
     if (guest.kernel.form == Form::attention)
       return host.region == guest.region && join_attention(host.kernel, guest.kernel);
     if (host.closed || guest.closed || host.region != guest.region || !guest.strides.empty()) return false;
+    if (host.kernel.form == Form::scan && (target_.is_gpu() || guest.kernel.form != Form::map)) return false;
     if (guest.kernel.form == Form::map) return join_map(host.kernel, guest.kernel);
     const bool can_reduce = !multiplies(host.kernel.form) && host.strides.empty();
     return guest.kernel.form == Form::reduce && can_reduce && join_reduce(host.kernel, guest.kernel);
@@ -23471,10 +24090,11 @@ class Fuser {
     return a.size() == b.size() && all_of(a, [&](const Limit& limit) { return b.contains(limit); });
   }
 
-  /// A map runs once for each outer point or, except after a contraction, once for each point.
+  /// A map runs once for each outer point or, except after a contraction, once for each point. A scan has
+  /// results only for each point.
   bool join_map(Kernel& host, const Kernel& guest) const {
-    const bool per_row = volume(guest.outer) == volume(host.outer);
-    if (!per_row && (host.form != Form::reduce || volume(guest.outer) != volume(host.axes()))) return false;
+    const bool per_row = host.form != Form::scan && volume(guest.outer) == volume(host.outer);
+    if (!per_row && (multiplies(host.form) || volume(guest.outer) != volume(host.axes()))) return false;
     const Limits limits = host.limits_on(per_row ? host.outer : host.axes());
     if (limits.size() != guest.limits.size()) return false;
     Nodes tried;
@@ -23605,7 +24225,7 @@ inline i64 cpu_piece_size(const Kernel& kernel, const Target& target) {
   const i64 length = volume(kernel.inner);
   if (const Optional<Matmul> matmul = as_matmul(kernel)) {
     // Tasks need many results each to repay their packing, and more so if both operands are packed.
-    const i64 wanted_results = target.l2_bytes / (lies_along(matmul->a, kernel.inner.back()) ? 16 : 1);
+    const i64 wanted_results = target.l2_bytes / (runs_along(matmul->a, kernel.inner.back()) ? 16 : 1);
     const i64 parts = std::min(wanted_tasks, wanted_results / results);
     // Adding up pieces this deep costs nothing that shows, and lets tasks be both many and wide.
     constexpr i64 free_depth = 4096;
@@ -23986,6 +24606,86 @@ TINYGRAD_END_COLD
 #include <algorithm>
 #include <cmath>
 
+// ---- tinygrad/compiler/schedule/word_products.hpp ----
+
+// Rewrites a matrix product of bytes or of bfloat16 so that each step of its depth takes a word of several, which one
+// instruction multiplies and sums. It then gets the tiles that a product of floats does.
+
+TINYGRAD_BEGIN_COLD
+namespace tinygrad::detail {
+
+/// One of the operations on words, and its two factors in the types that it takes them in.
+struct Dot {
+  Op op;
+  Nodes factors;
+  DType sum_type;
+
+  [[nodiscard]] int parts() const { return bytes_of(sum_type) / bytes_of(factors[0].dtype()); }
+};
+
+/// Shorts hold bytes of either kind.
+inline Dot dot_of_bytes(Node a, Node b, IntegerDots dots) {
+  if (is_signed(a.dtype())) std::swap(a, b);
+  const int with_sign = int{is_signed(a.dtype())} + int{is_signed(b.dtype())};
+  if (with_sign == 1 && dots == IntegerDots::mixed_bytes) return {Op::dot_bytes, {a, b}, DType::i32};
+  const bool takes_bytes = dots == IntegerDots::mixed_bytes || dots == IntegerDots::signed_bytes;
+  if (with_sign == 2 && takes_bytes) return {Op::dot_signed_bytes, {a, b}, DType::i32};
+  return {Op::dot_shorts, {cast(a, DType::i16), cast(b, DType::i16)}, DType::i32};
+}
+
+/// The target's best operation for the sum of `kernel`, if it has any.
+inline Optional<Dot> dot_for(const Kernel& kernel, const Target& target) {
+  const Nodes sums = kernel.form == Form::contraction ? kernel.find(Op::reduce) : Nodes();
+  if (sums.size() != 1 || sums[0][0]->op != Op::mul) return std::nullopt;
+  const Node product = sums[0][0];
+  const Node a = before_widening(product[0]);
+  const Node b = before_widening(product[1]);
+  if (product.dtype() == DType::f32 && a.dtype() == DType::bf16 && b.dtype() == DType::bf16 &&
+      target.multiplies_bfloat16())
+    return Dot{Op::dot_bfloat16, {a, b}, DType::f32};
+  const auto is_byte = [](Node x) { return is_integer(x.dtype()) && bytes_of(x.dtype()) == 1; };
+  if (!is_byte(a) || !is_byte(b) || (product.dtype() != DType::i32 && !is_byte(product))) return std::nullopt;
+  return dot_of_bytes(a, b, target.integer_dots);
+}
+
+/// The longest axis that fills its last word, or else the longest of all. Nothing if each fits in one word.
+inline Node axis_for_words(const Nodes& axes, int parts) {
+  const auto merit = [&](Node axis) { return std::pair(extent_of(axis) % parts == 0, extent_of(axis)); };
+  Node best;
+  for (const Node axis : axes) {
+    if (extent_of(axis) > parts && (!best || merit(axis) >= merit(best))) best = axis;
+  }
+  return best;
+}
+
+/// Any other kernel comes back as it is.
+inline Kernel with_factors_in_words(const Kernel& kernel, const Target& target) {
+  if (!dot_for(kernel, target)) return kernel;
+  Kernel packed = kernel;
+  tidy_axes(packed);
+  const Optional<Dot> dot = dot_for(packed, target);
+  const Node run = dot ? axis_for_words(packed.inner, dot->parts()) : Node();
+  if (!run) return kernel;
+
+  Nodes operands;
+  for (const Node factor : dot->factors) operands.push_back(words_along(run, factor, extent_of(run), dot->sum_type));
+  if (info(dot->op).arity == 3) operands.push_back(constant_like(operands[0], 0));
+  const Node old_sum = packed.find(Op::reduce)[0];
+  const Node sum = run.graph().make(Op::reduce, {dot->sum_type}, {apply(dot->op, operands)}, old_sum->attributes);
+  packed.rewrite(Rewriter(run.graph()).replace(old_sum, cast(sum, old_sum.dtype())));
+
+  const Node words = word_axis(run, dot->parts());
+  replace(packed.inner, run, words);
+  for (Limit& limit : packed.limits) {
+    if (limit.axis == run) limit = {words, (limit.count + (dot->parts() - 1)) / dot->parts()};
+  }
+  tidy_axes(packed);
+  return as_matmul(packed) ? packed : kernel;
+}
+
+}  // namespace tinygrad::detail
+TINYGRAD_END_COLD
+
 TINYGRAD_BEGIN_COLD
 namespace tinygrad::detail {
 
@@ -24139,8 +24839,10 @@ class WinogradRewriter {
     const Planes products = add_planes(tiled(kernel_.outer));
     const Node sum =
         graph_.make(Op::reduce, convolution_.sum->type, {factors[0] * factors[1]}, convolution_.sum->attributes);
-    made.push_back(
-        {Form::contraction, joined({plane}, products.axes), tiled(kernel_.inner), {{products.at(plane), sum}}});
+    made.push_back({Form::contraction,
+                    joined(joined(products.above, {plane}), products.axes),
+                    tiled(kernel_.inner),
+                    {{products.at(plane), sum}}});
     made.push_back(transform_back(products, gives_filter ? Role::filter : Role::signal));
     for (Kernel& kernel : made) kernel.limits = kernel_.limits_on(kernel.axes());
     return made;
@@ -24152,10 +24854,14 @@ class WinogradRewriter {
   /// One dense tensor for each pair of points.
   struct Planes {
     Node buffer;
+    Nodes above;  ///< each of whose points has all the planes to itself
     Nodes axes;
     i64 stride;
 
-    [[nodiscard]] Node at(Node plane) const { return load(buffer, plane * stride + flat_index(buffer.graph(), axes)); }
+    [[nodiscard]] Node at(Node plane) const {
+      const Node start = flat_index(buffer.graph(), above) * (buffer_elements(buffer) / volume(above));
+      return load(buffer, start + plane * stride + flat_index(buffer.graph(), axes));
+    }
   };
 
   [[nodiscard]] i64 planes() const { return (positions_ + 2) * (positions_ + 2); }
@@ -24175,11 +24881,18 @@ class WinogradRewriter {
     return axes;
   }
 
-  /// Planes an odd number of cache lines apart fall into different sets.
-  Planes add_planes(const Nodes& axes) {
+  /// Planes an odd number of cache lines apart fall into different sets. An image of many tiles keeps its planes
+  /// together, so that the kernels can run in bands of images.
+  Planes add_planes(Nodes axes) {
     constexpr i64 line = 16;
+    constexpr i64 many_tiles = 128;
+    Nodes above;
+    if (volume(tiles_) >= many_tiles && axes.size() > 1 && axes[1] == tiles_[0] && axes[0] != tiles_[1]) {
+      above = {axes[0]};
+      axes.erase(0);
+    }
     const i64 stride = round_up(volume(axes), 2 * line) + line;
-    return {buffers_.add(DType::f32, planes() * stride), axes, stride};
+    return {buffers_.add(DType::f32, volume(above) * planes() * stride), above, axes, stride};
   }
 
   /// Calls `use(place, valid)` for each element of a tile. `place` moves an expression there, and masks its loads.
@@ -24211,7 +24924,7 @@ class WinogradRewriter {
       const Node element = place(operand);
       grid.push_back(element->op == Op::load ? element : select(valid, element, 0));
     });
-    kernel.outer = stored.axes;
+    kernel.outer = joined(stored.above, stored.axes);
     for (const Node value : transformed(grid, matrix_of(role), false)) {
       kernel.stores.push_back({stored.at(index_constant(graph_, kernel.stores.size())), value});
     }
@@ -24222,7 +24935,7 @@ class WinogradRewriter {
     Nodes grid;
     for (i64 plane = 0; plane < planes(); ++plane) grid.push_back(products.at(index_constant(graph_, plane)));
     const Nodes sums = transformed(grid, matrix_of(role), true);
-    Kernel kernel{Form::map, products.axes, {}, {}};
+    Kernel kernel{Form::map, joined(products.above, products.axes), {}, {}};
     auto next = sums.begin();
     for_each_element(role, [&](Rewriter& place, Node /*valid*/) {
       Kernel epilogue = kernel_;
@@ -24242,7 +24955,7 @@ class WinogradRewriter {
 };
 
 /// `kernel`, or the kernels that do its work in clearly less time.
-inline Vector<Kernel> with_winograd(const Kernel& kernel, Buffers& buffers) {
+inline Vector<Kernel> with_winograd(const Kernel& kernel, Buffers& buffers, const Target& target) {
   constexpr double least_gain = 1.15;
   const Optional<Convolution3x3> convolution = Convolution3x3::find(kernel);
   if (!convolution) return {kernel};
@@ -24251,7 +24964,10 @@ inline Vector<Kernel> with_winograd(const Kernel& kernel, Buffers& buffers) {
   WinogradRewriter small(kernel, *convolution, 2, buffers);
   WinogradRewriter large(kernel, *convolution, 4, buffers);
   WinogradRewriter& best = small.cost(has_invariant_filter) < large.cost(has_invariant_filter) ? small : large;
-  if (best.cost(has_invariant_filter) * least_gain > 2 * static_cast<double>(volume(kernel.axes()))) return {kernel};
+  // The transforms are of floats, so they forgo the double rate of bfloat16.
+  const Optional<Dot> dot = dot_for(kernel, target);
+  const double direct_cost = 2 * static_cast<double>(volume(kernel.axes())) / (dot ? dot->parts() : 1);
+  if (best.cost(has_invariant_filter) * least_gain > direct_cost) return {kernel};
   return best.kernels();
 }
 
@@ -24490,9 +25206,9 @@ struct Output {
 struct Computation {
   Vector<i64> words;
   Vector<Output> outputs;
-  int steps = 0;
+  Vector<Origin> origins;  ///< by step; no part of a key, as they change no kernel
 
-  friend bool operator==(const Computation&, const Computation&) = default;
+  [[nodiscard]] int steps() const { return origins.size(); }
 
   /// Appends a step whose operands are earlier steps, and returns its position.
   int append(Op op, DType dtype, int region, const Ints& shape, Span<const i64> operands, Span<const i64> attributes,
@@ -24502,7 +25218,8 @@ struct Computation {
       words.push_back(list.size());
       words.append(list);
     }
-    return steps++;
+    origins.push_back({});
+    return steps() - 1;
   }
 };
 
@@ -24526,8 +25243,9 @@ inline Node without_empty_tensors(Graph& graph, Node node) {
 
 /// A computation as nodes.
 struct Decoded {
-  Nodes inputs;   ///< by position
-  Nodes outputs;  ///< a rewrite may leave one that is an input, or the same as another
+  Nodes inputs;            ///< by position
+  Nodes outputs;           ///< a rewrite may leave one that is an input, or the same as another
+  Vector<Origin> origins;  ///< by the id of a node
 };
 
 /// Verifies each step as it is written, and all that `rule`, which returns each node or its replacement, makes of it.
@@ -24568,6 +25286,7 @@ inline Decoded decode(Graph& graph, const Computation& computation, FunctionRef<
     ensure(steps.back()->type == node->type && steps.back()->shape == shape, "a rewrite keeps type and shape");
     ensure(steps.back()->lengths == node->lengths, "a rewrite keeps lengths");
     for (int id = first_new; id < graph.size(); ++id) TensorVerifier::verify(graph[id]);
+    while (decoded.origins.size() < graph.size()) decoded.origins.push_back(computation.origins[steps.size() - 1]);
   }
   for (const Output& output : computation.outputs) {
     ensure(output.replaces >= Output::nothing && output.replaces < decoded.inputs.size(),
@@ -24586,8 +25305,11 @@ namespace tinygrad::detail {
 struct Schedule {
   Ref<Graph> graph = Ref<Graph>::make();  ///< owns every node below
   Vector<Kernel> kernels;
+  Vector<Chain> chains;
   Nodes buffers;                 ///< by id; the inputs come first
   Vector<StoredTensor> outputs;  ///< in an input's buffer if written in place, or if equal to that input
+
+  Vector<std::string> origins;  ///< by group: the operations that it carries out
 
   // For a drawing.
   Ref<Graph> tensors = Ref<Graph>::make();
@@ -24602,9 +25324,10 @@ class Scheduler {
     const auto rewritten = [&](Node node) {
       return with_convolution_layouts(SparseSum::rewritten(past_other_slices(node)), target_);
     };
-    auto [inputs, outputs] = decode(tensors_, computation, rewritten);
+    auto [inputs, outputs, origins] = decode(tensors_, computation, rewritten);
     inputs_ = std::move(inputs);
     outputs_ = std::move(outputs);
+    origins_ = std::move(origins);
     ensure(inputs_.size() == layouts.size(), "each input has an axis order");
     stored_.resize(tensors_.size());
     replaced_.resize(stored_.size());
@@ -24628,12 +25351,13 @@ class Scheduler {
       const int first = schedule_.kernels.size();
       const bool may_transform =
           options_.winograd && !options_.plain_loops && !target_.is_gpu() && stage.strides.empty();
-      for (Kernel& part : may_transform ? with_winograd(stage.kernel, buffers_) : split_into_phases(stage)) {
-        if (!options_.plain_loops && !target_.is_gpu()) part = with_bytes_in_words(std::move(part), target_);
+      for (Kernel& part : may_transform ? with_winograd(stage.kernel, buffers_, target_) : split_into_phases(stage)) {
+        if (!options_.plain_loops && !target_.is_gpu()) part = with_factors_in_words(part, target_);
         append_split(schedule_.kernels, std::move(part), buffers_, options_);
       }
       for (Kernel& kernel : Span<Kernel>(schedule_.kernels).from(first)) kernel.group = schedule_.groups.size();
       schedule_.groups.push_back(stage.tensors);
+      schedule_.origins.push_back(origin_text(computed_for(stage.tensors, stored_, origins_), origins_));
     }
     Nodes results;
     for (const StoredTensor& output : schedule_.outputs) results.push_back(output.buffer);
@@ -24641,6 +25365,7 @@ class Scheduler {
     if (buffers_.invariant.contains(true)) mark_invariant_work(schedule_.kernels, buffers_, results);
     if (!target_.is_gpu()) mark_shared_operands(schedule_.kernels);
     write_in_place();
+    if (!options_.plain_loops && !target_.is_gpu()) plan_bands();
     schedule_.buffers = buffers_.all;
     schedule_.output_tensors = outputs_;
     return std::move(schedule_);
@@ -24689,6 +25414,7 @@ class Scheduler {
       for (const Node access : kernel.find(Op::load)) needed[buffer_id(access.buffer())] = true;
       if (kernel.stores.empty()) continue;
       if (kernel.form == Form::reduce && kernel.find(Op::reduce).empty()) keep_as_map(kernel);
+      if (kernel.form == Form::scan && kernel.find(Op::scan).empty()) keep_as_map(kernel);
       if (kernel.form == Form::block_product && kernel.find(Op::block_product).empty()) keep_as_map(kernel);
     }
   }
@@ -24723,6 +25449,12 @@ class Scheduler {
     }
   }
 
+  void plan_bands() {
+    Nodes kept(buffers_.all.begin(), buffers_.all.begin() + inputs_.size());
+    for (const StoredTensor& output : schedule_.outputs) kept.push_back(output.buffer);
+    schedule_.chains = BandPlanner(schedule_.kernels, buffers_, kept, target_).plan();
+  }
+
   const Computation& computation_;
   const CompileOptions& options_;
   const Target& target_;
@@ -24732,6 +25464,7 @@ class Scheduler {
   Nodes outputs_;
   Vector<StoredTensor> stored_;  ///< by the id of a tensor
   Nodes replaced_;               ///< likewise: the input that it replaces
+  Vector<Origin> origins_;       ///< likewise
   Buffers buffers_{*schedule_.graph};
 };
 
@@ -24756,6 +25489,7 @@ class ProgramBuilder {
   ProgramBuilder(const Computation& computation, const CompileOptions& options, Span<const InputLayout> inputs)
       : alignment_(options.target.is_gpu() ? access_bytes : 1), schedule_(make_schedule(computation, options, inputs)) {
     program_.inputs = inputs.size();
+    program_.origins = std::move(schedule_.origins);
     for (const Node buffer : schedule_.buffers) {
       const bool is_input = buffer_id(buffer) < program_.inputs;
       add_buffer(buffer.dtype(), buffer_bytes(buffer), is_input ? buffer_id(buffer) : unplaced);
@@ -24774,12 +25508,17 @@ class ProgramBuilder {
     ensure(program_.kernels.size() == distinct_.size(), "each kernel is generated");
 
     Vector<Call> each_run;
+    const Chain* chain = schedule_.chains.begin();
     for (int i = 0; i < calls.size(); ++i) {
       const Kernel& kernel = schedule_.kernels[i];
       complete(calls[i], kernel, each_run);
       if (kernel.invariance == Invariance::all) note_recipes(calls[i]);
-      Vector<Call>& list = kernel.invariance == Invariance::all ? program_.calls : each_run;
-      list.push_back(std::move(calls[i]));
+      if (chain == schedule_.chains.end() || i < chain->first) {
+        (kernel.invariance == Invariance::all ? program_.calls : each_run).push_back(std::move(calls[i]));
+      } else if (i + 1 == chain->first + chain->count) {
+        append_bands(each_run, Span<Call>(calls).from(chain->first).first(chain->count), chain->bands);
+        ++chain;
+      }
     }
     program_.preparation_count = program_.calls.size();
     append_with_overlap(each_run);
@@ -24827,12 +25566,24 @@ class ProgramBuilder {
     const IsolatedKernel& isolated = distinct_.emplace_back(kernel, alignment_);
     const auto [position, is_new] = positions_.insert(isolated.key);
     if (is_new) position = distinct_.size() - 1;
-    Call call{kernel.form == Form::collective ? CallKind::exchange : CallKind::whole_kernel, position, {}};
-    for (const auto [buffer, offset] : isolated.buffers)
-      call.arguments.push_back(location_in(buffer_id(buffer), offset));
+    Call call{
+        kernel.form == Form::collective ? CallKind::exchange : CallKind::whole_kernel, position, {}, kernel.group};
+    for (const auto [buffer, offset] : isolated.buffers) {
+      Location& argument = call.arguments.push_back(location_in(buffer_id(buffer), offset));
+      if (buffer != schedule_.buffers[buffer_id(buffer)]) argument.band_bytes = buffer_bytes(buffer);
+    }
     if (!isolated.numbers.empty()) call.arguments.push_back(add_numbers(isolated.numbers));
     if (!is_new) distinct_.pop_back();
     return call;
+  }
+
+  static void append_bands(Vector<Call>& calls, Span<Call> chain, i64 bands) {
+    for (i64 band = 0; band < bands; ++band) {
+      for (Call& call : chain) {
+        calls.push_back(call);
+        for (Location& argument : call.arguments) argument.offset += argument.band_bytes;
+      }
+    }
   }
 
   /// Adds what is known only once the kernel is tiled.
@@ -24866,7 +25617,7 @@ class ProgramBuilder {
     const IsolatedKernel& isolated = distinct_[product.kernel];
     const Matmul matmul = as_matmul(isolated.kernel).value();
     if (packs) {
-      Call& packing = calls.push_back({CallKind::pack_weights, product.kernel, product.arguments});
+      Call& packing = calls.push_back({CallKind::pack_weights, product.kernel, product.arguments, product.origin});
       for (int i = 0; i < isolated.arguments.size(); ++i) {
         if (!reachable({matmul.b}).contains(isolated.arguments[i])) packing.arguments[i] = workspace;
       }
@@ -24952,7 +25703,7 @@ class ProgramBuilder {
     if (last.kernel == started.kernel) {
       last.kind = CallKind::exchange;
     } else {
-      program_.calls.push_back({CallKind::finish_exchange, started.kernel, started.arguments});
+      program_.calls.push_back({CallKind::finish_exchange, started.kernel, started.arguments, started.origin});
     }
   }
 
@@ -25909,6 +26660,16 @@ inline bool has_avx_vnni() {
   return __get_cpuid_count(7, 1, &features, &unused, &unused, &unused) != 0 && (features >> 4 & 1) != 0;
 }
 
+/// Intel's cores with matrix units (AMX) have `vdpbf16ps` too, but multiply faster in float.
+inline bool has_fast_bfloat16_dots() {
+  unsigned features = 0;
+  unsigned matrix_features = 0;
+  unsigned unused = 0;
+  __get_cpuid_count(7, 0, &unused, &unused, &unused, &matrix_features);
+  __get_cpuid_count(7, 1, &features, &unused, &unused, &unused);
+  return (features >> 5 & 1) != 0 && (matrix_features >> 22 & 1) == 0;
+}
+
 // The flags after -march=native overrule a compiler that sees another processor than we do, as it does under Valgrind.
 inline HostCpu host_instruction_set() {
   __builtin_cpu_init();
@@ -25921,7 +26682,11 @@ inline HostCpu host_instruction_set() {
     // Without the preference, compilers split 64-byte vectors in two on Intel cores, and tiles spill.
     return {"AVX-512",
             "-march=native -mfma -mavx512f -mavx512vl -mavx512bw -mavx512dq -mprefer-vector-width=512",
-            {.vector_bytes = 64, .vector_registers = 32, .has_fma = true, .integer_dots = dots},
+            {.vector_bytes = 64,
+             .vector_registers = 32,
+             .has_fma = true,
+             .integer_dots = dots,
+             .has_bfloat16_dots = has_fast_bfloat16_dots()},
             host_identity()};
   }
   if (avx2) {
@@ -25955,6 +26720,9 @@ inline HostCpu host_instruction_set() {
   if ((::getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0) {
     host.flags = "-march=armv8.2-a+dotprod";  // For a processor that it does not know, "native" would leave this out.
     host.target.integer_dots = IntegerDots::signed_bytes;
+    constexpr unsigned long bfloat16_bit = 1 << 14;  // HWCAP2_BF16, which older C libraries lack
+    host.target.has_bfloat16_dots = (::getauxval(AT_HWCAP2) & bfloat16_bit) != 0;
+    if (host.target.has_bfloat16_dots) host.flags = "-march=armv8.2-a+dotprod+bf16";
   }
   return host;
 }
@@ -30278,6 +31046,13 @@ TINYGRAD_END_COLD
 TINYGRAD_BEGIN_COLD
 namespace tinygrad::detail {
 
+/// What has been timed: a call of a kernel, which lives as long as the process, or with none the making of a program.
+struct TimedCall {
+  const GeneratedKernel* kernel = nullptr;
+  std::string origin = {};
+  bool only_packs = false;  ///< it readies an operand for other calls, which do the kernel's work
+};
+
 class TimeObserver {
  public:
   TimeObserver() = default;
@@ -30285,8 +31060,8 @@ class TimeObserver {
   TimeObserver& operator=(const TimeObserver&) = delete;
   virtual ~TimeObserver() = default;
 
-  /// For what has just ended: a kernel, which lives as long as the process, or with none the making of a program.
-  virtual void add(const GeneratedKernel* kernel, const Device& device, double seconds) = 0;
+  /// For what has just ended.
+  virtual void add(const TimedCall& call, const Device& device, double seconds) = 0;
 };
 
 inline double seconds_since(std::chrono::steady_clock::time_point start) {
@@ -30295,10 +31070,13 @@ inline double seconds_since(std::chrono::steady_clock::time_point start) {
 
 inline double billions_a_second(double count, double seconds) { return count / std::max(seconds * 1e9, 1.0); }
 
-inline void print_kernel_time(const GeneratedKernel& kernel, double seconds) {
-  std::fprintf(stderr, "tinygrad: %9.3f ms %7.1f GFLOP/s %6.1f GB/s  %s\n", seconds * 1e3,
-               billions_a_second(static_cast<double>(kernel.flops), seconds),
-               billions_a_second(static_cast<double>(kernel.bytes), seconds), kernel.name.c_str());
+inline void print_kernel_time(const TimedCall& call, double seconds) {
+  const auto rate_of = [&](i64 count) {
+    return call.only_packs ? 0 : billions_a_second(static_cast<double>(count), seconds);
+  };
+  std::fprintf(stderr, "tinygrad: %9.3f ms %7.1f GFLOP/s %6.1f GB/s  %s  %s\n", seconds * 1e3,
+               rate_of(call.kernel->flops), rate_of(call.kernel->bytes), call.kernel->name.c_str(),
+               call.origin.c_str());
 }
 
 }  // namespace tinygrad::detail
@@ -30378,6 +31156,7 @@ struct Engine {
   std::atomic<Group*> group{nullptr};  ///< if the job has several ranks
 
   std::mutex profile_mutex;
+  HashMap<std::string, int> namesakes;  ///< how many kernels have each form and extents
   Vector<TimeObserver*> profiles;
   std::atomic<bool> profiling{false};
 };
@@ -30412,11 +31191,11 @@ inline const Settings& current_settings() {
   return scoped != nullptr ? *scoped : engine().settings;
 }
 
-/// Tells the profiles of a kernel that has just run or, with none, of a program that has just been made.
-inline void report_time(const GeneratedKernel* kernel, const Device& device, double seconds) {
-  if (kernel != nullptr && current_settings().debug >= 2) print_kernel_time(*kernel, seconds);
+/// Tells the profiles of what has just ended.
+inline void report_time(const TimedCall& call, const Device& device, double seconds) {
+  if (call.kernel != nullptr && current_settings().debug >= 2) print_kernel_time(call, seconds);
   const std::lock_guard lock(engine().profile_mutex);
-  for (TimeObserver* profile : engine().profiles) profile->add(kernel, device, seconds);
+  for (TimeObserver* profile : engine().profiles) profile->add(call, device, seconds);
 }
 
 inline CompileOptions options_for(const OpenDevice& device) {
@@ -30707,13 +31486,20 @@ inline Tiling tiling_for(const OpenDevice& device, const IsolatedKernel& isolate
   return BeamSearch(device, isolated, options.target, by_rules).best(options.beam);
 }
 
+/// A second kernel of one form and extents gets "#2", and so on.
+inline GeneratedKernel named_apart(GeneratedKernel kernel) {
+  const std::lock_guard lock(engine().profile_mutex);
+  if (const int count = ++engine().namesakes[kernel.name]; count > 1) kernel.name += text_of("#", count);
+  return kernel;
+}
+
 inline GeneratedKernel generate_for(const OpenDevice& device, const IsolatedKernel& isolated,
                                     const CompileOptions& options) {
-  if (isolated.kernel.form == Form::collective) return generate(isolated, options.target, {});
+  if (isolated.kernel.form == Form::collective) return named_apart(generate(isolated, options.target, {}));
   if (!device.has_double && any_of(isolated.kernel.nodes(), [](Node node) { return node.dtype() == DType::f64; }))
     fail(device.name, "has no float64; cast to float, or use another device");
   const Tiling tiling = tiling_for(device, isolated, options);
-  GeneratedKernel kernel = generate(isolated, options.target, tiling);
+  GeneratedKernel kernel = named_apart(generate(isolated, options.target, tiling));
   if (current_settings().debug >= 3) {
     Ints tasks;
     for (const GeneratedKernel::EntryPoint& entry : kernel.entries) tasks.push_back(entry.tasks);
@@ -30766,7 +31552,7 @@ inline Ref<const Executable> make_executable(const OpenDevice& device, const Com
     for (const LoadedKernel* kernel : made.kernels) generated.push_back(kernel->generated);
     return generated;
   });
-  report_time(nullptr, *device.runtime, seconds_since(start));
+  report_time({}, *device.runtime, seconds_since(start));
   return Ref<const Executable>::make(std::move(made));
 }
 
@@ -30922,6 +31708,11 @@ class Launcher {
     return slots_[argument.slot]->address(argument.offset);
   }
 
+  [[nodiscard]] TimedCall timed(const Program::Call& call) const {
+    const Program& program = executable_.program;
+    return {&program.kernel_of(call), program.origins[call.origin], call.kind == CallKind::pack_weights};
+  }
+
   void launch_kernels(Calls calls, Sequence* sequence) {
     int arguments = 0;
     for (const Program::Call& call : calls) arguments += call.arguments.size();
@@ -30935,7 +31726,7 @@ class Launcher {
       for (const Program::Location& argument : call.arguments) addresses.push_back(address_of(argument));
       kernel.append_launches(launches, call.kind, Span<const Address>(addresses).last(call.arguments.size()));
       if (is_timed_) {
-        report_time(kernel.generated.get(), device_, device_.time(launches));
+        report_time(timed(call), device_, device_.time(launches));
         launches.clear();
       }
       if (call.kind == CallKind::pack_weights) continue;
@@ -30967,7 +31758,7 @@ class Launcher {
       if (overlaps) return;
     }
     std::exchange(under_way, nullptr)->finish();
-    if (is_timed_) report_time(&kernel, device_, seconds_since(start));
+    if (is_timed_) report_time(timed(call), device_, seconds_since(start));
   }
 
   Device& device_;
@@ -31190,6 +31981,7 @@ class Translator : public LazyWalk {
     const Op op = value.op == Op::number ? Op::constant : value.op;
     steps_[&value] = computation.append(op, value.dtype, region, value.shape, operands_, value.attributes,
                                         positions_of(value.lengths));
+    computation.origins.back() = value.origin;
   }
 
   const Value* random_key_;
@@ -34433,6 +35225,15 @@ inline constexpr ExportTarget export_targets[] = {
       .l2_bytes = 1 << 20,
       .compute_units = 8,
       .integer_dots = IntegerDots::mixed_bytes}},
+    {"avx512-bf16",
+     " -march=x86-64-v4 -mavx512vnni -mavx512bf16 -mprefer-vector-width=512",
+     {.vector_bytes = 64,
+      .vector_registers = 32,
+      .has_fma = true,
+      .l2_bytes = 1 << 20,
+      .compute_units = 8,
+      .integer_dots = IntegerDots::mixed_bytes,
+      .has_bfloat16_dots = true}},
     {"neon", "", {.vector_registers = 32, .has_fma = true, .l1_ways = 4, .compute_units = 8}},
     {"neon-dotprod",
      " -march=armv8.2-a+dotprod",
@@ -34441,6 +35242,14 @@ inline constexpr ExportTarget export_targets[] = {
       .l1_ways = 4,
       .compute_units = 8,
       .integer_dots = IntegerDots::signed_bytes}},
+    {"neon-bf16",
+     " -march=armv8.2-a+dotprod+bf16",
+     {.vector_registers = 32,
+      .has_fma = true,
+      .l1_ways = 4,
+      .compute_units = 8,
+      .integer_dots = IntegerDots::signed_bytes,
+      .has_bfloat16_dots = true}},
     {"portable", "", {.vector_bytes = 0, .l1_bytes = 8 << 10, .l2_bytes = 8 << 10}},
 };
 
@@ -35785,7 +36594,7 @@ inline Program compile_row_major(const ExportedStep& step, const CompileOptions&
   while (true) {
     Program program = compile(computation, options, inputs,
                               [&](const IsolatedKernels& isolated) { return kernels.generate(isolated); });
-    const int steps = computation.steps;
+    const int steps = computation.steps();
     for (int i = 0; i < recording.outputs.size(); ++i) {
       const Recording::TensorType& type = recording.outputs[i];
       const Ints wanted = row_major(type.shape.size());
@@ -35794,7 +36603,7 @@ inline Program compile_row_major(const ExportedStep& step, const CompileOptions&
       output.step = computation.append(Op::contiguous, type.dtype, recording.last_region, type.shape, {output.step},
                                        attributes_of(wanted), type.length_positions);
     }
-    if (computation.steps == steps) return program;
+    if (computation.steps() == steps) return program;
   }
 }
 
@@ -36096,6 +36905,7 @@ class Timings final : public TimeObserver {
     const GeneratedKernel* kernel;
     i64 calls;
     double seconds;
+    Vector<int> origins;  ///< several, if different operations came to the same kernel
 
     [[nodiscard]] double billions_a_second(i64 each_call) const {
       return detail::billions_a_second(static_cast<double>(each_call) * static_cast<double>(calls), seconds);
@@ -36104,43 +36914,45 @@ class Timings final : public TimeObserver {
 
   struct Event {
     const GeneratedKernel* kernel;  ///< null for the making of a program
+    int origin;
     const Device* device;
     u64 thread;
     double start;  ///< in seconds since the profile began
     double seconds;
   };
 
-  static constexpr const char* heading = "        ms   calls  GFLOP/s     GB/s  kernel\n";
-
-  static std::string format(const Row& row) {
-    char figures[80];
-    std::snprintf(figures, sizeof figures, "%10.3f %7lld %8.1f %8.1f  ", row.seconds * 1e3,
-                  static_cast<long long>(row.calls), row.billions_a_second(row.kernel->flops),
-                  row.billions_a_second(row.kernel->bytes));
-    return figures + row.kernel->name + "\n";
-  }
-
-  void add(const GeneratedKernel* kernel, const Device& device, double seconds) override {
+  void add(const TimedCall& call, const Device& device, double seconds) override {
+    const auto& [kernel, origin, only_packs] = call;
     constexpr int most_events = 1'000'000;
     const double start = std::max(seconds_since(began_) - seconds, 0.0);
     const std::lock_guard lock(mutex_);
+    const auto [number, is_new] = origin_numbers_.insert(origin);
+    if (is_new) {
+      number = origins_.size();
+      origins_.push_back(origin);
+    }
     if (events_.size() < most_events) {
-      events_.push_back({kernel, &device, thread_number(), start, seconds});
+      events_.push_back({kernel, number, &device, thread_number(), start, seconds});
     } else {
       ++dropped_events_;
     }
     if (kernel == nullptr) return;
     Row& row = rows_[kernel];
-    row = {kernel, row.calls + 1, row.seconds + seconds};
+    row = {kernel, row.calls + (only_packs ? 0 : 1), row.seconds + seconds, std::move(row.origins)};
+    if (!origin.empty() && !row.origins.contains(number)) row.origins.push_back(number);
   }
 
   [[nodiscard]] std::string table() const {
     const std::lock_guard lock(mutex_);
-    std::string text = heading;
     Vector<Row> rows;
     for (const auto& [kernel, row] : rows_) rows.push_back(row);
     sort(rows, [](const Row& a, const Row& b) { return a.seconds > b.seconds; });
-    for (const Row& row : rows) text += format(row);
+    const std::string title = "kernel";
+    std::size_t width = title.size();
+    for (const Row& row : rows) width = std::max(width, row.kernel->name.size());
+    std::string text =
+        text_of("        ms   calls  GFLOP/s     GB/s  ", title, std::string(width - title.size(), ' '), "  from\n");
+    for (const Row& row : rows) text += format(row, width);
     return text;
   }
 
@@ -36150,10 +36962,28 @@ class Timings final : public TimeObserver {
     return {events_, dropped_events_};
   }
 
+  [[nodiscard]] std::string origin_of(const Event& event) const {
+    const std::lock_guard lock(mutex_);
+    return origins_[event.origin];
+  }
+
  private:
+  [[nodiscard]] std::string format(const Row& row, std::size_t name_width) const {
+    char figures[80];
+    std::snprintf(figures, sizeof figures, "%10.3f %7lld %8.1f %8.1f  ", row.seconds * 1e3,
+                  static_cast<long long>(row.calls), row.billions_a_second(row.kernel->flops),
+                  row.billions_a_second(row.kernel->bytes));
+    std::string text = figures + row.kernel->name;
+    const std::string gap(name_width + 2 - row.kernel->name.size(), ' ');
+    for (const int origin : row.origins) text += text_of(origin == row.origins[0] ? gap : "; ", origins_[origin]);
+    return text + "\n";
+  }
+
   const std::chrono::steady_clock::time_point began_ = std::chrono::steady_clock::now();
   mutable std::mutex mutex_;
   HashMap<const GeneratedKernel*, Row> rows_;
+  Vector<std::string> origins_;
+  HashMap<std::string, int> origin_numbers_;
   Vector<Event> events_;
   i64 dropped_events_ = 0;
 };
@@ -36187,8 +37017,9 @@ inline std::string trace_text(const Timings& timings) {
     if (event.kernel == nullptr) {
       text += R"(,"cat":"compiler","name":"schedule and compile"})";
     } else {
-      text += text_of(R"(,"cat":"kernel","name":)", io::json::string_literal(event.kernel->name),
-                      R"(,"args":{"flops":)", event.kernel->flops, R"(,"bytes":)", event.kernel->bytes, "}}");
+      text += text_of(R"(,"cat":"kernel","name":)", io::json::string_literal(event.kernel->name), R"(,"args":{"from":)",
+                      io::json::string_literal(timings.origin_of(event)), R"(,"flops":)", event.kernel->flops,
+                      R"(,"bytes":)", event.kernel->bytes, "}}");
     }
   }
   return text + "\n]}\n";
@@ -36934,6 +37765,7 @@ namespace tinygrad::detail {
 
 /// The scheduler finds that these are the sums that normalising has already taken.
 TINYGRAD_API BatchStatistics batch_statistics(const Var& input) {
+  const Override named(thread_context().operation, calls::batch_norm::name);
   const Var x = ops::cast(input, computed_as(float_for(input.dtype())));
   const Ints others = row_major(x.rank()).erasing(1);
   const auto [mean, squared_spread] = ops::normalizing_moments(x, others);
@@ -36957,6 +37789,7 @@ inline BatchStatistics weighted_over_ranks(const BatchStatistics& own, const std
 
 /// The ranks exchange means and variances rather than sums of squares, whose difference would lose digits.
 TINYGRAD_API BatchStatistics statistics_of_all_ranks(const Var& input) {
+  const Override named(thread_context().operation, calls::batch_norm::name);
   const BatchStatistics own = batch_statistics(input);
   if (input.is_bounded()) return weighted_over_ranks(own, ops::purpose_of("a synced BatchNorm", input));
   const Var both = ops::all_gather(ops::cat({own.mean, own.variance}, 0), ops::purpose_of("a synced BatchNorm", input));
@@ -36969,6 +37802,7 @@ TINYGRAD_API BatchStatistics statistics_of_all_ranks(const Var& input) {
 
 TINYGRAD_API Var normalized_by(const BatchStatistics& batch, const Var& x, double eps, const Var& weight,
                                const Var& bias) {
+  const Override named(thread_context().operation, calls::batch_norm::name);
   const DType working = batch.mean.dtype();
   const auto per_channel = [&](const Var& vector) { return ops::along(ops::cast(vector, working), 1, x.rank()); };
   const Var margin = calls::checked_epsilon("normalisation", ops::number(eps));
@@ -36980,6 +37814,7 @@ TINYGRAD_API void update_running_statistics(const BatchStatistics& batch, double
                                             const Cells& mean_variance_count) {
   if (Number(momentum).is_nan() || momentum < 0 || momentum > 1)
     fail("BatchNorm", "momentum must be from 0 to 1, got ", momentum);
+  const Override named(thread_context().operation, calls::batch_norm::name);
   const Override no_history(thread_context().no_grad, true);
   const double fixed_count = batch.count.weak ? ops::number_of(batch.count).real() : 0;
   const Var unbiasing = batch.count.weak ? Var(fixed_count / (fixed_count - 1)) : batch.count / (batch.count - 1);
@@ -37155,6 +37990,7 @@ class Transaction {
   /// Outside a recording, this computes what `body` assigns at once. If either throws, every tensor is as it was.
   static void run(const char* operation, FunctionRef<void(Transaction&)> body) {
     const Override no_history(thread_context().no_grad, true);
+    const Override named(thread_context().operation, operation);
     const auto in_one_piece = without_backlog();
     Transaction transaction;
     try {
@@ -37385,6 +38221,7 @@ inline void scale_gradients(const Cells& gradients, const Var& factor) {
 namespace nn {
 
 TINYGRAD_API Tensor<float> clip_grad_norm(const std::vector<AnyTensor>& parameters, double max_norm) {
+  const detail::Override<const char*> named(detail::thread_context().operation, "clip_grad_norm");
   using namespace detail;
   if (Number(max_norm).is_nan() || max_norm < 0) fail("clip_grad_norm", "max_norm must be at least 0, got ", max_norm);
   const Cells gradients = gradient_cells(parameters);

@@ -38,7 +38,8 @@ std::atomic<bool> alive = true;
 
 /// Kernels arrive tiled and in vectors, so these few give code as fast as that of -O2, in far less time.
 constexpr const char* passes =
-    "cgscc(inline),function(sroa,early-cse<memssa>,reassociate,simplifycfg," COMBINE ",loop-mssa(loop-rotate,licm),"
+    "cgscc(inline),function(sroa,early-cse<memssa>,reassociate,simplifycfg," COMBINE
+    ",loop-mssa(loop-rotate,licm),"
     "jump-threading,correlated-propagation,gvn,loop-unroll<O2;no-runtime;no-partial>,sroa,slp-vectorizer,"
     "vector-combine," COMBINE ",loop-mssa(licm),simplifycfg)";
 
@@ -104,7 +105,10 @@ llvm::IntrusiveRefCntPtr<clang::FileManager> files_holding(const char* source) {
 
 std::vector<std::string> command_line(const char* const* flags) {
   // With carets, Clang writes its count of errors to the program's standard error.
-  std::vector<std::string> words{"clang", "-c", source_path, "-fno-caret-diagnostics", "-Xclang", "-disable-llvm-passes", "-Xclang", "-disable-lifetime-markers"};
+  std::vector<std::string> words{"clang",     "-c",
+                                 source_path, "-fno-caret-diagnostics",
+                                 "-Xclang",   "-disable-llvm-passes",
+                                 "-Xclang",   "-disable-lifetime-markers"};
   while (*flags != nullptr) words.emplace_back(*flags++);
   return words;
 }

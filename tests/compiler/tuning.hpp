@@ -30,7 +30,11 @@ inline tinygrad::detail::Settings settings_for(std::int64_t seed) {
     case 0: settings.noopt = true; break;
     case 1: settings.target = cramped; break;
     case 2:
-      settings.target = Target{.vector_bytes = 64, .vector_registers = 32, .l1_bytes = 2 << 10, .l2_bytes = 32 << 10, .has_bfloat16_dots = true};
+      settings.target = Target{.vector_bytes = 64,
+                               .vector_registers = 32,
+                               .l1_bytes = 2 << 10,
+                               .l2_bytes = 32 << 10,
+                               .has_bfloat16_dots = true};
       break;
     case 3:
       settings.target = Target{.vector_bytes = 32, .has_fma = true, .l1_bytes = 2 << 10, .l2_bytes = 16 << 10};

@@ -17,14 +17,14 @@ struct PublicName {
 
 inline bool is_in_word(char c) { return std::isalnum(static_cast<unsigned char>(c)) != 0 || c == '_'; }
 
-/// The place after the bracket that closes the one at `start`.
+/// The place after the bracket that closes the one at `start`. An arrow is no bracket.
 inline std::size_t after_brackets(const std::string& text, std::size_t start) {
   const char opener = text[start];
   const char closer = opener == '<' ? '>' : ')';
   int depth = 0;
   for (std::size_t i = start; i < text.size(); ++i) {
     if (text[i] == opener) ++depth;
-    if (text[i] == closer && --depth == 0) return i + 1;
+    if (text[i] == closer && text[i - 1] != '-' && --depth == 0) return i + 1;
   }
   return text.size();
 }

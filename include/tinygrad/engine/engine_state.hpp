@@ -47,7 +47,6 @@ struct Engine {
   std::atomic<Group*> group{nullptr};  ///< if the job has several ranks
 
   std::mutex profile_mutex;
-  HashMap<std::string, int> namesakes;  ///< how many kernels have each form and extents
   Vector<TimeObserver*> profiles;
   std::atomic<bool> profiling{false};
 };
@@ -82,11 +81,11 @@ inline const Settings& current_settings() {
   return scoped != nullptr ? *scoped : engine().settings;
 }
 
-/// Tells the profiles of a kernel that has just run or, with none, of a program that has just been made.
-inline void report_time(const GeneratedKernel* kernel, const std::string& origin, const Device& device, double seconds) {
-  if (kernel != nullptr && current_settings().debug >= 2) print_kernel_time(*kernel, origin, seconds);
+/// Tells the profiles of what has just ended.
+inline void report_time(const TimedCall& call, const Device& device, double seconds) {
+  if (call.kernel != nullptr && current_settings().debug >= 2) print_kernel_time(call, seconds);
   const std::lock_guard lock(engine().profile_mutex);
-  for (TimeObserver* profile : engine().profiles) profile->add(kernel, origin, device, seconds);
+  for (TimeObserver* profile : engine().profiles) profile->add(call, device, seconds);
 }
 
 inline CompileOptions options_for(const OpenDevice& device) {

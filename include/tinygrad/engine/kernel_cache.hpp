@@ -20,20 +20,13 @@ inline Tiling tiling_for(const OpenDevice& device, const IsolatedKernel& isolate
   return BeamSearch(device, isolated, options.target, by_rules).best(options.beam);
 }
 
-/// A second kernel of one form and extents gets "#2", and so on.
-inline GeneratedKernel named_apart(GeneratedKernel kernel) {
-  const std::lock_guard lock(engine().profile_mutex);
-  if (const int count = ++engine().namesakes[kernel.name]; count > 1) kernel.name += text_of("#", count);
-  return kernel;
-}
-
 inline GeneratedKernel generate_for(const OpenDevice& device, const IsolatedKernel& isolated,
                                     const CompileOptions& options) {
-  if (isolated.kernel.form == Form::collective) return named_apart(generate(isolated, options.target, {}));
+  if (isolated.kernel.form == Form::collective) return generate(isolated, options.target, {});
   if (!device.has_double && any_of(isolated.kernel.nodes(), [](Node node) { return node.dtype() == DType::f64; }))
     fail(device.name, "has no float64; cast to float, or use another device");
   const Tiling tiling = tiling_for(device, isolated, options);
-  GeneratedKernel kernel = named_apart(generate(isolated, options.target, tiling));
+  GeneratedKernel kernel = generate(isolated, options.target, tiling);
   if (current_settings().debug >= 3) {
     Ints tasks;
     for (const GeneratedKernel::EntryPoint& entry : kernel.entries) tasks.push_back(entry.tasks);
@@ -86,7 +79,7 @@ inline Ref<const Executable> make_executable(const OpenDevice& device, const Com
     for (const LoadedKernel* kernel : made.kernels) generated.push_back(kernel->generated);
     return generated;
   });
-  report_time(nullptr, "", *device.runtime, seconds_since(start));
+  report_time({}, *device.runtime, seconds_since(start));
   return Ref<const Executable>::make(std::move(made));
 }
 

@@ -12,6 +12,13 @@
 TINYGRAD_BEGIN_COLD
 namespace tinygrad::detail {
 
+/// What has been timed: a call of a kernel, which lives as long as the process, or with none the making of a program.
+struct TimedCall {
+  const GeneratedKernel* kernel = nullptr;
+  std::string origin = {};
+  bool only_packs = false;  ///< it readies an operand for other calls, which do the kernel's work
+};
+
 class TimeObserver {
  public:
   TimeObserver() = default;
@@ -19,8 +26,8 @@ class TimeObserver {
   TimeObserver& operator=(const TimeObserver&) = delete;
   virtual ~TimeObserver() = default;
 
-  /// For what has just ended: a kernel, which lives as long as the process, or with none the making of a program.
-  virtual void add(const GeneratedKernel* kernel, const std::string& origin, const Device& device, double seconds) = 0;
+  /// For what has just ended.
+  virtual void add(const TimedCall& call, const Device& device, double seconds) = 0;
 };
 
 inline double seconds_since(std::chrono::steady_clock::time_point start) {
@@ -29,10 +36,12 @@ inline double seconds_since(std::chrono::steady_clock::time_point start) {
 
 inline double billions_a_second(double count, double seconds) { return count / std::max(seconds * 1e9, 1.0); }
 
-inline void print_kernel_time(const GeneratedKernel& kernel, const std::string& origin, double seconds) {
-  std::fprintf(stderr, "tinygrad: %9.3f ms %7.1f GFLOP/s %6.1f GB/s  %s  %s\n", seconds * 1e3,
-               billions_a_second(static_cast<double>(kernel.flops), seconds),
-               billions_a_second(static_cast<double>(kernel.bytes), seconds), kernel.name.c_str(), origin.c_str());
+inline void print_kernel_time(const TimedCall& call, double seconds) {
+  const auto rate_of = [&](i64 count) {
+    return call.only_packs ? 0 : billions_a_second(static_cast<double>(count), seconds);
+  };
+  std::fprintf(stderr, "tinygrad: %9.3f ms %7.1f GFLOP/s %6.1f GB/s  %s\n", seconds * 1e3, rate_of(call.kernel->flops),
+               rate_of(call.kernel->bytes), call.kernel->name.c_str());
 }
 
 }  // namespace tinygrad::detail

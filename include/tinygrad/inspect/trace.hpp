@@ -17,7 +17,7 @@ inline double microseconds(double seconds) { return std::floor(seconds * 1e9) / 
 
 /// Each thread has a track for each device that it uses.
 inline std::string trace_text(const Timings& timings) {
-  const auto [events, dropped] = timings.events();
+  const auto [rows, events, dropped] = timings.record();
   const std::string process = text_of(R"({"pid":)", ::getpid());
   std::string text = text_of(R"({"displayTimeUnit":"ms","traceEvents":[)", '\n', process,
                              R"(,"ph":"M","name":"process_name","args":{"name":"tinygrad.hpp)",
@@ -33,11 +33,13 @@ inline std::string trace_text(const Timings& timings) {
       text += text_of(head, R"(,"ph":"M","name":"thread_name","args":{"name":)", name, "}}");
     }
     text += text_of(head, R"(,"ph":"X","ts":)", microseconds(event.start), R"(,"dur":)", microseconds(event.seconds));
-    if (event.kernel == nullptr) {
+    if (event.row == Timings::Event::compiling) {
       text += R"(,"cat":"compiler","name":"schedule and compile"})";
     } else {
-      text += text_of(R"(,"cat":"kernel","name":)", io::json::string_literal(event.kernel->name),
-                      R"(,"args":{"from":)", io::json::string_literal(timings.origin_of(event)), R"(,"flops":)", event.kernel->flops, R"(,"bytes":)", event.kernel->bytes, "}}");
+      const Timings::Row& row = rows[event.row];
+      text += text_of(R"(,"cat":"kernel","name":)", io::json::string_literal(row.name), R"(,"args":{"from":)",
+                      io::json::string_literal(row.origins[event.origin]), R"(,"flops":)", row.kernel->flops,
+                      R"(,"bytes":)", row.kernel->bytes, "}}");
     }
   }
   return text + "\n]}\n";

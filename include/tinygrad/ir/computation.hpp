@@ -58,8 +58,8 @@ inline Node without_empty_tensors(Graph& graph, Node node) {
 
 /// A computation as nodes.
 struct Decoded {
-  Nodes inputs;   ///< by position
-  Nodes outputs;  ///< a rewrite may leave one that is an input, or the same as another
+  Nodes inputs;            ///< by position
+  Nodes outputs;           ///< a rewrite may leave one that is an input, or the same as another
   Vector<Origin> origins;  ///< by the id of a node
 };
 

@@ -108,8 +108,8 @@ struct Kernel {
   Vector<Store> stores;
   Limits limits = {};
   Invariance invariance = Invariance::none;
-  int group = 0;      ///< in its schedule
-  int shared_b = -1;  ///< the same for the products of a schedule that have one B, if they are several
+  int group = 0;         ///< in its schedule
+  int shared_b = -1;     ///< the same for the products of a schedule that have one B, if they are several
   bool is_band = false;  ///< it runs once for each of several parts of its tensors
 
   /// Whether B is packed by a launch of its own, for this kernel and others or for many runs.

@@ -139,14 +139,14 @@ inline constexpr OpInfo op_table[] = {
     {Op::affine, "affine", Family::kernel, -1},       // a coefficient for each operand, then the constant
     {Op::index_div, "index_div", Family::kernel, 1},  // the divisor; the operand is never negative
     {Op::index_mod, "index_mod", Family::kernel, 1},
-    {Op::to_index, "to_index", Family::kernel, 1},  // an extent; the operand lies within it
-    {Op::buffer, "buffer", Family::kernel, 0},      // its id, element count and Space
-    {Op::offset, "offset", Family::kernel, 2},      // a pointer moved by an index
-    {Op::load, "load", Family::kernel, 3},          // elements touched; of a pointer, an index and a mask
-    {Op::variable, "variable", Family::kernel, 0},  // its id, lowest and highest value
-    {Op::pack, "pack", Family::kernel, -1},         // one operand fills all lanes; missing lanes are 0
-    {Op::extract, "extract", Family::kernel, 2},    // a vector's lane
-    {Op::shuffle, "shuffle", Family::kernel, 2},    // for each lane, its place in the joined operands
+    {Op::to_index, "to_index", Family::kernel, 1},            // an extent; the operand lies within it
+    {Op::buffer, "buffer", Family::kernel, 0},                // its id, element count and Space
+    {Op::offset, "offset", Family::kernel, 2},                // a pointer moved by an index
+    {Op::load, "load", Family::kernel, 3},                    // elements touched; of a pointer, an index and a mask
+    {Op::variable, "variable", Family::kernel, 0},            // its id, lowest and highest value
+    {Op::pack, "pack", Family::kernel, -1},                   // one operand fills all lanes; missing lanes are 0
+    {Op::extract, "extract", Family::kernel, 2},              // a vector's lane
+    {Op::shuffle, "shuffle", Family::kernel, 2},              // for each lane, its place in the joined operands
     {Op::word, "word", Family::kernel, -1, Accepts::any, 1},  // narrow operands side by side, the first lowest
     // An Op of the C library. The first operand or, where that is NaN, this function of the others.
     {Op::or_library, "or_library", Family::kernel, -1},

@@ -49,7 +49,8 @@ inline void estimate_cost(const Kernel& kernel, GeneratedKernel& generated) {
       for (const Node access : accesses) {
         if (access.buffer() == node && !places.contains(access.address())) places.push_back(access.address());
       }
-      generated.bytes += std::min(buffer_elements(node), places.size() * volume(kernel.axes())) * bytes_of(node.dtype());
+      generated.bytes +=
+          std::min(buffer_elements(node), places.size() * volume(kernel.axes())) * bytes_of(node.dtype());
     }
     if (node->op == Op::reduce || node->op == Op::scan) generated.flops += volume(kernel.axes());
     const bool only_moves = node->op == Op::cast || info(node->op).work == 0;

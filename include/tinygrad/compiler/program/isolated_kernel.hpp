@@ -72,7 +72,7 @@ class IsolatedKernel {
   }
 
   [[nodiscard]] Vector<i64> written_out() const {
-    Vector<i64> words{static_cast<i64>(kernel.form), kernel.packs_b_apart(), kernel.is_band, kernel.outer.size(),
+    Vector<i64> words{static_cast<i64>(kernel.form), kernel.packs_b_apart(), kernel.is_band,      kernel.outer.size(),
                       kernel.inner.size(),           kernel.stores.size(),   kernel.limits.size()};
     Nodes roots = kernel.axes();
     for (const Store& store : kernel.stores) roots.append({store.target, store.value});

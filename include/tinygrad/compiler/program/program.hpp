@@ -29,7 +29,7 @@ struct Program {
   struct Location {
     int slot;
     i64 offset;
-    int buffer = -1;  ///< in which it lies, unless it is among the numbers
+    int buffer = -1;     ///< in which it lies, unless it is among the numbers
     i64 band_bytes = 0;  ///< by which it has moved since the call for the band before
   };
   struct Storage {

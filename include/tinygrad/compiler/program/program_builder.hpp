@@ -99,7 +99,8 @@ class ProgramBuilder {
     const IsolatedKernel& isolated = distinct_.emplace_back(kernel, alignment_);
     const auto [position, is_new] = positions_.insert(isolated.key);
     if (is_new) position = distinct_.size() - 1;
-    Call call{kernel.form == Form::collective ? CallKind::exchange : CallKind::whole_kernel, position, {}, kernel.group};
+    Call call{
+        kernel.form == Form::collective ? CallKind::exchange : CallKind::whole_kernel, position, {}, kernel.group};
     for (const auto [buffer, offset] : isolated.buffers) {
       Location& argument = call.arguments.push_back(location_in(buffer_id(buffer), offset));
       if (buffer != schedule_.buffers[buffer_id(buffer)]) argument.band_bytes = buffer_bytes(buffer);

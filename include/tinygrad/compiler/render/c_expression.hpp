@@ -76,7 +76,8 @@ class ExpressionPrinter {
         return text_of(prelude_.intrinsic("load_fragments"), is_transposing(node_) ? "_transposed(" : "(", pointer(),
                        ")");
       case Op::matrix_fma: return called(prelude_.intrinsic("mma_" + float_name(factor_type_of(node_))));
-      default: return portable_form(node_->op).empty() ? operation() : called(prelude_.instruction(node_->op, node_->type));
+      default:
+        return portable_form(node_->op).empty() ? operation() : called(prelude_.instruction(node_->op, node_->type));
     }
   }
 

@@ -155,7 +155,6 @@ class Prelude {
                            spelled(in_assembly[arity - 2], {words, name, words, each.assembly, each.registers}), true});
     }
     define(parts_of_words);
-    if (op == Op::dot_bfloat16 && getenv("FAKE")) return fma(result);  // FAKE
     return macro(name, arity == 3 ? "(a, b, sum)" : "(a, b)", spellings,
                  spelled(portable_form(op), {words, type({DType::u32, lanes})}));
   }

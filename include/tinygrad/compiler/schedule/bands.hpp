@@ -79,9 +79,9 @@ class ChainBuilder {
     return true;
   }
 
-  /// The fewest that fit the caches.
+  /// The fewest that about fit the caches.
   [[nodiscard]] i64 bands() const {
-    i64 count = std::min(ceil_div(largest_bytes_, cached_bytes_), most_bands_);
+    i64 count = std::clamp<i64>(ceil_div(2 * largest_bytes_, 3 * cached_bytes_), 2, most_bands_);
     while (most_bands_ % count != 0) ++count;
     return count;
   }
@@ -220,8 +220,7 @@ class BandPlanner {
 
   /// Otherwise the number of threads, which sizes the bands, could change the order of a sum.
   static bool is_tiled_alike(const Kernel& whole, const Kernel& band) {
-    return !as_matmul(whole) == !as_matmul(band) &&
-           !as_stencil(whole) == !as_stencil(band) &&
+    return !as_matmul(whole) == !as_matmul(band) && !as_stencil(whole) == !as_stencil(band) &&
            runs_along_inner(whole) == runs_along_inner(band);
   }
 

@@ -17,10 +17,12 @@ inline Nodes computed_for(const Nodes& results, const Vector<StoredTensor>& stor
   for (int i = 0; i < found.size(); ++i) {
     for (const Node operand : found[i]->operands) {
       const bool is_of_same_pass = origins[operand->id].is_gradient == origins[found[i]->id].is_gradient;
-      if (!stored[operand->id].buffer && is_of_same_pass && std::exchange(operand->mark, mark) != mark) found.push_back(operand);
+      if (!stored[operand->id].buffer && is_of_same_pass && std::exchange(operand->mark, mark) != mark)
+        found.push_back(operand);
     }
   }
-  found.erase_if([&](Node tensor) { return (info(tensor->op).work == 0 || tensor->op == Op::cast) && !results.contains(tensor); });
+  found.erase_if(
+      [&](Node tensor) { return (info(tensor->op).work == 0 || tensor->op == Op::cast) && !results.contains(tensor); });
   sort(found, [](Node a, Node b) { return a->id < b->id; });
   return found;
 }

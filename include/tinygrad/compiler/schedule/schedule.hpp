@@ -183,7 +183,7 @@ class Scheduler {
   Nodes outputs_;
   Vector<StoredTensor> stored_;  ///< by the id of a tensor
   Nodes replaced_;               ///< likewise: the input that it replaces
-  Vector<Origin> origins_;  ///< likewise
+  Vector<Origin> origins_;       ///< likewise
   Buffers buffers_{*schedule_.graph};
 };
 

@@ -165,7 +165,9 @@ class WinogradRewriter {
     const Planes products = add_planes(tiled(kernel_.outer));
     const Node sum =
         graph_.make(Op::reduce, convolution_.sum->type, {factors[0] * factors[1]}, convolution_.sum->attributes);
-    made.push_back({Form::contraction, joined(joined(products.above, {plane}), products.axes), tiled(kernel_.inner),
+    made.push_back({Form::contraction,
+                    joined(joined(products.above, {plane}), products.axes),
+                    tiled(kernel_.inner),
                     {{products.at(plane), sum}}});
     made.push_back(transform_back(products, gives_filter ? Role::filter : Role::signal));
     for (Kernel& kernel : made) kernel.limits = kernel_.limits_on(kernel.axes());

@@ -51,8 +51,9 @@ class Launcher {
     return slots_[argument.slot]->address(argument.offset);
   }
 
-  [[nodiscard]] const std::string& origin_of(const Program::Call& call) const {
-    return executable_.program.origins[call.origin];
+  [[nodiscard]] TimedCall timed(const Program::Call& call) const {
+    const Program& program = executable_.program;
+    return {&program.kernel_of(call), program.origins[call.origin], call.kind == CallKind::pack_weights};
   }
 
   void launch_kernels(Calls calls, Sequence* sequence) {
@@ -68,7 +69,7 @@ class Launcher {
       for (const Program::Location& argument : call.arguments) addresses.push_back(address_of(argument));
       kernel.append_launches(launches, call.kind, Span<const Address>(addresses).last(call.arguments.size()));
       if (is_timed_) {
-        report_time(kernel.generated.get(), origin_of(call), device_, device_.time(launches));
+        report_time(timed(call), device_, device_.time(launches));
         launches.clear();
       }
       if (call.kind == CallKind::pack_weights) continue;
@@ -100,7 +101,7 @@ class Launcher {
       if (overlaps) return;
     }
     std::exchange(under_way, nullptr)->finish();
-    if (is_timed_) report_time(&kernel, origin_of(call), device_, seconds_since(start));
+    if (is_timed_) report_time(timed(call), device_, seconds_since(start));
   }
 
   Device& device_;

@@ -100,17 +100,29 @@ inline Var reduce_gradient(Op combiner, const Var& dy, const Var& x, const Var& 
   return where(wins, dy / sum(cast(wins, dy.dtype()), axes), 0);
 }
 
+inline Var sums_from_here_on(const Var& terms, i64 axis) { return flip(cumsum(flip(terms, {axis}), axis), {axis}); }
+
+inline Var cumprod_gradient(i64 axis, const Var& dy, const Var& x) {
+  const Var terms = dy * cumprod(nonzero_factors(x), axis);
+  const Var place = coordinate(x, axis);
+  const Var first_zero = first_true(equal(x, 0), {axis}, true);
+  const Var second_zero = first_true(equal(x, 0) & (place > first_zero), {axis}, true);
+  const Var at_first_zero = sum(where((place >= first_zero) & (place < second_zero), terms, 0), {axis});
+  const Var value = where(place < first_zero, sums_from_here_on(where(place < first_zero, terms, 0), axis) / x,
+                          where(equal(place, first_zero), at_first_zero, 0));
+
+  // The same again, with the zeros as sums. That takes four more scans, which only a second derivative computes.
+  const Var count = cumsum(equal(x, 0), axis);
+  const Var zeros = cumsum(zero_factors(x), axis);
+  const Var own_share = times_zero(sums_from_here_on(where(equal(count, 2), terms, 0), axis), zero_factors(x));
+  const Var smooth = where(equal(x, 0), sums_from_here_on(with_zeros(terms, count - 1, zeros), axis) - own_share,
+                           sums_from_here_on(with_zeros(terms, count, zeros), axis) / nonzero_factors(x));
+  return with_gradient(value, {smooth}, [](const Backward& step) { return step.dy; });
+}
+
 inline Var scan_gradient(Op combiner, i64 axis, const Var& dy, const Var& x, const Var& y) {
-  const auto from_here_on = [&](const Var& terms) { return flip(cumsum(flip(terms, {axis}), axis), {axis}); };
-  if (combiner == Op::add) return from_here_on(dy);
-  if (combiner == Op::mul) {
-    const Var terms = dy * cumprod(nonzero_factors(x), axis);
-    const Var count = cumsum(equal(x, 0), axis);
-    const Var zeros = cumsum(zero_factors(x), axis);
-    const Var own_share = times_zero(from_here_on(where(equal(count, 2), terms, 0)), zero_factors(x));
-    return where(equal(x, 0), from_here_on(with_zeros(terms, count - 1, zeros)) - own_share,
-                 from_here_on(with_zeros(terms, count, zeros)) / nonzero_factors(x));
-  }
+  if (combiner == Op::add) return sums_from_here_on(dy, axis);
+  if (combiner == Op::mul) return cumprod_gradient(axis, dy, x);
   ensure(combiner == Op::logaddexp, "running extremes take their gradient through a gather");
   // The sum of dy[j] * exp(x[i] - y[j]) over j >= i, in logarithms, for each sign of dy.
   const auto part = [&](const Var& size) {

@@ -261,7 +261,8 @@ inline Var diagonal_matrix(const Var& vector, i64 offset) {
   const i64 side = vector.numel() + std::abs(offset);
   const Var by_column = expand(slice(vector, 0, -std::max<i64>(offset, 0), side), {side, side});
   const auto gradient = [](const Backward& step) { return diagonal(step.dy, 0, 1, step.attributes[0]); };
-  return with_gradient(triangle(triangle(detach(by_column), offset, true), offset, false), {vector}, gradient, {offset});
+  return with_gradient(triangle(triangle(detach(by_column), offset, true), offset, false), {vector}, gradient,
+                       {offset});
 }
 
 }  // namespace ops

@@ -75,7 +75,11 @@ inline HostCpu host_instruction_set() {
     // Without the preference, compilers split 64-byte vectors in two on Intel cores, and tiles spill.
     return {"AVX-512",
             "-march=native -mfma -mavx512f -mavx512vl -mavx512bw -mavx512dq -mprefer-vector-width=512",
-            {.vector_bytes = 64, .vector_registers = 32, .has_fma = true, .integer_dots = dots, .has_bfloat16_dots = has_fast_bfloat16_dots()},
+            {.vector_bytes = 64,
+             .vector_registers = 32,
+             .has_fma = true,
+             .integer_dots = dots,
+             .has_bfloat16_dots = has_fast_bfloat16_dots()},
             host_identity()};
   }
   if (avx2) {
@@ -138,7 +142,6 @@ inline void read_cache_sizes(const std::string& folder, Target& target) {
 
 inline HostCpu detect_host_cpu() {
   HostCpu host = host_instruction_set();
-  if (getenv("FAKE")) host.target.has_bfloat16_dots = true;  // FAKE
 #ifdef __APPLE__
   // Level 0 is the fastest kind of core. Several of them share one second-level cache.
   const i64 l1_bytes = system_number("hw.perflevel0.l1dcachesize");

@@ -164,13 +164,14 @@ class AttentionBackward : AttentionTiles {
       return paired_slopes_ ? load(paired_slopes_, step * tiling_.tile_queries() + column) : slopes(step, column);
     };
     if (paired_slopes_) pair_up_keys(factors, slopes, count);
-    multiply_for_channels({[&] { return builder_.loop(builder_.index(0), steps_for(count), unroll); },
-                           [&](Node channel, Node step) { return element_of(keys_for_slopes_, step, channel); }, factors,
-                           [&](Node channel, Node column, Node sum) {
-                             const Node place = query_sum(channel, tile + column);
-                             return Store{place, place + sum};
-                           }},
-                          attention_.channel);
+    multiply_for_channels(
+        {[&] { return builder_.loop(builder_.index(0), steps_for(count), unroll); },
+         [&](Node channel, Node step) { return element_of(keys_for_slopes_, step, channel); }, factors,
+         [&](Node channel, Node column, Node sum) {
+           const Node place = query_sum(channel, tile + column);
+           return Store{place, place + sum};
+         }},
+        attention_.channel);
   }
 
   /// The pairs of a tile's queries take the first half of each row, for `count` keys and a few more.
@@ -224,7 +225,8 @@ class AttentionBackward : AttentionTiles {
       Lanes some = lanes(channels);
       const Node channel = start + some.lane();
       const Node place = at(attention_.key, range.first + key, channel_axis, channel)(gradient.target);
-      some.store(builder_, {{place, load(gradient.sums, key * in_whole_vectors(channel_axis) + channel) * gradient.scale}});
+      some.store(builder_,
+                 {{place, load(gradient.sums, key * in_whole_vectors(channel_axis) + channel) * gradient.scale}});
     });
   }
 
@@ -235,7 +237,7 @@ class AttentionBackward : AttentionTiles {
   Rows keys_for_slopes_;
   Node turned_dy_;
   Node weights_;
-  Node slopes_;  ///< the gradient of the scores
+  Node slopes_;         ///< the gradient of the scores
   Node paired_slopes_;  ///< of one tile
   Node peaks_;
   Node reciprocals_;

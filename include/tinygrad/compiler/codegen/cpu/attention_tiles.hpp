@@ -206,7 +206,8 @@ class AttentionTiles : protected AttentionWriter {
 
   /// `product` as the score of a key of the block, for a column of the tile from query `first` on.
   [[nodiscard]] Node score_of(Node product, Node first, Node column, const Block& keys, Node key) const {
-    return masked_score(product * remaining_scale(), biases_ ? bias_place(key, column) : Node(), first + column, keys.first + key);
+    return masked_score(product * remaining_scale(), biases_ ? bias_place(key, column) : Node(), first + column,
+                        keys.first + key);
   }
 
   /// One tile of sums in registers.
@@ -240,7 +241,7 @@ class AttentionTiles : protected AttentionWriter {
     const i64 depth = extent_of(steps_along(rows.channel_axis));
     const FunctionBuilder::Nest nest(builder_);
     multiply({[&] { return builder_.loop(depth, unroll); },
- [&](Node key, Node channel) { return element_of(rows, key, channel); },
+              [&](Node key, Node channel) { return element_of(rows, key, channel); },
               [&](Node channel, Node column) { return turned(buffer, depth, channel, tile + column); },
               [&](Node key, Node column, Node sum) {
                 return Store{place(key, column), sum};

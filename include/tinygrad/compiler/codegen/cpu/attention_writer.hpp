@@ -11,12 +11,12 @@ namespace tinygrad::detail {
 
 /// The defaults are scalar loops.
 struct AttentionTiling {
-  int width = 1;         ///< lanes in a vector
-  int vectors = 1;       ///< across a tile
-  int rows = 1;          ///< of a tile of sums in registers
-  i64 query_tiles = 1;   ///< in a block of queries
-  i64 key_block = 16;    ///< a multiple of `rows`
-  bool by_rows = false;  ///< each query goes alone, with vectors along its channels
+  int width = 1;          ///< lanes in a vector
+  int vectors = 1;        ///< across a tile
+  int rows = 1;           ///< of a tile of sums in registers
+  i64 query_tiles = 1;    ///< in a block of queries
+  i64 key_block = 16;     ///< a multiple of `rows`
+  bool by_rows = false;   ///< each query goes alone, with vectors along its channels
   bool in_pairs = false;  ///< each step of a product takes a word of two bfloat16
 
   [[nodiscard]] int step_length() const { return in_pairs ? 2 : 1; }

@@ -113,8 +113,9 @@ class TaskChooser {
         invariant_(kernel.packs_b_apart()),
         may_share_a_(!in_place_ && !invariant_ && !is_recomputed(matmul.a)),
         may_share_b_(!is_recomputed(matmul.b)),
-        packing_a_(by_rows_ ? real(tiling.rows * (3 + work_of(reachable({matmul.a})))) / (2 * tiling.width)
-                            : packing_cycles(matmul.a, matmul.m.back(), kernel.inner.back(), tiling.rows, tiling.width)),
+        packing_a_(by_rows_
+                       ? real(tiling.rows * (3 + work_of(reachable({matmul.a})))) / (2 * tiling.width)
+                       : packing_cycles(matmul.a, matmul.m.back(), kernel.inner.back(), tiling.rows, tiling.width)),
         packing_b_(packing_cycles(matmul.b, matmul.n.back(), kernel.inner.back(), tiling.columns(), tiling.width)),
         cache_elements_(target.l2_bytes / bytes_of(matmul.operand_type())),
         waiting_threads_(std::max(target.compute_units - 1, 1)) {}
@@ -125,7 +126,8 @@ class TaskChooser {
       for (const i64 columns : even_pieces(column_tiles_)) {
         candidate.task_row_tiles = rows;
         candidate.task_column_tiles = columns;
-        candidate.packed_row_tiles = in_place_ ? 0 : even_piece(rows, by_rows_ ? 1 : MatmulTiling::usual_packed_row_tiles);
+        candidate.packed_row_tiles =
+            in_place_ ? 0 : even_piece(rows, by_rows_ ? 1 : MatmulTiling::usual_packed_row_tiles);
         for (const int sharing : {0, 1, 2, 3}) {
           candidate.shares_a = sharing >= 2;
           candidate.shares_b = sharing % 2 == 1;

@@ -44,8 +44,11 @@ inline NestTiling choose_nest_tiling(const Kernel& kernel, const Target& target)
   const int sums = kernel.find(Op::reduce).size();
   const int work = work_of(kernel.nodes());
   // Along an axis that must go in order and lies along memory, vectors across it would be filled lane by lane.
+  // That pays only for much work, or where scalars would branch.
   constexpr int light_work = 24;
-  if (!in_any_order && !kernel.inner.empty() && runs_along_inner(kernel) && work <= light_work) {
+  const auto compares = [](Node scan) { return combiner_of(scan) == Op::max || combiner_of(scan) == Op::min; };
+  if (!in_any_order && !any_of(kernel.find(Op::scan), compares) && !kernel.inner.empty() && runs_along_inner(kernel) &&
+      work <= light_work) {
     tiling.width = 1;
     tiling.vectors = kernel.form == Form::scan && !kernel.outer.empty() ? 2 : 1;
   }
@@ -300,7 +303,8 @@ class NestTiler {
     {
       const FunctionBuilder::Nest nest(builder_);
       const Point point = row.point.with_live_loops(builder_, kernel_, all_but_last(kernel_.inner));
-      const AxisPiece whole{axis, builder_.index(0), extent_of(axis), tiling_.width, vectors, kernel_.end_of(axis), interior_of(kernel_, axis)};
+      const AxisPiece whole{axis,    builder_.index(0),    extent_of(axis),           tiling_.width,
+                            vectors, kernel_.end_of(axis), interior_of(kernel_, axis)};
       whole.for_each(builder_, point, [&](const LaneGroups& lane_groups) {
         for (int i = 0; prefetches && i < lane_groups.size(); i += 2)
           emit_prefetch(lane_groups[i], [&](Node access) { return wanted_next(access); });

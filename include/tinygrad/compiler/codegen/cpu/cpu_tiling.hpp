@@ -35,7 +35,8 @@ inline CpuTiling choose_tiling(const Kernel& kernel, const Target& target) {
     return {.stencil = choose_stencil_tiling(kernel, *stencil, target)};
   if (const Optional<TranspositionTiling> tiling = choose_transposition_tiling(kernel, target))
     return {.transposition = tiling};
-  return {.nest = kernel.form == Form::sort ? NestTiling{} : choose_nest_tiling(kernel, target)};
+  return {.nest = kernel.form == Form::sort ? NestTiling{.width = lanes_for(kernel, target)}
+                                            : choose_nest_tiling(kernel, target)};
 }
 
 inline void emit_attention(const Kernel& kernel, const AttentionTiling& tiling, LoopProgram& program) {
@@ -47,7 +48,7 @@ inline void emit_attention(const Kernel& kernel, const AttentionTiling& tiling, 
 inline LoopProgram tile_for_cpu(const Kernel& kernel, const Nodes& arguments, const CpuTiling& tiling) {
   LoopProgram program{arguments, {}, {}};
   if (kernel.form == Form::sort) {
-    emit_sort(kernel, program);
+    emit_sort(kernel, tiling.nest.width, program);
   } else if (kernel.form == Form::attention) {
     emit_attention(kernel, tiling.attention.value_or({}), program);
   } else if (kernel.form == Form::block_product) {

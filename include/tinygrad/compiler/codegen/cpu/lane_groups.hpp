@@ -73,7 +73,7 @@ struct AxisPiece {
   i64 length;
   int width;
   int vectors;
-  Node end = {};  ///< of the points that are needed, if that is not all
+  Node end = {};                   ///< of the points that are needed, if that is not all
   Optional<Bounds> interior = {};  ///< gets code of its own, whose bounds decide the masks
 
   /// The axis, counted from the start of the piece.

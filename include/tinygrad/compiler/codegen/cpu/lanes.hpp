@@ -136,8 +136,7 @@ class Lanes {
     if (const Node whole = contiguous(access)) return whole;
     const i64 stride = stride_along(access.address(), lane_).value_or(0);
     const i64 span = std::abs(stride) * (count_ - 1) + 1;
-    if (span < width_ || span > 2 * width_ || depends_on(access.mask(), lane_))
-      return lane_by_lane(access);
+    if (span < width_ || span > 2 * width_ || depends_on(access.mask(), lane_)) return lane_by_lane(access);
     const Node lowest = at_lane(access.address(), stride > 0 ? 0 : count_ - 1);
     const Type type{access.dtype(), width_};
     Nodes ends;

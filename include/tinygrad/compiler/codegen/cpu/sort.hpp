@@ -1,4 +1,5 @@
-// The CPU tiling of a sort: each task takes rows, and sorts each by a stable, bottom-up merge.
+// The CPU tiling of a sort: each task takes rows, and sorts each by a stable, bottom-up merge. In a short
+// row each key counts those that come before it instead, which takes more steps, but in vectors.
 #pragma once
 
 #include "tinygrad/compiler/codegen/cpu/cpu_nest.hpp"
@@ -63,7 +64,30 @@ inline void emit_last_merge(FunctionBuilder& builder, const SortedRuns& from, co
   write(builder, writes);
 }
 
-inline void emit_sort(const Kernel& kernel, LoopProgram& program) {
+/// Fills `ranks` with the place of each of `keys` along `axis`.
+inline void emit_counting(FunctionBuilder& builder, Node keys, Node ranks, Node axis, int width) {
+  const AxisPiece whole{axis, builder.index(0), extent_of(axis), width, 1};
+  whole.for_each(builder, {}, [&](const LaneGroups& lane_groups) {
+    Lanes lanes(builder.graph(), width, lane_groups[0].count);
+    const Node position = lane_groups[0].point(axis);
+    const Node first = lanes.at_lane(position, 0);
+    const Nodes kept = builder.declare({lanes.vector(load(keys, position)), lanes.vector(constant_like(ranks, 0))});
+    const Node own = extract(kept[0], lanes.lane());
+    const Node rank = extract(kept[1], lanes.lane());
+    // Outside the vector's own stretch, a tie goes the same way in all lanes.
+    const Node ends[] = {builder.index(0), first, first + lane_groups[0].count, builder.index(extent_of(axis))};
+    for (int stretch = 0; stretch < 3; ++stretch) {
+      const FunctionBuilder::Nest nest(builder);
+      const Node other = builder.loop(ends[stretch], ends[stretch + 1]);
+      const Node key = load(keys, other);
+      const Node comes_before[] = {key <= own, (key < own) | (equal(key, own) & (other < position)), key < own};
+      builder.assign({kept[1]}, {lanes.vector(rank + cast(comes_before[stretch], DType::i32))});
+    }
+    lanes.store(builder, {{load(ranks, position), rank}});
+  });
+}
+
+inline void emit_sort(const Kernel& kernel, int width, LoopProgram& program) {
   Graph& graph = kernel.graph();
   const Store& store = kernel.stores[0];
   const Node axis = kernel.inner[0];
@@ -87,11 +111,19 @@ inline void emit_sort(const Kernel& kernel, LoopProgram& program) {
     scalar.store(builder, row.with_loops(builder, kernel.inner)(stores));
   };
 
-  for_each_element({{load(runs.keys, axis), key}, {load(runs.positions, axis), cast(axis, DType::i32)}});
-  for (i64 length = 1; length < extent_of(axis); length *= 2) {
-    emit_whole_merges(builder, runs, spare, length);
-    emit_last_merge(builder, runs, spare, length);
-    std::swap(runs, spare);
+  constexpr i64 most_counted_vectors = 16;
+  if (width > 1 && extent_of(axis) <= most_counted_vectors * width) {
+    for_each_element({{load(runs.keys, axis), key}});
+    emit_counting(builder, runs.keys, spare.positions, axis, width);
+    const Node rank = graph.make(Op::to_index, {DType::index}, {load(spare.positions, axis)}, {extent_of(axis)});
+    for_each_element({{load(runs.positions, rank), cast(axis, DType::i32)}});
+  } else {
+    for_each_element({{load(runs.keys, axis), key}, {load(runs.positions, axis), cast(axis, DType::i32)}});
+    for (i64 length = 1; length < extent_of(axis); length *= 2) {
+      emit_whole_merges(builder, runs, spare, length);
+      emit_last_merge(builder, runs, spare, length);
+      std::swap(runs, spare);
+    }
   }
   for_each_element({{store.target, load(runs.positions, axis)}});
   builder.finish(program);

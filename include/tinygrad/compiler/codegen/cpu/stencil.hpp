@@ -39,7 +39,8 @@ inline StencilTiling choose_stencil_tiling(const Kernel& kernel, const Stencil& 
   constexpr i64 least_task_products = 1 << 17;
   constexpr i64 largest_window = 16;  // A larger one spends its time on products either way.
   // A tensor that the last cache still holds comes sooner without prefetching. A band may be part of a larger one.
-  StencilTiling tiling{.width = lanes_for(kernel, target), .least_fetched_bytes = (kernel.is_band ? 1 : 8) * target.l2_bytes};
+  StencilTiling tiling{.width = lanes_for(kernel, target),
+                       .least_fetched_bytes = (kernel.is_band ? 1 : 8) * target.l2_bytes};
   tiling.in_registers = volume(kernel.inner) <= largest_window;
   const i64 channels = extent_of(kernel.outer.back());
   tiling.channels = round_up(even_piece(channels, target.l1_bytes / 200), tiling.width);
