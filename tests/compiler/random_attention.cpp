@@ -52,7 +52,8 @@ class AttentionCase {
     given.insert(given.end(), options_.begin(), options_.end());
     const Var y = detail::apply(operation_of<calls::scaled_dot_product_attention>, given);
     const Var weights = ops::function<Op::sin>(ops::real_positions(y.shape(), y.lengths()));
-    Vector<Var> found = gradients_of(ops::sum(y * weights), sources);
+    // In bfloat16, so that every type gets the same gradient from above.
+    Vector<Var> found = gradients_of(ops::sum(y * ops::cast(weights, DType::bf16)), sources);
     found.push_back(y);
     detail::realize(found);
     return found;
@@ -114,7 +115,7 @@ TEST_CASE("random attention in pairs of bfloat16 is within a few roundings of fl
     const Vector<Var> got = attention.results(DType::bf16);
     for (int i = 0; i < got.size(); ++i) {
       CAPTURE(i);
-      // The weights, the gradient of the output and the result are each rounded to 8 bits.
+      // The weights, the gradient of the scores and the result are each rounded to 8 bits.
       CHECK(reference::error_of(reference::read_back(ops::cast(got[i], DType::f64)), reference::read_back(wanted[i])) <
             3 * 0x1p-8);
     }

@@ -97,7 +97,9 @@ inline Var narrow(const Var& x, i64 axis, const Var& start, i64 length) {
 }
 
 inline Var with_slice(const Var& x, i64 axis, const Var& start, const Var& update) {
-  const Var places = is_fixed_start(x, axis, start) && !update.length(axis).varies()
+  const bool is_window = is_fixed_start(x, axis, start) && !update.length(axis).varies() &&
+                         number_of(start).bits + update.shape()[axis] <= x.shape()[axis];
+  const Var places = is_window
                          ? slice(iota(x.shape()[axis], DType::i64), 0, number_of(start).bits, update.shape()[axis])
                          : positions_along(update, axis, DType::i64) + start_along(x, axis, start);
   return scatter(Op::where, x, axis, spread_indices(x, axis, places), cast(update, x.dtype()));
