@@ -131,23 +131,26 @@ Step unet() {
 }
 
 template <class T>
-Workloads in_type(const std::string& suffix) {
+Workloads resnet_blocks(const std::string& suffix) {
   return {
       {"resnet_1_1" + suffix, resnet_block<T, 1, 1>}, {"resnet_1_2" + suffix, resnet_block<T, 1, 2>},
       {"resnet_2_1" + suffix, resnet_block<T, 2, 1>}, {"resnet_2_2" + suffix, resnet_block<T, 2, 2>},
       {"resnet_3_1" + suffix, resnet_block<T, 3, 1>}, {"resnet_3_2" + suffix, resnet_block<T, 3, 2>},
       {"resnet_4_1" + suffix, resnet_block<T, 4, 1>}, {"resnet_4_2" + suffix, resnet_block<T, 4, 2>},
-      {"encoder_train" + suffix, encoder<T>},         {"unet_train" + suffix, unet<T>},
   };
 }
 
 }  // namespace
 
-Workloads float_twins() { return in_type<float>(""); }
+Workloads resnet_workloads() { return resnet_blocks<float>(""); }
 
 Workloads mixed_workloads() {
-  Workloads workloads = in_type<bfloat16>("_bfloat16");
-  workloads.emplace("gpt2_train_bfloat16", gpt2_in_bfloat16);
+  Workloads workloads = resnet_blocks<bfloat16>("_bfloat16");
+  workloads.insert({{"gpt2_train_bfloat16", gpt2_in_bfloat16},
+                    {"encoder_train", encoder<float>},
+                    {"encoder_train_bfloat16", encoder<bfloat16>},
+                    {"unet_train", unet<float>},
+                    {"unet_train_bfloat16", unet<bfloat16>}});
   return workloads;
 }
 

@@ -143,6 +143,8 @@ def main() -> None:
     args = parser.parse_intermixed_args()
     if args.rounds < 1:
         parser.error("--rounds must be at least 1")
+    if args.bfloat16 and args.tinygrad:
+        parser.error("the Python tinygrad's side has no workloads in mixed precision")
     if not args.json.parent.is_dir():
         parser.error(f"--json: there is no folder {args.json.parent}")
 

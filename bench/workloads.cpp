@@ -178,7 +178,7 @@ Usage: bench/run workloads NAME... [--seconds S] [--profile] [--without-jit]
   --profile          First print the kernels of one step
   --without-jit      Build and realize each step anew, in place of replaying it
   --list             Print the names of the usual workloads
-  --list-bfloat16    Print the names of those of them that also run in mixed precision
+  --list-bfloat16    Print the names of the workloads in mixed precision
   --list-sequences   Print the names of the workloads on sequences
   --list-large       Print the names of the workloads that are sized for a GPU
 )";
@@ -188,7 +188,7 @@ int run(std::vector<std::string> arguments) {
     std::fputs(usage, stdout);
     return 0;
   }
-  bench::Workloads usual = bench::float_twins();
+  bench::Workloads usual = bench::resnet_workloads();
   usual.insert(steps.begin(), steps.end());
   const std::map<std::string, bench::Workloads> lists{{"--list", usual},
                                                       {"--list-bfloat16", bench::mixed_workloads()},

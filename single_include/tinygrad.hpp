@@ -10812,7 +10812,9 @@ inline Var narrow(const Var& x, i64 axis, const Var& start, i64 length) {
 }
 
 inline Var with_slice(const Var& x, i64 axis, const Var& start, const Var& update) {
-  const Var places = is_fixed_start(x, axis, start) && !update.length(axis).varies()
+  const bool is_window = is_fixed_start(x, axis, start) && !update.length(axis).varies() &&
+                         number_of(start).bits + update.shape()[axis] <= x.shape()[axis];
+  const Var places = is_window
                          ? slice(iota(x.shape()[axis], DType::i64), 0, number_of(start).bits, update.shape()[axis])
                          : positions_along(update, axis, DType::i64) + start_along(x, axis, start);
   return scatter(Op::where, x, axis, spread_indices(x, axis, places), cast(update, x.dtype()));
@@ -18166,7 +18168,7 @@ class ProductStep {
 
   /// A short tile at the end of a long side does too little of the work to repay the time for compiling it unrolled.
   [[nodiscard]] bool is_rare(const Tile& tile) const {
-    constexpr i64 many_tiles = 6;
+    constexpr i64 many_tiles = 10;
     return (tile.rows < tiling_.rows && volume(matmul_.m) > many_tiles * tiling_.rows) ||
            (tile.columns < tiling_.columns() && volume(matmul_.n) > many_tiles * tiling_.columns());
   }
@@ -31074,9 +31076,8 @@ inline void print_kernel_time(const TimedCall& call, double seconds) {
   const auto rate_of = [&](i64 count) {
     return call.only_packs ? 0 : billions_a_second(static_cast<double>(count), seconds);
   };
-  std::fprintf(stderr, "tinygrad: %9.3f ms %7.1f GFLOP/s %6.1f GB/s  %s  %s\n", seconds * 1e3,
-               rate_of(call.kernel->flops), rate_of(call.kernel->bytes), call.kernel->name.c_str(),
-               call.origin.c_str());
+  std::fprintf(stderr, "tinygrad: %9.3f ms %7.1f GFLOP/s %6.1f GB/s  %s\n", seconds * 1e3, rate_of(call.kernel->flops),
+               rate_of(call.kernel->bytes), call.kernel->name.c_str());
 }
 
 }  // namespace tinygrad::detail
@@ -31156,7 +31157,6 @@ struct Engine {
   std::atomic<Group*> group{nullptr};  ///< if the job has several ranks
 
   std::mutex profile_mutex;
-  HashMap<std::string, int> namesakes;  ///< how many kernels have each form and extents
   Vector<TimeObserver*> profiles;
   std::atomic<bool> profiling{false};
 };
@@ -31486,20 +31486,13 @@ inline Tiling tiling_for(const OpenDevice& device, const IsolatedKernel& isolate
   return BeamSearch(device, isolated, options.target, by_rules).best(options.beam);
 }
 
-/// A second kernel of one form and extents gets "#2", and so on.
-inline GeneratedKernel named_apart(GeneratedKernel kernel) {
-  const std::lock_guard lock(engine().profile_mutex);
-  if (const int count = ++engine().namesakes[kernel.name]; count > 1) kernel.name += text_of("#", count);
-  return kernel;
-}
-
 inline GeneratedKernel generate_for(const OpenDevice& device, const IsolatedKernel& isolated,
                                     const CompileOptions& options) {
-  if (isolated.kernel.form == Form::collective) return named_apart(generate(isolated, options.target, {}));
+  if (isolated.kernel.form == Form::collective) return generate(isolated, options.target, {});
   if (!device.has_double && any_of(isolated.kernel.nodes(), [](Node node) { return node.dtype() == DType::f64; }))
     fail(device.name, "has no float64; cast to float, or use another device");
   const Tiling tiling = tiling_for(device, isolated, options);
-  GeneratedKernel kernel = named_apart(generate(isolated, options.target, tiling));
+  GeneratedKernel kernel = generate(isolated, options.target, tiling);
   if (current_settings().debug >= 3) {
     Ints tasks;
     for (const GeneratedKernel::EntryPoint& entry : kernel.entries) tasks.push_back(entry.tasks);
@@ -36902,10 +36895,11 @@ namespace tinygrad::detail {
 class Timings final : public TimeObserver {
  public:
   struct Row {
-    const GeneratedKernel* kernel;
-    i64 calls;
-    double seconds;
-    Vector<int> origins;  ///< several, if different operations came to the same kernel
+    const GeneratedKernel* kernel = nullptr;
+    std::string name;             ///< a second kernel of one form and extents gets "#2", and so on
+    Vector<std::string> origins;  ///< several, if different operations came to the same kernel
+    i64 calls = 0;
+    double seconds = 0;
 
     [[nodiscard]] double billions_a_second(i64 each_call) const {
       return detail::billions_a_second(static_cast<double>(each_call) * static_cast<double>(calls), seconds);
@@ -36913,79 +36907,84 @@ class Timings final : public TimeObserver {
   };
 
   struct Event {
-    const GeneratedKernel* kernel;  ///< null for the making of a program
-    int origin;
+    static constexpr int compiling = -1;
+
+    int row;     ///< or `compiling`
+    int origin;  ///< among those of the row
     const Device* device;
     u64 thread;
     double start;  ///< in seconds since the profile began
     double seconds;
   };
 
+  struct Record {
+    Vector<Row> rows;
+    Vector<Event> events;
+    i64 dropped_events = 0;  ///< which came after those
+  };
+
   void add(const TimedCall& call, const Device& device, double seconds) override {
-    const auto& [kernel, origin, only_packs] = call;
     constexpr int most_events = 1'000'000;
     const double start = std::max(seconds_since(began_) - seconds, 0.0);
+    Event event{Event::compiling, 0, &device, thread_number(), start, seconds};
     const std::lock_guard lock(mutex_);
-    const auto [number, is_new] = origin_numbers_.insert(origin);
-    if (is_new) {
-      number = origins_.size();
-      origins_.push_back(origin);
+    if (call.kernel != nullptr) {
+      event.row = row_for(call.kernel);
+      Row& row = record_.rows[event.row];
+      if (!row.origins.contains(call.origin)) row.origins.push_back(call.origin);
+      event.origin = row.origins.find(call.origin);
+      row.calls += call.only_packs ? 0 : 1;
+      row.seconds += seconds;
     }
-    if (events_.size() < most_events) {
-      events_.push_back({kernel, number, &device, thread_number(), start, seconds});
+    if (record_.events.size() < most_events) {
+      record_.events.push_back(event);
     } else {
-      ++dropped_events_;
+      ++record_.dropped_events;
     }
-    if (kernel == nullptr) return;
-    Row& row = rows_[kernel];
-    row = {kernel, row.calls + (only_packs ? 0 : 1), row.seconds + seconds, std::move(row.origins)};
-    if (!origin.empty() && !row.origins.contains(number)) row.origins.push_back(number);
+  }
+
+  [[nodiscard]] Record record() const {
+    const std::lock_guard lock(mutex_);
+    return record_;
   }
 
   [[nodiscard]] std::string table() const {
-    const std::lock_guard lock(mutex_);
-    Vector<Row> rows;
-    for (const auto& [kernel, row] : rows_) rows.push_back(row);
+    Vector<Row> rows = record().rows;
     sort(rows, [](const Row& a, const Row& b) { return a.seconds > b.seconds; });
-    const std::string title = "kernel";
-    std::size_t width = title.size();
-    for (const Row& row : rows) width = std::max(width, row.kernel->name.size());
-    std::string text =
-        text_of("        ms   calls  GFLOP/s     GB/s  ", title, std::string(width - title.size(), ' '), "  from\n");
-    for (const Row& row : rows) text += format(row, width);
+    std::string title = "kernel";
+    for (const Row& row : rows) title.resize(std::max(title.size(), row.name.size()), ' ');
+    std::string text = text_of("        ms   calls  GFLOP/s     GB/s  ", title, "  from\n");
+    for (const Row& row : rows) text += format(row, title.size());
     return text;
   }
 
-  /// Those that were kept, and how many came after them.
-  [[nodiscard]] std::pair<Vector<Event>, i64> events() const {
-    const std::lock_guard lock(mutex_);
-    return {events_, dropped_events_};
-  }
-
-  [[nodiscard]] std::string origin_of(const Event& event) const {
-    const std::lock_guard lock(mutex_);
-    return origins_[event.origin];
-  }
-
  private:
-  [[nodiscard]] std::string format(const Row& row, std::size_t name_width) const {
+  int row_for(const GeneratedKernel* kernel) {
+    const auto [row, is_new] = rows_.insert(kernel);
+    if (!is_new) return row;
+    const int count = ++namesakes_[kernel->name];
+    record_.rows.push_back({kernel, count > 1 ? text_of(kernel->name, "#", count) : kernel->name, {}});
+    return row = record_.rows.size() - 1;
+  }
+
+  static std::string format(const Row& row, std::size_t name_width) {
     char figures[80];
     std::snprintf(figures, sizeof figures, "%10.3f %7lld %8.1f %8.1f  ", row.seconds * 1e3,
                   static_cast<long long>(row.calls), row.billions_a_second(row.kernel->flops),
                   row.billions_a_second(row.kernel->bytes));
-    std::string text = figures + row.kernel->name;
-    const std::string gap(name_width + 2 - row.kernel->name.size(), ' ');
-    for (const int origin : row.origins) text += text_of(origin == row.origins[0] ? gap : "; ", origins_[origin]);
+    std::string text = figures + row.name;
+    std::string gap(name_width + 2 - row.name.size(), ' ');
+    for (const std::string& origin : row.origins) {
+      if (!origin.empty()) text += std::exchange(gap, "; ") + origin;
+    }
     return text + "\n";
   }
 
   const std::chrono::steady_clock::time_point began_ = std::chrono::steady_clock::now();
   mutable std::mutex mutex_;
-  HashMap<const GeneratedKernel*, Row> rows_;
-  Vector<std::string> origins_;
-  HashMap<std::string, int> origin_numbers_;
-  Vector<Event> events_;
-  i64 dropped_events_ = 0;
+  Record record_;
+  HashMap<const GeneratedKernel*, int> rows_;
+  HashMap<std::string, int> namesakes_;
 };
 
 }  // namespace tinygrad::detail
@@ -36998,7 +36997,7 @@ inline double microseconds(double seconds) { return std::floor(seconds * 1e9) / 
 
 /// Each thread has a track for each device that it uses.
 inline std::string trace_text(const Timings& timings) {
-  const auto [events, dropped] = timings.events();
+  const auto [rows, events, dropped] = timings.record();
   const std::string process = text_of(R"({"pid":)", ::getpid());
   std::string text = text_of(R"({"displayTimeUnit":"ms","traceEvents":[)", '\n', process,
                              R"(,"ph":"M","name":"process_name","args":{"name":"tinygrad.hpp)",
@@ -37014,12 +37013,13 @@ inline std::string trace_text(const Timings& timings) {
       text += text_of(head, R"(,"ph":"M","name":"thread_name","args":{"name":)", name, "}}");
     }
     text += text_of(head, R"(,"ph":"X","ts":)", microseconds(event.start), R"(,"dur":)", microseconds(event.seconds));
-    if (event.kernel == nullptr) {
+    if (event.row == Timings::Event::compiling) {
       text += R"(,"cat":"compiler","name":"schedule and compile"})";
     } else {
-      text += text_of(R"(,"cat":"kernel","name":)", io::json::string_literal(event.kernel->name), R"(,"args":{"from":)",
-                      io::json::string_literal(timings.origin_of(event)), R"(,"flops":)", event.kernel->flops,
-                      R"(,"bytes":)", event.kernel->bytes, "}}");
+      const Timings::Row& row = rows[event.row];
+      text += text_of(R"(,"cat":"kernel","name":)", io::json::string_literal(row.name), R"(,"args":{"from":)",
+                      io::json::string_literal(row.origins[event.origin]), R"(,"flops":)", row.kernel->flops,
+                      R"(,"bytes":)", row.kernel->bytes, "}}");
     }
   }
   return text + "\n]}\n";

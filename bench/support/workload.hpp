@@ -23,11 +23,11 @@ struct Workload {
 
 using Workloads = std::map<std::string, std::function<Workload()>>;
 
-/// With bfloat16 activations over float weights.
-Workloads mixed_workloads();
+/// Training each of ResNet-50's kinds of block.
+Workloads resnet_workloads();
 
-/// The same networks in float, but for GPT-2, which models::GPT2 serves.
-Workloads float_twins();
+/// With bfloat16 activations over float weights. Networks that no other list has are also here in float.
+Workloads mixed_workloads();
 
 /// At sizes that fill a GPU.
 Workloads large_workloads();

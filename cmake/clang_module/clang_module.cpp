@@ -29,7 +29,7 @@ constexpr const char* source_path = "/kernel.c";
 
 std::atomic<bool> alive = true;
 
-// From version 18 on, it would end the process wherever a second run could still find something.
+// From version 18 on, this pass would end the process wherever a second run could still find something.
 #if LLVM_VERSION_MAJOR >= 18
 #define COMBINE "instcombine<no-verify-fixpoint>"
 #else
@@ -105,10 +105,9 @@ llvm::IntrusiveRefCntPtr<clang::FileManager> files_holding(const char* source) {
 
 std::vector<std::string> command_line(const char* const* flags) {
   // With carets, Clang writes its count of errors to the program's standard error.
-  std::vector<std::string> words{"clang",     "-c",
-                                 source_path, "-fno-caret-diagnostics",
-                                 "-Xclang",   "-disable-llvm-passes",
-                                 "-Xclang",   "-disable-lifetime-markers"};
+  std::vector<std::string> words{"clang", "-c", source_path, "-fno-caret-diagnostics"};
+  for (const char* option : {"-disable-llvm-passes", "-disable-lifetime-markers"})
+    words.insert(words.end(), {"-Xclang", option});
   while (*flags != nullptr) words.emplace_back(*flags++);
   return words;
 }

@@ -33,7 +33,7 @@ class ProductStep {
 
   /// A short tile at the end of a long side does too little of the work to repay the time for compiling it unrolled.
   [[nodiscard]] bool is_rare(const Tile& tile) const {
-    constexpr i64 many_tiles = 6;
+    constexpr i64 many_tiles = 10;
     return (tile.rows < tiling_.rows && volume(matmul_.m) > many_tiles * tiling_.rows) ||
            (tile.columns < tiling_.columns() && volume(matmul_.n) > many_tiles * tiling_.columns());
   }
