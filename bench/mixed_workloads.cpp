@@ -91,7 +91,7 @@ struct ResidualBlock {
   }
 };
 
-/// Of the kind that denoising diffusion uses (Ho et al., 2020), with two million parameters.
+/// Of the kind that denoising diffusion uses (Ho et al., 2020), with 1.7 million parameters.
 struct UNet {
   Conv3x3<3, 32> stem;
   ResidualBlock<32, 32> down_1;
