@@ -22,8 +22,11 @@ function(compile_sizes name setting always pattern help)
   target_compile_definitions(bench_${name} PRIVATE ${setting}=${sizes})
 endfunction()
 
+add_library(workload_steps OBJECT EXCLUDE_FROM_ALL
+  large_models.cpp large_workloads.cpp mixed_workloads.cpp sequence_workloads.cpp usual_workloads.cpp)
+target_link_libraries(workload_steps PRIVATE tinygrad::compiled)
 add_benchmark(workloads EXCLUDE_FROM_ALL)
-target_sources(bench_workloads PRIVATE large_workloads.cpp mixed_workloads.cpp sequence_workloads.cpp)
+target_link_libraries(bench_workloads PRIVATE workload_steps)
 add_benchmark(scheduling EXCLUDE_FROM_ALL)
 add_benchmark(line_fit EXCLUDE_FROM_ALL)
 include(../cmake/llama_programs.cmake)

@@ -38,9 +38,17 @@ Workload streaming(int passes, auto forward) {
   return {repeated(repeats, infer(forward)), 0, double{sizeof(float)} * rows * columns * passes * repeats};
 }
 
+auto heads() { return Tensor(randn<4, 16, 4096, 64>().cast(dtype<bfloat16>)).realize(); }
+
 Step attention() {
-  const auto heads = [] { return Tensor(randn<4, 16, 4096, 64>().cast(dtype<bfloat16>)).realize(); };
   return infer([q = heads(), k = heads(), v = heads()] { return q.scaled_dot_product_attention(k, v); });
+}
+
+Step causal_attention_with_gradients() {
+  const Tensor q = heads().requires_grad();
+  const Tensor k = heads().requires_grad();
+  const Tensor v = heads().requires_grad();
+  return train([=, upstream = heads()] { return (q.scaled_dot_product_attention(k, v, causal) * upstream).sum(); }, {q, k, v});
 }
 
 /// Many updates that meet in few places.
@@ -66,22 +74,26 @@ Step embedding() {
   return train([=] { return (table[tokens] * upstream).sum(); }, {table});
 }
 
+Step likeliest_tokens() {
+  return infer([logits = randn<256, vocabulary>().realize()] { return std::get<1>(logits.topk(top<50>)); });
+}
+
 Step mixed_transformer() {
   const std::vector<TransformerBlock<width, head_count>> blocks(layers);
   const Tensor input = Tensor(randn<8, 1024, width>().cast(dtype<bfloat16>)).realize();
-  const nn::optim::Adam optimizer(nn::get_parameters(blocks), {.lr = 1e-4});
   const auto loss = [=] {
     Tensor<bfloat16, 8, 1024, width> x = input;
     for (const auto& block : blocks) x = block(x, causal);
     return Tensor(x.cast(dtype<float>).square().mean());
   };
-  return train(loss, optimizer.params(), [=] { optimizer.step(); });
+  return train_with_adam(loss, nn::get_parameters(blocks));
 }
 
 }  // namespace
 
 Workloads large_workloads() {
-  return {
+  Workloads workloads = large_models();
+  workloads.insert({
       {"matmul_4096", product<float, 4096>},
       {"matmul_4096_half", product<half, 4096>},
       {"matmul_4096_bfloat16", product<bfloat16, 4096>},
@@ -89,6 +101,8 @@ Workloads large_workloads() {
       {"matmul_8192_half", product<half, 8192>},
       {"matmul_8192_bfloat16", product<bfloat16, 8192>},
       {"attention_4096_bfloat16", attention},
+      {"attention_4096_bfloat16_train", causal_attention_with_gradients},
+      {"topk_vocabulary", likeliest_tokens},
       {"scatter_histogram", histogram},
       {"scatter_embedding", embedding},
       {"transformer_train_mixed", mixed_transformer},
@@ -103,7 +117,8 @@ Workloads large_workloads() {
       {"stream_layernorm", [] { return streaming(2, [x = matrix()] { return x.layernorm(); }); }},
       // `contiguous` would be free to keep the order that `x` has in memory.
       {"stream_transpose", [] { return streaming(2, [x = matrix()] { return x.transpose().flatten(); }); }},
-  };
+  });
+  return workloads;
 }
 
 }  // namespace bench

@@ -16,16 +16,6 @@ namespace {
 
 constexpr std::int64_t batch = 8;
 
-template <class T, std::int64_t Channels, std::int64_t Side>
-auto images() {
-  return randn<batch, Channels, Side, Side>().cast(dtype<T>).contiguous(channels_last).realize();
-}
-
-Step train_with_adam(auto loss, const std::vector<AnyTensor>& parameters) {
-  const nn::optim::Adam optimizer(parameters, {.lr = 1e-4});
-  return train(loss, parameters, [=] { optimizer.step(); });
-}
-
 /// Block `Index` of ResNet-50's layer `Layer`, both counted from 1.
 template <class T, int Layer, int Index>
 Step resnet_block() {
@@ -35,28 +25,13 @@ Step resnet_block() {
   constexpr std::int64_t in = width * (Index == 1 ? step : 4);
 
   const models::Bottleneck<in, width, step> block;
-  const Tensor x = images<T, in, side * step>().requires_grad();
-  const Tensor upstream = images<T, 4 * width, side>();
+  const Tensor x = images<T, batch, in, side * step>().requires_grad();
+  const Tensor upstream = images<T, batch, 4 * width, side>();
   const nn::optim::SGD optimizer(nn::get_parameters(block), {.lr = 1e-3});
   return train([=] { return (block(x) * upstream).sum(); }, nn::get_parameters(block, x), [=] { optimizer.step(); });
 }
 
-Step gpt2_in_bfloat16() {
-  constexpr models::GPT2Config config = models::gpt2_small;
-  const Tensor words = normal<config.vocabulary, config.width>(0, 0.02).requires_grad();
-  const Tensor positions = normal<config.context, config.width>(0, 0.02).requires_grad();
-  const std::vector<TransformerBlock<config.width, config.heads>> blocks(config.layers);
-  const nn::LayerNorm<config.width> norm;
-  const Tensor tokens = randint<4, 64>(0, config.vocabulary).realize();
-  const Tensor targets = randint<4, 64>(0, config.vocabulary).realize();
-  const auto loss = [=] {
-    Tensor x = (words[tokens] + positions.slice(range<0, 64>)).cast(dtype<bfloat16>);
-    for (const auto& block : blocks) x = block(x, causal);
-    const Tensor logits = einsum<"btc,vc->btv">(norm(x), words.cast(dtype<bfloat16>));
-    return Tensor(logits.cast(dtype<float>).sparse_categorical_crossentropy(targets));
-  };
-  return train_with_adam(loss, nn::get_parameters(words, positions, blocks, norm));
-}
+Step gpt2_in_bfloat16() { return train_on_tokens<4, 64>(models::GPT2<models::gpt2_small, float, bfloat16>()); }
 
 template <class T>
 Step encoder() {
@@ -124,7 +99,7 @@ template <class T>
 Step unet() {
   const UNet model;
   const Tensor time = Tensor(randn<batch, time_width>().cast(dtype<T>)).realize();
-  const auto loss = [model, time, x = images<T, 3, 32>(), noise = images<float, 3, 32>()] {
+  const auto loss = [model, time, x = images<T, batch, 3, 32>(), noise = images<float, batch, 3, 32>()] {
     return Tensor(model(x, time).cast(dtype<float>).mse_loss(noise));
   };
   return train_with_adam(loss, nn::get_parameters(model));

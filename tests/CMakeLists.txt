@@ -93,7 +93,8 @@ endif()
 
 # No test runs these, so only .ci/run builds them all. The examples among them need published weights.
 add_custom_target(programs_without_tests)
-foreach(program IN ITEMS fuzz_targets bench_llm example_chat example_classify example_embed example_finetune example_gpt2)
+foreach(program IN ITEMS fuzz_targets bench_llm bench_workloads
+    example_chat example_classify example_embed example_finetune example_gpt2)
   if(TARGET ${program})
     set_target_properties(${program} PROPERTIES EXCLUDE_FROM_ALL ON)
     add_dependencies(programs_without_tests ${program})

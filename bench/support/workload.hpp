@@ -1,6 +1,7 @@
 // What the program `workloads` can time.
 #pragma once
 
+#include <cstdint>
 #include <map>
 #include <string>
 #include <tinygrad.hpp>
@@ -26,11 +27,17 @@ using Workloads = std::map<std::string, std::function<Workload()>>;
 /// Training each of ResNet-50's kinds of block.
 Workloads resnet_workloads();
 
+/// Those, and whole models and single operations.
+Workloads usual_workloads();
+
 /// With bfloat16 activations over float weights. Networks that no other list has are also here in float.
 Workloads mixed_workloads();
 
 /// At sizes that fill a GPU.
 Workloads large_workloads();
+
+/// Whole models among those: training in mixed precision, and a quantised Llama.
+Workloads large_models();
 
 /// Run-time lengths, attention and recurrence.
 Workloads sequence_workloads();
@@ -61,6 +68,29 @@ Step train(auto loss, const std::vector<tinygrad::AnyTensor>& leaves, const Step
     if (update) update();
     return value;
   });
+}
+
+Step train_with_adam(auto loss, const std::vector<tinygrad::AnyTensor>& parameters) {
+  const tinygrad::nn::optim::Adam optimizer(parameters, {.lr = 1e-4});
+  return train(loss, parameters, [=] { optimizer.step(); });
+}
+
+/// Stored with the channels last, as in the faster of PyTorch's two modes.
+template <class T, std::int64_t Batch, std::int64_t Channels, std::int64_t Side>
+auto images() {
+  using namespace tinygrad;
+  return randn<Batch, Channels, Side, Side>().cast(dtype<T>).contiguous(channels_last).realize();
+}
+
+/// `model` learns to predict random tokens.
+template <std::int64_t Batch, std::int64_t Length, class Model>
+Step train_on_tokens(const Model& model) {
+  using namespace tinygrad;
+  const auto tokens = [] { return randint<Batch, Length>(0, Model::config.vocabulary).realize(); };
+  const auto loss = [model, inputs = tokens(), targets = tokens()] {
+    return Tensor(model(inputs).cast(dtype<float>).sparse_categorical_crossentropy(targets));
+  };
+  return train_with_adam(loss, nn::get_parameters(model));
 }
 
 }  // namespace bench

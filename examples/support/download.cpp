@@ -6,11 +6,13 @@
 
 #include <algorithm>
 #include <cctype>
+#include <chrono>
 #include <cstdlib>
 #include <exception>
 #include <filesystem>
 #include <iomanip>
 #include <memory>
+#include <thread>
 #include <utility>
 
 #include "files.hpp"
@@ -19,6 +21,7 @@ namespace examples {
 namespace {
 
 constexpr int attempts = 3;
+constexpr std::chrono::seconds longest_pause{300};
 
 /// The first of the variables that is set and not empty.
 std::string variable(std::initializer_list<const char*> names, const std::string& otherwise = "") {
@@ -102,10 +105,12 @@ class Download {
         path_(path),
         part_(path + ".part", O_WRONLY | O_CREAT | O_APPEND),
         size_(std::filesystem::file_size(path + ".part")),
-        meter_(file, progress) {}
+        meter_(file, progress),
+        progress_(progress) {}
 
   void run() {
     for (int attempt = 0; attempt < attempts; ++attempt) {
+      pause();
       const bool is_resumed = size_ > 0;
       if (size_ < file_.size && !request_rest()) continue;
       if (size_ == file_.size && sha256_of(path_ + ".part") == file_.sha256) return part_.publish_as(path_);
@@ -120,6 +125,22 @@ class Download {
   [[noreturn]] void give_up() const {
     if (size_ == 0) ::unlink((path_ + ".part").c_str());
     fail("cannot download ", url_, ": ", problem_, size_ > 0 ? "; the next run goes on from there" : "");
+  }
+
+  void pause() {
+    if (pause_.count() == 0) return;
+    progress_ << problem_ << "; trying again in " << pause_.count() << " s\n" << std::flush;
+    std::this_thread::sleep_for(std::exchange(pause_, {}));
+  }
+
+  /// A busy server gets as long as it asks for, or else twice as long each time.
+  void back_off(CURL* curl) {
+    curl_off_t asked = 0;
+    curl_easy_getinfo(curl, CURLINFO_RETRY_AFTER, &asked);
+    pause_ = std::max(std::chrono::seconds(asked), std::exchange(backoff_, 2 * backoff_));
+    if (pause_ <= longest_pause) return;
+    problem_ += "; the server asks to wait " + std::to_string(asked) + " s";
+    give_up();
   }
 
   void start_over() {
@@ -176,6 +197,7 @@ class Download {
     curl_easy_getinfo(curl.get(), CURLINFO_RESPONSE_CODE, &status);
     if (status == 401 || status == 403) problem_ += "; check HF_TOKEN, or unset it";
     if (status == 401 || status == 403 || status == 404) give_up();
+    if (status == 408 || status == 429 || status >= 500) back_off(curl.get());
     if (result == CURLE_RANGE_ERROR) start_over();
     return false;
   }
@@ -186,6 +208,9 @@ class Download {
   File part_;
   std::uintmax_t size_;
   Meter meter_;
+  std::ostream& progress_;
+  std::chrono::seconds pause_{0};  ///< before the next attempt
+  std::chrono::seconds backoff_{1};
   std::string problem_;
   std::exception_ptr write_error_;
 };

@@ -3,6 +3,7 @@
 
 #include <dlpack/dlpack.h>
 
+#include <concepts>
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
@@ -72,11 +73,15 @@ inline Var gathered(DType dtype, const Ints& extents, const std::byte* first, co
   return from_host(dtype, extents, elements.data());
 }
 
-inline Var imported(DLManagedTensor* managed) {
+template <class Managed>
+Var imported(Managed* managed) {
   if (managed == nullptr) fail("from_dlpack", "needs a tensor, got a null pointer");
-  std::shared_ptr<DLManagedTensor> owner(managed, [](DLManagedTensor* self) {
+  std::shared_ptr<Managed> owner(managed, [](Managed* self) {
     if (self->deleter != nullptr) self->deleter(self);
   });
+  if constexpr (requires { managed->version; }) {
+    if (managed->version.major != 1) fail("from_dlpack", "needs DLPack 1, got version ", managed->version.major);
+  }
   const DLTensor& tensor = managed->dl_tensor;
   const DLDeviceType device = tensor.device.device_type;
   if (device != kDLCPU && device != kDLCUDAHost && device != kDLROCMHost)
@@ -94,42 +99,74 @@ inline Var imported(DLManagedTensor* managed) {
 }
 
 /// Everything that an exported tensor points to.
+template <class Managed>
 struct Exported {
   Exported(const Var& x, const Ints& shape)
-      : memory(host_view(x)), extents(shape.begin(), shape.end()), strides(row_major_strides(shape)) {
+      : memory(lent_view(x)), extents(shape.begin(), shape.end()), strides(row_major_strides(shape)) {
     managed.dl_tensor = {
         const_cast<void*>(memory.get()), {kDLCPU, 0}, x.rank(), type_of(x.dtype()), extents.data(), strides.data(), 0};
     managed.manager_ctx = this;
-    managed.deleter = [](DLManagedTensor* self) { delete static_cast<Exported*>(self->manager_ctx); };
+    managed.deleter = [](Managed* self) { delete static_cast<Exported*>(self->manager_ctx); };
   }
 
   std::shared_ptr<const void> memory;
   std::vector<i64> extents;
   std::vector<i64> strides;
-  DLManagedTensor managed{};
+  Managed managed{};
 };
+
+template <class Managed>
+Managed* exported(const AnyTensor& x) {
+  const Var value = var_of(x);
+  return &(new Exported<Managed>(value, real_shape(value)))->managed;
+}
+
+template <class Managed>
+AnyTensor tensor_from(Managed* managed) {
+  const Ref<Cell> cell = make_cell(imported(managed));
+  cell->origin = "the DLPack tensor";
+  return any_tensor(cell);
+}
 
 }  // namespace detail::dlpack
 
-/// The present value of `x`, row-major, without a copy where it already lies so. The receiver calls the deleter once,
-/// and must not write to the memory. Until then it stays as it is, whatever is assigned to `x`.
+/// The present value of `x`, row-major, without a copy where it already lies so and is `x`'s alone. The receiver calls
+/// the deleter once, and must not write to the memory; give `x.clone()` to one that does. Until then it stays as it is,
+/// whatever is assigned to `x`.
 [[nodiscard]] inline DLManagedTensor* to_dlpack(const AnyTensor& x) {
-  const detail::Var value = detail::var_of(x);
-  return &(new detail::dlpack::Exported(value, detail::real_shape(value)))->managed;
+  return detail::dlpack::exported<DLManagedTensor>(x);
 }
 
 /// With whatever type and shape `managed` has. Takes ownership, even if it throws: the deleter is called once, when the
 /// memory is no longer needed. Aligned row-major host memory is wrapped as by `from_blob`; other layouts are copied.
-inline AnyTensor from_dlpack(DLManagedTensor* managed) {
-  const detail::Ref<detail::Cell> cell = detail::make_cell(detail::dlpack::imported(managed));
-  cell->origin = "the DLPack tensor";
-  return detail::any_tensor(cell);
-}
+inline AnyTensor from_dlpack(DLManagedTensor* managed) { return detail::dlpack::tensor_from(managed); }
 
 /// Another type or shape throws.
 template <class T, std::int64_t... Dims>
 Tensor<T, Dims...> from_dlpack(DLManagedTensor* managed) {
   return from_dlpack(managed).as<T, Dims...>();
 }
+
+#ifdef DLPACK_MAJOR_VERSION
+
+/// As `to_dlpack`, in the struct of DLPack 1, which says that the memory is read-only.
+[[nodiscard]] inline DLManagedTensorVersioned* to_dlpack_versioned(const AnyTensor& x) {
+  auto* const managed = detail::dlpack::exported<DLManagedTensorVersioned>(x);
+  managed->version = {DLPACK_MAJOR_VERSION, DLPACK_MINOR_VERSION};
+  managed->flags = DLPACK_FLAG_BITMASK_READ_ONLY;
+  return managed;
+}
+
+/// A template, so that `from_dlpack(nullptr)` has one meaning.
+AnyTensor from_dlpack(std::same_as<DLManagedTensorVersioned> auto* managed) {
+  return detail::dlpack::tensor_from(managed);
+}
+
+template <class T, std::int64_t... Dims>
+Tensor<T, Dims...> from_dlpack(std::same_as<DLManagedTensorVersioned> auto* managed) {
+  return detail::dlpack::tensor_from(managed).template as<T, Dims...>();
+}
+
+#endif
 
 }  // namespace tinygrad

@@ -58,8 +58,7 @@ class QuantizedWeight : detail::quant::AnyWeight {
     using Checked = decltype(check<calls::quantized_linear, X, Tensor<float, Rows, Columns>>());
     const Var input = var_of(x);
     const Override named(thread_context().operation, "linear");
-    const Var result =
-        ops::cast(product(ops::cast(input, computed_as(input.dtype())), rounds_activations), input.dtype());
+    const Var result = ops::cast(product(input, rounds_activations), input.dtype());
     check_for_new_nan("", "linear", result, {input});
     return tensor_of<TensorFor<Checked>>(result);
   }
@@ -70,7 +69,7 @@ struct QuantizedLinear {
   QuantizedWeight<Out, In> weight;
   /// `bias.get()` is a `std::optional` of its tensor.
   detail::quant::OptionalBias<Out> bias;
-  /// Whether each 32 inputs are rounded to 8 bits with one scale, which lets a CPU multiply integers.
+  /// Whether each 32 inputs are rounded to 8 bits with one scale, which lets it multiply integers.
   bool rounds_activations = true;
   TINYGRAD_MODULE(QuantizedLinear, weight, bias);
 

@@ -86,7 +86,7 @@ class AttentionCase {
 };
 
 TEST_CASE("random attention matches its composition in float64") {
-  if (!default_device()->has_double) return;
+  if (!default_device()->has_double) return;  // gpu/attention.cpp serves such a device.
   for (const i64 seed : seeds(12)) {
     CAPTURE(seed);
     const AttentionCase attention(seed);
@@ -102,13 +102,13 @@ TEST_CASE("random attention matches its composition in float64") {
   }
 }
 
-TEST_CASE("random attention in pairs of bfloat16 is within a few roundings of float64") {
-  if (!default_device()->is_cpu) return;
+TEST_CASE("random attention in bfloat16 is within a few roundings of float64") {
+  if (!default_device()->has_double) return;
   for (const i64 seed : seeds(8)) {
     CAPTURE(seed);
     const AttentionCase attention(seed);
     const Vector<Var> wanted = attention.results(DType::f64);
-    Target target = tests::settings_for(seed).target.value_or(engine().devices.host().runtime->target());
+    Target target = tests::settings_for(seed).target.value_or(engine().devices.get_default().runtime->target());
     target.has_bfloat16_dots = true;
     if (seed % 4 == 1) target.compute_units = 64;
     const tests::Tuning tuning({.target = target});

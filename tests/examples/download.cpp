@@ -79,6 +79,15 @@ TEST_CASE_FIXTURE(Cache, "download: the next run finishes what this one could no
   }
 }
 
+TEST_CASE_FIXTURE(Cache, "download: a busy server is given time, as long as it asks for within reason") {
+  const auto too_many = [](const std::string& seconds) {
+    return reply("429 Too Many Requests", "Content-Length: 0\r\nRetry-After: " + seconds, "");
+  };
+  check_fails(HttpServer({too_many("86400"), whole}), {"429", "86400 s"});
+  check_fetches(HttpServer({unavailable, too_many("3"), whole}));
+  tests::check_mentions(progress.str(), {"503; trying again in 1 s", "429; trying again in 3 s"});
+}
+
 TEST_CASE_FIXTURE(Cache, "download: other bytes are never taken for the file") {
   for (const char* body : {"", "0123", "012345678x", "<html>Please log in to this network</html>"}) {
     check_fails(HttpServer({reply("200 OK", "Server: mock", body)}), {"not the published file"});

@@ -54,6 +54,31 @@ inline tinygrad::detail::Var whole_numbers(const tinygrad::detail::Ints& shape,
 
 using Vars = tinygrad::detail::Vector<tinygrad::detail::Var>;
 
+inline tinygrad::detail::Var leaf(const tinygrad::detail::Ints& shape,
+                                  tinygrad::detail::DType dtype = tinygrad::detail::DType::f32) {
+  using namespace tinygrad::detail;
+  const Ref<Cell> cell = make_cell(whole_numbers(shape, dtype));
+  set_requires_grad(cell, true);
+  return read(cell);
+}
+
+/// The gradient of each of `sources`, and `y`.
+inline Vars with_gradients(const tinygrad::detail::Var& y, const Vars& sources) {
+  using namespace tinygrad::detail;
+  Vars results = gradients_of(ops::sum(y * ops::with_lengths(whole_numbers(y.shape(), y.dtype()), y.lengths())), sources);
+  results.push_back(y);
+  return results;
+}
+
+/// `x` with only `length.value` elements along `axis`. The rest are NaN or, for integers, ones.
+inline tinygrad::detail::Var cut_short(const tinygrad::detail::Var& x, int axis, const tinygrad::detail::Length& length) {
+  using namespace tinygrad::detail;
+  const Var padding = ops::cast(is_float(x.dtype()) ? Var(tinygrad::detail::not_a_number) : Var(1), x.dtype());
+  const Var spoilt = ops::contiguous(ops::where(ops::coordinate(x, axis) < length.value, x, padding));
+  tinygrad::detail::realize({spoilt});
+  return ops::with_length(spoilt, axis, length);
+}
+
 /// Runs `compute` on the CPU, and on the GPU as it is and as if it had one compute unit, which makes small tensors
 /// take the tilings of large ones.
 inline void check_against_cpu(const std::function<Vars()>& compute, Tolerance tolerance = {},

@@ -1,27 +1,15 @@
 // Each form of kernel, at sizes that reach each path of its tiling: whole vectors and ragged edges, one group and many.
 #include "against_cpu.hpp"
-#include "support/quantized.hpp"
 #include "tinygrad/graph/ops/ranking.hpp"
 
 namespace tinygrad::detail {
 namespace {
 
 using tests::check_against_cpu;
+using tests::leaf;
 using tests::Vars;
 using tests::whole_numbers;
-
-Var leaf(const Ints& extents, DType dtype = DType::f32) {
-  const Ref<Cell> cell = make_cell(whole_numbers(extents, dtype));
-  set_requires_grad(cell, true);
-  return read(cell);
-}
-
-/// `y`, and the gradient of each of `sources`.
-Vars with_gradients(const Var& y, const Vars& sources) {
-  Vars results = gradients_of(ops::sum(y * whole_numbers(y.shape(), y.dtype())), sources);
-  results.push_back(y);
-  return results;
-}
+using tests::with_gradients;
 
 Vars convolution(const Ints& image, const Ints& filter, i64 step, i64 groups, DType dtype = DType::f32) {
   const i64 pad = filter[2] / 2;
@@ -46,6 +34,16 @@ TEST_CASE("maps") {
     const Var x = whole_numbers({72, 64});
     return Vars{ops::relu(x + whole_numbers({64})), ops::contiguous(ops::transpose(x), row_major(2)),
                 ops::slice(ops::slice(x, 1, 3, 57), 0, -1, 71) > 0, ops::slice(x, 0, 5, 60) * ops::number(3)};
+  });
+}
+
+TEST_CASE("transpositions of whole squares and of ragged ones") {
+  check_against_cpu([] {
+    const auto turned = [](const Var& x) { return ops::permute(x, {0, 2, 1}); };
+    const auto stored = [](const Var& x) { return ops::contiguous(x, row_major(3)); };
+    return Vars{stored(turned(whole_numbers({2, 72, 128}, DType::bf16))), stored(turned(whole_numbers({1, 37, 51}, DType::boolean))),
+                stored(turned(whole_numbers({3, 44, 70})) * whole_numbers({3, 70, 44}) - turned(whole_numbers({1, 44, 70}, DType::i8))),
+                stored(turned(tests::cut_short(whole_numbers({1, 100, 40}), 1, known_length(35, 100))))};
   });
 }
 
@@ -142,6 +140,41 @@ TEST_CASE("products of narrow floats") {
   check_against_cpu([] { return convolution({2, 32, 6, 6}, {32, 32, 3, 3}, 1, 1, DType::f16); }, {}, exact_settings());
 }
 
+TEST_CASE("products with rows of an odd length") {
+  for (const DType dtype : {DType::bf16, DType::f32}) {
+    check_against_cpu([&] {
+      const Var x = leaf({256, 64}, dtype);
+      const Var table = leaf({64, 133}, dtype);
+      const Var logits = ops::cast(ops::relu(ops::matmul(x, table) + whole_numbers({133})), dtype);
+      const Var y = ops::matmul(logits, ops::contiguous(ops::cast(table * 2, dtype)), true);
+      return gradients_of(ops::sum(ops::sum(y, {1}) * whole_numbers({256, 1})), {x, table});
+    });
+  }
+  // Past each row lies what the product must not use.
+  check_against_cpu([] {
+    const auto cut = [](const Ints& extents) {
+      const Var whole = ops::where(ops::iota(extents[1]) < 139, whole_numbers(extents, DType::f16), infinity);
+      detail::realize({whole});
+      return ops::slice(whole, 1, 0, 139);
+    };
+    return Vars{ops::matmul(cut({40, 144}), cut({48, 144}), true), ops::matmul(ops::transpose(cut({160, 144})), cut({160, 144}))};
+  });
+}
+
+TEST_CASE("sums, products, scans and sorts end at a length") {
+  for (const i64 count : {0, 70, 384}) {
+    CAPTURE(count);
+    check_against_cpu([&] {
+      const Length length = known_length(count, 384);
+      const Var x = tests::cut_short(whole_numbers({3, 384, 32}, DType::bf16), 1, length);
+      const Var line = tests::cut_short(whole_numbers({2, 384}), 1, length);
+      const Var wide = ops::cast(x, DType::f32);
+      return Vars{ops::product({x, {0, 1, 2}}, {x, {0, 1, 3}}, {2, 3}), ops::product({wide + 1, {0, 1, 2}}, {wide, {0, 1, 3}}, {2, 3}),
+                  ops::sum(wide, {0, 1}), ops::sum(wide, {1, 2}), ops::cumsum(line, 1), ops::argsort(line, 1, false)};
+    });
+  }
+}
+
 TEST_CASE("TF32 rounds only when it is asked for") {
   Settings settings = engine().settings;
   settings.tf32 = true;
@@ -173,19 +206,11 @@ TEST_CASE("scans") {
   });
 }
 
-TEST_CASE("a scatter keeps the order of its updates") {
-  check_against_cpu([] {
-    const Var places = ops::cast(whole_numbers({200, 6}) * whole_numbers({200, 6}), DType::i32);
-    const Var updates = whole_numbers({200, 6});
-    return Vars{ops::scatter(Op::add, whole_numbers({7, 6}), 0, places, updates),
-                ops::scatter(Op::where, whole_numbers({7, 6}), 0, places, updates)};
-  });
-}
-
 TEST_CASE("a sort is stable") {
   check_against_cpu([] {
     return Vars{ops::argsort(whole_numbers({3, 700}), 1, false),
-                ops::argsort(whole_numbers({20, 5}, DType::i64), 0, true)};
+                ops::argsort(whole_numbers({20, 5}, DType::i64), 0, true),
+                ops::positions_of_least(whole_numbers({2, 3000}, DType::i32), 1, 5)};
   });
 }
 
@@ -205,25 +230,6 @@ TEST_CASE("plain loops give the same") {
         return Vars{ops::max(ops::matmul(whole_numbers({9, 30}), whole_numbers({30, 12})), {1})};
       },
       {}, settings);
-}
-
-TEST_CASE("quantised layers multiply, pass on gradients and give rows") {
-  check_against_cpu(
-      [] {
-        Vars results;
-        for (const nn::WeightFormat format : {nn::WeightFormat::q8_0, nn::WeightFormat::q5_k, nn::WeightFormat::q6_k}) {
-          const quant::PackedMatrix matrix =
-              quant::packed(*FileTensor::blocks_of(tests::random_blocks(format, 24, 256)));
-          const quant::Encoding& encoding = quant::encoding_of(format);
-          const i64 rows = format == nn::WeightFormat::q5_k ? 9 : 1;
-          const Var x(from_host(DType::f32, {rows, 256}, tests::activations(rows, 256).data()).value,
-                      Ref<History>::make());
-          results.append(with_gradients(quant::quantized_product(x, matrix, encoding, 24, true), {x}));
-          results.push_back(ops::rows(quant::Unpacked(matrix, encoding, 24).weights(), ops::iota(3) * 11));
-        }
-        return results;
-      },
-      tests::sum_of_products);
 }
 
 }  // namespace tinygrad::detail

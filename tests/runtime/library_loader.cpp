@@ -2,6 +2,7 @@
 #include <doctest/doctest.h>
 
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "runtime/kernels.hpp"
@@ -46,10 +47,28 @@ TEST_CASE("libraries are cached, apart from objects") {
   }
 }
 
+TEST_CASE("a cached library is loaded from the same file each time, unless that is damaged") {
+  const tests::TemporaryFolder folder;
+  const auto loaded_file = [&] {
+    CpuDevice device(settings_for("clang", folder.path()), KernelFormat::library);
+    const Binary binary = build(device, kernel("*x *= 5;"));
+    CHECK(apply(device, binary, {2})[0] == 10);
+    Dl_info origin{};
+    REQUIRE(::dladdr(binary.entries[0], &origin) != 0);
+    struct stat status {};
+    REQUIRE(::stat(origin.dli_fname, &status) == 0);
+    return std::pair(std::string(origin.dli_fname), status.st_ino);
+  };
+  const auto first = loaded_file();
+  CHECK(loaded_file() == first);
+  tests::write_file(first.first, "damaged");
+  CHECK(loaded_file().first == first.first);
+}
+
 TEST_CASE("a library that lacks a function or does not load is an error") {
   CpuDevice device(settings_for("clang"), KernelFormat::library);
   check_throws<Error>([&] { build(device, {kernel("").text, {"other"}}); }, {"no function \"other\""});
   check_throws<Error>([&] { build(device, kernel("nowhere();", "void nowhere(void);")); }, {"nowhere"});
-  check_throws<Error>([] { LoadedLibrary("not a library"); }, {"kernel loader"});
+  check_throws<Error>([] { LoadedLibrary("not a library", DiskCache("")); }, {"kernel loader"});
   CHECK(apply(device, build(device, kernel("*x += 1;")), {1})[0] == 2);
 }

@@ -14,6 +14,7 @@
 #include <tinygrad/dlpack.hpp>
 #include <vector>
 
+#include "support/sandbox.hpp"
 #include "support/tensors.hpp"
 
 using namespace tinygrad;
@@ -154,6 +155,41 @@ TEST_CASE("to_dlpack shares a value that later assignments leave alone") {
     CHECK(counters().memory_used == memory_before);
   });
 }
+
+TEST_CASE("a receiver that writes all the same changes no clone, and no file") {
+  const auto overwrite = [](const AnyTensor& x) {
+    DLManagedTensor* managed = to_dlpack(x);
+    *static_cast<float*>(managed->dl_tensor.data) = -1;
+    managed->deleter(managed);
+  };
+  const Matrix x{{0, 1, 2}, {3, 4, 5}};
+  overwrite(x.clone());
+  check_values(x, {0, 1, 2, 3, 4, 5});
+  for (const bool is_realized : {false, true}) {
+    const Matrix original = (x + 0).realize();
+    const Matrix earlier = original.clone();
+    if (is_realized) earlier.realize();
+    overwrite(original);
+    check_values(earlier, {0, 1, 2, 3, 4, 5});
+  }
+
+  const TemporaryFolder folder;
+  nn::safe_save({{"x", x}}, folder / "x.safetensors");
+  const AnyTensor mapped = nn::safe_load(folder / "x.safetensors").at("x");
+  overwrite(mapped);
+  check_values(nn::safe_load(folder / "x.safetensors").at("x"), {0, 1, 2, 3, 4, 5});
+}
+
+#ifdef DLPACK_MAJOR_VERSION
+TEST_CASE("the struct of DLPack 1 says read-only, and its version is checked") {
+  DLManagedTensorVersioned* managed = to_dlpack_versioned(arange<3>());
+  CHECK(managed->flags == DLPACK_FLAG_BITMASK_READ_ONLY);
+  check_values(from_dlpack<int, 3>(managed), {0, 1, 2});
+  managed = to_dlpack_versioned(arange<3>());
+  managed->version.major = 2;
+  check_error([&] { from_dlpack(managed); }, {"from_dlpack", "version 2"});
+}
+#endif
 
 TEST_CASE("each kind of element, and each layout, goes through DLPack and back") {
   const auto check_round_trip = [](const AnyTensor& x, int code, int bits) {

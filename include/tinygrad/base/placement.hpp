@@ -13,8 +13,9 @@ namespace tinygrad::detail {
 struct Placement {
   std::string name;
   bool has_double = true;
-  bool multiplies_narrow_floats = false;  ///< faster than float32
-  bool is_cpu = false;                    ///< so it has kernels for attention and for products of quantised operands
+  bool multiplies_narrow_floats = false;  ///< and bytes, on matrix units, faster than float32
+  bool is_cpu = false;
+  i64 attention_channels = 0;  ///< the most that its kernels for attention take
 };
 
 /// The device of a result whose operands are on `a` and `b`.

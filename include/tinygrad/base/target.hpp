@@ -50,6 +50,9 @@ struct Target {
   IntegerDots integer_dots = IntegerDots::portable;
   bool has_bfloat16_dots = false;  ///< `vdpbf16ps` or `bfdot`, which multiply and sum pairs
 
+  // Any device again.
+  i64 largest_buffer = 0;  ///< in bytes; 0 if only the memory limits it
+
   [[nodiscard]] bool multiplies_bfloat16() const { return has_bfloat16_dots && vector_bytes > 0; }
   [[nodiscard]] bool is_gpu() const { return language != Language::c; }
 

@@ -30,10 +30,16 @@ struct DeviceCaches {
   i64 program_key_words = 0;
 };
 
+/// A GPU's smallest tiles keep 32 lines of floats in shared memory, and a thread's sums must fit in its registers.
+inline i64 most_attention_channels(const Target& target) {
+  return target.is_gpu() ? std::min<i64>(target.shared_bytes / 256, 256) : INT64_MAX;
+}
+
 struct OpenDevice : Placement {
   OpenDevice(std::string usual_name, Device& opened)
       : Placement{std::move(usual_name), opened.target().has_double,
-                  opened.target().matrix_units == MatrixUnits::mma_sync, !opened.target().is_gpu()},
+                  opened.target().matrix_units == MatrixUnits::mma_sync, !opened.target().is_gpu(),
+                  most_attention_channels(opened.target())},
         runtime(&opened) {}
 
   Device* const runtime;

@@ -6,6 +6,7 @@
 #include <mutex>
 
 #include "tinygrad/base/settings.hpp"
+#include "tinygrad/compiler/program/isolated_kernel.hpp"
 #include "tinygrad/engine/device_table.hpp"
 #include "tinygrad/engine/observer.hpp"
 #include "tinygrad/graph/value.hpp"
@@ -56,6 +57,7 @@ struct EngineThread {
   u64 random_state = scramble(process_context().next_random_stream.fetch_add(1));
   Ref<Cell> random_cell;  ///< mirrors `random_state`, once someone has asked for it
   u64 random_serial = 0;  ///< of the value last put there
+  Closure<void(const IsolatedKernel&, const CompileOptions&)> inspect_kernel;  ///< for tests: those of each new program
 };
 
 TINYGRAD_SHARED inline Engine& engine() {

@@ -127,19 +127,24 @@ TINYGRAD_API void to_host(const Var& x, void* data) {
   copy_row_major(x, *buffer_to_read(x), static_cast<std::byte*>(data));
 }
 
-inline std::shared_ptr<const void> shared_with_user(const Ref<Buffer>& buffer) {
-  return {buffer->address().memory, [buffer](const void* /*memory*/) {}};
-}
-
 /// Sharing the buffer keeps it from being overwritten in place.
-TINYGRAD_API std::shared_ptr<const void> host_view(const Var& x) {
-  Ref<Buffer> buffer = buffer_to_read(x);
+inline std::shared_ptr<const void> view_of(const Var& x, Ref<Buffer> buffer, bool may_share) {
   const OpenDevice& host = engine().devices.host();
-  if (!is_row_major(x, *buffer) || !lies_on(*buffer, host)) {
+  if (!may_share || !is_row_major(x, *buffer) || !lies_on(*buffer, host)) {
     const Ref<Buffer> stored = std::exchange(buffer, new_buffer(host, real_shape(x).product() * bytes_of(x.dtype())));
     copy_row_major(x, *stored, static_cast<std::byte*>(buffer->address().memory));
   }
-  return shared_with_user(buffer);
+  ++buffer->views;
+  return {buffer->address().memory, [buffer](const void* /*memory*/) { --buffer->views; }};
+}
+
+TINYGRAD_API std::shared_ptr<const void> host_view(const Var& x) { return view_of(x, buffer_to_read(x), true); }
+
+TINYGRAD_API std::shared_ptr<const void> lent_view(const Var& x) {
+  const Ref<Buffer> buffer = buffer_to_read(x);
+  // The value's own owners are its tensor and `x`. The buffer's are that value and this function.
+  const bool is_shared = x.value.owners() > 2 || buffer.owners() - buffer->views > 2;
+  return view_of(x, buffer, !is_shared && (buffer->is_writable() || buffer->may_change));
 }
 
 }  // namespace tinygrad::detail

@@ -74,6 +74,9 @@ inline Ref<const Executable> make_executable(const OpenDevice& device, const Com
   const auto start = std::chrono::steady_clock::now();
   Executable made;
   made.program = compile(computation, options, inputs, [&](const IsolatedKernels& wanted) {
+    for (const IsolatedKernel& isolated : wanted) {
+      if (engine_thread().inspect_kernel) engine_thread().inspect_kernel(isolated, options);
+    }
     made.kernels = cached_kernels(device, wanted, options);
     GeneratedKernels generated;
     for (const LoadedKernel* kernel : made.kernels) generated.push_back(kernel->generated);

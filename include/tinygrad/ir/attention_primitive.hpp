@@ -8,7 +8,7 @@ TINYGRAD_BEGIN_COLD
 namespace tinygrad::detail {
 
 /// The first attribute. A weight is `exp(score - peak) * reciprocal_total`: one logarithm of both would lose the total
-/// beside a mask of -1e9.
+/// beside a mask of -1e9. Only the same device's kernels read a peak, so its unit is theirs to choose.
 enum class AttentionResult : std::uint8_t {
   output,
   peak,
@@ -36,8 +36,8 @@ struct AttentionOperand {
     scale,    ///< a scalar
     mask,     ///< (..., query, key): true attends, and floats are added to the scores
     output_gradient,
-    output,
-    peak,  ///< (..., query, 1), like the next
+    mean_slope,  ///< (..., query, 1), like the next two: the output times its gradient, summed over the channels
+    peak,
     reciprocal_total,
     count,
   };
@@ -50,6 +50,27 @@ struct Attention {
 
   Node operator[](int operand) const { return node[operand]; }
 
+  [[nodiscard]] bool has_mask() const {
+    const Node mask = node[AttentionOperand::mask];
+    return mask.dtype() != DType::boolean || !is_true(mask);
+  }
+
+  /// The last key that the first query sees, if attention is causal.
+  [[nodiscard]] Node diagonal() const {
+    return causality == Causality::lower_right ? key_count - query_count : constant_like(key, 0);
+  }
+
+  /// Whether causality lets the query at one position see the key at another.
+  [[nodiscard]] Node is_in_order(Node query_position, Node key_position) const {
+    return causality == Causality::none ? truth(node.graph(), true) : key_position <= query_position + diagonal();
+  }
+
+  /// Of the keys before `end`, those from this one on are hidden from all queries before `query_end`.
+  [[nodiscard]] Node key_end_for(Node query_end, Node end) const {
+    return causality == Causality::none ? end : minimum(end, query_end + diagonal());
+  }
+  [[nodiscard]] Node key_end_for(Node query_end) const { return key_end_for(query_end, key_count); }
+
   Node node;
   Node query;
   Node key;
@@ -58,6 +79,7 @@ struct Attention {
   Node query_count;
   Node key_count;
   Causality causality;
+  DType operand_type;  ///< the third attribute: it holds the queries, the keys, the values and the gradient from above
 
  private:
   explicit Attention(Node any)
@@ -68,8 +90,13 @@ struct Attention {
         value_channel(any[AttentionOperand::count + 3]),
         query_count(any[AttentionOperand::count + 4]),
         key_count(any[AttentionOperand::count + 5]),
-        causality(static_cast<Causality>(any->attributes[1])) {}
+        causality(static_cast<Causality>(any->attributes[1])),
+        operand_type(static_cast<DType>(any->attributes[2])) {}
 };
+
+// A query that sees no key gives zeros.
+inline Node shift_for(Node peak) { return select(equal(peak, -infinity), 0.0, peak); }
+inline Node reciprocal_of(Node total) { return select(equal(total, 0.0), total, divide(1.0, total)); }
 
 /// Where `kernel` stores `result`, or nothing if it does not.
 inline Node target_of(const Kernel& kernel, AttentionResult result) {

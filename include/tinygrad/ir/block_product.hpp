@@ -44,6 +44,18 @@ struct BlockProduct {
   Node operator[](int operand) const { return node[operand]; }
   [[nodiscard]] int words() const { return static_cast<int>(extent_of(code)) / codes_per_word; }
 
+  /// The codes of the activations that make up word number `word` of a group.
+  [[nodiscard]] Node code_word(Node word) const {
+    Nodes bytes;
+    for (int i = 0; i < codes_per_word; ++i)
+      bytes.push_back(substitute(node[BlockOperand::codes], code, word * codes_per_word + i));
+    return node.graph().make(Op::word, {DType::i32}, bytes);
+  }
+
+  [[nodiscard]] Node weight_word(Node word) const {
+    return substitute(node[BlockOperand::weight_words], code, word * codes_per_word);
+  }
+
   Node node;
   Node group;  ///< the constant 0 if there is only one
   Node code;

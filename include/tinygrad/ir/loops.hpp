@@ -21,7 +21,7 @@ struct Statement {
     prefetch,  ///< of the pointers in `values`; `detail` is a Fetch
     call,      ///< function number `detail`, with `values` for its parameters
     barrier,   ///< waits for the group's other threads, and for their writes
-    copy,      ///< starts to copy the vector `targets[1]` to `targets[0]`, which are loads
+    copy,      ///< starts to copy `values[0]` bytes of the vector `targets[1]` to `targets[0]`; the rest are zeros
     commit,    ///< ends a batch of copies
     await,     ///< waits until at most `detail` batches are under way
   };
@@ -51,10 +51,12 @@ struct LoopProgram {
   Ints workspace_format = {};  ///< what decides where a packed B has each element
 };
 
+inline constexpr i64 scratch_alignment = 64;
+
 /// Where each scratch buffer starts, and last how many bytes they take together.
 inline Vector<i64> scratch_offsets(const LoopProgram& program) {
   Vector<i64> offsets{0};
-  for (const Node buffer : program.scratch) offsets.push_back(offsets.back() + round_up(buffer_bytes(buffer), 64));
+  for (const Node buffer : program.scratch) offsets.push_back(offsets.back() + round_up(buffer_bytes(buffer), scratch_alignment));
   return offsets;
 }
 
@@ -146,7 +148,9 @@ class FunctionBuilder {
   }
   void call(int function, Nodes arguments) { add({Statement::Kind::call, {}, std::move(arguments), function, {}}); }
   void barrier() { add({Statement::Kind::barrier, {}, {}, 0, {}}); }
-  void copy(Node to, Node from) { add({Statement::Kind::copy, {to, from}, {}, 0, {}}); }
+  void copy(Node to, Node from, Node bytes) {
+    add({Statement::Kind::copy, {to, from}, {select(from.mask(), bytes, 0)}, 0, {}});
+  }
   void commit() { add({Statement::Kind::commit, {}, {}, 0, {}}); }
   void await(int pending) { add({Statement::Kind::await, {}, {}, pending, {}}); }
 

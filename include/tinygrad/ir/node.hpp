@@ -202,7 +202,7 @@ inline i64 constant_term_of(Node affine) { return affine->attributes.back(); }
 inline i64 elements_touched(Node load) { return load->attributes[0]; }
 inline i64 exchange_distance(Node exchange) { return exchange->attributes[0]; }
 inline bool is_transposing(Node fragments) { return fragments->attributes[0] != 0; }
-inline DType factor_type_of(Node matrix_fma) { return static_cast<DType>(matrix_fma->attributes[0]); }
+inline DType factor_type_of(Node product_or_pair) { return static_cast<DType>(product_or_pair->attributes[0]); }
 inline Op combiner_of(Node node) { return combiner_in(node->attributes); }
 inline i64 axis_of(Node node) { return axis_in(node->attributes); }
 

@@ -18,11 +18,11 @@ enum class Op : std::uint8_t {
   floor, ceil, trunc, round, bit_not, cast, bitcast, recompute,
   add, sub, mul, div, rem, pow, max, min, logaddexp, gate, bit_and, bit_or, bit_xor, shl, shr,
   less, less_equal, equal, random_bits, where, fma,
-  dot_bytes, dot_signed_bytes, dot_byte_pairs, dot_shorts, dot_bfloat16, add_shorts,
+  dot_bytes, dot_signed_bytes, dot_byte_pairs, dot_shorts, dot_bfloat16, add_shorts, fmax, quick_exp2,
   reshape, permute, expand, window, fold, gather,
   contiguous, cat, reduce, scan, contract, scatter, argsort, attention, block_product, collective,
   axis, affine, index_div, index_mod, to_index, buffer, offset, load, variable, pack, extract, shuffle, word,
-  or_library, convert_half, exchange, fragments, matrix_fma,
+  or_library, convert_half, narrow_pair, exchange, fragments, matrix_fma,
 };
 // clang-format on
 
@@ -108,7 +108,7 @@ inline constexpr OpInfo op_table[] = {
     {Op::random_bits, "random_bits", Family::elementwise, 2, Accepts::integers, 100},  // of a key and a counter
     {Op::where, "where", Family::elementwise, 3, Accepts::any, 1},
     {Op::fma, "fma", Family::elementwise, 3, Accepts::floats, 1},
-    // A CPU's kernels alone have these, on words of four bytes or two shorts. Only the first operand of `dot_bytes` and
+    // Only kernels have these, on words of four bytes or two shorts. Only the first operand of `dot_bytes` and
     // of `dot_byte_pairs` has no sign. A third is added to the sum of the products. No sum may overflow.
     {Op::dot_bytes, "dot_bytes", Family::elementwise, 3, Accepts::integers, 1},
     {Op::dot_signed_bytes, "dot_signed_bytes", Family::elementwise, 3, Accepts::integers, 1},
@@ -116,6 +116,9 @@ inline constexpr OpInfo op_table[] = {
     {Op::dot_shorts, "dot_shorts", Family::elementwise, 2, Accepts::integers, 1},
     {Op::dot_bfloat16, "dot_bfloat16", Family::elementwise, 3, Accepts::floats, 1},  // a float's bits hold each pair
     {Op::add_shorts, "add_shorts", Family::elementwise, 2, Accepts::integers, 1},
+    // And only a GPU's have these.
+    {Op::fmax, "fmax", Family::elementwise, 2, Accepts::floats, 1},              // NaN loses
+    {Op::quick_exp2, "quick_exp2", Family::elementwise, 1, Accepts::floats, 1},  // gives no subnormal
 
     {Op::reshape, "reshape", Family::view, 1},
     {Op::permute, "permute", Family::view, 1},  // for each axis, the operand's axis
@@ -152,6 +155,7 @@ inline constexpr OpInfo op_table[] = {
     {Op::or_library, "or_library", Family::kernel, -1},
     // The first operand to or from half, by an instruction. Where there is none, the second, which is the same.
     {Op::convert_half, "convert_half", Family::kernel, 2},
+    {Op::narrow_pair, "narrow_pair", Family::kernel, 2},  // a DType; two floats rounded to it, the first lowest
 
     // All threads of a warp evaluate these together.
     {Op::exchange, "exchange", Family::kernel, 1},    // the bits in which the number of the giving thread differs

@@ -47,6 +47,9 @@ struct Matmul {
   [[nodiscard]] DType sum_type() const { return sum.dtype(); }
 };
 
+/// Up to so many rows, a product goes at the speed at which its weights are read.
+inline constexpr i64 memory_bound_rows = 8;
+
 /// Nothing for a contraction with too little reuse to gain from tiles, such as a matrix-vector product or a stencil.
 TINYGRAD_OUTLINE inline Optional<Matmul> as_matmul(const Kernel& kernel) {
   constexpr i64 least_side = 4;

@@ -156,6 +156,11 @@ TINYGRAD_OUTLINE inline Node select(Node condition, const Operand& yes, const Op
   return apply(Op::where, Nodes{condition, yes.beside(no), no.beside(yes)});
 }
 
+/// An integer that is known to lie in 0, ..., extent - 1 wherever it is used.
+inline Node as_index(Node integer, i64 extent) {
+  return integer.graph().make(Op::to_index, {DType::index}, {integer}, {extent});
+}
+
 inline Node within(Node index, i64 extent) { return (index >= 0) & (index < extent); }
 
 /// Where a buffer lives.
@@ -182,7 +187,7 @@ TINYGRAD_OUTLINE inline Node load(Node pointer, Node address, Node mask = {}) {
   return graph.make(Op::load, {pointer.dtype()}, {pointer, address, mask ? mask : truth(graph, true)}, {1});
 }
 
-/// The four bytes from the one that `access` loads on, as an int32 whose lowest byte that is. Only for a CPU's tilings.
+/// The four bytes from the one that `access` loads on, as an int32 whose lowest byte that is. Only for tilings.
 inline Node word_at(Node access) {
   return access.graph().make(Op::load, {DType::i32}, {access.buffer(), access.address(), access.mask()}, {1});
 }

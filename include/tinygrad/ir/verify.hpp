@@ -78,13 +78,13 @@ class TensorVerifier {
 
   void stored() const {
     if (x_->op == Op::block_product) return block_product();
+    if (x_->op == Op::attention) return attention();
     const Ints& from = x_[0]->shape;
     require(x_.dtype() == (x_->op == Op::argsort ? DType::i32 : x_[0].dtype()), "has the right type");
     switch (x_->op) {
       case Op::cat: return parts(axis_at(0));
       case Op::collective: return;
       case Op::contract: return contraction();
-      case Op::attention: return attention();
       case Op::reduce: combiner(); return require(expands_to(shape_, from), "shrinks axes only to 1");
       case Op::contiguous: require(attributes_.empty() || is_order(from), "names each axis once"); break;
       case Op::argsort: require(axis_at(0) >= 0 && is_integer(x_[0].dtype()), "sorts integers"); break;
@@ -169,9 +169,9 @@ class TensorVerifier {
 
   void attention() const {
     const int rank = shape_.size();
-    const bool is_gradient = attributes_.size() == 2 && attention_result_of(x_) >= AttentionResult::query_gradient;
+    const bool is_gradient = attributes_.size() == 3 && attention_result_of(x_) >= AttentionResult::query_gradient;
     const int operands = is_gradient ? AttentionOperand::count : AttentionOperand::output_gradient;
-    require(attributes_.size() == 2 && x_->operands.size() == operands && rank >= 2 && x_.dtype() == DType::f32,
+    require(attributes_.size() == 3 && x_->operands.size() == operands && rank >= 2 && computed_as(x_.dtype()) == DType::f32,
             "has the operands for its result");
     const Ints batch = shape_.slice(0, rank - 2);
     const i64 query_count = x_[AttentionOperand::queries]->shape[rank - 2];
@@ -181,7 +181,7 @@ class TensorVerifier {
     const Ints values = keys.with(rank - 1, x_[AttentionOperand::values]->shape.back());
     const Ints output = values.with(rank - 2, query_count);
     const Ints row = queries.with(rank - 1, 1);
-    const Ints of_operands[] = {queries, keys, values, {}, queries.with(rank - 1, key_count), output, output, row, row};
+    const Ints of_operands[] = {queries, keys, values, {}, queries.with(rank - 1, key_count), output, row, row, row};
     const Ints of_results[] = {output, row, row, queries, keys, values};
     for (int i = 0; i < operands; ++i) require(x_[i]->shape == of_operands[i], "has operands that fit together");
     require(shape_ == of_results[static_cast<int>(attention_result_of(x_))], "has the shape of its result");

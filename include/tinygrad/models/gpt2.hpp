@@ -40,7 +40,10 @@ struct Projection {
   explicit Projection(double deviation = gpt2_deviation)
       : weight(normal<In, Out>(0, deviation, dtype<T>).requires_grad()) {}
 
-  auto operator()(const Expr auto& x) const { return x.linear(weight, bias); }
+  template <Expr X>
+  auto operator()(const X& x) const {
+    return x.linear(tinygrad::detail::in_type_of<X>(weight), tinygrad::detail::in_type_of<X>(bias));
+  }
 };
 
 template <std::int64_t Count, std::int64_t Width, class T>
@@ -94,8 +97,8 @@ struct TransformerBlock {
 }  // namespace detail
 
 /// From tokens (batch, length), of which either may be bounded, to the logits of each next token, (batch, length,
-/// vocabulary).
-template <GPT2Config Config = gpt2_small, class T = float>
+/// vocabulary). The weights are of type `T`. With a narrower `Activation`, it computes in mixed precision.
+template <GPT2Config Config = gpt2_small, class T = float, class Activation = T>
 class GPT2 {
   static constexpr bool heads_fit = Config.heads > 0 && Config.width % Config.heads == 0;
 
@@ -115,7 +118,7 @@ class GPT2 {
   /// The keys and values of the tokens so far, for each layer.
   template <std::int64_t Batch = 1>
   struct Cache {
-    using Past = Tensor<T, Batch, Config.heads, Config.context, Config.width / Config.heads>;
+    using Past = Tensor<Activation, Batch, Config.heads, Config.context, Config.width / Config.heads>;
     std::vector<Past> keys;
     std::vector<Past> values;
     TINYGRAD_MODULE(Cache, keys, values);
@@ -143,16 +146,16 @@ class GPT2 {
   /// What the last layer makes of each token: (batch, length, width).
   template <Expr Tokens>
   auto hidden(const Tokens& tokens) const {
-    Tensor x = wte(tokens);
+    Tensor x = wte(tokens).cast(dtype<Activation>);
     if constexpr (can_read<Tokens>()) {
       const auto attend = [](const auto& q, const auto& k, const auto& v) {
         return q.scaled_dot_product_attention(k, v, causal);
       };
       constexpr std::int64_t most = bound_of(dim<Tokens, 1>);
       if constexpr (most == dim<Tokens, 1>) {
-        x = x + wpe.weight.slice(range<0, most>);
+        x = x + wpe.weight.slice(range<0, most>).cast(dtype<Activation>);
       } else {
-        x = x + wpe(x.positions(axis<1>));
+        x = x + wpe(x.positions(axis<1>)).cast(dtype<Activation>);
       }
       for (const auto& block : h) x = block(x, attend);
     }
@@ -168,9 +171,9 @@ class GPT2 {
     }
     if (cache.keys.size() < h.size() || cache.values.size() < h.size())
       throw Error("GPT2: the cache has fewer layers than the model's " + std::to_string(h.size()));
-    Tensor x = wte(tokens) + wpe(tokens.positions(axis<1>) + position);
+    Tensor x = wte(tokens).cast(dtype<Activation>) + wpe(tokens.positions(axis<1>) + position).cast(dtype<Activation>);
     for (std::size_t layer = 0; layer < h.size(); ++layer) {
-      const nn::KeyValueCache<Batch, Config.heads, Config.context, Config.width / Config.heads, T> past{
+      const nn::KeyValueCache<Batch, Config.heads, Config.context, Config.width / Config.heads, Activation> past{
           cache.keys[layer], cache.values[layer]};
       x = h[layer](x, [&](const auto& q, const auto& k, const auto& v) {
         const auto [keys, values] = past.update(position, k, v);
@@ -181,7 +184,7 @@ class GPT2 {
   }
 
   /// From (..., width) to (..., vocabulary), through the token embedding.
-  auto logits(const Expr auto& states) const { return Tensor(einsum<"...c,vc->...v">(states, wte.weight)); }
+  auto logits(const Expr auto& states) const { return Tensor(einsum<"...c,vc->...v">(states, wte.weight.cast(dtype<Activation>))); }
 
   auto operator()(const Expr auto& tokens) const { return logits(hidden(tokens)); }
 

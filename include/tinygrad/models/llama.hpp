@@ -33,8 +33,10 @@ struct LlamaNorm {
   Tensor<float, Width> weight = ones<Width>().requires_grad();
   TINYGRAD_MODULE(LlamaNorm, weight);
 
-  auto operator()(const Expr auto& x, const Tensor<float>& eps) const {
-    return Tensor(x * (x.square().mean(axis<-1>, keepdim) + eps).rsqrt() * weight);
+  template <Expr X>
+  auto operator()(const X& x, const Tensor<float>& eps) const {
+    const Tensor wide = x.cast(dtype<float>);
+    return Tensor(tinygrad::detail::in_type_of<X>(wide * (wide.square().mean(axis<-1>, keepdim) + eps).rsqrt() * weight));
   }
 };
 
@@ -94,8 +96,8 @@ struct LlamaLayer {
 }  // namespace detail
 
 /// From tokens (batch, length), of which either may be bounded, to the logits of each next token, (batch, length,
-/// vocabulary).
-template <LlamaConfig Config>
+/// vocabulary). With `half` or `bfloat16` for `Activation`, it computes in mixed precision.
+template <LlamaConfig Config, class Activation = float>
 class Llama {
   static constexpr std::int64_t channels = Config.channels();
   static_assert(Config.layers > 0, "Llama: needs at least one layer");
@@ -106,7 +108,7 @@ class Llama {
   static constexpr LlamaConfig config = Config;
 
   /// The keys and values of the tokens so far, for each layer. `T` may be `half`, which takes half the memory.
-  template <std::int64_t Batch = 1, class T = float>
+  template <std::int64_t Batch = 1, class T = Activation>
   struct Cache {
     using Layer = nn::KeyValueCache<Batch, Config.kv_heads, Config.context, channels, T>;
     std::vector<Layer> layers;
@@ -154,7 +156,7 @@ class Llama {
     return through_layers(tokens, [&](std::size_t layer, const auto& q, const auto& k, const auto& v) {
       const auto [keys, values] =
           cache.layers.at(layer).update(position, rotated(k, position).cast(dtype<T>), v.cast(dtype<T>));
-      return rotated(q, position).scaled_dot_product_attention(keys, values, causal_lower_right);
+      return Tensor(rotated(q, position).scaled_dot_product_attention(keys, values, causal_lower_right).cast(dtype<Activation>));
     });
   }
 
@@ -207,7 +209,7 @@ class Llama {
     static_assert(is_batch, "Llama: tokens have the shape (batch, length)");
     static_assert(!is_batch || bound_of(Tokens::shape.back()) <= Config.context,
                   "Llama: there are more tokens than the context holds");
-    Tensor x = embed_tokens(tokens);
+    Tensor x = embed_tokens(tokens).cast(dtype<Activation>);
     if constexpr (is_batch) {
       for (std::size_t layer = 0; layer < layers.size(); ++layer)
         x = layers[layer](x, eps, [&](const auto&... operands) { return attend(layer, operands...); });

@@ -39,10 +39,12 @@ class AnyWeight {
     return floats.dtype() == DType::f32 ? floats : recomputed(ops::cast(floats, DType::f32));
   }
 
-  /// `x`, which is float32 or float64, times the transposed matrix.
+  /// `x` times the transposed matrix, as float32 or float64. Like `Linear`, it rounds float32 weights to a narrow `x`.
   [[nodiscard]] Var product(const Var& x, bool rounds_activations) const {
-    if (!has_elements(codes_)) return ops::matmul(x, values(), true);
-    return quantized_product(x, matrix(), encoding(), shape_[0], rounds_activations);
+    const Var wide = ops::cast(x, computed_as(x.dtype()));
+    if (has_elements(codes_)) return quantized_product(wide, matrix(), encoding(), shape_[0], rounds_activations);
+    const bool is_mixed = is_narrow_float(x.dtype()) && encoding().dtype == DType::f32;
+    return ops::matmul(wide, is_mixed ? ops::cast(values(), x.dtype()) : values(), true);
   }
 
   void convert(nn::WeightFormat format) const {

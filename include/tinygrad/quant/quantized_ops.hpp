@@ -4,6 +4,7 @@
 #include "tinygrad/graph/ops/contract.hpp"
 #include "tinygrad/graph/ops/gather.hpp"
 #include "tinygrad/graph/ops/reduce.hpp"
+#include "tinygrad/ir/products.hpp"
 #include "tinygrad/quant/packed_matrix.hpp"
 
 namespace tinygrad::detail::quant {
@@ -51,7 +52,9 @@ class Unpacked {
   [[nodiscard]] Var rounded_product(const Var& x) const {
     const RoundedActivations activations(x);
     const Placement* const device = common_placement("linear", x.value->device, matrix_.codes.value->device);
-    if (device == nullptr || !device->is_cpu)
+    // Without matrix units for bytes, a GPU multiplies many rows faster as floats.
+    const bool has_few_rows = x.numel() <= memory_bound_rows * x.shape().back();
+    if (device == nullptr || !(device->is_cpu || device->multiplies_narrow_floats || has_few_rows))
       return ops::matmul(ops::reshape(activations.values(), x.shape()), weights(), true);
 
     const int last = x.rank() - 1;

@@ -72,6 +72,8 @@ TINYGRAD_API Var zeros_on_demand(DType dtype, const Ints& shape);
 TINYGRAD_API void to_host(const Var& x, void* data);
 /// The value of `x` in host memory, without a copy where it already lies there in row-major order.
 TINYGRAD_API std::shared_ptr<const void> host_view(const Var& x);
+/// The same for another library, which might write to it: a copy if it is a file's, or another tensor's too.
+TINYGRAD_API std::shared_ptr<const void> lent_view(const Var& x);
 TINYGRAD_API std::string to_text(const Var& x);
 TINYGRAD_API void realize(const Vector<Var>& values);
 

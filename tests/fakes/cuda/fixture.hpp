@@ -37,7 +37,9 @@ class Growth {
 };
 
 inline constexpr const char* kernel_types = R"(
-typedef unsigned char u8; typedef unsigned short u16; typedef unsigned u32; typedef float f32;
+typedef unsigned char u8; typedef unsigned short u16; typedef unsigned u32; typedef int i32; typedef float f32;
+typedef struct __attribute__((aligned(8))) { i32 at[2]; } i32x2;
+typedef struct __attribute__((aligned(16))) { i32 at[4]; } i32x4;
 typedef struct __attribute__((aligned(8))) { f32 at[2]; } f32x2;
 typedef struct __attribute__((aligned(16))) { f32 at[4]; } f32x4;
 typedef struct __attribute__((aligned(8))) { u32 at[2]; } u32x2;

@@ -30,12 +30,14 @@ u16 narrow(float value) {
 /// Two 16-bit values in a register, the low half first.
 template <class Narrow>
 struct Pair {
+  using Sum = float;
   static constexpr unsigned count = 2;
   static float element(unsigned word, unsigned index) { return widen<Narrow>(static_cast<u16>(word >> 16 * index)); }
 };
 
 /// A float, rounded as by cvt.rna.tf32: to 10 bits of fraction, ties away from zero.
 struct Tf32 {
+  using Sum = float;
   static constexpr unsigned count = 1;
   static float element(unsigned word, unsigned /*index*/) {
     const auto value = std::bit_cast<float>(word);
@@ -43,13 +45,22 @@ struct Tf32 {
   }
 };
 
-/// m16n8k16 for pairs, and m16n8k8 for TF32.
-template <class Register>
+/// Four bytes in a register, the lowest first.
+template <class Byte>
+struct Bytes {
+  using Sum = std::int32_t;
+  static constexpr unsigned count = 4;
+  static Sum element(unsigned word, unsigned index) { return static_cast<Byte>(word >> 8 * index); }
+};
+
+/// m16n8k32 for bytes, m16n8k16 for pairs, and m16n8k8 for TF32.
+template <class Register, class RegisterOfB = Register>
 void mma(void* const* lanes) {
+  using Sum = typename Register::Sum;
   constexpr unsigned half_depth = 4 * Register::count;
-  float a[16][2 * half_depth];
-  float b[2 * half_depth][8];
-  float c[16][8];
+  Sum a[16][2 * half_depth];
+  Sum b[2 * half_depth][8];
+  Sum c[16][8];
   for (unsigned lane = 0; lane < simt::warp_size; ++lane) {
     const Mma& mine = *static_cast<const Mma*>(lanes[lane]);
     const unsigned group = lane / 4;
@@ -57,9 +68,9 @@ void mma(void* const* lanes) {
       const unsigned k = lane % 4 * Register::count + index;
       for (unsigned r = 0; r < 4; ++r)
         a[group + r % 2 * 8][k + r / 2 * half_depth] = Register::element(mine.a[r], index);
-      for (unsigned r = 0; r < 2; ++r) b[k + r * half_depth][group] = Register::element(mine.b[r], index);
+      for (unsigned r = 0; r < 2; ++r) b[k + r * half_depth][group] = RegisterOfB::element(mine.b[r], index);
     }
-    for (unsigned r = 0; r < 4; ++r) c[group + r / 2 * 8][lane % 4 * 2 + r % 2] = mine.c[r];
+    for (unsigned r = 0; r < 4; ++r) c[group + r / 2 * 8][lane % 4 * 2 + r % 2] = std::bit_cast<Sum>(mine.c[r]);
   }
   for (unsigned k = 0; k < 2 * half_depth; ++k) {
     for (unsigned row = 0; row < 16; ++row) {
@@ -68,7 +79,7 @@ void mma(void* const* lanes) {
   }
   for (unsigned lane = 0; lane < simt::warp_size; ++lane) {
     Mma& mine = *static_cast<Mma*>(lanes[lane]);
-    for (unsigned r = 0; r < 4; ++r) mine.c[r] = c[lane / 4 + r / 2 * 8][lane % 4 * 2 + r % 2];
+    for (unsigned r = 0; r < 4; ++r) mine.c[r] = std::bit_cast<unsigned>(c[lane / 4 + r / 2 * 8][lane % 4 * 2 + r % 2]);
   }
 }
 
@@ -102,7 +113,8 @@ void load_fragments(void* const* lanes) {
 struct Copies {
   struct Copy {
     void* to;
-    const void* from;  ///< null for zeros
+    const void* from;
+    std::size_t bytes;  ///< the rest are zeros
     unsigned batch;
   };
 
@@ -122,22 +134,23 @@ Copies& own_copies() {
   return copies;
 }
 
-void copy_async(void* to, const void* from, bool valid) {
-  if (!is_aligned(to) || (valid && !is_aligned(from))) simt::fail("misaligned address in cp.async");
+void copy_async(void* to, const void* from, int bytes) {
+  if (static_cast<std::size_t>(bytes) > row_bytes) simt::fail("cp.async reads 0 to 16 bytes");
+  if (!is_aligned(to) || (bytes > 0 && !is_aligned(from))) simt::fail("misaligned address in cp.async");
   if (!simt::is_in_dynamic_shared(to, row_bytes)) simt::fail("cp.async writes outside shared memory");
   std::memset(to, simt::poison, row_bytes);
   Copies& copies = own_copies();
-  copies.pending.push_back({to, valid ? from : nullptr, copies.committed});
+  copies.pending.push_back({to, from, static_cast<std::size_t>(bytes), copies.committed});
 }
 
 void commit_copies() { ++own_copies().committed; }
 
 void await_copies(unsigned batches_left) {
-  static constexpr char zeros[row_bytes] = {};
   Copies& copies = own_copies();
   auto copy = copies.pending.begin();
   for (; copy != copies.pending.end() && copy->batch + batches_left < copies.committed; ++copy) {
-    std::memcpy(copy->to, copy->from == nullptr ? zeros : copy->from, row_bytes);
+    std::memset(copy->to, 0, row_bytes);
+    if (copy->bytes > 0) std::memcpy(copy->to, copy->from, copy->bytes);
   }
   copies.pending.erase(copies.pending.begin(), copy);
 }
@@ -151,6 +164,7 @@ const Instructions instructions = {
     .mma_f16 = &mma<Pair<tinygrad::half>>,
     .mma_bf16 = &mma<Pair<tinygrad::bfloat16>>,
     .mma_tf32 = &mma<Tf32>,
+    .mma_bytes = &mma<Bytes<std::int8_t>, Bytes<std::uint8_t>>,
     .load_fragments = &load_fragments<false>,
     .load_fragments_transposed = &load_fragments<true>,
     .copy_async = &copy_async,

@@ -9,7 +9,7 @@ namespace ptx {
 struct Mma {
   unsigned a[4];
   unsigned b[2];
-  float c[4];
+  unsigned c[4];
 };
 
 /// One lane's part in `ldmatrix.x4`.
@@ -26,9 +26,10 @@ struct Instructions {
   simt::Combine mma_f16;
   simt::Combine mma_bf16;
   simt::Combine mma_tf32;
+  simt::Combine mma_bytes;
   simt::Combine load_fragments;
   simt::Combine load_fragments_transposed;
-  void (*copy_async)(void* shared, const void* global, bool valid);
+  void (*copy_async)(void* shared, const void* global, int bytes);
   void (*commit_copies)();
   void (*await_copies)(unsigned pending);
 };

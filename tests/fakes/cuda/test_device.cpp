@@ -68,7 +68,21 @@ TEST_CASE("NVRTC is chosen to suit the driver and the device") {
   CHECK(first_choice(90, 13000) == "libnvrtc.so.13");
   CHECK(first_choice(90, 12040) == "libnvrtc.so.12");
   CHECK(first_choice(70, 13000) == "libnvrtc.so.12");
+  for (const std::string& path : nvrtc_paths("", {.model = "", .architecture = 90, .driver_version = 12040}))
+    CHECK(path.ends_with(".12"));
 
+  SUBCASE("one that is newer than the driver is refused") {
+    const CudaProperties old{.model = "", .architecture = 90, .driver_version = 12040};
+    check_throws<Error>([&] { Nvrtc("CUDA", CUDA_FAKE_LIBRARY, old); }, {"NVRTC 13.0", "CUDA 12"});
+  }
+  SUBCASE("that of PyTorch's wheels is found") {
+    const TemporaryFolder home;
+    const ScopedVariable variable("HOME", home.path());
+    const std::string wheel = home / ".local/lib/python3.12/site-packages/nvidia/cuda_nvrtc/lib/libnvrtc.so.12";
+    create_parent_folders(wheel, 0700);
+    write_file(wheel, "");
+    CHECK(nvrtc_paths("", {.model = "", .architecture = 90, .driver_version = 12040}).contains(wheel));
+  }
   SUBCASE("a device newer than NVRTC gets PTX") {
     const ScopedVariable newer("TINYGRAD_FAKE_SM", "120");
     CHECK(Gpu().run(add_one, ramp(32), 1, 32) == ramp(32, 1));

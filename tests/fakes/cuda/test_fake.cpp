@@ -72,9 +72,9 @@ TEST_CASE("fragment loads and matrix instructions multiply matrices") {
 TEST_CASE("an asynchronous copy lands only when it is awaited") {
   const Floats output = Gpu().run(R"(
     tile[8] = 5;
-    copy_async(tile, in, true); commit_copies();
-    copy_async(tile + 4, 0, false); commit_copies();
-    copy_async(tile + 8, in + 4, true);
+    copy_async(tile, in, 16); commit_copies();
+    copy_async(tile + 4, 0, 0); commit_copies();
+    copy_async(tile + 8, in + 4, 16);
     out[0] = tile[1];
     await_copies<1>();
     out[1] = tile[1], out[2] = tile[4];
@@ -100,8 +100,8 @@ TEST_CASE("faults in a kernel end its launch") {
       {"tile[t + 1] = 0;", "out of bounds"},
       {"load_fragments((const u16*)in);", "outside shared memory"},
       {"load_fragments((const u16*)shared + 4);", "misaligned"},
-      {"copy_async(tile, in + 1, true);", "misaligned"},
-      {"copy_async(tile, in + 512, true); commit_copies(); await_copies<0>();", "out of bounds"},
+      {"copy_async(tile, in + 1, 16);", "misaligned"},
+      {"copy_async(tile, in + 512, 16); commit_copies(); await_copies<0>();", "out of bounds"},
   };
   std::vector<std::string> cases(faults.size());
   std::transform(faults.begin(), faults.end(), cases.begin(), [](const auto& fault) { return fault.first; });

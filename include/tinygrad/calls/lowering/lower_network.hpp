@@ -29,15 +29,12 @@ TINYGRAD_API Var linear::lower(const Call& call) { return affine(call, false); }
 TINYGRAD_API Var linear_layer::lower(const Call& call) { return affine(call, true); }
 
 TINYGRAD_API Var scaled_dot_product_attention::lower(const Call& call) {
-  const Placement* device = call[0].value->device;
-  const bool stays_narrow = device != nullptr && device->multiplies_narrow_floats;
-  const DType factor_type = stays_narrow ? call.result.dtype : computed_as(call.result.dtype);
   const Var scale = call.setting ? call.setting : Var(1 / std::sqrt(static_cast<double>(call.shape().back())));
   const Causality causality = !call.has(Key::causal)         ? Causality::none
                               : call.value(Key::causal) == 0 ? Causality::upper_left
                                                              : Causality::lower_right;
   return ops::scaled_dot_product_attention(call.working(0), call.working(1), call.working(2), call[3],
-                                           {scale, causality, factor_type}, call.result.shape);
+                                           {scale, causality, call.result.dtype}, call.result.shape);
 }
 
 TINYGRAD_API Var layernorm::lower(const Call& call) {

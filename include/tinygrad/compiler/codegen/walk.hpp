@@ -13,8 +13,10 @@ namespace tinygrad::detail {
 /// Values for a kernel's axes.
 class Point {
  public:
+  /// An axis of extent 1 is a constant, and takes no value.
   [[nodiscard]] Point with(Node axis, Node value) const {
     Point point = *this;
+    if (is_constant(axis)) return point;
     point.axes_.push_back(axis);
     point.values_.push_back(value);
     return point;
@@ -57,6 +59,11 @@ class Point {
   }
 
   TINYGRAD_OUTLINE Node operator()(Node x) const { return rewriter(x.graph())(x); }
+
+  /// `x` here, or 0 if the point lies outside.
+  [[nodiscard]] Node or_zero(Node x) const {
+    return !valid_ || x->op == Op::load ? (*this)(x) : select(valid_, (*this)(x), 0);
+  }
 
   [[nodiscard]] TINYGRAD_OUTLINE Vector<Store> operator()(Vector<Store> stores) const {
     if (stores.empty()) return stores;

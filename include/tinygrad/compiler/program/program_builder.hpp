@@ -20,7 +20,10 @@ using KernelGenerator = FunctionRef<GeneratedKernels(const IsolatedKernels&)>;
 class ProgramBuilder {
  public:
   ProgramBuilder(const Computation& computation, const CompileOptions& options, Span<const InputLayout> inputs)
-      : alignment_(options.target.is_gpu() ? access_bytes : 1), schedule_(make_schedule(computation, options, inputs)) {
+      : alignment_(options.target.is_gpu() ? access_bytes : 1),
+        // The pool of memory rounds sizes up by as much as a sixteenth.
+        largest_arena_(options.target.largest_buffer > 0 ? options.target.largest_buffer / 8 * 7 : INT64_MAX),
+        schedule_(make_schedule(computation, options, inputs)) {
     program_.inputs = inputs.size();
     program_.origins = std::move(schedule_.origins);
     for (const Node buffer : schedule_.buffers) {
@@ -72,12 +75,15 @@ class ProgramBuilder {
     return id;
   }
 
+  /// For a buffer that each run takes anew.
+  int add_slot(i64 bytes) {
+    program_.new_buffer_bytes.push_back(bytes);
+    return program_.numbers_slot() + program_.new_buffer_bytes.size();
+  }
+
   int slot_for_result(Node buffer) {
     Program::Storage& storage = program_.buffers[buffer_id(buffer)];
-    if (storage.start.slot == unplaced) {
-      program_.new_buffer_bytes.push_back(storage.bytes);
-      storage.start.slot = program_.numbers_slot() + program_.new_buffer_bytes.size();
-    }
+    if (storage.start.slot == unplaced) storage.start.slot = add_slot(storage.bytes);
     return storage.start.slot;
   }
 
@@ -258,15 +264,18 @@ class ProgramBuilder {
     for (int id = 0; id < lifetimes.size(); ++id) {
       Lifetime& lifetime = lifetimes[id];
       if (lifetime.first >= program_.preparation_count || lifetime.last < program_.preparation_count) continue;
-      program_.buffers[id].start = {program_.first_prepared_slot() + program_.prepared.size(), 0, id};
       program_.prepared.push_back(recipes_.at(id));
       lifetime = {};
     }
-    const MemoryPlan memory = plan_memory(lifetimes);
+    const MemoryPlan memory = plan_memory(lifetimes, largest_arena_);
     program_.arena_bytes = memory.bytes;
+    Vector<int> arena_slots{program_.arena_slot()};
+    for (const i64 bytes : memory.further) arena_slots.push_back(add_slot(bytes));
+    for (int i = 0; i < program_.prepared.size(); ++i)
+      program_.buffers[program_.prepared[i].buffer].start.slot = program_.first_prepared_slot() + i;
     for (Program::Storage& storage : program_.buffers) {
       Location& start = storage.start;
-      if (start.slot == unplaced) start = {program_.arena_slot(), memory.offsets[start.buffer], start.buffer};
+      if (start.slot == unplaced) start = {arena_slots[memory.arenas[start.buffer]], memory.offsets[start.buffer], start.buffer};
     }
     for (Call& call : program_.calls) {
       for (Location& argument : call.arguments) {
@@ -276,6 +285,7 @@ class ProgramBuilder {
   }
 
   int alignment_;  ///< of arguments, in bytes
+  i64 largest_arena_;
   Schedule schedule_;
   IsolatedKernels distinct_;
   HashMap<Vector<i64>, int> positions_;      ///< in `distinct_`, by key

@@ -75,7 +75,9 @@ class ExpressionPrinter {
       case Op::fragments:
         return text_of(prelude_.intrinsic("load_fragments"), is_transposing(node_) ? "_transposed(" : "(", pointer(),
                        ")");
-      case Op::matrix_fma: return called(prelude_.intrinsic("mma_" + float_name(factor_type_of(node_))));
+      case Op::matrix_fma: return called(prelude_.intrinsic("mma_" + factor_name(factor_type_of(node_))));
+      case Op::narrow_pair: return called(prelude_.intrinsic("pair_of_" + float_name(factor_type_of(node_))));
+      case Op::quick_exp2: return called(prelude_.intrinsic("quick_exp2"));
       default:
         return portable_form(node_->op).empty() ? operation() : called(prelude_.instruction(node_->op, node_->type));
     }
@@ -95,6 +97,7 @@ class ExpressionPrinter {
 
  private:
   static std::string float_name(DType dtype) { return text_of(dtype == DType::bf16 ? "bf" : "f", 8 * bytes_of(dtype)); }
+  static std::string factor_name(DType dtype) { return is_float(dtype) ? float_name(dtype) : "bytes"; }
   [[nodiscard]] std::string called(const std::string& function) const {
     return text_of(function, "(", comma_separated(x_), ")");
   }
@@ -102,6 +105,7 @@ class ExpressionPrinter {
   static std::string enclosed_if_negative(const std::string& text) { return text[0] == '-' ? "(" + text + ")" : text; }
 
   [[nodiscard]] int lanes() const { return node_->type.lanes; }
+  [[nodiscard]] bool takes_words() const { return bytes_of(node_.dtype()) > bytes_of(node_.buffer().dtype()); }
   [[nodiscard]] bool is_partial() const { return elements_touched(node_) < lanes(); }
 
   [[nodiscard]] std::string affine() const {
@@ -129,14 +133,14 @@ class ExpressionPrinter {
   }
 
   [[nodiscard]] std::string element(std::string_view qualifier) const {
-    if (lanes() == 1) return text_of(x_[0], "[", x_[1], "]");
+    if (lanes() == 1 && !takes_words()) return text_of(x_[0], "[", x_[1], "]");
     const bool is_scratch = node_.buffer()->op == Op::buffer && buffer_space(node_.buffer()) == Space::scratch;
     const std::string_view space = is_scratch ? prelude_.dialect.scratch_space : prelude_.dialect.argument_space;
     return text_of("*(", space, qualifier, type_, "*)(", pointer(), ")");
   }
 
   [[nodiscard]] std::string load() const {
-    if (bytes_of(node_.dtype()) > bytes_of(node_.buffer().dtype())) return prelude_.word_at(pointer());
+    if (takes_words() && !prelude_.dialect.is_for_gpus()) return prelude_.word_at(pointer());
     std::string text = element("const ");
     if (is_partial()) {
       Vector<std::string> elements;

@@ -35,8 +35,9 @@ struct Dialect {
 
   // The rest is for GPUs.
   std::string_view entry = {};      ///< its name, its parameters, its threads, the groups that should fit
-  std::string_view parameter = {};  ///< its type, its name, its position
+  std::string_view parameter = {};  ///< its type, its name, its position, `unaliased` or nothing
   std::string_view binding = {};    ///< likewise: what makes a parameter a pointer
+  std::string_view unaliased = {};  ///< promises that only this pointer reaches its memory
   std::string_view task = {};
   std::string_view thread = {};
   std::string_view argument_space = {};
@@ -46,6 +47,7 @@ struct Dialect {
   std::string_view barrier = {};
   std::string_view exchange = {};    ///< the value, the bits in which the giving thread differs
   std::string_view intrinsics = {};  ///< defines the functions for matrix units, copies and narrow floats
+  std::string_view dot_bytes = {};   ///< the definition of a function by this name
 
   [[nodiscard]] bool is_for_gpus() const { return !entry.empty(); }
 };
@@ -110,8 +112,9 @@ inline constexpr Dialect opencl_dialect{
     .zero = "($0)(0)",
     .lane = "($0).s$1",
     .entry = "__kernel __attribute__((reqd_work_group_size($2, 1, 1))) void $0($1)",
-    .parameter = "__global $0* restrict base$2, ulong offset$2",
+    .parameter = "__global $0*$3 base$2, ulong offset$2",
     .binding = "__global $0* const $1 = base$2 + offset$2 / sizeof(*base$2);",
+    .unaliased = " restrict",
     .task = "get_group_id(0)",
     .thread = "get_local_id(0)",
     .argument_space = "__global ",
@@ -127,24 +130,29 @@ INTRINSIC f32 widen_f16(u16 x) { f32 y; asm("cvt.f32.f16 %0, %1;" : "=f"(y) : "h
 INTRINSIC u16 narrow_f16(f32 x) { u16 y; asm("cvt.rn.f16.f32 %0, %1;" : "=h"(y) : "f"(x)); return y; }
 INTRINSIC u16 narrow_bf16(f32 x) { u16 y; asm("cvt.rn.bf16.f32 %0, %1;" : "=h"(y) : "f"(x)); return y; }
 INTRINSIC u32 narrow_tf32(f32 x) { u32 y; asm("cvt.rna.tf32.f32 %0, %1;" : "=r"(y) : "f"(x)); return y; }
-#define MMA(shape, type, bits)                                                                   \
-  asm volatile("mma.sync.aligned." shape ".row.col.f32." type "." type ".f32 "                   \
+#define PAIR(type) asm("cvt.rn." type "x2.f32 %0, %1, %2;" : "=r"(y) : "f"(high), "f"(low))
+INTRINSIC u32 pair_of_f16(f32 low, f32 high) { u32 y; PAIR("f16"); return y; }
+INTRINSIC u32 pair_of_bf16(f32 low, f32 high) { u32 y; PAIR("bf16"); return y; }
+INTRINSIC f32 quick_exp2(f32 x) { f32 y; asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(y) : "f"(x)); return y; }
+#define MMA(shape, types, sum, bits)                                                             \
+  asm volatile("mma.sync.aligned." shape ".row.col." types " "                                   \
                "{%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"                 \
-      : "+f"(c.at[0]), "+f"(c.at[1]), "+f"(c.at[2]), "+f"(c.at[3])                               \
+      : sum(c.at[0]), sum(c.at[1]), sum(c.at[2]), sum(c.at[3])                                   \
       : "r"(bits(a.at[0])), "r"(bits(a.at[1])), "r"(bits(a.at[2])), "r"(bits(a.at[3])),          \
         "r"(bits(b.at[0])), "r"(bits(b.at[1])))
-INTRINSIC f32x4 mma_f16(u32x4 a, u32x2 b, f32x4 c) { MMA("m16n8k16", "f16", u32); return c; }
-INTRINSIC f32x4 mma_bf16(u32x4 a, u32x2 b, f32x4 c) { MMA("m16n8k16", "bf16", u32); return c; }
-INTRINSIC f32x4 mma_f32(f32x4 a, f32x2 b, f32x4 c) { MMA("m16n8k8", "tf32", narrow_tf32); return c; }
+INTRINSIC f32x4 mma_f16(u32x4 a, u32x2 b, f32x4 c) { MMA("m16n8k16", "f32.f16.f16.f32", "+f", u32); return c; }
+INTRINSIC f32x4 mma_bf16(u32x4 a, u32x2 b, f32x4 c) { MMA("m16n8k16", "f32.bf16.bf16.f32", "+f", u32); return c; }
+INTRINSIC f32x4 mma_f32(f32x4 a, f32x2 b, f32x4 c) { MMA("m16n8k8", "f32.tf32.tf32.f32", "+f", narrow_tf32); return c; }
+INTRINSIC i32x4 mma_bytes(i32x4 a, i32x2 b, i32x4 c) { MMA("m16n8k32", "s32.s8.u8.s32", "+r", u32); return c; }
 INTRINSIC u32 in_shared(const void* place) { return (u32)__cvta_generic_to_shared(place); }
 #define LDMATRIX(how)                                                                            \
   asm volatile("ldmatrix.sync.aligned.m8n8.x4" how ".shared.b16 {%0, %1, %2, %3}, [%4];"         \
       : "=r"(x.at[0]), "=r"(x.at[1]), "=r"(x.at[2]), "=r"(x.at[3]) : "r"(in_shared(line)) : "memory")
 INTRINSIC u32x4 load_fragments(const u16* line) { u32x4 x; LDMATRIX(""); return x; }
 INTRINSIC u32x4 load_fragments_transposed(const u16* line) { u32x4 x; LDMATRIX(".trans"); return x; }
-INTRINSIC void copy_async(void* to, const void* from, bool valid) {
+INTRINSIC void copy_async(void* to, const void* from, int bytes) {
   asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;"
-      :: "r"(in_shared(to)), "l"(from), "r"(valid ? 16 : 0) : "memory");
+      :: "r"(in_shared(to)), "l"(from), "r"(bytes) : "memory");
 }
 INTRINSIC void commit_copies() { asm volatile("cp.async.commit_group;" ::: "memory"); }
 template <int Pending>
@@ -172,7 +180,8 @@ inline constexpr Dialect cuda_dialect{
     .zero = "$0{}",
     .lane = "($0).at[$1]",
     .entry = "extern \"C\" __global__ void __launch_bounds__($2, $3) $0($1)",
-    .parameter = "$0* __restrict__ $1",
+    .parameter = "$0*$3 $1",
+    .unaliased = " __restrict__",
     .task = "blockIdx.x",
     .thread = "threadIdx.x",
     .scratch_start = "extern __shared__ __align__(16) u8 shared[];",
@@ -180,6 +189,9 @@ inline constexpr Dialect cuda_dialect{
     .barrier = "__syncthreads();",
     .exchange = "__shfl_xor_sync(0xffffffffu, $0, $1)",
     .intrinsics = cuda_intrinsics,
+    .dot_bytes =
+        "__device__ __forceinline__ i32 $0(i32 a, i32 b, i32 y) "
+        R"({ asm("dp4a.u32.s32 %0, %1, %2, %0;" : "+r"(y) : "r"(a), "r"(b)); return y; })",
 };
 
 inline constexpr std::string_view metal_intrinsics = R"metal(inline f32x2 mma_f32(f32x2 a, f32x2 b, f32x2 c) {

@@ -154,6 +154,8 @@ class Prelude {
       spellings.push_back({std::string(each.condition),
                            spelled(in_assembly[arity - 2], {words, name, words, each.assembly, each.registers}), true});
     }
+    if (op == Op::dot_bytes && !dialect.dot_bytes.empty())
+      spellings.push_back({"defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 610", spelled(dialect.dot_bytes, {name}), true});
     define(parts_of_words);
     return macro(name, arity == 3 ? "(a, b, sum)" : "(a, b)", spellings,
                  spelled(portable_form(op), {words, type({DType::u32, lanes})}));
@@ -171,7 +173,7 @@ class Prelude {
 
   /// One of the dialect's own functions, which share a definition.
   std::string intrinsic(std::string name) {
-    for (const DType dtype : {DType::f32, DType::u32}) {
+    for (const DType dtype : {DType::f32, DType::u32, DType::i32}) {
       for (const int lanes : {2, 4}) type({dtype, lanes});
     }
     define(dialect.intrinsics);

@@ -115,10 +115,15 @@ class Renderer {
   void print_gpu_entry(const Function& function) {
     Vector<std::string> parameters;
     Vector<std::string> opening;
+    bool has_barrier = false;
+    for_each_statement(function.body,
+                       [&](const Statement& each) { has_barrier = has_barrier || each.kind == Statement::Kind::barrier; });
     for (const Node buffer : program_.arguments) {
+      // A barrier orders this thread's accesses against other threads'. `restrict` would let them move across it.
+      const std::string_view promise = has_barrier && written_.contains(buffer) ? "" : dialect_.unaliased;
       const std::string type = text_of(qualifier_of(buffer), element_type(buffer));
       const std::string position = text_of(parameters.size());
-      parameters.push_back(spelled(dialect_.parameter, {type, c_buffer_name(buffer), position}));
+      parameters.push_back(spelled(dialect_.parameter, {type, c_buffer_name(buffer), position, promise}));
       opening.push_back(spelled(dialect_.binding, {type, c_buffer_name(buffer), position}));
     }
     if (!program_.scratch.empty()) opening.push_back(std::string(dialect_.scratch_start));
@@ -173,8 +178,7 @@ class Renderer {
       case Statement::Kind::barrier: return line(std::string(dialect_.barrier));
       case Statement::Kind::copy:
         return line(text_of(prelude_.intrinsic("copy_async("), printer(statement.targets[0]).pointer(), ", ",
-                            printer(statement.targets[1]).pointer(), ", ", texts_.at(statement.targets[1].mask()->id),
-                            ");"));
+                            printer(statement.targets[1]).pointer(), ", ", values[0], ");"));
       case Statement::Kind::commit: return line(prelude_.intrinsic("commit_copies();"));
       case Statement::Kind::await: return line(text_of(prelude_.intrinsic("await_copies<"), statement.detail, ">();"));
       case Statement::Kind::call: {

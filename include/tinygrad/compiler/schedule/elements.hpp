@@ -24,7 +24,7 @@ inline Node length_along(Graph& graph, Node tensor, i64 axis) {
   const i64 position = length_position(tensor, axis);
   if (position == no_length) return index_constant(graph, tensor->shape[axis]);
   const Node number = graph.make(Op::number, {DType::i64}, {}, {position});
-  return graph.make(Op::to_index, {DType::index}, {number}, {tensor->shape[axis] + 1});
+  return as_index(number, tensor->shape[axis] + 1);
 }
 
 /// Only the axes that a reshape really regroups meet in a division. Reading (6, 5) at (i, j) reads the
@@ -106,7 +106,7 @@ inline MaskedCoordinates with_data_coordinate(Nodes coordinates, i64 axis, Node 
   }
   const Node wide = cast(cast(integer, DType::i64), DType::u64);
   const Node valid = wide < cast(length_along(graph, indexed, axis), DType::u64);
-  coordinates[axis] = graph.make(Op::to_index, {DType::index}, {select(valid, wide, 0)}, {indexed->shape[axis]});
+  coordinates[axis] = as_index(select(valid, wide, 0), indexed->shape[axis]);
   return {coordinates, valid};
 }
 

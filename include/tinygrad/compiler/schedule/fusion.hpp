@@ -71,16 +71,22 @@ class Fuser {
   }
 
   /// All three gradients together take five products, and a task for each head. With fewer heads than threads, that of
-  /// the queries gets a kernel of its own: that takes seven products, but tasks can then share a head.
+  /// the queries gets a kernel of its own: that takes seven products, but tasks can then share a head. On a GPU
+  /// it always does, and the other two share a kernel only while their sums fit in the registers.
   bool join_attention(Kernel& host, const Kernel& guest) const {
     const Node result = guest.stores[0].value;
     if (host.form != Form::attention || host.stores[0].value->operands != result->operands) return false;
-    if (host.stores[0].value->attributes[1] != result->attributes[1] || !skip_alike(host.limits, guest.limits))
-      return false;
+    const Attention own(host);
+    const Attention other(guest);
+    if (own.causality != other.causality || own.operand_type != other.operand_type) return false;
+    if (!skip_alike(host.limits, guest.limits)) return false;
     if (target_of(host, attention_result_of(result))) return false;
     const bool has_queries =
         target_of(host, AttentionResult::query_gradient) || target_of(guest, AttentionResult::query_gradient);
-    if (has_queries && volume(host.outer) < target_.compute_units) return false;
+    if (has_queries && (target_.is_gpu() || volume(host.outer) < target_.compute_units)) return false;
+    constexpr i64 most_gpu_channels = 256;
+    const bool is_wide = extent_of(own.channel) + extent_of(own.value_channel) > most_gpu_channels;
+    if (target_.is_gpu() && gives_gradients(host) && is_wide) return false;
     host.stores.append(guest.stores);
     return true;
   }

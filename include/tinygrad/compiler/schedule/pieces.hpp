@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "tinygrad/compiler/codegen/gpu/blocking_rules.hpp"
+#include "tinygrad/compiler/codegen/gpu/products/blocking_rules.hpp"
 #include "tinygrad/compiler/compile_options.hpp"
 #include "tinygrad/compiler/schedule/fusion.hpp"
 #include "tinygrad/ir/products.hpp"

@@ -5,9 +5,11 @@
 #include <span>
 
 #include "tinygrad/compiler/schedule/bands.hpp"
+#include "tinygrad/compiler/schedule/gpu_forms.hpp"
 #include "tinygrad/compiler/schedule/in_place.hpp"
 #include "tinygrad/compiler/schedule/invariant.hpp"
 #include "tinygrad/compiler/schedule/origins.hpp"
+#include "tinygrad/compiler/schedule/padded_rows.hpp"
 #include "tinygrad/compiler/schedule/phases.hpp"
 #include "tinygrad/compiler/schedule/slices.hpp"
 #include "tinygrad/compiler/schedule/sparse.hpp"
@@ -41,7 +43,7 @@ class Scheduler {
   Scheduler(const Computation& computation, const CompileOptions& options, Span<const InputLayout> layouts)
       : computation_(computation), options_(options), target_(options.target) {
     const auto rewritten = [&](Node node) {
-      return with_convolution_layouts(SparseSum::rewritten(past_other_slices(node)), target_);
+      return with_convolution_layouts(SparseSum::rewritten(past_other_slices(without_round_trip(node))), target_);
     };
     auto [inputs, outputs, origins] = decode(tensors_, computation, rewritten);
     inputs_ = std::move(inputs);
@@ -65,8 +67,11 @@ class Scheduler {
     Vector<Stage> fused = fuse(make_stages(), buffers_, inputs_.size(), target_);
     for (const Node output : outputs_) schedule_.outputs.push_back(stored_[output->id]);
     drop_unread_stores(fused);
+    if (target_.is_gpu()) {
+      for (Stage& stage : fused) stage.kernel = in_form_for_gpu(stage, options_);
+      if (!options_.plain_loops) fused = RowPadder(buffers_, given_and_results()).padded(std::move(fused));
+    }
     for (const Stage& stage : fused) {
-      if (stage.kernel.stores.empty()) continue;
       const int first = schedule_.kernels.size();
       const bool may_transform =
           options_.winograd && !options_.plain_loops && !target_.is_gpu() && stage.strides.empty();
@@ -136,6 +141,7 @@ class Scheduler {
       if (kernel.form == Form::scan && kernel.find(Op::scan).empty()) keep_as_map(kernel);
       if (kernel.form == Form::block_product && kernel.find(Op::block_product).empty()) keep_as_map(kernel);
     }
+    fused.erase_if([](const Stage& stage) { return stage.kernel.stores.empty(); });
   }
 
   /// A kernel whose reductions nobody reads. What is left of it runs either once a row or once a point.
@@ -168,9 +174,15 @@ class Scheduler {
     }
   }
 
-  void plan_bands() {
+  /// The buffers whose layout the caller sees.
+  [[nodiscard]] Nodes given_and_results() const {
     Nodes kept(buffers_.all.begin(), buffers_.all.begin() + inputs_.size());
     for (const StoredTensor& output : schedule_.outputs) kept.push_back(output.buffer);
+    return kept;
+  }
+
+  void plan_bands() {
+    const Nodes kept = given_and_results();
     schedule_.chains = BandPlanner(schedule_.kernels, buffers_, kept, target_).plan();
   }
 

@@ -21,6 +21,21 @@ inline Optional<AxisRange> range_named_by(Node indices, i64 axis, Node indexed) 
   return AxisRange{axis, range->start, range->count};
 }
 
+/// Whether the integers `x` differ all along `axis`, as those of a slice at any start do.
+inline bool never_repeats(Node x, i64 axis) {
+  const auto is_level = [&](Node y) { return y->op == Op::constant || (y->op == Op::expand && y[0]->shape[axis] == 1); };
+  switch (x->op) {
+    case Op::iota: return true;
+    case Op::expand: return !is_level(x) && never_repeats(x[0], axis);
+    case Op::reshape:
+      if (x[0]->shape == x->shape) return never_repeats(x[0], axis);
+      return x[0]->shape == Ints{x->shape[axis]} && never_repeats(x[0], 0);
+    case Op::window: return range_of_slice(decode_windows(x->attributes), x[0]->shape, x->shape) && never_repeats(x[0], axis);
+    case Op::add: return is_level(x[1]) ? never_repeats(x[0], axis) : is_level(x[0]) && never_repeats(x[1], axis);
+    default: return false;
+  }
+}
+
 /// `read`, or the same read from an earlier tensor.
 inline Node past_other_slices(Node read) {
   if ((read->op != Op::window && read->op != Op::gather) || read[0]->op != Op::scatter) return read;

@@ -3,6 +3,7 @@
 
 #include "tinygrad/compiler/schedule/elements.hpp"
 #include "tinygrad/compiler/schedule/layout.hpp"
+#include "tinygrad/compiler/schedule/slices.hpp"
 #include "tinygrad/ir/attention_primitive.hpp"
 #include "tinygrad/ir/block_product.hpp"
 
@@ -22,6 +23,7 @@ struct Stage {
   Vector<Stride> strides;
   int region = 0;
   bool closed = false;  ///< takes part in no fusion
+  bool has_distinct_places = false;  ///< it is a scatter whose updates cannot meet
   Node overwrites;      ///< the input buffer that it hopes to write in place
   Nodes tensors;        ///< that it stores, or would but for fusion
 };
@@ -199,8 +201,10 @@ class StageBuilder {
     if (slot->op != Op::load) return {base};
     const Node update = reader_.read(tensor_[2], at);
     const Op combiner = combiner_of(tensor_);
-    return {base, stage(Form::scatter, at, at[axis]->axes,
-                        {slot, combiner == Op::where ? update : apply(combiner, slot, update)}, limits)};
+    Stage updating = stage(Form::scatter, at, at[axis]->axes,
+                           {slot, combiner == Op::where ? update : apply(combiner, slot, update)}, limits);
+    updating.has_distinct_places = never_repeats(tensor_[1], axis);
+    return {base, updating};
   }
 
   Node index_at(const Subscript& subscript, const Nodes& loops) {
@@ -284,7 +288,7 @@ class StageBuilder {
     const Nodes of_output = joined(axes, {query, value_channel});
     const Nodes of_row = joined(axes, {query, index_constant(graph_, 0)});
     const Nodes places[] = {of_query,  of_key,    of_value, {},    joined(axes, {query, key}),
-                            of_output, of_output, of_row,   of_row};
+                            of_output, of_row, of_row,   of_row};
     Nodes operands(AttentionOperand::count, constant(graph_, Number(0).as(DType::f32)));
     for (int i = 0; i < tensor_->operands.size(); ++i) operands[i] = reader_.read(tensor_[i], places[i]);
     operands.append(inner);

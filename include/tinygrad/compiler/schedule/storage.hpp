@@ -71,6 +71,13 @@ inline double reads_of(Node reader, Node operand) {
 /// Such a cast is as free as a view, and passes its reads on like one. So it is the narrow tensor that gets stored.
 inline bool widens(Node node) { return node->op == Op::cast && bytes_of(node.dtype()) > bytes_of(node[0].dtype()); }
 
+/// A narrow float that is widened and narrowed again needs no buffer of its own.
+inline Node without_round_trip(Node node) {
+  const bool returns = node->op == Op::cast && is_narrow_float(node.dtype()) && node[0].dtype() == DType::f32 &&
+                       widens(node[0]) && node[0][0].dtype() == node.dtype() && node[0][0]->lengths == node->lengths;
+  return returns ? node[0][0] : node;
+}
+
 /// For each node id, how often each element is read; 0 for nodes that no output needs. Elementwise readers that all
 /// lead to one node read each element once between them.
 inline Vector<double> count_uses(const Graph& graph, const Vector<bool>& is_output) {

@@ -3,11 +3,13 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <string>
 #include <string_view>
 #include <vector>
 
 #include "tinygrad/dist/mpi/mpi_session.hpp"
 #include "tinygrad/runtime/cpu/cpu_count.hpp"
+#include "tinygrad/waist/api.hpp"
 
 namespace tinygrad::detail {
 
@@ -23,19 +25,38 @@ inline std::vector<char> allowed_cpus() { return std::vector<char>(static_cast<s
 
 #else
 
-/// Unless told otherwise, Open MPI 4 binds each of one or two ranks to a single core, and would leave the rest idle.
-/// Such a rank takes its launcher's cores again. A binding that the user asked for stays.
-inline void undo_default_binding() {
-  if (std::getenv("OMPI_MCA_orte_bound_at_launch") == nullptr) return;
+/// Open MPI 4 passes its options on in variables. Version 5 leaves them on its `command` line.
+inline bool user_chose_binding(const std::string& command) {
   for (char** variable = environment_block(); *variable != nullptr; ++variable) {
     for (const std::string_view choice :
          {"OMPI_MCA_hwloc_base_", "OMPI_MCA_rmaps_base_mapping", "OMPI_MCA_rmaps_base_cpus", "OMPI_MCA_orte_rankfile",
-          "OMPI_MCA_rmaps_rank_file"}) {
-      if (std::string_view(*variable).starts_with(choice)) return;
+          "OMPI_MCA_rmaps_rank_file", "PRTE_MCA_hwloc_default_", "PRTE_MCA_rmaps_default_"}) {
+      if (std::string_view(*variable).starts_with(choice)) return true;
     }
   }
-  cpu_set_t mask[8];
-  if (::sched_getaffinity(::getppid(), sizeof mask, mask) == 0) ::sched_setaffinity(0, sizeof mask, mask);
+  return any_of(Vector<std::string_view>{"-bind-to", "-map-by", "-cpu-list", "-cpu-set", "-cpus-per", "-rankfile",
+                                         "hwloc_", "rmaps_"},
+                [&](std::string_view option) { return command.find(option) != std::string::npos; });
+}
+
+/// Unless told otherwise, Open MPI binds each of a few ranks to a single core, and would leave the rest idle. Such a
+/// rank takes its launcher's cores again. A binding that the user asked for stays.
+inline void undo_default_binding() {
+  const bool is_version_5 = std::getenv("PRTE_LAUNCHED") != nullptr;
+  if (!is_version_5 && std::getenv("OMPI_MCA_orte_bound_at_launch") == nullptr) return;
+  const std::string command = is_version_5 ? file_contents(text_of("/proc/", ::getppid(), "/cmdline")) : "";
+  cpu_set_t own[8];
+  cpu_set_t launcher[8];
+  if (user_chose_binding(command) || ::sched_getaffinity(0, sizeof own, own) != 0 ||
+      ::sched_getaffinity(::getppid(), sizeof launcher, launcher) != 0 || CPU_EQUAL_S(sizeof own, own, launcher))
+    return;
+  // On other hosts the launcher is a daemon, which does not show what the user asked for.
+  if (command.substr(0, command.find('\0')).ends_with("prted")) {
+    warn(text_of("Open MPI has bound this rank to ", CPU_COUNT_S(sizeof own, own), " of ",
+                 CPU_COUNT_S(sizeof launcher, launcher), " CPUs; `mpirun --bind-to none` lets the ranks share them all"));
+  } else {
+    ::sched_setaffinity(0, sizeof launcher, launcher);
+  }
 }
 
 /// A flag for each CPU.

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <atomic>
 #include <bit>
 #include <memory>
 #include <mutex>
@@ -138,6 +139,7 @@ class Buffer {
   Ints order;                   ///< of the axes in memory, outermost first
   u64 version = next_serial();  ///< new with each write in place, and shared with no other buffer
   bool may_change = false;      ///< behind the library's back, so no other value may share it
+  std::atomic<int> views = 0;   ///< how many of its owners are the user's pointers into it
 
  private:
   Device& device_;

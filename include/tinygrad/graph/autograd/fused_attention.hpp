@@ -1,11 +1,18 @@
-// Attention as one primitive, for the devices that have a kernel for it. The composition in ops/neural.hpp serves all
-// else: other devices, float64, the gradient of a mask, and second derivatives.
+// Attention as one primitive. The composition in ops/neural.hpp serves all else: float64, more channels than a GPU's
+// group has room for, the gradient of a mask, and second derivatives.
 #pragma once
 
 #include "tinygrad/graph/autograd/long_attention.hpp"
 
 TINYGRAD_BEGIN_COLD
 namespace tinygrad::detail::ops {
+
+/// Null if none of them has one.
+inline const Placement* device_of(const Vector<Var>& operands) {
+  const Placement* device = nullptr;
+  for (const Var& x : operands) device = device != nullptr ? device : x.value->device;
+  return device;
+}
 
 /// The operands of the primitive up to the mask, spread over the batch axes of a result of `shape`.
 inline Vector<Var> attention_operands(const Var& q, const Var& k, const Var& v, const Var& mask, const Var& scale,
@@ -43,14 +50,20 @@ inline Vector<Var> attention_operands(const Var& q, const Var& k, const Var& v, 
   return operands;
 }
 
-/// Without history. The result has the lengths of `model`, and its shape but for `channels`.
-inline Var attention_result(AttentionResult result, Vector<Var> operands, Causality causality, const Var& model,
+/// Without history. The result has the lengths of `model`, and its shape but for `channels`. A GPU stores all but the
+/// statistics in the type of the operands.
+inline Var attention_result(AttentionResult result, Vector<Var> operands, const Scoring& scoring, const Var& model,
                             i64 channels) {
   for (Var& operand : operands) operand = detach(operand);
   Lengths lengths = model.lengths();
   if (model.is_bounded()) lengths.back() = Length::fixed(channels);
-  return primitive(Op::attention, DType::f32, model.shape().with(model.rank() - 1, channels), std::move(operands),
-                   {static_cast<i64>(result), static_cast<i64>(causality)}, std::move(lengths));
+  const bool is_statistic = result == AttentionResult::peak || result == AttentionResult::reciprocal_total;
+  const DType stored = is_statistic || device_of(operands)->is_cpu ? DType::f32 : scoring.operand_type;
+  const Attributes attributes{static_cast<i64>(result), static_cast<i64>(scoring.causality),
+                              static_cast<i64>(scoring.operand_type)};
+  return cast(primitive(Op::attention, stored, model.shape().with(model.rank() - 1, channels), std::move(operands),
+                        attributes, std::move(lengths)),
+              DType::f32);
 }
 
 /// `statistics` are the peak and the reciprocal total. Differentiating the result goes through the composition.
@@ -59,11 +72,11 @@ inline Var attention_gradient(const Backward& step, const Vector<Var>& statistic
   Vector<Var> inputs = step.x;
   inputs.push_back(step.dy);
   Vector<Var> operands = inputs;
-  operands.push_back(step.y);
+  operands.push_back(sum(detach(step.dy) * detach(step.y), {step.y.rank() - 1}));
   operands.append(statistics);
   const auto result = static_cast<AttentionResult>(static_cast<int>(AttentionResult::query_gradient) + operand);
   const Var gradient =
-      attention_result(result, operands, scoring.causality, step.x[operand], step.x[operand].shape().back());
+      attention_result(result, operands, scoring, step.x[operand], step.x[operand].shape().back());
 
   const auto attend = [scoring](const Vector<Var>& x) {
     return attention_of_any_length(x[0], x[1], x[2], x[AttentionOperand::mask], scoring);
@@ -79,16 +92,16 @@ inline Var attention_gradient(const Backward& step, const Vector<Var>& statistic
 /// The result has `shape`. `mask` is as for `attention`.
 inline Var scaled_dot_product_attention(const Var& q, const Var& k, const Var& v, const Var& mask,
                                         const Scoring& scoring, const Ints& shape) {
-  const Placement* device = nullptr;
-  for (const Var& x : {q, k, v}) device = device != nullptr ? device : x.value->device;
+  const Placement* const device = device_of({q, k, v});
+  const bool has_room = device != nullptr && std::max(q.shape().back(), shape.back()) <= device->attention_channels;
   const bool learns_mask = mask && mask.history && !thread_context().no_grad;
   const bool is_empty = q.numel() == 0 || k.numel() == 0 || v.numel() == 0;
-  if (device == nullptr || !device->is_cpu || q.dtype() != DType::f32 || learns_mask || is_empty)
+  if (!has_room || q.dtype() != DType::f32 || learns_mask || is_empty)
     return attention_of_any_length(q, k, v, mask, scoring);
 
   const Vector<Var> operands = attention_operands(q, k, v, mask, scoring.scale, shape);
   const auto result = [&](AttentionResult which, i64 channels) {
-    return attention_result(which, operands, scoring.causality, operands[AttentionOperand::queries], channels);
+    return attention_result(which, operands, scoring, operands[AttentionOperand::queries], channels);
   };
   const Var output = result(AttentionResult::output, shape.back());
   const Vector<Var> statistics{result(AttentionResult::peak, 1), result(AttentionResult::reciprocal_total, 1)};

@@ -101,7 +101,7 @@ inline Var with_rounded_gradient(const Var& x, DType dtype) {
 struct Scoring {
   Var scale;  ///< a number
   Causality causality;
-  DType factor_type;  ///< as which the products take the weights, and the gradient of the scores
+  DType operand_type;  ///< that the queries, the keys and the values had before they were widened
 };
 
 /// For each query, the last key that it sees, or nothing if it sees all.
@@ -115,7 +115,9 @@ inline Var last_visible_keys(const Var& q, const Var& k, Causality causality) {
 /// `mask` may be missing, bool (true attends) or added to the scores. `positions` are from `last_visible_keys`.
 inline Var attention(const Var& q, const Var& k, const Var& v, const Var& mask, const Var& positions,
                      const Scoring& scoring) {
-  const DType factor_type = scoring.factor_type;
+  // Matrix units need the weights, and the gradient of the scores, as narrow as the other factors.
+  const Placement* const device = q.value->device;
+  const DType factor_type = device != nullptr && device->multiplies_narrow_floats ? scoring.operand_type : q.dtype();
   Var scores = with_rounded_gradient(grouped_matmul(q, k, true), factor_type) * scoring.scale;
   const int last = scores.rank() - 1;
   if (positions)

@@ -87,6 +87,21 @@ class DiskCache {
     }
   }
 
+  /// The path of a file that holds just `bytes`, and that is the same file for later processes. Empty if there is none.
+  [[nodiscard]] std::string lasting_copy_of(std::string_view bytes) const {
+    create_parent_folders(folder_ + '/', 0700);
+    const OpenFile folder(folder_, O_RDONLY | O_DIRECTORY);
+    if (!is_private(folder)) return {};
+    const std::string name = "library-" + file_name(bytes);
+    const auto is_sound = [&] {
+      const OpenFile file(name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK, folder.descriptor());
+      return is_private(file) && size_of(file) == static_cast<i64>(bytes.size()) && file.read_all() == bytes;
+    };
+    if (is_sound()) return text_of(folder_, '/', name);
+    write_atomically(folder.descriptor(), name, bytes);
+    return is_sound() ? text_of(folder_, '/', name) : "";
+  }
+
   /// For people: the folder, or why none is used.
   [[nodiscard]] std::string description() const {
     if (folder_.empty()) return "none";

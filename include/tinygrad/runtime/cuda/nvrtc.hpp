@@ -1,6 +1,8 @@
 // NVIDIA's run-time compiler: CUDA source in, an image that the driver can load out.
 #pragma once
 
+#include <glob.h>
+
 #include <algorithm>
 #include <cstddef>
 #include <string>
@@ -10,6 +12,7 @@
 #include "tinygrad/base/error.hpp"
 #include "tinygrad/base/override.hpp"
 #include "tinygrad/base/settings.hpp"
+#include "tinygrad/runtime/cpu/toolchain/spawned_compiler.hpp"
 #include "tinygrad/runtime/cuda/cuda_driver.hpp"
 #include "tinygrad/runtime/cuda/cuda_library.hpp"
 
@@ -19,6 +22,20 @@ namespace tinygrad::detail {
 inline constexpr const char* nvrtc_flags[] = {"--std=c++17", "--fmad=false", "--ftz=false", "--prec-div=true",
                                               "--prec-sqrt=true"};
 
+/// The folders in which pip puts NVIDIA's libraries, as it does for PyTorch: for the `python3` on PATH, and for the user.
+inline Vector<std::string> folders_of_nvidia_wheels() {
+  const std::string python = find_program("python3");
+  Vector<std::string> folders;
+  for (const std::string& prefix : {python.substr(0, python.rfind("/bin/")), environment_text("HOME") + "/.local",
+                                    std::string("/usr/local")}) {
+    glob_t found{};
+    ::glob((prefix + "/lib/python3*/*-packages/nvidia/cu*/lib/").c_str(), 0, nullptr, &found);
+    for (std::size_t i = 0; i < found.gl_pathc; ++i) folders.push_back(found.gl_pathv[i]);
+    ::globfree(&found);
+  }
+  return folders;
+}
+
 /// Where to look for NVRTC, best first.
 inline Vector<std::string> nvrtc_paths(const std::string& setting, const CudaProperties& device) {
   if (!setting.empty()) return {setting};
@@ -27,12 +44,17 @@ inline Vector<std::string> nvrtc_paths(const std::string& setting, const CudaPro
     if (!toolkit.empty()) folders.push_back(toolkit + "/lib64/");
   }
   folders.push_back("/usr/local/cuda/lib64/");
-  // What version 13 builds does not load in an older driver, and its oldest target is sm_75.
+  const Vector<std::string> wheels = folders_of_nvidia_wheels();
+  // What version 13 builds does not load in an older driver, and its oldest target is sm_75. The name without a
+  // version may be that one too.
   const bool takes_13 = device.driver_version >= 13000 && device.architecture >= 75;
   Vector<std::string> paths;
   for (const std::string name : {"libnvrtc.so.13", "libnvrtc.so.12", "libnvrtc.so"}) {
-    if (name.ends_with("13") && !takes_13) continue;
+    if (!takes_13 && !name.ends_with("12")) continue;
     for (const std::string& folder : folders) paths.push_back(folder + name);
+    for (const std::string& folder : wheels) {
+      if (!file_identity(folder + name).empty()) paths.push_back(folder + name);
+    }
   }
   return paths;
 }
@@ -45,6 +67,10 @@ class Nvrtc final : public CudaLibrary {
                     "cannot load NVRTC, which compiles kernels. Install the CUDA toolkit, or set "
                     "TINYGRAD_NVRTC_LIBRARY to the path of libnvrtc.") {
     version(&major_, &minor_);
+    if (const int driver = device.driver_version / 1000; major_ > driver) {
+      fail(owner, file().path(), " is ", name(), ", whose kernels a driver for CUDA ", driver,
+           " cannot load. Set TINYGRAD_NVRTC_LIBRARY to one of version ", driver, '.');
+    }
     load_builtins();
     const int architecture = newest_architecture_up_to(device.architecture);
     makes_cubins_ = architecture == device.architecture;

@@ -79,14 +79,13 @@ inline int estimated_cores(std::string_view model) {
 struct GpuFacts {
   std::string model;
   u64 memory_bytes = 0;  ///< beyond this the system would start to page
-  u64 largest_buffer = 0;
   Target target = {.max_buffers = buffer_slots, .language = Language::metal, .has_double = false};
 
   GpuFacts(const objc::Runtime& runtime, Id gpu) {
     const objc::Pool pool(runtime);
     model = runtime.text(runtime.send<Id>(gpu, "name"));
     memory_bytes = runtime.send<u64>(gpu, "recommendedMaxWorkingSetSize");
-    largest_buffer = runtime.send<u64>(gpu, "maxBufferLength");
+    target.largest_buffer = static_cast<i64>(runtime.send<u64>(gpu, "maxBufferLength"));
     target.compute_units = estimated_cores(model);
     target.max_threads = static_cast<int>(runtime.send<Size>(gpu, "maxThreadsPerThreadgroup").width);
     target.shared_bytes = static_cast<i64>(runtime.send<u64>(gpu, "maxThreadgroupMemoryLength"));

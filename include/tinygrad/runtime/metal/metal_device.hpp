@@ -157,7 +157,7 @@ class MetalDevice final : public Device {
 
   /// Without a buffer if there is no room. Metal has no empty buffers.
   [[nodiscard]] metal::Block new_block(std::size_t bytes) const {
-    if (bytes > facts_.largest_buffer) return {};
+    if (bytes > static_cast<u64>(target().largest_buffer)) return {};
     const u64 length = std::max<u64>(bytes, 1);
     const auto buffer =
         runtime_.send<objc::Id>(gpu_.get(), "newBufferWithLength:options:", length, metal::storage_shared);

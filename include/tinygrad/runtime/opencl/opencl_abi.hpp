@@ -26,6 +26,10 @@ struct TinygradClFacts {
   bool has_double;
   bool can_round_correctly;  ///< division and square root in float32
   bool is_oclgrind;
+  // From version 2 on.
+  bool has_fma;  ///< in float32, as an instruction
+  bool has_subnormals;
+  std::uint64_t largest_buffer;
 };
 
 struct TinygradClAddress {
@@ -61,6 +65,7 @@ struct TinygradClCalls {
   bool (*is_exiting)();
 };
 
-/// What the module exports.
+/// What the module exports. A version only adds to the ends of structs, so one table serves programs of both.
+__attribute__((visibility("default"))) const TinygradClCalls* tinygrad_opencl_calls_v2();
 __attribute__((visibility("default"))) const TinygradClCalls* tinygrad_opencl_calls_v1();
 }

@@ -26,6 +26,7 @@ class OpenClBuilder {
         calls_(calls),
         identity_(facts.identity),
         flags_(text_of("-cl-std=CL1.2 -w", facts.can_round_correctly ? " -cl-fp32-correctly-rounded-divide-sqrt" : "")),
+        prelude_(prelude_for(facts)),
         cache_(kernel_cache_folder(settings.cache)),
         // Asking for a binary can make a driver compile again. Oclgrind quotes the source only if it has seen it.
         keeps_binaries_(!kernel_cache_folder(settings.cache).empty() && !facts.is_oclgrind),
@@ -42,8 +43,12 @@ class OpenClBuilder {
   }
 
  private:
-  /// A product and a sum are to fuse only where the source calls `fma`.
-  static constexpr std::string_view prelude = "#pragma OPENCL FP_CONTRACT OFF\n#line 1\n";
+  /// A product and a sum are to fuse only where the source calls `fma`. A device without that instruction would take
+  /// dozens of others to round once, so there they round twice, as on a CPU without it.
+  static std::string prelude_for(const OpenClFacts& facts) {
+    return text_of("#pragma OPENCL FP_CONTRACT OFF\n",
+                   facts.has_fma ? "" : "#undef fma\n#define fma(a, b, c) ((a) * (b) + (c))\n", "#line 1\n");
+  }
 
   static TinygradClSink sink_into(std::string& text) {
     const auto receive = [](void* context, const char* bytes, std::size_t size) {
@@ -53,7 +58,7 @@ class OpenClBuilder {
   }
 
   Binary build_one(void* queue, const Source& source) {
-    const std::string key = text_of(identity_, flags_, '\n', prelude, source.text);
+    const std::string key = text_of(identity_, flags_, '\n', prelude_, source.text);
     void* program = keeps_binaries_ ? load(queue, key) : nullptr;
     Binary binary{.entries = {}, .from_cache = program != nullptr};
     if (program == nullptr) program = compile(queue, source.text, key);
@@ -76,7 +81,7 @@ class OpenClBuilder {
   }
 
   void* compile(void* queue, const std::string& source, const std::string& key) {
-    const std::string text = text_of(prelude, source);
+    const std::string text = text_of(prelude_, source);
     std::string log;
     void* program = nullptr;
     const int status = calls_.build(queue, text.data(), text.size(), false, flags_.c_str(), sink_into(log), &program);
@@ -91,6 +96,7 @@ class OpenClBuilder {
   const TinygradClCalls& calls_;
   std::string identity_;
   std::string flags_;
+  std::string prelude_;
   DiskCache cache_;
   bool keeps_binaries_;
   int threads_;  ///< 0 for as many as the process may use

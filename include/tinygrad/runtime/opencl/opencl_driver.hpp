@@ -34,7 +34,7 @@ inline const TinygradClCalls& opencl_calls([[maybe_unused]] const Settings& sett
          "opencl-clhpp-headers ocl-icd-opencl-dev), then build with CMake or with -DTINYGRAD_OPENCL -lOpenCL");
   }
   const SharedLibrary module("CL", {path}, "cannot load the OpenCL module; TINYGRAD_OPENCL_MODULE can say where it is");
-  return *module.find<decltype(tinygrad_opencl_calls_v1)>("tinygrad_opencl_calls_v1")();
+  return *module.find<decltype(tinygrad_opencl_calls_v2)>("tinygrad_opencl_calls_v2")();
 #endif
 }
 
@@ -65,6 +65,7 @@ struct OpenClFacts {
   Target target;
   u64 memory_bytes = 0;
   bool can_round_correctly = false;
+  bool has_fma = true;
   bool is_oclgrind = false;
 };
 
@@ -76,6 +77,7 @@ inline Target opencl_target(const TinygradClFacts& facts) {
   target.compute_units = static_cast<int>(facts.compute_units);
   target.max_threads = static_cast<int>(std::min<std::size_t>(facts.max_threads, 256));
   target.shared_bytes = static_cast<i64>(std::min<u64>(facts.local_bytes, 32 << 10));
+  target.largest_buffer = static_cast<i64>(facts.largest_buffer);
   return target;
 }
 
@@ -84,11 +86,12 @@ TINYGRAD_OUTLINE inline Vector<OpenClFacts> opencl_devices(const TinygradClCalls
   Vector<OpenClFacts> devices;
   const auto receive = [](void* list, const TinygradClFacts* facts) {
     static_cast<Vector<OpenClFacts>*>(list)->push_back({
-        .description = text_of(facts->name, " (", facts->platform, ')'),
+        .description = text_of(facts->name, " (", facts->platform, ')', facts->has_subnormals ? "" : ", without subnormal floats"),
         .identity = text_of(facts->name, '\n', facts->platform, '\n', facts->version, '\n'),
         .target = opencl_target(*facts),
         .memory_bytes = facts->memory_bytes,
         .can_round_correctly = facts->can_round_correctly,
+        .has_fma = facts->has_fma,
         .is_oclgrind = facts->is_oclgrind,
     });
   };

@@ -45,6 +45,7 @@ inline cl_int list_devices(void (*receive)(void* context, const TinygradClFacts*
     const std::string version = platform.getInfo<CL_PLATFORM_VERSION>() + '\n' + device.getInfo<CL_DEVICE_VERSION>() +
                                 '\n' + device.getInfo<CL_DRIVER_VERSION>();
     const std::vector<std::size_t> extents = device.getInfo<CL_DEVICE_MAX_WORK_ITEM_SIZES>();
+    const cl_device_fp_config floats = device.getInfo<CL_DEVICE_SINGLE_FP_CONFIG>();
     const TinygradClFacts facts{
         .name = name.c_str(),
         .platform = platform_name.c_str(),
@@ -55,9 +56,11 @@ inline cl_int list_devices(void (*receive)(void* context, const TinygradClFacts*
         .max_threads = extents.empty() ? 0 : std::min(extents[0], device.getInfo<CL_DEVICE_MAX_WORK_GROUP_SIZE>()),
         .compute_units = device.getInfo<CL_DEVICE_MAX_COMPUTE_UNITS>(),
         .has_double = device.getInfo<CL_DEVICE_DOUBLE_FP_CONFIG>() != 0,
-        .can_round_correctly =
-            (device.getInfo<CL_DEVICE_SINGLE_FP_CONFIG>() & CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT) != 0,
+        .can_round_correctly = (floats & CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT) != 0,
         .is_oclgrind = is_oclgrind(device),
+        .has_fma = (floats & CL_FP_FMA) != 0,
+        .has_subnormals = (floats & CL_FP_DENORM) != 0,
+        .largest_buffer = device.getInfo<CL_DEVICE_MAX_MEM_ALLOC_SIZE>(),
     };
     receive(context, &facts);
   }

@@ -3,7 +3,7 @@
 //
 //   task (batch; and a block of queries or a range of keys, if only their gradients are wanted)
 //     for each block of queries, for each block of keys:
-//       for each tile of queries:  weights; slopes = weights * (values . dy - output . dy); dq += slopes * keys
+//       for each tile of queries:  weights; slopes = weights * (values . dy - mean slope); dq += slopes * keys
 //       dv += weights * dy; dk += slopes * queries
 #pragma once
 
@@ -101,32 +101,15 @@ class AttentionBackward : AttentionTiles {
 
   void bring_in(const Block& queries) {
     const Node dy = attention_[Operand::output_gradient];
-    const i64 depth = extent_of(attention_.value_channel);
-    turn_in(turned_dy_, dy * attention_[Operand::output], attention_.value_channel, queries);
-    {
-      const FunctionBuilder::Nest nest(builder_);
-      const Node tile = loop_over_tiles(queries);
-      const Nodes sums = declare_columns([&](Node /*column*/) { return real(0); });
-      {
-        const FunctionBuilder::Nest channels(builder_);
-        const Node channel = builder_.loop(depth);
-        write_columns([&](int vector, Node column) {
-          return Vector<Store>{
-              {sums[vector], in_lane(sums[vector]) + turned(turned_dy_, depth, channel, tile + column)}};
-        });
-      }
-      write_columns([&](int vector, Node column) {
-        return Vector<Store>{{load(mean_slopes_, tile + column), in_lane(sums[vector])}};
-      });
-    }
     {
       const FunctionBuilder::Nest nest(builder_);
       const Node query = builder_.loop(builder_.index(0), in_whole_tiles(queries));
       const Point point =
           at(attention_.query, queries.first + query, builder_.index(0), {}).only_if(query < queries.count);
-      builder_.assign(
-          {load(peaks_, query), load(reciprocals_, query)},
-          {legalize(point(attention_[Operand::peak])), legalize(point(attention_[Operand::reciprocal_total]))});
+      Nodes statistics;
+      for (const int operand : {Operand::peak, Operand::reciprocal_total, Operand::mean_slope})
+        statistics.push_back(legalize_for_cpu(point(attention_[operand])));
+      builder_.assign({load(peaks_, query), load(reciprocals_, query), load(mean_slopes_, query)}, statistics);
     }
     turn_factor_in(turned_dy_, dy, attention_.value_channel, queries);
     turn_factor_in(turned_queries_, scaled_queries(), attention_.channel, queries);
@@ -241,7 +224,7 @@ class AttentionBackward : AttentionTiles {
   Node paired_slopes_;  ///< of one tile
   Node peaks_;
   Node reciprocals_;
-  Node mean_slopes_;  ///< output . dy
+  Node mean_slopes_;
   Node query_sums_;
   Vector<KeyGradient> key_gradients_;
 };

@@ -81,8 +81,7 @@ class AttentionWriter {
 
   /// This task's point, with values for two of the inner axes.
   [[nodiscard]] Point at(Node axis, Node value, Node other_axis, Node other_value) const {
-    const Point point = is_constant(axis) ? batch_ : batch_.with(axis, value);
-    return is_constant(other_axis) ? point : point.with(other_axis, other_value);
+    return batch_.with(axis, value).with(other_axis, other_value);
   }
 
   /// A loop over the whole vectors of `axis`, and then the short one.
@@ -107,10 +106,7 @@ class AttentionWriter {
     });
   }
 
-  [[nodiscard]] bool has_mask() const {
-    const Node mask = attention_[Operand::mask];
-    return mask.dtype() != DType::boolean || !is_true(mask);
-  }
+  [[nodiscard]] bool has_mask() const { return attention_.has_mask(); }
 
   /// What the mask adds to a score.
   [[nodiscard]] Node bias_at(Node query, Node key) const {
@@ -119,14 +115,12 @@ class AttentionWriter {
   }
 
   /// The keys from this one on are hidden from all queries before `query_end`.
-  [[nodiscard]] Node key_end_for(Node query_end) const {
-    return attention_.causality == Causality::none ? key_count_ : minimum(key_count_, query_end + diagonal());
-  }
+  [[nodiscard]] Node key_end_for(Node query_end) const { return attention_.key_end_for(query_end, key_count_); }
 
   /// `product` as a score. `bias` counts only if there is a mask.
   [[nodiscard]] Node masked_score(Node product, Node bias, Node query, Node key) const {
     const Node score = has_mask() ? select(equal(bias, -infinity), bias, product + bias) : product;
-    return attention_.causality == Causality::none ? score : select(key <= query + diagonal(), score, -infinity);
+    return select(attention_.is_in_order(query, key), score, -infinity);
   }
 
   /// What the gradients need, if the kernel stores it.
@@ -141,9 +135,6 @@ class AttentionWriter {
 
   /// Unlike `Op::max` it passes over NaN, which reaches the result through its weight.
   static Node larger(Node peak, Node score) { return select(peak < score, score, peak); }
-  // A query that sees no key gives zeros.
-  static Node shift_for(Node peak) { return select(equal(peak, -infinity), 0.0, peak); }
-  static Node reciprocal_of(Node total) { return select(equal(total, 0.0), total, divide(1.0, total)); }
 
   const Kernel& kernel_;
   const Attention attention_;
@@ -153,11 +144,6 @@ class AttentionWriter {
   FunctionBuilder builder_;
 
  private:
-  [[nodiscard]] Node diagonal() const {
-    return attention_.causality == Causality::lower_right ? attention_.key_count - attention_.query_count
-                                                          : builder_.index(0);
-  }
-
   /// For a mask that is the same for all queries, as that of padded sentences is.
   Node end_of_visible_keys() {
     const Node end = builder_.declare({builder_.index(0)}, {0, extent_of(attention_.key)})[0];

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "tinygrad/compiler/codegen/gpu/live_pieces.hpp"
 #include "tinygrad/compiler/codegen/gpu/work_item.hpp"
 
 TINYGRAD_BEGIN_COLD
@@ -17,6 +18,8 @@ class GroupTiler {
         grouping_(grouping),
         writer_(kernel_.graph(), job.name, job.target),
         item_(job, grouping, writer_),
+        round_points_(i64{grouping.inner_width()} * grouping.sharers * grouping.unroll),
+        live_(writer_, kernel_, item_.points, round_points_),
         passes_(pass_count(kernel_)) {
     for (const Store& store : kernel_.stores)
       (kernel_.is_inner(store) ? inner_stores_ : outer_stores_).push_back(store);
@@ -80,13 +83,17 @@ class GroupTiler {
 
     // Storing only in the last pass lets an output overwrite what earlier passes read.
     const bool is_last = pass + 1 == passes_;
-    const i64 rounds = volume(kernel_.inner) / (i64{grouping_.inner_width()} * grouping_.sharers * grouping_.unroll);
+    const i64 rounds = volume(kernel_.inner) / round_points_;
     if (rounds > 0) {
       const FunctionBuilder::Nest nest(writer_);
-      emit_steps(visits(writer_.loop(rounds) * grouping_.unroll, grouping_.unroll), sums, totals, is_last);
+      const Node round = live_[writer_.loop(writer_.index(0), minimum(live_.count, rounds))];
+      emit_steps(visits(round * grouping_.unroll, grouping_.unroll), sums, totals, is_last);
     }
-    const i64 done = rounds * grouping_.unroll;
-    emit_steps(visits(writer_.index(done), grouping_.steps(kernel_) - done), sums, totals, is_last);
+    if (const i64 done = rounds * grouping_.unroll; done < grouping_.steps(kernel_)) {
+      const FunctionBuilder::Nest nest(writer_);
+      writer_.when(live_.count > rounds);
+      emit_steps(visits(writer_.index(done), grouping_.steps(kernel_) - done), sums, totals, is_last);
+    }
 
     item_.join(all_sums, totals, !is_last);
     for (int i = 0; i < totals.size(); ++i) {
@@ -99,7 +106,6 @@ class GroupTiler {
 
   /// One statement, so that all its loads are under way together, and neighbours share them.
   void emit_steps(const Vector<Visit>& visits, const Nodes& sums, const Nodes& totals, bool stores_results) {
-    if (visits.empty()) return;
     Vector<Store> stores;
     for (const Node total : totals) stores.push_back({total, total});
     for (int i = 0; i < visits.size(); ++i) {
@@ -127,6 +133,8 @@ class GroupTiler {
   const Grouping& grouping_;
   ThreadWriter writer_;
   WorkItem item_;
+  i64 round_points_;  ///< of the inner axes, that the sharers take in one statement
+  LivePieces live_;
   int passes_;
   Vector<Store> inner_stores_;
   Vector<Store> outer_stores_;

@@ -4,34 +4,59 @@
 
 #include <string>
 
-#include "tinygrad/compiler/codegen/gpu/blocking_rules.hpp"
-#include "tinygrad/compiler/codegen/gpu/gpu_matmul.hpp"
+#include "tinygrad/compiler/codegen/gpu/attention/gpu_attention_backward.hpp"
+#include "tinygrad/compiler/codegen/gpu/attention/gpu_attention_forward.hpp"
 #include "tinygrad/compiler/codegen/gpu/gpu_nest.hpp"
-#include "tinygrad/compiler/codegen/gpu/ordered.hpp"
+#include "tinygrad/compiler/codegen/gpu/gpu_scan.hpp"
+#include "tinygrad/compiler/codegen/gpu/gpu_scatter.hpp"
+#include "tinygrad/compiler/codegen/gpu/gpu_sort.hpp"
+#include "tinygrad/compiler/codegen/gpu/gpu_transposition.hpp"
+#include "tinygrad/compiler/codegen/gpu/products/blocking_rules.hpp"
+#include "tinygrad/compiler/codegen/gpu/products/gpu_block_product.hpp"
+#include "tinygrad/compiler/codegen/gpu/products/gpu_matmul.hpp"
 
 TINYGRAD_BEGIN_COLD
 namespace tinygrad::detail {
 
 /// The default is a thread for each outer point, which the tests compare the tuned ones with.
 struct GpuTiling {
-  Grouping grouping = {};  ///< unless there is a blocking
+  Grouping grouping = {};  ///< unless one of the others applies
   Optional<Blocking> blocking = {};
+  Optional<GpuAttentionTiling> attention = {};
+  Optional<Turning> turning = {};
+  bool sorts_updates = false;
 };
 
 inline GpuTiling choose_gpu_tiling(const Kernel& kernel, const Target& target, bool allows_tf32) {
+  if (kernel.form == Form::sort) return {};
+  if (kernel.form == Form::attention) return {.attention = GpuAttentionRules(kernel, target).choose(allows_tf32)};
+  if (kernel.form == Form::block_product) return {.blocking = blocking_of_codes(kernel, target)};
+  if (gains_from_sorting(kernel, target)) return {.sorts_updates = true};
   if (const Optional<Matmul> matmul = as_matmul(kernel))
     return {.blocking = BlockingRules(*matmul, 1, volume(kernel.inner), target, allows_tf32).choose().blocking};
-  return {.grouping = kernel.form == Form::sort ? Grouping{} : GroupingRules(kernel, target).choose()};
+  if (const Optional<Turning> turning = choose_turning(kernel, target)) return {.turning = turning};
+  return {.grouping = GroupingRules(kernel, target).choose()};
+}
+
+inline void emit_attention(const GpuJob& job, const GpuAttentionTiling& tiling) {
+  if (gives_gradients(job.kernel)) return GpuAttentionBackward(job, tiling).emit();
+  GpuAttentionForward(job, tiling).emit();
 }
 
 inline LoopProgram tile_for_gpu(const Kernel& kernel, const Nodes& arguments, const GpuTiling& tiling,
                                 const Target& target, const std::string& name) {
   LoopProgram program{arguments, {}, {}};
-  ensure(kernel.form != Form::attention && kernel.form != Form::block_product,
-         "a GPU gets attention and quantised products as compositions");
   const GpuJob job{kernel, target, name, program};
-  if (tiling.blocking) {
+  if (kernel.form == Form::attention) {
+    emit_attention(job, tiling.attention ? *tiling.attention : GpuAttentionRules(kernel, target).plain());
+  } else if (kernel.form == Form::block_product) {
+    CodeTiler(job, BlockProduct(kernel), tiling.blocking.value()).emit();
+  } else if (tiling.blocking) {
     BlockTiler(job, as_matmul(kernel).value(), *tiling.blocking).emit();
+  } else if (tiling.turning) {
+    emit_transposition(job, *tiling.turning);
+  } else if (tiling.sorts_updates) {
+    SortedScatter(job).emit();
   } else if (kernel.form == Form::sort) {
     SortTiler(job).emit();
   } else if (kernel.form == Form::scan) {
@@ -51,6 +76,12 @@ inline std::string describe(const GpuTiling& any) {
                    tiling->tile_columns, tiling->units == MatrixUnits::none ? " a thread, " : " a warp, ",
                    tiling->stages, " stages of ", tiling->staged, ", ", tiling->least_groups, " to a unit");
   }
+  if (const Optional<GpuAttentionTiling>& tiling = any.attention) {
+    return text_of(tiling->rows, " rows by ", tiling->columns, " columns, ", tiling->threads(), " threads, ",
+                   tiling->stages, " stages of ", tiling->staged, ", ", tiling->splits, " splits");
+  }
+  if (any.turning) return text_of("squares of ", any.turning->side);
+  if (any.sorts_updates) return "sorted updates";
   const Grouping& tiling = any.grouping;
   return text_of(tiling.patches, " patches x ", tiling.sharers, " sharers, ", tiling.height, "x", tiling.width,
                  " points along the last ", tiling.along_inner ? "inner" : "outer", " axis, ", tiling.unroll,
@@ -59,7 +90,7 @@ inline std::string describe(const GpuTiling& any) {
 
 inline Vector<GpuTiling> neighbours_of(const Kernel& kernel, const Target& target, const Grouping& start) {
   Vector<GpuTiling> found;
-  const bool in_any_order = kernel.form != Form::scan && kernel.form != Form::scatter;
+  const bool in_any_order = kernel.form != Form::scan;
   const Nodes& vector_axes = start.along_inner ? kernel.inner : kernel.outer;
   for (const bool doubles : {true, false}) {
     for (int Grouping::*choice : {&Grouping::patches, &Grouping::sharers, &Grouping::width, &Grouping::unroll}) {
@@ -75,7 +106,7 @@ inline Vector<GpuTiling> neighbours_of(const Kernel& kernel, const Target& targe
         found.push_back({.grouping = next});
     }
   }
-  return kernel.form == Form::sort ? Vector<GpuTiling>() : found;
+  return found;
 }
 
 inline Vector<GpuTiling> neighbours_of(const Target& target, const Blocking& start) {
@@ -99,6 +130,9 @@ inline Vector<GpuTiling> neighbours_of(const Target& target, const Blocking& sta
 
 /// The valid tilings one step away.
 inline Vector<GpuTiling> neighbours(const Kernel& kernel, const Target& target, const GpuTiling& tiling) {
+  const bool has_choices = kernel.form == Form::map || kernel.form == Form::reduce ||
+                           kernel.form == Form::contraction || kernel.form == Form::scan;
+  if (!has_choices || tiling.turning) return {};
   return tiling.blocking ? neighbours_of(target, *tiling.blocking) : neighbours_of(kernel, target, tiling.grouping);
 }
 

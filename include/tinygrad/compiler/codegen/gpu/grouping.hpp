@@ -15,7 +15,7 @@ struct Grouping {
   int patches = 64;          ///< in a group
   int sharers = 1;           ///< threads that divide the inner axes of one patch; a power of two
   bool along_inner = false;  ///< neighbouring threads, and `width`, run along the last inner axis, not the last outer
-  int width = 1;             ///< neighbouring points of a thread; it divides their axis
+  int width = 1;             ///< neighbouring points of a thread; it divides their axis, unless that is the only inner one
   int height = 1;            ///< points of a patch along a second outer axis, which it divides
   int height_axis = 0;       ///< by position
   int unroll = 1;            ///< steps whose loads are under way together
@@ -50,7 +50,7 @@ inline Nodes inner_loads(const Kernel& kernel) {
 inline bool fits(const Grouping& grouping, const Kernel& kernel, const Target& target) {
   i64 bytes = 0;
   for (const Node sum : joined(kernel.find(Op::reduce), kernel.find(Op::scan)))
-    bytes += round_up(i64{grouping.threads()} * grouping.outer_width() * grouping.height * bytes_of(sum.dtype()), 64);
+    bytes += round_up(i64{grouping.threads()} * grouping.outer_width() * grouping.height * bytes_of(sum.dtype()), scratch_alignment);
   return grouping.threads() <= target.max_threads && (grouping.sharers == 1 || bytes <= target.shared_bytes);
 }
 
@@ -60,7 +60,8 @@ class GroupingRules {
       : kernel_(kernel), target_(target), length_(volume(kernel.inner)) {}
 
   Grouping choose() && {
-    if (kernel_.form == Form::scan || kernel_.form == Form::scatter) {
+    if (kernel_.form == Form::scatter) return chosen_;
+    if (kernel_.form == Form::scan) {
       share_in_order();
     } else if (runs_along_inner(kernel_)) {
       share_rows();
@@ -86,12 +87,18 @@ class GroupingRules {
       if (depends_on(access, axis) && bytes_of(access.dtype()) > 2) width = 4;
     }
     if (work_of(kernel_.nodes()) > 300) width = 2;
-    while (width > 1 && (extent_of(axis) % width != 0 || volume(kernel_.axes()) / width < wanted_threads() / 8))
-      width /= 2;
+    while (width > 1 && (!has_vectors(axis, width) || volume(kernel_.axes()) / width < wanted_threads() / 8)) width /= 2;
     return width;
   }
 
-  /// A second axis lets a stencil's points share loads, and a transposition read whole sectors.
+  /// Only the last vector of a padded row is ragged.
+  [[nodiscard]] bool has_vectors(Node axis, int width) const {
+    const auto is_aligned = [&](Node access) { return is_aligned_along(access, axis, width); };
+    return extent_of(axis) % width == 0 || (kernel_.inner == Nodes{axis} && any_of(inner_loads(kernel_), is_aligned));
+  }
+
+  /// A second axis lets a stencil's points share loads, a few rows share their weights, and a transposition that is
+  /// too thin for shared memory read whole sectors.
   void choose_patch() {
     chosen_.width = width_along(kernel_.outer.back());
     const i64 spare = volume(kernel_.axes()) / chosen_.width / wanted_threads();
@@ -100,6 +107,13 @@ class GroupingRules {
       chosen_.height_axis = kernel_.outer.size() - 2;
       chosen_.height = largest_divisor(extent_of(stencil->slide), std::min<i64>(most, 7));
       return;
+    }
+    const Node weights = leading_load(inner_loads(kernel_), kernel_.outer.back()->axes);
+    for (int position = 0; weights && position + 1 < kernel_.outer.size(); ++position) {
+      const Node axis = kernel_.outer[position];
+      if (depends_on(weights, axis) || extent_of(axis) > memory_bound_rows) continue;
+      chosen_.height_axis = position;
+      chosen_.height = static_cast<int>(extent_of(axis));
     }
     if (kernel_.form != Form::map || work_of(kernel_.nodes()) > 40) return;
     for (const Node access : kernel_.find(Op::load)) {
@@ -118,9 +132,12 @@ class GroupingRules {
     constexpr i64 least_shared = 32;
     constexpr i64 most_steps = 1024;  // Longer float sums lose digits.
     const i64 patches = chosen_.all_patches(kernel_);
-    if (length_ >= least_shared) {
+    // A step that multiplies many words of codes counts as many.
+    const i64 products = length_ * std::max(kernel_.find(Op::dot_bytes).size(), 1);
+    if (products >= least_shared) {
       const i64 wanted = std::max(wanted_threads() / patches, length_ / most_steps);
-      chosen_.sharers = power_of_two_from(wanted, std::min<i64>(length_ / 4, usual_threads));
+      const i64 most = std::max(length_ / 4, std::min({products / 4, length_, least_shared}));
+      chosen_.sharers = power_of_two_from(wanted, std::min<i64>(most, usual_threads));
     }
     const int narrowest = std::max(8 / chosen_.width, 64 / chosen_.sharers);
     chosen_.patches =
@@ -154,10 +171,10 @@ class GroupingRules {
     chosen_.unroll = static_cast<int>(held_steps);
   }
 
-  /// The sharers of a scan each take a part of it. Those of a scatter each own some of the places.
+  /// The sharers of a scan each take a part of it.
   void share_in_order() {
     const i64 rows = volume(kernel_.outer);
-    chosen_.along_inner = kernel_.form == Form::scan && runs_along_inner(kernel_);
+    chosen_.along_inner = runs_along_inner(kernel_);
     chosen_.sharers = power_of_two_from(wanted_threads() / rows, std::min<i64>(length_ / 8, usual_threads));
     chosen_.patches = std::max(usual_threads / 2 / chosen_.sharers, 1);
   }

@@ -92,15 +92,6 @@ class WorkItem {
     return point;
   }
 
-  /// Not every language exchanges 64 bits at once.
-  static Node exchanged(Node x, int distance) {
-    if (bytes_of(x.dtype()) == 4) return x.graph().make(Op::exchange, x->type, {x}, {distance});
-    if (bytes_of(x.dtype()) < 4) return cast(exchanged(cast(x, DType::i32), distance), x.dtype());
-    const Node bits = bitcast(x, DType::u64);
-    const auto half = [&](Node part) { return cast(exchanged(cast(part, DType::u32), distance), DType::u64); };
-    return bitcast(half(bits >> 32) << 32 | half(bits), x.dtype());
-  }
-
   void combine(const Nodes& sums, const Nodes& totals, const Vector<Nodes>& parts) {
     Vector<Store> stores;
     for (int i = 0; i < totals.size(); ++i) {

@@ -20,6 +20,16 @@ inline constexpr int access_bytes = 16;
 
 inline int widest_access(DType dtype) { return std::min(access_bytes / bytes_of(dtype), 8); }
 
+/// Whether each `run` of neighbours along `axis`, from a multiple of it on, is an aligned vector under one mask.
+inline bool is_aligned_along(Node access, Node axis, i64 run) {
+  const Sum sum(access.address());
+  return stride_along(access.address(), axis) == 1 && !depends_on(access.mask(), axis) && sum.constant % run == 0 &&
+         all_of(sum.terms, [&](const Term& term) { return term.atom == axis || term.factor % run == 0; });
+}
+
+/// How many of its buffer's elements a scalar load takes: 4 for a word of bytes, and else 1.
+inline int elements_in(Node access) { return bytes_of(access.dtype()) / bytes_of(access.buffer().dtype()); }
+
 /// Scalar accesses that one vector access performs, in the order of its lanes.
 struct AccessRun {
   Node whole;
@@ -38,9 +48,10 @@ inline void append_runs(Vector<AccessRun>& runs, const Nodes& accesses, const Ac
   for (int next = 0; next < rising.size();) {
     const i64 offset = offsets[rising[next]];
     const Node first = accesses[family.positions[rising[next]]];
-    i64 width = std::gcd(i64{widest_access(first.dtype())}, offset);
-    for (const Term& term : Sum(first.address()).terms) width = std::gcd(width, term.factor);
-    while (next + width > rising.size() || offsets[rising[next + width - 1]] != offset + width - 1) width /= 2;
+    const i64 unit = elements_in(first);
+    i64 width = std::gcd(i64{widest_access(first.dtype())}, offset / unit);
+    for (const Term& term : Sum(first.address()).terms) width = std::gcd(width, term.factor / unit);
+    while (next + width > rising.size() || offsets[rising[next + width - 1]] != offset + (width - 1) * unit) width /= 2;
     AccessRun run{first.graph().make(Op::load, {first.dtype(), static_cast<int>(width)}, first->operands, {width}), {}};
     for (i64 lane = 0; lane < width; ++lane) run.positions.push_back(family.positions[rising[next++]]);
     if (width > 1) runs.push_back(std::move(run));
@@ -50,12 +61,12 @@ inline void append_runs(Vector<AccessRun>& runs, const Nodes& accesses, const Ac
 /// Float loads at 4 i, 4 i + 1, 4 i + 2 and 4 i + 3 are one run. Those from 4 i + 1 on are not aligned, and only the
 /// middle two join.
 inline Vector<AccessRun> find_runs(const Nodes& accesses) {
-  HashMap<Vector<i64>, AccessFamily> families;  // by buffer, mask and the rest of the address
+  HashMap<Vector<i64>, AccessFamily> families;  // by buffer, unit, mask and the rest of the address
   for (int i = 0; i < accesses.size(); ++i) {
     const Node access = accesses[i];
     if (access->op != Op::load) continue;
     const i64 offset = Sum(access.address()).constant;
-    AccessFamily& family = families[{access.buffer()->id, access.mask()->id, (access.address() - offset)->id}];
+    AccessFamily& family = families[{access.buffer()->id, elements_in(access), access.mask()->id, (access.address() - offset)->id}];
     if (family.offsets.contains(offset)) continue;
     family.offsets.push_back(offset);
     family.positions.push_back(i);
@@ -76,6 +87,25 @@ inline Node in_lowest_terms(Node comparison) {
   return index_of(comparison.graph(), difference) < 0;
 }
 
+/// One load for a `word` of the four bytes from an aligned address on. Anything else comes back as it is.
+inline Node as_one_load(Node word) {
+  const Node first = word[0];
+  if (first->op != Op::load || word->operands.size() != 4) return word;
+  const Sum sum(first.address());
+  bool is_whole = sum.constant % 4 == 0 && all_of(sum.terms, [](const Term& term) { return term.factor % 4 == 0; });
+  for (int i = 1; i < 4; ++i) is_whole = is_whole && word[i] == load(first.buffer(), first.address() + i, first.mask());
+  return is_whole ? word_at(first) : word;
+}
+
+/// `x` of the thread whose number differs in the bits of `distance`. Not every language exchanges 64 bits at once.
+inline Node exchanged(Node x, int distance) {
+  if (bytes_of(x.dtype()) == 4) return x.graph().make(Op::exchange, x->type, {x}, {distance});
+  if (bytes_of(x.dtype()) < 4) return cast(exchanged(cast(x, DType::i32), distance), x.dtype());
+  const Node bits = bitcast(x, DType::u64);
+  const auto half = [&](Node part) { return cast(exchanged(cast(part, DType::u32), distance), DType::u64); };
+  return bitcast(half(bits >> 32) << 32 | half(bits), x.dtype());
+}
+
 inline Node pack(Nodes lanes) {
   const Node first = lanes[0];
   const Type type{first.dtype(), lanes.size()};
@@ -86,10 +116,27 @@ class ThreadWriter : public FunctionBuilder {
  public:
   ThreadWriter(Graph& graph, std::string name, const Target& target)
       : FunctionBuilder(graph, std::move(name)),
-        converts_narrow_floats_(target.matrix_units == MatrixUnits::mma_sync) {}
+        has_sm80_instructions_(target.matrix_units == MatrixUnits::mma_sync) {}
 
   /// A variable for each of `values`.
   Nodes hold(const Nodes& values) { return values.empty() ? values : declare(with_vector_loads(legal(values))); }
+
+  /// The same for an index, unless it is a constant.
+  Node hold_index(Node value, Bounds bounds) { return is_constant(value) ? value : declare(legal({value}), bounds)[0]; }
+  Node hold_index(Node value) { return hold_index(value, value->bounds); }
+
+  /// Waits for all that this thread has started to copy.
+  void finish_copies() {
+    if (!has_sm80_instructions_) return;
+    commit();
+    await(0);
+  }
+
+  /// Waits for all that the group has stored to shared memory, or started to copy there.
+  void arrive() {
+    finish_copies();
+    barrier();
+  }
 
   /// Evaluates all values, then writes all targets: variables or loads.
   void store(const Vector<Store>& stores) {
@@ -133,20 +180,21 @@ class ThreadWriter : public FunctionBuilder {
     return points;
   }
 
-  /// The vector loads that `values` are, lane by lane, or nothing if any is something else.
-  [[nodiscard]] Nodes as_whole_loads(const Nodes& values) const {
+  /// The vector loads that `values` are, lane by lane, or nothing unless `copy` can take them all.
+  [[nodiscard]] Nodes as_copied_loads(const Nodes& values) const {
     Nodes wholes;
-    i64 bytes = 0;
-    for (const AccessRun& run : find_runs(legal(values))) {
+    int next = 0;
+    for (const AccessRun& run : has_sm80_instructions_ ? find_runs(legal(values)) : Vector<AccessRun>()) {
+      const bool is_in_order = all_of(run.positions, [&](int position) { return position == next++; });
+      if (!is_in_order || run.positions.size() * bytes_of(run.whole.dtype()) != access_bytes) return {};
       wholes.push_back(run.whole);
-      if (run.whole->type.lanes * bytes_of(run.whole.dtype()) == access_bytes) bytes += access_bytes;
     }
-    return bytes == values.size() * bytes_of(values[0].dtype()) ? wholes : Nodes{};
+    return next == values.size() ? wholes : Nodes{};
   }
 
  private:
   [[nodiscard]] bool is_native_cast(Node node) const {
-    if (!converts_narrow_floats_ || node->op != Op::cast) return false;
+    if (!has_sm80_instructions_ || node->op != Op::cast) return false;
     const DType from = node[0].dtype();
     return from == DType::f32 ? is_narrow_float(node.dtype()) : from == DType::f16 && node.dtype() == DType::f32;
   }
@@ -154,6 +202,7 @@ class ThreadWriter : public FunctionBuilder {
   [[nodiscard]] Nodes legal(Nodes values) const {
     Rewriter rewriter(graph(), [this](Node node) {
       if (node->op == Op::less && node[0].dtype() == DType::index) return in_lowest_terms(node);
+      if (node->op == Op::word) node = as_one_load(node);
       return is_native_cast(node) ? node : legal_node(node);
     });
     for (Node& value : values) value = rewriter(value);
@@ -171,7 +220,7 @@ class ThreadWriter : public FunctionBuilder {
     return values;
   }
 
-  bool converts_narrow_floats_;
+  bool has_sm80_instructions_;  ///< which convert narrow floats, and copy to shared memory
 };
 
 /// What each GPU tiling is given, and adds its functions to.

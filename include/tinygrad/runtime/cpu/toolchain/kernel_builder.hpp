@@ -92,7 +92,7 @@ class CpuKernelBuilder {
     std::vector<Entry> entries(names.size());
     const std::lock_guard lock(loading_);
     if (format_ == KernelFormat::library) {
-      const LoadedLibrary& library = libraries_.emplace_back(object);
+      const LoadedLibrary& library = libraries_.emplace_back(object, cache_);
       for (std::size_t index = 0; index < names.size(); ++index) entries[index] = library.function(names[index]);
       return entries;
     }

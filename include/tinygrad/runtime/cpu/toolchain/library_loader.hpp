@@ -18,7 +18,7 @@ namespace tinygrad::detail {
 
 class LoadedLibrary {
  public:
-  explicit LoadedLibrary(std::string_view bytes) : handle_(opened(bytes)) {}
+  LoadedLibrary(std::string_view bytes, const DiskCache& cache) : handle_(opened(bytes, cache)) {}
   LoadedLibrary(const LoadedLibrary&) = delete;
   LoadedLibrary& operator=(const LoadedLibrary&) = delete;
   ~LoadedLibrary() { handle_.close(); }
@@ -30,8 +30,12 @@ class LoadedLibrary {
   }
 
  private:
-  /// The file exists only while it is being opened.
-  static LibraryHandle opened(std::string_view bytes) {
+  /// macOS scans each file that it has not loaded before, which is slow. So only if the cache has no room for one, or
+  /// another process has just evicted it, does a file exist only while it is being opened.
+  static LibraryHandle opened(std::string_view bytes, const DiskCache& cache) {
+    if (const std::string kept = cache.lasting_copy_of(bytes); !kept.empty()) {
+      if (LibraryHandle handle(kept); handle) return handle;
+    }
     const CompilationFiles files;
     // The loader takes a path that it has seen for the same library, and a temporary folder's name may come again.
     const std::string path = text_of(files.folder, '/', checksum_text(bytes));

@@ -1,49 +1,10 @@
-// The GPU tilings of the forms whose inner axis has an order: scan, scatter and sort. None uses an atomic.
+// The GPU tiling of a sort, by merging.
 #pragma once
 
-#include "tinygrad/compiler/codegen/gpu/work_item.hpp"
+#include "tinygrad/compiler/codegen/gpu/writer.hpp"
 
 TINYGRAD_BEGIN_COLD
 namespace tinygrad::detail {
-
-/// Each sharer totals a part of the row, learns what comes before it, and runs along its part again.
-inline void emit_scan(const GpuJob& job, const Grouping& grouping) {
-  const Kernel& kernel = job.kernel;
-  ThreadWriter writer(kernel.graph(), job.name, job.target);
-  WorkItem item(job, grouping, writer);
-  const Node scan = kernel.find(Op::scan)[0];
-  const Node total = writer.hold({start_of(scan)})[0];
-  const auto run_along = [&](const Vector<Store>& results) {
-    const FunctionBuilder::Nest nest(writer);
-    const Node step = writer.loop_piece(item.sharer, grouping.steps(kernel), volume(kernel.inner));
-    const Point point = item.points[0].with_flat(kernel.inner, step);
-    const Node running = combined(kernel.form, scan, total, point(scan[0]));
-    Vector<Store> stores = point.with(scan, running)(results);
-    stores.push_back({total, running});
-    writer.store(stores);
-  };
-  if (grouping.sharers > 1) {
-    run_along({});
-    writer.store({{total, item.before(scan, total)}});
-  }
-  run_along(kernel.stores);
-  writer.finish(job.program);
-}
-
-/// All sharers read all the indices, in order, and each updates only the places that it owns.
-inline void emit_scatter(const GpuJob& job, const Grouping& grouping) {
-  const Kernel& kernel = job.kernel;
-  ThreadWriter writer(kernel.graph(), job.name, job.target);
-  const WorkItem item(job, grouping, writer);
-  const Point point = item.points[0].with_loops(writer, kernel.inner);
-  Node chosen = writer.index(0);
-  for (const Term& term : Sum(kernel.stores[0].address()).terms) {
-    if (term.atom->op == Op::to_index) chosen = point(term.atom);
-  }
-  writer.when(writer.hold({equal(chosen % grouping.sharers, item.sharer)})[0]);
-  writer.store(point(kernel.stores));
-  writer.finish(job.program);
-}
 
 /// A launch for each round, and a thread for each element, which finds its own place: at first by counting the smaller
 /// keys of a short run, and then by a binary search of the run that its own merges with.
@@ -82,6 +43,7 @@ class SortTiler {
     Point row;
     Node row_start;
     Node place;  ///< in the row
+    Node row_end;
   };
 
   void emit_round(FunctionRef<void(ThreadWriter&, const Element&)> body) {
@@ -89,8 +51,11 @@ class SortTiler {
     ThreadWriter writer(graph_, text_of(job_.name, "_round", round_), job_.target);
     const Node task = writer.task(ceil_div(elements_, threads));
     const Node flat = task * threads + writer.thread(threads);
-    writer.when(flat < elements_);
-    body(writer, {Point().with_flat(job_.kernel.outer, flat / length_), flat / length_ * length_, flat % length_});
+    const Kernel& kernel = job_.kernel;
+    const Element element{Point().with_flat(kernel.outer, flat / length_), flat / length_ * length_, flat % length_,
+                          writer.hold_index(kernel.end_of(kernel.inner[0]))};
+    writer.when((flat < elements_) & element.row(kernel.is_live(kernel.outer)) & (element.place < element.row_end));
+    body(writer, element);
     writer.finish(job_.program);
     ++round_;
   }
@@ -121,7 +86,7 @@ class SortTiler {
     const Node own = writer.hold({key_at(element, element.place)})[0];
     const Node place = writer.declare({run * counted_run}, {0, length_})[0];
     const FunctionBuilder::Nest nest(writer);
-    const Node other = writer.loop_piece(run, counted_run, length_);
+    const Node other = writer.loop_piece(run, counted_run, element.row_end);
     const Node key = key_at(element, other);
     writer.store({{place, select((key < own) | (equal(key, own) & (other < element.place)), place + 1, place)}});
     return place;
@@ -135,7 +100,7 @@ class SortTiler {
     const Node ahead = writer.declare({writer.index(0)}, {0, 2 * run})[0];
     for (i64 stride = run; stride > 0; stride /= 2) {
       const Node probe = pair + run - side * run + ahead + (stride - 1);
-      const Node exists = (ahead + stride <= run) & (probe < length_);
+      const Node exists = (ahead + stride <= run) & (probe < element.row_end);
       const Node key = key_at(element, probe, exists);
       writer.store(
           {{ahead, select(exists & ((key < own) | (equal(key, own) & equal(side, 1))), ahead + stride, ahead)}});

@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "tinygrad/compiler/codegen/gpu/grouping.hpp"
+#include "tinygrad/compiler/codegen/gpu/shared_tile.hpp"
 
 TINYGRAD_BEGIN_COLD
 namespace tinygrad::detail {
@@ -22,11 +23,11 @@ struct Blocking {
   DType staged = DType::f32;  ///< the operands' type in shared memory
 
   [[nodiscard]] int members() const { return rows / tile_rows * (columns / tile_columns); }
-  [[nodiscard]] int threads() const { return members() * (units == MatrixUnits::none ? 1 : 32); }
+  [[nodiscard]] int threads() const { return members() * (units == MatrixUnits::none ? 1 : warp_threads); }
   [[nodiscard]] int sums_per_thread() const { return rows * columns / threads(); }
 
   /// The depth of one instruction.
-  [[nodiscard]] int step() const { return units == MatrixUnits::none ? 1 : is_narrow_float(staged) ? 16 : 8; }
+  [[nodiscard]] int step() const { return units == MatrixUnits::none ? 1 : instruction_depth(staged); }
 
   /// Elements from one line of a block in shared memory to the next. The padding spreads a column over the banks.
   [[nodiscard]] int pitch(int side, bool lies_along_depth) const {
@@ -52,16 +53,6 @@ inline bool fits(const Blocking& blocking, const Target& target) {
          blocking.threads() <= std::min(target.max_threads, 512) && blocking.sums_per_thread() <= 128 &&
          blocking.least_groups >= 1 && blocking.least_groups * blocking.threads() <= 1024 &&
          blocking.shared_bytes() <= target.shared_bytes;
-}
-
-/// `x` in the narrow float type `dtype`, if it is only a widened value of that type.
-inline Node narrowed(Node x, DType dtype) {
-  if (x->op == Op::cast && x[0].dtype() == dtype) return x[0];
-  if (is_literal(x, 0)) return cast(x, dtype);
-  if (x->op != Op::where) return {};
-  const Node yes = narrowed(x[1], dtype);
-  const Node no = narrowed(x[2], dtype);
-  return yes && no ? select(x[0], yes, no) : Node();
 }
 
 }  // namespace tinygrad::detail

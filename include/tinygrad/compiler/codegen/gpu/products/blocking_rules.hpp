@@ -5,7 +5,7 @@
 #include <cmath>
 #include <optional>
 
-#include "tinygrad/compiler/codegen/gpu/gpu_blocking.hpp"
+#include "tinygrad/compiler/codegen/gpu/products/gpu_blocking.hpp"
 
 TINYGRAD_BEGIN_COLD
 namespace tinygrad::detail {

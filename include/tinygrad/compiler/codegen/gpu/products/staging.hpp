@@ -1,7 +1,7 @@
 // Brings the blocks of one operand of a product into shared memory. Threads read along whichever axis the operand lies.
 #pragma once
 
-#include "tinygrad/compiler/codegen/gpu/gpu_blocking.hpp"
+#include "tinygrad/compiler/codegen/gpu/products/gpu_blocking.hpp"
 
 TINYGRAD_BEGIN_COLD
 namespace tinygrad::detail {
@@ -22,6 +22,7 @@ class StagedOperand {
     Vector<Point> points;
     Nodes has_depth;  ///< whether each lies within the inner axes
     Nodes places;     ///< within a stage
+    Nodes bytes;      ///< of each one's run, from it on, that lie within the inner axes
   };
 
   StagedOperand(const GpuJob& job, const Blocking& blocking, ThreadWriter& writer, Node thread, Part part)
@@ -31,12 +32,16 @@ class StagedOperand {
     const auto stride = [&](Node axis) {
       return depends_on(leader, axis) ? mean_stride(leader.address(), axis) : infinity;
     };
-    lies_along_depth = leader && stride(inner_.back()) < stride(part_.axes.back());
-    const Node along = lies_along_depth ? inner_.back() : part_.axes.back();
+    lies_along_depth_ = leader && stride(inner_.back()) < stride(part_.axes.back());
+    const Node along = lies_along_depth_ ? inner_.back() : part_.axes.back();
     if (lies_along(part_.value, along)) {
       run_ = std::min({widest_access(blocking.staged), line(), part_.side * blocking.depth / blocking.threads()});
-      while (run_ > 1 && extent_of(along) % run_ != 0) run_ /= 2;
       run_ = std::max(run_, 1);
+      // The last run of a padded line may be read whole, as no buffer ends within an aligned vector.
+      const bool is_only_axis = (lies_along_depth_ ? inner_ : part_.axes).size() == 1;
+      const auto is_aligned = [&](Node access) { return !depends_on(access, along) || is_aligned_along(access, along, run_); };
+      reads_past_lines_ = extent_of(along) % run_ != 0 && is_only_axis && all_of(find_in(part_.value, Op::load), is_aligned);
+      while (!reads_past_lines_ && extent_of(along) % run_ != 0) run_ /= 2;
     }
   }
 
@@ -44,9 +49,12 @@ class StagedOperand {
     buffer_ = add_scratch(program, writer_.graph(), blocking_.staged, i64{stages} * stage_elements());
   }
 
-  /// An element of a block in shared memory.
-  [[nodiscard]] Node at(Node stage, Node position, Node depth) const {
-    return load(buffer_, stage * stage_elements() + place_of(position, depth));
+  /// The block in shared memory.
+  [[nodiscard]] Factor in(Node stage) const {
+    return {[this, stage](Node position, Node depth) {
+              return load(buffer_, stage * stage_elements() + place_of(position, depth));
+            },
+            lies_along_depth_};
   }
 
   /// Starts to read a block into registers. What is computed from them waits for `put`, so that nothing stalls here.
@@ -60,7 +68,7 @@ class StagedOperand {
     const FunctionBuilder::Nest nest(writer_);
     writer_.when(has_share());
     // Both operands are zero past the end, as zero times a stray infinity would not be.
-    const bool is_masked = part_.value->op == Op::load;
+    const bool is_masked = part_.value->op == Op::load && !reads_past_lines_;
     Vector<Store> stores;
     for (int i = 0; i < share.points.size(); ++i) {
       const Node value = share.points[i](part_.value);
@@ -83,35 +91,39 @@ class StagedOperand {
     const Nodes wholes = sources(share);
     if (wholes.empty()) return put(share, stage);  // Some of this one block is known to be padding.
     for (int i = 0; i < wholes.size(); ++i)
-      writer_.copy(load(buffer_, stage * stage_elements() + share.places[i * run_]), wholes[i]);
+      writer_.copy(load(buffer_, stage * stage_elements() + share.places[i * run_]), wholes[i],
+                   share.bytes[i * run_]);
   }
 
-  bool lies_along_depth = false;
-
  private:
-  [[nodiscard]] int line() const { return lies_along_depth ? blocking_.depth : part_.side; }
-  [[nodiscard]] int stage_elements() const { return blocking_.stage_elements(part_.side, lies_along_depth); }
+  [[nodiscard]] int line() const { return lies_along_depth_ ? blocking_.depth : part_.side; }
+  [[nodiscard]] int stage_elements() const { return blocking_.stage_elements(part_.side, lies_along_depth_); }
   [[nodiscard]] int runs() const { return part_.side * blocking_.depth / run_; }
   [[nodiscard]] Node has_share() const { return thread_ < runs(); }
 
   /// Matrix units take a block as it lies. Threads that multiply want each depth's positions together.
   [[nodiscard]] Node place_of(Node position, Node depth) const {
-    const int pitch = blocking_.pitch(part_.side, lies_along_depth);
-    const bool depth_is_last = lies_along_depth && blocking_.units != MatrixUnits::none;
+    const int pitch = blocking_.pitch(part_.side, lies_along_depth_);
+    const bool depth_is_last = lies_along_depth_ && blocking_.units != MatrixUnits::none;
     return depth_is_last ? position * pitch + depth : depth * pitch + position;
   }
 
   [[nodiscard]] Share share_of(Node block) const {
     Share share;
     for (int first = 0; first < runs(); first += blocking_.threads()) {
+      Node is_inside;
       for (int lane = 0; lane < run_; ++lane) {
         const Node element = (thread_ + first) * run_ + lane;
-        const Node position = lies_along_depth ? element / line() : element % line();
-        const Node depth = lies_along_depth ? element % line() : element / line();
+        const Node position = lies_along_depth_ ? element / line() : element % line();
+        const Node depth = lies_along_depth_ ? element % line() : element / line();
         const Node k = block * blocking_.depth + depth;
         share.has_depth.push_back(k < volume(inner_));
         share.places.push_back(place_of(position, depth));
-        const Node is_inside = has_share() & (part_.first + position < volume(part_.axes)) & share.has_depth.back();
+        const bool ends_ragged = reads_past_lines_ && lies_along_depth_;
+        share.bytes.push_back(ends_ragged ? minimum(k * -1 + volume(inner_), run_) * bytes_of(blocking_.staged)
+                                          : writer_.index(access_bytes));
+        if (lane == 0 || !reads_past_lines_)
+          is_inside = has_share() & (part_.first + position < volume(part_.axes)) & share.has_depth.back();
         share.points.push_back(
             part_.batch.with_flat(part_.axes, part_.first + position).with_flat(inner_, k).only_if(is_inside));
       }
@@ -120,14 +132,11 @@ class StagedOperand {
   }
 
   [[nodiscard]] Nodes sources(const Share& share) const {
-    // A padded operand is zero wherever its load is masked, which is what a copy gives too.
-    Node value = part_.value;
-    if (value->op == Op::where && is_literal(value[2], 0) && value[1]->op == Op::load && value[1].mask() == value[0])
-      value = value[1];
-    if (value->op != Op::load || !lies_along(value, lies_along_depth ? inner_.back() : part_.axes.back())) return {};
+    const Node value = as_masked_load(part_.value);
+    if (value->op != Op::load || !lies_along(value, lies_along_depth_ ? inner_.back() : part_.axes.back())) return {};
     Nodes values;
     for (const Point& point : share.points) values.push_back(point(value));
-    return writer_.as_whole_loads(values);
+    return writer_.as_copied_loads(values);
   }
 
   const Nodes& inner_;
@@ -135,6 +144,8 @@ class StagedOperand {
   ThreadWriter& writer_;
   Node thread_;
   Part part_;
+  bool lies_along_depth_ = false;
+  bool reads_past_lines_ = false;
   int run_ = 1;  ///< neighbouring elements that one thread reads
   Node buffer_;
 };
