@@ -36,12 +36,12 @@ Step read_with_llama() {
   const Llama::Cache<1, half> cache(model);
   const Tensor tokens = randint<1, Length>(0, smollm.vocabulary).realize();
   realize(nn::get_state_dict(model), nn::get_state_dict(cache));
-  const auto read = jit([model, cache, tokens](const Tensor<int>& position) {
+  const auto read = jit([model, cache, tokens](const auto& position) {
     return model.logits(model.hidden(tokens, cache, position).slice(all, at<Length - 1>));
   });
   return [read] {
     const NoGrad no_grad;
-    read(Tensor<int>(1024));
+    read(1024);
   };
 }
 

@@ -17,6 +17,7 @@ endforeach()
 add_executable(test_plans EXCLUDE_FROM_ALL gpu/plans.cpp)
 target_link_libraries(test_plans PRIVATE workload_steps test_main tinygrad::compiled)
 use_precompiled(tensors gpu_cases test_gpu test_plans)
+add_dependencies(programs_without_tests test_plans)
 
 function(add_gpu_check name)
   cmake_parse_arguments(PARSE_ARGV 1 given "" "" "ENVIRONMENT;THROUGH;ARGUMENTS")

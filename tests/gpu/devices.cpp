@@ -4,6 +4,7 @@
 #include <tinygrad/backend.hpp>
 
 #include "against_cpu.hpp"
+#include "support/computation.hpp"
 #include "support/sandbox.hpp"
 
 using namespace tinygrad;
@@ -161,6 +162,21 @@ TEST_CASE("replays that nothing waits for keep their own arguments and results")
   std::thread other(replay);
   replay();
   other.join();
+}
+
+TEST_CASE("a step's temporaries may be more than the largest buffer") {
+  detail::Settings settings = detail::engine().settings;
+  settings.target = tests::gpu_target();
+  settings.target->largest_buffer = 10000;
+  const tests::Tuning tuning(settings);
+  const Tensor x = arange<1500>().realize();
+  const auto stored = [&](int factor) { return Tensor((x * factor).contiguous().cumsum()); };
+  const Tensor total = stored(1) + stored(2).flip(axis<0>).flip(axis<0>) + stored(3);
+
+  const detail::Program program = detail::CompilerInput({detail::var_of(total).value}).program({.target = *settings.target});
+  CHECK(program.arena_bytes <= 10000);
+  CHECK(program.new_buffer_bytes.size() > 1);
+  CHECK(total.to_vector().back() == 6 * 1500 * 1499 / 2);
 }
 
 TEST_CASE("after an error the device goes on working") {

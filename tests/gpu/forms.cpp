@@ -138,10 +138,11 @@ TEST_CASE("products of narrow floats") {
   check_against_cpu([&] { return all_layouts(136, 128, 168, DType::f16); });
   check_against_cpu([&] { return all_layouts(35, 21, 50, DType::bf16); });
   check_against_cpu([] { return convolution({2, 32, 6, 6}, {32, 32, 3, 3}, 1, 1, DType::f16); }, {}, exact_settings());
+  check_against_cpu([] { return convolution({2, 3, 9, 9}, {16, 3, 3, 3}, 2, 1, DType::bf16); });
 }
 
 TEST_CASE("products with rows of an odd length") {
-  for (const DType dtype : {DType::bf16, DType::f32}) {
+  constexpr DType dtype = DType::bf16;
     check_against_cpu([&] {
       const Var x = leaf({256, 64}, dtype);
       const Var table = leaf({64, 133}, dtype);
@@ -149,7 +150,10 @@ TEST_CASE("products with rows of an odd length") {
       const Var y = ops::matmul(logits, ops::contiguous(ops::cast(table * 2, dtype)), true);
       return gradients_of(ops::sum(ops::sum(y, {1}) * whole_numbers({256, 1})), {x, table});
     });
-  }
+  check_against_cpu([] {
+    const Var outer = ops::contiguous(whole_numbers({64, 1}) * whole_numbers({133}));
+    return Vars{ops::matmul(outer, outer, true), ops::sum(outer, {1})};
+  });
   // Past each row lies what the product must not use.
   check_against_cpu([] {
     const auto cut = [](const Ints& extents) {

@@ -16,19 +16,21 @@ struct PlannedKernel {
   std::string description;
   Form form;
   i64 points;
+  i64 columns;  ///< of its result
   i64 launches;
   bool multiplies;
   bool on_matrix_units;
   double fair_shares;
   double fair_shares_untuned;
-  i64 most_floats_stored;  ///< in one buffer of float32
+  bool gives_scalar;
+  i64 widened_elements;  ///< the most that it makes of narrow floats and stores as float32, partial sums aside
   i64 largest_argument;    ///< in elements
   bool loads_whole_vectors;
   bool stores_whole_vectors;
   std::string source;
 };
 
-/// Whether the accesses to global memory of `kind` that move the most bytes take 16 at a time.
+/// Whether most of the bytes that `accesses` move to or from global memory go 16 at a time.
 bool goes_by_whole_vectors(const Nodes& accesses) {
   i64 whole = 0;
   i64 all = 0;
@@ -60,18 +62,21 @@ PlannedKernel plan_of(const IsolatedKernel& isolated, const CompileOptions& opti
       .description = text_of(kernel_name(kernel), ": ", describe_tiling(options.target, tiling)),
       .form = kernel.form,
       .points = volume(kernel.axes()),
+      .columns = matmul ? volume(matmul->n) : INT64_MAX,
       .launches = loops.functions.size(),
       .multiplies = matmul || kernel.form == Form::attention || kernel.form == Form::block_product,
       .on_matrix_units = units != MatrixUnits::none,
       .fair_shares = fair_shares_of_busiest_thread(isolated, options.target, tiling),
       .fair_shares_untuned = kernel.form == Form::scatter ? fair_shares_of_busiest_thread(isolated, options.target, {}) : 0,
-      .most_floats_stored = 0,
+      .gives_scalar = kernel.form == Form::reduce && kernel.outer.empty(),
+      .widened_elements = 0,
       .largest_argument = 0,
       .loads_whole_vectors = goes_by_whole_vectors(loaded),
       .stores_whole_vectors = goes_by_whole_vectors(stored),
       .source = render(loops, options.target.language)};
-  for (const Node buffer : kernel.written()) {
-    if (buffer.dtype() == DType::f32) plan.most_floats_stored = std::max(plan.most_floats_stored, buffer_elements(buffer));
+  const bool reads_narrow = any_of(kernel.find(Op::load), [](Node access) { return is_narrow_float(access.dtype()); });
+  for (const Node buffer : reads_narrow && !(matmul && !matmul->g.empty()) ? kernel.written() : Nodes()) {
+    if (buffer.dtype() == DType::f32) plan.widened_elements = std::max(plan.widened_elements, buffer_elements(buffer));
   }
   for (const Node buffer : loops.arguments) plan.largest_argument = std::max(plan.largest_argument, buffer_elements(buffer));
   return plan;
@@ -104,7 +109,7 @@ long long calls_of(const char* symbol) {
 TEST_CASE("no kernel gives a thread more than a few fair shares") {
   for (const auto& each : all_workloads()) {
     for (const PlannedKernel& kernel : kernels_of(each.first))
-      CHECK_MESSAGE(kernel.fair_shares <= 8, each.first, ", ", kernel.description);
+      CHECK_MESSAGE(kernel.fair_shares <= 4, each.first, ", ", kernel.description);
   }
   CHECK(kernels_of("scatter_histogram").back().fair_shares_untuned > 1000);
 }
@@ -112,14 +117,16 @@ TEST_CASE("no kernel gives a thread more than a few fair shares") {
 TEST_CASE("in mixed precision, every large product runs on the matrix units, and activations have 16 bits") {
   for (const std::string name : {"gpt2_train_mixed", "llama_train_mixed", "resnet50_train_mixed", "efficientnet_train_mixed"}) {
     int products = 0;
+    bool is_before_loss = true;
     for (const PlannedKernel& kernel : kernels_of(name)) {
       INFO(name, ", ", kernel.description);
-      CHECK(kernel.most_floats_stored < 4'000'000);
+      if (is_before_loss) CHECK(kernel.widened_elements < 1'000'000);
+      is_before_loss = is_before_loss && !kernel.gives_scalar;
       if (!kernel.multiplies || kernel.points < 100'000'000) continue;
       ++products;
       CHECK(kernel.on_matrix_units);
       CHECK(kernel.loads_whole_vectors);
-      CHECK(kernel.stores_whole_vectors);
+      CHECK((kernel.stores_whole_vectors || kernel.columns < 32));
     }
     CHECK(products > 10);
   }

@@ -18,6 +18,10 @@ enum class AttentionResult : std::uint8_t {
   value_gradient
 };
 
+constexpr bool is_statistic(AttentionResult result) {
+  return result == AttentionResult::peak || result == AttentionResult::reciprocal_total;
+}
+
 /// The second attribute: which query sees which key as its last.
 enum class Causality : std::uint8_t {
   none,

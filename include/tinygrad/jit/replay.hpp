@@ -43,8 +43,8 @@ class Replay {
     if (!recording_.effects.empty()) refuse_aliases();
     const Vector<Link> values = input_values();
     Bindings inputs = buffers_of(values, &device_);
+    if (recording_.lengths.slots > 0) find_lengths(values, inputs);
     for (int i = 0; i < inputs.size(); ++i) bring(*values[i].get(), inputs[i], device_);
-    if (recording_.lengths.slots > 0) find_lengths(inputs);
     auto& [executable, cache] = compiled_for(values, inputs);
     for (const int position : executable->program.overwritten_inputs) {
       // A failed check must leave the tensors as they were.
@@ -90,15 +90,20 @@ class Replay {
     for (const LengthCondition& each : conditions) each.enforce(resolved(each.left).value, resolved(each.right).value);
   }
 
-  void find_lengths(const Bindings& inputs) {
+  /// Lengths that follow from what the host holds are computed there, so that it need not wait for a GPU.
+  void find_lengths(const Vector<Link>& values, Bindings& inputs) {
     const LengthPlan& plan = recording_.lengths;
     lengths_.resize(plan.slots);
     for (const auto [slot, port, axis] : plan.given) lengths_[slot] = value_at(recording_.ports[port])->lengths[axis];
     enforce(plan.conditions);
     for (const LengthPlan::Round& round : plan.rounds) {
+      const OpenDevice& host = engine().devices.host();
+      const auto is_on_host = [&](const Ref<Buffer>& input) { return lies_on(*input, host); };
+      const OpenDevice& device = all_of(Span<Ref<Buffer>>(inputs).first(round.inputs), is_on_host) ? host : device_;
+      for (int i = 0; i < round.inputs; ++i) bring(*values[i].get(), inputs[i], device);
       const Bindings own(inputs.begin(), inputs.begin() + round.inputs);
       const u64 random_key = recording_.draws > 0 ? advance_random_state(0) : 0;
-      const Bindings found = detail::run(device_, *cached_executable(device_, round.computation, own), own,
+      const Bindings found = detail::run(device, *cached_executable(device, round.computation, own), own,
                                          round.numbers.filled_in(random_key, lengths_));
       for (int i = 0; i < found.size(); ++i) {
         u64 element = 0;

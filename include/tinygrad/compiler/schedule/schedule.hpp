@@ -9,6 +9,7 @@
 #include "tinygrad/compiler/schedule/in_place.hpp"
 #include "tinygrad/compiler/schedule/invariant.hpp"
 #include "tinygrad/compiler/schedule/origins.hpp"
+#include "tinygrad/compiler/schedule/padded_channels.hpp"
 #include "tinygrad/compiler/schedule/padded_rows.hpp"
 #include "tinygrad/compiler/schedule/phases.hpp"
 #include "tinygrad/compiler/schedule/slices.hpp"
@@ -43,7 +44,9 @@ class Scheduler {
   Scheduler(const Computation& computation, const CompileOptions& options, Span<const InputLayout> layouts)
       : computation_(computation), options_(options), target_(options.target) {
     const auto rewritten = [&](Node node) {
-      return with_convolution_layouts(SparseSum::rewritten(past_other_slices(without_round_trip(node))), target_);
+      node = SparseSum::rewritten(past_other_slices(without_round_trip(node)));
+      const Node filled = with_channels_filled_up(node, target_);
+      return filled != node ? filled : with_convolution_layouts(node, target_);
     };
     auto [inputs, outputs, origins] = decode(tensors_, computation, rewritten);
     inputs_ = std::move(inputs);

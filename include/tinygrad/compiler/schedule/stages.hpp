@@ -294,10 +294,11 @@ class StageBuilder {
     operands.append(inner);
     operands.append({length_along(graph_, queries, rank - 2), length_along(graph_, keys, rank - 2)});
 
-    // A gradient lies in memory as its operand does, and the other results as the queries do.
+    // A gradient lies in memory as its operand does, and the output as the queries do. The statistics of one
+    // head lie together.
     const auto result = static_cast<int>(attention_result_of(tensor_));
     const int model = std::max(result - static_cast<int>(AttentionResult::query_gradient), 0);
-    allocate(following_order(operands[model], places[model]));
+    allocate(is_statistic(attention_result_of(tensor_)) ? row_major(rank) : following_order(operands[model], places[model]));
     const Nodes results[] = {of_output, of_row, of_row, of_query, of_key, of_value};
     const Node value = graph_.make(Op::attention, tensor_->type, operands, tensor_->attributes);
     return stage(Form::attention, joined(axes, inner), axis_set(inner), {target(results[result]), value},

@@ -57,8 +57,7 @@ inline Var attention_result(AttentionResult result, Vector<Var> operands, const 
   for (Var& operand : operands) operand = detach(operand);
   Lengths lengths = model.lengths();
   if (model.is_bounded()) lengths.back() = Length::fixed(channels);
-  const bool is_statistic = result == AttentionResult::peak || result == AttentionResult::reciprocal_total;
-  const DType stored = is_statistic || device_of(operands)->is_cpu ? DType::f32 : scoring.operand_type;
+  const DType stored = is_statistic(result) || device_of(operands)->is_cpu ? DType::f32 : scoring.operand_type;
   const Attributes attributes{static_cast<i64>(result), static_cast<i64>(scoring.causality),
                               static_cast<i64>(scoring.operand_type)};
   return cast(primitive(Op::attention, stored, model.shape().with(model.rank() - 1, channels), std::move(operands),
@@ -72,7 +71,8 @@ inline Var attention_gradient(const Backward& step, const Vector<Var>& statistic
   Vector<Var> inputs = step.x;
   inputs.push_back(step.dy);
   Vector<Var> operands = inputs;
-  operands.push_back(sum(detach(step.dy) * detach(step.y), {step.y.rank() - 1}));
+  const int rank = step.y.rank();
+  operands.push_back(contiguous(sum(detach(step.dy) * detach(step.y), {rank - 1}), row_major(rank)));
   operands.append(statistics);
   const auto result = static_cast<AttentionResult>(static_cast<int>(AttentionResult::query_gradient) + operand);
   const Var gradient =

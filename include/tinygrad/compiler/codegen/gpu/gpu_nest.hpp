@@ -34,11 +34,12 @@ class GroupTiler {
     if (!outer_stores_.empty()) {
       if (grouping_.sharers > 1 && !inner_stores_.empty() && overwrites_an_operand()) writer_.barrier();
       writer_.when(equal(item_.sharer, 0));
-      Vector<Store> stores;
-      for (const Point& point : item_.points) {
-        for (const Store& store : point(outer_stores_)) stores.push_back(store);
-      }
-      writer_.store(stores);
+      const int width = grouping_.outer_width();
+      const int rest = width == 1 ? 0 : static_cast<int>(extent_of(kernel_.outer.back()) % width);
+      const Node is_ragged = rest == 0 ? truth(kernel_.graph(), false)
+                                       : item_.points[0](kernel_.outer.back()) + width > extent_of(kernel_.outer.back());
+      store_results(~is_ragged, width);
+      store_results(is_ragged, rest);
     }
     writer_.finish(job_.program);
   }
@@ -70,6 +71,17 @@ class GroupTiler {
     points.reserve(visits.size());
     for (const Visit& visit : visits) points.push_back(visit.point);
     return points;
+  }
+
+  /// Of the first `lanes` points in each row of the patch.
+  void store_results(Node condition, int lanes) {
+    const FunctionBuilder::Nest nest(writer_);
+    writer_.when(condition);
+    Vector<Store> stores;
+    for (int i = 0; i < item_.points.size(); ++i) {
+      if (i % grouping_.outer_width() < lanes) stores.append(item_.points[i](outer_stores_));
+    }
+    writer_.store(stores);
   }
 
   void emit_pass(int pass) {

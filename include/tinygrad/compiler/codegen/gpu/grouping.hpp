@@ -15,7 +15,7 @@ struct Grouping {
   int patches = 64;          ///< in a group
   int sharers = 1;           ///< threads that divide the inner axes of one patch; a power of two
   bool along_inner = false;  ///< neighbouring threads, and `width`, run along the last inner axis, not the last outer
-  int width = 1;             ///< neighbouring points of a thread; it divides their axis, unless that is the only inner one
+  int width = 1;             ///< neighbouring points of a thread; it divides their axis, but for a padded row
   int height = 1;            ///< points of a patch along a second outer axis, which it divides
   int height_axis = 0;       ///< by position
   int unroll = 1;            ///< steps whose loads are under way together
@@ -23,7 +23,10 @@ struct Grouping {
   [[nodiscard]] int threads() const { return patches * sharers; }
   [[nodiscard]] int outer_width() const { return along_inner ? 1 : width; }
   [[nodiscard]] int inner_width() const { return along_inner ? width : 1; }
-  [[nodiscard]] i64 all_patches(const Kernel& kernel) const { return volume(kernel.outer) / (outer_width() * height); }
+  [[nodiscard]] i64 all_patches(const Kernel& kernel) const {
+    const i64 row = kernel.outer.empty() ? 1 : extent_of(kernel.outer.back());
+    return volume(kernel.outer) / row / height * ceil_div(row, outer_width());
+  }
   [[nodiscard]] i64 steps(const Kernel& kernel) const {
     return ceil_div(volume(kernel.inner), inner_width() * sharers);
   }
@@ -94,7 +97,9 @@ class GroupingRules {
   /// Only the last vector of a padded row is ragged.
   [[nodiscard]] bool has_vectors(Node axis, int width) const {
     const auto is_aligned = [&](Node access) { return is_aligned_along(access, axis, width); };
-    return extent_of(axis) % width == 0 || (kernel_.inner == Nodes{axis} && any_of(inner_loads(kernel_), is_aligned));
+    if (extent_of(axis) % width == 0) return true;
+    if (kernel_.form == Form::map) return kernel_.outer.size() > 1 && is_aligned(kernel_.stores[0].target);
+    return kernel_.inner == Nodes{axis} && any_of(inner_loads(kernel_), is_aligned);
   }
 
   /// A second axis lets a stencil's points share loads, a few rows share their weights, and a transposition that is

@@ -85,7 +85,7 @@ class WorkItem {
         side = grouping_.height;
         offset = row;
       }
-      const i64 count = extent_of(axes[position]) / side;
+      const i64 count = ceil_div(extent_of(axes[position]), side);
       point = point.with(axes[position], (position == 0 ? patch : patch % count) * side + offset);
       patch = patch / count;
     }
