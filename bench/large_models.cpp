@@ -48,9 +48,11 @@ Step read_with_llama() {
 }  // namespace
 
 Workloads large_models() {
-  using EfficientNet = models::EfficientNet<2, models::EfficientNetOptions{.squeeze_excite = false, .running_stats = false}>;
+  using EfficientNet =
+      models::EfficientNet<2, models::EfficientNetOptions{.squeeze_excite = false, .running_stats = false}>;
   return {
-      {"gpt2_train_mixed", [] { return train_on_tokens<8, 1024>(models::GPT2<models::gpt2_small, float, bfloat16>()); }},
+      {"gpt2_train_mixed",
+       [] { return train_on_tokens<8, 1024>(models::GPT2<models::gpt2_small, float, bfloat16>()); }},
       {"llama_train_mixed", [] { return train_on_tokens<8, 1024>(models::Llama<smollm, bfloat16>()); }},
       {"resnet50_train_mixed", train_on_images<models::ResNet<50>>},
       {"efficientnet_train_mixed", train_on_images<EfficientNet>},

@@ -48,7 +48,8 @@ Step causal_attention_with_gradients() {
   const Tensor q = heads().requires_grad();
   const Tensor k = heads().requires_grad();
   const Tensor v = heads().requires_grad();
-  return train([=, upstream = heads()] { return (q.scaled_dot_product_attention(k, v, causal) * upstream).sum(); }, {q, k, v});
+  return train([=, upstream = heads()] { return (q.scaled_dot_product_attention(k, v, causal) * upstream).sum(); },
+               {q, k, v});
 }
 
 /// Many updates that meet in few places.

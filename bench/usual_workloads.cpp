@@ -89,16 +89,16 @@ Step tiny() {
 Workloads usual_workloads() {
   Workloads workloads = resnet_workloads();
   workloads.insert({
-    {"mnist", mnist},
-    {"resnet50_infer", resnet50_infer},
-    {"efficientnet_forward", efficientnet<false>},
-    {"efficientnet_train", efficientnet<true>},
-    {"gpt2_train", gpt2_train<false>},
-    {"gpt2_train_zero_grad", gpt2_train<true>},
-    {"gpt2_decode", gpt2_decode},
-    {"matmul_1024", matmul_1024},
-    {"softmax", softmax},
-    {"tiny", tiny},
+      {"mnist", mnist},
+      {"resnet50_infer", resnet50_infer},
+      {"efficientnet_forward", efficientnet<false>},
+      {"efficientnet_train", efficientnet<true>},
+      {"gpt2_train", gpt2_train<false>},
+      {"gpt2_train_zero_grad", gpt2_train<true>},
+      {"gpt2_decode", gpt2_decode},
+      {"matmul_1024", matmul_1024},
+      {"softmax", softmax},
+      {"tiny", tiny},
   });
   return workloads;
 }

@@ -2323,8 +2323,9 @@ namespace tinygrad::detail {
 struct Placement {
   std::string name;
   bool has_double = true;
-  bool multiplies_narrow_floats = false;  ///< faster than float32
-  bool is_cpu = false;                    ///< so it has kernels for attention and for products of quantised operands
+  bool multiplies_narrow_floats = false;  ///< and bytes, on matrix units, faster than float32
+  bool is_cpu = false;
+  i64 attention_channels = 0;  ///< the most that its kernels for attention take
 };
 
 /// The device of a result whose operands are on `a` and `b`.
@@ -2354,11 +2355,11 @@ enum class Op : std::uint8_t {
   floor, ceil, trunc, round, bit_not, cast, bitcast, recompute,
   add, sub, mul, div, rem, pow, max, min, logaddexp, gate, bit_and, bit_or, bit_xor, shl, shr,
   less, less_equal, equal, random_bits, where, fma,
-  dot_bytes, dot_signed_bytes, dot_byte_pairs, dot_shorts, dot_bfloat16, add_shorts,
+  dot_bytes, dot_signed_bytes, dot_byte_pairs, dot_shorts, dot_bfloat16, add_shorts, fmax, quick_exp2,
   reshape, permute, expand, window, fold, gather,
   contiguous, cat, reduce, scan, contract, scatter, argsort, attention, block_product, collective,
   axis, affine, index_div, index_mod, to_index, buffer, offset, load, variable, pack, extract, shuffle, word,
-  or_library, convert_half, exchange, fragments, matrix_fma,
+  or_library, convert_half, narrow_pair, exchange, fragments, matrix_fma,
 };
 // clang-format on
 
@@ -2444,7 +2445,7 @@ inline constexpr OpInfo op_table[] = {
     {Op::random_bits, "random_bits", Family::elementwise, 2, Accepts::integers, 100},  // of a key and a counter
     {Op::where, "where", Family::elementwise, 3, Accepts::any, 1},
     {Op::fma, "fma", Family::elementwise, 3, Accepts::floats, 1},
-    // A CPU's kernels alone have these, on words of four bytes or two shorts. Only the first operand of `dot_bytes` and
+    // Only kernels have these, on words of four bytes or two shorts. Only the first operand of `dot_bytes` and
     // of `dot_byte_pairs` has no sign. A third is added to the sum of the products. No sum may overflow.
     {Op::dot_bytes, "dot_bytes", Family::elementwise, 3, Accepts::integers, 1},
     {Op::dot_signed_bytes, "dot_signed_bytes", Family::elementwise, 3, Accepts::integers, 1},
@@ -2452,6 +2453,9 @@ inline constexpr OpInfo op_table[] = {
     {Op::dot_shorts, "dot_shorts", Family::elementwise, 2, Accepts::integers, 1},
     {Op::dot_bfloat16, "dot_bfloat16", Family::elementwise, 3, Accepts::floats, 1},  // a float's bits hold each pair
     {Op::add_shorts, "add_shorts", Family::elementwise, 2, Accepts::integers, 1},
+    // And only a GPU's have these.
+    {Op::fmax, "fmax", Family::elementwise, 2, Accepts::floats, 1},              // NaN loses
+    {Op::quick_exp2, "quick_exp2", Family::elementwise, 1, Accepts::floats, 1},  // gives no subnormal
 
     {Op::reshape, "reshape", Family::view, 1},
     {Op::permute, "permute", Family::view, 1},  // for each axis, the operand's axis
@@ -2488,6 +2492,7 @@ inline constexpr OpInfo op_table[] = {
     {Op::or_library, "or_library", Family::kernel, -1},
     // The first operand to or from half, by an instruction. Where there is none, the second, which is the same.
     {Op::convert_half, "convert_half", Family::kernel, 2},
+    {Op::narrow_pair, "narrow_pair", Family::kernel, 2},  // a DType; two floats rounded to it, the first lowest
 
     // All threads of a warp evaluate these together.
     {Op::exchange, "exchange", Family::kernel, 1},    // the bits in which the number of the giving thread differs
@@ -3338,6 +3343,8 @@ TINYGRAD_API Var zeros_on_demand(DType dtype, const Ints& shape);
 TINYGRAD_API void to_host(const Var& x, void* data);
 /// The value of `x` in host memory, without a copy where it already lies there in row-major order.
 TINYGRAD_API std::shared_ptr<const void> host_view(const Var& x);
+/// The same for another library, which might write to it: a copy if it is a file's, or another tensor's too.
+TINYGRAD_API std::shared_ptr<const void> lent_view(const Var& x);
 TINYGRAD_API std::string to_text(const Var& x);
 TINYGRAD_API void realize(const Vector<Var>& values);
 
@@ -9251,6 +9258,9 @@ struct Target {
   IntegerDots integer_dots = IntegerDots::portable;
   bool has_bfloat16_dots = false;  ///< `vdpbf16ps` or `bfdot`, which multiply and sum pairs
 
+  // Any device again.
+  i64 largest_buffer = 0;  ///< in bytes; 0 if only the memory limits it
+
   [[nodiscard]] bool multiplies_bfloat16() const { return has_bfloat16_dots && vector_bytes > 0; }
   [[nodiscard]] bool is_gpu() const { return language != Language::c; }
 
@@ -11266,7 +11276,7 @@ inline i64 constant_term_of(Node affine) { return affine->attributes.back(); }
 inline i64 elements_touched(Node load) { return load->attributes[0]; }
 inline i64 exchange_distance(Node exchange) { return exchange->attributes[0]; }
 inline bool is_transposing(Node fragments) { return fragments->attributes[0] != 0; }
-inline DType factor_type_of(Node matrix_fma) { return static_cast<DType>(matrix_fma->attributes[0]); }
+inline DType factor_type_of(Node product_or_pair) { return static_cast<DType>(product_or_pair->attributes[0]); }
 inline Op combiner_of(Node node) { return combiner_in(node->attributes); }
 inline i64 axis_of(Node node) { return axis_in(node->attributes); }
 
@@ -11663,6 +11673,11 @@ TINYGRAD_OUTLINE inline Node select(Node condition, const Operand& yes, const Op
   return apply(Op::where, Nodes{condition, yes.beside(no), no.beside(yes)});
 }
 
+/// An integer that is known to lie in 0, ..., extent - 1 wherever it is used.
+inline Node as_index(Node integer, i64 extent) {
+  return integer.graph().make(Op::to_index, {DType::index}, {integer}, {extent});
+}
+
 inline Node within(Node index, i64 extent) { return (index >= 0) & (index < extent); }
 
 /// Where a buffer lives.
@@ -11689,7 +11704,7 @@ TINYGRAD_OUTLINE inline Node load(Node pointer, Node address, Node mask = {}) {
   return graph.make(Op::load, {pointer.dtype()}, {pointer, address, mask ? mask : truth(graph, true)}, {1});
 }
 
-/// The four bytes from the one that `access` loads on, as an int32 whose lowest byte that is. Only for a CPU's tilings.
+/// The four bytes from the one that `access` loads on, as an int32 whose lowest byte that is. Only for tilings.
 inline Node word_at(Node access) {
   return access.graph().make(Op::load, {DType::i32}, {access.buffer(), access.address(), access.mask()}, {1});
 }
@@ -12086,7 +12101,7 @@ TINYGRAD_BEGIN_COLD
 namespace tinygrad::detail {
 
 /// The first attribute. A weight is `exp(score - peak) * reciprocal_total`: one logarithm of both would lose the total
-/// beside a mask of -1e9.
+/// beside a mask of -1e9. Only the same device's kernels read a peak, so its unit is theirs to choose.
 enum class AttentionResult : std::uint8_t {
   output,
   peak,
@@ -12095,6 +12110,10 @@ enum class AttentionResult : std::uint8_t {
   key_gradient,
   value_gradient
 };
+
+constexpr bool is_statistic(AttentionResult result) {
+  return result == AttentionResult::peak || result == AttentionResult::reciprocal_total;
+}
 
 /// The second attribute: which query sees which key as its last.
 enum class Causality : std::uint8_t {
@@ -12114,8 +12133,8 @@ struct AttentionOperand {
     scale,    ///< a scalar
     mask,     ///< (..., query, key): true attends, and floats are added to the scores
     output_gradient,
-    output,
-    peak,  ///< (..., query, 1), like the next
+    mean_slope,  ///< (..., query, 1), like the next two: the output times its gradient, summed over the channels
+    peak,
     reciprocal_total,
     count,
   };
@@ -12128,6 +12147,27 @@ struct Attention {
 
   Node operator[](int operand) const { return node[operand]; }
 
+  [[nodiscard]] bool has_mask() const {
+    const Node mask = node[AttentionOperand::mask];
+    return mask.dtype() != DType::boolean || !is_true(mask);
+  }
+
+  /// The last key that the first query sees, if attention is causal.
+  [[nodiscard]] Node diagonal() const {
+    return causality == Causality::lower_right ? key_count - query_count : constant_like(key, 0);
+  }
+
+  /// Whether causality lets the query at one position see the key at another.
+  [[nodiscard]] Node is_in_order(Node query_position, Node key_position) const {
+    return causality == Causality::none ? truth(node.graph(), true) : key_position <= query_position + diagonal();
+  }
+
+  /// Of the keys before `end`, those from this one on are hidden from all queries before `query_end`.
+  [[nodiscard]] Node key_end_for(Node query_end, Node end) const {
+    return causality == Causality::none ? end : minimum(end, query_end + diagonal());
+  }
+  [[nodiscard]] Node key_end_for(Node query_end) const { return key_end_for(query_end, key_count); }
+
   Node node;
   Node query;
   Node key;
@@ -12136,6 +12176,7 @@ struct Attention {
   Node query_count;
   Node key_count;
   Causality causality;
+  DType operand_type;  ///< the third attribute: it holds the queries, the keys, the values and the gradient from above
 
  private:
   explicit Attention(Node any)
@@ -12146,8 +12187,13 @@ struct Attention {
         value_channel(any[AttentionOperand::count + 3]),
         query_count(any[AttentionOperand::count + 4]),
         key_count(any[AttentionOperand::count + 5]),
-        causality(static_cast<Causality>(any->attributes[1])) {}
+        causality(static_cast<Causality>(any->attributes[1])),
+        operand_type(static_cast<DType>(any->attributes[2])) {}
 };
+
+// A query that sees no key gives zeros.
+inline Node shift_for(Node peak) { return select(equal(peak, -infinity), 0.0, peak); }
+inline Node reciprocal_of(Node total) { return select(equal(total, 0.0), total, divide(1.0, total)); }
 
 /// Where `kernel` stores `result`, or nothing if it does not.
 inline Node target_of(const Kernel& kernel, AttentionResult result) {
@@ -12258,7 +12304,7 @@ inline Var with_rounded_gradient(const Var& x, DType dtype) {
 struct Scoring {
   Var scale;  ///< a number
   Causality causality;
-  DType factor_type;  ///< as which the products take the weights, and the gradient of the scores
+  DType operand_type;  ///< that the queries, the keys and the values had before they were widened
 };
 
 /// For each query, the last key that it sees, or nothing if it sees all.
@@ -12272,7 +12318,9 @@ inline Var last_visible_keys(const Var& q, const Var& k, Causality causality) {
 /// `mask` may be missing, bool (true attends) or added to the scores. `positions` are from `last_visible_keys`.
 inline Var attention(const Var& q, const Var& k, const Var& v, const Var& mask, const Var& positions,
                      const Scoring& scoring) {
-  const DType factor_type = scoring.factor_type;
+  // Matrix units need the weights, and the gradient of the scores, as narrow as the other factors.
+  const Placement* const device = q.value->device;
+  const DType factor_type = device != nullptr && device->multiplies_narrow_floats ? scoring.operand_type : q.dtype();
   Var scores = with_rounded_gradient(grouped_matmul(q, k, true), factor_type) * scoring.scale;
   const int last = scores.rank() - 1;
   if (positions)
@@ -12505,8 +12553,8 @@ TINYGRAD_END_COLD
 
 // ---- tinygrad/graph/autograd/fused_attention.hpp ----
 
-// Attention as one primitive, for the devices that have a kernel for it. The composition in ops/neural.hpp serves all
-// else: other devices, float64, the gradient of a mask, and second derivatives.
+// Attention as one primitive. The composition in ops/neural.hpp serves all else: float64, more channels than a GPU's
+// group has room for, the gradient of a mask, and second derivatives.
 
 // ---- tinygrad/graph/autograd/long_attention.hpp ----
 
@@ -13234,6 +13282,13 @@ TINYGRAD_END_COLD
 TINYGRAD_BEGIN_COLD
 namespace tinygrad::detail::ops {
 
+/// Null if none of them has one.
+inline const Placement* device_of(const Vector<Var>& operands) {
+  const Placement* device = nullptr;
+  for (const Var& x : operands) device = device != nullptr ? device : x.value->device;
+  return device;
+}
+
 /// The operands of the primitive up to the mask, spread over the batch axes of a result of `shape`.
 inline Vector<Var> attention_operands(const Var& q, const Var& k, const Var& v, const Var& mask, const Var& scale,
                                       const Ints& shape) {
@@ -13270,14 +13325,19 @@ inline Vector<Var> attention_operands(const Var& q, const Var& k, const Var& v, 
   return operands;
 }
 
-/// Without history. The result has the lengths of `model`, and its shape but for `channels`.
-inline Var attention_result(AttentionResult result, Vector<Var> operands, Causality causality, const Var& model,
+/// Without history. The result has the lengths of `model`, and its shape but for `channels`. A GPU stores all but the
+/// statistics in the type of the operands.
+inline Var attention_result(AttentionResult result, Vector<Var> operands, const Scoring& scoring, const Var& model,
                             i64 channels) {
   for (Var& operand : operands) operand = detach(operand);
   Lengths lengths = model.lengths();
   if (model.is_bounded()) lengths.back() = Length::fixed(channels);
-  return primitive(Op::attention, DType::f32, model.shape().with(model.rank() - 1, channels), std::move(operands),
-                   {static_cast<i64>(result), static_cast<i64>(causality)}, std::move(lengths));
+  const DType stored = is_statistic(result) || device_of(operands)->is_cpu ? DType::f32 : scoring.operand_type;
+  const Attributes attributes{static_cast<i64>(result), static_cast<i64>(scoring.causality),
+                              static_cast<i64>(scoring.operand_type)};
+  return cast(primitive(Op::attention, stored, model.shape().with(model.rank() - 1, channels), std::move(operands),
+                        attributes, std::move(lengths)),
+              DType::f32);
 }
 
 /// `statistics` are the peak and the reciprocal total. Differentiating the result goes through the composition.
@@ -13286,11 +13346,11 @@ inline Var attention_gradient(const Backward& step, const Vector<Var>& statistic
   Vector<Var> inputs = step.x;
   inputs.push_back(step.dy);
   Vector<Var> operands = inputs;
-  operands.push_back(step.y);
+  const int rank = step.y.rank();
+  operands.push_back(contiguous(sum(detach(step.dy) * detach(step.y), {rank - 1}), row_major(rank)));
   operands.append(statistics);
   const auto result = static_cast<AttentionResult>(static_cast<int>(AttentionResult::query_gradient) + operand);
-  const Var gradient =
-      attention_result(result, operands, scoring.causality, step.x[operand], step.x[operand].shape().back());
+  const Var gradient = attention_result(result, operands, scoring, step.x[operand], step.x[operand].shape().back());
 
   const auto attend = [scoring](const Vector<Var>& x) {
     return attention_of_any_length(x[0], x[1], x[2], x[AttentionOperand::mask], scoring);
@@ -13306,16 +13366,16 @@ inline Var attention_gradient(const Backward& step, const Vector<Var>& statistic
 /// The result has `shape`. `mask` is as for `attention`.
 inline Var scaled_dot_product_attention(const Var& q, const Var& k, const Var& v, const Var& mask,
                                         const Scoring& scoring, const Ints& shape) {
-  const Placement* device = nullptr;
-  for (const Var& x : {q, k, v}) device = device != nullptr ? device : x.value->device;
+  const Placement* const device = device_of({q, k, v});
+  const bool has_room = device != nullptr && std::max(q.shape().back(), shape.back()) <= device->attention_channels;
   const bool learns_mask = mask && mask.history && !thread_context().no_grad;
   const bool is_empty = q.numel() == 0 || k.numel() == 0 || v.numel() == 0;
-  if (device == nullptr || !device->is_cpu || q.dtype() != DType::f32 || learns_mask || is_empty)
+  if (!has_room || q.dtype() != DType::f32 || learns_mask || is_empty)
     return attention_of_any_length(q, k, v, mask, scoring);
 
   const Vector<Var> operands = attention_operands(q, k, v, mask, scoring.scale, shape);
   const auto result = [&](AttentionResult which, i64 channels) {
-    return attention_result(which, operands, scoring.causality, operands[AttentionOperand::queries], channels);
+    return attention_result(which, operands, scoring, operands[AttentionOperand::queries], channels);
   };
   const Var output = result(AttentionResult::output, shape.back());
   const Vector<Var> statistics{result(AttentionResult::peak, 1), result(AttentionResult::reciprocal_total, 1)};
@@ -13414,15 +13474,12 @@ TINYGRAD_API Var linear::lower(const Call& call) { return affine(call, false); }
 TINYGRAD_API Var linear_layer::lower(const Call& call) { return affine(call, true); }
 
 TINYGRAD_API Var scaled_dot_product_attention::lower(const Call& call) {
-  const Placement* device = call[0].value->device;
-  const bool stays_narrow = device != nullptr && device->multiplies_narrow_floats;
-  const DType factor_type = stays_narrow ? call.result.dtype : computed_as(call.result.dtype);
   const Var scale = call.setting ? call.setting : Var(1 / std::sqrt(static_cast<double>(call.shape().back())));
   const Causality causality = !call.has(Key::causal)         ? Causality::none
                               : call.value(Key::causal) == 0 ? Causality::upper_left
                                                              : Causality::lower_right;
   return ops::scaled_dot_product_attention(call.working(0), call.working(1), call.working(2), call[3],
-                                           {scale, causality, factor_type}, call.result.shape);
+                                           {scale, causality, call.result.dtype}, call.result.shape);
 }
 
 TINYGRAD_API Var layernorm::lower(const Call& call) {
@@ -14748,7 +14805,7 @@ TINYGRAD_END_COLD
 //
 //   task (batch; and a block of queries or a range of keys, if only their gradients are wanted)
 //     for each block of queries, for each block of keys:
-//       for each tile of queries:  weights; slopes = weights * (values . dy - output . dy); dq += slopes * keys
+//       for each tile of queries:  weights; slopes = weights * (values . dy - mean slope); dq += slopes * keys
 //       dv += weights * dy; dk += slopes * queries
 
 // ---- tinygrad/compiler/codegen/cpu/attention_tiles.hpp ----
@@ -15414,7 +15471,7 @@ struct Statement {
     prefetch,  ///< of the pointers in `values`; `detail` is a Fetch
     call,      ///< function number `detail`, with `values` for its parameters
     barrier,   ///< waits for the group's other threads, and for their writes
-    copy,      ///< starts to copy the vector `targets[1]` to `targets[0]`, which are loads
+    copy,      ///< starts to copy `values[0]` bytes of the vector `targets[1]` to `targets[0]`; the rest are zeros
     commit,    ///< ends a batch of copies
     await,     ///< waits until at most `detail` batches are under way
   };
@@ -15444,10 +15501,13 @@ struct LoopProgram {
   Ints workspace_format = {};  ///< what decides where a packed B has each element
 };
 
+inline constexpr i64 scratch_alignment = 64;
+
 /// Where each scratch buffer starts, and last how many bytes they take together.
 inline Vector<i64> scratch_offsets(const LoopProgram& program) {
   Vector<i64> offsets{0};
-  for (const Node buffer : program.scratch) offsets.push_back(offsets.back() + round_up(buffer_bytes(buffer), 64));
+  for (const Node buffer : program.scratch)
+    offsets.push_back(offsets.back() + round_up(buffer_bytes(buffer), scratch_alignment));
   return offsets;
 }
 
@@ -15539,7 +15599,9 @@ class FunctionBuilder {
   }
   void call(int function, Nodes arguments) { add({Statement::Kind::call, {}, std::move(arguments), function, {}}); }
   void barrier() { add({Statement::Kind::barrier, {}, {}, 0, {}}); }
-  void copy(Node to, Node from) { add({Statement::Kind::copy, {to, from}, {}, 0, {}}); }
+  void copy(Node to, Node from, Node bytes) {
+    add({Statement::Kind::copy, {to, from}, {select(from.mask(), bytes, 0)}, 0, {}});
+  }
   void commit() { add({Statement::Kind::commit, {}, {}, 0, {}}); }
   void await(int pending) { add({Statement::Kind::await, {}, {}, pending, {}}); }
 
@@ -15576,8 +15638,10 @@ namespace tinygrad::detail {
 /// Values for a kernel's axes.
 class Point {
  public:
+  /// An axis of extent 1 is a constant, and takes no value.
   [[nodiscard]] Point with(Node axis, Node value) const {
     Point point = *this;
+    if (is_constant(axis)) return point;
     point.axes_.push_back(axis);
     point.values_.push_back(value);
     return point;
@@ -15620,6 +15684,11 @@ class Point {
   }
 
   TINYGRAD_OUTLINE Node operator()(Node x) const { return rewriter(x.graph())(x); }
+
+  /// `x` here, or 0 if the point lies outside.
+  [[nodiscard]] Node or_zero(Node x) const {
+    return !valid_ || x->op == Op::load ? (*this)(x) : select(valid_, (*this)(x), 0);
+  }
 
   [[nodiscard]] TINYGRAD_OUTLINE Vector<Store> operator()(Vector<Store> stores) const {
     if (stores.empty()) return stores;
@@ -16153,8 +16222,7 @@ class AttentionWriter {
 
   /// This task's point, with values for two of the inner axes.
   [[nodiscard]] Point at(Node axis, Node value, Node other_axis, Node other_value) const {
-    const Point point = is_constant(axis) ? batch_ : batch_.with(axis, value);
-    return is_constant(other_axis) ? point : point.with(other_axis, other_value);
+    return batch_.with(axis, value).with(other_axis, other_value);
   }
 
   /// A loop over the whole vectors of `axis`, and then the short one.
@@ -16179,10 +16247,7 @@ class AttentionWriter {
     });
   }
 
-  [[nodiscard]] bool has_mask() const {
-    const Node mask = attention_[Operand::mask];
-    return mask.dtype() != DType::boolean || !is_true(mask);
-  }
+  [[nodiscard]] bool has_mask() const { return attention_.has_mask(); }
 
   /// What the mask adds to a score.
   [[nodiscard]] Node bias_at(Node query, Node key) const {
@@ -16191,14 +16256,12 @@ class AttentionWriter {
   }
 
   /// The keys from this one on are hidden from all queries before `query_end`.
-  [[nodiscard]] Node key_end_for(Node query_end) const {
-    return attention_.causality == Causality::none ? key_count_ : minimum(key_count_, query_end + diagonal());
-  }
+  [[nodiscard]] Node key_end_for(Node query_end) const { return attention_.key_end_for(query_end, key_count_); }
 
   /// `product` as a score. `bias` counts only if there is a mask.
   [[nodiscard]] Node masked_score(Node product, Node bias, Node query, Node key) const {
     const Node score = has_mask() ? select(equal(bias, -infinity), bias, product + bias) : product;
-    return attention_.causality == Causality::none ? score : select(key <= query + diagonal(), score, -infinity);
+    return select(attention_.is_in_order(query, key), score, -infinity);
   }
 
   /// What the gradients need, if the kernel stores it.
@@ -16213,9 +16276,6 @@ class AttentionWriter {
 
   /// Unlike `Op::max` it passes over NaN, which reaches the result through its weight.
   static Node larger(Node peak, Node score) { return select(peak < score, score, peak); }
-  // A query that sees no key gives zeros.
-  static Node shift_for(Node peak) { return select(equal(peak, -infinity), 0.0, peak); }
-  static Node reciprocal_of(Node total) { return select(equal(total, 0.0), total, divide(1.0, total)); }
 
   const Kernel& kernel_;
   const Attention attention_;
@@ -16225,11 +16285,6 @@ class AttentionWriter {
   FunctionBuilder builder_;
 
  private:
-  [[nodiscard]] Node diagonal() const {
-    return attention_.causality == Causality::lower_right ? attention_.key_count - attention_.query_count
-                                                          : builder_.index(0);
-  }
-
   /// For a mask that is the same for all queries, as that of padded sentences is.
   Node end_of_visible_keys() {
     const Node end = builder_.declare({builder_.index(0)}, {0, extent_of(attention_.key)})[0];
@@ -16640,32 +16695,15 @@ class AttentionBackward : AttentionTiles {
 
   void bring_in(const Block& queries) {
     const Node dy = attention_[Operand::output_gradient];
-    const i64 depth = extent_of(attention_.value_channel);
-    turn_in(turned_dy_, dy * attention_[Operand::output], attention_.value_channel, queries);
-    {
-      const FunctionBuilder::Nest nest(builder_);
-      const Node tile = loop_over_tiles(queries);
-      const Nodes sums = declare_columns([&](Node /*column*/) { return real(0); });
-      {
-        const FunctionBuilder::Nest channels(builder_);
-        const Node channel = builder_.loop(depth);
-        write_columns([&](int vector, Node column) {
-          return Vector<Store>{
-              {sums[vector], in_lane(sums[vector]) + turned(turned_dy_, depth, channel, tile + column)}};
-        });
-      }
-      write_columns([&](int vector, Node column) {
-        return Vector<Store>{{load(mean_slopes_, tile + column), in_lane(sums[vector])}};
-      });
-    }
     {
       const FunctionBuilder::Nest nest(builder_);
       const Node query = builder_.loop(builder_.index(0), in_whole_tiles(queries));
       const Point point =
           at(attention_.query, queries.first + query, builder_.index(0), {}).only_if(query < queries.count);
-      builder_.assign(
-          {load(peaks_, query), load(reciprocals_, query)},
-          {legalize(point(attention_[Operand::peak])), legalize(point(attention_[Operand::reciprocal_total]))});
+      Nodes statistics;
+      for (const int operand : {Operand::peak, Operand::reciprocal_total, Operand::mean_slope})
+        statistics.push_back(legalize_for_cpu(point(attention_[operand])));
+      builder_.assign({load(peaks_, query), load(reciprocals_, query), load(mean_slopes_, query)}, statistics);
     }
     turn_factor_in(turned_dy_, dy, attention_.value_channel, queries);
     turn_factor_in(turned_queries_, scaled_queries(), attention_.channel, queries);
@@ -16780,7 +16818,7 @@ class AttentionBackward : AttentionTiles {
   Node paired_slopes_;  ///< of one tile
   Node peaks_;
   Node reciprocals_;
-  Node mean_slopes_;  ///< output . dy
+  Node mean_slopes_;
   Node query_sums_;
   Vector<KeyGradient> key_gradients_;
 };
@@ -17055,6 +17093,9 @@ struct Matmul {
   [[nodiscard]] DType sum_type() const { return sum.dtype(); }
 };
 
+/// Up to so many rows, a product goes at the speed at which its weights are read.
+inline constexpr i64 memory_bound_rows = 8;
+
 /// Nothing for a contraction with too little reuse to gain from tiles, such as a matrix-vector product or a stencil.
 TINYGRAD_OUTLINE inline Optional<Matmul> as_matmul(const Kernel& kernel) {
   constexpr i64 least_side = 4;
@@ -17214,6 +17255,18 @@ struct BlockProduct {
 
   Node operator[](int operand) const { return node[operand]; }
   [[nodiscard]] int words() const { return static_cast<int>(extent_of(code)) / codes_per_word; }
+
+  /// The codes of the activations that make up word number `word` of a group.
+  [[nodiscard]] Node code_word(Node word) const {
+    Nodes bytes;
+    for (int i = 0; i < codes_per_word; ++i)
+      bytes.push_back(substitute(node[BlockOperand::codes], code, word * codes_per_word + i));
+    return node.graph().make(Op::word, {DType::i32}, bytes);
+  }
+
+  [[nodiscard]] Node weight_word(Node word) const {
+    return substitute(node[BlockOperand::weight_words], code, word * codes_per_word);
+  }
 
   Node node;
   Node group;  ///< the constant 0 if there is only one
@@ -19582,26 +19635,40 @@ TINYGRAD_END_COLD
 
 #include <string>
 
-// ---- tinygrad/compiler/codegen/gpu/blocking_rules.hpp ----
+// ---- tinygrad/compiler/codegen/gpu/attention/gpu_attention_backward.hpp ----
 
-// Chooses a product's Blocking, by a model of its time. The rates are estimates for an H100, not measurements.
+// The gradients of attention on a GPU. One kernel has queries for its rows and another has keys, so that no sum is
+// shared by groups. Both compute the weights again.
+//
+//   group (batch, block of rows)
+//     for each block of columns:
+//       weights; slopes = weights * (values . dy - mean slope)
+//       dq += slopes * keys;  or:  dk += slopes * queries, dv += weights * dy
+
+// ---- tinygrad/compiler/codegen/gpu/attention/gpu_attention_writer.hpp ----
+
+// What attention and its gradients share on a GPU: a group's rows, the loop over the blocks of columns, and the scores.
+
+#include <numbers>
+
+// ---- tinygrad/compiler/codegen/gpu/attention/register_tiles.hpp ----
+
+// Matrices that lie in a group's registers, and their products: on matrix units, or by plain arithmetic. The rows are
+// divided among the warps, so that whatever is done along a row stays among a few threads.
+
+// ---- tinygrad/compiler/codegen/gpu/attention/gpu_attention_tiling.hpp ----
+
+// How a group takes its part of attention on a GPU: the choices, and the rules that make them.
 
 #include <algorithm>
-#include <cmath>
-#include <optional>
 
-// ---- tinygrad/compiler/codegen/gpu/gpu_blocking.hpp ----
+// ---- tinygrad/compiler/codegen/gpu/shared_tile.hpp ----
 
-// How a group takes a block of a matrix product, as plain data.
+// A matrix in a group's shared memory, which all its threads fill together.
 
-#include <algorithm>
+// ---- tinygrad/compiler/codegen/gpu/matrix_unit.hpp ----
 
-// ---- tinygrad/compiler/codegen/gpu/grouping.hpp ----
-
-// How the threads of a group divide a loop nest between them: the choices, and the rules that make them.
-
-#include <algorithm>
-#include <bit>
+// A warp's matrix unit: which thread holds which elements of a fragment, and how fragments are read and multiplied.
 
 // ---- tinygrad/compiler/codegen/gpu/writer.hpp ----
 
@@ -19622,6 +19689,16 @@ inline constexpr int access_bytes = 16;
 
 inline int widest_access(DType dtype) { return std::min(access_bytes / bytes_of(dtype), 8); }
 
+/// Whether each `run` of neighbours along `axis`, from a multiple of it on, is an aligned vector under one mask.
+inline bool is_aligned_along(Node access, Node axis, i64 run) {
+  const Sum sum(access.address());
+  return stride_along(access.address(), axis) == 1 && !depends_on(access.mask(), axis) && sum.constant % run == 0 &&
+         all_of(sum.terms, [&](const Term& term) { return term.atom == axis || term.factor % run == 0; });
+}
+
+/// How many of its buffer's elements a scalar load takes: 4 for a word of bytes, and else 1.
+inline int elements_in(Node access) { return bytes_of(access.dtype()) / bytes_of(access.buffer().dtype()); }
+
 /// Scalar accesses that one vector access performs, in the order of its lanes.
 struct AccessRun {
   Node whole;
@@ -19640,9 +19717,10 @@ inline void append_runs(Vector<AccessRun>& runs, const Nodes& accesses, const Ac
   for (int next = 0; next < rising.size();) {
     const i64 offset = offsets[rising[next]];
     const Node first = accesses[family.positions[rising[next]]];
-    i64 width = std::gcd(i64{widest_access(first.dtype())}, offset);
-    for (const Term& term : Sum(first.address()).terms) width = std::gcd(width, term.factor);
-    while (next + width > rising.size() || offsets[rising[next + width - 1]] != offset + width - 1) width /= 2;
+    const i64 unit = elements_in(first);
+    i64 width = std::gcd(i64{widest_access(first.dtype())}, offset / unit);
+    for (const Term& term : Sum(first.address()).terms) width = std::gcd(width, term.factor / unit);
+    while (next + width > rising.size() || offsets[rising[next + width - 1]] != offset + (width - 1) * unit) width /= 2;
     AccessRun run{first.graph().make(Op::load, {first.dtype(), static_cast<int>(width)}, first->operands, {width}), {}};
     for (i64 lane = 0; lane < width; ++lane) run.positions.push_back(family.positions[rising[next++]]);
     if (width > 1) runs.push_back(std::move(run));
@@ -19652,12 +19730,13 @@ inline void append_runs(Vector<AccessRun>& runs, const Nodes& accesses, const Ac
 /// Float loads at 4 i, 4 i + 1, 4 i + 2 and 4 i + 3 are one run. Those from 4 i + 1 on are not aligned, and only the
 /// middle two join.
 inline Vector<AccessRun> find_runs(const Nodes& accesses) {
-  HashMap<Vector<i64>, AccessFamily> families;  // by buffer, mask and the rest of the address
+  HashMap<Vector<i64>, AccessFamily> families;  // by buffer, unit, mask and the rest of the address
   for (int i = 0; i < accesses.size(); ++i) {
     const Node access = accesses[i];
     if (access->op != Op::load) continue;
     const i64 offset = Sum(access.address()).constant;
-    AccessFamily& family = families[{access.buffer()->id, access.mask()->id, (access.address() - offset)->id}];
+    AccessFamily& family =
+        families[{access.buffer()->id, elements_in(access), access.mask()->id, (access.address() - offset)->id}];
     if (family.offsets.contains(offset)) continue;
     family.offsets.push_back(offset);
     family.positions.push_back(i);
@@ -19678,6 +19757,25 @@ inline Node in_lowest_terms(Node comparison) {
   return index_of(comparison.graph(), difference) < 0;
 }
 
+/// One load for a `word` of the four bytes from an aligned address on. Anything else comes back as it is.
+inline Node as_one_load(Node word) {
+  const Node first = word[0];
+  if (first->op != Op::load || word->operands.size() != 4) return word;
+  const Sum sum(first.address());
+  bool is_whole = sum.constant % 4 == 0 && all_of(sum.terms, [](const Term& term) { return term.factor % 4 == 0; });
+  for (int i = 1; i < 4; ++i) is_whole = is_whole && word[i] == load(first.buffer(), first.address() + i, first.mask());
+  return is_whole ? word_at(first) : word;
+}
+
+/// `x` of the thread whose number differs in the bits of `distance`. Not every language exchanges 64 bits at once.
+inline Node exchanged(Node x, int distance) {
+  if (bytes_of(x.dtype()) == 4) return x.graph().make(Op::exchange, x->type, {x}, {distance});
+  if (bytes_of(x.dtype()) < 4) return cast(exchanged(cast(x, DType::i32), distance), x.dtype());
+  const Node bits = bitcast(x, DType::u64);
+  const auto half = [&](Node part) { return cast(exchanged(cast(part, DType::u32), distance), DType::u64); };
+  return bitcast(half(bits >> 32) << 32 | half(bits), x.dtype());
+}
+
 inline Node pack(Nodes lanes) {
   const Node first = lanes[0];
   const Type type{first.dtype(), lanes.size()};
@@ -19687,11 +19785,27 @@ inline Node pack(Nodes lanes) {
 class ThreadWriter : public FunctionBuilder {
  public:
   ThreadWriter(Graph& graph, std::string name, const Target& target)
-      : FunctionBuilder(graph, std::move(name)),
-        converts_narrow_floats_(target.matrix_units == MatrixUnits::mma_sync) {}
+      : FunctionBuilder(graph, std::move(name)), has_sm80_instructions_(target.matrix_units == MatrixUnits::mma_sync) {}
 
   /// A variable for each of `values`.
   Nodes hold(const Nodes& values) { return values.empty() ? values : declare(with_vector_loads(legal(values))); }
+
+  /// The same for an index, unless it is a constant.
+  Node hold_index(Node value, Bounds bounds) { return is_constant(value) ? value : declare(legal({value}), bounds)[0]; }
+  Node hold_index(Node value) { return hold_index(value, value->bounds); }
+
+  /// Waits for all that this thread has started to copy.
+  void finish_copies() {
+    if (!has_sm80_instructions_) return;
+    commit();
+    await(0);
+  }
+
+  /// Waits for all that the group has stored to shared memory, or started to copy there.
+  void arrive() {
+    finish_copies();
+    barrier();
+  }
 
   /// Evaluates all values, then writes all targets: variables or loads.
   void store(const Vector<Store>& stores) {
@@ -19735,20 +19849,21 @@ class ThreadWriter : public FunctionBuilder {
     return points;
   }
 
-  /// The vector loads that `values` are, lane by lane, or nothing if any is something else.
-  [[nodiscard]] Nodes as_whole_loads(const Nodes& values) const {
+  /// The vector loads that `values` are, lane by lane, or nothing unless `copy` can take them all.
+  [[nodiscard]] Nodes as_copied_loads(const Nodes& values) const {
     Nodes wholes;
-    i64 bytes = 0;
-    for (const AccessRun& run : find_runs(legal(values))) {
+    int next = 0;
+    for (const AccessRun& run : has_sm80_instructions_ ? find_runs(legal(values)) : Vector<AccessRun>()) {
+      const bool is_in_order = all_of(run.positions, [&](int position) { return position == next++; });
+      if (!is_in_order || run.positions.size() * bytes_of(run.whole.dtype()) != access_bytes) return {};
       wholes.push_back(run.whole);
-      if (run.whole->type.lanes * bytes_of(run.whole.dtype()) == access_bytes) bytes += access_bytes;
     }
-    return bytes == values.size() * bytes_of(values[0].dtype()) ? wholes : Nodes{};
+    return next == values.size() ? wholes : Nodes{};
   }
 
  private:
   [[nodiscard]] bool is_native_cast(Node node) const {
-    if (!converts_narrow_floats_ || node->op != Op::cast) return false;
+    if (!has_sm80_instructions_ || node->op != Op::cast) return false;
     const DType from = node[0].dtype();
     return from == DType::f32 ? is_narrow_float(node.dtype()) : from == DType::f16 && node.dtype() == DType::f32;
   }
@@ -19756,6 +19871,7 @@ class ThreadWriter : public FunctionBuilder {
   [[nodiscard]] Nodes legal(Nodes values) const {
     Rewriter rewriter(graph(), [this](Node node) {
       if (node->op == Op::less && node[0].dtype() == DType::index) return in_lowest_terms(node);
+      if (node->op == Op::word) node = as_one_load(node);
       return is_native_cast(node) ? node : legal_node(node);
     });
     for (Node& value : values) value = rewriter(value);
@@ -19773,7 +19889,7 @@ class ThreadWriter : public FunctionBuilder {
     return values;
   }
 
-  bool converts_narrow_floats_;
+  bool has_sm80_instructions_;  ///< which convert narrow floats, and copy to shared memory
 };
 
 /// What each GPU tiling is given, and adds its functions to.
@@ -19790,12 +19906,436 @@ TINYGRAD_END_COLD
 TINYGRAD_BEGIN_COLD
 namespace tinygrad::detail {
 
+inline constexpr int warp_threads = 32;
+
+/// A place in a matrix.
+struct MatrixIndex {
+  Node row;
+  Node column;
+};
+
+/// One factor of a product, in shared memory. A position is a row of A, or a column of B.
+struct Factor {
+  Closure<Node(Node position, Node depth)> at;
+  bool lies_along_depth;
+};
+
+/// The depth of one instruction. Bytes are staged four to an int32.
+inline int instruction_depth(DType staged) { return is_narrow_float(staged) ? 16 : 8; }
+
+/// One instruction adds `rows x depth` of A times `depth x columns` of B. The layouts are from the PTX manual, for
+/// m16n8k8, m16n8k16 and m16n8k32. Apple documents none; this is the one that MLX relies on.
+class MatrixUnit {
+ public:
+  static constexpr int columns = 8;
+
+  /// Neighbours in one row of a result.
+  struct Run {
+    Node column;
+    Nodes values;
+  };
+
+  MatrixUnit() = default;
+  MatrixUnit(ThreadWriter& writer, MatrixUnits kind, DType staged, Node thread)
+      : rows(kind == MatrixUnits::simdgroup ? 8 : 16),
+        depth(instruction_depth(staged)),
+        row_mates{1, kind == MatrixUnits::simdgroup ? 8 : 2},
+        writer_(&writer),
+        staged_(staged),
+        lane_(thread % warp_threads) {
+    if (kind == MatrixUnits::simdgroup) {
+      const Node row = lane_ / 16 * 4 + lane_ / 2 % 4;
+      const Node column = lane_ / 8 % 2 * 4 + lane_ % 2 * 2;
+      sums = a_ = b_ = {{row, column}, {row, column + 1}};
+      return;
+    }
+    const Node quad = lane_ / 4;
+    const Node seat = lane_ % 4;
+    sums = {{quad, seat * 2}, {quad, seat * 2 + 1}, {quad + 8, seat * 2}, {quad + 8, seat * 2 + 1}};
+    a_ = {{quad, seat}, {quad + 8, seat}, {quad, seat + 4}, {quad + 8, seat + 4}};
+    b_ = {{seat, quad}, {seat + 4, quad}};
+  }
+
+  /// The fragments of A from each of `positions` on.
+  [[nodiscard]] Nodes read_a(const Factor& a, const Nodes& positions, Node first) const {
+    return is_narrow_float(staged_) ? read_whole(a, positions, first, true) : read(a, positions, first, a_, true);
+  }
+
+  /// Narrow floats come two fragments at a time.
+  [[nodiscard]] Nodes read_b(const Factor& b, const Nodes& positions, Node first) const {
+    return is_narrow_float(staged_) ? read_whole(b, positions, first, false) : read(b, positions, first, b_, false);
+  }
+
+  /// A fragment of A from what a thread holds of earlier sums: for each of its rows in a fragment, `depth / 4` values.
+  [[nodiscard]] Node as_a(const Vector<Nodes>& by_row) const {
+    const bool in_pairs = is_narrow_float(staged_);
+    Nodes registers;
+    for (int column = 0; column < by_row[0].size(); column += in_pairs ? 2 : 1) {
+      for (const Nodes& row : by_row)
+        registers.push_back(in_pairs ? narrow_pair(row[column], row[column + 1]) : row[column]);
+    }
+    return writer_->declare({pack(registers)})[0];
+  }
+
+  /// To go with `as_a`. Single sums do not lie as A does, but any order of the depth serves if B has it too.
+  [[nodiscard]] Nodes read_b_for_sums(const Factor& b, const Nodes& positions, Node first) const {
+    if (is_narrow_float(staged_) || rows == columns) return read_b(b, positions, first);
+    return read(b, positions, first, {{sums[0].column, sums[0].row}, {sums[1].column, sums[0].row}}, false);
+  }
+
+  [[nodiscard]] Node product(Node a, Node b, Node sum) const {
+    return writer_->graph().make(Op::matrix_fma, sum->type, {a, b, sum}, {static_cast<i64>(staged_)});
+  }
+
+  /// `values` are a thread's pairs in one row of neighbouring fragments. It trades them with its row mates for runs of
+  /// up to `length`, which it can store at once.
+  [[nodiscard]] Vector<Run> in_runs(Nodes values, int length) const {
+    int run = 2;
+    Node start = writer_->index(0);
+    for (const int mate : row_mates) {
+      const Node side = lane_ / mate % 2;
+      const bool trades = run < length && values.size() % (2 * run) == 0;
+      start = start + side * (trades ? 4 * run : mate == 1 ? 2 : 4);
+      if (!trades) continue;
+      values = traded(values, run, mate, equal(side, 1));
+      run *= 2;
+    }
+    Vector<Run> runs;
+    for (int first = 0; first < values.size(); first += run)
+      runs.push_back({start + first * 4, {values.begin() + first, values.begin() + first + run}});
+    return runs;
+  }
+
+  int rows = 0;
+  int depth = 0;
+  Vector<int> row_mates;     ///< the bits in which the four threads differ that share a row of sums
+  Vector<MatrixIndex> sums;  ///< those of a fragment that this thread holds, row by row
+
+ private:
+  [[nodiscard]] Node narrow_pair(Node low, Node high) const {
+    return writer_->graph().make(Op::narrow_pair, {DType::u32}, {low, high}, {static_cast<i64>(staged_)});
+  }
+
+  /// Of each two runs, the lower mate keeps the first and the upper the second. Each gets the other's part of it.
+  [[nodiscard]] Nodes traded(const Nodes& values, int run, int mate, Node is_upper) const {
+    Nodes given;
+    for (int first = 0; first < values.size(); first += 2 * run) {
+      for (int i = first; i < first + run; ++i)
+        given.push_back(exchanged(select(is_upper, values[i], values[i + run]), mate));
+    }
+    const Nodes received = writer_->hold(given);
+    Nodes result;
+    for (int i = 0; i < values.size(); ++i) {
+      const Node other = received[i / (2 * run) * run + i % run];
+      result.push_back(i / run % 2 == 0 ? select(is_upper, other, values[i]) : select(is_upper, values[i], other));
+    }
+    return writer_->hold(result);
+  }
+
+  [[nodiscard]] Nodes read(const Factor& factor, const Nodes& positions, Node first, const Vector<MatrixIndex>& layout,
+                           bool is_a) const {
+    Nodes elements;
+    for (const Node position : positions) {
+      for (const auto& [row, column] : layout)
+        elements.push_back(factor.at(position + (is_a ? row : column), first + (is_a ? column : row)));
+    }
+    elements = writer_->hold(elements);
+    Nodes fragments;
+    for (auto next = elements.begin(); next != elements.end(); next += layout.size())
+      fragments.push_back(pack({next, next + layout.size()}));
+    return fragments;
+  }
+
+  /// One load gives four 8x8 matrices, for each of which eight threads name a line: a fragment of A, or two of B.
+  [[nodiscard]] Nodes read_whole(const Factor& factor, const Nodes& positions, Node first, bool is_a) const {
+    const Node side = (is_a ? lane_ / 8 % 2 : lane_ / 16) * 8;
+    const Node deep = (is_a ? lane_ / 16 : lane_ / 8 % 2) * 8 + first;
+    Nodes fragments;
+    for (int i = 0; i < positions.size(); i += is_a ? 1 : 2) {
+      const Node line = factor.lies_along_depth ? factor.at(positions[i] + side + lane_ % 8, deep)
+                                                : factor.at(positions[i] + side, deep + lane_ % 8);
+      const Node four = writer_->declare({writer_->graph().make(
+          Op::fragments, {DType::u32, 4}, {line.buffer(), line.address()}, {factor.lies_along_depth ? 0 : 1})})[0];
+      const auto part = [&](int j) { return extract(four, writer_->index(j)); };
+      fragments = joined(fragments, is_a ? Nodes{four} : Nodes{pack({part(0), part(1)}), pack({part(2), part(3)})});
+    }
+    return fragments;
+  }
+
+  ThreadWriter* writer_ = nullptr;
+  DType staged_ = DType::f32;
+  Node lane_;
+  Vector<MatrixIndex> a_;
+  Vector<MatrixIndex> b_;
+};
+
+}  // namespace tinygrad::detail
+TINYGRAD_END_COLD
+
+TINYGRAD_BEGIN_COLD
+namespace tinygrad::detail {
+
+/// `x` in the narrow float type `dtype`, if it is only a widened value of that type.
+inline Node narrowed(Node x, DType dtype) {
+  if (x->op == Op::cast && x[0].dtype() == dtype) return x[0];
+  if (is_literal(x, 0)) return cast(x, dtype);
+  if (x->op != Op::where) return {};
+  const Node yes = narrowed(x[1], dtype);
+  const Node no = narrowed(x[2], dtype);
+  return yes && no ? select(x[0], yes, no) : Node();
+}
+
+/// A padded operand is zero wherever its condition fails, and so is a masked load. Anything else stays as it is.
+inline Node as_masked_load(Node x) {
+  if (x->op != Op::where || !is_literal(x[2], 0)) return x;
+  const Node kept = as_masked_load(x[1]);
+  if (kept->op != Op::load) return x;
+  return kept.mask() == x[0] ? kept : masked(kept, x[0]);
+}
+
+/// `x` in a type that holds its values, if possible as a plain load.
+inline Node staged_as(Node x, DType dtype) {
+  const Node narrow = is_narrow_float(dtype) ? narrowed(x, dtype) : Node();
+  return as_masked_load(narrow ? narrow : cast(x, dtype));
+}
+
+struct TileShape {
+  DType dtype;
+  int lines;
+  int length;  ///< of a line; whole runs
+  int stages = 1;
+  int padding = widest_access(dtype);  ///< after each line, which spreads a column over the banks
+  int run = widest_access(dtype);      ///< neighbours in a line that one thread brings in
+
+  [[nodiscard]] int pitch() const { return length + padding; }
+  [[nodiscard]] i64 elements() const { return i64{stages} * lines * pitch(); }
+  [[nodiscard]] i64 bytes() const { return round_up(elements() * bytes_of(dtype), scratch_alignment); }
+};
+
+class SharedTile {
+ public:
+  using Source = FunctionRef<Node(Node line, Node position)>;
+
+  SharedTile() = default;
+  SharedTile(const GpuJob& job, ThreadWriter& writer, Node thread, const TileShape& shape)
+      : writer_(&writer),
+        thread_(thread),
+        shape_(shape),
+        buffer_(add_scratch(job.program, writer.graph(), shape.dtype, shape.elements())) {}
+
+  [[nodiscard]] const TileShape& shape() const { return shape_; }
+
+  [[nodiscard]] Node at(Node line, Node position, Node stage = {}) const {
+    return load(buffer_, (stage ? stage * shape_.lines + line : line) * shape_.pitch() + position);
+  }
+
+  /// For a product that sums along its lines.
+  [[nodiscard]] Factor along_lines(Node stage = {}) const {
+    return {[tile = *this, stage](Node position, Node depth) { return tile.at(position, depth, stage); }, true};
+  }
+
+  /// For a product that sums over its lines.
+  [[nodiscard]] Factor over_lines(Node stage = {}) const {
+    return {[tile = *this, stage](Node position, Node depth) { return tile.at(depth, position, stage); }, false};
+  }
+
+  /// Neighbouring threads go along a line or, if the source lies that way, `across_lines`. The elements may arrive as
+  /// late as `ThreadWriter::arrive`.
+  void fill(Source source, Node stage = {}, bool across_lines = false) const {
+    constexpr i64 most_unrolled = 8;
+    const i64 threads = extent_of(thread_);
+    const i64 runs_in_line = shape_.length / shape_.run;
+    const i64 rounds = ceil_div(shape_.lines * runs_in_line, threads);
+    const FunctionBuilder::Nest nest(*writer_);
+    const Node run = writer_->loop(rounds, static_cast<int>(std::min(rounds, most_unrolled))) * threads + thread_;
+    writer_->when(run < shape_.lines * runs_in_line);
+    const Node line = across_lines ? run % shape_.lines : run / runs_in_line;
+    const Node first = (across_lines ? run / shape_.lines : run % runs_in_line) * shape_.run;
+
+    Nodes values;
+    Vector<Store> stores;
+    for (int lane = 0; lane < shape_.run; ++lane)
+      stores.push_back({at(line, first + lane, stage), values.push_back(source(line, first + lane))});
+    const bool is_aligned = shape_.padding % widest_access(shape_.dtype) == 0;
+    const Nodes wholes = is_aligned ? writer_->as_copied_loads(values) : Nodes();
+    if (wholes.size() != 1) return writer_->store(stores);
+    writer_->copy(stores[0].target, wholes[0], writer_->index(access_bytes));
+  }
+
+ private:
+  ThreadWriter* writer_ = nullptr;
+  Node thread_;
+  TileShape shape_{};
+  Node buffer_;
+};
+
+}  // namespace tinygrad::detail
+TINYGRAD_END_COLD
+
+TINYGRAD_BEGIN_COLD
+namespace tinygrad::detail {
+
+/// A group keeps the results of `rows` queries in registers, while the keys pass by, `columns` at a time. For the
+/// gradients of the keys and the values, the two change places.
+struct GpuAttentionTiling {
+  int rows;
+  int columns;
+  int own_rows;  ///< of a thread
+  int sharers;   ///< threads that divide a row
+  MatrixUnits units = MatrixUnits::none;
+  DType staged = DType::f32;  ///< the operands' type in shared memory
+  int stages = 1;
+  i64 splits = 1;  ///< groups that divide the keys of the same queries
+
+  [[nodiscard]] int threads() const { return rows / own_rows * sharers; }
+
+  [[nodiscard]] int padded(Node channel_axis) const {
+    const int unit = units == MatrixUnits::none ? sharers : instruction_depth(staged);
+    return static_cast<int>(round_up(extent_of(channel_axis), unit));
+  }
+
+  // What a group has in shared memory.
+  [[nodiscard]] TileShape resting(Node channel_axis) const { return {staged, rows, padded(channel_axis)}; }
+  [[nodiscard]] TileShape passing(Node channel_axis) const { return {staged, columns, padded(channel_axis), stages}; }
+  [[nodiscard]] TileShape statistic(bool passes) const {
+    return {DType::f32, 1, std::max(passes ? columns : rows, 4), passes ? stages : 1};
+  }
+  [[nodiscard]] TileShape weights() const { return {DType::f32, rows, columns}; }
+  [[nodiscard]] TileShape row_parts() const {
+    return {.dtype = DType::f32, .lines = rows, .length = sharers, .padding = 0};
+  }
+};
+
+/// Whether a group's rows are keys.
+inline bool goes_by_keys(const Kernel& kernel) {
+  return gives_gradients(kernel) && !target_of(kernel, AttentionResult::query_gradient);
+}
+
+/// Whether it needs the gradient of the scores.
+inline bool needs_slopes(const Kernel& kernel) {
+  return target_of(kernel, AttentionResult::query_gradient) || target_of(kernel, AttentionResult::key_gradient);
+}
+
+class GpuAttentionRules {
+ public:
+  GpuAttentionRules(const Kernel& kernel, const Target& target)
+      : kernel_(kernel),
+        attention_(kernel),
+        target_(target),
+        rows_(extent_of(goes_by_keys(kernel) ? attention_.key : attention_.query)),
+        columns_(extent_of(goes_by_keys(kernel) ? attention_.query : attention_.key)) {}
+
+  [[nodiscard]] GpuAttentionTiling plain() const {
+    return first_that_suits(plain_shapes, MatrixUnits::none, DType::f32).value();
+  }
+
+  [[nodiscard]] GpuAttentionTiling choose(bool allows_tf32) const {
+    const MatrixUnits units = target_.matrix_units;
+    const bool is_narrow = is_narrow_float(attention_.operand_type);
+    const bool fills_fragments = rows_ >= 4;
+    Optional<GpuAttentionTiling> on_units;
+    if (units == MatrixUnits::mma_sync && (is_narrow || (allows_tf32 && fills_fragments)))
+      on_units = first_that_suits(mma_shapes, units, attention_.operand_type);
+    if (units == MatrixUnits::simdgroup && fills_fragments)
+      on_units = first_that_suits(simdgroup_shapes, units, DType::f32);
+    GpuAttentionTiling tiling = on_units ? *on_units : plain();
+
+    tiling.stages = 2;
+    if (units != MatrixUnits::mma_sync || shared_bytes(tiling) > room()) tiling.stages = 1;
+    const i64 wanted_splits = i64{target_.compute_units} * 256 / tiling.threads() / groups(tiling);
+    tiling.splits = std::clamp<i64>(wanted_splits, 1, most_splits(tiling));
+    return tiling;
+  }
+
+ private:
+  // Rows, columns, rows of a thread, sharers; the fastest first.
+  static constexpr GpuAttentionTiling plain_shapes[] = {
+      {64, 64, 8, 16}, {64, 32, 4, 8}, {32, 32, 4, 8}, {32, 16, 4, 8}, {16, 16, 2, 8},
+      {8, 16, 1, 8},   {8, 8, 1, 8},   {2, 32, 1, 32}, {1, 32, 1, 32}, {2, 16, 1, 16},
+  };
+  static constexpr GpuAttentionTiling mma_shapes[] = {
+      {128, 64, 4, 4}, {128, 32, 4, 4}, {64, 64, 2, 4}, {64, 32, 2, 4}, {64, 16, 2, 4}, {32, 32, 2, 4}, {16, 32, 2, 4},
+  };
+  static constexpr GpuAttentionTiling simdgroup_shapes[] = {
+      {32, 32, 1, 4}, {32, 16, 1, 4}, {16, 16, 1, 4}, {8, 16, 1, 4}, {8, 8, 1, 4},
+  };
+
+  /// The first that fits and is not mostly idle, or else the last that fits.
+  [[nodiscard]] Optional<GpuAttentionTiling> first_that_suits(Span<const GpuAttentionTiling> shapes, MatrixUnits units,
+                                                              DType staged) const {
+    Optional<GpuAttentionTiling> chosen;
+    for (GpuAttentionTiling tiling : shapes) {
+      tiling.units = units;
+      tiling.staged = staged;
+      const int most_sums = units == MatrixUnits::mma_sync ? (is_narrow_float(staged) ? 160 : 128) : 96;
+      if (sums(tiling) > most_sums || shared_bytes(tiling) > room() || tiling.threads() > target_.max_threads) continue;
+      chosen = tiling;
+      const bool fills_device =
+          tiling.rows > 64 ? groups(tiling) >= 2 * i64{target_.compute_units}
+                           : tiling.rows <= 16 || groups(tiling) * most_splits(tiling) >= target_.compute_units;
+      if (tiling.rows < 2 * rows_ && tiling.columns <= std::max<i64>(columns_, 32) && fills_device) break;
+    }
+    return chosen;
+  }
+
+  /// Where there is much shared memory, two groups should have room on a compute unit.
+  [[nodiscard]] i64 room() const {
+    return std::max(target_.shared_bytes / 2, std::min<i64>(target_.shared_bytes, 64 << 10));
+  }
+
+  [[nodiscard]] i64 groups(const GpuAttentionTiling& tiling) const {
+    return volume(kernel_.outer) * ceil_div(rows_, tiling.rows);
+  }
+
+  /// Each should have two blocks, to repay the launch that joins them.
+  [[nodiscard]] i64 most_splits(const GpuAttentionTiling& tiling) const {
+    return gives_gradients(kernel_) ? 1 : std::min<i64>(ceil_div(columns_, 2 * i64{tiling.columns}), 64);
+  }
+
+  /// Scores and results in a thread's registers.
+  [[nodiscard]] int sums(const GpuAttentionTiling& tiling) const {
+    int width = tiling.columns;
+    if (needs_slopes(kernel_)) width += tiling.columns + tiling.padded(attention_.channel);
+    if (!gives_gradients(kernel_) || target_of(kernel_, AttentionResult::value_gradient))
+      width += tiling.padded(attention_.value_channel);
+    return tiling.own_rows * width / tiling.sharers;
+  }
+
+  [[nodiscard]] i64 shared_bytes(const GpuAttentionTiling& tiling) const {
+    i64 bytes = tiling.resting(attention_.channel).bytes() + tiling.passing(attention_.channel).bytes() +
+                tiling.passing(attention_.value_channel).bytes();
+    const i64 weights = tiling.units == MatrixUnits::none ? tiling.weights().bytes() : 0;
+    if (!gives_gradients(kernel_)) return bytes + weights + (target_.warp == 0 ? 2 * tiling.row_parts().bytes() : 0);
+    if (needs_slopes(kernel_)) bytes += tiling.resting(attention_.value_channel).bytes();
+    return bytes + kernel_.stores.size() * weights + 3 * tiling.statistic(goes_by_keys(kernel_)).bytes();
+  }
+
+  const Kernel& kernel_;
+  Attention attention_;
+  const Target& target_;
+  i64 rows_;
+  i64 columns_;
+};
+
+}  // namespace tinygrad::detail
+TINYGRAD_END_COLD
+
+// ---- tinygrad/compiler/codegen/gpu/grouping.hpp ----
+
+// How the threads of a group divide a loop nest between them: the choices, and the rules that make them.
+
+#include <algorithm>
+#include <bit>
+
+TINYGRAD_BEGIN_COLD
+namespace tinygrad::detail {
+
 /// A thread takes a patch of outer points, alone or with other sharers. The defaults are a thread for each point.
 struct Grouping {
   int patches = 64;          ///< in a group
   int sharers = 1;           ///< threads that divide the inner axes of one patch; a power of two
   bool along_inner = false;  ///< neighbouring threads, and `width`, run along the last inner axis, not the last outer
-  int width = 1;             ///< neighbouring points of a thread; it divides their axis
+  int width = 1;             ///< neighbouring points of a thread; it divides their axis, but for a padded row
   int height = 1;            ///< points of a patch along a second outer axis, which it divides
   int height_axis = 0;       ///< by position
   int unroll = 1;            ///< steps whose loads are under way together
@@ -19803,7 +20343,10 @@ struct Grouping {
   [[nodiscard]] int threads() const { return patches * sharers; }
   [[nodiscard]] int outer_width() const { return along_inner ? 1 : width; }
   [[nodiscard]] int inner_width() const { return along_inner ? width : 1; }
-  [[nodiscard]] i64 all_patches(const Kernel& kernel) const { return volume(kernel.outer) / (outer_width() * height); }
+  [[nodiscard]] i64 all_patches(const Kernel& kernel) const {
+    const i64 row = kernel.outer.empty() ? 1 : extent_of(kernel.outer.back());
+    return volume(kernel.outer) / row / height * ceil_div(row, outer_width());
+  }
   [[nodiscard]] i64 steps(const Kernel& kernel) const {
     return ceil_div(volume(kernel.inner), inner_width() * sharers);
   }
@@ -19830,7 +20373,8 @@ inline Nodes inner_loads(const Kernel& kernel) {
 inline bool fits(const Grouping& grouping, const Kernel& kernel, const Target& target) {
   i64 bytes = 0;
   for (const Node sum : joined(kernel.find(Op::reduce), kernel.find(Op::scan)))
-    bytes += round_up(i64{grouping.threads()} * grouping.outer_width() * grouping.height * bytes_of(sum.dtype()), 64);
+    bytes += round_up(i64{grouping.threads()} * grouping.outer_width() * grouping.height * bytes_of(sum.dtype()),
+                      scratch_alignment);
   return grouping.threads() <= target.max_threads && (grouping.sharers == 1 || bytes <= target.shared_bytes);
 }
 
@@ -19840,7 +20384,8 @@ class GroupingRules {
       : kernel_(kernel), target_(target), length_(volume(kernel.inner)) {}
 
   Grouping choose() && {
-    if (kernel_.form == Form::scan || kernel_.form == Form::scatter) {
+    if (kernel_.form == Form::scatter) return chosen_;
+    if (kernel_.form == Form::scan) {
       share_in_order();
     } else if (runs_along_inner(kernel_)) {
       share_rows();
@@ -19866,12 +20411,21 @@ class GroupingRules {
       if (depends_on(access, axis) && bytes_of(access.dtype()) > 2) width = 4;
     }
     if (work_of(kernel_.nodes()) > 300) width = 2;
-    while (width > 1 && (extent_of(axis) % width != 0 || volume(kernel_.axes()) / width < wanted_threads() / 8))
+    while (width > 1 && (!has_vectors(axis, width) || volume(kernel_.axes()) / width < wanted_threads() / 8))
       width /= 2;
     return width;
   }
 
-  /// A second axis lets a stencil's points share loads, and a transposition read whole sectors.
+  /// Only the last vector of a padded row is ragged.
+  [[nodiscard]] bool has_vectors(Node axis, int width) const {
+    const auto is_aligned = [&](Node access) { return is_aligned_along(access, axis, width); };
+    if (extent_of(axis) % width == 0) return true;
+    if (kernel_.form == Form::map) return kernel_.outer.size() > 1 && is_aligned(kernel_.stores[0].target);
+    return kernel_.inner == Nodes{axis} && any_of(inner_loads(kernel_), is_aligned);
+  }
+
+  /// A second axis lets a stencil's points share loads, a few rows share their weights, and a transposition that is
+  /// too thin for shared memory read whole sectors.
   void choose_patch() {
     chosen_.width = width_along(kernel_.outer.back());
     const i64 spare = volume(kernel_.axes()) / chosen_.width / wanted_threads();
@@ -19880,6 +20434,13 @@ class GroupingRules {
       chosen_.height_axis = kernel_.outer.size() - 2;
       chosen_.height = largest_divisor(extent_of(stencil->slide), std::min<i64>(most, 7));
       return;
+    }
+    const Node weights = leading_load(inner_loads(kernel_), kernel_.outer.back()->axes);
+    for (int position = 0; weights && position + 1 < kernel_.outer.size(); ++position) {
+      const Node axis = kernel_.outer[position];
+      if (depends_on(weights, axis) || extent_of(axis) > memory_bound_rows) continue;
+      chosen_.height_axis = position;
+      chosen_.height = static_cast<int>(extent_of(axis));
     }
     if (kernel_.form != Form::map || work_of(kernel_.nodes()) > 40) return;
     for (const Node access : kernel_.find(Op::load)) {
@@ -19898,9 +20459,12 @@ class GroupingRules {
     constexpr i64 least_shared = 32;
     constexpr i64 most_steps = 1024;  // Longer float sums lose digits.
     const i64 patches = chosen_.all_patches(kernel_);
-    if (length_ >= least_shared) {
+    // A step that multiplies many words of codes counts as many.
+    const i64 products = length_ * std::max(kernel_.find(Op::dot_bytes).size(), 1);
+    if (products >= least_shared) {
       const i64 wanted = std::max(wanted_threads() / patches, length_ / most_steps);
-      chosen_.sharers = power_of_two_from(wanted, std::min<i64>(length_ / 4, usual_threads));
+      const i64 most = std::max(length_ / 4, std::min({products / 4, length_, least_shared}));
+      chosen_.sharers = power_of_two_from(wanted, std::min<i64>(most, usual_threads));
     }
     const int narrowest = std::max(8 / chosen_.width, 64 / chosen_.sharers);
     chosen_.patches =
@@ -19934,10 +20498,10 @@ class GroupingRules {
     chosen_.unroll = static_cast<int>(held_steps);
   }
 
-  /// The sharers of a scan each take a part of it. Those of a scatter each own some of the places.
+  /// The sharers of a scan each take a part of it.
   void share_in_order() {
     const i64 rows = volume(kernel_.outer);
-    chosen_.along_inner = kernel_.form == Form::scan && runs_along_inner(kernel_);
+    chosen_.along_inner = runs_along_inner(kernel_);
     chosen_.sharers = power_of_two_from(wanted_threads() / rows, std::min<i64>(length_ / 8, usual_threads));
     chosen_.patches = std::max(usual_threads / 2 / chosen_.sharers, 1);
   }
@@ -19954,330 +20518,186 @@ TINYGRAD_END_COLD
 TINYGRAD_BEGIN_COLD
 namespace tinygrad::detail {
 
-/// A group multiplies `rows x depth` of A by `depth x columns` of B at a time. Each of its members, a thread or with
-/// matrix units a warp, keeps a tile of the sums. All sides are powers of two.
-struct Blocking {
-  int rows;
-  int columns;
-  int tile_rows;
-  int tile_columns;
-  int depth = 16;
-  int stages = 2;        ///< blocks in shared memory; above 2 only where they can be copied there directly
-  int least_groups = 1;  ///< that share a compute unit, which limits their registers
-  MatrixUnits units = MatrixUnits::none;
-  DType staged = DType::f32;  ///< the operands' type in shared memory
-
-  [[nodiscard]] int members() const { return rows / tile_rows * (columns / tile_columns); }
-  [[nodiscard]] int threads() const { return members() * (units == MatrixUnits::none ? 1 : 32); }
-  [[nodiscard]] int sums_per_thread() const { return rows * columns / threads(); }
-
-  /// The depth of one instruction.
-  [[nodiscard]] int step() const { return units == MatrixUnits::none ? 1 : is_narrow_float(staged) ? 16 : 8; }
-
-  /// Elements from one line of a block in shared memory to the next. The padding spreads a column over the banks.
-  [[nodiscard]] int pitch(int side, bool lies_along_depth) const {
-    if (units == MatrixUnits::none) return side + 4;
-    return lies_along_depth ? depth + widest_access(staged) : side + 8;
-  }
-
-  [[nodiscard]] int stage_elements(int side, bool lies_along_depth) const {
-    return pitch(side, lies_along_depth) * (lies_along_depth && units != MatrixUnits::none ? side : depth);
-  }
-
-  [[nodiscard]] i64 shared_bytes() const {
-    const auto most = [&](int side) { return std::max(stage_elements(side, true), stage_elements(side, false)); };
-    return i64{stages} * (most(rows) + most(columns)) * bytes_of(staged) + 128;
-  }
+/// One thread's part.
+struct RegisterTile {
+  Nodes columns;
+  Vector<Nodes> values;  ///< a variable for each of the thread's rows and columns
 };
 
-inline bool fits(const Blocking& blocking, const Target& target) {
-  const bool has_units = blocking.units != MatrixUnits::none;
-  return std::min(blocking.tile_rows, blocking.tile_columns) >= (has_units ? 16 : 1) &&
-         blocking.rows >= blocking.tile_rows && blocking.columns >= blocking.tile_columns &&
-         blocking.depth >= std::max(blocking.step(), 4) && blocking.stages >= 2 && blocking.threads() >= 32 &&
-         blocking.threads() <= std::min(target.max_threads, 512) && blocking.sums_per_thread() <= 128 &&
-         blocking.least_groups >= 1 && blocking.least_groups * blocking.threads() <= 1024 &&
-         blocking.shared_bytes() <= target.shared_bytes;
-}
-
-/// `x` in the narrow float type `dtype`, if it is only a widened value of that type.
-inline Node narrowed(Node x, DType dtype) {
-  if (x->op == Op::cast && x[0].dtype() == dtype) return x[0];
-  if (is_literal(x, 0)) return cast(x, dtype);
-  if (x->op != Op::where) return {};
-  const Node yes = narrowed(x[1], dtype);
-  const Node no = narrowed(x[2], dtype);
-  return yes && no ? select(x[0], yes, no) : Node();
-}
-
-}  // namespace tinygrad::detail
-TINYGRAD_END_COLD
-
-TINYGRAD_BEGIN_COLD
-namespace tinygrad::detail {
-
-class BlockingRules {
+class RegisterTiles {
  public:
-  struct Choice {
-    Blocking blocking;
-    double seconds = infinity;
-  };
-
-  /// For `parts` products like `matmul`, each over `depth` inner points.
-  BlockingRules(const Matmul& matmul, i64 parts, i64 depth, const Target& target, bool allows_tf32)
-      : matmul_(matmul), target_(target), batch_(volume(matmul.g) * parts), depth_(depth), staged_(matmul.sum.dtype()) {
-    if (staged_ != DType::f32) return;
-    bool may_round = allows_tf32;
-    for (const DType dtype : {DType::f16, DType::bf16}) {
-      if (!narrowed(matmul.a, dtype) || !narrowed(matmul.b, dtype)) continue;
-      may_round = true;
-      if (target.matrix_units == MatrixUnits::mma_sync) staged_ = dtype;
-    }
-    // Metal's units keep all of a float32's digits.
-    if (may_round || target.matrix_units == MatrixUnits::simdgroup) units_ = target.matrix_units;
-  }
-
-  [[nodiscard]] Choice choose() const {
-    Choice best{};
-    using Shapes = Span<const Shape>;
-    for (const Shape& shape : units_ == MatrixUnits::none ? Shapes(thread_shapes) : Shapes(warp_shapes)) {
-      const Optional<Blocking> blocking = completed(shape.blocking);
-      const double seconds = blocking ? estimated_seconds(*blocking, shape.speed) : infinity;
-      if (blocking && seconds < best.seconds) best = {*blocking, seconds};
-    }
-    ensure(best.seconds < infinity, "the smallest block fits any device");
-    return best;
-  }
-
- private:
-  /// With its speed on a full GPU, as a share of the best one's.
-  struct Shape {
-    Blocking blocking;
-    double speed;
-  };
-
-  // Rows, columns, tile rows, tile columns, depth, stages, groups to a compute unit.
-  static constexpr Shape thread_shapes[] = {
-      {{128, 128, 8, 8, 8, 2, 2}, 1},    {{128, 64, 8, 8, 16, 2, 3}, 0.95}, {{64, 128, 8, 8, 16, 2, 3}, 0.95},
-      {{64, 64, 8, 4, 16, 2, 4}, 0.8},   {{128, 32, 8, 4, 16, 2, 4}, 0.72}, {{32, 128, 8, 4, 16, 2, 4}, 0.72},
-      {{64, 32, 4, 4, 16, 2, 4}, 0.58},  {{32, 64, 4, 4, 16, 2, 4}, 0.58},  {{32, 32, 4, 4, 16, 2, 8}, 0.5},
-      {{128, 16, 4, 4, 16, 2, 4}, 0.45}, {{16, 128, 4, 4, 16, 2, 4}, 0.45}, {{16, 16, 2, 2, 16, 2, 8}, 0.22},
-  };
-  static constexpr Shape warp_shapes[] = {
-      {{128, 128, 64, 64, 32, 4, 2}, 1}, {{128, 64, 64, 32, 32, 4, 2}, 0.8}, {{64, 128, 32, 64, 32, 4, 2}, 0.8},
-      {{64, 64, 32, 32, 32, 4, 3}, 0.6}, {{64, 32, 32, 16, 32, 4, 4}, 0.4},  {{32, 64, 16, 32, 32, 4, 4}, 0.4},
-      {{32, 32, 16, 16, 32, 4, 4}, 0.3}, {{32, 16, 16, 16, 32, 4, 8}, 0.15},
-  };
-
-  [[nodiscard]] bool has_aligned_lines(Node operand) const {
-    for (const Node access : find_in(operand, Op::load)) {
-      for (const Term& term : Sum(access.address()).terms) {
-        if (std::abs(term.factor) != 1 && term.factor % widest_access(staged_) != 0) return false;
-      }
-    }
-    return true;
-  }
-
-  [[nodiscard]] i64 groups_per_unit(const Blocking& blocking) const {
-    const i64 groups = ceil_div(volume(matmul_.m), blocking.rows) * ceil_div(volume(matmul_.n), blocking.columns);
-    return ceil_div(batch_ * groups, target_.compute_units);
-  }
-
-  /// As deep as the shared memory allows.
-  [[nodiscard]] Optional<Blocking> completed(Blocking blocking) const {
-    blocking.units = units_;
-    blocking.staged = staged_;
-    const int most_sums = staged_ == DType::f64 || units_ == MatrixUnits::simdgroup ? 32 : 128;
-    if (blocking.sums_per_thread() > most_sums) return std::nullopt;
-    // Registers are limited only to make room for groups that exist.
-    blocking.least_groups =
-        staged_ == DType::f64 ? 1 : static_cast<int>(std::min<i64>(blocking.least_groups, groups_per_unit(blocking)));
-    // Sums that take half of a thread's registers leave none for the addresses and masks of single elements.
-    constexpr int unit_registers = 65536;
-    const bool is_tight = 2 * blocking.rows * blocking.columns * blocking.least_groups >= unit_registers;
-    if (is_tight && !(has_aligned_lines(matmul_.a) && has_aligned_lines(matmul_.b))) return std::nullopt;
-    if (units_ != MatrixUnits::mma_sync) blocking.stages = 2;
-    if (units_ != MatrixUnits::none && !is_narrow_float(staged_)) blocking.depth /= 2;
-    const int least_depth = std::max(blocking.step(), 4);
-    blocking.depth = std::max(power_of_two_from(depth_, blocking.depth), least_depth);
-    while (!fits(blocking, target_) && blocking.stages > 2) --blocking.stages;
-    while (!fits(blocking, target_) && blocking.depth > least_depth) blocking.depth /= 2;
-    if (!fits(blocking, target_)) return std::nullopt;
-    return blocking;
-  }
-
-  /// Of the busiest compute unit, which is slower while it has too few threads to hide latencies.
-  [[nodiscard]] double estimated_seconds(const Blocking& blocking, double speed) const {
-    double products_per_second = 170e9;
-    if (units_ == MatrixUnits::mma_sync) products_per_second = is_narrow_float(staged_) ? 1400e9 : 600e9;
-    const auto rounds = static_cast<double>(groups_per_unit(blocking));
-    const auto depth = static_cast<double>(round_up(depth_, blocking.depth));
-    const double arithmetic =
-        rounds * blocking.rows * blocking.columns * (depth / (products_per_second * speed) + 1e-10);
-    const double latency = std::ceil(rounds / blocking.least_groups) * depth / blocking.depth * 0.35e-6;
-    return std::hypot(arithmetic * (1 + 32 / (rounds * blocking.threads())), latency);
-  }
-
-  const Matmul& matmul_;
-  const Target& target_;
-  i64 batch_;
-  i64 depth_;
-  DType staged_;
-  MatrixUnits units_ = MatrixUnits::none;
-};
-
-}  // namespace tinygrad::detail
-TINYGRAD_END_COLD
-
-// ---- tinygrad/compiler/codegen/gpu/gpu_matmul.hpp ----
-
-// The GPU tiling of a contraction: matrix products and, as their operands' indices say, all directions of convolution.
-// A group keeps a block of sums in registers, and multiplies one block of the depth while the next ones arrive.
-
-#include <utility>
-
-// ---- tinygrad/compiler/codegen/gpu/multiplier.hpp ----
-
-// Multiplies the blocks in shared memory into each thread's sums: by plain arithmetic, or by a warp's matrix unit.
-
-// ---- tinygrad/compiler/codegen/gpu/staging.hpp ----
-
-// Brings the blocks of one operand of a product into shared memory. Threads read along whichever axis the operand lies.
-
-TINYGRAD_BEGIN_COLD
-namespace tinygrad::detail {
-
-class StagedOperand {
- public:
-  /// The group's part of the operand: `side` positions of `axes` from `first` on, in the batch `batch`.
-  struct Part {
-    Node value;
-    Point batch;
-    Nodes axes;
-    Node first;
-    int side;
-  };
-
-  /// One thread's elements of a block.
-  struct Share {
-    Vector<Point> points;
-    Nodes has_depth;  ///< whether each lies within the inner axes
-    Nodes places;     ///< within a stage
-  };
-
-  StagedOperand(const GpuJob& job, const Blocking& blocking, ThreadWriter& writer, Node thread, Part part)
-      : inner_(job.kernel.inner), blocking_(blocking), writer_(writer), thread_(thread), part_(std::move(part)) {
-    if (is_narrow_float(blocking.staged)) part_.value = narrowed(part_.value, blocking.staged);
-    const Node leader = leading_load(find_in(part_.value, Op::load), 0);
-    const auto stride = [&](Node axis) {
-      return depends_on(leader, axis) ? mean_stride(leader.address(), axis) : infinity;
-    };
-    lies_along_depth = leader && stride(inner_.back()) < stride(part_.axes.back());
-    const Node along = lies_along_depth ? inner_.back() : part_.axes.back();
-    if (lies_along(part_.value, along)) {
-      run_ = std::min({widest_access(blocking.staged), line(), part_.side * blocking.depth / blocking.threads()});
-      while (run_ > 1 && extent_of(along) % run_ != 0) run_ /= 2;
-      run_ = std::max(run_, 1);
+  RegisterTiles(const GpuJob& job, const GpuAttentionTiling& tiling, ThreadWriter& writer, Node thread)
+      : job_(job), tiling_(tiling), writer_(writer), thread_(thread) {
+    if (tiling.units != MatrixUnits::none) unit_ = MatrixUnit(writer, tiling.units, tiling.staged, thread);
+    for (int i = 0; i < tiling.own_rows; ++i) {
+      rows.push_back(unit_ ? first_row_of_warp() + unit_->sums[0].row + 8 * i
+                           : thread / tiling.sharers + i * (tiling.rows / tiling.own_rows));
     }
   }
 
-  void allocate(LoopProgram& program, int stages) {
-    buffer_ = add_scratch(program, writer_.graph(), blocking_.staged, i64{stages} * stage_elements());
+  /// Whether this is the first of the threads that share its rows.
+  [[nodiscard]] Node leads() const { return equal(unit_ ? unit_->sums[0].column : sharer(), 0); }
+
+  /// Without matrix units, a thread's columns come in runs of up to `run`.
+  RegisterTile zeros(int width, int run) {
+    const int count = width / tiling_.sharers;
+    run = std::gcd(run, count);
+    RegisterTile tile;
+    for (int j = 0; j < count; ++j) {
+      tile.columns.push_back(unit_ ? unit_->sums[j % 2].column + j / 2 * MatrixUnit::columns
+                                   : (sharer() + j / run * tiling_.sharers) * run + j % run);
+    }
+    const Node zero = constant(writer_.graph(), Number(0).as(DType::f32));
+    for (int i = 0; i < rows.size(); ++i) tile.values.push_back(writer_.declare(Nodes(count, zero)));
+    return tile;
   }
 
-  /// An element of a block in shared memory.
-  [[nodiscard]] Node at(Node stage, Node position, Node depth) const {
-    return load(buffer_, stage * stage_elements() + place_of(position, depth));
-  }
-
-  /// Starts to read a block into registers. What is computed from them waits for `put`, so that nothing stalls here.
-  Share fetch(Node block) {
-    Share share = share_of(block);
-    share.points = writer_.with_loads_held(share.points, find_in(part_.value, Op::load));
-    return share;
-  }
-
-  void put(const Share& share, Node stage) {
-    const FunctionBuilder::Nest nest(writer_);
-    writer_.when(has_share());
-    // Both operands are zero past the end, as zero times a stray infinity would not be.
-    const bool is_masked = part_.value->op == Op::load;
+  /// Gives each element a new value. `row` and `column` count the thread's own.
+  void update(const RegisterTile& tile, FunctionRef<Node(int row, int column, Node value)> change) {
     Vector<Store> stores;
-    for (int i = 0; i < share.points.size(); ++i) {
-      const Node value = share.points[i](part_.value);
-      stores.push_back({load(buffer_, stage * stage_elements() + share.places[i]),
-                        is_masked ? value : select(share.has_depth[i], value, 0)});
+    for (int i = 0; i < rows.size(); ++i) {
+      for (int j = 0; j < tile.columns.size(); ++j)
+        stores.push_back({tile.values[i][j], change(i, j, tile.values[i][j])});
     }
     writer_.store(stores);
   }
 
-  /// Whether `copy` can bring all of `blocks` blocks in, without passing through registers.
-  [[nodiscard]] bool can_be_copied(i64 blocks) const {
-    const Node any_block = make_axis(writer_.graph(), FunctionBuilder::lane_axis_id, blocks);
-    return run_ == widest_access(blocking_.staged) && !sources(share_of(any_block)).empty();
-  }
-
-  void copy(Node block, Node stage) {
+  /// The products of each line of `a` with each line of `b`.
+  RegisterTile products_of_lines(const SharedTile& a, const SharedTile& b, Node stage) {
+    RegisterTile sums = zeros(b.shape().lines, 1);
+    if (!unit_) {
+      add_plainly(sums, a.along_lines(), b.along_lines(stage), a.shape().length);
+      return sums;
+    }
+    Nodes first_rows;
+    for (int row = 0; row < 8 * rows.size(); row += unit_->rows) first_rows.push_back(first_row_of_warp() + row);
     const FunctionBuilder::Nest nest(writer_);
-    writer_.when(has_share());
-    const Share share = share_of(block);
-    const Nodes wholes = sources(share);
-    if (wholes.empty()) return put(share, stage);  // Some of this one block is known to be padding.
-    for (int i = 0; i < wholes.size(); ++i)
-      writer_.copy(load(buffer_, stage * stage_elements() + share.places[i * run_]), wholes[i]);
+    const int steps = a.shape().length / unit_->depth;
+    const Node first = writer_.loop(steps, std::min(steps, 4)) * unit_->depth;
+    add_on_units(sums, unit_->read_a(a.along_lines(), first_rows, first),
+                 [&](const Nodes& positions) { return unit_->read_b(b.along_lines(stage), positions, first); });
+    return sums;
   }
 
-  bool lies_along_depth = false;
+  /// Adds the lines of `b`, weighted by the columns of `a`. A loop around this needs a barrier of its own.
+  void add_weighted(const RegisterTile& sums, const RegisterTile& a, const SharedTile& b, Node stage) {
+    if (!unit_)
+      return add_plainly(sums, shared(a, tiling_.weights()).along_lines(), b.over_lines(stage), tiling_.columns);
+    const int own_depth = unit_->depth / tiling_.sharers;
+    for (int column = 0; column < a.columns.size(); column += own_depth) {
+      Nodes fragments;
+      for (int row = 0; row < rows.size(); row += rows_in_fragment()) {
+        Vector<Nodes> by_row;
+        for (const Nodes& all : Span<const Nodes>(a.values).from(row).first(rows_in_fragment()))
+          by_row.push_back({all.begin() + column, all.begin() + column + own_depth});
+        fragments.push_back(unit_->as_a(by_row));
+      }
+      add_on_units(sums, fragments, [&](const Nodes& positions) {
+        return unit_->read_b_for_sums(b.over_lines(stage), positions, writer_.index(i64{column} * tiling_.sharers));
+      });
+    }
+  }
+
+  /// Combines a variable for each row over the threads that share it. A loop around this needs a barrier of its own.
+  void join(Op combiner, const Nodes& totals) {
+    if (job_.target.warp == 0) return join_in_shared_memory(combiner, totals);
+    for (int bit = 0; 1 << bit < tiling_.sharers; ++bit) {
+      Nodes given;
+      for (const Node total : totals) given.push_back(exchanged(total, unit_ ? unit_->row_mates[bit] : 1 << bit));
+      given = writer_.hold(given);
+      Vector<Store> stores;
+      for (int i = 0; i < totals.size(); ++i) stores.push_back({totals[i], apply(combiner, totals[i], given[i])});
+      writer_.store(stores);
+    }
+  }
+
+  /// `place` gives a load for each element. Neighbours go together, up to `run` of them.
+  void store(const RegisterTile& tile, int run, FunctionRef<Node(Node row, Node column)> place) {
+    for (int i = 0; i < rows.size(); ++i) {
+      Vector<Store> stores;
+      const auto add = [&](Node column, Node value) {
+        const Node target = place(rows[i], column);
+        stores.push_back({target, cast(value, target.dtype())});
+      };
+      for (int j = 0; !unit_ && j < tile.columns.size(); ++j) add(tile.columns[j], tile.values[i][j]);
+      for (const auto& [column, values] : unit_ ? unit_->in_runs(tile.values[i], run) : Vector<MatrixUnit::Run>()) {
+        for (int lane = 0; lane < values.size(); ++lane) add(column + lane, values[lane]);
+      }
+      writer_.store(stores);
+    }
+  }
+
+  Nodes rows;  ///< this thread's, within the group's
 
  private:
-  [[nodiscard]] int line() const { return lies_along_depth ? blocking_.depth : part_.side; }
-  [[nodiscard]] int stage_elements() const { return blocking_.stage_elements(part_.side, lies_along_depth); }
-  [[nodiscard]] int runs() const { return part_.side * blocking_.depth / run_; }
-  [[nodiscard]] Node has_share() const { return thread_ < runs(); }
+  [[nodiscard]] Node sharer() const { return thread_ % tiling_.sharers; }
+  [[nodiscard]] Node first_row_of_warp() const { return thread_ / warp_threads * (8 * tiling_.own_rows); }
+  [[nodiscard]] int rows_in_fragment() const { return unit_->rows / 8; }
 
-  /// Matrix units take a block as it lies. Threads that multiply want each depth's positions together.
-  [[nodiscard]] Node place_of(Node position, Node depth) const {
-    const int pitch = blocking_.pitch(part_.side, lies_along_depth);
-    const bool depth_is_last = lies_along_depth && blocking_.units != MatrixUnits::none;
-    return depth_is_last ? position * pitch + depth : depth * pitch + position;
+  SharedTile shared(const RegisterTile& tile, const TileShape& shape) {
+    const SharedTile copy(job_, writer_, thread_, shape);
+    store(tile, 1, [&](Node row, Node column) { return copy.at(row, column); });
+    writer_.barrier();
+    return copy;
   }
 
-  [[nodiscard]] Share share_of(Node block) const {
-    Share share;
-    for (int first = 0; first < runs(); first += blocking_.threads()) {
-      for (int lane = 0; lane < run_; ++lane) {
-        const Node element = (thread_ + first) * run_ + lane;
-        const Node position = lies_along_depth ? element / line() : element % line();
-        const Node depth = lies_along_depth ? element % line() : element / line();
-        const Node k = block * blocking_.depth + depth;
-        share.has_depth.push_back(k < volume(inner_));
-        share.places.push_back(place_of(position, depth));
-        const Node is_inside = has_share() & (part_.first + position < volume(part_.axes)) & share.has_depth.back();
-        share.points.push_back(
-            part_.batch.with_flat(part_.axes, part_.first + position).with_flat(inner_, k).only_if(is_inside));
-      }
+  void join_in_shared_memory(Op combiner, const Nodes& totals) {
+    RegisterTile own{{sharer()}, {}};
+    for (const Node total : totals) own.values.push_back({total});
+    const SharedTile parts = shared(own, tiling_.row_parts());
+    Vector<Store> stores;
+    for (int i = 0; i < rows.size(); ++i) {
+      Node total = parts.at(rows[i], writer_.index(0));
+      for (int j = 1; j < tiling_.sharers; ++j) total = apply(combiner, total, parts.at(rows[i], writer_.index(j)));
+      stores.push_back({totals[i], total});
     }
-    return share;
+    writer_.store(stores);
   }
 
-  [[nodiscard]] Nodes sources(const Share& share) const {
-    // A padded operand is zero wherever its load is masked, which is what a copy gives too.
-    Node value = part_.value;
-    if (value->op == Op::where && is_literal(value[2], 0) && value[1]->op == Op::load && value[1].mask() == value[0])
-      value = value[1];
-    if (value->op != Op::load || !lies_along(value, lies_along_depth ? inner_.back() : part_.axes.back())) return {};
-    Nodes values;
-    for (const Point& point : share.points) values.push_back(point(value));
-    return writer_.as_whole_loads(values);
+  void add_plainly(const RegisterTile& sums, const Factor& a, const Factor& b, int depth) {
+    constexpr int step = 4;
+    const FunctionBuilder::Nest nest(writer_);
+    const Node first = writer_.loop(depth / step, 2) * step;
+    update(sums, [&](int row, int column, Node sum) {
+      for (int k = 0; k < step; ++k)
+        sum = fused(a.at(rows[row], first + k), b.at(sums.columns[column], first + k), sum);
+      return sum;
+    });
   }
 
-  const Nodes& inner_;
-  const Blocking& blocking_;
+  /// One step of the depth. B is read a few fragments at a time, which saves registers.
+  void add_on_units(const RegisterTile& sums, const Nodes& a, FunctionRef<Nodes(const Nodes& positions)> read_b) {
+    constexpr int batch = 4;
+    const int fragments = sums.columns.size() / 2;
+    for (int first = 0; first < fragments; first += batch) {
+      Nodes positions;
+      for (int j = first; j < std::min(first + batch, fragments); ++j)
+        positions.push_back(writer_.index(i64{j} * MatrixUnit::columns));
+      const Nodes b = read_b(positions);
+      Vector<Store> stores;
+      for (int i = 0; i < a.size(); ++i) {
+        for (int j = 0; j < b.size(); ++j) {
+          const Nodes own = fragment_of(sums, i, first + j);
+          const Node result = unit_->product(a[i], b[j], pack(own));
+          for (int k = 0; k < own.size(); ++k) stores.push_back({own[k], extract(result, writer_.index(k))});
+        }
+      }
+      write(writer_, stores);
+    }
+  }
+
+  [[nodiscard]] Nodes fragment_of(const RegisterTile& tile, int down, int across) const {
+    Nodes own;
+    for (const Nodes& row : Span<const Nodes>(tile.values).from(down * rows_in_fragment()).first(rows_in_fragment()))
+      own.append({row[2 * across], row[2 * across + 1]});
+    return own;
+  }
+
+  const GpuJob& job_;
+  const GpuAttentionTiling& tiling_;
   ThreadWriter& writer_;
   Node thread_;
-  Part part_;
-  int run_ = 1;  ///< neighbouring elements that one thread reads
-  Node buffer_;
+  Optional<MatrixUnit> unit_;
 };
 
 }  // namespace tinygrad::detail
@@ -20286,194 +20706,175 @@ TINYGRAD_END_COLD
 TINYGRAD_BEGIN_COLD
 namespace tinygrad::detail {
 
-/// A place in a matrix.
-struct MatrixIndex {
-  Node row;
-  Node column;
-};
-
-/// One instruction adds `rows x step` of A times `step x columns` of B. Each list says which elements a thread holds.
-struct FragmentLayout {
-  int rows;
-  int columns;
-  Vector<MatrixIndex> a;  ///< empty where fragments are loaded whole
-  Vector<MatrixIndex> b;
-  Vector<MatrixIndex> sums;
-};
-
-/// From the PTX manual, for m16n8k16 and m16n8k8. Apple documents no layout; this is the one that MLX relies on.
-inline FragmentLayout fragment_layout(const Blocking& blocking, Node lane) {
-  if (blocking.units == MatrixUnits::simdgroup) {
-    const Node row = lane / 16 * 4 + lane / 2 % 4;
-    const Node column = lane / 8 % 2 * 4 + lane % 2 * 2;
-    const Vector<MatrixIndex> pair{{row, column}, {row, column + 1}};
-    return {8, 8, pair, pair, pair};
-  }
-  const Node quad = lane / 4;
-  const Node seat = lane % 4;
-  FragmentLayout layout{
-      16, 8, {}, {}, {{quad, seat * 2}, {quad, seat * 2 + 1}, {quad + 8, seat * 2}, {quad + 8, seat * 2 + 1}}};
-  if (is_narrow_float(blocking.staged)) return layout;
-  layout.a = {{quad, seat}, {quad + 8, seat}, {quad, seat + 4}, {quad + 8, seat + 4}};
-  layout.b = {{seat, quad}, {seat + 4, quad}};
-  return layout;
+/// Scores count in powers of two, which saves a product for each. A float mask may be too large for that.
+inline double unit_of_scores(const Attention& attention) {
+  return attention[AttentionOperand::mask].dtype() == DType::boolean ? std::numbers::log2e : 1;
 }
 
-class Multiplier {
- public:
-  struct Result {
-    MatrixIndex place;  ///< in the block
-    Node value;
+/// Of a score less the peak.
+inline Node weight_of(Node excess, const Attention& attention, const Target& target) {
+  const Node exponent = excess * (std::numbers::log2e / unit_of_scores(attention));
+  return apply(target.matrix_units == MatrixUnits::mma_sync ? Op::quick_exp2 : Op::exp2, Nodes{exponent});
+}
+
+class GpuAttentionWriter {
+ protected:
+  using Operand = AttentionOperand;
+
+  /// The queries or the keys.
+  struct Side {
+    Node axis;
+    Node count;
   };
 
-  Multiplier(const Blocking& blocking, ThreadWriter& writer, Node thread, const StagedOperand& a,
-             const StagedOperand& b, DType dtype)
-      : blocking_(blocking), writer_(writer), a_(a), b_(b), lane_(thread % 32) {
-    Node zero = constant(writer.graph(), Number(0).as(dtype));
-    if (has_units()) {
-      place_warp(thread / 32);
-      zero = pack(Nodes(layout_.sums.size(), zero));
-    } else {
-      place_thread(thread);
+  GpuAttentionWriter(const GpuJob& job, const GpuAttentionTiling& tiling)
+      : job_(job),
+        kernel_(job.kernel),
+        attention_(kernel_),
+        tiling_(tiling),
+        by_keys_(goes_by_keys(kernel_)),
+        writer_(kernel_.graph(), job.name, job.target),
+        blocks_(ceil_div(extent_of(by_keys_ ? attention_.key : attention_.query), tiling.rows)),
+        task_(writer_.task(volume(kernel_.outer) * blocks_ * tiling.splits)),
+        thread_(writer_.thread(tiling.threads())),
+        tiles_(job, tiling, writer_, thread_),
+        batch_(Point().with_flat(kernel_.outer, task_ / (blocks_ * tiling.splits))) {
+    attention_.query_count = writer_.hold_index(attention_.query_count);
+    attention_.key_count = writer_.hold_index(attention_.key_count);
+    rows_ = {attention_.query, attention_.query_count};
+    columns_ = {attention_.key, attention_.key_count};
+    if (by_keys_) std::swap(rows_, columns_);
+    // Late queries and early keys have the most to do if attention is causal, and long tasks are best started first.
+    const Node block = task_ / tiling.splits % blocks_;
+    first_row_ = (by_keys_ ? block : block * -1 + (blocks_ - 1)) * tiling.rows;
+    writer_.when(batch_(kernel_.is_live(kernel_.outer)) & (first_row_ < rows_.count));
+    scale_ = writer_.hold({batch_(attention_[Operand::scale])})[0];
+  }
+
+  [[nodiscard]] Node real(double value) const { return constant(kernel_.graph(), Number(value).as(DType::f32)); }
+  [[nodiscard]] Node weight_of(Node excess) const { return detail::weight_of(excess, attention_, job_.target); }
+  SharedTile tile(const TileShape& shape) { return {job_, writer_, thread_, shape}; }
+
+  /// A channel of a query or of a key, which may not exist.
+  [[nodiscard]] Point at(const Side& side, Node position, Node channel_axis, Node channel) const {
+    return batch_.with(side.axis, position)
+        .with(channel_axis, channel)
+        .only_if((position < side.count) & (channel < extent_of(channel_axis)));
+  }
+
+  /// Fills `tile` with the lines of `source` from `first` on, and with zeros where there are none.
+  void bring(const SharedTile& tile, Node source, const Side& side, Node channel_axis, Node first, Node stage = {}) {
+    const Node value = staged_as(source, tiling_.staged);
+    tile.fill([&](Node line, Node channel) { return at(side, first + line, channel_axis, channel).or_zero(value); },
+              stage, !lies_along(value, channel_axis) && lies_along(value, side.axis));
+  }
+
+  /// The group's own lines of an operand.
+  SharedTile resting(int operand, Node channel_axis) {
+    const SharedTile own = tile(tiling_.resting(channel_axis));
+    bring(own, attention_[operand], rows_, channel_axis, first_row_);
+    return own;
+  }
+
+  /// Goes through the blocks of columns that the group's rows meet, or through its split's share of them. With two
+  /// stages, each block arrives while the one before it is used.
+  void for_each_block(FunctionRef<void(Node first, Node stage)> bring, FunctionRef<void(Node first, Node stage)> use) {
+    const Node start = first_block();
+    const Node end = by_keys_ ? columns_.count : attention_.key_end_for(first_row_ + tiling_.rows);
+    const Node blocks = (end + (tiling_.columns - 1)) / tiling_.columns - start;
+    const Node turns = writer_.hold_index((blocks + (tiling_.splits - 1)) / tiling_.splits);
+    const auto first_in = [&](Node turn) { return (start + turn * tiling_.splits) * tiling_.columns; };
+    const auto bring_for = [&](Node turn) {
+      const FunctionBuilder::Nest nest(writer_);
+      writer_.when(turn < turns);
+      bring(first_in(turn), turn % tiling_.stages);
+    };
+    if (tiling_.stages > 1) bring_for(writer_.index(0));
+    {
+      const FunctionBuilder::Nest nest(writer_);
+      const Node turn = writer_.loop(writer_.index(0), turns, 1);
+      if (tiling_.stages == 1) {
+        writer_.barrier();
+        bring(first_in(turn), writer_.index(0));
+      }
+      writer_.arrive();
+      if (tiling_.stages > 1) bring_for(turn + 1);
+      use(first_in(turn), turn % tiling_.stages);
     }
-    sums_ = writer.declare(Nodes(rows_.size() * columns_.size(), zero));
+    writer_.finish_copies();
   }
 
-  /// Reads what one step needs from shared memory: a factor for each row, and then one for each column.
-  Nodes read(Node stage, int depth) {
-    const Nodes a = factors(a_, rows_, stage, depth);
-    return joined(a, factors(b_, columns_, stage, depth));
-  }
+  /// Turns products into scores, which are -infinity where a query does not see a key.
+  void score(const RegisterTile& tile, Node first_column) {
+    const Node mask = attention_[Operand::mask];
+    const auto place_of = [&](int row, int column) {
+      return MatrixIndex{first_row_ + tiles_.rows[row], first_column + tile.columns[column]};
+    };
+    tiles_.update(tile, [&](int row, int column, Node product) {
+      const Node plain = product * (scale_ * unit_of_scores(attention_));
+      if (!attention_.has_mask()) return plain;
+      const Node given = mask_at(place_of(row, column));
+      if (mask.dtype() == DType::boolean) return select(given, plain, -infinity);
+      return select(equal(given, -infinity), given, plain + given);
+    });
 
-  void add(const Nodes& read) {
-    const Attributes dtype{static_cast<i64>(blocking_.staged)};
-    Nodes values;
-    for (const Node sum : sums_) {
-      const Node left = read[values.size() / columns_.size()];
-      const Node right = read[rows_.size() + values.size() % columns_.size()];
-      values.push_back(has_units() ? writer_.graph().make(Op::matrix_fma, sum->type, {left, right, sum}, dtype)
-                                   : fused(left, right, sum));
-    }
-    writer_.assign(sums_, values);
-  }
-
-  /// Adds the product of the blocks in `stage`.
-  void multiply(Node stage) {
-    for (int depth = 0; depth < blocking_.depth; depth += blocking_.step()) add(read(stage, depth));
-  }
-
-  /// Hands over the sums, in batches. In a `rolled` loop over the rows, `use` is written once, and each row's sums move
-  /// up in turn; else the compiler would start all rows' loads at once, and run out of registers.
-  void for_results(bool rolled, FunctionRef<void(const Vector<Result>&)> use) {
-    if (!rolled) {
-      for (int row = 0; row < rows_.size(); ++row) use_row(rows_[row], row * columns_.size(), use);
-      return;
-    }
+    // Few blocks reach past the end, or across the diagonal.
+    const Node last_column = first_column + (tiling_.columns - 1);
     const FunctionBuilder::Nest nest(writer_);
-    use_row(rows_[0] + row_offset(writer_.loop(rows_.size(), 1)), 0, use);
-    const int across = columns_.size();
-    writer_.assign({sums_.begin(), sums_.end() - across}, {sums_.begin() + across, sums_.end()});
+    writer_.when(~((last_column < columns_.count) &
+                   is_in_order(by_keys_ ? MatrixIndex{first_row_ + (tiling_.rows - 1), first_column}
+                                        : MatrixIndex{first_row_, last_column})));
+    tiles_.update(tile, [&](int row, int column, Node value) {
+      const MatrixIndex place = place_of(row, column);
+      return select((place.column < columns_.count) & is_in_order(place), value, -infinity);
+    });
   }
+
+  /// Stores the group's lines of a result, if the kernel has it.
+  void store(AttentionResult result, const RegisterTile& tile, Node channel_axis) {
+    const Node target = target_of(kernel_, result);
+    if (!target) return;
+    tiles_.store(tile, widest_access(target.dtype()),
+                 [&](Node row, Node channel) { return at(rows_, first_row_ + row, channel_axis, channel)(target); });
+  }
+
+  const GpuJob& job_;
+  const Kernel& kernel_;
+  Attention attention_;
+  const GpuAttentionTiling& tiling_;
+  bool by_keys_;
+  ThreadWriter writer_;
+  i64 blocks_;  ///< of rows
+  Node task_;
+  Node thread_;
+  RegisterTiles tiles_;
+  Point batch_;
+  Side rows_;
+  Side columns_;
+  Node first_row_;
+  Node scale_;
 
  private:
-  void use_row(Node row, int first_sum, FunctionRef<void(const Vector<Result>&)> use) const {
-    constexpr int batch = 8;
-    Vector<Result> results;
-    for (int i = 0; i < columns_.size(); ++i) {
-      const Node sum = sums_[first_sum + i];
-      if (!has_units()) results.push_back({{row, columns_[i]}, sum});
-      for (int j = 0; j < layout_.sums.size(); ++j) {
-        const MatrixIndex& element = layout_.sums[j];
-        results.push_back({{row + element.row, columns_[i] + element.column}, extract(sum, writer_.index(j))});
-      }
-      if (results.size() >= batch || i + 1 == columns_.size()) use(std::exchange(results, {}));
-    }
+  Node first_block() {
+    if (!by_keys_ || attention_.causality == Causality::none) return task_ % tiling_.splits;
+    const Node first_query = first_row_ - attention_.diagonal();
+    return writer_.hold_index(select(first_query > 0, first_query, 0), {0, extent_of(columns_.axis) + tiling_.rows}) /
+           tiling_.columns;
   }
 
-  /// From a thread's first row or column to its number `i`, of `count`, among `members` threads.
-  static Node spread(Node i, int count, int members) {
-    const int run = std::min(count, 4);
-    return i / run * (run * members) + i % run;
+  [[nodiscard]] Node is_in_order(const MatrixIndex& place) const {
+    return by_keys_ ? attention_.is_in_order(place.column, place.row) : attention_.is_in_order(place.row, place.column);
   }
 
-  [[nodiscard]] Node row_offset(Node i) const {
-    return has_units() ? i * layout_.rows : spread(i, blocking_.tile_rows, blocking_.rows / blocking_.tile_rows);
+  /// A mask that is the same along one side is read once for it.
+  [[nodiscard]] Node mask_at(const MatrixIndex& place) const {
+    const Node mask = attention_[Operand::mask];
+    Point point = batch_;
+    if (depends_on(mask, rows_.axis)) point = point.with(rows_.axis, place.row).only_if(place.row < rows_.count);
+    if (depends_on(mask, columns_.axis))
+      point = point.with(columns_.axis, place.column).only_if(place.column < columns_.count);
+    return point(mask);
   }
-
-  [[nodiscard]] bool has_units() const { return blocking_.units != MatrixUnits::none; }
-
-  /// A thread's rows and columns come in runs of four, far apart, so that a warp's vectors lie side by side. A warp is
-  /// 4 x 8 threads, which reads the least from shared memory.
-  void place_thread(Node thread) {
-    const int down = blocking_.rows / blocking_.tile_rows;
-    const int across = blocking_.columns / blocking_.tile_columns;
-    MatrixIndex own{thread / across, thread % across};
-    if (down % 4 == 0 && across % 8 == 0)
-      own = {thread / 32 / (across / 8) * 4 + thread / 8 % 4, thread / 32 % (across / 8) * 8 + thread % 8};
-    const auto positions = [this](Node member, int members, int count) {
-      Nodes found;
-      for (int i = 0; i < count; ++i)
-        found.push_back(member * std::min(count, 4) + spread(writer_.index(i), count, members));
-      return found;
-    };
-    rows_ = positions(own.row, down, blocking_.tile_rows);
-    columns_ = positions(own.column, across, blocking_.tile_columns);
-  }
-
-  void place_warp(Node warp) {
-    layout_ = fragment_layout(blocking_, lane_);
-    const int across = blocking_.columns / blocking_.tile_columns;
-    for (int row = 0; row < blocking_.tile_rows; row += layout_.rows)
-      rows_.push_back(warp / across * blocking_.tile_rows + row);
-    for (int column = 0; column < blocking_.tile_columns; column += layout_.columns)
-      columns_.push_back(warp % across * blocking_.tile_columns + column);
-  }
-
-  /// The element, or the fragment, at each of `positions`.
-  Nodes factors(const StagedOperand& operand, const Nodes& positions, Node stage, int depth) {
-    const bool is_a = &operand == &a_;
-    if (has_units() && layout_.a.empty()) return whole_fragments(operand, positions, stage, depth);
-    Nodes elements;
-    for (const Node position : positions) {
-      if (!has_units()) elements.push_back(operand.at(stage, position, writer_.index(depth)));
-      for (const auto& [row, column] : is_a ? layout_.a : layout_.b)
-        elements.push_back(operand.at(stage, position + (is_a ? row : column), (is_a ? column : row) + depth));
-    }
-    elements = writer_.hold(elements);
-    if (!has_units()) return elements;
-    Nodes fragments;
-    const int size = elements.size() / positions.size();
-    for (auto first = elements.begin(); first != elements.end(); first += size)
-      fragments.push_back(pack({first, first + size}));
-    return fragments;
-  }
-
-  /// One load gives four 8x8 matrices, for each of which eight threads name a line: a fragment of A, or two of B.
-  Nodes whole_fragments(const StagedOperand& operand, const Nodes& positions, Node stage, int depth) {
-    const bool is_a = &operand == &a_;
-    const Node side = (is_a ? lane_ / 8 % 2 : lane_ / 16) * 8;
-    const Node deep = (is_a ? lane_ / 16 : lane_ / 8 % 2) * 8 + depth;
-    Nodes fragments;
-    for (int i = 0; i < positions.size(); i += is_a ? 1 : 2) {
-      const Node line = operand.lies_along_depth ? operand.at(stage, positions[i] + side + lane_ % 8, deep)
-                                                 : operand.at(stage, positions[i] + side, deep + lane_ % 8);
-      const Node four = writer_.declare({writer_.graph().make(
-          Op::fragments, {DType::u32, 4}, {line.buffer(), line.address()}, {operand.lies_along_depth ? 0 : 1})})[0];
-      const auto part = [&](int j) { return extract(four, writer_.index(j)); };
-      fragments = joined(fragments, is_a ? Nodes{four} : Nodes{pack({part(0), part(1)}), pack({part(2), part(3)})});
-    }
-    return fragments;
-  }
-
-  const Blocking& blocking_;
-  ThreadWriter& writer_;
-  const StagedOperand& a_;
-  const StagedOperand& b_;
-  Node lane_;
-  FragmentLayout layout_{};
-  Nodes rows_;  ///< of this thread's sums in the block, or of its warp's fragments
-  Nodes columns_;
-  Nodes sums_;
 };
 
 }  // namespace tinygrad::detail
@@ -20482,131 +20883,269 @@ TINYGRAD_END_COLD
 TINYGRAD_BEGIN_COLD
 namespace tinygrad::detail {
 
-class BlockTiler {
+class GpuAttentionBackward : GpuAttentionWriter {
  public:
-  BlockTiler(const GpuJob& job, const Matmul& matmul, const Blocking& blocking)
-      : job_(job),
-        matmul_(matmul),
-        blocking_(blocking),
-        writer_(job.kernel.graph(), job.name, job.target),
-        blocks_(ceil_div(volume(job.kernel.inner), blocking.depth)),
-        corner_(place_group()),
-        thread_(writer_.thread(blocking.threads(), blocking.least_groups)),
-        a_(job, blocking, writer_, thread_, {matmul.a, batch_, matmul.m, corner_.row, blocking.rows}),
-        b_(job, blocking, writer_, thread_, {matmul.b, batch_, matmul.n, corner_.column, blocking.columns}),
-        multiplier_(blocking, writer_, thread_, a_, b_, matmul.sum.dtype()) {}
+  GpuAttentionBackward(const GpuJob& job, const GpuAttentionTiling& tiling)
+      : GpuAttentionWriter(job, tiling),
+        own_for_scores_(resting(by_keys_ ? Operand::keys : Operand::queries, attention_.channel)),
+        for_scores_(tile(tiling.passing(attention_.channel))),
+        for_slopes_(tile(tiling.passing(attention_.value_channel))),
+        peaks_(tile(tiling.statistic(by_keys_))),
+        reciprocals_(tile(tiling.statistic(by_keys_))),
+        mean_slopes_(tile(tiling.statistic(by_keys_))) {}
 
   void emit() {
-    const Kernel& kernel = job_.kernel;
-    writer_.when(batch_(kernel.is_live(matmul_.g)) & kernel.has_live_point(matmul_.m, corner_.row, blocking_.rows) &
-                 kernel.has_live_point(matmul_.n, corner_.column, blocking_.columns));
-    const bool copies = blocking_.stages > 2 && blocking_.depth > blocking_.step() && blocks_ >= blocking_.stages &&
-                        a_.can_be_copied(blocks_) && b_.can_be_copied(blocks_);
-    for (StagedOperand* operand : {&a_, &b_})
-      operand->allocate(job_.program, copies ? blocking_.stages : blocks_ > 1 ? 2 : 1);
-    if (copies) {
-      emit_with_copies();
-    } else {
-      emit_through_registers();
+    if (needs_slopes(kernel_)) {
+      own_for_slopes_ = resting(by_keys_ ? Operand::values : Operand::output_gradient, attention_.value_channel);
+      sums_of_slopes_ = tiles_.zeros(for_scores_.shape().length, 4);
     }
-    emit_epilogue();
+    if (gives_values()) sums_of_weights_ = tiles_.zeros(for_slopes_.shape().length, 4);
+    if (!by_keys_) bring_statistics(rows_, first_row_, {});
+    for_each_block([this](Node first, Node stage) { bring_block(first, stage); },
+                   [this](Node first, Node stage) { add_block(first, stage); });
+
+    store(AttentionResult::value_gradient, sums_of_weights_, attention_.value_channel);
+    if (own_for_slopes_) {
+      tiles_.update(sums_of_slopes_, [&](int /*row*/, int /*column*/, Node sum) { return sum * scale_; });
+      store(by_keys_ ? AttentionResult::key_gradient : AttentionResult::query_gradient, sums_of_slopes_,
+            attention_.channel);
+    }
     writer_.finish(job_.program);
   }
 
  private:
-  /// Groups that run together take a band of rows, and so share both operands in the cache.
-  MatrixIndex place_group() {
-    const i64 down = ceil_div(volume(matmul_.m), blocking_.rows);
-    const i64 across = ceil_div(volume(matmul_.n), blocking_.columns);
-    const int band = largest_divisor(down, 8);
-    const Node task = writer_.task(volume(matmul_.g) * down * across);
-    batch_ = Point().with_flat(matmul_.g, task / (down * across));
-    return {(task / (band * across) % (down / band) * band + task % band) * blocking_.rows,
-            task / band % across * blocking_.columns};
+  [[nodiscard]] bool gives_values() const {
+    return static_cast<bool>(target_of(kernel_, AttentionResult::value_gradient));
   }
 
-  void emit_through_registers() {
-    const auto bring = [&](Node block, Node meanwhile) {
-      const StagedOperand::Share a = a_.fetch(block);
-      const StagedOperand::Share b = b_.fetch(block);
-      if (meanwhile) multiplier_.multiply(meanwhile % 2);
-      a_.put(a, block % 2);
-      b_.put(b, block % 2);
-      writer_.barrier();
+  void bring_statistics(const Side& queries, Node first, Node stage) {
+    const auto fill = [&](const SharedTile& statistic, int operand) {
+      statistic.fill(
+          [&](Node /*line*/, Node query) {
+            return at(queries, first + query, attention_.channel, writer_.index(0)).or_zero(attention_[operand]);
+          },
+          stage);
     };
-    bring(writer_.index(0), {});
-    if (blocks_ > 1) {
-      const FunctionBuilder::Nest nest(writer_);
-      const Node block = writer_.loop(blocks_ - 1);
-      bring(block + 1, block);
-    }
-    multiplier_.multiply(writer_.index((blocks_ - 1) % 2));
+    fill(peaks_, Operand::peak);
+    fill(reciprocals_, Operand::reciprocal_total);
+    if (own_for_slopes_) fill(mean_slopes_, Operand::mean_slope);
   }
 
-  /// Each step's factors are read during the step before, across the barrier too, so the matrix units never wait.
-  /// Copies past the last block read nothing.
-  void emit_with_copies() {
-    const int stages = blocking_.stages;
-    const auto bring = [&](Node block) {
-      for (StagedOperand* operand : {&a_, &b_}) operand->copy(block, block % stages);
-      writer_.commit();
+  void bring_block(Node first, Node stage) {
+    bring(for_scores_, attention_[by_keys_ ? Operand::queries : Operand::keys], columns_, attention_.channel, first,
+          stage);
+    bring(for_slopes_, attention_[by_keys_ ? Operand::output_gradient : Operand::values], columns_,
+          attention_.value_channel, first, stage);
+    if (by_keys_) bring_statistics(columns_, first, stage);
+  }
+
+  void add_block(Node first, Node stage) {
+    const RegisterTile weights = tiles_.products_of_lines(own_for_scores_, for_scores_, stage);
+    const auto of_query = [&](const SharedTile& statistic, int row, int column) {
+      return by_keys_ ? statistic.at(writer_.index(0), weights.columns[column], stage)
+                      : statistic.at(writer_.index(0), tiles_.rows[row]);
     };
-    const auto arrive_at = [&](Node block) {
-      writer_.await(stages - 2);
-      writer_.barrier();
-      return multiplier_.read(block % stages, 0);
-    };
-    for (int block = 0; block < stages - 1; ++block) bring(writer_.index(block));
-    const Nodes first = writer_.declare(arrive_at(writer_.index(0)));
-    {
-      const FunctionBuilder::Nest nest(writer_);
-      const Node block = writer_.loop(blocks_, 1);
-      Nodes factors = first;
-      for (int depth = blocking_.step(); depth < blocking_.depth; depth += blocking_.step()) {
-        multiplier_.add(std::exchange(factors, multiplier_.read(block % stages, depth)));
-        if (depth == blocking_.step()) bring(block + (stages - 1));
-      }
-      const Nodes next = arrive_at(block + 1);
-      multiplier_.add(factors);
-      writer_.assign(first, next);
-    }
-    writer_.await(0);
-  }
-
-  /// Whether it computes much, or loads anything for each row.
-  [[nodiscard]] bool has_heavy_epilogue() const {
-    const Nodes operands = reachable({matmul_.sum});
-    for (const Node access : job_.kernel.find(Op::load)) {
-      if (!operands.contains(access) && (access->axes & axis_set(matmul_.m)) != 0) return true;
-    }
-    return work_of(job_.kernel.nodes()) - work_of(operands) > 8;
-  }
-
-  void emit_epilogue() {
-    multiplier_.for_results(has_heavy_epilogue(), [this](const Vector<Multiplier::Result>& batch) {
-      Vector<Store> stores;
-      for (const auto& [place, value] : batch) {
-        const Node m = corner_.row + place.row;
-        const Node n = corner_.column + place.column;
-        const Point point = batch_.with_flat(matmul_.m, m).with_flat(matmul_.n, n).with(matmul_.sum, value);
-        for (const Store& store : point.only_if((m < volume(matmul_.m)) & (n < volume(matmul_.n)))(job_.kernel.stores))
-          stores.push_back(store);
-      }
-      writer_.store(stores);
+    score(weights, first);
+    tiles_.update(weights, [&](int row, int column, Node each) {
+      return weight_of(each - of_query(peaks_, row, column)) * of_query(reciprocals_, row, column);
     });
+    if (gives_values()) tiles_.add_weighted(sums_of_weights_, weights, for_slopes_, stage);
+    if (!own_for_slopes_) return;
+    const RegisterTile slopes = tiles_.products_of_lines(*own_for_slopes_, for_slopes_, stage);
+    tiles_.update(slopes, [&](int row, int column, Node each) {
+      return weights.values[row][column] * (each - of_query(mean_slopes_, row, column));
+    });
+    tiles_.add_weighted(sums_of_slopes_, slopes, for_scores_, stage);
   }
 
-  const GpuJob& job_;
-  const Matmul& matmul_;
-  const Blocking& blocking_;
-  ThreadWriter writer_;
-  i64 blocks_;
-  Point batch_;
-  MatrixIndex corner_;
-  Node thread_;
-  StagedOperand a_;
-  StagedOperand b_;
-  Multiplier multiplier_;
+  // The scores are products of queries and keys, and the slopes start as products of dy and values.
+  SharedTile own_for_scores_;
+  Optional<SharedTile> own_for_slopes_;
+  SharedTile for_scores_;
+  SharedTile for_slopes_;
+
+  SharedTile peaks_;
+  SharedTile reciprocals_;
+  SharedTile mean_slopes_;
+  RegisterTile sums_of_slopes_;   ///< the gradient of the queries or of the keys
+  RegisterTile sums_of_weights_;  ///< that of the values
+};
+
+}  // namespace tinygrad::detail
+TINYGRAD_END_COLD
+
+// ---- tinygrad/compiler/codegen/gpu/attention/gpu_attention_forward.hpp ----
+
+// The output of attention on a GPU, by an online softmax (Dao, 2023).
+//
+//   group (batch, block of queries, split)
+//     for each of the split's blocks of keys:
+//       scores; their peak; weights; sums = sums * exp(old peak - peak) + weights * values
+//     output = sums / total of the weights
+//
+// With several splits, each leaves its sums, peak and total in the workspace, and a second launch joins them.
+
+TINYGRAD_BEGIN_COLD
+namespace tinygrad::detail {
+
+class GpuAttentionForward : GpuAttentionWriter {
+ public:
+  GpuAttentionForward(const GpuJob& job, const GpuAttentionTiling& tiling)
+      : GpuAttentionWriter(job, tiling),
+        channels_(extent_of(attention_.value_channel)),
+        lines_(volume(kernel_.outer) * extent_of(attention_.query) * tiling.splits) {}
+
+  void emit() {
+    const Node split = task_ % tiling_.splits;
+    if (tiling_.splits > 1) writer_.when(split < live_splits(attention_, first_row_));
+    const SharedTile queries = resting(Operand::queries, attention_.channel);
+    const SharedTile keys = tile(tiling_.passing(attention_.channel));
+    const SharedTile values = tile(tiling_.passing(attention_.value_channel));
+    sums_ = tiles_.zeros(values.shape().length, 4);
+    peaks_ = writer_.declare(Nodes(tiling_.own_rows, real(-infinity)));
+    totals_ = writer_.declare(Nodes(tiling_.own_rows, real(0)));
+    for_each_block(
+        [&](Node first, Node stage) {
+          bring(keys, attention_[Operand::keys], columns_, attention_.channel, first, stage);
+          bring(values, visible_values(), columns_, attention_.value_channel, first, stage);
+        },
+        [&](Node first, Node stage) {
+          const RegisterTile scores = tiles_.products_of_lines(queries, keys, stage);
+          score(scores, first);
+          weigh(scores);
+          tiles_.add_weighted(sums_, scores, values, stage);
+        });
+    tiles_.join(Op::add, totals_);
+    if (tiling_.splits == 1) return finish_whole();
+    finish_split(split);
+    join_splits();
+  }
+
+ private:
+  /// The rows that a mask hides from a single query may hold anything, as those of a cache do.
+  [[nodiscard]] Node visible_values() const {
+    const Node mask = attention_[Operand::mask];
+    if (!is_constant(attention_.query)) return attention_[Operand::values];
+    return select(mask.dtype() == DType::boolean ? mask : ~equal(mask, -infinity), attention_[Operand::values], 0);
+  }
+
+  /// Turns scores into weights, and brings all that came before to their peak.
+  void weigh(const RegisterTile& scores) {
+    Nodes tops = peaks_;
+    for (int i = 0; i < tops.size(); ++i) {
+      for (const Node each : scores.values[i]) tops[i] = apply(Op::fmax, tops[i], each);
+    }
+    tops = writer_.hold(tops);
+    tiles_.join(Op::fmax, tops);
+    Nodes decays;
+    for (int i = 0; i < tops.size(); ++i) decays.push_back(weight_of(peaks_[i] - shift_for(tops[i])));
+    decays = writer_.hold(decays);
+    tiles_.update(scores, [&](int row, int /*column*/, Node each) { return weight_of(each - shift_for(tops[row])); });
+    tiles_.update(sums_, [&](int row, int /*column*/, Node sum) { return sum * decays[row]; });
+
+    Vector<Store> stores;
+    for (int i = 0; i < tops.size(); ++i) {
+      Node total = totals_[i] * decays[i];
+      for (const Node weight : scores.values[i]) total = total + weight;
+      stores.append({{totals_[i], total}, {peaks_[i], tops[i]}});
+    }
+    writer_.store(stores);
+  }
+
+  /// What the gradients need, if the kernel stores it.
+  [[nodiscard]] Vector<Store> statistics(const Point& query, Node peak, Node total) const {
+    Vector<Store> stores;
+    if (const Node target = target_of(kernel_, AttentionResult::peak))
+      stores.push_back({query(target), shift_for(peak)});
+    if (const Node target = target_of(kernel_, AttentionResult::reciprocal_total))
+      stores.push_back({query(target), reciprocal_of(total)});
+    return stores;
+  }
+
+  void finish_whole() {
+    tiles_.update(sums_, [&](int row, int /*column*/, Node sum) { return sum * reciprocal_of(totals_[row]); });
+    store(AttentionResult::output, sums_, attention_.value_channel);
+    for (int i = 0; i < peaks_.size(); ++i) {
+      const Point query = at(rows_, first_row_ + tiles_.rows[i], attention_.channel, writer_.index(0));
+      writer_.store(statistics(query.only_if(tiles_.leads()), peaks_[i], totals_[i]));
+    }
+    writer_.finish(job_.program);
+  }
+
+  /// Those that have any key for the block of queries from `first` on.
+  [[nodiscard]] Node live_splits(const Attention& attention, Node first) const {
+    const Node blocks = (attention.key_end_for(first + tiling_.rows) + (tiling_.columns - 1)) / tiling_.columns;
+    return minimum(blocks, tiling_.splits);
+  }
+
+  /// The workspace has a line of sums for each query and split, then the peak of each, and then the totals.
+  struct Partial {
+    Node sum;
+    Node peak;
+    Node total;
+  };
+
+  [[nodiscard]] Partial partial(Node split) const {
+    const Node workspace = job_.program.workspace;
+    const Node line = flat_index(kernel_.graph(), joined(kernel_.outer, {attention_.query})) * tiling_.splits + split;
+    return {load(workspace, line * channels_ + attention_.value_channel), load(workspace, line + lines_ * channels_),
+            load(workspace, line + lines_ * (channels_ + 1))};
+  }
+
+  void finish_split(Node split) {
+    add_workspace(job_.program, kernel_.graph(), DType::f32, lines_ * (channels_ + 2));
+    const Partial own = partial(split);
+    const auto point_at = [&](Node row, Node channel) {
+      return at(rows_, first_row_ + row, attention_.value_channel, channel);
+    };
+    tiles_.store(sums_, 4, [&](Node row, Node channel) { return point_at(row, channel)(own.sum); });
+    for (int i = 0; i < peaks_.size(); ++i) {
+      const Point query = point_at(tiles_.rows[i], writer_.index(0)).only_if(tiles_.leads());
+      writer_.store({{query(own.peak), peaks_[i]}, {query(own.total), totals_[i]}});
+    }
+    writer_.finish(job_.program);
+  }
+
+  /// A thread for each element of the output.
+  void join_splits() const {
+    const Attention attention(kernel_);
+    ThreadWriter writer(kernel_.graph(), job_.name + "_join", job_.target);
+    Nodes axes = joined(kernel_.outer, {attention.query, attention.value_channel});
+    axes.erase_if(is_constant);
+    const Node task = writer.task(ceil_div(volume(axes), tiling_.threads()));
+    const Node flat = task * tiling_.threads() + writer.thread(tiling_.threads());
+    const Point point = Point().with_flat(axes, flat);
+    const Node query = point(attention.query);
+    writer.when((flat < volume(axes)) & point(kernel_.is_live(kernel_.outer)) & (query < attention.query_count));
+    const Node splits = writer.hold_index(live_splits(attention, query / tiling_.rows * tiling_.rows));
+
+    const Nodes own = writer.declare({real(0), real(-infinity), real(0)});
+    const Partial all{own[0], own[1], own[2]};
+    const auto for_each_split = [&](FunctionRef<Vector<Store>(const Partial&)> step) {
+      const FunctionBuilder::Nest nest(writer);
+      writer.store(point(step(partial(writer.loop(writer.index(0), splits, 4)))));
+    };
+    for_each_split([&](const Partial& each) {
+      return Vector<Store>{{all.peak, apply(Op::fmax, all.peak, each.peak)}};
+    });
+    for_each_split([&](const Partial& each) {
+      const Node share = weight_of(each.peak - shift_for(all.peak));
+      return Vector<Store>{{all.sum, fused(each.sum, share, all.sum)},
+                           {all.total, fused(each.total, share, all.total)}};
+    });
+
+    Vector<Store> stores = statistics(point.only_if(equal(point(attention.value_channel), 0)), all.peak, all.total);
+    if (const Node output = target_of(kernel_, AttentionResult::output))
+      stores.push_back({point(output), cast(all.sum * reciprocal_of(all.total), output.dtype())});
+    writer.store(stores);
+    writer.finish(job_.program);
+  }
+
+  i64 channels_;  ///< of the values
+  i64 lines_;     ///< of the workspace
+  RegisterTile sums_;
+  Nodes peaks_;   ///< for each of the thread's rows
+  Nodes totals_;  ///< likewise, and until the end only of its own columns
 };
 
 }  // namespace tinygrad::detail
@@ -20618,6 +21157,74 @@ TINYGRAD_END_COLD
 // points, and the sharers join their sums after each pass.
 
 #include <algorithm>
+
+// ---- tinygrad/compiler/codegen/gpu/live_pieces.hpp ----
+
+// Lets a loop over a kernel's inner axes pass over the pieces that lie beyond their limits.
+
+TINYGRAD_BEGIN_COLD
+namespace tinygrad::detail {
+
+/// The inner axes in pieces of `length` points, for a thread that works on the outer `points`. Of axes 8 x 512 with a
+/// limit of 100 on the second, and pieces of 64, the live ones are 0, 1, 8, 9, 16, 17 and so on.
+class LivePieces {
+ public:
+  LivePieces(ThreadWriter& writer, const Kernel& kernel, const Vector<Point>& points, i64 length)
+      : writer_(writer), all_(ceil_div(volume(kernel.inner), length)) {
+    Node last = writer.index(0);  // the last live position of the axes so far
+    i64 stride = volume(kernel.inner);
+    Node rows;
+    for (const Node axis : kernel.inner) {
+      const i64 period = std::exchange(stride, stride / extent_of(axis));
+      const Node end = end_of(kernel, axis, points);
+      if (!is_constant(end) && axis != kernel.inner[0] && period % length == 0 && period > length) {
+        rows = last + 1;
+        in_row_ = period / length;
+        live_in_row_ = writer.hold({as_word((end * stride + (length - 1)) / length)})[0];
+      }
+      last = last * extent_of(axis) + end - 1;
+    }
+    count = writer.hold_index(rows ? as_index(as_word(rows) * live_in_row_, all_ + 1) : last / length + 1, {1, all_});
+  }
+
+  /// Which piece is live piece number `i`.
+  [[nodiscard]] Node operator[](Node i) const {
+    return live_in_row_ ? writer_.hold_index(as_index(piece_for(i), all_)) : i;
+  }
+
+  /// The same, but from `count` on it is one that adds nothing, and may lie beyond the axes.
+  [[nodiscard]] Node or_spare(Node i) const {
+    return live_in_row_ ? writer_.hold_index(as_index(select(i < count, piece_for(i), all_), all_ + 1)) : i;
+  }
+
+  Node count;  ///< at least 1
+
+ private:
+  [[nodiscard]] Node piece_for(Node i) const {
+    return divide(as_word(i), live_in_row_) * in_row_ + apply(Op::rem, as_word(i), live_in_row_);
+  }
+
+  [[nodiscard]] Node as_word(Node index) const {
+    return cast(index, Number(2 * all_).fits(DType::u32) ? DType::u32 : DType::u64);
+  }
+
+  /// A limit that is not the same for all of `points` is left out, which is never wrong.
+  [[nodiscard]] Node end_of(const Kernel& kernel, Node axis, const Vector<Point>& points) const {
+    const Node end = points[0](kernel.end_of(axis));
+    const bool is_shared = all_of(points, [&](const Point& point) { return point(kernel.end_of(axis)) == end; });
+    if (is_constant(end) || !is_shared || (end->axes & axis_set(kernel.axes())) != 0)
+      return writer_.index(extent_of(axis));
+    return writer_.hold_index(select(end > 0, end, 1), {1, extent_of(axis)});
+  }
+
+  ThreadWriter& writer_;
+  i64 all_;
+  i64 in_row_ = 0;
+  Node live_in_row_;  ///< nothing if the live pieces are simply the first
+};
+
+}  // namespace tinygrad::detail
+TINYGRAD_END_COLD
 
 // ---- tinygrad/compiler/codegen/gpu/work_item.hpp ----
 
@@ -20705,20 +21312,11 @@ class WorkItem {
         side = grouping_.height;
         offset = row;
       }
-      const i64 count = extent_of(axes[position]) / side;
+      const i64 count = ceil_div(extent_of(axes[position]), side);
       point = point.with(axes[position], (position == 0 ? patch : patch % count) * side + offset);
       patch = patch / count;
     }
     return point;
-  }
-
-  /// Not every language exchanges 64 bits at once.
-  static Node exchanged(Node x, int distance) {
-    if (bytes_of(x.dtype()) == 4) return x.graph().make(Op::exchange, x->type, {x}, {distance});
-    if (bytes_of(x.dtype()) < 4) return cast(exchanged(cast(x, DType::i32), distance), x.dtype());
-    const Node bits = bitcast(x, DType::u64);
-    const auto half = [&](Node part) { return cast(exchanged(cast(part, DType::u32), distance), DType::u64); };
-    return bitcast(half(bits >> 32) << 32 | half(bits), x.dtype());
   }
 
   void combine(const Nodes& sums, const Nodes& totals, const Vector<Nodes>& parts) {
@@ -20777,6 +21375,8 @@ class GroupTiler {
         grouping_(grouping),
         writer_(kernel_.graph(), job.name, job.target),
         item_(job, grouping, writer_),
+        round_points_(i64{grouping.inner_width()} * grouping.sharers * grouping.unroll),
+        live_(writer_, kernel_, item_.points, round_points_),
         passes_(pass_count(kernel_)) {
     for (const Store& store : kernel_.stores)
       (kernel_.is_inner(store) ? inner_stores_ : outer_stores_).push_back(store);
@@ -20791,11 +21391,13 @@ class GroupTiler {
     if (!outer_stores_.empty()) {
       if (grouping_.sharers > 1 && !inner_stores_.empty() && overwrites_an_operand()) writer_.barrier();
       writer_.when(equal(item_.sharer, 0));
-      Vector<Store> stores;
-      for (const Point& point : item_.points) {
-        for (const Store& store : point(outer_stores_)) stores.push_back(store);
-      }
-      writer_.store(stores);
+      const int width = grouping_.outer_width();
+      const int rest = width == 1 ? 0 : static_cast<int>(extent_of(kernel_.outer.back()) % width);
+      const Node is_ragged = rest == 0
+                                 ? truth(kernel_.graph(), false)
+                                 : item_.points[0](kernel_.outer.back()) + width > extent_of(kernel_.outer.back());
+      store_results(~is_ragged, width);
+      store_results(is_ragged, rest);
     }
     writer_.finish(job_.program);
   }
@@ -20829,6 +21431,17 @@ class GroupTiler {
     return points;
   }
 
+  /// Of the first `lanes` points in each row of the patch.
+  void store_results(Node condition, int lanes) {
+    const FunctionBuilder::Nest nest(writer_);
+    writer_.when(condition);
+    Vector<Store> stores;
+    for (int i = 0; i < item_.points.size(); ++i) {
+      if (i % grouping_.outer_width() < lanes) stores.append(item_.points[i](outer_stores_));
+    }
+    writer_.store(stores);
+  }
+
   void emit_pass(int pass) {
     Nodes sums = kernel_.find(Op::reduce);
     sums.erase_if([&](Node sum) { return pass_of(sum[0]) != pass; });
@@ -20840,13 +21453,17 @@ class GroupTiler {
 
     // Storing only in the last pass lets an output overwrite what earlier passes read.
     const bool is_last = pass + 1 == passes_;
-    const i64 rounds = volume(kernel_.inner) / (i64{grouping_.inner_width()} * grouping_.sharers * grouping_.unroll);
+    const i64 rounds = volume(kernel_.inner) / round_points_;
     if (rounds > 0) {
       const FunctionBuilder::Nest nest(writer_);
-      emit_steps(visits(writer_.loop(rounds) * grouping_.unroll, grouping_.unroll), sums, totals, is_last);
+      const Node round = live_[writer_.loop(writer_.index(0), minimum(live_.count, rounds))];
+      emit_steps(visits(round * grouping_.unroll, grouping_.unroll), sums, totals, is_last);
     }
-    const i64 done = rounds * grouping_.unroll;
-    emit_steps(visits(writer_.index(done), grouping_.steps(kernel_) - done), sums, totals, is_last);
+    if (const i64 done = rounds * grouping_.unroll; done < grouping_.steps(kernel_)) {
+      const FunctionBuilder::Nest nest(writer_);
+      writer_.when(live_.count > rounds);
+      emit_steps(visits(writer_.index(done), grouping_.steps(kernel_) - done), sums, totals, is_last);
+    }
 
     item_.join(all_sums, totals, !is_last);
     for (int i = 0; i < totals.size(); ++i) {
@@ -20859,7 +21476,6 @@ class GroupTiler {
 
   /// One statement, so that all its loads are under way together, and neighbours share them.
   void emit_steps(const Vector<Visit>& visits, const Nodes& sums, const Nodes& totals, bool stores_results) {
-    if (visits.empty()) return;
     Vector<Store> stores;
     for (const Node total : totals) stores.push_back({total, total});
     for (int i = 0; i < visits.size(); ++i) {
@@ -20887,6 +21503,8 @@ class GroupTiler {
   const Grouping& grouping_;
   ThreadWriter writer_;
   WorkItem item_;
+  i64 round_points_;  ///< of the inner axes, that the sharers take in one statement
+  LivePieces live_;
   int passes_;
   Vector<Store> inner_stores_;
   Vector<Store> outer_stores_;
@@ -20896,9 +21514,9 @@ class GroupTiler {
 }  // namespace tinygrad::detail
 TINYGRAD_END_COLD
 
-// ---- tinygrad/compiler/codegen/gpu/ordered.hpp ----
+// ---- tinygrad/compiler/codegen/gpu/gpu_scan.hpp ----
 
-// The GPU tilings of the forms whose inner axis has an order: scan, scatter and sort. None uses an atomic.
+// The GPU tiling of a scan.
 
 TINYGRAD_BEGIN_COLD
 namespace tinygrad::detail {
@@ -20910,9 +21528,10 @@ inline void emit_scan(const GpuJob& job, const Grouping& grouping) {
   WorkItem item(job, grouping, writer);
   const Node scan = kernel.find(Op::scan)[0];
   const Node total = writer.hold({start_of(scan)})[0];
+  const Node end = writer.hold_index(item.points[0](kernel.live_span(kernel.inner)));
   const auto run_along = [&](const Vector<Store>& results) {
     const FunctionBuilder::Nest nest(writer);
-    const Node step = writer.loop_piece(item.sharer, grouping.steps(kernel), volume(kernel.inner));
+    const Node step = writer.loop_piece(item.sharer, grouping.steps(kernel), end);
     const Point point = item.points[0].with_flat(kernel.inner, step);
     const Node running = combined(kernel.form, scan, total, point(scan[0]));
     Vector<Store> stores = point.with(scan, running)(results);
@@ -20927,20 +21546,411 @@ inline void emit_scan(const GpuJob& job, const Grouping& grouping) {
   writer.finish(job.program);
 }
 
-/// All sharers read all the indices, in order, and each updates only the places that it owns.
+}  // namespace tinygrad::detail
+TINYGRAD_END_COLD
+
+// ---- tinygrad/compiler/codegen/gpu/gpu_scatter.hpp ----
+
+// The GPU tilings of a scatter. None uses an atomic, so each gives the same bits in every run.
+
+#include <numeric>
+
+// ---- tinygrad/compiler/codegen/gpu/radix_sort.hpp ----
+
+// A stable sort of small keys, in work that is proportional to their number, without atomics. Each pass orders them by
+// the next six bits, in two launches:
+//
+//   count:  each thread counts the digits of its run of keys; the group stores its total for each digit
+//   move:   the same counts and those totals tell each thread where its keys of each digit start
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+
+TINYGRAD_BEGIN_COLD
+namespace tinygrad::detail {
+
+/// Sorts along the inner axis of a kernel, up to its limit, for each point of the outer axes that the key moves with.
+class RadixSort {
+ public:
+  static constexpr int threads = 64;
+
+  /// `key` is an index that is not negative.
+  RadixSort(const GpuJob& job, Node key)
+      : job_(job),
+        key_(key),
+        rows_(job.kernel.outer),
+        length_(volume(job.kernel.inner)),
+        passes_(static_cast<int>(ceil_div(std::bit_width(static_cast<u64>(key->bounds.high) | 1), digit_bits))) {
+    rows_.erase_if([&](Node axis) { return !depends_on(key, axis); });
+    // Each thread reads a total of each group in its row, so the groups are no more than a few times its keys.
+    const auto balanced = static_cast<i64>(std::sqrt(static_cast<double>(length_) / 16));
+    const i64 wanted = std::clamp<i64>(balanced, 1, ceil_div(16 * i64{job.target.compute_units}, volume(rows_)));
+    constexpr i64 longest_run = 1016;  // A group's counts then fit in 16 bits.
+    run_ = std::min(round_up(ceil_div(length_, wanted * threads), batch), longest_run);
+    groups_ = ceil_div(length_, run_ * threads);
+  }
+
+  /// Of the workspace, from its start on.
+  [[nodiscard]] i64 words() const { return volume(rows_) * (4 * length_ + groups_ * digits); }
+
+  void emit(Node workspace) {
+    workspace_ = workspace;
+    Graph& graph = workspace.graph();
+    counts_ = add_scratch(job_.program, graph, DType::u16, i64{digits} * pitch);
+    totals_ = add_scratch(job_.program, graph, workspace.dtype(), digits);
+    starts_ = add_scratch(job_.program, graph, workspace.dtype(), digits);
+    for (int pass = 0; pass < passes_; ++pass) {
+      Launch(*this, pass, "_count").store_totals();
+      Launch(*this, pass, "_move").move();
+    }
+  }
+
+  /// The key at `place` in the sorted row of the outer `point`.
+  [[nodiscard]] Node key_at(const Point& point, Node place, Node mask = {}) const {
+    return word(passes_ - 1, Part::key, point, place, mask);
+  }
+
+  /// Where on the inner axis that key came from.
+  [[nodiscard]] Node origin_at(const Point& point, Node place) const {
+    return as_index(word(passes_ - 1, Part::origin, point, place, {}), length_);
+  }
+
+ private:
+  static constexpr int digit_bits = 6;
+  static constexpr int digits = 1 << digit_bits;  // Each thread stands for one where counts are added up.
+  static constexpr int pitch = threads + 2;
+  static constexpr int batch = 8;  // keys that are read together
+
+  enum class Part : std::uint8_t { key, origin };
+
+  /// Passes write to two halves in turn.
+  [[nodiscard]] Node word(int pass, Part part, const Point& point, Node place, Node mask) const {
+    const i64 region = pass % 2 * 2 + static_cast<int>(part);
+    return load(workspace_, (row_of(point) + region * volume(rows_)) * length_ + place, mask);
+  }
+
+  [[nodiscard]] Node row_of(const Point& point) const { return point(flat_index(key_.graph(), rows_)); }
+
+  /// What one thread does in one launch. It starts by counting.
+  class Launch {
+   public:
+    Launch(const RadixSort& sort, int pass, const char* step)
+        : sort_(sort), pass_(pass), writer_(sort.key_.graph(), text_of(sort.job_.name, step, pass), sort.job_.target) {
+      const Kernel& kernel = sort.job_.kernel;
+      const Node task = writer_.task(volume(sort.rows_) * sort.groups_);
+      thread_ = writer_.thread(threads);
+      group_ = task % sort.groups_;
+      row_ = Point().with_flat(sort.rows_, task / sort.groups_);
+      end_ = writer_.hold_index(kernel.live_span(kernel.inner));
+      writer_.when(row_(kernel.is_live(sort.rows_)) & (group_ * (threads * sort.run_) < end_));
+      {
+        const FunctionBuilder::Nest nest(writer_);
+        const Node place = count(writer_.loop(digits), thread_);
+        writer_.store({{place, constant_like(place, 0)}});
+      }
+      for_each_key([&](Node digit, Node /*key*/, Node /*origin*/) {
+        writer_.store({{count(digit, thread_), count(digit, thread_) + 1}});
+      });
+      writer_.barrier();
+    }
+
+    void store_totals() {
+      writer_.store({{total_of(group_), as_word(scan_counts())}});
+      writer_.finish(sort_.job_.program);
+    }
+
+    void move() {
+      scan_counts();
+      find_starts();
+      for_each_key([&](Node digit, Node key, Node origin) {
+        const Node own = count(digit, thread_);
+        const Node place = as_index(load(sort_.starts_, digit) + as_word(own), sort_.length_);
+        writer_.store({{sort_.word(pass_, Part::key, row_, place, {}), key},
+                       {sort_.word(pass_, Part::origin, row_, place, {}), origin},
+                       {own, own + 1}});
+      });
+      writer_.finish(sort_.job_.program);
+    }
+
+   private:
+    [[nodiscard]] Node as_word(Node x) const { return cast(x, sort_.workspace_.dtype()); }
+    [[nodiscard]] Node count(Node digit, Node thread) const { return load(sort_.counts_, digit * pitch + thread); }
+
+    /// Of this thread's digit.
+    [[nodiscard]] Node total_of(Node group) const {
+      const i64 first = 4 * volume(sort_.rows_) * sort_.length_;
+      return load(sort_.workspace_, (sort_.row_of(row_) * sort_.groups_ + group) * digits + thread_ + first);
+    }
+
+    void for_each_key(FunctionRef<void(Node digit, Node key, Node origin)> use) {
+      const FunctionBuilder::Nest nest(writer_);
+      const i64 batches = sort_.run_ / batch;
+      const Node first = writer_.loop_piece(group_ * threads + thread_, batches, (end_ + (batch - 1)) / batch) * batch;
+      Nodes words;
+      for (int i = 0; i < batch; ++i) {
+        const Node place = first + i;
+        if (pass_ == 0) {
+          const Point point = row_.with(sort_.job_.kernel.inner[0], place).only_if(place < end_);
+          words.append({as_word(point(sort_.key_)), as_word(place)});
+        } else {
+          for (const Part part : {Part::key, Part::origin})
+            words.push_back(sort_.word(pass_ - 1, part, row_, place, place < end_));
+        }
+      }
+      words = writer_.hold(words);
+      for (int i = 0; i < batch; ++i) {
+        const FunctionBuilder::Nest each(writer_);
+        writer_.when(first + i < end_);
+        use(as_index((words[2 * i] >> pass_ * digit_bits) & (digits - 1), digits), words[2 * i], words[2 * i + 1]);
+      }
+    }
+
+    /// Replaces each thread's count of this thread's digit by that of the threads before it. Returns that of all.
+    Node scan_counts() {
+      const Node total = writer_.hold({constant_like(sort_.counts_, 0)})[0];
+      const FunctionBuilder::Nest nest(writer_);
+      const Node place = count(thread_, writer_.loop(threads, batch));
+      writer_.store({{place, total}, {total, total + place}});
+      return total;
+    }
+
+    /// The group's keys of a digit go after all of lower digits, and after those of earlier groups.
+    void find_starts() {
+      const Nodes sums = writer_.hold(Nodes(2, constant_like(sort_.workspace_, 0)));
+      const Node all = sums[0];
+      const Node before = sums[1];
+      {
+        const FunctionBuilder::Nest nest(writer_);
+        const i64 keys = threads * sort_.run_;
+        const Node group = writer_.loop(writer_.index(0), (end_ + (keys - 1)) / keys, batch);
+        writer_.store({{all, all + total_of(group)}, {before, before + select(group < group_, total_of(group), 0)}});
+      }
+      writer_.store({{load(sort_.totals_, thread_), all}});
+      writer_.barrier();
+      {
+        const FunctionBuilder::Nest nest(writer_);
+        writer_.store({{before, before + load(sort_.totals_, writer_.loop(writer_.index(0), thread_))}});
+      }
+      writer_.store({{load(sort_.starts_, thread_), before}});
+      writer_.barrier();
+    }
+
+    const RadixSort& sort_;
+    int pass_;
+    ThreadWriter writer_;
+    Node thread_;
+    Node group_;  ///< within its row
+    Point row_;
+    Node end_;
+  };
+
+  const GpuJob& job_;
+  Node key_;
+  Nodes rows_;
+  i64 length_;
+  int passes_;
+  i64 run_ = 0;     ///< keys of a thread
+  i64 groups_ = 0;  ///< for each row
+  Node workspace_;
+  Node counts_;  ///< by digit and thread
+  Node totals_;  ///< by digit, of the whole row
+  Node starts_;  ///< by digit
+};
+
+}  // namespace tinygrad::detail
+TINYGRAD_END_COLD
+
+TINYGRAD_BEGIN_COLD
+namespace tinygrad::detail {
+
+/// A scatter's target, taken apart by what moves with the inner axis.
+struct ScatterPlace {
+  explicit ScatterPlace(const Kernel& kernel) : target(kernel.stores[0].target), axis(kernel.inner[0]) {
+    Sum moving(target.address());
+    moving.constant = 0;
+    moving.terms.erase_if([&](const Term& term) { return !depends_on(term.atom, axis); });
+    start = target.address() - index_of(kernel.graph(), moving);
+    for (const Term& term : moving.terms) stride = std::gcd(stride, term.factor);
+    for (Term& term : moving.terms) term.factor /= stride;
+    slot = index_of(kernel.graph(), moving);
+    start = start + slot->bounds.low * stride;
+    slot = slot - slot->bounds.low;
+    is_valid = is_wanted = truth(kernel.graph(), true);
+    add_condition(target.mask());
+  }
+
+  /// The same place, in slot number `other`.
+  [[nodiscard]] Node in_slot(Node other) const { return load(target.buffer(), start + other * stride, is_wanted); }
+
+  Node target;
+  Node axis;
+  Node slot;   ///< counts the places that the updates of one outer point can go to
+  Node start;  ///< the address of slot 0
+  i64 stride = 0;
+  Node is_valid;   ///< of an update
+  Node is_wanted;  ///< of an outer point
+
+ private:
+  void add_condition(Node condition) {
+    if (condition->op == Op::bit_and) {
+      for (const Node part : condition->operands) add_condition(part);
+    } else {
+      Node& kind = depends_on(condition, axis) ? is_valid : is_wanted;
+      kind = kind & condition;
+    }
+  }
+};
+
+/// Whether a thread for each outer point would take too long, while others have nothing to do.
+inline bool gains_from_sorting(const Kernel& kernel, const Target& target) {
+  constexpr i64 few_updates = 128;
+  return kernel.form == Form::scatter && volume(kernel.inner) > few_updates &&
+         volume(kernel.outer) < i64{target.compute_units} * 256;
+}
+
+/// A thread for each outer point makes its updates in order.
 inline void emit_scatter(const GpuJob& job, const Grouping& grouping) {
   const Kernel& kernel = job.kernel;
   ThreadWriter writer(kernel.graph(), job.name, job.target);
   const WorkItem item(job, grouping, writer);
-  const Point point = item.points[0].with_loops(writer, kernel.inner);
-  Node chosen = writer.index(0);
-  for (const Term& term : Sum(kernel.stores[0].address()).terms) {
-    if (term.atom->op == Op::to_index) chosen = point(term.atom);
-  }
-  writer.when(writer.hold({equal(chosen % grouping.sharers, item.sharer)})[0]);
-  writer.store(point(kernel.stores));
+  writer.store(item.points[0].with_live_loops(writer, kernel, kernel.inner)(kernel.stores));
   writer.finish(job.program);
 }
+
+/// Sorts the updates by their places. Where they replace, the last of each run wins. Otherwise each thread combines the
+/// runs in a piece. It leaves the last of them, which may go on in the next piece, to the next launch, so that no two
+/// threads of a launch write one place.
+class SortedScatter {
+ public:
+  explicit SortedScatter(const GpuJob& job)
+      : job_(job),
+        kernel_(job.kernel),
+        place_(kernel_),
+        slots_(place_.slot->bounds.high + 1),
+        sort_(job, select(place_.is_valid, place_.slot, slots_)),
+        update_(kernel_.stores[0].value) {
+    if (update_->operands.size() == 2 && update_->operands.contains(place_.target)) {
+      combiner_ = update_->op;
+      update_ = update_[update_[0] == place_.target ? 1 : 0];
+    }
+  }
+
+  void emit() {
+    const i64 length = volume(kernel_.inner);
+    const bool combines = combiner_ != Op::where;
+    const bool is_wide =
+        !Number(std::max(length, slots_)).fits(DType::i32) || (combines && bytes_of(update_.dtype()) == 8);
+    // Levels write what they leave to two halves in turn.
+    const i64 left_words = combines ? 2 * ceil_div(length, piece) * volume(kernel_.outer) : 0;
+    workspace_ =
+        add_workspace(job_.program, kernel_.graph(), is_wide ? DType::i64 : DType::i32, sort_.words() + left_words);
+    sort_.emit(workspace_);
+    if (!combines) return emit_replacing();
+    int level = 0;
+    for (i64 span = 1; span < length; span *= piece) emit_level(level++, span);
+  }
+
+ private:
+  static constexpr i64 piece = 32;
+
+  struct Worker {
+    Point point;
+    Node piece;
+    Node end;  ///< of the live updates
+  };
+
+  /// A thread for each outer point and each piece of `updates`.
+  Worker start(ThreadWriter& writer, i64 updates) const {
+    const i64 points = volume(kernel_.outer);
+    const Node task = writer.task(ceil_div(ceil_div(volume(kernel_.inner), updates) * points, RadixSort::threads));
+    const Node flat = task * RadixSort::threads + writer.thread(RadixSort::threads);
+    Worker worker{Point().with_flat(kernel_.outer, flat % points), flat / points,
+                  writer.hold_index(kernel_.live_span(kernel_.inner))};
+    writer.when(worker.point(kernel_.is_live(kernel_.outer)) & (worker.piece * updates < worker.end));
+    return worker;
+  }
+
+  [[nodiscard]] Node update_at(const Point& point, Node place) const {
+    return point.with(place_.axis, sort_.origin_at(point, place))(update_);
+  }
+
+  [[nodiscard]] Node target_of(const Point& point, Node key) const {
+    return point(place_.in_slot(as_index(key, slots_)));
+  }
+
+  void emit_replacing() {
+    ThreadWriter writer(kernel_.graph(), job_.name, job_.target);
+    const auto [point, place, end] = start(writer, 1);
+    const Node has_next = place + 1 < end;
+    const Nodes keys = writer.hold({sort_.key_at(point, place), sort_.key_at(point, place + 1, has_next)});
+    writer.when((keys[0] < slots_) & ~(has_next & equal(keys[0], keys[1])));
+    writer.store({{target_of(point, keys[0]), update_at(point, place)}});
+    writer.finish(job_.program);
+  }
+
+  /// Each of a level's entries stands for `span` sorted updates, and has the key of the last.
+  void emit_level(int level, i64 span) {
+    ThreadWriter writer(kernel_.graph(), text_of(job_.name, "_level", level), job_.target);
+    const Worker worker = start(writer, span * piece);
+    const Point& point = worker.point;
+    const bool is_last_level = span * piece >= volume(kernel_.inner);
+    const auto key_of = [&](Node entry) { return sort_.key_at(point, minimum((entry + 1) * span, worker.end) - 1); };
+    const Node end = minimum((worker.piece + 1) * piece, (worker.end + (span - 1)) / span);
+    const Node total = writer.hold({nothing()})[0];
+    {
+      const FunctionBuilder::Nest nest(writer);
+      const Node entry = writer.loop(worker.piece * piece, end);
+      const Node term = level == 0 ? update_at(point, entry) : from_word(left_by(level - 1, point, entry));
+      const Nodes keys = writer.hold({key_of(entry), key_of(entry + 1)});
+      writer.store({{total, apply(combiner_, total, term)}});
+      const Node has_next = entry + 1 < end;
+      const Node run_ends = ~equal(keys[0], keys[1]);
+      writer.when(is_last_level ? ~has_next | run_ends : has_next & run_ends);
+      const Node target = masked(target_of(point, keys[0]), keys[0] < slots_);
+      writer.store({{target, apply(combiner_, target, total)}, {total, nothing()}});
+    }
+    if (!is_last_level) writer.store({{left_by(level, point, worker.piece), to_word(total)}});
+    writer.finish(job_.program);
+  }
+
+  /// Adding 0 would turn -0 into 0.
+  [[nodiscard]] Node nothing() const {
+    const bool adds_floats = combiner_ == Op::add && is_float(update_.dtype());
+    return constant_like(update_, adds_floats ? Number(-0.0) : identity_of(combiner_, update_.dtype()));
+  }
+
+  [[nodiscard]] Node left_by(int level, const Point& point, Node which) const {
+    const Node row = which + level % 2 * ceil_div(volume(kernel_.inner), piece);
+    return load(workspace_,
+                row * volume(kernel_.outer) + point(flat_index(kernel_.graph(), kernel_.outer)) + sort_.words());
+  }
+
+  [[nodiscard]] DType bits_type() const {
+    return is_float(update_.dtype()) ? integer_of(bytes_of(update_.dtype()), true) : update_.dtype();
+  }
+  [[nodiscard]] Node to_word(Node value) const { return cast(bitcast(value, bits_type()), workspace_.dtype()); }
+  [[nodiscard]] Node from_word(Node word) const { return bitcast(cast(word, bits_type()), update_.dtype()); }
+
+  const GpuJob& job_;
+  const Kernel& kernel_;
+  ScatterPlace place_;
+  i64 slots_;  ///< also the key of an update that goes nowhere
+  RadixSort sort_;
+  Node update_;
+  Op combiner_ = Op::where;
+  Node workspace_;
+};
+
+}  // namespace tinygrad::detail
+TINYGRAD_END_COLD
+
+// ---- tinygrad/compiler/codegen/gpu/gpu_sort.hpp ----
+
+// The GPU tiling of a sort, by merging.
+
+TINYGRAD_BEGIN_COLD
+namespace tinygrad::detail {
 
 /// A launch for each round, and a thread for each element, which finds its own place: at first by counting the smaller
 /// keys of a short run, and then by a binary search of the run that its own merges with.
@@ -20979,6 +21989,7 @@ class SortTiler {
     Point row;
     Node row_start;
     Node place;  ///< in the row
+    Node row_end;
   };
 
   void emit_round(FunctionRef<void(ThreadWriter&, const Element&)> body) {
@@ -20986,8 +21997,11 @@ class SortTiler {
     ThreadWriter writer(graph_, text_of(job_.name, "_round", round_), job_.target);
     const Node task = writer.task(ceil_div(elements_, threads));
     const Node flat = task * threads + writer.thread(threads);
-    writer.when(flat < elements_);
-    body(writer, {Point().with_flat(job_.kernel.outer, flat / length_), flat / length_ * length_, flat % length_});
+    const Kernel& kernel = job_.kernel;
+    const Element element{Point().with_flat(kernel.outer, flat / length_), flat / length_ * length_, flat % length_,
+                          writer.hold_index(kernel.end_of(kernel.inner[0]))};
+    writer.when((flat < elements_) & element.row(kernel.is_live(kernel.outer)) & (element.place < element.row_end));
+    body(writer, element);
     writer.finish(job_.program);
     ++round_;
   }
@@ -21018,7 +22032,7 @@ class SortTiler {
     const Node own = writer.hold({key_at(element, element.place)})[0];
     const Node place = writer.declare({run * counted_run}, {0, length_})[0];
     const FunctionBuilder::Nest nest(writer);
-    const Node other = writer.loop_piece(run, counted_run, length_);
+    const Node other = writer.loop_piece(run, counted_run, element.row_end);
     const Node key = key_at(element, other);
     writer.store({{place, select((key < own) | (equal(key, own) & (other < element.place)), place + 1, place)}});
     return place;
@@ -21032,7 +22046,7 @@ class SortTiler {
     const Node ahead = writer.declare({writer.index(0)}, {0, 2 * run})[0];
     for (i64 stride = run; stride > 0; stride /= 2) {
       const Node probe = pair + run - side * run + ahead + (stride - 1);
-      const Node exists = (ahead + stride <= run) & (probe < length_);
+      const Node exists = (ahead + stride <= run) & (probe < element.row_end);
       const Node key = key_at(element, probe, exists);
       writer.store(
           {{ahead, select(exists & ((key < own) | (equal(key, own) & equal(side, 1))), ahead + stride, ahead)}});
@@ -21053,29 +22067,940 @@ class SortTiler {
 }  // namespace tinygrad::detail
 TINYGRAD_END_COLD
 
+// ---- tinygrad/compiler/codegen/gpu/gpu_transposition.hpp ----
+
+// The GPU tiling of a map that reads along one axis and writes along another. A group turns a square of such operands
+// in shared memory, so that it does both in whole lines.
+
+TINYGRAD_BEGIN_COLD
+namespace tinygrad::detail {
+
+struct Turning {
+  static constexpr int threads = 64;
+
+  int axis;  ///< along which the operands lie, by position
+  int side;
+};
+
+inline TileShape square_for(Node access, int side) {
+  return {.dtype = access.dtype(), .lines = side, .length = side, .padding = 1};
+}
+
+/// The loads that lie along the turning's axis, as many as have room.
+inline Nodes turned_loads(const Kernel& kernel, const Turning& turning, const Target& target) {
+  Nodes loads;
+  i64 room = std::min<i64>(target.shared_bytes, 32 << 10);
+  for (const Node access : kernel.find(Op::load)) {
+    const bool is_turned = stride_along(access.address(), kernel.outer[turning.axis]) == 1 &&
+                           stride_along(access.address(), kernel.outer.back()).value_or(0) > 1;
+    if (is_turned && (room -= square_for(access, turning.side).bytes()) >= 0) loads.push_back(access);
+  }
+  return loads;
+}
+
+/// Nothing unless both axes are long enough to fill most of a square.
+inline Optional<Turning> choose_turning(const Kernel& kernel, const Target& target) {
+  constexpr i64 least_extent = 24;
+  if (kernel.form != Form::map || kernel.outer.empty() || extent_of(kernel.outer.back()) < least_extent)
+    return std::nullopt;
+  for (int axis = 0; axis + 1 < kernel.outer.size(); ++axis) {
+    const Nodes loads = turned_loads(kernel, {axis, 32}, target);
+    const i64 shorter = std::min(extent_of(kernel.outer[axis]), extent_of(kernel.outer.back()));
+    if (loads.empty() || shorter < least_extent) continue;
+    const bool is_narrow = all_of(loads, [](Node access) { return bytes_of(access.dtype()) <= 2; });
+    return Turning{axis, is_narrow && shorter >= 64 ? 64 : 32};
+  }
+  return std::nullopt;
+}
+
+inline void emit_transposition(const GpuJob& job, const Turning& turning) {
+  const Kernel& kernel = job.kernel;
+  const Node down = kernel.outer[turning.axis];
+  const Node across = kernel.outer.back();
+  Nodes others(kernel.outer.begin(), kernel.outer.end() - 1);
+  others.erase(turning.axis);
+  const int side = turning.side;
+  const i64 squares_down = ceil_div(extent_of(down), side);
+  const i64 squares_across = ceil_div(extent_of(across), side);
+
+  ThreadWriter writer(kernel.graph(), job.name, job.target);
+  const Node task = writer.task(volume(others) * squares_down * squares_across);
+  const Node thread = writer.thread(Turning::threads);
+  const Point batch = Point().with_flat(others, task / (squares_down * squares_across));
+  const MatrixIndex corner{task / squares_across % squares_down * side, task % squares_across * side};
+  const auto point_at = [&](Node row, Node column) {
+    return batch.with(down, corner.row + row)
+        .with(across, corner.column + column)
+        .only_if((corner.row + row < extent_of(down)) & (corner.column + column < extent_of(across)));
+  };
+  writer.when(point_at(writer.index(0), writer.index(0))(kernel.is_live(kernel.outer)));
+
+  const Nodes loads = turned_loads(kernel, turning, job.target);
+  Vector<SharedTile> squares;
+  for (const Node access : loads) {
+    squares.push_back(SharedTile(job, writer, thread, square_for(access, side)));
+    squares.back().fill([&](Node column, Node row) { return point_at(row, column)(access); });
+  }
+  writer.barrier();
+
+  const int width = side / 8;
+  const Node row = writer.loop(side / 8, work_of(kernel.nodes()) < 40 ? 4 : 1) * 8 + thread / 8;
+  Vector<Store> stores;
+  for (int lane = 0; lane < width; ++lane) {
+    const Node column = thread % 8 * width + lane;
+    Point point = point_at(row, column);
+    for (int i = 0; i < loads.size(); ++i) point = point.with(loads[i], squares[i].at(column, row));
+    for (const Store& store : kernel.stores)
+      stores.push_back({point_at(row, column)(store.target), point(store.value)});
+  }
+  writer.store(stores);
+  writer.finish(job.program);
+}
+
+}  // namespace tinygrad::detail
+TINYGRAD_END_COLD
+
+// ---- tinygrad/compiler/codegen/gpu/products/blocking_rules.hpp ----
+
+// Chooses a product's Blocking, by a model of its time. The rates are estimates for an H100, not measurements.
+
+#include <algorithm>
+#include <cmath>
+#include <optional>
+
+// ---- tinygrad/compiler/codegen/gpu/products/gpu_blocking.hpp ----
+
+// How a group takes a block of a matrix product, as plain data.
+
+#include <algorithm>
+
+TINYGRAD_BEGIN_COLD
+namespace tinygrad::detail {
+
+/// A group multiplies `rows x depth` of A by `depth x columns` of B at a time. Each of its members, a thread or with
+/// matrix units a warp, keeps a tile of the sums. All sides are powers of two.
+struct Blocking {
+  int rows;
+  int columns;
+  int tile_rows;
+  int tile_columns;
+  int depth = 16;
+  int stages = 2;        ///< blocks in shared memory; above 2 only where they can be copied there directly
+  int least_groups = 1;  ///< that share a compute unit, which limits their registers
+  MatrixUnits units = MatrixUnits::none;
+  DType staged = DType::f32;  ///< the operands' type in shared memory
+
+  [[nodiscard]] int members() const { return rows / tile_rows * (columns / tile_columns); }
+  [[nodiscard]] int threads() const { return members() * (units == MatrixUnits::none ? 1 : warp_threads); }
+  [[nodiscard]] int sums_per_thread() const { return rows * columns / threads(); }
+
+  /// The depth of one instruction.
+  [[nodiscard]] int step() const { return units == MatrixUnits::none ? 1 : instruction_depth(staged); }
+
+  /// Elements from one line of a block in shared memory to the next. The padding spreads a column over the banks.
+  [[nodiscard]] int pitch(int side, bool lies_along_depth) const {
+    if (units == MatrixUnits::none) return side + 4;
+    return lies_along_depth ? depth + widest_access(staged) : side + 8;
+  }
+
+  [[nodiscard]] int stage_elements(int side, bool lies_along_depth) const {
+    return pitch(side, lies_along_depth) * (lies_along_depth && units != MatrixUnits::none ? side : depth);
+  }
+
+  [[nodiscard]] i64 shared_bytes() const {
+    const auto most = [&](int side) { return std::max(stage_elements(side, true), stage_elements(side, false)); };
+    return i64{stages} * (most(rows) + most(columns)) * bytes_of(staged) + 128;
+  }
+};
+
+inline bool fits(const Blocking& blocking, const Target& target) {
+  const bool has_units = blocking.units != MatrixUnits::none;
+  return std::min(blocking.tile_rows, blocking.tile_columns) >= (has_units ? 16 : 1) &&
+         blocking.rows >= blocking.tile_rows && blocking.columns >= blocking.tile_columns &&
+         blocking.depth >= std::max(blocking.step(), 4) && blocking.stages >= 2 && blocking.threads() >= 32 &&
+         blocking.threads() <= std::min(target.max_threads, 512) && blocking.sums_per_thread() <= 128 &&
+         blocking.least_groups >= 1 && blocking.least_groups * blocking.threads() <= 1024 &&
+         blocking.shared_bytes() <= target.shared_bytes;
+}
+
+}  // namespace tinygrad::detail
+TINYGRAD_END_COLD
+
+TINYGRAD_BEGIN_COLD
+namespace tinygrad::detail {
+
+class BlockingRules {
+ public:
+  struct Choice {
+    Blocking blocking;
+    double seconds = infinity;
+  };
+
+  /// For `parts` products like `matmul`, each over `depth` inner points.
+  BlockingRules(const Matmul& matmul, i64 parts, i64 depth, const Target& target, bool allows_tf32)
+      : matmul_(matmul), target_(target), batch_(volume(matmul.g) * parts), depth_(depth), staged_(matmul.sum.dtype()) {
+    if (staged_ != DType::f32) return;
+    bool may_round = allows_tf32;
+    for (const DType dtype : {DType::f16, DType::bf16}) {
+      if (!narrowed(matmul.a, dtype) || !narrowed(matmul.b, dtype)) continue;
+      may_round = true;
+      if (target.matrix_units == MatrixUnits::mma_sync) staged_ = dtype;
+    }
+    // Metal's units keep all of a float32's digits.
+    if (may_round || target.matrix_units == MatrixUnits::simdgroup) units_ = target.matrix_units;
+  }
+
+  [[nodiscard]] Choice choose() const {
+    Choice best{};
+    using Shapes = Span<const Shape>;
+    for (const Shape& shape : units_ == MatrixUnits::none ? Shapes(thread_shapes) : Shapes(warp_shapes)) {
+      const Optional<Blocking> blocking = completed(shape.blocking);
+      const double seconds = blocking ? estimated_seconds(*blocking, shape.speed) : infinity;
+      if (blocking && seconds < best.seconds) best = {*blocking, seconds};
+    }
+    ensure(best.seconds < infinity, "the smallest block fits any device");
+    return best;
+  }
+
+ private:
+  /// With its speed on a full GPU, as a share of the best one's.
+  struct Shape {
+    Blocking blocking;
+    double speed;
+  };
+
+  // Rows, columns, tile rows, tile columns, depth, stages, groups to a compute unit.
+  static constexpr Shape thread_shapes[] = {
+      {{128, 128, 8, 8, 8, 2, 2}, 1},    {{128, 64, 8, 8, 16, 2, 3}, 0.95}, {{64, 128, 8, 8, 16, 2, 3}, 0.95},
+      {{64, 64, 8, 4, 16, 2, 4}, 0.8},   {{128, 32, 8, 4, 16, 2, 4}, 0.72}, {{32, 128, 8, 4, 16, 2, 4}, 0.72},
+      {{64, 32, 4, 4, 16, 2, 4}, 0.58},  {{32, 64, 4, 4, 16, 2, 4}, 0.58},  {{32, 32, 4, 4, 16, 2, 8}, 0.5},
+      {{128, 16, 4, 4, 16, 2, 4}, 0.45}, {{16, 128, 4, 4, 16, 2, 4}, 0.45}, {{16, 16, 2, 2, 16, 2, 8}, 0.22},
+  };
+  // A warp needs 32 columns to store 16 bytes of narrow floats at a time.
+  static constexpr Shape warp_shapes[] = {
+      {{128, 128, 64, 64, 32, 4, 2}, 1}, {{128, 64, 64, 32, 32, 4, 2}, 0.8}, {{64, 128, 32, 64, 32, 4, 2}, 0.8},
+      {{64, 64, 32, 32, 32, 4, 3}, 0.6}, {{64, 32, 16, 32, 32, 4, 4}, 0.4},  {{32, 64, 16, 32, 32, 4, 4}, 0.4},
+      {{32, 32, 16, 32, 32, 4, 4}, 0.3}, {{32, 16, 16, 16, 32, 4, 8}, 0.15},
+  };
+
+  [[nodiscard]] bool has_aligned_lines(Node operand) const {
+    for (const Node access : find_in(operand, Op::load)) {
+      for (const Term& term : Sum(access.address()).terms) {
+        if (std::abs(term.factor) != 1 && term.factor % widest_access(staged_) != 0) return false;
+      }
+    }
+    return true;
+  }
+
+  [[nodiscard]] i64 groups_per_unit(const Blocking& blocking) const {
+    const i64 groups = ceil_div(volume(matmul_.m), blocking.rows) * ceil_div(volume(matmul_.n), blocking.columns);
+    return ceil_div(batch_ * groups, target_.compute_units);
+  }
+
+  /// As deep as the shared memory allows.
+  [[nodiscard]] Optional<Blocking> completed(Blocking blocking) const {
+    blocking.units = units_;
+    blocking.staged = staged_;
+    const int most_sums = staged_ == DType::f64 || units_ == MatrixUnits::simdgroup ? 32 : 128;
+    if (blocking.sums_per_thread() > most_sums) return std::nullopt;
+    // Registers are limited only to make room for groups that exist.
+    blocking.least_groups =
+        staged_ == DType::f64 ? 1 : static_cast<int>(std::min<i64>(blocking.least_groups, groups_per_unit(blocking)));
+    // Sums that take half of a thread's registers leave none for the addresses and masks of single elements.
+    constexpr int unit_registers = 65536;
+    const bool is_tight = 2 * blocking.rows * blocking.columns * blocking.least_groups >= unit_registers;
+    if (is_tight && !(has_aligned_lines(matmul_.a) && has_aligned_lines(matmul_.b))) return std::nullopt;
+    if (units_ != MatrixUnits::mma_sync) blocking.stages = 2;
+    if (units_ != MatrixUnits::none && !is_narrow_float(staged_)) blocking.depth /= 2;
+    const int least_depth = std::max(blocking.step(), 4);
+    blocking.depth = std::max(power_of_two_from(depth_, blocking.depth), least_depth);
+    while (!fits(blocking, target_) && blocking.stages > 2) --blocking.stages;
+    while (!fits(blocking, target_) && blocking.depth > least_depth) blocking.depth /= 2;
+    if (!fits(blocking, target_)) return std::nullopt;
+    return blocking;
+  }
+
+  /// Of the busiest compute unit, which is slower while it has too few threads to hide latencies.
+  [[nodiscard]] double estimated_seconds(const Blocking& blocking, double speed) const {
+    double products_per_second = 170e9;
+    if (units_ == MatrixUnits::mma_sync) products_per_second = is_narrow_float(staged_) ? 1400e9 : 600e9;
+    const auto rounds = static_cast<double>(groups_per_unit(blocking));
+    const auto depth = static_cast<double>(round_up(depth_, blocking.depth));
+    const double arithmetic =
+        rounds * blocking.rows * blocking.columns * (depth / (products_per_second * speed) + 1e-10);
+    const double latency = std::ceil(rounds / blocking.least_groups) * depth / blocking.depth * 0.35e-6;
+    return std::hypot(arithmetic * (1 + 32 / (rounds * blocking.threads())), latency);
+  }
+
+  const Matmul& matmul_;
+  const Target& target_;
+  i64 batch_;
+  i64 depth_;
+  DType staged_;
+  MatrixUnits units_ = MatrixUnits::none;
+};
+
+}  // namespace tinygrad::detail
+TINYGRAD_END_COLD
+
+// ---- tinygrad/compiler/codegen/gpu/products/gpu_block_product.hpp ----
+
+// A product of quantised operands on CUDA's matrix units. One instruction multiplies a group's codes as integers, and
+// its sums are scaled and added as floats. So the codes are never widened, and the integers are those of a CPU.
+
+#include <bit>
+
+// ---- tinygrad/compiler/codegen/gpu/products/product_writer.hpp ----
+
+// What every product on a GPU shares: which block of the result a group takes, and the epilogue.
+
+// ---- tinygrad/compiler/codegen/gpu/products/multiplier.hpp ----
+
+// Multiplies the blocks in shared memory into each thread's sums: by plain arithmetic, or by a warp's matrix unit.
+
+TINYGRAD_BEGIN_COLD
+namespace tinygrad::detail {
+
+class Multiplier {
+ public:
+  /// Neighbours in a row of the block.
+  struct Run {
+    MatrixIndex first;
+    Nodes values;
+  };
+  using RunUser = FunctionRef<void(const Run&)>;
+
+  Multiplier(const Blocking& blocking, ThreadWriter& writer, Node thread, DType dtype)
+      : blocking_(blocking), writer_(writer) {
+    Node zero = constant(writer.graph(), Number(0).as(dtype));
+    if (blocking.units != MatrixUnits::none) {
+      unit_ = MatrixUnit(writer, blocking.units, blocking.staged, thread);
+      place_warp(thread / warp_threads);
+      zero = pack(Nodes(unit_->sums.size(), zero));
+    } else {
+      place_thread(thread);
+    }
+    sums_ = writer.declare(Nodes(rows_.size() * columns_.size(), zero));
+  }
+
+  /// Reads what one step needs from shared memory: a factor for each row, and then one for each column.
+  Nodes read(const Factor& a, const Factor& b, Node depth) {
+    const Nodes left = unit_ ? unit_->read_a(a, rows_, depth) : elements(a, rows_, depth);
+    return joined(left, unit_ ? unit_->read_b(b, columns_, depth) : elements(b, columns_, depth));
+  }
+
+  void add(const Nodes& read) {
+    Nodes values;
+    for (const Node sum : sums_) {
+      const Node left = read[values.size() / columns_.size()];
+      const Node right = read[rows_.size() + values.size() % columns_.size()];
+      values.push_back(unit_ ? unit_->product(left, right, sum) : fused(left, right, sum));
+    }
+    writer_.assign(sums_, values);
+  }
+
+  /// For a step on matrix units whose products are not simply added. They are summed onto `start`, and `fold` gives the
+  /// new sum from that and the old one.
+  void add_folded(const Nodes& read, FunctionRef<Node(const MatrixIndex&)> start,
+                  FunctionRef<Node(const MatrixIndex&, Node product, Node sum)> fold) {
+    Vector<Store> stores;
+    for (const Node sum : sums_) {
+      const int row = stores.size() / columns_.size();
+      const int column = stores.size() % columns_.size();
+      Vector<MatrixIndex> places;
+      Nodes lanes;
+      for (const MatrixIndex& element : unit_->sums)
+        lanes.push_back(start(places.push_back({rows_[row] + element.row, columns_[column] + element.column})));
+      const Node products = unit_->product(read[row], read[rows_.size() + column], pack(lanes));
+      for (int i = 0; i < lanes.size(); ++i)
+        lanes[i] = fold(places[i], extract(products, writer_.index(i)), extract(sum, writer_.index(i)));
+      stores.push_back({sum, pack(lanes)});
+    }
+    writer_.store(stores);
+  }
+
+  /// Hands over the sums; from matrix units in runs of up to `length`. In a `rolled` loop over the rows, `use` is
+  /// written once, and each row's sums move up in turn; else the compiler would start all rows' loads at once, and run
+  /// out of registers.
+  void for_results(bool rolled, int length, RunUser use) {
+    if (!rolled) {
+      for (int row = 0; row < rows_.size(); ++row) use_row(rows_[row], row * columns_.size(), length, use);
+      return;
+    }
+    const FunctionBuilder::Nest nest(writer_);
+    use_row(rows_[0] + row_offset(writer_.loop(rows_.size(), 1)), 0, length, use);
+    const int across = columns_.size();
+    writer_.assign({sums_.begin(), sums_.end() - across}, {sums_.begin() + across, sums_.end()});
+  }
+
+ private:
+  void use_row(Node row, int first_sum, int length, RunUser use) const {
+    const Span<const Node> sums = Span<const Node>(sums_).from(first_sum).first(columns_.size());
+    const int run = std::min(columns_.size(), 4);
+    for (int i = 0; !unit_ && i < sums.size(); i += run)
+      use({{row, columns_[i]}, {sums.begin() + i, sums.begin() + i + run}});
+    for (int pair = 0; unit_ && pair < unit_->sums.size(); pair += 2) {
+      Nodes values;
+      for (const Node sum : sums)
+        values.append({extract(sum, writer_.index(pair)), extract(sum, writer_.index(pair + 1))});
+      for (const MatrixUnit::Run& each : unit_->in_runs(values, length))
+        use({{row + unit_->sums[pair].row, columns_[0] + each.column}, each.values});
+    }
+  }
+
+  /// From a thread's first row or column to its number `i`, of `count`, among `members` threads.
+  static Node spread(Node i, int count, int members) {
+    const int run = std::min(count, 4);
+    return i / run * (run * members) + i % run;
+  }
+
+  [[nodiscard]] Node row_offset(Node i) const {
+    return unit_ ? i * unit_->rows : spread(i, blocking_.tile_rows, blocking_.rows / blocking_.tile_rows);
+  }
+
+  /// A thread's rows and columns come in runs of four, far apart, so that a warp's vectors lie side by side. A warp is
+  /// 4 x 8 threads, which reads the least from shared memory.
+  void place_thread(Node thread) {
+    const int down = blocking_.rows / blocking_.tile_rows;
+    const int across = blocking_.columns / blocking_.tile_columns;
+    MatrixIndex own{thread / across, thread % across};
+    if (down % 4 == 0 && across % 8 == 0)
+      own = {thread / 32 / (across / 8) * 4 + thread / 8 % 4, thread / 32 % (across / 8) * 8 + thread % 8};
+    const auto positions = [this](Node member, int members, int count) {
+      Nodes found;
+      for (int i = 0; i < count; ++i)
+        found.push_back(member * std::min(count, 4) + spread(writer_.index(i), count, members));
+      return found;
+    };
+    rows_ = positions(own.row, down, blocking_.tile_rows);
+    columns_ = positions(own.column, across, blocking_.tile_columns);
+  }
+
+  void place_warp(Node warp) {
+    const int across = blocking_.columns / blocking_.tile_columns;
+    for (int row = 0; row < blocking_.tile_rows; row += unit_->rows)
+      rows_.push_back(warp / across * blocking_.tile_rows + row);
+    for (int column = 0; column < blocking_.tile_columns; column += MatrixUnit::columns)
+      columns_.push_back(warp % across * blocking_.tile_columns + column);
+  }
+
+  Nodes elements(const Factor& factor, const Nodes& positions, Node depth) {
+    Nodes found;
+    for (const Node position : positions) found.push_back(factor.at(position, depth));
+    return writer_.hold(found);
+  }
+
+  const Blocking& blocking_;
+  ThreadWriter& writer_;
+  Optional<MatrixUnit> unit_;
+  Nodes rows_;  ///< of this thread's sums in the block, or of its warp's fragments
+  Nodes columns_;
+  Nodes sums_;
+};
+
+}  // namespace tinygrad::detail
+TINYGRAD_END_COLD
+
+TINYGRAD_BEGIN_COLD
+namespace tinygrad::detail {
+
+class ProductWriter {
+ protected:
+  ProductWriter(const GpuJob& job, const Matmul& matmul, const Blocking& blocking)
+      : job_(job),
+        matmul_(matmul),
+        blocking_(blocking),
+        writer_(job.kernel.graph(), job.name, job.target),
+        corner_(place_group()),
+        thread_(writer_.thread(blocking.threads(), blocking.least_groups)),
+        multiplier_(blocking, writer_, thread_, matmul.sum.dtype()) {
+    const Kernel& kernel = job.kernel;
+    writer_.when(batch_(kernel.is_live(matmul.g)) & kernel.has_live_point(matmul.m, corner_.row, blocking.rows) &
+                 kernel.has_live_point(matmul.n, corner_.column, blocking.columns));
+  }
+
+  void finish() {
+    const int length = longest_store();
+    multiplier_.for_results(has_heavy_epilogue(), length, [&](const Multiplier::Run& run) {
+      const i64 columns = volume(matmul_.n);
+      const Node first = corner_.column + run.first.column;
+      const int size = run.values.size();
+      const int rest = static_cast<int>(columns % size);
+      if (rest == 0 || length == 1) return store(run, size, [&](Node column) { return column < columns; });
+      // A row's last few elements go apart, so that each of the other runs has one mask.
+      store(run, size, [&](Node /*column*/) { return first < columns - rest; });
+      const FunctionBuilder::Nest nest(writer_);
+      writer_.when(equal(first, columns - rest));
+      store(run, rest, [&](Node /*column*/) { return truth(writer_.graph(), true); });
+    });
+    writer_.finish(job_.program);
+  }
+
+  const GpuJob& job_;
+  Matmul matmul_;
+  const Blocking& blocking_;
+  ThreadWriter writer_;
+  Point batch_;
+  MatrixIndex corner_;
+  Node thread_;
+  Multiplier multiplier_;
+
+ private:
+  /// Groups that run together take a band of rows, and so share both operands in the cache.
+  MatrixIndex place_group() {
+    const i64 down = ceil_div(volume(matmul_.m), blocking_.rows);
+    const i64 across = ceil_div(volume(matmul_.n), blocking_.columns);
+    const int band = largest_divisor(down, 8);
+    const Node task = writer_.task(volume(matmul_.g) * down * across);
+    batch_ = Point().with_flat(matmul_.g, task / (down * across));
+    return {(task / (band * across) % (down / band) * band + task % band) * blocking_.rows,
+            task / band % across * blocking_.columns};
+  }
+
+  /// In elements, of the result that has the most in an aligned vector.
+  [[nodiscard]] int longest_store() const {
+    int longest = 1;
+    for (const Store& each : job_.kernel.stores) {
+      const int widest = widest_access(each.buffer().dtype());
+      const bool has_runs = matmul_.n.size() == 1 || extent_of(matmul_.n.back()) % widest == 0;
+      if (has_runs && is_aligned_along(each.target, matmul_.n.back(), widest)) longest = std::max(longest, widest);
+    }
+    return longest;
+  }
+
+  /// Whether it computes much, or loads anything for each row.
+  [[nodiscard]] bool has_heavy_epilogue() const {
+    const Nodes operands = reachable({matmul_.sum});
+    for (const Node access : job_.kernel.find(Op::load)) {
+      if (!operands.contains(access) && (access->axes & axis_set(matmul_.m)) != 0) return true;
+    }
+    return work_of(job_.kernel.nodes()) - work_of(operands) > 8;
+  }
+
+  void store(const Multiplier::Run& run, int count, FunctionRef<Node(Node column)> exists) {
+    const Node m = corner_.row + run.first.row;
+    Vector<Store> stores;
+    for (int i = 0; i < count; ++i) {
+      const Node n = corner_.column + run.first.column + i;
+      const Point point = batch_.with_flat(matmul_.m, m).with_flat(matmul_.n, n).with(matmul_.sum, run.values[i]);
+      stores.append(point.only_if((m < volume(matmul_.m)) & exists(n))(job_.kernel.stores));
+    }
+    writer_.store(stores);
+  }
+};
+
+}  // namespace tinygrad::detail
+TINYGRAD_END_COLD
+
+TINYGRAD_BEGIN_COLD
+namespace tinygrad::detail {
+
+/// The largest block that gives each compute unit a group. Its depth counts words.
+inline Blocking blocking_of_codes(const Kernel& kernel, const Target& target) {
+  const BlockProduct product(kernel);
+  const i64 rows = volume(product.rows);
+  Blocking chosen{};
+  for (const Blocking& each : {Blocking{128, 64, 64, 32}, {64, 64, 32, 32}, {32, 32, 16, 16}, {16, 32, 16, 16}}) {
+    chosen = each;
+    const i64 groups = ceil_div(rows, each.rows) * ceil_div(volume(product.columns), each.columns);
+    if (each.rows < 2 * rows && (groups >= target.compute_units || each.rows <= 32)) break;
+  }
+  chosen.depth = 32;
+  chosen.stages = 1;
+  chosen.units = MatrixUnits::mma_sync;
+  chosen.staged = DType::i32;
+  return chosen;
+}
+
+class CodeTiler : ProductWriter {
+ public:
+  CodeTiler(const GpuJob& job, const BlockProduct& product, const Blocking& blocking)
+      : ProductWriter(job, {product.node, {}, {}, {}, product.rows, product.columns}, blocking),
+        product_(product),
+        groups_(blocking.depth / step),
+        rows_{product.rows, corner_.row, blocking.rows},
+        columns_{product.columns, corner_.column, blocking.columns} {}
+
+  void emit() {
+    {
+      const FunctionBuilder::Nest nest(writer_);
+      first_group_ = writer_.loop(ceil_div(extent_of(product_.group), groups_), 1) * groups_;
+      writer_.barrier();
+      add_block();
+    }
+    finish();
+  }
+
+ private:
+  static constexpr int step = 8;  // words in one instruction; a shorter group is filled up with zeros
+
+  /// The group's part of the rows or of the columns.
+  struct Side {
+    Nodes axes;
+    Node first;
+    int count;
+  };
+
+  [[nodiscard]] Point at(const Side& side, Node position, Node group) const {
+    return Point()
+        .with_flat(side.axes, side.first + position)
+        .with(product_.group, first_group_ + group)
+        .only_if((side.first + position < volume(side.axes)) & (first_group_ + group < extent_of(product_.group)));
+  }
+
+  /// A thread unpacks a whole group of weights, whose words share their bits.
+  SharedTile words_of(const Side& side, bool of_weights) {
+    const SharedTile tile(
+        job_, writer_, thread_,
+        {.dtype = DType::i32, .lines = side.count, .length = blocking_.depth, .run = of_weights ? step : 4});
+    const auto source = [&](Node position, Node word) {
+      const Point point = at(side, position, word / step).only_if(word % step < product_.words());
+      const Node value = of_weights ? product_.weight_word(word % step) : product_.code_word(word % step);
+      return of_weights ? point.or_zero(value) : point(value);
+    };
+    tile.fill(source, {}, of_weights);
+    return tile;
+  }
+
+  SharedTile factors_of(const Side& side, int operand) {
+    const Node value = product_[operand];
+    const SharedTile tile(job_, writer_, thread_, {value.dtype(), groups_, side.count});
+    tile.fill([&](Node group, Node position) { return at(side, position, group).or_zero(value); });
+    return tile;
+  }
+
+  void add_block() {
+    const SharedTile codes = words_of(rows_, false);
+    const SharedTile weights = words_of(columns_, true);
+    const SharedTile scales = factors_of(rows_, BlockOperand::scales);
+    const SharedTile totals = factors_of(rows_, BlockOperand::totals);
+    const SharedTile weight_scales = factors_of(columns_, BlockOperand::weight_scales);
+    const SharedTile offsets =
+        product_.has_offsets ? factors_of(columns_, BlockOperand::weight_offsets) : weight_scales;
+    writer_.arrive();
+
+    // Converting is slow. An integer that is added to the bits of 1.5 * 2^23 is added to its value too.
+    constexpr float bias = 0x1.8p23F;
+    const Node bias_bits = constant(writer_.graph(), {DType::i32, std::bit_cast<std::int32_t>(bias)});
+    const Node group = writer_.loop(groups_, 1);
+    multiplier_.add_folded(
+        multiplier_.read(codes.along_lines(), weights.along_lines(), group * step),
+        [&](const MatrixIndex& place) {
+          return product_.has_offsets ? bias_bits : totals.at(group, place.row) + bias_bits;
+        },
+        [&](const MatrixIndex& place, Node dots, Node sum) {
+          const Node scale = scales.at(group, place.row) * weight_scales.at(group, place.column);
+          sum = fused(bitcast(dots, DType::f32) - bias, scale, sum);
+          return product_.has_offsets ? fused(totals.at(group, place.row), offsets.at(group, place.column), sum) : sum;
+        });
+  }
+
+  const BlockProduct& product_;
+  int groups_;  ///< of codes in a block
+  Side rows_;
+  Side columns_;
+  Node first_group_;
+};
+
+}  // namespace tinygrad::detail
+TINYGRAD_END_COLD
+
+// ---- tinygrad/compiler/codegen/gpu/products/gpu_matmul.hpp ----
+
+// The GPU tiling of a contraction: matrix products and, as their operands' indices say, all directions of convolution.
+// A group keeps a block of sums in registers, and multiplies one block of the depth while the next ones arrive.
+
+#include <utility>
+
+// ---- tinygrad/compiler/codegen/gpu/products/staging.hpp ----
+
+// Brings the blocks of one operand of a product into shared memory. Threads read along whichever axis the operand lies.
+
+TINYGRAD_BEGIN_COLD
+namespace tinygrad::detail {
+
+class StagedOperand {
+ public:
+  /// The group's part of the operand: `side` positions of `axes` from `first` on, in the batch `batch`.
+  struct Part {
+    Node value;
+    Point batch;
+    Nodes axes;
+    Node first;
+    int side;
+  };
+
+  /// One thread's elements of a block.
+  struct Share {
+    Vector<Point> points;
+    Nodes has_depth;  ///< whether each lies within the inner axes
+    Nodes places;     ///< within a stage
+    Nodes bytes;      ///< of each one's run, from it on, that lie within the inner axes
+  };
+
+  StagedOperand(const GpuJob& job, const Blocking& blocking, ThreadWriter& writer, Node thread, Part part)
+      : inner_(job.kernel.inner), blocking_(blocking), writer_(writer), thread_(thread), part_(std::move(part)) {
+    if (is_narrow_float(blocking.staged)) part_.value = narrowed(part_.value, blocking.staged);
+    const Node leader = leading_load(find_in(part_.value, Op::load), 0);
+    const auto stride = [&](Node axis) {
+      return depends_on(leader, axis) ? mean_stride(leader.address(), axis) : infinity;
+    };
+    lies_along_depth_ = leader && stride(inner_.back()) < stride(part_.axes.back());
+    const Node along = lies_along_depth_ ? inner_.back() : part_.axes.back();
+    if (lies_along(part_.value, along)) {
+      run_ = std::min({widest_access(blocking.staged), line(), part_.side * blocking.depth / blocking.threads()});
+      run_ = std::max(run_, 1);
+      // The last run of a padded line may be read whole, as no buffer ends within an aligned vector.
+      const bool is_only_axis = (lies_along_depth_ ? inner_ : part_.axes).size() == 1;
+      const auto is_aligned = [&](Node access) {
+        return !depends_on(access, along) || is_aligned_along(access, along, run_);
+      };
+      reads_past_lines_ =
+          extent_of(along) % run_ != 0 && is_only_axis && all_of(find_in(part_.value, Op::load), is_aligned);
+      while (!reads_past_lines_ && extent_of(along) % run_ != 0) run_ /= 2;
+    }
+  }
+
+  void allocate(LoopProgram& program, int stages) {
+    buffer_ = add_scratch(program, writer_.graph(), blocking_.staged, i64{stages} * stage_elements());
+  }
+
+  /// The block in shared memory.
+  [[nodiscard]] Factor in(Node stage) const {
+    return {[this, stage](Node position, Node depth) {
+              return load(buffer_, stage * stage_elements() + place_of(position, depth));
+            },
+            lies_along_depth_};
+  }
+
+  /// Starts to read a block into registers. What is computed from them waits for `put`, so that nothing stalls here.
+  Share fetch(Node block) {
+    Share share = share_of(block);
+    share.points = writer_.with_loads_held(share.points, find_in(part_.value, Op::load));
+    return share;
+  }
+
+  void put(const Share& share, Node stage) {
+    const FunctionBuilder::Nest nest(writer_);
+    writer_.when(has_share());
+    // Both operands are zero past the end, as zero times a stray infinity would not be.
+    const bool is_masked = part_.value->op == Op::load && !reads_past_lines_;
+    Vector<Store> stores;
+    for (int i = 0; i < share.points.size(); ++i) {
+      const Node value = share.points[i](part_.value);
+      stores.push_back({load(buffer_, stage * stage_elements() + share.places[i]),
+                        is_masked ? value : select(share.has_depth[i], value, 0)});
+    }
+    writer_.store(stores);
+  }
+
+  /// Whether `copy` can bring all of `blocks` blocks in, without passing through registers.
+  [[nodiscard]] bool can_be_copied(i64 blocks) const {
+    const Node any_block = make_axis(writer_.graph(), FunctionBuilder::lane_axis_id, blocks);
+    return run_ == widest_access(blocking_.staged) && !sources(share_of(any_block)).empty();
+  }
+
+  void copy(Node block, Node stage) {
+    const FunctionBuilder::Nest nest(writer_);
+    writer_.when(has_share());
+    const Share share = share_of(block);
+    const Nodes wholes = sources(share);
+    if (wholes.empty()) return put(share, stage);  // Some of this one block is known to be padding.
+    for (int i = 0; i < wholes.size(); ++i)
+      writer_.copy(load(buffer_, stage * stage_elements() + share.places[i * run_]), wholes[i], share.bytes[i * run_]);
+  }
+
+ private:
+  [[nodiscard]] int line() const { return lies_along_depth_ ? blocking_.depth : part_.side; }
+  [[nodiscard]] int stage_elements() const { return blocking_.stage_elements(part_.side, lies_along_depth_); }
+  [[nodiscard]] int runs() const { return part_.side * blocking_.depth / run_; }
+  [[nodiscard]] Node has_share() const { return thread_ < runs(); }
+
+  /// Matrix units take a block as it lies. Threads that multiply want each depth's positions together.
+  [[nodiscard]] Node place_of(Node position, Node depth) const {
+    const int pitch = blocking_.pitch(part_.side, lies_along_depth_);
+    const bool depth_is_last = lies_along_depth_ && blocking_.units != MatrixUnits::none;
+    return depth_is_last ? position * pitch + depth : depth * pitch + position;
+  }
+
+  [[nodiscard]] Share share_of(Node block) const {
+    Share share;
+    for (int first = 0; first < runs(); first += blocking_.threads()) {
+      Node is_inside;
+      for (int lane = 0; lane < run_; ++lane) {
+        const Node element = (thread_ + first) * run_ + lane;
+        const Node position = lies_along_depth_ ? element / line() : element % line();
+        const Node depth = lies_along_depth_ ? element % line() : element / line();
+        const Node k = block * blocking_.depth + depth;
+        share.has_depth.push_back(k < volume(inner_));
+        share.places.push_back(place_of(position, depth));
+        const bool ends_ragged = reads_past_lines_ && lies_along_depth_;
+        share.bytes.push_back(ends_ragged ? minimum(k * -1 + volume(inner_), run_) * bytes_of(blocking_.staged)
+                                          : writer_.index(access_bytes));
+        if (lane == 0 || !reads_past_lines_)
+          is_inside = has_share() & (part_.first + position < volume(part_.axes)) & share.has_depth.back();
+        share.points.push_back(
+            part_.batch.with_flat(part_.axes, part_.first + position).with_flat(inner_, k).only_if(is_inside));
+      }
+    }
+    return share;
+  }
+
+  [[nodiscard]] Nodes sources(const Share& share) const {
+    const Node value = as_masked_load(part_.value);
+    if (value->op != Op::load || !lies_along(value, lies_along_depth_ ? inner_.back() : part_.axes.back())) return {};
+    Nodes values;
+    for (const Point& point : share.points) values.push_back(point(value));
+    return writer_.as_copied_loads(values);
+  }
+
+  const Nodes& inner_;
+  const Blocking& blocking_;
+  ThreadWriter& writer_;
+  Node thread_;
+  Part part_;
+  bool lies_along_depth_ = false;
+  bool reads_past_lines_ = false;
+  int run_ = 1;  ///< neighbouring elements that one thread reads
+  Node buffer_;
+};
+
+}  // namespace tinygrad::detail
+TINYGRAD_END_COLD
+
+TINYGRAD_BEGIN_COLD
+namespace tinygrad::detail {
+
+class BlockTiler : ProductWriter {
+ public:
+  BlockTiler(const GpuJob& job, const Matmul& matmul, const Blocking& blocking)
+      : ProductWriter(job, matmul, blocking),
+        blocks_(ceil_div(volume(job.kernel.inner), blocking.depth)),
+        live_(writer_, job.kernel, {batch_}, blocking.depth),
+        a_(job, blocking, writer_, thread_, {matmul.a, batch_, matmul.m, corner_.row, blocking.rows}),
+        b_(job, blocking, writer_, thread_, {matmul.b, batch_, matmul.n, corner_.column, blocking.columns}) {}
+
+  void emit() {
+    const bool copies = blocking_.stages > 2 && blocking_.depth > blocking_.step() && blocks_ >= blocking_.stages &&
+                        a_.can_be_copied(blocks_) && b_.can_be_copied(blocks_);
+    for (StagedOperand* operand : {&a_, &b_})
+      operand->allocate(job_.program, copies ? blocking_.stages : blocks_ > 1 ? 2 : 1);
+    if (copies) {
+      emit_with_copies();
+    } else {
+      emit_through_registers();
+    }
+    finish();
+  }
+
+ private:
+  Nodes read(Node stage, int depth) { return multiplier_.read(a_.in(stage), b_.in(stage), writer_.index(depth)); }
+
+  void multiply(Node stage) {
+    for (int depth = 0; depth < blocking_.depth; depth += blocking_.step()) multiplier_.add(read(stage, depth));
+  }
+
+  void emit_through_registers() {
+    const auto bring = [&](Node turn, Node meanwhile) {
+      const Node block = live_[turn];
+      const StagedOperand::Share a = a_.fetch(block);
+      const StagedOperand::Share b = b_.fetch(block);
+      if (meanwhile) multiply(meanwhile % 2);
+      a_.put(a, turn % 2);
+      b_.put(b, turn % 2);
+      writer_.barrier();
+    };
+    bring(writer_.index(0), {});
+    if (blocks_ > 1) {
+      const FunctionBuilder::Nest nest(writer_);
+      const Node turn = writer_.loop(writer_.index(0), live_.count - 1);
+      bring(turn + 1, turn);
+    }
+    multiply((live_.count - 1) % 2);
+  }
+
+  /// Each step's factors are read during the step before, across the barrier too, so the matrix units never wait.
+  /// Copies past the last block read nothing.
+  void emit_with_copies() {
+    const int stages = blocking_.stages;
+    const auto bring = [&](Node turn) {
+      const Node block = live_.or_spare(turn);
+      for (StagedOperand* operand : {&a_, &b_}) operand->copy(block, turn % stages);
+      writer_.commit();
+    };
+    const auto arrive_at = [&](Node turn) {
+      writer_.await(stages - 2);
+      writer_.barrier();
+      return read(turn % stages, 0);
+    };
+    for (int turn = 0; turn < stages - 1; ++turn) bring(writer_.index(turn));
+    const Nodes first = writer_.declare(arrive_at(writer_.index(0)));
+    {
+      const FunctionBuilder::Nest nest(writer_);
+      const Node turn = writer_.loop(writer_.index(0), live_.count, 1);
+      Nodes factors = first;
+      for (int depth = blocking_.step(); depth < blocking_.depth; depth += blocking_.step()) {
+        multiplier_.add(std::exchange(factors, read(turn % stages, depth)));
+        if (depth == blocking_.step()) bring(turn + (stages - 1));
+      }
+      const Nodes next = arrive_at(turn + 1);
+      multiplier_.add(factors);
+      writer_.assign(first, next);
+    }
+    writer_.await(0);
+  }
+
+  i64 blocks_;
+  LivePieces live_;
+  StagedOperand a_;
+  StagedOperand b_;
+};
+
+}  // namespace tinygrad::detail
+TINYGRAD_END_COLD
+
 TINYGRAD_BEGIN_COLD
 namespace tinygrad::detail {
 
 /// The default is a thread for each outer point, which the tests compare the tuned ones with.
 struct GpuTiling {
-  Grouping grouping = {};  ///< unless there is a blocking
+  Grouping grouping = {};  ///< unless one of the others applies
   Optional<Blocking> blocking = {};
+  Optional<GpuAttentionTiling> attention = {};
+  Optional<Turning> turning = {};
+  bool sorts_updates = false;
 };
 
 inline GpuTiling choose_gpu_tiling(const Kernel& kernel, const Target& target, bool allows_tf32) {
+  if (kernel.form == Form::sort) return {};
+  if (kernel.form == Form::attention) return {.attention = GpuAttentionRules(kernel, target).choose(allows_tf32)};
+  if (kernel.form == Form::block_product) return {.blocking = blocking_of_codes(kernel, target)};
+  if (gains_from_sorting(kernel, target)) return {.sorts_updates = true};
   if (const Optional<Matmul> matmul = as_matmul(kernel))
     return {.blocking = BlockingRules(*matmul, 1, volume(kernel.inner), target, allows_tf32).choose().blocking};
-  return {.grouping = kernel.form == Form::sort ? Grouping{} : GroupingRules(kernel, target).choose()};
+  if (const Optional<Turning> turning = choose_turning(kernel, target)) return {.turning = turning};
+  return {.grouping = GroupingRules(kernel, target).choose()};
+}
+
+inline void emit_attention(const GpuJob& job, const GpuAttentionTiling& tiling) {
+  if (gives_gradients(job.kernel)) return GpuAttentionBackward(job, tiling).emit();
+  GpuAttentionForward(job, tiling).emit();
 }
 
 inline LoopProgram tile_for_gpu(const Kernel& kernel, const Nodes& arguments, const GpuTiling& tiling,
                                 const Target& target, const std::string& name) {
   LoopProgram program{arguments, {}, {}};
-  ensure(kernel.form != Form::attention && kernel.form != Form::block_product,
-         "a GPU gets attention and quantised products as compositions");
   const GpuJob job{kernel, target, name, program};
-  if (tiling.blocking) {
+  if (kernel.form == Form::attention) {
+    emit_attention(job, tiling.attention ? *tiling.attention : GpuAttentionRules(kernel, target).plain());
+  } else if (kernel.form == Form::block_product) {
+    CodeTiler(job, BlockProduct(kernel), tiling.blocking.value()).emit();
+  } else if (tiling.blocking) {
     BlockTiler(job, as_matmul(kernel).value(), *tiling.blocking).emit();
+  } else if (tiling.turning) {
+    emit_transposition(job, *tiling.turning);
+  } else if (tiling.sorts_updates) {
+    SortedScatter(job).emit();
   } else if (kernel.form == Form::sort) {
     SortTiler(job).emit();
   } else if (kernel.form == Form::scan) {
@@ -21095,6 +23020,12 @@ inline std::string describe(const GpuTiling& any) {
                    tiling->tile_columns, tiling->units == MatrixUnits::none ? " a thread, " : " a warp, ",
                    tiling->stages, " stages of ", tiling->staged, ", ", tiling->least_groups, " to a unit");
   }
+  if (const Optional<GpuAttentionTiling>& tiling = any.attention) {
+    return text_of(tiling->rows, " rows by ", tiling->columns, " columns, ", tiling->threads(), " threads, ",
+                   tiling->stages, " stages of ", tiling->staged, ", ", tiling->splits, " splits");
+  }
+  if (any.turning) return text_of("squares of ", any.turning->side);
+  if (any.sorts_updates) return "sorted updates";
   const Grouping& tiling = any.grouping;
   return text_of(tiling.patches, " patches x ", tiling.sharers, " sharers, ", tiling.height, "x", tiling.width,
                  " points along the last ", tiling.along_inner ? "inner" : "outer", " axis, ", tiling.unroll,
@@ -21103,15 +23034,15 @@ inline std::string describe(const GpuTiling& any) {
 
 inline Vector<GpuTiling> neighbours_of(const Kernel& kernel, const Target& target, const Grouping& start) {
   Vector<GpuTiling> found;
-  const bool in_any_order = kernel.form != Form::scan && kernel.form != Form::scatter;
+  const bool in_any_order = kernel.form != Form::scan;
   const Nodes& vector_axes = start.along_inner ? kernel.inner : kernel.outer;
   for (const bool doubles : {true, false}) {
     for (int Grouping::*choice : {&Grouping::patches, &Grouping::sharers, &Grouping::width, &Grouping::unroll}) {
       Grouping next = start;
       next.*choice = doubles ? start.*choice * 2 : start.*choice / 2;
       if (choice == &Grouping::sharers) next.patches = std::max(start.threads() / std::max(next.sharers, 1), 1);
-      const bool has_width =
-          next.width == 1 || (in_any_order && next.width > 0 && next.width <= 8 && !vector_axes.empty() &&
+      const bool has_width = next.width == 1 || next.width == start.width ||
+                             (in_any_order && next.width > 0 && next.width <= 8 && !vector_axes.empty() &&
                               extent_of(vector_axes.back()) % next.width == 0);
       const bool has_work = next.*choice > 0 && next.sharers <= volume(kernel.inner) &&
                             (next.unroll < 2 * next.steps(kernel) || choice != &Grouping::unroll);
@@ -21119,7 +23050,7 @@ inline Vector<GpuTiling> neighbours_of(const Kernel& kernel, const Target& targe
         found.push_back({.grouping = next});
     }
   }
-  return kernel.form == Form::sort ? Vector<GpuTiling>() : found;
+  return found;
 }
 
 inline Vector<GpuTiling> neighbours_of(const Target& target, const Blocking& start) {
@@ -21143,6 +23074,9 @@ inline Vector<GpuTiling> neighbours_of(const Target& target, const Blocking& sta
 
 /// The valid tilings one step away.
 inline Vector<GpuTiling> neighbours(const Kernel& kernel, const Target& target, const GpuTiling& tiling) {
+  const bool has_choices = kernel.form == Form::map || kernel.form == Form::reduce ||
+                           kernel.form == Form::contraction || kernel.form == Form::scan;
+  if (!has_choices || tiling.turning) return {};
   return tiling.blocking ? neighbours_of(target, *tiling.blocking) : neighbours_of(kernel, target, tiling.grouping);
 }
 
@@ -21280,8 +23214,9 @@ struct Dialect {
 
   // The rest is for GPUs.
   std::string_view entry = {};      ///< its name, its parameters, its threads, the groups that should fit
-  std::string_view parameter = {};  ///< its type, its name, its position
+  std::string_view parameter = {};  ///< its type, its name, its position, `unaliased` or nothing
   std::string_view binding = {};    ///< likewise: what makes a parameter a pointer
+  std::string_view unaliased = {};  ///< promises that only this pointer reaches its memory
   std::string_view task = {};
   std::string_view thread = {};
   std::string_view argument_space = {};
@@ -21291,6 +23226,7 @@ struct Dialect {
   std::string_view barrier = {};
   std::string_view exchange = {};    ///< the value, the bits in which the giving thread differs
   std::string_view intrinsics = {};  ///< defines the functions for matrix units, copies and narrow floats
+  std::string_view dot_bytes = {};   ///< the definition of a function by this name
 
   [[nodiscard]] bool is_for_gpus() const { return !entry.empty(); }
 };
@@ -21355,8 +23291,9 @@ inline constexpr Dialect opencl_dialect{
     .zero = "($0)(0)",
     .lane = "($0).s$1",
     .entry = "__kernel __attribute__((reqd_work_group_size($2, 1, 1))) void $0($1)",
-    .parameter = "__global $0* restrict base$2, ulong offset$2",
+    .parameter = "__global $0*$3 base$2, ulong offset$2",
     .binding = "__global $0* const $1 = base$2 + offset$2 / sizeof(*base$2);",
+    .unaliased = " restrict",
     .task = "get_group_id(0)",
     .thread = "get_local_id(0)",
     .argument_space = "__global ",
@@ -21372,24 +23309,29 @@ INTRINSIC f32 widen_f16(u16 x) { f32 y; asm("cvt.f32.f16 %0, %1;" : "=f"(y) : "h
 INTRINSIC u16 narrow_f16(f32 x) { u16 y; asm("cvt.rn.f16.f32 %0, %1;" : "=h"(y) : "f"(x)); return y; }
 INTRINSIC u16 narrow_bf16(f32 x) { u16 y; asm("cvt.rn.bf16.f32 %0, %1;" : "=h"(y) : "f"(x)); return y; }
 INTRINSIC u32 narrow_tf32(f32 x) { u32 y; asm("cvt.rna.tf32.f32 %0, %1;" : "=r"(y) : "f"(x)); return y; }
-#define MMA(shape, type, bits)                                                                   \
-  asm volatile("mma.sync.aligned." shape ".row.col.f32." type "." type ".f32 "                   \
+#define PAIR(type) asm("cvt.rn." type "x2.f32 %0, %1, %2;" : "=r"(y) : "f"(high), "f"(low))
+INTRINSIC u32 pair_of_f16(f32 low, f32 high) { u32 y; PAIR("f16"); return y; }
+INTRINSIC u32 pair_of_bf16(f32 low, f32 high) { u32 y; PAIR("bf16"); return y; }
+INTRINSIC f32 quick_exp2(f32 x) { f32 y; asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(y) : "f"(x)); return y; }
+#define MMA(shape, types, sum, bits)                                                             \
+  asm volatile("mma.sync.aligned." shape ".row.col." types " "                                   \
                "{%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"                 \
-      : "+f"(c.at[0]), "+f"(c.at[1]), "+f"(c.at[2]), "+f"(c.at[3])                               \
+      : sum(c.at[0]), sum(c.at[1]), sum(c.at[2]), sum(c.at[3])                                   \
       : "r"(bits(a.at[0])), "r"(bits(a.at[1])), "r"(bits(a.at[2])), "r"(bits(a.at[3])),          \
         "r"(bits(b.at[0])), "r"(bits(b.at[1])))
-INTRINSIC f32x4 mma_f16(u32x4 a, u32x2 b, f32x4 c) { MMA("m16n8k16", "f16", u32); return c; }
-INTRINSIC f32x4 mma_bf16(u32x4 a, u32x2 b, f32x4 c) { MMA("m16n8k16", "bf16", u32); return c; }
-INTRINSIC f32x4 mma_f32(f32x4 a, f32x2 b, f32x4 c) { MMA("m16n8k8", "tf32", narrow_tf32); return c; }
+INTRINSIC f32x4 mma_f16(u32x4 a, u32x2 b, f32x4 c) { MMA("m16n8k16", "f32.f16.f16.f32", "+f", u32); return c; }
+INTRINSIC f32x4 mma_bf16(u32x4 a, u32x2 b, f32x4 c) { MMA("m16n8k16", "f32.bf16.bf16.f32", "+f", u32); return c; }
+INTRINSIC f32x4 mma_f32(f32x4 a, f32x2 b, f32x4 c) { MMA("m16n8k8", "f32.tf32.tf32.f32", "+f", narrow_tf32); return c; }
+INTRINSIC i32x4 mma_bytes(i32x4 a, i32x2 b, i32x4 c) { MMA("m16n8k32", "s32.s8.u8.s32", "+r", u32); return c; }
 INTRINSIC u32 in_shared(const void* place) { return (u32)__cvta_generic_to_shared(place); }
 #define LDMATRIX(how)                                                                            \
   asm volatile("ldmatrix.sync.aligned.m8n8.x4" how ".shared.b16 {%0, %1, %2, %3}, [%4];"         \
       : "=r"(x.at[0]), "=r"(x.at[1]), "=r"(x.at[2]), "=r"(x.at[3]) : "r"(in_shared(line)) : "memory")
 INTRINSIC u32x4 load_fragments(const u16* line) { u32x4 x; LDMATRIX(""); return x; }
 INTRINSIC u32x4 load_fragments_transposed(const u16* line) { u32x4 x; LDMATRIX(".trans"); return x; }
-INTRINSIC void copy_async(void* to, const void* from, bool valid) {
+INTRINSIC void copy_async(void* to, const void* from, int bytes) {
   asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;"
-      :: "r"(in_shared(to)), "l"(from), "r"(valid ? 16 : 0) : "memory");
+      :: "r"(in_shared(to)), "l"(from), "r"(bytes) : "memory");
 }
 INTRINSIC void commit_copies() { asm volatile("cp.async.commit_group;" ::: "memory"); }
 template <int Pending>
@@ -21417,7 +23359,8 @@ inline constexpr Dialect cuda_dialect{
     .zero = "$0{}",
     .lane = "($0).at[$1]",
     .entry = "extern \"C\" __global__ void __launch_bounds__($2, $3) $0($1)",
-    .parameter = "$0* __restrict__ $1",
+    .parameter = "$0*$3 $1",
+    .unaliased = " __restrict__",
     .task = "blockIdx.x",
     .thread = "threadIdx.x",
     .scratch_start = "extern __shared__ __align__(16) u8 shared[];",
@@ -21425,6 +23368,9 @@ inline constexpr Dialect cuda_dialect{
     .barrier = "__syncthreads();",
     .exchange = "__shfl_xor_sync(0xffffffffu, $0, $1)",
     .intrinsics = cuda_intrinsics,
+    .dot_bytes =
+        "__device__ __forceinline__ i32 $0(i32 a, i32 b, i32 y) "
+        R"({ asm("dp4a.u32.s32 %0, %1, %2, %0;" : "+r"(y) : "r"(a), "r"(b)); return y; })",
 };
 
 inline constexpr std::string_view metal_intrinsics = R"metal(inline f32x2 mma_f32(f32x2 a, f32x2 b, f32x2 c) {
@@ -21701,6 +23647,8 @@ class Prelude {
       spellings.push_back({std::string(each.condition),
                            spelled(in_assembly[arity - 2], {words, name, words, each.assembly, each.registers}), true});
     }
+    if (op == Op::dot_bytes && !dialect.dot_bytes.empty())
+      spellings.push_back({"defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 610", spelled(dialect.dot_bytes, {name}), true});
     define(parts_of_words);
     return macro(name, arity == 3 ? "(a, b, sum)" : "(a, b)", spellings,
                  spelled(portable_form(op), {words, type({DType::u32, lanes})}));
@@ -21718,7 +23666,7 @@ class Prelude {
 
   /// One of the dialect's own functions, which share a definition.
   std::string intrinsic(std::string name) {
-    for (const DType dtype : {DType::f32, DType::u32}) {
+    for (const DType dtype : {DType::f32, DType::u32, DType::i32}) {
       for (const int lanes : {2, 4}) type({dtype, lanes});
     }
     define(dialect.intrinsics);
@@ -21853,7 +23801,9 @@ class ExpressionPrinter {
       case Op::fragments:
         return text_of(prelude_.intrinsic("load_fragments"), is_transposing(node_) ? "_transposed(" : "(", pointer(),
                        ")");
-      case Op::matrix_fma: return called(prelude_.intrinsic("mma_" + float_name(factor_type_of(node_))));
+      case Op::matrix_fma: return called(prelude_.intrinsic("mma_" + factor_name(factor_type_of(node_))));
+      case Op::narrow_pair: return called(prelude_.intrinsic("pair_of_" + float_name(factor_type_of(node_))));
+      case Op::quick_exp2: return called(prelude_.intrinsic("quick_exp2"));
       default:
         return portable_form(node_->op).empty() ? operation() : called(prelude_.instruction(node_->op, node_->type));
     }
@@ -21873,6 +23823,7 @@ class ExpressionPrinter {
 
  private:
   static std::string float_name(DType dtype) { return text_of(dtype == DType::bf16 ? "bf" : "f", 8 * bytes_of(dtype)); }
+  static std::string factor_name(DType dtype) { return is_float(dtype) ? float_name(dtype) : "bytes"; }
   [[nodiscard]] std::string called(const std::string& function) const {
     return text_of(function, "(", comma_separated(x_), ")");
   }
@@ -21880,6 +23831,7 @@ class ExpressionPrinter {
   static std::string enclosed_if_negative(const std::string& text) { return text[0] == '-' ? "(" + text + ")" : text; }
 
   [[nodiscard]] int lanes() const { return node_->type.lanes; }
+  [[nodiscard]] bool takes_words() const { return bytes_of(node_.dtype()) > bytes_of(node_.buffer().dtype()); }
   [[nodiscard]] bool is_partial() const { return elements_touched(node_) < lanes(); }
 
   [[nodiscard]] std::string affine() const {
@@ -21907,14 +23859,14 @@ class ExpressionPrinter {
   }
 
   [[nodiscard]] std::string element(std::string_view qualifier) const {
-    if (lanes() == 1) return text_of(x_[0], "[", x_[1], "]");
+    if (lanes() == 1 && !takes_words()) return text_of(x_[0], "[", x_[1], "]");
     const bool is_scratch = node_.buffer()->op == Op::buffer && buffer_space(node_.buffer()) == Space::scratch;
     const std::string_view space = is_scratch ? prelude_.dialect.scratch_space : prelude_.dialect.argument_space;
     return text_of("*(", space, qualifier, type_, "*)(", pointer(), ")");
   }
 
   [[nodiscard]] std::string load() const {
-    if (bytes_of(node_.dtype()) > bytes_of(node_.buffer().dtype())) return prelude_.word_at(pointer());
+    if (takes_words() && !prelude_.dialect.is_for_gpus()) return prelude_.word_at(pointer());
     std::string text = element("const ");
     if (is_partial()) {
       Vector<std::string> elements;
@@ -22127,10 +24079,16 @@ class Renderer {
   void print_gpu_entry(const Function& function) {
     Vector<std::string> parameters;
     Vector<std::string> opening;
+    bool has_barrier = false;
+    for_each_statement(function.body, [&](const Statement& each) {
+      has_barrier = has_barrier || each.kind == Statement::Kind::barrier;
+    });
     for (const Node buffer : program_.arguments) {
+      // A barrier orders this thread's accesses against other threads'. `restrict` would let them move across it.
+      const std::string_view promise = has_barrier && written_.contains(buffer) ? "" : dialect_.unaliased;
       const std::string type = text_of(qualifier_of(buffer), element_type(buffer));
       const std::string position = text_of(parameters.size());
-      parameters.push_back(spelled(dialect_.parameter, {type, c_buffer_name(buffer), position}));
+      parameters.push_back(spelled(dialect_.parameter, {type, c_buffer_name(buffer), position, promise}));
       opening.push_back(spelled(dialect_.binding, {type, c_buffer_name(buffer), position}));
     }
     if (!program_.scratch.empty()) opening.push_back(std::string(dialect_.scratch_start));
@@ -22185,8 +24143,7 @@ class Renderer {
       case Statement::Kind::barrier: return line(std::string(dialect_.barrier));
       case Statement::Kind::copy:
         return line(text_of(prelude_.intrinsic("copy_async("), printer(statement.targets[0]).pointer(), ", ",
-                            printer(statement.targets[1]).pointer(), ", ", texts_.at(statement.targets[1].mask()->id),
-                            ");"));
+                            printer(statement.targets[1]).pointer(), ", ", values[0], ");"));
       case Statement::Kind::commit: return line(prelude_.intrinsic("commit_copies();"));
       case Statement::Kind::await: return line(text_of(prelude_.intrinsic("await_copies<"), statement.detail, ">();"));
       case Statement::Kind::call: {
@@ -22496,7 +24453,8 @@ struct Program {
     Vector<int> inputs;
   };
 
-  // The slots are the inputs, then these two, then the new buffers for results, and then the prepared ones.
+  // The slots are the inputs, then these two, then the new buffers for results and further arenas, and then the
+  // prepared ones.
   int inputs = 0;
   [[nodiscard]] int arena_slot() const { return inputs; }
   [[nodiscard]] int numbers_slot() const { return inputs + 1; }
@@ -22539,7 +24497,8 @@ TINYGRAD_END_COLD
 
 // ---- tinygrad/compiler/schedule/memory.hpp ----
 
-// The memory plan: a pure function from the lifetimes of temporaries to their offsets in one arena.
+// The memory plan: a pure function from the lifetimes of temporaries to their offsets in an arena, or in several
+// where a device limits the size of a buffer.
 
 #include <algorithm>
 
@@ -22556,12 +24515,20 @@ struct Lifetime {
 struct MemoryPlan {
   static constexpr i64 alignment = 256;
   Vector<i64> offsets;
-  i64 bytes = 0;
+  i64 bytes = 0;             ///< of the first arena
+  Vector<i64> further = {};  ///< the bytes of each later one
+  Vector<int> arenas = {};   ///< in which each temporary lies
 };
 
 /// The free parts of an arena that grows on demand.
 class ArenaHoles {
  public:
+  /// Whether it would stay within `limit`. An empty one takes anything.
+  [[nodiscard]] bool has_room(i64 bytes, i64 limit) const {
+    return size_ == 0 || size_ - free_at_end() + bytes <= limit ||
+           any_of(holes_, [&](const Hole& hole) { return hole.bytes >= bytes; });
+  }
+
   /// Takes the smallest hole that fits.
   i64 take(i64 bytes) {
     int best = -1;
@@ -22569,7 +24536,7 @@ class ArenaHoles {
       if (holes_[i].bytes >= bytes && (best < 0 || holes_[i].bytes < holes_[best].bytes)) best = i;
     }
     if (best < 0) {
-      const i64 at_end = !holes_.empty() && holes_.back().end() == size_ ? holes_.back().bytes : 0;
+      const i64 at_end = free_at_end();
       give(size_, bytes - at_end);
       size_ += bytes - at_end;
       best = holes_.size() - 1;
@@ -22597,6 +24564,10 @@ class ArenaHoles {
     [[nodiscard]] i64 end() const { return offset + bytes; }
   };
 
+  [[nodiscard]] i64 free_at_end() const {
+    return !holes_.empty() && holes_.back().end() == size_ ? holes_.back().bytes : 0;
+  }
+
   void join_with_next(int place) {
     if (holes_[place].end() != holes_[place + 1].offset) return;
     holes_[place].bytes += holes_[place + 1].bytes;
@@ -22607,7 +24578,7 @@ class ArenaHoles {
   i64 size_ = 0;
 };
 
-inline MemoryPlan plan_memory(const Vector<Lifetime>& lifetimes) {
+inline MemoryPlan plan_memory(const Vector<Lifetime>& lifetimes, i64 largest_arena = INT64_MAX) {
   int steps = 0;
   for (const Lifetime& lifetime : lifetimes) steps = std::max(steps, lifetime.last + 1);
   Vector<Vector<i64>> born(steps);
@@ -22619,18 +24590,24 @@ inline MemoryPlan plan_memory(const Vector<Lifetime>& lifetimes) {
     dying[lifetime.last].push_back(id);
   }
 
-  MemoryPlan plan{Vector<i64>(lifetimes.size())};
-  ArenaHoles holes;
+  MemoryPlan plan{.offsets = Vector<i64>(lifetimes.size()), .arenas = Vector<int>(lifetimes.size())};
+  Vector<ArenaHoles> arenas(1);
   // Neighbours that lay a whole number of pages apart would compete for the same cache sets.
   const auto size = [&](i64 id) {
     const i64 bytes = round_up(lifetimes[id].bytes, MemoryPlan::alignment);
-    return bytes % 4096 == 0 ? bytes + 5 * MemoryPlan::alignment : bytes;
+    return bytes % 4096 == 0 && bytes < largest_arena ? bytes + 5 * MemoryPlan::alignment : bytes;
   };
   for (int step = 0; step < steps; ++step) {
-    for (const i64 id : born[step]) plan.offsets[id] = holes.take(size(id));
-    for (const i64 id : dying[step]) holes.give(plan.offsets[id], size(id));
+    for (const i64 id : born[step]) {
+      int& home = plan.arenas[id];
+      while (home < arenas.size() && !arenas[home].has_room(size(id), largest_arena)) ++home;
+      if (home == arenas.size()) arenas.push_back({});
+      plan.offsets[id] = arenas[home].take(size(id));
+    }
+    for (const i64 id : dying[step]) arenas[plan.arenas[id]].give(plan.offsets[id], size(id));
   }
-  plan.bytes = holes.size();
+  plan.bytes = arenas[0].size();
+  for (int i = 1; i < arenas.size(); ++i) plan.further.push_back(arenas[i].size());
   return plan;
 }
 
@@ -22683,7 +24660,7 @@ inline Node length_along(Graph& graph, Node tensor, i64 axis) {
   const i64 position = length_position(tensor, axis);
   if (position == no_length) return index_constant(graph, tensor->shape[axis]);
   const Node number = graph.make(Op::number, {DType::i64}, {}, {position});
-  return graph.make(Op::to_index, {DType::index}, {number}, {tensor->shape[axis] + 1});
+  return as_index(number, tensor->shape[axis] + 1);
 }
 
 /// Only the axes that a reshape really regroups meet in a division. Reading (6, 5) at (i, j) reads the
@@ -22765,7 +24742,7 @@ inline MaskedCoordinates with_data_coordinate(Nodes coordinates, i64 axis, Node 
   }
   const Node wide = cast(cast(integer, DType::i64), DType::u64);
   const Node valid = wide < cast(length_along(graph, indexed, axis), DType::u64);
-  coordinates[axis] = graph.make(Op::to_index, {DType::index}, {select(valid, wide, 0)}, {indexed->shape[axis]});
+  coordinates[axis] = as_index(select(valid, wide, 0), indexed->shape[axis]);
   return {coordinates, valid};
 }
 
@@ -22973,6 +24950,68 @@ inline Ints following_order(Node value, const Nodes& coordinates) {
 }  // namespace tinygrad::detail
 TINYGRAD_END_COLD
 
+// ---- tinygrad/compiler/schedule/slices.hpp ----
+
+// Reads a slice past the writes to other slices. A loop that collects its outputs with `with_slice` then never reads an
+// older state of them, so each write happens in place, and the gradient of each output is a slice of one tensor.
+
+TINYGRAD_BEGIN_COLD
+namespace tinygrad::detail {
+
+/// The positions that `indices` name, if a `with_slice` at a fixed start made them for `indexed`.
+inline Optional<AxisRange> range_named_by(Node indices, i64 axis, Node indexed) {
+  if (indices->shape.with(axis, 0) != indexed->shape.with(axis, 0)) return std::nullopt;
+  Node vector = indices->op == Op::expand ? indices[0] : indices;
+  if (vector->shape.product() != indices->shape[axis] || vector->shape[axis] != indices->shape[axis])
+    return std::nullopt;
+  if (vector->op == Op::reshape) vector = vector[0];
+  if (vector->op != Op::window || vector[0]->op != Op::iota) return std::nullopt;
+  const Optional<AxisRange> range = range_of_slice(decode_windows(vector->attributes), vector[0]->shape, vector->shape);
+  if (!range) return std::nullopt;
+  return AxisRange{axis, range->start, range->count};
+}
+
+/// Whether the integers `x` differ all along `axis`, as those of a slice at any start do.
+inline bool never_repeats(Node x, i64 axis) {
+  const auto is_level = [&](Node y) {
+    return y->op == Op::constant || (y->op == Op::expand && y[0]->shape[axis] == 1);
+  };
+  switch (x->op) {
+    case Op::iota: return true;
+    case Op::expand: return !is_level(x) && never_repeats(x[0], axis);
+    case Op::reshape:
+      if (x[0]->shape == x->shape) return never_repeats(x[0], axis);
+      return x[0]->shape == Ints{x->shape[axis]} && never_repeats(x[0], 0);
+    case Op::window:
+      return range_of_slice(decode_windows(x->attributes), x[0]->shape, x->shape) && never_repeats(x[0], axis);
+    case Op::add: return is_level(x[1]) ? never_repeats(x[0], axis) : is_level(x[0]) && never_repeats(x[1], axis);
+    default: return false;
+  }
+}
+
+/// `read`, or the same read from an earlier tensor.
+inline Node past_other_slices(Node read) {
+  if ((read->op != Op::window && read->op != Op::gather) || read[0]->op != Op::scatter) return read;
+  const Optional<AxisRange> wanted =
+      read->op == Op::gather ? range_named_by(read[1], axis_of(read), read[0])
+                             : range_of_slice(decode_windows(read->attributes), read[0]->shape, read->shape);
+  if (!wanted) return read;
+  Nodes operands = read->operands;
+  for (Node& source = operands[0]; source->op == Op::scatter && axis_of(source) == wanted->axis; source = source[0]) {
+    const Optional<AxisRange> written = range_named_by(source[1], wanted->axis, source);
+    if (!written) break;
+    const bool is_whole_update = combiner_of(source) == Op::where && *written == *wanted &&
+                                 source->lengths == read->lengths && source[1]->lengths == read->lengths &&
+                                 source[2]->lengths == read->lengths;
+    if (is_whole_update) return source[2];
+    if (written->overlaps(*wanted)) break;
+  }
+  return remade(read, read->op, std::move(operands), read->attributes);
+}
+
+}  // namespace tinygrad::detail
+TINYGRAD_END_COLD
+
 TINYGRAD_BEGIN_COLD
 namespace tinygrad::detail {
 
@@ -22988,9 +25027,10 @@ struct Stage {
   Kernel kernel;
   Vector<Stride> strides;
   int region = 0;
-  bool closed = false;  ///< takes part in no fusion
-  Node overwrites;      ///< the input buffer that it hopes to write in place
-  Nodes tensors;        ///< that it stores, or would but for fusion
+  bool closed = false;               ///< takes part in no fusion
+  bool has_distinct_places = false;  ///< it is a scatter whose updates cannot meet
+  Node overwrites;                   ///< the input buffer that it hopes to write in place
+  Nodes tensors;                     ///< that it stores, or would but for fusion
 };
 
 /// Numbers the buffers of one schedule.
@@ -23166,8 +25206,10 @@ class StageBuilder {
     if (slot->op != Op::load) return {base};
     const Node update = reader_.read(tensor_[2], at);
     const Op combiner = combiner_of(tensor_);
-    return {base, stage(Form::scatter, at, at[axis]->axes,
-                        {slot, combiner == Op::where ? update : apply(combiner, slot, update)}, limits)};
+    Stage updating = stage(Form::scatter, at, at[axis]->axes,
+                           {slot, combiner == Op::where ? update : apply(combiner, slot, update)}, limits);
+    updating.has_distinct_places = never_repeats(tensor_[1], axis);
+    return {base, updating};
   }
 
   Node index_at(const Subscript& subscript, const Nodes& loops) {
@@ -23250,17 +25292,19 @@ class StageBuilder {
     const Nodes of_value = joined(axes, {key, value_channel});
     const Nodes of_output = joined(axes, {query, value_channel});
     const Nodes of_row = joined(axes, {query, index_constant(graph_, 0)});
-    const Nodes places[] = {of_query,  of_key,    of_value, {},    joined(axes, {query, key}),
-                            of_output, of_output, of_row,   of_row};
+    const Nodes places[] = {of_query,  of_key, of_value, {},    joined(axes, {query, key}),
+                            of_output, of_row, of_row,   of_row};
     Nodes operands(AttentionOperand::count, constant(graph_, Number(0).as(DType::f32)));
     for (int i = 0; i < tensor_->operands.size(); ++i) operands[i] = reader_.read(tensor_[i], places[i]);
     operands.append(inner);
     operands.append({length_along(graph_, queries, rank - 2), length_along(graph_, keys, rank - 2)});
 
-    // A gradient lies in memory as its operand does, and the other results as the queries do.
+    // A gradient lies in memory as its operand does, and the output as the queries do. The statistics of one
+    // head lie together.
     const auto result = static_cast<int>(attention_result_of(tensor_));
     const int model = std::max(result - static_cast<int>(AttentionResult::query_gradient), 0);
-    allocate(following_order(operands[model], places[model]));
+    allocate(is_statistic(attention_result_of(tensor_)) ? row_major(rank)
+                                                        : following_order(operands[model], places[model]));
     const Nodes results[] = {of_output, of_row, of_row, of_query, of_key, of_value};
     const Node value = graph_.make(Op::attention, tensor_->type, operands, tensor_->attributes);
     return stage(Form::attention, joined(axes, inner), axis_set(inner), {target(results[result]), value},
@@ -23521,6 +25565,49 @@ class BandPlanner {
 }  // namespace tinygrad::detail
 TINYGRAD_END_COLD
 
+// ---- tinygrad/compiler/schedule/gpu_forms.hpp ----
+
+// Kernels that a GPU runs better in a plainer form, whose tiling then serves them too.
+
+TINYGRAD_BEGIN_COLD
+namespace tinygrad::detail {
+
+/// A product of quantised operands as a sum over its groups, each term of which multiplies words of four codes.
+inline Kernel as_sum_over_groups(Kernel kernel) {
+  const BlockProduct product(kernel);
+  Graph& graph = kernel.graph();
+  const Node totals = product[BlockOperand::totals];
+  Node dots = product.has_offsets ? constant(graph, {DType::i32, 0}) : totals;
+  for (int i = 0; i < product.words(); ++i) {
+    const Node word = index_constant(graph, i);
+    dots = apply(Op::dot_bytes, {product.weight_word(word), product.code_word(word), dots});
+  }
+  Node term = cast(dots, DType::f32) * (product[BlockOperand::scales] * product[BlockOperand::weight_scales]);
+  if (product.has_offsets) term = apply(Op::fma, {totals, product[BlockOperand::weight_offsets], term});
+
+  const bool is_one_group = is_constant(product.group);
+  const Node sum = is_one_group ? term : graph.make(Op::reduce, term->type, {term}, {static_cast<i64>(Op::add)});
+  kernel.rewrite(Rewriter(graph).replace(product.node, sum));
+  kernel.form = is_one_group ? Form::map : Form::reduce;
+  kernel.inner = is_one_group ? Nodes() : Nodes{product.group};
+  return kernel;
+}
+
+inline Kernel in_form_for_gpu(const Stage& stage, const CompileOptions& options) {
+  const Kernel& kernel = stage.kernel;
+  if (kernel.form == Form::block_product) {
+    const bool has_units = options.target.matrix_units == MatrixUnits::mma_sync && !options.plain_loops;
+    return has_units && volume(BlockProduct(kernel).rows) > memory_bound_rows ? kernel : as_sum_over_groups(kernel);
+  }
+  if (kernel.form != Form::scatter || !(stage.has_distinct_places || kernel.inner.empty())) return kernel;
+  Kernel map{Form::map, kernel.axes(), {}, kernel.stores, kernel.limits};
+  sort_by_stride(map.outer, kernel.stores[0].address());
+  return map;
+}
+
+}  // namespace tinygrad::detail
+TINYGRAD_END_COLD
+
 // ---- tinygrad/compiler/schedule/in_place.hpp ----
 
 // Lets a tensor take over the buffer of one that it replaces, where nothing can still read the old contents.
@@ -23721,6 +25808,186 @@ inline std::string origin_text(const Nodes& tensors, const Vector<Origin>& origi
 }  // namespace tinygrad::detail
 TINYGRAD_END_COLD
 
+// ---- tinygrad/compiler/schedule/padded_channels.hpp ----
+
+// Fills up the few channels of a network's input, where matrix units would otherwise be fed two bytes at a time.
+
+#include <utility>
+
+TINYGRAD_BEGIN_COLD
+namespace tinygrad::detail {
+
+/// `x` with zeros after its elements along `axis`, or with only the first of them. A narrow float stays narrow.
+inline Node with_extent(Node x, int axis, i64 extent) {
+  const Ints shape = x->shape.with(axis, extent);
+  const bool is_widened = x->op == Op::cast && is_narrow_float(x[0].dtype());
+  if (is_widened)
+    return x.graph().make(Op::cast, x->type, {with_extent(x[0], axis, extent)}, {}, shape, x->region, x->lengths);
+  return x.graph().make(Op::window, x->type, {x}, encode(Vector<Window>(shape.size())), shape, x->region, x->lengths);
+}
+
+/// The loop over the channels of an image that has too few for a vector, if they form no groups. Else `none`.
+inline i64 loop_of_few_channels(Node node, const Contraction& contraction) {
+  for (int i = 0; i < 2; ++i) {
+    const Vector<Subscript>& image = contraction.subscripts[i];
+    if (image.size() < 3 || !names_window_loop(contraction, image.back(), &Subscript::major)) continue;
+    const i64 channels = node[i]->shape[1];
+    const bool is_whole = image[1].minor != Subscript::none && contraction.loops[image[1].major] == 1;
+    if (channels > 1 && channels < few_channels && is_whole) return image[1].minor;
+  }
+  return Subscript::none;
+}
+
+/// `node`, or for such a convolution of narrow floats the same over eight channels, of which the new ones are zeros.
+inline Node with_channels_filled_up(Node node, const Target& target) {
+  const auto is_narrow = [](Node x) { return x->op == Op::cast && is_narrow_float(x[0].dtype()); };
+  if (node->op != Op::contract || target.matrix_units != MatrixUnits::mma_sync || !all_of(node->operands, is_narrow))
+    return node;
+  Contraction contraction = decode_contraction(node->attributes);
+  const i64 loop = loop_of_few_channels(node, contraction);
+  if (loop == Subscript::none) return node;
+
+  const i64 channels = std::exchange(contraction.loops[loop], few_channels);
+  const auto axis_in = [&](int role) {
+    return position_where(contraction.subscripts[role],
+                          [&](const Subscript& each) { return each.major == loop || each.minor == loop; });
+  };
+  Nodes operands = node->operands;
+  for (int i = 0; i < operands.size(); ++i) {
+    if (axis_in(i) >= 0) operands[i] = with_extent(operands[i], axis_in(i), few_channels);
+  }
+  const int axis = axis_in(Contraction::result);
+  const Ints shape = axis < 0 ? node->shape : node->shape.with(axis, few_channels);
+  const Node wider = with_convolution_layouts(
+      node.graph().make(Op::contract, node->type, operands, encode(contraction), shape, node->region, node->lengths),
+      target);
+  return axis < 0 ? wider : with_extent(wider, axis, channels);
+}
+
+}  // namespace tinygrad::detail
+TINYGRAD_END_COLD
+
+// ---- tinygrad/compiler/schedule/padded_rows.hpp ----
+
+// A GPU reads and writes 16 bytes at a time only where they are aligned. So where a large product meets rows of an odd
+// length, such as a vocabulary's, they are moved apart in memory. Nothing is ever written between them.
+
+#include <numeric>
+#include <utility>
+
+TINYGRAD_BEGIN_COLD
+namespace tinygrad::detail {
+
+class RowPadder {
+ public:
+  /// The `fixed` buffers keep their layout.
+  RowPadder(Buffers& buffers, const Nodes& fixed) : buffers_(buffers), is_fixed_(buffers.all.size()) {
+    for (const Node buffer : fixed) is_fixed_[buffer_id(buffer)] = true;
+  }
+
+  /// A temporary is padded where it is made, for free. Narrow factors among the others are copied.
+  Vector<Stage> padded(Vector<Stage> stages) && {
+    for (const Stage& stage : stages) {
+      if (stage.kernel.form == Form::collective) is_fixed_[buffer_id(stage.kernel.stores[0].buffer())] = true;
+    }
+    Vector<Stage> all;
+    for (Stage& stage : stages) {
+      if (const Optional<Matmul> matmul = as_matmul(stage.kernel); matmul && is_large(stage.kernel, *matmul)) {
+        for (const Node access : stage.kernel.accesses()) {
+          if (!is_fixed_[buffer_id(access.buffer())]) pad(access, moves_);
+        }
+        copy_fixed_factors(stage, *matmul, all);
+      }
+      all.push_back(std::move(stage));
+    }
+    for (Stage& stage : all) move_rows(stage.kernel, moves_);
+    return all;
+  }
+
+ private:
+  static constexpr i64 least_side = 64;
+  static constexpr i64 sector_bytes = 32;
+
+  struct Move {
+    Node buffer;  ///< the padded one
+    i64 length;   ///< of a row
+    i64 pitch;
+  };
+  using Moves = HashMap<int, Move>;  ///< by the id of the buffer that it replaces
+
+  static bool is_large(const Kernel& kernel, const Matmul& matmul) {
+    return std::min({volume(matmul.m), volume(matmul.n), volume(kernel.inner)}) >= least_side;
+  }
+
+  /// 0 unless `access` goes by long rows that are not whole vectors.
+  static i64 odd_row_length(Node access) {
+    i64 length = 0;
+    for (const Term& term : Sum(access.address()).terms)
+      length = term.factor == 1 ? length : std::gcd(length, term.factor);
+    const bool is_odd = length >= least_side && length * bytes_of(access.dtype()) % (sector_bytes / 2) != 0;
+    return is_odd && buffer_elements(access.buffer()) % length == 0 ? length : 0;
+  }
+
+  /// Returns whether it has made a new buffer.
+  bool pad(Node access, Moves& moves) {
+    const Node buffer = access.buffer();
+    const i64 length = odd_row_length(access);
+    if (length == 0 || moves.find(buffer_id(buffer)) != nullptr) return false;
+    const i64 pitch = round_up(length, sector_bytes / bytes_of(buffer.dtype()));
+    moves[buffer_id(buffer)] = {buffers_.add(buffer.dtype(), buffer_elements(buffer) / length * pitch), length, pitch};
+    return true;
+  }
+
+  static Node moved(Node node, const Moves& moves) {
+    const Move* const move = node->op == Op::load ? moves.find(buffer_id(node.buffer())) : nullptr;
+    if (move == nullptr) return node;
+    return load(move->buffer, node.address() + node.address() / move->length * (move->pitch - move->length),
+                node.mask());
+  }
+
+  static void move_rows(Kernel& kernel, const Moves& moves) {
+    if (moves.size() == 0) return;
+    Rewriter rewriter(kernel.graph(), [&](Node node) { return moved(node, moves); });
+    kernel.rewrite(rewriter);
+  }
+
+  /// A copy pays if the product uses most of the buffer, and each element many times.
+  void copy_fixed_factors(Stage& product, const Matmul& matmul, Vector<Stage>& before) {
+    constexpr i64 least_uses = 256;
+    Moves own;
+    for (const Node access : find_in(matmul.sum, Op::load)) {
+      const Node buffer = access.buffer();
+      Nodes read = product.kernel.axes();
+      read.erase_if([&](Node axis) { return !depends_on(access, axis); });
+      const bool pays = is_narrow_float(buffer.dtype()) && 2 * volume(read) >= buffer_elements(buffer) &&
+                        volume(product.kernel.axes()) >= least_uses * buffer_elements(buffer);
+      if (!is_fixed_[buffer_id(buffer)] || !pays || odd_row_length(access) == 0) continue;
+      if (pad(access, copies_)) before.push_back(copy_of(buffer, product));
+      own[buffer_id(buffer)] = copies_.at(buffer_id(buffer));
+    }
+    move_rows(product.kernel, own);
+  }
+
+  [[nodiscard]] Stage copy_of(Node buffer, const Stage& product) const {
+    const i64 length = copies_.at(buffer_id(buffer)).length;
+    Nodes axes{make_axis(buffer.graph(), 0, buffer_elements(buffer) / length), make_axis(buffer.graph(), 1, length)};
+    const Node element = load(buffer, flat_index(buffer.graph(), axes));
+    axes.erase_if(is_constant);
+    Stage copy;
+    copy.kernel = {Form::map, axes, {}, {{moved(element, copies_), element}}};
+    copy.tensors = product.tensors;
+    return copy;
+  }
+
+  Buffers& buffers_;
+  Vector<bool> is_fixed_;  ///< by id
+  Moves moves_;            ///< of temporaries
+  Moves copies_;
+};
+
+}  // namespace tinygrad::detail
+TINYGRAD_END_COLD
+
 // ---- tinygrad/compiler/schedule/phases.hpp ----
 
 // Rewrites the input gradient of a strided convolution into one kernel per phase, so that no zeros are multiplied.
@@ -23779,50 +26046,6 @@ inline Vector<Kernel> split_into_phases(const Stage& stage) {
     kernels = std::move(finer);
   }
   return kernels;
-}
-
-}  // namespace tinygrad::detail
-TINYGRAD_END_COLD
-
-// ---- tinygrad/compiler/schedule/slices.hpp ----
-
-// Reads a slice past the writes to other slices. A loop that collects its outputs with `with_slice` then never reads an
-// older state of them, so each write happens in place, and the gradient of each output is a slice of one tensor.
-
-TINYGRAD_BEGIN_COLD
-namespace tinygrad::detail {
-
-/// The positions that `indices` name, if a `with_slice` at a fixed start made them for `indexed`.
-inline Optional<AxisRange> range_named_by(Node indices, i64 axis, Node indexed) {
-  if (indices->shape.with(axis, 0) != indexed->shape.with(axis, 0)) return std::nullopt;
-  Node vector = indices->op == Op::expand ? indices[0] : indices;
-  if (vector->shape.product() != indices->shape[axis] || vector->shape[axis] != indices->shape[axis])
-    return std::nullopt;
-  if (vector->op == Op::reshape) vector = vector[0];
-  if (vector->op != Op::window || vector[0]->op != Op::iota) return std::nullopt;
-  const Optional<AxisRange> range = range_of_slice(decode_windows(vector->attributes), vector[0]->shape, vector->shape);
-  if (!range) return std::nullopt;
-  return AxisRange{axis, range->start, range->count};
-}
-
-/// `read`, or the same read from an earlier tensor.
-inline Node past_other_slices(Node read) {
-  if ((read->op != Op::window && read->op != Op::gather) || read[0]->op != Op::scatter) return read;
-  const Optional<AxisRange> wanted =
-      read->op == Op::gather ? range_named_by(read[1], axis_of(read), read[0])
-                             : range_of_slice(decode_windows(read->attributes), read[0]->shape, read->shape);
-  if (!wanted) return read;
-  Nodes operands = read->operands;
-  for (Node& source = operands[0]; source->op == Op::scatter && axis_of(source) == wanted->axis; source = source[0]) {
-    const Optional<AxisRange> written = range_named_by(source[1], wanted->axis, source);
-    if (!written) break;
-    const bool is_whole_update = combiner_of(source) == Op::where && *written == *wanted &&
-                                 source->lengths == read->lengths && source[1]->lengths == read->lengths &&
-                                 source[2]->lengths == read->lengths;
-    if (is_whole_update) return source[2];
-    if (written->overlaps(*wanted)) break;
-  }
-  return remade(read, read->op, std::move(operands), read->attributes);
 }
 
 }  // namespace tinygrad::detail
@@ -24056,16 +26279,22 @@ class Fuser {
   }
 
   /// All three gradients together take five products, and a task for each head. With fewer heads than threads, that of
-  /// the queries gets a kernel of its own: that takes seven products, but tasks can then share a head.
+  /// the queries gets a kernel of its own: that takes seven products, but tasks can then share a head. On a GPU
+  /// it always does, and the other two share a kernel only while their sums fit in the registers.
   bool join_attention(Kernel& host, const Kernel& guest) const {
     const Node result = guest.stores[0].value;
     if (host.form != Form::attention || host.stores[0].value->operands != result->operands) return false;
-    if (host.stores[0].value->attributes[1] != result->attributes[1] || !skip_alike(host.limits, guest.limits))
-      return false;
+    const Attention own(host);
+    const Attention other(guest);
+    if (own.causality != other.causality || own.operand_type != other.operand_type) return false;
+    if (!skip_alike(host.limits, guest.limits)) return false;
     if (target_of(host, attention_result_of(result))) return false;
     const bool has_queries =
         target_of(host, AttentionResult::query_gradient) || target_of(guest, AttentionResult::query_gradient);
-    if (has_queries && volume(host.outer) < target_.compute_units) return false;
+    if (has_queries && (target_.is_gpu() || volume(host.outer) < target_.compute_units)) return false;
+    constexpr i64 most_gpu_channels = 256;
+    const bool is_wide = extent_of(own.channel) + extent_of(own.value_channel) > most_gpu_channels;
+    if (target_.is_gpu() && gives_gradients(host) && is_wide) return false;
     host.stores.append(guest.stores);
     return true;
   }
@@ -24488,6 +26717,13 @@ inline double reads_of(Node reader, Node operand) {
 
 /// Such a cast is as free as a view, and passes its reads on like one. So it is the narrow tensor that gets stored.
 inline bool widens(Node node) { return node->op == Op::cast && bytes_of(node.dtype()) > bytes_of(node[0].dtype()); }
+
+/// A narrow float that is widened and narrowed again needs no buffer of its own.
+inline Node without_round_trip(Node node) {
+  const bool returns = node->op == Op::cast && is_narrow_float(node.dtype()) && node[0].dtype() == DType::f32 &&
+                       widens(node[0]) && node[0][0].dtype() == node.dtype() && node[0][0]->lengths == node->lengths;
+  return returns ? node[0][0] : node;
+}
 
 /// For each node id, how often each element is read; 0 for nodes that no output needs. Elementwise readers that all
 /// lead to one node read each element once between them.
@@ -25058,13 +27294,13 @@ class TensorVerifier {
 
   void stored() const {
     if (x_->op == Op::block_product) return block_product();
+    if (x_->op == Op::attention) return attention();
     const Ints& from = x_[0]->shape;
     require(x_.dtype() == (x_->op == Op::argsort ? DType::i32 : x_[0].dtype()), "has the right type");
     switch (x_->op) {
       case Op::cat: return parts(axis_at(0));
       case Op::collective: return;
       case Op::contract: return contraction();
-      case Op::attention: return attention();
       case Op::reduce: combiner(); return require(expands_to(shape_, from), "shrinks axes only to 1");
       case Op::contiguous: require(attributes_.empty() || is_order(from), "names each axis once"); break;
       case Op::argsort: require(axis_at(0) >= 0 && is_integer(x_[0].dtype()), "sorts integers"); break;
@@ -25149,9 +27385,10 @@ class TensorVerifier {
 
   void attention() const {
     const int rank = shape_.size();
-    const bool is_gradient = attributes_.size() == 2 && attention_result_of(x_) >= AttentionResult::query_gradient;
+    const bool is_gradient = attributes_.size() == 3 && attention_result_of(x_) >= AttentionResult::query_gradient;
     const int operands = is_gradient ? AttentionOperand::count : AttentionOperand::output_gradient;
-    require(attributes_.size() == 2 && x_->operands.size() == operands && rank >= 2 && x_.dtype() == DType::f32,
+    require(attributes_.size() == 3 && x_->operands.size() == operands && rank >= 2 &&
+                computed_as(x_.dtype()) == DType::f32,
             "has the operands for its result");
     const Ints batch = shape_.slice(0, rank - 2);
     const i64 query_count = x_[AttentionOperand::queries]->shape[rank - 2];
@@ -25161,7 +27398,7 @@ class TensorVerifier {
     const Ints values = keys.with(rank - 1, x_[AttentionOperand::values]->shape.back());
     const Ints output = values.with(rank - 2, query_count);
     const Ints row = queries.with(rank - 1, 1);
-    const Ints of_operands[] = {queries, keys, values, {}, queries.with(rank - 1, key_count), output, output, row, row};
+    const Ints of_operands[] = {queries, keys, values, {}, queries.with(rank - 1, key_count), output, row, row, row};
     const Ints of_results[] = {output, row, row, queries, keys, values};
     for (int i = 0; i < operands; ++i) require(x_[i]->shape == of_operands[i], "has operands that fit together");
     require(shape_ == of_results[static_cast<int>(attention_result_of(x_))], "has the shape of its result");
@@ -25324,7 +27561,9 @@ class Scheduler {
   Scheduler(const Computation& computation, const CompileOptions& options, Span<const InputLayout> layouts)
       : computation_(computation), options_(options), target_(options.target) {
     const auto rewritten = [&](Node node) {
-      return with_convolution_layouts(SparseSum::rewritten(past_other_slices(node)), target_);
+      node = SparseSum::rewritten(past_other_slices(without_round_trip(node)));
+      const Node filled = with_channels_filled_up(node, target_);
+      return filled != node ? filled : with_convolution_layouts(node, target_);
     };
     auto [inputs, outputs, origins] = decode(tensors_, computation, rewritten);
     inputs_ = std::move(inputs);
@@ -25348,8 +27587,11 @@ class Scheduler {
     Vector<Stage> fused = fuse(make_stages(), buffers_, inputs_.size(), target_);
     for (const Node output : outputs_) schedule_.outputs.push_back(stored_[output->id]);
     drop_unread_stores(fused);
+    if (target_.is_gpu()) {
+      for (Stage& stage : fused) stage.kernel = in_form_for_gpu(stage, options_);
+      if (!options_.plain_loops) fused = RowPadder(buffers_, given_and_results()).padded(std::move(fused));
+    }
     for (const Stage& stage : fused) {
-      if (stage.kernel.stores.empty()) continue;
       const int first = schedule_.kernels.size();
       const bool may_transform =
           options_.winograd && !options_.plain_loops && !target_.is_gpu() && stage.strides.empty();
@@ -25419,6 +27661,7 @@ class Scheduler {
       if (kernel.form == Form::scan && kernel.find(Op::scan).empty()) keep_as_map(kernel);
       if (kernel.form == Form::block_product && kernel.find(Op::block_product).empty()) keep_as_map(kernel);
     }
+    fused.erase_if([](const Stage& stage) { return stage.kernel.stores.empty(); });
   }
 
   /// A kernel whose reductions nobody reads. What is left of it runs either once a row or once a point.
@@ -25451,9 +27694,15 @@ class Scheduler {
     }
   }
 
-  void plan_bands() {
+  /// The buffers whose layout the caller sees.
+  [[nodiscard]] Nodes given_and_results() const {
     Nodes kept(buffers_.all.begin(), buffers_.all.begin() + inputs_.size());
     for (const StoredTensor& output : schedule_.outputs) kept.push_back(output.buffer);
+    return kept;
+  }
+
+  void plan_bands() {
+    const Nodes kept = given_and_results();
     schedule_.chains = BandPlanner(schedule_.kernels, buffers_, kept, target_).plan();
   }
 
@@ -25489,7 +27738,10 @@ using KernelGenerator = FunctionRef<GeneratedKernels(const IsolatedKernels&)>;
 class ProgramBuilder {
  public:
   ProgramBuilder(const Computation& computation, const CompileOptions& options, Span<const InputLayout> inputs)
-      : alignment_(options.target.is_gpu() ? access_bytes : 1), schedule_(make_schedule(computation, options, inputs)) {
+      : alignment_(options.target.is_gpu() ? access_bytes : 1),
+        // The pool of memory rounds sizes up by as much as a sixteenth.
+        largest_arena_(options.target.largest_buffer > 0 ? options.target.largest_buffer / 8 * 7 : INT64_MAX),
+        schedule_(make_schedule(computation, options, inputs)) {
     program_.inputs = inputs.size();
     program_.origins = std::move(schedule_.origins);
     for (const Node buffer : schedule_.buffers) {
@@ -25541,12 +27793,15 @@ class ProgramBuilder {
     return id;
   }
 
+  /// For a buffer that each run takes anew.
+  int add_slot(i64 bytes) {
+    program_.new_buffer_bytes.push_back(bytes);
+    return program_.numbers_slot() + program_.new_buffer_bytes.size();
+  }
+
   int slot_for_result(Node buffer) {
     Program::Storage& storage = program_.buffers[buffer_id(buffer)];
-    if (storage.start.slot == unplaced) {
-      program_.new_buffer_bytes.push_back(storage.bytes);
-      storage.start.slot = program_.numbers_slot() + program_.new_buffer_bytes.size();
-    }
+    if (storage.start.slot == unplaced) storage.start.slot = add_slot(storage.bytes);
     return storage.start.slot;
   }
 
@@ -25727,15 +27982,19 @@ class ProgramBuilder {
     for (int id = 0; id < lifetimes.size(); ++id) {
       Lifetime& lifetime = lifetimes[id];
       if (lifetime.first >= program_.preparation_count || lifetime.last < program_.preparation_count) continue;
-      program_.buffers[id].start = {program_.first_prepared_slot() + program_.prepared.size(), 0, id};
       program_.prepared.push_back(recipes_.at(id));
       lifetime = {};
     }
-    const MemoryPlan memory = plan_memory(lifetimes);
+    const MemoryPlan memory = plan_memory(lifetimes, largest_arena_);
     program_.arena_bytes = memory.bytes;
+    Vector<int> arena_slots{program_.arena_slot()};
+    for (const i64 bytes : memory.further) arena_slots.push_back(add_slot(bytes));
+    for (int i = 0; i < program_.prepared.size(); ++i)
+      program_.buffers[program_.prepared[i].buffer].start.slot = program_.first_prepared_slot() + i;
     for (Program::Storage& storage : program_.buffers) {
       Location& start = storage.start;
-      if (start.slot == unplaced) start = {program_.arena_slot(), memory.offsets[start.buffer], start.buffer};
+      if (start.slot == unplaced)
+        start = {arena_slots[memory.arenas[start.buffer]], memory.offsets[start.buffer], start.buffer};
     }
     for (Call& call : program_.calls) {
       for (Location& argument : call.arguments) {
@@ -25745,6 +28004,7 @@ class ProgramBuilder {
   }
 
   int alignment_;  ///< of arguments, in bytes
+  i64 largest_arena_;
   Schedule schedule_;
   IsolatedKernels distinct_;
   HashMap<Vector<i64>, int> positions_;      ///< in `distinct_`, by key
@@ -25872,6 +28132,7 @@ TINYGRAD_OUTLINE inline i64 leading_number(std::string_view text) {
 // Device memory: a pool that keeps freed blocks, as new pages cost twenty times what reading them does.
 
 #include <algorithm>
+#include <atomic>
 #include <bit>
 #include <memory>
 #include <mutex>
@@ -26307,6 +28568,7 @@ class Buffer {
   Ints order;                   ///< of the axes in memory, outermost first
   u64 version = next_serial();  ///< new with each write in place, and shared with no other buffer
   bool may_change = false;      ///< behind the library's back, so no other value may share it
+  std::atomic<int> views = 0;   ///< how many of its owners are the user's pointers into it
 
  private:
   Device& device_;
@@ -27266,6 +29528,21 @@ class DiskCache {
     }
   }
 
+  /// The path of a file that holds just `bytes`, and that is the same file for later processes. Empty if there is none.
+  [[nodiscard]] std::string lasting_copy_of(std::string_view bytes) const {
+    create_parent_folders(folder_ + '/', 0700);
+    const OpenFile folder(folder_, O_RDONLY | O_DIRECTORY);
+    if (!is_private(folder)) return {};
+    const std::string name = "library-" + file_name(bytes);
+    const auto is_sound = [&] {
+      const OpenFile file(name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK, folder.descriptor());
+      return is_private(file) && size_of(file) == static_cast<i64>(bytes.size()) && file.read_all() == bytes;
+    };
+    if (is_sound()) return text_of(folder_, '/', name);
+    write_atomically(folder.descriptor(), name, bytes);
+    return is_sound() ? text_of(folder_, '/', name) : "";
+  }
+
   /// For people: the folder, or why none is used.
   [[nodiscard]] std::string description() const {
     if (folder_.empty()) return "none";
@@ -28075,7 +30352,7 @@ namespace tinygrad::detail {
 
 class LoadedLibrary {
  public:
-  explicit LoadedLibrary(std::string_view bytes) : handle_(opened(bytes)) {}
+  LoadedLibrary(std::string_view bytes, const DiskCache& cache) : handle_(opened(bytes, cache)) {}
   LoadedLibrary(const LoadedLibrary&) = delete;
   LoadedLibrary& operator=(const LoadedLibrary&) = delete;
   ~LoadedLibrary() { handle_.close(); }
@@ -28087,8 +30364,12 @@ class LoadedLibrary {
   }
 
  private:
-  /// The file exists only while it is being opened.
-  static LibraryHandle opened(std::string_view bytes) {
+  /// macOS scans each file that it has not loaded before, which is slow. So only if the cache has no room for one, or
+  /// another process has just evicted it, does a file exist only while it is being opened.
+  static LibraryHandle opened(std::string_view bytes, const DiskCache& cache) {
+    if (const std::string kept = cache.lasting_copy_of(bytes); !kept.empty()) {
+      if (LibraryHandle handle(kept); handle) return handle;
+    }
     const CompilationFiles files;
     // The loader takes a path that it has seen for the same library, and a temporary folder's name may come again.
     const std::string path = text_of(files.folder, '/', checksum_text(bytes));
@@ -28182,7 +30463,7 @@ class CpuKernelBuilder {
     std::vector<Entry> entries(names.size());
     const std::lock_guard lock(loading_);
     if (format_ == KernelFormat::library) {
-      const LoadedLibrary& library = libraries_.emplace_back(object);
+      const LoadedLibrary& library = libraries_.emplace_back(object, cache_);
       for (std::size_t index = 0; index < names.size(); ++index) entries[index] = library.function(names[index]);
       return entries;
     }
@@ -28923,6 +31204,8 @@ TINYGRAD_END_COLD
 
 // NVIDIA's run-time compiler: CUDA source in, an image that the driver can load out.
 
+#include <glob.h>
+
 #include <algorithm>
 #include <cstddef>
 #include <string>
@@ -28933,6 +31216,21 @@ namespace tinygrad::detail {
 inline constexpr const char* nvrtc_flags[] = {"--std=c++17", "--fmad=false", "--ftz=false", "--prec-div=true",
                                               "--prec-sqrt=true"};
 
+/// The folders in which pip puts NVIDIA's libraries, as it does for PyTorch: for the `python3` on PATH, and for the
+/// user.
+inline Vector<std::string> folders_of_nvidia_wheels() {
+  const std::string python = find_program("python3");
+  Vector<std::string> folders;
+  for (const std::string& prefix :
+       {python.substr(0, python.rfind("/bin/")), environment_text("HOME") + "/.local", std::string("/usr/local")}) {
+    glob_t found{};
+    ::glob((prefix + "/lib/python3*/*-packages/nvidia/cu*/lib/").c_str(), 0, nullptr, &found);
+    for (std::size_t i = 0; i < found.gl_pathc; ++i) folders.push_back(found.gl_pathv[i]);
+    ::globfree(&found);
+  }
+  return folders;
+}
+
 /// Where to look for NVRTC, best first.
 inline Vector<std::string> nvrtc_paths(const std::string& setting, const CudaProperties& device) {
   if (!setting.empty()) return {setting};
@@ -28941,12 +31239,17 @@ inline Vector<std::string> nvrtc_paths(const std::string& setting, const CudaPro
     if (!toolkit.empty()) folders.push_back(toolkit + "/lib64/");
   }
   folders.push_back("/usr/local/cuda/lib64/");
-  // What version 13 builds does not load in an older driver, and its oldest target is sm_75.
+  const Vector<std::string> wheels = folders_of_nvidia_wheels();
+  // What version 13 builds does not load in an older driver, and its oldest target is sm_75. The name without a
+  // version may be that one too.
   const bool takes_13 = device.driver_version >= 13000 && device.architecture >= 75;
   Vector<std::string> paths;
   for (const std::string name : {"libnvrtc.so.13", "libnvrtc.so.12", "libnvrtc.so"}) {
-    if (name.ends_with("13") && !takes_13) continue;
+    if (!takes_13 && !name.ends_with("12")) continue;
     for (const std::string& folder : folders) paths.push_back(folder + name);
+    for (const std::string& folder : wheels) {
+      if (!file_identity(folder + name).empty()) paths.push_back(folder + name);
+    }
   }
   return paths;
 }
@@ -28959,6 +31262,10 @@ class Nvrtc final : public CudaLibrary {
                     "cannot load NVRTC, which compiles kernels. Install the CUDA toolkit, or set "
                     "TINYGRAD_NVRTC_LIBRARY to the path of libnvrtc.") {
     version(&major_, &minor_);
+    if (const int driver = device.driver_version / 1000; major_ > driver) {
+      fail(owner, file().path(), " is ", name(), ", whose kernels a driver for CUDA ", driver,
+           " cannot load. Set TINYGRAD_NVRTC_LIBRARY to one of version ", driver, '.');
+    }
     load_builtins();
     const int architecture = newest_architecture_up_to(device.architecture);
     makes_cubins_ = architecture == device.architecture;
@@ -29592,14 +31899,13 @@ inline int estimated_cores(std::string_view model) {
 struct GpuFacts {
   std::string model;
   u64 memory_bytes = 0;  ///< beyond this the system would start to page
-  u64 largest_buffer = 0;
   Target target = {.max_buffers = buffer_slots, .language = Language::metal, .has_double = false};
 
   GpuFacts(const objc::Runtime& runtime, Id gpu) {
     const objc::Pool pool(runtime);
     model = runtime.text(runtime.send<Id>(gpu, "name"));
     memory_bytes = runtime.send<u64>(gpu, "recommendedMaxWorkingSetSize");
-    largest_buffer = runtime.send<u64>(gpu, "maxBufferLength");
+    target.largest_buffer = static_cast<i64>(runtime.send<u64>(gpu, "maxBufferLength"));
     target.compute_units = estimated_cores(model);
     target.max_threads = static_cast<int>(runtime.send<Size>(gpu, "maxThreadsPerThreadgroup").width);
     target.shared_bytes = static_cast<i64>(runtime.send<u64>(gpu, "maxThreadgroupMemoryLength"));
@@ -29997,7 +32303,7 @@ class MetalDevice final : public Device {
 
   /// Without a buffer if there is no room. Metal has no empty buffers.
   [[nodiscard]] metal::Block new_block(std::size_t bytes) const {
-    if (bytes > facts_.largest_buffer) return {};
+    if (bytes > static_cast<u64>(target().largest_buffer)) return {};
     const u64 length = std::max<u64>(bytes, 1);
     const auto buffer =
         runtime_.send<objc::Id>(gpu_.get(), "newBufferWithLength:options:", length, metal::storage_shared);
@@ -30129,6 +32435,10 @@ struct TinygradClFacts {
   bool has_double;
   bool can_round_correctly;  ///< division and square root in float32
   bool is_oclgrind;
+  // From version 2 on.
+  bool has_fma;  ///< in float32, as an instruction
+  bool has_subnormals;
+  std::uint64_t largest_buffer;
 };
 
 struct TinygradClAddress {
@@ -30164,7 +32474,8 @@ struct TinygradClCalls {
   bool (*is_exiting)();
 };
 
-/// What the module exports.
+/// What the module exports. A version only adds to the ends of structs, so one table serves programs of both.
+__attribute__((visibility("default"))) const TinygradClCalls* tinygrad_opencl_calls_v2();
 __attribute__((visibility("default"))) const TinygradClCalls* tinygrad_opencl_calls_v1();
 }
 
@@ -30235,6 +32546,7 @@ inline cl_int list_devices(void (*receive)(void* context, const TinygradClFacts*
     const std::string version = platform.getInfo<CL_PLATFORM_VERSION>() + '\n' + device.getInfo<CL_DEVICE_VERSION>() +
                                 '\n' + device.getInfo<CL_DRIVER_VERSION>();
     const std::vector<std::size_t> extents = device.getInfo<CL_DEVICE_MAX_WORK_ITEM_SIZES>();
+    const cl_device_fp_config floats = device.getInfo<CL_DEVICE_SINGLE_FP_CONFIG>();
     const TinygradClFacts facts{
         .name = name.c_str(),
         .platform = platform_name.c_str(),
@@ -30245,9 +32557,11 @@ inline cl_int list_devices(void (*receive)(void* context, const TinygradClFacts*
         .max_threads = extents.empty() ? 0 : std::min(extents[0], device.getInfo<CL_DEVICE_MAX_WORK_GROUP_SIZE>()),
         .compute_units = device.getInfo<CL_DEVICE_MAX_COMPUTE_UNITS>(),
         .has_double = device.getInfo<CL_DEVICE_DOUBLE_FP_CONFIG>() != 0,
-        .can_round_correctly =
-            (device.getInfo<CL_DEVICE_SINGLE_FP_CONFIG>() & CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT) != 0,
+        .can_round_correctly = (floats & CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT) != 0,
         .is_oclgrind = is_oclgrind(device),
+        .has_fma = (floats & CL_FP_FMA) != 0,
+        .has_subnormals = (floats & CL_FP_DENORM) != 0,
+        .largest_buffer = device.getInfo<CL_DEVICE_MAX_MEM_ALLOC_SIZE>(),
     };
     receive(context, &facts);
   }
@@ -30594,7 +32908,7 @@ inline const TinygradClCalls& opencl_calls([[maybe_unused]] const Settings& sett
          "opencl-clhpp-headers ocl-icd-opencl-dev), then build with CMake or with -DTINYGRAD_OPENCL -lOpenCL");
   }
   const SharedLibrary module("CL", {path}, "cannot load the OpenCL module; TINYGRAD_OPENCL_MODULE can say where it is");
-  return *module.find<decltype(tinygrad_opencl_calls_v1)>("tinygrad_opencl_calls_v1")();
+  return *module.find<decltype(tinygrad_opencl_calls_v2)>("tinygrad_opencl_calls_v2")();
 #endif
 }
 
@@ -30625,6 +32939,7 @@ struct OpenClFacts {
   Target target;
   u64 memory_bytes = 0;
   bool can_round_correctly = false;
+  bool has_fma = true;
   bool is_oclgrind = false;
 };
 
@@ -30636,6 +32951,7 @@ inline Target opencl_target(const TinygradClFacts& facts) {
   target.compute_units = static_cast<int>(facts.compute_units);
   target.max_threads = static_cast<int>(std::min<std::size_t>(facts.max_threads, 256));
   target.shared_bytes = static_cast<i64>(std::min<u64>(facts.local_bytes, 32 << 10));
+  target.largest_buffer = static_cast<i64>(facts.largest_buffer);
   return target;
 }
 
@@ -30644,11 +32960,13 @@ TINYGRAD_OUTLINE inline Vector<OpenClFacts> opencl_devices(const TinygradClCalls
   Vector<OpenClFacts> devices;
   const auto receive = [](void* list, const TinygradClFacts* facts) {
     static_cast<Vector<OpenClFacts>*>(list)->push_back({
-        .description = text_of(facts->name, " (", facts->platform, ')'),
+        .description =
+            text_of(facts->name, " (", facts->platform, ')', facts->has_subnormals ? "" : ", without subnormal floats"),
         .identity = text_of(facts->name, '\n', facts->platform, '\n', facts->version, '\n'),
         .target = opencl_target(*facts),
         .memory_bytes = facts->memory_bytes,
         .can_round_correctly = facts->can_round_correctly,
+        .has_fma = facts->has_fma,
         .is_oclgrind = facts->is_oclgrind,
     });
   };
@@ -30675,6 +32993,7 @@ class OpenClBuilder {
         calls_(calls),
         identity_(facts.identity),
         flags_(text_of("-cl-std=CL1.2 -w", facts.can_round_correctly ? " -cl-fp32-correctly-rounded-divide-sqrt" : "")),
+        prelude_(prelude_for(facts)),
         cache_(kernel_cache_folder(settings.cache)),
         // Asking for a binary can make a driver compile again. Oclgrind quotes the source only if it has seen it.
         keeps_binaries_(!kernel_cache_folder(settings.cache).empty() && !facts.is_oclgrind),
@@ -30691,8 +33010,12 @@ class OpenClBuilder {
   }
 
  private:
-  /// A product and a sum are to fuse only where the source calls `fma`.
-  static constexpr std::string_view prelude = "#pragma OPENCL FP_CONTRACT OFF\n#line 1\n";
+  /// A product and a sum are to fuse only where the source calls `fma`. A device without that instruction would take
+  /// dozens of others to round once, so there they round twice, as on a CPU without it.
+  static std::string prelude_for(const OpenClFacts& facts) {
+    return text_of("#pragma OPENCL FP_CONTRACT OFF\n",
+                   facts.has_fma ? "" : "#undef fma\n#define fma(a, b, c) ((a) * (b) + (c))\n", "#line 1\n");
+  }
 
   static TinygradClSink sink_into(std::string& text) {
     const auto receive = [](void* context, const char* bytes, std::size_t size) {
@@ -30702,7 +33025,7 @@ class OpenClBuilder {
   }
 
   Binary build_one(void* queue, const Source& source) {
-    const std::string key = text_of(identity_, flags_, '\n', prelude, source.text);
+    const std::string key = text_of(identity_, flags_, '\n', prelude_, source.text);
     void* program = keeps_binaries_ ? load(queue, key) : nullptr;
     Binary binary{.entries = {}, .from_cache = program != nullptr};
     if (program == nullptr) program = compile(queue, source.text, key);
@@ -30725,7 +33048,7 @@ class OpenClBuilder {
   }
 
   void* compile(void* queue, const std::string& source, const std::string& key) {
-    const std::string text = text_of(prelude, source);
+    const std::string text = text_of(prelude_, source);
     std::string log;
     void* program = nullptr;
     const int status = calls_.build(queue, text.data(), text.size(), false, flags_.c_str(), sink_into(log), &program);
@@ -30740,6 +33063,7 @@ class OpenClBuilder {
   const TinygradClCalls& calls_;
   std::string identity_;
   std::string flags_;
+  std::string prelude_;
   DiskCache cache_;
   bool keeps_binaries_;
   int threads_;  ///< 0 for as many as the process may use
@@ -30888,10 +33212,16 @@ struct DeviceCaches {
   i64 program_key_words = 0;
 };
 
+/// A GPU's smallest tiles keep 32 lines of floats in shared memory, and a thread's sums must fit in its registers.
+inline i64 most_attention_channels(const Target& target) {
+  return target.is_gpu() ? std::min<i64>(target.shared_bytes / 256, 256) : INT64_MAX;
+}
+
 struct OpenDevice : Placement {
   OpenDevice(std::string usual_name, Device& opened)
       : Placement{std::move(usual_name), opened.target().has_double,
-                  opened.target().matrix_units == MatrixUnits::mma_sync, !opened.target().is_gpu()},
+                  opened.target().matrix_units == MatrixUnits::mma_sync, !opened.target().is_gpu(),
+                  most_attention_channels(opened.target())},
         runtime(&opened) {}
 
   Device* const runtime;
@@ -31166,6 +33496,7 @@ struct EngineThread {
   u64 random_state = scramble(process_context().next_random_stream.fetch_add(1));
   Ref<Cell> random_cell;  ///< mirrors `random_state`, once someone has asked for it
   u64 random_serial = 0;  ///< of the value last put there
+  Closure<void(const IsolatedKernel&, const CompileOptions&)> inspect_kernel;  ///< for tests: those of each new program
 };
 
 TINYGRAD_SHARED inline Engine& engine() {
@@ -31540,6 +33871,9 @@ inline Ref<const Executable> make_executable(const OpenDevice& device, const Com
   const auto start = std::chrono::steady_clock::now();
   Executable made;
   made.program = compile(computation, options, inputs, [&](const IsolatedKernels& wanted) {
+    for (const IsolatedKernel& isolated : wanted) {
+      if (engine_thread().inspect_kernel) engine_thread().inspect_kernel(isolated, options);
+    }
     made.kernels = cached_kernels(device, wanted, options);
     GeneratedKernels generated;
     for (const LoadedKernel* kernel : made.kernels) generated.push_back(kernel->generated);
@@ -32432,19 +34766,24 @@ TINYGRAD_API void to_host(const Var& x, void* data) {
   copy_row_major(x, *buffer_to_read(x), static_cast<std::byte*>(data));
 }
 
-inline std::shared_ptr<const void> shared_with_user(const Ref<Buffer>& buffer) {
-  return {buffer->address().memory, [buffer](const void* /*memory*/) {}};
-}
-
 /// Sharing the buffer keeps it from being overwritten in place.
-TINYGRAD_API std::shared_ptr<const void> host_view(const Var& x) {
-  Ref<Buffer> buffer = buffer_to_read(x);
+inline std::shared_ptr<const void> view_of(const Var& x, Ref<Buffer> buffer, bool may_share) {
   const OpenDevice& host = engine().devices.host();
-  if (!is_row_major(x, *buffer) || !lies_on(*buffer, host)) {
+  if (!may_share || !is_row_major(x, *buffer) || !lies_on(*buffer, host)) {
     const Ref<Buffer> stored = std::exchange(buffer, new_buffer(host, real_shape(x).product() * bytes_of(x.dtype())));
     copy_row_major(x, *stored, static_cast<std::byte*>(buffer->address().memory));
   }
-  return shared_with_user(buffer);
+  ++buffer->views;
+  return {buffer->address().memory, [buffer](const void* /*memory*/) { --buffer->views; }};
+}
+
+TINYGRAD_API std::shared_ptr<const void> host_view(const Var& x) { return view_of(x, buffer_to_read(x), true); }
+
+TINYGRAD_API std::shared_ptr<const void> lent_view(const Var& x) {
+  const Ref<Buffer> buffer = buffer_to_read(x);
+  // The value's own owners are its tensor and `x`. The buffer's are that value and this function.
+  const bool is_shared = x.value.owners() > 2 || buffer.owners() - buffer->views > 2;
+  return view_of(x, buffer, !is_shared && (buffer->is_writable() || buffer->may_change));
 }
 
 }  // namespace tinygrad::detail
@@ -37463,8 +39802,8 @@ class Replay {
     if (!recording_.effects.empty()) refuse_aliases();
     const Vector<Link> values = input_values();
     Bindings inputs = buffers_of(values, &device_);
+    if (recording_.lengths.slots > 0) find_lengths(values, inputs);
     for (int i = 0; i < inputs.size(); ++i) bring(*values[i].get(), inputs[i], device_);
-    if (recording_.lengths.slots > 0) find_lengths(inputs);
     auto& [executable, cache] = compiled_for(values, inputs);
     for (const int position : executable->program.overwritten_inputs) {
       // A failed check must leave the tensors as they were.
@@ -37510,15 +39849,20 @@ class Replay {
     for (const LengthCondition& each : conditions) each.enforce(resolved(each.left).value, resolved(each.right).value);
   }
 
-  void find_lengths(const Bindings& inputs) {
+  /// Lengths that follow from what the host holds are computed there, so that it need not wait for a GPU.
+  void find_lengths(const Vector<Link>& values, Bindings& inputs) {
     const LengthPlan& plan = recording_.lengths;
     lengths_.resize(plan.slots);
     for (const auto [slot, port, axis] : plan.given) lengths_[slot] = value_at(recording_.ports[port])->lengths[axis];
     enforce(plan.conditions);
     for (const LengthPlan::Round& round : plan.rounds) {
+      const OpenDevice& host = engine().devices.host();
+      const auto is_on_host = [&](const Ref<Buffer>& input) { return lies_on(*input, host); };
+      const OpenDevice& device = all_of(Span<Ref<Buffer>>(inputs).first(round.inputs), is_on_host) ? host : device_;
+      for (int i = 0; i < round.inputs; ++i) bring(*values[i].get(), inputs[i], device);
       const Bindings own(inputs.begin(), inputs.begin() + round.inputs);
       const u64 random_key = recording_.draws > 0 ? advance_random_state(0) : 0;
-      const Bindings found = detail::run(device_, *cached_executable(device_, round.computation, own), own,
+      const Bindings found = detail::run(device, *cached_executable(device, round.computation, own), own,
                                          round.numbers.filled_in(random_key, lengths_));
       for (int i = 0; i < found.size(); ++i) {
         u64 element = 0;
@@ -37566,8 +39910,19 @@ class Replay {
   }
 
   const Ref<Value>& value_at(const Port& port) {
-    if (const Cell* const cell = find(port)) return cell->content.value;
-    return absent_gradients_.push_back(untouched_gradient(owner_of(port)->content))->content.value;
+    if (const Cell* const cell = find(port))
+      return port.kind == Port::Kind::argument ? stored_if_number(cell->content.value) : cell->content.value;
+    return stand_ins_.push_back(untouched_gradient(owner_of(port)->content))->content.value;
+  }
+
+  /// An argument that is only a number needs no kernel to store it, and stays where the host can read it.
+  const Ref<Value>& stored_if_number(const Ref<Value>& value) {
+    std::unique_lock lock(engine().graph_mutex);
+    if (value->buffer || value->op != Op::number || !value->shape.empty()) return value;
+    u64 element = 0;
+    set_element(&element, value->dtype, 0, {value->dtype, value->attributes[0]});
+    lock.unlock();
+    return stand_ins_.push_back(make_cell(from_host(value->dtype, {}, &element, nullptr)))->content.value;
   }
 
   /// Whether nobody else can read what `binding` holds: its cell is the value's one owner, and the value and this one
@@ -37635,8 +39990,8 @@ class Replay {
   Recording& recording_;
   const OpenDevice& device_;
   const Cells& arguments_;
-  Cells absent_gradients_;  ///< zeros, for tensors that have never had one
-  Lengths lengths_;         ///< by slot
+  Cells stand_ins_;  ///< for numbers, and for the gradients of tensors that have never had one
+  Lengths lengths_;  ///< by slot
   Bindings outputs_;
 };
 

@@ -65,13 +65,15 @@ inline tinygrad::detail::Var leaf(const tinygrad::detail::Ints& shape,
 /// The gradient of each of `sources`, and `y`.
 inline Vars with_gradients(const tinygrad::detail::Var& y, const Vars& sources) {
   using namespace tinygrad::detail;
-  Vars results = gradients_of(ops::sum(y * ops::with_lengths(whole_numbers(y.shape(), y.dtype()), y.lengths())), sources);
+  Vars results =
+      gradients_of(ops::sum(y * ops::with_lengths(whole_numbers(y.shape(), y.dtype()), y.lengths())), sources);
   results.push_back(y);
   return results;
 }
 
 /// `x` with only `length.value` elements along `axis`. The rest are NaN or, for integers, ones.
-inline tinygrad::detail::Var cut_short(const tinygrad::detail::Var& x, int axis, const tinygrad::detail::Length& length) {
+inline tinygrad::detail::Var cut_short(const tinygrad::detail::Var& x, int axis,
+                                       const tinygrad::detail::Length& length) {
   using namespace tinygrad::detail;
   const Var padding = ops::cast(is_float(x.dtype()) ? Var(tinygrad::detail::not_a_number) : Var(1), x.dtype());
   const Var spoilt = ops::contiguous(ops::where(ops::coordinate(x, axis) < length.value, x, padding));

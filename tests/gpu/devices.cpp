@@ -173,7 +173,8 @@ TEST_CASE("a step's temporaries may be more than the largest buffer") {
   const auto stored = [&](int factor) { return Tensor((x * factor).contiguous().cumsum()); };
   const Tensor total = stored(1) + stored(2).flip(axis<0>).flip(axis<0>) + stored(3);
 
-  const detail::Program program = detail::CompilerInput({detail::var_of(total).value}).program({.target = *settings.target});
+  const detail::Program program =
+      detail::CompilerInput({detail::var_of(total).value}).program({.target = *settings.target});
   CHECK(program.arena_bytes <= 10000);
   CHECK(program.new_buffer_bytes.size() > 1);
   CHECK(total.to_vector().back() == 6 * 1500 * 1499 / 2);

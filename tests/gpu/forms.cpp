@@ -41,8 +41,10 @@ TEST_CASE("transpositions of whole squares and of ragged ones") {
   check_against_cpu([] {
     const auto turned = [](const Var& x) { return ops::permute(x, {0, 2, 1}); };
     const auto stored = [](const Var& x) { return ops::contiguous(x, row_major(3)); };
-    return Vars{stored(turned(whole_numbers({2, 72, 128}, DType::bf16))), stored(turned(whole_numbers({1, 37, 51}, DType::boolean))),
-                stored(turned(whole_numbers({3, 44, 70})) * whole_numbers({3, 70, 44}) - turned(whole_numbers({1, 44, 70}, DType::i8))),
+    return Vars{stored(turned(whole_numbers({2, 72, 128}, DType::bf16))),
+                stored(turned(whole_numbers({1, 37, 51}, DType::boolean))),
+                stored(turned(whole_numbers({3, 44, 70})) * whole_numbers({3, 70, 44}) -
+                       turned(whole_numbers({1, 44, 70}, DType::i8))),
                 stored(turned(tests::cut_short(whole_numbers({1, 100, 40}), 1, known_length(35, 100))))};
   });
 }
@@ -143,13 +145,13 @@ TEST_CASE("products of narrow floats") {
 
 TEST_CASE("products with rows of an odd length") {
   constexpr DType dtype = DType::bf16;
-    check_against_cpu([&] {
-      const Var x = leaf({256, 64}, dtype);
-      const Var table = leaf({64, 133}, dtype);
-      const Var logits = ops::cast(ops::relu(ops::matmul(x, table) + whole_numbers({133})), dtype);
-      const Var y = ops::matmul(logits, ops::contiguous(ops::cast(table * 2, dtype)), true);
-      return gradients_of(ops::sum(ops::sum(y, {1}) * whole_numbers({256, 1})), {x, table});
-    });
+  check_against_cpu([&] {
+    const Var x = leaf({256, 64}, dtype);
+    const Var table = leaf({64, 133}, dtype);
+    const Var logits = ops::cast(ops::relu(ops::matmul(x, table) + whole_numbers({133})), dtype);
+    const Var y = ops::matmul(logits, ops::contiguous(ops::cast(table * 2, dtype)), true);
+    return gradients_of(ops::sum(ops::sum(y, {1}) * whole_numbers({256, 1})), {x, table});
+  });
   check_against_cpu([] {
     const Var outer = ops::contiguous(whole_numbers({64, 1}) * whole_numbers({133}));
     return Vars{ops::matmul(outer, outer, true), ops::sum(outer, {1})};
@@ -161,7 +163,8 @@ TEST_CASE("products with rows of an odd length") {
       detail::realize({whole});
       return ops::slice(whole, 1, 0, 139);
     };
-    return Vars{ops::matmul(cut({40, 144}), cut({48, 144}), true), ops::matmul(ops::transpose(cut({160, 144})), cut({160, 144}))};
+    return Vars{ops::matmul(cut({40, 144}), cut({48, 144}), true),
+                ops::matmul(ops::transpose(cut({160, 144})), cut({160, 144}))};
   });
 }
 
@@ -173,8 +176,12 @@ TEST_CASE("sums, products, scans and sorts end at a length") {
       const Var x = tests::cut_short(whole_numbers({3, 384, 32}, DType::bf16), 1, length);
       const Var line = tests::cut_short(whole_numbers({2, 384}), 1, length);
       const Var wide = ops::cast(x, DType::f32);
-      return Vars{ops::product({x, {0, 1, 2}}, {x, {0, 1, 3}}, {2, 3}), ops::product({wide + 1, {0, 1, 2}}, {wide, {0, 1, 3}}, {2, 3}),
-                  ops::sum(wide, {0, 1}), ops::sum(wide, {1, 2}), ops::cumsum(line, 1), ops::argsort(line, 1, false)};
+      return Vars{ops::product({x, {0, 1, 2}}, {x, {0, 1, 3}}, {2, 3}),
+                  ops::product({wide + 1, {0, 1, 2}}, {wide, {0, 1, 3}}, {2, 3}),
+                  ops::sum(wide, {0, 1}),
+                  ops::sum(wide, {1, 2}),
+                  ops::cumsum(line, 1),
+                  ops::argsort(line, 1, false)};
     });
   }
 }

@@ -44,7 +44,8 @@ constexpr auto classification_loss = [](const auto& model) {
 };
 
 constexpr auto language_loss = [](const auto& model) {
-  return Tensor(model(randint<2, 40>(0, 301)).cast(dtype<float>).sparse_categorical_crossentropy(randint<2, 40>(0, 301)));
+  return Tensor(
+      model(randint<2, 40>(0, 301)).cast(dtype<float>).sparse_categorical_crossentropy(randint<2, 40>(0, 301)));
 };
 
 constexpr models::GPT2Config gpt2{.layers = 2, .heads = 4, .width = 64, .vocabulary = 301, .context = 48};
@@ -71,7 +72,8 @@ TEST_SUITE("long") {
   }
 
   TEST_CASE("a step of BERT, over padded sentences of a run-time length") {
-    constexpr models::BERTConfig config{.layers = 2, .heads = 2, .width = 32, .hidden = 48, .vocabulary = 99, .context = 64};
+    constexpr models::BERTConfig config{
+        .layers = 2, .heads = 2, .width = 32, .hidden = 48, .vocabulary = 99, .context = 64};
     check_step<models::BERT<config>>([](const auto& model) {
       const Tensor tokens = randint<3, 64>(0, 99).first(axis<1>, 21);
       return Tensor((model.pooled(model(tokens, tokens > 20)) * randn<3, 32>()).sum());

@@ -54,7 +54,8 @@ TEST_CASE("a large scatter of floats gives the same bits in each run") {
   const Var updates = ops::rand(next_random_key(), {5000}, DType::f32);
   detail::realize({places, updates});
   const auto sums = [&] {
-    return tests::values_of(tensor_of<AnyTensor>(ops::scatter(Op::add, ops::zeros({10}, DType::f32), 0, places, updates)));
+    return tests::values_of(
+        tensor_of<AnyTensor>(ops::scatter(Op::add, ops::zeros({10}, DType::f32), 0, places, updates)));
   };
   const tests::Values first = sums();
   CHECK(first[0] > 100);

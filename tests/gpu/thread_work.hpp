@@ -21,14 +21,16 @@ inline double work_in(const Vector<Statement>& body) {
     work += work_of(nodes);
     for (const Node node : nodes) work += node->op == Op::matrix_fma || node->op == Op::fragments ? 1 : 0;
     const bool loops = statement.kind == Statement::Kind::loop;
-    work += static_cast<double>(loops ? trips_between(statement.values[0], statement.values[1]) : 1) * work_in(statement.body);
+    work += static_cast<double>(loops ? trips_between(statement.values[0], statement.values[1]) : 1) *
+            work_in(statement.body);
   }
   return work;
 }
 
 /// The work of the busiest thread in any launch, in fair shares. A share is that of 256 threads on each compute unit,
 /// which hide most latencies; or what takes about as long as a launch, if that is more.
-inline double fair_shares_of_busiest_thread(const IsolatedKernel& isolated, const Target& target, const Tiling& tiling) {
+inline double fair_shares_of_busiest_thread(const IsolatedKernel& isolated, const Target& target,
+                                            const Tiling& tiling) {
   constexpr double work_of_a_launch = 1000;
   const Kernel& kernel = isolated.kernel;
   Nodes each_point = kernel.nodes();

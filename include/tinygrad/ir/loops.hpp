@@ -56,7 +56,8 @@ inline constexpr i64 scratch_alignment = 64;
 /// Where each scratch buffer starts, and last how many bytes they take together.
 inline Vector<i64> scratch_offsets(const LoopProgram& program) {
   Vector<i64> offsets{0};
-  for (const Node buffer : program.scratch) offsets.push_back(offsets.back() + round_up(buffer_bytes(buffer), scratch_alignment));
+  for (const Node buffer : program.scratch)
+    offsets.push_back(offsets.back() + round_up(buffer_bytes(buffer), scratch_alignment));
   return offsets;
 }
 

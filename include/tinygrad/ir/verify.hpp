@@ -171,7 +171,8 @@ class TensorVerifier {
     const int rank = shape_.size();
     const bool is_gradient = attributes_.size() == 3 && attention_result_of(x_) >= AttentionResult::query_gradient;
     const int operands = is_gradient ? AttentionOperand::count : AttentionOperand::output_gradient;
-    require(attributes_.size() == 3 && x_->operands.size() == operands && rank >= 2 && computed_as(x_.dtype()) == DType::f32,
+    require(attributes_.size() == 3 && x_->operands.size() == operands && rank >= 2 &&
+                computed_as(x_.dtype()) == DType::f32,
             "has the operands for its result");
     const Ints batch = shape_.slice(0, rank - 2);
     const i64 query_count = x_[AttentionOperand::queries]->shape[rank - 2];

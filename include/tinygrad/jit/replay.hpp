@@ -151,8 +151,19 @@ class Replay {
   }
 
   const Ref<Value>& value_at(const Port& port) {
-    if (const Cell* const cell = find(port)) return cell->content.value;
-    return absent_gradients_.push_back(untouched_gradient(owner_of(port)->content))->content.value;
+    if (const Cell* const cell = find(port))
+      return port.kind == Port::Kind::argument ? stored_if_number(cell->content.value) : cell->content.value;
+    return stand_ins_.push_back(untouched_gradient(owner_of(port)->content))->content.value;
+  }
+
+  /// An argument that is only a number needs no kernel to store it, and stays where the host can read it.
+  const Ref<Value>& stored_if_number(const Ref<Value>& value) {
+    std::unique_lock lock(engine().graph_mutex);
+    if (value->buffer || value->op != Op::number || !value->shape.empty()) return value;
+    u64 element = 0;
+    set_element(&element, value->dtype, 0, {value->dtype, value->attributes[0]});
+    lock.unlock();
+    return stand_ins_.push_back(make_cell(from_host(value->dtype, {}, &element, nullptr)))->content.value;
   }
 
   /// Whether nobody else can read what `binding` holds: its cell is the value's one owner, and the value and this one
@@ -220,8 +231,8 @@ class Replay {
   Recording& recording_;
   const OpenDevice& device_;
   const Cells& arguments_;
-  Cells absent_gradients_;  ///< zeros, for tensors that have never had one
-  Lengths lengths_;         ///< by slot
+  Cells stand_ins_;  ///< for numbers, and for the gradients of tensors that have never had one
+  Lengths lengths_;  ///< by slot
   Bindings outputs_;
 };
 

@@ -184,7 +184,9 @@ class GPT2 {
   }
 
   /// From (..., width) to (..., vocabulary), through the token embedding.
-  auto logits(const Expr auto& states) const { return Tensor(einsum<"...c,vc->...v">(states, wte.weight.cast(dtype<Activation>))); }
+  auto logits(const Expr auto& states) const {
+    return Tensor(einsum<"...c,vc->...v">(states, wte.weight.cast(dtype<Activation>)));
+  }
 
   auto operator()(const Expr auto& tokens) const { return logits(hidden(tokens)); }
 

@@ -36,7 +36,8 @@ struct LlamaNorm {
   template <Expr X>
   auto operator()(const X& x, const Tensor<float>& eps) const {
     const Tensor wide = x.cast(dtype<float>);
-    return Tensor(tinygrad::detail::in_type_of<X>(wide * (wide.square().mean(axis<-1>, keepdim) + eps).rsqrt() * weight));
+    return Tensor(
+        tinygrad::detail::in_type_of<X>(wide * (wide.square().mean(axis<-1>, keepdim) + eps).rsqrt() * weight));
   }
 };
 
@@ -156,7 +157,8 @@ class Llama {
     return through_layers(tokens, [&](std::size_t layer, const auto& q, const auto& k, const auto& v) {
       const auto [keys, values] =
           cache.layers.at(layer).update(position, rotated(k, position).cast(dtype<T>), v.cast(dtype<T>));
-      return Tensor(rotated(q, position).scaled_dot_product_attention(keys, values, causal_lower_right).cast(dtype<Activation>));
+      return Tensor(
+          rotated(q, position).scaled_dot_product_attention(keys, values, causal_lower_right).cast(dtype<Activation>));
     });
   }
 

@@ -56,7 +56,8 @@ struct Program {
     Vector<int> inputs;
   };
 
-  // The slots are the inputs, then these two, then the new buffers for results and further arenas, and then the prepared ones.
+  // The slots are the inputs, then these two, then the new buffers for results and further arenas, and then the
+  // prepared ones.
   int inputs = 0;
   [[nodiscard]] int arena_slot() const { return inputs; }
   [[nodiscard]] int numbers_slot() const { return inputs + 1; }

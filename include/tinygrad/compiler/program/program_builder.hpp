@@ -275,7 +275,8 @@ class ProgramBuilder {
       program_.buffers[program_.prepared[i].buffer].start.slot = program_.first_prepared_slot() + i;
     for (Program::Storage& storage : program_.buffers) {
       Location& start = storage.start;
-      if (start.slot == unplaced) start = {arena_slots[memory.arenas[start.buffer]], memory.offsets[start.buffer], start.buffer};
+      if (start.slot == unplaced)
+        start = {arena_slots[memory.arenas[start.buffer]], memory.offsets[start.buffer], start.buffer};
     }
     for (Call& call : program_.calls) {
       for (Location& argument : call.arguments) {

@@ -116,8 +116,9 @@ class Renderer {
     Vector<std::string> parameters;
     Vector<std::string> opening;
     bool has_barrier = false;
-    for_each_statement(function.body,
-                       [&](const Statement& each) { has_barrier = has_barrier || each.kind == Statement::Kind::barrier; });
+    for_each_statement(function.body, [&](const Statement& each) {
+      has_barrier = has_barrier || each.kind == Statement::Kind::barrier;
+    });
     for (const Node buffer : program_.arguments) {
       // A barrier orders this thread's accesses against other threads'. `restrict` would let them move across it.
       const std::string_view promise = has_barrier && written_.contains(buffer) ? "" : dialect_.unaliased;

@@ -19,7 +19,7 @@ struct Lifetime {
 struct MemoryPlan {
   static constexpr i64 alignment = 256;
   Vector<i64> offsets;
-  i64 bytes = 0;            ///< of the first arena
+  i64 bytes = 0;             ///< of the first arena
   Vector<i64> further = {};  ///< the bytes of each later one
   Vector<int> arenas = {};   ///< in which each temporary lies
 };
@@ -68,7 +68,9 @@ class ArenaHoles {
     [[nodiscard]] i64 end() const { return offset + bytes; }
   };
 
-  [[nodiscard]] i64 free_at_end() const { return !holes_.empty() && holes_.back().end() == size_ ? holes_.back().bytes : 0; }
+  [[nodiscard]] i64 free_at_end() const {
+    return !holes_.empty() && holes_.back().end() == size_ ? holes_.back().bytes : 0;
+  }
 
   void join_with_next(int place) {
     if (holes_[place].end() != holes_[place + 1].offset) return;

@@ -12,7 +12,8 @@ namespace tinygrad::detail {
 inline Node with_extent(Node x, int axis, i64 extent) {
   const Ints shape = x->shape.with(axis, extent);
   const bool is_widened = x->op == Op::cast && is_narrow_float(x[0].dtype());
-  if (is_widened) return x.graph().make(Op::cast, x->type, {with_extent(x[0], axis, extent)}, {}, shape, x->region, x->lengths);
+  if (is_widened)
+    return x.graph().make(Op::cast, x->type, {with_extent(x[0], axis, extent)}, {}, shape, x->region, x->lengths);
   return x.graph().make(Op::window, x->type, {x}, encode(Vector<Window>(shape.size())), shape, x->region, x->lengths);
 }
 
@@ -49,7 +50,8 @@ inline Node with_channels_filled_up(Node node, const Target& target) {
   const int axis = axis_in(Contraction::result);
   const Ints shape = axis < 0 ? node->shape : node->shape.with(axis, few_channels);
   const Node wider = with_convolution_layouts(
-      node.graph().make(Op::contract, node->type, operands, encode(contraction), shape, node->region, node->lengths), target);
+      node.graph().make(Op::contract, node->type, operands, encode(contraction), shape, node->region, node->lengths),
+      target);
   return axis < 0 ? wider : with_extent(wider, axis, channels);
 }
 

@@ -55,7 +55,8 @@ class RowPadder {
   /// 0 unless `access` goes by long rows that are not whole vectors.
   static i64 odd_row_length(Node access) {
     i64 length = 0;
-    for (const Term& term : Sum(access.address()).terms) length = term.factor == 1 ? length : std::gcd(length, term.factor);
+    for (const Term& term : Sum(access.address()).terms)
+      length = term.factor == 1 ? length : std::gcd(length, term.factor);
     const bool is_odd = length >= least_side && length * bytes_of(access.dtype()) % (sector_bytes / 2) != 0;
     return is_odd && buffer_elements(access.buffer()) % length == 0 ? length : 0;
   }
@@ -73,7 +74,8 @@ class RowPadder {
   static Node moved(Node node, const Moves& moves) {
     const Move* const move = node->op == Op::load ? moves.find(buffer_id(node.buffer())) : nullptr;
     if (move == nullptr) return node;
-    return load(move->buffer, node.address() + node.address() / move->length * (move->pitch - move->length), node.mask());
+    return load(move->buffer, node.address() + node.address() / move->length * (move->pitch - move->length),
+                node.mask());
   }
 
   static void move_rows(Kernel& kernel, const Moves& moves) {

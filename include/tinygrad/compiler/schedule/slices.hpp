@@ -23,14 +23,17 @@ inline Optional<AxisRange> range_named_by(Node indices, i64 axis, Node indexed) 
 
 /// Whether the integers `x` differ all along `axis`, as those of a slice at any start do.
 inline bool never_repeats(Node x, i64 axis) {
-  const auto is_level = [&](Node y) { return y->op == Op::constant || (y->op == Op::expand && y[0]->shape[axis] == 1); };
+  const auto is_level = [&](Node y) {
+    return y->op == Op::constant || (y->op == Op::expand && y[0]->shape[axis] == 1);
+  };
   switch (x->op) {
     case Op::iota: return true;
     case Op::expand: return !is_level(x) && never_repeats(x[0], axis);
     case Op::reshape:
       if (x[0]->shape == x->shape) return never_repeats(x[0], axis);
       return x[0]->shape == Ints{x->shape[axis]} && never_repeats(x[0], 0);
-    case Op::window: return range_of_slice(decode_windows(x->attributes), x[0]->shape, x->shape) && never_repeats(x[0], axis);
+    case Op::window:
+      return range_of_slice(decode_windows(x->attributes), x[0]->shape, x->shape) && never_repeats(x[0], axis);
     case Op::add: return is_level(x[1]) ? never_repeats(x[0], axis) : is_level(x[0]) && never_repeats(x[1], axis);
     default: return false;
   }

@@ -22,10 +22,10 @@ struct Stage {
   Kernel kernel;
   Vector<Stride> strides;
   int region = 0;
-  bool closed = false;  ///< takes part in no fusion
+  bool closed = false;               ///< takes part in no fusion
   bool has_distinct_places = false;  ///< it is a scatter whose updates cannot meet
-  Node overwrites;      ///< the input buffer that it hopes to write in place
-  Nodes tensors;        ///< that it stores, or would but for fusion
+  Node overwrites;                   ///< the input buffer that it hopes to write in place
+  Nodes tensors;                     ///< that it stores, or would but for fusion
 };
 
 /// Numbers the buffers of one schedule.
@@ -287,7 +287,7 @@ class StageBuilder {
     const Nodes of_value = joined(axes, {key, value_channel});
     const Nodes of_output = joined(axes, {query, value_channel});
     const Nodes of_row = joined(axes, {query, index_constant(graph_, 0)});
-    const Nodes places[] = {of_query,  of_key,    of_value, {},    joined(axes, {query, key}),
+    const Nodes places[] = {of_query,  of_key, of_value, {},    joined(axes, {query, key}),
                             of_output, of_row, of_row,   of_row};
     Nodes operands(AttentionOperand::count, constant(graph_, Number(0).as(DType::f32)));
     for (int i = 0; i < tensor_->operands.size(); ++i) operands[i] = reader_.read(tensor_[i], places[i]);
@@ -298,7 +298,8 @@ class StageBuilder {
     // head lie together.
     const auto result = static_cast<int>(attention_result_of(tensor_));
     const int model = std::max(result - static_cast<int>(AttentionResult::query_gradient), 0);
-    allocate(is_statistic(attention_result_of(tensor_)) ? row_major(rank) : following_order(operands[model], places[model]));
+    allocate(is_statistic(attention_result_of(tensor_)) ? row_major(rank)
+                                                        : following_order(operands[model], places[model]));
     const Nodes results[] = {of_output, of_row, of_row, of_query, of_key, of_value};
     const Node value = graph_.make(Op::attention, tensor_->type, operands, tensor_->attributes);
     return stage(Form::attention, joined(axes, inner), axis_set(inner), {target(results[result]), value},

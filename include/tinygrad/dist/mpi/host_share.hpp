@@ -53,7 +53,8 @@ inline void undo_default_binding() {
   // On other hosts the launcher is a daemon, which does not show what the user asked for.
   if (command.substr(0, command.find('\0')).ends_with("prted")) {
     warn(text_of("Open MPI has bound this rank to ", CPU_COUNT_S(sizeof own, own), " of ",
-                 CPU_COUNT_S(sizeof launcher, launcher), " CPUs; `mpirun --bind-to none` lets the ranks share them all"));
+                 CPU_COUNT_S(sizeof launcher, launcher),
+                 " CPUs; `mpirun --bind-to none` lets the ranks share them all"));
   } else {
     ::sched_setaffinity(0, sizeof launcher, launcher);
   }

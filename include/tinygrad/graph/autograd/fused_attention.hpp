@@ -75,8 +75,7 @@ inline Var attention_gradient(const Backward& step, const Vector<Var>& statistic
   operands.push_back(contiguous(sum(detach(step.dy) * detach(step.y), {rank - 1}), row_major(rank)));
   operands.append(statistics);
   const auto result = static_cast<AttentionResult>(static_cast<int>(AttentionResult::query_gradient) + operand);
-  const Var gradient =
-      attention_result(result, operands, scoring, step.x[operand], step.x[operand].shape().back());
+  const Var gradient = attention_result(result, operands, scoring, step.x[operand], step.x[operand].shape().back());
 
   const auto attend = [scoring](const Vector<Var>& x) {
     return attention_of_any_length(x[0], x[1], x[2], x[AttentionOperand::mask], scoring);

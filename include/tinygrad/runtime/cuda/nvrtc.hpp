@@ -22,12 +22,13 @@ namespace tinygrad::detail {
 inline constexpr const char* nvrtc_flags[] = {"--std=c++17", "--fmad=false", "--ftz=false", "--prec-div=true",
                                               "--prec-sqrt=true"};
 
-/// The folders in which pip puts NVIDIA's libraries, as it does for PyTorch: for the `python3` on PATH, and for the user.
+/// The folders in which pip puts NVIDIA's libraries, as it does for PyTorch: for the `python3` on PATH, and for the
+/// user.
 inline Vector<std::string> folders_of_nvidia_wheels() {
   const std::string python = find_program("python3");
   Vector<std::string> folders;
-  for (const std::string& prefix : {python.substr(0, python.rfind("/bin/")), environment_text("HOME") + "/.local",
-                                    std::string("/usr/local")}) {
+  for (const std::string& prefix :
+       {python.substr(0, python.rfind("/bin/")), environment_text("HOME") + "/.local", std::string("/usr/local")}) {
     glob_t found{};
     ::glob((prefix + "/lib/python3*/*-packages/nvidia/cu*/lib/").c_str(), 0, nullptr, &found);
     for (std::size_t i = 0; i < found.gl_pathc; ++i) folders.push_back(found.gl_pathv[i]);

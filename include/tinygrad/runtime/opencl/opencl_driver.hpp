@@ -86,7 +86,8 @@ TINYGRAD_OUTLINE inline Vector<OpenClFacts> opencl_devices(const TinygradClCalls
   Vector<OpenClFacts> devices;
   const auto receive = [](void* list, const TinygradClFacts* facts) {
     static_cast<Vector<OpenClFacts>*>(list)->push_back({
-        .description = text_of(facts->name, " (", facts->platform, ')', facts->has_subnormals ? "" : ", without subnormal floats"),
+        .description =
+            text_of(facts->name, " (", facts->platform, ')', facts->has_subnormals ? "" : ", without subnormal floats"),
         .identity = text_of(facts->name, '\n', facts->platform, '\n', facts->version, '\n'),
         .target = opencl_target(*facts),
         .memory_bytes = facts->memory_bytes,

@@ -36,8 +36,9 @@ class GroupTiler {
       writer_.when(equal(item_.sharer, 0));
       const int width = grouping_.outer_width();
       const int rest = width == 1 ? 0 : static_cast<int>(extent_of(kernel_.outer.back()) % width);
-      const Node is_ragged = rest == 0 ? truth(kernel_.graph(), false)
-                                       : item_.points[0](kernel_.outer.back()) + width > extent_of(kernel_.outer.back());
+      const Node is_ragged = rest == 0
+                                 ? truth(kernel_.graph(), false)
+                                 : item_.points[0](kernel_.outer.back()) + width > extent_of(kernel_.outer.back());
       store_results(~is_ragged, width);
       store_results(is_ragged, rest);
     }

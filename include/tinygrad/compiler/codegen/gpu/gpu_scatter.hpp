@@ -26,13 +26,11 @@ struct ScatterPlace {
   }
 
   /// The same place, in slot number `other`.
-  [[nodiscard]] Node in_slot(Node other) const {
-    return load(target.buffer(), start + other * stride, is_wanted);
-  }
+  [[nodiscard]] Node in_slot(Node other) const { return load(target.buffer(), start + other * stride, is_wanted); }
 
   Node target;
   Node axis;
-  Node slot;  ///< counts the places that the updates of one outer point can go to
+  Node slot;   ///< counts the places that the updates of one outer point can go to
   Node start;  ///< the address of slot 0
   i64 stride = 0;
   Node is_valid;   ///< of an update
@@ -86,7 +84,8 @@ class SortedScatter {
   void emit() {
     const i64 length = volume(kernel_.inner);
     const bool combines = combiner_ != Op::where;
-    const bool is_wide = !Number(std::max(length, slots_)).fits(DType::i32) || (combines && bytes_of(update_.dtype()) == 8);
+    const bool is_wide =
+        !Number(std::max(length, slots_)).fits(DType::i32) || (combines && bytes_of(update_.dtype()) == 8);
     // Levels write what they leave to two halves in turn.
     const i64 left_words = combines ? 2 * ceil_div(length, piece) * volume(kernel_.outer) : 0;
     workspace_ =
@@ -121,7 +120,9 @@ class SortedScatter {
     return point.with(place_.axis, sort_.origin_at(point, place))(update_);
   }
 
-  [[nodiscard]] Node target_of(const Point& point, Node key) const { return point(place_.in_slot(as_index(key, slots_))); }
+  [[nodiscard]] Node target_of(const Point& point, Node key) const {
+    return point(place_.in_slot(as_index(key, slots_)));
+  }
 
   void emit_replacing() {
     ThreadWriter writer(kernel_.graph(), job_.name, job_.target);

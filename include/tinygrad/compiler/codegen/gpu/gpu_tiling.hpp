@@ -97,8 +97,8 @@ inline Vector<GpuTiling> neighbours_of(const Kernel& kernel, const Target& targe
       Grouping next = start;
       next.*choice = doubles ? start.*choice * 2 : start.*choice / 2;
       if (choice == &Grouping::sharers) next.patches = std::max(start.threads() / std::max(next.sharers, 1), 1);
-      const bool has_width =
-          next.width == 1 || next.width == start.width || (in_any_order && next.width > 0 && next.width <= 8 && !vector_axes.empty() &&
+      const bool has_width = next.width == 1 || next.width == start.width ||
+                             (in_any_order && next.width > 0 && next.width <= 8 && !vector_axes.empty() &&
                               extent_of(vector_axes.back()) % next.width == 0);
       const bool has_work = next.*choice > 0 && next.sharers <= volume(kernel.inner) &&
                             (next.unroll < 2 * next.steps(kernel) || choice != &Grouping::unroll);

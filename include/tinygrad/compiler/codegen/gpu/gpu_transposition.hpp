@@ -82,7 +82,8 @@ inline void emit_transposition(const GpuJob& job, const Turning& turning) {
     const Node column = thread % 8 * width + lane;
     Point point = point_at(row, column);
     for (int i = 0; i < loads.size(); ++i) point = point.with(loads[i], squares[i].at(column, row));
-    for (const Store& store : kernel.stores) stores.push_back({point_at(row, column)(store.target), point(store.value)});
+    for (const Store& store : kernel.stores)
+      stores.push_back({point_at(row, column)(store.target), point(store.value)});
   }
   writer.store(stores);
   writer.finish(job.program);

@@ -53,7 +53,8 @@ inline Nodes inner_loads(const Kernel& kernel) {
 inline bool fits(const Grouping& grouping, const Kernel& kernel, const Target& target) {
   i64 bytes = 0;
   for (const Node sum : joined(kernel.find(Op::reduce), kernel.find(Op::scan)))
-    bytes += round_up(i64{grouping.threads()} * grouping.outer_width() * grouping.height * bytes_of(sum.dtype()), scratch_alignment);
+    bytes += round_up(i64{grouping.threads()} * grouping.outer_width() * grouping.height * bytes_of(sum.dtype()),
+                      scratch_alignment);
   return grouping.threads() <= target.max_threads && (grouping.sharers == 1 || bytes <= target.shared_bytes);
 }
 
@@ -90,7 +91,8 @@ class GroupingRules {
       if (depends_on(access, axis) && bytes_of(access.dtype()) > 2) width = 4;
     }
     if (work_of(kernel_.nodes()) > 300) width = 2;
-    while (width > 1 && (!has_vectors(axis, width) || volume(kernel_.axes()) / width < wanted_threads() / 8)) width /= 2;
+    while (width > 1 && (!has_vectors(axis, width) || volume(kernel_.axes()) / width < wanted_threads() / 8))
+      width /= 2;
     return width;
   }
 

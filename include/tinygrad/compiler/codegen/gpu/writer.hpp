@@ -66,7 +66,8 @@ inline Vector<AccessRun> find_runs(const Nodes& accesses) {
     const Node access = accesses[i];
     if (access->op != Op::load) continue;
     const i64 offset = Sum(access.address()).constant;
-    AccessFamily& family = families[{access.buffer()->id, elements_in(access), access.mask()->id, (access.address() - offset)->id}];
+    AccessFamily& family =
+        families[{access.buffer()->id, elements_in(access), access.mask()->id, (access.address() - offset)->id}];
     if (family.offsets.contains(offset)) continue;
     family.offsets.push_back(offset);
     family.positions.push_back(i);
@@ -115,8 +116,7 @@ inline Node pack(Nodes lanes) {
 class ThreadWriter : public FunctionBuilder {
  public:
   ThreadWriter(Graph& graph, std::string name, const Target& target)
-      : FunctionBuilder(graph, std::move(name)),
-        has_sm80_instructions_(target.matrix_units == MatrixUnits::mma_sync) {}
+      : FunctionBuilder(graph, std::move(name)), has_sm80_instructions_(target.matrix_units == MatrixUnits::mma_sync) {}
 
   /// A variable for each of `values`.
   Nodes hold(const Nodes& values) { return values.empty() ? values : declare(with_vector_loads(legal(values))); }

@@ -43,7 +43,9 @@ class GpuAttentionBackward : GpuAttentionWriter {
   }
 
  private:
-  [[nodiscard]] bool gives_values() const { return static_cast<bool>(target_of(kernel_, AttentionResult::value_gradient)); }
+  [[nodiscard]] bool gives_values() const {
+    return static_cast<bool>(target_of(kernel_, AttentionResult::value_gradient));
+  }
 
   void bring_statistics(const Side& queries, Node first, Node stage) {
     const auto fill = [&](const SharedTile& statistic, int operand) {
@@ -59,7 +61,8 @@ class GpuAttentionBackward : GpuAttentionWriter {
   }
 
   void bring_block(Node first, Node stage) {
-    bring(for_scores_, attention_[by_keys_ ? Operand::queries : Operand::keys], columns_, attention_.channel, first, stage);
+    bring(for_scores_, attention_[by_keys_ ? Operand::queries : Operand::keys], columns_, attention_.channel, first,
+          stage);
     bring(for_slopes_, attention_[by_keys_ ? Operand::output_gradient : Operand::values], columns_,
           attention_.value_channel, first, stage);
     if (by_keys_) bring_statistics(columns_, first, stage);

@@ -80,7 +80,8 @@ class GpuAttentionForward : GpuAttentionWriter {
   /// What the gradients need, if the kernel stores it.
   [[nodiscard]] Vector<Store> statistics(const Point& query, Node peak, Node total) const {
     Vector<Store> stores;
-    if (const Node target = target_of(kernel_, AttentionResult::peak)) stores.push_back({query(target), shift_for(peak)});
+    if (const Node target = target_of(kernel_, AttentionResult::peak))
+      stores.push_back({query(target), shift_for(peak)});
     if (const Node target = target_of(kernel_, AttentionResult::reciprocal_total))
       stores.push_back({query(target), reciprocal_of(total)});
     return stores;
@@ -149,10 +150,13 @@ class GpuAttentionForward : GpuAttentionWriter {
       const FunctionBuilder::Nest nest(writer);
       writer.store(point(step(partial(writer.loop(writer.index(0), splits, 4)))));
     };
-    for_each_split([&](const Partial& each) { return Vector<Store>{{all.peak, apply(Op::fmax, all.peak, each.peak)}}; });
+    for_each_split([&](const Partial& each) {
+      return Vector<Store>{{all.peak, apply(Op::fmax, all.peak, each.peak)}};
+    });
     for_each_split([&](const Partial& each) {
       const Node share = weight_of(each.peak - shift_for(all.peak));
-      return Vector<Store>{{all.sum, fused(each.sum, share, all.sum)}, {all.total, fused(each.total, share, all.total)}};
+      return Vector<Store>{{all.sum, fused(each.sum, share, all.sum)},
+                           {all.total, fused(each.total, share, all.total)}};
     });
 
     Vector<Store> stores = statistics(point.only_if(equal(point(attention.value_channel), 0)), all.peak, all.total);

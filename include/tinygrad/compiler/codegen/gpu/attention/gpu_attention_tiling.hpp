@@ -35,7 +35,9 @@ struct GpuAttentionTiling {
     return {DType::f32, 1, std::max(passes ? columns : rows, 4), passes ? stages : 1};
   }
   [[nodiscard]] TileShape weights() const { return {DType::f32, rows, columns}; }
-  [[nodiscard]] TileShape row_parts() const { return {.dtype = DType::f32, .lines = rows, .length = sharers, .padding = 0}; }
+  [[nodiscard]] TileShape row_parts() const {
+    return {.dtype = DType::f32, .lines = rows, .length = sharers, .padding = 0};
+  }
 };
 
 /// Whether a group's rows are keys.
@@ -74,11 +76,8 @@ class GpuAttentionRules {
 
     tiling.stages = 2;
     if (units != MatrixUnits::mma_sync || shared_bytes(tiling) > room()) tiling.stages = 1;
-    if (!gives_gradients(kernel_)) {
-      constexpr i64 most_splits = 64;
-      const i64 wanted = i64{target_.compute_units} * 256 / tiling.threads() / groups(tiling);
-      tiling.splits = std::clamp<i64>(wanted, 1, std::min(ceil_div(columns_, 2 * i64{tiling.columns}), most_splits));
-    }
+    const i64 wanted_splits = i64{target_.compute_units} * 256 / tiling.threads() / groups(tiling);
+    tiling.splits = std::clamp<i64>(wanted_splits, 1, most_splits(tiling));
     return tiling;
   }
 
@@ -105,8 +104,10 @@ class GpuAttentionRules {
       const int most_sums = units == MatrixUnits::mma_sync ? (is_narrow_float(staged) ? 160 : 128) : 96;
       if (sums(tiling) > most_sums || shared_bytes(tiling) > room() || tiling.threads() > target_.max_threads) continue;
       chosen = tiling;
-      const bool leaves_units_idle = tiling.rows > 64 && groups(tiling) < 2 * i64{target_.compute_units};
-      if (tiling.rows < 2 * rows_ && tiling.columns <= std::max<i64>(columns_, 32) && !leaves_units_idle) break;
+      const bool fills_device =
+          tiling.rows > 64 ? groups(tiling) >= 2 * i64{target_.compute_units}
+                           : tiling.rows <= 16 || groups(tiling) * most_splits(tiling) >= target_.compute_units;
+      if (tiling.rows < 2 * rows_ && tiling.columns <= std::max<i64>(columns_, 32) && fills_device) break;
     }
     return chosen;
   }
@@ -118,6 +119,11 @@ class GpuAttentionRules {
 
   [[nodiscard]] i64 groups(const GpuAttentionTiling& tiling) const {
     return volume(kernel_.outer) * ceil_div(rows_, tiling.rows);
+  }
+
+  /// Each should have two blocks, to repay the launch that joins them.
+  [[nodiscard]] i64 most_splits(const GpuAttentionTiling& tiling) const {
+    return gives_gradients(kernel_) ? 1 : std::min<i64>(ceil_div(columns_, 2 * i64{tiling.columns}), 64);
   }
 
   /// Scores and results in a thread's registers.

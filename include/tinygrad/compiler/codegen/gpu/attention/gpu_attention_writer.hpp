@@ -124,8 +124,9 @@ class GpuAttentionWriter {
     // Few blocks reach past the end, or across the diagonal.
     const Node last_column = first_column + (tiling_.columns - 1);
     const FunctionBuilder::Nest nest(writer_);
-    writer_.when(~((last_column < columns_.count) & is_in_order(by_keys_ ? MatrixIndex{first_row_ + (tiling_.rows - 1), first_column}
-                                                                         : MatrixIndex{first_row_, last_column})));
+    writer_.when(~((last_column < columns_.count) &
+                   is_in_order(by_keys_ ? MatrixIndex{first_row_ + (tiling_.rows - 1), first_column}
+                                        : MatrixIndex{first_row_, last_column})));
     tiles_.update(tile, [&](int row, int column, Node value) {
       const MatrixIndex place = place_of(row, column);
       return select((place.column < columns_.count) & is_in_order(place), value, -infinity);

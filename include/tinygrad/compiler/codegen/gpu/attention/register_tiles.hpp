@@ -71,7 +71,8 @@ class RegisterTiles {
 
   /// Adds the lines of `b`, weighted by the columns of `a`. A loop around this needs a barrier of its own.
   void add_weighted(const RegisterTile& sums, const RegisterTile& a, const SharedTile& b, Node stage) {
-    if (!unit_) return add_plainly(sums, shared(a, tiling_.weights()).along_lines(), b.over_lines(stage), tiling_.columns);
+    if (!unit_)
+      return add_plainly(sums, shared(a, tiling_.weights()).along_lines(), b.over_lines(stage), tiling_.columns);
     const int own_depth = unit_->depth / tiling_.sharers;
     for (int column = 0; column < a.columns.size(); column += own_depth) {
       Nodes fragments;
@@ -148,7 +149,8 @@ class RegisterTiles {
     const FunctionBuilder::Nest nest(writer_);
     const Node first = writer_.loop(depth / step, 2) * step;
     update(sums, [&](int row, int column, Node sum) {
-      for (int k = 0; k < step; ++k) sum = fused(a.at(rows[row], first + k), b.at(sums.columns[column], first + k), sum);
+      for (int k = 0; k < step; ++k)
+        sum = fused(a.at(rows[row], first + k), b.at(sums.columns[column], first + k), sum);
       return sum;
     });
   }

@@ -66,8 +66,9 @@ class CodeTiler : ProductWriter {
 
   /// A thread unpacks a whole group of weights, whose words share their bits.
   SharedTile words_of(const Side& side, bool of_weights) {
-    const SharedTile tile(job_, writer_, thread_,
-                          {.dtype = DType::i32, .lines = side.count, .length = blocking_.depth, .run = of_weights ? step : 4});
+    const SharedTile tile(
+        job_, writer_, thread_,
+        {.dtype = DType::i32, .lines = side.count, .length = blocking_.depth, .run = of_weights ? step : 4});
     const auto source = [&](Node position, Node word) {
       const Point point = at(side, position, word / step).only_if(word % step < product_.words());
       const Node value = of_weights ? product_.weight_word(word % step) : product_.code_word(word % step);
@@ -90,7 +91,8 @@ class CodeTiler : ProductWriter {
     const SharedTile scales = factors_of(rows_, BlockOperand::scales);
     const SharedTile totals = factors_of(rows_, BlockOperand::totals);
     const SharedTile weight_scales = factors_of(columns_, BlockOperand::weight_scales);
-    const SharedTile offsets = product_.has_offsets ? factors_of(columns_, BlockOperand::weight_offsets) : weight_scales;
+    const SharedTile offsets =
+        product_.has_offsets ? factors_of(columns_, BlockOperand::weight_offsets) : weight_scales;
     writer_.arrive();
 
     // Converting is slow. An integer that is added to the bits of 1.5 * 2^23 is added to its value too.
@@ -99,7 +101,9 @@ class CodeTiler : ProductWriter {
     const Node group = writer_.loop(groups_, 1);
     multiplier_.add_folded(
         multiplier_.read(codes.along_lines(), weights.along_lines(), group * step),
-        [&](const MatrixIndex& place) { return product_.has_offsets ? bias_bits : totals.at(group, place.row) + bias_bits; },
+        [&](const MatrixIndex& place) {
+          return product_.has_offsets ? bias_bits : totals.at(group, place.row) + bias_bits;
+        },
         [&](const MatrixIndex& place, Node dots, Node sum) {
           const Node scale = scales.at(group, place.row) * weight_scales.at(group, place.column);
           sum = fused(bitcast(dots, DType::f32) - bias, scale, sum);

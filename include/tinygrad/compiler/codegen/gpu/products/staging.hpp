@@ -39,8 +39,11 @@ class StagedOperand {
       run_ = std::max(run_, 1);
       // The last run of a padded line may be read whole, as no buffer ends within an aligned vector.
       const bool is_only_axis = (lies_along_depth_ ? inner_ : part_.axes).size() == 1;
-      const auto is_aligned = [&](Node access) { return !depends_on(access, along) || is_aligned_along(access, along, run_); };
-      reads_past_lines_ = extent_of(along) % run_ != 0 && is_only_axis && all_of(find_in(part_.value, Op::load), is_aligned);
+      const auto is_aligned = [&](Node access) {
+        return !depends_on(access, along) || is_aligned_along(access, along, run_);
+      };
+      reads_past_lines_ =
+          extent_of(along) % run_ != 0 && is_only_axis && all_of(find_in(part_.value, Op::load), is_aligned);
       while (!reads_past_lines_ && extent_of(along) % run_ != 0) run_ /= 2;
     }
   }
@@ -91,8 +94,7 @@ class StagedOperand {
     const Nodes wholes = sources(share);
     if (wholes.empty()) return put(share, stage);  // Some of this one block is known to be padding.
     for (int i = 0; i < wholes.size(); ++i)
-      writer_.copy(load(buffer_, stage * stage_elements() + share.places[i * run_]), wholes[i],
-                   share.bytes[i * run_]);
+      writer_.copy(load(buffer_, stage * stage_elements() + share.places[i * run_]), wholes[i], share.bytes[i * run_]);
   }
 
  private:
