@@ -20,7 +20,7 @@ Var small_numbers(Dice& dice, const Ints& shape, DType dtype = DType::f32) {
   return made;
 }
 
-std::vector<double> as_doubles(const Var& x) { return elements_of<double>(ops::cast(x, DType::f64)); }
+std::vector<double> as_doubles(const Var& x) { return elements_of<double>(read_as(x, DType::f64)); }
 
 /// A convolution with many phases, or with few channels on one side, and the shapes of its three tensors.
 struct OddConvolution {
@@ -135,7 +135,8 @@ TEST_CASE("a map reads transposed operands of any type and size") {
     const i64 rows = dice.between(16, 200);
     const i64 columns = dice.between(65, 200);
     const auto any_type = [&] {
-      return dice.among<DType>({DType::f32, DType::f64, DType::f16, DType::i8, DType::i64});
+      const DType widest = default_device()->has_double ? DType::f64 : DType::f32;
+      return dice.among<DType>({DType::f32, widest, DType::f16, DType::i8, DType::i64});
     };
     const Var a = small_numbers(dice, {batch, columns, rows}, any_type());
     const Var b = small_numbers(dice, {columns, rows}, any_type());

@@ -21,7 +21,7 @@ class AttentionCase {
     const Length keys = some_length(dice_.among<i64>({1, 5, 48, 113, 410}));
     const Length heads = Length::fixed(dice_.among<i64>({1, 4}));
     const Length groups = Length::fixed(dice_.one_in(2) ? heads.value : ceil_div(heads.value, 2));
-    const Length channels = Length::fixed(dice_.among<i64>({1, 8, 13, 32}));
+    const Length channels = Length::fixed(dice_.among<i64>({1, 8, 13, 32, 64}));
     const Length value_channels = dice_.one_in(2) ? channels : Length::fixed(dice_.among<i64>({3, 16, 72}));
     for (const Lengths& lengths : {Lengths{batch, heads, queries, channels}, Lengths{batch, groups, keys, channels},
                                    Lengths{batch, groups, keys, value_channels}})
@@ -85,12 +85,17 @@ class AttentionCase {
   i64 frozen_;  ///< the operand that needs no gradient, if it is below 3
 };
 
+/// On the CPU, whichever device is under test.
+Vector<Var> results_in_float64(i64 seed) {
+  const tests::Tuning on_cpu({.default_device = &engine().devices.host()});
+  return AttentionCase(seed).results(DType::f64);
+}
+
 TEST_CASE("random attention matches its composition in float64") {
-  if (!default_device()->has_double) return;  // gpu/attention.cpp serves such a device.
   for (const i64 seed : seeds(12)) {
     CAPTURE(seed);
     const AttentionCase attention(seed);
-    const Vector<Var> wanted = attention.results(DType::f64);
+    const Vector<Var> wanted = results_in_float64(seed);
     Settings settings = tests::settings_for(seed);
     if (settings.target && seed % 4 == 1) settings.target->compute_units = 64;  // more threads than heads
     const tests::Tuning tuning(settings);
@@ -103,11 +108,10 @@ TEST_CASE("random attention matches its composition in float64") {
 }
 
 TEST_CASE("random attention in bfloat16 is within a few roundings of float64") {
-  if (!default_device()->has_double) return;
   for (const i64 seed : seeds(8)) {
     CAPTURE(seed);
     const AttentionCase attention(seed);
-    const Vector<Var> wanted = attention.results(DType::f64);
+    const Vector<Var> wanted = results_in_float64(seed);
     Target target = tests::settings_for(seed).target.value_or(engine().devices.get_default().runtime->target());
     target.has_bfloat16_dots = true;
     if (seed % 4 == 1) target.compute_units = 64;
@@ -116,7 +120,7 @@ TEST_CASE("random attention in bfloat16 is within a few roundings of float64") {
     for (int i = 0; i < got.size(); ++i) {
       CAPTURE(i);
       // The weights, the gradient of the scores and the result are each rounded to 8 bits.
-      CHECK(reference::error_of(reference::read_back(ops::cast(got[i], DType::f64)), reference::read_back(wanted[i])) <
+      CHECK(reference::error_of(reference::read_back(read_as(got[i], DType::f64)), reference::read_back(wanted[i])) <
             3 * 0x1p-8);
     }
   }

@@ -180,6 +180,11 @@ TEST_CASE("a step's temporaries may be more than the largest buffer") {
   CHECK(total.to_vector().back() == 6 * 1500 * 1499 / 2);
 }
 
+TEST_CASE("the host reads doubles from any device") {
+  const Tensor x = Tensor<float, 2>{0.5, 3}.to(tests::gpu());
+  CHECK(AnyTensor(x + 1).to_vector<double>() == std::vector{1.5, 4.0});
+}
+
 TEST_CASE("after an error the device goes on working") {
   check_error([] { ones<1LL << 20, 1LL << 20>().realize(); }, {gpu().name(), "out of memory", "4398046511104"});
   const auto in_double = [] { return (Tensor<double, 2>{1, 2} + 0x1p-40).realize(); };

@@ -157,7 +157,7 @@ TEST_CASE("loading: a tensor of any shape can be read back") {
   }
   const AnyTensor transposed = state.at("int64").as<std::int64_t, 2, 3>().transpose();
   CHECK(transposed.to_vector<std::int64_t>() == std::vector<std::int64_t>{0, 3, 1, 4, 2, 5});
-  CHECK(state.at("float32").data<float>() == state.at("float32").data<float>());
+  CHECK((state.at("float32").data<float>() == state.at("float32").data<float>()) == tests::runs_on_cpu());
   CHECK(AnyTensor(Tensor<float, 0, 3>()).to_vector<float>().empty());
   CHECK(AnyTensor(Tensor<std::int64_t, 1, 1>{{(1L << 60) + 1}}).item<std::int64_t>() == (1L << 60) + 1);
   check_error([&] { std::ignore = state.at("int8").item<int>(); }, {"\"int8\" in ", "(2, 3)"});

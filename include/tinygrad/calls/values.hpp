@@ -29,7 +29,7 @@ TINYGRAD_API Var randperm(i64 count, DType type);
 /// `value` as elements of `type`. A number that an integer type cannot hold throws, but as in PyTorch a small negative
 /// one wraps around in an unsigned type. One that is too large for a float type becomes its largest value.
 TINYGRAD_API Var stored_as(const char* operation, const Var& value, DType type);
-/// Without its gradient history.
+/// Without its gradient history, for the host to read. That can have doubles even where the device has none.
 TINYGRAD_API Var read_as(const Var& x, DType type);
 /// With a history of its own, through which gradients flow back to `x`.
 TINYGRAD_API Var copy_as(const Var& x, DType type);

@@ -35,7 +35,11 @@ TINYGRAD_API Var stored_as(const char* operation, const Var& value, DType type) 
   return ops::cast(value, type);
 }
 
-TINYGRAD_API Var read_as(const Var& x, DType type) { return ops::cast(detach(x), type); }
+TINYGRAD_API Var read_as(const Var& x, DType type) {
+  const Placement* const device = x.value->device != nullptr ? x.value->device : default_device();
+  const bool needs_host = type == DType::f64 && !device->has_double;
+  return ops::cast(needs_host ? to_device(detach(x), find_device("CPU")) : detach(x), type);
+}
 TINYGRAD_API Var copy_as(const Var& x, DType type) { return ops::unshared(ops::cast(ops::alias(x), type)); }
 TINYGRAD_API Var values_at(const Var& x, i64 axis, const Var& positions) { return ops::gather(x, axis, positions); }
 
