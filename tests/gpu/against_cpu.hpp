@@ -9,6 +9,7 @@
 #include "compiler/tuning.hpp"
 #include "support/tensors.hpp"
 #include "tinygrad/base/element.hpp"
+#include "tinygrad/base/shared_library.hpp"
 #include "tinygrad/graph/ops/convolution.hpp"
 #include "tinygrad/graph/ops/distributions.hpp"
 #include "tinygrad/graph/ops/gather.hpp"
@@ -27,6 +28,17 @@ inline tinygrad::Device gpu() {
 
 inline tinygrad::detail::Target gpu_target() {
   return tinygrad::detail::opened(*tinygrad::detail::placement_of(gpu())).runtime->target();
+}
+
+inline bool runs_on_cuda_fake() {
+  return gpu().name() == "CUDA" && tinygrad::detail::engine().settings.cuda_library.ends_with("fake_cuda.so");
+}
+
+/// Of calls of a symbol of the CUDA fake, or of anything else that its `fake_count` knows.
+inline long long count_on_fake(const char* what) {
+  using namespace tinygrad::detail;
+  const SharedLibrary fake("test", {engine().settings.cuda_library}, "there is no fake");
+  return fake.find<long long(const char*)>("fake_count")(what);
 }
 
 /// Makes `device` the default until the end of the scope.

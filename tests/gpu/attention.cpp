@@ -73,6 +73,23 @@ TEST_CASE("large heads, in halves and with TF32" * doctest::test_suite("long")) 
   }
 }
 
+TEST_CASE("the work of attention, and of a product over a batch of rows, follows their length") {
+  if (!tests::runs_on_cuda_fake()) return;
+  const auto instructions = [](i64 count, Var (*compute)(const Var&)) {
+    const Var x = tests::cut_short(tests::whole_numbers({2, 512, 32}, DType::bf16), 1, known_length(count, 512));
+    const long long before = tests::count_on_fake("matrix instructions");
+    detail::realize({compute(x)});
+    tests::gpu().synchronize();
+    return tests::count_on_fake("matrix instructions") - before;
+  };
+  const auto attention = [](const Var& x) { return attend(x, x, x, {}, Causality::none); };
+  const auto product = [](const Var& x) { return ops::product({x, {0, 1, 2}}, {x, {0, 1, 3}}, {2, 3}); };
+  CHECK(instructions(128, attention) > 0);
+  CHECK(instructions(128, attention) * 16 == instructions(512, attention));
+  CHECK(instructions(128, product) > 0);
+  CHECK(instructions(128, product) * 4 == instructions(512, product));
+}
+
 TEST_CASE("attention of one query splits a cache up to its length, and reads no hidden row") {
   for (const i64 count : {1, 200}) {
     CAPTURE(count);

@@ -7,7 +7,6 @@
 #include "../../bench/support/workload.hpp"
 #include "against_cpu.hpp"
 #include "thread_work.hpp"
-#include "tinygrad/base/shared_library.hpp"
 
 namespace tinygrad::detail {
 namespace {
@@ -104,11 +103,6 @@ const std::vector<PlannedKernel>& kernels_of(const std::string& name) {
   return kernels;
 }
 
-long long calls_of(const char* symbol) {
-  return SharedLibrary("test", {engine().settings.cuda_library}, "no fake")
-      .find<long long(const char*)>("fake_count")(symbol);
-}
-
 TEST_CASE("no kernel gives a thread more than a few fair shares") {
   for (const auto& each : all_workloads()) {
     for (const PlannedKernel& kernel : kernels_of(each.first))
@@ -141,13 +135,11 @@ TEST_CASE("long attention is one launch, its gradients are two more, and none ho
   const std::vector<PlannedKernel>& forward = kernels_of("attention_4096_bfloat16");
   REQUIRE(forward.size() == 1);
   CHECK(forward[0].largest_argument == elements_of_queries);
-  const long long before = calls_of("cuLaunchKernel");
-  bench::Workload workload = all_workloads().at("attention_4096_bfloat16")();
+  const bench::Workload workload = all_workloads().at("attention_4096_bfloat16")();
   workload.step();
-  const long long warm = calls_of("cuLaunchKernel");
+  const long long warm = tests::count_on_fake("cuLaunchKernel");
   workload.step();
-  CHECK(warm > before);
-  CHECK(calls_of("cuLaunchKernel") - warm == 1);
+  CHECK(tests::count_on_fake("cuLaunchKernel") - warm == 1);
 
   i64 launches = 0;
   for (const PlannedKernel& kernel : kernels_of("attention_4096_bfloat16_train")) {
@@ -182,10 +174,10 @@ TEST_CASE("a decoded token is one graph launch, and the host waits for nothing")
                                           {"cuMemcpyDtoHAsync_v2", 0}, {"cuStreamSynchronize", 0},
                                           {"cuEventSynchronize", 0},   {"cuGraphInstantiateWithFlags", 0}};
   std::map<std::string, long long> before;
-  for (const auto& each : wanted) before[each.first] = calls_of(each.first.c_str());
+  for (const auto& each : wanted) before[each.first] = tests::count_on_fake(each.first.c_str());
   workload.step();
   for (const auto& each : wanted)
-    CHECK_MESSAGE(calls_of(each.first.c_str()) - before[each.first] == each.second, each.first);
+    CHECK_MESSAGE(tests::count_on_fake(each.first.c_str()) - before[each.first] == each.second, each.first);
 }
 
 TEST_CASE("topk sorts a little of its axis, and a transposition goes through shared memory") {

@@ -1,5 +1,5 @@
-// Random scatters and products, at the sizes from which a GPU sorts updates and pads rows. The fuzzers in compiler/ stay
-// below those.
+// Random scatters and products, at the sizes from which a GPU sorts updates and pads rows. The fuzzers in compiler/
+// stay below those.
 #include "against_cpu.hpp"
 #include "compiler/dice.hpp"
 

@@ -16,11 +16,13 @@ Place pinned(const void* pointer, std::size_t bytes) {
 
 }  // namespace
 
-/// For tests: the calls of one of the driver's symbols, or "refused" calls, "live" objects or "nvrtc starts".
+/// For tests: the calls of one of the driver's symbols, or "refused" calls, "live" objects, "nvrtc starts" or
+/// "matrix instructions".
 FAKE_EXPORT long long fake_count(const char* what) {
   const std::lock_guard lock(driver.mutex);
   driver.counts["live"] = live_objects;
   driver.counts["nvrtc starts"] = nvrtc_starts;
+  driver.counts["matrix instructions"] = ptx::matrix_instructions();
   return driver.counts[what];
 }
 

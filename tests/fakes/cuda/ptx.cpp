@@ -2,6 +2,7 @@
 #include "ptx.hpp"
 
 #include <algorithm>
+#include <atomic>
 #include <bit>
 #include <cmath>
 #include <cstdint>
@@ -15,6 +16,8 @@ namespace ptx {
 namespace {
 
 using u16 = unsigned short;
+
+std::atomic<long long> products = 0;
 
 template <class Narrow>
 float widen(u16 bits) {
@@ -56,6 +59,7 @@ struct Bytes {
 /// m16n8k32 for bytes, m16n8k16 for pairs, and m16n8k8 for TF32.
 template <class Register, class RegisterOfB = Register>
 void mma(void* const* lanes) {
+  ++products;
   using Sum = typename Register::Sum;
   constexpr unsigned half_depth = 4 * Register::count;
   Sum a[16][2 * half_depth];
@@ -156,6 +160,8 @@ void await_copies(unsigned batches_left) {
 }
 
 }  // namespace
+
+long long matrix_instructions() { return products; }
 
 const Instructions instructions = {
     .widen_f16 = &widen<tinygrad::half>,

@@ -36,4 +36,7 @@ struct Instructions {
 
 extern const Instructions instructions;
 
+/// How many a warp has carried out, in all launches so far.
+long long matrix_instructions();
+
 }  // namespace ptx
