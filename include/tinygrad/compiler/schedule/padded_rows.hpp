@@ -79,7 +79,7 @@ class RowPadder {
   }
 
   static void move_rows(Kernel& kernel, const Moves& moves) {
-    if (moves.size() == 0) return;
+    if (moves.empty()) return;
     Rewriter rewriter(kernel.graph(), [&](Node node) { return moved(node, moves); });
     kernel.rewrite(rewriter);
   }

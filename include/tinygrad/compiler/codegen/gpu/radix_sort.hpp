@@ -25,7 +25,7 @@ class RadixSort {
         key_(key),
         rows_(job.kernel.outer),
         length_(volume(job.kernel.inner)),
-        passes_(static_cast<int>(ceil_div(std::bit_width(static_cast<u64>(key->bounds.high) | 1), digit_bits))) {
+        passes_(static_cast<int>(ceil_div(64 - std::countl_zero(static_cast<u64>(key->bounds.high) | 1), digit_bits))) {
     rows_.erase_if([&](Node axis) { return !depends_on(key, axis); });
     // Each thread reads a total of each group in its row, so the groups are no more than a few times its keys.
     const auto balanced = static_cast<i64>(std::sqrt(static_cast<double>(length_) / 16));
