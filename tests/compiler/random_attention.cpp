@@ -51,9 +51,10 @@ class AttentionCase {
     }
     given.insert(given.end(), options_.begin(), options_.end());
     const Var y = detail::apply(operation_of<calls::scaled_dot_product_attention>, given);
-    const Var weights = ops::function<Op::sin>(ops::real_positions(y.shape(), y.lengths()));
-    // In bfloat16, so that every type gets the same gradient from above.
-    Vector<Var> found = gradients_of(ops::sum(y * ops::cast(weights, DType::bf16)), sources);
+    // Exact in every type and on every device, so that all get the same gradient from above.
+    const Var positions = ops::cast(ops::real_positions(y.shape(), y.lengths()), DType::i32);
+    const Var weights = ops::cast(ops::mod(positions * 37, 127) - 63, dtype) / 64;
+    Vector<Var> found = gradients_of(ops::sum(y * weights), sources);
     found.push_back(y);
     detail::realize(found);
     return found;

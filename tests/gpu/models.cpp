@@ -81,12 +81,13 @@ TEST_SUITE("long") {
   }
 
   TEST_CASE("a quantised Llama reads a prompt, and then single tokens") {
-    const auto logits_on = [](const Device& device) {
+    const auto logits_on = [](const Device& device, bool rounds_activations) {
       const tests::DefaultDevice chosen(device);
       const NoGrad no_grad;
       manual_seed(5);
       models::Llama<llama> model;
       model.convert(nn::WeightFormat::q4_0);
+      model.round_activations(rounds_activations);
       const models::Llama<llama>::Cache<> cache(model);
       const auto read = jit([&](const auto& tokens, const auto& position) { return model(tokens, cache, position); });
       std::vector<float> logits = read(Tensor(randint<1, 150>(0, 301).first(axis<1>, 140)), 0).to_vector();
@@ -95,7 +96,11 @@ TEST_SUITE("long") {
       }
       return logits;
     };
-    // Where sums round differently, an activation may round to the next of its 255 codes.
-    CHECK(tests::relative_error(logits_on(tests::gpu()), logits_on(tests::cpu())) < 1.0 / 255);
+    const std::vector<float> unrounded = logits_on(tests::cpu(), false);
+    CHECK(tests::relative_error(logits_on(tests::gpu(), false), unrounded) < 1e-5);
+    // One activation that rounds to the next code moves many after it, so two devices differ by about as much as
+    // rounding costs each. That cost must be the same.
+    const double cost = tests::relative_error(logits_on(tests::cpu(), true), unrounded);
+    CHECK(tests::relative_error(logits_on(tests::gpu(), true), unrounded) / cost == doctest::Approx(1).epsilon(0.05));
   }
 }

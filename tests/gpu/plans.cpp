@@ -180,6 +180,11 @@ TEST_CASE("a decoded token is one graph launch, and the host waits for nothing")
     CHECK_MESSAGE(tests::count_on_fake(each.first.c_str()) - before[each.first] == each.second, each.first);
 }
 
+TEST_CASE("what a kernel writes is restrict only if it has no barrier") {
+  CHECK(kernels_of("stream_copy").at(0).source.find(", f32* __restrict__ data1)") != std::string::npos);
+  CHECK(kernels_of("stream_softmax").at(0).source.find(", f32* data1)") != std::string::npos);
+}
+
 TEST_CASE("topk sorts a little of its axis, and a transposition goes through shared memory") {
   i64 sorted = 0;
   for (const PlannedKernel& kernel : kernels_of("topk_vocabulary"))
