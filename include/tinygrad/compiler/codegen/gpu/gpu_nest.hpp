@@ -99,7 +99,7 @@ class GroupTiler {
     const i64 rounds = volume(kernel_.inner) / round_points_;
     if (rounds > 0) {
       const FunctionBuilder::Nest nest(writer_);
-      const Node round = live_[writer_.loop(writer_.index(0), minimum(live_.count, rounds))];
+      const Node round = live_[writer_.loop(writer_.index(0), minimum(live_.count, rounds), passes_ > 1 ? 1 : 0)];
       emit_steps(visits(round * grouping_.unroll, grouping_.unroll), sums, totals, is_last);
     }
     if (const i64 done = rounds * grouping_.unroll; done < grouping_.steps(kernel_)) {

@@ -175,7 +175,10 @@ class GroupingRules {
     const int most = needs_many && work_of(kernel_.nodes()) < 200 ? target_.max_threads : usual_threads;
     chosen_.sharers = power_of_two_from(wanted, most);
     chosen_.patches = std::max(usual_threads / 2 / chosen_.sharers, 1);
-    chosen_.unroll = static_cast<int>(held_steps);
+    // Passes over a row that does not fit must be loops, or the compiler keeps it in registers all the same, and
+    // spills.
+    const bool is_read_again = pass_count(kernel_) > 1 && chosen_.steps(kernel_) > held_steps;
+    chosen_.unroll = static_cast<int>(is_read_again ? std::max<i64>(held_steps / 2, 1) : held_steps);
   }
 
   /// The sharers of a scan each take a part of it.
