@@ -3640,7 +3640,7 @@ TINYGRAD_API Var randperm(i64 count, DType type);
 /// `value` as elements of `type`. A number that an integer type cannot hold throws, but as in PyTorch a small negative
 /// one wraps around in an unsigned type. One that is too large for a float type becomes its largest value.
 TINYGRAD_API Var stored_as(const char* operation, const Var& value, DType type);
-/// Without its gradient history.
+/// Without its gradient history, for the host to read. That can have doubles even where the device has none.
 TINYGRAD_API Var read_as(const Var& x, DType type);
 /// With a history of its own, through which gradients flow back to `x`.
 TINYGRAD_API Var copy_as(const Var& x, DType type);
@@ -14430,7 +14430,11 @@ TINYGRAD_API Var stored_as(const char* operation, const Var& value, DType type) 
   return ops::cast(value, type);
 }
 
-TINYGRAD_API Var read_as(const Var& x, DType type) { return ops::cast(detach(x), type); }
+TINYGRAD_API Var read_as(const Var& x, DType type) {
+  const Placement* const device = x.value->device != nullptr ? x.value->device : default_device();
+  const bool needs_host = type == DType::f64 && !device->has_double;
+  return ops::cast(needs_host ? to_device(detach(x), find_device("CPU")) : detach(x), type);
+}
 TINYGRAD_API Var copy_as(const Var& x, DType type) { return ops::unshared(ops::cast(ops::alias(x), type)); }
 TINYGRAD_API Var values_at(const Var& x, i64 axis, const Var& positions) { return ops::gather(x, axis, positions); }
 
@@ -20495,7 +20499,10 @@ class GroupingRules {
     const int most = needs_many && work_of(kernel_.nodes()) < 200 ? target_.max_threads : usual_threads;
     chosen_.sharers = power_of_two_from(wanted, most);
     chosen_.patches = std::max(usual_threads / 2 / chosen_.sharers, 1);
-    chosen_.unroll = static_cast<int>(held_steps);
+    // Passes over a row that does not fit must be loops, or the compiler keeps it in registers all the same, and
+    // spills.
+    const bool is_read_again = pass_count(kernel_) > 1 && chosen_.steps(kernel_) > held_steps;
+    chosen_.unroll = static_cast<int>(is_read_again ? std::max<i64>(held_steps / 2, 1) : held_steps);
   }
 
   /// The sharers of a scan each take a part of it.
@@ -21456,7 +21463,7 @@ class GroupTiler {
     const i64 rounds = volume(kernel_.inner) / round_points_;
     if (rounds > 0) {
       const FunctionBuilder::Nest nest(writer_);
-      const Node round = live_[writer_.loop(writer_.index(0), minimum(live_.count, rounds))];
+      const Node round = live_[writer_.loop(writer_.index(0), minimum(live_.count, rounds), passes_ > 1 ? 1 : 0)];
       emit_steps(visits(round * grouping_.unroll, grouping_.unroll), sums, totals, is_last);
     }
     if (const i64 done = rounds * grouping_.unroll; done < grouping_.steps(kernel_)) {
@@ -21581,7 +21588,7 @@ class RadixSort {
         key_(key),
         rows_(job.kernel.outer),
         length_(volume(job.kernel.inner)),
-        passes_(static_cast<int>(ceil_div(std::bit_width(static_cast<u64>(key->bounds.high) | 1), digit_bits))) {
+        passes_(static_cast<int>(ceil_div(64 - std::countl_zero(static_cast<u64>(key->bounds.high) | 1), digit_bits))) {
     rows_.erase_if([&](Node axis) { return !depends_on(key, axis); });
     // Each thread reads a total of each group in its row, so the groups are no more than a few times its keys.
     const auto balanced = static_cast<i64>(std::sqrt(static_cast<double>(length_) / 16));
@@ -25946,7 +25953,7 @@ class RowPadder {
   }
 
   static void move_rows(Kernel& kernel, const Moves& moves) {
-    if (moves.size() == 0) return;
+    if (moves.empty()) return;
     Rewriter rewriter(kernel.graph(), [&](Node node) { return moved(node, moves); });
     kernel.rewrite(rewriter);
   }
