@@ -23231,6 +23231,8 @@ struct Dialect {
   std::string_view scratch_start = {};
   std::string_view scratch = {};  ///< its type, its name, its elements, its offset in bytes
   std::string_view barrier = {};
+  /// A branch with a barrier also ends with one. Else PoCL sends all threads the way that the first takes out of it.
+  bool ends_branches_together = false;
   std::string_view exchange = {};    ///< the value, the bits in which the giving thread differs
   std::string_view intrinsics = {};  ///< defines the functions for matrix units, copies and narrow floats
   std::string_view dot_bytes = {};   ///< the definition of a function by this name
@@ -23307,6 +23309,7 @@ inline constexpr Dialect opencl_dialect{
     .scratch_space = "__local ",
     .scratch = "__local $0 $1[$2] __attribute__((aligned(16)));",
     .barrier = "barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);",
+    .ends_branches_together = true,
 };
 
 /// The tests run kernels on the host, with their own versions of these.
@@ -23990,6 +23993,11 @@ void for_each_statement(const Vector<Statement>& body, const Action& action) {
   }
 }
 
+inline bool has_barrier(const Vector<Statement>& body) {
+  return any_of(body,
+                [](const Statement& each) { return each.kind == Statement::Kind::barrier || has_barrier(each.body); });
+}
+
 /// The buffers that some function stores to.
 inline Nodes written_by(const LoopProgram& program) {
   Nodes places;
@@ -24086,13 +24094,10 @@ class Renderer {
   void print_gpu_entry(const Function& function) {
     Vector<std::string> parameters;
     Vector<std::string> opening;
-    bool has_barrier = false;
-    for_each_statement(function.body, [&](const Statement& each) {
-      has_barrier = has_barrier || each.kind == Statement::Kind::barrier;
-    });
+    const bool waits = has_barrier(function.body);
     for (const Node buffer : program_.arguments) {
       // A barrier orders this thread's accesses against other threads'. `restrict` would let them move across it.
-      const std::string_view promise = has_barrier && written_.contains(buffer) ? "" : dialect_.unaliased;
+      const std::string_view promise = waits && written_.contains(buffer) ? "" : dialect_.unaliased;
       const std::string type = text_of(qualifier_of(buffer), element_type(buffer));
       const std::string position = text_of(parameters.size());
       parameters.push_back(spelled(dialect_.parameter, {type, c_buffer_name(buffer), position, promise}));
@@ -24136,7 +24141,7 @@ class Renderer {
                                    " < ", values[1], "; ++", index, ")"),
                            statement.body);
       }
-      case Statement::Kind::branch: return print_block("if (" + values[0] + ")", statement.body);
+      case Statement::Kind::branch: return print_branch(values[0], statement.body);
       case Statement::Kind::declare: return print_declarations(statement.targets, values);
       case Statement::Kind::assign:
         for (int i = 0; i < values.size(); ++i) line(printer(statement.targets[i]).assignment(values[i]));
@@ -24160,6 +24165,11 @@ class Renderer {
                             comma_separated(values), ");"));
       }
     }
+  }
+
+  void print_branch(const std::string& condition, Vector<Statement> body) {
+    if (dialect_.ends_branches_together && has_barrier(body)) body.push_back({Statement::Kind::barrier, {}, {}, 0, {}});
+    print_block("if (" + condition + ")", body);
   }
 
   void print_declarations(const Nodes& targets, const Vector<std::string>& values) {

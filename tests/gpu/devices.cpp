@@ -185,6 +185,14 @@ TEST_CASE("the host reads doubles from any device") {
   CHECK(AnyTensor(x + 1).to_vector<double>() == std::vector{1.5, 4.0});
 }
 
+TEST_CASE("threads of a group that has not returned at once may still go different ways") {
+  tests::check_against_cpu([] {
+    using namespace detail;
+    const Var rows = tests::cut_short(tests::whole_numbers({5, 16, 300}), 0, known_length(3, 5));
+    return tests::Vars{ops::cumsum(tests::cut_short(rows, 2, known_length(40, 300)), 2)};
+  });
+}
+
 TEST_CASE("after an error the device goes on working") {
   check_error([] { ones<1LL << 20, 1LL << 20>().realize(); }, {gpu().name(), "out of memory", "4398046511104"});
   const auto in_double = [] { return (Tensor<double, 2>{1, 2} + 0x1p-40).realize(); };

@@ -45,6 +45,8 @@ struct Dialect {
   std::string_view scratch_start = {};
   std::string_view scratch = {};  ///< its type, its name, its elements, its offset in bytes
   std::string_view barrier = {};
+  /// A branch with a barrier also ends with one. Else PoCL sends all threads the way that the first takes out of it.
+  bool ends_branches_together = false;
   std::string_view exchange = {};    ///< the value, the bits in which the giving thread differs
   std::string_view intrinsics = {};  ///< defines the functions for matrix units, copies and narrow floats
   std::string_view dot_bytes = {};   ///< the definition of a function by this name
@@ -121,6 +123,7 @@ inline constexpr Dialect opencl_dialect{
     .scratch_space = "__local ",
     .scratch = "__local $0 $1[$2] __attribute__((aligned(16)));",
     .barrier = "barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);",
+    .ends_branches_together = true,
 };
 
 /// The tests run kernels on the host, with their own versions of these.

@@ -19,6 +19,11 @@ void for_each_statement(const Vector<Statement>& body, const Action& action) {
   }
 }
 
+inline bool has_barrier(const Vector<Statement>& body) {
+  return any_of(body,
+                [](const Statement& each) { return each.kind == Statement::Kind::barrier || has_barrier(each.body); });
+}
+
 /// The buffers that some function stores to.
 inline Nodes written_by(const LoopProgram& program) {
   Nodes places;
@@ -115,13 +120,10 @@ class Renderer {
   void print_gpu_entry(const Function& function) {
     Vector<std::string> parameters;
     Vector<std::string> opening;
-    bool has_barrier = false;
-    for_each_statement(function.body, [&](const Statement& each) {
-      has_barrier = has_barrier || each.kind == Statement::Kind::barrier;
-    });
+    const bool waits = has_barrier(function.body);
     for (const Node buffer : program_.arguments) {
       // A barrier orders this thread's accesses against other threads'. `restrict` would let them move across it.
-      const std::string_view promise = has_barrier && written_.contains(buffer) ? "" : dialect_.unaliased;
+      const std::string_view promise = waits && written_.contains(buffer) ? "" : dialect_.unaliased;
       const std::string type = text_of(qualifier_of(buffer), element_type(buffer));
       const std::string position = text_of(parameters.size());
       parameters.push_back(spelled(dialect_.parameter, {type, c_buffer_name(buffer), position, promise}));
@@ -165,7 +167,7 @@ class Renderer {
                                    " < ", values[1], "; ++", index, ")"),
                            statement.body);
       }
-      case Statement::Kind::branch: return print_block("if (" + values[0] + ")", statement.body);
+      case Statement::Kind::branch: return print_branch(values[0], statement.body);
       case Statement::Kind::declare: return print_declarations(statement.targets, values);
       case Statement::Kind::assign:
         for (int i = 0; i < values.size(); ++i) line(printer(statement.targets[i]).assignment(values[i]));
@@ -189,6 +191,11 @@ class Renderer {
                             comma_separated(values), ");"));
       }
     }
+  }
+
+  void print_branch(const std::string& condition, Vector<Statement> body) {
+    if (dialect_.ends_branches_together && has_barrier(body)) body.push_back({Statement::Kind::barrier, {}, {}, 0, {}});
+    print_block("if (" + condition + ")", body);
   }
 
   void print_declarations(const Nodes& targets, const Vector<std::string>& values) {
