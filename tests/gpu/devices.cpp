@@ -189,7 +189,9 @@ TEST_CASE("threads of a group that has not returned at once may still go differe
   tests::check_against_cpu([] {
     using namespace detail;
     const Var rows = tests::cut_short(tests::whole_numbers({5, 16, 300}), 0, known_length(3, 5));
-    return tests::Vars{ops::cumsum(tests::cut_short(rows, 2, known_length(40, 300)), 2)};
+    const Var order = ops::cast(tests::whole_numbers({16}), DType::i64);
+    const Var taken = ops::take(tests::cut_short(rows, 2, known_length(40, 300)), 1, order);
+    return tests::Vars{ops::cumsum(ops::cast(taken, tests::gpu_target().has_double ? DType::f64 : DType::f32), 2)};
   });
 }
 
