@@ -24167,9 +24167,12 @@ class Renderer {
     }
   }
 
-  void print_branch(const std::string& condition, Vector<Statement> body) {
-    if (dialect_.ends_branches_together && has_barrier(body)) body.push_back({Statement::Kind::barrier, {}, {}, 0, {}});
-    print_block("if (" + condition + ")", body);
+  void print_branch(const std::string& condition, const Vector<Statement>& body) {
+    const std::string head = "if (" + condition + ")";
+    if (!dialect_.ends_branches_together || !has_barrier(body)) return print_block(head, body);
+    Vector<Statement> together = body;
+    together.push_back({Statement::Kind::barrier, {}, {}, 0, {}});
+    print_block(head, together);
   }
 
   void print_declarations(const Nodes& targets, const Vector<std::string>& values) {
