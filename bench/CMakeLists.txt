@@ -68,7 +68,8 @@ foreach(name IN ITEMS resnet efficientnet)
 endforeach()
 
 add_executable(bench_operations EXCLUDE_FROM_ALL
-  operations/main.cpp operations/elementwise.cpp operations/along_axes.cpp operations/products.cpp)
+  operations/main.cpp operations/elementwise.cpp operations/along_axes.cpp operations/products.cpp
+  operations/numerical.cpp)
 set_target_properties(bench_operations PROPERTIES OUTPUT_NAME operations)
 target_link_libraries(bench_operations PRIVATE tinygrad::compiled)
 target_compile_options(bench_operations PRIVATE -Wno-shadow)  # A case's arguments are named after its operands.

@@ -22,9 +22,17 @@ class Size:
     batch: int
     channels: int
     side: int
+    matrices: int
+    order: int
+    signals: int
+    samples: int
 
 
-SIZES = (Size("small", 8, 16, 1, 4, 8), Size("odd", 301, 517, 3, 19, 37), Size("large", 2048, 2048, 8, 64, 56))
+SIZES = (
+    Size("small", 8, 16, 1, 4, 8, 1024, 4, 256, 400),
+    Size("odd", 301, 517, 3, 19, 37, 257, 13, 64, 1024),
+    Size("large", 2048, 2048, 8, 64, 56, 64, 32, 8, 65536),
+)
 
 
 def operands_at(size: Size) -> dict[str, object]:
@@ -51,18 +59,29 @@ def operands_at(size: Size) -> dict[str, object]:
         "frames": (batch, 4 * channels, 4 * side),
         "upsampler": (4 * channels, 2 * channels, 16),
         "waves": (4 * channels, 1, 512),
+        "noise": (size.matrices, size.order, size.order),
+        "sides": (size.matrices, size.order, 1),
+        "square": (8 * size.order, 8 * size.order),
+        "signals": (size.signals, size.samples),
+        "signal": (size.samples,),
+        "spectra": (size.signals, size.samples // 2 + 1, 2),
+        "sound": (batch, 40 * 400),
+        "spectrogram": (batch, 201, 101, 2),
     }
     leaves = {name: torch.randn(shape) for name, shape in normal.items()} | {
         "positive": torch.empty(matrix).uniform_(1, 9),
         "unit": torch.empty(matrix).uniform_(0.01, 0.99),
         "doubles": torch.empty(matrix, dtype=torch.float64).uniform_(1, 9),
         "grid": torch.empty(batch, side, side, 2).uniform_(-1, 1),
+        "matrices": torch.randn(normal["noise"]) + 2 * size.order * torch.eye(size.order),
     }
     return {name: values.requires_grad_() for name, values in leaves.items()} | {
         "size": size,
         "targets": torch.rand(matrix),
         "weights": torch.rand(matrix),
+        "window": torch.rand(400) + 0.5,
         "flags": torch.rand(matrix) < 0.5,
+        "evens": torch.arange(rows * columns).reshape(matrix) % 2 == 0,
         "whole": torch.randint(-1000, 1000, matrix, dtype=torch.int32),
         "divisors": torch.randint(1, 20, matrix, dtype=torch.int32),
         "labels": torch.randint(columns, (rows,)),

@@ -13,6 +13,7 @@ void add_at(Cases& cases) {
   const Tensor row = leaf(randn<size.columns>());
   const Tensor weights = rand<size.rows, size.columns>().realize();
   const Tensor flags = (rand<size.rows, size.columns>() < 0.5).realize();
+  const Tensor evens = (arange<size.rows * size.columns>() % 2 == 0).reshape(shape<size.rows, size.columns>).realize();
   const Tensor labels = randint<size.rows>(0, size.columns).realize();
   const Tensor picks = randint<size.rows>(0, size.rows).realize();
   const Tensor places = randint<size.rows, size.columns>(0, size.columns).realize();
@@ -45,6 +46,7 @@ void add_at(Cases& cases) {
   TIME((x), x.softmax());
   TIME((x), x.softmax(axis<0>));
   TIME((x), x.log_softmax());
+  TIME((x), x.softmin());
   TIME((x), x.layernorm());
   TIME((x), x.normalize());
   TIME((x), x.sort());
@@ -86,6 +88,8 @@ void add_at(Cases& cases) {
   TIME((x, places, y), x.scatter_add(axis<1>, places, y));
   TIME((x, places, y), x.scatter_reduce(axis<1>, places, y, reduction::max));
   TIME((labels), labels.one_hot(classes<size.columns>));
+  TIME((evens), evens.nonzero());
+  TIME((x, evens), x.masked_select(evens));
 }
 
 }  // namespace

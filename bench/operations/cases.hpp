@@ -25,6 +25,7 @@ using Cases = std::vector<Case>;
 void add_elementwise(Cases& cases);
 void add_along_axes(Cases& cases);
 void add_products(Cases& cases);
+void add_numerical(Cases& cases);
 
 /// Matrices are `rows` by `columns`, and images (batch, channels, side, side).
 struct Size {
@@ -34,11 +35,15 @@ struct Size {
   int batch;
   int channels;
   int side;
+  int matrices;  ///< in a batch for linear algebra, each of this `order`
+  int order;
+  int signals;  ///< in a batch for a transform, each of so many `samples`
+  int samples;
 };
 
-inline constexpr Size small{"small", 8, 16, 1, 4, 8};
-inline constexpr Size odd{"odd", 301, 517, 3, 19, 37};
-inline constexpr Size large{"large", 2048, 2048, 8, 64, 56};
+inline constexpr Size small{"small", 8, 16, 1, 4, 8, 1024, 4, 256, 400};
+inline constexpr Size odd{"odd", 301, 517, 3, 19, 37, 257, 13, 64, 1024};
+inline constexpr Size large{"large", 2048, 2048, 8, 64, 56, 64, 32, 8, 65536};
 
 auto leaf(const auto& values) { return values.realize().requires_grad(); }
 

@@ -55,6 +55,7 @@ void add_at(Cases& cases) {
   TIME((x, y), x.maximum(y));
   TIME((x, y), x.minimum(y));
   TIME((x, y), x.copysign(y));
+  TIME((x, y), x.atan2(y));
   TIME((x, y), x.logaddexp(y));
   TIME((x), x.clamp(-1, 1));
   TIME((flags, x, y), flags.where(x, y));
@@ -124,6 +125,8 @@ void add_at(Cases& cases) {
   TIME((doubles), doubles.sin());
   TIME((x, y), x.mse_loss(y));
   TIME((x, y), x.l1_loss(y));
+  TIME((x, y), x.smooth_l1_loss(y));
+  TIME((x, unit), x.kl_div(unit, reduction::sum));
   TIME((unit, targets), unit.binary_crossentropy(targets));
   TIME((x, targets), x.binary_crossentropy_logits(targets));
 }

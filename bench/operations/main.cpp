@@ -53,7 +53,7 @@ void time_and_print(const Case& timed, double seconds) {
   const detail::Var result = detail::var_of(first);
   const auto print = [&](const char* pass, double ms) {
     std::cout << R"({"expression": )" << std::quoted(timed.expression) << R"(, "size": )" << std::quoted(timed.size)
-              << R"(, "pass": )" << std::quoted(pass) << R"(, "elements": )" << result.numel() << R"(, "ms": )" << ms
+              << R"(, "pass": )" << std::quoted(pass) << R"(, "elements": )" << first.numel() << R"(, "ms": )" << ms
               << "}\n";
   };
   {
@@ -63,7 +63,7 @@ void time_and_print(const Case& timed, double seconds) {
   if (!first.tracks_grad()) return;
   Tensors arguments = timed.operands;
   const auto from_above =
-      detail::tensor_of<AnyTensor>(detail::ops::contiguous(detail::ops::full(result.shape(), 0.5, result.dtype())));
+      detail::tensor_of<AnyTensor>(detail::ops::contiguous(detail::ops::full_like(result, 0.5, result.dtype())));
   tinygrad::realize(Tensors{from_above});
   arguments.push_back(from_above);
   print("gradient", replay_ms([&](const Tensors& given) { return with_gradients(timed, given); }, arguments, seconds));
@@ -84,6 +84,7 @@ int main(int argc, char** argv) {
     bench::add_elementwise(cases);
     bench::add_along_axes(cases);
     bench::add_products(cases);
+    bench::add_numerical(cases);
     for (const Case& each : cases) {
       if (each.expression.find(pattern) != std::string::npos && (size.empty() || size == each.size))
         time_and_print(each, seconds);

@@ -97,6 +97,10 @@ GOLDEN_TOPIC(rounding) {
   COMPARE(kinks.round());
   COMPARE(whole.abs());
   COMPARE(steps.copysign(-ties));
+  COMPARE(x.atan2(row));
+  COMPARE(ties.detach().atan2(-ties.detach().flip(axis<1>)));
+  COMPARE(special.atan2(special.flip(axis<0>) * -1));
+  COMPARE(special.atan2(special));
   COMPARE(kinks.cast(dtype<int>));
   COMPARE(kinks.cast(dtype<bool>));
   COMPARE(kinks.cast(dtype<double>));

@@ -54,6 +54,7 @@ GOLDEN_TOPIC(layers_with_weights) {
 GOLDEN_TOPIC(normalisation_layers) {
   COMPARE(loaded(nn::LayerNorm<4>())(cube));
   COMPARE(loaded(nn::LayerNorm<4>())(faint));
+  COMPARE(loaded(nn::LayerNorm2d<4>())(image));
   COMPARE(loaded(with_eps(nn::LayerNorm<4, no_bias>()))(cube));
   COMPARE(loaded(nn::RMSNorm<4>())(faint));
   COMPARE(loaded(with_eps(nn::RMSNorm<4>()))(cube));

@@ -1,9 +1,16 @@
 """Layers. The C++ side loads each one's weights strictly, which also checks their names and shapes."""
 
 import torch
-from inputs import cube, faint, kinks, planes, positions, volume, x, y
+from inputs import cube, faint, image, kinks, planes, positions, volume, x, y
 from store import Topic
 from torch import nn
+
+
+class LayerNorm2d(nn.LayerNorm):
+    def forward(self, images):
+        return super().forward(images.movedim(1, -1)).movedim(-1, 1)
+
+
 
 layer = Topic("layers_with_weights").layer
 h, c = y[:, :2], y[:, 2:]
@@ -40,6 +47,7 @@ layer(
 layer = Topic("normalisation_layers").layer
 layer("loaded(nn::LayerNorm<4>())(cube)", nn.LayerNorm(4), cube)
 layer("loaded(nn::LayerNorm<4>())(faint)", nn.LayerNorm(4), faint)
+layer("loaded(nn::LayerNorm2d<4>())(image)", LayerNorm2d(4), image)
 layer("loaded(with_eps(nn::LayerNorm<4, no_bias>()))(cube)", nn.LayerNorm(4, 0.1, bias=False), cube)
 layer("loaded(nn::RMSNorm<4>())(faint)", nn.RMSNorm(4, 1e-6), faint)
 layer("loaded(with_eps(nn::RMSNorm<4>()))(cube)", nn.RMSNorm(4, 0.1), cube)

@@ -8,6 +8,10 @@ using namespace tests;
 
 GOLDEN_TOPIC(bounded_axes) {
   COMPARE(x.first(axis<1>, 3).softmax().padded(2));
+  COMPARE(ties.nonzero().padded(-1));
+  COMPARE(ties.first(axis<1>, 3).nonzero().padded());
+  COMPARE(cube.masked_select(flags).padded());
+  COMPARE(row.first(axis<0>, 3).masked_select(flags.first(axis<1>, 3)).padded());
   COMPARE(x.first(axis<0>, 2).var(axis<0>));
   COMPARE(x.first(axis<1>, 3).extent(axis<1>));
   COMPARE(x.first(axis<1>, 3).positions(axis<1>));

@@ -26,6 +26,11 @@ GOLDEN_TOPIC(element_losses) {
   COMPARE(cube.mse_loss(soft));
   COMPARE(cube.mse_loss(soft, weights, reduction::sum));
   COMPARE(cube.l1_loss(soft));
+  COMPARE(cube.smooth_l1_loss(soft));
+  COMPARE(ties.smooth_l1_loss(steps, reduction::none, 2.5));
+  COMPARE(ties.smooth_l1_loss(steps, 0));
+  COMPARE(cube.kl_div(soft, reduction::batchmean));
+  COMPARE(cube.kl_div(certain.detach()));
   COMPARE(ties.l1_loss(steps, reduction::none));
   COMPARE(soft.binary_crossentropy(targets, weights));
   COMPARE(certain.binary_crossentropy(targets.detach(), reduction::none));

@@ -38,6 +38,11 @@ case(
     F.mse_loss(cube, soft, reduction="sum", weight=weights.expand(2, 3, 4)),
 )
 case("cube.l1_loss(soft)", F.l1_loss(cube, soft))
+case("cube.smooth_l1_loss(soft)", F.smooth_l1_loss(cube, soft))
+case("ties.smooth_l1_loss(steps, reduction::none, 2.5)", F.smooth_l1_loss(ties, steps, reduction="none", beta=2.5))
+case("ties.smooth_l1_loss(steps, 0)", F.smooth_l1_loss(ties, steps, beta=0))
+case("cube.kl_div(soft, reduction::batchmean)", F.kl_div(cube, soft, reduction="batchmean"))
+case("cube.kl_div(certain.detach())", F.kl_div(cube, certain.detach(), reduction="none").mean())
 case("ties.l1_loss(steps, reduction::none)", F.l1_loss(ties, steps, reduction="none"))
 case("soft.binary_crossentropy(targets, weights)", F.binary_cross_entropy(soft, targets, weights))
 case(

@@ -50,6 +50,7 @@ GOLDEN_TOPIC(normalising) {
   COMPARE(x.softmax());
   COMPARE(special.softmax());
   COMPARE(cube.softmax(axis<1>));
+  COMPARE(cube.softmin(axis<1>));
   COMPARE(x.log_softmax());
   COMPARE(special.log_softmax());
   COMPARE(cube.log_softmax(axis<1>));

@@ -57,7 +57,7 @@ class Topic:
             return
         leaves = LEAVES | (parameters or {})
         loss = weighted_sum([parts[name] for name in sorted(parts)])
-        gradients = torch.autograd.grad(loss, list(leaves.values()), allow_unused=True)
+        gradients = torch.autograd.grad(loss, list(leaves.values()), retain_graph=True, allow_unused=True)
         reached = {name: gradient for name, gradient in zip(leaves, gradients, strict=True) if gradient is not None}
         self.keep(expression, reached, "gradient.")
 

@@ -18,19 +18,20 @@ set(export_uses ${jit_uses} jit io)
 set(inspect_uses ${jit_uses} jit io)
 set(dist_uses ${jit_uses})
 set(calls_uses graph/value.hpp graph/ops/promotion.hpp graph/ops/conventions.hpp)
-set(calls/lowering_uses ir graph calls waist/api.hpp)
+set(routines_uses ir graph compiler/codegen waist/api.hpp)
+set(calls/lowering_uses ir graph routines calls waist/api.hpp)
 set(tensor_uses calls waist/api.hpp)
 set(nn_uses ${tensor_uses} tensor graph/ops/conventions.hpp)
 set(nn/definitions_uses ${nn_uses} nn graph io dist/collectives.hpp)
 set(waist_uses graph/value.hpp io)
 set(quant_uses ir graph io waist/api.hpp) # and the public header
-set(onnx_uses ir graph calls io waist/api.hpp) # likewise
+set(onnx_uses ir graph routines calls io waist/api.hpp) # likewise
 set(models_uses io/json.hpp io/source.hpp) # and the public headers, like any other program
 # These two gather the definitions of all layers.
 set(may_include_anything waist/definitions.hpp engine/engine.hpp)
 
 # What a replay on the CPU does not run, or hardly.
-set(cold_folders ir graph calls/lowering compiler engine runtime/building runtime/cpu/toolchain
+set(cold_folders ir graph routines calls/lowering compiler engine runtime/building runtime/cpu/toolchain
   runtime/cuda runtime/metal runtime/opencl export inspect nn/definitions)
 set(hot_within_cold engine/running graph/value.hpp)
 # A container's template is cold, as it is built for each type of element, and the base that they all share is hot.

@@ -82,7 +82,7 @@ inline Problem malformation_of(const Given& given) {
     case Key::dtype: return given.argument.dtype < DType::index ? Problem::none : Problem::tag_value_out_of_range;
     case Key::border: return one_within(tag::mirrored, tag::wrapped);
     case Key::interpolation: return one_within(tag::stepwise, tag::cubic);
-    case Key::reduction: return one_within(tag::each, tag::least);
+    case Key::reduction: return one_within(tag::each, tag::batch_average);
     case Key::groups:
     case Key::correction:
     case Key::top:

@@ -51,7 +51,7 @@ inline constexpr i64 some_positions = 2;
 // The values of a `border`, an `interpolation` and a `reduction`.
 enum Border : i64 { mirrored, repeated, wrapped };
 enum Interpolation : i64 { stepwise, linear, cubic };
-enum Combination : i64 { each, total, average, product, greatest, least };
+enum Combination : i64 { each, total, average, product, greatest, least, batch_average };
 
 }  // namespace tag
 }  // namespace tinygrad::detail

@@ -32,6 +32,36 @@ struct padded {
   TINYGRAD_API static Lowering lower;
 };
 
+/// Has a row of coordinates for each element that is not zero.
+struct nonzero {
+  static constexpr const char* name = "nonzero";
+  static constexpr Syntax syntax{.eager = true, .takes_upto = true};
+
+  /// With a first axis that has room for all the elements of a tensor of the shape `from`.
+  static constexpr Outcome selection(DType type, const Ints& from, const Ints& rest) {
+    i64 most = 1;
+    for (const i64 each : from) most *= bound_of(each);
+    return Outcome{type, Ints{bound_mark + std::clamp<i64>(most, 1, INT32_MAX)} + rest}
+        .needs(most > 0, Problem::axis_is_empty)
+        .needs(most <= INT32_MAX, Problem::positions_do_not_fit_in_int);
+  }
+
+  static constexpr Outcome rule(const Signature& call) { return selection(DType::i32, call.shape(), {call.rank()}); }
+  TINYGRAD_API static Lowering lower;
+};
+
+struct masked_select {
+  static constexpr const char* name = "masked_select";
+  static constexpr Syntax syntax{.least_operands = 2, .operands = 2, .eager = true, .takes_upto = true};
+  static constexpr Outcome rule(const Signature& call) {
+    const Ints both = broadcast_shape(call.shape(), call.shape(1));
+    return nonzero::selection(call.dtype(), both, {})
+        .needs(broadcasts_to(call.shape(1), both), Problem::shapes_do_not_broadcast)
+        .needs(call.dtype(1) == DType::boolean, Problem::mask_needs_bool);
+  }
+  TINYGRAD_API static Lowering lower;
+};
+
 struct extent {
   static constexpr const char* name = "extent";
   static constexpr Syntax syntax{.required = {Key::axis}, .rank = 1, .eager = true, .takes_upto = true};

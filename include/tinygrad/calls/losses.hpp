@@ -7,20 +7,26 @@ namespace tinygrad::detail::calls {
 
 struct Loss {
   /// `each` is the shape of the losses before they are reduced.
-  static constexpr Outcome total(const Signature& call, DType type, const Ints& each) {
+  static constexpr Outcome reduced(const Signature& call, DType type, const Ints& each) {
     return Outcome{float_for(type), call.value(Key::reduction, tag::average) == tag::each ? each : Ints{}}
-        .needs(call.value(Key::reduction) <= tag::average, Problem::tag_value_out_of_range)
-        .needs(!call.has(Key::number), Problem::unexpected_argument);
+        .needs(call.value(Key::reduction) <= tag::average, Problem::tag_value_out_of_range);
+  }
+
+  /// The same for a loss that takes no number.
+  static constexpr Outcome total(const Signature& call, DType type, const Ints& each) {
+    return reduced(call, type, each).needs(!call.has(Key::number), Problem::unexpected_argument);
   }
 };
 
 /// Shapes must be equal: broadcasting (N, 1) against (N) would silently compare every pair.
 struct ElementLoss : Loss {
   static constexpr Syntax syntax{.optional = {Key::reduction}, .least_operands = 2, .operands = 3, .eager = true};
-  static constexpr Outcome rule(const Signature& call) {
-    return total(call, call.promoted(0, 1), call.shape())
-        .needs(call.shape() == call.shape(1) || call.rank(1) == 0, Problem::shapes_differ)
+  static constexpr Outcome with_targets(const Outcome& outcome, const Signature& call) {
+    return outcome.needs(call.shape() == call.shape(1) || call.rank(1) == 0, Problem::shapes_differ)
         .needs(broadcasts_to(call.shape(2), call.shape()), Problem::shapes_do_not_broadcast);
+  }
+  static constexpr Outcome rule(const Signature& call) {
+    return with_targets(total(call, call.promoted(0, 1), call.shape()), call);
   }
 };
 
@@ -31,6 +37,26 @@ struct mse_loss : ElementLoss {
 
 struct l1_loss : ElementLoss {
   static constexpr const char* name = "l1_loss";
+  TINYGRAD_API static Lowering lower;
+};
+
+/// A number, if there is one, is beta.
+struct smooth_l1_loss : ElementLoss {
+  static constexpr const char* name = "smooth_l1_loss";
+  static constexpr Outcome rule(const Signature& call) {
+    return with_targets(reduced(call, call.promoted(0, 1), call.shape()), call);
+  }
+  TINYGRAD_API static Lowering lower;
+};
+
+struct kl_div : ElementLoss {
+  static constexpr const char* name = "kl_div";
+  static constexpr Outcome rule(const Signature& call) {
+    if (call.value(Key::reduction) != tag::batch_average) return ElementLoss::rule(call);
+    return with_targets(Outcome{float_for(call.promoted(0, 1))}, call)
+        .needs(call.rank() > 0, Problem::wrong_number_of_axes)
+        .needs(!call.has(Key::number), Problem::unexpected_argument);
+  }
   TINYGRAD_API static Lowering lower;
 };
 

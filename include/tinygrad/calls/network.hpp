@@ -74,7 +74,7 @@ struct scaled_dot_product_attention {
         .needs(!call.is_bounded({call.rank() - 1}) && !call.is_bounded({call.rank(2) - 1}, 2),
                Problem::needs_fixed_extent)
         .needs(broadcasts_to(call.shape(3), scores.shape), Problem::shapes_do_not_broadcast)
-        .needs(!is_integer(call.dtype(3)), Problem::needs_floats)
+        .needs(!is_integer(call.dtype(3)), Problem::mask_needs_bool_or_floats)
         .needs(!call.has(Key::number), Problem::unexpected_argument);
   }
   TINYGRAD_API static Lowering lower;

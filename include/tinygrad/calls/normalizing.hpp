@@ -26,6 +26,14 @@ struct layer_norm : Normalizing<-1, 1> {
   TINYGRAD_API static Lowering lower;
 };
 
+struct layer_norm2d : Normalizing<1, 4> {
+  static constexpr const char* name = "layer_norm2d";
+  static constexpr Outcome rule(const Signature& call) {
+    return Normalizing::rule(call).needs(call.rank() == 4, Problem::wrong_number_of_axes);
+  }
+  TINYGRAD_API static Lowering lower;
+};
+
 struct rms_norm : Normalizing<-1, 1> {
   static constexpr const char* name = "rms_norm";
   TINYGRAD_API static Lowering lower;

@@ -117,6 +117,7 @@ struct asinh : Pointwise<"asinh", 1, to_floats> { TINYGRAD_API static Lowering l
 struct acosh : Pointwise<"acosh", 1, to_floats> { TINYGRAD_API static Lowering lower; };
 struct atanh : Pointwise<"atanh", 1, to_floats> { TINYGRAD_API static Lowering lower; };
 struct erf : Pointwise<"erf", 1, to_floats> { TINYGRAD_API static Lowering lower; };
+struct atan2 : Pointwise<"atan2", 2, to_floats> { TINYGRAD_API static Lowering lower; };
 struct copysign : Pointwise<"copysign", 2, to_floats> { TINYGRAD_API static Lowering lower; };
 struct logaddexp : Pointwise<"logaddexp", 2, to_floats> { TINYGRAD_API static Lowering lower; };
 struct lerp : Pointwise<"lerp", 3, to_floats> { TINYGRAD_API static Lowering lower; };

@@ -32,7 +32,12 @@ enum class Problem : std::uint8_t {
   width_is_odd,
   window_does_not_fit,
   slice_does_not_fit,
+  matrix_is_not_square,
+  matrix_has_over_1024_rows_and_columns,
+  complex_needs_last_axis_of_2,
   needs_floats,
+  mask_needs_bool,
+  mask_needs_bool_or_floats,
   needs_integers,
   needs_integers_or_bools,
   needs_numbers_not_bools,
@@ -71,6 +76,11 @@ constexpr const char* in_words(Problem problem) {
     case Problem::width_is_odd: return "the width is odd";
     case Problem::window_does_not_fit: return "the window does not fit";
     case Problem::slice_does_not_fit: return "the slice does not fit";
+    case Problem::matrix_is_not_square: return "the matrix is not square";
+    case Problem::matrix_has_over_1024_rows_and_columns: return "the matrix has over 1,024 rows and columns";
+    case Problem::complex_needs_last_axis_of_2: return "a complex tensor has a last axis of 2";
+    case Problem::mask_needs_bool: return "a mask holds bools";
+    case Problem::mask_needs_bool_or_floats: return "a mask holds bools, or floats that are added to the scores";
     case Problem::needs_floats: return "an operand must hold floats";
     case Problem::needs_integers: return "an operand must hold integers";
     case Problem::needs_integers_or_bools: return "the operands must hold integers or bools";

@@ -133,6 +133,10 @@ struct softmax : AlongAxis<float_for> {
   static constexpr const char* name = "softmax";
   TINYGRAD_API static Lowering lower;
 };
+struct softmin : AlongAxis<float_for> {
+  static constexpr const char* name = "softmin";
+  TINYGRAD_API static Lowering lower;
+};
 struct log_softmax : AlongAxis<float_for> {
   static constexpr const char* name = "log_softmax";
   TINYGRAD_API static Lowering lower;

@@ -20,11 +20,12 @@ enum class Form : std::uint8_t {
   sort,           ///< an `argsort` node orders the inner axis
   attention,      ///< `attention` nodes, which say what the inner axes are
   block_product,  ///< one `block_product` node, which says what the inner axes are
+  routine,        ///< a `routine` node, whose writer is its tiling
   collective,     ///< no code: the ranks exchange its one buffer in place
 };
 
 inline constexpr std::string_view form_names[] = {"map",  "reduce",    "contraction",   "scan",      "scatter",
-                                                  "sort", "attention", "block_product", "collective"};
+                                                  "sort", "attention", "block_product", "routine", "collective"};
 
 /// Whether the kernel is one product and an epilogue.
 constexpr bool multiplies(Form form) { return form == Form::contraction || form == Form::block_product; }

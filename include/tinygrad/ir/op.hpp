@@ -20,7 +20,7 @@ enum class Op : std::uint8_t {
   less, less_equal, equal, random_bits, where, fma,
   dot_bytes, dot_signed_bytes, dot_byte_pairs, dot_shorts, dot_bfloat16, add_shorts, fmax, quick_exp2,
   reshape, permute, expand, window, fold, gather,
-  contiguous, cat, reduce, scan, contract, scatter, argsort, attention, block_product, collective,
+  contiguous, cat, reduce, scan, contract, scatter, argsort, attention, block_product, routine, collective,
   axis, affine, index_div, index_mod, to_index, buffer, offset, load, variable, pack, extract, shuffle, word,
   or_library, convert_half, narrow_pair, exchange, fragments, matrix_fma,
 };
@@ -136,6 +136,7 @@ inline constexpr OpInfo op_table[] = {
     {Op::argsort, "argsort", Family::stored, 1},              // the axis; stable and rising
     {Op::attention, "attention", Family::stored, -1},         // see attention_primitive.hpp
     {Op::block_product, "block_product", Family::stored, 6},  // see block_product.hpp
+    {Op::routine, "routine", Family::stored, -1},             // see routine.hpp
     {Op::collective, "collective", Family::stored, -1},       // a Collective, on the operands joined along axis 0
 
     {Op::axis, "axis", Family::kernel, 0},            // its id, lowest and highest value

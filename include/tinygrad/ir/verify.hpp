@@ -8,6 +8,7 @@
 #include "tinygrad/ir/block_product.hpp"
 #include "tinygrad/ir/geometry.hpp"
 #include "tinygrad/ir/node.hpp"
+#include "tinygrad/ir/routine.hpp"
 
 TINYGRAD_BEGIN_COLD
 namespace tinygrad::detail {
@@ -85,6 +86,15 @@ class TensorVerifier {
       case Op::cat: return parts(axis_at(0));
       case Op::collective: return;
       case Op::contract: return contraction();
+      case Op::routine:
+        require(attributes_.size() == RoutineAttribute::count && shape_.size() >= 2, "has a writer and matrices");
+        require(x_->operands.size() <= most_routine_operands, "has few operands");
+        for (const Node operand : x_->operands) {
+          const int batch = shape_.size() - 2;
+          require(operand->shape.size() == shape_.size() && operand->shape.slice(0, batch) == shape_.slice(0, batch),
+                  "has operands with its own batch axes");
+        }
+        return;
       case Op::reduce: combiner(); return require(expands_to(shape_, from), "shrinks axes only to 1");
       case Op::contiguous: require(attributes_.empty() || is_order(from), "names each axis once"); break;
       case Op::argsort: require(axis_at(0) >= 0 && is_integer(x_[0].dtype()), "sorts integers"); break;

@@ -115,6 +115,14 @@ struct LayerNorm : detail::typed::ScaleAndShift<detail::calls::LayerNorm, Width,
   }
 };
 
+/// Over the channels of each pixel of (batch, Channels, height, width). Takes `no_bias` and `eps`.
+template <std::int64_t Channels, auto... Tags>
+struct LayerNorm2d : detail::typed::ScaleAndShift<detail::calls::LayerNorm, Channels, Tags...> {
+  auto operator()(const Expr auto& x) const {
+    return detail::build<detail::calls::layer_norm2d>(x, this->eps, this->weight, this->bias);
+  }
+};
+
 /// Takes `no_bias` and `eps`.
 template <std::int64_t Groups, std::int64_t Channels, auto... Tags>
 struct GroupNorm : detail::typed::ScaleAndShift<detail::calls::GroupNorm, Channels, Tags...> {

@@ -56,11 +56,44 @@ struct Quiet : Operation, AlreadyReported {};
 
 }  // namespace calls
 
+// Where a mistake is a habit from PyTorch, these follow the arguments, and say what to write.
+template <class Example>
+struct write_as_in;
+
+namespace advice {
+template <class Selection>
+struct slice;
+struct declare_a_Tensor_not_auto_or_use_with_slice;
+}  // namespace advice
+
+/// The tag that an operation takes where PyTorch takes an integer, or void.
+template <class Operation, class... Arguments>
+auto tag_for_integer() {
+  if constexpr (requires { Operation::syntax; } && (std::is_integral_v<Arguments> || ...)) {
+    constexpr auto takes = [](Key key) {
+      return Operation::syntax.required.contains(key) || Operation::syntax.optional.contains(key);
+    };
+    if constexpr (takes(Key::shape)) {
+      return tag::shape<2, 3>{};
+    } else if constexpr (takes(Key::top)) {
+      return tag::top<5>{};
+    } else if constexpr (takes(Key::kernel)) {
+      return tag::kernel<2>{};
+    } else if constexpr (takes(Key::axis)) {
+      return tag::axis<1>{};
+    }
+  }
+}
+
 template <class Operation, Problem problem, class... Arguments>
 constexpr void report() {
   if constexpr (problem != Problem::none) {
     if constexpr (!std::is_base_of_v<calls::AlreadyReported, Operation>) {
-      [[maybe_unused]] const Report<mistake<Operation, problem, Arguments...>> here{};
+      using Tag = decltype(tag_for_integer<Operation, Arguments...>());
+      using Mistake = std::conditional_t<problem == Problem::unexpected_argument && !std::is_void_v<Tag>,
+                                         mistake<Operation, problem, Arguments..., write_as_in<Tag>>,
+                                         mistake<Operation, problem, Arguments...>>;
+      [[maybe_unused]] const Report<Mistake> here{};
     }
   }
 }
@@ -208,8 +241,13 @@ class Expression : public Operations<Expression<Result, Tree>, Result>, public T
   void operator=(const Expression& source) const { assign(source); }  // NOLINT(misc-unconventional-assign-operator)
   template <class Source>
   void assign(const Source& /*source*/) const {
-    report<std::conditional_t<true, assignment, Source>, Problem::expressions_cannot_be_assigned_to, Result>();
+    report<std::conditional_t<true, assignment, Source>, Problem::expressions_cannot_be_assigned_to, Result,
+           advice::declare_a_Tensor_not_auto_or_use_with_slice>();
   }
+  void operator+=(const auto& source) const { assign(source); }
+  void operator-=(const auto& source) const { assign(source); }
+  void operator*=(const auto& source) const { assign(source); }
+  void operator/=(const auto& source) const { assign(source); }
 };
 
 template <class T>

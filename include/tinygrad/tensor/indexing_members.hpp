@@ -1,7 +1,11 @@
 // The members that every tensor and expression has for calls/indexing.hpp.
 #pragma once
 
+#include <concepts>
+
+#include "tinygrad/calls/bounding.hpp"
 #include "tinygrad/calls/indexing.hpp"
+#include "tinygrad/calls/slicing.hpp"
 #include "tinygrad/tensor/expression.hpp"
 
 namespace tinygrad::detail::typed {
@@ -12,6 +16,12 @@ class IndexingMembers {
  public:
   /// The rows that `indices` name.
   auto operator[](const Expr auto& indices) const { return build<calls::subscript>(self(), indices); }
+  /// Does not compile, and says what does.
+  template <std::integral Position>
+  auto operator[](Position /*position*/) const {
+    report<calls::subscript, Problem::unexpected_argument, TensorOf<Self>, Position, write_as_in<advice::slice<tag::at<0>>>>();
+    return build<calls::Quiet<calls::slice>>(self(), tag::at<0>{});
+  }
   auto gather(auto along, const Expr auto& indices) const { return build<calls::gather>(self(), along, indices); }
   /// Of updates to one element, the last along the axis wins; as in PyTorch, all of them get its gradient.
   auto scatter(auto along, const Expr auto& indices, const TensorOrNumber auto& source) const {
@@ -26,6 +36,13 @@ class IndexingMembers {
   }
   /// A new last axis of `classes<N>`. A label outside them gives all zeros.
   auto one_hot(auto... options) const { return build<calls::one_hot>(self(), options...); }
+
+  // The first axis of these is bounded by the number of elements, which come in row-major order.
+
+  /// The coordinates of each element that is not zero.
+  auto nonzero() const { return build<calls::nonzero>(self()); }
+  /// The elements at which `mask` is true. The two broadcast.
+  auto masked_select(const Expr auto& mask) const { return build<calls::masked_select>(self(), mask); }
 
  private:
   const Self& self() const { return static_cast<const Self&>(*this); }

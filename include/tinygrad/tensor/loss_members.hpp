@@ -33,6 +33,14 @@ class LossMembers {
   auto l1_loss(const Expr auto& targets, const auto&... options) const {
     return build<calls::l1_loss>(self(), targets, options...);
   }
+  /// In place of weights it may take beta, by default 1: the error below which the loss is a parabola.
+  auto smooth_l1_loss(const Expr auto& targets, const auto&... options) const {
+    return build<calls::smooth_l1_loss>(self(), targets, options...);
+  }
+  /// Of log-probabilities from probabilities. `reduction::batchmean` divides the sum by the first extent.
+  auto kl_div(const Expr auto& targets, const auto&... options) const {
+    return build<calls::kl_div>(self(), targets, options...);
+  }
   auto binary_crossentropy(const Expr auto& targets, const auto&... options) const {
     return build<calls::binary_crossentropy>(self(), targets, options...);
   }

@@ -15,6 +15,7 @@
 #include "tinygrad/tensor/loss_members.hpp"
 #include "tinygrad/tensor/movement_members.hpp"
 #include "tinygrad/tensor/network_members.hpp"
+#include "tinygrad/tensor/numerical_members.hpp"
 #include "tinygrad/tensor/pointwise_members.hpp"
 #include "tinygrad/tensor/reduction_members.hpp"
 #include "tinygrad/tensor/slicing_members.hpp"
@@ -48,6 +49,7 @@ class Operations<Self, Tensor<T, Dims...>> : public PointwiseMembers<Self>,
                                              public IndexingMembers<Self>,
                                              public WindowMembers<Self>,
                                              public NetworkMembers<Self>,
+                                             public NumericalMembers<Self>,
                                              public LossMembers<Self> {
  public:
   using tinygrad_tensor = Tensor<T, Dims...>;

@@ -83,6 +83,8 @@ class PointwiseMembers {
   auto maximum(const TensorOrNumber auto& other) const { return build<calls::maximum>(self(), other); }
   auto minimum(const TensorOrNumber auto& other) const { return build<calls::minimum>(self(), other); }
   auto copysign(const TensorOrNumber auto& other) const { return build<calls::copysign>(self(), other); }
+  /// The angle of the point (`x`, this).
+  auto atan2(const TensorOrNumber auto& x) const { return build<calls::atan2>(self(), x); }
   auto logaddexp(const TensorOrNumber auto& other) const { return build<calls::logaddexp>(self(), other); }
   auto clamp(const TensorOrNumber auto& low, const TensorOrNumber auto& high) const {
     return build<calls::clamp>(self(), low, high);

@@ -50,6 +50,7 @@ class ReductionMembers {
 
   // Along `axis<N>`, by default the last.
   auto softmax(auto... options) const { return build<calls::softmax>(self(), options...); }
+  auto softmin(auto... options) const { return build<calls::softmin>(self(), options...); }
   auto log_softmax(auto... options) const { return build<calls::log_softmax>(self(), options...); }
   /// Stable, and rising unless `descending`. NaN is greater than all else.
   auto sort(auto... options) const { return values_and_positions<calls::sort>(self(), options...); }

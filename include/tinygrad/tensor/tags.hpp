@@ -116,7 +116,7 @@ inline constexpr detail::tag::bilinear bilinear{};
 inline constexpr detail::tag::bicubic bicubic{};
 inline constexpr detail::tag::align_corners align_corners{};
 
-/// Losses take `none`, `sum` and `mean`; `scatter_reduce` takes all but `none`.
+/// Losses take `none`, `sum` and `mean`, and `kl_div` also `batchmean`. `scatter_reduce` takes from `sum` to `min`.
 namespace reduction {
 inline constexpr detail::tag::reduction<detail::tag::each> none{};
 inline constexpr detail::tag::reduction<detail::tag::total> sum{};
@@ -124,6 +124,7 @@ inline constexpr detail::tag::reduction<detail::tag::average> mean{};
 inline constexpr detail::tag::reduction<detail::tag::product> prod{};
 inline constexpr detail::tag::reduction<detail::tag::greatest> max{};
 inline constexpr detail::tag::reduction<detail::tag::least> min{};
+inline constexpr detail::tag::reduction<detail::tag::batch_average> batchmean{};
 }  // namespace reduction
 
 /// An option of `cross_entropy`: the share of each target that is spread evenly over all classes.

@@ -11,7 +11,8 @@ namespace tinygrad::detail::calls {
 inline ops::Reduction reduction_of(const Call& call) {
   switch (call.value(Key::reduction, tag::average)) {
     case tag::each: return ops::Reduction::none;
-    case tag::total: return ops::Reduction::sum;
+    case tag::total:
+    case tag::batch_average: return ops::Reduction::sum;
     default: return ops::Reduction::mean;
   }
 }
@@ -41,6 +42,20 @@ inline Var class_loss(const Call& call, i64 class_axis, decltype(&ops::cross_ent
 TINYGRAD_API Var mse_loss::lower(const Call& call) { return element_loss(call, ops::squared_error); }
 
 TINYGRAD_API Var l1_loss::lower(const Call& call) { return element_loss(call, ops::absolute_error); }
+
+TINYGRAD_API Var smooth_l1_loss::lower(const Call& call) {
+  const Var beta = call.is_number(2) ? call[2] : Var(1);
+  const Number width = ops::number_of(beta);
+  if (width.is_nan() || width.real() < 0) fail(name, "beta must be at least 0, got ", width.real());
+  const Var errors = call.working(0) - ops::expand_like(call.working(1), call[0]);
+  const Var losses = width.real() > 0 ? ops::smooth_abs(errors, beta) : ops::abs(errors);
+  return ops::total_loss(call[2] && !call.is_number(2) ? losses * call.working(2) : losses, reduction_of(call));
+}
+
+TINYGRAD_API Var kl_div::lower(const Call& call) {
+  const Var total = element_loss(call, ops::divergence);
+  return call.value(Key::reduction) == tag::batch_average ? total / ops::extent_along(call[0], 0) : total;
+}
 
 TINYGRAD_API Var binary_crossentropy::lower(const Call& call) { return element_loss(call, ops::binary_cross_entropy); }
 

@@ -29,6 +29,8 @@ TINYGRAD_API Var layer_norm::lower(const Call& call) {
   return standardized(call, channel_axis(call), {call.rank() - 1});
 }
 
+TINYGRAD_API Var layer_norm2d::lower(const Call& call) { return standardized(call, 1, {1}); }
+
 TINYGRAD_API Var rms_norm::lower(const Call& call) {
   const Var x = call.working();
   return scaled_and_shifted(call, channel_axis(call),

@@ -75,6 +75,7 @@ TINYGRAD_API Var asinh::lower(const Call& call) { return ops::function<Op::asinh
 TINYGRAD_API Var acosh::lower(const Call& call) { return ops::function<Op::acosh>(call.working()); }
 TINYGRAD_API Var atanh::lower(const Call& call) { return ops::function<Op::atanh>(call.working()); }
 TINYGRAD_API Var erf::lower(const Call& call) { return ops::function<Op::erf>(call.working()); }
+TINYGRAD_API Var atan2::lower(const Call& call) { return ops::atan2(call.working(0), call.working(1)); }
 TINYGRAD_API Var copysign::lower(const Call& call) { return ops::copysign(call.working(0), call.working(1)); }
 TINYGRAD_API Var logaddexp::lower(const Call& call) { return ops::logaddexp(call.working(0), call.working(1)); }
 TINYGRAD_API Var lerp::lower(const Call& call) { return ops::lerp(call.working(0), call.working(1), call.working(2)); }

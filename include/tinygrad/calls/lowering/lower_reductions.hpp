@@ -60,6 +60,8 @@ TINYGRAD_API Var normalize::lower(const Call& call) {
 
 TINYGRAD_API Var softmax::lower(const Call& call) { return ops::softmax(call.working(), call.axis(-1)); }
 
+TINYGRAD_API Var softmin::lower(const Call& call) { return ops::softmax(-call.working(), call.axis(-1)); }
+
 TINYGRAD_API Var log_softmax::lower(const Call& call) { return ops::log_softmax(call.working(), call.axis(-1)); }
 
 TINYGRAD_API Var cumsum::lower(const Call& call) { return ops::cumsum(call[0], call.axis()); }

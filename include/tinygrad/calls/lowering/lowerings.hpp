@@ -3,8 +3,10 @@
 
 #include "tinygrad/calls/lowering/lower_bounding.hpp"
 #include "tinygrad/calls/lowering/lower_einsum.hpp"
+#include "tinygrad/calls/lowering/lower_fourier.hpp"
 #include "tinygrad/calls/lowering/lower_indexing.hpp"
 #include "tinygrad/calls/lowering/lower_joining.hpp"
+#include "tinygrad/calls/lowering/lower_linear_algebra.hpp"
 #include "tinygrad/calls/lowering/lower_losses.hpp"
 #include "tinygrad/calls/lowering/lower_movement.hpp"
 #include "tinygrad/calls/lowering/lower_network.hpp"

@@ -1,11 +1,13 @@
 // The tiling of a kernel for whichever kind of device.
 #pragma once
 
+#include <algorithm>
 #include <string>
 
 #include "tinygrad/compiler/codegen/cpu/neighbours.hpp"
 #include "tinygrad/compiler/codegen/gpu/gpu_tiling.hpp"
 #include "tinygrad/compiler/compile_options.hpp"
+#include "tinygrad/ir/routine.hpp"
 
 TINYGRAD_BEGIN_COLD
 namespace tinygrad::detail {
@@ -18,6 +20,8 @@ struct Tiling {
 
 inline Tiling tiling_by_rules(const Kernel& kernel, const CompileOptions& options) {
   if (options.plain_loops) return {};
+  if (kernel.form == Form::routine)
+    return {.cpu = {.nest = {.width = std::max(options.target.vector_bytes / bytes_of(kernel.stores[0].value.dtype()), 1)}}};
   if (options.target.is_gpu()) return {.gpu = choose_gpu_tiling(kernel, options.target, options.tf32)};
   return {.cpu = choose_tiling(kernel, options.target)};
 }
@@ -28,6 +32,7 @@ inline std::string describe_tiling(const Target& target, const Tiling& tiling) {
 
 inline Vector<Tiling> tilings_near(const Kernel& kernel, const Target& target, const Tiling& tiling) {
   Vector<Tiling> near;
+  if (kernel.form == Form::routine) return near;
   if (target.is_gpu()) {
     for (const GpuTiling& each : neighbours(kernel, target, tiling.gpu)) near.push_back({.gpu = each});
   } else {
@@ -39,6 +44,11 @@ inline Vector<Tiling> tilings_near(const Kernel& kernel, const Target& target, c
 /// A GPU's entries take the kernel's `name`, which its vendor's tools show.
 inline LoopProgram tiled(const Kernel& kernel, const Nodes& arguments, const Target& target, const Tiling& tiling,
                          const std::string& name) {
+  if (kernel.form == Form::routine) {
+    LoopProgram program{arguments, {}, {}};
+    write_routine({kernel, target, name, tiling.cpu.nest.width, program});
+    return program;
+  }
   if (target.is_gpu()) return tile_for_gpu(kernel, arguments, tiling.gpu, target, name);
   return tile_for_cpu(kernel, arguments, tiling.cpu);
 }

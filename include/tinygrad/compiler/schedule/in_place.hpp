@@ -68,7 +68,7 @@ class InPlacePlanner {
 
   /// Each element must be read only by the point that writes it, and in a contraction only by the epilogue.
   static bool reads_only_what_it_writes(const Kernel& kernel, Node output, Node input) {
-    if (kernel.form == Form::attention) return false;
+    if (kernel.form == Form::attention || kernel.form == Form::routine) return false;
     Nodes addresses;
     for (const Store& store : kernel.stores) {
       if (store.buffer() == output) addresses.push_back(store.address());

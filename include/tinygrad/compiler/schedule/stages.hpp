@@ -6,6 +6,7 @@
 #include "tinygrad/compiler/schedule/slices.hpp"
 #include "tinygrad/ir/attention_primitive.hpp"
 #include "tinygrad/ir/block_product.hpp"
+#include "tinygrad/ir/routine.hpp"
 
 TINYGRAD_BEGIN_COLD
 namespace tinygrad::detail {
@@ -66,6 +67,7 @@ class StageBuilder {
       case Op::scatter: return scatter();
       case Op::attention: return {attention()};
       case Op::block_product: return {block_product()};
+      case Op::routine: return {routine()};
       default: return {copy_of(tensor_)};
     }
   }
@@ -324,6 +326,23 @@ class StageBuilder {
     const Node value = graph_.make(Op::block_product, tensor_->type, operands, tensor_->attributes);
     return stage(Form::block_product, joined(at, {group, code}), axis_set({group, code}), {target(at), value},
                  limits_of(tensor_, at));
+  }
+
+  Stage routine() {
+    const Nodes at = axes_over(tensor_->shape);
+    const int row = at.size() - 2;
+    Nodes operands;
+    int next_axis = first_routine_axis;
+    for (const Node operand : tensor_->operands) {
+      Nodes place = at;
+      for (const int axis : {row, row + 1}) place[axis] = make_axis(graph_, next_axis++, operand->shape[axis]);
+      operands.append({reader_.read(operand, place), place[row], place[row + 1]});
+    }
+    operands.append({constant_like(operands[0], 0), at[row], at[row + 1]});
+    const bool swaps = tensor_->attributes[RoutineAttribute::rows_before_items] != 0 && row > 0;
+    allocate(swaps ? row_major(at.size()).with(row - 1, row).with(row, row - 1) : row_major(at.size()));
+    const Node value = graph_.make(Op::routine, tensor_->type, operands, tensor_->attributes);
+    return stage(Form::routine, at, at[row]->axes | at[row + 1]->axes, {target(at), value}, limits_of(tensor_, at));
   }
 
   Buffers& buffers_;

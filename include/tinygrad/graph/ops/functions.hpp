@@ -114,11 +114,29 @@ inline Var pow(const Var& a, const Var& b) {
   return cast(integer_power(base, cast(b, exponent_type)), result);
 }
 
+inline Var signbit(const Var& x) { return bitcast(x, integer_of(bytes_of(x.dtype()), true)) < 0; }
+
 inline Var copysign(const Var& size, const Var& source) {
-  const Var negative = bitcast(source, integer_of(bytes_of(source.dtype()), true)) < 0;
-  const Var result = where(negative, -abs(size), abs(size));
+  const Var result = where(signbit(source), -abs(size), abs(size));
   return with_gradient(result, {expand_like(size, result), source}, [](const Backward& step) {
     return step.operand == 0 ? step.dy * sign(step.x[0]) * sign(step.y) : Var();
+  });
+}
+
+/// With C's results for zeros and infinities. At the origin the gradient is 0.
+inline Var atan2(const Var& y, const Var& x) {
+  const Var rise = abs(detach(y));
+  const Var run = abs(detach(x));
+  const Var slope = where(equal(rise, run), cast(rise > 0, y.dtype()), minimum(rise, run) / maximum(rise, run));
+  const Var shallow = function<Op::atan>(slope);
+  const Var acute = where(rise > run, std::numbers::pi / 2 - shallow, shallow);
+  const Var angle = copysign(where(signbit(x), std::numbers::pi - acute, acute), detach(y));
+  return with_gradient(angle, {expand_like(y, angle), expand_like(x, angle)}, [](const Backward& step) {
+    // In units of the larger coordinate, no square overflows or vanishes.
+    const Var larger = detach(maximum(abs(step.x[0]), abs(step.x[1])));
+    const Var unit = where(equal(larger, 0), 1, larger);
+    const Var squares = where(equal(larger, 0), 1, square(step.x[0] / unit) + square(step.x[1] / unit));
+    return step.dy * ((step.operand == 0 ? step.x[1] : -step.x[0]) / unit / (squares * unit));
   });
 }
 

@@ -87,6 +87,18 @@ inline Var binary_cross_entropy_logits(const Var& logits, const Var& targets) {
   return (targets - 1) * logsigmoid(-logits) - targets * logsigmoid(logits);
 }
 
+/// A target of 0 adds nothing, even beside a logarithm of minus infinity.
+inline Var divergence(const Var& log_probabilities, const Var& targets) {
+  const Var is_empty = equal(targets, 0);
+  return targets * (log(where(is_empty, 1, targets)) - where(is_empty, 0, log_probabilities));
+}
+
+/// A parabola within `beta` of 0. The inner `where` keeps an overflow in the branch not taken out of the gradient.
+inline Var smooth_abs(const Var& x, const Var& beta) {
+  const Var is_near = abs(x) < beta;
+  return where(is_near, square(where(is_near, x, 0)) / beta * 0.5, abs(x) - cast(beta, x.dtype()) * 0.5);
+}
+
 inline Var squared_error(const Var& x, const Var& targets) { return square(x - targets); }
 inline Var absolute_error(const Var& x, const Var& targets) { return abs(x - targets); }
 
