@@ -10,11 +10,13 @@ model_packages=(ca-certificates libcli11-dev libcurl4-openssl-dev libssl-dev nlo
 example_packages=("${model_packages[@]}" libicu-dev libprotozero-dev libstb-dev)
 mpi_packages=(libopenmpi-dev openmpi-bin)
 opencl_packages=(ocl-icd-opencl-dev opencl-clhpp-headers)
+wasm_packages=(clang lld wasi-libc libclang-rt-dev-wasm32)
 cross_packages=(g++-aarch64-linux-gnu qemu-user)
 
 # The CTest labels of the tests that a plain tests/run leaves out, and what only those tests need.
-labels_left_to_ci='^(emulators|install|released|sanitizers)$'
-packages_left_to_ci=(gcc-arm-none-eabi libnewlib-arm-none-eabi oclgrind pkgconf qemu-user)
+labels_left_to_ci='^(browser|emulators|install|released|sanitizers)$'
+packages_left_to_ci=(gcc-arm-none-eabi libnewlib-arm-none-eabi oclgrind pkgconf qemu-user
+  "${wasm_packages[@]}" chromium chromium-driver nodejs node-typescript python3-selenium)
 
 die() {
   echo "$*" >&2

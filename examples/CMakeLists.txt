@@ -98,12 +98,31 @@ tinygrad_add_export(denoiser COMMAND example_export_gru --out)
 add_executable(example_filter export_gru/filter.c)
 target_link_libraries(example_filter PRIVATE denoiser)
 
+# The page of examples/run browser, all in one folder. It needs Clang for WebAssembly, so it is built only on request.
+add_example(browser command_line)
+find_program(TINYGRAD_WASM_COMPILER clang)
+if(TARGET example_browser AND TINYGRAD_WASM_COMPILER)
+  file(GLOB page_files CONFIGURE_DEPENDS browser/page/*)
+  foreach(step IN ITEMS trainer classifier)
+    tinygrad_add_export(${step} COMMAND example_browser --${step} WASM)
+    set_target_properties(${step} PROPERTIES EXCLUDE_FROM_ALL ON)
+    foreach(suffix IN ITEMS mjs d.mts wasm)
+      list(APPEND page_files ${CMAKE_CURRENT_BINARY_DIR}/${step}.export/${step}.${suffix})
+    endforeach()
+  endforeach()
+  add_custom_target(browser_page
+    COMMAND ${CMAKE_COMMAND} -E make_directory page
+    COMMAND ${CMAKE_COMMAND} -E copy_if_different ${page_files} trainer.export/trainer.safetensors page
+    VERBATIM)
+  add_dependencies(browser_page trainer classifier)
+endif()
+
 set_property(SOURCE gpt2/main.cpp finetune/main.cpp export_gpt2/main.cpp
   PROPERTY COMPILE_DEFINITIONS EXAMPLES_GPT2_CONFIG=gpt2_${TINYGRAD_GPT2_SIZE})
 # These run once, or only record what kernels then do, so optimising them would only slow the build.
 set_property(SOURCE support/command_line.cpp support/download.cpp backend/main.cpp gpt2/main.cpp
   finetune/main.cpp classify/main.cpp embed/main.cpp export_gpt2/main.cpp export_gru/main.cpp train_parallel/main.cpp
-  onnx/main.cpp
+  onnx/main.cpp browser/main.cpp
   PROPERTY COMPILE_OPTIONS -O0)
 # These run once for each message of a chat.
 set_property(SOURCE ${jinja_sources} support/conversation.cpp support/chat_folder.cpp PROPERTY COMPILE_OPTIONS -O0)

@@ -290,6 +290,14 @@ class Ref : public AnyRef {
     return made;
   }
 
+  /// For a `T` that is the first base of the object.
+  template <class Derived>
+  static Ref as_base(const Ref<Derived>& derived) requires std::is_base_of_v<T, Derived> {
+    Ref base;
+    static_cast<AnyRef&>(base) = derived;
+    return base;
+  }
+
   [[nodiscard]] TINYGRAD_INLINE T* get() const { return counts_ == nullptr ? nullptr : operator->(); }
   TINYGRAD_INLINE T* operator->() const { return static_cast<T*>(counts_->object()); }
   TINYGRAD_INLINE T& operator*() const { return *operator->(); }
@@ -1651,7 +1659,7 @@ inline constexpr i64 some_positions = 2;
 // The values of a `border`, an `interpolation` and a `reduction`.
 enum Border : i64 { mirrored, repeated, wrapped };
 enum Interpolation : i64 { stepwise, linear, cubic };
-enum Combination : i64 { each, total, average, product, greatest, least };
+enum Combination : i64 { each, total, average, product, greatest, least, batch_average };
 
 }  // namespace tag
 }  // namespace tinygrad::detail
@@ -1691,7 +1699,12 @@ enum class Problem : std::uint8_t {
   width_is_odd,
   window_does_not_fit,
   slice_does_not_fit,
+  matrix_is_not_square,
+  matrix_has_over_1024_rows_and_columns,
+  complex_needs_last_axis_of_2,
   needs_floats,
+  mask_needs_bool,
+  mask_needs_bool_or_floats,
   needs_integers,
   needs_integers_or_bools,
   needs_numbers_not_bools,
@@ -1730,6 +1743,11 @@ constexpr const char* in_words(Problem problem) {
     case Problem::width_is_odd: return "the width is odd";
     case Problem::window_does_not_fit: return "the window does not fit";
     case Problem::slice_does_not_fit: return "the slice does not fit";
+    case Problem::matrix_is_not_square: return "the matrix is not square";
+    case Problem::matrix_has_over_1024_rows_and_columns: return "the matrix has over 1,024 rows and columns";
+    case Problem::complex_needs_last_axis_of_2: return "a complex tensor has a last axis of 2";
+    case Problem::mask_needs_bool: return "a mask holds bools";
+    case Problem::mask_needs_bool_or_floats: return "a mask holds bools, or floats that are added to the scores";
     case Problem::needs_floats: return "an operand must hold floats";
     case Problem::needs_integers: return "an operand must hold integers";
     case Problem::needs_integers_or_bools: return "the operands must hold integers or bools";
@@ -2357,7 +2375,7 @@ enum class Op : std::uint8_t {
   less, less_equal, equal, random_bits, where, fma,
   dot_bytes, dot_signed_bytes, dot_byte_pairs, dot_shorts, dot_bfloat16, add_shorts, fmax, quick_exp2,
   reshape, permute, expand, window, fold, gather,
-  contiguous, cat, reduce, scan, contract, scatter, argsort, attention, block_product, collective,
+  contiguous, cat, reduce, scan, contract, scatter, argsort, attention, block_product, routine, collective,
   axis, affine, index_div, index_mod, to_index, buffer, offset, load, variable, pack, extract, shuffle, word,
   or_library, convert_half, narrow_pair, exchange, fragments, matrix_fma,
 };
@@ -2473,6 +2491,7 @@ inline constexpr OpInfo op_table[] = {
     {Op::argsort, "argsort", Family::stored, 1},              // the axis; stable and rising
     {Op::attention, "attention", Family::stored, -1},         // see attention_primitive.hpp
     {Op::block_product, "block_product", Family::stored, 6},  // see block_product.hpp
+    {Op::routine, "routine", Family::stored, -1},             // see routine.hpp
     {Op::collective, "collective", Family::stored, -1},       // a Collective, on the operands joined along axis 0
 
     {Op::axis, "axis", Family::kernel, 0},            // its id, lowest and highest value
@@ -2549,6 +2568,7 @@ namespace tinygrad::detail {
 class Buffer;
 struct Cell;
 struct History;
+class Shard;
 
 /// Holds its operands until it is realized, and its buffer from then on. Values have identity and are not interned.
 struct Value {
@@ -2663,6 +2683,7 @@ struct Cell {
   bool requires_grad = false;
   bool untouched = false;  ///< a gradient that nothing has reached yet
   u64 recording = thread_context().recording;
+  Ref<const Shard> shard;  ///< if it is one rank's part of a larger tensor
   std::string origin;  ///< its name and file, if it was loaded, for errors to give
 
   Cell() { process_context().live_tensors.fetch_add(1, std::memory_order_relaxed); }
@@ -3007,7 +3028,7 @@ inline constexpr detail::tag::bilinear bilinear{};
 inline constexpr detail::tag::bicubic bicubic{};
 inline constexpr detail::tag::align_corners align_corners{};
 
-/// Losses take `none`, `sum` and `mean`; `scatter_reduce` takes all but `none`.
+/// Losses take `none`, `sum` and `mean`, and `kl_div` also `batchmean`. `scatter_reduce` takes from `sum` to `min`.
 namespace reduction {
 inline constexpr detail::tag::reduction<detail::tag::each> none{};
 inline constexpr detail::tag::reduction<detail::tag::total> sum{};
@@ -3015,6 +3036,7 @@ inline constexpr detail::tag::reduction<detail::tag::average> mean{};
 inline constexpr detail::tag::reduction<detail::tag::product> prod{};
 inline constexpr detail::tag::reduction<detail::tag::greatest> max{};
 inline constexpr detail::tag::reduction<detail::tag::least> min{};
+inline constexpr detail::tag::reduction<detail::tag::batch_average> batchmean{};
 }  // namespace reduction
 
 /// An option of `cross_entropy`: the share of each target that is spread evenly over all classes.
@@ -3199,6 +3221,7 @@ struct Collective {
     all_reduce,  ///< a sum, of elements of 4 or 8 bytes
     broadcast,
     all_gather,  ///< the buffer has a part for each rank
+    reduce_scatter,  ///< likewise, and a rank's own part becomes the sum of all ranks' such parts
   };
 
   Kind kind = Kind::all_reduce;
@@ -3211,7 +3234,8 @@ struct Collective {
   [[nodiscard]] i64 bytes() const { return elements * bytes_of(dtype); }
 
   [[nodiscard]] std::string_view name() const {
-    return kind == Kind::all_reduce ? "all_reduce" : kind == Kind::broadcast ? "broadcast" : "all_gather";
+    constexpr std::string_view names[] = {"all_reduce", "broadcast", "all_gather", "reduce_scatter"};
+    return names[static_cast<int>(kind)];
   }
 };
 
@@ -3514,6 +3538,91 @@ TINYGRAD_API Var placed(const Var& x);
 
 // The members that every tensor and expression has for calls/indexing.hpp.
 
+#include <concepts>
+
+// ---- tinygrad/calls/bounding.hpp ----
+
+// Operations that make an axis bounded or fixed, or ask for its length.
+
+namespace tinygrad::detail::calls {
+
+struct first {
+  static constexpr const char* name = "first";
+  static constexpr Syntax syntax{
+      .required = {Key::axis}, .least_operands = 2, .operands = 2, .rank = 1, .eager = true, .takes_upto = true};
+  static constexpr Outcome rule(const Signature& call) {
+    const i64 bound = bound_of(call.shape()[call.axis()]);
+    return call.like()
+        .shaped(call.shape().with(call.axis(), bound_mark + std::clamp<i64>(bound, 1, INT32_MAX)))
+        .needs(is_integer(call.dtype(1)), Problem::needs_integers)
+        .needs(call.rank(1) == 0, Problem::needs_one_element)
+        .needs(bound > 0, Problem::axis_is_empty)
+        .needs(bound <= INT32_MAX, Problem::positions_do_not_fit_in_int);
+  }
+  TINYGRAD_API static Lowering lower;
+};
+
+struct padded {
+  static constexpr const char* name = "padded";
+  static constexpr Syntax syntax{.operands = 2, .takes_upto = true};
+  static constexpr Outcome rule(const Signature& call) {
+    Outcome whole = call.like().needs(call.rank(1) == 0, Problem::needs_one_element);
+    for (i64& each : whole.shape) each = bound_of(each);
+    return whole;
+  }
+  TINYGRAD_API static Lowering lower;
+};
+
+/// Has a row of coordinates for each element that is not zero.
+struct nonzero {
+  static constexpr const char* name = "nonzero";
+  static constexpr Syntax syntax{.eager = true, .takes_upto = true};
+
+  /// With a first axis that has room for all the elements of a tensor of the shape `from`.
+  static constexpr Outcome selection(DType type, const Ints& from, const Ints& rest) {
+    i64 most = 1;
+    for (const i64 each : from) most *= bound_of(each);
+    return Outcome{type, Ints{bound_mark + std::clamp<i64>(most, 1, INT32_MAX)} + rest}
+        .needs(most > 0, Problem::axis_is_empty)
+        .needs(most <= INT32_MAX, Problem::positions_do_not_fit_in_int);
+  }
+
+  static constexpr Outcome rule(const Signature& call) { return selection(DType::i32, call.shape(), {call.rank()}); }
+  TINYGRAD_API static Lowering lower;
+};
+
+struct masked_select {
+  static constexpr const char* name = "masked_select";
+  static constexpr Syntax syntax{.least_operands = 2, .operands = 2, .eager = true, .takes_upto = true};
+  static constexpr Outcome rule(const Signature& call) {
+    const Ints both = broadcast_shape(call.shape(), call.shape(1));
+    return nonzero::selection(call.dtype(), both, {})
+        .needs(broadcasts_to(call.shape(1), both), Problem::shapes_do_not_broadcast)
+        .needs(call.dtype(1) == DType::boolean, Problem::mask_needs_bool);
+  }
+  TINYGRAD_API static Lowering lower;
+};
+
+struct extent {
+  static constexpr const char* name = "extent";
+  static constexpr Syntax syntax{.required = {Key::axis}, .rank = 1, .eager = true, .takes_upto = true};
+  static constexpr Outcome rule(const Signature& call) {
+    const bool fits = bound_of(call.shape()[call.axis()]) <= INT32_MAX;
+    return Outcome{DType::i32}.needs(fits, Problem::positions_do_not_fit_in_int);
+  }
+  TINYGRAD_API static Lowering lower;
+};
+
+struct positions : extent {
+  static constexpr const char* name = "positions";
+  static constexpr Outcome rule(const Signature& call) {
+    return extent::rule(call).shaped({call.shape()[call.axis()]});
+  }
+  TINYGRAD_API static Lowering lower;
+};
+
+}  // namespace tinygrad::detail::calls
+
 // ---- tinygrad/calls/indexing.hpp ----
 
 // Reading and writing at the positions that an integer tensor gives.
@@ -3579,7 +3688,7 @@ struct scatter_reduce : scatter {
                                  .eager = true};
   static constexpr Outcome rule(const Signature& call) {
     return scatter::rule(call)
-        .needs(call.value(Key::reduction) != tag::each, Problem::tag_value_out_of_range)
+        .needs(call.value(Key::reduction) != tag::each && call.value(Key::reduction) != tag::batch_average, Problem::tag_value_out_of_range)
         .needs(call.dtype() != DType::boolean, Problem::needs_numbers_not_bools);
   }
   TINYGRAD_API static Lowering lower;
@@ -3591,6 +3700,142 @@ struct one_hot {
   static constexpr Outcome rule(const Signature& call) {
     return Outcome{DType::i32, call.shape() + call.values(Key::classes)}.needs(is_integer(call.dtype()),
                                                                                Problem::needs_integers);
+  }
+  TINYGRAD_API static Lowering lower;
+};
+
+}  // namespace calls
+
+}  // namespace tinygrad::detail
+
+// ---- tinygrad/calls/slicing.hpp ----
+
+// Parts of a tensor along its axes: at positions known at compile time, or of a static length at a run-time position.
+
+#include <algorithm>
+
+namespace tinygrad::detail {
+
+/// The positions that one tag of `slice` selects.
+struct Selection {
+  i64 start = 0;
+  i64 count = 0;
+  i64 step = 1;
+  Problem problem = Problem::none;
+};
+
+/// `written` holds the tag's kind and then its values, which mean what they do in Python.
+constexpr Selection select_positions(const Ints& written, i64 extent) {
+  const auto counted = [&](int i) { return written[i] < 0 ? written[i] + extent : written[i]; };
+  if (written[0] == tag::whole_axis) return {0, extent};
+  if (written[0] == tag::one_position) {
+    return {counted(1), 1, 1, counted(1) >= 0 && counted(1) < extent ? Problem::none : Problem::slice_does_not_fit};
+  }
+  const i64 step = written.size() > 3 ? written[3] : 1;
+  if (written.size() < 2 || written.size() > 4) return {0, extent, 1, Problem::wrong_number_of_values_in_tag};
+  if (step == 0) return {0, extent, 1, Problem::tag_value_out_of_range};
+  const auto bound = [&](int i) {
+    return step > 0 ? std::clamp<i64>(counted(i), 0, extent) : std::clamp<i64>(counted(i), -1, extent - 1);
+  };
+  const i64 stop = written.size() > 2 ? bound(2) : extent;
+  return {bound(1), std::max<i64>(ceil_div(stop - bound(1), step), 0), step};
+}
+
+namespace calls {
+
+struct slice {
+  static constexpr const char* name = "slice";
+  static constexpr Syntax syntax{.optional = {Key::slice}};
+  static constexpr Outcome rule(const Signature& call) {
+    if (call.count(Key::slice) > call.rank()) return call.like().needs(false, Problem::wrong_number_of_axes);
+    Outcome part{call.dtype()};
+    int along = 0;
+    for (const Argument& argument : call) {
+      if (argument.key != Key::slice) continue;
+      const Selection selection = select_positions(argument.values, call.shape()[along++]);
+      if (argument.values[0] == tag::some_positions) part = with_fixed(part, call, {along - 1});
+      if (argument.values[0] != tag::one_position) part.shape.push_back(selection.count);
+      part = part.needs(selection.problem == Problem::none, selection.problem);
+    }
+    return part.shaped(part.shape + call.shape().slice(along));
+  }
+  TINYGRAD_API static Lowering lower;
+};
+
+struct narrow {
+  static constexpr const char* name = "narrow";
+  static constexpr Syntax syntax{
+      .required = {Key::axis, Key::length}, .least_operands = 2, .operands = 2, .eager = true};
+  static constexpr Outcome rule(const Signature& call) {
+    return call.like()
+        .shaped(call.shape().with(call.axis(), call.value(Key::length)))
+        .needs(is_integer(call.dtype(1)), Problem::needs_integers)
+        .needs(call.rank(1) == 0, Problem::needs_one_element)
+        .needs(call.fits(call.value(Key::length), call.shape()[call.axis()]), Problem::slice_does_not_fit);
+  }
+  TINYGRAD_API static Lowering lower;
+};
+
+struct with_slice {
+  static constexpr const char* name = "with_slice";
+  static constexpr Syntax syntax{.required = {Key::axis}, .least_operands = 3, .operands = 3, .eager = true};
+  static constexpr Outcome rule(const Signature& call) {
+    const i64 count = call.shape(2)[call.axis()];
+    return call.like()
+        .needs(is_integer(call.dtype(1)), Problem::needs_integers)
+        .needs(call.rank(1) == 0, Problem::needs_one_element)
+        .needs(call.shape(2) == call.shape().with(call.axis(), count), Problem::shapes_differ)
+        .needs(call.fits(count, call.shape()[call.axis()]), Problem::slice_does_not_fit)
+        .needs(converts_to(call.dtype(2), call.dtype()), Problem::would_lose_values_without_cast);
+  }
+  TINYGRAD_API static Lowering lower;
+};
+
+// These are only checked; `piece` makes each of their results.
+
+struct split {
+  static constexpr const char* name = "split";
+  static constexpr Syntax syntax{.required = {Key::sizes}, .optional = {Key::axis}, .rank = 1};
+  static constexpr i64 pieces(const Signature& call) { return call.values(Key::sizes).size(); }
+  static constexpr i64 start(const Signature& call, i64 piece) {
+    i64 total = 0;
+    for (const i64 size : call.values(Key::sizes).slice(0, piece)) total += size;
+    return total;
+  }
+  static constexpr Outcome rule(const Signature& call) {
+    Outcome whole = with_fixed(call.like(), call, {call.axis()});
+    for (const i64 size : call.values(Key::sizes)) whole = whole.needs(size >= 0, Problem::tag_value_out_of_range);
+    return whole.needs(start(call, pieces(call)) == call.shape()[call.axis()], Problem::element_counts_differ);
+  }
+};
+
+/// As in PyTorch the pieces are equal but for the last, so there may be fewer than asked for.
+struct chunk {
+  static constexpr const char* name = "chunk";
+  static constexpr Syntax syntax{.required = {Key::parts}, .optional = {Key::axis}, .rank = 1};
+  static constexpr i64 start(const Signature& call, i64 piece) {
+    return piece * ceil_div(bound_of(call.shape()[call.axis()]), std::max<i64>(call.value(Key::parts), 1));
+  }
+  static constexpr i64 pieces(const Signature& call) {
+    return start(call, 1) == 0 ? std::max<i64>(call.value(Key::parts), 1)
+                               : ceil_div(bound_of(call.shape()[call.axis()]), start(call, 1));
+  }
+  static constexpr Outcome rule(const Signature& call) {
+    return with_fixed(call.like(), call, {call.axis()})
+        .needs(call.value(Key::parts) > 0, Problem::tag_value_out_of_range);
+  }
+};
+
+/// The positions `range<Start, Stop>` along `axis<N>`.
+struct piece {
+  static constexpr const char* name = "piece";
+  static constexpr Syntax syntax{.required = {Key::axis, Key::slice}};
+  static constexpr Selection selection(const Signature& call) {
+    return select_positions(call.values(Key::slice), call.shape()[call.axis()]);
+  }
+  static constexpr Outcome rule(const Signature& call) {
+    const Selection chosen = selection(call);
+    return {call.dtype(), call.shape().with(call.axis(), chosen.count), chosen.problem};
   }
   TINYGRAD_API static Lowering lower;
 };
@@ -3696,11 +3941,44 @@ struct Quiet : Operation, AlreadyReported {};
 
 }  // namespace calls
 
+// Where a mistake is a habit from PyTorch, these follow the arguments, and say what to write.
+template <class Example>
+struct write_as_in;
+
+namespace advice {
+template <class Selection>
+struct slice;
+struct declare_a_Tensor_not_auto_or_use_with_slice;
+}  // namespace advice
+
+/// The tag that an operation takes where PyTorch takes an integer, or void.
+template <class Operation, class... Arguments>
+auto tag_for_integer() {
+  if constexpr (requires { Operation::syntax; } && (std::is_integral_v<Arguments> || ...)) {
+    constexpr auto takes = [](Key key) {
+      return Operation::syntax.required.contains(key) || Operation::syntax.optional.contains(key);
+    };
+    if constexpr (takes(Key::shape)) {
+      return tag::shape<2, 3>{};
+    } else if constexpr (takes(Key::top)) {
+      return tag::top<5>{};
+    } else if constexpr (takes(Key::kernel)) {
+      return tag::kernel<2>{};
+    } else if constexpr (takes(Key::axis)) {
+      return tag::axis<1>{};
+    }
+  }
+}
+
 template <class Operation, Problem problem, class... Arguments>
 constexpr void report() {
   if constexpr (problem != Problem::none) {
     if constexpr (!std::is_base_of_v<calls::AlreadyReported, Operation>) {
-      [[maybe_unused]] const Report<mistake<Operation, problem, Arguments...>> here{};
+      using Tag = decltype(tag_for_integer<Operation, Arguments...>());
+      using Mistake = std::conditional_t<problem == Problem::unexpected_argument && !std::is_void_v<Tag>,
+                                         mistake<Operation, problem, Arguments..., write_as_in<Tag>>,
+                                         mistake<Operation, problem, Arguments...>>;
+      [[maybe_unused]] const Report<Mistake> here{};
     }
   }
 }
@@ -3848,8 +4126,13 @@ class Expression : public Operations<Expression<Result, Tree>, Result>, public T
   void operator=(const Expression& source) const { assign(source); }  // NOLINT(misc-unconventional-assign-operator)
   template <class Source>
   void assign(const Source& /*source*/) const {
-    report<std::conditional_t<true, assignment, Source>, Problem::expressions_cannot_be_assigned_to, Result>();
+    report<std::conditional_t<true, assignment, Source>, Problem::expressions_cannot_be_assigned_to, Result,
+           advice::declare_a_Tensor_not_auto_or_use_with_slice>();
   }
+  void operator+=(const auto& source) const { assign(source); }
+  void operator-=(const auto& source) const { assign(source); }
+  void operator*=(const auto& source) const { assign(source); }
+  void operator/=(const auto& source) const { assign(source); }
 };
 
 template <class T>
@@ -3989,6 +4272,12 @@ class IndexingMembers {
  public:
   /// The rows that `indices` name.
   auto operator[](const Expr auto& indices) const { return build<calls::subscript>(self(), indices); }
+  /// Does not compile, and says what does.
+  template <std::integral Position>
+  auto operator[](Position /*position*/) const {
+    report<calls::subscript, Problem::unexpected_argument, TensorOf<Self>, Position, write_as_in<advice::slice<tag::at<0>>>>();
+    return build<calls::Quiet<calls::slice>>(self(), tag::at<0>{});
+  }
   auto gather(auto along, const Expr auto& indices) const { return build<calls::gather>(self(), along, indices); }
   /// Of updates to one element, the last along the axis wins; as in PyTorch, all of them get its gradient.
   auto scatter(auto along, const Expr auto& indices, const TensorOrNumber auto& source) const {
@@ -4003,6 +4292,13 @@ class IndexingMembers {
   }
   /// A new last axis of `classes<N>`. A label outside them gives all zeros.
   auto one_hot(auto... options) const { return build<calls::one_hot>(self(), options...); }
+
+  // The first axis of these is bounded by the number of elements, which come in row-major order.
+
+  /// The coordinates of each element that is not zero.
+  auto nonzero() const { return build<calls::nonzero>(self()); }
+  /// The elements at which `mask` is true. The two broadcast.
+  auto masked_select(const Expr auto& mask) const { return build<calls::masked_select>(self(), mask); }
 
  private:
   const Self& self() const { return static_cast<const Self&>(*this); }
@@ -4022,20 +4318,26 @@ namespace tinygrad::detail::calls {
 
 struct Loss {
   /// `each` is the shape of the losses before they are reduced.
-  static constexpr Outcome total(const Signature& call, DType type, const Ints& each) {
+  static constexpr Outcome reduced(const Signature& call, DType type, const Ints& each) {
     return Outcome{float_for(type), call.value(Key::reduction, tag::average) == tag::each ? each : Ints{}}
-        .needs(call.value(Key::reduction) <= tag::average, Problem::tag_value_out_of_range)
-        .needs(!call.has(Key::number), Problem::unexpected_argument);
+        .needs(call.value(Key::reduction) <= tag::average, Problem::tag_value_out_of_range);
+  }
+
+  /// The same for a loss that takes no number.
+  static constexpr Outcome total(const Signature& call, DType type, const Ints& each) {
+    return reduced(call, type, each).needs(!call.has(Key::number), Problem::unexpected_argument);
   }
 };
 
 /// Shapes must be equal: broadcasting (N, 1) against (N) would silently compare every pair.
 struct ElementLoss : Loss {
   static constexpr Syntax syntax{.optional = {Key::reduction}, .least_operands = 2, .operands = 3, .eager = true};
-  static constexpr Outcome rule(const Signature& call) {
-    return total(call, call.promoted(0, 1), call.shape())
-        .needs(call.shape() == call.shape(1) || call.rank(1) == 0, Problem::shapes_differ)
+  static constexpr Outcome with_targets(const Outcome& outcome, const Signature& call) {
+    return outcome.needs(call.shape() == call.shape(1) || call.rank(1) == 0, Problem::shapes_differ)
         .needs(broadcasts_to(call.shape(2), call.shape()), Problem::shapes_do_not_broadcast);
+  }
+  static constexpr Outcome rule(const Signature& call) {
+    return with_targets(total(call, call.promoted(0, 1), call.shape()), call);
   }
 };
 
@@ -4046,6 +4348,26 @@ struct mse_loss : ElementLoss {
 
 struct l1_loss : ElementLoss {
   static constexpr const char* name = "l1_loss";
+  TINYGRAD_API static Lowering lower;
+};
+
+/// A number, if there is one, is beta.
+struct smooth_l1_loss : ElementLoss {
+  static constexpr const char* name = "smooth_l1_loss";
+  static constexpr Outcome rule(const Signature& call) {
+    return with_targets(reduced(call, call.promoted(0, 1), call.shape()), call);
+  }
+  TINYGRAD_API static Lowering lower;
+};
+
+struct kl_div : ElementLoss {
+  static constexpr const char* name = "kl_div";
+  static constexpr Outcome rule(const Signature& call) {
+    if (call.value(Key::reduction) != tag::batch_average) return ElementLoss::rule(call);
+    return with_targets(Outcome{float_for(call.promoted(0, 1))}, call)
+        .needs(call.rank() > 0, Problem::wrong_number_of_axes)
+        .needs(!call.has(Key::number), Problem::unexpected_argument);
+  }
   TINYGRAD_API static Lowering lower;
 };
 
@@ -4127,6 +4449,14 @@ class LossMembers {
   }
   auto l1_loss(const Expr auto& targets, const auto&... options) const {
     return build<calls::l1_loss>(self(), targets, options...);
+  }
+  /// In place of weights it may take beta, by default 1: the error below which the loss is a parabola.
+  auto smooth_l1_loss(const Expr auto& targets, const auto&... options) const {
+    return build<calls::smooth_l1_loss>(self(), targets, options...);
+  }
+  /// Of log-probabilities from probabilities. `reduction::batchmean` divides the sum by the first extent.
+  auto kl_div(const Expr auto& targets, const auto&... options) const {
+    return build<calls::kl_div>(self(), targets, options...);
   }
   auto binary_crossentropy(const Expr auto& targets, const auto&... options) const {
     return build<calls::binary_crossentropy>(self(), targets, options...);
@@ -4674,7 +5004,7 @@ struct scaled_dot_product_attention {
         .needs(!call.is_bounded({call.rank() - 1}) && !call.is_bounded({call.rank(2) - 1}, 2),
                Problem::needs_fixed_extent)
         .needs(broadcasts_to(call.shape(3), scores.shape), Problem::shapes_do_not_broadcast)
-        .needs(!is_integer(call.dtype(3)), Problem::needs_floats)
+        .needs(!is_integer(call.dtype(3)), Problem::mask_needs_bool_or_floats)
         .needs(!call.has(Key::number), Problem::unexpected_argument);
   }
   TINYGRAD_API static Lowering lower;
@@ -4754,6 +5084,254 @@ class NetworkMembers {
 };
 
 }  // namespace tinygrad::detail::typed
+
+// ---- tinygrad/tensor/numerical_members.hpp ----
+
+// The members that every tensor and expression has for calls/linear_algebra.hpp and calls/fourier.hpp.
+
+#include <tuple>
+#include <utility>
+
+// ---- tinygrad/calls/fourier.hpp ----
+
+// Fourier transforms of real signals along the last axis. A complex tensor has a further last axis of 2.
+
+#include <algorithm>
+
+namespace tinygrad::detail::calls {
+
+/// The first `bins` of the unscaled transform of `x` along its axis before the last, which has a real part and perhaps
+/// an imaginary one.
+TINYGRAD_API Var complex_transform(const Var& x, i64 bins, bool is_inverse);
+
+struct rfft {
+  static constexpr const char* name = "rfft";
+  static constexpr Syntax syntax{.rank = 1, .eager = true};
+  static constexpr int most_batch_axes = 8;  ///< A long transform needs more axes on the way.
+
+  /// Floats, with the last `axes` of the operand replaced by `extents`.
+  static constexpr Outcome transformed(const Signature& call, int axes, const Ints& extents) {
+    const int batch = call.rank() - axes;
+    const Outcome outcome{float_for(call.promoted()), call.shape().slice(0, std::min(batch, most_batch_axes)) + extents};
+    return with_fixed(outcome, call, Ints::counting(batch, call.rank()))
+        .needs(batch <= most_batch_axes, Problem::wrong_number_of_axes)
+        .needs(call.shape().slice(batch).product() > 0, Problem::axis_is_empty);
+  }
+
+  static constexpr Outcome rule(const Signature& call) { return transformed(call, 1, {call.shape().back() / 2 + 1, 2}); }
+  TINYGRAD_API static Lowering lower;
+};
+
+struct irfft {
+  static constexpr const char* name = "irfft";
+  static constexpr Syntax syntax{.optional = {Key::length}, .rank = 2, .eager = true};
+  static constexpr Outcome rule(const Signature& call) {
+    const i64 samples = call.value(Key::length, 2 * (call.shape()[call.rank() - 2] - 1));
+    return rfft::transformed(call, 2, {samples})
+        .needs(call.shape().back() == 2, Problem::complex_needs_last_axis_of_2)
+        .needs(samples > 0, call.has(Key::length) ? Problem::tag_value_out_of_range : Problem::missing_tag);
+  }
+  TINYGRAD_API static Lowering lower;
+};
+
+/// The second operand is the window.
+struct stft {
+  static constexpr const char* name = "stft";
+  static constexpr Syntax syntax{
+      .optional = {Key::stride}, .least_operands = 2, .operands = 2, .rank = 1, .eager = true};
+
+  /// By default a quarter of the window, as in PyTorch.
+  static constexpr i64 hop(const Signature& call) {
+    return std::max<i64>(call.value(Key::stride, call.shape(1).product() / 4), 1);
+  }
+
+  static constexpr Outcome with_window(const Outcome& outcome, const Signature& call) {
+    return with_fixed(outcome, call, {0}, 1)
+        .needs(call.rank(1) == 1, Problem::wrong_number_of_axes)
+        .needs(call.shape(1).product() > 0, Problem::axis_is_empty)
+        .needs(call.values(Key::stride, {1}).size() == 1, Problem::wrong_number_of_values_in_tag)
+        .needs(call.value(Key::stride, 1) > 0, Problem::tag_value_out_of_range);
+  }
+
+  static constexpr Outcome rule(const Signature& call) {
+    const i64 size = call.shape(1).product();
+    const i64 samples = call.shape().back();
+    return with_window(rfft::transformed(call, 1, {size / 2 + 1, (samples - size % 2) / hop(call) + 1, 2}), call)
+        .needs(size / 2 < samples, Problem::window_does_not_fit);
+  }
+  TINYGRAD_API static Lowering lower;
+};
+
+struct istft {
+  static constexpr const char* name = "istft";
+  static constexpr Syntax syntax{
+      .optional = {Key::stride, Key::length}, .least_operands = 2, .operands = 2, .rank = 3, .eager = true};
+  static constexpr Outcome rule(const Signature& call) {
+    const i64 size = call.shape(1).product();
+    const i64 samples = call.value(Key::length, (call.shape()[call.rank() - 2] - 1) * stft::hop(call) + size % 2);
+    return stft::with_window(rfft::transformed(call, 3, {samples}), call)
+        .needs(call.shape().back() == 2, Problem::complex_needs_last_axis_of_2)
+        .needs(call.shape()[call.rank() - 3] == size / 2 + 1, Problem::window_does_not_fit)
+        .needs(stft::hop(call) <= size, Problem::tag_value_out_of_range);
+  }
+  TINYGRAD_API static Lowering lower;
+};
+
+}  // namespace tinygrad::detail::calls
+
+// ---- tinygrad/calls/linear_algebra.hpp ----
+
+// Factorisations and linear systems. The last two axes are a matrix, and any before them a batch.
+
+#include <algorithm>
+
+namespace tinygrad::detail::calls {
+
+struct OfMatrices {
+  static constexpr i64 longest_short_side = 1024;
+  static constexpr Syntax syntax{.rank = 2, .eager = true};
+
+  static constexpr Ints batch(const Signature& call) { return call.shape().slice(0, call.rank() - 2); }
+  static constexpr i64 rows(const Signature& call) { return call.shape()[call.rank() - 2]; }
+  static constexpr i64 columns(const Signature& call) { return call.shape().back(); }
+  static constexpr i64 short_side(const Signature& call) { return std::min(rows(call), columns(call)); }
+
+  static constexpr Outcome rule(const Signature& call) {
+    return with_fixed(as_floats(call), call, {call.rank() - 2, call.rank() - 1})
+        .needs(short_side(call) <= longest_short_side, Problem::matrix_has_over_1024_rows_and_columns);
+  }
+};
+
+struct OfSquares : OfMatrices {
+  static constexpr Outcome rule(const Signature& call) {
+    return OfMatrices::rule(call).needs(rows(call) == columns(call), Problem::matrix_is_not_square);
+  }
+};
+
+struct cholesky : OfSquares {
+  static constexpr const char* name = "cholesky";
+  TINYGRAD_API static Lowering lower;
+};
+
+struct inverse : OfSquares {
+  static constexpr const char* name = "inverse";
+  TINYGRAD_API static Lowering lower;
+};
+
+struct det : OfSquares {
+  static constexpr const char* name = "det";
+  static constexpr Outcome rule(const Signature& call) { return OfSquares::rule(call).shaped(batch(call)); }
+  TINYGRAD_API static Lowering lower;
+};
+
+struct solve : OfSquares {
+  static constexpr const char* name = "solve";
+  static constexpr Syntax syntax{.least_operands = 2, .operands = 2, .rank = 2, .eager = true};
+
+  /// PyTorch's rule for the right-hand side.
+  static constexpr bool takes_vectors(const Signature& call) {
+    return call.rank(1) == 1 || call.shape(1) == call.shape().slice(0, call.rank() - 1);
+  }
+
+  static constexpr Outcome rule(const Signature& call) {
+    if (call.rank(1) == 0) return call.like().needs(false, Problem::wrong_number_of_axes);
+    const int first = call.rank(1) - (takes_vectors(call) ? 1 : 2);
+    const Ints items = broadcast_shape(batch(call), call.shape(1).slice(0, first));
+    return with_fixed(OfSquares::rule(call), call, Ints::counting(first, call.rank(1)), 1)
+        .as(float_for(call.promoted()))
+        .shaped(items + call.shape(1).slice(first))
+        .needs(call.shape(1)[first] == rows(call), Problem::inner_extents_differ)
+        .needs(broadcasts_to(call.shape(1).slice(0, first), items), Problem::shapes_do_not_broadcast);
+  }
+  TINYGRAD_API static Lowering lower;
+};
+
+// A factorisation has several results. In place of a lowering it has `factorize`, and `shape_of` for each factor.
+
+struct qr : OfMatrices {
+  static constexpr const char* name = "qr";
+  static constexpr int factors = 2;
+  static constexpr Ints shape_of(const Signature& call, int factor) {
+    return factor == 0 ? Ints{rows(call), short_side(call)} : Ints{short_side(call), columns(call)};
+  }
+  TINYGRAD_API static Vector<Var> factorize(const Var& a);
+};
+
+struct svd : OfMatrices {
+  static constexpr const char* name = "svd";
+  static constexpr int factors = 3;
+  static constexpr Ints shape_of(const Signature& call, int factor) {
+    return factor == 1 ? Ints{short_side(call)} : qr::shape_of(call, factor);
+  }
+  TINYGRAD_API static Vector<Var> factorize(const Var& a);
+};
+
+struct eigh : OfSquares {
+  static constexpr const char* name = "eigh";
+  static constexpr int factors = 2;
+  static constexpr Ints shape_of(const Signature& call, int factor) { return Ints::filled(factor + 1, rows(call)); }
+  TINYGRAD_API static Vector<Var> factorize(const Var& a);
+};
+
+template <class Factorization, int Which>
+struct Factor : Factorization {
+  static constexpr Outcome rule(const Signature& call) {
+    return as_floats(call).shaped(OfMatrices::batch(call) + Factorization::shape_of(call, Which));
+  }
+};
+
+}  // namespace tinygrad::detail::calls
+
+namespace tinygrad::detail {
+
+template <class Factorization, Expr E>
+auto factors_of(const E& a) {
+  check<Factorization, E>();
+  const Vector<Var> factors = Factorization::factorize(var_of(a));
+  return [&]<int... Which>(std::integer_sequence<int, Which...>) {
+    return std::tuple{
+        tensor_of<TensorFor<typed::Checked<calls::Factor<Factorization, Which>, TensorOf<E>>>>(factors[Which])...};
+  }
+  (std::make_integer_sequence<int, Factorization::factors>{});
+}
+
+namespace typed {
+
+template <class Self>
+class NumericalMembers {
+ public:
+  // Of the matrices in the last two axes. One that has no answer gives NaN throughout.
+
+  /// Q and R, reduced.
+  auto qr() const { return factors_of<calls::qr>(self()); }
+  /// U, the falling singular values and the transposed V, reduced.
+  auto svd() const { return factors_of<calls::svd>(self()); }
+  /// The rising eigenvalues, and the eigenvectors as columns, of the symmetric matrix with this lower triangle.
+  auto eigh() const { return factors_of<calls::eigh>(self()); }
+  /// The lower triangular factor of the same.
+  auto cholesky() const { return build<calls::cholesky>(self()); }
+  /// The x for which this times x is `b`, a matrix or a vector for each of these matrices.
+  auto solve(const Expr auto& b) const { return build<calls::solve>(self(), b); }
+  auto inverse() const { return build<calls::inverse>(self()); }
+  auto det() const { return build<calls::det>(self()); }
+
+  // A complex tensor has a further last axis of 2.
+
+  /// From (..., N) to (..., N / 2 + 1, 2).
+  auto rfft() const { return build<calls::rfft>(self()); }
+  /// Back to `length<N>` samples, by default an even number.
+  auto irfft(auto... options) const { return build<calls::irfft>(self(), options...); }
+  /// From (..., samples) to (..., bins, frames, 2), with a frame centred on each multiple of `stride<Hop>`.
+  auto stft(const Expr auto& window, auto... options) const { return build<calls::stft>(self(), window, options...); }
+  /// Undoes `stft`. Also takes `length<Samples>`.
+  auto istft(const Expr auto& window, auto... options) const { return build<calls::istft>(self(), window, options...); }
+
+ private:
+  const Self& self() const { return static_cast<const Self&>(*this); }
+};
+
+}  // namespace typed
+}  // namespace tinygrad::detail
 
 // ---- tinygrad/tensor/pointwise_members.hpp ----
 
@@ -4877,6 +5455,7 @@ struct asinh : Pointwise<"asinh", 1, to_floats> { TINYGRAD_API static Lowering l
 struct acosh : Pointwise<"acosh", 1, to_floats> { TINYGRAD_API static Lowering lower; };
 struct atanh : Pointwise<"atanh", 1, to_floats> { TINYGRAD_API static Lowering lower; };
 struct erf : Pointwise<"erf", 1, to_floats> { TINYGRAD_API static Lowering lower; };
+struct atan2 : Pointwise<"atan2", 2, to_floats> { TINYGRAD_API static Lowering lower; };
 struct copysign : Pointwise<"copysign", 2, to_floats> { TINYGRAD_API static Lowering lower; };
 struct logaddexp : Pointwise<"logaddexp", 2, to_floats> { TINYGRAD_API static Lowering lower; };
 struct lerp : Pointwise<"lerp", 3, to_floats> { TINYGRAD_API static Lowering lower; };
@@ -5005,6 +5584,8 @@ class PointwiseMembers {
   auto maximum(const TensorOrNumber auto& other) const { return build<calls::maximum>(self(), other); }
   auto minimum(const TensorOrNumber auto& other) const { return build<calls::minimum>(self(), other); }
   auto copysign(const TensorOrNumber auto& other) const { return build<calls::copysign>(self(), other); }
+  /// The angle of the point (`x`, this).
+  auto atan2(const TensorOrNumber auto& x) const { return build<calls::atan2>(self(), x); }
   auto logaddexp(const TensorOrNumber auto& other) const { return build<calls::logaddexp>(self(), other); }
   auto clamp(const TensorOrNumber auto& low, const TensorOrNumber auto& high) const {
     return build<calls::clamp>(self(), low, high);
@@ -5194,6 +5775,10 @@ struct softmax : AlongAxis<float_for> {
   static constexpr const char* name = "softmax";
   TINYGRAD_API static Lowering lower;
 };
+struct softmin : AlongAxis<float_for> {
+  static constexpr const char* name = "softmin";
+  TINYGRAD_API static Lowering lower;
+};
 struct log_softmax : AlongAxis<float_for> {
   static constexpr const char* name = "log_softmax";
   TINYGRAD_API static Lowering lower;
@@ -5295,6 +5880,7 @@ class ReductionMembers {
 
   // Along `axis<N>`, by default the last.
   auto softmax(auto... options) const { return build<calls::softmax>(self(), options...); }
+  auto softmin(auto... options) const { return build<calls::softmin>(self(), options...); }
   auto log_softmax(auto... options) const { return build<calls::log_softmax>(self(), options...); }
   /// Stable, and rising unless `descending`. NaN is greater than all else.
   auto sort(auto... options) const { return values_and_positions<calls::sort>(self(), options...); }
@@ -5330,195 +5916,6 @@ class ReductionMembers {
 
 #include <tuple>
 #include <utility>
-
-// ---- tinygrad/calls/bounding.hpp ----
-
-// Operations that make an axis bounded or fixed, or ask for its length.
-
-namespace tinygrad::detail::calls {
-
-struct first {
-  static constexpr const char* name = "first";
-  static constexpr Syntax syntax{
-      .required = {Key::axis}, .least_operands = 2, .operands = 2, .rank = 1, .eager = true, .takes_upto = true};
-  static constexpr Outcome rule(const Signature& call) {
-    const i64 bound = bound_of(call.shape()[call.axis()]);
-    return call.like()
-        .shaped(call.shape().with(call.axis(), bound_mark + std::clamp<i64>(bound, 1, INT32_MAX)))
-        .needs(is_integer(call.dtype(1)), Problem::needs_integers)
-        .needs(call.rank(1) == 0, Problem::needs_one_element)
-        .needs(bound > 0, Problem::axis_is_empty)
-        .needs(bound <= INT32_MAX, Problem::positions_do_not_fit_in_int);
-  }
-  TINYGRAD_API static Lowering lower;
-};
-
-struct padded {
-  static constexpr const char* name = "padded";
-  static constexpr Syntax syntax{.operands = 2, .takes_upto = true};
-  static constexpr Outcome rule(const Signature& call) {
-    Outcome whole = call.like().needs(call.rank(1) == 0, Problem::needs_one_element);
-    for (i64& each : whole.shape) each = bound_of(each);
-    return whole;
-  }
-  TINYGRAD_API static Lowering lower;
-};
-
-struct extent {
-  static constexpr const char* name = "extent";
-  static constexpr Syntax syntax{.required = {Key::axis}, .rank = 1, .eager = true, .takes_upto = true};
-  static constexpr Outcome rule(const Signature& call) {
-    const bool fits = bound_of(call.shape()[call.axis()]) <= INT32_MAX;
-    return Outcome{DType::i32}.needs(fits, Problem::positions_do_not_fit_in_int);
-  }
-  TINYGRAD_API static Lowering lower;
-};
-
-struct positions : extent {
-  static constexpr const char* name = "positions";
-  static constexpr Outcome rule(const Signature& call) {
-    return extent::rule(call).shaped({call.shape()[call.axis()]});
-  }
-  TINYGRAD_API static Lowering lower;
-};
-
-}  // namespace tinygrad::detail::calls
-
-// ---- tinygrad/calls/slicing.hpp ----
-
-// Parts of a tensor along its axes: at positions known at compile time, or of a static length at a run-time position.
-
-#include <algorithm>
-
-namespace tinygrad::detail {
-
-/// The positions that one tag of `slice` selects.
-struct Selection {
-  i64 start = 0;
-  i64 count = 0;
-  i64 step = 1;
-  Problem problem = Problem::none;
-};
-
-/// `written` holds the tag's kind and then its values, which mean what they do in Python.
-constexpr Selection select_positions(const Ints& written, i64 extent) {
-  const auto counted = [&](int i) { return written[i] < 0 ? written[i] + extent : written[i]; };
-  if (written[0] == tag::whole_axis) return {0, extent};
-  if (written[0] == tag::one_position) {
-    return {counted(1), 1, 1, counted(1) >= 0 && counted(1) < extent ? Problem::none : Problem::slice_does_not_fit};
-  }
-  const i64 step = written.size() > 3 ? written[3] : 1;
-  if (written.size() < 2 || written.size() > 4) return {0, extent, 1, Problem::wrong_number_of_values_in_tag};
-  if (step == 0) return {0, extent, 1, Problem::tag_value_out_of_range};
-  const auto bound = [&](int i) {
-    return step > 0 ? std::clamp<i64>(counted(i), 0, extent) : std::clamp<i64>(counted(i), -1, extent - 1);
-  };
-  const i64 stop = written.size() > 2 ? bound(2) : extent;
-  return {bound(1), std::max<i64>(ceil_div(stop - bound(1), step), 0), step};
-}
-
-namespace calls {
-
-struct slice {
-  static constexpr const char* name = "slice";
-  static constexpr Syntax syntax{.optional = {Key::slice}};
-  static constexpr Outcome rule(const Signature& call) {
-    if (call.count(Key::slice) > call.rank()) return call.like().needs(false, Problem::wrong_number_of_axes);
-    Outcome part{call.dtype()};
-    int along = 0;
-    for (const Argument& argument : call) {
-      if (argument.key != Key::slice) continue;
-      const Selection selection = select_positions(argument.values, call.shape()[along++]);
-      if (argument.values[0] == tag::some_positions) part = with_fixed(part, call, {along - 1});
-      if (argument.values[0] != tag::one_position) part.shape.push_back(selection.count);
-      part = part.needs(selection.problem == Problem::none, selection.problem);
-    }
-    return part.shaped(part.shape + call.shape().slice(along));
-  }
-  TINYGRAD_API static Lowering lower;
-};
-
-struct narrow {
-  static constexpr const char* name = "narrow";
-  static constexpr Syntax syntax{
-      .required = {Key::axis, Key::length}, .least_operands = 2, .operands = 2, .eager = true};
-  static constexpr Outcome rule(const Signature& call) {
-    return call.like()
-        .shaped(call.shape().with(call.axis(), call.value(Key::length)))
-        .needs(is_integer(call.dtype(1)), Problem::needs_integers)
-        .needs(call.rank(1) == 0, Problem::needs_one_element)
-        .needs(call.fits(call.value(Key::length), call.shape()[call.axis()]), Problem::slice_does_not_fit);
-  }
-  TINYGRAD_API static Lowering lower;
-};
-
-struct with_slice {
-  static constexpr const char* name = "with_slice";
-  static constexpr Syntax syntax{.required = {Key::axis}, .least_operands = 3, .operands = 3, .eager = true};
-  static constexpr Outcome rule(const Signature& call) {
-    const i64 count = call.shape(2)[call.axis()];
-    return call.like()
-        .needs(is_integer(call.dtype(1)), Problem::needs_integers)
-        .needs(call.rank(1) == 0, Problem::needs_one_element)
-        .needs(call.shape(2) == call.shape().with(call.axis(), count), Problem::shapes_differ)
-        .needs(call.fits(count, call.shape()[call.axis()]), Problem::slice_does_not_fit)
-        .needs(converts_to(call.dtype(2), call.dtype()), Problem::would_lose_values_without_cast);
-  }
-  TINYGRAD_API static Lowering lower;
-};
-
-// These are only checked; `piece` makes each of their results.
-
-struct split {
-  static constexpr const char* name = "split";
-  static constexpr Syntax syntax{.required = {Key::sizes}, .optional = {Key::axis}, .rank = 1};
-  static constexpr i64 pieces(const Signature& call) { return call.values(Key::sizes).size(); }
-  static constexpr i64 start(const Signature& call, i64 piece) {
-    i64 total = 0;
-    for (const i64 size : call.values(Key::sizes).slice(0, piece)) total += size;
-    return total;
-  }
-  static constexpr Outcome rule(const Signature& call) {
-    Outcome whole = with_fixed(call.like(), call, {call.axis()});
-    for (const i64 size : call.values(Key::sizes)) whole = whole.needs(size >= 0, Problem::tag_value_out_of_range);
-    return whole.needs(start(call, pieces(call)) == call.shape()[call.axis()], Problem::element_counts_differ);
-  }
-};
-
-/// As in PyTorch the pieces are equal but for the last, so there may be fewer than asked for.
-struct chunk {
-  static constexpr const char* name = "chunk";
-  static constexpr Syntax syntax{.required = {Key::parts}, .optional = {Key::axis}, .rank = 1};
-  static constexpr i64 start(const Signature& call, i64 piece) {
-    return piece * ceil_div(bound_of(call.shape()[call.axis()]), std::max<i64>(call.value(Key::parts), 1));
-  }
-  static constexpr i64 pieces(const Signature& call) {
-    return start(call, 1) == 0 ? std::max<i64>(call.value(Key::parts), 1)
-                               : ceil_div(bound_of(call.shape()[call.axis()]), start(call, 1));
-  }
-  static constexpr Outcome rule(const Signature& call) {
-    return with_fixed(call.like(), call, {call.axis()})
-        .needs(call.value(Key::parts) > 0, Problem::tag_value_out_of_range);
-  }
-};
-
-/// The positions `range<Start, Stop>` along `axis<N>`.
-struct piece {
-  static constexpr const char* name = "piece";
-  static constexpr Syntax syntax{.required = {Key::axis, Key::slice}};
-  static constexpr Selection selection(const Signature& call) {
-    return select_positions(call.values(Key::slice), call.shape()[call.axis()]);
-  }
-  static constexpr Outcome rule(const Signature& call) {
-    const Selection chosen = selection(call);
-    return {call.dtype(), call.shape().with(call.axis(), chosen.count), chosen.problem};
-  }
-  TINYGRAD_API static Lowering lower;
-};
-
-}  // namespace calls
-
-}  // namespace tinygrad::detail
 
 namespace tinygrad::detail {
 
@@ -5908,6 +6305,7 @@ class Operations<Self, Tensor<T, Dims...>> : public PointwiseMembers<Self>,
                                              public IndexingMembers<Self>,
                                              public WindowMembers<Self>,
                                              public NetworkMembers<Self>,
+                                             public NumericalMembers<Self>,
                                              public LossMembers<Self> {
  public:
   using tinygrad_tensor = Tensor<T, Dims...>;
@@ -5994,7 +6392,7 @@ std::basic_ostream<char, Traits>& operator<<(std::basic_ostream<char, Traits>& o
 
 // ---- tinygrad/tensor/operators.hpp ----
 
-// C++ operators on tensors and expressions, with a number on either side.
+// C++ operators on tensors and expressions, with a number on either side. An operand may bring a `build` of its own.
 
 namespace tinygrad {
 namespace detail {
@@ -6007,67 +6405,83 @@ concept Beside = (Expr<Left> && TensorOrNumber<Right>) || (Scalar<Left> && Expr<
 
 template <class A, detail::Beside<A> B>
 auto operator+(const A& a, const B& b) {
-  return detail::build<detail::calls::add>(a, b);
+  using detail::build;
+  return build<detail::calls::add>(a, b);
 }
 template <class A, detail::Beside<A> B>
 auto operator-(const A& a, const B& b) {
-  return detail::build<detail::calls::sub>(a, b);
+  using detail::build;
+  return build<detail::calls::sub>(a, b);
 }
 template <class A, detail::Beside<A> B>
 auto operator*(const A& a, const B& b) {
-  return detail::build<detail::calls::mul>(a, b);
+  using detail::build;
+  return build<detail::calls::mul>(a, b);
 }
 template <class A, detail::Beside<A> B>
 auto operator/(const A& a, const B& b) {
-  return detail::build<detail::calls::div>(a, b);
+  using detail::build;
+  return build<detail::calls::div>(a, b);
 }
 template <class A, detail::Beside<A> B>
 auto operator%(const A& a, const B& b) {
-  return detail::build<detail::calls::mod>(a, b);
+  using detail::build;
+  return build<detail::calls::mod>(a, b);
 }
 template <class A, detail::Beside<A> B>
 auto operator&(const A& a, const B& b) {
-  return detail::build<detail::calls::bitwise_and>(a, b);
+  using detail::build;
+  return build<detail::calls::bitwise_and>(a, b);
 }
 template <class A, detail::Beside<A> B>
 auto operator|(const A& a, const B& b) {
-  return detail::build<detail::calls::bitwise_or>(a, b);
+  using detail::build;
+  return build<detail::calls::bitwise_or>(a, b);
 }
 template <class A, detail::Beside<A> B>
 auto operator^(const A& a, const B& b) {
-  return detail::build<detail::calls::bitwise_xor>(a, b);
+  using detail::build;
+  return build<detail::calls::bitwise_xor>(a, b);
 }
 template <class A, detail::Beside<A> B>
 auto operator<<(const A& a, const B& b) {
-  return detail::build<detail::calls::lshift>(a, b);
+  using detail::build;
+  return build<detail::calls::lshift>(a, b);
 }
 template <class A, detail::Beside<A> B>
 auto operator>>(const A& a, const B& b) {
-  return detail::build<detail::calls::rshift>(a, b);
+  using detail::build;
+  return build<detail::calls::rshift>(a, b);
 }
 template <class A, detail::Beside<A> B>
 auto operator==(const A& a, const B& b) {
-  return detail::build<detail::calls::equal>(a, b);
+  using detail::build;
+  return build<detail::calls::equal>(a, b);
 }
 template <class A, detail::Beside<A> B>
 auto operator!=(const A& a, const B& b) {
-  return detail::build<detail::calls::not_equal>(a, b);
+  using detail::build;
+  return build<detail::calls::not_equal>(a, b);
 }
 template <class A, detail::Beside<A> B>
 auto operator<(const A& a, const B& b) {
-  return detail::build<detail::calls::less>(a, b);
+  using detail::build;
+  return build<detail::calls::less>(a, b);
 }
 template <class A, detail::Beside<A> B>
 auto operator<=(const A& a, const B& b) {
-  return detail::build<detail::calls::less_equal>(a, b);
+  using detail::build;
+  return build<detail::calls::less_equal>(a, b);
 }
 template <class A, detail::Beside<A> B>
 auto operator>(const A& a, const B& b) {
-  return detail::build<detail::calls::greater>(a, b);
+  using detail::build;
+  return build<detail::calls::greater>(a, b);
 }
 template <class A, detail::Beside<A> B>
 auto operator>=(const A& a, const B& b) {
-  return detail::build<detail::calls::greater_equal>(a, b);
+  using detail::build;
+  return build<detail::calls::greater_equal>(a, b);
 }
 
 auto operator-(const Expr auto& x) { return x.neg(); }
@@ -6297,7 +6711,7 @@ class LazyCell {
 
   /// Only for what does not depend on the elements.
   [[nodiscard]] const Ref<Cell>& peek() const { return cell_; }
-  [[nodiscard]] const io::DeferredRead* deferred() const { return deferred_.get(); }
+  [[nodiscard]] io::DeferredRead* deferred() const { return deferred_.get(); }
 
   u64 first_serial = 0;  ///< of the value that the file gave it
 
@@ -6431,10 +6845,17 @@ struct FileTensor {
   /// The type and shape of any tensor, without reading a file.
   static Var form_of(const AnyTensor& x) { return x.form(); }
 
-  /// Null unless `x` comes from a GGUF file, and has not been assigned since.
+  static const Shard* shard_of(const AnyTensor& x) { return x.cell_.peek()->shard.get(); }
+
+  /// Null unless `x` comes from a large file, and has not been assigned since.
+  static io::DeferredRead* deferred_read_of(const AnyTensor& x) {
+    return x.form().value->serial == x.cell_.first_serial ? x.cell_.deferred() : nullptr;
+  }
+
+  /// Null unless that is a GGUF file.
   static const quant::StoredBlocks* blocks_of(const AnyTensor& x) {
-    const io::DeferredRead* const deferred = x.cell_.deferred();
-    return deferred != nullptr && x.form().value->serial == x.cell_.first_serial ? deferred->blocks() : nullptr;
+    const io::DeferredRead* const deferred = deferred_read_of(x);
+    return deferred != nullptr ? deferred->blocks() : nullptr;
   }
 };
 
@@ -7751,7 +8172,7 @@ namespace tinygrad {
 struct ExportOptions {
   std::string path;  ///< "dir/name", without a suffix
   TensorNames names = {};
-  std::string target = "native";  ///< or "sse2", "avx2", "avx512", "neon" or "portable"
+  std::string target = "native";  ///< or "sse2", "avx2", "avx512", "neon", "portable", "wasm" and others
   Weights weights = Weights::file;
   bool timing = false;   ///< each call prints its kernels' times
   bool main = false;     ///< the source is a whole program
@@ -7830,21 +8251,68 @@ TINYGRAD_API void save_npy(const AnyTensor& x, const std::string& path);
 // What all optimizers share: their state, and applying an update rule to the parameters that have a gradient.
 // The rate and the step count are tensors, so a `jit` replay sees them change.
 
+#include <string>
 #include <vector>
 
 namespace tinygrad {
 namespace detail {
 
 class Transaction;
-struct OptimizerStep;
+
+/// One step's values, in float32 or float64. An update rule replaces the weights and the moments.
+struct OptimizerStep {
+  struct Parameter {
+    int position;
+    Var weight;
+    Var gradient;
+    Vector<Var> moments;
+
+    /// This parameter's element of a vector that has one for each, in the weight's type.
+    [[nodiscard]] TINYGRAD_API Var own(const Var& vector) const;
+  };
+
+  Var lr;
+  Var counts;  ///< for each parameter, how many steps have updated it, with this one
+  Vector<Parameter> parameters;
+};
 
 struct UpdateRule {
   const char* name;
-  int moments;
+  Vector<std::string> moments;
   Closure<void(OptimizerStep&)> apply;
+  bool is_elementwise;  ///< no element's update depends on another's
 };
 
+namespace optim {
+
+struct Setup {
+  std::vector<AnyTensor> parameters;
+  double lr;
+  UpdateRule rule;
+};
+
+struct GroupSetup {
+  const std::vector<AnyTensor>* parameters;
+  double lr;
+  UpdateRule rule;
+};
+
+/// Those of the groups' parameters that are not in `parameters` follow them.
+TINYGRAD_API Setup grouped(const std::vector<AnyTensor>& parameters, double lr, const UpdateRule& rule,
+                           const Vector<GroupSetup>& groups);
+
+template <class Group, class RuleFor>
+Setup with_groups(const std::vector<AnyTensor>& parameters, double lr, const UpdateRule& rule,
+                  const std::vector<Group>& groups, const RuleFor& rule_for) {
+  Vector<GroupSetup> setups;
+  for (const Group& group : groups) setups.push_back({&group.parameters, group.lr.value_or(lr), rule_for(group)});
+  return grouped(parameters, lr, rule, setups);
+}
+
+}  // namespace optim
+
 struct OptimizerAccess;
+struct OptimizerSharding;
 
 }  // namespace detail
 
@@ -7880,10 +8348,12 @@ class Optimizer {
 
  protected:
   TINYGRAD_API Optimizer(const std::vector<AnyTensor>& parameters, double lr, detail::UpdateRule rule);
+  explicit Optimizer(const detail::optim::Setup& setup) : Optimizer(setup.parameters, setup.lr, setup.rule) {}
 
  private:
   friend class detail::Visitor;
   friend struct detail::OptimizerAccess;
+  friend struct detail::OptimizerSharding;
 
   struct Update {
     const AnyTensor* tensor;
@@ -7899,10 +8369,16 @@ class Optimizer {
 
   [[nodiscard]] TINYGRAD_API detail::Vector<Update> updates() const;
 
+  [[nodiscard]] const AnyTensor& moment(int parameter, int which) const {
+    return detail::item(moments_, parameter * rule_.moments.size() + which);
+  }
+
+  /// Moves between the parts that this rank stores, and what the rule is given.
+  TINYGRAD_API void reshard(detail::OptimizerStep::Parameter& parameter, bool is_for_rule) const;
+
   detail::UpdateRule rule_;
   std::vector<AnyTensor> params_;
-  std::vector<AnyTensor> m_;
-  std::vector<AnyTensor> v_;
+  std::vector<AnyTensor> moments_;  ///< those of the first parameter, then of the second, and so on
   AnyTensor lr_;
   AnyTensor step_;
   AnyTensor skipped_;
@@ -8089,6 +8565,14 @@ struct layer_norm : Normalizing<-1, 1> {
   TINYGRAD_API static Lowering lower;
 };
 
+struct layer_norm2d : Normalizing<1, 4> {
+  static constexpr const char* name = "layer_norm2d";
+  static constexpr Outcome rule(const Signature& call) {
+    return Normalizing::rule(call).needs(call.rank() == 4, Problem::wrong_number_of_axes);
+  }
+  TINYGRAD_API static Lowering lower;
+};
+
 struct rms_norm : Normalizing<-1, 1> {
   static constexpr const char* name = "rms_norm";
   TINYGRAD_API static Lowering lower;
@@ -8233,6 +8717,14 @@ struct LayerNorm : detail::typed::ScaleAndShift<detail::calls::LayerNorm, Width,
   }
 };
 
+/// Over the channels of each pixel of (batch, Channels, height, width). Takes `no_bias` and `eps`.
+template <std::int64_t Channels, auto... Tags>
+struct LayerNorm2d : detail::typed::ScaleAndShift<detail::calls::LayerNorm, Channels, Tags...> {
+  auto operator()(const Expr auto& x) const {
+    return detail::build<detail::calls::layer_norm2d>(x, this->eps, this->weight, this->bias);
+  }
+};
+
 /// Takes `no_bias` and `eps`.
 template <std::int64_t Groups, std::int64_t Channels, auto... Tags>
 struct GroupNorm : detail::typed::ScaleAndShift<detail::calls::GroupNorm, Channels, Tags...> {
@@ -8274,6 +8766,7 @@ struct InstanceNorm {
 // The optimizers: each is its options and an update rule.
 
 #include <concepts>
+#include <optional>
 #include <vector>
 
 namespace tinygrad {
@@ -8318,6 +8811,25 @@ struct LAMBOptions {
   double weight_decay = 0;
 };
 
+// Parameters with options of their own. Those that are left out are the optimizer's.
+
+struct SGDGroup {
+  std::vector<AnyTensor> parameters;
+  std::optional<double> lr = {};
+  std::optional<double> momentum = {};
+  std::optional<double> weight_decay = {};
+  std::optional<bool> nesterov = {};
+};
+
+struct AdamGroup {
+  std::vector<AnyTensor> parameters;
+  std::optional<double> lr = {};
+  std::optional<double> b1 = {};
+  std::optional<double> b2 = {};
+  std::optional<double> eps = {};
+  std::optional<double> weight_decay = {};
+};
+
 }  // namespace nn::optim
 
 namespace detail::optim {
@@ -8331,6 +8843,24 @@ TINYGRAD_API UpdateRule lamb_rule(const nn::optim::LAMBOptions& options);
 
 TINYGRAD_API void require_matrices(const std::vector<AnyTensor>& parameters);
 
+template <class Options, class Group>
+Setup with_options(const std::vector<AnyTensor>& parameters, const Options& options, const std::vector<Group>& groups,
+                   UpdateRule (*rule_for)(const Options&)) {
+  return with_groups(parameters, options.lr, rule_for(options), groups, [&](const Group& group) {
+    Options own = options;
+    own.weight_decay = group.weight_decay.value_or(own.weight_decay);
+    if constexpr (std::same_as<Group, nn::optim::SGDGroup>) {
+      own.momentum = group.momentum.value_or(own.momentum);
+      own.nesterov = group.nesterov.value_or(own.nesterov);
+    } else {
+      own.b1 = group.b1.value_or(own.b1);
+      own.b2 = group.b2.value_or(own.b2);
+      own.eps = group.eps.value_or(own.eps);
+    }
+    return rule_for(own);
+  });
+}
+
 }  // namespace detail::optim
 
 namespace nn::optim {
@@ -8338,28 +8868,48 @@ namespace nn::optim {
 class SGD : public Optimizer {
  public:
   using Options = SGDOptions;
+  using Group = SGDGroup;
   explicit SGD(const std::vector<AnyTensor>& parameters, const Options& options = {})
       : Optimizer(parameters, options.lr, detail::optim::sgd_rule(options)) {}
+  template <std::same_as<Group> Each = Group>
+  SGD(const std::vector<AnyTensor>& parameters, const Options& options, const std::vector<Each>& groups)
+      : Optimizer(detail::optim::with_options(parameters, options, groups, detail::optim::sgd_rule)) {}
 };
 
 /// SGD with a rate for each layer, in proportion to the size of its weights.
 class LARS : public Optimizer {
  public:
   using Options = SGDOptions;
+  using Group = SGDGroup;
   explicit LARS(const std::vector<AnyTensor>& parameters, const Options& options = {})
       : Optimizer(parameters, options.lr, detail::optim::lars_rule(options)) {}
+  template <std::same_as<Group> Each = Group>
+  LARS(const std::vector<AnyTensor>& parameters, const Options& options, const std::vector<Each>& groups)
+      : Optimizer(detail::optim::with_options(parameters, options, groups, detail::optim::lars_rule)) {}
 };
 
 /// Momentum, orthogonalized. It is for matrices: give biases and gains to another optimizer.
 class Muon : public Optimizer {
  public:
   using Options = MuonOptions;
+  using Group = SGDGroup;
   explicit Muon(const std::vector<AnyTensor>& parameters, const Options& options = {})
-      : Muon(parameters, SGDOptions{options.lr, options.momentum, options.weight_decay, options.nesterov}) {}
+      : Muon(parameters, for_sgd(options)) {}
+
+  template <std::same_as<Group> Each = Group>
+  Muon(const std::vector<AnyTensor>& parameters, const Options& options, const std::vector<Each>& groups)
+      : Optimizer(detail::optim::with_options(parameters, for_sgd(options), groups, detail::optim::muon_rule)) {
+    detail::optim::require_matrices(params());
+  }
 
   Muon(const std::vector<AnyTensor>& parameters, const std::same_as<SGDOptions> auto& options)
       : Optimizer(parameters, options.lr, detail::optim::muon_rule(options)) {
     detail::optim::require_matrices(parameters);
+  }
+
+ private:
+  static SGDOptions for_sgd(const Options& options) {
+    return {options.lr, options.momentum, options.weight_decay, options.nesterov};
   }
 };
 
@@ -8367,24 +8917,36 @@ class Muon : public Optimizer {
 class Adam : public Optimizer {
  public:
   using Options = AdamOptions;
+  using Group = AdamGroup;
   explicit Adam(const std::vector<AnyTensor>& parameters, const Options& options = {})
       : Optimizer(parameters, options.lr, detail::optim::adam_rule(options)) {}
+  template <std::same_as<Group> Each = Group>
+  Adam(const std::vector<AnyTensor>& parameters, const Options& options, const std::vector<Each>& groups)
+      : Optimizer(detail::optim::with_options(parameters, options, groups, detail::optim::adam_rule)) {}
 };
 
 /// Weight decay shrinks the weights directly.
 class AdamW : public Optimizer {
  public:
   using Options = AdamWOptions;
+  using Group = AdamGroup;
   explicit AdamW(const std::vector<AnyTensor>& parameters, const Options& options = {})
       : Optimizer(parameters, options.lr, detail::optim::adamw_rule(options)) {}
+  template <std::same_as<Group> Each = Group>
+  AdamW(const std::vector<AnyTensor>& parameters, const Options& options, const std::vector<Each>& groups)
+      : Optimizer(detail::optim::with_options(parameters, options, groups, detail::optim::adamw_rule)) {}
 };
 
 /// AdamW with a rate for each layer: You et al., "Large batch optimization for deep learning", 2019, algorithm 2.
 class LAMB : public Optimizer {
  public:
   using Options = LAMBOptions;
+  using Group = AdamGroup;
   explicit LAMB(const std::vector<AnyTensor>& parameters, const Options& options = {})
       : Optimizer(parameters, options.lr, detail::optim::lamb_rule(options)) {}
+  template <std::same_as<Group> Each = Group>
+  LAMB(const std::vector<AnyTensor>& parameters, const Options& options, const std::vector<Each>& groups)
+      : Optimizer(detail::optim::with_options(parameters, options, groups, detail::optim::lamb_rule)) {}
 };
 
 }  // namespace nn::optim
@@ -8686,6 +9248,7 @@ struct RNN : detail::typed::RecurrentNetwork<detail::calls::RNN, RNNCell, detail
 // Learning-rate schedules. They count and compute in tensors, so `step()` may be inside a `jit` function.
 
 #include <cstdint>
+#include <utility>
 
 namespace tinygrad::nn::optim {
 
@@ -8761,6 +9324,22 @@ class OneCycleLR : public Schedule {
 
  private:
   TINYGRAD_API static Curve curve(const Options& options);
+};
+
+/// A schedule of the user's own: the optimizer's first rate times `factor(steps)`, a scalar tensor. It is given the
+/// number of steps taken as a `Tensor<std::int64_t>`.
+class LambdaLR : public Schedule {
+ public:
+  template <class Factor>
+  LambdaLR(const Optimizer& optimizer, Factor factor)
+      : Schedule(optimizer, curve([factor = std::move(factor)](const detail::Var& steps) {
+          const auto share = factor(detail::tensor_of<Tensor<std::int64_t>>(steps));
+          static_assert(requires { requires decltype(share)::ndim == 0; }, "LambdaLR: a factor is a scalar tensor");
+          return detail::var_of(share);
+        })) {}
+
+ private:
+  TINYGRAD_API static Curve curve(const detail::Closure<detail::Var(const detail::Var&)>& factor);
 };
 
 }  // namespace tinygrad::nn::optim
@@ -10203,57 +10782,17 @@ TINYGRAD_API Var lower_call(const Recipe& recipe, bool no_grad, Span<const Var> 
 }  // namespace tinygrad::detail
 TINYGRAD_END_COLD
 
-TINYGRAD_BEGIN_COLD
-namespace tinygrad::detail::calls {
+// ---- tinygrad/graph/ops/gather.hpp ----
 
-/// The length that the scalar integer `count` holds, which must be from 0 to `bound`. Outside a recording a tensor is
-/// read at once.
-inline Length length_from(const Var& count, i64 bound) {
-  Length length;
-  if (count.value->op == Op::length) {
-    length = length_in(*count.value);
-  } else if (count.weak || count.value->op == Op::constant) {
-    length = known_length(ops::number_of(count).bits, bound);
-  } else if (LengthLog* const log = thread_context().lengths) {
-    const int earlier = position_where(log->computed, [&](const auto& each) { return each.source == count.value; });
-    length = (earlier >= 0 ? log->computed[earlier] : log->computed.push_back({log->add_unknown(bound), count.value}))
-                 .length;
-  } else {
-    u64 element = 0;
-    to_host(count, &element);
-    length = known_length(element_at(&element, count.dtype(), 0).bits, bound);
-  }
-  require_at_least(length, 0);
-  require_at_most(length, Length::fixed(bound));
-  length.bound = bound;
-  return length;
-}
+// Reading and writing at positions that a tensor gives. An index out of range reads 0 and writes nothing.
 
-TINYGRAD_API Var first::lower(const Call& call) {
-  const Length whole = call[0].length(call.axis());
-  const Length length = length_from(call[1], whole.bound);
-  require_at_most(length, whole);
-  return ops::first(call[0], call.axis(), length);
-}
+#include <algorithm>
 
-TINYGRAD_API Var padded::lower(const Call& call) {
-  return call[1] ? ops::padded(call[0], stored_as("padded", call[1], call.dtype())) : ops::padded(call[0]);
-}
+// ---- tinygrad/graph/ops/statistics.hpp ----
 
-TINYGRAD_API Var extent::lower(const Call& call) { return scalar_of(call[0].length(call.axis())); }
+// Means and variances of float32 or float64, which stay right for data far from zero and are exact for constant data.
 
-TINYGRAD_API Var positions::lower(const Call& call) { return ops::positions_along(call[0], call.axis()); }
-
-}  // namespace tinygrad::detail::calls
-TINYGRAD_END_COLD
-
-// ---- tinygrad/calls/lowering/lower_einsum.hpp ----
-
-// The lowerings of calls/einsum.hpp.
-
-// ---- tinygrad/graph/ops/contract.hpp ----
-
-// Matrix products and einsum, as contractions over labelled axes.
+#include <algorithm>
 
 // ---- tinygrad/graph/ops/reduce.hpp ----
 
@@ -10374,11 +10913,29 @@ inline Var pow(const Var& a, const Var& b) {
   return cast(integer_power(base, cast(b, exponent_type)), result);
 }
 
+inline Var signbit(const Var& x) { return bitcast(x, integer_of(bytes_of(x.dtype()), true)) < 0; }
+
 inline Var copysign(const Var& size, const Var& source) {
-  const Var negative = bitcast(source, integer_of(bytes_of(source.dtype()), true)) < 0;
-  const Var result = where(negative, -abs(size), abs(size));
+  const Var result = where(signbit(source), -abs(size), abs(size));
   return with_gradient(result, {expand_like(size, result), source}, [](const Backward& step) {
     return step.operand == 0 ? step.dy * sign(step.x[0]) * sign(step.y) : Var();
+  });
+}
+
+/// With C's results for zeros and infinities. At the origin the gradient is 0.
+inline Var atan2(const Var& y, const Var& x) {
+  const Var rise = abs(detach(y));
+  const Var run = abs(detach(x));
+  const Var slope = where(equal(rise, run), cast(rise > 0, y.dtype()), minimum(rise, run) / maximum(rise, run));
+  const Var shallow = function<Op::atan>(slope);
+  const Var acute = where(rise > run, std::numbers::pi / 2 - shallow, shallow);
+  const Var angle = copysign(where(signbit(x), std::numbers::pi - acute, acute), detach(y));
+  return with_gradient(angle, {expand_like(y, angle), expand_like(x, angle)}, [](const Backward& step) {
+    // In units of the larger coordinate, no square overflows or vanishes.
+    const Var larger = detach(maximum(abs(step.x[0]), abs(step.x[1])));
+    const Var unit = where(equal(larger, 0), 1, larger);
+    const Var squares = where(equal(larger, 0), 1, square(step.x[0] / unit) + square(step.x[1] / unit));
+    return step.dy * ((step.operand == 0 ? step.x[1] : -step.x[0]) / unit / (squares * unit));
   });
 }
 
@@ -10530,134 +11087,6 @@ inline Var argmin(const Var& x, const Ints& axes, bool keep) {
 
 }  // namespace tinygrad::detail::ops
 TINYGRAD_END_COLD
-
-TINYGRAD_BEGIN_COLD
-namespace tinygrad::detail::ops {
-
-/// Narrow floats are multiplied, summed and returned as float32, so that a bias is added before rounding.
-TINYGRAD_OUTLINE inline Var contract(const Var& a, const Var& b, const Contraction& contraction, const Ints& shape) {
-  const DType common = promote(a.dtype(), b.dtype());
-  const DType working = common == DType::boolean ? DType::i32 : computed_as(common);
-  return primitive(Op::contract, working, shape, {cast(a, working), cast(b, working)}, encode(contraction));
-}
-
-/// A tensor with a label for each axis. An axis of extent 1 broadcasts against others with its label.
-struct Labelled {
-  Var tensor;
-  Ints labels;
-};
-
-/// Sums the product over every label that is not in `wanted`. No label is repeated within an operand.
-TINYGRAD_OUTLINE inline Var product(const Labelled& a, const Labelled& b, const Ints& wanted) {
-  Ints labels = wanted;
-  Contraction contraction{Ints::filled(wanted.size(), 1), {}};
-  for (int side = 0; side < 2; ++side) {
-    const Labelled& operand = side == 0 ? a : b;
-    for (int axis = 0; axis < operand.labels.size(); ++axis) {
-      const i64 extent = operand.tensor.shape()[axis];
-      Subscript& subscript = contraction.subscripts[side].push_back({});
-      if (extent == 1) continue;
-      if (!labels.contains(operand.labels[axis])) {
-        labels.push_back(operand.labels[axis]);
-        contraction.loops.push_back(1);
-      }
-      subscript.major = labels.find(operand.labels[axis]);
-      contraction.loops[subscript.major] = extent;
-    }
-  }
-  for (int loop = 0; loop < wanted.size(); ++loop) contraction.subscripts[Contraction::result].push_back({loop});
-  return contract(a.tensor, b.tensor, contraction, contraction.loops.slice(0, wanted.size()));
-}
-
-/// With `b_transposed`, the last two axes of `b` are read the other way round.
-TINYGRAD_OUTLINE inline Var matmul(const Var& a, const Var& b, bool b_transposed = false) {
-  constexpr i64 m = 1;
-  constexpr i64 k = 2;
-  constexpr i64 n = 3;
-  const auto batch = [](int rank) { return Ints::counting(2 - rank, 0); };
-  const Ints rows = a.rank() > 1 ? Ints{m} : Ints{};
-  const Ints columns = b.rank() > 1 ? Ints{n} : Ints{};
-  return product({a, batch(a.rank()) + rows + Ints{k}},
-                 {b, batch(b.rank()) + (b_transposed ? columns + Ints{k} : Ints{k} + columns)},
-                 batch(std::max(a.rank(), b.rank())) + rows + columns);
-}
-
-/// Takes the diagonal wherever a label is repeated, and sums the axes whose labels are not in `needed`.
-inline Labelled simplified(Labelled x, const Ints& needed) {
-  for (int axis = 0; axis < x.labels.size(); ++axis) {
-    const i64 label = x.labels[axis];
-    const int first = x.labels.find(label);
-    if (first < axis)
-      return simplified({diagonal(x.tensor, first, axis, 0), x.labels.erasing(axis).erasing(first) + Ints{label}},
-                        needed);
-  }
-  Ints unused;
-  for (int axis = 0; axis < x.labels.size(); ++axis) {
-    if (!needed.contains(x.labels[axis])) unused.push_back(axis);
-  }
-  return {reduce(Op::add, x.tensor, unused, false, computed_as(x.tensor.dtype())),
-          reduced_shape(x.labels, unused, false)};
-}
-
-/// Contracts from left to right. The operands have one type.
-inline Var einsum(const Vector<Labelled>& operands, const Ints& wanted) {
-  // Those of `labels` that the result or an operand from `first` on has.
-  const auto still_needed = [&](const Ints& labels, int first, const Ints& also = {}) {
-    Ints kept;
-    for (const i64 label : labels) {
-      bool needed = wanted.contains(label) || also.contains(label);
-      for (int i = first; i < operands.size(); ++i) needed = needed || operands[i].labels.contains(label);
-      if (needed && !kept.contains(label)) kept.push_back(label);
-    }
-    return kept;
-  };
-  Labelled total = simplified(operands[0], still_needed(operands[0].labels, 1));
-  for (int i = 1; i < operands.size(); ++i) {
-    const Labelled next = simplified(operands[i], still_needed(operands[i].labels, i + 1, total.labels));
-    Ints kept = still_needed(total.labels, i + 1);
-    for (const i64 label : still_needed(next.labels, i + 1)) {
-      if (!kept.contains(label)) kept.push_back(label);
-    }
-    if (i + 1 == operands.size()) kept = wanted;
-    total = {product(total, next, kept), kept};
-  }
-  Ints order;
-  for (const i64 label : wanted) order.push_back(total.labels.find(label));
-  return permute(total.tensor, order);
-}
-
-}  // namespace tinygrad::detail::ops
-TINYGRAD_END_COLD
-
-TINYGRAD_BEGIN_COLD
-namespace tinygrad::detail::calls {
-
-TINYGRAD_API Var einsum::lower(const Call& call) {
-  const Formula formula(call);
-  Vector<ops::Labelled> operands;
-  operands.reserve(call.x.size());
-  for (int i = 0; i < call.operands(); ++i) operands.push_back({call.working(i), formula.operand_labels(i)});
-  return ops::einsum(operands, formula.result_labels());
-}
-
-}  // namespace tinygrad::detail::calls
-TINYGRAD_END_COLD
-
-// ---- tinygrad/calls/lowering/lower_indexing.hpp ----
-
-// The lowerings of calls/indexing.hpp.
-
-// ---- tinygrad/graph/ops/gather.hpp ----
-
-// Reading and writing at positions that a tensor gives. An index out of range reads 0 and writes nothing.
-
-#include <algorithm>
-
-// ---- tinygrad/graph/ops/statistics.hpp ----
-
-// Means and variances of float32 or float64, which stay right for data far from zero and are exact for constant data.
-
-#include <algorithm>
 
 TINYGRAD_BEGIN_COLD
 namespace tinygrad::detail::ops {
@@ -10925,138 +11354,480 @@ inline Var adaptive_average(const Var& x, i64 axis, i64 size) {
 }  // namespace tinygrad::detail::ops
 TINYGRAD_END_COLD
 
+// ---- tinygrad/graph/ops/scan.hpp ----
+
+// Running totals and extremes along one axis.
+
+TINYGRAD_BEGIN_COLD
+namespace tinygrad::detail::ops {
+
+/// `x` has a type that `combiner` accepts.
+inline Var scan(Op combiner, const Var& x, i64 axis) {
+  return primitive(Op::scan, x.dtype(), x.shape(), {x}, {static_cast<i64>(combiner), axis});
+}
+
+/// Scans each block of floats, and then the blocks' totals. That gives threads work, and keeps rounding errors from
+/// piling up, for which float32 needs shorter blocks.
+inline Var scan_by_blocks(Op combiner, const Var& x, i64 axis) {
+  const i64 block = x.dtype() == DType::f64 ? 512 : 16;
+  const i64 length = x.shape()[axis];
+  if (length <= 4 * block) return scan(combiner, x, axis);
+
+  const i64 blocks = ceil_div(length, block);
+  const Var whole = padded_along(x, axis, blocks * block);
+  const Var within = scan(combiner, reshape(whole, x.shape().with(axis, block).inserting(axis, blocks)), axis + 1);
+  const Var totals = scan_by_blocks(combiner, slice(within, axis + 1, block - 1, 1), axis);
+  const Var identity = literal(identity_of(combiner, x.dtype()));
+  const Var earlier = where(coordinate(totals, axis) > 0, slice(totals, axis, -1, blocks), identity);
+  return with_length(slice(reshape(binary(combiner, within, earlier), whole.shape()), axis, 0, length), axis,
+                     x.length(axis));
+}
+
+/// `totals`, which were worked out from `x` without history, with the gradient of a plain scan.
+inline Var as_scan_of(const Var& totals, Op combiner, const Var& x, i64 axis) {
+  return with_history(cast(totals, x.dtype()).value, Op::scan, {x}, {static_cast<i64>(combiner), axis});
+}
+
+/// Any type. As in PyTorch, float32 runs in float64.
+inline Var cumsum(const Var& x, i64 axis) {
+  const DType result = total_for(x.dtype());
+  const Var terms = cast(x, computed_as(result));
+  if (!is_float(result)) return scan(Op::add, terms, axis);
+  // Many lines give threads work by themselves, and float64 has digits to spare for float32.
+  constexpr i64 many_lines = 32;
+  const bool goes_whole = can_widen(terms) && x.numel() >= many_lines * x.shape()[axis];
+  const Var totals = (goes_whole ? scan : scan_by_blocks)(Op::add, widened(detach(terms)), axis);
+  return cast(as_scan_of(totals, Op::add, terms, axis), result);
+}
+
+inline Var logcumsumexp(const Var& x, i64 axis) {
+  return as_scan_of(scan_by_blocks(Op::logaddexp, widened(detach(x)), axis), Op::logaddexp, x, axis);
+}
+
+/// What rounding has taken from each of the running products of `factors`, as a share of it.
+inline Var rounding_of_products(const Var& products, const Var& factors, i64 axis) {
+  const Var earlier = where(coordinate(products, axis) > 0, slice(products, axis, -1, products.shape()[axis]), 1);
+  const Var lost = elementwise(Op::fma, products.dtype(), {earlier, factors, -products}) / products;
+  return cumsum(where(isfinite(lost), lost, 0), axis);
+}
+
+/// Any type. Blocks would not help: each product rounds in any order, and a block could overflow after a zero.
+inline Var cumprod(const Var& x, i64 axis) {
+  const Var factors = cast(x, computed_as(total_for(x.dtype())));
+  Var products = scan(Op::mul, widened(detach(factors)), axis);
+  if (products.dtype() == DType::f32) products = products * (rounding_of_products(products, detach(factors), axis) + 1);
+  return as_scan_of(products, Op::mul, factors, axis);
+}
+
+/// Where the running maximum or minimum of any type was last seen.
+inline Var running_extreme_position(Op combiner, const Var& x, i64 axis) {
+  const Var values = cast(detach(x), x.dtype() == DType::boolean ? DType::i32 : computed_as(x.dtype()));
+  return scan(Op::max, where(reaches(values, scan(combiner, values, axis)), coordinate(x, axis), 0), axis);
+}
+
+}  // namespace tinygrad::detail::ops
+TINYGRAD_END_COLD
+
 TINYGRAD_BEGIN_COLD
 namespace tinygrad::detail::calls {
 
-/// Throws unless `part` is no longer than `whole` on any axis but `exempt`.
-inline void require_within(const Var& part, const Var& whole, i64 exempt) {
-  for (int axis = 0; axis < part.rank(); ++axis) {
-    if (axis != exempt) require_at_most(part.length(axis), whole.length(axis));
+/// The length that the scalar integer `count` holds, which must be from 0 to `bound`. Outside a recording a tensor is
+/// read at once.
+inline Length length_from(const Var& count, i64 bound) {
+  Length length;
+  if (count.value->op == Op::length) {
+    length = length_in(*count.value);
+  } else if (count.weak || count.value->op == Op::constant) {
+    length = known_length(ops::number_of(count).bits, bound);
+  } else if (LengthLog* const log = thread_context().lengths) {
+    const int earlier = position_where(log->computed, [&](const auto& each) { return each.source == count.value; });
+    length = (earlier >= 0 ? log->computed[earlier] : log->computed.push_back({log->add_unknown(bound), count.value}))
+                 .length;
+  } else {
+    u64 element = 0;
+    to_host(count, &element);
+    length = known_length(element_at(&element, count.dtype(), 0).bits, bound);
   }
+  require_at_least(length, 0);
+  require_at_most(length, Length::fixed(bound));
+  length.bound = bound;
+  return length;
 }
 
-/// The second operand, counted from the front of the chosen axis.
-inline Var checked_indices(const char* operation, const Call& call) {
-  const i64 extent = call.shape()[call.axis()];
-  check_indices(operation, call[1], -extent, extent);
-  Var indices = ops::from_end(call[1], call[0], call.axis());
-  if (call[0].length(call.axis()).varies()) {
-    const Var is_inside = (indices >= 0) & (indices < ops::extent_along(call[0], call.axis()));
-    check_all(is_inside, text_of(operation, ": an index lies beyond the length of its axis").c_str());
+TINYGRAD_API Var first::lower(const Call& call) {
+  const Length whole = call[0].length(call.axis());
+  const Length length = length_from(call[1], whole.bound);
+  require_at_most(length, whole);
+  return ops::first(call[0], call.axis(), length);
+}
+
+TINYGRAD_API Var padded::lower(const Call& call) {
+  return call[1] ? ops::padded(call[0], stored_as("padded", call[1], call.dtype())) : ops::padded(call[0]);
+}
+
+/// Where `flags` are true, counted row-major as if each bounded axis were at its bound.
+inline Var true_positions(const Var& flags) {
+  const Var all = ops::flatten(ops::padded(flags));
+  const Var ones = ops::cast(all, DType::i32);
+  const Var places = ops::where(all, ops::cast(ops::cumsum(ones, 0), DType::i32) - 1, -1);
+  const Var positions = ops::scatter(Op::where, ops::zeros_like(ones), 0, places, ops::iota(all.numel()));
+  return ops::first(positions, 0, length_from(ops::sum(ones), all.numel()));
+}
+
+TINYGRAD_API Var nonzero::lower(const Call& call) {
+  const Var positions = true_positions(ops::cast(detail::detach(call[0]), DType::boolean));
+  if (call.rank() == 0) return ops::expand(ops::unsqueeze(positions, 1), call.result.shape);
+  Vector<Var> coordinates;
+  i64 stride = positions.length(0).bound;
+  for (int axis = 0; axis < call.rank(); ++axis) {
+    const i64 extent = call[0].length(axis).bound;
+    stride /= extent;
+    coordinates.push_back(ops::unsqueeze(ops::fmod(ops::binary(Op::div, positions, stride), extent), 1));
   }
-  if (call.has(Key::axis)) require_within(indices, call[0], call.axis());
-  return indices;
+  return ops::cat(coordinates, 1);
 }
 
-/// The corner of the source that the indices cover.
-inline Var scattered_updates(const Call& call) {
-  Var source = stored_as("scatter", call[2], call.dtype());
-  if (source.rank() == 0) return ops::expand_like(source, call[1]);
-  require_within(call[1], source, -1);
-  for (int axis = 0; axis < source.rank(); ++axis) {
-    if (source.length(axis) != call[1].length(axis)) source = ops::padded_along(source, axis, call.shape(1)[axis]);
+TINYGRAD_API Var masked_select::lower(const Call& call) {
+  const Var both = ops::where(call[1], call[0], ops::zeros({}, call.dtype()));  // Broadcasts, and compares the lengths.
+  const Var mask = ops::with_lengths(ops::expand_like(call[1], both), both.lengths());
+  return ops::take(ops::flatten(ops::padded(both)), 0, true_positions(mask));
+}
+
+TINYGRAD_API Var extent::lower(const Call& call) { return scalar_of(call[0].length(call.axis())); }
+
+TINYGRAD_API Var positions::lower(const Call& call) { return ops::positions_along(call[0], call.axis()); }
+
+}  // namespace tinygrad::detail::calls
+TINYGRAD_END_COLD
+
+// ---- tinygrad/calls/lowering/lower_einsum.hpp ----
+
+// The lowerings of calls/einsum.hpp.
+
+// ---- tinygrad/graph/ops/contract.hpp ----
+
+// Matrix products and einsum, as contractions over labelled axes.
+
+TINYGRAD_BEGIN_COLD
+namespace tinygrad::detail::ops {
+
+/// Narrow floats are multiplied, summed and returned as float32, so that a bias is added before rounding.
+TINYGRAD_OUTLINE inline Var contract(const Var& a, const Var& b, const Contraction& contraction, const Ints& shape) {
+  const DType common = promote(a.dtype(), b.dtype());
+  const DType working = common == DType::boolean ? DType::i32 : computed_as(common);
+  return primitive(Op::contract, working, shape, {cast(a, working), cast(b, working)}, encode(contraction));
+}
+
+/// A tensor with a label for each axis. An axis of extent 1 broadcasts against others with its label.
+struct Labelled {
+  Var tensor;
+  Ints labels;
+};
+
+/// Sums the product over every label that is not in `wanted`. No label is repeated within an operand.
+TINYGRAD_OUTLINE inline Var product(const Labelled& a, const Labelled& b, const Ints& wanted) {
+  Ints labels = wanted;
+  Contraction contraction{Ints::filled(wanted.size(), 1), {}};
+  for (int side = 0; side < 2; ++side) {
+    const Labelled& operand = side == 0 ? a : b;
+    for (int axis = 0; axis < operand.labels.size(); ++axis) {
+      const i64 extent = operand.tensor.shape()[axis];
+      Subscript& subscript = contraction.subscripts[side].push_back({});
+      if (extent == 1) continue;
+      if (!labels.contains(operand.labels[axis])) {
+        labels.push_back(operand.labels[axis]);
+        contraction.loops.push_back(1);
+      }
+      subscript.major = labels.find(operand.labels[axis]);
+      contraction.loops[subscript.major] = extent;
+    }
   }
-  return ops::with_lengths(source, call[1].lengths());
+  for (int loop = 0; loop < wanted.size(); ++loop) contraction.subscripts[Contraction::result].push_back({loop});
+  return contract(a.tensor, b.tensor, contraction, contraction.loops.slice(0, wanted.size()));
 }
 
-TINYGRAD_API Var subscript::lower(const Call& call) { return ops::rows(call[0], checked_indices("operator[]", call)); }
-
-TINYGRAD_API Var gather::lower(const Call& call) {
-  return ops::gather(call[0], call.axis(), checked_indices("gather", call));
+/// With `b_transposed`, the last two axes of `b` are read the other way round.
+TINYGRAD_OUTLINE inline Var matmul(const Var& a, const Var& b, bool b_transposed = false) {
+  constexpr i64 m = 1;
+  constexpr i64 k = 2;
+  constexpr i64 n = 3;
+  const auto batch = [](int rank) { return Ints::counting(2 - rank, 0); };
+  const Ints rows = a.rank() > 1 ? Ints{m} : Ints{};
+  const Ints columns = b.rank() > 1 ? Ints{n} : Ints{};
+  return product({a, batch(a.rank()) + rows + Ints{k}},
+                 {b, batch(b.rank()) + (b_transposed ? columns + Ints{k} : Ints{k} + columns)},
+                 batch(std::max(a.rank(), b.rank())) + rows + columns);
 }
 
-TINYGRAD_API Var scatter::lower(const Call& call) {
-  return ops::scatter(Op::where, call[0], call.axis(), checked_indices("scatter", call), scattered_updates(call));
+/// Takes the diagonal wherever a label is repeated, and sums the axes whose labels are not in `needed`.
+inline Labelled simplified(Labelled x, const Ints& needed) {
+  for (int axis = 0; axis < x.labels.size(); ++axis) {
+    const i64 label = x.labels[axis];
+    const int first = x.labels.find(label);
+    if (first < axis)
+      return simplified({diagonal(x.tensor, first, axis, 0), x.labels.erasing(axis).erasing(first) + Ints{label}},
+                        needed);
+  }
+  Ints unused;
+  for (int axis = 0; axis < x.labels.size(); ++axis) {
+    if (!needed.contains(x.labels[axis])) unused.push_back(axis);
+  }
+  return {reduce(Op::add, x.tensor, unused, false, computed_as(x.tensor.dtype())),
+          reduced_shape(x.labels, unused, false)};
 }
 
-TINYGRAD_API Var scatter_add::lower(const Call& call) {
-  return ops::scatter(Op::add, call[0], call.axis(), checked_indices("scatter_add", call), scattered_updates(call));
-}
-
-TINYGRAD_API Var scatter_reduce::lower(const Call& call) {
-  constexpr Op combiners[] = {Op::where, Op::add, Op::add, Op::mul, Op::max, Op::min};  // by tag::Combination
-  const Var indices = checked_indices("scatter_reduce", call);
-  const auto combined = [&](const Var& base, const Var& source) {
-    const auto scattered = call.has(Key::exclude_self) ? ops::scatter_excluding_base : ops::scatter;
-    return scattered(combiners[call.value(Key::reduction)], base, call.axis(), indices, source);
+/// Contracts from left to right. The operands have one type.
+inline Var einsum(const Vector<Labelled>& operands, const Ints& wanted) {
+  // Those of `labels` that the result or an operand from `first` on has.
+  const auto still_needed = [&](const Ints& labels, int first, const Ints& also = {}) {
+    Ints kept;
+    for (const i64 label : labels) {
+      bool needed = wanted.contains(label) || also.contains(label);
+      for (int i = first; i < operands.size(); ++i) needed = needed || operands[i].labels.contains(label);
+      if (needed && !kept.contains(label)) kept.push_back(label);
+    }
+    return kept;
   };
-  Var total = combined(call.working(), ops::cast(scattered_updates(call), computed_as(call.dtype())));
-  if (call.value(Key::reduction) != tag::average) return total;
-  const Var count = combined(ops::full_like(call[0], 1, DType::i32), ops::full_like(call[1], 1, DType::i32));
-  return is_float(call.dtype()) ? total / count : ops::floor_div(total, count);
+  Labelled total = simplified(operands[0], still_needed(operands[0].labels, 1));
+  for (int i = 1; i < operands.size(); ++i) {
+    const Labelled next = simplified(operands[i], still_needed(operands[i].labels, i + 1, total.labels));
+    Ints kept = still_needed(total.labels, i + 1);
+    for (const i64 label : still_needed(next.labels, i + 1)) {
+      if (!kept.contains(label)) kept.push_back(label);
+    }
+    if (i + 1 == operands.size()) kept = wanted;
+    total = {product(total, next, kept), kept};
+  }
+  Ints order;
+  for (const i64 label : wanted) order.push_back(total.labels.find(label));
+  return permute(total.tensor, order);
 }
 
-TINYGRAD_API Var one_hot::lower(const Call& call) {
-  check_indices("one_hot", call[0], 0, call.value(Key::classes));
-  return ops::one_hot(call[0], call.value(Key::classes));
-}
-
-}  // namespace tinygrad::detail::calls
+}  // namespace tinygrad::detail::ops
 TINYGRAD_END_COLD
-
-// ---- tinygrad/calls/lowering/lower_joining.hpp ----
-
-// The lowerings of calls/joining.hpp.
 
 TINYGRAD_BEGIN_COLD
 namespace tinygrad::detail::calls {
 
-TINYGRAD_API Var cat::lower(const Call& call) {
-  Vector<Var> pieces = call.x;
-  for (Var& each : pieces) each = ops::cast(each, call.result.dtype);
-  return ops::cat(pieces, call.axis());
-}
-
-TINYGRAD_API Var stack::lower(const Call& call) {
-  const i64 along = call.axis(0, 1);
-  Vector<Var> pieces = call.x;
-  for (Var& each : pieces) each = ops::unsqueeze(ops::cast(each, call.result.dtype), along);
-  return ops::cat(pieces, along);
-}
-
-TINYGRAD_API Var lower_array(const Recipe& recipe, Span<const Var> pieces) {
-  Vector<Argument> arguments(pieces.size(), recipe.signature.operand(0));
-  arguments.push_back(recipe.signature.find(Key::axis));
-  Vector<Var> values(pieces);
-  values.push_back({});
-  return lower_call({recipe.name, {arguments.begin(), arguments.end()}, recipe.outcome, recipe.lower},
-                    thread_context().no_grad, values);
-}
-
-TINYGRAD_API Var grid_coordinate::lower(const Call& call) {
-  return ops::expand(ops::along(call[0], grid_axis(call), call.result.shape.size()), call.result.shape);
+TINYGRAD_API Var einsum::lower(const Call& call) {
+  const Formula formula(call);
+  Vector<ops::Labelled> operands;
+  operands.reserve(call.x.size());
+  for (int i = 0; i < call.operands(); ++i) operands.push_back({call.working(i), formula.operand_labels(i)});
+  return ops::einsum(operands, formula.result_labels());
 }
 
 }  // namespace tinygrad::detail::calls
 TINYGRAD_END_COLD
 
-// ---- tinygrad/calls/lowering/lower_losses.hpp ----
+// ---- tinygrad/calls/lowering/lower_fourier.hpp ----
 
-// The lowerings of calls/losses.hpp.
+// The lowerings of calls/fourier.hpp.
 
-// ---- tinygrad/graph/ops/loss.hpp ----
+// ---- tinygrad/routines/fourier_ops.hpp ----
 
-// Losses, on float32 or float64.
-
-// ---- tinygrad/graph/ops/neural.hpp ----
-
-// Softmax, normalisation and attention, on float32 or float64, with gradients in closed form.
-
-#include <cmath>
-
-// ---- tinygrad/ir/attention_primitive.hpp ----
-
-// Attention as one primitive, which stores no scores. Each of its results is a node of its own, and the nodes that
-// share their operands become one kernel.
-
-// ---- tinygrad/ir/kernel.hpp ----
-
-// A kernel before tiling: a loop nest and its stores. The scheduler makes these; each tiling reads them.
+// Fourier transforms of any length, in n log n time. A complex tensor has a last axis of 2, and in `dft` a real one has
+// a last axis of 1.
 
 #include <algorithm>
 #include <bit>
+
+// ---- tinygrad/graph/ops/overlap_add.hpp ----
+
+// Overlap-add, which undoes a window, and the transposed convolutions that are quickest by way of it.
+
+TINYGRAD_BEGIN_COLD
+namespace tinygrad::detail::ops {
+
+/// Adds each element of `windows` to the element of a tensor of `shape` that it was read from.
+inline Var fold(const Var& windows, const Attributes& attributes, const Ints& shape) {
+  Ints with_overlaps = shape;
+  for (const Window& axis : decode_windows(attributes)) {
+    if (axis.taps > 0) with_overlaps.push_back(axis.overlap());
+  }
+  const Var terms = primitive(Op::fold, windows.dtype(), with_overlaps, {detach(windows)}, attributes);
+  const Ints overlaps = Ints::counting(shape.size(), with_overlaps.size());
+  return with_history((overlaps.empty() ? terms : sum(terms, overlaps, false)).value, Op::fold, {windows}, attributes);
+}
+
+/// A transposed convolution as a plain product that gives each position's window, and then a `fold` of those.
+inline Var folded_product(const Var& a, const Var& b, Contraction contraction, const Ints& shape) {
+  const Vector<Subscript> wanted = contraction.subscripts[Contraction::result];
+  Vector<Window> windows(wanted.size());
+  Vector<Subscript> subscripts = wanted;
+  Ints extents = shape;
+  Ints covered = shape;  // In whole steps from the first tap on, so that the fold's kernel divides no index.
+  Ints positions;
+  for (int axis = 0; axis < shape.size(); ++axis) {
+    const Subscript& sliding = wanted[axis];
+    if (sliding.slides == 0) continue;
+    const Window& window = windows[axis] = {0, sliding.step, contraction.loops[sliding.minor], sliding.dilation};
+    subscripts[axis] = {sliding.major};
+    subscripts.push_back({sliding.minor});
+    extents[axis] = contraction.loops[sliding.major];
+    extents.push_back(window.taps);
+    covered[axis] = round_up((extents[axis] - 1) * window.step + (window.taps - 1) * window.dilation + 1, window.step);
+    positions.push_back(axis);
+  }
+  // The product's columns are the channels and the taps, so those lie together.
+  const Ints order = Ints{0} + positions + Ints{1} + Ints::counting(shape.size(), extents.size());
+  Ints inverse = order;
+  contraction.subscripts[Contraction::result].clear();
+  for (int place = 0; place < order.size(); ++place) {
+    contraction.subscripts[Contraction::result].push_back(subscripts[order[place]]);
+    inverse[order[place]] = place;
+  }
+  const Var products = permute(contract(a, b, contraction, extents.picking(order)), inverse);
+  Var result = contiguous(fold(products, encode(windows), covered), row_major(shape.size()));
+  for (const i64 axis : positions) result = slice(result, axis, -wanted[axis].offset, shape[axis]);
+  return result;
+}
+
+/// The value of `quicker`, with the gradient of the contraction `direct`, which it equals.
+inline Var in_place_of(const Var& direct, const Var& quicker) {
+  if (!direct.history) return quicker;
+  return with_history(quicker.value, Op::contract, direct.history->inputs, direct.history->attributes);
+}
+
+/// Whether a convolution has so few channels in its result that a kernel with those as columns would waste most of each
+/// vector, and sums over enough to pay for a second pass.
+constexpr bool narrows(i64 summed_channels, i64 result_channels) {
+  return summed_channels >= 16 && result_channels < 8;
+}
+
+/// `contract`, for a result that may be an image under a sliding window. The compiler would give each phase of its
+/// strides a kernel, which is slow if they are many.
+inline Var contract_or_fold(const Var& a, const Var& b, const Contraction& contraction, const Ints& shape) {
+  constexpr i64 most_phases = 16;
+  i64 phases = 1;
+  i64 taps = 1;
+  for (const Subscript& subscript : contraction.subscripts[Contraction::result]) {
+    if (subscript.slides == 0) continue;
+    phases *= subscript.step;
+    taps *= contraction.loops[subscript.minor];
+  }
+  Var direct = contract(a, b, contraction, shape);
+  const bool folds = phases > most_phases || (taps > 1 && narrows(a.shape()[1], shape[1]));
+  if (!folds || a.numel() == 0 || b.numel() == 0 || direct.numel() == 0) return direct;
+  return in_place_of(direct, folded_product(detach(a), detach(b), contraction, shape));
+}
+
+}  // namespace tinygrad::detail::ops
+TINYGRAD_END_COLD
+
+// ---- tinygrad/routines/roots_of_unity.hpp ----
+
+// Tables of complex numbers on the unit circle. The host works them out in float64, which not every device has, and
+// keeps the latest few.
+
+#include <algorithm>
 #include <cmath>
-#include <string_view>
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <mutex>
+#include <numbers>
+
+TINYGRAD_BEGIN_COLD
+namespace tinygrad::detail::ops {
+
+/// e^(-2 pi i m / order), where m is a product of the coordinates in the table.
+struct RootTable {
+  enum class Exponent : std::uint8_t { row, row_times_column, row_squared };
+
+  Exponent exponent;
+  i64 order;
+  i64 rows;
+  i64 columns;
+  DType dtype;
+
+  friend bool operator==(const RootTable&, const RootTable&) = default;
+
+  /// Each real part is followed by its imaginary one.
+  [[nodiscard]] std::shared_ptr<std::byte[]> elements() const {
+    const std::shared_ptr<std::byte[]> memory(new std::byte[static_cast<std::size_t>(2 * rows * columns * bytes_of(dtype))]);
+    std::byte* next = memory.get();
+    for (i64 i = 0; i < rows * columns; ++i) {
+      const i64 row = i / columns;
+      const i64 m = row * (exponent == Exponent::row ? 1 : exponent == Exponent::row_squared ? row : i % columns);
+      // Whole quarters of a turn are taken off first, so that they come out exact.
+      const i64 quarters = 4 * (m % order) / order;
+      const auto rest = static_cast<double>(4 * (m % order) - quarters * order) / static_cast<double>(order);
+      const double cosine = std::cos(rest * (std::numbers::pi / 2));
+      const double sine = std::sin(rest * (std::numbers::pi / 2));
+      const double cosines[] = {cosine, -sine, -cosine, sine};
+      for (const i64 shift : {0, 1}) {
+        Number(cosines[(quarters + shift) % 4]).as(dtype).write(next);
+        next += bytes_of(dtype);
+      }
+    }
+    return memory;
+  }
+};
+
+/// Of shape (rows, columns, 2). It goes to whichever device needs it.
+inline Var roots_of_unity(const RootTable& wanted) {
+  struct Kept {
+    RootTable table;
+    std::shared_ptr<std::byte[]> elements;
+  };
+  constexpr int most_kept = 16;
+  static std::mutex mutex;
+  static auto& kept = *new Vector<Kept>;  // Transforms may still run while the process exits.
+  const std::lock_guard lock(mutex);
+  const int found = position_where(kept, [&](const Kept& each) { return each.table == wanted; });
+  const Kept latest = found >= 0 ? kept[found] : Kept{wanted, wanted.elements()};
+  if (found >= 0 || kept.size() == most_kept) kept.erase(std::max(found, 0));
+  kept.push_back(latest);
+  Var table = wrap_host(wanted.dtype, {wanted.rows, wanted.columns, 2}, latest.elements.get(), latest.elements, true);
+  table.value->device = nullptr;
+  return table;
+}
+
+}  // namespace tinygrad::detail::ops
+TINYGRAD_END_COLD
+
+// ---- tinygrad/routines/routine_call.hpp ----
+
+// An algorithm as a value in the graph.
+
+#include <bit>
+
+// ---- tinygrad/routines/cpu_teams.hpp ----
+
+// Routines on a CPU: an item in each lane, or one item with vectors along its rows.
+
+#include <algorithm>
+
+// ---- tinygrad/compiler/codegen/cpu/lane_groups.hpp ----
+
+// What the CPU tilings walk a kernel with: an axis cut into vectors.
+
+#include <cmath>
+
+#include <algorithm>
+
+// ---- tinygrad/compiler/codegen/cpu/lanes.hpp ----
+
+// Vectorisation. A tiling writes scalar expressions over one more axis, the lane; this turns them into vectors.
+// Every load, store and epilogue of every form goes through here.
+
+// ---- tinygrad/compiler/codegen/cpu/library_functions.hpp ----
+
+// The C library's functions, which it has for scalars only, spelled out in arithmetic for a CPU's vectors. A formula
+// serves the usual arguments, and gives NaN for the rest, which `Op::or_library` then leaves to the library.
+// Coefficients are least-squares fits. Every result is within 4 units in the last place.
+
+#include <initializer_list>
+#include <numbers>
+
+// ---- tinygrad/compiler/codegen/elementary.hpp ----
+
+// Functions spelled out in arithmetic, so that they vectorise and give the same bits in every kernel and lane.
+// The float32 ones are within 4 units in the last place, unless said.
+
+#include <initializer_list>
+#include <numbers>
 
 // ---- tinygrad/ir/scalar.hpp ----
 
@@ -11786,6 +12557,614 @@ TINYGRAD_END_COLD
 TINYGRAD_BEGIN_COLD
 namespace tinygrad::detail {
 
+inline Node fused(Node a, const Operand& b, const Operand& c) {
+  return apply(Op::fma, Nodes{a, b.beside(a), c.beside(a)});
+}
+
+/// Coefficients come lowest power first.
+inline Node polynomial(Node x, std::initializer_list<double> coefficients) {
+  const double* next = coefficients.end();
+  Node sum = constant_like(x, *--next);
+  while (next != coefficients.begin()) sum = fused(x, sum, *--next);
+  return sum;
+}
+
+inline Node bits_of(Node x) { return bitcast(x, integer_of(bytes_of(x.dtype()), true)); }
+inline Node magnitude(Node x) { return bitcast(bits_of(x) & highest_of(bits_of(x).dtype()), x.dtype()); }
+
+/// `size` is not negative.
+inline Node with_sign_of(Node size, Node x) {
+  return bitcast(bits_of(size) | (bits_of(x) & lowest_of(bits_of(x).dtype())), x.dtype());
+}
+
+/// NaN passes through.
+inline Node at_most(Node x, double limit) { return select(x > limit, limit, x); }
+
+// ln 2 in two parts. The first has few bits, so that its product with an exponent is exact.
+inline constexpr double ln2_high = 0x1.63p-1;
+inline constexpr double ln2_low = std::numbers::ln2 - ln2_high;
+
+/// e^x = 2^exponent * (1 + excess)
+struct Exponential {
+  Node exponent;
+  Node excess;
+};
+
+inline Exponential split_exponential(Node x) {
+  constexpr double rounder = 0x1.8p23;  // Adding it leaves the nearest integer in the low bits.
+  const Node shifted = fused(x, std::numbers::log2e, rounder);
+  const Node whole = shifted - rounder;
+  const Node r = fused(whole, -ln2_low, fused(whole, -ln2_high, x));
+  const Node tail = polynomial(r, {0.500000001, 0.16666577, 0.0416664649, 0.00836318012, 0.00139336504});
+  return {bits_of(shifted) - 0x4b400000, fused(r * r, tail, r)};
+}
+
+inline Node power_of_two(Node exponent) { return bitcast((exponent + 127) << 23, DType::f32); }
+
+inline Node exp_f32(Node x) {
+  // Computing a result that underflows is slow on some processors, and masked attention asks for many.
+  const Node vanishes = x < -104.0;
+  const auto [exponent, excess] = split_exponential(select(vanishes, 0.0, at_most(x, 89)));
+  const Node half_of_it = exponent >> 1;  // Two factors reach subnormals and infinity.
+  return select(vanishes, 0.0, (excess + 1.0) * power_of_two(half_of_it) * power_of_two(exponent - half_of_it));
+}
+
+/// e^x for x <= 0, as a softmax needs it. What is lost beside its largest term is 0, so that no product is subnormal.
+inline Node softmax_exp_f32(Node x) {
+  const auto [exponent, excess] = split_exponential(x);
+  const Node scale = power_of_two(exponent);
+  return select(x < -70.0, 0.0, fused(excess, scale, scale));
+}
+
+/// 1 + e^-x, the reciprocal of the sigmoid, in half the instructions: a tiny power is lost in the sum, and a huge one
+/// may have a relative error of 2e-6 and overflow from x = -88.4 on.
+inline Node one_plus_exp_of_minus_f32(Node x) {
+  constexpr double rounder = 0x1.8p23 + 127;  // Adding it leaves a biased exponent in the low bits.
+  const Node bounded = at_most(select(x < -88.7, -88.7, x), 30);
+  const Node shifted = fused(bounded, -std::numbers::log2e, rounder);
+  const Node rest = fused(bounded, -std::numbers::log2e, constant_like(x, rounder) - shifted);
+  const Node power = polynomial(rest, {1, 0.693146978, 0.240222421, 0.0555073374, 0.00967151281, 0.00132647272});
+  return fused(bitcast(bits_of(shifted) << 23, DType::f32), power, 1.0);
+}
+
+/// For x in [-20, 40].
+inline Node small_expm1(Node x) {
+  const auto [exponent, excess] = split_exponential(x);
+  const Node scale = power_of_two(exponent);
+  return select(equal(x, 0.0), x, fused(scale, excess, scale - 1.0));
+}
+
+inline Node expm1_f32(Node x) {
+  return select(x > 40.0, exp_f32(x), small_expm1(select(x < -20.0, -20.0, at_most(x, 40))));
+}
+
+inline Node tanh_f32(Node x) {
+  const Node grown = small_expm1(at_most(magnitude(x), 10) * 2.0);
+  return with_sign_of(divide(grown, grown + 2.0), x);
+}
+
+/// x = 2^exponent * e^rest, with `rest` between -0.35 and 0.35, if x is positive and finite.
+struct Logarithm {
+  Node exponent;
+  Node rest;
+};
+
+inline Logarithm split_logarithm(Node x) {
+  constexpr int root_half = 0x3f3504f3;
+  const Node subnormal = x < 0x1p-126;
+  const Node bits = bits_of(select(subnormal, x * 0x1p24, x)) - root_half;
+  const Node exponent = cast(bits >> 23, DType::f32) - select(subnormal, constant_like(x, 24), 0.0);
+  // With the mantissa 1 + f in [sqrt(1/2), sqrt(2)) and s = f / (2 + f): log(1 + f) = 2 atanh(s), and 2 s = f - s f.
+  const Node f = bitcast((bits & 0x7fffff) + root_half, DType::f32) - 1.0;
+  const Node s = divide(f, f + 2.0);
+  const Node series = s * s * polynomial(s * s, {2.0 / 3, 2.0 / 5, 2.0 / 7, 2.0 / 9});
+  return {exponent, fused(s, series - f, f)};
+}
+
+/// `logarithm` where x has a finite one.
+inline Node with_ends_of_log(Node x, Node logarithm) {
+  const Node special = select(equal(x, 0.0), -infinity, select(x < 0.0, not_a_number, x));
+  return select((x > 0.0) & (x < infinity), logarithm, special);
+}
+
+inline Node log_f32(Node x) {
+  const auto [exponent, rest] = split_logarithm(x);
+  return with_ends_of_log(x, fused(exponent, ln2_high, fused(exponent, ln2_low, rest)));
+}
+
+/// Exact for powers of two.
+inline Node log2_f32(Node x) {
+  const auto [exponent, rest] = split_logarithm(x);
+  return with_ends_of_log(x, fused(rest, std::numbers::log2e, exponent));
+}
+
+/// Only the last sum rounds by much, which makes it exact for powers of ten.
+inline Node log10_f32(Node x) {
+  constexpr double of_two_high = 0x1.344p-2;
+  constexpr double of_two_low = std::numbers::ln2 * std::numbers::log10e - of_two_high;
+  const auto [exponent, rest] = split_logarithm(x);
+  return with_ends_of_log(x, fused(exponent, of_two_high, fused(rest, std::numbers::log10e, exponent * of_two_low)));
+}
+
+/// Corrects for the rounding of 1 + x.
+inline Node log1p_f32(Node x) {
+  const Node sum = x + 1.0;
+  return select(equal(sum, 1.0) | equal(x, infinity), x, log_f32(sum) * divide(x, sum - 1.0));
+}
+
+/// Least-squares fits of erf(x) / x on [0, 1], and of log(erfc(x)) on [1, 4].
+inline Node erf_f32(Node x) {
+  const Node size = at_most(magnitude(x), 4);
+  const Node near = size * polynomial(size * size, {1.12837917, -0.376126269, 0.112835975, -0.0268543288, 0.00518931194,
+                                                    -0.000801885499, 7.88249712e-05});
+  const auto [exponent, excess] =
+      split_exponential(polynomial(size - 1.0, {-1.84960554, -2.63896483, -0.843144031, -0.0413908257, 0.00969686491,
+                                                -0.00168084647, 0.000147872583}));
+  const Node far = constant_like(x, 1) - (excess + 1.0) * power_of_two(exponent);
+  return with_sign_of(select(size >= 1.0, far, near), x);
+}
+
+/// Threefry-2x32 with 20 rounds (Salmon et al., "Parallel random numbers: as easy as 1, 2, 3", 2011).
+inline Node threefry(Node key, Node counter) {
+  constexpr int rotations[] = {13, 15, 26, 6, 17, 29, 16, 24};
+  const auto low = [](Node word) { return cast(word, DType::u32); };
+  const Node keys[] = {low(key), low(key >> 32), low(key) ^ low(key >> 32) ^ 0x1bd11bda};
+  Node a = low(counter) + keys[0];
+  Node b = low(counter >> 32) + keys[1];
+  for (int round = 0; round < 20; ++round) {
+    const int rotation = rotations[round % 8];
+    a = a + b;
+    b = ((b << rotation) | (b >> (32 - rotation))) ^ a;
+    if (round % 4 < 3) continue;
+    const int injection = round / 4 + 1;
+    a = a + keys[injection % 3];
+    b = b + (keys[(injection + 1) % 3] + injection);
+  }
+  return (cast(b, DType::u64) << 32) | cast(a, DType::u64);
+}
+
+/// The same conversions as base/half.hpp.
+inline Node widen(Node narrow) {
+  const Node bits = cast(bitcast(narrow, DType::u16), DType::i32);
+  if (narrow.dtype() == DType::bf16) return bitcast(bits << 16, DType::f32);
+  const Node size = bits & 0x7fff;
+  const Node normal = (size << 13) + select(size >= 0x7c00, constant_like(size, 0x70000000), 0x38000000);
+  const Node unsigned_bits = select(size < 0x400, bits_of(cast(size, DType::f32) * 0x1p-24), normal);
+  return bitcast(unsigned_bits | ((bits & 0x8000) << 16), DType::f32);
+}
+
+inline Node narrow(Node x, DType dtype) {
+  const Node word = bits_of(x);
+  const Node size = word & 0x7fffffff;
+  const Node is_nan = size > 0x7f800000;
+  if (dtype == DType::bf16) {
+    return bitcast(cast(select(is_nan, 0x7fc0, (word + 0x7fff + ((word >> 16) & 1)) >> 16), DType::u16), dtype);
+  }
+  const Node subnormal = bits_of(bitcast(size, DType::f32) + 0.5) - 0x3f000000;
+  const Node normal = (size - 0x38000000 + 0xfff + ((size >> 13) & 1)) >> 13;
+  const Node beyond = select(is_nan, constant_like(size, 0x7e00), 0x7c00);
+  const Node rounded = select(size >= 0x47800000, beyond, select(size < 0x38800000, subnormal, normal));
+  return bitcast(cast(rounded | ((word >> 16) & 0x8000), DType::u16), dtype);
+}
+
+}  // namespace tinygrad::detail
+TINYGRAD_END_COLD
+
+TINYGRAD_BEGIN_COLD
+namespace tinygrad::detail::usual {
+
+inline bool is_single(Node x) { return x.dtype() == DType::f32; }
+inline Node only_if(Node condition, Node value) { return select(condition, value, not_a_number); }
+inline Node root(Node x) { return apply(Op::sqrt, Nodes{x}); }
+
+/// The nearest integer to a number of modest size, as a float and in the low bits of an integer as wide.
+struct Rounded {
+  Node whole;
+  Node low_bits;
+};
+
+inline Rounded rounded(Node x) {
+  const double rounder = is_single(x) ? 0x1.8p23 : 0x1.8p52;
+  return {(x + rounder) - rounder, bits_of(x + rounder)};
+}
+
+// Exponentials and logarithms.
+
+inline Node two_to_the(const Rounded& exponent) {
+  return is_single(exponent.whole) ? power_of_two(exponent.low_bits)
+                                   : bitcast((exponent.low_bits + 1023) << 52, DType::f64);
+}
+
+// ln 2 in two parts, the first of 32 bits.
+inline constexpr double wide_ln2_high = 0x1.62e42feep-1;
+inline constexpr double wide_ln2_low = 0x1.a39ef35793c76p-33;
+
+/// e^x = scale * (1 + excess)
+struct Power {
+  Node scale;
+  Node excess;
+};
+
+/// For an x whose power is a normal number.
+inline Power split_power(Node x) {
+  if (is_single(x)) {
+    const auto [exponent, excess] = split_exponential(x);
+    return {power_of_two(exponent), excess};
+  }
+  const Rounded exponent = rounded(x * std::numbers::log2e);
+  const Node r = fused(exponent.whole, -wide_ln2_low, fused(exponent.whole, -wide_ln2_high, x));
+  const Node tail =
+      polynomial(r, {0.5, 0.16666666666666677, 0.04166666666666668, 0.008333333333321438, 0.001388888888887744,
+                     0.00019841269886592484, 2.4801587340638526e-05, 2.7557243748122972e-06, 2.7557259175141023e-07,
+                     2.5109197234105762e-08, 2.0919514554191514e-09});
+  return {two_to_the(exponent), fused(r * r, tail, r)};
+}
+
+inline Node has_normal_power(Node x) { return magnitude(x) < (is_single(x) ? 87 : 708); }
+
+/// Masks ask for many results of 0, so those are usual too.
+inline Node exp(Node x) {
+  const auto [scale, excess] = split_power(x);
+  return select(x < -746.0, 0.0, only_if(has_normal_power(x), fused(excess, scale, scale)));
+}
+
+inline Node expm1(Node x) {
+  const auto [scale, excess] = split_power(x);
+  return select(equal(x, 0.0), x, only_if(has_normal_power(x), fused(excess, scale, scale - 1.0)));
+}
+
+/// Exact for whole numbers.
+inline Node exp2(Node x) {
+  const Rounded exponent = rounded(x);
+  const auto [scale, excess] = split_power((x - exponent.whole) * std::numbers::ln2);
+  const Node power = fused(excess, scale, scale) * two_to_the(exponent);
+  return select(x < -1076.0, 0.0, only_if(magnitude(x) < (is_single(x) ? 125 : 1021), power));
+}
+
+inline Node log(Node x) {
+  if (is_single(x)) return log_f32(x);
+  constexpr i64 root_half = 0x3fe6a09e667f3bcd;
+  constexpr i64 bits_of_one = i64{1023} << 52;
+  // As in `split_logarithm`. The exponent becomes a double by lying in the low bits of 2^52.
+  const Node bits = bitcast(x, DType::u64) + (bits_of_one - root_half);
+  const Node exponent = bitcast((bits >> 52) | (i64{0x433} << 52), DType::f64) - (0x1p52 + 1023);
+  const Node f = bitcast((bits & ((i64{1} << 52) - 1)) + root_half, DType::f64) - 1.0;
+  const Node s = divide(f, f + 2.0);
+  const Node series = s * s *
+                      polynomial(s * s, {0.6666666666666725, 0.39999999999462227, 0.2857142873368712, 0.222221993327319,
+                                         0.18183530062350892, 0.15314821253489347, 0.14789113686223437});
+  const Node logarithm = fused(exponent, wide_ln2_high, fused(exponent, wide_ln2_low, fused(s, series - f, f)));
+  return only_if((x >= 0x1p-1022) & (x < infinity), logarithm);
+}
+
+/// Adds what the rounding of 1 + x has lost.
+inline Node log1p(Node x) {
+  const Node sum = x + 1.0;
+  return select(equal(sum, 1.0), x, log(sum) + divide(x - (sum - 1.0), sum));
+}
+
+/// For float32, by way of float64, as the exponent multiplies the logarithm's error.
+inline Node pow(Node base, Node exponent) {
+  return cast(exp(log(cast(base, DType::f64)) * cast(exponent, DType::f64)), DType::f32);
+}
+
+/// For float64, in the way of `erf_f32`.
+inline Node erf(Node x) {
+  const Node size = at_most(magnitude(x), 6);
+  const Node near =
+      size * polynomial(size * size, {1.1283791670955126, -0.37612638903183454, 0.11283791670942442,
+                                      -0.02686617064289931, 0.005223977604689966, -0.0008548325870703971,
+                                      0.00012055292035174393, -1.4924685750072198e-05, 1.6446833684025832e-06,
+                                      -1.6204216644959769e-07, 1.370256913134439e-08, -7.764805895007783e-10});
+  const Node log_of_rest = polynomial(
+      size - 1.0, {-1.8496055099332482, -2.6389675142347886, -0.8431072563587313, -0.04156109803984376,
+                   0.010033825346646178, -0.0019779023534827866, 0.0002373214495591093, 2.6281199600814773e-05,
+                   -2.7166609509699406e-05, 9.62107994057386e-06, -2.0742835896663624e-06, 1.5567823816993102e-07,
+                   8.916648336521601e-08, -4.799140860729681e-08, 1.3493134228676486e-08, -2.513933300683208e-09,
+                   3.1067114966103573e-10, -2.316390721918692e-11, 7.890419981731615e-13});
+  return with_sign_of(select(size >= 1.0, constant_like(x, 1) - exp(log_of_rest), near), x);
+}
+
+// Hyperbolic functions.
+
+inline Node sinh(Node x) {
+  const Node grown = expm1(magnitude(x));
+  return with_sign_of((grown + divide(grown, grown + 1.0)) * 0.5, x);
+}
+
+inline Node cosh(Node x) {
+  const Node power = exp(magnitude(x));
+  return fused(power, 0.5, divide(0.5, power));
+}
+
+inline Node tanh(Node x) {
+  const Node grown = expm1(at_most(magnitude(x), 20) * 2.0);
+  return with_sign_of(divide(grown, grown + 2.0), x);
+}
+
+/// A square that overflows makes the quotient NaN.
+inline Node asinh(Node x) { return with_sign_of(log1p(magnitude(x) + divide(x * x, root(x * x + 1.0) + 1.0)), x); }
+
+inline Node acosh(Node x) {
+  const Node excess = x - 1.0;
+  return only_if(x >= 1.0, log1p(excess + root(excess * (x + 1.0))));
+}
+
+inline Node atanh(Node x) {
+  const Node size = magnitude(x);
+  return only_if(size < 1.0, with_sign_of(log1p(divide(size * 2.0, constant_like(x, 1) - size)) * 0.5, x));
+}
+
+// Trigonometry.
+
+/// x + x^3 * (the polynomial in x^2), which keeps the sign of a zero.
+inline Node odd_polynomial(Node x, std::initializer_list<double> coefficients) {
+  return select(equal(x, 0.0), x, fused(x * (x * x), polynomial(x * x, coefficients), x));
+}
+
+/// An angle is a number of right angles, and a rest of at most half of one.
+struct Angle {
+  Node right_angles;  ///< in its low bits
+  Node sine;          ///< of the rest
+  Node cosine;
+  Node is_usual;
+};
+
+/// Subtracts in float64, and a right angle in parts of 33 bits, whose products with a count below 2^20 are exact.
+inline Angle split_angle(Node x) {
+  const Node wide = cast(x, DType::f64);
+  const Rounded count = rounded(wide * (2 * std::numbers::inv_pi));
+  Node rest = fused(count.whole, -0x1.0b4611a6p-34, fused(count.whole, -0x1.921fb544p+0, wide));
+  if (is_single(x)) {
+    rest = cast(rest, DType::f32);
+    return {cast(count.low_bits, DType::i32), odd_polynomial(rest, {-0.166666538, 0.00833212025, -0.000195108267}),
+            polynomial(rest * rest, {1, -0.5, 0.0416666456, -0.00138873106, 2.44325529e-05}), magnitude(x) < 0x1p20};
+  }
+  rest = fused(count.whole, -0x1.3198a2e037073p-69, rest);
+  const Node has_all_digits = magnitude(rest) >= magnitude(x) * 0x1p-60;
+  return {count.low_bits,
+          odd_polynomial(rest, {-0.1666666666666663, 0.008333333333321903, -0.0001984126982943917,
+                                2.755731357400289e-06, -2.505074084968086e-08, 1.5895850296066635e-10}),
+          polynomial(rest * rest, {1.0, -0.5, 0.04166666666666659, -0.0013888888888872334, 2.48015872884534e-05,
+                                   -2.755731407532637e-07, 2.087568785168629e-09, -1.1357910264424929e-11}),
+          (magnitude(x) < 0x1p20) & has_all_digits};
+}
+
+/// The sine of `x` and so many right angles more.
+inline Node turned_sine(Node x, int more) {
+  const Angle angle = split_angle(x);
+  const Node turns = angle.right_angles + more;
+  const Node size = select(equal(turns & 1, 0), angle.sine, angle.cosine);
+  const Node sign_bit = (turns & 2) << (8 * bytes_of(x.dtype()) - 2);
+  return only_if(angle.is_usual, bitcast(bits_of(size) ^ sign_bit, x.dtype()));
+}
+
+/// For float32. In float64 the rest has been rounded twice, and the quotient would come too near the bound.
+inline Node tan(Node x) {
+  const Angle angle = split_angle(x);
+  const Node is_even = equal(angle.right_angles & 1, 0);
+  const Node rise = select(is_even, angle.sine, angle.cosine * -1.0);
+  return only_if(angle.is_usual, divide(rise, select(is_even, angle.cosine, angle.sine)));
+}
+
+/// The arc tangent of rise / run, neither of which is negative.
+inline Node angle_of_slope(Node rise, Node run) {
+  const Node is_steep = rise > run;
+  const Node slope = divide(select(is_steep, run, rise), select(is_steep, rise, run));
+  const Node gentle =
+      is_single(rise)
+          ? odd_polynomial(slope, {-0.333332986, 0.199985281, -0.14264001, 0.10950847, -0.083993949, 0.0578865893,
+                                   -0.0311060715, 0.0108757121, -0.00178487471})
+          : odd_polynomial(
+                slope, {-0.33333333333333104,  0.19999999999955434,   -0.14285714282744041,    0.11111111010877768,
+                        -0.09090907057553181,  0.07692280361254776,   -0.06666407612759002,    0.05880545678973267,
+                        -0.05253586409947306,  0.047225202892425155,  -0.04219627843195766,    0.036649848784964516,
+                        -0.029914810668820947, 0.021996579433223837,  -0.013910186009619152,   0.007202436010291938,
+                        -0.002887569914969593, 0.0008321313399837703, -0.00015231151364224744, 1.3237928322601228e-05});
+  return select(is_steep, constant_like(rise, std::numbers::pi / 2) - gentle, gentle);
+}
+
+/// The root of 1 - x^2, from whichever form loses less.
+inline Node other_side(Node x) {
+  const Node one = constant_like(x, 1);
+  const Node gap = one - magnitude(x);
+  return root(select(gap < 0.5, gap * 2.0 - gap * gap, one - x * x));
+}
+
+inline Node atan(Node x) { return with_sign_of(angle_of_slope(magnitude(x), constant_like(x, 1)), x); }
+inline Node asin(Node x) { return with_sign_of(angle_of_slope(magnitude(x), other_side(x)), x); }
+
+inline Node acos(Node x) {
+  const Node acute = angle_of_slope(other_side(x), magnitude(x));
+  return select(x < 0.0, constant_like(x, std::numbers::pi) - acute, acute);
+}
+
+/// For float32. In float64 a quotient below 2^28 has the right whole part, and the remainder is exact.
+inline Node fmod(Node dividend, Node divisor) {
+  const Node a = cast(magnitude(dividend), DType::f64);
+  const Node b = cast(magnitude(divisor), DType::f64);
+  const Node quotient = divide(a, b);
+  const Node nearest = rounded(quotient).whole;
+  const Node rest = fused(nearest * -1.0, b, a);
+  const Node remainder = only_if(quotient < 0x1p28, select(rest < 0.0, rest + b, rest));
+  return with_sign_of(cast(remainder, DType::f32), dividend);
+}
+
+/// Nothing if `x` has no formula here.
+inline Node formula_for(Node x) {
+  const bool single = is_single(x);
+  switch (x->op) {
+    case Op::exp: return exp(x[0]);
+    case Op::exp2: return exp2(x[0]);
+    case Op::expm1: return expm1(x[0]);
+    case Op::log: return log(x[0]);
+    case Op::log1p: return log1p(x[0]);
+    case Op::erf: return erf(x[0]);
+    case Op::sin: return turned_sine(x[0], 0);
+    case Op::cos: return turned_sine(x[0], 1);
+    case Op::tan: return single ? tan(x[0]) : Node();
+    case Op::asin: return asin(x[0]);
+    case Op::acos: return acos(x[0]);
+    case Op::atan: return atan(x[0]);
+    case Op::sinh: return sinh(x[0]);
+    case Op::cosh: return cosh(x[0]);
+    case Op::tanh: return tanh(x[0]);
+    case Op::asinh: return asinh(x[0]);
+    case Op::acosh: return acosh(x[0]);
+    case Op::atanh: return atanh(x[0]);
+    case Op::pow: return single ? pow(x[0], x[1]) : Node();
+    case Op::rem: return single ? fmod(x[0], x[1]) : Node();
+    default: return {};
+  }
+}
+
+/// `x` is legal, so the float32 functions of elementary.hpp are gone.
+inline Node with_formula(Node x) {
+  const Node formula = is_float(x.dtype()) && x->type.lanes == 1 ? formula_for(x) : Node();
+  if (!formula) return x;
+  return x.graph().make(Op::or_library, x->type, joined({formula}, x->operands), {static_cast<i64>(x->op)});
+}
+
+}  // namespace tinygrad::detail::usual
+TINYGRAD_END_COLD
+
+// ---- tinygrad/compiler/codegen/legalize.hpp ----
+
+// Rewrites what C lacks or leaves undefined into what it has, so that a renderer only has to print.
+
+TINYGRAD_BEGIN_COLD
+namespace tinygrad::detail {
+
+inline Node saturating_cast(Node x, DType dtype) {
+  if (bytes_of(dtype) < 4) return cast(saturating_cast(x, DType::i32), dtype);
+  const Node too_low = x <= lowest_of(dtype).real();
+  const Node too_high = x >= highest_of(dtype).real();
+  const Node inside = cast(select(too_low | too_high | ~equal(x, x), 0.0, x), dtype);
+  return select(too_low, lowest_of(dtype), select(too_high, highest_of(dtype), inside));
+}
+
+inline Node legal_cast(Node x, DType to) {
+  const DType from = x.dtype();
+  if (from == to) return x;
+  const auto literal = [&](int value) { return constant(x.graph(), Number(value).as(to)); };
+  if (is_narrow_float(from)) return legal_cast(widen(x), to);
+  if (is_narrow_float(to)) return narrow(legal_cast(x, DType::f32), to);
+  if (from == DType::boolean) return select(x, literal(1), literal(0));
+  if (to == DType::boolean) return ~equal(x, 0);
+  return is_float(from) && is_integer(to) ? saturating_cast(x, to) : cast(x, to);
+}
+
+/// Dividing by zero gives 0, and the lowest integer over -1 wraps.
+inline Node legal_division(Op op, Node a, Node b) {
+  const bool with_sign = is_signed(a.dtype());
+  if (is_constant(b) && !is_literal(b, 0) && !(with_sign && is_literal(b, -1))) return apply(op, a, b);
+  const Node by_minus_one = with_sign ? equal(b, -1) : truth(a.graph(), false);
+  const Node special = equal(b, 0) | by_minus_one;
+  return select(special, op == Op::div ? a * b : constant_like(a, 0), apply(op, a, select(special, 1, b)));
+}
+
+inline Node legal_shift(Op op, Node x, Node amount) {
+  const int width = 8 * bytes_of(x.dtype());
+  if (is_constant(amount) && static_cast<u64>(number_of(amount).bits) < static_cast<u64>(width))
+    return apply(op, x, amount);
+  const Node in_range = cast(amount, integer_of(width / 8, false)) < width;
+  const Node shifted = apply(op, x, select(in_range, amount, width - 1));
+  return op == Op::shr && is_signed(x.dtype()) ? shifted : select(in_range, shifted, 0);
+}
+
+inline Node legal_extreme(Op op, Node a, Node b) {
+  if (is_constant(a)) std::swap(a, b);
+  // A failed comparison already picks `a` when that is NaN.
+  Node take_b = op == Op::max ? a < b : b < a;
+  if (is_float(a.dtype()) && (!is_constant(b) || number_of(b).is_nan())) take_b = take_b | ~equal(b, b);
+  return select(take_b, b, a);
+}
+
+inline Node legal_word(Node word) {
+  const int bytes = bytes_of(word[0].dtype());
+  Node bits;
+  for (int i = 0; i < word->operands.size(); ++i) {
+    const Node field = cast(bitcast(word[i], integer_of(bytes, false)), DType::u32);
+    bits = i == 0 ? field : bits | (field << (8 * bytes * i));
+  }
+  return bitcast(bits, word.dtype());
+}
+
+inline Node legal_form(Node x);
+
+inline Node legal_logaddexp(Node a, Node b) {
+  const auto unary = [](Op op, Node x) { return legal_form(apply(op, Nodes{x})); };
+  const Node gap = select(equal(a, b), 0.0, magnitude(a - b));  // Equal infinities have no difference.
+  return legal_extreme(Op::max, a, b) + unary(Op::log1p, unary(Op::exp, unary(Op::neg, gap)));
+}
+
+inline Node legal_gate(Node value, Node logit) {
+  if (value.dtype() == DType::f32) return divide(value, one_plus_exp_of_minus_f32(logit));
+  return divide(value, apply(Op::exp, Nodes{apply(Op::neg, Nodes{logit})}) + 1.0);
+}
+
+inline Node legal_form(Node x) {
+  if (x.dtype() == DType::index || x->type.pointer || x->type.lanes > 1) return x;
+  const bool single = x.dtype() == DType::f32;
+  switch (x->op) {
+    case Op::cast: return legal_cast(x[0], x.dtype());
+    case Op::word: return legal_word(x);
+    case Op::recompute: return x[0];
+    case Op::abs: return magnitude(x[0]);
+    case Op::exp: return single ? exp_f32(x[0]) : x;
+    case Op::expm1: return single ? expm1_f32(x[0]) : x;
+    case Op::log: return single ? log_f32(x[0]) : x;
+    case Op::log2: return single ? log2_f32(x[0]) : x;
+    case Op::log10: return single ? log10_f32(x[0]) : x;
+    case Op::log1p: return single ? log1p_f32(x[0]) : x;
+    case Op::tanh: return single ? tanh_f32(x[0]) : x;
+    case Op::erf: return single ? erf_f32(x[0]) : x;
+    case Op::div:
+    case Op::rem: return is_integer(x.dtype()) ? legal_division(x->op, x[0], x[1]) : x;
+    case Op::shl:
+    case Op::shr: return legal_shift(x->op, x[0], x[1]);
+    case Op::max:
+    case Op::min: return legal_extreme(x->op, x[0], x[1]);
+    case Op::logaddexp: return legal_logaddexp(x[0], x[1]);
+    case Op::gate: return legal_gate(x[0], x[1]);
+    case Op::random_bits: return threefry(x[0], x[1]);
+    default: return x;
+  }
+}
+
+/// Bools are bytes in memory. Stores and loads of them are spelled out before tiling.
+inline Node as_bytes(Node access) {
+  return access.graph().make(Op::load, {DType::u8}, access->operands, access->attributes);
+}
+
+/// The operands of `node` are legal already.
+inline Node legal_node(Node node) {
+  return node->op == Op::load && node.dtype() == DType::boolean ? ~equal(as_bytes(node), 0) : legal_form(node);
+}
+
+inline Node legalize(Node x) { return Rewriter(x.graph(), legal_node)(x); }
+
+}  // namespace tinygrad::detail
+TINYGRAD_END_COLD
+
+// ---- tinygrad/compiler/codegen/walk.hpp ----
+
+// What every tiling walks a kernel with: points of its loop nest, and the statements that they become.
+
+#include <algorithm>
+
+// ---- tinygrad/ir/kernel.hpp ----
+
+// A kernel before tiling: a loop nest and its stores. The scheduler makes these; each tiling reads them.
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+#include <string_view>
+
+TINYGRAD_BEGIN_COLD
+namespace tinygrad::detail {
+
 enum class Form : std::uint8_t {
   map,            ///< no inner axes
   reduce,         ///< `reduce` nodes combine over the inner axes, in as many passes as they nest
@@ -11795,11 +13174,12 @@ enum class Form : std::uint8_t {
   sort,           ///< an `argsort` node orders the inner axis
   attention,      ///< `attention` nodes, which say what the inner axes are
   block_product,  ///< one `block_product` node, which says what the inner axes are
+  routine,        ///< a `routine` node, whose writer is its tiling
   collective,     ///< no code: the ranks exchange its one buffer in place
 };
 
 inline constexpr std::string_view form_names[] = {"map",  "reduce",    "contraction",   "scan",      "scatter",
-                                                  "sort", "attention", "block_product", "collective"};
+                                                  "sort", "attention", "block_product", "routine", "collective"};
 
 /// Whether the kernel is one product and an epilogue.
 constexpr bool multiplies(Form form) { return form == Form::contraction || form == Form::block_product; }
@@ -12096,6 +13476,2471 @@ inline int work_of(const Nodes& nodes) {
 
 }  // namespace tinygrad::detail
 TINYGRAD_END_COLD
+
+// ---- tinygrad/ir/loops.hpp ----
+
+// The loop IR: a tree of statements over interned expressions. Every tiling makes it, and one renderer prints it.
+
+#include <string>
+#include <utility>
+
+TINYGRAD_BEGIN_COLD
+namespace tinygrad::detail {
+
+enum class Fetch : std::uint8_t { for_writing, for_later };
+
+/// Expressions are shared only within a statement, so a variable or a load always means its value at that statement.
+struct Statement {
+  enum class Kind : std::uint8_t {
+    loop,      ///< `targets[0]` runs from `values[0]` up to `values[1]`
+    branch,    ///< runs the body if `values[0]`
+    declare,   ///< the variables in `targets` start as `values`; a local array has no value
+    assign,    ///< evaluates all `values`, then writes all `targets`: variables or loads
+    prefetch,  ///< of the pointers in `values`; `detail` is a Fetch
+    call,      ///< function number `detail`, with `values` for its parameters
+    barrier,   ///< waits for the group's other threads, and for their writes
+    copy,      ///< starts to copy `values[0]` bytes of the vector `targets[1]` to `targets[0]`; the rest are zeros
+    commit,    ///< ends a batch of copies
+    await,     ///< waits until at most `detail` batches are under way
+  };
+
+  Kind kind = Kind::assign;
+  Nodes targets;
+  Nodes values;
+  int detail = 0;  ///< for a loop, how often to unroll it; for an assignment, how many like parts to interleave
+  Vector<Statement> body;
+};
+
+struct Function {
+  std::string name;
+  Nodes parameters;  ///< axes; an entry has its task and, on a GPU, its thread. Every function sees all buffers.
+  Vector<Statement> body;
+  i64 tasks = 0;  ///< above 0 for an entry
+  int threads = 1;
+  int least_groups = 1;  ///< how many groups should fit in a compute unit's registers
+};
+
+/// One kernel, tiled. Its entries are launched in order.
+struct LoopProgram {
+  Nodes arguments;             ///< buffers
+  Nodes scratch;               ///< buffers that each running task has to itself
+  Vector<Function> functions;  ///< each calls only earlier ones
+  Node workspace = {};         ///< the argument, if any, that the tiling has added to the kernel's own
+  Ints workspace_format = {};  ///< what decides where a packed B has each element
+};
+
+inline constexpr i64 scratch_alignment = 64;
+
+/// Where each scratch buffer starts, and last how many bytes they take together.
+inline Vector<i64> scratch_offsets(const LoopProgram& program) {
+  Vector<i64> offsets{0};
+  for (const Node buffer : program.scratch)
+    offsets.push_back(offsets.back() + round_up(buffer_bytes(buffer), scratch_alignment));
+  return offsets;
+}
+
+/// Writes one function from top to bottom. `loop` and `when` open a block, which the enclosing `Nest` closes.
+class FunctionBuilder {
+ public:
+  static constexpr int first_axis_id = 32;  // after the kernel's own
+  static constexpr int lane_axis_id = 63;
+
+  class Nest {
+   public:
+    explicit Nest(FunctionBuilder& builder) : builder_(builder), depth_(builder.open_.size()) {}
+    Nest(const Nest&) = delete;
+    Nest& operator=(const Nest&) = delete;
+    ~Nest() { builder_.open_.resize(depth_); }
+
+   private:
+    FunctionBuilder& builder_;
+    int depth_;
+  };
+
+  FunctionBuilder(Graph& graph, std::string name) : graph_(graph) { function_.name = std::move(name); }
+
+  [[nodiscard]] Graph& graph() const { return graph_; }
+  [[nodiscard]] Node index(i64 value) const { return index_constant(graph_, value); }
+
+  /// A parameter that takes the values from `first` to `last`.
+  Node parameter(i64 first, i64 last) {
+    const Node axis = new_axis(first, last);
+    function_.parameters.push_back(axis);
+    return first == last ? index(first) : axis;
+  }
+
+  /// Makes this function an entry.
+  Node task(i64 tasks) {
+    function_.tasks = tasks;
+    return parameter(0, tasks - 1);
+  }
+
+  /// Makes each task a group of threads.
+  Node thread(int threads, int least_groups = 1) {
+    function_.threads = threads;
+    function_.least_groups = least_groups;
+    return parameter(0, threads - 1);
+  }
+
+  Node loop(i64 count, int unroll = 0) { return loop(index(0), index(count), unroll); }
+
+  TINYGRAD_OUTLINE Node loop(Node begin, Node end, int unroll = 0) {
+    if ((end - begin)->bounds.high <= 1) {
+      when(begin < end);
+      return begin;
+    }
+    const Node axis = new_axis(begin->bounds.low, end->bounds.high - 1);
+    open({Statement::Kind::loop, {axis}, {begin, end}, unroll, {}});
+    return axis;
+  }
+
+  /// Loops over piece number `piece` of 0, ..., total - 1.
+  Node loop_piece(Node piece, i64 length, const Operand& total) {
+    return loop(piece * length, minimum(piece * length + length, total));
+  }
+
+  TINYGRAD_OUTLINE void when(Node condition) {
+    if (!is_true(condition)) open({Statement::Kind::branch, {}, {condition}, 0, {}});
+  }
+
+  /// A variable for each of `values`. One of index type must stay within `bounds`.
+  TINYGRAD_OUTLINE Nodes declare(const Nodes& values, Bounds bounds = {}) {
+    Nodes variables;
+    for (const Node value : values) {
+      variables.push_back(graph_.make(Op::variable, value->type, {}, {next_variable_++, bounds.low, bounds.high}));
+    }
+    add({Statement::Kind::declare, variables, values, 0, {}});
+    return variables;
+  }
+
+  Node declare_array(DType dtype, i64 elements, Space space = Space::local) {
+    const Node array = make_buffer(graph_, next_variable_++, dtype, elements, space);
+    add({Statement::Kind::declare, {array}, {}, 0, {}});
+    return array;
+  }
+
+  TINYGRAD_OUTLINE void assign(Nodes targets, Nodes values, int strands = 1) {
+    if (!targets.empty()) add({Statement::Kind::assign, std::move(targets), std::move(values), strands, {}});
+  }
+  void prefetch(Nodes pointers, Fetch purpose = Fetch::for_writing) {
+    add({Statement::Kind::prefetch, {}, std::move(pointers), static_cast<int>(purpose), {}});
+  }
+  void call(int function, Nodes arguments) { add({Statement::Kind::call, {}, std::move(arguments), function, {}}); }
+  void barrier() { add({Statement::Kind::barrier, {}, {}, 0, {}}); }
+  void copy(Node to, Node from, Node bytes) {
+    add({Statement::Kind::copy, {to, from}, {select(from.mask(), bytes, 0)}, 0, {}});
+  }
+  void commit() { add({Statement::Kind::commit, {}, {}, 0, {}}); }
+  void await(int pending) { add({Statement::Kind::await, {}, {}, pending, {}}); }
+
+  /// Appends the function to `program` and returns its number.
+  int finish(LoopProgram& program) {
+    program.functions.push_back(std::move(function_));
+    return program.functions.size() - 1;
+  }
+
+ private:
+  Node new_axis(i64 first, i64 last) {
+    const int id = first_axis_id + function_.parameters.size() + open_.size();
+    ensure(id < lane_axis_id, "loops nest no deeper than there are axis ids");
+    return graph_.make(Op::axis, {DType::index}, {}, {id, first, last});
+  }
+
+  TINYGRAD_OUTLINE Statement& add(Statement statement) {
+    return (open_.empty() ? function_.body : open_.back()->body).push_back(std::move(statement));
+  }
+  void open(Statement block) { open_.push_back(&add(std::move(block))); }
+
+  Graph& graph_;
+  Function function_;
+  Vector<Statement*> open_;  ///< Only the innermost grows, so these stay valid.
+  int next_variable_ = 0;
+};
+
+}  // namespace tinygrad::detail
+TINYGRAD_END_COLD
+
+TINYGRAD_BEGIN_COLD
+namespace tinygrad::detail {
+
+/// Values for a kernel's axes.
+class Point {
+ public:
+  /// An axis of extent 1 is a constant, and takes no value.
+  [[nodiscard]] Point with(Node axis, Node value) const {
+    Point point = *this;
+    if (is_constant(axis)) return point;
+    point.axes_.push_back(axis);
+    point.values_.push_back(value);
+    return point;
+  }
+
+  /// With `axes` at position `flat` of their loop nest.
+  [[nodiscard]] Point with_flat(const Nodes& axes, Node flat) const {
+    Point point = *this;
+    Rewriter decode(flat.graph());
+    bind_flat(decode, axes, flat);
+    for (const Node axis : axes) point = point.with(axis, decode(axis));
+    return point;
+  }
+
+  /// With a loop opened for each of `axes`.
+  [[nodiscard]] Point with_loops(FunctionBuilder& builder, Span<const Node> axes, int unroll = 0) const {
+    Point point = *this;
+    for (const Node axis : axes) {
+      point = point.with(axis, builder.loop(extent_of(axis), static_cast<int>(std::min<i64>(unroll, extent_of(axis)))));
+    }
+    return point;
+  }
+
+  /// The same, with each loop ending at its limit in `kernel`.
+  [[nodiscard]] Point with_live_loops(FunctionBuilder& builder, const Kernel& kernel, Span<const Node> axes,
+                                      int unroll = 0) const {
+    Point point = *this;
+    for (const Node axis : axes) {
+      const auto unrolled = static_cast<int>(std::min<i64>(unroll, extent_of(axis)));
+      point = point.with(axis, builder.loop(builder.index(0), point(kernel.end_of(axis)), unrolled));
+    }
+    return point;
+  }
+
+  /// Where `valid` is false, the point lies outside the kernel: it touches no memory, and its values mean nothing.
+  [[nodiscard]] Point only_if(Node valid) const {
+    Point point = *this;
+    if (!is_true(valid)) point.valid_ = valid_ ? valid_ & valid : valid;
+    return point;
+  }
+
+  TINYGRAD_OUTLINE Node operator()(Node x) const { return rewriter(x.graph())(x); }
+
+  /// `x` here, or 0 if the point lies outside.
+  [[nodiscard]] Node or_zero(Node x) const {
+    return !valid_ || x->op == Op::load ? (*this)(x) : select(valid_, (*this)(x), 0);
+  }
+
+  [[nodiscard]] TINYGRAD_OUTLINE Vector<Store> operator()(Vector<Store> stores) const {
+    if (stores.empty()) return stores;
+    Rewriter here = rewriter(stores[0].target.graph());
+    for (Store& store : stores) store = {here(store.target), here(store.value)};
+    return stores;
+  }
+
+ private:
+  [[nodiscard]] Rewriter rewriter(Graph& graph) const {
+    const auto mask_loads = [valid = valid_](Node node) { return node->op == Op::load ? masked(node, valid) : node; };
+    Rewriter here(graph, valid_ ? Rewriter::Rule(mask_loads) : Rewriter::Rule());
+    for (int i = 0; i < axes_.size(); ++i) here.replace(axes_[i], values_[i]);
+    return here;
+  }
+
+  Nodes axes_;  ///< may also hold reductions, whose values are then their accumulators
+  Nodes values_;
+  Node valid_;
+};
+
+inline Span<const Node> all_but_last(const Nodes& axes) { return {axes.data(), axes.size() - 1}; }
+
+inline Node start_of(Node sum) { return constant(sum.graph(), identity_of(combiner_of(sum), sum.dtype())); }
+
+/// Only a contraction fuses its products into its sum. A product that the user wrote is rounded, as if it were stored.
+inline Node combined(Form form, Node sum, Node total, Node term) {
+  const bool multiply_add = form == Form::contraction && term->op == Op::mul && is_float(term.dtype());
+  return multiply_add ? fused(term[0], term[1], total) : apply(combiner_of(sum), total, term);
+}
+
+inline Node extract(Node vector, Node lane) {
+  if (vector->type.lanes == 1) return vector;
+  return vector.graph().make(Op::extract, {vector.dtype()}, {vector, lane});
+}
+
+/// One statement. It has `strands` like parts, whose instructions are to alternate.
+inline void write(FunctionBuilder& builder, const Vector<Store>& writes, int strands = 1) {
+  Nodes targets;
+  Nodes values;
+  for (const auto& [target, value] : writes) {
+    targets.push_back(target);
+    values.push_back(value);
+  }
+  builder.assign(std::move(targets), std::move(values), strands);
+}
+
+/// Memory that a kernel's first entry fills for the others. It is passed after the kernel's own arguments.
+inline Node add_workspace(LoopProgram& program, Graph& graph, DType dtype, i64 elements) {
+  program.workspace = make_buffer(graph, program.arguments.size(), dtype, elements);
+  return program.arguments.push_back(program.workspace);
+}
+
+inline Node add_scratch(LoopProgram& program, Graph& graph, DType dtype, i64 elements) {
+  return program.scratch.push_back(make_buffer(graph, program.scratch.size(), dtype, elements, Space::scratch));
+}
+
+}  // namespace tinygrad::detail
+TINYGRAD_END_COLD
+
+// ---- tinygrad/ir/words.hpp ----
+
+// Narrow values side by side in words of 32 bits, which is how a CPU's dot products take their factors.
+
+TINYGRAD_BEGIN_COLD
+namespace tinygrad::detail {
+
+/// `x` in the narrower type that it was cast from, or else as it is.
+inline Node before_widening(Node x) {
+  if (x->op == Op::where && is_literal(x[2], 0)) {
+    const Node kept = before_widening(x[1]);
+    return kept->op == Op::load && kept.mask() == x[0] ? kept : select(x[0], kept, 0);
+  }
+  return x->op == Op::cast && bytes_of(x[0].dtype()) < bytes_of(x.dtype()) ? x[0] : x;
+}
+
+inline bool holds_bfloat16(Node x) { return before_widening(x).dtype() == DType::bf16; }
+
+/// How many values `x` holds.
+inline int parts_of(Node x) { return x->op == Op::word ? x->operands.size() : 1; }
+
+/// The axis that counts words of `parts` neighbours along `axis`. It takes the place of `axis`, and its id.
+inline Node word_axis(Node axis, int parts) {
+  return make_axis(axis.graph(), axis_id(axis), ceil_div(extent_of(axis), parts));
+}
+
+/// The values of `part` at neighbours along `axis`, as a word of `dtype` that moves along `word_axis`. Those from
+/// `end` on are zeros, and are not read.
+inline Node words_along(Node axis, Node part, const Operand& end, DType dtype) {
+  const int count = bytes_of(dtype) / bytes_of(part.dtype());
+  Nodes parts;
+  for (int i = 0; i < count; ++i) {
+    const Node place = word_axis(axis, count) * count + i;
+    const Node is_inside = place < end;
+    Rewriter here(axis.graph(), [&](Node node) { return node->op == Op::load ? masked(node, is_inside) : node; });
+    const Node value = here.replace(axis, place)(part);
+    parts.push_back(value->op == Op::load ? value : select(is_inside, value, 0));
+  }
+  return axis.graph().make(Op::word, {dtype}, parts);
+}
+
+}  // namespace tinygrad::detail
+TINYGRAD_END_COLD
+
+TINYGRAD_BEGIN_COLD
+namespace tinygrad::detail {
+
+/// The highest bit of each byte of a word. Flipping it adds or takes away 128.
+inline constexpr auto sign_bits = static_cast<std::int32_t>(0x80808080);
+
+/// The C library has these for scalars only. Compilers turn those that have an instruction back into vectors.
+inline bool is_lane_by_lane(Node x) {
+  const bool has_instruction = x->op == Op::fma || x->op == Op::sqrt || x->op == Op::dot_bfloat16;
+  const bool library_function = info(x->op).accepts == Accepts::floats && !has_instruction;
+  return library_function || x->op == Op::rem || (x->op == Op::div && is_integer(x.dtype()));
+}
+
+/// Every lane and every kernel of a CPU goes through this, so that a function gives the same bits in all of them.
+/// The operands of `node` are legal already.
+inline Node legal_for_cpu(Node node) {
+  const Node legal = legal_node(node);
+  if (legal == node) return usual::with_formula(node);
+  Rewriter with_formulas(node.graph(), usual::with_formula);
+  for (const Node operand : node->operands) with_formulas.replace(operand, operand);
+  return with_formulas(legal);
+}
+
+inline Node legalize_for_cpu(Node x) { return Rewriter(x.graph(), legal_for_cpu)(x); }
+
+/// Vectors of `width` lanes, of which the first `count` are in use. The others touch no memory and hold anything.
+class Lanes {
+ public:
+  Lanes(Graph& graph, int width, i64 count)
+      : graph_(graph),
+        width_(width),
+        count_(static_cast<int>(count)),
+        lane_(make_axis(graph, FunctionBuilder::lane_axis_id, count)) {}
+
+  [[nodiscard]] Node lane() const { return lane_; }
+  [[nodiscard]] Node at_lane(Node x, int lane) const { return count_ == 1 ? x : substitute(x, lane_, lane); }
+
+  /// All lanes of `scalar`.
+  Node vector(Node scalar) { return spread(vectorize(legalize_lanes(scalar))); }
+
+  /// The same, with `filler` in the unused lanes.
+  Node vector(Node scalar, Number filler) {
+    if (count_ == width_) return vector(scalar);
+    const Node in_use = apply(Op::less, ramp(1, DType::i32), spread(constant(graph_, {DType::i32, count_})));
+    return apply(Op::where, {in_use, vector(scalar), spread(constant_like(scalar, filler))});
+  }
+
+  /// Performs the stores for every lane in use, as one statement.
+  void store(FunctionBuilder& builder, const Vector<Store>& stores) {
+    Vector<Store> writes;
+    append_writes(writes, stores);
+    write(builder, writes);
+  }
+
+  /// The writes of vectors, or of single lanes, that perform `stores`.
+  void append_writes(Vector<Store>& writes, const Vector<Store>& stores) {
+    for (const Store& store : stores) {
+      if (store.target->op != Op::load) continue;  // Its mask has turned false.
+      const bool is_bool = store.value.dtype() == DType::boolean;
+      const Node target = legalize_for_cpu(is_bool ? as_bytes(store.target) : store.target);
+      const Node value = vector(is_bool ? cast(store.value, DType::u8) : store.value);
+      if (const Node whole = contiguous(target)) {
+        writes.push_back({whole, value});
+        continue;
+      }
+      for (int lane = 0; lane < count_; ++lane) {
+        if (at_lane(target, lane)->op != Op::load) continue;
+        writes.push_back({at_lane(target, lane), extract(value, index_constant(graph_, lane))});
+      }
+    }
+  }
+
+  [[nodiscard]] Node spread(Node x) const { return x->type.lanes == width_ ? x : pack(x.dtype(), {x}); }
+
+ private:
+  /// Words that lie in memory as they are stay whole, and halves are converted by an instruction where there is one.
+  [[nodiscard]] Node legalize_lanes(Node scalar) const {
+    return Rewriter(graph_, [this](Node node) {
+      if (const Node words = node->op == Op::word ? contiguous_words(node) : Node()) return extract(words, lane_);
+      const Node legal = legal_for_cpu(node);
+      const auto converts = [&](DType from, DType to) { return node[0].dtype() == from && node.dtype() == to; };
+      if (node->op == Op::cast && (converts(DType::f16, DType::f32) || converts(DType::f32, DType::f16)))
+        return graph_.make(Op::convert_half, node->type, {node[0], legal});
+      return legal;
+    })(scalar);
+  }
+
+  [[nodiscard]] Node pack(DType dtype, Nodes lanes) const {
+    return graph_.make(Op::pack, {dtype, width_}, std::move(lanes));
+  }
+
+  [[nodiscard]] Node ramp(i64 step, DType dtype) const {
+    Nodes lanes;
+    for (int lane = 0; lane < width_; ++lane) lanes.push_back(constant(graph_, Number(lane * step).as(dtype)));
+    return pack(dtype, lanes);
+  }
+
+  [[nodiscard]] Node lane_by_lane(Node x) const {
+    Nodes lanes;
+    for (int lane = 0; lane < count_; ++lane) lanes.push_back(at_lane(x, lane));
+    return pack(x.dtype(), lanes);
+  }
+
+  /// One access for all lanes, if they are neighbours under one mask.
+  [[nodiscard]] Node contiguous(Node access) const {
+    if (count_ == 1 || stride_along(access.address(), lane_) != 1 || depends_on(access.mask(), lane_)) return {};
+    return graph_.make(Op::load, {access.dtype(), width_},
+                       {access.buffer(), at_lane(access.address(), 0), access.mask()}, {count_});
+  }
+
+  /// The same for words, if the parts of all lanes are neighbours.
+  [[nodiscard]] Node contiguous_words(Node word) const {
+    const Node first = word[0];
+    const int parts = parts_of(word);
+    if (count_ == 1 || first->op != Op::load || stride_along(first.address(), lane_) != parts) return {};
+    for (int i = 0; i < parts; ++i) {
+      if (depends_on(first.mask(), lane_) || word[i] != load(first.buffer(), first.address() + i, first.mask()))
+        return {};
+    }
+    const Node all = graph_.make(Op::load, {first.dtype(), parts * width_},
+                                 {first.buffer(), at_lane(first.address(), 0), first.mask()}, {i64{parts} * count_});
+    return graph_.make(Op::bitcast, {word.dtype(), width_}, {all});
+  }
+
+  /// Lanes that run backward or skip every other element are picked from the vectors at the two ends of their span.
+  [[nodiscard]] Node loaded(Node access) const {
+    if (const Node whole = contiguous(access)) return whole;
+    const i64 stride = stride_along(access.address(), lane_).value_or(0);
+    const i64 span = std::abs(stride) * (count_ - 1) + 1;
+    if (span < width_ || span > 2 * width_ || depends_on(access.mask(), lane_)) return lane_by_lane(access);
+    const Node lowest = at_lane(access.address(), stride > 0 ? 0 : count_ - 1);
+    const Type type{access.dtype(), width_};
+    Nodes ends;
+    for (const i64 start : {i64{0}, span - width_})
+      ends.push_back(graph_.make(Op::load, type, {access.buffer(), lowest + start, access.mask()}, {width_}));
+    Attributes places(width_);
+    for (int lane = 0; lane < count_; ++lane) {
+      const i64 place = stride * (stride > 0 ? lane : lane - count_ + 1);
+      places[lane] = place < width_ ? place : place + 2 * width_ - span;
+    }
+    return graph_.make(Op::shuffle, type, ends, places);
+  }
+
+  /// An index as a vector of integers.
+  [[nodiscard]] Node index_vector(Node index) const {
+    const bool small = index->bounds.low > -(i64{1} << 30) && index->bounds.high < i64{1} << 30;
+    const DType dtype = small ? DType::i32 : DType::i64;
+    const Optional<i64> stride = stride_along(index, lane_);
+    if (!stride) return lane_by_lane(cast(index, dtype));
+    return apply(Op::add, spread(cast(at_lane(index, 0), dtype)), ramp(*stride, dtype));
+  }
+
+  /// Stays a scalar if it is the same in all lanes.
+  Node vectorize(Node x) {
+    if (!depends_on(x, lane_)) return x;
+    if (const Node* const known = done_.find(x->id)) return *known;
+    const Node result = vectorize_varying(x);
+    done_[x->id] = result;
+    return result;
+  }
+
+  Node vectorize_varying(Node x) {
+    if (x->op == Op::extract) return x[1] == lane_ ? x[0] : lane_by_lane(x);
+    if (x->op == Op::load) return loaded(x);
+    if (x[0].dtype() == DType::index) {
+      const Node integers = index_vector(x[0]);
+      if (x->op == Op::cast) return cast(integers, x.dtype());
+      return apply(x->op, integers, spread(constant_like(integers, 0)));
+    }
+    Nodes operands;
+    for (const Node operand : x->operands) operands.push_back(vectorize(operand));
+    if (is_lane_by_lane(x)) {
+      Nodes lanes;
+      for (int lane = 0; lane < count_; ++lane) {
+        Nodes scalars;
+        for (const Node operand : operands) scalars.push_back(extract(operand, index_constant(graph_, lane)));
+        lanes.push_back(apply(x->op, scalars));
+      }
+      return pack(x.dtype(), lanes);
+    }
+    const bool keeps_scalar_condition = x->op == Op::where;
+    for (int i = keeps_scalar_condition ? 1 : 0; i < operands.size(); ++i) operands[i] = spread(operands[i]);
+    if (info(x->op).family == Family::kernel)
+      return graph_.make(x->op, {x.dtype(), width_}, std::move(operands), x->attributes);
+    return rebuild(graph_, x, std::move(operands));
+  }
+
+  Graph& graph_;
+  int width_;
+  int count_;
+  Node lane_;
+  HashMap<int, Node> done_;
+};
+
+/// `combiner` of two whole vectors.
+inline Node combine_vectors(Op combiner, Node a, Node b) {
+  Lanes lanes(a.graph(), a->type.lanes, a->type.lanes);
+  return lanes.vector(apply(combiner, extract(a, lanes.lane()), extract(b, lanes.lane())));
+}
+
+/// `combiner` of all the lanes of `vector`, as a scalar.
+inline Node across_lanes(Op combiner, Node vector) {
+  const int width = vector->type.lanes;
+  for (int distance = width / 2; distance > 0; distance /= 2) {
+    Attributes partners;
+    for (int lane = 0; lane < width; ++lane) partners.push_back(lane ^ distance);
+    vector =
+        combine_vectors(combiner, vector, vector.graph().make(Op::shuffle, vector->type, {vector, vector}, partners));
+  }
+  return extract(vector, index_constant(vector.graph(), 0));
+}
+
+/// Swaps the rows and lanes of a square of vectors, by exchanging ever smaller off-diagonal blocks.
+inline Nodes transposed(Nodes rows) {
+  const int size = rows.size();
+  for (int block = size / 2; block > 0; block /= 2) {
+    Attributes upper;
+    Attributes lower;
+    for (int lane = 0; lane < size; ++lane) {
+      upper.push_back((lane & block) == 0 ? lane : size + lane - block);
+      lower.push_back((lane & block) == 0 ? lane + block : size + lane);
+    }
+    for (int row = 0; row < size; ++row) {
+      if ((row & block) != 0) continue;
+      const Nodes pair{rows[row], rows[row + block]};
+      rows[row] = pair[0].graph().make(Op::shuffle, pair[0]->type, pair, upper);
+      rows[row + block] = pair[0].graph().make(Op::shuffle, pair[0]->type, pair, lower);
+    }
+  }
+  return rows;
+}
+
+}  // namespace tinygrad::detail
+TINYGRAD_END_COLD
+
+TINYGRAD_BEGIN_COLD
+namespace tinygrad::detail {
+
+inline constexpr i64 line_bytes = 64;
+
+/// As many as fill a register with the type that most of the work is in. A float64 sum of costly float32 terms takes
+/// two registers, which costs less than computing the terms at half the width.
+inline int lanes_for(const Kernel& kernel, const Target& target) {
+  int wide_work = 0;
+  int other_work = 0;
+  for (const Node node : kernel.nodes()) {
+    if (node->axes == 0 || node.dtype() == DType::index) continue;
+    (node.dtype() == DType::f64 ? wide_work : other_work) += work_of({node});
+  }
+  const bool is_mostly_wide = wide_work > 0 && wide_work >= other_work;
+  return std::max(target.vector_bytes / (is_mostly_wide ? 8 : 4), 1);
+}
+
+/// Makes the function an entry with `count` tasks, and gives the number of each. Threads take runs of neighbouring
+/// tasks, and limits leave only the first ones with work. So the tasks of a kernel that has limits are interleaved.
+inline Node start_tasks(FunctionBuilder& builder, const Kernel& kernel, i64 count) {
+  if (!kernel.is_limited(kernel.outer)) return builder.task(count);
+  const auto side = static_cast<i64>(std::sqrt(static_cast<double>(count)));
+  const Node task = builder.task(round_up(count, side));
+  const Node interleaved = task % side * ceil_div(count, side) + task / side;
+  builder.when(interleaved < count);
+  return builder.declare({interleaved}, {0, count - 1})[0];
+}
+
+/// The points of `axis` at which no load is in the padding because of that axis alone.
+inline Bounds interior_of(const Kernel& kernel, Node axis) {
+  Bounds interior = axis->bounds;
+  Nodes masks;
+  for (const Node access : kernel.find(Op::load)) masks.push_back(access.mask());
+  for (const Node test : reachable(masks)) {
+    if (test->op != Op::less || test[0].dtype() != DType::index) continue;
+    const Sum difference(test[0]);
+    if (difference.terms.size() != 1 || difference.terms[0].atom != axis) continue;
+    const i64 factor = difference.terms[0].factor;
+    if (factor > 0) interior.high = std::min(interior.high, (-difference.constant - 1) / factor);
+    if (factor < 0) interior.low = std::max(interior.low, difference.constant / -factor + 1);
+  }
+  return interior;
+}
+
+/// One vector's worth of points.
+struct LaneGroup {
+  Point point;
+  i64 count;
+};
+
+using LaneGroups = Vector<LaneGroup>;
+
+inline LaneGroups with(LaneGroups lane_groups, Node axis, Node value) {
+  for (LaneGroup& lane_group : lane_groups) lane_group.point = lane_group.point.with(axis, value);
+  return lane_groups;
+}
+
+/// Piece number `piece` of an axis, whose pieces have `length` points, in groups of `vectors` vectors.
+struct AxisPiece {
+  Node axis;
+  Node piece;
+  i64 length;
+  int width;
+  int vectors;
+  Node end = {};                   ///< of the points that are needed, if that is not all
+  Optional<Bounds> interior = {};  ///< gets code of its own, whose bounds decide the masks
+
+  /// The axis, counted from the start of the piece.
+  [[nodiscard]] Node offset() const { return axis - piece * length; }
+
+  /// A loop over the full groups, and then whatever the last piece has left.
+  void for_each(FunctionBuilder& builder, const Point& point, FunctionRef<void(const LaneGroups&)> body) const {
+    const i64 extent = extent_of(axis);
+    const i64 step = i64{width} * vectors;
+    const auto groups_from = [&](Node start, i64 points) {
+      LaneGroups lane_groups;
+      for (i64 done = 0; done < points; done += width) {
+        const i64 count = std::min<i64>(width, points - done);
+        lane_groups.push_back({point.with(axis, start + done + Lanes(builder.graph(), width, count).lane()), count});
+      }
+      return lane_groups;
+    };
+    const Node needed = end ? point(end) : builder.index(extent);
+    if (extent >= step) {
+      const FunctionBuilder::Nest nest(builder);
+      const Node groups = minimum((needed + (step - 1)) / step, extent / step);
+      const Node group = builder.loop_piece(piece, ceil_div(length, step), groups);
+      const Bounds inner = interior ? Bounds{ceil_div(interior->low, step), (interior->high + 1) / step - 1} : Bounds();
+      const i64 inner_count = inner.high - inner.low + 1;
+      if (interior && width > 1 && inner_count < extent / step && 2 * inner_count >= extent / step) {
+        const Node is_inner = (group >= inner.low) & (group <= inner.high);
+        {
+          const FunctionBuilder::Nest inside(builder);
+          builder.when(is_inner);
+          body(groups_from(builder.declare({group}, inner)[0] * step, step));
+        }
+        builder.when(~is_inner);
+      }
+      body(groups_from(group * step, step));
+    }
+    if (extent % step != 0) {
+      const FunctionBuilder::Nest nest(builder);
+      builder.when(equal(piece, (extent - 1) / length) & (needed > extent / step * step));
+      body(groups_from(builder.index(extent / step * step), extent % step));
+    }
+  }
+
+  /// Performs `stores` at each point.
+  void store(FunctionBuilder& builder, const Point& point, const Vector<Store>& stores) const {
+    AxisPiece{axis, piece, length, width, 1, end}.for_each(builder, point, [&](const LaneGroups& lane_groups) {
+      Lanes(builder.graph(), width, lane_groups[0].count).store(builder, lane_groups[0].point(stores));
+    });
+  }
+};
+
+}  // namespace tinygrad::detail
+TINYGRAD_END_COLD
+
+// ---- tinygrad/routines/team.hpp ----
+
+// What a routine is written against. It says once what happens to one item of a batch, and which of its loops have
+// independent steps. A team turns that into code for a CPU's lanes, or for the threads of a GPU's group.
+
+// ---- tinygrad/ir/routine.hpp ----
+
+// The primitive for algorithms that are no loop nest, such as a factorisation. It turns the matrices of each item of a
+// batch into one matrix, and names the function that writes its kernel. So the compiler knows none of those functions,
+// and a program builds only the ones that it uses.
+
+#include <bit>
+#include <string>
+
+TINYGRAD_BEGIN_COLD
+namespace tinygrad::detail {
+
+/// What the writer of a routine is given, and adds its function to.
+struct RoutineJob {
+  const Kernel& kernel;
+  const Target& target;
+  const std::string& name;
+  int lanes;  ///< in a CPU's vectors
+  LoopProgram& program;
+};
+
+using RoutineWriter = void (*)(const RoutineJob&);
+
+struct RoutineAttribute {
+  enum : int {
+    writer,           ///< the bits of a RoutineWriter
+    rows_before_items,  ///< whether the result's rows come before the last batch axis in memory
+    setting,          ///< whose meaning is the writer's
+    count,
+  };
+};
+
+/// In a kernel the node has three operands for each of its tensors, the result last: an element, and the axes of its row
+/// and column. Those of the operands have the highest ids, and are none of the kernel's own.
+inline constexpr int most_routine_operands = 3;
+inline constexpr int first_routine_axis = Kernel::most_axes - 2 * most_routine_operands;
+
+inline void write_routine(const RoutineJob& job) {
+  std::bit_cast<RoutineWriter>(job.kernel.stores[0].value->attributes[RoutineAttribute::writer])(job);
+}
+
+}  // namespace tinygrad::detail
+TINYGRAD_END_COLD
+
+TINYGRAD_BEGIN_COLD
+namespace tinygrad::detail::routines {
+
+using Stores = Vector<Store>;
+
+/// A view of an item's working memory.
+struct Matrix {
+  /// A load, or the target of a store.
+  Node operator()(const Operand& row, const Operand& column) const {
+    return load(buffer, origin + row.beside(origin) * row_stride + column.beside(origin) * column_stride);
+  }
+
+  [[nodiscard]] Matrix transposed() const { return {buffer, origin, columns, rows, column_stride, row_stride}; }
+
+  [[nodiscard]] Matrix some_columns(i64 first, i64 count) const {
+    return {buffer, origin + first * column_stride, rows, count, row_stride, column_stride};
+  }
+
+  Node buffer;
+  Node origin;
+  i64 rows;
+  i64 columns;
+  i64 row_stride;
+  i64 column_stride;
+};
+
+/// A matrix in one of the kernel's tensors: an expression in the batch axes and two of its own.
+struct MatrixInTensor {
+  [[nodiscard]] i64 rows() const { return extent_of(row); }
+  [[nodiscard]] i64 columns() const { return extent_of(column); }
+
+  [[nodiscard]] Node at(const Point& item, Node i, Node j) const { return item.with(row, i).with(column, j)(element); }
+
+  /// Counted row-major.
+  [[nodiscard]] Node at(const Point& item, Node position) const {
+    return at(item, position / columns(), position % columns());
+  }
+
+  Node element;
+  Node row;
+  Node column;
+};
+
+/// All threads of a group run the code that is outside `apart` and `each`, so only those two may write working memory.
+/// Variables are each thread's own.
+class Team {
+ public:
+  using Element = FunctionRef<Node(Node row, Node column)>;
+
+  Team(const Team&) = delete;
+  Team& operator=(const Team&) = delete;
+  virtual ~Team() = default;
+
+  [[nodiscard]] i64 setting() const { return store_.value->attributes[RoutineAttribute::setting]; }
+  [[nodiscard]] DType dtype() const { return store_.value.dtype(); }
+  [[nodiscard]] int operands() const { return store_.value->operands.size() / 3 - 1; }
+  [[nodiscard]] MatrixInTensor operand(int position) const {
+    return {store_.value[3 * position], store_.value[3 * position + 1], store_.value[3 * position + 2]};
+  }
+  [[nodiscard]] MatrixInTensor result() const {
+    return {store_.target, operand(operands()).row, operand(operands()).column};
+  }
+
+  [[nodiscard]] Node index(const Operand& value) const { return value.beside(index_constant(kernel_.graph(), 0)); }
+  [[nodiscard]] Node number(double value) const { return constant_like(store_.value, value); }
+
+  /// An element of an operand, straight from its tensor.
+  [[nodiscard]] Node given(int position, const Operand& row, const Operand& column) const {
+    return operand(position).at(item_, index(row), index(column));
+  }
+
+  /// New working memory, which holds anything.
+  virtual Matrix matrix(i64 rows, i64 columns) = 0;
+
+  /// Whether `each` and `totals` go in vectors, and so want neighbours in memory.
+  [[nodiscard]] virtual bool has_vectors_in_loops() const { return false; }
+
+  /// Copies an operand into the first rows and columns of `into`.
+  virtual void read(int position, const Matrix& into) {
+    const MatrixInTensor source = operand(position);
+    each_element(source.rows(), source.columns(), [&](Node i, Node j) {
+      return Store{into(i, j), source.at(item_, i, j)};
+    });
+  }
+
+  /// Writes a matrix, row-major, to the elements of the result from `start` on.
+  virtual void write(i64 start, i64 rows, i64 columns, Element value) {
+    each_element(rows, columns, [&](Node i, Node j) {
+      return Store{result().at(item_, i * columns + j + start), value(i, j)};
+    });
+  }
+
+  /// A variable.
+  virtual Node hold(Node value) = 0;
+
+  /// Evaluates all values, then writes all targets: variables, or inside `apart` also working memory.
+  virtual void set(const Stores& stores) = 0;
+
+  void in_order(const Operand& begin, const Operand& end, FunctionRef<void(Node)> step) {
+    const FunctionBuilder::Nest nest(builder());
+    step(builder().loop(index(begin), index(end)));
+  }
+
+  /// Steps that touch nothing that another writes.
+  virtual void apart(const Operand& begin, const Operand& end, FunctionRef<void(Node)> step) {
+    in_order(begin, end, step);
+  }
+
+  /// The same for steps that are one statement each.
+  virtual void each(const Operand& begin, const Operand& end, FunctionRef<Stores(Node)> step) {
+    apart(begin, end, [&](Node i) { set(step(i)); });
+  }
+
+  void each_element(i64 rows, i64 columns, FunctionRef<Store(Node, Node)> store) {
+    if (columns > 2) return each(0, rows * columns, [&](Node at) { return Stores{store(at / columns, at % columns)}; });
+    each(0, rows, [&](Node i) {
+      Stores stores;
+      for (i64 j = 0; j < columns; ++j) stores.push_back(store(i, index(j)));
+      return stores;
+    });
+  }
+
+  /// A variable for each of several sums or maxima, which start from 0.
+  virtual Nodes totals(Op combiner, const Operand& begin, const Operand& end, FunctionRef<Nodes(Node)> terms) {
+    Nodes sums = terms(index(begin));
+    for (Node& sum : sums) sum = hold(number(0));
+    accumulate(combiner, sums, begin, end, terms);
+    return sums;
+  }
+
+  Node total(Op combiner, const Operand& begin, const Operand& end, FunctionRef<Node(Node)> term) {
+    return totals(combiner, begin, end, [&](Node i) { return Nodes{term(i)}; })[0];
+  }
+
+  /// Runs `body` if `condition` holds, and perhaps also if it holds for another item.
+  void perhaps(Node condition, FunctionRef<void()> body) {
+    const FunctionBuilder::Nest nest(builder());
+    builder().when(for_any_item(condition));
+    body();
+  }
+
+ protected:
+  explicit Team(const Kernel& kernel) : kernel_(kernel), store_(kernel.stores[0]), items_(volume(kernel.outer)) {}
+
+  virtual FunctionBuilder& builder() = 0;
+  virtual Node for_any_item(Node condition) = 0;
+
+  static Node with_term(Op combiner, Node sum, Node term) {
+    return combiner == Op::add && term->op == Op::mul ? fused(term[0], term[1], sum) : apply(combiner, sum, term);
+  }
+
+  void accumulate(Op combiner, const Nodes& sums, const Operand& begin, const Operand& end,
+                  FunctionRef<Nodes(Node)> terms) {
+    in_order(begin, end, [&](Node i) {
+      Stores stores;
+      for (const Node term : terms(i)) {
+        const Node sum = sums[stores.size()];
+        stores.push_back({sum, with_term(combiner, sum, term)});
+      }
+      set(stores);
+    });
+  }
+
+  [[nodiscard]] Point item_at(Node position) const { return Point().with_flat(kernel_.outer, position); }
+
+  const Kernel& kernel_;
+  const Store& store_;
+  i64 items_;
+  Point item_;
+};
+
+using Algorithm = void (*)(Team&);
+
+}  // namespace tinygrad::detail::routines
+TINYGRAD_END_COLD
+
+TINYGRAD_BEGIN_COLD
+namespace tinygrad::detail::routines {
+
+/// Every value is a vector, with a lane for each of `width` items. With one lane it is plain loops.
+class LaneTeam : public Team {
+ public:
+  LaneTeam(const RoutineJob& job, int width)
+      : Team(job.kernel), program_(job.program), builder_(graph(), "run"), width_(width), lanes_(graph(), width, width) {
+    constexpr i64 least_task_elements = 4096;
+    const i64 groups = ceil_div(items_, width);
+    const i64 groups_in_task = ceil_div(least_task_elements, width * operand(0).rows() * operand(0).columns());
+    const Node task = start_tasks(builder_, kernel_, ceil_div(groups, groups_in_task));
+    const Node first = builder_.loop_piece(task, groups_in_task, groups) * width;
+    builder_.when(kernel_.has_live_point(kernel_.outer, first, width));
+    // Lanes beyond the batch repeat its last item.
+    position_ = minimum(first + lanes_.lane(), items_ - 1);
+    item_ = item_at(position_);
+  }
+
+  void run(Algorithm algorithm) {
+    algorithm(*this);
+    builder_.finish(program_);
+  }
+
+  Matrix matrix(i64 rows, i64 columns) override {
+    const Node buffer = add_scratch(program_, graph(), dtype(), rows * columns * width_);
+    return {buffer, lanes_.lane(), rows, columns, columns * width_, width_};
+  }
+
+  void read(int position, const Matrix& into) override {
+    const MatrixInTensor source = operand(position);
+    if (!gains_from_transposing(source, source.rows() * source.columns())) return Team::read(position, into);
+    for_each_square(source.rows() * source.columns(), [&](Node first, Lanes& along, i64 count) {
+      Nodes vectors;
+      for (int lane = 0; lane < width_; ++lane)
+        vectors.push_back(along.vector(source.at(item_in(lane), first + along.lane())));
+      vectors = transposed(vectors);
+      Stores stores;
+      for (i64 i = 0; i < count; ++i) {
+        const Node place = into((first + i) / source.columns(), (first + i) % source.columns());
+        stores.push_back({place, extract(vectors[i], lanes_.lane())});
+      }
+      set(stores);
+    });
+  }
+
+  void write(i64 start, i64 rows, i64 columns, Element value) override {
+    const Node address = result().at(item_, index(start)).address();
+    if (width_ > 1 && columns == 2 && result().columns() == 2 && stride_along(address, lanes_.lane()) == 2)
+      return write_pairs(start, rows, value);
+    if (!gains_from_transposing(result(), rows * columns)) return Team::write(start, rows, columns, value);
+    for_each_square(rows * columns, [&](Node first, Lanes& along, i64 count) {
+      Nodes vectors;
+      for (i64 i = 0; i < width_; ++i) {
+        const Node position = first + std::min(i, count - 1);
+        vectors.push_back(lanes_.vector(value(position / columns, position % columns)));
+      }
+      vectors = transposed(vectors);
+      Stores stores;
+      for (int lane = 0; lane < width_; ++lane)
+        stores.push_back(
+            {result().at(item_in(lane), first + along.lane() + start), extract(vectors[lane], along.lane())});
+      along.store(builder_, stores);
+    });
+  }
+
+  Node hold(Node value) override { return extract(builder_.declare({lanes_.vector(value)})[0], lanes_.lane()); }
+
+  void set(const Stores& stores) override {
+    Stores writes;
+    for (const auto& [target, value] : stores) {
+      if (target->op == Op::load) {
+        lanes_.append_writes(writes, {{target, value}});
+      } else {
+        writes.push_back({width_ > 1 ? target[0] : target, lanes_.vector(value)});
+      }
+    }
+    detail::write(builder_, writes);
+  }
+
+ protected:
+  [[nodiscard]] Graph& graph() const { return kernel_.graph(); }
+  FunctionBuilder& builder() override { return builder_; }
+
+  Node for_any_item(Node condition) override {
+    return across_lanes(Op::max, lanes_.vector(cast(condition, DType::i32))) > 0;
+  }
+
+ private:
+  [[nodiscard]] Point item_in(int lane) const { return item_at(lanes_.at_lane(position_, lane)); }
+
+  /// Whether an item's elements lie closer to each other than to those of the next item.
+  [[nodiscard]] bool gains_from_transposing(const MatrixInTensor& tensor, i64 elements) const {
+    if (width_ == 1 || 2 * elements < width_) return false;
+    const Node leader = leading_load(find_in(tensor.element, Op::load), kernel_.outer.back()->axes);
+    const Node along = tensor.columns() > 2 || tensor.rows() == 1 ? tensor.column : tensor.row;
+    return leader && mean_stride(leader.address(), along) < mean_stride(leader.address(), kernel_.outer.back());
+  }
+
+  /// Goes through `elements` positions a vector at a time.
+  void for_each_square(i64 elements, FunctionRef<void(Node first, Lanes& along, i64 count)> body) {
+    const i64 rest = elements % width_;
+    Lanes whole(graph(), width_, width_);
+    if (elements >= width_) in_order(0, elements / width_, [&](Node square) { body(square * width_, whole, width_); });
+    if (rest == 0) return;
+    Lanes partial(graph(), width_, rest);
+    body(index(elements - rest), partial, rest);
+  }
+
+  /// For a result in which the two columns of neighbouring items alternate, as complex numbers do.
+  void write_pairs(i64 start, i64 rows, Element value) {
+    each(0, rows, [&](Node row) {
+      const Nodes parts{lanes_.vector(value(row, index(0))), lanes_.vector(value(row, index(1)))};
+      const Node first = result().at(item_in(0), row * 2 + start);
+      Stores stores;
+      for (const int half : {0, width_}) {
+        Attributes places;
+        for (int place = half; place < half + width_; ++place) places.push_back(place / 2 + place % 2 * width_);
+        stores.push_back({load(first.buffer(), first.address() + half + lanes_.lane()),
+                          extract(graph().make(Op::shuffle, parts[0]->type, parts, places), lanes_.lane())});
+      }
+      return stores;
+    });
+  }
+
+  LoopProgram& program_;
+  FunctionBuilder builder_;
+  int width_;
+  Lanes lanes_;
+  Node position_;  ///< of each lane's item in the batch
+};
+
+/// For few items, or large ones.
+class RowTeam final : public LaneTeam {
+ public:
+  explicit RowTeam(const RoutineJob& job) : LaneTeam(job, 1), width_(job.lanes), along_(graph(), width_, width_) {}
+
+  [[nodiscard]] bool has_vectors_in_loops() const override { return true; }
+
+  void each(const Operand& begin, const Operand& end, FunctionRef<Stores(Node)> step) override {
+    const Node rest = in_vectors(begin, end, [&](Node i) { along_.store(builder(), step(i)); });
+    Team::each(rest, end, step);
+  }
+
+  Nodes totals(Op combiner, const Operand& begin, const Operand& end, FunctionRef<Nodes(Node)> terms) override {
+    const Nodes vectors = builder().declare(Nodes(terms(index(begin)).size(), along_.vector(number(0))));
+    const Node rest = in_vectors(begin, end, [&](Node i) {
+      Nodes next = terms(i);
+      for (int j = 0; j < next.size(); ++j)
+        next[j] = along_.vector(with_term(combiner, extract(vectors[j], along_.lane()), next[j]));
+      builder().assign(vectors, next);
+    });
+    Nodes sums;
+    for (const Node vector : vectors) sums.push_back(hold(across_lanes(combiner, vector)));
+    accumulate(combiner, sums, rest, end, terms);
+    return sums;
+  }
+
+ private:
+  /// Returns the first step that the whole vectors leave.
+  Node in_vectors(const Operand& begin, const Operand& end, FunctionRef<void(Node)> step) {
+    const Node count = (index(end) - index(begin)) / width_;
+    if (count->bounds.high > 0) in_order(0, count, [&](Node i) { step(index(begin) + i * width_ + along_.lane()); });
+    return index(begin) + count * width_;
+  }
+
+  int width_;
+  Lanes along_;
+};
+
+}  // namespace tinygrad::detail::routines
+TINYGRAD_END_COLD
+
+// ---- tinygrad/routines/gpu_team.hpp ----
+
+// Routines on a GPU: a group of threads for each item, or one thread for a tiny one.
+
+#include <algorithm>
+#include <bit>
+
+// ---- tinygrad/compiler/codegen/gpu/writer.hpp ----
+
+// Writes what one thread does. Tilings give it scalar expressions; it joins the neighbouring accesses of a statement
+// into vectors, wherever the index algebra shows them to be aligned. Every load and store of every form goes through
+// here.
+
+#include <algorithm>
+#include <numeric>
+#include <string>
+#include <utility>
+
+TINYGRAD_BEGIN_COLD
+namespace tinygrad::detail {
+
+/// The widest access of a thread. Arguments and scratch start at multiples of it.
+inline constexpr int access_bytes = 16;
+
+inline int widest_access(DType dtype) { return std::min(access_bytes / bytes_of(dtype), 8); }
+
+/// Whether each `run` of neighbours along `axis`, from a multiple of it on, is an aligned vector under one mask.
+inline bool is_aligned_along(Node access, Node axis, i64 run) {
+  const Sum sum(access.address());
+  return stride_along(access.address(), axis) == 1 && !depends_on(access.mask(), axis) && sum.constant % run == 0 &&
+         all_of(sum.terms, [&](const Term& term) { return term.atom == axis || term.factor % run == 0; });
+}
+
+/// How many of its buffer's elements a scalar load takes: 4 for a word of bytes, and else 1.
+inline int elements_in(Node access) { return bytes_of(access.dtype()) / bytes_of(access.buffer().dtype()); }
+
+/// Scalar accesses that one vector access performs, in the order of its lanes.
+struct AccessRun {
+  Node whole;
+  Vector<int> positions;
+};
+
+/// Loads that differ only in the constant of their address.
+struct AccessFamily {
+  Vector<i64> offsets;  ///< each once
+  Vector<int> positions;
+};
+
+inline void append_runs(Vector<AccessRun>& runs, const Nodes& accesses, const AccessFamily& family) {
+  const Vector<i64>& offsets = family.offsets;
+  const Vector<int> rising = sorted_positions(offsets.size(), [&](int a, int b) { return offsets[a] < offsets[b]; });
+  for (int next = 0; next < rising.size();) {
+    const i64 offset = offsets[rising[next]];
+    const Node first = accesses[family.positions[rising[next]]];
+    const i64 unit = elements_in(first);
+    i64 width = std::gcd(i64{widest_access(first.dtype())}, offset / unit);
+    for (const Term& term : Sum(first.address()).terms) width = std::gcd(width, term.factor / unit);
+    while (next + width > rising.size() || offsets[rising[next + width - 1]] != offset + (width - 1) * unit) width /= 2;
+    AccessRun run{first.graph().make(Op::load, {first.dtype(), static_cast<int>(width)}, first->operands, {width}), {}};
+    for (i64 lane = 0; lane < width; ++lane) run.positions.push_back(family.positions[rising[next++]]);
+    if (width > 1) runs.push_back(std::move(run));
+  }
+}
+
+/// Float loads at 4 i, 4 i + 1, 4 i + 2 and 4 i + 3 are one run. Those from 4 i + 1 on are not aligned, and only the
+/// middle two join.
+inline Vector<AccessRun> find_runs(const Nodes& accesses) {
+  HashMap<Vector<i64>, AccessFamily> families;  // by buffer, unit, mask and the rest of the address
+  for (int i = 0; i < accesses.size(); ++i) {
+    const Node access = accesses[i];
+    if (access->op != Op::load) continue;
+    const i64 offset = Sum(access.address()).constant;
+    AccessFamily& family =
+        families[{access.buffer()->id, elements_in(access), access.mask()->id, (access.address() - offset)->id}];
+    if (family.offsets.contains(offset)) continue;
+    family.offsets.push_back(offset);
+    family.positions.push_back(i);
+  }
+  Vector<AccessRun> runs;
+  for (const auto& [key, family] : families) append_runs(runs, accesses, family);
+  sort(runs, [](const AccessRun& a, const AccessRun& b) { return a.positions[0] < b.positions[0]; });
+  return runs;
+}
+
+/// `4 x + 1 < 8` as `x < 2`, so that the lanes of a vector turn out to share their mask.
+inline Node in_lowest_terms(Node comparison) {
+  Sum difference(comparison[0]);
+  i64 divisor = 0;
+  for (const Term& term : difference.terms) divisor = std::gcd(divisor, term.factor);
+  for (Term& term : difference.terms) term.factor /= divisor;
+  difference.constant = floor_div(difference.constant, divisor);
+  return index_of(comparison.graph(), difference) < 0;
+}
+
+/// One load for a `word` of the four bytes from an aligned address on. Anything else comes back as it is.
+inline Node as_one_load(Node word) {
+  const Node first = word[0];
+  if (first->op != Op::load || word->operands.size() != 4) return word;
+  const Sum sum(first.address());
+  bool is_whole = sum.constant % 4 == 0 && all_of(sum.terms, [](const Term& term) { return term.factor % 4 == 0; });
+  for (int i = 1; i < 4; ++i) is_whole = is_whole && word[i] == load(first.buffer(), first.address() + i, first.mask());
+  return is_whole ? word_at(first) : word;
+}
+
+/// `x` of the thread whose number differs in the bits of `distance`. Not every language exchanges 64 bits at once.
+inline Node exchanged(Node x, int distance) {
+  if (bytes_of(x.dtype()) == 4) return x.graph().make(Op::exchange, x->type, {x}, {distance});
+  if (bytes_of(x.dtype()) < 4) return cast(exchanged(cast(x, DType::i32), distance), x.dtype());
+  const Node bits = bitcast(x, DType::u64);
+  const auto half = [&](Node part) { return cast(exchanged(cast(part, DType::u32), distance), DType::u64); };
+  return bitcast(half(bits >> 32) << 32 | half(bits), x.dtype());
+}
+
+inline Node pack(Nodes lanes) {
+  const Node first = lanes[0];
+  const Type type{first.dtype(), lanes.size()};
+  return first.graph().make(Op::pack, type, std::move(lanes));
+}
+
+class ThreadWriter : public FunctionBuilder {
+ public:
+  ThreadWriter(Graph& graph, std::string name, const Target& target)
+      : FunctionBuilder(graph, std::move(name)), has_sm80_instructions_(target.matrix_units == MatrixUnits::mma_sync) {}
+
+  /// A variable for each of `values`.
+  Nodes hold(const Nodes& values) { return values.empty() ? values : declare(with_vector_loads(legal(values))); }
+
+  /// The same for an index, unless it is a constant.
+  Node hold_index(Node value, Bounds bounds) { return is_constant(value) ? value : declare(legal({value}), bounds)[0]; }
+  Node hold_index(Node value) { return hold_index(value, value->bounds); }
+
+  /// Waits for all that this thread has started to copy.
+  void finish_copies() {
+    if (!has_sm80_instructions_) return;
+    commit();
+    await(0);
+  }
+
+  /// Waits for all that the group has stored to shared memory, or started to copy there.
+  void arrive() {
+    finish_copies();
+    barrier();
+  }
+
+  /// Evaluates all values, then writes all targets: variables or loads.
+  void store(const Vector<Store>& stores) {
+    Nodes targets;
+    Nodes values;
+    for (const auto& [target, value] : stores) {
+      if (is_constant(target)) continue;  // Its mask has turned false.
+      const bool is_bool = target->op == Op::load && value.dtype() == DType::boolean;
+      targets.push_back(is_bool ? as_bytes(target) : target);
+      values.push_back(is_bool ? cast(value, DType::u8) : value);
+    }
+    targets = legal(targets);
+    values = with_vector_loads(legal(values));
+    for (const AccessRun& run : find_runs(targets)) {
+      Nodes lanes;
+      for (const int position : run.positions) {
+        lanes.push_back(values[position]);
+        targets[position] = {};
+      }
+      targets[run.positions[0]] = run.whole;
+      values[run.positions[0]] = pack(lanes);
+    }
+    Vector<Store> writes;
+    for (int i = 0; i < targets.size(); ++i) {
+      if (targets[i] && !is_constant(targets[i])) writes.push_back({targets[i], values[i]});
+    }
+    write(*this, writes);
+  }
+
+  /// Reads `loads` at each of `points` now, all at once, and returns points that use what was read.
+  Vector<Point> with_loads_held(Vector<Point> points, const Nodes& loads) {
+    Nodes values;
+    for (const Point& point : points) {
+      for (const Node access : loads) values.push_back(point(access));
+    }
+    const Nodes variables = hold(values);
+    auto next = variables.begin();
+    for (Point& point : points) {
+      for (const Node access : loads) point = point.with(access, *next++);
+    }
+    return points;
+  }
+
+  /// The vector loads that `values` are, lane by lane, or nothing unless `copy` can take them all.
+  [[nodiscard]] Nodes as_copied_loads(const Nodes& values) const {
+    Nodes wholes;
+    int next = 0;
+    for (const AccessRun& run : has_sm80_instructions_ ? find_runs(legal(values)) : Vector<AccessRun>()) {
+      const bool is_in_order = all_of(run.positions, [&](int position) { return position == next++; });
+      if (!is_in_order || run.positions.size() * bytes_of(run.whole.dtype()) != access_bytes) return {};
+      wholes.push_back(run.whole);
+    }
+    return next == values.size() ? wholes : Nodes{};
+  }
+
+ private:
+  [[nodiscard]] bool is_native_cast(Node node) const {
+    if (!has_sm80_instructions_ || node->op != Op::cast) return false;
+    const DType from = node[0].dtype();
+    return from == DType::f32 ? is_narrow_float(node.dtype()) : from == DType::f16 && node.dtype() == DType::f32;
+  }
+
+  [[nodiscard]] Nodes legal(Nodes values) const {
+    Rewriter rewriter(graph(), [this](Node node) {
+      if (node->op == Op::less && node[0].dtype() == DType::index) return in_lowest_terms(node);
+      if (node->op == Op::word) node = as_one_load(node);
+      return is_native_cast(node) ? node : legal_node(node);
+    });
+    for (Node& value : values) value = rewriter(value);
+    return values;
+  }
+
+  [[nodiscard]] Nodes with_vector_loads(Nodes values) const {
+    const Nodes nodes = reachable(values);
+    Rewriter rewriter(graph());
+    for (const AccessRun& run : find_runs(nodes)) {
+      for (int lane = 0; lane < run.positions.size(); ++lane)
+        rewriter.replace(nodes[run.positions[lane]], extract(run.whole, index(lane)));
+    }
+    for (Node& value : values) value = rewriter(value);
+    return values;
+  }
+
+  bool has_sm80_instructions_;  ///< which convert narrow floats, and copy to shared memory
+};
+
+/// What each GPU tiling is given, and adds its functions to.
+struct GpuJob {
+  const Kernel& kernel;
+  const Target& target;
+  std::string name;
+  LoopProgram& program;
+};
+
+}  // namespace tinygrad::detail
+TINYGRAD_END_COLD
+
+TINYGRAD_BEGIN_COLD
+namespace tinygrad::detail::routines {
+
+class GpuTeam final : public Team {
+ public:
+  /// Working memory is one buffer, so a first run of the algorithm only finds its size.
+  static void run(const RoutineJob& job, Algorithm algorithm) {
+    LoopProgram discarded = job.program;
+    GpuTeam counting({job.kernel, job.target, job.name, job.lanes, discarded}, 1);
+    algorithm(counting);
+    GpuTeam team(job, counting.taken_);
+    algorithm(team);
+    team.writer_.finish(job.program);
+  }
+
+  Matrix matrix(i64 rows, i64 columns) override {
+    const i64 start = std::exchange(taken_, taken_ + rows * columns);
+    return {memory_, origin_ + start * stride_, rows, columns, columns * stride_, stride_};
+  }
+
+  Node hold(Node value) override { return writer_.hold({value})[0]; }
+  void set(const Stores& stores) override { writer_.store(stores); }
+
+  /// Only the outermost of these loops is shared out.
+  void apart(const Operand& begin, const Operand& end, FunctionRef<void(Node)> step) override {
+    if (threads_ == 1 || is_apart_) return in_order(begin, end, step);
+    writer_.barrier();
+    in_order(0, (index(end) - index(begin) + (threads_ - 1)) / threads_, [&](Node round) {
+      const Override inside(is_apart_, true);
+      const Node own = index(begin) + round * threads_ + thread_;
+      writer_.when(own < index(end));
+      step(own);
+    });
+    writer_.barrier();
+  }
+
+ private:
+  static constexpr i64 most_elements_for_one_thread = 64;
+  static constexpr int lone_threads_in_group = 64;
+
+  GpuTeam(const RoutineJob& job, i64 elements)
+      : Team(job.kernel), writer_(kernel_.graph(), job.name, job.target), threads_(threads_for(job.target)) {
+    Graph& graph = kernel_.graph();
+    const int group = threads_ > 1 ? threads_ : lone_threads_in_group;
+    const Node task = writer_.task(threads_ > 1 ? items_ : ceil_div(items_, group));
+    thread_ = writer_.thread(group);
+    const Node position = threads_ > 1 ? task : task * group + thread_;
+    item_ = item_at(position);
+    writer_.when((position < items_) & item_(kernel_.is_live(kernel_.outer)));
+
+    if (threads_ > 1 && elements * bytes_of(dtype()) + scratch_alignment <= job.target.shared_bytes) {
+      memory_ = add_scratch(job.program, graph, dtype(), elements);
+      origin_ = index(0);
+    } else {
+      // Lone threads interleave their elements, so that their accesses coalesce.
+      memory_ = add_workspace(job.program, graph, dtype(), items_ * elements);
+      origin_ = threads_ > 1 ? position * elements : position;
+      stride_ = threads_ > 1 ? 1 : items_;
+    }
+  }
+
+  [[nodiscard]] int threads_for(const Target& target) const {
+    constexpr i64 elements_for_thread = 8;
+    const i64 elements =
+        std::max(operand(0).rows() * operand(0).columns(), result().rows() * result().columns() / 2);
+    if (elements <= most_elements_for_one_thread) return 1;
+    const auto wanted = static_cast<i64>(std::bit_ceil(static_cast<u64>(elements / elements_for_thread)));
+    return static_cast<int>(std::clamp<i64>(wanted, 32, std::min(target.max_threads, 128)));
+  }
+
+  FunctionBuilder& builder() override { return writer_; }
+  Node for_any_item(Node condition) override { return hold(condition); }
+
+  ThreadWriter writer_;
+  int threads_;  ///< for one item
+  Node thread_;
+  Node memory_;
+  Node origin_;
+  i64 stride_ = 1;
+  i64 taken_ = 0;
+  bool is_apart_ = false;
+};
+
+}  // namespace tinygrad::detail::routines
+TINYGRAD_END_COLD
+
+TINYGRAD_BEGIN_COLD
+namespace tinygrad::detail::routines {
+
+template <Algorithm algorithm>
+void write_with_team(const RoutineJob& job) {
+  if (job.target.is_gpu()) return GpuTeam::run(job, algorithm);
+  // Beyond this, the items of all lanes together outgrow the cache, and their rows are long enough for vectors.
+  constexpr i64 most_elements_in_lane = 64 * 64;
+  const Node routine = job.kernel.stores[0].value;
+  const bool is_small = extent_of(routine[1]) * extent_of(routine[2]) <= most_elements_in_lane;
+  if (job.lanes == 1 || (is_small && 2 * volume(job.kernel.outer) >= std::max(job.lanes, 4)))
+    return LaneTeam(job, job.lanes).run(algorithm);
+  RowTeam(job).run(algorithm);
+}
+
+inline Ints batch_of(const Var& matrices) { return matrices.shape().slice(0, matrices.rank() - 2); }
+
+/// `operands` with the batch axes that they broadcast to.
+inline Vector<Var> with_one_batch(Vector<Var> operands) {
+  Ints batch;
+  for (const Var& x : operands) batch = broadcast_shape(batch, batch_of(x));
+  Lengths lengths = ops::broadcast_lengths(operands, batch + Ints{1, 1});
+  for (Var& x : operands) {
+    const Ints matrix = x.shape().slice(x.rank() - 2);
+    for (int axis = 0; axis < 2 && !lengths.empty(); ++axis) lengths[batch.size() + axis] = Length::fixed(matrix[axis]);
+    x = ops::expand(x, batch + matrix, lengths);
+  }
+  return operands;
+}
+
+/// A matrix of the shape `result` for each item, without a gradient.
+template <Algorithm algorithm>
+Var call(Vector<Var> operands, const Ints& result, i64 setting = 0, bool rows_before_items = false) {
+  for (Var& x : operands) x = detach(x);
+  operands = with_one_batch(std::move(operands));
+  const RoutineWriter writer = write_with_team<algorithm>;
+  return primitive(Op::routine, operands[0].dtype(), batch_of(operands[0]) + result, operands,
+                   {std::bit_cast<i64>(writer), rows_before_items ? 1 : 0, setting});
+}
+
+}  // namespace tinygrad::detail::routines
+TINYGRAD_END_COLD
+
+// ---- tinygrad/routines/stockham.hpp ----
+
+// The fast Fourier transform of one short row, in Stockham's order: each pass reads one buffer and writes the other, and
+// the last leaves the result sorted.
+
+#include <cmath>
+#include <numbers>
+#include <tuple>
+#include <utility>
+
+// ---- tinygrad/routines/elimination.hpp ----
+
+// Gaussian elimination with partial pivoting, and Cholesky's factorisation.
+
+TINYGRAD_BEGIN_COLD
+namespace tinygrad::detail::routines {
+
+/// The gap between 1 and the next float.
+constexpr double epsilon_of(DType dtype) { return dtype == DType::f32 ? 0x1p-23 : 0x1p-52; }
+
+inline Node square_root(Node x) { return apply(Op::sqrt, Nodes{x}); }
+inline Node negated(Node x) { return apply(Op::neg, Nodes{x}); }
+
+inline Node largest_magnitude(Team& team, const Matrix& a) {
+  const Node largest = team.hold(team.number(0));
+  team.in_order(0, a.rows, [&](Node i) {
+    const Node in_row = team.total(Op::max, 0, a.columns, [&](Node j) { return magnitude(a(i, j)); });
+    team.set({{largest, apply(Op::max, largest, in_row)}});
+  });
+  return largest;
+}
+
+inline void fill_with_identity(Team& team, const Matrix& a) {
+  team.each_element(a.rows, a.columns, [&](Node i, Node j) { return Store{a(i, j), cast(equal(i, j), team.dtype())}; });
+}
+
+/// Makes the square at the left of `a` upper triangular, by steps that the other columns follow, and returns its
+/// determinant. A pivot of zero becomes `stand_in`. What lies below the diagonal is then meaningless.
+inline Node eliminate(Team& team, const Matrix& a, Node stand_in) {
+  const Node determinant = team.hold(team.number(1));
+  team.in_order(0, a.rows, [&](Node k) {
+    const Node chosen = team.hold(cast(k, DType::i32));
+    const Node pivot = team.hold(a(k, k));
+    team.in_order(k + 1, a.rows, [&](Node i) {
+      const Node is_larger = magnitude(a(i, k)) > magnitude(pivot);
+      team.set({{chosen, select(is_larger, cast(i, DType::i32), chosen)}, {pivot, select(is_larger, a(i, k), pivot)}});
+    });
+    team.set({{pivot, select(equal(pivot, 0.0), stand_in, pivot)}});
+    const Node stays = equal(chosen, cast(k, DType::i32));
+    team.set({{determinant, determinant * select(stays, pivot, negated(pivot))}});
+    const Node other = as_index(chosen, a.rows);
+    team.perhaps(~stays, [&] {
+      team.each(k, a.columns, [&](Node j) { return Stores{{a(k, j), a(other, j)}, {a(other, j), a(k, j)}}; });
+    });
+    team.each(k, k + 1, [&](Node j) { return Stores{{a(k, j), pivot}}; });
+    team.apart(k + 1, a.rows, [&](Node i) {
+      const Node factor = team.hold(negated(divide(a(i, k), select(equal(pivot, 0.0), 1.0, pivot))));
+      team.each(k + 1, a.columns, [&](Node j) { return Stores{{a(i, j), fused(factor, a(k, j), a(i, j))}}; });
+    });
+  });
+  return determinant;
+}
+
+/// After `eliminate`, turns the other columns into the solutions.
+inline void substitute_back(Team& team, const Matrix& a) {
+  team.in_order(0, a.rows, [&](Node done) {
+    const Node k = team.index(a.rows - 1) - done;
+    const Node pivot = team.hold(a(k, k));
+    team.each(a.rows, a.columns, [&](Node j) { return Stores{{a(k, j), divide(a(k, j), pivot)}}; });
+    team.apart(0, k, [&](Node i) {
+      const Node factor = team.hold(negated(a(i, k)));
+      team.each(a.rows, a.columns, [&](Node j) { return Stores{{a(i, j), fused(factor, a(k, j), a(i, j))}}; });
+    });
+  });
+}
+
+/// Rounding seldom leaves a singular matrix a pivot of exactly 0, so this asks whether it could account for the whole
+/// determinant. Changing a[i][j] by a share s changes the determinant by the share s a[i][j] inverse[j][i], which no
+/// scaling of rows or columns affects. These gains add up to the number of rows, and to less for a singular matrix.
+inline Node is_regular(Team& team, const Matrix& a, const Matrix& inverse) {
+  const Node trace = team.hold(team.number(0));
+  const Node squares = team.hold(team.number(0));
+  team.in_order(0, a.rows, [&](Node i) {
+    const Nodes sums = team.totals(Op::add, 0, a.rows, [&](Node j) {
+      const Node gain = a(i, j) * inverse(j, i);
+      return Nodes{gain, gain * gain};
+    });
+    team.set({{trace, trace + (sums[0] - 1.0)}, {squares, squares + sums[1]}});
+  });
+  const double rounding = epsilon_of(team.dtype()) * (1 + static_cast<double>(a.rows) / 4);
+  return team.hold((magnitude(trace) < 0.5) & (square_root(squares) * rounding < 1.0));
+}
+
+/// Gives the solutions for the columns of the second operand, or without one the inverse.
+inline void solve_or_invert(Team& team) {
+  const i64 n = team.operand(0).rows();
+  const i64 sides = team.operands() > 1 ? team.operand(1).columns() : 0;
+  const Matrix a = team.matrix(n, n);
+  const Matrix work = team.matrix(n, 2 * n + sides);
+  const Matrix inverse = work.some_columns(n, n);
+  const Matrix wanted = sides > 0 ? work.some_columns(2 * n, sides) : inverse;
+  team.read(0, a);
+  team.apart(0, n, [&](Node i) {
+    team.each(0, n, [&](Node j) { return Stores{{work(i, j), a(i, j)}, {inverse(i, j), cast(equal(i, j), team.dtype())}}; });
+  });
+  if (sides > 0) team.read(1, wanted);
+  eliminate(team, work, team.number(0));
+  substitute_back(team, work);
+  const Node is_sound = is_regular(team, a, inverse);
+  team.write(0, n, wanted.columns, [&](Node i, Node j) { return select(is_sound, wanted(i, j), not_a_number); });
+}
+
+inline void determinant(Team& team) {
+  const Matrix work = team.matrix(team.operand(0).rows(), team.operand(0).rows());
+  team.read(0, work);
+  const Node product = eliminate(team, work, team.number(0));
+  team.write(0, 1, 1, [&](Node, Node) { return product + 0.0; });  // Never -0.
+}
+
+/// The determinant times the transposed inverse. That is accurate however small a pivot is, so 0 gets a tiny one.
+inline void cofactors(Team& team) {
+  const i64 n = team.operand(0).rows();
+  const Matrix work = team.matrix(n, 2 * n);
+  const Matrix inverse = work.some_columns(n, n);
+  team.read(0, work);
+  fill_with_identity(team, inverse);
+  const Node largest = largest_magnitude(team, work.some_columns(0, n));
+  const Node tiny = team.hold(select(equal(largest, 0.0), 1.0, largest) * (epsilon_of(team.dtype()) / 16));
+  const Node product = eliminate(team, work, tiny);
+  substitute_back(team, work);
+  team.write(0, n, n, [&](Node i, Node j) { return inverse(j, i) * product; });
+}
+
+/// Reads the lower triangle. A pivot that is no more than the rounding of its diagonal element counts as none.
+inline void cholesky(Team& team) {
+  const i64 n = team.operand(0).rows();
+  const Matrix a = team.matrix(n, n);
+  team.read(0, a);
+  const Node is_definite = team.hold(team.number(1) > 0.0);
+  const auto remainder = [&](Node i, Node j) {
+    return a(i, j) - team.total(Op::add, 0, j, [&](Node k) { return a(i, k) * a(j, k); });
+  };
+  team.in_order(0, n, [&](Node j) {
+    const Node pivot = team.hold(remainder(j, j));
+    team.set({{is_definite, is_definite & (pivot > magnitude(a(j, j)) * (2 * epsilon_of(team.dtype())))}});
+    const Node root = team.hold(square_root(pivot));
+    team.apart(j, n, [&](Node i) { team.set({{a(i, j), select(equal(i, j), root, divide(remainder(i, j), root))}}); });
+  });
+  team.write(0, n, n, [&](Node i, Node j) { return select(is_definite, select(j <= i, a(i, j), 0.0), not_a_number); });
+}
+
+}  // namespace tinygrad::detail::routines
+TINYGRAD_END_COLD
+
+TINYGRAD_BEGIN_COLD
+namespace tinygrad::detail::routines {
+
+/// The radices of the passes, or nothing if `length` has a larger prime factor.
+inline Vector<i64> radices_of(i64 length) {
+  Vector<i64> radices;
+  for (const i64 radix : {8, 4, 2, 3, 5, 7, 11, 13}) {
+    // Two passes of 4 are quicker than one of 8 and one of 2.
+    for (; length % radix == 0 && (radix != 8 || length % 32 != 16); length /= radix) radices.push_back(radix);
+  }
+  return length == 1 ? radices : Vector<i64>();
+}
+
+struct Complex {
+  Node real;
+  Node imaginary;
+
+  friend Complex operator+(Complex a, Complex b) { return {a.real + b.real, a.imaginary + b.imaginary}; }
+  friend Complex operator-(Complex a, Complex b) { return {a.real - b.real, a.imaginary - b.imaginary}; }
+  friend Complex operator*(Complex a, Complex b) {
+    return {fused(a.real, b.real, negated(a.imaginary * b.imaginary)), fused(a.real, b.imaginary, a.imaginary * b.real)};
+  }
+};
+
+/// a - i b, and a + i b.
+inline std::pair<Complex, Complex> minus_and_plus_i(Complex a, Complex b) {
+  return {{a.real + b.imaginary, a.imaginary - b.real}, {a.real - b.imaginary, a.imaginary + b.real}};
+}
+
+/// Terms j and n - j share a cosine and, but for its sign, a sine.
+inline Vector<Complex> odd_transform(const Vector<Complex>& x) {
+  const int n = x.size();
+  Vector<Complex> y(n, x[0]);
+  for (int j = 1; 2 * j < n; ++j) y[0] = y[0] + (x[j] + x[n - j]);
+  for (int k = 1; 2 * k < n; ++k) {
+    Complex even = x[0];
+    Complex odd;
+    for (int j = 1; 2 * j < n; ++j) {
+      const double angle = 2 * std::numbers::pi * (j * k % n) / n;
+      const auto plus_times = [](Complex sum, Complex z, double factor) -> Complex {
+        if (!sum.real) return {z.real * factor, z.imaginary * factor};
+        return {fused(z.real, factor, sum.real), fused(z.imaginary, factor, sum.imaginary)};
+      };
+      even = plus_times(even, x[j] + x[n - j], std::cos(angle));
+      odd = plus_times(odd, x[j] - x[n - j], std::sin(angle));
+    }
+    std::tie(y[k], y[n - k]) = minus_and_plus_i(even, odd);
+  }
+  return y;
+}
+
+/// The transform of a few numbers, spelled out. Their count is odd, or 2, 4 or 8.
+inline Vector<Complex> butterfly(const Vector<Complex>& x) {
+  const int half = x.size() / 2;
+  if (x.size() % 2 != 0) return odd_transform(x);
+  Vector<Complex> parts[2];
+  for (int j = 0; j < x.size(); ++j) parts[j % 2].push_back(x[j]);
+  const Vector<Complex> even = butterfly(parts[0]);
+  const Vector<Complex> odd = butterfly(parts[1]);
+  Vector<Complex> y(x.size());
+  for (int k = 0; k < half; ++k) {
+    const int eighths = 4 * k / half;  // of a turn, by which the odd part lags
+    Complex z = odd[k];
+    constexpr double diagonal = std::numbers::sqrt2 / 2;
+    if (eighths % 2 != 0) z = {(z.real + z.imaginary) * diagonal, (z.imaginary - z.real) * diagonal};
+    std::tie(y[k], y[k + half]) = eighths < 2 ? std::pair{even[k] + z, even[k] - z} : minus_and_plus_i(even[k], z);
+  }
+  return y;
+}
+
+/// Transforms the first operand, filled up with zeros, and gives the first rows of that. A matrix with one column has
+/// only real parts. The second operand holds the powers of the root of unity, and so says the length. With a setting of
+/// 1 the exponent is positive, which is the same with real and imaginary parts exchanged.
+inline void fourier_transform(Team& team) {
+  const i64 n = team.operand(1).rows();
+  const i64 real = team.setting();
+  const i64 imaginary = 1 - real;
+  const auto new_buffer = [&] { return team.has_vectors_in_loops() ? team.matrix(2, n).transposed() : team.matrix(n, 2); };
+  Matrix from = new_buffer();
+  Matrix to = new_buffer();
+  const MatrixInTensor given = team.operand(0);
+  team.read(0, from);
+  if (given.rows() < n) {
+    team.each(given.rows(), n,
+              [&](Node i) { return Stores{{from(i, 0), team.number(0)}, {from(i, 1), team.number(0)}}; });
+  }
+
+  bool is_real = given.columns() == 1;
+  const auto part = [&](Node i, i64 column) { return is_real && column == 1 ? team.number(0) : from(i, column); };
+  i64 run = 1;  // of neighbours that share their factors
+  for (const i64 radix : radices_of(n)) {
+    team.each(0, n / radix, [&](Node position) {
+      Vector<Complex> x;
+      for (i64 j = 0; j < radix; ++j)
+        x.push_back({part(position + j * (n / radix), real), part(position + j * (n / radix), imaginary)});
+      const Vector<Complex> y = butterfly(x);
+      const Node start = position / run * run;
+      Stores stores;
+      for (i64 k = 0; k < radix; ++k) {
+        const bool turns = k > 0 && run * radix < n;
+        const Complex z = turns ? y[k] * Complex{team.given(1, start * k, 0), team.given(1, start * k, 1)} : y[k];
+        const Node place = start * radix + position % run + k * run;
+        stores.append({{to(place, real), z.real}, {to(place, imaginary), z.imaginary}});
+      }
+      return stores;
+    });
+    std::swap(from, to);
+    run *= radix;
+    is_real = false;
+  }
+  team.write(0, team.result().rows(), team.result().columns(),
+             [&](Node i, Node j) { return is_real ? select(equal(j, 0), from(i, 0), 0.0) : from(i, j); });
+}
+
+}  // namespace tinygrad::detail::routines
+TINYGRAD_END_COLD
+
+TINYGRAD_BEGIN_COLD
+namespace tinygrad::detail::ops {
+
+/// y[k] = sum over j of x[j] e^(-2 pi i j k / length), for the first `bins` of k.
+struct Dft {
+  i64 length;
+  i64 bins;
+  i64 parts = 2;            ///< of the result: 1 keeps only the real ones
+  bool is_inverse = false;  ///< the exponent is positive; nothing is scaled
+  bool bins_before_items = false;  ///< a hint for the result's layout, if it is transposed next
+};
+
+inline Var conjugate(const Var& z) { return z * cast(1 - 2 * iota(2), z.dtype()); }
+
+/// `x` may be real.
+inline Var complex_product(const Var& x, const Var& z) {
+  const int last = x.rank() - 1;
+  if (x.shape().back() == 1) return x * z;
+  return slice(x, last, 0, 1) * z - slice(x, last, 1, 1) * conjugate(flip(z, {z.rank() - 1}));
+}
+
+inline Var dft_values(const Var& x, const Dft& dft);
+
+/// With j = j1 * second + j2 and k = k1 + first * k2, it is a transform over j1, a factor for each j2 and k1, and then
+/// a transform over j2.
+inline Var dft_in_two_steps(const Var& x, const Dft& dft, i64 first) {
+  const i64 second = dft.length / first;
+  const Ints batch = routines::batch_of(x);
+  const int axis = batch.size();
+  const i64 rows = ceil_div(x.shape()[axis], second);
+  const Var columns = transpose(reshape(slice(x, axis, 0, rows * second), batch + Ints{rows, second, x.shape().back()}), axis, axis + 1);
+  const Var partial = dft_values(columns, {.length = first, .bins = first, .is_inverse = dft.is_inverse});
+  const Var roots = roots_of_unity({RootTable::Exponent::row_times_column, dft.length, second, first, x.dtype()});
+  const Var turned = complex_product(partial, dft.is_inverse ? conjugate(roots) : roots);
+  const i64 bins = ceil_div(dft.bins, first);
+  const Var whole = dft_values(transpose(turned, axis, axis + 1), {second, bins, dft.parts, dft.is_inverse, true});
+  return slice(reshape(transpose(whole, axis, axis + 1), batch + Ints{bins * first, dft.parts}), axis, 0, dft.bins);
+}
+
+/// Bluestein's way: j k = (j^2 + k^2 - (k - j)^2) / 2 makes it a convolution, which transforms of any greater length
+/// can do.
+inline Var dft_by_convolution(const Var& x, const Dft& dft) {
+  const int axis = x.rank() - 2;
+  const i64 given = x.shape()[axis];
+  const auto length = static_cast<i64>(std::bit_ceil(static_cast<u64>(given + dft.bins - 1)));
+  Var chirp = reshape(roots_of_unity({RootTable::Exponent::row_squared, 2 * dft.length, dft.length, 1, x.dtype()}),
+                      {dft.length, 2});
+  if (dft.is_inverse) chirp = conjugate(chirp);
+  const Var place = iota(length);
+  const Var filter = conjugate(take(chirp, 0, where(place < dft.bins, place, length - place))) / length;
+  const Dft forward{length, length};
+  const Var spectrum = complex_product(dft_values(complex_product(x, slice(chirp, 0, 0, given)), forward),
+                                       dft_values(filter, forward));
+  const Var convolved = dft_values(spectrum, {.length = length, .bins = dft.bins, .is_inverse = true});
+  return slice(complex_product(convolved, slice(chirp, 0, 0, dft.bins)), axis + 1, 0, dft.parts);
+}
+
+/// Without a gradient.
+inline Var dft_values(const Var& x, const Dft& dft) {
+  constexpr i64 longest_in_cache = 2048;
+  if (dft.length > 1 && routines::radices_of(dft.length).empty()) return dft_by_convolution(x, dft);
+  if (dft.length > longest_in_cache) {
+    i64 first = 1;
+    for (i64 factor = 2; factor <= longest_in_cache && factor * factor <= dft.length; ++factor)
+      first = dft.length % factor == 0 ? factor : first;
+    return dft_in_two_steps(x, dft, first);
+  }
+  const Var roots = reshape(roots_of_unity({RootTable::Exponent::row, dft.length, dft.length, 1, x.dtype()}), {dft.length, 2});
+  return routines::call<routines::fourier_transform>({x, roots}, {dft.bins, dft.parts}, dft.is_inverse ? 1 : 0,
+                                                     dft.bins_before_items);
+}
+
+/// Along the axis before the last, which may be shorter than the transform. The gradient is one of these too.
+inline Var dft(const Var& x, const Dft& transform) {
+  return with_gradient(dft_values(detach(x), transform), {x}, [transform](const Backward& step) {
+    const Ints& shape = step.x[0].shape();
+    return dft(step.dy, {transform.length, shape[shape.size() - 2], shape.back(), !transform.is_inverse});
+  });
+}
+
+inline Var rfft(const Var& x, bool bins_before_items = false) {
+  const i64 length = x.shape().back();
+  return dft(unsqueeze(x, x.rank()), {.length = length, .bins = length / 2 + 1, .bins_before_items = bins_before_items});
+}
+
+/// Bins beyond `length / 2` are dropped, and missing ones are zeros.
+inline Var irfft(const Var& spectrum, i64 length) {
+  const int axis = spectrum.rank() - 2;
+  const i64 bins = std::min(spectrum.shape()[axis], length / 2 + 1);
+  // A bin also stands for its mirror image, unless it is its own. Then it has no imaginary part.
+  const Var position = reshape(iota(2 * bins), {bins, 2});
+  const Var is_own_mirror = (position < 2) | (position >= round_up(length, 2));
+  const Var weights = cast(where(is_own_mirror, 1 - (position & 1), 2), spectrum.dtype()) / length;
+  const Var signal = dft(slice(spectrum, axis, 0, bins) * weights, {length, length, 1, true});
+  return reshape(signal, signal.shape().slice(0, axis + 1));
+}
+
+/// From (..., samples) to (..., bins, frames, 2). Frames are centred on multiples of `hop`, and the ends are reflected.
+inline Var stft(const Var& signal, const Var& window, i64 hop) {
+  const int axis = signal.rank() - 1;
+  const i64 margin = window.numel() / 2;
+  const Var extended = contiguous(pad_from_inside(signal, {margin, margin}, Border::reflect));
+  return transpose(rfft(unfold(extended, axis, window.numel(), hop) * window, true), axis, axis + 1);
+}
+
+/// A sample that the windows all but miss is NaN.
+inline Var istft(const Var& spectrum, const Var& window, i64 hop, i64 samples) {
+  constexpr double least_envelope = 1e-11;  // PyTorch's
+  const int axis = spectrum.rank() - 3;
+  const i64 size = window.numel();
+  const i64 frames = spectrum.shape()[axis + 1];
+  const i64 covered = (frames - 1) * hop + size;
+  const i64 kept = std::min(samples, covered - size / 2);
+  const auto overlapped = [&](const Var& parts) {
+    const int last = parts.rank() - 2;
+    Vector<Window> windows = whole_axes(last + 1);
+    windows[last] = {0, hop, size};
+    const Var whole = fold(parts, encode(windows), parts.shape().slice(0, last) + Ints{round_up(covered, hop)});
+    return slice(whole, last, size / 2, kept);
+  };
+  const Var envelope = overlapped(expand(square(window), {frames, size}));
+  const Var signal = overlapped(irfft(transpose(spectrum, axis, axis + 1), size) * window);
+  return slice(signal / where(envelope > least_envelope, envelope, not_a_number), axis, 0, samples);
+}
+
+}  // namespace tinygrad::detail::ops
+TINYGRAD_END_COLD
+
+TINYGRAD_BEGIN_COLD
+namespace tinygrad::detail::calls {
+
+TINYGRAD_API Var complex_transform(const Var& x, i64 bins, bool is_inverse) {
+  return ops::dft(x, {.length = x.shape()[x.rank() - 2], .bins = bins, .is_inverse = is_inverse});
+}
+
+TINYGRAD_API Var rfft::lower(const Call& call) { return ops::rfft(call.working()); }
+
+TINYGRAD_API Var irfft::lower(const Call& call) { return ops::irfft(call.working(), call.result.shape.back()); }
+
+TINYGRAD_API Var stft::lower(const Call& call) { return ops::stft(call.working(), call.working(1), hop(call)); }
+
+TINYGRAD_API Var istft::lower(const Call& call) {
+  return ops::istft(call.working(), call.working(1), stft::hop(call), call.result.shape.back());
+}
+
+}  // namespace tinygrad::detail::calls
+TINYGRAD_END_COLD
+
+// ---- tinygrad/calls/lowering/lower_indexing.hpp ----
+
+// The lowerings of calls/indexing.hpp.
+
+TINYGRAD_BEGIN_COLD
+namespace tinygrad::detail::calls {
+
+/// Throws unless `part` is no longer than `whole` on any axis but `exempt`.
+inline void require_within(const Var& part, const Var& whole, i64 exempt) {
+  for (int axis = 0; axis < part.rank(); ++axis) {
+    if (axis != exempt) require_at_most(part.length(axis), whole.length(axis));
+  }
+}
+
+/// The second operand, counted from the front of the chosen axis.
+inline Var checked_indices(const char* operation, const Call& call) {
+  const i64 extent = call.shape()[call.axis()];
+  check_indices(operation, call[1], -extent, extent);
+  Var indices = ops::from_end(call[1], call[0], call.axis());
+  if (call[0].length(call.axis()).varies()) {
+    const Var is_inside = (indices >= 0) & (indices < ops::extent_along(call[0], call.axis()));
+    check_all(is_inside, text_of(operation, ": an index lies beyond the length of its axis").c_str());
+  }
+  if (call.has(Key::axis)) require_within(indices, call[0], call.axis());
+  return indices;
+}
+
+/// The corner of the source that the indices cover.
+inline Var scattered_updates(const Call& call) {
+  Var source = stored_as("scatter", call[2], call.dtype());
+  if (source.rank() == 0) return ops::expand_like(source, call[1]);
+  require_within(call[1], source, -1);
+  for (int axis = 0; axis < source.rank(); ++axis) {
+    if (source.length(axis) != call[1].length(axis)) source = ops::padded_along(source, axis, call.shape(1)[axis]);
+  }
+  return ops::with_lengths(source, call[1].lengths());
+}
+
+TINYGRAD_API Var subscript::lower(const Call& call) { return ops::rows(call[0], checked_indices("operator[]", call)); }
+
+TINYGRAD_API Var gather::lower(const Call& call) {
+  return ops::gather(call[0], call.axis(), checked_indices("gather", call));
+}
+
+TINYGRAD_API Var scatter::lower(const Call& call) {
+  return ops::scatter(Op::where, call[0], call.axis(), checked_indices("scatter", call), scattered_updates(call));
+}
+
+TINYGRAD_API Var scatter_add::lower(const Call& call) {
+  return ops::scatter(Op::add, call[0], call.axis(), checked_indices("scatter_add", call), scattered_updates(call));
+}
+
+TINYGRAD_API Var scatter_reduce::lower(const Call& call) {
+  constexpr Op combiners[] = {Op::where, Op::add, Op::add, Op::mul, Op::max, Op::min};  // by tag::Combination
+  const Var indices = checked_indices("scatter_reduce", call);
+  const auto combined = [&](const Var& base, const Var& source) {
+    const auto scattered = call.has(Key::exclude_self) ? ops::scatter_excluding_base : ops::scatter;
+    return scattered(combiners[call.value(Key::reduction)], base, call.axis(), indices, source);
+  };
+  Var total = combined(call.working(), ops::cast(scattered_updates(call), computed_as(call.dtype())));
+  if (call.value(Key::reduction) != tag::average) return total;
+  const Var count = combined(ops::full_like(call[0], 1, DType::i32), ops::full_like(call[1], 1, DType::i32));
+  return is_float(call.dtype()) ? total / count : ops::floor_div(total, count);
+}
+
+TINYGRAD_API Var one_hot::lower(const Call& call) {
+  check_indices("one_hot", call[0], 0, call.value(Key::classes));
+  return ops::one_hot(call[0], call.value(Key::classes));
+}
+
+}  // namespace tinygrad::detail::calls
+TINYGRAD_END_COLD
+
+// ---- tinygrad/calls/lowering/lower_joining.hpp ----
+
+// The lowerings of calls/joining.hpp.
+
+TINYGRAD_BEGIN_COLD
+namespace tinygrad::detail::calls {
+
+TINYGRAD_API Var cat::lower(const Call& call) {
+  Vector<Var> pieces = call.x;
+  for (Var& each : pieces) each = ops::cast(each, call.result.dtype);
+  return ops::cat(pieces, call.axis());
+}
+
+TINYGRAD_API Var stack::lower(const Call& call) {
+  const i64 along = call.axis(0, 1);
+  Vector<Var> pieces = call.x;
+  for (Var& each : pieces) each = ops::unsqueeze(ops::cast(each, call.result.dtype), along);
+  return ops::cat(pieces, along);
+}
+
+TINYGRAD_API Var lower_array(const Recipe& recipe, Span<const Var> pieces) {
+  Vector<Argument> arguments(pieces.size(), recipe.signature.operand(0));
+  arguments.push_back(recipe.signature.find(Key::axis));
+  Vector<Var> values(pieces);
+  values.push_back({});
+  return lower_call({recipe.name, {arguments.begin(), arguments.end()}, recipe.outcome, recipe.lower},
+                    thread_context().no_grad, values);
+}
+
+TINYGRAD_API Var grid_coordinate::lower(const Call& call) {
+  return ops::expand(ops::along(call[0], grid_axis(call), call.result.shape.size()), call.result.shape);
+}
+
+}  // namespace tinygrad::detail::calls
+TINYGRAD_END_COLD
+
+// ---- tinygrad/calls/lowering/lower_linear_algebra.hpp ----
+
+// The lowerings of calls/linear_algebra.hpp.
+
+// ---- tinygrad/routines/linear_algebra_ops.hpp ----
+
+// Linear algebra on batches of float32 or float64 matrices, with gradients that can be differentiated again.
+
+#include <algorithm>
+
+// ---- tinygrad/routines/orthogonal.hpp ----
+
+// The factorisations with orthogonal factors: QR by Householder's reflections, and eigenvalues and singular values by
+// Jacobi's rotations, whose steps are the same for any matrix. Vectors are rows in working memory, as those lie together.
+// Each writes its factors one after another.
+
+#include <algorithm>
+#include <cmath>
+
+TINYGRAD_BEGIN_COLD
+namespace tinygrad::detail::routines {
+
+/// Reflects rows `first` and on of `target` in the plane whose normal is 1 at `k`, and row `k` of `normals` after that.
+inline void reflect(Team& team, const Matrix& target, Node first, const Matrix& normals, Node k, Node strength) {
+  team.apart(first, target.rows, [&](Node i) {
+    const Node dot = team.total(Op::add, k + 1, target.columns, [&](Node j) { return normals(k, j) * target(i, j); });
+    const Node step = team.hold(negated((dot + target(i, k)) * strength));
+    team.set({{target(i, k), target(i, k) + step}});
+    team.each(k + 1, target.columns,
+              [&](Node j) { return Stores{{target(i, j), fused(step, normals(k, j), target(i, j))}}; });
+  });
+}
+
+/// Returns an orthonormal basis of the rows of `a`, whose lower triangle then holds their coordinates. The signs are
+/// LAPACK's.
+inline Matrix orthonormalize(Team& team, const Matrix& a) {
+  const i64 count = std::min(a.rows, a.columns);
+  const Matrix strengths = team.matrix(1, count);
+  team.in_order(0, count, [&](Node k) {
+    const Node head = team.hold(a(k, k));
+    const Node tail = team.total(Op::max, k + 1, a.columns, [&](Node j) { return magnitude(a(k, j)); });
+    const Node is_done = team.hold(equal(tail, 0.0));
+    // Dividing by the largest element keeps the squares from overflowing or vanishing.
+    const Node unit = team.hold(select(is_done, 1.0, apply(Op::max, tail, magnitude(head))));
+    const Node squares =
+        team.total(Op::add, k, a.columns, [&](Node j) { return divide(a(k, j), unit) * divide(a(k, j), unit); });
+    const Node in_units = team.hold(negated(with_sign_of(square_root(squares), head)));
+    const Node divisor = team.hold(select(is_done, 1.0, divide(head, unit) - in_units));
+    const Node strength = team.hold(select(is_done, 0.0, negated(divide(divisor, in_units))));
+    const Node length = select(is_done, head, in_units * unit);
+    team.each(k + 1, a.columns, [&](Node j) { return Stores{{a(k, j), divide(divide(a(k, j), unit), divisor)}}; });
+    team.each(k, k + 1, [&](Node j) { return Stores{{a(j, j), length}, {strengths(0, j), strength}}; });
+    reflect(team, a, k + 1, a, k, strength);
+  });
+  const Matrix basis = team.matrix(count, a.columns);
+  fill_with_identity(team, basis);
+  team.in_order(0, count, [&](Node done) {
+    const Node k = team.index(count - 1) - done;
+    reflect(team, basis, k, a, k, team.hold(strengths(0, k)));
+  });
+  return basis;
+}
+
+inline void qr(Team& team) {
+  const Matrix columns = team.matrix(team.operand(0).columns(), team.operand(0).rows());
+  team.read(0, columns.transposed());
+  const Node is_finite = team.hold(largest_magnitude(team, columns) < infinity);
+  const Matrix q = orthonormalize(team, columns).transposed();
+  team.write(0, q.rows, q.columns, [&](Node i, Node j) { return select(is_finite, q(i, j), not_a_number); });
+  team.write(q.rows * q.columns, q.columns, columns.rows,
+             [&](Node i, Node j) { return select(is_finite, select(i <= j, columns(j, i), 0.0), not_a_number); });
+}
+
+/// Rotates pairs of rows of `images`, and of an identity alike, which becomes `basis`. So `images` stays the basis times
+/// the matrix. For singular values the images become orthogonal to each other, and for eigenvalues to the rest of
+/// the basis.
+class Jacobi {
+ public:
+  Jacobi(Team& team, const Matrix& images, bool finds_eigenvalues)
+      : team_(team),
+        images_(images),
+        basis_(team.matrix(images.rows, images.rows)),
+        finds_eigenvalues_(finds_eigenvalues),
+        epsilon_(epsilon_of(team.dtype())) {
+    normalize();
+    fill_with_identity(team, basis_);
+    if (images.rows > 1) sweep_until_settled();
+  }
+
+  struct Sorted {
+    Matrix values;  ///< in one row
+    Matrix basis;
+    Matrix images;  ///< only for singular values, and divided by some power of 2
+  };
+
+  /// Eigenvalues rise, and singular values fall.
+  [[nodiscard]] Sorted sorted() const {
+    const i64 n = images_.rows;
+    const Matrix values = team_.matrix(1, n);
+    team_.apart(0, n, [&](Node i) {
+      const Matrix& left = finds_eigenvalues_ ? basis_ : images_;
+      const Node dot = team_.total(Op::add, 0, images_.columns, [&](Node j) { return left(i, j) * images_(i, j); });
+      // With NaN among them, the places below would not all differ.
+      team_.set({{values(0, i), select(is_sound_, finds_eigenvalues_ ? dot : square_root(dot), 0.0)}});
+    });
+    const Sorted result{team_.matrix(1, n), team_.matrix(n, n),
+                        finds_eigenvalues_ ? images_ : team_.matrix(n, images_.columns)};
+    team_.apart(0, n, [&](Node i) {
+      const Node own = team_.hold(values(0, i));
+      const Node ahead = team_.total(Op::add, 0, n, [&](Node j) {
+        const Node is_ahead = finds_eigenvalues_ ? values(0, j) < own : values(0, j) > own;
+        return cast(is_ahead | (equal(values(0, j), own) & (j < i)), team_.dtype());
+      });
+      const Node place = as_index(team_.hold(cast(ahead, DType::i32)), n);
+      team_.set({{result.values(0, place), own * scale_}});
+      team_.each(0, n, [&](Node j) { return Stores{{result.basis(place, j), basis_(i, j)}}; });
+      if (finds_eigenvalues_) return;
+      team_.each(0, images_.columns, [&](Node j) { return Stores{{result.images(place, j), images_(i, j)}}; });
+    });
+    return result;
+  }
+
+  /// NaN unless the matrix was finite and the rotations have settled.
+  [[nodiscard]] Node checked(Node value) const { return select(is_sound_, value, not_a_number); }
+
+ private:
+  static constexpr int most_sweeps = 60;
+
+  /// Brings the largest element to about 1 by a power of 2, so that no square overflows.
+  void normalize() {
+    const Node largest = largest_magnitude(team_, images_);
+    is_sound_ = team_.hold(largest < infinity);
+    const double limit = team_.dtype() == DType::f32 ? 0x1p126 : 0x1p1022;
+    const Node within_limits = apply(Op::min, apply(Op::max, largest, 1 / limit), limit);
+    scale_ = team_.hold(bitcast(bits_of(within_limits) & bits_of(team_.number(infinity)), team_.dtype()));
+    const Node factor = team_.hold(divide(1.0, scale_));
+    team_.each_element(images_.rows, images_.columns,
+                       [&](Node i, Node j) { return Store{images_(i, j), images_(i, j) * factor}; });
+  }
+
+  /// A sweep is a round-robin tournament, so that the pairs of a round share no row. With an even number of rows, the
+  /// last stays in its seat and meets the one that would otherwise sit out.
+  void sweep_until_settled() {
+    const i64 n = images_.rows;
+    const i64 circle = n - 1 + n % 2;
+    const i64 first_pair = n % 2;
+    const i64 end_of_pairs = (circle + 1) / 2;
+    const Matrix unsettled = team_.matrix(1, end_of_pairs);
+    const Node is_moving = team_.hold(is_sound_);
+    team_.in_order(0, most_sweeps, [&](Node) {
+      team_.perhaps(is_moving, [&] {
+        team_.each(first_pair, end_of_pairs, [&](Node pair) { return Stores{{unsettled(0, pair), team_.number(0)}}; });
+        team_.in_order(0, circle, [&](Node round) {
+          team_.apart(first_pair, end_of_pairs, [&](Node pair) {
+            const Node facing = (round + circle - pair) % circle;
+            const Node partner = first_pair == 0 ? select(equal(pair, 0), n - 1, facing) : facing;
+            const Node was_far = rotate((round + pair) % circle, partner, is_moving);
+            team_.set({{unsettled(0, pair), select(was_far, 1.0, unsettled(0, pair))}});
+          });
+        });
+        const Node any = team_.total(Op::max, first_pair, end_of_pairs, [&](Node pair) { return unsettled(0, pair); });
+        team_.set({{is_moving, any > 0.0}});
+      });
+    });
+    team_.set({{is_sound_, is_sound_ & ~is_moving}});
+  }
+
+  /// The symmetric 2x2 matrix that a rotation makes diagonal.
+  struct Corner {
+    Node first;
+    Node second;
+    Node between;
+    Node size;  ///< beside which `between` is negligible or not
+  };
+
+  [[nodiscard]] Corner corner_of(Node p, Node q) const {
+    const Nodes sums = team_.totals(Op::add, 0, images_.columns, [&](Node j) {
+      const Node x = images_(p, j);
+      const Node y = images_(q, j);
+      if (!finds_eigenvalues_) return Nodes{x * x, y * y, x * y};
+      return Nodes{basis_(p, j) * x, basis_(q, j) * y, basis_(p, j) * y, basis_(q, j) * x};
+    });
+    if (finds_eigenvalues_)
+      return {sums[0], sums[1], (sums[2] + sums[3]) * 0.5, magnitude(sums[0]) + magnitude(sums[1]) + 1.0};
+    // A row that is all rounding might never become orthogonal to the others.
+    const Node is_noise = minimum(sums[0], sums[1]) < epsilon_ * epsilon_ / 16;
+    return {sums[0], sums[1], sums[2], select(is_noise, infinity, square_root(sums[0] * sums[1]))};
+  }
+
+  /// Returns whether the rows were further from settled than rounding explains. An item that is not moving any more
+  /// stays exactly as it is, so its result does not depend on the items beside it.
+  Node rotate(Node p, Node q, Node is_moving) const {
+    const auto [first, second, between, size] = corner_of(p, q);
+    const Node distance = team_.hold(select(is_moving, divide(magnitude(between), size), 0.0));
+    const Node turns = distance > epsilon_ / 4;
+    team_.perhaps(turns, [&, gap = second - first, twice = between * 2.0] {
+      const Node hypotenuse = square_root(fused(gap, gap, twice * twice));
+      const Node tangent = team_.hold(select(turns, divide(twice, gap + with_sign_of(hypotenuse, gap)), 0.0));
+      const Node secant = team_.hold(square_root(fused(tangent, tangent, 1.0)));
+      const Node sine = team_.hold(divide(tangent, secant));
+      const Node minus_sine = team_.hold(negated(sine));
+      // In this form a cosine that rounds to 1 does not stretch the rows.
+      const Node half_tangent = team_.hold(divide(tangent, secant + 1.0));
+      const Node minus_half_tangent = team_.hold(negated(half_tangent));
+      for (const Matrix& a : {images_, basis_}) {
+        team_.each(0, a.columns, [&](Node j) {
+          return Stores{{a(p, j), fused(minus_sine, fused(half_tangent, a(p, j), a(q, j)), a(p, j))},
+                        {a(q, j), fused(sine, fused(minus_half_tangent, a(q, j), a(p, j)), a(q, j))}};
+        });
+      }
+    });
+    return distance > epsilon_ * std::max(4.0, std::sqrt(static_cast<double>(images_.columns)));
+  }
+
+  Team& team_;
+  Matrix images_;
+  Matrix basis_;
+  bool finds_eigenvalues_;
+  double epsilon_;
+  Node scale_;
+  Node is_sound_;
+};
+
+/// Reads the lower triangle.
+inline void eigh(Team& team) {
+  const i64 n = team.operand(0).rows();
+  const Matrix a = team.matrix(n, n);
+  team.read(0, a);
+  team.apart(0, n, [&](Node i) { team.in_order(i + 1, n, [&](Node j) { team.set({{a(i, j), a(j, i)}}); }); });
+  const Jacobi jacobi(team, a, true);
+  const Jacobi::Sorted found = jacobi.sorted();
+  team.write(0, 1, n, [&](Node i, Node j) { return jacobi.checked(found.values(i, j)); });
+  team.write(n, n, n, [&](Node i, Node j) { return jacobi.checked(found.basis(j, i)); });
+}
+
+/// Rotates the columns, or the rows if those are fewer. Reflections then give their directions, also of those that
+/// have vanished.
+inline void svd(Team& team) {
+  const i64 rows = team.operand(0).rows();
+  const i64 columns = team.operand(0).columns();
+  const i64 count = std::min(rows, columns);
+  const bool is_tall = rows >= columns;
+  const Matrix a = team.matrix(count, std::max(rows, columns));
+  team.read(0, is_tall ? a.transposed() : a);
+  const Jacobi jacobi(team, a, false);
+  const Jacobi::Sorted found = jacobi.sorted();
+  const Matrix directions = orthonormalize(team, found.images);
+  team.apart(0, count, [&](Node i) {
+    const Node sign = team.hold(with_sign_of(team.number(1), found.images(i, i)));
+    team.each(0, a.columns, [&](Node j) { return Stores{{directions(i, j), directions(i, j) * sign}}; });
+  });
+  i64 start = 0;
+  for (const Matrix& factor :
+       {(is_tall ? directions : found.basis).transposed(), found.values, is_tall ? found.basis : directions}) {
+    team.write(start, factor.rows, factor.columns, [&](Node i, Node j) { return jacobi.checked(factor(i, j)); });
+    start += factor.rows * factor.columns;
+  }
+}
+
+}  // namespace tinygrad::detail::routines
+TINYGRAD_END_COLD
+
+TINYGRAD_BEGIN_COLD
+namespace tinygrad::detail::ops {
+
+inline i64 rows_of(const Var& a) { return a.shape()[a.rank() - 2]; }
+inline i64 columns_of(const Var& a) { return a.shape().back(); }
+inline Var as_row(const Var& vector) { return unsqueeze(vector, vector.rank() - 1); }
+inline Var as_column(const Var& vector) { return unsqueeze(vector, vector.rank()); }
+
+/// The x for which `a` times x is `b`. Both are matrices.
+inline Var solve(const Var& a, const Var& b) {
+  const Vector<Var> operands = routines::with_one_batch({a, b});
+  const Var x = routines::call<routines::solve_or_invert>(operands, {rows_of(b), columns_of(b)});
+  return with_gradient(x, operands, [](const Backward& step) {
+    const Var of_b = solve(transpose(step.x[0]), step.dy);
+    return step.operand == 1 ? of_b : -matmul(of_b, step.y, true);
+  });
+}
+
+inline Var inverse(const Var& a) {
+  return with_gradient(routines::call<routines::solve_or_invert>({a}, {rows_of(a), rows_of(a)}), {a},
+                       [](const Backward& step) { return -matmul(transpose(step.y), matmul(step.dy, step.y, true)); });
+}
+
+/// The gradient of the determinant, which unlike its own gradient is also right for a singular matrix.
+inline Var cofactors(const Var& a) {
+  const auto gradient = [](const Backward& step) {
+    const Var turned = transpose(inverse(step.x[0]));
+    const int rank = step.y.rank();
+    return sum(step.dy * step.y, {rank - 2, rank - 1}) * turned - matmul(matmul(turned, step.dy, true), step.y);
+  };
+  return with_gradient(routines::call<routines::cofactors>({a}, {rows_of(a), rows_of(a)}), {a}, gradient);
+}
+
+inline Var det(const Var& a) {
+  const Var products = routines::call<routines::determinant>({a}, {1, 1});
+  const auto gradient = [](const Backward& step) { return step.dy * cofactors(step.x[0]); };
+  return reshape(with_gradient(rows_of(a) == 0 ? products + 1 : products, {a}, gradient), routines::batch_of(a));
+}
+
+/// The symmetric matrix with the lower triangle of `a`.
+inline Var mirrored(const Var& a) { return triangle(a, 0, true) + transpose(triangle(a, -1, true)); }
+
+/// As in PyTorch, the gradient is symmetric.
+inline Var cholesky(const Var& a) {
+  const auto gradient = [](const Backward& step) {
+    const Var upper = transpose(step.y);
+    const Var middle = mirrored(matmul(upper, triangle(step.dy, 0, true))) * 0.5;
+    return solve(upper, transpose(solve(upper, middle)));
+  };
+  return with_gradient(routines::call<routines::cholesky>({a}, {rows_of(a), rows_of(a)}), {a}, gradient);
+}
+
+using Factors = Vector<Var>;
+
+/// What the gradient `dy` of one of the `factors` adds to that of their matrix.
+using FactorGradient = Var (*)(const Var& a, const Factors& factors, int which, const Var& dy);
+
+/// Each factor has a gradient of its own, so one that is not used cannot divide 0 by 0 for the others.
+inline Factors with_gradients(const Var& a, const Factors& values, FactorGradient rule) {
+  Factors factors;
+  for (int which = 0; which < values.size(); ++which) {
+    factors.push_back(with_gradient(values[which], {a}, [=](const Backward& step) {
+      return rule(step.x[0], with_gradients(step.x[0], values, rule), which, step.dy);
+    }));
+  }
+  return factors;
+}
+
+template <routines::Algorithm algorithm>
+Factors factorize(const Var& a, const Vector<Ints>& shapes, FactorGradient rule) {
+  i64 elements = 0;
+  for (const Ints& shape : shapes) elements += shape.product();
+  const Var joined = routines::call<algorithm>({a}, {1, elements});
+  Factors values;
+  i64 start = 0;
+  for (const Ints& shape : shapes) {
+    values.push_back(reshape(slice(joined, a.rank() - 1, start, shape.product()), routines::batch_of(a) + shape));
+    start += shape.product();
+  }
+  return with_gradients(a, values, rule);
+}
+
+/// A wide matrix is a square one, and then columns that are Q times the rest of R.
+inline Var qr_gradient(const Var& a, const Factors& factors, int which, const Var& dy) {
+  const Var& q = factors[0];
+  const int last = a.rank() - 1;
+  const i64 count = columns_of(q);
+  const i64 extra = columns_of(a) - count;
+  const Var r = slice(factors[1], last, 0, count);
+  Var of_q = which == 0 ? dy : zeros_like(q);
+  const Var of_r = which == 1 ? triangle(dy, 0, false) : zeros_like(factors[1]);
+  const Var of_rest = slice(of_r, last, count, extra);
+  if (extra > 0) of_q = of_q + matmul(slice(a, last, count, extra), of_rest, true);
+  const Var middle = mirrored(matmul(r, slice(of_r, last, 0, count), true) - matmul(transpose(of_q), q));
+  const Var of_square = transpose(solve(r, transpose(of_q + matmul(q, middle))));
+  return extra > 0 ? cat({of_square, matmul(q, of_rest)}, last) : of_square;
+}
+
+inline Factors qr(const Var& a) {
+  const i64 count = std::min(rows_of(a), columns_of(a));
+  return factorize<routines::qr>(a, {Ints{rows_of(a), count}, Ints{count, columns_of(a)}}, qr_gradient);
+}
+
+/// How the loss follows each of `vectors` turning toward another, over the gap between their values. Equal values
+/// leave that infinite, unless the loss does not follow at all.
+inline Var turning_over_gaps(const Var& vectors, const Var& dy, const Var& gaps) {
+  const Var overlaps = matmul(transpose(vectors), dy);
+  const Var turning = overlaps - transpose(overlaps);
+  return turning / where(equal(gaps, 0) & equal(turning, 0), 1, gaps);
+}
+
+inline Var eigh_gradient(const Var& /*a*/, const Factors& factors, int which, const Var& dy) {
+  const Var& vectors = factors[1];
+  if (which == 0) return matmul(vectors * as_row(dy), vectors, true);
+  const Var gaps = as_row(factors[0]) - as_column(factors[0]);
+  return matmul(matmul(vectors, turning_over_gaps(vectors, dy, gaps) * 0.5), vectors, true);
+}
+
+inline Factors eigh(const Var& a) {
+  return factorize<routines::eigh>(a, {Ints{rows_of(a)}, Ints{rows_of(a), rows_of(a)}}, eigh_gradient);
+}
+
+inline Var svd_gradient(const Var& a, const Factors& factors, int which, const Var& dy) {
+  const Var& u = factors[0];
+  const Var& s = factors[1];
+  const Var& vh = factors[2];
+  if (which == 1) return matmul(u * as_row(dy), vh);
+  if (which == 2) return transpose(svd_gradient(transpose(a), {transpose(vh), s, transpose(u)}, 0, transpose(dy)));
+  const Var sums = as_row(s) + as_column(s);
+  const Var turning = turning_over_gaps(u, dy, as_row(s) - as_column(s));
+  Var left = matmul(u, turning * (as_row(s) / where(equal(sums, 0), 1, sums)));
+  if (rows_of(u) > columns_of(u)) {
+    const Var outward = dy - matmul(u, matmul(transpose(u), dy));
+    left = left + outward / where(equal(as_row(s), 0) & equal(outward, 0), 1, as_row(s));
+  }
+  return matmul(left, vh);
+}
+
+inline Factors svd(const Var& a) {
+  const i64 count = std::min(rows_of(a), columns_of(a));
+  return factorize<routines::svd>(a, {Ints{rows_of(a), count}, Ints{count}, Ints{count, columns_of(a)}}, svd_gradient);
+}
+
+}  // namespace tinygrad::detail::ops
+TINYGRAD_END_COLD
+
+TINYGRAD_BEGIN_COLD
+namespace tinygrad::detail::calls {
+
+/// With TINYGRAD_CHECK, says why a routine gave NaN.
+inline Var explaining_nan(const Var& result, const char* message) {
+  if (settings_in_force().check) check_all(~ops::isnan(detail::detach(result)), message);
+  return result;
+}
+
+TINYGRAD_API Var cholesky::lower(const Call& call) {
+  return explaining_nan(ops::cholesky(call.working()), "cholesky: a matrix is not positive definite");
+}
+
+TINYGRAD_API Var inverse::lower(const Call& call) {
+  return explaining_nan(ops::inverse(call.working()), "inverse: a matrix is singular, or not finite");
+}
+
+TINYGRAD_API Var det::lower(const Call& call) { return ops::det(call.working()); }
+
+TINYGRAD_API Var solve::lower(const Call& call) {
+  const Var sides = takes_vectors(call) ? ops::as_column(call.working(1)) : call.working(1);
+  return explaining_nan(ops::reshape(ops::solve(call.working(), sides), call.result.shape),
+                        "solve: a matrix is singular, or an operand is not finite");
+}
+
+inline Vector<Var> factors_in_type_of(const Var& a, const char* name, ops::Factors (*factorize)(const Var&)) {
+  const Override named(thread_context().operation, name);
+  const DType dtype = float_for(a.dtype());
+  Vector<Var> factors = factorize(ops::cast(a, computed_as(dtype)));
+  for (Var& factor : factors) {
+    factor = ops::cast(factor, dtype);
+    check_for_new_nan("", name, factor, {a});
+  }
+  return factors;
+}
+
+TINYGRAD_API Vector<Var> qr::factorize(const Var& a) { return factors_in_type_of(a, name, ops::qr); }
+
+TINYGRAD_API Vector<Var> svd::factorize(const Var& a) { return factors_in_type_of(a, name, ops::svd); }
+
+TINYGRAD_API Vector<Var> eigh::factorize(const Var& a) { return factors_in_type_of(a, name, ops::eigh); }
+
+}  // namespace tinygrad::detail::calls
+TINYGRAD_END_COLD
+
+// ---- tinygrad/calls/lowering/lower_losses.hpp ----
+
+// The lowerings of calls/losses.hpp.
+
+// ---- tinygrad/graph/ops/loss.hpp ----
+
+// Losses, on float32 or float64.
+
+// ---- tinygrad/graph/ops/neural.hpp ----
+
+// Softmax, normalisation and attention, on float32 or float64, with gradients in closed form.
+
+#include <cmath>
+
+// ---- tinygrad/ir/attention_primitive.hpp ----
+
+// Attention as one primitive, which stores no scores. Each of its results is a node of its own, and the nodes that
+// share their operands become one kernel.
 
 TINYGRAD_BEGIN_COLD
 namespace tinygrad::detail {
@@ -12417,6 +16262,18 @@ inline Var binary_cross_entropy_logits(const Var& logits, const Var& targets) {
   return (targets - 1) * logsigmoid(-logits) - targets * logsigmoid(logits);
 }
 
+/// A target of 0 adds nothing, even beside a logarithm of minus infinity.
+inline Var divergence(const Var& log_probabilities, const Var& targets) {
+  const Var is_empty = equal(targets, 0);
+  return targets * (log(where(is_empty, 1, targets)) - where(is_empty, 0, log_probabilities));
+}
+
+/// A parabola within `beta` of 0. The inner `where` keeps an overflow in the branch not taken out of the gradient.
+inline Var smooth_abs(const Var& x, const Var& beta) {
+  const Var is_near = abs(x) < beta;
+  return where(is_near, square(where(is_near, x, 0)) / beta * 0.5, abs(x) - cast(beta, x.dtype()) * 0.5);
+}
+
 inline Var squared_error(const Var& x, const Var& targets) { return square(x - targets); }
 inline Var absolute_error(const Var& x, const Var& targets) { return abs(x - targets); }
 
@@ -12429,7 +16286,8 @@ namespace tinygrad::detail::calls {
 inline ops::Reduction reduction_of(const Call& call) {
   switch (call.value(Key::reduction, tag::average)) {
     case tag::each: return ops::Reduction::none;
-    case tag::total: return ops::Reduction::sum;
+    case tag::total:
+    case tag::batch_average: return ops::Reduction::sum;
     default: return ops::Reduction::mean;
   }
 }
@@ -12459,6 +16317,20 @@ inline Var class_loss(const Call& call, i64 class_axis, decltype(&ops::cross_ent
 TINYGRAD_API Var mse_loss::lower(const Call& call) { return element_loss(call, ops::squared_error); }
 
 TINYGRAD_API Var l1_loss::lower(const Call& call) { return element_loss(call, ops::absolute_error); }
+
+TINYGRAD_API Var smooth_l1_loss::lower(const Call& call) {
+  const Var beta = call.is_number(2) ? call[2] : Var(1);
+  const Number width = ops::number_of(beta);
+  if (width.is_nan() || width.real() < 0) fail(name, "beta must be at least 0, got ", width.real());
+  const Var errors = call.working(0) - ops::expand_like(call.working(1), call[0]);
+  const Var losses = width.real() > 0 ? ops::smooth_abs(errors, beta) : ops::abs(errors);
+  return ops::total_loss(call[2] && !call.is_number(2) ? losses * call.working(2) : losses, reduction_of(call));
+}
+
+TINYGRAD_API Var kl_div::lower(const Call& call) {
+  const Var total = element_loss(call, ops::divergence);
+  return call.value(Key::reduction) == tag::batch_average ? total / ops::extent_along(call[0], 0) : total;
+}
 
 TINYGRAD_API Var binary_crossentropy::lower(const Call& call) { return element_loss(call, ops::binary_cross_entropy); }
 
@@ -12583,163 +16455,6 @@ TINYGRAD_END_COLD
 #include <limits>
 #include <numbers>
 #include <utility>
-
-// ---- tinygrad/graph/ops/overlap_add.hpp ----
-
-// Overlap-add, which undoes a window, and the transposed convolutions that are quickest by way of it.
-
-TINYGRAD_BEGIN_COLD
-namespace tinygrad::detail::ops {
-
-/// Adds each element of `windows` to the element of a tensor of `shape` that it was read from.
-inline Var fold(const Var& windows, const Attributes& attributes, const Ints& shape) {
-  Ints with_overlaps = shape;
-  for (const Window& axis : decode_windows(attributes)) {
-    if (axis.taps > 0) with_overlaps.push_back(axis.overlap());
-  }
-  const Var terms = primitive(Op::fold, windows.dtype(), with_overlaps, {detach(windows)}, attributes);
-  const Ints overlaps = Ints::counting(shape.size(), with_overlaps.size());
-  return with_history((overlaps.empty() ? terms : sum(terms, overlaps, false)).value, Op::fold, {windows}, attributes);
-}
-
-/// A transposed convolution as a plain product that gives each position's window, and then a `fold` of those.
-inline Var folded_product(const Var& a, const Var& b, Contraction contraction, const Ints& shape) {
-  const Vector<Subscript> wanted = contraction.subscripts[Contraction::result];
-  Vector<Window> windows(wanted.size());
-  Vector<Subscript> subscripts = wanted;
-  Ints extents = shape;
-  Ints covered = shape;  // In whole steps from the first tap on, so that the fold's kernel divides no index.
-  Ints positions;
-  for (int axis = 0; axis < shape.size(); ++axis) {
-    const Subscript& sliding = wanted[axis];
-    if (sliding.slides == 0) continue;
-    const Window& window = windows[axis] = {0, sliding.step, contraction.loops[sliding.minor], sliding.dilation};
-    subscripts[axis] = {sliding.major};
-    subscripts.push_back({sliding.minor});
-    extents[axis] = contraction.loops[sliding.major];
-    extents.push_back(window.taps);
-    covered[axis] = round_up((extents[axis] - 1) * window.step + (window.taps - 1) * window.dilation + 1, window.step);
-    positions.push_back(axis);
-  }
-  // The product's columns are the channels and the taps, so those lie together.
-  const Ints order = Ints{0} + positions + Ints{1} + Ints::counting(shape.size(), extents.size());
-  Ints inverse = order;
-  contraction.subscripts[Contraction::result].clear();
-  for (int place = 0; place < order.size(); ++place) {
-    contraction.subscripts[Contraction::result].push_back(subscripts[order[place]]);
-    inverse[order[place]] = place;
-  }
-  const Var products = permute(contract(a, b, contraction, extents.picking(order)), inverse);
-  Var result = contiguous(fold(products, encode(windows), covered), row_major(shape.size()));
-  for (const i64 axis : positions) result = slice(result, axis, -wanted[axis].offset, shape[axis]);
-  return result;
-}
-
-/// The value of `quicker`, with the gradient of the contraction `direct`, which it equals.
-inline Var in_place_of(const Var& direct, const Var& quicker) {
-  if (!direct.history) return quicker;
-  return with_history(quicker.value, Op::contract, direct.history->inputs, direct.history->attributes);
-}
-
-/// Whether a convolution has so few channels in its result that a kernel with those as columns would waste most of each
-/// vector, and sums over enough to pay for a second pass.
-constexpr bool narrows(i64 summed_channels, i64 result_channels) {
-  return summed_channels >= 16 && result_channels < 8;
-}
-
-/// `contract`, for a result that may be an image under a sliding window. The compiler would give each phase of its
-/// strides a kernel, which is slow if they are many.
-inline Var contract_or_fold(const Var& a, const Var& b, const Contraction& contraction, const Ints& shape) {
-  constexpr i64 most_phases = 16;
-  i64 phases = 1;
-  i64 taps = 1;
-  for (const Subscript& subscript : contraction.subscripts[Contraction::result]) {
-    if (subscript.slides == 0) continue;
-    phases *= subscript.step;
-    taps *= contraction.loops[subscript.minor];
-  }
-  Var direct = contract(a, b, contraction, shape);
-  const bool folds = phases > most_phases || (taps > 1 && narrows(a.shape()[1], shape[1]));
-  if (!folds || a.numel() == 0 || b.numel() == 0 || direct.numel() == 0) return direct;
-  return in_place_of(direct, folded_product(detach(a), detach(b), contraction, shape));
-}
-
-}  // namespace tinygrad::detail::ops
-TINYGRAD_END_COLD
-
-// ---- tinygrad/graph/ops/scan.hpp ----
-
-// Running totals and extremes along one axis.
-
-TINYGRAD_BEGIN_COLD
-namespace tinygrad::detail::ops {
-
-/// `x` has a type that `combiner` accepts.
-inline Var scan(Op combiner, const Var& x, i64 axis) {
-  return primitive(Op::scan, x.dtype(), x.shape(), {x}, {static_cast<i64>(combiner), axis});
-}
-
-/// Scans each block of floats, and then the blocks' totals. That gives threads work, and keeps rounding errors from
-/// piling up, for which float32 needs shorter blocks.
-inline Var scan_by_blocks(Op combiner, const Var& x, i64 axis) {
-  const i64 block = x.dtype() == DType::f64 ? 512 : 16;
-  const i64 length = x.shape()[axis];
-  if (length <= 4 * block) return scan(combiner, x, axis);
-
-  const i64 blocks = ceil_div(length, block);
-  const Var whole = padded_along(x, axis, blocks * block);
-  const Var within = scan(combiner, reshape(whole, x.shape().with(axis, block).inserting(axis, blocks)), axis + 1);
-  const Var totals = scan_by_blocks(combiner, slice(within, axis + 1, block - 1, 1), axis);
-  const Var identity = literal(identity_of(combiner, x.dtype()));
-  const Var earlier = where(coordinate(totals, axis) > 0, slice(totals, axis, -1, blocks), identity);
-  return with_length(slice(reshape(binary(combiner, within, earlier), whole.shape()), axis, 0, length), axis,
-                     x.length(axis));
-}
-
-/// `totals`, which were worked out from `x` without history, with the gradient of a plain scan.
-inline Var as_scan_of(const Var& totals, Op combiner, const Var& x, i64 axis) {
-  return with_history(cast(totals, x.dtype()).value, Op::scan, {x}, {static_cast<i64>(combiner), axis});
-}
-
-/// Any type. As in PyTorch, float32 runs in float64.
-inline Var cumsum(const Var& x, i64 axis) {
-  const DType result = total_for(x.dtype());
-  const Var terms = cast(x, computed_as(result));
-  if (!is_float(result)) return scan(Op::add, terms, axis);
-  // Many lines give threads work by themselves, and float64 has digits to spare for float32.
-  constexpr i64 many_lines = 32;
-  const bool goes_whole = can_widen(terms) && x.numel() >= many_lines * x.shape()[axis];
-  const Var totals = (goes_whole ? scan : scan_by_blocks)(Op::add, widened(detach(terms)), axis);
-  return cast(as_scan_of(totals, Op::add, terms, axis), result);
-}
-
-inline Var logcumsumexp(const Var& x, i64 axis) {
-  return as_scan_of(scan_by_blocks(Op::logaddexp, widened(detach(x)), axis), Op::logaddexp, x, axis);
-}
-
-/// What rounding has taken from each of the running products of `factors`, as a share of it.
-inline Var rounding_of_products(const Var& products, const Var& factors, i64 axis) {
-  const Var earlier = where(coordinate(products, axis) > 0, slice(products, axis, -1, products.shape()[axis]), 1);
-  const Var lost = elementwise(Op::fma, products.dtype(), {earlier, factors, -products}) / products;
-  return cumsum(where(isfinite(lost), lost, 0), axis);
-}
-
-/// Any type. Blocks would not help: each product rounds in any order, and a block could overflow after a zero.
-inline Var cumprod(const Var& x, i64 axis) {
-  const Var factors = cast(x, computed_as(total_for(x.dtype())));
-  Var products = scan(Op::mul, widened(detach(factors)), axis);
-  if (products.dtype() == DType::f32) products = products * (rounding_of_products(products, detach(factors), axis) + 1);
-  return as_scan_of(products, Op::mul, factors, axis);
-}
-
-/// Where the running maximum or minimum of any type was last seen.
-inline Var running_extreme_position(Op combiner, const Var& x, i64 axis) {
-  const Var values = cast(detach(x), x.dtype() == DType::boolean ? DType::i32 : computed_as(x.dtype()));
-  return scan(Op::max, where(reaches(values, scan(combiner, values, axis)), coordinate(x, axis), 0), axis);
-}
-
-}  // namespace tinygrad::detail::ops
-TINYGRAD_END_COLD
 
 TINYGRAD_BEGIN_COLD
 namespace tinygrad::detail::ops {
@@ -13530,6 +17245,8 @@ TINYGRAD_API Var layer_norm::lower(const Call& call) {
   return standardized(call, channel_axis(call), {call.rank() - 1});
 }
 
+TINYGRAD_API Var layer_norm2d::lower(const Call& call) { return standardized(call, 1, {1}); }
+
 TINYGRAD_API Var rms_norm::lower(const Call& call) {
   const Var x = call.working();
   return scaled_and_shifted(call, channel_axis(call),
@@ -13655,6 +17372,7 @@ TINYGRAD_API Var asinh::lower(const Call& call) { return ops::function<Op::asinh
 TINYGRAD_API Var acosh::lower(const Call& call) { return ops::function<Op::acosh>(call.working()); }
 TINYGRAD_API Var atanh::lower(const Call& call) { return ops::function<Op::atanh>(call.working()); }
 TINYGRAD_API Var erf::lower(const Call& call) { return ops::function<Op::erf>(call.working()); }
+TINYGRAD_API Var atan2::lower(const Call& call) { return ops::atan2(call.working(0), call.working(1)); }
 TINYGRAD_API Var copysign::lower(const Call& call) { return ops::copysign(call.working(0), call.working(1)); }
 TINYGRAD_API Var logaddexp::lower(const Call& call) { return ops::logaddexp(call.working(0), call.working(1)); }
 TINYGRAD_API Var lerp::lower(const Call& call) { return ops::lerp(call.working(0), call.working(1), call.working(2)); }
@@ -13846,6 +17564,8 @@ TINYGRAD_API Var normalize::lower(const Call& call) {
 }
 
 TINYGRAD_API Var softmax::lower(const Call& call) { return ops::softmax(call.working(), call.axis(-1)); }
+
+TINYGRAD_API Var softmin::lower(const Call& call) { return ops::softmax(-call.working(), call.axis(-1)); }
 
 TINYGRAD_API Var log_softmax::lower(const Call& call) { return ops::log_softmax(call.working(), call.axis(-1)); }
 
@@ -14787,6 +18507,7 @@ TINYGRAD_END_COLD
 
 // The tiling of a kernel for whichever kind of device.
 
+#include <algorithm>
 #include <string>
 
 // ---- tinygrad/compiler/codegen/cpu/neighbours.hpp ----
@@ -14823,1333 +18544,6 @@ TINYGRAD_END_COLD
 // What the CPU tilings of attention share: which keys a query sees, and moving operands into scratch memory.
 
 #include <algorithm>
-
-// ---- tinygrad/compiler/codegen/cpu/lane_groups.hpp ----
-
-// What the CPU tilings walk a kernel with: an axis cut into vectors.
-
-#include <cmath>
-
-#include <algorithm>
-
-// ---- tinygrad/compiler/codegen/cpu/lanes.hpp ----
-
-// Vectorisation. A tiling writes scalar expressions over one more axis, the lane; this turns them into vectors.
-// Every load, store and epilogue of every form goes through here.
-
-// ---- tinygrad/compiler/codegen/cpu/library_functions.hpp ----
-
-// The C library's functions, which it has for scalars only, spelled out in arithmetic for a CPU's vectors. A formula
-// serves the usual arguments, and gives NaN for the rest, which `Op::or_library` then leaves to the library.
-// Coefficients are least-squares fits. Every result is within 4 units in the last place.
-
-#include <initializer_list>
-#include <numbers>
-
-// ---- tinygrad/compiler/codegen/elementary.hpp ----
-
-// Functions spelled out in arithmetic, so that they vectorise and give the same bits in every kernel and lane.
-// The float32 ones are within 4 units in the last place, unless said.
-
-#include <initializer_list>
-#include <numbers>
-
-TINYGRAD_BEGIN_COLD
-namespace tinygrad::detail {
-
-inline Node fused(Node a, const Operand& b, const Operand& c) {
-  return apply(Op::fma, Nodes{a, b.beside(a), c.beside(a)});
-}
-
-/// Coefficients come lowest power first.
-inline Node polynomial(Node x, std::initializer_list<double> coefficients) {
-  const double* next = coefficients.end();
-  Node sum = constant_like(x, *--next);
-  while (next != coefficients.begin()) sum = fused(x, sum, *--next);
-  return sum;
-}
-
-inline Node bits_of(Node x) { return bitcast(x, integer_of(bytes_of(x.dtype()), true)); }
-inline Node magnitude(Node x) { return bitcast(bits_of(x) & highest_of(bits_of(x).dtype()), x.dtype()); }
-
-/// `size` is not negative.
-inline Node with_sign_of(Node size, Node x) {
-  return bitcast(bits_of(size) | (bits_of(x) & lowest_of(bits_of(x).dtype())), x.dtype());
-}
-
-/// NaN passes through.
-inline Node at_most(Node x, double limit) { return select(x > limit, limit, x); }
-
-// ln 2 in two parts. The first has few bits, so that its product with an exponent is exact.
-inline constexpr double ln2_high = 0x1.63p-1;
-inline constexpr double ln2_low = std::numbers::ln2 - ln2_high;
-
-/// e^x = 2^exponent * (1 + excess)
-struct Exponential {
-  Node exponent;
-  Node excess;
-};
-
-inline Exponential split_exponential(Node x) {
-  constexpr double rounder = 0x1.8p23;  // Adding it leaves the nearest integer in the low bits.
-  const Node shifted = fused(x, std::numbers::log2e, rounder);
-  const Node whole = shifted - rounder;
-  const Node r = fused(whole, -ln2_low, fused(whole, -ln2_high, x));
-  const Node tail = polynomial(r, {0.500000001, 0.16666577, 0.0416664649, 0.00836318012, 0.00139336504});
-  return {bits_of(shifted) - 0x4b400000, fused(r * r, tail, r)};
-}
-
-inline Node power_of_two(Node exponent) { return bitcast((exponent + 127) << 23, DType::f32); }
-
-inline Node exp_f32(Node x) {
-  // Computing a result that underflows is slow on some processors, and masked attention asks for many.
-  const Node vanishes = x < -104.0;
-  const auto [exponent, excess] = split_exponential(select(vanishes, 0.0, at_most(x, 89)));
-  const Node half_of_it = exponent >> 1;  // Two factors reach subnormals and infinity.
-  return select(vanishes, 0.0, (excess + 1.0) * power_of_two(half_of_it) * power_of_two(exponent - half_of_it));
-}
-
-/// e^x for x <= 0, as a softmax needs it. What is lost beside its largest term is 0, so that no product is subnormal.
-inline Node softmax_exp_f32(Node x) {
-  const auto [exponent, excess] = split_exponential(x);
-  const Node scale = power_of_two(exponent);
-  return select(x < -70.0, 0.0, fused(excess, scale, scale));
-}
-
-/// 1 + e^-x, the reciprocal of the sigmoid, in half the instructions: a tiny power is lost in the sum, and a huge one
-/// may have a relative error of 2e-6 and overflow from x = -88.4 on.
-inline Node one_plus_exp_of_minus_f32(Node x) {
-  constexpr double rounder = 0x1.8p23 + 127;  // Adding it leaves a biased exponent in the low bits.
-  const Node bounded = at_most(select(x < -88.7, -88.7, x), 30);
-  const Node shifted = fused(bounded, -std::numbers::log2e, rounder);
-  const Node rest = fused(bounded, -std::numbers::log2e, constant_like(x, rounder) - shifted);
-  const Node power = polynomial(rest, {1, 0.693146978, 0.240222421, 0.0555073374, 0.00967151281, 0.00132647272});
-  return fused(bitcast(bits_of(shifted) << 23, DType::f32), power, 1.0);
-}
-
-/// For x in [-20, 40].
-inline Node small_expm1(Node x) {
-  const auto [exponent, excess] = split_exponential(x);
-  const Node scale = power_of_two(exponent);
-  return select(equal(x, 0.0), x, fused(scale, excess, scale - 1.0));
-}
-
-inline Node expm1_f32(Node x) {
-  return select(x > 40.0, exp_f32(x), small_expm1(select(x < -20.0, -20.0, at_most(x, 40))));
-}
-
-inline Node tanh_f32(Node x) {
-  const Node grown = small_expm1(at_most(magnitude(x), 10) * 2.0);
-  return with_sign_of(divide(grown, grown + 2.0), x);
-}
-
-/// x = 2^exponent * e^rest, with `rest` between -0.35 and 0.35, if x is positive and finite.
-struct Logarithm {
-  Node exponent;
-  Node rest;
-};
-
-inline Logarithm split_logarithm(Node x) {
-  constexpr int root_half = 0x3f3504f3;
-  const Node subnormal = x < 0x1p-126;
-  const Node bits = bits_of(select(subnormal, x * 0x1p24, x)) - root_half;
-  const Node exponent = cast(bits >> 23, DType::f32) - select(subnormal, constant_like(x, 24), 0.0);
-  // With the mantissa 1 + f in [sqrt(1/2), sqrt(2)) and s = f / (2 + f): log(1 + f) = 2 atanh(s), and 2 s = f - s f.
-  const Node f = bitcast((bits & 0x7fffff) + root_half, DType::f32) - 1.0;
-  const Node s = divide(f, f + 2.0);
-  const Node series = s * s * polynomial(s * s, {2.0 / 3, 2.0 / 5, 2.0 / 7, 2.0 / 9});
-  return {exponent, fused(s, series - f, f)};
-}
-
-/// `logarithm` where x has a finite one.
-inline Node with_ends_of_log(Node x, Node logarithm) {
-  const Node special = select(equal(x, 0.0), -infinity, select(x < 0.0, not_a_number, x));
-  return select((x > 0.0) & (x < infinity), logarithm, special);
-}
-
-inline Node log_f32(Node x) {
-  const auto [exponent, rest] = split_logarithm(x);
-  return with_ends_of_log(x, fused(exponent, ln2_high, fused(exponent, ln2_low, rest)));
-}
-
-/// Exact for powers of two.
-inline Node log2_f32(Node x) {
-  const auto [exponent, rest] = split_logarithm(x);
-  return with_ends_of_log(x, fused(rest, std::numbers::log2e, exponent));
-}
-
-/// Only the last sum rounds by much, which makes it exact for powers of ten.
-inline Node log10_f32(Node x) {
-  constexpr double of_two_high = 0x1.344p-2;
-  constexpr double of_two_low = std::numbers::ln2 * std::numbers::log10e - of_two_high;
-  const auto [exponent, rest] = split_logarithm(x);
-  return with_ends_of_log(x, fused(exponent, of_two_high, fused(rest, std::numbers::log10e, exponent * of_two_low)));
-}
-
-/// Corrects for the rounding of 1 + x.
-inline Node log1p_f32(Node x) {
-  const Node sum = x + 1.0;
-  return select(equal(sum, 1.0) | equal(x, infinity), x, log_f32(sum) * divide(x, sum - 1.0));
-}
-
-/// Least-squares fits of erf(x) / x on [0, 1], and of log(erfc(x)) on [1, 4].
-inline Node erf_f32(Node x) {
-  const Node size = at_most(magnitude(x), 4);
-  const Node near = size * polynomial(size * size, {1.12837917, -0.376126269, 0.112835975, -0.0268543288, 0.00518931194,
-                                                    -0.000801885499, 7.88249712e-05});
-  const auto [exponent, excess] =
-      split_exponential(polynomial(size - 1.0, {-1.84960554, -2.63896483, -0.843144031, -0.0413908257, 0.00969686491,
-                                                -0.00168084647, 0.000147872583}));
-  const Node far = constant_like(x, 1) - (excess + 1.0) * power_of_two(exponent);
-  return with_sign_of(select(size >= 1.0, far, near), x);
-}
-
-/// Threefry-2x32 with 20 rounds (Salmon et al., "Parallel random numbers: as easy as 1, 2, 3", 2011).
-inline Node threefry(Node key, Node counter) {
-  constexpr int rotations[] = {13, 15, 26, 6, 17, 29, 16, 24};
-  const auto low = [](Node word) { return cast(word, DType::u32); };
-  const Node keys[] = {low(key), low(key >> 32), low(key) ^ low(key >> 32) ^ 0x1bd11bda};
-  Node a = low(counter) + keys[0];
-  Node b = low(counter >> 32) + keys[1];
-  for (int round = 0; round < 20; ++round) {
-    const int rotation = rotations[round % 8];
-    a = a + b;
-    b = ((b << rotation) | (b >> (32 - rotation))) ^ a;
-    if (round % 4 < 3) continue;
-    const int injection = round / 4 + 1;
-    a = a + keys[injection % 3];
-    b = b + (keys[(injection + 1) % 3] + injection);
-  }
-  return (cast(b, DType::u64) << 32) | cast(a, DType::u64);
-}
-
-/// The same conversions as base/half.hpp.
-inline Node widen(Node narrow) {
-  const Node bits = cast(bitcast(narrow, DType::u16), DType::i32);
-  if (narrow.dtype() == DType::bf16) return bitcast(bits << 16, DType::f32);
-  const Node size = bits & 0x7fff;
-  const Node normal = (size << 13) + select(size >= 0x7c00, constant_like(size, 0x70000000), 0x38000000);
-  const Node unsigned_bits = select(size < 0x400, bits_of(cast(size, DType::f32) * 0x1p-24), normal);
-  return bitcast(unsigned_bits | ((bits & 0x8000) << 16), DType::f32);
-}
-
-inline Node narrow(Node x, DType dtype) {
-  const Node word = bits_of(x);
-  const Node size = word & 0x7fffffff;
-  const Node is_nan = size > 0x7f800000;
-  if (dtype == DType::bf16) {
-    return bitcast(cast(select(is_nan, 0x7fc0, (word + 0x7fff + ((word >> 16) & 1)) >> 16), DType::u16), dtype);
-  }
-  const Node subnormal = bits_of(bitcast(size, DType::f32) + 0.5) - 0x3f000000;
-  const Node normal = (size - 0x38000000 + 0xfff + ((size >> 13) & 1)) >> 13;
-  const Node beyond = select(is_nan, constant_like(size, 0x7e00), 0x7c00);
-  const Node rounded = select(size >= 0x47800000, beyond, select(size < 0x38800000, subnormal, normal));
-  return bitcast(cast(rounded | ((word >> 16) & 0x8000), DType::u16), dtype);
-}
-
-}  // namespace tinygrad::detail
-TINYGRAD_END_COLD
-
-TINYGRAD_BEGIN_COLD
-namespace tinygrad::detail::usual {
-
-inline bool is_single(Node x) { return x.dtype() == DType::f32; }
-inline Node only_if(Node condition, Node value) { return select(condition, value, not_a_number); }
-inline Node root(Node x) { return apply(Op::sqrt, Nodes{x}); }
-
-/// The nearest integer to a number of modest size, as a float and in the low bits of an integer as wide.
-struct Rounded {
-  Node whole;
-  Node low_bits;
-};
-
-inline Rounded rounded(Node x) {
-  const double rounder = is_single(x) ? 0x1.8p23 : 0x1.8p52;
-  return {(x + rounder) - rounder, bits_of(x + rounder)};
-}
-
-// Exponentials and logarithms.
-
-inline Node two_to_the(const Rounded& exponent) {
-  return is_single(exponent.whole) ? power_of_two(exponent.low_bits)
-                                   : bitcast((exponent.low_bits + 1023) << 52, DType::f64);
-}
-
-// ln 2 in two parts, the first of 32 bits.
-inline constexpr double wide_ln2_high = 0x1.62e42feep-1;
-inline constexpr double wide_ln2_low = 0x1.a39ef35793c76p-33;
-
-/// e^x = scale * (1 + excess)
-struct Power {
-  Node scale;
-  Node excess;
-};
-
-/// For an x whose power is a normal number.
-inline Power split_power(Node x) {
-  if (is_single(x)) {
-    const auto [exponent, excess] = split_exponential(x);
-    return {power_of_two(exponent), excess};
-  }
-  const Rounded exponent = rounded(x * std::numbers::log2e);
-  const Node r = fused(exponent.whole, -wide_ln2_low, fused(exponent.whole, -wide_ln2_high, x));
-  const Node tail =
-      polynomial(r, {0.5, 0.16666666666666677, 0.04166666666666668, 0.008333333333321438, 0.001388888888887744,
-                     0.00019841269886592484, 2.4801587340638526e-05, 2.7557243748122972e-06, 2.7557259175141023e-07,
-                     2.5109197234105762e-08, 2.0919514554191514e-09});
-  return {two_to_the(exponent), fused(r * r, tail, r)};
-}
-
-inline Node has_normal_power(Node x) { return magnitude(x) < (is_single(x) ? 87 : 708); }
-
-/// Masks ask for many results of 0, so those are usual too.
-inline Node exp(Node x) {
-  const auto [scale, excess] = split_power(x);
-  return select(x < -746.0, 0.0, only_if(has_normal_power(x), fused(excess, scale, scale)));
-}
-
-inline Node expm1(Node x) {
-  const auto [scale, excess] = split_power(x);
-  return select(equal(x, 0.0), x, only_if(has_normal_power(x), fused(excess, scale, scale - 1.0)));
-}
-
-/// Exact for whole numbers.
-inline Node exp2(Node x) {
-  const Rounded exponent = rounded(x);
-  const auto [scale, excess] = split_power((x - exponent.whole) * std::numbers::ln2);
-  const Node power = fused(excess, scale, scale) * two_to_the(exponent);
-  return select(x < -1076.0, 0.0, only_if(magnitude(x) < (is_single(x) ? 125 : 1021), power));
-}
-
-inline Node log(Node x) {
-  if (is_single(x)) return log_f32(x);
-  constexpr i64 root_half = 0x3fe6a09e667f3bcd;
-  constexpr i64 bits_of_one = i64{1023} << 52;
-  // As in `split_logarithm`. The exponent becomes a double by lying in the low bits of 2^52.
-  const Node bits = bitcast(x, DType::u64) + (bits_of_one - root_half);
-  const Node exponent = bitcast((bits >> 52) | (i64{0x433} << 52), DType::f64) - (0x1p52 + 1023);
-  const Node f = bitcast((bits & ((i64{1} << 52) - 1)) + root_half, DType::f64) - 1.0;
-  const Node s = divide(f, f + 2.0);
-  const Node series = s * s *
-                      polynomial(s * s, {0.6666666666666725, 0.39999999999462227, 0.2857142873368712, 0.222221993327319,
-                                         0.18183530062350892, 0.15314821253489347, 0.14789113686223437});
-  const Node logarithm = fused(exponent, wide_ln2_high, fused(exponent, wide_ln2_low, fused(s, series - f, f)));
-  return only_if((x >= 0x1p-1022) & (x < infinity), logarithm);
-}
-
-/// Adds what the rounding of 1 + x has lost.
-inline Node log1p(Node x) {
-  const Node sum = x + 1.0;
-  return select(equal(sum, 1.0), x, log(sum) + divide(x - (sum - 1.0), sum));
-}
-
-/// For float32, by way of float64, as the exponent multiplies the logarithm's error.
-inline Node pow(Node base, Node exponent) {
-  return cast(exp(log(cast(base, DType::f64)) * cast(exponent, DType::f64)), DType::f32);
-}
-
-/// For float64, in the way of `erf_f32`.
-inline Node erf(Node x) {
-  const Node size = at_most(magnitude(x), 6);
-  const Node near =
-      size * polynomial(size * size, {1.1283791670955126, -0.37612638903183454, 0.11283791670942442,
-                                      -0.02686617064289931, 0.005223977604689966, -0.0008548325870703971,
-                                      0.00012055292035174393, -1.4924685750072198e-05, 1.6446833684025832e-06,
-                                      -1.6204216644959769e-07, 1.370256913134439e-08, -7.764805895007783e-10});
-  const Node log_of_rest = polynomial(
-      size - 1.0, {-1.8496055099332482, -2.6389675142347886, -0.8431072563587313, -0.04156109803984376,
-                   0.010033825346646178, -0.0019779023534827866, 0.0002373214495591093, 2.6281199600814773e-05,
-                   -2.7166609509699406e-05, 9.62107994057386e-06, -2.0742835896663624e-06, 1.5567823816993102e-07,
-                   8.916648336521601e-08, -4.799140860729681e-08, 1.3493134228676486e-08, -2.513933300683208e-09,
-                   3.1067114966103573e-10, -2.316390721918692e-11, 7.890419981731615e-13});
-  return with_sign_of(select(size >= 1.0, constant_like(x, 1) - exp(log_of_rest), near), x);
-}
-
-// Hyperbolic functions.
-
-inline Node sinh(Node x) {
-  const Node grown = expm1(magnitude(x));
-  return with_sign_of((grown + divide(grown, grown + 1.0)) * 0.5, x);
-}
-
-inline Node cosh(Node x) {
-  const Node power = exp(magnitude(x));
-  return fused(power, 0.5, divide(0.5, power));
-}
-
-inline Node tanh(Node x) {
-  const Node grown = expm1(at_most(magnitude(x), 20) * 2.0);
-  return with_sign_of(divide(grown, grown + 2.0), x);
-}
-
-/// A square that overflows makes the quotient NaN.
-inline Node asinh(Node x) { return with_sign_of(log1p(magnitude(x) + divide(x * x, root(x * x + 1.0) + 1.0)), x); }
-
-inline Node acosh(Node x) {
-  const Node excess = x - 1.0;
-  return only_if(x >= 1.0, log1p(excess + root(excess * (x + 1.0))));
-}
-
-inline Node atanh(Node x) {
-  const Node size = magnitude(x);
-  return only_if(size < 1.0, with_sign_of(log1p(divide(size * 2.0, constant_like(x, 1) - size)) * 0.5, x));
-}
-
-// Trigonometry.
-
-/// x + x^3 * (the polynomial in x^2), which keeps the sign of a zero.
-inline Node odd_polynomial(Node x, std::initializer_list<double> coefficients) {
-  return select(equal(x, 0.0), x, fused(x * (x * x), polynomial(x * x, coefficients), x));
-}
-
-/// An angle is a number of right angles, and a rest of at most half of one.
-struct Angle {
-  Node right_angles;  ///< in its low bits
-  Node sine;          ///< of the rest
-  Node cosine;
-  Node is_usual;
-};
-
-/// Subtracts in float64, and a right angle in parts of 33 bits, whose products with a count below 2^20 are exact.
-inline Angle split_angle(Node x) {
-  const Node wide = cast(x, DType::f64);
-  const Rounded count = rounded(wide * (2 * std::numbers::inv_pi));
-  Node rest = fused(count.whole, -0x1.0b4611a6p-34, fused(count.whole, -0x1.921fb544p+0, wide));
-  if (is_single(x)) {
-    rest = cast(rest, DType::f32);
-    return {cast(count.low_bits, DType::i32), odd_polynomial(rest, {-0.166666538, 0.00833212025, -0.000195108267}),
-            polynomial(rest * rest, {1, -0.5, 0.0416666456, -0.00138873106, 2.44325529e-05}), magnitude(x) < 0x1p20};
-  }
-  rest = fused(count.whole, -0x1.3198a2e037073p-69, rest);
-  const Node has_all_digits = magnitude(rest) >= magnitude(x) * 0x1p-60;
-  return {count.low_bits,
-          odd_polynomial(rest, {-0.1666666666666663, 0.008333333333321903, -0.0001984126982943917,
-                                2.755731357400289e-06, -2.505074084968086e-08, 1.5895850296066635e-10}),
-          polynomial(rest * rest, {1.0, -0.5, 0.04166666666666659, -0.0013888888888872334, 2.48015872884534e-05,
-                                   -2.755731407532637e-07, 2.087568785168629e-09, -1.1357910264424929e-11}),
-          (magnitude(x) < 0x1p20) & has_all_digits};
-}
-
-/// The sine of `x` and so many right angles more.
-inline Node turned_sine(Node x, int more) {
-  const Angle angle = split_angle(x);
-  const Node turns = angle.right_angles + more;
-  const Node size = select(equal(turns & 1, 0), angle.sine, angle.cosine);
-  const Node sign_bit = (turns & 2) << (8 * bytes_of(x.dtype()) - 2);
-  return only_if(angle.is_usual, bitcast(bits_of(size) ^ sign_bit, x.dtype()));
-}
-
-/// For float32. In float64 the rest has been rounded twice, and the quotient would come too near the bound.
-inline Node tan(Node x) {
-  const Angle angle = split_angle(x);
-  const Node is_even = equal(angle.right_angles & 1, 0);
-  const Node rise = select(is_even, angle.sine, angle.cosine * -1.0);
-  return only_if(angle.is_usual, divide(rise, select(is_even, angle.cosine, angle.sine)));
-}
-
-/// The arc tangent of rise / run, neither of which is negative.
-inline Node angle_of_slope(Node rise, Node run) {
-  const Node is_steep = rise > run;
-  const Node slope = divide(select(is_steep, run, rise), select(is_steep, rise, run));
-  const Node gentle =
-      is_single(rise)
-          ? odd_polynomial(slope, {-0.333332986, 0.199985281, -0.14264001, 0.10950847, -0.083993949, 0.0578865893,
-                                   -0.0311060715, 0.0108757121, -0.00178487471})
-          : odd_polynomial(
-                slope, {-0.33333333333333104,  0.19999999999955434,   -0.14285714282744041,    0.11111111010877768,
-                        -0.09090907057553181,  0.07692280361254776,   -0.06666407612759002,    0.05880545678973267,
-                        -0.05253586409947306,  0.047225202892425155,  -0.04219627843195766,    0.036649848784964516,
-                        -0.029914810668820947, 0.021996579433223837,  -0.013910186009619152,   0.007202436010291938,
-                        -0.002887569914969593, 0.0008321313399837703, -0.00015231151364224744, 1.3237928322601228e-05});
-  return select(is_steep, constant_like(rise, std::numbers::pi / 2) - gentle, gentle);
-}
-
-/// The root of 1 - x^2, from whichever form loses less.
-inline Node other_side(Node x) {
-  const Node one = constant_like(x, 1);
-  const Node gap = one - magnitude(x);
-  return root(select(gap < 0.5, gap * 2.0 - gap * gap, one - x * x));
-}
-
-inline Node atan(Node x) { return with_sign_of(angle_of_slope(magnitude(x), constant_like(x, 1)), x); }
-inline Node asin(Node x) { return with_sign_of(angle_of_slope(magnitude(x), other_side(x)), x); }
-
-inline Node acos(Node x) {
-  const Node acute = angle_of_slope(other_side(x), magnitude(x));
-  return select(x < 0.0, constant_like(x, std::numbers::pi) - acute, acute);
-}
-
-/// For float32. In float64 a quotient below 2^28 has the right whole part, and the remainder is exact.
-inline Node fmod(Node dividend, Node divisor) {
-  const Node a = cast(magnitude(dividend), DType::f64);
-  const Node b = cast(magnitude(divisor), DType::f64);
-  const Node quotient = divide(a, b);
-  const Node nearest = rounded(quotient).whole;
-  const Node rest = fused(nearest * -1.0, b, a);
-  const Node remainder = only_if(quotient < 0x1p28, select(rest < 0.0, rest + b, rest));
-  return with_sign_of(cast(remainder, DType::f32), dividend);
-}
-
-/// Nothing if `x` has no formula here.
-inline Node formula_for(Node x) {
-  const bool single = is_single(x);
-  switch (x->op) {
-    case Op::exp: return exp(x[0]);
-    case Op::exp2: return exp2(x[0]);
-    case Op::expm1: return expm1(x[0]);
-    case Op::log: return log(x[0]);
-    case Op::log1p: return log1p(x[0]);
-    case Op::erf: return erf(x[0]);
-    case Op::sin: return turned_sine(x[0], 0);
-    case Op::cos: return turned_sine(x[0], 1);
-    case Op::tan: return single ? tan(x[0]) : Node();
-    case Op::asin: return asin(x[0]);
-    case Op::acos: return acos(x[0]);
-    case Op::atan: return atan(x[0]);
-    case Op::sinh: return sinh(x[0]);
-    case Op::cosh: return cosh(x[0]);
-    case Op::tanh: return tanh(x[0]);
-    case Op::asinh: return asinh(x[0]);
-    case Op::acosh: return acosh(x[0]);
-    case Op::atanh: return atanh(x[0]);
-    case Op::pow: return single ? pow(x[0], x[1]) : Node();
-    case Op::rem: return single ? fmod(x[0], x[1]) : Node();
-    default: return {};
-  }
-}
-
-/// `x` is legal, so the float32 functions of elementary.hpp are gone.
-inline Node with_formula(Node x) {
-  const Node formula = is_float(x.dtype()) && x->type.lanes == 1 ? formula_for(x) : Node();
-  if (!formula) return x;
-  return x.graph().make(Op::or_library, x->type, joined({formula}, x->operands), {static_cast<i64>(x->op)});
-}
-
-}  // namespace tinygrad::detail::usual
-TINYGRAD_END_COLD
-
-// ---- tinygrad/compiler/codegen/legalize.hpp ----
-
-// Rewrites what C lacks or leaves undefined into what it has, so that a renderer only has to print.
-
-TINYGRAD_BEGIN_COLD
-namespace tinygrad::detail {
-
-inline Node saturating_cast(Node x, DType dtype) {
-  if (bytes_of(dtype) < 4) return cast(saturating_cast(x, DType::i32), dtype);
-  const Node too_low = x <= lowest_of(dtype).real();
-  const Node too_high = x >= highest_of(dtype).real();
-  const Node inside = cast(select(too_low | too_high | ~equal(x, x), 0.0, x), dtype);
-  return select(too_low, lowest_of(dtype), select(too_high, highest_of(dtype), inside));
-}
-
-inline Node legal_cast(Node x, DType to) {
-  const DType from = x.dtype();
-  if (from == to) return x;
-  const auto literal = [&](int value) { return constant(x.graph(), Number(value).as(to)); };
-  if (is_narrow_float(from)) return legal_cast(widen(x), to);
-  if (is_narrow_float(to)) return narrow(legal_cast(x, DType::f32), to);
-  if (from == DType::boolean) return select(x, literal(1), literal(0));
-  if (to == DType::boolean) return ~equal(x, 0);
-  return is_float(from) && is_integer(to) ? saturating_cast(x, to) : cast(x, to);
-}
-
-/// Dividing by zero gives 0, and the lowest integer over -1 wraps.
-inline Node legal_division(Op op, Node a, Node b) {
-  const bool with_sign = is_signed(a.dtype());
-  if (is_constant(b) && !is_literal(b, 0) && !(with_sign && is_literal(b, -1))) return apply(op, a, b);
-  const Node by_minus_one = with_sign ? equal(b, -1) : truth(a.graph(), false);
-  const Node special = equal(b, 0) | by_minus_one;
-  return select(special, op == Op::div ? a * b : constant_like(a, 0), apply(op, a, select(special, 1, b)));
-}
-
-inline Node legal_shift(Op op, Node x, Node amount) {
-  const int width = 8 * bytes_of(x.dtype());
-  if (is_constant(amount) && static_cast<u64>(number_of(amount).bits) < static_cast<u64>(width))
-    return apply(op, x, amount);
-  const Node in_range = cast(amount, integer_of(width / 8, false)) < width;
-  const Node shifted = apply(op, x, select(in_range, amount, width - 1));
-  return op == Op::shr && is_signed(x.dtype()) ? shifted : select(in_range, shifted, 0);
-}
-
-inline Node legal_extreme(Op op, Node a, Node b) {
-  if (is_constant(a)) std::swap(a, b);
-  // A failed comparison already picks `a` when that is NaN.
-  Node take_b = op == Op::max ? a < b : b < a;
-  if (is_float(a.dtype()) && (!is_constant(b) || number_of(b).is_nan())) take_b = take_b | ~equal(b, b);
-  return select(take_b, b, a);
-}
-
-inline Node legal_word(Node word) {
-  const int bytes = bytes_of(word[0].dtype());
-  Node bits;
-  for (int i = 0; i < word->operands.size(); ++i) {
-    const Node field = cast(bitcast(word[i], integer_of(bytes, false)), DType::u32);
-    bits = i == 0 ? field : bits | (field << (8 * bytes * i));
-  }
-  return bitcast(bits, word.dtype());
-}
-
-inline Node legal_form(Node x);
-
-inline Node legal_logaddexp(Node a, Node b) {
-  const auto unary = [](Op op, Node x) { return legal_form(apply(op, Nodes{x})); };
-  const Node gap = select(equal(a, b), 0.0, magnitude(a - b));  // Equal infinities have no difference.
-  return legal_extreme(Op::max, a, b) + unary(Op::log1p, unary(Op::exp, unary(Op::neg, gap)));
-}
-
-inline Node legal_gate(Node value, Node logit) {
-  if (value.dtype() == DType::f32) return divide(value, one_plus_exp_of_minus_f32(logit));
-  return divide(value, apply(Op::exp, Nodes{apply(Op::neg, Nodes{logit})}) + 1.0);
-}
-
-inline Node legal_form(Node x) {
-  if (x.dtype() == DType::index || x->type.pointer || x->type.lanes > 1) return x;
-  const bool single = x.dtype() == DType::f32;
-  switch (x->op) {
-    case Op::cast: return legal_cast(x[0], x.dtype());
-    case Op::word: return legal_word(x);
-    case Op::recompute: return x[0];
-    case Op::abs: return magnitude(x[0]);
-    case Op::exp: return single ? exp_f32(x[0]) : x;
-    case Op::expm1: return single ? expm1_f32(x[0]) : x;
-    case Op::log: return single ? log_f32(x[0]) : x;
-    case Op::log2: return single ? log2_f32(x[0]) : x;
-    case Op::log10: return single ? log10_f32(x[0]) : x;
-    case Op::log1p: return single ? log1p_f32(x[0]) : x;
-    case Op::tanh: return single ? tanh_f32(x[0]) : x;
-    case Op::erf: return single ? erf_f32(x[0]) : x;
-    case Op::div:
-    case Op::rem: return is_integer(x.dtype()) ? legal_division(x->op, x[0], x[1]) : x;
-    case Op::shl:
-    case Op::shr: return legal_shift(x->op, x[0], x[1]);
-    case Op::max:
-    case Op::min: return legal_extreme(x->op, x[0], x[1]);
-    case Op::logaddexp: return legal_logaddexp(x[0], x[1]);
-    case Op::gate: return legal_gate(x[0], x[1]);
-    case Op::random_bits: return threefry(x[0], x[1]);
-    default: return x;
-  }
-}
-
-/// Bools are bytes in memory. Stores and loads of them are spelled out before tiling.
-inline Node as_bytes(Node access) {
-  return access.graph().make(Op::load, {DType::u8}, access->operands, access->attributes);
-}
-
-/// The operands of `node` are legal already.
-inline Node legal_node(Node node) {
-  return node->op == Op::load && node.dtype() == DType::boolean ? ~equal(as_bytes(node), 0) : legal_form(node);
-}
-
-inline Node legalize(Node x) { return Rewriter(x.graph(), legal_node)(x); }
-
-}  // namespace tinygrad::detail
-TINYGRAD_END_COLD
-
-// ---- tinygrad/compiler/codegen/walk.hpp ----
-
-// What every tiling walks a kernel with: points of its loop nest, and the statements that they become.
-
-#include <algorithm>
-
-// ---- tinygrad/ir/loops.hpp ----
-
-// The loop IR: a tree of statements over interned expressions. Every tiling makes it, and one renderer prints it.
-
-#include <string>
-#include <utility>
-
-TINYGRAD_BEGIN_COLD
-namespace tinygrad::detail {
-
-enum class Fetch : std::uint8_t { for_writing, for_later };
-
-/// Expressions are shared only within a statement, so a variable or a load always means its value at that statement.
-struct Statement {
-  enum class Kind : std::uint8_t {
-    loop,      ///< `targets[0]` runs from `values[0]` up to `values[1]`
-    branch,    ///< runs the body if `values[0]`
-    declare,   ///< the variables in `targets` start as `values`; a local array has no value
-    assign,    ///< evaluates all `values`, then writes all `targets`: variables or loads
-    prefetch,  ///< of the pointers in `values`; `detail` is a Fetch
-    call,      ///< function number `detail`, with `values` for its parameters
-    barrier,   ///< waits for the group's other threads, and for their writes
-    copy,      ///< starts to copy `values[0]` bytes of the vector `targets[1]` to `targets[0]`; the rest are zeros
-    commit,    ///< ends a batch of copies
-    await,     ///< waits until at most `detail` batches are under way
-  };
-
-  Kind kind = Kind::assign;
-  Nodes targets;
-  Nodes values;
-  int detail = 0;  ///< for a loop, how often to unroll it; for an assignment, how many like parts to interleave
-  Vector<Statement> body;
-};
-
-struct Function {
-  std::string name;
-  Nodes parameters;  ///< axes; an entry has its task and, on a GPU, its thread. Every function sees all buffers.
-  Vector<Statement> body;
-  i64 tasks = 0;  ///< above 0 for an entry
-  int threads = 1;
-  int least_groups = 1;  ///< how many groups should fit in a compute unit's registers
-};
-
-/// One kernel, tiled. Its entries are launched in order.
-struct LoopProgram {
-  Nodes arguments;             ///< buffers
-  Nodes scratch;               ///< buffers that each running task has to itself
-  Vector<Function> functions;  ///< each calls only earlier ones
-  Node workspace = {};         ///< the argument, if any, that the tiling has added to the kernel's own
-  Ints workspace_format = {};  ///< what decides where a packed B has each element
-};
-
-inline constexpr i64 scratch_alignment = 64;
-
-/// Where each scratch buffer starts, and last how many bytes they take together.
-inline Vector<i64> scratch_offsets(const LoopProgram& program) {
-  Vector<i64> offsets{0};
-  for (const Node buffer : program.scratch)
-    offsets.push_back(offsets.back() + round_up(buffer_bytes(buffer), scratch_alignment));
-  return offsets;
-}
-
-/// Writes one function from top to bottom. `loop` and `when` open a block, which the enclosing `Nest` closes.
-class FunctionBuilder {
- public:
-  static constexpr int first_axis_id = 32;  // after the kernel's own
-  static constexpr int lane_axis_id = 63;
-
-  class Nest {
-   public:
-    explicit Nest(FunctionBuilder& builder) : builder_(builder), depth_(builder.open_.size()) {}
-    Nest(const Nest&) = delete;
-    Nest& operator=(const Nest&) = delete;
-    ~Nest() { builder_.open_.resize(depth_); }
-
-   private:
-    FunctionBuilder& builder_;
-    int depth_;
-  };
-
-  FunctionBuilder(Graph& graph, std::string name) : graph_(graph) { function_.name = std::move(name); }
-
-  [[nodiscard]] Graph& graph() const { return graph_; }
-  [[nodiscard]] Node index(i64 value) const { return index_constant(graph_, value); }
-
-  /// A parameter that takes the values from `first` to `last`.
-  Node parameter(i64 first, i64 last) {
-    const Node axis = new_axis(first, last);
-    function_.parameters.push_back(axis);
-    return first == last ? index(first) : axis;
-  }
-
-  /// Makes this function an entry.
-  Node task(i64 tasks) {
-    function_.tasks = tasks;
-    return parameter(0, tasks - 1);
-  }
-
-  /// Makes each task a group of threads.
-  Node thread(int threads, int least_groups = 1) {
-    function_.threads = threads;
-    function_.least_groups = least_groups;
-    return parameter(0, threads - 1);
-  }
-
-  Node loop(i64 count, int unroll = 0) { return loop(index(0), index(count), unroll); }
-
-  TINYGRAD_OUTLINE Node loop(Node begin, Node end, int unroll = 0) {
-    if ((end - begin)->bounds.high <= 1) {
-      when(begin < end);
-      return begin;
-    }
-    const Node axis = new_axis(begin->bounds.low, end->bounds.high - 1);
-    open({Statement::Kind::loop, {axis}, {begin, end}, unroll, {}});
-    return axis;
-  }
-
-  /// Loops over piece number `piece` of 0, ..., total - 1.
-  Node loop_piece(Node piece, i64 length, const Operand& total) {
-    return loop(piece * length, minimum(piece * length + length, total));
-  }
-
-  TINYGRAD_OUTLINE void when(Node condition) {
-    if (!is_true(condition)) open({Statement::Kind::branch, {}, {condition}, 0, {}});
-  }
-
-  /// A variable for each of `values`. One of index type must stay within `bounds`.
-  TINYGRAD_OUTLINE Nodes declare(const Nodes& values, Bounds bounds = {}) {
-    Nodes variables;
-    for (const Node value : values) {
-      variables.push_back(graph_.make(Op::variable, value->type, {}, {next_variable_++, bounds.low, bounds.high}));
-    }
-    add({Statement::Kind::declare, variables, values, 0, {}});
-    return variables;
-  }
-
-  Node declare_array(DType dtype, i64 elements, Space space = Space::local) {
-    const Node array = make_buffer(graph_, next_variable_++, dtype, elements, space);
-    add({Statement::Kind::declare, {array}, {}, 0, {}});
-    return array;
-  }
-
-  TINYGRAD_OUTLINE void assign(Nodes targets, Nodes values, int strands = 1) {
-    if (!targets.empty()) add({Statement::Kind::assign, std::move(targets), std::move(values), strands, {}});
-  }
-  void prefetch(Nodes pointers, Fetch purpose = Fetch::for_writing) {
-    add({Statement::Kind::prefetch, {}, std::move(pointers), static_cast<int>(purpose), {}});
-  }
-  void call(int function, Nodes arguments) { add({Statement::Kind::call, {}, std::move(arguments), function, {}}); }
-  void barrier() { add({Statement::Kind::barrier, {}, {}, 0, {}}); }
-  void copy(Node to, Node from, Node bytes) {
-    add({Statement::Kind::copy, {to, from}, {select(from.mask(), bytes, 0)}, 0, {}});
-  }
-  void commit() { add({Statement::Kind::commit, {}, {}, 0, {}}); }
-  void await(int pending) { add({Statement::Kind::await, {}, {}, pending, {}}); }
-
-  /// Appends the function to `program` and returns its number.
-  int finish(LoopProgram& program) {
-    program.functions.push_back(std::move(function_));
-    return program.functions.size() - 1;
-  }
-
- private:
-  Node new_axis(i64 first, i64 last) {
-    const int id = first_axis_id + function_.parameters.size() + open_.size();
-    ensure(id < lane_axis_id, "loops nest no deeper than there are axis ids");
-    return graph_.make(Op::axis, {DType::index}, {}, {id, first, last});
-  }
-
-  TINYGRAD_OUTLINE Statement& add(Statement statement) {
-    return (open_.empty() ? function_.body : open_.back()->body).push_back(std::move(statement));
-  }
-  void open(Statement block) { open_.push_back(&add(std::move(block))); }
-
-  Graph& graph_;
-  Function function_;
-  Vector<Statement*> open_;  ///< Only the innermost grows, so these stay valid.
-  int next_variable_ = 0;
-};
-
-}  // namespace tinygrad::detail
-TINYGRAD_END_COLD
-
-TINYGRAD_BEGIN_COLD
-namespace tinygrad::detail {
-
-/// Values for a kernel's axes.
-class Point {
- public:
-  /// An axis of extent 1 is a constant, and takes no value.
-  [[nodiscard]] Point with(Node axis, Node value) const {
-    Point point = *this;
-    if (is_constant(axis)) return point;
-    point.axes_.push_back(axis);
-    point.values_.push_back(value);
-    return point;
-  }
-
-  /// With `axes` at position `flat` of their loop nest.
-  [[nodiscard]] Point with_flat(const Nodes& axes, Node flat) const {
-    Point point = *this;
-    Rewriter decode(flat.graph());
-    bind_flat(decode, axes, flat);
-    for (const Node axis : axes) point = point.with(axis, decode(axis));
-    return point;
-  }
-
-  /// With a loop opened for each of `axes`.
-  [[nodiscard]] Point with_loops(FunctionBuilder& builder, Span<const Node> axes, int unroll = 0) const {
-    Point point = *this;
-    for (const Node axis : axes) {
-      point = point.with(axis, builder.loop(extent_of(axis), static_cast<int>(std::min<i64>(unroll, extent_of(axis)))));
-    }
-    return point;
-  }
-
-  /// The same, with each loop ending at its limit in `kernel`.
-  [[nodiscard]] Point with_live_loops(FunctionBuilder& builder, const Kernel& kernel, Span<const Node> axes,
-                                      int unroll = 0) const {
-    Point point = *this;
-    for (const Node axis : axes) {
-      const auto unrolled = static_cast<int>(std::min<i64>(unroll, extent_of(axis)));
-      point = point.with(axis, builder.loop(builder.index(0), point(kernel.end_of(axis)), unrolled));
-    }
-    return point;
-  }
-
-  /// Where `valid` is false, the point lies outside the kernel: it touches no memory, and its values mean nothing.
-  [[nodiscard]] Point only_if(Node valid) const {
-    Point point = *this;
-    if (!is_true(valid)) point.valid_ = valid_ ? valid_ & valid : valid;
-    return point;
-  }
-
-  TINYGRAD_OUTLINE Node operator()(Node x) const { return rewriter(x.graph())(x); }
-
-  /// `x` here, or 0 if the point lies outside.
-  [[nodiscard]] Node or_zero(Node x) const {
-    return !valid_ || x->op == Op::load ? (*this)(x) : select(valid_, (*this)(x), 0);
-  }
-
-  [[nodiscard]] TINYGRAD_OUTLINE Vector<Store> operator()(Vector<Store> stores) const {
-    if (stores.empty()) return stores;
-    Rewriter here = rewriter(stores[0].target.graph());
-    for (Store& store : stores) store = {here(store.target), here(store.value)};
-    return stores;
-  }
-
- private:
-  [[nodiscard]] Rewriter rewriter(Graph& graph) const {
-    const auto mask_loads = [valid = valid_](Node node) { return node->op == Op::load ? masked(node, valid) : node; };
-    Rewriter here(graph, valid_ ? Rewriter::Rule(mask_loads) : Rewriter::Rule());
-    for (int i = 0; i < axes_.size(); ++i) here.replace(axes_[i], values_[i]);
-    return here;
-  }
-
-  Nodes axes_;  ///< may also hold reductions, whose values are then their accumulators
-  Nodes values_;
-  Node valid_;
-};
-
-inline Span<const Node> all_but_last(const Nodes& axes) { return {axes.data(), axes.size() - 1}; }
-
-inline Node start_of(Node sum) { return constant(sum.graph(), identity_of(combiner_of(sum), sum.dtype())); }
-
-/// Only a contraction fuses its products into its sum. A product that the user wrote is rounded, as if it were stored.
-inline Node combined(Form form, Node sum, Node total, Node term) {
-  const bool multiply_add = form == Form::contraction && term->op == Op::mul && is_float(term.dtype());
-  return multiply_add ? fused(term[0], term[1], total) : apply(combiner_of(sum), total, term);
-}
-
-inline Node extract(Node vector, Node lane) {
-  if (vector->type.lanes == 1) return vector;
-  return vector.graph().make(Op::extract, {vector.dtype()}, {vector, lane});
-}
-
-/// One statement. It has `strands` like parts, whose instructions are to alternate.
-inline void write(FunctionBuilder& builder, const Vector<Store>& writes, int strands = 1) {
-  Nodes targets;
-  Nodes values;
-  for (const auto& [target, value] : writes) {
-    targets.push_back(target);
-    values.push_back(value);
-  }
-  builder.assign(std::move(targets), std::move(values), strands);
-}
-
-/// Memory that a kernel's first entry fills for the others. It is passed after the kernel's own arguments.
-inline Node add_workspace(LoopProgram& program, Graph& graph, DType dtype, i64 elements) {
-  program.workspace = make_buffer(graph, program.arguments.size(), dtype, elements);
-  return program.arguments.push_back(program.workspace);
-}
-
-inline Node add_scratch(LoopProgram& program, Graph& graph, DType dtype, i64 elements) {
-  return program.scratch.push_back(make_buffer(graph, program.scratch.size(), dtype, elements, Space::scratch));
-}
-
-}  // namespace tinygrad::detail
-TINYGRAD_END_COLD
-
-// ---- tinygrad/ir/words.hpp ----
-
-// Narrow values side by side in words of 32 bits, which is how a CPU's dot products take their factors.
-
-TINYGRAD_BEGIN_COLD
-namespace tinygrad::detail {
-
-/// `x` in the narrower type that it was cast from, or else as it is.
-inline Node before_widening(Node x) {
-  if (x->op == Op::where && is_literal(x[2], 0)) {
-    const Node kept = before_widening(x[1]);
-    return kept->op == Op::load && kept.mask() == x[0] ? kept : select(x[0], kept, 0);
-  }
-  return x->op == Op::cast && bytes_of(x[0].dtype()) < bytes_of(x.dtype()) ? x[0] : x;
-}
-
-inline bool holds_bfloat16(Node x) { return before_widening(x).dtype() == DType::bf16; }
-
-/// How many values `x` holds.
-inline int parts_of(Node x) { return x->op == Op::word ? x->operands.size() : 1; }
-
-/// The axis that counts words of `parts` neighbours along `axis`. It takes the place of `axis`, and its id.
-inline Node word_axis(Node axis, int parts) {
-  return make_axis(axis.graph(), axis_id(axis), ceil_div(extent_of(axis), parts));
-}
-
-/// The values of `part` at neighbours along `axis`, as a word of `dtype` that moves along `word_axis`. Those from
-/// `end` on are zeros, and are not read.
-inline Node words_along(Node axis, Node part, const Operand& end, DType dtype) {
-  const int count = bytes_of(dtype) / bytes_of(part.dtype());
-  Nodes parts;
-  for (int i = 0; i < count; ++i) {
-    const Node place = word_axis(axis, count) * count + i;
-    const Node is_inside = place < end;
-    Rewriter here(axis.graph(), [&](Node node) { return node->op == Op::load ? masked(node, is_inside) : node; });
-    const Node value = here.replace(axis, place)(part);
-    parts.push_back(value->op == Op::load ? value : select(is_inside, value, 0));
-  }
-  return axis.graph().make(Op::word, {dtype}, parts);
-}
-
-}  // namespace tinygrad::detail
-TINYGRAD_END_COLD
-
-TINYGRAD_BEGIN_COLD
-namespace tinygrad::detail {
-
-/// The highest bit of each byte of a word. Flipping it adds or takes away 128.
-inline constexpr auto sign_bits = static_cast<std::int32_t>(0x80808080);
-
-/// The C library has these for scalars only. Compilers turn those that have an instruction back into vectors.
-inline bool is_lane_by_lane(Node x) {
-  const bool has_instruction = x->op == Op::fma || x->op == Op::sqrt || x->op == Op::dot_bfloat16;
-  const bool library_function = info(x->op).accepts == Accepts::floats && !has_instruction;
-  return library_function || x->op == Op::rem || (x->op == Op::div && is_integer(x.dtype()));
-}
-
-/// Every lane and every kernel of a CPU goes through this, so that a function gives the same bits in all of them.
-/// The operands of `node` are legal already.
-inline Node legal_for_cpu(Node node) {
-  const Node legal = legal_node(node);
-  if (legal == node) return usual::with_formula(node);
-  Rewriter with_formulas(node.graph(), usual::with_formula);
-  for (const Node operand : node->operands) with_formulas.replace(operand, operand);
-  return with_formulas(legal);
-}
-
-inline Node legalize_for_cpu(Node x) { return Rewriter(x.graph(), legal_for_cpu)(x); }
-
-/// Vectors of `width` lanes, of which the first `count` are in use. The others touch no memory and hold anything.
-class Lanes {
- public:
-  Lanes(Graph& graph, int width, i64 count)
-      : graph_(graph),
-        width_(width),
-        count_(static_cast<int>(count)),
-        lane_(make_axis(graph, FunctionBuilder::lane_axis_id, count)) {}
-
-  [[nodiscard]] Node lane() const { return lane_; }
-  [[nodiscard]] Node at_lane(Node x, int lane) const { return count_ == 1 ? x : substitute(x, lane_, lane); }
-
-  /// All lanes of `scalar`.
-  Node vector(Node scalar) { return spread(vectorize(legalize_lanes(scalar))); }
-
-  /// The same, with `filler` in the unused lanes.
-  Node vector(Node scalar, Number filler) {
-    if (count_ == width_) return vector(scalar);
-    const Node in_use = apply(Op::less, ramp(1, DType::i32), spread(constant(graph_, {DType::i32, count_})));
-    return apply(Op::where, {in_use, vector(scalar), spread(constant_like(scalar, filler))});
-  }
-
-  /// Performs the stores for every lane in use, as one statement.
-  void store(FunctionBuilder& builder, const Vector<Store>& stores) {
-    Vector<Store> writes;
-    append_writes(writes, stores);
-    write(builder, writes);
-  }
-
-  /// The writes of vectors, or of single lanes, that perform `stores`.
-  void append_writes(Vector<Store>& writes, const Vector<Store>& stores) {
-    for (const Store& store : stores) {
-      if (store.target->op != Op::load) continue;  // Its mask has turned false.
-      const bool is_bool = store.value.dtype() == DType::boolean;
-      const Node target = legalize_for_cpu(is_bool ? as_bytes(store.target) : store.target);
-      const Node value = vector(is_bool ? cast(store.value, DType::u8) : store.value);
-      if (const Node whole = contiguous(target)) {
-        writes.push_back({whole, value});
-        continue;
-      }
-      for (int lane = 0; lane < count_; ++lane) {
-        if (at_lane(target, lane)->op != Op::load) continue;
-        writes.push_back({at_lane(target, lane), extract(value, index_constant(graph_, lane))});
-      }
-    }
-  }
-
-  [[nodiscard]] Node spread(Node x) const { return x->type.lanes == width_ ? x : pack(x.dtype(), {x}); }
-
- private:
-  /// Words that lie in memory as they are stay whole, and halves are converted by an instruction where there is one.
-  [[nodiscard]] Node legalize_lanes(Node scalar) const {
-    return Rewriter(graph_, [this](Node node) {
-      if (const Node words = node->op == Op::word ? contiguous_words(node) : Node()) return extract(words, lane_);
-      const Node legal = legal_for_cpu(node);
-      const auto converts = [&](DType from, DType to) { return node[0].dtype() == from && node.dtype() == to; };
-      if (node->op == Op::cast && (converts(DType::f16, DType::f32) || converts(DType::f32, DType::f16)))
-        return graph_.make(Op::convert_half, node->type, {node[0], legal});
-      return legal;
-    })(scalar);
-  }
-
-  [[nodiscard]] Node pack(DType dtype, Nodes lanes) const {
-    return graph_.make(Op::pack, {dtype, width_}, std::move(lanes));
-  }
-
-  [[nodiscard]] Node ramp(i64 step, DType dtype) const {
-    Nodes lanes;
-    for (int lane = 0; lane < width_; ++lane) lanes.push_back(constant(graph_, Number(lane * step).as(dtype)));
-    return pack(dtype, lanes);
-  }
-
-  [[nodiscard]] Node lane_by_lane(Node x) const {
-    Nodes lanes;
-    for (int lane = 0; lane < count_; ++lane) lanes.push_back(at_lane(x, lane));
-    return pack(x.dtype(), lanes);
-  }
-
-  /// One access for all lanes, if they are neighbours under one mask.
-  [[nodiscard]] Node contiguous(Node access) const {
-    if (count_ == 1 || stride_along(access.address(), lane_) != 1 || depends_on(access.mask(), lane_)) return {};
-    return graph_.make(Op::load, {access.dtype(), width_},
-                       {access.buffer(), at_lane(access.address(), 0), access.mask()}, {count_});
-  }
-
-  /// The same for words, if the parts of all lanes are neighbours.
-  [[nodiscard]] Node contiguous_words(Node word) const {
-    const Node first = word[0];
-    const int parts = parts_of(word);
-    if (count_ == 1 || first->op != Op::load || stride_along(first.address(), lane_) != parts) return {};
-    for (int i = 0; i < parts; ++i) {
-      if (depends_on(first.mask(), lane_) || word[i] != load(first.buffer(), first.address() + i, first.mask()))
-        return {};
-    }
-    const Node all = graph_.make(Op::load, {first.dtype(), parts * width_},
-                                 {first.buffer(), at_lane(first.address(), 0), first.mask()}, {i64{parts} * count_});
-    return graph_.make(Op::bitcast, {word.dtype(), width_}, {all});
-  }
-
-  /// Lanes that run backward or skip every other element are picked from the vectors at the two ends of their span.
-  [[nodiscard]] Node loaded(Node access) const {
-    if (const Node whole = contiguous(access)) return whole;
-    const i64 stride = stride_along(access.address(), lane_).value_or(0);
-    const i64 span = std::abs(stride) * (count_ - 1) + 1;
-    if (span < width_ || span > 2 * width_ || depends_on(access.mask(), lane_)) return lane_by_lane(access);
-    const Node lowest = at_lane(access.address(), stride > 0 ? 0 : count_ - 1);
-    const Type type{access.dtype(), width_};
-    Nodes ends;
-    for (const i64 start : {i64{0}, span - width_})
-      ends.push_back(graph_.make(Op::load, type, {access.buffer(), lowest + start, access.mask()}, {width_}));
-    Attributes places(width_);
-    for (int lane = 0; lane < count_; ++lane) {
-      const i64 place = stride * (stride > 0 ? lane : lane - count_ + 1);
-      places[lane] = place < width_ ? place : place + 2 * width_ - span;
-    }
-    return graph_.make(Op::shuffle, type, ends, places);
-  }
-
-  /// An index as a vector of integers.
-  [[nodiscard]] Node index_vector(Node index) const {
-    const bool small = index->bounds.low > -(i64{1} << 30) && index->bounds.high < i64{1} << 30;
-    const DType dtype = small ? DType::i32 : DType::i64;
-    const Optional<i64> stride = stride_along(index, lane_);
-    if (!stride) return lane_by_lane(cast(index, dtype));
-    return apply(Op::add, spread(cast(at_lane(index, 0), dtype)), ramp(*stride, dtype));
-  }
-
-  /// Stays a scalar if it is the same in all lanes.
-  Node vectorize(Node x) {
-    if (!depends_on(x, lane_)) return x;
-    if (const Node* const known = done_.find(x->id)) return *known;
-    const Node result = vectorize_varying(x);
-    done_[x->id] = result;
-    return result;
-  }
-
-  Node vectorize_varying(Node x) {
-    if (x->op == Op::extract) return x[1] == lane_ ? x[0] : lane_by_lane(x);
-    if (x->op == Op::load) return loaded(x);
-    if (x[0].dtype() == DType::index) {
-      const Node integers = index_vector(x[0]);
-      if (x->op == Op::cast) return cast(integers, x.dtype());
-      return apply(x->op, integers, spread(constant_like(integers, 0)));
-    }
-    Nodes operands;
-    for (const Node operand : x->operands) operands.push_back(vectorize(operand));
-    if (is_lane_by_lane(x)) {
-      Nodes lanes;
-      for (int lane = 0; lane < count_; ++lane) {
-        Nodes scalars;
-        for (const Node operand : operands) scalars.push_back(extract(operand, index_constant(graph_, lane)));
-        lanes.push_back(apply(x->op, scalars));
-      }
-      return pack(x.dtype(), lanes);
-    }
-    const bool keeps_scalar_condition = x->op == Op::where;
-    for (int i = keeps_scalar_condition ? 1 : 0; i < operands.size(); ++i) operands[i] = spread(operands[i]);
-    if (info(x->op).family == Family::kernel)
-      return graph_.make(x->op, {x.dtype(), width_}, std::move(operands), x->attributes);
-    return rebuild(graph_, x, std::move(operands));
-  }
-
-  Graph& graph_;
-  int width_;
-  int count_;
-  Node lane_;
-  HashMap<int, Node> done_;
-};
-
-/// `combiner` of two whole vectors.
-inline Node combine_vectors(Op combiner, Node a, Node b) {
-  Lanes lanes(a.graph(), a->type.lanes, a->type.lanes);
-  return lanes.vector(apply(combiner, extract(a, lanes.lane()), extract(b, lanes.lane())));
-}
-
-/// `combiner` of all the lanes of `vector`, as a scalar.
-inline Node across_lanes(Op combiner, Node vector) {
-  const int width = vector->type.lanes;
-  for (int distance = width / 2; distance > 0; distance /= 2) {
-    Attributes partners;
-    for (int lane = 0; lane < width; ++lane) partners.push_back(lane ^ distance);
-    vector =
-        combine_vectors(combiner, vector, vector.graph().make(Op::shuffle, vector->type, {vector, vector}, partners));
-  }
-  return extract(vector, index_constant(vector.graph(), 0));
-}
-
-/// Swaps the rows and lanes of a square of vectors, by exchanging ever smaller off-diagonal blocks.
-inline Nodes transposed(Nodes rows) {
-  const int size = rows.size();
-  for (int block = size / 2; block > 0; block /= 2) {
-    Attributes upper;
-    Attributes lower;
-    for (int lane = 0; lane < size; ++lane) {
-      upper.push_back((lane & block) == 0 ? lane : size + lane - block);
-      lower.push_back((lane & block) == 0 ? lane + block : size + lane);
-    }
-    for (int row = 0; row < size; ++row) {
-      if ((row & block) != 0) continue;
-      const Nodes pair{rows[row], rows[row + block]};
-      rows[row] = pair[0].graph().make(Op::shuffle, pair[0]->type, pair, upper);
-      rows[row + block] = pair[0].graph().make(Op::shuffle, pair[0]->type, pair, lower);
-    }
-  }
-  return rows;
-}
-
-}  // namespace tinygrad::detail
-TINYGRAD_END_COLD
-
-TINYGRAD_BEGIN_COLD
-namespace tinygrad::detail {
-
-inline constexpr i64 line_bytes = 64;
-
-/// As many as fill a register with the type that most of the work is in. A float64 sum of costly float32 terms takes
-/// two registers, which costs less than computing the terms at half the width.
-inline int lanes_for(const Kernel& kernel, const Target& target) {
-  int wide_work = 0;
-  int other_work = 0;
-  for (const Node node : kernel.nodes()) {
-    if (node->axes == 0 || node.dtype() == DType::index) continue;
-    (node.dtype() == DType::f64 ? wide_work : other_work) += work_of({node});
-  }
-  const bool is_mostly_wide = wide_work > 0 && wide_work >= other_work;
-  return std::max(target.vector_bytes / (is_mostly_wide ? 8 : 4), 1);
-}
-
-/// Makes the function an entry with `count` tasks, and gives the number of each. Threads take runs of neighbouring
-/// tasks, and limits leave only the first ones with work. So the tasks of a kernel that has limits are interleaved.
-inline Node start_tasks(FunctionBuilder& builder, const Kernel& kernel, i64 count) {
-  if (!kernel.is_limited(kernel.outer)) return builder.task(count);
-  const auto side = static_cast<i64>(std::sqrt(static_cast<double>(count)));
-  const Node task = builder.task(round_up(count, side));
-  const Node interleaved = task % side * ceil_div(count, side) + task / side;
-  builder.when(interleaved < count);
-  return builder.declare({interleaved}, {0, count - 1})[0];
-}
-
-/// The points of `axis` at which no load is in the padding because of that axis alone.
-inline Bounds interior_of(const Kernel& kernel, Node axis) {
-  Bounds interior = axis->bounds;
-  Nodes masks;
-  for (const Node access : kernel.find(Op::load)) masks.push_back(access.mask());
-  for (const Node test : reachable(masks)) {
-    if (test->op != Op::less || test[0].dtype() != DType::index) continue;
-    const Sum difference(test[0]);
-    if (difference.terms.size() != 1 || difference.terms[0].atom != axis) continue;
-    const i64 factor = difference.terms[0].factor;
-    if (factor > 0) interior.high = std::min(interior.high, (-difference.constant - 1) / factor);
-    if (factor < 0) interior.low = std::max(interior.low, difference.constant / -factor + 1);
-  }
-  return interior;
-}
-
-/// One vector's worth of points.
-struct LaneGroup {
-  Point point;
-  i64 count;
-};
-
-using LaneGroups = Vector<LaneGroup>;
-
-inline LaneGroups with(LaneGroups lane_groups, Node axis, Node value) {
-  for (LaneGroup& lane_group : lane_groups) lane_group.point = lane_group.point.with(axis, value);
-  return lane_groups;
-}
-
-/// Piece number `piece` of an axis, whose pieces have `length` points, in groups of `vectors` vectors.
-struct AxisPiece {
-  Node axis;
-  Node piece;
-  i64 length;
-  int width;
-  int vectors;
-  Node end = {};                   ///< of the points that are needed, if that is not all
-  Optional<Bounds> interior = {};  ///< gets code of its own, whose bounds decide the masks
-
-  /// The axis, counted from the start of the piece.
-  [[nodiscard]] Node offset() const { return axis - piece * length; }
-
-  /// A loop over the full groups, and then whatever the last piece has left.
-  void for_each(FunctionBuilder& builder, const Point& point, FunctionRef<void(const LaneGroups&)> body) const {
-    const i64 extent = extent_of(axis);
-    const i64 step = i64{width} * vectors;
-    const auto groups_from = [&](Node start, i64 points) {
-      LaneGroups lane_groups;
-      for (i64 done = 0; done < points; done += width) {
-        const i64 count = std::min<i64>(width, points - done);
-        lane_groups.push_back({point.with(axis, start + done + Lanes(builder.graph(), width, count).lane()), count});
-      }
-      return lane_groups;
-    };
-    const Node needed = end ? point(end) : builder.index(extent);
-    if (extent >= step) {
-      const FunctionBuilder::Nest nest(builder);
-      const Node groups = minimum((needed + (step - 1)) / step, extent / step);
-      const Node group = builder.loop_piece(piece, ceil_div(length, step), groups);
-      const Bounds inner = interior ? Bounds{ceil_div(interior->low, step), (interior->high + 1) / step - 1} : Bounds();
-      const i64 inner_count = inner.high - inner.low + 1;
-      if (interior && width > 1 && inner_count < extent / step && 2 * inner_count >= extent / step) {
-        const Node is_inner = (group >= inner.low) & (group <= inner.high);
-        {
-          const FunctionBuilder::Nest inside(builder);
-          builder.when(is_inner);
-          body(groups_from(builder.declare({group}, inner)[0] * step, step));
-        }
-        builder.when(~is_inner);
-      }
-      body(groups_from(group * step, step));
-    }
-    if (extent % step != 0) {
-      const FunctionBuilder::Nest nest(builder);
-      builder.when(equal(piece, (extent - 1) / length) & (needed > extent / step * step));
-      body(groups_from(builder.index(extent / step * step), extent % step));
-    }
-  }
-
-  /// Performs `stores` at each point.
-  void store(FunctionBuilder& builder, const Point& point, const Vector<Store>& stores) const {
-    AxisPiece{axis, piece, length, width, 1, end}.for_each(builder, point, [&](const LaneGroups& lane_groups) {
-      Lanes(builder.graph(), width, lane_groups[0].count).store(builder, lane_groups[0].point(stores));
-    });
-  }
-};
-
-}  // namespace tinygrad::detail
-TINYGRAD_END_COLD
 
 TINYGRAD_BEGIN_COLD
 namespace tinygrad::detail {
@@ -19674,239 +22068,6 @@ TINYGRAD_END_COLD
 
 // A warp's matrix unit: which thread holds which elements of a fragment, and how fragments are read and multiplied.
 
-// ---- tinygrad/compiler/codegen/gpu/writer.hpp ----
-
-// Writes what one thread does. Tilings give it scalar expressions; it joins the neighbouring accesses of a statement
-// into vectors, wherever the index algebra shows them to be aligned. Every load and store of every form goes through
-// here.
-
-#include <algorithm>
-#include <numeric>
-#include <string>
-#include <utility>
-
-TINYGRAD_BEGIN_COLD
-namespace tinygrad::detail {
-
-/// The widest access of a thread. Arguments and scratch start at multiples of it.
-inline constexpr int access_bytes = 16;
-
-inline int widest_access(DType dtype) { return std::min(access_bytes / bytes_of(dtype), 8); }
-
-/// Whether each `run` of neighbours along `axis`, from a multiple of it on, is an aligned vector under one mask.
-inline bool is_aligned_along(Node access, Node axis, i64 run) {
-  const Sum sum(access.address());
-  return stride_along(access.address(), axis) == 1 && !depends_on(access.mask(), axis) && sum.constant % run == 0 &&
-         all_of(sum.terms, [&](const Term& term) { return term.atom == axis || term.factor % run == 0; });
-}
-
-/// How many of its buffer's elements a scalar load takes: 4 for a word of bytes, and else 1.
-inline int elements_in(Node access) { return bytes_of(access.dtype()) / bytes_of(access.buffer().dtype()); }
-
-/// Scalar accesses that one vector access performs, in the order of its lanes.
-struct AccessRun {
-  Node whole;
-  Vector<int> positions;
-};
-
-/// Loads that differ only in the constant of their address.
-struct AccessFamily {
-  Vector<i64> offsets;  ///< each once
-  Vector<int> positions;
-};
-
-inline void append_runs(Vector<AccessRun>& runs, const Nodes& accesses, const AccessFamily& family) {
-  const Vector<i64>& offsets = family.offsets;
-  const Vector<int> rising = sorted_positions(offsets.size(), [&](int a, int b) { return offsets[a] < offsets[b]; });
-  for (int next = 0; next < rising.size();) {
-    const i64 offset = offsets[rising[next]];
-    const Node first = accesses[family.positions[rising[next]]];
-    const i64 unit = elements_in(first);
-    i64 width = std::gcd(i64{widest_access(first.dtype())}, offset / unit);
-    for (const Term& term : Sum(first.address()).terms) width = std::gcd(width, term.factor / unit);
-    while (next + width > rising.size() || offsets[rising[next + width - 1]] != offset + (width - 1) * unit) width /= 2;
-    AccessRun run{first.graph().make(Op::load, {first.dtype(), static_cast<int>(width)}, first->operands, {width}), {}};
-    for (i64 lane = 0; lane < width; ++lane) run.positions.push_back(family.positions[rising[next++]]);
-    if (width > 1) runs.push_back(std::move(run));
-  }
-}
-
-/// Float loads at 4 i, 4 i + 1, 4 i + 2 and 4 i + 3 are one run. Those from 4 i + 1 on are not aligned, and only the
-/// middle two join.
-inline Vector<AccessRun> find_runs(const Nodes& accesses) {
-  HashMap<Vector<i64>, AccessFamily> families;  // by buffer, unit, mask and the rest of the address
-  for (int i = 0; i < accesses.size(); ++i) {
-    const Node access = accesses[i];
-    if (access->op != Op::load) continue;
-    const i64 offset = Sum(access.address()).constant;
-    AccessFamily& family =
-        families[{access.buffer()->id, elements_in(access), access.mask()->id, (access.address() - offset)->id}];
-    if (family.offsets.contains(offset)) continue;
-    family.offsets.push_back(offset);
-    family.positions.push_back(i);
-  }
-  Vector<AccessRun> runs;
-  for (const auto& [key, family] : families) append_runs(runs, accesses, family);
-  sort(runs, [](const AccessRun& a, const AccessRun& b) { return a.positions[0] < b.positions[0]; });
-  return runs;
-}
-
-/// `4 x + 1 < 8` as `x < 2`, so that the lanes of a vector turn out to share their mask.
-inline Node in_lowest_terms(Node comparison) {
-  Sum difference(comparison[0]);
-  i64 divisor = 0;
-  for (const Term& term : difference.terms) divisor = std::gcd(divisor, term.factor);
-  for (Term& term : difference.terms) term.factor /= divisor;
-  difference.constant = floor_div(difference.constant, divisor);
-  return index_of(comparison.graph(), difference) < 0;
-}
-
-/// One load for a `word` of the four bytes from an aligned address on. Anything else comes back as it is.
-inline Node as_one_load(Node word) {
-  const Node first = word[0];
-  if (first->op != Op::load || word->operands.size() != 4) return word;
-  const Sum sum(first.address());
-  bool is_whole = sum.constant % 4 == 0 && all_of(sum.terms, [](const Term& term) { return term.factor % 4 == 0; });
-  for (int i = 1; i < 4; ++i) is_whole = is_whole && word[i] == load(first.buffer(), first.address() + i, first.mask());
-  return is_whole ? word_at(first) : word;
-}
-
-/// `x` of the thread whose number differs in the bits of `distance`. Not every language exchanges 64 bits at once.
-inline Node exchanged(Node x, int distance) {
-  if (bytes_of(x.dtype()) == 4) return x.graph().make(Op::exchange, x->type, {x}, {distance});
-  if (bytes_of(x.dtype()) < 4) return cast(exchanged(cast(x, DType::i32), distance), x.dtype());
-  const Node bits = bitcast(x, DType::u64);
-  const auto half = [&](Node part) { return cast(exchanged(cast(part, DType::u32), distance), DType::u64); };
-  return bitcast(half(bits >> 32) << 32 | half(bits), x.dtype());
-}
-
-inline Node pack(Nodes lanes) {
-  const Node first = lanes[0];
-  const Type type{first.dtype(), lanes.size()};
-  return first.graph().make(Op::pack, type, std::move(lanes));
-}
-
-class ThreadWriter : public FunctionBuilder {
- public:
-  ThreadWriter(Graph& graph, std::string name, const Target& target)
-      : FunctionBuilder(graph, std::move(name)), has_sm80_instructions_(target.matrix_units == MatrixUnits::mma_sync) {}
-
-  /// A variable for each of `values`.
-  Nodes hold(const Nodes& values) { return values.empty() ? values : declare(with_vector_loads(legal(values))); }
-
-  /// The same for an index, unless it is a constant.
-  Node hold_index(Node value, Bounds bounds) { return is_constant(value) ? value : declare(legal({value}), bounds)[0]; }
-  Node hold_index(Node value) { return hold_index(value, value->bounds); }
-
-  /// Waits for all that this thread has started to copy.
-  void finish_copies() {
-    if (!has_sm80_instructions_) return;
-    commit();
-    await(0);
-  }
-
-  /// Waits for all that the group has stored to shared memory, or started to copy there.
-  void arrive() {
-    finish_copies();
-    barrier();
-  }
-
-  /// Evaluates all values, then writes all targets: variables or loads.
-  void store(const Vector<Store>& stores) {
-    Nodes targets;
-    Nodes values;
-    for (const auto& [target, value] : stores) {
-      if (is_constant(target)) continue;  // Its mask has turned false.
-      const bool is_bool = target->op == Op::load && value.dtype() == DType::boolean;
-      targets.push_back(is_bool ? as_bytes(target) : target);
-      values.push_back(is_bool ? cast(value, DType::u8) : value);
-    }
-    targets = legal(targets);
-    values = with_vector_loads(legal(values));
-    for (const AccessRun& run : find_runs(targets)) {
-      Nodes lanes;
-      for (const int position : run.positions) {
-        lanes.push_back(values[position]);
-        targets[position] = {};
-      }
-      targets[run.positions[0]] = run.whole;
-      values[run.positions[0]] = pack(lanes);
-    }
-    Vector<Store> writes;
-    for (int i = 0; i < targets.size(); ++i) {
-      if (targets[i] && !is_constant(targets[i])) writes.push_back({targets[i], values[i]});
-    }
-    write(*this, writes);
-  }
-
-  /// Reads `loads` at each of `points` now, all at once, and returns points that use what was read.
-  Vector<Point> with_loads_held(Vector<Point> points, const Nodes& loads) {
-    Nodes values;
-    for (const Point& point : points) {
-      for (const Node access : loads) values.push_back(point(access));
-    }
-    const Nodes variables = hold(values);
-    auto next = variables.begin();
-    for (Point& point : points) {
-      for (const Node access : loads) point = point.with(access, *next++);
-    }
-    return points;
-  }
-
-  /// The vector loads that `values` are, lane by lane, or nothing unless `copy` can take them all.
-  [[nodiscard]] Nodes as_copied_loads(const Nodes& values) const {
-    Nodes wholes;
-    int next = 0;
-    for (const AccessRun& run : has_sm80_instructions_ ? find_runs(legal(values)) : Vector<AccessRun>()) {
-      const bool is_in_order = all_of(run.positions, [&](int position) { return position == next++; });
-      if (!is_in_order || run.positions.size() * bytes_of(run.whole.dtype()) != access_bytes) return {};
-      wholes.push_back(run.whole);
-    }
-    return next == values.size() ? wholes : Nodes{};
-  }
-
- private:
-  [[nodiscard]] bool is_native_cast(Node node) const {
-    if (!has_sm80_instructions_ || node->op != Op::cast) return false;
-    const DType from = node[0].dtype();
-    return from == DType::f32 ? is_narrow_float(node.dtype()) : from == DType::f16 && node.dtype() == DType::f32;
-  }
-
-  [[nodiscard]] Nodes legal(Nodes values) const {
-    Rewriter rewriter(graph(), [this](Node node) {
-      if (node->op == Op::less && node[0].dtype() == DType::index) return in_lowest_terms(node);
-      if (node->op == Op::word) node = as_one_load(node);
-      return is_native_cast(node) ? node : legal_node(node);
-    });
-    for (Node& value : values) value = rewriter(value);
-    return values;
-  }
-
-  [[nodiscard]] Nodes with_vector_loads(Nodes values) const {
-    const Nodes nodes = reachable(values);
-    Rewriter rewriter(graph());
-    for (const AccessRun& run : find_runs(nodes)) {
-      for (int lane = 0; lane < run.positions.size(); ++lane)
-        rewriter.replace(nodes[run.positions[lane]], extract(run.whole, index(lane)));
-    }
-    for (Node& value : values) value = rewriter(value);
-    return values;
-  }
-
-  bool has_sm80_instructions_;  ///< which convert narrow floats, and copy to shared memory
-};
-
-/// What each GPU tiling is given, and adds its functions to.
-struct GpuJob {
-  const Kernel& kernel;
-  const Target& target;
-  std::string name;
-  LoopProgram& program;
-};
-
-}  // namespace tinygrad::detail
-TINYGRAD_END_COLD
-
 TINYGRAD_BEGIN_COLD
 namespace tinygrad::detail {
 
@@ -23135,6 +25296,8 @@ struct Tiling {
 
 inline Tiling tiling_by_rules(const Kernel& kernel, const CompileOptions& options) {
   if (options.plain_loops) return {};
+  if (kernel.form == Form::routine)
+    return {.cpu = {.nest = {.width = std::max(options.target.vector_bytes / bytes_of(kernel.stores[0].value.dtype()), 1)}}};
   if (options.target.is_gpu()) return {.gpu = choose_gpu_tiling(kernel, options.target, options.tf32)};
   return {.cpu = choose_tiling(kernel, options.target)};
 }
@@ -23145,6 +25308,7 @@ inline std::string describe_tiling(const Target& target, const Tiling& tiling) {
 
 inline Vector<Tiling> tilings_near(const Kernel& kernel, const Target& target, const Tiling& tiling) {
   Vector<Tiling> near;
+  if (kernel.form == Form::routine) return near;
   if (target.is_gpu()) {
     for (const GpuTiling& each : neighbours(kernel, target, tiling.gpu)) near.push_back({.gpu = each});
   } else {
@@ -23156,6 +25320,11 @@ inline Vector<Tiling> tilings_near(const Kernel& kernel, const Target& target, c
 /// A GPU's entries take the kernel's `name`, which its vendor's tools show.
 inline LoopProgram tiled(const Kernel& kernel, const Nodes& arguments, const Target& target, const Tiling& tiling,
                          const std::string& name) {
+  if (kernel.form == Form::routine) {
+    LoopProgram program{arguments, {}, {}};
+    write_routine({kernel, target, name, tiling.cpu.nest.width, program});
+    return program;
+  }
   if (target.is_gpu()) return tile_for_gpu(kernel, arguments, tiling.gpu, target, name);
   return tile_for_cpu(kernel, arguments, tiling.cpu);
 }
@@ -23270,6 +25439,14 @@ inline constexpr Dialect c_dialect{
     .zero = "($0){0}",
     .lane = "($0)[$1]",
 };
+
+/// WebAssembly has addresses of 32 bits, and no prefetch.
+inline constexpr Dialect wasm_dialect = [] {
+  Dialect dialect = c_dialect;
+  dialect.prefers_narrow_indices = true;
+  dialect.prefetch = {};
+  return dialect;
+}();
 
 /// ISO C, for kernels that were tiled without vectors. It needs <math.h>.
 inline constexpr Dialect portable_c_dialect{
@@ -23607,6 +25784,8 @@ class Prelude {
           {"!defined(__clang__) && defined(__aarch64__)",
            text_of("__builtin_aarch64_sqrtv", type.lanes, type.dtype == DType::f32 ? "sf" : "df", "(a)")});
     }
+    if (bits == 128)
+      spellings.push_back({"defined(__wasm_simd128__)", text_of("__builtin_wasm_sqrt_", c_type(type), "(a)")});
     if (bits == 512) {
       spellings.push_back({"defined(__clang__) && defined(__AVX512F__)", x86 + "(a, 4)"});
       spellings.push_back({"defined(__AVX512F__)", x86 + "_mask(a, a, -1, 4)"});
@@ -25091,6 +27270,7 @@ class StageBuilder {
       case Op::scatter: return scatter();
       case Op::attention: return {attention()};
       case Op::block_product: return {block_product()};
+      case Op::routine: return {routine()};
       default: return {copy_of(tensor_)};
     }
   }
@@ -25349,6 +27529,23 @@ class StageBuilder {
     const Node value = graph_.make(Op::block_product, tensor_->type, operands, tensor_->attributes);
     return stage(Form::block_product, joined(at, {group, code}), axis_set({group, code}), {target(at), value},
                  limits_of(tensor_, at));
+  }
+
+  Stage routine() {
+    const Nodes at = axes_over(tensor_->shape);
+    const int row = at.size() - 2;
+    Nodes operands;
+    int next_axis = first_routine_axis;
+    for (const Node operand : tensor_->operands) {
+      Nodes place = at;
+      for (const int axis : {row, row + 1}) place[axis] = make_axis(graph_, next_axis++, operand->shape[axis]);
+      operands.append({reader_.read(operand, place), place[row], place[row + 1]});
+    }
+    operands.append({constant_like(operands[0], 0), at[row], at[row + 1]});
+    const bool swaps = tensor_->attributes[RoutineAttribute::rows_before_items] != 0 && row > 0;
+    allocate(swaps ? row_major(at.size()).with(row - 1, row).with(row, row - 1) : row_major(at.size()));
+    const Node value = graph_.make(Op::routine, tensor_->type, operands, tensor_->attributes);
+    return stage(Form::routine, at, at[row]->axes | at[row + 1]->axes, {target(at), value}, limits_of(tensor_, at));
   }
 
   Buffers& buffers_;
@@ -25697,7 +27894,7 @@ class InPlacePlanner {
 
   /// Each element must be read only by the point that writes it, and in a contraction only by the epilogue.
   static bool reads_only_what_it_writes(const Kernel& kernel, Node output, Node input) {
-    if (kernel.form == Form::attention) return false;
+    if (kernel.form == Form::attention || kernel.form == Form::routine) return false;
     Nodes addresses;
     for (const Store& store : kernel.stores) {
       if (store.buffer() == output) addresses.push_back(store.address());
@@ -27321,6 +29518,15 @@ class TensorVerifier {
       case Op::cat: return parts(axis_at(0));
       case Op::collective: return;
       case Op::contract: return contraction();
+      case Op::routine:
+        require(attributes_.size() == RoutineAttribute::count && shape_.size() >= 2, "has a writer and matrices");
+        require(x_->operands.size() <= most_routine_operands, "has few operands");
+        for (const Node operand : x_->operands) {
+          const int batch = shape_.size() - 2;
+          require(operand->shape.size() == shape_.size() && operand->shape.slice(0, batch) == shape_.slice(0, batch),
+                  "has operands with its own batch axes");
+        }
+        return;
       case Op::reduce: combiner(); return require(expands_to(shape_, from), "shrinks axes only to 1");
       case Op::contiguous: require(attributes_.empty() || is_order(from), "names each axis once"); break;
       case Op::argsort: require(axis_at(0) >= 0 && is_integer(x_[0].dtype()), "sorts integers"); break;
@@ -35376,7 +37582,7 @@ TINYGRAD_END_COLD
 
 // ---- tinygrad/export/c_pieces.hpp ----
 
-// This file is generated: do not edit it. Change export/c/ and run `cmake -P cmake/single_include.cmake`.
+// This file is generated: do not edit it. Change export/c/ or js/, and run `cmake -P cmake/single_include.cmake`.
 
 #include <string_view>
 
@@ -35881,6 +38087,215 @@ static double milliseconds(void) {
 }
 )c";
 
+inline constexpr std::string_view web_module = R"c(
+/** By the type's name in safetensors. Narrow floats are their bits. */
+const arrayTypes = {
+  BOOL: Uint8Array,
+  U8: Uint8Array,
+  I8: Int8Array,
+  U16: Uint16Array,
+  I16: Int16Array,
+  F16: Uint16Array,
+  BF16: Uint16Array,
+  U32: Uint32Array,
+  I32: Int32Array,
+  F32: Float32Array,
+  U64: BigUint64Array,
+  I64: BigInt64Array,
+  F64: Float64Array,
+};
+
+/**
+ * @typedef {InstanceType<arrayTypes[keyof arrayTypes]>} TypedArray
+ * @typedef {{data: TypedArray, shape: number[]}} Shaped
+ * @typedef {{type: keyof arrayTypes, shape: number[]}} Form
+ * @typedef {Form & {bounded: number[]}} Parameter On the axes in `bounded`, the shape has the bound.
+ * @typedef {Form & {names: string[], offset: number}} Stored
+ */
+
+/** @param {number[]} shape */
+const countOf = (shape) => shape.reduce((count, extent) => count * extent, 1);
+
+/** @param {Form} form */
+const bytesOf = ({type, shape}) => countOf(shape) * arrayTypes[type].BYTES_PER_ELEMENT;
+
+/** @param {ArrayBuffer | ArrayBufferView} source */
+const asBytes = (source) => ArrayBuffer.isView(source) ?
+    new Uint8Array(source.buffer, source.byteOffset, source.byteLength) :
+    new Uint8Array(source);
+
+/** @param {unknown} value */
+const kindOf = (value) => Object.prototype.toString.call(value).slice(8, -1);
+
+/**
+ * @param {TypedArray | Shaped} given
+ * @param {Parameter} parameter
+ * @param {number} position
+ * @returns {Shaped}
+ */
+function checkedArgument(given, {type, shape: largest, bounded}, position) {
+  const where = `${description.file}: argument ${position}`;
+  const {data, shape} = /** @type {Shaped} */ (bounded.length > 0 ? Object(given) : {data: given, shape: largest});
+  /** @type {(extent: number, axis: number) => boolean} */
+  const fits = (extent, axis) => bounded.includes(axis) ?
+      Number.isInteger(extent) && extent >= 0 && extent <= largest[axis] :
+      extent === largest[axis];
+  if (!Array.isArray(shape)) throw new TypeError(`${where} has a bounded axis, so it must be {data, shape}`);
+  if (shape.length !== largest.length || !shape.every(fits)) {
+    const wanted = largest.map((extent, axis) => bounded.includes(axis) ? `up to ${extent}` : extent);
+    throw new RangeError(`${where} needs the shape (${wanted.join(', ')}), got (${shape.join(', ')})`);
+  }
+  if (kindOf(data) !== arrayTypes[type].name)
+    throw new TypeError(`${where} must be of type ${arrayTypes[type].name}, got ${kindOf(data)}`);
+  if (data.length !== countOf(shape))
+    throw new RangeError(`${where} of shape (${shape.join(', ')}) needs ${countOf(shape)} elements, got ${data.length}`);
+  return {data, shape};
+}
+
+/**
+ * The bytes of each tensor of the state. Throws unless the file has them all, and nothing unknown.
+ * @param {Uint8Array} file
+ */
+function tensorsIn(file) {
+  /** @param {string} cause */
+  const refusal = (cause) => new Error(`${description.file}: the weights do not fit: ${cause}`);
+  const start = file.length < 8 ? Infinity : 8 + Number(new DataView(file.buffer, file.byteOffset).getBigUint64(0, true));
+  if (start > file.length) throw refusal('they are not safetensors, or are cut off');
+  let header;
+  try {
+    header = JSON.parse(new TextDecoder().decode(file.subarray(8, start)));
+  } catch (error) {
+    throw refusal(`their header is not JSON (${error})`);
+  }
+  const entries = new Map(Object.entries(Object(header)));
+  const known = new Set(['__metadata__', ...description.unused, ...description.state.flatMap(({names}) => names)]);
+  for (const name of entries.keys()) {
+    if (!known.has(name)) throw refusal(`"${name}" is unknown`);
+  }
+  return description.state.map((tensor) => {
+    const name = tensor.names.find((each) => entries.has(each));
+    if (name === undefined) throw refusal(`"${tensor.names[0]}" is missing`);
+    const {dtype, shape, data_offsets: range} = Object(entries.get(name));
+    if (dtype !== tensor.type || JSON.stringify(shape) !== JSON.stringify(tensor.shape))
+      throw refusal(`"${name}" must be ${tensor.type} [${tensor.shape}], got ${dtype} [${shape}]`);
+    const [begin, end] = Array.isArray(range) ? range : [];
+    if (!Number.isInteger(begin) || begin < 0 || end !== begin + bytesOf(tensor) || start + end > file.length)
+      throw refusal(`"${name}" is cut off, or has wrong offsets`);
+    return file.subarray(start + begin, start + end);
+  });
+}
+
+class Step {
+  #exports;
+  #memory;
+  #state;
+  #workspace;
+  /** Of each argument and result, and last of the results' lengths. */
+  #addresses;
+
+  /** @param {WebAssembly.Instance} instance */
+  constructor(instance) {
+    const pageBytes = 65536;
+    this.#exports = /** @type {{run: Function, prepare: Function, memory: WebAssembly.Memory}} */ (instance.exports);
+    const memory = this.#exports.memory;
+    // The code allocates nothing, so all beyond its own memory is free.
+    let end = memory.buffer.byteLength;
+    /** @param {number} bytes */
+    const take = (bytes) => {
+      const address = end;
+      end += Math.ceil(bytes / 64) * 64;
+      return address;
+    };
+    this.#state = take(description.stateBytes);
+    this.#workspace = take(description.workspaceBytes);
+    this.#addresses = [...description.arguments, ...description.results].map((each) => take(bytesOf(each)));
+    this.#addresses.push(take(8 * description.results.flatMap(({bounded}) => bounded).length));
+    memory.grow(Math.ceil((end - memory.buffer.byteLength) / pageBytes));
+    this.#memory = new Uint8Array(memory.buffer);
+    this.#exports.prepare(this.#state);
+  }
+
+  /** @param {(TypedArray | Shaped)[]} given */
+  run(...given) {
+    const count = description.arguments.length;
+    if (given.length !== count) throw new TypeError(`${description.file}: needs ${count} arguments, got ${given.length}`);
+    const values = description.arguments.flatMap((parameter, position) => {
+      const {data, shape} = checkedArgument(given[position], parameter, position);
+      this.#memory.set(asBytes(data), this.#addresses[position]);
+      return [this.#addresses[position], ...parameter.bounded.map((axis) => BigInt(shape[axis]))];
+    });
+    const lengths = new BigInt64Array(this.#memory.buffer, this.#addresses[this.#addresses.length - 1]);
+    let written = 0;
+    const places = description.results.flatMap(
+        ({bounded}, i) => [this.#addresses[count + i], ...bounded.map(() => lengths.byteOffset + 8 * written++)]);
+    if (this.#exports.run(this.#state, this.#workspace, ...values, ...places))
+      throw new RangeError(`${description.file}: a length is out of range, or differs from one that it meets`);
+
+    let read = 0;
+    const results = description.results.map(({type, shape: largest, bounded}, i) => {
+      const shape = largest.map((extent, axis) => bounded.includes(axis) ? Number(lengths[read++]) : extent);
+      const data = new arrayTypes[type](this.#memory.buffer, this.#addresses[count + i], countOf(shape)).slice();
+      return bounded.length > 0 ? {data, shape} : data;
+    });
+    return results.length > 1 ? results : results[0];
+  }
+
+  /** @param {ArrayBuffer | ArrayBufferView} weights */
+  load(weights) {
+    this.#requireNames();
+    tensorsIn(asBytes(weights)).forEach((bytes, i) => this.#memory.set(bytes, this.#state + description.state[i].offset));
+    this.#exports.prepare(this.#state);
+  }
+
+  save() {
+    this.#requireNames();
+    let end = 0;
+    const entries = description.state.map((tensor) => {
+      const begin = end;
+      end += bytesOf(tensor);
+      return [tensor.names[0], {dtype: tensor.type, shape: tensor.shape, data_offsets: [begin, end]}];
+    });
+    const header = new TextEncoder().encode(JSON.stringify(Object.fromEntries([['__metadata__', {format: 'pt'}], ...entries])));
+    let next = Math.ceil((8 + header.length) / 64) * 64;
+    const file = new Uint8Array(next + end).fill(' '.charCodeAt(0), 8, next);
+    new DataView(file.buffer).setBigUint64(0, BigInt(next - 8), true);
+    file.set(header, 8);
+    for (const tensor of description.state) {
+      const address = this.#state + tensor.offset;
+      file.set(this.#memory.subarray(address, address + bytesOf(tensor)), next);
+      next += bytesOf(tensor);
+    }
+    return file;
+  }
+
+  #requireNames() {
+    if (description.weights === 'embedded')
+      throw new Error(`${description.file}: the weights are embedded, so none are loaded or saved`);
+  }
+}
+
+/** @param {string} suffix */
+async function fetched(suffix) {
+  const url = new URL(encodeURIComponent(description.file) + suffix, import.meta.url);
+  const response = await fetch(url);
+  if (!response.ok) throw new Error(`${url}: ${response.status} ${response.statusText}`);
+  return response.arrayBuffer();
+}
+
+/** @param {{wasm?: BufferSource, weights?: BufferSource}} sources */
+export async function instantiate({wasm, weights} = {}) {
+  const [code, state] = await Promise.all(
+      [wasm ?? fetched('.wasm'), weights ?? (description.weights === 'file' ? fetched('.safetensors') : undefined)]);
+  const {instance} = await WebAssembly.instantiate(code);
+  const signature = /** @type {() => bigint} */ (instance.exports.signature);
+  if (signature?.() !== description.signature)
+    throw new Error(`${description.file}.wasm was not built from the same export as ${description.file}.mjs`);
+  const step = new Step(instance);
+  if (state !== undefined) step.load(state);
+  return step;
+}
+)c";
+
 }  // namespace tinygrad::detail::c_pieces
 TINYGRAD_END_COLD
 
@@ -35892,11 +38307,11 @@ inline std::string c_element_type(DType dtype) { return c_type({dtype == DType::
 class ExportedKernels {
  public:
   /// A search for tilings runs on `host`.
-  ExportedKernels(const OpenDevice& host, const CompileOptions& options, Identifiers& identifiers)
+  ExportedKernels(const OpenDevice& host, const CompileOptions& options, const Dialect& dialect, Identifiers& identifiers)
       : host_(host),
         options_(options),
         identifiers_(identifiers),
-        prelude_(is_portable() ? portable_c_dialect : c_dialect) {}
+        prelude_(dialect) {}
 
   /// Each kernel's `name` is that of its function, and its `source` needs the prelude that `text` writes.
   GeneratedKernels generate(const IsolatedKernels& kernels) {
@@ -37550,6 +39965,12 @@ struct ExportTarget {
   std::string_view name;
   std::string_view flags;  ///< that make its vectors single instructions
   Target target;
+
+  [[nodiscard]] bool is_for_browsers() const { return name == "wasm"; }
+
+  [[nodiscard]] const Dialect& dialect() const {
+    return is_for_browsers() ? wasm_dialect : target.vector_bytes == 0 ? portable_c_dialect : c_dialect;
+  }
 };
 
 /// Caches are those of common processors. Without vectors they are kept small, as they also size the workspace.
@@ -37602,6 +40023,10 @@ inline constexpr ExportTarget export_targets[] = {
       .compute_units = 8,
       .integer_dots = IntegerDots::signed_bytes,
       .has_bfloat16_dots = true}},
+    {"wasm",
+     " -DWEB_MODULE --target=wasm32-wasi -msimd128 -mbulk-memory -mnontrapping-fptoint -msign-ext -nostartfiles"
+     " -Wl,--no-entry,--strip-all,--stack-first,-z,stack-size=1048576",
+     {}},
     {"portable", "", {.vector_bytes = 0, .l1_bytes = 8 << 10, .l2_bytes = 8 << 10}},
 };
 
@@ -37615,6 +40040,390 @@ inline ExportTarget export_target(std::string_view name, const Target& host) {
   }
   fail("export_c", "there is no target \"", name, "\"; it is one of ", known);
 }
+
+}  // namespace tinygrad::detail
+TINYGRAD_END_COLD
+
+// ---- tinygrad/export/web_module.hpp ----
+
+// What an export for "wasm" has besides its C: an ES module, the TypeScript declarations of that, and the functions
+// through which it calls the C.
+
+#include <string>
+#include <string_view>
+
+// ---- tinygrad/io/json.hpp ----
+
+// As much JSON as a safetensors header or an index needs. The caller asks for what it expects, so no tree is built.
+
+#include <string>
+#include <string_view>
+
+// ---- tinygrad/io/limits.hpp ----
+
+// How much a file may ask of its reader. Real files stay far below each limit; docs/files.md lists them.
+
+namespace tinygrad::detail::io {
+
+/// For a safetensors or npy header, an index of shards, a pickle, and all the names of a checkpoint together.
+/// The safetensors library draws the line at the same place.
+inline constexpr u64 max_header_bytes = 100'000'000;
+
+inline constexpr int max_nesting = 100;
+inline constexpr int max_rank = 64;  // as in NumPy
+inline constexpr int max_arrays = 1'000'000;
+inline constexpr int max_pickle_objects = 10'000'000;
+inline constexpr int max_shards = 10'000;
+
+/// Real keys are numbers; a huge one would be hashed again for every tensor.
+inline constexpr u64 max_storage_key_bytes = 255;
+
+/// A checkpoint's tar archive has four, and may have an extended header before each.
+inline constexpr u64 max_tar_members = 64;
+
+/// How many of a checkpoint's values that hold no tensor are listed as left out, and how long their names may be.
+inline constexpr u64 max_noted_settings = 10'000;
+inline constexpr u64 max_noted_name_bytes = 1000;
+
+/// A pickle holds at most one value for each of its bytes, unless it repeats containers by reference.
+inline constexpr u64 max_repeated_values = 1'000'000;
+
+/// Deflate spends at least two bits on a run of 258 bytes, so no true entry expands further.
+inline constexpr u64 max_deflate_ratio = 1032;
+
+/// The row-major copies of a checkpoint's strided views may take `ratio * stored bytes + allowance` in all.
+inline constexpr u64 max_copy_ratio = 16;
+inline constexpr u64 copy_allowance = u64{1} << 30;
+
+}  // namespace tinygrad::detail::io
+
+// ---- tinygrad/io/scanner.hpp ----
+
+// The tokens that JSON and npy headers have in common: blanks, punctuation and whole numbers.
+
+#include <string_view>
+
+namespace tinygrad::detail::io {
+
+class Scanner {
+ public:
+  /// `what` is how errors call the text.
+  Scanner(std::string_view header, std::string_view where, std::string_view what = "header")
+      : header_(header), where_(where), what_(what) {}
+
+  std::string_view where() const { return where_; }
+  std::string_view rest() const { return header_.substr(position_); }
+
+  [[noreturn]] void expected(std::string_view what) const {
+    const std::string found = rest().empty() ? "the end" : in_quotes(rest().substr(0, 20));
+    fail(where_, "malformed ", what_, ": expected ", what, " at byte ", position_, ", got ", found);
+  }
+
+  /// The next character, blank or not.
+  char take(std::string_view what) {
+    if (position_ == header_.size()) expected(what);
+    return header_[position_++];
+  }
+
+  /// The characters from here on that are among `allowed`.
+  TINYGRAD_OUTLINE std::string_view take_all(std::string_view allowed) {
+    const std::string_view taken = rest().substr(0, rest().find_first_not_of(allowed));
+    position_ += taken.size();
+    return taken;
+  }
+
+  TINYGRAD_OUTLINE bool next_is(std::string_view token) {
+    skip_blanks();
+    return rest().starts_with(token);
+  }
+
+  TINYGRAD_OUTLINE bool accept(std::string_view token) {
+    if (!next_is(token)) return false;
+    position_ += token.size();
+    return true;
+  }
+
+  TINYGRAD_OUTLINE void expect(std::string_view token) {
+    if (!accept(token)) expected(text_of('\'', token, '\''));
+  }
+
+  void expect_end() {
+    skip_blanks();
+    if (!rest().empty()) expected("nothing more");
+  }
+
+  i64 whole_number() {
+    skip_blanks();
+    const std::string_view digits = take_all("0123456789");
+    if (digits.empty()) expected("a whole number that is not negative");
+    i64 number = 0;
+    for (const char digit : digits) {
+      if (__builtin_mul_overflow(number, 10, &number) || __builtin_add_overflow(number, digit - '0', &number)) {
+        fail(where_, "the number ", in_quotes(digits), " in the header is too large");
+      }
+    }
+    return number;
+  }
+
+  void skip_blanks() { take_all(" \t\r\n"); }
+
+ private:
+  std::string_view header_;
+  std::string_view where_;
+  std::string_view what_;
+  u64 position_ = 0;
+};
+
+}  // namespace tinygrad::detail::io
+
+namespace tinygrad::detail::io::json {
+
+/// Enters an object or an array, and tells whether it has a first item.
+inline bool open(Scanner& scanner, std::string_view opener, std::string_view closer) {
+  scanner.expect(opener);
+  return !scanner.accept(closer);
+}
+
+/// Tells after an item whether another follows; if not, leaves the object or array.
+inline bool next(Scanner& scanner, std::string_view closer) {
+  if (scanner.accept(",")) return true;
+  scanner.expect(closer);
+  return false;
+}
+
+inline u64 read_four_hex_digits(Scanner& scanner) {
+  constexpr std::string_view digits = "0123456789abcdef0123456789ABCDEF";
+  u64 number = 0;
+  for (int i = 0; i < 4; ++i) {
+    const u64 position = digits.find(scanner.take("a hexadecimal digit"));
+    if (position == std::string_view::npos) scanner.expected("four hexadecimal digits");
+    number = number * 16 + position % 16;
+  }
+  return number;
+}
+
+/// What follows `\u`: one UTF-16 unit, or the two of a surrogate pair.
+inline u64 read_code_point(Scanner& scanner) {
+  constexpr std::string_view pair = "a whole surrogate pair";
+  const u64 high = read_four_hex_digits(scanner);
+  if (high < first_high_surrogate || high > last_surrogate) return high;
+  if (high >= first_low_surrogate || scanner.take(pair) != '\\' || scanner.take(pair) != 'u') scanner.expected(pair);
+  const u64 low = read_four_hex_digits(scanner);
+  if (low < first_low_surrogate || low > last_surrogate) scanner.expected(pair);
+  return 0x10000 + ((high - first_high_surrogate) << 10) + (low - first_low_surrogate);
+}
+
+inline u64 read_escape(Scanner& scanner) {
+  constexpr std::string_view letters = "\"\\/bfnrt";
+  constexpr std::string_view meanings = "\"\\/\b\f\n\r\t";
+  const char letter = scanner.take("an escape sequence");
+  if (letter == 'u') return read_code_point(scanner);
+  const u64 position = letters.find(letter);
+  if (position == std::string_view::npos) scanner.expected("an escape sequence");
+  return static_cast<unsigned char>(meanings[position]);
+}
+
+inline std::string read_string(Scanner& scanner) {
+  scanner.expect("\"");
+  std::string text;
+  for (;;) {
+    const char c = scanner.take("a closing quote");
+    if (c == '"') return text;
+    if (static_cast<unsigned char>(c) < ' ') scanner.expected("control characters to be escaped");
+    if (c == '\\') {
+      append_utf8(text, read_escape(scanner));
+    } else {
+      text += c;
+    }
+  }
+}
+
+inline std::string read_key(Scanner& scanner) {
+  std::string key = read_string(scanner);
+  scanner.expect(":");
+  return key;
+}
+
+inline void skip_value(Scanner& scanner, u64 depth) {
+  if (depth > max_nesting) fail(scanner.where(), "its JSON's nesting exceeds the limit of ", max_nesting);
+  if (scanner.next_is("{")) {
+    for (bool more = open(scanner, "{", "}"); more; more = next(scanner, "}")) {
+      read_key(scanner);
+      skip_value(scanner, depth + 1);
+    }
+  } else if (scanner.next_is("[")) {
+    for (bool more = open(scanner, "[", "]"); more; more = next(scanner, "]")) skip_value(scanner, depth + 1);
+  } else if (scanner.next_is("\"")) {
+    read_string(scanner);
+  } else {
+    // The last three are not JSON, but Python writes them.
+    for (const std::string_view word : {"true", "false", "null", "NaN", "Infinity", "-Infinity"}) {
+      if (scanner.accept(word)) return;
+    }
+    if (scanner.take_all("0123456789+-.eE").empty()) scanner.expected("a value");
+  }
+}
+
+inline std::string string_literal(std::string_view text) {
+  std::string literal = "\"";
+  for (const char c : text) {
+    const auto byte = static_cast<unsigned char>(c);
+    if (byte < ' ') {
+      literal += "\\u00" + two_hex_digits(byte);
+    } else {
+      if (c == '"' || c == '\\') literal += '\\';
+      literal += c;
+    }
+  }
+  return literal + '"';
+}
+
+}  // namespace tinygrad::detail::io::json
+
+TINYGRAD_BEGIN_COLD
+namespace tinygrad::detail {
+
+/// $0 holds a line for each argument and result, $1 the parameters of `run`, and $2 its result.
+inline constexpr std::string_view typescript_declarations = R"ts(// Generated by tinygrad.hpp.
+
+/** A tensor with a bounded axis. `data` has no padding. */
+export interface Shaped<Data> {
+  data: Data;
+  shape: number[];
+}
+
+export interface Step {
+  /**
+   * One step. Tensors are row-major, and `half` and `bfloat16` are their bits. A wrong type or length throws, and
+   * nothing has changed then.$0
+   */
+  run($1): $2;
+
+  /** Replaces the state by the contents of a safetensors file. If they do not fit, it throws and changes nothing. */
+  load(weights: BufferSource): void;
+
+  /** The state as a safetensors file. */
+  save(): Uint8Array;
+}
+
+/** What is not given is fetched from beside the module. */
+export function instantiate(sources?: {wasm?: BufferSource, weights?: BufferSource}): Promise<Step>;
+)ts";
+
+/// $0 is the declaration of the step's function, and $1 the signature.
+inline constexpr std::string_view wasm_entries = R"c(
+#ifdef WEB_MODULE
+__attribute__((export_name("run"))) $0;
+static void prepare(void* state);
+__attribute__((export_name("prepare"))) void Prepare(void* state) { prepare(state); }
+__attribute__((export_name("signature"))) int64_t Signature(void) { return $1; }
+#endif
+)c";
+
+class WebModule {
+ public:
+  WebModule(const ExportPath& path, const ExportedStep& step, const ExportLayout& layout, Weights weights)
+      : recording_(*step.recording) {
+    require_room(layout);
+    std::string state;
+    for (const ExportedBuffer& buffer : layout.buffers) {
+      if (buffer.tensor == nullptr || buffer.home != ExportedBuffer::Home::state) continue;
+      state += text_of("\n    {", form_of(buffer.dtype, buffer.tensor->value->shape),
+                       ", names: ", strings(buffer.tensor->keys), ", offset: ", buffer.offset, "},");
+    }
+    constexpr std::string_view homes[] = {"file", "embedded", "none"};
+    description_ = text_of("  file: ", io::json::string_literal(path.file), ",\n  weights: '", homes[static_cast<int>(weights)],
+                           "',\n  stateBytes: ", layout.state_bytes, ",\n  workspaceBytes: ", layout.workspace_bytes,
+                           ",\n  arguments: [", parameters(0, arguments()), "\n  ],\n  results: [",
+                           parameters(arguments(), recording_.returned), "\n  ],\n  state: [", state,
+                           "\n  ],\n  unused: ", strings(step.unused), ",\n");
+    u64 hash = 0;
+    for (const char c : description_) hash = hash_combine(hash, static_cast<unsigned char>(c));
+    signature_ = static_cast<i64>(scramble(hash) >> 1);
+  }
+
+  /// They go before the definition of the step's function.
+  [[nodiscard]] std::string c_entries(const std::string& step_declaration) const {
+    return spelled(wasm_entries, {step_declaration, text_of(signature_)});
+  }
+
+  [[nodiscard]] std::string javascript() const {
+    return text_of("// Generated by tinygrad.hpp.\nconst description = {\n  signature: ", signature_, "n,\n",
+                   description_, "};\n", c_pieces::web_module);
+  }
+
+  [[nodiscard]] std::string typescript() const {
+    std::string shapes;
+    Vector<std::string> given;
+    Vector<std::string> returned;
+    for (int i = 0; i < arguments() + recording_.returned; ++i) {
+      const Recording::TensorType& tensor = recording_.parameter(i);
+      const std::string name = i < arguments() ? text_of("arg", i) : text_of("result", i - arguments());
+      const std::string array = array_type(tensor.dtype);
+      const std::string type = tensor.lengths.empty() ? array : text_of("Shaped<", array, ">");
+      shapes += text_of("\n   * - ", name, ": `", tensor.dtype,
+                        shape_in_words(shape_with_bounds(tensor.shape, tensor.lengths)), "`");
+      (i < arguments() ? given : returned).push_back(i < arguments() ? text_of(name, ": ", type) : type);
+    }
+    const std::string result = returned.size() > 1 ? text_of("[", comma_separated(returned), "]")
+                               : returned.empty()  ? "void"
+                                                   : returned[0];
+    return spelled(typescript_declarations, {shapes, comma_separated(given), result});
+  }
+
+ private:
+  [[nodiscard]] int arguments() const { return recording_.arguments.size(); }
+
+  static void require_room(const ExportLayout& layout) {
+    constexpr i64 most_bytes = (i64{4} << 30) - (i64{16} << 20);  // The rest is for the stack and the code's own data.
+    i64 bytes = layout.state_bytes + layout.workspace_bytes;
+    for (const ExportedBuffer& buffer : layout.buffers) {
+      if (buffer.home == ExportedBuffer::Home::parameter || buffer.home == ExportedBuffer::Home::source)
+        bytes += buffer.bytes;
+    }
+    if (bytes > most_bytes) fail("export_c", "WebAssembly has 4 GiB of memory, and the step needs ", bytes, " bytes");
+  }
+
+  static std::string array_type(DType dtype) {
+    const int bits = 8 * bytes_of(dtype);
+    if (is_float(dtype) && !is_narrow_float(dtype)) return text_of("Float", bits, "Array");
+    return text_of(bits == 64 ? "Big" : "", is_integer(dtype) && is_signed(dtype) ? "Int" : "Uint", bits, "Array");
+  }
+
+  static std::string strings(const Vector<std::string>& texts) {
+    Vector<std::string> literals;
+    for (const std::string& text : texts) literals.push_back(io::json::string_literal(text));
+    return text_of("[", comma_separated(literals), "]");
+  }
+
+  static std::string numbers(const Ints& list) {
+    Vector<std::string> texts;
+    for (const i64 number : list) texts.push_back(text_of(bound_of(number)));
+    return text_of("[", comma_separated(texts), "]");
+  }
+
+  static std::string form_of(DType dtype, const Ints& shape) {
+    return text_of("type: '", io::name_in(&io::DTypeNames::safetensors, dtype), "', shape: ", numbers(shape));
+  }
+
+  [[nodiscard]] std::string parameters(int first, int count) const {
+    std::string text;
+    for (int i = first; i < first + count; ++i) {
+      const Recording::TensorType& tensor = recording_.parameter(i);
+      Ints bounded;
+      for (int axis = 0; axis < tensor.lengths.size(); ++axis) {
+        if (tensor.lengths[axis].varies()) bounded.push_back(axis);
+      }
+      text += text_of("\n    {", form_of(tensor.dtype, shape_with_bounds(tensor.shape, tensor.lengths)),
+                      ", bounded: ", numbers(bounded), "},");
+    }
+    return text;
+  }
+
+  const Recording& recording_;
+  std::string description_;
+  i64 signature_;  ///< tells a `.wasm` that a cache has kept from an earlier export
+};
 
 }  // namespace tinygrad::detail
 TINYGRAD_END_COLD
@@ -37969,44 +40778,6 @@ inline void widen(const Float8& type, std::string_view codes, char* destination)
 
 }  // namespace tinygrad::detail::io
 
-// ---- tinygrad/io/limits.hpp ----
-
-// How much a file may ask of its reader. Real files stay far below each limit; docs/files.md lists them.
-
-namespace tinygrad::detail::io {
-
-/// For a safetensors or npy header, an index of shards, a pickle, and all the names of a checkpoint together.
-/// The safetensors library draws the line at the same place.
-inline constexpr u64 max_header_bytes = 100'000'000;
-
-inline constexpr int max_nesting = 100;
-inline constexpr int max_rank = 64;  // as in NumPy
-inline constexpr int max_arrays = 1'000'000;
-inline constexpr int max_pickle_objects = 10'000'000;
-inline constexpr int max_shards = 10'000;
-
-/// Real keys are numbers; a huge one would be hashed again for every tensor.
-inline constexpr u64 max_storage_key_bytes = 255;
-
-/// A checkpoint's tar archive has four, and may have an extended header before each.
-inline constexpr u64 max_tar_members = 64;
-
-/// How many of a checkpoint's values that hold no tensor are listed as left out, and how long their names may be.
-inline constexpr u64 max_noted_settings = 10'000;
-inline constexpr u64 max_noted_name_bytes = 1000;
-
-/// A pickle holds at most one value for each of its bytes, unless it repeats containers by reference.
-inline constexpr u64 max_repeated_values = 1'000'000;
-
-/// Deflate spends at least two bits on a run of 258 bytes, so no true entry expands further.
-inline constexpr u64 max_deflate_ratio = 1032;
-
-/// The row-major copies of a checkpoint's strided views may take `ratio * stored bytes + allowance` in all.
-inline constexpr u64 max_copy_ratio = 16;
-inline constexpr u64 copy_allowance = u64{1} << 30;
-
-}  // namespace tinygrad::detail::io
-
 // ---- tinygrad/io/mapping.hpp ----
 
 // A path in, the file's bytes out. The system reads a page when it is first touched.
@@ -38209,6 +40980,14 @@ namespace tinygrad::detail::io {
 /// A file up to this size is read at once. That takes a moment, and afterwards nothing can go wrong with it.
 inline constexpr u64 most_read_at_once = u64{64} << 20;
 
+/// Stretches of an array's bytes, at even distances.
+struct Runs {
+  u64 first;
+  u64 bytes;  ///< in each
+  u64 stride;
+  u64 count;
+};
+
 class DeferredElements final : public DeferredRead {
  public:
   struct Task {
@@ -38233,6 +41012,15 @@ class DeferredElements final : public DeferredRead {
       if (task_->is_bool) make_0_or_1(elements);
     }
     task_ = {};  // The file closes with the last of its tasks.
+  }
+
+  /// Reads only `runs`, to one after another. Returns false if the array has been read, or must be converted.
+  bool read_runs(const Runs& runs, char* destination) {
+    const std::lock_guard lock(mutex_);
+    if (!task_ || task_->float8 != nullptr || task_->is_bool) return false;
+    for (u64 run = 0; run < runs.count; ++run)
+      task_->file.read_into(task_->offset + runs.first + run * runs.stride, {destination + run * runs.bytes, runs.bytes});
+    return true;
   }
 
  private:
@@ -38338,196 +41126,6 @@ inline void expect_format(std::string_view file, std::string_view format, std::s
 }
 
 }  // namespace tinygrad::detail::io
-
-// ---- tinygrad/io/json.hpp ----
-
-// As much JSON as a safetensors header or an index needs. The caller asks for what it expects, so no tree is built.
-
-#include <string>
-#include <string_view>
-
-// ---- tinygrad/io/scanner.hpp ----
-
-// The tokens that JSON and npy headers have in common: blanks, punctuation and whole numbers.
-
-#include <string_view>
-
-namespace tinygrad::detail::io {
-
-class Scanner {
- public:
-  /// `what` is how errors call the text.
-  Scanner(std::string_view header, std::string_view where, std::string_view what = "header")
-      : header_(header), where_(where), what_(what) {}
-
-  std::string_view where() const { return where_; }
-  std::string_view rest() const { return header_.substr(position_); }
-
-  [[noreturn]] void expected(std::string_view what) const {
-    const std::string found = rest().empty() ? "the end" : in_quotes(rest().substr(0, 20));
-    fail(where_, "malformed ", what_, ": expected ", what, " at byte ", position_, ", got ", found);
-  }
-
-  /// The next character, blank or not.
-  char take(std::string_view what) {
-    if (position_ == header_.size()) expected(what);
-    return header_[position_++];
-  }
-
-  /// The characters from here on that are among `allowed`.
-  TINYGRAD_OUTLINE std::string_view take_all(std::string_view allowed) {
-    const std::string_view taken = rest().substr(0, rest().find_first_not_of(allowed));
-    position_ += taken.size();
-    return taken;
-  }
-
-  TINYGRAD_OUTLINE bool next_is(std::string_view token) {
-    skip_blanks();
-    return rest().starts_with(token);
-  }
-
-  TINYGRAD_OUTLINE bool accept(std::string_view token) {
-    if (!next_is(token)) return false;
-    position_ += token.size();
-    return true;
-  }
-
-  TINYGRAD_OUTLINE void expect(std::string_view token) {
-    if (!accept(token)) expected(text_of('\'', token, '\''));
-  }
-
-  void expect_end() {
-    skip_blanks();
-    if (!rest().empty()) expected("nothing more");
-  }
-
-  i64 whole_number() {
-    skip_blanks();
-    const std::string_view digits = take_all("0123456789");
-    if (digits.empty()) expected("a whole number that is not negative");
-    i64 number = 0;
-    for (const char digit : digits) {
-      if (__builtin_mul_overflow(number, 10, &number) || __builtin_add_overflow(number, digit - '0', &number)) {
-        fail(where_, "the number ", in_quotes(digits), " in the header is too large");
-      }
-    }
-    return number;
-  }
-
-  void skip_blanks() { take_all(" \t\r\n"); }
-
- private:
-  std::string_view header_;
-  std::string_view where_;
-  std::string_view what_;
-  u64 position_ = 0;
-};
-
-}  // namespace tinygrad::detail::io
-
-namespace tinygrad::detail::io::json {
-
-/// Enters an object or an array, and tells whether it has a first item.
-inline bool open(Scanner& scanner, std::string_view opener, std::string_view closer) {
-  scanner.expect(opener);
-  return !scanner.accept(closer);
-}
-
-/// Tells after an item whether another follows; if not, leaves the object or array.
-inline bool next(Scanner& scanner, std::string_view closer) {
-  if (scanner.accept(",")) return true;
-  scanner.expect(closer);
-  return false;
-}
-
-inline u64 read_four_hex_digits(Scanner& scanner) {
-  constexpr std::string_view digits = "0123456789abcdef0123456789ABCDEF";
-  u64 number = 0;
-  for (int i = 0; i < 4; ++i) {
-    const u64 position = digits.find(scanner.take("a hexadecimal digit"));
-    if (position == std::string_view::npos) scanner.expected("four hexadecimal digits");
-    number = number * 16 + position % 16;
-  }
-  return number;
-}
-
-/// What follows `\u`: one UTF-16 unit, or the two of a surrogate pair.
-inline u64 read_code_point(Scanner& scanner) {
-  constexpr std::string_view pair = "a whole surrogate pair";
-  const u64 high = read_four_hex_digits(scanner);
-  if (high < first_high_surrogate || high > last_surrogate) return high;
-  if (high >= first_low_surrogate || scanner.take(pair) != '\\' || scanner.take(pair) != 'u') scanner.expected(pair);
-  const u64 low = read_four_hex_digits(scanner);
-  if (low < first_low_surrogate || low > last_surrogate) scanner.expected(pair);
-  return 0x10000 + ((high - first_high_surrogate) << 10) + (low - first_low_surrogate);
-}
-
-inline u64 read_escape(Scanner& scanner) {
-  constexpr std::string_view letters = "\"\\/bfnrt";
-  constexpr std::string_view meanings = "\"\\/\b\f\n\r\t";
-  const char letter = scanner.take("an escape sequence");
-  if (letter == 'u') return read_code_point(scanner);
-  const u64 position = letters.find(letter);
-  if (position == std::string_view::npos) scanner.expected("an escape sequence");
-  return static_cast<unsigned char>(meanings[position]);
-}
-
-inline std::string read_string(Scanner& scanner) {
-  scanner.expect("\"");
-  std::string text;
-  for (;;) {
-    const char c = scanner.take("a closing quote");
-    if (c == '"') return text;
-    if (static_cast<unsigned char>(c) < ' ') scanner.expected("control characters to be escaped");
-    if (c == '\\') {
-      append_utf8(text, read_escape(scanner));
-    } else {
-      text += c;
-    }
-  }
-}
-
-inline std::string read_key(Scanner& scanner) {
-  std::string key = read_string(scanner);
-  scanner.expect(":");
-  return key;
-}
-
-inline void skip_value(Scanner& scanner, u64 depth) {
-  if (depth > max_nesting) fail(scanner.where(), "its JSON's nesting exceeds the limit of ", max_nesting);
-  if (scanner.next_is("{")) {
-    for (bool more = open(scanner, "{", "}"); more; more = next(scanner, "}")) {
-      read_key(scanner);
-      skip_value(scanner, depth + 1);
-    }
-  } else if (scanner.next_is("[")) {
-    for (bool more = open(scanner, "[", "]"); more; more = next(scanner, "]")) skip_value(scanner, depth + 1);
-  } else if (scanner.next_is("\"")) {
-    read_string(scanner);
-  } else {
-    // The last three are not JSON, but Python writes them.
-    for (const std::string_view word : {"true", "false", "null", "NaN", "Infinity", "-Infinity"}) {
-      if (scanner.accept(word)) return;
-    }
-    if (scanner.take_all("0123456789+-.eE").empty()) scanner.expected("a value");
-  }
-}
-
-inline std::string string_literal(std::string_view text) {
-  std::string literal = "\"";
-  for (const char c : text) {
-    const auto byte = static_cast<unsigned char>(c);
-    if (byte < ' ') {
-      literal += "\\u00" + two_hex_digits(byte);
-    } else {
-      if (c == '"' || c == '\\') literal += '\\';
-      literal += c;
-    }
-  }
-  return literal + '"';
-}
-
-}  // namespace tinygrad::detail::io::json
 
 // ---- tinygrad/io/name_index.hpp ----
 
@@ -38977,7 +41575,7 @@ class Exporter {
         target_(target),
         step_(std::move(step)),
         identifiers_(reserved_identifiers()),
-        kernels_(engine().devices.host(), options, identifiers_),
+        kernels_(engine().devices.host(), options, target.dialect(), identifiers_),
         program_(compile_row_major(step_, options, input_layouts(), kernels_)),
         length_rounds_(compile_length_rounds(*step_.recording, options, kernels_)),
         layout_(step_, program_, length_rounds_, embeds(), target.target.compute_units, identifiers_) {}
@@ -38985,14 +41583,16 @@ class Exporter {
   /// The files replace those of an earlier export all together, or not at all.
   ExportReport write() && {
     if (!embeds()) require_storable_names();
-    const std::string source = source_text();
-    const std::string header = header_text();
+    const auto web = target_.is_for_browsers() ? Ref<WebModule>::make(path_, step_, layout_, request_.weights) : Ref<WebModule>();
+    const std::string source = source_text(web ? web->c_entries(signature()) : "");
     create_parent_folders(path_.stem, 0777);  // Saving reports what is wrong.
     io::FileSet files;
     const auto add = [&](const std::string& path, Span<const std::string_view> parts) { files.add(path, parts); };
-    const std::string_view texts[] = {source, header};
-    add(path_.stem + ".c", {&texts[0], 1});
-    add(path_.stem + ".h", {&texts[1], 1});
+    const auto add_text = [&](const char* suffix, std::string_view text) { add(path_.stem + suffix, {&text, 1}); };
+    add_text(".c", source);
+    add_text(".h", header_text());
+    if (web) add_text(".mjs", web->javascript());
+    if (web) add_text(".d.mts", web->typescript());
     if (request_.weights == Weights::file) io::write_safetensors(path_.stem + ".safetensors", arrays(), add);
     std::move(files).commit();
     return {.calls = listing_.size(),
@@ -39089,7 +41689,8 @@ class Exporter {
 
   [[nodiscard]] std::string opening() const {
     const bool uses_clock = request_.timing || request_.main;
-    return text_of("/* Generated by tinygrad.hpp for the target \"", target_.name, "\". Build it with: cc -O2",
+    return text_of("/* Generated by tinygrad.hpp for the target \"", target_.name, "\". Build it with: ",
+                   target_.is_for_browsers() ? "clang" : "cc", " -O2",
                    target_.flags, target_.target.compute_units > 1 ? " [-fopenmp]" : "", " ... -lm */\n#include \"",
                    path_.file, ".h\"\n\n#include <math.h>\n#include <string.h>\n",
                    request_.main ? "#include <stdlib.h>\n" : "", uses_clock ? "#include <time.h>\n" : "",
@@ -39099,7 +41700,7 @@ class Exporter {
                    "\n#define AT(type, base, offset) ((type*)(void*)((char*)(base) + (offset)))\n");
   }
 
-  std::string source_text() {
+  std::string source_text(const std::string& entries) {
     CallWriter preparation(layout_);
     preparation.add_calls(layout_.main, program_.preparations(), false);
     CallWriter step(layout_);
@@ -39117,10 +41718,13 @@ class Exporter {
     std::string text = text_of(opening(), kernels_.text(programs), embedded.arrays,
                                has_laps || request_.main ? c_pieces::stopwatch : "", has_laps ? c_pieces::laps : "");
     if (any_of(layout_.padded, [](int buffer) { return buffer != ExportLayout::none; })) text += c_pieces::padding;
-    text += text_of("\n", signature(), " {\n", step.text(), "}\n");
+    text += text_of(entries, "\n", signature(), " {\n", step.text(), "}\n");
     text += text_of("\nstatic void prepare(void* state) {\n", embedded.loading, preparation.text(), "}\n");
+    // An ES module reads the weights itself. The C library's files would make it import a system.
+    if (target_.is_for_browsers()) text += "\n#ifndef WEB_MODULE";
     if (!embeds()) text += text_of(c_entry_table(layout_, step_.unused), c_pieces::header_reader);
     text += named_for(path_.name, embeds() ? c_pieces::load_embedded : c_pieces::load_and_save);
+    if (target_.is_for_browsers()) text += "#endif\n";
     if (request_.main)
       text += main_program(path_.name, parameters(), argument_count(), request_.weights, path_.file + ".safetensors");
     return text;
@@ -39146,6 +41750,8 @@ TINYGRAD_API ExportReport export_recorded(const ExportRequest& request, const Ce
     fail("export_c", "threads must be from 0 to ", most_threads, ", got ", request.threads);
   CompileOptions options = options_for(engine().devices.host());
   ExportTarget target = export_target(request.target, options.target);
+  if (target.is_for_browsers() && (request.main || request.timing || request.threads > 1))
+    fail("export_c", "a module for \"wasm\" has one thread and no console, so it takes no `threads`, `main` or `timing`");
   if (request.threads > 0) target.target.compute_units = request.threads;
 
   ExportedStep step = StepRecorder(request.names).record(arguments, callable);
@@ -40098,15 +42704,23 @@ inline Var broadcast(const Var& x, int root, const std::string& purpose) {
   return with_gradient(exchange({Collective::Kind::broadcast, root, purpose}, {detach(x)}), {x}, gradient);
 }
 
+inline Var reduce_scatter(const Var& parts, const std::string& purpose);
+
 /// With a new first axis, for the ranks.
 inline Var all_gather(const Var& x, const std::string& purpose) {
   if (ranks().count == 1) return unsqueeze(unshared(x), 0);
   const Var copies = expand(unsqueeze(detach(x), 0), x.shape().inserting(0, ranks().count));
-  const auto gradient = [purpose](const Backward& step) {
-    const Var totals = all_reduce(step.dy, "the gradient of " + purpose);
-    return reshape(slice(totals, 0, ranks().own, 1), step.x[0].shape());
-  };
+  const auto gradient = [purpose](const Backward& step) { return reduce_scatter(step.dy, "the gradient of " + purpose); };
   return with_gradient(exchange({Collective::Kind::all_gather, 0, purpose}, {copies}), {x}, gradient);
+}
+
+/// The first axis, which is for the ranks, goes.
+inline Var reduce_scatter(const Var& parts, const std::string& purpose) {
+  const Ints shape = parts.shape().slice(1);
+  if (ranks().count == 1) return reshape(unshared(parts), shape);
+  const Var totals = exchange({Collective::Kind::reduce_scatter, 0, purpose}, {cast(detach(parts), summed_as(parts.dtype()))});
+  const auto gradient = [purpose](const Backward& step) { return all_gather(step.dy, "the gradient of " + purpose); };
+  return with_gradient(cast(reshape(slice(totals, 0, ranks().own, 1), shape), parts.dtype()), {parts}, gradient);
 }
 
 }  // namespace tinygrad::detail::ops
@@ -40249,6 +42863,10 @@ inline io::Array array_of(const std::string& name, const Var& x) {
 namespace nn {
 
 TINYGRAD_API void safe_save(const StateDict& state, const std::string& path) {
+  for (const auto& [name, tensor] : state) {
+    if (detail::FileTensor::shard_of(tensor) != nullptr)
+      detail::fail(path, '"', name, "\" is only this rank's part; call dist::save_state on all ranks");
+  }
   realize(state);
   detail::Vector<detail::io::Array> arrays;
   for (const auto& [name, tensor] : state) arrays.push_back(detail::array_of(name, detail::var_of(tensor)));
@@ -40314,6 +42932,7 @@ TINYGRAD_API void separate(ModuleWalk original, ModuleWalk copy) {
     Ref<Cell>& twin = twins[cell.get()];
     if (twin) return;
     twin = make_cell(ops::unshared(detach(read(cell))));
+    twin->shard = cell->shard;
     if (requires_grad(cell)) set_requires_grad(twin, true);
   });
   twinning.visits_empty = true;
@@ -40349,9 +42968,55 @@ TINYGRAD_END_COLD
 
 // Defines nn/optimizer.hpp: an optimizer's state, and one step of its update rule.
 
-#include <cstddef>
 #include <utility>
 #include <vector>
+
+// ---- tinygrad/graph/shard.hpp ----
+
+// What the rest of the library needs to know of a tensor that holds one rank's part of a larger one.
+
+TINYGRAD_BEGIN_COLD
+namespace tinygrad {
+
+class AnyTensor;
+
+namespace detail {
+
+/// Its implementation is in dist/, so only programs with several ranks build that.
+class Shard {
+ public:
+  /// The part is `count` positions from `start` on along `axis`, or among all the elements if `axis` is `flat`.
+  struct Place {
+    static constexpr int flat = -1;
+
+    Ints whole_shape;
+    int axis;
+    i64 start;
+    i64 count;
+
+    friend bool operator==(const Place&, const Place&) = default;
+  };
+
+  explicit Shard(const Place& own) : place(own) {}
+  Shard(const Shard&) = delete;
+  Shard& operator=(const Shard&) = delete;
+  virtual ~Shard() = default;
+
+  [[nodiscard]] virtual Var part_of(const Var& whole) const = 0;
+  /// Reads no more of a file than that.
+  [[nodiscard]] virtual Var loaded_part_of(const AnyTensor& whole) const = 0;
+
+  // All ranks call these together.
+  [[nodiscard]] virtual Var gathered(const Var& part) const = 0;
+  /// The sum or the maximum of each rank's `scalar`.
+  [[nodiscard]] virtual Var over_ranks(Op combiner, const Var& scalar) const = 0;
+
+  const Place place;
+};
+
+}  // namespace detail
+}  // namespace tinygrad
+TINYGRAD_END_COLD
 
 // ---- tinygrad/nn/definitions/transaction.hpp ----
 
@@ -40414,25 +43079,9 @@ TINYGRAD_BEGIN_COLD
 namespace tinygrad {
 namespace detail {
 
-/// One step's values, in float32 or float64. An update rule replaces the weights and the moments.
-struct OptimizerStep {
-  struct Parameter {
-    int position;
-    Var weight;
-    Var gradient;
-    Var m;
-    Var v;
-
-    /// This parameter's element of a vector that has one for each, in the weight's type.
-    [[nodiscard]] Var own(const Var& vector) const {
-      return ops::cast(ops::reshape(ops::slice(vector, 0, position, 1), {}), weight.dtype());
-    }
-  };
-
-  Var lr;
-  Var counts;  ///< for each parameter, how many steps have updated it, with this one
-  Vector<Parameter> parameters;
-};
+TINYGRAD_API Var OptimizerStep::Parameter::own(const Var& vector) const {
+  return ops::cast(ops::reshape(ops::slice(vector, 0, position, 1), {}), weight.dtype());
+}
 
 inline void require_within(const char* owner, const char* option, double value, double below = infinity) {
   const bool is_finite = !Number(value).is_nan() && !Number(value).is_infinite();
@@ -40475,8 +43124,10 @@ TINYGRAD_API Optimizer::Optimizer(const std::vector<AnyTensor>& parameters, doub
     }
     params_.push_back(parameter);
     rate_type = promote(rate_type, weight.dtype());
-    if (rule_.moments > 0) m_.push_back(stored_zeros(weight.shape(), computed_as(weight.dtype())));
-    if (rule_.moments > 1) v_.push_back(stored_zeros(weight.shape(), computed_as(weight.dtype())));
+    for (int i = 0; i < rule_.moments.size(); ++i) {
+      moments_.push_back(stored_zeros(weight.shape(), computed_as(weight.dtype())));
+      cell_of(moments_.back())->shard = cell_of(parameter)->shard;
+    }
   }
   if (params_.empty()) fail(rule_.name, "got no parameters");
   require_within(rule_.name, "lr", lr);
@@ -40501,7 +43152,11 @@ TINYGRAD_API void Optimizer::set_lr(double lr) const {
 TINYGRAD_API Tensor<float> Optimizer::lr() const { return lr_.cast(dtype<float>).as<float>(); }
 
 TINYGRAD_API void Optimizer::tinygrad_visit(detail::Visitor& visitor) const {
-  visitor("m, v, lr, step, skipped", m_, v_, lr_, step_, skipped_);
+  for (int which = 0; which < rule_.moments.size(); ++which) {
+    for (int i = 0; i < detail::count_of(params_); ++i)
+      visitor.visit(detail::text_of(rule_.moments[which], '.', i), moment(i, which));
+  }
+  visitor("lr, step, skipped", lr_, step_, skipped_);
   visitor.borrows(params_);
 }
 
@@ -40520,11 +43175,29 @@ TINYGRAD_API void Optimizer::note_roles() const {
   const auto note = [&](const AnyTensor& tensor, const char* part, const Ref<Cell>& owner = {}) {
     note_role(cell_of(tensor), text_of(rule_.name, "_", part), owner);
   };
-  for (std::size_t i = 0; i < m_.size(); ++i) note(m_[i], "m", cell_of(params_[i]));
-  for (std::size_t i = 0; i < v_.size(); ++i) note(v_[i], "v", cell_of(params_[i]));
+  for (int i = 0; i < count_of(params_); ++i) {
+    for (int which = 0; which < rule_.moments.size(); ++which)
+      note(moment(i, which), rule_.moments[which].c_str(), cell_of(item(params_, i)));
+  }
   note(lr_, "lr");
   note(step_, "step");
   note(skipped_, "skipped");
+}
+
+/// An elementwise rule works on parts, and any other on whole tensors. Moments are parts if the weight is one, or if the
+/// optimizer is sharded.
+TINYGRAD_API void Optimizer::reshard(detail::OptimizerStep::Parameter& parameter, bool is_for_rule) const {
+  using namespace detail;
+  const Ref<Cell>& weight = cell_of(item(params_, parameter.position));
+  const Shard* const shard = (moments_.empty() ? weight : cell_of(moment(parameter.position, 0)))->shard.get();
+  if (shard == nullptr) return;
+  const auto convert = [&](Var& x, bool is_stored_whole) {
+    if (is_stored_whole != rule_.is_elementwise) return;
+    x = is_for_rule == is_stored_whole ? shard->part_of(x) : shard->gathered(x);
+  };
+  convert(parameter.weight, !weight->shard);
+  if (is_for_rule) convert(parameter.gradient, !weight->shard);
+  for (Var& each : parameter.moments) convert(each, false);
 }
 
 TINYGRAD_API detail::Vector<Optimizer::Update> Optimizer::updates() const {
@@ -40535,8 +43208,10 @@ TINYGRAD_API detail::Vector<Optimizer::Update> Optimizer::updates() const {
     const Ref<Cell>& cell = cell_of(item(params_, i));
     if (sits_out.push_back(has_gradient(cell) ? 0 : 1) == 1) continue;
     const DType working = computed_as(read(cell).dtype());
-    now.parameters.push_back({i, ops::cast(read(cell), working), read_unrounded(gradient_cell(cell)),
-                              m_.empty() ? Var() : var_of(item(m_, i)), v_.empty() ? Var() : var_of(item(v_, i))});
+    OptimizerStep::Parameter& parameter =
+        now.parameters.push_back({i, ops::cast(read(cell), working), read_unrounded(gradient_cell(cell)), {}});
+    for (int which = 0; which < rule_.moments.size(); ++which) parameter.moments.push_back(var_of(moment(i, which)));
+    reshard(parameter, true);
   }
   Vector<Update> changes{{&step_, var_of(step_) + 1}};
   now.counts = ops::cast(changes[0].value - var_of(skipped_), now.lr.dtype());
@@ -40545,11 +43220,12 @@ TINYGRAD_API detail::Vector<Optimizer::Update> Optimizer::updates() const {
         {&skipped_, var_of(skipped_) + from_host(DType::i64, {sits_out.size()}, sits_out.data(), nullptr)});
   }
   rule_.apply(now);
-  for (const OptimizerStep::Parameter& parameter : now.parameters) {
+  for (OptimizerStep::Parameter& parameter : now.parameters) {
+    reshard(parameter, false);
     const Var before[] = {var_of(item(params_, parameter.position)), parameter.gradient};
     check_for_new_nan("the step of ", rule_.name, parameter.weight, before);
-    if (parameter.m) changes.push_back({&item(m_, parameter.position), parameter.m});
-    if (parameter.v) changes.push_back({&item(v_, parameter.position), parameter.v});
+    for (int which = 0; which < rule_.moments.size(); ++which)
+      changes.push_back({&moment(parameter.position, which), parameter.moments[which]});
     changes.push_back({&item(params_, parameter.position), parameter.weight});
   }
   return changes;
@@ -40557,6 +43233,63 @@ TINYGRAD_API detail::Vector<Optimizer::Update> Optimizer::updates() const {
 
 }  // namespace nn::optim
 }  // namespace tinygrad
+TINYGRAD_END_COLD
+
+// ---- tinygrad/nn/definitions/parameter_groups.hpp ----
+
+// An update rule that gives groups of parameters rules and rates of their own.
+
+#include <utility>
+#include <vector>
+
+TINYGRAD_BEGIN_COLD
+namespace tinygrad::detail::optim {
+
+TINYGRAD_API Setup grouped(const std::vector<AnyTensor>& parameters, double lr, const UpdateRule& rule,
+                           const Vector<GroupSetup>& groups) {
+  Setup setup{{}, lr, rule};
+  HashMap<const Cell*, int> positions;
+  Vector<int> group_at;  // by position; 0 for the optimizer's own options
+  const auto add = [&](const AnyTensor& parameter, int group) {
+    const auto [position, is_new] = positions.insert(cell_of(parameter).get());
+    if (is_new) {
+      position = group_at.size();
+      group_at.push_back(group);
+      setup.parameters.push_back(parameter);
+    }
+    if (group_at[position] != 0 && group_at[position] != group)
+      fail(rule.name, "parameter ", position, " is in groups ", group_at[position] - 1, " and ", group - 1);
+    group_at[position] = group;
+  };
+  for (const AnyTensor& parameter : parameters) add(parameter, 0);
+
+  // A group's rate is a multiple of the optimizer's, so schedules and checkpoints need to know only that one.
+  Vector<double> shares{1};
+  Vector<UpdateRule> rules{rule};
+  for (const GroupSetup& group : groups) {
+    require_within(rule.name, "a group's lr", group.lr);
+    if (lr == 0 && group.lr != 0) fail(rule.name, "a group's rate follows the optimizer's, so that must be above 0");
+    for (const AnyTensor& parameter : *group.parameters) add(parameter, rules.size());
+    shares.push_back(group.lr == lr ? 1 : group.lr / lr);
+    rules.push_back(group.rule);
+    if (group.rule.moments.size() > setup.rule.moments.size()) setup.rule.moments = group.rule.moments;
+  }
+
+  setup.rule.apply = [=](OptimizerStep& step) {
+    for (int group = 0; group < rules.size(); ++group) {
+      OptimizerStep part{step.lr * ops::number(shares[group]), step.counts, step.parameters};
+      part.parameters.erase_if([&](const OptimizerStep::Parameter& each) { return group_at[each.position] != group; });
+      rules[group].apply(part);
+      int next = 0;
+      for (OptimizerStep::Parameter& each : step.parameters) {
+        if (group_at[each.position] == group) each = std::move(part.parameters[next++]);
+      }
+    }
+  };
+  return setup;
+}
+
+}  // namespace tinygrad::detail::optim
 TINYGRAD_END_COLD
 
 // ---- tinygrad/nn/definitions/scaled_gradients.hpp ----
@@ -40582,6 +43315,23 @@ inline Cells gradient_cells(const std::vector<AnyTensor>& parameters) {
   return cells;
 }
 
+/// The sum or the maximum of what `measure` makes of each of those. Of a shard, the other ranks' parts count too.
+inline Var total_over_gradients(const std::vector<AnyTensor>& parameters, Op combiner, Var (*measure)(const Var&)) {
+  Var whole = ops::zeros({}, DType::f32);
+  Var parts = whole;
+  const Shard* any_shard = nullptr;
+  HashSet<const Cell*> seen;
+  for (const AnyTensor& parameter : parameters) {
+    const Ref<Cell>& cell = cell_of(parameter);
+    if (!has_gradient(cell) || !seen.insert(cell.get())) continue;
+    const Var sizes = measure(read_unrounded(gradient_cell(cell)));
+    Var& total = cell->shard ? parts : whole;
+    total = ops::binary(combiner, total, ops::reduce(combiner, sizes, row_major(sizes.rank()), false, sizes.dtype()));
+    if (cell->shard) any_shard = cell->shard.get();
+  }
+  return any_shard != nullptr ? ops::binary(combiner, whole, any_shard->over_ranks(combiner, parts)) : whole;
+}
+
 inline Var scaled_gradient(const Ref<Cell>& cell, const Var& factor) {
   const Var gradient = read_unrounded(cell);
   return gradient * ops::cast(factor, gradient.dtype());
@@ -40599,11 +43349,8 @@ TINYGRAD_API Tensor<float> clip_grad_norm(const std::vector<AnyTensor>& paramete
   const detail::Override<const char*> named(detail::thread_context().operation, "clip_grad_norm");
   using namespace detail;
   if (Number(max_norm).is_nan() || max_norm < 0) fail("clip_grad_norm", "max_norm must be at least 0, got ", max_norm);
-  const Cells gradients = gradient_cells(parameters);
-  Var squares = ops::zeros({}, DType::f32);
-  for (const Ref<Cell>& cell : gradients) squares = squares + ops::sum(ops::square(read_unrounded(cell)));
-  const Var norm = ops::sqrt(squares);
-  scale_gradients(gradients, ops::minimum(ops::number(max_norm) / (norm + 1e-6), 1));
+  const Var norm = ops::sqrt(total_over_gradients(parameters, Op::add, ops::square));
+  scale_gradients(gradient_cells(parameters), ops::minimum(ops::number(max_norm) / (norm + 1e-6), 1));
   auto result = tensor_of<Tensor<float>>(ops::zeros({}, DType::f32));
   assign_broadcast(cell_of(result), norm);  // An assignment is computed along with the step.
   return result;
@@ -40658,13 +43405,7 @@ TINYGRAD_API detail::Var LossScaler::unscale_all(detail::Span<const Optimizer* c
   }
   const Var inverse = 1 / var_of(scale_);
   for (const Ref<Cell>& cell : gradient_cells(still_scaled)) transaction.assign(cell, scaled_gradient(cell, inverse));
-
-  Var largest = ops::zeros({}, DType::f32);
-  for (const Ref<Cell>& cell : gradient_cells(parameters)) {
-    const Var sizes = ops::abs(read_unrounded(cell));
-    largest = ops::maximum(largest, ops::max(sizes, row_major(sizes.rank()), false));
-  }
-  return largest;
+  return total_over_gradients(parameters, Op::max, ops::abs);
 }
 
 TINYGRAD_API void LossScaler::adjust_scale(const detail::Var& largest_gradient,
@@ -40710,6 +43451,15 @@ inline Var cosine_share(const Var& step, double first, double last) {
 
 inline Var cosine_between(const Var& step, double first, double last, const Var& from, const Var& to) {
   return ops::lerp(to, from, cosine_share(step, first, last));
+}
+
+/// Moves a rate on by the share by which the curve `rate` moves.
+template <class Rate>
+auto in_proportion_to(const Rate& rate) {
+  return [rate](const Var& steps, const Var& lr) {
+    const Var earlier = rate(steps - 1, lr);
+    return ops::where(earlier > 0, lr * (rate(steps, lr) / earlier), lr);
+  };
 }
 
 inline void require_steps(const char* owner, const char* option, i64 steps) {
@@ -40796,11 +43546,15 @@ TINYGRAD_API Schedule::Curve OneCycleLR::curve(const Options& options) {
                       cosine_between(steps, 0, peak, level(first_lr), level(options.max_lr)),
                       cosine_between(steps, peak, total - 1, level(options.max_lr), level(last_lr)));
   };
-  const auto next = [rate](const Var& steps, const Var& lr) {
-    const Var earlier = rate(steps - 1, lr);
-    return ops::where(earlier > 0, lr * (rate(steps, lr) / earlier), lr);
+  return {rate, in_proportion_to(rate)};
+}
+
+TINYGRAD_API Schedule::Curve LambdaLR::curve(const detail::Closure<detail::Var(const detail::Var&)>& factor) {
+  using namespace detail;
+  const auto rate = [factor](const Var& steps, const Var& base) {
+    return base * ops::cast(detach(factor(ops::cast(steps, DType::i64))), base.dtype());
   };
-  return {rate, next};
+  return {rate, in_proportion_to(rate)};
 }
 
 }  // namespace nn::optim
@@ -40964,7 +43718,7 @@ class StateLoader {
       if (const auto target = own.find(name); target == own.end()) {
         report_.unused.push_back(name);
       } else {
-        compare(name, var_of(target->second), FileTensor::form_of(source));
+        compare(name, target->second, source);
       }
     }
     for (const auto& [name, target] : own) {
@@ -41007,7 +43761,11 @@ class StateLoader {
 
  private:
   [[nodiscard]] std::string origin() const { return given_.path.empty() ? "the state" : given_.path; }
-  [[nodiscard]] Var value_for(const NamedCell& tensor) const { return detach(var_of(given_.at(tensor.name))); }
+  [[nodiscard]] Var value_for(const NamedCell& tensor) const {
+    const AnyTensor& source = given_.at(tensor.name);
+    const bool takes_part = tensor.cell->shard && FileTensor::shard_of(source) == nullptr;
+    return takes_part ? tensor.cell->shard->loaded_part_of(source) : detach(var_of(source));
+  }
 
   static bool can_hold(const Var& target, const Var& source) {
     const Ints given = real_shape(source);
@@ -41030,7 +43788,17 @@ class StateLoader {
     return source;
   }
 
-  void compare(const std::string& name, const Var& target, const Var& source) {
+  /// A shard takes the whole tensor, or the same part of it.
+  void compare(const std::string& name, const AnyTensor& own, const AnyTensor& given) {
+    const Shard* const own_part = FileTensor::shard_of(own);
+    const Shard* const given_part = FileTensor::shard_of(given);
+    if (given_part != nullptr && (own_part == nullptr || own_part->place != given_part->place)) {
+      misfits_ += text_of("\n  only a part: ", name, " is spread over the ranks; load dist::gather_state of its module");
+      return;
+    }
+    const Var source = FileTensor::form_of(given);
+    Var target = var_of(own);
+    if (own_part != nullptr && given_part == nullptr) target = ops::zeros(own_part->place.whole_shape, target.dtype());
     const bool converts = target.dtype() == source.dtype() || (is_float(target.dtype()) && is_float(source.dtype()));
     if (converts && can_hold(target, source)) return;
     misfits_ += text_of("\n  ", converts ? "wrong shape: " : "wrong type: ", name, " needs ", target.dtype(),
@@ -41220,7 +43988,7 @@ inline Problem malformation_of(const Given& given) {
     case Key::dtype: return given.argument.dtype < DType::index ? Problem::none : Problem::tag_value_out_of_range;
     case Key::border: return one_within(tag::mirrored, tag::wrapped);
     case Key::interpolation: return one_within(tag::stepwise, tag::cubic);
-    case Key::reduction: return one_within(tag::each, tag::least);
+    case Key::reduction: return one_within(tag::each, tag::batch_average);
     case Key::groups:
     case Key::correction:
     case Key::top:
@@ -41462,19 +44230,23 @@ inline Var trust_ratio(const Var& weight_size, const Var& update_size) {
 }
 
 inline Var with_momentum(Parameter& p, const Var& change, const SGDOptions& options) {
-  if (!p.m) return change;
-  p.m = p.m * number(options.momentum) + change;
-  return options.nesterov ? change + p.m * number(options.momentum) : p.m;
+  if (p.moments.empty()) return change;
+  Var& m = p.moments[0];
+  m = m * number(options.momentum) + change;
+  return options.nesterov ? change + m * number(options.momentum) : m;
 }
 
 /// `change` is what the rule takes off one parameter.
-inline UpdateRule momentum_rule(const char* name, const SGDOptions& options,
+inline UpdateRule momentum_rule(const char* name, const SGDOptions& options, bool is_elementwise,
                                 Var (*change)(Parameter&, const Var& lr, const SGDOptions&)) {
   require_within(name, "momentum", options.momentum);
   require_within(name, "weight_decay", options.weight_decay);
-  return {name, options.momentum > 0 ? 1 : 0, [=](OptimizerStep& step) {
-            for (Parameter& p : step.parameters) p.weight = p.weight - change(p, rate_for(p, step), options);
-          }};
+  const auto apply = [=](OptimizerStep& step) {
+    for (Parameter& p : step.parameters) p.weight = p.weight - change(p, rate_for(p, step), options);
+  };
+  UpdateRule rule{name, {}, apply, is_elementwise};
+  if (options.momentum > 0) rule.moments.push_back("m");
+  return rule;
 }
 
 inline Var sgd_change(Parameter& p, const Var& lr, const SGDOptions& options) {
@@ -41504,9 +44276,10 @@ inline Var orthogonalized(const Var& matrix) {
 /// A weight of more than two axes counts as a matrix with its first axis for rows.
 inline Var muon_change(Parameter& p, const Var& lr, const SGDOptions& options) {
   Var direction = p.gradient;
-  if (p.m) {
-    p.m = moving_average(p.m, p.gradient, options.momentum);
-    direction = options.nesterov ? moving_average(p.m, p.gradient, options.momentum) : p.m;
+  if (!p.moments.empty()) {
+    Var& m = p.moments[0];
+    m = moving_average(m, p.gradient, options.momentum);
+    direction = options.nesterov ? moving_average(m, p.gradient, options.momentum) : m;
   }
   const Ints matrix{p.weight.shape()[0], p.weight.shape().slice(1).product()};
   const double gain = std::sqrt(std::max(1.0, static_cast<double>(matrix[0]) / static_cast<double>(matrix[1])));
@@ -41523,9 +44296,9 @@ inline void adam_step(OptimizerStep& step, const AdamOptions& options, Decay dec
   const Var v_scale = 1 / bias(options.b2);
   for (Parameter& p : step.parameters) {
     const Var gradient = plus_decay(p.gradient, p, decay == Decay::of_gradient ? options.weight_decay : 0);
-    p.m = moving_average(p.m, gradient, options.b1);
-    p.v = moving_average(p.v, ops::square(gradient), options.b2);
-    const Var direction = p.m * p.own(m_scale) / (ops::sqrt(p.v * p.own(v_scale)) + number(options.eps));
+    const Var m = p.moments[0] = moving_average(p.moments[0], gradient, options.b1);
+    const Var v = p.moments[1] = moving_average(p.moments[1], ops::square(gradient), options.b2);
+    const Var direction = m * p.own(m_scale) / (ops::sqrt(v * p.own(v_scale)) + number(options.eps));
     const Var update = plus_decay(direction, p, decay == Decay::of_gradient ? 0 : options.weight_decay);
     const Var lr = rate_for(p, step);
     p.weight =
@@ -41540,14 +44313,14 @@ UpdateRule two_moment_rule(const char* name, const Options& given, Decay decay) 
   require_within(name, "b2", options.b2, 1);
   require_within(name, "eps", options.eps);
   require_within(name, "weight_decay", options.weight_decay);
-  return {name, 2, [=](OptimizerStep& step) { adam_step(step, options, decay); }};
+  return {name, {"m", "v"}, [=](OptimizerStep& step) { adam_step(step, options, decay); }, decay != Decay::layerwise};
 }
 
-TINYGRAD_API UpdateRule sgd_rule(const SGDOptions& options) { return momentum_rule("SGD", options, sgd_change); }
+TINYGRAD_API UpdateRule sgd_rule(const SGDOptions& options) { return momentum_rule("SGD", options, true, sgd_change); }
 
-TINYGRAD_API UpdateRule lars_rule(const SGDOptions& options) { return momentum_rule("LARS", options, lars_change); }
+TINYGRAD_API UpdateRule lars_rule(const SGDOptions& options) { return momentum_rule("LARS", options, false, lars_change); }
 
-TINYGRAD_API UpdateRule muon_rule(const SGDOptions& options) { return momentum_rule("Muon", options, muon_change); }
+TINYGRAD_API UpdateRule muon_rule(const SGDOptions& options) { return momentum_rule("Muon", options, false, muon_change); }
 
 TINYGRAD_API UpdateRule adam_rule(const AdamOptions& options) {
   return two_moment_rule("Adam", options, Decay::of_gradient);

@@ -1,4 +1,4 @@
-// Data-parallel training over MPI: `mpirun -n N ./train`. Link tinygrad::mpi. docs/distributed.md is the manual.
+// Training on several ranks over MPI: `mpirun -n N ./train`. Link tinygrad::mpi. docs/distributed.md is the manual.
 #pragma once
 
 #include <string>
@@ -8,22 +8,10 @@
 #include "tinygrad/dist/bucketing.hpp"
 #include "tinygrad/dist/mpi/host_share.hpp"
 #include "tinygrad/dist/mpi/mpi_group.hpp"
+#include "tinygrad/dist/parallel_linear.hpp"
+#include "tinygrad/dist/sharding.hpp"
 
 namespace tinygrad {
-namespace detail {
-
-inline void require_root(const char* operation, int root) {
-  if (root < 0 || root >= ranks().count)
-    fail(operation, "the root must be a rank from 0 to ", ranks().count - 1, ", got ", root);
-}
-
-/// Without it each rank would go on alone, and seem to work.
-inline void require_world(const char* operation) {
-  if (!MpiSession::is_open()) fail(operation, "needs a dist::World");
-}
-
-}  // namespace detail
-
 namespace dist {
 
 /// This process's part in the job, for as long as it lives. It starts and ends MPI unless the program did. Make it
@@ -89,6 +77,20 @@ std::vector<TensorOf<E>> all_gather(const E& x) {
   return parts;
 }
 
+/// Of `parts`, which has one for each rank, the sum over all ranks of those for this one.
+template <Expr E>
+TensorOf<E> reduce_scatter(const std::vector<E>& parts) {
+  using namespace detail;
+  static_assert(!std::is_same_v<typename E::value_type, bool>,
+                "reduce_scatter: cast bools to an integer type to count them");
+  require_world("reduce_scatter");
+  if (count_of(parts) != ranks().count)
+    fail("reduce_scatter", "needs a part for each of the ", ranks().count, " ranks, got ", parts.size());
+  Vector<Var> rows;
+  for (const E& part : parts) rows.push_back(ops::unsqueeze(var_of(part), 0));
+  return tensor_of<TensorOf<E>>(ops::reduce_scatter(ops::cat(rows, 0), ops::purpose_of("reduce_scatter", var_of(parts[0]))));
+}
+
 /// Gives every tensor of a module, an optimizer or a state dict the value that it has on rank `root`. If names, types
 /// or shapes differ between ranks, each gets an error and nothing changes.
 template <class Module>
@@ -102,6 +104,7 @@ void broadcast_state(const Module& module, int root = 0) {
   Cells cells;
   Vector<Var> values;
   for (const auto& [name, tensor] : nn::get_state_dict(module)) {
+    require_whole("broadcast_state", name, cell_of(tensor), "let every rank load the checkpoint");
     const Var value = detach(var_of(tensor));
     const bool is_new = seen.insert(cell_of(tensor).get());
     purpose += text_of('\n', name, ": ", value.dtype(), value.shape(), is_new ? "" : ", tied");
@@ -133,8 +136,9 @@ inline void average_gradients(const std::vector<AnyTensor>& parameters) {
     if (!seen.insert(cell_of(parameter).get())) continue;
     const Var weight = var_of(parameter);
     const bool is_reached = has_gradient(cell_of(parameter));
-    const std::string name = ParameterName::of(parameter);
-    purpose += text_of('\n', name.empty() ? text_of("parameter ", i) : name, ": ", weight.dtype(), weight.shape(),
+    const std::string name = ParameterName::of(parameter).empty() ? text_of("parameter ", i) : ParameterName::of(parameter);
+    require_whole("average_gradients", name, cell_of(parameter), "ranks with parallel layers share a batch, and average nothing");
+    purpose += text_of('\n', name, ": ", weight.dtype(), weight.shape(),
                        is_reached ? "" : ", without a gradient");
     if (!is_reached) continue;
     cells.push_back(gradient_cell(cell_of(parameter)));

@@ -6,7 +6,7 @@ if(NOT TARGET tinygrad::mpi)
   return()
 endif()
 
-add_executable(test_distributed collectives.cpp overlap.cpp training.cpp)
+add_executable(test_distributed collectives.cpp overlap.cpp sharding.cpp training.cpp)
 set_target_properties(test_distributed PROPERTIES UNITY_BUILD ON)
 target_link_libraries(test_distributed PRIVATE test_main tinygrad::compiled tinygrad::mpi)
 add_executable(rank_scenarios scenarios.cpp)

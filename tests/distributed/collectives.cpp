@@ -47,6 +47,25 @@ TEST_CASE("sums, broadcasts and gathers, with and without jit") {
   });
 }
 
+TEST_CASE("each rank gets the sum of the parts that are for it, and each part the gradient of its rank") {
+  with_and_without_jit([](Mode mode) {
+    const Vector x = (Vector{1, 2, 3} * (rank() + 1)).requires_grad();
+    const Vector own;
+    mode([&] {
+      std::vector<Vector> parts;
+      for (int to = 1; to <= size(); ++to) parts.emplace_back(x * to);
+      const Vector total = dist::reduce_scatter(parts);
+      (total.sum() * (rank() == 0 ? 100 : 1)).backward();
+      own.assign(total.detach());
+    })();
+    check_values(own / (triangle() * (rank() + 1)), {1, 2, 3});
+    check_values(x.grad(), Values(3, 99 + triangle()));
+  });
+  const std::vector halves(static_cast<std::size_t>(size()), Tensor<half>(0.25));
+  check_values(dist::reduce_scatter(halves), {size() / 4});
+  check_error([] { dist::reduce_scatter(std::vector<Vector>(4)); }, {"a part for each", "got 4"});
+}
+
 TEST_CASE("any type, layout and size") {
   const int own = world().rank() + 1;
   check_values(dist::all_reduce(full<2>(100, dtype<std::int8_t>)),

@@ -1,7 +1,7 @@
 // Optimizers, schedules, clipping and loss scaling, against training.py.
 #include <array>
 #include <cstddef>
-#include <tinygrad.hpp>
+#include <tinygrad/custom_optimizer.hpp>
 #include <vector>
 
 #include "golden/comparison.hpp"
@@ -82,7 +82,13 @@ Tensor<double, 4> scaler_options(const LossScalerOptions& options) {
 }  // namespace
 
 GOLDEN_TOPIC(optimizers) {
+  const auto rmsprop = [](ParameterUpdate& p) {
+    p.moment("v") = p.moment("v").lerp(p.gradient.square(), 0.01);
+    p.weight = p.weight - p.lr * p.gradient / (p.moment("v").sqrt() + 1e-8);
+  };
   with_and_without_jit([&](Mode mode) {
+    const Parameters both = parameters();
+    const Parameters others = parameters();
     COMPARE(trained(SGD(parameters(), {.lr = 0.1, .momentum = 0.9, .weight_decay = 0.05}), mode));
     COMPARE(trained(SGD(parameters(), {.lr = 0.1, .momentum = 0.9, .nesterov = true}), mode));
     COMPARE(trained(Adam(parameters(), {.lr = 0.1, .b1 = 0.8, .b2 = 0.9, .eps = 1e-3, .weight_decay = 0.05}), mode));
@@ -90,6 +96,9 @@ GOLDEN_TOPIC(optimizers) {
     COMPARE(trained(LAMB(parameters(), {.lr = 0.1, .weight_decay = 0.05}), mode));
     COMPARE(trained(LARS(parameters(), {.lr = 20, .momentum = 0.9, .weight_decay = 0.05}), mode));
     COMPARE(trained(Muon(parameters(), {.lr = 0.1}), mode));
+    COMPARE(trained(AdamW(both, {.lr = 0.1}, {AdamGroup{{both[1]}, 0.3, 0.5, 0.9, 1e-3, 0.2}}), mode));
+    COMPARE(trained(SGD(others, {.lr = 0.1}, {SGDGroup{{others[0]}, 0.05, 0.9, 0.1, true}}), mode));
+    COMPARE(trained(CustomOptimizer(parameters(), {.lr = 0.1, .moments = {"v"}}, rmsprop), mode));
     COMPARE(trained(Muon(parameters(), {.lr = 0.1, .momentum = 0.8, .nesterov = false}), mode));
     COMPARE(trained(SGD(parameters(), {.lr = 0.1}), mode, [](const auto& p) { return nn::clip_grad_norm(p, 4); }));
   });
@@ -126,6 +135,7 @@ GOLDEN_TOPIC(schedules) {
     };
     COMPARE(rates(StepLR(restarted(), {.step_size = 3, .gamma = 0.5})));
     COMPARE(rates(StepLR(restarted(), {.step_size = 5})));
+    COMPARE(rates(LambdaLR(restarted(), [](const auto& taken) { return (taken / 4).minimum(1); })));
     COMPARE(rates(CosineAnnealingLR(restarted(), {.steps = 9})));
     COMPARE(rates(CosineAnnealingLR(restarted(), {.steps = 9, .min_lr = 0.01, .warmup_steps = 3})));
     COMPARE(rates(OneCycleLR(restarted(), {.max_lr = 2, .steps = 10})));

@@ -55,14 +55,18 @@ def parameters() -> list[torch.Tensor]:
     return [x.detach().clone().requires_grad_(), cube.detach()[0].T.clone().requires_grad_()]
 
 
+def parameters_of(optimizer: optim.Optimizer) -> list[torch.Tensor]:
+    return [weight for group in optimizer.param_groups for weight in group["params"]]
+
+
 def loss_of(optimizer: optim.Optimizer, step: int) -> torch.Tensor:
     """The second parameter has a gradient only in the odd steps."""
-    always, sometimes = optimizer.param_groups[0]["params"]
+    always, sometimes = parameters_of(optimizer)
     return (always * cube.detach()[1]).sin().sum() + (sometimes.square().sum() if step % 2 else 0)
 
 
 def weights_of(optimizer: optim.Optimizer) -> list[torch.Tensor]:
-    return [weight.detach() for weight in optimizer.param_groups[0]["params"]]
+    return [weight.detach() for weight in parameters_of(optimizer)]
 
 
 def trained(optimizer: optim.Optimizer, max_norm: float | None = None) -> list[torch.Tensor]:
@@ -97,6 +101,22 @@ case(
 case(
     "trained(LARS(parameters(), {.lr = 20, .momentum = 0.9, .weight_decay = 0.05}), mode)",
     trained(LARS(parameters(), lr=20, momentum=0.9, weight_decay=0.05)),
+)
+wide, tall = parameters()
+own = {"params": [tall], "lr": 0.3, "betas": (0.5, 0.9), "eps": 1e-3, "weight_decay": 0.2}
+case(
+    "trained(AdamW(both, {.lr = 0.1}, {AdamGroup{{both[1]}, 0.3, 0.5, 0.9, 1e-3, 0.2}}), mode)",
+    trained(optim.AdamW([{"params": [wide]}, own], lr=0.1)),
+)
+wide, tall = parameters()
+own = {"params": [wide], "lr": 0.05, "momentum": 0.9, "weight_decay": 0.1, "nesterov": True}
+case(
+    "trained(SGD(others, {.lr = 0.1}, {SGDGroup{{others[0]}, 0.05, 0.9, 0.1, true}}), mode)",
+    trained(optim.SGD([own, {"params": [tall]}], lr=0.1)),
+)
+case(
+    'trained(CustomOptimizer(parameters(), {.lr = 0.1, .moments = {"v"}}, rmsprop), mode)',
+    trained(optim.RMSprop(parameters(), lr=0.1)),
 )
 with muon_in_float32():
     case("trained(Muon(parameters(), {.lr = 0.1}), mode)", trained(optim.Muon(parameters(), lr=0.1)))
@@ -175,6 +195,10 @@ def one_cycle(**options: float) -> Callable[[optim.Optimizer], Any]:
 case = Topic("schedules")
 case("rates(StepLR(restarted(), {.step_size = 3, .gamma = 0.5}))", rates(lambda o: lr_scheduler.StepLR(o, 3, 0.5)))
 case("rates(StepLR(restarted(), {.step_size = 5}))", rates(lambda o: lr_scheduler.StepLR(o, 5)))
+case(
+    "rates(LambdaLR(restarted(), [](const auto& taken) { return (taken / 4).minimum(1); }))",
+    rates(lambda o: lr_scheduler.LambdaLR(o, lambda steps: min(steps / 4, 1.0))),
+)
 case("rates(CosineAnnealingLR(restarted(), {.steps = 9}))", rates(lambda o: lr_scheduler.CosineAnnealingLR(o, 9), 10))
 case("rates(CosineAnnealingLR(restarted(), {.steps = 9, .min_lr = 0.01, .warmup_steps = 3}))", rates(warm_cosine, 10))
 case("rates(OneCycleLR(restarted(), {.max_lr = 2, .steps = 10}))", rates(one_cycle(), 10))

@@ -16,7 +16,7 @@ set(engine_uses ir graph compiler runtime waist/api.hpp)
 set(jit_uses ${engine_uses} engine)
 set(export_uses ${jit_uses} jit io)
 set(inspect_uses ${jit_uses} jit io)
-set(dist_uses ${jit_uses})
+set(dist_uses ${jit_uses} calls/apply.hpp io/deferred.hpp) # and the public header
 set(calls_uses graph/value.hpp graph/ops/promotion.hpp graph/ops/conventions.hpp)
 set(routines_uses ir graph compiler/codegen waist/api.hpp)
 set(calls/lowering_uses ir graph routines calls waist/api.hpp)
@@ -25,7 +25,7 @@ set(nn_uses ${tensor_uses} tensor graph/ops/conventions.hpp)
 set(nn/definitions_uses ${nn_uses} nn graph io dist/collectives.hpp)
 set(waist_uses graph/value.hpp io)
 set(quant_uses ir graph io waist/api.hpp) # and the public header
-set(onnx_uses ir graph routines calls io waist/api.hpp) # likewise
+set(onnx_uses ir graph calls io waist/api.hpp) # likewise
 set(models_uses io/json.hpp io/source.hpp) # and the public headers, like any other program
 # These two gather the definitions of all layers.
 set(may_include_anything waist/definitions.hpp engine/engine.hpp)
@@ -58,7 +58,7 @@ function(check_includes header)
   endif()
 
   file(STRINGS "${library}/${header}" directives REGEX "^ *# *include *(\"|<tinygrad)")
-  if(layer MATCHES "^(models|onnx|quant)$")
+  if(layer MATCHES "^(dist|models|onnx|quant)$")
     list(REMOVE_ITEM directives "#include <tinygrad.hpp>" "#include <tinygrad/gguf.hpp>")
   endif()
   foreach(directive IN LISTS directives)

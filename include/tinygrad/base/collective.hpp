@@ -14,6 +14,7 @@ struct Collective {
     all_reduce,  ///< a sum, of elements of 4 or 8 bytes
     broadcast,
     all_gather,  ///< the buffer has a part for each rank
+    reduce_scatter,  ///< likewise, and a rank's own part becomes the sum of all ranks' such parts
   };
 
   Kind kind = Kind::all_reduce;
@@ -26,7 +27,8 @@ struct Collective {
   [[nodiscard]] i64 bytes() const { return elements * bytes_of(dtype); }
 
   [[nodiscard]] std::string_view name() const {
-    return kind == Kind::all_reduce ? "all_reduce" : kind == Kind::broadcast ? "broadcast" : "all_gather";
+    constexpr std::string_view names[] = {"all_reduce", "broadcast", "all_gather", "reduce_scatter"};
+    return names[static_cast<int>(kind)];
   }
 };
 

@@ -7,13 +7,17 @@
 
 namespace tinygrad::detail::calls {
 
+/// The first `bins` of the unscaled transform of `x` along its axis before the last, which has a real part and perhaps
+/// an imaginary one.
+TINYGRAD_API Var complex_transform(const Var& x, i64 bins, bool is_inverse);
+
 struct rfft {
   static constexpr const char* name = "rfft";
   static constexpr Syntax syntax{.rank = 1, .eager = true};
+  static constexpr int most_batch_axes = 8;  ///< A long transform needs more axes on the way.
 
   /// Floats, with the last `axes` of the operand replaced by `extents`.
   static constexpr Outcome transformed(const Signature& call, int axes, const Ints& extents) {
-    constexpr int most_batch_axes = 8;  // A long transform needs more axes on the way.
     const int batch = call.rank() - axes;
     const Outcome outcome{float_for(call.promoted()), call.shape().slice(0, std::min(batch, most_batch_axes)) + extents};
     return with_fixed(outcome, call, Ints::counting(batch, call.rank()))

@@ -38,6 +38,7 @@ TINYGRAD_NCCL_CONSTANTS(TINYGRAD_NCCL_CONSTANT)
   X(destroy, ncclCommDestroy, void*)                                                    \
   X(abort, ncclCommAbort, void*)                                                        \
   X(all_reduce, ncclAllReduce, const void*, void*, std::size_t, int, int, void*, void*) \
+  X(reduce_scatter, ncclReduceScatter, const void*, void*, std::size_t, int, int, void*, void*) \
   X(broadcast, ncclBroadcast, const void*, void*, std::size_t, int, int, void*, void*)  \
   X(all_gather, ncclAllGather, const void*, void*, std::size_t, int, void*, void*)
 
@@ -88,13 +89,17 @@ class NcclCommunicator {
     char* const data = reinterpret_cast<char*>(cuda_pointer(buffer));  // NOLINT(performance-no-int-to-ptr)
     const auto bytes = static_cast<std::size_t>(collective.bytes());
     const std::size_t part = bytes / static_cast<std::size_t>(ranks_.count);
+    char* const own_part = data + part * static_cast<std::size_t>(ranks_.own);
     if (collective.kind == Collective::Kind::all_reduce) {
       nccl_.all_reduce(data, data, static_cast<std::size_t>(collective.elements), type_of(collective.dtype), nccl_sum,
                        communicator_, stream_.get());
     } else if (collective.kind == Collective::Kind::broadcast) {
       nccl_.broadcast(data, data, bytes, nccl_uint8, collective.root, communicator_, stream_.get());
+    } else if (collective.kind == Collective::Kind::reduce_scatter) {
+      nccl_.reduce_scatter(data, own_part, static_cast<std::size_t>(collective.elements / ranks_.count),
+                           type_of(collective.dtype), nccl_sum, communicator_, stream_.get());
     } else {
-      nccl_.all_gather(data + part * static_cast<std::size_t>(ranks_.own), data, part, nccl_uint8, communicator_,
+      nccl_.all_gather(own_part, data, part, nccl_uint8, communicator_,
                        stream_.get());
     }
     driver_.record_event(started->event.get(), stream_.get());

@@ -6,6 +6,7 @@
 
 #include "tinygrad/base/error.hpp"
 #include "tinygrad/base/target.hpp"
+#include "tinygrad/compiler/render/dialect.hpp"
 
 TINYGRAD_BEGIN_COLD
 namespace tinygrad::detail {
@@ -14,6 +15,12 @@ struct ExportTarget {
   std::string_view name;
   std::string_view flags;  ///< that make its vectors single instructions
   Target target;
+
+  [[nodiscard]] bool is_for_browsers() const { return name == "wasm"; }
+
+  [[nodiscard]] const Dialect& dialect() const {
+    return is_for_browsers() ? wasm_dialect : target.vector_bytes == 0 ? portable_c_dialect : c_dialect;
+  }
 };
 
 /// Caches are those of common processors. Without vectors they are kept small, as they also size the workspace.
@@ -66,6 +73,10 @@ inline constexpr ExportTarget export_targets[] = {
       .compute_units = 8,
       .integer_dots = IntegerDots::signed_bytes,
       .has_bfloat16_dots = true}},
+    {"wasm",
+     " -DWEB_MODULE --target=wasm32-wasi -msimd128 -mbulk-memory -mnontrapping-fptoint -msign-ext -nostartfiles"
+     " -Wl,--no-entry,--strip-all,--stack-first,-z,stack-size=1048576",
+     {}},
     {"portable", "", {.vector_bytes = 0, .l1_bytes = 8 << 10, .l2_bytes = 8 << 10}},
 };
 

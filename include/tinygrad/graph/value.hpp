@@ -16,6 +16,7 @@ namespace tinygrad::detail {
 class Buffer;
 struct Cell;
 struct History;
+class Shard;
 
 /// Holds its operands until it is realized, and its buffer from then on. Values have identity and are not interned.
 struct Value {
@@ -130,6 +131,7 @@ struct Cell {
   bool requires_grad = false;
   bool untouched = false;  ///< a gradient that nothing has reached yet
   u64 recording = thread_context().recording;
+  Ref<const Shard> shard;  ///< if it is one rank's part of a larger tensor
   std::string origin;  ///< its name and file, if it was loaded, for errors to give
 
   Cell() { process_context().live_tensors.fetch_add(1, std::memory_order_relaxed); }

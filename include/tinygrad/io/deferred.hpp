@@ -18,6 +18,14 @@ namespace tinygrad::detail::io {
 /// A file up to this size is read at once. That takes a moment, and afterwards nothing can go wrong with it.
 inline constexpr u64 most_read_at_once = u64{64} << 20;
 
+/// Stretches of an array's bytes, at even distances.
+struct Runs {
+  u64 first;
+  u64 bytes;  ///< in each
+  u64 stride;
+  u64 count;
+};
+
 class DeferredElements final : public DeferredRead {
  public:
   struct Task {
@@ -42,6 +50,15 @@ class DeferredElements final : public DeferredRead {
       if (task_->is_bool) make_0_or_1(elements);
     }
     task_ = {};  // The file closes with the last of its tasks.
+  }
+
+  /// Reads only `runs`, to one after another. Returns false if the array has been read, or must be converted.
+  bool read_runs(const Runs& runs, char* destination) {
+    const std::lock_guard lock(mutex_);
+    if (!task_ || task_->float8 != nullptr || task_->is_bool) return false;
+    for (u64 run = 0; run < runs.count; ++run)
+      task_->file.read_into(task_->offset + runs.first + run * runs.stride, {destination + run * runs.bytes, runs.bytes});
+    return true;
   }
 
  private:

@@ -13,7 +13,7 @@ namespace tinygrad {
 struct ExportOptions {
   std::string path;  ///< "dir/name", without a suffix
   TensorNames names = {};
-  std::string target = "native";  ///< or "sse2", "avx2", "avx512", "neon" or "portable"
+  std::string target = "native";  ///< or "sse2", "avx2", "avx512", "neon", "portable", "wasm" and others
   Weights weights = Weights::file;
   bool timing = false;   ///< each call prints its kernels' times
   bool main = false;     ///< the source is a whole program

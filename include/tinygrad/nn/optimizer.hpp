@@ -2,6 +2,7 @@
 // The rate and the step count are tensors, so a `jit` replay sees them change.
 #pragma once
 
+#include <string>
 #include <vector>
 
 #include "tinygrad/nn/state.hpp"
@@ -10,15 +11,61 @@ namespace tinygrad {
 namespace detail {
 
 class Transaction;
-struct OptimizerStep;
+
+/// One step's values, in float32 or float64. An update rule replaces the weights and the moments.
+struct OptimizerStep {
+  struct Parameter {
+    int position;
+    Var weight;
+    Var gradient;
+    Vector<Var> moments;
+
+    /// This parameter's element of a vector that has one for each, in the weight's type.
+    [[nodiscard]] TINYGRAD_API Var own(const Var& vector) const;
+  };
+
+  Var lr;
+  Var counts;  ///< for each parameter, how many steps have updated it, with this one
+  Vector<Parameter> parameters;
+};
 
 struct UpdateRule {
   const char* name;
-  int moments;
+  Vector<std::string> moments;
   Closure<void(OptimizerStep&)> apply;
+  bool is_elementwise;  ///< no element's update depends on another's
 };
 
+namespace optim {
+
+struct Setup {
+  std::vector<AnyTensor> parameters;
+  double lr;
+  UpdateRule rule;
+};
+
+struct GroupSetup {
+  const std::vector<AnyTensor>* parameters;
+  double lr;
+  UpdateRule rule;
+};
+
+/// Those of the groups' parameters that are not in `parameters` follow them.
+TINYGRAD_API Setup grouped(const std::vector<AnyTensor>& parameters, double lr, const UpdateRule& rule,
+                           const Vector<GroupSetup>& groups);
+
+template <class Group, class RuleFor>
+Setup with_groups(const std::vector<AnyTensor>& parameters, double lr, const UpdateRule& rule,
+                  const std::vector<Group>& groups, const RuleFor& rule_for) {
+  Vector<GroupSetup> setups;
+  for (const Group& group : groups) setups.push_back({&group.parameters, group.lr.value_or(lr), rule_for(group)});
+  return grouped(parameters, lr, rule, setups);
+}
+
+}  // namespace optim
+
 struct OptimizerAccess;
+struct OptimizerSharding;
 
 }  // namespace detail
 
@@ -54,10 +101,12 @@ class Optimizer {
 
  protected:
   TINYGRAD_API Optimizer(const std::vector<AnyTensor>& parameters, double lr, detail::UpdateRule rule);
+  explicit Optimizer(const detail::optim::Setup& setup) : Optimizer(setup.parameters, setup.lr, setup.rule) {}
 
  private:
   friend class detail::Visitor;
   friend struct detail::OptimizerAccess;
+  friend struct detail::OptimizerSharding;
 
   struct Update {
     const AnyTensor* tensor;
@@ -73,10 +122,16 @@ class Optimizer {
 
   [[nodiscard]] TINYGRAD_API detail::Vector<Update> updates() const;
 
+  [[nodiscard]] const AnyTensor& moment(int parameter, int which) const {
+    return detail::item(moments_, parameter * rule_.moments.size() + which);
+  }
+
+  /// Moves between the parts that this rank stores, and what the rule is given.
+  TINYGRAD_API void reshard(detail::OptimizerStep::Parameter& parameter, bool is_for_rule) const;
+
   detail::UpdateRule rule_;
   std::vector<AnyTensor> params_;
-  std::vector<AnyTensor> m_;
-  std::vector<AnyTensor> v_;
+  std::vector<AnyTensor> moments_;  ///< those of the first parameter, then of the second, and so on
   AnyTensor lr_;
   AnyTensor step_;
   AnyTensor skipped_;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <utility>
 
 #include "tinygrad/nn/optimizer.hpp"
 
@@ -79,6 +80,22 @@ class OneCycleLR : public Schedule {
 
  private:
   TINYGRAD_API static Curve curve(const Options& options);
+};
+
+/// A schedule of the user's own: the optimizer's first rate times `factor(steps)`, a scalar tensor. It is given the
+/// number of steps taken as a `Tensor<std::int64_t>`.
+class LambdaLR : public Schedule {
+ public:
+  template <class Factor>
+  LambdaLR(const Optimizer& optimizer, Factor factor)
+      : Schedule(optimizer, curve([factor = std::move(factor)](const detail::Var& steps) {
+          const auto share = factor(detail::tensor_of<Tensor<std::int64_t>>(steps));
+          static_assert(requires { requires decltype(share)::ndim == 0; }, "LambdaLR: a factor is a scalar tensor");
+          return detail::var_of(share);
+        })) {}
+
+ private:
+  TINYGRAD_API static Curve curve(const detail::Closure<detail::Var(const detail::Var&)>& factor);
 };
 
 }  // namespace tinygrad::nn::optim

@@ -31,7 +31,7 @@ class LazyCell {
 
   /// Only for what does not depend on the elements.
   [[nodiscard]] const Ref<Cell>& peek() const { return cell_; }
-  [[nodiscard]] const io::DeferredRead* deferred() const { return deferred_.get(); }
+  [[nodiscard]] io::DeferredRead* deferred() const { return deferred_.get(); }
 
   u64 first_serial = 0;  ///< of the value that the file gave it
 
@@ -165,10 +165,17 @@ struct FileTensor {
   /// The type and shape of any tensor, without reading a file.
   static Var form_of(const AnyTensor& x) { return x.form(); }
 
-  /// Null unless `x` comes from a GGUF file, and has not been assigned since.
+  static const Shard* shard_of(const AnyTensor& x) { return x.cell_.peek()->shard.get(); }
+
+  /// Null unless `x` comes from a large file, and has not been assigned since.
+  static io::DeferredRead* deferred_read_of(const AnyTensor& x) {
+    return x.form().value->serial == x.cell_.first_serial ? x.cell_.deferred() : nullptr;
+  }
+
+  /// Null unless that is a GGUF file.
   static const quant::StoredBlocks* blocks_of(const AnyTensor& x) {
-    const io::DeferredRead* const deferred = x.cell_.deferred();
-    return deferred != nullptr && x.form().value->serial == x.cell_.first_serial ? deferred->blocks() : nullptr;
+    const io::DeferredRead* const deferred = deferred_read_of(x);
+    return deferred != nullptr ? deferred->blocks() : nullptr;
   }
 };
 

@@ -1,4 +1,4 @@
-// C++ operators on tensors and expressions, with a number on either side.
+// C++ operators on tensors and expressions, with a number on either side. An operand may bring a `build` of its own.
 #pragma once
 
 #include "tinygrad/calls/pointwise.hpp"
@@ -15,67 +15,83 @@ concept Beside = (Expr<Left> && TensorOrNumber<Right>) || (Scalar<Left> && Expr<
 
 template <class A, detail::Beside<A> B>
 auto operator+(const A& a, const B& b) {
-  return detail::build<detail::calls::add>(a, b);
+  using detail::build;
+  return build<detail::calls::add>(a, b);
 }
 template <class A, detail::Beside<A> B>
 auto operator-(const A& a, const B& b) {
-  return detail::build<detail::calls::sub>(a, b);
+  using detail::build;
+  return build<detail::calls::sub>(a, b);
 }
 template <class A, detail::Beside<A> B>
 auto operator*(const A& a, const B& b) {
-  return detail::build<detail::calls::mul>(a, b);
+  using detail::build;
+  return build<detail::calls::mul>(a, b);
 }
 template <class A, detail::Beside<A> B>
 auto operator/(const A& a, const B& b) {
-  return detail::build<detail::calls::div>(a, b);
+  using detail::build;
+  return build<detail::calls::div>(a, b);
 }
 template <class A, detail::Beside<A> B>
 auto operator%(const A& a, const B& b) {
-  return detail::build<detail::calls::mod>(a, b);
+  using detail::build;
+  return build<detail::calls::mod>(a, b);
 }
 template <class A, detail::Beside<A> B>
 auto operator&(const A& a, const B& b) {
-  return detail::build<detail::calls::bitwise_and>(a, b);
+  using detail::build;
+  return build<detail::calls::bitwise_and>(a, b);
 }
 template <class A, detail::Beside<A> B>
 auto operator|(const A& a, const B& b) {
-  return detail::build<detail::calls::bitwise_or>(a, b);
+  using detail::build;
+  return build<detail::calls::bitwise_or>(a, b);
 }
 template <class A, detail::Beside<A> B>
 auto operator^(const A& a, const B& b) {
-  return detail::build<detail::calls::bitwise_xor>(a, b);
+  using detail::build;
+  return build<detail::calls::bitwise_xor>(a, b);
 }
 template <class A, detail::Beside<A> B>
 auto operator<<(const A& a, const B& b) {
-  return detail::build<detail::calls::lshift>(a, b);
+  using detail::build;
+  return build<detail::calls::lshift>(a, b);
 }
 template <class A, detail::Beside<A> B>
 auto operator>>(const A& a, const B& b) {
-  return detail::build<detail::calls::rshift>(a, b);
+  using detail::build;
+  return build<detail::calls::rshift>(a, b);
 }
 template <class A, detail::Beside<A> B>
 auto operator==(const A& a, const B& b) {
-  return detail::build<detail::calls::equal>(a, b);
+  using detail::build;
+  return build<detail::calls::equal>(a, b);
 }
 template <class A, detail::Beside<A> B>
 auto operator!=(const A& a, const B& b) {
-  return detail::build<detail::calls::not_equal>(a, b);
+  using detail::build;
+  return build<detail::calls::not_equal>(a, b);
 }
 template <class A, detail::Beside<A> B>
 auto operator<(const A& a, const B& b) {
-  return detail::build<detail::calls::less>(a, b);
+  using detail::build;
+  return build<detail::calls::less>(a, b);
 }
 template <class A, detail::Beside<A> B>
 auto operator<=(const A& a, const B& b) {
-  return detail::build<detail::calls::less_equal>(a, b);
+  using detail::build;
+  return build<detail::calls::less_equal>(a, b);
 }
 template <class A, detail::Beside<A> B>
 auto operator>(const A& a, const B& b) {
-  return detail::build<detail::calls::greater>(a, b);
+  using detail::build;
+  return build<detail::calls::greater>(a, b);
 }
 template <class A, detail::Beside<A> B>
 auto operator>=(const A& a, const B& b) {
-  return detail::build<detail::calls::greater_equal>(a, b);
+  using detail::build;
+  return build<detail::calls::greater_equal>(a, b);
 }
 
 auto operator-(const Expr auto& x) { return x.neg(); }

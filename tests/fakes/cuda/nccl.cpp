@@ -77,6 +77,18 @@ void add(unsigned char* total, int from, const std::string& terms) {
   }
 }
 
+struct Summing {
+  Summing(int type, int operation) : element_bytes(type == nccl_float64 || type == nccl_uint64 ? 8 : 4) {
+    require(operation == nccl_sum && (element_bytes == 8 || type == nccl_float32 || type == nccl_uint32), "the fake lacks this");
+    if (type == nccl_float32) add_terms = add<float>;
+    if (type == nccl_float64) add_terms = add<double>;
+    if (type == nccl_uint64) add_terms = add<std::uint64_t>;
+  }
+
+  std::size_t element_bytes;
+  void (*add_terms)(unsigned char*, int, const std::string&) = add<std::uint32_t>;
+};
+
 }  // namespace
 
 FAKE_EXPORT const char* ncclGetErrorString(int /*status*/) { return this_thread.last_reason; }
@@ -114,14 +126,25 @@ FAKE_EXPORT int ncclCommAbort(void* handle) { return ncclCommDestroy(handle); }
 FAKE_EXPORT int ncclAllReduce(const void* input, void* output, std::size_t count, int type, int operation, void* all,
                               void* stream) {
   return nccl_status(serve([&] {
-    const bool is_wide = type == nccl_float64 || type == nccl_uint64;
-    require(operation == nccl_sum && (is_wide || type == nccl_float32 || type == nccl_uint32), "the fake lacks this");
-    const std::size_t bytes = count * (is_wide ? 8 : 4);
-    exchange(all, stream, place_of(input, bytes), bytes, place_of(output, bytes),
-             type == nccl_float32   ? add<float>
-             : type == nccl_float64 ? add<double>
-             : is_wide              ? add<std::uint64_t>
-                                    : add<std::uint32_t>);
+    const Summing summing(type, operation);
+    const std::size_t bytes = count * summing.element_bytes;
+    exchange(all, stream, place_of(input, bytes), bytes, place_of(output, bytes), summing.add_terms);
+  }));
+}
+
+FAKE_EXPORT int ncclReduceScatter(const void* input, void* output, std::size_t count, int type, int operation,
+                                  void* handle, void* stream) {
+  return nccl_status(serve([&] {
+    const Communicator& all = *driver.find<Communicator>(handle);
+    const Summing summing(type, operation);
+    const std::size_t part = count * summing.element_bytes;
+    const std::size_t start = part * static_cast<std::size_t>(all.rank);
+    const std::size_t bytes = part * static_cast<std::size_t>(all.size);
+    require(output == static_cast<const char*>(input) + start, "in place, a rank's part lies at its rank");
+    exchange(handle, stream, place_of(input, bytes), bytes, place_of(output, part),
+             [=](unsigned char* to, int from, const std::string& terms) {
+               summing.add_terms(to, from, terms.substr(start, part));
+             });
   }));
 }
 

@@ -88,6 +88,14 @@ class Ref : public AnyRef {
     return made;
   }
 
+  /// For a `T` that is the first base of the object.
+  template <class Derived>
+  static Ref as_base(const Ref<Derived>& derived) requires std::is_base_of_v<T, Derived> {
+    Ref base;
+    static_cast<AnyRef&>(base) = derived;
+    return base;
+  }
+
   [[nodiscard]] TINYGRAD_INLINE T* get() const { return counts_ == nullptr ? nullptr : operator->(); }
   TINYGRAD_INLINE T* operator->() const { return static_cast<T*>(counts_->object()); }
   TINYGRAD_INLINE T& operator*() const { return *operator->(); }

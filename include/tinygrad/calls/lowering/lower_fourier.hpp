@@ -8,6 +8,10 @@
 TINYGRAD_BEGIN_COLD
 namespace tinygrad::detail::calls {
 
+TINYGRAD_API Var complex_transform(const Var& x, i64 bins, bool is_inverse) {
+  return ops::dft(x, {.length = x.shape()[x.rank() - 2], .bins = bins, .is_inverse = is_inverse});
+}
+
 TINYGRAD_API Var rfft::lower(const Call& call) { return ops::rfft(call.working()); }
 
 TINYGRAD_API Var irfft::lower(const Call& call) { return ops::irfft(call.working(), call.result.shape.back()); }

@@ -85,6 +85,14 @@ inline constexpr Dialect c_dialect{
     .lane = "($0)[$1]",
 };
 
+/// WebAssembly has addresses of 32 bits, and no prefetch.
+inline constexpr Dialect wasm_dialect = [] {
+  Dialect dialect = c_dialect;
+  dialect.prefers_narrow_indices = true;
+  dialect.prefetch = {};
+  return dialect;
+}();
+
 /// ISO C, for kernels that were tiled without vectors. It needs <math.h>.
 inline constexpr Dialect portable_c_dialect{
     .preamble = c_dialect.preamble,

@@ -104,6 +104,8 @@ class Prelude {
           {"!defined(__clang__) && defined(__aarch64__)",
            text_of("__builtin_aarch64_sqrtv", type.lanes, type.dtype == DType::f32 ? "sf" : "df", "(a)")});
     }
+    if (bits == 128)
+      spellings.push_back({"defined(__wasm_simd128__)", text_of("__builtin_wasm_sqrt_", c_type(type), "(a)")});
     if (bits == 512) {
       spellings.push_back({"defined(__clang__) && defined(__AVX512F__)", x86 + "(a, 4)"});
       spellings.push_back({"defined(__AVX512F__)", x86 + "_mask(a, a, -1, 4)"});

@@ -40,6 +40,10 @@ inline io::Array array_of(const std::string& name, const Var& x) {
 namespace nn {
 
 TINYGRAD_API void safe_save(const StateDict& state, const std::string& path) {
+  for (const auto& [name, tensor] : state) {
+    if (detail::FileTensor::shard_of(tensor) != nullptr)
+      detail::fail(path, '"', name, "\" is only this rank's part; call dist::save_state on all ranks");
+  }
   realize(state);
   detail::Vector<detail::io::Array> arrays;
   for (const auto& [name, tensor] : state) arrays.push_back(detail::array_of(name, detail::var_of(tensor)));

@@ -30,6 +30,7 @@ TINYGRAD_API void separate(ModuleWalk original, ModuleWalk copy) {
     Ref<Cell>& twin = twins[cell.get()];
     if (twin) return;
     twin = make_cell(ops::unshared(detach(read(cell))));
+    twin->shard = cell->shard;
     if (requires_grad(cell)) set_requires_grad(twin, true);
   });
   twinning.visits_empty = true;

@@ -6,6 +6,7 @@
 #include "tinygrad/nn/definitions/file_tensors.hpp"
 #include "tinygrad/nn/definitions/module_tensors.hpp"
 #include "tinygrad/nn/definitions/optimizer_step.hpp"
+#include "tinygrad/nn/definitions/parameter_groups.hpp"
 #include "tinygrad/nn/definitions/scaled_gradients.hpp"
 #include "tinygrad/nn/definitions/schedule_curves.hpp"
 #include "tinygrad/nn/definitions/state_loader.hpp"

@@ -1,11 +1,11 @@
 // Defines nn/optimizer.hpp: an optimizer's state, and one step of its update rule.
 #pragma once
 
-#include <cstddef>
 #include <utility>
 #include <vector>
 
 #include "tinygrad/graph/ops/arithmetic.hpp"
+#include "tinygrad/graph/shard.hpp"
 #include "tinygrad/nn/definitions/transaction.hpp"
 #include "tinygrad/nn/optimizer.hpp"
 
@@ -13,25 +13,9 @@ TINYGRAD_BEGIN_COLD
 namespace tinygrad {
 namespace detail {
 
-/// One step's values, in float32 or float64. An update rule replaces the weights and the moments.
-struct OptimizerStep {
-  struct Parameter {
-    int position;
-    Var weight;
-    Var gradient;
-    Var m;
-    Var v;
-
-    /// This parameter's element of a vector that has one for each, in the weight's type.
-    [[nodiscard]] Var own(const Var& vector) const {
-      return ops::cast(ops::reshape(ops::slice(vector, 0, position, 1), {}), weight.dtype());
-    }
-  };
-
-  Var lr;
-  Var counts;  ///< for each parameter, how many steps have updated it, with this one
-  Vector<Parameter> parameters;
-};
+TINYGRAD_API Var OptimizerStep::Parameter::own(const Var& vector) const {
+  return ops::cast(ops::reshape(ops::slice(vector, 0, position, 1), {}), weight.dtype());
+}
 
 inline void require_within(const char* owner, const char* option, double value, double below = infinity) {
   const bool is_finite = !Number(value).is_nan() && !Number(value).is_infinite();
@@ -74,8 +58,10 @@ TINYGRAD_API Optimizer::Optimizer(const std::vector<AnyTensor>& parameters, doub
     }
     params_.push_back(parameter);
     rate_type = promote(rate_type, weight.dtype());
-    if (rule_.moments > 0) m_.push_back(stored_zeros(weight.shape(), computed_as(weight.dtype())));
-    if (rule_.moments > 1) v_.push_back(stored_zeros(weight.shape(), computed_as(weight.dtype())));
+    for (int i = 0; i < rule_.moments.size(); ++i) {
+      moments_.push_back(stored_zeros(weight.shape(), computed_as(weight.dtype())));
+      cell_of(moments_.back())->shard = cell_of(parameter)->shard;
+    }
   }
   if (params_.empty()) fail(rule_.name, "got no parameters");
   require_within(rule_.name, "lr", lr);
@@ -100,7 +86,11 @@ TINYGRAD_API void Optimizer::set_lr(double lr) const {
 TINYGRAD_API Tensor<float> Optimizer::lr() const { return lr_.cast(dtype<float>).as<float>(); }
 
 TINYGRAD_API void Optimizer::tinygrad_visit(detail::Visitor& visitor) const {
-  visitor("m, v, lr, step, skipped", m_, v_, lr_, step_, skipped_);
+  for (int which = 0; which < rule_.moments.size(); ++which) {
+    for (int i = 0; i < detail::count_of(params_); ++i)
+      visitor.visit(detail::text_of(rule_.moments[which], '.', i), moment(i, which));
+  }
+  visitor("lr, step, skipped", lr_, step_, skipped_);
   visitor.borrows(params_);
 }
 
@@ -119,11 +109,29 @@ TINYGRAD_API void Optimizer::note_roles() const {
   const auto note = [&](const AnyTensor& tensor, const char* part, const Ref<Cell>& owner = {}) {
     note_role(cell_of(tensor), text_of(rule_.name, "_", part), owner);
   };
-  for (std::size_t i = 0; i < m_.size(); ++i) note(m_[i], "m", cell_of(params_[i]));
-  for (std::size_t i = 0; i < v_.size(); ++i) note(v_[i], "v", cell_of(params_[i]));
+  for (int i = 0; i < count_of(params_); ++i) {
+    for (int which = 0; which < rule_.moments.size(); ++which)
+      note(moment(i, which), rule_.moments[which].c_str(), cell_of(item(params_, i)));
+  }
   note(lr_, "lr");
   note(step_, "step");
   note(skipped_, "skipped");
+}
+
+/// An elementwise rule works on parts, and any other on whole tensors. Moments are parts if the weight is one, or if the
+/// optimizer is sharded.
+TINYGRAD_API void Optimizer::reshard(detail::OptimizerStep::Parameter& parameter, bool is_for_rule) const {
+  using namespace detail;
+  const Ref<Cell>& weight = cell_of(item(params_, parameter.position));
+  const Shard* const shard = (moments_.empty() ? weight : cell_of(moment(parameter.position, 0)))->shard.get();
+  if (shard == nullptr) return;
+  const auto convert = [&](Var& x, bool is_stored_whole) {
+    if (is_stored_whole != rule_.is_elementwise) return;
+    x = is_for_rule == is_stored_whole ? shard->part_of(x) : shard->gathered(x);
+  };
+  convert(parameter.weight, !weight->shard);
+  if (is_for_rule) convert(parameter.gradient, !weight->shard);
+  for (Var& each : parameter.moments) convert(each, false);
 }
 
 TINYGRAD_API detail::Vector<Optimizer::Update> Optimizer::updates() const {
@@ -134,8 +142,10 @@ TINYGRAD_API detail::Vector<Optimizer::Update> Optimizer::updates() const {
     const Ref<Cell>& cell = cell_of(item(params_, i));
     if (sits_out.push_back(has_gradient(cell) ? 0 : 1) == 1) continue;
     const DType working = computed_as(read(cell).dtype());
-    now.parameters.push_back({i, ops::cast(read(cell), working), read_unrounded(gradient_cell(cell)),
-                              m_.empty() ? Var() : var_of(item(m_, i)), v_.empty() ? Var() : var_of(item(v_, i))});
+    OptimizerStep::Parameter& parameter =
+        now.parameters.push_back({i, ops::cast(read(cell), working), read_unrounded(gradient_cell(cell)), {}});
+    for (int which = 0; which < rule_.moments.size(); ++which) parameter.moments.push_back(var_of(moment(i, which)));
+    reshard(parameter, true);
   }
   Vector<Update> changes{{&step_, var_of(step_) + 1}};
   now.counts = ops::cast(changes[0].value - var_of(skipped_), now.lr.dtype());
@@ -144,11 +154,12 @@ TINYGRAD_API detail::Vector<Optimizer::Update> Optimizer::updates() const {
         {&skipped_, var_of(skipped_) + from_host(DType::i64, {sits_out.size()}, sits_out.data(), nullptr)});
   }
   rule_.apply(now);
-  for (const OptimizerStep::Parameter& parameter : now.parameters) {
+  for (OptimizerStep::Parameter& parameter : now.parameters) {
+    reshard(parameter, false);
     const Var before[] = {var_of(item(params_, parameter.position)), parameter.gradient};
     check_for_new_nan("the step of ", rule_.name, parameter.weight, before);
-    if (parameter.m) changes.push_back({&item(m_, parameter.position), parameter.m});
-    if (parameter.v) changes.push_back({&item(v_, parameter.position), parameter.v});
+    for (int which = 0; which < rule_.moments.size(); ++which)
+      changes.push_back({&moment(parameter.position, which), parameter.moments[which]});
     changes.push_back({&item(params_, parameter.position), parameter.weight});
   }
   return changes;

@@ -24,6 +24,23 @@ inline Cells gradient_cells(const std::vector<AnyTensor>& parameters) {
   return cells;
 }
 
+/// The sum or the maximum of what `measure` makes of each of those. Of a shard, the other ranks' parts count too.
+inline Var total_over_gradients(const std::vector<AnyTensor>& parameters, Op combiner, Var (*measure)(const Var&)) {
+  Var whole = ops::zeros({}, DType::f32);
+  Var parts = whole;
+  const Shard* any_shard = nullptr;
+  HashSet<const Cell*> seen;
+  for (const AnyTensor& parameter : parameters) {
+    const Ref<Cell>& cell = cell_of(parameter);
+    if (!has_gradient(cell) || !seen.insert(cell.get())) continue;
+    const Var sizes = measure(read_unrounded(gradient_cell(cell)));
+    Var& total = cell->shard ? parts : whole;
+    total = ops::binary(combiner, total, ops::reduce(combiner, sizes, row_major(sizes.rank()), false, sizes.dtype()));
+    if (cell->shard) any_shard = cell->shard.get();
+  }
+  return any_shard != nullptr ? ops::binary(combiner, whole, any_shard->over_ranks(combiner, parts)) : whole;
+}
+
 inline Var scaled_gradient(const Ref<Cell>& cell, const Var& factor) {
   const Var gradient = read_unrounded(cell);
   return gradient * ops::cast(factor, gradient.dtype());
@@ -41,11 +58,8 @@ TINYGRAD_API Tensor<float> clip_grad_norm(const std::vector<AnyTensor>& paramete
   const detail::Override<const char*> named(detail::thread_context().operation, "clip_grad_norm");
   using namespace detail;
   if (Number(max_norm).is_nan() || max_norm < 0) fail("clip_grad_norm", "max_norm must be at least 0, got ", max_norm);
-  const Cells gradients = gradient_cells(parameters);
-  Var squares = ops::zeros({}, DType::f32);
-  for (const Ref<Cell>& cell : gradients) squares = squares + ops::sum(ops::square(read_unrounded(cell)));
-  const Var norm = ops::sqrt(squares);
-  scale_gradients(gradients, ops::minimum(ops::number(max_norm) / (norm + 1e-6), 1));
+  const Var norm = ops::sqrt(total_over_gradients(parameters, Op::add, ops::square));
+  scale_gradients(gradient_cells(parameters), ops::minimum(ops::number(max_norm) / (norm + 1e-6), 1));
   auto result = tensor_of<Tensor<float>>(ops::zeros({}, DType::f32));
   assign_broadcast(cell_of(result), norm);  // An assignment is computed along with the step.
   return result;
@@ -100,13 +114,7 @@ TINYGRAD_API detail::Var LossScaler::unscale_all(detail::Span<const Optimizer* c
   }
   const Var inverse = 1 / var_of(scale_);
   for (const Ref<Cell>& cell : gradient_cells(still_scaled)) transaction.assign(cell, scaled_gradient(cell, inverse));
-
-  Var largest = ops::zeros({}, DType::f32);
-  for (const Ref<Cell>& cell : gradient_cells(parameters)) {
-    const Var sizes = ops::abs(read_unrounded(cell));
-    largest = ops::maximum(largest, ops::max(sizes, row_major(sizes.rank()), false));
-  }
-  return largest;
+  return total_over_gradients(parameters, Op::max, ops::abs);
 }
 
 TINYGRAD_API void LossScaler::adjust_scale(const detail::Var& largest_gradient,

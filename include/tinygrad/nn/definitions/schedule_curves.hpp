@@ -24,6 +24,15 @@ inline Var cosine_between(const Var& step, double first, double last, const Var&
   return ops::lerp(to, from, cosine_share(step, first, last));
 }
 
+/// Moves a rate on by the share by which the curve `rate` moves.
+template <class Rate>
+auto in_proportion_to(const Rate& rate) {
+  return [rate](const Var& steps, const Var& lr) {
+    const Var earlier = rate(steps - 1, lr);
+    return ops::where(earlier > 0, lr * (rate(steps, lr) / earlier), lr);
+  };
+}
+
 inline void require_steps(const char* owner, const char* option, i64 steps) {
   if (steps < 1) fail(owner, option, " must be at least 1, got ", steps);
 }
@@ -108,11 +117,15 @@ TINYGRAD_API Schedule::Curve OneCycleLR::curve(const Options& options) {
                       cosine_between(steps, 0, peak, level(first_lr), level(options.max_lr)),
                       cosine_between(steps, peak, total - 1, level(options.max_lr), level(last_lr)));
   };
-  const auto next = [rate](const Var& steps, const Var& lr) {
-    const Var earlier = rate(steps - 1, lr);
-    return ops::where(earlier > 0, lr * (rate(steps, lr) / earlier), lr);
+  return {rate, in_proportion_to(rate)};
+}
+
+TINYGRAD_API Schedule::Curve LambdaLR::curve(const detail::Closure<detail::Var(const detail::Var&)>& factor) {
+  using namespace detail;
+  const auto rate = [factor](const Var& steps, const Var& base) {
+    return base * ops::cast(detach(factor(ops::cast(steps, DType::i64))), base.dtype());
   };
-  return {rate, next};
+  return {rate, in_proportion_to(rate)};
 }
 
 }  // namespace nn::optim

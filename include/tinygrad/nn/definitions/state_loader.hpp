@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "tinygrad/graph/ops/arithmetic.hpp"
+#include "tinygrad/graph/shard.hpp"
 #include "tinygrad/nn/definitions/state_renaming.hpp"
 #include "tinygrad/nn/state.hpp"
 
@@ -47,7 +48,7 @@ class StateLoader {
       if (const auto target = own.find(name); target == own.end()) {
         report_.unused.push_back(name);
       } else {
-        compare(name, var_of(target->second), FileTensor::form_of(source));
+        compare(name, target->second, source);
       }
     }
     for (const auto& [name, target] : own) {
@@ -90,7 +91,11 @@ class StateLoader {
 
  private:
   [[nodiscard]] std::string origin() const { return given_.path.empty() ? "the state" : given_.path; }
-  [[nodiscard]] Var value_for(const NamedCell& tensor) const { return detach(var_of(given_.at(tensor.name))); }
+  [[nodiscard]] Var value_for(const NamedCell& tensor) const {
+    const AnyTensor& source = given_.at(tensor.name);
+    const bool takes_part = tensor.cell->shard && FileTensor::shard_of(source) == nullptr;
+    return takes_part ? tensor.cell->shard->loaded_part_of(source) : detach(var_of(source));
+  }
 
   static bool can_hold(const Var& target, const Var& source) {
     const Ints given = real_shape(source);
@@ -113,7 +118,17 @@ class StateLoader {
     return source;
   }
 
-  void compare(const std::string& name, const Var& target, const Var& source) {
+  /// A shard takes the whole tensor, or the same part of it.
+  void compare(const std::string& name, const AnyTensor& own, const AnyTensor& given) {
+    const Shard* const own_part = FileTensor::shard_of(own);
+    const Shard* const given_part = FileTensor::shard_of(given);
+    if (given_part != nullptr && (own_part == nullptr || own_part->place != given_part->place)) {
+      misfits_ += text_of("\n  only a part: ", name, " is spread over the ranks; load dist::gather_state of its module");
+      return;
+    }
+    const Var source = FileTensor::form_of(given);
+    Var target = var_of(own);
+    if (own_part != nullptr && given_part == nullptr) target = ops::zeros(own_part->place.whole_shape, target.dtype());
     const bool converts = target.dtype() == source.dtype() || (is_float(target.dtype()) && is_float(source.dtype()));
     if (converts && can_hold(target, source)) return;
     misfits_ += text_of("\n  ", converts ? "wrong shape: " : "wrong type: ", name, " needs ", target.dtype(),

@@ -33,19 +33,23 @@ inline Var trust_ratio(const Var& weight_size, const Var& update_size) {
 }
 
 inline Var with_momentum(Parameter& p, const Var& change, const SGDOptions& options) {
-  if (!p.m) return change;
-  p.m = p.m * number(options.momentum) + change;
-  return options.nesterov ? change + p.m * number(options.momentum) : p.m;
+  if (p.moments.empty()) return change;
+  Var& m = p.moments[0];
+  m = m * number(options.momentum) + change;
+  return options.nesterov ? change + m * number(options.momentum) : m;
 }
 
 /// `change` is what the rule takes off one parameter.
-inline UpdateRule momentum_rule(const char* name, const SGDOptions& options,
+inline UpdateRule momentum_rule(const char* name, const SGDOptions& options, bool is_elementwise,
                                 Var (*change)(Parameter&, const Var& lr, const SGDOptions&)) {
   require_within(name, "momentum", options.momentum);
   require_within(name, "weight_decay", options.weight_decay);
-  return {name, options.momentum > 0 ? 1 : 0, [=](OptimizerStep& step) {
-            for (Parameter& p : step.parameters) p.weight = p.weight - change(p, rate_for(p, step), options);
-          }};
+  const auto apply = [=](OptimizerStep& step) {
+    for (Parameter& p : step.parameters) p.weight = p.weight - change(p, rate_for(p, step), options);
+  };
+  UpdateRule rule{name, {}, apply, is_elementwise};
+  if (options.momentum > 0) rule.moments.push_back("m");
+  return rule;
 }
 
 inline Var sgd_change(Parameter& p, const Var& lr, const SGDOptions& options) {
@@ -75,9 +79,10 @@ inline Var orthogonalized(const Var& matrix) {
 /// A weight of more than two axes counts as a matrix with its first axis for rows.
 inline Var muon_change(Parameter& p, const Var& lr, const SGDOptions& options) {
   Var direction = p.gradient;
-  if (p.m) {
-    p.m = moving_average(p.m, p.gradient, options.momentum);
-    direction = options.nesterov ? moving_average(p.m, p.gradient, options.momentum) : p.m;
+  if (!p.moments.empty()) {
+    Var& m = p.moments[0];
+    m = moving_average(m, p.gradient, options.momentum);
+    direction = options.nesterov ? moving_average(m, p.gradient, options.momentum) : m;
   }
   const Ints matrix{p.weight.shape()[0], p.weight.shape().slice(1).product()};
   const double gain = std::sqrt(std::max(1.0, static_cast<double>(matrix[0]) / static_cast<double>(matrix[1])));
@@ -94,9 +99,9 @@ inline void adam_step(OptimizerStep& step, const AdamOptions& options, Decay dec
   const Var v_scale = 1 / bias(options.b2);
   for (Parameter& p : step.parameters) {
     const Var gradient = plus_decay(p.gradient, p, decay == Decay::of_gradient ? options.weight_decay : 0);
-    p.m = moving_average(p.m, gradient, options.b1);
-    p.v = moving_average(p.v, ops::square(gradient), options.b2);
-    const Var direction = p.m * p.own(m_scale) / (ops::sqrt(p.v * p.own(v_scale)) + number(options.eps));
+    const Var m = p.moments[0] = moving_average(p.moments[0], gradient, options.b1);
+    const Var v = p.moments[1] = moving_average(p.moments[1], ops::square(gradient), options.b2);
+    const Var direction = m * p.own(m_scale) / (ops::sqrt(v * p.own(v_scale)) + number(options.eps));
     const Var update = plus_decay(direction, p, decay == Decay::of_gradient ? 0 : options.weight_decay);
     const Var lr = rate_for(p, step);
     p.weight =
@@ -111,14 +116,14 @@ UpdateRule two_moment_rule(const char* name, const Options& given, Decay decay) 
   require_within(name, "b2", options.b2, 1);
   require_within(name, "eps", options.eps);
   require_within(name, "weight_decay", options.weight_decay);
-  return {name, 2, [=](OptimizerStep& step) { adam_step(step, options, decay); }};
+  return {name, {"m", "v"}, [=](OptimizerStep& step) { adam_step(step, options, decay); }, decay != Decay::layerwise};
 }
 
-TINYGRAD_API UpdateRule sgd_rule(const SGDOptions& options) { return momentum_rule("SGD", options, sgd_change); }
+TINYGRAD_API UpdateRule sgd_rule(const SGDOptions& options) { return momentum_rule("SGD", options, true, sgd_change); }
 
-TINYGRAD_API UpdateRule lars_rule(const SGDOptions& options) { return momentum_rule("LARS", options, lars_change); }
+TINYGRAD_API UpdateRule lars_rule(const SGDOptions& options) { return momentum_rule("LARS", options, false, lars_change); }
 
-TINYGRAD_API UpdateRule muon_rule(const SGDOptions& options) { return momentum_rule("Muon", options, muon_change); }
+TINYGRAD_API UpdateRule muon_rule(const SGDOptions& options) { return momentum_rule("Muon", options, false, muon_change); }
 
 TINYGRAD_API UpdateRule adam_rule(const AdamOptions& options) {
   return two_moment_rule("Adam", options, Decay::of_gradient);

@@ -1,40 +1,24 @@
-// ONNX's Fourier transforms, as products with a matrix, and its windows.
+// ONNX's Fourier transforms and windows.
 #pragma once
 
 #include <cmath>
 #include <numbers>
 
-#include "tinygrad/graph/ops/contract.hpp"
+#include "tinygrad/calls/fourier.hpp"
 #include "tinygrad/graph/ops/functions.hpp"
 #include "tinygrad/onnx/node_call.hpp"
 
 namespace tinygrad::detail::onnx {
 
-/// The first `bins` of the transform of `x` along its axis before the last, which has a real part and perhaps an
-/// imaginary one.
 inline Var fourier_transform(const Var& x, i64 bins, bool is_inverse) {
-  constexpr i64 longest = 1 << 14;
   const int last = x.rank() - 1;
   const i64 length = x.shape()[last - 1];
   const i64 parts = x.shape()[last];
   require(is_float(x.dtype()) && (parts == 1 || parts == 2), "needs floats with a last axis of 1 or 2, got ", x.dtype(),
           x.shape());
-  require(length >= 1 && length <= longest, "needs a length from 1 to ", longest, ", got ", length);
-  const Var steps = ops::mod(ops::unsqueeze(ops::iota(length), 1) * ops::iota(bins), length);
-  const Var turns =
-      ops::cast(ops::iota(length), x.value->device == nullptr || x.value->device->has_double ? DType::f64 : DType::f32);
-  const Var angles = turns * ((is_inverse ? 2 : -2) * std::numbers::pi / static_cast<double>(length));
-  const auto table = [&](const Var& values) { return ops::rows(ops::contiguous(ops::cast(values, x.dtype())), steps); };
-  const Var cosines = table(ops::function<Op::cos>(angles));
-  const Var sines = table(ops::function<Op::sin>(angles));
-  const auto part = [&](int which) { return ops::reshape(ops::slice(x, last, which, 1), x.shape().erasing(last)); };
-  Var real = ops::matmul(part(0), cosines);
-  Var imaginary = ops::matmul(part(0), sines);
-  if (parts == 2) {
-    real = real - ops::matmul(part(1), sines);
-    imaginary = imaginary + ops::matmul(part(1), cosines);
-  }
-  const Var both = ops::cat({ops::unsqueeze(real, last), ops::unsqueeze(imaginary, last)}, last);
+  require(length >= 1, "needs a length of at least 1");
+  require(x.rank() <= calls::rfft::most_batch_axes + 2, "takes at most ", calls::rfft::most_batch_axes + 2, " axes");
+  const Var both = calls::complex_transform(x, bins, is_inverse);
   return is_inverse ? both / length : both;
 }
 
