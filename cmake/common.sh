@@ -11,12 +11,13 @@ example_packages=("${model_packages[@]}" libicu-dev libprotozero-dev libstb-dev)
 mpi_packages=(libopenmpi-dev openmpi-bin)
 opencl_packages=(ocl-icd-opencl-dev opencl-clhpp-headers)
 wasm_packages=(clang lld wasi-libc libclang-rt-dev-wasm32)
+browser_packages=(chromium chromium-driver python3-selenium)
 cross_packages=(g++-aarch64-linux-gnu qemu-user)
 
 # The CTest labels of the tests that a plain tests/run leaves out, and what only those tests need.
 labels_left_to_ci='^(browser|emulators|install|released|sanitizers)$'
 packages_left_to_ci=(gcc-arm-none-eabi libnewlib-arm-none-eabi oclgrind pkgconf qemu-user
-  "${wasm_packages[@]}" chromium chromium-driver nodejs node-typescript python3-selenium)
+  "${wasm_packages[@]}" "${browser_packages[@]}" nodejs node-typescript)
 
 die() {
   echo "$*" >&2

@@ -2684,7 +2684,7 @@ struct Cell {
   bool untouched = false;  ///< a gradient that nothing has reached yet
   u64 recording = thread_context().recording;
   Ref<const Shard> shard;  ///< if it is one rank's part of a larger tensor
-  std::string origin;  ///< its name and file, if it was loaded, for errors to give
+  std::string origin;      ///< its name and file, if it was loaded, for errors to give
 
   Cell() { process_context().live_tensors.fetch_add(1, std::memory_order_relaxed); }
   Cell(const Cell&) = delete;
@@ -3220,7 +3220,7 @@ struct Collective {
   enum class Kind : std::uint8_t {
     all_reduce,  ///< a sum, of elements of 4 or 8 bytes
     broadcast,
-    all_gather,  ///< the buffer has a part for each rank
+    all_gather,      ///< the buffer has a part for each rank
     reduce_scatter,  ///< likewise, and a rank's own part becomes the sum of all ranks' such parts
   };
 
@@ -3688,7 +3688,8 @@ struct scatter_reduce : scatter {
                                  .eager = true};
   static constexpr Outcome rule(const Signature& call) {
     return scatter::rule(call)
-        .needs(call.value(Key::reduction) != tag::each && call.value(Key::reduction) != tag::batch_average, Problem::tag_value_out_of_range)
+        .needs(call.value(Key::reduction) != tag::each && call.value(Key::reduction) != tag::batch_average,
+               Problem::tag_value_out_of_range)
         .needs(call.dtype() != DType::boolean, Problem::needs_numbers_not_bools);
   }
   TINYGRAD_API static Lowering lower;
@@ -4275,7 +4276,8 @@ class IndexingMembers {
   /// Does not compile, and says what does.
   template <std::integral Position>
   auto operator[](Position /*position*/) const {
-    report<calls::subscript, Problem::unexpected_argument, TensorOf<Self>, Position, write_as_in<advice::slice<tag::at<0>>>>();
+    report<calls::subscript, Problem::unexpected_argument, TensorOf<Self>, Position,
+           write_as_in<advice::slice<tag::at<0>>>>();
     return build<calls::Quiet<calls::slice>>(self(), tag::at<0>{});
   }
   auto gather(auto along, const Expr auto& indices) const { return build<calls::gather>(self(), along, indices); }
@@ -4319,8 +4321,8 @@ namespace tinygrad::detail::calls {
 struct Loss {
   /// `each` is the shape of the losses before they are reduced.
   static constexpr Outcome reduced(const Signature& call, DType type, const Ints& each) {
-    return Outcome{float_for(type), call.value(Key::reduction, tag::average) == tag::each ? each : Ints{}}
-        .needs(call.value(Key::reduction) <= tag::average, Problem::tag_value_out_of_range);
+    return Outcome{float_for(type), call.value(Key::reduction, tag::average) == tag::each ? each : Ints{}}.needs(
+        call.value(Key::reduction) <= tag::average, Problem::tag_value_out_of_range);
   }
 
   /// The same for a loss that takes no number.
@@ -5112,13 +5114,16 @@ struct rfft {
   /// Floats, with the last `axes` of the operand replaced by `extents`.
   static constexpr Outcome transformed(const Signature& call, int axes, const Ints& extents) {
     const int batch = call.rank() - axes;
-    const Outcome outcome{float_for(call.promoted()), call.shape().slice(0, std::min(batch, most_batch_axes)) + extents};
+    const Outcome outcome{float_for(call.promoted()),
+                          call.shape().slice(0, std::min(batch, most_batch_axes)) + extents};
     return with_fixed(outcome, call, Ints::counting(batch, call.rank()))
         .needs(batch <= most_batch_axes, Problem::wrong_number_of_axes)
         .needs(call.shape().slice(batch).product() > 0, Problem::axis_is_empty);
   }
 
-  static constexpr Outcome rule(const Signature& call) { return transformed(call, 1, {call.shape().back() / 2 + 1, 2}); }
+  static constexpr Outcome rule(const Signature& call) {
+    return transformed(call, 1, {call.shape().back() / 2 + 1, 2});
+  }
   TINYGRAD_API static Lowering lower;
 };
 
@@ -9333,10 +9338,11 @@ class LambdaLR : public Schedule {
   template <class Factor>
   LambdaLR(const Optimizer& optimizer, Factor factor)
       : Schedule(optimizer, curve([factor = std::move(factor)](const detail::Var& steps) {
-          const auto share = factor(detail::tensor_of<Tensor<std::int64_t>>(steps));
-          static_assert(requires { requires decltype(share)::ndim == 0; }, "LambdaLR: a factor is a scalar tensor");
-          return detail::var_of(share);
-        })) {}
+                   const auto share = factor(detail::tensor_of<Tensor<std::int64_t>>(steps));
+                   static_assert(
+                       requires { requires decltype(share)::ndim == 0; }, "LambdaLR: a factor is a scalar tensor");
+                   return detail::var_of(share);
+                 })) {}
 
  private:
   TINYGRAD_API static Curve curve(const detail::Closure<detail::Var(const detail::Var&)>& factor);
@@ -11745,7 +11751,8 @@ struct RootTable {
 
   /// Each real part is followed by its imaginary one.
   [[nodiscard]] std::shared_ptr<std::byte[]> elements() const {
-    const std::shared_ptr<std::byte[]> memory(new std::byte[static_cast<std::size_t>(2 * rows * columns * bytes_of(dtype))]);
+    const std::shared_ptr<std::byte[]> memory(
+        new std::byte[static_cast<std::size_t>(2 * rows * columns * bytes_of(dtype))]);
     std::byte* next = memory.get();
     for (i64 i = 0; i < rows * columns; ++i) {
       const i64 row = i / columns;
@@ -11791,7 +11798,9 @@ TINYGRAD_END_COLD
 
 // An algorithm as a value in the graph.
 
+#include <algorithm>
 #include <bit>
+#include <string>
 
 // ---- tinygrad/routines/cpu_teams.hpp ----
 
@@ -13178,7 +13187,7 @@ enum class Form : std::uint8_t {
   collective,     ///< no code: the ranks exchange its one buffer in place
 };
 
-inline constexpr std::string_view form_names[] = {"map",  "reduce",    "contraction",   "scan",      "scatter",
+inline constexpr std::string_view form_names[] = {"map",  "reduce",    "contraction",   "scan",    "scatter",
                                                   "sort", "attention", "block_product", "routine", "collective"};
 
 /// Whether the kernel is one product and an epilogue.
@@ -14180,45 +14189,39 @@ TINYGRAD_END_COLD
 // What a routine is written against. It says once what happens to one item of a batch, and which of its loops have
 // independent steps. A team turns that into code for a CPU's lanes, or for the threads of a GPU's group.
 
+#include <string>
+
 // ---- tinygrad/ir/routine.hpp ----
 
 // The primitive for algorithms that are no loop nest, such as a factorisation. It turns the matrices of each item of a
 // batch into one matrix, and names the function that writes its kernel. So the compiler knows none of those functions,
 // and a program builds only the ones that it uses.
 
-#include <bit>
 #include <string>
 
 TINYGRAD_BEGIN_COLD
 namespace tinygrad::detail {
 
-/// What the writer of a routine is given, and adds its function to.
-struct RoutineJob {
-  const Kernel& kernel;
-  const Target& target;
-  const std::string& name;
-  int lanes;  ///< in a CPU's vectors
-  LoopProgram& program;
-};
-
-using RoutineWriter = void (*)(const RoutineJob&);
+/// `lanes` are those of a CPU's vectors.
+using RoutineWriter = LoopProgram (*)(const Kernel& kernel, const Nodes& arguments, const Target& target,
+                                      const std::string& name, int lanes);
 
 struct RoutineAttribute {
   enum : int {
-    writer,           ///< the bits of a RoutineWriter
+    writer,             ///< the bits of a RoutineWriter
     rows_before_items,  ///< whether the result's rows come before the last batch axis in memory
-    setting,          ///< whose meaning is the writer's
+    setting,            ///< whose meaning is the writer's
     count,
   };
 };
 
-/// In a kernel the node has three operands for each of its tensors, the result last: an element, and the axes of its row
-/// and column. Those of the operands have the highest ids, and are none of the kernel's own.
+/// In a kernel the node has three operands for each of its tensors, the result last: an element, and the axes of its
+/// row and column. Those of the operands have the highest ids, and are none of the kernel's own.
 inline constexpr int most_routine_operands = 3;
 inline constexpr int first_routine_axis = Kernel::most_axes - 2 * most_routine_operands;
 
-inline void write_routine(const RoutineJob& job) {
-  std::bit_cast<RoutineWriter>(job.kernel.stores[0].value->attributes[RoutineAttribute::writer])(job);
+TINYGRAD_INLINE RoutineWriter writer_of(const Kernel& routine) {
+  return __builtin_bit_cast(RoutineWriter, routine.stores[0].value->attributes[RoutineAttribute::writer]);
 }
 
 }  // namespace tinygrad::detail
@@ -14228,6 +14231,15 @@ TINYGRAD_BEGIN_COLD
 namespace tinygrad::detail::routines {
 
 using Stores = Vector<Store>;
+
+/// What a team is given, and adds its function to.
+struct RoutineJob {
+  const Kernel& kernel;
+  const Target& target;
+  const std::string& name;
+  int lanes;  ///< in a CPU's vectors
+  LoopProgram& program;
+};
 
 /// A view of an item's working memory.
 struct Matrix {
@@ -14407,7 +14419,11 @@ namespace tinygrad::detail::routines {
 class LaneTeam : public Team {
  public:
   LaneTeam(const RoutineJob& job, int width)
-      : Team(job.kernel), program_(job.program), builder_(graph(), "run"), width_(width), lanes_(graph(), width, width) {
+      : Team(job.kernel),
+        program_(job.program),
+        builder_(graph(), "run"),
+        width_(width),
+        lanes_(graph(), width, width) {
     constexpr i64 least_task_elements = 4096;
     const i64 groups = ceil_div(items_, width);
     const i64 groups_in_task = ceil_div(least_task_elements, width * operand(0).rows() * operand(0).columns());
@@ -14876,8 +14892,7 @@ class GpuTeam final : public Team {
 
   [[nodiscard]] int threads_for(const Target& target) const {
     constexpr i64 elements_for_thread = 8;
-    const i64 elements =
-        std::max(operand(0).rows() * operand(0).columns(), result().rows() * result().columns() / 2);
+    const i64 elements = std::max(operand(0).rows() * operand(0).columns(), result().rows() * result().columns() / 2);
     if (elements <= most_elements_for_one_thread) return 1;
     const auto wanted = static_cast<i64>(std::bit_ceil(static_cast<u64>(elements / elements_for_thread)));
     return static_cast<int>(std::clamp<i64>(wanted, 32, std::min(target.max_threads, 128)));
@@ -14902,8 +14917,7 @@ TINYGRAD_END_COLD
 TINYGRAD_BEGIN_COLD
 namespace tinygrad::detail::routines {
 
-template <Algorithm algorithm>
-void write_with_team(const RoutineJob& job) {
+inline void run_with_team(const RoutineJob& job, Algorithm algorithm) {
   if (job.target.is_gpu()) return GpuTeam::run(job, algorithm);
   // Beyond this, the items of all lanes together outgrow the cache, and their rows are long enough for vectors.
   constexpr i64 most_elements_in_lane = 64 * 64;
@@ -14912,6 +14926,14 @@ void write_with_team(const RoutineJob& job) {
   if (job.lanes == 1 || (is_small && 2 * volume(job.kernel.outer) >= std::max(job.lanes, 4)))
     return LaneTeam(job, job.lanes).run(algorithm);
   RowTeam(job).run(algorithm);
+}
+
+template <Algorithm algorithm>
+LoopProgram program_of(const Kernel& kernel, const Nodes& arguments, const Target& target, const std::string& name,
+                       int lanes) {
+  LoopProgram program{arguments, {}, {}};
+  run_with_team({kernel, target, name, lanes, program}, algorithm);
+  return program;
 }
 
 inline Ints batch_of(const Var& matrices) { return matrices.shape().slice(0, matrices.rank() - 2); }
@@ -14934,7 +14956,7 @@ template <Algorithm algorithm>
 Var call(Vector<Var> operands, const Ints& result, i64 setting = 0, bool rows_before_items = false) {
   for (Var& x : operands) x = detach(x);
   operands = with_one_batch(std::move(operands));
-  const RoutineWriter writer = write_with_team<algorithm>;
+  const RoutineWriter writer = program_of<algorithm>;
   return primitive(Op::routine, operands[0].dtype(), batch_of(operands[0]) + result, operands,
                    {std::bit_cast<i64>(writer), rows_before_items ? 1 : 0, setting});
 }
@@ -14944,8 +14966,8 @@ TINYGRAD_END_COLD
 
 // ---- tinygrad/routines/stockham.hpp ----
 
-// The fast Fourier transform of one short row, in Stockham's order: each pass reads one buffer and writes the other, and
-// the last leaves the result sorted.
+// The fast Fourier transform of one short row, in Stockham's order: each pass reads one buffer and writes the other,
+// and the last leaves the result sorted.
 
 #include <cmath>
 #include <numbers>
@@ -15045,7 +15067,9 @@ inline void solve_or_invert(Team& team) {
   const Matrix wanted = sides > 0 ? work.some_columns(2 * n, sides) : inverse;
   team.read(0, a);
   team.apart(0, n, [&](Node i) {
-    team.each(0, n, [&](Node j) { return Stores{{work(i, j), a(i, j)}, {inverse(i, j), cast(equal(i, j), team.dtype())}}; });
+    team.each(0, n, [&](Node j) {
+      return Stores{{work(i, j), a(i, j)}, {inverse(i, j), cast(equal(i, j), team.dtype())}};
+    });
   });
   if (sides > 0) team.read(1, wanted);
   eliminate(team, work, team.number(0));
@@ -15116,7 +15140,8 @@ struct Complex {
   friend Complex operator+(Complex a, Complex b) { return {a.real + b.real, a.imaginary + b.imaginary}; }
   friend Complex operator-(Complex a, Complex b) { return {a.real - b.real, a.imaginary - b.imaginary}; }
   friend Complex operator*(Complex a, Complex b) {
-    return {fused(a.real, b.real, negated(a.imaginary * b.imaginary)), fused(a.real, b.imaginary, a.imaginary * b.real)};
+    return {fused(a.real, b.real, negated(a.imaginary * b.imaginary)),
+            fused(a.real, b.imaginary, a.imaginary * b.real)};
   }
 };
 
@@ -15173,14 +15198,17 @@ inline void fourier_transform(Team& team) {
   const i64 n = team.operand(1).rows();
   const i64 real = team.setting();
   const i64 imaginary = 1 - real;
-  const auto new_buffer = [&] { return team.has_vectors_in_loops() ? team.matrix(2, n).transposed() : team.matrix(n, 2); };
+  const auto new_buffer = [&] {
+    return team.has_vectors_in_loops() ? team.matrix(2, n).transposed() : team.matrix(n, 2);
+  };
   Matrix from = new_buffer();
   Matrix to = new_buffer();
   const MatrixInTensor given = team.operand(0);
   team.read(0, from);
   if (given.rows() < n) {
-    team.each(given.rows(), n,
-              [&](Node i) { return Stores{{from(i, 0), team.number(0)}, {from(i, 1), team.number(0)}}; });
+    team.each(given.rows(), n, [&](Node i) {
+      return Stores{{from(i, 0), team.number(0)}, {from(i, 1), team.number(0)}};
+    });
   }
 
   bool is_real = given.columns() == 1;
@@ -15220,8 +15248,8 @@ namespace tinygrad::detail::ops {
 struct Dft {
   i64 length;
   i64 bins;
-  i64 parts = 2;            ///< of the result: 1 keeps only the real ones
-  bool is_inverse = false;  ///< the exponent is positive; nothing is scaled
+  i64 parts = 2;                   ///< of the result: 1 keeps only the real ones
+  bool is_inverse = false;         ///< the exponent is positive; nothing is scaled
   bool bins_before_items = false;  ///< a hint for the result's layout, if it is transposed next
 };
 
@@ -15243,7 +15271,8 @@ inline Var dft_in_two_steps(const Var& x, const Dft& dft, i64 first) {
   const Ints batch = routines::batch_of(x);
   const int axis = batch.size();
   const i64 rows = ceil_div(x.shape()[axis], second);
-  const Var columns = transpose(reshape(slice(x, axis, 0, rows * second), batch + Ints{rows, second, x.shape().back()}), axis, axis + 1);
+  const Var columns = transpose(reshape(slice(x, axis, 0, rows * second), batch + Ints{rows, second, x.shape().back()}),
+                                axis, axis + 1);
   const Var partial = dft_values(columns, {.length = first, .bins = first, .is_inverse = dft.is_inverse});
   const Var roots = roots_of_unity({RootTable::Exponent::row_times_column, dft.length, second, first, x.dtype()});
   const Var turned = complex_product(partial, dft.is_inverse ? conjugate(roots) : roots);
@@ -15264,8 +15293,8 @@ inline Var dft_by_convolution(const Var& x, const Dft& dft) {
   const Var place = iota(length);
   const Var filter = conjugate(take(chirp, 0, where(place < dft.bins, place, length - place))) / length;
   const Dft forward{length, length};
-  const Var spectrum = complex_product(dft_values(complex_product(x, slice(chirp, 0, 0, given)), forward),
-                                       dft_values(filter, forward));
+  const Var spectrum =
+      complex_product(dft_values(complex_product(x, slice(chirp, 0, 0, given)), forward), dft_values(filter, forward));
   const Var convolved = dft_values(spectrum, {.length = length, .bins = dft.bins, .is_inverse = true});
   return slice(complex_product(convolved, slice(chirp, 0, 0, dft.bins)), axis + 1, 0, dft.parts);
 }
@@ -15280,7 +15309,8 @@ inline Var dft_values(const Var& x, const Dft& dft) {
       first = dft.length % factor == 0 ? factor : first;
     return dft_in_two_steps(x, dft, first);
   }
-  const Var roots = reshape(roots_of_unity({RootTable::Exponent::row, dft.length, dft.length, 1, x.dtype()}), {dft.length, 2});
+  const Var roots =
+      reshape(roots_of_unity({RootTable::Exponent::row, dft.length, dft.length, 1, x.dtype()}), {dft.length, 2});
   return routines::call<routines::fourier_transform>({x, roots}, {dft.bins, dft.parts}, dft.is_inverse ? 1 : 0,
                                                      dft.bins_before_items);
 }
@@ -15295,7 +15325,8 @@ inline Var dft(const Var& x, const Dft& transform) {
 
 inline Var rfft(const Var& x, bool bins_before_items = false) {
   const i64 length = x.shape().back();
-  return dft(unsqueeze(x, x.rank()), {.length = length, .bins = length / 2 + 1, .bins_before_items = bins_before_items});
+  return dft(unsqueeze(x, x.rank()),
+             {.length = length, .bins = length / 2 + 1, .bins_before_items = bins_before_items});
 }
 
 /// Bins beyond `length / 2` are dropped, and missing ones are zeros.
@@ -15483,8 +15514,8 @@ TINYGRAD_END_COLD
 // ---- tinygrad/routines/orthogonal.hpp ----
 
 // The factorisations with orthogonal factors: QR by Householder's reflections, and eigenvalues and singular values by
-// Jacobi's rotations, whose steps are the same for any matrix. Vectors are rows in working memory, as those lie together.
-// Each writes its factors one after another.
+// Jacobi's rotations, whose steps are the same for any matrix. Vectors are rows in working memory, as those lie
+// together. Each writes its factors one after another.
 
 #include <algorithm>
 #include <cmath>
@@ -15498,8 +15529,9 @@ inline void reflect(Team& team, const Matrix& target, Node first, const Matrix& 
     const Node dot = team.total(Op::add, k + 1, target.columns, [&](Node j) { return normals(k, j) * target(i, j); });
     const Node step = team.hold(negated((dot + target(i, k)) * strength));
     team.set({{target(i, k), target(i, k) + step}});
-    team.each(k + 1, target.columns,
-              [&](Node j) { return Stores{{target(i, j), fused(step, normals(k, j), target(i, j))}}; });
+    team.each(k + 1, target.columns, [&](Node j) {
+      return Stores{{target(i, j), fused(step, normals(k, j), target(i, j))}};
+    });
   });
 }
 
@@ -15543,8 +15575,8 @@ inline void qr(Team& team) {
              [&](Node i, Node j) { return select(is_finite, select(i <= j, columns(j, i), 0.0), not_a_number); });
 }
 
-/// Rotates pairs of rows of `images`, and of an identity alike, which becomes `basis`. So `images` stays the basis times
-/// the matrix. For singular values the images become orthogonal to each other, and for eigenvalues to the rest of
+/// Rotates pairs of rows of `images`, and of an identity alike, which becomes `basis`. So `images` stays the basis
+/// times the matrix. For singular values the images become orthogonal to each other, and for eigenvalues to the rest of
 /// the basis.
 class Jacobi {
  public:
@@ -15606,8 +15638,9 @@ class Jacobi {
     const Node within_limits = apply(Op::min, apply(Op::max, largest, 1 / limit), limit);
     scale_ = team_.hold(bitcast(bits_of(within_limits) & bits_of(team_.number(infinity)), team_.dtype()));
     const Node factor = team_.hold(divide(1.0, scale_));
-    team_.each_element(images_.rows, images_.columns,
-                       [&](Node i, Node j) { return Store{images_(i, j), images_(i, j) * factor}; });
+    team_.each_element(images_.rows, images_.columns, [&](Node i, Node j) {
+      return Store{images_(i, j), images_(i, j) * factor};
+    });
   }
 
   /// A sweep is a round-robin tournament, so that the pairs of a round share no row. With an even number of rows, the
@@ -25296,8 +25329,10 @@ struct Tiling {
 
 inline Tiling tiling_by_rules(const Kernel& kernel, const CompileOptions& options) {
   if (options.plain_loops) return {};
-  if (kernel.form == Form::routine)
-    return {.cpu = {.nest = {.width = std::max(options.target.vector_bytes / bytes_of(kernel.stores[0].value.dtype()), 1)}}};
+  if (kernel.form == Form::routine) {
+    const int lanes = std::max(options.target.vector_bytes / bytes_of(kernel.stores[0].value.dtype()), 1);
+    return {.cpu = {.nest = {.width = lanes}}};
+  }
   if (options.target.is_gpu()) return {.gpu = choose_gpu_tiling(kernel, options.target, options.tf32)};
   return {.cpu = choose_tiling(kernel, options.target)};
 }
@@ -25320,11 +25355,7 @@ inline Vector<Tiling> tilings_near(const Kernel& kernel, const Target& target, c
 /// A GPU's entries take the kernel's `name`, which its vendor's tools show.
 inline LoopProgram tiled(const Kernel& kernel, const Nodes& arguments, const Target& target, const Tiling& tiling,
                          const std::string& name) {
-  if (kernel.form == Form::routine) {
-    LoopProgram program{arguments, {}, {}};
-    write_routine({kernel, target, name, tiling.cpu.nest.width, program});
-    return program;
-  }
+  if (kernel.form == Form::routine) return writer_of(kernel)(kernel, arguments, target, name, tiling.cpu.nest.width);
   if (target.is_gpu()) return tile_for_gpu(kernel, arguments, tiling.gpu, target, name);
   return tile_for_cpu(kernel, arguments, tiling.cpu);
 }
@@ -38148,7 +38179,8 @@ function checkedArgument(given, {type, shape: largest, bounded}, position) {
   if (kindOf(data) !== arrayTypes[type].name)
     throw new TypeError(`${where} must be of type ${arrayTypes[type].name}, got ${kindOf(data)}`);
   if (data.length !== countOf(shape))
-    throw new RangeError(`${where} of shape (${shape.join(', ')}) needs ${countOf(shape)} elements, got ${data.length}`);
+    throw new RangeError(
+        `${where} of shape (${shape.join(', ')}) needs ${countOf(shape)} elements, got ${data.length}`);
   return {data, shape};
 }
 
@@ -38159,7 +38191,8 @@ function checkedArgument(given, {type, shape: largest, bounded}, position) {
 function tensorsIn(file) {
   /** @param {string} cause */
   const refusal = (cause) => new Error(`${description.file}: the weights do not fit: ${cause}`);
-  const start = file.length < 8 ? Infinity : 8 + Number(new DataView(file.buffer, file.byteOffset).getBigUint64(0, true));
+  const start =
+      file.length < 8 ? Infinity : 8 + Number(new DataView(file.buffer, file.byteOffset).getBigUint64(0, true));
   if (start > file.length) throw refusal('they are not safetensors, or are cut off');
   let header;
   try {
@@ -38218,7 +38251,8 @@ class Step {
   /** @param {(TypedArray | Shaped)[]} given */
   run(...given) {
     const count = description.arguments.length;
-    if (given.length !== count) throw new TypeError(`${description.file}: needs ${count} arguments, got ${given.length}`);
+    if (given.length !== count)
+      throw new TypeError(`${description.file}: needs ${count} arguments, got ${given.length}`);
     const values = description.arguments.flatMap((parameter, position) => {
       const {data, shape} = checkedArgument(given[position], parameter, position);
       this.#memory.set(asBytes(data), this.#addresses[position]);
@@ -38243,7 +38277,8 @@ class Step {
   /** @param {ArrayBuffer | ArrayBufferView} weights */
   load(weights) {
     this.#requireNames();
-    tensorsIn(asBytes(weights)).forEach((bytes, i) => this.#memory.set(bytes, this.#state + description.state[i].offset));
+    tensorsIn(asBytes(weights))
+        .forEach((bytes, i) => this.#memory.set(bytes, this.#state + description.state[i].offset));
     this.#exports.prepare(this.#state);
   }
 
@@ -38255,7 +38290,8 @@ class Step {
       end += bytesOf(tensor);
       return [tensor.names[0], {dtype: tensor.type, shape: tensor.shape, data_offsets: [begin, end]}];
     });
-    const header = new TextEncoder().encode(JSON.stringify(Object.fromEntries([['__metadata__', {format: 'pt'}], ...entries])));
+    const header =
+        new TextEncoder().encode(JSON.stringify(Object.fromEntries([['__metadata__', {format: 'pt'}], ...entries])));
     let next = Math.ceil((8 + header.length) / 64) * 64;
     const file = new Uint8Array(next + end).fill(' '.charCodeAt(0), 8, next);
     new DataView(file.buffer).setBigUint64(0, BigInt(next - 8), true);
@@ -38307,11 +38343,9 @@ inline std::string c_element_type(DType dtype) { return c_type({dtype == DType::
 class ExportedKernels {
  public:
   /// A search for tilings runs on `host`.
-  ExportedKernels(const OpenDevice& host, const CompileOptions& options, const Dialect& dialect, Identifiers& identifiers)
-      : host_(host),
-        options_(options),
-        identifiers_(identifiers),
-        prelude_(dialect) {}
+  ExportedKernels(const OpenDevice& host, const CompileOptions& options, const Dialect& dialect,
+                  Identifiers& identifiers)
+      : host_(host), options_(options), identifiers_(identifiers), prelude_(dialect) {}
 
   /// Each kernel's `name` is that of its function, and its `source` needs the prelude that `text` writes.
   GeneratedKernels generate(const IsolatedKernels& kernels) {
@@ -40332,11 +40366,11 @@ class WebModule {
                        ", names: ", strings(buffer.tensor->keys), ", offset: ", buffer.offset, "},");
     }
     constexpr std::string_view homes[] = {"file", "embedded", "none"};
-    description_ = text_of("  file: ", io::json::string_literal(path.file), ",\n  weights: '", homes[static_cast<int>(weights)],
-                           "',\n  stateBytes: ", layout.state_bytes, ",\n  workspaceBytes: ", layout.workspace_bytes,
-                           ",\n  arguments: [", parameters(0, arguments()), "\n  ],\n  results: [",
-                           parameters(arguments(), recording_.returned), "\n  ],\n  state: [", state,
-                           "\n  ],\n  unused: ", strings(step.unused), ",\n");
+    description_ = text_of(
+        "  file: ", io::json::string_literal(path.file), ",\n  weights: '", homes[static_cast<int>(weights)],
+        "',\n  stateBytes: ", layout.state_bytes, ",\n  workspaceBytes: ", layout.workspace_bytes, ",\n  arguments: [",
+        parameters(0, arguments()), "\n  ],\n  results: [", parameters(arguments(), recording_.returned),
+        "\n  ],\n  state: [", state, "\n  ],\n  unused: ", strings(step.unused), ",\n");
     u64 hash = 0;
     for (const char c : description_) hash = hash_combine(hash, static_cast<unsigned char>(c));
     signature_ = static_cast<i64>(scramble(hash) >> 1);
@@ -41019,7 +41053,8 @@ class DeferredElements final : public DeferredRead {
     const std::lock_guard lock(mutex_);
     if (!task_ || task_->float8 != nullptr || task_->is_bool) return false;
     for (u64 run = 0; run < runs.count; ++run)
-      task_->file.read_into(task_->offset + runs.first + run * runs.stride, {destination + run * runs.bytes, runs.bytes});
+      task_->file.read_into(task_->offset + runs.first + run * runs.stride,
+                            {destination + run * runs.bytes, runs.bytes});
     return true;
   }
 
@@ -41583,7 +41618,8 @@ class Exporter {
   /// The files replace those of an earlier export all together, or not at all.
   ExportReport write() && {
     if (!embeds()) require_storable_names();
-    const auto web = target_.is_for_browsers() ? Ref<WebModule>::make(path_, step_, layout_, request_.weights) : Ref<WebModule>();
+    const auto web =
+        target_.is_for_browsers() ? Ref<WebModule>::make(path_, step_, layout_, request_.weights) : Ref<WebModule>();
     const std::string source = source_text(web ? web->c_entries(signature()) : "");
     create_parent_folders(path_.stem, 0777);  // Saving reports what is wrong.
     io::FileSet files;
@@ -41689,11 +41725,11 @@ class Exporter {
 
   [[nodiscard]] std::string opening() const {
     const bool uses_clock = request_.timing || request_.main;
-    return text_of("/* Generated by tinygrad.hpp for the target \"", target_.name, "\". Build it with: ",
-                   target_.is_for_browsers() ? "clang" : "cc", " -O2",
-                   target_.flags, target_.target.compute_units > 1 ? " [-fopenmp]" : "", " ... -lm */\n#include \"",
-                   path_.file, ".h\"\n\n#include <math.h>\n#include <string.h>\n",
-                   request_.main ? "#include <stdlib.h>\n" : "", uses_clock ? "#include <time.h>\n" : "",
+    return text_of("/* Generated by tinygrad.hpp for the target \"", target_.name,
+                   "\". Build it with: ", target_.is_for_browsers() ? "clang" : "cc", " -O2", target_.flags,
+                   target_.target.compute_units > 1 ? " [-fopenmp]" : "", " ... -lm */\n#include \"", path_.file,
+                   ".h\"\n\n#include <math.h>\n#include <string.h>\n", request_.main ? "#include <stdlib.h>\n" : "",
+                   uses_clock ? "#include <time.h>\n" : "",
                    !embeds()    ? c_file_includes
                    : uses_clock ? "#include <stdio.h>\n"
                                 : "",
@@ -41751,7 +41787,8 @@ TINYGRAD_API ExportReport export_recorded(const ExportRequest& request, const Ce
   CompileOptions options = options_for(engine().devices.host());
   ExportTarget target = export_target(request.target, options.target);
   if (target.is_for_browsers() && (request.main || request.timing || request.threads > 1))
-    fail("export_c", "a module for \"wasm\" has one thread and no console, so it takes no `threads`, `main` or `timing`");
+    fail("export_c",
+         "a module for \"wasm\" has one thread and no console, so it takes no `threads`, `main` or `timing`");
   if (request.threads > 0) target.target.compute_units = request.threads;
 
   ExportedStep step = StepRecorder(request.names).record(arguments, callable);
@@ -42710,7 +42747,9 @@ inline Var reduce_scatter(const Var& parts, const std::string& purpose);
 inline Var all_gather(const Var& x, const std::string& purpose) {
   if (ranks().count == 1) return unsqueeze(unshared(x), 0);
   const Var copies = expand(unsqueeze(detach(x), 0), x.shape().inserting(0, ranks().count));
-  const auto gradient = [purpose](const Backward& step) { return reduce_scatter(step.dy, "the gradient of " + purpose); };
+  const auto gradient = [purpose](const Backward& step) {
+    return reduce_scatter(step.dy, "the gradient of " + purpose);
+  };
   return with_gradient(exchange({Collective::Kind::all_gather, 0, purpose}, {copies}), {x}, gradient);
 }
 
@@ -42718,7 +42757,8 @@ inline Var all_gather(const Var& x, const std::string& purpose) {
 inline Var reduce_scatter(const Var& parts, const std::string& purpose) {
   const Ints shape = parts.shape().slice(1);
   if (ranks().count == 1) return reshape(unshared(parts), shape);
-  const Var totals = exchange({Collective::Kind::reduce_scatter, 0, purpose}, {cast(detach(parts), summed_as(parts.dtype()))});
+  const Var totals =
+      exchange({Collective::Kind::reduce_scatter, 0, purpose}, {cast(detach(parts), summed_as(parts.dtype()))});
   const auto gradient = [purpose](const Backward& step) { return all_gather(step.dy, "the gradient of " + purpose); };
   return with_gradient(cast(reshape(slice(totals, 0, ranks().own, 1), shape), parts.dtype()), {parts}, gradient);
 }
@@ -43184,8 +43224,8 @@ TINYGRAD_API void Optimizer::note_roles() const {
   note(skipped_, "skipped");
 }
 
-/// An elementwise rule works on parts, and any other on whole tensors. Moments are parts if the weight is one, or if the
-/// optimizer is sharded.
+/// An elementwise rule works on parts, and any other on whole tensors. Moments are parts if the weight is one, or if
+/// the optimizer is sharded.
 TINYGRAD_API void Optimizer::reshard(detail::OptimizerStep::Parameter& parameter, bool is_for_rule) const {
   using namespace detail;
   const Ref<Cell>& weight = cell_of(item(params_, parameter.position));
@@ -43793,7 +43833,8 @@ class StateLoader {
     const Shard* const own_part = FileTensor::shard_of(own);
     const Shard* const given_part = FileTensor::shard_of(given);
     if (given_part != nullptr && (own_part == nullptr || own_part->place != given_part->place)) {
-      misfits_ += text_of("\n  only a part: ", name, " is spread over the ranks; load dist::gather_state of its module");
+      misfits_ +=
+          text_of("\n  only a part: ", name, " is spread over the ranks; load dist::gather_state of its module");
       return;
     }
     const Var source = FileTensor::form_of(given);
@@ -44318,9 +44359,13 @@ UpdateRule two_moment_rule(const char* name, const Options& given, Decay decay) 
 
 TINYGRAD_API UpdateRule sgd_rule(const SGDOptions& options) { return momentum_rule("SGD", options, true, sgd_change); }
 
-TINYGRAD_API UpdateRule lars_rule(const SGDOptions& options) { return momentum_rule("LARS", options, false, lars_change); }
+TINYGRAD_API UpdateRule lars_rule(const SGDOptions& options) {
+  return momentum_rule("LARS", options, false, lars_change);
+}
 
-TINYGRAD_API UpdateRule muon_rule(const SGDOptions& options) { return momentum_rule("Muon", options, false, muon_change); }
+TINYGRAD_API UpdateRule muon_rule(const SGDOptions& options) {
+  return momentum_rule("Muon", options, false, muon_change);
+}
 
 TINYGRAD_API UpdateRule adam_rule(const AdamOptions& options) {
   return two_moment_rule("Adam", options, Decay::of_gradient);

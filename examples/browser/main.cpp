@@ -71,7 +71,8 @@ int main(int argc, char** argv) {
     if (!classify.empty()) {
       const NoGrad no_grad;
       export_c([&](const Pictures& pictures) { return run.net(pictures).softmax(); },
-               {.path = classify, .names = names, .target = target, .weights = Weights::none, .prepare = true}, Pictures());
+               {.path = classify, .names = names, .target = target, .weights = Weights::none, .prepare = true},
+               Pictures());
     }
     if (losses > 0) print_losses(run, data, losses);
     return 0;

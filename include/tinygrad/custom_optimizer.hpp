@@ -88,10 +88,9 @@ class CustomOptimizer : public Optimizer {
 
   CustomOptimizer(const std::vector<AnyTensor>& parameters, const Options& options, const Rule& rule,
                   const std::vector<Group>& groups = {})
-      : Optimizer(detail::optim::with_groups(parameters, options.lr, update_rule(options, rule), groups,
-                                             [&](const Group& group) {
-                                               return update_rule(options, group.rule ? group.rule : rule);
-                                             })) {}
+      : Optimizer(detail::optim::with_groups(
+            parameters, options.lr, update_rule(options, rule), groups,
+            [&](const Group& group) { return update_rule(options, group.rule ? group.rule : rule); })) {}
 
  private:
   static detail::UpdateRule update_rule(const Options& options, const Rule& rule) {
@@ -99,7 +98,8 @@ class CustomOptimizer : public Optimizer {
     if (!rule) fail("CustomOptimizer", "needs a rule");
     Vector<std::string> names;
     for (const std::string& name : options.moments) {
-      if (name.empty() || names.contains(name)) fail("CustomOptimizer", "each moment needs a name of its own, got \"", name, '"');
+      if (name.empty() || names.contains(name))
+        fail("CustomOptimizer", "each moment needs a name of its own, got \"", name, '"');
       names.push_back(name);
     }
     const auto apply_to_each = [names, rule](OptimizerStep& step) {
@@ -122,7 +122,8 @@ class CustomOptimizer : public Optimizer {
     const auto take = [](const std::string& what, const Values& next, Var& old) {
       const Var value = var_of(next);
       if (value.shape() != old.shape() || value.is_bounded())
-        fail("CustomOptimizer", "the rule gives ", what, " of shape ", old.shape(), " the shape ", shape_in_words(shape_with_bounds(value)));
+        fail("CustomOptimizer", "the rule gives ", what, " of shape ", old.shape(), " the shape ",
+             shape_in_words(shape_with_bounds(value)));
       old = copy_as(value, old.dtype());
     };
     take("a weight", given.weight, parameter.weight);

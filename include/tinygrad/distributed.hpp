@@ -88,7 +88,8 @@ TensorOf<E> reduce_scatter(const std::vector<E>& parts) {
     fail("reduce_scatter", "needs a part for each of the ", ranks().count, " ranks, got ", parts.size());
   Vector<Var> rows;
   for (const E& part : parts) rows.push_back(ops::unsqueeze(var_of(part), 0));
-  return tensor_of<TensorOf<E>>(ops::reduce_scatter(ops::cat(rows, 0), ops::purpose_of("reduce_scatter", var_of(parts[0]))));
+  return tensor_of<TensorOf<E>>(
+      ops::reduce_scatter(ops::cat(rows, 0), ops::purpose_of("reduce_scatter", var_of(parts[0]))));
 }
 
 /// Gives every tensor of a module, an optimizer or a state dict the value that it has on rank `root`. If names, types
@@ -136,10 +137,11 @@ inline void average_gradients(const std::vector<AnyTensor>& parameters) {
     if (!seen.insert(cell_of(parameter).get())) continue;
     const Var weight = var_of(parameter);
     const bool is_reached = has_gradient(cell_of(parameter));
-    const std::string name = ParameterName::of(parameter).empty() ? text_of("parameter ", i) : ParameterName::of(parameter);
-    require_whole("average_gradients", name, cell_of(parameter), "ranks with parallel layers share a batch, and average nothing");
-    purpose += text_of('\n', name, ": ", weight.dtype(), weight.shape(),
-                       is_reached ? "" : ", without a gradient");
+    const std::string name =
+        ParameterName::of(parameter).empty() ? text_of("parameter ", i) : ParameterName::of(parameter);
+    require_whole("average_gradients", name, cell_of(parameter),
+                  "ranks with parallel layers share a batch, and average nothing");
+    purpose += text_of('\n', name, ": ", weight.dtype(), weight.shape(), is_reached ? "" : ", without a gradient");
     if (!is_reached) continue;
     cells.push_back(gradient_cell(cell_of(parameter)));
     const Var gradient = detach(read(cells.back()));

@@ -36,7 +36,8 @@ const step = await instantiate({wasm: read('model.wasm'))js"
 
 TEST_CASE("a module trains as the library does, and saves a state that the library loads") {
   const TemporaryFolder folder;
-  const nn::Sequential<nn::Conv2d<1, 8, 3>, nn::BatchNorm<8>, nn::GELU, nn::Flatten, nn::Dropout, nn::Linear<32, 3>> net;
+  const nn::Sequential<nn::Conv2d<1, 8, 3>, nn::BatchNorm<8>, nn::GELU, nn::Flatten, nn::Dropout, nn::Linear<32, 3>>
+      net;
   const nn::optim::Adam adam(nn::get_parameters(net), {.lr = 0.01, .eps = 0.01});
   const Training training;
   const auto step = jit([&](const Tensor<float, 4, 1, 4, 4>& x, const Tensor<std::int64_t, 4>& y) {
@@ -73,14 +74,17 @@ resumed.run(x, y);
 write('trained.safetensors', resumed.save());
 )js");
   for (int i = 0; i < 3; ++i) step(x, y);
-  check_same(nn::safe_load(folder / "trained.safetensors").without("random_state"), state, {.relative = 1e-4, .absolute = 1e-5});
+  check_same(nn::safe_load(folder / "trained.safetensors").without("random_state"), state,
+             {.relative = 1e-4, .absolute = 1e-5});
 }
 
 TEST_CASE("a module takes and gives lengths, narrow types and several results") {
   const TemporaryFolder folder;
   const Tensor<float, 2, 2> matrix{{0, 2}, {4, 0}};
-  const auto step = [&](const Tensor<float, upto<5>, 2>& rows, const Tensor<bool, upto<5>>& kept, const Tensor<half>& scale) {
-    return std::tuple{Tensor(matrix.solve(rows.unsqueeze(axis<2>)).squeeze(axis<2>)), Tensor(kept.nonzero()), Tensor(scale * 2)};
+  const auto step = [&](const Tensor<float, upto<5>, 2>& rows, const Tensor<bool, upto<5>>& kept,
+                        const Tensor<half>& scale) {
+    return std::tuple{Tensor(matrix.solve(rows.unsqueeze(axis<2>)).squeeze(axis<2>)), Tensor(kept.nonzero()),
+                      Tensor(scale * 2)};
   };
   const auto write = [&](const char* name, Weights weights) {
     export_c(step, {.path = folder / name, .target = "wasm", .weights = weights}, Tensor<float, upto<5>, 2>(),
@@ -117,6 +121,7 @@ export function use(step: Step, rows: Shaped<Float32Array>, kept: Shaped<Uint8Ar
 TEST_CASE("what a module cannot do is refused") {
   const TemporaryFolder folder;
   const auto twice = [](const auto& x) { return x * 2; };
-  check_error([&] { export_c(twice, {.path = folder / "model", .target = "wasm", .main = true}, zeros<4>()); }, {"main"});
+  check_error([&] { export_c(twice, {.path = folder / "model", .target = "wasm", .main = true}, zeros<4>()); },
+              {"main"});
   check_error([&] { export_c(twice, {.path = folder / "model", .target = "wasm"}, zeros<1 << 29>()); }, {"4 GiB"});
 }

@@ -2,17 +2,15 @@
 
 import subprocess
 import sys
-import threading
 import unittest
 from pathlib import Path
 
 from selenium import webdriver
-from selenium.webdriver.chrome.service import Service
 from selenium.webdriver.common.by import By
 from selenium.webdriver.support.ui import WebDriverWait
 
-sys.path.insert(0, str(Path(__file__).parents[2] / "examples/browser"))
-from serve import server_of  # noqa: E402
+sys.path.insert(0, str(Path(__file__).parents[2] / "bench"))
+from chromium import browser_on
 
 EXAMPLES = Path(sys.argv[1]) / "examples"
 PAGE = EXAMPLES / "page"
@@ -22,17 +20,7 @@ PICTURE = sys.argv[2] if len(sys.argv) > 2 else None
 class Page(unittest.TestCase):
     @classmethod
     def setUpClass(cls):
-        server = server_of(PAGE)
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        cls.address = f"http://127.0.0.1:{server.server_port}/"
-        options = webdriver.ChromeOptions()
-        # The sandbox needs more than a container allows, and only the page's own server is to be reached.
-        for argument in ("--headless", "--no-sandbox", "--disable-dev-shm-usage", "--no-proxy-server"):
-            options.add_argument(argument)
-        options.add_argument("--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1")
-        options.add_argument("--window-size=1140,720")
-        cls.browser = webdriver.Chrome(service=Service("/usr/bin/chromedriver"), options=options)
-        cls.addClassCleanup(cls.browser.quit)
+        cls.browser, cls.address = cls.enterClassContext(browser_on(PAGE))
 
     def element(self, selector):
         return self.browser.find_element(By.CSS_SELECTOR, selector)

@@ -49,8 +49,7 @@ struct Block {
 
 template <bool IsParallel, class Optimizer>
 struct Run {
-  explicit Run(bool shards)
-      : optimizer(nn::get_parameters(block), {.lr = 0.02, .eps = 1e-3, .weight_decay = 0.1}) {
+  explicit Run(bool shards) : optimizer(nn::get_parameters(block), {.lr = 0.02, .eps = 1e-3, .weight_decay = 0.1}) {
     if (shards) optimizer = dist::sharded(optimizer);
   }
 
@@ -102,7 +101,8 @@ void check_against_one_process(Mode mode) {
   spread.train(0, 4, mode);
   alone.train(0, 4);
   check_same(dist::gather_state(spread), nn::get_state_dict(alone), follows);
-  CHECK((alone.block.up.weight - start.at("block.up.weight").as<float, 13, 8>()).abs().max().item() > 100 * follows.absolute / 4);
+  CHECK((alone.block.up.weight - start.at("block.up.weight").as<float, 13, 8>()).abs().max().item() >
+        100 * follows.absolute / 4);
 
   dist::save_state(spread, path);
   const Alone resumed_alone(false);
@@ -160,7 +160,8 @@ TEST_CASE("a rank reads only its slice of a large file" * doctest::test_suite("l
   const Tensor weight = (arange<side * side>() % 1001).cast(dtype<float>).reshape(shape<side, side>);
   dist::save_state(nn::StateDict{{"0.weight", weight}, {"1.weight", weight}}, path);
 
-  const std::tuple<dist::ColumnParallelLinear<side, side, no_bias>, dist::RowParallelLinear<side, side, no_bias>> layers;
+  const std::tuple<dist::ColumnParallelLinear<side, side, no_bias>, dist::RowParallelLinear<side, side, no_bias>>
+      layers;
   const std::int64_t before = bytes_read_so_far();
   nn::load_state_dict(layers, nn::safe_load(path));
   const auto bytes = static_cast<double>(bytes_read_so_far() - before);

@@ -265,11 +265,30 @@ TEST_CASE("a step that C cannot repeat is refused, and nothing is written") {
   refuses(harmless, {.path = usual.path, .names = {{"w", w}, {"w", frozen}}}, "two tensors are named \"w\"");
   refuses(harmless, {.path = usual.path, .names = {{"\xff", frozen}}}, "must be UTF-8");
   refuses(harmless, {.path = usual.path, .target = "z80"},
-          "native, sse2, avx2, avx2-vnni, avx512, avx512-vnni, avx512-bf16, neon, neon-dotprod, neon-bf16, portable");
+          "native, sse2, avx2, avx2-vnni, avx512, avx512-vnni, avx512-bf16, neon, neon-dotprod, neon-bf16, wasm, "
+          "portable");
   refuses(harmless, {.path = usual.path, .threads = -1}, "threads");
   refuses(harmless, {.path = folder / ""}, "ends in a name");
   refuses(harmless, {.path = folder / "a\"b"}, "ends in a name");
   refuses(harmless, {.path = folder / "features"}, "features.h would hide");
   CHECK(folder.files().empty());
   check_values(frozen, {1, 1, 1});
+}
+
+TEST_CASE("factorisations and transforms export, with their gradients") {
+  const TemporaryFolder folder;
+  const auto step = jit([](const Tensor<float, 6, 3, 3>& given, const Tensor<float, 2, 17>& signal) {
+    const Tensor a = given.detach().requires_grad();
+    const auto [u, s, vh] = a.svd();
+    const Tensor loss = s.sum() + std::get<1>(a.qr()).sum() + std::get<0>(a.eigh()).max() + a.cholesky().det().sum();
+    return std::tuple{Tensor(std::get<0>(gradient(loss, a)).detach()), Tensor(signal.rfft())};
+  });
+  const Tensor a = (rand<6, 3, 3>() + 2 * eye<3>() * arange<3>(1)).realize();
+  const Tensor signal = randn<2, 17>().realize();
+  for (const char* target : {"native", "portable"}) {
+    Compiled compiled(folder, export_c(step, {.path = folder / "model", .target = target}, a, signal),
+                      "clang -O1 -march=native");
+    REQUIRE(compiled.load(folder / "model.safetensors") == 0);
+    compiled.check_run({a, signal}, listed(step(a, signal)), {.relative = 1e-5, .absolute = 1e-5});
+  }
 }

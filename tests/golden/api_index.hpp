@@ -70,7 +70,7 @@ inline bool is_use(const std::string& expression, std::size_t start, std::size_t
   if (is_in_word(before) || is_in_word(expression[end])) return false;
   if (as_tag) return before != '.';
   if (expression[end] == '<') end = after_brackets(expression, end);
-  return expression[end] == '(';
+  return expression[end] == '(' || expression[end] == '{';
 }
 
 /// A variable of the same name is no use of an operation, nor is `x.sum()` one of the tag `reduction::sum`.

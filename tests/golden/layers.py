@@ -11,7 +11,6 @@ class LayerNorm2d(nn.LayerNorm):
         return super().forward(images.movedim(1, -1)).movedim(-1, 1)
 
 
-
 layer = Topic("layers_with_weights").layer
 h, c = y[:, :2], y[:, 2:]
 layer("loaded(nn::Linear<4, 3>())(cube)", nn.Linear(4, 3), cube)

@@ -11,7 +11,10 @@ case("x.first(axis<1>, 3).softmax().padded(2)", F.pad(x[:, :3].softmax(-1), (0, 
 case("ties.nonzero().padded(-1)", F.pad(ties.nonzero().int(), (0, 0, 0, 3), value=-1))
 case("ties.first(axis<1>, 3).nonzero().padded()", F.pad(ties[:, :3].nonzero().int(), (0, 0, 0, 5)))
 case("cube.masked_select(flags).padded()", F.pad(cube.masked_select(flags), (0, 10)))
-case("row.first(axis<0>, 3).masked_select(flags.first(axis<1>, 3)).padded()", F.pad(row[:3].masked_select(flags[:, :3]), (0, 7)))
+case(
+    "row.first(axis<0>, 3).masked_select(flags.first(axis<1>, 3)).padded()",
+    F.pad(row[:3].masked_select(flags[:, :3]), (0, 7)),
+)
 case("x.first(axis<0>, 2).var(axis<0>)", x[:2].var(0))
 case("x.first(axis<1>, 3).extent(axis<1>)", torch.tensor(x[:, :3].size(1)).int())
 case("x.first(axis<1>, 3).positions(axis<1>)", torch.arange(3).int())

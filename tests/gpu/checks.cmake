@@ -27,7 +27,8 @@ function(add_gpu_check name)
   if(name MATCHES "_fake$")
     add_check(lengths_on_${name} ${CMAKE_COMMAND} -E env ${given_ENVIRONMENT}
       $<TARGET_FILE:test_tensor> --source-file=*/lengths.cpp)
-    set_tests_properties(lengths_on_${name} PROPERTIES LABELS emulators)
+    add_check(numerical_on_${name} ${CMAKE_COMMAND} -E env ${given_ENVIRONMENT} $<TARGET_FILE:test_numerical>)
+    set_tests_properties(lengths_on_${name} numerical_on_${name} PROPERTIES LABELS emulators)
   endif()
 endfunction()
 
@@ -37,8 +38,10 @@ if(TARGET tinygrad_opencl)
   add_check(gpu_on_oclgrind ${CMAKE_CURRENT_SOURCE_DIR}/with-oclgrind $<TARGET_FILE:test_gpu_short>
     --source-file=*/forms.cpp,*/attention.cpp,*/scatter.cpp,*/quantized.cpp --test-suite-exclude=long
     "--test-case-exclude=sums*,matrix*,products*,TF32*,convolutions*,large*")
-  set_tests_properties(gpu_on_oclgrind PROPERTIES SKIP_RETURN_CODE 77 COST 100)
-  set_tests_properties(gpu_on_pocl gpu_on_oclgrind PROPERTIES LABELS emulators)
+  add_check(numerical_on_oclgrind ${CMAKE_CURRENT_SOURCE_DIR}/with-oclgrind $<TARGET_FILE:test_numerical>
+    --test-case=small*)
+  set_tests_properties(gpu_on_oclgrind numerical_on_oclgrind PROPERTIES SKIP_RETURN_CODE 77 COST 100)
+  set_tests_properties(gpu_on_pocl gpu_on_oclgrind numerical_on_oclgrind PROPERTIES LABELS emulators)
 endif()
 if(TARGET fake_cuda)
   add_gpu_check(cuda_fake ENVIRONMENT TINYGRAD_DEVICE=CUDA

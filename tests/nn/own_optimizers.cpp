@@ -64,8 +64,13 @@ TEST_CASE("a wrong rule says what is wrong, and changes nothing") {
   const auto step_with = [&](const CustomOptimizer::Rule& rule) { CustomOptimizer({weight}, {}, rule).step(); };
   check_error([&] { step_with([](ParameterUpdate& p) { p.weight = p.moment("m"); }); }, {"no moment \"m\""});
   check_error([&] { step_with([](ParameterUpdate& p) { p.weight = p.weight.sum(axis<0>); }); }, {"(2, 3)", "(3)"});
-  check_error([&] { step_with([](ParameterUpdate& p) { p.weight = p.weight.matmul(p.weight); }); }, {"matmul", "inner"});
-  check_error([&] { CustomOptimizer({weight}, {.moments = {"m", "m"}}, [](ParameterUpdate&) {}); }, {"name of its own"});
+  check_error([&] { step_with([](ParameterUpdate& p) { p.weight = p.weight.matmul(p.weight); }); },
+              {"matmul", "inner"});
+  check_error(
+      [&] {
+        CustomOptimizer({weight}, {.moments = {"m", "m"}}, [](ParameterUpdate&) {});
+      },
+      {"name of its own"});
   check_values(weight, Values(6, 1));
 }
 
@@ -82,7 +87,8 @@ TEST_CASE("groups keep their share of the rate, and leave the state's names as t
   nn::load_state_dict(nn::optim::SGD({a, b, c}, {.momentum = 0.9}), nn::get_state_dict(sgd));
 
   const auto resets = [](ParameterUpdate& p) { p.weight = p.lr * 1; };
-  CustomOptimizer({a}, {.lr = 2}, resets, {{.parameters = {b}, .lr = 3}, {.parameters = {c}, .rule = [](auto&) {}}}).step();
+  CustomOptimizer({a}, {.lr = 2}, resets, {{.parameters = {b}, .lr = 3}, {.parameters = {c}, .rule = [](auto&) {}}})
+      .step();
   check_values(stack(axis<0>, a, b, c), {2, 3, -1.75});
 
   check_error([&] { nn::optim::Adam({a}, {}, {{.parameters = {b}}, {.parameters = {b}}}); }, {"groups 0 and 1"});

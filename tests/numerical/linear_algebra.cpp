@@ -105,7 +105,8 @@ void check_all_of(const HostMatrices& a, DType dtype = DType::f32) {
 /// Of small whole numbers, so that it is exactly singular.
 HostMatrices of_rank(int items, int size, int rank) {
   const auto whole = [](const HostMatrices& x) {
-    return HostMatrices::filled(x.items, x.rows, x.columns, [&](int item, int i, int j) { return std::round(3 * x(item, i, j)); });
+    return HostMatrices::filled(x.items, x.rows, x.columns,
+                                [&](int item, int i, int j) { return std::round(3 * x(item, i, j)); });
   };
   return whole(HostMatrices::random(items, size, rank, 3)) * whole(HostMatrices::random(items, rank, size, 4));
 }
@@ -179,7 +180,8 @@ TEST_CASE("a matrix without an answer spoils only its own item") {
 }
 
 TEST_CASE("the gradient of a determinant is right for a singular matrix too") {
-  const Tensor a = Tensor<float, 2, 3, 3>{{{1, 2, 3}, {2, 4, 6}, {1, 0, 1}}, {{1, 2, 3}, {4, 5, 6}, {7, 8, 9}}}.requires_grad();
+  const Tensor a =
+      Tensor<float, 2, 3, 3>{{{1, 2, 3}, {2, 4, 6}, {1, 0, 1}}, {{1, 2, 3}, {4, 5, 6}, {7, 8, 9}}}.requires_grad();
   a.det().sum().backward();
   check_values(a.grad(), {4, 4, -4, -2, -2, 2, 0, 0, 0, -3, 6, -3, 6, -12, 6, -3, 6, -3}, {.absolute = 1e-5});
 }
@@ -201,14 +203,18 @@ TEST_CASE("second derivatives match differences of first ones") {
     const auto [u, s, vh] = a.svd();
     const auto [values, vectors] = a.eigh();
     const Tensor loss = ((q + r + a.cholesky() + a.inverse() + a.solve(direction) + u.square() * s + vh.square() +
-                          vectors.square() * values) * direction).sum() + a.det();
+                          vectors.square() * values) *
+                         direction)
+                            .sum() +
+                        a.det();
     const auto [first] = gradient(loss, a);
     const Tensor along = (first * direction).sum();
     const auto [second] = gradient(along, a);
     return std::tuple{along.detach(), (second * direction).sum().detach()};
   });
   constexpr double step = 1e-5;
-  const double rise = std::get<0>(slopes(start + direction * step)).item() - std::get<0>(slopes(start - direction * step)).item();
+  const double rise =
+      std::get<0>(slopes(start + direction * step)).item() - std::get<0>(slopes(start - direction * step)).item();
   check_values(std::get<1>(slopes(start)), {rise / (2 * step)}, {.relative = 1e-7});
 }
 

@@ -15,7 +15,7 @@ from packing import PACK, UnusablePackError, pack, unpack
 from parts import PARTS, Run, targets_for
 from report import Report
 
-GROUPS = ["gpu", "tensor", "nn", "compiler", "models", "quantized"]
+GROUPS = ["gpu", "tensor", "nn", "compiler", "models", "quantized", "numerical"]
 USUAL_BUILD = ROOT / "build/on-gpu"
 BUILD_SHARE = 0.55  # of --limit, at most
 

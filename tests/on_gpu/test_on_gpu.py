@@ -10,7 +10,7 @@ import unittest
 from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
-GROUPS = ("gpu", "tensor", "nn", "compiler", "models", "quantized")
+GROUPS = ("gpu", "tensor", "nn", "compiler", "models", "quantized", "numerical")
 TARGETS = [*(f"test_{group}" for group in GROUPS), "bench_workloads", "tinygrad_opencl"]
 
 # It has three cases. They fail where "NAME on DEVICE" matches $FAILING, and without their data.

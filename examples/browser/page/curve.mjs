@@ -1,6 +1,11 @@
 // Draws the loss of each step, and its running mean.
 
-const margin = {left: 34, right: 14, top: 10, bottom: 22};
+const margin = {
+  left: 34,
+  right: 14,
+  top: 10,
+  bottom: 22
+};
 const highestLoss = 2.5;
 
 /** @param {number[]} losses */

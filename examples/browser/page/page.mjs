@@ -1,7 +1,8 @@
 // Shows what the worker reports, and sends it the picture to classify.
 import {drawCurve, smoothed} from './curve.mjs';
 
-const classNames = ['T-shirt', 'Trousers', 'Pullover', 'Dress', 'Coat', 'Sandal', 'Shirt', 'Sneaker', 'Bag', 'Ankle boot'];
+const classNames =
+    ['T-shirt', 'Trousers', 'Pullover', 'Dress', 'Coat', 'Sandal', 'Shirt', 'Sneaker', 'Bag', 'Ankle boot'];
 const side = 28;
 
 /** @param {string} id */

@@ -13,7 +13,7 @@ struct Collective {
   enum class Kind : std::uint8_t {
     all_reduce,  ///< a sum, of elements of 4 or 8 bytes
     broadcast,
-    all_gather,  ///< the buffer has a part for each rank
+    all_gather,      ///< the buffer has a part for each rank
     reduce_scatter,  ///< likewise, and a rank's own part becomes the sum of all ranks' such parts
   };
 

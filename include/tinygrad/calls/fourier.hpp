@@ -19,13 +19,16 @@ struct rfft {
   /// Floats, with the last `axes` of the operand replaced by `extents`.
   static constexpr Outcome transformed(const Signature& call, int axes, const Ints& extents) {
     const int batch = call.rank() - axes;
-    const Outcome outcome{float_for(call.promoted()), call.shape().slice(0, std::min(batch, most_batch_axes)) + extents};
+    const Outcome outcome{float_for(call.promoted()),
+                          call.shape().slice(0, std::min(batch, most_batch_axes)) + extents};
     return with_fixed(outcome, call, Ints::counting(batch, call.rank()))
         .needs(batch <= most_batch_axes, Problem::wrong_number_of_axes)
         .needs(call.shape().slice(batch).product() > 0, Problem::axis_is_empty);
   }
 
-  static constexpr Outcome rule(const Signature& call) { return transformed(call, 1, {call.shape().back() / 2 + 1, 2}); }
+  static constexpr Outcome rule(const Signature& call) {
+    return transformed(call, 1, {call.shape().back() / 2 + 1, 2});
+  }
   TINYGRAD_API static Lowering lower;
 };
 

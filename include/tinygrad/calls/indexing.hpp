@@ -64,7 +64,8 @@ struct scatter_reduce : scatter {
                                  .eager = true};
   static constexpr Outcome rule(const Signature& call) {
     return scatter::rule(call)
-        .needs(call.value(Key::reduction) != tag::each && call.value(Key::reduction) != tag::batch_average, Problem::tag_value_out_of_range)
+        .needs(call.value(Key::reduction) != tag::each && call.value(Key::reduction) != tag::batch_average,
+               Problem::tag_value_out_of_range)
         .needs(call.dtype() != DType::boolean, Problem::needs_numbers_not_bools);
   }
   TINYGRAD_API static Lowering lower;

@@ -8,8 +8,8 @@ namespace tinygrad::detail::calls {
 struct Loss {
   /// `each` is the shape of the losses before they are reduced.
   static constexpr Outcome reduced(const Signature& call, DType type, const Ints& each) {
-    return Outcome{float_for(type), call.value(Key::reduction, tag::average) == tag::each ? each : Ints{}}
-        .needs(call.value(Key::reduction) <= tag::average, Problem::tag_value_out_of_range);
+    return Outcome{float_for(type), call.value(Key::reduction, tag::average) == tag::each ? each : Ints{}}.needs(
+        call.value(Key::reduction) <= tag::average, Problem::tag_value_out_of_range);
   }
 
   /// The same for a loss that takes no number.

@@ -39,7 +39,9 @@ inline Var reduce_scatter(const Var& parts, const std::string& purpose);
 inline Var all_gather(const Var& x, const std::string& purpose) {
   if (ranks().count == 1) return unsqueeze(unshared(x), 0);
   const Var copies = expand(unsqueeze(detach(x), 0), x.shape().inserting(0, ranks().count));
-  const auto gradient = [purpose](const Backward& step) { return reduce_scatter(step.dy, "the gradient of " + purpose); };
+  const auto gradient = [purpose](const Backward& step) {
+    return reduce_scatter(step.dy, "the gradient of " + purpose);
+  };
   return with_gradient(exchange({Collective::Kind::all_gather, 0, purpose}, {copies}), {x}, gradient);
 }
 
@@ -47,7 +49,8 @@ inline Var all_gather(const Var& x, const std::string& purpose) {
 inline Var reduce_scatter(const Var& parts, const std::string& purpose) {
   const Ints shape = parts.shape().slice(1);
   if (ranks().count == 1) return reshape(unshared(parts), shape);
-  const Var totals = exchange({Collective::Kind::reduce_scatter, 0, purpose}, {cast(detach(parts), summed_as(parts.dtype()))});
+  const Var totals =
+      exchange({Collective::Kind::reduce_scatter, 0, purpose}, {cast(detach(parts), summed_as(parts.dtype()))});
   const auto gradient = [purpose](const Backward& step) { return all_gather(step.dy, "the gradient of " + purpose); };
   return with_gradient(cast(reshape(slice(totals, 0, ranks().own, 1), shape), parts.dtype()), {parts}, gradient);
 }

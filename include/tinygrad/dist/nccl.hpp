@@ -32,14 +32,14 @@ TINYGRAD_NCCL_CONSTANTS(TINYGRAD_NCCL_CONSTANT)
 #undef TINYGRAD_NCCL_CONSTANT
 
 /// X(our name, symbol, parameters...). Each returns a status.
-#define TINYGRAD_NCCL_FUNCTIONS(X)                                                      \
-  X(make_id, ncclGetUniqueId, NcclId*)                                                  \
-  X(join, ncclCommInitRank, void**, int, NcclId, int)                                   \
-  X(destroy, ncclCommDestroy, void*)                                                    \
-  X(abort, ncclCommAbort, void*)                                                        \
-  X(all_reduce, ncclAllReduce, const void*, void*, std::size_t, int, int, void*, void*) \
+#define TINYGRAD_NCCL_FUNCTIONS(X)                                                              \
+  X(make_id, ncclGetUniqueId, NcclId*)                                                          \
+  X(join, ncclCommInitRank, void**, int, NcclId, int)                                           \
+  X(destroy, ncclCommDestroy, void*)                                                            \
+  X(abort, ncclCommAbort, void*)                                                                \
+  X(all_reduce, ncclAllReduce, const void*, void*, std::size_t, int, int, void*, void*)         \
   X(reduce_scatter, ncclReduceScatter, const void*, void*, std::size_t, int, int, void*, void*) \
-  X(broadcast, ncclBroadcast, const void*, void*, std::size_t, int, int, void*, void*)  \
+  X(broadcast, ncclBroadcast, const void*, void*, std::size_t, int, int, void*, void*)          \
   X(all_gather, ncclAllGather, const void*, void*, std::size_t, int, void*, void*)
 
 /// ncclGetErrorString.
@@ -99,8 +99,7 @@ class NcclCommunicator {
       nccl_.reduce_scatter(data, own_part, static_cast<std::size_t>(collective.elements / ranks_.count),
                            type_of(collective.dtype), nccl_sum, communicator_, stream_.get());
     } else {
-      nccl_.all_gather(own_part, data, part, nccl_uint8, communicator_,
-                       stream_.get());
+      nccl_.all_gather(own_part, data, part, nccl_uint8, communicator_, stream_.get());
     }
     driver_.record_event(started->event.get(), stream_.get());
     return started;

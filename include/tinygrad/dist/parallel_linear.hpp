@@ -99,11 +99,13 @@ class ParallelLinear {
   explicit ParallelLinear(const Whole& whole) {
     require_world("a parallel layer");
     if (units < ranks().count)
-      fail("a parallel layer", "cannot divide ", units, has_heads ? " heads" : " features", " among ", ranks().count, " ranks");
+      fail("a parallel layer", "cannot divide ", units, has_heads ? " heads" : " features", " among ", ranks().count,
+           " ranks");
     weight = RankShard::tensor_from(var_of(whole.weight), Cut, dealing).requires_grad();
     if constexpr (has_bias) {
       const Var given = var_of(whole.bias);
-      bias = (Cut == 0 ? RankShard::tensor_from(given, 0, dealing) : tensor_of<AnyTensor>(detach(given))).requires_grad();
+      bias =
+          (Cut == 0 ? RankShard::tensor_from(given, 0, dealing) : tensor_of<AnyTensor>(detach(given))).requires_grad();
     }
   }
 
@@ -141,7 +143,8 @@ class ColumnParallelLinear : public detail::ParallelLinear<0, In, Out, Tags...> 
     using Checked = decltype(check<calls::column_parallel_linear<In, Out, false>, X, typename Base::Heads>());
     Var y = own_outputs(var_of(x));
     const int last = y.rank() - 1;
-    if (Base::has_heads) y = ops::reshape(y, y.shape().with(last, Base::dealing.unit).inserting(last, Base::own_units()));
+    if (Base::has_heads)
+      y = ops::reshape(y, y.shape().with(last, Base::dealing.unit).inserting(last, Base::own_units()));
     return tensor_of<TensorFor<Checked>>(ops::first(y, last, known_length(Base::own_units(), Base::units)));
   }
 
@@ -174,7 +177,8 @@ class RowParallelLinear : public detail::ParallelLinear<1, In, Out, Tags...> {
   auto operator()(const X& x) const {
     using namespace detail;
     using Checked = decltype(check<calls::row_parallel_linear<In, Out>, X, typename Base::Heads>());
-    const Var total = ops::summed_over_ranks(this->product(own_inputs(var_of(x), Checked::outcome.shape.size() - 1), {}));
+    const Var total =
+        ops::summed_over_ranks(this->product(own_inputs(var_of(x), Checked::outcome.shape.size() - 1), {}));
     return tensor_of<TensorFor<Checked>>(Base::has_bias ? total + this->bias_as(total.dtype()) : total);
   }
 

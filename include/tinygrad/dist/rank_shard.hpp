@@ -65,8 +65,8 @@ class RankShard final : public Shard {
 
   [[nodiscard]] Var gathered(const Var& part) const override {
     const i64 longest = ceil_div(dealing_.units, ranks().count) * dealing_.unit;
-    const Var all = ops::all_gather(ops::slice(part, axis_, 0, longest),
-                                    text_of("the parts of ", part.dtype(), place.whole_shape));
+    const Var all =
+        ops::all_gather(ops::slice(part, axis_, 0, longest), text_of("the parts of ", part.dtype(), place.whole_shape));
     Vector<Var> parts;
     for (int rank = 0; rank < ranks().count; ++rank) {
       const Var own = ops::reshape(ops::slice(all, 0, rank, 1), shape_.with(axis_, longest));

@@ -68,7 +68,8 @@ void save_state(const Module& module, const std::string& path) {
     failure = std::current_exception();
   }
   const bool is_saved = !failure;
-  const auto outcome = tensor_of<Tensor<bool>>(ops::broadcast(from_host(DType::boolean, {}, &is_saved), 0, "save_state"));
+  const auto outcome =
+      tensor_of<Tensor<bool>>(ops::broadcast(from_host(DType::boolean, {}, &is_saved), 0, "save_state"));
   if (failure) std::rethrow_exception(failure);
   if (!outcome.item()) fail("save_state", "rank 0 could not write ", path);
 }

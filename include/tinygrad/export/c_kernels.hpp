@@ -15,11 +15,9 @@ inline std::string c_element_type(DType dtype) { return c_type({dtype == DType::
 class ExportedKernels {
  public:
   /// A search for tilings runs on `host`.
-  ExportedKernels(const OpenDevice& host, const CompileOptions& options, const Dialect& dialect, Identifiers& identifiers)
-      : host_(host),
-        options_(options),
-        identifiers_(identifiers),
-        prelude_(dialect) {}
+  ExportedKernels(const OpenDevice& host, const CompileOptions& options, const Dialect& dialect,
+                  Identifiers& identifiers)
+      : host_(host), options_(options), identifiers_(identifiers), prelude_(dialect) {}
 
   /// Each kernel's `name` is that of its function, and its `source` needs the prelude that `text` writes.
   GeneratedKernels generate(const IsolatedKernels& kernels) {

@@ -567,7 +567,8 @@ function checkedArgument(given, {type, shape: largest, bounded}, position) {
   if (kindOf(data) !== arrayTypes[type].name)
     throw new TypeError(`${where} must be of type ${arrayTypes[type].name}, got ${kindOf(data)}`);
   if (data.length !== countOf(shape))
-    throw new RangeError(`${where} of shape (${shape.join(', ')}) needs ${countOf(shape)} elements, got ${data.length}`);
+    throw new RangeError(
+        `${where} of shape (${shape.join(', ')}) needs ${countOf(shape)} elements, got ${data.length}`);
   return {data, shape};
 }
 
@@ -578,7 +579,8 @@ function checkedArgument(given, {type, shape: largest, bounded}, position) {
 function tensorsIn(file) {
   /** @param {string} cause */
   const refusal = (cause) => new Error(`${description.file}: the weights do not fit: ${cause}`);
-  const start = file.length < 8 ? Infinity : 8 + Number(new DataView(file.buffer, file.byteOffset).getBigUint64(0, true));
+  const start =
+      file.length < 8 ? Infinity : 8 + Number(new DataView(file.buffer, file.byteOffset).getBigUint64(0, true));
   if (start > file.length) throw refusal('they are not safetensors, or are cut off');
   let header;
   try {
@@ -637,7 +639,8 @@ class Step {
   /** @param {(TypedArray | Shaped)[]} given */
   run(...given) {
     const count = description.arguments.length;
-    if (given.length !== count) throw new TypeError(`${description.file}: needs ${count} arguments, got ${given.length}`);
+    if (given.length !== count)
+      throw new TypeError(`${description.file}: needs ${count} arguments, got ${given.length}`);
     const values = description.arguments.flatMap((parameter, position) => {
       const {data, shape} = checkedArgument(given[position], parameter, position);
       this.#memory.set(asBytes(data), this.#addresses[position]);
@@ -662,7 +665,8 @@ class Step {
   /** @param {ArrayBuffer | ArrayBufferView} weights */
   load(weights) {
     this.#requireNames();
-    tensorsIn(asBytes(weights)).forEach((bytes, i) => this.#memory.set(bytes, this.#state + description.state[i].offset));
+    tensorsIn(asBytes(weights))
+        .forEach((bytes, i) => this.#memory.set(bytes, this.#state + description.state[i].offset));
     this.#exports.prepare(this.#state);
   }
 
@@ -674,7 +678,8 @@ class Step {
       end += bytesOf(tensor);
       return [tensor.names[0], {dtype: tensor.type, shape: tensor.shape, data_offsets: [begin, end]}];
     });
-    const header = new TextEncoder().encode(JSON.stringify(Object.fromEntries([['__metadata__', {format: 'pt'}], ...entries])));
+    const header =
+        new TextEncoder().encode(JSON.stringify(Object.fromEntries([['__metadata__', {format: 'pt'}], ...entries])));
     let next = Math.ceil((8 + header.length) / 64) * 64;
     const file = new Uint8Array(next + end).fill(' '.charCodeAt(0), 8, next);
     new DataView(file.buffer).setBigUint64(0, BigInt(next - 8), true);

@@ -64,11 +64,11 @@ class WebModule {
                        ", names: ", strings(buffer.tensor->keys), ", offset: ", buffer.offset, "},");
     }
     constexpr std::string_view homes[] = {"file", "embedded", "none"};
-    description_ = text_of("  file: ", io::json::string_literal(path.file), ",\n  weights: '", homes[static_cast<int>(weights)],
-                           "',\n  stateBytes: ", layout.state_bytes, ",\n  workspaceBytes: ", layout.workspace_bytes,
-                           ",\n  arguments: [", parameters(0, arguments()), "\n  ],\n  results: [",
-                           parameters(arguments(), recording_.returned), "\n  ],\n  state: [", state,
-                           "\n  ],\n  unused: ", strings(step.unused), ",\n");
+    description_ = text_of(
+        "  file: ", io::json::string_literal(path.file), ",\n  weights: '", homes[static_cast<int>(weights)],
+        "',\n  stateBytes: ", layout.state_bytes, ",\n  workspaceBytes: ", layout.workspace_bytes, ",\n  arguments: [",
+        parameters(0, arguments()), "\n  ],\n  results: [", parameters(arguments(), recording_.returned),
+        "\n  ],\n  state: [", state, "\n  ],\n  unused: ", strings(step.unused), ",\n");
     u64 hash = 0;
     for (const char c : description_) hash = hash_combine(hash, static_cast<unsigned char>(c));
     signature_ = static_cast<i64>(scramble(hash) >> 1);

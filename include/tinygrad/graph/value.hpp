@@ -132,7 +132,7 @@ struct Cell {
   bool untouched = false;  ///< a gradient that nothing has reached yet
   u64 recording = thread_context().recording;
   Ref<const Shard> shard;  ///< if it is one rank's part of a larger tensor
-  std::string origin;  ///< its name and file, if it was loaded, for errors to give
+  std::string origin;      ///< its name and file, if it was loaded, for errors to give
 
   Cell() { process_context().live_tensors.fetch_add(1, std::memory_order_relaxed); }
   Cell(const Cell&) = delete;

@@ -57,7 +57,8 @@ class DeferredElements final : public DeferredRead {
     const std::lock_guard lock(mutex_);
     if (!task_ || task_->float8 != nullptr || task_->is_bool) return false;
     for (u64 run = 0; run < runs.count; ++run)
-      task_->file.read_into(task_->offset + runs.first + run * runs.stride, {destination + run * runs.bytes, runs.bytes});
+      task_->file.read_into(task_->offset + runs.first + run * runs.stride,
+                            {destination + run * runs.bytes, runs.bytes});
     return true;
   }
 

@@ -24,7 +24,7 @@ enum class Form : std::uint8_t {
   collective,     ///< no code: the ranks exchange its one buffer in place
 };
 
-inline constexpr std::string_view form_names[] = {"map",  "reduce",    "contraction",   "scan",      "scatter",
+inline constexpr std::string_view form_names[] = {"map",  "reduce",    "contraction",   "scan",    "scatter",
                                                   "sort", "attention", "block_product", "routine", "collective"};
 
 /// Whether the kernel is one product and an epilogue.

@@ -3,7 +3,6 @@
 // and a program builds only the ones that it uses.
 #pragma once
 
-#include <bit>
 #include <string>
 
 #include "tinygrad/base/target.hpp"
@@ -13,33 +12,26 @@
 TINYGRAD_BEGIN_COLD
 namespace tinygrad::detail {
 
-/// What the writer of a routine is given, and adds its function to.
-struct RoutineJob {
-  const Kernel& kernel;
-  const Target& target;
-  const std::string& name;
-  int lanes;  ///< in a CPU's vectors
-  LoopProgram& program;
-};
-
-using RoutineWriter = void (*)(const RoutineJob&);
+/// `lanes` are those of a CPU's vectors.
+using RoutineWriter = LoopProgram (*)(const Kernel& kernel, const Nodes& arguments, const Target& target,
+                                      const std::string& name, int lanes);
 
 struct RoutineAttribute {
   enum : int {
-    writer,           ///< the bits of a RoutineWriter
+    writer,             ///< the bits of a RoutineWriter
     rows_before_items,  ///< whether the result's rows come before the last batch axis in memory
-    setting,          ///< whose meaning is the writer's
+    setting,            ///< whose meaning is the writer's
     count,
   };
 };
 
-/// In a kernel the node has three operands for each of its tensors, the result last: an element, and the axes of its row
-/// and column. Those of the operands have the highest ids, and are none of the kernel's own.
+/// In a kernel the node has three operands for each of its tensors, the result last: an element, and the axes of its
+/// row and column. Those of the operands have the highest ids, and are none of the kernel's own.
 inline constexpr int most_routine_operands = 3;
 inline constexpr int first_routine_axis = Kernel::most_axes - 2 * most_routine_operands;
 
-inline void write_routine(const RoutineJob& job) {
-  std::bit_cast<RoutineWriter>(job.kernel.stores[0].value->attributes[RoutineAttribute::writer])(job);
+TINYGRAD_INLINE RoutineWriter writer_of(const Kernel& routine) {
+  return __builtin_bit_cast(RoutineWriter, routine.stores[0].value->attributes[RoutineAttribute::writer]);
 }
 
 }  // namespace tinygrad::detail

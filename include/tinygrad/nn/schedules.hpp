@@ -89,10 +89,11 @@ class LambdaLR : public Schedule {
   template <class Factor>
   LambdaLR(const Optimizer& optimizer, Factor factor)
       : Schedule(optimizer, curve([factor = std::move(factor)](const detail::Var& steps) {
-          const auto share = factor(detail::tensor_of<Tensor<std::int64_t>>(steps));
-          static_assert(requires { requires decltype(share)::ndim == 0; }, "LambdaLR: a factor is a scalar tensor");
-          return detail::var_of(share);
-        })) {}
+                   const auto share = factor(detail::tensor_of<Tensor<std::int64_t>>(steps));
+                   static_assert(
+                       requires { requires decltype(share)::ndim == 0; }, "LambdaLR: a factor is a scalar tensor");
+                   return detail::var_of(share);
+                 })) {}
 
  private:
   TINYGRAD_API static Curve curve(const detail::Closure<detail::Var(const detail::Var&)>& factor);

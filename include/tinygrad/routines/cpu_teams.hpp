@@ -13,7 +13,11 @@ namespace tinygrad::detail::routines {
 class LaneTeam : public Team {
  public:
   LaneTeam(const RoutineJob& job, int width)
-      : Team(job.kernel), program_(job.program), builder_(graph(), "run"), width_(width), lanes_(graph(), width, width) {
+      : Team(job.kernel),
+        program_(job.program),
+        builder_(graph(), "run"),
+        width_(width),
+        lanes_(graph(), width, width) {
     constexpr i64 least_task_elements = 4096;
     const i64 groups = ceil_div(items_, width);
     const i64 groups_in_task = ceil_div(least_task_elements, width * operand(0).rows() * operand(0).columns());

@@ -92,7 +92,9 @@ inline void solve_or_invert(Team& team) {
   const Matrix wanted = sides > 0 ? work.some_columns(2 * n, sides) : inverse;
   team.read(0, a);
   team.apart(0, n, [&](Node i) {
-    team.each(0, n, [&](Node j) { return Stores{{work(i, j), a(i, j)}, {inverse(i, j), cast(equal(i, j), team.dtype())}}; });
+    team.each(0, n, [&](Node j) {
+      return Stores{{work(i, j), a(i, j)}, {inverse(i, j), cast(equal(i, j), team.dtype())}};
+    });
   });
   if (sides > 0) team.read(1, wanted);
   eliminate(team, work, team.number(0));

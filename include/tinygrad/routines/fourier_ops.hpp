@@ -18,8 +18,8 @@ namespace tinygrad::detail::ops {
 struct Dft {
   i64 length;
   i64 bins;
-  i64 parts = 2;            ///< of the result: 1 keeps only the real ones
-  bool is_inverse = false;  ///< the exponent is positive; nothing is scaled
+  i64 parts = 2;                   ///< of the result: 1 keeps only the real ones
+  bool is_inverse = false;         ///< the exponent is positive; nothing is scaled
   bool bins_before_items = false;  ///< a hint for the result's layout, if it is transposed next
 };
 
@@ -41,7 +41,8 @@ inline Var dft_in_two_steps(const Var& x, const Dft& dft, i64 first) {
   const Ints batch = routines::batch_of(x);
   const int axis = batch.size();
   const i64 rows = ceil_div(x.shape()[axis], second);
-  const Var columns = transpose(reshape(slice(x, axis, 0, rows * second), batch + Ints{rows, second, x.shape().back()}), axis, axis + 1);
+  const Var columns = transpose(reshape(slice(x, axis, 0, rows * second), batch + Ints{rows, second, x.shape().back()}),
+                                axis, axis + 1);
   const Var partial = dft_values(columns, {.length = first, .bins = first, .is_inverse = dft.is_inverse});
   const Var roots = roots_of_unity({RootTable::Exponent::row_times_column, dft.length, second, first, x.dtype()});
   const Var turned = complex_product(partial, dft.is_inverse ? conjugate(roots) : roots);
@@ -62,8 +63,8 @@ inline Var dft_by_convolution(const Var& x, const Dft& dft) {
   const Var place = iota(length);
   const Var filter = conjugate(take(chirp, 0, where(place < dft.bins, place, length - place))) / length;
   const Dft forward{length, length};
-  const Var spectrum = complex_product(dft_values(complex_product(x, slice(chirp, 0, 0, given)), forward),
-                                       dft_values(filter, forward));
+  const Var spectrum =
+      complex_product(dft_values(complex_product(x, slice(chirp, 0, 0, given)), forward), dft_values(filter, forward));
   const Var convolved = dft_values(spectrum, {.length = length, .bins = dft.bins, .is_inverse = true});
   return slice(complex_product(convolved, slice(chirp, 0, 0, dft.bins)), axis + 1, 0, dft.parts);
 }
@@ -78,7 +79,8 @@ inline Var dft_values(const Var& x, const Dft& dft) {
       first = dft.length % factor == 0 ? factor : first;
     return dft_in_two_steps(x, dft, first);
   }
-  const Var roots = reshape(roots_of_unity({RootTable::Exponent::row, dft.length, dft.length, 1, x.dtype()}), {dft.length, 2});
+  const Var roots =
+      reshape(roots_of_unity({RootTable::Exponent::row, dft.length, dft.length, 1, x.dtype()}), {dft.length, 2});
   return routines::call<routines::fourier_transform>({x, roots}, {dft.bins, dft.parts}, dft.is_inverse ? 1 : 0,
                                                      dft.bins_before_items);
 }
@@ -93,7 +95,8 @@ inline Var dft(const Var& x, const Dft& transform) {
 
 inline Var rfft(const Var& x, bool bins_before_items = false) {
   const i64 length = x.shape().back();
-  return dft(unsqueeze(x, x.rank()), {.length = length, .bins = length / 2 + 1, .bins_before_items = bins_before_items});
+  return dft(unsqueeze(x, x.rank()),
+             {.length = length, .bins = length / 2 + 1, .bins_before_items = bins_before_items});
 }
 
 /// Bins beyond `length / 2` are dropped, and missing ones are zeros.

@@ -71,8 +71,7 @@ class GpuTeam final : public Team {
 
   [[nodiscard]] int threads_for(const Target& target) const {
     constexpr i64 elements_for_thread = 8;
-    const i64 elements =
-        std::max(operand(0).rows() * operand(0).columns(), result().rows() * result().columns() / 2);
+    const i64 elements = std::max(operand(0).rows() * operand(0).columns(), result().rows() * result().columns() / 2);
     if (elements <= most_elements_for_one_thread) return 1;
     const auto wanted = static_cast<i64>(std::bit_ceil(static_cast<u64>(elements / elements_for_thread)));
     return static_cast<int>(std::clamp<i64>(wanted, 32, std::min(target.max_threads, 128)));

@@ -1,6 +1,6 @@
 // The factorisations with orthogonal factors: QR by Householder's reflections, and eigenvalues and singular values by
-// Jacobi's rotations, whose steps are the same for any matrix. Vectors are rows in working memory, as those lie together.
-// Each writes its factors one after another.
+// Jacobi's rotations, whose steps are the same for any matrix. Vectors are rows in working memory, as those lie
+// together. Each writes its factors one after another.
 #pragma once
 
 #include <algorithm>
@@ -17,8 +17,9 @@ inline void reflect(Team& team, const Matrix& target, Node first, const Matrix& 
     const Node dot = team.total(Op::add, k + 1, target.columns, [&](Node j) { return normals(k, j) * target(i, j); });
     const Node step = team.hold(negated((dot + target(i, k)) * strength));
     team.set({{target(i, k), target(i, k) + step}});
-    team.each(k + 1, target.columns,
-              [&](Node j) { return Stores{{target(i, j), fused(step, normals(k, j), target(i, j))}}; });
+    team.each(k + 1, target.columns, [&](Node j) {
+      return Stores{{target(i, j), fused(step, normals(k, j), target(i, j))}};
+    });
   });
 }
 
@@ -62,8 +63,8 @@ inline void qr(Team& team) {
              [&](Node i, Node j) { return select(is_finite, select(i <= j, columns(j, i), 0.0), not_a_number); });
 }
 
-/// Rotates pairs of rows of `images`, and of an identity alike, which becomes `basis`. So `images` stays the basis times
-/// the matrix. For singular values the images become orthogonal to each other, and for eigenvalues to the rest of
+/// Rotates pairs of rows of `images`, and of an identity alike, which becomes `basis`. So `images` stays the basis
+/// times the matrix. For singular values the images become orthogonal to each other, and for eigenvalues to the rest of
 /// the basis.
 class Jacobi {
  public:
@@ -125,8 +126,9 @@ class Jacobi {
     const Node within_limits = apply(Op::min, apply(Op::max, largest, 1 / limit), limit);
     scale_ = team_.hold(bitcast(bits_of(within_limits) & bits_of(team_.number(infinity)), team_.dtype()));
     const Node factor = team_.hold(divide(1.0, scale_));
-    team_.each_element(images_.rows, images_.columns,
-                       [&](Node i, Node j) { return Store{images_(i, j), images_(i, j) * factor}; });
+    team_.each_element(images_.rows, images_.columns, [&](Node i, Node j) {
+      return Store{images_(i, j), images_(i, j) * factor};
+    });
   }
 
   /// A sweep is a round-robin tournament, so that the pairs of a round share no row. With an even number of rows, the

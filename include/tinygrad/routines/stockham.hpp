@@ -1,5 +1,5 @@
-// The fast Fourier transform of one short row, in Stockham's order: each pass reads one buffer and writes the other, and
-// the last leaves the result sorted.
+// The fast Fourier transform of one short row, in Stockham's order: each pass reads one buffer and writes the other,
+// and the last leaves the result sorted.
 #pragma once
 
 #include <cmath>
@@ -29,7 +29,8 @@ struct Complex {
   friend Complex operator+(Complex a, Complex b) { return {a.real + b.real, a.imaginary + b.imaginary}; }
   friend Complex operator-(Complex a, Complex b) { return {a.real - b.real, a.imaginary - b.imaginary}; }
   friend Complex operator*(Complex a, Complex b) {
-    return {fused(a.real, b.real, negated(a.imaginary * b.imaginary)), fused(a.real, b.imaginary, a.imaginary * b.real)};
+    return {fused(a.real, b.real, negated(a.imaginary * b.imaginary)),
+            fused(a.real, b.imaginary, a.imaginary * b.real)};
   }
 };
 
@@ -86,14 +87,17 @@ inline void fourier_transform(Team& team) {
   const i64 n = team.operand(1).rows();
   const i64 real = team.setting();
   const i64 imaginary = 1 - real;
-  const auto new_buffer = [&] { return team.has_vectors_in_loops() ? team.matrix(2, n).transposed() : team.matrix(n, 2); };
+  const auto new_buffer = [&] {
+    return team.has_vectors_in_loops() ? team.matrix(2, n).transposed() : team.matrix(n, 2);
+  };
   Matrix from = new_buffer();
   Matrix to = new_buffer();
   const MatrixInTensor given = team.operand(0);
   team.read(0, from);
   if (given.rows() < n) {
-    team.each(given.rows(), n,
-              [&](Node i) { return Stores{{from(i, 0), team.number(0)}, {from(i, 1), team.number(0)}}; });
+    team.each(given.rows(), n, [&](Node i) {
+      return Stores{{from(i, 0), team.number(0)}, {from(i, 1), team.number(0)}};
+    });
   }
 
   bool is_real = given.columns() == 1;

@@ -2,6 +2,8 @@
 // independent steps. A team turns that into code for a CPU's lanes, or for the threads of a GPU's group.
 #pragma once
 
+#include <string>
+
 #include "tinygrad/compiler/codegen/walk.hpp"
 #include "tinygrad/ir/routine.hpp"
 
@@ -9,6 +11,15 @@ TINYGRAD_BEGIN_COLD
 namespace tinygrad::detail::routines {
 
 using Stores = Vector<Store>;
+
+/// What a team is given, and adds its function to.
+struct RoutineJob {
+  const Kernel& kernel;
+  const Target& target;
+  const std::string& name;
+  int lanes;  ///< in a CPU's vectors
+  LoopProgram& program;
+};
 
 /// A view of an item's working memory.
 struct Matrix {

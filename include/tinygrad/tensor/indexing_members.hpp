@@ -19,7 +19,8 @@ class IndexingMembers {
   /// Does not compile, and says what does.
   template <std::integral Position>
   auto operator[](Position /*position*/) const {
-    report<calls::subscript, Problem::unexpected_argument, TensorOf<Self>, Position, write_as_in<advice::slice<tag::at<0>>>>();
+    report<calls::subscript, Problem::unexpected_argument, TensorOf<Self>, Position,
+           write_as_in<advice::slice<tag::at<0>>>>();
     return build<calls::Quiet<calls::slice>>(self(), tag::at<0>{});
   }
   auto gather(auto along, const Expr auto& indices) const { return build<calls::gather>(self(), along, indices); }

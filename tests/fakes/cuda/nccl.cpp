@@ -79,7 +79,8 @@ void add(unsigned char* total, int from, const std::string& terms) {
 
 struct Summing {
   Summing(int type, int operation) : element_bytes(type == nccl_float64 || type == nccl_uint64 ? 8 : 4) {
-    require(operation == nccl_sum && (element_bytes == 8 || type == nccl_float32 || type == nccl_uint32), "the fake lacks this");
+    require(operation == nccl_sum && (element_bytes == 8 || type == nccl_float32 || type == nccl_uint32),
+            "the fake lacks this");
     if (type == nccl_float32) add_terms = add<float>;
     if (type == nccl_float64) add_terms = add<double>;
     if (type == nccl_uint64) add_terms = add<std::uint64_t>;

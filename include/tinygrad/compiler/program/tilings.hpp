@@ -20,8 +20,10 @@ struct Tiling {
 
 inline Tiling tiling_by_rules(const Kernel& kernel, const CompileOptions& options) {
   if (options.plain_loops) return {};
-  if (kernel.form == Form::routine)
-    return {.cpu = {.nest = {.width = std::max(options.target.vector_bytes / bytes_of(kernel.stores[0].value.dtype()), 1)}}};
+  if (kernel.form == Form::routine) {
+    const int lanes = std::max(options.target.vector_bytes / bytes_of(kernel.stores[0].value.dtype()), 1);
+    return {.cpu = {.nest = {.width = lanes}}};
+  }
   if (options.target.is_gpu()) return {.gpu = choose_gpu_tiling(kernel, options.target, options.tf32)};
   return {.cpu = choose_tiling(kernel, options.target)};
 }
@@ -44,11 +46,7 @@ inline Vector<Tiling> tilings_near(const Kernel& kernel, const Target& target, c
 /// A GPU's entries take the kernel's `name`, which its vendor's tools show.
 inline LoopProgram tiled(const Kernel& kernel, const Nodes& arguments, const Target& target, const Tiling& tiling,
                          const std::string& name) {
-  if (kernel.form == Form::routine) {
-    LoopProgram program{arguments, {}, {}};
-    write_routine({kernel, target, name, tiling.cpu.nest.width, program});
-    return program;
-  }
+  if (kernel.form == Form::routine) return writer_of(kernel)(kernel, arguments, target, name, tiling.cpu.nest.width);
   if (target.is_gpu()) return tile_for_gpu(kernel, arguments, tiling.gpu, target, name);
   return tile_for_cpu(kernel, arguments, tiling.cpu);
 }

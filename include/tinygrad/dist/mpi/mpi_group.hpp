@@ -123,14 +123,17 @@ class MpiGroup final : public Group {
       in_pieces(data, collective.bytes(), from(collective.root));
     } else if (collective.kind == Collective::Kind::reduce_scatter && collective.bytes() <= most_bytes) {
       in_pieces(data, part, [&](char* whole, int bytes, MPI_Request* request) {
-        return MPI_Ireduce_scatter_block(MPI_IN_PLACE, whole, bytes / bytes_of(collective.dtype), mpi_type(collective.dtype), MPI_SUM, all, request);
+        return MPI_Ireduce_scatter_block(MPI_IN_PLACE, whole, bytes / bytes_of(collective.dtype),
+                                         mpi_type(collective.dtype), MPI_SUM, all, request);
       });
       std::memmove(data + ranks().own * part, data, static_cast<std::size_t>(part));  // MPI leaves it at the start.
     } else if (collective.kind == Collective::Kind::reduce_scatter) {
       for (int root = 0; root < ranks().count; ++root) {
         in_pieces(data + root * part, part, [&](char* piece, int bytes, MPI_Request* request) {
           const bool is_own = root == ranks().own;
-          return MPI_Ireduce(is_own ? MPI_IN_PLACE : piece, is_own ? piece : nullptr, bytes / bytes_of(collective.dtype), mpi_type(collective.dtype), MPI_SUM, root, all, request);
+          return MPI_Ireduce(is_own ? MPI_IN_PLACE : piece, is_own ? piece : nullptr,
+                             bytes / bytes_of(collective.dtype), mpi_type(collective.dtype), MPI_SUM, root, all,
+                             request);
         });
       }
     } else if (collective.bytes() <= most_bytes) {

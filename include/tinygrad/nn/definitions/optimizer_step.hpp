@@ -118,8 +118,8 @@ TINYGRAD_API void Optimizer::note_roles() const {
   note(skipped_, "skipped");
 }
 
-/// An elementwise rule works on parts, and any other on whole tensors. Moments are parts if the weight is one, or if the
-/// optimizer is sharded.
+/// An elementwise rule works on parts, and any other on whole tensors. Moments are parts if the weight is one, or if
+/// the optimizer is sharded.
 TINYGRAD_API void Optimizer::reshard(detail::OptimizerStep::Parameter& parameter, bool is_for_rule) const {
   using namespace detail;
   const Ref<Cell>& weight = cell_of(item(params_, parameter.position));

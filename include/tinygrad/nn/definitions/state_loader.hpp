@@ -123,7 +123,8 @@ class StateLoader {
     const Shard* const own_part = FileTensor::shard_of(own);
     const Shard* const given_part = FileTensor::shard_of(given);
     if (given_part != nullptr && (own_part == nullptr || own_part->place != given_part->place)) {
-      misfits_ += text_of("\n  only a part: ", name, " is spread over the ranks; load dist::gather_state of its module");
+      misfits_ +=
+          text_of("\n  only a part: ", name, " is spread over the ranks; load dist::gather_state of its module");
       return;
     }
     const Var source = FileTensor::form_of(given);

@@ -121,9 +121,13 @@ UpdateRule two_moment_rule(const char* name, const Options& given, Decay decay) 
 
 TINYGRAD_API UpdateRule sgd_rule(const SGDOptions& options) { return momentum_rule("SGD", options, true, sgd_change); }
 
-TINYGRAD_API UpdateRule lars_rule(const SGDOptions& options) { return momentum_rule("LARS", options, false, lars_change); }
+TINYGRAD_API UpdateRule lars_rule(const SGDOptions& options) {
+  return momentum_rule("LARS", options, false, lars_change);
+}
 
-TINYGRAD_API UpdateRule muon_rule(const SGDOptions& options) { return momentum_rule("Muon", options, false, muon_change); }
+TINYGRAD_API UpdateRule muon_rule(const SGDOptions& options) {
+  return momentum_rule("Muon", options, false, muon_change);
+}
 
 TINYGRAD_API UpdateRule adam_rule(const AdamOptions& options) {
   return two_moment_rule("Adam", options, Decay::of_gradient);
