@@ -8374,7 +8374,7 @@ class Optimizer {
 
   [[nodiscard]] TINYGRAD_API detail::Vector<Update> updates() const;
 
-  [[nodiscard]] const AnyTensor& moment(int parameter, int which) const {
+  [[nodiscard]] TINYGRAD_INLINE const AnyTensor& moment(int parameter, int which) const {
     return detail::item(moments_, parameter * rule_.moments.size() + which);
   }
 
@@ -14220,7 +14220,7 @@ struct RoutineAttribute {
 inline constexpr int most_routine_operands = 3;
 inline constexpr int first_routine_axis = Kernel::most_axes - 2 * most_routine_operands;
 
-TINYGRAD_INLINE RoutineWriter writer_of(const Kernel& routine) {
+TINYGRAD_INLINE inline RoutineWriter writer_of(const Kernel& routine) {
   return __builtin_bit_cast(RoutineWriter, routine.stores[0].value->attributes[RoutineAttribute::writer]);
 }
 

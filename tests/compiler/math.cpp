@@ -129,11 +129,9 @@ std::vector<OfOne> activations() {
 
 std::vector<OfTwo> functions_of_two() {
   return {
-      {"pow", ops::pow, std::pow},
-      {"fmod", ops::fmod, std::fmod, 0},
-      {"mod", ops::mod, exact_mod, 0.5},
-      {"copysign", ops::copysign, std::copysign, 0},
-      {"div", ops::div, [](Exact a, Exact b) { return a / b; }, 0.5},
+      {"pow", ops::pow, std::pow},       {"fmod", ops::fmod, std::fmod, 0},
+      {"mod", ops::mod, exact_mod, 0.5}, {"copysign", ops::copysign, std::copysign, 0},
+      {"atan2", ops::atan2, std::atan2}, {"div", ops::div, [](Exact a, Exact b) { return a / b; }, 0.5},
   };
 }
 

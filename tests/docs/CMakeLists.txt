@@ -19,9 +19,9 @@ add_manual_program(test_docs
   PAGES README.md docs/tutorial.md docs/coming-from.md docs/tensors.md docs/operations.md docs/accuracy.md
     docs/gradients.md docs/nn.md docs/jit.md docs/lengths.md docs/files.md docs/models.md docs/quantized.md
     docs/llama.md docs/onnx.md docs/backends.md docs/export.md docs/install.md docs/inspect.md docs/settings.md
-    docs/architecture.md
-  HEADERS tinygrad/dlpack.hpp tinygrad/models/bert.hpp tinygrad/models/gpt2.hpp tinygrad/models/llama.hpp
-    tinygrad/onnx.hpp)
+    docs/architecture.md docs/numerical.md docs/browser.md
+  HEADERS tinygrad/custom_optimizer.hpp tinygrad/dlpack.hpp tinygrad/models/bert.hpp tinygrad/models/gpt2.hpp
+    tinygrad/models/llama.hpp tinygrad/onnx.hpp)
 target_include_directories(test_docs SYSTEM PRIVATE ${TINYGRAD_DLPACK_INCLUDE_DIR} ${TINYGRAD_PROTOZERO_INCLUDE_DIR})
 configure_file(../onnx/files/classifier.onnx classifier.onnx COPYONLY)
 use_precompiled(tensors test_docs)

@@ -4,8 +4,10 @@
 #include <doctest/doctest.h>
 
 #include <cstdint>
+#include <filesystem>
 #include <iostream>
 #include <memory>
+#include <numbers>
 #include <span>
 #include <sstream>
 #include <string>

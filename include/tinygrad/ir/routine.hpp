@@ -30,7 +30,7 @@ struct RoutineAttribute {
 inline constexpr int most_routine_operands = 3;
 inline constexpr int first_routine_axis = Kernel::most_axes - 2 * most_routine_operands;
 
-TINYGRAD_INLINE RoutineWriter writer_of(const Kernel& routine) {
+TINYGRAD_INLINE inline RoutineWriter writer_of(const Kernel& routine) {
   return __builtin_bit_cast(RoutineWriter, routine.stores[0].value->attributes[RoutineAttribute::writer]);
 }
 

@@ -122,7 +122,7 @@ class Optimizer {
 
   [[nodiscard]] TINYGRAD_API detail::Vector<Update> updates() const;
 
-  [[nodiscard]] const AnyTensor& moment(int parameter, int which) const {
+  [[nodiscard]] TINYGRAD_INLINE const AnyTensor& moment(int parameter, int which) const {
     return detail::item(moments_, parameter * rule_.moments.size() + which);
   }
 
