@@ -29,6 +29,11 @@ class Untyped : public PointwiseMembers<Untyped>,
 
   [[nodiscard]] std::vector<std::int64_t> shape() const { return AnyTensor(*this).shape(); }
 
+  Untyped& operator+=(const TensorOrNumber auto& other) { return *this = *this + other; }
+  Untyped& operator-=(const TensorOrNumber auto& other) { return *this = *this - other; }
+  Untyped& operator*=(const TensorOrNumber auto& other) { return *this = *this * other; }
+  Untyped& operator/=(const TensorOrNumber auto& other) { return *this = *this / other; }
+
   /// Every member and operator calls `build`, and finds this one in place of the one that checks types.
   template <class Operation, class... Arguments>
   requires(std::same_as<Arguments, Untyped> || ...) friend Untyped build(const Arguments&... arguments) {

@@ -17,8 +17,11 @@ namespace {
 struct Averaging : CustomOptimizer {
   explicit Averaging(const std::vector<AnyTensor>& parameters)
       : CustomOptimizer(parameters, {.lr = 1, .moments = {"total"}}, [](ParameterUpdate& p) {
-          p.moment("total") = p.moment("total") + p.gradient;
-          p.weight = p.weight - p.lr * p.moment("total") / p.step;
+          p.moment("total") += p.gradient;
+          auto change = p.moment("total");
+          change *= p.lr;
+          change /= p.step;
+          p.weight -= change;
         }) {}
 };
 
