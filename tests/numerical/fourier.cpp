@@ -3,6 +3,8 @@
 #include <numbers>
 #include <tinygrad.hpp>
 
+#include "compiler/dice.hpp"
+#include "compiler/tuning.hpp"
 #include "numerical/host_matrix.hpp"
 #include "tinygrad/graph/ops/views.hpp"
 
@@ -50,6 +52,17 @@ TEST_CASE("transforms of every kind of length give their sums") {
   check_transforms(2, 4410);
   check_transforms(1, 2053);  // a prime
   if (has_double()) check_transforms(4, 400, detail::DType::f64);
+}
+
+TEST_CASE("random lengths give their sums with vectors of every width") {
+  for (const detail::i64 seed : detail::seeds(4)) {
+    INFO("seed ", seed);
+    detail::Dice dice(seed);
+    const auto items = static_cast<int>(dice.between(1, 20));
+    const auto length = static_cast<int>(dice.between(1, 100) * dice.between(1, dice.one_in(2) ? 100 : 4));
+    const Tuning tuning(settings_for(seed));
+    check_transforms(items, length, has_double() && dice.one_in(3) ? detail::DType::f64 : detail::DType::f32);
+  }
 }
 
 TEST_CASE("an inverse transform drops what a real signal cannot have, and fills up with zeros") {

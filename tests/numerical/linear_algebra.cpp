@@ -3,6 +3,8 @@
 #include <cmath>
 #include <tinygrad.hpp>
 
+#include "compiler/dice.hpp"
+#include "compiler/tuning.hpp"
 #include "numerical/host_matrix.hpp"
 
 using namespace tinygrad;
@@ -127,6 +129,19 @@ TEST_CASE("matrices of other sizes and types factorise") {
   for (const auto [items, rows, columns] : {Batch{3, 1, 1}, {16, 2, 2}, {8, 1, 4}, {1, 300, 5}, {2, 67, 67}})
     check_all_of(HostMatrices::random(items, rows, columns));
   if (has_double()) check_all_of(HostMatrices::random(5, 12, 12), DType::f64);
+}
+
+TEST_CASE("random shapes factorise with vectors of every width") {
+  for (const detail::i64 seed : detail::seeds(4)) {
+    INFO("seed ", seed);
+    detail::Dice dice(seed);
+    const auto extent = [&] { return static_cast<int>(dice.between(1, dice.one_in(4) ? 70 : 20)); };
+    const int items = extent();
+    const int rows = extent();
+    const Tuning tuning(settings_for(seed));
+    check_all_of(HostMatrices::random(items, rows, dice.one_in(2) ? extent() : rows),
+                 has_double() && dice.one_in(3) ? DType::f64 : DType::f32);
+  }
 }
 
 TEST_CASE("factors stay orthogonal where values vanish, repeat or lie far apart") {
