@@ -22,6 +22,8 @@ void check_transforms(int items, int length, detail::DType dtype = detail::DType
   const Var spectrum = called<calls::rfft>({ops::reshape(signal.on_device(dtype), {items, length})});
   const HostMatrices got(spectrum);
   REQUIRE(got.rows == length / 2 + 1);
+  CHECK(got(0, 0, 1) == 0);
+  if (length % 2 == 0) CHECK(got(0, length / 2, 1) == 0);
 
   const int compared = std::min(got.rows, 40);
   const auto bin_at = [&](i64 row) { return static_cast<int>(row * (got.rows - 1) / std::max(compared - 1, 1)); };

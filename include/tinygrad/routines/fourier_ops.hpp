@@ -69,15 +69,25 @@ inline Var dft_by_convolution(const Var& x, const Dft& dft) {
   return slice(complex_product(convolved, slice(chirp, 0, 0, dft.bins)), axis + 1, 0, dft.parts);
 }
 
+/// Which parts of (bins, 2) a real signal of that length cannot have: the imaginary ones of a bin that is its own
+/// mirror image.
+inline Var is_always_zero(i64 bins, i64 length) {
+  const Var position = reshape(iota(2 * bins), {bins, 2});
+  return equal(position, 1) | equal(position, length % 2 == 0 ? length + 1 : 1);
+}
+
 /// Without a gradient.
 inline Var dft_values(const Var& x, const Dft& dft) {
   constexpr i64 longest_in_cache = 2048;
-  if (dft.length > 1 && routines::radices_of(dft.length).empty()) return dft_by_convolution(x, dft);
+  const auto with_exact_zeros = [&](const Var& y) {
+    return x.shape().back() == 1 && dft.parts == 2 ? where(is_always_zero(dft.bins, dft.length), 0, y) : y;
+  };
+  if (dft.length > 1 && routines::radices_of(dft.length).empty()) return with_exact_zeros(dft_by_convolution(x, dft));
   if (dft.length > longest_in_cache) {
     i64 first = 1;
     for (i64 factor = 2; factor <= longest_in_cache && factor * factor <= dft.length; ++factor)
       first = dft.length % factor == 0 ? factor : first;
-    return dft_in_two_steps(x, dft, first);
+    return with_exact_zeros(dft_in_two_steps(x, dft, first));
   }
   const Var roots =
       reshape(roots_of_unity({RootTable::Exponent::row, dft.length, dft.length, 1, x.dtype()}), {dft.length, 2});
@@ -103,10 +113,9 @@ inline Var rfft(const Var& x, bool bins_before_items = false) {
 inline Var irfft(const Var& spectrum, i64 length) {
   const int axis = spectrum.rank() - 2;
   const i64 bins = std::min(spectrum.shape()[axis], length / 2 + 1);
-  // A bin also stands for its mirror image, unless it is its own. Then it has no imaginary part.
-  const Var position = reshape(iota(2 * bins), {bins, 2});
-  const Var is_own_mirror = (position < 2) | (position >= round_up(length, 2));
-  const Var weights = cast(where(is_own_mirror, 1 - (position & 1), 2), spectrum.dtype()) / length;
+  // A bin also stands for its mirror image, unless it is its own.
+  const Var is_zero = is_always_zero(bins, length);
+  const Var weights = cast(where(is_zero, 0, where(slice(is_zero, 1, 1, 1), 1, 2)), spectrum.dtype()) / length;
   const Var signal = dft(slice(spectrum, axis, 0, bins) * weights, {length, length, 1, true});
   return reshape(signal, signal.shape().slice(0, axis + 1));
 }

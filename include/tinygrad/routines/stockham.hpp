@@ -123,8 +123,11 @@ inline void fourier_transform(Team& team) {
     run *= radix;
     is_real = false;
   }
-  team.write(0, team.result().rows(), team.result().columns(),
-             [&](Node i, Node j) { return is_real ? select(equal(j, 0), from(i, 0), 0.0) : from(i, j); });
+  // A real signal has a real Nyquist bin. Rounding must not give its phase a sign.
+  const i64 middle = n % 2 == 0 ? n / 2 : 0;
+  team.write(0, team.result().rows(), team.result().columns(), [&](Node i, Node j) {
+    return given.columns() == 1 ? select(equal(i * 2 + j, 2 * middle + 1), 0.0, from(i, j)) : from(i, j);
+  });
 }
 
 }  // namespace tinygrad::detail::routines
