@@ -11751,8 +11751,7 @@ struct RootTable {
 
   /// Each real part is followed by its imaginary one.
   [[nodiscard]] std::shared_ptr<std::byte[]> elements() const {
-    const std::shared_ptr<std::byte[]> memory(
-        new std::byte[static_cast<std::size_t>(2 * rows * columns * bytes_of(dtype))]);
+    std::shared_ptr<std::byte[]> memory(new std::byte[static_cast<std::size_t>(2 * rows * columns * bytes_of(dtype))]);
     std::byte* next = memory.get();
     for (i64 i = 0; i < rows * columns; ++i) {
       const i64 row = i / columns;

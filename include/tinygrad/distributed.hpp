@@ -11,8 +11,7 @@
 #include "tinygrad/dist/parallel_linear.hpp"
 #include "tinygrad/dist/sharding.hpp"
 
-namespace tinygrad {
-namespace dist {
+namespace tinygrad::dist {
 
 /// This process's part in the job, for as long as it lives. It starts and ends MPI unless the program did. Make it
 /// before other threads use the library, as it sets the number of threads and the default GPU.
@@ -153,5 +152,4 @@ inline void average_gradients(const std::vector<AnyTensor>& parameters) {
     assign(cells[i], ops::cast(gradients[i] / ranks().count, read(cells[i]).dtype()));
 }
 
-}  // namespace dist
-}  // namespace tinygrad
+}  // namespace tinygrad::dist

@@ -44,7 +44,8 @@ struct HostMatrices {
   }
 
   double operator()(int item, int row, int column) const {
-    return values[static_cast<std::size_t>((item * rows + row) * columns + column)];
+    const int position = (item * rows + row) * columns + column;
+    return values[static_cast<std::size_t>(position)];
   }
 
   [[nodiscard]] HostMatrices transposed() const {

@@ -189,8 +189,8 @@ TEST_CASE("a matrix without an answer spoils only its own item") {
   const auto [u, s, vh] = a.svd();
   const auto [values, vectors] = a.eigh();
   for (const AnyTensor& factor : std::array<AnyTensor, 7>{q, r, u, s, vh, values, vectors}) {
-    const Values all = values_of(factor);
-    for (std::size_t i = 0; i < all.size(); ++i) CHECK(std::isnan(all[i]) == (2 * i >= all.size()));
+    const Values got = values_of(factor);
+    for (std::size_t i = 0; i < got.size(); ++i) CHECK(std::isnan(got[i]) == (2 * i >= got.size()));
   }
 }
 

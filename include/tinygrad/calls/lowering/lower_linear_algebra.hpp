@@ -1,6 +1,7 @@
 // The lowerings of calls/linear_algebra.hpp.
 #pragma once
 
+#include "tinygrad/base/settings.hpp"
 #include "tinygrad/calls/linear_algebra.hpp"
 #include "tinygrad/calls/lowering/lowered_call.hpp"
 #include "tinygrad/routines/linear_algebra_ops.hpp"
