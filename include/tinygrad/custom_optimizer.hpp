@@ -16,16 +16,22 @@
 namespace tinygrad {
 namespace detail::typed {
 
+/// Its argument makes lookup find the operators in `tinygrad`.
+template <class>
+class WithMembers;
+using Untyped = WithMembers<AnyTensor>;
+
 /// A value with the operators and members of a tensor, whose shapes are checked at run time.
-class Untyped : public PointwiseMembers<Untyped>,
-                public ReductionMembers<Untyped>,
-                public MovementMembers<Untyped>,
-                public NetworkMembers<Untyped>,
-                public CellHolder {
+template <>
+class WithMembers<AnyTensor> : public PointwiseMembers<Untyped>,
+                               public ReductionMembers<Untyped>,
+                               public MovementMembers<Untyped>,
+                               public NetworkMembers<Untyped>,
+                               public CellHolder {
  public:
   using tinygrad_tensor = Untyped;
 
-  explicit Untyped(const Var& value) : CellHolder(value) {}
+  explicit WithMembers(const Var& value) : CellHolder(value) {}
 
   [[nodiscard]] std::vector<std::int64_t> shape() const { return AnyTensor(*this).shape(); }
 

@@ -65,6 +65,9 @@ foreach(way IN ITEMS header_only with_compiled_engine)
   endif()
 endforeach()
 
+add_library(qualified_rule OBJECT qualified_rule.cpp)
+target_link_libraries(qualified_rule PRIVATE tinygrad::compiled)
+
 file(GLOB mistakes CONFIGURE_DEPENDS ${root}/tests/errors/*.cpp)
 foreach(compiler IN ITEMS g++ clang++)
   set(prelude ${CMAKE_CURRENT_BINARY_DIR}/prelude_${compiler}.hpp)
