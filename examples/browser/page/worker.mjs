@@ -16,8 +16,8 @@ async function readIdx(name) {
   const response = await fetch(`data/${name}-ubyte.gz`);
   if (!response.ok || !response.body) throw new Error(`${response.url}: ${response.status} ${response.statusText}`);
   // @ts-ignore: older declarations of the DOM lack this class.
-  const file =
-      new Uint8Array(await new Response(response.body.pipeThrough(new DecompressionStream('gzip'))).arrayBuffer());
+  const unzipped = response.body.pipeThrough(new DecompressionStream('gzip'));
+  const file = new Uint8Array(await new Response(unzipped).arrayBuffer());
   const axes = file[3];
   return file.subarray(4 + 4 * axes);
 }
