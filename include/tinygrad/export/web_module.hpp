@@ -69,9 +69,7 @@ class WebModule {
         "',\n  stateBytes: ", layout.state_bytes, ",\n  workspaceBytes: ", layout.workspace_bytes, ",\n  arguments: [",
         parameters(0, arguments()), "\n  ],\n  results: [", parameters(arguments(), recording_.returned),
         "\n  ],\n  state: [", state, "\n  ],\n  unused: ", strings(step.unused), ",\n");
-    u64 hash = 0;
-    for (const char c : description_) hash = hash_combine(hash, static_cast<unsigned char>(c));
-    signature_ = static_cast<i64>(scramble(hash) >> 1);
+    signature_ = static_cast<i64>(hash_of(description_) >> 1);
   }
 
   /// They go before the definition of the step's function.

@@ -149,6 +149,8 @@ inline Node operator~(Node a) { return apply(Op::bit_not, Nodes{a}); }
 inline Node equal(Node a, const Operand& b) { return apply(Op::equal, a, b); }
 inline Node minimum(Node a, const Operand& b) { return apply(Op::min, a, b); }
 inline Node divide(const Operand& a, const Operand& b) { return apply(Op::div, a, b); }
+inline Node negated(Node a) { return apply(Op::neg, Nodes{a}); }
+inline Node square_root(Node a) { return apply(Op::sqrt, Nodes{a}); }
 inline Node operator/(Node index, i64 divisor) { return index_div(index, divisor); }
 inline Node operator%(Node index, i64 divisor) { return index_mod(index, divisor); }
 

@@ -9,9 +9,6 @@ namespace tinygrad::detail::routines {
 /// The gap between 1 and the next float.
 constexpr double epsilon_of(DType dtype) { return dtype == DType::f32 ? 0x1p-23 : 0x1p-52; }
 
-inline Node square_root(Node x) { return apply(Op::sqrt, Nodes{x}); }
-inline Node negated(Node x) { return apply(Op::neg, Nodes{x}); }
-
 inline Node largest_magnitude(Team& team, const Matrix& a) {
   const Node largest = team.hold(team.number(0));
   team.in_order(0, a.rows, [&](Node i) {

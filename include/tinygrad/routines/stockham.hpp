@@ -7,7 +7,7 @@
 #include <tuple>
 #include <utility>
 
-#include "tinygrad/routines/elimination.hpp"
+#include "tinygrad/routines/team.hpp"
 
 TINYGRAD_BEGIN_COLD
 namespace tinygrad::detail::routines {

@@ -71,7 +71,7 @@ inline Node legal_logaddexp(Node a, Node b) {
 
 inline Node legal_gate(Node value, Node logit) {
   if (value.dtype() == DType::f32) return divide(value, one_plus_exp_of_minus_f32(logit));
-  return divide(value, apply(Op::exp, Nodes{apply(Op::neg, Nodes{logit})}) + 1.0);
+  return divide(value, apply(Op::exp, Nodes{negated(logit)}) + 1.0);
 }
 
 inline Node legal_form(Node x) {

@@ -114,29 +114,23 @@ class MpiGroup final : public Group {
       };
     };
     const i64 part = collective.bytes() / ranks().count;
-    if (collective.kind == Collective::Kind::all_reduce) {
+    const bool fits = collective.bytes() <= most_bytes;
+    // A scatter cannot go in pieces, but the whole sum holds each rank's part too.
+    if (collective.kind == Collective::Kind::all_reduce ||
+        (collective.kind == Collective::Kind::reduce_scatter && !fits)) {
       in_pieces(data, collective.bytes(), [&](char* piece, int bytes, MPI_Request* request) {
         return MPI_Iallreduce(MPI_IN_PLACE, piece, bytes / bytes_of(collective.dtype), mpi_type(collective.dtype),
                               MPI_SUM, all, request);
       });
     } else if (collective.kind == Collective::Kind::broadcast) {
       in_pieces(data, collective.bytes(), from(collective.root));
-    } else if (collective.kind == Collective::Kind::reduce_scatter && collective.bytes() <= most_bytes) {
+    } else if (collective.kind == Collective::Kind::reduce_scatter) {
       in_pieces(data, part, [&](char* whole, int bytes, MPI_Request* request) {
         return MPI_Ireduce_scatter_block(MPI_IN_PLACE, whole, bytes / bytes_of(collective.dtype),
                                          mpi_type(collective.dtype), MPI_SUM, all, request);
       });
       std::memmove(data + ranks().own * part, data, static_cast<std::size_t>(part));  // MPI leaves it at the start.
-    } else if (collective.kind == Collective::Kind::reduce_scatter) {
-      for (int root = 0; root < ranks().count; ++root) {
-        in_pieces(data + root * part, part, [&](char* piece, int bytes, MPI_Request* request) {
-          const bool is_own = root == ranks().own;
-          return MPI_Ireduce(is_own ? MPI_IN_PLACE : piece, is_own ? piece : nullptr,
-                             bytes / bytes_of(collective.dtype), mpi_type(collective.dtype), MPI_SUM, root, all,
-                             request);
-        });
-      }
-    } else if (collective.bytes() <= most_bytes) {
+    } else if (fits) {
       in_pieces(data, part, [&](char* whole, int bytes, MPI_Request* request) {
         return MPI_Iallgather(MPI_IN_PLACE, 0, MPI_BYTE, whole, bytes, MPI_BYTE, all, request);
       });

@@ -13,7 +13,6 @@ namespace tinygrad::detail::usual {
 
 inline bool is_single(Node x) { return x.dtype() == DType::f32; }
 inline Node only_if(Node condition, Node value) { return select(condition, value, not_a_number); }
-inline Node root(Node x) { return apply(Op::sqrt, Nodes{x}); }
 
 /// The nearest integer to a number of modest size, as a float and in the low bits of an integer as wide.
 struct Rounded {
@@ -141,11 +140,13 @@ inline Node tanh(Node x) {
 }
 
 /// A square that overflows makes the quotient NaN.
-inline Node asinh(Node x) { return with_sign_of(log1p(magnitude(x) + divide(x * x, root(x * x + 1.0) + 1.0)), x); }
+inline Node asinh(Node x) {
+  return with_sign_of(log1p(magnitude(x) + divide(x * x, square_root(x * x + 1.0) + 1.0)), x);
+}
 
 inline Node acosh(Node x) {
   const Node excess = x - 1.0;
-  return only_if(x >= 1.0, log1p(excess + root(excess * (x + 1.0))));
+  return only_if(x >= 1.0, log1p(excess + square_root(excess * (x + 1.0))));
 }
 
 inline Node atanh(Node x) {
@@ -226,7 +227,7 @@ inline Node angle_of_slope(Node rise, Node run) {
 inline Node other_side(Node x) {
   const Node one = constant_like(x, 1);
   const Node gap = one - magnitude(x);
-  return root(select(gap < 0.5, gap * 2.0 - gap * gap, one - x * x));
+  return square_root(select(gap < 0.5, gap * 2.0 - gap * gap, one - x * x));
 }
 
 inline Node atan(Node x) { return with_sign_of(angle_of_slope(magnitude(x), constant_like(x, 1)), x); }
